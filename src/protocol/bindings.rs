@@ -1,0 +1,142 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Fields, Target, Time};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CandidateSet {
+    pub snapshot: i64,
+    pub key: String,
+    pub object_type: String,
+    pub name: String,
+    /// In the order the built-in policy tries them.
+    pub candidates: Vec<Candidate>,
+    pub excluded: Vec<Excluded>,
+    pub near_misses: Vec<NearMiss>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub skill: String,
+    pub version: String,
+    pub description: String,
+    /// The relation that links it.
+    pub via: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excluded {
+    pub skill: String,
+    pub reason: String,
+    pub via: String,
+}
+
+/// A skill for the same object type that is not bound. It is shown, never run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NearMiss {
+    pub skill: String,
+    pub would_qualify: bool,
+    pub reason: Option<String>,
+}
+
+/// An instance and what it is linked to, skills aside.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Neighbourhood {
+    pub key: String,
+    pub name: String,
+    pub properties: Fields,
+    pub neighbours: Vec<Neighbour>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub relation: String,
+    /// The relation points from the instance to this neighbour.
+    pub outgoing: bool,
+    pub object_type: String,
+    pub key: String,
+    pub name: String,
+    pub properties: Fields,
+    /// The link-table row, if the relation has one.
+    pub link: Option<Fields>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BindingRow {
+    pub key: String,
+    pub object_type: String,
+    pub name: String,
+    pub skills: Vec<String>,
+    /// What Signalbox wrote to the source since the snapshot, if anything.
+    pub pending: Option<Vec<String>>,
+    pub alerting: bool,
+}
+
+/// The instances that a binding change is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Selection {
+    Keys(Vec<Target>),
+    Where { object_type: Option<String>, expression: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rebinding {
+    pub key: String,
+    pub object_type: String,
+    pub before: Vec<String>,
+    pub after: Vec<String>,
+}
+
+/// An unresolved alert whose route changes. No skill means that it is blocked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reroute {
+    pub key: String,
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BindReport {
+    /// Null for a dry run, and where nothing had to change.
+    pub change: Option<i64>,
+    pub matched: usize,
+    pub rows: Vec<Rebinding>,
+    pub impact: Vec<Reroute>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BindingChange {
+    pub change: i64,
+    pub at: Time,
+    /// `database` for a change that a snapshot found.
+    pub actor: String,
+    pub reason: Option<String>,
+    pub undoes: Option<i64>,
+    pub undone_by: Option<i64>,
+    pub count: i64,
+    /// At most the first 50 of `count`.
+    pub rows: Vec<Rebinding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuditEntry {
+    pub id: i64,
+    pub at: Time,
+    pub actor: String,
+    pub action: String,
+    pub subject: String,
+    pub detail: String,
+    pub reason: Option<String>,
+    pub change: Option<i64>,
+    pub hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuditCheck {
+    pub intact: bool,
+    pub entries: i64,
+    /// The first entry that was edited, or that is missing.
+    pub broken_at: Option<i64>,
+    /// The last hash. Kept elsewhere, it also exposes a log that was rewritten whole.
+    pub head: String,
+}

@@ -1,0 +1,167 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{DispatchStatus, Time, named_enum};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// The id of the business knowledge network.
+    pub network: String,
+    /// Every backend is the built-in mock.
+    pub mock: bool,
+    /// All mock and seed data, so `Reset` is allowed.
+    pub resettable: bool,
+    pub read_only: bool,
+    pub actor: String,
+    pub policy: String,
+    pub sync: String,
+    pub snapshot: i64,
+    pub snapshot_at: Time,
+    /// The source holds data that the snapshot does not.
+    pub source_changed: bool,
+    pub dispatch: DispatchStatus,
+    /// Runs that wait on a person.
+    pub waiting: i64,
+    /// Runs on record.
+    pub runs: i64,
+    pub not_evaluated: i64,
+    /// What `Alerts::group` takes: `severity`, `state`, `owner`, `rule` and relation ids.
+    pub groupings: Vec<String>,
+    /// Standing trouble, such as a published skill whose program is missing.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NetworkSummary {
+    pub id: String,
+    pub name: String,
+    pub object_types: Vec<ObjectTypeSummary>,
+    pub relations: Vec<RelationSummary>,
+    pub rules: Vec<RuleSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectTypeSummary {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    /// None for the skill registry.
+    pub table: Option<String>,
+    pub keys: Vec<String>,
+    pub properties: Vec<PropertySummary>,
+    /// A relation links it to skills.
+    pub bindable: bool,
+    pub count: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PropertySummary {
+    pub name: String,
+    pub display_name: String,
+    pub kind: String,
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RelationSummary {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub source: String,
+    pub target: String,
+    pub link_table: Option<String>,
+    /// The columns that join the two ends, in words.
+    pub mapping: String,
+    /// Rows of the link table, or rows that fill in a direct relation's columns.
+    pub count: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuleSummary {
+    pub id: String,
+    pub object_type: String,
+    pub when: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SnapshotSummary {
+    pub snapshot: i64,
+    pub at: Time,
+    pub actor: String,
+    pub added: i64,
+    pub changed: i64,
+    pub removed: i64,
+}
+
+named_enum! {
+    RowChangeKind {
+        Added = "added",
+        Changed = "changed",
+        Removed = "removed",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowChange {
+    pub change: RowChangeKind,
+    /// An object type, or a relation that has a link table.
+    pub of: String,
+    pub key: String,
+    /// Empty unless the row changed.
+    pub fields: Vec<FieldChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldChange {
+    pub name: String,
+    pub before: Value,
+    pub after: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BuildReport {
+    pub snapshot: i64,
+    pub added: i64,
+    pub changed: i64,
+    pub removed: i64,
+    /// At most the first 50.
+    pub changes: Vec<RowChange>,
+    pub alerts_opened: usize,
+    pub alerts_resolved: usize,
+    pub not_evaluated: usize,
+    pub warnings: Vec<String>,
+}
+
+named_enum! {
+    DecimalMark {
+        Point = "point",
+        Comma = "comma",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ImportReport {
+    pub inserted: usize,
+    pub updated: usize,
+    /// Of the updated rows, those that already held these values.
+    pub unchanged: usize,
+    pub table: String,
+    /// Headers that match no column.
+    pub ignored: Vec<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackupReport {
+    pub folder: String,
+    pub snapshot: i64,
+    /// The business database is a SQLite file inside the workspace, and was copied too.
+    pub source_included: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PruneReport {
+    pub pruned: usize,
+    pub kept: usize,
+    pub rows_deleted: u64,
+}
