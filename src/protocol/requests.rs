@@ -95,6 +95,8 @@ requests! {
         expect: Option<String>,
         /// With `again`: the run that the person saw. If a later one has acted, this one is skipped.
         after: Option<i64>,
+        /// It came off a list of alerts: if they have resolved since, skip it rather than open a manual one.
+        alerted: bool,
     } -> RunRecord;
     /// Newest first.
     #[derive(Default)]

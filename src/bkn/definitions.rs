@@ -1,0 +1,266 @@
+//! Reads one object type, relation type or action type from its file.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::markdown::{Body, Names, Row, Section, is_named};
+use super::{Condition, End, Kind, LinkTable, Network, ObjectType, Place, Property, Relation, SKILLS, Trigger};
+use crate::protocol::{Problem, Severity};
+use crate::yaml::{Document, Node};
+
+const NAME: Names = &["Name", "名称", "属性名", "属性"];
+const TYPE: Names = &["Type", "类型"];
+const ID: Names = &["ID"];
+const SOURCE_PROPERTY: Names = &["Source Property", "起点属性"];
+const TARGET_PROPERTY: Names = &["Target Property", "终点属性"];
+const VIEW_PROPERTY: Names = &["View Property", "视图属性"];
+const BOUND_OBJECT: Names = &["Bound Object", "绑定对象", "绑定实体"];
+const NOT_ENFORCED: [Names; 5] = [
+    &["Logic Properties", "逻辑属性"],
+    &["Pre-conditions", "前置条件"],
+    &["Tool Configuration", "工具配置"],
+    &["Parameter Binding", "参数绑定"],
+    &["Schedule", "调度配置"],
+];
+
+/// One .bkn file on its way to being a definition.
+pub struct Definition<'p> {
+    pub file: &'p str,
+    pub id: String,
+    pub name: String,
+    pub head: Node<'p>,
+    pub body: &'p Body,
+    pub problems: &'p mut Vec<Problem>,
+}
+
+impl<'p> Definition<'p> {
+    pub fn object_type(&mut self) -> Option<ObjectType> {
+        self.name_unenforced_sections();
+        let table = self.section(&["Data Properties", "数据属性"]);
+        let keys = self.section(&["Keys", "键定义"]);
+        let table = table?;
+        let mut properties: Vec<Property> = Vec::new();
+        for row in &table.rows {
+            match self.property(table, row) {
+                Some(twin) if properties.iter().any(|other| other.name == twin.name) => {
+                    self.error(row.line, format!("the property `{}` is listed twice; remove one", twin.name));
+                }
+                property => properties.extend(property),
+            }
+        }
+        let source =
+            self.body.section(&["Data Source", "数据来源"]).and_then(|section| Some((section, section.rows.first()?)));
+        let line = source.map_or(1, |(_, row)| row.line);
+        let table = source.and_then(|(section, row)| section.cell(row, NAME).or(section.cell(row, ID)));
+        let mut object_type = ObjectType {
+            id: self.id.clone(),
+            name: self.name.clone(),
+            description: self.body.description.clone(),
+            table: if self.id == SKILLS {
+                String::new()
+            } else {
+                self.table_name(table.unwrap_or(&self.id.clone()), line)
+            },
+            properties,
+            keys: Vec::new(),
+            display_key: None,
+            place: self.place(line),
+        };
+        if let Some(keys) = keys {
+            object_type.keys =
+                self.named_properties(&object_type, keys.labelled(&["Primary Keys", "Primary Key", "主键"]));
+            object_type.display_key =
+                self.named_properties(&object_type, keys.labelled(&["Display Key", "显示属性"])).pop();
+            if object_type.keys.is_empty() {
+                self.error(keys.line, "no primary key; add a line such as `Primary Keys: id`");
+            }
+        }
+        Some(object_type)
+    }
+
+    pub fn relation(&mut self, network: &Network) -> Option<Relation> {
+        let (endpoint, row) = self.first_row(&["Endpoint", "关联定义"])?;
+        let source = self.endpoint(network, endpoint, row, &["Source", "起点"]);
+        let target = self.endpoint(network, endpoint, row, &["Target", "终点"]);
+        let kind = self.cell(endpoint, row, TYPE)?.to_lowercase();
+        let (source, target) = (source?, target?);
+        let (ends, link, line) = match kind.as_str() {
+            "direct" => {
+                let (rules, _) = self.first_row(&["Mapping Rules", "映射规则"])?;
+                let ends =
+                    (self.end(source, rules, SOURCE_PROPERTY, false), self.end(target, rules, TARGET_PROPERTY, false));
+                (ends, None, rules.line)
+            }
+            "data_view" => {
+                let view = self.first_row(&["Mapping View", "映射视图"]);
+                let from = self.first_row(&["Source Mapping", "起点映射"]);
+                let to = self.first_row(&["Target Mapping", "终点映射"]);
+                let from = from.and_then(|(rules, _)| self.end(source, rules, SOURCE_PROPERTY, true));
+                let to = to.and_then(|(rules, _)| self.end(target, rules, TARGET_PROPERTY, true));
+                let (view, row) = view?;
+                let table = self.cell(view, row, ID)?;
+                ((from, to), Some(LinkTable { table: self.table_name(table, row.line), columns: Vec::new() }), row.line)
+            }
+            other => {
+                self.error(
+                    row.line,
+                    format!("the relation type `{other}` is not supported; use `direct` or `data_view`"),
+                );
+                return None;
+            }
+        };
+        let (source, target) = (ends.0?, ends.1?);
+        if [&source, &target].iter().any(|end| end.object_type == SKILLS && end.properties.len() != 1) {
+            self.error(line, "a relation to `skills` must map exactly one property, to `skill_id`");
+            return None;
+        }
+        let (id, name, description) = (self.id.clone(), self.name.clone(), self.body.description.clone());
+        Some(Relation { id, name, description, source, target, link, place: self.place(line) })
+    }
+
+    /// None for an action type that is disabled or has no trigger.
+    pub fn trigger(&mut self, network: &Network) -> Option<Trigger> {
+        self.name_unenforced_sections();
+        let flag = |key| self.head.get(key).and_then(|flag| flag.parse()).unwrap_or(false);
+        let (enabled, requires_approval) = (flag("enabled"), flag("requires_approval"));
+        let severity = match self
+            .head
+            .get("risk_level")
+            .and_then(|level| level.text())
+            .map(|level| level.to_lowercase())
+            .as_deref()
+        {
+            Some("high") => Severity::Critical,
+            Some("low") => Severity::Info,
+            _ => Severity::Warning,
+        };
+        let (bound, row) = self.first_row(BOUND_OBJECT)?;
+        let object_type = self.endpoint(network, bound, row, BOUND_OBJECT)?;
+        let (fence, yaml) = self.body.section(&["Trigger Condition", "触发条件"])?.code.as_ref()?;
+        let condition = self.condition(object_type, yaml, *fence)?;
+        let (id, object_type, place) = (self.id.clone(), object_type.id.clone(), self.place(*fence));
+        enabled.then_some(Trigger { id, object_type, condition, severity, requires_approval, place })
+    }
+
+    fn condition(&mut self, object_type: &ObjectType, yaml: &str, fence: usize) -> Option<Condition> {
+        // KWeaver's files leave `>` and `!=` unquoted, where YAML reads them as its own syntax.
+        static OPERATOR: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(operation: *)([<>!=]=?)").expect("a fixed pattern"));
+        let quoted = OPERATOR.replace_all(yaml, "$1'$2'");
+        let document =
+            Document::embedded(self.file, &quoted, fence).map_err(|problem| self.problems.push(problem)).ok()?;
+        let root = document.root();
+        let node = root.get("condition").or(root.get("trigger_condition")).unwrap_or(root);
+        let condition = node.json().and_then(|json| node.accept(Condition::parse(&json, object_type)));
+        self.problems.extend(document.into_problems());
+        condition
+    }
+
+    fn property(&mut self, table: &Section, row: &Row) -> Option<Property> {
+        let name = self.cell(table, row, NAME)?.to_owned();
+        let kind = self
+            .cell(table, row, TYPE)
+            .map(Kind::of_bkn_type)
+            .and_then(|kind| kind.map_err(|why| self.error(row.line, why)).ok());
+        let text = |column| table.cell(row, column).unwrap_or_default().to_owned();
+        Some(Property {
+            display_name: text(&["Display Name", "显示名", "显示名称"]),
+            kind: kind.unwrap_or(Kind::Other),
+            description: text(&["Description", "说明", "描述"]),
+            column: table.cell(row, &["Mapped Field", "映射字段"]).unwrap_or(&name).to_owned(),
+            line: row.line,
+            name,
+        })
+    }
+
+    fn named_properties(&mut self, object_type: &ObjectType, list: Option<(usize, String)>) -> Vec<String> {
+        let (line, list) = list.unwrap_or_default();
+        let names = list.split([',', '，']).map(|name| name.trim_matches([' ', '`'])).filter(|name| !name.is_empty());
+        names.inspect(|name| self.check_property(object_type, name, line)).map(str::to_owned).collect()
+    }
+
+    fn check_property(&mut self, object_type: &ObjectType, name: &str, line: usize) {
+        if object_type.property(name).is_none() {
+            self.error(line, object_type.unknown_property(name));
+        }
+    }
+
+    fn endpoint<'n>(
+        &mut self,
+        network: &'n Network,
+        table: &Section,
+        row: &Row,
+        column: Names,
+    ) -> Option<&'n ObjectType> {
+        let id = self.cell(table, row, column)?;
+        network.object_type(id).map_err(|error| self.error(row.line, error.to_string())).ok()
+    }
+
+    fn end(&mut self, object_type: &ObjectType, rules: &Section, column: Names, linked: bool) -> Option<End> {
+        let mut end = End { object_type: object_type.id.clone(), ..End::default() };
+        for row in &rules.rows {
+            let property = self.cell(rules, row, column)?;
+            self.check_property(object_type, property, row.line);
+            end.properties.push(property.to_owned());
+            if linked {
+                end.link_columns.push(self.cell(rules, row, VIEW_PROPERTY)?.to_owned());
+            }
+        }
+        Some(end)
+    }
+
+    fn table_name(&mut self, cell: &str, line: usize) -> String {
+        if cell.contains("{{") {
+            self.error(line, format!("`{cell}` has no value; give it one under `vars` in {}", crate::config::FILE));
+        }
+        cell.to_owned()
+    }
+
+    fn name_unenforced_sections(&mut self) {
+        for section in &self.body.sections {
+            if !section.is_empty() && NOT_ENFORCED.iter().any(|names| is_named(&section.title, names)) {
+                let message = format!(
+                    "`{}` is read but not enforced; bound skills and their contracts decide what runs",
+                    section.title
+                );
+                self.problems.push(Problem::warning(self.file, section.line, message));
+            }
+        }
+    }
+
+    fn section(&mut self, names: Names) -> Option<&'p Section> {
+        let section = self.body.section(names);
+        if section.is_none() {
+            self.error(1, format!("no `### {}` section; add one", names[0]));
+        }
+        section
+    }
+
+    fn first_row(&mut self, names: Names) -> Option<(&'p Section, &'p Row)> {
+        let section = self.section(names)?;
+        if section.rows.is_empty() {
+            self.error(
+                section.line,
+                format!("`{}` needs a table with a header, a `|---|` line and a row", section.title),
+            );
+        }
+        Some((section, section.rows.first()?))
+    }
+
+    fn cell<'r>(&mut self, table: &Section, row: &'r Row, column: Names) -> Option<&'r str> {
+        let cell = table.cell(row, column);
+        if cell.is_none() {
+            self.error(row.line, format!("this row has no `{}`; fill in that column", column[0]));
+        }
+        cell
+    }
+
+    fn place(&self, line: usize) -> Place {
+        Place { file: self.file.to_owned(), line }
+    }
+
+    fn error(&mut self, line: usize, message: impl Into<String>) {
+        self.problems.push(Problem::error(self.file, line, message));
+    }
+}

@@ -1,0 +1,134 @@
+//! Gathers the files of `bkn/` into a [`Network`].
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::definitions::Definition;
+use super::markdown::Body;
+use super::{Kind, Network, ObjectType, Place, Property, SKILLS};
+use crate::config::Vars;
+use crate::files;
+use crate::protocol::Problem;
+use crate::words::suggest;
+use crate::yaml::Document;
+
+const FOLDER: &str = "bkn";
+/// In the order they are read: later kinds refer to earlier ones.
+const TYPES: [&str; 7] =
+    ["knowledge_network", "object_type", "relation_type", "action_type", "risk_type", "concept_group", "metric"];
+const OLD_TYPES: [&str; 5] = ["network", "fragment", "entity", "relation", "action"];
+/// Expressions already use these names.
+const RESERVED: [&str; 3] = ["alert", "inputs", "result"];
+
+struct File {
+    name: String,
+    kind: usize,
+    head: Document,
+    body: Body,
+}
+
+impl Network {
+    /// As much of the network as could be read, even if it adds to `problems`.
+    pub fn load(workspace: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
+        let paths = WalkDir::new(workspace.join(FOLDER)).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let paths = paths.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+        let paths =
+            paths.filter(|entry| entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bkn")));
+        let mut files: Vec<File> = paths
+            .filter_map(|entry| {
+                File::read(workspace, entry.path(), vars).map_err(|problem| problems.push(problem)).ok()
+            })
+            .collect();
+        files.sort_by_key(|file| file.kind);
+
+        let mut network = Self::default();
+        network.object_types.insert(SKILLS.to_owned(), registry_type());
+        let mut defined_in = HashMap::new();
+        for file in files {
+            network.define(&file, &mut defined_in, problems);
+            problems.extend(file.head.into_problems());
+        }
+        network.object_types.sort_keys();
+        if network.id.is_empty() && !problems.iter().any(|problem| problem.file == "bkn/network.bkn") {
+            problems.push(Problem::error(
+                "bkn/network.bkn",
+                1,
+                "missing; add it, with `type: knowledge_network`, an `id` and a `name`",
+            ));
+        }
+        network
+    }
+
+    fn define(&mut self, file: &File, defined_in: &mut HashMap<(bool, String), String>, problems: &mut Vec<Problem>) {
+        let head = file.head.root();
+        let Some((id_node, id)) = head.require("id").and_then(|node| Some((node.clone(), node.text()?))) else {
+            return;
+        };
+        let name = head.require("name").and_then(|name| name.text()).unwrap_or_default();
+        let kind = TYPES[file.kind];
+        if id.len() > 40
+            || id.starts_with(['_', '-'])
+            || id.is_empty()
+            || id.contains(|c| !matches!(c, 'a'..='z' | '0'..='9' | '_' | '-'))
+        {
+            id_node.problem(format!("`{id}` is not a valid id; use up to 40 lower-case letters, digits, `_` and `-`"));
+        }
+        // Object types and relations share one namespace, in expressions and in the snapshot.
+        let in_scope = matches!(kind, "object_type" | "relation_type");
+        if in_scope && RESERVED.contains(&id.as_str()) {
+            id_node.problem(format!("expressions reserve the name `{id}`; choose another id"));
+        }
+        if (in_scope || kind == "action_type")
+            && let Some(other) = defined_in.insert((in_scope, id.clone()), file.name.clone())
+        {
+            return id_node.problem(format!("the id `{id}` is already used in {other}; rename one"));
+        }
+        let mut definition = Definition { file: &file.name, id, name, head: head.clone(), body: &file.body, problems };
+        match kind {
+            "knowledge_network" => (self.id, self.name) = (definition.id, definition.name),
+            "object_type" => self.object_types.extend(definition.object_type().map(|found| (found.id.clone(), found))),
+            "relation_type" => self.relations.extend(definition.relation(self)),
+            "action_type" => self.triggers.extend(definition.trigger(self)),
+            "concept_group" => {}
+            _ => head.warn(format!("a `{kind}` is read but not enforced")),
+        }
+    }
+}
+
+impl File {
+    fn read(workspace: &Path, path: &Path, vars: &Vars) -> Result<Self, Problem> {
+        let name = files::relative_name(workspace, path);
+        let text = vars.fill(&files::read_definition(workspace, &name)?);
+        let (head, body, lines_above) = Document::frontmatter(&name, &text)?;
+        let node = head.root().get("type");
+        let line = node.as_ref().map_or(1, |node| node.line());
+        let written = node.and_then(|node| node.text()).unwrap_or_default().to_lowercase();
+        let Some(kind) = TYPES.iter().position(|known| *known == written) else {
+            let message = if OLD_TYPES.contains(&written.as_str()) {
+                format!(
+                    "`type: {written}` is the BKN 1.0 dialect; rewrite it as BKN 2.0, with one definition to a file"
+                )
+            } else {
+                format!("unknown `type` `{written}`; {}", suggest(&written, TYPES))
+            };
+            return Err(Problem::error(&name, line, message));
+        };
+        Ok(Self { kind, head, body: Body::parse(body, lines_above), name })
+    }
+}
+
+/// Stands in where the network has no file for `skills`.
+fn registry_type() -> ObjectType {
+    ObjectType {
+        id: SKILLS.to_owned(),
+        name: "Skills".to_owned(),
+        description: String::new(),
+        table: String::new(),
+        properties: ["skill_id", "name"].map(|name| Property::of_column(name, Kind::Text)).into(),
+        keys: vec!["skill_id".to_owned()],
+        display_key: Some("name".to_owned()),
+        place: Place::default(),
+    }
+}

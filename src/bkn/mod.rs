@@ -1,0 +1,231 @@
+//! The business knowledge network: KWeaver's BKN 2.0 files, read into plain data.
+
+mod condition;
+mod definitions;
+mod kind;
+mod load;
+mod markdown;
+mod table;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::expr::{Shape, Shapes};
+use crate::protocol::{Fields, Severity, Target, text_of};
+use crate::words::{suggest, tr};
+
+pub use condition::Condition;
+pub use kind::Kind;
+pub use table::Table;
+
+/// The object type that stands for the skill registry, and has no table.
+pub const SKILLS: &str = "skills";
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub id: String,
+    pub name: String,
+    pub object_types: IndexMap<String, ObjectType>,
+    pub relations: Vec<Relation>,
+    /// The enabled action types that have a trigger condition.
+    pub triggers: Vec<Trigger>,
+}
+
+/// Where something is written, for messages.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub file: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct ObjectType {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub table: String,
+    pub properties: Vec<Property>,
+    pub keys: Vec<String>,
+    pub display_key: Option<String>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Property {
+    pub name: String,
+    pub display_name: String,
+    pub kind: Kind,
+    pub description: String,
+    pub column: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Relation {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub source: End,
+    pub target: End,
+    pub link: Option<LinkTable>,
+    pub place: Place,
+}
+
+/// One end of a relation. Its properties equal those of the other end, or else its link columns.
+#[derive(Clone, Debug, Default)]
+pub struct End {
+    pub object_type: String,
+    pub properties: Vec<String>,
+    pub link_columns: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LinkTable {
+    pub table: String,
+    /// From the source; empty until it has been asked.
+    pub columns: Vec<Property>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trigger {
+    pub id: String,
+    pub object_type: String,
+    pub condition: Condition,
+    pub severity: Severity,
+    pub requires_approval: bool,
+    pub place: Place,
+}
+
+/// A relation, walked one way.
+#[derive(Clone, Copy, Debug)]
+pub struct Hop<'n> {
+    pub relation: &'n Relation,
+    pub outgoing: bool,
+}
+
+impl<'n> Hop<'n> {
+    pub fn near(self) -> &'n End {
+        if self.outgoing { &self.relation.source } else { &self.relation.target }
+    }
+
+    pub fn far(self) -> &'n End {
+        self.reversed().near()
+    }
+
+    pub fn reversed(self) -> Self {
+        Self { outgoing: !self.outgoing, ..self }
+    }
+
+    pub fn leads_to_skills(self) -> bool {
+        self.far().object_type == SKILLS
+    }
+}
+
+impl Network {
+    pub fn object_type(&self, id: &str) -> anyhow::Result<&ObjectType> {
+        self.object_types.get(id).ok_or_else(|| {
+            let remedy = suggest(id, self.object_types.keys().map(String::as_str));
+            anyhow::anyhow!(tr!("unknown object type `{id}`; {remedy}", id, remedy))
+        })
+    }
+
+    /// The object types whose instances come from the source.
+    pub fn business_types(&self) -> impl Iterator<Item = &ObjectType> {
+        self.object_types.values().filter(|object_type| object_type.id != SKILLS)
+    }
+
+    /// The types that a person's key may belong to.
+    pub fn types_for(&self, target: &Target) -> anyhow::Result<Vec<&ObjectType>> {
+        match &target.object_type {
+            Some(id) => Ok(vec![self.object_type(id)?]),
+            None => Ok(self.business_types().collect()),
+        }
+    }
+
+    /// Each relation that touches a type, walked away from it. One from a type to itself leads to its targets.
+    pub fn hops<'n>(&'n self, object_type: &str) -> Vec<Hop<'n>> {
+        let touching = self
+            .relations
+            .iter()
+            .filter(|r| r.source.object_type == object_type || r.target.object_type == object_type);
+        touching.map(|relation| Hop { relation, outgoing: relation.source.object_type == object_type }).collect()
+    }
+
+    /// The relations that bind a type to skills, direct ones first.
+    pub fn skill_hops(&self, object_type: &str) -> Vec<Hop<'_>> {
+        let mut hops = self.hops(object_type);
+        hops.retain(|hop| hop.leads_to_skills());
+        hops.sort_by_key(|hop| hop.relation.link.is_some());
+        hops
+    }
+
+    /// What an expression about an instance of this type may read.
+    pub fn scope(&self, object_type: &ObjectType) -> Shapes {
+        let alert = [
+            ("id", Shape::Number),
+            ("rule", Shape::Text),
+            ("severity", Shape::Text),
+            ("level", Shape::Number),
+            ("threshold", Shape::Number),
+        ];
+        let mut scope = Shapes::from([
+            (object_type.id.clone(), Shape::Object(shapes(&object_type.properties))),
+            ("alert".to_owned(), Shape::Object(alert.map(|(name, shape)| (name.to_owned(), shape)).into())),
+        ]);
+        for hop in self.hops(&object_type.id) {
+            let Some(far) = self.object_types.get(&hop.far().object_type) else { continue };
+            let mut related = shapes(&far.properties);
+            related.insert("_reserved".to_owned(), Shape::Number);
+            related.extend(
+                hop.relation.link.iter().map(|link| ("_link".to_owned(), Shape::Object(shapes(&link.columns)))),
+            );
+            scope.insert(hop.relation.id.clone(), Shape::List(Box::new(Shape::Object(related))));
+        }
+        scope
+    }
+}
+
+fn shapes(properties: &[Property]) -> Shapes {
+    properties.iter().map(|property| (property.name.clone(), property.kind.shape())).collect()
+}
+
+impl ObjectType {
+    pub fn property(&self, name: &str) -> Option<&Property> {
+        self.properties.iter().find(|property| property.name == name)
+    }
+
+    pub fn unknown_property(&self, name: &str) -> String {
+        let remedy = suggest(name, self.properties.iter().map(|property| property.name.as_str()));
+        format!("`{}` has no property `{name}`; {remedy}", self.id)
+    }
+
+    /// The primary key's properties and values.
+    pub fn identity(&self, row: &Fields) -> Fields {
+        self.keys.iter().map(|name| (name.clone(), row.get(name).cloned().unwrap_or(Value::Null))).collect()
+    }
+
+    /// The name that people know an instance by; empty if it has none beside its key.
+    pub fn display(&self, row: &Fields) -> String {
+        let name = self.display_key.as_ref().filter(|name| self.keys != std::slice::from_ref(*name));
+        name.and_then(|name| row.get(name)).map(text_of).unwrap_or_default()
+    }
+}
+
+impl Property {
+    /// A column that no BKN file describes.
+    pub fn of_column(column: &str, kind: Kind) -> Self {
+        let name = column.to_owned();
+        Self { column: name.clone(), name, display_name: String::new(), kind, description: String::new(), line: 1 }
+    }
+}
+
+/// The values of `names` as one text, as in an instance's key. None if any is blank.
+pub fn joined(row: &Fields, names: &[String]) -> Option<String> {
+    let parts = names.iter().map(|name| row.get(name).map(text_of).filter(|text| !text.is_empty()));
+    Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
+}
+
+pub fn ambiguous<'n>(key: &str, types: impl Iterator<Item = &'n ObjectType>) -> String {
+    let types = types.map(|object_type| object_type.id.as_str()).collect::<Vec<_>>().join(", ");
+    tr!("`{key}` is a key of several object types ({types}); choose one with --type", key, types)
+}

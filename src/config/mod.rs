@@ -1,0 +1,100 @@
+//! The settings in `config/signalbox.yaml`.
+
+mod backends;
+mod read;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::{Captures, Regex};
+
+use crate::protocol::{Problem, named_enum};
+
+pub use backends::{Address, Backend, Backends};
+
+pub const FILE: &str = "config/signalbox.yaml";
+/// Where a workspace keeps what it writes.
+pub const STATE_FOLDER: &str = ".signalbox";
+
+pub struct Config {
+    pub root: PathBuf,
+    pub source: SourceSettings,
+    pub state: PathBuf,
+    pub backends: Backends,
+    pub dispatch: DispatchMode,
+    pub auto: AutoLimits,
+    pub alerts: Vec<RuleSettings>,
+    pub vars: Vars,
+}
+
+impl Config {
+    /// As much of the config as could be read, even if it adds to `problems`.
+    pub fn load(root: &Path, problems: &mut Vec<Problem>) -> Option<Self> {
+        read::config(root, problems)
+    }
+}
+
+pub struct SourceSettings {
+    /// None if `source.url` is wrong, which is then among the problems.
+    pub file: Option<PathBuf>,
+    pub line: usize,
+    pub seed: Option<PathBuf>,
+    pub sync: SyncMode,
+}
+
+named_enum! {
+    SyncMode {
+        Batch = "batch",
+    }
+}
+
+named_enum! {
+    DispatchMode {
+        Manual = "manual",
+        Auto = "auto",
+    }
+}
+
+/// The brakes on automatic dispatch.
+pub struct AutoLimits {
+    /// At most `rate` actions in any stretch of `per`.
+    pub rate: u32,
+    pub per: Duration,
+    pub max_snapshot_age: Duration,
+    /// After this many calls in a row that a backend did not accept, it is left alone for `cooldown`.
+    pub failures: u32,
+    pub cooldown: Duration,
+}
+
+pub struct RuleSettings {
+    pub id: String,
+    pub object_type: Written,
+    pub when: Written,
+    pub severity: Option<Written>,
+    pub level: Option<Written>,
+    pub threshold: Option<Written>,
+    pub hold: Option<Duration>,
+    pub overdue: Option<Duration>,
+}
+
+/// Text whose meaning another module checks, with the line to blame.
+pub struct Written {
+    pub text: String,
+    pub line: usize,
+}
+
+/// The values of `{{NAME}}` in .bkn and SKILL.md files.
+#[derive(Clone, Default)]
+pub struct Vars(BTreeMap<String, String>);
+
+impl Vars {
+    /// Leaves a name that has no value as it is.
+    pub fn fill(&self, text: &str) -> String {
+        static PLACEHOLDER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_]+) *\}\}").expect("a fixed pattern"));
+        let value = |found: &Captures| self.0.get(&found[1]).cloned().unwrap_or_else(|| found[0].to_owned());
+        PLACEHOLDER.replace_all(text, value).into_owned()
+    }
+}

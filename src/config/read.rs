@@ -1,0 +1,136 @@
+//! From YAML to [`Config`].
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::{Captures, Regex};
+
+use super::{
+    AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, STATE_FOLDER, SourceSettings, SyncMode, Vars,
+    Written,
+};
+use crate::files;
+use crate::protocol::Problem;
+use crate::yaml::{Document, Node};
+
+const VERSION: u32 = 1;
+
+pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
+    let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
+    let document = parsed.map_err(|problem| problems.push(problem)).ok()?;
+    let top = document.root();
+    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "alerts", "vars"]);
+    if let Some(version) = top.require("version")
+        && version.parse::<u32>().is_some_and(|found| found != VERSION)
+    {
+        version.problem(format!("this Signalbox reads `version: {VERSION}` only"));
+    }
+    let vars = top.get("vars").map(|vars| vars.entries()).unwrap_or_default();
+    let config = Config {
+        root: root.to_owned(),
+        source: source(root, top.require("source")),
+        state: top
+            .get("state")
+            .and_then(|url| sqlite_file(root, &url))
+            .unwrap_or_else(|| root.join(STATE_FOLDER).join("state.db")),
+        backends: Backends::read(top.get("backends")),
+        dispatch: top.get("dispatch").and_then(|mode| choice(&mode)).unwrap_or(DispatchMode::Manual),
+        auto: auto_limits(top.get("auto")),
+        alerts: rules(top.require("alerts")),
+        vars: Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect()),
+    };
+    if config.source.file.as_ref() == Some(&config.state) {
+        top.get("state")
+            .unwrap_or(top.clone())
+            .problem("`state` and `source.url` are one file; give the state its own");
+    }
+    problems.extend(document.into_problems());
+    Some(config)
+}
+
+/// A string, with each `${NAME}` read from the environment.
+pub fn setting(node: &Node) -> Option<String> {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("a fixed pattern"));
+    let mut complete = true;
+    let text = node.text()?;
+    let filled = VARIABLE.replace_all(&text, |found: &Captures| {
+        std::env::var(&found[1]).unwrap_or_else(|_| {
+            node.problem(format!("the environment variable {} is not set; export it", &found[1]));
+            complete = false;
+            String::new()
+        })
+    });
+    complete.then(|| filled.into_owned())
+}
+
+fn choice<T: std::str::FromStr<Err = anyhow::Error>>(node: &Node) -> Option<T> {
+    node.accept(setting(node)?.to_lowercase().parse())
+}
+
+fn source(root: &Path, node: Option<Node>) -> SourceSettings {
+    let node = node.as_ref().inspect(|node| node.only_keys(&["url", "seed", "sync"]));
+    let url = node.and_then(|node| node.require("url"));
+    SourceSettings {
+        file: url.as_ref().and_then(|url| sqlite_file(root, url)),
+        line: url.map_or(1, |url| url.line()),
+        seed: node.and_then(|node| Some(root.join(setting(&node.get("seed")?)?))),
+        sync: node.and_then(|node| choice(&node.get("sync")?)).unwrap_or(SyncMode::Batch),
+    }
+}
+
+/// The message never quotes the URL, which may hold a password.
+fn sqlite_file(root: &Path, node: &Node) -> Option<PathBuf> {
+    let url = setting(node)?;
+    let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:"));
+    let path = path.filter(|path| !path.is_empty() && !path.starts_with(":memory:") && !path.contains('?'));
+    node.accept(path.map(|path| root.join(path)).ok_or("expected a SQLite file, written as `sqlite:PATH`"))
+}
+
+fn auto_limits(node: Option<Node>) -> AutoLimits {
+    let node = node.inspect(|node| node.only_keys(&["rate", "per", "max_snapshot_age", "failures", "cooldown"]));
+    let count = |key| Some(node.as_ref()?.get(key)?.parse::<std::num::NonZeroU32>()?.get());
+    let span = |key| node.as_ref()?.get(key)?.duration();
+    AutoLimits {
+        rate: count("rate").unwrap_or(30),
+        per: span("per").unwrap_or(Duration::from_mins(1)),
+        max_snapshot_age: span("max_snapshot_age").unwrap_or(Duration::from_hours(1)),
+        failures: count("failures").unwrap_or(3),
+        cooldown: span("cooldown").unwrap_or(Duration::from_mins(5)),
+    }
+}
+
+fn rules(list: Option<Node>) -> Vec<RuleSettings> {
+    let mut rules: Vec<RuleSettings> = Vec::new();
+    for node in list.map(|list| list.items()).unwrap_or_default() {
+        match rule(&node) {
+            Some(rule) if rules.iter().any(|other| other.id == rule.id) => {
+                node.problem(format!("two rules have the id `{}`; rename one", rule.id));
+            }
+            rule => rules.extend(rule),
+        }
+    }
+    rules
+}
+
+fn rule(node: &Node) -> Option<RuleSettings> {
+    node.only_keys(&["id", "object_type", "when", "severity", "level", "threshold", "hold", "overdue"]);
+    let written = |node: Node| Some(Written { text: setting(&node)?, line: node.line() });
+    let [id, object_type, when] = ["id", "object_type", "when"].map(|key| node.require(key).and_then(written));
+    let [severity, level, threshold] = ["severity", "level", "threshold"].map(|key| node.get(key).and_then(written));
+    let [hold, overdue] = ["hold", "overdue"].map(|key| node.get(key)?.duration());
+    if node.get("level").is_some() != node.get("threshold").is_some() {
+        node.problem("`level` and `threshold` come as a pair; add the other or remove this one");
+    }
+    Some(RuleSettings {
+        id: id?.text,
+        object_type: object_type?,
+        when: when?,
+        severity,
+        level,
+        threshold,
+        hold,
+        overdue,
+    })
+}

@@ -1,0 +1,51 @@
+//! Bounded reads of the files that users hand over.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::protocol::Problem;
+
+pub const MIB: u64 = 1 << 20;
+const MAX_DEFINITION: u64 = MIB;
+
+pub fn read_at_most(reader: impl Read, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit.div_ceil(MIB));
+    Ok(bytes)
+}
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let read = || read_at_most(std::fs::File::open(path)?, limit);
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A config or BKN file. `name` is how problems refer to it.
+pub fn read_definition(workspace: &Path, name: &str) -> Result<String, Problem> {
+    let bytes = read(&workspace.join(name), MAX_DEFINITION)
+        .map_err(|error| Problem::error(name, 1, format!("cannot be read: {}", error.root_cause())))?;
+    definition_text(name, &bytes)
+}
+
+pub fn definition_text(name: &str, bytes: &[u8]) -> Result<String, Problem> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (text, _, true) => {
+            Err(Problem::error(name, first_garbled_line(&text), "this is not UTF-8; save the file as UTF-8"))
+        }
+    }
+}
+
+pub fn first_garbled_line(text: &str) -> usize {
+    text.lines().position(|line| line.contains(['\u{fffd}', '\0'])).unwrap_or(0) + 1
+}
+
+/// A path inside `root`, with `/` on every system.
+pub fn relative_name(root: &Path, path: &Path) -> String {
+    match path.strip_prefix(root) {
+        Ok(inside) => inside.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/"),
+        Err(_) => path.display().to_string(),
+    }
+}

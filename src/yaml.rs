@@ -1,0 +1,231 @@
+//! Reads a YAML file key by key, so that every problem in it is reported at once, with its line.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use saphyr_parser::{Event, Parser};
+use serde::de::DeserializeOwned;
+use serde_yaml::Value;
+
+use crate::protocol::Problem;
+use crate::words::suggest;
+
+const MAX_BYTES: usize = 1 << 20;
+
+pub struct Document {
+    file: String,
+    root: Value,
+    /// By path, such as `alerts.0.when`.
+    lines: HashMap<String, usize>,
+    lines_above: usize,
+    problems: RefCell<Vec<Problem>>,
+}
+
+impl Document {
+    pub fn parse(file: &str, text: &str) -> Result<Self, Problem> {
+        Self::embedded(file, text, 0)
+    }
+
+    /// YAML that starts after `lines_above` lines of a larger file.
+    pub fn embedded(file: &str, text: &str, lines_above: usize) -> Result<Self, Problem> {
+        if text.len() > MAX_BYTES {
+            return Err(Problem::error(file, lines_above + 1, "the YAML is over the limit of 1 MiB"));
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let root = serde_yaml::from_str(text).map_err(|error| {
+            let line = lines_above + error.location().map_or(1, |at| at.line());
+            Problem::error(
+                file,
+                line,
+                format!("not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`"),
+            )
+        })?;
+        Ok(Self { file: file.to_owned(), root, lines: lines_by_path(text), lines_above, problems: RefCell::default() })
+    }
+
+    /// The frontmatter of a Markdown file, the body after it, and how many lines precede the body.
+    pub fn frontmatter<'t>(file: &str, text: &'t str) -> Result<(Self, &'t str, usize), Problem> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut offset = 0;
+        let mut opened = None;
+        for (index, line) in text.split_inclusive('\n').enumerate() {
+            match (line.trim(), opened) {
+                ("---", None) => opened = Some((offset + line.len(), index + 1)),
+                ("---", Some((start, above))) => {
+                    let head = Self::embedded(file, &text[start..offset], above)?;
+                    return Ok((head, &text[offset + line.len()..], index + 1));
+                }
+                ("", None) | (_, Some(_)) => {}
+                (_, None) => break,
+            }
+            offset += line.len();
+        }
+        Err(Problem::error(file, 1, "no frontmatter; start the file with YAML between two `---` lines"))
+    }
+
+    pub fn root(&self) -> Node<'_> {
+        Node { document: self, value: &self.root, path: String::new() }
+    }
+
+    pub fn into_problems(self) -> Vec<Problem> {
+        self.problems.into_inner()
+    }
+}
+
+/// A value in a document. A reader that finds it wrong notes a problem and returns `None`.
+#[derive(Clone)]
+pub struct Node<'d> {
+    document: &'d Document,
+    value: &'d Value,
+    path: String,
+}
+
+impl<'d> Node<'d> {
+    pub fn file(&self) -> &'d str {
+        &self.document.file
+    }
+
+    pub fn line(&self) -> usize {
+        let ancestors = std::iter::successors(Some(self.path.as_str()), |path| Some(path.rsplit_once('.')?.0));
+        let line = ancestors.filter_map(|path| self.document.lines.get(path)).next();
+        self.document.lines_above + line.unwrap_or(&1)
+    }
+
+    pub fn problem(&self, message: impl Into<String>) {
+        self.document.problems.borrow_mut().push(Problem::error(self.file(), self.line(), message));
+    }
+
+    pub fn warn(&self, message: impl Into<String>) {
+        self.document.problems.borrow_mut().push(Problem::warning(self.file(), self.line(), message));
+    }
+
+    /// The value of a step that may fail, or else a problem at this node.
+    pub fn accept<T>(&self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
+        result.map_err(|error| self.problem(format!("{}: {error}", self.name()))).ok()
+    }
+
+    pub fn is_mapping(&self) -> bool {
+        self.value.is_mapping()
+    }
+
+    /// Notes each key that is not among `known`.
+    pub fn only_keys(&self, known: &[&str]) {
+        for (key, node) in self.entries() {
+            if !known.contains(&key.as_str()) {
+                node.problem(format!("unknown key `{key}`; {}", suggest(&key, known.iter().copied())));
+            }
+        }
+    }
+
+    /// A key that is absent or null gives `None`.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.value.get(key).filter(|value| !value.is_null()).map(|value| self.child(key, value))
+    }
+
+    pub fn require(&self, key: &str) -> Option<Self> {
+        let found = self.get(key);
+        if found.is_none() {
+            self.problem(format!("{} lacks `{key}`; add it", self.name()));
+        }
+        found
+    }
+
+    pub fn entries(&self) -> Vec<(String, Self)> {
+        let Some(mapping) = self.value.as_mapping() else {
+            return self.not_a("`key: value` pairs");
+        };
+        let entry = |(key, value)| {
+            let key = scalar(key).unwrap_or_default();
+            (key.clone(), self.child(&key, value))
+        };
+        mapping.iter().map(entry).collect()
+    }
+
+    pub fn items(&self) -> Vec<Self> {
+        let Some(items) = self.value.as_sequence() else {
+            return self.not_a("a list");
+        };
+        items.iter().enumerate().map(|(index, value)| self.child(&index.to_string(), value)).collect()
+    }
+
+    /// Any single value, as it would be typed.
+    pub fn text(&self) -> Option<String> {
+        self.accept(
+            scalar(self.value).ok_or("expected a single value; quote it if it holds `: ` or starts with `{` or `[`"),
+        )
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
+        self.accept(T::deserialize(self.value))
+    }
+
+    pub fn json(&self) -> Option<serde_json::Value> {
+        self.accept(serde_json::to_value(self.value))
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        let parsed = humantime::parse_duration(&self.text()?);
+        self.accept(parsed.map_err(|_| "expected a length of time such as `30s`, `15m` or `2h`"))
+    }
+
+    fn name(&self) -> String {
+        if self.path.is_empty() { "the file".to_owned() } else { format!("`{}`", self.path) }
+    }
+
+    fn child(&self, key: &str, value: &'d Value) -> Self {
+        let path = if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
+        Self { document: self.document, value, path }
+    }
+
+    fn not_a<T>(&self, shape: &str) -> Vec<T> {
+        if !self.value.is_null() {
+            self.problem(format!("{} must be {shape}", self.name()));
+        }
+        Vec::new()
+    }
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => None,
+    }
+}
+
+/// serde_yaml keeps no positions, so a second, event-level pass finds them.
+fn lines_by_path(text: &str) -> HashMap<String, usize> {
+    struct Open {
+        is_mapping: bool,
+        children: usize,
+        current: String,
+    }
+    let mut lines = HashMap::new();
+    let mut open: Vec<Open> = Vec::new();
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        let starts = match &event {
+            Event::MappingEnd | Event::SequenceEnd => {
+                open.pop();
+                continue;
+            }
+            Event::MappingStart(..) => Some(true),
+            Event::SequenceStart(..) => Some(false),
+            Event::Scalar(..) | Event::Alias(_) => None,
+            _ => continue,
+        };
+        if let Some(parent) = open.last_mut() {
+            match &event {
+                _ if !parent.is_mapping => parent.current = parent.children.to_string(),
+                Event::Scalar(key, ..) if parent.children % 2 == 0 => parent.current = key.to_string(),
+                _ => {}
+            }
+            parent.children += 1;
+            let path: Vec<&str> = open.iter().map(|level| level.current.as_str()).collect();
+            lines.entry(path.join(".")).or_insert(span.start.line());
+        }
+        open.extend(starts.map(|is_mapping| Open { is_mapping, children: 0, current: String::new() }));
+    }
+    lines
+}
