@@ -1,0 +1,24 @@
+//! The versioned snapshot of the business data, and queries on it. It knows no registry and no alert.
+
+mod build;
+mod snapshots;
+mod view;
+
+use crate::protocol::Fields;
+
+pub use build::{build, content_digest};
+pub use snapshots::{Snapshot, counts, differences, latest, list, prune, require};
+pub use view::{BATCH, View};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Instance {
+    pub key: String,
+    pub row: Fields,
+}
+
+/// The instance at the other end of a relation.
+#[derive(Clone, Debug)]
+pub struct Related {
+    pub instance: Instance,
+    pub link: Option<Fields>,
+}

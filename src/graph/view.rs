@@ -1,0 +1,175 @@
+//! Reads instances and follows relations, at one version.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, anyhow, bail};
+use futures::TryStreamExt;
+
+use super::{Instance, Related};
+use crate::bkn::{Hop, Network, ObjectType, SKILLS, Table, ambiguous, joined};
+use crate::protocol::{Fields, Target, Window};
+use crate::source::Session;
+use crate::store::dialect::JOIN_IN_ORDER;
+use crate::store::{Filter, Query, Row, Store, sql};
+use crate::words::tr;
+
+/// How many keys one query looks up.
+pub const BATCH: usize = 250;
+
+pub struct View<'e> {
+    pub store: &'e Store,
+    pub network: &'e Network,
+    pub version: i64,
+    /// Tables read straight from the source, which stand in for the snapshot's.
+    current: HashMap<String, Vec<Instance>>,
+}
+
+impl<'e> View<'e> {
+    pub fn at(store: &'e Store, network: &'e Network, version: i64) -> Self {
+        Self { store, network, version, current: HashMap::new() }
+    }
+
+    /// Answers for `table` as the source has it now, from memory.
+    pub async fn read_current(&mut self, source: &mut Session, table: &Table<'_>) -> Result<&[Instance]> {
+        let keyed = |row| std::future::ready(Ok(joined(&row, &table.keys).map(|key| Instance { key, row })));
+        let rows = source.select(table, &Fields::new()).try_filter_map(keyed).try_collect().await?;
+        Ok(self.current.entry(table.id.to_owned()).insert_entry(rows).into_mut())
+    }
+
+    fn rows_of(&self, kind: &str, columns: &str) -> Query {
+        sql!(
+            format!("SELECT {columns} FROM graph_rows r WHERE r.kind = $1 AND r.valid_from <= $2 AND r.valid_to > $2"),
+            kind,
+            self.version
+        )
+    }
+
+    pub async fn get(&self, object_type: &str, key: &str) -> Result<Option<Instance>> {
+        Ok(self.rows_of(object_type, "key, data").and_equal("key", Some(key)).map(self.store, instance).await?.pop())
+    }
+
+    /// The one instance that a person's key stands for.
+    pub async fn resolve(&self, target: &Target) -> Result<(&'e ObjectType, Instance)> {
+        let mut found = Vec::new();
+        for object_type in self.network.types_for(target)? {
+            found.extend(self.get(&object_type.id, &target.key).await?.map(|instance| (object_type, instance)));
+        }
+        if found.len() > 1 {
+            bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));
+        }
+        found.pop().ok_or_else(|| {
+            anyhow!(tr!(
+                "`{key}` is not in snapshot {version}; check the spelling, or run `build` if it is new",
+                key = target.key,
+                version = self.version
+            ))
+        })
+    }
+
+    /// Up to [`BATCH`] instances, in key order, from just past `after`.
+    pub async fn page(&self, object_type: &str, after: &str) -> Result<Vec<Instance>> {
+        let mut query = self.rows_of(object_type, "key, data");
+        let after = query.bind(after);
+        query.push(format!("AND key > {after} ORDER BY key LIMIT {BATCH}")).map(self.store, instance).await
+    }
+
+    /// A window of the instances whose key or values match, and how many match.
+    pub async fn search(&self, object_type: &str, filter: &Filter, window: Window) -> Result<(Vec<Instance>, i64)> {
+        let matching = |columns| filter.narrow(self.rows_of(object_type, columns), "LOWER(key || ' ' || data)");
+        let rows = matching("key, data").push("ORDER BY key").window(window).map(self.store, instance).await?;
+        Ok((rows, matching("COUNT(*)").count(self.store).await?))
+    }
+
+    /// The rows of `table` whose `properties`, joined, are among `values`.
+    pub async fn find(
+        &self,
+        table: &Table<'_>,
+        properties: &[String],
+        values: &HashSet<String>,
+    ) -> Result<Vec<Instance>> {
+        if let Some(rows) = self.current.get(table.id) {
+            let wanted =
+                |found: &&Instance| joined(&found.row, properties).is_some_and(|value| values.contains(&value));
+            return Ok(rows.iter().filter(wanted).cloned().collect());
+        }
+        let mut found = Vec::new();
+        for values in values.iter().collect::<Vec<_>>().chunks(BATCH) {
+            let query = match properties == table.keys {
+                true => self.rows_of(table.id, "key, data").and_in("key", values.iter().copied()),
+                false => self.joined_rows(table, properties, "r.key, r.data").and_in("j.value", values.iter().copied()),
+            };
+            found.extend(query.map(self.store, instance).await?);
+        }
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(found)
+    }
+
+    fn joined_rows(&self, table: &Table, properties: &[String], columns: &str) -> Query {
+        let text = format!(
+            "SELECT {columns} FROM graph_joins j {JOIN_IN_ORDER} graph_rows r
+             WHERE j.kind = $1 AND j.columns = $3 AND j.valid_from <= $2
+               AND r.kind = j.kind AND r.key = j.key AND r.valid_from = j.valid_from AND r.valid_to > $2"
+        );
+        sql!(text, table.id, self.version, properties.join(","))
+    }
+
+    /// How many rows of `table` fill in `properties`, which some relation must join on.
+    pub async fn count_filled(&self, table: &Table<'_>, properties: &[String]) -> Result<i64> {
+        let query = if properties == table.keys {
+            self.rows_of(table.id, "COUNT(*)")
+        } else {
+            self.joined_rows(table, properties, "COUNT(*)")
+        };
+        query.count(self.store).await
+    }
+
+    /// For each row of `from`, what lies at the other end of `hop`. A skill comes as the id that the data names.
+    pub async fn follow(&self, hop: Hop<'_>, from: &[&Fields]) -> Result<Vec<Vec<Related>>> {
+        let (near, far) = (hop.near(), hop.far());
+        let starts: Vec<Option<String>> = from.iter().map(|row| joined(row, &near.properties)).collect();
+        let values: HashSet<String> = starts.iter().flatten().cloned().collect();
+
+        // Each start leads to values at the far end, through a link row or by itself.
+        let mut leads: HashMap<String, Vec<(String, Option<Fields>)>> = HashMap::new();
+        match hop.relation.link_table() {
+            None => leads.extend(values.into_iter().map(|value| (value.clone(), vec![(value, None)]))),
+            Some(table) => {
+                for link in self.find(&table, &near.link_columns, &values).await? {
+                    if let (Some(start), Some(end)) =
+                        (joined(&link.row, &near.link_columns), joined(&link.row, &far.link_columns))
+                    {
+                        leads.entry(start).or_default().push((end, Some(link.row)));
+                    }
+                }
+            }
+        }
+
+        let ends: HashSet<String> = leads.values().flatten().map(|(end, _)| end.clone()).collect();
+        let mut reached: HashMap<String, Vec<Instance>> = HashMap::new();
+        if far.object_type == SKILLS {
+            reached.extend(ends.into_iter().map(|id| (id.clone(), vec![named_skill(id)])));
+        } else {
+            let table = self.network.table_of(self.network.object_type(&far.object_type)?);
+            for found in self.find(&table, &far.properties, &ends).await? {
+                reached.entry(joined(&found.row, &far.properties).unwrap_or_default()).or_default().push(found);
+            }
+        }
+
+        let related = |start: &Option<String>| {
+            let leads = start.as_ref().and_then(|start| leads.get(start)).into_iter().flatten();
+            let instances =
+                leads.flat_map(|(end, link)| reached.get(end).into_iter().flatten().map(move |found| (found, link)));
+            instances.map(|(found, link)| Related { instance: found.clone(), link: link.clone() }).collect()
+        };
+        Ok(starts.iter().map(related).collect())
+    }
+}
+
+fn named_skill(id: String) -> Instance {
+    let row = [("skill_id", id.trim().replace('-', "_")), ("name", id.trim().replace('_', "-"))];
+    Instance { row: row.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect(), key: id }
+}
+
+fn instance(row: &Row) -> Result<Instance> {
+    Ok(Instance { key: row.get("key")?, row: row.json("data")? })
+}

@@ -1,0 +1,149 @@
+//! Makes a new SQLite source: its tables, then its seed rows.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use indexmap::IndexMap;
+
+use super::sqlite::{Connection, column_type, quoted};
+use super::{Session, Source, import};
+use crate::bkn::{Kind, Network, SKILLS};
+use crate::config::{self, Config};
+use crate::files;
+use crate::protocol::{Problem, ask};
+
+const SCHEMA: &str = "assets/schema.sql";
+
+/// `file` appears whole, and only if there are no errors among the problems returned.
+pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<Vec<Problem>> {
+    let folder = file.parent().context("`source.url` names no file")?;
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let scratch = tempfile::tempdir_in(folder)?;
+    let draft = Source::at(&scratch.path().join("source.db"));
+
+    let statements = match config.root.join(SCHEMA).exists() {
+        true => files::read_definition(&config.root, SCHEMA),
+        false => Ok(tables_of(network)),
+    };
+    let mut connection = Connection::create(draft.file()).await?;
+    let refusal = match statements {
+        Ok(statements) => run_schema(&mut connection, &statements).await,
+        Err(problem) => Some(problem),
+    };
+    connection.close().await?;
+    if let Some(problem) = refusal {
+        return Ok(vec![problem]);
+    }
+
+    let mut session = draft.write().await?;
+    let mut problems = super::describe(&mut session, &mut network.clone()).await?;
+    problems.extend(seed(&mut session, config, network).await?);
+    session.commit().await?;
+    if Problem::refuse(&problems).is_ok() {
+        std::fs::rename(draft.file(), file)?;
+    }
+    Ok(problems)
+}
+
+/// Loads each `TABLE.csv` of the seed folder.
+pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> Result<Vec<Problem>> {
+    let Some(folder) = &config.source.seed else { return Ok(Vec::new()) };
+    let Ok(entries) = std::fs::read_dir(folder) else {
+        let message = format!(
+            "the seed folder {} is missing; create it, or remove `source.seed`",
+            files::relative_name(&config.root, folder)
+        );
+        return Ok(vec![Problem::error(config::FILE, config.source.line, message)]);
+    };
+    let paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    let is_seed =
+        |path: &&std::path::PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
+    let mut seeds: Vec<_> = paths
+        .iter()
+        .filter(is_seed)
+        .map(|path| (path.file_stem().unwrap_or_default().to_string_lossy(), path))
+        .collect();
+    // In the order the tables were made, which is the order their foreign keys need.
+    let tables = session.table_names().await?;
+    seeds.sort_by_key(|(table, path)| (tables.iter().position(|name| name.eq_ignore_ascii_case(table)), *path));
+
+    let mut problems = Vec::new();
+    for (table, path) in seeds {
+        let name = files::relative_name(&config.root, path);
+        let request = ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
+        match import::apply(session, network, &request, &|_| {}).await {
+            Ok(report) if report.ignored.is_empty() => {}
+            Ok(report) => problems.push(Problem::warning(
+                &name,
+                1,
+                format!("these headers match no column: {}", report.ignored.join(", ")),
+            )),
+            Err(error) => match error.downcast::<import::Refusal>() {
+                Ok(refusal) => {
+                    problems.extend(refusal.rows.into_iter().map(|(row, message)| Problem::error(&name, row, message)))
+                }
+                Err(error) => problems.push(Problem::error(&name, 1, format!("{error:#}"))),
+            },
+        }
+    }
+    Ok(problems)
+}
+
+/// Statement by statement, to tell the line of the one that fails.
+async fn run_schema(connection: &mut Connection, statements: &str) -> Option<Problem> {
+    let (mut pending, mut first_line) = (String::new(), 1);
+    let mut lines = statements.lines().zip(1..).peekable();
+    while let Some((line, number)) = lines.next() {
+        if pending.is_empty() && (line.trim().is_empty() || line.trim_start().starts_with("--")) {
+            continue;
+        }
+        first_line = if pending.is_empty() { number } else { first_line };
+        pending.extend([line, "\n"]);
+        let is_last = lines.peek().is_none();
+        if line.trim_end().ends_with(';') || is_last {
+            match connection.script(&pending).await {
+                Ok(()) => pending.clear(),
+                // The body of a trigger holds semicolons of its own.
+                Err(error) if !is_last && error.to_string() == "incomplete input" => {}
+                Err(error) => {
+                    return Some(Problem::error(SCHEMA, first_line, format!("SQLite refuses this statement: {error}")));
+                }
+            }
+        }
+    }
+    None
+}
+
+fn tables_of(network: &Network) -> String {
+    let mut tables: IndexMap<&str, (IndexMap<&str, Kind>, Vec<&str>)> = IndexMap::new();
+    for object_type in network.business_types() {
+        let (columns, keys) = tables.entry(&object_type.table).or_default();
+        columns.extend(object_type.properties.iter().map(|property| (property.column.as_str(), property.kind)));
+        if keys.is_empty() {
+            keys.extend(object_type.keys.iter().filter_map(|key| Some(object_type.property(key)?.column.as_str())));
+        }
+    }
+    for relation in &network.relations {
+        let Some(link) = &relation.link else { continue };
+        let (columns, keys) = tables.entry(&link.table).or_default();
+        let is_new = keys.is_empty();
+        for end in [&relation.source, &relation.target] {
+            for (property, column) in end.properties.iter().zip(&end.link_columns) {
+                let property = network.object_types.get(&end.object_type).and_then(|found| found.property(property));
+                columns.entry(column).or_insert(property.map_or(Kind::Text, |property| property.kind));
+                keys.extend(is_new.then_some(column.as_str()));
+            }
+        }
+        if [&relation.source, &relation.target].iter().any(|end| end.object_type == SKILLS) {
+            columns.entry("priority").or_insert(Kind::Integer);
+        }
+    }
+    let statement = |(name, (columns, keys)): (&str, (IndexMap<&str, Kind>, Vec<&str>))| {
+        let mut parts: Vec<String> =
+            columns.iter().map(|(name, kind)| format!("{} {}", quoted(name), column_type(*kind))).collect();
+        let keys: Vec<String> = keys.into_iter().map(quoted).collect();
+        parts.extend((!keys.is_empty()).then(|| format!("PRIMARY KEY ({})", keys.join(", "))));
+        format!("CREATE TABLE {} ({});\n", quoted(name), parts.join(", "))
+    };
+    tables.into_iter().filter(|(_, (columns, _))| !columns.is_empty()).map(statement).collect()
+}

@@ -1,0 +1,67 @@
+//! Dates as people write them, rewritten as ISO 8601.
+
+use jiff::civil::{Date, Time};
+
+const CLEAR: [&str; 10] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%Y年%m月%d日",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+];
+const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
+const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+
+/// Whether the file's unambiguous dates put the day first, the month first, or both.
+pub struct DateStyle {
+    day_first: bool,
+    month_first: bool,
+}
+
+impl DateStyle {
+    pub fn of(texts: &[&str]) -> Self {
+        let shows = |order, other| {
+            texts.iter().map(|text| parts(text).0).any(|day| date(day, order).is_some() && date(day, other).is_none())
+        };
+        Self { day_first: shows(&DAY_FIRST, &MONTH_FIRST), month_first: shows(&MONTH_FIRST, &DAY_FIRST) }
+    }
+
+    pub fn read(&self, text: &str) -> Result<String, String> {
+        if text.parse::<jiff::Timestamp>().is_ok() {
+            return Ok(text.to_owned());
+        }
+        let unreadable = || format!("`{text}` is not a date; write it as 2026-01-31");
+        let (day, time) = parts(text);
+        let day = match (date(day, &CLEAR), date(day, &DAY_FIRST), date(day, &MONTH_FIRST)) {
+            (Some(day), ..) | (_, Some(day), None) | (_, None, Some(day)) => day,
+            (_, Some(day), Some(other)) if day == other || (self.day_first && !self.month_first) => day,
+            (_, _, Some(day)) if self.month_first && !self.day_first => day,
+            (_, Some(day), Some(other)) => {
+                return Err(format!("`{text}` could mean {day} or {other}; write it in that form"));
+            }
+            (None, None, None) => return Err(unreadable()),
+        };
+        if time.is_empty() {
+            return Ok(day.to_string());
+        }
+        let time = TIMES.iter().find_map(|pattern| Time::strptime(pattern, time).ok()).ok_or_else(unreadable)?;
+        Ok(format!("{day} {time}"))
+    }
+}
+
+/// The day, and the time of day if there is one.
+fn parts(text: &str) -> (&str, &str) {
+    let gap = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
+    gap.map_or((text, ""), |gap| (text[..gap].trim_end(), &text[gap + 1..]))
+}
+
+/// A year of two digits would leave even the order of the parts open, so it is not read.
+fn date(text: &str, patterns: &[&str]) -> Option<Date> {
+    patterns.iter().find_map(|pattern| Date::strptime(pattern, text).ok().filter(|date| date.year() >= 1000))
+}

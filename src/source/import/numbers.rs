@@ -1,0 +1,77 @@
+//! Numbers as people write them: `13,75`, `1.234,5`, `1 200`.
+
+use rust_decimal::Decimal;
+
+use crate::expr::parse_decimal;
+use crate::protocol::DecimalMark::{self, Comma, Point};
+
+pub struct NumberStyle {
+    /// From `--decimal`. It rules out the other reading.
+    told: Option<DecimalMark>,
+    /// The one mark that the file's unambiguous numbers use.
+    shown: Option<DecimalMark>,
+    /// `1.375` is a plain decimal, unless the file shows otherwise or uses the semicolons of a comma locale.
+    trusts_point: bool,
+}
+
+impl NumberStyle {
+    pub fn of(texts: &[&str], told: Option<DecimalMark>, separator: Option<u8>) -> Self {
+        let shows =
+            |mark, other| texts.iter().any(|text| reading(text, mark).is_some() && reading(text, other).is_none());
+        let (point, comma) = (shows(Point, Comma), shows(Comma, Point));
+        let shown = (point != comma).then_some(if point { Point } else { Comma });
+        Self { told, shown, trusts_point: !comma && separator != Some(b';') }
+    }
+
+    pub fn read(&self, text: &str) -> Result<Decimal, String> {
+        if let Some(mark) = self.told {
+            return reading(text, mark).ok_or_else(|| format!("`{text}` is not a number with a decimal {mark}"));
+        }
+        match (reading(text, Point), reading(text, Comma), self.shown) {
+            (None, None, _) => Err(format!("`{text}` is not a number; write digits only, or leave the cell empty")),
+            (Some(number), None, _) | (None, Some(number), _) => Ok(number),
+            (Some(number), _, Some(Point)) | (_, Some(number), Some(Comma)) => Ok(number),
+            (Some(point), Some(comma), None) if point == comma || (self.trusts_point && !text.contains(',')) => {
+                Ok(point)
+            }
+            (Some(point), Some(comma), None) => {
+                let (point, comma) = (point.normalize(), comma.normalize());
+                Err(format!(
+                    "`{text}` could mean {point} or {comma}; say which with --decimal point or --decimal comma"
+                ))
+            }
+        }
+    }
+}
+
+/// What `text` means if `mark` is its decimal mark.
+fn reading(text: &str, mark: DecimalMark) -> Option<Decimal> {
+    let (mark, thousands) = if mark == Point { ('.', ',') } else { (',', '.') };
+    let text: String = text.chars().map(halfwidth).collect();
+    let (sign, text) = match text.strip_prefix(['-', '−']).or_else(|| text.strip_prefix('(')?.strip_suffix(')')) {
+        Some(rest) => ("-", rest),
+        None => ("", text.strip_prefix('+').unwrap_or(&text)),
+    };
+    let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+    let groups: Vec<&str> = whole.split([thousands, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+    let well_grouped = match groups.as_slice() {
+        // Two digits in the middle are the Indian style: 12,34,567.
+        [first, middle @ .., last] => {
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && middle.iter().all(|group| matches!(group.len(), 2 | 3))
+                && last.len() == 3
+        }
+        _ => true,
+    };
+    let whole = groups.concat();
+    let digits = format!("{whole}{fraction}");
+    let is_number = well_grouped && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| parse_decimal(&format!("{sign}0{whole}.{fraction}0{exponent}")))?
+}
+
+/// A Chinese keyboard types `１２．５`.
+fn halfwidth(c: char) -> char {
+    if ('！'..='～').contains(&c) { char::from_u32(c as u32 - 0xfee0).unwrap_or(c) } else { c }
+}

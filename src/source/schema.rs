@@ -1,0 +1,49 @@
+//! Holds the network against the tables that the source really has.
+
+use anyhow::Result;
+
+use super::{Column, Session};
+use crate::bkn::{Network, Property, Table};
+use crate::protocol::Problem;
+use crate::words::suggest;
+
+/// Fills in the columns of each link table, and returns every table or column that the source lacks.
+pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Vec<Problem>> {
+    for relation in &mut network.relations {
+        let mapped = [relation.source.link_columns.as_slice(), &relation.target.link_columns].concat();
+        let Some(link) = &mut relation.link else { continue };
+        // The network's spelling wins, since SQL does not mind the letter case.
+        let property = |column: &Column| {
+            let name = mapped.iter().find(|name| name.eq_ignore_ascii_case(&column.name)).unwrap_or(&column.name);
+            Property::of_column(name, column.kind)
+        };
+        link.columns = session.columns(&link.table).await?.iter().map(property).collect();
+    }
+    let names = session.table_names().await?;
+    let mut problems = Vec::new();
+    for table in network.tables().iter().filter(|table| !table.name.contains("{{")) {
+        match session.columns(table.name).await?.as_slice() {
+            [] => {
+                let remedy = suggest(table.name, names.iter().map(String::as_str));
+                let message = format!("the source has no table `{}`; {remedy}", table.name);
+                problems.push(Problem::error(&table.place.file, table.place.line, message));
+            }
+            columns => problems.extend(missing_columns(table, columns)),
+        }
+    }
+    Ok(problems)
+}
+
+fn missing_columns(table: &Table, columns: &[Column]) -> Vec<Problem> {
+    let wanted: Vec<(&str, usize)> = match table.is_link {
+        true => table.keys.iter().map(|name| (name.as_str(), table.place.line)).collect(),
+        false => table.properties.iter().map(|property| (property.column.as_str(), property.line)).collect(),
+    };
+    let absent =
+        wanted.into_iter().filter(|(name, _)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
+    let problem = |(name, line)| {
+        let remedy = suggest(name, columns.iter().map(|column| column.name.as_str()));
+        Problem::error(&table.place.file, line, format!("the table `{}` has no column `{name}`; {remedy}", table.name))
+    };
+    absent.map(problem).collect()
+}

@@ -1,0 +1,215 @@
+//! Queries and rows in the three types that every state database shares: null, BIGINT and TEXT.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{AssertSqlSafe, Row as _, Sqlite};
+
+use super::{Store, Tx, dialect};
+use crate::protocol::Time;
+
+/// A statement and its `$n` parameters. Users' text goes in the parameters, never in the statement.
+macro_rules! sql {
+    ($text:expr $(, $param:expr)* $(,)?) => {
+        $crate::store::Query::new($text, vec![$($crate::store::Param::from($param)),*])
+    };
+}
+pub(crate) use sql;
+
+#[derive(Clone, Debug)]
+pub enum Param {
+    Integer(Option<i64>),
+    Text(Option<String>),
+}
+
+impl Param {
+    pub fn json(value: &impl Serialize) -> Result<Self> {
+        Ok(serde_json::to_string(value)?.into())
+    }
+}
+
+macro_rules! params {
+    ($($kind:ty => $variant:ident, $convert:expr;)+) => {$(
+        impl From<$kind> for Param {
+            fn from(value: $kind) -> Self {
+                Some(value).into()
+            }
+        }
+
+        impl From<Option<$kind>> for Param {
+            fn from(value: Option<$kind>) -> Self {
+                Self::$variant(value.map($convert))
+            }
+        }
+    )+};
+}
+
+params! {
+    i64 => Integer, i64::from;
+    bool => Integer, i64::from;
+    Time => Integer, |time| time.0;
+    String => Text, String::from;
+    &String => Text, String::from;
+    &str => Text, String::from;
+}
+
+/// Where a query runs: on the latest committed state, or inside a transaction.
+pub enum Via<'v> {
+    Store(&'v Store),
+    Tx(&'v mut Tx),
+}
+
+impl<'v> From<&'v Store> for Via<'v> {
+    fn from(store: &'v Store) -> Self {
+        Self::Store(store)
+    }
+}
+
+impl<'v> From<&'v mut Tx> for Via<'v> {
+    fn from(tx: &'v mut Tx) -> Self {
+        Self::Tx(tx)
+    }
+}
+
+#[derive(Clone)]
+pub struct Query {
+    text: String,
+    params: Vec<Param>,
+}
+
+impl Query {
+    pub fn new(text: impl Into<String>, params: Vec<Param>) -> Self {
+        Self { text: text.into(), params }
+    }
+
+    /// Adds a parameter, and returns its placeholder for use in [`Self::push`].
+    pub fn bind(&mut self, param: impl Into<Param>) -> String {
+        self.params.push(param.into());
+        format!("${}", self.params.len())
+    }
+
+    pub fn push(mut self, text: impl AsRef<str>) -> Self {
+        self.text.extend([" ", text.as_ref()]);
+        self
+    }
+
+    /// Appends `AND column = value`, if there is a value.
+    pub fn and_equal(mut self, column: &str, value: Option<impl Into<Param>>) -> Self {
+        let Some(value) = value else { return self };
+        let placeholder = self.bind(value);
+        self.push(format!("AND {column} = {placeholder}"))
+    }
+
+    /// Appends `AND column IN (values)`. Pass a few hundred at most.
+    pub fn and_in<P: Into<Param>>(mut self, column: &str, values: impl IntoIterator<Item = P>) -> Self {
+        let list: Vec<String> = values.into_iter().map(|value| self.bind(value)).collect();
+        if list.is_empty() {
+            self.push("AND 1 = 0")
+        } else {
+            self.push(format!("AND {column} IN ({})", list.join(",")))
+        }
+    }
+
+    pub fn window(mut self, window: crate::protocol::Window) -> Self {
+        let (limit, offset) = (self.bind(window.limit.max(0)), self.bind(window.offset.max(0)));
+        self.push(format!("LIMIT {limit} OFFSET {offset}"))
+    }
+
+    /// Puts text before and after the statement so far.
+    pub fn wrap(mut self, before: &str, after: &str) -> Self {
+        self.text = format!("{before} {} {after}", self.text);
+        self
+    }
+
+    fn prepared(self) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
+        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, param| match param {
+            Param::Integer(value) => query.bind(value),
+            Param::Text(value) => query.bind(value),
+        })
+    }
+
+    /// How many rows it changed.
+    pub async fn run(self, tx: &mut Tx) -> Result<u64> {
+        Ok(self.prepared().execute(&mut *tx.inner).await.context("cannot write to the state database")?.rows_affected())
+    }
+
+    pub async fn all<'v>(self, via: impl Into<Via<'v>>) -> Result<Vec<Row>> {
+        let rows = match via.into() {
+            Via::Store(store) => self.prepared().fetch_all(&store.0.readers).await,
+            Via::Tx(tx) => self.prepared().fetch_all(&mut *tx.inner).await,
+        };
+        Ok(rows.context("cannot read the state database")?.into_iter().map(Row).collect())
+    }
+
+    pub async fn map<'v, T>(self, via: impl Into<Via<'v>>, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.all(via).await?.iter().map(read).collect()
+    }
+
+    pub async fn first<'v>(self, via: impl Into<Via<'v>>) -> Result<Option<Row>> {
+        Ok(self.all(via).await?.into_iter().next())
+    }
+
+    /// The first column of each row.
+    pub async fn column<'v, T: Cell>(self, via: impl Into<Via<'v>>) -> Result<Vec<T>> {
+        self.map(via, |row| Ok(row.0.try_get(0)?)).await
+    }
+
+    /// The first column of the first row; None if there is no row or it is null.
+    pub async fn scalar<'v, T: Cell>(self, via: impl Into<Via<'v>>) -> Result<Option<T>> {
+        Ok(self.column::<Option<T>>(via).await?.into_iter().next().flatten())
+    }
+
+    /// A number that is zero where there is none.
+    pub async fn count<'v>(self, via: impl Into<Via<'v>>) -> Result<i64> {
+        Ok(self.scalar(via).await?.unwrap_or(0))
+    }
+}
+
+/// `head VALUES (...), (...) tail`, in as few statements as the parameter limit allows.
+pub async fn insert_rows(tx: &mut Tx, head: &str, rows: Vec<Vec<Param>>, tail: &str) -> Result<()> {
+    const ROWS_PER_STATEMENT: usize = 250;
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let (mut tuples, mut params) = (Vec::new(), Vec::new());
+        for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
+            let placeholders: Vec<String> =
+                (1..=row.len()).map(|n| dialect::bulk_placeholder(params.len() + n)).collect();
+            tuples.push(format!("({})", placeholders.join(",")));
+            params.extend(row);
+        }
+        Query::new(format!("{head} VALUES {} {tail}", tuples.join(",")), params).run(tx).await?;
+    }
+    Ok(())
+}
+
+pub trait Cell: for<'r> sqlx::Decode<'r, Sqlite> + sqlx::Type<Sqlite> {}
+impl Cell for i64 {}
+impl Cell for String {}
+impl<T: Cell> Cell for Option<T> {}
+
+pub struct Row(SqliteRow);
+
+impl Row {
+    pub fn get<T: Cell>(&self, column: &str) -> Result<T> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub fn flag(&self, column: &str) -> Result<bool> {
+        Ok(self.get::<i64>(column)? != 0)
+    }
+
+    pub fn time(&self, column: &str) -> Result<Option<Time>> {
+        Ok(self.get::<Option<i64>>(column)?.map(Time))
+    }
+
+    pub fn named<T: std::str::FromStr<Err = anyhow::Error>>(&self, column: &str) -> Result<T> {
+        self.get::<String>(column)?.parse()
+    }
+
+    /// SQL's null reads as JSON's.
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        let text: Option<&str> = self.0.try_get(column)?;
+        serde_json::from_str(text.unwrap_or("null")).with_context(|| format!("the stored `{column}` is damaged"))
+    }
+}
