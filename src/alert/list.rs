@@ -1,0 +1,164 @@
+//! Lists alerts. Filtering, sorting and grouping happen in the database, so a front end holds only a window.
+
+use anyhow::{Result, ensure};
+
+use super::Rule;
+use super::reconcile::BAND;
+use crate::bkn::Network;
+use crate::protocol::{Alert, AlertOrder, AlertState, NotEvaluated, Page, Time, Window, ask};
+use crate::store::{Filter, Query, Row, Store, Via, dialect, sql};
+use crate::words::{suggest, tr};
+
+/// With the time as `$1`.
+const STATE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN 'resolved'
+                          WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed'
+                          ELSE c.state END";
+const OVERDUE: &str = "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
+const OWN_GROUPINGS: [&str; 4] = ["severity", "state", "owner", "rule"];
+
+pub fn groupings(network: &Network, rules: &[Rule]) -> Vec<String> {
+    let direct = network.relations.iter().filter(|relation| relation.link.is_none());
+    let of_alerting_types =
+        direct.filter(|relation| rules.iter().any(|rule| rule.object_type == relation.source.object_type));
+    of_alerting_types.map(|relation| relation.id.as_str()).chain(OWN_GROUPINGS).map(str::to_owned).collect()
+}
+
+fn from_alerts(columns: &str) -> String {
+    format!("SELECT {columns} FROM alerts a {} cases c WHERE c.id = a.case_id AND $1 > 0", dialect::JOIN_IN_ORDER)
+}
+
+fn alert_columns(group: &str) -> String {
+    format!(
+        "a.*, c.run_id, c.handled_at, {STATE} AS state, CASE WHEN {OVERDUE} THEN 1 ELSE 0 END AS overdue, {group} AS grouped"
+    )
+}
+
+/// Most pressing first.
+pub async fn unresolved_of<'v>(via: impl Into<Via<'v>>, object_type: &str, key: &str) -> Result<Vec<Alert>> {
+    let query = sql!(from_alerts(&alert_columns("NULL")), Time::now())
+        .and_equal("a.key", Some(key))
+        .and_equal("a.object_type", Some(object_type));
+    // The sum keeps the database from walking the index of every unresolved alert.
+    query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
+}
+
+pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) -> Result<Page<Alert>> {
+    let filter = Filter::parse(&request.filter)?;
+    if let Some(group) = &request.group {
+        let remedy = suggest(group, groupings.iter().map(String::as_str));
+        ensure!(groupings.contains(group), tr!("alerts cannot be grouped by `{group}`; {remedy}", group, remedy));
+    }
+    let (group, order) = ordering(request);
+    let unresolved = if request.resolved_too { "" } else { "AND a.resolved_at IS NULL" };
+    let matching = |columns: &str| -> Query {
+        let haystack = format!(
+            "a.words || ' ' || {STATE} || CASE WHEN {OVERDUE} THEN ' overdue ' ELSE ' ' END
+             || LOWER(COALESCE(a.owner, '') || ' ' || COALESCE(a.note, ''))"
+        );
+        let query = sql!(from_alerts(columns), Time::now(), request.group.as_deref().unwrap_or_default())
+            .push("AND $2 = $2")
+            .push(unresolved);
+        filter.narrow(query, &haystack)
+    };
+    let rows_in =
+        |window| matching(&alert_columns(&group)).push(format!("ORDER BY {order}")).window(window).map(store, alert);
+
+    let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}")).count(store).await?;
+    let matched = if filter.is_empty() { total } else { matching("COUNT(*)").count(store).await? };
+    let mut window = request.window;
+    if window.offset >= matched {
+        window.offset = matched.saturating_sub(window.limit).max(0);
+    }
+    let mut rows = rows_in(window).await?;
+    if let Some(id) = request.around.filter(|id| !rows.iter().any(|alert| alert.id == *id)) {
+        let ranked = matching(&format!("a.id, ROW_NUMBER() OVER (ORDER BY {order}) AS place"));
+        let place = ranked
+            .wrap("SELECT place FROM (", ") AS ranked WHERE 1 = 1")
+            .and_equal("id", Some(id))
+            .scalar::<i64>(store)
+            .await?;
+        if let Some(place) = place {
+            window.offset = (place - 1 - window.limit / 2).max(0);
+            rows = rows_in(window).await?;
+        }
+    }
+    Ok(Page { rows, offset: window.offset, matched, total })
+}
+
+/// The SQL for a row's group, with the grouping's name as `$2`, and for the whole order.
+fn ordering(request: &ask::Alerts) -> (String, String) {
+    let by_state = format!(
+        "CASE {STATE} WHEN 'waiting' THEN 0 WHEN 'open' THEN 1 WHEN 'running' THEN 2 WHEN 'handled' THEN 3 WHEN 'snoozed' THEN 4 ELSE 5 END"
+    );
+    let blanks_last = |value: String| (value.clone(), Some(format!("{value} = '', {value}")));
+    let (group, group_order) = match request.group.as_deref() {
+        None => ("NULL".to_owned(), None),
+        Some("severity") => ("a.severity".to_owned(), Some(format!("a.urgency / {BAND}"))),
+        Some("state") => (STATE.to_owned(), Some(by_state.clone())),
+        Some("owner") => blanks_last("COALESCE(a.owner, '')".to_owned()),
+        Some("rule") => blanks_last("a.rule".to_owned()),
+        Some(_) => blanks_last(format!("COALESCE({}, '')", dialect::json_text("a.groups", "$2"))),
+    };
+    let leading = match request.order {
+        AlertOrder::Severity => vec![],
+        AlertOrder::Level => vec![format!("a.urgency % {BAND}")],
+        AlertOrder::Age => vec!["a.opened_at".to_owned()],
+        AlertOrder::Key => vec!["a.key".to_owned()],
+        AlertOrder::State => vec![by_state],
+        AlertOrder::Owner => vec!["a.owner IS NULL".to_owned(), "a.owner".to_owned()],
+    };
+    let terms = leading.into_iter().chain(["a.urgency", "a.key", "a.id"].map(str::to_owned));
+    let directed = terms.map(|term| if request.reverse { format!("{term} DESC") } else { term });
+    (group, group_order.into_iter().chain(directed).collect::<Vec<_>>().join(", "))
+}
+
+fn alert(row: &Row) -> Result<Alert> {
+    let state = row.named("state")?;
+    Ok(Alert {
+        id: row.get("id")?,
+        key: row.get("key")?,
+        rule: row.get("rule")?,
+        severity: row.named("severity")?,
+        state,
+        object_type: row.get("object_type")?,
+        name: row.get("name")?,
+        level: row.json("level")?,
+        threshold: row.json("threshold")?,
+        trend: row.json("trend")?,
+        opened_at: Time(row.get("opened_at")?),
+        handled_at: row.time("handled_at")?,
+        resolved_at: row.time("resolved_at")?,
+        overdue: row.flag("overdue")?,
+        owner: row.get("owner")?,
+        note: row.get("note")?,
+        snoozed_until: row.time("snoozed_until")?.filter(|_| state == AlertState::Snoozed),
+        run: row.get("run_id")?,
+        group: row.get("grouped")?,
+    })
+}
+
+pub async fn not_evaluated(store: &Store, window: Window) -> Result<Vec<NotEvaluated>> {
+    let read = |row: &Row| {
+        Ok(NotEvaluated {
+            key: row.get("key")?,
+            rule: row.get("rule")?,
+            object_type: row.get("object_type")?,
+            reason: row.get("reason")?,
+        })
+    };
+    sql!("SELECT * FROM not_evaluated ORDER BY rule, key").window(window).map(store, read).await
+}
+
+pub async fn count_not_evaluated(store: &Store) -> Result<i64> {
+    sql!("SELECT COUNT(*) FROM not_evaluated").count(store).await
+}
+
+/// Those of `keys` that have an unresolved alert.
+pub async fn alerting(store: &Store, object_type: &str, keys: &[&String]) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for keys in keys.chunks(crate::graph::BATCH) {
+        let query = sql!("SELECT DISTINCT key FROM alerts WHERE resolved_at IS NULL AND object_type = $1", object_type);
+        found.extend(query.and_in("key", keys.iter().copied()).column::<String>(store).await?);
+    }
+    Ok(found)
+}

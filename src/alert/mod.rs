@@ -1,0 +1,20 @@
+//! Rules, and the life of the alerts they raise.
+
+pub mod cases;
+mod evaluate;
+mod list;
+mod reconcile;
+pub mod reservations;
+mod rules;
+mod scope;
+mod triage;
+
+pub use evaluate::evaluate;
+pub use list::{alerting, count_not_evaluated, groupings, list, not_evaluated, unresolved_of};
+pub use reconcile::reconcile;
+pub use rules::Rule;
+pub use scope::scopes;
+pub use triage::{Triage, triage};
+
+/// The rule of an alert that a person opened by acting on an instance that had none.
+pub const MANUAL: &str = "manual";

@@ -1,0 +1,180 @@
+//! Brings the stored alerts in line with what the rules found, in the transaction that publishes a snapshot.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use rust_decimal::Decimal;
+use rust_decimal::prelude::ToPrimitive;
+use serde_json::Number;
+
+use super::evaluate::{Findings, Subject};
+use super::rules::Reading;
+use super::{MANUAL, cases};
+use crate::expr::json_number;
+use crate::graph::BATCH;
+use crate::protocol::{Severity, Time, millis, text_of};
+use crate::store::{Param, Row, Tx, insert_rows, sql};
+
+const TREND_LENGTH: usize = 16;
+/// `urgency` is one band for each severity; within a band, the further from the threshold the lower.
+pub(super) const BAND: i64 = 1_000_000_000;
+
+#[derive(Default)]
+pub struct Tally {
+    pub opened: usize,
+    pub resolved: usize,
+}
+
+/// The part of an alert that outlives a snapshot.
+#[derive(Clone)]
+pub(super) struct Standing {
+    pub id: i64,
+    pub case: i64,
+    severity: Severity,
+    trend: Vec<Number>,
+    snoozed_until: Option<Time>,
+}
+
+/// Rule, object type and key.
+type Identity = (String, String, String);
+
+impl Standing {
+    pub fn new(id: i64, case: i64) -> Self {
+        Self { id, case, severity: Severity::Info, trend: Vec::new(), snoozed_until: None }
+    }
+
+    fn read(row: &Row) -> Result<(Identity, Self)> {
+        let (severity, trend, snoozed_until) = (row.named("severity")?, row.json("trend")?, row.time("snoozed_until")?);
+        let standing = Self { id: row.get("id")?, case: row.get("case_id")?, severity, trend, snoozed_until };
+        Ok(((row.get("rule")?, row.get("object_type")?, row.get("key")?), standing))
+    }
+}
+
+const STANDING: &str = "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
+
+pub async fn reconcile(tx: &mut Tx, findings: Findings<'_>) -> Result<Tally> {
+    let now = Time::now();
+    let mut unresolved: HashMap<_, _> = sql!(format!("{STANDING} WHERE resolved_at IS NULL"))
+        .map(&mut *tx, Standing::read)
+        .await?
+        .into_iter()
+        .collect();
+    let (mut tally, mut touched_cases) = (Tally::default(), BTreeSet::new());
+    let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
+
+    for batch in findings.firing.chunks(BATCH) {
+        let identity =
+            |rule: &super::Rule, subject: &Subject| (rule.id.clone(), rule.object_type.clone(), subject.key.clone());
+        let fresh: Vec<_> =
+            batch.iter().filter(|(rule, subject, _)| !unresolved.contains_key(&identity(rule, subject))).collect();
+        let instances: Vec<(&str, &str)> =
+            fresh.iter().map(|(rule, subject, _)| (rule.object_type.as_str(), subject.key.as_str())).collect();
+        let held = sql!(format!("{STANDING} WHERE resolved_at + hold > $1"), now)
+            .and_in("key", instances.iter().map(|(_, key)| *key));
+        let held: HashMap<_, _> = held.push("ORDER BY id").map(&mut *tx, Standing::read).await?.into_iter().collect();
+        for ((rule, subject, _), case) in fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?) {
+            let identity = identity(rule, subject);
+            let standing = held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(|| {
+                next_id += 1;
+                Standing::new(next_id - 1, case)
+            });
+            unresolved.insert(identity, standing);
+            tally.opened += 1;
+        }
+        let mut rows = Vec::new();
+        for (rule, subject, reading) in batch {
+            let Some(standing) = unresolved.remove(&identity(rule, subject)) else { continue };
+            let timing = (millis(rule.hold).min(i64::MAX / 2), rule.overdue.map(millis));
+            rows.push(row(standing, (&rule.id, &rule.object_type), subject, reading, timing)?);
+        }
+        upsert(tx, rows).await?;
+    }
+
+    // A row that cannot be judged has not been seen to recover.
+    for unjudged in &findings.not_evaluated {
+        if let Some(standing) =
+            unresolved.remove(&(unjudged.rule.clone(), unjudged.object_type.clone(), unjudged.key.clone()))
+        {
+            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", standing.id).run(tx).await?;
+        }
+    }
+    unresolved.retain(|(rule, ..), standing| rule != MANUAL || findings.observed.contains(&standing.id));
+    tally.resolved = unresolved.len();
+    touched_cases.extend(unresolved.values().map(|standing| standing.case));
+    for ids in unresolved.values().map(|standing| standing.id).collect::<Vec<_>>().chunks(BATCH) {
+        sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", now).and_in("id", ids.iter().copied()).run(tx).await?;
+    }
+    cases::wind_down(tx, &touched_cases.into_iter().collect::<Vec<_>>()).await?;
+
+    sql!("DELETE FROM not_evaluated").run(tx).await?;
+    let unjudged = findings
+        .not_evaluated
+        .into_iter()
+        .map(|row| vec![row.rule.into(), row.object_type.into(), row.key.into(), row.reason.into()]);
+    insert_rows(tx, "INSERT INTO not_evaluated (rule, object_type, key, reason)", unjudged.collect(), "").await?;
+    Ok(tally)
+}
+
+pub(super) fn row(
+    mut standing: Standing,
+    (rule, object_type): (&str, &str),
+    subject: &Subject,
+    reading: &Reading,
+    (hold, overdue_after): (i64, Option<i64>),
+) -> Result<Vec<Param>> {
+    standing.trend.extend(reading.level.map(json_number));
+    standing.trend.drain(..standing.trend.len().saturating_sub(TREND_LENGTH));
+    // It was snoozed as something milder.
+    let snoozed_until = standing.snoozed_until.filter(|_| reading.severity.rank() <= standing.severity.rank());
+    let groups: Vec<String> = subject.groups.values().map(text_of).collect();
+    let words =
+        [&subject.key, &subject.name, rule, reading.severity.as_str(), &groups.join(" ")].join(" ").to_lowercase();
+    let text = |number: Option<Decimal>| number.map(|number| json_number(number).to_string());
+    Ok(vec![
+        standing.id.into(),
+        standing.case.into(),
+        rule.into(),
+        object_type.into(),
+        (&subject.key).into(),
+        Time::now().into(),
+        (&subject.name).into(),
+        reading.severity.as_str().into(),
+        urgency(reading).into(),
+        text(reading.level).into(),
+        text(reading.threshold).into(),
+        Param::json(&standing.trend)?,
+        Param::json(&subject.groups)?,
+        words.into(),
+        hold.into(),
+        overdue_after.into(),
+        snoozed_until.into(),
+    ])
+}
+
+pub(super) async fn upsert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
+    const RENEWED: [&str; 11] = [
+        "name",
+        "severity",
+        "urgency",
+        "level",
+        "threshold",
+        "trend",
+        "groups",
+        "words",
+        "hold",
+        "overdue_after",
+        "snoozed_until",
+    ];
+    let head = format!("INSERT INTO alerts (id, case_id, rule, object_type, key, opened_at, {})", RENEWED.join(", "));
+    let renewals = RENEWED.map(|column| format!("{column} = excluded.{column}")).join(", ");
+    insert_rows(tx, &head, rows, &format!("ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, {renewals}")).await
+}
+
+fn urgency(reading: &Reading) -> i64 {
+    let gauge =
+        reading.level.and_then(|level| level.to_f64()).zip(reading.threshold.and_then(|threshold| threshold.to_f64()));
+    let distance = gauge.map_or(0.0, |(level, threshold)| {
+        (level - threshold).abs() / if threshold == 0.0 { 1.0 } else { threshold.abs() }
+    });
+    (Severity::Critical.rank() - reading.severity.rank() + 1) * BAND - 1 - ((distance * 1e6) as i64).min(BAND - 1)
+}

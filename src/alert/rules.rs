@@ -1,0 +1,144 @@
+//! Alert rules, from the config and from the network's action types.
+
+use std::time::Duration;
+
+use rust_decimal::Decimal;
+use serde_json::Value;
+
+use super::MANUAL;
+use crate::bkn::{Condition, Network, Trigger};
+use crate::config::{self, Config, RuleSettings, Written};
+use crate::expr::{Expr, Shape};
+use crate::protocol::{Fields, Problem, Severity, text_of};
+use crate::words::tr;
+
+pub struct Rule {
+    pub id: String,
+    pub object_type: String,
+    pub hold: Duration,
+    pub overdue: Option<Duration>,
+    /// Whatever is done about one of its alerts waits for approval.
+    pub requires_approval: bool,
+    test: Test,
+    severity: Grading,
+    gauge: Option<(Expr, Expr)>,
+}
+
+enum Test {
+    Expression(Expr),
+    Trigger(Condition),
+}
+
+enum Grading {
+    Fixed(Severity),
+    Computed(Expr),
+}
+
+pub struct Reading {
+    pub severity: Severity,
+    pub level: Option<Decimal>,
+    pub threshold: Option<Decimal>,
+}
+
+impl Rule {
+    pub fn all(config: &Config, network: &Network, problems: &mut Vec<Problem>) -> Vec<Self> {
+        let mut rules: Vec<Self> =
+            config.alerts.iter().filter_map(|settings| Self::configured(settings, network, problems)).collect();
+        for trigger in &network.triggers {
+            if trigger.id == MANUAL || rules.iter().any(|rule| rule.id == trigger.id) {
+                let message = format!("an alert rule already has the id `{}`; rename one", trigger.id);
+                problems.push(Problem::error(&trigger.place.file, trigger.place.line, message));
+            }
+            rules.push(Self::triggered(trigger));
+        }
+        rules
+    }
+
+    fn configured(settings: &RuleSettings, network: &Network, problems: &mut Vec<Problem>) -> Option<Self> {
+        let mut fault = |at: &Written, message: String| {
+            problems.push(Problem::error(config::FILE, at.line, format!("rule `{}`: {message}", settings.id)))
+        };
+        if settings.id == MANUAL {
+            fault(&settings.object_type, "this id is kept for alerts that people open; choose another".to_owned());
+        }
+        let object_type = network
+            .object_type(&settings.object_type.text)
+            .map_err(|error| fault(&settings.object_type, error.to_string()))
+            .ok()?;
+        let scope = network.scope(object_type);
+        let mut compile = |written: &Written, wanted| {
+            Expr::compile(&written.text, &scope, &wanted).map_err(|why| fault(written, why)).ok()
+        };
+        let when = compile(&settings.when, Shape::Boolean);
+        let [level, threshold] =
+            [&settings.level, &settings.threshold].map(|part| compile(part.as_ref()?, Shape::Number));
+        let severity = match &settings.severity {
+            None => Grading::Fixed(Severity::Warning),
+            Some(written) => match written.text.trim_matches(['"', '\'']).to_lowercase().parse() {
+                Ok(severity) => Grading::Fixed(severity),
+                Err(_) => Grading::Computed(compile(written, Shape::Text)?),
+            },
+        };
+        Some(Self {
+            id: settings.id.clone(),
+            object_type: object_type.id.clone(),
+            hold: settings.hold.unwrap_or_default(),
+            overdue: settings.overdue,
+            requires_approval: false,
+            test: Test::Expression(when?),
+            severity,
+            gauge: level.zip(threshold),
+        })
+    }
+
+    fn triggered(trigger: &Trigger) -> Self {
+        Self {
+            id: trigger.id.clone(),
+            object_type: trigger.object_type.clone(),
+            hold: Duration::ZERO,
+            overdue: None,
+            requires_approval: trigger.requires_approval,
+            test: Test::Trigger(trigger.condition.clone()),
+            severity: Grading::Fixed(trigger.severity),
+            gauge: None,
+        }
+    }
+
+    pub fn when(&self) -> String {
+        match &self.test {
+            Test::Expression(when) => when.text().to_owned(),
+            Test::Trigger(condition) => condition.to_string(),
+        }
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        matches!(&self.test, Test::Expression(when) if when.mentions(name))
+            || matches!(&self.severity, Grading::Computed(severity) if severity.mentions(name))
+            || self.gauge.as_ref().is_some_and(|(level, threshold)| level.mentions(name) || threshold.mentions(name))
+    }
+
+    /// None if it does not fire. The error says why it cannot tell.
+    pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
+        let fires = match (&self.test, scope.get(&self.object_type)) {
+            (Test::Expression(when), _) => when.holds(scope)?,
+            (Test::Trigger(condition), Some(Value::Object(row))) => {
+                condition.holds(row).map_err(|name| tr!("{name} is blank or of the wrong kind", name))?
+            }
+            (Test::Trigger(_), _) => false,
+        };
+        // An alert that fires is never lost over its trimmings.
+        let severity = || match &self.severity {
+            Grading::Fixed(severity) => *severity,
+            Grading::Computed(grade) => grade
+                .value(scope)
+                .ok()
+                .and_then(|value| text_of(&value).to_lowercase().parse().ok())
+                .unwrap_or(Severity::Warning),
+        };
+        Ok(fires.then(|| Reading {
+            severity: severity(),
+            level: self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok()),
+            threshold: self.gauge.as_ref().and_then(|(_, threshold)| threshold.number(scope).ok()),
+        }))
+    }
+}

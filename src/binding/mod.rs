@@ -1,0 +1,16 @@
+//! Which skills an instance is bound to: candidate sets, binding changes and their history.
+
+mod candidates;
+mod change;
+mod external;
+mod history;
+mod overview;
+mod selection;
+mod slots;
+
+pub use candidates::{Assessment, Assessor, Eligible};
+pub use change::Binder;
+pub use external::ExternalChanges;
+pub use history::changes;
+pub use overview::{bindings, bound_to};
+pub use slots::bound_skills;

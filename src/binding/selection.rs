@@ -1,0 +1,99 @@
+//! Finds instances in the source as it is now, by key or by expression.
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::alert;
+use crate::bkn::{Network, ObjectType, SKILLS, ambiguous, joined};
+use crate::expr::{Expr, Shape};
+use crate::graph::{Instance, View};
+use crate::protocol::{Fields, Target};
+use crate::source::Session;
+use crate::store::Store;
+use crate::words::tr;
+
+pub fn bindable(network: &Network) -> impl Iterator<Item = &ObjectType> {
+    network.business_types().filter(|object_type| !network.skill_hops(&object_type.id).is_empty())
+}
+
+pub async fn by_key<'n>(
+    source: &mut Session,
+    network: &'n Network,
+    target: &Target,
+) -> Result<(&'n ObjectType, Instance)> {
+    let types = if target.object_type.is_some() { network.types_for(target)? } else { bindable(network).collect() };
+    let mut found = Vec::new();
+    for object_type in types.into_iter().filter(|object_type| object_type.id != SKILLS) {
+        let table = network.table_of(object_type);
+        for parts in splits(&target.key, object_type.keys.len()) {
+            let typed = |(name, part): (&String, &str)| {
+                Some((name.clone(), object_type.property(name)?.kind.adopt(part.into())))
+            };
+            let identity: Fields = object_type.keys.iter().zip(parts).filter_map(typed).collect();
+            // The database may hold `0123` equal to `123`.
+            let rows = source
+                .find(&table, &identity)
+                .await?
+                .into_iter()
+                .filter(|row| joined(row, &table.keys).as_ref() == Some(&target.key));
+            found.extend(rows.take(1).map(|row| (object_type, Instance { key: target.key.clone(), row })));
+        }
+    }
+    if found.len() > 1 {
+        bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));
+    }
+    found.pop().ok_or_else(|| {
+        anyhow!(tr!("the source has no `{key}` that skills can be bound to; check the spelling", key = target.key))
+    })
+}
+
+/// Each way to cut a key into `count` parts, since a part may itself hold a `/`.
+fn splits(key: &str, count: usize) -> Vec<Vec<&str>> {
+    if count <= 1 {
+        return vec![vec![key]];
+    }
+    let cuts = key.match_indices('/').map(|(at, _)| at).take(16);
+    cuts.flat_map(|at| splits(&key[at + 1..], count - 1).into_iter().map(move |rest| [vec![&key[..at]], rest].concat()))
+        .collect()
+}
+
+/// The instances for which `text` holds, and how many it could not judge.
+pub async fn by_expression<'n>(
+    source: &mut Session,
+    (store, network): (&Store, &'n Network),
+    object_type: Option<&str>,
+    text: &str,
+) -> Result<(&'n ObjectType, Vec<Instance>, usize)> {
+    let types: Vec<&ObjectType> = match object_type {
+        Some(id) => vec![network.object_type(id)?],
+        None => bindable(network).collect(),
+    };
+    let compiled = types
+        .into_iter()
+        .map(|candidate| Ok((candidate, Expr::compile(text, &network.scope(candidate), &Shape::Boolean)?)));
+    let (fitting, faults): (Vec<Result<_, String>>, Vec<_>) = compiled.partition(Result::is_ok);
+    anyhow::ensure!(fitting.len() <= 1, tr!("the expression fits several object types; choose one with --type"));
+    let first = fitting
+        .into_iter()
+        .chain(faults)
+        .next()
+        .with_context(|| tr!("no relation leads to skills; add one in bkn/"))?;
+    let (object_type, test) = first.map_err(|why| anyhow!("--where: {why}"))?;
+
+    let mut view = View::at(store, network, 0);
+    for hop in network.hops(&object_type.id).into_iter().filter(|hop| test.mentions(&hop.relation.id)) {
+        let far = network.business_types().find(|far| far.id == hop.far().object_type).map(|far| network.table_of(far));
+        for table in far.into_iter().chain(hop.relation.link_table()) {
+            view.read_current(source, &table).await?;
+        }
+    }
+    let instances = view.read_current(source, &network.table_of(object_type)).await?.to_vec();
+    let mut scopes = alert::scopes(&view, object_type, &instances, &|name| test.mentions(name), None).await?;
+    for (instance, scope) in instances.iter().zip(&mut scopes).filter(|_| test.mentions("alert")) {
+        let alerts = alert::unresolved_of(store, &object_type.id, &instance.key).await?;
+        scope.extend(alerts.first().map(|alert| ("alert".to_owned(), super::candidates::in_scope(alert))));
+    }
+    let verdicts: Vec<_> = scopes.iter().map(|scope| test.holds(scope)).collect();
+    let unjudged = verdicts.iter().filter(|verdict| verdict.is_err()).count();
+    let matching = instances.into_iter().zip(verdicts).filter(|(_, verdict)| *verdict == Ok(true));
+    Ok((object_type, matching.map(|(instance, _)| instance).collect(), unjudged))
+}

@@ -1,0 +1,184 @@
+//! Reads the registry. What it hands out comes from the stored bytes, never from a folder.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::{Contract, Package, Skill, id_of};
+use crate::bkn::Network;
+use crate::config::Config;
+use crate::protocol::{Problem, SkillState, SkillSummary, SkillVersion, Time};
+use crate::store::{Query, Row, Store, Via, sql};
+use crate::words::{suggest, tr};
+
+pub struct Registry {
+    pub(super) store: Store,
+    pub(super) network: Arc<Network>,
+    pub(super) config: Arc<Config>,
+    /// By digest. A version never changes, so this never goes stale.
+    loaded: Mutex<HashMap<String, Arc<Loaded>>>,
+}
+
+/// A skill's state, and one version of it: the current one, unless another was asked for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub id: String,
+    pub state: SkillState,
+    pub number: i64,
+    pub version: String,
+    pub digest: String,
+    pub description: String,
+    pub object_type: Option<String>,
+}
+
+pub struct Loaded {
+    pub skill: Skill,
+    /// What keeps its contract from fitting today's network.
+    pub(super) errors: Vec<Problem>,
+}
+
+/// The state of the version `v` of the skill `s`.
+const STATE: &str =
+    "CASE WHEN v.number = s.current THEN s.state WHEN v.was_published = 1 THEN 'superseded' ELSE 'draft' END";
+
+pub(super) fn versions() -> Query {
+    sql!(format!("SELECT v.*, {STATE} AS state FROM skills s JOIN skill_versions v ON v.skill_id = s.id WHERE 1 = 1"))
+}
+
+fn current_versions() -> Query {
+    versions().push("AND v.number = s.current")
+}
+
+pub(super) fn entry(row: &Row) -> Result<Entry> {
+    Ok(Entry {
+        id: row.get("skill_id")?,
+        state: row.named("state")?,
+        number: row.get("number")?,
+        version: row.get("version")?,
+        digest: row.get("digest")?,
+        description: row.get("description")?,
+        object_type: row.get("object_type")?,
+    })
+}
+
+impl Registry {
+    pub fn new(store: Store, network: Arc<Network>, config: Arc<Config>) -> Self {
+        Self { store, network, config, loaded: Mutex::default() }
+    }
+
+    /// The current versions of those of `ids` that exist.
+    pub async fn entries<'v>(via: impl Into<Via<'v>>, ids: &[String]) -> Result<Vec<Entry>> {
+        current_versions().and_in("s.id", ids).map(via, entry).await
+    }
+
+    /// Of every version ever added.
+    pub async fn digests(store: &Store) -> Result<std::collections::HashSet<String>> {
+        Ok(sql!("SELECT digest FROM skill_versions").column(store).await?.into_iter().collect())
+    }
+
+    /// Published skills, by id.
+    pub async fn published(&self, object_type: Option<&str>, limit: i64) -> Result<Vec<Entry>> {
+        let query = current_versions().push("AND s.state = 'published'").and_equal("v.object_type", object_type);
+        query.push("ORDER BY s.id").window(crate::protocol::Window::first(limit)).map(&self.store, entry).await
+    }
+
+    pub async fn require(&self, name: &str, version: Option<&str>) -> Result<Entry> {
+        let id = id_of(name);
+        let Some(current) = Self::entries(&self.store, std::slice::from_ref(&id)).await?.pop() else {
+            return Err(self.unknown(&id).await?);
+        };
+        let Some(version) = version else { return Ok(current) };
+        let all = versions().and_equal("s.id", Some(&id)).map(&self.store, entry).await?;
+        let remedy = all.iter().map(|found| found.version.as_str()).collect::<Vec<_>>().join(", ");
+        let found = all.into_iter().find(|found| found.version == version);
+        found.ok_or_else(|| anyhow!(tr!("{id} has no version {version}; it has: {remedy}", id, version, remedy)))
+    }
+
+    async fn unknown(&self, id: &str) -> Result<anyhow::Error> {
+        let folder = format!("skills/{}", id.replace('_', "-"));
+        let known: Vec<String> = sql!("SELECT id FROM skills ORDER BY id").column(&self.store).await?;
+        let remedy = match self.config.root.join(&folder).is_dir() {
+            true => tr!("add it with `skill add {folder} --publish`", folder),
+            false => suggest(id, known.iter().map(String::as_str)),
+        };
+        Ok(anyhow!(tr!("the registry has no skill `{id}`; {remedy}", id, remedy)))
+    }
+
+    pub async fn list(&self) -> Result<Vec<SkillSummary>> {
+        let drafts = versions()
+            .push("AND v.number > s.current AND v.was_published = 0 ORDER BY v.number")
+            .map(&self.store, entry)
+            .await?;
+        let drafts: HashMap<String, String> = drafts.into_iter().map(|draft| (draft.id, draft.version)).collect();
+        let summary = |Entry { id, version, state, digest, description, object_type, .. }| SkillSummary {
+            draft: drafts.get(&id).cloned(),
+            skill: id,
+            version,
+            state,
+            digest,
+            description,
+            object_type,
+        };
+        Ok(current_versions().push("ORDER BY s.id").map(&self.store, entry).await?.into_iter().map(summary).collect())
+    }
+
+    /// Newest first.
+    pub async fn history(&self, id: &str) -> Result<Vec<SkillVersion>> {
+        let read = |row: &Row| {
+            let Entry { version, state, digest, .. } = entry(row)?;
+            Ok(SkillVersion { version, state, digest, added_at: Time(row.get("added_at")?), actor: row.get("actor")? })
+        };
+        versions().and_equal("s.id", Some(id)).push("ORDER BY v.number DESC").map(&self.store, read).await
+    }
+
+    pub async fn load(&self, entry: &Entry) -> Result<Arc<Loaded>> {
+        let cache = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = cache().get(&entry.digest) {
+            return Ok(Arc::clone(loaded));
+        }
+        let mut package = Package::default();
+        for row in
+            sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest).all(&self.store).await?
+        {
+            package.insert(row.get("path")?, BASE64_STANDARD.decode(row.get::<String>("base64")?)?);
+        }
+        let damaged = || {
+            format!(
+                "the stored files of {} {} do not match their digest; restore the state from a backup",
+                entry.id, entry.version
+            )
+        };
+        ensure!(package.digest() == entry.digest, damaged());
+        let mut errors = Vec::new();
+        let skill =
+            Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors).with_context(damaged)?;
+        errors.retain(|problem| !problem.warning);
+        let loaded = Arc::new(Loaded { skill, errors });
+        cache().insert(entry.digest.clone(), Arc::clone(&loaded));
+        Ok(loaded)
+    }
+
+    /// Its contract, or why it cannot run on this machine with this workspace.
+    pub fn runnable<'l>(&self, loaded: &'l Loaded) -> Result<&'l Contract, String> {
+        match (&loaded.skill.contract, loaded.errors.first()) {
+            (_, Some(problem)) => Err(tr!("Its contract does not fit the network: {problem}", problem)),
+            (None, None) => Err(tr!("It has no contract, so there is nothing to run.")),
+            (Some(contract), None) => contract.lacks(&self.config).map_or(Ok(contract), Err),
+        }
+    }
+}
+
+impl Contract {
+    /// A program or a backend that it needs and does not have here.
+    pub fn lacks(&self, config: &Config) -> Option<String> {
+        if let Some(program) = self.programs().find(|program| which::which(program).is_err()) {
+            return Some(tr!("It needs {program}, which is not on the PATH.", program));
+        }
+        let backend = self.backend.as_ref().filter(|name| config.backends.get(name).is_none());
+        backend.map(|backend| {
+            tr!("It calls the backend `{backend}`, which is not under `backends` in the config.", backend)
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! Changes the registry: add, publish, retire, roll back. A stored version is never altered.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::registry::{entry, versions};
+use super::{Entry, Package, Registry, Skill};
+use crate::protocol::{Problem, SkillState, Time};
+use crate::store::audit::{self, Deed};
+use crate::store::{Tx, insert_rows, sql};
+use crate::words::tr;
+
+/// A version as it now stands, and whether that is news.
+pub type Release = (Entry, bool);
+
+impl Registry {
+    /// All of `packages`, or none if any has an error.
+    pub async fn add(&self, packages: Vec<(String, Package)>, publish: bool, actor: &str) -> Result<Vec<Release>> {
+        let (mut skills, mut problems, mut places) = (Vec::new(), Vec::new(), HashMap::new());
+        for (place, package) in packages {
+            let Some(skill) = Skill::read(package, &place, &self.network, &self.config.vars, &mut problems) else {
+                continue;
+            };
+            if let Some(other) = places.insert(skill.id.clone(), place.clone()) {
+                problems.push(Problem::error(
+                    &format!("{place}/SKILL.md"),
+                    1,
+                    format!("{other} has the same name; rename one"),
+                ));
+            }
+            skills.push(skill);
+        }
+        Problem::refuse(&problems)?;
+
+        let mut tx = self.store.begin().await?;
+        let mut releases = Vec::new();
+        for skill in &skills {
+            let (stored, is_new) = store_version(&mut tx, skill, actor).await?;
+            let (stored, moved) =
+                if publish { make_current(&mut tx, &stored, "publish", actor).await? } else { (stored, false) };
+            releases.push((stored, is_new || moved));
+        }
+        tx.commit().await?;
+        Ok(releases)
+    }
+
+    /// The version named, or else a waiting draft, or else the current version of a retired skill.
+    pub async fn publish(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
+        let named = self.require(name, version).await?;
+        let drafts = versions()
+            .and_equal("s.id", Some(&named.id))
+            .push("AND v.number > s.current AND v.was_published = 0 ORDER BY v.number");
+        let draft = drafts.map(&self.store, entry).await?.pop().filter(|_| version.is_none());
+        self.release(&draft.unwrap_or(named), "publish", actor).await
+    }
+
+    pub async fn rollback(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
+        let mut wanted = self.require(name, version).await?;
+        if version.is_none() {
+            let replaced = sql!(
+                "SELECT replaced FROM skill_versions WHERE skill_id = $1 AND number = $2",
+                &wanted.id,
+                wanted.number
+            );
+            let number = replaced.scalar::<i64>(&self.store).await?;
+            let number = number
+                .ok_or_else(|| anyhow!(tr!("{id} has no earlier published version to go back to", id = wanted.id)))?;
+            wanted = numbered(&self.store, &wanted.id, number).await?;
+        } else if wanted.state == SkillState::Draft {
+            bail!(tr!(
+                "{id} {version} was never published; use `skill publish`",
+                id = wanted.id,
+                version = wanted.version
+            ));
+        }
+        self.release(&wanted, "rollback", actor).await
+    }
+
+    pub async fn retire(&self, name: &str, actor: &str) -> Result<Release> {
+        let current = self.require(name, None).await?;
+        let mut tx = self.store.begin().await?;
+        let changed = sql!("UPDATE skills SET state = 'retired' WHERE id = $1 AND state <> 'retired'", &current.id)
+            .run(&mut tx)
+            .await?
+            > 0;
+        if changed {
+            log(&mut tx, "retire", &current, actor).await?;
+        }
+        tx.commit().await?;
+        Ok((Entry { state: SkillState::Retired, ..current }, changed))
+    }
+
+    async fn release(&self, version: &Entry, action: &str, actor: &str) -> Result<Release> {
+        Problem::refuse(&self.load(version).await?.errors)
+            .with_context(|| format!("{} {} does not fit the network", version.id, version.version))?;
+        let mut tx = self.store.begin().await?;
+        let release = make_current(&mut tx, version, action, actor).await?;
+        tx.commit().await?;
+        Ok(release)
+    }
+}
+
+async fn numbered<'v>(via: impl Into<crate::store::Via<'v>>, id: &str, number: i64) -> Result<Entry> {
+    let found = versions().and_equal("s.id", Some(id)).and_equal("v.number", Some(number)).map(via, entry).await?.pop();
+    found.with_context(|| format!("the registry has lost version {number} of {id}"))
+}
+
+async fn store_version(tx: &mut Tx, skill: &Skill, actor: &str) -> Result<Release> {
+    let digest = skill.package.digest();
+    let earlier = versions().and_equal("s.id", Some(&skill.id)).map(&mut *tx, entry).await?;
+    if let Some(same) = earlier.iter().find(|version| version.digest == digest) {
+        return Ok((same.clone(), false));
+    }
+    let number = earlier.len() as i64 + 1;
+    // Other bytes never take over a label, even where the author forgot to raise it.
+    let mut label = skill.declared_version.clone().unwrap_or(number.to_string());
+    while earlier.iter().any(|version| version.version == label) {
+        label = format!("{label}+{number}");
+    }
+    let object_type = skill.contract.as_ref().map(|contract| &contract.object_type);
+    let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, was_published)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)";
+    sql!(insert, &skill.id, number, label, &digest, &skill.description, object_type, Time::now(), actor)
+        .run(tx)
+        .await?;
+    let files = skill
+        .package
+        .files()
+        .map(|(path, content)| vec![(&digest).into(), path.into(), BASE64_STANDARD.encode(content).into()]);
+    insert_rows(tx, "INSERT INTO skill_files (digest, path, base64)", files.collect(), "").await?;
+    let upsert = "INSERT INTO skills (id, state, current) VALUES ($1, 'draft', $2)
+                  ON CONFLICT (id) DO UPDATE SET current = $2 WHERE skills.state = 'draft'";
+    sql!(upsert, &skill.id, number).run(tx).await?;
+    let stored = numbered(&mut *tx, &skill.id, number).await?;
+    log(tx, "add", &stored, actor).await?;
+    Ok((stored, true))
+}
+
+async fn make_current(tx: &mut Tx, version: &Entry, action: &str, actor: &str) -> Result<Release> {
+    let (id, number) = (&version.id, version.number);
+    let published = Entry { state: SkillState::Published, ..version.clone() };
+    if numbered(&mut *tx, id, number).await?.state == SkillState::Published {
+        return Ok((published, false));
+    }
+    // A rollback leaves `replaced` alone, so that a second one goes further back rather than forth.
+    if action == "publish" {
+        let replaced = "SELECT number FROM skill_versions JOIN skills ON id = skill_id AND number = current
+                         WHERE id = $1 AND was_published = 1 AND number <> $2";
+        let update = format!(
+            "UPDATE skill_versions SET was_published = 1, replaced = COALESCE(({replaced}), replaced) WHERE skill_id = $1 AND number = $2"
+        );
+        sql!(update, id, number).run(tx).await?;
+    }
+    sql!("UPDATE skills SET state = 'published', current = $2 WHERE id = $1", id, number).run(tx).await?;
+    log(tx, action, version, actor).await?;
+    Ok((published, true))
+}
+
+async fn log(tx: &mut Tx, action: &str, version: &Entry, actor: &str) -> Result<()> {
+    let (action, detail) = (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
+    audit::record(tx, Deed { actor, action, subject: version.id.clone(), detail, ..Deed::default() }).await
+}

@@ -1,0 +1,86 @@
+//! Works a contract out for one instance: its `let` names and its requirements.
+
+use serde_json::Value;
+
+use super::{Contract, Origin};
+use crate::expr::Expr;
+use crate::protocol::Fields;
+use crate::words::tr;
+
+/// A contract whose requirements hold, and the sums done so far.
+pub struct Working {
+    /// What expressions may read, with the `let` names added.
+    pub scope: Fields,
+    pub arithmetic: Vec<String>,
+}
+
+impl Contract {
+    /// The error is the reason why the skill does not apply.
+    pub fn work_out(&self, scope: &Fields) -> Result<Working, String> {
+        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new() };
+        let mut unknown: Vec<(&str, String)> = Vec::new();
+        for (name, expression) in &self.lets {
+            let value = working.compute(name, expression).unwrap_or_else(|why| {
+                unknown.push((name, why));
+                Value::Null
+            });
+            working.scope.insert(name.clone(), value);
+        }
+        // A requirement that can be judged without the unknown values gives the better reason.
+        for requirement in
+            self.requires.iter().filter(|found| !unknown.iter().any(|(name, _)| found.check.mentions(name)))
+        {
+            let check = requirement.check.text();
+            match requirement.check.holds(&working.scope) {
+                Ok(true) => {}
+                Ok(false) => {
+                    return Err(requirement.otherwise.clone().unwrap_or_else(|| tr!("It requires {check}.", check)));
+                }
+                Err(_) if !unknown.is_empty() => break,
+                Err(why) => return Err(tr!("Cannot tell whether {check}: {why}.", check, why)),
+            }
+        }
+        if let Some((name, why)) = unknown.first() {
+            return Err(cannot_work_out(name, why));
+        }
+        for input in &self.inputs {
+            if let Origin::Computed { from, editable: false } = &input.origin
+                && !from.mentions("inputs")
+            {
+                present(from, &working.scope).map_err(|why| cannot_work_out(&input.name, &why))?;
+            }
+        }
+        Ok(working)
+    }
+}
+
+impl Working {
+    /// The value of `expression`, noting the arithmetic behind a number.
+    fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, String> {
+        let value = expression.value(&self.scope)?;
+        if value.is_number() {
+            let mut forms = vec![name.to_owned(), expression.text().split_whitespace().collect::<Vec<_>>().join(" ")];
+            forms.extend([expression.with_values(&self.scope), value.to_string()]);
+            forms.dedup();
+            self.arithmetic.push(forms.join(" = "));
+        }
+        Ok(value)
+    }
+
+    /// The value of a computed input, which may not be null.
+    pub fn input(&mut self, name: &str, from: &Expr) -> Result<Value, String> {
+        match self.compute(name, from) {
+            Ok(Value::Null) => Err(from.why_no_value(&self.scope)),
+            other => other,
+        }
+        .map_err(|why| cannot_work_out(name, &why))
+    }
+}
+
+fn present(expression: &Expr, scope: &Fields) -> Result<(), String> {
+    if expression.value(scope)?.is_null() { Err(expression.why_no_value(scope)) } else { Ok(()) }
+}
+
+fn cannot_work_out(name: &str, why: &str) -> String {
+    tr!("Cannot work out {name}: {why}.", name, why)
+}
