@@ -1,0 +1,328 @@
+//! The tools that only read, with KWeaver's argument and result names.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::binding::{self, Assessor};
+use crate::bkn::{Condition, Hop, ObjectType, SKILLS, joined};
+use crate::graph::{Instance, View};
+use crate::protocol::{Fields, SkillState, text_of};
+use crate::skill::Registry;
+
+const MAX_ROWS: usize = 10_000;
+const MAX_HOPS: usize = 10;
+const INSTANCES_PER_RECALL: usize = 1000;
+
+pub struct GraphTools<'t> {
+    pub view: View<'t>,
+    pub registry: &'t Registry,
+    pub own_run: Option<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct FindSkills {
+    object_type_id: String,
+    instance_identities: Option<Vec<Fields>>,
+    skill_query: Option<String>,
+    top_k: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct QueryInstances {
+    ot_id: String,
+    condition: Option<Value>,
+    limit: Option<usize>,
+    properties: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub struct QuerySubgraph {
+    relation_type_paths: Vec<PathQuery>,
+}
+
+#[derive(Deserialize)]
+struct PathQuery {
+    object_types: Vec<PathNode>,
+    relation_types: Vec<PathEdge>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct PathNode {
+    id: String,
+    condition: Option<Value>,
+    limit: Option<usize>,
+    sort: Option<Vec<Sort>>,
+}
+
+#[derive(Deserialize)]
+struct Sort {
+    field: String,
+    direction: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct PathEdge {
+    relation_type_id: String,
+}
+
+impl GraphTools<'_> {
+    /// For one instance, the result also says what was excluded or nearly fits, and what the contracts read.
+    pub async fn find_skills(&self, arguments: FindSkills) -> Result<Value> {
+        let top_k = arguments.top_k.filter(|top_k| *top_k != 0).unwrap_or(10);
+        ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
+        let object_type = self.view.network.object_type(&arguments.object_type_id)?;
+        let identities: Vec<Fields> =
+            arguments.instance_identities.into_iter().flatten().filter(|identity| !identity.is_empty()).collect();
+        let mut instances = Vec::new();
+        for identity in identities.iter().take(INSTANCES_PER_RECALL) {
+            instances.extend(
+                self.matching(
+                    object_type,
+                    &Condition::parse(&identity_condition(identity), object_type)?,
+                    INSTANCES_PER_RECALL,
+                )
+                .await?,
+            );
+        }
+
+        let (mut result, mut found) = (json!({}), Vec::new());
+        if identities.is_empty() {
+            found = self.skills_of_type(object_type).await?;
+        }
+        let assessor = Assessor {
+            view: &self.view,
+            registry: self.registry,
+            near_misses: instances.len() == 1,
+            own_run: self.own_run,
+        };
+        for instance in instances.iter().take(INSTANCES_PER_RECALL) {
+            let assessment = assessor.assess(object_type, instance).await?;
+            found.extend(
+                assessment
+                    .set
+                    .candidates
+                    .iter()
+                    .map(|candidate| (candidate.skill.clone(), candidate.description.clone())),
+            );
+            if instances.len() == 1 {
+                let tables = self.view.network.tables();
+                let properties = tables.iter().flat_map(|table| {
+                    table.properties.iter().map(|found| &found.name).filter(|name| !table.keys.contains(name))
+                });
+                let names = self.view.network.relations.iter().map(|relation| &relation.id).chain(properties);
+                let reads: std::collections::BTreeSet<&String> =
+                    names.filter(|name| assessment.rests_on(name)).collect();
+                result = json!({"excluded": assessment.set.excluded, "near_misses": assessment.set.near_misses, "reads": reads});
+            }
+        }
+
+        let query = arguments.skill_query.unwrap_or_default().to_lowercase();
+        let mut entries: Vec<Value> = Vec::new();
+        for (id, description) in found {
+            let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
+            let is_wanted = query.trim().is_empty() || query.split_whitespace().any(|word| text.contains(word));
+            if is_wanted && entries.len() < top_k && !entries.iter().any(|entry| entry["skill_id"] == id) {
+                entries.push(json!({"skill_id": id, "name": id.replace('_', "-"), "description": description}));
+            }
+        }
+        if entries.is_empty() {
+            result["message"] = "No skill is a candidate for this.".into();
+        }
+        result["entries"] = entries.into();
+        result["snapshot"] = self.view.version.into();
+        Ok(result)
+    }
+
+    /// The published skills that the type's first instances are bound to; for `skills` itself, all of them.
+    async fn skills_of_type(&self, object_type: &ObjectType) -> Result<Vec<(String, String)>> {
+        let entries = if object_type.id == SKILLS {
+            self.registry.published(None, i64::MAX).await?
+        } else {
+            let instances = self.matching(object_type, &Condition::ALWAYS, INSTANCES_PER_RECALL).await?;
+            let mut ids = binding::bound_skills(
+                &self.view,
+                &object_type.id,
+                &instances.iter().map(|found| &found.row).collect::<Vec<_>>(),
+            )
+            .await?
+            .concat();
+            ids.sort();
+            ids.dedup();
+            Registry::entries(self.view.store, &ids).await?
+        };
+        Ok(entries
+            .into_iter()
+            .filter(|entry| entry.state == SkillState::Published)
+            .map(|entry| (entry.id, entry.description))
+            .collect())
+    }
+
+    pub async fn query_object_instance(&self, arguments: QueryInstances) -> Result<Value> {
+        let object_type = self.view.network.object_type(&arguments.ot_id)?;
+        let wanted = arguments.properties.unwrap_or_default();
+        if let Some(name) = wanted.iter().find(|name| object_type.property(name).is_none()) {
+            bail!(object_type.unknown_property(name));
+        }
+        let found = self
+            .matching(object_type, &condition(arguments.condition.as_ref(), object_type)?, limit(arguments.limit, 10)?)
+            .await?;
+        let flat = |instance: Instance| {
+            let mut data = labels(object_type, &instance);
+            data.extend(instance.row.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)));
+            data
+        };
+        Ok(json!({"datas": found.into_iter().map(flat).collect::<Vec<_>>()}))
+    }
+
+    pub async fn query_instance_subgraph(&self, arguments: QuerySubgraph) -> Result<Value> {
+        ensure!(arguments.relation_type_paths.len() <= 100, "ask for at most 100 paths");
+        let mut entries = Vec::new();
+        for path in &arguments.relation_type_paths {
+            entries.push(self.walk(path).await?);
+        }
+        Ok(json!({"entries": entries}))
+    }
+
+    async fn walk(&self, query: &PathQuery) -> Result<Value> {
+        let started = std::time::Instant::now();
+        let (network, most) = (self.view.network, limit(query.limit, 2000)?);
+        ensure!((1..=MAX_HOPS).contains(&query.relation_types.len()), "a path has 1 to {MAX_HOPS} `relation_types`");
+        ensure!(
+            query.object_types.len() == query.relation_types.len() + 1,
+            "a path has one more of `object_types` than of `relation_types`"
+        );
+        let first = &query.object_types[0];
+        let mut here = network.object_type(&first.id)?;
+        let mut starts = self
+            .matching(
+                here,
+                &condition(first.condition.as_ref(), here)?,
+                if first.sort.is_some() { MAX_ROWS } else { limit(first.limit, 1000)? },
+            )
+            .await?;
+        arrange(&mut starts, |instance| &instance.row, first)?;
+
+        // Each path so far: its objects, its relations, and the instance that it has reached.
+        let mut paths: Vec<(Vec<Value>, Vec<Value>, Instance)> =
+            starts.into_iter().map(|start| (vec![object(here, &start)], Vec::new(), start)).collect();
+        for (edge, node) in query.relation_types.iter().zip(&query.object_types[1..]) {
+            let fits = |hop: &Hop| hop.relation.id == edge.relation_type_id && hop.far().object_type == node.id;
+            let hop = network.hops(&here.id).into_iter().find(fits);
+            let hop = hop.with_context(|| {
+                format!("no relation `{}` joins `{}` and `{}`", edge.relation_type_id, here.id, node.id)
+            })?;
+            let there = network.object_type(&node.id)?;
+            let test = condition(node.condition.as_ref(), there)?;
+            let reached = self.view.follow(hop, &paths.iter().map(|(.., end)| &end.row).collect::<Vec<_>>()).await?;
+            let mut longer = Vec::new();
+            for ((objects, relations, end), mut related) in paths.iter().zip(reached) {
+                related.retain(|found| test.holds(&found.instance.row) == Ok(true));
+                arrange(&mut related, |found| &found.instance.row, node)?;
+                for found in related.into_iter().take(most - longer.len()) {
+                    let (from, to) = (instance_id(here, end), instance_id(there, &found.instance));
+                    let (id, name) = (&hop.relation.id, &hop.relation.name);
+                    let relation = json!({"relation_type_id": id, "relation_type_name": name, "source_object_id": from, "target_object_id": to, "link": found.link});
+                    longer.push((
+                        [objects.as_slice(), &[object(there, &found.instance)]].concat(),
+                        [relations.as_slice(), &[relation]].concat(),
+                        found.instance,
+                    ));
+                }
+            }
+            (paths, here) = (longer, there);
+        }
+
+        let objects: Fields = paths
+            .iter()
+            .flat_map(|(objects, ..)| objects)
+            .map(|object| (text_of(&object["_instance_id"]), object.clone()))
+            .collect();
+        let walked: Vec<Value> =
+            paths.iter().map(|(_, relations, _)| json!({"relations": relations, "length": relations.len()})).collect();
+        let elapsed = crate::protocol::millis(started.elapsed());
+        Ok(json!({"objects": objects, "total_count": walked.len(), "relation_paths": walked, "overall_ms": elapsed}))
+    }
+
+    /// One read where the condition fixes the key; a scan otherwise.
+    async fn matching(&self, object_type: &ObjectType, condition: &Condition, limit: usize) -> Result<Vec<Instance>> {
+        let pinned: Fields =
+            object_type.keys.iter().filter_map(|name| Some((name.clone(), condition.pins(name)?.clone()))).collect();
+        let fits = |instance: &Instance| condition.holds(&instance.row) == Ok(true);
+        if let Some(key) = joined(&pinned, &object_type.keys) {
+            return Ok(self.view.get(&object_type.id, &key).await?.into_iter().filter(fits).collect());
+        }
+        let (mut found, mut after) = (Vec::new(), String::new());
+        while found.len() < limit {
+            let page = self.view.page(&object_type.id, &after).await?;
+            let Some(last) = page.last() else { break };
+            after = last.key.clone();
+            found.extend(page.into_iter().filter(fits).take(limit - found.len()));
+        }
+        Ok(found)
+    }
+}
+
+/// The condition that each of these properties has its value.
+pub fn identity_condition(identity: &Fields) -> Value {
+    let leaves: Vec<Value> =
+        identity.iter().map(|(field, value)| json!({"field": field, "operation": "==", "value": value})).collect();
+    json!({"operation": "and", "sub_conditions": leaves})
+}
+
+fn condition(json: Option<&Value>, object_type: &ObjectType) -> Result<Condition> {
+    let json = json.filter(|json| json.as_object().is_none_or(|fields| !fields.is_empty()));
+    json.map_or(Ok(Condition::ALWAYS), |json| Condition::parse(json, object_type))
+}
+
+fn limit(asked: Option<usize>, default: usize) -> Result<usize> {
+    let limit = asked.unwrap_or(default);
+    ensure!((1..=MAX_ROWS).contains(&limit), "`limit` must be from 1 to {MAX_ROWS}");
+    Ok(limit)
+}
+
+/// Applies a node's `sort` and `limit`. Blank values come last.
+fn arrange<T>(items: &mut Vec<T>, row: impl Fn(&T) -> &Fields, node: &PathNode) -> Result<()> {
+    for sort in node.sort.iter().flatten().rev() {
+        let value = |item: &T| row(item).get(&sort.field).cloned().unwrap_or(Value::Null);
+        let rank = |value: &Value| (value.is_null(), value.is_string(), value.is_boolean(), value.is_number());
+        items.sort_by(|a, b| {
+            let (a, b) = (value(a), value(b));
+            let order = Condition::compare(&a, &b).unwrap_or(std::cmp::Ordering::Equal);
+            rank(&a).cmp(&rank(&b)).then(if sort.direction.as_deref() == Some("desc") {
+                order.reverse()
+            } else {
+                order
+            })
+        });
+    }
+    items.truncate(limit(node.limit, 1000)?);
+    Ok(())
+}
+
+fn instance_id(object_type: &ObjectType, instance: &Instance) -> String {
+    format!(
+        "{}-{}",
+        object_type.id,
+        object_type.identity(&instance.row).values().map(text_of).collect::<Vec<_>>().join("_")
+    )
+}
+
+fn labels(object_type: &ObjectType, instance: &Instance) -> Fields {
+    let display =
+        Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key.clone());
+    Fields::from_iter([
+        ("_instance_id".to_owned(), instance_id(object_type, instance).into()),
+        ("_instance_identity".to_owned(), object_type.identity(&instance.row).into()),
+        ("_display".to_owned(), display.into()),
+    ])
+}
+
+fn object(object_type: &ObjectType, instance: &Instance) -> Value {
+    let mut object = Value::from(labels(object_type, instance));
+    object["object_type_id"] = object_type.id.clone().into();
+    object["object_type_name"] = object_type.name.clone().into();
+    object["properties"] = instance.row.clone().into();
+    object
+}

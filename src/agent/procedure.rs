@@ -1,0 +1,170 @@
+//! A run from its claim to its explanation. Whatever goes wrong on the way, it ends on record.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use futures::FutureExt;
+
+use super::session::Session;
+use super::{BUILT_IN, builtin, explain};
+use crate::binding::Assessor;
+use crate::execute::{Claim, Claimant, Executor, Proposal, Run, runs};
+use crate::protocol::{Outcome, Preview, RunRecord, Target, ask};
+use crate::words::tr;
+
+pub struct Order {
+    pub request: ask::Run,
+    pub automatic: bool,
+}
+
+/// None only for an automatic order that the brakes held back.
+pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Order) -> Result<Option<RunRecord>> {
+    let view = executor.latest_view().await?;
+    let (object_type, instance) = view.resolve(&request.target).await?;
+    let is_plain = !request.again
+        && !request.dry_run
+        && request.skill.is_none()
+        && request.set.is_empty()
+        && request.expect.is_none();
+    if is_plain
+        && let Some(earlier) = executor.earlier_run(&object_type.id, &instance.key).await?.filter(|earlier| earlier.outcome == Outcome::Unknown)
+        && executor.resends_by_itself(&earlier).await?
+        // Another process may have taken it first; the claim below then says so.
+        && let Ok((run, ruling)) = executor.take_for_resend(earlier.run).await
+    {
+        return resend(executor, &run, &ruling).await.map(Some);
+    }
+
+    let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
+    let claimant = Claimant {
+        policy: BUILT_IN.to_owned(),
+        automatic,
+        alerted,
+        dry_run,
+        again,
+        after,
+        has_inputs: !set.is_empty(),
+    };
+    let run = match executor.claim(object_type, &instance, view.version, &claimant).await? {
+        Claim::Granted(run) => run,
+        Claim::Refused(record) => return Ok(Some(*record)),
+        Claim::Held => return Ok(None),
+    };
+    let work = async {
+        let wishes = Proposal { set, expect, ..Proposal::default() };
+        let mut session = Session { executor, run: &run, version: view.version, wishes, acted: None };
+        let (mut ending, reasoning) =
+            builtin::drive(&mut session, &object_type.identity(&instance.row), skill.as_deref()).await?;
+        if dry_run && let Some(earlier) = executor.earlier_run(&run.object_type, &run.key).await? {
+            ending.reason = tr!(
+                "{reason} Run {run} came first, and is {outcome}.",
+                reason = ending.reason,
+                run = earlier.run,
+                outcome = earlier.outcome
+            );
+        }
+        let ruling = session.acted.as_ref().map(|acted| &acted.ruling);
+        run.finish(session.version, ruling, &ending, &reasoning.explanation(ruling, &ending)).await
+    };
+    to_its_end(executor, &run, work).await.map(Some)
+}
+
+pub async fn preview(executor: &Arc<Executor>, request: ask::Preview) -> Result<Preview> {
+    let view = executor.latest_view().await?;
+    let (object_type, instance) = view.resolve(&request.target).await?;
+    let run = Run::preview(&executor.store, &object_type.id, &instance.key);
+    let wishes = Proposal { set: request.set, ..Proposal::default() };
+    let mut session = Session { executor, run: &run, version: view.version, wishes, acted: None };
+    let (ending, reasoning) =
+        builtin::drive(&mut session, &object_type.identity(&instance.row), request.skill.as_deref()).await?;
+    let ruling = session.acted.map(|acted| acted.ruling).unwrap_or_default();
+    let contract = ruling.skill.as_ref().and_then(|(_, loaded)| loaded.skill.contract.as_ref());
+    let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: true, own_run: None };
+    Ok(Preview {
+        candidates: assessor.assess(object_type, &instance).await?.set,
+        skill: reasoning.chosen,
+        outcome: ending.outcome,
+        reason: ending.reason,
+        inputs: contract
+            .iter()
+            .flat_map(|contract| &contract.inputs)
+            .map(|input| input.shown(ruling.inputs.get(&input.name)))
+            .collect(),
+        arithmetic: ruling.arithmetic,
+        call: ruling.call,
+        fingerprint: ruling.fingerprint,
+        earlier: executor.earlier_run(&object_type.id, &instance.key).await?,
+    })
+}
+
+pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<RunRecord> {
+    let (run, proposal) = executor.approve(request.run, request.reason.as_deref()).await?;
+    let work = async {
+        let acted = executor.act(&run, proposal).await?;
+        let outcome = explain::outcome(Some(&acted.ruling), &acted.ending);
+        // The run keeps the inputs that were put up for approval, unless the gate let them through and so recorded them.
+        run.finish_as_recorded(&acted.ending, &tr!("Approved by {actor}. {outcome}", actor = executor.actor, outcome))
+            .await
+    };
+    to_its_end(executor, &run, work).await
+}
+
+pub async fn retry(executor: &Arc<Executor>, request: ask::Retry) -> Result<Option<RunRecord>> {
+    let earlier = runs::get(&executor.store, request.run).await?;
+    let (id, outcome) = (earlier.run, earlier.outcome);
+    match outcome {
+        Outcome::Unknown => {
+            ensure!(
+                request.set.is_empty(),
+                tr!("an unknown call is sent again exactly as it was, so its inputs cannot be set")
+            );
+            let (run, ruling) = executor.take_for_resend(id).await?;
+            return resend(executor, &run, &ruling).await.map(Some);
+        }
+        Outcome::NeedsInput => {
+            ensure!(!request.set.is_empty(), tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason))
+        }
+        Outcome::Failed => {}
+        _ => bail!(tr!(
+            "run {id} is {outcome}; this is only for a run that is {wanted}",
+            id,
+            outcome,
+            wanted = "unknown, failed, needs_input"
+        )),
+    }
+    let set = [executor.proposal_of(id).await?.unwrap_or_default().set, request.set].concat();
+    let target = Target::new(&earlier.object_type, &earlier.key);
+    // As a repeat of that run, it may go where that run could, but not past one that has acted since.
+    let request = ask::Run {
+        target,
+        skill: earlier.skill,
+        set,
+        again: true,
+        after: Some(id),
+        alerted: true,
+        ..ask::Run::default()
+    };
+    handle(executor, Order { request, automatic: false }).await
+}
+
+async fn resend(executor: &Arc<Executor>, run: &Run, ruling: &crate::execute::Ruling) -> Result<RunRecord> {
+    let work = async {
+        let ending = executor.resend(run, ruling).await?;
+        run.finish_as_recorded(&ending, &tr!("It was sent again with the same key. {reason}", reason = ending.reason))
+            .await
+    };
+    to_its_end(executor, run, work).await
+}
+
+async fn to_its_end(
+    executor: &Executor,
+    run: &Run,
+    work: impl Future<Output = Result<RunRecord>>,
+) -> Result<RunRecord> {
+    match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(Ok(record)) => Ok(record),
+        Ok(Err(error)) => executor.abandon(run, &format!("{error:#}")).await,
+        Err(_) => executor.abandon(run, "Signalbox panicked").await,
+    }
+}

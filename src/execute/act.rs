@@ -1,0 +1,138 @@
+//! Gate, execute, verify: the one path from a proposal to a backend.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::calls::{self, Intent};
+use super::{Ending, Executor, Mode, Proposal, Ruling, Run, gateway, verify};
+use crate::alert::{cases, reservations};
+use crate::graph;
+use crate::protocol::{CallState, Outcome, Step, StepStatus, Time};
+use crate::skill::{Action, Contract, Registry};
+use crate::store::sql;
+use crate::words::tr;
+
+pub struct Acted {
+    pub ruling: Ruling,
+    pub ending: Ending,
+    /// Nothing was sent, because the data or a reservation moved under it. Selecting again may succeed.
+    pub overtaken: bool,
+}
+
+impl Executor {
+    pub async fn act(self: &Arc<Self>, run: &Run, proposal: Proposal) -> Result<Acted> {
+        let ruling = self.examine(run, proposal).await?;
+        if let Some(stop) = ruling.stop.clone() {
+            let stop = if ruling.proposal.approved.is_some() { void_approval(&stop) } else { stop };
+            return stopped(run, stop, ruling.not_a_candidate, ruling);
+        }
+        let passed = if ruling.proposal.approved.is_some() {
+            tr!("bound, published, inputs valid, approved")
+        } else {
+            tr!("bound, published, inputs valid")
+        };
+        let call = ruling.call.clone().context("the gate passed no call")?;
+        let Mode::Live { case } = run.mode else {
+            run.trace(Step::Gate, StepStatus::Done, passed, ruling.arithmetic.clone())?;
+            let reason =
+                tr!("Not sent: {method} {path} {body}", method = call.method, path = call.path, body = call.body);
+            return Ok(Acted { ruling, ending: Ending::new(Outcome::Previewed, reason), overtaken: false });
+        };
+
+        // What the gate saw must still stand at the moment that the intent is committed.
+        let (entry, loaded) = ruling.skill.clone().context("the gate passed no skill")?;
+        let mut tx = self.store.begin().await?;
+        let is_current = graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot)
+            && Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await? == [entry];
+        let (hindrance, overtaken) = match &ruling.reservation {
+            _ if !is_current => (Some(tr!("The snapshot or the skill changed just now.")), true),
+            _ if !cases::is_alerting(&mut tx, case).await? => (Some(tr!("Its alert has resolved.")), false),
+            Some(wanted) if !reservations::reserve(&mut tx, run.id, case, wanted).await? => (
+                Some(tr!(
+                    "Other runs have reserved too much of {key} for {amount} more.",
+                    key = wanted.key,
+                    amount = wanted.amount
+                )),
+                true,
+            ),
+            _ => (None, false),
+        };
+        if let Some(reason) = hindrance {
+            drop(tx);
+            return stopped(run, Ending::new(Outcome::Blocked, reason), overtaken, ruling);
+        }
+        run.record_ruling(&mut tx, &ruling).await?;
+        sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run.id, Time::now()).run(&mut tx).await?;
+        let contract = loaded.skill.contract.as_ref().context("the gate passed no contract")?;
+        let intent = match contract.action {
+            Action::Http { .. } => Some(calls::intend(&mut tx, &self.config, (run.id, &run.nonce), 1, call).await?),
+            Action::Script(_) => None,
+        };
+        let mut notes = ruling.arithmetic.clone();
+        notes.extend(
+            ruling
+                .reservation
+                .iter()
+                .map(|held| tr!("reserved {amount} of {key}", amount = held.amount.normalize(), key = held.key)),
+        );
+        run.trace(Step::Gate, StepStatus::Done, passed, notes)?;
+        tx.commit().await?;
+
+        let ending = self.perform(run, contract, &ruling, intent).await?;
+        Ok(Acted { ruling, ending, overtaken: false })
+    }
+
+    /// Sends `intent` or, with none, runs the contract's script; then checks the result.
+    pub(super) async fn perform(
+        self: &Arc<Self>,
+        run: &Run,
+        contract: &Contract,
+        ruling: &Ruling,
+        intent: Option<Intent>,
+    ) -> Result<Ending> {
+        let Some(intent) = intent else {
+            return gateway::run_script(self, run, contract, ruling).await;
+        };
+        let sent = self.send(&intent).await?;
+        let status = match sent.state {
+            CallState::Accepted => StepStatus::Done,
+            CallState::Refused => StepStatus::Failed,
+            CallState::Sending | CallState::Unknown => StepStatus::Doubtful,
+        };
+        let notes = vec![
+            format!("→ {}", intent.call.body),
+            format!("← {}", sent.answer()),
+            format!("Idempotency-Key: {}", intent.key),
+        ];
+        run.trace(Step::Execute, status, sent.summary(&intent), notes)?;
+        match sent.state {
+            CallState::Accepted => verify::check(run, contract, &ruling.scope, sent.reply, true),
+            CallState::Refused => {
+                Ok(Ending { result: sent.reply.clone(), ..Ending::new(Outcome::Failed, sent.reason(&intent)) })
+            }
+            _ => Ok(Ending {
+                outcome: Outcome::Unknown,
+                reason: sent.reason(&intent),
+                result: sent.reply,
+                unanswered: true,
+            }),
+        }
+    }
+}
+
+fn void_approval(stop: &Ending) -> Ending {
+    Ending::new(
+        Outcome::Blocked,
+        tr!("The approval no longer applies, and nothing was sent. {reason}", reason = stop.reason),
+    )
+}
+
+fn stopped(run: &Run, mut ending: Ending, overtaken: bool, ruling: Ruling) -> Result<Acted> {
+    run.trace(Step::Gate, ending.status(), ending.reason.clone(), ruling.arithmetic.clone())?;
+    // A dry run must not join the queue of what waits on a person.
+    if run.mode == Mode::DryRun && ending.outcome != Outcome::Blocked {
+        ending.outcome = Outcome::Previewed;
+    }
+    Ok(Acted { ruling, ending, overtaken })
+}

@@ -1,0 +1,124 @@
+//! The record of calls. An [`Intent`] exists only once its row does, and nothing is sent without one.
+
+use anyhow::{Context, Result};
+
+use super::http::Sent;
+use crate::config::{Address, Config};
+use crate::protocol::{CallRecord, CallState, PlannedCall, Time, Window};
+use crate::store::{Param, Row, Store, Tx, Via, sql};
+
+pub struct Intent {
+    pub(super) id: i64,
+    pub(super) key: String,
+    pub(super) call: PlannedCall,
+    /// An earlier attempt may have had an effect.
+    pub(super) doubted: bool,
+}
+
+/// The caller commits before it sends. A call that was made before keeps its key and its body.
+pub(super) async fn intend(
+    tx: &mut Tx,
+    config: &Config,
+    (run, nonce): (i64, &str),
+    number: i64,
+    call: PlannedCall,
+) -> Result<Intent> {
+    let is_live = config.backends.get(&call.backend).is_some_and(|backend| backend.address != Address::Mock);
+    let upsert = "INSERT INTO calls (run_id, number, idempotency_key, backend, live, method, path, body, at, state, doubted, attempts)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'sending', 0, 0)
+                  ON CONFLICT (run_id, number) DO UPDATE
+                     SET doubted = CASE WHEN calls.state = 'refused' THEN 0 ELSE 1 END, state = 'sending', at = $9, live = $5
+                  RETURNING *";
+    let key = format!("{nonce}-{run}-{number}");
+    let stored = sql!(
+        upsert,
+        run,
+        number,
+        key,
+        &call.backend,
+        is_live,
+        &call.method,
+        &call.path,
+        Param::json(&call.body)?,
+        Time::now()
+    );
+    let row = stored.first(tx).await?.context("the intent was not stored")?;
+    Ok(Intent {
+        id: row.get("id")?,
+        key: row.get("idempotency_key")?,
+        call: planned(&row)?,
+        doubted: row.flag("doubted")?,
+    })
+}
+
+pub(super) async fn record_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> {
+    let update = "UPDATE calls SET state = $2, status = $3, reply = $4, error = $5, attempts = attempts + $6, duration_ms = $7 WHERE id = $1";
+    let mut tx = store.begin().await?;
+    let (status, reply) = (sent.status.map(i64::from), Param::json(&sent.reply)?);
+    sql!(update, intent.id, sent.state.as_str(), status, reply, sent.error.as_ref(), sent.attempts, sent.duration_ms)
+        .run(&mut tx)
+        .await?;
+    tx.commit().await
+}
+
+/// Oldest first.
+pub(super) async fn of_run<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Vec<CallRecord>> {
+    sql!(format!("{SELECT} AND c.run_id = $1 ORDER BY c.number"), run).map(via, record).await
+}
+
+/// Whether any of a run's calls did or may have changed something.
+pub(super) fn may_have_effect(calls: &[CallRecord]) -> bool {
+    calls.iter().any(|call| call.state != CallState::Refused)
+}
+
+const SELECT: &str = "SELECT c.*, r.key FROM calls c JOIN runs r ON r.id = c.run_id WHERE 1 = 1";
+
+/// Newest first.
+pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec<CallRecord>> {
+    sql!(SELECT).and_equal("c.run_id", run).push("ORDER BY c.id DESC").window(window).map(store, record).await
+}
+
+pub async fn any_live(store: &Store) -> Result<bool> {
+    Ok(sql!("SELECT id FROM calls WHERE live = 1 LIMIT 1").first(store).await?.is_some())
+}
+
+fn planned(row: &Row) -> Result<PlannedCall> {
+    Ok(PlannedCall {
+        backend: row.get("backend")?,
+        method: row.get("method")?,
+        path: row.get("path")?,
+        body: row.json("body")?,
+    })
+}
+
+fn record(row: &Row) -> Result<CallRecord> {
+    let PlannedCall { backend, method, path, body } = planned(row)?;
+    Ok(CallRecord {
+        run: row.get("run_id")?,
+        backend,
+        method,
+        path,
+        body,
+        status: row.get("status")?,
+        id: row.get("id")?,
+        key: row.get("key")?,
+        state: row.named("state")?,
+        reply: row.json("reply")?,
+        error: row.get("error")?,
+        idempotency_key: row.get("idempotency_key")?,
+        attempts: row.get("attempts")?,
+        at: Time(row.get("at")?),
+        duration_ms: row.get("duration_ms")?,
+    })
+}
+
+impl CallRecord {
+    pub(super) fn planned(&self) -> PlannedCall {
+        PlannedCall {
+            backend: self.backend.clone(),
+            method: self.method.clone(),
+            path: self.path.clone(),
+            body: self.body.clone(),
+        }
+    }
+}

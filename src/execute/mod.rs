@@ -1,0 +1,79 @@
+//! Carries an action out once: the claim, the gate, intents, calls, scripts and checks.
+
+mod act;
+mod brakes;
+pub mod calls;
+mod claim;
+mod decide;
+mod gate;
+mod gateway;
+mod http;
+mod recover;
+pub mod runs;
+mod sandbox;
+mod verify;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::alert::Rule;
+use crate::bkn::Network;
+use crate::config::Config;
+use crate::graph::{self, View};
+use crate::skill::Registry;
+use crate::store::Store;
+
+pub use act::Acted;
+pub use claim::{Claim, Claimant};
+pub use gate::{Proposal, Ruling};
+pub use runs::{Ending, Mode, Run};
+
+pub struct Executor {
+    pub store: Store,
+    pub config: Arc<Config>,
+    pub network: Arc<Network>,
+    pub registry: Registry,
+    pub rules: Vec<Rule>,
+    pub actor: String,
+    layout: String,
+    wire: http::Wire,
+}
+
+impl Executor {
+    pub fn new(store: Store, config: Arc<Config>, network: Arc<Network>, rules: Vec<Rule>, actor: String) -> Arc<Self> {
+        let registry = Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config));
+        Arc::new(Self {
+            layout: network.layout(),
+            wire: http::Wire::default(),
+            store,
+            config,
+            network,
+            registry,
+            rules,
+            actor,
+        })
+    }
+
+    pub async fn snapshot(&self) -> Result<graph::Snapshot> {
+        graph::latest(&self.store).await?.context("there is no snapshot yet; run `build`")
+    }
+
+    pub async fn latest_view(&self) -> Result<View<'_>> {
+        Ok(self.view(self.snapshot().await?.version))
+    }
+
+    pub fn view(&self, version: i64) -> View<'_> {
+        View::at(&self.store, &self.network, version)
+    }
+
+    /// A snapshot taken for another network would show today's new properties as blank.
+    pub fn misfit(&self, snapshot: &graph::Snapshot) -> Option<String> {
+        (snapshot.layout != self.layout).then(|| {
+            crate::words::tr!(
+                "The network in bkn/ is not the one that snapshot {version} was taken for; take a new snapshot.",
+                version = snapshot.version
+            )
+        })
+    }
+}

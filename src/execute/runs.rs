@@ -1,0 +1,233 @@
+//! Runs: one in progress, and the record of them all.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, anyhow};
+use serde_json::Value;
+
+use super::Ruling;
+use crate::alert::{cases, reservations};
+use crate::protocol::{AlertState, Outcome, RunRecord, Step, StepStatus, Time, ToolUse, TraceEvent, ask};
+use crate::store::{Param, Row, Store, Tx, Via, sql};
+use crate::words::tr;
+
+pub(super) const WAITING: &str = "outcome IN ('unknown', 'needs_approval', 'needs_input')";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Live {
+        case: i64,
+    },
+    /// On record, with its trace, but it sends nothing.
+    DryRun,
+    /// Not even on record.
+    Preview,
+}
+
+pub struct Run {
+    pub id: i64,
+    pub object_type: String,
+    pub key: String,
+    pub mode: Mode,
+    pub(super) nonce: String,
+    pub(super) store: Store,
+    /// Tool calls that the next step will show.
+    tools: Mutex<Vec<ToolUse>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: String,
+    pub result: Value,
+    /// It is unknown only for want of a reply.
+    pub unanswered: bool,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: String) -> Self {
+        Self { outcome, reason, result: Value::Null, unanswered: false }
+    }
+
+    pub fn status(&self) -> StepStatus {
+        match self.outcome {
+            Outcome::Verified | Outcome::Previewed | Outcome::Skipped => StepStatus::Done,
+            Outcome::Failed | Outcome::Blocked | Outcome::Rejected => StepStatus::Failed,
+            _ => StepStatus::Doubtful,
+        }
+    }
+}
+
+impl Run {
+    pub fn preview(store: &Store, object_type: &str, key: &str) -> Self {
+        let (object_type, key) = (object_type.to_owned(), key.to_owned());
+        Self {
+            id: 0,
+            object_type,
+            key,
+            mode: Mode::Preview,
+            nonce: String::new(),
+            store: store.clone(),
+            tools: Mutex::default(),
+        }
+    }
+
+    /// From a row of `runs`.
+    pub(super) fn read(store: &Store, row: &Row) -> Result<Self> {
+        let mode = row.get::<Option<i64>>("case_id")?.map_or(Mode::DryRun, |case| Mode::Live { case });
+        let base = Self::preview(store, &row.get::<String>("object_type")?, &row.get::<String>("key")?);
+        Ok(Self { id: row.get("id")?, mode, nonce: row.get("nonce")?, ..base })
+    }
+
+    pub fn used(&self, tool: ToolUse) {
+        self.tools.lock().unwrap_or_else(PoisonError::into_inner).push(tool);
+    }
+
+    pub fn trace(&self, step: Step, status: StepStatus, detail: String, notes: Vec<String>) -> Result<()> {
+        let tools = std::mem::take(&mut *self.tools.lock().unwrap_or_else(PoisonError::into_inner));
+        if self.mode == Mode::Preview {
+            return Ok(());
+        }
+        self.store.log_event(self.id, &TraceEvent { step, detail, status, notes, tools, at: Time::now() })
+    }
+
+    pub(super) async fn record_ruling(&self, tx: &mut Tx, ruling: &Ruling) -> Result<()> {
+        let entry = ruling.skill.as_ref().map(|(entry, _)| entry);
+        let update = "UPDATE runs SET snapshot = $2, skill = $3, version = $4, digest = $5, inputs = $6, proposal = $7, fingerprint = $8 WHERE id = $1";
+        let (skill, version, digest) = (entry.map(|e| &e.id), entry.map(|e| &e.version), entry.map(|e| &e.digest));
+        let (inputs, proposal) = (Param::json(&ruling.inputs)?, Param::json(&ruling.proposal)?);
+        sql!(update, self.id, ruling.snapshot, skill, version, digest, inputs, proposal, ruling.grounds.as_ref())
+            .run(tx)
+            .await
+            .map(drop)
+    }
+
+    /// Puts the outcome on record, with what the gate made of the last proposal, if there was one.
+    pub async fn finish(
+        &self,
+        snapshot: i64,
+        ruling: Option<&Ruling>,
+        ending: &Ending,
+        explanation: &str,
+    ) -> Result<RunRecord> {
+        let mut tx = self.store.begin().await?;
+        match ruling {
+            Some(ruling) => self.record_ruling(&mut tx, ruling).await?,
+            None => drop(sql!("UPDATE runs SET snapshot = $2 WHERE id = $1", self.id, snapshot).run(&mut tx).await?),
+        }
+        let record = self.end(&mut tx, ending, explanation).await?;
+        tx.commit().await?;
+        Ok(record)
+    }
+
+    /// For a run that was taken up again: its skill and inputs stay as they are on record.
+    pub async fn finish_as_recorded(&self, ending: &Ending, explanation: &str) -> Result<RunRecord> {
+        let mut tx = self.store.begin().await?;
+        let record = self.end(&mut tx, ending, explanation).await?;
+        tx.commit().await?;
+        Ok(record)
+    }
+
+    /// `explanation` is added to any that the run has from before.
+    pub(super) async fn end(&self, tx: &mut Tx, ending: &Ending, explanation: &str) -> Result<RunRecord> {
+        let update = "UPDATE runs SET outcome = $2, reason = $3, result = $4, unanswered = $5, ended_at = $6,
+                             explanation = TRIM(explanation || ' ' || $7) WHERE id = $1 RETURNING *";
+        let Ending { outcome, reason, result, unanswered } = ending;
+        let ended = sql!(
+            update,
+            self.id,
+            outcome.as_str(),
+            reason,
+            Param::json(result)?,
+            *unanswered,
+            Time::now(),
+            explanation
+        );
+        let ended = ended.map(&mut *tx, record).await?.pop().ok_or_else(|| unknown(self.id))?;
+        if *outcome == Outcome::Failed {
+            reservations::release(tx, self.id).await?;
+        }
+        self.update_case(tx).await?;
+        self.trace(Step::Explain, StepStatus::Done, explanation.to_owned(), Vec::new())?;
+        Ok(ended)
+    }
+
+    /// A case's state is always derived from its runs, in the transaction that changes one.
+    pub(super) async fn update_case(&self, tx: &mut Tx) -> Result<()> {
+        let Mode::Live { case } = self.mode else { return Ok(()) };
+        let runs = of_case(&mut *tx, case).await?;
+        let any = |outcomes: &[Outcome]| runs.iter().any(|run| outcomes.contains(&run.outcome));
+        let handled_at = runs.iter().filter(|run| took_effect(run)).filter_map(|run| run.ended_at).max();
+        let state = match handled_at {
+            _ if any(&[Outcome::Running]) => AlertState::Running,
+            _ if any(&[Outcome::Unknown, Outcome::NeedsApproval, Outcome::NeedsInput]) => AlertState::Waiting,
+            Some(_) => AlertState::Handled,
+            None => AlertState::Open,
+        };
+        let (in_doubt, latest_run) = (any(&[Outcome::Running, Outcome::Unknown]), runs.first().map(|run| run.run));
+        cases::record_progress(tx, case, cases::Progress { state, in_doubt, latest_run, handled_at }).await
+    }
+}
+
+pub(super) fn took_effect(run: &RunRecord) -> bool {
+    matches!(run.outcome, Outcome::Verified | Outcome::Unverified)
+}
+
+/// Newest first.
+pub(super) async fn of_case<'v>(via: impl Into<Via<'v>>, case: i64) -> Result<Vec<RunRecord>> {
+    sql!("SELECT * FROM runs WHERE case_id = $1 ORDER BY id DESC", case).map(via, record).await
+}
+
+pub(super) async fn row<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Row> {
+    sql!("SELECT * FROM runs WHERE id = $1", run).first(via).await?.ok_or_else(|| unknown(run))
+}
+
+pub async fn get(store: &Store, run: i64) -> Result<RunRecord> {
+    record(&row(store, run).await?)
+}
+
+fn unknown(run: i64) -> anyhow::Error {
+    anyhow!(tr!("there is no run {run}; `runs` lists them", run))
+}
+
+pub async fn list(store: &Store, request: &ask::Runs) -> Result<Vec<RunRecord>> {
+    let target = request.target.as_ref();
+    let query = sql!(format!("SELECT * FROM runs WHERE {}", if request.waiting { WAITING } else { "1 = 1" }))
+        .and_equal("id", request.run);
+    let query = query
+        .and_equal("key", target.map(|target| &target.key))
+        .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()));
+    query.push("ORDER BY id DESC").window(request.window).map(store, record).await
+}
+
+/// How many runs are on record, and how many of them wait on a person.
+pub async fn counts(store: &Store) -> Result<(i64, i64)> {
+    let waiting = sql!(format!("SELECT COUNT(*) FROM runs WHERE {WAITING}")).count(store).await?;
+    Ok((sql!("SELECT COUNT(*) FROM runs").count(store).await?, waiting))
+}
+
+pub async fn snapshots_in_use(tx: &mut Tx) -> Result<BTreeSet<i64>> {
+    Ok(sql!("SELECT DISTINCT snapshot FROM runs").column(tx).await?.into_iter().collect())
+}
+
+pub(super) fn record(row: &Row) -> Result<RunRecord> {
+    Ok(RunRecord {
+        run: row.get("id")?,
+        key: row.get("key")?,
+        skill: row.get("skill")?,
+        outcome: row.named("outcome")?,
+        reason: row.get("reason")?,
+        inputs: row.json("inputs")?,
+        result: row.json("result")?,
+        snapshot: row.get("snapshot")?,
+        object_type: row.get("object_type")?,
+        version: row.get("version")?,
+        digest: row.get("digest")?,
+        explanation: row.get("explanation")?,
+        policy: row.get("policy")?,
+        actor: row.get("actor")?,
+        started_at: Time(row.get("started_at")?),
+        ended_at: row.time("ended_at")?,
+    })
+}

@@ -1,0 +1,94 @@
+//! The orders that the mock has accepted. In a file, several processes share one count and one set of keys.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::STATE_FOLDER;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub number: String,
+    pub path: String,
+    pub body: Value,
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    file: Option<PathBuf>,
+    book: Mutex<Book>,
+}
+
+#[derive(Default)]
+struct Book {
+    orders: Vec<Order>,
+    by_key: HashMap<String, usize>,
+    bytes_read: u64,
+}
+
+impl Book {
+    fn enter(&mut self, order: Order) {
+        self.by_key.extend(order.idempotency_key.clone().map(|key| (key, self.orders.len())));
+        self.orders.push(order);
+    }
+}
+
+impl Ledger {
+    pub fn of_workspace(root: &Path) -> Self {
+        Self { file: Some(root.join(STATE_FOLDER).join("mock-orders.jsonl")), book: Mutex::default() }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// Oldest first.
+    pub fn orders(&self) -> Result<Vec<Order>> {
+        self.with_book(|book, _| Ok(book.orders.clone()))
+    }
+
+    /// A key that was seen before gives the order that it made then.
+    pub(super) fn accept(&self, path: &str, key: Option<&str>, body: &Value) -> Result<Order> {
+        self.with_book(|book, file| {
+            if let Some(index) = key.and_then(|key| book.by_key.get(key)) {
+                return Ok(book.orders[*index].clone());
+            }
+            let number = super::orders::number(path, body, book.orders.len() + 1);
+            let order =
+                Order { number, path: path.to_owned(), body: body.clone(), idempotency_key: key.map(str::to_owned) };
+            if let Some(file) = file {
+                let line = serde_json::to_string(&order)? + "\n";
+                file.write_all(line.as_bytes())?;
+                book.bytes_read += line.len() as u64;
+            }
+            book.enter(order.clone());
+            Ok(order)
+        })
+    }
+
+    /// Locks the file and catches up with what other processes have added.
+    fn with_book<T>(&self, work: impl FnOnce(&mut Book, Option<&mut File>) -> Result<T>) -> Result<T> {
+        let mut book = self.book.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(path) = &self.file else { return work(&mut book, None) };
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut file =
+            File::options().read(true).append(true).create(true).open(path).context("cannot open the mock's ledger")?;
+        file.lock()?;
+        // The workspace was reset.
+        if file.metadata()?.len() < book.bytes_read {
+            *book = Book::default();
+        }
+        let mut added = String::new();
+        file.seek(SeekFrom::Start(book.bytes_read))?;
+        book.bytes_read += file.read_to_string(&mut added)? as u64;
+        added.lines().filter_map(|line| serde_json::from_str(line).ok()).for_each(|order| book.enter(order));
+        work(&mut book, Some(&mut file))
+    }
+}
