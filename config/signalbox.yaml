@@ -1,0 +1,24 @@
+# Every key is described in docs/configuration.md.
+version: 1
+
+source:
+  url: sqlite:.signalbox/business.db
+  seed: assets/data
+  sync: batch
+
+state: sqlite:.signalbox/state.db
+
+backends:
+  default: {url: mock}
+
+dispatch: manual
+
+alerts:
+  - id: low_stock
+    object_type: material
+    when: material.active != false and material.current_stock < material.safety_stock
+    severity: 'material.current_stock < material.safety_stock / 2 ? "critical" : "warning"'
+    level: material.current_stock
+    threshold: material.safety_stock
+    hold: 30m
+    overdue: 48h

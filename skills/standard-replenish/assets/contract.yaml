@@ -1,0 +1,19 @@
+object_type: material
+let:
+  need: material.safety_stock - material.current_stock - (material.on_order ?? 0)
+  pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
+requires:
+  - check: material.active != false
+    else: {en: The material is inactive., zh: 该物料已停用。}
+  - check: material.current_stock < material.safety_stock
+    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: need > 0
+    else: {en: Stock on order already covers the shortage., zh: 在途数量已能补足缺口。}
+inputs:
+  sku: {type: string, from: material.sku}
+  qty: {type: decimal, from: 'ceil(max([need, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
+run:
+  http: {backend: erp, method: POST, path: /procurement/order}
+checks:
+  - result.po_number != null and result.po_number != ""
+approval: inputs.qty > 1000

@@ -1,0 +1,38 @@
+object_type: material
+let:
+  shortage: material.safety_stock - material.current_stock
+  counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
+  enough: 'filter(counted, #.current_stock - #.safety_stock - #._reserved >= shortage)'
+requires:
+  - check: material.active != false
+    else: {en: The material is inactive., zh: 该物料已停用。}
+  - check: shortage > 0
+    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: len(substitutable_by) > 0
+    else: {en: The material has no substitute., zh: 该物料没有替代料。}
+  - check: len(enough) > 0
+    else: {en: No substitute has enough unreserved surplus to cover the shortage., zh: 没有替代料的未预留余量足以补足缺口。}
+inputs:
+  from_sku: {type: string, from: material.sku}
+  qty: {type: decimal, from: shortage, min: 0}
+  substitutes:
+    type: json
+    from: >-
+      map(enough, {sku: #.sku, compat_score: #._link.compat_score,
+      lead_time_hours: #._link.lead_time_hours, cost_delta_pct: #._link.cost_delta_pct})
+  to_sku: {type: string, prepared: true}
+prepare: [python3, scripts/score.py]
+reserves:
+  object_type: material
+  key: inputs.to_sku
+  amount: inputs.qty
+  limit: 'map(filter(enough, #.sku == inputs.to_sku), #.current_stock - #.safety_stock)[0]'
+run:
+  http:
+    backend: mes
+    method: POST
+    path: /mes/swap
+    body: '{from_sku: inputs.from_sku, to_sku: inputs.to_sku, qty: inputs.qty}'
+checks:
+  - result.status == "swap_acknowledged"
+  - result.ticket != null

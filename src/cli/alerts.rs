@@ -1,0 +1,109 @@
+//! `alerts`, `candidates`, and triage.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::arguments::AlertCommand;
+use super::output::{Output, aligned, or_dash, when};
+use crate::client::Client;
+use crate::protocol::{Alert, CandidateSet, Window, ask};
+
+pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result<ExitCode> {
+    match command {
+        AlertCommand::Alerts { not_evaluated: true, .. } => {
+            let rows = client.ask(ask::NotEvaluated { window: Window::ALL }).await?;
+            out.table(&rows, "Every row was evaluated.", ["KEY", "RULE", "WHY NOT EVALUATED"], |row| {
+                [row.key.clone(), row.rule.clone(), row.reason.clone()]
+            })?;
+        }
+        AlertCommand::Alerts { filter, sort, all, .. } => {
+            print(
+                &client
+                    .ask(ask::Alerts { filter, order: sort, resolved_too: all, ..ask::Alerts::default() })
+                    .await?
+                    .rows,
+                out,
+            )?;
+            say_not_evaluated(client, out).await?;
+        }
+        AlertCommand::Assign { key, owner } => {
+            print(&client.ask(ask::Assign { target: key.target(), owner }).await?, out)?
+        }
+        AlertCommand::Note { key, text } => {
+            print(&client.ask(ask::Note { target: key.target(), note: text }).await?, out)?
+        }
+        AlertCommand::Snooze { key, span } => {
+            print(&client.ask(ask::Snooze { target: key.target(), span: Some(span) }).await?, out)?
+        }
+        AlertCommand::Wake(key) => print(&client.ask(ask::Snooze { target: key.target(), span: None }).await?, out)?,
+        AlertCommand::Candidates { key, at } => {
+            out.record(&client.ask(ask::Candidates { target: key.target(), at }).await?, candidates)?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
+    const LISTED: usize = 5;
+    let rows = client.ask(ask::NotEvaluated { window: Window::first(LISTED as i64 + 1) }).await?;
+    for row in rows.iter().take(LISTED) {
+        out.say(&format!("{} was not evaluated by {}: {}", row.key, row.rule, row.reason))?;
+    }
+    if rows.len() > LISTED { out.say("There are more: `alerts --not-evaluated` lists them all.") } else { Ok(()) }
+}
+
+fn print(alerts: &[Alert], out: &Output) -> Result<()> {
+    out.table(
+        alerts,
+        "No alerts.",
+        ["ID", "SEVERITY", "KEY", "NAME", "LEVEL", "RULE", "STATE", "OWNER", "NOTE"],
+        |alert| {
+            let level = alert
+                .level
+                .as_ref()
+                .zip(alert.threshold.as_ref())
+                .map(|(level, threshold)| format!("{level}/{threshold}"));
+            let state = match alert.snoozed_until {
+                Some(until) => format!("snoozed until {}", when(until)),
+                None if alert.overdue => format!("{}, overdue", alert.state),
+                None => alert.state.to_string(),
+            };
+            let Alert { id, severity, key, name, rule, owner, note, .. } = alert.clone();
+            [
+                id.to_string(),
+                severity.to_string(),
+                key,
+                name,
+                or_dash(level),
+                rule,
+                state,
+                or_dash(owner),
+                note.unwrap_or_default(),
+            ]
+        },
+    )
+}
+
+fn candidates(set: &CandidateSet) -> Vec<String> {
+    let row = |label: &str, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
+    let eligible = set
+        .candidates
+        .iter()
+        .map(|found| row("candidate", &found.skill, format!("{}, via {}", found.version, found.via)));
+    let excluded = set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.clone()));
+    let unbound = set.near_misses.iter().map(|found| {
+        row(
+            "not bound",
+            &found.skill,
+            found.reason.as_ref().map_or("would qualify".to_owned(), |reason| format!("would not qualify: {reason}")),
+        )
+    });
+    let title = [set.key.as_str(), &set.name].join(" ");
+    let none = if set.candidates.is_empty() { ": no candidate" } else { "" };
+    [
+        vec![format!("{} at snapshot {}{none}", title.trim_end(), set.snapshot)],
+        aligned(eligible.chain(excluded).chain(unbound)),
+    ]
+    .concat()
+}

@@ -1,0 +1,423 @@
+//! The command line's grammar.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::mock;
+use crate::protocol::{AlertOrder, DecimalMark, Target};
+use crate::words::Language;
+
+/// Routes supply-chain alerts to skills through a business knowledge network. With no command, opens the console.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some run needs attention.")]
+pub struct Arguments {
+    /// The workspace folder
+    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", help_heading = "Global options")]
+    pub workspace: PathBuf,
+    /// Print JSON Lines: one object per row, and nothing else
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Refuse every change
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub read_only: bool,
+    /// The language of the console and of explanations [default: the locale's]
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub lang: Option<Language>,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write the demo workspace into a folder
+    Init { dir: PathBuf },
+    /// Run the demo in a temporary folder
+    Demo(Demo),
+    /// Report every problem in the workspace
+    Check,
+    #[command(flatten)]
+    Alerts(AlertCommand),
+    #[command(flatten)]
+    Runs(RunCommand),
+    #[command(flatten)]
+    Bindings(BindingCommand),
+    #[command(flatten)]
+    Data(DataCommand),
+    /// The skill registry
+    #[command(subcommand)]
+    Skill(SkillCommand),
+    /// Serve the mock MES, supplier portal and ERP
+    Mock(Mock),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Run the whole story without a terminal, and check each claim
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
+pub struct Mock {
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8765")]
+    pub listen: SocketAddr,
+    /// Short for --listen 127.0.0.1:PORT; 0 picks a free one
+    #[arg(long, conflicts_with = "listen")]
+    pub port: Option<u16>,
+    #[command(flatten)]
+    pub faults: mock::Faults,
+}
+
+#[derive(Args)]
+pub struct Key {
+    /// An instance's key, such as a SKU
+    pub key: String,
+    #[command(flatten)]
+    pub of: OfType,
+}
+
+#[derive(Args)]
+pub struct OfType {
+    /// The object type, where a key alone is ambiguous
+    #[arg(long = "type", value_name = "TYPE")]
+    pub object_type: Option<String>,
+}
+
+impl Key {
+    pub fn target(&self) -> Target {
+        self.of.target(&self.key)
+    }
+}
+
+impl OfType {
+    pub fn target(&self, key: &str) -> Target {
+        Target { object_type: self.object_type.clone(), key: key.to_owned() }
+    }
+}
+
+#[derive(Args)]
+pub struct Reason {
+    /// Why, for the audit log
+    #[arg(long)]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Newest {
+    /// Only the newest N
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u32>,
+}
+
+#[derive(Subcommand)]
+pub enum AlertCommand {
+    /// List unresolved alerts
+    Alerts {
+        /// Words that must all occur; !word must not, ~word is fuzzy, /pattern is a regex
+        #[arg(long, default_value = "", hide_default_value = true)]
+        filter: String,
+        /// severity, level, age, key, state or owner
+        #[arg(long, default_value = "severity")]
+        sort: AlertOrder,
+        /// Resolved alerts too
+        #[arg(long)]
+        all: bool,
+        /// List the rows that a rule could not judge, instead
+        #[arg(long, conflicts_with_all = ["filter", "all"])]
+        not_evaluated: bool,
+    },
+    /// Give an instance's alerts an owner; with no name, nobody
+    Assign {
+        #[command(flatten)]
+        key: Key,
+        owner: Option<String>,
+    },
+    /// Put a note on an instance's alerts; with no text, remove it
+    Note {
+        #[command(flatten)]
+        key: Key,
+        text: Option<String>,
+    },
+    /// Set an instance's alerts aside, until the time is up or they get worse
+    Snooze {
+        #[command(flatten)]
+        key: Key,
+        /// For how long, such as 30m or 2d
+        #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
+        span: Duration,
+    },
+    /// End a snooze
+    Wake(Key),
+    /// Show the skills that may handle an instance, and why others may not
+    Candidates {
+        #[command(flatten)]
+        key: Key,
+        /// With the data of an earlier snapshot
+        #[arg(long, value_name = "VERSION")]
+        at: Option<i64>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum RunCommand {
+    /// Handle open alerts
+    Run(Run),
+    /// List runs
+    Runs {
+        /// Only this instance's
+        key: Option<String>,
+        #[command(flatten)]
+        of: OfType,
+        /// Only those that wait on a person
+        #[arg(long)]
+        waiting: bool,
+        #[command(flatten)]
+        newest: Newest,
+    },
+    /// Send a run that waits for approval
+    Approve {
+        run: i64,
+        #[command(flatten)]
+        reason: Reason,
+    },
+    /// Refuse a run that waits for approval or for an input
+    Reject {
+        run: i64,
+        #[command(flatten)]
+        reason: Reason,
+    },
+    /// Resend an unknown call with the same key, or try a failed run anew
+    Retry {
+        run: i64,
+        /// Give an input that the run lacked
+        #[arg(long, value_name = "NAME=VALUE", value_parser = first_equals)]
+        set: Vec<(String, String)>,
+    },
+    /// Say what became of an unknown call
+    #[command(group = clap::ArgGroup::new("verdict").required(true))]
+    Settle {
+        run: i64,
+        /// It took effect
+        #[arg(long, group = "verdict")]
+        done: bool,
+        /// It had no effect
+        #[arg(long, group = "verdict")]
+        not_done: bool,
+        #[command(flatten)]
+        reason: Reason,
+    },
+    /// Show a run's steps
+    Trace { run: i64 },
+    /// List backend calls
+    Calls {
+        /// Only this run's
+        #[arg(long)]
+        run: Option<i64>,
+        #[command(flatten)]
+        newest: Newest,
+    },
+    /// Control automatic dispatch
+    #[command(subcommand)]
+    Dispatch(DispatchCommand),
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[arg(value_name = "KEY", required_unless_present = "all", conflicts_with = "all")]
+    pub keys: Vec<String>,
+    #[command(flatten)]
+    pub of: OfType,
+    /// Every open alert
+    #[arg(long)]
+    pub all: bool,
+    /// Act once more on what was already handled
+    #[arg(long)]
+    pub again: bool,
+    /// Show the exact call, and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Use this candidate rather than the first
+    #[arg(long)]
+    pub skill: Option<String>,
+    /// Set a free or editable input
+    #[arg(long, value_name = "NAME=VALUE", value_parser = first_equals)]
+    pub set: Vec<(String, String)>,
+    /// How many alerts to work on at once
+    #[arg(long, value_name = "N", default_value = "4")]
+    pub jobs: NonZeroUsize,
+}
+
+#[derive(Subcommand)]
+pub enum DispatchCommand {
+    /// Show whether it is on, and what holds it back
+    Status,
+    /// Stop it in every process, until it is resumed
+    Pause,
+    /// Let it go on
+    Resume,
+    /// Make one pass now, within its limits
+    Once,
+}
+
+#[derive(Subcommand)]
+pub enum BindingCommand {
+    /// Replace an instance's skills in the source, in the order given
+    #[command(
+        override_usage = "signalbox bind [OPTIONS] KEY SKILL...\n       signalbox bind [OPTIONS] --where EXPR SKILL..."
+    )]
+    Bind {
+        #[arg(value_name = "KEY SKILL", required = true, hide = true)]
+        words: Vec<String>,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Remove an instance's skills in the source
+    Unbind {
+        #[arg(required_unless_present = "condition", conflicts_with = "condition")]
+        key: Option<String>,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Revert a binding change
+    Undo {
+        change: i64,
+        /// Show what would change, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        reason: Reason,
+    },
+    /// List every instance with its skills
+    Bindings {
+        #[command(flatten)]
+        of: OfType,
+        /// As for `alerts`
+        #[arg(long, default_value = "", hide_default_value = true)]
+        filter: String,
+    },
+    /// List binding changes
+    Changes {
+        /// Only this instance's
+        key: Option<String>,
+        #[command(flatten)]
+        of: OfType,
+        #[command(flatten)]
+        newest: Newest,
+    },
+    /// List who changed what
+    Audit {
+        /// Check the hash chain, and exit 1 if an entry was edited or removed
+        #[arg(long, conflicts_with = "csv")]
+        verify: bool,
+        /// Print the whole log as CSV
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
+        #[command(flatten)]
+        newest: Newest,
+    },
+}
+
+#[derive(Args)]
+pub struct Change {
+    /// Every instance for which this expression holds
+    #[arg(long = "where", value_name = "EXPR")]
+    pub condition: Option<String>,
+    #[command(flatten)]
+    pub of: OfType,
+    /// Write only if the instance is still bound to these skills ('' for none)
+    #[arg(long, value_name = "SKILL,...", conflicts_with = "condition")]
+    pub expect: Option<String>,
+    /// Show what would change and which alerts change route, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub reason: Reason,
+}
+
+#[derive(Subcommand)]
+pub enum DataCommand {
+    /// Show the snapshot in use, and what needs attention
+    Status,
+    /// Upsert the rows of a CSV, TSV or xlsx file into the source
+    Import(Import),
+    /// Take a snapshot, and print what changed
+    Build,
+    /// List snapshots, or show what one changed
+    Snapshots {
+        version: Option<i64>,
+        /// Compare with this version rather than the one before
+        #[arg(long, value_name = "VERSION", requires = "version")]
+        since: Option<i64>,
+    },
+    /// Copy the workspace, live, into a new folder
+    Backup { dir: PathBuf },
+    /// Drop old snapshots, except those that runs refer to
+    Prune {
+        /// How many of the newest to keep
+        #[arg(long, value_name = "N", default_value = "10")]
+        keep: NonZeroUsize,
+    },
+}
+
+#[derive(Args)]
+pub struct Import {
+    pub file: PathBuf,
+    #[arg(long)]
+    pub table: String,
+    /// Fill a column from a header of another name
+    #[arg(long, value_name = "HEADER=COLUMN", value_parser = last_equals)]
+    pub map: Vec<(String, String)>,
+    /// Such as gbk or windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long)]
+    pub encoding: Option<String>,
+    /// point or comma, where the file does not show its decimal mark
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<DecimalMark>,
+    /// The worksheet, where several fit
+    #[arg(long)]
+    pub sheet: Option<String>,
+    /// Check and count, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Subcommand)]
+pub enum SkillCommand {
+    /// List skills
+    List,
+    /// Show a skill's instructions, contract and versions
+    Show { skill: String, version: Option<String> },
+    /// Add new versions as drafts, from a skill folder, a folder of them, or a zip
+    Add {
+        #[arg(value_name = "PATH", required = true)]
+        paths: Vec<PathBuf>,
+        /// Publish them at once
+        #[arg(long)]
+        publish: bool,
+    },
+    /// Let runs use a version: the newest draft, unless one is named
+    Publish { skill: String, version: Option<String> },
+    /// Stop runs from using a skill, and say what is still bound to it
+    Retire { skill: String },
+    /// Go back to the version published before, or to the one named
+    Rollback { skill: String, version: Option<String> },
+}
+
+fn first_equals(text: &str) -> Result<(String, String), &'static str> {
+    pair(text.split_once('='))
+}
+
+/// A header may itself hold a `=`.
+fn last_equals(text: &str) -> Result<(String, String), &'static str> {
+    pair(text.rsplit_once('='))
+}
+
+fn pair(halves: Option<(&str, &str)>) -> Result<(String, String), &'static str> {
+    halves
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("write it with `=` between the two parts")
+}

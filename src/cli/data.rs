@@ -1,0 +1,104 @@
+//! The commands about the source and its snapshots.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::arguments::{DataCommand, Import};
+use super::output::{self, Output, aligned, oldest_first, when, with_progress};
+use crate::client::Client;
+use crate::protocol::{BuildReport, ImportReport, RowChange, Status, Window, ask};
+
+pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
+    match command {
+        DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
+        DataCommand::Import(Import { file, table, map, encoding, decimal, sheet, dry_run }) => {
+            let request = ask::Import { path: file, table, map, encoding, decimal, sheet, dry_run };
+            out.record(&with_progress(client, client.ask(request)).await?, imported)?;
+        }
+        DataCommand::Build => {
+            let report = with_progress(client, client.ask(ask::Build {})).await?;
+            report.warnings.iter().for_each(|warning| output::warn(warning));
+            out.record(&report, built)?;
+            super::alerts::say_not_evaluated(client, out).await?;
+        }
+        DataCommand::Snapshots { version: Some(snapshot), since } => {
+            let changes = client.ask(ask::Differences { snapshot, since, limit: i64::MAX }).await?;
+            out.table(&changes, "Nothing differs.", ["CHANGE", "OF", "KEY", "VALUES"], row_change)?;
+        }
+        DataCommand::Snapshots { .. } => {
+            let snapshots = oldest_first(client.ask(ask::Snapshots { window: Window::ALL }).await?);
+            out.table(&snapshots, "No snapshots.", ["SNAPSHOT", "TIME", "BY", "ADDED", "CHANGED", "REMOVED"], |row| {
+                [
+                    row.snapshot.to_string(),
+                    when(row.at),
+                    row.actor.clone(),
+                    row.added.to_string(),
+                    row.changed.to_string(),
+                    row.removed.to_string(),
+                ]
+            })?;
+        }
+        DataCommand::Backup { dir } => out.record(&client.ask(ask::Backup { folder: dir }).await?, |report| {
+            let source = if report.source_included {
+                ""
+            } else {
+                " The business database lies outside the workspace and was not copied."
+            };
+            vec![format!("Backed up to {}, at snapshot {}.{source}", report.folder, report.snapshot)]
+        })?,
+        DataCommand::Prune { keep } => out.record(&client.ask(ask::Prune { keep: keep.get() }).await?, |report| {
+            vec![format!(
+                "Snapshots pruned: {}. Kept: {}. Rows deleted: {}.",
+                report.pruned, report.kept, report.rows_deleted
+            )]
+        })?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn status(status: &Status) -> Vec<String> {
+    let ahead = if status.source_changed { "; the source has changed since, and `build` takes that in" } else { "" };
+    let mut lines = vec![
+        format!(
+            "{}: {} backends, {} policy, {} sync",
+            status.network,
+            if status.mock { "MOCK" } else { "LIVE" },
+            status.policy,
+            status.sync
+        ),
+        format!("snapshot {} from {}{ahead}", status.snapshot, when(status.snapshot_at)),
+        super::runs::describe(&status.dispatch),
+        format!("runs that wait on a person: {}; rows not evaluated: {}", status.waiting, status.not_evaluated),
+    ];
+    lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+fn imported(ImportReport { inserted, updated, unchanged, table, ignored, dry_run }: &ImportReport) -> Vec<String> {
+    let mut lines =
+        vec![format!("{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).")];
+    lines.extend((!ignored.is_empty()).then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))));
+    lines.push(
+        if *dry_run { "Dry run: nothing was written." } else { "It takes effect at the next `build`." }.to_owned(),
+    );
+    lines
+}
+
+fn built(report: &BuildReport) -> Vec<String> {
+    let BuildReport { snapshot, added, changed, removed, alerts_opened, alerts_resolved, not_evaluated, .. } = report;
+    let more = added + changed + removed - report.changes.len() as i64;
+    let mut lines = vec![format!("Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.")];
+    lines.extend(aligned(report.changes.iter().map(row_change)).iter().map(|line| format!("  {line}")));
+    lines.extend((more > 0).then(|| format!("  and {more} more; `snapshots {snapshot}` lists them all")));
+    lines.push(format!(
+        "Alerts: {alerts_opened} opened, {alerts_resolved} resolved. Rows not evaluated: {not_evaluated}."
+    ));
+    lines
+}
+
+fn row_change(change: &RowChange) -> [String; 4] {
+    let fields: Vec<String> =
+        change.fields.iter().map(|field| format!("{}: {} → {}", field.name, field.before, field.after)).collect();
+    [change.change.to_string(), change.of.clone(), change.key.clone(), fields.join(", ")]
+}

@@ -1,0 +1,55 @@
+//! The commands. They parse, ask the engine through `client`, and print.
+
+mod alerts;
+mod arguments;
+mod bindings;
+mod data;
+mod output;
+mod runs;
+mod setup;
+mod skills;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+use self::output::Output;
+use crate::client::{Client, Options};
+use crate::words::Language;
+
+/// Some run ended other than verified, unverified, skipped or previewed.
+const NEEDS_ATTENTION: u8 = 3;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    arguments.lang.unwrap_or_else(Language::of_locale).activate();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(Box::pin(run(arguments)))) {
+        Ok(status) => status,
+        Err(error) => error.downcast::<clap::Error>().map_or_else(|error| output::fail(&error), |usage| usage.exit()),
+    }
+}
+
+async fn run(Arguments { workspace, json, read_only, command, .. }: Arguments) -> Result<ExitCode> {
+    let (out, options) = (&Output { json }, Options { read_only });
+    let command = match command {
+        Some(Command::Init { dir }) => return setup::init(&workspace.join(dir), out),
+        Some(Command::Check) => return setup::check(&workspace, out).await,
+        Some(Command::Demo(demo)) => return setup::demo(demo, out).await,
+        Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
+        other => other,
+    };
+    let client = &Client::open(&workspace, options).await?;
+    let done = match command {
+        Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
+        Some(Command::Runs(command)) => runs::run(command, client, out).await,
+        Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
+        Some(Command::Data(command)) => data::run(command, client, out).await,
+        Some(Command::Skill(command)) => skills::run(command, client, out).await,
+        _ => data::run(arguments::DataCommand::Status, client, out).await,
+    };
+    let closed = client.close().await;
+    done.and_then(|status| closed.map(|()| status))
+}

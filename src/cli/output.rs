@@ -1,0 +1,117 @@
+//! Prints for people or, with `--json`, for programs. Outside text never reaches the terminal raw.
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use super::arguments::Newest;
+use crate::client::Client;
+use crate::protocol::{Notice, Time, Window};
+use crate::words::printable;
+
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// One JSON object, or else the lines that `text` gives.
+    pub fn record<T: Serialize>(&self, record: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
+        if self.json {
+            return write(&(serde_json::to_string(record)? + "\n"));
+        }
+        write(&text(record).iter().map(|line| printable(line).trim_end().to_owned() + "\n").collect::<String>())
+    }
+
+    pub fn table<T: Serialize, const N: usize>(
+        &self,
+        rows: &[T],
+        if_none: &str,
+        headers: [&str; N],
+        cells: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        if self.json {
+            return rows.iter().try_for_each(|row| self.record(row, |_| Vec::new()));
+        }
+        if rows.is_empty() {
+            return self.say(if_none);
+        }
+        let rows = std::iter::once(headers.map(str::to_owned)).chain(rows.iter().map(cells));
+        self.record(&(), |()| aligned(rows))
+    }
+
+    /// A line for people only.
+    pub fn say(&self, line: &str) -> Result<()> {
+        if self.json { Ok(()) } else { self.record(&(), |()| vec![line.to_owned()]) }
+    }
+}
+
+/// A reader that has gone away, such as `head`, must not stop runs that are under way.
+pub fn write(text: &str) -> Result<()> {
+    match std::io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn warn(message: &str) {
+    writeln!(std::io::stderr(), "warning: {}", printable(message)).ok();
+}
+
+pub fn fail(error: &anyhow::Error) -> ExitCode {
+    let lines: Vec<String> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+    writeln!(std::io::stderr(), "error: {}", lines.join("\n       ")).ok();
+    ExitCode::FAILURE
+}
+
+pub fn aligned<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let padded = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width - cell.width() + 2));
+    rows.iter().map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(padded).collect()).collect()
+}
+
+pub fn when(time: Time) -> String {
+    time.local("%Y-%m-%d %H:%M:%S")
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+/// The engine lists the newest first, and a terminal reads best with them last.
+pub fn oldest_first<T>(mut rows: Vec<T>) -> Vec<T> {
+    rows.reverse();
+    rows
+}
+
+impl Newest {
+    pub fn window(&self) -> Window {
+        self.limit.map_or(Window::ALL, |limit| Window::first(limit.into()))
+    }
+}
+
+/// Shows a bar on stderr, if that is a terminal and `work` takes long.
+pub async fn with_progress<T>(client: &Client, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut notices, started) = (client.notices(), std::time::Instant::now());
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}")?;
+    let mut bar: Option<ProgressBar> = None;
+    let mut work = std::pin::pin!(work);
+    let done = loop {
+        tokio::select! {
+            done = &mut work => break done,
+            notice = notices.recv() => if let Ok(Notice::Progress(progress)) = notice && started.elapsed().as_millis() > 200 {
+                let bar = bar.get_or_insert_with(|| ProgressBar::new(progress.total).with_style(style.clone()));
+                bar.set_length(progress.total);
+                bar.set_position(progress.done);
+                bar.set_message(printable(&progress.label).into_owned());
+            },
+        }
+    };
+    bar.inspect(ProgressBar::finish_and_clear);
+    done
+}

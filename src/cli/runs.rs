@@ -1,0 +1,191 @@
+//! `run`, the commands that act on a waiting run, and the record of runs and calls.
+
+use std::cell::RefCell;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, stream};
+
+use super::NEEDS_ATTENTION;
+use super::arguments::{DispatchCommand, Run, RunCommand};
+use super::output::{self, Output, oldest_first, or_dash, when};
+use crate::client::Client;
+use crate::protocol::{DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask, text_of};
+
+pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
+    let records = match command {
+        RunCommand::Run(arguments) => return handle(arguments, client, out).await,
+        RunCommand::Approve { run, reason } => vec![client.ask(ask::Approve { run, reason: reason.reason }).await?],
+        RunCommand::Reject { run, reason } => vec![client.ask(ask::Reject { run, reason: reason.reason }).await?],
+        RunCommand::Retry { run, set } => vec![client.ask(ask::Retry { run, set }).await?],
+        RunCommand::Settle { run, done, reason, .. } => {
+            vec![client.ask(ask::Settle { run, done, reason: reason.reason }).await?]
+        }
+        RunCommand::Dispatch(command) => dispatch(command, client, out).await?,
+        listing => return list(listing, client, out).await.map(|()| ExitCode::SUCCESS),
+    };
+    for record in &records {
+        print(record, client, out).await?;
+    }
+    Ok(status(records.iter().all(|record| record.outcome.is_fine())))
+}
+
+fn status(all_fine: bool) -> ExitCode {
+    if all_fine { ExitCode::SUCCESS } else { NEEDS_ATTENTION.into() }
+}
+
+async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> {
+    match command {
+        RunCommand::Runs { key, of, waiting, newest } => {
+            let runs = client
+                .ask(ask::Runs { target: key.map(|key| of.target(&key)), run: None, waiting, window: newest.window() })
+                .await?;
+            out.table(
+                &oldest_first(runs),
+                "No runs.",
+                ["RUN", "STARTED", "KEY", "SKILL", "OUTCOME", "BY", "REASON"],
+                |record| {
+                    let RunRecord { run, started_at, key, skill, outcome, actor, reason, .. } = record.clone();
+                    [run.to_string(), when(started_at), key, or_dash(skill), outcome.to_string(), actor, reason]
+                },
+            )
+        }
+        RunCommand::Trace { run } => {
+            client.ask(ask::Trace { run }).await?.iter().try_for_each(|event| out.record(event, step))
+        }
+        RunCommand::Calls { run, newest } => {
+            let calls = client.ask(ask::Calls { run, window: newest.window() }).await?;
+            out.table(
+                &oldest_first(calls),
+                "No calls.",
+                ["RUN", "TIME", "BACKEND", "CALL", "STATUS", "STATE", "BODY"],
+                |call| {
+                    let (line, state) = (format!("{} {}", call.method, call.path), call.state.to_string());
+                    [
+                        call.run.to_string(),
+                        when(call.at),
+                        call.backend.clone(),
+                        line,
+                        or_dash(call.status),
+                        state,
+                        text_of(&call.body),
+                    ]
+                },
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCode> {
+    let Run { keys, of, all, again, dry_run, skill, set, jobs } = arguments;
+    let mut targets = if all { client.ask(ask::Workload { again }).await? } else { Vec::new() };
+    targets.retain(|target| of.object_type.is_none() || target.object_type == of.object_type);
+    // Every key is looked up first, so that a typo in the last one does not leave the job half done.
+    for key in &keys {
+        let found = client.ask(ask::Neighbourhood { target: of.target(key) }).await?;
+        targets.extend(Some(of.target(&found.key)).filter(|target| !targets.contains(target)));
+    }
+    if targets.is_empty() {
+        out.say("No open alerts.")?;
+    }
+
+    let stop = RefCell::new(None);
+    let request = |target: Target| ask::Run {
+        target,
+        again,
+        dry_run,
+        skill: skill.clone(),
+        set: set.clone(),
+        alerted: all,
+        ..ask::Run::default()
+    };
+    let going = || stop.borrow().is_none();
+    let mut runs = stream::iter(targets)
+        .take_while(|_| std::future::ready(going()))
+        .map(|target| client.ask(request(target)))
+        .buffered(jobs.get());
+    let mut all_fine = true;
+    loop {
+        tokio::select! {
+            next = runs.next() => match next {
+                Some(Ok(record)) => {
+                    all_fine &= record.outcome.is_fine();
+                    print(&record, client, out).await?;
+                }
+                Some(Err(error)) => *stop.borrow_mut() = Some(error),
+                None => return stop.take().map_or(Ok(status(all_fine)), Err),
+            },
+            _ = tokio::signal::ctrl_c() => {
+                if !going() {
+                    std::process::exit(130);
+                }
+                output::warn("finishing the calls in flight; Ctrl-C again leaves their outcome unknown");
+                *stop.borrow_mut() = Some(anyhow::anyhow!("interrupted; the other alerts are still open"));
+            }
+        }
+    }
+}
+
+async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
+    let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
+    let next_step = match outcome {
+        Outcome::NeedsApproval => Some(format!(
+            "`approve {run}` sends {}, and `reject {run}` drops it.",
+            serde_json::Value::from(record.inputs.clone())
+        )),
+        Outcome::NeedsInput => Some(format!("`retry {run} --set NAME=VALUE` gives it.")),
+        Outcome::Unknown => Some(format!(
+            "Look in the backend, then `settle {run} --done` or `--not-done`; if it is idempotent, `retry {run}`."
+        )),
+        Outcome::Verified | Outcome::Unverified if !result.is_null() => Some(text_of(result)),
+        _ => None,
+    };
+    out.record(record, |_| {
+        let head = format!("run {run}  {key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()));
+        std::iter::once(head).chain(next_step.map(|line| format!("    {line}"))).collect()
+    })?;
+    if *outcome == Outcome::Previewed && !out.json {
+        let gate = client.ask(ask::Trace { run: *run }).await?.into_iter().rfind(|event| event.step == Step::Gate);
+        gate.iter().flat_map(|gate| &gate.notes).try_for_each(|note| out.say(&format!("    {note}")))?;
+    }
+    Ok(())
+}
+
+fn step(event: &TraceEvent) -> Vec<String> {
+    let mark = match event.status {
+        StepStatus::Done => '✓',
+        StepStatus::Doubtful => '?',
+        StepStatus::Failed => '✗',
+    };
+    let notes = event.notes.iter().map(|note| format!("{:12}{note}", ""));
+    std::iter::once(format!("{mark} {:9} {}", event.step, event.detail)).chain(notes).collect()
+}
+
+async fn dispatch(command: DispatchCommand, client: &Client, out: &Output) -> Result<Vec<RunRecord>> {
+    let status = match command {
+        DispatchCommand::Status => client.ask(ask::Status {}).await?.dispatch,
+        DispatchCommand::Pause => client.ask(ask::Pause { paused: true }).await?,
+        DispatchCommand::Resume => client.ask(ask::Pause { paused: false }).await?,
+        DispatchCommand::Once => {
+            let records = client.ask(ask::Dispatch {}).await?;
+            let status = client.ask(ask::Status {}).await?.dispatch;
+            ensure!(
+                !records.is_empty() || (!status.paused && status.held.is_empty()),
+                "nothing was sent: {}",
+                describe(&status)
+            );
+            status.held.iter().for_each(|reason| output::warn(reason));
+            return Ok(records);
+        }
+    };
+    out.record(&status, |status| vec![describe(status)])?;
+    Ok(Vec::new())
+}
+
+pub fn describe(status: &DispatchStatus) -> String {
+    let mode = if status.auto { "dispatch is automatic" } else { "dispatch is manual" };
+    let parts =
+        [mode].into_iter().chain(status.paused.then_some("paused")).chain(status.held.iter().map(String::as_str));
+    parts.collect::<Vec<_>>().join("; ")
+}

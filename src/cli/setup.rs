@@ -1,0 +1,81 @@
+//! The commands that need no open workspace: `init`, `check`, `demo` and `mock`.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::arguments::{Demo, Mock};
+use super::output::Output;
+use crate::client::{Client, Options};
+use crate::protocol::{Selection, Target, ask};
+use crate::{config, demo, mock};
+
+pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
+    demo::workspace::write(folder)?;
+    let folder = folder.strip_prefix(".").ok().filter(|rest| *rest != Path::new("")).unwrap_or(folder).display();
+    out.record(&json!({"workspace": folder.to_string()}), |_| {
+        vec![format!("Wrote the demo workspace. Open it with: signalbox -C {folder}")]
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
+    let problems = Client::check(workspace).await?;
+    problems.iter().try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
+    let errors = problems.iter().filter(|problem| !problem.warning).count();
+    out.say(&match problems.len() {
+        0 => "No problems.".to_owned(),
+        all => format!("Errors: {errors}. Warnings: {}.", all - errors),
+    })?;
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub async fn demo(_arguments: Demo, out: &Output) -> Result<ExitCode> {
+    let mut all_hold = true;
+    demo::check::run(&mut |claim| {
+        all_hold &= claim.holds;
+        out.record(&claim, |claim| {
+            vec![format!("{}  {}: {}", if claim.holds { "ok   " } else { "FALSE" }, claim.claim, claim.seen)]
+        })
+    })
+    .await?;
+    Ok(if all_hold { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub async fn mock(arguments: Mock, workspace: &Path, options: Options, out: &Output) -> Result<ExitCode> {
+    let listen = arguments.port.map_or(arguments.listen, |port| ([127, 0, 0, 1], port).into());
+    let rebind = workspace.join(config::FILE).exists().then(|| rebinder(workspace, options));
+    let server = mock::Server::start(mock::Settings {
+        listen,
+        ledger: mock::Ledger::default(),
+        faults: arguments.faults,
+        rebind,
+    })
+    .await?;
+    let url = server.url();
+    out.record(&json!({"url": url}), |_| {
+        vec![format!("The mock MES, supplier portal and ERP are at {url} until Ctrl-C.")]
+    })?;
+    tokio::signal::ctrl_c().await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Opens the workspace only when asked, so that the mock can start before the config points at it.
+fn rebinder(workspace: &Path, options: Options) -> mock::Rebind {
+    let workspace = workspace.to_owned();
+    Arc::new(move |key, skill| {
+        let (workspace, options) = (workspace.clone(), options.clone());
+        Box::pin(async move {
+            let client = Client::open(&workspace, options).await?;
+            let (selection, reason) =
+                (Selection::Keys(vec![Target::key(&key)]), Some("through the mock's admin route".to_owned()));
+            let bound =
+                client.ask(ask::Bind { selection, skills: vec![skill], reason, expect: None, dry_run: false }).await;
+            client.close().await?;
+            Ok(bound?.matched)
+        })
+    })
+}

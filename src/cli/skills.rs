@@ -1,0 +1,86 @@
+//! `skill ...`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::arguments::SkillCommand;
+use super::output::{self, Output, aligned, or_dash, when};
+use crate::client::Client;
+use crate::protocol::{Bound, SkillChange, SkillDetail, SkillState, SkillSummary, ask};
+
+pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result<ExitCode> {
+    match command {
+        SkillCommand::List => {
+            out.table(
+                &client.ask(ask::Skills {}).await?,
+                "No skills.",
+                ["SKILL", "VERSION", "STATE", "DRAFT", "FOR", "DESCRIPTION"],
+                |summary| {
+                    let SkillSummary { skill, version, state, draft, object_type, description, .. } = summary.clone();
+                    [skill, version, state.to_string(), or_dash(draft), or_dash(object_type), description]
+                },
+            )?;
+        }
+        SkillCommand::Show { skill, version } => {
+            out.record(&client.ask(ask::Skill { skill, version }).await?, detail)?
+        }
+        SkillCommand::Add { paths, publish } => {
+            for path in paths {
+                client.ask(ask::AddSkills { path, publish }).await?.iter().try_for_each(|change| print(change, out))?;
+            }
+        }
+        SkillCommand::Publish { skill, version } => print(&client.ask(ask::Publish { skill, version }).await?, out)?,
+        SkillCommand::Retire { skill } => print(&client.ask(ask::Retire { skill }).await?, out)?,
+        SkillCommand::Rollback { skill, version } => print(&client.ask(ask::Rollback { skill, version }).await?, out)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(change: &SkillChange, out: &Output) -> Result<()> {
+    change.warnings.iter().for_each(|warning| output::warn(&format!("{}: {warning}", change.skill)));
+    out.record(change, |SkillChange { skill, version, state, changed, bound, .. }| {
+        let mut lines = vec![format!("{skill} {version} {} {state}.", if *changed { "is now" } else { "was already" })];
+        match state {
+            SkillState::Draft => lines.push(format!("No run uses it until `skill publish {skill}`.")),
+            SkillState::Retired if bound.count > 0 => {
+                lines.push(format!("Still bound, and now excluded: {}", keys(bound)))
+            }
+            _ => {}
+        }
+        lines
+    })
+}
+
+fn keys(bound: &Bound) -> String {
+    match bound.count - bound.keys.len() {
+        _ if bound.count == 0 => "nothing".to_owned(),
+        0 => bound.keys.join(", "),
+        more => format!("{}, and {more} more", bound.keys.join(", ")),
+    }
+}
+
+fn detail(skill: &SkillDetail) -> Vec<String> {
+    let mut lines = vec![
+        format!("{} {} ({})", skill.skill, skill.version, skill.state),
+        skill.description.clone(),
+        format!("Bound: {}", keys(&skill.bound)),
+    ];
+    lines.extend(skill.unusable.iter().map(|why| format!("Cannot run: {why}")));
+    lines.extend([format!("Files: {}", skill.files.join(", ")), String::new()]);
+    let version = |found: &crate::protocol::SkillVersion| {
+        [
+            found.version.clone(),
+            found.state.to_string(),
+            when(found.added_at),
+            found.actor.clone(),
+            found.digest.clone(),
+        ]
+    };
+    lines.extend(aligned(skill.versions.iter().map(version)));
+    for text in std::iter::once(&skill.instructions).chain(&skill.contract) {
+        lines.push(String::new());
+        lines.extend(text.lines().map(str::to_owned));
+    }
+    lines
+}

@@ -1,0 +1,8 @@
+//! The demo: its workspace, the business system that it plays, and the story that it tells.
+
+pub mod business;
+pub mod check;
+pub mod workspace;
+
+/// The one line that changes a route.
+pub const REBIND_SQL: &str = "UPDATE materials SET bound_skill_id = 'standard_replenish' WHERE sku = 'MAT-002'";

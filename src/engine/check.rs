@@ -1,0 +1,108 @@
+//! Finds every problem in a workspace, and changes nothing in it.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::workspace::{Workspace, skill_folders};
+use crate::alert::Rule;
+use crate::config;
+use crate::protocol::Problem;
+use crate::skill::{self, Registry, Skill};
+use crate::source::{self, Source};
+use crate::store::Store;
+
+pub async fn check(root: &Path) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    if let Some(mut workspace) = Workspace::load(root, &mut problems)? {
+        if let Err(error) = check_source(&mut workspace, &mut problems).await {
+            problems.push(Problem::error(config::FILE, workspace.config.source.line, format!("{error:#}")));
+        }
+        Rule::all(&workspace.config, &workspace.network, &mut problems);
+        let skills = check_skills(&workspace, &mut problems)?;
+        if workspace.config.state.exists() {
+            compare_with_registry(&workspace, &skills, &mut problems).await?;
+        }
+    }
+    problems.sort();
+    problems.dedup();
+    Ok(problems)
+}
+
+/// A source that does not exist yet is made in a scratch folder, which tries the schema and the seed files.
+async fn check_source(workspace: &mut Workspace, problems: &mut Vec<Problem>) -> Result<()> {
+    let Some(mut file) = workspace.config.source.file.clone() else { return Ok(()) };
+    let scratch = tempfile::tempdir()?;
+    if !file.exists() && !has_snapshot(&workspace.config.state).await? {
+        file = scratch.path().join("source.db");
+        problems.extend(source::create(&file, &workspace.config, &workspace.network).await?);
+        if !file.exists() {
+            return Ok(());
+        }
+    }
+    problems.extend(source::describe(&mut Source::at(&file).read().await?, &mut workspace.network).await?);
+    Ok(())
+}
+
+async fn has_snapshot(state: &Path) -> Result<bool> {
+    if !state.exists() {
+        return Ok(false);
+    }
+    let store = Store::open(state).await?;
+    let latest = crate::graph::latest(&store).await;
+    store.close().await?;
+    Ok(latest?.is_some())
+}
+
+fn check_skills(
+    Workspace { config, network }: &Workspace,
+    problems: &mut Vec<Problem>,
+) -> Result<Vec<(String, Skill)>> {
+    let (mut skills, mut folders) = (Vec::new(), HashMap::new());
+    for (folder, package) in skill_folders(&config.root)? {
+        let (instructions, contract) =
+            (format!("{folder}/{}", skill::INSTRUCTIONS), format!("{folder}/{}", skill::CONTRACT));
+        let Ok(package) =
+            package.map_err(|error| problems.push(Problem::error(&instructions, 1, format!("{error:#}"))))
+        else {
+            continue;
+        };
+        let Some(skill) = Skill::read(package, &folder, network, &config.vars, problems) else { continue };
+        if let Some(other) = folders.insert(skill.id.clone(), folder.clone()) {
+            problems.push(Problem::error(&instructions, 1, format!("{other} has the same name; rename one")));
+        }
+        if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
+            problems.push(Problem::warning(&contract, 1, format!("{} is excluded. {lack}", skill.id)));
+        } else if skill.package.file(skill::CONTRACT).is_none() {
+            problems.push(Problem::warning(
+                &instructions,
+                1,
+                format!("{} has no {}, so it cannot run", skill.id, skill::CONTRACT),
+            ));
+        }
+        skills.push((folder, skill));
+    }
+    Ok(skills)
+}
+
+/// Editing a folder changes nothing until it is added and published, which is easy to forget.
+async fn compare_with_registry(
+    workspace: &Workspace,
+    skills: &[(String, Skill)],
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
+    let store = Store::open(&workspace.config.state).await?;
+    let stored = Registry::digests(&store).await;
+    store.close().await?;
+    let stored = stored?;
+    for (folder, _) in
+        skills.iter().filter(|(_, skill)| !stored.is_empty() && !stored.contains(&skill.package.digest()))
+    {
+        let message = format!(
+            "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`"
+        );
+        problems.push(Problem::warning(&format!("{folder}/{}", skill::INSTRUCTIONS), 1, message));
+    }
+    Ok(())
+}

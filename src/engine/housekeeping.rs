@@ -1,0 +1,118 @@
+//! Backup, pruning and reset.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
+
+use super::Engine;
+use super::build::HAS_IMPORTS;
+use crate::config::STATE_FOLDER;
+use crate::execute::{calls, runs};
+use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport};
+use crate::store;
+use crate::store::audit::{self, Deed};
+use crate::words::tr;
+use crate::{graph, mock, source};
+
+const DEFINITIONS: [&str; 4] = ["config", "bkn", "skills", "assets"];
+
+impl Engine {
+    /// The copy is itself a workspace. It appears whole or not at all.
+    pub(super) async fn backup(&self, folder: &Path) -> Result<BackupReport> {
+        let (config, folder) = (&self.executor.config, std::path::absolute(folder)?);
+        let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(is_free, tr!("{folder} is not empty; name a new folder", folder = folder.display()));
+        ensure!(
+            !DEFINITIONS.iter().any(|name| folder.starts_with(config.root.join(name))),
+            tr!("a backup cannot go inside a folder that it copies")
+        );
+        let parent = folder.parent().context("a backup needs a folder of its own")?;
+        fs::create_dir_all(parent)?;
+        let draft = tempfile::tempdir_in(parent)?;
+        let place_of = |file: &Path| -> Result<_> {
+            let inside = file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
+            let place = inside.map(|inside| draft.path().join(inside));
+            place.iter().try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
+            Ok(place)
+        };
+
+        // No build or binding change can fall between the copies of the two databases.
+        let _alone = self.build_lock().await?;
+        let ledger = mock::Ledger::of_workspace(&config.root);
+        let definitions =
+            DEFINITIONS.iter().map(|name| config.root.join(name)).chain(ledger.file().map(Path::to_owned));
+        for entry in definitions.filter(|path| path.exists()).flat_map(|path| WalkDir::new(path).follow_links(true)) {
+            let entry = entry?;
+            let is_database = [config.state.as_path(), self.source.file()].iter().any(|file| {
+                entry.path().as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes())
+            });
+            match place_of(entry.path())?.filter(|_| !is_database) {
+                Some(place) if entry.file_type().is_dir() => fs::create_dir_all(place)?,
+                Some(place) => drop(fs::copy(entry.path(), place)?),
+                None => {}
+            }
+        }
+        self.executor.store.copy_to(&place_of(&config.state)?.unwrap_or(draft.path().join("state.db"))).await?;
+        let source_copy = place_of(self.source.file())?;
+        if let Some(place) = &source_copy {
+            self.source.copy_to(place).await?;
+        }
+        fs::rename(draft.path(), &folder).with_context(|| format!("cannot write {}", folder.display()))?;
+        Ok(BackupReport {
+            folder: folder.display().to_string(),
+            snapshot: self.executor.snapshot().await?.version,
+            source_included: source_copy.is_some(),
+        })
+    }
+
+    pub(super) async fn prune(&self, keep: usize) -> Result<PruneReport> {
+        let _alone = self.build_lock().await?;
+        let mut tx = self.executor.store.begin().await?;
+        let needed = runs::snapshots_in_use(&mut tx).await?;
+        let report = graph::prune(&mut tx, keep, &needed).await?;
+        let detail = format!("{} pruned, {} kept", report.pruned, report.kept);
+        audit::record(
+            &mut tx,
+            Deed {
+                actor: &self.executor.actor,
+                action: "prune",
+                subject: "snapshots".to_owned(),
+                detail,
+                ..Deed::default()
+            },
+        )
+        .await?;
+        tx.commit().await?;
+        Ok(report)
+    }
+
+    /// Nothing real would be lost: no live backend now or ever, and a source that came from seed files alone.
+    pub(super) async fn is_resettable(&self) -> Result<bool> {
+        let (config, store) = (&self.executor.config, &self.executor.store);
+        let is_seeded = config.source.seed.is_some() && self.source.file().starts_with(config.root.join(STATE_FOLDER));
+        Ok(config.backends.all_mock()
+            && is_seeded
+            && store::setting(store, HAS_IMPORTS).await?.is_none()
+            && !calls::any_live(store).await?)
+    }
+
+    pub(super) async fn reset(&self) -> Result<BuildReport> {
+        let (config, network) = (&self.executor.config, &self.executor.network);
+        let _no_runs = self.in_flight.write().await;
+        let lock = self.build_lock().await?;
+        ensure!(self.is_resettable().await?, tr!("only a workspace that is all mock and seed data can be reset"));
+        let mut session = self.source.write().await?;
+        for name in session.table_names().await?.iter().rev() {
+            session.delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new()).await?;
+        }
+        Problem::refuse(&source::seed(&mut session, config, network).await?)?;
+        let mut tx = self.executor.store.begin().await?;
+        tx.erase_all().await?;
+        session.commit().await?;
+        tx.commit().await?;
+        mock::Ledger::of_workspace(&config.root).file().into_iter().try_for_each(|file| fs::write(file, ""))?;
+        self.build(&lock).await
+    }
+}

@@ -1,0 +1,147 @@
+//! Summaries for the screen: the state of things, the network, and an instance's neighbours.
+
+use anyhow::Result;
+
+use super::Engine;
+use crate::bkn::{End, ObjectType, Relation, SKILLS};
+use crate::execute::runs;
+use crate::protocol::{
+    Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary, RuleSummary, Status,
+    Target,
+};
+use crate::{agent, alert, graph};
+
+const NEIGHBOURS_PER_RELATION: usize = 50;
+
+impl Engine {
+    pub(super) async fn status(&self) -> Result<Status> {
+        let (executor, store) = (&self.executor, &self.executor.store);
+        let snapshot = executor.snapshot().await?;
+        let (runs, waiting) = runs::counts(store).await?;
+        let (source_changed, source_trouble) = self.source_state(&snapshot).await;
+        let mut warnings: Vec<String> = executor.misfit(&snapshot).into_iter().chain(source_trouble).collect();
+        warnings.extend(self.unusable_skills().await?);
+        Ok(Status {
+            network: executor.network.id.clone(),
+            mock: executor.config.backends.all_mock(),
+            resettable: self.is_resettable().await?,
+            read_only: self.options.read_only,
+            actor: executor.actor.clone(),
+            policy: agent::BUILT_IN.to_owned(),
+            sync: executor.config.source.sync.to_string(),
+            snapshot: snapshot.version,
+            snapshot_at: snapshot.at,
+            source_changed,
+            dispatch: self.dispatch_status().await?,
+            waiting,
+            runs,
+            not_evaluated: alert::count_not_evaluated(store).await?,
+            groupings: alert::groupings(&executor.network, &executor.rules),
+            warnings,
+        })
+    }
+
+    pub(super) async fn network(&self) -> Result<NetworkSummary> {
+        let (network, view) = (&self.executor.network, self.executor.latest_view().await?);
+        let mut counts = graph::counts(view.store, view.version).await?;
+        counts.insert(SKILLS.to_owned(), self.executor.registry.list().await?.len() as i64);
+        for relation in network.relations.iter().filter(|relation| relation.link.is_none()) {
+            let end = if relation.source.object_type == SKILLS { &relation.target } else { &relation.source };
+            counts.insert(
+                relation.id.clone(),
+                view.count_filled(&network.table_of(network.object_type(&end.object_type)?), &end.properties).await?,
+            );
+        }
+        let count = |id: &str| counts.get(id).copied().unwrap_or(0);
+        let rule = |rule: &alert::Rule| RuleSummary {
+            id: rule.id.clone(),
+            object_type: rule.object_type.clone(),
+            when: rule.when(),
+        };
+        let object_type = |found: &ObjectType| {
+            object_type_summary(found, !network.skill_hops(&found.id).is_empty(), count(&found.id))
+        };
+        Ok(NetworkSummary {
+            id: network.id.clone(),
+            name: network.name.clone(),
+            object_types: network.object_types.values().map(object_type).collect(),
+            relations: network
+                .relations
+                .iter()
+                .map(|relation| relation_summary(relation, count(&relation.id)))
+                .collect(),
+            rules: self.executor.rules.iter().map(rule).collect(),
+        })
+    }
+
+    pub(super) async fn neighbourhood(&self, target: &Target) -> Result<Neighbourhood> {
+        let view = self.executor.latest_view().await?;
+        let (object_type, instance) = view.resolve(target).await?;
+        let mut neighbours = Vec::new();
+        for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills()) {
+            let far = view.network.object_type(&hop.far().object_type)?;
+            let related = view.follow(hop, &[&instance.row]).await?.into_iter().flatten().take(NEIGHBOURS_PER_RELATION);
+            neighbours.extend(related.map(|found| Neighbour {
+                relation: hop.relation.id.clone(),
+                outgoing: hop.outgoing,
+                object_type: far.id.clone(),
+                name: far.display(&found.instance.row),
+                key: found.instance.key,
+                properties: found.instance.row,
+                link: found.link,
+            }));
+        }
+        Ok(Neighbourhood {
+            name: object_type.display(&instance.row),
+            key: instance.key,
+            properties: instance.row,
+            neighbours,
+        })
+    }
+}
+
+fn object_type_summary(object_type: &ObjectType, bindable: bool, count: i64) -> ObjectTypeSummary {
+    let ObjectType { id, name, description, table, properties, keys, .. } = object_type.clone();
+    let properties = properties.into_iter().map(|found| PropertySummary {
+        name: found.name,
+        display_name: found.display_name,
+        kind: found.kind.to_string(),
+        description: found.description,
+    });
+    ObjectTypeSummary {
+        table: (id != SKILLS).then_some(table),
+        id,
+        name,
+        description,
+        keys,
+        properties: properties.collect(),
+        bindable,
+        count,
+    }
+}
+
+fn relation_summary(relation: &Relation, count: i64) -> RelationSummary {
+    let Relation { id, name, description, source, target, link, .. } = relation.clone();
+    let side = |end: &End| format!("{}.{}", end.object_type, end.properties.join("+"));
+    let mapping = match &link {
+        None => format!("{} = {}", side(&source), side(&target)),
+        Some(link) => format!(
+            "{} = {}({}, {}) = {}",
+            side(&source),
+            link.table,
+            source.link_columns.join("+"),
+            target.link_columns.join("+"),
+            side(&target)
+        ),
+    };
+    RelationSummary {
+        id,
+        name,
+        description,
+        source: source.object_type,
+        target: target.object_type,
+        link_table: link.map(|link| link.table),
+        mapping,
+        count,
+    }
+}

@@ -1,0 +1,113 @@
+//! Opens a workspace, serves requests, and runs the background loops.
+
+mod build;
+mod check;
+mod dispatch;
+mod housekeeping;
+mod inspect;
+mod serve;
+mod skills;
+mod watch;
+mod workspace;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use tokio::sync::{RwLock, broadcast};
+use tokio::task::JoinSet;
+
+use self::workspace::Workspace;
+use crate::execute::Executor;
+use crate::protocol::{Notice, Problem, Progress};
+use crate::source::Source;
+use crate::store::Store;
+
+pub use check::check;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Every request that would change something is refused.
+    pub read_only: bool,
+}
+
+pub struct Engine {
+    executor: Arc<Executor>,
+    source: Source,
+    options: Options,
+    notices: broadcast::Sender<Notice>,
+    source_watch: Mutex<watch::SourceWatch>,
+    /// Each run holds it shared, so closing can wait for them all. True once closed.
+    in_flight: Arc<RwLock<bool>>,
+    loops: Mutex<JoinSet<()>>,
+}
+
+impl Engine {
+    /// The first time, this also seeds the source and publishes the skills that it finds.
+    pub async fn open(root: &Path, options: Options) -> Result<Arc<Self>> {
+        let mut problems = Vec::new();
+        let loaded = Workspace::load(root, &mut problems)?;
+        if Problem::refuse(&problems).is_err() {
+            // The full check, so that the user sees everything at once.
+            Problem::refuse(&check(root).await?)?;
+        }
+        let mut workspace = loaded.context("the workspace cannot be read")?;
+        let source = Source::at(workspace.config.source.file.as_deref().context("`source.url` cannot be read")?);
+        let store = Store::open(&workspace.config.state).await?;
+        let executor = match workspace.set_up(&store, &source).await {
+            Ok(rules) => Executor::new(store, Arc::new(workspace.config), Arc::new(workspace.network), rules, actor()),
+            Err(error) => return store.close().await.and(Err(error)),
+        };
+        if !options.read_only {
+            executor.recover().await?;
+        }
+        let (notices, _) = broadcast::channel(256);
+        Ok(Arc::new(Self {
+            executor,
+            source,
+            options,
+            notices,
+            source_watch: Mutex::default(),
+            in_flight: Arc::default(),
+            loops: Mutex::default(),
+        }))
+    }
+
+    pub fn notices(&self) -> broadcast::Receiver<Notice> {
+        self.notices.subscribe()
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        let mut loops = std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
+        loops.shutdown().await;
+        *self.in_flight.write().await = true;
+        self.executor.store.close().await
+    }
+
+    /// Runs `work` in a task of its own, so that an asker who stops waiting cannot cut a call short.
+    async fn to_the_end<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        let closed = Arc::clone(&self.in_flight).read_owned().await;
+        anyhow::ensure!(!*closed, "Signalbox is closing");
+        tokio::spawn(async move {
+            let _held = closed;
+            work.await
+        })
+        .await?
+    }
+
+    fn notify(&self, notice: Notice) {
+        // Nobody may be listening.
+        self.notices.send(notice).ok();
+    }
+
+    fn progress(&self, progress: Progress) {
+        self.notify(Notice::Progress(progress));
+    }
+}
+
+/// Whom the record names.
+fn actor() -> String {
+    let names =
+        ["SIGNALBOX_ACTOR", "USER", "LOGNAME", "USERNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
+    names.into_iter().find(|name| !name.is_empty()).unwrap_or_else(|| "operator".to_owned())
+}

@@ -1,0 +1,126 @@
+//! Hands each request to the module that answers it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Engine;
+use crate::agent::{self, Order};
+use crate::alert::{self, Triage};
+use crate::binding::{self, Assessor, Binder};
+use crate::execute::{calls, runs};
+use crate::graph;
+use crate::protocol::{Alert, CandidateSet, Reply, Request, Target, ask};
+use crate::store::audit;
+use crate::words::tr;
+
+impl Engine {
+    pub async fn serve(self: &Arc<Self>, request: Request) -> Result<Reply> {
+        ensure!(
+            !self.options.read_only || request.only_reads(),
+            tr!("Signalbox is read-only here; start it without --read-only to change anything")
+        );
+        // A first `build` is itself snapshot 1, and `check` must work where no snapshot can be taken.
+        if !matches!(request, Request::Build(_) | Request::Check(_)) {
+            Box::pin(self.ensure_snapshot()).await?;
+        }
+        let (executor, store) = (Arc::clone(&self.executor), &self.executor.store);
+        // Each arm is boxed, or this one future would be as large as all of them together.
+        macro_rules! answer {
+            ($($name:ident($asked:pat) => $work:expr,)+) => {
+                match request {
+                    $(Request::$name($asked) => {
+                        let work: futures::future::BoxFuture<'_, Result<_>> = Box::pin(async move { $work });
+                        Reply::$name(Box::new(work.await?))
+                    })+
+                }
+            };
+        }
+        Ok(answer! {
+            Status(_) => self.status().await,
+            Check(_) => super::check(&executor.config.root).await,
+            Network(_) => self.network().await,
+
+            Alerts(asked) => alert::list(store, &asked, &alert::groupings(&executor.network, &executor.rules)).await,
+            NotEvaluated(asked) => alert::not_evaluated(store, asked.window).await,
+            Assign(asked) => self.triage(&asked.target, Triage::Owner(asked.owner)).await,
+            Note(asked) => self.triage(&asked.target, Triage::Note(asked.note)).await,
+            Snooze(asked) => self.triage(&asked.target, Triage::Snooze(asked.span)).await,
+
+            Candidates(asked) => self.candidates(&asked).await,
+            Neighbourhood(asked) => self.neighbourhood(&asked.target).await,
+            Preview(asked) => agent::preview(&executor, asked).await,
+            Workload(asked) => self.workload(asked.again).await,
+            Run(request) => {
+                let order = Order { request, automatic: false };
+                self.to_the_end(async move { agent::handle(&executor, order).await?.context("the run was held back") }).await
+            },
+            Runs(asked) => runs::list(store, &asked).await,
+            Approve(asked) => self.to_the_end(async move { agent::approve(&executor, asked).await }).await,
+            Reject(asked) => executor.reject(asked.run, asked.reason.as_deref()).await,
+            Retry(asked) => self.to_the_end(async move { agent::retry(&executor, asked).await?.context("the run was held back") }).await,
+            Settle(asked) => executor.settle(asked.run, asked.done, asked.reason.as_deref()).await,
+            Trace(asked) => store.events(runs::get(store, asked.run).await?.run).await,
+            Calls(asked) => calls::list(store, asked.run, asked.window).await,
+            Pause(asked) => {
+                executor.pause(asked.paused).await?;
+                self.dispatch_status().await
+            },
+            Dispatch(_) => self.dispatch().await,
+
+            Bindings(asked) => binding::bindings(&executor.latest_view().await?, &asked).await,
+            Binding(asked) => self.binder(&executor.latest_view().await?).current(&asked.target).await,
+            Bind(asked) => {
+                let _alone = self.lock_unless(asked.dry_run).await?;
+                self.binder(&executor.latest_view().await?).bind(&asked).await
+            },
+            Undo(asked) => {
+                let _alone = self.lock_unless(asked.dry_run).await?;
+                self.binder(&executor.latest_view().await?).undo(&asked).await
+            },
+            Changes(asked) => binding::changes(store, asked.target.as_ref(), asked.window).await,
+            Audit(asked) => audit::newest(store, asked.window).await,
+            AuditCsv(_) => audit::csv(store).await,
+            VerifyAudit(_) => audit::verify(store).await,
+
+            Skills(_) => executor.registry.list().await,
+            Skill(asked) => self.skill(&asked).await,
+            AddSkills(asked) => self.add_skills(&asked).await,
+            Publish(asked) => self.released(executor.registry.publish(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
+            Retire(asked) => self.released(executor.registry.retire(&asked.skill, &executor.actor).await?).await,
+            Rollback(asked) => self.released(executor.registry.rollback(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
+
+            Build(_) => self.build(&self.build_lock().await?).await,
+            Snapshots(asked) => graph::list(store, asked.window).await,
+            Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
+            Import(asked) => self.import(&asked).await,
+            Backup(asked) => self.backup(&asked.folder).await,
+            Prune(asked) => self.prune(asked.keep).await,
+            Reset(_) => self.reset().await,
+        })
+    }
+
+    async fn candidates(&self, request: &ask::Candidates) -> Result<CandidateSet> {
+        let executor = &self.executor;
+        let view = match request.at {
+            Some(version) => executor.view(graph::require(&executor.store, version).await?),
+            None => executor.latest_view().await?,
+        };
+        let (object_type, instance) = view.resolve(&request.target).await?;
+        let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: true, own_run: None };
+        Ok(assessor.assess(object_type, &instance).await?.set)
+    }
+
+    async fn triage(&self, target: &Target, change: Triage) -> Result<Vec<Alert>> {
+        let (object_type, instance) = self.executor.latest_view().await?.resolve(target).await?;
+        alert::triage(&self.executor.store, &object_type.id, &instance.key, change, &self.executor.actor).await
+    }
+
+    fn binder<'b>(&'b self, view: &'b graph::View<'b>) -> Binder<'b> {
+        Binder { view, registry: &self.executor.registry, source: &self.source, actor: &self.executor.actor }
+    }
+
+    async fn lock_unless(&self, dry_run: bool) -> Result<Option<crate::store::Lock>> {
+        if dry_run { Ok(None) } else { self.build_lock().await.map(Some) }
+    }
+}

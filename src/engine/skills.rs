@@ -1,0 +1,76 @@
+//! Registry requests, which also need the snapshot to say what is bound.
+
+use anyhow::Result;
+
+use super::Engine;
+use crate::binding;
+use crate::protocol::{SkillChange, SkillDetail, SkillState, ask};
+use crate::skill::{self, Entry, Package};
+use crate::words::tr;
+
+impl Engine {
+    pub(super) async fn skill(&self, request: &ask::Skill) -> Result<SkillDetail> {
+        let registry = &self.executor.registry;
+        let entry = registry.require(&request.skill, request.version.as_deref()).await?;
+        let loaded = registry.load(&entry).await?;
+        let package = &loaded.skill.package;
+        Ok(SkillDetail {
+            instructions: loaded.skill.instructions.clone(),
+            contract: package.file(skill::CONTRACT).map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+            files: package.files().map(|(path, _)| path.to_owned()).collect(),
+            versions: registry.history(&entry.id).await?,
+            bound: binding::bound_to(&self.executor.latest_view().await?, &entry.id).await?,
+            unusable: registry.runnable(&loaded).err(),
+            skill: entry.id,
+            version: entry.version,
+            state: entry.state,
+            digest: entry.digest,
+            description: entry.description,
+        })
+    }
+
+    pub(super) async fn add_skills(&self, request: &ask::AddSkills) -> Result<Vec<SkillChange>> {
+        // `-C DIR skill add skills/x` means the workspace's folder, unless there is one here.
+        let in_workspace = self.executor.config.root.join(&request.path);
+        let path = if !request.path.exists() && in_workspace.exists() { &in_workspace } else { &request.path };
+        let mut changes = Vec::new();
+        for release in self.executor.registry.add(Package::find(path)?, request.publish, &self.executor.actor).await? {
+            changes.push(self.released(release).await?);
+        }
+        Ok(changes)
+    }
+
+    pub(super) async fn released(&self, (entry, changed): (Entry, bool)) -> Result<SkillChange> {
+        let registry = &self.executor.registry;
+        let warnings = registry
+            .runnable(&*registry.load(&entry).await?)
+            .err()
+            .filter(|_| entry.state != SkillState::Retired)
+            .into_iter()
+            .collect();
+        let bound = binding::bound_to(&self.executor.latest_view().await?, &entry.id).await?;
+        Ok(SkillChange {
+            skill: entry.id,
+            version: entry.version,
+            state: entry.state,
+            digest: entry.digest,
+            changed,
+            bound,
+            warnings,
+        })
+    }
+
+    /// Published skills with a contract that cannot run here, each with its reason.
+    pub(super) async fn unusable_skills(&self) -> Result<Vec<String>> {
+        const CHECKED_PER_TYPE: i64 = 100;
+        let registry = &self.executor.registry;
+        let mut reasons = Vec::new();
+        for object_type in self.executor.network.business_types() {
+            for entry in registry.published(Some(&object_type.id), CHECKED_PER_TYPE).await? {
+                let reason = registry.runnable(&*registry.load(&entry).await?).err();
+                reasons.extend(reason.map(|reason| tr!("{skill} is excluded: {reason}", skill = entry.id, reason)));
+            }
+        }
+        Ok(reasons)
+    }
+}

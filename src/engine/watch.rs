@@ -1,0 +1,130 @@
+//! The loops of a long-lived process: following others, watching the source, dispatching.
+
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::time::{sleep, timeout};
+
+use super::Engine;
+use crate::config::DispatchMode;
+use crate::graph::{self, Snapshot};
+use crate::protocol::Notice;
+use crate::store::dialect::Watcher;
+
+const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+const SOURCE_EVERY: Duration = Duration::from_millis(500);
+const RECOVER_EVERY: Duration = Duration::from_secs(2);
+const DISPATCH_EVERY: Duration = Duration::from_secs(2);
+const AFTER_TROUBLE: Duration = Duration::from_secs(5);
+
+/// What was last found out about the source.
+#[derive(Clone, Default, PartialEq)]
+pub struct SourceWatch {
+    /// A loop keeps this current, so a request need not read the source.
+    kept: bool,
+    stamp: String,
+    /// The digest of its rows at that stamp, or why they could not be read.
+    content: Option<Result<String, String>>,
+}
+
+impl Engine {
+    pub fn keep_watch(self: &Arc<Self>) {
+        self.source_watch().kept = true;
+        self.repeat(|engine| async move { engine.follow().await });
+        self.repeat(|engine| async move { engine.watch_source().await });
+        if !self.options.read_only {
+            self.repeat(|engine| async move {
+                sleep(RECOVER_EVERY).await;
+                engine.executor.recover().await
+            });
+        }
+        if !self.options.read_only && self.executor.config.dispatch == DispatchMode::Auto {
+            self.repeat(|engine| async move { engine.dispatch_when_due().await });
+        }
+    }
+
+    /// Rounds never overlap, and a failed one is reported and followed by a pause.
+    fn repeat<F: Future<Output = Result<()>> + Send>(
+        self: &Arc<Self>,
+        round: impl Fn(Arc<Self>) -> F + Send + 'static,
+    ) {
+        let engine = Arc::clone(self);
+        self.loops.lock().unwrap_or_else(PoisonError::into_inner).spawn(async move {
+            loop {
+                if let Err(error) = round(Arc::clone(&engine)).await {
+                    engine.notify(Notice::Trouble(format!("{error:#}")));
+                    sleep(AFTER_TROUBLE).await;
+                }
+            }
+        });
+    }
+
+    async fn follow(&self) -> Result<()> {
+        let (mut watcher, mut commits) = (Watcher::new(&self.executor.store).await?, self.executor.store.commits());
+        loop {
+            if watcher.changed().await? {
+                self.notify(Notice::Changed);
+            }
+            timeout(FOLLOW_EVERY, commits.changed()).await.ok();
+        }
+    }
+
+    async fn watch_source(&self) -> Result<()> {
+        let mut commits = self.executor.store.commits();
+        loop {
+            let (before, started) = (self.source_watch().clone(), Instant::now());
+            if before.stamp != self.source.stamp()
+                && let Some(snapshot) = graph::latest(&self.executor.store).await?
+                && self.look_at_source(&snapshot).await.content != before.content
+            {
+                self.notify(Notice::Changed);
+            }
+            // Reading a large, busy source may take a tenth of the time at most.
+            sleep(started.elapsed() * 9).await;
+            timeout(SOURCE_EVERY, commits.changed()).await.ok();
+        }
+    }
+
+    async fn dispatch_when_due(&self) -> Result<()> {
+        let (mut notices, started) = (self.notices(), Instant::now());
+        let brakes = self.executor.brakes().await.ok().filter(|brakes| !brakes.paused && brakes.stopped.is_none());
+        let idle = brakes.is_none() || self.dispatch().await?.is_empty();
+        // A pass that found nothing to do may take a hundredth of the time at most.
+        if idle {
+            sleep((started.elapsed() * 99).min(Duration::from_secs(30))).await;
+        }
+        timeout(DISPATCH_EVERY, notices.recv()).await.ok();
+        Ok(())
+    }
+
+    /// Whether the source is ahead of `snapshot`, and why it cannot be read, if it cannot.
+    pub(super) async fn source_state(&self, snapshot: &Snapshot) -> (bool, Option<String>) {
+        let known = self.source_watch().clone();
+        let known = if known.kept { known } else { self.look_at_source(snapshot).await };
+        match known.content {
+            _ if self.source.stamp() == snapshot.stamp => (false, None),
+            Some(Ok(content)) => (content != snapshot.content, None),
+            Some(Err(trouble)) => (false, Some(trouble)),
+            None => (false, None),
+        }
+    }
+
+    /// Reads the rows only if the file has been touched since the snapshot.
+    async fn look_at_source(&self, snapshot: &Snapshot) -> SourceWatch {
+        let stamp = self.source.stamp();
+        let content = match stamp == snapshot.stamp {
+            true => Ok(snapshot.content.clone()),
+            false => {
+                graph::content_digest(&self.source, &self.executor.network).await.map_err(|error| format!("{error:#}"))
+            }
+        };
+        let mut watch = self.source_watch();
+        (watch.stamp, watch.content) = (stamp, Some(content));
+        watch.clone()
+    }
+
+    fn source_watch(&self) -> MutexGuard<'_, SourceWatch> {
+        self.source_watch.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

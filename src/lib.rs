@@ -1,0 +1,24 @@
+//! Signalbox. Its interface is the command line; see `docs/architecture.md` for the modules.
+
+mod agent;
+mod alert;
+mod binding;
+mod bkn;
+mod cli;
+mod client;
+mod config;
+mod demo;
+mod engine;
+mod execute;
+mod expr;
+mod files;
+mod graph;
+mod mock;
+mod protocol;
+mod skill;
+mod source;
+mod store;
+mod words;
+mod yaml;
+
+pub use cli::main;

@@ -1,0 +1,3 @@
+//! The one integration binary. Its tests drive the real `signalbox`.
+
+mod support;
