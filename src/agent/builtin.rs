@@ -52,7 +52,7 @@ async fn attempt(session: &mut Session<'_>, identity: &Fields, wanted: Option<&s
     let (key, snapshot, by_person) = (run.key.clone(), session.version, wanted.is_some());
     let mut reasoning =
         Reasoning { key, snapshot, candidates, excluded, near_misses, evidence: Vec::new(), chosen, by_person };
-    run.trace(Step::Recall, StepStatus::Done, reasoning.recalled(), reasoning.candidates.clone())?;
+    run.trace(Step::Recall, StepStatus::Done, reasoning.recalled(), Vec::new())?;
 
     reasoning.evidence = evidence(session, object_type, identity, &reads).await?;
     run.trace(Step::Evidence, StepStatus::Done, reasoning.evidence.join("; "), Vec::new())?;

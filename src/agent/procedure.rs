@@ -21,7 +21,7 @@ pub struct Order {
 /// None only for an automatic order that the brakes held back.
 pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Order) -> Result<Option<RunRecord>> {
     let view = executor.latest_view().await?;
-    let (object_type, instance) = view.resolve(&request.target).await?;
+    let (object_type, instance) = executor.resolve(&view, &request.target).await?;
     let is_plain = !request.again
         && !request.dry_run
         && request.skill.is_none()
@@ -72,7 +72,7 @@ pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Orde
 
 pub async fn preview(executor: &Arc<Executor>, request: ask::Preview) -> Result<Preview> {
     let view = executor.latest_view().await?;
-    let (object_type, instance) = view.resolve(&request.target).await?;
+    let (object_type, instance) = executor.resolve(&view, &request.target).await?;
     let run = Run::preview(&executor.store, &object_type.id, &instance.key);
     let wishes = Proposal { set: request.set, ..Proposal::default() };
     let mut session = Session { executor, run: &run, version: view.version, wishes, acted: None };

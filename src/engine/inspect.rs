@@ -76,7 +76,7 @@ impl Engine {
 
     pub(super) async fn neighbourhood(&self, target: &Target) -> Result<Neighbourhood> {
         let view = self.executor.latest_view().await?;
-        let (object_type, instance) = view.resolve(target).await?;
+        let (object_type, instance) = self.executor.resolve(&view, target).await?;
         let mut neighbours = Vec::new();
         for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills()) {
             let far = view.network.object_type(&hop.far().object_type)?;

@@ -55,7 +55,7 @@ impl Engine {
                 let order = Order { request, automatic: false };
                 self.to_the_end(async move { agent::handle(&executor, order).await?.context("the run was held back") }).await
             },
-            Runs(asked) => runs::list(store, &asked).await,
+            Runs(asked) => self.unless_unknown(asked.target.as_ref(), runs::list(store, &asked).await?).await,
             Approve(asked) => self.to_the_end(async move { agent::approve(&executor, asked).await }).await,
             Reject(asked) => executor.reject(asked.run, asked.reason.as_deref()).await,
             Retry(asked) => self.to_the_end(async move { agent::retry(&executor, asked).await?.context("the run was held back") }).await,
@@ -78,7 +78,10 @@ impl Engine {
                 let _alone = self.lock_unless(asked.dry_run).await?;
                 self.binder(&executor.latest_view().await?).undo(&asked).await
             },
-            Changes(asked) => binding::changes(store, asked.target.as_ref(), asked.window).await,
+            Changes(asked) => {
+                let changes = binding::changes(store, asked.target.as_ref(), asked.window).await?;
+                self.unless_unknown(asked.target.as_ref(), changes).await
+            },
             Audit(asked) => audit::newest(store, asked.window).await,
             AuditCsv(_) => audit::csv(store).await,
             VerifyAudit(_) => audit::verify(store).await,
@@ -106,13 +109,21 @@ impl Engine {
             Some(version) => executor.view(graph::require(&executor.store, version).await?),
             None => executor.latest_view().await?,
         };
-        let (object_type, instance) = view.resolve(&request.target).await?;
+        let (object_type, instance) = executor.resolve(&view, &request.target).await?;
         let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: true, own_run: None };
         Ok(assessor.assess(object_type, &instance).await?.set)
     }
 
+    /// An empty history of a key that does not exist is an error, not an answer.
+    async fn unless_unknown<T>(&self, target: Option<&Target>, history: Vec<T>) -> Result<Vec<T>> {
+        if let Some(target) = target.filter(|_| history.is_empty()) {
+            self.executor.resolve(&self.executor.latest_view().await?, target).await?;
+        }
+        Ok(history)
+    }
+
     async fn triage(&self, target: &Target, change: Triage) -> Result<Vec<Alert>> {
-        let (object_type, instance) = self.executor.latest_view().await?.resolve(target).await?;
+        let (object_type, instance) = self.executor.resolve(&self.executor.latest_view().await?, target).await?;
         alert::triage(&self.executor.store, &object_type.id, &instance.key, change, &self.executor.actor).await
     }
 

@@ -18,9 +18,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::alert::Rule;
-use crate::bkn::Network;
+use crate::bkn::{Network, ObjectType};
 use crate::config::Config;
-use crate::graph::{self, View};
+use crate::graph::{self, Instance, View};
+use crate::protocol::Target;
 use crate::skill::Registry;
 use crate::store::Store;
 
@@ -65,6 +66,12 @@ impl Executor {
 
     pub fn view(&self, version: i64) -> View<'_> {
         View::at(&self.store, &self.network, version)
+    }
+
+    /// Product 3 and supplier 3 are no ambiguity where only products have rules or skills.
+    pub async fn resolve<'v>(&self, view: &View<'v>, target: &Target) -> Result<(&'v ObjectType, Instance)> {
+        let has_rule = |id: &str| self.rules.iter().any(|rule| rule.object_type == id);
+        view.resolve(target, |found| has_rule(&found.id) || !self.network.skill_hops(&found.id).is_empty()).await
     }
 
     /// A snapshot taken for another network would show today's new properties as blank.

@@ -90,7 +90,7 @@ pub fn check(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Shape, String
 
     let mut faults = Vec::new();
     unknown_names(&strict.reads, scope, &mut Vec::new(), &mut faults);
-    faults.extend(strict.diagnostics.iter().filter_map(|found| unknown_member(found, scope)));
+    faults.extend(strict.diagnostics.iter().filter_map(|found| unknown_member(found, text, scope)));
     if faults.is_empty() {
         let errors = lenient.diagnostics.iter().filter(|found| found.severity == Severity::Error);
         faults.extend(
@@ -105,10 +105,13 @@ pub fn check(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Shape, String
     if faults.is_empty() { Ok(yields) } else { Err(faults.join("; also, ")) }
 }
 
-fn unknown_member(found: &Diagnostic, scope: &Shapes) -> Option<String> {
+fn unknown_member(found: &Diagnostic, text: &str, scope: &Shapes) -> Option<String> {
     let name = found.args.get("name").filter(|_| found.code == Some("type.unknown-member"))?;
     let mut known = Vec::new();
-    scope.values().for_each(|shape| shape.member_names(&mut known));
+    match scope.iter().find(|(owner, _)| text.contains(&format!("{owner}.{name}"))) {
+        Some((_, owner)) => owner.member_names(&mut known),
+        None => scope.values().for_each(|shape| shape.member_names(&mut known)),
+    }
     known.retain(|other| other != name);
     Some(format!("unknown property `{name}`; {}", suggest(name, known)))
 }

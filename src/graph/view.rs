@@ -48,11 +48,18 @@ impl<'e> View<'e> {
         Ok(self.rows_of(object_type, "key, data").and_equal("key", Some(key)).map(self.store, instance).await?.pop())
     }
 
-    /// The one instance that a person's key stands for.
-    pub async fn resolve(&self, target: &Target) -> Result<(&'e ObjectType, Instance)> {
+    /// The one instance that a person's key stands for. Where types share it, those that are routed come first.
+    pub async fn resolve(
+        &self,
+        target: &Target,
+        is_routed: impl Fn(&ObjectType) -> bool,
+    ) -> Result<(&'e ObjectType, Instance)> {
         let mut found = Vec::new();
         for object_type in self.network.types_for(target)? {
             found.extend(self.get(&object_type.id, &target.key).await?.map(|instance| (object_type, instance)));
+        }
+        if found.iter().any(|(object_type, _)| is_routed(object_type)) {
+            found.retain(|(object_type, _)| is_routed(object_type));
         }
         if found.len() > 1 {
             bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));

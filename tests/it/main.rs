@@ -1,3 +1,19 @@
 //! The one integration binary. Its tests drive the real `signalbox`.
 
+mod approval;
+mod auto_dispatch;
+mod backends;
+mod bindings;
+mod crashes;
+mod housekeeping;
+mod import;
+mod lifecycle;
+mod mock;
+mod public_data;
+mod quantities;
+mod registry;
+mod routes_are_data;
+mod routing;
+mod scripts;
 mod support;
+mod workspace;
