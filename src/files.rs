@@ -31,7 +31,7 @@ pub fn read_definition(workspace: &Path, name: &str) -> Result<String, Problem> 
 
 pub fn definition_text(name: &str, bytes: &[u8]) -> Result<String, Problem> {
     match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         (text, _, true) => {
             Err(Problem::error(name, first_garbled_line(&text), "this is not UTF-8; save the file as UTF-8"))
         }

@@ -75,10 +75,13 @@ fn status(status: &Status) -> Vec<String> {
     lines
 }
 
-fn imported(ImportReport { inserted, updated, unchanged, table, ignored, dry_run }: &ImportReport) -> Vec<String> {
+fn imported(
+    ImportReport { inserted, updated, unchanged, table, ignored, totals_row, dry_run }: &ImportReport,
+) -> Vec<String> {
     let mut lines =
         vec![format!("{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).")];
     lines.extend((!ignored.is_empty()).then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))));
+    lines.extend(totals_row.map(|row| format!("Row {row} holds totals, and was left out.")));
     lines.push(
         if *dry_run { "Dry run: nothing was written." } else { "It takes effect at the next `build`." }.to_owned(),
     );

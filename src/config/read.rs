@@ -14,7 +14,7 @@ use crate::files;
 use crate::protocol::Problem;
 use crate::yaml::{Document, Node};
 
-const VERSION: u32 = 1;
+const VERSION: &str = "1";
 
 pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
@@ -22,7 +22,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let top = document.root();
     top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "alerts", "vars"]);
     if let Some(version) = top.require("version")
-        && version.parse::<u32>().is_some_and(|found| found != VERSION)
+        && version.text().is_some_and(|found| found != VERSION)
     {
         version.problem(format!("this Signalbox reads `version: {VERSION}` only"));
     }

@@ -43,6 +43,14 @@ impl Expr {
         if text.len() > MAX_LENGTH {
             return Err(format!("the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"));
         }
+        // The crate would name the first byte of such a character.
+        let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
+        if let Some(stray) = TOKEN.replace_all(text, "").chars().find(is_stray) {
+            let code = u32::from(stray);
+            return Err(format!(
+                "`{stray}` (U+{code:04X}) can only stand inside quotes; retype it with plain spaces and signs"
+            ));
+        }
         let yields = shape::check(text, scope, wanted)?;
         let compiled = zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());

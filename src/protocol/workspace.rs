@@ -148,6 +148,8 @@ pub struct ImportReport {
     pub table: String,
     /// Headers that match no column.
     pub ignored: Vec<String>,
+    /// The number of a last row of totals, which was left out.
+    pub totals_row: Option<usize>,
     pub dry_run: bool,
 }
 

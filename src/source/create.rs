@@ -78,6 +78,7 @@ pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> 
                 1,
                 format!("these headers match no column: {}", report.ignored.join(", ")),
             )),
+            Err(error) if error.is::<import::Empty>() => {}
             Err(error) => match error.downcast::<import::Refusal>() {
                 Ok(refusal) => {
                     problems.extend(refusal.rows.into_iter().map(|(row, message)| Problem::error(&name, row, message)))

@@ -30,6 +30,7 @@ fn the_usual_ways_to_save_a_file_read_alike() {
         CLEAN.to_owned(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
+        format!("{}Total,,11.75,2005\n", CLEAN.replace("-2", "2-")),
         CLEAN.replace(',', "\t"),
         format!("Stock report, week 5\n\n{}", CLEAN.replace('\n', "\n,,,\n\n")),
         CLEAN.replace("sku,name,current_stock,safety_stock", " SKU , Name ,Current Stock,SAFETY-STOCK"),
@@ -116,6 +117,7 @@ fn a_wrong_table_or_mapping_names_the_remedy() {
     assert_holds(&refused("in.csv", "Part,name\nA,x\n", ""), &["key column `sku`", "--map"]);
     assert_holds(&refused("in.csv", CLEAN, "--map nme=name"), &["did you mean `name`"]);
     assert_holds(&refused("in.csv", CLEAN, "--map name=nam"), &["no column `nam`"]);
+    assert_holds(&refused("in.csv", "\n", ""), &["is empty"]);
     assert_holds(&refused("in.csv", "sku,SKU\nA,A\n", ""), &["both mean"]);
     assert_holds(
         &Workspace::demo().error("import assets/data/materials.csv --table materiels"),

@@ -35,6 +35,7 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
     let relation = "bkn/relation_types/supplied_by.bkn";
     let faults = [
         (CONFIG, "dispatch: manual", "dispach: manual", "unknown key `dispach`; did you mean `dispatch`?"),
+        (CONFIG, "!= false and", "!= false\u{a0}and", "U+00A0"),
         (CONFIG, "hold: 30m", "hold: soon", "length of time"),
         (CONFIG, "level: material.current_stock", "level: material.curent_stock", "did you mean `current_stock`?"),
         (

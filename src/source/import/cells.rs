@@ -22,7 +22,7 @@ struct Styles {
 /// The sound rows, and what is wrong with the others.
 pub fn convert(sheet: &Sheet, header: &Header, mark: Option<DecimalMark>) -> (ByRow<Fields>, ByRow<String>) {
     // Exports that were pasted together repeat the header.
-    let body: Vec<_> = sheet.rows[header.index + 1..].iter().filter(|(_, cells)| *cells != header.cells).collect();
+    let body: Vec<_> = sheet.rows.iter().skip(header.index + 1).filter(|(_, cells)| *cells != header.cells).collect();
     let typed = |wanted: fn(Kind) -> bool| -> Vec<&str> {
         let columns = header.columns.iter().filter(|column| wanted(column.property.kind));
         let cells = columns.flat_map(|column| body.iter().filter_map(|(_, cells)| cells.get(column.position)));

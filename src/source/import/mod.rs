@@ -39,6 +39,16 @@ impl fmt::Display for Refusal {
     }
 }
 
+/// A file with nothing in it: a failed export, or else the seed of an empty table.
+#[derive(Debug)]
+pub struct Empty(String);
+
+impl fmt::Display for Empty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is empty; export it again", self.0)
+    }
+}
+
 /// Writes into `session`, which the caller commits or, for a dry run or an error, drops.
 pub async fn apply(
     session: &mut Session,
@@ -50,8 +60,9 @@ pub async fn apply(
     let destination = Destination::find(session, network, &request.table, &request.map).await?;
     let mut report =
         ImportReport { table: destination.table.clone(), dry_run: request.dry_run, ..ImportReport::default() };
-    let Some(sheet) = sheet::read(request, &destination)? else { return Ok(report) };
+    let mut sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
     let header = destination.header(&sheet).with_context(|| file.clone())?;
+    report.totals_row = sheet.rows.pop_if(|(_, cells)| header.is_totals_row(cells)).map(|(number, _)| number);
     let (rows, mut errors) = cells::convert(&sheet, &header, request.decimal);
     report.ignored.clone_from(&header.ignored);
     errors.extend(repeated_keys(&rows, &destination.keys));

@@ -48,7 +48,10 @@ impl NumberStyle {
 fn reading(text: &str, mark: DecimalMark) -> Option<Decimal> {
     let (mark, thousands) = if mark == Point { ('.', ',') } else { (',', '.') };
     let text: String = text.chars().map(halfwidth).collect();
-    let (sign, text) = match text.strip_prefix(['-', '−']).or_else(|| text.strip_prefix('(')?.strip_suffix(')')) {
+    // SAP writes `5-`, and accountants `(5)`.
+    let negated =
+        text.strip_prefix(['-', '−']).or(text.strip_suffix('-')).or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let (sign, text) = match negated {
         Some(rest) => ("-", rest),
         None => ("", text.strip_prefix('+').unwrap_or(&text)),
     };
