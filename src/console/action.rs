@@ -1,0 +1,190 @@
+//! The one table of actions. Keys, hints, help, the palette and the key reference all come from it.
+
+use super::view::Pane::{self, *};
+use crate::words::tr;
+
+/// Where an action's keys work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Everywhere,
+    AnyPane,
+    In(&'static [Pane]),
+    Dialogs,
+}
+
+impl Scope {
+    /// No pane means that a dialog has the keyboard.
+    pub fn covers(self, pane: Option<Pane>) -> bool {
+        match (self, pane) {
+            (Self::Everywhere, _) | (Self::AnyPane, Some(_)) | (Self::Dialogs, None) => true,
+            (Self::In(panes), Some(pane)) => panes.contains(&pane),
+            _ => false,
+        }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        match self {
+            Self::Everywhere => true,
+            Self::AnyPane => other != Self::Dialogs,
+            Self::In(panes) => panes.iter().any(|pane| other.covers(Some(*pane))),
+            Self::Dialogs => other.covers(None),
+        }
+    }
+}
+
+/// A read-only console offers only what `Reads`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Reads,
+    Writes,
+}
+
+pub struct Spec {
+    pub action: Action,
+    /// Its name in the palette and in the settings file.
+    pub name: &'static str,
+    pub keys: &'static [&'static str],
+    pub scope: Scope,
+    pub access: Access,
+    pub section: fn() -> String,
+    pub summary: fn() -> String,
+    /// Its label in the footer, if it earns a place there.
+    pub hint: Option<fn() -> String>,
+}
+
+macro_rules! actions {
+    ($($section:expr => {
+        $($action:ident $name:literal [$($key:literal),*] $access:ident $scope:expr, $summary:expr $(, $hint:expr)?;)+
+    })+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Action { $($($action,)+)+ }
+
+        pub static ACTIONS: &[Spec] = &[$($(Spec {
+            action: Action::$action,
+            name: $name,
+            keys: &[$($key),*],
+            scope: $scope,
+            access: Access::$access,
+            section: || $section,
+            summary: || $summary,
+            hint: actions!(@hint $($hint)?),
+        },)+)+];
+    };
+    (@hint) => { None };
+    (@hint $hint:expr) => { Some(|| $hint) };
+}
+
+impl Action {
+    pub fn spec(self) -> &'static Spec {
+        &ACTIONS[self as usize]
+    }
+}
+
+use Scope::{AnyPane, Dialogs, Everywhere, In};
+
+const INSTANCES: Scope = In(&[Alerts, Candidates, Bindings]);
+const MARKABLE: Scope = In(&[Alerts, Bindings]);
+const RUNS: Scope = In(&[Queue, Runs]);
+const SKILLS: Scope = In(&[Skills, Skill]);
+
+actions! {
+    tr!("Alerts") => {
+        Handle "handle" ["enter"] Reads In(&[Alerts, Candidates]),
+            tr!("Preview the call for this alert, or for the marked ones"), tr!("handle");
+        EditBindings "bind" ["b"] Writes INSTANCES, tr!("Edit the skills bound to this, or to the marked"), tr!("bindings");
+        HandleAll "handle-all" ["A"] Writes In(&[Alerts]), tr!("Handle every open alert");
+        Snooze "snooze" ["s"] Writes In(&[Alerts]), tr!("Snooze for a while, or wake"), tr!("snooze");
+        Assign "assign" ["m"] Writes In(&[Alerts]), tr!("Set the owner");
+        Note "note" ["n"] Writes In(&[Alerts]), tr!("Write a note");
+        Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
+        Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");
+        Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");
+        ShowResolved "resolved" ["H"] Reads In(&[Alerts]), tr!("Show or hide resolved alerts");
+        NotEvaluated "not-evaluated" [] Reads AnyPane, tr!("List the rows that a rule could not judge");
+        Pause "pause" ["P"] Writes AnyPane, tr!("Pause or resume automatic dispatch");
+        DispatchOnce "dispatch" [] Writes AnyPane, tr!("Run one pass of automatic dispatch");
+    }
+    tr!("Marks") => {
+        Mark "mark" ["space"] Reads MARKABLE, tr!("Mark or unmark this row"), tr!("mark");
+        MarkRange "mark-range" ["v"] Reads MARKABLE, tr!("Mark from the last mark to here");
+        MarkAll "mark-all" ["ctrl-a"] Reads MARKABLE, tr!("Mark every row that the filter shows");
+        InvertMarks "invert-marks" ["*"] Reads MARKABLE, tr!("Invert the marks");
+    }
+    tr!("Runs") => {
+        Decide "decide" ["enter"] Writes In(&[Queue]), tr!("Choose what to do with this run"), tr!("decide");
+        Expand "expand" ["enter"] Reads In(&[Trace, Calls, Runs, History, Audit]), tr!("Show this row in full"), tr!("expand");
+        OpenRuns "its-runs" ["r"] Reads In(&[Alerts, Candidates, Bindings, Calls]),
+            tr!("Go to the runs behind this row"), tr!("runs");
+        Approve "approve" ["a"] Writes RUNS, tr!("Approve and send"), tr!("approve");
+        Reject "reject" ["x"] Writes RUNS, tr!("Reject: send nothing"), tr!("reject");
+        Retry "retry" ["e"] Writes RUNS, tr!("Try again, giving any missing inputs"), tr!("retry");
+        SettleDone "settle-done" ["d"] Writes RUNS, tr!("Settle: the call did land"), tr!("it landed");
+        SettleNotDone "settle-not-done" ["D"] Writes RUNS, tr!("Settle: the call did not land"), tr!("it did not");
+    }
+    tr!("Bindings") => {
+        BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");
+        Undo "undo" ["u"] Writes In(&[Bindings, History]), tr!("Undo the change selected in History"), tr!("undo");
+        ChooseType "type" [] Reads In(&[Bindings]), tr!("Show another object type");
+        CandidatesAt "candidates-at" ["@"] Reads INSTANCES, tr!("Show the candidates at an earlier snapshot");
+    }
+    tr!("Skills") => {
+        Versions "versions" ["V"] Reads SKILLS, tr!("Show another version"), tr!("versions");
+        Publish "publish" ["p"] Writes SKILLS, tr!("Publish the newest version, or the one chosen"), tr!("publish");
+        Retire "retire" ["x"] Writes SKILLS, tr!("Retire this skill"), tr!("retire");
+        Rollback "rollback" ["u"] Writes SKILLS, tr!("Roll back to the version before, or the one chosen"), tr!("roll back");
+        AddSkills "add-skills" ["+"] Writes SKILLS, tr!("Add skills from a folder or a zip"), tr!("add");
+    }
+    tr!("Workspace") => {
+        Refresh "refresh" ["R"] Writes AnyPane, tr!("Take a new snapshot of the source"), tr!("refresh");
+        Compare "compare" ["c"] Reads In(&[Snapshots]), tr!("Compare other snapshots with this one"), tr!("compare");
+        Import "import" [] Writes AnyPane, tr!("Import a CSV, TSV or xlsx file into the source");
+        Check "check" ["!"] Reads AnyPane, tr!("Check the workspace and list its warnings");
+        VerifyAudit "verify-audit" ["c"] Reads In(&[Audit]), tr!("Verify the audit log's hash chain"), tr!("verify");
+        ExportAudit "export-audit" ["w"] Reads In(&[Audit]), tr!("Write the audit log to a CSV file"), tr!("export");
+        Backup "backup" [] Reads AnyPane, tr!("Back the workspace up to a folder");
+        Prune "prune" [] Writes AnyPane, tr!("Delete old snapshots");
+        Reset "reset" [] Writes AnyPane, tr!("Reset a mock workspace to its seed data");
+    }
+    tr!("Views") => {
+        ShowAlerts "alerts" ["1"] Reads AnyPane, tr!("Alerts, with their candidates, trace and calls");
+        ShowQueue "queue" ["2"] Reads AnyPane, tr!("What waits on a person");
+        ShowRuns "runs" ["3"] Reads AnyPane, tr!("Every run on record");
+        ShowBindings "bindings" ["4"] Reads AnyPane, tr!("What is bound to what, and its history");
+        ShowSkills "skills" ["5"] Reads AnyPane, tr!("The skill registry");
+        ShowNetwork "network" ["6"] Reads AnyPane, tr!("Object types, relations and rules");
+        ShowSnapshots "snapshots" ["7"] Reads AnyPane, tr!("Snapshots and their differences");
+        ShowAudit "audit" ["8"] Reads AnyPane, tr!("Who changed what");
+        NextView "next-view" ["]"] Reads AnyPane, tr!("Next view");
+        PreviousView "previous-view" ["["] Reads AnyPane, tr!("Previous view");
+    }
+    tr!("Moving") => {
+        Down "down" ["down", "j"] Reads Everywhere, tr!("Down");
+        Up "up" ["up", "k"] Reads Everywhere, tr!("Up");
+        PageDown "page-down" ["pagedown", "ctrl-d"] Reads Everywhere, tr!("Down a page");
+        PageUp "page-up" ["pageup", "ctrl-u"] Reads Everywhere, tr!("Up a page");
+        Top "top" ["home", "g"] Reads Everywhere, tr!("To the top");
+        Bottom "bottom" ["end", "G"] Reads Everywhere, tr!("To the bottom");
+        Next "next" ["tab", "right", "l"] Reads Everywhere, tr!("Next pane, or next choice in a dialog"), tr!("pane");
+        Previous "previous" ["shift-tab", "left", "h"] Reads Everywhere, tr!("Previous pane, or previous choice");
+        Zoom "zoom" ["z"] Reads AnyPane, tr!("Give this pane the whole screen, or undo that"), tr!("zoom");
+        Back "back" ["esc"] Reads Everywhere, tr!("Leave one layer: dialog, refresh, marks, filter, zoom");
+    }
+    tr!("Dialogs") => {
+        Confirm "confirm" ["y"] Reads Dialogs, tr!("Send the call, or confirm");
+        Choose "choose" ["enter"] Reads Dialogs, tr!("Press the button in focus, or close");
+        Decline "decline" ["n", "q"] Reads Dialogs, tr!("Close without acting");
+        EditInputs "edit-inputs" ["e"] Reads Dialogs, tr!("Edit the inputs of a previewed call");
+        FollowCall "its-run" ["r"] Reads Dialogs, tr!("Go from an expanded call to its run");
+    }
+    tr!("Console") => {
+        Filter "filter" ["/"] Reads AnyPane, tr!("Filter: words, !not, ~fuzzy, /regex"), tr!("filter");
+        Palette "commands" [":"] Reads AnyPane, tr!("Run a command by name"), tr!("commands");
+        Help "help" ["?"] Reads AnyPane, tr!("Search the keys"), tr!("help");
+        Tour "tour" ["t"] Writes AnyPane, tr!("Start the guided tour, or go on with it");
+        EndTour "end-tour" ["ctrl-t"] Reads AnyPane, tr!("End the tour");
+        SwitchTheme "theme" ["T"] Reads AnyPane, tr!("Switch between dark and light");
+        SwitchLanguage "language" [] Reads AnyPane, tr!("Switch between English and Chinese");
+        SwitchMouse "mouse" [] Reads AnyPane, tr!("Capture the mouse, or free it to select text");
+        Quit "quit" ["q"] Reads AnyPane, tr!("Leave the console"), tr!("quit");
+    }
+}

@@ -1,0 +1,329 @@
+//! The console's state, and the one function that changes it. Nothing here waits for I/O.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use ratatui::layout::Rect;
+
+use super::action::Action;
+use super::data::Data;
+use super::dialogs::field::Field;
+use super::dialogs::{Layer, preview::PreviewDialog, reader::Reader};
+use super::event::{Effect, Event, Input, Ticket};
+use super::guide::{Cue, Scene, Tour};
+use super::look::figures::SPINNER_STEP;
+use super::look::theme::Tone;
+use super::look::{Line, spans};
+use super::reveal::Reveal;
+use super::settings::Settings;
+use super::view::{Pane, Regions, View};
+use crate::protocol::{Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time, TraceEvent, ask};
+use crate::words::tr;
+
+const TOAST_TIME: Duration = Duration::from_secs(6);
+/// Ages move on, and snoozes end, with no notice from the engine.
+const IDLE_REFRESH: Duration = Duration::from_secs(30);
+
+type Continuation = Box<dyn FnOnce(&mut App, Result<Reply>)>;
+type Sequel = Box<dyn FnOnce(&mut App, Reply)>;
+
+/// A request and what follows its success, as a value that can wait for a confirmation.
+pub struct Errand {
+    pub request: Request,
+    pub then: Sequel,
+}
+
+impl Errand {
+    pub fn new<A: Ask + 'static>(request: A, then: impl FnOnce(&mut App, A::Answer) + 'static) -> Self {
+        let then = move |app: &mut App, reply| match answer::<A>(Ok(reply)) {
+            Ok(answer) => then(app, answer),
+            Err(error) => app.fail(&error),
+        };
+        Self { request: request.into(), then: Box::new(then) }
+    }
+}
+
+fn answer<A: Ask>(reply: Result<Reply>) -> Result<A::Answer> {
+    A::answer(reply?).context("the engine answered another request")
+}
+
+pub enum RunScope {
+    Of(Target),
+    One(i64),
+}
+
+pub struct App {
+    pub settings: Settings,
+    pub screen: Rect,
+    pub now: Time,
+    pub data: Data,
+    /// Rises when the workspace changes; answers from an earlier epoch are asked for again.
+    pub epoch: u64,
+    refreshed_at: Time,
+
+    pub view: View,
+    pub focus: Pane,
+    pub zoomed: bool,
+    /// How far each pane of prose is scrolled.
+    pub scroll: HashMap<Pane, usize>,
+    pub reveal: Reveal,
+    pub marks: IndexSet<Target>,
+    pub last_mark: Option<usize>,
+    /// The order and grouping of the alerts.
+    pub arrangement: ask::Alerts,
+    pub run_scope: Option<RunScope>,
+    pub bound_type: Option<String>,
+    /// A skill, and the version of it that was asked for by name.
+    pub skill_version: Option<(String, String)>,
+    pub compared_snapshot: Option<i64>,
+
+    pub dialogs: Vec<Layer>,
+    pub filter_input: Option<Field>,
+    pub recent_commands: Vec<Action>,
+    pub toast: Option<(Line, Time)>,
+    pub refresh: Option<Ticket>,
+    pub progress: Option<Progress>,
+    pub tour: Tour,
+
+    /// Input that is meant for a row or a dialog which has yet to arrive.
+    pub typed_ahead: VecDeque<Input>,
+    pub opening: Option<Ticket>,
+    /// Requests that a person is waiting for.
+    pub errands: usize,
+    last_ticket: Ticket,
+    awaited: HashMap<Ticket, Continuation>,
+    pub effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(settings: Settings, now: Time) -> Self {
+        Self {
+            settings,
+            screen: Rect::ZERO,
+            now,
+            data: Data::default(),
+            epoch: 0,
+            refreshed_at: now,
+            view: View::Alerts,
+            focus: Pane::Alerts,
+            zoomed: false,
+            scroll: HashMap::new(),
+            reveal: Reveal::default(),
+            marks: IndexSet::new(),
+            last_mark: None,
+            arrangement: ask::Alerts::default(),
+            run_scope: None,
+            bound_type: None,
+            skill_version: None,
+            compared_snapshot: None,
+            dialogs: Vec::new(),
+            filter_input: None,
+            recent_commands: Vec::new(),
+            toast: None,
+            refresh: None,
+            progress: None,
+            tour: Tour::default(),
+            typed_ahead: VecDeque::new(),
+            opening: None,
+            errands: 0,
+            last_ticket: Ticket::default(),
+            awaited: HashMap::new(),
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, event: Event, now: Time) -> Vec<Effect> {
+        self.now = now;
+        match event {
+            Event::Input(input) => self.receive(input),
+            Event::Resized(width, height) => self.screen = Rect::new(0, 0, width, height),
+            Event::Answered(ticket, reply) => {
+                self.opening.take_if(|opening| *opening == ticket);
+                if let Some(then) = self.awaited.remove(&ticket) {
+                    then(self, reply);
+                }
+            }
+            Event::Saved(path, Ok(())) => self.tell(Tone::Good, tr!("Wrote {path}", path = path.display())),
+            Event::Saved(path, Err(error)) => self.fail(&anyhow::Error::new(error).context(path.display().to_string())),
+            Event::Notice(Notice::Changed) => self.invalidate(),
+            Event::Notice(Notice::Progress(progress)) => self.progress = Some(progress),
+            Event::Notice(Notice::Trouble(trouble)) => self.tell(Tone::Bad, trouble),
+            Event::Cue(cue) => self.take_cue(cue),
+            Event::Tick if now.since(self.refreshed_at) >= IDLE_REFRESH => self.invalidate(),
+            Event::Tick => {}
+        }
+        self.follow();
+        self.replay_typed_ahead();
+        self.tidy();
+        std::mem::take(&mut self.effects)
+    }
+
+    /// How long the screen stays true if nothing happens.
+    pub fn next_tick(&self) -> Duration {
+        let spinner = self.is_working().then(|| self.now.after(SPINNER_STEP));
+        let deadlines = [spinner, self.reveal.due, self.toast.as_ref().map(|(_, until)| *until)];
+        deadlines.into_iter().flatten().fold(self.refreshed_at.after(IDLE_REFRESH), Time::min).since(self.now)
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.errands > 0 || self.refresh.is_some() || self.reveal.due.is_some()
+    }
+
+    fn tidy(&mut self) {
+        let now = self.now;
+        self.toast.take_if(|(_, until)| *until <= now);
+        if self.errands == 0 && self.refresh.is_none() {
+            self.progress = None;
+        }
+        let trace = self.data.trace.shown.as_ref().filter(|_| self.view.panes().contains(&Pane::Trace));
+        let trace = trace.map(|(asked, events)| (asked.run, events.as_slice()));
+        self.reveal.advance(trace, self.tour.pace.unwrap_or(self.settings.pace), now);
+        for (pane, area) in Regions::of(self).panes {
+            if let Some(nav) = self.data.nav_mut(pane) {
+                nav.scroll_to_cursor(super::panes::list_rows(area));
+            }
+        }
+    }
+
+    pub fn invalidate(&mut self) {
+        self.epoch += 1;
+        self.refreshed_at = self.now;
+    }
+
+    pub fn ticket(&mut self) -> Ticket {
+        self.last_ticket.0 += 1;
+        self.last_ticket
+    }
+
+    pub fn send(&mut self, request: Request, then: impl FnOnce(&mut Self, Result<Reply>) + 'static) -> Ticket {
+        let ticket = self.ticket();
+        self.awaited.insert(ticket, Box::new(then));
+        self.effects.push(Effect::Ask(ticket, Box::new(request)));
+        ticket
+    }
+
+    pub fn ask<A: Ask + 'static>(
+        &mut self,
+        request: A,
+        then: impl FnOnce(&mut Self, Result<A::Answer>) + 'static,
+    ) -> Ticket {
+        self.send(request.into(), |app, reply| then(app, answer::<A>(reply)))
+    }
+
+    /// Like [`Self::send`], with a spinner meanwhile and fresh data afterwards.
+    pub fn work(&mut self, request: Request, then: impl FnOnce(&mut Self, Result<Reply>) + 'static) -> Ticket {
+        let writes = !request.only_reads();
+        self.errands += 1;
+        self.send(request, move |app, reply| {
+            app.errands -= 1;
+            if writes {
+                app.invalidate();
+            }
+            then(app, reply);
+        })
+    }
+
+    pub fn start(&mut self, errand: Errand) -> Ticket {
+        self.work(errand.request, |app, reply| match reply {
+            Ok(reply) => (errand.then)(app, reply),
+            Err(error) => app.fail(&error),
+        })
+    }
+
+    /// Asks for what a dialog needs. Keys pressed meanwhile are kept for that dialog.
+    pub fn prepare<A: Ask + 'static>(&mut self, request: A, then: impl FnOnce(&mut Self, A::Answer) + 'static) {
+        self.opening = Some(self.start(Errand::new(request, then)));
+    }
+
+    pub fn cancel(&mut self, ticket: Ticket) {
+        self.awaited.remove(&ticket);
+        self.effects.push(Effect::Cancel(ticket));
+    }
+
+    pub fn tell(&mut self, tone: Tone, text: impl AsRef<str>) {
+        let mark = match tone {
+            Tone::Good => "✓ ",
+            Tone::Bad => "✗ ",
+            _ => "• ",
+        };
+        self.announce(spans![tone.bold(mark), Tone::Plain.ink(text)]);
+    }
+
+    pub fn announce(&mut self, line: Line) {
+        self.toast = Some((line, self.now.after(TOAST_TIME)));
+    }
+
+    /// An error stays until it has been read. Keys typed in the hope of success are dropped.
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        self.typed_ahead.clear();
+        self.open(Reader::text(tr!("That did not work"), Tone::Bad, format!("{error:#}")));
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        self.data.status.get()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.status().is_some_and(|status| status.read_only)
+    }
+
+    pub fn selected_target(&self) -> Option<Target> {
+        match self.view {
+            View::Alerts => self.data.alerts.selected().map(|alert| alert.target()),
+            View::Bindings => self.data.bindings.selected().map(|row| Target::new(&row.object_type, &row.key)),
+            _ => None,
+        }
+    }
+
+    pub fn selected_run(&self) -> Option<&RunRecord> {
+        match self.view {
+            View::Queue => self.data.queue.selected(),
+            View::Runs => self.data.runs.selected(),
+            _ => None,
+        }
+    }
+
+    pub fn chosen_version(&self, skill: &str) -> Option<String> {
+        self.skill_version.as_ref().filter(|(of, _)| of == skill).map(|(_, version)| version.clone())
+    }
+
+    pub fn scene(&self) -> Scene {
+        let is_told =
+            |events: &[TraceEvent]| events.iter().take(self.reveal.shown).any(|event| event.step == Step::Explain);
+        Scene {
+            selected: self.selected_target().filter(|_| self.view == View::Alerts).map(|target| target.key),
+            dialog_open: !self.dialogs.is_empty(),
+            previewing: self.top_dialog::<PreviewDialog>().and_then(PreviewDialog::sendable_key),
+            working: self.is_working(),
+            traced: self.data.trace.shown.as_ref().filter(|(_, events)| is_told(events)).map(|(asked, _)| asked.run),
+            snapshot: self.status().map_or(0, |status| status.snapshot),
+            nudges: self.tour.nudges,
+        }
+    }
+
+    fn take_cue(&mut self, cue: Cue) {
+        match cue {
+            _ if !self.tour.running => {}
+            Cue::Say(caption) => self.tour.caption = Some(caption),
+            Cue::Select(key) => {
+                self.show(View::Alerts);
+                let place = self.data.alerts.held().find(|(_, alert)| alert.key == key).map(|(place, _)| place);
+                self.data.alerts.nav.cursor = place.unwrap_or(self.data.alerts.nav.cursor);
+            }
+            Cue::Perform(action) => self.act(action),
+            Cue::ShowResolved => self.arrangement.resolved_too = true,
+            Cue::Pace(pace) => self.tour.pace = Some(pace),
+            Cue::End(outcome) => {
+                self.end_tour();
+                outcome.unwrap_or_else(|error| self.fail(&error));
+            }
+        }
+    }
+
+    pub fn end_tour(&mut self) {
+        self.tour = Tour { on_offer: self.tour.on_offer, invited: true, ..Tour::default() };
+        self.effects.push(Effect::StopGuide);
+    }
+}

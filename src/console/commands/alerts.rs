@@ -1,0 +1,175 @@
+//! Handling, snoozing, assigning and arranging alerts.
+
+use anyhow::anyhow;
+
+use super::marks::subject;
+use crate::console::action::Action;
+use crate::console::app::{App, Errand};
+use crate::console::dialogs::batch::Batch;
+use crate::console::dialogs::confirm::Confirm;
+use crate::console::dialogs::form::{Form, optional};
+use crate::console::dialogs::menu::{Entry, Menu};
+use crate::console::dialogs::preview::PreviewDialog;
+use crate::console::dialogs::reader::Reader;
+use crate::console::look::text::{gap, hang};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{labels, spans};
+use crate::console::view::View;
+use crate::protocol::{Alert, AlertOrder, AlertState, Ask, Target, Window, ask};
+use crate::words::tr;
+
+const UNEVALUATED_SHOWN: i64 = 500;
+
+impl App {
+    pub(super) fn handle(&mut self) {
+        if !self.marks.is_empty() {
+            return Batch::handle(self, self.targets());
+        }
+        let Some(alert) = self.data.alerts.selected() else { return };
+        if let (AlertState::Waiting, false) = (alert.state, self.is_read_only()) {
+            let target = alert.target();
+            let waiting = ask::Runs { target: Some(target.clone()), waiting: true, ..Default::default() };
+            return self.prepare(waiting, |app, runs| match runs.into_iter().next() {
+                Some(run) => app.decide(Action::Decide, run),
+                None => app.preview(target),
+            });
+        }
+        self.preview(alert.target());
+    }
+
+    fn preview(&mut self, target: Target) {
+        PreviewDialog::open(self, ask::Preview { target, skill: None, set: Vec::new() });
+    }
+
+    pub(super) fn handle_all(&mut self) {
+        self.prepare(ask::Workload { again: false }, |app, targets| match targets.is_empty() {
+            true => app.tell(Muted, tr!("No alert is open.")),
+            false => Batch::handle(app, targets),
+        });
+    }
+
+    pub(super) fn snooze(&mut self) {
+        let targets = self.targets();
+        let title = tr!("Snooze {subject}", subject = subject(&targets));
+        let form = Form::new(title.clone(), tr!("snooze"), move |app, values| {
+            let span = optional(&values[0]).map(|text| humantime::parse_duration(&text)).transpose();
+            let span = span.map_err(|_| anyhow!(tr!("write a length of time, such as 30m, 4h or 2d")))?;
+            Ok(app.for_each(&title, &targets, move |target| ask::Snooze { target, span }))
+        });
+        form.says(tr!("Such as 30m, 4h or 2d. Leave it blank to wake.")).field(tr!("For"), "1h", "").open(self);
+    }
+
+    pub(super) fn assign(&mut self) {
+        let targets = self.targets();
+        let title = tr!("Owner of {subject}", subject = subject(&targets));
+        let me = self.status().map(|status| status.actor.clone()).unwrap_or_default();
+        let form = Form::new(title.clone(), tr!("save"), move |app, values| {
+            let owner = optional(&values[0]);
+            Ok(app.for_each(&title, &targets, move |target| ask::Assign { target, owner: owner.clone() }))
+        });
+        form.field(tr!("Owner"), &me, &tr!("nobody")).open(self);
+    }
+
+    pub(super) fn note(&mut self) {
+        let targets = self.targets();
+        let title = tr!("Note on {subject}", subject = subject(&targets));
+        let alert = self.data.alerts.selected().filter(|_| self.marks.is_empty());
+        let note = alert.and_then(|alert| alert.note.clone()).unwrap_or_default();
+        let form = Form::new(title.clone(), tr!("save"), move |app, values| {
+            let note = optional(&values[0]);
+            Ok(app.for_each(&title, &targets, move |target| ask::Note { target, note: note.clone() }))
+        });
+        form.field(tr!("Note"), &note, "").open(self);
+    }
+
+    /// An errand for one target, or a batch for several.
+    fn for_each<A>(
+        &mut self,
+        title: &str,
+        targets: &[Target],
+        request: impl Fn(Target) -> A + 'static,
+    ) -> Option<Errand>
+    where
+        A: Ask<Answer = Vec<Alert>> + 'static,
+    {
+        let title = title.to_owned();
+        let [only] = targets else {
+            Batch::start(self, title, targets.to_vec(), move |target| request(target).into());
+            return None;
+        };
+        Some(Errand::new(request(only.clone()), move |app, _| {
+            app.marks.clear();
+            app.tell(Good, tr!("{title}: saved", title));
+        }))
+    }
+
+    pub(super) fn rearrange_alerts(&mut self, change: impl FnOnce(&mut ask::Alerts)) {
+        change(&mut self.arrangement);
+        self.data.alerts.nav.rearrange(true);
+        self.last_mark = None;
+    }
+
+    pub(super) fn choose_order(&mut self) {
+        let orders = [
+            (AlertOrder::Severity, tr!("the most severe first")),
+            (AlertOrder::Level, tr!("the emptiest gauge first")),
+            (AlertOrder::Age, tr!("the oldest first")),
+            (AlertOrder::Key, tr!("alphabetically")),
+            (AlertOrder::State, tr!("what needs a person first")),
+            (AlertOrder::Owner, tr!("alphabetically")),
+        ];
+        let entries = orders.map(|(order, detail)| {
+            let choose =
+                move |app: &mut Self| app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false));
+            Entry::new(labels::order(order), detail, choose).current(order == self.arrangement.order)
+        });
+        self.open(Menu::new(tr!("Sort by"), entries.into()));
+    }
+
+    pub(super) fn choose_grouping(&mut self) {
+        let groupings = self.status().map(|status| status.groupings.clone()).unwrap_or_default();
+        let entries = std::iter::once(None).chain(groupings.into_iter().map(Some)).map(|group| {
+            let (label, is_current) =
+                (group.clone().unwrap_or_else(|| tr!("no groups")), group == self.arrangement.group);
+            let choose = move |app: &mut Self| app.rearrange_alerts(|alerts| alerts.group.clone_from(&group));
+            Entry::new(label, "", choose).current(is_current)
+        });
+        self.open(Menu::new(tr!("Group by"), entries.collect()));
+    }
+
+    pub(super) fn list_not_evaluated(&mut self) {
+        self.prepare(ask::NotEvaluated { window: Window::first(UNEVALUATED_SHOWN) }, |app, rows| {
+            if rows.is_empty() {
+                return app.tell(Good, tr!("Every rule could judge every row."));
+            }
+            let count = app.status().map_or(0, |status| status.not_evaluated);
+            app.open(Reader::new(tr!("{count} not evaluated", count), move |width| {
+                let lines = rows.iter().flat_map(|row| {
+                    hang(
+                        spans![Plain.bold(&row.key), gap(2), Data.ink(&row.rule), gap(2)],
+                        Muted.ink(&row.reason),
+                        width,
+                    )
+                });
+                lines.collect()
+            }));
+        });
+    }
+
+    pub(super) fn toggle_pause(&mut self) {
+        let paused = !self.status().is_some_and(|status| status.dispatch.paused);
+        self.start(Errand::new(ask::Pause { paused }, |app, status| match status.paused {
+            true => app.tell(Warn, tr!("Automatic dispatch is paused.")),
+            false => app.tell(Good, tr!("Automatic dispatch is on.")),
+        }));
+    }
+
+    pub(super) fn dispatch_once(&mut self) {
+        let errand = Errand::new(ask::Dispatch {}, |app, runs| {
+            app.show(View::Runs);
+            app.tell(Accent, tr!("Runs dispatched: {count}", count = runs.len()));
+        });
+        let body = Plain.ink(tr!("Open alerts are handled with no preview, within the limits of automatic dispatch."));
+        self.open(Confirm::new(tr!("Run one pass of automatic dispatch"), vec![body.into()], tr!("send"), errand));
+    }
+}

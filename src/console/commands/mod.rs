@@ -1,0 +1,232 @@
+//! What each action does, and why it may not be possible just now.
+
+mod alerts;
+mod bindings;
+mod expand;
+mod marks;
+mod palette;
+mod runs;
+mod skills;
+mod workspace;
+
+use super::action::{Access, Action, Scope};
+use super::app::{App, RunScope};
+use super::dialogs::field::Field;
+use super::event::Effect;
+use super::look::theme::{Scheme, Tone};
+use super::panes::list_rows;
+use super::view::{Pane, Regions, View};
+use crate::protocol::Outcome;
+use crate::words::tr;
+use marks::Marking;
+
+impl App {
+    pub fn unavailable(&self, action: Action) -> Option<String> {
+        use Action::*;
+        let spec = action.spec();
+        let status = self.status();
+        let outcome = self.selected_run().map(|run| run.outcome);
+        let sends_many = action == Handle && !self.marks.is_empty();
+        let reason = match (action, spec.scope) {
+            _ if (spec.access == Access::Writes || sends_many) && self.is_read_only() => {
+                tr!("This console is read-only.")
+            }
+            (_, Scope::Dialogs) => tr!("Works in a dialog."),
+            (_, Scope::In(panes)) if !panes.contains(&self.focus) => {
+                tr!("Works in: {panes}", panes = panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", "))
+            }
+            (Handle, _) if self.view != View::Alerts => tr!("Works in: {panes}", panes = Pane::Alerts.title()),
+            _ if self.lacks_subject(action) => tr!("Nothing is selected."),
+            (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
+                tr!("This run does not wait for approval.")
+            }
+            (SettleDone | SettleNotDone, _) if outcome != Some(Outcome::Unknown) => tr!("This run's outcome is known."),
+            (Retry, _) if !matches!(outcome, Some(Outcome::Unknown | Outcome::Failed | Outcome::NeedsInput)) => {
+                tr!("This run has nothing to retry.")
+            }
+            (Pause, _) if !status.is_some_and(|status| status.dispatch.auto) => tr!("Dispatch is manual here."),
+            (Reset, _) if !status.is_some_and(|status| status.resettable) => {
+                tr!("Only a workspace of mock backends and seed data can be reset.")
+            }
+            (Refresh, _) if self.refresh.is_some() => tr!("A refresh is under way."),
+            (Tour, _) if !self.tour.on_offer => tr!("The tour needs the demo workspace: run `signalbox demo`."),
+            (EndTour, _) if !self.tour.running => tr!("No tour is running."),
+            _ => return None,
+        };
+        Some(reason)
+    }
+
+    fn lacks_subject(&self, action: Action) -> bool {
+        use Action::*;
+        let has_rows = |pane| self.data.nav(pane).map_or(self.reveal.shown > 0, |nav| nav.matched > 0);
+        match action {
+            Handle | EditBindings | Snooze | Assign | Note => self.marks.is_empty() && !has_rows(self.view.list()),
+            Expand => !has_rows(self.focus),
+            OpenRuns if self.focus == Pane::Calls => !has_rows(Pane::Calls),
+            Undo => !has_rows(Pane::History),
+            Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide | Versions | Publish
+            | Retire | Rollback | Compare => !has_rows(self.view.list()),
+            _ => false,
+        }
+    }
+
+    pub fn perform(&mut self, action: Action) {
+        use Action::*;
+        if let Some(reason) = self.unavailable(action) {
+            return self.tell(Tone::Warn, reason);
+        }
+        match action {
+            Handle => self.handle(),
+            HandleAll => self.handle_all(),
+            Snooze => self.snooze(),
+            Assign => self.assign(),
+            Note => self.note(),
+            Sort => self.choose_order(),
+            Reverse => self.rearrange_alerts(|alerts| alerts.reverse = !alerts.reverse),
+            Group => self.choose_grouping(),
+            ShowResolved => self.arrangement.resolved_too = !self.arrangement.resolved_too,
+            NotEvaluated => self.list_not_evaluated(),
+            Pause => self.toggle_pause(),
+            DispatchOnce => self.dispatch_once(),
+
+            Mark => self.toggle_mark(),
+            MarkRange => self.mark_many(Marking::Range),
+            MarkAll => self.mark_many(Marking::All),
+            InvertMarks => self.mark_many(Marking::Invert),
+
+            Decide | Approve | Reject | Retry | SettleDone | SettleNotDone => {
+                self.selected_run().cloned().into_iter().for_each(|run| self.decide(action, run));
+            }
+            Expand => self.expand(),
+            OpenRuns => self.open_runs(),
+
+            EditBindings => self.edit_bindings(),
+            BindWhere => self.bind_where(),
+            Undo => self.undo(),
+            ChooseType => self.choose_bound_type(),
+            CandidatesAt => self.candidates_at(),
+
+            Versions | Publish | Retire | Rollback => self.change_skill(action),
+            AddSkills => self.add_skills(),
+
+            Refresh => self.take_snapshot(),
+            Compare => self.toggle_comparison(),
+            Import => self.import(),
+            Check => self.check(),
+            VerifyAudit => self.verify_audit(),
+            ExportAudit => self.export_audit(),
+            Backup => self.backup(),
+            Prune => self.prune(),
+            Reset => self.reset(),
+
+            ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork | ShowSnapshots | ShowAudit => {
+                View::TABS.iter().filter(|(_, opener)| *opener == action).for_each(|(view, _)| self.show(*view));
+            }
+            NextView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, 1)),
+            PreviousView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, -1)),
+            Down | Up | PageDown | PageUp | Top | Bottom => {
+                let page = Regions::of(self).pane(self.focus).map_or(1, list_rows);
+                self.move_in(self.focus, action.distance(page).unwrap_or(0));
+            }
+            Next => self.focus = neighbour(self.view.panes(), self.focus, 1),
+            Previous => self.focus = neighbour(self.view.panes(), self.focus, -1),
+            Zoom => self.zoomed = !self.zoomed,
+            Back => self.back(),
+            Confirm | Choose | Decline | EditInputs | FollowCall => {}
+
+            Filter => self.start_filter(),
+            Palette => self.open_palette(),
+            Help => self.open_help(),
+            Tour if self.tour.running => self.tour.nudges += 1,
+            Tour => {
+                (self.tour.running, self.tour.invited) = (true, true);
+                self.effects.push(Effect::StartGuide);
+            }
+            EndTour => self.end_tour(),
+            SwitchTheme => {
+                let scheme = &mut self.settings.theme.scheme;
+                *scheme = if *scheme == Scheme::Dark { Scheme::Light } else { Scheme::Dark };
+            }
+            SwitchLanguage => {
+                self.effects.push(Effect::SwitchLanguage);
+                self.invalidate();
+            }
+            SwitchMouse => {
+                self.settings.mouse = !self.settings.mouse;
+                self.effects.push(Effect::CaptureMouse(self.settings.mouse));
+                let news = if self.settings.mouse {
+                    tr!("The mouse works the console.")
+                } else {
+                    tr!("The mouse selects text.")
+                };
+                self.tell(Tone::Accent, news);
+            }
+            Quit => self.effects.push(Effect::Quit),
+        }
+    }
+
+    pub fn show(&mut self, view: View) {
+        if view != self.view {
+            self.marks.clear();
+            self.scroll.clear();
+            (self.last_mark, self.zoomed) = (None, false);
+            self.set_run_scope(None);
+            // Each view shows other calls in the same pane.
+            self.data.calls.nav.filter.clear();
+            self.data.calls.nav.rearrange(true);
+        }
+        (self.view, self.focus, self.filter_input) = (view, view.list(), None);
+    }
+
+    pub fn show_runs(&mut self, scope: RunScope) {
+        self.show(View::Runs);
+        self.set_run_scope(Some(scope));
+    }
+
+    fn set_run_scope(&mut self, scope: Option<RunScope>) {
+        if scope.is_some() || self.run_scope.is_some() {
+            self.data.runs.nav.filter.clear();
+            self.data.runs.nav.rearrange(scope.is_some());
+        }
+        self.run_scope = scope;
+    }
+
+    fn start_filter(&mut self) {
+        if self.data.nav(self.focus).is_none() {
+            self.focus = self.view.list();
+        }
+        let filter = self.data.nav(self.focus).map_or("", |nav| &nav.filter);
+        self.filter_input = Some(Field::new(filter).placeholder(&tr!("words, !not, ~fuzzy, /regex")));
+    }
+
+    /// One layer for each press, the most recent kind first.
+    fn back(&mut self) {
+        self.toast = None;
+        if let Some(refresh) = self.refresh.take() {
+            self.cancel(refresh);
+            self.invalidate();
+            self.tell(Tone::Warn, tr!("Refresh cancelled."));
+        } else if !self.marks.is_empty() {
+            self.marks.clear();
+        } else if self.data.nav(self.focus).is_some_and(|nav| !nav.filter.is_empty()) {
+            self.set_filter(String::new());
+        } else if self.zoomed {
+            self.zoomed = false;
+        } else if self.focus != self.view.list() {
+            self.focus = self.view.list();
+        } else if self.run_scope.is_some() {
+            self.set_run_scope(None);
+        } else if self.view == View::Snapshots && self.compared_snapshot.is_some() {
+            self.compared_snapshot = None;
+        } else if self.view != View::Alerts {
+            self.show(View::Alerts);
+        } else {
+            self.tour.invited = true;
+        }
+    }
+}
+
+fn neighbour<T: Copy + PartialEq>(ring: &[T], of: T, by: isize) -> T {
+    let place = ring.iter().position(|item| *item == of).unwrap_or(0);
+    ring[(place as isize + by).rem_euclid(ring.len() as isize) as usize]
+}

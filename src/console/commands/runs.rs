@@ -1,0 +1,102 @@
+//! Decisions on runs that wait for a person.
+
+use crate::console::action::Action;
+use crate::console::app::{App, Errand, RunScope};
+use crate::console::dialogs::confirm::Confirm;
+use crate::console::dialogs::form::{Form, optional};
+use crate::console::dialogs::menu::{Entry, Menu};
+use crate::console::dialogs::preview::inputs_form;
+use crate::console::look::text::gap;
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, labels, markup, spans};
+use crate::console::view::Pane;
+use crate::protocol::{Outcome, RunRecord, ask};
+use crate::words::tr;
+
+/// From a run and a reason.
+type Decision = fn(i64, Option<String>) -> Errand;
+
+impl App {
+    pub fn report_run(&mut self, run: RunRecord) {
+        self.announce(spans![
+            labels::outcome(run.outcome),
+            gap(2),
+            Plain.bold(&run.key),
+            gap(2),
+            Plain.ink(&run.reason)
+        ]);
+    }
+
+    pub(super) fn open_runs(&mut self) {
+        let scope = match self.focus {
+            Pane::Calls => self.data.calls.selected().map(|call| RunScope::One(call.run)),
+            _ => self.selected_target().map(RunScope::Of),
+        };
+        scope.into_iter().for_each(|scope| self.show_runs(scope));
+    }
+
+    pub(super) fn decide(&mut self, action: Action, record: RunRecord) {
+        let run = record.run;
+        let title = format!("{} · {}", tr!("run {run}", run), record.key);
+        let (verb, decision): (String, Decision) = match action {
+            Action::Approve => {
+                (tr!("approve"), |run, reason| Errand::new(ask::Approve { run, reason }, Self::report_run))
+            }
+            Action::Reject => (tr!("reject"), |run, reason| Errand::new(ask::Reject { run, reason }, Self::report_run)),
+            Action::SettleDone => (tr!("it landed"), |run, reason| settlement(run, true, reason)),
+            Action::SettleNotDone => (tr!("it did not"), |run, reason| settlement(run, false, reason)),
+            Action::Retry => return self.retry(title, record),
+            _ => return self.offer_decisions(title, record),
+        };
+        let title = format!("{} · {title}", (action.spec().summary)());
+        let form = Form::new(title, verb, move |_, values| Ok(Some(decision(run, optional(&values[0])))));
+        form.intro(summary(&record)).field(tr!("Reason"), "", &tr!("why, for the history")).open(self);
+    }
+
+    fn offer_decisions(&mut self, title: String, record: RunRecord) {
+        let actions: &[Action] = match record.outcome {
+            Outcome::NeedsApproval => &[Action::Approve, Action::Reject],
+            Outcome::Unknown => &[Action::SettleDone, Action::SettleNotDone, Action::Retry],
+            _ => &[Action::Retry, Action::Reject],
+        };
+        let entries = actions.iter().map(|&action| {
+            let (spec, record) = (action.spec(), record.clone());
+            let label = spec.hint.map(|hint| hint()).unwrap_or_default();
+            Entry::new(label, (spec.summary)(), move |app| app.decide(action, record.clone()))
+        });
+        self.open(Menu::new(title, entries.collect()).intro(summary(&record)));
+    }
+
+    fn retry(&mut self, title: String, record: RunRecord) {
+        let run = record.run;
+        let retry = move |set| Errand::new(ask::Retry { run, set }, Self::report_run);
+        if record.outcome == Outcome::NeedsInput {
+            let preview = ask::Preview { target: record.target(), skill: record.skill.clone(), set: Vec::new() };
+            return self.prepare(preview, move |app, mut preview| {
+                preview.inputs.retain(|input| input.editable);
+                inputs_form(title, tr!("send"), preview.inputs, Vec::new(), retry).says(record.reason).open(app);
+            });
+        }
+        let caution = match record.outcome {
+            Outcome::Unknown => {
+                tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.")
+            }
+            _ => tr!("A new run starts from the current snapshot."),
+        };
+        let mut body = summary(&record);
+        body.extend([Line::default(), Warn.ink(caution).into()]);
+        self.open(Confirm::new(title, body, tr!("retry"), retry(Vec::new())));
+    }
+}
+
+fn settlement(run: i64, done: bool, reason: Option<String>) -> Errand {
+    Errand::new(ask::Settle { run, done, reason }, App::report_run)
+}
+
+fn summary(run: &RunRecord) -> Vec<Line> {
+    vec![
+        spans![labels::outcome(run.outcome), gap(2), Skill.bold(run.skill.as_deref().unwrap_or_default())],
+        Plain.ink(&run.reason).into(),
+        markup::json(&run.inputs.clone().into()),
+    ]
+}

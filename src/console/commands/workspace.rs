@@ -1,0 +1,191 @@
+//! Snapshots, imports and housekeeping.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use crate::console::action::Action;
+use crate::console::app::{App, Errand};
+use crate::console::dialogs::confirm::Confirm;
+use crate::console::dialogs::form::{Form, optional, required};
+use crate::console::dialogs::reader::Reader;
+use crate::console::event::Effect;
+use crate::console::look::theme::Tone::*;
+use crate::console::reveal::Reveal;
+use crate::console::view::View;
+use crate::protocol::{BuildReport, DecimalMark, ImportReport, ask};
+use crate::words::tr;
+
+const RESET_PHRASE: &str = "reset";
+
+impl App {
+    pub(super) fn take_snapshot(&mut self) {
+        self.refresh = Some(self.ask(ask::Build {}, |app, report| {
+            app.refresh = None;
+            app.invalidate();
+            match report {
+                Ok(report) => app.report_build(report),
+                Err(error) => app.fail(&error),
+            }
+        }));
+    }
+
+    fn report_build(&mut self, report: BuildReport) {
+        let BuildReport { snapshot, added, changed, removed, alerts_opened, alerts_resolved, warnings, .. } = report;
+        let news = tr!(
+            "Snapshot {snapshot}: rows +{added} ~{changed} -{removed}, alerts {alerts_opened} new, {alerts_resolved} resolved",
+            snapshot,
+            added,
+            changed,
+            removed,
+            alerts_opened,
+            alerts_resolved,
+        );
+        match warnings.as_slice() {
+            [] => self.tell(Good, news),
+            _ => self.open(Reader::text(tr!("Warning"), Warn, format!("{news}\n\n{}", warnings.join("\n")))),
+        }
+    }
+
+    pub(super) fn toggle_comparison(&mut self) {
+        let selected = self.data.snapshots.selected().map(|row| row.snapshot);
+        self.compared_snapshot = selected.filter(|_| selected != self.compared_snapshot);
+    }
+
+    pub(super) fn import(&mut self) {
+        let form = Form::new(tr!("Import a CSV, TSV or xlsx file into the source"), tr!("preview"), |_, values| {
+            let trial = import_request(values)?;
+            let import = ask::Import { dry_run: false, ..trial.clone() };
+            Ok(Some(Errand::new(trial, |app, report| app.confirm_import(import, &report))))
+        });
+        form.field(tr!("File"), "", "")
+            .field(tr!("Table"), "", "")
+            .field(tr!("Map"), "", &tr!("Header=column, Header=column"))
+            .field(tr!("Sheet"), "", &tr!("the first"))
+            .field(tr!("Encoding"), "", &tr!("detected"))
+            .field(tr!("Decimal mark"), "", &tr!("detected, or . or ,"))
+            .open(self);
+    }
+
+    fn confirm_import(&mut self, import: ask::Import, trial: &ImportReport) {
+        let counts = |report: &ImportReport| {
+            let ImportReport { table, inserted, updated, .. } = report;
+            tr!("{table}: {inserted} new rows, {updated} updated", table, inserted, updated)
+        };
+        let mut body = vec![Plain.ink(counts(trial)).into()];
+        if !trial.ignored.is_empty() {
+            body.push(Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into());
+        }
+        let title = import.path.display().to_string();
+        let errand = Errand::new(import, move |app, report| {
+            let key = app.settings.keymap.label(Action::Refresh);
+            app.tell(Good, tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key));
+        });
+        self.open(Confirm::new(title, body, tr!("import"), errand));
+    }
+
+    pub(super) fn check(&mut self) {
+        self.prepare(ask::Check {}, |app, problems| {
+            let tone = if problems.iter().all(|problem| problem.warning) { Warn } else { Bad };
+            let mut lines: Vec<String> = problems.iter().map(ToString::to_string).collect();
+            if let Some(status) = app.status() {
+                lines.extend(status.warnings.iter().chain(&status.dispatch.held).cloned());
+            }
+            match lines.is_empty() {
+                true => app.tell(Good, tr!("The workspace has no problems.")),
+                false => app.open(Reader::text(tr!("Problems"), tone, lines.join("\n\n"))),
+            }
+        });
+    }
+
+    pub(super) fn verify_audit(&mut self) {
+        self.start(Errand::new(ask::VerifyAudit {}, |app, check| {
+            let (tone, text) = match check.broken_at {
+                Some(entry) => (Bad, tr!("The chain breaks at entry {entry}: it was edited or is missing.", entry)),
+                None => (
+                    Good,
+                    tr!(
+                        "The chain is intact. Entries: {count}. Last hash: {head}",
+                        count = check.entries,
+                        head = check.head
+                    ),
+                ),
+            };
+            app.open(Reader::text(tr!("Audit"), tone, text));
+        }));
+    }
+
+    pub(super) fn export_audit(&mut self) {
+        let form = Form::new(tr!("Write the audit log to a CSV file"), tr!("export"), |_, values| {
+            let path = PathBuf::from(required(&values[0], tr!("File"))?);
+            Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| app.effects.push(Effect::Save(path, csv)))))
+        });
+        form.field(tr!("File"), &self.now.local("audit-%Y%m%d-%H%M%S.csv"), "").open(self);
+    }
+
+    pub(super) fn backup(&mut self) {
+        let form = Form::new(tr!("Back the workspace up to a folder"), tr!("back up"), |_, values| {
+            let folder = required(&values[0], tr!("Folder"))?.into();
+            Ok(Some(Errand::new(ask::Backup { folder }, |app, report| match report.source_included {
+                true => app.tell(Good, tr!("Wrote {path}", path = report.folder)),
+                false => app.tell(Warn, tr!("Wrote {path}, without the business database", path = report.folder)),
+            })))
+        });
+        form.field(tr!("Folder"), &self.now.local("backup-%Y%m%d-%H%M%S"), "").open(self);
+    }
+
+    pub(super) fn prune(&mut self) {
+        let form = Form::new(tr!("Delete old snapshots"), tr!("go on"), |app, values| {
+            let keep = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
+            let errand = Errand::new(ask::Prune { keep }, |app, report| {
+                app.tell(
+                    Good,
+                    tr!("Snapshots deleted: {pruned}. Kept: {kept}.", pruned = report.pruned, kept = report.kept),
+                );
+            });
+            let body = tr!("All but the newest {keep} go for good, except those that a run refers to.", keep);
+            app.open(Confirm::new(tr!("Delete old snapshots"), vec![Plain.ink(body).into()], tr!("delete"), errand));
+            Ok(None)
+        });
+        form.field(tr!("Keep"), "100", "").open(self);
+    }
+
+    pub(super) fn reset(&mut self) {
+        let phrase = RESET_PHRASE;
+        let form = Form::new(tr!("Reset a mock workspace to its seed data"), tr!("reset"), move |_, values| {
+            ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
+            Ok(Some(Errand::new(ask::Reset {}, |app, _| {
+                app.end_tour();
+                app.show(View::Alerts);
+                app.marks.clear();
+                (app.reveal, app.compared_snapshot, app.skill_version) = (Reveal::default(), None, None);
+                app.tell(Good, tr!("The workspace is back to its seed data."));
+            })))
+        });
+        form.says(tr!("Every run and binding change is lost."))
+            .field(tr!("Confirm"), "", &tr!("type `{phrase}` to confirm", phrase))
+            .open(self);
+    }
+}
+
+fn import_request(values: &[String]) -> Result<ask::Import> {
+    let [file, table, map, sheet, encoding, decimal] = values else { bail!("the import form has six fields") };
+    let pair = |pair: &str| {
+        let (header, column) = pair.rsplit_once('=').with_context(|| tr!("write each mapping as Header=column"))?;
+        Ok((header.trim().to_owned(), column.trim().to_owned()))
+    };
+    Ok(ask::Import {
+        path: required(file, tr!("File"))?.into(),
+        table: required(table, tr!("Table"))?.to_owned(),
+        map: map.split([',', '，']).filter(|pair| !pair.trim().is_empty()).map(pair).collect::<Result<_>>()?,
+        encoding: optional(encoding),
+        decimal: match decimal.as_str() {
+            "" => None,
+            "." => Some(DecimalMark::Point),
+            "," => Some(DecimalMark::Comma),
+            word => Some(word.parse()?),
+        },
+        sheet: optional(sheet),
+        dry_run: true,
+    })
+}

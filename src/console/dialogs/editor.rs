@@ -1,0 +1,302 @@
+//! Edits bindings: completes skill names, and has the engine judge each version before it is saved.
+
+use crossterm::event::KeyCode;
+
+use super::field::Field;
+use super::form::{field_label, optional};
+use super::{Dialog, Flow, Sheet};
+use crate::console::app::App;
+use crate::console::chrome::Hint;
+use crate::console::event::{Input, Ticket};
+use crate::console::keys::Key;
+use crate::console::look::table::{column, untitled};
+use crate::console::look::text::{LABEL_WIDTH, beside, gap, highlighted, label, labelled, prefixed, wrap};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, labels, spans};
+use crate::protocol::{BindReport, Selection, SkillState, SkillSummary, ask};
+use crate::words::{suggest, tr};
+
+const SUGGESTIONS: usize = 4;
+const CHANGES_SHOWN: usize = 4;
+
+/// Keys, each with the skills that the operator saw.
+type Seen = Vec<(String, Vec<String>)>;
+
+pub struct Editor {
+    ticket: Ticket,
+    title: String,
+    selection: Selection,
+    seen: Option<Seen>,
+    registry: Vec<SkillSummary>,
+    skills: Field,
+    reason: Field,
+    suggestion: Option<usize>,
+    /// The engine's dry run of these skills.
+    verdict: Option<(Vec<String>, Result<BindReport, String>)>,
+    checking: bool,
+    save_wanted: bool,
+    saving: bool,
+}
+
+impl Editor {
+    pub fn open(app: &mut App, subject: String, selection: Selection, seen: Option<Seen>) {
+        let object_type = match &selection {
+            Selection::Keys(targets) => targets.first().and_then(|target| target.object_type.clone()),
+            Selection::Where { object_type, .. } => object_type.clone(),
+        };
+        app.prepare(ask::Skills {}, move |app, mut registry| {
+            registry.sort_by_key(|skill| (skill.object_type != object_type, skill.state != SkillState::Published));
+            let bound = seen.iter().flatten().next().map(|(_, skills)| skills.join(" ")).unwrap_or_default();
+            let mut editor = Self {
+                ticket: app.ticket(),
+                title: tr!("Bindings of {subject}", subject),
+                skills: Field::proposing(&bound).placeholder(&tr!("skill names, first choice first; none unbinds")),
+                reason: Field::new("").placeholder(&tr!("why, for the history")),
+                selection,
+                seen,
+                registry,
+                suggestion: None,
+                verdict: None,
+                checking: false,
+                save_wanted: false,
+                saving: false,
+            };
+            editor.focus_skills(true);
+            editor.advance(app);
+            app.open_as(editor.ticket, editor);
+        });
+    }
+
+    fn focus_skills(&mut self, on_skills: bool) {
+        self.skills.focus(on_skills);
+        self.reason.focus(!on_skills);
+        self.suggestion = None;
+    }
+
+    fn names(&self) -> Vec<String> {
+        let text = self.skills.text().replace('-', "_");
+        text.split(is_separator).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    }
+
+    fn is_known(&self, name: &str) -> bool {
+        self.registry.iter().any(|skill| skill.skill == name)
+    }
+
+    /// The names that are finished, and the one being typed. A proposal is about to be replaced whole.
+    fn split(&self) -> (Vec<String>, String) {
+        let mut names = if self.skills.is_proposal() { Vec::new() } else { self.names() };
+        let partial = if self.skills.text().ends_with(is_separator) { None } else { names.pop() };
+        (names, partial.unwrap_or_default())
+    }
+
+    fn suggestions(&self) -> Vec<&SkillSummary> {
+        let (finished, partial) = self.split();
+        let partial = partial.to_lowercase();
+        let fits = |skill: &&SkillSummary| skill.skill.contains(&partial) && !finished.contains(&skill.skill);
+        let mut fitting: Vec<_> = self.registry.iter().filter(fits).collect();
+        fitting.sort_by_key(|skill| (skill.skill != partial, !skill.skill.starts_with(&partial)));
+        fitting
+    }
+
+    fn complete(&mut self) {
+        let (mut names, _) = self.split();
+        if let Some(skill) = self.suggestions().get(self.suggestion.unwrap_or(0)) {
+            names.push(skill.skill.clone());
+            self.skills.replace(&(names.join(" ") + " "));
+        }
+        self.suggestion = None;
+    }
+
+    fn is_completing(&self) -> bool {
+        let (_, partial) = self.split();
+        self.suggestion.is_some() || (!partial.is_empty() && !self.is_known(&partial))
+    }
+
+    fn move_suggestion(&mut self, by: isize) {
+        let count = self.suggestions().len().max(1) as isize;
+        let from = self.suggestion.or(self.is_completing().then_some(0)).map_or(-by.max(0), |place| place as isize);
+        self.suggestion = Some((from + by).rem_euclid(count) as usize);
+    }
+
+    fn current_verdict(&self) -> Option<&Result<BindReport, String>> {
+        self.verdict.as_ref().filter(|(skills, _)| *skills == self.names()).map(|(_, verdict)| verdict)
+    }
+
+    fn request(&self, expect: Option<Seen>, dry_run: bool) -> ask::Bind {
+        let reason = optional(self.reason.text().trim());
+        ask::Bind { selection: self.selection.clone(), skills: self.names(), reason, expect, dry_run }
+    }
+
+    /// Has the present text judged, and then saves it if that was asked for.
+    fn advance(&mut self, app: &mut App) -> Flow {
+        match self.current_verdict() {
+            _ if self.checking || self.saving => {}
+            None if self.names().iter().all(|name| self.is_known(name)) => self.check(app),
+            Some(Ok(report)) if self.save_wanted && report.rows.is_empty() => {
+                app.tell(Muted, tr!("Nothing had to change."));
+                return Flow::Close;
+            }
+            Some(Ok(report)) if self.save_wanted => {
+                let shown = report.rows.iter().map(|row| (row.key.clone(), row.before.clone())).collect();
+                self.save(self.seen.clone().unwrap_or(shown), app);
+            }
+            _ => self.save_wanted = false,
+        }
+        Flow::Stay
+    }
+
+    fn check(&mut self, app: &mut App) {
+        let (ticket, names) = (self.ticket, self.names());
+        self.checking = true;
+        app.ask(self.request(None, true), move |app, report| {
+            app.with_dialog(ticket, |editor: &mut Self, app| {
+                editor.verdict = Some((names, report.map_err(|error| format!("{error:#}"))));
+                editor.checking = false;
+                editor.advance(app)
+            });
+        });
+    }
+
+    fn save(&mut self, expect: Seen, app: &mut App) {
+        let ticket = self.ticket;
+        (self.saving, self.save_wanted) = (true, false);
+        let saved = app.ask(self.request(Some(expect), false), move |app, report| {
+            app.with_dialog(ticket, |editor: &mut Self, app| {
+                // After a refusal the operator is shown the rows as they are now, and may save over those.
+                (editor.saving, editor.seen, editor.verdict) = (false, None, None);
+                if report.is_ok() { Flow::Close } else { editor.advance(app) }
+            });
+            match report {
+                Ok(report) => app.report_binding(report),
+                Err(error) => app.fail(&error),
+            }
+        });
+        app.opening = Some(saved);
+    }
+
+    fn suggestion_lines(&self, width: usize) -> Vec<Line> {
+        let chosen = self.suggestion.or(self.is_completing().then_some(0)).filter(|_| self.skills.has_focus());
+        let first = (chosen.unwrap_or(0) + 1).saturating_sub(SUGGESTIONS);
+        let cells = self.suggestions().into_iter().skip(first).take(SUGGESTIONS).map(|skill| {
+            let state = (skill.state != SkillState::Published).then(|| labels::skill_state(skill.state));
+            vec![Skill.ink(&skill.skill).into(), state.into_iter().collect(), Muted.ink(&skill.description).into()]
+        });
+        let columns = [column(""), column(""), column("").elastic(8).optional(1)];
+        let rows = untitled(&columns, cells.collect(), width.saturating_sub(2));
+        let mut lines: Vec<Line> =
+            (first..).zip(rows).map(|(place, row)| highlighted(row, Some(place) == chosen, width)).collect();
+        lines.resize(SUGGESTIONS.min(self.registry.len()), Line::default());
+        lines
+    }
+
+    fn verdict_lines(&self, width: usize) -> Vec<Line> {
+        let problem = |text: &str| labelled(&tr!("Problem"), Bad.ink(format!("✗ {text}")), width);
+        let (_, partial) = self.split();
+        match (self.names().iter().find(|name| !self.is_known(name)), self.current_verdict()) {
+            (Some(name), _) if *name == partial && self.skills.has_focus() && !self.suggestions().is_empty() => vec![],
+            (Some(name), _) => {
+                let advice = suggest(name, self.registry.iter().map(|skill| skill.skill.as_str()));
+                problem(&tr!("no skill is named `{name}`; {advice}", name, advice))
+            }
+            (None, Some(Ok(report))) => report_lines(report, width),
+            (None, Some(Err(error))) => problem(error),
+            (None, None) => labelled(&tr!("Change"), Muted.ink(tr!("Working…")), width),
+        }
+    }
+}
+
+fn is_separator(letter: char) -> bool {
+    letter.is_whitespace() || matches!(letter, ',' | '，')
+}
+
+/// The diff of a binding change, and the alerts that it reroutes.
+pub fn report_lines(report: &BindReport, width: usize) -> Vec<Line> {
+    let inner = width.saturating_sub(LABEL_WIDTH);
+    if report.rows.is_empty() {
+        return labelled(&tr!("Change"), Muted.ink(tr!("none; rows matched: {count}", count = report.matched)), width);
+    }
+    let more = |count: usize, shown: usize| {
+        (count > shown).then(|| Line::from(Muted.ink(tr!("and {count} more", count = count - shown))))
+    };
+    let diff = report.rows.iter().take(CHANGES_SHOWN / 2).flat_map(|row| {
+        let before = Bad.ink(format!("- {}", labels::route(&row.before)));
+        let after = Good.ink(format!("+ {}", labels::route(&row.after)));
+        beside(spans![Plain.bold(&row.key), gap(2)], vec![before.into(), after.into()])
+    });
+    let mut lines = beside(label(&tr!("Change")), diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2)).collect());
+    let skill = |skill: &Option<String>| skill.as_ref().map_or_else(|| Bad.ink(tr!("blocked")), |name| Skill.ink(name));
+    let mut impact = match report.impact.len() {
+        0 => wrap(Muted.ink(tr!("No alert changes route.")), inner),
+        count => wrap(Warn.ink(tr!("Alerts that change route: {count}", count)), inner),
+    };
+    impact.extend(report.impact.iter().take(CHANGES_SHOWN).flat_map(|route| {
+        wrap(spans![Plain.bold(&route.key), gap(2), skill(&route.from), Muted.ink(" → "), skill(&route.to)], inner)
+    }));
+    impact.extend(more(report.impact.len(), CHANGES_SHOWN));
+    lines.extend(beside(label(&tr!("Impact")), impact));
+    lines.extend(report.warnings.iter().flat_map(|warning| labelled(&tr!("Warning"), Warn.ink(warning), width)));
+    lines
+}
+
+impl Dialog for Editor {
+    fn type_in(&mut self, input: &Input, app: &mut App) -> Flow {
+        let on_skills = self.skills.has_focus();
+        let key = if let Input::Key(key) = input { Some(*key) } else { None };
+        self.save_wanted = false;
+        match key.map(|key| key.code) {
+            Some(KeyCode::Esc) => return Flow::Close,
+            Some(KeyCode::PageUp | KeyCode::PageDown) => return Flow::Pass,
+            Some(KeyCode::Down) if on_skills => self.move_suggestion(1),
+            Some(KeyCode::Up) if on_skills => self.move_suggestion(-1),
+            Some(KeyCode::Tab) if on_skills && self.is_completing() => self.complete(),
+            Some(KeyCode::Enter) if on_skills => {
+                if self.is_completing() {
+                    self.complete();
+                }
+                self.focus_skills(!self.names().iter().all(|name| self.is_known(name)));
+            }
+            Some(KeyCode::Tab | KeyCode::BackTab | KeyCode::Up) => self.focus_skills(!on_skills),
+            Some(KeyCode::Enter) => self.save_wanted = true,
+            _ if key == Some(Key::ctrl('s')) => self.save_wanted = true,
+            _ if on_skills => {
+                self.skills.edit(input);
+                self.suggestion = None;
+            }
+            _ => {
+                self.reason.edit(input);
+            }
+        }
+        self.advance(app)
+    }
+
+    fn width(&self) -> u16 {
+        84
+    }
+
+    fn sheet(&self, _app: &App, width: usize, _height: usize) -> Sheet<'_> {
+        let mut sheet = Sheet::new(&self.title, Accent);
+        let indent = LABEL_WIDTH - 2;
+        sheet.input(field_label(&tr!("Skills"), LABEL_WIDTH - 3, &self.skills), &self.skills);
+        for line in self.suggestion_lines(width.saturating_sub(indent)) {
+            let style = line.style;
+            sheet
+                .lines
+                .push(prefixed(gap(indent), line.spans.into_iter().map(|s| s.patch_style(style)).collect::<Line>()));
+        }
+        sheet.blank();
+        sheet.input(field_label(&tr!("Reason"), LABEL_WIDTH - 3, &self.reason), &self.reason);
+        sheet.blank();
+        sheet.lines.extend(self.verdict_lines(width));
+        sheet.steady_height = Some(20);
+        sheet.hints = match self.skills.has_focus() {
+            true => vec![
+                Hint::note("↑↓", tr!("pick")),
+                Hint::fixed(KeyCode::Tab, tr!("complete")),
+                Hint::fixed(KeyCode::Enter, tr!("go on")),
+            ],
+            false => vec![Hint::fixed(KeyCode::Enter, tr!("save")), Hint::fixed(KeyCode::Tab, tr!("back to skills"))],
+        };
+        sheet.hints.push(Hint::fixed(KeyCode::Esc, tr!("cancel")));
+        sheet
+    }
+}

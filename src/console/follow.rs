@@ -1,0 +1,142 @@
+//! Works out what the screen needs from the engine, and asks for what is missing or stale.
+
+use anyhow::Result;
+
+use super::app::{App, RunScope};
+use super::data::{Data, Element};
+use super::list::{List, Row, Slot, filtered};
+use super::view::View;
+use crate::protocol::{Ask, Page, Request, Window, ask};
+
+pub const DIFFERENCES_SHOWN: i64 = 500;
+
+impl App {
+    pub(super) fn follow(&mut self) {
+        self.keep(|data| &mut data.status, Some(ask::Status {}));
+        match self.view {
+            View::Alerts => {
+                self.follow_alerts();
+                self.follow_instance();
+                self.follow_run();
+            }
+            View::Queue => {
+                let waiting = ask::Runs { waiting: true, window: self.data.queue.nav.newest(), ..Default::default() };
+                self.keep_list(|data| &mut data.queue, waiting, filtered);
+                self.follow_run();
+            }
+            View::Runs => {
+                let mut runs = ask::Runs { window: self.data.runs.nav.newest(), ..Default::default() };
+                match &self.run_scope {
+                    Some(RunScope::Of(target)) => runs.target = Some(target.clone()),
+                    Some(RunScope::One(run)) => runs.run = Some(*run),
+                    None => {}
+                }
+                self.keep_list(|data| &mut data.runs, runs, filtered);
+                self.follow_run();
+            }
+            View::Bindings => {
+                let bindings = self.bindings_in(self.data.bindings.nav.window());
+                self.keep_list(|data| &mut data.bindings, bindings, |page, _| Ok(page));
+                let changes = ask::Changes { target: None, window: self.data.history.nav.newest() };
+                self.keep_list(|data| &mut data.history, changes, filtered);
+                self.follow_instance();
+            }
+            View::Skills => {
+                self.keep_list(|data| &mut data.skills, ask::Skills {}, filtered);
+                let skill = self.data.skills.selected().map(|row| row.skill.clone());
+                let skill = skill.map(|skill| ask::Skill { version: self.chosen_version(&skill), skill });
+                self.keep(|data| &mut data.skill, skill);
+            }
+            View::Network => {
+                let elements = |network, filter: &str| filtered(Element::all(network), filter);
+                self.keep_list(|data| &mut data.network, ask::Network {}, elements);
+            }
+            View::Snapshots => {
+                let snapshots = ask::Snapshots { window: self.data.snapshots.nav.newest() };
+                self.keep_list(|data| &mut data.snapshots, snapshots, filtered);
+                let differences = self.data.snapshots.selected().map(|row| {
+                    let base = self.compared_snapshot.filter(|base| *base != row.snapshot);
+                    let snapshot = row.snapshot.max(base.unwrap_or(0));
+                    ask::Differences { snapshot, since: base.map(|b| b.min(row.snapshot)), limit: DIFFERENCES_SHOWN }
+                });
+                self.keep(|data| &mut data.differences, differences);
+            }
+            View::Audit => {
+                self.keep_list(|data| &mut data.audit, ask::Audit { window: self.data.audit.nav.newest() }, filtered);
+            }
+        }
+    }
+
+    pub(super) fn alerts_in(&self, window: Window) -> ask::Alerts {
+        ask::Alerts { filter: self.data.alerts.nav.filter.clone(), window, ..self.arrangement.clone() }
+    }
+
+    pub(super) fn bindings_in(&self, window: Window) -> ask::Bindings {
+        ask::Bindings { object_type: self.bound_type.clone(), filter: self.data.bindings.nav.filter.clone(), window }
+    }
+
+    fn follow_alerts(&mut self) {
+        let request = self.alerts_in(self.data.alerts.nav.window());
+        // The anchor is left out of the comparison, or every cursor move would ask again.
+        if self.data.alerts.nav.fetch.begin(request.clone().into(), self.epoch) {
+            let around = self.data.alerts.anchor().map(|alert| alert.id);
+            self.load(|data| &mut data.alerts, ask::Alerts { around, ..request }, |page, _| Ok(page));
+        }
+    }
+
+    fn follow_instance(&mut self) {
+        let target = self.selected_target();
+        self.keep(|data| &mut data.candidates, target.clone().map(|target| ask::Candidates { target, at: None }));
+        self.keep(|data| &mut data.neighbourhood, target.map(|target| ask::Neighbourhood { target }));
+    }
+
+    fn follow_run(&mut self) {
+        let run = match self.view {
+            View::Alerts => self.data.alerts.selected().and_then(|alert| alert.run),
+            _ => self.selected_run().map(|record| record.run),
+        };
+        self.keep(|data| &mut data.trace, run.map(|run| ask::Trace { run }));
+        self.keep(|data| &mut data.traced_run, run.map(|run| ask::Runs { run: Some(run), ..Default::default() }));
+        let window = self.data.calls.nav.newest();
+        let calls = match (self.view, run) {
+            (View::Alerts, _) => ask::Calls { run: None, window },
+            (_, Some(_)) => ask::Calls { run, window },
+            (_, None) => ask::Calls { run, window: Window::first(0) },
+        };
+        self.keep_list(|data| &mut data.calls, calls, filtered);
+    }
+
+    fn keep<A: Ask + Clone + 'static>(&mut self, slot: fn(&mut Data) -> &mut Slot<A>, request: Option<A>) {
+        let Some(request) = request else { return slot(&mut self.data).clear() };
+        if slot(&mut self.data).fetch.begin(request.clone().into(), self.epoch) {
+            self.ask(request.clone(), move |app, answer| {
+                let slot = slot(&mut app.data);
+                slot.shown = slot.fetch.end(answer).map(|answer| (request, answer));
+            });
+        }
+    }
+
+    fn keep_list<A: Ask + Clone + 'static, T: Row + 'static>(
+        &mut self,
+        list: fn(&mut Data) -> &mut List<T>,
+        request: A,
+        page: fn(A::Answer, &str) -> Result<Page<T>>,
+    ) {
+        if list(&mut self.data).nav.fetch.begin(Into::<Request>::into(request.clone()), self.epoch) {
+            self.load(list, request, page);
+        }
+    }
+
+    fn load<A: Ask + 'static, T: Row + 'static>(
+        &mut self,
+        list: fn(&mut Data) -> &mut List<T>,
+        request: A,
+        page: fn(A::Answer, &str) -> Result<Page<T>>,
+    ) {
+        let revision = list(&mut self.data).nav.revision();
+        self.ask(request, move |app, answer| {
+            let list = list(&mut app.data);
+            list.accept(answer.and_then(|answer| page(answer, &list.nav.filter)), revision);
+        });
+    }
+}

@@ -1,0 +1,17 @@
+//! How things look: colours, text fitted to cells, tables and small figures. It knows no state.
+
+pub mod figures;
+pub mod labels;
+pub mod markup;
+pub mod table;
+pub mod text;
+pub mod theme;
+
+pub type Line = ratatui::text::Line<'static>;
+pub type Span = ratatui::text::Span<'static>;
+
+/// A line from spans.
+macro_rules! spans {
+    ($($span:expr),* $(,)?) => { $crate::console::look::Line::from(vec![$($span),*]) };
+}
+pub(crate) use spans;

@@ -1,0 +1,83 @@
+//! The business knowledge network: object types, relations and alert rules.
+
+use super::{Context, Panel, Table, cells};
+use crate::console::data::Element;
+use crate::console::look::table::{column, untitled};
+use crate::console::look::text::{gap, heading, labelled, prefixed, wrap};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, spans};
+use crate::protocol::{ObjectTypeSummary, RelationSummary};
+use crate::words::tr;
+
+pub fn network(context: Context) -> Panel {
+    let columns = [column(tr!("KIND")), column("ID"), column("").elastic(10).optional(1), column(tr!("COUNT")).right()];
+    let cells = |element: &Element| {
+        let (kind, about, count) = match element {
+            Element::Type(kind, _) => (Accent.ink(format!("■ {}", tr!("type"))), kind.name.clone(), Some(kind.count)),
+            Element::Relation(link) => (
+                Data.ink(format!("→ {}", tr!("relation"))),
+                format!("{} → {}", link.source, link.target),
+                Some(link.count),
+            ),
+            Element::Rule(rule) => (Warn.ink(format!("▲ {}", tr!("rule"))), rule.object_type.clone(), None),
+        };
+        cells![
+            kind,
+            Plain.bold(element.id()),
+            Muted.ink(about),
+            Plain.ink(count.map(|n| n.to_string()).unwrap_or_default())
+        ]
+    };
+    let empty = tr!("The network is empty.");
+    Panel::table(context, &context.app.data.network, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+}
+
+pub fn definition(context: Context) -> Panel {
+    let (list, width) = (&context.app.data.network, context.width);
+    let Some(element) = list.selected() else {
+        return Panel::vacant(context, &list.nav.fetch, &tr!("Nothing is selected."));
+    };
+    let lines = match element {
+        Element::Type(kind, relations) => object_type(kind, relations, width),
+        Element::Relation(relation) => {
+            let mut lines = introduction(&relation.name, &relation.description, width);
+            lines.extend([arrow(relation), Line::default()]);
+            lines.extend(relation.link_table.iter().flat_map(|table| labelled(&tr!("Table"), Data.ink(table), width)));
+            lines.extend(labelled(&tr!("Joins on"), Plain.ink(&relation.mapping), width));
+            lines
+        }
+        Element::Rule(rule) => {
+            let mut lines = labelled(&tr!("Object type"), Accent.ink(&rule.object_type), width);
+            lines.extend(labelled(&tr!("Fires when"), Data.ink(&rule.when), width));
+            lines
+        }
+    };
+    Panel::prose(element.id(), lines)
+}
+
+fn introduction(name: &str, description: &str, width: usize) -> Vec<Line> {
+    let mut lines = wrap(spans![Plain.bold(name), gap(2), Muted.ink(description)], width);
+    lines.push(Line::default());
+    lines
+}
+
+fn arrow(relation: &RelationSummary) -> Line {
+    let (source, target) = (Accent.ink(&relation.source), Accent.ink(&relation.target));
+    spans![source, Faint.ink(" ── "), Data.ink(&relation.id), Faint.ink(" ─"), Muted.ink("▶ "), target]
+}
+
+fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: usize) -> Vec<Line> {
+    let mut lines = introduction(&kind.name, &kind.description, width);
+    let table = kind.table.clone().unwrap_or_else(|| tr!("The skill registry"));
+    lines.extend(labelled(&tr!("Table"), Data.ink(table), width));
+    lines.extend([Line::default(), heading(&tr!("Relations"), width)]);
+    lines.extend(relations.iter().map(|link| prefixed(arrow(link), Muted.ink(format!("  ×{}", link.count)))));
+    lines.extend([Line::default(), heading(&tr!("Properties"), width)]);
+    let rows = kind.properties.iter().map(|property| {
+        let about = if property.description.is_empty() { &property.display_name } else { &property.description };
+        let key = if kind.keys.contains(&property.name) { tr!("key") } else { String::new() };
+        cells![Plain.ink(&property.name), Data.ink(&property.kind), Warn.ink(key), Muted.ink(about)]
+    });
+    lines.extend(untitled(&[column(""), column(""), column(""), column("").elastic(10)], rows.collect(), width));
+    lines
+}

@@ -1,0 +1,88 @@
+//! Lists of runs, and of the calls they made.
+
+use super::{Context, Panel, Table, cells};
+use crate::console::app::RunScope;
+use crate::console::list::List;
+use crate::console::look::table::column;
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Span, figures, labels, markup};
+use crate::protocol::{CallRecord, CallState, RunRecord};
+use crate::words::tr;
+
+pub fn queue(context: Context) -> Panel {
+    let empty = tr!("Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here.");
+    run_table(context, &context.app.data.queue, empty)
+}
+
+pub fn runs(context: Context) -> Panel {
+    let mut panel = run_table(context, &context.app.data.runs, tr!("No runs yet."));
+    let scope = context.app.run_scope.as_ref().map(|scope| match scope {
+        RunScope::Of(target) => target.key.clone(),
+        RunScope::One(run) => tr!("run {run}", run),
+    });
+    panel.note = scope.map(|subject| Warn.ink(tr!("only {subject}", subject))).into_iter().collect();
+    panel
+}
+
+fn run_table(context: Context, list: &List<RunRecord>, empty: String) -> Panel {
+    let columns = [
+        column(tr!("RUN")).right(),
+        column(tr!("TIME")).optional(2),
+        column(tr!("KEY")),
+        column(tr!("SKILL")).optional(1),
+        column(tr!("OUTCOME")),
+        column(tr!("BY")).optional(4),
+        column(tr!("REASON")).elastic(12).optional(3),
+    ];
+    let cells = |run: &RunRecord| {
+        cells![
+            Muted.ink(run.run.to_string()),
+            Muted.ink(figures::clock(run.started_at, context.app.now)),
+            Plain.bold(&run.key),
+            Skill.ink(run.skill.as_deref().unwrap_or_default()),
+            labels::outcome(run.outcome),
+            Data.ink(&run.actor),
+            Muted.ink(&run.reason),
+        ]
+    };
+    Panel::table(context, list, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+}
+
+pub fn calls(context: Context) -> Panel {
+    let columns = [
+        column(tr!("TIME")).optional(1),
+        column(tr!("RUN")).right().optional(5),
+        column(tr!("KEY")).optional(4),
+        column(tr!("BACKEND")).optional(2),
+        column(tr!("CALL")),
+        column(tr!("STATUS")),
+        column(tr!("TOOK")).right().optional(3),
+        column(tr!("BODY")).elastic(24),
+        column(tr!("REPLY")).elastic(24).optional(6),
+    ];
+    let cells = |call: &CallRecord| {
+        cells![
+            Muted.ink(figures::clock(call.at, context.app.now)),
+            Muted.ink(call.run.to_string()),
+            Plain.bold(&call.key),
+            Data.ink(&call.backend),
+            Plain.ink(format!("{} {}", call.method, call.path)),
+            call_status(call),
+            Muted.ink(call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default()),
+            markup::json(&call.body),
+            call.error.as_ref().map_or_else(|| Muted.ink(call.reply.to_string()), |error| Bad.ink(error)),
+        ]
+    };
+    let empty = tr!("Nothing has been sent.");
+    Panel::table(context, &context.app.data.calls, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+}
+
+pub fn call_status(call: &CallRecord) -> Span {
+    let (tone, mark, word) = match call.state {
+        CallState::Sending => (Accent, '◐', tr!("sending")),
+        CallState::Accepted => (Good, '✓', tr!("accepted")),
+        CallState::Refused => (Bad, '✗', tr!("refused")),
+        CallState::Unknown => (Warn, '?', tr!("unknown")),
+    };
+    tone.ink(format!("{mark} {}", call.status.map_or(word, |status| status.to_string())))
+}

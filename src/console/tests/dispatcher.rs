@@ -1,0 +1,181 @@
+use serde_json::json;
+
+use super::{Session, many_alerts, rewrite};
+use crate::client;
+use crate::demo::business::Business;
+use crate::protocol::{Target, ask};
+
+fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
+    ("/procurement/order".to_owned(), json!({"sku": sku, "qty": qty}))
+}
+
+async fn needing_approval() -> Session {
+    Session::prepared(|workspace| {
+        rewrite(workspace.join("skills/standard-replenish/assets/contract.yaml"), |contract| {
+            contract.replace("inputs.qty > 1000", "inputs.qty > 10")
+        });
+    })
+    .await
+}
+
+#[tokio::test]
+async fn enter_previews_and_only_y_sends() {
+    let mut session = Session::demo().await;
+    session.press("enter").await.shows("POST /procurement/order").shows(r#""qty": 65"#);
+    session.press("enter esc").await.hides("y send");
+    assert_eq!(session.orders(), []);
+
+    session.press("enter y").await.shows_row(&["MAT-003", "handled"]).shows("✓ explain");
+    assert_eq!(session.orders(), [order("MAT-003", 65)]);
+    session.press("enter").await.shows("Already handled").shows("y send again");
+}
+
+#[tokio::test]
+async fn an_edited_input_is_what_gets_sent() {
+    let mut session = Session::demo().await;
+    session.press(r#"enter e "many" enter"#).await.shows("Inputs for MAT-003").shows("✗");
+    session.press(r#"ctrl-u "70" enter"#).await.shows(r#""qty": 70"#).press("y").await;
+    assert_eq!(session.orders(), [order("MAT-003", 70)]);
+}
+
+#[tokio::test]
+async fn another_candidate_can_be_picked() {
+    let mut session = Session::demo().await;
+    session.press(r#"j b "supplier_expedite·standard_replenish" enter enter R"#).await;
+    session.press("enter").await.shows("POST /supplier/expedite").press("tab y").await;
+    assert_eq!(session.orders(), [order("MAT-002", 90)]);
+}
+
+#[tokio::test]
+async fn a_dialog_keeps_its_alert_when_the_list_reorders() {
+    let mut session = Session::demo().await;
+    session.press("enter").await.shows("Handle MAT-003");
+    let business = Business::open(session.workspace.path()).await.unwrap();
+    business.execute("UPDATE materials SET current_stock = 1 WHERE sku = 'MAT-002'").await.unwrap();
+    session.client.ask(ask::Build {}).await.unwrap();
+    session.notice().await.press("y").await.shows_row(&["▶", "MAT-003"]);
+    assert_eq!(session.app.data.alerts.nav.cursor, 1);
+    assert_eq!(session.orders(), [order("MAT-003", 65)]);
+}
+
+#[tokio::test]
+async fn nothing_is_sent_if_a_colleague_acted_after_the_preview() {
+    let mut session = Session::demo().await;
+    session.press("enter").await;
+    session.client.ask(ask::Run { target: Target::key("MAT-003"), ..Default::default() }).await.unwrap();
+    session.notice().await.press("y").await.shows("skipped");
+    assert_eq!(session.orders().len(), 1);
+}
+
+#[tokio::test]
+async fn keys_typed_ahead_wait_for_the_filtered_rows() {
+    let mut session = Session::demo().await;
+    session.hurry(r#"/ "MAT-002" enter enter"#).settle().await.shows("Handle MAT-002");
+    session.press("esc").await.shows("1 of 3 /MAT-002").press("esc").await.shows_row(&["▶", "MAT-002"]);
+}
+
+#[tokio::test]
+async fn marked_alerts_get_one_confirmation_and_an_outcome_each() {
+    let mut session = Session::demo().await;
+    session.press("space space enter").await.shows("Handle alerts: 2").shows("/supplier/expedite");
+    assert_eq!(session.orders(), []);
+    session.press("y").await.shows("2 of 2 done");
+    session.shows_row(&["MAT-003", "✓ verified"]).shows_row(&["MAT-002", "✓ verified"]);
+    assert_eq!(session.orders().len(), 2);
+}
+
+#[tokio::test]
+async fn a_batch_can_be_stopped() {
+    let mut session = Session::demo().await;
+    session.press("A").await.hurry("y esc").settle().await.shows("1 of 3 done").shows("not started");
+    assert_eq!(session.orders().len(), 1);
+}
+
+#[tokio::test]
+async fn snoozing_assigning_and_noting() {
+    let mut session = Session::demo().await;
+    session.press(r#"space * s "soon" enter"#).await.shows("write a length of time");
+    session.press(r#"ctrl-u "2h" enter"#).await.shows("2 of 2 done").press("esc").await;
+    session.shows_row(&["MAT-001", "snoozed"]).shows_row(&["MAT-002", "snoozed"]).shows_row(&["MAT-003", "open"]);
+    session.press("s ctrl-u enter").await.shows_row(&["MAT-002", "open"]);
+    session.press(r#"m "wen" enter n"#).await.paste("quit\r\nyes\n").await.press("enter").await;
+    session.shows_row(&["MAT-002", "wen"]).shows("¶ quit yes");
+}
+
+#[tokio::test]
+async fn sorting_and_grouping() {
+    let mut session = Session::demo().await;
+    session.press("o j j j enter").await.shows("↓ key").shows_row(&["▶", "MAT-001"]);
+    session.press("O").await.shows_row(&["▶", "MAT-003"]);
+    session.press("=").await;
+    let groupings = &session.app.status().unwrap().groupings;
+    let downs = "j ".repeat(1 + groupings.iter().position(|group| group == "supplied_by").unwrap());
+    session.press(&downs).await.press("enter").await.shows("by supplied_by").shows_row(&["SUP-2", "────"]);
+}
+
+#[tokio::test]
+async fn a_long_list_is_held_a_window_at_a_time() {
+    let mut session = Session::prepared(|workspace| many_alerts(workspace, 1000)).await;
+    session.press("G").await.shows_row(&["▶", "M0999"]).shows("1000/1000");
+    assert!(session.app.data.alerts.held().count() < 400);
+    session.press("k space g v").await.shows("999 marked").press("esc").await.hides("marked");
+}
+
+#[tokio::test]
+async fn the_queue_holds_an_approval_until_it_is_given() {
+    let mut session = needing_approval().await;
+    session.press("enter").await.shows("y ask for approval").press("y").await.shows("◆1");
+    session.press("2").await.shows_row(&["MAT-003", "needs approval"]);
+    assert_eq!(session.orders(), []);
+    session.press(r#"a "budget·agreed" enter"#).await.shows("Nothing waits on a person");
+    assert_eq!(session.orders(), [order("MAT-003", 65)]);
+}
+
+#[tokio::test]
+async fn a_waiting_alert_offers_its_decisions() {
+    let mut session = needing_approval().await;
+    session.press("enter y enter").await.shows("Approve and send");
+    session.press("j enter enter").await.shows("rejected").shows_row(&["MAT-003", "○ open"]);
+    assert_eq!(session.orders(), []);
+}
+
+#[tokio::test]
+async fn an_unknown_outcome_is_settled_from_the_queue() {
+    let mut session = Session::prepared(|workspace| {
+        let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
+        rewrite(contract, |contract| contract.replace("result.po_number != null", "result.po_number == null"));
+    })
+    .await;
+    session.press("enter y 2").await.shows_row(&["MAT-003", "? unknown"]);
+    session.press("e").await.shows("may act twice").press("enter d enter").await.shows("Nothing waits on a person");
+    session.press("1").await.shows_row(&["MAT-003", "handled"]);
+    assert_eq!(session.orders().len(), 1);
+}
+
+#[tokio::test]
+async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
+    let mut session = Session::demo().await;
+    session.press("enter y j enter y tab tab enter").await.shows("find_skills").shows("Arguments");
+    session.press("esc tab j enter").await.shows("po_number").shows("Call key");
+    session.press("r").await.shows("only run 1").shows("Trace run 1 · MAT-003").hides("MAT-002 ");
+    session.press("esc").await.shows_row(&["MAT-002", "supplier_expedite"]);
+}
+
+#[tokio::test]
+async fn the_mouse_does_what_keys_do() {
+    let mut session = Session::demo().await;
+    session.click("Power module").await.click("enter handle").await.click("y send").await;
+    assert_eq!(session.orders()[0].0, "/supplier/expedite");
+    session.click("Skills").await.shows("SKILL.md");
+}
+
+#[tokio::test]
+async fn a_read_only_console_previews_but_never_sends() {
+    let first = Session::demo().await;
+    first.client.close().await.unwrap();
+    let mut session = Session::open(first.workspace, client::Options { read_only: true, ..Default::default() }).await;
+    session.shows("READ-ONLY").hides("b bindings");
+    session.press("enter y").await.shows("POST /procurement/order").hides("y send");
+    session.press("esc b").await.shows("This console is read-only.").hides("Bindings of");
+    assert_eq!(session.orders(), []);
+}

@@ -1,0 +1,30 @@
+//! Whole screens. After a deliberate change: `INSTA_UPDATE=always cargo test screens`, then read the diff.
+
+use super::Session;
+
+fn check(name: &str, session: &Session) {
+    insta::with_settings!({ filters => vec![(r"\d\d:\d\d:\d\d", "hh:mm:ss")], prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, session.screen());
+    });
+}
+
+#[tokio::test]
+async fn alerts_after_a_swap() {
+    let mut session = Session::demo().await;
+    check("alerts_160x45", session.press("G enter y esc").await);
+    check("alerts_80x24", session.resize(80, 24).await);
+    check("alerts_50x14", session.resize(50, 14).await);
+}
+
+#[tokio::test]
+async fn dialogs() {
+    let mut session = Session::demo().await;
+    check("preview_80x24", session.resize(80, 24).await.press("enter").await);
+    check("editor_80x24", session.press(r#"esc j b "sta" tab"#).await);
+    check("batch_80x24", session.press("esc A").await);
+}
+
+#[tokio::test]
+async fn the_network() {
+    check("network_160x45", Session::demo().await.press("6").await);
+}

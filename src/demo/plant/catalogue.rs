@@ -1,0 +1,95 @@
+//! The plant's seed data, made up from a random seed.
+
+use std::path::Path;
+
+use anyhow::Result;
+use fastrand::Rng;
+
+pub const MATERIALS: usize = 320;
+
+const PARTS: [(&str, [&str; 4]); 16] = [
+    ("Battery cell", ["18650", "21700", "26650", "4680"]),
+    ("Power module", ["12 V", "24 V", "48 V", "400 V"]),
+    ("Connector", ["M8", "M12", "USB-C", "RJ45"]),
+    ("Ball bearing", ["608", "6001", "6204", "6305"]),
+    ("Hex bolt", ["M4×12", "M6×20", "M8×30", "M10×40"]),
+    ("Servo motor", ["100 W", "200 W", "400 W", "750 W"]),
+    ("Heat sink", ["40 mm", "60 mm", "80 mm", "120 mm"]),
+    ("O-ring", ["8 mm", "12 mm", "20 mm", "32 mm"]),
+    ("Cable harness", ["0.5 m", "1 m", "2 m", "5 m"]),
+    ("Relay", ["5 A", "10 A", "16 A", "30 A"]),
+    ("Timing belt", ["GT2", "GT3", "HTD5", "T10"]),
+    ("贴片电容", ["0402", "0603", "0805", "1206"]),
+    ("铝合金外壳", ["小号", "中号", "大号", "加长"]),
+    ("温度传感器", ["NTC", "PT100", "PT1000", "K型"]),
+    ("不锈钢垫片", ["M4", "M6", "M8", "M10"]),
+    ("液晶显示屏", ["2.4寸", "4.3寸", "7寸", "10寸"]),
+];
+
+/// Name, and whether it can expedite.
+const SUPPLIERS: [(&str, bool); 8] = [
+    ("Northfield Components", false),
+    ("Rapid Power Systems", true),
+    ("Harbour Fasteners", false),
+    ("华东精密制造", true),
+    ("Alder Motion", false),
+    ("南山电子", false),
+    ("Kestrel Logistics", true),
+    ("长江五金", false),
+];
+
+pub fn sku(place: usize) -> String {
+    format!("MAT-{}", 101 + place)
+}
+
+pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
+    let table = |name: &str, header: &str| -> Result<_> {
+        let mut file = csv::Writer::from_path(workspace.join(format!("assets/data/{name}.csv")))?;
+        file.write_record(header.split(','))?;
+        Ok(file)
+    };
+    let mut suppliers = table("suppliers", "supplier_id,name,capability")?;
+    let mut materials = table("materials", "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id,pack_size")?;
+    let mut substitutes = table("substitutes", "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours")?;
+    let mut fallbacks = table("material_skills", "sku,skill_id,priority")?;
+    let supplier_id = |place: usize| format!("SUP-{}", place + 1);
+
+    for (place, (name, expedites)) in SUPPLIERS.into_iter().enumerate() {
+        suppliers.write_record([supplier_id(place).as_str(), name, if expedites { "expedite" } else { "normal" }])?;
+    }
+    for place in 0..MATERIALS {
+        let (part, sizes) = PARTS[place % PARTS.len()];
+        let name = format!("{part} {}", sizes[place / PARTS.len() % sizes.len()]);
+        let safety = 20 * random.u32(2..20);
+        let percent = if random.u8(..100) < 7 { random.u32(8..95) } else { random.u32(102..280) };
+        let supplier = random.usize(..SUPPLIERS.len());
+        let skill = match random.u8(..10) {
+            0..3 => "substitute_swap",
+            3..9 if SUPPLIERS[supplier].1 => "supplier_expedite",
+            _ => "standard_replenish",
+        };
+        let (stock, pack) = ((safety * percent / 100).to_string(), [10, 20, 50][random.usize(..3)].to_string());
+        materials.write_record([
+            &sku(place),
+            &name,
+            &stock,
+            &safety.to_string(),
+            &supplier_id(supplier),
+            skill,
+            &pack,
+        ])?;
+        if skill != "standard_replenish" {
+            fallbacks.write_record([&sku(place), "standard_replenish", "1"])?;
+        }
+        // The same part in the same size comes round again, from another supplier.
+        for round in (1..=2).filter(|_| skill == "substitute_swap") {
+            let other = sku((place + round * PARTS.len() * sizes.len()) % MATERIALS);
+            let (fit, cost, hours) = (format!("0.{}", random.u8(80..100)), random.u8(..12), random.u8(1..24));
+            substitutes.write_record([sku(place), other, fit, cost.to_string(), hours.to_string()])?;
+        }
+    }
+    for mut file in [suppliers, materials, substitutes, fallbacks] {
+        file.flush()?;
+    }
+    Ok(())
+}
