@@ -7,6 +7,7 @@ mod bkn;
 mod cli;
 mod client;
 mod config;
+mod console;
 mod demo;
 mod engine;
 mod execute;

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::mock;
+use crate::demo::{plant, tour};
 use crate::protocol::{AlertOrder, DecimalMark, Target};
 use crate::words::Language;
+use crate::{console, mock};
 
 /// Routes supply-chain alerts to skills through a business knowledge network. With no command, opens the console.
 #[derive(Parser)]
@@ -27,6 +28,8 @@ pub struct Arguments {
     /// The language of the console and of explanations [default: the locale's]
     #[arg(long, global = true, help_heading = "Global options")]
     pub lang: Option<Language>,
+    #[command(flatten)]
+    pub console: console::Options,
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -59,6 +62,15 @@ pub struct Demo {
     /// Run the whole story without a terminal, and check each claim
     #[arg(long)]
     pub check: bool,
+    /// A living plant of a few hundred materials, in place of the guided tour
+    #[arg(long, conflicts_with = "check")]
+    pub plant: bool,
+    #[command(flatten)]
+    pub tour: tour::Options,
+    #[command(flatten)]
+    pub plant_options: plant::Options,
+    #[command(flatten)]
+    pub console: console::Options,
 }
 
 #[derive(Args)]

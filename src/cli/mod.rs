@@ -6,6 +6,7 @@ mod bindings;
 mod data;
 mod output;
 mod runs;
+mod screen;
 mod setup;
 mod skills;
 
@@ -32,12 +33,13 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { workspace, json, read_only, command, .. }: Arguments) -> Result<ExitCode> {
+async fn run(Arguments { workspace, json, read_only, command, console, .. }: Arguments) -> Result<ExitCode> {
     let (out, options) = (&Output { json }, Options { read_only });
     let command = match command {
         Some(Command::Init { dir }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) => return setup::check(&workspace, out).await,
-        Some(Command::Demo(demo)) => return setup::demo(demo, out).await,
+        Some(Command::Demo(demo)) if demo.check => return setup::demo(out).await,
+        Some(Command::Demo(demo)) => return screen::demo(demo, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
         other => other,
     };
@@ -48,7 +50,7 @@ async fn run(Arguments { workspace, json, read_only, command, .. }: Arguments) -
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,
         Some(Command::Skill(command)) => skills::run(command, client, out).await,
-        _ => data::run(arguments::DataCommand::Status, client, out).await,
+        _ => screen::open(client, &workspace, &console).await,
     };
     let closed = client.close().await;
     done.and_then(|status| closed.map(|()| status))

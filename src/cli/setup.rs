@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::json;
 
-use super::arguments::{Demo, Mock};
+use super::arguments::Mock;
 use super::output::Output;
 use crate::client::{Client, Options};
 use crate::protocol::{Selection, Target, ask};
-use crate::{config, demo, mock};
+use crate::{config, console, demo, mock};
 
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     demo::workspace::write(folder)?;
@@ -23,7 +23,8 @@ pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
 }
 
 pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
-    let problems = Client::check(workspace).await?;
+    let mut problems = Client::check(workspace).await?;
+    problems.extend(console::check_settings(workspace));
     problems.iter().try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
     let errors = problems.iter().filter(|problem| !problem.warning).count();
     out.say(&match problems.len() {
@@ -33,7 +34,7 @@ pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-pub async fn demo(_arguments: Demo, out: &Output) -> Result<ExitCode> {
+pub async fn demo(out: &Output) -> Result<ExitCode> {
     let mut all_hold = true;
     demo::check::run(&mut |claim| {
         all_hold &= claim.holds;

@@ -2,6 +2,9 @@
 
 pub mod business;
 pub mod check;
+mod delivery;
+pub mod plant;
+pub mod tour;
 pub mod workspace;
 
 /// The one line that changes a route.

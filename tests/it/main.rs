@@ -4,6 +4,8 @@ mod approval;
 mod auto_dispatch;
 mod backends;
 mod bindings;
+#[cfg(unix)]
+mod console;
 mod crashes;
 mod housekeeping;
 mod import;
@@ -16,4 +18,7 @@ mod routes_are_data;
 mod routing;
 mod scripts;
 mod support;
+#[cfg(unix)]
+mod terminal;
+mod translations;
 mod workspace;

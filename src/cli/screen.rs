@@ -1,0 +1,40 @@
+//! The commands that open the console: none at all, `demo` and `demo --plant`.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::arguments::Demo;
+use crate::client::{Client, Options};
+use crate::console;
+use crate::demo::tour::Tour;
+use crate::demo::{self, plant};
+
+pub async fn open(client: &Client, workspace: &Path, look: &console::Options) -> Result<ExitCode> {
+    let guide = Tour::on_offer(client, workspace).await?;
+    console::run(client.clone(), workspace, look, guide).await.map(|()| ExitCode::SUCCESS)
+}
+
+/// The console's flags may stand before `demo` or after it.
+pub async fn demo(arguments: Demo, before: console::Options) -> Result<ExitCode> {
+    let look = &arguments.console.or(before);
+    console::require_terminal()?;
+    let folder = tempfile::Builder::new().prefix("signalbox-demo-").tempdir()?;
+    let workspace = folder.path();
+    demo::workspace::write(workspace)?;
+    if arguments.plant {
+        plant::furnish(workspace, &arguments.plant_options)?;
+    }
+    let client = Client::open(workspace, Options::default()).await?;
+    let shown = if arguments.plant {
+        tokio::select! {
+            shown = console::run(client.clone(), workspace, look, None) => shown,
+            failed = plant::live(&client, workspace, &arguments.plant_options, arguments.tour.auto) => failed,
+        }
+    } else {
+        let guide = Tour::starting_now(&client, workspace, arguments.tour);
+        console::run(client.clone(), workspace, look, Some(guide)).await
+    };
+    shown.and(client.close().await).map(|()| ExitCode::SUCCESS)
+}
