@@ -118,29 +118,26 @@ def wait_for(pattern: str) -> None:
         time.sleep(0.05)
 
 
-def handle(key: str) -> None:
-    tmux("send-keys", "/", key, "Enter", "Enter")
-    wait_for("y send")
-    tmux("send-keys", "y")
-    wait_for("✓ explain")
-    tmux("send-keys", "Escape")
-    wait_for(r"Alerts \d+ ─")
-
-
 def main(binary: str, picture: str) -> None:
-    environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "USER=dana"]
+    environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "SIGNALBOX_ACTOR=dana"]
     plant = [binary, "--lang", "en", "demo", "--plant", "--tick", "1s"]
     tmux("new-session", "-d", "-x", "160", "-y", "45", *environment, *plant)
     try:
         wait_for(r"snapshot 1\d")
-        for key in FEATURED:
-            handle(key)
+        tmux("send-keys", "g", "j", "Space", "j", "Space", "j", "j", "Space", "Space", "Enter")
+        wait_for("y send all")
+        tmux("send-keys", "y")
+        wait_for("4 of 4 done")
+        tmux("send-keys", "q", "g", "j", "j", "m", "Enter")
+        wait_for("saved")
+        tmux("send-keys", "Enter")
+        wait_for("y send")
+        tmux("send-keys", "y")
+        wait_for("✓ explain(?s:.*)╰ ✓ verified")
         write_png(tmux("capture-pane", "-p", "-e", "-N"), Path(picture))
     finally:
         tmux("kill-server")
 
-
-FEATURED = ["MAT-101"]
 
 if __name__ == "__main__":
     main(*sys.argv[1:])

@@ -89,7 +89,7 @@ const SKILLS: Scope = In(&[Skills, Skill]);
 
 actions! {
     tr!("Alerts") => {
-        Handle "handle" ["enter"] Reads In(&[Alerts, Candidates]),
+        Handle "handle" ["enter"] Reads INSTANCES,
             tr!("Preview the call for this alert, or for the marked ones"), tr!("handle");
         EditBindings "bind" ["b"] Writes INSTANCES, tr!("Edit the skills bound to this, or to the marked"), tr!("bindings");
         HandleAll "handle-all" ["A"] Writes In(&[Alerts]), tr!("Handle every open alert");

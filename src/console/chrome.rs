@@ -133,7 +133,7 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
         };
         (prefixed(gap(1), join(kept(&left), &gap(2))), prefixed(join(kept(&right), &Faint.ink(" · ")), gap(1)))
     };
-    (1..=8).rev().map(sides).find(|(left, right)| left.width() + right.width() < width).unwrap_or_else(|| sides(0))
+    (1..=8).rev().map(sides).find(|(left, right)| left.width() + right.width() + 3 <= width).unwrap_or_else(|| sides(0))
 }
 
 fn dispatch(status: &Status) -> Option<Line> {

@@ -114,7 +114,8 @@ impl Canvas<'_> {
     fn caption(&mut self, area: Rect) {
         let app = self.app;
         let Some(caption) = &app.tour.caption else {
-            return chrome::invitation(app).into_iter().for_each(|line| self.line(area, line));
+            let invitation = chrome::invitation(app).filter(|_| app.dialogs.is_empty());
+            return invitation.into_iter().for_each(|line| self.line(area, line));
         };
         let (chapter, chapters) = caption.chapter;
         let title = spans![Tone::Skill.badge(tr!("Tour")), gap(1), Tone::Plain.bold(&caption.title)];

@@ -182,7 +182,8 @@ impl<T: Row> List<T> {
         if let Some(place) = found {
             let line = nav.cursor.saturating_sub(nav.top);
             nav.cursor = count(page.offset) + place;
-            nav.top = nav.cursor.saturating_sub(line);
+            // A list seen from its top stays so, or a more pressing row would arrive out of sight.
+            nav.top = if nav.top == 0 { 0 } else { nav.cursor.saturating_sub(line) };
         } else if std::mem::take(&mut nav.rewinding) {
             nav.cursor = 0;
         }

@@ -141,7 +141,7 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
 }
 
 fn narrow(app: &App, body: Rect) -> Vec<Rect> {
-    let list = Length(list_height(app, 5, body.height * 9 / 20));
+    let list = Length(list_height(app, 6, body.height * 9 / 20));
     let strip = if app.focus == Pane::Calls || app.view == View::Bindings { 4 } else { 2 } + body.height / 10;
     let [list_area, middle, strip] = rows(body, [list, Fill(1), Length(strip)]);
     match app.view {

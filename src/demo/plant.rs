@@ -18,8 +18,13 @@ use crate::protocol::ask;
 /// Ticks from an order to its delivery.
 const LEAD_TIME: u64 = 6;
 const SNAPSHOTS_KEPT: u64 = 500;
-/// Of each thousand materials, how many are drawn on in one tick.
-const DRAWN_PER_THOUSAND: usize = 70;
+/// How many materials are drawn on in a tick, and how many get a routine delivery. Together they
+/// raise about one alert in two ticks.
+const DRAWS: usize = 22;
+const RESTOCKS: usize = 6;
+/// Routine deliveries never mend a shortage: that takes a dispatcher.
+const RESTOCK: &str = "UPDATE materials SET current_stock = max(current_stock, round(safety_stock * 2.2)) \
+                       WHERE sku = $1 AND current_stock >= safety_stock";
 const CONSUME: &str = "UPDATE materials SET current_stock = max(0, current_stock - max(1, round(safety_stock * $1 / 100.0))) \
                        WHERE sku = $2";
 
@@ -36,9 +41,12 @@ pub struct Options {
 
 /// Turns a freshly written demo workspace into the plant's.
 pub fn furnish(workspace: &Path, options: &Options) -> Result<()> {
-    // Days pass in seconds here, so a material that runs short again is a new alert within seconds.
+    // Days pass in seconds here, so each new shortage is a new alert, and a minute is long overdue.
     let settings = workspace.join(crate::config::FILE);
-    std::fs::write(&settings, std::fs::read_to_string(&settings)?.replace("hold: 30m", "hold: 5s"))?;
+    std::fs::write(
+        &settings,
+        std::fs::read_to_string(&settings)?.replace("hold: 30m", "hold: 0s").replace("overdue: 48h", "overdue: 1m"),
+    )?;
     catalogue::write(workspace, &mut Rng::with_seed(options.seed))
 }
 
@@ -60,8 +68,10 @@ pub async fn live(client: &Client, workspace: &Path, options: &Options, auto: bo
         under_way.extend(orders.into_iter().skip(known).map(|order| (tick + LEAD_TIME, order)));
         while let Some((_, order)) = under_way.pop_front_if(|(due, _)| *due <= tick) {
             deliver(&business, &order).await?;
+            sqlx::query(RESTOCK).bind(recipient(&order)).execute(business.pool()).await?;
         }
-        consume(&business, &mut random).await?;
+        let awaited: Vec<&str> = under_way.iter().filter_map(|(_, order)| recipient(order)).collect();
+        work_a_shift(&business, &mut random, &awaited).await?;
         client.ask(ask::Build {}).await?;
         if auto {
             handle_one(client, &mut random).await?;
@@ -73,11 +83,19 @@ pub async fn live(client: &Client, workspace: &Path, options: &Options, auto: bo
     Ok(())
 }
 
-async fn consume(business: &Business, random: &mut Rng) -> Result<()> {
+fn recipient(order: &Order) -> Option<&str> {
+    order.body.get("sku").or(order.body.get("from_sku"))?.as_str()
+}
+
+/// A material whose order is `awaited` is left alone, so that its delivery covers its shortage.
+async fn work_a_shift(business: &Business, random: &mut Rng, awaited: &[&str]) -> Result<()> {
     let mut transaction = business.pool().begin().await?;
-    for _ in 0..catalogue::MATERIALS * DRAWN_PER_THOUSAND / 1000 {
+    for turn in 0..DRAWS + RESTOCKS {
         let (percent, sku) = (random.i64(4..20), catalogue::sku(random.usize(..catalogue::MATERIALS)));
-        sqlx::query(CONSUME).bind(percent).bind(sku).execute(&mut *transaction).await?;
+        if !awaited.contains(&sku.as_str()) {
+            let change = if turn < DRAWS { sqlx::query(CONSUME).bind(percent) } else { sqlx::query(RESTOCK) };
+            change.bind(sku).execute(&mut *transaction).await?;
+        }
     }
     Ok(transaction.commit().await?)
 }

@@ -1,35 +1,17 @@
 //! The console as a person meets it: the real binary in a pseudo-terminal.
 
-use std::path::Path;
-use std::process::{Command, Output};
+use serde_json::json;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
-
+use crate::support::{Workspace, shared_data};
 use crate::terminal::Terminal;
 
 const WIDE: (u16, u16) = (160, 45);
 const SMALL: (u16, u16) = (80, 24);
 
-fn signalbox(folder: &Path, arguments: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_signalbox")).current_dir(folder).args(arguments).output().unwrap()
-}
-
-fn workspace() -> TempDir {
-    let folder = TempDir::new().unwrap();
-    assert!(signalbox(folder.path(), &["init", "."]).status.success());
-    folder
-}
-
-fn call_bodies(folder: &Path) -> Vec<Value> {
-    let lines = String::from_utf8(signalbox(folder, &["--json", "calls"]).stdout).unwrap();
-    lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["body"].take()).collect()
-}
-
 #[test]
 fn a_newcomer_handles_and_rebinds_by_the_hints_and_gets_the_terminal_back() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[], SMALL);
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
     terminal.sees("MOCK").sees("enter handle").sees("b bindings").sees("two-minute tour");
     assert!(terminal.screen().alternate_screen() && terminal.screen().bracketed_paste());
 
@@ -41,27 +23,27 @@ fn a_newcomer_handles_and_rebinds_by_the_hints_and_gets_the_terminal_back() {
 
     assert_eq!(terminal.ends(), 0);
     terminal.assert_restored();
-    let bodies = call_bodies(folder.path());
+    let bodies: Vec<_> = workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
     assert!(bodies.len() == 2 && bodies.contains(&json!({"sku": "MAT-002", "qty": 90})), "{bodies:?}");
 }
 
 #[test]
 fn it_follows_other_processes() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[], WIDE);
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
     terminal.sees("Nothing has been sent");
-    assert!(signalbox(folder.path(), &["run", "MAT-003"]).status.success());
+    workspace.ok("run MAT-003");
     terminal.sees("POST /procurement/order").sees("● handled");
-    assert!(signalbox(folder.path(), &["bind", "MAT-003", "supplier_expedite"]).status.success());
+    workspace.ok("bind MAT-003 supplier_expedite");
     terminal.sees("source has changed");
-    assert!(signalbox(folder.path(), &["build"]).status.success());
+    workspace.ok("build");
     terminal.sees("✗ supplier_expedite");
 }
 
 #[test]
 fn a_signal_gives_the_terminal_back() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[], SMALL);
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
     terminal.sees("MAT-001");
     let process = rustix::process::Pid::from_raw(terminal.process_id() as i32).unwrap();
     rustix::process::kill_process(process, rustix::process::Signal::TERM).unwrap();
@@ -71,24 +53,39 @@ fn a_signal_gives_the_terminal_back() {
 
 #[test]
 fn without_a_terminal_it_says_so() {
-    let output = signalbox(workspace().path(), &["--lang", "en"]);
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("needs a terminal"));
+    assert!(Workspace::demo().error("").contains("needs a terminal"));
 }
 
 #[test]
 fn check_reports_clashing_keys() {
-    let folder = workspace();
-    std::fs::write(folder.path().join("config/console.yaml"), "keys:\n  snooze: b\n").unwrap();
-    let output = signalbox(folder.path(), &["check"]);
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).contains("config/console.yaml:2"));
+    let workspace = Workspace::demo();
+    workspace.write("config/console.yaml", "keys:\n  snooze: b\n");
+    let ran = workspace.run("check");
+    assert!(ran.status == 1 && ran.stdout.contains("config/console.yaml:2"), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs the Northwind data, which the repository does not carry"]
+fn northwind_gives_two_orders_from_eighteen_alerts() {
+    let workspace = Workspace::with_materials("");
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
+    let map =
+        "productID=sku, productName=name, unitsInStock=current_stock, reorderLevel=safety_stock, unitsOnOrder=on_order";
+    terminal.sees("All clear").send(&format!(":import\r{}\tmaterials\t{map}\r", shared_data("northwind/products.csv")));
+    terminal.sees("77 new rows").send("y").sees("source has changed").send("R").sees("Alerts 18");
+    terminal.send("4").sees("Bindings 77").send("\x01bstandard\r\r").sees("Rows written to the source: 77");
+    terminal.send("R").sees("snapshot 3").send("1A").sees("Handle alerts: 18").send("y");
+    terminal.sees("18 of 18 done").sees("16 to look into").send("qq");
+    assert_eq!(terminal.ends(), 0);
+    let mut bodies: Vec<_> = workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
+    bodies.sort_by_key(|body| body["sku"].to_string());
+    assert_eq!(bodies, [json!({"sku": "30", "qty": 5}), json!({"sku": "70", "qty": 5})]);
 }
 
 #[test]
 fn no_color_leaves_words_marks_and_reverse_video() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[("NO_COLOR", "1")], SMALL);
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[("NO_COLOR", "1")], SMALL);
     terminal.sees("▶ CRIT").send(" ").sees("▌CRIT");
     let screen = terminal.screen();
     let cells: Vec<_> = (0..SMALL.1).flat_map(|y| (0..SMALL.0).filter_map(move |x| screen.cell(y, x))).collect();
@@ -98,16 +95,18 @@ fn no_color_leaves_words_marks_and_reverse_video() {
 
 #[test]
 fn the_locale_chooses_chinese_and_the_palette_switches_back() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[("LANGUAGE", "zh_CN"), ("LC_ALL", "zh_CN.UTF-8")], SMALL);
+    let workspace = Workspace::demo();
+    let mut terminal =
+        Terminal::start(workspace.root(), &[], &[("LANGUAGE", "zh_CN"), ("LC_ALL", "zh_CN.UTF-8")], SMALL);
     terminal.sees("待处理").send("\r").sees("y 发送").send("y").sees("✓ 解释");
     terminal.send(":language\r").sees("Candidates");
 }
 
 #[test]
 fn the_tour_plays_itself_to_the_end() {
-    let folder = TempDir::new().unwrap();
-    let mut terminal = Terminal::start(folder.path(), &["demo", "--auto", "--dwell", "50ms", "--pace", "0s"], &[], WIDE);
+    let workspace = Workspace::empty();
+    let mut terminal =
+        Terminal::start(workspace.root(), &["demo", "--auto", "--dwell", "50ms", "--pace", "0s"], &[], WIDE);
     terminal.sees("3 alerts resolved").sees("Calls 4").sees(r#""qty": 90"#);
     terminal.until("three resolved alerts", |screen| screen.matches("✓ resolved").count() == 3).send("q");
     assert_eq!(terminal.ends(), 0);
@@ -115,11 +114,11 @@ fn the_tour_plays_itself_to_the_end() {
 
 #[test]
 fn the_offered_tour_says_each_key_to_press() {
-    let folder = workspace();
-    let mut terminal = Terminal::start(folder.path(), &[], &[], SMALL);
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
     terminal.sees("Press t for a two-minute tour").send("t").sees("Press t to go on").send("t");
     for result in ["the MES took", "portal took", "The ERP issued"] {
-        terminal.sees("Press enter to preview the call").send("\r").sees("Press y to send it").send("y");
+        terminal.sees("▶ Press enter to preview the call").send("\r").sees("Press y to send it").send("y");
         terminal.sees(result).send("t");
     }
     terminal.sees("UPDATE materials").send("t").sees("source has changed (R)").sees("Press R").send("R");
@@ -129,8 +128,8 @@ fn the_offered_tour_says_each_key_to_press() {
 
 #[test]
 fn the_plant_lives() {
-    let folder = TempDir::new().unwrap();
-    let mut terminal = Terminal::start(folder.path(), &["demo", "--plant", "--auto", "--tick", "100ms"], &[], WIDE);
+    let workspace = Workspace::empty();
+    let mut terminal = Terminal::start(workspace.root(), &["demo", "--plant", "--auto", "--tick", "100ms"], &[], WIDE);
     terminal.sees("MAT-").sees("✓ 200").send("H/resolved\r").sees("✓ resolved");
     terminal.send("4/电容\r").sees("20 of 320").send("q");
     assert_eq!(terminal.ends(), 0);

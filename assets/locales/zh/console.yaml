@@ -376,7 +376,7 @@
 "via {relation}": "经由 {relation}"
 "not bound": "未绑定"
 "not bound, would qualify": "未绑定，但符合条件"
-"not bound; {reason}": "未绑定；{reason}"
+"not bound · {reason}": "未绑定 · {reason}"
 "Loading…": "加载中…"
 "{matched} of {total}": "{matched}/{total}"
 "KIND": "类别"

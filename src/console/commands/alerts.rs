@@ -25,16 +25,23 @@ impl App {
         if !self.marks.is_empty() {
             return Batch::handle(self, self.targets());
         }
-        let Some(alert) = self.data.alerts.selected() else { return };
-        if let (AlertState::Waiting, false) = (alert.state, self.is_read_only()) {
-            let target = alert.target();
+        let Some(target) = self.selected_target() else { return };
+        if self.selected_state() == Some(AlertState::Waiting) && !self.is_read_only() {
             let waiting = ask::Runs { target: Some(target.clone()), waiting: true, ..Default::default() };
             return self.prepare(waiting, |app, runs| match runs.into_iter().next() {
                 Some(run) => app.decide(Action::Decide, run),
                 None => app.preview(target),
             });
         }
-        self.preview(alert.target());
+        self.preview(target);
+    }
+
+    fn selected_state(&self) -> Option<AlertState> {
+        self.data.alerts.selected().filter(|_| self.view == View::Alerts).map(|alert| alert.state)
+    }
+
+    pub fn is_on_live_alert(&self) -> bool {
+        self.selected_state().is_some_and(|state| state != AlertState::Resolved)
     }
 
     fn preview(&mut self, target: Target) {

@@ -42,7 +42,8 @@ fn facts<const N: usize>(facts: [(String, Tone, String); N], width: usize) -> Ve
 fn step(event: TraceEvent) -> Reader {
     Reader::new(format!("{} · {}", labels::step(event.step), event.at.local("%H:%M:%S%.3f")), move |width| {
         let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
-        lines.extend(event.notes.iter().flat_map(|note| hang(gap(2), Muted.ink(note), width)));
+        lines
+            .extend(event.notes.iter().flat_map(|note| beside(gap(2), markup::working(note, width.saturating_sub(2)))));
         for tool in &event.tools {
             lines.extend([Line::default(), heading(&tool.tool, width)]);
             lines.extend(json(tr!("Arguments"), &tool.arguments, width));

@@ -35,7 +35,7 @@ impl App {
             (_, Scope::In(panes)) if !panes.contains(&self.focus) => {
                 tr!("Works in: {panes}", panes = panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", "))
             }
-            (Handle, _) if self.view != View::Alerts => tr!("Works in: {panes}", panes = Pane::Alerts.title()),
+
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
             (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
                 tr!("This run does not wait for approval.")

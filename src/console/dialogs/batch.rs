@@ -11,6 +11,7 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, hang, highlighted, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
+use crate::console::view::View;
 use crate::protocol::{Outcome, Preview, Reply, Request, Target, ask};
 use crate::words::tr;
 
@@ -50,7 +51,8 @@ pub struct Batch {
 impl Batch {
     /// Previews the calls, and sends them once confirmed.
     pub fn handle(app: &mut App, targets: Vec<Target>) {
-        let run = |target, expect| ask::Run { target, expect, ..Default::default() }.into();
+        let alerted = app.view == View::Alerts;
+        let run = move |target, expect| ask::Run { target, expect, alerted, ..Default::default() }.into();
         let batch = Self::new(app, tr!("Handle alerts: {count}", count = targets.len()), targets, Box::new(run));
         batch.preview(0, app);
         app.open_as(batch.ticket, batch);

@@ -126,6 +126,7 @@ impl App {
 
     /// For a dialog that gets answers, which find it by its ticket.
     pub fn open_as(&mut self, ticket: Ticket, dialog: impl Dialog) {
+        self.toast = None;
         self.dialogs.push(Layer { ticket, dialog: Box::new(dialog), scroll: 0 });
     }
 

@@ -16,13 +16,16 @@ pub struct PreviewDialog {
     ticket: Ticket,
     asked: ask::Preview,
     preview: Preview,
+    /// It was opened from an unresolved alert, and is moot if that resolves first.
+    alerted: bool,
 }
 
 impl PreviewDialog {
     pub fn open(app: &mut App, asked: ask::Preview) {
-        app.prepare(asked.clone(), |app, preview| {
+        let alerted = app.is_on_live_alert();
+        app.prepare(asked.clone(), move |app, preview| {
             let ticket = app.ticket();
-            app.open_as(ticket, Self { ticket, asked, preview });
+            app.open_as(ticket, Self { ticket, asked, preview, alerted });
         });
     }
 
@@ -73,7 +76,16 @@ impl PreviewDialog {
         let ask::Preview { target, skill, set } = self.asked.clone();
         let after = self.preview.earlier.as_ref().map(|earlier| earlier.run);
         let expect = self.preview.fingerprint.clone();
-        let run = ask::Run { target, again: after.is_some(), skill, set, expect, after, ..Default::default() };
+        let run = ask::Run {
+            target,
+            again: after.is_some(),
+            skill,
+            set,
+            expect,
+            after,
+            alerted: self.alerted,
+            dry_run: false,
+        };
         app.start(Errand::new(run, App::report_run));
     }
 
@@ -134,7 +146,7 @@ impl Dialog for PreviewDialog {
     }
 
     fn width(&self) -> u16 {
-        88
+        100
     }
 
     fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
@@ -175,7 +187,7 @@ impl Dialog for PreviewDialog {
             section(tr!("Call"), lines);
         }
         section(tr!("Editable"), self.editable().iter().flat_map(|input| input_line(input, inner)).collect());
-        section(tr!("Arithmetic"), preview.arithmetic.iter().flat_map(|line| wrap(Plain.ink(line), inner)).collect());
+        section(tr!("Arithmetic"), preview.arithmetic.iter().flat_map(|line| markup::working(line, inner)).collect());
         sheet.hints = self.hints(app);
         sheet
     }

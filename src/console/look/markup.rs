@@ -1,12 +1,10 @@
-//! JSON, YAML and Markdown as coloured lines.
+//! JSON, YAML and the engine's prose as coloured lines.
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
-use ratatui::style::Modifier;
 use serde_json::Value;
 
-use super::text::{gap, hang, join};
+use super::text::{gap, hang, join, prefixed, wrap};
 use super::theme::Tone::{self, *};
-use super::{Line, Span, spans};
+use super::{Line, spans};
 use crate::protocol::{Fields, text_of};
 
 /// On one line.
@@ -85,87 +83,36 @@ pub fn emphasised(text: &str, tone: Tone) -> Line {
     text.split('`').enumerate().map(|(at, part)| if at % 2 == 1 { Accent.bold(part) } else { tone.ink(part) }).collect()
 }
 
-pub fn markdown(source: &str, width: usize) -> Vec<Line> {
-    let mut page = Page { width, ..Page::default() };
-    Parser::new_ext(source, Options::ENABLE_TABLES).for_each(|event| page.take(event));
-    page.end_block();
-    page.lines.pop();
-    page.lines
+/// Prose whose bracketed parts step back, so that the sentence can be read past them.
+pub fn with_asides(text: &str, tone: Tone) -> Line {
+    let (mut line, mut depth, mut start) = (Line::default(), 0usize, 0);
+    for (at, letter) in text.char_indices() {
+        let (opens, closes) = (matches!(letter, '(' | '{' | '（'), matches!(letter, ')' | '}' | '）'));
+        if opens && depth == 0 {
+            line.push_span(tone.ink(&text[start..at]));
+            start = at;
+        } else if closes && depth == 1 {
+            line.push_span(Muted.ink(&text[start..at + letter.len_utf8()]));
+            start = at + letter.len_utf8();
+        }
+        depth = (depth + usize::from(opens)).saturating_sub(usize::from(closes));
+    }
+    line.push_span(tone.ink(&text[start..]));
+    line
 }
 
-#[derive(Default)]
-struct Page {
-    width: usize,
-    lines: Vec<Line>,
-    pending: Vec<Span>,
-    bullet: Option<String>,
-    /// The next number of each open list, if it is numbered.
-    lists: Vec<Option<u64>>,
-    tone: Option<Tone>,
-    modifier: Modifier,
-    in_code: bool,
-}
-
-impl Page {
-    fn take(&mut self, event: Event) {
-        match event {
-            Event::Start(Tag::Heading { .. }) => (self.tone, self.modifier) = (Some(Accent), Modifier::BOLD),
-            Event::Start(Tag::Strong | Tag::TableHead) => self.modifier |= Modifier::BOLD,
-            Event::End(TagEnd::Strong) => self.modifier -= Modifier::BOLD,
-            Event::Start(Tag::Emphasis) => self.modifier |= Modifier::ITALIC,
-            Event::End(TagEnd::Emphasis) => self.modifier -= Modifier::ITALIC,
-            Event::Start(Tag::CodeBlock(_)) => {
-                self.end_line();
-                self.in_code = true;
-            }
-            Event::Start(Tag::List(first)) => {
-                self.end_line();
-                self.lists.push(first);
-            }
-            Event::Start(Tag::Item) => {
-                let number = self.lists.last_mut().and_then(Option::as_mut);
-                let number = number.map(|next| std::mem::replace(next, next.saturating_add(1)));
-                self.bullet = Some(number.map_or("• ".to_owned(), |number| format!("{number}. ")));
-            }
-            Event::End(TagEnd::List(_)) => {
-                self.lists.pop();
-                self.end_block();
-            }
-            Event::End(TagEnd::TableCell) => self.pending.push(Faint.ink(" │ ")),
-            Event::End(TagEnd::TableHead | TagEnd::TableRow) => {
-                self.pending.pop();
-                self.end_line();
-            }
-            Event::End(TagEnd::Item) | Event::HardBreak => self.end_line(),
-            Event::End(TagEnd::Heading(_) | TagEnd::Paragraph | TagEnd::CodeBlock | TagEnd::Table) => self.end_block(),
-            Event::Text(text) if self.in_code => {
-                for line in text.lines() {
-                    self.lines.extend(hang(Faint.ink("│ "), Data.ink(line), self.width));
-                }
-            }
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                self.pending.push(self.tone.unwrap_or(Plain).ink(&*text).patch_style(self.modifier));
-            }
-            Event::Code(text) => self.pending.push(Data.ink(&*text)),
-            Event::SoftBreak => self.pending.push(gap(1)),
-            Event::Rule => self.lines.push(Faint.ink("─".repeat(self.width)).into()),
-            _ => {}
-        }
+/// A line of arithmetic: `name = working = result` has its name and result stand out.
+pub fn working(text: &str, width: usize) -> Vec<Line> {
+    let line = match text.split_once(" = ") {
+        None => Muted.ink(text).into(),
+        Some((name, rest)) => match rest.rsplit_once(" = ") {
+            Some((working, result)) => spans![Data.ink(name), Muted.ink(format!(" = {working} = ")), Warn.ink(result)],
+            None => spans![Data.ink(name), Muted.ink(format!(" = {rest}"))],
+        },
+    };
+    if line.width() <= width {
+        return vec![line];
     }
-
-    fn end_line(&mut self) {
-        (self.tone, self.modifier, self.in_code) = (None, Modifier::empty(), false);
-        if !self.pending.is_empty() {
-            let indent = gap(2 * self.lists.len().saturating_sub(1));
-            let prefix = spans![indent, Accent.ink(self.bullet.take().unwrap_or_default())];
-            self.lines.extend(hang(prefix, std::mem::take(&mut self.pending), self.width));
-        }
-    }
-
-    fn end_block(&mut self) {
-        self.end_line();
-        if self.lists.is_empty() && self.lines.last().is_some_and(|line| line.width() > 0) {
-            self.lines.push(Line::default());
-        }
-    }
+    let lines = wrap(line, width.saturating_sub(2)).into_iter().enumerate();
+    lines.map(|(row, line)| prefixed(gap(2 * row.min(1)), line)).collect()
 }

@@ -2,6 +2,7 @@
 
 pub mod figures;
 pub mod labels;
+pub mod markdown;
 pub mod markup;
 pub mod table;
 pub mod text;

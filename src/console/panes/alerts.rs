@@ -20,7 +20,7 @@ pub fn alerts(context: Context) -> Panel {
         column(tr!("RULE")).optional(7),
         column("").optional(3),
         column(tr!("LEVEL")).right().optional(1),
-        column(tr!("TREND")).optional(6),
+        column(tr!("TREND")).right().optional(6),
         column(tr!("AGE")).right().optional(4),
         column(tr!("OWNER")).optional(5),
         column(tr!("STATE")),
@@ -48,8 +48,10 @@ fn row(context: Context, alert: &Alert, with_rule: bool) -> Vec<Line> {
     let (tone, severity) = labels::severity(alert.severity);
     let is_quiet = matches!(alert.state, AlertState::Snoozed | AlertState::Resolved);
     let (tone, text) = if is_quiet { (Muted, Muted) } else { (tone, Plain) };
-    let gauge_tone = if alert.state == AlertState::Resolved { Good } else { tone };
-    let level = match (&alert.level, &alert.threshold) {
+    // A resolved alert keeps the reading at which it last fired, which is no longer the level.
+    let reading = alert.level.as_ref().filter(|_| alert.state != AlertState::Resolved);
+    let gauge_width = if context.width > 100 { 16 } else { 10 };
+    let level = match (reading, &alert.threshold) {
         (Some(level), Some(threshold)) => spans![text.ink(level.to_string()), Muted.ink(format!("/{threshold}"))],
         (Some(level), None) => text.ink(level.to_string()).into(),
         (None, _) => Line::default(),
@@ -66,12 +68,7 @@ fn row(context: Context, alert: &Alert, with_rule: bool) -> Vec<Line> {
         text.bold(&alert.key),
         spans![text.ink(&alert.name), Warn.ink(if alert.note.is_some() { " ¶" } else { "" })],
         Muted.ink(if with_rule { &alert.rule } else { "" }),
-        figures::gauge(
-            alert.level.as_ref(),
-            alert.threshold.as_ref(),
-            if context.width > 100 { 16 } else { 10 },
-            gauge_tone
-        ),
+        figures::gauge(reading, alert.threshold.as_ref(), gauge_width, tone),
         level,
         Muted.ink(figures::sparkline(&alert.trend, TREND_WIDTH)),
         Muted.ink(figures::age(context.app.now.since(alert.opened_at))),

@@ -54,7 +54,7 @@ pub fn candidate_lines(set: &CandidateSet, width: usize) -> Vec<Line> {
         let verdict = match &miss.reason {
             _ if width < DETAILED_WIDTH => tr!("not bound"),
             _ if miss.would_qualify => tr!("not bound, would qualify"),
-            Some(reason) => tr!("not bound; {reason}", reason),
+            Some(reason) => tr!("not bound · {reason}", reason),
             None => tr!("not bound"),
         };
         let room = width.saturating_sub(name.width() + 1);

@@ -6,7 +6,7 @@ use crate::console::list::List;
 use crate::console::look::table::column;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Span, figures, labels, markup};
-use crate::protocol::{CallRecord, CallState, RunRecord};
+use crate::protocol::{CallRecord, CallState, RunRecord, text_of};
 use crate::words::tr;
 
 pub fn queue(context: Context) -> Panel {
@@ -70,7 +70,7 @@ pub fn calls(context: Context) -> Panel {
             call_status(call),
             Muted.ink(call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default()),
             markup::json(&call.body),
-            call.error.as_ref().map_or_else(|| Muted.ink(call.reply.to_string()), |error| Bad.ink(error)),
+            call.error.as_ref().map_or_else(|| Muted.ink(text_of(&call.reply)), |error| Bad.ink(error)),
         ]
     };
     let empty = tr!("Nothing has been sent.");

@@ -1,6 +1,7 @@
 //! The skill registry, and one skill in full.
 
 use super::{Context, Panel, Table, cells};
+use crate::console::look::markdown::markdown;
 use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, hang, heading, labelled, wrap};
 use crate::console::look::theme::Tone::*;
@@ -45,7 +46,7 @@ pub fn skill(context: Context) -> Panel {
         lines.extend(body);
     };
     section(&tr!("Versions"), versions(context, skill));
-    section("SKILL.md", markup::markdown(&skill.instructions, width));
+    section("SKILL.md", markdown(&skill.instructions, width));
     if let Some(contract) = &skill.contract {
         section(&tr!("Contract"), markup::yaml(contract, width));
     }

@@ -2,24 +2,17 @@
 
 use super::{Context, Panel};
 use crate::console::action::Action;
-use crate::console::look::text::{abridge, banded, beside, clip, fit, gap, prefixed, wrap};
+use crate::console::look::text::{abridge, banded, fit, gap, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, figures, labels, spans};
+use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::console::view::View;
 use crate::protocol::{Step, StepStatus, TraceEvent};
 use crate::words::tr;
 
 const STEP_WIDTH: usize = 10;
 
-/// How much of each step is shown. The fullest that fits is used.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Depth {
-    /// A line for each step, and this many more for the explanation.
-    Brief(usize),
-    Wrapped,
-    WithNotes,
-    Spaced,
-}
+/// A detail gets this many lines before any notes get one.
+const FIRST_HELPING: usize = 2;
 
 pub fn trace(context: Context) -> Panel {
     let (app, data) = (context.app, &context.app.data);
@@ -32,15 +25,10 @@ pub fn trace(context: Context) -> Panel {
         };
         return Panel::vacant(context, &data.trace.fetch, &empty);
     };
-    let room = usize::from(context.area.height.saturating_sub(2));
-    let fits =
-        |depth: &Depth| events.iter().map(|event| step(event, *depth, context.width).len()).sum::<usize>() <= room;
-    let depths = [Depth::Spaced, Depth::WithNotes, Depth::Wrapped];
-    let depth = depths.into_iter().find(fits).unwrap_or(Depth::Brief(room.saturating_sub(events.len())));
-
+    let steps = lay_out(events, context.width, context.area.height.saturating_sub(2).into());
     let mut panel = Panel::default();
-    for (place, event) in events.iter().take(app.reveal.shown).enumerate() {
-        for (row, line) in step(event, depth, context.width).into_iter().enumerate() {
+    for (place, lines) in steps.into_iter().take(app.reveal.shown).enumerate() {
+        for (row, line) in lines.into_iter().enumerate() {
             let line = match context.focused && place == app.reveal.cursor && row == 0 {
                 true => banded(prefixed(Accent.ink("▶"), line), context.width + 2),
                 false => prefixed(gap(1), line),
@@ -61,28 +49,70 @@ pub fn trace(context: Context) -> Panel {
     panel
 }
 
-fn step(event: &TraceEvent, depth: Depth, width: usize) -> Vec<Line> {
-    let name = prefixed(labels::step_mark(event.status), fit(Accent.ink(labels::step(event.step)), STEP_WIDTH));
-    let room = width.saturating_sub(name.width());
-    let detail = match event.status {
-        StepStatus::Done => Plain,
-        StepStatus::Doubtful => Warn,
-        StepStatus::Failed => Bad,
-    }
-    .ink(&event.detail);
-    let mut lines = match depth {
-        Depth::Brief(spare) if event.step == Step::Explain => abridge(detail.into(), room, 1 + spare),
-        Depth::Brief(_) => vec![clip(detail.into(), room)],
-        _ => wrap(detail, room),
+/// Every step gets a line. Spare lines go to what a dispatcher wants most; the rest is one key away.
+fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>> {
+    let room = width.saturating_sub(2 + STEP_WIDTH);
+    let mut spare = height.saturating_sub(events.len());
+    let mut grant = |wanted: usize| {
+        let granted = wanted.min(spare);
+        spare -= granted;
+        granted
     };
-    if depth >= Depth::WithNotes {
-        lines.extend(event.notes.iter().flat_map(|note| wrap(Muted.ink(note), room)));
+    let is_key = |event: &TraceEvent| event.step == Step::Explain || event.status != StepStatus::Done;
+    let mut shares: Vec<Share> = events.iter().map(|event| Share::new(event, room)).collect();
+    for share in shares.iter_mut().filter(|share| is_key(share.event)) {
+        share.detail_lines += grant(share.wanted - 1);
     }
-    if depth < Depth::Spaced || event.step == Step::Explain {
-        return beside(name, lines);
+    for share in &mut shares {
+        share.detail_lines += grant(share.wanted.min(FIRST_HELPING).saturating_sub(share.detail_lines));
     }
-    lines.push(Line::default());
-    let stem = spans![Faint.ink("│"), gap(STEP_WIDTH + 1)];
-    let prefixes = std::iter::once(name).chain(std::iter::repeat(stem));
-    prefixes.zip(lines).map(|(prefix, line)| prefixed(prefix, line)).collect()
+    for share in shares.iter_mut().filter(|share| matches!(share.event.step, Step::Select | Step::Gate)) {
+        share.note_lines = grant(share.notes.len());
+    }
+    let gaps = events.len().saturating_sub(1);
+    let granted = grant(gaps);
+    let is_spaced = granted == gaps;
+    let mut spare = if is_spaced { spare } else { granted };
+    for share in &mut shares {
+        let more = spare.min(share.wanted - share.detail_lines);
+        share.detail_lines += more;
+        spare -= more;
+    }
+    shares.into_iter().enumerate().map(|(place, share)| share.lines(room, is_spaced && place < gaps)).collect()
+}
+
+/// One step's part of the pane.
+struct Share<'a> {
+    event: &'a TraceEvent,
+    detail: Line,
+    /// The lines that the whole detail takes.
+    wanted: usize,
+    detail_lines: usize,
+    notes: Vec<Line>,
+    note_lines: usize,
+}
+
+impl<'a> Share<'a> {
+    fn new(event: &'a TraceEvent, room: usize) -> Self {
+        let tone = match event.status {
+            StepStatus::Done if event.step == Step::Select => Skill,
+            StepStatus::Done => Plain,
+            StepStatus::Doubtful => Warn,
+            StepStatus::Failed => Bad,
+        };
+        let detail = markup::with_asides(&event.detail, tone);
+        let notes = event.notes.iter().flat_map(|note| markup::working(note, room)).collect();
+        Self { event, wanted: wrap(detail.clone(), room).len(), detail, detail_lines: 1, notes, note_lines: 0 }
+    }
+
+    fn lines(self, room: usize, joins_next: bool) -> Vec<Line> {
+        let mut lines = abridge(self.detail, room, self.detail_lines);
+        lines.extend(self.notes.into_iter().take(self.note_lines));
+        lines.extend(joins_next.then(Line::default));
+        let name = fit(Accent.ink(labels::step(self.event.step)), STEP_WIDTH);
+        let stem = spans![Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }), gap(STEP_WIDTH + 1)];
+        let prefixes =
+            std::iter::once(prefixed(labels::step_mark(self.event.status), name)).chain(std::iter::repeat(stem));
+        prefixes.zip(lines).map(|(prefix, line)| prefixed(prefix, line)).collect()
+    }
 }

@@ -33,8 +33,8 @@ async fn enter_previews_and_only_y_sends() {
 #[tokio::test]
 async fn an_edited_input_is_what_gets_sent() {
     let mut session = Session::demo().await;
-    session.press(r#"enter e "many" enter"#).await.shows("Inputs for MAT-003").shows("✗");
-    session.press(r#"ctrl-u "70" enter"#).await.shows(r#""qty": 70"#).press("y").await;
+    session.press(r#"enter e "many" enter"#).await.shows("must be of type decimal").press("y").await;
+    session.press(r#"e "70" enter"#).await.shows(r#""qty": 70"#).press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 70)]);
 }
 
@@ -157,7 +157,7 @@ async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
     let mut session = Session::demo().await;
     session.press("enter y j enter y tab tab enter").await.shows("find_skills").shows("Arguments");
     session.press("esc tab j enter").await.shows("po_number").shows("Call key");
-    session.press("r").await.shows("only run 1").shows("Trace run 1 · MAT-003").hides("MAT-002 ");
+    session.press("r").await.shows("only run 1").shows("Trace run 1 · MAT-003").hides("supplier_expedite  ✓");
     session.press("esc").await.shows_row(&["MAT-002", "supplier_expedite"]);
 }
 
