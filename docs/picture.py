@@ -133,7 +133,7 @@ def main(binary: str, picture: str) -> None:
         tmux("send-keys", "Enter")
         wait_for("y send")
         tmux("send-keys", "y")
-        wait_for("✓ explain(?s:.*)╰ ✓ verified")
+        wait_for(r"old\s*\n(?s:.*)╰ ✓ verified")
         write_png(tmux("capture-pane", "-p", "-e", "-N"), Path(picture))
     finally:
         tmux("kill-server")

@@ -127,7 +127,7 @@ impl Regions {
 
 fn wide(app: &App, body: Rect) -> Vec<Rect> {
     let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 10))]);
-    let [left, right] = columns(upper, [Percentage(54), Fill(1)]);
+    let [left, right] = columns(upper, [Percentage(57), Fill(1)]);
     match app.view {
         View::Alerts => {
             let [alerts, candidates] =
