@@ -23,8 +23,10 @@ use crate::protocol::{Ask, Notice, Progress, Reply, Request, RunRecord, Status, 
 use crate::words::tr;
 
 const TOAST_TIME: Duration = Duration::from_secs(6);
-/// Ages move on, and snoozes end, with no notice from the engine.
-const IDLE_REFRESH: Duration = Duration::from_secs(30);
+/// Ages move on with no notice from the engine.
+const IDLE_REDRAW: Duration = Duration::from_secs(20);
+/// So do alerts become overdue. Asking again is dear deep in a long list, so it is rare.
+const IDLE_REFRESH: Duration = Duration::from_secs(300);
 
 type Continuation = Box<dyn FnOnce(&mut App, Result<Reply>)>;
 type Sequel = Box<dyn FnOnce(&mut App, Reply)>;
@@ -151,7 +153,7 @@ impl App {
             Event::Notice(Notice::Progress(progress)) => self.progress = Some(progress),
             Event::Notice(Notice::Trouble(trouble)) => self.tell(Tone::Bad, trouble),
             Event::Cue(cue) => self.take_cue(cue),
-            Event::Tick if now.since(self.refreshed_at) >= IDLE_REFRESH => self.invalidate(),
+            Event::Tick if self.has_gone_stale() => self.invalidate(),
             Event::Tick => {}
         }
         self.follow();
@@ -164,7 +166,16 @@ impl App {
     pub fn next_tick(&self) -> Duration {
         let spinner = self.is_working().then(|| self.now.after(SPINNER_STEP));
         let deadlines = [spinner, self.reveal.due, self.toast.as_ref().map(|(_, until)| *until)];
-        deadlines.into_iter().flatten().fold(self.refreshed_at.after(IDLE_REFRESH), Time::min).since(self.now)
+        deadlines.into_iter().flatten().fold(self.now.after(IDLE_REDRAW), Time::min).since(self.now)
+    }
+
+    fn has_gone_stale(&self) -> bool {
+        let age = self.now.since(self.refreshed_at);
+        let mut snoozes = self.data.alerts.held().filter_map(|(_, alert)| alert.snoozed_until);
+        let has_failed = self.data.nav(self.view.list()).is_some_and(|nav| nav.fetch.error.is_some());
+        age >= IDLE_REFRESH
+            || (age >= IDLE_REDRAW && has_failed)
+            || snoozes.any(|end| self.refreshed_at < end && end <= self.now)
     }
 
     pub fn is_working(&self) -> bool {

@@ -1,9 +1,12 @@
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{Session, many_alerts, rewrite};
 use crate::client;
+use crate::console::event::Event;
 use crate::demo::business::Business;
-use crate::protocol::{Target, ask};
+use crate::protocol::{Target, Time, ask};
 
 fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
     ("/procurement/order".to_owned(), json!({"sku": sku, "qty": qty}))
@@ -103,6 +106,17 @@ async fn snoozing_assigning_and_noting() {
 }
 
 #[tokio::test]
+async fn an_idle_console_asks_again_only_when_a_snooze_has_ended() {
+    let mut session = Session::demo().await;
+    session.press(r#"s "2m" enter"#).await;
+    let mut asks_after = |seconds| {
+        let now = Time::now().after(Duration::from_secs(seconds));
+        !session.app.update(Event::Tick, now).is_empty()
+    };
+    assert_eq!([asks_after(60), asks_after(130)], [false, true]);
+}
+
+#[tokio::test]
 async fn sorting_and_grouping() {
     let mut session = Session::demo().await;
     session.press("o j j j enter").await.shows("↓ key").shows_row(&["▶", "MAT-001"]);
@@ -173,7 +187,7 @@ async fn the_mouse_does_what_keys_do() {
 async fn a_read_only_console_previews_but_never_sends() {
     let first = Session::demo().await;
     first.client.close().await.unwrap();
-    let mut session = Session::open(first.workspace, client::Options { read_only: true, ..Default::default() }).await;
+    let mut session = Session::open(first.workspace, client::Options { read_only: true }).await;
     session.shows("READ-ONLY").hides("b bindings");
     session.press("enter y").await.shows("POST /procurement/order").hides("y send");
     session.press("esc b").await.shows("This console is read-only.").hides("Bindings of");
