@@ -434,3 +434,4 @@
 "Definition": "定义"
 "Snapshots": "快照"
 "Differences": "差异"
+"Row {row} holds totals, and is left out.": "第 {row} 行是合计行，不会导入。"

@@ -76,6 +76,9 @@ impl App {
         if !trial.ignored.is_empty() {
             body.push(Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into());
         }
+        if let Some(row) = trial.totals_row {
+            body.push(Warn.ink(tr!("Row {row} holds totals, and is left out.", row)).into());
+        }
         let title = import.path.display().to_string();
         let errand = Errand::new(import, move |app, report| {
             let key = app.settings.keymap.label(Action::Refresh);
