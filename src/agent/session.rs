@@ -31,6 +31,7 @@ pub struct Session<'s> {
 struct SkillArguments {
     skill_id: String,
     inputs: Option<Fields>,
+    entry_shell: Option<String>,
 }
 
 impl Session<'_> {
@@ -91,6 +92,7 @@ impl Session<'_> {
         let proposal = Proposal {
             skill: arguments.skill_id.clone(),
             inputs: arguments.inputs.unwrap_or_default(),
+            entry_shell: arguments.entry_shell,
             ..self.wishes.clone()
         };
         self.acted = Some(self.executor.act(self.run, proposal).await?);

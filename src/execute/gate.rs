@@ -22,6 +22,9 @@ pub struct Proposal {
     pub skill: String,
     /// From the policy: free inputs only.
     pub inputs: Fields,
+    /// From the policy, for a skill with an `Entry shell:` line: that line with its slots filled.
+    #[serde(default)]
+    pub entry_shell: Option<String>,
     /// From a person, as typed: free and editable inputs.
     pub set: Vec<(String, String)>,
     /// The fingerprint of the preview that a person confirmed.
