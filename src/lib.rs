@@ -16,9 +16,11 @@ mod files;
 mod graph;
 mod mock;
 mod protocol;
+mod server;
 mod skill;
 mod source;
 mod store;
+mod web;
 mod words;
 mod yaml;
 

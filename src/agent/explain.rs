@@ -1,4 +1,4 @@
-//! The built-in policy's account of a run, in plain sentences.
+//! The engine's account of a run, in plain sentences.
 
 use serde_json::Value;
 
@@ -15,17 +15,19 @@ pub struct Reasoning {
     pub near_misses: Vec<NearMiss>,
     pub evidence: Vec<String>,
     pub chosen: Option<String>,
-    pub by_person: bool,
+    pub chooser: Chooser,
+}
+
+#[derive(PartialEq)]
+pub enum Chooser {
+    BuiltIn,
+    Person,
+    /// With the reason that it gave.
+    Model(String),
+    Outside,
 }
 
 impl Reasoning {
-    pub fn recalled(&self) -> String {
-        match self.candidates.len() {
-            1 => tr!("1 candidate at snapshot {snapshot}", snapshot = self.snapshot),
-            count => tr!("{count} candidates at snapshot {snapshot}", count, snapshot = self.snapshot),
-        }
-    }
-
     pub fn why_no_candidate(&self) -> String {
         if self.excluded.is_empty() {
             return tr!("No skill is bound to {key}; bind one, then take a new snapshot.", key = self.key);
@@ -52,7 +54,11 @@ impl Reasoning {
         let Self { key, snapshot, .. } = self;
         let choice = match &self.chosen {
             None => tr!("{key} has no candidate in snapshot {snapshot}.", key, snapshot),
-            Some(skill) if self.by_person => tr!("A person chose {skill} for {key}.", skill, key),
+            Some(skill) if self.chooser == Chooser::Person => tr!("A person chose {skill} for {key}.", skill, key),
+            Some(skill) if self.chooser == Chooser::Outside => {
+                tr!("An outside agent chose {skill} for {key}.", skill, key)
+            }
+            Some(skill) if self.chooser != Chooser::BuiltIn => tr!("The model chose {skill} for {key}.", skill, key),
             Some(skill) if self.candidates.len() + self.excluded.len() == 1 => {
                 tr!(
                     "{skill} is the only skill bound to {key} in snapshot {snapshot}, and its requirements hold.",
@@ -68,7 +74,11 @@ impl Reasoning {
                 snapshot
             ),
         };
-        let mut sentences = vec![choice, tr!("Rows read: {rows}.", rows = self.evidence.join("; "))];
+        let mut sentences = vec![choice];
+        if let Chooser::Model(reason) = &self.chooser {
+            sentences.extend(models_words(reason));
+        }
+        sentences.push(tr!("Rows read: {rows}.", rows = self.evidence.join("; ")));
         sentences.extend(self.passed_over());
         if self.chosen.is_some() || self.excluded.is_empty() {
             sentences.push(outcome(ruling, ending));
@@ -108,4 +118,18 @@ pub fn cite(label: &str, object: &Value, rows: &[&Value], reads: &[String]) -> S
     } else {
         format!("{label} {} ({})", key.join("/"), values.join(", "))
     }
+}
+
+pub fn recalled(count: usize, snapshot: i64) -> String {
+    match count {
+        1 => tr!("1 candidate at snapshot {snapshot}", snapshot),
+        count => tr!("{count} candidates at snapshot {snapshot}", count, snapshot),
+    }
+}
+
+/// Marked as the model's, since nothing in them has been checked.
+pub fn models_words(words: &str) -> Option<String> {
+    const MAX_LENGTH: usize = 2000;
+    let words: String = words.rsplit("</think>").next().unwrap_or_default().trim().chars().take(MAX_LENGTH).collect();
+    (!words.is_empty()).then(|| tr!("The model says: “{words}”", words))
 }

@@ -1,12 +1,14 @@
-//! The procedure that every alert goes through, its tools, and the policy that drives it.
+//! The procedure that every alert goes through, its tools, and the policies that drive it.
 
-mod builtin;
 mod explain;
-mod graph_tools;
+mod model;
+mod outside;
+mod policy;
 mod procedure;
 mod session;
+mod tools;
+mod walk;
 
+pub use outside::{outside_tools, use_tool};
+pub use policy::{BUILT_IN, Policy};
 pub use procedure::{Order, approve, handle, preview, retry};
-
-/// The name that runs and the screen give the policy that needs no model.
-pub const BUILT_IN: &str = "built-in";

@@ -7,8 +7,8 @@ use anyhow::{Result, bail, ensure};
 use futures::FutureExt;
 
 use super::session::Session;
-use super::{BUILT_IN, builtin, explain};
-use crate::binding::Assessor;
+use super::walk::{Decider, walk};
+use super::{Policy, explain};
 use crate::execute::{Claim, Claimant, Executor, Proposal, Run, runs};
 use crate::protocol::{Outcome, Preview, RunRecord, Target, ask};
 use crate::words::tr;
@@ -19,7 +19,11 @@ pub struct Order {
 }
 
 /// None only for an automatic order that the brakes held back.
-pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Order) -> Result<Option<RunRecord>> {
+pub async fn handle(
+    executor: &Arc<Executor>,
+    policy: &Policy,
+    Order { request, automatic }: Order,
+) -> Result<Option<RunRecord>> {
     let view = executor.latest_view().await?;
     let (object_type, instance) = executor.resolve(&view, &request.target).await?;
     let is_plain = !request.again
@@ -38,7 +42,8 @@ pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Orde
 
     let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
     let claimant = Claimant {
-        policy: BUILT_IN.to_owned(),
+        policy: policy.name.clone(),
+        prompt_digest: policy.is_model().then(|| executor.config.model.prompt.digest.clone()),
         automatic,
         alerted,
         dry_run,
@@ -51,38 +56,25 @@ pub async fn handle(executor: &Arc<Executor>, Order { request, automatic }: Orde
         Claim::Refused(record) => return Ok(Some(*record)),
         Claim::Held => return Ok(None),
     };
-    let work = async {
-        let wishes = Proposal { set, expect, ..Proposal::default() };
-        let mut session = Session { executor, run: &run, version: view.version, wishes, acted: None };
-        let (mut ending, reasoning) =
-            builtin::drive(&mut session, &object_type.identity(&instance.row), skill.as_deref()).await?;
-        if dry_run && let Some(earlier) = executor.earlier_run(&run.object_type, &run.key).await? {
-            ending.reason = tr!(
-                "{reason} Run {run} came first, and is {outcome}.",
-                reason = ending.reason,
-                run = earlier.run,
-                outcome = earlier.outcome
-            );
-        }
-        let ruling = session.acted.as_ref().map(|acted| &acted.ruling);
-        run.finish(session.version, ruling, &ending, &reasoning.explanation(ruling, &ending)).await
-    };
-    to_its_end(executor, &run, work).await.map(Some)
+    let wishes =
+        Proposal { skill: skill.unwrap_or_default(), set, expect, by_model: policy.is_model(), ..Proposal::default() };
+    let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
+    to_its_end(executor, &run, policy.drive(&mut session)).await.map(Some)
 }
 
-pub async fn preview(executor: &Arc<Executor>, request: ask::Preview) -> Result<Preview> {
+/// Always by the built-in policy, so that it is quick, free and repeatable.
+pub async fn preview(executor: &Arc<Executor>, policy: &Policy, request: ask::Preview) -> Result<Preview> {
     let view = executor.latest_view().await?;
     let (object_type, instance) = executor.resolve(&view, &request.target).await?;
     let run = Run::preview(&executor.store, &object_type.id, &instance.key);
-    let wishes = Proposal { set: request.set, ..Proposal::default() };
-    let mut session = Session { executor, run: &run, version: view.version, wishes, acted: None };
-    let (ending, reasoning) =
-        builtin::drive(&mut session, &object_type.identity(&instance.row), request.skill.as_deref()).await?;
+    let wishes = Proposal { skill: request.skill.unwrap_or_default(), set: request.set, ..Proposal::default() };
+    let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
+    let (ending, reasoning) = walk(&mut session, Decider::BuiltIn).await?;
     let ruling = session.acted.map(|acted| acted.ruling).unwrap_or_default();
     let contract = ruling.skill.as_ref().and_then(|(_, loaded)| loaded.skill.contract.as_ref());
-    let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: true, own_run: None };
     Ok(Preview {
-        candidates: assessor.assess(object_type, &instance).await?.set,
+        candidates: executor.candidates(&request.target, None).await?,
+        by_model: policy.is_model(),
         skill: reasoning.chosen,
         outcome: ending.outcome,
         reason: ending.reason,
@@ -110,7 +102,7 @@ pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<
     to_its_end(executor, &run, work).await
 }
 
-pub async fn retry(executor: &Arc<Executor>, request: ask::Retry) -> Result<Option<RunRecord>> {
+pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retry) -> Result<Option<RunRecord>> {
     let earlier = runs::get(&executor.store, request.run).await?;
     let (id, outcome) = (earlier.run, earlier.outcome);
     match outcome {
@@ -145,7 +137,7 @@ pub async fn retry(executor: &Arc<Executor>, request: ask::Retry) -> Result<Opti
         alerted: true,
         ..ask::Run::default()
     };
-    handle(executor, Order { request, automatic: false }).await
+    handle(executor, policy, Order { request, automatic: false }).await
 }
 
 async fn resend(executor: &Arc<Executor>, run: &Run, ruling: &crate::execute::Ruling) -> Result<RunRecord> {
@@ -157,7 +149,7 @@ async fn resend(executor: &Arc<Executor>, run: &Run, ruling: &crate::execute::Ru
     to_its_end(executor, run, work).await
 }
 
-async fn to_its_end(
+pub(super) async fn to_its_end(
     executor: &Executor,
     run: &Run,
     work: impl Future<Output = Result<RunRecord>>,

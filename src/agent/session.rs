@@ -1,113 +1,159 @@
-//! One run as a policy sees it: five tools, each call of which goes on the trace.
+//! One run as a policy sees it: tools, each call of which goes on the trace.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
-use serde::Deserialize;
+use anyhow::{Result, bail, ensure};
 use serde_json::{Value, from_value, json};
 
-use super::graph_tools::GraphTools;
-use crate::execute::{Acted, Executor, Proposal, Run};
-use crate::protocol::{Fields, SkillState, ToolUse};
-
-pub const FIND_SKILLS: &str = "find_skills";
-pub const QUERY_INSTANCES: &str = "query_object_instance";
-pub const QUERY_SUBGRAPH: &str = "query_instance_subgraph";
-pub const LOAD_SKILL: &str = "builtin_skill_load";
-pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
+use super::tools::{self, EXECUTE_SKILL, Execution, LOAD_SKILL};
+use crate::alert;
+use crate::bkn::ObjectType;
+use crate::execute::{Acted, Executor, Proposal, Ruling, Run};
+use crate::graph::Instance;
+use crate::protocol::{Fields, Outcome, Step, StepStatus, Target, ToolUse, text_of};
+use crate::skill;
+use crate::words::tr;
 
 pub struct Session<'s> {
     pub executor: &'s Arc<Executor>,
     pub run: &'s Run,
+    pub object_type: &'s ObjectType,
+    pub identity: Fields,
     /// The snapshot that the reading tools answer from. The gate always takes the latest.
     pub version: i64,
-    /// What the person asked for. The policy adds the skill and its free inputs.
+    /// What the person asked for: `skill` is empty unless they chose one. The policy adds the rest.
     pub wishes: Proposal,
     /// What came of the latest attempt to execute.
     pub acted: Option<Acted>,
+    /// The latest execution that was refused before it reached the gate.
+    pub refusal: Option<String>,
+    /// An execution broke off with an error, so a call may have left. Nothing more may be tried.
+    pub is_in_doubt: bool,
+    loaded: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct SkillArguments {
-    skill_id: String,
-    inputs: Option<Fields>,
-    entry_shell: Option<String>,
-}
-
-impl Session<'_> {
-    pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
-        let tools = GraphTools {
-            view: self.executor.view(self.version),
-            registry: &self.executor.registry,
-            own_run: Some(self.run.id),
-        };
-        let result = match tool {
-            FIND_SKILLS => tools.find_skills(from_value(arguments.clone())?).await?,
-            QUERY_INSTANCES => tools.query_object_instance(from_value(arguments.clone())?).await?,
-            QUERY_SUBGRAPH => tools.query_instance_subgraph(from_value(arguments.clone())?).await?,
-            LOAD_SKILL => self.load(from_value(arguments.clone())?).await?,
-            EXECUTE_SKILL => self.execute(from_value(arguments.clone())?).await?,
-            other => bail!("there is no tool `{other}`"),
-        };
-        self.run.used(ToolUse { tool: tool.to_owned(), arguments, result: result.clone() });
-        Ok(result)
+impl<'s> Session<'s> {
+    pub fn new(
+        executor: &'s Arc<Executor>,
+        run: &'s Run,
+        (object_type, instance): (&'s ObjectType, &Instance),
+        version: i64,
+        wishes: Proposal,
+    ) -> Self {
+        let identity = object_type.identity(&instance.row);
+        Self {
+            executor,
+            run,
+            object_type,
+            identity,
+            version,
+            wishes,
+            acted: None,
+            refusal: None,
+            is_in_doubt: false,
+            loaded: Vec::new(),
+        }
     }
 
-    async fn load(&self, arguments: SkillArguments) -> Result<Value> {
-        let registry = &self.executor.registry;
-        let entry = registry.require(&arguments.skill_id, None).await?;
-        if entry.state != SkillState::Published {
-            let error = format!("{} is not published", entry.id);
-            return Ok(
-                json!({"skill_id": entry.id, "skill_md_content": "", "available_scripts": [], "available_references": [], "error": error}),
-            );
-        }
-        let loaded = registry.load(&entry).await?;
-        let under = |folder| {
-            loaded
-                .skill
-                .package
-                .files()
-                .map(|(path, _)| path)
-                .filter(|path| path.starts_with(folder))
-                .collect::<Vec<_>>()
+    pub fn ruling(&self) -> Option<&Ruling> {
+        self.acted.as_ref().map(|acted| &acted.ruling)
+    }
+
+    /// The outcome is fixed: something was sent, or waits for approval.
+    pub fn is_settled(&self) -> bool {
+        let is_open = |acted: &Acted| {
+            acted.ending.outcome == Outcome::Blocked
+                || acted.ruling.stop.as_ref().is_some_and(|stop| stop.outcome == Outcome::NeedsInput)
         };
-        Ok(json!({
-            "skill_id": entry.id,
-            "source": "factory",
-            "skill_md_content": loaded.skill.instructions,
-            "available_scripts": under("scripts/"),
-            "available_references": under("references/"),
-            "version": entry.version,
-            "digest": entry.digest,
-        }))
+        self.is_in_doubt || self.acted.as_ref().is_some_and(|acted| !is_open(acted))
+    }
+
+    pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        let result = match tool {
+            EXECUTE_SKILL => self.execute(arguments.clone()).await,
+            _ => tools::read(self.executor, self.version, Some(self.run.id), tool, arguments.clone()).await,
+        };
+        let shown = result.as_ref().map_or_else(|error| json!({"error": format!("{error:#}")}), Value::clone);
+        self.loaded.extend(
+            (tool == LOAD_SKILL && shown["error"].is_null()).then(|| skill::id_of(&text_of(&shown["skill_id"]))),
+        );
+        if tool == EXECUTE_SKILL {
+            self.refusal = shown["error"].as_str().map(str::to_owned);
+        }
+        self.run.used(ToolUse { tool: tool.to_owned(), arguments, result: shown });
+        result
+    }
+
+    pub fn trace_load(&self, loaded: &Value) -> Result<()> {
+        self.run.trace(
+            Step::Load,
+            StepStatus::Done,
+            format!("SKILL.md {}", text_of(&loaded["version"])),
+            vec![text_of(&loaded["digest"])],
+        )
+    }
+
+    /// What a model is told of its task. It names the instance as data, and no skill but a person's choice.
+    pub async fn briefing(&self) -> Result<String> {
+        let alerts = alert::unresolved_of(&self.executor.store, &self.run.object_type, &self.run.key).await?;
+        let alerts: Vec<Value> = alerts.iter().map(|alert| json!({"rule": alert.rule, "severity": alert.severity, "level": alert.level, "threshold": alert.threshold})).collect();
+        let hops = self.executor.network.hops(&self.object_type.id).into_iter().filter(|hop| !hop.leads_to_skills());
+        let relations: Fields =
+            hops.map(|hop| (hop.relation.id.clone(), hop.far().object_type.clone().into())).collect();
+        let task = json!({"object_type_id": self.object_type.id, "instance_identities": [self.identity], "alerts": alerts, "relations": relations});
+        let choice = if self.wishes.skill.is_empty() {
+            String::new()
+        } else {
+            format!("\nA person has chosen the skill {}.", self.wishes.skill)
+        };
+        Ok(format!("Handle this alert: {task}{choice}"))
     }
 
     /// Acts on the run's own instance, which no argument can change.
-    async fn execute(&mut self, arguments: SkillArguments) -> Result<Value> {
-        if self.acted.as_ref().is_some_and(|acted| acted.ruling.stop.is_none() && !acted.overtaken) {
-            bail!("this run has already executed a skill");
-        }
-        let started = std::time::Instant::now();
+    async fn execute(&mut self, arguments: Value) -> Result<Value> {
+        ensure!(!self.is_settled(), tr!("this run has already executed a skill, and a run executes only once"));
+        let (execution, started): (Execution, _) = (from_value(arguments)?, Instant::now());
+        self.screen(&execution).await?;
+        let (skill, inputs, entry_shell) =
+            (execution.skill_id.clone(), execution.inputs.clone().unwrap_or_default(), execution.entry_shell.clone());
         let proposal = Proposal {
-            skill: arguments.skill_id.clone(),
-            inputs: arguments.inputs.unwrap_or_default(),
-            entry_shell: arguments.entry_shell,
+            skill,
+            inputs,
+            entry_shell: entry_shell.filter(|line| !line.trim().is_empty()),
             ..self.wishes.clone()
         };
-        self.acted = Some(self.executor.act(self.run, proposal).await?);
-        let Acted { ruling, ending, .. } = self.acted.as_ref().context("nothing was executed")?;
-        let is_fine = ending.outcome.is_fine();
-        Ok(json!({
-            "skill_id": arguments.skill_id,
-            "source": "factory",
-            "command": ruling.call.as_ref().map(|call| format!("{} {}", call.method, call.path)),
-            "stdout": crate::protocol::text_of(&ending.result),
-            "stderr": if is_fine { "" } else { &ending.reason },
-            "exit_code": if is_fine { 0 } else { -1 },
-            "duration_ms": crate::protocol::millis(started.elapsed()),
-            "artifacts": [],
-            "outcome": ending.outcome,
-        }))
+        self.is_in_doubt = true;
+        let acted = self.executor.act(self.run, proposal).await?;
+        let result = tools::execution_result(&execution, acted.ruling.call.as_ref(), &acted.ending, started.elapsed());
+        // Whoever lost a race must see what the winner left.
+        (self.version, self.acted, self.is_in_doubt) = (acted.ruling.snapshot, Some(acted), false);
+        Ok(result)
+    }
+
+    /// What the gate cannot know: which instance was meant, what the person chose, and what was read first.
+    async fn screen(&self, execution: &Execution) -> Result<()> {
+        let (skill, key) = (skill::id_of(&execution.skill_id), &self.run.key);
+        let is_other_type = execution.object_type_id.as_ref().is_some_and(|id| *id != self.object_type.id);
+        let is_own = |identities: &[Fields]| {
+            identities.iter().all(|identity| {
+                identity.values().map(text_of).eq(self.identity.values().map(text_of))
+                    && identity.keys().eq(self.identity.keys())
+            })
+        };
+        if is_other_type || !execution.instance_identities.as_deref().is_none_or(is_own) {
+            bail!(tr!("this run acts on {key} alone, and another instance was named", key));
+        }
+        let chosen = skill::id_of(&self.wishes.skill);
+        ensure!(chosen.is_empty() || chosen == skill, tr!("a person chose {chosen} for this run", chosen));
+        if !self.loaded.contains(&skill) {
+            let set = self.executor.candidates(&Target::new(&self.object_type.id, key), None).await?;
+            // For anything but a candidate, the gate has the better reason.
+            ensure!(
+                !set.candidates.iter().any(|candidate| candidate.skill == skill),
+                tr!("{skill} must be loaded before it is executed", skill)
+            );
+        }
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::config::ModelFlags;
 use crate::demo::{plant, tour};
 use crate::protocol::{AlertOrder, DecimalMark, Target};
 use crate::words::Language;
@@ -28,6 +29,8 @@ pub struct Arguments {
     /// The language of the console and of explanations [default: the locale's]
     #[arg(long, global = true, help_heading = "Global options")]
     pub lang: Option<Language>,
+    #[command(flatten)]
+    pub model: ModelFlags,
     #[command(flatten)]
     pub console: console::Options,
     #[command(subcommand)]
@@ -53,6 +56,8 @@ pub enum Command {
     /// The skill registry
     #[command(subcommand)]
     Skill(SkillCommand),
+    /// Offer the agent's tools to an MCP client, on standard input and output
+    Mcp,
     /// Serve the mock MES, supplier portal and ERP
     Mock(Mock),
 }
@@ -222,6 +227,10 @@ pub enum RunCommand {
         #[command(flatten)]
         reason: Reason,
     },
+    /// Stop a run that still waits for its model
+    Cancel { run: i64 },
+    /// Show the system prompt that a model gets, and its digest
+    Prompt,
     /// Show a run's steps
     Trace { run: i64 },
     /// List backend calls

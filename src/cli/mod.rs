@@ -33,8 +33,8 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { workspace, json, read_only, command, console, .. }: Arguments) -> Result<ExitCode> {
-    let (out, options) = (&Output { json }, Options { read_only });
+async fn run(Arguments { workspace, json, read_only, model, command, console, .. }: Arguments) -> Result<ExitCode> {
+    let (out, options) = (&Output { json }, Options { read_only, model });
     let command = match command {
         Some(Command::Init { dir }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) => return setup::check(&workspace, out).await,
@@ -49,6 +49,7 @@ async fn run(Arguments { workspace, json, read_only, command, console, .. }: Arg
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,
+        Some(Command::Mcp) => crate::server::mcp::serve_stdio(client.clone()).await.map(|()| ExitCode::SUCCESS),
         Some(Command::Skill(command)) => skills::run(command, client, out).await,
         _ => screen::open(client, &workspace, &console).await,
     };

@@ -50,6 +50,18 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                 },
             )
         }
+        RunCommand::Cancel { run } => {
+            client.ask(ask::Cancel { run: Some(run) }).await?;
+            out.record(&serde_json::json!({"run": run, "cancelled": true}), |_| {
+                vec![format!("Run {run} is cancelled, and sends nothing.")]
+            })
+        }
+        RunCommand::Prompt => out.record(&client.ask(ask::Prompt {}).await?, |prompt| {
+            [format!("{} ({})", prompt.file, prompt.digest), String::new()]
+                .into_iter()
+                .chain(prompt.text.lines().map(str::to_owned))
+                .collect()
+        }),
         RunCommand::Trace { run } => {
             client.ask(ask::Trace { run }).await?.iter().try_for_each(|event| out.record(event, step))
         }
@@ -120,6 +132,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
                 if !going() {
                     std::process::exit(130);
                 }
+                client.ask(ask::Cancel { run: None }).await.ok();
                 output::warn("finishing the calls in flight; Ctrl-C again leaves their outcome unknown");
                 *stop.borrow_mut() = Some(anyhow::anyhow!("interrupted; the other alerts are still open"));
             }
@@ -143,7 +156,11 @@ async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> 
     };
     out.record(record, |_| {
         let head = format!("run {run}  {key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()));
-        std::iter::once(head).chain(next_step.map(|line| format!("    {line}"))).collect()
+        let policy = record.tokens.map(|used| {
+            let about = if used.estimated { "about " } else { "" };
+            format!("decided by {}; tokens: {about}{} in, {} out", record.policy, used.prompt, used.completion)
+        });
+        std::iter::once(head).chain(next_step.into_iter().chain(policy).map(|line| format!("    {line}"))).collect()
     })?;
     if *outcome == Outcome::Previewed && !out.json {
         let gate = client.ask(ask::Trace { run: *run }).await?.into_iter().rfind(|event| event.step == Step::Gate);

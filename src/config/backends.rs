@@ -65,7 +65,7 @@ impl Backends {
 }
 
 impl Backend {
-    fn at(address: Address) -> Self {
+    pub(super) fn at(address: Address) -> Self {
         Self { idempotent: address == Address::Mock, address, headers: HeaderMap::new(), timeout: DEFAULT_TIMEOUT }
     }
 

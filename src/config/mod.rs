@@ -1,6 +1,8 @@
 //! The settings in `config/signalbox.yaml`.
 
+mod agent_file;
 mod backends;
+mod model;
 mod read;
 
 use std::collections::BTreeMap;
@@ -13,6 +15,7 @@ use regex::{Captures, Regex};
 use crate::protocol::{Problem, named_enum};
 
 pub use backends::{Address, Backend, Backends};
+pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 
 pub const FILE: &str = "config/signalbox.yaml";
 /// Where a workspace keeps what it writes.
@@ -26,6 +29,9 @@ pub struct Config {
     pub dispatch: DispatchMode,
     pub auto: AutoLimits,
     pub alerts: Vec<RuleSettings>,
+    pub model: ModelSettings,
+    /// From `agent.json`. If there are any, no other skill may run.
+    pub allowed_skills: Vec<String>,
     pub vars: Vars,
 }
 

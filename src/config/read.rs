@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use regex::{Captures, Regex};
 
+use super::ModelSettings;
+use super::agent_file::AgentFile;
 use super::{
     AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, STATE_FOLDER, SourceSettings, SyncMode, Vars,
     Written,
@@ -20,13 +22,15 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
     let document = parsed.map_err(|problem| problems.push(problem)).ok()?;
     let top = document.root();
-    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "alerts", "vars"]);
+    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "alerts", "model", "vars"]);
     if let Some(version) = top.require("version")
         && version.text().is_some_and(|found| found != VERSION)
     {
         version.problem(format!("this Signalbox reads `version: {VERSION}` only"));
     }
     let vars = top.get("vars").map(|vars| vars.entries()).unwrap_or_default();
+    let vars = Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect());
+    let agent = AgentFile::read(root, &vars, problems);
     let config = Config {
         root: root.to_owned(),
         source: source(root, top.require("source")),
@@ -38,7 +42,9 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         dispatch: top.get("dispatch").and_then(|mode| choice(&mode)).unwrap_or(DispatchMode::Manual),
         auto: auto_limits(top.get("auto")),
         alerts: rules(top.require("alerts")),
-        vars: Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect()),
+        model: ModelSettings::read(root, top.get("model"), &agent, problems),
+        allowed_skills: agent.skills,
+        vars,
     };
     if config.source.file.as_ref() == Some(&config.state) {
         top.get("state")
@@ -65,7 +71,7 @@ pub fn setting(node: &Node) -> Option<String> {
     complete.then(|| filled.into_owned())
 }
 
-fn choice<T: std::str::FromStr<Err = anyhow::Error>>(node: &Node) -> Option<T> {
+pub(super) fn choice<T: std::str::FromStr<Err = anyhow::Error>>(node: &Node) -> Option<T> {
     node.accept(setting(node)?.to_lowercase().parse())
 }
 

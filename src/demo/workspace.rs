@@ -13,7 +13,8 @@ static FOLDERS: [(&str, Dir<'_>); 3] = [
     ("skills", include_dir!("$CARGO_MANIFEST_DIR/skills")),
     ("assets/data", include_dir!("$CARGO_MANIFEST_DIR/assets/data")),
 ];
-const FILES: [(&str, &str); 2] = [
+const FILES: [(&str, &str); 3] = [
+    (config::PROMPT_FILE, config::STOCK_PROMPT),
     (config::FILE, include_str!("../../config/signalbox.yaml")),
     ("assets/schema.sql", include_str!("../../assets/schema.sql")),
 ];

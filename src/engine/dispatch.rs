@@ -56,13 +56,16 @@ impl Engine {
                 break;
             }
             if self.is_due(&alert, &brakes.failing).await? {
+                let policy = Arc::clone(&self.policy);
                 let (executor, request) = (
                     Arc::clone(&self.executor),
                     ask::Run { target: alert.target(), alerted: true, ..ask::Run::default() },
                 );
                 records.extend(
-                    self.to_the_end(async move { agent::handle(&executor, Order { request, automatic: true }).await })
-                        .await?,
+                    self.to_the_end(async move {
+                        agent::handle(&executor, &policy, Order { request, automatic: true }).await
+                    })
+                    .await?,
                 );
             }
         }
@@ -85,9 +88,12 @@ impl Engine {
         let Some(last) = alert.run else { return Ok(true) };
         let last = runs::get(&executor.store, last).await?;
         let has_cooled = last.ended_at.is_some_and(|ended| Time::now().since(ended) >= executor.config.auto.cooldown);
+        // A model that would not act is not asked again at once.
+        let may_ask = has_cooled || last.policy == agent::BUILT_IN;
         Ok(match last.outcome {
-            Outcome::Blocked => first
-                .is_some_and(|first| last.digest.as_ref() != Some(&first.entry.digest) || last.snapshot < view.version),
+            Outcome::Blocked => first.is_some_and(|first| {
+                may_ask && (last.digest.as_ref() != Some(&first.entry.digest) || last.snapshot < view.version)
+            }),
             Outcome::Failed | Outcome::Unknown => has_cooled,
             // A person said no, or the run is somebody else's business.
             _ => false,

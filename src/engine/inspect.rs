@@ -9,7 +9,7 @@ use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary, RuleSummary, Status,
     Target,
 };
-use crate::{agent, alert, graph};
+use crate::{alert, graph};
 
 const NEIGHBOURS_PER_RELATION: usize = 50;
 
@@ -27,7 +27,7 @@ impl Engine {
             resettable: self.is_resettable().await?,
             read_only: self.options.read_only,
             actor: executor.actor.clone(),
-            policy: agent::BUILT_IN.to_owned(),
+            policy: self.policy.name.clone(),
             sync: executor.config.source.sync.to_string(),
             snapshot: snapshot.version,
             snapshot_at: snapshot.at,

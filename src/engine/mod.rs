@@ -18,6 +18,8 @@ use tokio::sync::{RwLock, broadcast};
 use tokio::task::JoinSet;
 
 use self::workspace::Workspace;
+use crate::agent::Policy;
+use crate::config::ModelFlags;
 use crate::execute::Executor;
 use crate::protocol::{Notice, Problem, Progress};
 use crate::source::Source;
@@ -29,10 +31,12 @@ pub use check::check;
 pub struct Options {
     /// Every request that would change something is refused.
     pub read_only: bool,
+    pub model: ModelFlags,
 }
 
 pub struct Engine {
     executor: Arc<Executor>,
+    policy: Arc<Policy>,
     source: Source,
     options: Options,
     notices: broadcast::Sender<Notice>,
@@ -52,6 +56,8 @@ impl Engine {
             Problem::refuse(&check(root).await?)?;
         }
         let mut workspace = loaded.context("the workspace cannot be read")?;
+        workspace.config.model.apply(&options.model)?;
+        let policy = Arc::new(Policy::new(&workspace.config.model)?);
         let source = Source::at(workspace.config.source.file.as_deref().context("`source.url` cannot be read")?);
         let store = Store::open(&workspace.config.state).await?;
         let executor = match workspace.set_up(&store, &source).await {
@@ -64,6 +70,7 @@ impl Engine {
         let (notices, _) = broadcast::channel(256);
         Ok(Arc::new(Self {
             executor,
+            policy,
             source,
             options,
             notices,
@@ -80,6 +87,7 @@ impl Engine {
     pub async fn close(&self) -> Result<()> {
         let mut loops = std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         loops.shutdown().await;
+        self.executor.stop_waiting_for_models();
         *self.in_flight.write().await = true;
         self.executor.store.close().await
     }

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use super::Engine;
 use crate::agent::{self, Order};
 use crate::alert::{self, Triage};
-use crate::binding::{self, Assessor, Binder};
+use crate::binding::{self, Binder};
 use crate::execute::{calls, runs};
 use crate::graph;
-use crate::protocol::{Alert, CandidateSet, Reply, Request, Target, ask};
+use crate::protocol::{Alert, Reply, Request, Target};
 use crate::store::audit;
 use crate::words::tr;
 
@@ -24,7 +24,7 @@ impl Engine {
         if !matches!(request, Request::Build(_) | Request::Check(_)) {
             Box::pin(self.ensure_snapshot()).await?;
         }
-        let (executor, store) = (Arc::clone(&self.executor), &self.executor.store);
+        let (executor, policy, store) = (Arc::clone(&self.executor), Arc::clone(&self.policy), &self.executor.store);
         // Each arm is boxed, or this one future would be as large as all of them together.
         macro_rules! answer {
             ($($name:ident($asked:pat) => $work:expr,)+) => {
@@ -47,19 +47,29 @@ impl Engine {
             Note(asked) => self.triage(&asked.target, Triage::Note(asked.note)).await,
             Snooze(asked) => self.triage(&asked.target, Triage::Snooze(asked.span)).await,
 
-            Candidates(asked) => self.candidates(&asked).await,
+            Candidates(asked) => executor.candidates(&asked.target, asked.at).await,
             Neighbourhood(asked) => self.neighbourhood(&asked.target).await,
-            Preview(asked) => agent::preview(&executor, asked).await,
+            Preview(asked) => agent::preview(&executor, &policy, asked).await,
             Workload(asked) => self.workload(asked.again).await,
             Run(request) => {
                 let order = Order { request, automatic: false };
-                self.to_the_end(async move { agent::handle(&executor, order).await?.context("the run was held back") }).await
+                self.to_the_end(async move { agent::handle(&executor, &policy, order).await?.context("the run was held back") }).await
             },
             Runs(asked) => self.unless_unknown(asked.target.as_ref(), runs::list(store, &asked).await?).await,
             Approve(asked) => self.to_the_end(async move { agent::approve(&executor, asked).await }).await,
             Reject(asked) => executor.reject(asked.run, asked.reason.as_deref()).await,
-            Retry(asked) => self.to_the_end(async move { agent::retry(&executor, asked).await?.context("the run was held back") }).await,
+            Retry(asked) => self.to_the_end(async move { agent::retry(&executor, &policy, asked).await?.context("the run was held back") }).await,
             Settle(asked) => executor.settle(asked.run, asked.done, asked.reason.as_deref()).await,
+            Cancel(asked) => match asked.run {
+                Some(run) => executor.cancel(run).await,
+                None => {
+                    executor.stop_waiting_for_models();
+                    Ok(())
+                }
+            },
+            Prompt(_) => Ok(executor.config.model.prompt.clone()),
+            Tools(_) => Ok(agent::outside_tools()),
+            UseTool(asked) => self.to_the_end(async move { agent::use_tool(&executor, asked).await }).await,
             Trace(asked) => store.events(runs::get(store, asked.run).await?.run).await,
             Calls(asked) => calls::list(store, asked.run, asked.window).await,
             Pause(asked) => {
@@ -101,17 +111,6 @@ impl Engine {
             Prune(asked) => self.prune(asked.keep).await,
             Reset(_) => self.reset().await,
         })
-    }
-
-    async fn candidates(&self, request: &ask::Candidates) -> Result<CandidateSet> {
-        let executor = &self.executor;
-        let view = match request.at {
-            Some(version) => executor.view(graph::require(&executor.store, version).await?),
-            None => executor.latest_view().await?,
-        };
-        let (object_type, instance) = executor.resolve(&view, &request.target).await?;
-        let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: true, own_run: None };
-        Ok(assessor.assess(object_type, &instance).await?.set)
     }
 
     /// An empty history of a key that does not exist is an error, not an answer.

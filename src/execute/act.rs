@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::calls::{self, Intent};
-use super::{Ending, Executor, Mode, Proposal, Ruling, Run, gateway, verify};
+use super::{Ending, Executor, Mode, Proposal, Ruling, Run, cancel, gateway, verify};
 use crate::alert::{cases, reservations};
 use crate::graph;
 use crate::protocol::{CallState, Outcome, Step, StepStatus, Time};
@@ -24,7 +24,17 @@ impl Executor {
     pub async fn act(self: &Arc<Self>, run: &Run, proposal: Proposal) -> Result<Acted> {
         let ruling = self.examine(run, proposal).await?;
         if let Some(stop) = ruling.stop.clone() {
-            let stop = if ruling.proposal.approved.is_some() { void_approval(&stop) } else { stop };
+            let Proposal { approved, expect, by_model, .. } = &ruling.proposal;
+            let is_unforeseen =
+                *by_model && expect.is_some() && ruling.fingerprint.is_some() && *expect != ruling.fingerprint;
+            let stop = match approved {
+                Some(_) => void_approval(&stop),
+                None if is_unforeseen => Ending::new(
+                    Outcome::NeedsApproval,
+                    tr!("It needs approval, as the model's call is not the one that was previewed."),
+                ),
+                None => stop,
+            };
             return stopped(run, stop, ruling.not_a_candidate, ruling);
         }
         let passed = if ruling.proposal.approved.is_some() {
@@ -43,6 +53,10 @@ impl Executor {
         // What the gate saw must still stand at the moment that the intent is committed.
         let (entry, loaded) = ruling.skill.clone().context("the gate passed no skill")?;
         let mut tx = self.store.begin().await?;
+        if let Some(actor) = cancel::requested(&mut tx, run).await? {
+            drop(tx);
+            return stopped(run, Ending::new(Outcome::Rejected, tr!("Cancelled by {actor}.", actor)), false, ruling);
+        }
         let is_current = graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot)
             && Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await? == [entry];
         let (hindrance, overtaken) = match &ruling.reservation {

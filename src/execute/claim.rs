@@ -15,6 +15,7 @@ use crate::words::tr;
 #[derive(Clone, Default)]
 pub struct Claimant {
     pub policy: String,
+    pub prompt_digest: Option<String>,
     /// Automatic dispatch, which keeps to its rate.
     pub automatic: bool,
     /// It came off a list of alerts, so it may not open a manual one if they have resolved since.
@@ -62,9 +63,9 @@ impl Executor {
             true => Some(cases::take_up(&mut tx, &self.network, object_type, instance).await?),
             false => None,
         };
-        let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at,
+        let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at, prompt_digest,
                                         inputs, outcome, reason, result, explanation, unanswered)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '{}', 'running', '', 'null', '', 0) RETURNING *";
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '{}', 'running', '', 'null', '', 0) RETURNING *";
         let (nonce, process) = (uuid::Uuid::new_v4().simple().to_string(), self.store.locks().process());
         let actor = if claimant.automatic { "auto" } else { &self.actor };
         let inserted = sql!(
@@ -78,7 +79,8 @@ impl Executor {
             claimant.automatic,
             &claimant.policy,
             snapshot,
-            Time::now()
+            Time::now(),
+            claimant.prompt_digest.as_ref()
         );
         let run = Run::read(&self.store, &inserted.first(&mut tx).await?.context("the run was not stored")?)?;
 

@@ -30,6 +30,9 @@ pub struct Proposal {
     /// The fingerprint of the preview that a person confirmed.
     #[serde(skip)]
     pub expect: Option<String>,
+    /// A model proposes it, so a call other than the previewed one is put to the person rather than refused.
+    #[serde(skip)]
+    pub by_model: bool,
     /// The grounds that a person approved.
     #[serde(skip)]
     pub approved: Option<String>,

@@ -1,18 +1,18 @@
 //! Sends an intent to its backend, and judges what the answer proves.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use reqwest::{Client, Response, StatusCode, Url, header};
+use reqwest::{Client, Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::Executor;
 use super::calls::{self, Intent};
 use crate::config::{Address, Backend};
-use crate::mock;
 use crate::protocol::{CallState, millis, text_of};
 use crate::words::tr;
+use crate::{mock, web};
 
 const MAX_ATTEMPTS: i64 = 3;
 /// A backend that asks for a longer pause gets no further attempt.
@@ -98,7 +98,7 @@ impl Executor {
                 self.wire.mock.get_or_try_init(start).await?.url().parse()?
             }
         };
-        let url = below(&base, &call.path)?;
+        let url = web::below(&base, &call.path)?;
         let client = self.client(&call.backend, backend, &base).await?;
         let mut request = client
             .request(call.method.parse()?, url)
@@ -110,15 +110,11 @@ impl Executor {
         let response = match client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
-                let place = format!(
-                    "{}:{}",
-                    base.host_str().unwrap_or_default(),
-                    base.port_or_known_default().unwrap_or_default()
-                );
+                let place = web::host_and_port(&base);
                 return Err(anyhow!(tr!(
                     "cannot connect to {place} ({cause}); check that it is up, and its `url` in the config",
                     place,
-                    cause = cause(error)
+                    cause = web::cause(error)
                 )));
             }
             Err(error) => return Ok((Sent::without_reply(CallState::Unknown, no_reply(error, backend)), None)),
@@ -131,50 +127,20 @@ impl Executor {
         if let Some(client) = clients.get(name) {
             return Ok(client.clone());
         }
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds much faster than aws-lc")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        // A redirect or a silent retry would be a second call that nobody recorded. The connection's own
-        // timeout comes first, so that a backend that cannot be reached counts as provably not called.
-        let mut builder = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .timeout(backend.timeout)
-            .connect_timeout(backend.timeout.mul_f32(0.9))
-            .pool_idle_timeout(Duration::from_secs(1));
-        if base.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        if base.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127.")) {
-            builder = builder.no_proxy();
-        }
+        // The connection's own timeout comes first, so that a backend that cannot be reached counts as provably not called.
+        let builder = web::client_for(base).timeout(backend.timeout).connect_timeout(backend.timeout.mul_f32(0.9));
         Ok(clients.entry(name.to_owned()).insert_entry(builder.build()?).get().clone())
     }
 }
 
-/// `path` under the backend's address, which it may not climb out of.
-fn below(base: &Url, path: &str) -> Result<Url> {
-    let prefix = format!("{}/", base.as_str().trim_end_matches('/'));
-    let url = Url::parse(&format!("{prefix}{}", path.strip_prefix('/').unwrap_or(path))).ok();
-    url.filter(|url| url.as_str().starts_with(&prefix)).context("the path leads outside the backend's address")
-}
-
-async fn read_answer(mut response: Response, backend: &Backend) -> (Sent, Option<Duration>) {
+async fn read_answer(response: Response, backend: &Backend) -> (Sent, Option<Duration>) {
     let status = response.status();
     let is_busy = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-    let pause = response
-        .headers()
-        .get(header::RETRY_AFTER)
-        .and_then(|value| retry_after(value.to_str().ok()?))
-        .filter(|_| is_busy);
-    let (mut body, mut error) = (Vec::new(), None);
-    while error.is_none() {
-        match response.chunk().await {
-            Ok(Some(chunk)) if body.len() + chunk.len() <= MAX_REPLY => body.extend(chunk),
-            Ok(Some(_)) => error = Some(tr!("the reply is over the limit of 1 MiB")),
-            Ok(None) => break,
-            Err(cause) => error = Some(no_reply(cause, backend)),
-        }
-    }
+    let pause = web::retry_after(&response).filter(|_| is_busy);
+    let (body, cut) = web::read_at_most(response, MAX_REPLY).await;
+    let error = cut.map(|error| {
+        error.map_or_else(|| tr!("the reply is over the limit of 1 MiB"), |error| no_reply(error, backend))
+    });
     let state = match status {
         _ if status.is_success() && error.is_none() => CallState::Accepted,
         _ if status.is_client_error() || pause.is_some() => CallState::Refused,
@@ -185,20 +151,9 @@ async fn read_answer(mut response: Response, backend: &Backend) -> (Sent, Option
     (Sent { state, status: Some(status.as_u16()), reply, error, attempts: 1, duration_ms: 0 }, pause)
 }
 
-/// Seconds, or an HTTP date.
-fn retry_after(value: &str) -> Option<Duration> {
-    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-    value.trim().parse().ok().map(Duration::from_secs).or_else(|| httpdate::parse_http_date(value).ok().map(until))
-}
-
 fn no_reply(error: reqwest::Error, backend: &Backend) -> String {
     match error.is_timeout() {
         true => tr!("no reply within {timeout}", timeout = humantime::format_duration(backend.timeout)),
-        false => tr!("no reply ({cause})", cause = cause(error)),
+        false => tr!("no reply ({cause})", cause = web::cause(error)),
     }
-}
-
-/// Without the URL, which may hold a password.
-fn cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
 }

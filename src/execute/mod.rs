@@ -3,6 +3,7 @@
 mod act;
 mod brakes;
 pub mod calls;
+mod cancel;
 mod claim;
 mod decide;
 mod gate;
@@ -14,21 +15,23 @@ mod sandbox;
 mod verify;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 
 use crate::alert::Rule;
+use crate::binding::Assessor;
 use crate::bkn::{Network, ObjectType};
 use crate::config::Config;
 use crate::graph::{self, Instance, View};
-use crate::protocol::Target;
+use crate::protocol::{CandidateSet, Target};
 use crate::skill::Registry;
 use crate::store::Store;
 
 pub use act::Acted;
 pub use claim::{Claim, Claimant};
 pub use gate::{Proposal, Ruling};
-pub use runs::{Ending, Mode, Run};
+pub use runs::{Ending, Mode, Postscript, Run};
 
 pub struct Executor {
     pub store: Store,
@@ -39,6 +42,7 @@ pub struct Executor {
     pub actor: String,
     layout: String,
     wire: http::Wire,
+    is_stopping: AtomicBool,
 }
 
 impl Executor {
@@ -47,6 +51,7 @@ impl Executor {
         Arc::new(Self {
             layout: network.layout(),
             wire: http::Wire::default(),
+            is_stopping: AtomicBool::default(),
             store,
             config,
             network,
@@ -72,6 +77,17 @@ impl Executor {
     pub async fn resolve<'v>(&self, view: &View<'v>, target: &Target) -> Result<(&'v ObjectType, Instance)> {
         let has_rule = |id: &str| self.rules.iter().any(|rule| rule.object_type == id);
         view.resolve(target, |found| has_rule(&found.id) || !self.network.skill_hops(&found.id).is_empty()).await
+    }
+
+    /// At the version `at`, or else the latest.
+    pub async fn candidates(&self, target: &Target, at: Option<i64>) -> Result<CandidateSet> {
+        let view = match at {
+            Some(version) => self.view(graph::require(&self.store, version).await?),
+            None => self.latest_view().await?,
+        };
+        let (object_type, instance) = self.resolve(&view, target).await?;
+        let assessor = Assessor { view: &view, registry: &self.registry, near_misses: true, own_run: None };
+        Ok(assessor.assess(object_type, &instance).await?.set)
     }
 
     /// A snapshot taken for another network would show today's new properties as blank.

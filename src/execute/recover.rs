@@ -32,6 +32,11 @@ impl Executor {
     /// Ends a run of this process that an error has stopped.
     pub async fn abandon(&self, run: &Run, error: &str) -> Result<RunRecord> {
         let mut tx = self.store.begin().await?;
+        let record = runs::record(&runs::row(&mut tx, run.id).await?)?;
+        // An outcome that is already on record stands.
+        if record.outcome != Outcome::Running {
+            return Ok(record);
+        }
         let record = cut_short(&mut tx, run, &tr!("It stopped on an error: {error}.", error)).await?;
         tx.commit().await?;
         Ok(record)

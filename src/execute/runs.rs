@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Ruling;
 use crate::alert::{cases, reservations};
-use crate::protocol::{AlertState, Outcome, RunRecord, Step, StepStatus, Time, ToolUse, TraceEvent, ask};
+use crate::protocol::{AlertState, Outcome, RunRecord, Step, StepStatus, Time, Tokens, ToolUse, TraceEvent, ask};
 use crate::store::{Param, Row, Store, Tx, Via, sql};
 use crate::words::tr;
 
@@ -43,6 +43,15 @@ pub struct Ending {
     pub result: Value,
     /// It is unknown only for want of a reply.
     pub unanswered: bool,
+}
+
+/// What is known of a model's run only after its outcome is on record.
+#[derive(Default)]
+pub struct Postscript {
+    /// The policy that decided in the end, if it is not the one that began.
+    pub policy: Option<String>,
+    pub tokens: Option<Tokens>,
+    pub explanation: Option<String>,
 }
 
 impl Ending {
@@ -89,7 +98,31 @@ impl Run {
         if self.mode == Mode::Preview {
             return Ok(());
         }
-        self.store.log_event(self.id, &TraceEvent { step, detail, status, notes, tools, at: Time::now() })
+        self.store
+            .log_event(self.id, &TraceEvent { step, detail, status, notes, tools, continues: false, at: Time::now() })
+    }
+
+    /// A model's words, a few at a time.
+    pub fn think(&self, detail: String, continues: bool) -> Result<()> {
+        let (step, status) = (Step::Think, StepStatus::Done);
+        self.store.log_event(
+            self.id,
+            &TraceEvent { step, detail, status, notes: Vec::new(), tools: Vec::new(), continues, at: Time::now() },
+        )
+    }
+
+    pub async fn add(&self, Postscript { policy, tokens, explanation }: Postscript) -> Result<RunRecord> {
+        let update = "UPDATE runs SET policy = COALESCE($2, policy), tokens = $3, explanation = TRIM(COALESCE($4, '') || ' ' || explanation)
+                       WHERE id = $1 RETURNING *";
+        let mut tx = self.store.begin().await?;
+        let added = sql!(update, self.id, policy, Param::json(&tokens)?, explanation.as_ref())
+            .map(&mut tx, record)
+            .await?
+            .pop();
+        explanation
+            .map_or(Ok(()), |explanation| self.trace(Step::Explain, StepStatus::Done, explanation, Vec::new()))?;
+        tx.commit().await?;
+        added.ok_or_else(|| unknown(self.id))
     }
 
     pub(super) async fn record_ruling(&self, tx: &mut Tx, ruling: &Ruling) -> Result<()> {
@@ -149,7 +182,9 @@ impl Run {
             reservations::release(tx, self.id).await?;
         }
         self.update_case(tx).await?;
-        self.trace(Step::Explain, StepStatus::Done, explanation.to_owned(), Vec::new())?;
+        if !explanation.is_empty() {
+            self.trace(Step::Explain, StepStatus::Done, explanation.to_owned(), Vec::new())?;
+        }
         Ok(ended)
     }
 
@@ -226,6 +261,8 @@ pub(super) fn record(row: &Row) -> Result<RunRecord> {
         digest: row.get("digest")?,
         explanation: row.get("explanation")?,
         policy: row.get("policy")?,
+        prompt_digest: row.get("prompt_digest")?,
+        tokens: row.json("tokens")?,
         actor: row.get("actor")?,
         started_at: Time(row.get("started_at")?),
         ended_at: row.time("ended_at")?,

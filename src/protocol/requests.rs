@@ -106,6 +106,12 @@ requests! {
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
     Retry { run: i64, set: Vec<(String, String)> } -> RunRecord;
     Settle { run: i64, done: bool, reason: Option<String> } -> RunRecord;
+    /// Stops a run that has not passed the gate. With no run: every model run of this process, for good.
+    Cancel { run: Option<i64> } -> ();
+    Prompt {} -> super::Prompt;
+    /// The tools for an outside agent, and one call of one. `agent` is what it calls itself.
+    Tools {} -> Vec<ToolSpec>;
+    UseTool { name: String, arguments: Fields, agent: String } -> Value;
     Trace { run: i64 } -> Vec<TraceEvent>;
     /// Newest first.
     Calls { run: Option<i64>, window: Window } -> Vec<CallRecord>;
@@ -179,6 +185,7 @@ impl Request {
             Self::Bind(bind) => bind.dry_run,
             Self::Undo(undo) => undo.dry_run,
             Self::Import(import) => import.dry_run,
+            Self::UseTool(call) => call.name != EXECUTE_SKILL,
             _ => matches!(
                 self,
                 Self::Status(_)
@@ -191,6 +198,8 @@ impl Request {
                     | Self::Preview(_)
                     | Self::Workload(_)
                     | Self::Runs(_)
+                    | Self::Prompt(_)
+                    | Self::Tools(_)
                     | Self::Trace(_)
                     | Self::Calls(_)
                     | Self::Bindings(_)

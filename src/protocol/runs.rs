@@ -41,9 +41,39 @@ pub struct RunRecord {
     pub digest: Option<String>,
     pub explanation: String,
     pub policy: String,
+    /// These two are set where a model took part.
+    pub prompt_digest: Option<String>,
+    pub tokens: Option<Tokens>,
     pub actor: String,
     pub started_at: Time,
     pub ended_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub prompt: u64,
+    pub completion: u64,
+    /// The server did not count some of them, so they were judged by length.
+    pub estimated: bool,
+}
+
+/// The system prompt that a model gets.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub file: String,
+    pub digest: String,
+    pub text: String,
+}
+
+/// The one tool that has effects.
+pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: Value,
 }
 
 impl RunRecord {
@@ -62,6 +92,8 @@ named_enum! {
         Execute = "execute",
         Verify = "verify",
         Explain = "explain",
+        /// A model's own words, and trouble in getting them. It proves nothing.
+        Think = "think",
     }
 }
 
@@ -83,6 +115,9 @@ pub struct TraceEvent {
     /// Further lines that belong to the detail: arithmetic, scores, skills passed over.
     pub notes: Vec<String>,
     pub tools: Vec<ToolUse>,
+    /// As stored: its detail belongs at the end of the event before. Readers get the two joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
     pub at: Time,
 }
 
@@ -139,6 +174,8 @@ pub struct Preview {
     pub fingerprint: Option<String>,
     /// The run that handled this instance or has it in hand. Sending then takes `Run::again`.
     pub earlier: Option<RunRecord>,
+    /// A model will decide. If it proposes another call than this, that one waits for approval.
+    pub by_model: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -162,6 +162,10 @@ impl Registry {
 
     /// Its contract, or why it cannot run on this machine with this workspace.
     pub fn runnable<'l>(&self, loaded: &'l Loaded) -> Result<&'l Contract, String> {
+        let allowed = &self.config.allowed_skills;
+        if !allowed.is_empty() && !allowed.iter().any(|name| id_of(name) == loaded.skill.id) {
+            return Err(tr!("It is not in the skill list of agent.json."));
+        }
         match (&loaded.skill.contract, loaded.errors.first()) {
             (_, Some(problem)) => Err(tr!("Its contract does not fit the network: {problem}", problem)),
             (None, None) => Err(tr!("It has no contract, so there is nothing to run.")),

@@ -67,6 +67,13 @@ impl Store {
     }
 
     pub async fn events(&self, run: i64) -> Result<Vec<TraceEvent>> {
-        sql!("SELECT event FROM events WHERE run_id = $1 ORDER BY id", run).map(self, |row| row.json("event")).await
+        let stored = sql!("SELECT event FROM events WHERE run_id = $1 ORDER BY id", run);
+        let mut events: Vec<TraceEvent> = stored.map(self, |row| row.json("event")).await?;
+        events.dedup_by(|next, before| {
+            let is_joined = next.continues && before.status == next.status;
+            before.detail.push_str(if is_joined { &next.detail } else { "" });
+            is_joined
+        });
+        Ok(events)
     }
 }

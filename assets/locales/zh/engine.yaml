@@ -1,5 +1,4 @@
 # Explanations, reasons and errors from the engine.
-"the skill was not executed": "技能未被执行"
 "{relation}: no rows": "{relation}：无记录"
 "1 candidate at snapshot {snapshot}": "快照 {snapshot} 中有 1 个候选技能"
 "{count} candidates at snapshot {snapshot}": "快照 {snapshot} 中有 {count} 个候选技能"

@@ -246,7 +246,12 @@ impl GraphTools<'_> {
     }
 
     /// One read where the condition fixes the key; a scan otherwise.
-    async fn matching(&self, object_type: &ObjectType, condition: &Condition, limit: usize) -> Result<Vec<Instance>> {
+    pub(super) async fn matching(
+        &self,
+        object_type: &ObjectType,
+        condition: &Condition,
+        limit: usize,
+    ) -> Result<Vec<Instance>> {
         let pinned: Fields =
             object_type.keys.iter().filter_map(|name| Some((name.clone(), condition.pins(name)?.clone()))).collect();
         let fits = |instance: &Instance| condition.holds(&instance.row) == Ok(true);

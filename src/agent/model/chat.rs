@@ -1,0 +1,156 @@
+//! One streamed request to a chat completions API, with bounded retries.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use eventsource_stream::Eventsource;
+use futures::{StreamExt, TryStreamExt};
+use reqwest::{Client, Response, StatusCode, Url, header};
+use serde_json::Value;
+
+use super::reply::{Reply, error_text};
+use crate::config::{Address, Backend};
+use crate::web;
+use crate::words::tr;
+
+/// A streamed token costs a few hundred bytes of framing.
+const MAX_BYTES: usize = 32 << 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Chat {
+    client: Client,
+    url: Url,
+    server: Backend,
+}
+
+/// Is told of a reply as it grows, and of each new word. Its error ends the request.
+pub type Listener<'l> = &'l mut (dyn FnMut(&Reply, &str) -> Result<()> + Send);
+
+enum Failure {
+    /// With the pause that the server asked for, if it did.
+    Passing(String, Option<Duration>),
+    Lasting(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Lasting(error)
+    }
+}
+
+impl Chat {
+    pub fn new(server: &Backend) -> Result<Self> {
+        let Address::Live(base) = &server.address else { anyhow::bail!("the mock is not a model") };
+        let url = if base.path().ends_with("/chat/completions") {
+            base.clone()
+        } else {
+            web::below(base, "chat/completions")?
+        };
+        Ok(Self {
+            client: web::client_for(base).connect_timeout(CONNECT_TIMEOUT).build()?,
+            url,
+            server: server.clone(),
+        })
+    }
+
+    /// The caller bounds the time. `on_retry` gets the cause of each retry.
+    pub async fn complete(
+        &self,
+        request: &Value,
+        retries: u32,
+        listener: Listener<'_>,
+        on_retry: &(dyn Fn(String) -> Result<()> + Sync),
+    ) -> Result<Reply> {
+        let mut attempt = 0;
+        loop {
+            match self.attempt(request, listener).await {
+                Ok(reply) => return Ok(reply),
+                Err(Failure::Lasting(error)) => return Err(error),
+                Err(Failure::Passing(cause, _)) if attempt == retries => return Err(anyhow!(cause)),
+                Err(Failure::Passing(cause, asked)) => {
+                    let pause = asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt.min(6)));
+                    on_retry(tr!(
+                        "{cause}; trying again in {pause}",
+                        cause,
+                        pause = humantime::format_duration(pause)
+                    ))?;
+                    tokio::time::sleep(pause).await;
+                }
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn attempt(&self, request: &Value, listener: Listener<'_>) -> Result<Reply, Failure> {
+        let sent = self.client.post(self.url.clone()).headers(self.server.headers.clone()).json(request).send().await;
+        let response = sent.map_err(|error| {
+            Failure::Passing(
+                tr!(
+                    "the model server at {place} cannot be reached ({cause})",
+                    place = web::host_and_port(&self.url),
+                    cause = web::cause(error)
+                ),
+                None,
+            )
+        })?;
+        let (status, pause) = (response.status(), web::retry_after(&response));
+        let is_json = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+        if status.is_success() && !is_json {
+            return self.read_stream(response, listener).await;
+        }
+        let text = self.server.redact(&String::from_utf8_lossy(&web::read_at_most(response, MAX_BYTES).await.0));
+        let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        if !status.is_success() {
+            let cause = tr!(
+                "the model server answered {status}: {answer}",
+                status = status.as_u16(),
+                answer = error_text(&body)
+            );
+            let is_passing = status.is_server_error()
+                || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+            return Err(if is_passing { Failure::Passing(cause, pause) } else { anyhow!(cause).into() });
+        }
+        let mut reply = Reply::default();
+        let words = reply.absorb(&body)?;
+        listener(&reply, &words)?;
+        finished(reply)
+    }
+
+    async fn read_stream(&self, response: Response, listener: Listener<'_>) -> Result<Reply, Failure> {
+        let mut bytes = 0;
+        let bounded = response.bytes_stream().map_err(|error| anyhow!(web::cause(error))).map(move |chunk| {
+            bytes += chunk.as_ref().map_or(0, |chunk| chunk.len());
+            ensure!(bytes <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
+            chunk
+        });
+        let (mut events, mut reply) = (bounded.eventsource(), Reply::default());
+        while let Some(event) = events.next().await {
+            let data = event
+                .map_err(|cause| Failure::Passing(tr!("the model's answer broke off ({cause})", cause), None))?
+                .data;
+            if data.trim() == "[DONE]" {
+                return Ok(reply);
+            }
+            let chunk = serde_json::from_str(&self.server.redact(&data))
+                .with_context(|| tr!("the model server sent something that is not JSON"))?;
+            let words = reply.absorb(&chunk)?;
+            listener(&reply, &words)?;
+        }
+        finished(reply)
+    }
+}
+
+/// Half an answer may hold a whole tool call, which the model might have gone on to take back.
+fn finished(reply: Reply) -> Result<Reply, Failure> {
+    match reply.is_finished {
+        true => Ok(reply),
+        false => Err(Failure::Passing(
+            tr!("the model server sent no complete answer; check that its address ends in /v1 or the like"),
+            None,
+        )),
+    }
+}

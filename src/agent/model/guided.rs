@@ -1,0 +1,98 @@
+//! The mode in which the engine walks the procedure, and the model only answers its questions.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Conversation;
+use crate::bkn::Kind;
+use crate::expr::json_number;
+use crate::protocol::{Fields, text_of};
+use crate::skill::{self, Input, Origin};
+
+/// One of `candidates`, and the model's reason.
+pub async fn choose(
+    conversation: &mut Conversation<'_>,
+    briefing: &str,
+    evidence: &[String],
+    candidates: &[Value],
+) -> Result<(String, String)> {
+    let ids: Vec<String> = candidates.iter().map(|entry| text_of(&entry["skill_id"])).collect();
+    let listed: Vec<String> = candidates
+        .iter()
+        .map(|entry| format!("- {}: {}", text_of(&entry["skill_id"]), text_of(&entry["description"])))
+        .collect();
+    let question = format!(
+        "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nChoose one candidate, and give your reason in one sentence.",
+        evidence.join("\n- "),
+        listed.join("\n")
+    );
+    let properties = json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
+    let read = |answer: Fields| {
+        let text = |name| answer.get(name).map(text_of).unwrap_or_default();
+        let chosen = skill::id_of(&text("skill_id"));
+        ids.contains(&chosen)
+            .then_some((chosen, text("reason")))
+            .ok_or_else(|| format!("`skill_id` must be one of: {}.", ids.join(", ")))
+    };
+    insist(conversation, question, ("choice", properties), read).await
+}
+
+/// Values for the free `inputs` of the skill that `instructions` describe.
+pub async fn fill(conversation: &mut Conversation<'_>, instructions: &str, inputs: &[&Input]) -> Result<Fields> {
+    let question = format!("The skill's instructions:\n\n{instructions}\n\nGive a value for each of its free inputs.");
+    let properties = inputs.iter().map(|input| (input.name.clone(), schema_of(input))).collect();
+    let read = |answer: Fields| {
+        let given =
+            inputs.iter().filter_map(|input| Some((input, answer.get(&input.name).filter(|value| !value.is_null())?)));
+        given.map(|(input, value)| Ok((input.name.clone(), input.admit(value.clone())?))).collect()
+    };
+    insist(conversation, question, ("inputs", properties), read).await
+}
+
+pub fn schema_of(input: &Input) -> Value {
+    let kind = match input.kind {
+        Kind::Decimal => Some("number"),
+        Kind::Text | Kind::Integer | Kind::Boolean => Some(input.kind.as_str()),
+        _ => None,
+    };
+    let default = match &input.origin {
+        Origin::Free { default: Some(default) } => Some(format!("The default is {default}.")),
+        _ => None,
+    };
+    let choices = Some(&input.choices).filter(|choices| !choices.is_empty());
+    let mut schema = json!({"type": kind, "minimum": input.min.map(json_number), "maximum": input.max.map(json_number), "enum": choices, "description": default});
+    schema.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    schema
+}
+
+/// Asks until `read` takes the answer, or a budget runs out. Not every server enforces the schema.
+async fn insist<T>(
+    conversation: &mut Conversation<'_>,
+    question: String,
+    (name, properties): (&str, Value),
+    read: impl Fn(Fields) -> Result<T, String>,
+) -> Result<T> {
+    let required: Vec<&String> = properties.as_object().into_iter().flat_map(Fields::keys).collect();
+    let is_strict =
+        properties.as_object().into_iter().flat_map(Fields::values).all(|property| property["type"].is_string());
+    let schema =
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+    let format = json!({"type": "json_schema", "json_schema": {"name": name, "strict": is_strict, "schema": schema}});
+    conversation.tell(format!("{question}\nAnswer with JSON of this schema alone: {schema}"));
+    loop {
+        let content = conversation.ask(("response_format", &format)).await?.content;
+        // Some models wrap it in a code fence, or think aloud first.
+        let answer = content.rsplit("</think>").next().unwrap_or_default();
+        let object = answer
+            .find('{')
+            .zip(answer.rfind('}'))
+            .and_then(|(start, end)| serde_json::from_str(answer.get(start..=end)?).ok());
+        match object.ok_or("That is not a JSON object.".to_owned()).and_then(&read) {
+            Ok(value) => return Ok(value),
+            Err(why) => {
+                conversation.refused(&why)?;
+                conversation.tell(format!("{why} Answer again, with JSON alone."));
+            }
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! A language model as the policy. It proposes; the gate decides, and the record says what happened.
+
+mod chat;
+mod conversation;
+pub mod guided;
+pub mod react;
+mod reply;
+
+pub use chat::Chat;
+pub use conversation::{Conversation, Interruption};

@@ -1,0 +1,135 @@
+//! Assembles one answer of an OpenAI-compatible server, from its deltas or whole. Servers differ; all are taken.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::protocol::{Fields, text_of};
+
+const MAX_TOOL_CALLS: usize = 32;
+
+#[derive(Default)]
+pub struct Reply {
+    pub content: String,
+    pub reasoning: String,
+    pub calls: Vec<ToolCall>,
+    /// Prompt and completion tokens, if the server counted them.
+    pub usage: Option<(u64, u64)>,
+    /// The server said why it stopped, so the answer was not cut off in transit.
+    pub is_finished: bool,
+    /// The field that the reasoning came in, and goes back in.
+    reasoning_field: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    arguments: String,
+    index: Option<u64>,
+}
+
+impl ToolCall {
+    pub fn arguments(&self) -> Result<Fields, String> {
+        if self.arguments.trim().is_empty() {
+            return Ok(Fields::new());
+        }
+        serde_json::from_str(&self.arguments).map_err(|error| {
+            format!("the arguments were cut off or are not a JSON object ({error}); send the call again")
+        })
+    }
+}
+
+impl Reply {
+    /// Takes in one chunk, and returns the words in it that a person should see.
+    pub fn absorb(&mut self, chunk: &Value) -> Result<String> {
+        if !chunk["error"].is_null() {
+            bail!("{}", error_text(chunk));
+        }
+        let usage = &chunk["usage"];
+        self.usage = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
+        let choice = &chunk["choices"][0];
+        let is_whole = choice["message"].is_object();
+        let delta = &choice[if is_whole { "message" } else { "delta" }];
+        self.is_finished |= is_whole || choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
+
+        let thought =
+            ["reasoning_content", "reasoning"].into_iter().find_map(|field| Some((field, delta[field].as_str()?)));
+        self.reasoning_field = self.reasoning_field.or(thought.map(|(field, _)| field));
+        let (thought, said) = (thought.map_or("", |(_, text)| text), delta["content"].as_str().unwrap_or_default());
+        self.reasoning.push_str(thought);
+        self.content.push_str(said);
+        for part in delta["tool_calls"].as_array().into_iter().flatten() {
+            self.absorb_call(part);
+            ensure!(self.calls.len() <= MAX_TOOL_CALLS, "it made more than {MAX_TOOL_CALLS} tool calls at once");
+        }
+        Ok(format!("{thought}{said}"))
+    }
+
+    /// Neither `index` nor `id` can be relied on. A part continues a call unless something shows that it starts one.
+    fn absorb_call(&mut self, part: &Value) {
+        let (index, id) = (part["index"].as_u64(), part["id"].as_str().unwrap_or_default());
+        let name = part["function"]["name"].as_str().unwrap_or_default();
+        let arguments = text_of(&part["function"]["arguments"]);
+        let latest = self.calls.iter().rposition(|call| match index {
+            Some(_) => call.index == index && (id.is_empty() || call.id.is_empty() || call.id == id || name.is_empty()),
+            None => id.is_empty() || call.id.is_empty() || call.id == id || name.is_empty(),
+        });
+        let continued = latest.filter(|at| {
+            let call = &self.calls[*at];
+            let is_complete = !call.arguments.is_empty() && call.arguments().is_ok();
+            let has_same_id = !id.is_empty() && id == call.id;
+            // Some servers repeat the name on every part.
+            name.is_empty()
+                || call.name.is_empty()
+                || (name == call.name && (!is_complete || (has_same_id && arguments.is_empty())))
+        });
+        let at = continued.unwrap_or_else(|| {
+            self.calls.push(ToolCall { index, ..ToolCall::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[at];
+        for (known, given) in [(&mut call.id, id), (&mut call.name, name)] {
+            if known.is_empty() {
+                given.clone_into(known);
+            }
+        }
+        call.arguments.push_str(&arguments);
+    }
+
+    /// Gives each call an id that no other in this turn has.
+    pub fn name_calls(&mut self, turn: u32) {
+        for at in 0..self.calls.len() {
+            if self.calls[at].id.is_empty() || self.calls[..at].iter().any(|other| other.id == self.calls[at].id) {
+                self.calls[at].id = format!("call_{turn}_{at}");
+            }
+        }
+    }
+
+    /// What later turns repeat of it. Broken arguments go back as `{}`, since llama.cpp answers 500 to them.
+    pub fn as_message(&self) -> Value {
+        let mut message = json!({"role": "assistant", "content": self.content});
+        if let Some(field) = self.reasoning_field {
+            message[field] = self.reasoning.clone().into();
+        }
+        let call = |call: &ToolCall| {
+            let arguments = Value::from(call.arguments().unwrap_or_default()).to_string();
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
+        };
+        if !self.calls.is_empty() {
+            message["tool_calls"] = self.calls.iter().map(call).collect();
+        }
+        message
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.content.len()
+            + self.reasoning.len()
+            + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+    }
+}
+
+pub fn error_text(body: &Value) -> String {
+    let message =
+        [&body["error"]["message"], &body["error"], &body["message"], body].into_iter().find(|part| !part.is_null());
+    message.map(text_of).unwrap_or_default().chars().take(300).collect()
+}

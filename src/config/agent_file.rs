@@ -1,0 +1,103 @@
+//! KWeaver's `agent.json`, standing in for the agent's settings.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::Vars;
+use super::model::{self, ModelMode};
+use crate::files;
+use crate::protocol::{Fields, Problem, Prompt};
+
+pub const FILE: &str = "config/agent.json";
+const SAMPLING: [&str; 6] = ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
+
+#[derive(Default)]
+pub struct AgentFile {
+    pub prompt: Option<Prompt>,
+    pub mode: Option<ModelMode>,
+    /// As written. If there are any, no other skill may run.
+    pub skills: Vec<String>,
+    pub sampling: Fields,
+}
+
+impl AgentFile {
+    pub fn read(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
+        if !root.join(FILE).exists() {
+            return Self::default();
+        }
+        let parsed = files::read_definition(root, FILE).and_then(|text| {
+            let not_json =
+                |error: serde_json::Error| Problem::error(FILE, error.line(), format!("not a JSON object: {error}"));
+            Ok((serde_json::from_str::<Fields>(&text).map_err(not_json)?, text))
+        });
+        let Ok((mut top, text)) = parsed.map_err(|problem| problems.push(problem)) else { return Self::default() };
+        let line_of = |word: &str| text.lines().position(|line| line.contains(&format!("\"{word}\""))).unwrap_or(0) + 1;
+        // An exported agent holds its settings under `config`.
+        if let Some(Value::Object(settings)) = top.shift_remove("config") {
+            top.extend(settings);
+        }
+        let mut top = Value::from(top);
+        let mut take = |pointer: &str| top.pointer_mut(pointer).map(Value::take).unwrap_or_default();
+
+        let prompt = take("/system_prompt")
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
+            .map(|text| model::prompt(FILE, &vars.fill(text)));
+        let mode = match take("/mode").as_str() {
+            Some("react") => Some(ModelMode::React),
+            Some("default") => Some(ModelMode::Guided),
+            Some(other) => {
+                problems.push(Problem::warning(
+                    FILE,
+                    line_of("mode"),
+                    format!("the mode `{other}` is ignored; use `react`, or `default` for guided"),
+                ));
+                None
+            }
+            None => None,
+        };
+        let mut skills = Vec::new();
+        for id in take("/skills/skills")
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|skill| skill["skill_id"].as_str().or(skill.as_str()))
+        {
+            match vars.fill(id) {
+                unfilled if unfilled.contains("{{") => {
+                    let message = format!(
+                        "`{id}` has no value, so it names no skill; give it one under `vars` in {}",
+                        super::FILE
+                    );
+                    problems.push(Problem::error(FILE, line_of(id), message));
+                }
+                id => skills.push(id),
+            }
+        }
+        let llms = take("/llms");
+        let mut llms = llms.as_array().into_iter().flatten();
+        let llm = llms
+            .clone()
+            .find(|llm| llm["is_default"] == true)
+            .or(llms.next())
+            .and_then(|llm| llm["llm_config"].as_object());
+        let (sampling, other): (Fields, Fields) = llm
+            .cloned()
+            .into_iter()
+            .flatten()
+            .partition(|(name, value)| SAMPLING.contains(&name.as_str()) && value.is_number());
+
+        let left = |value: &Value, prefix: &str| -> Vec<String> {
+            let fields =
+                value.as_object().into_iter().flatten().filter(|(name, value)| !value.is_null() && *name != "skills");
+            fields.map(|(name, _)| format!("{prefix}{name}")).collect()
+        };
+        let ignored =
+            [left(&top, ""), left(&top["skills"], "skills."), left(&other.into(), "llms.llm_config.")].concat();
+        problems.extend(
+            (!ignored.is_empty()).then(|| Problem::warning(FILE, 1, format!("ignored: {}", ignored.join(", ")))),
+        );
+        Self { prompt, mode, skills, sampling }
+    }
+}

@@ -1,0 +1,150 @@
+//! The language model, its budgets and its prompt: from `model:`, the command line and an `agent.json`.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::Url;
+use sha2::{Digest, Sha256};
+
+use super::agent_file::AgentFile;
+use super::read::{choice, setting};
+use super::{Address, Backend};
+use crate::files;
+use crate::protocol::{Fields, Problem, Prompt, named_enum};
+use crate::yaml::Node;
+
+pub const PROMPT_FILE: &str = "config/prompt.md";
+pub const STOCK_PROMPT: &str = include_str!("../../config/prompt.md");
+/// The key for a server named on the command line. The config's key is for the config's server alone.
+const KEY_VARIABLE: &str = "SIGNALBOX_MODEL_KEY";
+/// The engine sets these, and the gate's promises rest on some of them.
+const OWN_FIELDS: [&str; 3] = ["model", "messages", "tools"];
+
+named_enum! {
+    ModelMode {
+        React = "react",
+        Guided = "guided",
+    }
+}
+
+pub struct ModelSettings {
+    /// None where no model is connected.
+    pub server: Option<Backend>,
+    pub name: String,
+    pub mode: ModelMode,
+    pub prompt: Prompt,
+    pub max_steps: u32,
+    pub token_budget: u32,
+    pub timeout: Duration,
+    pub retries: u32,
+    pub fallback: bool,
+    /// Added to each request. A null removes a field.
+    pub extra: Fields,
+}
+
+/// Connects a model without editing a file.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct ModelFlags {
+    /// An OpenAI-compatible server, such as http://127.0.0.1:11434/v1; its key is $SIGNALBOX_MODEL_KEY
+    #[arg(long, global = true, value_name = "URL")]
+    pub model_url: Option<String>,
+    /// The model's name on that server
+    #[arg(long, global = true, value_name = "NAME")]
+    pub model: Option<String>,
+    /// react (it calls the tools) or guided (it only chooses and explains)
+    #[arg(long, global = true, value_name = "MODE")]
+    pub model_mode: Option<ModelMode>,
+}
+
+impl ModelSettings {
+    /// What the config says wins over what `agent` says.
+    pub(super) fn read(root: &Path, node: Option<Node>, agent: &AgentFile, problems: &mut Vec<Problem>) -> Self {
+        let keys = [
+            "url",
+            "name",
+            "api_key",
+            "mode",
+            "prompt",
+            "max_steps",
+            "token_budget",
+            "timeout",
+            "retries",
+            "fallback",
+            "extra",
+        ];
+        let node = node.inspect(|node| node.only_keys(&keys));
+        let get = |key| node.as_ref()?.get(key);
+        let count = |key| Some(get(key)?.parse::<NonZeroU32>()?.get());
+        let key = get("api_key").and_then(|key| setting(&key));
+        let server = get("url").and_then(|url| url.accept(server(&setting(&url)?, key)));
+
+        let mut extra = agent.sampling.clone();
+        for (name, value) in get("extra").iter().flat_map(Node::entries) {
+            if OWN_FIELDS.contains(&name.as_str()) {
+                value.problem(format!("Signalbox sets `{name}` itself; remove it"));
+            }
+            extra.extend(value.json().map(|value| (name, value)));
+        }
+        let mut from_file = |file: &str| {
+            files::read_definition(root, file)
+                .map_err(|problem| problems.push(problem))
+                .ok()
+                .map(|text| prompt(file, &text))
+        };
+        let prompt = match get("prompt").and_then(|file| setting(&file)) {
+            Some(file) => from_file(&file),
+            None => agent.prompt.clone().or_else(|| root.join(PROMPT_FILE).exists().then(|| from_file(PROMPT_FILE))?),
+        };
+        Self {
+            server,
+            name: get("name").and_then(|name| setting(&name)).unwrap_or("default".to_owned()),
+            mode: get("mode").and_then(|mode| choice(&mode)).or(agent.mode).unwrap_or(ModelMode::React),
+            prompt: prompt.unwrap_or_else(|| self::prompt("built in", STOCK_PROMPT)),
+            max_steps: count("max_steps").unwrap_or(12),
+            token_budget: count("token_budget").unwrap_or(100_000),
+            timeout: get("timeout").and_then(|timeout| timeout.duration()).unwrap_or(Duration::from_mins(5)),
+            retries: get("retries").and_then(|retries| retries.parse()).unwrap_or(2),
+            fallback: get("fallback").and_then(|flag| flag.parse()).unwrap_or(false),
+            extra,
+        }
+    }
+
+    pub fn apply(&mut self, flags: &ModelFlags) -> Result<()> {
+        if let Some(url) = &flags.model_url {
+            self.server = Some(server(url, std::env::var(KEY_VARIABLE).ok()).context("--model-url")?);
+        }
+        anyhow::ensure!(
+            self.server.is_some() || (flags.model.is_none() && flags.model_mode.is_none()),
+            "no model server is configured; add --model-url URL"
+        );
+        self.name = flags.model.clone().unwrap_or(std::mem::take(&mut self.name));
+        self.mode = flags.model_mode.unwrap_or(self.mode);
+        Ok(())
+    }
+}
+
+pub(super) fn prompt(file: &str, text: &str) -> Prompt {
+    Prompt {
+        file: file.to_owned(),
+        digest: format!("sha256:{}", hex::encode(Sha256::digest(text))),
+        text: text.to_owned(),
+    }
+}
+
+/// The messages quote neither the address nor the key.
+fn server(url: &str, key: Option<String>) -> Result<Backend> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    let mut server = Backend::at(Address::Live(
+        url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?,
+    ));
+    if let Some(key) = key.filter(|key| !key.trim().is_empty()) {
+        let mut value: reqwest::header::HeaderValue =
+            format!("Bearer {}", key.trim()).parse().context("the API key holds a character that a header cannot")?;
+        value.set_sensitive(true);
+        server.headers.insert(reqwest::header::AUTHORIZATION, value);
+    }
+    Ok(server)
+}

@@ -1,0 +1,3 @@
+//! Front ends for programs.
+
+pub mod mcp;

@@ -1,0 +1,59 @@
+//! What every outgoing HTTP call shares, to a backend or to a model.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use reqwest::{Client, ClientBuilder, Response, Url, header};
+
+/// A redirect or a silent retry would be a second call that nobody recorded, so there are none.
+pub fn client_for(base: &Url) -> ClientBuilder {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds much faster than aws-lc")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let mut builder = Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .pool_idle_timeout(Duration::from_secs(1));
+    if base.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    if base.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127.")) {
+        builder = builder.no_proxy();
+    }
+    builder
+}
+
+/// `path` under `base`, which it may not climb out of.
+pub fn below(base: &Url, path: &str) -> Result<Url> {
+    let prefix = format!("{}/", base.as_str().trim_end_matches('/'));
+    let url = Url::parse(&format!("{prefix}{}", path.strip_prefix('/').unwrap_or(path))).ok();
+    url.filter(|url| url.as_str().starts_with(&prefix)).context("the path leads outside the backend's address")
+}
+
+/// Seconds, or an HTTP date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+    value.trim().parse().ok().map(Duration::from_secs).or_else(|| httpdate::parse_http_date(value).ok().map(until))
+}
+
+/// The body as far as it came, and what cut it short: `None` inside stands for `limit`.
+pub async fn read_at_most(mut response: Response, limit: usize) -> (Vec<u8>, Option<Option<reqwest::Error>>) {
+    let mut body = Vec::new();
+    loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) if body.len() + chunk.len() <= limit => body.extend(chunk),
+            Ok(Some(_)) => return (body, Some(None)),
+            Ok(None) => return (body, None),
+            Err(error) => return (body, Some(Some(error))),
+        }
+    }
+}
+
+/// Without the URL, which may hold a password.
+pub fn cause(error: reqwest::Error) -> String {
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+pub fn host_and_port(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+}
