@@ -189,3 +189,48 @@ fn a_key_stays_text_in_a_path() {
     assert_eq!(workspace.fields("run --all", "outcome"), ["blocked", "verified"]);
     assert_holds(&backend.requests()[0], &["POST /api/parts/..%2Fa%20b%3Fx%23y/order "]);
 }
+
+#[test]
+fn a_secret_is_blanked_however_the_reply_spells_it() {
+    let workspace = Workspace::demo();
+    let backend = Canned::start(|request| {
+        let header = request.lines().find(|line| line.starts_with("authorization")).unwrap();
+        format!("401 No\r\n\r\n{{\"got\": [\"{header}\", \"hush\\/hush\"]}}")
+    });
+    workspace.use_backend(&backend.url.replace("//", "//bob:hush%2Fhush@"), "");
+    assert_eq!(workspace.fields("run MAT-003", "result.got"), [r#"["authorization: Basic [redacted]","[redacted]"]"#]);
+    assert_eq!(workspace.fields("calls", "address"), [backend.url]);
+}
+
+#[test]
+fn a_call_in_doubt_is_not_resent_to_another_address() {
+    let workspace = Workspace::demo();
+    let mock = Mock::behind(&workspace, "--drop-rate 1", "");
+    workspace.rows("run MAT-003");
+    workspace.replace(crate::support::CONFIG, &mock.url, "mock");
+    assert_eq!(workspace.fields("run MAT-003", "outcome"), ["skipped"]);
+    assert_holds(&workspace.error("retry 1"), &["no longer points there"]);
+    assert!(workspace.orders().is_empty());
+}
+
+#[test]
+fn a_failed_run_is_not_retried_into_a_later_shortage() {
+    let workspace = Workspace::demo();
+    workspace.replace(crate::support::CONFIG, "hold: 30m", "hold: 0s");
+    let mock = Mock::behind(&workspace, "--error-rate 1 --error-status 400 --fault-limit 1", "");
+    workspace.rows("run MAT-003 --set qty=900");
+    workspace.update("MAT-003", "current_stock = 80");
+    workspace.update("MAT-003", "current_stock = 79");
+    assert_holds(&workspace.error("retry 1"), &["is over"]);
+    assert!(mock.orders().is_empty());
+}
+
+#[test]
+fn with_a_live_backend_a_lost_record_is_not_started_afresh() {
+    let workspace = Workspace::demo();
+    let mock = Mock::behind(&workspace, "", "");
+    workspace.ok("run MAT-003");
+    workspace.replace(crate::support::CONFIG, "state.db", "stat.db");
+    assert_holds(&workspace.error("run MAT-003"), &["stat.db is missing", "has-record"]);
+    assert_eq!(mock.orders().len(), 1);
+}

@@ -30,7 +30,7 @@ fn the_usual_ways_to_save_a_file_read_alike() {
         CLEAN.to_owned(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
-        format!("{}Total,,11.75,2005\n", CLEAN.replace("-2", "2-")),
+        format!("{}Total,,11.75,2005\n", CLEAN.replace("-2", "2-").replace("\nB", "\n小计,,1,2\nB")),
         CLEAN.replace(',', "\t"),
         format!("Stock report, week 5\n\n{}", CLEAN.replace('\n', "\n,,,\n\n")),
         CLEAN.replace("sku,name,current_stock,safety_stock", " SKU , Name ,Current Stock,SAFETY-STOCK"),
@@ -57,7 +57,7 @@ fn an_ambiguous_number_is_refused_until_a_flag_settles_it() {
     assert_holds(&refused("in.csv", text, ""), &["row 2", "`current_stock`", "1375 or 1.375", "--decimal"]);
     assert_eq!(imported("in.csv", text, "--decimal comma"), ["A x 1.375 2000"]);
     assert_eq!(imported("in.csv", text, "--decimal point"), ["A x 1375 2000"]);
-    assert_holds(&refused("in.csv", text.replace(',', "."), ""), &["--decimal"]);
+    assert_holds(&refused("in.csv", text.replace(',', ".").replace(';', "\t"), ""), &["--decimal"]);
 }
 
 #[test]
@@ -164,4 +164,13 @@ fn a_workbook_is_read_from_the_sheet_that_fits() {
     assert_eq!(imported("in.xlsx", workbook(&["May", "June"], "5"), "--sheet june")[0], "0123 June 0.3 1.375");
     assert_holds(&refused("in.xlsx", workbook(&["May"], "#N/A"), ""), &["row 6", "#N/A"]);
     assert_holds(&refused("in.xlsx", CLEAN, ""), &["not an .xlsx workbook"]);
+}
+
+#[test]
+fn a_line_that_stops_short_blanks_nothing() {
+    let workspace = Workspace::demo();
+    workspace.update("MAT-003", "on_order = 65");
+    workspace.write("in.csv", "sku,current_stock,on_order\nMAT-003,16\n");
+    workspace.ok("import in.csv --table materials");
+    assert_eq!(workspace.fields("build", "changes.0.fields"), [r#"[{"name":"current_stock","before":15,"after":16}]"#]);
 }

@@ -152,3 +152,31 @@ fn only_an_enabled_action_type_raises_alerts() {
     workspace.ok("build");
     assert!(workspace.rows("alerts --filter door_open").is_empty());
 }
+
+#[test]
+fn a_manual_alert_does_not_hide_later_shortages() {
+    let workspace = Workspace::demo();
+    workspace.replace(CONFIG, "hold: 30m", "hold: 0s");
+    workspace.replace(CONFIG, "material.active != false and", "supplied_by[0].capability == \"slow\" and");
+    let supplier_is = |capability: &str| {
+        workspace.sql(&format!("UPDATE suppliers SET capability = '{capability}' WHERE supplier_id = 'SUP-3'"));
+        workspace.ok("build");
+        workspace.fields("alerts", "rule state")
+    };
+    workspace.ok("run MAT-003");
+    assert_eq!(supplier_is("slow"), ["low_stock handled"]);
+    assert!(supplier_is("normal").is_empty());
+    assert_eq!(supplier_is("slow"), ["low_stock open"]);
+}
+
+#[test]
+fn a_table_that_is_emptied_and_reloaded_is_not_ordered_for_again() {
+    let workspace = Workspace::demo();
+    workspace.replace(CONFIG, "hold: 30m", "hold: 0s");
+    workspace.ok("run --all");
+    workspace.sql("DELETE FROM materials");
+    assert_eq!(workspace.fields("build", "alerts_resolved"), ["3"]);
+    workspace.ok("import assets/data/materials.csv --table materials");
+    workspace.ok("build");
+    assert_eq!(workspace.fields("alerts", "state"), ["handled"; 3]);
+}

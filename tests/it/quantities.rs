@@ -208,3 +208,11 @@ fn substitutes_are_ranked_by_weighted_score_then_by_key() {
     assert_eq!(best("M,B,0.8,1,1\nM,A,0.9,9,9\n"), "A", "0.5 against 0.3 + 0.2 is a tie");
     assert_eq!(best("M,A,0.9,,\nM,B,0.9,9,9\n"), "B", "a blank is not the best lead time");
 }
+
+#[test]
+fn text_in_a_boolean_column_of_the_source_is_not_true() {
+    let workspace = stock(&["A,15,80"]);
+    workspace.update("A", "active = 'phased out'");
+    assert_eq!(workspace.fields("alerts --not-evaluated", "reason"), ["material.active is neither true nor false"]);
+    assert_eq!(workspace.fields("run A", "outcome"), ["blocked"]);
+}
