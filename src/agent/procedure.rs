@@ -35,7 +35,7 @@ pub async fn handle(
         && let Some(earlier) = executor.earlier_run(&object_type.id, &instance.key).await?.filter(|earlier| earlier.outcome == Outcome::Unknown)
         && executor.resends_by_itself(&earlier).await?
         // Another process may have taken it first; the claim below then says so.
-        && let Ok((run, ruling)) = executor.take_for_resend(earlier.run).await
+        && let Ok((run, ruling)) = executor.take_for_resend(earlier.run, "resend").await
     {
         return resend(executor, &run, &ruling).await.map(Some);
     }
@@ -111,7 +111,7 @@ pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retr
                 request.set.is_empty(),
                 tr!("an unknown call is sent again exactly as it was, so its inputs cannot be set")
             );
-            let (run, ruling) = executor.take_for_resend(id).await?;
+            let (run, ruling) = executor.take_for_resend(id, "retry").await?;
             return resend(executor, &run, &ruling).await.map(Some);
         }
         Outcome::NeedsInput => {
@@ -125,7 +125,7 @@ pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retr
             wanted = "unknown, failed, needs_input"
         )),
     }
-    let set = [executor.proposal_of(id).await?.unwrap_or_default().set, request.set].concat();
+    let set = [executor.proposal_to_repeat(id).await?.set, request.set].concat();
     let target = Target::new(&earlier.object_type, &earlier.key);
     // As a repeat of that run, it may go where that run could, but not past one that has acted since.
     let request = ask::Run {

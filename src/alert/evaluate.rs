@@ -3,18 +3,15 @@
 use anyhow::Result;
 
 use super::rules::Reading;
-use super::{MANUAL, Rule, scopes};
+use super::{Rule, scopes};
 use crate::bkn::{Network, ObjectType, joined};
 use crate::graph::{Instance, View};
 use crate::protocol::{Fields, NotEvaluated};
-use crate::store::sql;
 
 #[derive(Default)]
 pub struct Findings<'r> {
     pub(super) firing: Vec<(&'r Rule, Subject, Reading)>,
     pub not_evaluated: Vec<NotEvaluated>,
-    /// Manual alerts that were acted on, and whose row has now changed.
-    pub(super) observed: Vec<i64>,
 }
 
 /// What an alert says about its instance.
@@ -36,7 +33,7 @@ impl Subject {
 }
 
 pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(u64) + Sync)) -> Result<Findings<'r>> {
-    let mut findings = Findings { observed: observed(view).await?, ..Findings::default() };
+    let mut findings = Findings::default();
     let mut done = 0;
     for object_type in view.network.business_types() {
         let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
@@ -65,18 +62,4 @@ pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(
         }
     }
     Ok(findings)
-}
-
-async fn observed(view: &View<'_>) -> Result<Vec<i64>> {
-    let select = "SELECT a.id, a.object_type, a.key FROM alerts a JOIN cases c ON c.id = a.case_id
-                   WHERE a.resolved_at IS NULL AND a.rule = $1 AND c.state = 'handled'";
-    let before = View::at(view.store, view.network, view.version - 1);
-    let mut observed = Vec::new();
-    for row in sql!(select, MANUAL).all(view.store).await? {
-        let (object_type, key): (String, String) = (row.get("object_type")?, row.get("key")?);
-        if view.get(&object_type, &key).await? != before.get(&object_type, &key).await? {
-            observed.push(row.get("id")?);
-        }
-    }
-    Ok(observed)
 }

@@ -1,6 +1,7 @@
 //! Brings the stored alerts in line with what the rules found, in the transaction that publishes a snapshot.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use rust_decimal::Decimal;
@@ -11,15 +12,16 @@ use super::evaluate::{Findings, Subject};
 use super::rules::Reading;
 use super::{MANUAL, cases};
 use crate::expr::json_number;
-use crate::graph::BATCH;
+use crate::graph::{BATCH, View};
 use crate::protocol::{Severity, Time, millis, text_of};
 use crate::store::{Param, Row, Tx, insert_rows, sql};
 
+/// How long an action counts where the data cannot show a recovery: for a manual alert, or a row that is gone.
+const GRACE: Duration = Duration::from_hours(24);
 const TREND_LENGTH: usize = 16;
 /// `urgency` is one band for each severity; within a band, the further from the threshold the lower.
 pub(super) const BAND: i64 = 1_000_000_000;
 
-#[derive(Default)]
 pub struct Tally {
     pub opened: usize,
     pub resolved: usize,
@@ -52,14 +54,21 @@ impl Standing {
 
 const STANDING: &str = "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
 
-pub async fn reconcile(tx: &mut Tx, findings: Findings<'_>) -> Result<Tally> {
+pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> Result<Tally> {
+    // First, so that an old manual action does not pass for the answer to a new alert.
+    let lapsed = "SELECT a.id, a.case_id FROM alerts a JOIN cases c ON c.id = a.case_id
+                   WHERE a.resolved_at IS NULL AND a.rule = $1 AND c.state = 'handled' AND c.handled_at < $2";
+    let lapsed = sql!(lapsed, MANUAL, Time::now().before(GRACE))
+        .map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?)))
+        .await?;
+    let mut tally = Tally { opened: 0, resolved: resolve(tx, &lapsed).await? };
+
     let now = Time::now();
     let mut unresolved: HashMap<_, _> = sql!(format!("{STANDING} WHERE resolved_at IS NULL"))
         .map(&mut *tx, Standing::read)
         .await?
         .into_iter()
         .collect();
-    let (mut tally, mut touched_cases) = (Tally::default(), BTreeSet::new());
     let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
 
     for batch in findings.firing.chunks(BATCH) {
@@ -98,13 +107,7 @@ pub async fn reconcile(tx: &mut Tx, findings: Findings<'_>) -> Result<Tally> {
             sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", standing.id).run(tx).await?;
         }
     }
-    unresolved.retain(|(rule, ..), standing| rule != MANUAL || findings.observed.contains(&standing.id));
-    tally.resolved = unresolved.len();
-    touched_cases.extend(unresolved.values().map(|standing| standing.case));
-    for ids in unresolved.values().map(|standing| standing.id).collect::<Vec<_>>().chunks(BATCH) {
-        sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", now).and_in("id", ids.iter().copied()).run(tx).await?;
-    }
-    cases::wind_down(tx, &touched_cases.into_iter().collect::<Vec<_>>()).await?;
+    tally.resolved += resolve_recovered(tx, view, unresolved, &findings).await?;
 
     sql!("DELETE FROM not_evaluated").run(tx).await?;
     let unjudged = findings
@@ -113,6 +116,56 @@ pub async fn reconcile(tx: &mut Tx, findings: Findings<'_>) -> Result<Tally> {
         .map(|row| vec![row.rule.into(), row.object_type.into(), row.key.into(), row.reason.into()]);
     insert_rows(tx, "INSERT INTO not_evaluated (rule, object_type, key, reason)", unjudged.collect(), "").await?;
     Ok(tally)
+}
+
+/// Resolves those of `quiet`, the alerts that no rule has raised again, that the data shows to be over.
+async fn resolve_recovered(
+    tx: &mut Tx,
+    view: &View<'_>,
+    quiet: HashMap<Identity, Standing>,
+    findings: &Findings<'_>,
+) -> Result<usize> {
+    let previous = View::at(view.store, view.network, view.version - 1);
+    let (mut recovered, mut vanished) = (Vec::new(), Vec::new());
+    for ((rule, object_type, key), standing) in &quiet {
+        let row = view.get(object_type, key).await?;
+        if rule == MANUAL {
+            // Once a rule fires, its alert carries the case on, and ends it as the data recovers.
+            let is_taken_over = findings
+                .firing
+                .iter()
+                .any(|(rule, subject, _)| rule.object_type == *object_type && subject.key == *key);
+            let is_handled = sql!("SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'", standing.case)
+                .count(&mut *tx)
+                .await?
+                > 0;
+            if !is_taken_over && !(is_handled && row != previous.get(object_type, key).await?) {
+                continue;
+            }
+        }
+        vanished.extend(row.is_none().then_some(standing.id));
+        recovered.push((standing.id, standing.case));
+    }
+    // A table that is emptied and loaded again must not get its orders a second time.
+    for ids in vanished.chunks(BATCH) {
+        sql!("UPDATE alerts SET hold = $1 WHERE hold < $1", millis(GRACE))
+            .and_in("id", ids.iter().copied())
+            .run(tx)
+            .await?;
+    }
+    resolve(tx, &recovered).await
+}
+
+/// Each is an alert's id and its case.
+async fn resolve(tx: &mut Tx, alerts: &[(i64, i64)]) -> Result<usize> {
+    for alerts in alerts.chunks(BATCH) {
+        sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", Time::now())
+            .and_in("id", alerts.iter().map(|(id, _)| *id))
+            .run(tx)
+            .await?;
+        cases::wind_down(tx, &alerts.iter().map(|(_, case)| *case).collect::<Vec<_>>()).await?;
+    }
+    Ok(alerts.len())
 }
 
 pub(super) fn row(

@@ -76,12 +76,12 @@ fn status(status: &Status) -> Vec<String> {
 }
 
 fn imported(
-    ImportReport { inserted, updated, unchanged, table, ignored, totals_row, dry_run }: &ImportReport,
+    ImportReport { inserted, updated, unchanged, table, ignored, totals_rows, dry_run }: &ImportReport,
 ) -> Vec<String> {
     let mut lines =
         vec![format!("{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).")];
     lines.extend((!ignored.is_empty()).then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))));
-    lines.extend(totals_row.map(|row| format!("Row {row} holds totals, and was left out.")));
+    lines.extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
     lines.push(
         if *dry_run { "Dry run: nothing was written." } else { "It takes effect at the next `build`." }.to_owned(),
     );

@@ -38,8 +38,8 @@ async fn run(Arguments { workspace, json, read_only, model, command, console, ..
     let command = match command {
         Some(Command::Init { dir }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) => return setup::check(&workspace, out).await,
-        Some(Command::Demo(demo)) if demo.check => return setup::demo(out).await,
-        Some(Command::Demo(demo)) => return screen::demo(demo, console).await,
+        Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
+        Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
         other => other,
     };

@@ -92,6 +92,11 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
 async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCode> {
     let Run { keys, of, all, again, dry_run, skill, set, jobs } = arguments;
     let mut targets = if all { client.ask(ask::Workload { again }).await? } else { Vec::new() };
+    if let Some(id) = &of.object_type {
+        let known: Vec<String> =
+            client.ask(ask::Network {}).await?.object_types.into_iter().map(|found| found.id).collect();
+        ensure!(known.contains(id), "unknown object type `{id}`; use one of: {}", known.join(", "));
+    }
     targets.retain(|target| of.object_type.is_none() || target.object_type == of.object_type);
     // Every key is looked up first, so that a typo in the last one does not leave the job half done.
     for key in &keys {

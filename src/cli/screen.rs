@@ -17,7 +17,7 @@ pub async fn open(client: &Client, workspace: &Path, look: &console::Options) ->
 }
 
 /// The console's flags may stand before `demo` or after it.
-pub async fn demo(arguments: Demo, before: console::Options) -> Result<ExitCode> {
+pub async fn demo(arguments: Demo, options: Options, before: console::Options) -> Result<ExitCode> {
     let look = &arguments.console.or(before);
     console::require_terminal()?;
     let folder = tempfile::Builder::new().prefix("signalbox-demo-").tempdir()?;
@@ -26,7 +26,7 @@ pub async fn demo(arguments: Demo, before: console::Options) -> Result<ExitCode>
     if arguments.plant {
         plant::furnish(workspace, &arguments.plant_options)?;
     }
-    let client = Client::open(workspace, Options::default()).await?;
+    let client = Client::open(workspace, options).await?;
     let shown = if arguments.plant {
         tokio::select! {
             shown = console::run(client.clone(), workspace, look, None) => shown,

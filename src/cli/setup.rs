@@ -34,9 +34,9 @@ pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-pub async fn demo(out: &Output) -> Result<ExitCode> {
+pub async fn demo(options: Options, out: &Output) -> Result<ExitCode> {
     let mut all_hold = true;
-    demo::check::run(&mut |claim| {
+    demo::check::run(options, &mut |claim| {
         all_hold &= claim.holds;
         out.record(&claim, |claim| {
             vec![format!("{}  {}: {}", if claim.holds { "ok   " } else { "FALSE" }, claim.claim, claim.seen)]

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use indexmap::IndexMap;
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
 
 use super::read::setting;
 use crate::yaml::Node;
@@ -18,6 +21,16 @@ const SHORTEST_SECRET: usize = 6;
 pub enum Address {
     Mock,
     Live(Url),
+}
+
+/// Without any user name or password.
+impl std::fmt::Display for Address {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Mock => f.write_str("mock"),
+            Self::Live(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')),
+        }
+    }
 }
 
 /// Has no `Debug`, so that its headers cannot stray into a message.
@@ -87,19 +100,39 @@ impl Backend {
         })
     }
 
-    /// Blanks this backend's credentials, which some servers echo in their replies.
-    pub fn redact(&self, text: &str) -> String {
-        let in_url: Vec<&str> = match &self.address {
-            Address::Live(url) => url.password().into_iter().collect(),
-            Address::Mock => Vec::new(),
-        };
-        let in_headers =
-            self.headers.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok());
+    /// A reply as JSON, or else as text, with this backend's credentials blanked: some servers echo them.
+    pub fn read_reply(&self, body: &[u8]) -> Value {
+        let text = String::from_utf8_lossy(body);
+        let mut reply =
+            serde_json::from_str(&text).unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
+        blank(&mut reply, &self.secrets());
+        reply
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        let sensitive = self.headers.values().filter(|value| value.is_sensitive());
         // The last word, so that "Bearer abc" also blanks a bare "abc".
-        let secrets = in_headers.filter_map(|value| value.split_whitespace().last()).chain(in_url);
+        let mut secrets: Vec<String> =
+            sensitive.filter_map(|value| Some(value.to_str().ok()?.split_whitespace().last()?.to_owned())).collect();
+        if let Address::Live(url) = &self.address
+            && let Some(password) = url.password()
+        {
+            let [user, password] =
+                [url.username(), password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+            secrets.extend([BASE64_STANDARD.encode(format!("{user}:{password}")), password]);
+        }
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets
-            .filter(|secret| secret.len() >= SHORTEST_SECRET)
-            .fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
+
+/// After decoding, since JSON may spell the same secret with escapes.
+fn blank(value: &mut Value, secrets: &[String]) {
+    match value {
+        Value::String(text) => secrets.iter().for_each(|secret| *text = text.replace(secret, "[redacted]")),
+        Value::Array(items) => items.iter_mut().for_each(|item| blank(item, secrets)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| blank(field, secrets)),
+        _ => {}
     }
 }
 

@@ -27,10 +27,10 @@ struct Story<'s> {
     report: &'s mut dyn FnMut(Claim) -> Result<()>,
 }
 
-pub async fn run(report: &mut dyn FnMut(Claim) -> Result<()>) -> Result<()> {
+pub async fn run(options: Options, report: &mut dyn FnMut(Claim) -> Result<()>) -> Result<()> {
     let folder = tempfile::tempdir()?;
     super::workspace::write(folder.path())?;
-    let client = Client::open(folder.path(), Options::default()).await?;
+    let client = Client::open(folder.path(), options).await?;
     let told = Story { client: &client, ledger: Ledger::of_workspace(folder.path()), orders_seen: 0, report }
         .tell(folder.path())
         .await;

@@ -77,7 +77,7 @@ impl Engine {
 
         let mut tx = store.begin().await?;
         built.publish(&mut tx).await?;
-        let tally = alert::reconcile(&mut tx, findings).await?;
+        let tally = alert::reconcile(&mut tx, &view, findings).await?;
         external.record(&mut tx, view.version).await?;
         executor.withdraw_moot(&mut tx).await?;
         tx.commit().await?;

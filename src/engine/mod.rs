@@ -59,7 +59,10 @@ impl Engine {
         workspace.config.model.apply(&options.model)?;
         let policy = Arc::new(Policy::new(&workspace.config.model)?);
         let source = Source::at(workspace.config.source.file.as_deref().context("`source.url` cannot be read")?);
+        workspace.guard_record()?;
         let store = Store::open(&workspace.config.state).await?;
+        // Again, now that a new state database exists.
+        workspace.guard_record()?;
         let executor = match workspace.set_up(&store, &source).await {
             Ok(rules) => Executor::new(store, Arc::new(workspace.config), Arc::new(workspace.network), rules, actor()),
             Err(error) => return store.close().await.and(Err(error)),

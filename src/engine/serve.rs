@@ -37,80 +37,85 @@ impl Engine {
             };
         }
         Ok(answer! {
-            Status(_) => self.status().await,
-            Check(_) => super::check(&executor.config.root).await,
-            Network(_) => self.network().await,
+                   Status(_) => self.status().await,
+                   Check(_) => super::check(&executor.config.root).await,
+                   Network(_) => self.network().await,
 
-            Alerts(asked) => alert::list(store, &asked, &alert::groupings(&executor.network, &executor.rules)).await,
-            NotEvaluated(asked) => alert::not_evaluated(store, asked.window).await,
-            Assign(asked) => self.triage(&asked.target, Triage::Owner(asked.owner)).await,
-            Note(asked) => self.triage(&asked.target, Triage::Note(asked.note)).await,
-            Snooze(asked) => self.triage(&asked.target, Triage::Snooze(asked.span)).await,
+                   Alerts(asked) => alert::list(store, &asked, &alert::groupings(&executor.network, &executor.rules)).await,
+                   NotEvaluated(asked) => alert::not_evaluated(store, asked.window).await,
+                   Assign(asked) => self.triage(&asked.target, Triage::Owner(asked.owner)).await,
+                   Note(asked) => self.triage(&asked.target, Triage::Note(asked.note)).await,
+                   Snooze(asked) => self.triage(&asked.target, Triage::Snooze(asked.span)).await,
 
-            Candidates(asked) => executor.candidates(&asked.target, asked.at).await,
-            Neighbourhood(asked) => self.neighbourhood(&asked.target).await,
-            Preview(asked) => agent::preview(&executor, &policy, asked).await,
-            Workload(asked) => self.workload(asked.again).await,
-            Run(request) => {
-                let order = Order { request, automatic: false };
-                self.to_the_end(async move { agent::handle(&executor, &policy, order).await?.context("the run was held back") }).await
-            },
-            Runs(asked) => self.unless_unknown(asked.target.as_ref(), runs::list(store, &asked).await?).await,
-            Approve(asked) => self.to_the_end(async move { agent::approve(&executor, asked).await }).await,
-            Reject(asked) => executor.reject(asked.run, asked.reason.as_deref()).await,
-            Retry(asked) => self.to_the_end(async move { agent::retry(&executor, &policy, asked).await?.context("the run was held back") }).await,
-            Settle(asked) => executor.settle(asked.run, asked.done, asked.reason.as_deref()).await,
-            Cancel(asked) => match asked.run {
-                Some(run) => executor.cancel(run).await,
-                None => {
-                    executor.stop_waiting_for_models();
-                    Ok(())
-                }
-            },
-            Prompt(_) => Ok(executor.config.model.prompt.clone()),
-            Tools(_) => Ok(agent::outside_tools()),
-            UseTool(asked) => self.to_the_end(async move { agent::use_tool(&executor, asked).await }).await,
-            Trace(asked) => store.events(runs::get(store, asked.run).await?.run).await,
-            Calls(asked) => calls::list(store, asked.run, asked.window).await,
-            Pause(asked) => {
-                executor.pause(asked.paused).await?;
-                self.dispatch_status().await
-            },
-            Dispatch(_) => self.dispatch().await,
+                   Candidates(asked) => executor.candidates(&asked.target, asked.at).await,
+                   Neighbourhood(asked) => self.neighbourhood(&asked.target).await,
+                   Preview(asked) => agent::preview(&executor, &policy, asked).await,
+                   Workload(asked) => self.workload(asked.again).await,
+                   Run(request) => {
+                       let order = Order { request, automatic: false };
+                       self.to_the_end(async move { agent::handle(&executor, &policy, order).await?.context("the run was held back") }).await
+                   },
+                   Runs(asked) => self.unless_unknown(asked.target.as_ref(), runs::list(store, &asked).await?).await,
+                   Approve(asked) => self.to_the_end(async move { agent::approve(&executor, asked).await }).await,
+                   Reject(asked) => executor.reject(asked.run, asked.reason.as_deref()).await,
+                   Retry(asked) => self.to_the_end(async move { agent::retry(&executor, &policy, asked).await?.context("the run was held back") }).await,
+                   Settle(asked) => executor.settle(asked.run, asked.done, asked.reason.as_deref()).await,
+                   Cancel(asked) => match asked.run {
+                       Some(run) => executor.cancel(run).await,
+                       None => {
+                           executor.stop_waiting_for_models();
+                           Ok(())
+                       }
+                   },
+                   Prompt(_) => Ok(executor.config.model.prompt.clone()),
+                   Tools(_) => Ok(agent::outside_tools()),
+                   UseTool(asked) => self.to_the_end(async move { agent::use_tool(&executor, asked).await }).await,
+                   Trace(asked) => store.events(runs::get(store, asked.run).await?.run).await,
+                   Calls(asked) => {
+        if let Some(run) = asked.run {
+        runs::get(store, run).await?;
+        }
+        calls::list(store, asked.run, asked.window).await
+        },
+                   Pause(asked) => {
+                       executor.pause(asked.paused).await?;
+                       self.dispatch_status().await
+                   },
+                   Dispatch(_) => self.dispatch().await,
 
-            Bindings(asked) => binding::bindings(&executor.latest_view().await?, &asked).await,
-            Binding(asked) => self.binder(&executor.latest_view().await?).current(&asked.target).await,
-            Bind(asked) => {
-                let _alone = self.lock_unless(asked.dry_run).await?;
-                self.binder(&executor.latest_view().await?).bind(&asked).await
-            },
-            Undo(asked) => {
-                let _alone = self.lock_unless(asked.dry_run).await?;
-                self.binder(&executor.latest_view().await?).undo(&asked).await
-            },
-            Changes(asked) => {
-                let changes = binding::changes(store, asked.target.as_ref(), asked.window).await?;
-                self.unless_unknown(asked.target.as_ref(), changes).await
-            },
-            Audit(asked) => audit::newest(store, asked.window).await,
-            AuditCsv(_) => audit::csv(store).await,
-            VerifyAudit(_) => audit::verify(store).await,
+                   Bindings(asked) => binding::bindings(&executor.latest_view().await?, &asked).await,
+                   Binding(asked) => self.binder(&executor.latest_view().await?).current(&asked.target).await,
+                   Bind(asked) => {
+                       let _alone = self.lock_unless(asked.dry_run).await?;
+                       self.binder(&executor.latest_view().await?).bind(&asked).await
+                   },
+                   Undo(asked) => {
+                       let _alone = self.lock_unless(asked.dry_run).await?;
+                       self.binder(&executor.latest_view().await?).undo(&asked).await
+                   },
+                   Changes(asked) => {
+                       let changes = binding::changes(store, asked.target.as_ref(), asked.window).await?;
+                       self.unless_unknown(asked.target.as_ref(), changes).await
+                   },
+                   Audit(asked) => audit::newest(store, asked.window).await,
+                   AuditCsv(_) => audit::csv(store).await,
+                   VerifyAudit(_) => audit::verify(store).await,
 
-            Skills(_) => executor.registry.list().await,
-            Skill(asked) => self.skill(&asked).await,
-            AddSkills(asked) => self.add_skills(&asked).await,
-            Publish(asked) => self.released(executor.registry.publish(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
-            Retire(asked) => self.released(executor.registry.retire(&asked.skill, &executor.actor).await?).await,
-            Rollback(asked) => self.released(executor.registry.rollback(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
+                   Skills(_) => executor.registry.list().await,
+                   Skill(asked) => self.skill(&asked).await,
+                   AddSkills(asked) => self.add_skills(&asked).await,
+                   Publish(asked) => self.released(executor.registry.publish(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
+                   Retire(asked) => self.released(executor.registry.retire(&asked.skill, &executor.actor).await?).await,
+                   Rollback(asked) => self.released(executor.registry.rollback(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
 
-            Build(_) => self.build(&self.build_lock().await?).await,
-            Snapshots(asked) => graph::list(store, asked.window).await,
-            Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
-            Import(asked) => self.import(&asked).await,
-            Backup(asked) => self.backup(&asked.folder).await,
-            Prune(asked) => self.prune(asked.keep).await,
-            Reset(_) => self.reset().await,
-        })
+                   Build(_) => self.build(&self.build_lock().await?).await,
+                   Snapshots(asked) => graph::list(store, asked.window).await,
+                   Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
+                   Import(asked) => self.import(&asked).await,
+                   Backup(asked) => self.backup(&asked.folder).await,
+                   Prune(asked) => self.prune(asked.keep).await,
+                   Reset(_) => self.reset().await,
+               })
     }
 
     /// An empty history of a key that does not exist is an error, not an answer.

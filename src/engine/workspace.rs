@@ -37,6 +37,24 @@ impl Workspace {
         Ok(config.map(|config| Self { config, network }))
     }
 
+    /// A new state database knows of no order, so against live backends it would send them all again.
+    pub fn guard_record(&self) -> Result<()> {
+        let Config { root, state, backends, .. } = &self.config;
+        let marker = root.join(config::STATE_FOLDER).join("has-record");
+        if !backends.all_mock() && state.exists() && !marker.exists() {
+            // A workspace that cannot be written to does without.
+            std::fs::create_dir_all(root.join(config::STATE_FOLDER)).and_then(|()| std::fs::write(&marker, "")).ok();
+        }
+        ensure!(
+            backends.all_mock() || state.exists() || !marker.exists(),
+            "the state database {} is missing, and with it the record of what was ordered; restore it or mend `state`, \
+             or delete {} to start with no record",
+            state.display(),
+            marker.display()
+        );
+        Ok(())
+    }
+
     /// Creates the source if this is a new workspace, learns its link tables, and compiles the rules.
     pub async fn set_up(&mut self, store: &Store, source: &Source) -> Result<Vec<Rule>> {
         if !source.file().exists() {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::calls::{self, Intent};
 use super::{Ending, Executor, Mode, Proposal, Ruling, Run, cancel, gateway, verify};
 use crate::alert::{cases, reservations};
+use crate::config::Address;
 use crate::graph;
 use crate::protocol::{CallState, Outcome, Step, StepStatus, Time};
 use crate::skill::{Action, Contract, Registry};
@@ -105,9 +106,18 @@ impl Executor {
         ruling: &Ruling,
         intent: Option<Intent>,
     ) -> Result<Ending> {
-        let Some(intent) = intent else {
-            return gateway::run_script(self, run, contract, ruling).await;
+        let mut ending = match intent {
+            Some(intent) => self.call(run, contract, ruling, intent).await?,
+            None => gateway::run_script(self, run, contract, ruling).await?,
         };
+        let backend = contract.backend.as_ref().and_then(|name| self.config.backends.get(name));
+        if backend.is_some_and(|backend| backend.address == Address::Mock) {
+            ending.reason = tr!("{reason} The backend was the mock.", reason = ending.reason);
+        }
+        Ok(ending)
+    }
+
+    async fn call(&self, run: &Run, contract: &Contract, ruling: &Ruling, intent: Intent) -> Result<Ending> {
         let sent = self.send(&intent).await?;
         let status = match sent.state {
             CallState::Accepted => StepStatus::Done,

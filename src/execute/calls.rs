@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::http::Sent;
-use crate::config::{Address, Config};
+use crate::config::Config;
 use crate::protocol::{CallRecord, CallState, PlannedCall, Time, Window};
 use crate::store::{Param, Row, Store, Tx, Via, sql};
 
@@ -23,11 +23,11 @@ pub(super) async fn intend(
     number: i64,
     call: PlannedCall,
 ) -> Result<Intent> {
-    let is_live = config.backends.get(&call.backend).is_some_and(|backend| backend.address != Address::Mock);
-    let upsert = "INSERT INTO calls (run_id, number, idempotency_key, backend, live, method, path, body, at, state, doubted, attempts)
+    let address = config.backends.get(&call.backend).context("the config has no such backend")?.address.to_string();
+    let upsert = "INSERT INTO calls (run_id, number, idempotency_key, backend, address, method, path, body, at, state, doubted, attempts)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'sending', 0, 0)
                   ON CONFLICT (run_id, number) DO UPDATE
-                     SET doubted = CASE WHEN calls.state = 'refused' THEN 0 ELSE 1 END, state = 'sending', at = $9, live = $5
+                     SET doubted = CASE WHEN calls.state = 'refused' THEN 0 ELSE 1 END, state = 'sending', at = $9
                   RETURNING *";
     let key = format!("{nonce}-{run}-{number}");
     let stored = sql!(
@@ -36,7 +36,7 @@ pub(super) async fn intend(
         number,
         key,
         &call.backend,
-        is_live,
+        address,
         &call.method,
         &call.path,
         Param::json(&call.body)?,
@@ -51,10 +51,11 @@ pub(super) async fn intend(
     })
 }
 
+/// A resend that gets no answer leaves the earlier answer on record.
 pub(super) async fn record_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> {
-    let update = "UPDATE calls SET state = $2, status = $3, reply = $4, error = $5, attempts = attempts + $6, duration_ms = $7 WHERE id = $1";
+    let update = "UPDATE calls SET state = $2, status = COALESCE($3, status), reply = COALESCE($4, reply), error = $5, attempts = attempts + $6, duration_ms = $7 WHERE id = $1";
     let mut tx = store.begin().await?;
-    let (status, reply) = (sent.status.map(i64::from), Param::json(&sent.reply)?);
+    let (status, reply) = (sent.status.map(i64::from), sent.status.map(|_| sent.reply.to_string()));
     sql!(update, intent.id, sent.state.as_str(), status, reply, sent.error.as_ref(), sent.attempts, sent.duration_ms)
         .run(&mut tx)
         .await?;
@@ -79,7 +80,7 @@ pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec
 }
 
 pub async fn any_live(store: &Store) -> Result<bool> {
-    Ok(sql!("SELECT id FROM calls WHERE live = 1 LIMIT 1").first(store).await?.is_some())
+    Ok(sql!("SELECT id FROM calls WHERE address <> 'mock' LIMIT 1").first(store).await?.is_some())
 }
 
 fn planned(row: &Row) -> Result<PlannedCall> {
@@ -102,6 +103,7 @@ fn record(row: &Row) -> Result<CallRecord> {
         status: row.get("status")?,
         id: row.get("id")?,
         key: row.get("key")?,
+        address: row.get("address")?,
         state: row.named("state")?,
         reply: row.json("reply")?,
         error: row.get("error")?,

@@ -152,6 +152,6 @@ fn refusal(earlier: &[RunRecord], claimant: &Claimant) -> Option<Ending> {
         Outcome::NeedsInput if claimant.has_inputs => None,
         Outcome::NeedsInput => skipped(tr!("Run {run} waits for an input.", run)),
         Outcome::NeedsApproval => skipped(tr!("Run {run} waits for approval.", run)),
-        _ => skipped(tr!("Already handled by run {run}.", run)),
+        _ => skipped(tr!("Already handled by run {run}. {reason}", run, reason = standing.reason)),
     }
 }

@@ -64,9 +64,17 @@ impl Executor {
         Ok(record)
     }
 
-    /// What a run asked of the gate, if it got that far.
-    pub async fn proposal_of(&self, id: i64) -> Result<Option<Proposal>> {
-        runs::row(&self.store, id).await?.json("proposal")
+    /// What a run asked of the gate, for asking again. That was for one spell of trouble, and suits no later one.
+    pub async fn proposal_to_repeat(&self, id: i64) -> Result<Proposal> {
+        let row = runs::row(&self.store, id).await?;
+        let RunRecord { object_type, key, .. } = runs::record(&row)?;
+        let case = cases::current(&self.store, &object_type, &key).await?;
+        let is_current = case.is_some() && case == row.get("case_id")?;
+        anyhow::ensure!(
+            is_current,
+            tr!("the alert of run {id} is over; to act on {key} now, start a new run", id, key)
+        );
+        Ok(row.json::<Option<Proposal>>("proposal")?.unwrap_or_default())
     }
 
     /// Whether an `unknown` run may be sent again with nobody asking for just that.
@@ -88,8 +96,8 @@ impl Executor {
         Ok(is_http && has_attempts_left && cases::is_alerting(&self.store, case).await?)
     }
 
-    /// Takes an `unknown` run in hand, to be passed to [`Self::resend`].
-    pub async fn take_for_resend(&self, id: i64) -> Result<(Run, Ruling)> {
+    /// Takes an `unknown` run in hand, to be passed to [`Self::resend`]. `action` is what the audit log calls that.
+    pub async fn take_for_resend(&self, id: i64, action: &str) -> Result<(Run, Ruling)> {
         let cleared = self.cleared_for_resend(&runs::row(&self.store, id).await?).await?;
         let ruling = cleared.map_err(|why| {
             anyhow!(tr!(
@@ -100,7 +108,7 @@ impl Executor {
         })?;
         let mut tx = self.store.begin().await?;
         let (run, row) = self.resume(&mut tx, id, &[Outcome::Unknown]).await?;
-        self.log(&mut tx, "retry", &row, None).await?;
+        self.log(&mut tx, action, &row, None).await?;
         tx.commit().await?;
         Ok((run, ruling))
     }
@@ -130,7 +138,16 @@ impl Executor {
     async fn cleared_for_resend(&self, row: &Row) -> Result<Result<Ruling, String>> {
         let (run, record) = (Run::read(&self.store, row)?, runs::record(row)?);
         for call in calls::of_run(&self.store, run.id).await? {
-            if !self.config.backends.get(&call.backend).is_some_and(|backend| backend.idempotent) {
+            let backend =
+                self.config.backends.get(&call.backend).filter(|backend| backend.address.to_string() == call.address);
+            let Some(backend) = backend else {
+                return Ok(Err(tr!(
+                    "The call went to {address}, and {backend} no longer points there.",
+                    address = call.address,
+                    backend = call.backend
+                )));
+            };
+            if !backend.idempotent {
                 return Ok(Err(tr!(
                     "The backend {backend} is not `idempotent`, so it might act twice.",
                     backend = call.backend

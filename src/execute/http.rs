@@ -146,8 +146,7 @@ async fn read_answer(response: Response, backend: &Backend) -> (Sent, Option<Dur
         _ if status.is_client_error() || pause.is_some() => CallState::Refused,
         _ => CallState::Unknown,
     };
-    let text = backend.redact(&String::from_utf8_lossy(&body));
-    let reply = serde_json::from_str(&text).unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
+    let reply = backend.read_reply(&body);
     (Sent { state, status: Some(status.as_u16()), reply, error, attempts: 1, duration_ms: 0 }, pause)
 }
 

@@ -59,7 +59,8 @@ impl Executor {
 
 /// The calls on record decide: with no intent, nothing can have been sent.
 async fn cut_short(tx: &mut Tx, run: &Run, cause: &str) -> Result<RunRecord> {
-    let mark = "UPDATE calls SET state = $2, attempts = attempts + 1, status = NULL, error = $3 WHERE run_id = $1 AND state = 'sending'";
+    let mark =
+        "UPDATE calls SET state = $2, attempts = attempts + 1, error = $3 WHERE run_id = $1 AND state = 'sending'";
     sql!(mark, run.id, CallState::Unknown.as_str(), cause).run(tx).await?;
     let ending = match calls::may_have_effect(&calls::of_run(&mut *tx, run.id).await?) {
         true => {

@@ -35,6 +35,8 @@ pub struct Expr {
     /// Every word in it: a superset of the names and properties that it reads.
     words: BTreeSet<String>,
     yields: Shape,
+    /// The properties it reads that should be true or false. Text there would simply compare as unequal.
+    flags: Vec<String>,
 }
 
 impl Expr {
@@ -54,8 +56,10 @@ impl Expr {
         let yields = shape::check(text, scope, wanted)?;
         let compiled = zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        let paths = TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
+        let flags = paths.filter(|path| shape::at(scope, path) == Some(&Shape::Boolean)).map(str::to_owned).collect();
         let text = text.trim().to_owned();
-        Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields })
+        Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields, flags })
     }
 
     pub fn text(&self) -> &str {
@@ -72,6 +76,13 @@ impl Expr {
 
     /// The error says, for a person, why there is no value.
     pub fn value(&self, scope: &Fields) -> Result<Value, String> {
+        if let Some(name) = self
+            .flags
+            .iter()
+            .find(|path| lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null()))
+        {
+            return Err(tr!("{name} is neither true nor false", name));
+        }
         let read = scope.iter().filter(|(name, _)| self.mentions(name) || self.mentions("root"));
         match self.compiled.evaluate(object(read)) {
             Ok(value) => Ok(self.in_written_order(value.to_value())),

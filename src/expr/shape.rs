@@ -76,6 +76,16 @@ impl Shape {
     }
 }
 
+/// The shape at a dotted path.
+pub fn at<'s>(scope: &'s Shapes, path: &str) -> Option<&'s Shape> {
+    let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
+    match (scope.get(name)?, rest) {
+        (shape, None) => Some(shape),
+        (Shape::Object(fields), Some(rest)) => at(fields, rest),
+        _ => None,
+    }
+}
+
 fn zen_object(fields: &Shapes) -> VariableType {
     let fields = fields.iter().map(|(name, shape)| (Rc::from(name.as_str()), shape.to_zen()));
     VariableType::Object(Rc::new(RefCell::new(fields.collect())))

@@ -149,6 +149,8 @@ pub struct CallRecord {
     pub status: Option<i64>,
     pub id: i64,
     pub key: String,
+    /// Where it went: the backend's address without credentials, or `mock`.
+    pub address: String,
     pub state: CallState,
     pub reply: Value,
     pub error: Option<String>,

@@ -148,8 +148,8 @@ pub struct ImportReport {
     pub table: String,
     /// Headers that match no column.
     pub ignored: Vec<String>,
-    /// The number of a last row of totals, which was left out.
-    pub totals_row: Option<usize>,
+    /// The numbers of the rows of totals, which were left out.
+    pub totals_rows: Vec<usize>,
     pub dry_run: bool,
 }
 

@@ -69,7 +69,7 @@
 "The outcome of run {run} is unknown; it waits to be retried or settled.": "运行 {run} 的结果未知，正等待重试或确认。"
 "Run {run} waits for an input.": "运行 {run} 正等待输入。"
 "Run {run} waits for approval.": "运行 {run} 正等待批准。"
-"Already handled by run {run}.": "已由运行 {run} 处理。"
+"Already handled by run {run}. {reason}": "已由运行 {run} 处理。{reason}"
 "Rejected by {actor}; nothing was sent.": "已被 {actor} 拒绝；未发送任何内容。"
 "Settled as done by {actor}.": "{actor} 确认已生效。"
 "Settled as not done by {actor}.": "{actor} 确认未生效。"

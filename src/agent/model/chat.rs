@@ -102,8 +102,7 @@ impl Chat {
         if status.is_success() && !is_json {
             return self.read_stream(response, listener).await;
         }
-        let text = self.server.redact(&String::from_utf8_lossy(&web::read_at_most(response, MAX_BYTES).await.0));
-        let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        let body = self.server.read_reply(&web::read_at_most(response, MAX_BYTES).await.0);
         if !status.is_success() {
             let cause = tr!(
                 "the model server answered {status}: {answer}",
@@ -135,8 +134,8 @@ impl Chat {
             if data.trim() == "[DONE]" {
                 return Ok(reply);
             }
-            let chunk = serde_json::from_str(&self.server.redact(&data))
-                .with_context(|| tr!("the model server sent something that is not JSON"))?;
+            let chunk = Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
+            let chunk = chunk.with_context(|| tr!("the model server sent something that is not JSON"))?;
             let words = reply.absorb(&chunk)?;
             listener(&reply, &words)?;
         }

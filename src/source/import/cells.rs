@@ -39,8 +39,10 @@ pub fn convert(sheet: &Sheet, header: &Header, mark: Option<DecimalMark>) -> (By
             errors.push((*number, fault));
             continue;
         }
-        let mut row = Fields::new();
-        for column in &header.columns {
+        let (mut row, errors_before) = (Fields::new(), errors.len());
+        // A line that stops short says nothing of its last columns, so they are not blanked.
+        let is_given = |column: &&Matched| column.is_key || sheet.separator.is_none() || column.position < cells.len();
+        for column in header.columns.iter().filter(is_given) {
             match value(cells.get(column.position), column, &styles) {
                 Ok(value) => drop(row.insert(column.property.name.clone(), value)),
                 Err(fault) => {
@@ -48,14 +50,14 @@ pub fn convert(sheet: &Sheet, header: &Header, mark: Option<DecimalMark>) -> (By
                 }
             }
         }
-        if row.len() == header.columns.len() {
+        if errors.len() == errors_before {
             rows.push((*number, row));
         }
     }
     (rows, errors)
 }
 
-/// Cells may have slipped a column, or the line may be a footer. Empty cells at the end may be left off.
+/// Cells may have slipped a column, or the line may be a footer.
 fn misfit(cells: &[Cell], header: &Header) -> Option<String> {
     let width = |cells: &[Cell]| cells.iter().rposition(|cell| !cell.text().is_empty()).map_or(0, |last| last + 1);
     let expected = width(&header.cells);

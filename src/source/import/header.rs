@@ -39,9 +39,21 @@ pub struct Matched {
 }
 
 impl Header {
-    /// A report's closing sums: labelled as such in the key column, or elsewhere with the key left blank.
+    /// A report's sums: labelled as such in the key column, or elsewhere with the key left blank.
     pub fn is_totals_row(&self, cells: &[Cell]) -> bool {
-        const LABELS: [&str; 8] = ["total", "totals", "grandtotal", "sum", "summe", "gesamt", "合计", "总计"];
+        const LABELS: [&str; 11] = [
+            "subtotal",
+            "zwischensumme",
+            "小计",
+            "total",
+            "totals",
+            "grandtotal",
+            "sum",
+            "summe",
+            "gesamt",
+            "合计",
+            "总计",
+        ];
         let is_label = |cell: &Cell| LABELS.contains(&folded(cell.text()).as_str());
         let mut keys =
             self.columns.iter().filter(|column| column.is_key).filter_map(|column| cells.get(column.position));

@@ -62,7 +62,8 @@ pub async fn apply(
         ImportReport { table: destination.table.clone(), dry_run: request.dry_run, ..ImportReport::default() };
     let mut sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
     let header = destination.header(&sheet).with_context(|| file.clone())?;
-    report.totals_row = sheet.rows.pop_if(|(_, cells)| header.is_totals_row(cells)).map(|(number, _)| number);
+    let totals = sheet.rows.extract_if(header.index + 1.., |(_, cells)| header.is_totals_row(cells));
+    report.totals_rows = totals.map(|(number, _)| number).collect();
     let (rows, mut errors) = cells::convert(&sheet, &header, request.decimal);
     report.ignored.clone_from(&header.ignored);
     errors.extend(repeated_keys(&rows, &destination.keys));
@@ -99,7 +100,7 @@ async fn upsert(session: &mut Session, table: &Table<'_>, row: &Fields, report: 
         bail!("it takes this key for the existing `{other}`; give the key column a text type");
     }
     report.updated += 1;
-    if existing.iter().all(|found| found == row) {
+    if existing.iter().all(|found| values.iter().all(|(name, value)| found.get(name) == Some(value))) {
         report.unchanged += 1;
         return Ok(());
     }

@@ -10,7 +10,7 @@ pub struct NumberStyle {
     told: Option<DecimalMark>,
     /// The one mark that the file's unambiguous numbers use.
     shown: Option<DecimalMark>,
-    /// `1.375` is a plain decimal, unless the file shows otherwise or uses the semicolons of a comma locale.
+    /// `1.375` is a plain decimal, in a comma-separated file that does not show otherwise. Other separators come from any locale.
     trusts_point: bool,
 }
 
@@ -20,7 +20,7 @@ impl NumberStyle {
             |mark, other| texts.iter().any(|text| reading(text, mark).is_some() && reading(text, other).is_none());
         let (point, comma) = (shows(Point, Comma), shows(Comma, Point));
         let shown = (point != comma).then_some(if point { Point } else { Comma });
-        Self { told, shown, trusts_point: !comma && separator != Some(b';') }
+        Self { told, shown, trusts_point: !comma && separator.is_none_or(|separator| separator == b',') }
     }
 
     pub fn read(&self, text: &str) -> Result<Decimal, String> {

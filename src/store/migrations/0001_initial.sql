@@ -213,7 +213,8 @@ CREATE TABLE calls (
     number BIGINT NOT NULL,
     idempotency_key TEXT NOT NULL,
     backend TEXT NOT NULL,
-    live BIGINT NOT NULL,
+    -- Without credentials, or 'mock'. A resend goes there or nowhere.
+    address TEXT NOT NULL,
     method TEXT NOT NULL,
     path TEXT NOT NULL,
     body TEXT NOT NULL,
@@ -230,4 +231,4 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_by_backend ON calls (backend, at);
 CREATE INDEX calls_not_accepted ON calls (at) WHERE state IN ('refused', 'unknown');
-CREATE INDEX calls_live ON calls (id) WHERE live = 1;
+CREATE INDEX calls_live ON calls (id) WHERE address <> 'mock';
