@@ -128,12 +128,8 @@ impl Assessor<'_> {
             SkillState::Draft | SkillState::Superseded => return Err(tr!("The skill is a draft, not published.")),
         }
         let contract = self.registry.runnable(loaded)?;
-        if contract.object_type != object_type.id {
-            return Err(tr!(
-                "It is for {theirs}, not for {ours}.",
-                theirs = contract.object_type,
-                ours = object_type.id
-            ));
+        if let Some(theirs) = contract.object_type.as_ref().filter(|theirs| **theirs != object_type.id) {
+            return Err(tr!("It is for {theirs}, not for {ours}.", theirs, ours = object_type.id));
         }
         contract.work_out(scope)
     }

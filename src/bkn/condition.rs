@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use serde_json::Value;
 
 use super::ObjectType;
@@ -30,6 +31,26 @@ named_enum! {
         Match = "match",
         Exist = "exist",
         NotExist = "not_exist",
+        Null = "null",
+        NotNull = "not_null",
+        Empty = "empty",
+        NotEmpty = "not_empty",
+        True = "true",
+        False = "false",
+        Between = "between",
+        Contain = "contain",
+        NotContain = "not_contain",
+        Prefix = "prefix",
+        NotPrefix = "not_prefix",
+        MatchPhrase = "match_phrase",
+        Regex = "regex",
+    }
+}
+
+impl Operation {
+    fn takes_no_value(self) -> bool {
+        use Operation::{Empty, Exist, False, NotEmpty, NotExist, NotNull, Null, True};
+        matches!(self, Exist | NotExist | Null | NotNull | Empty | NotEmpty | True | False)
     }
 }
 
@@ -38,6 +59,7 @@ pub enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
     Leaf { field: String, operation: Operation, values: Vec<Value> },
+    Pattern { field: String, pattern: Regex },
 }
 
 impl Condition {
@@ -64,11 +86,23 @@ impl Condition {
         let field = json["field"].as_str().context("a condition needs a `field`")?;
         let property = object_type.property(field).with_context(|| object_type.unknown_property(field))?;
         let values = match (operation, &json["value"]) {
-            (Operation::Exist | Operation::NotExist, _) => Vec::new(),
+            _ if operation.takes_no_value() => Vec::new(),
+            (Operation::Regex, Value::String(pattern)) => {
+                let pattern =
+                    Regex::new(pattern).with_context(|| format!("`{pattern}` is not a regular expression"))?;
+                return Ok(Self::Pattern { field: field.to_owned(), pattern });
+            }
+            (Operation::Regex, _) => bail!("`{operation}` needs text as its `value`"),
             (Operation::In | Operation::NotIn, Value::Array(values)) => values.clone(),
-            (Operation::Range | Operation::OutRange, Value::Array(values)) if values.len() == 2 => values.clone(),
+            (Operation::Range | Operation::OutRange | Operation::Between, Value::Array(values))
+                if values.len() == 2 =>
+            {
+                values.clone()
+            }
             (Operation::In | Operation::NotIn, _) => bail!("`{operation}` needs a list as its `value`"),
-            (Operation::Range | Operation::OutRange, _) => bail!("`{operation}` needs a list of two as its `value`"),
+            (Operation::Range | Operation::OutRange | Operation::Between, _) => {
+                bail!("`{operation}` needs a list of two as its `value`")
+            }
             (_, Value::Null | Value::Array(_) | Value::Object(_)) => bail!("`{operation}` needs a single `value`"),
             (_, value) => vec![value.clone()],
         };
@@ -86,6 +120,10 @@ impl Condition {
             Self::Any(branches) => (branches, true),
             Self::Leaf { field, operation, values } => {
                 return test(row.get(field).unwrap_or(&Value::Null), *operation, values).ok_or(field);
+            }
+            Self::Pattern { field, pattern } => {
+                let found = row.get(field).filter(|found| !found.is_null()).ok_or(field.as_str())?;
+                return Ok(pattern.is_match(&text_of(found)));
             }
         };
         let mut verdict = Ok(!decisive);
@@ -122,8 +160,10 @@ fn test(found: &Value, operation: Operation, values: &[Value]) -> Option<bool> {
     let against = |index: usize| Condition::compare(found, values.get(index)?);
     let text = || Some((text_of(found).to_lowercase(), text_of(values.first()?).to_lowercase()));
     Some(match operation {
-        Operation::Exist => !found.is_null(),
-        Operation::NotExist => found.is_null(),
+        Operation::Exist | Operation::NotNull => !found.is_null(),
+        Operation::NotExist | Operation::Null => found.is_null(),
+        Operation::Empty => found.is_null() || found == "",
+        Operation::NotEmpty => !test(found, Operation::Empty, values)?,
         _ if found.is_null() => return None,
         Operation::Equal => against(0)?.is_eq(),
         Operation::NotEqual => against(0)?.is_ne(),
@@ -135,6 +175,18 @@ fn test(found: &Value, operation: Operation, values: &[Value]) -> Option<bool> {
         Operation::NotIn => !values.contains(found),
         Operation::Range => against(0)?.is_ge() && against(1)?.is_lt(),
         Operation::OutRange => !test(found, Operation::Range, values)?,
+        Operation::Between => against(0)?.is_ge() && against(1)?.is_le(),
+        Operation::True => found.as_bool()?,
+        Operation::False => !found.as_bool()?,
+        Operation::Contain => match found {
+            Value::Array(items) => items.contains(values.first()?),
+            _ => text_of(found).contains(&text_of(values.first()?)),
+        },
+        Operation::NotContain => !test(found, Operation::Contain, values)?,
+        Operation::Prefix => text_of(found).starts_with(&text_of(values.first()?)),
+        Operation::NotPrefix => !test(found, Operation::Prefix, values)?,
+        Operation::MatchPhrase => text().map(|(found, phrase)| found.contains(&phrase))?,
+        Operation::Regex => return None,
         Operation::Like => text().map(|(found, part)| found.contains(part.trim_matches('%')))?,
         Operation::NotLike => !test(found, Operation::Like, values)?,
         Operation::Match => text().map(|(found, words)| words.split_whitespace().any(|word| found.contains(word)))?,
@@ -147,6 +199,7 @@ impl fmt::Display for Condition {
         match self {
             Self::All(branches) => write!(f, "({})", list(branches, " and ")),
             Self::Any(branches) => write!(f, "({})", list(branches, " or ")),
+            Self::Pattern { field, pattern } => write!(f, "{field} regex {pattern}"),
             Self::Leaf { field, operation, values } => {
                 write!(f, "{field} {operation} {}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
             }

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::markdown::{Body, Names, Row, Section, is_named};
+use super::markdown::{Body, Names, Row, Section};
+use super::sections::{self, BOUND_OBJECT};
 use super::{Condition, End, Kind, LinkTable, Network, ObjectType, Place, Property, Relation, SKILLS, Trigger};
 use crate::protocol::{Problem, Severity};
 use crate::yaml::{Document, Node};
@@ -15,14 +16,6 @@ const ID: Names = &["ID"];
 const SOURCE_PROPERTY: Names = &["Source Property", "起点属性"];
 const TARGET_PROPERTY: Names = &["Target Property", "终点属性"];
 const VIEW_PROPERTY: Names = &["View Property", "视图属性"];
-const BOUND_OBJECT: Names = &["Bound Object", "绑定对象", "绑定实体"];
-const NOT_ENFORCED: [Names; 5] = [
-    &["Logic Properties", "逻辑属性"],
-    &["Pre-conditions", "前置条件"],
-    &["Tool Configuration", "工具配置"],
-    &["Parameter Binding", "参数绑定"],
-    &["Schedule", "调度配置"],
-];
 
 /// One .bkn file on its way to being a definition.
 pub struct Definition<'p> {
@@ -36,9 +29,8 @@ pub struct Definition<'p> {
 
 impl<'p> Definition<'p> {
     pub fn object_type(&mut self) -> Option<ObjectType> {
-        self.name_unenforced_sections();
-        let table = self.section(&["Data Properties", "数据属性"]);
-        let keys = self.section(&["Keys", "键定义"]);
+        let table = self.section(sections::DATA_PROPERTIES);
+        let keys = self.section(sections::KEYS);
         let table = table?;
         let mut properties: Vec<Property> = Vec::new();
         for row in &table.rows {
@@ -50,7 +42,7 @@ impl<'p> Definition<'p> {
             }
         }
         let source =
-            self.body.section(&["Data Source", "数据来源"]).and_then(|section| Some((section, section.rows.first()?)));
+            self.body.section(sections::DATA_SOURCE).and_then(|section| Some((section, section.rows.first()?)));
         let line = source.map_or(1, |(_, row)| row.line);
         let table = source.and_then(|(section, row)| section.cell(row, NAME).or(section.cell(row, ID)));
         let mut object_type = ObjectType {
@@ -71,7 +63,7 @@ impl<'p> Definition<'p> {
             object_type.keys =
                 self.named_properties(&object_type, keys.labelled(&["Primary Keys", "Primary Key", "主键"]));
             object_type.display_key =
-                self.named_properties(&object_type, keys.labelled(&["Display Key", "显示属性"])).pop();
+                self.named_properties(&object_type, keys.labelled(&["Display Key", "显示属性", "显示键"])).pop();
             if object_type.keys.is_empty() {
                 self.error(keys.line, "no primary key; add a line such as `Primary Keys: id`");
             }
@@ -80,27 +72,34 @@ impl<'p> Definition<'p> {
     }
 
     pub fn relation(&mut self, network: &Network) -> Option<Relation> {
-        let (endpoint, row) = self.first_row(&["Endpoint", "关联定义"])?;
+        let (endpoint, row) = self.first_row(sections::ENDPOINT)?;
         let source = self.endpoint(network, endpoint, row, &["Source", "起点"]);
         let target = self.endpoint(network, endpoint, row, &["Target", "终点"]);
         let kind = self.cell(endpoint, row, TYPE)?.to_lowercase();
         let (source, target) = (source?, target?);
         let (ends, link, line) = match kind.as_str() {
             "direct" => {
-                let (rules, _) = self.first_row(&["Mapping Rules", "映射规则"])?;
+                let (rules, _) = self.first_row(sections::MAPPING_RULES)?;
                 let ends =
                     (self.end(source, rules, SOURCE_PROPERTY, false), self.end(target, rules, TARGET_PROPERTY, false));
                 (ends, None, rules.line)
             }
             "data_view" => {
-                let view = self.first_row(&["Mapping View", "映射视图"]);
-                let from = self.first_row(&["Source Mapping", "起点映射"]);
-                let to = self.first_row(&["Target Mapping", "终点映射"]);
+                let view = self.first_row(sections::MAPPING_VIEW);
+                let from = self.first_row(sections::SOURCE_MAPPING);
+                let to = self.first_row(sections::TARGET_MAPPING);
                 let from = from.and_then(|(rules, _)| self.end(source, rules, SOURCE_PROPERTY, true));
                 let to = to.and_then(|(rules, _)| self.end(target, rules, TARGET_PROPERTY, true));
                 let (view, row) = view?;
                 let table = self.cell(view, row, ID)?;
                 ((from, to), Some(LinkTable { table: self.table_name(table, row.line), columns: Vec::new() }), row.line)
+            }
+            "filtered_cross_join" => {
+                self.warn(
+                    row.line,
+                    "a `filtered_cross_join` is read but not enforced; use `data_view` to have it followed",
+                );
+                return None;
             }
             other => {
                 self.error(
@@ -121,7 +120,6 @@ impl<'p> Definition<'p> {
 
     /// None for an action type that is disabled or has no trigger.
     pub fn trigger(&mut self, network: &Network) -> Option<Trigger> {
-        self.name_unenforced_sections();
         let flag = |key| self.head.get(key).and_then(|flag| flag.parse()).unwrap_or(false);
         let (enabled, requires_approval) = (flag("enabled"), flag("requires_approval"));
         let severity = match self
@@ -137,16 +135,27 @@ impl<'p> Definition<'p> {
         };
         let (bound, row) = self.first_row(BOUND_OBJECT)?;
         let object_type = self.endpoint(network, bound, row, BOUND_OBJECT)?;
-        let (fence, yaml) = self.body.section(&["Trigger Condition", "触发条件"])?.code.as_ref()?;
-        let condition = self.condition(object_type, yaml, *fence)?;
+        let code = self.body.section(sections::TRIGGER_CONDITION).and_then(|section| section.code.as_ref());
+        let is_blank = |yaml: &str| matches!(yaml.trim(), "" | "{}" | "null" | "condition:" | "trigger_condition:");
+        let Some((fence, yaml)) = code.filter(|(_, yaml)| !is_blank(yaml)) else {
+            if enabled {
+                self.warn(1, "it is enabled but raises no alerts; give it a `### Trigger Condition` in a YAML fence");
+            }
+            return None;
+        };
+        let earlier = self.problems.len();
+        let condition = self.condition(object_type, yaml, *fence);
+        // A trigger that is switched off should not keep the rest of the network from working.
+        self.problems[earlier..].iter_mut().for_each(|problem| problem.warning |= !enabled);
+        let condition = condition?;
         let (id, object_type, place) = (self.id.clone(), object_type.id.clone(), self.place(*fence));
         enabled.then_some(Trigger { id, object_type, condition, severity, requires_approval, place })
     }
 
     fn condition(&mut self, object_type: &ObjectType, yaml: &str, fence: usize) -> Option<Condition> {
-        // KWeaver's files leave `>` and `!=` unquoted, where YAML reads them as its own syntax.
+        // KWeaver's files leave `>`, `!=` and `null` unquoted, where YAML reads them as its own syntax.
         static OPERATOR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(operation: *)([<>!=]=?)").expect("a fixed pattern"));
+            LazyLock::new(|| Regex::new(r"(operation: *)([<>!=]=?|null\b|true\b|false\b)").expect("a fixed pattern"));
         let quoted = OPERATOR.replace_all(yaml, "$1'$2'");
         let document =
             Document::embedded(self.file, &quoted, fence).map_err(|problem| self.problems.push(problem)).ok()?;
@@ -217,18 +226,6 @@ impl<'p> Definition<'p> {
         cell.to_owned()
     }
 
-    fn name_unenforced_sections(&mut self) {
-        for section in &self.body.sections {
-            if !section.is_empty() && NOT_ENFORCED.iter().any(|names| is_named(&section.title, names)) {
-                let message = format!(
-                    "`{}` is read but not enforced; bound skills and their contracts decide what runs",
-                    section.title
-                );
-                self.problems.push(Problem::warning(self.file, section.line, message));
-            }
-        }
-    }
-
     fn section(&mut self, names: Names) -> Option<&'p Section> {
         let section = self.body.section(names);
         if section.is_none() {
@@ -258,6 +255,10 @@ impl<'p> Definition<'p> {
 
     fn place(&self, line: usize) -> Place {
         Place { file: self.file.to_owned(), line }
+    }
+
+    fn warn(&mut self, line: usize, message: &str) {
+        self.problems.push(Problem::warning(self.file, line, message));
     }
 
     fn error(&mut self, line: usize, message: impl Into<String>) {

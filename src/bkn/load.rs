@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::definitions::Definition;
 use super::markdown::Body;
-use super::{Kind, Network, ObjectType, Place, Property, SKILLS};
+use super::{Kind, Network, ObjectType, Place, Property, SKILLS, sections};
 use crate::config::Vars;
 use crate::files;
 use crate::protocol::Problem;
@@ -18,7 +18,15 @@ const FOLDER: &str = "bkn";
 /// In the order they are read: later kinds refer to earlier ones.
 const TYPES: [&str; 7] =
     ["knowledge_network", "object_type", "relation_type", "action_type", "risk_type", "concept_group", "metric"];
-const OLD_TYPES: [&str; 5] = ["network", "fragment", "entity", "relation", "action"];
+/// Each `type` of BKN 1.0, and what it became.
+const OLD_TYPES: [(&str, &str); 5] = [
+    ("network", "`type: knowledge_network` in network.bkn"),
+    ("fragment", "`object_type`, `relation_type` and `action_type` files"),
+    ("entity", "`type: object_type`, with Data Properties and Keys"),
+    ("relation", "`type: relation_type`"),
+    ("action", "`type: action_type`"),
+];
+const OLD_DIALECT: &str = "the BKN 1.0 dialect";
 /// Expressions already use these names.
 const RESERVED: [&str; 3] = ["alert", "inputs", "result"];
 
@@ -51,7 +59,8 @@ impl Network {
             problems.extend(file.head.into_problems());
         }
         network.object_types.sort_keys();
-        if network.id.is_empty() && !problems.iter().any(|problem| problem.file == "bkn/network.bkn") {
+        let explains = |problem: &Problem| problem.file == "bkn/network.bkn" || problem.message.contains(OLD_DIALECT);
+        if network.id.is_empty() && !problems.iter().any(explains) {
             problems.push(Problem::error(
                 "bkn/network.bkn",
                 1,
@@ -85,14 +94,14 @@ impl Network {
         {
             return id_node.problem(format!("the id `{id}` is already used in {other}; rename one"));
         }
+        problems.extend(sections::unenforced(kind, &file.name, &file.body));
         let mut definition = Definition { file: &file.name, id, name, head: head.clone(), body: &file.body, problems };
         match kind {
             "knowledge_network" => (self.id, self.name) = (definition.id, definition.name),
             "object_type" => self.object_types.extend(definition.object_type().map(|found| (found.id.clone(), found))),
             "relation_type" => self.relations.extend(definition.relation(self)),
             "action_type" => self.triggers.extend(definition.trigger(self)),
-            "concept_group" => {}
-            _ => head.warn(format!("a `{kind}` is read but not enforced")),
+            _ => {}
         }
     }
 }
@@ -106,9 +115,9 @@ impl File {
         let line = node.as_ref().map_or(1, |node| node.line());
         let written = node.and_then(|node| node.text()).unwrap_or_default().to_lowercase();
         let Some(kind) = TYPES.iter().position(|known| *known == written) else {
-            let message = if OLD_TYPES.contains(&written.as_str()) {
+            let message = if let Some((_, successor)) = OLD_TYPES.iter().find(|(old, _)| *old == written) {
                 format!(
-                    "`type: {written}` is the BKN 1.0 dialect; rewrite it as BKN 2.0, with one definition to a file"
+                    "`type: {written}` is {OLD_DIALECT}; rewrite it as BKN 2.0, with one definition to a file: {successor}"
                 )
             } else {
                 format!("unknown `type` `{written}`; {}", suggest(&written, TYPES))

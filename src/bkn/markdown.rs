@@ -29,7 +29,9 @@ pub struct Row {
 /// The spellings of one heading or column: English first.
 pub type Names = &'static [&'static str];
 
+/// Bold type and a remark in brackets, as in `**Keys** (required)`, make no difference.
 pub fn is_named(text: &str, names: Names) -> bool {
+    let text = text.split(['(', '（']).next().unwrap_or(text).trim_matches([' ', '*']);
     names.iter().any(|name| name.eq_ignore_ascii_case(text))
 }
 
@@ -49,16 +51,10 @@ impl Body {
             let Some(section) = sections.last_mut() else { continue };
             match event {
                 // The raw text, because Markdown would read `__x__` in a name as emphasis.
-                Event::Start(Tag::TableCell) => {
-                    cells.push(raw.trim().trim_matches('`').replace("\\|", "|").replace("\\_", "_"))
-                }
+                Event::Start(Tag::TableCell) => cells.push(cell_text(raw)),
                 Event::End(TagEnd::TableHead) => section.headers = std::mem::take(&mut cells),
-                Event::End(TagEnd::TableRow) => {
-                    let cells = std::mem::take(&mut cells);
-                    if cells.iter().any(|cell| !cell.is_empty()) {
-                        section.rows.push(Row { line, cells });
-                    }
-                }
+                Event::End(TagEnd::TableRow) => section.add_row(line, std::mem::take(&mut cells)),
+                Event::Start(Tag::Paragraph) if raw.starts_with('|') => section.add_loose_table(line, raw),
                 Event::Start(Tag::Paragraph | Tag::Item) => {
                     section
                         .prose
@@ -82,7 +78,30 @@ impl Body {
     }
 }
 
+fn cell_text(raw: &str) -> String {
+    raw.trim().trim_matches('`').replace("\\|", "|").replace("\\_", "_")
+}
+
 impl Section {
+    fn add_row(&mut self, line: usize, cells: Vec<String>) {
+        if cells.iter().any(|cell| !cell.is_empty()) {
+            self.rows.push(Row { line, cells });
+        }
+    }
+
+    /// Markdown sees a paragraph where the separator does not match the header, or an empty line parts the rows.
+    fn add_loose_table(&mut self, first_line: usize, raw: &str) {
+        let is_separator = |text: &str| text.chars().all(|c| matches!(c, '|' | '-' | ':' | ' '));
+        for (line, text) in (first_line..).zip(raw.lines()).filter(|(_, text)| !is_separator(text)) {
+            let Some(text) = text.trim().strip_prefix('|') else {
+                self.prose.push((line, text.trim().to_owned()));
+                continue;
+            };
+            let cells = text.replace("\\|", "\0").split('|').map(|cell| cell_text(&cell.replace('\0', "|"))).collect();
+            if self.headers.is_empty() { self.headers = cells } else { self.add_row(line, cells) }
+        }
+    }
+
     /// None if the column is absent, or the cell is empty or a dash.
     pub fn cell<'r>(&self, row: &'r Row, column: Names) -> Option<&'r str> {
         let index = self.headers.iter().position(|header| is_named(header, column))?;

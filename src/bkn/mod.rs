@@ -5,6 +5,7 @@ mod definitions;
 mod kind;
 mod load;
 mod markdown;
+mod sections;
 mod table;
 
 use indexmap::IndexMap;

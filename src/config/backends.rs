@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::read::setting;
 use crate::yaml::Node;
 
-const DEFAULT: &str = "default";
+pub const DEFAULT: &str = "default";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Blanking anything shorter would mangle ordinary replies.
 const SHORTEST_SECRET: usize = 6;

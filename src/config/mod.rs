@@ -4,6 +4,7 @@ mod agent_file;
 mod backends;
 mod model;
 mod read;
+mod sandbox;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,8 +15,9 @@ use regex::{Captures, Regex};
 
 use crate::protocol::{Problem, named_enum};
 
-pub use backends::{Address, Backend, Backends};
+pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
+pub use sandbox::{SandboxSettings, Size};
 
 pub const FILE: &str = "config/signalbox.yaml";
 /// Where a workspace keeps what it writes.
@@ -28,6 +30,7 @@ pub struct Config {
     pub backends: Backends,
     pub dispatch: DispatchMode,
     pub auto: AutoLimits,
+    pub sandbox: SandboxSettings,
     pub alerts: Vec<RuleSettings>,
     pub model: ModelSettings,
     /// From `agent.json`. If there are any, no other skill may run.

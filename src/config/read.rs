@@ -22,7 +22,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
     let document = parsed.map_err(|problem| problems.push(problem)).ok()?;
     let top = document.root();
-    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "alerts", "model", "vars"]);
+    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "sandbox", "alerts", "model", "vars"]);
     if let Some(version) = top.require("version")
         && version.text().is_some_and(|found| found != VERSION)
     {
@@ -41,6 +41,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         backends: Backends::read(top.get("backends")),
         dispatch: top.get("dispatch").and_then(|mode| choice(&mode)).unwrap_or(DispatchMode::Manual),
         auto: auto_limits(top.get("auto")),
+        sandbox: super::SandboxSettings::read(root, top.get("sandbox")),
         alerts: rules(top.require("alerts")),
         model: ModelSettings::read(root, top.get("model"), &agent, problems),
         allowed_skills: agent.skills,

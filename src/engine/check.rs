@@ -7,11 +7,11 @@ use anyhow::Result;
 
 use super::workspace::{Workspace, skill_folders};
 use crate::alert::Rule;
-use crate::config;
 use crate::protocol::Problem;
 use crate::skill::{self, Registry, Skill};
 use crate::source::{self, Source};
 use crate::store::Store;
+use crate::{config, execute};
 
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
@@ -21,6 +21,13 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         }
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
+        let sandbox = &workspace.config.sandbox;
+        if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
+            && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
+        {
+            problems
+                .push(Problem { warning: !sandbox.required, ..Problem::error(config::FILE, sandbox.line, shortfall) });
+        }
         if workspace.config.state.exists() {
             compare_with_registry(&workspace, &skills, &mut problems).await?;
         }
@@ -73,12 +80,13 @@ fn check_skills(
             problems.push(Problem::error(&instructions, 1, format!("{other} has the same name; rename one")));
         }
         if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
-            problems.push(Problem::warning(&contract, 1, format!("{} is excluded. {lack}", skill.id)));
-        } else if skill.package.file(skill::CONTRACT).is_none() {
+            let file = if skill.package.file(skill::CONTRACT).is_some() { &contract } else { &instructions };
+            problems.push(Problem::warning(file, 1, format!("{} is excluded. {lack}", skill.id)));
+        } else if skill.is_only_instructions() {
             problems.push(Problem::warning(
                 &instructions,
                 1,
-                format!("{} has no {}, so it cannot run", skill.id, skill::CONTRACT),
+                format!("{} has no {} and no `Entry shell:` line, so it cannot run", skill.id, skill::CONTRACT),
             ));
         }
         skills.push((folder, skill));

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::Engine;
-use crate::binding;
 use crate::protocol::{SkillChange, SkillDetail, SkillState, ask};
 use crate::skill::{self, Entry, Package};
 use crate::words::tr;
+use crate::{binding, execute};
 
 impl Engine {
     pub(super) async fn skill(&self, request: &ask::Skill) -> Result<SkillDetail> {
@@ -60,17 +60,22 @@ impl Engine {
         })
     }
 
-    /// Published skills with a contract that cannot run here, each with its reason.
+    /// Published skills that are meant to run and cannot here, each with its reason, and what scripts are not kept from.
     pub(super) async fn unusable_skills(&self) -> Result<Vec<String>> {
         const CHECKED_PER_TYPE: i64 = 100;
         let registry = &self.executor.registry;
-        let mut reasons = Vec::new();
+        let mut entries = registry.published_untyped(CHECKED_PER_TYPE).await?;
         for object_type in self.executor.network.business_types() {
-            for entry in registry.published(Some(&object_type.id), CHECKED_PER_TYPE).await? {
-                let reason = registry.runnable(&*registry.load(&entry).await?).err();
-                reasons.extend(reason.map(|reason| tr!("{skill} is excluded: {reason}", skill = entry.id, reason)));
-            }
+            entries.extend(registry.published(Some(&object_type.id), CHECKED_PER_TYPE).await?);
         }
+        let (mut reasons, mut has_scripts) = (Vec::new(), false);
+        for entry in entries {
+            let loaded = registry.load(&entry).await?;
+            has_scripts |= loaded.skill.has_script();
+            let reason = registry.runnable(&loaded).err().filter(|_| !loaded.skill.is_only_instructions());
+            reasons.extend(reason.map(|reason| tr!("{skill} is excluded: {reason}", skill = entry.id, reason)));
+        }
+        reasons.extend(execute::sandbox_shortfall(&self.executor.config.sandbox).filter(|_| has_scripts));
         Ok(reasons)
     }
 }

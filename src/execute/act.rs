@@ -82,7 +82,7 @@ impl Executor {
         let contract = loaded.skill.contract.as_ref().context("the gate passed no contract")?;
         let intent = match contract.action {
             Action::Http { .. } => Some(calls::intend(&mut tx, &self.config, (run.id, &run.nonce), 1, call).await?),
-            Action::Script(_) => None,
+            Action::Script(_) | Action::EntryShell(_) => None,
         };
         let mut notes = ruling.arithmetic.clone();
         notes.extend(

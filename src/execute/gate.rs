@@ -3,19 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Ending, Executor, Run, sandbox};
+use super::{Ending, Executor, Run, inputs, planned, sandbox, slots};
 use crate::alert::reservations::Reservation;
 use crate::binding::{Assessment, Assessor, Eligible};
-use crate::protocol::{Fields, Outcome, PlannedCall, text_of};
-use crate::skill::{self, Action, Contract, Entry, Input, Loaded, Origin, Working};
-use crate::words::{suggest, tr};
-
-const PATH_SAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+use crate::protocol::{Fields, Outcome, PlannedCall};
+use crate::skill::{self, Action, Contract, Entry, Loaded};
+use crate::words::tr;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Proposal {
@@ -38,6 +35,13 @@ pub struct Proposal {
     pub approved: Option<String>,
 }
 
+impl Proposal {
+    /// KWeaver's tool requires the argument, so its clients send a blank for none.
+    pub(super) fn entry_shell(&self) -> Option<&str> {
+        self.entry_shell.as_deref().filter(|line| !line.trim().is_empty())
+    }
+}
+
 /// As far as the gate got with a proposal.
 #[derive(Default)]
 pub struct Ruling {
@@ -58,7 +62,7 @@ pub struct Ruling {
     pub(super) reservation: Option<Reservation>,
 }
 
-enum Halt {
+pub(super) enum Halt {
     Stop(Ending),
     Error(anyhow::Error),
 }
@@ -128,6 +132,9 @@ impl Executor {
         };
         let eligible = assessment.eligible.swap_remove(index);
         ruling.skill = Some((eligible.entry.clone(), Arc::clone(&eligible.loaded)));
+        if self.config.sandbox.required && eligible.loaded.skill.has_script() {
+            sandbox::shortfall(&self.config.sandbox).map_or(Ok(()), Err)?;
+        }
         Ok((assessment, eligible))
     }
 
@@ -135,16 +142,21 @@ impl Executor {
         let (assessment, Eligible { entry, loaded, mut working }) = self.candidate(run, ruling).await?;
         let contract = self.registry.runnable(&loaded)?;
         let read = values_read(contract, &run.object_type, &working.scope);
-        let filled = fill_inputs(contract, ruling, &mut working);
+        let filled = match &contract.action {
+            Action::EntryShell(line) => {
+                slots::fill(contract, line, self.network.object_type(&run.object_type)?, ruling, &mut working)
+            }
+            Action::Http { .. } | Action::Script(_) => inputs::fill(contract, ruling, &mut working),
+        };
         ruling.arithmetic = working.arithmetic;
         filled?;
         if let Some(command) = &contract.prepare {
-            prepare(command, &loaded, contract, ruling).await?;
+            inputs::prepare(&self.config, command, &loaded, contract, ruling).await?;
         }
         ruling.scope = working.scope;
         ruling.scope.insert("inputs".to_owned(), ruling.inputs.clone().into());
-        let call = planned_call(contract, ruling)?;
-        ruling.reservation = reservation(contract, &ruling.scope)?;
+        let call = planned::call(contract, ruling)?;
+        ruling.reservation = planned::reservation(contract, &ruling.scope)?;
         ruling.fingerprint = Some(digest(&json!([entry.digest, call])));
         ruling.grounds = Some(digest(&json!([entry.digest, call, ruling.inputs, assessment.bound, read])));
         ruling.call = Some(call);
@@ -176,135 +188,6 @@ impl Executor {
             .find(|rule| rule.requires_approval && assessment.alerts.iter().any(|alert| alert.rule == rule.id));
         strict.map(|rule| tr!("It needs approval, as the action type {rule} requires it.", rule = rule.id))
     }
-}
-
-fn fill_inputs(contract: &Contract, ruling: &mut Ruling, working: &mut Working) -> Result<(), Halt> {
-    let Proposal { inputs: given, set, .. } = &ruling.proposal;
-    let find = |name: &str| {
-        let remedy = || suggest(name, contract.inputs.iter().map(|input| input.name.as_str()));
-        contract
-            .inputs
-            .iter()
-            .find(|input| input.name == name)
-            .ok_or_else(|| tr!("The skill has no input `{name}`; {remedy}", name, remedy = remedy()))
-    };
-    for name in given.keys() {
-        if !matches!(find(name)?.origin, Origin::Free { .. }) {
-            return Err(tr!("{name} is computed by the engine, so a policy may not set it.", name).into());
-        }
-    }
-    for (name, _) in set {
-        if !find(name)?.is_editable() {
-            return Err(tr!("{name} is computed by the engine and is not editable.", name).into());
-        }
-    }
-
-    let (mut missing, mut unfit) = (Vec::new(), None);
-    for input in contract.inputs.iter().filter(|input| !matches!(input.origin, Origin::Prepared)) {
-        let name = &input.name;
-        let own = match &input.origin {
-            Origin::Computed { from, .. } => working.input(name, from).map_err(Some),
-            Origin::Free { default } => {
-                given.get(name).filter(|value| !value.is_null()).or(default.as_ref()).cloned().ok_or(None)
-            }
-            Origin::Prepared => Err(None),
-        };
-        let typed = set.iter().rfind(|(other, _)| other == name).map(|(_, text)| input.typed(text));
-        working.arithmetic.extend(typed.as_ref().map(|value| tr!("{name} = {value}, set by hand", name, value)));
-        match typed.map_or(own, Ok).map(|value| input.admit(value)) {
-            Ok(Ok(value)) => drop(ruling.inputs.insert(name.clone(), value)),
-            Ok(Err(why)) => unfit = unfit.or(Some(why + ".")),
-            Err(why) if !input.is_editable() && missing.is_empty() => unfit = unfit.or(why),
-            Err(_) => missing.extend(input.is_editable().then_some(name.as_str())),
-        }
-        working.scope.insert("inputs".to_owned(), ruling.inputs.clone().into());
-    }
-    unfit.map_or(Ok(()), Err)?;
-    match missing.is_empty() {
-        true => Ok(()),
-        false => Err(Halt::Stop(Ending::new(
-            Outcome::NeedsInput,
-            tr!("It needs a value for {names}.", names = missing.join(", ")),
-        ))),
-    }
-}
-
-/// What the script prints beside the prepared inputs goes to the trace: `notes` line by line, anything else as JSON.
-async fn prepare(command: &[String], loaded: &Loaded, contract: &Contract, ruling: &mut Ruling) -> Result<(), Halt> {
-    let output = sandbox::run(command, &loaded.skill.package, &ruling.inputs, None).await?;
-    let printed = output.map_err(|why| tr!("Its prepare script failed: {why}", why))?;
-    let Ok(Value::Object(mut printed)) = serde_json::from_str(&printed) else {
-        return Err(tr!("Its prepare script did not print a JSON object.").into());
-    };
-    for input in contract.inputs.iter().filter(|input| matches!(input.origin, Origin::Prepared)) {
-        let Input { name, .. } = input;
-        let value = printed
-            .shift_remove(name)
-            .filter(|value| !value.is_null())
-            .ok_or_else(|| tr!("Its prepare script gave no {name}.", name))?;
-        ruling
-            .inputs
-            .insert(name.clone(), input.admit(value).map_err(|why| tr!("Its prepare script failed: {why}", why))?);
-    }
-    for (name, value) in printed {
-        match value {
-            Value::Array(lines) if name == "notes" => ruling.arithmetic.extend(lines.iter().map(text_of)),
-            other => ruling.arithmetic.push(format!("{name}: {other}")),
-        }
-    }
-    Ok(())
-}
-
-fn planned_call(contract: &Contract, ruling: &Ruling) -> Result<PlannedCall, String> {
-    let (backend, inputs) = (contract.backend.clone().unwrap_or_default(), Value::from(ruling.inputs.clone()));
-    let (method, template, body) = match &contract.action {
-        Action::Script(command) => {
-            return Ok(PlannedCall { backend, method: "SCRIPT".to_owned(), path: command.join(" "), body: inputs });
-        }
-        Action::Http { method, path, body } => (method, path, body),
-    };
-    let mut path = template.clone();
-    for (name, value) in ruling.inputs.iter().filter(|(name, _)| template.contains(&format!("{{{name}}}"))) {
-        let text = text_of(value);
-        // No encoding keeps these from changing which resource the path means.
-        if matches!(text.as_str(), "" | "." | "..") {
-            return Err(tr!("{name} is `{text}`, which cannot be part of a path.", name, text));
-        }
-        path = path.replace(&format!("{{{name}}}"), &utf8_percent_encode(&text, PATH_SAFE).to_string());
-    }
-    let body = match body {
-        Some(body) => {
-            body.value(&ruling.scope).map_err(|why| tr!("Cannot work out {name}: {why}.", name = "body", why))?
-        }
-        None if method == "GET" => Value::Null,
-        None => inputs,
-    };
-    Ok(PlannedCall { backend, method: method.to_string(), path, body })
-}
-
-fn reservation(contract: &Contract, scope: &Fields) -> Result<Option<Reservation>, String> {
-    let Some(reserves) = &contract.reserves else { return Ok(None) };
-    let work_out = || {
-        let key = Some(text_of(&reserves.key.value(scope)?))
-            .filter(|key| !key.is_empty())
-            .ok_or_else(|| reserves.key.why_no_value(scope))?;
-        Ok(Reservation {
-            object_type: reserves.object_type.clone(),
-            key,
-            amount: reserves.amount.number(scope)?,
-            limit: reserves.limit.number(scope)?,
-        })
-    };
-    let found = work_out().map_err(|why: String| tr!("Cannot work out {name}: {why}.", name = "reserves", why))?;
-    if found.amount.is_sign_negative() || found.amount > found.limit {
-        return Err(tr!(
-            "It would reserve {amount} of {key}, whose limit is {limit}.",
-            amount = found.amount,
-            key = found.key,
-            limit = found.limit
-        ));
-    }
-    Ok(Some(found))
 }
 
 /// The data that a contract reads. Other columns, such as a time stamp, may change without voiding an approval.

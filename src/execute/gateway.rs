@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::{Ending, Executor, Ruling, Run, calls, sandbox, verify};
 use crate::protocol::{CallRecord, CallState, Outcome, PlannedCall, Step, StepStatus};
-use crate::skill::{Action, Contract};
+use crate::skill::{Action, Contract, Invocation};
 use crate::words::tr;
 
 const MAX_CALLS: i64 = 50;
@@ -38,9 +38,7 @@ struct Ledger {
 }
 
 pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract, ruling: &Ruling) -> Result<Ending> {
-    let (Action::Script(command), Some((_, loaded))) = (&contract.action, &ruling.skill) else {
-        anyhow::bail!("the skill has no script")
-    };
+    let (_, loaded) = ruling.skill.as_ref().context("the gate passed no skill")?;
     let gateway = Arc::new(Gateway {
         executor: Arc::clone(executor),
         run: (run.id, run.nonce.clone()),
@@ -50,10 +48,17 @@ pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract
         ledger: Mutex::default(),
     });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.context("cannot open the script's gateway")?;
-    let url = format!("http://{}{}", listener.local_addr()?, gateway.secret_path);
+    let socket = listener.local_addr()?;
+    let address =
+        sandbox::GatewayAddress { url: format!("http://{socket}{}", gateway.secret_path), port: socket.port() };
+    let invocation = match &contract.action {
+        Action::Script(command) => Invocation::of(command),
+        Action::EntryShell(line) => line.invocation(&ruling.inputs, &address.url),
+        Action::Http { .. } => anyhow::bail!("the skill has no script"),
+    };
     let server = axum::serve(listener, Router::new().fallback(receive).with_state(Arc::clone(&gateway))).into_future();
     let output = tokio::select! {
-        output = sandbox::run(command, &loaded.skill.package, &ruling.inputs, Some(&url)) => output,
+        output = sandbox::run(&executor.config, &invocation, &loaded.skill.package, &ruling.inputs, Some(&address)) => output,
         stopped = server => Err(anyhow::anyhow!("the script's gateway stopped: {stopped:?}")),
     };
     // Waits for a call that the script left in flight.

@@ -9,9 +9,12 @@ mod decide;
 mod gate;
 mod gateway;
 mod http;
+mod inputs;
+mod planned;
 mod recover;
 pub mod runs;
 mod sandbox;
+mod slots;
 mod verify;
 
 use std::sync::Arc;
@@ -32,6 +35,7 @@ pub use act::Acted;
 pub use claim::{Claim, Claimant};
 pub use gate::{Proposal, Ruling};
 pub use runs::{Ending, Mode, Postscript, Run};
+pub use sandbox::shortfall as sandbox_shortfall;
 
 pub struct Executor {
     pub store: Store,

@@ -2,11 +2,12 @@
 
 use reqwest::Method;
 
-use super::Input;
+use super::{CommandLine, Input};
 use crate::expr::Expr;
 
 pub struct Contract {
-    pub object_type: String,
+    /// None for an `Entry shell:` line, which any bound instance may use.
+    pub object_type: Option<String>,
     pub lets: Vec<(String, Expr)>,
     pub requires: Vec<Requirement>,
     pub inputs: Vec<Input>,
@@ -39,6 +40,7 @@ pub enum Action {
         body: Option<Expr>,
     },
     Script(Vec<String>),
+    EntryShell(CommandLine),
 }
 
 impl Contract {
@@ -47,6 +49,7 @@ impl Contract {
         let body = match &self.action {
             Action::Http { body, .. } => body.as_ref(),
             Action::Script(_) => None,
+            Action::EntryShell(_) => return self.inputs.iter().any(|input| input.goes_by(name)),
         };
         (self.lets.iter().map(|(_, value)| value))
             .chain(self.requires.iter().map(|requirement| &requirement.check))
@@ -59,9 +62,10 @@ impl Contract {
     /// The programs that must be installed for it to run.
     pub fn programs(&self) -> impl Iterator<Item = &String> {
         let script = match &self.action {
-            Action::Script(command) => Some(command),
+            Action::Script(command) => command.first(),
+            Action::EntryShell(line) => Some(&line.program),
             Action::Http { .. } => None,
         };
-        self.prepare.iter().chain(script).filter_map(|command| command.first())
+        self.prepare.iter().filter_map(|command| command.first()).chain(script)
     }
 }

@@ -47,7 +47,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     let checks = items("checks").iter().filter_map(|node| expression(node, &scope, &Shape::Boolean)).collect();
     let (backend, action) = run?;
     Some(Contract {
-        object_type: object_type.id.clone(),
+        object_type: Some(object_type.id.clone()),
         lets,
         requires,
         inputs,

@@ -28,6 +28,10 @@ pub enum Origin {
     Free {
         default: Option<Value>,
     },
+    /// A `<label>` in an `Entry shell:` line. A property of either name fills it, or else it is free.
+    Slot {
+        label: String,
+    },
 }
 
 impl Input {
@@ -39,7 +43,15 @@ impl Input {
     }
 
     pub fn is_editable(&self) -> bool {
-        matches!(self.origin, Origin::Computed { editable: true, .. } | Origin::Free { .. })
+        matches!(self.origin, Origin::Computed { editable: true, .. } | Origin::Free { .. } | Origin::Slot { .. })
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        if let Origin::Slot { label } = &self.origin { Some(label) } else { None }
+    }
+
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name) || self.label().is_some_and(|label| label.eq_ignore_ascii_case(name))
     }
 
     /// What a person typed, as a value of this input's type where it reads as one.

@@ -1,19 +1,23 @@
 //! Skill packages, their contracts, and the registry that says which version may run.
 
+mod command_line;
 mod contract;
 mod contract_reader;
+mod entry_shell;
 mod input;
 mod package;
 mod registry;
 mod releases;
 mod working;
 
+use self::command_line::{GATEWAY_PLACEHOLDER, tighten_placeholders};
 use crate::bkn::Network;
 use crate::config::Vars;
 use crate::files;
 use crate::protocol::Problem;
 use crate::yaml::Document;
 
+pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
 pub use input::{Input, Origin};
 pub use package::Package;
@@ -37,6 +41,8 @@ pub struct Skill {
     pub instructions: String,
     /// None for a skill that is only instructions, or whose contract has errors.
     pub contract: Option<Contract>,
+    /// Why its `Entry shell:` line cannot be used. KWeaver has a shell, so that keeps no skill out of the registry.
+    pub unusable_line: Option<String>,
     pub package: Package,
 }
 
@@ -53,7 +59,7 @@ impl Skill {
             let name = format!("{folder}/{file}");
             package.file(file).map(|bytes| files::definition_text(&name, bytes).map(|text| (name, text)))
         };
-        let contract = text(CONTRACT).and_then(|text| {
+        let mut contract = text(CONTRACT).and_then(|text| {
             let document = text
                 .and_then(|(name, text)| Document::parse(&name, &text))
                 .map_err(|problem| problems.push(problem))
@@ -67,7 +73,8 @@ impl Skill {
 
         let missing = || Err(Problem::error(&format!("{folder}/{INSTRUCTIONS}"), 1, "missing; every skill needs one"));
         let (name, text) = text(INSTRUCTIONS).unwrap_or_else(missing).map_err(|problem| problems.push(problem)).ok()?;
-        let (head, body, _) = Document::frontmatter(&name, &text).map_err(|problem| problems.push(problem)).ok()?;
+        let (head, body, lines_above) =
+            Document::frontmatter(&name, &text).map_err(|problem| problems.push(problem)).ok()?;
         let root = head.root();
         let id = root.require("name").and_then(|node| node.accept(valid_id(&node.text()?)));
         let description = root.require("description").and_then(|node| node.text());
@@ -77,8 +84,28 @@ impl Skill {
             .or(root.get("version"))
             .and_then(|node| node.text());
         problems.extend(head.into_problems());
-        let (description, instructions) = (description?.trim().to_owned(), vars.fill(body.trim()));
-        Some(Self { id: id?, description, declared_version, instructions, contract, package })
+
+        let (body, mut unusable_line) = (&tighten_placeholders(body), None);
+        match entry_shell::read(body, &package, vars).filter(|_| package.file(CONTRACT).is_none()) {
+            Some((_, Ok(found))) => contract = Some(found),
+            Some((index, Err(why))) => {
+                let message = format!("this `Entry shell:` cannot run: {why}");
+                problems.push(Problem::warning(&name, lines_above + index + 1, message));
+                unusable_line = Some(why);
+            }
+            None => {}
+        }
+        let parts: Vec<String> = body.trim().split(GATEWAY_PLACEHOLDER).map(|part| vars.fill(part)).collect();
+        let (description, instructions) = (description?.trim().to_owned(), parts.join(GATEWAY_PLACEHOLDER));
+        Some(Self { id: id?, description, declared_version, instructions, contract, unusable_line, package })
+    }
+
+    pub fn is_only_instructions(&self) -> bool {
+        self.contract.is_none() && self.unusable_line.is_none() && self.package.file(CONTRACT).is_none()
+    }
+
+    pub fn has_script(&self) -> bool {
+        self.contract.as_ref().is_some_and(|contract| contract.programs().next().is_some())
     }
 }
 

@@ -84,6 +84,12 @@ impl Registry {
         query.push("ORDER BY s.id").window(crate::protocol::Window::first(limit)).map(&self.store, entry).await
     }
 
+    /// Published skills that name no object type, by id.
+    pub async fn published_untyped(&self, limit: i64) -> Result<Vec<Entry>> {
+        let query = current_versions().push("AND s.state = 'published' AND v.object_type IS NULL ORDER BY s.id");
+        query.window(crate::protocol::Window::first(limit)).map(&self.store, entry).await
+    }
+
     pub async fn require(&self, name: &str, version: Option<&str>) -> Result<Entry> {
         let id = id_of(name);
         let Some(current) = Self::entries(&self.store, std::slice::from_ref(&id)).await?.pop() else {
@@ -168,7 +174,10 @@ impl Registry {
         }
         match (&loaded.skill.contract, loaded.errors.first()) {
             (_, Some(problem)) => Err(tr!("Its contract does not fit the network: {problem}", problem)),
-            (None, None) => Err(tr!("It has no contract, so there is nothing to run.")),
+            (None, None) => Err(match &loaded.skill.unusable_line {
+                Some(why) => tr!("Its `Entry shell:` line cannot run: {why}.", why),
+                None => tr!("It has no contract and no `Entry shell:` line, so there is nothing to run."),
+            }),
             (Some(contract), None) => contract.lacks(&self.config).map_or(Ok(contract), Err),
         }
     }

@@ -119,7 +119,7 @@ async fn store_version(tx: &mut Tx, skill: &Skill, actor: &str) -> Result<Releas
     while earlier.iter().any(|version| version.version == label) {
         label = format!("{label}+{number}");
     }
-    let object_type = skill.contract.as_ref().map(|contract| &contract.object_type);
+    let object_type = skill.contract.as_ref().and_then(|contract| contract.object_type.as_ref());
     let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, was_published)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)";
     sql!(insert, &skill.id, number, label, &digest, &skill.description, object_type, Time::now(), actor)

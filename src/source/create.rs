@@ -66,6 +66,8 @@ pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> 
     // In the order the tables were made, which is the order their foreign keys need.
     let tables = session.table_names().await?;
     seeds.sort_by_key(|(table, path)| (tables.iter().position(|name| name.eq_ignore_ascii_case(table)), *path));
+    // KWeaver keeps its catalogue of skills as data. Here that is the registry.
+    seeds.retain(|(table, _)| table != SKILLS || tables.iter().any(|name| name == SKILLS));
 
     let mut problems = Vec::new();
     for (table, path) in seeds {

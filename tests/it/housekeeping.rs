@@ -22,7 +22,7 @@ fn a_backup_of_a_live_workspace_restores_whole() {
 
     mock.set_faults("{}");
     assert_eq!(record(&restored), before);
-    assert_eq!(restored.ok("check"), "No problems.\n");
+    assert_eq!(restored.problems(), [""; 0]);
     restored.ok("audit --verify");
     assert_eq!(restored.fields("runs", "outcome"), ["verified", "unknown"]);
     restored.ok("build");

@@ -9,6 +9,7 @@ mod console;
 mod crashes;
 mod housekeeping;
 mod import;
+mod kweaver;
 mod lifecycle;
 mod mcp;
 mod mock;
@@ -20,6 +21,8 @@ mod quantities;
 mod registry;
 mod routes_are_data;
 mod routing;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod scripts;
 mod support;
 #[cfg(unix)]

@@ -135,6 +135,14 @@ impl Workspace {
         self.rows(line).iter().map(|row| fields(row, names)).collect()
     }
 
+    /// What `check` finds in the files. Whether this machine can confine scripts is left out.
+    #[track_caller]
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = self.fields("check", "file message");
+        problems.retain(|problem| !problem.contains("sandbox.required"));
+        problems
+    }
+
     /// Changes the business database as its owner would.
     pub fn sql(&self, statements: &str) {
         self.ok("status");

@@ -12,7 +12,7 @@ fn place(workspace: &Workspace, file: &str, text: &str) -> String {
 #[test]
 fn the_demo_is_sound_and_check_leaves_no_state() {
     let workspace = Workspace::demo();
-    assert_eq!(workspace.ok("check"), "No problems.\n");
+    assert_eq!(workspace.problems(), [""; 0]);
     assert!(!workspace.root().join(".signalbox").exists());
 }
 

@@ -1,0 +1,95 @@
+//! Runs a skill's script: no shell, a clean environment, a private copy of the published files, and limits.
+
+#[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
+mod confine;
+mod interpreter;
+mod readable;
+mod supervise;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+
+use self::interpreter::Interpreter;
+use crate::config::{Config, SandboxSettings, Size};
+use crate::protocol::Fields;
+use crate::skill::{GATEWAY_VARIABLE, Invocation, Package};
+use crate::words::tr;
+
+/// What interpreters need to find themselves and their libraries. Nothing else is passed on.
+const INHERITED: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "SYSTEMROOT"];
+
+/// What a script printed, or why it did not end well.
+pub type Output = Result<String, String>;
+
+pub struct GatewayAddress {
+    pub url: String,
+    pub port: u16,
+}
+
+/// All that one script may touch.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+struct Bounds<'a> {
+    readable: Vec<PathBuf>,
+    scratch: &'a Path,
+    port: Option<u16>,
+    memory: Size,
+}
+
+/// What this system cannot keep a script from, and what follows from that. None if it enforces everything.
+pub fn shortfall(settings: &SandboxSettings) -> Option<String> {
+    let gaps = Some(confine::gaps().join("; ")).filter(|gaps| !gaps.is_empty())?;
+    Some(match settings.required {
+        true => tr!("No script runs, as `sandbox.required` is set and this system cannot keep one from {gaps}.", gaps),
+        false => tr!(
+            "This system cannot keep a skill's script from {gaps}. To refuse scripts here, set `sandbox.required: true`.",
+            gaps
+        ),
+    })
+}
+
+/// With no `gateway`, the script has no network at all.
+pub async fn run(
+    config: &Config,
+    invocation: &Invocation,
+    package: &Package,
+    inputs: &Fields,
+    gateway: Option<&GatewayAddress>,
+) -> Result<Output> {
+    let (program, arguments) = invocation.words.split_first().context("the command is empty")?;
+    let interpreter = Interpreter::find(program).await?;
+    let (unpacked, scratch) = (private_folder()?, private_folder()?);
+    package.unpack(unpacked.path())?;
+
+    let mut process = Command::new(&interpreter.executable);
+    process.args(arguments).current_dir(unpacked.path()).kill_on_drop(true);
+    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    process.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    process.envs([("HOME", scratch.path()), ("TMPDIR", scratch.path())]);
+    process.envs([("PYTHONUTF8", "1"), ("PYTHONDONTWRITEBYTECODE", "1")]);
+    process.envs(gateway.map(|gateway| (GATEWAY_VARIABLE, &gateway.url)));
+    process.envs(invocation.environment.iter().cloned());
+    #[cfg(unix)]
+    process.process_group(0);
+
+    let mut readable = readable::paths(config, &interpreter.installation);
+    readable.push(unpacked.path().to_owned());
+    let (port, memory) = (gateway.map(|gateway| gateway.port), config.sandbox.memory);
+    confine::apply(&mut process, &Bounds { readable, scratch: scratch.path(), port, memory })
+        .context("cannot set up the script's sandbox")?;
+    Ok(match process.spawn() {
+        Ok(child) => supervise::supervise(child, serde_json::to_vec(inputs)?, &config.sandbox).await?,
+        Err(error) => Err(tr!("{program} did not start: {error}", program, error)),
+    })
+}
+
+fn private_folder() -> Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("signalbox-script-").tempdir().context("cannot make a folder for the script")
+}

@@ -1,0 +1,134 @@
+//! A seccomp filter for what Landlock leaves open: sockets other than outgoing TCP, and leaving the process group.
+
+use std::ffi::{c_int, c_ulong};
+use std::io;
+
+use rustix::io::Errno;
+
+struct Numbers {
+    architecture: u32,
+    socket: u32,
+    socketpair: u32,
+    /// `sendto`, `sendmsg` and `sendmmsg`, each with the position of its flags.
+    senders: [(u32, u32); 3],
+    /// `listen`, `setsid`, `setpgid`, `keyctl`, and `io_uring_setup`, whose rings would get round this filter.
+    refused: [u32; 5],
+}
+
+const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_pointer_width = "64")) {
+    Some(Numbers {
+        architecture: 0xc000_003e,
+        socket: 41,
+        socketpair: 53,
+        senders: [(44, 3), (46, 2), (307, 3)],
+        refused: [50, 112, 109, 250, 425],
+    })
+} else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
+    Some(Numbers {
+        architecture: 0xc000_00b7,
+        socket: 198,
+        socketpair: 199,
+        senders: [(206, 3), (211, 2), (269, 3)],
+        refused: [201, 157, 154, 219, 425],
+    })
+} else {
+    None
+};
+
+const AF_UNIX: u32 = 1;
+const AF_INET: u32 = 2;
+const SOCK_STREAM: u32 = 1;
+const SOCK_SEQPACKET: u32 = 5;
+const SOCK_TYPE_MASK: u32 = 0xf;
+const IPPROTO_TCP: u32 = 6;
+const MSG_FASTOPEN: u32 = 0x2000_0000;
+const X32_SYSCALL_BIT: u32 = 0x4000_0000;
+const WHOLE: u32 = u32::MAX;
+
+// Offsets in the kernel's `seccomp_data`.
+const CALL: u32 = 0;
+const ARCHITECTURE: u32 = 4;
+const fn argument(position: u32) -> u32 {
+    16 + 8 * position
+}
+
+/// The kernel's `sock_filter`: an opcode, how far to skip if true and if false, and an operand.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Instruction(u16, u8, u8, u32);
+
+const LOAD: u16 = 0x20;
+const AND: u16 = 0x54;
+const IF_EQUAL: u16 = 0x15;
+const RETURN: u16 = 0x06;
+const ALLOW: Instruction = Instruction(RETURN, 0, 0, 0x7fff_0000);
+const REFUSE: Instruction = Instruction(RETURN, 0, 0, 0x0005_0000 | Errno::ACCESS.raw_os_error().unsigned_abs());
+
+/// The kernel's `sock_fprog`.
+#[repr(C)]
+struct Program(u16, *const Instruction);
+
+pub struct Filter(Vec<Instruction>);
+
+impl Filter {
+    pub fn is_available() -> bool {
+        // A kernel that takes filters gets as far as finding that there is none to read.
+        let probe = || set_filter(None).is_err_and(|error| Errno::from_io_error(&error) == Some(Errno::FAULT));
+        NUMBERS.is_some() && probe()
+    }
+
+    /// None on a processor whose system calls are not listed here.
+    pub fn new(may_connect: bool) -> Option<Self> {
+        let numbers = NUMBERS?;
+        let mut code =
+            [require(ARCHITECTURE, WHOLE, &[numbers.architecture]), require(CALL, X32_SYSCALL_BIT, &[0])].concat();
+        let tcp = [
+            require(argument(0), WHOLE, &[AF_INET]),
+            require(argument(1), SOCK_TYPE_MASK, &[SOCK_STREAM]),
+            require(argument(2), WHOLE, &[0, IPPROTO_TCP]),
+        ];
+        code.extend(on_call(numbers.socket, if may_connect { tcp.concat() } else { vec![REFUSE] }));
+        // Event loops need a connected pair. One of datagram sockets could be aimed elsewhere.
+        let pair = [
+            require(argument(0), WHOLE, &[AF_UNIX]),
+            require(argument(1), SOCK_TYPE_MASK, &[SOCK_STREAM, SOCK_SEQPACKET]),
+        ];
+        code.extend(on_call(numbers.socketpair, pair.concat()));
+        // TCP Fast Open connects without the `connect` that Landlock judges.
+        for (call, flags) in numbers.senders {
+            code.extend(on_call(call, require(argument(flags), MSG_FASTOPEN, &[0])));
+        }
+        code.extend(numbers.refused.into_iter().flat_map(|call| on_call(call, vec![REFUSE])));
+        code.push(ALLOW);
+        Some(Self(code))
+    }
+
+    pub fn install(&self) -> io::Result<()> {
+        set_filter(Some(&Program(self.0.len() as u16, self.0.as_ptr())))
+    }
+}
+
+/// Refuses the call unless the masked word at `offset` is among `allowed`.
+fn require(offset: u32, mask: u32, allowed: &[u32]) -> Vec<Instruction> {
+    let tests = allowed.iter().zip((1..=allowed.len() as u8).rev());
+    let tests = tests.map(|(value, past_refusal)| Instruction(IF_EQUAL, past_refusal, 0, *value));
+    [Instruction(LOAD, 0, 0, offset), Instruction(AND, 0, 0, mask)].into_iter().chain(tests).chain([REFUSE]).collect()
+}
+
+/// Allows `call` if it gets through `checks`. Other calls skip them.
+fn on_call(call: u32, checks: Vec<Instruction>) -> Vec<Instruction> {
+    let head = vec![Instruction(LOAD, 0, 0, CALL), Instruction(IF_EQUAL, 0, checks.len() as u8 + 1, call)];
+    [head, checks, vec![ALLOW]].concat()
+}
+
+fn set_filter(program: Option<&Program>) -> io::Result<()> {
+    unsafe extern "C" {
+        fn prctl(option: c_int, ...) -> c_int;
+    }
+    const PR_SET_SECCOMP: c_int = 22;
+    const SECCOMP_MODE_FILTER: c_ulong = 2;
+    let program = program.map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: the kernel only copies from the pointer, and checks it first.
+    let status = unsafe { prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0 as c_ulong, 0 as c_ulong) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
