@@ -107,6 +107,14 @@ fn slots_with_one_label_are_separate_inputs_and_a_blank_property_fills_none() {
 }
 
 #[test]
+fn the_line_may_follow_a_heading_and_have_spaces_in_its_names() {
+    let line = "U={{ TOOL_BACKEND_PUBLIC_URL }} python echo.py '<part list>' <on hand>";
+    let workspace = echoing(&format!("## Entry shell\n\nRun this:\n\n```sh\n{line}\n```"));
+    let result = &workspace.row("run P-3 --set part_list=a")["result"];
+    assert_eq!((&result["args"], &result["U"]), (&json!(["a", "15"]), &result["TOOL_BACKEND_URL"]));
+}
+
+#[test]
 fn an_address_written_into_the_line_does_not_replace_the_gateway() {
     let workspace = pump_shop();
     workspace.replace(BUY, "{{TOOL_BACKEND_PUBLIC_URL}}", "nowhere");
@@ -218,13 +226,15 @@ fn the_departures_of_the_kubernetes_network_are_read_and_the_unenforced_named() 
 fn the_extra_forms_of_the_platform_are_read() {
     let workspace = pump_shop();
     workspace.replace(PART, "| data_view |", "| resource |");
-    let logic = "### Logic Properties\n\n#### cover\n\n**Meta**\n\n| Display Name | Type |\n|---|---|\n| Cover | operator |\n";
+    let logic =
+        "### Logic Properties\n\n#### cover\n\n**Meta**\n\n| Display Name | Type |\n|---|---|\n| Cover | operator |\n";
     workspace.replace(PART, "### Logic Properties\n", logic);
     let source = "### Action Source\n\n| Type | BoxID | ToolID |\n|---|---|---|\n| tool | a | b |\n\n### Parameter Binding\n\n| Name | Type | Source | Operation | ValueFrom | Value |\n|---|---|---|---|---|---|\n| a | string | body | | const | 1 |\n";
     with_action(&workspace, "", source);
     let cross = "### Endpoint\n\n| Source | Target | Type |\n|---|---|---|\n| part | part | filtered_cross_join |\n\n### Source Condition\n\n```yaml\nfield: sku\noperation: exist\n```\n";
     workspace.write("bkn/cross.bkn", format!("---\ntype: relation_type\nid: cross\nname: Cross\n---\n{cross}"));
-    let named = ["`Logic Properties`", "`Action Source`", "raises no alerts", "`filtered_cross_join`", "`Source Condition`"];
+    let named =
+        ["`Logic Properties`", "`Action Source`", "raises no alerts", "`filtered_cross_join`", "`Source Condition`"];
     assert_holds(&workspace.ok("check"), &named);
     assert_eq!(workspace.fields("run P-1", "outcome"), ["unverified"]);
 }
@@ -295,7 +305,10 @@ fn the_kubernetes_network_passes_check_and_raises_alerts_once_enabled() {
     let workspace = Workspace::empty();
     copy(Path::new(&shared_data("bkn-k8s")), &workspace, "bkn/");
     workspace.write(CONFIG, "version: 1\nsource: {url: \"sqlite:.signalbox/business.db\", seed: data}\nalerts: []\n");
-    workspace.write("data/pod.csv", "id,pod_name,pod_status,pod_node_name\n1,web,Running,a\n2,db,Failed,b\n3,job,Unknown,a\n");
+    workspace.write(
+        "data/pod.csv",
+        "id,pod_name,pod_status,pod_node_name\n1,web,Running,a\n2,db,Failed,b\n3,job,Unknown,a\n",
+    );
     workspace.write("data/node.csv", "id,node_name,node_status\n11,a,Ready\n12,b,NotReady\n");
     let report = workspace.ok("check");
     assert_holds(&report, &["`Pre-conditions`", "`Schedule`", "`Control Policy`", "`Calculation Formula`"]);

@@ -82,7 +82,8 @@ fn a_script_connects_only_to_its_gateway() {
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let path = elsewhere.root().join("socket");
     let _unix = UnixListener::bind(&path).unwrap();
-    let [tcp_at, udp_at] = [tcp.local_addr(), udp.local_addr()].map(|at| format!("('127.0.0.1', {})", at.unwrap().port()));
+    let [tcp_at, udp_at] =
+        [tcp.local_addr(), udp.local_addr()].map(|at| format!("('127.0.0.1', {})", at.unwrap().port()));
     let refused = [
         &format!("socket.socket().connect({tcp_at})"),
         &format!("socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {tcp_at})"),
