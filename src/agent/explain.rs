@@ -43,10 +43,9 @@ impl Reasoning {
 
     pub fn passed_over(&self) -> Vec<String> {
         let others = self.candidates.iter().filter(|skill| Some(*skill) != self.chosen.as_ref());
-        let unbound = self.near_misses.iter().filter(|found| found.would_qualify);
         (self.exclusions())
             .chain(others.map(|skill| tr!("{skill} also qualifies, and was passed over.", skill)))
-            .chain(unbound.map(|found| tr!("{skill} would qualify but is not bound.", skill = found.skill)))
+            .chain(unbound(&self.near_misses))
             .collect()
     }
 
@@ -118,6 +117,13 @@ pub fn cite(label: &str, object: &Value, rows: &[&Value], reads: &[String]) -> S
     } else {
         format!("{label} {} ({})", key.join("/"), values.join(", "))
     }
+}
+
+pub fn unbound(near_misses: &[NearMiss]) -> impl Iterator<Item = String> {
+    near_misses
+        .iter()
+        .filter(|found| found.would_qualify)
+        .map(|found| tr!("{skill} would qualify but is not bound.", skill = found.skill))
 }
 
 pub fn recalled(count: usize, snapshot: i64) -> String {

@@ -8,7 +8,7 @@ use super::session::Session;
 use super::walk::{Decider, walk};
 use crate::config::{ModelMode, ModelSettings};
 use crate::execute::{Ending, Mode, Postscript};
-use crate::protocol::{Outcome, RunRecord, Step, StepStatus, Target};
+use crate::protocol::{CandidateSet, Outcome, RunRecord, Step, StepStatus, Target};
 use crate::words::tr;
 
 /// The name that runs and the screen give the policy that needs no model.
@@ -34,7 +34,8 @@ impl Policy {
         let (executor, run, settings) = (session.executor, session.run, &session.executor.config.model);
         let Some(chat) = &self.chat else { return walk_to_the_end(session, Decider::BuiltIn).await };
         // With nothing to choose from, asking would only cost tokens.
-        if executor.candidates(&Target::new(&run.object_type, &run.key), None).await?.candidates.is_empty() {
+        let set = executor.candidates(&Target::new(&run.object_type, &run.key), None).await?;
+        if set.candidates.is_empty() {
             walk_to_the_end(session, Decider::BuiltIn).await?;
             return run.add(Postscript { policy: Some(BUILT_IN.to_owned()), ..Postscript::default() }).await;
         }
@@ -43,7 +44,7 @@ impl Policy {
         let mut postscript = Postscript::default();
         let driven = match settings.mode {
             ModelMode::Guided => walk_to_the_end(session, Decider::Guided(&mut conversation)).await.map(drop),
-            ModelMode::React => let_it_react(session, &mut conversation)
+            ModelMode::React => let_it_react(session, &mut conversation, &set)
                 .await
                 .map(|explanation| postscript.explanation = Some(explanation)),
         };
@@ -91,7 +92,11 @@ pub(super) async fn walk_to_the_end(session: &mut Session<'_>, decider: Decider<
 }
 
 /// Ends the run, and returns its explanation. The outcome comes from what was executed, never from the model's words.
-async fn let_it_react(session: &mut Session<'_>, conversation: &mut Conversation<'_>) -> Result<String> {
+async fn let_it_react(
+    session: &mut Session<'_>,
+    conversation: &mut Conversation<'_>,
+    set: &CandidateSet,
+) -> Result<String> {
     conversation.tell(session.briefing().await?);
     let last_words = react::converse(session, conversation, true).await?;
     let ending = match (&session.acted, &session.refusal) {
@@ -107,9 +112,6 @@ async fn let_it_react(session: &mut Session<'_>, conversation: &mut Conversation
         Some(words) => Some(words),
         None => react::converse(session, conversation, false).await.ok().flatten(),
     };
-    Ok(explain::models_words(&words.unwrap_or_default())
-        .into_iter()
-        .chain([explain::outcome(session.ruling(), &ending)])
-        .collect::<Vec<_>>()
-        .join(" "))
+    let facts = explain::unbound(&set.near_misses).chain([explain::outcome(session.ruling(), &ending)]);
+    Ok(explain::models_words(&words.unwrap_or_default()).into_iter().chain(facts).collect::<Vec<_>>().join(" "))
 }

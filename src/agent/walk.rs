@@ -10,9 +10,9 @@ use super::session::Session;
 use super::tools::{
     EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, identity_condition,
 };
-use crate::execute::Ending;
+use crate::execute::{Ending, Proposal, Run};
 use crate::protocol::{Excluded, NearMiss, Outcome, Step, StepStatus, text_of};
-use crate::skill::{self, Origin};
+use crate::skill;
 use crate::words::tr;
 
 /// Each lost race means that another run or a new snapshot got ahead, so few rounds are ever needed.
@@ -107,10 +107,19 @@ async fn attempt(session: &mut Session<'_>, decider: &mut Decider<'_, '_>) -> Re
 async fn free_inputs(session: &Session<'_>, conversation: &mut Conversation<'_>, skill: &str) -> Result<Value> {
     let registry = &session.executor.registry;
     let loaded = registry.load(&registry.require(skill, None).await?).await?;
-    let is_open = |input: &&skill::Input| {
-        matches!(input.origin, Origin::Free { .. }) && !session.wishes.set.iter().any(|(name, _)| *name == input.name)
-    };
-    let open: Vec<_> = loaded.skill.contract.iter().flat_map(|contract| &contract.inputs).filter(is_open).collect();
+    let mut open: Vec<_> = loaded.skill.contract.iter().flat_map(|contract| &contract.inputs).collect();
+    open.retain(|input| input.is_open_to_policy() && !session.wishes.set.iter().any(|(name, _)| input.goes_by(name)));
+    // Only the gate knows which slots the instance's own properties fill.
+    if open.iter().any(|input| input.label().is_some()) {
+        let trial = Run::preview(&session.executor.store, &session.run.object_type, &session.run.key);
+        let filled = session
+            .executor
+            .act(&trial, Proposal { skill: skill.to_owned(), ..Proposal::default() })
+            .await?
+            .ruling
+            .inputs;
+        open.retain(|input| !filled.contains_key(&input.name));
+    }
     if open.is_empty() {
         return Ok(json!({}));
     }

@@ -60,8 +60,19 @@ pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) ->
             .push(unresolved);
         filter.narrow(query, &haystack)
     };
-    let rows_in =
-        |window| matching(&alert_columns(&group)).push(format!("ORDER BY {order}")).window(window).map(store, alert);
+    // Where the order needs no case, skipping through the alerts alone is many times cheaper.
+    let needs_cases = !filter.is_empty() || order.contains("c.state");
+    let rows_in = |window| {
+        let (query, by_order) = (matching(&alert_columns(&group)), format!("ORDER BY {order}"));
+        let query = match needs_cases {
+            true => query.push(by_order).window(window),
+            false => {
+                let ids = format!("AND a.id IN (SELECT a.id FROM alerts a WHERE 1 = 1 {unresolved} {by_order}");
+                query.push(ids).window(window).push(")").push(by_order)
+            }
+        };
+        query.map(store, alert)
+    };
 
     let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}")).count(store).await?;
     let matched = if filter.is_empty() { total } else { matching("COUNT(*)").count(store).await? };

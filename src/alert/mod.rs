@@ -7,6 +7,7 @@ mod reconcile;
 pub mod reservations;
 mod rules;
 mod scope;
+mod trend;
 mod triage;
 
 pub use evaluate::evaluate;

@@ -10,7 +10,7 @@ use serde_json::Number;
 
 use super::evaluate::{Findings, Subject};
 use super::rules::Reading;
-use super::{MANUAL, cases};
+use super::{MANUAL, cases, trend};
 use crate::expr::json_number;
 use crate::graph::{BATCH, View};
 use crate::protocol::{Severity, Time, millis, text_of};
@@ -18,6 +18,8 @@ use crate::store::{Param, Row, Tx, insert_rows, sql};
 
 /// How long an action counts where the data cannot show a recovery: for a manual alert, or a row that is gone.
 const GRACE: Duration = Duration::from_hours(24);
+/// Of the alerts that one snapshot opens, this many get the levels that led up to them.
+const MAX_WITH_HISTORY: usize = 1000;
 const TREND_LENGTH: usize = 16;
 /// `urgency` is one band for each severity; within a band, the further from the threshold the lower.
 pub(super) const BAND: i64 = 1_000_000_000;
@@ -81,11 +83,17 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
         let held = sql!(format!("{STANDING} WHERE resolved_at + hold > $1"), now)
             .and_in("key", instances.iter().map(|(_, key)| *key));
         let held: HashMap<_, _> = held.push("ORDER BY id").map(&mut *tx, Standing::read).await?.into_iter().collect();
+        let with_history = fresh
+            .iter()
+            .map(|(rule, subject, _)| (*rule, &subject.key))
+            .take(MAX_WITH_HISTORY.saturating_sub(tally.opened));
+        let mut earlier_levels = trend::before(view, with_history.collect()).await?;
         for ((rule, subject, _), case) in fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?) {
             let identity = identity(rule, subject);
             let standing = held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(|| {
                 next_id += 1;
-                Standing::new(next_id - 1, case)
+                let trend = earlier_levels.remove(&(rule.id.as_str(), subject.key.clone())).unwrap_or_default();
+                Standing { trend, ..Standing::new(next_id - 1, case) }
             });
             unresolved.insert(identity, standing);
             tally.opened += 1;

@@ -117,6 +117,10 @@ impl Rule {
             || self.gauge.as_ref().is_some_and(|(level, threshold)| level.mentions(name) || threshold.mentions(name))
     }
 
+    pub fn level(&self, scope: &Fields) -> Option<Decimal> {
+        self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok())
+    }
+
     /// None if it does not fire. The error says why it cannot tell.
     pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
         let fires = match (&self.test, scope.get(&self.object_type)) {
@@ -137,7 +141,7 @@ impl Rule {
         };
         Ok(fires.then(|| Reading {
             severity: severity(),
-            level: self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok()),
+            level: self.level(scope),
             threshold: self.gauge.as_ref().and_then(|(_, threshold)| threshold.number(scope).ok()),
         }))
     }

@@ -22,7 +22,9 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
     let document = parsed.map_err(|problem| problems.push(problem)).ok()?;
     let top = document.root();
-    top.only_keys(&["version", "source", "state", "backends", "dispatch", "auto", "sandbox", "alerts", "model", "vars"]);
+    top.only_keys(&[
+        "version", "source", "state", "backends", "dispatch", "auto", "sandbox", "alerts", "model", "vars",
+    ]);
     if let Some(version) = top.require("version")
         && version.text().is_some_and(|found| found != VERSION)
     {

@@ -120,6 +120,8 @@ actions! {
         Retry "retry" ["e"] Writes RUNS, tr!("Try again, giving any missing inputs"), tr!("retry");
         SettleDone "settle-done" ["d"] Writes RUNS, tr!("Settle: the call did land"), tr!("it landed");
         SettleNotDone "settle-not-done" ["D"] Writes RUNS, tr!("Settle: the call did not land"), tr!("it did not");
+        CancelRun "cancel" ["C"] Writes In(&[Alerts, Trace, Runs]), tr!("Cancel the traced run, while it waits for its model");
+        ShowPrompt "prompt" ["M"] Reads AnyPane, tr!("Show the system prompt that a model gets");
     }
     tr!("Bindings") => {
         BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");

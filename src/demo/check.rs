@@ -64,8 +64,12 @@ impl Story<'_> {
             ),
             ("MAT-003", "standard_replenish", "/procurement/order", json!({"sku": "MAT-003", "qty": 65})),
         ];
-        for (key, skill, path, body) in routes {
+        for (key, skill, path, mut body) in routes {
             let run = self.handle(key, false).await?;
+            // The one free input, which a model may choose.
+            if let Some(hours) = run.inputs.get("sla_hours").filter(|_| run.tokens.is_some()) {
+                body["sla_hours"] = hours.clone();
+            }
             self.claim(&format!("{key} takes {skill}"), is_verified(&run, skill), &run.reason, Some((path, body)))?;
         }
         let repeat = self.handle("MAT-002", false).await?;

@@ -13,12 +13,14 @@ use super::delivery::deliver;
 use crate::client::Client;
 use crate::console::{Action, Caption, Cue, Guide, Scene, Stage};
 use crate::mock::Ledger;
-use crate::protocol::{Outcome, RunRecord, Target, Window, ask};
+use crate::protocol::{Outcome, RunRecord, Target, Window, ask, short_digest};
 use crate::words::tr;
 
 const CAST: [&str; 3] = ["MAT-001", "MAT-002", "MAT-003"];
 const REBOUND: &str = "MAT-002";
 const CHAPTERS: usize = 8;
+/// Playing by itself, the tour gives up on a model that fails this often at one alert.
+const MAX_SETBACKS: usize = 3;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "tour")]
@@ -124,7 +126,19 @@ impl Telling {
         let order = self.handle(REBOUND, tr!("The power module's candidate is now `standard_replenish`. It was handled before, so the preview warns you.")).await?;
         self.pause(tr!("This time the ERP issued `{order}`. The explanation says that `supplier_expedite` would qualify, but is not bound.", order)).await?;
 
+        self.show_one_prompt().await?;
         self.resolve(&business).await
+    }
+
+    /// With a model: the routes differed, and what it was told did not.
+    async fn show_one_prompt(&mut self) -> Result<()> {
+        let runs = self.tour.client.ask(ask::Runs::default()).await?;
+        let digests: Vec<String> = runs.into_iter().filter_map(|run| run.prompt_digest).collect();
+        let Some(digest) = digests.first().filter(|first| digests.iter().all(|digest| digest == *first)) else {
+            return Ok(());
+        };
+        let (count, digest, key) = (digests.len(), short_digest(digest), self.stage.key(Action::ShowPrompt));
+        self.pause(tr!("The model got one and the same prompt, `{digest}`, in all {count} runs. It names no skill: `{key}` shows it.", digest, count, key)).await
     }
 
     async fn require_seed_data(&self) -> Result<()> {
@@ -191,6 +205,16 @@ impl Telling {
             if let Some(run) = self.latest_action(key).await?.filter(|run| Some(run.run) != earlier) {
                 break run;
             }
+            let setbacks = self.setbacks(key, earlier).await?;
+            if let Some(waiting) = setbacks.first().filter(|run| run.outcome == Outcome::NeedsApproval) {
+                self.pause(tr!("The model proposed `{inputs}`, which is not what you previewed, so it waits. Next, the tour approves it.", inputs = serde_json::Value::from(waiting.inputs.clone()))).await?;
+                // The person may have got there first.
+                self.tour.client.ask(ask::Approve { run: waiting.run, reason: None }).await.ok();
+                continue;
+            }
+            let text =
+                setbacks.first().map_or(text.clone(), |run| tr!("Nothing was sent. {reason}", reason = run.reason));
+            ensure!(self.dwell.is_none() || setbacks.len() < MAX_SETBACKS, text);
             let seen = self.stage.scene();
             let next = self.prompt_towards(key, &text, &seen);
             tokio::select! {
@@ -232,6 +256,13 @@ impl Telling {
     async fn latest_action(&self, key: &str) -> Result<Option<RunRecord>> {
         let runs = self.tour.client.ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() }).await?;
         Ok(runs.into_iter().find(|run| run.outcome == Outcome::Verified))
+    }
+
+    /// The runs after `earlier` that sent nothing, newest first. Only a model has those here.
+    async fn setbacks(&self, key: &str, earlier: Option<i64>) -> Result<Vec<RunRecord>> {
+        let mut runs = self.tour.client.ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() }).await?;
+        runs.retain(|run| Some(run.run) > earlier && run.outcome != Outcome::Running && !run.outcome.is_fine());
+        Ok(runs)
     }
 
     fn chapter(&mut self, title: String) {

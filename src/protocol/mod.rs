@@ -34,6 +34,11 @@ pub fn text_of(value: &Value) -> String {
     }
 }
 
+/// Enough of a digest to tell two apart by eye.
+pub fn short_digest(digest: &str) -> String {
+    digest.trim_start_matches("sha256:").chars().take(12).collect()
+}
+
 /// Declares an enum whose variants have one spelling in JSON, in the database and on screen.
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {

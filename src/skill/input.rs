@@ -46,6 +46,10 @@ impl Input {
         matches!(self.origin, Origin::Computed { editable: true, .. } | Origin::Free { .. } | Origin::Slot { .. })
     }
 
+    pub fn is_open_to_policy(&self) -> bool {
+        matches!(self.origin, Origin::Free { .. } | Origin::Slot { .. })
+    }
+
     pub fn label(&self) -> Option<&str> {
         if let Origin::Slot { label } = &self.origin { Some(label) } else { None }
     }

@@ -26,7 +26,7 @@ fn a_shortage_after_the_hold_is_a_new_alert() {
     workspace.ok("run MAT-003");
     workspace.update("MAT-003", "current_stock = 80");
     workspace.update("MAT-003", "current_stock = 70");
-    assert_eq!(connector(&workspace, "state"), ["resolved", "open"]);
+    assert_eq!(connector(&workspace, "state trend"), ["resolved [15]", "open [15,80,70]"]);
     assert_eq!(workspace.fields("run MAT-003", "outcome inputs.qty"), ["verified 10"]);
 }
 

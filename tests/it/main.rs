@@ -14,6 +14,8 @@ mod lifecycle;
 mod mcp;
 mod mock;
 mod model;
+#[cfg(unix)]
+mod model_console;
 mod model_gate;
 mod model_server;
 mod public_data;

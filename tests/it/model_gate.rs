@@ -195,3 +195,35 @@ fn a_thousand_random_sequences_stay_within_bounds() {
     }
     assert!(received.is_empty());
 }
+
+#[test]
+fn a_model_fills_the_slots_of_an_entry_shell_and_nothing_else() {
+    let workspace = crate::kweaver::pump_shop();
+    let text = workspace.read("skills/buy_more/SKILL.md");
+    let line = text.lines().find(|line| line.contains("python")).unwrap();
+    let filled = |part: &str| {
+        let slots = regex::Regex::new("<[^>]*>").unwrap();
+        slots.replace(&slots.replace(line, part), "85").into_owned()
+    };
+    let execute = |line: String| (EXECUTE, json!({"skill_id": "buy_more", "entry_shell": line}));
+    let script = [
+        (LOAD, json!({"skill_id": "buy_more"})),
+        execute(filled("P-3") + " ; ls"),
+        execute(filled("P-1")),
+        execute(filled("P-3")),
+    ];
+    let model = Model::playing(vec![calls(&script)]).connect(&workspace, "");
+    assert_eq!(workspace.fields("run P-3", "outcome"), ["unverified"]);
+    assert_eq!(
+        results(&model.requests()[1])[1..].iter().map(|result| fields(result, "exit_code")).collect::<Vec<_>>(),
+        ["-1", "-1", "0"]
+    );
+
+    let guided = Model::playing([r#"{"skill_id": "buy_more"}"#, r#"{"qty": 7}"#].map(says).into());
+    workspace.ok(&format!("run P-3 --again --model-url {} --model-mode guided", guided.url));
+    assert_eq!(fields(&guided.requests()[1], "response_format.json_schema.schema.required"), r#"["qty"]"#);
+    assert_eq!(
+        workspace.orders().iter().map(|order| fields(order, "body.sku body.qty")).collect::<Vec<_>>(),
+        ["P-3 85", "P-3 7"]
+    );
+}

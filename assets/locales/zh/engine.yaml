@@ -148,3 +148,7 @@
 "did you mean `{nearest}`?": "是否想写 `{nearest}`？"
 "use one of: {names}": "请使用以下之一：{names}"
 "none is defined": "尚未定义任何一项"
+"{reason} The backend was the mock.": "{reason}后端是模拟的。"
+"the alert of run {id} is over; to act on {key} now, start a new run": "运行 {id} 的告警已结束；如需现在处理 {key}，请发起新的运行"
+"The call went to {address}, and {backend} no longer points there.": "该调用发往 {address}，而 {backend} 已不再指向那里。"
+"{name} is neither true nor false": "{name} 既不是真也不是假"

@@ -57,6 +57,7 @@ pub fn schema_of(input: &Input) -> Value {
     };
     let default = match &input.origin {
         Origin::Free { default: Some(default) } => Some(format!("The default is {default}.")),
+        Origin::Slot { label } => Some(format!("Fills <{label}>, unless the instance has such a property.")),
         _ => None,
     };
     let choices = Some(&input.choices).filter(|choices| !choices.is_empty());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::agent::model::guided::schema_of;
 use crate::execute::Ending;
 use crate::protocol::{Fields, Outcome, PlannedCall, SkillState, millis, text_of};
-use crate::skill::{Entry, Loaded, Origin, Registry};
+use crate::skill::{Entry, Loaded, Registry};
 
 const MAX_FILE: usize = 256 << 10;
 
@@ -51,11 +51,8 @@ pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Value {
             let skill = &loaded.skill;
             let under =
                 |folder| skill.package.files().map(|(path, _)| path).filter(|path| path.starts_with(folder)).collect();
-            let inputs = skill
-                .contract
-                .iter()
-                .flat_map(|contract| &contract.inputs)
-                .filter(|input| matches!(input.origin, Origin::Free { .. }));
+            let inputs =
+                skill.contract.iter().flat_map(|contract| &contract.inputs).filter(|input| input.is_open_to_policy());
             result["skill_md_content"] = skill.instructions.clone().into();
             (result["available_scripts"], result["available_references"]) = (under("scripts/"), under("references/"));
             result["free_inputs"] = inputs.map(|input| (input.name.clone(), schema_of(input))).collect();

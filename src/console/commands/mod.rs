@@ -37,6 +37,8 @@ impl App {
             }
 
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
+            (Reject, _) if outcome == Some(Outcome::NeedsInput) => return None,
+            (CancelRun, _) if self.run_under_way().is_none() => tr!("No run is under way here."),
             (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
                 tr!("This run does not wait for approval.")
             }
@@ -97,6 +99,8 @@ impl App {
             Decide | Approve | Reject | Retry | SettleDone | SettleNotDone => {
                 self.selected_run().cloned().into_iter().for_each(|run| self.decide(action, run));
             }
+            CancelRun => self.cancel_run(),
+            ShowPrompt => self.show_prompt(),
             Expand => self.expand(),
             OpenRuns => self.open_runs(),
 

@@ -6,11 +6,12 @@ use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::form::{Form, optional};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::preview::inputs_form;
+use crate::console::dialogs::reader::Reader;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, spans};
 use crate::console::view::Pane;
-use crate::protocol::{Outcome, RunRecord, ask};
+use crate::protocol::{Outcome, RunRecord, ask, short_digest};
 use crate::words::tr;
 
 /// From a run and a reason.
@@ -25,6 +26,26 @@ impl App {
             gap(2),
             Plain.ink(&run.reason)
         ]);
+    }
+
+    /// The run in the Trace pane, if it has not ended.
+    pub(super) fn run_under_way(&self) -> Option<i64> {
+        self.data.traced_run.get()?.iter().find(|run| run.outcome == Outcome::Running).map(|run| run.run)
+    }
+
+    /// The run's own report follows, so there is nothing to say here.
+    pub(super) fn cancel_run(&mut self) {
+        if let Some(run) = self.run_under_way() {
+            self.start(Errand::new(ask::Cancel { run: Some(run) }, |_, ()| {}));
+        }
+    }
+
+    pub(super) fn show_prompt(&mut self) {
+        self.prepare(ask::Prompt {}, |app, prompt| {
+            let title =
+                tr!("System prompt · {file} · {digest}", file = prompt.file, digest = short_digest(&prompt.digest));
+            app.open(Reader::text(title, Accent, prompt.text));
+        });
     }
 
     pub(super) fn open_runs(&mut self) {

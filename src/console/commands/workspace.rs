@@ -76,7 +76,7 @@ impl App {
         if !trial.ignored.is_empty() {
             body.push(Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into());
         }
-        if let Some(row) = trial.totals_row {
+        for row in &trial.totals_rows {
             body.push(Warn.ink(tr!("Row {row} holds totals, and is left out.", row)).into());
         }
         let title = import.path.display().to_string();

@@ -169,6 +169,10 @@ impl Dialog for PreviewDialog {
                 width,
             ));
         }
+        if preview.by_model && self.can_send() {
+            let caveat = tr!("The model decides. If it proposes another call than this, that one waits for approval.");
+            sheet.lines.extend(wrap(Muted.ink(caveat), width));
+        }
         if app.is_read_only() {
             sheet.lines.push(Warn.ink(tr!("This console is read-only.")).into());
         }

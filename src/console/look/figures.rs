@@ -60,7 +60,3 @@ pub fn age(span: Duration) -> String {
 pub fn clock(at: Time, now: Time) -> String {
     at.local(if at.local("%F") == now.local("%F") { "%H:%M:%S" } else { "%m-%d %H:%M" })
 }
-
-pub fn short_digest(digest: &str) -> String {
-    digest.trim_start_matches("sha256:").chars().take(12).collect()
-}

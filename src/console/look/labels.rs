@@ -70,6 +70,7 @@ pub fn step(step: Step) -> String {
         Step::Execute => tr!("execute"),
         Step::Verify => tr!("verify"),
         Step::Explain => tr!("explain"),
+        Step::Think => tr!("think"),
     }
 }
 

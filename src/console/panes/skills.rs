@@ -6,6 +6,7 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, hang, heading, labelled, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
+use crate::protocol::short_digest;
 use crate::protocol::{SkillDetail, SkillSummary};
 use crate::words::tr;
 
@@ -60,7 +61,7 @@ fn versions(context: Context, skill: &SkillDetail) -> Vec<Line> {
         cells![
             if version.version == skill.version { Plain.bold(&version.version) } else { Muted.ink(&version.version) },
             labels::skill_state(version.state),
-            Muted.ink(figures::short_digest(&version.digest)),
+            Muted.ink(short_digest(&version.digest)),
             Muted.ink(figures::clock(version.added_at, context.app.now)),
             Data.ink(&version.actor),
         ]

@@ -6,7 +6,7 @@ use crate::console::look::text::{abridge, banded, fit, gap, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::console::view::View;
-use crate::protocol::{Step, StepStatus, TraceEvent};
+use crate::protocol::{Outcome, Step, StepStatus, TraceEvent, short_digest};
 use crate::words::tr;
 
 const STEP_WIDTH: usize = 10;
@@ -41,7 +41,17 @@ pub fn trace(context: Context) -> Panel {
     if let Some(run) = data.traced_run.get().and_then(|runs| runs.iter().find(|run| run.run == asked.run)) {
         panel.subject.push_span(Plain.ink(format!(" · {}", run.key)));
         panel.note = labels::outcome(run.outcome).into();
-        panel.position = Some(tr!("policy: {policy}", policy = run.policy));
+        let mut facts = vec![tr!("policy: {policy}", policy = run.policy)];
+        facts.extend(run.tokens.map(|used| tr!("{count} tokens", count = used.prompt + used.completion)));
+        facts.extend(run.prompt_digest.iter().map(|digest| tr!("prompt {digest}", digest = short_digest(digest))));
+        if run.outcome == Outcome::Running && run.prompt_digest.is_some() {
+            facts.insert(0, tr!("{key} cancels", key = context.key(Action::CancelRun)));
+        }
+        // The border has room for only so many.
+        while facts.len() > 1 && Line::from(facts.join(" · ")).width() + 4 > context.width {
+            facts.pop();
+        }
+        panel.position = Some(facts.join(" · "));
     }
     if app.reveal.due.is_some() {
         panel.note = figures::spinner(app.now).into();
@@ -60,7 +70,10 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
     };
     let is_key = |event: &TraceEvent| event.step == Step::Explain || event.status != StepStatus::Done;
     let mut shares: Vec<Share> = events.iter().map(|event| Share::new(event, room)).collect();
-    for share in shares.iter_mut().filter(|share| is_key(share.event)) {
+    if let Some(last) = shares.last_mut() {
+        last.is_streaming = last.event.step == Step::Think;
+    }
+    for share in shares.iter_mut().filter(|share| is_key(share.event) || share.is_streaming) {
         share.detail_lines += grant(share.wanted - 1);
     }
     for share in &mut shares {
@@ -90,29 +103,45 @@ struct Share<'a> {
     detail_lines: usize,
     notes: Vec<Line>,
     note_lines: usize,
+    /// A model may still be writing it, so its end matters more than its start.
+    is_streaming: bool,
 }
 
 impl<'a> Share<'a> {
     fn new(event: &'a TraceEvent, room: usize) -> Self {
         let tone = match event.status {
             StepStatus::Done if event.step == Step::Select => Skill,
+            StepStatus::Done if event.step == Step::Think => Muted,
             StepStatus::Done => Plain,
             StepStatus::Doubtful => Warn,
             StepStatus::Failed => Bad,
         };
         let detail = markup::with_asides(&event.detail, tone);
         let notes = event.notes.iter().flat_map(|note| markup::working(note, room)).collect();
-        Self { event, wanted: wrap(detail.clone(), room).len(), detail, detail_lines: 1, notes, note_lines: 0 }
+        Self {
+            event,
+            wanted: wrap(detail.clone(), room).len(),
+            detail,
+            detail_lines: 1,
+            notes,
+            note_lines: 0,
+            is_streaming: false,
+        }
     }
 
     fn lines(self, room: usize, joins_next: bool) -> Vec<Line> {
-        let mut lines = abridge(self.detail, room, self.detail_lines);
+        let mut lines = match self.is_streaming {
+            true => wrap(self.detail, room).split_off(self.wanted.saturating_sub(self.detail_lines)),
+            false => abridge(self.detail, room, self.detail_lines),
+        };
         lines.extend(self.notes.into_iter().take(self.note_lines));
         lines.extend(joins_next.then(Line::default));
         let name = fit(Accent.ink(labels::step(self.event.step)), STEP_WIDTH);
         let stem = spans![Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }), gap(STEP_WIDTH + 1)];
-        let prefixes =
-            std::iter::once(prefixed(labels::step_mark(self.event.status), name)).chain(std::iter::repeat(stem));
+        // A model's words are not a step that succeeded.
+        let is_talk = self.event.step == Step::Think && self.event.status == StepStatus::Done;
+        let mark = if is_talk { Muted.ink("~ ") } else { labels::step_mark(self.event.status) };
+        let prefixes = std::iter::once(prefixed(mark, name)).chain(std::iter::repeat(stem));
         prefixes.zip(lines).map(|(prefix, line)| prefixed(prefix, line)).collect()
     }
 }

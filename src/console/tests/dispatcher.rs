@@ -187,9 +187,24 @@ async fn the_mouse_does_what_keys_do() {
 async fn a_read_only_console_previews_but_never_sends() {
     let first = Session::demo().await;
     first.client.close().await.unwrap();
-    let mut session = Session::open(first.workspace, client::Options { read_only: true }).await;
+    let mut session = Session::open(first.workspace, client::Options { read_only: true, ..Default::default() }).await;
     session.shows("READ-ONLY").hides("b bindings");
     session.press("enter y").await.shows("POST /procurement/order").hides("y send");
     session.press("esc b").await.shows("This console is read-only.").hides("Bindings of");
     assert_eq!(session.orders(), []);
+}
+
+#[tokio::test]
+async fn a_missing_input_is_given_from_the_queue() {
+    let mut session = Session::prepared(|workspace| {
+        rewrite(workspace.join("skills/supplier-expedite/assets/contract.yaml"), |contract| {
+            contract.replace("default: 36, ", "")
+        });
+    })
+    .await;
+    let run = crate::protocol::ask::Run { target: crate::protocol::Target::key("MAT-002"), ..Default::default() };
+    session.client.ask(run).await.unwrap();
+    session.notice().await.press("2").await.shows_row(&["MAT-002", "needs input"]);
+    session.press(r#"e "12" enter"#).await.shows("Nothing waits on a person");
+    assert_eq!(session.orders()[0].1["sla_hours"], 12);
 }

@@ -1,0 +1,38 @@
+//! The levels that led up to an alert, from the snapshots before it.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use serde_json::Number;
+
+use super::{Rule, scopes};
+use crate::expr::json_number;
+use crate::graph::{self, View};
+use crate::protocol::Window;
+
+const SNAPSHOTS: i64 = 6;
+
+/// By rule and key, oldest first.
+pub async fn before<'r>(
+    view: &View<'_>,
+    alerts: Vec<(&'r Rule, &String)>,
+) -> Result<HashMap<(&'r str, String), Vec<Number>>> {
+    let mut by_rule: HashMap<&str, (&Rule, HashSet<String>)> = HashMap::new();
+    for (rule, key) in alerts {
+        by_rule.entry(&rule.id).or_insert((rule, HashSet::new())).1.insert(key.clone());
+    }
+    let mut levels: HashMap<_, Vec<Number>> = HashMap::new();
+    for (id, (rule, keys)) in by_rule {
+        let object_type = view.network.object_type(&rule.object_type)?;
+        let mut snapshots = graph::list(view.store, Window::first(SNAPSHOTS)).await?;
+        while let Some(snapshot) = snapshots.pop() {
+            let then = View::at(view.store, view.network, snapshot.snapshot);
+            let instances = then.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+            let scopes = scopes(&then, object_type, &instances, &|name| rule.mentions(name), None).await?;
+            for (instance, scope) in instances.into_iter().zip(scopes) {
+                levels.entry((id, instance.key)).or_default().extend(rule.level(&scope).map(json_number));
+            }
+        }
+    }
+    Ok(levels)
+}
