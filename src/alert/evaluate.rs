@@ -2,16 +2,20 @@
 
 use anyhow::Result;
 
+use super::affected::Affected;
 use super::rules::Reading;
 use super::{Rule, scopes};
 use crate::bkn::{Network, ObjectType, joined};
-use crate::graph::{Instance, View};
+use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{Fields, NotEvaluated};
+use crate::store::{Query, sql};
 
 #[derive(Default)]
 pub struct Findings<'r> {
     pub(super) firing: Vec<(&'r Rule, Subject, Reading)>,
     pub not_evaluated: Vec<NotEvaluated>,
+    /// The instances that were judged, unless all were.
+    only: Option<Affected>,
 }
 
 /// What an alert says about its instance.
@@ -33,33 +37,75 @@ impl Subject {
 }
 
 pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(u64) + Sync)) -> Result<Findings<'r>> {
-    let mut findings = Findings::default();
-    let mut done = 0;
-    for object_type in view.network.business_types() {
-        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
-        let mut page = if rules.is_empty() { Vec::new() } else { view.page(&object_type.id, "").await? };
+    let (mut findings, mut done) = (Findings::default(), 0);
+    for object_type in
+        view.network.business_types().filter(|found| rules.iter().any(|rule| rule.object_type == found.id))
+    {
+        let mut page = view.page(&object_type.id, "").await?;
         while let Some(last) = page.last() {
-            let scopes =
-                scopes(view, object_type, &page, &|name| rules.iter().any(|rule| rule.mentions(name)), None).await?;
-            for (instance, scope) in page.iter().zip(&scopes) {
-                for rule in &rules {
-                    match rule.judge(scope) {
-                        Ok(None) => {}
-                        Ok(Some(reading)) => {
-                            findings.firing.push((rule, Subject::of(view.network, object_type, instance), reading))
-                        }
-                        Err(reason) => {
-                            let (key, rule, object_type) =
-                                (instance.key.clone(), rule.id.clone(), object_type.id.clone());
-                            findings.not_evaluated.push(NotEvaluated { key, rule, object_type, reason });
-                        }
-                    }
-                }
-            }
+            findings.judge(view, rules, object_type, &page).await?;
             done += page.len() as u64;
             advance(done);
             page = view.page(&object_type.id, &last.key).await?;
         }
     }
     Ok(findings)
+}
+
+pub async fn evaluate_some<'r>(view: &View<'_>, rules: &'r [Rule], affected: Affected) -> Result<Findings<'r>> {
+    let mut findings = Findings::default();
+    for (id, keys) in affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id)) {
+        let object_type = view.network.object_type(id)?;
+        findings
+            .judge(
+                view,
+                rules,
+                object_type,
+                &view.find(&view.network.table_of(object_type), &object_type.keys, keys).await?,
+            )
+            .await?;
+    }
+    Ok(Findings { only: Some(affected), ..findings })
+}
+
+impl<'r> Findings<'r> {
+    async fn judge(
+        &mut self,
+        view: &View<'_>,
+        rules: &'r [Rule],
+        object_type: &ObjectType,
+        instances: &[Instance],
+    ) -> Result<()> {
+        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
+        let scopes =
+            scopes(view, object_type, instances, &|name| rules.iter().any(|rule| rule.mentions(name)), None).await?;
+        for (instance, scope) in instances.iter().zip(&scopes) {
+            for rule in &rules {
+                match rule.judge(scope) {
+                    Ok(None) => {}
+                    Ok(Some(reading)) => {
+                        self.firing.push((rule, Subject::of(view.network, object_type, instance), reading))
+                    }
+                    Err(reason) => {
+                        let (key, rule, object_type) = (instance.key.clone(), rule.id.clone(), object_type.id.clone());
+                        self.not_evaluated.push(NotEvaluated { key, rule, object_type, reason });
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `statement`, which ends in a WHERE clause, narrowed to the instances that were judged. It may take several queries.
+    pub(super) fn narrowed(&self, statement: &str) -> Vec<Query> {
+        let Some(only) = &self.only else { return vec![sql!(statement)] };
+        let mut queries = Vec::new();
+        for (object_type, keys) in only {
+            let of_type = |keys: &[&String]| {
+                sql!(statement).and_equal("object_type", Some(object_type)).and_in("key", keys.iter().copied())
+            };
+            queries.extend(keys.iter().collect::<Vec<_>>().chunks(BATCH).map(of_type));
+        }
+        queries
+    }
 }

@@ -1,5 +1,6 @@
 //! Rules, and the life of the alerts they raise.
 
+mod affected;
 pub mod cases;
 mod evaluate;
 mod list;
@@ -10,7 +11,8 @@ mod scope;
 mod trend;
 mod triage;
 
-pub use evaluate::evaluate;
+pub use affected::ChangedRows;
+pub use evaluate::{evaluate, evaluate_some};
 pub use list::{alerting, count_not_evaluated, groupings, list, not_evaluated, unresolved_of};
 pub use reconcile::reconcile;
 pub use rules::Rule;

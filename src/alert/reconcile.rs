@@ -59,18 +59,16 @@ const STANDING: &str = "SELECT id, case_id, rule, object_type, key, severity, tr
 pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> Result<Tally> {
     // First, so that an old manual action does not pass for the answer to a new alert.
     let lapsed = "SELECT a.id, a.case_id FROM alerts a JOIN cases c ON c.id = a.case_id
-                   WHERE a.resolved_at IS NULL AND a.rule = $1 AND c.state = 'handled' AND c.handled_at < $2";
-    let lapsed = sql!(lapsed, MANUAL, Time::now().before(GRACE))
-        .map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?)))
-        .await?;
+                   WHERE a.resolved_at IS NULL AND a.rule = 'manual' AND c.state = 'handled' AND c.handled_at < $1";
+    let lapsed =
+        sql!(lapsed, Time::now().before(GRACE)).map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?))).await?;
     let mut tally = Tally { opened: 0, resolved: resolve(tx, &lapsed).await? };
 
     let now = Time::now();
-    let mut unresolved: HashMap<_, _> = sql!(format!("{STANDING} WHERE resolved_at IS NULL"))
-        .map(&mut *tx, Standing::read)
-        .await?
-        .into_iter()
-        .collect();
+    let mut unresolved = HashMap::new();
+    for query in findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL")) {
+        unresolved.extend(query.map(&mut *tx, Standing::read).await?);
+    }
     let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
 
     for batch in findings.firing.chunks(BATCH) {
@@ -117,7 +115,9 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
     }
     tally.resolved += resolve_recovered(tx, view, unresolved, &findings).await?;
 
-    sql!("DELETE FROM not_evaluated").run(tx).await?;
+    for query in findings.narrowed("DELETE FROM not_evaluated WHERE 1 = 1") {
+        query.run(tx).await?;
+    }
     let unjudged = findings
         .not_evaluated
         .into_iter()
@@ -135,8 +135,14 @@ async fn resolve_recovered(
 ) -> Result<usize> {
     let previous = View::at(view.store, view.network, view.version - 1);
     let (mut recovered, mut vanished) = (Vec::new(), Vec::new());
+    let mut rows = HashMap::new();
+    for object_type in view.network.business_types() {
+        let keys = quiet.keys().filter(|(_, id, _)| *id == object_type.id).map(|(.., key)| key.clone()).collect();
+        let found = view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+        rows.extend(found.into_iter().map(|instance| ((object_type.id.as_str(), instance.key.clone()), instance)));
+    }
     for ((rule, object_type, key), standing) in &quiet {
-        let row = view.get(object_type, key).await?;
+        let row = rows.get(&(object_type.as_str(), key.clone())).cloned();
         if rule == MANUAL {
             // Once a rule fires, its alert carries the case on, and ends it as the data recovers.
             let is_taken_over = findings

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::expr::{Shape, json_number, parse_decimal};
+use crate::expr::{Shape, exact_number};
 use crate::protocol::{named_enum, text_of};
 
 named_enum! {
@@ -68,7 +68,7 @@ impl Kind {
         let adopted = match self {
             _ if text.trim().is_empty() => Some(Value::Null),
             Self::Text => Some(Value::String(text)),
-            Self::Integer | Self::Decimal => parse_decimal(text.trim()).map(|number| json_number(number).into()),
+            Self::Integer | Self::Decimal => exact_number(text.trim()).map(Value::Number),
             Self::Boolean => Self::boolean(&text).map(Value::Bool),
             Self::Json => serde_json::from_str(&text).ok(),
             Self::Date | Self::DateTime | Self::Other => None,

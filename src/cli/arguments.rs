@@ -367,6 +367,9 @@ pub enum DataCommand {
     Import(Import),
     /// Take a snapshot, and print what changed
     Build,
+    /// Switch between batch and streaming, for every process of the workspace
+    #[command(subcommand)]
+    Sync(SyncCommand),
     /// List snapshots, or show what one changed
     Snapshots {
         version: Option<i64>,
@@ -382,6 +385,16 @@ pub enum DataCommand {
         #[arg(long, value_name = "N", default_value = "10")]
         keep: NonZeroUsize,
     },
+}
+
+#[derive(Subcommand, PartialEq)]
+pub enum SyncCommand {
+    /// See changes only at `build`
+    Batch,
+    /// Follow the source's changes as they happen
+    Streaming,
+    /// Drop the PostgreSQL replication slot, which makes the server keep its log while nobody follows it
+    DropSlot,
 }
 
 #[derive(Args)]

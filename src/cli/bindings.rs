@@ -137,7 +137,11 @@ fn print(report: &BindReport, out: &Output) -> Result<()> {
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
         lines.push(format!("Unresolved alerts that change route: {}", impact.len()));
         lines.extend(capped(aligned(reroutes)));
-        lines.extend(change.map(|change| format!("It takes effect at the next `build`. `undo {change}` reverts it.")));
+        lines.extend(
+            change.map(|change| {
+                format!("In batch mode, it takes effect at the next `build`. `undo {change}` reverts it.")
+            }),
+        );
         lines
     })
 }

@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::json;
 
-use super::arguments::{DataCommand, Import};
+use super::arguments::{DataCommand, Import, SyncCommand};
 use super::output::{self, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
 use crate::protocol::{BuildReport, ImportReport, RowChange, Status, Window, ask};
@@ -21,6 +22,19 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
             report.warnings.iter().for_each(|warning| output::warn(warning));
             out.record(&report, built)?;
             super::alerts::say_not_evaluated(client, out).await?;
+        }
+        DataCommand::Sync(SyncCommand::DropSlot) => {
+            let dropped = client.ask(ask::DropSlot {}).await?;
+            out.record(&json!({"dropped": dropped}), |_| {
+                vec![
+                    if dropped { "The replication slot is dropped." } else { "There was no replication slot." }
+                        .to_owned(),
+                ]
+            })?;
+        }
+        DataCommand::Sync(mode) => {
+            let mode = client.ask(ask::SwitchSync { streaming: mode == SyncCommand::Streaming }).await?;
+            out.record(&json!({"sync": mode}), |_| vec![format!("Sync is now {mode}.")])?;
         }
         DataCommand::Snapshots { version: Some(snapshot), since } => {
             let changes = client.ask(ask::Differences { snapshot, since, limit: i64::MAX }).await?;
@@ -83,7 +97,8 @@ fn imported(
     lines.extend((!ignored.is_empty()).then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))));
     lines.extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
     lines.push(
-        if *dry_run { "Dry run: nothing was written." } else { "It takes effect at the next `build`." }.to_owned(),
+        if *dry_run { "Dry run: nothing was written." } else { "In batch mode, it takes effect at the next `build`." }
+            .to_owned(),
     );
     lines
 }

@@ -44,6 +44,7 @@ async fn run(Arguments { workspace, json, read_only, model, command, console, ..
         other => other,
     };
     let client = &Client::open(&workspace, options).await?;
+    let warnings = command.is_some().then(|| tokio::spawn(output::warn_of_trouble(client.notices())));
     let done = match command {
         Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
@@ -54,5 +55,6 @@ async fn run(Arguments { workspace, json, read_only, model, command, console, ..
         _ => screen::open(client, &workspace, &console).await,
     };
     let closed = client.close().await;
+    warnings.inspect(tokio::task::JoinHandle::abort);
     done.and_then(|status| closed.map(|()| status))
 }

@@ -61,6 +61,18 @@ pub fn warn(message: &str) {
     writeln!(std::io::stderr(), "warning: {}", printable(message)).ok();
 }
 
+/// Each trouble once, for as long as the command runs.
+pub async fn warn_of_trouble(mut notices: tokio::sync::broadcast::Receiver<Notice>) {
+    let mut said = std::collections::HashSet::new();
+    loop {
+        match notices.recv().await {
+            Ok(Notice::Trouble(trouble)) if said.insert(trouble.clone()) => warn(&trouble),
+            Err(tokio::sync::broadcast::error::RecvError::Closed) => return,
+            _ => {}
+        }
+    }
+}
+
 pub fn fail(error: &anyhow::Error) -> ExitCode {
     let lines: Vec<String> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
     writeln!(std::io::stderr(), "error: {}", lines.join("\n       ")).ok();

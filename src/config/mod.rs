@@ -5,6 +5,7 @@ mod backends;
 mod model;
 mod read;
 mod sandbox;
+mod source;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use crate::protocol::{Problem, named_enum};
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use sandbox::{SandboxSettings, Size};
+pub use source::{SourceAddress, SourceSettings};
 
 pub const FILE: &str = "config/signalbox.yaml";
 /// Where a workspace keeps what it writes.
@@ -45,20 +47,6 @@ impl Config {
     }
 }
 
-pub struct SourceSettings {
-    /// None if `source.url` is wrong, which is then among the problems.
-    pub file: Option<PathBuf>,
-    pub line: usize,
-    pub seed: Option<PathBuf>,
-    pub sync: SyncMode,
-}
-
-named_enum! {
-    SyncMode {
-        Batch = "batch",
-    }
-}
-
 named_enum! {
     DispatchMode {
         Manual = "manual",
@@ -77,6 +65,7 @@ pub struct AutoLimits {
     pub cooldown: Duration,
 }
 
+#[derive(Debug)]
 pub struct RuleSettings {
     pub id: String,
     pub object_type: Written,
@@ -89,6 +78,7 @@ pub struct RuleSettings {
 }
 
 /// Text whose meaning another module checks, with the line to blame.
+#[derive(Debug)]
 pub struct Written {
     pub text: String,
     pub line: usize,

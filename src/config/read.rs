@@ -9,8 +9,7 @@ use regex::{Captures, Regex};
 use super::ModelSettings;
 use super::agent_file::AgentFile;
 use super::{
-    AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, STATE_FOLDER, SourceSettings, SyncMode, Vars,
-    Written,
+    AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, STATE_FOLDER, SourceSettings, Vars, Written,
 };
 use crate::files;
 use crate::protocol::Problem;
@@ -33,13 +32,14 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let vars = top.get("vars").map(|vars| vars.entries()).unwrap_or_default();
     let vars = Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect());
     let agent = AgentFile::read(root, &vars, problems);
+    let state = top
+        .get("state")
+        .and_then(|url| sqlite_file(root, &url))
+        .unwrap_or_else(|| root.join(STATE_FOLDER).join("state.db"));
     let config = Config {
         root: root.to_owned(),
-        source: source(root, top.require("source")),
-        state: top
-            .get("state")
-            .and_then(|url| sqlite_file(root, &url))
-            .unwrap_or_else(|| root.join(STATE_FOLDER).join("state.db")),
+        source: SourceSettings::read(root, &state, top.require("source")),
+        state,
         backends: Backends::read(top.get("backends")),
         dispatch: top.get("dispatch").and_then(|mode| choice(&mode)).unwrap_or(DispatchMode::Manual),
         auto: auto_limits(top.get("auto")),
@@ -49,7 +49,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         allowed_skills: agent.skills,
         vars,
     };
-    if config.source.file.as_ref() == Some(&config.state) {
+    if config.source.file() == Some(&config.state) {
         top.get("state")
             .unwrap_or(top.clone())
             .problem("`state` and `source.url` are one file; give the state its own");
@@ -78,23 +78,18 @@ pub(super) fn choice<T: std::str::FromStr<Err = anyhow::Error>>(node: &Node) -> 
     node.accept(setting(node)?.to_lowercase().parse())
 }
 
-fn source(root: &Path, node: Option<Node>) -> SourceSettings {
-    let node = node.as_ref().inspect(|node| node.only_keys(&["url", "seed", "sync"]));
-    let url = node.and_then(|node| node.require("url"));
-    SourceSettings {
-        file: url.as_ref().and_then(|url| sqlite_file(root, url)),
-        line: url.map_or(1, |url| url.line()),
-        seed: node.and_then(|node| Some(root.join(setting(&node.get("seed")?)?))),
-        sync: node.and_then(|node| choice(&node.get("sync")?)).unwrap_or(SyncMode::Batch),
-    }
+pub(super) fn sqlite_path(url: &str) -> Option<&str> {
+    let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:"));
+    path.filter(|path| !path.is_empty() && !path.starts_with(":memory:") && !path.contains('?'))
 }
 
 /// The message never quotes the URL, which may hold a password.
 fn sqlite_file(root: &Path, node: &Node) -> Option<PathBuf> {
-    let url = setting(node)?;
-    let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:"));
-    let path = path.filter(|path| !path.is_empty() && !path.starts_with(":memory:") && !path.contains('?'));
-    node.accept(path.map(|path| root.join(path)).ok_or("expected a SQLite file, written as `sqlite:PATH`"))
+    node.accept(
+        sqlite_path(&setting(node)?)
+            .map(|path| root.join(path))
+            .ok_or("expected a SQLite file, written as `sqlite:PATH`"),
+    )
 }
 
 fn auto_limits(node: Option<Node>) -> AutoLimits {

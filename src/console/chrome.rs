@@ -119,7 +119,7 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
     }
     left.push((4, Muted.ink(tr!("policy: {policy}", policy = status.policy)).into()));
     let mut right = vec![
-        (8, Muted.ink(&status.sync).into()),
+        (8, Muted.ink(status.sync.as_str()).into()),
         (2, Plain.ink(tr!("snapshot {snapshot}", snapshot = status.snapshot)).into()),
         (7, Muted.ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at)))).into()),
     ];

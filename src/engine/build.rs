@@ -1,20 +1,46 @@
-//! Takes a snapshot. Its alerts and the binding changes it finds are published with it, in one transaction.
+//! Takes a snapshot. Its alerts, the binding changes it finds and its place in the stream are published with it, in one transaction.
 
-use anyhow::{Context, Result, ensure};
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
 
 use super::Engine;
+use super::stream_state::{self, Bookmark};
 use super::workspace::skill_folders;
+use crate::alert::{self, ChangedRows};
 use crate::binding::ExternalChanges;
-use crate::protocol::{BuildReport, ImportReport, Problem, Progress, ask};
+use crate::bkn::{Network, Table};
+use crate::graph::{self, Built};
+use crate::protocol::{BuildReport, Fields, ImportReport, Problem, Progress, SyncMode, ask};
+use crate::source::feed::{Change, Feed};
 use crate::source::{self, import};
 use crate::store::Lock;
 use crate::store::audit::{self, Deed};
 use crate::words::tr;
-use crate::{alert, graph};
 
 const LISTED_CHANGES: i64 = 50;
+/// Whom the record names for a snapshot that nobody asked for.
+pub const STREAM: &str = "stream";
 /// Set by the first import, after which the workspace is no longer all seed data.
 pub const HAS_IMPORTS: &str = "has_imports";
+
+/// What is noted of the changed rows while a version is written.
+struct Noticed {
+    bindings: ExternalChanges,
+    /// None where every instance is evaluated anyway.
+    rows: Option<ChangedRows>,
+}
+
+impl Noticed {
+    fn new(is_incremental: bool) -> Self {
+        Self { bindings: ExternalChanges::default(), rows: is_incremental.then(ChangedRows::default) }
+    }
+
+    fn row(&mut self, network: &Network, table: &Table, before: Option<&Fields>, after: Option<&Fields>) {
+        self.bindings.notice(network, table, before, after);
+        self.rows.iter_mut().for_each(|rows| rows.notice(table, before, after));
+    }
+}
 
 impl Engine {
     /// One builder at a time, in any process. Whoever writes the source takes it too.
@@ -26,72 +52,128 @@ impl Engine {
         if graph::latest(&self.executor.store).await?.is_none() {
             let lock = self.build_lock().await?;
             if graph::latest(&self.executor.store).await?.is_none() {
-                self.build(&lock).await?;
+                self.build(&lock, &self.executor.actor).await?;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn build(&self, _held: &Lock) -> Result<BuildReport> {
-        let (executor, store, network) = (&self.executor, &self.executor.store, &*self.executor.network);
+    /// The network with its link tables' columns as they are now.
+    pub(super) async fn described_network(&self) -> Result<Network> {
+        let (mut network, mut session) = (Network::clone(&self.executor.network), self.source.read().await?);
+        Problem::refuse(&source::describe(&mut session, &mut network).await?)?;
+        session.commit().await?;
+        Ok(network)
+    }
+
+    pub(super) fn feed<'f>(&'f self, network: &'f Network, mode: SyncMode) -> Feed<'f> {
+        Feed { source: &self.source, settings: &self.executor.config.source, network, mode }
+    }
+
+    /// Reads every table, and evaluates every rule.
+    pub(super) async fn build(&self, _held: &Lock, actor: &str) -> Result<BuildReport> {
+        let (executor, store) = (&self.executor, &self.executor.store);
         if graph::latest(store).await?.is_none() {
             let packages =
                 skill_folders(&executor.config.root)?.into_iter().map(|(folder, package)| Ok((folder, package?)));
             executor.registry.add(packages.collect::<Result<_>>()?, true, &executor.actor).await?;
         }
-
-        let stamp = self.source.stamp();
-        let mut session = self.source.read().await?;
-        let mut described = network.clone();
-        Problem::refuse(&source::describe(&mut session, &mut described).await?)?;
-        let widths = |network: &crate::bkn::Network| {
-            network.tables().iter().map(|table| table.properties.len()).collect::<Vec<_>>()
+        let (network, stamp) = (&self.described_network().await?, self.source.stamp());
+        let (session, bookmark) = match self.sync_mode().await? {
+            SyncMode::Batch => (self.source.read().await?, None),
+            mode => {
+                let (session, position) = self.feed(network, mode).anchor().await?;
+                (session, Some(Bookmark::new(self.stream_basis(mode), position)))
+            }
         };
-        ensure!(
-            widths(&described) == widths(network),
-            tr!("a link table's columns have changed since Signalbox started; start it again")
-        );
+        let mut noticed = Noticed::new(false);
+        let mut notice =
+            |table: &Table, before: Option<&_>, after: Option<&_>| noticed.row(network, table, before, after);
+        let built =
+            graph::build(store, network, (session, stamp), actor, &|progress| self.progress(progress), &mut notice)
+                .await;
+        let mut report =
+            self.publish(built.with_context(|| tr!("no snapshot was taken"))?, noticed, bookmark.as_ref()).await?;
+        report.changes = graph::differences(store, report.snapshot, None, LISTED_CHANGES).await?;
+        Ok(report)
+    }
 
-        let mut external = ExternalChanges::default();
-        let mut notice = |table: &crate::bkn::Table, before: Option<&_>, after: Option<&_>| {
-            external.notice(network, table, before, after)
+    /// Takes in what a feed sent or, with no `changes`, whatever now differs in the tables. Only the affected alerts are evaluated.
+    pub(super) async fn take_in(
+        &self,
+        _held: &Lock,
+        network: &Network,
+        changes: Option<Vec<Change>>,
+        bookmark: &Bookmark,
+    ) -> Result<()> {
+        let (store, mut noticed) = (&self.executor.store, Noticed::new(true));
+        let mut notice =
+            |table: &Table, before: Option<&_>, after: Option<&_>| noticed.row(network, table, before, after);
+        let built = match changes {
+            None => {
+                let stamp = self.source.stamp();
+                Some(
+                    graph::build(store, network, (self.source.read().await?, stamp), STREAM, &|_| {}, &mut notice)
+                        .await?,
+                )
+            }
+            Some(changes) if changes.is_empty() => None,
+            Some(changes) => {
+                let mut by_table: HashMap<&str, Vec<&Change>> = HashMap::new();
+                changes.iter().for_each(|change| by_table.entry(&change.table).or_default().push(change));
+                Some(graph::amend(store, network, &by_table, STREAM, &mut notice).await?)
+            }
         };
-        let built = graph::build(
-            store,
-            network,
-            (session, stamp),
-            &executor.actor,
-            &|progress| self.progress(progress),
-            &mut notice,
-        )
-        .await;
-        let built = built.with_context(|| tr!("no snapshot was taken"))?;
-        let view = executor.view(built.summary.snapshot);
-        external.work_out(&view).await?;
-        let total = built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
-        let findings = alert::evaluate(&view, &executor.rules, &|done| {
-            self.progress(Progress { label: tr!("alerts"), done, total })
-        })
-        .await?;
+        if let Some(built) = built.filter(Built::differs) {
+            return self.publish(built, noticed, Some(bookmark)).await.map(drop);
+        }
+        let mut tx = store.begin().await?;
+        stream_state::save(&mut tx, Some(bookmark)).await?;
+        tx.commit().await
+    }
+
+    async fn publish(
+        &self,
+        built: Built,
+        Noticed { mut bindings, rows }: Noticed,
+        bookmark: Option<&Bookmark>,
+    ) -> Result<BuildReport> {
+        let (executor, view) = (&self.executor, self.executor.view(built.summary.snapshot));
+        bindings.work_out(&view).await?;
+        let findings = match rows {
+            Some(rows) => {
+                alert::evaluate_some(&view, &executor.rules, rows.affected(&view, &executor.rules).await?).await?
+            }
+            None => {
+                let total = built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
+                alert::evaluate(&view, &executor.rules, &|done| {
+                    self.progress(Progress { label: tr!("alerts"), done, total })
+                })
+                .await?
+            }
+        };
         let not_evaluated = findings.not_evaluated.len();
 
-        let mut tx = store.begin().await?;
+        let mut tx = executor.store.begin().await?;
         built.publish(&mut tx).await?;
         let tally = alert::reconcile(&mut tx, &view, findings).await?;
-        external.record(&mut tx, view.version).await?;
+        bindings.record(&mut tx, view.version).await?;
         executor.withdraw_moot(&mut tx).await?;
+        stream_state::save(&mut tx, bookmark).await?;
         tx.commit().await?;
 
+        let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } = built.summary;
+        let (alerts_opened, alerts_resolved, warnings) = (tally.opened, tally.resolved, built.warnings);
         Ok(BuildReport {
-            snapshot: view.version,
-            added: built.summary.added,
-            changed: built.summary.changed,
-            removed: built.summary.removed,
-            changes: graph::differences(store, view.version, None, LISTED_CHANGES).await?,
-            alerts_opened: tally.opened,
-            alerts_resolved: tally.resolved,
+            snapshot,
+            added,
+            changed,
+            removed,
+            changes: Vec::new(),
+            alerts_opened,
+            alerts_resolved,
             not_evaluated,
-            warnings: built.warnings,
+            warnings,
         })
     }
 

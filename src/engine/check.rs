@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::workspace::{Workspace, skill_folders};
 use crate::alert::Rule;
-use crate::protocol::Problem;
+use crate::protocol::{Problem, SyncMode};
 use crate::skill::{self, Registry, Skill};
 use crate::source::{self, Source};
 use crate::store::Store;
@@ -39,16 +39,24 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
 
 /// A source that does not exist yet is made in a scratch folder, which tries the schema and the seed files.
 async fn check_source(workspace: &mut Workspace, problems: &mut Vec<Problem>) -> Result<()> {
-    let Some(mut file) = workspace.config.source.file.clone() else { return Ok(()) };
+    let Some(mut address) = workspace.config.source.address.clone() else { return Ok(()) };
     let scratch = tempfile::tempdir()?;
-    if !file.exists() && !has_snapshot(&workspace.config.state).await? {
-        file = scratch.path().join("source.db");
+    if address.file().is_some_and(|file| !file.exists()) && !has_snapshot(&workspace.config.state).await? {
+        let file = scratch.path().join("source.db");
+        address = config::SourceAddress::Sqlite(file.clone());
         problems.extend(source::create(&file, &workspace.config, &workspace.network).await?);
         if !file.exists() {
             return Ok(());
         }
     }
-    problems.extend(source::describe(&mut Source::at(&file).read().await?, &mut workspace.network).await?);
+    let (source, settings) = (&Source::at(address), &workspace.config.source);
+    problems.extend(source::describe(&mut source.read().await?, &mut workspace.network).await?);
+    if settings.sync != SyncMode::Batch {
+        let obstacles = source::feed::Feed { source, settings, network: &workspace.network, mode: settings.sync }
+            .obstacles()
+            .await?;
+        problems.extend(obstacles.into_iter().map(|obstacle| Problem::error(config::FILE, settings.line, obstacle)));
+    }
     Ok(())
 }
 

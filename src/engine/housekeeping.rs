@@ -45,7 +45,7 @@ impl Engine {
             DEFINITIONS.iter().map(|name| config.root.join(name)).chain(ledger.file().map(Path::to_owned));
         for entry in definitions.filter(|path| path.exists()).flat_map(|path| WalkDir::new(path).follow_links(true)) {
             let entry = entry?;
-            let is_database = [config.state.as_path(), self.source.file()].iter().any(|file| {
+            let is_database = self.source.file().into_iter().chain([config.state.as_path()]).any(|file| {
                 entry.path().as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes())
             });
             match place_of(entry.path())?.filter(|_| !is_database) {
@@ -55,7 +55,7 @@ impl Engine {
             }
         }
         self.executor.store.copy_to(&place_of(&config.state)?.unwrap_or(draft.path().join("state.db"))).await?;
-        let source_copy = place_of(self.source.file())?;
+        let source_copy = self.source.file().map(place_of).transpose()?.flatten();
         if let Some(place) = &source_copy {
             self.source.copy_to(place).await?;
         }
@@ -91,7 +91,8 @@ impl Engine {
     /// Nothing real would be lost: no live backend now or ever, and a source that came from seed files alone.
     pub(super) async fn is_resettable(&self) -> Result<bool> {
         let (config, store) = (&self.executor.config, &self.executor.store);
-        let is_seeded = config.source.seed.is_some() && self.source.file().starts_with(config.root.join(STATE_FOLDER));
+        let is_seeded = config.source.seed.is_some()
+            && self.source.file().is_some_and(|file| file.starts_with(config.root.join(STATE_FOLDER)));
         Ok(config.backends.all_mock()
             && is_seeded
             && store::setting(store, HAS_IMPORTS).await?.is_none()
@@ -113,6 +114,6 @@ impl Engine {
         session.commit().await?;
         tx.commit().await?;
         mock::Ledger::of_workspace(&config.root).file().into_iter().try_for_each(|file| fs::write(file, ""))?;
-        self.build(&lock).await
+        self.build(&lock, &self.executor.actor).await
     }
 }

@@ -18,7 +18,17 @@ impl Engine {
         let (executor, store) = (&self.executor, &self.executor.store);
         let snapshot = executor.snapshot().await?;
         let (runs, waiting) = runs::counts(store).await?;
-        let (source_changed, source_trouble) = self.source_state(&snapshot).await;
+        let sync = self.sync_mode().await?;
+        let stream = self.stream_status(sync).await?;
+        let (source_changed, source_trouble) = match &stream {
+            Some(stream) => (
+                false,
+                stream.trouble.as_ref().map(|trouble| {
+                    crate::words::tr!("the snapshot may be out of date, as the stream is down: {trouble}", trouble)
+                }),
+            ),
+            None => self.source_state(&snapshot).await,
+        };
         let mut warnings: Vec<String> = executor.misfit(&snapshot).into_iter().chain(source_trouble).collect();
         warnings.extend(self.unusable_skills().await?);
         Ok(Status {
@@ -28,7 +38,8 @@ impl Engine {
             read_only: self.options.read_only,
             actor: executor.actor.clone(),
             policy: self.policy.name.clone(),
-            sync: executor.config.source.sync.to_string(),
+            sync,
+            stream,
             snapshot: snapshot.version,
             snapshot_at: snapshot.at,
             source_changed,

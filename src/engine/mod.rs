@@ -7,6 +7,8 @@ mod housekeeping;
 mod inspect;
 mod serve;
 mod skills;
+mod stream;
+mod stream_state;
 mod watch;
 mod workspace;
 
@@ -44,6 +46,9 @@ pub struct Engine {
     /// Each run holds it shared, so closing can wait for them all. True once closed.
     in_flight: Arc<RwLock<bool>>,
     loops: Mutex<JoinSet<()>>,
+    caught_up_at: tokio::sync::Mutex<Option<std::time::Instant>>,
+    /// How long a source with no log last took to read, which is its lag.
+    last_reread_ms: std::sync::atomic::AtomicI64,
 }
 
 impl Engine {
@@ -58,7 +63,7 @@ impl Engine {
         let mut workspace = loaded.context("the workspace cannot be read")?;
         workspace.config.model.apply(&options.model)?;
         let policy = Arc::new(Policy::new(&workspace.config.model)?);
-        let source = Source::at(workspace.config.source.file.as_deref().context("`source.url` cannot be read")?);
+        let source = Source::at(workspace.config.source.address.clone().context("`source.url` cannot be read")?);
         workspace.guard_record()?;
         let store = Store::open(&workspace.config.state).await?;
         // Again, now that a new state database exists.
@@ -80,6 +85,8 @@ impl Engine {
             source_watch: Mutex::default(),
             in_flight: Arc::default(),
             loops: Mutex::default(),
+            caught_up_at: Default::default(),
+            last_reread_ms: Default::default(),
         }))
     }
 

@@ -21,8 +21,14 @@ impl Engine {
             tr!("Signalbox is read-only here; start it without --read-only to change anything")
         );
         // A first `build` is itself snapshot 1, and `check` must work where no snapshot can be taken.
-        if !matches!(request, Request::Build(_) | Request::Check(_)) {
+        if !matches!(request, Request::Build(_) | Request::Check(_) | Request::SwitchSync(_) | Request::DropSlot(_)) {
             Box::pin(self.ensure_snapshot()).await?;
+        }
+        if !matches!(
+            request,
+            Request::Build(_) | Request::Check(_) | Request::SwitchSync(_) | Request::DropSlot(_) | Request::Cancel(_)
+        ) {
+            Box::pin(self.catch_up_if_due(matches!(request, Request::UseTool(_)))).await?;
         }
         let (executor, policy, store) = (Arc::clone(&self.executor), Arc::clone(&self.policy), &self.executor.store);
         // Each arm is boxed, or this one future would be as large as all of them together.
@@ -87,11 +93,11 @@ impl Engine {
                    Binding(asked) => self.binder(&executor.latest_view().await?).current(&asked.target).await,
                    Bind(asked) => {
                        let _alone = self.lock_unless(asked.dry_run).await?;
-                       self.binder(&executor.latest_view().await?).bind(&asked).await
+                self.binder(&executor.latest_view().await?).bind(&asked).await.inspect(|_| self.suspect_source())
                    },
                    Undo(asked) => {
                        let _alone = self.lock_unless(asked.dry_run).await?;
-                       self.binder(&executor.latest_view().await?).undo(&asked).await
+                       self.binder(&executor.latest_view().await?).undo(&asked).await.inspect(|_| self.suspect_source())
                    },
                    Changes(asked) => {
                        let changes = binding::changes(store, asked.target.as_ref(), asked.window).await?;
@@ -108,10 +114,12 @@ impl Engine {
                    Retire(asked) => self.released(executor.registry.retire(&asked.skill, &executor.actor).await?).await,
                    Rollback(asked) => self.released(executor.registry.rollback(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
 
-                   Build(_) => self.build(&self.build_lock().await?).await,
+                   Build(_) => self.build(&self.build_lock().await?, &executor.actor).await,
+            SwitchSync(asked) => self.switch_sync(asked.streaming).await,
+            DropSlot(_) => self.drop_slot().await,
                    Snapshots(asked) => graph::list(store, asked.window).await,
                    Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
-                   Import(asked) => self.import(&asked).await,
+                   Import(asked) => self.import(&asked).await.inspect(|_| self.suspect_source()),
                    Backup(asked) => self.backup(&asked.folder).await,
                    Prune(asked) => self.prune(asked.keep).await,
                    Reset(_) => self.reset().await,

@@ -9,13 +9,15 @@ use tokio::time::{sleep, timeout};
 use super::Engine;
 use crate::config::DispatchMode;
 use crate::graph::{self, Snapshot};
-use crate::protocol::Notice;
+use crate::protocol::{Notice, Time};
 use crate::store::dialect::Watcher;
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 const SOURCE_EVERY: Duration = Duration::from_millis(500);
 const RECOVER_EVERY: Duration = Duration::from_secs(2);
 const DISPATCH_EVERY: Duration = Duration::from_secs(2);
+/// A stamp that no source has.
+const SUSPECT: &str = "?";
 const AFTER_TROUBLE: Duration = Duration::from_secs(5);
 
 /// What was last found out about the source.
@@ -24,6 +26,7 @@ pub struct SourceWatch {
     /// A loop keeps this current, so a request need not read the source.
     kept: bool,
     stamp: String,
+    at: Time,
     /// The digest of its rows at that stamp, or why they could not be read.
     content: Option<Result<String, String>>,
 }
@@ -33,6 +36,7 @@ impl Engine {
         self.source_watch().kept = true;
         self.repeat(|engine| async move { engine.follow().await });
         self.repeat(|engine| async move { engine.watch_source().await });
+        self.repeat(|engine| async move { engine.follow_stream().await });
         if !self.options.read_only {
             self.repeat(|engine| async move {
                 sleep(RECOVER_EVERY).await;
@@ -42,6 +46,15 @@ impl Engine {
         if !self.options.read_only && self.executor.config.dispatch == DispatchMode::Auto {
             self.repeat(|engine| async move { engine.dispatch_when_due().await });
         }
+    }
+
+    pub(super) fn keeps_watch(&self) -> bool {
+        self.source_watch().kept
+    }
+
+    /// After a write of its own, since a server's stamp does not show it.
+    pub(super) fn suspect_source(&self) {
+        self.source_watch().stamp = SUSPECT.to_owned();
     }
 
     /// Rounds never overlap, and a failed one is reported and followed by a pause.
@@ -75,8 +88,9 @@ impl Engine {
         loop {
             let (before, started) = (self.source_watch().clone(), Instant::now());
             if before.stamp != self.source.stamp()
+                && self.sync_mode().await? == crate::protocol::SyncMode::Batch
                 && let Some(snapshot) = graph::latest(&self.executor.store).await?
-                && self.look_at_source(&snapshot).await.content != before.content
+                && self.look_at_source(&snapshot).await != before
             {
                 self.notify(Notice::Changed);
             }
@@ -103,7 +117,9 @@ impl Engine {
         let known = self.source_watch().clone();
         let known = if known.kept { known } else { self.look_at_source(snapshot).await };
         match known.content {
-            _ if self.source.stamp() == snapshot.stamp => (false, None),
+            _ if self.source.file().is_some() && self.source.stamp() == snapshot.stamp => (false, None),
+            // It was read before this snapshot was taken.
+            _ if known.at < snapshot.at => (false, None),
             Some(Ok(content)) => (content != snapshot.content, None),
             Some(Err(trouble)) => (false, Some(trouble)),
             None => (false, None),
@@ -113,14 +129,15 @@ impl Engine {
     /// Reads the rows only if the file has been touched since the snapshot.
     async fn look_at_source(&self, snapshot: &Snapshot) -> SourceWatch {
         let stamp = self.source.stamp();
-        let content = match stamp == snapshot.stamp {
+        let at = Time::now();
+        let content = match stamp == snapshot.stamp && self.source_watch().stamp != SUSPECT {
             true => Ok(snapshot.content.clone()),
             false => {
                 graph::content_digest(&self.source, &self.executor.network).await.map_err(|error| format!("{error:#}"))
             }
         };
         let mut watch = self.source_watch();
-        (watch.stamp, watch.content) = (stamp, Some(content));
+        (watch.stamp, watch.content, watch.at) = (stamp, Some(content), at);
         watch.clone()
     }
 

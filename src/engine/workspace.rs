@@ -22,7 +22,8 @@ pub struct Workspace {
 impl Workspace {
     /// None if the config is not even YAML.
     pub fn load(root: &Path, problems: &mut Vec<Problem>) -> Result<Option<Self>> {
-        let root = std::path::absolute(root)?;
+        // Through any link, as the name of a replication slot comes from the path.
+        let root = root.canonicalize().or(std::path::absolute(root))?;
         ensure!(
             root.join(config::FILE).exists(),
             tr!(
@@ -57,16 +58,17 @@ impl Workspace {
 
     /// Creates the source if this is a new workspace, learns its link tables, and compiles the rules.
     pub async fn set_up(&mut self, store: &Store, source: &Source) -> Result<Vec<Rule>> {
-        if !source.file().exists() {
+        if let Some(file) = source.file().filter(|file| !file.exists()) {
             let _alone = store.locks().take("build").await?;
             // A source that has gone missing is not seeded again: the next snapshot would resolve every alert.
-            if !source.file().exists() && graph::latest(store).await?.is_none() {
-                Problem::refuse(&source::create(source.file(), &self.config, &self.network).await?)?;
+            if !file.exists() && graph::latest(store).await?.is_none() {
+                Problem::refuse(&source::create(file, &self.config, &self.network).await?)?;
             }
         }
         // With the source out of reach the record can still be read. `build` and `check` say what is wrong.
         if let Ok(mut session) = source.read().await {
             source::describe(&mut session, &mut self.network).await.ok();
+            session.commit().await.ok();
         }
         let mut problems = Vec::new();
         let rules = Rule::all(&self.config, &self.network, &mut problems);

@@ -58,8 +58,9 @@ impl Executor {
             drop(tx);
             return stopped(run, Ending::new(Outcome::Rejected, tr!("Cancelled by {actor}.", actor)), false, ruling);
         }
-        let is_current = graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot)
-            && Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await? == [entry];
+        let is_same_snapshot = graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot);
+        let is_current = Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await? == [entry]
+            && (is_same_snapshot || self.still_stands(run, &ruling).await?);
         let (hindrance, overtaken) = match &ruling.reservation {
             _ if !is_current => (Some(tr!("The snapshot or the skill changed just now.")), true),
             _ if !cases::is_alerting(&mut tx, case).await? => (Some(tr!("Its alert has resolved.")), false),

@@ -42,18 +42,19 @@ pub(super) async fn at_rate_cap<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits
 impl Executor {
     pub async fn brakes(&self) -> Result<Brakes> {
         let (limits, snapshot) = (&self.config.auto, self.snapshot().await?);
-        let stopped = if Time::now().since(snapshot.at) > limits.max_snapshot_age {
-            let age = humantime::format_duration(limits.max_snapshot_age);
-            Some(tr!("snapshot {version} is older than {age}; take a new one", version = snapshot.version, age))
-        } else if at_rate_cap(&self.store, limits).await? {
-            Some(tr!(
-                "at the rate cap of {rate} per {per}",
-                rate = limits.rate,
-                per = humantime::format_duration(limits.per)
-            ))
-        } else {
-            self.misfit(&snapshot)
-        };
+        let stopped =
+            if Time::now().since(crate::graph::current_at(&self.store, &snapshot).await?) > limits.max_snapshot_age {
+                let age = humantime::format_duration(limits.max_snapshot_age);
+                Some(tr!("snapshot {version} is older than {age}; take a new one", version = snapshot.version, age))
+            } else if at_rate_cap(&self.store, limits).await? {
+                Some(tr!(
+                    "at the rate cap of {rate} per {per}",
+                    rate = limits.rate,
+                    per = humantime::format_duration(limits.per)
+                ))
+            } else {
+                self.misfit(&snapshot)
+            };
         Ok(Brakes { paused: is_paused(&self.store).await?, stopped, failing: self.failing_backends().await? })
     }
 

@@ -58,6 +58,8 @@ pub struct Ruling {
     /// None if it may go ahead.
     pub stop: Option<Ending>,
     pub not_a_candidate: bool,
+    /// All that the gate read.
+    basis: Value,
     pub(super) scope: Fields,
     pub(super) reservation: Option<Reservation>,
 }
@@ -112,6 +114,15 @@ impl Executor {
         Ok(Ok(ruling))
     }
 
+    /// Whether the gate would see now what it saw then. A stream makes new snapshots all the time, mostly about other rows.
+    pub(super) async fn still_stands(&self, run: &Run, ruling: &Ruling) -> Result<bool> {
+        let mut now = Ruling { proposal: ruling.proposal.clone(), ..Ruling::default() };
+        match self.candidate(run, &mut now).await {
+            Err(Halt::Error(error)) => Err(error),
+            found => Ok(found.is_ok() && now.basis == ruling.basis),
+        }
+    }
+
     async fn candidate(&self, run: &Run, ruling: &mut Ruling) -> Result<(Assessment, Eligible), Halt> {
         let snapshot = self.snapshot().await?;
         ruling.snapshot = snapshot.version;
@@ -132,6 +143,8 @@ impl Executor {
         };
         let eligible = assessment.eligible.swap_remove(index);
         ruling.skill = Some((eligible.entry.clone(), Arc::clone(&eligible.loaded)));
+        let rules: Vec<&String> = assessment.alerts.iter().map(|alert| &alert.rule).collect();
+        ruling.basis = json!([eligible.entry.digest, assessment.bound, rules, eligible.working.scope]);
         if self.config.sandbox.required && eligible.loaded.skill.has_script() {
             sandbox::shortfall(&self.config.sandbox).map_or(Ok(()), Err)?;
         }

@@ -15,7 +15,7 @@ use zen_expression::expression::{Expression, Standard};
 use crate::protocol::Fields;
 use crate::words::tr;
 
-pub use number::{decimal_of, json_number, parse_decimal, text_of_real};
+pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
 pub use shape::{Shape, Shapes};
 
 const MAX_LENGTH: usize = 4096;

@@ -24,3 +24,14 @@ pub fn json_number(number: Decimal) -> Number {
 pub fn text_of_real(stored: f64) -> String {
     format!("{stored:.14e}").parse::<f64>().unwrap_or(stored).to_string()
 }
+
+/// As [`json_number`], but a column's 65 digits all stay, though sums use only the first 28.
+pub fn exact_number(text: &str) -> Option<Number> {
+    let plain = if text.contains('.') && !text.contains(['e', 'E']) {
+        text.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        text
+    };
+    let long = plain.parse().ok().filter(|_| plain.len() > 28 && !plain.contains(['e', 'E']));
+    long.or_else(|| parse_decimal(text).map(json_number))
+}

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{BATCH, Instance};
+use super::{BATCH, Instance, View};
 use crate::bkn::{Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
+use crate::source::feed::Change;
 use crate::source::{Session, Source};
 use crate::store::{self, FOREVER, Param, Store, Tx, insert_rows, sql};
 use crate::words::tr;
@@ -31,6 +32,10 @@ pub struct Built {
 }
 
 impl Built {
+    pub fn differs(&self) -> bool {
+        self.summary.added + self.summary.changed + self.summary.removed > 0
+    }
+
     /// The rows of the tables whose ids pass.
     pub fn count_of(&self, passes: impl Fn(&str) -> bool) -> u64 {
         self.counts.iter().filter(|(id, _)| passes(id)).map(|(_, count)| count.unsigned_abs()).sum()
@@ -58,16 +63,8 @@ pub async fn build(
     progress: &(dyn Fn(Progress) + Sync),
     watcher: RowWatcher<'_>,
 ) -> Result<Built> {
-    let previous = super::latest(store).await?;
-    let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
-    start(store, version).await?;
-    let summary =
-        SnapshotSummary { snapshot: version, at: Time::now(), actor: actor.to_owned(), ..SnapshotSummary::default() };
-    let built =
-        Built { summary, warnings: Vec::new(), layout: network.layout(), content: 0, stamp, counts: BTreeMap::new() };
-    let rewrites_all = previous.is_some_and(|previous| previous.layout != built.layout);
-    let mut builder = Builder { store, built, rewrites_all, watcher };
-
+    let mut builder = Builder::start(store, network, actor, watcher).await?;
+    (builder.built.stamp, builder.built.content, builder.built.counts) = (stamp, 0, BTreeMap::new());
     let tables = network.tables();
     let mut total = 0;
     for table in &tables {
@@ -82,8 +79,25 @@ pub async fn build(
         builder.copy(&mut source, table, advance).await.with_context(|| format!("table `{}`", table.name))?;
     }
     source.commit().await?;
-    if rewrites_all {
+    if builder.rewrites_all {
         builder.close_dropped_tables().await?;
+    }
+    Ok(builder.built)
+}
+
+/// As [`build`], but from streamed changes, by the id of their table.
+pub async fn amend(
+    store: &Store,
+    network: &Network,
+    changes: &HashMap<&str, Vec<&Change>>,
+    actor: &str,
+    watcher: RowWatcher<'_>,
+) -> Result<Built> {
+    let mut builder = Builder::start(store, network, actor, watcher).await?;
+    let previous = View::at(store, network, builder.built.summary.snapshot - 1);
+    for table in &network.tables() {
+        let Some(changes) = changes.get(table.id) else { continue };
+        builder.exchange(table, super::changes::outcome(&previous, table, changes).await?).await?;
     }
     Ok(builder.built)
 }
@@ -91,30 +105,21 @@ pub async fn build(
 /// What a snapshot taken now would have as its `content`.
 pub async fn content_digest(source: &Source, network: &Network) -> Result<String> {
     let mut session = source.read().await?;
-    let mut content = 0;
+    let mut content = 0u128;
     for table in &network.tables() {
-        let mut rows = pin!(session.select(table, &Fields::new()));
+        let mut rows = pin!(session.select(table, &Fields::new()).await?);
         while let Some(row) = rows.try_next().await? {
-            content = with_row(content, table, &serde_json::to_string(&row)?);
+            if joined(&row, &table.keys).is_some() {
+                content = content.wrapping_add(row_digest(table, &serde_json::to_string(&row)?));
+            }
         }
     }
     Ok(content.to_string())
 }
 
-/// A sum, so that the order of rows does not matter.
-fn with_row(content: u128, table: &Table, data: &str) -> u128 {
-    content.wrapping_add(xxh3_128(data.as_bytes()) ^ xxh3_128(table.id.as_bytes()))
-}
-
-async fn start(store: &Store, version: i64) -> Result<()> {
-    let mut tx = store.begin().await?;
-    if store::setting(&mut tx, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
-        sql!("DELETE FROM graph_rows WHERE valid_from = $1", version).run(&mut tx).await?;
-        sql!("DELETE FROM graph_joins WHERE valid_from = $1", version).run(&mut tx).await?;
-        sql!("UPDATE graph_rows SET valid_to = $2 WHERE valid_to = $1", version, FOREVER).run(&mut tx).await?;
-    }
-    tx.set(UNFINISHED, &version.to_string()).await?;
-    tx.commit().await
+/// The content's digest is the sum of these, so the order of rows does not matter, and one row can be exchanged.
+fn row_digest(table: &Table, data: &str) -> u128 {
+    xxh3_128(data.as_bytes()) ^ xxh3_128(table.id.as_bytes())
 }
 
 struct Builder<'b> {
@@ -125,24 +130,106 @@ struct Builder<'b> {
     watcher: RowWatcher<'b>,
 }
 
-impl Builder<'_> {
+impl<'b> Builder<'b> {
+    /// Starts from the latest version's digest and counts, having cleared up after any builder that broke off.
+    async fn start(store: &'b Store, network: &Network, actor: &str, watcher: RowWatcher<'b>) -> Result<Self> {
+        let previous = super::latest(store).await?;
+        let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
+        if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
+            let mut tx = store.begin().await?;
+            sql!("DELETE FROM graph_rows WHERE valid_from = $1", version).run(&mut tx).await?;
+            sql!("DELETE FROM graph_joins WHERE valid_from = $1", version).run(&mut tx).await?;
+            sql!("UPDATE graph_rows SET valid_to = $2 WHERE valid_to = $1", version, FOREVER).run(&mut tx).await?;
+            tx.set(UNFINISHED, "").await?;
+            tx.commit().await?;
+        }
+        let summary = SnapshotSummary {
+            snapshot: version,
+            at: Time::now(),
+            actor: actor.to_owned(),
+            ..SnapshotSummary::default()
+        };
+        let content = previous.as_ref().and_then(|previous| previous.content.parse().ok()).unwrap_or(0);
+        let counts = super::counts(store, version - 1).await?;
+        let built =
+            Built { summary, warnings: Vec::new(), layout: network.layout(), content, stamp: String::new(), counts };
+        let rewrites_all = previous.is_some_and(|previous| previous.layout != built.layout);
+        Ok(Self { store, built, rewrites_all, watcher })
+    }
+
+    /// A transaction that writes rows of the unpublished version.
+    async fn begin(&self) -> Result<Tx> {
+        let mut tx = self.store.begin().await?;
+        tx.set(UNFINISHED, "true").await?;
+        Ok(tx)
+    }
+
+    /// Puts each row in the place of the one with its key; None removes that one.
+    async fn exchange(&mut self, table: &Table<'_>, rows: HashMap<String, Option<Fields>>) -> Result<()> {
+        let (before, keys) = (self.built.summary.clone(), rows.keys().cloned().collect::<Vec<_>>());
+        let stored = self.stored(table, keys.iter()).await?;
+        let (mut written, mut gone) = (Vec::new(), Vec::new());
+        for (key, row) in rows {
+            let (old, new) = (stored.get(&key), row.as_ref().map(serde_json::to_string).transpose()?);
+            let digest = |data: Option<&String>| data.map_or(0, |data| row_digest(table, data));
+            self.built.content = self.built.content.wrapping_sub(digest(old)).wrapping_add(digest(new.as_ref()));
+            match row.zip(new) {
+                Some((row, data)) => written.push((Instance { key, row }, data)),
+                None => gone.extend(old.is_some().then_some(key)),
+            }
+        }
+        self.write(table, written, stored).await?;
+        self.remove(table, &gone).await?;
+        let summary = &self.built.summary;
+        *self.built.counts.entry(table.id.to_owned()).or_default() +=
+            summary.added - before.added - (summary.removed - before.removed);
+        Ok(())
+    }
+
+    /// The data of those of `keys` that the latest version has.
+    async fn stored(&self, table: &Table<'_>, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
+        let (keys, mut stored): (Vec<&String>, _) = (keys.collect(), HashMap::new());
+        for keys in keys.chunks(BATCH).filter(|_| self.built.summary.snapshot > 1) {
+            let query = current_rows(table.id).and_in("key", keys.iter().copied());
+            stored.extend(query.map(self.store, |row| Ok((row.get("key")?, row.get("data")?))).await?);
+        }
+        Ok(stored)
+    }
+
+    async fn remove(&mut self, table: &Table<'_>, keys: &[String]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        for old in self.stored(table, keys.iter()).await?.values() {
+            (self.watcher)(table, Some(&serde_json::from_str(old)?), None);
+        }
+        self.built.summary.removed += keys.len() as i64;
+        let mut tx = self.begin().await?;
+        self.close(&mut tx, table.id, keys).await?;
+        tx.commit().await
+    }
+
     async fn copy(&mut self, source: &mut Session, table: &Table<'_>, mut advance: impl FnMut(usize)) -> Result<()> {
         // Hashes, not keys: 16 bytes a row is all that a build holds of a table.
         let mut seen = HashSet::new();
         let mut keyless = 0;
-        let mut chunks = pin!(source.select(table, &Fields::new()).chunks(ROWS_PER_COMMIT));
+        let mut chunks = pin!(source.select(table, &Fields::new()).await?.chunks(ROWS_PER_COMMIT));
         while let Some(chunk) = chunks.next().await {
             let (length, mut rows) = (chunk.len(), Vec::new());
             for row in chunk {
                 let row = row?;
                 let data = serde_json::to_string(&row)?;
-                self.built.content = with_row(self.built.content, table, &data);
                 match joined(&row, &table.keys) {
-                    Some(key) => rows.push((Instance { key: unique(key, table, &mut seen)?, row }, data)),
+                    Some(key) => {
+                        self.built.content = self.built.content.wrapping_add(row_digest(table, &data));
+                        rows.push((Instance { key: unique(key, table, &mut seen)?, row }, data));
+                    }
                     None => keyless += 1,
                 }
             }
-            self.write(table, rows).await?;
+            let keys: Vec<&String> = rows.iter().map(|(instance, _)| &instance.key).collect();
+            let before = self.stored(table, keys.into_iter()).await?;
+            self.write(table, rows, before).await?;
             advance(length);
         }
         if keyless > 0 && !table.is_link {
@@ -156,13 +243,13 @@ impl Builder<'_> {
         if self.built.summary.snapshot == 1 { Ok(()) } else { self.close_unseen(table, &seen).await }
     }
 
-    async fn write(&mut self, table: &Table<'_>, rows: Vec<(Instance, String)>) -> Result<()> {
+    async fn write(
+        &mut self,
+        table: &Table<'_>,
+        rows: Vec<(Instance, String)>,
+        before: HashMap<String, String>,
+    ) -> Result<()> {
         let version = self.built.summary.snapshot;
-        let mut before: HashMap<String, String> = HashMap::new();
-        for batch in rows.chunks(BATCH).filter(|_| version > 1) {
-            let query = current_rows(table.id).and_in("key", batch.iter().map(|(instance, _)| &instance.key));
-            before.extend(query.map(self.store, |row| Ok((row.get("key")?, row.get("data")?))).await?);
-        }
         let (mut closed, mut opened, mut joins) = (Vec::new(), Vec::new(), Vec::new());
         for (Instance { key, row }, data) in rows {
             match before.get(&key) {
@@ -189,7 +276,7 @@ impl Builder<'_> {
         if opened.is_empty() {
             return Ok(());
         }
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.begin().await?;
         self.close(&mut tx, table.id, &closed).await?;
         insert_rows(&mut tx, "INSERT INTO graph_rows (kind, key, valid_from, valid_to, data)", opened, "").await?;
         insert_rows(&mut tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", joins, "").await?;
@@ -214,21 +301,13 @@ impl Builder<'_> {
             let Some(last) = keys.last() else { return Ok(()) };
             after = last.clone();
             keys.retain(|key| !seen.contains(&xxh3_128(key.as_bytes())));
-            for keys in keys.chunks(BATCH) {
-                for old in current_rows(table.id).and_in("key", keys).map(self.store, |row| row.json("data")).await? {
-                    (self.watcher)(table, Some(&old), None);
-                }
-                self.built.summary.removed += keys.len() as i64;
-                let mut tx = self.store.begin().await?;
-                self.close(&mut tx, table.id, keys).await?;
-                tx.commit().await?;
-            }
+            self.remove(table, &keys).await?;
         }
     }
 
     /// After a rewrite, whatever is still open from an earlier version belongs to no table.
     async fn close_dropped_tables(&mut self) -> Result<()> {
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.begin().await?;
         let update = "UPDATE graph_rows SET valid_to = $1 WHERE valid_from < $1 AND valid_to = $2";
         self.built.summary.removed += sql!(update, self.built.summary.snapshot, FOREVER).run(&mut tx).await? as i64;
         tx.commit().await

@@ -1,13 +1,14 @@
 //! The versioned snapshot of the business data, and queries on it. It knows no registry and no alert.
 
 mod build;
+mod changes;
 mod snapshots;
 mod view;
 
 use crate::protocol::Fields;
 
-pub use build::{build, content_digest};
-pub use snapshots::{Snapshot, counts, differences, latest, list, prune, require};
+pub use build::{Built, amend, build, content_digest};
+pub use snapshots::{CURRENT_AT, Snapshot, counts, current_at, differences, latest, list, prune, require};
 pub use view::{BATCH, View};
 
 #[derive(Clone, Debug, Default, PartialEq)]

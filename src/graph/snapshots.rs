@@ -29,6 +29,17 @@ pub async fn latest<'v>(via: impl Into<Via<'v>>) -> Result<Option<Snapshot>> {
         .pop())
 }
 
+/// The setting that holds when a stream last found the latest snapshot current.
+pub const CURRENT_AT: &str = "snapshot_current_at";
+
+/// When `latest` was last known to match the source.
+pub async fn current_at(store: &Store, latest: &Snapshot) -> Result<Time> {
+    Ok(crate::store::setting(store, CURRENT_AT)
+        .await?
+        .and_then(|at| at.parse().ok())
+        .map_or(latest.at, |at| Time(at).max(latest.at)))
+}
+
 /// `version`, if it can be read.
 pub async fn require(store: &Store, version: i64) -> Result<i64> {
     let found = sql!("SELECT version FROM snapshots WHERE version = $1", version).scalar(store).await?;

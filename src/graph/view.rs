@@ -32,7 +32,7 @@ impl<'e> View<'e> {
     /// Answers for `table` as the source has it now, from memory.
     pub async fn read_current(&mut self, source: &mut Session, table: &Table<'_>) -> Result<&[Instance]> {
         let keyed = |row| std::future::ready(Ok(joined(&row, &table.keys).map(|key| Instance { key, row })));
-        let rows = source.select(table, &Fields::new()).try_filter_map(keyed).try_collect().await?;
+        let rows = source.select(table, &Fields::new()).await?.try_filter_map(keyed).try_collect().await?;
         Ok(self.current.entry(table.id.to_owned()).insert_entry(rows).into_mut())
     }
 

@@ -155,6 +155,10 @@ requests! {
 
     /// Sends `Notice::Progress`. Dropping the request cancels it, and the last snapshot stays in use.
     Build {} -> BuildReport;
+    /// For every process of the workspace, until the config's own mode is edited.
+    SwitchSync { streaming: bool } -> SyncMode;
+    /// PostgreSQL's replication slot. The answer is whether there was one.
+    DropSlot {} -> bool;
     /// Newest first.
     Snapshots { window: Window } -> Vec<SnapshotSummary>;
     /// What differs from the version before, or from `since`.

@@ -14,7 +14,9 @@ pub struct Status {
     pub read_only: bool,
     pub actor: String,
     pub policy: String,
-    pub sync: String,
+    pub sync: SyncMode,
+    /// None in batch mode.
+    pub stream: Option<StreamStatus>,
     pub snapshot: i64,
     pub snapshot_at: Time,
     /// The source holds data that the snapshot does not.
@@ -29,6 +31,24 @@ pub struct Status {
     pub groupings: Vec<String>,
     /// Standing trouble, such as a published skill whose program is missing.
     pub warnings: Vec<String>,
+}
+
+named_enum! {
+    #[derive(Default)]
+    SyncMode {
+        #[default]
+        Batch = "batch",
+        Streaming = "streaming",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StreamStatus {
+    /// False while it connects or reads the tables afresh, and while there is `trouble`.
+    pub connected: bool,
+    /// From the last change's commit in the source to its being taken in.
+    pub lag_ms: Option<i64>,
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
-use super::sqlite::{Connection, column_type, quoted};
+use super::driver::Connection;
+use super::driver::sqlite::{self, column_type, quoted};
 use super::{Session, Source, import};
 use crate::bkn::{Kind, Network, SKILLS};
-use crate::config::{self, Config};
+use crate::config::{self, Config, SourceAddress};
 use crate::files;
 use crate::protocol::{Problem, ask};
 
@@ -19,13 +20,14 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
     let folder = file.parent().context("`source.url` names no file")?;
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let scratch = tempfile::tempdir_in(folder)?;
-    let draft = Source::at(&scratch.path().join("source.db"));
+    let draft_file = scratch.path().join("source.db");
+    let draft = Source::at(SourceAddress::Sqlite(draft_file.clone()));
 
     let statements = match config.root.join(SCHEMA).exists() {
         true => files::read_definition(&config.root, SCHEMA),
         false => Ok(tables_of(network)),
     };
-    let mut connection = Connection::create(draft.file()).await?;
+    let mut connection = Connection::Sqlite(sqlite::create(&draft_file).await?);
     let refusal = match statements {
         Ok(statements) => run_schema(&mut connection, &statements).await,
         Err(problem) => Some(problem),
@@ -40,7 +42,7 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
     problems.extend(seed(&mut session, config, network).await?);
     session.commit().await?;
     if Problem::refuse(&problems).is_ok() {
-        std::fs::rename(draft.file(), file)?;
+        std::fs::rename(draft_file, file)?;
     }
     Ok(problems)
 }

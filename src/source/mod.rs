@@ -1,65 +1,74 @@
-//! The business database: read it, import into it, write a binding back.
+//! The business database: read it, follow it, import into it, write a binding back.
 
+mod column;
 mod create;
+mod driver;
+pub mod feed;
 pub mod import;
 mod rows;
 mod schema;
-mod sqlite;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::bkn::Kind;
+use self::driver::{Connection, sqlite};
+use crate::config::SourceAddress;
+use crate::protocol::Time;
 
+pub use column::Column;
 pub use create::{create, seed};
 pub use rows::Session;
 pub use schema::describe;
 
-/// Holds no connection, so a file that was replaced or restored is read as it is now.
+/// How often a console in batch mode reads a server's tables, to see whether they are ahead of the snapshot.
+const SERVER_STAMP_MILLIS: i64 = 30_000;
+
+/// Holds no connection, so a server that restarted or a file that was replaced is read as it is now.
 #[derive(Clone)]
 pub struct Source {
-    file: PathBuf,
-}
-
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub name: String,
-    pub kind: Kind,
-    pub is_key: bool,
+    address: SourceAddress,
 }
 
 impl Source {
-    pub fn at(file: &Path) -> Self {
-        Self { file: file.to_owned() }
+    pub fn at(address: SourceAddress) -> Self {
+        Self { address }
     }
 
-    pub fn file(&self) -> &Path {
-        &self.file
+    pub fn file(&self) -> Option<&Path> {
+        self.address.file()
     }
 
     /// Sees every table as of one moment.
     pub async fn read(&self) -> Result<Session> {
-        self.session(sqlite::BEGIN_READ).await
+        Session::begin(self.connect().await?, false).await
     }
 
     /// Changes nothing until it is committed.
     pub async fn write(&self) -> Result<Session> {
-        self.session(sqlite::BEGIN_WRITE).await
+        Session::begin(self.connect().await?, true).await
     }
 
-    /// Cheap. If it is as it was, so is the data; if not, the data may have changed.
+    /// Cheap. While it stays the same, the rows need not be read again. A server has nothing of the kind, so its stamp just expires.
     pub fn stamp(&self) -> String {
-        sqlite::stamp(&self.file)
+        static PROCESS: LazyLock<uuid::Uuid> = LazyLock::new(uuid::Uuid::new_v4);
+        self.file().map_or_else(|| format!("{} {}", *PROCESS, Time::now().0 / SERVER_STAMP_MILLIS), sqlite::stamp)
     }
 
+    /// Only for SQLite.
     pub async fn copy_to(&self, file: &Path) -> Result<()> {
-        sqlite::Connection::open(&self.file).await?.copy_to(file).await
+        let mut connection = self.connect().await?;
+        connection.execute("VACUUM INTO ?".to_owned(), vec![file.to_string_lossy().into()]).await?;
+        connection.close().await
     }
 
-    async fn session(&self, begin: &str) -> Result<Session> {
-        let name = self.file.display();
-        ensure!(self.file.exists(), "the business database {name} is missing; restore it, or mend `source.url`");
-        Session::begin(&self.file, begin).await.with_context(|| format!("cannot open the business database {name}"))
+    async fn connect(&self) -> Result<Connection> {
+        ensure!(
+            self.file().is_none_or(Path::exists),
+            "the business database {} is missing; restore it, or mend `source.url`",
+            self.address
+        );
+        Connection::open(&self.address).await
     }
 }

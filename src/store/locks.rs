@@ -54,13 +54,20 @@ impl Locks {
 
     /// Polls rather than blocks, so that the wait can be cancelled.
     pub async fn take(&self, name: &str) -> Result<Lock> {
-        let file = File::create(self.folder.join(name))?;
         loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Lock(file)),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(RETRY_EVERY).await,
-                Err(TryLockError::Error(error)) => return Err(error.into()),
+            match self.try_take(name)? {
+                Some(lock) => return Ok(lock),
+                None => tokio::time::sleep(RETRY_EVERY).await,
             }
+        }
+    }
+
+    pub fn try_take(&self, name: &str) -> Result<Option<Lock>> {
+        let file = File::create(self.folder.join(name))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 

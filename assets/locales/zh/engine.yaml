@@ -43,7 +43,6 @@
 "`{table}` cannot order fallbacks; add a `priority` column": "`{table}` 无法为备用技能排序；请添加 `priority` 列"
 "unknown object type `{id}`; {remedy}": "未知的对象类型 `{id}`；{remedy}"
 "`{key}` is a key of several object types ({types}); choose one with --type": "`{key}` 是多个对象类型（{types}）的主键；请用 --type 指定"
-"a link table's columns have changed since Signalbox started; start it again": "Signalbox 启动后关联表的列发生了变化；请重新启动"
 "no snapshot was taken": "未生成快照"
 "alerts": "告警"
 "the config does not say `dispatch: auto`": "配置中没有设置 `dispatch: auto`"

@@ -80,6 +80,9 @@ pub async fn apply(
         }
         if let Err(error) = upsert(session, &table, row, &mut report).await {
             errors.push((*number, format!("the database refuses it: {error}")));
+            if !session.survives_errors() {
+                break;
+            }
         }
     }
     if !errors.is_empty() {

@@ -127,6 +127,7 @@ CREATE TABLE alerts (
 );
 CREATE INDEX alerts_unresolved ON alerts (urgency, key, id) WHERE resolved_at IS NULL;
 CREATE INDEX alerts_by_instance ON alerts (key, object_type);
+CREATE INDEX alerts_manual ON alerts (id) WHERE resolved_at IS NULL AND rule = 'manual';
 CREATE INDEX alerts_by_case ON alerts (case_id);
 
 CREATE TABLE not_evaluated (
@@ -134,7 +135,7 @@ CREATE TABLE not_evaluated (
     object_type TEXT NOT NULL,
     key TEXT NOT NULL,
     reason TEXT NOT NULL,
-    PRIMARY KEY (rule, key)
+    PRIMARY KEY (key, rule)
 );
 
 CREATE TABLE reservations (
@@ -156,6 +157,8 @@ CREATE TABLE binding_changes (
     -- The first snapshot taken after it.
     snapshot BIGINT
 );
+
+CREATE INDEX binding_changes_unseen ON binding_changes (id) WHERE snapshot IS NULL;
 
 CREATE TABLE binding_change_rows (
     change_id BIGINT NOT NULL,

@@ -1,0 +1,89 @@
+//! Where the business database is, and how Signalbox keeps up with it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use reqwest::Url;
+
+use super::read::{choice, setting, sqlite_path};
+use crate::protocol::SyncMode;
+use crate::yaml::Node;
+
+/// Has no `Debug`, and its `Display` leaves the password out.
+#[derive(Clone, PartialEq)]
+pub enum SourceAddress {
+    Sqlite(PathBuf),
+    /// MySQL or MariaDB.
+    MySql(Url),
+    Postgres(Url),
+}
+
+impl SourceAddress {
+    /// The error never quotes the URL.
+    pub fn parse(root: &Path, text: &str) -> Result<Self, &'static str> {
+        if let Some(path) = sqlite_path(text) {
+            return Ok(Self::Sqlite(root.join(path)));
+        }
+        let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() > 1);
+        match url.as_ref().map(Url::scheme).zip(url.clone()) {
+            Some(("mysql" | "mariadb", url)) => Ok(Self::MySql(url)),
+            Some(("postgres" | "postgresql", url)) => Ok(Self::Postgres(url)),
+            _ => Err("expected `sqlite:PATH`, `mysql://USER:PASSWORD@HOST/DATABASE` or the same with `postgres://`; \
+                      percent-encode any @ / # or ? in the password"),
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        if let Self::Sqlite(file) = self { Some(file) } else { None }
+    }
+}
+
+impl fmt::Display for SourceAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(file) => write!(f, "{}", file.display()),
+            Self::MySql(url) | Self::Postgres(url) => {
+                let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+                write!(f, "{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+            }
+        }
+    }
+}
+
+pub struct SourceSettings {
+    /// None if `source.url` is wrong, which is then among the problems.
+    pub address: Option<SourceAddress>,
+    pub line: usize,
+    pub seed: Option<PathBuf>,
+    pub sync: SyncMode,
+    /// The name of PostgreSQL's replication slot and publication.
+    pub slot: String,
+}
+
+impl SourceSettings {
+    pub(super) fn read(root: &Path, state: &Path, node: Option<Node>) -> Self {
+        let node = node.inspect(|node| node.only_keys(&["url", "seed", "sync", "slot"]));
+        let get = |key| node.as_ref()?.get(key);
+        let url = node.as_ref().and_then(|node| node.require("url"));
+        let slot = get("slot").and_then(|slot| {
+            let is_valid = |name: &String| {
+                (1..=63).contains(&name.len()) && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+            };
+            slot.accept(Some(setting(&slot)?).filter(is_valid).ok_or("use up to 63 lower-case letters, digits and `_`"))
+        });
+        // One for each state database, since a slot remembers one reader's place.
+        let own_slot =
+            || format!("signalbox_{:08x}", xxhash_rust::xxh3::xxh3_64(state.as_os_str().as_encoded_bytes()) as u32);
+        Self {
+            address: url.as_ref().and_then(|url| url.accept(SourceAddress::parse(root, &setting(url)?))),
+            line: url.map_or(1, |url| url.line()),
+            seed: get("seed").and_then(|seed| Some(root.join(setting(&seed)?))),
+            sync: get("sync").and_then(|sync| choice(&sync)).unwrap_or(SyncMode::Batch),
+            slot: slot.unwrap_or_else(own_slot),
+        }
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.address.as_ref()?.file()
+    }
+}

@@ -1,0 +1,258 @@
+//! Keeps the snapshot up with the source's stream. One process follows at a time, and any other takes over when it dies.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+
+use super::Engine;
+use super::build::STREAM;
+use super::stream_state::{self, Bookmark, FOLLOWER_LOCK};
+use crate::protocol::{Notice, SyncMode, Time, millis};
+use crate::source::feed::{Event, Feed, Outlet, Stale};
+use crate::words::tr;
+
+/// Transactions that wait to be taken in. All that are waiting go into one snapshot.
+const QUEUE: usize = 5000;
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// How often the source is asked where its log ends, which exposes a dead connection or an altered table.
+const PROBE_EVERY: Duration = Duration::from_secs(5);
+/// How often a quiet stream puts on record that it is still current.
+const CONFIRM_EVERY: Duration = Duration::from_secs(30);
+/// The pause after a step that brought no changes, so that traffic on other tables costs few writes.
+const AFTER_NOTHING: Duration = Duration::from_millis(200);
+const RECONNECT_AFTER: Duration = Duration::from_secs(1);
+/// How long a command waits on a stream that makes no progress.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A process that keeps no watch catches up again after this long.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+impl Engine {
+    /// One round of the background loop: waits for its turn, then follows until something goes wrong or the mode changes.
+    pub(super) async fn follow_stream(&self) -> Result<()> {
+        let mode = self.sync_mode().await?;
+        let turn = if mode == SyncMode::Batch { None } else { self.executor.store.locks().try_take(FOLLOWER_LOCK)? };
+        let Some(turn) = turn else {
+            timeout(LOOK_EVERY, self.executor.store.commits().changed()).await.ok();
+            return Ok(());
+        };
+        let switched = async {
+            while self.sync_mode().await? == mode {
+                sleep(LOOK_EVERY).await;
+            }
+            Ok(())
+        };
+        let followed = tokio::select! {
+            followed = self.follow_to(mode, None) => followed,
+            switched = switched => switched,
+        };
+        drop(turn);
+        if let Err(error) = followed {
+            self.record_stream_trouble(Some(&format!("{error:#}"))).await?;
+            sleep(RECONNECT_AFTER).await;
+        }
+        Ok(())
+    }
+
+    /// What a lone command does first. If it cannot, it says so and goes on with the snapshot that there is.
+    pub(super) async fn catch_up_if_due(&self, always: bool) -> Result<()> {
+        let mut caught_up_at = self.caught_up_at.lock().await;
+        if self.keeps_watch() || (!always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR)) {
+            return Ok(());
+        }
+        let mode = self.sync_mode().await?;
+        if mode != SyncMode::Batch
+            && let Err(error) = self.catch_up(mode).await
+        {
+            let trouble = format!("{error:#}");
+            self.record_stream_trouble(Some(&trouble)).await?;
+            self.notify(Notice::Trouble(tr!(
+                "the snapshot may be out of date, as the stream is down: {trouble}",
+                trouble
+            )));
+        }
+        *caught_up_at = Some(Instant::now());
+        Ok(())
+    }
+
+    async fn catch_up(&self, mode: SyncMode) -> Result<()> {
+        let network = self.described_network().await?;
+        let (feed, store) = (self.feed(&network, mode), &self.executor.store);
+        let head = feed.head().await?;
+        let (mut mark, mut moved_at) = (None, Instant::now());
+        loop {
+            let bookmark = self.valid_bookmark(mode).await?;
+            if feed.rereads() {
+                let is_current =
+                    bookmark.as_ref().is_some_and(|bookmark| !head.resume.is_null() && bookmark.position == head);
+                return if is_current { Ok(()) } else { self.reread(feed).await };
+            }
+            if let Some(_turn) = store.locks().try_take(FOLLOWER_LOCK)? {
+                return self.follow_to(mode, Some(head.mark)).await;
+            }
+            let reached = bookmark
+                .filter(|bookmark| bookmark.position.schema == head.schema)
+                .map(|bookmark| bookmark.position.mark);
+            if reached >= Some(head.mark) {
+                return Ok(());
+            }
+            if std::mem::replace(&mut mark, reached) != reached {
+                moved_at = Instant::now();
+            }
+            ensure!(moved_at.elapsed() < PATIENCE, tr!("the process that follows it is making no progress"));
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    async fn valid_bookmark(&self, mode: SyncMode) -> Result<Option<Bookmark>> {
+        Ok(stream_state::bookmark(&self.executor.store)
+            .await?
+            .filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
+    }
+
+    /// Up to the mark `until`, or for good. Whenever the stream cannot be trusted, it reads the tables afresh and goes on.
+    async fn follow_to(&self, mode: SyncMode, until: Option<u64>) -> Result<()> {
+        loop {
+            let Some(bookmark) = self.valid_bookmark(mode).await? else {
+                self.build(&self.build_lock().await?, STREAM).await?;
+                match until {
+                    Some(_) => return Ok(()),
+                    None => continue,
+                }
+            };
+            let network = self.described_network().await?;
+            match self.pump(self.feed(&network, mode), bookmark, until).await.map_err(anyhow::Error::downcast::<Stale>)
+            {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(Err(error)) => return Err(error),
+                Err(Ok(Stale(why))) => {
+                    let mut tx = self.executor.store.begin().await?;
+                    stream_state::save(&mut tx, None).await?;
+                    tx.commit().await?;
+                    self.notify(Notice::Trouble(tr!("reading the tables afresh, as {why}", why)));
+                }
+            }
+        }
+    }
+
+    /// True once `until` is reached; false if someone else's snapshot has made this bookmark void.
+    async fn pump(&self, feed: Feed<'_>, bookmark: Bookmark, until: Option<u64>) -> Result<bool> {
+        let (events, queue) = mpsc::channel(QUEUE);
+        let (stored, watched) = watch::channel(bookmark.position.mark);
+        let from = bookmark.position.clone();
+        let needs_feed = until.is_none_or(|until| from.mark < until);
+        probe(feed, &bookmark).await?;
+        if !needs_feed {
+            return self
+                .take_in(&self.build_lock().await?, feed.network, Some(Vec::new()), &bookmark)
+                .await
+                .map(|()| true);
+        }
+        // When the feed ends, what it had sent is still taken in, so a failure always leaves progress behind.
+        let (sending, taking) = (
+            feed.follow(from, Outlet { events, stored: watched }),
+            self.take_events(feed, bookmark, queue, stored, until),
+        );
+        tokio::pin!(taking);
+        tokio::select! {
+            taken = &mut taking => taken,
+            ended = sending => taking.await.or(ended.map(|()| false)),
+        }
+    }
+
+    async fn take_events(
+        &self,
+        feed: Feed<'_>,
+        mut bookmark: Bookmark,
+        mut queue: mpsc::Receiver<Event>,
+        stored: watch::Sender<u64>,
+        until: Option<u64>,
+    ) -> Result<bool> {
+        let (mut events, mut saved_at, mut probed_at, mut owed) = (Vec::new(), None::<Instant>, Instant::now(), None);
+        loop {
+            // Waits a little for something that matters before it stores a place alone.
+            let matters = |event: &Event| !matches!(event, Event::Commit { changes, .. } if changes.is_empty());
+            let is_holding = !events.is_empty() || saved_at.is_none();
+            let received =
+                timeout(if is_holding { AFTER_NOTHING } else { PROBE_EVERY }, queue.recv_many(&mut events, QUEUE))
+                    .await;
+            ensure!(received != Ok(0) || !events.is_empty(), "the feed has ended");
+            if received.is_ok_and(|count| count > 0)
+                && until.is_none()
+                && !events.iter().any(matters)
+                && saved_at.is_some_and(|at| at.elapsed() < AFTER_NOTHING)
+            {
+                continue;
+            }
+            if probed_at.elapsed() >= PROBE_EVERY && !feed.rereads() {
+                ensure!(
+                    !events.is_empty() || owed.is_none_or(|mark| bookmark.position.mark >= mark),
+                    tr!("the source has moved on, and nothing arrives")
+                );
+                (owed, probed_at) = (Some(probe(feed, &bookmark).await?), Instant::now());
+            }
+            if events.is_empty() && saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY) {
+                continue;
+            }
+
+            let (mut changes, mut is_touched, mut committed_at) = (Vec::new(), false, None);
+            for event in events.drain(..) {
+                match event {
+                    Event::Touched => is_touched = true,
+                    Event::Commit { changes: more, position, at } => {
+                        committed_at = committed_at.or(at.filter(|_| !more.is_empty()));
+                        bookmark.position = position;
+                        changes.extend(more);
+                    }
+                }
+            }
+            if is_touched {
+                self.reread(feed).await?;
+            } else {
+                let lock = self.build_lock().await?;
+                let on_record = self
+                    .valid_bookmark(feed.mode)
+                    .await?
+                    .filter(|found| found.epoch == bookmark.epoch || feed.rereads());
+                let Some(on_record) = on_record else { return Ok(false) };
+                bookmark = if feed.rereads() { on_record } else { bookmark };
+                bookmark.lag_ms = committed_at
+                    .map(|at| millis(Time::now().since(at)))
+                    .or(bookmark.lag_ms.filter(|_| saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY)));
+                self.take_in(&lock, feed.network, Some(changes), &bookmark).await?;
+                stored.send_replace(bookmark.position.mark);
+            }
+            saved_at = Some(Instant::now());
+            if until.is_some_and(|until| bookmark.position.mark >= until) {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// For a source with no log. Any process may do it, since the tables themselves say what is new.
+    async fn reread(&self, feed: Feed<'_>) -> Result<()> {
+        let (started, lock) = (Instant::now(), self.build_lock().await?);
+        let Some(mut bookmark) = self.valid_bookmark(feed.mode).await? else {
+            return self.build(&lock, STREAM).await.map(drop);
+        };
+        (bookmark.position, bookmark.lag_ms) =
+            (feed.head().await?, Some(self.last_reread_ms.load(std::sync::atomic::Ordering::Relaxed)));
+        self.take_in(&lock, &self.described_network().await?, None, &bookmark).await?;
+        self.last_reread_ms.store(millis(started.elapsed()), std::sync::atomic::Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+/// The mark at which the feed ends just now.
+async fn probe(feed: Feed<'_>, bookmark: &Bookmark) -> Result<u64> {
+    let head = timeout(PATIENCE, feed.head()).await??;
+    if head.schema != bookmark.position.schema {
+        bail!(Stale("a table was altered".to_owned()));
+    }
+    if head.mark < bookmark.position.mark {
+        bail!(Stale("the source's log has started again".to_owned()));
+    }
+    Ok(head.mark)
+}

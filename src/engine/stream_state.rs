@@ -1,0 +1,128 @@
+//! What is on record of the stream: the mode in force, the place reached, and any trouble.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Engine;
+use crate::protocol::{StreamStatus, SyncMode, Time};
+use crate::source::feed::{self, Position};
+use crate::store::audit::{self, Deed};
+use crate::store::{self, Store, Tx};
+use crate::words::tr;
+
+const BOOKMARK: &str = "stream_bookmark";
+const TROUBLE: &str = "stream_trouble";
+/// The mode that a person switched to, and the config's mode then. Editing the config's voids it.
+const SWITCHED: &str = "sync_switched";
+pub const FOLLOWER_LOCK: &str = "follow";
+
+/// The place in the stream that the latest snapshot stands for. It commits with that snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// New with each full read, which tells a follower that its own place is void.
+    pub epoch: String,
+    /// The source, network and rules that it is for.
+    pub basis: String,
+    pub position: Position,
+    /// From the last transaction's commit to its being taken in.
+    pub lag_ms: Option<i64>,
+}
+
+impl Bookmark {
+    pub fn new(basis: String, position: Position) -> Self {
+        Self { epoch: uuid::Uuid::new_v4().to_string(), basis, position, lag_ms: None }
+    }
+}
+
+pub async fn bookmark(store: &Store) -> Result<Option<Bookmark>> {
+    Ok(store::setting(store, BOOKMARK).await?.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
+}
+
+/// Getting anywhere ends any trouble.
+pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
+    tx.set(BOOKMARK, &serde_json::to_string(&bookmark)?).await?;
+    tx.set(TROUBLE, "").await?;
+    tx.set(crate::graph::CURRENT_AT, &bookmark.map_or(0, |_| Time::now().0).to_string()).await
+}
+
+impl Engine {
+    pub(super) async fn sync_mode(&self) -> Result<SyncMode> {
+        let configured = self.executor.config.source.sync;
+        let switched = store::setting(&self.executor.store, SWITCHED)
+            .await?
+            .map(|text| serde_json::from_str::<[SyncMode; 2]>(&text))
+            .transpose()?;
+        Ok(switched.filter(|[_, from]| *from == configured).map_or(configured, |[to, _]| to))
+    }
+
+    /// For every process of the workspace. A source that cannot stream is refused.
+    pub(super) async fn switch_sync(&self, streaming: bool) -> Result<SyncMode> {
+        let configured = self.executor.config.source.sync;
+        let mode = match configured {
+            _ if !streaming => SyncMode::Batch,
+            SyncMode::Batch => SyncMode::Streaming,
+            other => other,
+        };
+        if streaming {
+            let obstacles = self.feed(&self.executor.network, mode).obstacles().await?;
+            ensure!(obstacles.is_empty(), obstacles.join("\n"));
+        }
+        let mut tx = self.executor.store.begin().await?;
+        tx.set(SWITCHED, &serde_json::to_string(&[mode, configured])?).await?;
+        audit::record(
+            &mut tx,
+            Deed { actor: &self.executor.actor, action: "sync", subject: mode.to_string(), ..Deed::default() },
+        )
+        .await?;
+        tx.commit().await?;
+        Ok(mode)
+    }
+
+    pub(super) async fn drop_slot(&self) -> Result<bool> {
+        ensure!(
+            self.sync_mode().await? == SyncMode::Batch,
+            tr!("the stream would make the slot again; switch to batch first, with `sync batch`")
+        );
+        let _nobody_follows = self.executor.store.locks().take(FOLLOWER_LOCK).await?;
+        feed::drop_slot(&self.source, &self.executor.config.source.slot).await
+    }
+
+    /// A change to any of these makes a bookmark void, so that every alert is evaluated again.
+    pub(super) fn stream_basis(&self, mode: SyncMode) -> String {
+        let (config, network) = (&self.executor.config, &self.executor.network);
+        let address = config.source.address.as_ref().map(ToString::to_string);
+        let basis = format!(
+            "{mode} {address:?} {} {} {:?} {:?}",
+            config.source.slot,
+            network.layout(),
+            config.alerts,
+            network.triggers
+        );
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
+    }
+
+    /// None clears it.
+    pub(super) async fn record_stream_trouble(&self, trouble: Option<&str>) -> Result<()> {
+        let (store, trouble) = (&self.executor.store, trouble.unwrap_or_default());
+        if store::setting(store, TROUBLE).await?.unwrap_or_default() == trouble {
+            return Ok(());
+        }
+        let mut tx = store.begin().await?;
+        tx.set(TROUBLE, trouble).await?;
+        tx.commit().await
+    }
+
+    pub(super) async fn stream_status(&self, mode: SyncMode) -> Result<Option<StreamStatus>> {
+        if mode == SyncMode::Batch {
+            return Ok(None);
+        }
+        let trouble = store::setting(&self.executor.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
+        let bookmark =
+            bookmark(&self.executor.store).await?.filter(|bookmark| bookmark.basis == self.stream_basis(mode));
+        Ok(Some(StreamStatus {
+            connected: bookmark.is_some() && trouble.is_none(),
+            lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
+            trouble,
+        }))
+    }
+}

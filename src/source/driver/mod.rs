@@ -1,0 +1,189 @@
+//! One connection to the source, and the little SQL that differs between databases.
+
+pub mod mysql;
+pub mod postgres;
+pub mod sqlite;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+use sqlx::{AssertSqlSafe, Connection as _, MySqlConnection, PgConnection, Row, SqliteConnection};
+
+use super::Column;
+use crate::config::SourceAddress;
+use crate::protocol::text_of;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub enum Connection {
+    Sqlite(SqliteConnection),
+    MySql(MySqlConnection),
+    Postgres(PgConnection),
+}
+
+/// The same code for each kind of connection.
+macro_rules! each {
+    ($connection:expr, $inner:ident => $work:expr) => {
+        match $connection {
+            Connection::Sqlite($inner) => $work,
+            Connection::MySql($inner) => $work,
+            Connection::Postgres($inner) => $work,
+        }
+    };
+}
+
+/// Servers get every parameter as text and convert it themselves, so no digit is lost on the way.
+macro_rules! with_texts {
+    ($statement:expr, $params:expr) => {
+        $params.iter().fold(sqlx::query(AssertSqlSafe($statement)), |query, param| query.bind(parameter(param)))
+    };
+}
+
+fn parameter(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::Bool(flag) => Some(u8::from(*flag).to_string()),
+        other => Some(text_of(other)),
+    }
+}
+
+impl Connection {
+    pub async fn open(address: &SourceAddress) -> Result<Self> {
+        let connect = async {
+            anyhow::Ok(match address {
+                SourceAddress::Sqlite(file) => Self::Sqlite(sqlite::open(file).await?),
+                SourceAddress::MySql(url) => Self::MySql(mysql::open(url).await?),
+                SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url).await?),
+            })
+        };
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect).await.context("it did not answer").flatten();
+        connected
+            .map_err(|error| anyhow::anyhow!("cannot open the business database {address}: {}", error.root_cause()))
+    }
+
+    /// A read sees every table as of one moment.
+    pub async fn begin(&mut self, writes: bool) -> Result<()> {
+        self.script(match (&self, writes) {
+            (Self::Sqlite(_), false) | (Self::Postgres(_) | Self::MySql(_), true) => "BEGIN",
+            (Self::Sqlite(_), true) => "BEGIN IMMEDIATE",
+            (Self::MySql(_), false) => {
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+            }
+            (Self::Postgres(_), false) => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        })
+        .await
+    }
+
+    pub async fn script(&mut self, statements: &str) -> Result<()> {
+        each!(self, inner => sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(inner).await.map(drop).map_err(plain))
+    }
+
+    pub async fn execute(&mut self, statement: String, params: Vec<Value>) -> Result<()> {
+        match self {
+            Self::Sqlite(inner) => sqlite::bound(statement, params).execute(inner).await.map(drop),
+            Self::MySql(inner) => with_texts!(statement, params).execute(inner).await.map(drop),
+            Self::Postgres(inner) => with_texts!(statement, params).execute(inner).await.map(drop),
+        }
+        .map_err(plain)
+    }
+
+    /// On a server, each value selected must be text.
+    pub fn rows(&mut self, statement: String, params: Vec<Value>) -> BoxStream<'_, Result<Vec<Value>>> {
+        macro_rules! texts {
+            ($row:expr) => {{
+                let row = $row.map_err(plain)?;
+                let text = |at| Ok(row.try_get_unchecked::<Option<&[u8]>, _>(at)?.map(String::from_utf8_lossy).into());
+                (0..row.len()).map(text).collect()
+            }};
+        }
+        match self {
+            Self::Sqlite(inner) => {
+                sqlite::bound(statement, params).fetch(inner).map(|row| sqlite::values(&row.map_err(plain)?)).boxed()
+            }
+            Self::MySql(inner) => with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed(),
+            Self::Postgres(inner) => with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed(),
+        }
+    }
+
+    /// For questions to the catalogue. Null reads as empty.
+    pub async fn texts<const N: usize>(&mut self, statement: &str, params: &[&str]) -> Result<Vec<[String; N]>> {
+        let rows = self.rows(statement.to_owned(), params.iter().map(|param| Value::from(*param)).collect());
+        rows.map_ok(|row| std::array::from_fn(|at| row.get(at).map(text_of).unwrap_or_default())).try_collect().await
+    }
+
+    pub async fn tables(&mut self) -> Result<Vec<String>> {
+        let statement = match self {
+            Self::Sqlite(_) => sqlite::TABLES,
+            Self::MySql(_) => mysql::TABLES,
+            Self::Postgres(_) => postgres::TABLES,
+        };
+        Ok(self.texts(statement, &[]).await?.into_iter().map(|[name]| name).collect())
+    }
+
+    /// In their order. Empty if there is no such table or view.
+    pub async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
+        let (statement, name, kind_of): (_, _, fn(&str) -> _) = match self {
+            Self::Sqlite(_) => (sqlite::COLUMNS, table.to_owned(), sqlite::kind_of),
+            Self::MySql(_) => (mysql::COLUMNS, table.to_owned(), mysql::kind_of),
+            Self::Postgres(_) => (postgres::COLUMNS, self.table(table), postgres::kind_of),
+        };
+        let column = |[name, native, is_key, charset]: [String; 4]| Column {
+            name,
+            kind: kind_of(&native),
+            is_key: is_key != "0",
+            native,
+            charset,
+        };
+        Ok(self.texts(statement, &[&name]).await?.into_iter().map(column).collect())
+    }
+
+    pub fn quoted(&self, name: &str) -> String {
+        match self {
+            Self::Postgres(_) => format!("\"{}\"", name.replace('"', "\"\"")),
+            Self::Sqlite(_) | Self::MySql(_) => sqlite::quoted(name),
+        }
+    }
+
+    /// On PostgreSQL, `schema.table` names a table outside the search path.
+    pub fn table(&self, name: &str) -> String {
+        match (self, name.split_once('.')) {
+            (Self::Postgres(_), Some((schema, table))) => format!("{}.{}", self.quoted(schema), self.quoted(table)),
+            _ => self.quoted(name),
+        }
+    }
+
+    /// Selects a column in the form that [`Self::rows`] takes.
+    pub fn selected(&self, column: &Column) -> String {
+        let name = self.quoted(&column.name);
+        match self {
+            Self::Sqlite(_) => name,
+            Self::MySql(_) => mysql::as_text(&name, column),
+            // The type's output function, which is also what logical replication sends.
+            Self::Postgres(_) => format!("CASE WHEN {name} IS NOT NULL THEN format('%s', {name}) END"),
+        }
+    }
+
+    /// The `number`th parameter, from 1, as a value for `column`.
+    pub fn placeholder(&self, number: usize, column: &Column) -> String {
+        match self {
+            Self::Postgres(_) => format!("CAST(${number}::text AS {})", column.native),
+            Self::MySql(_) if column.base_type() == "bit" => "CAST(? AS UNSIGNED)".to_owned(),
+            Self::Sqlite(_) | Self::MySql(_) => "?".to_owned(),
+        }
+    }
+
+    pub async fn close(self) -> Result<()> {
+        each!(self, inner => Ok(inner.close().await?))
+    }
+}
+
+/// The database's own words, without the driver's wrapping.
+fn plain(error: sqlx::Error) -> anyhow::Error {
+    match error {
+        sqlx::Error::Database(error) => anyhow::anyhow!("{}", error.message()),
+        other => other.into(),
+    }
+}

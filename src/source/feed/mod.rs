@@ -1,0 +1,198 @@
+//! Follows the source's changes. Each feed sends whole transactions, and says so when only a fresh read can be trusted.
+
+mod binlog;
+mod binlog_values;
+mod logical;
+mod polling;
+
+use std::fmt;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+
+use super::{Column, Session, Source};
+use crate::bkn::{Network, Table};
+use crate::config::{SourceAddress, SourceSettings};
+use crate::protocol::{Fields, SyncMode, Time};
+
+pub use logical::drop_slot;
+
+/// A larger transaction is cheaper to read from the tables than to hold in memory.
+const MAX_CHANGES: usize = 200_000;
+
+/// A place in a feed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// Grows along the feed, so that two places can be compared.
+    pub mark: u64,
+    /// Differs if the tables have been altered, which not every feed announces.
+    pub schema: String,
+    /// Whatever else the feed needs in order to go on from here.
+    pub resume: Value,
+}
+
+/// One row, by property. `before` may hold only the key, and `after` may leave out what did not change.
+#[derive(Debug)]
+pub struct Change {
+    /// The id of the object type, or of the relation whose link table it is.
+    pub table: String,
+    pub before: Option<Fields>,
+    pub after: Option<Fields>,
+}
+
+pub enum Event {
+    /// A transaction, with no changes if it touched nothing that the network reads.
+    Commit { changes: Vec<Change>, position: Position, at: Option<Time> },
+    /// Something changed, and only reading the tables will tell what.
+    Touched,
+}
+
+/// The feed cannot go on from where it was. Reading the tables afresh mends that.
+#[derive(Debug)]
+pub struct Stale(pub String);
+
+impl std::error::Error for Stale {}
+
+impl fmt::Display for Stale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A feed's two lines to the engine.
+pub struct Outlet {
+    pub events: mpsc::Sender<Event>,
+    /// The mark up to which changes are stored, and the source may forget them.
+    pub stored: watch::Receiver<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Feed<'f> {
+    pub source: &'f Source,
+    pub settings: &'f SourceSettings,
+    pub network: &'f Network,
+    /// Not `batch`.
+    pub mode: SyncMode,
+}
+
+impl Feed<'_> {
+    /// Each setting of the server that is in the way, with the statement that mends it.
+    pub async fn obstacles(self) -> Result<Vec<String>> {
+        match &self.source.address {
+            SourceAddress::Sqlite(_) => Ok(Vec::new()),
+            SourceAddress::MySql(_) => binlog::obstacles(self).await,
+            SourceAddress::Postgres(_) => logical::obstacles(self).await,
+        }
+    }
+
+    /// A read of the tables, and the place in the feed that is just after it.
+    pub async fn anchor(self) -> Result<(Session, Position)> {
+        self.require_no_obstacles().await?;
+        match &self.source.address {
+            SourceAddress::Sqlite(_) => {
+                let position = self.head().await?;
+                Ok((self.source.read().await?, position))
+            }
+            SourceAddress::MySql(_) => binlog::anchor(self).await,
+            SourceAddress::Postgres(_) => logical::anchor(self).await,
+        }
+    }
+
+    /// Where the feed ends just now.
+    pub async fn head(self) -> Result<Position> {
+        match &self.source.address {
+            SourceAddress::Sqlite(file) => Ok(polling::head(file)),
+            SourceAddress::MySql(_) => binlog::head(self).await,
+            SourceAddress::Postgres(_) => logical::head(self).await,
+        }
+    }
+
+    /// Ends only with an error, which may be [`Stale`].
+    pub async fn follow(self, from: Position, outlet: Outlet) -> Result<()> {
+        self.require_no_obstacles().await?;
+        match &self.source.address {
+            SourceAddress::Sqlite(file) => polling::follow(self, file, outlet).await,
+            SourceAddress::MySql(url) => binlog::follow(self, url, from, outlet).await,
+            SourceAddress::Postgres(url) => logical::follow(self, url, from, outlet).await,
+        }
+    }
+
+    /// SQLite has no log to follow, so it is read again whenever it is touched.
+    pub fn rereads(self) -> bool {
+        self.mode == SyncMode::Streaming && self.source.file().is_some()
+    }
+
+    async fn require_no_obstacles(self) -> Result<()> {
+        match self.obstacles().await?.as_slice() {
+            [] => Ok(()),
+            obstacles => bail!("{}", obstacles.join("\n")),
+        }
+    }
+
+    /// The names of the tables that the network reads, each once.
+    fn table_names(self) -> Vec<String> {
+        let names: std::collections::BTreeSet<&str> = self.network.tables().iter().map(|table| table.name).collect();
+        names.into_iter().map(str::to_owned).collect()
+    }
+
+    async fn followed(self, session: &mut Session) -> Result<Vec<Followed>> {
+        let mut followed = Vec::new();
+        for name in self.table_names() {
+            followed.push(Followed { columns: session.columns(&name).await?, name });
+        }
+        Ok(followed)
+    }
+}
+
+/// A table of the source whose changes matter.
+#[derive(Debug)]
+struct Followed {
+    name: String,
+    columns: Vec<Column>,
+}
+
+fn digest_of(description: &impl fmt::Debug) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{description:?}").as_bytes()))
+}
+
+/// A row by column name. A column that the feed left out is absent.
+type Image<'i> = Vec<(&'i str, Value)>;
+
+/// The changes of the transaction being read.
+#[derive(Default)]
+struct Transaction(Vec<Change>);
+
+impl Transaction {
+    /// One change for each way in which the network reads the table.
+    fn add(&mut self, tables: &[Table], name: &str, before: Option<Image>, after: Option<Image>) -> Result<(), Stale> {
+        for table in tables.iter().filter(|table| table.name == name) {
+            let by_property = |image: &Image| -> Fields {
+                let value = |column: &str| {
+                    image.iter().find(|(name, _)| name.eq_ignore_ascii_case(column)).map(|(_, value)| value.clone())
+                };
+                table
+                    .properties
+                    .iter()
+                    .filter_map(|property| Some((property.name.clone(), property.kind.adopt(value(&property.column)?))))
+                    .collect()
+            };
+            self.0.push(Change {
+                table: table.id.to_owned(),
+                before: before.as_ref().map(by_property),
+                after: after.as_ref().map(by_property),
+            });
+        }
+        if self.0.len() > MAX_CHANGES {
+            Err(Stale(format!("one transaction changed more than {MAX_CHANGES} rows")))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn commit(&mut self, outlet: &Outlet, position: &Position, at: Option<Time>) -> Result<()> {
+        let event = Event::Commit { changes: std::mem::take(&mut self.0), position: position.clone(), at };
+        outlet.events.send(event).await.map_err(|_| anyhow::anyhow!("nobody takes the changes any more"))
+    }
+}
