@@ -370,6 +370,8 @@ pub enum DataCommand {
     /// Switch between batch and streaming, for every process of the workspace
     #[command(subcommand)]
     Sync(SyncCommand),
+    /// Do the console's background work with no screen, and print each new snapshot, until Ctrl-C
+    Follow,
     /// List snapshots, or show what one changed
     Snapshots {
         version: Option<i64>,

@@ -23,6 +23,7 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
             out.record(&report, built)?;
             super::alerts::say_not_evaluated(client, out).await?;
         }
+        DataCommand::Follow => follow(client, out).await?,
         DataCommand::Sync(SyncCommand::DropSlot) => {
             let dropped = client.ask(ask::DropSlot {}).await?;
             out.record(&json!({"dropped": dropped}), |_| {
@@ -71,6 +72,35 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
     Ok(ExitCode::SUCCESS)
 }
 
+async fn follow(client: &Client, out: &Output) -> Result<()> {
+    let (mut notices, mut shown) = (client.notices(), 0);
+    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+    client.keep_watch();
+    loop {
+        if let Some(latest) = client
+            .ask(ask::Snapshots { window: Window::first(1) })
+            .await?
+            .pop()
+            .filter(|latest| latest.snapshot != shown)
+        {
+            shown = latest.snapshot;
+            out.record(&latest, |row| {
+                vec![format!(
+                    "{} snapshot {shown}: {} added, {} changed, {} removed",
+                    when(row.at),
+                    row.added,
+                    row.changed,
+                    row.removed
+                )]
+            })?;
+        }
+        tokio::select! {
+            _ = notices.recv() => notices = notices.resubscribe(),
+            stopped = &mut interrupt => return Ok(stopped?),
+        }
+    }
+}
+
 fn status(status: &Status) -> Vec<String> {
     let ahead = if status.source_changed { "; the source has changed since, and `build` takes that in" } else { "" };
     let mut lines = vec![
@@ -85,6 +115,10 @@ fn status(status: &Status) -> Vec<String> {
         super::runs::describe(&status.dispatch),
         format!("runs that wait on a person: {}; rows not evaluated: {}", status.waiting, status.not_evaluated),
     ];
+    lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| match stream.lag_ms {
+        Some(lag) => format!("the stream is connected; its last change took {lag} ms"),
+        None => "the stream is connected".to_owned(),
+    }));
     lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
 }

@@ -59,7 +59,7 @@ pub struct Ruling {
     pub stop: Option<Ending>,
     pub not_a_candidate: bool,
     /// All that the gate read.
-    basis: Value,
+    pub(super) basis: Value,
     pub(super) scope: Fields,
     pub(super) reservation: Option<Reservation>,
 }

@@ -11,6 +11,8 @@ mod housekeeping;
 mod import;
 mod kweaver;
 mod lifecycle;
+#[cfg(unix)]
+mod live_batch;
 mod mcp;
 mod mock;
 mod model;
@@ -26,6 +28,10 @@ mod routing;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scripts;
+#[cfg(unix)]
+mod servers;
+#[cfg(unix)]
+mod streaming;
 mod support;
 #[cfg(unix)]
 mod terminal;

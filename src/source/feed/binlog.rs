@@ -180,6 +180,7 @@ struct Reader<'r> {
 
 impl Reader<'_> {
     async fn read(mut self, mut stream: BinlogStream, outlet: &Outlet) -> Result<()> {
+        let mut knows_format = false;
         while let Some(event) = stream.next().await {
             let event = match event {
                 Err(mysql_async::Error::Server(error)) if error.code == CANNOT_READ_BINLOG => {
@@ -199,6 +200,12 @@ impl Reader<'_> {
             }
             let ends = match event.read_data()? {
                 _ if is_heartbeat => false,
+                Some(EventData::FormatDescriptionEvent(_)) => {
+                    knows_format = true;
+                    header.log_pos() > 0
+                }
+                // The first one only repeats the request, and its checksum would be read as part of the name.
+                Some(EventData::RotateEvent(_)) if !knows_format => false,
                 Some(EventData::RotateEvent(next)) => {
                     self.position = position(&next.name(), next.position(), std::mem::take(&mut self.position.schema));
                     self.open.is_none()

@@ -297,6 +297,8 @@ async fn connect(url: &Url, slot: &str, mark: u64) -> Result<ReplicationClient> 
     let mut tls = TlsConfig::disabled();
     (tls.mode, tls.ca_pem_path) = (mode, file(["sslrootcert", "ssl-root-cert"]));
     (tls.client_cert_pem_path, tls.client_key_pem_path) = (file(["sslcert", "ssl-cert"]), file(["sslkey", "ssl-key"]));
+    // Without this, the client refuses to verify a certificate for an IP address.
+    tls.sni_hostname = Some(options.get_host().to_owned());
     let password = url
         .password()
         .map(|password| percent_decode_str(password).decode_utf8_lossy().into_owned())
