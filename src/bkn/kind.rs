@@ -70,7 +70,7 @@ impl Kind {
             Self::Text => Some(Value::String(text)),
             Self::Integer | Self::Decimal => exact_number(text.trim()).map(Value::Number),
             Self::Boolean => Self::boolean(&text).map(Value::Bool),
-            Self::Json => serde_json::from_str(&text).ok(),
+            Self::Json => serde_json::from_str(&text).ok().map(plain_json),
             Self::Date | Self::DateTime | Self::Other => None,
         };
         adopted.unwrap_or(stored)
@@ -82,5 +82,18 @@ impl Kind {
             "false" | "f" | "no" | "n" | "0" | "0.0" | "否" => Some(false),
             _ => None,
         }
+    }
+}
+
+/// Servers differ in the order of keys and in trailing zeros.
+fn plain_json(value: Value) -> Value {
+    match value {
+        Value::Object(mut fields) => {
+            fields.sort_keys();
+            fields.into_iter().map(|(name, value)| (name, plain_json(value))).collect()
+        }
+        Value::Array(items) => items.into_iter().map(plain_json).collect(),
+        Value::Number(_) => Kind::Decimal.adopt(value),
+        other => other,
     }
 }

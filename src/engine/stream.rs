@@ -113,9 +113,13 @@ impl Engine {
 
     /// Up to the mark `until`, or for good. Whenever the stream cannot be trusted, it reads the tables afresh and goes on.
     async fn follow_to(&self, mode: SyncMode, until: Option<u64>) -> Result<()> {
+        let mut rebuilt_at: Option<Instant> = None;
         loop {
             let Some(bookmark) = self.valid_bookmark(mode).await? else {
+                // A stream that goes stale at once must not keep the source busy with reads.
+                sleep(rebuilt_at.map_or(Duration::ZERO, |at| RECONNECT_AFTER.saturating_sub(at.elapsed()))).await;
                 self.build(&self.build_lock().await?, STREAM).await?;
+                rebuilt_at = Some(Instant::now());
                 match until {
                     Some(_) => return Ok(()),
                     None => continue,

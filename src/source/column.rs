@@ -25,30 +25,18 @@ impl Column {
     /// From the text that MySQL or PostgreSQL gives for a value.
     pub fn value(&self, text: &str) -> Value {
         let real = text.parse::<f64>().ok();
+        // MySQL prints a FLOAT to 6 digits and logs all its bits, so reals are cut to the digits that both agree on.
         match (self.kind, self.base_type()) {
             (_, "float" | "float4") if let Some(real) = real => {
                 Kind::Decimal.adopt(text_of_real(format!("{:.5e}", real as f32).parse().unwrap_or(real)).into())
             }
             (_, "double" | "float8") if let Some(real) = real => Kind::Decimal.adopt(text_of_real(real).into()),
-            (Kind::Integer | Kind::Decimal | Kind::Boolean, _) => self.kind.adopt(text.into()),
-            (Kind::Json, _) => serde_json::from_str(text).map_or_else(|_| text.into(), plain_json),
+            (Kind::Integer | Kind::Decimal | Kind::Boolean | Kind::Json, _) => self.kind.adopt(text.into()),
+
             (Kind::DateTime, _) | (_, "time") if text.contains('.') && !text.contains('+') => {
                 text.trim_end_matches('0').trim_end_matches('.').into()
             }
             _ => text.into(),
         }
-    }
-}
-
-/// Servers differ in the order of keys and in trailing zeros.
-fn plain_json(value: Value) -> Value {
-    match value {
-        Value::Object(mut fields) => {
-            fields.sort_keys();
-            fields.into_iter().map(|(name, value)| (name, plain_json(value))).collect()
-        }
-        Value::Array(items) => items.into_iter().map(plain_json).collect(),
-        Value::Number(_) => Kind::Decimal.adopt(value),
-        other => other,
     }
 }
