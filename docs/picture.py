@@ -125,7 +125,7 @@ def main(binary: str, picture: str) -> None:
     try:
         wait_for(r"snapshot 1\d")
         tmux("send-keys", "g", "j", "Space", "j", "Space", "j", "j", "Space", "Space", "Enter")
-        wait_for("y send all")
+        wait_for("y send 4")
         tmux("send-keys", "y")
         wait_for("4 of 4 done")
         tmux("send-keys", "q", "g", "j", "j", "m", "Enter")

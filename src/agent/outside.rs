@@ -11,11 +11,13 @@ use super::procedure::to_its_end;
 use super::session::Session;
 use super::tools::{self, EXECUTE_SKILL, Execution};
 use super::walk::Decider;
-use crate::execute::{Claim, Claimant, Ending, Executor, Proposal};
-use crate::protocol::{ToolSpec, ask};
+use crate::execute::{Claim, Claimant, Ending, Executor, Proposal, Run};
+use crate::protocol::{Outcome, ToolSpec, ask};
 
-pub fn outside_tools() -> Vec<ToolSpec> {
-    tools::specs(tools::Audience::Outside)
+pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
+    let mut specs = tools::specs(tools::Audience::Outside);
+    specs.retain(|spec| !read_only || spec.name != EXECUTE_SKILL);
+    specs
 }
 
 pub async fn use_tool(
@@ -36,16 +38,20 @@ pub async fn use_tool(
 
     let (execution, started): (Execution, _) = (serde_json::from_value(arguments.into())?, Instant::now());
     let (object_type, instance) = executor.resolve(&view, &tools::named_instance(executor, &execution).await?).await?;
-    let has_inputs = execution.inputs.is_some() || execution.entry_shell.is_some();
+    executor.recover().await?;
+    let wishes = Proposal { from_outside: true, ..Proposal::default() };
+    let trial = try_in_place_of_waiting(executor, (&object_type.id, &instance.key), &execution).await?;
+    let has_inputs =
+        trial.as_ref().is_some_and(|trial| matches!(trial.outcome, Outcome::Previewed | Outcome::NeedsApproval));
     let claimant = Claimant {
         policy: format!("mcp ({})", agent.chars().take(60).collect::<String>()),
         has_inputs,
+        from_outside: true,
         ..Claimant::default()
     };
-    executor.recover().await?;
     let (record, call) = match executor.claim(object_type, &instance, view.version, &claimant).await? {
         Claim::Granted(run) => {
-            let mut session = Session::new(executor, &run, (object_type, &instance), view.version, Proposal::default());
+            let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
             let record =
                 to_its_end(executor, &run, walk_to_the_end(&mut session, Decider::Outside(&execution))).await?;
             (Some(record), session.ruling().and_then(|ruling| ruling.call.clone()))
@@ -54,8 +60,28 @@ pub async fn use_tool(
         Claim::Held => (None, None),
     };
     let record = record.context("the run was held back")?;
-    let ending = Ending { result: record.result, ..Ending::new(record.outcome, record.reason) };
+    let mut ending = Ending { result: record.result, ..Ending::new(record.outcome, record.reason) };
+    if let Some(trial) = trial.filter(|_| !has_inputs) {
+        ending.reason = format!("{} {}", ending.reason, trial.reason);
+    }
     let mut result = tools::execution_result(&execution, call.as_ref(), &ending, started.elapsed());
     (result["run"], result["inputs"]) = (record.run.into(), record.inputs.into());
     Ok(result)
+}
+
+/// What the gate would say to a call that brings inputs while a run waits for some. A claim ends that run for good.
+async fn try_in_place_of_waiting(
+    executor: &Arc<Executor>,
+    (object_type, key): (&str, &str),
+    execution: &Execution,
+) -> Result<Option<Ending>> {
+    let inputs = execution.inputs.clone().unwrap_or_default();
+    let entry_shell = execution.entry_shell.clone().filter(|line| !line.trim().is_empty());
+    let is_waiting =
+        executor.earlier_run(object_type, key).await?.is_some_and(|run| run.outcome == Outcome::NeedsInput);
+    if !is_waiting || (inputs.is_empty() && entry_shell.is_none()) {
+        return Ok(None);
+    }
+    let proposal = Proposal { skill: execution.skill_id.clone(), inputs, entry_shell, ..Proposal::default() };
+    Ok(Some(executor.act(&Run::preview(&executor.store, object_type, key), proposal).await?.ending))
 }

@@ -50,6 +50,7 @@ pub async fn handle(
         again,
         after,
         has_inputs: !set.is_empty(),
+        from_outside: false,
     };
     let run = match executor.claim(object_type, &instance, view.version, &claimant).await? {
         Claim::Granted(run) => run,

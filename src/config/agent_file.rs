@@ -58,12 +58,20 @@ impl AgentFile {
             None => None,
         };
         let mut skills = Vec::new();
-        for id in take("/skills/skills")
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|skill| skill["skill_id"].as_str().or(skill.as_str()))
-        {
+        // An empty list allows every skill, so nothing unreadable may be passed over.
+        let unreadable = |value: &Value| {
+            let message = format!(
+                "cannot read {value} as skills; write `\"skills\": {{\"skills\": [{{\"skill_id\": \"NAME\"}}]}}`"
+            );
+            Problem::error(FILE, line_of("skills"), message)
+        };
+        let listed = take("/skills/skills");
+        problems.extend((!listed.is_null() && !listed.is_array()).then(|| unreadable(&listed)));
+        for entry in listed.as_array().into_iter().flatten() {
+            let Some(id) = entry["skill_id"].as_str().or(entry.as_str()) else {
+                problems.push(unreadable(entry));
+                continue;
+            };
             match vars.fill(id) {
                 unfilled if unfilled.contains("{{") => {
                     let message = format!(
@@ -87,6 +95,8 @@ impl AgentFile {
             .into_iter()
             .flatten()
             .partition(|(name, value)| SAMPLING.contains(&name.as_str()) && value.is_number());
+
+        problems.extend((!top["skills"].is_null() && !top["skills"].is_object()).then(|| unreadable(&top["skills"])));
 
         let left = |value: &Value, prefix: &str| -> Vec<String> {
             let fields =

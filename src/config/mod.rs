@@ -15,6 +15,7 @@ use regex::{Captures, Regex};
 
 use crate::protocol::{Problem, named_enum};
 
+pub use agent_file::FILE as AGENT_FILE;
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use sandbox::{SandboxSettings, Size};

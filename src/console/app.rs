@@ -51,6 +51,9 @@ fn answer<A: Ask>(reply: Result<Reply>) -> Result<A::Answer> {
     A::answer(reply?).context("the engine answered another request")
 }
 
+/// A row that can be marked: its instance and, as that may have several, its alert.
+pub type RowId = (Target, Option<i64>);
+
 pub enum RunScope {
     Of(Target),
     One(i64),
@@ -72,7 +75,7 @@ pub struct App {
     pub scroll: HashMap<Pane, usize>,
     pub reveal: Reveal,
     pub marks: IndexSet<Target>,
-    pub last_mark: Option<usize>,
+    pub last_mark: Option<RowId>,
     /// The order and grouping of the alerts.
     pub arrangement: ask::Alerts,
     pub run_scope: Option<RunScope>,
@@ -105,7 +108,7 @@ impl App {
             settings,
             screen: Rect::ZERO,
             now,
-            data: Data::default(),
+            data: Data::new(),
             epoch: 0,
             refreshed_at: now,
             view: View::Alerts,
@@ -331,6 +334,11 @@ impl App {
                 outcome.unwrap_or_else(|error| self.fail(&error));
             }
         }
+    }
+
+    /// An import ends the offer, as the tour would reset its rows.
+    pub fn offers_tour(&self) -> bool {
+        self.tour.on_offer && (self.tour.running || self.status().is_none_or(|status| status.resettable))
     }
 
     pub fn end_tour(&mut self) {

@@ -183,7 +183,7 @@ pub fn caption_lines(app: &App) -> Vec<Line> {
 
 pub fn invitation(app: &App) -> Option<Line> {
     let is_fresh = app.status().is_some_and(|status| status.runs == 0 && !status.read_only);
-    (app.tour.on_offer && !app.tour.invited && is_fresh).then(|| {
+    (app.offers_tour() && !app.tour.invited && is_fresh).then(|| {
         let text = tr!("New here? Press `{key}` for a two-minute tour.", key = app.settings.keymap.label(Action::Tour));
         prefixed(spans![gap(1), Skill.badge(tr!("Tour")), gap(1)], markup::emphasised(&text, Plain))
     })

@@ -44,6 +44,10 @@ macro_rules! nav_of {
 }
 
 impl Data {
+    pub fn new() -> Self {
+        Self { queue: List::steady(), ..Self::default() }
+    }
+
     pub fn nav(&self, pane: Pane) -> Option<&Nav> {
         nav_of!(self, pane, &)
     }

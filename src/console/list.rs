@@ -85,6 +85,7 @@ pub struct Nav {
     shown_revision: u64,
     rewinding: bool,
     is_log: bool,
+    follows_newest: bool,
 }
 
 const STRIDE: usize = 128;
@@ -142,11 +143,21 @@ pub struct List<T> {
 
 impl<T: Row> Default for List<T> {
     fn default() -> Self {
-        Self { nav: Nav { is_log: T::NEWEST_FIRST, ..Nav::default() }, rows: Vec::new() }
+        Self {
+            nav: Nav { is_log: T::NEWEST_FIRST, follows_newest: T::NEWEST_FIRST, ..Nav::default() },
+            rows: Vec::new(),
+        }
     }
 }
 
 impl<T: Row> List<T> {
+    /// For rows that a key decides on: a newer one must never slip under the cursor.
+    pub fn steady() -> Self {
+        let mut list = Self::default();
+        list.nav.follows_newest = false;
+        list
+    }
+
     pub fn get(&self, place: usize) -> Option<&T> {
         self.rows.get(place.checked_sub(self.nav.offset)?)
     }
@@ -157,7 +168,7 @@ impl<T: Row> List<T> {
 
     /// The row that the cursor should stay with when new rows arrive.
     pub fn anchor(&self) -> Option<&T> {
-        let stays_on_top = self.nav.rewinding || (T::NEWEST_FIRST && self.nav.cursor == 0);
+        let stays_on_top = self.nav.rewinding || (self.nav.follows_newest && self.nav.cursor == 0);
         self.selected().filter(|_| !stays_on_top)
     }
 

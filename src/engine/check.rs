@@ -21,6 +21,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         }
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
+        check_allowed_skills(&workspace, &skills, &mut problems).await?;
         let sandbox = &workspace.config.sandbox;
         if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
             && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
@@ -111,6 +112,28 @@ async fn compare_with_registry(
             "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`"
         );
         problems.push(Problem::warning(&format!("{folder}/{}", skill::INSTRUCTIONS), 1, message));
+    }
+    Ok(())
+}
+
+/// A skill may be in a folder, or only in the registry.
+async fn check_allowed_skills(
+    Workspace { config, .. }: &Workspace,
+    skills: &[(String, Skill)],
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
+    let mut ids: Vec<String> = config.allowed_skills.iter().map(|name| skill::id_of(name)).collect();
+    ids.retain(|id| !skills.iter().any(|(_, skill)| skill.id == *id));
+    if !ids.is_empty() && config.state.exists() {
+        let store = Store::open(&config.state).await?;
+        let stored = Registry::entries(&store, &ids).await;
+        store.close().await?;
+        let stored = stored?;
+        ids.retain(|id| !stored.iter().any(|entry| entry.id == *id));
+    }
+    for id in ids {
+        let remedy = crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
+        problems.push(Problem::warning(config::AGENT_FILE, 1, format!("`{id}` names no skill; {remedy}")));
     }
     Ok(())
 }

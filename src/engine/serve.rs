@@ -68,7 +68,8 @@ impl Engine {
                        }
                    },
                    Prompt(_) => Ok(executor.config.model.prompt.clone()),
-                   Tools(_) => Ok(agent::outside_tools()),
+                   SetByHand(asked) => executor.proposal_to_repeat(asked.run).await.map(|proposal| proposal.set),
+                   Tools(_) => Ok(agent::outside_tools(self.options.read_only)),
                    UseTool(asked) => self.to_the_end(async move { agent::use_tool(&executor, asked).await }).await,
                    Trace(asked) => store.events(runs::get(store, asked.run).await?.run).await,
                    Calls(asked) => {

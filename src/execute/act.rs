@@ -131,7 +131,7 @@ impl Executor {
         ];
         run.trace(Step::Execute, status, sent.summary(&intent), notes)?;
         match sent.state {
-            CallState::Accepted => verify::check(run, contract, &ruling.scope, sent.reply, true),
+            CallState::Accepted => verify::check(run, contract, &ruling.scope, sent.reply, true, None),
             CallState::Refused => {
                 Ok(Ending { result: sent.reply.clone(), ..Ending::new(Outcome::Failed, sent.reason(&intent)) })
             }

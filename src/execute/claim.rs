@@ -26,6 +26,8 @@ pub struct Claimant {
     pub after: Option<i64>,
     /// It brings inputs that a waiting run lacked.
     pub has_inputs: bool,
+    /// An MCP client, which may not undo a person's snooze.
+    pub from_outside: bool,
 }
 
 pub enum Claim {
@@ -60,6 +62,7 @@ impl Executor {
             false => refusal(&earlier, claimant).filter(|_| !claimant.dry_run),
         };
         let case = match refusal.is_none() && !claimant.dry_run {
+            true if claimant.from_outside && alerting => case,
             true => Some(cases::take_up(&mut tx, &self.network, object_type, instance).await?),
             false => None,
         };

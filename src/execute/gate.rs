@@ -30,6 +30,9 @@ pub struct Proposal {
     /// A model proposes it, so a call other than the previewed one is put to the person rather than refused.
     #[serde(skip)]
     pub by_model: bool,
+    /// An MCP client proposes it, so nobody here asked for it unless a rule did.
+    #[serde(skip)]
+    pub from_outside: bool,
     /// The grounds that a person approved.
     #[serde(skip)]
     pub approved: Option<String>,
@@ -146,10 +149,12 @@ impl Executor {
             Action::EntryShell(line) => {
                 slots::fill(contract, line, self.network.object_type(&run.object_type)?, ruling, &mut working)
             }
-            Action::Http { .. } | Action::Script(_) => inputs::fill(contract, ruling, &mut working),
+            Action::Http { .. } | Action::Script(_) => {
+                inputs::fill(contract, ruling, &mut working).map(|()| Vec::new())
+            }
         };
         ruling.arithmetic = working.arithmetic;
-        filled?;
+        let unanchored = filled?;
         if let Some(command) = &contract.prepare {
             inputs::prepare(&self.config, command, &loaded, contract, ruling).await?;
         }
@@ -169,6 +174,7 @@ impl Executor {
             Some(_) => Err(tr!("The skill, the binding or the data changed after approval was asked for.").into()),
             None => self
                 .approval_needed(contract, &assessment, &ruling.scope)
+                .or(self.overreach(run, ruling, &unanchored).await?)
                 .map_or(Ok(()), |why| Err(Halt::Stop(Ending::new(Outcome::NeedsApproval, why)))),
         }
     }

@@ -99,7 +99,14 @@ fn conclude(
                 notes,
             )?;
             let result = serde_json::from_str(printed).unwrap_or_else(|_| printed.trim().into());
-            return verify::check(run, contract, &ruling.scope, result, may_have_effect);
+            let refused: Vec<String> = calls
+                .iter()
+                .filter(|call| call.state == CallState::Refused)
+                .map(|call| format!("{} {} ({})", call.method, call.path, answer(call)))
+                .collect();
+            let refusal =
+                (!refused.is_empty()).then(|| tr!("The backend refused {calls}.", calls = refused.join(", ")));
+            return verify::check(run, contract, &ruling.scope, result, may_have_effect, refusal);
         }
     };
     let ending = Ending::new(outcome, reason);

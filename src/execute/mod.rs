@@ -10,6 +10,7 @@ mod gate;
 mod gateway;
 mod http;
 mod inputs;
+mod overreach;
 mod planned;
 mod recover;
 pub mod runs;

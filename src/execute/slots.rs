@@ -9,13 +9,14 @@ use crate::protocol::{Fields, text_of};
 use crate::skill::{CommandLine, Contract, Input, Working};
 use crate::words::tr;
 
+/// Returns the policy's values that could point the command at another instance: all, unless the key fills a slot.
 pub(super) fn fill(
     contract: &Contract,
     line: &CommandLine,
     object_type: &ObjectType,
     ruling: &mut Ruling,
     working: &mut Working,
-) -> Result<(), Halt> {
+) -> Result<Vec<(String, String)>, Halt> {
     let proposal = &ruling.proposal;
     let given = proposal.inputs.iter().filter(|(_, value)| !value.is_null());
     let given: Vec<(String, String)> = given.map(|(name, value)| (name.clone(), text_of(value))).collect();
@@ -32,14 +33,16 @@ pub(super) fn fill(
         )
     })?;
 
-    let mut missing = Vec::new();
+    let (mut missing, mut chosen, mut keys_filled) = (Vec::new(), Vec::new(), Vec::new());
     for input in &contract.inputs {
         let name = &input.name;
         let admit = |text: &str| match text.contains('\0') {
             true => Err(tr!("{name} holds a NUL character, which no command can take.", name)),
             false => input.admit(input.typed(text)).map_err(|why| why + "."),
         };
-        let own = own_value(input, object_type, &working.scope);
+        let property = own_property(input, object_type);
+        let own = property.and_then(|property| Some((property, own_value(property, object_type, &working.scope)?)));
+        keys_filled.extend(own.as_ref().map(|(property, _)| *property));
         let offers = in_line.iter().filter(|(other, _)| other == name).map(|(_, text)| text.as_str());
         let offers: Vec<Value> = offers.chain(value_for(input, &given)).map(admit).collect::<Result<_, _>>()?;
         let typed = value_for(input, &proposal.set).map(admit).transpose()?;
@@ -66,24 +69,41 @@ pub(super) fn fill(
                 working.arithmetic.push(format!("{name} = {}.{property} = {text}", object_type.id));
                 admit(&text)?
             }
-            (None, None, Some(offer)) => offer,
-            (None, None, None) => {
+            (None, None, Some(offer)) if property.is_none() => {
+                let text = text_of(&offer);
+                if line.begins_an_argument(name) && reads_as_option(&text) {
+                    return Err(tr!("{name} is {text}, which the command would take for an option.", name, text).into());
+                }
+                chosen.push((name.clone(), text));
+                offer
+            }
+            // A blank in the data is for a person to fill, not for a policy to guess.
+            (None, None, _) => {
                 missing.push(name.as_str());
                 continue;
             }
         };
         ruling.inputs.insert(name.clone(), value);
     }
-    require_all(&missing)
+    require_all(&missing)?;
+    Ok(if object_type.keys.iter().all(|key| keys_filled.contains(&key)) { Vec::new() } else { chosen })
 }
 
-/// The property that the slot is named after, and its value unless that is blank. The label counts first.
-fn own_value(input: &Input, object_type: &ObjectType, scope: &Fields) -> Option<(String, String)> {
+fn reads_as_option(text: &str) -> bool {
+    text.starts_with('-') && text.parse::<rust_decimal::Decimal>().is_err()
+}
+
+/// The property that the slot is named after. The label counts first.
+fn own_property<'o>(input: &Input, object_type: &'o ObjectType) -> Option<&'o String> {
     let alike = |name: &str| object_type.properties.iter().find(|property| property.name.eq_ignore_ascii_case(name));
-    let property =
-        input.label().into_iter().chain([&*input.name]).find_map(|name| object_type.property(name).or(alike(name)))?;
-    let text = text_of(scope.get(&object_type.id)?.get(&property.name).filter(|value| !value.is_null())?);
-    (!text.is_empty()).then(|| (property.name.clone(), text))
+    let mut names = input.label().into_iter().chain([&*input.name]);
+    names.find_map(|name| object_type.property(name).or(alike(name))).map(|property| &property.name)
+}
+
+/// None if it is blank.
+fn own_value(property: &str, object_type: &ObjectType, scope: &Fields) -> Option<String> {
+    let value = scope.get(&object_type.id)?.get(property).filter(|value| !value.is_null())?;
+    Some(text_of(value)).filter(|text| !text.is_empty())
 }
 
 /// The last value under the input's own name, or else under its label, which several slots may share.
@@ -127,7 +147,7 @@ mod tests {
         let proposal = Proposal { inputs, entry_shell: Some(entry_shell.to_owned()), ..Proposal::default() };
         let mut ruling = Ruling { proposal, ..Ruling::default() };
         match fill(&contract, line, &thing, &mut ruling, &mut working) {
-            Ok(()) => Value::from(ruling.inputs).to_string(),
+            Ok(_) => Value::from(ruling.inputs).to_string(),
             Err(Halt::Stop(stop)) => format!("{} {}", stop.outcome, stop.reason),
             Err(Halt::Error(error)) => panic!("{error}"),
         }

@@ -9,7 +9,15 @@ use crate::skill::Contract;
 use crate::words::tr;
 
 /// A false check is `failed` only where nothing was called. Otherwise the effect may be there all the same.
-pub fn check(run: &Run, contract: &Contract, scope: &Fields, result: Value, may_have_effect: bool) -> Result<Ending> {
+/// `refusal` tells of a script's call that was refused beside others that were not.
+pub fn check(
+    run: &Run,
+    contract: &Contract,
+    scope: &Fields,
+    result: Value,
+    may_have_effect: bool,
+    refusal: Option<String>,
+) -> Result<Ending> {
     let mut scope = scope.clone();
     scope.insert("result".to_owned(), result.clone());
     let verdicts: Vec<_> = contract.checks.iter().map(|check| (check.text(), check.holds(&scope))).collect();
@@ -19,12 +27,16 @@ pub fn check(run: &Run, contract: &Contract, scope: &Fields, result: Value, may_
             (Outcome::Unknown, tr!("The call was accepted, but the check {check} is false.", check))
         }
         Some((check, _)) => (Outcome::Failed, tr!("Nothing was called, and the check {check} is false.", check)),
+        None if held == 0 && refusal.is_some() => {
+            (Outcome::Unknown, tr!("It may be only partly done, and no check decided."))
+        }
         None if total == 0 => (Outcome::Unverified, tr!("Done; the contract has no checks.")),
         None if held < total => {
             (Outcome::Unverified, tr!("Done; {count} of {total} checks could not decide.", count = total - held, total))
         }
         None => (Outcome::Verified, tr!("Done; {held} of {total} checks hold.", held, total)),
     };
+    let reason = refusal.map(|refusal| format!("{reason} {refusal}")).unwrap_or(reason);
     let note = |(check, verdict): &(&str, Result<bool, String>)| match verdict {
         Ok(true) => tr!("holds: {check}", check),
         Ok(false) => tr!("false: {check}", check),

@@ -105,6 +105,8 @@ requests! {
     Reject { run: i64, reason: Option<String> } -> RunRecord;
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
     Retry { run: i64, set: Vec<(String, String)> } -> RunRecord;
+    /// The inputs that a person set for a run, for previewing its retry. It fails once that alert is over.
+    SetByHand { run: i64 } -> Vec<(String, String)>;
     Settle { run: i64, done: bool, reason: Option<String> } -> RunRecord;
     /// Stops a run that has not passed the gate. With no run: every model run of this process, for good.
     Cancel { run: Option<i64> } -> ();
@@ -198,6 +200,7 @@ impl Request {
                     | Self::Preview(_)
                     | Self::Workload(_)
                     | Self::Runs(_)
+                    | Self::SetByHand(_)
                     | Self::Prompt(_)
                     | Self::Tools(_)
                     | Self::Trace(_)

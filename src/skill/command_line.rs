@@ -110,6 +110,13 @@ impl CommandLine {
         })
     }
 
+    /// Whether this input's value can stand at the start of an argument. Slots before it may be empty.
+    pub fn begins_an_argument(&self, input: &str) -> bool {
+        let mut leading =
+            self.arguments().flat_map(|word| word.pieces.iter().take_while(|piece| matches!(piece, Piece::Slot(_))));
+        leading.any(|piece| matches!(piece, Piece::Slot(slot) if slot.input == input))
+    }
+
     fn arguments(&self) -> impl Iterator<Item = &Word> {
         self.words.iter().filter(|word| word.variable.is_none()).skip(1)
     }

@@ -74,7 +74,7 @@ fn northwind_gives_two_orders_from_eighteen_alerts() {
     terminal.sees("All clear").send(&format!(":import\r{}\tmaterials\t{map}\r", shared_data("northwind/products.csv")));
     terminal.sees("77 new rows").send("y").sees("source has changed").send("R").sees("Alerts 18");
     terminal.send("4").sees("Bindings 77").send("\x01bstandard\r\r").sees("Rows written to the source: 77");
-    terminal.send("R").sees("snapshot 3").send("1A").sees("Handle alerts: 18").send("y");
+    terminal.send("R").sees("snapshot 3").send("1A").sees("Handle alerts: 18").sees("2 to send").send("y");
     terminal.sees("18 of 18 done").sees("16 to look into").send("qq");
     assert_eq!(terminal.ends(), 0);
     let mut bodies: Vec<_> = workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();

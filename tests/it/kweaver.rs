@@ -25,7 +25,7 @@ pub fn pump_shop() -> Workspace {
 }
 
 /// P-3's skill has this text, and a script that prints what it was given.
-fn echoing(text: &str) -> Workspace {
+pub fn echoing(text: &str) -> Workspace {
     let workspace = pump_shop();
     workspace.write(BUY, format!("---\nname: buy_more\ndescription: Echoes.\n---\n{text}\n"));
     let script = "import json, os, sys\nprint(json.dumps({'args': sys.argv[1:], **os.environ}))\n";

@@ -5,6 +5,7 @@ use std::process::{ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::kweaver::{echoing, pump_shop};
 use crate::support::{BINARY, Process, Ran, Workspace, assert_holds, fields};
 
 struct Session(Process, Lines<BufReader<ChildStdout>>);
@@ -133,4 +134,90 @@ fn the_official_python_client_handles_an_alert() {
     assert_eq!(ran.status, 0, "{ran:?}");
     assert_eq!(fields(&workspace.orders()[0], "body"), r#"{"sku":"MAT-003","qty":65}"#);
     assert_eq!(workspace.fields("runs", "outcome"), ["verified", "skipped"]);
+}
+
+const EXECUTE: &str = "builtin_skill_execute_script";
+
+fn buying(inputs: Value) -> Value {
+    json!({"skill_id": "buy_more", "object_type_id": "part", "instance_identities": [{"sku": "P-3"}], "inputs": inputs})
+}
+
+#[test]
+fn a_slot_that_names_another_instance_waits_for_approval() {
+    let workspace = echoing("Entry shell: `python echo.py --part <part_sku>`");
+    let mut mcp = Session::start(&workspace, "");
+    assert_holds(&mcp.refused(EXECUTE, buying(json!({"part_sku": "P-1"}))), &["needs_approval", "names P-1"]);
+    workspace.run("reject 1");
+    assert_eq!(fields(&mcp.call(EXECUTE, buying(json!({"part_sku": "P-3"}))), "command"), "python echo.py --part P-3");
+
+    let anchored = echoing("Entry shell: `python echo.py <sku> --like <other>`");
+    Session::start(&anchored, "").call(EXECUTE, buying(json!({"other": "P-1"})));
+}
+
+#[test]
+fn a_blank_property_is_for_a_person_to_fill() {
+    let workspace = echoing("Entry shell: `python echo.py <sku> <supplier_id>`");
+    workspace.replace("data/parts.csv", "V-3", "");
+    assert_holds(
+        &Session::start(&workspace, "").refused(EXECUTE, buying(json!({"supplier_id": "V-9"}))),
+        &["needs_input"],
+    );
+    assert_eq!(workspace.fields("retry 1 --set supplier_id=V-8", "result.args.1"), ["V-8"]);
+}
+
+#[test]
+fn a_policys_value_cannot_become_an_option() {
+    let workspace = echoing("Entry shell: `python echo.py <sku> <note> --tag=<tag>`");
+    let mut mcp = Session::start(&workspace, "");
+    assert_holds(&mcp.refused(EXECUTE, buying(json!({"note": "--sku=P-1", "tag": "a"}))), &["blocked", "an option"]);
+    mcp.call(EXECUTE, buying(json!({"note": "-2.5", "tag": "-a"})));
+}
+
+#[test]
+fn with_no_alert_or_a_snoozed_one_an_outside_call_waits_for_approval() {
+    let workspace = pump_shop();
+    workspace.replace("data/parts.csv", "15,100", "150,100");
+    assert_holds(
+        &Session::start(&workspace, "").refused(EXECUTE, buying(json!({"qty": 5}))),
+        &["needs_approval", "no alert"],
+    );
+    assert!(workspace.orders().is_empty());
+    assert_eq!(workspace.fields("approve 1", "outcome"), ["unverified"]);
+
+    let workspace = pump_shop();
+    workspace.ok("snooze P-3");
+    let mut mcp = Session::start(&workspace, "");
+    // A refused call must not wake the alert for the next one.
+    mcp.refused(EXECUTE, buying(json!({"qty": "many"})));
+    assert_holds(&mcp.refused(EXECUTE, buying(json!({"qty": 5}))), &["needs_approval", "snoozed"]);
+    assert!(workspace.orders().is_empty());
+}
+
+#[test]
+fn only_a_valid_call_takes_the_place_of_a_run_that_waits_for_an_input() {
+    let workspace = pump_shop();
+    assert_eq!(workspace.fields("run P-3", "outcome"), ["needs_input"]);
+    let mut mcp = Session::start(&workspace, "");
+    for (field, value, why) in [
+        ("skill_id", json!("nothing"), "not bound"),
+        ("inputs", json!({}), ""),
+        ("inputs", json!({"qty": "many"}), "integer"),
+        ("entry_shell", json!("ls"), "is refused"),
+    ] {
+        let mut call = buying(json!({"qty": 5}));
+        call[field] = value;
+        assert_holds(&mcp.refused(EXECUTE, call), &["Run 1 waits for an input", why]);
+    }
+    mcp.call(EXECUTE, buying(json!({"qty": 5})));
+    assert_eq!((workspace.fields("runs", "outcome")[0].as_str(), workspace.orders().len()), ("rejected", 1));
+}
+
+#[test]
+fn a_read_only_server_lists_no_execution_and_a_fruitless_query_is_named() {
+    let workspace = Workspace::demo();
+    workspace.ok("status");
+    let mut mcp = Session::start(&workspace, "--read-only");
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 6);
+    let found = mcp.call("find_skills", json!({"object_type_id": "material", "skill_query": "zebra"}));
+    assert_holds(&fields(&found, "message"), &["skill_query"]);
 }

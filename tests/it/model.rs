@@ -207,7 +207,8 @@ fn each_budget_ends_the_run_and_leaves_the_alert_open() {
             1,
         ),
         (vec![Answer::Stall(String::new())], "timeout: 2s", "time budget of 2s", 1),
-        (vec![Answer::Whole("429 Busy\r\nRetry-After: 3600", String::new())], "timeout: 2s", "time budget of 2s", 1),
+        (vec![Answer::Whole("429 Busy\r\nRetry-After: 3600", String::new())], "", "answered 429", 1),
+        (vec![Answer::Events(events(&[json!({"content": "So"})]).replace("stop", "length"))], "", "max_tokens", 1),
         (vec![Answer::Whole("503 Busy\r\nRetry-After: 0", String::new()); 9], "retries: 2", "answered 503", 3),
         (vec![Answer::Whole("400 Bad", fixture("context_overflow.json"))], "", "exceeds the available context size", 1),
     ] {
@@ -302,4 +303,39 @@ fn an_agent_json_gives_the_prompt_mode_skills_and_sampling() {
     assert_eq!(workspace.fields("run MAT-003", "outcome policy"), ["verified scripted (guided)"]);
     assert_eq!(fields(&model.requests()[0], "messages.0.content temperature max_tokens"), "Be brief. 0.7 99");
     assert_holds(&workspace.fields("run MAT-002", "outcome reason")[0], &["blocked", "skill list of agent.json"]);
+}
+
+#[test]
+fn broken_and_interrupted_requests_are_counted_and_budgeted() {
+    let words = event(&json!({"content": "la ".repeat(100)}));
+    let (_, model, run) = play(vec![Answer::Events(words.clone()); 3], "token_budget: 500");
+    assert_holds(&fields(&run, "reason"), &["budget of 500 tokens"]);
+    assert_eq!((model.requests().len(), fields(&run, "tokens.completion tokens.estimated").as_str()), (1, "75 true"));
+
+    let (_, _, run) = play(vec![Answer::Events(words.clone()), load_and_execute()], "");
+    assert_eq!(fields(&run, "outcome tokens.completion"), "verified 95");
+    let (_, _, run) = play(vec![Answer::Stall(words)], "timeout: 2s");
+    assert_eq!(fields(&run, "outcome tokens.completion"), "failed 75");
+    let (_, _, run) = play(vec![Answer::Whole("400 Bad", String::new())], "");
+    assert_eq!(run["tokens"]["prompt"], 0);
+}
+
+#[test]
+fn the_skill_that_is_executed_is_the_one_traced_as_selected() {
+    let other = calls(&[("builtin_skill_load", json!({"skill_id": "supplier_expedite"}))]);
+    let (workspace, ..) = play(vec![other, load_and_execute()], "");
+    assert_eq!(workspace.fields("trace 1", "step")[..4], ["load", "load", "select", "gate"]);
+    assert_eq!(workspace.fields("trace 1", "detail")[2], "standard_replenish");
+}
+
+#[test]
+fn a_skill_list_that_cannot_be_read_is_an_error() {
+    let workspace = Workspace::demo();
+    for skills in [json!({"skills": [{"id": "a"}]}), json!({"skills": "a"}), json!(["a"])] {
+        workspace.write("config/agent.json", json!({"skills": skills}).to_string());
+        assert_holds(&workspace.error("check"), &["config/agent.json:1: cannot read"]);
+        workspace.error("run MAT-003");
+    }
+    workspace.write("config/agent.json", json!({"skills": {"skills": ["standard_replenis"]}}).to_string());
+    assert_holds(&workspace.ok("check"), &["`standard_replenis` names no skill", "did you mean"]);
 }

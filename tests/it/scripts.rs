@@ -74,3 +74,13 @@ fn a_script_sees_no_secret() {
 fn endless_output_is_cut_off() {
     assert_holds(&scripted("while True: print('x' * 9999)").fields("run A", "outcome reason")[0], &["failed", "1 MiB"]);
 }
+
+#[test]
+fn a_refusal_beside_an_accepted_call_is_named_and_unknown_unless_a_check_decides() {
+    let script = "reply = order(1)\norder(-1)\nprint(json.dumps(reply))";
+    let refusal = "refused POST /procurement/order (4";
+    assert_holds(&scripted(script).fields("run A", "outcome reason")[0], &["verified Done", refusal]);
+    let unchecked = scripted(script);
+    unchecked.replace("skills/scripted/assets/contract.yaml", "checks: [result.po_number != null]\n", "");
+    assert_holds(&unchecked.fields("run A", "outcome reason")[0], &["unknown", refusal]);
+}

@@ -7,7 +7,9 @@ use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Client, Response, StatusCode, Url, header};
 use serde_json::Value;
+use tokio::time::Instant;
 
+use super::meter::Meter;
 use super::reply::{Reply, error_text};
 use crate::config::{Address, Backend};
 use crate::web;
@@ -24,8 +26,8 @@ pub struct Chat {
     server: Backend,
 }
 
-/// Is told of a reply as it grows, and of each new word. Its error ends the request.
-pub type Listener<'l> = &'l mut (dyn FnMut(&Reply, &str) -> Result<()> + Send);
+/// Is told of each new word. Its error ends the request.
+pub type Listener<'l> = &'l mut (dyn FnMut(&str) -> Result<()> + Send);
 
 enum Failure {
     /// With the pause that the server asked for, if it did.
@@ -54,22 +56,25 @@ impl Chat {
         })
     }
 
-    /// The caller bounds the time. `on_retry` gets the cause of each retry.
+    /// The caller enforces the deadline; no pause is begun that would outlast it. `on_retry` gets the cause of each retry.
     pub async fn complete(
         &self,
         request: &Value,
-        retries: u32,
+        (retries, deadline): (u32, Instant),
+        meter: &mut Meter,
         listener: Listener<'_>,
         on_retry: &(dyn Fn(String) -> Result<()> + Sync),
     ) -> Result<Reply> {
         let mut attempt = 0;
         loop {
-            match self.attempt(request, listener).await {
+            meter.begin(request.to_string().len())?;
+            match self.attempt(request, meter, listener).await {
                 Ok(reply) => return Ok(reply),
                 Err(Failure::Lasting(error)) => return Err(error),
                 Err(Failure::Passing(cause, _)) if attempt == retries => return Err(anyhow!(cause)),
                 Err(Failure::Passing(cause, asked)) => {
                     let pause = asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt.min(6)));
+                    ensure!(pause < deadline.saturating_duration_since(Instant::now()), cause);
                     on_retry(tr!(
                         "{cause}; trying again in {pause}",
                         cause,
@@ -82,8 +87,11 @@ impl Chat {
         }
     }
 
-    async fn attempt(&self, request: &Value, listener: Listener<'_>) -> Result<Reply, Failure> {
+    async fn attempt(&self, request: &Value, meter: &mut Meter, listener: Listener<'_>) -> Result<Reply, Failure> {
         let sent = self.client.post(self.url.clone()).headers(self.server.headers.clone()).json(request).send().await;
+        if sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| !response.status().is_success()) {
+            meter.waive();
+        }
         let response = sent.map_err(|error| {
             Failure::Passing(
                 tr!(
@@ -100,7 +108,7 @@ impl Chat {
             .get(header::CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
         if status.is_success() && !is_json {
-            return self.read_stream(response, listener).await;
+            return self.read_stream(response, meter, listener).await;
         }
         let body = self.server.read_reply(&web::read_at_most(response, MAX_BYTES).await.0);
         if !status.is_success() {
@@ -115,11 +123,16 @@ impl Chat {
         }
         let mut reply = Reply::default();
         let words = reply.absorb(&body)?;
-        listener(&reply, &words)?;
+        listener(&words).and(meter.hear(&reply))?;
         finished(reply)
     }
 
-    async fn read_stream(&self, response: Response, listener: Listener<'_>) -> Result<Reply, Failure> {
+    async fn read_stream(
+        &self,
+        response: Response,
+        meter: &mut Meter,
+        listener: Listener<'_>,
+    ) -> Result<Reply, Failure> {
         let mut bytes = 0;
         let bounded = response.bytes_stream().map_err(|error| anyhow!(web::cause(error))).map(move |chunk| {
             bytes += chunk.as_ref().map_or(0, |chunk| chunk.len());
@@ -137,7 +150,7 @@ impl Chat {
             let chunk = Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
             let chunk = chunk.with_context(|| tr!("the model server sent something that is not JSON"))?;
             let words = reply.absorb(&chunk)?;
-            listener(&reply, &words)?;
+            listener(&words).and(meter.hear(&reply))?;
         }
         finished(reply)
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::Chat;
+use super::meter::Meter;
 use super::reply::Reply;
 use crate::config::ModelSettings;
 use crate::execute::{Ending, Executor, Run};
@@ -15,8 +16,6 @@ use crate::words::tr;
 
 /// How often the model's words go on the trace as they stream.
 const SHOW_EVERY: Duration = Duration::from_millis(100);
-/// For budgets, where a server does not count tokens.
-const BYTES_PER_TOKEN: usize = 4;
 
 pub struct Conversation<'c> {
     chat: &'c Chat,
@@ -84,6 +83,7 @@ impl<'c> Conversation<'c> {
     /// One turn, with `field` (the tools, or a response format) added to the request. It fails only with an [`Interruption`].
     pub async fn ask(&mut self, field: (&str, &Value)) -> Result<Reply> {
         let settings = &self.executor.config.model;
+        let mut meter = Meter::new(self.tokens, settings.token_budget.into());
         let turn = async {
             anyhow::ensure!(
                 self.steps < settings.max_steps,
@@ -92,30 +92,33 @@ impl<'c> Conversation<'c> {
             let out_of_time = |_| {
                 anyhow!(tr!("it used its time budget of {time}", time = humantime::format_duration(settings.timeout)))
             };
-            tokio::time::timeout_at(self.deadline, self.stream(settings, field)).await.map_err(out_of_time)?
+            tokio::time::timeout_at(self.deadline, self.stream(settings, field, &mut meter))
+                .await
+                .map_err(out_of_time)?
         };
         let answered = tokio::select! {
             biased;
             actor = self.executor.cancellation(self.run) => Err(Interruption::Cancelled(actor?)),
             answered = turn => answered.map_err(|error| Interruption::Failed(format!("{error:#}"))),
         };
+        self.tokens = meter.total();
         // A cancel that came with the last word must still stop the call that would follow.
         let answered =
             self.executor.cancelled_by(self.run).await?.map_or(answered, |actor| Err(Interruption::Cancelled(actor)));
-        let (mut reply, used) = answered
+        let mut reply = answered
             .inspect_err(|why| drop(self.run.trace(Step::Think, StepStatus::Failed, why.to_string(), Vec::new())))?;
         self.steps += 1;
-        self.tokens = Tokens {
-            prompt: self.tokens.prompt + used.prompt,
-            completion: self.tokens.completion + used.completion,
-            estimated: self.tokens.estimated || used.estimated,
-        };
         reply.name_calls(self.steps);
         self.messages.push(reply.as_message());
         Ok(reply)
     }
 
-    async fn stream(&self, settings: &ModelSettings, (name, value): (&str, &Value)) -> Result<(Reply, Tokens)> {
+    async fn stream(
+        &self,
+        settings: &ModelSettings,
+        (name, value): (&str, &Value),
+        meter: &mut Meter,
+    ) -> Result<Reply> {
         let mut request = json!({"model": settings.name, "messages": self.messages, "stream": true, "stream_options": {"include_usage": true}, name: value});
         if let Some(fields) = request.as_object_mut() {
             fields.extend(settings.extra.clone());
@@ -123,28 +126,15 @@ impl<'c> Conversation<'c> {
                 !value.is_null() && (name != "stream_options" || settings.extra.get("stream") != Some(&false.into()))
             });
         }
-        let estimate = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        let within_budget = |more: u64| {
-            let is_within = self.tokens.prompt + self.tokens.completion + more < settings.token_budget.into();
-            is_within
-                .then_some(())
-                .ok_or_else(|| anyhow!(tr!("it used its budget of {tokens} tokens", tokens = settings.token_budget)))
-        };
-        within_budget(0)?;
-
         let mut words = Words { run: self.run, waiting: String::new(), shown_at: None };
-        let mut listener =
-            |reply: &Reply, new: &str| words.add(new).and_then(|()| within_budget(estimate(reply.bytes())));
         let on_retry = |cause| self.run.trace(Step::Think, StepStatus::Doubtful, cause, Vec::new());
-        let reply = self.chat.complete(&request, settings.retries, &mut listener, &on_retry).await?;
-        let (prompt, completion) =
-            reply.usage.unwrap_or_else(|| (estimate(request.to_string().len()), estimate(reply.bytes())));
-        let used = Tokens {
-            prompt: prompt.min(u32::MAX.into()),
-            completion: completion.min(u32::MAX.into()),
-            estimated: reply.usage.is_none(),
-        };
-        Ok((reply, used))
+        let limits = (settings.retries, self.deadline);
+        let reply = self.chat.complete(&request, limits, meter, &mut |new| words.add(new), &on_retry).await?;
+        anyhow::ensure!(
+            !reply.is_out_of_room || !reply.calls.is_empty(),
+            tr!("its answer was cut off at max_tokens or at the end of its context; raise that limit")
+        );
+        Ok(reply)
     }
 }
 

@@ -44,7 +44,13 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<String> 
         _ => Step::Evidence,
     };
     let result = match call.arguments() {
-        Ok(arguments) => session.call(tool, arguments.into()).await,
+        Ok(arguments) => {
+            // A model may load several skills to compare them. Its choice is the one that it executes.
+            if let Some(skill) = arguments.get("skill_id").filter(|_| tool == EXECUTE_SKILL && !session.is_settled()) {
+                run.trace(Step::Select, StepStatus::Done, crate::skill::id_of(&text_of(skill)), Vec::new())?;
+            }
+            session.call(tool, arguments.into()).await
+        }
         Err(why) => Err(anyhow!(why)),
     };
     let result = match result {
@@ -69,8 +75,8 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<String> 
             Vec::new(),
         )?,
         (Ok(result), LOAD_SKILL) => {
-            run.trace(Step::Select, StepStatus::Done, text_of(&result["skill_id"]), Vec::new())?;
-            session.trace_load(result)?;
+            let detail = format!("{} SKILL.md {}", text_of(&result["skill_id"]), text_of(&result["version"]));
+            run.trace(step, StepStatus::Done, detail, vec![text_of(&result["digest"])])?;
         }
         (Ok(result), READ_FILE) => run.trace(step, StepStatus::Done, text_of(&result["file_path"]), Vec::new())?,
         (Ok(result), _) => {

@@ -16,6 +16,8 @@ pub struct Reply {
     pub usage: Option<(u64, u64)>,
     /// The server said why it stopped, so the answer was not cut off in transit.
     pub is_finished: bool,
+    /// It stopped at a limit on its length.
+    pub is_out_of_room: bool,
     /// The field that the reasoning came in, and goes back in.
     reasoning_field: Option<&'static str>,
 }
@@ -51,6 +53,7 @@ impl Reply {
         let is_whole = choice["message"].is_object();
         let delta = &choice[if is_whole { "message" } else { "delta" }];
         self.is_finished |= is_whole || choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
+        self.is_out_of_room |= choice["finish_reason"] == "length";
 
         let thought =
             ["reasoning_content", "reasoning"].into_iter().find_map(|field| Some((field, delta[field].as_str()?)));

@@ -119,7 +119,7 @@ impl GraphTools<'_> {
         }
 
         let query = arguments.skill_query.unwrap_or_default().to_lowercase();
-        let mut entries: Vec<Value> = Vec::new();
+        let (mut entries, has_candidates) = (Vec::<Value>::new(), !found.is_empty());
         for (id, description) in found {
             let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
             let is_wanted = query.trim().is_empty() || query.split_whitespace().any(|word| text.contains(word));
@@ -128,7 +128,11 @@ impl GraphTools<'_> {
             }
         }
         if entries.is_empty() {
-            result["message"] = "No skill is a candidate for this.".into();
+            result["message"] = match has_candidates {
+                true => "There are candidates, but none matches `skill_query`; ask again without it.",
+                false => "No skill is a candidate for this.",
+            }
+            .into();
         }
         result["entries"] = entries.into();
         result["snapshot"] = self.view.version.into();

@@ -78,12 +78,16 @@ pub async fn read_file(registry: &Registry, ReadFile { skill_id, file_path }: Re
 }
 
 pub fn execution_result(execution: &Execution, call: Option<&PlannedCall>, ending: &Ending, took: Duration) -> Value {
+    let command = |call: &PlannedCall| match call.method.as_str() {
+        "SCRIPT" => call.path.clone(),
+        method => format!("{method} {}", call.path),
+    };
     let is_done = ending.outcome.is_fine() && ending.outcome != Outcome::Skipped;
     json!({
         "skill_id": execution.skill_id,
         "entry_shell": execution.entry_shell,
         "source": "factory",
-        "command": call.map(|call| format!("{} {}", call.method, call.path)),
+        "command": call.map(command),
         "stdout": text_of(&ending.result),
         "stderr": if is_done { "" } else { &ending.reason },
         "exit_code": if is_done { 0 } else { -1 },

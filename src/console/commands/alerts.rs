@@ -165,10 +165,17 @@ impl App {
 
     pub(super) fn toggle_pause(&mut self) {
         let paused = !self.status().is_some_and(|status| status.dispatch.paused);
-        self.start(Errand::new(ask::Pause { paused }, |app, status| match status.paused {
+        let errand = Errand::new(ask::Pause { paused }, |app, status| match status.paused {
             true => app.tell(Warn, tr!("Automatic dispatch is paused.")),
             false => app.tell(Good, tr!("Automatic dispatch is on.")),
-        }));
+        });
+        if paused {
+            self.start(errand);
+        } else {
+            let body =
+                Plain.ink(tr!("Open alerts are handled with no preview, within the limits of automatic dispatch."));
+            self.open(Confirm::new(tr!("Resume automatic dispatch"), vec![body.into()], tr!("resume"), errand));
+        }
     }
 
     pub(super) fn dispatch_once(&mut self) {

@@ -1,8 +1,8 @@
 //! Marks. They are kept by instance, so they outlive sorting, filtering and scrolling.
 
-use crate::console::app::App;
+use crate::console::app::{App, RowId};
 use crate::console::view::View;
-use crate::protocol::{Target, Window};
+use crate::protocol::{Alert, BindingRow, Target, Window};
 use crate::words::tr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,36 +27,60 @@ impl App {
         if !self.marks.shift_remove(&target) {
             self.marks.insert(target);
         }
-        self.last_mark = self.data.nav(self.focus).map(|nav| nav.cursor);
+        self.last_mark = self.selected_row();
         self.move_in(self.focus, 1);
     }
 
-    /// Asks the engine for the rows, as most of them may lie outside the window held.
+    fn selected_row(&self) -> Option<RowId> {
+        match self.view {
+            View::Alerts => self.data.alerts.selected().map(alert_row),
+            _ => self.data.bindings.selected().map(binding_row),
+        }
+    }
+
     pub(super) fn mark_many(&mut self, marking: Marking) {
-        let cursor = self.data.nav(self.focus).map_or(0, |nav| nav.cursor);
-        let from = self.last_mark.replace(cursor).unwrap_or(cursor);
-        let window = match marking {
-            Marking::Range => Window { offset: from.min(cursor) as i64, limit: from.abs_diff(cursor) as i64 + 1 },
-            Marking::All | Marking::Invert => Window::ALL,
+        let Some(here) = self.selected_row() else { return };
+        let ends = [self.last_mark.replace(here.clone()).unwrap_or_else(|| here.clone()), here];
+        let held: Vec<RowId> = match self.view {
+            View::Alerts => self.data.alerts.held().map(|(_, alert)| alert_row(alert)).collect(),
+            _ => self.data.bindings.held().map(|(_, row)| binding_row(row)).collect(),
         };
-        if self.view == View::Alerts {
-            self.prepare(self.alerts_in(window), move |app, page| {
-                app.mark(marking, page.rows.iter().map(|alert| alert.target()));
+        // Only the engine has the rows outside the window held.
+        if marking == Marking::Range && held.contains(&ends[0]) {
+            self.mark(marking, &ends, &held);
+        } else if self.view == View::Alerts {
+            self.prepare(self.alerts_in(Window::ALL), move |app, page| {
+                app.mark(marking, &ends, &page.rows.iter().map(alert_row).collect::<Vec<_>>());
             });
         } else {
-            self.prepare(self.bindings_in(window), move |app, page| {
-                app.mark(marking, page.rows.iter().map(|row| Target::new(&row.object_type, &row.key)));
+            self.prepare(self.bindings_in(Window::ALL), move |app, page| {
+                app.mark(marking, &ends, &page.rows.iter().map(binding_row).collect::<Vec<_>>());
             });
         }
     }
 
-    fn mark(&mut self, marking: Marking, targets: impl Iterator<Item = Target>) {
+    fn mark(&mut self, marking: Marking, ends: &[RowId; 2], rows: &[RowId]) {
+        let is_end = |row: &RowId| ends.contains(row);
+        let rows = match (marking, rows.iter().position(is_end).zip(rows.iter().rposition(is_end))) {
+            (Marking::Range, Some((first, last))) => &rows[first..=last],
+            (Marking::Range, None) => &[],
+            (Marking::All | Marking::Invert, _) => rows,
+        };
+        let targets = rows.iter().map(|(target, _)| target.clone());
         if marking == Marking::Invert {
             self.marks = targets.filter(|target| !self.marks.contains(target)).collect();
         } else {
             self.marks.extend(targets);
         }
     }
+}
+
+fn alert_row(alert: &Alert) -> RowId {
+    (alert.target(), Some(alert.id))
+}
+
+fn binding_row(row: &BindingRow) -> RowId {
+    (Target::new(&row.object_type, &row.key), None)
 }
 
 /// Names one target, and counts several.

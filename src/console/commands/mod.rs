@@ -51,7 +51,7 @@ impl App {
                 tr!("Only a workspace of mock backends and seed data can be reset.")
             }
             (Refresh, _) if self.refresh.is_some() => tr!("A refresh is under way."),
-            (Tour, _) if !self.tour.on_offer => tr!("The tour needs the demo workspace: run `signalbox demo`."),
+            (Tour, _) if !self.offers_tour() => tr!("The tour needs the demo workspace: run `signalbox demo`."),
             (EndTour, _) if !self.tour.running => tr!("No tour is running."),
             _ => return None,
         };

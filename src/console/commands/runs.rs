@@ -5,7 +5,7 @@ use crate::console::app::{App, Errand, RunScope};
 use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::form::{Form, optional};
 use crate::console::dialogs::menu::{Entry, Menu};
-use crate::console::dialogs::preview::inputs_form;
+use crate::console::dialogs::preview::PreviewDialog;
 use crate::console::dialogs::reader::Reader;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
@@ -89,24 +89,15 @@ impl App {
     }
 
     fn retry(&mut self, title: String, record: RunRecord) {
-        let run = record.run;
-        let retry = move |set| Errand::new(ask::Retry { run, set }, Self::report_run);
-        if record.outcome == Outcome::NeedsInput {
-            let preview = ask::Preview { target: record.target(), skill: record.skill.clone(), set: Vec::new() };
-            return self.prepare(preview, move |app, mut preview| {
-                preview.inputs.retain(|input| input.editable);
-                inputs_form(title, tr!("send"), preview.inputs, Vec::new(), retry).says(record.reason).open(app);
-            });
+        if record.outcome != Outcome::Unknown {
+            return PreviewDialog::retry(self, record);
         }
-        let caution = match record.outcome {
-            Outcome::Unknown => {
-                tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.")
-            }
-            _ => tr!("A new run starts from the current snapshot."),
-        };
+        let caution =
+            tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.");
         let mut body = summary(&record);
         body.extend([Line::default(), Warn.ink(caution).into()]);
-        self.open(Confirm::new(title, body, tr!("retry"), retry(Vec::new())));
+        let resend = Errand::new(ask::Retry { run: record.run, set: Vec::new() }, Self::report_run);
+        self.open(Confirm::new(title, body, tr!("retry"), resend));
     }
 }
 

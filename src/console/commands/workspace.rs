@@ -61,7 +61,7 @@ impl App {
         form.field(tr!("File"), "", "")
             .field(tr!("Table"), "", "")
             .field(tr!("Map"), "", &tr!("Header=column, Header=column"))
-            .field(tr!("Sheet"), "", &tr!("the first"))
+            .field(tr!("Sheet"), "", &tr!("the one that fits"))
             .field(tr!("Encoding"), "", &tr!("detected"))
             .field(tr!("Decimal mark"), "", &tr!("detected, or . or ,"))
             .open(self);

@@ -18,15 +18,43 @@ pub struct PreviewDialog {
     preview: Preview,
     /// It was opened from an unresolved alert, and is moot if that resolves first.
     alerted: bool,
+    /// The run that this is a retry of.
+    retried: Option<i64>,
 }
 
 impl PreviewDialog {
     pub fn open(app: &mut App, asked: ask::Preview) {
         let alerted = app.is_on_live_alert();
+        Self::load(app, asked, alerted, None);
+    }
+
+    /// For a run that failed or lacks an input. What a person set for it is kept, and the rest is worked out afresh.
+    pub fn retry(app: &mut App, record: RunRecord) {
+        app.prepare(ask::SetByHand { run: record.run }, move |app, set| {
+            Self::load(app, ask::Preview { target: record.target(), skill: record.skill, set }, true, Some(record.run));
+        });
+    }
+
+    fn load(app: &mut App, asked: ask::Preview, alerted: bool, retried: Option<i64>) {
         app.prepare(asked.clone(), move |app, preview| {
             let ticket = app.ticket();
-            app.open_as(ticket, Self { ticket, asked, preview, alerted });
+            let dialog = Self { ticket, asked, preview, alerted, retried };
+            // Keys typed before the warning was on screen are no answer to it.
+            if dialog.rival().is_some() {
+                app.typed_ahead.clear();
+            }
+            let form = dialog.form().filter(|_| retried.is_some() && dialog.preview.outcome == Outcome::NeedsInput);
+            app.open_as(ticket, dialog);
+            if let Some(form) = form {
+                form.open(app);
+            }
         });
+    }
+
+    /// An earlier run to warn of. The one being retried is none.
+    fn rival(&self) -> Option<&RunRecord> {
+        let is_retried = |run: &RunRecord| Some(run.run) == self.retried && run.outcome == Outcome::NeedsInput;
+        self.preview.earlier.as_ref().filter(|earlier| !is_retried(earlier))
     }
 
     pub fn sendable_key(&self) -> Option<String> {
@@ -44,8 +72,12 @@ impl PreviewDialog {
     /// Previews something else in the dialog of this ticket.
     fn revision(ticket: Ticket, asked: ask::Preview) -> Errand {
         Errand::new(asked.clone(), move |app, preview| {
-            app.with_dialog(ticket, |dialog: &mut Self, _| {
+            app.with_dialog(ticket, |dialog: &mut Self, app| {
+                let warned_of = dialog.rival().map(|earlier| earlier.run);
                 (dialog.asked, dialog.preview) = (asked, preview);
+                if dialog.rival().is_some_and(|earlier| Some(earlier.run) != warned_of) {
+                    app.typed_ahead.clear();
+                }
                 Flow::Stay
             });
         })
@@ -62,14 +94,14 @@ impl PreviewDialog {
         }
     }
 
-    fn edit(&self, app: &mut App) {
+    fn form(&self) -> Option<Form> {
         let (ticket, inputs) = (self.ticket, self.editable());
         let asked = ask::Preview { skill: self.preview.skill.clone(), ..self.asked.clone() };
-        if !inputs.is_empty() {
+        (!inputs.is_empty()).then(|| {
             let (title, verb) = (tr!("Inputs for {key}", key = asked.target.key), tr!("preview"));
             let preview = move |set| Self::revision(ticket, ask::Preview { set, ..asked.clone() });
-            inputs_form(title, verb, inputs, self.asked.set.clone(), preview).open(app);
-        }
+            inputs_form(title, verb, inputs, self.asked.set.clone(), preview)
+        })
     }
 
     fn send(&self, app: &mut App) {
@@ -117,7 +149,7 @@ impl PreviewDialog {
     fn hints(&self, app: &App) -> Vec<Hint> {
         let verb = match self.preview.outcome {
             Outcome::NeedsApproval => tr!("ask for approval"),
-            _ if self.preview.earlier.is_some() => tr!("send again"),
+            _ if self.rival().is_some() => tr!("send again"),
             _ => tr!("send"),
         };
         let hints = [
@@ -139,7 +171,7 @@ impl Dialog for PreviewDialog {
             }
             Action::Next => self.pick(1, app),
             Action::Previous => self.pick(-1, app),
-            Action::EditInputs => self.edit(app),
+            Action::EditInputs => self.form().into_iter().for_each(|form| form.open(app)),
             _ => return Flow::Pass,
         }
         Flow::Stay
@@ -152,14 +184,14 @@ impl Dialog for PreviewDialog {
     fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
         let preview = &self.preview;
         let tone = match preview.outcome {
-            Outcome::Previewed if preview.earlier.is_none() => Accent,
+            Outcome::Previewed if self.rival().is_none() => Accent,
             Outcome::Blocked => Bad,
             _ => Warn,
         };
         let title = tr!("Handle {key} · {name}", key = preview.candidates.key, name = preview.candidates.name);
         let mut sheet = Sheet::new(title, tone);
         let inner = width.saturating_sub(LABEL_WIDTH);
-        if let Some(earlier) = &preview.earlier {
+        if let Some(earlier) = self.rival() {
             sheet.lines.extend(hang(Warn.bold("! "), Warn.ink(earlier_warning(earlier, app)), width));
         }
         if preview.outcome != Outcome::Previewed {
@@ -225,7 +257,7 @@ fn limits(input: &InputValue) -> String {
 }
 
 /// Only what the person changes is set, so the rest is still computed. A blank gives an input back.
-pub fn inputs_form(
+fn inputs_form(
     title: String,
     verb: String,
     inputs: Vec<InputValue>,

@@ -205,6 +205,100 @@ async fn a_missing_input_is_given_from_the_queue() {
     let run = crate::protocol::ask::Run { target: crate::protocol::Target::key("MAT-002"), ..Default::default() };
     session.client.ask(run).await.unwrap();
     session.notice().await.press("2").await.shows_row(&["MAT-002", "needs input"]);
-    session.press(r#"e "12" enter"#).await.shows("Nothing waits on a person");
+    session
+        .press(r#"e "12" enter"#)
+        .await
+        .shows("POST /supplier/expedite")
+        .shows(r#""sla_hours": 12"#)
+        .hides("send again");
+    assert_eq!(session.orders(), []);
+    session.press("y").await.shows("Nothing waits on a person");
     assert_eq!(session.orders()[0].1["sla_hours"], 12);
+}
+
+/// As the business system would, and then a refresh from another process.
+async fn change(session: &mut Session, statement: &'static str) {
+    Business::open(session.workspace.path()).await.unwrap().execute(statement).await.unwrap();
+    session.client.ask(ask::Build {}).await.unwrap();
+    session.notice().await;
+}
+
+async fn run_elsewhere(session: &Session, key: &str) {
+    session.client.ask(ask::Run { target: Target::key(key), ..Default::default() }).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_batch_sends_no_row_that_it_showed_as_blocked() {
+    let mut session = Session::prepared(|workspace| many_alerts(workspace, 18)).await;
+    change(&mut session, "UPDATE materials SET current_stock = 8990 WHERE sku < 'M0002'").await;
+    change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku >= 'M0002'").await;
+    session.press("A").await.shows("2 to send, 16 blocked, 0 skipped");
+    change(&mut session, "UPDATE materials SET bound_skill_id = 'standard_replenish', current_stock = 8990").await;
+    session.press("y").await.shows("18 of 18 done").shows("16 to look into").shows_row(&["M0001", "verified"]);
+    session.press("g").await.shows_row(&["M0002", "blocked"]);
+    assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap().len(), 2);
+    assert_eq!(session.orders().len(), 2);
+}
+
+#[tokio::test]
+async fn a_batch_sends_no_row_that_it_showed_as_skipped() {
+    let mut session = needing_approval().await;
+    run_elsewhere(&session, "MAT-003").await;
+    session.notice().await.press("A").await.shows("2 to send, 0 blocked, 1 skipped");
+    session.shows_row(&["MAT-003", "in hand", "needs approval"]).hides("took care");
+    session.client.ask(ask::Reject { run: 1, reason: None }).await.unwrap();
+    session.press("y").await.shows("3 of 3 done");
+    let runs = ask::Runs { target: Some(Target::key("MAT-003")), ..Default::default() };
+    assert_eq!(session.client.ask(runs).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_batch_waits_for_its_previews_and_leaves_out_the_rest() {
+    let mut session = Session::prepared(|workspace| many_alerts(workspace, 203)).await;
+    change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku > 'M0000' AND sku < 'M0200'").await;
+    session.hurry("A y").settle().await.shows("1 to send, 199 blocked").shows("The other 3 are not sent");
+    assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap(), []);
+    session.press("y G").await.shows("200 of 203 done").shows_row(&["M0202", "not previewed"]);
+    assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_retry_shows_the_call_that_it_will_send() {
+    let mut session = Session::prepared(|workspace| {
+        let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
+        rewrite(contract, |contract| contract.replace("result.po_number != null", "result.po_number == null"));
+    })
+    .await;
+    run_elsewhere(&session, "MAT-003").await;
+    session.client.ask(ask::Settle { run: 1, done: false, reason: None }).await.unwrap();
+    change(&mut session, "UPDATE materials SET current_stock = 5 WHERE sku = 'MAT-003'").await;
+    session.press("3 e").await.shows(r#""qty": 75"#).press("y").await;
+    assert_eq!(session.orders(), [order("MAT-003", 65), order("MAT-003", 75)]);
+}
+
+#[tokio::test]
+async fn the_queues_cursor_stays_on_its_run_when_another_arrives() {
+    let mut session = Session::prepared(|workspace| many_alerts(workspace, 2)).await;
+    run_elsewhere(&session, "M0000").await;
+    session.notice().await.press("2").await.shows_row(&["▶", "M0000"]);
+    run_elsewhere(&session, "M0001").await;
+    session.notice().await.shows_row(&["M0001", "needs approval"]);
+    assert_eq!(session.app.selected_run().unwrap().key, "M0000");
+}
+
+#[tokio::test]
+async fn a_range_starts_at_the_marked_row_wherever_that_has_moved() {
+    let mut session = Session::prepared(|workspace| many_alerts(workspace, 5)).await;
+    session.press("space").await;
+    change(&mut session, "UPDATE materials SET current_stock = 100 + current_stock * 100 WHERE sku < 'M0004'").await;
+    session.press("v").await;
+    assert_eq!(session.app.marks.iter().map(|target| target.key.as_str()).collect::<Vec<_>>(), ["M0000", "M0001"]);
+}
+
+#[tokio::test]
+async fn a_key_typed_ahead_does_not_answer_a_warning() {
+    let mut session = Session::demo().await;
+    session.hurry("enter y").settle().await;
+    session.hurry("enter y").settle().await.shows("Already handled").shows("y send again");
+    assert_eq!(session.orders().len(), 1);
 }

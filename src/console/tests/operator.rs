@@ -80,11 +80,14 @@ async fn a_skill_is_published_rolled_back_and_retired() {
 #[tokio::test]
 async fn an_import_shows_up_in_the_snapshot_differences() {
     let mut session = Session::demo().await;
+    session.app.tour.on_offer = true;
+    assert!(session.app.offers_tour());
     let file = session.workspace.path().join("count.csv");
     std::fs::write(&file, "sku,Counted,Shelf\nMAT-003,500,B2\n").unwrap();
     session.press(r#": "import" enter"#).await.paste(file.to_str().unwrap()).await;
     session.press(r#"tab "materials" tab "Counted=current_stock" enter"#).await.shows("Ignored columns: Shelf");
     session.press("y R").await.shows("1 resolved").press("7").await.shows("current_stock  15 → 500");
+    assert!(!session.app.offers_tour());
 }
 
 #[tokio::test]
