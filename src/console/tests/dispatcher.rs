@@ -244,7 +244,7 @@ async fn a_batch_sends_no_row_that_it_showed_as_blocked() {
 async fn a_batch_sends_no_row_that_it_showed_as_skipped() {
     let mut session = needing_approval().await;
     run_elsewhere(&session, "MAT-003").await;
-    session.notice().await.press("A").await.shows("2 to send, 0 blocked, 1 skipped");
+    session.notice().await.press("space space space enter").await.shows("2 to send, 0 blocked, 1 skipped");
     session.shows_row(&["MAT-003", "in hand", "needs approval"]).hides("took care");
     session.client.ask(ask::Reject { run: 1, reason: None }).await.unwrap();
     session.press("y").await.shows("3 of 3 done");
