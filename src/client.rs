@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use tokio::sync::broadcast;
 
 use crate::engine::{self, Engine};
-use crate::protocol::{Ask, Notice, Problem, Reply, Request};
+use crate::protocol::{Ask, Draft, Notice, Problem, Reply, Request};
 
 pub use crate::engine::Options;
 
@@ -24,6 +24,11 @@ impl Client {
     /// Every problem in a workspace, which need not be one that opens.
     pub async fn check(workspace: &Path) -> Result<Vec<Problem>> {
         engine::check(workspace).await
+    }
+
+    /// Writes a new workspace for the database at `url`.
+    pub async fn draft(workspace: &Path, url: &str) -> Result<Draft> {
+        engine::draft(workspace, url).await
     }
 
     pub async fn ask<A: Ask>(&self, request: A) -> Result<A::Answer> {

@@ -39,8 +39,13 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write the demo workspace into a folder
-    Init { dir: PathBuf },
+    /// Write the demo workspace into a folder, or draft one from a database
+    Init {
+        dir: PathBuf,
+        /// Draft it from this database's tables: sqlite:PATH, mysql://... or postgres://...
+        #[arg(long, value_name = "URL")]
+        from: Option<String>,
+    },
     /// Run the demo in a temporary folder
     Demo(Demo),
     /// Report every problem in the workspace

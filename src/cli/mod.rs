@@ -36,7 +36,8 @@ pub fn main() -> ExitCode {
 async fn run(Arguments { workspace, json, read_only, model, command, console, .. }: Arguments) -> Result<ExitCode> {
     let (out, options) = (&Output { json }, Options { read_only, model });
     let command = match command {
-        Some(Command::Init { dir }) => return setup::init(&workspace.join(dir), out),
+        Some(Command::Init { dir, from: Some(url) }) => return setup::init_from(&workspace.join(dir), &url, out).await,
+        Some(Command::Init { dir, from: None }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) => return setup::check(&workspace, out).await,
         Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
         Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,

@@ -12,8 +12,11 @@ use crate::demo::tour::Tour;
 use crate::demo::{self, plant};
 
 pub async fn open(client: &Client, workspace: &Path, look: &console::Options) -> Result<ExitCode> {
-    let guide = Tour::on_offer(client, workspace).await?;
-    console::run(client.clone(), workspace, look, guide).await.map(|()| ExitCode::SUCCESS)
+    let Some(tour) = Tour::on_offer(client, workspace).await? else {
+        return console::run(client.clone(), workspace, look, None).await.map(|()| ExitCode::SUCCESS);
+    };
+    let shown = console::run(client.clone(), workspace, look, Some(Box::new(tour.clone()))).await;
+    shown.and(tour.restore_sync().await).map(|()| ExitCode::SUCCESS)
 }
 
 /// The console's flags may stand before `demo` or after it.

@@ -15,11 +15,32 @@ use crate::{config, console, demo, mock};
 
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     demo::workspace::write(folder)?;
-    let folder = folder.strip_prefix(".").ok().filter(|rest| *rest != Path::new("")).unwrap_or(folder).display();
+    let folder = as_typed(folder).display();
     out.record(&json!({"workspace": folder.to_string()}), |_| {
         vec![format!("Wrote the demo workspace. Open it with: signalbox -C {folder}")]
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCode> {
+    let (draft, folder) = (Client::draft(folder, url).await?, as_typed(folder).display());
+    let mut record = serde_json::to_value(&draft)?;
+    record["workspace"] = folder.to_string().into();
+    out.record(&record, |_| {
+        let mut lines =
+            vec![format!("Object types: {}. Relations: {}.", draft.object_types.len(), draft.relations.len())];
+        lines.extend(draft.left_out.iter().map(|what| format!("Left out {what}.")));
+        lines.extend(draft.password_variable.iter().map(|name| {
+            format!("The password was not written down. Export it as {name}, percent-encoded as in a URL.")
+        }));
+        lines.push(format!("Edit bkn/, add a rule to {}, then run: signalbox -C {folder} check", config::FILE));
+        lines
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_typed(folder: &Path) -> &Path {
+    folder.strip_prefix(".").ok().filter(|rest| *rest != Path::new("")).unwrap_or(folder)
 }
 
 pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {

@@ -2,6 +2,7 @@
 
 mod agent_file;
 mod backends;
+mod kafka;
 mod model;
 mod read;
 mod sandbox;

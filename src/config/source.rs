@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Url;
 
+use super::kafka::KafkaSettings;
 use super::read::{choice, setting, sqlite_path};
 use crate::protocol::SyncMode;
 use crate::yaml::Node;
@@ -58,11 +59,12 @@ pub struct SourceSettings {
     pub sync: SyncMode,
     /// The name of PostgreSQL's replication slot and publication.
     pub slot: String,
+    pub kafka: KafkaSettings,
 }
 
 impl SourceSettings {
     pub(super) fn read(root: &Path, state: &Path, node: Option<Node>) -> Self {
-        let node = node.inspect(|node| node.only_keys(&["url", "seed", "sync", "slot"]));
+        let node = node.inspect(|node| node.only_keys(&["url", "seed", "sync", "slot", "kafka"]));
         let get = |key| node.as_ref()?.get(key);
         let url = node.as_ref().and_then(|node| node.require("url"));
         let slot = get("slot").and_then(|slot| {
@@ -80,6 +82,7 @@ impl SourceSettings {
             seed: get("seed").and_then(|seed| Some(root.join(setting(&seed)?))),
             sync: get("sync").and_then(|sync| choice(&sync)).unwrap_or(SyncMode::Batch),
             slot: slot.unwrap_or_else(own_slot),
+            kafka: get("kafka").map(|kafka| KafkaSettings::read(&kafka)).unwrap_or_default(),
         }
     }
 

@@ -138,6 +138,8 @@ actions! {
     }
     tr!("Workspace") => {
         Refresh "refresh" ["R"] Writes AnyPane, tr!("Take a new snapshot of the source"), tr!("refresh");
+        SwitchSync "sync" ["S"] Writes AnyPane, tr!("Switch between batch and streaming");
+        DropSlot "drop-slot" [] Writes AnyPane, tr!("Drop the PostgreSQL replication slot");
         Compare "compare" ["c"] Reads In(&[Snapshots]), tr!("Compare other snapshots with this one"), tr!("compare");
         Import "import" [] Writes AnyPane, tr!("Import a CSV, TSV or xlsx file into the source");
         Check "check" ["!"] Reads AnyPane, tr!("Check the workspace and list its warnings");

@@ -310,6 +310,7 @@ impl App {
             working: self.is_working(),
             traced: self.data.trace.shown.as_ref().filter(|(_, events)| is_told(events)).map(|(asked, _)| asked.run),
             snapshot: self.status().map_or(0, |status| status.snapshot),
+            streaming: self.status().and_then(|status| status.stream.as_ref()).is_some_and(|stream| stream.connected),
             nudges: self.tour.nudges,
         }
     }

@@ -1,5 +1,7 @@
 //! What surrounds the panes: header, tabs, tour caption, news and key hints.
 
+use std::time::Duration;
+
 use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 
@@ -10,7 +12,7 @@ use super::look::text::{gap, hang, join, prefixed, wrap};
 use super::look::theme::Tone::*;
 use super::look::{Line, figures, labels, markup, spans};
 use super::view::View;
-use crate::protocol::Status;
+use crate::protocol::{Status, SyncMode};
 use crate::words::tr;
 
 pub struct Hint {
@@ -67,6 +69,7 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
     let offered =
         ACTIONS.iter().filter(|spec| spec.scope.covers(Some(app.focus)) && app.unavailable(spec.action).is_none());
     let mut specs: Vec<_> = offered.filter(|spec| spec.hint.is_some()).collect();
+    specs.retain(|spec| spec.action != Action::Refresh || !app.is_streaming());
     specs.sort_by_key(|spec| match spec.action {
         action if ALWAYS.contains(&action) => 4,
         Action::Handle | Action::Decide | Action::Expand | Action::EditBindings => 0,
@@ -118,12 +121,13 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
         left.push((2, Warn.bold(tr!("warnings: {count} ({key})", count, key)).into()));
     }
     left.push((4, Muted.ink(tr!("policy: {policy}", policy = status.policy)).into()));
-    let mut right = vec![
-        (8, Muted.ink(status.sync.as_str()).into()),
-        (2, Plain.ink(tr!("snapshot {snapshot}", snapshot = status.snapshot)).into()),
-        (7, Muted.ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at)))).into()),
-    ];
-    if status.source_changed {
+    let mut right = sync(app, status);
+    right.push((2, Plain.ink(tr!("snapshot {snapshot}", snapshot = status.snapshot)).into()));
+    // A connected stream's snapshot is current, however long ago the last change was.
+    if !status.stream.as_ref().is_some_and(|stream| stream.connected) {
+        right.push((7, Muted.ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at)))).into()));
+    }
+    if status.source_changed && !app.is_streaming() {
         let key = app.settings.keymap.label(Action::Refresh);
         right.push((1, Warn.bold(tr!("source has changed ({key})", key)).into()));
     }
@@ -134,6 +138,33 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
         (prefixed(gap(1), join(kept(&left), &gap(2))), prefixed(join(kept(&right), &Faint.ink(" · ")), gap(1)))
     };
     (1..=8).rev().map(sides).find(|(left, right)| left.width() + right.width() + 3 <= width).unwrap_or_else(|| sides(0))
+}
+
+/// The mode, and a stream's connection and lag, each with its rank.
+fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
+    let mode = match status.sync {
+        SyncMode::Batch => tr!("batch"),
+        SyncMode::Streaming => tr!("streaming"),
+        SyncMode::Kafka => "Kafka".to_owned(),
+    };
+    let Some(stream) = &status.stream else { return vec![(5, Muted.ink(mode).into())] };
+    let state = match (stream.connected, &stream.trouble) {
+        (true, _) => (1, Good.ink(tr!("connected")).into()),
+        (false, None) => (1, Warn.bold(tr!("connecting")).into()),
+        (false, Some(_)) => {
+            (0, Bad.bold(tr!("stream down ({key})", key = app.settings.keymap.label(Action::Check))).into())
+        }
+    };
+    let mut parts = vec![(1, Plain.ink(mode).into()), state];
+    if let Some(millis) = stream.lag_ms.filter(|_| stream.connected) {
+        // The source's clock may be ahead of this one.
+        let (tone, lag) = match millis.max(0).unsigned_abs() {
+            millis @ ..1000 => (Muted, format!("{millis}ms")),
+            millis => (Warn, figures::age(Duration::from_millis(millis))),
+        };
+        parts.push((2, tone.ink(tr!("lag {lag}", lag)).into()));
+    }
+    parts
 }
 
 fn dispatch(status: &Status) -> Option<Line> {

@@ -52,6 +52,8 @@ pub struct Scene {
     /// The run whose trace is on screen to its last step.
     pub traced: Option<i64>,
     pub snapshot: i64,
+    /// The stream is connected.
+    pub streaming: bool,
     /// How often the person has asked to go on.
     pub nudges: u64,
 }

@@ -1,24 +1,27 @@
 //! The guided tour: a story told over the real console, on the real engine.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use tokio::sync::Mutex;
 
-use super::REBIND_SQL;
 use super::business::Business;
 use super::delivery::deliver;
+use super::{REBIND_SQL, RESTORE_SQL};
 use crate::client::Client;
 use crate::console::{Action, Caption, Cue, Guide, Scene, Stage};
 use crate::mock::Ledger;
-use crate::protocol::{Outcome, RunRecord, Target, Window, ask, short_digest};
+use crate::protocol::{Outcome, RunRecord, SyncMode, Target, Window, ask, short_digest};
 use crate::words::tr;
 
 const CAST: [&str; 3] = ["MAT-001", "MAT-002", "MAT-003"];
 const REBOUND: &str = "MAT-002";
-const CHAPTERS: usize = 8;
+const CHAPTERS: usize = 9;
+const STREAM_PATIENCE: Duration = Duration::from_secs(30);
 /// Playing by itself, the tour gives up on a model that fails this often at one alert.
 const MAX_SETBACKS: usize = 3;
 
@@ -42,15 +45,23 @@ pub struct Tour {
     workspace: PathBuf,
     options: Options,
     starts_itself: bool,
+    /// The mode that a tour under way found, and must leave behind.
+    found_sync: Arc<Mutex<Option<SyncMode>>>,
 }
 
 impl Tour {
     pub fn starting_now(client: &Client, workspace: &Path, options: Options) -> Box<dyn Guide> {
-        Box::new(Self { client: client.clone(), workspace: workspace.to_owned(), options, starts_itself: true })
+        Box::new(Self {
+            client: client.clone(),
+            workspace: workspace.to_owned(),
+            options,
+            starts_itself: true,
+            found_sync: Arc::default(),
+        })
     }
 
     /// A tour to offer, if this is the demo workspace and nothing in it is real.
-    pub async fn on_offer(client: &Client, workspace: &Path) -> Result<Option<Box<dyn Guide>>> {
+    pub async fn on_offer(client: &Client, workspace: &Path) -> Result<Option<Self>> {
         let mut is_demo = client.ask(ask::Status {}).await?.resettable;
         for key in CAST {
             is_demo = is_demo && client.ask(ask::Neighbourhood { target: Target::key(key) }).await.is_ok();
@@ -59,7 +70,35 @@ impl Tour {
             return Ok(None);
         }
         let (client, workspace) = (client.clone(), workspace.to_owned());
-        Ok(Some(Box::new(Self { client, workspace, options: Options::default(), starts_itself: false })))
+        Ok(Some(Self {
+            client,
+            workspace,
+            options: Options::default(),
+            starts_itself: false,
+            found_sync: Arc::default(),
+        }))
+    }
+
+    /// The story starts in batch mode, whatever the workspace is in.
+    async fn borrow_sync(&self) -> Result<()> {
+        let mut found = self.found_sync.lock().await;
+        found.get_or_insert(self.client.ask(ask::Status {}).await?.sync);
+        self.switch_sync(false).await
+    }
+
+    pub async fn restore_sync(&self) -> Result<()> {
+        let mut found = self.found_sync.lock().await;
+        match found.take() {
+            Some(mode) => self.switch_sync(mode != SyncMode::Batch).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn switch_sync(&self, streaming: bool) -> Result<()> {
+        if (self.client.ask(ask::Status {}).await?.sync != SyncMode::Batch) != streaming {
+            self.client.ask(ask::SwitchSync { streaming }).await?;
+        }
+        Ok(())
     }
 }
 
@@ -82,9 +121,20 @@ struct Telling {
     caption: Caption,
 }
 
+/// A tour that is left halfway is just dropped.
+impl Drop for Telling {
+    fn drop(&mut self) {
+        let tour = self.tour.clone();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { tour.restore_sync().await.ok() });
+        }
+    }
+}
+
 impl Telling {
     async fn tell(mut self) -> Result<()> {
         self.require_seed_data().await?;
+        self.tour.borrow_sync().await?;
         self.stage.cue(Cue::Pace(self.tour.options.pace.unwrap_or(Duration::from_millis(300))));
 
         self.chapter(tr!("Three alerts, three routes"));
@@ -127,7 +177,8 @@ impl Telling {
         self.pause(tr!("This time the ERP issued `{order}`. The explanation says that `supplier_expedite` would qualify, but is not bound.", order)).await?;
 
         self.show_one_prompt().await?;
-        self.resolve(&business).await
+        self.resolve(&business).await?;
+        self.stream(&business).await
     }
 
     /// With a model: the routes differed, and what it was told did not.
@@ -184,10 +235,27 @@ impl Telling {
             deliver(business, &order).await?;
         }
         let count = self.tour.client.ask(ask::Build {}).await?.alerts_resolved;
+        self.pause(tr!("Stock is back, and {count} alerts resolved.", count)).await
+    }
+
+    async fn stream(&mut self, business: &Business) -> Result<()> {
+        self.chapter(tr!("Follow the source"));
+        self.stage.cue(Cue::Select(REBOUND.to_owned()));
+        let prompt = tr!("Press `{key}` to switch to streaming.", key = self.stage.key(Action::SwitchSync));
+        self.say(tr!("So far, each change waited for a refresh. Streaming takes it in as it commits."), prompt);
+        self.await_press(Action::SwitchSync, |scene| scene.streaming).await?;
+
+        self.caption.code = Some(RESTORE_SQL.to_owned());
+        self.pause(tr!("The header says that the stream is connected. Watch Candidates as the next line of SQL runs:"))
+            .await?;
+        let before = self.tour.client.ask(ask::Status {}).await?.snapshot;
+        business.execute(RESTORE_SQL).await?;
+        let arrived = tokio::time::timeout(STREAM_PATIENCE, self.stage.until(|scene| scene.snapshot > before)).await;
+        arrived.ok().with_context(|| tr!("the stream did not bring the change"))??;
+
         let (bind, help) = (self.stage.key(Action::EditBindings), self.stage.key(Action::Help));
         let text = tr!(
-            "Stock is back, and {count} alerts resolved. The console is yours: `{bind}` edits bindings, `{help}` lists every key.",
-            count,
+            "The route changed with no refresh. The console is yours: `{bind}` edits bindings, `{help}` lists every key.",
             bind,
             help
         );

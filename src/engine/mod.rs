@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod dispatch;
+mod draft;
 mod housekeeping;
 mod inspect;
 mod serve;
@@ -28,6 +29,7 @@ use crate::source::Source;
 use crate::store::Store;
 
 pub use check::check;
+pub use draft::draft;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -39,6 +39,7 @@ named_enum! {
         #[default]
         Batch = "batch",
         Streaming = "streaming",
+        Kafka = "kafka",
     }
 }
 
@@ -186,4 +187,15 @@ pub struct PruneReport {
     pub pruned: usize,
     pub kept: usize,
     pub rows_deleted: u64,
+}
+
+/// What `init --from` wrote.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub object_types: Vec<String>,
+    pub relations: Vec<String>,
+    /// Each table, column or foreign key, with the reason.
+    pub left_out: Vec<String>,
+    /// The environment variable that the config reads the password from, if the URL had one.
+    pub password_variable: Option<String>,
 }

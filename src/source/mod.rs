@@ -1,5 +1,6 @@
 //! The business database: read it, follow it, import into it, write a binding back.
 
+mod catalogue;
 mod column;
 mod create;
 mod driver;
@@ -17,6 +18,7 @@ use self::driver::{Connection, sqlite};
 use crate::config::SourceAddress;
 use crate::protocol::Time;
 
+pub use catalogue::{ForeignKey, Listed, catalogue};
 pub use column::Column;
 pub use create::{create, seed};
 pub use rows::Session;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Workspace, shared_data};
+use crate::support::{CONFIG, Workspace, shared_data};
 use crate::terminal::Terminal;
 
 const WIDE: (u16, u16) = (160, 45);
@@ -107,7 +107,12 @@ fn the_tour_plays_itself_to_the_end() {
     let workspace = Workspace::empty();
     let mut terminal =
         Terminal::start(workspace.root(), &["demo", "--auto", "--dwell", "50ms", "--pace", "0s"], &[], WIDE);
-    terminal.sees("3 alerts resolved").sees("Calls 4").sees(r#""qty": 90"#);
+    terminal
+        .sees("with no refresh")
+        .sees("streaming · connected")
+        .sees("● supplier_expedite")
+        .sees("Calls 4")
+        .sees(r#""qty": 90"#);
     terminal.until("three resolved alerts", |screen| screen.matches("✓ resolved").count() == 3).send("q");
     assert_eq!(terminal.ends(), 0);
 }
@@ -124,6 +129,63 @@ fn the_offered_tour_says_each_key_to_press() {
     terminal.sees("UPDATE materials").send("t").sees("source has changed (R)").sees("Press R").send("R");
     terminal.sees("The route has changed").send("\x14").until("no tour", |screen| !screen.contains("ends the tour"));
     terminal.send("t").sees("Run :reset first");
+}
+
+#[test]
+fn the_tour_ends_streaming_and_leaves_the_workspace_in_batch() {
+    for leave in ["t", "q"] {
+        let workspace = Workspace::demo();
+        let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
+        terminal.sees("two-minute tour").send("t").sees("Press t to go on").send("t");
+        let handle = |terminal: &mut Terminal, result| {
+            terminal.sees("▶ Press enter to preview the call").send("\r").sees("Press y to send it").send("y");
+            terminal.sees(result).send("t");
+        };
+        ["the MES took", "portal took", "The ERP issued"].into_iter().for_each(|result| handle(&mut terminal, result));
+        terminal.sees("UPDATE materials").send("t").sees("Press R to take").send("R");
+        handle(&mut terminal, "This time the ERP");
+        terminal.sees("the mock delivers").send("t").sees("3 alerts resolved").send("t");
+        terminal
+            .sees("Press S to switch")
+            .send("S")
+            .sees("the stream is connected")
+            .sees("● standard_replenish")
+            .send("t");
+        terminal.sees("with no refresh").sees("● supplier_expedite").send(leave);
+        if leave == "t" {
+            terminal.sees("batch · snapshot").send("q");
+        }
+        assert_eq!(terminal.ends(), 0);
+        assert_eq!(workspace.fields("status", "sync"), ["batch"]);
+    }
+}
+
+#[test]
+fn one_key_switches_to_streaming_and_back() {
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
+    terminal
+        .sees("batch · snapshot")
+        .sees("R refresh")
+        .send("jS")
+        .sees("streaming · connected")
+        .sees("● supplier_expedite");
+    workspace.sql_in("business.db", "UPDATE materials SET bound_skill_id = 'standard_replenish' WHERE sku = 'MAT-002'");
+    terminal
+        .sees("● standard_replenish")
+        .sees("· lag ")
+        .until("no refresh hint", |screen| !screen.contains("R refresh"));
+    terminal.send("S").sees("batch · snapshot").send(":drop-slot\r").sees("stops keeping its log").send("y");
+    terminal.sees("only a PostgreSQL source");
+}
+
+#[test]
+fn the_header_says_when_the_stream_is_down() {
+    let workspace = Workspace::demo();
+    workspace.ok("status");
+    workspace.replace(CONFIG, "sync: batch", "sync: kafka");
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
+    terminal.sees("Kafka · stream down (!)").send("!").sees("Problems").sees("needs a broker");
 }
 
 #[test]

@@ -9,6 +9,8 @@ mod console;
 mod crashes;
 mod housekeeping;
 mod import;
+mod init_from;
+mod kafka;
 mod kweaver;
 mod lifecycle;
 mod mcp;

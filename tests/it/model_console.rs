@@ -49,6 +49,6 @@ fn the_tour_plays_with_a_model_on_one_prompt() {
         let (folder, model) = (Workspace::empty(), Model::obedient());
         let flags =
             ["demo", "--auto", "--dwell", "400ms", "--pace", "0s", "--model-url", &model.url, "--model-mode", mode];
-        Terminal::start(folder.root(), &flags, &[], WIDE).sees("in all 4 runs").sees("3 alerts resolved");
+        Terminal::start(folder.root(), &flags, &[], WIDE).sees("in all 4 runs").sees("with no refresh");
     }
 }

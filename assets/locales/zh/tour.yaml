@@ -20,7 +20,6 @@
 "The header says that the source has changed, but Candidates has not: the agent sees only the snapshot.": "顶栏显示数据源已变更，候选技能却没有变：智能体只看得到快照。"
 "The goods arrive": "货物到达"
 "The alerts are handled, not resolved: only the data can say that a shortage is over. Next, the mock delivers.": "告警已处理，但尚未解除：只有数据才能说明短缺已结束。接下来，模拟系统发货。"
-"Stock is back, and {count} alerts resolved. The console is yours: `{bind}` edits bindings, `{help}` lists every key.": "库存已恢复，{count} 条告警解除。现在交给你：`{bind}` 编辑绑定，`{help}` 列出所有按键。"
 "Press `{key}` to end the tour.": "按 `{key}` 结束导览。"
 "This is the exact call. Press `{key}` to send it.": "这就是将要发出的调用。按 `{key}` 发送。"
 "Press `{key}` to close this.": "按 `{key}` 关闭。"

@@ -48,7 +48,11 @@ impl App {
         self.marks.clear();
         self.invalidate();
         let (count, key) = (report.rows.len(), self.settings.keymap.label(Action::Refresh));
-        self.tell(Good, tr!("Rows written to the source: {count}. Press {key} to put them to use.", count, key));
+        let news = match self.is_streaming() {
+            true => tr!("Rows written to the source: {count}. The stream brings them in.", count),
+            false => tr!("Rows written to the source: {count}. Press {key} to put them to use.", count, key),
+        };
+        self.tell(Good, news);
     }
 
     pub(super) fn undo(&mut self) {

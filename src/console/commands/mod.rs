@@ -7,6 +7,7 @@ mod marks;
 mod palette;
 mod runs;
 mod skills;
+mod sync;
 mod workspace;
 
 use super::action::{Access, Action, Scope};
@@ -51,6 +52,10 @@ impl App {
                 tr!("Only a workspace of mock backends and seed data can be reset.")
             }
             (Refresh, _) if self.refresh.is_some() => tr!("A refresh is under way."),
+            (DropSlot, _) if self.is_streaming() => tr!(
+                "The stream would make the slot again. Press {key} for batch first.",
+                key = self.settings.keymap.label(SwitchSync)
+            ),
             (Tour, _) if !self.tour.on_offer => tr!("The tour needs the demo workspace: run `signalbox demo`."),
             (EndTour, _) if !self.tour.running => tr!("No tour is running."),
             _ => return None,
@@ -114,6 +119,8 @@ impl App {
             AddSkills => self.add_skills(),
 
             Refresh => self.take_snapshot(),
+            SwitchSync => self.switch_sync(),
+            DropSlot => self.drop_slot(),
             Compare => self.toggle_comparison(),
             Import => self.import(),
             Check => self.check(),

@@ -82,7 +82,11 @@ impl App {
         let title = import.path.display().to_string();
         let errand = Errand::new(import, move |app, report| {
             let key = app.settings.keymap.label(Action::Refresh);
-            app.tell(Good, tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key));
+            let news = match app.is_streaming() {
+                true => tr!("{counts}. The stream brings them in.", counts = counts(&report)),
+                false => tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key),
+            };
+            app.tell(Good, news);
         });
         self.open(Confirm::new(title, body, tr!("import"), errand));
     }
@@ -93,6 +97,9 @@ impl App {
             let mut lines: Vec<String> = problems.iter().map(ToString::to_string).collect();
             if let Some(status) = app.status() {
                 lines.extend(status.warnings.iter().chain(&status.dispatch.held).cloned());
+                let trouble = status.stream.as_ref().and_then(|stream| stream.trouble.clone());
+                let unsaid = trouble.filter(|trouble| !lines.iter().any(|line| line.contains(trouble)));
+                lines.extend(unsaid);
             }
             match lines.is_empty() {
                 true => app.tell(Good, tr!("The workspace has no problems.")),

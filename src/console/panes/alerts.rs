@@ -31,10 +31,13 @@ pub fn alerts(context: Context) -> Panel {
         columns: &columns,
         cells: &|alert| row(context, alert, several_rules),
         is_marked: Some(&|alert| app.marks.contains(&alert.target())),
-        empty: tr!(
-            "All clear: no rule is firing.\nPress `{key}` to read the source again.",
-            key = context.key(Action::Refresh)
-        ),
+        empty: match app.is_streaming() {
+            true => tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves."),
+            false => tr!(
+                "All clear: no rule is firing.\nPress `{key}` to read the source again.",
+                key = context.key(Action::Refresh)
+            ),
+        },
     };
     let mut panel = Panel::table(context, &app.data.alerts, table);
     if app.arrangement.group.is_some() {

@@ -2,6 +2,9 @@
 
 mod binlog;
 mod binlog_values;
+mod debezium;
+mod debezium_values;
+mod kafka;
 mod logical;
 mod polling;
 
@@ -81,6 +84,7 @@ impl Feed<'_> {
     /// Each setting of the server that is in the way, with the statement that mends it.
     pub async fn obstacles(self) -> Result<Vec<String>> {
         match &self.source.address {
+            _ if self.mode == SyncMode::Kafka => kafka::obstacles(self).await,
             SourceAddress::Sqlite(_) => Ok(Vec::new()),
             SourceAddress::MySql(_) => binlog::obstacles(self).await,
             SourceAddress::Postgres(_) => logical::obstacles(self).await,
@@ -91,6 +95,7 @@ impl Feed<'_> {
     pub async fn anchor(self) -> Result<(Session, Position)> {
         self.require_no_obstacles().await?;
         match &self.source.address {
+            _ if self.mode == SyncMode::Kafka => kafka::anchor(self).await,
             SourceAddress::Sqlite(_) => {
                 let position = self.head().await?;
                 Ok((self.source.read().await?, position))
@@ -103,6 +108,7 @@ impl Feed<'_> {
     /// Where the feed ends just now.
     pub async fn head(self) -> Result<Position> {
         match &self.source.address {
+            _ if self.mode == SyncMode::Kafka => kafka::head(self).await,
             SourceAddress::Sqlite(file) => Ok(polling::head(file)),
             SourceAddress::MySql(_) => binlog::head(self).await,
             SourceAddress::Postgres(_) => logical::head(self).await,
@@ -113,6 +119,7 @@ impl Feed<'_> {
     pub async fn follow(self, from: Position, outlet: Outlet) -> Result<()> {
         self.require_no_obstacles().await?;
         match &self.source.address {
+            _ if self.mode == SyncMode::Kafka => kafka::follow(self, from, outlet).await,
             SourceAddress::Sqlite(file) => polling::follow(self, file, outlet).await,
             SourceAddress::MySql(url) => binlog::follow(self, url, from, outlet).await,
             SourceAddress::Postgres(url) => logical::follow(self, url, from, outlet).await,

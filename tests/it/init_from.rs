@@ -1,0 +1,79 @@
+//! `init --from`: a workspace drafted from a database's own keys.
+
+use crate::support::{CONFIG, Workspace, assert_holds};
+
+const INIT: &str = "init . --from sqlite:.signalbox/shop.db";
+
+fn folder_with(schema: &str) -> Workspace {
+    let workspace = Workspace::empty();
+    workspace.write(".signalbox/shop.db", "");
+    workspace.sql_in("shop.db", schema);
+    workspace
+}
+
+#[test]
+fn keys_become_object_types_and_relations_that_a_rule_can_follow() {
+    let workspace = folder_with(
+        "CREATE TABLE bins (site TEXT, code TEXT, free INTEGER, PRIMARY KEY (code, site));
+         CREATE TABLE vendors (id INTEGER PRIMARY KEY, name TEXT, parent_id INTEGER REFERENCES vendors);
+         CREATE TABLE parts (sku TEXT PRIMARY KEY, vendor_id INTEGER REFERENCES VENDORS (ID), site TEXT, bin TEXT,
+                             FOREIGN KEY (bin, site) REFERENCES bins);
+         CREATE TABLE offers (sku TEXT REFERENCES parts, vendor INTEGER REFERENCES vendors, price DECIMAL, PRIMARY KEY (sku, vendor));
+         CREATE TABLE log (line TEXT);
+         INSERT INTO bins VALUES ('north', 'A', 3);
+         INSERT INTO vendors VALUES (1, 'Acme', NULL);
+         INSERT INTO parts VALUES ('P1', 1, 'north', 'A'), ('P2', 1, NULL, NULL);
+         INSERT INTO offers VALUES ('P1', 1, 2.5)",
+    );
+    assert_eq!(
+        workspace.fields(INIT, "object_types relations left_out"),
+        [
+            r#"["bins","parts","vendors"] ["parts_vendor","parts_bins","vendors_parent","offers"] ["`log`: it has no primary key"]"#
+        ]
+    );
+    assert_eq!(workspace.problems(), [""; 0]);
+
+    workspace.replace(CONFIG, "alerts: []\n", "");
+    workspace.replace(CONFIG, "# alerts:", "alerts:");
+    workspace.replace(CONFIG, "#  ", " ");
+    assert_eq!(workspace.fields("alerts", "key"), ["north/A"]);
+
+    let rule = "  - {id: linked, object_type: parts, when: 'len(parts_bins) == 1 and len(parts_vendor) == 1 and len(offers) == 1'}\n";
+    workspace.write(CONFIG, workspace.read(CONFIG) + rule);
+    workspace.ok("build");
+    assert!(workspace.fields("alerts", "rule key").contains(&"linked P1".to_owned()));
+}
+
+#[test]
+fn awkward_names_get_valid_ids_of_their_own() {
+    let long = "x".repeat(60);
+    let workspace = folder_with(&format!(
+        "CREATE TABLE [Order Lines] ([Line, No] INTEGER PRIMARY KEY, [a|b] TEXT, [a b] BLOB, [in] REAL, [{{{{x}}}}] TEXT);
+         CREATE TABLE order_lines (id PRIMARY KEY, gone REFERENCES missing (id));
+         CREATE TABLE 物料 (编码 TEXT PRIMARY KEY, 名称 TEXT);
+         CREATE TABLE skills (id TEXT PRIMARY KEY);
+         CREATE TABLE [2024] (id TEXT PRIMARY KEY);
+         CREATE TABLE {long} (id TEXT PRIMARY KEY);
+         CREATE VIEW broken AS SELECT * FROM missing;
+         INSERT INTO 物料 VALUES ('甲', '电容')"
+    ));
+    assert_holds(&workspace.ok(INIT), &["`broken`", "`Order Lines.{{x}}`", "`order_lines (gone)`"]);
+    for id in ["order_lines", "order_lines_2", "table", "skills_2", "table_2024", &long[..35]] {
+        assert_holds(&workspace.read(&format!("bkn/object_types/{id}.bkn")), &[&format!("id: {id}\n")]);
+    }
+    assert_eq!(workspace.problems(), [""; 0]);
+    assert_eq!(workspace.fields("build", "added"), ["1"]);
+}
+
+#[test]
+fn it_overwrites_nothing_and_writes_nothing_without_a_table() {
+    let workspace = folder_with("CREATE TABLE log (line TEXT)");
+    assert_holds(&workspace.error(INIT), &["no table with a primary key"]);
+    assert_holds(&workspace.error("init . --from sqlite:typo.db"), &["no SQLite file"]);
+    assert!(!workspace.error("init . --from oracle://ann:hunter2@db/erp").contains("hunter2"));
+
+    workspace.sql_in("shop.db", "CREATE TABLE parts (sku TEXT PRIMARY KEY)");
+    workspace.write(CONFIG, "mine");
+    assert_holds(&workspace.error(INIT), &["already there"]);
+    assert!(workspace.read(CONFIG) == "mine" && !workspace.root().join("bkn").exists());
+}
