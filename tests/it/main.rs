@@ -13,6 +13,8 @@ mod init_from;
 mod kafka;
 mod kweaver;
 mod lifecycle;
+#[cfg(unix)]
+mod live_batch;
 mod mcp;
 mod mock;
 mod model;
@@ -28,6 +30,10 @@ mod routing;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scripts;
+#[cfg(unix)]
+mod servers;
+#[cfg(unix)]
+mod streaming;
 mod support;
 #[cfg(unix)]
 mod terminal;
