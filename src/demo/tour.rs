@@ -246,7 +246,7 @@ impl Telling {
         self.await_press(Action::SwitchSync, |scene| scene.streaming).await?;
 
         self.caption.code = Some(RESTORE_SQL.to_owned());
-        self.pause(tr!("The header says that the stream is connected. Watch Candidates as the next line of SQL runs:"))
+        self.pause(tr!("The header says that the stream is connected. Next, the power module runs short again and is rebound. Watch Candidates:"))
             .await?;
         let before = self.tour.client.ask(ask::Status {}).await?.snapshot;
         business.execute(RESTORE_SQL).await?;

@@ -113,7 +113,7 @@ fn the_tour_plays_itself_to_the_end() {
         .sees("● supplier_expedite")
         .sees("Calls 4")
         .sees(r#""qty": 90"#);
-    terminal.until("three resolved alerts", |screen| screen.matches("✓ resolved").count() == 3).send("q");
+    terminal.until("two alerts still resolved", |screen| screen.matches("✓ resolved").count() == 2).send("q");
     assert_eq!(terminal.ends(), 0);
 }
 
@@ -149,7 +149,7 @@ fn the_tour_ends_streaming_and_leaves_the_workspace_in_batch() {
             .sees("Press S to switch")
             .send("S")
             .sees("the stream is connected")
-            .sees("● standard_replenish")
+            .sees("✗ standard_replenish")
             .send("t");
         terminal.sees("with no refresh").sees("● supplier_expedite").send(leave);
         if leave == "t" {
