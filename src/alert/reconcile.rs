@@ -153,7 +153,7 @@ async fn resolve_recovered(
                 .count(&mut *tx)
                 .await?
                 > 0;
-            if !is_taken_over && !(is_handled && row != previous.get(object_type, key).await?) {
+            if !(is_taken_over || (is_handled && row != previous.get(object_type, key).await?)) {
                 continue;
             }
         }

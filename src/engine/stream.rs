@@ -10,7 +10,7 @@ use super::Engine;
 use super::build::STREAM;
 use super::stream_state::{self, Bookmark, FOLLOWER_LOCK};
 use crate::protocol::{Notice, SyncMode, Time, millis};
-use crate::source::feed::{Event, Feed, Outlet, Stale};
+use crate::source::feed::{Busy, Event, Feed, Outlet, Stale};
 use crate::words::tr;
 
 /// Transactions that wait to be taken in. All that are waiting go into one snapshot.
@@ -23,6 +23,8 @@ const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 /// The pause after a step that brought no changes, so that traffic on other tables costs few writes.
 const AFTER_NOTHING: Duration = Duration::from_millis(200);
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
+/// Waiting for a table's lock holds up the plant's own writes, so it is not tried often.
+const LOCK_AGAIN_AFTER: Duration = Duration::from_secs(20);
 /// How long a command waits on a stream that makes no progress.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// A process that keeps no watch catches up again after this long.
@@ -50,7 +52,7 @@ impl Engine {
         drop(turn);
         if let Err(error) = followed {
             self.record_stream_trouble(Some(&format!("{error:#}"))).await?;
-            sleep(RECONNECT_AFTER).await;
+            sleep(if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER }).await;
         }
         Ok(())
     }

@@ -8,7 +8,11 @@ use std::time::Duration;
 use crate::servers::{Kind, Server, on_each_server};
 use crate::support::{CONFIG, Process, Workspace, assert_holds, fields, wait_until};
 
-on_each_server!(random_transactions_and_kills_end_as_a_batch_build_would, no_fault_leaves_stale_data);
+on_each_server!(
+    random_transactions_and_kills_end_as_a_batch_build_would,
+    no_fault_leaves_stale_data,
+    changes_that_the_log_hides_are_noticed
+);
 
 /// `signalbox follow`, which is the only thing that takes changes in while no command runs.
 struct Follower {
@@ -247,4 +251,49 @@ fn no_fault_leaves_stale_data(mut server: Server) {
     assert_eq!([(); 2].map(|()| workspace.fields("sync drop-slot", "dropped").remove(0)), ["true", "false"]);
     server.sql("ALTER TABLE substitutes DROP CONSTRAINT substitutes_pkey");
     assert_holds(&workspace.error("sync streaming"), &["REPLICA IDENTITY FULL"]);
+}
+
+fn changes_that_the_log_hides_are_noticed(server: Server) {
+    let workspace = server.workspace("streaming");
+    let after_each = |scripts: &[&str]| {
+        for script in scripts {
+            workspace.ok("status");
+            server.sql(script);
+            assert_as_a_batch_build(&workspace);
+        }
+    };
+    if server.kind == Kind::MySql {
+        after_each(&[
+            "CREATE TABLE Materials LIKE materials; CREATE VIEW stock AS SELECT * FROM materials;
+             CREATE TABLE names (id SERIAL, name VARCHAR(80) UNIQUE, seen INT); ALTER TABLE materials MODIFY name VARCHAR(80);
+             INSERT INTO names (name) SELECT name FROM materials;
+             ALTER TABLE materials ADD FOREIGN KEY (name) REFERENCES names (name) ON UPDATE CASCADE",
+            "INSERT INTO Materials (sku, current_stock, safety_stock) VALUES ('GHOST', 1, 100)",
+            "UPDATE names SET name = CONCAT('new ', name)",
+            "SET SESSION binlog_format = STATEMENT; UPDATE stock SET current_stock = 7",
+        ]);
+        server.sql("UPDATE names SET seen = 1");
+        return assert_eq!(workspace.run("status").stderr, "", "this cannot cascade, so it needs no fresh read");
+    }
+
+    server.sql(
+        "ALTER TABLE substitutes RENAME TO old; CREATE TABLE substitutes (LIKE old) PARTITION BY LIST (sku);
+                CREATE TABLE rest PARTITION OF substitutes DEFAULT; INSERT INTO substitutes SELECT * FROM old;
+                CREATE TABLE heir () INHERITS (materials); ALTER TABLE suppliers DROP CONSTRAINT suppliers_pkey CASCADE;
+                ALTER TABLE suppliers ADD PRIMARY KEY (supplier_id) DEFERRABLE",
+    );
+    assert_holds(&workspace.error("check"), &["TABLE rest REPLICA", "TABLE suppliers REPLICA", "`heir` inherits"]);
+    server.sql(
+        "DROP TABLE heir; ALTER TABLE rest REPLICA IDENTITY FULL; ALTER TABLE substitutes REPLICA IDENTITY FULL;
+                ALTER TABLE suppliers REPLICA IDENTITY FULL; CREATE TYPE pace AS ENUM ('slow');
+                ALTER TABLE suppliers DROP capability, ADD capability pace DEFAULT 'slow'",
+    );
+    after_each(&[
+        "UPDATE substitutes SET compat_score = 0.5",
+        "TRUNCATE rest",
+        "ALTER TYPE pace RENAME VALUE 'slow' TO 'normal'",
+        "ALTER TABLE suppliers DROP capability, ADD capability pace",
+    ]);
+    server.sql("DO $$ BEGIN EXECUTE format('ALTER PUBLICATION %I SET TABLE materials WHERE (sku <> ''M'')', (SELECT pubname FROM pg_publication)); END $$");
+    assert_holds(&workspace.error("check"), &["leaves out rows of `materials`"]);
 }

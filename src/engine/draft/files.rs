@@ -94,6 +94,6 @@ fn section<'c, const N: usize>(
     rows: impl IntoIterator<Item = [&'c str; N]>,
 ) -> String {
     let line = |cells: [&str; N]| format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
-    let rows: String = rows.into_iter().map(|row| line(row)).collect();
+    let rows: String = rows.into_iter().map(&line).collect();
     format!("\n### {title}\n\n{}{}|\n{rows}", line(headers), "|---".repeat(N))
 }

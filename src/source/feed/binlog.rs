@@ -11,7 +11,7 @@ use reqwest::Url;
 use sqlx::Row;
 
 use super::binlog_values::image;
-use super::{Feed, Followed, Outlet, Position, Stale, Transaction, digest_of};
+use super::{Busy, Feed, Followed, Outlet, Position, Stale, Transaction, digest_of};
 use crate::bkn::Table;
 use crate::protocol::Time;
 use crate::source::Session;
@@ -21,6 +21,10 @@ use crate::source::driver::Connection;
 const CANNOT_READ_BINLOG: u16 = 1236;
 /// MariaDB's compressed events, which the client would pass over in silence.
 const COMPRESSED: std::ops::RangeInclusive<u8> = 165..=171;
+
+const LOGGED_AS_TEXT: &str = "a session logged its change as a statement, not as rows";
+/// How the statements of a transaction that is logged as rows begin. `#` is MariaDB's filler.
+const BESIDE_ROWS: [&str; 5] = ["commit", "rollback", "savepoint", "xa ", "#"];
 
 /// A variable, the value it needs, and how to set it. One that a server lacks is no obstacle.
 const SETTINGS: [(&str, &str, &str); 5] = [
@@ -80,8 +84,8 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
 pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     let (mut locker, reader) = (feed.source.connect().await?, feed.source.connect().await?);
     let tables: Vec<String> = feed.table_names().iter().map(|name| format!("{} READ", locker.table(name))).collect();
-    let locked = locker.script(&format!("SET SESSION lock_wait_timeout = 5; LOCK TABLES {}", tables.join(", "))).await;
-    locked.context("cannot find a quiet moment at which the snapshot and the log meet")?;
+    let locked = locker.script(&format!("SET SESSION lock_wait_timeout = 2; LOCK TABLES {}", tables.join(", "))).await;
+    locked.context(Busy)?;
     let mut session = Session::begin(reader, false).await?;
     let (file, offset) = end_of_log(&mut locker).await?;
     locker.close().await?;
@@ -119,21 +123,41 @@ pub async fn follow(feed: Feed<'_>, url: &Url, from: Position, outlet: Outlet) -
     if digest_of(&followed) != from.schema {
         bail!(Stale("a table was altered".to_owned()));
     }
-    let [database] = session.connection.texts("SELECT DATABASE()", &[]).await?.pop().unwrap_or_default();
-    let cascades = "SELECT table_name, referenced_table_name FROM information_schema.referential_constraints
-                     WHERE constraint_schema = DATABASE() AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))";
-    let cascades = session.connection.texts::<2>(cascades, &[]).await?;
+    let names = "SELECT DATABASE(), CAST(@@lower_case_table_names AS CHAR)";
+    let [database, folding] = session.connection.texts(names, &[]).await?.pop().unwrap_or_default();
+    let parents = parents(&mut session.connection, feed).await?;
     session.commit().await?;
 
-    let mut parents: Vec<String> = Vec::new();
-    while let Some([_, parent]) = cascades.iter().find(|[child, parent]| {
-        (feed.table_names().contains(child) || parents.contains(child)) && !parents.contains(parent)
-    }) {
-        parents.push(parent.clone());
-    }
     let stream = connect(url, &from).await?;
-    let reader = Reader { tables: feed.network.tables(), followed, parents, database, position: from, open: None };
+    let (tables, ignores_case) = (feed.network.tables(), folding != "0");
+    let reader = Reader { tables, followed, parents, database, ignores_case, position: from, open: None };
     reader.read(stream, &outlet).await
+}
+
+/// A column whose changes, and whose row's deletion, cascade into followed tables. InnoDB does not log what cascades.
+struct Parent {
+    table: String,
+    /// None if the account may not see the table.
+    column: Option<usize>,
+}
+
+async fn parents(connection: &mut Connection, feed: Feed<'_>) -> Result<Vec<Parent>> {
+    let select = "SELECT r.table_name, r.referenced_table_name, COALESCE(CAST(c.ordinal_position - 1 AS CHAR), '')
+                    FROM information_schema.referential_constraints r
+                    JOIN information_schema.key_column_usage k
+                      ON k.table_schema = DATABASE() AND k.table_name = r.table_name AND k.constraint_name = r.constraint_name
+                    LEFT JOIN information_schema.columns c
+                      ON c.table_schema = DATABASE() AND c.table_name = k.referenced_table_name AND c.column_name = k.referenced_column_name
+                   WHERE r.constraint_schema = DATABASE() AND k.referenced_table_name IS NOT NULL
+                     AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))";
+    let (mut cascades, mut parents) = (connection.texts::<3>(select, &[]).await?, Vec::<Parent>::new());
+    while let Some(at) = cascades.iter().position(|[child, ..]| {
+        feed.table_names().contains(child) || parents.iter().any(|parent| parent.table == *child)
+    }) {
+        let [_, table, column] = cascades.swap_remove(at);
+        parents.push(Parent { table, column: column.parse().ok() });
+    }
+    Ok(parents)
 }
 
 async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
@@ -171,9 +195,9 @@ async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
 struct Reader<'r> {
     tables: Vec<Table<'r>>,
     followed: Vec<Followed>,
-    /// Tables whose deletes and key changes cascade into followed ones. InnoDB does not log what cascades.
-    parents: Vec<String>,
+    parents: Vec<Parent>,
     database: String,
+    ignores_case: bool,
     position: Position,
     open: Option<Transaction>,
 }
@@ -221,6 +245,7 @@ impl Reader<'_> {
                 Some(EventData::XidEvent(_)) => true,
                 // It shows in the tables at its XA COMMIT, which leads to a fresh read.
                 Some(EventData::XaPrepareLogEvent(_)) => self.open.take().is_some(),
+                Some(EventData::ExecuteLoadQueryEvent(_)) => bail!(Stale(LOGGED_AS_TEXT.to_owned())),
                 Some(EventData::IncidentEvent(_)) => {
                     bail!(Stale("the server says that its log has lost changes".to_owned()))
                 }
@@ -255,37 +280,43 @@ impl Reader<'_> {
         } else if text.starts_with("xa commit") || (text.starts_with("rollback") && has_changes) {
             return Err(Stale("a transaction ended in a way that the log does not show row by row".to_owned()));
         } else if text.starts_with("drop database")
-            || self.followed.iter().map(|table| &table.name).chain(&self.parents).any(|name| names(name))
+            || self
+                .followed
+                .iter()
+                .map(|table| &table.name)
+                .chain(self.parents.iter().map(|parent| &parent.table))
+                .any(|name| names(name))
         {
             let verb: Vec<&str> = text.split_whitespace().take(1).collect();
             return Err(Stale(format!("a table was changed by the statement {}", verb.concat().to_uppercase())));
+        } else if self.open.is_some() && !BESIDE_ROWS.iter().any(|start| text.starts_with(start)) {
+            // Through a view or a trigger, it may change tables that it does not name.
+            return Err(Stale(LOGGED_AS_TEXT.to_owned()));
         }
         Ok(text == "commit" || text == "rollback" || self.open.is_none())
     }
 
     fn rows(&mut self, rows: &RowsEventData, map: &TableMapEvent) -> Result<()> {
         let name = map.table_name();
-        let table = self.followed.iter().find(|table| table.name.eq_ignore_ascii_case(&name));
-        let is_parent = self.parents.iter().any(|parent| parent.eq_ignore_ascii_case(&name));
+        let same = |a: &str, b: &str| a == b || (self.ignores_case && a.eq_ignore_ascii_case(b));
+        let table = self.followed.iter().find(|table| same(&table.name, &name));
+        let referenced: Vec<_> = self.parents.iter().filter(|parent| same(&parent.table, &name)).collect();
         let open = self.open.get_or_insert_default();
-        if !map.database_name().eq_ignore_ascii_case(&self.database) || (table.is_none() && !is_parent) {
+        if !same(&map.database_name(), &self.database) || (table.is_none() && referenced.is_empty()) {
             return Ok(());
         }
         for row in rows.rows(map) {
             let (before, after) =
                 row.map_err(|error| Stale(format!("a row of `{name}` cannot be read from the log: {error}")))?;
-            let has_before = before.is_some();
-            let images = |row| table.zip(row).map(|(table, row)| image(&table.columns, row)).transpose();
-            let (before, after) = (images(before)?, images(after)?);
-            let keeps_key = |(table, (before, after)): (&Followed, (&super::Image, &super::Image))| {
-                let mut pairs = table.columns.iter().zip(before.iter().zip(after));
-                pairs.all(|(column, (old, new))| {
-                    old == new || !(column.is_key || self.tables.iter().any(|read| read.keys.contains(&column.name)))
-                })
+            let cascades = |parent: &&Parent| match (&before, &after, parent.column) {
+                (Some(before), Some(after), Some(column)) => before.as_ref(column) != after.as_ref(column),
+                _ => before.is_some(),
             };
-            if is_parent && has_before && !table.zip(before.as_ref().zip(after.as_ref())).is_some_and(keeps_key) {
+            if referenced.iter().any(cascades) {
                 bail!(Stale(format!("a change to `{name}` may have cascaded")));
             }
+            let images = |row| table.zip(row).map(|(table, row)| image(&table.columns, row)).transpose();
+            let (before, after) = (images(before)?, images(after)?);
             table.map_or(Ok(()), |table| open.add(&self.tables, &table.name, before, after))?;
         }
         Ok(())

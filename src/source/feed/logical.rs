@@ -20,6 +20,13 @@ use crate::source::{Column, Session, Source};
 /// PostgreSQL counts time from the year 2000.
 const EPOCH_MILLIS: i64 = 946_684_800_000;
 
+/// The table `$1` with its partitions and children, at any depth.
+const FAMILY: &str = "WITH RECURSIVE family(member) AS (
+    SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member)";
+
+/// Through JSON, as servers before 15 have no such column.
+const IS_FILTERED: &str = "to_jsonb(t) ->> 'rowfilter' IS NOT NULL";
+
 /// The transactions that the first read already saw, which the slot may send again.
 #[derive(Default, Serialize, Deserialize)]
 struct Seen {
@@ -61,21 +68,30 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let mut owns_all = true;
     for name in feed.table_names() {
         let table = connection.table(&name);
-        let facts = "SELECT relkind::text, pg_has_role(relowner, 'USAGE')::text,
-                            (relreplident IN ('f', 'i') OR (relreplident = 'd' AND EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)))::text
-                       FROM pg_class c WHERE oid = to_regclass($1)";
-        let Some([kind, is_owned, has_identity]) = connection.texts(facts, &[&table]).await?.pop() else { continue };
-        owns_all &= is_owned == "true";
-        if kind != "r" && kind != "p" {
-            obstacles.push(format!(
-                "`{name}` is a view, whose changes are in no log; read its tables, or use `sync: batch`"
-            ));
-        } else if has_identity != "true" {
-            // Published without one, the table would refuse its owner's updates.
-            obstacles.push(format!(
-                "`{name}` has no primary key to tell its rows by; run ALTER TABLE {table} REPLICA IDENTITY FULL"
-            ));
+        let facts = format!(
+            "{FAMILY} SELECT oid::regclass::text, pg_has_role(relowner, 'USAGE')::text,
+                    CASE WHEN relkind NOT IN ('r', 'p') THEN 'view' WHEN oid <> to_regclass($1) AND NOT relispartition THEN 'child' ELSE '' END,
+                    (relreplident = 'f' OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indimmediate AND indisvalid
+                        AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END))::text
+               FROM family JOIN pg_class c ON oid = member"
+        );
+        for [member, is_owned, kind, has_identity] in connection.texts(&facts, &[&table]).await? {
+            owns_all &= is_owned == "true";
+            obstacles.push(match kind.as_str() {
+                "view" => format!("`{member}` is a view, whose changes are in no log; read its tables, or use `sync: batch`"),
+                "child" => format!("`{member}` inherits from `{name}`, whose stream leaves it out; use partitions, or `sync: batch`"),
+                // Published without one, the table would refuse its owner's updates.
+                _ if has_identity != "true" => format!(
+                    "`{member}` has no primary key that a stream can use; run ALTER TABLE {member} REPLICA IDENTITY FULL"
+                ),
+                _ => continue,
+            });
         }
+    }
+    let filtered = format!("SELECT tablename::text FROM pg_publication_tables t WHERE pubname = $1 AND {IS_FILTERED}");
+    for [table] in connection.texts(&filtered, &[slot]).await? {
+        let remedy = publication(feed, &connection);
+        obstacles.push(format!("the publication leaves out rows of `{table}`; as its owner, run {remedy}"));
     }
     if (may_publish != "true" || !owns_all) && !is_published(feed, &mut connection).await? {
         obstacles.push(format!(
@@ -98,11 +114,13 @@ fn publication(feed: Feed<'_>, connection: &Connection) -> String {
 }
 
 async fn is_published(feed: Feed<'_>, connection: &mut Connection) -> Result<bool> {
-    let published = "SELECT '' FROM pg_publication_tables t JOIN pg_publication p USING (pubname)
-                      WHERE pubname = $1 AND format('%I.%I', schemaname, tablename)::regclass = to_regclass($2)
-                        AND pubinsert AND pubupdate AND pubdelete AND pubtruncate";
+    let published = format!(
+        "SELECT '' FROM pg_publication_tables t JOIN pg_publication p USING (pubname)
+          WHERE pubname = $1 AND format('%I.%I', schemaname, tablename)::regclass = to_regclass($2)
+            AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT {IS_FILTERED}"
+    );
     for name in feed.table_names() {
-        if connection.texts::<1>(published, &[&feed.settings.slot, &connection.table(&name)]).await?.is_empty() {
+        if connection.texts::<1>(&published, &[&feed.settings.slot, &connection.table(&name)]).await?.is_empty() {
             return Ok(false);
         }
     }
@@ -142,9 +160,12 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     // A slot cannot decode the time before its publication.
     if !was_published || slot_mark(&mut connection, slot).await?.is_none() {
         remove_slot(&mut connection, slot).await?;
+        connection.script("SET statement_timeout = '10s'").await?;
         connection
             .texts::<1>("SELECT '' FROM pg_create_logical_replication_slot($1::name, 'pgoutput')", &[slot])
-            .await?;
+            .await
+            .context("cannot make the replication slot, which needs every write that is open now to end")?;
+        connection.script("RESET statement_timeout").await?;
     }
     let mark = slot_mark(&mut connection, slot).await?.context("the replication slot is gone again")?;
     let mut session = Session::begin(connection, false).await?;
@@ -172,15 +193,15 @@ pub async fn head(feed: Feed<'_>) -> Result<Position> {
 async fn schema(feed: Feed<'_>, session: &mut Session) -> Result<(HashMap<u32, Followed>, String)> {
     let (mut tables, mut facts) = (HashMap::new(), Vec::new());
     for table in feed.followed(session).await? {
-        let select = "SELECT oid::text, relfilenode::text, (SELECT array_agg(inhrelid ORDER BY inhrelid) FROM pg_inherits WHERE inhparent = c.oid)::text
-                        FROM pg_class c WHERE oid = to_regclass($1)";
-        let [oid, file, partitions] = session
-            .connection
-            .texts(select, &[&session.connection.table(&table.name)])
-            .await?
-            .pop()
-            .unwrap_or_default();
-        facts.push(format!("{oid} {file} {partitions} {table:?}"));
+        let select = format!(
+            "{FAMILY} SELECT to_regclass($1)::oid::text,
+                (SELECT array_agg((oid, relfilenode) ORDER BY oid) FROM family JOIN pg_class ON oid = member)::text,
+                (SELECT array_agg((attnum, atttypid, atttypmod, enumlabel) ORDER BY attnum, enumsortorder)
+                   FROM pg_attribute LEFT JOIN pg_enum ON enumtypid = atttypid WHERE attrelid = to_regclass($1))::text"
+        );
+        let name = session.connection.table(&table.name);
+        let [oid, files, columns] = session.connection.texts(&select, &[&name]).await?.pop().unwrap_or_default();
+        facts.push(format!("{files} {columns} {table:?}"));
         tables.insert(oid.parse().unwrap_or_default(), table);
     }
     Ok((tables, digest_of(&(facts, is_published(feed, &mut session.connection).await?))))

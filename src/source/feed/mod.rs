@@ -64,6 +64,16 @@ impl fmt::Display for Stale {
     }
 }
 
+/// A fresh read could not have the tables to itself.
+#[derive(Debug)]
+pub struct Busy;
+
+impl fmt::Display for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot lock the tables for the moment in which the snapshot and the log meet")
+    }
+}
+
 /// A feed's two lines to the engine.
 pub struct Outlet {
     pub events: mpsc::Sender<Event>,
