@@ -1,6 +1,6 @@
 """Measures how soon a commit in the source is in the snapshot, and whether a steady load makes the lag grow.
 
-Usage: streaming.py SIGNALBOX URL [MATERIALS]
+Usage: streaming.py SIGNALBOX URL [MATERIALS [ROWS_PER_SECOND]]
 
 URL is `sqlite`, or an empty database as mysql://USER@HOST:PORT/NAME or postgres://USER@HOST:PORT/NAME. A server is
 written through its own client (mariadb or psql), and gets the demo's tables.
@@ -20,7 +20,7 @@ from queue import Queue
 from urllib.parse import urlsplit
 
 REBINDS = 300
-ROWS_PER_SECOND = 5000
+ROWS_PER_SECOND = int(sys.argv[4]) if len(sys.argv) > 4 else 5000
 ROWS_PER_TRANSACTION = 100
 SECONDS = 20
 
