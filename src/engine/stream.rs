@@ -107,12 +107,6 @@ impl Engine {
         }
     }
 
-    async fn valid_bookmark(&self, mode: SyncMode) -> Result<Option<Bookmark>> {
-        Ok(stream_state::bookmark(&self.executor.store)
-            .await?
-            .filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
-    }
-
     /// Up to the mark `until`, or for good. Whenever the stream cannot be trusted, it reads the tables afresh and goes on.
     async fn follow_to(&self, mode: SyncMode, until: Option<u64>) -> Result<()> {
         let mut rebuilt_at: Option<Instant> = None;

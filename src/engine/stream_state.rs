@@ -101,6 +101,10 @@ impl Engine {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
     }
 
+    pub(super) async fn valid_bookmark(&self, mode: SyncMode) -> Result<Option<Bookmark>> {
+        Ok(bookmark(&self.executor.store).await?.filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
+    }
+
     /// None clears it.
     pub(super) async fn record_stream_trouble(&self, trouble: Option<&str>) -> Result<()> {
         let (store, trouble) = (&self.executor.store, trouble.unwrap_or_default());
@@ -117,8 +121,7 @@ impl Engine {
             return Ok(None);
         }
         let trouble = store::setting(&self.executor.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
-        let bookmark =
-            bookmark(&self.executor.store).await?.filter(|bookmark| bookmark.basis == self.stream_basis(mode));
+        let bookmark = self.valid_bookmark(mode).await?;
         Ok(Some(StreamStatus {
             connected: bookmark.is_some() && trouble.is_none(),
             lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
