@@ -51,7 +51,7 @@ impl Engine {
         };
         drop(turn);
         if let Err(error) = followed {
-            self.record_stream_trouble(Some(&format!("{error:#}"))).await?;
+            self.record_stream_trouble(&format!("{error:#}")).await?;
             sleep(if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER }).await;
         }
         Ok(())
@@ -68,7 +68,7 @@ impl Engine {
             && let Err(error) = self.catch_up(mode).await
         {
             let trouble = format!("{error:#}");
-            self.record_stream_trouble(Some(&trouble)).await?;
+            self.record_stream_trouble(&trouble).await?;
             self.notify(Notice::Trouble(tr!(
                 "the snapshot may be out of date, as the stream is down: {trouble}",
                 trouble

@@ -105,9 +105,8 @@ impl Engine {
         Ok(bookmark(&self.executor.store).await?.filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
     }
 
-    /// None clears it.
-    pub(super) async fn record_stream_trouble(&self, trouble: Option<&str>) -> Result<()> {
-        let (store, trouble) = (&self.executor.store, trouble.unwrap_or_default());
+    pub(super) async fn record_stream_trouble(&self, trouble: &str) -> Result<()> {
+        let store = &self.executor.store;
         if store::setting(store, TROUBLE).await?.unwrap_or_default() == trouble {
             return Ok(());
         }
