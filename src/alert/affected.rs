@@ -6,24 +6,45 @@ use anyhow::Result;
 
 use super::Rule;
 use crate::bkn::{Table, joined};
-use crate::graph::View;
+use crate::graph::{Instance, View};
 use crate::protocol::Fields;
 
-/// Each changed row as it was and as it is, by the id of its table.
+/// The changed rows, by the id of their table.
 #[derive(Default)]
-pub struct ChangedRows(HashMap<String, Vec<Fields>>);
+pub struct ChangedRows {
+    before: HashMap<String, Vec<Fields>>,
+    after: HashMap<String, Vec<Fields>>,
+}
 
 /// Keys, by object type.
 pub type Affected = HashMap<String, HashSet<String>>;
 
 impl ChangedRows {
-    pub fn notice(&mut self, table: &Table, before: Option<&Fields>, after: Option<&Fields>) {
-        self.0.entry(table.id.to_owned()).or_default().extend(before.into_iter().chain(after).cloned());
+    pub fn notice(&mut self, table: &Table, before: Option<Fields>, after: Option<Fields>) {
+        self.before.entry(table.id.to_owned()).or_default().extend(before);
+        self.after.entry(table.id.to_owned()).or_default().extend(after);
+    }
+
+    /// The instances of `table` among `keys`. Only those that did not change themselves are read from `view`.
+    pub async fn take_instances(
+        &mut self,
+        view: &View<'_>,
+        table: &Table<'_>,
+        keys: &HashSet<String>,
+    ) -> Result<Vec<Instance>> {
+        let changed = self.after.remove(table.id).into_iter().flatten();
+        let mut instances: Vec<Instance> =
+            changed.filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row })).collect();
+        let in_hand: HashSet<&String> = instances.iter().map(|instance| &instance.key).collect();
+        let others = keys.iter().filter(|key| !in_hand.contains(key)).cloned().collect();
+        instances.extend(view.find(table, &table.keys, &others).await?);
+        instances.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        Ok(instances)
     }
 
     /// The rows themselves, and each instance with a rule that reads one of them through a relation.
     pub async fn affected(&self, view: &View<'_>, rules: &[Rule]) -> Result<Affected> {
-        let rows = |id: &str| self.0.get(id).into_iter().flatten();
+        let rows = |id: &str| self.before.get(id).into_iter().chain(self.after.get(id)).flatten();
         let mut affected = Affected::new();
         for object_type in view.network.business_types() {
             let keys = affected.entry(object_type.id.clone()).or_default();

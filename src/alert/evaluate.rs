@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::affected::Affected;
+use super::affected::{Affected, ChangedRows};
 use super::rules::Reading;
 use super::{Rule, scopes};
 use crate::bkn::{Network, ObjectType, joined};
@@ -52,18 +52,14 @@ pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(
     Ok(findings)
 }
 
-pub async fn evaluate_some<'r>(view: &View<'_>, rules: &'r [Rule], affected: Affected) -> Result<Findings<'r>> {
-    let mut findings = Findings::default();
+pub async fn evaluate_some<'r>(view: &View<'_>, rules: &'r [Rule], mut changed: ChangedRows) -> Result<Findings<'r>> {
+    let (mut findings, affected) = (Findings::default(), changed.affected(view, rules).await?);
     for (id, keys) in affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id)) {
         let object_type = view.network.object_type(id)?;
-        findings
-            .judge(
-                view,
-                rules,
-                object_type,
-                &view.find(&view.network.table_of(object_type), &object_type.keys, keys).await?,
-            )
-            .await?;
+        let instances = changed.take_instances(view, &view.network.table_of(object_type), keys).await?;
+        for instances in instances.chunks(BATCH) {
+            findings.judge(view, rules, object_type, instances).await?;
+        }
     }
     Ok(Findings { only: Some(affected), ..findings })
 }

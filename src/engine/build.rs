@@ -1,7 +1,5 @@
 //! Takes a snapshot. Its alerts, the binding changes it finds and its place in the stream are published with it, in one transaction.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result};
 
 use super::Engine;
@@ -36,9 +34,11 @@ impl Noticed {
         Self { bindings: ExternalChanges::default(), rows: is_incremental.then(ChangedRows::default) }
     }
 
-    fn row(&mut self, network: &Network, table: &Table, before: Option<&Fields>, after: Option<&Fields>) {
-        self.bindings.notice(network, table, before, after);
-        self.rows.iter_mut().for_each(|rows| rows.notice(table, before, after));
+    fn row(&mut self, network: &Network, table: &Table, before: Option<Fields>, after: Option<Fields>) {
+        self.bindings.notice(network, table, before.as_ref(), after.as_ref());
+        if let Some(rows) = &mut self.rows {
+            rows.notice(table, before, after);
+        }
     }
 }
 
@@ -87,8 +87,7 @@ impl Engine {
             }
         };
         let mut noticed = Noticed::new(false);
-        let mut notice =
-            |table: &Table, before: Option<&_>, after: Option<&_>| noticed.row(network, table, before, after);
+        let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
         let built =
             graph::build(store, network, (session, stamp), actor, &|progress| self.progress(progress), &mut notice)
                 .await;
@@ -107,8 +106,7 @@ impl Engine {
         bookmark: &Bookmark,
     ) -> Result<()> {
         let (store, mut noticed) = (&self.executor.store, Noticed::new(true));
-        let mut notice =
-            |table: &Table, before: Option<&_>, after: Option<&_>| noticed.row(network, table, before, after);
+        let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
         let built = match changes {
             None => {
                 let stamp = self.source.stamp();
@@ -118,11 +116,7 @@ impl Engine {
                 )
             }
             Some(changes) if changes.is_empty() => None,
-            Some(changes) => {
-                let mut by_table: HashMap<&str, Vec<&Change>> = HashMap::new();
-                changes.iter().for_each(|change| by_table.entry(&change.table).or_default().push(change));
-                Some(graph::amend(store, network, &by_table, STREAM, &mut notice).await?)
-            }
+            Some(changes) => Some(graph::amend(store, network, changes, STREAM, &mut notice).await?),
         };
         if let Some(built) = built.filter(Built::differs) {
             return self.publish(built, noticed, Some(bookmark)).await.map(drop);
@@ -141,9 +135,7 @@ impl Engine {
         let (executor, view) = (&self.executor, self.executor.view(built.summary.snapshot));
         bindings.work_out(&view).await?;
         let findings = match rows {
-            Some(rows) => {
-                alert::evaluate_some(&view, &executor.rules, rows.affected(&view, &executor.rules).await?).await?
-            }
+            Some(rows) => alert::evaluate_some(&view, &executor.rules, rows).await?,
             None => {
                 let total = built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
                 alert::evaluate(&view, &executor.rules, &|done| {

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{BATCH, Instance, View};
+use super::view::{LAST_OPENED, rows_by_key};
+use super::{Instance, changes};
 use crate::bkn::{Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
 use crate::source::feed::Change;
@@ -20,7 +21,7 @@ const UNFINISHED: &str = "unfinished_build";
 const ROWS_PER_COMMIT: usize = 5000;
 
 /// Is told of each row that differs from the last version: its table, then the row before and after.
-pub type RowWatcher<'w> = &'w mut (dyn FnMut(&Table, Option<&Fields>, Option<&Fields>) + Send + Sync);
+pub type RowWatcher<'w> = &'w mut (dyn FnMut(&Table, Option<Fields>, Option<Fields>) + Send + Sync);
 
 pub struct Built {
     pub summary: SnapshotSummary,
@@ -85,19 +86,20 @@ pub async fn build(
     Ok(builder.built)
 }
 
-/// As [`build`], but from streamed changes, by the id of their table.
+/// As [`build`], but from streamed changes.
 pub async fn amend(
     store: &Store,
     network: &Network,
-    changes: &HashMap<&str, Vec<&Change>>,
+    changes: Vec<Change>,
     actor: &str,
     watcher: RowWatcher<'_>,
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
-    let previous = View::at(store, network, builder.built.summary.snapshot - 1);
+    let mut by_table: HashMap<String, Vec<Change>> = HashMap::new();
+    changes.into_iter().for_each(|change| by_table.entry(change.table.clone()).or_default().push(change));
     for table in &network.tables() {
-        let Some(changes) = changes.get(table.id) else { continue };
-        builder.exchange(table, super::changes::outcome(&previous, table, changes).await?).await?;
+        let Some(changes) = by_table.remove(table.id) else { continue };
+        builder.exchange(table, changes).await?;
     }
     Ok(builder.built)
 }
@@ -164,12 +166,12 @@ impl<'b> Builder<'b> {
         Ok(tx)
     }
 
-    /// Puts each row in the place of the one with its key; None removes that one.
-    async fn exchange(&mut self, table: &Table<'_>, rows: HashMap<String, Option<Fields>>) -> Result<()> {
-        let (before, keys) = (self.built.summary.clone(), rows.keys().cloned().collect::<Vec<_>>());
-        let stored = self.stored(table, keys.iter()).await?;
+    /// Puts what the changes leave in the place of the rows that they touch.
+    async fn exchange(&mut self, table: &Table<'_>, changes: Vec<Change>) -> Result<()> {
+        let before = self.built.summary.clone();
+        let stored = self.stored(table, changes::keys(table, &changes).iter()).await?;
         let (mut written, mut gone) = (Vec::new(), Vec::new());
-        for (key, row) in rows {
+        for (key, row) in changes::outcome(table, changes, &stored)? {
             let (old, new) = (stored.get(&key), row.as_ref().map(serde_json::to_string).transpose()?);
             let digest = |data: Option<&String>| data.map_or(0, |data| row_digest(table, data));
             self.built.content = self.built.content.wrapping_sub(digest(old)).wrapping_add(digest(new.as_ref()));
@@ -178,6 +180,8 @@ impl<'b> Builder<'b> {
                 None => gone.extend(old.is_some().then_some(key)),
             }
         }
+        // In key order, neighbours share their pages.
+        written.sort_unstable_by(|(a, _), (b, _)| a.key.cmp(&b.key));
         self.write(table, written, stored).await?;
         self.remove(table, &gone).await?;
         let summary = &self.built.summary;
@@ -188,12 +192,12 @@ impl<'b> Builder<'b> {
 
     /// The data of those of `keys` that the latest version has.
     async fn stored(&self, table: &Table<'_>, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
-        let (keys, mut stored): (Vec<&String>, _) = (keys.collect(), HashMap::new());
-        for keys in keys.chunks(BATCH).filter(|_| self.built.summary.snapshot > 1) {
-            let query = current_rows(table.id).and_in("key", keys.iter().copied());
-            stored.extend(query.map(self.store, |row| Ok((row.get("key")?, row.get("data")?))).await?);
+        let latest = self.built.summary.snapshot - 1;
+        if latest == 0 {
+            return Ok(HashMap::new());
         }
-        Ok(stored)
+        let rows = rows_by_key(table.id, latest, keys.map(String::as_str));
+        Ok(rows.map(self.store, |row| Ok((row.get("key")?, row.get("data")?))).await?.into_iter().collect())
     }
 
     async fn remove(&mut self, table: &Table<'_>, keys: &[String]) -> Result<()> {
@@ -201,7 +205,7 @@ impl<'b> Builder<'b> {
             return Ok(());
         }
         for old in self.stored(table, keys.iter()).await?.values() {
-            (self.watcher)(table, Some(&serde_json::from_str(old)?), None);
+            (self.watcher)(table, Some(serde_json::from_str(old)?), None);
         }
         self.built.summary.removed += keys.len() as i64;
         let mut tx = self.begin().await?;
@@ -252,24 +256,27 @@ impl<'b> Builder<'b> {
         let version = self.built.summary.snapshot;
         let (mut closed, mut opened, mut joins) = (Vec::new(), Vec::new(), Vec::new());
         for (Instance { key, row }, data) in rows {
-            match before.get(&key) {
-                Some(old) if *old == data && !self.rewrites_all => continue,
-                Some(old) if *old == data => closed.push(key.clone()),
-                Some(old) => {
-                    self.built.summary.changed += 1;
-                    (self.watcher)(table, Some(&serde_json::from_str(old)?), Some(&row));
-                    closed.push(key.clone());
-                }
-                None => {
-                    self.built.summary.added += 1;
-                    (self.watcher)(table, None, Some(&row));
-                }
+            let old = before.get(&key);
+            if old == Some(&data) && !self.rewrites_all {
+                continue;
             }
             for properties in &table.joins {
                 let entry = |value: String| {
                     vec![table.id.into(), properties.join(",").into(), value.into(), (&key).into(), version.into()]
                 };
                 joins.extend(joined(&row, properties).map(entry));
+            }
+            match old {
+                Some(old) if *old == data => closed.push(key.clone()),
+                Some(old) => {
+                    self.built.summary.changed += 1;
+                    (self.watcher)(table, Some(serde_json::from_str(old)?), Some(row));
+                    closed.push(key.clone());
+                }
+                None => {
+                    self.built.summary.added += 1;
+                    (self.watcher)(table, None, Some(row));
+                }
             }
             opened.push(vec![table.id.into(), key.into(), version.into(), FOREVER.into(), data.into()]);
         }
@@ -284,11 +291,13 @@ impl<'b> Builder<'b> {
     }
 
     async fn close(&self, tx: &mut Tx, kind: &str, keys: &[String]) -> Result<()> {
-        for keys in keys.chunks(BATCH) {
-            let update = "UPDATE graph_rows SET valid_to = $1 WHERE kind = $2 AND valid_to = $3";
-            sql!(update, self.built.summary.snapshot, kind, FOREVER).and_in("key", keys).run(tx).await?;
+        if keys.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let update = "UPDATE graph_rows SET valid_to = $2 + 1 WHERE kind = $1 AND (key, valid_from) IN";
+        let mut update = sql!(update, kind, self.built.summary.snapshot - 1);
+        let wanted = update.bind_list("wanted", keys);
+        update.push(format!("(SELECT wanted.value, {LAST_OPENED} FROM {wanted})")).run(tx).await.map(drop)
     }
 
     async fn close_unseen(&mut self, table: &Table<'_>, seen: &HashSet<u128>) -> Result<()> {
@@ -312,10 +321,6 @@ impl<'b> Builder<'b> {
         self.built.summary.removed += sql!(update, self.built.summary.snapshot, FOREVER).run(&mut tx).await? as i64;
         tx.commit().await
     }
-}
-
-fn current_rows(kind: &str) -> store::Query {
-    sql!("SELECT key, data FROM graph_rows WHERE kind = $1 AND valid_to = $2", kind, FOREVER)
 }
 
 fn unique(key: String, table: &Table, seen: &mut HashSet<u128>) -> Result<String> {

@@ -16,6 +16,10 @@ use crate::words::tr;
 /// How many keys one query looks up.
 pub const BATCH: usize = 250;
 
+/// When the last row of `wanted.value` among the kind `$1` was opened, up to the version `$2`.
+pub(super) const LAST_OPENED: &str =
+    "(SELECT MAX(h.valid_from) FROM graph_rows h WHERE h.kind = $1 AND h.key = wanted.value AND h.valid_from <= $2)";
+
 pub struct View<'e> {
     pub store: &'e Store,
     pub network: &'e Network,
@@ -45,7 +49,7 @@ impl<'e> View<'e> {
     }
 
     pub async fn get(&self, object_type: &str, key: &str) -> Result<Option<Instance>> {
-        Ok(self.rows_of(object_type, "key, data").and_equal("key", Some(key)).map(self.store, instance).await?.pop())
+        Ok(rows_by_key(object_type, self.version, [key]).map(self.store, instance).await?.pop())
     }
 
     /// The one instance that a person's key stands for. Where types share it, those that are routed come first.
@@ -102,7 +106,7 @@ impl<'e> View<'e> {
         let mut found = Vec::new();
         for values in values.iter().collect::<Vec<_>>().chunks(BATCH) {
             let query = match properties == table.keys {
-                true => self.rows_of(table.id, "key, data").and_in("key", values.iter().copied()),
+                true => rows_by_key(table.id, self.version, values.iter().map(|key| key.as_str())),
                 false => self.joined_rows(table, properties, "r.key, r.data").and_in("j.value", values.iter().copied()),
             };
             found.extend(query.map(self.store, instance).await?);
@@ -170,6 +174,16 @@ impl<'e> View<'e> {
         };
         Ok(starts.iter().map(related).collect())
     }
+}
+
+/// Goes straight to each key's last row up to `version`, so that a long history does not slow it.
+pub(super) fn rows_by_key<'k>(kind: &str, version: i64, keys: impl IntoIterator<Item = &'k str>) -> Query {
+    let mut query = sql!("SELECT r.key, r.data FROM", kind, version);
+    let wanted = query.bind_list("wanted", keys);
+    query.push(format!(
+        "{wanted} {JOIN_IN_ORDER} graph_rows r WHERE r.kind = $1 AND r.key = wanted.value AND r.valid_to > $2
+            AND r.valid_from = {LAST_OPENED}"
+    ))
 }
 
 fn named_skill(id: String) -> Instance {

@@ -54,6 +54,10 @@ pub(super) fn bulk_placeholder(_number: usize) -> String {
     "?".to_owned()
 }
 
+pub(super) fn list_table(placeholder: &str, alias: &str) -> String {
+    format!("json_each({placeholder}) {alias}")
+}
+
 /// The text under `key`, a bound parameter, in a column that holds a JSON object.
 pub fn json_text(column: &str, key: &str) -> String {
     format!("({column} ->> {key})")

@@ -17,10 +17,13 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
 pub enum Param {
     Integer(Option<i64>),
     Text(Option<String>),
+    /// Of one of the other kinds. It travels as one parameter, so a statement's text does not depend on its length.
+    List(Vec<Param>),
 }
 
 impl Param {
@@ -101,14 +104,19 @@ impl Query {
         self.push(format!("AND {column} = {placeholder}"))
     }
 
-    /// Appends `AND column IN (values)`. Pass a few hundred at most.
+    /// Adds `values` as a parameter, and returns a table of them, with the column `value`, to use under `alias`.
+    pub fn bind_list<P: Into<Param>>(&mut self, alias: &str, values: impl IntoIterator<Item = P>) -> String {
+        dialect::list_table(&self.bind(Param::List(values.into_iter().map(Into::into).collect())), alias)
+    }
+
+    /// Appends `AND column IN (values)`.
     pub fn and_in<P: Into<Param>>(mut self, column: &str, values: impl IntoIterator<Item = P>) -> Self {
-        let list: Vec<String> = values.into_iter().map(|value| self.bind(value)).collect();
-        if list.is_empty() {
-            self.push("AND 1 = 0")
-        } else {
-            self.push(format!("AND {column} IN ({})", list.join(",")))
+        let mut values = values.into_iter().peekable();
+        if values.peek().is_none() {
+            return self.push("AND 1 = 0");
         }
+        let list = self.bind_list("listed", values);
+        self.push(format!("AND {column} IN (SELECT listed.value FROM {list})"))
     }
 
     pub fn window(mut self, window: crate::protocol::Window) -> Self {
@@ -126,6 +134,7 @@ impl Query {
         self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, param| match param {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
+            Param::List(values) => query.bind(serde_json::to_string(&values).ok()),
         })
     }
 
