@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 REBINDS = 300
 ROWS_PER_SECOND = int(sys.argv[4]) if len(sys.argv) > 4 else 5000
 ROWS_PER_TRANSACTION = 100
-SECONDS = 20
+SECONDS = 60
 
 Writer = Callable[[str], None]
 

@@ -9,7 +9,7 @@ import sys
 
 from confluent_kafka import Producer
 
-producer = Producer({"test.mock.num.brokers": 1, "linger.ms": 0})
+producer = Producer({"test.mock.num.brokers": 1, "linger.ms": 0, "compression.type": "lz4"})
 for topic in sys.argv[1:]:
     # The mock creates a topic when it is asked about it.
     producer.list_topics(topic, timeout=30)

@@ -12,6 +12,9 @@ use crate::demo::tour::Tour;
 use crate::demo::{self, plant};
 
 pub async fn open(client: &Client, workspace: &Path, look: &console::Options) -> Result<ExitCode> {
+    console::require_terminal()?;
+    // First, or asking about the tour would wait for the stream to catch up.
+    client.keep_watch();
     let Some(tour) = Tour::on_offer(client, workspace).await? else {
         return console::run(client.clone(), workspace, look, None).await.map(|()| ExitCode::SUCCESS);
     };

@@ -30,6 +30,12 @@ pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCod
         let mut lines =
             vec![format!("Object types: {}. Relations: {}.", draft.object_types.len(), draft.relations.len())];
         lines.extend(draft.left_out.iter().map(|what| format!("Left out {what}.")));
+        if draft.object_types.iter().any(|id| id == "table") {
+            lines.push(
+                "Ids take only ASCII letters, so some are stand-ins such as `table_2` and `column_3`; rename them."
+                    .to_owned(),
+            );
+        }
         lines.extend(draft.password_variable.iter().map(|name| {
             format!("The password was not written down. Export it as {name}, percent-encoded as in a URL.")
         }));

@@ -25,7 +25,9 @@ impl SourceAddress {
         if let Some(path) = sqlite_path(text) {
             return Ok(Self::Sqlite(root.join(path)));
         }
-        let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() > 1);
+        // An `@` past the host means that the password was cut in two, and its end would be shown as the address.
+        let url =
+            Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() > 1 && !url.path().contains('@'));
         match url.as_ref().map(Url::scheme).zip(url.clone()) {
             Some(("mysql" | "mariadb", url)) => Ok(Self::MySql(url)),
             Some(("postgres" | "postgresql", url)) => Ok(Self::Postgres(url)),

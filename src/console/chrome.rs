@@ -160,6 +160,7 @@ fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
         // The source's clock may be ahead of this one.
         let (tone, lag) = match millis.max(0).unsigned_abs() {
             millis @ ..1000 => (Muted, format!("{millis}ms")),
+            millis @ ..60_000 => (Warn, format!("{}s", millis / 1000)),
             millis => (Warn, figures::age(Duration::from_millis(millis))),
         };
         parts.push((2, tone.ink(tr!("lag {lag}", lag)).into()));

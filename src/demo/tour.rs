@@ -242,12 +242,22 @@ impl Telling {
         self.chapter(tr!("Follow the source"));
         self.stage.cue(Cue::Select(REBOUND.to_owned()));
         let prompt = tr!("Press `{key}` to switch to streaming.", key = self.stage.key(Action::SwitchSync));
-        self.say(tr!("So far, each change waited for a refresh. Streaming takes it in as it commits."), prompt);
-        self.await_press(Action::SwitchSync, |scene| scene.streaming).await?;
+        // The person may switch back while they read.
+        loop {
+            self.caption.code = None;
+            self.say(
+                tr!("So far, each change waited for a refresh. Streaming takes it in as it commits."),
+                prompt.clone(),
+            );
+            self.await_press(Action::SwitchSync, |scene| scene.streaming).await?;
 
-        self.caption.code = Some(RESTORE_SQL.to_owned());
-        self.pause(tr!("The header says that the stream is connected. Next, the power module runs short again and is rebound. Watch Candidates:"))
-            .await?;
+            self.caption.code = Some(RESTORE_SQL.to_owned());
+            self.pause(tr!("The header says that the stream is connected. Next, the power module runs short again and is rebound. Watch Candidates:"))
+                .await?;
+            if self.stage.scene().streaming {
+                break;
+            }
+        }
         let before = self.tour.client.ask(ask::Status {}).await?.snapshot;
         business.execute(RESTORE_SQL).await?;
         let arrived = tokio::time::timeout(STREAM_PATIENCE, self.stage.until(|scene| scene.snapshot > before)).await;

@@ -74,11 +74,8 @@ impl Engine {
             Ok(rules) => Executor::new(store, Arc::new(workspace.config), Arc::new(workspace.network), rules, actor()),
             Err(error) => return store.close().await.and(Err(error)),
         };
-        if !options.read_only {
-            executor.recover().await?;
-        }
         let (notices, _) = broadcast::channel(256);
-        Ok(Arc::new(Self {
+        let engine = Arc::new(Self {
             executor,
             policy,
             source,
@@ -89,7 +86,12 @@ impl Engine {
             loops: Mutex::default(),
             caught_up_at: Default::default(),
             last_reread_ms: Default::default(),
-        }))
+        });
+        if !engine.options.read_only {
+            engine.executor.recover().await?;
+            engine.forget_void_switch().await?;
+        }
+        Ok(engine)
     }
 
     pub fn notices(&self) -> broadcast::Receiver<Notice> {

@@ -19,7 +19,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How often the source is asked where its log ends, which exposes a dead connection or an altered table.
 const PROBE_EVERY: Duration = Duration::from_secs(5);
 /// How often a quiet stream puts on record that it is still current.
-const CONFIRM_EVERY: Duration = Duration::from_secs(30);
+pub(super) const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 /// The pause after a step that brought no changes, so that traffic on other tables costs few writes.
 const AFTER_NOTHING: Duration = Duration::from_millis(200);
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
@@ -36,6 +36,9 @@ impl Engine {
         let mode = self.sync_mode().await?;
         let turn = if mode == SyncMode::Batch { None } else { self.executor.store.locks().try_take(FOLLOWER_LOCK)? };
         let Some(turn) = turn else {
+            if mode != SyncMode::Batch && self.is_follower_stalled(mode).await? {
+                self.record_stream_trouble(&tr!("the process that follows it is making no progress")).await?;
+            }
             timeout(LOOK_EVERY, self.executor.store.commits().changed()).await.ok();
             return Ok(());
         };

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
+use super::stream::CONFIRM_EVERY;
 use crate::protocol::{StreamStatus, SyncMode, Time};
 use crate::source::feed::{self, Position};
 use crate::store::audit::{self, Deed};
@@ -48,11 +49,34 @@ pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
 impl Engine {
     pub(super) async fn sync_mode(&self) -> Result<SyncMode> {
         let configured = self.executor.config.source.sync;
-        let switched = store::setting(&self.executor.store, SWITCHED)
-            .await?
-            .map(|text| serde_json::from_str::<[SyncMode; 2]>(&text))
-            .transpose()?;
-        Ok(switched.filter(|[_, from]| *from == configured).map_or(configured, |[to, _]| to))
+        Ok(self.switch().await?.filter(|[_, from]| *from == configured).map_or(configured, |[to, _]| to))
+    }
+
+    async fn switch(&self) -> Result<Option<[SyncMode; 2]>> {
+        let stored = store::setting(&self.executor.store, SWITCHED).await?;
+        Ok(stored.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
+    }
+
+    /// For good, or editing the config back would bring the switch back too.
+    pub(super) async fn forget_void_switch(&self) -> Result<()> {
+        if self.switch().await?.is_none_or(|[_, from]| from == self.executor.config.source.sync) {
+            return Ok(());
+        }
+        let mut tx = self.executor.store.begin().await?;
+        tx.set(SWITCHED, "null").await?;
+        tx.commit().await
+    }
+
+    /// A follower that is suspended keeps its turn, and reports nothing.
+    pub(super) async fn is_follower_stalled(&self, mode: SyncMode) -> Result<bool> {
+        let is_silent = store::setting(&self.executor.store, TROUBLE).await?.is_none_or(|trouble| trouble.is_empty());
+        Ok(is_silent && self.is_confirmation_overdue().await? && self.valid_bookmark(mode).await?.is_some())
+    }
+
+    async fn is_confirmation_overdue(&self) -> Result<bool> {
+        let confirmed = store::setting(&self.executor.store, crate::graph::CURRENT_AT).await?;
+        let confirmed = Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0));
+        Ok(Time::now().since(confirmed) > CONFIRM_EVERY.mul_f32(1.5))
     }
 
     /// For every process of the workspace. A source that cannot stream is refused.
@@ -121,8 +145,10 @@ impl Engine {
         }
         let trouble = store::setting(&self.executor.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
         let bookmark = self.valid_bookmark(mode).await?;
+        // A lone command has just caught up, whether or not that left a trace.
+        let is_behind = self.keeps_watch() && self.is_confirmation_overdue().await?;
         Ok(Some(StreamStatus {
-            connected: bookmark.is_some() && trouble.is_none(),
+            connected: bookmark.is_some() && trouble.is_none() && !is_behind,
             lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
             trouble,
         }))

@@ -33,7 +33,9 @@ pub struct SourceWatch {
 
 impl Engine {
     pub fn keep_watch(self: &Arc<Self>) {
-        self.source_watch().kept = true;
+        if std::mem::replace(&mut self.source_watch().kept, true) {
+            return;
+        }
         self.repeat(|engine| async move { engine.follow().await });
         self.repeat(|engine| async move { engine.watch_source().await });
         self.repeat(|engine| async move { engine.follow_stream().await });

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::joins::JoinEdits;
 use super::view::{LAST_OPENED, rows_by_key};
 use super::{Instance, changes};
 use crate::bkn::{Network, Table, joined};
@@ -65,8 +66,9 @@ pub async fn build(
     watcher: RowWatcher<'_>,
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
-    (builder.built.stamp, builder.built.content, builder.built.counts) = (stamp, 0, BTreeMap::new());
+    (builder.built.stamp, builder.built.content) = (stamp, 0);
     let tables = network.tables();
+    builder.built.counts.retain(|id, _| tables.iter().any(|table| table.id == id));
     let mut total = 0;
     for table in &tables {
         total += source.count(table).await?;
@@ -139,9 +141,12 @@ impl<'b> Builder<'b> {
         let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
         if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
             let mut tx = store.begin().await?;
-            sql!("DELETE FROM graph_rows WHERE valid_from = $1", version).run(&mut tx).await?;
-            sql!("DELETE FROM graph_joins WHERE valid_from = $1", version).run(&mut tx).await?;
-            sql!("UPDATE graph_rows SET valid_to = $2 WHERE valid_to = $1", version, FOREVER).run(&mut tx).await?;
+            for table in ["graph_rows", "graph_joins"] {
+                sql!(format!("DELETE FROM {table} WHERE valid_from = $1"), version).run(&mut tx).await?;
+                sql!(format!("UPDATE {table} SET valid_to = $2 WHERE valid_to = $1"), version, FOREVER)
+                    .run(&mut tx)
+                    .await?;
+            }
             tx.set(UNFINISHED, "").await?;
             tx.commit().await?;
         }
@@ -204,19 +209,23 @@ impl<'b> Builder<'b> {
         if keys.is_empty() {
             return Ok(());
         }
-        for old in self.stored(table, keys.iter()).await?.values() {
-            (self.watcher)(table, Some(serde_json::from_str(old)?), None);
+        let mut joins = JoinEdits::default();
+        for (key, old) in self.stored(table, keys.iter()).await? {
+            let old = serde_json::from_str(&old)?;
+            joins.notice(table, &key, Some(&old), None);
+            (self.watcher)(table, Some(old), None);
         }
         self.built.summary.removed += keys.len() as i64;
         let mut tx = self.begin().await?;
         self.close(&mut tx, table.id, keys).await?;
+        joins.write(&mut tx, table.id, self.built.summary.snapshot).await?;
         tx.commit().await
     }
 
     async fn copy(&mut self, source: &mut Session, table: &Table<'_>, mut advance: impl FnMut(usize)) -> Result<()> {
         // Hashes, not keys: 16 bytes a row is all that a build holds of a table.
         let mut seen = HashSet::new();
-        let mut keyless = 0;
+        let (mut keyless, mut kept) = (0, 0);
         let mut chunks = pin!(source.select(table, &Fields::new()).await?.chunks(ROWS_PER_COMMIT));
         while let Some(chunk) = chunks.next().await {
             let (length, mut rows) = (chunk.len(), Vec::new());
@@ -233,6 +242,7 @@ impl<'b> Builder<'b> {
             }
             let keys: Vec<&String> = rows.iter().map(|(instance, _)| &instance.key).collect();
             let before = self.stored(table, keys.into_iter()).await?;
+            kept += before.len() as i64;
             self.write(table, rows, before).await?;
             advance(length);
         }
@@ -243,8 +253,8 @@ impl<'b> Builder<'b> {
                 count = keyless
             ));
         }
-        self.built.counts.insert(table.id.to_owned(), seen.len() as i64);
-        if self.built.summary.snapshot == 1 { Ok(()) } else { self.close_unseen(table, &seen).await }
+        let earlier = self.built.counts.insert(table.id.to_owned(), seen.len() as i64).unwrap_or(0);
+        if kept == earlier { Ok(()) } else { self.close_unseen(table, &seen).await }
     }
 
     async fn write(
@@ -254,29 +264,20 @@ impl<'b> Builder<'b> {
         before: HashMap<String, String>,
     ) -> Result<()> {
         let version = self.built.summary.snapshot;
-        let (mut closed, mut opened, mut joins) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut closed, mut opened, mut joins) = (Vec::new(), Vec::new(), JoinEdits::default());
         for (Instance { key, row }, data) in rows {
-            let old = before.get(&key);
-            if old == Some(&data) && !self.rewrites_all {
+            let stored = before.get(&key);
+            let is_same = stored == Some(&data);
+            if is_same && !self.rewrites_all {
                 continue;
             }
-            for properties in &table.joins {
-                let entry = |value: String| {
-                    vec![table.id.into(), properties.join(",").into(), value.into(), (&key).into(), version.into()]
-                };
-                joins.extend(joined(&row, properties).map(entry));
-            }
-            match old {
-                Some(old) if *old == data => closed.push(key.clone()),
-                Some(old) => {
-                    self.built.summary.changed += 1;
-                    (self.watcher)(table, Some(serde_json::from_str(old)?), Some(row));
-                    closed.push(key.clone());
-                }
-                None => {
-                    self.built.summary.added += 1;
-                    (self.watcher)(table, None, Some(row));
-                }
+            let old: Option<Fields> = stored.filter(|_| !is_same).map(|old| serde_json::from_str(old)).transpose()?;
+            joins.notice(table, &key, old.as_ref().filter(|_| !self.rewrites_all), Some(&row));
+            closed.extend(stored.map(|_| key.clone()));
+            if !is_same {
+                let summary = &mut self.built.summary;
+                *(if old.is_some() { &mut summary.changed } else { &mut summary.added }) += 1;
+                (self.watcher)(table, old, Some(row));
             }
             opened.push(vec![table.id.into(), key.into(), version.into(), FOREVER.into(), data.into()]);
         }
@@ -286,7 +287,7 @@ impl<'b> Builder<'b> {
         let mut tx = self.begin().await?;
         self.close(&mut tx, table.id, &closed).await?;
         insert_rows(&mut tx, "INSERT INTO graph_rows (kind, key, valid_from, valid_to, data)", opened, "").await?;
-        insert_rows(&mut tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", joins, "").await?;
+        joins.write(&mut tx, table.id, version).await?;
         tx.commit().await
     }
 
@@ -317,8 +318,12 @@ impl<'b> Builder<'b> {
     /// After a rewrite, whatever is still open from an earlier version belongs to no table.
     async fn close_dropped_tables(&mut self) -> Result<()> {
         let mut tx = self.begin().await?;
-        let update = "UPDATE graph_rows SET valid_to = $1 WHERE valid_from < $1 AND valid_to = $2";
-        self.built.summary.removed += sql!(update, self.built.summary.snapshot, FOREVER).run(&mut tx).await? as i64;
+        let version = self.built.summary.snapshot;
+        let close = |table: &str| {
+            sql!(format!("UPDATE {table} SET valid_to = $1 WHERE valid_from < $1 AND valid_to = $2"), version, FOREVER)
+        };
+        self.built.summary.removed += close("graph_rows").run(&mut tx).await? as i64;
+        close("graph_joins").run(&mut tx).await?;
         tx.commit().await
     }
 }

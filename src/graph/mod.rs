@@ -2,6 +2,7 @@
 
 mod build;
 mod changes;
+mod joins;
 mod snapshots;
 mod view;
 

@@ -126,15 +126,13 @@ pub async fn prune(tx: &mut Tx, keep: usize, needed: &BTreeSet<i64>) -> Result<P
     for versions in dropped.chunks(super::BATCH) {
         sql!("DELETE FROM snapshots WHERE 1 = 1").and_in("version", versions.iter().copied()).run(tx).await?;
     }
-    let unseen_rows = format!(
-        "DELETE FROM graph_rows WHERE valid_to < {FOREVER}
-            AND NOT EXISTS (SELECT 1 FROM snapshots WHERE version >= valid_from AND version < valid_to)"
-    );
-    let rows_deleted = sql!(unseen_rows).run(tx).await?;
-    if rows_deleted > 0 {
-        let orphans = "DELETE FROM graph_joins WHERE NOT EXISTS (SELECT 1 FROM graph_rows r
-                        WHERE r.kind = graph_joins.kind AND r.key = graph_joins.key AND r.valid_from = graph_joins.valid_from)";
-        sql!(orphans).run(tx).await?;
-    }
+    let unseen = |table: &str| {
+        sql!(format!(
+            "DELETE FROM {table} WHERE valid_to < {FOREVER}
+                AND NOT EXISTS (SELECT 1 FROM snapshots WHERE version >= valid_from AND version < valid_to)"
+        ))
+    };
+    let rows_deleted = unseen("graph_rows").run(tx).await?;
+    unseen("graph_joins").run(tx).await?;
     Ok(PruneReport { pruned: dropped.len(), kept: versions.len() - dropped.len(), rows_deleted })
 }

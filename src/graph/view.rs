@@ -107,7 +107,10 @@ impl<'e> View<'e> {
         for values in values.iter().collect::<Vec<_>>().chunks(BATCH) {
             let query = match properties == table.keys {
                 true => rows_by_key(table.id, self.version, values.iter().map(|key| key.as_str())),
-                false => self.joined_rows(table, properties, "r.key, r.data").and_in("j.value", values.iter().copied()),
+                false => {
+                    let keys = self.join_entries(table, properties).and_in("j.value", values.iter().copied());
+                    keys.wrap("SELECT r.key, r.data FROM (", &format!(") wanted {}", rows_of_wanted()))
+                }
             };
             found.extend(query.map(self.store, instance).await?);
         }
@@ -115,13 +118,11 @@ impl<'e> View<'e> {
         Ok(found)
     }
 
-    fn joined_rows(&self, table: &Table, properties: &[String], columns: &str) -> Query {
-        let text = format!(
-            "SELECT {columns} FROM graph_joins j {JOIN_IN_ORDER} graph_rows r
-             WHERE j.kind = $1 AND j.columns = $3 AND j.valid_from <= $2
-               AND r.kind = j.kind AND r.key = j.key AND r.valid_from = j.valid_from AND r.valid_to > $2"
-        );
-        sql!(text, table.id, self.version, properties.join(","))
+    /// The keys of the rows that fill in `properties`, in the column `value`.
+    fn join_entries(&self, table: &Table, properties: &[String]) -> Query {
+        let select = "SELECT j.key AS value FROM graph_joins j
+                       WHERE j.kind = $1 AND j.columns = $3 AND j.valid_from <= $2 AND j.valid_to > $2";
+        sql!(select, table.id, self.version, properties.join(","))
     }
 
     /// How many rows of `table` fill in `properties`, which some relation must join on.
@@ -129,7 +130,7 @@ impl<'e> View<'e> {
         let query = if properties == table.keys {
             self.rows_of(table.id, "COUNT(*)")
         } else {
-            self.joined_rows(table, properties, "COUNT(*)")
+            self.join_entries(table, properties).wrap("SELECT COUNT(*) FROM (", ") filled")
         };
         query.count(self.store).await
     }
@@ -176,14 +177,17 @@ impl<'e> View<'e> {
     }
 }
 
-/// Goes straight to each key's last row up to `version`, so that a long history does not slow it.
 pub(super) fn rows_by_key<'k>(kind: &str, version: i64, keys: impl IntoIterator<Item = &'k str>) -> Query {
     let mut query = sql!("SELECT r.key, r.data FROM", kind, version);
     let wanted = query.bind_list("wanted", keys);
-    query.push(format!(
-        "{wanted} {JOIN_IN_ORDER} graph_rows r WHERE r.kind = $1 AND r.key = wanted.value AND r.valid_to > $2
-            AND r.valid_from = {LAST_OPENED}"
-    ))
+    query.push(wanted).push(rows_of_wanted())
+}
+
+/// Goes straight to each key's last row up to the version, so that a long history does not slow it.
+fn rows_of_wanted() -> String {
+    format!(
+        "{JOIN_IN_ORDER} graph_rows r WHERE r.kind = $1 AND r.key = wanted.value AND r.valid_from = {LAST_OPENED} AND r.valid_to > $2"
+    )
 }
 
 fn named_skill(id: String) -> Instance {

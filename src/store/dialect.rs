@@ -30,8 +30,8 @@ pub(super) async fn connect(file: &Path) -> Result<(SqlitePool, SqlitePool)> {
             .idle_timeout(None)
             .max_lifetime(None)
     };
-    // 32 MB. With the default 2 MB, a large transaction writes and reads the same pages again and again.
-    let writing = options(file).pragma("cache_size", "-32000");
+    // 32 MB each. With the defaults, a busy writer reads, writes and syncs the same pages again and again.
+    let writing = options(file).pragma("cache_size", "-32000").pragma("wal_autocheckpoint", "8000");
     let writer = pool(1).connect_with(writing.create_if_missing(true).journal_mode(SqliteJournalMode::Wal)).await?;
     Ok((pool(4).connect_lazy_with(options(file)), writer))
 }

@@ -38,4 +38,5 @@ mod support;
 #[cfg(unix)]
 mod terminal;
 mod translations;
+mod upgrade;
 mod workspace;

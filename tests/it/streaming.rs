@@ -297,3 +297,13 @@ fn changes_that_the_log_hides_are_noticed(server: Server) {
     server.sql("DO $$ BEGIN EXECUTE format('ALTER PUBLICATION %I SET TABLE materials WHERE (sku <> ''M'')', (SELECT pubname FROM pg_publication)); END $$");
     assert_holds(&workspace.error("check"), &["leaves out rows of `materials`"]);
 }
+
+#[test]
+fn editing_the_mode_ends_a_switch_for_good() {
+    let workspace = Workspace::demo();
+    workspace.ok("sync streaming");
+    for (from, to) in [("batch", "streaming"), ("streaming", "batch")] {
+        workspace.replace(CONFIG, &format!("sync: {from}"), &format!("sync: {to}"));
+        assert_eq!(workspace.fields("status", "sync"), [to]);
+    }
+}

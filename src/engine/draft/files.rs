@@ -5,9 +5,14 @@ use serde_json::Value;
 use super::plan::{End, Names, Object, Plan, Relation};
 use crate::bkn::Kind;
 
-pub fn config(url: &str, example: &Object) -> String {
+pub fn config(url: &str, example: &Object, relations: &[Relation]) -> String {
     let (url, id) = (Value::from(url), &example.id);
-    let number = example.properties.iter().rfind(|(_, column)| column.kind.is_number() && !column.is_key);
+    let own_ends = relations.iter().map(|relation| &relation.source).filter(|end| end.object_type == *id);
+    let joins: Vec<&String> = own_ends.flat_map(|end| &end.pairs).map(|(property, _)| property).collect();
+    let number = example
+        .properties
+        .iter()
+        .rfind(|(name, column)| column.kind.is_number() && !column.is_key && !joins.contains(&name));
     let when = match (number, example.properties.last()) {
         (Some((name, _)), _) => format!("{id}.{name} < 10"),
         (None, Some((name, _))) => format!("{id}.{name} == null"),

@@ -29,7 +29,7 @@ pub async fn draft(root: &Path, url: &str) -> Result<Draft> {
     let example =
         plan.objects.first().with_context(|| format!("{address} has no table with a primary key to start from"))?;
 
-    let mut written = vec![(config::FILE.to_owned(), files::config(&url, example))];
+    let mut written = vec![(config::FILE.to_owned(), files::config(&url, example, &plan.relations))];
     written.extend(files::network(&name, &plan));
     for (name, text) in written {
         let path = root.join(name);

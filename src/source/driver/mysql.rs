@@ -25,6 +25,11 @@ pub fn kind_of(native: &str) -> Kind {
         "datetime" | "timestamp" => Kind::DateTime,
         "json" => Kind::Json,
         binary if binary.ends_with("binary") || binary.ends_with("blob") => Kind::Other,
+        shape
+            if ["point", "linestring", "polygon", "geometry", "collection"].iter().any(|end| shape.ends_with(end)) =>
+        {
+            Kind::Other
+        }
         _ => Kind::Text,
     }
 }

@@ -12,7 +12,8 @@ use crate::bkn::Kind;
 use crate::expr::text_of_real;
 use crate::protocol::text_of;
 
-pub const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'";
+pub const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'
+                             AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')";
 pub const COLUMNS: &str = "SELECT name, type, pk, '' FROM pragma_table_xinfo(?)";
 
 fn options(file: &Path) -> SqliteConnectOptions {

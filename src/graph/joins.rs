@@ -1,0 +1,41 @@
+//! Keeps the entries that find rows by the columns that a relation joins on.
+
+use anyhow::Result;
+
+use crate::bkn::{Table, joined};
+use crate::protocol::Fields;
+use crate::store::{FOREVER, Param, Tx, insert_rows, sql};
+
+/// What some changed rows of one table do to its entries.
+#[derive(Default)]
+pub struct JoinEdits {
+    /// Each is the columns, their value and the row's key.
+    closed: Vec<[String; 3]>,
+    opened: Vec<[String; 3]>,
+}
+
+impl JoinEdits {
+    pub fn notice(&mut self, table: &Table, key: &str, before: Option<&Fields>, after: Option<&Fields>) {
+        for properties in &table.joins {
+            let [old, new] = [before, after].map(|row| joined(row?, properties));
+            if old != new {
+                let entry = |value| [properties.join(","), value, key.to_owned()];
+                self.closed.extend(old.map(entry));
+                self.opened.extend(new.map(entry));
+            }
+        }
+    }
+
+    pub async fn write(self, tx: &mut Tx, kind: &str, version: i64) -> Result<()> {
+        for [columns, value, key] in self.closed {
+            let close = "UPDATE graph_joins SET valid_to = $1
+                          WHERE kind = $2 AND columns = $3 AND value = $4 AND key = $5 AND valid_to = $6";
+            sql!(close, version, kind, columns, value, key, FOREVER).run(tx).await?;
+        }
+        let row = |[columns, value, key]: [String; 3]| -> Vec<Param> {
+            vec![kind.into(), columns.into(), value.into(), key.into(), version.into()]
+        };
+        let rows = self.opened.into_iter().map(row).collect();
+        insert_rows(tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", rows, "").await
+    }
+}
