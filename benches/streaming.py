@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from bisect import bisect_right
 from collections.abc import Callable
 from pathlib import Path
 from queue import Queue
@@ -22,7 +23,8 @@ from urllib.parse import urlsplit
 REBINDS = 300
 ROWS_PER_SECOND = int(sys.argv[4]) if len(sys.argv) > 4 else 5000
 ROWS_PER_TRANSACTION = 100
-SECONDS = 60
+SECONDS = 100
+STRETCHES = 5
 
 Writer = Callable[[str], None]
 
@@ -104,15 +106,19 @@ def measure(signalbox: str, url: str, materials: int, workspace: Path) -> None:
         run("sync", "batch")
 
         state, lags = sqlite3.connect(workspace / ".signalbox/state.db"), list[float]()
-        counter = """SELECT json_extract(data, '$.on_order') FROM graph_rows
-                      WHERE kind = 'material' AND key = 'M0000001' AND valid_from <= ?1 AND valid_to > ?1"""
+        counter = " UNION ALL ".join(
+            f"SELECT valid_from, json_extract(data, '$.on_order') FROM {table} WHERE key = 'M0000001'"
+            for table in ("graph_past", "graph_newest")
+        )
+        versions = state.execute(f"{counter} ORDER BY 1").fetchall()
         for at, snapshot in arrivals.queue:
-            (newest,) = state.execute(counter, [snapshot]).fetchone()
+            _, newest = versions[bisect_right(versions, snapshot, key=lambda version: version[0]) - 1]
             lags += [(at - committed) * 1000 for committed in sent[len(lags) : newest + 1]]
         rate = len(sent) * ROWS_PER_TRANSACTION / (sent[-1] - started)
-        early, late = (statistics.median(part) for part in (lags[: len(lags) // 4], lags[-len(lags) // 4 :]))
+        size = len(lags) // STRETCHES
+        medians = [f"{statistics.median(lags[n * size : (n + 1) * size]):.0f}" for n in range(STRETCHES)]
         print(f"{rate:.0f} rows a second, {len(lags)} of {len(sent)} transactions taken in")
-        print(f"median lag: {early:.0f} ms in the first quarter, {late:.0f} ms in the last; most {max(lags):.0f} ms")
+        print(f"median lag in each {SECONDS // STRETCHES} s: {', '.join(medians)} ms; most {max(lags):.0f} ms")
         if url.startswith("postgres"):
             run("sync", "drop-slot")
     finally:

@@ -7,14 +7,13 @@ use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::joins::JoinEdits;
-use super::view::{LAST_OPENED, rows_by_key};
-use super::{Instance, changes};
+use super::joins::{self, JoinEdits};
+use super::{Instance, changes, rows};
 use crate::bkn::{Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
 use crate::source::feed::Change;
 use crate::source::{Session, Source};
-use crate::store::{self, FOREVER, Param, Store, Tx, insert_rows, sql};
+use crate::store::{self, Param, Store, Tx, sql};
 use crate::words::tr;
 
 /// Set while an unpublished version has rows, so that only a build after a broken one has to clear up.
@@ -141,12 +140,8 @@ impl<'b> Builder<'b> {
         let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
         if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
             let mut tx = store.begin().await?;
-            for table in ["graph_rows", "graph_joins"] {
-                sql!(format!("DELETE FROM {table} WHERE valid_from = $1"), version).run(&mut tx).await?;
-                sql!(format!("UPDATE {table} SET valid_to = $2 WHERE valid_to = $1"), version, FOREVER)
-                    .run(&mut tx)
-                    .await?;
-            }
+            rows::undo(&mut tx, version).await?;
+            joins::undo(&mut tx, version).await?;
             tx.set(UNFINISHED, "").await?;
             tx.commit().await?;
         }
@@ -197,12 +192,11 @@ impl<'b> Builder<'b> {
 
     /// The data of those of `keys` that the latest version has.
     async fn stored(&self, table: &Table<'_>, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
-        let latest = self.built.summary.snapshot - 1;
-        if latest == 0 {
-            return Ok(HashMap::new());
+        if self.built.summary.snapshot == 1 {
+            Ok(HashMap::new())
+        } else {
+            rows::newest(self.store, table.id, keys).await
         }
-        let rows = rows_by_key(table.id, latest, keys.map(String::as_str));
-        Ok(rows.map(self.store, |row| Ok((row.get("key")?, row.get("data")?))).await?.into_iter().collect())
     }
 
     async fn remove(&mut self, table: &Table<'_>, keys: &[String]) -> Result<()> {
@@ -217,7 +211,7 @@ impl<'b> Builder<'b> {
         }
         self.built.summary.removed += keys.len() as i64;
         let mut tx = self.begin().await?;
-        self.close(&mut tx, table.id, keys).await?;
+        rows::remove(&mut tx, table.id, self.built.summary.snapshot, keys).await?;
         joins.write(&mut tx, table.id, self.built.summary.snapshot).await?;
         tx.commit().await
     }
@@ -279,35 +273,23 @@ impl<'b> Builder<'b> {
                 *(if old.is_some() { &mut summary.changed } else { &mut summary.added }) += 1;
                 (self.watcher)(table, old, Some(row));
             }
-            opened.push(vec![table.id.into(), key.into(), version.into(), FOREVER.into(), data.into()]);
+            opened.push((key, data));
         }
         if opened.is_empty() {
             return Ok(());
         }
         let mut tx = self.begin().await?;
-        self.close(&mut tx, table.id, &closed).await?;
-        insert_rows(&mut tx, "INSERT INTO graph_rows (kind, key, valid_from, valid_to, data)", opened, "").await?;
+        rows::put(&mut tx, table.id, version, opened, &closed).await?;
         joins.write(&mut tx, table.id, version).await?;
         tx.commit().await
-    }
-
-    async fn close(&self, tx: &mut Tx, kind: &str, keys: &[String]) -> Result<()> {
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let update = "UPDATE graph_rows SET valid_to = $2 + 1 WHERE kind = $1 AND (key, valid_from) IN";
-        let mut update = sql!(update, kind, self.built.summary.snapshot - 1);
-        let wanted = update.bind_list("wanted", keys);
-        update.push(format!("(SELECT wanted.value, {LAST_OPENED} FROM {wanted})")).run(tx).await.map(drop)
     }
 
     async fn close_unseen(&mut self, table: &Table<'_>, seen: &HashSet<u128>) -> Result<()> {
         let mut after = String::new();
         loop {
-            let select =
-                "SELECT key FROM graph_rows WHERE kind = $1 AND valid_to = $2 AND key > $3 ORDER BY key LIMIT $4";
+            let select = "SELECT key FROM graph_newest WHERE kind = $1 AND key > $2 ORDER BY key LIMIT $3";
             let mut keys: Vec<String> =
-                sql!(select, table.id, FOREVER, after, ROWS_PER_COMMIT as i64).column(self.store).await?;
+                sql!(select, table.id, after, ROWS_PER_COMMIT as i64).column(self.store).await?;
             let Some(last) = keys.last() else { return Ok(()) };
             after = last.clone();
             keys.retain(|key| !seen.contains(&xxh3_128(key.as_bytes())));
@@ -319,11 +301,8 @@ impl<'b> Builder<'b> {
     async fn close_dropped_tables(&mut self) -> Result<()> {
         let mut tx = self.begin().await?;
         let version = self.built.summary.snapshot;
-        let close = |table: &str| {
-            sql!(format!("UPDATE {table} SET valid_to = $1 WHERE valid_from < $1 AND valid_to = $2"), version, FOREVER)
-        };
-        self.built.summary.removed += close("graph_rows").run(&mut tx).await? as i64;
-        close("graph_joins").run(&mut tx).await?;
+        self.built.summary.removed += rows::remove_older(&mut tx, version).await? as i64;
+        joins::close_older(&mut tx, version).await?;
         tx.commit().await
     }
 }

@@ -39,3 +39,15 @@ impl JoinEdits {
         insert_rows(tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", rows, "").await
     }
 }
+
+/// Ends every entry that `version` has not written.
+pub async fn close_older(tx: &mut Tx, version: i64) -> Result<()> {
+    let close = "UPDATE graph_joins SET valid_to = $1 WHERE valid_from < $1 AND valid_to = $2";
+    sql!(close, version, FOREVER).run(tx).await.map(drop)
+}
+
+/// Takes back all that an unpublished `version` wrote.
+pub async fn undo(tx: &mut Tx, version: i64) -> Result<()> {
+    sql!("DELETE FROM graph_joins WHERE valid_from = $1", version).run(tx).await?;
+    sql!("UPDATE graph_joins SET valid_to = $2 WHERE valid_to = $1", version, FOREVER).run(tx).await.map(drop)
+}

@@ -3,6 +3,7 @@
 mod build;
 mod changes;
 mod joins;
+mod rows;
 mod snapshots;
 mod view;
 

@@ -83,21 +83,7 @@ pub async fn differences(store: &Store, version: i64, since: Option<i64>, limit:
         since <= version,
         tr!("snapshot {since} is later than snapshot {version}; swap the two", since, version)
     );
-    // The literal bounds let the partial indexes serve.
-    let later_than_first = if since > 0 { "AND n.valid_from > 1" } else { "" };
-    let select = format!(
-        "SELECT n.kind, n.key, o.data AS old, n.data AS new FROM graph_rows n
-           LEFT JOIN graph_rows o ON o.kind = n.kind AND o.key = n.key AND o.valid_from <= $1 AND o.valid_to > $1
-          WHERE n.valid_from > $1 AND n.valid_from <= $2 AND n.valid_to > $2 {later_than_first}
-            AND (o.data IS NULL OR o.data <> n.data)
-         UNION ALL
-         SELECT o.kind, o.key, o.data, NULL FROM graph_rows o
-          WHERE o.valid_to > $1 AND o.valid_to <= $2 AND o.valid_to < {FOREVER} AND o.valid_from <= $1
-            AND NOT EXISTS (SELECT 1 FROM graph_rows n
-                             WHERE n.kind = o.kind AND n.key = o.key AND n.valid_from <= $2 AND n.valid_to > $2)
-         LIMIT $3"
-    );
-    sql!(select, since, version, limit).map(store, row_change).await
+    super::rows::differences(since, version).window(Window::first(limit)).map(store, row_change).await
 }
 
 fn row_change(row: &Row) -> Result<RowChange> {
@@ -132,7 +118,7 @@ pub async fn prune(tx: &mut Tx, keep: usize, needed: &BTreeSet<i64>) -> Result<P
                 AND NOT EXISTS (SELECT 1 FROM snapshots WHERE version >= valid_from AND version < valid_to)"
         ))
     };
-    let rows_deleted = unseen("graph_rows").run(tx).await?;
+    let rows_deleted = unseen("graph_past").run(tx).await?;
     unseen("graph_joins").run(tx).await?;
     Ok(PruneReport { pruned: dropped.len(), kept: versions.len() - dropped.len(), rows_deleted })
 }

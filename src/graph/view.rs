@@ -5,20 +5,15 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, anyhow, bail};
 use futures::TryStreamExt;
 
-use super::{Instance, Related};
+use super::{Instance, Related, rows};
 use crate::bkn::{Hop, Network, ObjectType, SKILLS, Table, ambiguous, joined};
 use crate::protocol::{Fields, Target, Window};
 use crate::source::Session;
-use crate::store::dialect::JOIN_IN_ORDER;
 use crate::store::{Filter, Query, Row, Store, sql};
 use crate::words::tr;
 
 /// How many keys one query looks up.
 pub const BATCH: usize = 250;
-
-/// When the last row of `wanted.value` among the kind `$1` was opened, up to the version `$2`.
-pub(super) const LAST_OPENED: &str =
-    "(SELECT MAX(h.valid_from) FROM graph_rows h WHERE h.kind = $1 AND h.key = wanted.value AND h.valid_from <= $2)";
 
 pub struct View<'e> {
     pub store: &'e Store,
@@ -41,15 +36,25 @@ impl<'e> View<'e> {
     }
 
     fn rows_of(&self, kind: &str, columns: &str) -> Query {
-        sql!(
-            format!("SELECT {columns} FROM graph_rows r WHERE r.kind = $1 AND r.valid_from <= $2 AND r.valid_to > $2"),
-            kind,
-            self.version
-        )
+        rows::all(kind, self.version, columns)
+    }
+
+    fn listed<'k>(&self, kind: &str, keys: impl IntoIterator<Item = &'k str>) -> Query {
+        let mut query = sql!("SELECT listed.value FROM", kind, self.version);
+        let list = query.bind_list("listed", keys);
+        query.push(list)
+    }
+
+    async fn instances(&self, keys: Query) -> Result<Vec<Instance>> {
+        let read = |row: &Row| {
+            let (key, row) = (row.get("key")?, row.json::<Option<Fields>>("data")?);
+            Ok(row.map(|row| Instance { key, row }))
+        };
+        Ok(rows::by_key(keys).map(self.store, read).await?.into_iter().flatten().collect())
     }
 
     pub async fn get(&self, object_type: &str, key: &str) -> Result<Option<Instance>> {
-        Ok(rows_by_key(object_type, self.version, [key]).map(self.store, instance).await?.pop())
+        Ok(self.instances(self.listed(object_type, [key])).await?.pop())
     }
 
     /// The one instance that a person's key stands for. Where types share it, those that are routed come first.
@@ -103,17 +108,14 @@ impl<'e> View<'e> {
                 |found: &&Instance| joined(&found.row, properties).is_some_and(|value| values.contains(&value));
             return Ok(rows.iter().filter(wanted).cloned().collect());
         }
-        let mut found = Vec::new();
-        for values in values.iter().collect::<Vec<_>>().chunks(BATCH) {
-            let query = match properties == table.keys {
-                true => rows_by_key(table.id, self.version, values.iter().map(|key| key.as_str())),
-                false => {
-                    let keys = self.join_entries(table, properties).and_in("j.value", values.iter().copied());
-                    keys.wrap("SELECT r.key, r.data FROM (", &format!(") wanted {}", rows_of_wanted()))
-                }
-            };
-            found.extend(query.map(self.store, instance).await?);
+        if values.is_empty() {
+            return Ok(Vec::new());
         }
+        let keys = match properties == table.keys {
+            true => self.listed(table.id, values.iter().map(String::as_str)),
+            false => self.join_entries(table, properties).and_in("j.value", values),
+        };
+        let mut found = self.instances(keys).await?;
         found.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(found)
     }
@@ -175,19 +177,6 @@ impl<'e> View<'e> {
         };
         Ok(starts.iter().map(related).collect())
     }
-}
-
-pub(super) fn rows_by_key<'k>(kind: &str, version: i64, keys: impl IntoIterator<Item = &'k str>) -> Query {
-    let mut query = sql!("SELECT r.key, r.data FROM", kind, version);
-    let wanted = query.bind_list("wanted", keys);
-    query.push(wanted).push(rows_of_wanted())
-}
-
-/// Goes straight to each key's last row up to the version, so that a long history does not slow it.
-fn rows_of_wanted() -> String {
-    format!(
-        "{JOIN_IN_ORDER} graph_rows r WHERE r.kind = $1 AND r.key = wanted.value AND r.valid_from = {LAST_OPENED} AND r.valid_to > $2"
-    )
 }
 
 fn named_skill(id: String) -> Instance {

@@ -21,7 +21,7 @@ pub use query::{Param, Query, Row, Via, insert_rows};
 
 /// A released migration never changes; add another.
 const MIGRATIONS: [&str; 2] =
-    [include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_join_spans.sql")];
+    [include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_row_history.sql")];
 
 /// Stands for "no end" in version and time columns.
 pub const FOREVER: i64 = i64::MAX;
