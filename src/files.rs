@@ -49,3 +49,10 @@ pub fn relative_name(root: &Path, path: &Path) -> String {
         Err(_) => path.display().to_string(),
     }
 }
+
+/// `upload` is the file itself, in base64, where it came from another machine.
+pub fn read_or_uploaded(path: &Path, upload: Option<&str>, limit: u64) -> Result<Vec<u8>> {
+    let Some(upload) = upload else { return read(path, limit) };
+    let decoded = base64::read::DecoderReader::new(upload.as_bytes(), &base64::prelude::BASE64_STANDARD);
+    anyhow::Context::with_context(read_at_most(decoded, limit), || path.display().to_string())
+}

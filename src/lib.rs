@@ -17,6 +17,7 @@ mod graph;
 mod mock;
 mod protocol;
 mod server;
+mod signals;
 mod skill;
 mod source;
 mod store;

@@ -1,15 +1,24 @@
-"""Handles one alert through the official MCP client. Usage: mcp_client.py BINARY WORKSPACE"""
+"""Handles one alert through the official MCP client. Usage: mcp_client.py BINARY WORKSPACE, or URL"""
 
 import asyncio
+import os
 import sys
 
+import httpx2
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
 
-async def main(binary, workspace):
-    server = StdioServerParameters(command=binary, args=["-C", workspace, "mcp"])
-    async with stdio_client(server) as (read, write), ClientSession(read, write) as session:
+def transport(server, workspace=None):
+    if workspace:
+        return stdio_client(StdioServerParameters(command=server, args=["-C", workspace, "mcp"]))
+    headers = {"Authorization": f"Bearer {os.environ['SIGNALBOX_TOKEN']}", "X-Kn-ID": "supply_chain"}
+    return streamable_http_client(f"{server}/mcp", http_client=httpx2.AsyncClient(headers=headers, trust_env=False))
+
+
+async def main(*server):
+    async with transport(*server) as (read, write), ClientSession(read, write) as session:
         await session.initialize()
         names = {tool.name for tool in (await session.list_tools()).tools}
         assert {"find_skills", "search_schema", "builtin_skill_execute_script"} <= names, names

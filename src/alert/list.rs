@@ -42,6 +42,19 @@ pub async fn unresolved_of<'v>(via: impl Into<Via<'v>>, object_type: &str, key: 
     query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
 }
 
+pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<Alert>> {
+    Ok(sql!(from_alerts(&alert_columns("NULL")), Time::now()).and_equal("a.id", Some(id)).map(tx, alert).await?.pop())
+}
+
+/// Of the unresolved ones.
+pub async fn by_state(store: &Store) -> Result<Vec<(String, i64)>> {
+    let counts = sql!(from_alerts(&format!("{STATE} AS state, COUNT(*) AS count")), Time::now());
+    counts
+        .push("AND a.resolved_at IS NULL GROUP BY 1")
+        .map(store, |row| Ok((row.get("state")?, row.get("count")?)))
+        .await
+}
+
 pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) -> Result<Page<Alert>> {
     let filter = Filter::parse(&request.filter)?;
     if let Some(group) = &request.group {

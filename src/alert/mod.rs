@@ -4,6 +4,7 @@ mod affected;
 pub mod cases;
 mod evaluate;
 mod list;
+pub mod outside;
 mod reconcile;
 pub mod reservations;
 mod rules;
@@ -13,7 +14,7 @@ mod triage;
 
 pub use affected::ChangedRows;
 pub use evaluate::{evaluate, evaluate_some};
-pub use list::{alerting, count_not_evaluated, groupings, list, not_evaluated, unresolved_of};
+pub use list::{alerting, by_state, count_not_evaluated, groupings, list, not_evaluated, unresolved_of};
 pub use reconcile::reconcile;
 pub use rules::Rule;
 pub use scope::scopes;

@@ -40,14 +40,14 @@ pub(super) struct Standing {
 }
 
 /// Rule, object type and key.
-type Identity = (String, String, String);
+pub(super) type Identity = (String, String, String);
 
 impl Standing {
     pub fn new(id: i64, case: i64) -> Self {
         Self { id, case, severity: Severity::Info, trend: Vec::new(), snoozed_until: None }
     }
 
-    fn read(row: &Row) -> Result<(Identity, Self)> {
+    pub fn read(row: &Row) -> Result<(Identity, Self)> {
         let (severity, trend, snoozed_until) = (row.named("severity")?, row.json("trend")?, row.time("snoozed_until")?);
         let standing = Self { id: row.get("id")?, case: row.get("case_id")?, severity, trend, snoozed_until };
         Ok(((row.get("rule")?, row.get("object_type")?, row.get("key")?), standing))
@@ -66,7 +66,7 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
 
     let now = Time::now();
     let mut unresolved = HashMap::new();
-    for query in findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL")) {
+    for query in findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL AND origin IS NULL")) {
         unresolved.extend(query.map(&mut *tx, Standing::read).await?);
     }
     let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
@@ -171,7 +171,7 @@ async fn resolve_recovered(
 }
 
 /// Each is an alert's id and its case.
-async fn resolve(tx: &mut Tx, alerts: &[(i64, i64)]) -> Result<usize> {
+pub(super) async fn resolve(tx: &mut Tx, alerts: &[(i64, i64)]) -> Result<usize> {
     for alerts in alerts.chunks(BATCH) {
         sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", Time::now())
             .and_in("id", alerts.iter().map(|(id, _)| *id))

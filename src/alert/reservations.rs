@@ -51,6 +51,7 @@ pub async fn totals(
 
 /// False, with nothing reserved, if it would go over its limit.
 pub async fn reserve(tx: &mut Tx, run: i64, case: i64, wanted: &Reservation) -> Result<bool> {
+    tx.take_turn(&format!("reserve {} {}", wanted.object_type, wanted.key)).await?;
     let held =
         standing(&wanted.object_type, Some(run)).and_equal("r.key", Some(&wanted.key)).map(&mut *tx, amount).await?;
     if held.iter().fold(wanted.amount, |total, (_, amount)| total.saturating_add(*amount)) > wanted.limit {

@@ -44,6 +44,7 @@ impl Rule {
     pub fn all(config: &Config, network: &Network, problems: &mut Vec<Problem>) -> Vec<Self> {
         let mut rules: Vec<Self> =
             config.alerts.iter().filter_map(|settings| Self::configured(settings, network, problems)).collect();
+        super::outside::check(&config.webhooks, network, problems);
         for trigger in &network.triggers {
             if trigger.id == MANUAL || rules.iter().any(|rule| rule.id == trigger.id) {
                 let message = format!("an alert rule already has the id `{}`; rename one", trigger.id);

@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::ModelFlags;
 use crate::demo::{plant, tour};
-use crate::protocol::{AlertOrder, DecimalMark, Target};
+use crate::protocol::{AlertOrder, DecimalMark, Role, Target};
 use crate::words::Language;
 use crate::{console, mock};
 
@@ -20,6 +20,16 @@ pub struct Arguments {
     /// The workspace folder
     #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", help_heading = "Global options")]
     pub workspace: PathBuf,
+    /// Work through a `signalbox serve`, with the token in SIGNALBOX_TOKEN
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "SIGNALBOX_SERVER",
+        hide_env_values = true,
+        help_heading = "Global options"
+    )]
+    pub server: Option<String>,
     /// Print JSON Lines: one object per row, and nothing else
     #[arg(long, global = true, help_heading = "Global options")]
     pub json: bool,
@@ -61,6 +71,8 @@ pub enum Command {
     /// The skill registry
     #[command(subcommand)]
     Skill(SkillCommand),
+    #[command(flatten)]
+    Team(TeamCommand),
     /// Offer the agent's tools to an MCP client, on standard input and output
     Mcp,
     /// Serve the mock MES, supplier portal and ERP
@@ -446,6 +458,52 @@ pub enum SkillCommand {
     Retire { skill: String },
     /// Go back to the version published before, or to the one named
     Rollback { skill: String, version: Option<String> },
+}
+
+#[derive(Subcommand)]
+pub enum TeamCommand {
+    /// Run the engine with no terminal, and offer it over HTTP
+    Serve {
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8700")]
+        listen: SocketAddr,
+    },
+    /// Who may use the server
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Print the event log: runs, their steps, audit entries, snapshots and alerts from outside
+    Events {
+        /// Only those after this event
+        #[arg(long, value_name = "ID")]
+        after: Option<i64>,
+        /// Go on printing as they come, from now unless --after is given
+        #[arg(long)]
+        follow: bool,
+    },
+    /// The state database
+    #[command(subcommand)]
+    State(StateCommand),
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token, and print it this once
+    Add {
+        /// Whom the record names for what is done with it
+        name: String,
+        /// viewer, dispatcher or operator
+        #[arg(long)]
+        role: Role,
+    },
+    /// List the holders
+    List,
+    /// Refuse a holder's token from now on
+    Revoke { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    /// Move a SQLite state into an empty PostgreSQL database, and point the config at it
+    Move { url: String },
 }
 
 fn first_equals(text: &str) -> Result<(String, String), &'static str> {

@@ -14,7 +14,7 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
     match command {
         DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
         DataCommand::Import(Import { file, table, map, encoding, decimal, sheet, dry_run }) => {
-            let request = ask::Import { path: file, table, map, encoding, decimal, sheet, dry_run };
+            let request = ask::Import { path: file, content: None, table, map, encoding, decimal, sheet, dry_run };
             out.record(&with_progress(client, client.ask(request)).await?, imported)?;
         }
         DataCommand::Build => {
@@ -77,12 +77,10 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     client.keep_watch();
     loop {
-        if let Some(latest) = client
-            .ask(ask::Snapshots { window: Window::first(1) })
-            .await?
-            .pop()
-            .filter(|latest| latest.snapshot != shown)
-        {
+        // Once it has begun, it waits out a server or a database that is away.
+        let newest = client.ask(ask::Snapshots { window: Window::first(1) }).await;
+        let mut newest = if shown == 0 { newest? } else { newest.unwrap_or_default() };
+        if let Some(latest) = newest.pop().filter(|latest| latest.snapshot != shown) {
             shown = latest.snapshot;
             out.record(&latest, |row| {
                 vec![format!(

@@ -9,13 +9,14 @@ mod runs;
 mod screen;
 mod setup;
 mod skills;
+mod team;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
-use self::arguments::{Arguments, Command};
+use self::arguments::{Arguments, Command, TeamCommand};
 use self::output::Output;
 use crate::client::{Client, Options};
 use crate::words::Language;
@@ -33,24 +34,36 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(Arguments { workspace, json, read_only, model, command, console, .. }: Arguments) -> Result<ExitCode> {
+async fn run(
+    Arguments { workspace, server, json, read_only, model, command, console, .. }: Arguments,
+) -> Result<ExitCode> {
     let (out, options) = (&Output { json }, Options { read_only, model });
     let command = match command {
         Some(Command::Init { dir, from: Some(url) }) => return setup::init_from(&workspace.join(dir), &url, out).await,
         Some(Command::Init { dir, from: None }) => return setup::init(&workspace.join(dir), out),
-        Some(Command::Check) => return setup::check(&workspace, out).await,
+        Some(Command::Check) if server.is_none() => return setup::check(&workspace, out).await,
         Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
         Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
         other => other,
     };
-    let client = &Client::open(&workspace, options).await?;
-    let warnings = command.is_some().then(|| tokio::spawn(output::warn_of_trouble(client.notices())));
+    let client = &match server {
+        Some(_) if options.model.model_url.is_some() || options.model.model.is_some() => {
+            anyhow::bail!("the server's own config chooses the model; leave out the model's flags")
+        }
+        Some(server) => Client::attach(&server, read_only).await?,
+        None => Client::open(&workspace, options).await?,
+    };
+    // The console and the server each have their own place for trouble.
+    let is_plain = !matches!(command, None | Some(Command::Team(TeamCommand::Serve { .. })));
+    let warnings = is_plain.then(|| tokio::spawn(output::warn_of_trouble(client.notices())));
     let done = match command {
         Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,
+        Some(Command::Team(command)) => team::run(command, client, out).await,
+        Some(Command::Check) => setup::report(&client.ask(crate::protocol::ask::Check {}).await?, out),
         Some(Command::Mcp) => crate::server::mcp::serve_stdio(client.clone()).await.map(|()| ExitCode::SUCCESS),
         Some(Command::Skill(command)) => skills::run(command, client, out).await,
         _ => screen::open(client, &workspace, &console).await,

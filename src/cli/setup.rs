@@ -10,7 +10,7 @@ use serde_json::json;
 use super::arguments::Mock;
 use super::output::Output;
 use crate::client::{Client, Options};
-use crate::protocol::{Selection, Target, ask};
+use crate::protocol::{Problem, Selection, Target, ask};
 use crate::{config, console, demo, mock};
 
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
@@ -52,6 +52,10 @@ fn as_typed(folder: &Path) -> &Path {
 pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
     let mut problems = Client::check(workspace).await?;
     problems.extend(console::check_settings(workspace));
+    report(&problems, out)
+}
+
+pub fn report(problems: &[Problem], out: &Output) -> Result<ExitCode> {
     problems.iter().try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
     let errors = problems.iter().filter(|problem| !problem.warning).count();
     out.say(&match problems.len() {

@@ -27,7 +27,11 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
         }
         SkillCommand::Add { paths, publish } => {
             for path in paths {
-                client.ask(ask::AddSkills { path, publish }).await?.iter().try_for_each(|change| print(change, out))?;
+                client
+                    .ask(ask::AddSkills { path, content: None, publish })
+                    .await?
+                    .iter()
+                    .try_for_each(|change| print(change, out))?;
             }
         }
         SkillCommand::Publish { skill, version } => print(&client.ask(ask::Publish { skill, version }).await?, out)?,

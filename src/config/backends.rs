@@ -87,8 +87,7 @@ impl Backend {
             return address(node).map(Self::at);
         }
         node.only_keys(&["url", "headers", "timeout", "idempotent"]);
-        let headers = node.get("headers").map(|headers| headers.entries()).unwrap_or_default();
-        let headers = headers.iter().filter_map(|(name, value)| header(name, value)).collect();
+        let headers = headers(node);
         let timeout = node.get("timeout").and_then(|timeout| timeout.duration());
         let idempotent = node.get("idempotent").and_then(|flag| flag.parse());
         let plain = Self::at(address(&node.require("url")?)?);
@@ -143,6 +142,11 @@ fn address(node: &Node) -> Option<Address> {
     }
     let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
     node.accept(url.map(Address::Live).ok_or("expected `mock`, or an http:// or https:// address with no query"))
+}
+
+pub(super) fn headers(parent: &Node) -> HeaderMap {
+    let entries = parent.get("headers").map(|headers| headers.entries()).unwrap_or_default();
+    entries.iter().filter_map(|(name, value)| header(name, value)).collect()
 }
 
 fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {

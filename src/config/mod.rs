@@ -7,6 +7,8 @@ mod model;
 mod read;
 mod sandbox;
 mod source;
+mod state;
+mod team;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,13 +17,15 @@ use std::time::Duration;
 
 use regex::{Captures, Regex};
 
-use crate::protocol::{Problem, named_enum};
+use crate::protocol::{Problem, ServerLimits, named_enum};
 
 pub use agent_file::FILE as AGENT_FILE;
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use sandbox::{SandboxSettings, Size};
 pub use source::{SourceAddress, SourceSettings};
+pub use state::{StateAddress, with_state};
+pub use team::Webhooks;
 
 pub const FILE: &str = "config/signalbox.yaml";
 /// Where a workspace keeps what it writes.
@@ -30,7 +34,7 @@ pub const STATE_FOLDER: &str = ".signalbox";
 pub struct Config {
     pub root: PathBuf,
     pub source: SourceSettings,
-    pub state: PathBuf,
+    pub state: StateAddress,
     pub backends: Backends,
     pub dispatch: DispatchMode,
     pub auto: AutoLimits,
@@ -40,6 +44,10 @@ pub struct Config {
     /// From `agent.json`. If there are any, no other skill may run.
     pub allowed_skills: Vec<String>,
     pub vars: Vars,
+    pub server: ServerLimits,
+    pub webhooks: Webhooks,
+    /// Whoever started a run may approve it.
+    pub self_approval: bool,
 }
 
 impl Config {

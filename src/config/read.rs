@@ -1,6 +1,6 @@
 //! From YAML to [`Config`].
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,9 +8,7 @@ use regex::{Captures, Regex};
 
 use super::ModelSettings;
 use super::agent_file::AgentFile;
-use super::{
-    AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, STATE_FOLDER, SourceSettings, Vars, Written,
-};
+use super::{AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, SourceSettings, Vars, Written};
 use crate::files;
 use crate::protocol::Problem;
 use crate::yaml::{Document, Node};
@@ -22,7 +20,20 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let document = parsed.map_err(|problem| problems.push(problem)).ok()?;
     let top = document.root();
     top.only_keys(&[
-        "version", "source", "state", "backends", "dispatch", "auto", "sandbox", "alerts", "model", "vars",
+        "version",
+        "source",
+        "state",
+        "backends",
+        "dispatch",
+        "auto",
+        "sandbox",
+        "alerts",
+        "model",
+        "vars",
+        "lease",
+        "server",
+        "webhooks",
+        "self_approval",
     ]);
     if let Some(version) = top.require("version")
         && version.text().is_some_and(|found| found != VERSION)
@@ -32,10 +43,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let vars = top.get("vars").map(|vars| vars.entries()).unwrap_or_default();
     let vars = Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect());
     let agent = AgentFile::read(root, &vars, problems);
-    let state = top
-        .get("state")
-        .and_then(|url| sqlite_file(root, &url))
-        .unwrap_or_else(|| root.join(STATE_FOLDER).join("state.db"));
+    let state = super::StateAddress::read(root, &top);
     let config = Config {
         root: root.to_owned(),
         source: SourceSettings::read(root, &state, top.require("source")),
@@ -48,8 +56,11 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         model: ModelSettings::read(root, top.get("model"), &agent, problems),
         allowed_skills: agent.skills,
         vars,
+        server: super::team::server_limits(top.get("server")),
+        webhooks: super::Webhooks::read(top.get("webhooks")),
+        self_approval: top.get("self_approval").and_then(|flag| flag.parse()).unwrap_or(true),
     };
-    if config.source.file() == Some(&config.state) {
+    if config.state.file().is_some_and(|file| config.source.file() == Some(file)) {
         top.get("state")
             .unwrap_or(top.clone())
             .problem("`state` and `source.url` are one file; give the state its own");
@@ -81,15 +92,6 @@ pub(super) fn choice<T: std::str::FromStr<Err = anyhow::Error>>(node: &Node) -> 
 pub(super) fn sqlite_path(url: &str) -> Option<&str> {
     let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:"));
     path.filter(|path| !path.is_empty() && !path.starts_with(":memory:") && !path.contains('?'))
-}
-
-/// The message never quotes the URL, which may hold a password.
-fn sqlite_file(root: &Path, node: &Node) -> Option<PathBuf> {
-    node.accept(
-        sqlite_path(&setting(node)?)
-            .map(|path| root.join(path))
-            .ok_or("expected a SQLite file, written as `sqlite:PATH`"),
-    )
 }
 
 fn auto_limits(node: Option<Node>) -> AutoLimits {

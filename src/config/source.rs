@@ -36,6 +36,26 @@ impl SourceAddress {
         }
     }
 
+    /// The URL for the config, and whether `variable` now stands for its password.
+    pub fn without_password(&self, variable: &str) -> (String, bool) {
+        let mut url = match self {
+            Self::Sqlite(file) => return (format!("sqlite:{}", file.display()), false),
+            Self::MySql(url) | Self::Postgres(url) => url.clone(),
+        };
+        let (secret, kept): (Vec<_>, Vec<_>) =
+            url.query_pairs().into_owned().partition(|(name, _)| name.to_lowercase().contains("password"));
+        if !secret.is_empty() {
+            url.set_query(None);
+            if !kept.is_empty() {
+                url.query_pairs_mut().extend_pairs(kept);
+            }
+        }
+        let has_password = url.password().is_some() || !secret.is_empty();
+        // The braces go in afterwards, or they would be percent-encoded. A URL with a host always takes a password.
+        url.set_password(has_password.then_some(variable)).ok();
+        (url.as_str().replacen(&format!(":{variable}@"), &format!(":${{{variable}}}@"), 1), has_password)
+    }
+
     pub fn file(&self) -> Option<&Path> {
         if let Self::Sqlite(file) = self { Some(file) } else { None }
     }
@@ -65,7 +85,7 @@ pub struct SourceSettings {
 }
 
 impl SourceSettings {
-    pub(super) fn read(root: &Path, state: &Path, node: Option<Node>) -> Self {
+    pub(super) fn read(root: &Path, state: &super::StateAddress, node: Option<Node>) -> Self {
         let node = node.inspect(|node| node.only_keys(&["url", "seed", "sync", "slot", "kafka"]));
         let get = |key| node.as_ref()?.get(key);
         let url = node.as_ref().and_then(|node| node.require("url"));
@@ -76,8 +96,7 @@ impl SourceSettings {
             slot.accept(Some(setting(&slot)?).filter(is_valid).ok_or("use up to 63 lower-case letters, digits and `_`"))
         });
         // One for each state database, since a slot remembers one reader's place.
-        let own_slot =
-            || format!("signalbox_{:08x}", xxhash_rust::xxh3::xxh3_64(state.as_os_str().as_encoded_bytes()) as u32);
+        let own_slot = || format!("signalbox_{:08x}", xxhash_rust::xxh3::xxh3_64(state.to_string().as_bytes()) as u32);
         Self {
             address: url.as_ref().and_then(|url| url.accept(SourceAddress::parse(root, &setting(url)?))),
             line: url.map_or(1, |url| url.line()),
@@ -90,5 +109,25 @@ impl SourceSettings {
 
     pub fn file(&self) -> Option<&Path> {
         self.address.as_ref()?.file()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_stands_for_the_password() {
+        for (given, written) in [
+            ("mysql://ann:s%40fe@db:3307/erp", "mysql://ann:${SOURCE_PASSWORD}@db:3307/erp"),
+            (
+                "postgres://ann@db/erp?password=x&sslmode=require",
+                "postgres://ann:${SOURCE_PASSWORD}@db/erp?sslmode=require",
+            ),
+            ("postgres://ann@db/erp", "postgres://ann@db/erp"),
+        ] {
+            let address = SourceAddress::parse(Path::new(""), given).unwrap();
+            assert_eq!(address.without_password("SOURCE_PASSWORD"), (written.to_owned(), given != written));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! The one table of actions. Keys, hints, help, the palette and the key reference all come from it.
 
 use super::view::Pane::{self, *};
+use crate::protocol::Role;
 use crate::words::tr;
 
 /// Where an action's keys work.
@@ -32,11 +33,24 @@ impl Scope {
     }
 }
 
-/// A read-only console offers only what `Reads`.
+/// A read-only console offers only what `Reads` or `Copies`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Reads,
+    /// Reads, but writes files where the engine is.
+    Copies,
+    Handles,
     Writes,
+}
+
+impl Access {
+    pub fn role(self) -> Role {
+        match self {
+            Self::Reads => Role::Viewer,
+            Self::Handles => Role::Dispatcher,
+            Self::Copies | Self::Writes => Role::Operator,
+        }
+    }
 }
 
 pub struct Spec {
@@ -92,10 +106,10 @@ actions! {
         Handle "handle" ["enter"] Reads INSTANCES,
             tr!("Preview the call for this alert, or for the marked ones"), tr!("handle");
         EditBindings "bind" ["b"] Writes INSTANCES, tr!("Edit the skills bound to this, or to the marked"), tr!("bindings");
-        HandleAll "handle-all" ["A"] Writes In(&[Alerts]), tr!("Handle every open alert");
-        Snooze "snooze" ["s"] Writes In(&[Alerts]), tr!("Snooze for a while, or wake"), tr!("snooze");
-        Assign "assign" ["m"] Writes In(&[Alerts]), tr!("Set the owner");
-        Note "note" ["n"] Writes In(&[Alerts]), tr!("Write a note");
+        HandleAll "handle-all" ["A"] Handles In(&[Alerts]), tr!("Handle every open alert");
+        Snooze "snooze" ["s"] Handles In(&[Alerts]), tr!("Snooze for a while, or wake"), tr!("snooze");
+        Assign "assign" ["m"] Handles In(&[Alerts]), tr!("Set the owner");
+        Note "note" ["n"] Handles In(&[Alerts]), tr!("Write a note");
         Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
         Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");
         Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");
@@ -111,16 +125,16 @@ actions! {
         InvertMarks "invert-marks" ["*"] Reads MARKABLE, tr!("Invert the marks");
     }
     tr!("Runs") => {
-        Decide "decide" ["enter"] Writes In(&[Queue]), tr!("Choose what to do with this run"), tr!("decide");
+        Decide "decide" ["enter"] Handles In(&[Queue]), tr!("Choose what to do with this run"), tr!("decide");
         Expand "expand" ["enter"] Reads In(&[Trace, Calls, Runs, History, Audit]), tr!("Show this row in full"), tr!("expand");
         OpenRuns "its-runs" ["r"] Reads In(&[Alerts, Candidates, Bindings, Calls]),
             tr!("Go to the runs behind this row"), tr!("runs");
         Approve "approve" ["a"] Writes RUNS, tr!("Approve and send"), tr!("approve");
         Reject "reject" ["x"] Writes RUNS, tr!("Reject: send nothing"), tr!("reject");
-        Retry "retry" ["e"] Writes RUNS, tr!("Try again, giving any missing inputs"), tr!("retry");
-        SettleDone "settle-done" ["d"] Writes RUNS, tr!("Settle: the call did land"), tr!("it landed");
-        SettleNotDone "settle-not-done" ["D"] Writes RUNS, tr!("Settle: the call did not land"), tr!("it did not");
-        CancelRun "cancel" ["C"] Writes In(&[Alerts, Trace, Runs]), tr!("Cancel the traced run, while it waits for its model");
+        Retry "retry" ["e"] Handles RUNS, tr!("Try again, giving any missing inputs"), tr!("retry");
+        SettleDone "settle-done" ["d"] Handles RUNS, tr!("Settle: the call did land"), tr!("it landed");
+        SettleNotDone "settle-not-done" ["D"] Handles RUNS, tr!("Settle: the call did not land"), tr!("it did not");
+        CancelRun "cancel" ["C"] Handles In(&[Alerts, Trace, Runs]), tr!("Cancel the traced run, while it waits for its model");
         ShowPrompt "prompt" ["M"] Reads AnyPane, tr!("Show the system prompt that a model gets");
     }
     tr!("Bindings") => {
@@ -145,7 +159,7 @@ actions! {
         Check "check" ["!"] Reads AnyPane, tr!("Check the workspace and list its warnings");
         VerifyAudit "verify-audit" ["c"] Reads In(&[Audit]), tr!("Verify the audit log's hash chain"), tr!("verify");
         ExportAudit "export-audit" ["w"] Reads In(&[Audit]), tr!("Write the audit log to a CSV file"), tr!("export");
-        Backup "backup" [] Reads AnyPane, tr!("Back the workspace up to a folder");
+        Backup "backup" [] Copies AnyPane, tr!("Back the workspace up to a folder");
         Prune "prune" [] Writes AnyPane, tr!("Delete old snapshots");
         Reset "reset" [] Writes AnyPane, tr!("Reset a mock workspace to its seed data");
     }

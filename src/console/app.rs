@@ -280,7 +280,7 @@ impl App {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.status().is_some_and(|status| status.read_only)
+        self.status().is_some_and(|status| status.read_only || status.role == crate::protocol::Role::Viewer)
     }
 
     pub fn selected_target(&self) -> Option<Target> {

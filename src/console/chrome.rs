@@ -12,7 +12,7 @@ use super::look::text::{gap, hang, join, prefixed, wrap};
 use super::look::theme::Tone::*;
 use super::look::{Line, figures, labels, markup, spans};
 use super::view::View;
-use crate::protocol::{Status, SyncMode};
+use crate::protocol::{Role, Status, SyncMode};
 use crate::words::tr;
 
 pub struct Hint {
@@ -115,6 +115,9 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
     };
     let mut left = vec![(3, name), (6, Plain.ink(&status.network).into()), (0, labels::backends(status.mock).into())];
     left.extend(status.read_only.then(|| (0, Warn.badge(tr!("READ-ONLY")).into())));
+    left.extend(
+        (status.role != Role::Owner).then(|| (2, Plain.ink(format!("{} ({})", status.actor, status.role)).into())),
+    );
     left.extend(dispatch(status).map(|line| (1, line)));
     if let count @ 1.. = status.warnings.len() {
         let key = app.settings.keymap.label(Action::Check);

@@ -40,7 +40,7 @@ pub struct Runtime {
 }
 
 pub async fn drive(mut app: App, client: Client, guide: Option<Box<dyn Guide>>) -> Result<()> {
-    let stop = stop_signal()?;
+    let stop = crate::signals::stop()?;
     let terminal = Terminal::take(app.settings.mouse)?;
     let (cues, cued) = mpsc::unbounded_channel();
     let notices = client.notices();
@@ -151,24 +151,4 @@ impl Runtime {
             Event::Tick
         }));
     }
-}
-
-#[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    Ok(std::future::pending())
 }

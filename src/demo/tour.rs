@@ -62,7 +62,9 @@ impl Tour {
 
     /// A tour to offer, if this is the demo workspace and nothing in it is real.
     pub async fn on_offer(client: &Client, workspace: &Path) -> Result<Option<Self>> {
-        let mut is_demo = client.ask(ask::Status {}).await?.resettable;
+        // The tour writes the source itself, which only the workspace's owner can.
+        let status = client.ask(ask::Status {}).await?;
+        let mut is_demo = status.resettable && status.role == crate::protocol::Role::Owner;
         for key in CAST {
             is_demo = is_demo && client.ask(ask::Neighbourhood { target: Target::key(key) }).await.is_ok();
         }

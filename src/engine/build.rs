@@ -9,7 +9,7 @@ use crate::alert::{self, ChangedRows};
 use crate::binding::ExternalChanges;
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built};
-use crate::protocol::{BuildReport, Fields, ImportReport, Problem, Progress, SyncMode, ask};
+use crate::protocol::{BuildReport, EventKind, Fields, ImportReport, Problem, Progress, SyncMode, ask};
 use crate::source::feed::{Change, Feed};
 use crate::source::{self, import};
 use crate::store::Lock;
@@ -17,6 +17,7 @@ use crate::store::audit::{self, Deed};
 use crate::words::tr;
 
 const LISTED_CHANGES: i64 = 50;
+const MANY_ROWS: i64 = 1000;
 /// Whom the record names for a snapshot that nobody asked for.
 pub const STREAM: &str = "stream";
 /// Set by the first import, after which the workspace is no longer all seed data.
@@ -45,7 +46,7 @@ impl Noticed {
 impl Engine {
     /// One builder at a time, in any process. Whoever writes the source takes it too.
     pub(super) async fn build_lock(&self) -> Result<Lock> {
-        self.executor.store.locks().take("build").await
+        self.executor.store.lock("build").await
     }
 
     pub(super) async fn ensure_snapshot(&self) -> Result<()> {
@@ -93,6 +94,9 @@ impl Engine {
                 .await;
         let mut report =
             self.publish(built.with_context(|| tr!("no snapshot was taken"))?, noticed, bookmark.as_ref()).await?;
+        if report.added > MANY_ROWS {
+            store.refresh_statistics().await?;
+        }
         report.changes = graph::differences(store, report.snapshot, None, LISTED_CHANGES).await?;
         Ok(report)
     }
@@ -152,11 +156,10 @@ impl Engine {
         bindings.record(&mut tx, view.version).await?;
         executor.withdraw_moot(&mut tx).await?;
         stream_state::save(&mut tx, bookmark).await?;
-        tx.commit().await?;
 
         let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } = built.summary;
         let (alerts_opened, alerts_resolved, warnings) = (tally.opened, tally.resolved, built.warnings);
-        Ok(BuildReport {
+        let report = BuildReport {
             snapshot,
             added,
             changed,
@@ -166,10 +169,14 @@ impl Engine {
             alerts_resolved,
             not_evaluated,
             warnings,
-        })
+        };
+        tx.announce(EventKind::Snapshot, None, &report)?;
+        tx.commit().await?;
+        Ok(report)
     }
 
     pub(super) async fn import(&self, request: &ask::Import) -> Result<ImportReport> {
+        self.require_upload(request.content.as_deref())?;
         let _alone = self.build_lock().await?;
         let mut session = self.source.write().await?;
         let report =

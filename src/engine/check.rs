@@ -16,12 +16,16 @@ use crate::{config, execute};
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
     if let Some(mut workspace) = Workspace::load(root, &mut problems)? {
-        if let Err(error) = check_source(&mut workspace, &mut problems).await {
+        let store = existing_store(&workspace.config.state).await.unwrap_or_else(|error| {
+            problems.push(Problem::error(config::FILE, 1, format!("{error:#}")));
+            None
+        });
+        if let Err(error) = check_source(&mut workspace, store.as_ref(), &mut problems).await {
             problems.push(Problem::error(config::FILE, workspace.config.source.line, format!("{error:#}")));
         }
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
-        check_allowed_skills(&workspace, &skills, &mut problems).await?;
+        check_allowed_skills(&workspace, store.as_ref(), &skills, &mut problems).await?;
         let sandbox = &workspace.config.sandbox;
         if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
             && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
@@ -29,8 +33,9 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
             problems
                 .push(Problem { warning: !sandbox.required, ..Problem::error(config::FILE, sandbox.line, shortfall) });
         }
-        if workspace.config.state.exists() {
-            compare_with_registry(&workspace, &skills, &mut problems).await?;
+        if let Some(store) = store {
+            compare_with_registry(&store, &skills, &mut problems).await?;
+            store.close().await?;
         }
     }
     problems.sort();
@@ -39,10 +44,10 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
 }
 
 /// A source that does not exist yet is made in a scratch folder, which tries the schema and the seed files.
-async fn check_source(workspace: &mut Workspace, problems: &mut Vec<Problem>) -> Result<()> {
+async fn check_source(workspace: &mut Workspace, store: Option<&Store>, problems: &mut Vec<Problem>) -> Result<()> {
     let Some(mut address) = workspace.config.source.address.clone() else { return Ok(()) };
     let scratch = tempfile::tempdir()?;
-    if address.file().is_some_and(|file| !file.exists()) && !has_snapshot(&workspace.config.state).await? {
+    if address.file().is_some_and(|file| !file.exists()) && !has_snapshot(store).await? {
         let file = scratch.path().join("source.db");
         address = config::SourceAddress::Sqlite(file.clone());
         problems.extend(source::create(&file, &workspace.config, &workspace.network).await?);
@@ -61,14 +66,13 @@ async fn check_source(workspace: &mut Workspace, problems: &mut Vec<Problem>) ->
     Ok(())
 }
 
-async fn has_snapshot(state: &Path) -> Result<bool> {
-    if !state.exists() {
-        return Ok(false);
-    }
-    let store = Store::open(state).await?;
-    let latest = crate::graph::latest(&store).await;
-    store.close().await?;
-    Ok(latest?.is_some())
+async fn existing_store(address: &config::StateAddress) -> Result<Option<Store>> {
+    if Store::exists(address).await? { Store::open(address).await.map(Some) } else { Ok(None) }
+}
+
+async fn has_snapshot(store: Option<&Store>) -> Result<bool> {
+    let Some(store) = store else { return Ok(false) };
+    Ok(crate::graph::latest(store).await?.is_some())
 }
 
 fn check_skills(
@@ -104,15 +108,8 @@ fn check_skills(
 }
 
 /// Editing a folder changes nothing until it is added and published, which is easy to forget.
-async fn compare_with_registry(
-    workspace: &Workspace,
-    skills: &[(String, Skill)],
-    problems: &mut Vec<Problem>,
-) -> Result<()> {
-    let store = Store::open(&workspace.config.state).await?;
-    let stored = Registry::digests(&store).await;
-    store.close().await?;
-    let stored = stored?;
+async fn compare_with_registry(store: &Store, skills: &[(String, Skill)], problems: &mut Vec<Problem>) -> Result<()> {
+    let stored = Registry::digests(store).await?;
     for (folder, _) in
         skills.iter().filter(|(_, skill)| !stored.is_empty() && !stored.contains(&skill.package.digest()))
     {
@@ -127,16 +124,14 @@ async fn compare_with_registry(
 /// A skill may be in a folder, or only in the registry.
 async fn check_allowed_skills(
     Workspace { config, .. }: &Workspace,
+    store: Option<&Store>,
     skills: &[(String, Skill)],
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
     let mut ids: Vec<String> = config.allowed_skills.iter().map(|name| skill::id_of(name)).collect();
     ids.retain(|id| !skills.iter().any(|(_, skill)| skill.id == *id));
-    if !ids.is_empty() && config.state.exists() {
-        let store = Store::open(&config.state).await?;
-        let stored = Registry::entries(&store, &ids).await;
-        store.close().await?;
-        let stored = stored?;
+    if let Some(store) = store {
+        let stored = Registry::entries(store, &ids).await?;
         ids.retain(|id| !stored.iter().any(|entry| entry.id == *id));
     }
     for id in ids {

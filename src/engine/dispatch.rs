@@ -23,7 +23,7 @@ impl Engine {
     async fn workable(&self, again: bool) -> Result<Vec<Alert>> {
         let executor = &self.executor;
         executor.recover().await?;
-        let (mut alerts, mut seen) = (Vec::new(), HashSet::new());
+        let (view, mut alerts, mut seen) = (executor.latest_view().await?, Vec::new(), HashSet::new());
         for alert in alert::list(&executor.store, &ask::Alerts::default(), &[]).await?.rows {
             let is_workable = match (alert.state, alert.run) {
                 (AlertState::Open, _) => true,
@@ -33,7 +33,10 @@ impl Engine {
                 }
                 _ => false,
             };
-            if is_workable && seen.insert(alert.target()) {
+            let names_nothing = is_workable
+                && alert.rule.starts_with(alert::outside::PREFIX)
+                && view.get(&alert.object_type, &alert.key).await?.is_none();
+            if is_workable && !names_nothing && seen.insert(alert.target()) {
                 alerts.push(alert);
             }
         }
@@ -51,6 +54,11 @@ impl Engine {
         ensure!(self.executor.config.dispatch == DispatchMode::Auto, tr!("the config does not say `dispatch: auto`"));
         let mut records = Vec::new();
         for alert in self.workable(false).await? {
+            // Other servers work down the same list, and people act on it.
+            let current = alert::unresolved_of(&self.executor.store, &alert.object_type, &alert.key).await?;
+            if !current.iter().any(|now| (now.id, now.state, now.run) == (alert.id, alert.state, alert.run)) {
+                continue;
+            }
             let brakes = self.executor.brakes().await?;
             if brakes.paused || brakes.stopped.is_some() {
                 break;
@@ -59,7 +67,7 @@ impl Engine {
                 let policy = Arc::clone(&self.policy);
                 let (executor, request) = (
                     Arc::clone(&self.executor),
-                    ask::Run { target: alert.target(), alerted: true, ..ask::Run::default() },
+                    ask::Run { target: alert.target(), alerted: true, after: alert.run, ..ask::Run::default() },
                 );
                 records.extend(
                     self.to_the_end(async move {

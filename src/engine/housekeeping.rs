@@ -1,16 +1,16 @@
 //! Backup, pruning and reset.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::Engine;
 use super::build::HAS_IMPORTS;
-use crate::config::STATE_FOLDER;
+use crate::config::{self, STATE_FOLDER};
 use crate::execute::{calls, runs};
-use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport};
+use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport, Role};
 use crate::store;
 use crate::store::audit::{self, Deed};
 use crate::words::tr;
@@ -21,7 +21,7 @@ const DEFINITIONS: [&str; 4] = ["config", "bkn", "skills", "assets"];
 impl Engine {
     /// The copy is itself a workspace. It appears whole or not at all.
     pub(super) async fn backup(&self, folder: &Path) -> Result<BackupReport> {
-        let (config, folder) = (&self.executor.config, std::path::absolute(folder)?);
+        let (config, folder) = (&self.executor.config, self.backup_folder(folder)?);
         let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
         ensure!(is_free, tr!("{folder} is not empty; name a new folder", folder = folder.display()));
         ensure!(
@@ -45,7 +45,7 @@ impl Engine {
             DEFINITIONS.iter().map(|name| config.root.join(name)).chain(ledger.file().map(Path::to_owned));
         for entry in definitions.filter(|path| path.exists()).flat_map(|path| WalkDir::new(path).follow_links(true)) {
             let entry = entry?;
-            let is_database = self.source.file().into_iter().chain([config.state.as_path()]).any(|file| {
+            let is_database = self.source.file().into_iter().chain(config.state.file()).any(|file| {
                 entry.path().as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes())
             });
             match place_of(entry.path())?.filter(|_| !is_database) {
@@ -54,7 +54,16 @@ impl Engine {
                 None => {}
             }
         }
-        self.executor.store.copy_to(&place_of(&config.state)?.unwrap_or(draft.path().join("state.db"))).await?;
+        let state_copy = match config.state.file() {
+            Some(file) => place_of(file)?.unwrap_or(draft.path().join("state.db")),
+            // The copy gets a file of its own, or opening it would reach the live record.
+            None => {
+                let (settings, state) = (draft.path().join(config::FILE), format!("{STATE_FOLDER}/state.db"));
+                fs::write(&settings, config::with_state(&fs::read_to_string(&settings)?, &format!("sqlite:{state}"))?)?;
+                draft.path().join(state)
+            }
+        };
+        self.executor.store.copy_to(&state_copy).await?;
         let source_copy = self.source.file().map(place_of).transpose()?.flatten();
         if let Some(place) = &source_copy {
             self.source.copy_to(place).await?;
@@ -67,11 +76,22 @@ impl Engine {
         })
     }
 
+    /// A token's holder may not write just anywhere on the server.
+    fn backup_folder(&self, asked: &Path) -> Result<PathBuf> {
+        if self.role == Role::Owner {
+            return Ok(std::path::absolute(asked)?);
+        }
+        let name = asked.file_name().filter(|name| asked.as_os_str() == *name);
+        let name = name.with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
+        Ok(self.executor.config.root.join(STATE_FOLDER).join("backups").join(name))
+    }
+
     pub(super) async fn prune(&self, keep: usize) -> Result<PruneReport> {
         let _alone = self.build_lock().await?;
         let mut tx = self.executor.store.begin().await?;
         let needed = runs::snapshots_in_use(&mut tx).await?;
         let report = graph::prune(&mut tx, keep, &needed).await?;
+        tx.forget_snapshot_events(keep.try_into().unwrap_or(i64::MAX)).await?;
         let detail = format!("{} pruned, {} kept", report.pruned, report.kept);
         audit::record(
             &mut tx,
@@ -110,7 +130,7 @@ impl Engine {
         }
         Problem::refuse(&source::seed(&mut session, config, network).await?)?;
         let mut tx = self.executor.store.begin().await?;
-        tx.erase_all().await?;
+        tx.erase_all(&[super::tokens::TABLE]).await?;
         session.commit().await?;
         tx.commit().await?;
         mock::Ledger::of_workspace(&config.root).file().into_iter().try_for_each(|file| fs::write(file, ""))?;

@@ -7,7 +7,7 @@ use crate::bkn::{End, ObjectType, Relation, SKILLS};
 use crate::execute::runs;
 use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary, RuleSummary, Status,
-    Target,
+    Tallies, Target,
 };
 use crate::{alert, graph};
 
@@ -37,6 +37,7 @@ impl Engine {
             resettable: self.is_resettable().await?,
             read_only: self.options.read_only,
             actor: executor.actor.clone(),
+            role: self.role,
             policy: self.policy.name.clone(),
             sync,
             stream,
@@ -49,6 +50,22 @@ impl Engine {
             not_evaluated: alert::count_not_evaluated(store).await?,
             groupings: alert::groupings(&executor.network, &executor.rules),
             warnings,
+        })
+    }
+
+    pub(super) async fn tallies(&self) -> Result<Tallies> {
+        let store = &self.executor.store;
+        // A count of none is worth telling too, or a graph of it would just stop.
+        let none = |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
+        Ok(Tallies {
+            alerts: [none(&["open", "running", "waiting", "handled", "snoozed"]), alert::by_state(store).await?]
+                .concat()
+                .into_iter()
+                .collect(),
+            runs: [none(&["verified", "failed", "unknown"]), runs::by_outcome(store).await?]
+                .concat()
+                .into_iter()
+                .collect(),
         })
     }
 

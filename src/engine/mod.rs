@@ -1,15 +1,18 @@
 //! Opens a workspace, serves requests, and runs the background loops.
 
+mod announce;
 mod build;
 mod check;
 mod dispatch;
 mod draft;
 mod housekeeping;
 mod inspect;
+mod relocate;
 mod serve;
 mod skills;
 mod stream;
 mod stream_state;
+mod tokens;
 mod watch;
 mod workspace;
 
@@ -24,7 +27,7 @@ use self::workspace::Workspace;
 use crate::agent::Policy;
 use crate::config::ModelFlags;
 use crate::execute::Executor;
-use crate::protocol::{Notice, Problem, Progress};
+use crate::protocol::{Notice, Problem, Progress, Role, ServerLimits, TokenSummary};
 use crate::source::Source;
 use crate::store::Store;
 
@@ -38,19 +41,22 @@ pub struct Options {
     pub model: ModelFlags,
 }
 
+/// A clone shares everything but who is asking.
+#[derive(Clone)]
 pub struct Engine {
     executor: Arc<Executor>,
     policy: Arc<Policy>,
     source: Source,
     options: Options,
+    role: Role,
     notices: broadcast::Sender<Notice>,
-    source_watch: Mutex<watch::SourceWatch>,
+    source_watch: Arc<Mutex<watch::SourceWatch>>,
     /// Each run holds it shared, so closing can wait for them all. True once closed.
     in_flight: Arc<RwLock<bool>>,
-    loops: Mutex<JoinSet<()>>,
-    caught_up_at: tokio::sync::Mutex<Option<std::time::Instant>>,
+    loops: Arc<Mutex<JoinSet<()>>>,
+    caught_up_at: Arc<tokio::sync::Mutex<Option<std::time::Instant>>>,
     /// How long a source with no log last took to read, which is its lag.
-    last_reread_ms: std::sync::atomic::AtomicI64,
+    last_reread_ms: Arc<std::sync::atomic::AtomicI64>,
 }
 
 impl Engine {
@@ -66,10 +72,10 @@ impl Engine {
         workspace.config.model.apply(&options.model)?;
         let policy = Arc::new(Policy::new(&workspace.config.model)?);
         let source = Source::at(workspace.config.source.address.clone().context("`source.url` cannot be read")?);
-        workspace.guard_record()?;
+        workspace.guard_record().await?;
         let store = Store::open(&workspace.config.state).await?;
         // Again, now that a new state database exists.
-        workspace.guard_record()?;
+        workspace.guard_record().await?;
         let executor = match workspace.set_up(&store, &source).await {
             Ok(rules) => Executor::new(store, Arc::new(workspace.config), Arc::new(workspace.network), rules, actor()),
             Err(error) => return store.close().await.and(Err(error)),
@@ -80,10 +86,11 @@ impl Engine {
             policy,
             source,
             options,
+            role: Role::Owner,
             notices,
-            source_watch: Mutex::default(),
+            source_watch: Arc::default(),
             in_flight: Arc::default(),
-            loops: Mutex::default(),
+            loops: Arc::default(),
             caught_up_at: Default::default(),
             last_reread_ms: Default::default(),
         });
@@ -94,15 +101,27 @@ impl Engine {
         Ok(engine)
     }
 
+    pub fn acting_as(&self, holder: &TokenSummary) -> Arc<Self> {
+        Arc::new(Self { executor: self.executor.acting_as(&holder.name), role: holder.role, ..self.clone() })
+    }
+
+    pub fn server_limits(&self) -> ServerLimits {
+        self.executor.config.server
+    }
+
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
         self.notices.subscribe()
     }
 
-    pub async fn close(&self) -> Result<()> {
+    pub async fn drain(&self) {
         let mut loops = std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         loops.shutdown().await;
         self.executor.stop_waiting_for_models();
         *self.in_flight.write().await = true;
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        self.drain().await;
         self.executor.store.close().await
     }
 

@@ -33,8 +33,13 @@ impl Engine {
         // `-C DIR skill add skills/x` means the workspace's folder, unless there is one here.
         let in_workspace = self.executor.config.root.join(&request.path);
         let path = if !request.path.exists() && in_workspace.exists() { &in_workspace } else { &request.path };
+        self.require_upload(request.content.as_deref())?;
+        let packages = match &request.content {
+            Some(upload) => Package::unzip(&request.path, Some(upload))?,
+            None => Package::find(path)?,
+        };
         let mut changes = Vec::new();
-        for release in self.executor.registry.add(Package::find(path)?, request.publish, &self.executor.actor).await? {
+        for release in self.executor.registry.add(packages, request.publish, &self.executor.actor).await? {
             changes.push(self.released(release).await?);
         }
         Ok(changes)

@@ -34,11 +34,14 @@ impl Engine {
     /// One round of the background loop: waits for its turn, then follows until something goes wrong or the mode changes.
     pub(super) async fn follow_stream(&self) -> Result<()> {
         let mode = self.sync_mode().await?;
-        let turn = if mode == SyncMode::Batch { None } else { self.executor.store.locks().try_take(FOLLOWER_LOCK)? };
+        let turn =
+            if mode == SyncMode::Batch { None } else { self.executor.store.locks().try_take(FOLLOWER_LOCK).await? };
         let Some(turn) = turn else {
             if mode != SyncMode::Batch && self.is_follower_stalled(mode).await? {
                 self.record_stream_trouble(&tr!("the process that follows it is making no progress")).await?;
             }
+            // A busy process commits all the time, and that is no reason to look more often.
+            sleep(LOOK_EVERY / 10).await;
             timeout(LOOK_EVERY, self.executor.store.commits().changed()).await.ok();
             return Ok(());
         };
@@ -51,6 +54,7 @@ impl Engine {
         let followed = tokio::select! {
             followed = self.follow_to(mode, None) => followed,
             switched = switched => switched,
+            () = turn.lost() => Ok(()),
         };
         drop(turn);
         if let Err(error) = followed {
@@ -93,7 +97,7 @@ impl Engine {
                     bookmark.as_ref().is_some_and(|bookmark| !head.resume.is_null() && bookmark.position == head);
                 return if is_current { Ok(()) } else { self.reread(feed).await };
             }
-            if let Some(_turn) = store.locks().try_take(FOLLOWER_LOCK)? {
+            if let Some(_turn) = store.locks().try_take(FOLLOWER_LOCK).await? {
                 return self.follow_to(mode, Some(head.mark)).await;
             }
             let reached = bookmark

@@ -12,7 +12,6 @@ use crate::graph::{self, Snapshot};
 use crate::protocol::{Notice, Time};
 use crate::store::dialect::Watcher;
 
-const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 const SOURCE_EVERY: Duration = Duration::from_millis(500);
 const RECOVER_EVERY: Duration = Duration::from_secs(2);
 const DISPATCH_EVERY: Duration = Duration::from_secs(2);
@@ -32,11 +31,16 @@ pub struct SourceWatch {
 }
 
 impl Engine {
+    /// Only tells of changes, and makes none.
+    pub fn keep_listening(self: &Arc<Self>) {
+        self.repeat(|engine| async move { engine.follow().await });
+    }
+
     pub fn keep_watch(self: &Arc<Self>) {
         if std::mem::replace(&mut self.source_watch().kept, true) {
             return;
         }
-        self.repeat(|engine| async move { engine.follow().await });
+        self.keep_listening();
         self.repeat(|engine| async move { engine.watch_source().await });
         self.repeat(|engine| async move { engine.follow_stream().await });
         if !self.options.read_only {
@@ -44,6 +48,9 @@ impl Engine {
                 sleep(RECOVER_EVERY).await;
                 engine.executor.recover().await
             });
+        }
+        if !self.options.read_only && self.executor.config.webhooks.outgoing.is_some() {
+            self.repeat(|engine| async move { engine.announce_waiting().await });
         }
         if !self.options.read_only && self.executor.config.dispatch == DispatchMode::Auto {
             self.repeat(|engine| async move { engine.dispatch_when_due().await });
@@ -76,12 +83,10 @@ impl Engine {
     }
 
     async fn follow(&self) -> Result<()> {
-        let (mut watcher, mut commits) = (Watcher::new(&self.executor.store).await?, self.executor.store.commits());
+        let mut watcher = Watcher::new(&self.executor.store).await?;
         loop {
-            if watcher.changed().await? {
-                self.notify(Notice::Changed);
-            }
-            timeout(FOLLOW_EVERY, commits.changed()).await.ok();
+            watcher.changed().await?;
+            self.notify(Notice::Changed);
         }
     }
 

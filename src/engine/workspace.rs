@@ -39,18 +39,19 @@ impl Workspace {
     }
 
     /// A new state database knows of no order, so against live backends it would send them all again.
-    pub fn guard_record(&self) -> Result<()> {
+    pub async fn guard_record(&self) -> Result<()> {
         let Config { root, state, backends, .. } = &self.config;
         let marker = root.join(config::STATE_FOLDER).join("has-record");
-        if !backends.all_mock() && state.exists() && !marker.exists() {
+        let exists = Store::exists(state).await?;
+        if !backends.all_mock() && exists && !marker.exists() {
             // A workspace that cannot be written to does without.
             std::fs::create_dir_all(root.join(config::STATE_FOLDER)).and_then(|()| std::fs::write(&marker, "")).ok();
         }
         ensure!(
-            backends.all_mock() || state.exists() || !marker.exists(),
+            backends.all_mock() || exists || !marker.exists(),
             "the state database {} is missing, and with it the record of what was ordered; restore it or mend `state`, \
              or delete {} to start with no record",
-            state.display(),
+            state,
             marker.display()
         );
         Ok(())
@@ -59,7 +60,7 @@ impl Workspace {
     /// Creates the source if this is a new workspace, learns its link tables, and compiles the rules.
     pub async fn set_up(&mut self, store: &Store, source: &Source) -> Result<Vec<Rule>> {
         if let Some(file) = source.file().filter(|file| !file.exists()) {
-            let _alone = store.locks().take("build").await?;
+            let _alone = store.lock("build").await?;
             // A source that has gone missing is not seeded again: the next snapshot would resolve every alert.
             if !file.exists() && graph::latest(store).await?.is_none() {
                 Problem::refuse(&source::create(file, &self.config, &self.network).await?)?;

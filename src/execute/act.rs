@@ -53,7 +53,7 @@ impl Executor {
 
         // What the gate saw must still stand at the moment that the intent is committed.
         let (entry, loaded) = ruling.skill.clone().context("the gate passed no skill")?;
-        let mut tx = self.store.begin().await?;
+        let mut tx = run.hold.begin_intent(&self.store).await?;
         if let Some(actor) = cancel::requested(&mut tx, run).await? {
             drop(tx);
             return stopped(run, Ending::new(Outcome::Rejected, tr!("Cancelled by {actor}.", actor)), false, ruling);
@@ -82,7 +82,7 @@ impl Executor {
         sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run.id, Time::now()).run(&mut tx).await?;
         let contract = loaded.skill.contract.as_ref().context("the gate passed no contract")?;
         let intent = match contract.action {
-            Action::Http { .. } => Some(calls::intend(&mut tx, &self.config, (run.id, &run.nonce), 1, call).await?),
+            Action::Http { .. } => Some(calls::intend(&mut tx, &self.config, &run.hold, 1, call).await?),
             Action::Script(_) | Action::EntryShell(_) => None,
         };
         let mut notes = ruling.arithmetic.clone();

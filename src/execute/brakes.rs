@@ -28,12 +28,18 @@ impl Brakes {
     }
 }
 
-pub(super) async fn is_paused<'v>(via: impl Into<Via<'v>>) -> Result<bool> {
+/// Claims take turns here, or several servers could each take the last place under the cap.
+pub(super) async fn allow_one_more(tx: &mut store::Tx, limits: &AutoLimits) -> Result<bool> {
+    tx.take_turn("rate cap").await?;
+    Ok(!is_paused(&mut *tx).await? && !at_rate_cap(tx, limits).await?)
+}
+
+async fn is_paused<'v>(via: impl Into<Via<'v>>) -> Result<bool> {
     Ok(store::setting(via, PAUSED).await?.is_some_and(|value| value == "true"))
 }
 
 /// Counts runs in flight too, since each may be about to send.
-pub(super) async fn at_rate_cap<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result<bool> {
+async fn at_rate_cap<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result<bool> {
     let count = "SELECT (SELECT COUNT(*) FROM runs WHERE automatic = 1 AND admitted_at > $1)
                       + (SELECT COUNT(*) FROM runs WHERE outcome = 'running' AND automatic = 1 AND admitted_at IS NULL)";
     Ok(sql!(count, Time::now().before(limits.per)).count(via).await? >= limits.rate.into())

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::hold::Hold;
 use super::http::Sent;
 use crate::config::Config;
 use crate::protocol::{CallRecord, CallState, PlannedCall, Time, Window};
@@ -9,6 +10,7 @@ use crate::store::{Param, Row, Store, Tx, Via, sql};
 
 pub struct Intent {
     pub(super) id: i64,
+    pub(super) hold: Hold,
     pub(super) key: String,
     pub(super) call: PlannedCall,
     /// An earlier attempt may have had an effect.
@@ -19,7 +21,7 @@ pub struct Intent {
 pub(super) async fn intend(
     tx: &mut Tx,
     config: &Config,
-    (run, nonce): (i64, &str),
+    hold: &Hold,
     number: i64,
     call: PlannedCall,
 ) -> Result<Intent> {
@@ -29,10 +31,11 @@ pub(super) async fn intend(
                   ON CONFLICT (run_id, number) DO UPDATE
                      SET doubted = CASE WHEN calls.state = 'refused' THEN 0 ELSE 1 END, state = 'sending', at = $9
                   RETURNING *";
+    let Hold { run, nonce, .. } = hold;
     let key = format!("{nonce}-{run}-{number}");
     let stored = sql!(
         upsert,
-        run,
+        *run,
         number,
         key,
         &call.backend,
@@ -45,21 +48,40 @@ pub(super) async fn intend(
     let row = stored.first(tx).await?.context("the intent was not stored")?;
     Ok(Intent {
         id: row.get("id")?,
+        hold: hold.clone(),
         key: row.get("idempotency_key")?,
         call: planned(&row)?,
         doubted: row.flag("doubted")?,
     })
 }
 
-/// A resend that gets no answer leaves the earlier answer on record.
+/// A reply may be the only proof of an order, so it outlasts a connection that breaks.
 pub(super) async fn record_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> {
-    let update = "UPDATE calls SET state = $2, status = COALESCE($3, status), reply = COALESCE($4, reply), error = $5, attempts = attempts + $6, duration_ms = $7 WHERE id = $1";
-    let mut tx = store.begin().await?;
+    const TRIES: usize = 3;
+    for _ in 1..TRIES {
+        if write_reply(store, intent, sent).await.is_ok() {
+            return Ok(());
+        }
+    }
+    write_reply(store, intent, sent).await
+}
+
+/// A resend that gets no answer leaves the earlier answer on record.
+async fn write_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> {
+    let (mut tx, is_own) = intent.hold.begin(store).await?;
+    // Another process may have sent it again since, and a late refusal says nothing of that.
+    let is_conclusive = is_own || sent.state == CallState::Accepted;
+    let update = "UPDATE calls SET state = COALESCE($2, state), status = COALESCE($3, status), reply = COALESCE($4, reply), error = $5,
+                                   attempts = attempts + $6, duration_ms = $7 WHERE id = $1 AND state <> 'accepted'";
     let (status, reply) = (sent.status.map(i64::from), sent.status.map(|_| sent.reply.to_string()));
-    sql!(update, intent.id, sent.state.as_str(), status, reply, sent.error.as_ref(), sent.attempts, sent.duration_ms)
-        .run(&mut tx)
-        .await?;
+    // Whoever ended the run counted one attempt.
+    let (state, attempts) = (is_conclusive.then_some(sent.state.as_str()), sent.attempts - i64::from(!is_own));
+    sql!(update, intent.id, state, status, reply, sent.error.as_ref(), attempts, sent.duration_ms).run(&mut tx).await?;
     tx.commit().await
+}
+
+pub(super) async fn any_accepted(tx: &mut Tx, run: i64) -> Result<bool> {
+    Ok(of_run(tx, run).await?.iter().any(|call| call.state == CallState::Accepted))
 }
 
 /// Oldest first.

@@ -7,7 +7,7 @@ use super::{Ending, Executor, Run, brakes};
 use crate::alert::cases;
 use crate::bkn::ObjectType;
 use crate::graph::Instance;
-use crate::protocol::{Outcome, RunRecord, Time};
+use crate::protocol::{EventKind, Outcome, RunRecord, Time};
 use crate::store::{Row, Tx, sql};
 use crate::words::tr;
 
@@ -22,7 +22,7 @@ pub struct Claimant {
     pub alerted: bool,
     pub dry_run: bool,
     pub again: bool,
-    /// With `again`: the run that the person knows of.
+    /// With `again` or `automatic`: the latest run that the asker knows of.
     pub after: Option<i64>,
     /// It brings inputs that a waiting run lacked.
     pub has_inputs: bool,
@@ -34,7 +34,7 @@ pub enum Claim {
     Granted(Run),
     /// On record, and already over.
     Refused(Box<RunRecord>),
-    /// Automatic dispatch is paused or at its rate cap. Nothing is on record.
+    /// Automatic dispatch is paused or at its rate cap, or another process got there first. Nothing is on record.
     Held,
 }
 
@@ -46,13 +46,16 @@ impl Executor {
         snapshot: i64,
         claimant: &Claimant,
     ) -> Result<Claim> {
-        let mut tx = self.store.begin().await?;
-        if claimant.automatic
-            && (brakes::is_paused(&mut tx).await? || brakes::at_rate_cap(&mut tx, &self.config.auto).await?)
+        // Off a list of alerts, it touches one case alone. Otherwise it may have to open an alert.
+        let mut tx = if claimant.alerted { self.store.begin_shared().await? } else { self.store.begin().await? };
+        let process = self.store.locks().process();
+        tx.require_lease(&process).await?;
+        let case = cases::current(&mut tx, &object_type.id, &instance.key).await?;
+        if let Some(case) = case
+            && !tx.lock_row("cases", case, !claimant.automatic).await?
         {
             return Ok(Claim::Held);
         }
-        let case = cases::current(&mut tx, &object_type.id, &instance.key).await?;
         let (earlier, alerting) = match case {
             Some(case) => (runs::of_case(&mut tx, case).await?, cases::is_alerting(&mut tx, case).await?),
             None => Default::default(),
@@ -61,6 +64,12 @@ impl Executor {
             true => Some(Ending::new(Outcome::Skipped, tr!("Its alert has resolved."))),
             false => refusal(&earlier, claimant).filter(|_| !claimant.dry_run),
         };
+        if claimant.automatic {
+            let is_overtaken = refusal.is_some() || earlier.first().map(|latest| latest.run) != claimant.after;
+            if is_overtaken || !brakes::allow_one_more(&mut tx, &self.config.auto).await? {
+                return Ok(Claim::Held);
+            }
+        }
         let case = match refusal.is_none() && !claimant.dry_run {
             true if claimant.from_outside && alerting => case,
             true => Some(cases::take_up(&mut tx, &self.network, object_type, instance).await?),
@@ -69,7 +78,7 @@ impl Executor {
         let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at, prompt_digest,
                                         inputs, outcome, reason, result, explanation, unanswered)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '{}', 'running', '', 'null', '', 0) RETURNING *";
-        let (nonce, process) = (uuid::Uuid::new_v4().simple().to_string(), self.store.locks().process());
+        let nonce = uuid::Uuid::new_v4().simple().to_string();
         let actor = if claimant.automatic { "auto" } else { &self.actor };
         let inserted = sql!(
             insert,
@@ -85,7 +94,8 @@ impl Executor {
             Time::now(),
             claimant.prompt_digest.as_ref()
         );
-        let run = Run::read(&self.store, &inserted.first(&mut tx).await?.context("the run was not stored")?)?;
+        let row = inserted.first(&mut tx).await?.context("the run was not stored")?;
+        let run = Run::read(&self.store, &row)?;
 
         if let Some(refusal) = refusal {
             let record = run.end(&mut tx, &refusal, &refusal.reason).await?;
@@ -100,6 +110,7 @@ impl Executor {
                 .await?;
         }
         run.update_case(&mut tx).await?;
+        tx.announce(EventKind::Run, Some(run.id), &runs::record(&row)?)?;
         tx.commit().await?;
         Ok(Claim::Granted(run))
     }
@@ -119,9 +130,9 @@ impl Executor {
             expected.contains(&outcome),
             tr!("run {id} is {outcome}; this is only for a run that is {wanted}", id, outcome, wanted)
         );
-        let update = "UPDATE runs SET outcome = 'running', process = $2, ended_at = NULL WHERE id = $1";
-        sql!(update, id, self.store.locks().process()).run(tx).await?;
-        let run = Run::read(&self.store, &row)?;
+        let update = "UPDATE runs SET outcome = 'running', process = $2, ended_at = NULL WHERE id = $1 RETURNING *";
+        let resumed = sql!(update, id, self.store.locks().process()).first(&mut *tx).await?;
+        let run = Run::read(&self.store, &resumed.context("the run was not stored")?)?;
         run.update_case(tx).await?;
         Ok((run, row))
     }

@@ -20,6 +20,10 @@ impl Executor {
     pub async fn approve(&self, id: i64, reason: Option<&str>) -> Result<(Run, Proposal)> {
         let mut tx = self.store.begin().await?;
         let (run, row) = self.resume(&mut tx, id, &[Outcome::NeedsApproval]).await?;
+        anyhow::ensure!(
+            self.config.self_approval || row.get::<String>("actor")? != self.actor,
+            tr!("you started run {id}, so someone else must approve it", id)
+        );
         let proposal = Proposal { approved: Some(row.get("fingerprint")?), ..row.json("proposal")? };
         self.log(&mut tx, "approve", &row, reason).await?;
         tx.commit().await?;
@@ -127,9 +131,9 @@ impl Executor {
         )?;
         let mut intent = None;
         if let Action::Http { .. } = contract.action {
-            let mut tx = self.store.begin().await?;
+            let mut tx = run.hold.begin_intent(&self.store).await?;
             let first = calls::of_run(&mut tx, run.id).await?.pop().context("the run has no call to send again")?;
-            intent = Some(calls::intend(&mut tx, &self.config, (run.id, &run.nonce), 1, first.planned()).await?);
+            intent = Some(calls::intend(&mut tx, &self.config, &run.hold, 1, first.planned()).await?);
             tx.commit().await?;
         }
         self.perform(run, contract, ruling, intent).await

@@ -20,7 +20,7 @@ const MAX_CALLS: i64 = 50;
 
 struct Gateway {
     executor: Arc<Executor>,
-    run: (i64, String),
+    hold: super::hold::Hold,
     backend: Option<String>,
     /// Other programs on this machine can reach the port, but do not know this first part of the path.
     secret_path: String,
@@ -41,7 +41,7 @@ pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract
     let (_, loaded) = ruling.skill.as_ref().context("the gate passed no skill")?;
     let gateway = Arc::new(Gateway {
         executor: Arc::clone(executor),
-        run: (run.id, run.nonce.clone()),
+        hold: run.hold.clone(),
         backend: contract.backend.clone(),
         secret_path: format!("/{}", uuid::Uuid::new_v4().simple()),
         earlier: calls::of_run(&executor.store, run.id).await?,
@@ -156,10 +156,8 @@ impl Gateway {
                 (earlier.state, earlier.status.and_then(|status| status.try_into().ok()), earlier.reply.clone())
             }
             None => {
-                let mut tx = self.executor.store.begin().await?;
-                let intent =
-                    calls::intend(&mut tx, &self.executor.config, (self.run.0, &self.run.1), ledger.count, call)
-                        .await?;
+                let mut tx = self.hold.begin_intent(&self.executor.store).await?;
+                let intent = calls::intend(&mut tx, &self.executor.config, &self.hold, ledger.count, call).await?;
                 tx.commit().await?;
                 let sent = self.executor.send(&intent).await?;
                 let reply = sent.error.as_ref().map_or(sent.reply, |error| json!({"error": error}));

@@ -107,6 +107,11 @@ impl Executor {
         if !call.body.is_null() {
             request = request.json(&call.body);
         }
+        // By now a person may have settled the run as not done, and ordered anew.
+        anyhow::ensure!(
+            self.store.locks().surely_is(&intent.hold.process),
+            tr!("this process stalled past its lease, or lost the state database")
+        );
         let response = match client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
             Ok(response) => response,
             Err(error) if error.is_connect() => {

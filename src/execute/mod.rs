@@ -8,6 +8,7 @@ mod claim;
 mod decide;
 mod gate;
 mod gateway;
+mod hold;
 mod http;
 mod inputs;
 mod overreach;
@@ -38,16 +39,18 @@ pub use gate::{Proposal, Ruling};
 pub use runs::{Ending, Mode, Postscript, Run};
 pub use sandbox::shortfall as sandbox_shortfall;
 
+/// A clone shares everything but its `actor`.
+#[derive(Clone)]
 pub struct Executor {
     pub store: Store,
     pub config: Arc<Config>,
     pub network: Arc<Network>,
     pub registry: Registry,
-    pub rules: Vec<Rule>,
+    pub rules: Arc<[Rule]>,
     pub actor: String,
     layout: String,
-    wire: http::Wire,
-    is_stopping: AtomicBool,
+    wire: Arc<http::Wire>,
+    is_stopping: Arc<AtomicBool>,
 }
 
 impl Executor {
@@ -55,15 +58,19 @@ impl Executor {
         let registry = Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config));
         Arc::new(Self {
             layout: network.layout(),
-            wire: http::Wire::default(),
-            is_stopping: AtomicBool::default(),
+            wire: Arc::default(),
+            is_stopping: Arc::default(),
             store,
             config,
             network,
             registry,
-            rules,
+            rules: rules.into(),
             actor,
         })
+    }
+
+    pub fn acting_as(&self, actor: &str) -> Arc<Self> {
+        Arc::new(Self { actor: actor.to_owned(), ..self.clone() })
     }
 
     pub async fn snapshot(&self) -> Result<graph::Snapshot> {

@@ -15,7 +15,7 @@ impl Executor {
             self.store.locks().process()
         );
         for process in others.column::<String>(&self.store).await? {
-            if self.store.locks().is_alive(&process)? {
+            if self.store.locks().is_alive(&process).await? {
                 continue;
             }
             let mut tx = self.store.begin().await?;
@@ -31,11 +31,15 @@ impl Executor {
 
     /// Ends a run of this process that an error has stopped.
     pub async fn abandon(&self, run: &Run, error: &str) -> Result<RunRecord> {
-        let mut tx = self.store.begin().await?;
-        let record = runs::record(&runs::row(&mut tx, run.id).await?)?;
+        // Left running under a live name, it would never be recovered.
+        self.end_on_error(run, error).await.inspect_err(|_| self.store.locks().forfeit())
+    }
+
+    async fn end_on_error(&self, run: &Run, error: &str) -> Result<RunRecord> {
+        let (mut tx, is_own) = run.hold.begin(&self.store).await?;
         // An outcome that is already on record stands.
-        if record.outcome != Outcome::Running {
-            return Ok(record);
+        if !is_own {
+            return runs::record(&runs::row(&mut tx, run.id).await?);
         }
         let record = cut_short(&mut tx, run, &tr!("It stopped on an error: {error}.", error)).await?;
         tx.commit().await?;

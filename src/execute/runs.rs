@@ -7,8 +7,11 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use super::Ruling;
+use super::hold::Hold;
 use crate::alert::{cases, reservations};
-use crate::protocol::{AlertState, Outcome, RunRecord, Step, StepStatus, Time, Tokens, ToolUse, TraceEvent, ask};
+use crate::protocol::{
+    AlertState, EventKind, Outcome, RunRecord, Step, StepStatus, Time, Tokens, ToolUse, TraceEvent, ask,
+};
 use crate::store::{Param, Row, Store, Tx, Via, sql};
 use crate::words::tr;
 
@@ -30,7 +33,7 @@ pub struct Run {
     pub object_type: String,
     pub key: String,
     pub mode: Mode,
-    pub(super) nonce: String,
+    pub(super) hold: Hold,
     pub(super) store: Store,
     /// Tool calls that the next step will show.
     tools: Mutex<Vec<ToolUse>>,
@@ -76,7 +79,7 @@ impl Run {
             object_type,
             key,
             mode: Mode::Preview,
-            nonce: String::new(),
+            hold: Hold::default(),
             store: store.clone(),
             tools: Mutex::default(),
         }
@@ -86,7 +89,13 @@ impl Run {
     pub(super) fn read(store: &Store, row: &Row) -> Result<Self> {
         let mode = row.get::<Option<i64>>("case_id")?.map_or(Mode::DryRun, |case| Mode::Live { case });
         let base = Self::preview(store, &row.get::<String>("object_type")?, &row.get::<String>("key")?);
-        Ok(Self { id: row.get("id")?, mode, nonce: row.get("nonce")?, ..base })
+        let hold = Hold {
+            run: row.get("id")?,
+            case: row.get("case_id")?,
+            nonce: row.get("nonce")?,
+            process: row.get("process")?,
+        };
+        Ok(Self { id: hold.run, mode, hold, ..base })
     }
 
     pub fn used(&self, tool: ToolUse) {
@@ -114,7 +123,7 @@ impl Run {
     pub async fn add(&self, Postscript { policy, tokens, explanation }: Postscript) -> Result<RunRecord> {
         let update = "UPDATE runs SET policy = COALESCE($2, policy), tokens = $3, explanation = TRIM(COALESCE($4, '') || ' ' || explanation)
                        WHERE id = $1 RETURNING *";
-        let mut tx = self.store.begin().await?;
+        let mut tx = self.store.begin_shared().await?;
         let added = sql!(update, self.id, policy, Param::json(&tokens)?, explanation.as_ref())
             .map(&mut tx, record)
             .await?
@@ -144,7 +153,10 @@ impl Run {
         ending: &Ending,
         explanation: &str,
     ) -> Result<RunRecord> {
-        let mut tx = self.store.begin().await?;
+        let (mut tx, is_own) = self.hold.begin(&self.store).await?;
+        if !is_own {
+            return self.finish_late(tx, ending).await;
+        }
         match ruling {
             Some(ruling) => self.record_ruling(&mut tx, ruling).await?,
             None => drop(sql!("UPDATE runs SET snapshot = $2 WHERE id = $1", self.id, snapshot).run(&mut tx).await?),
@@ -156,10 +168,28 @@ impl Run {
 
     /// For a run that was taken up again: its skill and inputs stay as they are on record.
     pub async fn finish_as_recorded(&self, ending: &Ending, explanation: &str) -> Result<RunRecord> {
-        let mut tx = self.store.begin().await?;
+        let (mut tx, is_own) = self.hold.begin(&self.store).await?;
+        if !is_own {
+            return self.finish_late(tx, ending).await;
+        }
         let record = self.end(&mut tx, ending, explanation).await?;
         tx.commit().await?;
         Ok(record)
+    }
+
+    /// The outcome on record stands, unless it says that nothing happened and a late reply says otherwise.
+    async fn finish_late(&self, mut tx: Tx, ending: &Ending) -> Result<RunRecord> {
+        let mut stored = record(&row(&mut tx, self.id).await?)?;
+        let news =
+            tr!("Its process came back after its lease had lapsed, and reports: {reason}", reason = ending.reason);
+        if stored.outcome == Outcome::Failed && super::calls::any_accepted(&mut tx, self.id).await? {
+            let doubt = Ending { result: ending.result.clone(), ..Ending::new(Outcome::Unknown, news) };
+            stored = self.end(&mut tx, &doubt, &doubt.reason).await?;
+        } else {
+            self.trace(Step::Explain, StepStatus::Doubtful, news, Vec::new())?;
+        }
+        tx.commit().await?;
+        Ok(stored)
     }
 
     /// `explanation` is added to any that the run has from before.
@@ -182,6 +212,7 @@ impl Run {
             reservations::release(tx, self.id).await?;
         }
         self.update_case(tx).await?;
+        tx.announce(EventKind::Run, Some(self.id), &ended)?;
         if !explanation.is_empty() {
             self.trace(Step::Explain, StepStatus::Done, explanation.to_owned(), Vec::new())?;
         }
@@ -240,6 +271,24 @@ pub async fn list(store: &Store, request: &ask::Runs) -> Result<Vec<RunRecord>> 
 pub async fn counts(store: &Store) -> Result<(i64, i64)> {
     let waiting = sql!(format!("SELECT COUNT(*) FROM runs WHERE {WAITING}")).count(store).await?;
     Ok((sql!("SELECT COUNT(*) FROM runs").count(store).await?, waiting))
+}
+
+pub async fn by_outcome(store: &Store) -> Result<Vec<(String, i64)>> {
+    let counts = sql!("SELECT outcome, COUNT(*) AS count FROM runs GROUP BY outcome");
+    counts.map(store, |row| Ok((row.get("outcome")?, row.get("count")?))).await
+}
+
+/// The oldest waiting run that the team has not been told of since it last ended.
+pub async fn next_unannounced(store: &Store) -> Result<Option<RunRecord>> {
+    let select =
+        format!("SELECT * FROM runs WHERE {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1");
+    Ok(sql!(select).map(store, record).await?.pop())
+}
+
+pub async fn mark_announced(store: &Store, run: &RunRecord) -> Result<()> {
+    let mut tx = store.begin_shared().await?;
+    sql!("UPDATE runs SET announced = $2 WHERE id = $1", run.run, run.ended_at).run(&mut tx).await?;
+    tx.commit().await
 }
 
 pub async fn snapshots_in_use(tx: &mut Tx) -> Result<BTreeSet<i64>> {

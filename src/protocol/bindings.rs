@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fields, Target, Time};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CandidateSet {
     pub snapshot: i64,
     pub key: String,
@@ -14,7 +14,7 @@ pub struct CandidateSet {
     pub near_misses: Vec<NearMiss>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Candidate {
     pub skill: String,
     pub version: String,
@@ -23,7 +23,7 @@ pub struct Candidate {
     pub via: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Excluded {
     pub skill: String,
     pub reason: String,
@@ -31,7 +31,7 @@ pub struct Excluded {
 }
 
 /// A skill for the same object type that is not bound. It is shown, never run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NearMiss {
     pub skill: String,
     pub would_qualify: bool,
@@ -39,7 +39,7 @@ pub struct NearMiss {
 }
 
 /// An instance and what it is linked to, skills aside.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Neighbourhood {
     pub key: String,
     pub name: String,
@@ -47,7 +47,7 @@ pub struct Neighbourhood {
     pub neighbours: Vec<Neighbour>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Neighbour {
     pub relation: String,
     /// The relation points from the instance to this neighbour.
@@ -60,7 +60,7 @@ pub struct Neighbour {
     pub link: Option<Fields>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BindingRow {
     pub key: String,
     pub object_type: String,
@@ -72,13 +72,14 @@ pub struct BindingRow {
 }
 
 /// The instances that a binding change is for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Selection {
     Keys(Vec<Target>),
     Where { object_type: Option<String>, expression: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Rebinding {
     pub key: String,
     pub object_type: String,
@@ -87,14 +88,14 @@ pub struct Rebinding {
 }
 
 /// An unresolved alert whose route changes. No skill means that it is blocked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Reroute {
     pub key: String,
     pub from: Option<String>,
     pub to: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BindReport {
     /// Null for a dry run, and where nothing had to change.
     pub change: Option<i64>,
@@ -104,7 +105,7 @@ pub struct BindReport {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BindingChange {
     pub change: i64,
     pub at: Time,
@@ -118,7 +119,7 @@ pub struct BindingChange {
     pub rows: Vec<Rebinding>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AuditEntry {
     pub id: i64,
     pub at: Time,
@@ -131,7 +132,7 @@ pub struct AuditEntry {
     pub hash: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct AuditCheck {
     pub intact: bool,
     pub entries: i64,

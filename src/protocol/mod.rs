@@ -5,8 +5,10 @@
 mod alerts;
 mod bindings;
 mod requests;
+mod route;
 mod runs;
 mod skills;
+mod team;
 mod workspace;
 
 use std::fmt;
@@ -18,8 +20,10 @@ use serde_json::Value;
 pub use alerts::*;
 pub use bindings::*;
 pub use requests::*;
+pub use route::*;
 pub use runs::*;
 pub use skills::*;
+pub use team::*;
 pub use workspace::*;
 
 /// A JSON object: a row, or a skill's inputs. Its numbers are exact.
@@ -42,7 +46,7 @@ pub fn short_digest(digest: &str) -> String {
 /// Declares an enum whose variants have one spelling in JSON, in the database and on screen.
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$doc])*
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)+ }
 
@@ -73,8 +77,9 @@ macro_rules! named_enum {
 pub(crate) use named_enum;
 
 /// Milliseconds since the Unix epoch; RFC 3339 in JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
 pub struct Time(pub i64);
 
 impl Time {
@@ -124,7 +129,7 @@ impl TryFrom<String> for Time {
 }
 
 /// An instance as a person names it. The type is needed only where two types share the key.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Target {
     pub object_type: Option<String>,
     pub key: String,
@@ -141,7 +146,8 @@ impl Target {
 }
 
 /// Which part of a long list to return.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Window {
     pub offset: i64,
     pub limit: i64,
@@ -161,7 +167,8 @@ impl Default for Window {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub rows: Vec<T>,
     /// The place of the first row among those matched.
@@ -178,7 +185,8 @@ impl<T> Default for Page<T> {
 }
 
 /// What the engine says without being asked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Notice {
     /// This process or another changed something: ask again for what is on screen.
     Changed,
@@ -188,7 +196,7 @@ pub enum Notice {
     Trouble(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Progress {
     pub label: String,
     pub done: u64,
@@ -196,7 +204,7 @@ pub struct Progress {
 }
 
 /// Something wrong in a workspace file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Problem {
     pub file: String,
     pub line: usize,

@@ -26,7 +26,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RunRecord {
     pub run: i64,
     pub key: String,
@@ -49,7 +49,7 @@ pub struct RunRecord {
     pub ended_at: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Tokens {
     pub prompt: u64,
     pub completion: u64,
@@ -58,7 +58,7 @@ pub struct Tokens {
 }
 
 /// The system prompt that a model gets.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Prompt {
     pub file: String,
     pub digest: String,
@@ -68,7 +68,7 @@ pub struct Prompt {
 /// The one tool that has effects.
 pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
@@ -107,7 +107,7 @@ named_enum! {
 }
 
 /// One line of a trace. A step may have several, as when a run is approved or selects again.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TraceEvent {
     pub step: Step,
     pub detail: String,
@@ -121,7 +121,7 @@ pub struct TraceEvent {
     pub at: Time,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ToolUse {
     pub tool: String,
     pub arguments: Value,
@@ -139,7 +139,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CallRecord {
     pub run: i64,
     pub backend: String,
@@ -161,7 +161,7 @@ pub struct CallRecord {
 }
 
 /// What handling an instance would do right now. Making one stores and sends nothing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Preview {
     pub candidates: CandidateSet,
     pub skill: Option<String>,
@@ -180,7 +180,7 @@ pub struct Preview {
     pub by_model: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct InputValue {
     pub name: String,
     pub kind: String,
@@ -194,7 +194,7 @@ pub struct InputValue {
 }
 
 /// For a skill that acts through a script, `method` is `SCRIPT`, `path` its command and `body` its input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PlannedCall {
     pub backend: String,
     pub method: String,
@@ -202,7 +202,7 @@ pub struct PlannedCall {
     pub body: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct DispatchStatus {
     /// The config says `dispatch: auto`.
     pub auto: bool,

@@ -12,7 +12,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SkillSummary {
     pub skill: String,
     /// The published version; for a skill never published, the newest.
@@ -25,7 +25,7 @@ pub struct SkillSummary {
     pub draft: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SkillVersion {
     pub version: String,
     pub state: SkillState,
@@ -34,7 +34,7 @@ pub struct SkillVersion {
     pub actor: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SkillDetail {
     pub skill: String,
     pub version: String,
@@ -53,7 +53,7 @@ pub struct SkillDetail {
 }
 
 /// The instances bound to a skill in the latest snapshot.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Bound {
     pub count: usize,
     /// At most the first 50.
@@ -61,7 +61,7 @@ pub struct Bound {
 }
 
 /// A skill after it was added, published, retired or rolled back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SkillChange {
     pub skill: String,
     pub version: String,

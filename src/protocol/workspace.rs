@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use super::{DispatchStatus, Time, named_enum};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Status {
     /// The id of the business knowledge network.
     pub network: String,
@@ -13,6 +13,7 @@ pub struct Status {
     pub resettable: bool,
     pub read_only: bool,
     pub actor: String,
+    pub role: super::Role,
     pub policy: String,
     pub sync: SyncMode,
     /// None in batch mode.
@@ -43,7 +44,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct StreamStatus {
     /// False while it connects or reads the tables afresh, and while there is `trouble`.
     pub connected: bool,
@@ -52,7 +53,7 @@ pub struct StreamStatus {
     pub trouble: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct NetworkSummary {
     pub id: String,
     pub name: String,
@@ -61,7 +62,7 @@ pub struct NetworkSummary {
     pub rules: Vec<RuleSummary>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ObjectTypeSummary {
     pub id: String,
     pub name: String,
@@ -75,7 +76,7 @@ pub struct ObjectTypeSummary {
     pub count: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PropertySummary {
     pub name: String,
     pub display_name: String,
@@ -83,7 +84,7 @@ pub struct PropertySummary {
     pub description: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RelationSummary {
     pub id: String,
     pub name: String,
@@ -97,14 +98,14 @@ pub struct RelationSummary {
     pub count: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RuleSummary {
     pub id: String,
     pub object_type: String,
     pub when: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct SnapshotSummary {
     pub snapshot: i64,
     pub at: Time,
@@ -122,7 +123,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RowChange {
     pub change: RowChangeKind,
     /// An object type, or a relation that has a link table.
@@ -132,14 +133,14 @@ pub struct RowChange {
     pub fields: Vec<FieldChange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct FieldChange {
     pub name: String,
     pub before: Value,
     pub after: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BuildReport {
     pub snapshot: i64,
     pub added: i64,
@@ -160,7 +161,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ImportReport {
     pub inserted: usize,
     pub updated: usize,
@@ -174,7 +175,7 @@ pub struct ImportReport {
     pub dry_run: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BackupReport {
     pub folder: String,
     pub snapshot: i64,
@@ -182,7 +183,7 @@ pub struct BackupReport {
     pub source_included: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PruneReport {
     pub pruned: usize,
     pub kept: usize,
@@ -190,7 +191,7 @@ pub struct PruneReport {
 }
 
 /// What `init --from` wrote.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Draft {
     pub object_types: Vec<String>,
     pub relations: Vec<String>,

@@ -6,17 +6,38 @@ use rmcp::model::{
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
+use super::door::Visit;
 use crate::client::Client;
 use crate::protocol::{EXECUTE_SKILL, ToolSpec, ask};
 
-struct Server(Client);
+struct Server {
+    client: Client,
+    /// The network that the request's `X-Kn-ID` header names.
+    network: Option<String>,
+}
 
 /// Until the client closes its end.
 pub async fn serve_stdio(client: Client) -> Result<()> {
-    Server(client).serve(rmcp::transport::stdio()).await?.waiting().await?;
+    Server { client, network: None }.serve(rmcp::transport::stdio()).await?.waiting().await?;
     Ok(())
+}
+
+/// With no session, so that each request answers to its own token, and any server behind a proxy can take it.
+pub(super) async fn serve_http(Visit { client, head, body, .. }: Visit) -> axum::response::Response {
+    let network = head.headers.get("x-kn-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
+    // The check on `Host` guards servers that ask for no token.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(body.len().max(1))
+        .disable_allowed_hosts();
+    let server = move || Ok(Server { client: client.clone(), network: network.clone() });
+    let service = StreamableHttpService::new(server, std::sync::Arc::new(NeverSessionManager::default()), config);
+    service.handle(axum::http::Request::from_parts(head, axum::body::Body::from(body))).await.map(axum::body::Body::new)
 }
 
 impl ServerHandler for Server {
@@ -31,8 +52,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let specs =
-            self.0.ask(ask::Tools {}).await.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
+        let specs = self
+            .client
+            .ask(ask::Tools {})
+            .await
+            .map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
         let tool = |ToolSpec { name, description, parameters }| {
             let hints = ToolAnnotations::new().read_only(name != EXECUTE_SKILL);
             Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default()).with_annotations(hints)
@@ -46,9 +70,14 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let agent = context.client_info().map_or("unnamed".to_owned(), |client| client.name);
-        let request =
-            ask::UseTool { name: call.name.into_owned(), arguments: call.arguments.unwrap_or_default(), agent };
-        Ok(CallToolResponse::from(match self.0.ask(request).await {
+        let mut arguments = call.arguments.unwrap_or_default();
+        if let Some(network) = &self.network
+            && arguments.get("kn_id").is_none_or(|own| own.is_null() || own == "")
+        {
+            arguments.insert("kn_id".to_owned(), network.clone().into());
+        }
+        let request = ask::UseTool { name: call.name.into_owned(), arguments, agent };
+        Ok(CallToolResponse::from(match self.client.ask(request).await {
             Ok(result) if result["error"].is_string() || result["exit_code"] == -1 => {
                 CallToolResult::structured_error(result)
             }

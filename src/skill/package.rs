@@ -37,8 +37,16 @@ impl Package {
                 .iter()
                 .map(|folder| Ok((folder.display().to_string(), Self::from_folder(folder)?)))
                 .collect::<Result<_>>()?,
-            false => Self::from_zip(path).with_context(|| place.clone())?.split(&place),
+            false => return Self::unzip(path, None),
         };
+        ensure!(!found.is_empty(), "{place} holds no {INSTRUCTIONS}, nor folders that do");
+        Ok(found)
+    }
+
+    /// As [`Self::find`], for a zip that may have come as an `upload`.
+    pub fn unzip(path: &Path, upload: Option<&str>) -> Result<Vec<(String, Self)>> {
+        let (place, bytes) = (path.display().to_string(), files::read_or_uploaded(path, upload, MAX_BYTES)?);
+        let found = Self::from_zip(bytes).with_context(|| place.clone())?.split(&place);
         ensure!(!found.is_empty(), "{place} holds no {INSTRUCTIONS}, nor folders that do");
         Ok(found)
     }
@@ -74,9 +82,8 @@ impl Package {
         Ok(package)
     }
 
-    fn from_zip(path: &Path) -> Result<Self> {
-        let mut archive = zip::ZipArchive::new(Cursor::new(files::read(path, MAX_BYTES)?))
-            .context("it is neither a folder nor a zip")?;
+    fn from_zip(bytes: Vec<u8>) -> Result<Self> {
+        let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).context("it is neither a folder nor a zip")?;
         ensure!(archive.len() <= 2 * MAX_FILES, "it has more than the limit of {MAX_FILES} files");
         let mut package = Self::default();
         for index in 0..archive.len() {

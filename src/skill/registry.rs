@@ -13,12 +13,13 @@ use crate::protocol::{Problem, SkillState, SkillSummary, SkillVersion, Time};
 use crate::store::{Query, Row, Store, Via, sql};
 use crate::words::{suggest, tr};
 
+#[derive(Clone)]
 pub struct Registry {
     pub(super) store: Store,
     pub(super) network: Arc<Network>,
     pub(super) config: Arc<Config>,
     /// By digest. A version never changes, so this never goes stale.
-    loaded: Mutex<HashMap<String, Arc<Loaded>>>,
+    loaded: Arc<Mutex<HashMap<String, Arc<Loaded>>>>,
 }
 
 /// A skill's state, and one version of it: the current one, unless another was asked for.
@@ -65,7 +66,7 @@ pub(super) fn entry(row: &Row) -> Result<Entry> {
 
 impl Registry {
     pub fn new(store: Store, network: Arc<Network>, config: Arc<Config>) -> Self {
-        Self { store, network, config, loaded: Mutex::default() }
+        Self { store, network, config, loaded: Arc::default() }
     }
 
     /// The current versions of those of `ids` that exist.

@@ -5,7 +5,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Row, Store, Tx, insert_rows, setting, sql};
-use crate::protocol::{AuditCheck, AuditEntry, Time, Window};
+use crate::protocol::{AuditCheck, AuditEntry, EventKind, Time, Window};
 use crate::words::printable;
 
 /// The last entry's id and hash. Without it, cutting entries off the end would leave a sound chain.
@@ -43,6 +43,8 @@ pub async fn record_all(tx: &mut Tx, deeds: Vec<Deed<'_>>) -> Result<()> {
             hash: String::new(),
         };
         hash = chained(&hash, &entry);
+        let entry = AuditEntry { hash: hash.clone(), ..entry };
+        tx.announce(EventKind::Audit, None, &entry)?;
         let AuditEntry { at, actor, action, subject, detail, reason, change, .. } = entry;
         rows.push(vec![
             id.into(),

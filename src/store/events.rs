@@ -1,4 +1,4 @@
-//! The trace log. Events ride along with the next commit, or get one of their own within 50 ms.
+//! The event log. Trace steps ride along with the next commit, or get one of their own within 50 ms.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -6,27 +6,39 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Param, Store, Tx, insert_rows, sql};
-use crate::protocol::TraceEvent;
+use crate::protocol::{EventKind, EventPage, LoggedEvent, TraceEvent};
 
+const MAX_PAGE: i64 = 1000;
 const LINGER: Duration = Duration::from_millis(30);
 
 #[derive(Default)]
-pub struct Buffer(Mutex<Vec<Vec<Param>>>);
+pub struct Buffer {
+    rows: Mutex<Vec<Vec<Param>>>,
+    /// Held from taking the rows until their commit, so that one run's steps cannot overtake each other.
+    committing: tokio::sync::Mutex<()>,
+}
 
 /// Events taken for a transaction. They go back to the buffer unless it commits.
 pub struct Taken<'b> {
     buffer: &'b Buffer,
     rows: Vec<Vec<Param>>,
+    _committing: tokio::sync::MutexGuard<'b, ()>,
 }
 
 impl Buffer {
     fn rows(&self) -> MutexGuard<'_, Vec<Vec<Param>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.rows.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn write_into(&self, tx: &mut Tx) -> Result<Taken<'_>> {
-        let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()) };
-        insert_rows(tx, "INSERT INTO events (run_id, event)", taken.rows.clone(), "").await?;
+        let _committing = self.committing.lock().await;
+        let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()), _committing };
+        let rows = [taken.rows.clone(), std::mem::take(&mut tx.announcements)].concat();
+        if !rows.is_empty() {
+            // Ids are drawn last, and in turn. Otherwise a lower one could commit after a follower had passed it.
+            tx.take_turn("events").await?;
+            insert_rows(tx, "INSERT INTO events (kind, run_id, event)", rows, "").await?;
+        }
         Ok(taken)
     }
 }
@@ -43,9 +55,42 @@ impl Drop for Taken<'_> {
     }
 }
 
+fn row(kind: EventKind, run: Option<i64>, data: &impl serde::Serialize) -> Result<Vec<Param>> {
+    Ok(vec![kind.as_str().into(), run.unwrap_or(0).into(), Param::json(data)?])
+}
+
+impl Tx {
+    /// Followers learn of it if this transaction commits.
+    pub fn announce(&mut self, kind: EventKind, run: Option<i64>, data: &impl serde::Serialize) -> Result<()> {
+        self.announcements.push(row(kind, run, data)?);
+        Ok(())
+    }
+
+    /// A busy stream makes these by the million, so they go with the snapshots that they tell of.
+    pub async fn forget_snapshot_events(&mut self, keep: i64) -> Result<()> {
+        let delete = "DELETE FROM events WHERE run_id = 0 AND kind = 'snapshot' AND id NOT IN
+                        (SELECT id FROM events WHERE run_id = 0 AND kind = 'snapshot' ORDER BY id DESC LIMIT $1)";
+        sql!(delete, keep).run(self).await.map(drop)
+    }
+}
+
 impl Store {
+    /// With no `after`, from now on. An `after` past the end is from before a reset, and so starts over.
+    pub async fn logged_events(&self, after: Option<i64>, limit: Option<i64>) -> Result<EventPage> {
+        let last = sql!("SELECT MAX(id) FROM events").count(self).await?;
+        let after = after.map_or(last, |after| if after > last { 0 } else { after });
+        let read = |row: &super::Row| {
+            let run = Some(row.get("run_id")?).filter(|run| *run > 0);
+            Ok(LoggedEvent { id: row.get("id")?, kind: row.named("kind")?, run, data: row.json("event")? })
+        };
+        let limit = limit.unwrap_or(MAX_PAGE).clamp(0, MAX_PAGE);
+        let events =
+            sql!("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", after, limit).map(self, read).await?;
+        Ok(EventPage { next: events.last().map_or(after, |event| event.id), events })
+    }
+
     pub fn log_event(&self, run: i64, event: &TraceEvent) -> Result<()> {
-        let row = vec![run.into(), Param::json(event)?];
+        let row = row(EventKind::Trace, Some(run), event)?;
         let mut waiting = self.0.events.rows();
         waiting.push(row);
         if waiting.len() == 1 {
@@ -63,11 +108,11 @@ impl Store {
         if self.0.events.rows().is_empty() {
             return Ok(());
         }
-        self.begin().await?.commit().await
+        self.begin_shared().await?.commit().await
     }
 
     pub async fn events(&self, run: i64) -> Result<Vec<TraceEvent>> {
-        let stored = sql!("SELECT event FROM events WHERE run_id = $1 ORDER BY id", run);
+        let stored = sql!("SELECT event FROM events WHERE run_id = $1 AND kind = 'trace' ORDER BY id", run);
         let mut events: Vec<TraceEvent> = stored.map(self, |row| row.json("event")).await?;
         events.dedup_by(|next, before| {
             let is_joined = next.continues && before.status == next.status;

@@ -1,27 +1,37 @@
 //! The state database: pools, migrations, transactions and the logs that ride along with them.
 
 pub mod audit;
+mod copy;
 pub mod dialect;
 mod events;
 mod filter;
 mod locks;
 mod query;
+mod row;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use sqlx::{AssertSqlSafe, SqlitePool};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
+
+use self::dialect::{Access, Inner, Pools};
+use crate::config::StateAddress;
 
 pub use filter::Filter;
 pub use locks::{Lock, Locks};
 pub(crate) use query::sql;
-pub use query::{Param, Query, Row, Via, insert_rows};
+pub use query::{Param, Query, Via, insert_rows};
+pub use row::Row;
 
 /// A released migration never changes; add another.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("migrations/0001_initial.sql"), include_str!("migrations/0002_row_history.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/0001_initial.sql"),
+    include_str!("migrations/0002_row_history.sql"),
+    include_str!("migrations/0003_team.sql"),
+];
+/// Whoever holds it keeps every other process from opening the database.
+const DOOR: &str = "migrate";
+const CANNOT_WRITE: &str = "cannot write to the state database";
 
 /// Stands for "no end" in version and time columns.
 pub const FOREVER: i64 = i64::MAX;
@@ -30,49 +40,73 @@ pub const FOREVER: i64 = i64::MAX;
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    file: PathBuf,
-    readers: SqlitePool,
-    /// One connection, so that this process's writers queue here rather than spin on the file.
-    writer: SqlitePool,
+    address: StateAddress,
+    pools: Pools,
     locks: Locks,
     events: events::Buffer,
     commits: watch::Sender<()>,
 }
 
+fn cannot_open(address: &StateAddress) -> String {
+    format!("cannot open the state database {address}")
+}
+
 impl Store {
-    pub async fn open(file: &Path) -> Result<Self> {
+    pub async fn open(address: &StateAddress) -> Result<Self> {
         let opened = async {
-            let locks = Locks::beside(file)?;
-            let _alone = locks.take("migrate").await?;
-            let (readers, writer) = dialect::connect(file).await?;
+            let locks = Locks::open(address).await?;
+            let _alone = locks.take(DOOR).await?;
+            let (address, pools) = (address.clone(), Pools::connect(address).await?);
             let (events, commits) = (events::Buffer::default(), watch::Sender::new(()));
-            let store = Self(Arc::new(Shared { file: file.to_owned(), readers, writer, locks, events, commits }));
+            let store = Self(Arc::new(Shared { address, pools, locks, events, commits }));
             store.migrate().await?;
+            if let Some(place) = setting(&store, copy::MOVED_TO).await? {
+                store.close().await?;
+                bail!("its record was moved to {place}; point `state` in the config there");
+            }
             anyhow::Ok(store)
         };
-        opened.await.with_context(|| format!("cannot open the state database {}", file.display()))
+        opened.await.with_context(|| cannot_open(address))
     }
 
     async fn migrate(&self) -> Result<()> {
-        let applied = dialect::schema_version(self).await?;
+        let applied = self.transaction(Access::Read).await?.schema_version().await?;
         ensure!(applied <= MIGRATIONS.len(), "a newer Signalbox wrote it (format {applied}); upgrade this one");
         for (index, migration) in MIGRATIONS.iter().enumerate().skip(applied) {
             let mut tx = self.begin().await?;
-            sqlx::raw_sql(AssertSqlSafe(dialect::migration(migration, index + 1))).execute(&mut *tx.inner).await?;
+            tx.migrate(migration, index + 1).await?;
             tx.commit().await?;
         }
         Ok(())
     }
 
-    /// A write transaction. No other process writes until it ends, so keep it short.
-    pub async fn begin(&self) -> Result<Tx> {
-        let inner =
-            self.0.writer.begin_with(dialect::BEGIN_WRITE).await.context("cannot write to the state database")?;
-        Ok(Tx { inner, store: self.clone() })
+    async fn transaction(&self, access: Access) -> Result<Tx> {
+        let inner = self.0.pools.begin(access).await.context(CANNOT_WRITE)?;
+        Ok(Tx { inner, store: self.clone(), announcements: Vec::new() })
     }
 
-    pub fn file(&self) -> &Path {
-        &self.0.file
+    /// A write transaction. No other process writes until it ends, so keep it short.
+    pub async fn begin(&self) -> Result<Tx> {
+        let mut tx = self.transaction(Access::Exclusive).await?;
+        // A builder that wakes from a freeze must not write over what its successor has published.
+        for process in self.locks().holders() {
+            tx.require_lease(&process).await?;
+        }
+        Ok(tx)
+    }
+
+    /// A write transaction that may run beside others of its kind, so it must lock whatever it decides by.
+    pub async fn begin_shared(&self) -> Result<Tx> {
+        self.transaction(Access::Shared).await
+    }
+
+    /// A lock, once the last write of whoever had it has ended.
+    pub async fn lock(&self, name: &str) -> Result<Lock> {
+        let lock = self.locks().take(name).await?;
+        if matches!(lock, Lock::Leased(_)) {
+            self.begin_shared().await?;
+        }
+        Ok(lock)
     }
 
     pub fn locks(&self) -> &Locks {
@@ -86,17 +120,17 @@ impl Store {
 
     pub async fn close(&self) -> Result<()> {
         self.flush_events().await?;
-        self.0.readers.close().await;
-        self.0.writer.close().await;
-        self.0.locks.leave();
+        self.0.pools.close().await;
+        self.0.locks.leave().await;
         Ok(())
     }
 }
 
 /// Rolls back if dropped.
 pub struct Tx {
-    inner: sqlx::Transaction<'static, sqlx::Sqlite>,
+    inner: Inner,
     store: Store,
+    announcements: Vec<Vec<Param>>,
 }
 
 impl Tx {
@@ -104,9 +138,22 @@ impl Tx {
     pub async fn commit(mut self) -> Result<()> {
         let store = self.store.clone();
         let events = store.0.events.write_into(&mut self).await?;
-        self.inner.commit().await.context("cannot write to the state database")?;
+        self.notify().await?;
+        let committed = match self.inner {
+            Inner::Sqlite(tx) => tx.commit().await,
+            Inner::Postgres(tx) => tx.commit().await,
+        };
+        committed.inspect_err(|_| store.locks().forfeit()).context(CANNOT_WRITE)?;
         events.committed();
         store.0.commits.send_replace(());
+        Ok(())
+    }
+
+    pub async fn require_lease(&mut self, process: &str) -> Result<()> {
+        ensure!(
+            !self.has_lapsed(process).await?,
+            crate::words::tr!("this process stalled past its lease, or lost the state database")
+        );
         Ok(())
     }
 
@@ -115,12 +162,12 @@ impl Tx {
         sql!(upsert, name, value).run(self).await.map(drop)
     }
 
-    /// Empties every table.
-    pub async fn erase_all(&mut self) -> Result<()> {
-        for table in dialect::table_names(self).await? {
-            sql!(format!("DELETE FROM {table}")).run(self).await?;
+    /// Empties every table but those to be `kept`.
+    pub async fn erase_all(&mut self, kept: &[&str]) -> Result<()> {
+        for table in self.table_names().await?.iter().filter(|table| !kept.contains(&table.as_str())) {
+            sql!(format!("DELETE FROM {table} {}", copy::contents_of(table))).run(self).await?;
         }
-        Ok(())
+        self.renumber().await
     }
 }
 

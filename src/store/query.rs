@@ -1,12 +1,16 @@
-//! Queries and rows in the three types that every state database shares: null, BIGINT and TEXT.
+//! Queries in the three types that every state database shares: null, BIGINT and TEXT.
 
 use anyhow::{Context, Result};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{AssertSqlSafe, Row as _, Sqlite};
+use sqlx::postgres::PgArguments;
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{AssertSqlSafe, Postgres, Sqlite};
 
-use super::{Store, Tx, dialect};
+use super::dialect::{self, Inner, Pools, postgres};
+use super::row::{Cell, Row};
+use super::{Store, Tx};
 use crate::protocol::Time;
 
 /// A statement and its `$n` parameters. Users' text goes in the parameters, never in the statement.
@@ -130,7 +134,7 @@ impl Query {
         self
     }
 
-    fn prepared(self) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
+    fn for_sqlite(self) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
         self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, param| match param {
             Param::Integer(value) => query.bind(value),
             Param::Text(value) => query.bind(value),
@@ -138,17 +142,51 @@ impl Query {
         })
     }
 
+    /// PostgreSQL's text cannot hold a NUL.
+    fn for_postgres(self) -> sqlx::query::Query<'static, Postgres, PgArguments> {
+        let storable = |text: String| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text };
+        let query = sqlx::query(AssertSqlSafe(postgres::respell(&self.text)));
+        self.params.into_iter().fold(query, |query, param| match param {
+            Param::Integer(value) => query.bind(value),
+            Param::Text(value) => query.bind(value.map(storable)),
+            Param::List(values) => {
+                let (mut numbers, mut texts) = (Vec::new(), Vec::new());
+                for value in values {
+                    match value {
+                        Param::Integer(number) => numbers.push(number),
+                        Param::Text(text) => texts.push(text.map(storable)),
+                        Param::List(_) => {}
+                    }
+                }
+                if numbers.is_empty() { query.bind(texts) } else { query.bind(numbers) }
+            }
+        })
+    }
+
     /// How many rows it changed.
     pub async fn run(self, tx: &mut Tx) -> Result<u64> {
-        Ok(self.prepared().execute(&mut *tx.inner).await.context("cannot write to the state database")?.rows_affected())
+        let changed = match &mut tx.inner {
+            Inner::Sqlite(tx) => self.for_sqlite().execute(&mut **tx).await.map(|done| done.rows_affected()),
+            Inner::Postgres(tx) => self.for_postgres().execute(&mut **tx).await.map(|done| done.rows_affected()),
+        };
+        changed.context(super::CANNOT_WRITE)
+    }
+
+    pub fn stream<'v>(self, via: impl Into<Via<'v>>) -> BoxStream<'v, sqlx::Result<Row>> {
+        match via.into() {
+            Via::Store(store) => match &store.0.pools {
+                Pools::Sqlite { readers, .. } => self.for_sqlite().fetch(readers).map_ok(Row::Sqlite).boxed(),
+                Pools::Postgres { readers, .. } => self.for_postgres().fetch(readers).map_ok(Row::Postgres).boxed(),
+            },
+            Via::Tx(tx) => match &mut tx.inner {
+                Inner::Sqlite(tx) => self.for_sqlite().fetch(&mut **tx).map_ok(Row::Sqlite).boxed(),
+                Inner::Postgres(tx) => self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).boxed(),
+            },
+        }
     }
 
     pub async fn all<'v>(self, via: impl Into<Via<'v>>) -> Result<Vec<Row>> {
-        let rows = match via.into() {
-            Via::Store(store) => self.prepared().fetch_all(&store.0.readers).await,
-            Via::Tx(tx) => self.prepared().fetch_all(&mut *tx.inner).await,
-        };
-        Ok(rows.context("cannot read the state database")?.into_iter().map(Row).collect())
+        self.stream(via).try_collect().await.context("cannot read the state database")
     }
 
     pub async fn map<'v, T>(self, via: impl Into<Via<'v>>, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
@@ -161,7 +199,7 @@ impl Query {
 
     /// The first column of each row.
     pub async fn column<'v, T: Cell>(self, via: impl Into<Via<'v>>) -> Result<Vec<T>> {
-        self.map(via, |row| Ok(row.0.try_get(0)?)).await
+        self.map(via, |row| T::read(row, 0)).await
     }
 
     /// The first column of the first row; None if there is no row or it is null.
@@ -182,43 +220,11 @@ pub async fn insert_rows(tx: &mut Tx, head: &str, rows: Vec<Vec<Param>>, tail: &
     while rows.peek().is_some() {
         let (mut tuples, mut params) = (Vec::new(), Vec::new());
         for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
-            let placeholders: Vec<String> =
-                (1..=row.len()).map(|n| dialect::bulk_placeholder(params.len() + n)).collect();
+            let placeholders: Vec<String> = (1..=row.len()).map(|n| tx.bulk_placeholder(params.len() + n)).collect();
             tuples.push(format!("({})", placeholders.join(",")));
             params.extend(row);
         }
         Query::new(format!("{head} VALUES {} {tail}", tuples.join(",")), params).run(tx).await?;
     }
     Ok(())
-}
-
-pub trait Cell: for<'r> sqlx::Decode<'r, Sqlite> + sqlx::Type<Sqlite> {}
-impl Cell for i64 {}
-impl Cell for String {}
-impl<T: Cell> Cell for Option<T> {}
-
-pub struct Row(SqliteRow);
-
-impl Row {
-    pub fn get<T: Cell>(&self, column: &str) -> Result<T> {
-        Ok(self.0.try_get(column)?)
-    }
-
-    pub fn flag(&self, column: &str) -> Result<bool> {
-        Ok(self.get::<i64>(column)? != 0)
-    }
-
-    pub fn time(&self, column: &str) -> Result<Option<Time>> {
-        Ok(self.get::<Option<i64>>(column)?.map(Time))
-    }
-
-    pub fn named<T: std::str::FromStr<Err = anyhow::Error>>(&self, column: &str) -> Result<T> {
-        self.get::<String>(column)?.parse()
-    }
-
-    /// SQL's null reads as JSON's.
-    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        let text: Option<&str> = self.0.try_get(column)?;
-        serde_json::from_str(text.unwrap_or("null")).with_context(|| format!("the stored `{column}` is damaged"))
-    }
 }

@@ -97,7 +97,7 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
 
 #[test]
 fn a_killed_build_leaves_the_last_snapshot_whole() {
-    let workspace = Workspace::demo();
+    let workspace = Workspace::demo_on_sqlite();
     workspace.sql(
         "UPDATE materials SET current_stock = 500 WHERE sku = 'MAT-003';
          WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)

@@ -106,7 +106,9 @@ fn what_cannot_be_followed_ends_in_a_fresh_read() {
 
     // The mock keeps 5 MB of a partition, so these push the next offset out of it.
     workspace.sql("DELETE FROM materials WHERE sku = 'MAT-002'");
-    let supplier = json!({"supplier_id": "SUP-9", "name": "x".repeat(900_000), "capability": null});
+    let mut random = fastrand::Rng::with_seed(1);
+    let incompressible: String = (0..900_000).map(|_| random.alphanumeric()).collect();
+    let supplier = json!({"supplier_id": "SUP-9", "name": incompressible, "capability": null});
     for _ in 0..8 {
         broker.send(TOPICS[3], json!({"supplier_id": "SUP-9"}), json!({"op": "u", "after": supplier}));
     }

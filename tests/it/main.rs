@@ -31,7 +31,13 @@ mod routing;
 mod sandbox;
 mod scripts;
 #[cfg(unix)]
+mod server;
+#[cfg(unix)]
 mod servers;
+#[cfg(unix)]
+mod serving;
+#[cfg(unix)]
+mod shared_state;
 #[cfg(unix)]
 mod streaming;
 mod support;
@@ -39,4 +45,6 @@ mod support;
 mod terminal;
 mod translations;
 mod upgrade;
+#[cfg(unix)]
+mod webhooks;
 mod workspace;

@@ -140,6 +140,11 @@ impl Server {
         }
     }
 
+    /// With no database and no TLS.
+    pub fn plain_url(&self) -> String {
+        format!("{}://{}@127.0.0.1:{}", self.pick("mysql", "postgres"), self.admin(), self.port)
+    }
+
     /// How many binary logs MySQL keeps.
     pub fn logs(&self) -> usize {
         std::fs::read_to_string(self.path("data/binlog.index")).unwrap().lines().count()
@@ -158,8 +163,8 @@ impl Server {
         self.try_sql("plant", statements).unwrap();
     }
 
-    fn try_sql(&self, database: &str, statements: &str) -> sqlx::Result<()> {
-        let url = format!("{}://{}@127.0.0.1:{}/{database}", self.pick("mysql", "postgres"), self.admin(), self.port);
+    pub fn try_sql(&self, database: &str, statements: &str) -> sqlx::Result<()> {
+        let url = format!("{}/{database}", self.plain_url());
         let statements = sqlx::raw_sql(AssertSqlSafe(statements));
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             match self.kind {

@@ -14,6 +14,9 @@ use tempfile::TempDir;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_signalbox");
 pub const CONFIG: &str = "config/signalbox.yaml";
 
+/// Set to a PostgreSQL server's URL, it gives each demo workspace a state database there.
+pub const STATE_SERVER: &str = "SIGNALBOX_TEST_STATE";
+
 pub struct Workspace(TempDir);
 
 #[derive(Debug)]
@@ -41,9 +44,24 @@ impl Workspace {
     }
 
     pub fn demo() -> Self {
+        let workspace = Self::demo_on_sqlite();
+        if let Some((server, database)) = workspace.shared_state() {
+            in_postgres(&format!("{server}/postgres"), &format!("CREATE DATABASE {database}"));
+            workspace.replace(CONFIG, "sqlite:.signalbox/state.db", &format!("{server}/{database}?sslmode=disable"));
+        }
+        workspace
+    }
+
+    /// For a test of the SQLite file itself.
+    pub fn demo_on_sqlite() -> Self {
         let workspace = Self::empty();
         workspace.ok("init .");
         workspace
+    }
+
+    fn shared_state(&self) -> Option<(String, String)> {
+        let database = format!("state_{}", hex::encode(self.root().file_name()?.as_encoded_bytes()));
+        Some((std::env::var(STATE_SERVER).ok()?, database))
     }
 
     /// The demo with these rows of `materials` in place of its own, and no substitutes.
@@ -87,7 +105,11 @@ impl Workspace {
             .flat_map(|(index, piece)| if index % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() });
         let mut command = Command::new(BINARY);
         command.current_dir(self.root()).args(words).stdin(Stdio::null());
-        command.env("SIGNALBOX_ACTOR", "tester").env("LANGUAGE", "en").env("LC_ALL", "C.UTF-8");
+        command
+            .env_remove("SIGNALBOX_SERVER")
+            .env("SIGNALBOX_ACTOR", "tester")
+            .env("LANGUAGE", "en")
+            .env("LC_ALL", "C.UTF-8");
         command
     }
 
@@ -150,6 +172,9 @@ impl Workspace {
     }
 
     pub fn sql_in(&self, database: &str, statements: &str) {
+        if let Some((server, own)) = self.shared_state().filter(|_| database == "state.db") {
+            return in_postgres(&format!("{server}/{own}"), &format!("SET search_path = signalbox; {statements}"));
+        }
         let options = SqliteConnectOptions::new().filename(self.root().join(".signalbox").join(database));
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let mut connection = options.connect().await.unwrap();
@@ -169,6 +194,13 @@ impl Workspace {
         let ledger = std::fs::read_to_string(self.root().join(".signalbox/mock-orders.jsonl")).unwrap_or_default();
         ledger.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+fn in_postgres(url: &str, statements: &str) {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let mut connection = sqlx::PgConnection::connect(url).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
+    });
 }
 
 /// `names` are separated by spaces, and may reach inside, as in `body.qty` or `candidates.0.skill`.
@@ -211,6 +243,11 @@ pub struct Process(pub Child);
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         Self(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap())
+    }
+
+    #[cfg(unix)]
+    pub fn signal(&self, signal: rustix::process::Signal) {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), signal).unwrap();
     }
 }
 

@@ -28,8 +28,10 @@ impl App {
         let status = self.status();
         let outcome = self.selected_run().map(|run| run.outcome);
         let sends_many = action == Handle && !self.marks.is_empty();
+        let needed = spec.access.role();
         let reason = match (action, spec.scope) {
-            _ if (spec.access == Access::Writes || sends_many) && self.is_read_only() => {
+            _ if status.is_some_and(|status| status.role < needed) => tr!("This needs the role {needed}.", needed),
+            _ if (matches!(spec.access, Access::Handles | Access::Writes) || sends_many) && self.is_read_only() => {
                 tr!("This console is read-only.")
             }
             (_, Scope::Dialogs) => tr!("Works in a dialog."),

@@ -57,6 +57,9 @@ impl App {
     }
 
     pub(super) fn decide(&mut self, action: Action, record: RunRecord) {
+        if self.status().is_some_and(|status| status.role < action.spec().access.role()) {
+            return self.perform(action);
+        }
         let run = record.run;
         let title = format!("{} · {}", tr!("run {run}", run), record.key);
         let (verb, decision): (String, Decision) = match action {

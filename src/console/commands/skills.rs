@@ -71,7 +71,7 @@ impl App {
     pub(super) fn add_skills(&mut self) {
         let form = Form::new(tr!("Add skills from a folder or a zip"), tr!("add"), |_, values| {
             let path = required(&values[0], tr!("Path"))?.into();
-            Ok(Some(Errand::new(ask::AddSkills { path, publish: false }, Self::report_skills)))
+            Ok(Some(Errand::new(ask::AddSkills { path, content: None, publish: false }, Self::report_skills)))
         });
         form.says(tr!("They arrive as drafts, which never run.")).field(tr!("Path"), "", "").open(self);
     }

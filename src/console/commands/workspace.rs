@@ -186,6 +186,7 @@ fn import_request(values: &[String]) -> Result<ask::Import> {
     };
     Ok(ask::Import {
         path: required(file, tr!("File"))?.into(),
+        content: None,
         table: required(table, tr!("Table"))?.to_owned(),
         map: map.split([',', '，']).filter(|pair| !pair.trim().is_empty()).map(pair).collect::<Result<_>>()?,
         encoding: optional(encoding),

@@ -25,7 +25,7 @@ pub async fn draft(root: &Path, url: &str) -> Result<Draft> {
     let tables = source::catalogue(&Source::at(address.clone())).await?;
     let plan = plan::Plan::of(&tables);
     let name = Path::new(&address.to_string()).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let (url, has_password) = without_password(&address);
+    let (url, has_password) = address.without_password(PASSWORD_VARIABLE);
     let example =
         plan.objects.first().with_context(|| format!("{address} has no table with a primary key to start from"))?;
 
@@ -43,44 +43,4 @@ pub async fn draft(root: &Path, url: &str) -> Result<Draft> {
         left_out: plan.left_out,
         password_variable: has_password.then(|| PASSWORD_VARIABLE.to_owned()),
     })
-}
-
-/// The URL for the config, and whether a variable now stands for its password.
-fn without_password(address: &SourceAddress) -> (String, bool) {
-    let mut url = match address {
-        SourceAddress::Sqlite(file) => return (format!("sqlite:{}", file.display()), false),
-        SourceAddress::MySql(url) | SourceAddress::Postgres(url) => url.clone(),
-    };
-    let (secret, kept): (Vec<_>, Vec<_>) =
-        url.query_pairs().into_owned().partition(|(name, _)| name.to_lowercase().contains("password"));
-    if !secret.is_empty() {
-        url.set_query(None);
-        if !kept.is_empty() {
-            url.query_pairs_mut().extend_pairs(kept);
-        }
-    }
-    let has_password = url.password().is_some() || !secret.is_empty();
-    // The braces go in afterwards, or they would be percent-encoded. A URL with a host always takes a password.
-    url.set_password(has_password.then_some(PASSWORD_VARIABLE)).ok();
-    (url.as_str().replacen(&format!(":{PASSWORD_VARIABLE}@"), &format!(":${{{PASSWORD_VARIABLE}}}@"), 1), has_password)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_variable_stands_for_the_password() {
-        for (given, written) in [
-            ("mysql://ann:s%40fe@db:3307/erp", "mysql://ann:${SOURCE_PASSWORD}@db:3307/erp"),
-            (
-                "postgres://ann@db/erp?password=x&sslmode=require",
-                "postgres://ann:${SOURCE_PASSWORD}@db/erp?sslmode=require",
-            ),
-            ("postgres://ann@db/erp", "postgres://ann@db/erp"),
-        ] {
-            let address = SourceAddress::parse(Path::new(""), given).unwrap();
-            assert_eq!(without_password(&address), (written.to_owned(), given != written));
-        }
-    }
 }

@@ -47,7 +47,7 @@ fn private_paths(config: &Config) -> Vec<PathBuf> {
     let others = (settings.ancestors().take(2).map(Path::to_owned))
         .chain(std::env::home_dir())
         .chain(config.source.seed.clone());
-    let databases = config.source.file().into_iter().chain([config.state.as_path()]).filter_map(real);
+    let databases = config.source.file().into_iter().chain(config.state.file()).filter_map(real);
     let with_journals = databases.flat_map(|file| {
         ["", "-wal", "-shm", "-journal"].map(|ending| {
             let mut name = file.clone().into_os_string();

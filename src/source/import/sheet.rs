@@ -41,7 +41,7 @@ pub struct Sheet {
 
 /// None for a file with nothing in it.
 pub fn read(request: &ask::Import, destination: &Destination) -> Result<Option<Sheet>> {
-    let bytes = files::read(&request.path, MAX_FILE)?;
+    let bytes = files::read_or_uploaded(&request.path, request.content.as_deref(), MAX_FILE)?;
     let ending = request.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let sheet = match ending.as_str() {
         "xlsx" | "xlsm" => workbook(bytes, request.sheet.as_deref(), destination),

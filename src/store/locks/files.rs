@@ -2,36 +2,25 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 
-const RETRY_EVERY: Duration = Duration::from_millis(10);
-
-/// Held until dropped.
-pub struct Lock(#[expect(dead_code, reason = "open for its lock")] File);
-
-pub struct Locks {
+pub struct FileLocks {
     folder: PathBuf,
-    process: String,
-    _alive: Lock,
+    pub process: String,
+    _alive: File,
 }
 
-impl Locks {
-    pub(super) fn beside(database: &Path) -> Result<Self> {
+impl FileLocks {
+    pub fn beside(database: &Path) -> Result<Self> {
         fs::create_dir_all(database.parent().unwrap_or(database))?;
         // Through any link, so that every path to one database leads to the same locks.
         let folder = database.canonicalize().unwrap_or(database.to_owned()).with_extension("locks");
         fs::create_dir_all(&folder)?;
-        let process = format!("process-{}", uuid::Uuid::new_v4().simple());
+        let process = super::new_process_name();
         let file = File::create(folder.join(&process))?;
         file.lock()?;
-        Ok(Self { folder, process, _alive: Lock(file) })
-    }
-
-    /// The name that this process's runs carry.
-    pub fn process(&self) -> &str {
-        &self.process
+        Ok(Self { folder, process, _alive: file })
     }
 
     /// Clears away the file of a process that has died.
@@ -52,26 +41,26 @@ impl Locks {
         }
     }
 
-    /// Polls rather than blocks, so that the wait can be cancelled.
-    pub async fn take(&self, name: &str) -> Result<Lock> {
-        loop {
-            match self.try_take(name)? {
-                Some(lock) => return Ok(lock),
-                None => tokio::time::sleep(RETRY_EVERY).await,
+    pub fn is_alone(&self) -> Result<bool> {
+        for entry in fs::read_dir(&self.folder)? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            if name.starts_with("process-") && name != self.process && self.is_alive(&name)? {
+                return Ok(false);
             }
         }
+        Ok(true)
     }
 
-    pub fn try_take(&self, name: &str) -> Result<Option<Lock>> {
+    pub fn try_take(&self, name: &str) -> Result<Option<File>> {
         let file = File::create(self.folder.join(name))?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Lock(file))),
+            Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
-    pub(super) fn leave(&self) {
+    pub fn leave(&self) {
         fs::remove_file(self.folder.join(&self.process)).ok();
     }
 }

@@ -1,0 +1,38 @@
+//! A server cannot see this machine's files, so a request that names one takes it along.
+
+use std::io::{Cursor, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use crate::files::{self, MIB};
+use crate::protocol::Request;
+use crate::skill::Package;
+
+const MAX_FILE: u64 = 256 * MIB;
+
+pub fn attach_file(mut request: Request) -> Result<Request> {
+    let (path, content) = match &mut request {
+        Request::Import(import) => (&import.path, &mut import.content),
+        Request::AddSkills(add) => (&add.path, &mut add.content),
+        _ => return Ok(request),
+    };
+    let bytes = if path.is_dir() { zipped(path)? } else { files::read(path, MAX_FILE)? };
+    *content = Some(BASE64_STANDARD.encode(bytes));
+    Ok(request)
+}
+
+/// Only the skills' own files: nothing else in the folder leaves the machine.
+fn zipped(folder: &Path) -> Result<Vec<u8>> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (place, package) in Package::find(folder)? {
+        let place = std::path::absolute(place)?;
+        let name = place.file_name().context("name the skill's folder")?.to_string_lossy();
+        for (path, content) in package.files() {
+            zip.start_file(format!("{name}/{path}"), zip::write::SimpleFileOptions::default())?;
+            zip.write_all(content)?;
+        }
+    }
+    Ok(zip.finish()?.into_inner())
+}

@@ -1,0 +1,88 @@
+//! The event stream: the log from where the follower left off, and notices as they come.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::extract::Query;
+use axum::http::StatusCode;
+use axum::response::sse::{Event, Sse};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::door::{Refusal, Visit};
+use crate::protocol::{Notice, ask};
+
+const PING_EVERY: Duration = Duration::from_secs(10);
+/// A burst of commits costs one look at the log this often.
+const LOOK_AT_MOST_EVERY: Duration = Duration::from_millis(25);
+
+#[derive(Deserialize)]
+struct Wishes {
+    after: Option<i64>,
+    /// False for notices alone.
+    logged: Option<bool>,
+}
+
+pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
+    let bad = |why: String| Refusal(StatusCode::BAD_REQUEST, why);
+    let Query(Wishes { after, logged }) =
+        Query::try_from_uri(&visit.head.uri).map_err(|error| bad(error.body_text()))?;
+    let resumed =
+        visit.head.headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.trim().parse().ok()));
+    let resumed =
+        resumed.map(|id| id.ok_or_else(|| bad("Last-Event-ID must be an event's id".to_owned()))).transpose()?;
+    let after = visit.client.ask(ask::Events { after: resumed.or(after), limit: Some(0) }).await?.next;
+
+    let (outlet, mut queue) = mpsc::channel(64);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = feed(&visit, Some(after).filter(|_| logged != Some(false)), &outlet) => {}
+            () = visit.server.stopping() => {}
+            () = outlet.closed() => {}
+        }
+    });
+    let events =
+        futures::stream::poll_fn(move |context| queue.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>)));
+    // The header keeps nginx from holding events back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events)).into_response())
+}
+
+/// An error ends the stream, and the follower comes back with the last id that it saw.
+async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event>) -> Result<()> {
+    let mut notices = visit.client.notices();
+    let mut notice = Some(Notice::Changed);
+    loop {
+        visit.server.client.on_behalf_of(&visit.token).await?.context("the token was revoked")?;
+        while let Some(position) = after {
+            let page = visit.client.ask(ask::Events { after, limit: None }).await?;
+            for event in &page.events {
+                outlet
+                    .send(Event::default().id(event.id.to_string()).event(event.kind.as_str()).json_data(event)?)
+                    .await?;
+            }
+            after = Some(page.next);
+            if page.next == position {
+                break;
+            }
+        }
+        let event = match &notice {
+            Some(notice) => Event::default().event("notice").json_data(notice)?,
+            None => Event::default().event("ping").data("{}"),
+        };
+        // With its id, so that a follower who has seen no event yet still resumes from here.
+        outlet.send(after.into_iter().fold(event, |event, id| event.id(id.to_string()))).await?;
+        if notice == Some(Notice::Changed) {
+            sleep(LOOK_AT_MOST_EVERY).await;
+        }
+        notice = timeout(PING_EVERY, notices.recv()).await.ok().map(|notice| notice.unwrap_or(Notice::Changed));
+        while notice == Some(Notice::Changed) && !notices.is_empty() {
+            match notices.try_recv() {
+                Ok(Notice::Changed) | Err(_) => {}
+                Ok(other) => outlet.send(Event::default().event("notice").json_data(other)?).await?,
+            }
+        }
+    }
+}

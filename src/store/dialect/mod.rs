@@ -1,0 +1,195 @@
+//! All that differs between SQLite and PostgreSQL. Queries elsewhere keep to SQL that the two share.
+
+pub(super) mod postgres;
+mod sqlite;
+
+use anyhow::Result;
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+
+use super::{Store, Tx, sql};
+use crate::config::StateAddress;
+
+/// This, [`list_table`] and [`json_text`] are in SQLite's spelling, which [`postgres::respell`] knows.
+pub const MATCHES_REGEX: &str = "REGEXP";
+/// A join that reads its left side first. Without statistics, SQLite may choose to scan the right.
+pub const JOIN_IN_ORDER: &str = "CROSS JOIN";
+
+pub(super) fn list_table(placeholder: &str, alias: &str) -> String {
+    format!("(SELECT value FROM json_each({placeholder}) value) {alias}")
+}
+
+/// The text under `key`, a bound parameter, in a column that holds a JSON object.
+pub fn json_text(column: &str, key: &str) -> String {
+    format!("({column} ->> {key})")
+}
+
+/// Writers have a pool of their own, so that those who wait for a lock cannot starve its holder of readers.
+pub(super) enum Pools {
+    Sqlite { readers: SqlitePool, writers: SqlitePool },
+    Postgres { readers: PgPool, writers: PgPool },
+}
+
+pub(super) enum Inner {
+    Sqlite(Transaction<'static, Sqlite>),
+    Postgres(Transaction<'static, Postgres>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// One moment's view, with no lock.
+    Read,
+    Shared,
+    Exclusive,
+}
+
+impl Pools {
+    pub async fn connect(address: &StateAddress) -> Result<Self> {
+        match address {
+            StateAddress::Sqlite(file) => sqlite::connect(file).await,
+            StateAddress::Postgres { url, lease } => postgres::connect(url, *lease).await,
+        }
+    }
+
+    pub async fn begin(&self, access: Access) -> Result<Inner> {
+        Ok(match (self, access) {
+            (Self::Sqlite { readers, .. }, Access::Read) => Inner::Sqlite(readers.begin().await?),
+            (Self::Sqlite { writers, .. }, _) => Inner::Sqlite(writers.begin_with(sqlite::BEGIN_WRITE).await?),
+            (Self::Postgres { writers, .. }, _) => {
+                Inner::Postgres(writers.begin_with(AssertSqlSafe(postgres::begin(access))).await?)
+            }
+        })
+    }
+
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite { readers, writers } => drop((readers.close().await, writers.close().await)),
+            Self::Postgres { readers, writers } => drop((readers.close().await, writers.close().await)),
+        }
+    }
+}
+
+impl Store {
+    /// Whether anything was ever stored there. It creates nothing.
+    pub async fn exists(address: &StateAddress) -> Result<bool> {
+        match address {
+            StateAddress::Sqlite(file) => Ok(file.exists()),
+            StateAddress::Postgres { url, lease } => {
+                postgres::has_tables(url, *lease).await.map_err(|error| error.context(super::cannot_open(address)))
+            }
+        }
+    }
+
+    /// After many rows have come, so that PostgreSQL stops planning as if the tables were empty.
+    pub async fn refresh_statistics(&self) -> Result<()> {
+        if matches!(self.0.pools, Pools::Postgres { .. }) {
+            sql!("ANALYZE graph_newest, graph_joins, alerts, cases").all(self).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Tx {
+    fn is_postgres(&self) -> bool {
+        matches!(self.inner, Inner::Postgres(_))
+    }
+
+    /// Until it ends, no other transaction gets past this call with the same name. SQLite has one writer anyway.
+    pub async fn take_turn(&mut self, name: &str) -> Result<()> {
+        if self.is_postgres() {
+            sql!("SELECT pg_advisory_xact_lock($1)", postgres::lock_key(name)).run(self).await?;
+        }
+        Ok(())
+    }
+
+    /// False if another transaction has the row and this one is not to `wait`.
+    pub async fn lock_row(&mut self, table: &str, id: i64, wait: bool) -> Result<bool> {
+        if !self.is_postgres() {
+            return Ok(true);
+        }
+        let unless_taken = if wait { "" } else { "SKIP LOCKED" };
+        let select = format!("SELECT id FROM {table} WHERE id = $1 FOR UPDATE {unless_taken}");
+        Ok(sql!(select, id).first(self).await?.is_some())
+    }
+
+    /// Whether `process`, a name that this process has or had, is past its lease. A file lock has no lease.
+    pub async fn has_lapsed(&mut self, process: &str) -> Result<bool> {
+        Ok(self.is_postgres() && sql!(postgres::IS_FREE, postgres::lock_key(process)).count(self).await? > 0)
+    }
+
+    /// Has the commit wake other processes. SQLite's have to look for themselves.
+    pub(super) async fn notify(&mut self) -> Result<()> {
+        if self.is_postgres() {
+            sql!("SELECT pg_notify($1, '')", postgres::CHANNEL).run(self).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn schema_version(&mut self) -> Result<usize> {
+        let version = match self.is_postgres() {
+            true if self.table_names().await?.is_empty() => 0,
+            true => super::setting(self, postgres::FORMAT).await?.unwrap_or_default().parse()?,
+            false => sql!("PRAGMA user_version").count(self).await?,
+        };
+        Ok(version.try_into()?)
+    }
+
+    pub(super) async fn migrate(&mut self, template: &str, number: usize) -> Result<()> {
+        match &mut self.inner {
+            Inner::Sqlite(tx) => {
+                sqlx::raw_sql(AssertSqlSafe(sqlite::migration(template, number))).execute(&mut **tx).await?;
+            }
+            Inner::Postgres(tx) => {
+                sqlx::raw_sql(AssertSqlSafe(postgres::migration(template, number))).execute(&mut **tx).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn table_names(&mut self) -> Result<Vec<String>> {
+        sql!(if self.is_postgres() { postgres::TABLES } else { sqlite::TABLES }).column(self).await
+    }
+
+    /// After rows were written with their ids, or deleted: numbering goes on from the highest, as SQLite's does.
+    pub(super) async fn renumber(&mut self) -> Result<()> {
+        if !self.is_postgres() {
+            return Ok(());
+        }
+        for table in sql!(postgres::NUMBERED_TABLES).column::<String>(&mut *self).await? {
+            let next = format!(
+                "SELECT setval(pg_get_serial_sequence($1, 'id'), COALESCE(MAX(id), 0) + 1, false) FROM {table}"
+            );
+            sql!(next, table).run(self).await?;
+        }
+        Ok(())
+    }
+
+    /// SQLite looks numbered parameters up one by one, which is slow for the hundreds in a bulk insert.
+    pub(super) fn bulk_placeholder(&self, number: usize) -> String {
+        if self.is_postgres() { format!("${number}") } else { "?".to_owned() }
+    }
+}
+
+/// Notices commits, whichever process made them.
+pub enum Watcher {
+    Sqlite(sqlite::Watcher),
+    Postgres(Box<postgres::Watcher>),
+}
+
+impl Watcher {
+    pub async fn new(store: &Store) -> Result<Self> {
+        Ok(match &store.0.address {
+            StateAddress::Sqlite(file) => Self::Sqlite(sqlite::Watcher::new(file, store.commits()).await?),
+            StateAddress::Postgres { url, lease } => {
+                Self::Postgres(Box::new(postgres::Watcher::new(url, *lease).await?))
+            }
+        })
+    }
+
+    /// Returns once something may have changed since it last returned.
+    pub async fn changed(&mut self) -> Result<()> {
+        match self {
+            Self::Sqlite(watcher) => watcher.changed().await,
+            Self::Postgres(watcher) => watcher.changed().await,
+        }
+    }
+}
