@@ -137,7 +137,8 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
 }
 
 fn alert(row: &Row) -> Result<Alert> {
-    let state = row.named("state")?;
+    let (state, name): (_, String) = (row.named("state")?, row.get("name")?);
+    let is_from_outside = row.get::<Option<String>>("origin")?.is_some();
     Ok(Alert {
         id: row.get("id")?,
         key: row.get("key")?,
@@ -145,7 +146,7 @@ fn alert(row: &Row) -> Result<Alert> {
         severity: row.named("severity")?,
         state,
         object_type: row.get("object_type")?,
-        name: row.get("name")?,
+        name: if name.is_empty() && is_from_outside { tr!("(not in the data)") } else { name },
         level: row.json("level")?,
         threshold: row.json("threshold")?,
         trend: row.json("trend")?,

@@ -15,7 +15,6 @@ use crate::protocol::{
     EventKind, Fields, Intake, OutsideAlert, OutsideStatus, Problem, Severity, Target, Time, millis,
 };
 use crate::store::{Tx, sql};
-use crate::words::tr;
 
 /// Before the sender's name for an alert, so that it can pass for no rule.
 pub const PREFIX: &str = "webhook:";
@@ -64,8 +63,15 @@ pub async fn place(view: &View<'_>, webhooks: &Webhooks, alerts: Vec<OutsideAler
                 Placed { alert, object_type: object_type.id.clone(), subject, is_known: true }
             }
             _ => {
-                let subject = Subject { key: cut(&target.key), name: tr!("(not in the data)"), groups: Fields::new() };
-                let object_type = cut(target.object_type.as_deref().unwrap_or(UNMAPPED));
+                let subject = Subject { key: cut(&target.key), name: String::new(), groups: Fields::new() };
+                let bindable: Vec<&str> = view
+                    .network
+                    .business_types()
+                    .filter(|found| is_bindable(found))
+                    .map(|found| found.id.as_str())
+                    .collect();
+                let only = if let [only] = bindable[..] { only } else { UNMAPPED };
+                let object_type = cut(target.object_type.as_deref().unwrap_or(only));
                 Placed { alert, object_type, subject, is_known: false }
             }
         });
@@ -146,6 +152,24 @@ async fn fire(tx: &mut Tx, webhooks: &Webhooks, placed: &Placed, origin: &str, l
 async fn announce(tx: &mut Tx, id: i64) -> Result<()> {
     let alert = list::by_id(tx, id).await?;
     tx.announce(EventKind::Alert, None, &alert)
+}
+
+/// Names the alerts whose instances `view` is the first to have. Until then they have no name.
+pub async fn recognise(tx: &mut Tx, view: &View<'_>) -> Result<()> {
+    let nameless = "SELECT id, object_type, key FROM alerts WHERE origin IS NOT NULL AND resolved_at IS NULL AND name = '' AND object_type <> $1";
+    for row in sql!(nameless, UNMAPPED).all(&mut *tx).await? {
+        let Ok(object_type) = view.network.object_type(&row.get::<String>("object_type")?) else { continue };
+        if let Some(instance) = view.get(&object_type.id, &row.get::<String>("key")?).await? {
+            sql!(
+                "UPDATE alerts SET name = $2 WHERE id = $1",
+                row.get::<i64>("id")?,
+                object_type.display(&instance.row)
+            )
+            .run(tx)
+            .await?;
+        }
+    }
+    Ok(())
 }
 
 /// The instance of an unresolved alert from outside, which need not be in the data.

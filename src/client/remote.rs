@@ -9,7 +9,7 @@ use futures::StreamExt;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Response, StatusCode, Url};
 use serde_json::Value;
-use tokio::sync::broadcast;
+use tokio::sync::{Notify, broadcast};
 use tokio::time::{sleep, timeout};
 
 use crate::protocol::{EVENT_STREAM, Notice, Reply, Request, ask};
@@ -29,6 +29,8 @@ pub struct Remote {
     read_only: bool,
     notices: broadcast::Sender<Notice>,
     listening: Once,
+    /// Wakes when the event stream shows that the server no longer answers.
+    silence: Notify,
 }
 
 impl Remote {
@@ -45,13 +47,30 @@ impl Remote {
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
             .connect_timeout(Duration::from_secs(10))
             .build()?;
-        let remote = Self { http, base, read_only, notices: broadcast::Sender::new(256), listening: Once::new() };
+        let remote = Self {
+            http,
+            base,
+            read_only,
+            notices: broadcast::Sender::new(256),
+            listening: Once::new(),
+            silence: Notify::new(),
+        };
         // So that a wrong address or token is an error now, and not a console that stays empty.
-        remote.send(ask::Events { after: None, limit: Some(0) }.into()).await?;
+        let probe = timeout(SILENCE, remote.send(ask::Events { after: None, limit: Some(0) }.into())).await;
+        probe.ok().with_context(|| tr!("the server has fallen silent"))??;
         Ok(Arc::new(remote))
     }
 
+    /// A request may rightly take long, so it has no time limit. One that only reads is given up with a silent server.
     pub async fn send(&self, request: Request) -> Result<Reply> {
+        let only_reads = request.only_reads();
+        tokio::select! {
+            reply = self.post(request) => reply,
+            () = self.silence.notified(), if only_reads => bail!(tr!("the server has fallen silent")),
+        }
+    }
+
+    async fn post(&self, request: Request) -> Result<Reply> {
         ensure!(
             !self.read_only || request.only_reads(),
             tr!("Signalbox is read-only here; start it without --read-only to change anything")
@@ -103,6 +122,9 @@ impl Remote {
         let mut is_lost = false;
         loop {
             let Err(error) = self.relay(&mut is_lost).await;
+            if error.is::<tokio::time::error::Elapsed>() {
+                self.silence.notify_waiters();
+            }
             if !std::mem::replace(&mut is_lost, true) {
                 let cause = format!("{error:#}");
                 self.notices.send(Notice::Trouble(tr!("lost the server, and trying again: {cause}", cause))).ok();

@@ -153,6 +153,7 @@ impl Engine {
         let mut tx = executor.store.begin().await?;
         built.publish(&mut tx).await?;
         let tally = alert::reconcile(&mut tx, &view, findings).await?;
+        alert::outside::recognise(&mut tx, &view).await?;
         bindings.record(&mut tx, view.version).await?;
         executor.withdraw_moot(&mut tx).await?;
         stream_state::save(&mut tx, bookmark).await?;

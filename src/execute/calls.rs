@@ -77,11 +77,12 @@ async fn write_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> 
     // Whoever ended the run counted one attempt.
     let (state, attempts) = (is_conclusive.then_some(sent.state.as_str()), sent.attempts - i64::from(!is_own));
     sql!(update, intent.id, state, status, reply, sent.error.as_ref(), attempts, sent.duration_ms).run(&mut tx).await?;
+    if !is_own && is_conclusive {
+        super::Run::read(store, &super::runs::row(&mut tx, intent.hold.run).await?)?
+            .hear_late(&mut tx, sent, intent)
+            .await?;
+    }
     tx.commit().await
-}
-
-pub(super) async fn any_accepted(tx: &mut Tx, run: i64) -> Result<bool> {
-    Ok(of_run(tx, run).await?.iter().any(|call| call.state == CallState::Accepted))
 }
 
 /// Oldest first.

@@ -105,9 +105,11 @@ impl Executor {
         for waiting in earlier.iter().filter(|earlier| case.is_some() && is_unsent(earlier)) {
             let replaced =
                 Ending::new(Outcome::Rejected, tr!("Run {run} took its place; nothing was sent.", run = run.id));
-            Run::read(&self.store, &runs::row(&mut tx, waiting.run).await?)?
-                .end(&mut tx, &replaced, &replaced.reason)
-                .await?;
+            let row = runs::row(&mut tx, waiting.run).await?;
+            Run::read(&self.store, &row)?.end(&mut tx, &replaced, &replaced.reason).await?;
+            if waiting.outcome == Outcome::NeedsApproval {
+                self.log(&mut tx, "replace", &row, Some(&replaced.reason)).await?;
+            }
         }
         run.update_case(&mut tx).await?;
         tx.announce(EventKind::Run, Some(run.id), &runs::record(&row)?)?;

@@ -167,7 +167,7 @@ impl Executor {
         }))
     }
 
-    async fn log(&self, tx: &mut Tx, action: &str, row: &Row, reason: Option<&str>) -> Result<()> {
+    pub(super) async fn log(&self, tx: &mut Tx, action: &str, row: &Row, reason: Option<&str>) -> Result<()> {
         let RunRecord { run, key, skill, inputs, .. } = runs::record(row)?;
         let detail = format!("run {run}: {} {}", skill.unwrap_or_default(), serde_json::Value::from(inputs));
         audit::record(tx, Deed { actor: &self.actor, action, subject: key, detail, reason, change: None }).await

@@ -177,19 +177,34 @@ impl Run {
         Ok(record)
     }
 
-    /// The outcome on record stands, unless it says that nothing happened and a late reply says otherwise.
+    /// The outcome on record stands.
     async fn finish_late(&self, mut tx: Tx, ending: &Ending) -> Result<RunRecord> {
-        let mut stored = record(&row(&mut tx, self.id).await?)?;
+        let stored = record(&row(&mut tx, self.id).await?)?;
         let news =
             tr!("Its process came back after its lease had lapsed, and reports: {reason}", reason = ending.reason);
-        if stored.outcome == Outcome::Failed && super::calls::any_accepted(&mut tx, self.id).await? {
-            let doubt = Ending { result: ending.result.clone(), ..Ending::new(Outcome::Unknown, news) };
-            stored = self.end(&mut tx, &doubt, &doubt.reason).await?;
-        } else {
-            self.trace(Step::Explain, StepStatus::Doubtful, news, Vec::new())?;
+        self.trace(Step::Explain, StepStatus::Doubtful, news, Vec::new())?;
+        tx.commit().await.map(|()| stored)
+    }
+
+    /// Puts a late acceptance before whoever settles the run, even if they have said that nothing landed.
+    /// It has an answer now, so it is never sent again by itself.
+    pub(super) async fn hear_late(
+        &self,
+        tx: &mut Tx,
+        sent: &super::http::Sent,
+        intent: &super::calls::Intent,
+    ) -> Result<()> {
+        if matches!(record(&row(&mut *tx, self.id).await?)?.outcome, Outcome::Failed | Outcome::Unknown) {
+            let reason =
+                tr!("The backend did accept the call, and its reply came late: {call}.", call = sent.summary(intent));
+            self.end(
+                tx,
+                &Ending { result: sent.reply.clone(), ..Ending::new(Outcome::Unknown, reason.clone()) },
+                &reason,
+            )
+            .await?;
         }
-        tx.commit().await?;
-        Ok(stored)
+        Ok(())
     }
 
     /// `explanation` is added to any that the run has from before.

@@ -27,6 +27,7 @@ pub async fn record(tx: &mut Tx, deed: Deed<'_>) -> Result<()> {
 }
 
 pub async fn record_all(tx: &mut Tx, deeds: Vec<Deed<'_>>) -> Result<()> {
+    tx.take_turn("audit").await?;
     let (mut id, mut hash) = head(setting(&mut *tx, HEAD).await?)?;
     let mut rows = Vec::new();
     for deed in deeds {

@@ -33,7 +33,7 @@ impl Filter {
         self.0.iter().fold(query, |mut query, term| {
             let (not, pattern) = (if term.negated { "NOT" } else { "" }, query.bind(&term.pattern));
             query.push(match term.is_regex {
-                true => format!("AND {not} ({haystack}) {} {pattern}", dialect::MATCHES_REGEX),
+                true => format!("AND {not} ({haystack}) {}", dialect::matches_regex(&pattern)),
                 false => format!("AND {not} ({haystack}) LIKE {pattern} ESCAPE '\\'"),
             })
         })

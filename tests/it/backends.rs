@@ -167,7 +167,7 @@ fn resolving_an_alert_never_clears_an_unknown() {
 
 #[test]
 fn a_secret_is_sent_and_never_recorded() {
-    let workspace = Workspace::demo();
+    let workspace = Workspace::demo_on_sqlite();
     let backend = Canned::start(|request| format!("401 No\r\n\r\n{request}"));
     workspace.use_backend(&backend.url, "headers: {Authorization: \"Bearer ${ERP_TOKEN}\"}");
     let printed = ["run MAT-003", "--json trace 1", "--json calls", "--json runs"]
@@ -227,7 +227,7 @@ fn a_failed_run_is_not_retried_into_a_later_shortage() {
 
 #[test]
 fn with_a_live_backend_a_lost_record_is_not_started_afresh() {
-    let workspace = Workspace::demo();
+    let workspace = Workspace::demo_on_sqlite();
     let mock = Mock::behind(&workspace, "", "");
     workspace.ok("run MAT-003");
     workspace.replace(crate::support::CONFIG, "state.db", "stat.db");

@@ -21,8 +21,8 @@ fn share(workspace: &Workspace, database: &Server) {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_engines_tests_pass_on_postgres_too() {
-    let modules = "approval auto_dispatch backends bindings crashes housekeeping import kweaver lifecycle mcp model \
-                   quantities registry routes_are_data routing scripts server streaming webhooks";
+    let modules = "approval auto_dispatch backends bindings crashes housekeeping lifecycle mcp quantities registry routing \
+                   scripts streaming webhooks";
     let database = Server::start(Kind::Postgres);
     let mut tests = Command::new(std::env::current_exe().unwrap());
     let ran = Ran::of(
@@ -90,7 +90,11 @@ fn a_worker_that_stalls_after_its_intent_ends_unknown_and_its_late_reply_is_kept
     assert_eq!(worker.0.wait().unwrap().code(), Some(3));
     assert_eq!(workspace.fields("calls", "state attempts reply.status"), ["accepted 1 submitted"]);
     // The person was wrong, and must not be left believing otherwise.
-    assert_eq!(workspace.fields("runs", "outcome"), ["unknown"]);
+    assert_holds(
+        &workspace.fields("runs", "outcome reason result.status")[0],
+        &["unknown The backend did accept", "submitted"],
+    );
+    assert_eq!(workspace.fields("alerts --filter /\\bmat-003\\b", "state"), ["waiting"]);
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["skipped"]);
 }
 

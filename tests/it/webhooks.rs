@@ -60,6 +60,7 @@ fn an_unknown_instance_is_shown_and_waits_for_its_row() {
 
     workspace.sql("INSERT INTO materials (sku, current_stock, safety_stock, bound_skill_id) VALUES ('MAT-404', 1, 5, 'standard_replenish')");
     workspace.ok("build");
+    assert_eq!(workspace.fields("alerts --filter webhook:empty", "name"), ["MAT-404"]);
     assert_eq!(workspace.fields("run --all", "key outcome"), ["MAT-404 verified"]);
     assert_eq!(server.status(&token, "POST /v1/hooks/alert", r#"{"name": "x", "sku": "MAT-001"}"#), 400);
 }

@@ -15,3 +15,5 @@
 "lost the server, and trying again: {cause}": "与服务器断开，正在重试：{cause}"
 "it closed the connection": "对方关闭了连接"
 "the server answered {status}": "服务器返回了 {status}"
+"The backend did accept the call, and its reply came late: {call}.": "后端确实接受了调用，只是回复来迟了：{call}。"
+"the server has fallen silent": "服务器不再应答"

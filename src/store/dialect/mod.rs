@@ -9,10 +9,13 @@ use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
 use super::{Store, Tx, sql};
 use crate::config::StateAddress;
 
-/// This, [`list_table`] and [`json_text`] are in SQLite's spelling, which [`postgres::respell`] knows.
-pub const MATCHES_REGEX: &str = "REGEXP";
 /// A join that reads its left side first. Without statistics, SQLite may choose to scan the right.
 pub const JOIN_IN_ORDER: &str = "CROSS JOIN";
+
+/// This and the next two are in SQLite's spelling, which [`postgres::respell`] knows. The `replace` is there to be respelled.
+pub(super) fn matches_regex(pattern: &str) -> String {
+    format!(r"REGEXP replace({pattern}, '\b', '\b')")
+}
 
 pub(super) fn list_table(placeholder: &str, alias: &str) -> String {
     format!("(SELECT value FROM json_each({placeholder}) value) {alias}")

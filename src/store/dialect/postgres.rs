@@ -75,7 +75,11 @@ pub(super) fn begin(access: Access) -> String {
 
 /// A statement holds none of users' text, so this cannot touch any.
 pub fn respell(statement: &str) -> String {
-    statement.replace("json_each(", "unnest(").replace(" REGEXP ", " ~ ").replace(" ->> ", "::json ->> ")
+    statement
+        .replace("json_each(", "unnest(")
+        .replace(" REGEXP ", " ~ ")
+        .replace(r"'\b', '\b'", r"'\b', '\y'")
+        .replace(" ->> ", "::json ->> ")
 }
 
 pub fn migration(template: &str, number: usize) -> String {
