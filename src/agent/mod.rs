@@ -1,5 +1,6 @@
 //! The procedure that every alert goes through, its tools, and the policies that drive it.
 
+pub mod assistant;
 mod explain;
 mod model;
 mod outside;

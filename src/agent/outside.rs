@@ -16,6 +16,7 @@ use crate::protocol::{Outcome, ToolSpec, ask};
 
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
     let mut specs = tools::specs(tools::Audience::Outside);
+    specs.extend(tools::knowledge::specs());
     specs.retain(|spec| !read_only || spec.name != EXECUTE_SKILL);
     specs
 }
@@ -31,6 +32,13 @@ pub async fn use_tool(
         arguments.shift_remove("kn_id").filter(|id| *id != executor.network.id && id != "" && !id.is_null())
     {
         anyhow::bail!("this workspace holds the network `{}`, not {other}", executor.network.id);
+    }
+    if name == tools::knowledge::SEARCH {
+        let skill = routing_skill(executor).await?;
+        return tools::knowledge::search(executor, skill.as_deref(), serde_json::from_value(arguments.into())?).await;
+    }
+    if name == tools::knowledge::FETCH {
+        return tools::knowledge::fetch(executor, serde_json::from_value(arguments.into())?);
     }
     if name != EXECUTE_SKILL {
         return tools::read(executor, view.version, None, &name, arguments.into()).await;
@@ -67,6 +75,20 @@ pub async fn use_tool(
     let mut result = tools::execution_result(&execution, call.as_ref(), &ending, started.elapsed());
     (result["run"], result["inputs"]) = (record.run.into(), record.inputs.into());
     Ok(result)
+}
+
+/// An outside agent has loaded no skill, so it searches as the first assistant with a routing file would.
+async fn routing_skill(executor: &Executor) -> Result<Option<Arc<crate::skill::Loaded>>> {
+    for name in executor.config.assistants.iter().flat_map(|assistant| &assistant.skills) {
+        let entries = executor.registry.current(&[crate::skill::id_of(&name.text)]).await?;
+        if let Some(entry) = entries.iter().find(|entry| entry.state == crate::protocol::SkillState::Published) {
+            let loaded = executor.registry.load(entry).await?;
+            if loaded.skill.package.file(crate::knowledge::ROUTING_FILE).is_some() {
+                return Ok(Some(loaded));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// What the gate would say to a call that brings inputs while a run waits for some. A claim ends that run for good.

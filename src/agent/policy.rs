@@ -58,7 +58,7 @@ impl Policy {
                     tr!("The built-in policy takes over, as `fallback` allows."),
                     Vec::new(),
                 )?;
-                (session.acted, session.wishes.by_model) = (None, false);
+                (session.acted, session.wishes.by_model, session.obeys_allowed_tools) = (None, false, false);
                 walk_to_the_end(session, Decider::BuiltIn).await?;
                 postscript.policy = Some(format!("{BUILT_IN} (fallback)"));
             }
@@ -68,6 +68,7 @@ impl Policy {
                     .await?;
             }
         }
+        conversation.loading.report(run, &executor.registry).await?;
         run.add(Postscript { tokens: Some(conversation.tokens), ..postscript }).await
     }
 }
@@ -97,6 +98,7 @@ async fn let_it_react(
     conversation: &mut Conversation<'_>,
     set: &CandidateSet,
 ) -> Result<String> {
+    session.obeys_allowed_tools = true;
     conversation.tell(session.briefing().await?);
     let last_words = react::converse(session, conversation, true).await?;
     let ending = match (&session.acted, &session.refusal) {

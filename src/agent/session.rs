@@ -30,7 +30,10 @@ pub struct Session<'s> {
     pub refusal: Option<String>,
     /// An execution broke off with an error, so a call may have left. Nothing more may be tried.
     pub is_in_doubt: bool,
+    /// A model is calling the tools. The engine's own walk is bound by no skill.
+    pub obeys_allowed_tools: bool,
     loaded: Vec<String>,
+    allowance: tools::Allowance,
 }
 
 impl<'s> Session<'s> {
@@ -52,7 +55,9 @@ impl<'s> Session<'s> {
             acted: None,
             refusal: None,
             is_in_doubt: false,
+            obeys_allowed_tools: false,
             loaded: Vec::new(),
+            allowance: tools::Allowance::default(),
         }
     }
 
@@ -72,7 +77,7 @@ impl<'s> Session<'s> {
     pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
         let result = match tool {
             EXECUTE_SKILL => self.execute(arguments.clone()).await,
-            _ => tools::read(self.executor, self.version, Some(self.run.id), tool, arguments.clone()).await,
+            _ => self.read(tool, arguments.clone()).await,
         };
         let shown = result.as_ref().map_or_else(|error| json!({"error": format!("{error:#}")}), Value::clone);
         self.loaded.extend(
@@ -83,6 +88,17 @@ impl<'s> Session<'s> {
         }
         self.run.used(ToolUse { tool: tool.to_owned(), arguments, result: shown });
         result
+    }
+
+    async fn read(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        if self.obeys_allowed_tools {
+            self.allowance.permit(tool)?;
+        }
+        let result = tools::read(self.executor, self.version, Some(self.run.id), tool, arguments).await?;
+        if self.obeys_allowed_tools {
+            self.allowance.note_result(&self.executor.registry, tool, &result).await?;
+        }
+        Ok(result)
     }
 
     pub fn trace_load(&self, loaded: &Value) -> Result<()> {

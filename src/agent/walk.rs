@@ -123,6 +123,9 @@ async fn free_inputs(session: &Session<'_>, conversation: &mut Conversation<'_>,
     if open.is_empty() {
         return Ok(json!({}));
     }
+    conversation
+        .loading
+        .note_result(LOAD_SKILL, &json!({"skill_id": skill, "skill_md_content": loaded.skill.instructions}));
     let context = format!("{}\n\n{}", loaded.skill.instructions, session.briefing().await?);
     Ok(guided::fill(conversation, &context, &open).await?.into())
 }

@@ -59,7 +59,10 @@ pub async fn place(view: &View<'_>, webhooks: &Webhooks, alerts: Vec<OutsideAler
         }
         placed.push(match found.as_slice() {
             [(object_type, instance)] => {
-                let subject = Subject::of(view.network, object_type, instance);
+                let mut subject = Subject::of(view.network, object_type, instance);
+                if subject.name.is_empty() {
+                    subject.name.clone_from(&subject.key);
+                }
                 Placed { alert, object_type: object_type.id.clone(), subject, is_known: true }
             }
             _ => {
@@ -160,11 +163,8 @@ pub async fn recognise(tx: &mut Tx, view: &View<'_>) -> Result<()> {
     for row in sql!(nameless, UNMAPPED).all(&mut *tx).await? {
         let Ok(object_type) = view.network.object_type(&row.get::<String>("object_type")?) else { continue };
         if let Some(instance) = view.get(&object_type.id, &row.get::<String>("key")?).await? {
-            sql!(
-                "UPDATE alerts SET name = $2 WHERE id = $1",
-                row.get::<i64>("id")?,
-                object_type.display(&instance.row)
-            )
+                        let name = Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key);
+            sql!("UPDATE alerts SET name = $2 WHERE id = $1", row.get::<i64>("id")?, name)
             .run(tx)
             .await?;
         }

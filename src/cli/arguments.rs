@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::ModelFlags;
 use crate::demo::{plant, tour};
-use crate::protocol::{AlertOrder, DecimalMark, Role, Target};
+use crate::protocol::{AlertOrder, DecimalMark, Role, SkillState, Target};
 use crate::words::Language;
 use crate::{console, mock};
 
@@ -73,6 +73,11 @@ pub enum Command {
     Skill(SkillCommand),
     #[command(flatten)]
     Team(TeamCommand),
+    /// Put a question to an assistant
+    Ask(Ask),
+    /// The assistants, and their notes
+    #[command(subcommand)]
+    Agent(AgentCommand),
     /// Offer the agent's tools to an MCP client, on standard input and output
     Mcp,
     /// Serve the mock MES, supplier portal and ERP
@@ -452,12 +457,78 @@ pub enum SkillCommand {
         #[arg(long)]
         publish: bool,
     },
+    /// Hold skills strictly to the Agent Skills specification
+    Validate { path: PathBuf },
+    /// Rank the registry's skills, drafts included
+    Search(Search),
+    /// Score search against a JSON Lines file of {"text": ..., "relevant": [SKILL, ...]}
+    Eval { file: PathBuf },
     /// Let runs use a version: the newest draft, unless one is named
     Publish { skill: String, version: Option<String> },
     /// Stop runs from using a skill, and say what is still bound to it
     Retire { skill: String },
     /// Go back to the version published before, or to the one named
     Rollback { skill: String, version: Option<String> },
+}
+
+#[derive(Args)]
+pub struct Search {
+    #[arg(required = true)]
+    pub text: Vec<String>,
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub limit: usize,
+    /// Only skills that are draft, published or retired
+    #[arg(long)]
+    pub state: Option<SkillState>,
+    #[command(flatten)]
+    pub of: OfType,
+    /// Only this instance's candidates
+    #[arg(long = "for", value_name = "KEY")]
+    pub candidate_of: Option<String>,
+    /// Only skills whose allowed-tools are all among these
+    #[arg(long, value_name = "TOOL,...", value_delimiter = ',')]
+    pub tools: Option<Vec<String>>,
+    /// Only skills that declare this output, such as xlsx
+    #[arg(long, value_name = "FORMAT")]
+    pub output: Option<String>,
+    /// Only skills that declare this, such as "keeps formulas"
+    #[arg(long)]
+    pub constraint: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Ask {
+    #[arg(required_unless_present = "history", conflicts_with = "history")]
+    pub text: Vec<String>,
+    /// A file in config/agents [default: dispatcher]
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// The instance that "this" means
+    #[arg(long, value_name = "KEY")]
+    pub about: Option<String>,
+    #[command(flatten)]
+    pub of: OfType,
+    /// Start another conversation
+    #[arg(long)]
+    pub new: bool,
+    /// Show the steps too
+    #[arg(long)]
+    pub trace: bool,
+    /// Print the conversation so far
+    #[arg(long)]
+    pub history: bool,
+}
+
+#[derive(Subcommand)]
+pub enum AgentCommand {
+    /// List the assistants
+    List,
+    /// List an assistant's notes
+    Notes { agent: Option<String> },
+    /// Give an assistant a note, for all its conversations
+    Remember { agent: String, note: String },
+    /// Drop a note
+    Forget { id: i64 },
 }
 
 #[derive(Subcommand)]

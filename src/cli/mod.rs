@@ -2,11 +2,13 @@
 
 mod alerts;
 mod arguments;
+mod assistants;
 mod bindings;
 mod data;
 mod output;
 mod runs;
 mod screen;
+mod search;
 mod setup;
 mod skills;
 mod team;
@@ -16,7 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, TeamCommand};
+use self::arguments::{Arguments, Command, SkillCommand, TeamCommand};
 use self::output::Output;
 use crate::client::{Client, Options};
 use crate::words::Language;
@@ -42,6 +44,7 @@ async fn run(
         Some(Command::Init { dir, from: Some(url) }) => return setup::init_from(&workspace.join(dir), &url, out).await,
         Some(Command::Init { dir, from: None }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) if server.is_none() => return setup::check(&workspace, out).await,
+        Some(Command::Skill(SkillCommand::Validate { path })) => return setup::report(&Client::validate(&path)?, out),
         Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
         Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
@@ -64,6 +67,8 @@ async fn run(
         Some(Command::Data(command)) => data::run(command, client, out).await,
         Some(Command::Team(command)) => team::run(command, client, out).await,
         Some(Command::Check) => setup::report(&client.ask(crate::protocol::ask::Check {}).await?, out),
+        Some(Command::Ask(question)) => assistants::ask(question, client, out).await,
+        Some(Command::Agent(command)) => assistants::run(command, client, out).await,
         Some(Command::Mcp) => crate::server::mcp::serve_stdio(client.clone()).await.map(|()| ExitCode::SUCCESS),
         Some(Command::Skill(command)) => skills::run(command, client, out).await,
         _ => screen::open(client, &workspace, &console).await,

@@ -174,7 +174,7 @@ async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> 
     Ok(())
 }
 
-fn step(event: &TraceEvent) -> Vec<String> {
+pub fn step(event: &TraceEvent) -> Vec<String> {
     let mark = match event.status {
         StepStatus::Done => '✓',
         StepStatus::Doubtful => '?',

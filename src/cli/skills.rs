@@ -34,6 +34,9 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
                     .try_for_each(|change| print(change, out))?;
             }
         }
+        SkillCommand::Validate { path } => return super::setup::report(&Client::validate(&path)?, out),
+        SkillCommand::Search(asked) => super::search::search(asked, client, out).await?,
+        SkillCommand::Eval { file } => super::search::evaluate(&file, client, out).await?,
         SkillCommand::Publish { skill, version } => print(&client.ask(ask::Publish { skill, version }).await?, out)?,
         SkillCommand::Retire { skill } => print(&client.ask(ask::Retire { skill }).await?, out)?,
         SkillCommand::Rollback { skill, version } => print(&client.ask(ask::Rollback { skill, version }).await?, out)?,

@@ -37,6 +37,11 @@ impl Client {
         engine::check(workspace).await
     }
 
+    /// It needs no workspace.
+    pub fn validate(skills: &Path) -> Result<Vec<Problem>> {
+        crate::skill::validate(skills)
+    }
+
     /// Writes a new workspace for the database at `url`.
     pub async fn draft(workspace: &Path, url: &str) -> Result<Draft> {
         engine::draft(workspace, url).await

@@ -27,8 +27,9 @@ pub fn attach_file(mut request: Request) -> Result<Request> {
 fn zipped(folder: &Path) -> Result<Vec<u8>> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (place, package) in Package::find(folder)? {
-        let place = std::path::absolute(place)?;
-        let name = place.file_name().context("name the skill's folder")?.to_string_lossy();
+        let inside = files::relative_name(folder, Path::new(&place));
+        let own_name = || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
+        let name = Some(inside).filter(|name| !name.is_empty()).or_else(own_name).context("name the skill's folder")?;
         for (path, content) in package.files() {
             zip.start_file(format!("{name}/{path}"), zip::write::SimpleFileOptions::default())?;
             zip.write_all(content)?;

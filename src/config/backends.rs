@@ -15,7 +15,7 @@ use crate::yaml::Node;
 pub const DEFAULT: &str = "default";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Blanking anything shorter would mangle ordinary replies.
-const SHORTEST_SECRET: usize = 6;
+pub(super) const SHORTEST_SECRET: usize = 6;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {

@@ -1,11 +1,13 @@
 //! The settings in `config/signalbox.yaml`.
 
 mod agent_file;
+mod assistants;
 mod backends;
 mod kafka;
 mod model;
 mod read;
 mod sandbox;
+mod search;
 mod source;
 mod state;
 mod team;
@@ -20,9 +22,11 @@ use regex::{Captures, Regex};
 use crate::protocol::{Problem, ServerLimits, named_enum};
 
 pub use agent_file::FILE as AGENT_FILE;
+pub use assistants::{ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer};
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use sandbox::{SandboxSettings, Size};
+pub use search::{Endpoint, SearchSettings};
 pub use source::{SourceAddress, SourceSettings};
 pub use state::{StateAddress, with_state};
 pub use team::Webhooks;
@@ -44,6 +48,9 @@ pub struct Config {
     /// From `agent.json`. If there are any, no other skill may run.
     pub allowed_skills: Vec<String>,
     pub vars: Vars,
+    pub search: SearchSettings,
+    /// The default one first.
+    pub assistants: Vec<Assistant>,
     pub server: ServerLimits,
     pub webhooks: Webhooks,
     /// Whoever started a run may approve it.

@@ -135,7 +135,7 @@ pub(super) fn prompt(file: &str, text: &str) -> Prompt {
 }
 
 /// The messages quote neither the address nor the key.
-fn server(url: &str, key: Option<String>) -> Result<Backend> {
+pub(super) fn server(url: &str, key: Option<String>) -> Result<Backend> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
     let mut server = Backend::at(Address::Live(
         url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?,

@@ -34,6 +34,7 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         "server",
         "webhooks",
         "self_approval",
+        "search",
     ]);
     if let Some(version) = top.require("version")
         && version.text().is_some_and(|found| found != VERSION)
@@ -55,6 +56,8 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         alerts: rules(top.require("alerts")),
         model: ModelSettings::read(root, top.get("model"), &agent, problems),
         allowed_skills: agent.skills,
+        search: super::SearchSettings::read(top.get("search")),
+        assistants: super::assistants::read_all(root, &vars, problems),
         vars,
         server: super::team::server_limits(top.get("server")),
         webhooks: super::Webhooks::read(top.get("webhooks")),

@@ -63,10 +63,10 @@ fn mapping(node: &Node) -> Option<LabelMapping> {
 
 fn outgoing(node: &Node) -> Option<Outgoing> {
     node.only_keys(&["url", "headers"]);
-    let written = node.require("url")?;
-    let url = Url::parse(&setting(&written)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    Some(Outgoing {
-        url: written.accept(url.ok_or("expected an http:// or https:// address"))?,
-        headers: backends::headers(node),
-    })
+    Some(Outgoing { url: web_address(&node.require("url")?)?, headers: backends::headers(node) })
+}
+
+pub(super) fn web_address(node: &Node) -> Option<Url> {
+    let url = Url::parse(&setting(node)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    node.accept(url.ok_or("expected an http:// or https:// address"))
 }

@@ -110,6 +110,7 @@ actions! {
         Snooze "snooze" ["s"] Handles In(&[Alerts]), tr!("Snooze for a while, or wake"), tr!("snooze");
         Assign "assign" ["m"] Handles In(&[Alerts]), tr!("Set the owner");
         Note "note" ["n"] Handles In(&[Alerts]), tr!("Write a note");
+        Ask "ask" ["i"] Handles AnyPane, tr!("Ask an assistant, about this alert or anything else"), tr!("ask");
         Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
         Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");
         Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");

@@ -8,7 +8,9 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::config;
 
-static FOLDERS: [(&str, Dir<'_>); 3] = [
+static FOLDERS: [(&str, Dir<'_>); 5] = [
+    (config::ASSISTANTS_FOLDER, include_dir!("$CARGO_MANIFEST_DIR/config/agents")),
+    ("assets/knowledge", include_dir!("$CARGO_MANIFEST_DIR/assets/knowledge")),
     ("bkn", include_dir!("$CARGO_MANIFEST_DIR/bkn")),
     ("skills", include_dir!("$CARGO_MANIFEST_DIR/skills")),
     ("assets/data", include_dir!("$CARGO_MANIFEST_DIR/assets/data")),

@@ -77,7 +77,7 @@ impl Engine {
         if graph::latest(store).await?.is_none() {
             let packages =
                 skill_folders(&executor.config.root)?.into_iter().map(|(folder, package)| Ok((folder, package?)));
-            executor.registry.add(packages.collect::<Result<_>>()?, true, &executor.actor).await?;
+            executor.registry.add(packages.collect::<Result<_>>()?, "skills", true, &executor.actor).await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());
         let (session, bookmark) = match self.sync_mode().await? {

@@ -11,7 +11,7 @@ use crate::protocol::{Problem, SyncMode};
 use crate::skill::{self, Registry, Skill};
 use crate::source::{self, Source};
 use crate::store::Store;
-use crate::{config, execute};
+use crate::{config, execute, knowledge};
 
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
@@ -26,6 +26,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
         check_allowed_skills(&workspace, store.as_ref(), &skills, &mut problems).await?;
+        knowledge::check(&workspace.config, &mut problems)?;
         let sandbox = &workspace.config.sandbox;
         if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
             && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
@@ -95,12 +96,18 @@ fn check_skills(
         if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
             let file = if skill.package.file(skill::CONTRACT).is_some() { &contract } else { &instructions };
             problems.push(Problem::warning(file, 1, format!("{} is excluded. {lack}", skill.id)));
-        } else if skill.is_only_instructions() {
+        } else if skill.is_only_instructions()
+            && !named_skills(config).any(|(_, _, id)| id == skill.id || id == config::ALL_SKILLS)
+        {
             problems.push(Problem::warning(
                 &instructions,
                 1,
                 format!("{} has no {} and no `Entry shell:` line, so it cannot run", skill.id, skill::CONTRACT),
             ));
+        }
+        if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {
+            let file = format!("{folder}/{}", knowledge::ROUTING_FILE);
+            knowledge::Routing::read(&file, bytes, &knowledge::collections(config)?, problems);
         }
         skills.push((folder, skill));
     }
@@ -128,15 +135,24 @@ async fn check_allowed_skills(
     skills: &[(String, Skill)],
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
-    let mut ids: Vec<String> = config.allowed_skills.iter().map(|name| skill::id_of(name)).collect();
-    ids.retain(|id| !skills.iter().any(|(_, skill)| skill.id == *id));
-    if let Some(store) = store {
-        let stored = Registry::entries(store, &ids).await?;
-        ids.retain(|id| !stored.iter().any(|entry| entry.id == *id));
-    }
-    for id in ids {
-        let remedy = crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
-        problems.push(Problem::warning(config::AGENT_FILE, 1, format!("`{id}` names no skill; {remedy}")));
+    let allowed = config.allowed_skills.iter().map(|name| (config::AGENT_FILE, 1, skill::id_of(name)));
+    for (file, line, id) in allowed.chain(named_skills(config)) {
+        let is_stored = match store {
+            Some(store) => !Registry::entries(store, std::slice::from_ref(&id)).await?.is_empty(),
+            None => false,
+        };
+        if !is_stored && id != config::ALL_SKILLS && !skills.iter().any(|(_, skill)| skill.id == id) {
+            let remedy = crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
+            problems.push(Problem::warning(file, line, format!("`{id}` names no skill; {remedy}")));
+        }
     }
     Ok(())
+}
+
+/// The file, line and id of each skill that an assistant lists.
+fn named_skills(config: &config::Config) -> impl Iterator<Item = (&str, usize, String)> {
+    config
+        .assistants
+        .iter()
+        .flat_map(|found| found.skills.iter().map(|name| (found.file.as_str(), name.line, skill::id_of(&name.text))))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::Engine;
+use crate::agent::assistant::{self, memory};
 use crate::agent::{self, Order};
 use crate::alert::{self, Triage};
 use crate::binding::{self, Binder};
@@ -13,6 +14,8 @@ use crate::graph;
 use crate::protocol::{Alert, Intake, OutsideAlert, Reply, Request, Role, Target};
 use crate::store::audit;
 use crate::words::tr;
+
+const TURNS_SHOWN: i64 = 100;
 
 impl Engine {
     pub async fn serve(self: &Arc<Self>, request: Request) -> Result<Reply> {
@@ -105,6 +108,8 @@ impl Engine {
 
             Skills(_) => executor.registry.list().await,
             Skill(asked) => self.skill(&asked).await,
+            SearchSkills(asked) => self.search_skills(asked).await,
+            EvaluateSearch(asked) => executor.registry.search_quality(&asked.queries).await,
             AddSkills(asked) => self.add_skills(&asked).await,
             Publish(asked) => self.released(executor.registry.publish(&asked.skill, asked.version.as_deref(), &executor.actor).await?).await,
             Retire(asked) => self.released(executor.registry.retire(&asked.skill, &executor.actor).await?).await,
@@ -119,6 +124,13 @@ impl Engine {
             Backup(asked) => self.backup(&asked.folder).await,
             Prune(asked) => self.prune(asked.keep).await,
             Reset(_) => self.reset().await,
+
+            Assistants(_) => Ok(assistant::summaries(&executor.config)),
+            Question(asked) => self.to_the_end(async move { assistant::answer(&executor, &policy, asked).await }).await,
+            Conversation(asked) => memory::conversation(&executor, self.assistant(asked.agent)?, TURNS_SHOWN).await,
+            AssistantNotes(asked) => memory::notes(store, self.assistant(asked.agent)?).await,
+            Remember(asked) => memory::remember(&executor, self.assistant(asked.agent)?, &asked.note).await,
+            Forget(asked) => memory::forget(&executor, asked.id).await,
 
             Events(asked) => store.logged_events(asked.after, asked.limit).await,
             Tallies(_) => self.tallies().await,
@@ -145,6 +157,10 @@ impl Engine {
             Err(unknown) => alert::outside::named(store, target).await?.ok_or(unknown)?,
         };
         alert::triage(store, &object_type, &target.key, change, &self.executor.actor).await
+    }
+
+    fn assistant(&self, name: Option<String>) -> Result<&str> {
+        Ok(&assistant::named(&self.executor.config, name.as_deref())?.name)
     }
 
     async fn raise(&self, alerts: Vec<OutsideAlert>) -> Result<Intake> {

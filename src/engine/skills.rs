@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Engine;
-use crate::protocol::{SkillChange, SkillDetail, SkillState, ask};
+use crate::protocol::{SkillChange, SkillDetail, SkillSearch, SkillState, ask};
 use crate::skill::{self, Entry, Package};
 use crate::words::tr;
 use crate::{binding, execute};
@@ -39,21 +39,36 @@ impl Engine {
             None => Package::find(path)?,
         };
         let mut changes = Vec::new();
-        for release in self.executor.registry.add(packages, request.publish, &self.executor.actor).await? {
-            changes.push(self.released(release).await?);
+        let (registry, base) = (&self.executor.registry, path.display().to_string());
+        for (release, warnings) in registry.add(packages, &base, request.publish, &self.executor.actor).await? {
+            let change = self.released(release).await?;
+            changes.push(SkillChange { warnings: [warnings, change.warnings].concat(), ..change });
         }
         Ok(changes)
     }
 
+    pub(super) async fn search_skills(
+        &self,
+        ask::SearchSkills { text, limit, conditions }: ask::SearchSkills,
+    ) -> Result<SkillSearch> {
+        conditions.object_type.iter().try_for_each(|id| self.executor.network.object_type(id).map(drop))?;
+        let candidates = match &conditions.candidate_of {
+            Some(target) => Some(self.executor.candidates(target, None).await?.candidates),
+            None => None,
+        };
+        let among: Option<Vec<String>> =
+            candidates.map(|candidates| candidates.into_iter().map(|found| found.skill).collect());
+        self.executor.registry.search(&text, among.as_deref(), &conditions, limit.unwrap_or(10)).await
+    }
+
     pub(super) async fn released(&self, (entry, changed): (Entry, bool)) -> Result<SkillChange> {
         let registry = &self.executor.registry;
-        let warnings = registry
-            .runnable(&*registry.load(&entry).await?)
-            .err()
-            .filter(|_| entry.state != SkillState::Retired)
-            .into_iter()
-            .collect();
         let bound = binding::bound_to(&self.executor.latest_view().await?, &entry.id).await?;
+        let loaded = registry.load(&entry).await?;
+        // Instructions alone are what most skills are. That matters only where an instance is bound to them.
+        let is_meant_to_run =
+            entry.state != SkillState::Retired && (bound.count > 0 || !loaded.skill.is_only_instructions());
+        let warnings = registry.runnable(&loaded).err().filter(|_| is_meant_to_run).into_iter().collect();
         Ok(SkillChange {
             skill: entry.id,
             version: entry.version,

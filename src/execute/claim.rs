@@ -30,6 +30,7 @@ pub struct Claimant {
     pub from_outside: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub enum Claim {
     Granted(Run),
     /// On record, and already over.

@@ -46,6 +46,7 @@ pub struct Executor {
     pub config: Arc<Config>,
     pub network: Arc<Network>,
     pub registry: Registry,
+    pub library: crate::knowledge::Library,
     pub rules: Arc<[Rule]>,
     pub actor: String,
     layout: String,
@@ -57,6 +58,7 @@ impl Executor {
     pub fn new(store: Store, config: Arc<Config>, network: Arc<Network>, rules: Vec<Rule>, actor: String) -> Arc<Self> {
         let registry = Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config));
         Arc::new(Self {
+            library: crate::knowledge::Library::new(Arc::clone(&config), store.clone()),
             layout: network.layout(),
             wire: Arc::default(),
             is_stopping: Arc::default(),

@@ -37,6 +37,8 @@ pub struct Run {
     pub(super) store: Store,
     /// Tool calls that the next step will show.
     tools: Mutex<Vec<ToolUse>>,
+    /// The steps of a run that is not on record.
+    unrecorded: Mutex<Vec<TraceEvent>>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +84,7 @@ impl Run {
             hold: Hold::default(),
             store: store.clone(),
             tools: Mutex::default(),
+            unrecorded: Mutex::default(),
         }
     }
 
@@ -104,15 +107,23 @@ impl Run {
 
     pub fn trace(&self, step: Step, status: StepStatus, detail: String, notes: Vec<String>) -> Result<()> {
         let tools = std::mem::take(&mut *self.tools.lock().unwrap_or_else(PoisonError::into_inner));
-        if self.mode == Mode::Preview {
-            return Ok(());
+        let event = TraceEvent { step, detail, status, notes, tools, continues: false, at: Time::now() };
+        if self.mode != Mode::Preview {
+            return self.store.log_event(self.id, &event);
         }
-        self.store
-            .log_event(self.id, &TraceEvent { step, detail, status, notes, tools, continues: false, at: Time::now() })
+        self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner).push(event);
+        Ok(())
+    }
+
+    pub fn take_unrecorded(&self) -> Vec<TraceEvent> {
+        std::mem::take(&mut *self.unrecorded.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// A model's words, a few at a time.
     pub fn think(&self, detail: String, continues: bool) -> Result<()> {
+        if self.mode == Mode::Preview {
+            return Ok(());
+        }
         let (step, status) = (Step::Think, StepStatus::Done);
         self.store.log_event(
             self.id,

@@ -4,6 +4,7 @@
 
 mod alerts;
 mod bindings;
+mod library;
 mod requests;
 mod route;
 mod runs;
@@ -19,6 +20,7 @@ use serde_json::Value;
 
 pub use alerts::*;
 pub use bindings::*;
+pub use library::*;
 pub use requests::*;
 pub use route::*;
 pub use runs::*;

@@ -102,6 +102,9 @@ requests! {
 
     Skills {} -> Vec<SkillSummary>, Viewer;
     Skill { skill: String, version: Option<String> } -> SkillDetail, Viewer;
+    /// Up to `limit` skills, or 10.
+    SearchSkills { text: String, limit: Option<usize>, #[serde(default)] conditions: SkillConditions } -> SkillSearch, Viewer;
+    EvaluateSearch { queries: Vec<LabelledQuery> } -> SearchQuality, Operator;
     /// From a skill folder, a folder of them, or a zip.
     AddSkills {
         path: PathBuf,
@@ -146,6 +149,15 @@ requests! {
     /// Back to the seed data with an empty record, if `Status::resettable`.
     Reset {} -> BuildReport, Operator;
 
+    Assistants {} -> Vec<AssistantSummary>, Viewer;
+    /// `about` is what the person has selected. `new` starts another conversation.
+    Question { text: String, agent: Option<String>, about: Option<Target>, #[serde(default)] new: bool } -> Turn, Dispatcher;
+    /// The asker's own, oldest first.
+    Conversation { agent: Option<String> } -> Vec<Turn>, Viewer;
+    AssistantNotes { agent: Option<String> } -> Vec<AssistantNote>, Viewer;
+    Remember { agent: Option<String>, note: String } -> AssistantNote, Dispatcher;
+    Forget { id: i64 } -> AssistantNote, Dispatcher;
+
     /// Up to 1,000 events past the id `after`. With none, it only says where the log ends.
     Events { after: Option<i64>, limit: Option<i64> } -> EventPage, Viewer;
     Tallies {} -> super::Tallies, Viewer;
@@ -174,7 +186,7 @@ impl Request {
             Self::Bind(bind) => bind.dry_run,
             Self::Undo(undo) => undo.dry_run,
             Self::Import(import) => import.dry_run,
-            Self::Backup(_) | Self::Tokens(_) => true,
+            Self::Backup(_) | Self::Tokens(_) | Self::EvaluateSearch(_) => true,
             _ => self.role() == Role::Viewer,
         }
     }

@@ -1,13 +1,19 @@
 //! Skill packages, their contracts, and the registry that says which version may run.
 
+mod catalogue;
+mod clashes;
 mod command_line;
 mod contract;
 mod contract_reader;
 mod entry_shell;
+mod front;
 mod input;
 mod package;
+mod programs;
+mod quality;
 mod registry;
 mod releases;
+mod search;
 mod working;
 
 use self::command_line::{GATEWAY_PLACEHOLDER, tighten_placeholders};
@@ -19,6 +25,7 @@ use crate::yaml::Document;
 
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
+pub use front::Traits;
 pub use input::{Input, Origin};
 pub use package::Package;
 pub use registry::{Entry, Loaded, Registry};
@@ -32,12 +39,18 @@ pub fn id_of(name: &str) -> String {
     name.trim().to_lowercase().replace('-', "_")
 }
 
+/// The last part of a package's place.
+fn folder_name(place: &str) -> &str {
+    place.rsplit(['/', '\\']).next().unwrap_or_default()
+}
+
 /// One version of a skill, read from its package.
 pub struct Skill {
     pub id: String,
     pub description: String,
     /// `metadata.version` in SKILL.md.
     pub declared_version: Option<String>,
+    pub traits: Traits,
     pub instructions: String,
     /// None for a skill that is only instructions, or whose contract has errors.
     pub contract: Option<Contract>,
@@ -73,17 +86,8 @@ impl Skill {
 
         let missing = || Err(Problem::error(&format!("{folder}/{INSTRUCTIONS}"), 1, "missing; every skill needs one"));
         let (name, text) = text(INSTRUCTIONS).unwrap_or_else(missing).map_err(|problem| problems.push(problem)).ok()?;
-        let (head, body, lines_above) =
-            Document::frontmatter(&name, &text).map_err(|problem| problems.push(problem)).ok()?;
-        let root = head.root();
-        let id = root.require("name").and_then(|node| node.accept(valid_id(&node.text()?)));
-        let description = root.require("description").and_then(|node| node.text());
-        let declared_version = root
-            .get("metadata")
-            .and_then(|metadata| metadata.get("version"))
-            .or(root.get("version"))
-            .and_then(|node| node.text());
-        problems.extend(head.into_problems());
+        let (front::Front { id, description, version: declared_version, traits }, body, lines_above) =
+            front::read(&name, &text, folder_name(folder), problems);
 
         let (body, mut unusable_line) = (&tighten_placeholders(body), None);
         match entry_shell::read(body, &package, vars).filter(|_| package.file(CONTRACT).is_none()) {
@@ -96,8 +100,8 @@ impl Skill {
             None => {}
         }
         let parts: Vec<String> = body.trim().split(GATEWAY_PLACEHOLDER).map(|part| vars.fill(part)).collect();
-        let (description, instructions) = (description?.trim().to_owned(), parts.join(GATEWAY_PLACEHOLDER));
-        Some(Self { id: id?, description, declared_version, instructions, contract, unusable_line, package })
+        let instructions = parts.join(GATEWAY_PLACEHOLDER);
+        Some(Self { id, description, declared_version, traits, instructions, contract, unusable_line, package })
     }
 
     pub fn is_only_instructions(&self) -> bool {
@@ -109,8 +113,17 @@ impl Skill {
     }
 }
 
-fn valid_id(name: &str) -> Result<String, &'static str> {
-    let id = id_of(name);
-    let is_valid = (1..=64).contains(&id.chars().count()) && id.chars().all(|c| c.is_alphanumeric() || c == '_');
-    is_valid.then_some(id).ok_or("use up to 64 letters, digits and hyphens")
+/// Every departure from the Agent Skills specification in the packages at `path`, as an error.
+pub fn validate(path: &std::path::Path) -> anyhow::Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for (place, package) in Package::find(path)? {
+        let file = format!("{place}/{INSTRUCTIONS}");
+        // `.` is a folder with a name too.
+        let folder = std::fs::canonicalize(&place).map_or(place.clone(), |path| path.display().to_string());
+        match files::definition_text(&file, package.file(INSTRUCTIONS).unwrap_or_default()) {
+            Ok(text) => drop(front::read(&file, &text, folder_name(&folder), &mut problems)),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    Ok(problems.into_iter().map(|problem| Problem { warning: false, ..problem }).collect())
 }

@@ -12,6 +12,8 @@ use super::INSTRUCTIONS;
 use crate::files::{self, MIB};
 
 const MAX_BYTES: u64 = 32 * MIB;
+/// How far below the folder that was named a skill may lie.
+const MAX_DEPTH: usize = 4;
 const MAX_FILES: usize = 2000;
 
 #[derive(Clone, Default)]
@@ -33,7 +35,7 @@ impl Package {
         ensure!(path.exists(), "{place} does not exist");
         let found = match path.is_dir() {
             true if has_instructions(path) => vec![(place.trim_end_matches('/').to_owned(), Self::from_folder(path)?)],
-            true => Self::folders_in(path)?
+            true => Self::folders_below(path, MAX_DEPTH)?
                 .iter()
                 .map(|folder| Ok((folder.display().to_string(), Self::from_folder(folder)?)))
                 .collect::<Result<_>>()?,
@@ -53,9 +55,21 @@ impl Package {
 
     /// The skill folders directly under `parent`.
     pub fn folders_in(parent: &Path) -> Result<Vec<std::path::PathBuf>> {
-        let mut folders: Vec<_> = std::fs::read_dir(parent)?.flatten().map(|entry| entry.path()).collect();
-        folders.retain(|folder| has_instructions(folder) || folder.join(super::CONTRACT).exists());
-        folders.sort();
+        Self::folders_below(parent, 1)
+    }
+
+    fn folders_below(parent: &Path, depth: usize) -> Result<Vec<std::path::PathBuf>> {
+        let mut entries: Vec<_> = std::fs::read_dir(parent)?.flatten().collect();
+        entries.sort_by_key(std::fs::DirEntry::path);
+        let mut folders = Vec::new();
+        for entry in entries {
+            let (folder, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+            if has_instructions(&folder) || folder.join(super::CONTRACT).exists() {
+                folders.push(folder);
+            } else if depth > 1 && entry.file_type()?.is_dir() && !is_litter(&name) && name != "node_modules" {
+                folders.extend(Self::folders_below(&folder, depth - 1)?);
+            }
+        }
         Ok(folders)
     }
 

@@ -13,12 +13,15 @@ use crate::protocol::{Problem, SkillState, SkillSummary, SkillVersion, Time};
 use crate::store::{Query, Row, Store, Via, sql};
 use crate::words::{suggest, tr};
 
+const MAX_LOADED: usize = 1000;
+
 #[derive(Clone)]
 pub struct Registry {
     pub(super) store: Store,
     pub(super) network: Arc<Network>,
     pub(super) config: Arc<Config>,
-    /// By digest. A version never changes, so this never goes stale.
+    pub(super) catalogue: Arc<super::catalogue::Catalogue>,
+    /// By id and digest. A version never changes, so this never goes stale.
     loaded: Arc<Mutex<HashMap<String, Arc<Loaded>>>>,
 }
 
@@ -32,6 +35,7 @@ pub struct Entry {
     pub digest: String,
     pub description: String,
     pub object_type: Option<String>,
+    pub folder: String,
 }
 
 pub struct Loaded {
@@ -48,7 +52,7 @@ pub(super) fn versions() -> Query {
     sql!(format!("SELECT v.*, {STATE} AS state FROM skills s JOIN skill_versions v ON v.skill_id = s.id WHERE 1 = 1"))
 }
 
-fn current_versions() -> Query {
+pub(super) fn current_versions() -> Query {
     versions().push("AND v.number = s.current")
 }
 
@@ -61,17 +65,22 @@ pub(super) fn entry(row: &Row) -> Result<Entry> {
         digest: row.get("digest")?,
         description: row.get("description")?,
         object_type: row.get("object_type")?,
+        folder: row.get("folder")?,
     })
 }
 
 impl Registry {
     pub fn new(store: Store, network: Arc<Network>, config: Arc<Config>) -> Self {
-        Self { store, network, config, loaded: Arc::default() }
+        Self { store, network, config, catalogue: Arc::default(), loaded: Arc::default() }
     }
 
     /// The current versions of those of `ids` that exist.
     pub async fn entries<'v>(via: impl Into<Via<'v>>, ids: &[String]) -> Result<Vec<Entry>> {
         current_versions().and_in("s.id", ids).map(via, entry).await
+    }
+
+    pub async fn current(&self, ids: &[String]) -> Result<Vec<Entry>> {
+        Self::entries(&self.store, ids).await
     }
 
     /// Of every version ever added.
@@ -142,9 +151,19 @@ impl Registry {
 
     pub async fn load(&self, entry: &Entry) -> Result<Arc<Loaded>> {
         let cache = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(loaded) = cache().get(&entry.digest) {
+        let key = format!("{} {}", entry.id, entry.digest);
+        if let Some(loaded) = cache().get(&key) {
             return Ok(Arc::clone(loaded));
         }
+        let (loaded, mut cache) = (Arc::new(self.read(entry).await?), cache());
+        if cache.len() >= MAX_LOADED {
+            cache.clear();
+        }
+        cache.insert(key, Arc::clone(&loaded));
+        Ok(loaded)
+    }
+
+    pub(super) async fn read(&self, entry: &Entry) -> Result<Loaded> {
         let mut package = Package::default();
         for row in
             sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest).all(&self.store).await?
@@ -162,9 +181,8 @@ impl Registry {
         let skill =
             Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors).with_context(damaged)?;
         errors.retain(|problem| !problem.warning);
-        let loaded = Arc::new(Loaded { skill, errors });
-        cache().insert(entry.digest.clone(), Arc::clone(&loaded));
-        Ok(loaded)
+        // After a name clash, its id is not its name.
+        Ok(Loaded { skill: Skill { id: entry.id.clone(), ..skill }, errors })
     }
 
     /// Its contract, or why it cannot run on this machine with this workspace.

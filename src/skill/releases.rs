@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::registry::{entry, versions};
-use super::{Entry, Package, Registry, Skill};
+use super::{CONTRACT, Entry, INSTRUCTIONS, Package, Registry, Skill, folder_name};
 use crate::protocol::{Problem, SkillState, Time};
 use crate::store::audit::{self, Deed};
 use crate::store::{Tx, insert_rows, sql};
@@ -17,30 +17,46 @@ pub type Release = (Entry, bool);
 
 impl Registry {
     /// All of `packages`, or none if any has an error.
-    pub async fn add(&self, packages: Vec<(String, Package)>, publish: bool, actor: &str) -> Result<Vec<Release>> {
-        let (mut skills, mut problems, mut places) = (Vec::new(), Vec::new(), HashMap::new());
+    /// `base` is the folder that their places are below. Each release comes with its warnings.
+    pub async fn add(
+        &self,
+        packages: Vec<(String, Package)>,
+        base: &str,
+        publish: bool,
+        actor: &str,
+    ) -> Result<Vec<(Release, Vec<String>)>> {
+        let (mut skills, mut problems) = (Vec::new(), Vec::new());
         for (place, package) in packages {
-            let Some(skill) = Skill::read(package, &place, &self.network, &self.config.vars, &mut problems) else {
-                continue;
-            };
-            if let Some(other) = places.insert(skill.id.clone(), place.clone()) {
-                problems.push(Problem::error(
-                    &format!("{place}/SKILL.md"),
-                    1,
-                    format!("{other} has the same name; rename one"),
-                ));
-            }
-            skills.push(skill);
+            let skill = Skill::read(package, &place, &self.network, &self.config.vars, &mut problems);
+            skills.extend(skill.map(|skill| (place, skill)));
         }
+        super::clashes::settle(&mut skills, &mut problems);
         Problem::refuse(&problems)?;
+        let mut by_file: HashMap<String, Vec<String>> = HashMap::new();
+        for Problem { file, line, message, .. } in problems {
+            by_file.entry(file.clone()).or_default().push(format!("{file}:{line}: {message}"));
+        }
 
         let mut tx = self.store.begin().await?;
         let mut releases = Vec::new();
-        for skill in &skills {
-            let (stored, is_new) = store_version(&mut tx, skill, actor).await?;
+        for (place, skill) in &skills {
+            let files =
+                [INSTRUCTIONS, CONTRACT].map(|file| by_file.remove(&format!("{place}/{file}")).unwrap_or_default());
+            let below = place.strip_prefix(base).map(|below| below.trim_matches('/')).filter(|below| !below.is_empty());
+            let (folder, mut warnings) = (below.unwrap_or(folder_name(place)), files.concat());
+            let before = Self::entries(&mut tx, std::slice::from_ref(&skill.id)).await?.pop();
+            let (stored, is_new) = store_version(&mut tx, skill, folder, actor).await?;
+            let is_from_elsewhere =
+                |before: &Entry| !before.folder.is_empty() && !is_same_folder(&before.folder, folder);
+            if let Some(Entry { id, version, folder, .. }) = before.filter(|before| is_new && is_from_elsewhere(before))
+            {
+                warnings.push(format!(
+                    "name clash: {id} {version} came from {folder}; it is kept, and this one is its next version"
+                ));
+            }
             let (stored, moved) =
                 if publish { make_current(&mut tx, &stored, "publish", actor).await? } else { (stored, false) };
-            releases.push((stored, is_new || moved));
+            releases.push(((stored, is_new || moved), warnings));
         }
         tx.commit().await?;
         Ok(releases)
@@ -102,12 +118,17 @@ impl Registry {
     }
 }
 
+/// One may have been named from further up than the other.
+fn is_same_folder(a: &str, b: &str) -> bool {
+    a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
+}
+
 async fn numbered<'v>(via: impl Into<crate::store::Via<'v>>, id: &str, number: i64) -> Result<Entry> {
     let found = versions().and_equal("s.id", Some(id)).and_equal("v.number", Some(number)).map(via, entry).await?.pop();
     found.with_context(|| format!("the registry has lost version {number} of {id}"))
 }
 
-async fn store_version(tx: &mut Tx, skill: &Skill, actor: &str) -> Result<Release> {
+async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) -> Result<Release> {
     let digest = skill.package.digest();
     let earlier = versions().and_equal("s.id", Some(&skill.id)).map(&mut *tx, entry).await?;
     if let Some(same) = earlier.iter().find(|version| version.digest == digest) {
@@ -120,16 +141,17 @@ async fn store_version(tx: &mut Tx, skill: &Skill, actor: &str) -> Result<Releas
         label = format!("{label}+{number}");
     }
     let object_type = skill.contract.as_ref().and_then(|contract| contract.object_type.as_ref());
-    let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, was_published)
-                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)";
-    sql!(insert, &skill.id, number, label, &digest, &skill.description, object_type, Time::now(), actor)
+    let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, folder, was_published)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0)";
+    sql!(insert, &skill.id, number, label, &digest, &skill.description, object_type, Time::now(), actor, folder)
         .run(tx)
         .await?;
     let files = skill
         .package
         .files()
         .map(|(path, content)| vec![(&digest).into(), path.into(), BASE64_STANDARD.encode(content).into()]);
-    insert_rows(tx, "INSERT INTO skill_files (digest, path, base64)", files.collect(), "").await?;
+    insert_rows(tx, "INSERT INTO skill_files (digest, path, base64)", files.collect(), "ON CONFLICT DO NOTHING")
+        .await?;
     let upsert = "INSERT INTO skills (id, state, current) VALUES ($1, 'draft', $2)
                   ON CONFLICT (id) DO UPDATE SET current = $2 WHERE skills.state = 'draft'";
     sql!(upsert, &skill.id, number).run(tx).await?;
@@ -159,6 +181,7 @@ async fn make_current(tx: &mut Tx, version: &Entry, action: &str, actor: &str) -
 }
 
 async fn log(tx: &mut Tx, action: &str, version: &Entry, actor: &str) -> Result<()> {
+    super::catalogue::mark_changed(tx).await?;
     let (action, detail) = (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
     audit::record(tx, Deed { actor, action, subject: version.id.clone(), detail, ..Deed::default() }).await
 }

@@ -1,6 +1,8 @@
 //! The one integration binary. Its tests drive the real `signalbox`.
 
 mod approval;
+#[cfg(unix)]
+mod assistants;
 mod auto_dispatch;
 mod backends;
 mod bindings;
@@ -12,6 +14,8 @@ mod import;
 mod init_from;
 mod kafka;
 mod kweaver;
+#[cfg(unix)]
+mod library;
 mod lifecycle;
 #[cfg(unix)]
 mod live_batch;

@@ -21,7 +21,7 @@ fn share(workspace: &Workspace, database: &Server) {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_engines_tests_pass_on_postgres_too() {
-    let modules = "approval auto_dispatch backends bindings crashes housekeeping lifecycle mcp quantities registry routing \
+    let modules = "approval assistants library auto_dispatch backends bindings crashes housekeeping lifecycle mcp quantities registry routing \
                    scripts streaming webhooks";
     let database = Server::start(Kind::Postgres);
     let mut tests = Command::new(std::env::current_exe().unwrap());

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use super::Chat;
+use super::loading::Loading;
 use super::meter::Meter;
 use super::reply::Reply;
 use crate::config::ModelSettings;
@@ -21,6 +22,8 @@ pub struct Conversation<'c> {
     chat: &'c Chat,
     executor: &'c Executor,
     run: &'c Run,
+    settings: &'c ModelSettings,
+    pub loading: Loading,
     messages: Vec<Value>,
     steps: u32,
     deadline: tokio::time::Instant,
@@ -57,10 +60,29 @@ impl std::error::Error for Interruption {}
 
 impl<'c> Conversation<'c> {
     pub fn new(chat: &'c Chat, executor: &'c Executor, run: &'c Run) -> Self {
-        let settings = &executor.config.model;
-        let messages = vec![json!({"role": "system", "content": settings.prompt.text})];
+        Self::under(chat, executor, run, &executor.config.model, &executor.config.model.prompt.text)
+    }
+
+    pub fn under(
+        chat: &'c Chat,
+        executor: &'c Executor,
+        run: &'c Run,
+        settings: &'c ModelSettings,
+        prompt: &str,
+    ) -> Self {
+        let messages = vec![json!({"role": "system", "content": prompt})];
         let deadline = tokio::time::Instant::now() + settings.timeout.min(Duration::from_hours(24));
-        Self { chat, executor, run, messages, steps: 0, deadline, tokens: Tokens::default() }
+        Self {
+            chat,
+            executor,
+            run,
+            settings,
+            loading: Loading::default(),
+            messages,
+            steps: 0,
+            deadline,
+            tokens: Tokens::default(),
+        }
     }
 
     pub fn tell(&mut self, text: String) {
@@ -70,6 +92,12 @@ impl<'c> Conversation<'c> {
             ""
         };
         self.messages.push(json!({"role": "user", "content": text + language}));
+    }
+
+    /// An exchange from earlier in a person's conversation.
+    pub fn recall(&mut self, question: &str, answer: &str) {
+        self.messages
+            .extend([json!({"role": "user", "content": question}), json!({"role": "assistant", "content": answer})]);
     }
 
     pub fn refused(&self, why: &str) -> Result<()> {
@@ -82,7 +110,7 @@ impl<'c> Conversation<'c> {
 
     /// One turn, with `field` (the tools, or a response format) added to the request. It fails only with an [`Interruption`].
     pub async fn ask(&mut self, field: (&str, &Value)) -> Result<Reply> {
-        let settings = &self.executor.config.model;
+        let settings = self.settings;
         let mut meter = Meter::new(self.tokens, settings.token_budget.into());
         let turn = async {
             anyhow::ensure!(
@@ -108,6 +136,7 @@ impl<'c> Conversation<'c> {
         let mut reply = answered
             .inspect_err(|why| drop(self.run.trace(Step::Think, StepStatus::Failed, why.to_string(), Vec::new())))?;
         self.steps += 1;
+        self.loading.answered();
         reply.name_calls(self.steps);
         self.messages.push(reply.as_message());
         Ok(reply)

@@ -26,6 +26,7 @@ pub async fn choose(
         evidence.join("\n- "),
         listed.join("\n")
     );
+    conversation.loading.offer(candidates);
     let properties = json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
     let read = |answer: Fields| {
         let text = |name| answer.get(name).map(text_of).unwrap_or_default();

@@ -58,6 +58,6 @@ impl Meter {
     }
 }
 
-fn estimate(bytes: usize) -> u64 {
+pub fn estimate(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }

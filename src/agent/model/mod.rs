@@ -3,6 +3,7 @@
 mod chat;
 mod conversation;
 pub mod guided;
+mod loading;
 mod meter;
 pub mod react;
 mod reply;

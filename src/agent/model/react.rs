@@ -20,22 +20,29 @@ pub async fn converse(
     conversation: &mut Conversation<'_>,
     until_settled: bool,
 ) -> Result<Option<String>> {
-    let function = |tool: crate::protocol::ToolSpec| json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}});
-    let offered: Value = tools::specs(tools::Audience::Run).into_iter().map(function).collect();
+    let offered = functions(tools::specs(tools::Audience::Run));
     while !(until_settled && session.is_settled()) {
         let reply = conversation.ask(("tools", &offered)).await?;
         if reply.calls.is_empty() {
             return Ok(Some(reply.content));
         }
         for call in &reply.calls {
-            conversation.answer_call(&call.id, use_tool(session, call).await?);
+            let result = use_tool(session, call).await?;
+            if result["error"].is_null() {
+                conversation.loading.note_result(&call.name, &result);
+            }
+            conversation.answer_call(&call.id, result.to_string());
         }
     }
     Ok(None)
 }
 
+pub fn functions(tools: Vec<crate::protocol::ToolSpec>) -> Value {
+    tools.into_iter().map(|tool| json!({"type": "function", "function": tool})).collect()
+}
+
 /// What the model is told. Its own mistakes come back as errors for it to mend.
-async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<String> {
+async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
     let (run, tool) = (session.run, call.name.as_str());
     let step = match tool {
         FIND_SKILLS => Step::Recall,
@@ -83,7 +90,7 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<String> 
             run.trace(step, StepStatus::Done, tr!("{tool}: {count} found", tool, count = rows_in(result)), Vec::new())?
         }
     }
-    Ok(result.unwrap_or_else(|why| json!({"error": why})).to_string())
+    Ok(result.unwrap_or_else(|why| json!({"error": why})))
 }
 
 fn rows_in(result: &Value) -> usize {

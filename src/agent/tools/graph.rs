@@ -118,12 +118,13 @@ impl GraphTools<'_> {
             }
         }
 
-        let query = arguments.skill_query.unwrap_or_default().to_lowercase();
-        let (mut entries, has_candidates) = (Vec::<Value>::new(), !found.is_empty());
+        let has_candidates = !found.is_empty();
+        if let Some(query) = arguments.skill_query.filter(|query| has_candidates && !query.trim().is_empty()) {
+            found = self.ranked(found, &query, top_k).await?;
+        }
+        let mut entries = Vec::<Value>::new();
         for (id, description) in found {
-            let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
-            let is_wanted = query.trim().is_empty() || query.split_whitespace().any(|word| text.contains(word));
-            if is_wanted && entries.len() < top_k && !entries.iter().any(|entry| entry["skill_id"] == id) {
+            if entries.len() < top_k && !entries.iter().any(|entry| entry["skill_id"] == id) {
                 entries.push(json!({"skill_id": id, "name": id.replace('_', "-"), "description": description}));
             }
         }
@@ -137,6 +138,24 @@ impl GraphTools<'_> {
         result["entries"] = entries.into();
         result["snapshot"] = self.view.version.into();
         Ok(result)
+    }
+
+    /// Those of `skills` that search finds, best first, and then those that merely contain one of the words.
+    async fn ranked(
+        &self,
+        mut skills: Vec<(String, String)>,
+        query: &str,
+        top_k: usize,
+    ) -> Result<Vec<(String, String)>> {
+        let ids: Vec<String> = skills.iter().map(|(id, _)| id.clone()).collect();
+        let hits = self.registry.search(query, Some(&ids), &Default::default(), top_k).await?.hits;
+        let (rank, query) = (|id: &String| hits.iter().position(|hit| hit.skill == *id), query.to_lowercase());
+        skills.retain(|(id, description)| {
+            let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
+            rank(id).is_some() || query.split_whitespace().any(|word| text.contains(word))
+        });
+        skills.sort_by_key(|(id, _)| rank(id).unwrap_or(usize::MAX));
+        Ok(skills)
     }
 
     /// The published skills that the type's first instances are bound to; for `skills` itself, all of them.

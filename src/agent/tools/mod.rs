@@ -1,6 +1,8 @@
 //! The tools of the procedure, with KWeaver's names. The same ones serve the built-in policy, a model and MCP clients.
 
+mod allowance;
 mod graph;
+pub mod knowledge;
 mod schema;
 mod skills;
 mod specs;
@@ -10,9 +12,10 @@ use serde_json::{Value, from_value};
 
 use crate::execute::Executor;
 
+pub use allowance::Allowance;
 pub use graph::identity_condition;
 pub use skills::{Execution, execution_result};
-pub use specs::{Audience, specs};
+pub use specs::{Audience, object, specs};
 
 pub const FIND_SKILLS: &str = "find_skills";
 pub const QUERY_INSTANCES: &str = "query_object_instance";

@@ -94,6 +94,6 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
         .into()
 }
 
-fn object(properties: Value, required: &[&str]) -> Value {
+pub fn object(properties: Value, required: &[&str]) -> Value {
     json!({"type": "object", "properties": properties, "required": required})
 }

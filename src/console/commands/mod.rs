@@ -90,6 +90,7 @@ impl App {
             Snooze => self.snooze(),
             Assign => self.assign(),
             Note => self.note(),
+            Ask => super::dialogs::ask::AskPane::open(self),
             Sort => self.choose_order(),
             Reverse => self.rearrange_alerts(|alerts| alerts.reverse = !alerts.reverse),
             Group => self.choose_grouping(),

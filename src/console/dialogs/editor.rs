@@ -13,10 +13,12 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{LABEL_WIDTH, beside, gap, highlighted, label, labelled, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
-use crate::protocol::{BindReport, Selection, SkillState, SkillSummary, ask};
+use crate::protocol::{BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask};
 use crate::words::{suggest, tr};
 
 const SUGGESTIONS: usize = 4;
+/// In bytes, which is three letters or one Chinese character.
+const SHORTEST_SEARCH: usize = 3;
 const CHANGES_SHOWN: usize = 4;
 
 /// Keys, each with the skills that the operator saw.
@@ -28,6 +30,9 @@ pub struct Editor {
     selection: Selection,
     seen: Option<Seen>,
     registry: Vec<SkillSummary>,
+    object_type: Option<String>,
+    /// The word that search was last asked about, and the skills that it found.
+    searched: (String, Vec<String>),
     skills: Field,
     reason: Field,
     suggestion: Option<usize>,
@@ -55,6 +60,8 @@ impl Editor {
                 selection,
                 seen,
                 registry,
+                object_type,
+                searched: Default::default(),
                 suggestion: None,
                 verdict: None,
                 checking: false,
@@ -95,7 +102,31 @@ impl Editor {
         let fits = |skill: &&SkillSummary| skill.skill.contains(&partial) && !finished.contains(&skill.skill);
         let mut fitting: Vec<_> = self.registry.iter().filter(fits).collect();
         fitting.sort_by_key(|skill| (skill.skill != partial, !skill.skill.starts_with(&partial)));
+        let found = self.searched.1.iter().filter(|id| !id.contains(&partial) && !finished.contains(id));
+        fitting.extend(found.filter_map(|id| self.registry.iter().find(|skill| skill.skill == *id)));
         fitting
+    }
+
+    /// For whoever knows what a skill does, and not what it is called.
+    fn search(&mut self, app: &mut App) {
+        let (ticket, (_, word)) = (self.ticket, self.split());
+        if self.searched.0 == word {
+            return;
+        }
+        self.searched = (word.clone(), Vec::new());
+        if word.len() < SHORTEST_SEARCH || self.is_known(&word) {
+            return;
+        }
+        let (state, object_type) = (Some(SkillState::Published), self.object_type.clone());
+        let conditions = SkillConditions { state, object_type, ..SkillConditions::default() };
+        app.ask(ask::SearchSkills { text: word.clone(), limit: None, conditions }, move |app, found| {
+            app.with_dialog(ticket, |editor: &mut Self, _| {
+                if editor.searched.0 == word {
+                    editor.searched.1 = found.unwrap_or_default().hits.into_iter().map(|hit| hit.skill).collect();
+                }
+                Flow::Stay
+            });
+        });
     }
 
     fn complete(&mut self) {
@@ -266,6 +297,7 @@ impl Dialog for Editor {
                 self.reason.edit(input);
             }
         }
+        self.search(app);
         self.advance(app)
     }
 

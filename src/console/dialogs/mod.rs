@@ -1,5 +1,6 @@
 //! Dialogs. Each owns a copy of what it acts on, so live updates cannot swap its target.
 
+pub mod ask;
 pub mod batch;
 pub mod confirm;
 pub mod editor;

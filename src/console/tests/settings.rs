@@ -72,7 +72,7 @@ fn key_reference() -> String {
                 Scope::Dialogs => "Dialogs".to_owned(),
                 Scope::In(panes) => panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", "),
             };
-            let writes = if spec.access == Access::Writes { " ✎" } else { "" };
+            let writes = if matches!(spec.access, Access::Handles | Access::Writes) { " ✎" } else { "" };
             writeln!(page, "| {} | `{}` | {}{writes} | {place} |", keys(spec.action), spec.name, (spec.summary)())
                 .unwrap();
         }

@@ -1,0 +1,87 @@
+"""Measures skill search on a labelled set: its quality and, with --skills, its speed over a far larger library.
+
+Usage: search.py SIGNALBOX POOL.jsonl.gz QUERIES.jsonl.gz [--endpoints URL] [--skills N]
+
+A pool line has `id`, `folder` and `text`. URL is that of search_models.py.
+"""
+
+import argparse
+import gzip
+import json
+import random
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+BATCH = 5000
+ALERTS = 500
+
+
+def lay_out(folder: Path, skills: list[dict[str, str]]) -> None:
+    for skill in skills:
+        place = folder / skill["id"] / skill["folder"]
+        place.mkdir(parents=True)
+        (place / "SKILL.md").write_bytes(skill["text"].encode())
+
+
+def measure(arguments: argparse.Namespace, workspace: Path) -> None:
+    def run(*words: str | Path) -> list[Any]:
+        command = [arguments.signalbox, "-C", workspace, "--json", *words]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise SystemExit(done.stderr[-2000:])
+        return [json.loads(line) for line in done.stdout.split("\n") if line]
+
+    def score(queries: Path) -> None:
+        (found,) = run("skill", "eval", queries)
+        names = ("hit_at_1", "recall_at_10", "mrr_at_10")
+        print(found["method"], *("{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(name, **found[name]) for name in names))
+
+    with gzip.open(arguments.pool, "rt", encoding="utf-8") as lines:
+        pool = [json.loads(line) for line in lines]
+    run("init", ".")
+    lay_out(workspace / "pool", pool)
+    print("skills added:", len(run("skill", "add", workspace / "pool", "--publish")))
+    score(arguments.queries)
+
+    config = workspace / "config/signalbox.yaml"
+    plain = config.read_text()
+    for kinds in (["embeddings"], ["embeddings", "rerank"]) if arguments.endpoints else ():
+        endpoints = {kind: {"url": arguments.endpoints, "name": "MiniLM"} for kind in kinds}
+        config.write_text(f"{plain}search: {json.dumps(endpoints)}\n")
+        score(arguments.queries)
+    config.write_text(plain)
+    if not arguments.skills:
+        return
+
+    # Copies keep a real library's word frequencies; only their names differ.
+    for first in range(len(pool), arguments.skills, BATCH):
+        numbers = range(first, min(first + BATCH, arguments.skills))
+        texts = {n: re.sub(r"(?m)^name:.*", f"name: copy-{n}", pool[n % len(pool)]["text"], count=1) for n in numbers}
+        with tempfile.TemporaryDirectory() as folder:
+            lay_out(Path(folder), [{"id": "x", "folder": f"copy-{n}", "text": text} for n, text in texts.items()])
+            run("skill", "add", folder, "--publish")
+    started = time.perf_counter()
+    run("skill", "search", "index")
+    print(f"indexing took {time.perf_counter() - started:.0f} s")
+    chance = random.Random(0)
+    sample = [chance.choice(pool)["text"].split() for _ in range(ALERTS)]
+    texts_of_alerts = [" ".join(words[chance.randrange(len(words)) :][:15]) for words in sample]
+    queries = workspace / "alerts.jsonl"
+    queries.write_text("".join(json.dumps({"text": t, "relevant": [pool[0]["id"]]}) + "\n" for t in texts_of_alerts))
+    (found,) = run("skill", "eval", queries)
+    print(f"{len(run('skill', 'list'))} skills: median {found['median_ms']:.1f} ms, p99 {found['p99_ms']:.1f} ms")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("signalbox")
+    parser.add_argument("pool", type=Path)
+    parser.add_argument("queries", type=Path)
+    parser.add_argument("--endpoints")
+    parser.add_argument("--skills", type=int)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(parser.parse_args(), Path(scratch))

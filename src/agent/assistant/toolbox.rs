@@ -1,0 +1,210 @@
+//! The tools of one question: which are on offer just now, and what using them has turned up.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, from_value, json};
+
+use super::memory;
+use super::servers::Connected;
+use crate::agent::tools::{
+    self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA, knowledge, object,
+};
+use crate::agent::{Policy, preview};
+use crate::config::{ALL_SKILLS, Assistant};
+use crate::execute::{Executor, Run};
+use crate::protocol::{
+    Fields, Passage, SkillConditions, SkillState, Step, StepStatus, Target, ToolSpec, ToolUse, Turn, ask, text_of,
+};
+use crate::skill::id_of;
+use crate::words::tr;
+
+pub const PREVIEW: &str = "preview_alert";
+const REMEMBER: &str = "remember";
+const READING: [&str; 5] = [LOAD_SKILL, READ_FILE, QUERY_INSTANCES, QUERY_SUBGRAPH, SEARCH_SCHEMA];
+/// With more skills than this, a model is shown those that search ranks first for the question.
+const SKILLS_SHOWN: usize = 12;
+const MAX_RESULT: usize = 64 << 10;
+
+pub struct Toolbox<'t> {
+    pub executor: &'t Arc<Executor>,
+    policy: &'t Policy,
+    pub assistant: &'t Assistant,
+    run: &'t Run,
+    version: i64,
+    /// Names and descriptions.
+    pub catalogue: Vec<Value>,
+    allowance: Allowance,
+    servers: Vec<Connected>,
+    outside_results: Vec<String>,
+    pub answer: Turn,
+}
+
+impl<'t> Toolbox<'t> {
+    pub async fn open(
+        executor: &'t Arc<Executor>,
+        policy: &'t Policy,
+        assistant: &'t Assistant,
+        run: &'t Run,
+        mut answer: Turn,
+    ) -> Result<Self> {
+        let mut servers = Vec::new();
+        for (name, server) in &assistant.servers {
+            // Going on without it would quietly answer from other documents than were meant.
+            let connected = Connected::to(name, server, &executor.config.root).await;
+            servers
+                .push(connected.with_context(|| format!("cannot use the MCP server `{name}` in {}", assistant.file))?);
+        }
+        let (catalogue, version) =
+            (catalogue(executor, assistant, &mut answer).await?, executor.snapshot().await?.version);
+        let (allowance, outside_results) = Default::default();
+        Ok(Self { executor, policy, assistant, run, version, catalogue, allowance, servers, outside_results, answer })
+    }
+
+    /// The answer so far, and what outside tools returned.
+    pub async fn close(self) -> (Turn, Vec<String>) {
+        futures::future::join_all(self.servers.into_iter().map(Connected::close)).await;
+        (self.answer, self.outside_results)
+    }
+
+    fn own_specs() -> Vec<ToolSpec> {
+        let text = json!({"type": "string"});
+        let mut specs = tools::specs(tools::Audience::Run);
+        specs.retain(|spec| READING.contains(&spec.name.as_str()));
+        let spec = |name: &str, description: &str, parameters| ToolSpec {
+            name: name.to_owned(),
+            description: description.to_owned(),
+            parameters,
+        };
+        specs.extend([
+            spec(
+                PREVIEW,
+                "Shows the person the exact call that would handle an instance. It sends nothing.",
+                object(json!({"key": text, "object_type": text}), &["key"]),
+            ),
+            spec(REMEMBER, "Keeps a short note for all later conversations.", object(json!({"note": text}), &["note"])),
+        ]);
+        specs
+    }
+
+    /// The first outside server with such a tool, and the loaded skill that allows it, if one does.
+    fn granted(&self, tool: &str) -> (Option<&Connected>, Option<&crate::skill::Loaded>) {
+        let server = self.servers.iter().find(|server| server.tools.iter().any(|spec| spec.name == tool));
+        let qualified = server.map(|server| format!("mcp__{}__{tool}", server.name)).unwrap_or_default();
+        (server, self.allowance.grantor(&[tool, &qualified]))
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let mut specs = Self::own_specs();
+        let of_skills = self.servers.iter().flat_map(|server| server.tools.clone()).chain(knowledge::specs());
+        for spec in of_skills.filter(|spec| self.granted(&spec.name).1.is_some()) {
+            if !specs.iter().any(|own| own.name == spec.name) {
+                specs.push(spec);
+            }
+        }
+        specs.retain(|spec| !READING.contains(&spec.name.as_str()) || self.allowance.permit(&spec.name).is_ok());
+        specs
+    }
+
+    /// A tool's refusal is a result too, with an `error`.
+    pub async fn call(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
+        let result =
+            self.attempt(tool, arguments.clone()).await.unwrap_or_else(|error| json!({"error": format!("{error:#}")}));
+        let passages: Vec<Passage> = from_value(result["passages"].clone()).unwrap_or_default();
+        let step = if [LOAD_SKILL, READ_FILE].contains(&tool) { Step::Load } else { Step::Evidence };
+        let (status, detail) = match &result["error"] {
+            Value::Null => (StepStatus::Done, format!("{tool} {}", json!(arguments))),
+            why => (StepStatus::Failed, tr!("{tool} was refused: {why}", tool, why = text_of(why))),
+        };
+        let searched =
+            result["indexes"].as_array().map(|indexes| indexes.iter().map(text_of).collect::<Vec<_>>().join(", "));
+        let notes = searched
+            .map(|indexes| tr!("searched: {indexes}", indexes))
+            .into_iter()
+            .chain(passages.iter().map(|passage| passage.id.clone()));
+        self.run.used(ToolUse { tool: tool.to_owned(), arguments: arguments.into(), result: result.clone() });
+        self.run.trace(step, status, detail, notes.collect())?;
+        self.answer.warnings.extend(from_value::<Vec<String>>(result["warnings"].clone()).unwrap_or_default());
+        for passage in passages {
+            if !self.answer.passages.contains(&passage) {
+                self.answer.passages.push(passage);
+            }
+        }
+        Ok(result)
+    }
+
+    async fn attempt(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
+        let (executor, text) =
+            (self.executor, |name: &str| arguments.get(name).map(text_of).filter(|text| !text.is_empty()));
+        let result = match tool {
+            PREVIEW => {
+                self.preview(Target { key: text("key").unwrap_or_default(), object_type: text("object_type") }).await?
+            }
+            REMEMBER => {
+                json!({"kept": memory::remember(executor, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
+            }
+            _ if READING.contains(&tool) => {
+                self.allowance.permit(tool)?;
+                let skill = text("skill_id").map(|name| id_of(&name));
+                let is_own = |skill: &String| {
+                    self.assistant.skills.iter().any(|own| own.text == ALL_SKILLS || id_of(&own.text) == *skill)
+                };
+                ensure!(skill.as_ref().is_none_or(is_own), "that is not one of this assistant's skills");
+                let result = tools::read(executor, self.version, None, tool, arguments.into()).await?;
+                self.allowance.note_result(&executor.registry, tool, &result).await?;
+                result
+            }
+            _ => match self.granted(tool) {
+                (_, None) => bail!(tr!("no loaded skill has it among its `allowed-tools`")),
+                (Some(server), _) => {
+                    let result = server.call(tool, arguments).await?;
+                    self.outside_results.push(result.to_string());
+                    result
+                }
+                (None, skill) if tool == knowledge::SEARCH => {
+                    knowledge::search(executor, skill, from_value(arguments.into())?).await?
+                }
+                (None, _) if tool == knowledge::FETCH => knowledge::fetch(executor, from_value(arguments.into())?)?,
+                (None, _) => bail!("there is no such tool here"),
+            },
+        };
+        if result.to_string().len() > MAX_RESULT && tool != LOAD_SKILL {
+            bail!("the result is too large; ask for less");
+        }
+        Ok(result)
+    }
+
+    async fn preview(&mut self, target: Target) -> Result<Value> {
+        let preview =
+            preview(self.executor, self.policy, ask::Preview { target, skill: None, set: Vec::new() }).await?;
+        let earlier = preview.earlier.as_ref().map(|run| json!({"run": run.run, "outcome": run.outcome}));
+        let shown = json!({"sent": false, "skill": preview.skill, "call": preview.call, "reason": preview.reason, "earlier_run": earlier});
+        self.answer.preview = Some(preview);
+        Ok(shown)
+    }
+}
+
+async fn catalogue(executor: &Executor, assistant: &Assistant, answer: &mut Turn) -> Result<Vec<Value>> {
+    let listed: Vec<String> = assistant.skills.iter().map(|skill| id_of(&skill.text)).collect();
+    let among = Some(listed.as_slice()).filter(|listed| !listed.iter().any(|skill| skill == ALL_SKILLS));
+    let mut entries = match among {
+        Some(listed) => executor.registry.current(listed).await?,
+        None => executor.registry.published(None, SKILLS_SHOWN as i64 + 1).await?,
+    };
+    entries.retain(|entry| entry.state == SkillState::Published);
+    for skill in among.into_iter().flatten().filter(|skill| !entries.iter().any(|entry| entry.id == **skill)) {
+        answer.warnings.push(tr!("The skill {skill} is not published, so it was not used.", skill));
+    }
+    let mut skills: Vec<(String, String)> = entries.into_iter().map(|entry| (entry.id, entry.description)).collect();
+    if skills.len() > SKILLS_SHOWN {
+        let conditions = SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
+        let found = executor.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
+        skills = found.hits.into_iter().map(|hit| (hit.skill, hit.description)).collect();
+        answer.warnings.extend(found.warnings);
+        // One that is named beside `*` is always on offer.
+        let named = executor.registry.current(if among.is_none() { &listed } else { &[] }).await?;
+        skills.retain(|(id, _)| !named.iter().any(|entry| entry.id == *id));
+        skills.extend(named.into_iter().map(|entry| (entry.id, entry.description)));
+    }
+    Ok(skills.into_iter().map(|(id, description)| json!({"skill_id": id, "description": description})).collect())
+}

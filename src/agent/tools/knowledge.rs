@@ -1,0 +1,87 @@
+//! The tools that read the workspace's Markdown collections.
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::specs::object;
+use crate::execute::Executor;
+use crate::knowledge::{self, ROUTING_FILE, Routing};
+use crate::protocol::{Problem, ToolSpec};
+use crate::skill::Loaded;
+
+pub const SEARCH: &str = "knowledge_search";
+pub const FETCH: &str = "fetch_page_content";
+const PAGE_BYTES: usize = 24 << 10;
+
+#[derive(Deserialize)]
+pub struct Search {
+    query: String,
+    indexes: Option<Vec<String>>,
+    top_k: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct Fetch {
+    page: String,
+    from: Option<usize>,
+}
+
+pub fn specs() -> Vec<ToolSpec> {
+    let (text, count) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let indexes = json!({"type": "array", "items": text, "description": "Collections to search. Leave it out, and the query's words decide."});
+    let search = object(json!({"query": text, "indexes": indexes, "top_k": count}), &["query"]);
+    let fetch = object(json!({"page": text, "from": count}), &["page"]);
+    let spec = |name: &str, description: &str, parameters| ToolSpec {
+        name: name.to_owned(),
+        description: description.to_owned(),
+        parameters,
+    };
+    vec![
+        spec(SEARCH, "Finds passages in the company's documents. Cite one by its id, in square brackets.", search),
+        spec(
+            FETCH,
+            "Reads the whole page that a passage is from. If the result has `next`, pass that as `from` for more.",
+            fetch,
+        ),
+    ]
+}
+
+/// By the routing file of `skill`, if it has one; else every collection is searched.
+pub async fn search(
+    executor: &Executor,
+    skill: Option<&Loaded>,
+    Search { query, indexes, top_k }: Search,
+) -> Result<Value> {
+    let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
+    ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
+    let known = knowledge::collections(&executor.config)?;
+    let routing = skill.and_then(|loaded| Some((&loaded.skill.id, loaded.skill.package.file(ROUTING_FILE)?)));
+    let (indexes, routes) = match (indexes.filter(|indexes| !indexes.is_empty()), routing) {
+        (Some(indexes), _) => (indexes, Vec::new()),
+        (None, None) => (known, Vec::new()),
+        (None, Some((id, bytes))) => {
+            let mut problems = Vec::new();
+            let routing = Routing::read(&format!("{id}/{ROUTING_FILE}"), bytes, &known, &mut problems);
+            Problem::refuse(&problems)?;
+            routing.apply(&query)
+        }
+    };
+    let found = executor.library.search(&query, &indexes, top_k).await?;
+    let passages: Vec<_> = found.hits.into_iter().map(|(_, passage)| passage).collect();
+    Ok(
+        json!({"passages": passages, "indexes": indexes, "routes": routes, "method": found.method, "warnings": found.warnings}),
+    )
+}
+
+pub fn fetch(executor: &Executor, Fetch { page, from }: Fetch) -> Result<Value> {
+    let (all, skipped, mut bytes) = (executor.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
+    let fits = |passage: &&crate::protocol::Passage| {
+        let before = bytes;
+        bytes += passage.text.len();
+        before == 0 || bytes <= PAGE_BYTES
+    };
+    let passages: Vec<_> = all.iter().skip(skipped).take_while(fits).collect();
+    let next = Some(skipped.saturating_add(passages.len() + 1)).filter(|next| *next <= all.len());
+    Ok(json!({"page": page, "passages": passages, "next": next}))
+}

@@ -1,0 +1,77 @@
+//! `ask`, and `agent ...`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::arguments::{AgentCommand, Ask};
+use super::output::{self, Output, or_dash, when};
+use crate::client::Client;
+use crate::protocol::{AssistantNote, Preview, Turn, ask};
+
+pub async fn ask(
+    Ask { text, agent, about, of, new, trace, history }: Ask,
+    client: &Client,
+    out: &Output,
+) -> Result<ExitCode> {
+    if history {
+        let turns = client.ask(ask::Conversation { agent }).await?;
+        for turn in &turns {
+            out.record(turn, |turn| {
+                [vec![format!("> {}", turn.question)], lines(turn, trace), vec![String::new()]].concat()
+            })?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let about = about.map(|key| of.target(&key));
+    if let Some(target) = about.clone() {
+        client.ask(ask::Neighbourhood { target }).await?;
+    }
+    let answer = client.ask(ask::Question { text: text.join(" "), agent, about, new }).await?;
+    answer.warnings.iter().for_each(|warning| output::warn(warning));
+    out.record(&answer, |answer| lines(answer, trace)).map(|()| ExitCode::SUCCESS)
+}
+
+fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {
+    let steps = answer.trace.iter().filter(|_| with_trace).flat_map(super::runs::step);
+    let invented = answer.citations.iter().filter(|citation| !citation.retrieved);
+    (steps.chain(answer.answer.lines().map(str::to_owned)))
+        .chain(invented.map(|citation| format!("✗ [{}] was never retrieved; do not rely on it.", citation.id)))
+        .chain(answer.preview.iter().flat_map(preview))
+        .collect()
+}
+
+fn preview(Preview { candidates, skill, outcome, reason, call, earlier, .. }: &Preview) -> Vec<String> {
+    let key = &candidates.key;
+    let next = match (call, earlier) {
+        (None, _) => None,
+        (Some(_), None) => Some(format!("Nothing was sent. `run {key}` handles it.")),
+        (Some(_), Some(run)) => Some(format!(
+            "Nothing was sent. Run {} came first and is {}; `run {key} --again` acts once more.",
+            run.run, run.outcome
+        )),
+    };
+    [String::new(), format!("{key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()))]
+        .into_iter()
+        .chain(next)
+        .collect()
+}
+
+pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result<ExitCode> {
+    let notes = match command {
+        AgentCommand::List => {
+            let headers = ["AGENT", "MODEL", "SKILLS", "DESCRIPTION"];
+            out.table(&client.ask(ask::Assistants {}).await?, "No assistants.", headers, |found| {
+                [found.agent.clone(), or_dash(found.model.as_ref()), found.skills.join(", "), found.description.clone()]
+            })?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        AgentCommand::Notes { agent } => client.ask(ask::AssistantNotes { agent }).await?,
+        AgentCommand::Remember { agent, note } => vec![client.ask(ask::Remember { agent: Some(agent), note }).await?],
+        AgentCommand::Forget { id } => vec![client.ask(ask::Forget { id }).await?],
+    };
+    let cells = |AssistantNote { id, note, actor, at, .. }: &AssistantNote| {
+        [id.to_string(), when(*at), actor.clone(), note.clone()]
+    };
+    out.table(&notes, "No notes.", ["ID", "TIME", "BY", "NOTE"], cells).map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,61 @@
+//! `skill search` and `skill eval`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::arguments::Search;
+use super::output::{self, Output};
+use crate::client::Client;
+use crate::files::{self, MIB};
+use crate::protocol::{Estimate, SkillConditions, ask};
+
+const MAX_QUERY_FILE: u64 = 32 * MIB;
+
+pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> {
+    let Search { text, limit, state, of, candidate_of, tools, output, constraint } = asked;
+    let candidate_of = candidate_of.map(|key| of.target(&key));
+    let conditions =
+        SkillConditions { state, object_type: of.object_type, candidate_of, tools, output, constraints: constraint };
+    let found = client.ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), conditions }).await?;
+    found.warnings.iter().chain(found.message.iter().filter(|_| out.json)).for_each(|warning| output::warn(warning));
+    out.table(
+        &found.hits,
+        &found.message.clone().unwrap_or_default(),
+        ["SKILL", "SCORE", "STATE", "DESCRIPTION"],
+        |hit| {
+            [
+                hit.skill.clone(),
+                format!("{:.3}", hit.score),
+                hit.state.to_string(),
+                hit.description.chars().take(100).collect(),
+            ]
+        },
+    )
+}
+
+pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> {
+    let (name, mut bytes) = (file.display().to_string(), files::read(file, MAX_QUERY_FILE)?);
+    if file.extension().is_some_and(|ending| ending == "gz") {
+        bytes = files::read_at_most(flate2::read::GzDecoder::new(bytes.as_slice()), MAX_QUERY_FILE)
+            .context(name.clone())?;
+    }
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    let read = |(index, line): (usize, &str)| {
+        serde_json::from_str(line).with_context(|| {
+            format!(r#"{name}:{}: write one {{"text": "...", "relevant": ["skill"]}} a line"#, index + 1)
+        })
+    };
+    let queries =
+        text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(read).collect::<Result<_>>()?;
+    out.record(&client.ask(ask::EvaluateSearch { queries }).await?, |quality| {
+        let line = |name: &str, Estimate { mean, low, high }| format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]");
+        vec![
+            format!("{} queries, by {}; each mean with its 95% interval", quality.queries, quality.method),
+            line("Hit@1", quality.hit_at_1),
+            line("Recall@10", quality.recall_at_10),
+            line("MRR@10", quality.mrr_at_10),
+            format!("A search took {:.1} ms at the median, and {:.1} ms at p99.", quality.median_ms, quality.p99_ms),
+        ]
+    })
+}

@@ -1,0 +1,111 @@
+//! The assistants in `config/agents/`: each a Markdown file whose frontmatter equips it and whose body is its soul.
+
+use std::path::Path;
+
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+
+use super::agent_file::AgentFile;
+use super::read::setting;
+use super::{ModelSettings, Vars, Written, backends};
+use crate::files;
+use crate::protocol::Problem;
+use crate::yaml::{Document, Node};
+
+pub const FOLDER: &str = "config/agents";
+/// Who answers when nobody is named. A workspace that does not declare it has a plain one.
+pub const DEFAULT: &str = "dispatcher";
+/// In a list of skills: every published one.
+pub const ALL_SKILLS: &str = "*";
+
+#[derive(Default)]
+pub struct Assistant {
+    pub name: String,
+    pub file: String,
+    pub description: String,
+    pub soul: String,
+    pub skills: Vec<Written>,
+    /// None for the workspace's.
+    pub model: Option<ModelSettings>,
+    pub servers: Vec<(String, McpServer)>,
+}
+
+/// Has no `Debug`, as both kinds carry secrets.
+pub enum McpServer {
+    Command { words: Vec<String>, env: Vec<(String, String)> },
+    Http { url: Url, headers: HeaderMap },
+}
+
+pub(super) fn read_all(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Vec<Assistant> {
+    let entries = std::fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.retain(|name| !name.starts_with('.') && !name.ends_with('~'));
+    names.sort();
+    let mut assistants = Vec::new();
+    for name in names {
+        let file = format!("{FOLDER}/{name}");
+        match name.to_lowercase().strip_suffix(".md") {
+            Some(name) => assistants.extend(read(root, name, &file, vars, problems)),
+            None => problems.push(Problem::warning(&file, 1, "it is not read; an assistant is a NAME.md file")),
+        }
+    }
+    if !assistants.iter().any(|assistant| assistant.name == DEFAULT) {
+        let soul = "You help a dispatcher to understand alerts and the data behind them.".to_owned();
+        assistants.push(Assistant { name: DEFAULT.to_owned(), soul, ..Assistant::default() });
+    }
+    assistants.sort_by_key(|assistant| assistant.name != DEFAULT);
+    assistants
+}
+
+fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Problem>) -> Option<Assistant> {
+    let text = files::read_definition(root, file).map_err(|problem| problems.push(problem)).ok()?;
+    let (head, soul, _) = Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
+    let top = head.root();
+    top.only_keys(&["description", "skills", "model", "mcp"]);
+    if soul.trim().is_empty() {
+        top.problem("the soul is missing; describe the assistant's role below the second `---`");
+    }
+    let written = |node: Node| Some(Written { text: node.text()?, line: node.line() });
+    let servers = top.get("mcp").map(|servers| servers.entries()).unwrap_or_default();
+    let assistant = Assistant {
+        name: name.to_owned(),
+        file: file.to_owned(),
+        description: top.get("description").and_then(|node| node.text()).unwrap_or_default(),
+        soul: vars.fill(soul.trim()),
+        skills: top.get("skills").iter().flat_map(Node::items).filter_map(written).collect(),
+        model: top.get("model").map(|node| ModelSettings::read(root, Some(node), &AgentFile::default(), problems)),
+        servers: servers.into_iter().filter_map(|(name, node)| Some((name, server(&node)?))).collect(),
+    };
+    problems.extend(head.into_problems());
+    Some(assistant)
+}
+
+fn server(node: &Node) -> Option<McpServer> {
+    if let Some(written) = node.get("url") {
+        node.only_keys(&["url", "headers"]);
+        return Some(McpServer::Http { url: super::team::web_address(&written)?, headers: backends::headers(node) });
+    }
+    node.only_keys(&["command", "env", "url"]);
+    let words = node.require("command")?.items().iter().filter_map(setting).collect();
+    let env = node.get("env").map(|env| env.entries()).unwrap_or_default();
+    Some(McpServer::Command {
+        words,
+        env: env.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect(),
+    })
+}
+
+impl McpServer {
+    /// Whatever it was given that may be a credential.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets: Vec<&str> = match self {
+            Self::Command { env, .. } => env.iter().map(|(_, value)| value.as_str()).collect(),
+            Self::Http { url, headers } => {
+                let sensitive = headers.values().filter(|value| value.is_sensitive());
+                let words = sensitive.filter_map(|value| value.to_str().ok()?.split_whitespace().last());
+                words.chain(url.query()).chain(url.password()).collect()
+            }
+        };
+        secrets.retain(|secret| secret.len() >= backends::SHORTEST_SECRET);
+        secrets.into_iter().map(str::to_owned).collect()
+    }
+}

@@ -1,0 +1,192 @@
+//! A conversation with an assistant, about the alert that was selected when it opened.
+
+use crossterm::event::KeyCode;
+
+use super::field::Field;
+use super::preview::PreviewDialog;
+use super::{Dialog, Flow, Sheet};
+use crate::console::app::App;
+use crate::console::chrome::Hint;
+use crate::console::event::{Input, Ticket};
+use crate::console::keys::Key;
+use crate::console::look::markdown::markdown;
+use crate::console::look::text::{hang, paragraphs};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, figures, spans};
+use crate::protocol::{Ask, AssistantSummary, Reply, Target, Turn, ask};
+use crate::words::tr;
+
+const SCROLL_STEP: usize = 5;
+
+pub struct AskPane {
+    ticket: Ticket,
+    assistants: Vec<AssistantSummary>,
+    chosen: usize,
+    about: Option<Target>,
+    turns: Vec<Turn>,
+    /// The question that is with the assistant.
+    pending: Option<String>,
+    starts_anew: bool,
+    shows_trace: bool,
+    /// Lines from the end of the conversation.
+    scrolled: usize,
+    /// How far it could scroll when it was last drawn.
+    overflow: std::cell::Cell<usize>,
+    question: Field,
+}
+
+impl AskPane {
+    pub fn open(app: &mut App) {
+        let about = app.selected_target().or(app.selected_run().map(|run| run.target()));
+        app.prepare(ask::Assistants {}, move |app, assistants| {
+            let mut question = Field::new("").placeholder(&tr!("a question, or what has happened"));
+            question.focus(true);
+            let pane = Self {
+                ticket: app.ticket(),
+                assistants,
+                chosen: 0,
+                about,
+                turns: Vec::new(),
+                pending: None,
+                starts_anew: false,
+                shows_trace: false,
+                scrolled: 0,
+                overflow: Default::default(),
+                question,
+            };
+            pane.load(app);
+            app.open_as(pane.ticket, pane);
+        });
+    }
+
+    fn agent(&self) -> Option<String> {
+        self.assistants.get(self.chosen).map(|assistant| assistant.agent.clone())
+    }
+
+    fn load(&self, app: &mut App) {
+        let (ticket, chosen) = (self.ticket, self.chosen);
+        app.ask(ask::Conversation { agent: self.agent() }, move |app, turns| {
+            app.with_dialog(ticket, |pane: &mut Self, _| {
+                if pane.chosen == chosen && !pane.starts_anew && pane.turns.is_empty() {
+                    pane.turns = turns.unwrap_or_default();
+                }
+                Flow::Stay
+            });
+        });
+    }
+
+    fn send(&mut self, app: &mut App) {
+        let (ticket, text) = (self.ticket, self.question.text().trim().to_owned());
+        if text.is_empty() {
+            return;
+        }
+        self.question.replace("");
+        (self.pending, self.scrolled) = (Some(text.clone()), 0);
+        let question = ask::Question { text, agent: self.agent(), about: self.about.clone(), new: self.starts_anew };
+        app.work(question.into(), move |app, reply| {
+            let mut then: Option<anyhow::Result<Target>> = None;
+            app.with_dialog(ticket, |pane: &mut Self, _| {
+                then = pane.hear(reply).transpose();
+                Flow::Stay
+            });
+            match then {
+                Some(Ok(target)) => PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() }),
+                Some(Err(error)) => app.fail(&error),
+                None => {}
+            }
+        });
+    }
+
+    /// The instance to preview, if the answer leads to one. After an error, the question is back in its field.
+    fn hear(&mut self, reply: anyhow::Result<Reply>) -> anyhow::Result<Option<Target>> {
+        let asked = self.pending.take().unwrap_or_default();
+        let Some(answer) = ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?) else {
+            return Ok(None);
+        };
+        let target = answer
+            .preview
+            .as_ref()
+            .map(|preview| Target::new(&preview.candidates.object_type, &preview.candidates.key));
+        self.turns.push(answer);
+        self.starts_anew = false;
+        Ok(target)
+    }
+
+    fn transcript(&self, app: &App, width: usize) -> Vec<Line> {
+        let asked = |question: &str| hang(Accent.bold("> "), Plain.bold(question), width);
+        let mut lines = self
+            .assistants
+            .get(self.chosen)
+            .map(|found| paragraphs(Muted, &found.description, width))
+            .unwrap_or_default();
+        for turn in &self.turns {
+            lines.push(Line::default());
+            lines.extend(asked(&turn.question));
+            for event in turn.trace.iter().filter(|_| self.shows_trace) {
+                lines.extend(hang(Muted.ink(format!("{:9}", event.step)), Muted.ink(&event.detail), width));
+                lines
+                    .extend(event.notes.iter().flat_map(|note| hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width)));
+            }
+            lines.extend(markdown(&turn.answer, width));
+            let invented = turn.citations.iter().filter(|citation| !citation.retrieved);
+            let flag = |id: &str| {
+                hang(Bad.bold("✗ "), Bad.ink(tr!("[{id}] was never retrieved; do not rely on it.", id)), width)
+            };
+            lines.extend(invented.flat_map(|citation| flag(&citation.id)));
+            lines.extend(turn.warnings.iter().flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width)));
+        }
+        if let Some(question) = &self.pending {
+            lines.push(Line::default());
+            lines.extend(asked(question));
+            lines.push(spans![figures::spinner(app.now), Muted.ink(format!(" {}", tr!("Working…")))]);
+        }
+        lines
+    }
+}
+
+impl Dialog for AskPane {
+    fn type_in(&mut self, input: &Input, app: &mut App) -> Flow {
+        let key = if let Input::Key(key) = input { Some(*key) } else { None };
+        let is_idle = self.pending.is_none();
+        match key.map(|key| key.code) {
+            Some(KeyCode::Esc) => return Flow::Close,
+            Some(KeyCode::Up | KeyCode::PageUp) => {
+                self.scrolled = (self.scrolled + SCROLL_STEP).min(self.overflow.get())
+            }
+            Some(KeyCode::Down | KeyCode::PageDown) => self.scrolled = self.scrolled.saturating_sub(SCROLL_STEP),
+            Some(KeyCode::Enter) if is_idle => self.send(app),
+            Some(KeyCode::Tab) if is_idle => {
+                self.chosen = (self.chosen + 1) % self.assistants.len().max(1);
+                (self.turns, self.starts_anew, self.scrolled) = (Vec::new(), false, 0);
+                self.load(app);
+            }
+            _ if key == Some(Key::ctrl('n')) && is_idle => (self.turns, self.starts_anew) = (Vec::new(), true),
+            _ if key == Some(Key::ctrl('o')) => self.shows_trace = !self.shows_trace,
+            _ => drop(self.question.edit(input)),
+        }
+        Flow::Stay
+    }
+
+    fn width(&self) -> u16 {
+        100
+    }
+
+    fn sheet(&self, app: &App, width: usize, height: usize) -> Sheet<'_> {
+        let subject = [Some(tr!("Ask")), self.agent(), self.about.as_ref().map(|target| target.key.clone())];
+        let mut sheet = Sheet::new(subject.into_iter().flatten().collect::<Vec<_>>().join(" · "), Accent);
+        let (lines, room) = (self.transcript(app, width), height.saturating_sub(2));
+        self.overflow.set(lines.len().saturating_sub(room));
+        sheet.lines = lines.into_iter().skip(self.overflow.get().saturating_sub(self.scrolled)).take(room).collect();
+        sheet.lines.resize(room + 1, Line::default());
+        sheet.input(Accent.bold("> ").into(), &self.question);
+        sheet.hints = vec![
+            Hint::fixed(KeyCode::Enter, tr!("ask")),
+            Hint::fixed(KeyCode::Tab, tr!("assistant")),
+            Hint::note("↑↓", tr!("scroll")),
+            Hint::note("^o", tr!("steps")),
+            Hint::note("^n", tr!("new")),
+            Hint::fixed(KeyCode::Esc, tr!("close")),
+        ];
+        sheet
+    }
+}

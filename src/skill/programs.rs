@@ -1,0 +1,47 @@
+//! Whether this machine has the programs that a skill says it needs.
+
+use std::collections::HashMap;
+use std::process::{Command, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+use regex::Regex;
+
+use crate::config::SearchSettings;
+use crate::words::tr;
+
+/// Only these are run to ask their version: a skill must not be able to start any program that it likes by naming it.
+const SAFE_TO_ASK: [&str; 10] = ["python3", "python", "node", "java", "ruby", "perl", "php", "bash", "git", "pandoc"];
+
+/// Why `need`, such as `git` or `python3>=3.10`, is not met.
+pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
+    let (program, bound) = need.split_at(need.find(['<', '=', '>']).unwrap_or(need.len()));
+    if which::which(program).is_err() {
+        return Some(tr!("It needs {program}, which is not on the PATH.", program));
+    }
+    let (relation, wanted) = bound.split_at(bound.find(|c: char| c.is_ascii_digit())?);
+    let Some(version) = settings.programs.get(program).cloned().or_else(|| installed(program)) else {
+        return Some(tr!(
+            "It needs {need}, and `search.programs` in the config does not say which version is here.",
+            need
+        ));
+    };
+    let (wanted, mut here) = (numbers(wanted), numbers(&version));
+    here.resize(wanted.len(), 0);
+    let sign = ["<", "=", ">"][(here.cmp(&wanted) as i8 + 1).unsigned_abs() as usize];
+    (!relation.contains(sign)).then(|| tr!("It needs {need}, and version {version} is here.", need, version))
+}
+
+fn numbers(version: &str) -> Vec<u64> {
+    version.split('.').map_while(|part| part.parse().ok()).collect()
+}
+
+fn installed(program: &str) -> Option<String> {
+    static KNOWN: LazyLock<Mutex<HashMap<&str, Option<String>>>> = LazyLock::new(Mutex::default);
+    static VERSION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").expect("a fixed pattern"));
+    let program = SAFE_TO_ASK.into_iter().find(|safe| *safe == program)?;
+    let ask = || {
+        let output = Command::new(program).arg("--version").stdin(Stdio::null()).output().ok()?;
+        Some(VERSION.find(&String::from_utf8_lossy(&output.stdout))?.as_str().to_owned())
+    };
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(program).or_insert_with(ask).clone()
+}
