@@ -163,10 +163,8 @@ pub async fn recognise(tx: &mut Tx, view: &View<'_>) -> Result<()> {
     for row in sql!(nameless, UNMAPPED).all(&mut *tx).await? {
         let Ok(object_type) = view.network.object_type(&row.get::<String>("object_type")?) else { continue };
         if let Some(instance) = view.get(&object_type.id, &row.get::<String>("key")?).await? {
-                        let name = Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key);
-            sql!("UPDATE alerts SET name = $2 WHERE id = $1", row.get::<i64>("id")?, name)
-            .run(tx)
-            .await?;
+            let name = Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key);
+            sql!("UPDATE alerts SET name = $2 WHERE id = $1", row.get::<i64>("id")?, name).run(tx).await?;
         }
     }
     Ok(())
