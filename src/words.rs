@@ -106,3 +106,8 @@ pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
         None => tr!("none is defined"),
     }
 }
+
+/// An estimate, for where no server has counted: tokenizers differ by model.
+pub fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}

@@ -90,7 +90,7 @@ impl Reasoning {
 pub fn outcome(ruling: Option<&Ruling>, ending: &Ending) -> String {
     let was_sent =
         matches!(ending.outcome, Outcome::Verified | Outcome::Unverified | Outcome::Unknown | Outcome::Failed);
-    match ruling.and_then(|ruling| ruling.call.as_ref()).filter(|_| was_sent) {
+    match ruling.and_then(|ruling| ruling.call.as_ref()).filter(|call| was_sent && call.method != "PLAN") {
         Some(call) => tr!(
             "The action was {method} {path} with {body}. {reason}",
             method = call.method,

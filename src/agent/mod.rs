@@ -4,6 +4,7 @@ pub mod assistant;
 mod explain;
 mod model;
 mod outside;
+pub mod plans;
 mod policy;
 mod procedure;
 mod session;

@@ -35,7 +35,8 @@ pub async fn use_tool(
     }
     if name == tools::knowledge::SEARCH {
         let skill = routing_skill(executor).await?;
-        return tools::knowledge::search(executor, skill.as_deref(), serde_json::from_value(arguments.into())?).await;
+        return tools::knowledge::search(executor, skill.as_deref(), &[], serde_json::from_value(arguments.into())?)
+            .await;
     }
     if name == tools::knowledge::FETCH {
         return tools::knowledge::fetch(executor, serde_json::from_value(arguments.into())?);

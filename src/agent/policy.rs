@@ -16,7 +16,7 @@ pub const BUILT_IN: &str = "built-in";
 
 pub struct Policy {
     pub name: String,
-    chat: Option<Chat>,
+    pub(super) chat: Option<Chat>,
 }
 
 impl Policy {

@@ -8,7 +8,8 @@ use futures::FutureExt;
 
 use super::session::Session;
 use super::walk::{Decider, walk};
-use super::{Policy, explain};
+use super::{Policy, explain, plans};
+use crate::execute::plan::{Sequel, record};
 use crate::execute::{Claim, Claimant, Executor, Proposal, Run, runs};
 use crate::protocol::{Outcome, Preview, RunRecord, Target, ask};
 use crate::words::tr;
@@ -32,12 +33,20 @@ pub async fn handle(
         && request.set.is_empty()
         && request.expect.is_none();
     if is_plain
-        && let Some(earlier) = executor.earlier_run(&object_type.id, &instance.key).await?.filter(|earlier| earlier.outcome == Outcome::Unknown)
+        && let Some(earlier) = executor.earlier_run(&object_type.id, &instance.key).await?
+        && matches!(earlier.outcome, Outcome::Unknown | Outcome::Partial)
         && executor.resends_by_itself(&earlier).await?
-        // Another process may have taken it first; the claim below then says so.
-        && let Ok((run, ruling)) = executor.take_for_resend(earlier.run, "resend").await
     {
-        return resend(executor, &run, &ruling).await.map(Some);
+        // Another process may have taken it first; the claim below then says so.
+        if record::exists(&executor.store, earlier.run).await? {
+            if let Ok(reopened) =
+                executor.reopen_plan(earlier.run, Sequel::Retry { set: &[], files: &[], action: "resume" }).await
+            {
+                return plans::drive(executor, reopened).await.map(Some);
+            }
+        } else if let Ok((run, ruling)) = executor.take_for_resend(earlier.run, "resend").await {
+            return resend(executor, &run, &ruling).await.map(Some);
+        }
     }
 
     let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
@@ -92,6 +101,13 @@ pub async fn preview(executor: &Arc<Executor>, policy: &Policy, request: ask::Pr
 }
 
 pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<RunRecord> {
+    if record::exists(&executor.store, request.run).await? {
+        return plans::drive(
+            executor,
+            executor.reopen_plan(request.run, Sequel::Approve { reason: request.reason.as_deref() }).await?,
+        )
+        .await;
+    }
     let (run, proposal) = executor.approve(request.run, request.reason.as_deref()).await?;
     let work = async {
         let acted = executor.act(&run, proposal).await?;
@@ -104,6 +120,11 @@ pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<
 }
 
 pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retry) -> Result<Option<RunRecord>> {
+    if record::exists(&executor.store, request.run).await? {
+        let sequel = Sequel::Retry { set: &request.set, files: &request.files, action: "retry" };
+        return plans::drive(executor, executor.reopen_plan(request.run, sequel).await?).await.map(Some);
+    }
+    ensure!(request.files.is_empty(), "only a plan takes files");
     let earlier = runs::get(&executor.store, request.run).await?;
     let (id, outcome) = (earlier.run, earlier.outcome);
     match outcome {

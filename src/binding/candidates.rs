@@ -76,10 +76,7 @@ impl Assessor<'_> {
 
         let alerts = alert::unresolved_of(self.view.store, &object_type.id, &instance.key).await?;
         let mentioned = |name: &str| skills.iter().any(|(loaded, _)| mentions(loaded, name));
-        let scopes =
-            alert::scopes(self.view, object_type, std::slice::from_ref(instance), &mentioned, self.own_run).await?;
-        let mut scope: Fields = scopes.into_iter().flatten().collect();
-        scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
+        let scope = self.scope(object_type, instance, &alerts, &mentioned).await?;
 
         let (snapshot, key, name) = (self.view.version, instance.key.clone(), object_type.display(&instance.row));
         let set = CandidateSet { snapshot, key, object_type: object_type.id.clone(), name, ..CandidateSet::default() };
@@ -113,6 +110,21 @@ impl Assessor<'_> {
             found.set.near_misses.push(NearMiss { skill: entry.id.clone(), would_qualify: reason.is_none(), reason });
         }
         Ok(found)
+    }
+
+    /// What a contract may read of the instance, with only the relations that are `mentioned`.
+    pub async fn scope(
+        &self,
+        object_type: &ObjectType,
+        instance: &Instance,
+        alerts: &[Alert],
+        mentioned: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Fields> {
+        let scopes =
+            alert::scopes(self.view, object_type, std::slice::from_ref(instance), mentioned, self.own_run).await?;
+        let mut scope: Fields = scopes.into_iter().flatten().collect();
+        scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
+        Ok(scope)
     }
 
     fn qualify(

@@ -229,12 +229,15 @@ pub enum RunCommand {
         #[command(flatten)]
         reason: Reason,
     },
-    /// Resend an unknown call with the same key, or try a failed run anew
+    /// Resend an unknown call with the same key, try a failed run anew, or have a plan go on
     Retry {
         run: i64,
-        /// Give an input that the run lacked
+        /// Give an input that the run lacked; in a plan, NODE.INPUT=VALUE
         #[arg(long, value_name = "NAME=VALUE", value_parser = first_equals)]
         set: Vec<(String, String)>,
+        /// Give a plan a corrected file
+        #[arg(long, value_name = "NAME=PATH", value_parser = first_equals)]
+        file: Vec<(String, String)>,
     },
     /// Say what became of an unknown call
     #[command(group = clap::ArgGroup::new("verdict").required(true))]
@@ -255,6 +258,13 @@ pub enum RunCommand {
     Prompt,
     /// Show a run's steps
     Trace { run: i64 },
+    /// Draw a run's plan: why each node is there, what it saw, and how its checks ended
+    Plan {
+        run: i64,
+        /// Save what its nodes made into this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
     /// List backend calls
     Calls {
         /// Only this run's
@@ -457,6 +467,23 @@ pub enum SkillCommand {
         #[arg(long)]
         publish: bool,
     },
+    /// Run a skill that has no outside effect, with the producers that it needs
+    Run {
+        skill: String,
+        /// Set a free or editable input
+        #[arg(long, value_name = "NAME=VALUE", value_parser = first_equals)]
+        set: Vec<(String, String)>,
+        /// Give a file, by the name of the input or by its kind
+        #[arg(long, value_name = "NAME=PATH", value_parser = first_equals)]
+        file: Vec<(String, String)>,
+        /// Save what it makes into this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// List what a skill consumes, and who produces that
+    Deps { skill: String },
+    /// Run a JSON Lines file of cases through a plan and four lesser forms of it, against the mock
+    Compare { skill: String, cases: PathBuf },
     /// Hold skills strictly to the Agent Skills specification
     Validate { path: PathBuf },
     /// Rank the registry's skills, drafts included
@@ -494,6 +521,9 @@ pub struct Search {
     /// Only skills that declare this, such as "keeps formulas"
     #[arg(long)]
     pub constraint: Vec<String>,
+    /// Add the skills that produce what the hits consume, up to this many tokens of their text
+    #[arg(long, value_name = "TOKENS")]
+    pub related: Option<u64>,
 }
 
 #[derive(Args)]

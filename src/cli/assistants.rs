@@ -38,6 +38,12 @@ fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {
     (steps.chain(answer.answer.lines().map(str::to_owned)))
         .chain(invented.map(|citation| format!("✗ [{}] was never retrieved; do not rely on it.", citation.id)))
         .chain(answer.preview.iter().flat_map(preview))
+        .chain(
+            answer
+                .drafted
+                .iter()
+                .map(|run| format!("{1} `plan {0}` shows it, and `approve {0}` starts it.", run.run, run.reason)),
+        )
         .collect()
 }
 
@@ -73,5 +79,6 @@ pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result
     let cells = |AssistantNote { id, note, actor, at, .. }: &AssistantNote| {
         [id.to_string(), when(*at), actor.clone(), note.clone()]
     };
-    out.table(&notes, "No notes.", ["ID", "TIME", "BY", "NOTE"], cells).map(|()| ExitCode::SUCCESS)
+    out.table(&notes, "No notes. Each assistant has its own: `agent notes NAME`.", ["ID", "TIME", "BY", "NOTE"], cells)
+        .map(|()| ExitCode::SUCCESS)
 }

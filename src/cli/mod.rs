@@ -6,6 +6,7 @@ mod assistants;
 mod bindings;
 mod data;
 mod output;
+mod plans;
 mod runs;
 mod screen;
 mod search;

@@ -17,7 +17,9 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
         RunCommand::Run(arguments) => return handle(arguments, client, out).await,
         RunCommand::Approve { run, reason } => vec![client.ask(ask::Approve { run, reason: reason.reason }).await?],
         RunCommand::Reject { run, reason } => vec![client.ask(ask::Reject { run, reason: reason.reason }).await?],
-        RunCommand::Retry { run, set } => vec![client.ask(ask::Retry { run, set }).await?],
+        RunCommand::Retry { run, set, file } => {
+            vec![client.ask(ask::Retry { run, set, files: super::plans::given(file, "".as_ref())? }).await?]
+        }
         RunCommand::Settle { run, done, reason, .. } => {
             vec![client.ask(ask::Settle { run, done, reason: reason.reason }).await?]
         }
@@ -30,7 +32,7 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
     Ok(status(records.iter().all(|record| record.outcome.is_fine())))
 }
 
-fn status(all_fine: bool) -> ExitCode {
+pub fn status(all_fine: bool) -> ExitCode {
     if all_fine { ExitCode::SUCCESS } else { NEEDS_ATTENTION.into() }
 }
 
@@ -62,6 +64,7 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                 .chain(prompt.text.lines().map(str::to_owned))
                 .collect()
         }),
+        RunCommand::Plan { run, out: folder } => super::plans::show(run, folder, client, out).await,
         RunCommand::Trace { run } => {
             client.ask(ask::Trace { run }).await?.iter().try_for_each(|event| out.record(event, step))
         }
@@ -145,7 +148,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     }
 }
 
-async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
+pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
     let next_step = match outcome {
         Outcome::NeedsApproval => Some(format!(
@@ -153,6 +156,10 @@ async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> 
             serde_json::Value::from(record.inputs.clone())
         )),
         Outcome::NeedsInput => Some(format!("`retry {run} --set NAME=VALUE` gives it.")),
+        Outcome::Partial => Some(format!("`plan {run}` shows where it stands, and `retry {run}` goes on from there.")),
+        Outcome::Verified | Outcome::Unverified if result["artifacts"].is_object() && result["nodes"].is_object() => {
+            None
+        }
         Outcome::Unknown => Some(format!(
             "Look in the backend, then `settle {run} --done` or `--not-done`; if it is idempotent, `retry {run}`."
         )),

@@ -13,11 +13,11 @@ use crate::protocol::{Estimate, SkillConditions, ask};
 const MAX_QUERY_FILE: u64 = 32 * MIB;
 
 pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> {
-    let Search { text, limit, state, of, candidate_of, tools, output, constraint } = asked;
+    let Search { text, limit, state, of, candidate_of, tools, output, constraint, related } = asked;
     let candidate_of = candidate_of.map(|key| of.target(&key));
     let conditions =
         SkillConditions { state, object_type: of.object_type, candidate_of, tools, output, constraints: constraint };
-    let found = client.ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), conditions }).await?;
+    let found = client.ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), related, conditions }).await?;
     found.warnings.iter().chain(found.message.iter().filter(|_| out.json)).for_each(|warning| output::warn(warning));
     out.table(
         &found.hits,
@@ -34,7 +34,8 @@ pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> 
     )
 }
 
-pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> {
+/// `example` is what a line should look like.
+pub fn json_lines<T: serde::de::DeserializeOwned>(file: &Path, example: &str) -> Result<Vec<T>> {
     let (name, mut bytes) = (file.display().to_string(), files::read(file, MAX_QUERY_FILE)?);
     if file.extension().is_some_and(|ending| ending == "gz") {
         bytes = files::read_at_most(flate2::read::GzDecoder::new(bytes.as_slice()), MAX_QUERY_FILE)
@@ -42,12 +43,13 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
     let read = |(index, line): (usize, &str)| {
-        serde_json::from_str(line).with_context(|| {
-            format!(r#"{name}:{}: write one {{"text": "...", "relevant": ["skill"]}} a line"#, index + 1)
-        })
+        serde_json::from_str(line).with_context(|| format!("{name}:{}: write one {example} a line", index + 1))
     };
-    let queries =
-        text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(read).collect::<Result<_>>()?;
+    text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(read).collect()
+}
+
+pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> {
+    let queries = json_lines(file, r#"{"text": "...", "relevant": ["skill"]}"#)?;
     out.record(&client.ask(ask::EvaluateSearch { queries }).await?, |quality| {
         let line = |name: &str, Estimate { mean, low, high }| format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]");
         vec![

@@ -35,6 +35,12 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
             }
         }
         SkillCommand::Validate { path } => return super::setup::report(&Client::validate(&path)?, out),
+        SkillCommand::Run { skill, set, file, out: folder } => {
+            let request = ask::RunSkill { skill, set, files: super::plans::given(file, "".as_ref())? };
+            return super::plans::run_skill(request, folder, client, out).await;
+        }
+        SkillCommand::Deps { skill } => super::plans::dependencies(skill, client, out).await?,
+        SkillCommand::Compare { skill, cases } => super::plans::compare(skill, &cases, client, out).await?,
         SkillCommand::Search(asked) => super::search::search(asked, client, out).await?,
         SkillCommand::Eval { file } => super::search::evaluate(&file, client, out).await?,
         SkillCommand::Publish { skill, version } => print(&client.ask(ask::Publish { skill, version }).await?, out)?,

@@ -25,6 +25,8 @@ pub struct Assistant {
     pub description: String,
     pub soul: String,
     pub skills: Vec<Written>,
+    /// Collections that it searches whatever the routing says.
+    pub indexes: Vec<Written>,
     /// None for the workspace's.
     pub model: Option<ModelSettings>,
     pub servers: Vec<(String, McpServer)>,
@@ -39,7 +41,7 @@ pub enum McpServer {
 pub(super) fn read_all(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Vec<Assistant> {
     let entries = std::fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| !name.starts_with('.') && !name.ends_with('~'));
+    names.retain(|name| !name.starts_with('.') && !name.ends_with('~') && !name.eq_ignore_ascii_case("readme.md"));
     names.sort();
     let mut assistants = Vec::new();
     for name in names {
@@ -61,7 +63,7 @@ fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Pro
     let text = files::read_definition(root, file).map_err(|problem| problems.push(problem)).ok()?;
     let (head, soul, _) = Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
     let top = head.root();
-    top.only_keys(&["description", "skills", "model", "mcp"]);
+    top.only_keys(&["description", "skills", "indexes", "model", "mcp"]);
     if soul.trim().is_empty() {
         top.problem("the soul is missing; describe the assistant's role below the second `---`");
     }
@@ -73,6 +75,7 @@ fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Pro
         description: top.get("description").and_then(|node| node.text()).unwrap_or_default(),
         soul: vars.fill(soul.trim()),
         skills: top.get("skills").iter().flat_map(Node::items).filter_map(written).collect(),
+        indexes: top.get("indexes").iter().flat_map(Node::items).filter_map(written).collect(),
         model: top.get("model").map(|node| ModelSettings::read(root, Some(node), &AgentFile::default(), problems)),
         servers: servers.into_iter().filter_map(|(name, node)| Some((name, server(&node)?))).collect(),
     };

@@ -50,7 +50,7 @@ impl Backends {
     pub(super) fn read(node: Option<Node>) -> Self {
         let entries = node.map(|node| node.entries()).unwrap_or_default();
         if entries.is_empty() {
-            return Self(IndexMap::from([(DEFAULT.to_owned(), Backend::at(Address::Mock))]));
+            return Self::mock();
         }
         let backends =
             Self(entries.iter().filter_map(|(name, node)| Some((name.clone(), Backend::read(node)?))).collect());
@@ -65,6 +65,10 @@ impl Backends {
             );
         }
         backends
+    }
+
+    pub fn mock() -> Self {
+        Self(IndexMap::from([(DEFAULT.to_owned(), Backend::at(Address::Mock))]))
     }
 
     /// A name that is not listed goes to `default`.

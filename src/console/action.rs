@@ -136,6 +136,7 @@ actions! {
         SettleDone "settle-done" ["d"] Handles RUNS, tr!("Settle: the call did land"), tr!("it landed");
         SettleNotDone "settle-not-done" ["D"] Handles RUNS, tr!("Settle: the call did not land"), tr!("it did not");
         CancelRun "cancel" ["C"] Handles In(&[Alerts, Trace, Runs]), tr!("Cancel the traced run, while it waits for its model");
+        ShowPlan "plan" ["p"] Reads In(&[Alerts, Trace, Queue, Runs]), tr!("Show the run's plan as a graph");
         ShowPrompt "prompt" ["M"] Reads AnyPane, tr!("Show the system prompt that a model gets");
     }
     tr!("Bindings") => {

@@ -11,6 +11,7 @@ pub struct Data {
     pub candidates: Slot<ask::Candidates>,
     pub neighbourhood: Slot<ask::Neighbourhood>,
     pub trace: Slot<ask::Trace>,
+    pub plan: Slot<ask::PlanOf>,
     pub traced_run: Slot<ask::Runs>,
     pub calls: List<CallRecord>,
     pub queue: List<RunRecord>,

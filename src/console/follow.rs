@@ -13,6 +13,8 @@ pub const DIFFERENCES_SHOWN: i64 = 500;
 impl App {
     pub(super) fn follow(&mut self) {
         self.keep(|data| &mut data.status, Some(ask::Status {}));
+        let drawn = self.top_dialog::<super::dialogs::plan::PlanView>().map(|view| ask::PlanOf { run: view.run });
+        self.keep(|data| &mut data.plan, drawn);
         match self.view {
             View::Alerts => {
                 self.follow_alerts();

@@ -26,6 +26,11 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
         check_allowed_skills(&workspace, store.as_ref(), &skills, &mut problems).await?;
+        let labels = match &store {
+            Some(store) => Registry::labels(store).await?,
+            None => Vec::new(),
+        };
+        super::check_plans::check(&skills, &labels, &mut problems);
         knowledge::check(&workspace.config, &mut problems)?;
         let sandbox = &workspace.config.sandbox;
         if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
@@ -96,9 +101,7 @@ fn check_skills(
         if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
             let file = if skill.package.file(skill::CONTRACT).is_some() { &contract } else { &instructions };
             problems.push(Problem::warning(file, 1, format!("{} is excluded. {lack}", skill.id)));
-        } else if skill.is_only_instructions()
-            && !named_skills(config).any(|(_, _, id)| id == skill.id || id == config::ALL_SKILLS)
-        {
+        } else if skill.is_only_instructions() && !named_skills(config).any(|(_, _, id)| id == skill.id) {
             problems.push(Problem::warning(
                 &instructions,
                 1,

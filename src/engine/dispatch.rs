@@ -102,7 +102,7 @@ impl Engine {
             Outcome::Blocked => first.is_some_and(|first| {
                 may_ask && (last.digest.as_ref() != Some(&first.entry.digest) || last.snapshot < view.version)
             }),
-            Outcome::Failed | Outcome::Unknown => has_cooled,
+            Outcome::Failed | Outcome::Unknown | Outcome::Partial => has_cooled,
             // A person said no, or the run is somebody else's business.
             _ => false,
         })

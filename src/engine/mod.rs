@@ -3,6 +3,8 @@
 mod announce;
 mod build;
 mod check;
+mod check_plans;
+mod compare;
 mod dispatch;
 mod draft;
 mod housekeeping;
@@ -77,7 +79,14 @@ impl Engine {
         // Again, now that a new state database exists.
         workspace.guard_record().await?;
         let executor = match workspace.set_up(&store, &source).await {
-            Ok(rules) => Executor::new(store, Arc::new(workspace.config), Arc::new(workspace.network), rules, actor()),
+            Ok(rules) => Executor::new(
+                store,
+                Arc::new(workspace.config),
+                Arc::new(workspace.network),
+                rules.into(),
+                actor(),
+                crate::agent::plans::follower(&policy),
+            ),
             Err(error) => return store.close().await.and(Err(error)),
         };
         let (notices, _) = broadcast::channel(256);

@@ -9,7 +9,7 @@ use crate::agent::assistant::{self, memory};
 use crate::agent::{self, Order};
 use crate::alert::{self, Triage};
 use crate::binding::{self, Binder};
-use crate::execute::{calls, runs};
+use crate::execute::{calls, plan, runs};
 use crate::graph;
 use crate::protocol::{Alert, Intake, OutsideAlert, Reply, Request, Role, Target};
 use crate::store::audit;
@@ -124,6 +124,12 @@ impl Engine {
             Backup(asked) => self.backup(&asked.folder).await,
             Prune(asked) => self.prune(asked.keep).await,
             Reset(_) => self.reset().await,
+
+            RunSkill(asked) => self.to_the_end(async move { agent::plans::run_skill(&executor, asked).await }).await,
+            PlanOf(asked) => plan::record::get(store, runs::get(store, asked.run).await?.run).await,
+            ArtifactContent(asked) => plan::artifacts::export(store, &asked.digest).await,
+            Edges(asked) => executor.registry.edges_from(&[crate::skill::id_of(&asked.skill)]).await,
+            Compare(asked) => self.compare(&asked.skill, &asked.cases).await,
 
             Assistants(_) => Ok(assistant::summaries(&executor.config)),
             Question(asked) => self.to_the_end(async move { assistant::answer(&executor, &policy, asked).await }).await,

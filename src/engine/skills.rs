@@ -49,7 +49,7 @@ impl Engine {
 
     pub(super) async fn search_skills(
         &self,
-        ask::SearchSkills { text, limit, conditions }: ask::SearchSkills,
+        ask::SearchSkills { text, limit, related, conditions }: ask::SearchSkills,
     ) -> Result<SkillSearch> {
         conditions.object_type.iter().try_for_each(|id| self.executor.network.object_type(id).map(drop))?;
         let candidates = match &conditions.candidate_of {
@@ -58,7 +58,12 @@ impl Engine {
         };
         let among: Option<Vec<String>> =
             candidates.map(|candidates| candidates.into_iter().map(|found| found.skill).collect());
-        self.executor.registry.search(&text, among.as_deref(), &conditions, limit.unwrap_or(10)).await
+        let mut found =
+            self.executor.registry.search(&text, among.as_deref(), &conditions, limit.unwrap_or(10)).await?;
+        if let Some(tokens) = related {
+            self.executor.registry.widen(&mut found.hits, among.as_deref(), &conditions, tokens).await?;
+        }
+        Ok(found)
     }
 
     pub(super) async fn released(&self, (entry, changed): (Entry, bool)) -> Result<SkillChange> {

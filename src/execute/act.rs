@@ -9,7 +9,7 @@ use super::{Ending, Executor, Mode, Proposal, Ruling, Run, cancel, gateway, veri
 use crate::alert::{cases, reservations};
 use crate::config::Address;
 use crate::graph;
-use crate::protocol::{CallState, Outcome, Step, StepStatus, Time};
+use crate::protocol::{CallState, Outcome, Plan, Step, StepStatus, Time};
 use crate::skill::{Action, Contract, Registry};
 use crate::store::sql;
 use crate::words::tr;
@@ -64,7 +64,7 @@ impl Executor {
         let (hindrance, overtaken) = match &ruling.reservation {
             _ if !is_current => (Some(tr!("The snapshot or the skill changed just now.")), true),
             _ if !cases::is_alerting(&mut tx, case).await? => (Some(tr!("Its alert has resolved.")), false),
-            Some(wanted) if !reservations::reserve(&mut tx, run.id, case, wanted).await? => (
+            Some(wanted) if !reservations::reserve(&mut tx, (run.id, 0), case, wanted).await? => (
                 Some(tr!(
                     "Other runs have reserved too much of {key} for {amount} more.",
                     key = wanted.key,
@@ -81,9 +81,17 @@ impl Executor {
         run.record_ruling(&mut tx, &ruling).await?;
         sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run.id, Time::now()).run(&mut tx).await?;
         let contract = loaded.skill.contract.as_ref().context("the gate passed no contract")?;
+        // Had any of its calls needed an approval that it lacks, the gate would have stopped it.
+        let plan =
+            ruling.plan.clone().map(|plan| Plan { approved: plan.awaiting.clone(), awaiting: Vec::new(), ..plan });
+        if let Some(plan) = &plan {
+            super::plan::record::save(&mut tx, run.id, plan).await?;
+        }
         let intent = match contract.action {
-            Action::Http { .. } => Some(calls::intend(&mut tx, &self.config, &run.hold, 1, call).await?),
-            Action::Script(_) | Action::EntryShell(_) => None,
+            Action::Http { .. } if plan.is_none() => {
+                Some(calls::intend(&mut tx, &self.config, &run.hold, 1, call).await?)
+            }
+            _ => None,
         };
         let mut notes = ruling.arithmetic.clone();
         notes.extend(
@@ -95,7 +103,10 @@ impl Executor {
         run.trace(Step::Gate, StepStatus::Done, passed, notes)?;
         tx.commit().await?;
 
-        let ending = self.perform(run, contract, &ruling, intent).await?;
+        let ending = match plan {
+            Some(plan) => Box::pin(self.drive(run, plan)).await?,
+            None => self.perform(run, contract, &ruling, intent).await?,
+        };
         Ok(Acted { ruling, ending, overtaken: false })
     }
 

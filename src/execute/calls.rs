@@ -90,6 +90,16 @@ pub(super) async fn of_run<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Vec<
     sql!(format!("{SELECT} AND c.run_id = $1 ORDER BY c.number"), run).map(via, record).await
 }
 
+/// Those numbered above `after` and below `before`.
+pub(super) async fn between<'v>(via: impl Into<Via<'v>>, run: i64, after: i64, before: i64) -> Result<Vec<CallRecord>> {
+    let select = format!("{SELECT} AND c.run_id = $1 AND c.number > $2 AND c.number < $3 ORDER BY c.number");
+    sql!(select, run, after, before).map(via, record).await
+}
+
+pub(super) fn any_in_doubt(calls: &[CallRecord]) -> bool {
+    calls.iter().any(|call| matches!(call.state, CallState::Sending | CallState::Unknown))
+}
+
 /// Whether any of a run's calls did or may have changed something.
 pub(super) fn may_have_effect(calls: &[CallRecord]) -> bool {
     calls.iter().any(|call| call.state != CallState::Refused)

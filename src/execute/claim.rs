@@ -49,8 +49,6 @@ impl Executor {
     ) -> Result<Claim> {
         // Off a list of alerts, it touches one case alone. Otherwise it may have to open an alert.
         let mut tx = if claimant.alerted { self.store.begin_shared().await? } else { self.store.begin().await? };
-        let process = self.store.locks().process();
-        tx.require_lease(&process).await?;
         let case = cases::current(&mut tx, &object_type.id, &instance.key).await?;
         if let Some(case) = case
             && !tx.lock_row("cases", case, !claimant.automatic).await?
@@ -76,26 +74,7 @@ impl Executor {
             true => Some(cases::take_up(&mut tx, &self.network, object_type, instance).await?),
             false => None,
         };
-        let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at, prompt_digest,
-                                        inputs, outcome, reason, result, explanation, unanswered)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '{}', 'running', '', 'null', '', 0) RETURNING *";
-        let nonce = uuid::Uuid::new_v4().simple().to_string();
-        let actor = if claimant.automatic { "auto" } else { &self.actor };
-        let inserted = sql!(
-            insert,
-            case,
-            &object_type.id,
-            &instance.key,
-            nonce,
-            process,
-            actor,
-            claimant.automatic,
-            &claimant.policy,
-            snapshot,
-            Time::now(),
-            claimant.prompt_digest.as_ref()
-        );
-        let row = inserted.first(&mut tx).await?.context("the run was not stored")?;
+        let row = self.insert_run(&mut tx, case, (&object_type.id, &instance.key), snapshot, claimant).await?;
         let run = Run::read(&self.store, &row)?;
 
         if let Some(refusal) = refusal {
@@ -116,6 +95,49 @@ impl Executor {
         tx.announce(EventKind::Run, Some(run.id), &runs::record(&row)?)?;
         tx.commit().await?;
         Ok(Claim::Granted(run))
+    }
+
+    /// A run that has no instance in hand. `subject` gives its type and key.
+    pub(super) async fn open_unbound(&self, subject: &Run, policy: &str) -> Result<Run> {
+        let (snapshot, claimant) =
+            (self.snapshot().await?.version, Claimant { policy: policy.to_owned(), ..Claimant::default() });
+        let mut tx = self.store.begin_shared().await?;
+        let row = self.insert_run(&mut tx, None, (&subject.object_type, &subject.key), snapshot, &claimant).await?;
+        let run = Run::read(&self.store, &row)?;
+        tx.announce(EventKind::Run, Some(run.id), &runs::record(&row)?)?;
+        tx.commit().await.map(|()| run)
+    }
+
+    async fn insert_run(
+        &self,
+        tx: &mut Tx,
+        case: Option<i64>,
+        (object_type, key): (&str, &str),
+        snapshot: i64,
+        claimant: &Claimant,
+    ) -> Result<Row> {
+        let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at, prompt_digest,
+                                        inputs, outcome, reason, result, explanation, unanswered)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '{}', 'running', '', 'null', '', 0) RETURNING *";
+        let (nonce, process) = (uuid::Uuid::new_v4().simple().to_string(), self.store.locks().process());
+        tx.require_lease(&process).await?;
+        let Claimant { automatic, policy, prompt_digest, .. } = claimant;
+        let actor = if *automatic { "auto" } else { &self.actor };
+        let inserted = sql!(
+            insert,
+            case,
+            object_type,
+            key,
+            nonce,
+            process,
+            actor,
+            *automatic,
+            policy,
+            snapshot,
+            Time::now(),
+            prompt_digest.as_ref()
+        );
+        inserted.first(tx).await?.context("the run was not stored")
     }
 
     /// The run that stands in the way of a new one on this instance.
@@ -147,7 +169,9 @@ fn is_unsent(run: &RunRecord) -> bool {
 
 /// The run that is in hand, or else the latest that took effect.
 fn standing(runs: &[RunRecord]) -> Option<&RunRecord> {
-    let in_hand = runs.iter().find(|run| is_unsent(run) || matches!(run.outcome, Outcome::Running | Outcome::Unknown));
+    let in_hand = runs
+        .iter()
+        .find(|run| is_unsent(run) || matches!(run.outcome, Outcome::Running | Outcome::Unknown | Outcome::Partial));
     in_hand.or_else(|| runs.iter().find(|run| took_effect(run)))
 }
 
@@ -165,6 +189,10 @@ fn refusal(earlier: &[RunRecord], claimant: &Claimant) -> Option<Ending> {
         Outcome::Unknown => {
             skipped(tr!("The outcome of run {run} is unknown; it waits to be retried or settled.", run))
         }
+        Outcome::Partial => Some(Ending::new(
+            if claimant.again { Outcome::Blocked } else { Outcome::Skipped },
+            tr!("Run {run} is partly done; it waits to be retried or settled.", run),
+        )),
         _ if again => None,
         Outcome::NeedsInput if claimant.has_inputs => None,
         Outcome::NeedsInput => skipped(tr!("Run {run} waits for an input.", run)),

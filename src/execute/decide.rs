@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{Ending, Executor, Proposal, Ruling, Run, calls, runs};
 use crate::alert::cases;
-use crate::protocol::{Outcome, RunRecord, Step, StepStatus};
+use crate::protocol::{CallRecord, CallState, Outcome, RunRecord, Step, StepStatus};
 use crate::skill::Action;
 use crate::store::audit::{self, Deed};
 use crate::store::{Row, Tx};
@@ -20,14 +20,17 @@ impl Executor {
     pub async fn approve(&self, id: i64, reason: Option<&str>) -> Result<(Run, Proposal)> {
         let mut tx = self.store.begin().await?;
         let (run, row) = self.resume(&mut tx, id, &[Outcome::NeedsApproval]).await?;
-        anyhow::ensure!(
-            self.config.self_approval || row.get::<String>("actor")? != self.actor,
-            tr!("you started run {id}, so someone else must approve it", id)
-        );
+        self.require_other_approver(id, &row)?;
         let proposal = Proposal { approved: Some(row.get("fingerprint")?), ..row.json("proposal")? };
         self.log(&mut tx, "approve", &row, reason).await?;
         tx.commit().await?;
         Ok((run, proposal))
+    }
+
+    pub(super) fn require_other_approver(&self, id: i64, row: &Row) -> Result<()> {
+        let is_allowed = self.config.self_approval || row.get::<String>("actor")? != self.actor;
+        anyhow::ensure!(is_allowed, tr!("you started run {id}, so someone else must approve it", id));
+        Ok(())
     }
 
     pub async fn reject(&self, id: i64, reason: Option<&str>) -> Result<RunRecord> {
@@ -37,6 +40,9 @@ impl Executor {
 
     /// A person's word is no check, so a run settled as done is `unverified`.
     pub async fn settle(&self, id: i64, done: bool, reason: Option<&str>) -> Result<RunRecord> {
+        if let Some(record) = self.settle_node(id, done, reason).await? {
+            return Ok(record);
+        }
         let (action, ending) = match done {
             true => (
                 "settle_done",
@@ -47,7 +53,9 @@ impl Executor {
                 Ending::new(Outcome::Failed, tr!("Settled as not done by {actor}.", actor = self.actor)),
             ),
         };
-        self.close_by_hand(id, &[Outcome::Unknown], action, ending, reason).await
+        // What a partial plan did cannot be settled away.
+        let expected: &[Outcome] = if done { &[Outcome::Unknown, Outcome::Partial] } else { &[Outcome::Unknown] };
+        self.close_by_hand(id, expected, action, ending, reason).await
     }
 
     async fn close_by_hand(
@@ -84,11 +92,19 @@ impl Executor {
     /// Whether an `unknown` run may be sent again with nobody asking for just that.
     pub async fn resends_by_itself(&self, record: &RunRecord) -> Result<bool> {
         let row = runs::row(&self.store, record.run).await?;
-        let (Outcome::Unknown, true, Some(case)) =
+        let (Outcome::Unknown | Outcome::Partial, true, Some(case)) =
             (record.outcome, row.flag("unanswered")?, row.get::<Option<i64>>("case_id")?)
         else {
             return Ok(false);
         };
+        if super::plan::record::exists(&self.store, record.run).await? {
+            let is_safe = |call: &CallRecord| {
+                call.state != CallState::Unknown
+                    || (self.bars_resend(call).is_none() && call.attempts < MAX_UNPROMPTED_ATTEMPTS)
+            };
+            return Ok(calls::of_run(&self.store, record.run).await?.iter().all(is_safe)
+                && cases::is_alerting(&self.store, case).await?);
+        }
         let Ok(ruling) = self.cleared_for_resend(&row).await? else { return Ok(false) };
         let is_http = ruling
             .skill
@@ -139,23 +155,22 @@ impl Executor {
         self.perform(run, contract, ruling, intent).await
     }
 
+    /// Why it is not safe to send this call again.
+    pub(super) fn bars_resend(&self, CallRecord { backend, address, .. }: &CallRecord) -> Option<String> {
+        match self.config.backends.get(backend).filter(|now| now.address.to_string() == *address) {
+            None => Some(tr!("The call went to {address}, and {backend} no longer points there.", address, backend)),
+            Some(now) if !now.idempotent => {
+                Some(tr!("The backend {backend} is not `idempotent`, so it might act twice.", backend))
+            }
+            Some(_) => None,
+        }
+    }
+
     async fn cleared_for_resend(&self, row: &Row) -> Result<Result<Ruling, String>> {
         let (run, record) = (Run::read(&self.store, row)?, runs::record(row)?);
         for call in calls::of_run(&self.store, run.id).await? {
-            let backend =
-                self.config.backends.get(&call.backend).filter(|backend| backend.address.to_string() == call.address);
-            let Some(backend) = backend else {
-                return Ok(Err(tr!(
-                    "The call went to {address}, and {backend} no longer points there.",
-                    address = call.address,
-                    backend = call.backend
-                )));
-            };
-            if !backend.idempotent {
-                return Ok(Err(tr!(
-                    "The backend {backend} is not `idempotent`, so it might act twice.",
-                    backend = call.backend
-                )));
+            if let Some(why) = self.bars_resend(&call) {
+                return Ok(Err(why));
             }
         }
         let ruling = self.examine_resend(&run, &record.skill.unwrap_or_default(), record.inputs).await?;

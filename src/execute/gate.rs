@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Ending, Executor, Run, inputs, planned, sandbox, slots};
+use super::{Ending, Executor, Run, inputs, plan, planned, sandbox, slots};
 use crate::alert::reservations::Reservation;
 use crate::binding::{Assessment, Assessor, Eligible};
-use crate::protocol::{Fields, Outcome, PlannedCall};
-use crate::skill::{self, Action, Contract, Entry, Loaded};
+use crate::protocol::{Fields, Footing, Outcome, Plan, PlannedCall};
+use crate::skill::{self, Action, Contract, Entry, Loaded, Working};
 use crate::words::tr;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Proposal {
     /// An MCP client proposes it, so nobody here asked for it unless a rule did.
     #[serde(skip)]
     pub from_outside: bool,
+    /// It is a node's, and `set` is what its plan gives it.
+    #[serde(skip)]
+    pub by_plan: bool,
     /// The grounds that a person approved.
     #[serde(skip)]
     pub approved: Option<String>,
@@ -65,6 +68,11 @@ pub struct Ruling {
     pub(super) basis: Value,
     pub(super) scope: Fields,
     pub(super) reservation: Option<Reservation>,
+    /// For a skill that runs as a plan.
+    pub(super) plan: Option<Plan>,
+    /// For a node of one: where its calls are numbered from, and its files.
+    pub(super) first_call: i64,
+    pub(super) files: Option<Arc<sandbox::Files>>,
 }
 
 pub(super) enum Halt {
@@ -86,7 +94,7 @@ impl From<String> for Halt {
 }
 
 impl Executor {
-    pub(super) async fn examine(&self, run: &Run, proposal: Proposal) -> Result<Ruling> {
+    pub(super) async fn examine(self: &Arc<Self>, run: &Run, proposal: Proposal) -> Result<Ruling> {
         let mut ruling = Ruling { proposal, ..Ruling::default() };
         match self.judge(run, &mut ruling).await {
             Ok(()) => {}
@@ -148,36 +156,94 @@ impl Executor {
         ruling.skill = Some((eligible.entry.clone(), Arc::clone(&eligible.loaded)));
         let rules: Vec<&String> = assessment.alerts.iter().map(|alert| &alert.rule).collect();
         ruling.basis = json!([eligible.entry.digest, assessment.bound, rules, eligible.working.scope]);
-        if self.config.sandbox.required && eligible.loaded.skill.has_script() {
-            sandbox::shortfall(&self.config.sandbox).map_or(Ok(()), Err)?;
-        }
+        self.lacks_for_scripts(&eligible.loaded).await?.map_or(Ok(()), Err)?;
         Ok((assessment, eligible))
     }
 
-    async fn judge(&self, run: &Run, ruling: &mut Ruling) -> Result<(), Halt> {
-        let (assessment, Eligible { entry, loaded, mut working }) = self.candidate(run, ruling).await?;
-        let contract = self.registry.runnable(&loaded)?;
-        let read = values_read(contract, &run.object_type, &working.scope);
+    /// Why its scripts cannot run here.
+    pub(super) async fn lacks_for_scripts(&self, loaded: &Loaded) -> Result<Option<String>> {
+        let Some((contract, program)) =
+            loaded.skill.contract.as_ref().and_then(|own| Some((own, own.programs().next()?)))
+        else {
+            return Ok(None);
+        };
+        if self.config.sandbox.required
+            && let Some(shortfall) = sandbox::shortfall(&self.config.sandbox)
+        {
+            return Ok(Some(shortfall));
+        }
+        let is_lacking =
+            !contract.packages.is_empty() && !sandbox::has_packages(&self.config, program, &contract.packages).await?;
+        let packages = contract.packages.join(", ");
+        Ok(is_lacking.then(|| {
+            tr!(
+                "It needs the Python packages {packages}; install them with pip, for the {program} on the PATH.",
+                packages,
+                program
+            )
+        }))
+    }
+
+    /// Fills in the ruling's inputs, call, reservation and fingerprint. It returns the slot values that the key is no part of.
+    pub(super) async fn work_out_call(
+        &self,
+        run: &Run,
+        contract: &Contract,
+        loaded: &Loaded,
+        mut working: Working,
+        ruling: &mut Ruling,
+    ) -> Result<Vec<(String, String)>, Halt> {
         let filled = match &contract.action {
             Action::EntryShell(line) => {
                 slots::fill(contract, line, self.network.object_type(&run.object_type)?, ruling, &mut working)
             }
-            Action::Http { .. } | Action::Script(_) => {
-                inputs::fill(contract, ruling, &mut working).map(|()| Vec::new())
-            }
+            _ => inputs::fill(contract, ruling, &mut working).map(|()| Vec::new()),
         };
         ruling.arithmetic = working.arithmetic;
         let unanchored = filled?;
         if let Some(command) = &contract.prepare {
-            inputs::prepare(&self.config, command, &loaded, contract, ruling).await?;
+            inputs::prepare(&self.config, command, loaded, contract, ruling).await?;
         }
         ruling.scope = working.scope;
         ruling.scope.insert("inputs".to_owned(), ruling.inputs.clone().into());
-        let call = planned::call(contract, ruling)?;
+        ruling.call = Some(planned::call(contract, ruling)?);
         ruling.reservation = planned::reservation(contract, &ruling.scope)?;
-        ruling.fingerprint = Some(digest(&json!([entry.digest, call])));
-        ruling.grounds = Some(digest(&json!([entry.digest, call, ruling.inputs, assessment.bound, read])));
-        ruling.call = Some(call);
+        ruling.fingerprint = Some(digest(&json!([ruling.skill.as_ref().map(|(entry, _)| &entry.digest), ruling.call])));
+        Ok(unanchored)
+    }
+
+    /// Puts the plan's calls in the place of the one call. It returns why one of them needs approval.
+    async fn work_out_plan(
+        self: &Arc<Self>,
+        run: &Run,
+        found: &(Entry, Arc<Loaded>),
+        ruling: &mut Ruling,
+    ) -> Result<Option<String>, Halt> {
+        let own =
+            found.1.skill.contract.iter().flat_map(|contract| &contract.inputs).filter(|input| input.is_editable());
+        let set = own.filter_map(|input| Some((input.name.clone(), ruling.inputs.get(&input.name)?.clone()))).collect();
+        let plan = plan::of_skill(Footing::Bound, found, ruling.scope.clone(), set, Default::default());
+        let foreseen = Box::pin(self.foresee(run, plan)).await??;
+        ruling.arithmetic.extend(foreseen.notes);
+        ruling.fingerprint = Some(digest(&json!([found.0.digest, foreseen.call])));
+        // The nodes reserve for themselves.
+        (ruling.call, ruling.plan, ruling.reservation) = (Some(foreseen.call), Some(foreseen.plan), None);
+        Ok(foreseen.approval)
+    }
+
+    async fn judge(self: &Arc<Self>, run: &Run, ruling: &mut Ruling) -> Result<(), Halt> {
+        let (assessment, Eligible { entry, loaded, working }) = self.candidate(run, ruling).await?;
+        let contract = self.registry.runnable(&loaded)?;
+        let read = values_read(contract, &run.object_type, &working.scope);
+        let unanchored = self.work_out_call(run, contract, &loaded, working, ruling).await?;
+        let for_a_node = match contract.is_planned() {
+            true => self
+                .work_out_plan(run, &(entry.clone(), Arc::clone(&loaded)), ruling)
+                .await
+                .inspect_err(|_| (ruling.call, ruling.fingerprint) = (None, None))?,
+            false => None,
+        };
+        ruling.grounds = Some(digest(&json!([entry.digest, ruling.call, ruling.inputs, assessment.bound, read])));
 
         if ruling.proposal.expect.is_some() && ruling.proposal.expect != ruling.fingerprint {
             return Err(tr!("The call is no longer the one that was previewed; nothing was sent.").into());
@@ -187,19 +253,15 @@ impl Executor {
             Some(_) => Err(tr!("The skill, the binding or the data changed after approval was asked for.").into()),
             None => self
                 .approval_needed(contract, &assessment, &ruling.scope)
+                .or(for_a_node)
                 .or(self.overreach(run, ruling, &unanchored).await?)
                 .map_or(Ok(()), |why| Err(Halt::Stop(Ending::new(Outcome::NeedsApproval, why)))),
         }
     }
 
     fn approval_needed(&self, contract: &Contract, assessment: &Assessment, scope: &Fields) -> Option<String> {
-        // A condition that cannot be judged is no leave to go without.
-        if let Some(condition) = contract.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false)) {
-            return Some(tr!(
-                "It needs approval, as {condition} ({values}).",
-                condition = condition.text(),
-                values = condition.with_values(scope)
-            ));
+        if let Some(why) = contract.asks_approval(scope) {
+            return Some(why);
         }
         let strict = self
             .rules

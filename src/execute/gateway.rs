@@ -21,6 +21,8 @@ const MAX_CALLS: i64 = 50;
 struct Gateway {
     executor: Arc<Executor>,
     hold: super::hold::Hold,
+    /// Its calls are numbered from just past this.
+    first_call: i64,
     backend: Option<String>,
     /// Other programs on this machine can reach the port, but do not know this first part of the path.
     secret_path: String,
@@ -39,12 +41,14 @@ struct Ledger {
 
 pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract, ruling: &Ruling) -> Result<Ending> {
     let (_, loaded) = ruling.skill.as_ref().context("the gate passed no skill")?;
+    let own_calls = || calls::between(&executor.store, run.id, ruling.first_call, ruling.first_call + MAX_CALLS + 1);
     let gateway = Arc::new(Gateway {
         executor: Arc::clone(executor),
         hold: run.hold.clone(),
+        first_call: ruling.first_call,
         backend: contract.backend.clone(),
         secret_path: format!("/{}", uuid::Uuid::new_v4().simple()),
-        earlier: calls::of_run(&executor.store, run.id).await?,
+        earlier: own_calls().await?,
         ledger: Mutex::default(),
     });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.context("cannot open the script's gateway")?;
@@ -54,16 +58,16 @@ pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract
     let invocation = match &contract.action {
         Action::Script(command) => Invocation::of(command),
         Action::EntryShell(line) => line.invocation(&ruling.inputs, &address.url),
-        Action::Http { .. } => anyhow::bail!("the skill has no script"),
+        Action::Http { .. } | Action::Plan(_) => anyhow::bail!("the skill has no script"),
     };
     let server = axum::serve(listener, Router::new().fallback(receive).with_state(Arc::clone(&gateway))).into_future();
     let output = tokio::select! {
-        output = sandbox::run(&executor.config, &invocation, &loaded.skill.package, &ruling.inputs, Some(&address)) => output,
+        output = sandbox::run(&executor.config, &invocation, &loaded.skill.package, &ruling.inputs, Some(&address), ruling.files.as_deref()) => output,
         stopped = server => Err(anyhow::anyhow!("the script's gateway stopped: {stopped:?}")),
     };
     // Waits for a call that the script left in flight.
     gateway.ledger.lock().await.closed = Some("the run has ended".to_owned());
-    conclude(run, contract, ruling, output?, &calls::of_run(&executor.store, run.id).await?)
+    conclude(run, contract, ruling, output?, &own_calls().await?)
 }
 
 fn conclude(
@@ -157,7 +161,9 @@ impl Gateway {
             }
             None => {
                 let mut tx = self.hold.begin_intent(&self.executor.store).await?;
-                let intent = calls::intend(&mut tx, &self.executor.config, &self.hold, ledger.count, call).await?;
+                let intent =
+                    calls::intend(&mut tx, &self.executor.config, &self.hold, self.first_call + ledger.count, call)
+                        .await?;
                 tx.commit().await?;
                 let sent = self.executor.send(&intent).await?;
                 let reply = sent.error.as_ref().map_or(sent.reply, |error| json!({"error": error}));

@@ -63,6 +63,13 @@ impl Sent {
 }
 
 impl Executor {
+    /// Has the built-in mock keep its orders in memory, and not on the workspace's books.
+    pub async fn forget_mock_orders(&self) -> Result<()> {
+        let settings =
+            mock::Settings { ledger: mock::Ledger::default(), ..mock::Settings::of_workspace(&self.config.root) };
+        self.wire.mock.get_or_try_init(|| mock::Server::start(settings)).await.map(drop)
+    }
+
     /// The reply is on record when this returns.
     pub(super) async fn send(&self, intent: &Intent) -> Result<Sent> {
         let started = Instant::now();

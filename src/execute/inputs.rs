@@ -10,7 +10,7 @@ use crate::skill::{Contract, Input, Invocation, Loaded, Origin, Working};
 use crate::words::{suggest, tr};
 
 pub(super) fn fill(contract: &Contract, ruling: &mut Ruling, working: &mut Working) -> Result<(), Halt> {
-    let Proposal { inputs: given, set, .. } = &ruling.proposal;
+    let Proposal { inputs: given, set, by_plan, .. } = &ruling.proposal;
     if ruling.proposal.entry_shell().is_some() {
         return Err(tr!("This skill has a contract, so it takes `inputs` and no entry_shell.").into());
     }
@@ -39,7 +39,10 @@ pub(super) fn fill(contract: &Contract, ruling: &mut Ruling, working: &mut Worki
             Origin::Prepared | Origin::Slot { .. } => Err(None),
         };
         let typed = set.iter().rfind(|(other, _)| other == name).map(|(_, text)| input.typed(text));
-        working.arithmetic.extend(typed.as_ref().map(|value| tr!("{name} = {value}, set by hand", name, value)));
+        working.arithmetic.extend(typed.as_ref().map(|value| match by_plan {
+            true => tr!("{name} = {value}, set by the plan", name, value),
+            false => tr!("{name} = {value}, set by hand", name, value),
+        }));
         match typed.map_or(own, Ok).map(|value| input.admit(value)) {
             Ok(Ok(value)) => drop(ruling.inputs.insert(name.clone(), value)),
             Ok(Err(why)) => unfit = unfit.or(Some(why + ".")),
@@ -75,7 +78,8 @@ pub(super) async fn prepare(
     contract: &Contract,
     ruling: &mut Ruling,
 ) -> Result<(), Halt> {
-    let output = sandbox::run(config, &Invocation::of(command), &loaded.skill.package, &ruling.inputs, None).await?;
+    let output =
+        sandbox::run(config, &Invocation::of(command), &loaded.skill.package, &ruling.inputs, None, None).await?;
     let printed = output.map_err(|why| tr!("Its prepare script failed: {why}", why))?;
     let Ok(Value::Object(mut printed)) = serde_json::from_str(&printed) else {
         return Err(tr!("Its prepare script did not print a JSON object.").into());

@@ -12,6 +12,7 @@ mod hold;
 mod http;
 mod inputs;
 mod overreach;
+pub mod plan;
 mod planned;
 mod recover;
 pub mod runs;
@@ -49,13 +50,22 @@ pub struct Executor {
     pub library: crate::knowledge::Library,
     pub rules: Arc<[Rule]>,
     pub actor: String,
+    /// None where no model is connected.
+    pub follower: Option<Arc<plan::Follower>>,
     layout: String,
     wire: Arc<http::Wire>,
     is_stopping: Arc<AtomicBool>,
 }
 
 impl Executor {
-    pub fn new(store: Store, config: Arc<Config>, network: Arc<Network>, rules: Vec<Rule>, actor: String) -> Arc<Self> {
+    pub fn new(
+        store: Store,
+        config: Arc<Config>,
+        network: Arc<Network>,
+        rules: Arc<[Rule]>,
+        actor: String,
+        follower: Option<Arc<plan::Follower>>,
+    ) -> Arc<Self> {
         let registry = Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config));
         Arc::new(Self {
             library: crate::knowledge::Library::new(Arc::clone(&config), store.clone()),
@@ -66,7 +76,8 @@ impl Executor {
             config,
             network,
             registry,
-            rules: rules.into(),
+            rules,
+            follower,
             actor,
         })
     }

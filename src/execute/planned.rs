@@ -18,6 +18,7 @@ pub fn call(contract: &Contract, ruling: &Ruling) -> Result<PlannedCall, String>
     let (method, template, body) = match &contract.action {
         Action::Script(command) => return Ok(script(command.join(" "))),
         Action::EntryShell(line) => return Ok(script(line.shown(&ruling.inputs))),
+        Action::Plan(_) => return Ok(script(String::new())),
         Action::Http { method, path, body } => (method, path, body),
     };
     let mut path = template.clone();

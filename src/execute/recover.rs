@@ -66,7 +66,12 @@ async fn cut_short(tx: &mut Tx, run: &Run, cause: &str) -> Result<RunRecord> {
     let mark =
         "UPDATE calls SET state = $2, attempts = attempts + 1, error = $3 WHERE run_id = $1 AND state = 'sending'";
     sql!(mark, run.id, CallState::Unknown.as_str(), cause).run(tx).await?;
-    let ending = match calls::may_have_effect(&calls::of_run(&mut *tx, run.id).await?) {
+    let calls = calls::of_run(&mut *tx, run.id).await?;
+    let ending = match calls::may_have_effect(&calls) {
+        true if !calls::any_in_doubt(&calls) && super::plan::record::exists(&mut *tx, run.id).await? => Ending {
+            unanswered: true,
+            ..Ending::new(Outcome::Partial, tr!("{cause} Its plan can go on from where it was.", cause))
+        },
         true => {
             let result = runs::record(&runs::row(&mut *tx, run.id).await?)?.result;
             Ending {

@@ -15,7 +15,7 @@ use crate::protocol::{
 use crate::store::{Param, Row, Store, Tx, Via, sql};
 use crate::words::tr;
 
-pub(super) const WAITING: &str = "outcome IN ('unknown', 'needs_approval', 'needs_input')";
+pub(super) const WAITING: &str = "outcome IN ('unknown', 'partial', 'needs_approval', 'needs_input')";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -33,6 +33,8 @@ pub struct Run {
     pub object_type: String,
     pub key: String,
     pub mode: Mode,
+    /// The node of its plan that this copy traces for.
+    node: Option<String>,
     pub(super) hold: Hold,
     pub(super) store: Store,
     /// Tool calls that the next step will show.
@@ -81,6 +83,7 @@ impl Run {
             object_type,
             key,
             mode: Mode::Preview,
+            node: None,
             hold: Hold::default(),
             store: store.clone(),
             tools: Mutex::default(),
@@ -101,13 +104,28 @@ impl Run {
         Ok(Self { id: hold.run, mode, hold, ..base })
     }
 
+    pub(super) fn at_node(&self, node: &str) -> Self {
+        let base = Self::preview(&self.store, &self.object_type, &self.key);
+        Self { id: self.id, mode: self.mode, hold: self.hold.clone(), node: Some(node.to_owned()), ..base }
+    }
+
     pub fn used(&self, tool: ToolUse) {
         self.tools.lock().unwrap_or_else(PoisonError::into_inner).push(tool);
     }
 
     pub fn trace(&self, step: Step, status: StepStatus, detail: String, notes: Vec<String>) -> Result<()> {
         let tools = std::mem::take(&mut *self.tools.lock().unwrap_or_else(PoisonError::into_inner));
-        let event = TraceEvent { step, detail, status, notes, tools, continues: false, at: Time::now() };
+        let detail = self.node.as_ref().map(|node| format!("{node}: {detail}")).unwrap_or(detail);
+        let event = TraceEvent {
+            step,
+            detail,
+            status,
+            node: self.node.clone(),
+            notes,
+            tools,
+            continues: false,
+            at: Time::now(),
+        };
         if self.mode != Mode::Preview {
             return self.store.log_event(self.id, &event);
         }
@@ -127,7 +145,16 @@ impl Run {
         let (step, status) = (Step::Think, StepStatus::Done);
         self.store.log_event(
             self.id,
-            &TraceEvent { step, detail, status, notes: Vec::new(), tools: Vec::new(), continues, at: Time::now() },
+            &TraceEvent {
+                step,
+                detail,
+                status,
+                node: self.node.clone(),
+                notes: Vec::new(),
+                tools: Vec::new(),
+                continues,
+                at: Time::now(),
+            },
         )
     }
 
@@ -223,6 +250,13 @@ impl Run {
         let update = "UPDATE runs SET outcome = $2, reason = $3, result = $4, unanswered = $5, ended_at = $6,
                              explanation = TRIM(explanation || ' ' || $7) WHERE id = $1 RETURNING *";
         let Ending { outcome, reason, result, unanswered } = ending;
+        // Whatever ends a plan, these four would let its alert be handled anew.
+        let claims_no_effect =
+            matches!(outcome, Outcome::Failed | Outcome::Blocked | Outcome::Rejected | Outcome::NeedsApproval);
+        let is_partial = claims_no_effect
+            && super::plan::record::exists(&mut *tx, self.id).await?
+            && super::calls::may_have_effect(&super::calls::of_run(&mut *tx, self.id).await?);
+        let outcome = if is_partial { &Outcome::Partial } else { outcome };
         let ended = sql!(
             update,
             self.id,
@@ -253,11 +287,14 @@ impl Run {
         let handled_at = runs.iter().filter(|run| took_effect(run)).filter_map(|run| run.ended_at).max();
         let state = match handled_at {
             _ if any(&[Outcome::Running]) => AlertState::Running,
-            _ if any(&[Outcome::Unknown, Outcome::NeedsApproval, Outcome::NeedsInput]) => AlertState::Waiting,
+            _ if any(&[Outcome::Unknown, Outcome::Partial, Outcome::NeedsApproval, Outcome::NeedsInput]) => {
+                AlertState::Waiting
+            }
             Some(_) => AlertState::Handled,
             None => AlertState::Open,
         };
-        let (in_doubt, latest_run) = (any(&[Outcome::Running, Outcome::Unknown]), runs.first().map(|run| run.run));
+        let (in_doubt, latest_run) =
+            (any(&[Outcome::Running, Outcome::Unknown, Outcome::Partial]), runs.first().map(|run| run.run));
         cases::record_progress(tx, case, cases::Progress { state, in_doubt, latest_run, handled_at }).await
     }
 }

@@ -25,24 +25,32 @@ const MAX_PAGES: usize = 20_000;
 /// A page's name, which begins with its collection, and what shows that it was edited.
 type Listed = (String, u64, Option<SystemTime>);
 
-type Indexed = (Vec<Listed>, Arc<Index>);
+struct Indexed {
+    pages: Vec<Listed>,
+    index: Index,
+    /// Why some pages are left out.
+    unread: Vec<String>,
+}
 
 #[derive(Clone)]
 pub struct Library {
     config: Arc<Config>,
     store: Store,
     /// In memory, and made again when the pages that it is for have changed.
-    index: Arc<tokio::sync::Mutex<Option<Indexed>>>,
+    index: Arc<tokio::sync::Mutex<Option<Arc<Indexed>>>>,
 }
 
 fn pages(config: &Config) -> Result<Vec<Listed>> {
     let folder: PathBuf = config.root.join(FOLDER);
-    let walk = WalkDir::new(&folder).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
     let mut pages = Vec::new();
     for entry in walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten() {
         if entry.depth() > 1
             && entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|own| own.eq_ignore_ascii_case("md"))
+            && entry
+                .path()
+                .extension()
+                .is_some_and(|own| ["md", "markdown"].iter().any(|known| own.eq_ignore_ascii_case(known)))
         {
             let about = entry.metadata()?;
             pages.push((files::relative_name(&folder, entry.path()), about.len(), about.modified().ok()));
@@ -68,6 +76,23 @@ fn read(config: &Config, page: &str) -> Result<String, Problem> {
 
 pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
     problems.extend(pages(config)?.iter().filter_map(|(page, ..)| read(config, page).err()));
+    let known = collections(config)?;
+    for assistant in &config.assistants {
+        for name in assistant.indexes.iter().filter(|name| !known.contains(&name.text)) {
+            let remedy = suggest(&name.text, known.iter().map(String::as_str));
+            problems.push(Problem::error(
+                &assistant.file,
+                name.line,
+                format!("there is no collection `{}`; {remedy}", name.text),
+            ));
+        }
+    }
+    for entry in std::fs::read_dir(config.root.join(FOLDER)).into_iter().flatten().flatten() {
+        if entry.path().extension().is_some_and(|own| own == "md") {
+            let file = files::relative_name(&config.root, &entry.path());
+            problems.push(Problem::warning(&file, 1, "it is not searched; move it into a collection's folder"));
+        }
+    }
     Ok(())
 }
 
@@ -86,7 +111,10 @@ impl Library {
             ));
         }
         let search = Search { text, groups: Some(within), admits: &|_| true, limit };
-        search.run(&*self.index().await?, &self.config, &self.store).await
+        let indexed = self.index().await?;
+        let mut found = search.run(&indexed.index, &self.config, &self.store).await?;
+        found.warnings.extend(indexed.unread.iter().cloned());
+        Ok(found)
     }
 
     /// Only a listed page, so that no name can lead outside the collections.
@@ -98,20 +126,23 @@ impl Library {
         Ok(passages::of(&page, &read(&self.config, &page).map_err(|problem| anyhow!("{problem}"))?))
     }
 
-    async fn index(&self) -> Result<Arc<Index>> {
+    async fn index(&self) -> Result<Arc<Indexed>> {
         let (pages, mut held) = (pages(&self.config)?, self.index.lock().await);
-        if let Some((_, index)) = held.as_ref().filter(|(of, _)| *of == pages) {
-            return Ok(Arc::clone(index));
+        if let Some(indexed) = held.as_ref().filter(|indexed| indexed.pages == pages) {
+            return Ok(Arc::clone(indexed));
         }
-        let index = Index::open(None)?;
+        let (index, mut unread) = (Index::open(None)?, Vec::new());
         let mut writer = index.writer()?;
         for (page, ..) in &pages {
-            for passage in passages::of(page, &read(&self.config, page).map_err(|problem| anyhow!("{problem}"))?) {
+            let Ok(text) = read(&self.config, page).map_err(|problem| unread.push(problem.to_string())) else {
+                continue;
+            };
+            for passage in passages::of(page, &text) {
                 let (group, data) = (collection_of(page).to_owned(), serde_json::to_string(&passage)?);
                 writer.add(Document { key: passage.id, group, heading: passage.title, body: passage.text, data })?;
             }
         }
         writer.commit("")?;
-        Ok(Arc::clone(&held.insert((pages, Arc::new(index))).1))
+        Ok(Arc::clone(held.insert(Arc::new(Indexed { pages, index, unread }))))
     }
 }

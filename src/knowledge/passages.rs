@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use crate::protocol::Passage;
 
-/// In bytes. One block that is longer stays whole.
+/// In bytes. A block of twice that, such as a long table, is cut between its lines.
 const LENGTH: usize = 1500;
 
 pub fn of(page: &str, markdown: &str) -> Vec<Passage> {
@@ -30,11 +30,24 @@ pub fn of(page: &str, markdown: &str) -> Vec<Passage> {
             }
             _ => {
                 let title = headings.iter().map(|(_, text)| *text).collect::<Vec<_>>().join(" › ");
-                let id = format!("{page}#{}", passages.len() + 1);
-                passages.push(Passage { id, page: page.to_owned(), title, text: block.to_owned() });
+                for text in pieces(block) {
+                    let id = format!("{page}#{}", passages.len() + 1);
+                    passages.push(Passage { id, page: page.to_owned(), title: title.clone(), text });
+                }
                 is_new_section = false;
             }
         }
     }
     passages
+}
+
+fn pieces(block: &str) -> Vec<String> {
+    let mut pieces = Vec::<String>::new();
+    for line in block.split_inclusive('\n') {
+        match pieces.last_mut() {
+            Some(last) if last.len() + line.len() <= 2 * LENGTH => last.push_str(line),
+            _ => pieces.push(line.to_owned()),
+        }
+    }
+    pieces
 }

@@ -57,7 +57,7 @@ impl Routing {
     }
 
     /// The collections for `question`, and the names of the routes that added to them.
-    pub fn apply(&self, question: &str) -> (Vec<String>, Vec<String>) {
+    pub fn apply<'a>(&'a self, question: &str, own: impl Iterator<Item = &'a String>) -> (Vec<String>, Vec<String>) {
         let question = question.to_lowercase();
         // From the start of a word, so that `lead` finds `leads` and not `mislead`.
         let occurs = |keyword: &String| {
@@ -67,7 +67,7 @@ impl Routing {
         };
         let taken: Vec<&Route> = self.routes.iter().filter(|route| route.keywords.iter().any(occurs)).collect();
         let collections: indexmap::IndexSet<&String> =
-            self.defaults.iter().chain(taken.iter().flat_map(|route| &route.adds)).collect();
+            self.defaults.iter().chain(own).chain(taken.iter().flat_map(|route| &route.adds)).collect();
         (collections.into_iter().cloned().collect(), taken.iter().map(|route| route.name.clone()).collect())
     }
 }

@@ -37,6 +37,8 @@ pub struct SkillHit {
     pub cost: Option<f32>,
     /// Where it was added from.
     pub folder: String,
+    /// For a skill that a walk over the dependencies added: the one that consumes what it produces.
+    pub via: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -95,6 +97,8 @@ pub struct Turn {
     pub passages: Vec<Passage>,
     /// What handling the alert would do. Nothing has been sent.
     pub preview: Option<Preview>,
+    /// A plan that waits for approval.
+    pub drafted: Option<super::RunRecord>,
     pub warnings: Vec<String>,
     pub trace: Vec<TraceEvent>,
     pub loading: Option<LoadingCost>,

@@ -5,6 +5,7 @@
 mod alerts;
 mod bindings;
 mod library;
+mod plans;
 mod requests;
 mod route;
 mod runs;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use alerts::*;
 pub use bindings::*;
 pub use library::*;
+pub use plans::*;
 pub use requests::*;
 pub use route::*;
 pub use runs::*;

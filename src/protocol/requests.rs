@@ -59,7 +59,8 @@ requests! {
     Approve { run: i64, reason: Option<String> } -> RunRecord, Operator;
     Reject { run: i64, reason: Option<String> } -> RunRecord, Operator;
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
-    Retry { run: i64, #[serde(default)] set: Vec<(String, String)> } -> RunRecord, Dispatcher;
+    /// A plan goes on from the node that stopped, and may take corrected `files`.
+    Retry { run: i64, #[serde(default)] files: Vec<GivenFile>, #[serde(default)] set: Vec<(String, String)> } -> RunRecord, Dispatcher;
     /// The inputs that a person set for a run, for previewing its retry. It fails once that alert is over.
     SetByHand { run: i64 } -> Vec<(String, String)>, Viewer;
     Settle { run: i64, done: bool, reason: Option<String> } -> RunRecord, Dispatcher;
@@ -102,8 +103,8 @@ requests! {
 
     Skills {} -> Vec<SkillSummary>, Viewer;
     Skill { skill: String, version: Option<String> } -> SkillDetail, Viewer;
-    /// Up to `limit` skills, or 10.
-    SearchSkills { text: String, limit: Option<usize>, #[serde(default)] conditions: SkillConditions } -> SkillSearch, Viewer;
+    /// Up to `limit` skills, or 10; then their producers, for as many tokens as `related` gives.
+    SearchSkills { text: String, limit: Option<usize>, related: Option<u64>, #[serde(default)] conditions: SkillConditions } -> SkillSearch, Viewer;
     EvaluateSearch { queries: Vec<LabelledQuery> } -> SearchQuality, Operator;
     /// From a skill folder, a folder of them, or a zip.
     AddSkills {
@@ -148,6 +149,14 @@ requests! {
     Prune { keep: usize } -> PruneReport, Operator;
     /// Back to the seed data with an empty record, if `Status::resettable`.
     Reset {} -> BuildReport, Operator;
+
+    /// For no instance, so with no outside effect.
+    RunSkill { skill: String, #[serde(default)] set: Vec<(String, String)>, #[serde(default)] files: Vec<GivenFile> } -> RunRecord, Dispatcher;
+    PlanOf { run: i64 } -> Option<Plan>, Viewer;
+    /// In base64.
+    ArtifactContent { digest: String } -> String, Viewer;
+    Edges { skill: String } -> Vec<Edge>, Viewer;
+    Compare { skill: String, cases: Vec<Case> } -> Vec<Comparison>, Operator;
 
     Assistants {} -> Vec<AssistantSummary>, Viewer;
     /// `about` is what the person has selected. `new` starts another conversation.

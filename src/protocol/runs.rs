@@ -10,6 +10,8 @@ named_enum! {
         Unverified = "unverified",
         Failed = "failed",
         Unknown = "unknown",
+        /// A plan stopped after some of its effects.
+        Partial = "partial",
         NeedsApproval = "needs_approval",
         NeedsInput = "needs_input",
         Blocked = "blocked",
@@ -92,6 +94,9 @@ named_enum! {
         Execute = "execute",
         Verify = "verify",
         Explain = "explain",
+        Plan = "plan",
+        Handoff = "handoff",
+        Repair = "repair",
         /// A model's own words, and trouble in getting them. It proves nothing.
         Think = "think",
     }
@@ -112,6 +117,9 @@ pub struct TraceEvent {
     pub step: Step,
     pub detail: String,
     pub status: StepStatus,
+    /// The node of a plan that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     /// Further lines that belong to the detail: arithmetic, scores, skills passed over.
     pub notes: Vec<String>,
     pub tools: Vec<ToolUse>,

@@ -73,11 +73,16 @@ impl Registry {
 
     async fn document(&self, key: String, entry: Entry) -> Result<Document> {
         let skill = self.read(&entry).await?.skill;
-        let mut traits = skill.traits;
-        traits.programs.extend(skill.contract.iter().flat_map(|contract| contract.programs()).cloned());
-        let Entry { id, state, description, object_type, folder, .. } = entry;
-        let heading = format!("{}: {description}", skill.id.replace('_', " "));
-        let card = Card { id, state, description, object_type, folder, traits };
+        let heading = format!("{}: {}", skill.id.replace('_', " "), entry.description);
+        let card = Card::of(entry, &skill);
         Ok(Document { key, heading, body: skill.instructions, data: serde_json::to_string(&card)?, group: card.id })
+    }
+}
+
+impl Card {
+    pub fn of(Entry { id, state, description, object_type, folder, .. }: Entry, skill: &super::Skill) -> Self {
+        let mut traits = skill.traits.clone();
+        traits.programs.extend(skill.contract.iter().flat_map(|contract| contract.programs()).cloned());
+        Self { id, state, description, object_type, folder, traits }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::front::plain_id;
 use super::{INSTRUCTIONS, Skill, folder_name};
-use crate::protocol::{Problem, short_digest};
+use crate::protocol::Problem;
 
 /// The name stays with the skill whose folder has it, or else the first. Which skill a binding runs must not rest on
 /// that, so a clash with one that can run is an error.
@@ -28,9 +30,13 @@ pub fn settle(skills: &mut [(String, Skill)], problems: &mut Vec<Problem>) {
             problems.push(Problem::error(&file, 1, format!("{other} has the same name; rename one")));
             continue;
         }
-        let by_content = format!("{:.55}_{:.8}", skill.id, short_digest(&skill.package.digest()));
-        let id =
-            Some(plain_id(folder_name(place))).filter(|id| !id.is_empty() && !taken.contains(id)).unwrap_or(by_content);
+        // By its place rather than its content, so that an edit makes a new version and no new skill.
+        let suffixed = |depth| {
+            let tail: Vec<&str> = place.rsplit(['/', '\\']).take(depth).collect();
+            format!("{:.55}_{:08x}", skill.id, xxh3_64(tail.join("/").as_bytes()) as u32)
+        };
+        let mut ids = [plain_id(folder_name(place))].into_iter().chain((2..=6).map(suffixed));
+        let id = ids.find(|id| !id.is_empty() && !taken.contains(id)).unwrap_or_else(|| suffixed(usize::MAX));
         problems.push(Problem::warning(
             &file,
             1,

@@ -2,11 +2,14 @@
 
 use reqwest::Method;
 
+use super::ports::{Consumes, Produces};
 use super::{CommandLine, Input};
 use crate::expr::Expr;
+use crate::protocol::{Fields, NodeCheck, NodeSpec};
+use crate::words::tr;
 
 pub struct Contract {
-    /// None for an `Entry shell:` line, which any bound instance may use.
+    /// None for an `Entry shell:` line, or a skill that works on files. Any bound instance may use it.
     pub object_type: Option<String>,
     pub lets: Vec<(String, Expr)>,
     pub requires: Vec<Requirement>,
@@ -17,6 +20,10 @@ pub struct Contract {
     pub action: Action,
     pub checks: Vec<Expr>,
     pub approval: Option<Expr>,
+    pub consumes: Vec<Consumes>,
+    pub produces: Vec<Produces>,
+    /// Python packages that its scripts import.
+    pub packages: Vec<String>,
 }
 
 pub struct Requirement {
@@ -41,14 +48,19 @@ pub enum Action {
     },
     Script(Vec<String>),
     EntryShell(CommandLine),
+    Plan(Vec<NodeSpec>),
 }
 
 impl Contract {
     /// Whether any of its expressions may read a relation or property of this name.
     pub fn mentions(&self, name: &str) -> bool {
+        let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
+        if conditions.chain(self.nodes().iter().flat_map(super::expressions)).any(|text| text.contains(name)) {
+            return true;
+        }
         let body = match &self.action {
             Action::Http { body, .. } => body.as_ref(),
-            Action::Script(_) => None,
+            Action::Script(_) | Action::Plan(_) => None,
             Action::EntryShell(_) => return self.inputs.iter().any(|input| input.goes_by(name)),
         };
         (self.lets.iter().map(|(_, value)| value))
@@ -64,8 +76,30 @@ impl Contract {
         let script = match &self.action {
             Action::Script(command) => command.first(),
             Action::EntryShell(line) => Some(&line.program),
-            Action::Http { .. } => None,
+            Action::Http { .. } | Action::Plan(_) => None,
         };
-        self.prepare.iter().filter_map(|command| command.first()).chain(script)
+        let checks = self.nodes().iter().flat_map(|node| &node.checks);
+        let checks =
+            checks.filter_map(|check| if let NodeCheck::Script { command, .. } = check { Some(command) } else { None });
+        self.prepare.iter().chain(checks).filter_map(|command| command.first()).chain(script)
+    }
+
+    fn nodes(&self) -> &[NodeSpec] {
+        if let Action::Plan(nodes) = &self.action { nodes } else { &[] }
+    }
+
+    /// It is a plan, or it has artifacts and so runs as a node of one.
+    pub fn is_planned(&self) -> bool {
+        matches!(self.action, Action::Plan(_)) || !self.consumes.is_empty() || !self.produces.is_empty()
+    }
+
+    /// A condition that cannot be judged is no leave to go without.
+    pub fn asks_approval(&self, scope: &Fields) -> Option<String> {
+        let condition = self.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false))?;
+        Some(tr!(
+            "It needs approval, as {condition} ({values}).",
+            condition = condition.text(),
+            values = condition.with_values(scope)
+        ))
     }
 }

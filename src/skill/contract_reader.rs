@@ -3,7 +3,7 @@
 use reqwest::Method;
 
 use super::contract::{Requirement, Reserves};
-use super::{Action, Contract, Input, Origin, Package};
+use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
 use crate::bkn::{Kind, Network, ObjectType};
 use crate::expr::{Expr, Shape, Shapes, parse_decimal};
 use crate::words::{Language, suggest};
@@ -13,9 +13,28 @@ const INPUT_KINDS: [Kind; 5] = [Kind::Text, Kind::Integer, Kind::Decimal, Kind::
 
 /// Problems go to the document. Where it has any error, the contract is incomplete.
 pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contract> {
-    root.only_keys(&["object_type", "let", "requires", "inputs", "prepare", "reserves", "run", "checks", "approval"]);
-    let object_type = object_type(root, network)?;
-    let mut scope = network.scope(object_type);
+    root.only_keys(&[
+        "object_type",
+        "let",
+        "requires",
+        "inputs",
+        "prepare",
+        "reserves",
+        "run",
+        "checks",
+        "approval",
+        "consumes",
+        "produces",
+        "packages",
+    ]);
+    let is_plan = root.get("run").is_some_and(|run| run.get("plan").is_some());
+    let works_on_files =
+        root.get("object_type").is_none() && (is_plan || root.get("consumes").or(root.get("produces")).is_some());
+    let object_type = if works_on_files { None } else { Some(object_type(root, network)?) };
+    let mut scope = object_type.map(|object_type| network.scope(object_type)).unwrap_or_default();
+    for node in ["prepare", "reserves", "produces"].into_iter().filter_map(|key| root.get(key)).filter(|_| is_plan) {
+        node.problem("a plan cannot have this; it belongs to the skill of one of its nodes");
+    }
     let entries = |key| root.get(key).map(|node| node.entries()).unwrap_or_default();
     let items = |key| root.get(key).map(|node| node.items()).unwrap_or_default();
 
@@ -43,11 +62,16 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     let reserves = root.get("reserves").and_then(|node| reserves(&node, &scope, network));
     let approval = root.get("approval").and_then(|node| expression(&node, &scope, &Shape::Boolean));
     let run = root.require("run").and_then(|node| run(&node, &scope, &input_shapes, package));
+    let consumes =
+        entries("consumes").into_iter().filter_map(|(name, node)| ports::consumes(name, &node, &scope)).collect();
     scope.insert("result".to_owned(), Shape::Any);
     let checks = items("checks").iter().filter_map(|node| expression(node, &scope, &Shape::Boolean)).collect();
     let (backend, action) = run?;
     Some(Contract {
-        object_type: Some(object_type.id.clone()),
+        object_type: object_type.map(|object_type| object_type.id.clone()),
+        consumes,
+        produces: entries("produces").into_iter().filter_map(|(name, node)| ports::produces(name, &node)).collect(),
+        packages: items("packages").iter().filter_map(Node::text).collect(),
         lets,
         requires,
         inputs,
@@ -133,6 +157,10 @@ fn reserves(node: &Node, scope: &Shapes, network: &Network) -> Option<Reserves> 
 }
 
 fn run(node: &Node, scope: &Shapes, inputs: &Shapes, package: &Package) -> Option<(Option<String>, Action)> {
+    if let Some(plan) = node.get("plan") {
+        node.only_keys(&["plan"]);
+        return Some((None, Action::Plan(plan_reader::read(&plan, scope, Some(package)))));
+    }
     match (node.get("http"), node.get("script")) {
         (Some(http), None) => {
             node.only_keys(&["http"]);
@@ -150,7 +178,7 @@ fn run(node: &Node, scope: &Shapes, inputs: &Shapes, package: &Package) -> Optio
         }
         _ => {
             node.only_keys(&["http", "script", "backend"]);
-            node.problem("`run` needs either `http` or `script`");
+            node.problem("`run` needs either `http` or `script`, or a `plan`");
             None
         }
     }
@@ -180,7 +208,7 @@ fn path(node: &Node, inputs: &Shapes) -> Option<String> {
     Some(path)
 }
 
-fn command(node: &Node, package: &Package) -> Option<Vec<String>> {
+pub(super) fn command(node: &Node, package: &Package) -> Option<Vec<String>> {
     let words: Vec<String> = node.parse()?;
     if words.first().is_none_or(|program| program.contains('/') && !program.starts_with('/')) {
         node.problem("start the command with an installed program, as in [python3, scripts/x.py]");

@@ -63,6 +63,9 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
         action: Action::EntryShell(line),
         checks: Vec::new(),
         approval: None,
+        consumes: Vec::new(),
+        produces: Vec::new(),
+        packages: Vec::new(),
     })
 }
 

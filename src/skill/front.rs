@@ -1,5 +1,8 @@
 //! The frontmatter of SKILL.md. Public skills often depart from the Agent Skills specification, and each departure is a warning.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -49,7 +52,11 @@ pub fn read<'t>(file: &str, text: &'t str, folder: &str, problems: &mut Vec<Prob
         }
         Err(problem) => {
             problems.push(Problem { warning: true, ..problem });
-            line_by_line(text)
+            let (mut front, body, lines_above) = line_by_line(text);
+            if let Ok((head, ..)) = Document::frontmatter(file, &without_description(text)) {
+                front = Front { description: front.description, ..from_yaml(&head.root(), folder) };
+            }
+            (front, body, lines_above)
         }
     };
     let id = [front.id.as_str(), folder, "skill"].into_iter().map(plain_id).find(|id| !id.is_empty());
@@ -67,7 +74,18 @@ pub fn plain_id(name: &str) -> String {
     (if is_plain { id } else { id_of(&label(name)) }).chars().take(MAX_NAME).collect()
 }
 
-/// Most YAML that does not parse has only an unquoted `: ` in its description.
+/// Most YAML that does not parse has only an unquoted `: ` in its description, and the rest must still hold.
+fn without_description(text: &str) -> String {
+    text.split_inclusive('\n').filter(|line| !line.starts_with("description:")).collect()
+}
+
+/// `python3>=3.8,<4 git` names two.
+fn programs(text: &str) -> Vec<String> {
+    static NEED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\w[\w.+-]*(\s*,?\s*[<>=]+\s*[\d.]+)*").expect("a fixed pattern"));
+    NEED.find_iter(text).map(|need| need.as_str().replace(' ', "")).collect()
+}
+
 fn line_by_line(text: &str) -> (Front, &str, usize) {
     let parts = text.trim_start_matches('\u{feff}').strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
     let Some((head, body)) = parts else { return (Front::default(), text, 0) };
@@ -113,14 +131,11 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
         }
     }
     let declared = |key| metadata.as_ref().filter(|node| node.is_mapping())?.get(key);
-    let list = |key| -> Vec<String> {
-        let text = declared(key).and_then(|node| node.json()).map(|value| joined(&value)).unwrap_or_default();
-        text.split([',', '，', ';']).map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()
-    };
-    let labels = |key| list(key).iter().map(|item| label(item)).collect();
+    let text = |key| declared(key).and_then(|node| node.json()).map(|value| joined(&value)).unwrap_or_default();
+    let labels = |key| text(key).split([',', '，', ';']).map(label).filter(|item| !item.is_empty()).collect();
     let traits = Traits {
         allowed_tools: root.get("allowed-tools").and_then(|node| allowed_tools(&node)),
-        programs: list("programs").iter().map(|program| program.replace(' ', "")).collect(),
+        programs: programs(&text("programs")),
         outputs: labels("output"),
         constraints: labels("constraints"),
         cost: declared("cost").and_then(|node| node.text()?.trim().parse().ok()).filter(|cost: &f32| cost.is_finite()),

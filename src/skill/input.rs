@@ -92,6 +92,18 @@ impl Input {
         Ok(value)
     }
 
+    /// For a free input that `value` does not fit: the nearest bound, or else the default.
+    pub fn nearest_fitting(&self, value: &Value) -> Option<Value> {
+        let Origin::Free { default } = &self.origin else { return None };
+        let clamped = decimal_of(value)
+            .map(|number| number.max(self.min.unwrap_or(number)).min(self.max.unwrap_or(Decimal::MAX)));
+        clamped
+            .map(|number| json_number(number).into())
+            .into_iter()
+            .chain(default.clone())
+            .find_map(|other| self.admit(other).ok())
+    }
+
     pub fn shown(&self, value: Option<&Value>) -> InputValue {
         InputValue {
             name: self.name.clone(),

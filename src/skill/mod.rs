@@ -5,15 +5,20 @@ mod clashes;
 mod command_line;
 mod contract;
 mod contract_reader;
+mod edges;
 mod entry_shell;
 mod front;
 mod input;
 mod package;
+mod plan_reader;
+mod ports;
 mod programs;
 mod quality;
 mod registry;
 mod releases;
 mod search;
+mod versions;
+mod wiring;
 mod working;
 
 use self::command_line::{GATEWAY_PLACEHOLDER, tighten_placeholders};
@@ -25,10 +30,14 @@ use crate::yaml::Document;
 
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
-pub use front::Traits;
+pub use edges::confirm as confirm_edge;
+pub use front::{Traits, label};
 pub use input::{Input, Origin};
 pub use package::Package;
+pub use plan_reader::{DEFAULT_RETRIES, MAX_NODES, expressions, nodes_read, read as read_plan, sort as sort_nodes};
+pub use ports::Consumes;
 pub use registry::{Entry, Loaded, Registry};
+pub use wiring::faults;
 pub use working::Working;
 
 pub const INSTRUCTIONS: &str = "SKILL.md";
@@ -86,8 +95,9 @@ impl Skill {
 
         let missing = || Err(Problem::error(&format!("{folder}/{INSTRUCTIONS}"), 1, "missing; every skill needs one"));
         let (name, text) = text(INSTRUCTIONS).unwrap_or_else(missing).map_err(|problem| problems.push(problem)).ok()?;
+        let mut departures = Vec::new();
         let (front::Front { id, description, version: declared_version, traits }, body, lines_above) =
-            front::read(&name, &text, folder_name(folder), problems);
+            front::read(&name, &text, folder_name(folder), &mut departures);
 
         let (body, mut unusable_line) = (&tighten_placeholders(body), None);
         match entry_shell::read(body, &package, vars).filter(|_| package.file(CONTRACT).is_none()) {
@@ -97,7 +107,8 @@ impl Skill {
                 problems.push(Problem::warning(&name, lines_above + index + 1, message));
                 unusable_line = Some(why);
             }
-            None => {}
+            // A skill with such a line follows KWeaver's format rather than the specification.
+            None => problems.extend(departures),
         }
         let parts: Vec<String> = body.trim().split(GATEWAY_PLACEHOLDER).map(|part| vars.fill(part)).collect();
         let instructions = parts.join(GATEWAY_PLACEHOLDER);

@@ -33,6 +33,7 @@ impl Package {
     pub fn find(path: &Path) -> Result<Vec<(String, Self)>> {
         let place = path.display().to_string();
         ensure!(path.exists(), "{place} does not exist");
+        ensure!(!path.ends_with(INSTRUCTIONS), "{place} is one file of a skill; name its folder");
         let found = match path.is_dir() {
             true if has_instructions(path) => vec![(place.trim_end_matches('/').to_owned(), Self::from_folder(path)?)],
             true => Self::folders_below(path, MAX_DEPTH)?

@@ -18,21 +18,17 @@ pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
     if which::which(program).is_err() {
         return Some(tr!("It needs {program}, which is not on the PATH.", program));
     }
-    let (relation, wanted) = bound.split_at(bound.find(|c: char| c.is_ascii_digit())?);
+    if bound.is_empty() {
+        return None;
+    }
     let Some(version) = settings.programs.get(program).cloned().or_else(|| installed(program)) else {
         return Some(tr!(
             "It needs {need}, and `search.programs` in the config does not say which version is here.",
             need
         ));
     };
-    let (wanted, mut here) = (numbers(wanted), numbers(&version));
-    here.resize(wanted.len(), 0);
-    let sign = ["<", "=", ">"][(here.cmp(&wanted) as i8 + 1).unsigned_abs() as usize];
-    (!relation.contains(sign)).then(|| tr!("It needs {need}, and version {version} is here.", need, version))
-}
-
-fn numbers(version: &str) -> Vec<u64> {
-    version.split('.').map_while(|part| part.parse().ok()).collect()
+    (!super::versions::within(&version, bound))
+        .then(|| tr!("It needs {need}, and version {version} is here.", need, version))
 }
 
 fn installed(program: &str) -> Option<String> {

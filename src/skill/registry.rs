@@ -83,6 +83,13 @@ impl Registry {
         Self::entries(&self.store, ids).await
     }
 
+    /// Each version's skill and label.
+    pub async fn labels(store: &Store) -> Result<Vec<(String, String)>> {
+        sql!("SELECT skill_id, version FROM skill_versions")
+            .map(store, |row| Ok((row.get("skill_id")?, row.get("version")?)))
+            .await
+    }
+
     /// Of every version ever added.
     pub async fn digests(store: &Store) -> Result<std::collections::HashSet<String>> {
         Ok(sql!("SELECT digest FROM skill_versions").column(store).await?.into_iter().collect())

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::registry::{entry, versions};
-use super::{CONTRACT, Entry, INSTRUCTIONS, Package, Registry, Skill, folder_name};
+use super::{CONTRACT, Entry, INSTRUCTIONS, Package, Registry, Skill};
 use crate::protocol::{Problem, SkillState, Time};
 use crate::store::audit::{self, Deed};
 use crate::store::{Tx, insert_rows, sql};
@@ -42,14 +42,17 @@ impl Registry {
         for (place, skill) in &skills {
             let files =
                 [INSTRUCTIONS, CONTRACT].map(|file| by_file.remove(&format!("{place}/{file}")).unwrap_or_default());
-            let below = place.strip_prefix(base).map(|below| below.trim_matches('/')).filter(|below| !below.is_empty());
-            let (folder, mut warnings) = (below.unwrap_or(folder_name(place)), files.concat());
+            let (folder, mut warnings) = (&origin(place, base), files.concat());
             let before = Self::entries(&mut tx, std::slice::from_ref(&skill.id)).await?.pop();
             let (stored, is_new) = store_version(&mut tx, skill, folder, actor).await?;
             let is_from_elsewhere =
                 |before: &Entry| !before.folder.is_empty() && !is_same_folder(&before.folder, folder);
-            if let Some(Entry { id, version, folder, .. }) = before.filter(|before| is_new && is_from_elsewhere(before))
-            {
+            if let Some(before) = before.filter(|before| is_new && is_from_elsewhere(before)) {
+                let Entry { id, version, folder, object_type, .. } = before;
+                ensure!(
+                    object_type.is_none() || !skill.is_only_instructions(),
+                    "{place}: name clash with {id} from {folder}, which can run, as this one cannot; rename it"
+                );
                 warnings.push(format!(
                     "name clash: {id} {version} came from {folder}; it is kept, and this one is its next version"
                 ));
@@ -118,6 +121,15 @@ impl Registry {
     }
 }
 
+/// Its path below `base`, with at least its parent's name: two libraries may each have a folder `pdf`.
+fn origin(place: &str, base: &str) -> String {
+    let names = |path: &str| -> Vec<String> {
+        path.split(['/', '\\']).filter(|name| !matches!(*name, "" | "." | "..")).map(str::to_owned).collect()
+    };
+    let (all, below) = (names(place), names(place.strip_prefix(base).unwrap_or_default()));
+    all[all.len().saturating_sub(below.len().max(2))..].join("/")
+}
+
 /// One may have been named from further up than the other.
 fn is_same_folder(a: &str, b: &str) -> bool {
     a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
@@ -152,6 +164,12 @@ async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) ->
         .map(|(path, content)| vec![(&digest).into(), path.into(), BASE64_STANDARD.encode(content).into()]);
     insert_rows(tx, "INSERT INTO skill_files (digest, path, base64)", files.collect(), "ON CONFLICT DO NOTHING")
         .await?;
+    let products = skill
+        .contract
+        .iter()
+        .flat_map(|contract| &contract.produces)
+        .map(|made| vec![(&made.kind).into(), (&digest).into()]);
+    insert_rows(tx, "INSERT INTO skill_products (kind, digest)", products.collect(), "ON CONFLICT DO NOTHING").await?;
     let upsert = "INSERT INTO skills (id, state, current) VALUES ($1, 'draft', $2)
                   ON CONFLICT (id) DO UPDATE SET current = $2 WHERE skills.state = 'draft'";
     sql!(upsert, &skill.id, number).run(tx).await?;

@@ -29,14 +29,6 @@ impl Registry {
         let admits = |card: &Card| self.unmet(card, conditions).is_none();
         let search = Search { text, groups: among, admits: &admits, limit: limit + BEYOND };
         let found = search.run(&index, &self.config, &self.store).await?;
-        let hit = |(score, Card { id, state, description, folder, traits, .. })| SkillHit {
-            skill: id,
-            score,
-            state,
-            description,
-            cost: traits.cost,
-            folder,
-        };
         let mut hits: Vec<SkillHit> = found.hits.into_iter().map(hit).collect();
         cheapest_first_in_ties(&mut hits);
         hits.truncate(limit);
@@ -53,6 +45,32 @@ impl Registry {
             });
         }
         Ok(SkillSearch { hits, method: found.method, message, warnings: found.warnings })
+    }
+
+    /// Adds the producers that the hits lead to, nearest first, while their text fits in `tokens`. The conditions hold for them too.
+    pub async fn widen(
+        &self,
+        hits: &mut Vec<SkillHit>,
+        among: Option<&[String]>,
+        conditions: &SkillConditions,
+        mut tokens: u64,
+    ) -> Result<()> {
+        for edge in self.edges_from(&hits.iter().map(|hit| hit.skill.clone()).collect::<Vec<_>>()).await? {
+            let is_wanted =
+                |id: &String| among.is_none_or(|among| among.contains(id)) && !hits.iter().any(|hit| hit.skill == *id);
+            let score = hits.iter().find(|hit| hit.skill == edge.consumer).map(|hit| hit.score / 2.0);
+            let Some((producer, score)) = edge.producer.filter(is_wanted).zip(score) else { continue };
+            let entry = self.require(&producer, None).await?;
+            let loaded = self.load(&entry).await?;
+            let card = Card::of(entry, &loaded.skill);
+            let left =
+                tokens.checked_sub(crate::words::tokens_in(card.description.len() + loaded.skill.instructions.len()));
+            if let Some(left) = left.filter(|_| self.unmet(&card, conditions).is_none()) {
+                tokens = left;
+                hits.push(SkillHit { via: Some(edge.consumer), ..hit((score, card)) });
+            }
+        }
+        Ok(())
     }
 
     fn unmet(&self, Card { state, object_type, traits, .. }: &Card, wanted: &SkillConditions) -> Option<String> {
@@ -79,6 +97,10 @@ impl Registry {
             .chain(traits.programs.iter().filter_map(|need| programs::unmet(need, &self.config.search)))
             .next()
     }
+}
+
+fn hit((score, Card { id, state, description, folder, traits, .. }): (f32, Card)) -> SkillHit {
+    SkillHit { skill: id, score, state, description, cost: traits.cost, folder, via: None }
 }
 
 /// A skill that declares no cost comes after those that do.

@@ -29,6 +29,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0002_row_history.sql"),
     include_str!("migrations/0003_team.sql"),
     include_str!("migrations/0004_library.sql"),
+    include_str!("migrations/0005_plans.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

@@ -213,6 +213,27 @@ fn the_ask_pane_knows_the_selected_alert_and_leads_to_its_preview() {
         .sees("Ask · dispatcher · MAT-002")
         .send("who supplies this?\r")
         .sees("surcharge of 12%");
-    terminal.send("handle it\r").sees("POST /supplier/expedite").sees("y send").send("y").sees("verified");
+    terminal.send("handle it\r").sees("Enter previews the call for MAT-002").send("buy").sees("> buy");
+    assert!(workspace.orders().is_empty());
+    terminal.send("\x7f\x7f\x7f\r").sees("POST /supplier/expedite").sees("y send").send("y").sees("verified");
     assert_eq!(workspace.orders().len(), 1);
+}
+
+#[test]
+fn a_bad_page_is_left_out_and_a_long_table_is_cut() {
+    let workspace = Workspace::demo();
+    workspace.write("assets/knowledge/quality/latin.md", b"caf\xe9");
+    let rows: String = (0..2500).map(|row| format!("| bin{row} | aisle {row} |\n")).collect();
+    workspace.write("assets/knowledge/procedures/bins.markdown", format!("| Bin | Place |\n|---|---|\n{rows}"));
+    let answer = workspace.row("ask Where is bin2400?");
+    assert_holds(&fields(&answer, "passages.0.text warnings"), &["aisle 2400", "latin.md", "UTF-8"]);
+    assert_eq!(workspace.fields("ask What is the weather on Mars?", "passages"), ["[]"]);
+}
+
+#[test]
+fn an_assistant_searches_its_own_collection_and_this_means_the_selected_alert() {
+    let workspace = Workspace::demo();
+    assert_holds(&workspace.fields("ask --agent suppliers Is there a surcharge?", "passages.0.id")[0], &["suppliers/"]);
+    assert_eq!(workspace.fields("ask --about MAT-002 This is critical again", "preview.skill"), ["supplier_expedite"]);
+    assert_eq!(workspace.fields("ask MAT-002 的供应商是谁", "preview"), ["null"]);
 }

@@ -75,6 +75,9 @@ fn no_similarity_outweighs_a_hard_condition() {
         ("future", "description: Clean a stock sheet.\nmetadata: {programs: python3 >= 99}", "clean sheet zeppelin"),
         ("absent", "description: Clean a stock sheet.\nmetadata: {programs: no-such-program}", "clean sheet"),
     ]);
+    for skill in ["shortage-report", "clean-stock-sheet", "shortage-charts", "shortage-briefing"] {
+        workspace.ok(&format!("skill retire {skill}"));
+    }
     assert_eq!(found(&workspace, "clean sheet"), "eager careful");
     for condition in ["--output .xlsx", "--constraint «keeps formulas» --constraint local_only", "--tools Read"] {
         assert_eq!(found(&workspace, &format!("clean sheet {condition}")), "careful", "{condition}");
@@ -86,7 +89,7 @@ fn no_similarity_outweighs_a_hard_condition() {
 
     workspace.ok("skill retire eager");
     assert_eq!(
-        [found(&workspace, "clean sheet"), found(&workspace, "clean sheet --state retired")],
+        [found(&workspace, "clean sheet"), found(&workspace, "well --state retired")],
         ["careful", "eager"]
     );
     std::fs::remove_dir_all(workspace.root().join(".signalbox/skill-index-1")).unwrap();
@@ -120,8 +123,8 @@ fn the_binding_editor_suggests_by_what_a_skill_does() {
     let workspace = Workspace::demo();
     let mut terminal = Terminal::start(workspace.root(), &[], &[], (120, 40));
     terminal.sees("b bindings").send("b").sees("tab complete").send("surplus");
-    terminal.until("the suggestion", |screen| screen.contains("surplus") && screen.contains("▶ substitute_swap"));
-    terminal.send("\t").sees("+ substitute_swap");
+    terminal.until("the suggestion", |screen| screen.contains("surplus") && screen.contains("▶ partial_swap"));
+    terminal.send("\t").sees("+ partial_swap");
 }
 
 #[test]
@@ -210,5 +213,31 @@ fn every_public_skill_loads_and_search_holds_the_bm25_baseline() {
     let quality = workspace.row(&format!("skill eval {}", shared_data("skill-search/queries.jsonl.gz")));
     for (metric, baseline) in [("hit_at_1", 0.750), ("recall_at_10", 0.7777), ("mrr_at_10", 0.785)] {
         assert!(quality[metric]["mean"].as_f64().unwrap() >= baseline, "{quality}");
+    }
+}
+
+#[test]
+fn a_clash_between_two_libraries_is_reported_and_cannot_displace_a_contract() {
+    let workspace = Workspace::demo();
+    for (library, name) in [("a", "pdf"), ("b", "pdf"), ("c", "standard-replenish")] {
+        workspace.write(
+            &format!("{library}/{name}/SKILL.md"),
+            format!("---\nname: {name}\ndescription: From {library}.\n---\nx"),
+        );
+    }
+    workspace.ok("skill add a --publish");
+    assert_holds(&workspace.fields("skill add b --publish", "warnings")[0], &["name clash", "a/pdf"]);
+    assert_holds(&workspace.error("skill add c --publish"), &["name clash", "rename"]);
+}
+
+#[test]
+fn an_unquoted_colon_does_not_cost_a_skill_its_conditions() {
+    let workspace = Workspace::demo();
+    let skill =
+        |programs| format!("---\nname: zebra\ndescription: Use when: zebra\nmetadata:\n  programs: {programs}\n---\nx");
+    for (programs, hits) in [("nosuchprogram", 0), ("python3>=3.0,<99 sh", 1)] {
+        workspace.write("new/zebra/SKILL.md", skill(programs));
+        workspace.ok("skill add new --publish");
+        assert_eq!(workspace.rows("skill search zebra").len(), hits);
     }
 }

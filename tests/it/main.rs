@@ -9,6 +9,8 @@ mod bindings;
 #[cfg(unix)]
 mod console;
 mod crashes;
+#[cfg(unix)]
+mod handoffs;
 mod housekeeping;
 mod import;
 mod init_from;
@@ -26,6 +28,8 @@ mod model;
 mod model_console;
 mod model_gate;
 mod model_server;
+#[cfg(unix)]
+mod plans;
 mod public_data;
 mod quantities;
 mod registry;

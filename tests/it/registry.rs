@@ -4,7 +4,7 @@ use std::io::Write;
 
 use zip::write::SimpleFileOptions;
 
-use crate::support::{Ran, Workspace, assert_holds};
+use crate::support::{DEMO_SKILLS, Ran, Workspace, assert_holds};
 
 const CONTRACT: &str = "skills/supplier-expedite/assets/contract.yaml";
 const INSTRUCTIONS: &[u8] = b"---\nname: zipped\ndescription: From a zip.\n---\n";
@@ -46,7 +46,7 @@ fn draft_publish_rollback_retire() {
         workspace.ok("skill publish supplier-expedite");
         assert_eq!(hours(&workspace), format!("{version} {new}"));
     }
-    assert_eq!(workspace.fields("skill add skills", "changed"), ["false"; 3]);
+    assert_eq!(workspace.fields("skill add skills", "changed"), ["false"; DEMO_SKILLS]);
     for earlier in ["1.0.0+2 24", "1.0.0 36"] {
         workspace.ok("skill rollback supplier_expedite");
         assert_eq!(hours(&workspace), earlier);
@@ -77,7 +77,7 @@ fn a_broken_package_keeps_the_others_out_too() {
     workspace.replace("skills/standard-replenish/SKILL.md", "1.0.0", "2.0.0");
     workspace.replace(CONTRACT, "supplied_by[0].capability", "supplied_by[0].capabilty");
     assert_holds(&workspace.error("skill add skills"), &[&format!("{CONTRACT}:9: "), "capabilty"]);
-    assert_eq!(workspace.fields("skill list", "draft"), ["null"; 3]);
+    assert_eq!(workspace.fields("skill list", "draft"), ["null"; DEMO_SKILLS]);
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_zip_may_not_escape_or_balloon() {
     }
     zip(&workspace, &[("SKILL.md", INSTRUCTIONS), ("zeros", &vec![0; 33 << 20])]);
     assert_holds(&workspace.error("skill add skill.zip"), &["limit of 32 MiB"]);
-    assert_eq!(workspace.rows("skill list").len(), 3);
+    assert_eq!(workspace.rows("skill list").len(), DEMO_SKILLS);
 }
 
 #[test]

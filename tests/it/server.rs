@@ -13,11 +13,10 @@ use crate::terminal::Terminal;
 /// Written out, so that a change to the server's own table cannot pass unseen.
 const FOR_VIEWERS: &str = "status check network alerts not_evaluated candidates neighbourhood preview workload runs set_by_hand \
     prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
-    search_skills assistants conversation assistant_notes events tallies stream /mcp /api/agent-retrieval/v1/mcp /metrics /openapi.json";
-const FOR_DISPATCHERS: &str =
-    "assign note snooze run retry settle cancel question remember forget raise hooks/alertmanager hooks/alert";
+    search_skills assistants conversation assistant_notes plan_of artifact_content edges events tallies stream /mcp /api/agent-retrieval/v1/mcp /metrics /openapi.json";
+const FOR_DISPATCHERS: &str = "assign note snooze run retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
 const FOR_OPERATORS: &str = "approve reject pause dispatch bind undo add_skills publish retire rollback build switch_sync \
-    evaluate_search drop_slot import backup prune reset";
+    compare evaluate_search drop_slot import backup prune reset";
 const FOR_NOBODY: &str = "add_token tokens revoke_token move_state";
 
 fn path_of(name: &str) -> String {

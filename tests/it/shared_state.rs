@@ -22,7 +22,7 @@ fn share(workspace: &Workspace, database: &Server) {
 #[ignore = "needs PostgreSQL"]
 fn the_engines_tests_pass_on_postgres_too() {
     let modules = "approval assistants library auto_dispatch backends bindings crashes housekeeping lifecycle mcp quantities registry routing \
-                   scripts streaming webhooks";
+                   plans scripts streaming webhooks";
     let database = Server::start(Kind::Postgres);
     let mut tests = Command::new(std::env::current_exe().unwrap());
     let ran = Ran::of(

@@ -1,6 +1,6 @@
 //! `init`, `check`, and workspaces that are broken.
 
-use crate::support::{CONFIG, Ran, Workspace, assert_holds};
+use crate::support::{CONFIG, DEMO_SKILLS, Ran, Workspace, assert_holds};
 
 const MATERIAL: &str = "bkn/object_types/material.bkn";
 const CONTRACT: &str = "skills/standard-replenish/assets/contract.yaml";
@@ -93,7 +93,7 @@ fn a_broken_contract_in_a_new_workspace_publishes_nothing_until_mended() {
     workspace.replace(CONTRACT, "from: material.sku", "from: material.skew");
     assert_holds(&workspace.error("alerts"), &[&place(&workspace, CONTRACT, "skew")]);
     workspace.replace(CONTRACT, "material.skew", "material.sku");
-    assert_eq!(workspace.fields("skill list", "state version"), ["published 1.0.0"; 3]);
+    assert_eq!(workspace.fields("skill list", "state version"), ["published 1.0.0"; DEMO_SKILLS]);
 }
 
 #[test]

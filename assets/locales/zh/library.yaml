@@ -15,7 +15,7 @@
 "About {descriptions} tokens of descriptions, {instructions} of instructions and {references} of references reached the model; everything would have been {everything}.": "送达模型的约有描述 {descriptions}、说明 {instructions}、参考文件 {references} 个 token；全部加载则需 {everything} 个。"
 "it is not among the `allowed-tools` of {skills}": "它不在 {skills} 的 `allowed-tools` 中"
 "there is no assistant `{name}`; {remedy}": "没有名为 `{name}` 的助手；{remedy}"
-"ask in up to {limit} characters": "请用不超过 {limit} 个字符提问"
+"ask in 1 to {limit} characters": "请用 1 到 {limit} 个字符提问"
 "No model is connected": "未连接模型"
 "The model said nothing": "模型没有作答"
 "The answer cites none of the passages that were retrieved.": "回答没有引用任何检索到的段落。"
@@ -33,3 +33,4 @@
 "steps": "步骤"
 "new": "新对话"
 "Ask an assistant, about this alert or anything else": "向助手提问，可以针对此告警，也可以是其他问题"
+"Enter previews the call for {key}.": "按 Enter 预览 {key} 的调用。"

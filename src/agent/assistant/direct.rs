@@ -13,8 +13,8 @@ use crate::words::tr;
 const PASSAGES: usize = 3;
 const NEIGHBOURS: usize = 5;
 const MAX_KEYS_TRIED: usize = 100;
-const ASKING: [&str; 14] =
-    ["what", "which", "who", "whom", "when", "where", "why", "how", "is", "are", "does", "do", "should", "tell"];
+const ASKING: &str = "what which who whom when where why how is are does do can should tell explain show list describe";
+const ASKING_IN_CHINESE: [&str; 7] = ["吗", "谁", "什么", "哪", "怎", "多少", "如何"];
 
 /// An instance that the question is about, as the snapshot has it.
 #[derive(Clone, Serialize)]
@@ -73,13 +73,20 @@ impl Toolbox<'_> {
     }
 }
 
+fn asks(word: &str) -> bool {
+    ASKING.split(' ').any(|asking| word.eq_ignore_ascii_case(asking))
+}
+
 pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> Result<Findings> {
     let question = toolbox.answer.question.clone();
     let named = toolbox.named_in(&question).await;
     let lower = question.to_lowercase();
-    let mut words = lower.split(|c: char| !c.is_alphanumeric());
-    let is_question = question.contains(['?', '？', '吗']) || words.next().is_some_and(|first| ASKING.contains(&first));
-    let means_selected = words.any(|word| ["this", "it"].contains(&word)) || question.contains(['这', '它']);
+    let words: Vec<&str> = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let is_question = question.contains(['?', '？'])
+        || words.first().is_some_and(|first| asks(first))
+        || ASKING_IN_CHINESE.iter().any(|word| question.contains(word));
+    let means_selected =
+        words.iter().any(|word| ["this", "it", "its"].contains(word)) || question.contains(['这', '它']);
     let instance = named.or(selected.cloned().filter(|_| means_selected));
 
     if let Some(subject) = instance.as_ref().filter(|subject| !subject.alerts.is_empty() && !is_question) {
@@ -93,9 +100,10 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
         let loaded = registry.load(&registry.require(&text_of(&entry["skill_id"]), None).await?).await?;
         if loaded.skill.traits.allowed_tools.iter().flatten().any(|tool| tool.ends_with(knowledge::SEARCH)) {
             toolbox.use_tool(LOAD_SKILL, json!({"skill_id": entry["skill_id"]})).await?;
+            let topic = question.split_whitespace().filter(|word| !asks(word)).collect::<Vec<_>>().join(" ");
             // What the instance is called, and what it is linked to, is how the documents would speak of it.
             let about = findings.instance.iter().flat_map(|subject| subject.related.iter().chain([&subject.name]));
-            let query = about.fold(question, |query, more| format!("{query} {more}"));
+            let query = about.fold(topic, |query, more| format!("{query} {more}"));
             findings.documents =
                 toolbox.use_tool(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES})).await?;
             break;
@@ -126,6 +134,8 @@ impl Findings {
             Some(&self.documents["text"]),
         ];
         parts.extend(others.into_iter().flatten().map(text_of).filter(|text| !text.is_empty()));
+        let is_foreign = ["passages", "error", "text"].iter().all(|field| self.documents[field].is_null());
+        parts.extend((is_foreign && !self.documents.is_null()).then(|| format!("```\n{:#}\n```", self.documents)));
         let opening = match parts.is_empty() {
             true => tr!(
                 "{why}, and nothing in the data or the documents matches. Which instance or which procedure do you mean?",

@@ -1,4 +1,4 @@
-//! Answers a question as one of the declared assistants. An assistant reads and previews; it never executes a skill.
+//! Answers a question as one of the declared assistants. An assistant reads, previews and drafts; it never executes a skill.
 
 mod citations;
 mod direct;
@@ -54,7 +54,7 @@ pub async fn answer(executor: &Arc<Executor>, policy: &Policy, request: ask::Que
     let (assistant, question) = (named(&executor.config, request.agent.as_deref())?, request.text.trim().to_owned());
     ensure!(
         (1..=MAX_QUESTION).contains(&question.chars().count()),
-        tr!("ask in up to {limit} characters", limit = MAX_QUESTION)
+        tr!("ask in 1 to {limit} characters", limit = MAX_QUESTION)
     );
     let mut earlier = memory::conversation(executor, &assistant.name, RECENT_TURNS).await?;
     let conversation = earlier.last().map_or(1, |last| last.conversation + i64::from(request.new));
@@ -121,19 +121,18 @@ async fn converse(
     let question = selected.map_or(question.clone(), |subject| {
         format!("{question}\n\nSelected on the person's screen: {}", json!(subject))
     });
-    let said = |content: &str| content.rsplit("</think>").next().unwrap_or_default().trim().to_owned();
     if mode == ModelMode::Guided {
         let findings = json!(direct::look_up(toolbox, selected).await?);
         talk.tell(format!(
             "{question}\n\nThe tools have been used for you. Answer from what they found alone: {findings}"
         ));
-        return Ok(said(&talk.ask(("tools", &json!(null))).await?.content));
+        return Ok(talk.ask(("tools", &json!(null))).await?.said());
     }
     talk.tell(question);
     loop {
         let reply = talk.ask(("tools", &react::functions(toolbox.specs()))).await?;
         if reply.calls.is_empty() {
-            return Ok(said(&reply.content));
+            return Ok(reply.said());
         }
         for call in &reply.calls {
             let result = match call.arguments() {

@@ -20,6 +20,10 @@ use crate::skill::id_of;
 use crate::words::tr;
 
 pub const PREVIEW: &str = "preview_alert";
+const DRAFT: &str = "draft_plan";
+const DRAFTING: &str = "Drafts a plan of several loaded skills, which waits for a person's approval. `nodes` maps each node's id to \
+    {skill, goal, inputs, after}. An input is a value, {from: EXPRESSION} where `nodes.ID.result` is an earlier node's result, or \
+    {artifact: NAME, producer: ID}. Give `key` if it is for an instance.";
 const REMEMBER: &str = "remember";
 const READING: [&str; 5] = [LOAD_SKILL, READ_FILE, QUERY_INSTANCES, QUERY_SUBGRAPH, SEARCH_SCHEMA];
 /// With more skills than this, a model is shown those that search ranks first for the question.
@@ -77,6 +81,11 @@ impl<'t> Toolbox<'t> {
             parameters,
         };
         specs.extend([
+            spec(
+                DRAFT,
+                DRAFTING,
+                object(json!({"nodes": {"type": "object"}, "key": text, "object_type": text}), &["nodes"]),
+            ),
             spec(
                 PREVIEW,
                 "Shows the person the exact call that would handle an instance. It sends nothing.",
@@ -140,6 +149,13 @@ impl<'t> Toolbox<'t> {
             PREVIEW => {
                 self.preview(Target { key: text("key").unwrap_or_default(), object_type: text("object_type") }).await?
             }
+            DRAFT => {
+                self.draft(
+                    arguments.get("nodes").unwrap_or_default(),
+                    text("key").map(|key| Target { key, object_type: text("object_type") }),
+                )
+                .await?
+            }
             REMEMBER => {
                 json!({"kept": memory::remember(executor, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
             }
@@ -162,7 +178,7 @@ impl<'t> Toolbox<'t> {
                     result
                 }
                 (None, skill) if tool == knowledge::SEARCH => {
-                    knowledge::search(executor, skill, from_value(arguments.into())?).await?
+                    knowledge::search(executor, skill, &self.assistant.indexes, from_value(arguments.into())?).await?
                 }
                 (None, _) if tool == knowledge::FETCH => knowledge::fetch(executor, from_value(arguments.into())?)?,
                 (None, _) => bail!("there is no such tool here"),
@@ -172,6 +188,19 @@ impl<'t> Toolbox<'t> {
             bail!("the result is too large; ask for less");
         }
         Ok(result)
+    }
+
+    async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
+        ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
+        for node in nodes.as_object().context("`nodes` must be an object")?.values() {
+            let skill = id_of(text_of(&node["skill"]).split('@').next().unwrap_or_default());
+            ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
+        }
+        let record =
+            self.executor.draft(nodes, target.as_ref(), &format!("drafted by {}", self.assistant.name)).await?;
+        let told = json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason});
+        self.answer.drafted = Some(record);
+        Ok(told)
     }
 
     async fn preview(&mut self, target: Target) -> Result<Value> {

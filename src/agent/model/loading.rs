@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::meter::estimate;
 use crate::agent::tools::{FIND_SKILLS, LOAD_SKILL, READ_FILE};
 use crate::execute::Run;
 use crate::protocol::{LoadingCost, Step, StepStatus, text_of};
 use crate::skill::{self, Registry};
-use crate::words::tr;
+use crate::words::{tokens_in, tr};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layer {
@@ -36,7 +35,7 @@ pub struct Loading {
 impl Loading {
     /// `text` goes into the next request, if there is one.
     fn add(&mut self, layer: Layer, name: String, text: &str) {
-        self.pieces.push(Piece { layer, name, tokens: estimate(text.len()), has_reached: false });
+        self.pieces.push(Piece { layer, name, tokens: tokens_in(text.len()), has_reached: false });
     }
 
     /// Each entry has a `skill_id` and a `description`.
@@ -82,7 +81,7 @@ impl Loading {
             let references = skill.package.files().filter(|(path, _)| path.starts_with("references/"));
             let lengths = [entry.id.len() + entry.description.len(), skill.instructions.len()];
             everything +=
-                lengths.into_iter().chain(references.map(|(_, bytes)| bytes.len())).map(estimate).sum::<u64>();
+                lengths.into_iter().chain(references.map(|(_, bytes)| bytes.len())).map(tokens_in).sum::<u64>();
         }
         let note = |Piece { name, tokens, has_reached, .. }: &Piece| match has_reached {
             true => tr!("{name}: reached the model, {tokens} tokens", name, tokens),

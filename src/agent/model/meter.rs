@@ -4,10 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::reply::Reply;
 use crate::protocol::Tokens;
-use crate::words::tr;
-
-/// Where a server does not count tokens.
-const BYTES_PER_TOKEN: usize = 4;
+use crate::words::{tokens_in, tr};
 
 pub struct Meter {
     budget: u64,
@@ -33,7 +30,7 @@ impl Meter {
     pub fn begin(&mut self, request_bytes: usize) -> Result<()> {
         *self = Self::new(self.total(), self.budget);
         self.afford(0)?;
-        self.current = Tokens { prompt: estimate(request_bytes), completion: 0, estimated: true };
+        self.current = Tokens { prompt: tokens_in(request_bytes), completion: 0, estimated: true };
         Ok(())
     }
 
@@ -44,7 +41,7 @@ impl Meter {
 
     /// As a reply grows. It fails once that outgrows the budget.
     pub fn hear(&mut self, reply: &Reply) -> Result<()> {
-        let (heard, most) = (estimate(reply.bytes()), u32::MAX.into());
+        let (heard, most) = (tokens_in(reply.bytes()), u32::MAX.into());
         let (prompt, completion) = reply.usage.unwrap_or((self.current.prompt, heard));
         self.current =
             Tokens { prompt: prompt.min(most), completion: completion.min(most), estimated: reply.usage.is_none() };
@@ -56,8 +53,4 @@ impl Meter {
         ensure!(spent < self.budget, tr!("it used its budget of {tokens} tokens", tokens = self.budget));
         Ok(())
     }
-}
-
-pub fn estimate(bytes: usize) -> u64 {
-    bytes.div_ceil(BYTES_PER_TOKEN) as u64
 }

@@ -42,6 +42,11 @@ impl ToolCall {
 }
 
 impl Reply {
+    /// Without what some models think aloud first.
+    pub fn said(&self) -> String {
+        self.content.rsplit("</think>").next().unwrap_or_default().trim().to_owned()
+    }
+
     /// Takes in one chunk, and returns the words in it that a person should see.
     pub fn absorb(&mut self, chunk: &Value) -> Result<String> {
         if !chunk["error"].is_null() {

@@ -22,6 +22,10 @@ impl Allowance {
         Ok(())
     }
 
+    pub fn has_loaded(&self, id: &str) -> bool {
+        self.0.iter().any(|loaded| loaded.skill.id == id)
+    }
+
     /// The latest loaded skill whose `allowed-tools` has one of these spellings of a tool.
     pub fn grantor(&self, spellings: &[&str]) -> Option<&Loaded> {
         let grants = |loaded: &&Arc<Loaded>| {

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::specs::object;
+use crate::config::Written;
 use crate::execute::Executor;
 use crate::knowledge::{self, ROUTING_FILE, Routing};
 use crate::protocol::{Problem, ToolSpec};
@@ -47,10 +48,11 @@ pub fn specs() -> Vec<ToolSpec> {
     ]
 }
 
-/// By the routing file of `skill`, if it has one; else every collection is searched.
+/// By the routing file of `skill`, if it has one; else every collection is searched. Routing always includes `own`.
 pub async fn search(
     executor: &Executor,
     skill: Option<&Loaded>,
+    own: &[Written],
     Search { query, indexes, top_k }: Search,
 ) -> Result<Value> {
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
@@ -64,7 +66,7 @@ pub async fn search(
             let mut problems = Vec::new();
             let routing = Routing::read(&format!("{id}/{ROUTING_FILE}"), bytes, &known, &mut problems);
             Problem::refuse(&problems)?;
-            routing.apply(&query)
+            routing.apply(&query, own.iter().map(|name| &name.text))
         }
     };
     let found = executor.library.search(&query, &indexes, top_k).await?;

@@ -56,6 +56,8 @@ pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Value {
             result["skill_md_content"] = skill.instructions.clone().into();
             (result["available_scripts"], result["available_references"]) = (under("scripts/"), under("references/"));
             result["free_inputs"] = inputs.map(|input| (input.name.clone(), schema_of(input))).collect();
+            result["consumes"] = skill.consumes().iter().map(|port| (port.name.clone(), json!(port.kind))).collect();
+            result["produces"] = skill.products().into_iter().map(|port| (port.name, json!(port.kind))).collect();
             (result["version"], result["digest"]) = (entry.version.into(), entry.digest.into());
         }
     }

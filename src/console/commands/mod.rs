@@ -42,6 +42,8 @@ impl App {
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
             (Reject, _) if outcome == Some(Outcome::NeedsInput) => return None,
             (CancelRun, _) if self.run_under_way().is_none() => tr!("No run is under way here."),
+            (ShowPlan, _) if self.data.trace.shown.is_none() => tr!("Nothing is selected."),
+            (Approve | SettleDone | Retry, _) if outcome == Some(Outcome::Partial) => return None,
             (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
                 tr!("This run does not wait for approval.")
             }
@@ -108,6 +110,7 @@ impl App {
                 self.selected_run().cloned().into_iter().for_each(|run| self.decide(action, run));
             }
             CancelRun => self.cancel_run(),
+            ShowPlan => self.show_plan(),
             ShowPrompt => self.show_prompt(),
             Expand => self.expand(),
             OpenRuns => self.open_runs(),

@@ -40,6 +40,12 @@ impl App {
         }
     }
 
+    pub(super) fn show_plan(&mut self) {
+        if let Some(run) = self.data.trace.shown.as_ref().map(|(asked, _)| asked.run) {
+            self.open(crate::console::dialogs::plan::PlanView { run });
+        }
+    }
+
     pub(super) fn show_prompt(&mut self) {
         self.prepare(ask::Prompt {}, |app, prompt| {
             let title =
@@ -80,6 +86,7 @@ impl App {
     fn offer_decisions(&mut self, title: String, record: RunRecord) {
         let actions: &[Action] = match record.outcome {
             Outcome::NeedsApproval => &[Action::Approve, Action::Reject],
+            Outcome::Partial => &[Action::Retry, Action::Approve, Action::SettleDone],
             Outcome::Unknown => &[Action::SettleDone, Action::SettleNotDone, Action::Retry],
             _ => &[Action::Retry, Action::Reject],
         };
@@ -92,14 +99,22 @@ impl App {
     }
 
     fn retry(&mut self, title: String, record: RunRecord) {
-        if record.outcome != Outcome::Unknown {
-            return PreviewDialog::retry(self, record);
-        }
-        let caution =
-            tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.");
+        self.prepare(ask::PlanOf { run: record.run }, |app, plan| app.confirm_retry(title, record, plan.is_some()));
+    }
+
+    fn confirm_retry(&mut self, title: String, record: RunRecord, has_plan: bool) {
+        let caution = match record.outcome {
+            _ if has_plan => {
+                tr!("The plan goes on from the node that stopped. No node that had an effect is repeated.")
+            }
+            Outcome::Unknown => {
+                tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.")
+            }
+            _ => return PreviewDialog::retry(self, record),
+        };
         let mut body = summary(&record);
         body.extend([Line::default(), Warn.ink(caution).into()]);
-        let resend = Errand::new(ask::Retry { run: record.run, set: Vec::new() }, Self::report_run);
+        let resend = Errand::new(ask::Retry { files: Vec::new(), run: record.run, set: Vec::new() }, Self::report_run);
         self.open(Confirm::new(title, body, tr!("retry"), resend));
     }
 }

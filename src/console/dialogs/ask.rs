@@ -78,38 +78,36 @@ impl AskPane {
     fn send(&mut self, app: &mut App) {
         let (ticket, text) = (self.ticket, self.question.text().trim().to_owned());
         if text.is_empty() {
+            if let Some(target) = self.offered() {
+                PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() });
+            }
             return;
         }
         self.question.replace("");
         (self.pending, self.scrolled) = (Some(text.clone()), 0);
         let question = ask::Question { text, agent: self.agent(), about: self.about.clone(), new: self.starts_anew };
         app.work(question.into(), move |app, reply| {
-            let mut then: Option<anyhow::Result<Target>> = None;
+            let mut heard = Ok(());
             app.with_dialog(ticket, |pane: &mut Self, _| {
-                then = pane.hear(reply).transpose();
+                heard = pane.hear(reply);
                 Flow::Stay
             });
-            match then {
-                Some(Ok(target)) => PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() }),
-                Some(Err(error)) => app.fail(&error),
-                None => {}
-            }
+            heard.unwrap_or_else(|error| app.fail(&error));
         });
     }
 
-    /// The instance to preview, if the answer leads to one. After an error, the question is back in its field.
-    fn hear(&mut self, reply: anyhow::Result<Reply>) -> anyhow::Result<Option<Target>> {
+    /// After an error, the question is back in its field.
+    fn hear(&mut self, reply: anyhow::Result<Reply>) -> anyhow::Result<()> {
         let asked = self.pending.take().unwrap_or_default();
-        let Some(answer) = ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?) else {
-            return Ok(None);
-        };
-        let target = answer
-            .preview
-            .as_ref()
-            .map(|preview| Target::new(&preview.candidates.object_type, &preview.candidates.key));
-        self.turns.push(answer);
+        self.turns.extend(ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?));
         self.starts_anew = false;
-        Ok(target)
+        Ok(())
+    }
+
+    /// The instance whose preview the last answer leads to. It never opens by itself: a `y` meant for the field would send it.
+    fn offered(&self) -> Option<Target> {
+        let found = &self.turns.last().filter(|_| self.pending.is_none())?.preview.as_ref()?.candidates;
+        Some(Target::new(&found.object_type, &found.key))
     }
 
     fn transcript(&self, app: &App, width: usize) -> Vec<Line> {
@@ -128,12 +126,18 @@ impl AskPane {
                     .extend(event.notes.iter().flat_map(|note| hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width)));
             }
             lines.extend(markdown(&turn.answer, width));
+            lines.extend(turn.drafted.iter().flat_map(|run| {
+                hang(Warn.bold(format!("◆ {} ", tr!("run {run}", run = run.run))), Plain.ink(&run.reason), width)
+            }));
             let invented = turn.citations.iter().filter(|citation| !citation.retrieved);
             let flag = |id: &str| {
                 hang(Bad.bold("✗ "), Bad.ink(tr!("[{id}] was never retrieved; do not rely on it.", id)), width)
             };
             lines.extend(invented.flat_map(|citation| flag(&citation.id)));
             lines.extend(turn.warnings.iter().flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width)));
+        }
+        if let Some(Target { key, .. }) = self.offered() {
+            lines.extend(hang(Accent.bold("→ "), Accent.ink(tr!("Enter previews the call for {key}.", key)), width));
         }
         if let Some(question) = &self.pending {
             lines.push(Line::default());

@@ -119,7 +119,7 @@ impl Editor {
         }
         let (state, object_type) = (Some(SkillState::Published), self.object_type.clone());
         let conditions = SkillConditions { state, object_type, ..SkillConditions::default() };
-        app.ask(ask::SearchSkills { text: word.clone(), limit: None, conditions }, move |app, found| {
+        app.ask(ask::SearchSkills { text: word.clone(), limit: None, related: None, conditions }, move |app, found| {
             app.with_dialog(ticket, |editor: &mut Self, _| {
                 if editor.searched.0 == word {
                     editor.searched.1 = found.unwrap_or_default().hits.into_iter().map(|hit| hit.skill).collect();

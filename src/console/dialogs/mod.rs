@@ -7,6 +7,7 @@ pub mod editor;
 pub mod field;
 pub mod form;
 pub mod menu;
+pub mod plan;
 pub mod preview;
 pub mod reader;
 

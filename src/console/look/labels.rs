@@ -30,7 +30,9 @@ pub fn outcome_tone(outcome: Outcome) -> Tone {
         Outcome::Running => Accent,
         Outcome::Skipped | Outcome::Previewed => Muted,
         Outcome::Failed | Outcome::Blocked | Outcome::Rejected => Bad,
-        Outcome::Unverified | Outcome::Unknown | Outcome::NeedsApproval | Outcome::NeedsInput => Warn,
+        Outcome::Unverified | Outcome::Unknown | Outcome::Partial | Outcome::NeedsApproval | Outcome::NeedsInput => {
+            Warn
+        }
     }
 }
 
@@ -41,6 +43,7 @@ pub fn outcome(outcome: Outcome) -> Span {
         Outcome::Unverified => ('~', tr!("unverified")),
         Outcome::Failed => ('✗', tr!("failed")),
         Outcome::Unknown => ('?', tr!("unknown")),
+        Outcome::Partial => ('◆', tr!("partial")),
         Outcome::NeedsApproval => ('◆', tr!("needs approval")),
         Outcome::NeedsInput => ('◆', tr!("needs input")),
         Outcome::Blocked => ('✗', tr!("blocked")),
@@ -70,6 +73,9 @@ pub fn step(step: Step) -> String {
         Step::Execute => tr!("execute"),
         Step::Verify => tr!("verify"),
         Step::Explain => tr!("explain"),
+        Step::Plan => tr!("plan"),
+        Step::Handoff => tr!("handoff"),
+        Step::Repair => tr!("repair"),
         Step::Think => tr!("think"),
     }
 }

@@ -35,7 +35,10 @@ pub fn skill(context: Context) -> Panel {
     let (slot, width) = (&context.app.data.skill, context.width);
     let Some(skill) = slot.get() else { return Panel::vacant(context, &slot.fetch, &tr!("Nothing is selected.")) };
     let mut lines = wrap(Plain.ink(&skill.description), width);
-    lines.extend(skill.unusable.iter().flat_map(|reason| hang(Bad.bold("✗ "), Bad.ink(reason), width)));
+    let matters = skill.contract.is_some() || skill.bound.count > 0;
+    lines.extend(
+        skill.unusable.iter().filter(|_| matters).flat_map(|reason| hang(Bad.bold("✗ "), Bad.ink(reason), width)),
+    );
     lines.push(Line::default());
     let more = if skill.bound.count > skill.bound.keys.len() { ", …" } else { "" };
     let bound =

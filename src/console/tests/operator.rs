@@ -22,7 +22,7 @@ async fn a_rebinding_takes_effect_at_the_refresh() {
 #[tokio::test]
 async fn the_editor_refuses_an_unknown_skill() {
     let mut session = Session::demo().await;
-    session.press(r#"b "standart_replenish" ctrl-s enter"#).await.shows("did you mean").shows("Bindings of MAT-003");
+    session.press(r#"b "standart_replensh" ctrl-s enter"#).await.shows("did you mean").shows("Bindings of MAT-003");
     assert_eq!(bound(&session, "MAT-003").await, ["standard_replenish"]);
 }
 
@@ -61,7 +61,7 @@ async fn a_skill_is_published_rolled_back_and_retired() {
     let folder = session.workspace.path().join("skills/standard-replenish");
     rewrite(folder.join("SKILL.md"), |text| text.replace("1.0.0", "1.1.0"));
     session
-        .press("5 +")
+        .press("5 G k k k +")
         .await
         .paste(folder.to_str().unwrap())
         .await

@@ -2,6 +2,7 @@
 
 #[cfg_attr(not(target_os = "linux"), path = "unconfined.rs")]
 mod confine;
+mod files;
 mod interpreter;
 mod readable;
 mod supervise;
@@ -14,6 +15,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use tokio::process::Command;
 
+pub use self::files::Files;
 use self::interpreter::Interpreter;
 use crate::config::{Config, SandboxSettings, Size};
 use crate::protocol::Fields;
@@ -59,6 +61,7 @@ pub async fn run(
     package: &Package,
     inputs: &Fields,
     gateway: Option<&GatewayAddress>,
+    files: Option<&Files>,
 ) -> Result<Output> {
     let (program, arguments) = invocation.words.split_first().context("the command is empty")?;
     let interpreter = Interpreter::find(program).await?;
@@ -78,13 +81,21 @@ pub async fn run(
 
     let mut readable = readable::paths(config, &interpreter.installation);
     readable.push(unpacked.path().to_owned());
+    let (given, outputs) = (files.map(|_| private_folder()).transpose()?, scratch.path().join("outputs"));
+    if let Some((files, given)) = files.zip(given.as_ref()) {
+        files.lay_out(given.path())?;
+        std::fs::create_dir(&outputs)?;
+        process.env(files::INPUTS_VARIABLE, given.path()).env(files::OUTPUTS_VARIABLE, &outputs);
+        readable.push(given.path().to_owned());
+    }
     let (port, memory) = (gateway.map(|gateway| gateway.port), config.sandbox.memory);
     confine::apply(&mut process, &Bounds { readable, scratch: scratch.path(), port, memory })
         .context("cannot set up the script's sandbox")?;
-    Ok(match process.spawn() {
+    let output = match process.spawn() {
         Ok(child) => supervise::supervise(child, serde_json::to_vec(inputs)?, &config.sandbox).await?,
         Err(error) => Err(tr!("{program} did not start: {error}", program, error)),
-    })
+    };
+    Ok(output.and_then(|printed| files.map_or(Ok(()), |files| files.collect(&outputs)).map(|()| printed)))
 }
 
 fn private_folder() -> Result<tempfile::TempDir> {
@@ -92,4 +103,18 @@ fn private_folder() -> Result<tempfile::TempDir> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     builder.prefix("signalbox-script-").tempdir().context("cannot make a folder for the script")
+}
+
+/// Whether a script that `program` runs would find these Python packages. A yes is remembered.
+pub async fn has_packages(config: &Config, program: &str, packages: &[String]) -> Result<bool> {
+    const ASK: &str = "import sys, importlib.metadata as m; [m.version(name) for name in sys.argv[1:]]";
+    static FOUND: tokio::sync::Mutex<Vec<Vec<String>>> = tokio::sync::Mutex::const_new(Vec::new());
+    let words: Vec<String> =
+        [program, "-c", ASK].map(str::to_owned).into_iter().chain(packages.iter().cloned()).collect();
+    let mut found = FOUND.lock().await;
+    if !found.contains(&words) {
+        let output = run(config, &Invocation::of(&words), &Package::default(), &Fields::new(), None, None).await?;
+        found.extend(output.is_ok().then(|| words.clone()));
+    }
+    Ok(found.contains(&words))
 }

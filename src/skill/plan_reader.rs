@@ -1,0 +1,170 @@
+//! From YAML to a plan's nodes, each after those that it waits for.
+
+use super::{Package, id_of};
+use crate::expr::{Expr, Shape, Shapes};
+use crate::protocol::{GIVEN, NodeCheck, NodeInput, NodeSpec};
+use crate::words::suggest;
+use crate::yaml::Node;
+
+pub const MAX_NODES: usize = 50;
+pub const DEFAULT_RETRIES: u32 = 2;
+const MAX_RETRIES: u32 = 10;
+
+/// A drafted plan has no `package`, so it has no scripts, and its versions are pinned for it.
+pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeSpec> {
+    let entries = plan.entries();
+    if !(1..=MAX_NODES).contains(&entries.len()) {
+        plan.problem(format!("a plan has from 1 to {MAX_NODES} nodes"));
+        return Vec::new();
+    }
+    let record = Shape::Object(["inputs", "sent", "result"].map(|part| (part.to_owned(), Shape::Any)).into());
+    let mut scope = scope.clone();
+    scope.insert(
+        "nodes".to_owned(),
+        Shape::Object(entries.iter().map(|(id, _)| (id.clone(), record.clone())).collect()),
+    );
+    let ids: Vec<&str> = entries.iter().map(|(id, _)| id.as_str()).collect();
+    let mut nodes: Vec<NodeSpec> =
+        entries.iter().filter_map(|(id, node)| Reader { ids: &ids, scope: &scope, package }.node(id, node)).collect();
+    if let Err(cycle) = sort(&mut nodes, |spec| spec) {
+        plan.problem(format!("these nodes wait for each other in a cycle, or for one that does: {}", cycle.join(", ")));
+    }
+    nodes
+}
+
+/// Keeps the order as it is, as far as it can. The error lists the nodes that can never start.
+pub fn sort<T>(nodes: &mut [T], spec: fn(&T) -> &NodeSpec) -> Result<(), Vec<String>> {
+    for placed in 0..nodes.len() {
+        let rest = &mut nodes[placed..];
+        let is_ready = |node: &T| !rest.iter().any(|other| spec(node).after.contains(&spec(other).node));
+        let next = rest
+            .iter()
+            .position(is_ready)
+            .ok_or_else(|| rest.iter().map(|node| spec(node).node.clone()).collect::<Vec<_>>())?;
+        rest[..=next].rotate_right(1);
+    }
+    Ok(())
+}
+
+/// The nodes whose values an expression reads.
+pub fn nodes_read(expression: &str) -> impl Iterator<Item = &str> {
+    expression
+        .split("nodes.")
+        .skip(1)
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+}
+
+struct Reader<'r> {
+    ids: &'r [&'r str],
+    scope: &'r Shapes,
+    package: Option<&'r Package>,
+}
+
+impl Reader<'_> {
+    fn node(&self, id: &str, node: &Node) -> Option<NodeSpec> {
+        node.only_keys(&[
+            "skill",
+            "goal",
+            "when",
+            "optional",
+            "inputs",
+            "after",
+            "constraints",
+            "outputs",
+            "checks",
+            "retries",
+        ]);
+        if id == GIVEN
+            || !id.starts_with(|c: char| c.is_ascii_alphabetic())
+            || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
+            node.problem(format!("name a node with letters, digits and `_`, and not `{GIVEN}`"));
+        }
+        let items = |key| node.get(key).map(|list| list.items()).unwrap_or_default();
+        let (pin, goal) = (node.require("skill")?, node.require("goal").and_then(|goal| goal.text()));
+        let text = pin.text()?;
+        let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
+        if version.is_empty() && self.package.is_some() {
+            pin.problem(format!("pin its version, as in `{skill}@1.0.0`"));
+        }
+        let inputs = node.get("inputs").map(|inputs| inputs.entries()).unwrap_or_default();
+        let retries = node.get("retries").and_then(|budget| {
+            budget.accept(
+                Some(budget.parse()?)
+                    .filter(|count| *count <= MAX_RETRIES)
+                    .ok_or(format!("give at most {MAX_RETRIES}")),
+            )
+        });
+        let mut spec = NodeSpec {
+            node: id.to_owned(),
+            skill: id_of(skill),
+            version: version.trim().to_owned(),
+            goal: goal.unwrap_or_default(),
+            when: node.get("when").and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
+            optional: node.get("optional").and_then(|flag| flag.parse()).unwrap_or(false),
+            inputs: inputs.into_iter().filter_map(|(name, input)| Some((name, self.input(&input)?))).collect(),
+            after: items("after").iter().filter_map(|other| self.known(other)).collect(),
+            constraints: items("constraints").iter().filter_map(Node::text).collect(),
+            outputs: items("outputs").iter().filter_map(Node::text).collect(),
+            checks: items("checks").iter().filter_map(|check| self.check(check)).collect(),
+            retries: retries.unwrap_or(DEFAULT_RETRIES),
+            line: node.line(),
+        };
+        let producers = spec.inputs.values().filter_map(|input| match input {
+            NodeInput::Artifact { producer, .. } if producer != GIVEN => Some(producer.as_str()),
+            _ => None,
+        });
+        let waited_for =
+            producers.chain(expressions(&spec).flat_map(nodes_read)).chain(spec.after.iter().map(String::as_str));
+        spec.after = waited_for.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        Some(spec)
+    }
+
+    fn expression(&self, node: &Node, scope: &Shapes, wanted: &Shape) -> Option<String> {
+        Some(node.accept(Expr::compile(&node.text()?, scope, wanted))?.text().to_owned())
+    }
+
+    fn known(&self, node: &Node) -> Option<String> {
+        let id = node.text()?;
+        let unknown = || format!("the plan has no node `{id}`; {}", suggest(&id, self.ids.iter().copied()));
+        node.accept(self.ids.contains(&id.as_str()).then(|| id.clone()).ok_or_else(unknown))
+    }
+
+    fn input(&self, node: &Node) -> Option<NodeInput> {
+        if !node.is_mapping() {
+            return node.json().map(NodeInput::Value);
+        }
+        node.only_keys(&["value", "from", "artifact", "producer"]);
+        match (node.get("from"), node.get("artifact")) {
+            (Some(from), _) => self.expression(&from, self.scope, &Shape::Any).map(NodeInput::From),
+            (None, Some(name)) => {
+                let producer = node.require("producer")?;
+                let producer = if producer.text()? == GIVEN { GIVEN.to_owned() } else { self.known(&producer)? };
+                Some(NodeInput::Artifact { name: name.text()?, producer })
+            }
+            (None, None) => node.require("value")?.json().map(NodeInput::Value),
+        }
+    }
+
+    fn check(&self, node: &Node) -> Option<NodeCheck> {
+        if !node.is_mapping() {
+            let mut scope = self.scope.clone();
+            scope.extend(["sent", "result"].map(|name| (name.to_owned(), Shape::Any)));
+            return self.expression(node, &scope, &Shape::Boolean).map(NodeCheck::Holds);
+        }
+        node.only_keys(&["says", "script"]);
+        let package = node.accept(self.package.ok_or("a drafted plan's checks are expressions"))?;
+        Some(NodeCheck::Script {
+            says: node.require("says")?.text()?,
+            command: super::contract_reader::command(&node.require("script")?, package)?,
+        })
+    }
+}
+
+pub fn expressions(spec: &NodeSpec) -> impl Iterator<Item = &str> {
+    let inputs =
+        spec.inputs.values().filter_map(|input| if let NodeInput::From(text) = input { Some(text) } else { None });
+    let checks =
+        spec.checks.iter().filter_map(|check| if let NodeCheck::Holds(text) = check { Some(text) } else { None });
+    spec.when.iter().chain(inputs).chain(checks).map(String::as_str)
+}
