@@ -88,10 +88,7 @@ fn no_similarity_outweighs_a_hard_condition() {
     assert_eq!(found(&workspace, "expedite --type supplier --tools Read"), "");
 
     workspace.ok("skill retire eager");
-    assert_eq!(
-        [found(&workspace, "clean sheet"), found(&workspace, "well --state retired")],
-        ["careful", "eager"]
-    );
+    assert_eq!([found(&workspace, "clean sheet"), found(&workspace, "well --state retired")], ["careful", "eager"]);
     std::fs::remove_dir_all(workspace.root().join(".signalbox/skill-index-1")).unwrap();
     assert_eq!(found(&workspace, "clean sheet"), "careful");
 }
