@@ -1,8 +1,4 @@
-#!/usr/bin/env python3
-"""Times the console in a pseudo-terminal, with 100,000 open alerts. Linux only: it reads /proc.
-
-cargo build --release && python3 benches/console.py target/release/signalbox
-"""
+"""Times the console in a pseudo-terminal, with 100,000 open alerts. Linux only: it reads /proc."""
 
 from __future__ import annotations
 
@@ -20,6 +16,8 @@ import termios
 import time
 from pathlib import Path
 
+from harness import resident_mib
+
 # Every frame ends by hiding the cursor.
 END_OF_FRAME = b"\x1b[?25l"
 QUIET_SECONDS = 0.05
@@ -27,14 +25,13 @@ DOWN, UP, PAGE_DOWN, MARK = b"j", b"k", b"\x1b[6~", b" "
 
 
 class Console:
-    def __init__(self, binary: Path, workspace: Path) -> None:
+    def __init__(self, command: list[str]) -> None:
         self.terminal, side = pty.openpty()
         fcntl.ioctl(side, termios.TIOCSWINSZ, struct.pack("HHHH", 45, 160, 0, 0))
         environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
-        command = [str(binary), "-C", str(workspace), "--lang", "en"]
         self.started = time.perf_counter()
         self.process = subprocess.Popen(
-            command, stdin=side, stdout=side, stderr=side, env=environment, start_new_session=True
+            [*command, "--lang", "en"], stdin=side, stdout=side, stderr=side, env=environment, start_new_session=True
         )
         os.close(side)
 
@@ -61,10 +58,6 @@ class Console:
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-    def resident_megabytes(self) -> float:
-        pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
     def close(self) -> None:
         os.write(self.terminal, b"q")
@@ -102,12 +95,12 @@ def main() -> None:
 
         starts = []
         for _ in range(10):
-            console = Console(options.binary, workspace)
+            console = Console([str(options.binary), "-C", str(workspace)])
             starts.append(console.frame_with(b"MAT-") - console.started)
             console.close()
         report("start to a frame of alerts", starts)
 
-        console = Console(options.binary, workspace)
+        console = Console([str(options.binary), "-C", str(workspace)])
         console.frame_with(b"MAT-")
         keys = random.Random(1).choices([DOWN, UP, PAGE_DOWN, MARK], [5, 2, 2, 1], k=options.keys)
         report("key to frame", [console.press(key) for key in keys])
@@ -124,7 +117,7 @@ def main() -> None:
         while time.perf_counter() - since < options.idle:
             console.settle(1)
         share = (console.cpu_seconds() - before) / (time.perf_counter() - since)
-        print(f"{'idle':<28} {100 * share:.2f}% of a core, {console.resident_megabytes():.0f} MB resident")
+        print(f"{'idle':<28} {100 * share:.2f}% of a core, {resident_mib(console.process.pid):.0f} MiB resident")
         console.close()
 
 

@@ -119,7 +119,7 @@ def wait_for(pattern: str) -> None:
 
 
 def main(binary: str, picture: str) -> None:
-    environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "SIGNALBOX_ACTOR=dana"]
+    environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "SIGNALBOX_ACTOR=desk1"]
     plant = [binary, "--lang", "en", "demo", "--plant", "--tick", "1s"]
     tmux("new-session", "-d", "-x", "160", "-y", "45", *environment, *plant)
     try:

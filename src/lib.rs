@@ -1,5 +1,8 @@
 //! Signalbox. Its interface is the command line; see `docs/architecture.md` for the modules.
 
+// An optimised build works out the layout of deeply nested futures.
+#![recursion_limit = "256"]
+
 mod agent;
 mod alert;
 mod binding;
@@ -13,6 +16,8 @@ mod engine;
 mod execute;
 mod expr;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod knowledge;
 mod mock;

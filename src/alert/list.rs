@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::Rule;
 use super::reconcile::BAND;
 use crate::bkn::Network;
-use crate::protocol::{Alert, AlertOrder, AlertState, NotEvaluated, Page, Time, Window, ask};
+use crate::protocol::{Alert, AlertOrder, AlertState, NotEvaluated, Page, Target, Time, Window, ask};
 use crate::store::{Filter, Query, Row, Store, Via, dialect, sql};
 use crate::words::{suggest, tr};
 
@@ -40,6 +40,32 @@ pub async fn unresolved_of<'v>(via: impl Into<Via<'v>>, object_type: &str, key: 
         .and_equal("a.object_type", Some(object_type));
     // The sum keeps the database from walking the index of every unresolved alert.
     query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
+}
+
+/// What dispatch needs to know of an alert. It holds all that are unresolved at once.
+pub struct Brief {
+    pub id: i64,
+    pub object_type: String,
+    pub key: String,
+    pub rule: String,
+    pub state: AlertState,
+    pub run: Option<i64>,
+}
+
+impl Brief {
+    pub fn target(&self) -> Target {
+        Target::new(&self.object_type, &self.key)
+    }
+}
+
+/// Most pressing first.
+pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
+    let select = from_alerts(&format!("a.id, a.object_type, a.key, a.rule, {STATE} AS state, c.run_id"));
+    let read = |row: &Row| {
+        let (object_type, key, rule) = (row.get("object_type")?, row.get("key")?, row.get("rule")?);
+        Ok(Brief { id: row.get("id")?, object_type, key, rule, state: row.named("state")?, run: row.get("run_id")? })
+    };
+    sql!(select, Time::now()).push("AND a.resolved_at IS NULL ORDER BY a.urgency, a.key, a.id").map(store, read).await
 }
 
 pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<Alert>> {

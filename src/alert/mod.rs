@@ -14,7 +14,9 @@ mod triage;
 
 pub use affected::ChangedRows;
 pub use evaluate::{evaluate, evaluate_some};
-pub use list::{alerting, by_state, count_not_evaluated, groupings, list, not_evaluated, unresolved_of};
+pub use list::{
+    Brief, alerting, by_state, count_not_evaluated, groupings, list, not_evaluated, unresolved, unresolved_of,
+};
 pub use reconcile::reconcile;
 pub use rules::Rule;
 pub use scope::scopes;

@@ -15,6 +15,7 @@ use crate::words::suggest;
 use crate::yaml::Document;
 
 const FOLDER: &str = "bkn";
+const MAX_FILES: usize = 5000;
 /// In the order they are read: later kinds refer to earlier ones.
 const TYPES: [&str; 7] =
     ["knowledge_network", "object_type", "relation_type", "action_type", "risk_type", "concept_group", "metric"];
@@ -44,7 +45,17 @@ impl Network {
         let paths = paths.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
         let paths =
             paths.filter(|entry| entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bkn")));
+        let paths: Vec<_> = paths.take(MAX_FILES + 1).collect();
+        if paths.len() > MAX_FILES {
+            problems.push(Problem::error(
+                FOLDER,
+                1,
+                format!("it is over the limit of {MAX_FILES} files; split the network"),
+            ));
+            return Self::default();
+        }
         let mut files: Vec<File> = paths
+            .iter()
             .filter_map(|entry| {
                 File::read(workspace, entry.path(), vars).map_err(|problem| problems.push(problem)).ok()
             })

@@ -41,9 +41,9 @@ impl Body {
         let line_at = |offset: usize| lines_above + 1 + line_starts.partition_point(|start| *start <= offset);
         let mut sections = vec![Section::default()];
         let mut cells = Vec::new();
-        let mut in_code = false;
+        let (mut in_code, mut prose_to) = (false, 0);
         for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
-            let (line, raw) = (line_at(range.start), &text[range]);
+            let (line, raw) = (line_at(range.start), &text[range.clone()]);
             if let Event::Start(Tag::Heading { level: HeadingLevel::H3, .. }) = event {
                 let title = raw.trim().trim_matches('#').trim().to_owned();
                 sections.push(Section { title, line, ..Section::default() });
@@ -55,7 +55,9 @@ impl Body {
                 Event::End(TagEnd::TableHead) => section.headers = std::mem::take(&mut cells),
                 Event::End(TagEnd::TableRow) => section.add_row(line, std::mem::take(&mut cells)),
                 Event::Start(Tag::Paragraph) if raw.starts_with('|') => section.add_loose_table(line, raw),
-                Event::Start(Tag::Paragraph | Tag::Item) => {
+                // An item holds the text of those inside it.
+                Event::Start(Tag::Paragraph | Tag::Item) if range.start >= prose_to => {
+                    prose_to = range.end;
                     section
                         .prose
                         .extend(raw.lines().enumerate().map(|(below, text)| (line + below, text.trim().to_owned())));

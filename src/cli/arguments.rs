@@ -82,6 +82,8 @@ pub enum Command {
     Mcp,
     /// Serve the mock MES, supplier portal and ERP
     Mock(Mock),
+    #[command(flatten)]
+    Generate(super::generate::GenerateCommand),
 }
 
 #[derive(Args)]

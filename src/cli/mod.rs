@@ -5,6 +5,7 @@ mod arguments;
 mod assistants;
 mod bindings;
 mod data;
+mod generate;
 mod output;
 mod plans;
 mod runs;
@@ -49,6 +50,7 @@ async fn run(
         Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
         Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
+        Some(Command::Generate(command)) => return generate::run(command, out),
         other => other,
     };
     let client = &match server {

@@ -150,7 +150,15 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
 
 pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
+    let awaits = *outcome == Outcome::Partial
+        && client.ask(ask::PlanOf { run: *run }).await?.is_some_and(|plan| !plan.awaiting.is_empty());
     let next_step = match outcome {
+        Outcome::NeedsApproval if record.inputs.is_empty() => {
+            Some(format!("`approve {run}` sends it, and `reject {run}` drops it."))
+        }
+        Outcome::Partial if awaits => {
+            Some(format!("`approve {run}` sends it, and `settle {run} --done` ends the plan without it."))
+        }
         Outcome::NeedsApproval => Some(format!(
             "`approve {run}` sends {}, and `reject {run}` drops it.",
             serde_json::Value::from(record.inputs.clone())

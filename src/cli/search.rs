@@ -53,7 +53,7 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
     out.record(&client.ask(ask::EvaluateSearch { queries }).await?, |quality| {
         let line = |name: &str, Estimate { mean, low, high }| format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]");
         vec![
-            format!("{} queries, by {}; each mean with its 95% interval", quality.queries, quality.method),
+            format!("queries: {}, by {}; each mean with its 95% interval", quality.queries, quality.method),
             line("Hit@1", quality.hit_at_1),
             line("Recall@10", quality.recall_at_10),
             line("MRR@10", quality.mrr_at_10),

@@ -39,6 +39,9 @@ pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCod
         lines.extend(draft.password_variable.iter().map(|name| {
             format!("The password was not written down. Export it as {name}, percent-encoded as in a URL.")
         }));
+        lines.push(
+            "Nothing binds a skill yet: that takes a column or a link table, and a relation to `skills`.".to_owned(),
+        );
         lines.push(format!("Edit bkn/, add a rule to {}, then run: signalbox -C {folder} check", config::FILE));
         lines
     })?;

@@ -106,11 +106,17 @@ pub struct Written {
 pub struct Vars(BTreeMap<String, String>);
 
 impl Vars {
-    /// Leaves a name that has no value as it is.
+    /// Leaves a name that has no value as it is, and any that would add more than a file may hold.
     pub fn fill(&self, text: &str) -> String {
+        const MAX_FILLED: usize = 1 << 20;
         static PLACEHOLDER: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_]+) *\}\}").expect("a fixed pattern"));
-        let value = |found: &Captures| self.0.get(&found[1]).cloned().unwrap_or_else(|| found[0].to_owned());
+        let mut room = MAX_FILLED;
+        let value = |found: &Captures| {
+            let value = self.0.get(&found[1]).filter(|value| value.len() <= room);
+            room -= value.map_or(0, String::len);
+            value.cloned().unwrap_or_else(|| found[0].to_owned())
+        };
         PLACEHOLDER.replace_all(text, value).into_owned()
     }
 }

@@ -119,10 +119,9 @@ fn check_skills(
 
 /// Editing a folder changes nothing until it is added and published, which is easy to forget.
 async fn compare_with_registry(store: &Store, skills: &[(String, Skill)], problems: &mut Vec<Problem>) -> Result<()> {
-    let stored = Registry::digests(store).await?;
-    for (folder, _) in
-        skills.iter().filter(|(_, skill)| !stored.is_empty() && !stored.contains(&skill.package.digest()))
-    {
+    // Until the first snapshot, the next command publishes whatever it finds.
+    let (stored, is_set_up) = (Registry::digests(store).await?, has_snapshot(Some(store)).await?);
+    for (folder, _) in skills.iter().filter(|(_, skill)| is_set_up && !stored.contains(&skill.package.digest())) {
         let message = format!(
             "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`"
         );

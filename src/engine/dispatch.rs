@@ -7,24 +7,24 @@ use anyhow::{Result, ensure};
 
 use super::Engine;
 use crate::agent::{self, Order};
-use crate::alert;
+use crate::alert::{self, Brief};
 use crate::binding::Assessor;
 use crate::config::DispatchMode;
 use crate::execute::runs;
-use crate::protocol::{Alert, AlertState, DispatchStatus, Outcome, RunRecord, Target, Time, ask};
+use crate::protocol::{AlertState, DispatchStatus, Outcome, RunRecord, Target, Time, ask};
 use crate::words::tr;
 
 impl Engine {
     pub(super) async fn workload(&self, again: bool) -> Result<Vec<Target>> {
-        Ok(self.workable(again).await?.iter().map(Alert::target).collect())
+        Ok(self.workable(again).await?.iter().map(Brief::target).collect())
     }
 
     /// One alert for each instance that is open, or whose unknown call is safe to send again.
-    async fn workable(&self, again: bool) -> Result<Vec<Alert>> {
+    async fn workable(&self, again: bool) -> Result<Vec<Brief>> {
         let executor = &self.executor;
         executor.recover().await?;
         let (view, mut alerts, mut seen) = (executor.latest_view().await?, Vec::new(), HashSet::new());
-        for alert in alert::list(&executor.store, &ask::Alerts::default(), &[]).await?.rows {
+        for alert in alert::unresolved(&executor.store).await? {
             let is_workable = match (alert.state, alert.run) {
                 (AlertState::Open, _) => true,
                 (AlertState::Handled, _) => again && alert.rule != alert::MANUAL,
@@ -81,7 +81,7 @@ impl Engine {
     }
 
     /// Without a person, nothing is tried again until there is some reason to expect another outcome.
-    async fn is_due(&self, alert: &Alert, failing: &[String]) -> Result<bool> {
+    async fn is_due(&self, alert: &Brief, failing: &[String]) -> Result<bool> {
         let (executor, view) = (&self.executor, self.executor.latest_view().await?);
         let Some(instance) = view.get(&alert.object_type, &alert.key).await? else { return Ok(false) };
         let assessor = Assessor { view: &view, registry: &executor.registry, near_misses: false, own_run: alert.run };

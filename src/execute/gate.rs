@@ -255,6 +255,10 @@ impl Executor {
                 .approval_needed(contract, &assessment, &ruling.scope)
                 .or(for_a_node)
                 .or(self.overreach(run, ruling, &unanchored).await?)
+                .map(|why| match ruling.call.as_ref().filter(|_| ruling.plan.is_some()) {
+                    Some(call) => tr!("{why} Its calls: {calls}", why, calls = call.body),
+                    None => why,
+                })
                 .map_or(Ok(()), |why| Err(Halt::Stop(Ending::new(Outcome::NeedsApproval, why)))),
         }
     }

@@ -15,6 +15,7 @@ mod overreach;
 pub mod plan;
 mod planned;
 mod recover;
+mod run;
 pub mod runs;
 mod sandbox;
 mod slots;
@@ -37,7 +38,7 @@ use crate::store::Store;
 pub use act::Acted;
 pub use claim::{Claim, Claimant};
 pub use gate::{Proposal, Ruling};
-pub use runs::{Ending, Mode, Postscript, Run};
+pub use run::{Ending, Mode, Postscript, Run};
 pub use sandbox::shortfall as sandbox_shortfall;
 
 /// A clone shares everything but its `actor`.

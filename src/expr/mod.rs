@@ -1,5 +1,6 @@
 //! Rule and contract expressions: `zen-expression`, over JSON with exact numbers.
 
+mod cost;
 mod number;
 mod shape;
 
@@ -35,6 +36,7 @@ pub struct Expr {
     /// Every word in it: a superset of the names and properties that it reads.
     words: BTreeSet<String>,
     yields: Shape,
+    loops: cost::Loops,
     /// The properties it reads that should be true or false. Text there would simply compare as unequal.
     flags: Vec<String>,
 }
@@ -47,7 +49,9 @@ impl Expr {
         }
         // The crate would name the first byte of such a character.
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
-        if let Some(stray) = TOKEN.replace_all(text, "").chars().find(is_stray) {
+        let unquoted = TOKEN.replace_all(text, "");
+        cost::check_nesting(&unquoted)?;
+        if let Some(stray) = unquoted.chars().find(is_stray) {
             let code = u32::from(stray);
             return Err(format!(
                 "`{stray}` (U+{code:04X}) can only stand inside quotes; retype it with plain spaces and signs"
@@ -55,11 +59,12 @@ impl Expr {
         }
         let yields = shape::check(text, scope, wanted)?;
         let compiled = zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
+        let loops = cost::Loops::of(compiled.bytecode())?;
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
         let paths = TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
         let flags = paths.filter(|path| shape::at(scope, path) == Some(&Shape::Boolean)).map(str::to_owned).collect();
         let text = text.trim().to_owned();
-        Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields, flags })
+        Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields, loops, flags })
     }
 
     pub fn text(&self) -> &str {
@@ -84,8 +89,9 @@ impl Expr {
             return Err(tr!("{name} is neither true nor false", name));
         }
         let read = scope.iter().filter(|(name, _)| self.mentions(name) || self.mentions("root"));
+        self.loops.allow(read.clone().map(|(_, value)| value))?;
         match self.compiled.evaluate(object(read)) {
-            Ok(value) => Ok(self.in_written_order(value.to_value())),
+            Ok(value) => cost::check_result(&value).map(|()| self.in_written_order(value.to_value())),
             Err(_) => Err(self.why_no_value(scope)),
         }
     }

@@ -10,6 +10,8 @@ use zen_expression::variable::VariableType;
 
 use crate::words::suggest;
 
+const MAX_PARTS: usize = 2000;
+
 /// The type of a value. Unlike the crate's own, it can cross threads.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
@@ -35,15 +37,18 @@ impl Shape {
         }
     }
 
-    fn from_zen(kind: &VariableType) -> Self {
+    /// Past its `room`, parts go unchecked: each `let` could double it.
+    fn from_zen(kind: &VariableType, room: &mut usize) -> Self {
+        *room = room.saturating_sub(1);
         match kind {
+            _ if *room == 0 => Self::Any,
             VariableType::Number => Self::Number,
             VariableType::String | VariableType::Const(_) | VariableType::Enum(..) => Self::Text,
             VariableType::Bool => Self::Boolean,
-            VariableType::Nullable(inner) => Self::from_zen(inner),
-            VariableType::Array(item) => Self::List(Box::new(Self::from_zen(item))),
+            VariableType::Nullable(inner) => Self::from_zen(inner, room),
+            VariableType::Array(item) => Self::List(Box::new(Self::from_zen(item, room))),
             VariableType::Object(fields) => Self::Object(
-                fields.borrow().iter().map(|(name, kind)| (name.to_string(), Self::from_zen(kind))).collect(),
+                fields.borrow().iter().map(|(name, kind)| (name.to_string(), Self::from_zen(kind, room))).collect(),
             ),
             _ => Self::Any,
         }
@@ -107,7 +112,7 @@ pub fn check(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Shape, String
             errors.map(|found| format!("{} in `{}`", found.message.trim_end_matches('.'), text.trim())).take(1),
         );
     }
-    let yields = Shape::from_zen(&lenient.return_type);
+    let yields = Shape::from_zen(&lenient.return_type, &mut { MAX_PARTS });
     if faults.is_empty() && yields != *wanted && yields != Shape::Any && *wanted != Shape::Any {
         faults.push(format!("the expression gives {}, but must give {}", yields.in_words(), wanted.in_words()));
     }

@@ -51,3 +51,8 @@ fn pieces(block: &str) -> Vec<String> {
     }
     pieces
 }
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(&[include_str!("../../assets/knowledge/suppliers/terms.md")], |text| of("page", text));
+}

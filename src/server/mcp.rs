@@ -1,6 +1,9 @@
 //! The agent's tools over the Model Context Protocol.
 
-use anyhow::Result;
+use std::io::Cursor;
+
+use anyhow::{Result, anyhow};
+use futures::TryStreamExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
@@ -9,10 +12,14 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
 
 use super::door::Visit;
 use crate::client::Client;
 use crate::protocol::{EXECUTE_SKILL, ToolSpec, ask};
+
+const MAX_MESSAGE: usize = 4 << 20;
 
 struct Server {
     client: Client,
@@ -22,8 +29,23 @@ struct Server {
 
 /// Until the client closes its end.
 pub async fn serve_stdio(client: Client) -> Result<()> {
-    Server { client, network: None }.serve(rmcp::transport::stdio()).await?.waiting().await?;
-    Ok(())
+    let (refuse, mut refused) = tokio::sync::mpsc::unbounded_channel();
+    let lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_MESSAGE))
+        .map_ok(|line| Cursor::new(line + "\n"))
+        .inspect_err(move |error| drop(refuse.send(error.to_string())))
+        .map_err(std::io::Error::other);
+    let served = async {
+        Server { client, network: None }
+            .serve((StreamReader::new(lines), tokio::io::stdout()))
+            .await?
+            .waiting()
+            .await?;
+        Ok(())
+    };
+    let served = served.await;
+    refused
+        .try_recv()
+        .map_or(served, |why| Err(anyhow!("a message is one line of UTF-8, with a limit of 4 MiB: {why}")))
 }
 
 /// With no session, so that each request answers to its own token, and any server behind a proxy can take it.

@@ -256,3 +256,13 @@ fn pieces(word: &str, vars: &Vars) -> Result<Vec<Piece>, String> {
     }
     Ok(pieces)
 }
+
+#[test]
+fn fuzz() {
+    let line = "TOOL_BACKEND_URL={{TOOL_BACKEND_URL}} python send.py --sku <sku> --qty=<integer> \\\n '{{A}} <a|b>'";
+    let known = CommandLine::parse("python send.py --sku <sku> --qty=<integer>", &Vars::default()).unwrap();
+    crate::fuzz::run(&[line, "python send.py --sku 'M 1' --qty=5"], |text| {
+        let parsed = CommandLine::parse(&tighten_placeholders(text), &Vars::default());
+        (parsed.map(|own| (own.shown(&Fields::new()), own.values_in(text))), known.values_in(text))
+    });
+}

@@ -1,5 +1,9 @@
 //! From YAML to a plan's nodes, each after those that it waits for.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{Package, id_of};
 use crate::expr::{Expr, Shape, Shapes};
 use crate::protocol::{GIVEN, NodeCheck, NodeInput, NodeSpec};
@@ -121,7 +125,15 @@ impl Reader<'_> {
     }
 
     fn expression(&self, node: &Node, scope: &Shapes, wanted: &Shape) -> Option<String> {
-        Some(node.accept(Expr::compile(&node.text()?, scope, wanted))?.text().to_owned())
+        static INDIRECT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#""[^"]*"|'[^']*'|\.\w+|\bnodes\.[A-Za-z]|(?<bare>\bnodes\b|\$root\b)"#)
+                .expect("a fixed pattern")
+        });
+        let text = node.text()?;
+        if INDIRECT.captures_iter(&text).any(|found| found.name("bare").is_some()) {
+            node.problem("write `nodes.ID`, so that it is plain which node this one waits for");
+        }
+        Some(node.accept(Expr::compile(&text, scope, wanted))?.text().to_owned())
     }
 
     fn known(&self, node: &Node) -> Option<String> {

@@ -26,3 +26,10 @@ fn split(bound: &str) -> Option<(&str, Vec<u64>)> {
 fn numbers(version: &str) -> Vec<u64> {
     version.trim().split(['.', '+', '-']).map_while(|part| part.parse().ok()).collect()
 }
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(&[">=1.0, <2", "=1.0.0+2", "3.11.2"], |text| {
+        (is_range(text), within("1.2", text), within(text, ">1"))
+    });
+}

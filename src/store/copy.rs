@@ -18,12 +18,12 @@ pub(super) fn contents_of(table: &str) -> String {
 impl Store {
     /// A consistent copy in a new SQLite file, taken while others go on writing.
     pub async fn copy_to(&self, file: &std::path::Path) -> Result<()> {
-        if matches!(self.0.pools, Pools::Postgres { .. }) {
+        let Pools::Sqlite { readers, .. } = &self.0.pools else {
             self.copy_into(&StateAddress::Sqlite(file.to_owned())).await?;
             return Ok(std::fs::remove_dir_all(file.with_extension("locks"))?);
-        }
+        };
         let file = file.to_str().context("the backup's path is not valid Unicode")?;
-        sql!("VACUUM INTO $1", file).all(self).await.map(drop)
+        readers.at_length(sql!("VACUUM INTO $1", file)).await.map(drop)
     }
 
     /// Returns how many rows moved. This database then refuses to open, since two records could each order once.

@@ -15,6 +15,7 @@ const LINGER: Duration = Duration::from_millis(30);
 pub struct Buffer {
     rows: Mutex<Vec<Vec<Param>>>,
     /// Held from taking the rows until their commit, so that one run's steps cannot overtake each other.
+    /// SQLite's one writer keeps that order by itself.
     committing: tokio::sync::Mutex<()>,
 }
 
@@ -22,7 +23,7 @@ pub struct Buffer {
 pub struct Taken<'b> {
     buffer: &'b Buffer,
     rows: Vec<Vec<Param>>,
-    _committing: tokio::sync::MutexGuard<'b, ()>,
+    _committing: Option<tokio::sync::MutexGuard<'b, ()>>,
 }
 
 impl Buffer {
@@ -31,7 +32,7 @@ impl Buffer {
     }
 
     pub async fn write_into(&self, tx: &mut Tx) -> Result<Taken<'_>> {
-        let _committing = self.committing.lock().await;
+        let _committing = if tx.is_postgres() { Some(self.committing.lock().await) } else { None };
         let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()), _committing };
         let rows = [taken.rows.clone(), std::mem::take(&mut tx.announcements)].concat();
         if !rows.is_empty() {

@@ -98,6 +98,7 @@ impl Store {
     }
 
     /// A write transaction that may run beside others of its kind, so it must lock whatever it decides by.
+    /// Each of its statements must touch only a few rows.
     pub async fn begin_shared(&self) -> Result<Tx> {
         self.transaction(Access::Shared).await
     }
@@ -143,7 +144,7 @@ impl Tx {
         self.notify().await?;
         let committed = match self.inner {
             Inner::Sqlite(tx) => tx.commit().await,
-            Inner::Postgres(tx) => tx.commit().await,
+            Inner::Postgres(tx) => tx.commit().await.map_err(Into::into),
         };
         committed.inspect_err(|_| store.locks().forfeit()).context(CANNOT_WRITE)?;
         events.committed();

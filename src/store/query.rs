@@ -5,8 +5,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use sqlx::postgres::PgArguments;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::{AssertSqlSafe, Postgres, Sqlite};
+use sqlx::{AssertSqlSafe, Postgres};
 
 use super::dialect::{self, Inner, Pools, postgres};
 use super::row::{Cell, Row};
@@ -81,8 +80,8 @@ impl<'v> From<&'v mut Tx> for Via<'v> {
 
 #[derive(Clone)]
 pub struct Query {
-    text: String,
-    params: Vec<Param>,
+    pub(super) text: String,
+    pub(super) params: Vec<Param>,
 }
 
 impl Query {
@@ -134,14 +133,6 @@ impl Query {
         self
     }
 
-    fn for_sqlite(self) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
-        self.params.into_iter().fold(sqlx::query(AssertSqlSafe(self.text)), |query, param| match param {
-            Param::Integer(value) => query.bind(value),
-            Param::Text(value) => query.bind(value),
-            Param::List(values) => query.bind(serde_json::to_string(&values).ok()),
-        })
-    }
-
     /// PostgreSQL's text cannot hold a NUL.
     fn for_postgres(self) -> sqlx::query::Query<'static, Postgres, PgArguments> {
         let storable = |text: String| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text };
@@ -166,27 +157,33 @@ impl Query {
     /// How many rows it changed.
     pub async fn run(self, tx: &mut Tx) -> Result<u64> {
         let changed = match &mut tx.inner {
-            Inner::Sqlite(tx) => self.for_sqlite().execute(&mut **tx).await.map(|done| done.rows_affected()),
-            Inner::Postgres(tx) => self.for_postgres().execute(&mut **tx).await.map(|done| done.rows_affected()),
+            Inner::Sqlite(tx) => tx.run(self).await,
+            Inner::Postgres(tx) => {
+                self.for_postgres().execute(&mut **tx).await.map(|done| done.rows_affected()).map_err(Into::into)
+            }
         };
         changed.context(super::CANNOT_WRITE)
     }
 
-    pub fn stream<'v>(self, via: impl Into<Via<'v>>) -> BoxStream<'v, sqlx::Result<Row>> {
-        match via.into() {
-            Via::Store(store) => match &store.0.pools {
-                Pools::Sqlite { readers, .. } => self.for_sqlite().fetch(readers).map_ok(Row::Sqlite).boxed(),
-                Pools::Postgres { readers, .. } => self.for_postgres().fetch(readers).map_ok(Row::Postgres).boxed(),
-            },
-            Via::Tx(tx) => match &mut tx.inner {
-                Inner::Sqlite(tx) => self.for_sqlite().fetch(&mut **tx).map_ok(Row::Sqlite).boxed(),
-                Inner::Postgres(tx) => self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).boxed(),
-            },
+    pub(super) fn stream(self, tx: &mut Tx) -> BoxStream<'_, Result<Row>> {
+        match &mut tx.inner {
+            Inner::Sqlite(tx) => tx.stream(self).boxed(),
+            Inner::Postgres(tx) => self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).err_into().boxed(),
         }
     }
 
     pub async fn all<'v>(self, via: impl Into<Via<'v>>) -> Result<Vec<Row>> {
-        self.stream(via).try_collect().await.context("cannot read the state database")
+        let rows = match via.into() {
+            Via::Store(store) => match &store.0.pools {
+                Pools::Sqlite { readers, .. } => readers.all(self).await,
+                Pools::Postgres { readers, .. } => {
+                    self.for_postgres().fetch(readers).map_ok(Row::Postgres).err_into().try_collect().await
+                }
+            },
+            Via::Tx(Tx { inner: Inner::Sqlite(tx), .. }) => tx.all(self).await,
+            Via::Tx(tx) => self.stream(tx).try_collect().await,
+        };
+        rows.context("cannot read the state database")
     }
 
     pub async fn map<'v, T>(self, via: impl Into<Via<'v>>, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
@@ -213,14 +210,18 @@ impl Query {
     }
 }
 
-/// `head VALUES (...), (...) tail`, in as few statements as the parameter limit allows.
+/// `head VALUES (...), (...) tail`, in the way that is quickest for the database.
 pub async fn insert_rows(tx: &mut Tx, head: &str, rows: Vec<Vec<Param>>, tail: &str) -> Result<()> {
     const ROWS_PER_STATEMENT: usize = 250;
+    if let (Inner::Sqlite(tx), Some(first)) = (&mut tx.inner, rows.first()) {
+        let statement = format!("{head} VALUES ({}) {tail}", vec!["?"; first.len()].join(","));
+        return tx.run_for_each(statement, rows).await.context(super::CANNOT_WRITE);
+    }
     let mut rows = rows.into_iter().peekable();
     while rows.peek().is_some() {
         let (mut tuples, mut params) = (Vec::new(), Vec::new());
         for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
-            let placeholders: Vec<String> = (1..=row.len()).map(|n| tx.bulk_placeholder(params.len() + n)).collect();
+            let placeholders: Vec<String> = (1..=row.len()).map(|n| format!("${}", params.len() + n)).collect();
             tuples.push(format!("({})", placeholders.join(",")));
             params.extend(row);
         }

@@ -3,28 +3,24 @@
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
 use sqlx::{Column, Row as _, TypeInfo};
 
 use super::Param;
+use super::dialect::sqlite::Values;
 use crate::protocol::Time;
 
 pub trait Cell: Sized {
-    fn read_nullable(row: &Row, column: impl Index) -> sqlx::Result<Option<Self>>;
+    fn read_nullable(row: &Row, column: usize) -> Result<Option<Self>>;
 
-    fn read(row: &Row, column: impl Index) -> Result<Self> {
-        Self::read_nullable(row, column)?.with_context(|| format!("the stored {column:?} is null"))
+    fn read(row: &Row, column: usize) -> Result<Self> {
+        Self::read_nullable(row, column)?.context("it is null")
     }
 }
 
-pub trait Index: sqlx::ColumnIndex<SqliteRow> + sqlx::ColumnIndex<PgRow> + Copy + std::fmt::Debug {}
-impl Index for usize {}
-impl Index for &str {}
-
 impl Cell for i64 {
-    fn read_nullable(row: &Row, column: impl Index) -> sqlx::Result<Option<Self>> {
+    fn read_nullable(row: &Row, column: usize) -> Result<Option<Self>> {
         match row {
-            Row::Sqlite(row) => row.try_get(column),
+            Row::Sqlite(row) => row.integer(column),
             // A number that is written in a statement has 32 bits there.
             Row::Postgres(row) => {
                 row.try_get(column).or_else(|_| Ok(row.try_get::<Option<i32>, _>(column)?.map(i64::from)))
@@ -34,38 +30,41 @@ impl Cell for i64 {
 }
 
 impl Cell for String {
-    fn read_nullable(row: &Row, column: impl Index) -> sqlx::Result<Option<Self>> {
+    fn read_nullable(row: &Row, column: usize) -> Result<Option<Self>> {
         match row {
-            Row::Sqlite(row) => row.try_get(column),
-            Row::Postgres(row) => row.try_get(column),
+            Row::Sqlite(row) => Ok(row.text(column)?.map(str::to_owned)),
+            Row::Postgres(row) => Ok(row.try_get(column)?),
         }
     }
 }
 
 impl<T: Cell> Cell for Option<T> {
-    fn read_nullable(row: &Row, column: impl Index) -> sqlx::Result<Option<Self>> {
+    fn read_nullable(row: &Row, column: usize) -> Result<Option<Self>> {
         T::read_nullable(row, column).map(Some)
     }
 }
 
 pub enum Row {
-    Sqlite(SqliteRow),
+    Sqlite(Values),
     Postgres(PgRow),
 }
 
 impl Row {
     pub fn get<T: Cell>(&self, column: &str) -> Result<T> {
-        T::read(self, column)
+        let index = match self {
+            Self::Sqlite(row) => row.columns.iter().position(|(name, _)| name == column),
+            Self::Postgres(row) => row.try_column(column).ok().map(Column::ordinal),
+        };
+        T::read(self, index.unwrap_or(usize::MAX)).with_context(|| format!("the stored `{column}` cannot be read"))
     }
 
     /// Each column's name, and whether it is declared as text.
     fn columns(&self) -> Vec<(&str, bool)> {
-        fn describe<C: Column>(columns: &[C]) -> Vec<(&str, bool)> {
-            columns.iter().map(|column| (column.name(), column.type_info().name() == "TEXT")).collect()
-        }
         match self {
-            Self::Sqlite(row) => describe(row.columns()),
-            Self::Postgres(row) => describe(row.columns()),
+            Self::Sqlite(row) => row.columns.iter().map(|(name, is_text)| (name.as_str(), *is_text)).collect(),
+            Self::Postgres(row) => {
+                row.columns().iter().map(|column| (column.name(), column.type_info().name() == "TEXT")).collect()
+            }
         }
     }
 

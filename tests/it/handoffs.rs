@@ -285,12 +285,49 @@ fn the_shortage_report_keeps_formulas_and_true_figures() {
 #[ignore = "needs openpyxl and python-pptx"]
 fn the_reports_checks_catch_a_broken_formula_and_a_wrong_figure() {
     for (script, old, new, expected) in [
-        ("clean-stock-sheet/scripts/clean.py", "cell.value = tokens.render()", "pass", "The formulas survived"),
+        (
+            "clean-stock-sheet/scripts/clean.py",
+            "cell.value = rewritten(cell.value, cell.parent.title)",
+            "pass",
+            "The formulas survived",
+        ),
         ("shortage-briefing/scripts/briefing.py", "[row[column] for", "[row[column] + 1 for", "is not the sheet's"),
     ] {
         let workspace = Workspace::demo();
         stock_sheet(&workspace);
         workspace.replace(&format!("skills/{script}"), old, new);
         assert_holds(&fields(&report(&workspace, REPORT).rows()[0], "outcome reason"), &["failed", expected]);
+    }
+}
+
+#[test]
+#[ignore = "needs openpyxl and python-pptx"]
+fn an_untidy_sheet_gives_true_figures_or_names_its_fault() {
+    let workspace = Workspace::demo();
+    for (last, expected) in [
+        (["Total", "15", "70"], "verified 55.0"),
+        (["C", "=2+3", "=10*2"], "unverified 55.0"),
+        (["a ", "10", "50"], "rows 2 and 5 of the cleaned sheet are both a"),
+        (["", "1", "2"], "row 5 of the cleaned sheet has no sku"),
+    ] {
+        let mut book = Workbook::new();
+        let sheet = book.add_worksheet();
+        for (row, cells) in (1..).zip([["A", "10", "50"], ["A", "10", "50"], ["", "", ""], ["B", "5", "20"], last]) {
+            for (column, cell) in (0..).zip(cells) {
+                match cell.parse::<f64>() {
+                    Ok(number) => sheet.write(row, column, number),
+                    _ if cell.starts_with('=') => sheet.write_formula(row, column, cell),
+                    _ => sheet.write(row, column, cell),
+                }
+                .unwrap();
+            }
+        }
+        let headers = ["SKU", "Stock", "Safety stock"].map(|name| rust_xlsxwriter::TableColumn::new().set_header(name));
+        sheet.add_table(0, 0, 4, 2, &rust_xlsxwriter::Table::new().set_columns(&headers)).unwrap();
+        book.define_name("cable", "=Sheet1!$B$5").unwrap().save(workspace.root().join("stock.xlsx")).unwrap();
+        let ran = report(&workspace, "skill run shortage-report --file sheet=stock.xlsx");
+        let run = &ran.rows()[0];
+        let total = &run["result"]["nodes"]["briefing"]["result"]["total"];
+        assert_holds(&format!("{} {total} {}", fields(run, "outcome"), run["reason"]), &[expected]);
     }
 }

@@ -14,11 +14,16 @@ mod handoffs;
 mod housekeeping;
 mod import;
 mod init_from;
+#[cfg(unix)]
+mod install;
 mod kafka;
 mod kweaver;
 #[cfg(unix)]
+mod layers;
 mod library;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod live_batch;
 mod mcp;

@@ -150,6 +150,7 @@ fn check_finds_cycles_and_unmet_inputs() {
     for (old, new, expected) in [
         ("optional: true", "after: [order]", "in a cycle"),
         ("nodes.swap.sent.qty ?? 0)\n      inputs", "nodes.swop.sent.qty ?? 0)\n      inputs", "swop"),
+        ("when: need > (nodes.swap", "when: need > (nodes['swap']", "write `nodes.ID`"),
         ("wanted: {", "from_sku: {", "neither free nor `editable`"),
         ("wanted: {from: need}", "sheet: {artifact: sheet, producer: given}", "`sheet` is unmet"),
         ("partial-swap@1.0.0", "partial-swap@2.0.0", "no partial_swap 2.0.0"),
@@ -225,4 +226,86 @@ fn the_console_draws_the_plan_as_it_goes() {
     erp.set_faults("{}");
     workspace.ok("retry 1");
     terminal.sees("╰─✓ order");
+}
+
+#[test]
+fn only_the_latest_of_two_failed_plans_goes_on() {
+    let workspace = short_by_100();
+    workspace.sql("UPDATE materials SET current_stock = 0 WHERE sku LIKE 'SUB-%'");
+    workspace.ok("build");
+    let erp = with_erp(&workspace, "--error-rate 1 --error-status 400", "");
+    assert_eq!([1, 2].map(|_| workspace.fields("run MAT-001", "outcome")), [["failed"], ["failed"]]);
+    erp.set_faults("{}");
+    assert_holds(&workspace.error("retry 1"), &["run 2 has taken the place"]);
+    assert_eq!(workspace.fields("retry 2", "outcome"), ["verified"]);
+    assert_eq!(erp.orders().len(), 1);
+}
+
+#[test]
+fn an_optional_node_whose_call_is_in_doubt_is_not_passed_over() {
+    let workspace = short_by_100();
+    let mes = Mock::start(&workspace, "--drop-rate 1");
+    workspace.replace(CONFIG, "default: {url: mock}", &format!("erp: {{url: mock}}\n  mes: {{url: \"{}\"}}", mes.url));
+    assert_eq!(workspace.fields("run MAT-001", "outcome"), ["unknown"]);
+    workspace.ok("skill retire partial-swap");
+    assert_eq!(workspace.fields("retry 1", "outcome"), ["unknown"]);
+    assert!(workspace.orders().is_empty());
+}
+
+#[test]
+fn a_retry_on_figures_that_have_moved_waits_for_approval() {
+    let workspace = short_by_100();
+    let erp = with_erp(&workspace, "--error-rate 1 --error-status 400", "");
+    assert_eq!(workspace.fields("run MAT-001", "outcome"), ["partial"]);
+    erp.set_faults("{}");
+    for (on_order, command) in [(95, "retry 1"), (96, "approve 1")] {
+        workspace.update("MAT-001", &format!("on_order = {on_order}"));
+        workspace.ok("build");
+        assert_holds(
+            &workspace.fields(command, "outcome reason")[0],
+            &["partial", &format!("on_order null → {on_order}")],
+        );
+    }
+    assert!(erp.orders().is_empty());
+    assert_eq!(workspace.fields("approve 1", "outcome"), ["verified"]);
+}
+
+#[test]
+fn an_input_set_on_retry_is_checked_and_cannot_pass_the_plans_approval() {
+    let workspace = short_by_100();
+    workspace.replace("skills/swap-then-order/assets/contract.yaml", "run:\n", "approval: need > 500\nrun:\n");
+    workspace.ok("skill add skills/swap-then-order --publish");
+    let erp = with_erp(&workspace, "--error-rate 1 --error-status 400", "");
+    assert_eq!(workspace.fields("run MAT-001", "outcome"), ["partial"]);
+    erp.set_faults("{}");
+    assert_holds(&workspace.error("retry 1 --set order.qtty=1"), &["no input `qtty`"]);
+    assert_holds(
+        &workspace.fields("retry 1 --set order.qty=900", "outcome reason")[0],
+        &["partial", "approval", "900"],
+    );
+    assert!(erp.orders().is_empty());
+}
+
+#[test]
+fn an_approval_is_for_one_node_and_a_draft_that_only_writes_leaves_the_alert_open() {
+    let workspace = Workspace::demo();
+    let order = json!({"skill": "standard-replenish", "goal": "Restock."});
+    let again = json!({"skill": "standard-replenish", "goal": "More.", "when": "nodes.a.result.po_number != null"});
+    let load = |skill: &str| ("builtin_skill_load", json!({"skill_id": skill}));
+    let words = json!({"a": {"skill": "knowledge-retrieval", "goal": "Look it up."}});
+    let script = vec![
+        calls(&[load("standard-replenish"), load("knowledge-retrieval")]),
+        calls(&[("draft_plan", json!({"key": "MAT-003", "nodes": {"a": order, "b": again}}))]),
+        says("Drafted."),
+        calls(&[load("standard-replenish"), load("knowledge-retrieval")]),
+        calls(&[("draft_plan", json!({"key": "MAT-002", "nodes": words}))]),
+    ];
+    let _model = Model::playing(script).connect(&workspace, "");
+    assert_holds(&workspace.fields("ask Order twice", "drafted.reason")[0], &[r#"{"node":"b","decided":"later"}"#]);
+    assert_eq!(workspace.fields("approve 1", "outcome"), ["partial"]);
+    assert_eq!(workspace.orders().len(), 1);
+
+    workspace.ok("ask Only look");
+    assert_eq!(workspace.fields("approve 2", "outcome"), ["unverified"]);
+    assert_eq!(workspace.fields("alerts --filter mat-002", "state"), ["open"]);
 }

@@ -68,3 +68,8 @@
 "check": "检查"
 "seen": "现象"
 "proved": "证实"
+"{why} It would send {body}.": "{why} 将发送 {body}。"
+"{why} Its calls: {calls}": "{why} 其调用：{calls}"
+"It needs approval, as a person has set an input in a plan that can ask for one.": "需要审批：该计划设有审批条件，而有人手动设置了输入。"
+"It needs approval, as the data has moved since the plan began: {moved}.": "需要审批：计划开始后数据已变化：{moved}。"
+"run {run} has taken the place of run {id}; retry that, or start a new one": "运行 {run} 已取代运行 {id}；请重试前者，或新建一次运行"

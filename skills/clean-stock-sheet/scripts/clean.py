@@ -7,6 +7,7 @@ import sys
 from bisect import bisect_left, bisect_right
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from openpyxl import load_workbook
 from openpyxl.formula import Tokenizer
@@ -42,23 +43,40 @@ def moved(cells: str, twins: dict[int, int], removed: list[int]) -> str:
 
 
 def main() -> None:
-    book = load_workbook(Path(os.environ["SIGNALBOX_INPUTS"], "stock.xlsx"))
+    try:
+        book = load_workbook(Path(os.environ["SIGNALBOX_INPUTS"], "stock.xlsx"))
+    except BadZipFile:
+        sys.exit("this is not an .xlsx workbook, or it has a password; save it again as .xlsx")
     stock = book.worksheets[0]
     twins = duplicates(stock)
     removed = sorted(twins)
+
+    def rewritten(formula: str, own_title: str) -> str:
+        tokens = Tokenizer(formula)
+        for token in tokens.items:
+            title, mark, cells = token.value.rpartition("!")
+            if token.subtype == token.RANGE and (title.strip("'").replace("''", "'") or own_title) == stock.title:
+                token.value = title + mark + moved(cells, twins, removed)
+        return str(tokens.render())
+
+    merged = [cells.coord for cells in stock.merged_cells.ranges]
+    for cells in merged:
+        stock.unmerge_cells(cells)
     for number in reversed(removed):
         stock.delete_rows(number)
+    for cells in merged:
+        stock.merge_cells(moved(cells, twins, removed))
+    tables = list(stock.tables.values())
+    for area in [*tables, *(table.autoFilter for table in tables), stock.auto_filter]:
+        if area and area.ref:
+            area.ref = moved(area.ref, twins, removed)
+    for name in (name for owner in [book, *book] for name in owner.defined_names.values()):
+        name.attr_text = rewritten(f"={name.attr_text}", "")[1:]
     formulas = [cell for sheet in book for row in sheet.iter_rows() for cell in row if cell.data_type == "f"]
     for cell in formulas if removed else []:
         if not isinstance(cell.value, str):
             sys.exit(f"{cell.coordinate} holds an array formula, which cannot be moved")
-        tokens = Tokenizer(cell.value)
-        for token in tokens.items:
-            title, mark, cells = token.value.rpartition("!")
-            title_meant = title.strip("'").replace("''", "'") or cell.parent.title
-            if token.subtype == token.RANGE and title_meant == stock.title:
-                token.value = title + mark + moved(cells, twins, removed)
-        cell.value = tokens.render()
+        cell.value = rewritten(cell.value, cell.parent.title)
     book.save(Path(os.environ["SIGNALBOX_OUTPUTS"], "cleaned.xlsx"))
     json.dump({"removed": len(removed), "kept": stock.max_row, "formulas": len(formulas)}, sys.stdout)
 

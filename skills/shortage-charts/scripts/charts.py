@@ -13,6 +13,7 @@ from openpyxl.chart import BarChart, Reference
 
 CHARTED = 15
 COLUMNS = (("sku",), ("currentstock", "stock"), ("safetystock",))
+TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum|[合总小]计", re.IGNORECASE)
 
 
 def number(value: Any) -> Decimal | None:
@@ -23,17 +24,37 @@ def number(value: Any) -> Decimal | None:
     return found if found.is_finite() else None
 
 
+def is_total(sku: Any, *figures: Any) -> bool:
+    sums = all(re.match(r"=(SUM|SUBTOTAL)\(", str(figure), re.IGNORECASE) for figure in figures)
+    return sums or bool(TOTAL.fullmatch(str(sku).strip()))
+
+
 def materials(sheet: Any) -> list[tuple[int, str, Decimal | None, Decimal | None]]:
-    """Each with its row, its stock and its safety stock. A row of totals has no figure that was typed."""
+    """Each with its row, its stock and its safety stock."""
     rows = enumerate(sheet.iter_rows(values_only=True), start=1)
     for _, header in rows:
         names = [re.sub(r"[\W_]", "", str(name).lower()) for name in header]
         places = [next((names.index(name) for name in spellings if name in names), -1) for spellings in COLUMNS]
         if -1 not in places:
-            found = [(row, *(cells[place] for place in places)) for row, cells in rows]
-            typed = [row for row in found if row[1] is not None and not all(str(n).startswith("=") for n in row[2:])]
-            return [(row, str(sku), number(stock), number(safety)) for row, sku, stock, safety in typed]
-    sys.exit("no row has the headers sku, current_stock and safety_stock")
+            break
+    else:
+        sys.exit(f"no row of the first worksheet, {sheet.title}, has the headers sku, current_stock and safety_stock")
+    found, first_row = [], dict[str, int]()
+    for row, cells in rows:
+        sku, stock, safety = (cells[place] for place in places)
+        is_heading = stock is None and safety is None and sum(cell is not None for cell in cells) <= 1
+        if is_total(sku, stock, safety) or (is_heading and (sku is None or is_merged(sheet, row))):
+            continue
+        if sku is None:
+            sys.exit(f"row {row} of the cleaned sheet has no sku; give it one, or remove it")
+        if (earlier := first_row.setdefault(str(sku).strip().casefold(), row)) != row:
+            sys.exit(f"rows {earlier} and {row} of the cleaned sheet are both {sku}, and differ; keep one")
+        found.append((row, str(sku), number(stock), number(safety)))
+    return found
+
+
+def is_merged(sheet: Any, row: int) -> bool:
+    return any(cells.min_row == row for cells in sheet.merged_cells.ranges)
 
 
 def add_chart(book: Any, title: str, series: list[str], rows: list[list[Any]]) -> None:

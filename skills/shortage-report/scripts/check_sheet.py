@@ -44,6 +44,11 @@ class Book:
                 tokens = Tokenizer(getattr(cell.value, "text", cell.value)).items
                 place = sheet.title, self.rows[sheet.title][cell.row - 1], cell.column
                 found[place, tuple(self.meaning(token, sheet.title) for token in tokens)] = cell.coordinate
+        # Formulas also reach rows through these.
+        areas = [(table.name, table.ref, sheet.title) for sheet in self.book for table in sheet.tables.values()]
+        names = (name for owner in [self.book, *self.book] for name in owner.defined_names.values())
+        for name, text, title in [*areas, *((name.name, name.attr_text, "") for name in names)]:
+            found[name, tuple(self.meaning(token, title) for token in Tokenizer(f"={text}").items)] = name
         return found
 
 

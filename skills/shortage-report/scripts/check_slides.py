@@ -29,7 +29,8 @@ def figures() -> dict[int, dict[str, Any]]:
             stock, safety = float(cells.get("currentstock", cells.get("stock", ""))), float(cells["safetystock"])
         except (TypeError, ValueError):
             continue
-        if stock < safety and cells["sku"] is not None:
+        is_total = re.fullmatch(r"(?i)\s*(((grand|sub)[ -]?)?totals?:?|sum|[合总小]计)\s*", str(cells["sku"]))
+        if stock < safety and not is_total:
             found[number] = {"sku": cells["sku"], "stock": stock, "safety stock": safety, "shortage": safety - stock}
     return found
 

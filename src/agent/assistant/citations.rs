@@ -57,3 +57,8 @@ fn citations_are_found_as_models_write_them() {
     let found = Vec::from_iter(cited(words, &["c/Keys, (v2).md#1"]));
     assert_eq!(found, ["a/b.md#2", "a/b.md#3", "a/fake.md#1", "c/Keys, (v2).md#1", "wiki/page", "7"]);
 }
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(&["See [a/b.md#2, #3], 【中/文.md】 and [x](https://y/z) [7]."], |text| cited(text, &[]));
+}

@@ -141,3 +141,21 @@ pub fn error_text(body: &Value) -> String {
         [&body["error"]["message"], &body["error"], &body["message"], body].into_iter().find(|part| !part.is_null());
     message.map(text_of).unwrap_or_default().chars().take(300).collect()
 }
+
+#[test]
+fn fuzz() {
+    let call = json!({"index": 0, "id": "a", "function": {"name": "f", "arguments": "{}"}});
+    let delta = json!({"content": "x", "reasoning_content": "y", "tool_calls": [call]});
+    let usage = json!({"prompt_tokens": 1, "completion_tokens": 2});
+    let seeds =
+        ["delta", "message"].map(|part| json!({"choices": [{part: delta, "finish_reason": "stop"}], "usage": usage}));
+    crate::fuzz::run_json(&seeds, |chunk| {
+        let mut reply = Reply::default();
+        (
+            reply.absorb(chunk),
+            reply.absorb(&seeds[0]),
+            reply.said(),
+            reply.calls.iter().map(ToolCall::arguments).collect::<Vec<_>>(),
+        )
+    });
+}

@@ -3,6 +3,7 @@
 mod allowance;
 mod graph;
 pub mod knowledge;
+mod recall;
 mod schema;
 mod skills;
 mod specs;

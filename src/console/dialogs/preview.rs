@@ -218,7 +218,8 @@ impl Dialog for PreviewDialog {
         if let Some(call) = &preview.call {
             let badge = labels::backends(app.status().is_some_and(|status| status.mock));
             let request = Plain.bold(format!("{} {}", call.method, call.path));
-            let mut lines = wrap(spans![request, Muted.ink(" → "), Data.ink(&call.backend), gap(2), badge], inner);
+            let arrow = if call.backend.is_empty() { "" } else { " → " };
+            let mut lines = wrap(spans![request, Muted.ink(arrow), Data.ink(&call.backend), gap(2), badge], inner);
             lines.extend(markup::json_block(&call.body, inner));
             section(tr!("Call"), lines);
         }

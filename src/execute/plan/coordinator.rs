@@ -8,7 +8,8 @@ use tokio::task::JoinSet;
 use super::node::{Attempt, Trouble};
 use super::{CALLS_PER_ATTEMPT, Context, handoff, record, result_of};
 use crate::alert::reservations;
-use crate::execute::{Ending, verify};
+use crate::config::Address;
+use crate::execute::{Ending, calls, verify};
 use crate::protocol::{Finding, NodeState, Outcome, Plan, PlanNode, Step, StepStatus, short_digest};
 use crate::skill;
 use crate::words::tr;
@@ -199,6 +200,10 @@ impl Context<'_> {
             Some(_) => Ending::new(Outcome::Unverified, tr!("Done: {nodes}.", nodes = states.join(", "))),
             None => Ending::new(Outcome::Verified, tr!("Done: {nodes}.", nodes = states.join(", "))),
         };
+        let calls = calls::of_run(&self.executor.store, self.run.id).await?;
+        if calls.iter().any(|call| call.address == Address::Mock.to_string()) {
+            ending.reason = tr!("{reason} The backend was the mock.", reason = ending.reason);
+        }
         ending.reason.extend(first_trouble.map(|trouble| format!(" {trouble}")));
         if let (Some((skill, version)), true) = (&plan.skill, self.handling.is_checked()) {
             let own = self.executor.registry.load(&self.executor.registry.require(skill, Some(version)).await?).await?;

@@ -97,7 +97,7 @@ impl Executor {
                     calls.extend(ruling.call.map(|call| json!({"node": id, "backend": call.backend, "method": call.method, "path": call.path, "body": call.body})));
                     if let Some(why) = cleared.approval {
                         approval.get_or_insert(format!("{id}: {why}"));
-                        plan.awaiting.extend(ruling.fingerprint);
+                        plan.awaiting.push(cleared.fingerprint);
                     }
                 }
                 Ok(None) => notes.push(format!(
@@ -115,6 +115,7 @@ impl Executor {
                         "{id}: {}",
                         tr!("Decided when it is reached. {why}", why = trouble.observation())
                     ));
+                    calls.push(json!({"node": id, "decided": "later"}));
                     undecided.insert(id.clone());
                 }
             }
@@ -127,7 +128,7 @@ impl Executor {
 
 impl Context<'_> {
     /// None if the node's condition is false.
-    async fn imagine(&self, plan: &Plan, node: &PlanNode) -> Result<Option<super::node::Cleared>, Trouble> {
+    async fn imagine(&self, plan: &Plan, node: &PlanNode) -> Result<Option<super::clearance::Cleared>, Trouble> {
         let scope = self.hand_over_values(plan, node, &mut Seen::default())?;
         if !self.applies(node, &scope)? {
             return Ok(None);

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Context;
 use crate::binding::{Assessment, Assessor};
+use crate::execute::Mode;
 use crate::protocol::{Fields, Footing, NodeOrigin, NodeSpec, Plan, SkillState};
 use crate::skill::{Entry, Loaded, Registry};
 use crate::words::tr;
@@ -49,7 +50,8 @@ impl Context<'_> {
         if !loaded.skill.has_effects() || (plan.footing == Footing::Trial && origin == NodeOrigin::Listed) {
             return Ok(None);
         }
-        let Some((assessment, _)) = self.standing(loaded).await? else {
+        let has_no_case = plan.footing == Footing::Drafted && self.run.mode == Mode::DryRun;
+        let Some((assessment, _)) = self.standing(loaded).await?.filter(|_| !has_no_case) else {
             return Ok(Some(tr!(
                 "{skill} has an outside effect, so it runs only as a candidate of an instance.",
                 skill

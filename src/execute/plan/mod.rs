@@ -4,15 +4,17 @@
 
 pub mod artifacts;
 mod checks;
+mod clearance;
 mod coordinator;
 mod expand;
 mod foresee;
 mod governance;
 mod handoff;
-mod lifecycle;
 mod node;
 pub mod record;
 mod repair;
+mod resume;
+mod start;
 pub mod trial;
 
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use crate::expr::{Expr, Shape};
 use crate::protocol::{Fields, NodeState, Plan, PlanNode};
 
 pub(super) use foresee::of_skill;
-pub use lifecycle::Sequel;
+pub use resume::Sequel;
 
 /// Each attempt at a node has this many call numbers to itself.
 const CALLS_PER_ATTEMPT: i64 = 100;

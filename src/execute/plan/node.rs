@@ -7,14 +7,13 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::checks::MADE;
+use super::clearance::Cleared;
 use super::{CALLS_PER_ATTEMPT, Context, artifacts, evaluate, governance};
-use crate::alert::{cases, reservations};
-use crate::execute::gate::Halt;
 use crate::execute::sandbox::Files;
-use crate::execute::{Ending, Mode, Proposal, Ruling, calls, verify};
+use crate::execute::{Ending, Ruling, calls, verify};
 use crate::protocol::{
-    CallRecord, CallState, Fields, Finding, Footing, NodeState, Outcome, Plan, PlanNode, Seen, Step, StepStatus,
-    Verdict, short_digest,
+    CallRecord, CallState, Fields, Finding, NodeState, Outcome, Plan, PlanNode, Seen, Step, StepStatus, Verdict,
+    short_digest,
 };
 use crate::skill::{Action, Entry, Loaded};
 use crate::words::tr;
@@ -70,12 +69,6 @@ pub struct Attempt {
     pub tokens: u64,
 }
 
-/// What the gate made of a node, and why it would need approval.
-pub struct Cleared {
-    pub ruling: Ruling,
-    pub approval: Option<String>,
-}
-
 impl Context<'_> {
     /// With `resumes`, an earlier process began this very attempt, and its calls are on record.
     pub fn attempt(&self, plan: Plan, mut node: PlanNode, resumes: bool) -> BoxFuture<'static, Attempt> {
@@ -84,7 +77,16 @@ impl Context<'_> {
             let (context, mut tokens) = (Context { executor: &executor, run: &run, handling }, 0);
             let mut trouble = context.work(&plan, &mut node, resumes, &mut tokens).await.err();
             match context.calls_of(&node).await {
-                Ok(calls) => node.has_effect = calls::may_have_effect(&calls),
+                Ok(calls) => {
+                    node.has_effect = calls::may_have_effect(&calls);
+                    // Whatever stopped it, a node that has called is never passed over.
+                    trouble = trouble.map(|trouble| match trouble {
+                        Trouble::Error(_) => trouble,
+                        _ if calls::any_in_doubt(&calls) => Trouble::InDoubt(trouble.observation()),
+                        Trouble::DoesNotApply(why) if node.has_effect => Trouble::Stuck(why),
+                        _ => trouble,
+                    });
+                }
                 Err(error) => trouble = Some(error.into()),
             }
             Attempt { node, trouble, tokens }
@@ -106,7 +108,7 @@ impl Context<'_> {
         let earlier = if resumes { self.calls_of(node).await? } else { Vec::new() };
         let mut saw = Seen::default();
         let scope = self.hand_over_values(plan, node, &mut saw)?;
-        if !self.applies(node, &scope)? {
+        if !calls::may_have_effect(&earlier) && !self.applies(node, &scope)? {
             (node.state, node.saw) = (NodeState::Skipped, saw);
             node.reason = tr!("Not needed: {check} is false.", check = node.spec.when.as_deref().unwrap_or_default());
             return Ok(());
@@ -130,12 +132,12 @@ impl Context<'_> {
                 self.follow_instructions(node, &found.1, &folder, tokens).await?
             }
             Some(contract) => {
-                let Cleared { mut ruling, approval } = self.clear(plan, node, &found, set).await?;
+                let Cleared { mut ruling, approval, fingerprint } = self.clear(plan, node, &found, set).await?;
                 (node.saw.inputs, node.sent) =
                     (ruling.inputs.clone(), ruling.call.as_ref().map_or(Value::Null, |call| call.body.clone()));
                 self.trace_handoff(node)?;
-                let fingerprint = ruling.fingerprint.clone().unwrap_or_default();
                 if let Some(why) = approval.filter(|_| !plan.approved.contains(&fingerprint)) {
+                    let why = tr!("{why} It would send {body}.", why, body = node.sent);
                     return Err(Trouble::NeedsApproval { fingerprint, why });
                 }
                 (ruling.first_call, ruling.files) = (node.first_call, Some(Arc::clone(&folder)));
@@ -194,94 +196,6 @@ impl Context<'_> {
             .map(|(name, found)| format!("{name} ← {} {}", found.producer, short_digest(&found.digest)));
         let detail = format!("{} {} {}", spec.skill, spec.version, json!(seen.inputs));
         self.run.trace(Step::Handoff, StepStatus::Done, detail, files.collect())
-    }
-
-    /// The gate, for a node. It writes nothing.
-    pub async fn clear(
-        &self,
-        plan: &Plan,
-        node: &PlanNode,
-        found: &(Entry, Arc<Loaded>),
-        set: Vec<(String, String)>,
-    ) -> Result<Cleared, Trouble> {
-        let (executor, loaded) = (self.executor, &found.1);
-        self.objection(plan, node.origin, found).await?.map_or(Ok(()), |why| Err(Trouble::DoesNotApply(why)))?;
-        let contract = executor.registry.runnable(loaded).map_err(Trouble::DoesNotApply)?;
-        executor.lacks_for_scripts(loaded).await?.map_or(Ok(()), |why| Err(Trouble::DoesNotApply(why)))?;
-        let scope = match (self.standing(loaded).await?, &contract.object_type) {
-            (Some((_, scope)), theirs) if theirs.as_ref().is_none_or(|theirs| *theirs == self.run.object_type) => scope,
-            (_, Some(theirs)) => return Err(Trouble::DoesNotApply(tr!("It is for an instance of {theirs}.", theirs))),
-            (_, None) => Fields::new(),
-        };
-        let working = contract.work_out(&scope).map_err(Trouble::DoesNotApply)?;
-        for (input, text) in set
-            .iter()
-            .filter_map(|(name, text)| Some((contract.inputs.iter().find(|input| input.name == *name)?, text)))
-        {
-            if let (Err(what), Some(fitting)) =
-                (input.admit(input.typed(text)), input.nearest_fitting(&input.typed(text)))
-            {
-                return Err(Trouble::BadInput { input: input.name.clone(), fitting, what });
-            }
-        }
-        let proposal = Proposal { skill: found.0.id.clone(), set, by_plan: true, ..Proposal::default() };
-        let mut ruling = Ruling {
-            proposal,
-            skill: Some(found.clone()),
-            snapshot: executor.snapshot().await?.version,
-            ..Ruling::default()
-        };
-        match executor.work_out_call(self.run, contract, loaded, working, &mut ruling).await {
-            Ok(_) => {}
-            Err(Halt::Stop(stop)) => return Err(Trouble::Failed(stop.reason)),
-            Err(Halt::Error(error)) => return Err(error.into()),
-        }
-        let approval = match plan.footing {
-            Footing::Trial => None,
-            Footing::Drafted if loaded.skill.has_effects() => {
-                Some(tr!("It needs approval, as a model drafted the plan."))
-            }
-            _ => contract.asks_approval(&ruling.scope),
-        };
-        Ok(Cleared { ruling, approval })
-    }
-
-    /// Commits the node's reservation and its intent, with what it saw, so that a crash can be taken up from there.
-    async fn admit(&self, node: &PlanNode, ruling: &Ruling) -> Result<Option<calls::Intent>, Trouble> {
-        let (run, (_, loaded)) = (self.run, ruling.skill.as_ref().context("the gate passed no skill")?);
-        let mut tx = run.hold.begin_intent(&self.executor.store).await?;
-        if let (Mode::Live { case }, true) = (run.mode, loaded.skill.has_effects()) {
-            if !cases::is_alerting(&mut tx, case).await? {
-                return Err(Trouble::Stuck(tr!("Its alert has resolved.")));
-            }
-            reservations::release_node(&mut tx, run.id, node.first_call).await?;
-            if let Some(wanted) = &ruling.reservation
-                && !reservations::reserve(&mut tx, (run.id, node.first_call), case, wanted).await?
-            {
-                return Err(Trouble::Failed(tr!(
-                    "Other runs have reserved too much of {key} for {amount} more.",
-                    key = wanted.key,
-                    amount = wanted.amount
-                )));
-            }
-        }
-        let is_http =
-            loaded.skill.contract.as_ref().is_some_and(|contract| matches!(contract.action, Action::Http { .. }));
-        let intent = match ruling.call.clone().filter(|_| is_http) {
-            Some(call) => {
-                Some(calls::intend(&mut tx, &self.executor.config, &run.hold, node.first_call + 1, call).await?)
-            }
-            None => None,
-        };
-        super::record::note_start(&mut tx, run.id, node).await?;
-        run.trace(
-            Step::Gate,
-            StepStatus::Done,
-            tr!("may run within the plan; inputs valid"),
-            ruling.arithmetic.clone(),
-        )?;
-        tx.commit().await?;
-        Ok(intent)
     }
 
     /// Goes on from the calls that the attempt has on record. None is sent again unless that is safe.

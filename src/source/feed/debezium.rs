@@ -195,4 +195,16 @@ mod tests {
             assert!(error.contains(why), "{error}");
         }
     }
+
+    #[test]
+    fn fuzz() {
+        for (server, text) in [
+            ("mysql8", include_str!("../../../tests/fixtures/debezium/mysql8/3-update.json")),
+            ("postgres", include_str!("../../../tests/fixtures/debezium/postgres/3-update.json")),
+        ] {
+            crate::fuzz::run_json(&[serde_json::from_str(text).unwrap()], |sent| {
+                decoded(server, "id", &sent["key"], &sent["value"])
+            });
+        }
+    }
 }

@@ -65,3 +65,11 @@ fn parts(text: &str) -> (&str, &str) {
 fn date(text: &str, patterns: &[&str]) -> Option<Date> {
     patterns.iter().find_map(|pattern| Date::strptime(pattern, text).ok().filter(|date| date.year() >= 1000))
 }
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(
+        &["2026-12-25T10:00:00+08:00", "25.12.2026 10:00", "12/25/26", "2026年12月25日", "25 Dec 2026"],
+        |text| DateStyle::of(&[text]).read(text),
+    );
+}

@@ -78,3 +78,10 @@ fn reading(text: &str, mark: DecimalMark) -> Option<Decimal> {
 fn halfwidth(c: char) -> char {
     if ('！'..='～').contains(&c) { char::from_u32(c as u32 - 0xfee0).unwrap_or(c) } else { c }
 }
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(&["1.234,5", "(1,234.50)", "1 000", "１２", "5-", "1e3", "12%"], |text| {
+        NumberStyle::of(&[text, "1,5"], None, Some(b';')).read(text)
+    });
+}

@@ -14,6 +14,7 @@ use crate::words::suggest;
 
 const MAX_FILE: u64 = 256 * MIB;
 const MAX_UNPACKED: u64 = 1024 * MIB;
+const MAX_CELLS: usize = 30_000_000;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +63,8 @@ fn delimited(bytes: &[u8], label: Option<&str>, destination: &Destination) -> Re
         files::first_garbled_line(&text),
         encoding.name()
     );
+    let cells = text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
+    ensure!(cells <= MAX_CELLS, "it is over the limit of {} million cells; split it", MAX_CELLS / 1_000_000);
     // The right separator is the one under which some row names the most columns.
     let fit =
         |separator: &&u8| split(&text, **separator, SEARCHED_ROWS).map_or(0, |sheet| destination.best_row(&sheet).1);
@@ -105,13 +108,14 @@ fn workbook(bytes: Vec<u8>, wanted: Option<&str>, destination: &Destination) -> 
         MAX_UNPACKED / MIB
     );
     let mut book = calamine::Xlsx::new(Cursor::new(bytes)).context(NOT_XLSX)?;
-    let names = book.sheet_names();
+    let (names, room) = (book.sheet_names(), &mut { MAX_UNPACKED });
     let named = |name: &str| names.iter().find(|other| other.eq_ignore_ascii_case(name));
     if let Some(wanted) = wanted {
         let remedy = || format!("no sheet is named `{wanted}`; {}", suggest(wanted, names.iter().map(String::as_str)));
-        return worksheet(&mut book, named(wanted).with_context(remedy)?);
+        return worksheet(&mut book, named(wanted).with_context(remedy)?, room);
     }
-    let mut sheets = names.iter().map(|name| Ok((name, worksheet(&mut book, name)?))).collect::<Result<Vec<_>>>()?;
+    let mut sheets =
+        names.iter().map(|name| Ok((name, worksheet(&mut book, name, room)?))).collect::<Result<Vec<_>>>()?;
     sheets.sort_by_key(|(_, sheet)| std::cmp::Reverse(destination.best_row(sheet).1));
     let fitting: Vec<&str> =
         sheets.iter().filter(|(_, sheet)| destination.header(sheet).is_ok()).map(|(name, _)| name.as_str()).collect();
@@ -131,7 +135,7 @@ fn workbook(bytes: Vec<u8>, wanted: Option<&str>, destination: &Destination) -> 
 }
 
 /// Cell by cell: a range would allocate the whole rectangle out to the farthest stray cell.
-fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str) -> Result<Sheet> {
+fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str, room: &mut u64) -> Result<Sheet> {
     let mut rows: Vec<(usize, Vec<Cell>)> = Vec::new();
     let mut reader = match book.worksheet_cells_reader(name) {
         Err(calamine::XlsxError::NotAWorksheet(_)) => return Ok(Sheet { rows, separator: None }),
@@ -148,6 +152,11 @@ fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str) -> Result<S
             rows.push((number, Vec::new()));
         }
         if let Some((_, cells)) = rows.last_mut() {
+            // Gaps and shared strings take no room in the file.
+            let bytes = (column + 1).saturating_sub(cells.len()) * size_of::<Cell>() + cell.text().len();
+            let too_large =
+                || format!("at row {number}, it is over the limit of {} MiB in memory; split it", MAX_UNPACKED / MIB);
+            *room = room.checked_sub(bytes as u64).with_context(too_large)?;
             cells.resize(cells.len().max(column + 1), Cell::Text(String::new()));
             cells[column] = cell;
         }
@@ -166,4 +175,11 @@ fn cell_of(data: Data) -> Cell {
         Data::Error(error) => Cell::Error(error.to_string()),
         other => Cell::Text(other.to_string().trim().to_owned()),
     }
+}
+
+#[test]
+fn fuzz() {
+    crate::fuzz::run(&["Title\n\nsku,name\r\n\"A,1\",\"é\n\"\"x\"\"\"\n\n中,2\r"], |text| {
+        split(text, b',', usize::MAX)
+    });
 }

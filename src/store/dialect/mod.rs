@@ -1,10 +1,10 @@
 //! All that differs between SQLite and PostgreSQL. Queries elsewhere keep to SQL that the two share.
 
 pub(super) mod postgres;
-mod sqlite;
+pub(super) mod sqlite;
 
 use anyhow::Result;
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Sqlite, SqlitePool, Transaction};
+use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
 
 use super::{Store, Tx, sql};
 use crate::config::StateAddress;
@@ -28,17 +28,17 @@ pub fn json_text(column: &str, key: &str) -> String {
 
 /// Writers have a pool of their own, so that those who wait for a lock cannot starve its holder of readers.
 pub(super) enum Pools {
-    Sqlite { readers: SqlitePool, writers: SqlitePool },
+    Sqlite { readers: sqlite::Readers, writer: sqlite::Writer },
     Postgres { readers: PgPool, writers: PgPool },
 }
 
 pub(super) enum Inner {
-    Sqlite(Transaction<'static, Sqlite>),
+    Sqlite(sqlite::Transaction),
     Postgres(Transaction<'static, Postgres>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Access {
+pub enum Access {
     /// One moment's view, with no lock.
     Read,
     Shared,
@@ -55,8 +55,10 @@ impl Pools {
 
     pub async fn begin(&self, access: Access) -> Result<Inner> {
         Ok(match (self, access) {
-            (Self::Sqlite { readers, .. }, Access::Read) => Inner::Sqlite(readers.begin().await?),
-            (Self::Sqlite { writers, .. }, _) => Inner::Sqlite(writers.begin_with(sqlite::BEGIN_WRITE).await?),
+            (Self::Sqlite { readers, .. }, Access::Read) => {
+                Inner::Sqlite(sqlite::Transaction::reading(&readers.file).await?)
+            }
+            (Self::Sqlite { writer, .. }, _) => Inner::Sqlite(writer.begin(access).await?),
             (Self::Postgres { writers, .. }, _) => {
                 Inner::Postgres(writers.begin_with(AssertSqlSafe(postgres::begin(access))).await?)
             }
@@ -65,7 +67,10 @@ impl Pools {
 
     pub async fn close(&self) {
         match self {
-            Self::Sqlite { readers, writers } => drop((readers.close().await, writers.close().await)),
+            Self::Sqlite { readers, writer } => {
+                readers.close();
+                writer.close().await;
+            }
             Self::Postgres { readers, writers } => drop((readers.close().await, writers.close().await)),
         }
     }
@@ -92,7 +97,7 @@ impl Store {
 }
 
 impl Tx {
-    fn is_postgres(&self) -> bool {
+    pub(super) fn is_postgres(&self) -> bool {
         matches!(self.inner, Inner::Postgres(_))
     }
 
@@ -139,7 +144,7 @@ impl Tx {
     pub(super) async fn migrate(&mut self, template: &str, number: usize) -> Result<()> {
         match &mut self.inner {
             Inner::Sqlite(tx) => {
-                sqlx::raw_sql(AssertSqlSafe(sqlite::migration(template, number))).execute(&mut **tx).await?;
+                tx.script(sqlite::migration(template, number)).await?;
             }
             Inner::Postgres(tx) => {
                 sqlx::raw_sql(AssertSqlSafe(postgres::migration(template, number))).execute(&mut **tx).await?;
@@ -165,11 +170,6 @@ impl Tx {
         }
         Ok(())
     }
-
-    /// SQLite looks numbered parameters up one by one, which is slow for the hundreds in a bulk insert.
-    pub(super) fn bulk_placeholder(&self, number: usize) -> String {
-        if self.is_postgres() { format!("${number}") } else { "?".to_owned() }
-    }
 }
 
 /// Notices commits, whichever process made them.
@@ -181,7 +181,7 @@ pub enum Watcher {
 impl Watcher {
     pub async fn new(store: &Store) -> Result<Self> {
         Ok(match &store.0.address {
-            StateAddress::Sqlite(file) => Self::Sqlite(sqlite::Watcher::new(file, store.commits()).await?),
+            StateAddress::Sqlite(file) => Self::Sqlite(sqlite::Watcher::new(file, store.commits())?),
             StateAddress::Postgres { url, lease } => {
                 Self::Postgres(Box::new(postgres::Watcher::new(url, *lease).await?))
             }

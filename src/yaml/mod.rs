@@ -1,10 +1,11 @@
 //! Reads a YAML file key by key, so that every problem in it is reported at once, with its line.
 
+mod outline;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use saphyr_parser::{Event, Parser};
 use serde::de::DeserializeOwned;
 use serde_yaml::Value;
 
@@ -33,15 +34,13 @@ impl Document {
             return Err(Problem::error(file, lines_above + 1, "the YAML is over the limit of 1 MiB"));
         }
         let text = text.trim_start_matches('\u{feff}');
+        let lines =
+            outline::lines_by_path(text).map_err(|(line, why)| Problem::error(file, lines_above + line, why))?;
         let root = serde_yaml::from_str(text).map_err(|error| {
             let line = lines_above + error.location().map_or(1, |at| at.line());
-            Problem::error(
-                file,
-                line,
-                format!("not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`"),
-            )
+            Problem::error(file, line, invalid(error))
         })?;
-        Ok(Self { file: file.to_owned(), root, lines: lines_by_path(text), lines_above, problems: RefCell::default() })
+        Ok(Self { file: file.to_owned(), root, lines, lines_above, problems: RefCell::default() })
     }
 
     /// The frontmatter of a Markdown file, the body after it, and how many lines precede the body.
@@ -195,37 +194,6 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// serde_yaml keeps no positions, so a second, event-level pass finds them.
-fn lines_by_path(text: &str) -> HashMap<String, usize> {
-    struct Open {
-        is_mapping: bool,
-        children: usize,
-        current: String,
-    }
-    let mut lines = HashMap::new();
-    let mut open: Vec<Open> = Vec::new();
-    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        let starts = match &event {
-            Event::MappingEnd | Event::SequenceEnd => {
-                open.pop();
-                continue;
-            }
-            Event::MappingStart(..) => Some(true),
-            Event::SequenceStart(..) => Some(false),
-            Event::Scalar(..) | Event::Alias(_) => None,
-            _ => continue,
-        };
-        if let Some(parent) = open.last_mut() {
-            match &event {
-                _ if !parent.is_mapping => parent.current = parent.children.to_string(),
-                Event::Scalar(key, ..) if parent.children % 2 == 0 => parent.current = key.to_string(),
-                _ => {}
-            }
-            parent.children += 1;
-            let path: Vec<&str> = open.iter().map(|level| level.current.as_str()).collect();
-            lines.entry(path.join(".")).or_insert(span.start.line());
-        }
-        open.extend(starts.map(|is_mapping| Open { is_mapping, children: 0, current: String::new() }));
-    }
-    lines
+fn invalid(error: impl std::fmt::Display) -> String {
+    format!("not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`")
 }

@@ -1,0 +1,137 @@
+//! `find_skills`, with KWeaver's argument and result names.
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::graph::{GraphTools, identity_condition};
+use crate::binding::{self, Assessor};
+use crate::bkn::{Condition, ObjectType, SKILLS};
+use crate::protocol::{Fields, SkillState};
+use crate::skill::Registry;
+
+const INSTANCES_PER_RECALL: usize = 1000;
+
+#[derive(Deserialize)]
+pub struct FindSkills {
+    object_type_id: String,
+    instance_identities: Option<Vec<Fields>>,
+    skill_query: Option<String>,
+    top_k: Option<usize>,
+}
+
+impl GraphTools<'_> {
+    /// For one instance, the result also says what was excluded or nearly fits, and what the contracts read.
+    pub async fn find_skills(&self, arguments: FindSkills) -> Result<Value> {
+        let top_k = arguments.top_k.filter(|top_k| *top_k != 0).unwrap_or(10);
+        ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
+        let object_type = self.view.network.object_type(&arguments.object_type_id)?;
+        let identities: Vec<Fields> =
+            arguments.instance_identities.into_iter().flatten().filter(|identity| !identity.is_empty()).collect();
+        let mut instances = Vec::new();
+        for identity in identities.iter().take(INSTANCES_PER_RECALL) {
+            instances.extend(
+                self.matching(
+                    object_type,
+                    &Condition::parse(&identity_condition(identity), object_type)?,
+                    INSTANCES_PER_RECALL,
+                )
+                .await?,
+            );
+        }
+
+        let (mut result, mut found) = (json!({}), Vec::new());
+        if identities.is_empty() {
+            found = self.skills_of_type(object_type).await?;
+        }
+        let assessor = Assessor {
+            view: &self.view,
+            registry: self.registry,
+            near_misses: instances.len() == 1,
+            own_run: self.own_run,
+        };
+        for instance in instances.iter().take(INSTANCES_PER_RECALL) {
+            let assessment = assessor.assess(object_type, instance).await?;
+            found.extend(
+                assessment
+                    .set
+                    .candidates
+                    .iter()
+                    .map(|candidate| (candidate.skill.clone(), candidate.description.clone())),
+            );
+            if instances.len() == 1 {
+                let tables = self.view.network.tables();
+                let properties = tables.iter().flat_map(|table| {
+                    table.properties.iter().map(|found| &found.name).filter(|name| !table.keys.contains(name))
+                });
+                let names = self.view.network.relations.iter().map(|relation| &relation.id).chain(properties);
+                let reads: std::collections::BTreeSet<&String> =
+                    names.filter(|name| assessment.rests_on(name)).collect();
+                result = json!({"excluded": assessment.set.excluded, "near_misses": assessment.set.near_misses, "reads": reads});
+            }
+        }
+
+        let has_candidates = !found.is_empty();
+        if let Some(query) = arguments.skill_query.filter(|query| has_candidates && !query.trim().is_empty()) {
+            found = self.ranked(found, &query, top_k).await?;
+        }
+        let mut entries = Vec::<Value>::new();
+        for (id, description) in found {
+            if entries.len() < top_k && !entries.iter().any(|entry| entry["skill_id"] == id) {
+                entries.push(json!({"skill_id": id, "name": id.replace('_', "-"), "description": description}));
+            }
+        }
+        if entries.is_empty() {
+            result["message"] = match has_candidates {
+                true => "There are candidates, but none matches `skill_query`; ask again without it.",
+                false => "No skill is a candidate for this.",
+            }
+            .into();
+        }
+        result["entries"] = entries.into();
+        result["snapshot"] = self.view.version.into();
+        Ok(result)
+    }
+
+    /// Those of `skills` that search finds, best first, and then those that merely contain one of the words.
+    async fn ranked(
+        &self,
+        mut skills: Vec<(String, String)>,
+        query: &str,
+        top_k: usize,
+    ) -> Result<Vec<(String, String)>> {
+        let ids: Vec<String> = skills.iter().map(|(id, _)| id.clone()).collect();
+        let hits = self.registry.search(query, Some(&ids), &Default::default(), top_k).await?.hits;
+        let (rank, query) = (|id: &String| hits.iter().position(|hit| hit.skill == *id), query.to_lowercase());
+        skills.retain(|(id, description)| {
+            let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
+            rank(id).is_some() || query.split_whitespace().any(|word| text.contains(word))
+        });
+        skills.sort_by_key(|(id, _)| rank(id).unwrap_or(usize::MAX));
+        Ok(skills)
+    }
+
+    /// The published skills that the type's first instances are bound to; for `skills` itself, all of them.
+    async fn skills_of_type(&self, object_type: &ObjectType) -> Result<Vec<(String, String)>> {
+        let entries = if object_type.id == SKILLS {
+            self.registry.published(None, i64::MAX).await?
+        } else {
+            let instances = self.matching(object_type, &Condition::ALWAYS, INSTANCES_PER_RECALL).await?;
+            let mut ids = binding::bound_skills(
+                &self.view,
+                &object_type.id,
+                &instances.iter().map(|found| &found.row).collect::<Vec<_>>(),
+            )
+            .await?
+            .concat();
+            ids.sort();
+            ids.dedup();
+            Registry::entries(self.view.store, &ids).await?
+        };
+        Ok(entries
+            .into_iter()
+            .filter(|entry| entry.state == SkillState::Published)
+            .map(|entry| (entry.id, entry.description))
+            .collect())
+    }
+}

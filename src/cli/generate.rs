@@ -1,0 +1,61 @@
+//! What shells, `man` and editors need to know of Signalbox.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Subcommand, ValueEnum};
+use serde_json::{Value, json};
+
+use super::arguments::Arguments;
+use super::output::Output;
+
+#[derive(Subcommand)]
+pub enum GenerateCommand {
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    Man { dir: Option<PathBuf> },
+    /// Print the JSON Schema of a file, for an editor to check it by
+    Schema { of: Format },
+}
+
+#[derive(Clone, ValueEnum)]
+pub enum Format {
+    /// config/signalbox.yaml
+    Config,
+    /// A skill's assets/contract.yaml
+    Contract,
+}
+
+pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
+    let mut text = Vec::new();
+    match command {
+        GenerateCommand::Completions { shell } => {
+            clap_complete::generate(shell, &mut Arguments::command(), "signalbox", &mut text);
+        }
+        GenerateCommand::Man { dir: None } => clap_mangen::Man::new(Arguments::command()).render(&mut text)?,
+        GenerateCommand::Man { dir: Some(dir) } => {
+            let written =
+                std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir));
+            written.with_context(|| format!("cannot write to {}", dir.display()))?;
+            out.record(&json!({"folder": dir}), |_| vec![format!("Wrote the man pages to {}.", dir.display())])?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        GenerateCommand::Schema { of } => {
+            let schema: Value = serde_yaml::from_str(match of {
+                Format::Config => include_str!("../../assets/schemas/config.yaml"),
+                Format::Contract => include_str!("../../assets/schemas/contract.yaml"),
+            })?;
+            out.record(&schema, |schema| format!("{schema:#}").lines().map(str::to_owned).collect())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
+    if out.json {
+        out.record(&json!({"text": String::from_utf8(text)?}), |_| Vec::new())?;
+    } else {
+        std::io::stdout().write_all(&text)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

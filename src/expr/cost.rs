@@ -1,0 +1,99 @@
+//! Bounds an expression's work and its result, since the evaluator cannot be stopped once it runs.
+
+use serde_json::Value;
+use zen_expression::Variable;
+use zen_expression::compiler::Opcode;
+
+const MAX_NESTING: usize = 64;
+const MAX_ASSIGNMENTS: usize = 8;
+const MAX_STEPS: usize = 1_000_000;
+const MAX_RESULT: usize = 16 << 20;
+/// What a value counts for, beside its text.
+const VALUE_BYTES: usize = 16;
+
+/// Before parsing, whose time grows quickly with depth.
+pub fn check_nesting(unquoted: &str) -> Result<(), String> {
+    let step = |depth: &mut usize, c| {
+        *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(usize::from(")]}".contains(c)));
+        Some(*depth)
+    };
+    match unquoted.chars().scan(0, step).any(|depth| depth > MAX_NESTING) {
+        true => Err(format!("the expression nests deeper than the limit of {MAX_NESTING}; split it with `let`")),
+        false => Ok(()),
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Loops {
+    /// How many `map`, `filter` and the like stand inside each other.
+    depth: u32,
+    /// Of the lists and ranges that are written in it.
+    longest: usize,
+}
+
+impl Loops {
+    pub fn of(code: &[Opcode]) -> Result<Self, String> {
+        if code.iter().filter(|step| **step == Opcode::AssignedObjectStep).count() > MAX_ASSIGNMENTS {
+            return Err(format!("the expression is over the limit of {MAX_ASSIGNMENTS} assignments; use `let`"));
+        }
+        let (mut loops, mut open) = (Self::default(), 0);
+        for (at, step) in code.iter().enumerate() {
+            let written = match (&code[..at], step) {
+                (_, Opcode::Begin | Opcode::End) => {
+                    open = if *step == Opcode::Begin { open + 1 } else { open - 1 };
+                    0
+                }
+                ([.., Opcode::PushNumber(length)], Opcode::Array) => (*length).try_into().unwrap_or(0),
+                (before, Opcode::Interval { .. }) if code.get(at + 1) != Some(&Opcode::In) => range_length(before)?,
+                _ => 0,
+            };
+            (loops.depth, loops.longest) = (loops.depth.max(open), loops.longest.max(written));
+        }
+        loops.allow(std::iter::empty()).map(|()| loops)
+    }
+
+    /// One loop over the data takes no longer than reading it did.
+    pub fn allow<'v>(&self, read: impl Iterator<Item = &'v Value>) -> Result<(), String> {
+        let in_data = if self.depth > 1 { read.map(longest_list).max().unwrap_or(0) } else { 0 };
+        let (longest, depth) = (self.longest.max(in_data), self.depth);
+        match longest.saturating_pow(depth) > MAX_STEPS {
+            true => Err(format!("loops {depth} deep over {longest} items are over the limit of {MAX_STEPS} steps")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// `before` ends with the code for its bounds. One that runs to a `len(...)` is as long as something in the data.
+fn range_length(before: &[Opcode]) -> Result<usize, String> {
+    let is_len = |step: &Opcode| matches!(step, Opcode::CallFunction { kind, .. } if kind.to_string() == "len");
+    match before {
+        [.., Opcode::PushNumber(from), Opcode::PushNumber(to)] => {
+            Ok(to.saturating_sub(*from).abs().try_into().unwrap_or(usize::MAX))
+        }
+        [.., last] | [.., last, Opcode::PushNumber(_), Opcode::Subtract] if is_len(last) => Ok(0),
+        _ => Err("a range to loop over must end at a plain number or a `len(...)`, so that its length has a limit"
+            .to_owned()),
+    }
+}
+
+fn longest_list(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(longest_list).fold(items.len(), usize::max),
+        Value::Object(fields) => fields.values().map(longest_list).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// A result shares its parts until it becomes JSON, so a few `let` names could double it into gigabytes.
+pub fn check_result(result: &Variable) -> Result<(), String> {
+    fn left_after(room: usize, value: &Variable) -> Option<usize> {
+        let room = room.checked_sub(VALUE_BYTES)?;
+        match value {
+            Variable::String(text) => room.checked_sub(text.len()),
+            Variable::Array(items) => items.borrow().iter().try_fold(room, left_after),
+            Variable::Object(fields) => fields.borrow().iter().map(|(_, field)| field).try_fold(room, left_after),
+            _ => Some(room),
+        }
+    }
+    left_after(MAX_RESULT, result).map(drop).ok_or(format!("the result is over the limit of {} MiB", MAX_RESULT >> 20))
+}
