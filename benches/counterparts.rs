@@ -111,14 +111,14 @@ async fn copy(workspace: &Path) -> Result<Value> {
         .await?;
     let (mut read_s, mut write_s) = (0.0, 0.0);
     for table in ["materials", "substitutes"] {
-        let started = Instant::now();
+        let (select, started) = (|| sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))), Instant::now());
+        select().fetch(&mut source).try_for_each(async |_| Ok(())).await?;
+        read_s += started.elapsed().as_secs_f64();
+
         let cells = |row: sqlx::sqlite::SqliteRow| -> sqlx::Result<Vec<Option<String>>> {
             (0..row.len()).map(|index| row.try_get_unchecked(index)).collect()
         };
-        let select = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).try_map(cells);
-        let rows: Vec<_> = select.fetch(&mut source).try_collect().await?;
-        read_s += started.elapsed().as_secs_f64();
-
+        let rows: Vec<_> = select().try_map(cells).fetch(&mut source).try_collect().await?;
         let started = Instant::now();
         let tuple = format!("({})", vec!["?"; rows.first().context("an empty table")?.len()].join(","));
         for rows in rows.chunks(ROWS_PER_COMMIT) {

@@ -143,6 +143,7 @@ fn expressions() {
         "sum(map(filter(substitutable_by, #.active), #.current_stock * #.safety_stock)) % 7 + avg([1, 2 ^ 3])",
         "{a: round(material.safety_stock, 2), b: d('2026-12-25').add(1, 'day').format('%Y'), c: split(material.sku, '')}",
         "map([0..len(substitutable_by)), substitutable_by[#].sku + string(number('1.5')))",
+        &"material.current_stock in [0.. ".repeat(29),
     ];
     run(&seeds, |text| {
         let scope = scope.as_object().unwrap();

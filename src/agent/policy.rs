@@ -31,8 +31,14 @@ impl Policy {
     }
 
     pub(super) async fn drive(&self, session: &mut Session<'_>) -> Result<RunRecord> {
+        match &self.chat {
+            None => walk_to_the_end(session, Decider::BuiltIn).await,
+            Some(chat) => Box::pin(Self::drive_by_model(chat, session)).await,
+        }
+    }
+
+    async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRecord> {
         let (executor, run, settings) = (session.executor, session.run, &session.executor.config.model);
-        let Some(chat) = &self.chat else { return walk_to_the_end(session, Decider::BuiltIn).await };
         // With nothing to choose from, asking would only cost tokens.
         let set = executor.candidates(&Target::new(&run.object_type, &run.key), None).await?;
         if set.candidates.is_empty() {

@@ -42,10 +42,10 @@ pub async fn handle(
             if let Ok(reopened) =
                 executor.reopen_plan(earlier.run, Sequel::Retry { set: &[], files: &[], action: "resume" }).await
             {
-                return plans::drive(executor, reopened).await.map(Some);
+                return Box::pin(plans::drive(executor, reopened)).await.map(Some);
             }
         } else if let Ok((run, ruling)) = executor.take_for_resend(earlier.run, "resend").await {
-            return resend(executor, &run, &ruling).await.map(Some);
+            return Box::pin(resend(executor, &run, &ruling)).await.map(Some);
         }
     }
 
@@ -69,7 +69,7 @@ pub async fn handle(
     let wishes =
         Proposal { skill: skill.unwrap_or_default(), set, expect, by_model: policy.is_model(), ..Proposal::default() };
     let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
-    to_its_end(executor, &run, policy.drive(&mut session)).await.map(Some)
+    to_its_end(executor, &run, Box::pin(policy.drive(&mut session))).await.map(Some)
 }
 
 /// Always by the built-in policy, so that it is quick, free and repeatable.
@@ -134,7 +134,7 @@ pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retr
                 tr!("an unknown call is sent again exactly as it was, so its inputs cannot be set")
             );
             let (run, ruling) = executor.take_for_resend(id, "retry").await?;
-            return resend(executor, &run, &ruling).await.map(Some);
+            return Box::pin(resend(executor, &run, &ruling)).await.map(Some);
         }
         Outcome::NeedsInput => {
             ensure!(!request.set.is_empty(), tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason))

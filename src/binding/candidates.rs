@@ -18,6 +18,7 @@ const MAX_NEAR_MISSES: usize = 20;
 pub struct Assessor<'a> {
     pub view: &'a View<'a>,
     pub registry: &'a Registry,
+    /// For a set that is only shown. Its workings then have no arithmetic.
     pub near_misses: bool,
     /// A run whose own reservation should not count against it.
     pub own_run: Option<i64>,
@@ -143,7 +144,7 @@ impl Assessor<'_> {
         if let Some(theirs) = contract.object_type.as_ref().filter(|theirs| **theirs != object_type.id) {
             return Err(tr!("It is for {theirs}, not for {ours}.", theirs, ours = object_type.id));
         }
-        contract.work_out(scope)
+        contract.work_out_noting(scope, !self.near_misses)
     }
 }
 

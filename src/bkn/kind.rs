@@ -61,7 +61,8 @@ impl Kind {
 
     /// A value that does not fit stays as it is: a rule that reads it then says so, rather than guess.
     pub fn adopt(self, stored: Value) -> Value {
-        if stored.is_null() || self == Self::Other || (self == Self::Text && stored.is_string()) {
+        let is_plain_whole = self.is_number() && stored.as_i64().is_some_and(|whole| whole != 0);
+        if stored.is_null() || self == Self::Other || (self == Self::Text && stored.is_string()) || is_plain_whole {
             return stored;
         }
         let text = text_of(&stored);

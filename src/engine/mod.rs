@@ -135,14 +135,21 @@ impl Engine {
     }
 
     /// Runs `work` in a task of its own, so that an asker who stops waiting cannot cut a call short.
-    async fn to_the_end<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-        let closed = Arc::clone(&self.in_flight).read_owned().await;
-        anyhow::ensure!(!*closed, "Signalbox is closing");
-        tokio::spawn(async move {
-            let _held = closed;
-            work.await
-        })
-        .await?
+    fn to_the_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        // Boxed at once, or each future around it would hold a copy of its many kilobytes.
+        let work: futures::future::BoxFuture<'static, _> = Box::pin(work);
+        async move {
+            let closed = Arc::clone(&self.in_flight).read_owned().await;
+            anyhow::ensure!(!*closed, "Signalbox is closing");
+            tokio::spawn(async move {
+                let _held = closed;
+                work.await
+            })
+            .await?
+        }
     }
 
     fn notify(&self, notice: Notice) {

@@ -1,15 +1,19 @@
 //! Bounds an expression's work and its result, since the evaluator cannot be stopped once it runs.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 use zen_expression::Variable;
 use zen_expression::compiler::Opcode;
 
 const MAX_NESTING: usize = 64;
+const MAX_BESIDE_RANGE: usize = 14;
 const MAX_ASSIGNMENTS: usize = 8;
 const MAX_STEPS: usize = 1_000_000;
-const MAX_RESULT: usize = 16 << 20;
-/// What a value counts for, beside its text.
-const VALUE_BYTES: usize = 16;
+const MAX_RESULT: usize = 64 << 20;
+/// About what a value takes as JSON in memory, beside its text.
+const VALUE_BYTES: usize = 128;
 
 /// Before parsing, whose time grows quickly with depth.
 pub fn check_nesting(unquoted: &str) -> Result<(), String> {
@@ -19,6 +23,23 @@ pub fn check_nesting(unquoted: &str) -> Result<(), String> {
     };
     match unquoted.chars().scan(0, step).any(|depth| depth > MAX_NESTING) {
         true => Err(format!("the expression nests deeper than the limit of {MAX_NESTING}; split it with `let`")),
+        false => Ok(()),
+    }
+}
+
+/// Where there is a range, the parser tries each bracket as one before it reads it again, so each can double its time.
+pub fn check_ranges(text: &str) -> Result<(), String> {
+    static PART: LazyLock<Regex> = LazyLock::new(|| {
+        let plain = r"(?<plain>[\[(] *[-\w.]+? *\.\. *[-\w.]+ *[\])])";
+        Regex::new(&format!(r#""[^"]*"|'[^']*'|{plain}|\w[(\[]|(?<range>\.\.)|(?<bracket>[(\[])"#))
+            .expect("a fixed pattern")
+    });
+    let count = |name| PART.captures_iter(text).filter(|part| part.name(name).is_some()).count();
+    let ranges = count("range");
+    match ranges + count("plain") > 0 && ranges + count("bracket") > MAX_BESIDE_RANGE {
+        true => Err(format!(
+            "an expression with a range has a limit of {MAX_BESIDE_RANGE} other brackets; split it with `let`"
+        )),
         false => Ok(()),
     }
 }

@@ -50,7 +50,7 @@ impl Expr {
         // The crate would name the first byte of such a character.
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
         let unquoted = TOKEN.replace_all(text, "");
-        cost::check_nesting(&unquoted)?;
+        cost::check_nesting(&unquoted).and_then(|()| cost::check_ranges(text))?;
         if let Some(stray) = unquoted.chars().find(is_stray) {
             let code = u32::from(stray);
             return Err(format!(

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::pin::pin;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::joins::{self, JoinEdits};
+use super::tally::{ROWS_PER_COMMIT, Tally, row_digest};
 use super::{Instance, changes, rows};
 use crate::bkn::{Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
@@ -18,7 +20,6 @@ use crate::words::tr;
 
 /// Set while an unpublished version has rows, so that only a build after a broken one has to clear up.
 const UNFINISHED: &str = "unfinished_build";
-const ROWS_PER_COMMIT: usize = 5000;
 
 /// Is told of each row that differs from the last version: its table, then the row before and after.
 pub type RowWatcher<'w> = &'w mut (dyn FnMut(&Table, Option<Fields>, Option<Fields>) + Send + Sync);
@@ -120,11 +121,6 @@ pub async fn content_digest(source: &Source, network: &Network) -> Result<String
     Ok(content.to_string())
 }
 
-/// The content's digest is the sum of these, so the order of rows does not matter, and one row can be exchanged.
-fn row_digest(table: &Table, data: &str) -> u128 {
-    xxh3_128(data.as_bytes()) ^ xxh3_128(table.id.as_bytes())
-}
-
 struct Builder<'b> {
     store: &'b Store,
     built: Built,
@@ -217,29 +213,18 @@ impl<'b> Builder<'b> {
     }
 
     async fn copy(&mut self, source: &mut Session, table: &Table<'_>, mut advance: impl FnMut(usize)) -> Result<()> {
-        // Hashes, not keys: 16 bytes a row is all that a build holds of a table.
-        let mut seen = HashSet::new();
-        let (mut keyless, mut kept) = (0, 0);
-        let mut chunks = pin!(source.select(table, &Fields::new()).await?.chunks(ROWS_PER_COMMIT));
-        while let Some(chunk) = chunks.next().await {
-            let (length, mut rows) = (chunk.len(), Vec::new());
-            for row in chunk {
-                let row = row?;
-                let data = serde_json::to_string(&row)?;
-                match joined(&row, &table.keys) {
-                    Some(key) => {
-                        self.built.content = self.built.content.wrapping_add(row_digest(table, &data));
-                        rows.push((Instance { key: unique(key, table, &mut seen)?, row }, data));
-                    }
-                    None => keyless += 1,
-                }
-            }
-            let keys: Vec<&String> = rows.iter().map(|(instance, _)| &instance.key).collect();
-            let before = self.stored(table, keys.into_iter()).await?;
+        let (mut stream, mut tally) = (pin!(source.select(table, &Fields::new()).await?.fuse()), Tally::default());
+        let (mut rows, mut kept) = (tally.read(&mut stream, table).await?, 0);
+        while !rows.is_empty() {
+            let before = self.stored(table, rows.iter().map(|(instance, _)| &instance.key)).await?;
             kept += before.len() as i64;
-            self.write(table, rows, before).await?;
-            advance(length);
+            advance(rows.len());
+            // Side by side, as the writing is done by another thread.
+            rows = try_join(self.write(table, rows, before), tally.read(&mut stream, table)).await?.1;
         }
+        let Tally { seen, keyless, content } = tally;
+        self.built.content = self.built.content.wrapping_add(content);
+        advance(keyless);
         if keyless > 0 && !table.is_link {
             self.built.warnings.push(tr!(
                 "rows of `{table}` left out for a blank key: {count}",
@@ -305,19 +290,4 @@ impl<'b> Builder<'b> {
         joins::close_older(&mut tx, version).await?;
         tx.commit().await
     }
-}
-
-fn unique(key: String, table: &Table, seen: &mut HashSet<u128>) -> Result<String> {
-    if seen.insert(xxh3_128(key.as_bytes())) {
-        return Ok(key);
-    }
-    if !table.is_link {
-        bail!(tr!(
-            "two rows have the key `{key}`; remove one, or widen the primary key in {file}",
-            key,
-            file = table.place.file
-        ));
-    }
-    let mut numbered = (2..).map(|number| format!("{key}#{number}"));
-    numbered.find(|key| seen.insert(xxh3_128(key.as_bytes()))).context("too many repeats of one link")
 }

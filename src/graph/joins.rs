@@ -26,7 +26,7 @@ impl JoinEdits {
         }
     }
 
-    pub async fn write(self, tx: &mut Tx, kind: &str, version: i64) -> Result<()> {
+    pub async fn write(mut self, tx: &mut Tx, kind: &str, version: i64) -> Result<()> {
         for [columns, value, key] in self.closed {
             let close = "UPDATE graph_joins SET valid_to = $1
                           WHERE kind = $2 AND columns = $3 AND value = $4 AND key = $5 AND valid_to = $6";
@@ -35,6 +35,7 @@ impl JoinEdits {
         let row = |[columns, value, key]: [String; 3]| -> Vec<Param> {
             vec![kind.into(), columns.into(), value.into(), key.into(), version.into()]
         };
+        self.opened.sort_unstable();
         let rows = self.opened.into_iter().map(row).collect();
         insert_rows(tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", rows, "").await
     }

@@ -5,6 +5,7 @@ mod changes;
 mod joins;
 mod rows;
 mod snapshots;
+mod tally;
 mod view;
 
 use crate::protocol::Fields;

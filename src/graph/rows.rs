@@ -34,6 +34,13 @@ pub fn by_key(keys: Query) -> Query {
     )
 }
 
+/// The `data` of one key, if that is its newest. `later` is null if no row at all has been replaced since `version`.
+pub fn newest_at(kind: &str, version: i64, key: &str) -> Query {
+    let select = "SELECT (SELECT data FROM graph_newest WHERE kind = $1 AND key = $3 AND valid_from <= $2) AS data,
+                         (SELECT MIN(valid_to) FROM graph_past WHERE valid_to > $2) AS later";
+    sql!(select, kind, version, key)
+}
+
 /// The data of those of `keys` that have a row, whether or not it is published.
 pub async fn newest(store: &Store, kind: &str, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
     let select = sql!("SELECT key, data FROM graph_newest WHERE kind = $1", kind).and_in("key", keys);

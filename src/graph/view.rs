@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::TryStreamExt;
 
 use super::{Instance, Related, rows};
@@ -54,7 +54,13 @@ impl<'e> View<'e> {
     }
 
     pub async fn get(&self, object_type: &str, key: &str) -> Result<Option<Instance>> {
-        Ok(self.instances(self.listed(object_type, [key])).await?.pop())
+        let newest = rows::newest_at(object_type, self.version, key).first(self.store).await?.context("no answer")?;
+        match newest.json::<Option<Fields>>("data")? {
+            None if newest.get::<Option<i64>>("later")?.is_some() => {
+                Ok(self.instances(self.listed(object_type, [key])).await?.pop())
+            }
+            row => Ok(row.map(|row| Instance { key: key.to_owned(), row })),
+        }
     }
 
     /// The one instance that a person's key stands for. Where types share it, those that are routed come first.
@@ -111,9 +117,10 @@ impl<'e> View<'e> {
         if values.is_empty() {
             return Ok(Vec::new());
         }
-        let keys = match properties == table.keys {
-            true => self.listed(table.id, values.iter().map(String::as_str)),
-            false => self.join_entries(table, properties).and_in("j.value", values),
+        let keys = match (properties == table.keys, values.iter().next().filter(|_| values.len() == 1)) {
+            (true, Some(key)) => return Ok(self.get(table.id, key).await?.into_iter().collect()),
+            (true, None) => self.listed(table.id, values.iter().map(String::as_str)),
+            (false, _) => self.join_entries(table, properties).and_in("j.value", values),
         };
         let mut found = self.instances(keys).await?;
         found.sort_by(|a, b| a.key.cmp(&b.key));

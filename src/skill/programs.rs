@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 
@@ -15,7 +16,7 @@ const SAFE_TO_ASK: [&str; 10] = ["python3", "python", "node", "java", "ruby", "p
 /// Why `need`, such as `git` or `python3>=3.10`, is not met.
 pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
     let (program, bound) = need.split_at(need.find(['<', '=', '>']).unwrap_or(need.len()));
-    if which::which(program).is_err() {
+    if !is_on_path(program) {
         return Some(tr!("It needs {program}, which is not on the PATH.", program));
     }
     if bound.is_empty() {
@@ -29,6 +30,16 @@ pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
     };
     (!super::versions::within(&version, bound))
         .then(|| tr!("It needs {need}, and version {version} is here.", need, version))
+}
+
+/// Every recall asks, for every skill, and each look walks the whole PATH.
+pub fn is_on_path(program: &str) -> bool {
+    static SEEN: LazyLock<Mutex<HashMap<String, Instant>>> = LazyLock::new(Mutex::default);
+    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if seen.get(program).is_some_and(|at| at.elapsed() < Duration::from_secs(1)) {
+        return true;
+    }
+    which::which(program).map(|_| seen.insert(program.to_owned(), Instant::now())).is_ok()
 }
 
 fn installed(program: &str) -> Option<String> {

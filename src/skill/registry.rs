@@ -212,7 +212,7 @@ impl Registry {
 impl Contract {
     /// A program or a backend that it needs and does not have here.
     pub fn lacks(&self, config: &Config) -> Option<String> {
-        if let Some(program) = self.programs().find(|program| which::which(program).is_err()) {
+        if let Some(program) = self.programs().find(|program| !super::programs::is_on_path(program)) {
             return Some(tr!("It needs {program}, which is not on the PATH.", program));
         }
         let backend = self.backend.as_ref().filter(|name| config.backends.get(name).is_none());

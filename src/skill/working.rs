@@ -12,15 +12,23 @@ pub struct Working {
     /// What expressions may read, with the `let` names added.
     pub scope: Fields,
     pub arithmetic: Vec<String>,
+    notes_sums: bool,
 }
 
 impl Contract {
     /// The error is the reason why the skill does not apply.
     pub fn work_out(&self, scope: &Fields) -> Result<Working, String> {
-        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new() };
+        self.work_out_noting(scope, true)
+    }
+
+    /// Writing the sums out is half the work, and only the gate shows them.
+    pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, String> {
+        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
         let mut unknown: Vec<(&str, String)> = Vec::new();
         for (name, expression) in &self.lets {
-            let value = working.compute(name, expression).unwrap_or_else(|why| {
+            let inherited =
+                unknown.iter().find(|(other, _)| expression.mentions(other)).map(|(_, why)| Err(why.clone()));
+            let value = inherited.unwrap_or_else(|| working.compute(name, expression)).unwrap_or_else(|why| {
                 unknown.push((name, why));
                 Value::Null
             });
@@ -58,7 +66,7 @@ impl Working {
     /// The value of `expression`, noting the arithmetic behind a number.
     fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, String> {
         let value = expression.value(&self.scope)?;
-        if value.is_number() {
+        if value.is_number() && self.notes_sums {
             let mut forms = vec![name.to_owned(), expression.text().split_whitespace().collect::<Vec<_>>().join(" ")];
             forms.extend([expression.with_values(&self.scope), value.to_string()]);
             forms.dedup();

@@ -114,9 +114,12 @@ impl Query {
 
     /// Appends `AND column IN (values)`.
     pub fn and_in<P: Into<Param>>(mut self, column: &str, values: impl IntoIterator<Item = P>) -> Self {
-        let mut values = values.into_iter().peekable();
-        if values.peek().is_none() {
-            return self.push("AND 1 = 0");
+        let mut values: Vec<P> = values.into_iter().collect();
+        match values.len() {
+            0 => return self.push("AND 1 = 0"),
+            // The usual case, which needs no temporary table.
+            1 => return self.and_equal(column, values.pop()),
+            _ => {}
         }
         let list = self.bind_list("listed", values);
         self.push(format!("AND {column} IN (SELECT listed.value FROM {list})"))

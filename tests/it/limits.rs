@@ -54,6 +54,8 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
         (format!("{}1{}", "(".repeat(2000), ")".repeat(2000)), "limit of 64"),
         ("len(map([0..9999999999], #))".to_owned(), "limit of 1000000 steps"),
         ("len(map([0..(10 ^ 9)], #))".to_owned(), "has a limit"),
+        ("1 in [0.. ".repeat(29) + "1", "limit of 14 other brackets"),
+        ("1 in[0.. ".repeat(29) + "1", "limit of 14 other brackets"),
         (loops, "limit of 1000000 steps"),
     ] {
         assert_holds(
@@ -65,7 +67,7 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
     let doubling: String = (1..60).map(|n| format!("  v{n}: '{{a: v{0}, b: v{0}}}'\n", n - 1)).collect();
     workspace.replace(CONTRACT, "let:\n", &format!("let:\n  v0: '\"{}\"'\n{doubling}", "x".repeat(2000)));
     workspace.ok("skill add skills/standard-replenish --publish");
-    assert_holds(&capped(&workspace, 600, "candidates MAT-003"), &["limit of 16 MiB"]);
+    assert_holds(&capped(&workspace, 600, "candidates MAT-003"), &["limit of 64 MiB"]);
 }
 
 #[test]

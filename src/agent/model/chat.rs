@@ -6,7 +6,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::{Client, Response, StatusCode, Url, header};
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::meter::Meter;
@@ -60,7 +59,7 @@ impl Chat {
     /// The caller enforces the deadline; no pause is begun that would outlast it. `on_retry` gets the cause of each retry.
     pub async fn complete(
         &self,
-        request: &Value,
+        request: &str,
         (retries, deadline): (u32, Instant),
         meter: &mut Meter,
         listener: Listener<'_>,
@@ -68,7 +67,7 @@ impl Chat {
     ) -> Result<Reply> {
         let mut attempt = 0;
         loop {
-            meter.begin(request.to_string().len())?;
+            meter.begin(request.len())?;
             match self.attempt(request, meter, listener).await {
                 Ok(reply) => return Ok(reply),
                 Err(Failure::Lasting(error)) => return Err(error),
@@ -88,8 +87,9 @@ impl Chat {
         }
     }
 
-    async fn attempt(&self, request: &Value, meter: &mut Meter, listener: Listener<'_>) -> Result<Reply, Failure> {
-        let sent = self.client.post(self.url.clone()).headers(self.server.headers.clone()).json(request).send().await;
+    async fn attempt(&self, request: &str, meter: &mut Meter, listener: Listener<'_>) -> Result<Reply, Failure> {
+        let post = self.client.post(self.url.clone()).header(header::CONTENT_TYPE, "application/json");
+        let sent = post.headers(self.server.headers.clone()).body(request.to_owned()).send().await;
         if sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| !response.status().is_success()) {
             meter.waive();
         }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::Chat;
@@ -148,13 +149,14 @@ impl<'c> Conversation<'c> {
         (name, value): (&str, &Value),
         meter: &mut Meter,
     ) -> Result<Reply> {
-        let mut request = json!({"model": settings.name, "messages": self.messages, "stream": true, "stream_options": {"include_usage": true}, name: value});
-        if let Some(fields) = request.as_object_mut() {
-            fields.extend(settings.extra.clone());
-            fields.retain(|name, value| {
-                !value.is_null() && (name != "stream_options" || settings.extra.get("stream") != Some(&false.into()))
-            });
-        }
+        let (model, streams, usage) = (json!(settings.name), json!(true), json!({"include_usage": true}));
+        let mut fields =
+            IndexMap::from([("model", &model), ("stream", &streams), ("stream_options", &usage), (name, value)]);
+        fields.extend(settings.extra.iter().map(|(name, value)| (name.as_str(), value)));
+        fields.retain(|name, value| {
+            !value.is_null() && (*name != "stream_options" || settings.extra.get("stream") != Some(&false.into()))
+        });
+        let request = serde_json::to_string(&Request { fields, messages: &self.messages })?;
         let mut words = Words { run: self.run, waiting: String::new(), shown_at: None };
         let on_retry = |cause| self.run.trace(Step::Think, StepStatus::Doubtful, cause, Vec::new());
         let limits = (settings.retries, self.deadline);
@@ -165,6 +167,14 @@ impl<'c> Conversation<'c> {
         );
         Ok(reply)
     }
+}
+
+/// It borrows, since the tools and the messages go out again at every turn.
+#[derive(serde::Serialize)]
+struct Request<'r> {
+    #[serde(flatten)]
+    fields: IndexMap<&'r str, &'r Value>,
+    messages: &'r [Value],
 }
 
 /// The model's words on their way to the trace. The last of them go when this is dropped, however the turn ends.

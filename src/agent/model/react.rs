@@ -1,5 +1,7 @@
 //! The mode in which the model calls the tools itself.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
@@ -20,9 +22,9 @@ pub async fn converse(
     conversation: &mut Conversation<'_>,
     until_settled: bool,
 ) -> Result<Option<String>> {
-    let offered = functions(tools::specs(tools::Audience::Run));
+    static OFFERED: LazyLock<Value> = LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
     while !(until_settled && session.is_settled()) {
-        let reply = conversation.ask(("tools", &offered)).await?;
+        let reply = conversation.ask(("tools", &OFFERED)).await?;
         if reply.calls.is_empty() {
             return Ok(Some(reply.content));
         }
@@ -62,7 +64,7 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
     };
     let result = match result {
         Err(error) if session.is_in_doubt => return Err(error),
-        Ok(result) if result.to_string().len() > MAX_RESULT && step == Step::Evidence => {
+        Ok(result) if step == Step::Evidence && result.to_string().len() > MAX_RESULT => {
             Err("the result is too large; ask for fewer rows or properties".to_owned())
         }
         Ok(result) if result["error"].is_string() => Err(text_of(&result["error"])),

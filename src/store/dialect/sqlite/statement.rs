@@ -1,16 +1,22 @@
 //! Binds a query's parameters, runs it, and copies its rows out.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use rusqlite::types::{ToSqlOutput, Value};
-use rusqlite::{CachedStatement, Connection, Error, Result, ToSql};
+use rusqlite::{CachedStatement, Connection, Error, Result, Statement, ToSql};
 
 use crate::store::{Param, Query, Row};
 
+const MAX_KNOWN: usize = 200;
+
+/// Each one's name, and whether it is declared as text.
+type Columns = Arc<[(String, bool)]>;
+
 pub struct Values {
-    /// Each one's name, and whether it is declared as text.
-    pub columns: Arc<[(String, bool)]>,
+    pub columns: Columns,
     cells: Vec<Value>,
 }
 
@@ -57,13 +63,31 @@ fn bound<'c>(connection: &'c Connection, query: &Query) -> Result<CachedStatemen
     Ok(statement)
 }
 
+/// Copying the names costs more than many a query. A migration only ever adds columns.
+fn columns_of(statement: &Statement, text: &str) -> Columns {
+    thread_local! {
+        static KNOWN: RefCell<HashMap<String, Columns>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        if let Some(columns) = known.get(text).filter(|columns| columns.len() == statement.column_count()) {
+            return Arc::clone(columns);
+        }
+        let describe = |column: rusqlite::Column| (column.name().to_owned(), column.decl_type() == Some("TEXT"));
+        let columns: Columns = statement.columns().map(describe).collect();
+        if known.len() >= MAX_KNOWN {
+            known.clear();
+        }
+        known.insert(text.to_owned(), Arc::clone(&columns));
+        columns
+    })
+}
+
 /// Until `take` returns false.
 pub fn each_row(connection: &Connection, query: &Query, mut take: impl FnMut(Row) -> bool) -> Result<()> {
     let mut statement = bound(connection, query)?;
     let (mut rows, mut known) = (statement.raw_query(), None::<Arc<[_]>>);
     while let Some(row) = rows.next()? {
-        let describe = |column: rusqlite::Column| (column.name().to_owned(), column.decl_type() == Some("TEXT"));
-        let columns = Arc::clone(known.get_or_insert_with(|| row.as_ref().columns().map(describe).collect()));
+        let columns = Arc::clone(known.get_or_insert_with(|| columns_of(row.as_ref(), &query.text)));
         let cells = (0..columns.len()).map(|index| row.get(index)).collect::<Result<_>>()?;
         if !take(Row::Sqlite(Values { columns, cells })) {
             break;
