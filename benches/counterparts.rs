@@ -3,13 +3,13 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use serde_json::{Value, json};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row, SqliteConnection};
@@ -82,7 +82,7 @@ async fn open(file: &Path) -> Result<SqliteConnection> {
 
 /// The least that an alert can cost: its intent, its call and its outcome.
 async fn commits(folder: &Path, url: &str) -> Result<Value> {
-    rustls::crypto::ring::default_provider().install_default().ok();
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let (mut database, client) =
         (open(&folder.join("floor.db")).await?, reqwest::Client::builder().no_proxy().build()?);
     sqlx::raw_sql("CREATE TABLE log (id INTEGER PRIMARY KEY, entry TEXT)").execute(&mut database).await?;
@@ -112,7 +112,15 @@ async fn copy(workspace: &Path) -> Result<Value> {
     let (mut read_s, mut write_s) = (0.0, 0.0);
     for table in ["materials", "substitutes"] {
         let (select, started) = (|| sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))), Instant::now());
-        select().fetch(&mut source).try_for_each(async |_| Ok(())).await?;
+        let mut stream = select().fetch(&mut source);
+        // Being woken for each row would cost several times the reading.
+        loop {
+            match stream.try_next().now_or_never() {
+                None => std::thread::sleep(Duration::from_millis(1)),
+                Some(Ok(Some(_))) => {}
+                Some(end) => break drop((end?, stream)),
+            }
+        }
         read_s += started.elapsed().as_secs_f64();
 
         let cells = |row: sqlx::sqlite::SqliteRow| -> sqlx::Result<Vec<Option<String>>> {

@@ -43,7 +43,7 @@ def against(bench: Bench, url: str) -> None:
         return cost
 
     order = f"{url}/procurement/order"
-    command = [sys.executable, Path(__file__).with_name("langgraph_peer.py"), bench.folder, order]
+    command = [sys.executable, str(Path(__file__).with_name("langgraph_peer.py")), str(bench.folder), order]
     peer = json.loads(subprocess.check_output(command))
     print("LangGraph {version}: {rate:.0f} alerts/s, {cpu_ms:.1f} ms of CPU each, {peak_mib:.0f} MiB".format(**peer))
 
@@ -66,7 +66,8 @@ def against(bench: Bench, url: str) -> None:
     judge(f"{alone:.2f} ms each, {alone / floor:.1f} times the floor of {floor:.2f} ms (target 4)", alone <= 4 * floor)
 
     model = f"model: {{url: '{url}/v1', name: scripted, mode: react}}\n"
-    against_peer(run_all("react, 4 jobs", ALERTS, model=model), 5)
+    for jobs in ("4", "32"):
+        against_peer(run_all(f"react, {jobs} jobs", ALERTS, "--jobs", jobs, model=model), 5)
 
     large = run_all("ten times the alerts, 32 jobs", 10 * ALERTS, "--jobs", "32")
     time, memory = large.seconds / small.seconds, large.peak_mib / small.peak_mib

@@ -1,6 +1,5 @@
 //! What shells, `man` and editors need to know of Signalbox.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -55,7 +54,7 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
     if out.json {
         out.record(&json!({"text": String::from_utf8(text)?}), |_| Vec::new())?;
     } else {
-        std::io::stdout().write_all(&text)?;
+        super::output::write(&String::from_utf8(text)?)?;
     }
     Ok(ExitCode::SUCCESS)
 }

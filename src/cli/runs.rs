@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
@@ -123,7 +123,11 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     let going = || stop.borrow().is_none();
     let mut runs = stream::iter(targets)
         .take_while(|_| std::future::ready(going()))
-        .map(|target| client.ask(request(target)))
+        .map(|target| {
+            // In a task of its own, or it would stand still, with whatever lock it holds, while a record is printed.
+            let (client, request) = (client.clone(), request(target));
+            tokio::spawn(async move { client.ask(request).await }).map(|joined| joined?)
+        })
         .buffered(jobs.get());
     let mut all_fine = true;
     loop {

@@ -140,8 +140,6 @@ pub struct PlanNode {
     pub first_call: i64,
     /// A backend took a call of its own, or may have.
     pub has_effect: bool,
-    /// A person has set an input, which the approval that its plan can ask for never saw.
-    pub is_overridden: bool,
 }
 
 named_enum! {
@@ -195,6 +193,8 @@ pub struct Plan {
     pub scope: Fields,
     /// Those of its values that differed in the data when it was last taken up again.
     pub moved: Vec<String>,
+    /// A person has set a node's input, which the approval that the plan can ask for never saw.
+    pub is_overridden: bool,
     pub given: BTreeMap<String, Artifact>,
     pub repairs: Vec<Repair>,
     /// Fingerprints of calls: those that a person approved, and those that wait for one.

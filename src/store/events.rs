@@ -23,6 +23,7 @@ pub struct Buffer {
 pub struct Taken<'b> {
     buffer: &'b Buffer,
     rows: Vec<Vec<Param>>,
+    pub are_stored: bool,
     _committing: Option<tokio::sync::MutexGuard<'b, ()>>,
 }
 
@@ -33,7 +34,7 @@ impl Buffer {
 
     pub async fn write_into(&self, tx: &mut Tx) -> Result<Taken<'_>> {
         let _committing = if tx.is_postgres() { Some(self.committing.lock().await) } else { None };
-        let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()), _committing };
+        let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()), are_stored: false, _committing };
         let rows = [taken.rows.clone(), std::mem::take(&mut tx.announcements)].concat();
         if !rows.is_empty() {
             // Ids are drawn last, and in turn. Otherwise a lower one could commit after a follower had passed it.
@@ -44,15 +45,11 @@ impl Buffer {
     }
 }
 
-impl Taken<'_> {
-    pub fn committed(mut self) {
-        self.rows.clear();
-    }
-}
-
 impl Drop for Taken<'_> {
     fn drop(&mut self) {
-        self.buffer.rows().splice(0..0, self.rows.drain(..));
+        if !self.are_stored {
+            self.buffer.rows().splice(0..0, self.rows.drain(..));
+        }
     }
 }
 

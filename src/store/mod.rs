@@ -106,9 +106,7 @@ impl Store {
     /// A lock, once the last write of whoever had it has ended.
     pub async fn lock(&self, name: &str) -> Result<Lock> {
         let lock = self.locks().take(name).await?;
-        if matches!(lock, Lock::Leased(_)) {
-            self.begin_shared().await?;
-        }
+        self.transaction(if matches!(lock, Lock::Leased(_)) { Access::Shared } else { Access::Exclusive }).await?;
         Ok(lock)
     }
 
@@ -140,14 +138,16 @@ impl Tx {
     /// Syncs to disk, along with any trace events that are waiting.
     pub async fn commit(mut self) -> Result<()> {
         let store = self.store.clone();
-        let events = store.0.events.write_into(&mut self).await?;
+        let mut events = store.0.events.write_into(&mut self).await?;
         self.notify().await?;
+        // From here it goes through even if nobody waits for it.
+        events.are_stored = true;
         let committed = match self.inner {
             Inner::Sqlite(tx) => tx.commit().await,
             Inner::Postgres(tx) => tx.commit().await.map_err(Into::into),
         };
+        events.are_stored = committed.is_ok();
         committed.inspect_err(|_| store.locks().forfeit()).context(CANNOT_WRITE)?;
-        events.committed();
         store.0.commits.send_replace(());
         Ok(())
     }

@@ -36,7 +36,8 @@ impl Document {
         let text = text.trim_start_matches('\u{feff}');
         let lines =
             outline::lines_by_path(text).map_err(|(line, why)| Problem::error(file, lines_above + line, why))?;
-        let root = serde_yaml::from_str(text).map_err(|error| {
+        let merged = |mut root: Value| root.apply_merge().map(|()| root);
+        let root = serde_yaml::from_str(text).and_then(merged).map_err(|error| {
             let line = lines_above + error.location().map_or(1, |at| at.line());
             Problem::error(file, line, invalid(error))
         })?;

@@ -2,15 +2,15 @@
 //! document that would take serde_yaml minutes or gigabytes.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use saphyr_parser::{Event, Parser};
 
 const MAX_DEPTH: usize = 64;
 /// Both count each alias as what it stands for.
 const MAX_VALUES: usize = 50_000;
 const MAX_TEXT: usize = 4 << 20;
-/// A text that only serde_yaml can read is left to it, if it is too short and plain to do harm.
-const HARMLESS: usize = 16 << 10;
 
 /// Values, and the bytes of their text and their paths.
 type Size = [usize; 2];
@@ -30,7 +30,8 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
     for parsed in Parser::new_from_str(text) {
         let (event, span) = match parsed {
             Ok(found) => found,
-            Err(_) if text.len() <= HARMLESS && !(text.contains(" &") && text.contains('*')) => break,
+            Err(error) if error.info().contains("recursion limit") => return Err((error.marker().line(), too_deep())),
+            Err(_) if is_harmless(text) => break,
             Err(error) => return Err((error.marker().line(), super::invalid(error.info()))),
         };
         let (own, anchor) = match &event {
@@ -65,7 +66,7 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
             _ => drop(anchors.insert(anchor, own)),
         }
         if open.len() > MAX_DEPTH {
-            return Err((line, format!("the YAML nests deeper than the limit of {MAX_DEPTH}; flatten it")));
+            return Err((line, too_deep()));
         }
         if size[0] > MAX_VALUES || size[1] > MAX_TEXT {
             let limit = format!("{MAX_VALUES} values or {} MiB", MAX_TEXT >> 20);
@@ -76,4 +77,14 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
         }
     }
     Ok(lines)
+}
+
+fn too_deep() -> String {
+    format!("the YAML nests deeper than the limit of {MAX_DEPTH}; flatten it")
+}
+
+/// serde_yaml forgives more, such as a bracket's content that is not indented. It gets such a text if that cannot be large.
+fn is_harmless(text: &str) -> bool {
+    static ALIAS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(^|[\s\[{,:])\*[\w-]").expect("a fixed pattern"));
+    ALIAS.find_iter(text).count() <= 12 && text.matches(['[', '{', ',', '\n']).count() <= 5000
 }

@@ -32,12 +32,19 @@ fn yaml_may_not_nest_or_multiply() {
         (format!("x: &a {}\nz: [{}]\n", "y".repeat(400_000), "*a,".repeat(100_000)), "aliases written out"),
         ("x: &a [*a]\n".to_owned(), "aliases written out"),
         ((0..90_000).map(|n| format!("k{n}: 1\n")).collect(), "limit of 50000 values"),
-        (format!("vars: {}", "[".repeat(500_000)), "limit"),
+        (format!("vars: {}", "[".repeat(500_000)), "limit of 64"),
         (format!("vars:\n {}x", "- ".repeat(200_000)), "limit of 64"),
+        (format!("vars: {{\nk: [&a [{}],[{}]]\n}}", "x,".repeat(4000), "*a,".repeat(2400)), "not valid YAML"),
         ("#".repeat(1 << 20), "limit of 1 MiB"),
     ] {
         assert_holds(&check_with(CONFIG, &more), &[&format!("{CONFIG}:"), expected]);
     }
+}
+
+#[test]
+fn loose_brackets_and_merge_keys_are_read() {
+    assert_holds(&check_with(CONFIG, "# R & D: qty * 2\nvars: {\nA: b\n}\n"), &["No problems"]);
+    assert_holds(&check_with(CONFIG, "server: &brake {rate: 5}\nauto: {<<: *brake, failures: 2}\n"), &["No problems"]);
 }
 
 #[test]
@@ -56,6 +63,7 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
         ("len(map([0..(10 ^ 9)], #))".to_owned(), "has a limit"),
         ("1 in [0.. ".repeat(29) + "1", "limit of 14 other brackets"),
         ("1 in[0.. ".repeat(29) + "1", "limit of 14 other brackets"),
+        (format!("{}1 in [0..1]{}", "not(".repeat(40), ")".repeat(40)), "limit of 14 other brackets"),
         (loops, "limit of 1000000 steps"),
     ] {
         assert_holds(

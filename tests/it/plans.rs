@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::model_server::{Model, calls, results, says};
+use crate::model_server::{Answer, Model, calls, results, says};
 use crate::support::{CONFIG, Mock, Process, Workspace, assert_holds, fields, wait_until};
 use crate::terminal::Terminal;
 
@@ -308,4 +308,27 @@ fn an_approval_is_for_one_node_and_a_draft_that_only_writes_leaves_the_alert_ope
     workspace.ok("ask Only look");
     assert_eq!(workspace.fields("approve 2", "outcome"), ["unverified"]);
     assert_eq!(workspace.fields("alerts --filter mat-002", "state"), ["open"]);
+}
+
+#[test]
+fn settling_a_scripts_last_call_as_not_done_leaves_its_first_standing() {
+    let workspace = Workspace::demo();
+    let script = "import os, urllib.request as web\nfor _ in 1, 2: web.urlopen(os.environ['TOOL_BACKEND_URL'] + '/procurement/order', b'{\"sku\": \"A\", \"qty\": 1}')";
+    workspace.write("skills/twice/scripts/x.py", script);
+    for (name, run) in [
+        ("twice", "{script: [python3, scripts/x.py], backend: erp}"),
+        ("outer", "{plan: {a: {skill: twice@1, goal: x}}}"),
+    ] {
+        workspace.write(&format!("skills/{name}/SKILL.md"), format!("---\nname: {name}\ndescription: d\n---\nx"));
+        workspace.write(&format!("skills/{name}/assets/contract.yaml"), format!("object_type: material\nrun: {run}"));
+    }
+    let statuses = std::sync::Mutex::new(["200 OK", "502 Bad Gateway"].into_iter());
+    let erp =
+        Model::start(move |_| Answer::Whole(statuses.lock().unwrap().next().unwrap_or("200 OK"), "{}".to_owned()));
+    workspace.use_backend(&erp.url, "");
+    workspace.update("MAT-003", "bound_skill_id = 'outer'");
+    assert_eq!(workspace.fields("run MAT-003", "outcome"), ["unknown"]);
+    assert_eq!(workspace.fields("settle 1 --not-done", "outcome"), ["partial"]);
+    assert_eq!(workspace.fields("retry 1", "outcome"), ["partial"]);
+    assert_eq!(erp.requests().len(), 2);
 }

@@ -68,7 +68,7 @@ impl Context<'_> {
             Footing::Drafted if loaded.skill.has_effects() => {
                 Some(tr!("It needs approval, as a model drafted the plan."))
             }
-            _ if loaded.skill.has_effects() && node.is_overridden => {
+            _ if loaded.skill.has_effects() && plan.is_overridden => {
                 Some(tr!("It needs approval, as a person has set an input in a plan that can ask for one."))
             }
             _ => contract.asks_approval(&ruling.scope),

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::protocol::{Plan, PlanNode};
+use crate::execute::calls;
+use crate::protocol::{CallState, Plan, PlanNode};
 use crate::store::{Param, Tx, Via, sql};
 
 pub async fn get<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Option<Plan>> {
@@ -18,11 +19,17 @@ pub async fn save(tx: &mut Tx, run: i64, plan: &Plan) -> Result<()> {
     sql!(upsert, run, Param::json(plan)?).run(tx).await.map(drop)
 }
 
-/// A person found that a node's calls did not land, so they no longer count as effects.
-pub(super) async fn write_off_calls(tx: &mut Tx, run: i64, node: &PlanNode) -> Result<()> {
-    let update = "UPDATE calls SET state = 'refused', error = 'settled as not done' WHERE run_id = $1 AND number > $2 AND number < $3";
-    sql!(update, run, node.first_call, node.first_call + super::CALLS_PER_ATTEMPT).run(tx).await?;
-    crate::alert::reservations::release_node(tx, run, node.first_call).await
+/// A person found that a node's last call did not land. True if its script had earlier ones accepted, which still count.
+pub(super) async fn write_off_calls(tx: &mut Tx, run: i64, node: &PlanNode) -> Result<bool> {
+    let own = calls::between(&mut *tx, run, node.first_call, node.first_call + super::CALLS_PER_ATTEMPT).await?;
+    let (stand, void): (Vec<_>, Vec<_>) =
+        own.iter().partition(|call| own.len() > 1 && call.state == CallState::Accepted);
+    let update = sql!("UPDATE calls SET state = 'refused', error = 'settled as not done' WHERE run_id = $1", run);
+    update.and_in("id", void.iter().map(|call| call.id)).run(tx).await?;
+    if stand.is_empty() {
+        crate::alert::reservations::release_node(tx, run, node.first_call).await?;
+    }
+    Ok(!stand.is_empty())
 }
 
 /// A person found that they did.

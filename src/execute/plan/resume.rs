@@ -62,7 +62,8 @@ impl Executor {
                 let is_guarded = contract.is_some_and(|contract| contract.approval.is_some())
                     || self.rules.iter().any(|rule| rule.requires_approval && rule.object_type == run.object_type);
                 for (name, text) in set {
-                    self.set_input(&mut plan, name, text, is_guarded).await?;
+                    self.set_input(&mut plan, name, text).await?;
+                    plan.is_overridden |= is_guarded;
                 }
                 for (name, artifact) in given {
                     let old =
@@ -151,9 +152,9 @@ impl Executor {
             (node.state, node.has_effect, node.reason) =
                 (NodeState::Unverified, true, tr!("Settled as done by {actor}.", actor));
         } else {
-            record::write_off_calls(&mut tx, id, node).await?;
+            let has_effect = record::write_off_calls(&mut tx, id, node).await?;
             (node.state, node.has_effect, node.reason) =
-                (NodeState::Failed, false, tr!("Settled as not done by {actor}.", actor));
+                (NodeState::Failed, has_effect, tr!("Settled as not done by {actor}.", actor));
         }
         let said = format!("{}: {} {}", node.spec.node, node.reason, reason.unwrap_or_default()).trim().to_owned();
         let has_state = |wanted: fn(NodeState) -> bool| plan.nodes.iter().any(|node| wanted(node.state));
@@ -173,7 +174,7 @@ impl Executor {
         Ok(Some(record))
     }
 
-    async fn set_input(&self, plan: &mut Plan, name: &str, text: &str, is_guarded: bool) -> Result<()> {
+    async fn set_input(&self, plan: &mut Plan, name: &str, text: &str) -> Result<()> {
         let (id, input) = name.split_once('.').context("in a plan, name the node too: --set NODE.INPUT=VALUE")?;
         let node = plan
             .nodes
@@ -194,7 +195,6 @@ impl Executor {
             own.admit(own.typed(text)).map_err(|why| anyhow!(why))?;
         }
         node.spec.inputs.insert(input.to_owned(), NodeInput::Value(text.into()));
-        node.is_overridden |= is_guarded;
         node.state = if node.state.is_done() { NodeState::Pending } else { node.state };
         Ok(())
     }
