@@ -144,6 +144,7 @@ fn expressions() {
         "{a: round(material.safety_stock, 2), b: d('2026-12-25').add(1, 'day').format('%Y'), c: split(material.sku, '')}",
         "map([0..len(substitutable_by)), substitutable_by[#].sku + string(number('1.5')))",
         &"material.current_stock in [0.. ".repeat(29),
+        &format!("1 in [0..5) ? material.sku[0:1]{}", " +]".repeat(29)),
     ];
     run(&seeds, |text| {
         let scope = scope.as_object().unwrap();

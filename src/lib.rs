@@ -21,6 +21,7 @@ mod fuzz;
 mod graph;
 mod knowledge;
 mod mock;
+mod panics;
 mod protocol;
 mod search;
 mod server;

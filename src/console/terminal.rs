@@ -28,13 +28,7 @@ impl Terminal {
     pub fn take(mouse: bool) -> Result<Self> {
         static HOOK: Once = Once::new();
         require_terminal()?;
-        HOOK.call_once(|| {
-            let report = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                restore();
-                report(panic);
-            }));
-        });
+        HOOK.call_once(|| crate::panics::before_report(restore));
         // The theme has already weighed NO_COLOR against `--theme`.
         style::force_color_output(true);
         // Large enough for a whole frame, which then reaches the terminal in one piece.

@@ -31,10 +31,11 @@ pub fn check_nesting(unquoted: &str) -> Result<(), String> {
 pub fn check_ranges(text: &str) -> Result<(), String> {
     static PART: LazyLock<Regex> = LazyLock::new(|| {
         let plain = r"(?<plain>[\[(] *[-\w.]+? *\.\. *[-\w.]+ *[\])])";
-        Regex::new(&format!(
-            r#""[^"]*"|'[^']*'|(?:\bin)?{plain}|(?<bracket>(?:\b(?:in|not|and|or))?[(\[])|\w[(\[]|(?<range>\.\.)"#
-        ))
-        .expect("a fixed pattern")
+        let keyword = r"\b(?:in|not|and|or)";
+        // A range may also open with a closing bracket, as in `]0..1[`.
+        let bracket = format!(r"(?<bracket>(?:{keyword})?[(\[]|(?:{keyword}|\w[(\[]|[-+*/%^<>=!?:,;{{])\s*[\])}}])");
+        Regex::new(&format!(r#""[^"]*"|'[^']*'|(?:\bin)?{plain}|{bracket}|\w[(\[]|(?<range>\.\.)"#))
+            .expect("a fixed pattern")
     });
     let count = |name| PART.captures_iter(text).filter(|part| part.name(name).is_some()).count();
     let ranges = count("range");

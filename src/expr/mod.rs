@@ -13,6 +13,7 @@ use serde_json::Value;
 use zen_expression::Variable;
 use zen_expression::expression::{Expression, Standard};
 
+use crate::panics;
 use crate::protocol::Fields;
 use crate::words::tr;
 
@@ -90,9 +91,14 @@ impl Expr {
         }
         let read = scope.iter().filter(|(name, _)| self.mentions(name) || self.mentions("root"));
         self.loops.allow(read.clone().map(|(_, value)| value))?;
-        match self.compiled.evaluate(object(read)) {
-            Ok(value) => cost::check_result(&value).map(|()| self.in_written_order(value.to_value())),
-            Err(_) => Err(self.why_no_value(scope)),
+        // The crate panics on a date format that it cannot read.
+        match panics::contain(|| self.compiled.evaluate(object(read))) {
+            Some(Ok(value)) => cost::check_result(&value).map(|()| self.in_written_order(value.to_value())),
+            Some(Err(_)) => Err(self.why_no_value(scope)),
+            None => Err(tr!(
+                "`{expression}` cannot be worked out; look for a wrong date format or a number out of range",
+                expression = self.with_values(scope)
+            )),
         }
     }
 

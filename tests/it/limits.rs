@@ -64,6 +64,8 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
         ("1 in [0.. ".repeat(29) + "1", "limit of 14 other brackets"),
         ("1 in[0.. ".repeat(29) + "1", "limit of 14 other brackets"),
         (format!("{}1 in [0..1]{}", "not(".repeat(40), ")".repeat(40)), "limit of 14 other brackets"),
+        (format!("1 in [0..1]{}", " +]".repeat(40)), "limit of 14 other brackets"),
+        (format!("1 in [0..1]{}", " + need[]".repeat(40)), "limit of 14 other brackets"),
         (loops, "limit of 1000000 steps"),
     ] {
         assert_holds(
@@ -76,6 +78,16 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
     workspace.replace(CONTRACT, "let:\n", &format!("let:\n  v0: '\"{}\"'\n{doubling}", "x".repeat(2000)));
     workspace.ok("skill add skills/standard-replenish --publish");
     assert_holds(&capped(&workspace, 600, "candidates MAT-003"), &["limit of 64 MiB"]);
+}
+
+#[test]
+fn a_date_format_that_cannot_be_read_excludes_the_skill_without_a_crash() {
+    let workspace = Workspace::demo();
+    workspace.replace(CONTRACT, "let:\n", "let:\n  due: d('2026-12-25').format('%')\n");
+    workspace.ok("skill add skills/standard-replenish --publish");
+    let said = capped(&workspace, 600, "candidates MAT-003");
+    assert_holds(&said, &["wrong date format"]);
+    assert!(!said.contains("panicked"), "{said}");
 }
 
 #[test]

@@ -121,6 +121,7 @@
 "false: {check}": "不成立：{check}"
 "undecided: {check} ({why})": "无法判断：{check}（{why}）"
 "{held} of {total} checks hold": "{total} 项校验中 {held} 项成立"
+"`{expression}` cannot be worked out; look for a wrong date format or a number out of range": "无法计算 `{expression}`；请检查日期格式是否有误、数值是否超出范围"
 "{name} is blank": "{name} 为空"
 "a value in `{expression}` is blank or of the wrong kind": "`{expression}` 中有值为空或类型不符"
 "rows of `{table}` left out for a blank key: {count}": "`{table}` 中因主键为空而略去的记录数：{count}"
