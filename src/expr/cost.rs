@@ -38,13 +38,28 @@ pub fn check_ranges(text: &str) -> Result<(), String> {
             .expect("a fixed pattern")
     });
     let count = |name| PART.captures_iter(text).filter(|part| part.name(name).is_some()).count();
-    let ranges = count("range");
-    match ranges + count("plain") > 0 && ranges + count("bracket") > MAX_BESIDE_RANGE {
-        true => Err(format!(
+    let ranges = count("range") + count("plain");
+    if ranges > 0 && count("range") + count("bracket") > MAX_BESIDE_RANGE {
+        return Err(format!(
             "an expression with a range has a limit of {MAX_BESIDE_RANGE} other brackets; split it with `let`"
-        )),
+        ));
+    }
+    match ranges > 0 && unpaired_brackets(text) > 2 * ranges {
+        true => Err("a bracket in the expression has no partner; add it, or remove the stray one".to_owned()),
         false => Ok(()),
     }
+}
+
+fn unpaired_brackets(text: &str) -> usize {
+    static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
+    let step = |(open, stray), c| match c {
+        '(' | '[' | '{' => (open + 1, stray),
+        ')' | ']' | '}' if open == 0 => (0, stray + 1),
+        ')' | ']' | '}' => (open - 1, stray),
+        _ => (open, stray),
+    };
+    let (open, stray) = QUOTED.replace_all(text, "").chars().fold((0, 0), step);
+    open + stray
 }
 
 #[derive(Clone, Debug, Default)]

@@ -66,6 +66,7 @@ fn an_expression_may_not_nest_loop_or_double_without_end() {
         (format!("{}1 in [0..1]{}", "not(".repeat(40), ")".repeat(40)), "limit of 14 other brackets"),
         (format!("1 in [0..1]{}", " +]".repeat(40)), "limit of 14 other brackets"),
         (format!("1 in [0..1]{}", " + need[]".repeat(40)), "limit of 14 other brackets"),
+        (format!("len(map([0..len(supplied_by{}, #))", ")".repeat(40)), "has no partner"),
         (loops, "limit of 1000000 steps"),
     ] {
         assert_holds(
@@ -93,7 +94,7 @@ fn a_date_format_that_cannot_be_read_excludes_the_skill_without_a_crash() {
 #[test]
 fn a_range_over_the_data_and_a_test_of_one_are_allowed() {
     let workspace = Workspace::demo();
-    let checks = "checks:\n  - 'len(map([0..len(supplied_by)), #)) > 0'\n  - inputs.qty in [0..(need * 1000000)]\n";
+    let checks = "checks:\n  - 'len(map([0..len(supplied_by)), #)) > 0'\n  - inputs.qty in [0..(need * 1000000)]\n  - inputs.qty in ]0..100]\n";
     workspace.replace(CONTRACT, "checks:\n", checks);
     workspace.ok("skill add skills/standard-replenish --publish");
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["verified"]);
