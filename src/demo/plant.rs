@@ -59,13 +59,14 @@ pub async fn live(client: &Client, workspace: &Path, options: &Options, auto: bo
     let mut orders_seen = 0;
     for tick in 1.. {
         tokio::time::sleep(options.tick).await;
-        let orders = ledger.orders()?;
-        if orders.len() < orders_seen {
+        match ledger.orders_after(orders_seen)? {
+            Some(orders) => {
+                orders_seen += orders.len();
+                under_way.extend(orders.into_iter().map(|order| (tick + LEAD_TIME, order)));
+            }
             // The workspace was reset.
-            (orders_seen, under_way) = (0, VecDeque::new());
+            None => (orders_seen, under_way) = (0, VecDeque::new()),
         }
-        let known = std::mem::replace(&mut orders_seen, orders.len());
-        under_way.extend(orders.into_iter().skip(known).map(|order| (tick + LEAD_TIME, order)));
         while let Some((_, order)) = under_way.pop_front_if(|(due, _)| *due <= tick) {
             deliver(&business, &order).await?;
             sqlx::query(RESTOCK).bind(recipient(&order)).execute(business.pool()).await?;

@@ -89,10 +89,11 @@ impl Expr {
         {
             return Err(tr!("{name} is neither true nor false", name));
         }
-        let read = scope.iter().filter(|(name, _)| self.mentions(name) || self.mentions("root"));
-        self.loops.allow(read.clone().map(|(_, value)| value))?;
+        let reads_all = self.words.contains("root");
+        let read: Vec<_> = scope.iter().filter(|(name, _)| reads_all || self.mentions(name)).collect();
+        self.loops.allow(read.iter().map(|(_, value)| *value))?;
         // The crate panics on a date format that it cannot read.
-        match panics::contain(|| self.compiled.evaluate(object(read))) {
+        match panics::contain(|| self.compiled.evaluate(object(read.into_iter()))) {
             Some(Ok(value)) => cost::check_result(&value).map(|()| self.in_written_order(value.to_value())),
             Some(Err(_)) => Err(self.why_no_value(scope)),
             None => Err(tr!(

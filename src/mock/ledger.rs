@@ -28,15 +28,16 @@ pub struct Ledger {
 
 #[derive(Default)]
 struct Book {
-    orders: Vec<Order>,
+    /// As JSON, which takes a fraction of the memory.
+    orders: Vec<Box<str>>,
     by_key: HashMap<String, usize>,
     bytes_read: u64,
 }
 
 impl Book {
-    fn enter(&mut self, order: Order) {
+    fn enter(&mut self, order: &Order, line: &str) {
         self.by_key.extend(order.idempotency_key.clone().map(|key| (key, self.orders.len())));
-        self.orders.push(order);
+        self.orders.push(line.into());
     }
 }
 
@@ -51,24 +52,30 @@ impl Ledger {
 
     /// Oldest first.
     pub fn orders(&self) -> Result<Vec<Order>> {
-        self.with_book(|book, _| Ok(book.orders.clone()))
+        Ok(self.orders_after(0)?.unwrap_or_default())
+    }
+
+    /// None if there are fewer than `seen`, as after a reset.
+    pub fn orders_after(&self, seen: usize) -> Result<Option<Vec<Order>>> {
+        let parse = |lines: &[Box<str>]| lines.iter().map(|line| Ok(serde_json::from_str(line)?)).collect();
+        self.with_book(|book, _| book.orders.get(seen..).map(parse).transpose())
     }
 
     /// A key that was seen before gives the order that it made then.
     pub(super) fn accept(&self, path: &str, key: Option<&str>, body: &Value) -> Result<Order> {
         self.with_book(|book, file| {
             if let Some(index) = key.and_then(|key| book.by_key.get(key)) {
-                return Ok(book.orders[*index].clone());
+                return Ok(serde_json::from_str(&book.orders[*index])?);
             }
             let number = super::orders::number(path, body, book.orders.len() + 1);
             let order =
                 Order { number, path: path.to_owned(), body: body.clone(), idempotency_key: key.map(str::to_owned) };
+            let line = serde_json::to_string(&order)? + "\n";
             if let Some(file) = file {
-                let line = serde_json::to_string(&order)? + "\n";
                 file.write_all(line.as_bytes())?;
                 book.bytes_read += line.len() as u64;
             }
-            book.enter(order.clone());
+            book.enter(&order, &line);
             Ok(order)
         })
     }
@@ -88,7 +95,32 @@ impl Ledger {
         let mut added = String::new();
         file.seek(SeekFrom::Start(book.bytes_read))?;
         book.bytes_read += file.read_to_string(&mut added)? as u64;
-        added.lines().filter_map(|line| serde_json::from_str(line).ok()).for_each(|order| book.enter(order));
+        for line in added.lines() {
+            if let Ok(order) = serde_json::from_str(line) {
+                book.enter(&order, line);
+            }
+        }
         work(&mut book, Some(&mut file))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_reader_gets_only_new_orders_and_learns_of_a_reset() {
+        let folder = tempfile::tempdir().unwrap();
+        let [writer, reader] = [(); 2].map(|()| Ledger::of_workspace(folder.path()));
+        let order = |key| writer.accept("/procurement/order", Some(key), &json!({"sku": key})).unwrap();
+        let (first, second) = (order("a"), order("b"));
+        assert_eq!(order("a"), first);
+        assert_eq!(reader.orders_after(1).unwrap(), Some(vec![second]));
+        assert_eq!(reader.orders_after(2).unwrap(), Some(vec![]));
+
+        std::fs::write(writer.file().unwrap(), "").unwrap();
+        assert_eq!(reader.orders_after(2).unwrap(), None);
     }
 }

@@ -19,6 +19,7 @@ use crate::store::{Param, Query, Row};
 const BEGIN_WRITE: &str = "BEGIN IMMEDIATE";
 /// A long log spares a busy writer syncing the same pages again and again.
 const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY";
+const ROWS_OF_A_BULK_WRITE: usize = 1000;
 const CLOSED: &str = "the state database is closed";
 
 pub struct Writer(Arc<Mutex<Desk>>);
@@ -51,7 +52,8 @@ impl Desk {
         }
     }
 
-    /// Builds revisit many pages. Runs only append, and would fill the cache for nothing.
+    /// Bulk writes revisit many pages. Runs and pruning would fill the cache for nothing, and the C allocator keeps what
+    /// each thread has once held.
     fn size_cache(&mut self, is_large: bool) -> Result<()> {
         if std::mem::replace(&mut self.has_large_cache, is_large) != is_large {
             self.connection()?.pragma_update(None, "cache_size", if is_large { -32_000 } else { -2000 })?;
@@ -79,7 +81,9 @@ impl Writer {
         if !desk.waiting.is_empty() && (!is_shared || desk.connection()?.is_autocommit()) {
             desk = commit_aside(desk).await?;
         }
-        desk.size_cache(!is_shared)?;
+        if is_shared {
+            desk.size_cache(false)?;
+        }
         let turn = Turn { joins: !desk.waiting.is_empty(), is_over: false, desk };
         let begin = if turn.joins { "SAVEPOINT turn" } else { BEGIN_WRITE };
         let connection = turn.desk.connection()?;
@@ -162,6 +166,9 @@ impl Transaction {
     }
 
     pub async fn run_for_each(&mut self, statement: String, rows: Vec<Vec<Param>>) -> Result<()> {
+        if !self.is_shared && rows.len() >= ROWS_OF_A_BULK_WRITE {
+            self.turn.as_mut().context(CLOSED)?.desk.size_cache(true)?;
+        }
         self.perform(move |connection| statement::run_for_each(connection, &statement, &rows)).await
     }
 
