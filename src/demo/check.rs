@@ -121,10 +121,10 @@ impl Story<'_> {
 
     /// It holds only if, since the last claim, the mock has received exactly `order` and nothing else.
     fn claim(&mut self, claim: &str, holds: bool, seen: &str, order: Option<(&str, Value)>) -> Result<()> {
-        let orders = self.ledger.orders()?;
+        let orders = self.ledger.orders_after(self.orders_seen)?.unwrap_or_default();
         let received: Vec<(&str, Value)> =
-            orders.iter().skip(self.orders_seen).map(|order| (order.path.as_str(), order.body.clone())).collect();
-        self.orders_seen = orders.len();
+            orders.iter().map(|order| (order.path.as_str(), order.body.clone())).collect();
+        self.orders_seen += orders.len();
         let holds = holds && received == Vec::from_iter(order);
         let calls: Vec<String> =
             received.iter().map(|(path, body)| format!("the mock received POST {path} {body}")).collect();
