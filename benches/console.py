@@ -31,7 +31,12 @@ class Console:
         environment = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
         self.started = time.perf_counter()
         self.process = subprocess.Popen(
-            [*command, "--lang", "en"], stdin=side, stdout=side, stderr=side, env=environment, start_new_session=True
+            [*command, "--lang", "en"],
+            stdin=side,
+            stdout=side,
+            stderr=side,
+            env=environment,
+            start_new_session=True,
         )
         os.close(side)
 
@@ -68,7 +73,10 @@ class Console:
 def make_workspace(binary: Path, workspace: Path, alerts: int) -> None:
     subprocess.run([binary, "init", workspace], check=True, stdout=subprocess.DEVNULL)
     levels = random.Random(1)
-    rows = (f"MAT-{n:06},Part {n},{levels.randrange(1, 100)},100,SUP-3,standard_replenish\n" for n in range(alerts - 1))
+    rows = (
+        f"MAT-{n:06},Part {n},{levels.randrange(1, 100)},100,SUP-3,standard_replenish\n"
+        for n in range(alerts - 1)
+    )
     header = "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id\n"
     last = "ZZZ,@@@@@@,99.9,100,SUP-3,standard_replenish\n"
     (workspace / "assets/data/materials.csv").write_text(header + "".join(rows) + last)
@@ -79,7 +87,9 @@ def make_workspace(binary: Path, workspace: Path, alerts: int) -> None:
 def report(what: str, seconds: list[float]) -> None:
     ordered = sorted(1000 * value for value in seconds)
     p99 = f"  p99 {ordered[len(ordered) * 99 // 100]:.1f} ms" if len(ordered) >= 100 else ""
-    print(f"{what:<28} n={len(ordered):<5} median {statistics.median(ordered):.1f} ms{p99}  max {ordered[-1]:.1f} ms")
+    print(
+        f"{what:<28} n={len(ordered):<5} median {statistics.median(ordered):.1f} ms{p99}  max {ordered[-1]:.1f} ms"
+    )
 
 
 def main() -> None:
@@ -117,7 +127,9 @@ def main() -> None:
         while time.perf_counter() - since < options.idle:
             console.settle(1)
         share = (console.cpu_seconds() - before) / (time.perf_counter() - since)
-        print(f"{'idle':<28} {100 * share:.2f}% of a core, {resident_mib(console.process.pid):.0f} MiB resident")
+        print(
+            f"{'idle':<28} {100 * share:.2f}% of a core, {resident_mib(console.process.pid):.0f} MiB resident"
+        )
         console.close()
 
 

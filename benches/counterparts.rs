@@ -35,11 +35,17 @@ async fn main() -> Result<()> {
 async fn serve() -> Result<()> {
     static ORDERS: AtomicU64 = AtomicU64::new(0);
     let order = async |_: String| {
-        Json(json!({"status": "submitted", "po_number": format!("PO-{}", ORDERS.fetch_add(1, Ordering::Relaxed))}))
+        Json(
+            json!({"status": "submitted", "po_number": format!("PO-{}", ORDERS.fetch_add(1, Ordering::Relaxed))}),
+        )
     };
     let model = async |Json(request): Json<Value>| {
-        let choice = next_step(&request).unwrap_or(json!({"delta": {"content": "Ordered."}, "finish_reason": "stop"}));
-        ([("content-type", "text/event-stream")], format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [choice]})))
+        let choice = next_step(&request)
+            .unwrap_or(json!({"delta": {"content": "Ordered."}, "finish_reason": "stop"}));
+        (
+            [("content-type", "text/event-stream")],
+            format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [choice]})),
+        )
     };
     let routes = Router::new()
         .route("/procurement/order", post(order))
@@ -57,12 +63,16 @@ fn next_step(request: &Value) -> Option<Value> {
         let text = message["content"].as_str()?;
         serde_json::Deserializer::from_str(&text[text.find('{')?..]).into_iter().next()?.ok()
     };
-    let results: Vec<&Value> = messages.iter().filter(|message| message["role"] == "tool").collect();
+    let results: Vec<&Value> =
+        messages.iter().filter(|message| message["role"] == "tool").collect();
     let identities = &json_in(messages.get(1)?)?["instance_identities"];
     let skill = || Some(json!({"skill_id": json_in(results[0])?["entries"][0]["skill_id"]}));
     let condition = json!({"field": "sku", "operation": "==", "value": identities[0]["sku"]});
     let (name, arguments) = match results.len() {
-        0 => ("find_skills", json!({"object_type_id": "material", "instance_identities": identities})),
+        0 => (
+            "find_skills",
+            json!({"object_type_id": "material", "instance_identities": identities}),
+        ),
         1 => ("query_object_instance", json!({"ot_id": "material", "condition": condition})),
         2 => ("builtin_skill_load", skill()?),
         3 => ("builtin_skill_execute_script", skill()?),
@@ -75,9 +85,14 @@ fn next_step(request: &Value) -> Option<Value> {
 
 /// As durable as Signalbox's state, and with the same cache.
 async fn open(file: &Path) -> Result<SqliteConnection> {
-    let options = SqliteConnectOptions::new().filename(file).create_if_missing(true).row_buffer_size(2000);
+    let options =
+        SqliteConnectOptions::new().filename(file).create_if_missing(true).row_buffer_size(2000);
     let options = options.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-    Ok(options.pragma("cache_size", "-32000").pragma("wal_autocheckpoint", "8000").connect().await?)
+    Ok(options
+        .pragma("cache_size", "-32000")
+        .pragma("wal_autocheckpoint", "8000")
+        .connect()
+        .await?)
 }
 
 /// The least that an alert can cost: its intent, its call and its outcome.
@@ -85,7 +100,9 @@ async fn commits(folder: &Path, url: &str) -> Result<Value> {
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let (mut database, client) =
         (open(&folder.join("floor.db")).await?, reqwest::Client::builder().no_proxy().build()?);
-    sqlx::raw_sql("CREATE TABLE log (id INTEGER PRIMARY KEY, entry TEXT)").execute(&mut database).await?;
+    sqlx::raw_sql("CREATE TABLE log (id INTEGER PRIMARY KEY, entry TEXT)")
+        .execute(&mut database)
+        .await?;
     let started = Instant::now();
     for _ in 0..SAMPLES {
         for entry in ["intent", "outcome"] {
@@ -93,7 +110,14 @@ async fn commits(folder: &Path, url: &str) -> Result<Value> {
             sqlx::query("INSERT INTO log (entry) VALUES (?)").bind(entry).execute(&mut *tx).await?;
             tx.commit().await?;
             if entry == "intent" {
-                client.post(url).json(&json!({"sku": "M", "qty": 1})).send().await?.error_for_status()?.bytes().await?;
+                client
+                    .post(url)
+                    .json(&json!({"sku": "M", "qty": 1}))
+                    .send()
+                    .await?
+                    .error_for_status()?
+                    .bytes()
+                    .await?;
             }
         }
     }
@@ -104,14 +128,16 @@ async fn commits(folder: &Path, url: &str) -> Result<Value> {
 async fn copy(workspace: &Path) -> Result<Value> {
     let mut source = open(&workspace.join(".signalbox/business.db")).await?;
     let mut target = open(&workspace.join("floor.db")).await?;
-    let indexes = "CREATE INDEX a ON materials (supplier_id); CREATE INDEX b ON materials (bound_skill_id);
+    let indexes =
+        "CREATE INDEX a ON materials (supplier_id); CREATE INDEX b ON materials (bound_skill_id);
                    CREATE INDEX c ON substitutes (substitute_sku);";
     sqlx::raw_sql(AssertSqlSafe(include_str!("../assets/schema.sql").to_owned() + indexes))
         .execute(&mut target)
         .await?;
     let (mut read_s, mut write_s) = (0.0, 0.0);
     for table in ["materials", "substitutes"] {
-        let (select, started) = (|| sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))), Instant::now());
+        let (select, started) =
+            (|| sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))), Instant::now());
         let mut stream = select().fetch(&mut source);
         // Being woken for each row would cost several times the reading.
         loop {
@@ -128,13 +154,19 @@ async fn copy(workspace: &Path) -> Result<Value> {
         };
         let rows: Vec<_> = select().try_map(cells).fetch(&mut source).try_collect().await?;
         let started = Instant::now();
-        let tuple = format!("({})", vec!["?"; rows.first().context("an empty table")?.len()].join(","));
+        let tuple =
+            format!("({})", vec!["?"; rows.first().context("an empty table")?.len()].join(","));
         for rows in rows.chunks(ROWS_PER_COMMIT) {
             let mut tx = target.begin().await?;
             for rows in rows.chunks(ROWS_PER_STATEMENT) {
-                let insert = format!("INSERT INTO {table} VALUES {}", vec![tuple.as_str(); rows.len()].join(","));
-                let bound =
-                    rows.iter().flatten().fold(sqlx::query(AssertSqlSafe(insert)), |query, cell| query.bind(cell));
+                let insert = format!(
+                    "INSERT INTO {table} VALUES {}",
+                    vec![tuple.as_str(); rows.len()].join(",")
+                );
+                let bound = rows
+                    .iter()
+                    .flatten()
+                    .fold(sqlx::query(AssertSqlSafe(insert)), |query, cell| query.bind(cell));
                 bound.execute(&mut *tx).await?;
             }
             tx.commit().await?;
@@ -146,11 +178,15 @@ async fn copy(workspace: &Path) -> Result<Value> {
 
 async fn lookup(workspace: &Path) -> Result<Value> {
     let mut source = open(&workspace.join(".signalbox/business.db")).await?;
-    let count: u32 = sqlx::query_scalar("SELECT COUNT(*) FROM materials").fetch_one(&mut source).await?;
+    let count: u32 =
+        sqlx::query_scalar("SELECT COUNT(*) FROM materials").fetch_one(&mut source).await?;
     let (mut random, started) = (fastrand::Rng::with_seed(0), Instant::now());
     for _ in 0..SAMPLES {
         let sku = format!("M{:07}", random.u32(..count));
-        sqlx::query("SELECT * FROM materials WHERE sku = ?").bind(sku).fetch_one(&mut source).await?;
+        sqlx::query("SELECT * FROM materials WHERE sku = ?")
+            .bind(sku)
+            .fetch_one(&mut source)
+            .await?;
     }
     Ok(json!({"ms": started.elapsed().as_secs_f64() * 1e3 / f64::from(SAMPLES)}))
 }

@@ -46,14 +46,23 @@ class Bench:
         config.write_text(re.sub(r"backends:\n.*\n", "", config.read_text()) + settings)
         (root / ".signalbox").mkdir()
         with closing(sqlite3.connect(root / ".signalbox/business.db")) as source, source:
-            source.executescript("PRAGMA journal_mode = WAL;" + (root / "assets/schema.sql").read_text())
-            source.executemany(
-                "INSERT INTO suppliers VALUES (?, ?, 'normal')", ((f"SUP-{n}", f"Works {n}") for n in range(SUPPLIERS))
+            source.executescript(
+                "PRAGMA journal_mode = WAL;" + (root / "assets/schema.sql").read_text()
             )
-            stock = (10 + n % 80 if n % (materials // alerts) == 0 else 100 + n % 900 for n in range(materials))
+            source.executemany(
+                "INSERT INTO suppliers VALUES (?, ?, 'normal')",
+                ((f"SUP-{n}", f"Works {n}") for n in range(SUPPLIERS)),
+            )
+            stock = (
+                10 + n % 80 if n % (materials // alerts) == 0 else 100 + n % 900
+                for n in range(materials)
+            )
             source.executemany(
                 "INSERT INTO materials VALUES (?, ?, ?, 100, 'normal', ?, 'standard_replenish', 0, 10, 5, 1)",
-                ((f"M{n:07}", f"Part {n}", level, f"SUP-{n % SUPPLIERS}") for n, level in enumerate(stock)),
+                (
+                    (f"M{n:07}", f"Part {n}", level, f"SUP-{n % SUPPLIERS}")
+                    for n, level in enumerate(stock)
+                ),
             )
             source.executemany(
                 "INSERT INTO substitutes VALUES (?, ?, 0.9, 5, 2)",
@@ -65,7 +74,9 @@ class Bench:
         """The peak is polled: the one that the system reports for a child includes this process's, from before exec."""
         output, peak, started = workspace / "output.jsonl", 0.0, time.perf_counter()
         with output.open("w") as file:
-            child = subprocess.Popen([self.signalbox, "-C", workspace, "--json", *arguments], stdout=file)
+            child = subprocess.Popen(
+                [self.signalbox, "-C", workspace, "--json", *arguments], stdout=file
+            )
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             peak = max(peak, resident_mib(child.pid, "VmHWM"))
             time.sleep(0.01)

@@ -34,9 +34,14 @@ MATERIALS = 100
 def tools(url: str) -> list[Any]:
     data, place = sqlite3.connect(":memory:", check_same_thread=False), urlsplit(url)
     data.row_factory = sqlite3.Row
-    data.execute("CREATE TABLE material (sku TEXT PRIMARY KEY, stock INT, safety_stock INT, skill_id TEXT)")
+    data.execute(
+        "CREATE TABLE material (sku TEXT PRIMARY KEY, stock INT, safety_stock INT, skill_id TEXT)"
+    )
     data.execute("CREATE TABLE skill (skill_id TEXT PRIMARY KEY, body TEXT)")
-    data.execute("INSERT INTO skill VALUES ('replenish', ?)", ["Check the evidence, then order the shortfall.\n" * 20])
+    data.execute(
+        "INSERT INTO skill VALUES ('replenish', ?)",
+        ["Check the evidence, then order the shortfall.\n" * 20],
+    )
     rows = ((f"M{n}", n % 50) for n in range(MATERIALS))
     data.executemany("INSERT INTO material VALUES (?, ?, 100, 'replenish')", rows)
     backend = http.client.HTTPConnection(place.netloc)
@@ -45,7 +50,9 @@ def tools(url: str) -> list[Any]:
         return json.dumps(dict(data.execute(query, [key]).fetchone()))
 
     def find_skills(sku: str) -> str:
-        return select("SELECT skill_id FROM material JOIN skill USING (skill_id) WHERE sku = ?", sku)
+        return select(
+            "SELECT skill_id FROM material JOIN skill USING (skill_id) WHERE sku = ?", sku
+        )
 
     def query_object_instance(sku: str) -> str:
         return select("SELECT * FROM material WHERE sku = ?", sku)
@@ -57,8 +64,16 @@ def tools(url: str) -> list[Any]:
         backend.request("POST", place.path, json.dumps({"sku": sku, "qty": qty}).encode())
         return backend.getresponse().read().decode()
 
-    functions = (find_skills, query_object_instance, builtin_skill_load, builtin_skill_execute_script)
-    return [StructuredTool.from_function(function, description=function.__name__) for function in functions]
+    functions = (
+        find_skills,
+        query_object_instance,
+        builtin_skill_load,
+        builtin_skill_execute_script,
+    )
+    return [
+        StructuredTool.from_function(function, description=function.__name__)
+        for function in functions
+    ]
 
 
 class ScriptedModel(BaseChatModel):  # type: ignore[misc]
@@ -66,12 +81,18 @@ class ScriptedModel(BaseChatModel):  # type: ignore[misc]
     def _llm_type(self) -> str:
         return "scripted"
 
-    def _generate(self, messages: list[Any], stop: Any = None, run_manager: Any = None, **_: Any) -> Any:
+    def _generate(
+        self, messages: list[Any], stop: Any = None, run_manager: Any = None, **_: Any
+    ) -> Any:
         sku = messages[1].content
-        results = [json.loads(message.content) for message in messages if isinstance(message, ToolMessage)]
+        results = [
+            json.loads(message.content) for message in messages if isinstance(message, ToolMessage)
+        ]
 
         def call(name: str, **arguments: Any) -> Any:
-            return AIMessage("", tool_calls=[{"name": name, "args": arguments, "id": f"call_{len(results)}"}])
+            return AIMessage(
+                "", tool_calls=[{"name": name, "args": arguments, "id": f"call_{len(results)}"}]
+            )
 
         match results:
             case []:
@@ -81,14 +102,18 @@ class ScriptedModel(BaseChatModel):  # type: ignore[misc]
             case [found, _]:
                 reply = call("builtin_skill_load", skill_id=found["skill_id"])
             case [_, row, _]:
-                reply = call("builtin_skill_execute_script", sku=sku, qty=row["safety_stock"] - row["stock"])
+                reply = call(
+                    "builtin_skill_execute_script", sku=sku, qty=row["safety_stock"] - row["stock"]
+                )
             case _:
                 reply = AIMessage(results[-1]["status"])
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
 def main(folder: Path, url: str) -> None:
-    os.environ.update(LANGSMITH_TRACING="false", LANGSMITH_TRACING_V2="false", LANGCHAIN_TRACING_V2="false")
+    os.environ.update(
+        LANGSMITH_TRACING="false", LANGSMITH_TRACING_V2="false", LANGCHAIN_TRACING_V2="false"
+    )
     store = sqlite3.connect(folder / "checkpoints.db", check_same_thread=False)
     checkpointer, model, graph = SqliteSaver(store), ScriptedModel(), StateGraph(MessagesState)
     checkpointer.setup()
@@ -102,16 +127,30 @@ def main(folder: Path, url: str) -> None:
 
     def handle(numbers: range) -> None:
         for number in numbers:
-            prompt = [SystemMessage("Handle the stock alert."), HumanMessage(f"M{number % MATERIALS}")]
-            ended = agent.invoke({"messages": prompt}, {"configurable": {"thread_id": str(number)}}, durability="exit")
+            prompt = [
+                SystemMessage("Handle the stock alert."),
+                HumanMessage(f"M{number % MATERIALS}"),
+            ]
+            ended = agent.invoke(
+                {"messages": prompt},
+                {"configurable": {"thread_id": str(number)}},
+                durability="exit",
+            )
             assert ended["messages"][-1].content == "submitted", ended
 
     handle(range(WARM_UP))
     started, cpu_started = time.perf_counter(), time.process_time()
     handle(range(WARM_UP, WARM_UP + ALERTS))
-    rate, cpu_ms = ALERTS / (time.perf_counter() - started), (time.process_time() - cpu_started) / ALERTS * 1e3
+    rate, cpu_ms = (
+        ALERTS / (time.perf_counter() - started),
+        (time.process_time() - cpu_started) / ALERTS * 1e3,
+    )
     peak_mib = resident_mib(os.getpid(), "VmHWM")
-    print(json.dumps({"version": version("langgraph"), "rate": rate, "cpu_ms": cpu_ms, "peak_mib": peak_mib}))
+    print(
+        json.dumps(
+            {"version": version("langgraph"), "rate": rate, "cpu_ms": cpu_ms, "peak_mib": peak_mib}
+        )
+    )
 
 
 if __name__ == "__main__":

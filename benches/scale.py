@@ -22,7 +22,10 @@ def find_skills(bench: Bench, workspace: Path, materials: int) -> list[float]:
 
         def request(method: str, params: dict[str, Any]) -> tuple[float, Any]:
             assert server.stdin and server.stdout
-            line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
+            line = (
+                json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+                + b"\n"
+            )
             started = time.perf_counter()
             server.stdin.write(line)
             server.stdin.flush()
@@ -30,7 +33,10 @@ def find_skills(bench: Bench, workspace: Path, materials: int) -> list[float]:
             return (time.perf_counter() - started) * 1e3, json.loads(reply)["result"]
 
         client = {"name": "bench", "version": "1"}
-        request("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
+        request(
+            "initialize",
+            {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client},
+        )
         assert server.stdin
         server.stdin.write(b'{"jsonrpc": "2.0", "method": "notifications/initialized"}\n')
         chance, times = random.Random(0), []
@@ -39,7 +45,9 @@ def find_skills(bench: Bench, workspace: Path, materials: int) -> list[float]:
             identity = {"sku": f"M{chance.randrange(0, materials, MATERIALS_PER_ALERT):07}"}
             arguments = {"object_type_id": "material", "instance_identities": [identity]}
             took, result = request("tools/call", {"name": "find_skills", "arguments": arguments})
-            assert result["structuredContent"]["entries"][0]["skill_id"] == "standard_replenish", result
+            assert result["structuredContent"]["entries"][0]["skill_id"] == "standard_replenish", (
+                result
+            )
             times.append(took)
         return times
 
@@ -51,7 +59,10 @@ def measure(bench: Bench) -> None:
         builds.append(bench.run(workspace, "build"))
         times = find_skills(bench, workspace, materials)
         medians.append(statistics.median(times))
-        p99, disk = statistics.quantiles(times, n=100)[98], (workspace / ".signalbox/state.db").stat().st_size / 2**20
+        p99, disk = (
+            statistics.quantiles(times, n=100)[98],
+            (workspace / ".signalbox/state.db").stat().st_size / 2**20,
+        )
         print(
             f"{materials:,} materials: build {builds[-1].seconds:.2f} s in {builds[-1].peak_mib:.0f} MiB, "
             f"{disk:.0f} MiB of disk; find_skills median {medians[-1]:.2f} ms, p99 {p99:.2f} ms"

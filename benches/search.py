@@ -38,7 +38,13 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
     def score(queries: Path) -> None:
         (found,) = run("skill", "eval", queries)
         names = ("hit_at_1", "recall_at_10", "mrr_at_10")
-        print(found["method"], *("{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(name, **found[name]) for name in names))
+        print(
+            found["method"],
+            *(
+                "{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(name, **found[name])
+                for name in names
+            ),
+        )
 
     with gzip.open(arguments.pool, "rt", encoding="utf-8") as lines:
         pool = [json.loads(line) for line in lines]
@@ -60,9 +66,15 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
     # Copies keep a real library's word frequencies; only their names differ.
     for first in range(len(pool), arguments.skills, BATCH):
         numbers = range(first, min(first + BATCH, arguments.skills))
-        texts = {n: re.sub(r"(?m)^name:.*", f"name: copy-{n}", pool[n % len(pool)]["text"], count=1) for n in numbers}
+        texts = {
+            n: re.sub(r"(?m)^name:.*", f"name: copy-{n}", pool[n % len(pool)]["text"], count=1)
+            for n in numbers
+        }
         with tempfile.TemporaryDirectory() as folder:
-            lay_out(Path(folder), [{"id": "x", "folder": f"copy-{n}", "text": text} for n, text in texts.items()])
+            lay_out(
+                Path(folder),
+                [{"id": "x", "folder": f"copy-{n}", "text": text} for n, text in texts.items()],
+            )
             run("skill", "add", folder, "--publish")
     started = time.perf_counter()
     run("skill", "search", "index")
@@ -71,9 +83,15 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
     sample = [chance.choice(pool)["text"].split() for _ in range(ALERTS)]
     texts_of_alerts = [" ".join(words[chance.randrange(len(words)) :][:15]) for words in sample]
     queries = workspace / "alerts.jsonl"
-    queries.write_text("".join(json.dumps({"text": t, "relevant": [pool[0]["id"]]}) + "\n" for t in texts_of_alerts))
+    queries.write_text(
+        "".join(
+            json.dumps({"text": t, "relevant": [pool[0]["id"]]}) + "\n" for t in texts_of_alerts
+        )
+    )
     (found,) = run("skill", "eval", queries)
-    print(f"{len(run('skill', 'list'))} skills: median {found['median_ms']:.1f} ms, p99 {found['p99_ms']:.1f} ms")
+    print(
+        f"{len(run('skill', 'list'))} skills: median {found['median_ms']:.1f} ms, p99 {found['p99_ms']:.1f} ms"
+    )
 
 
 if __name__ == "__main__":

@@ -17,9 +17,17 @@ reranker = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2")
 def answer(path: str, request: dict[str, Any]) -> dict[str, Any]:
     if path.endswith("/embeddings"):
         vectors = embedder.encode(request["input"]).tolist()
-        return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]}
-    scores = reranker.predict([(request["query"], document) for document in request["documents"]]).tolist()
-    return {"results": [{"index": index, "relevance_score": score} for index, score in enumerate(scores)]}
+        return {
+            "data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        }
+    scores = reranker.predict(
+        [(request["query"], document) for document in request["documents"]]
+    ).tolist()
+    return {
+        "results": [
+            {"index": index, "relevance_score": score} for index, score in enumerate(scores)
+        ]
+    }
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -15,7 +15,16 @@ STRETCHES = 5
 
 def measure(bench: Bench) -> None:
     console = Console(
-        ["env", f"TMPDIR={bench.folder}", bench.signalbox, "demo", "--plant", "--auto", "--tick", "200ms"]
+        [
+            "env",
+            f"TMPDIR={bench.folder}",
+            bench.signalbox,
+            "demo",
+            "--plant",
+            "--auto",
+            "--tick",
+            "200ms",
+        ]
     )
     samples: list[float] = []
     try:
@@ -26,13 +35,17 @@ def measure(bench: Bench) -> None:
                 samples.append(resident_mib(console.process.pid))
         (state,) = bench.folder.glob("*/.signalbox/state.db")
         with closing(sqlite3.connect(state)) as record:
-            (handled,) = record.execute("SELECT COUNT(*) FROM runs WHERE outcome = 'verified'").fetchone()
+            (handled,) = record.execute(
+                "SELECT COUNT(*) FROM runs WHERE outcome = 'verified'"
+            ).fetchone()
     finally:
         console.process.terminate()
         console.process.wait()
     size = len(samples) // STRETCHES
     medians = [statistics.median(samples[n * size : (n + 1) * size]) for n in range(STRETCHES)]
-    print(f"median in each {MINUTES // STRETCHES} minutes: {', '.join(f'{found:.1f}' for found in medians)} MiB")
+    print(
+        f"median in each {MINUTES // STRETCHES} minutes: {', '.join(f'{found:.1f}' for found in medians)} MiB"
+    )
     judge(f"{handled} runs were verified (it must not stall)", handled >= MINUTES * 10)
     # The first stretch fills the caches.
     growth = medians[-1] / medians[1] - 1

@@ -16,7 +16,10 @@ from harness import Bench
 
 def main() -> None:
     def script(name: str, *arguments: str | Path) -> None:
-        subprocess.run([sys.executable, Path(__file__).with_name(name), programs["signalbox"], *arguments], check=True)
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name(name), programs["signalbox"], *arguments],
+            check=True,
+        )
 
     def streaming(_: Bench) -> None:
         script("streaming.py", "sqlite", "1000")
@@ -26,7 +29,9 @@ def main() -> None:
 
     def search(_: Bench) -> None:
         if not options.library:
-            print("not measured: name a folder with pool.jsonl.gz and queries.jsonl.gz by --library")
+            print(
+                "not measured: name a folder with pool.jsonl.gz and queries.jsonl.gz by --library"
+            )
             return
         files = [options.library / f"{name}.jsonl.gz" for name in ("pool", "queries")]
         script("search.py", *files, "--skills", "80000")
@@ -40,20 +45,34 @@ def main() -> None:
         "soak": soak.measure,
     }
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
-    parser.add_argument("--source", action="append", default=[], metavar="URL", help="an empty database to stream too")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all"
+    )
+    parser.add_argument(
+        "--source",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="an empty database to stream too",
+    )
     parser.add_argument("--library", type=Path, metavar="DIR", help="the labelled skills to search")
     parser.add_argument("--built", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     messages = map(json.loads, options.built.read_text().splitlines())
-    programs = {found["target"]["name"]: found["executable"] for found in messages if found.get("executable")}
+    programs = {
+        found["target"]["name"]: found["executable"]
+        for found in messages
+        if found.get("executable")
+    }
     for name in options.parts or parts:
         print(f"\n== {name}", flush=True)
         # Beside the build, since /tmp may be in memory, where a sync to disk costs nothing.
         with tempfile.TemporaryDirectory(dir=options.built.parent) as folder:
-            parts[name](Bench(programs["signalbox"], programs["counterparts"], Path(folder).resolve()))
+            parts[name](
+                Bench(programs["signalbox"], programs["counterparts"], Path(folder).resolve())
+            )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ def against(bench: Bench, url: str) -> None:
         return int(build_opener(ProxyHandler({})).open(f"{url}/orders").read())
 
     def run_all(label: str, alerts: int, *flags: str, model: str = "") -> Cost:
-        workspace = bench.workspace(alerts, alerts, f"backends: {{default: {{url: '{url}'}}}}\n{model}")
+        workspace = bench.workspace(
+            alerts, alerts, f"backends: {{default: {{url: '{url}'}}}}\n{model}"
+        )
         bench.run(workspace, "build")
         orders_since()
         cost = bench.run(workspace, "run", "--all", *flags)
@@ -43,9 +45,18 @@ def against(bench: Bench, url: str) -> None:
         return cost
 
     order = f"{url}/procurement/order"
-    command = [sys.executable, str(Path(__file__).with_name("langgraph_peer.py")), str(bench.folder), order]
+    command = [
+        sys.executable,
+        str(Path(__file__).with_name("langgraph_peer.py")),
+        str(bench.folder),
+        order,
+    ]
     peer = json.loads(subprocess.check_output(command))
-    print("LangGraph {version}: {rate:.0f} alerts/s, {cpu_ms:.1f} ms of CPU each, {peak_mib:.0f} MiB".format(**peer))
+    print(
+        "LangGraph {version}: {rate:.0f} alerts/s, {cpu_ms:.1f} ms of CPU each, {peak_mib:.0f} MiB".format(
+            **peer
+        )
+    )
 
     def against_peer(cost: Cost, times: int) -> None:
         ratio = ALERTS / cost.seconds / peer["rate"]
@@ -63,7 +74,10 @@ def against(bench: Bench, url: str) -> None:
 
     floor = bench.floor("commits", bench.folder, order)["ms"]
     alone = run_all("built-in, 1 job", ALERTS, "--jobs", "1").seconds / ALERTS * 1e3
-    judge(f"{alone:.2f} ms each, {alone / floor:.1f} times the floor of {floor:.2f} ms (target 4)", alone <= 4 * floor)
+    judge(
+        f"{alone:.2f} ms each, {alone / floor:.1f} times the floor of {floor:.2f} ms (target 4)",
+        alone <= 4 * floor,
+    )
 
     model = f"model: {{url: '{url}/v1', name: scripted, mode: react}}\n"
     for jobs in ("4", "32"):
@@ -71,4 +85,7 @@ def against(bench: Bench, url: str) -> None:
 
     large = run_all("ten times the alerts, 32 jobs", 10 * ALERTS, "--jobs", "32")
     time, memory = large.seconds / small.seconds, large.peak_mib / small.peak_mib
-    judge(f"{time:.1f} times the time, {memory:.1f} times the memory (target 10)", max(time, memory) <= 10)
+    judge(
+        f"{time:.1f} times the time, {memory:.1f} times the memory (target 10)",
+        max(time, memory) <= 10,
+    )

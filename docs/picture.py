@@ -83,7 +83,9 @@ def svg(screen: str) -> str:
     for column, row, span, character, style in grid:
         ink, paper = (style.paper, style.ink) if style.reverse else (style.ink, style.paper)
         x, y, width = MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, span * CELL_WIDTH
-        papers.append(f'<rect x="{x}" y="{y}" width="{width}" height="{CELL_HEIGHT}" fill="{paper}"/>')
+        papers.append(
+            f'<rect x="{x}" y="{y}" width="{width}" height="{CELL_HEIGHT}" fill="{paper}"/>'
+        )
         opacity = 0.45 if style.dim else 1
         if character in STROKES:
             path, weight = STROKES[character]
@@ -91,7 +93,9 @@ def svg(screen: str) -> str:
             glyphs.append(f'<path transform="translate({x} {y})" d="{path}" fill="none" {stroke}/>')
         elif character != " ":
             look = f'fill="{ink}" opacity="{opacity}" font-weight="{700 if style.bold else 400}"'
-            glyphs.append(f'<text x="{x + width / 2}" y="{y + 14}" {look}>{html.escape(character)}</text>')
+            glyphs.append(
+                f'<text x="{x + width / 2}" y="{y + 14}" {look}>{html.escape(character)}</text>'
+            )
     width = 2 * MARGIN + CELL_WIDTH * max(column + span for column, _, span, _, _ in grid)
     height = 2 * MARGIN + CELL_HEIGHT * (grid[-1][1] + 1)
     return (
@@ -103,11 +107,17 @@ def svg(screen: str) -> str:
 
 
 def write_png(screen: str, path: Path, zoom: int = 2) -> None:
-    subprocess.run(["rsvg-convert", "--zoom", str(zoom), "--output", path], input=svg(screen).encode(), check=True)
+    subprocess.run(
+        ["rsvg-convert", "--zoom", str(zoom), "--output", path],
+        input=svg(screen).encode(),
+        check=True,
+    )
 
 
 def tmux(*arguments: str) -> str:
-    return subprocess.run([*TMUX, *arguments], capture_output=True, encoding="utf-8", check=True).stdout
+    return subprocess.run(
+        [*TMUX, *arguments], capture_output=True, encoding="utf-8", check=True
+    ).stdout
 
 
 def wait_for(pattern: str) -> None:

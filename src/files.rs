@@ -24,17 +24,20 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// A config or BKN file. `name` is how problems refer to it.
 pub fn read_definition(workspace: &Path, name: &str) -> Result<String, Problem> {
-    let bytes = read(&workspace.join(name), MAX_DEFINITION)
-        .map_err(|error| Problem::error(name, 1, format!("cannot be read: {}", error.root_cause())))?;
+    let bytes = read(&workspace.join(name), MAX_DEFINITION).map_err(|error| {
+        Problem::error(name, 1, format!("cannot be read: {}", error.root_cause()))
+    })?;
     definition_text(name, &bytes)
 }
 
 pub fn definition_text(name: &str, bytes: &[u8]) -> Result<String, Problem> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
-        (text, _, true) => {
-            Err(Problem::error(name, first_garbled_line(&text), "this is not UTF-8; save the file as UTF-8"))
-        }
+        (text, _, true) => Err(Problem::error(
+            name,
+            first_garbled_line(&text),
+            "this is not UTF-8; save the file as UTF-8",
+        )),
     }
 }
 
@@ -45,7 +48,9 @@ pub fn first_garbled_line(text: &str) -> usize {
 /// A path inside `root`, with `/` on every system.
 pub fn relative_name(root: &Path, path: &Path) -> String {
     match path.strip_prefix(root) {
-        Ok(inside) => inside.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/"),
+        Ok(inside) => {
+            inside.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+        }
         Err(_) => path.display().to_string(),
     }
 }
@@ -53,6 +58,7 @@ pub fn relative_name(root: &Path, path: &Path) -> String {
 /// `upload` is the file itself, in base64, where it came from another machine.
 pub fn read_or_uploaded(path: &Path, upload: Option<&str>, limit: u64) -> Result<Vec<u8>> {
     let Some(upload) = upload else { return read(path, limit) };
-    let decoded = base64::read::DecoderReader::new(upload.as_bytes(), &base64::prelude::BASE64_STANDARD);
+    let decoded =
+        base64::read::DecoderReader::new(upload.as_bytes(), &base64::prelude::BASE64_STANDARD);
     anyhow::Context::with_context(read_at_most(decoded, limit), || path.display().to_string())
 }

@@ -28,9 +28,11 @@ fn mutated(seeds: &[&str], random: &mut Rng) -> String {
         let other: Vec<char> = match random.u8(..5) {
             0 => Vec::new(),
             1 => text[at..at + length.min(40)].repeat(random.usize(2..30)),
-            2 => {
-                seeds[random.usize(..seeds.len())].chars().skip(random.usize(..=at)).take(random.usize(..60)).collect()
-            }
+            2 => seeds[random.usize(..seeds.len())]
+                .chars()
+                .skip(random.usize(..=at))
+                .take(random.usize(..60))
+                .collect(),
             _ => awkward[random.usize(..awkward.len())].chars().collect(),
         };
         text.splice(at..at + length, other);
@@ -40,13 +42,17 @@ fn mutated(seeds: &[&str], random: &mut Rng) -> String {
 
 /// The seeds are tried as they are too, so an input that once failed is kept as one.
 pub fn run<T>(seeds: &[&str], mut parse: impl FnMut(&str) -> T) {
-    let budget =
-        std::env::var("SIGNALBOX_FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let budget = std::env::var("SIGNALBOX_FUZZ_SECONDS")
+        .ok()
+        .map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
     let (mut random, started) = (budget.map_or(Rng::with_seed(0), |_| Rng::new()), Instant::now());
     let mutations = std::iter::repeat_with(|| mutated(seeds, &mut random));
     for (round, text) in seeds.iter().map(|seed| seed.to_string()).chain(mutations).enumerate() {
         let began = Instant::now();
-        assert!(catch_unwind(AssertUnwindSafe(|| drop(parse(&text)))).is_ok(), "it panicked on {text:?}");
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| drop(parse(&text)))).is_ok(),
+            "it panicked on {text:?}"
+        );
         assert!(budget.is_none() || began.elapsed() < STALL, "it stalled on {text:?}");
         if budget.map_or(round >= ROUNDS, |budget| started.elapsed() > budget) {
             return println!("{round} inputs");
@@ -57,27 +63,51 @@ pub fn run<T>(seeds: &[&str], mut parse: impl FnMut(&str) -> T) {
 /// For a reader of JSON: one value deep inside is exchanged, since few mutations of the text would still be JSON.
 pub fn run_json<T>(seeds: &[Value], mut read: impl FnMut(&Value) -> T) {
     let mut random = Rng::with_seed(0);
-    run(&["1", "-0.5", "\"a\"", "[1, \"b\"]", "{\"a\": null}", "\"2026-12-25T10:00:00Z\"", "\"AQID\""], |text| {
-        let mut whole = seeds[random.usize(..seeds.len())].clone();
-        let mut part = &mut whole;
-        loop {
-            let count = part.as_array().map(Vec::len).or(part.as_object().map(|fields| fields.len())).unwrap_or(0);
-            if count == 0 || random.u8(..8) == 0 {
-                break;
+    run(
+        &[
+            "1",
+            "-0.5",
+            "\"a\"",
+            "[1, \"b\"]",
+            "{\"a\": null}",
+            "\"2026-12-25T10:00:00Z\"",
+            "\"AQID\"",
+        ],
+        |text| {
+            let mut whole = seeds[random.usize(..seeds.len())].clone();
+            let mut part = &mut whole;
+            loop {
+                let count = part
+                    .as_array()
+                    .map(Vec::len)
+                    .or(part.as_object().map(|fields| fields.len()))
+                    .unwrap_or(0);
+                if count == 0 || random.u8(..8) == 0 {
+                    break;
+                }
+                part = match part {
+                    Value::Array(items) => &mut items[random.usize(..count)],
+                    other => other
+                        .as_object_mut()
+                        .unwrap()
+                        .values_mut()
+                        .nth(random.usize(..count))
+                        .unwrap(),
+                };
             }
-            part = match part {
-                Value::Array(items) => &mut items[random.usize(..count)],
-                other => other.as_object_mut().unwrap().values_mut().nth(random.usize(..count)).unwrap(),
-            };
-        }
-        *part = serde_json::from_str(text).unwrap_or(text.into());
-        read(&whole)
-    });
+            *part = serde_json::from_str(text).unwrap_or(text.into());
+            read(&whole)
+        },
+    );
 }
 
 fn files(folder: &str, ending: &str) -> Vec<String> {
-    let found = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).sort_by_file_name();
-    let paths = found.into_iter().flatten().filter(|entry| entry.path().to_string_lossy().ends_with(ending));
+    let found = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder))
+        .sort_by_file_name();
+    let paths = found
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.path().to_string_lossy().ends_with(ending));
     paths.map(|entry| std::fs::read_to_string(entry.path()).unwrap()).collect()
 }
 
@@ -109,13 +139,19 @@ fn bkn() {
 fn settings() {
     let (folder, _) = demo();
     let blocks = files("docs", ".md").concat();
-    let examples = blocks.split("```yaml\n").skip(1).map(|block| block.split("```").next().unwrap().to_owned());
-    run_on(&[files("config", ".yaml"), files("config", ".md"), examples.collect()].concat(), |text| {
-        for file in [config::FILE, "config/agents/other.md"] {
-            std::fs::write(folder.path().join(file), text).unwrap();
-        }
-        Config::load(folder.path(), &mut Vec::new())
-    });
+    let examples = blocks
+        .split("```yaml\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap().to_owned());
+    run_on(
+        &[files("config", ".yaml"), files("config", ".md"), examples.collect()].concat(),
+        |text| {
+            for file in [config::FILE, "config/agents/other.md"] {
+                std::fs::write(folder.path().join(file), text).unwrap();
+            }
+            Config::load(folder.path(), &mut Vec::new())
+        },
+    );
 }
 
 #[test]
@@ -148,14 +184,16 @@ fn expressions() {
     ];
     run(&seeds, |text| {
         let scope = scope.as_object().unwrap();
-        Expr::compile(text, &shapes, &Shape::Any).map(|found| (found.value(scope), found.with_values(scope)))
+        Expr::compile(text, &shapes, &Shape::Any)
+            .map(|found| (found.value(scope), found.with_values(scope)))
     });
 }
 
 #[test]
 fn conditions() {
     let (_folder, network) = demo();
-    let leaf = |operation, field, value| json!({"operation": operation, "field": field, "value": value});
+    let leaf =
+        |operation, field, value| json!({"operation": operation, "field": field, "value": value});
     let leaves = [
         leaf("range", "current_stock", json!([1, 50])),
         leaf("regex", "sku", json!("^M")),
@@ -163,15 +201,30 @@ fn conditions() {
     ];
     run_json(&[json!({"operation": "or", "sub_conditions": leaves})], |json| {
         let parsed = Condition::parse(json, network.object_type("material").unwrap());
-        parsed.map(|found| (found.holds(material().as_object().unwrap()).is_ok(), found.to_string()))
+        parsed
+            .map(|found| (found.holds(material().as_object().unwrap()).is_ok(), found.to_string()))
     });
 }
 
 #[test]
 fn short_texts() {
-    run(&["mat !crit ~pwr /^m.t-\\d+/", "256MiB", "ctrl-s", "1.50e3", "mysql://a:b@c:1/d?password=e"], |text| {
-        let address = config::SourceAddress::parse(Path::new(""), text).map(|found| found.without_password("P"));
-        let numbers = (crate::expr::parse_decimal(text), crate::expr::exact_number(text), text.parse::<config::Size>());
-        (crate::store::Filter::parse(text), address, numbers)
-    });
+    run(
+        &[
+            "mat !crit ~pwr /^m.t-\\d+/",
+            "256MiB",
+            "ctrl-s",
+            "1.50e3",
+            "mysql://a:b@c:1/d?password=e",
+        ],
+        |text| {
+            let address = config::SourceAddress::parse(Path::new(""), text)
+                .map(|found| found.without_password("P"));
+            let numbers = (
+                crate::expr::parse_decimal(text),
+                crate::expr::exact_number(text),
+                text.parse::<config::Size>(),
+            );
+            (crate::store::Filter::parse(text), address, numbers)
+        },
+    );
 }

@@ -20,7 +20,10 @@ pub fn client_for(base: &Url) -> ClientBuilder {
     if base.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    if base.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127.")) {
+    if base
+        .host_str()
+        .is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127."))
+    {
         builder = builder.no_proxy();
     }
     builder
@@ -30,18 +33,27 @@ pub fn client_for(base: &Url) -> ClientBuilder {
 pub fn below(base: &Url, path: &str) -> Result<Url> {
     let prefix = format!("{}/", base.as_str().trim_end_matches('/'));
     let url = Url::parse(&format!("{prefix}{}", path.strip_prefix('/').unwrap_or(path))).ok();
-    url.filter(|url| url.as_str().starts_with(&prefix)).context("the path leads outside the backend's address")
+    url.filter(|url| url.as_str().starts_with(&prefix))
+        .context("the path leads outside the backend's address")
 }
 
 /// Seconds, or an HTTP date.
 pub fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
     let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-    value.trim().parse().ok().map(Duration::from_secs).or_else(|| httpdate::parse_http_date(value).ok().map(until))
+    value
+        .trim()
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(|| httpdate::parse_http_date(value).ok().map(until))
 }
 
 /// The body as far as it came, and what cut it short: `None` inside stands for `limit`.
-pub async fn read_at_most(mut response: Response, limit: usize) -> (Vec<u8>, Option<Option<reqwest::Error>>) {
+pub async fn read_at_most(
+    mut response: Response,
+    limit: usize,
+) -> (Vec<u8>, Option<Option<reqwest::Error>>) {
     let mut body = Vec::new();
     loop {
         match response.chunk().await {
@@ -59,5 +71,9 @@ pub fn cause(error: reqwest::Error) -> String {
 }
 
 pub fn host_and_port(url: &Url) -> String {
-    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+    format!(
+        "{}:{}",
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or_default()
+    )
 }

@@ -56,9 +56,9 @@ pub fn fill(template: &str, values: &[(&str, String)]) -> String {
     let mut parts = template.split('{');
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let slot = part
-            .split_once('}')
-            .and_then(|(name, rest)| values.iter().find(|(known, _)| *known == name).map(|(_, value)| (value, rest)));
+        let slot = part.split_once('}').and_then(|(name, rest)| {
+            values.iter().find(|(known, _)| *known == name).map(|(_, value)| (value, rest))
+        });
         match slot {
             Some((value, rest)) => text.extend([value, rest]),
             None => text.extend(["{", part]),
@@ -82,7 +82,8 @@ pub(crate) use tr;
 
 /// One line of outside text, without the characters that steer a terminal or reorder its text.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return Cow::Borrowed(text);
     }

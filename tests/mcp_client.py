@@ -13,8 +13,13 @@ from mcp.client.streamable_http import streamable_http_client
 def transport(server, workspace=None):
     if workspace:
         return stdio_client(StdioServerParameters(command=server, args=["-C", workspace, "mcp"]))
-    headers = {"Authorization": f"Bearer {os.environ['SIGNALBOX_TOKEN']}", "X-Kn-ID": "supply_chain"}
-    return streamable_http_client(f"{server}/mcp", http_client=httpx2.AsyncClient(headers=headers, trust_env=False))
+    headers = {
+        "Authorization": f"Bearer {os.environ['SIGNALBOX_TOKEN']}",
+        "X-Kn-ID": "supply_chain",
+    }
+    return streamable_http_client(
+        f"{server}/mcp", http_client=httpx2.AsyncClient(headers=headers, trust_env=False)
+    )
 
 
 async def main(*server):

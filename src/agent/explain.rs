@@ -30,15 +30,18 @@ pub enum Chooser {
 impl Reasoning {
     pub fn why_no_candidate(&self) -> String {
         if self.excluded.is_empty() {
-            return tr!("No skill is bound to {key}; bind one, then take a new snapshot.", key = self.key);
+            return tr!(
+                "No skill is bound to {key}; bind one, then take a new snapshot.",
+                key = self.key
+            );
         }
         self.exclusions().collect::<Vec<_>>().join(" ")
     }
 
     fn exclusions(&self) -> impl Iterator<Item = String> {
-        self.excluded
-            .iter()
-            .map(|found| tr!("{skill} is excluded: {reason}", skill = found.skill, reason = found.reason))
+        self.excluded.iter().map(|found| {
+            tr!("{skill} is excluded: {reason}", skill = found.skill, reason = found.reason)
+        })
     }
 
     pub fn passed_over(&self) -> Vec<String> {
@@ -53,11 +56,15 @@ impl Reasoning {
         let Self { key, snapshot, .. } = self;
         let choice = match &self.chosen {
             None => tr!("{key} has no candidate in snapshot {snapshot}.", key, snapshot),
-            Some(skill) if self.chooser == Chooser::Person => tr!("A person chose {skill} for {key}.", skill, key),
+            Some(skill) if self.chooser == Chooser::Person => {
+                tr!("A person chose {skill} for {key}.", skill, key)
+            }
             Some(skill) if self.chooser == Chooser::Outside => {
                 tr!("An outside agent chose {skill} for {key}.", skill, key)
             }
-            Some(skill) if self.chooser != Chooser::BuiltIn => tr!("The model chose {skill} for {key}.", skill, key),
+            Some(skill) if self.chooser != Chooser::BuiltIn => {
+                tr!("The model chose {skill} for {key}.", skill, key)
+            }
             Some(skill) if self.candidates.len() + self.excluded.len() == 1 => {
                 tr!(
                     "{skill} is the only skill bound to {key} in snapshot {snapshot}, and its requirements hold.",
@@ -88,9 +95,14 @@ impl Reasoning {
 
 /// What was sent, if anything, and what came of it.
 pub fn outcome(ruling: Option<&Ruling>, ending: &Ending) -> String {
-    let was_sent =
-        matches!(ending.outcome, Outcome::Verified | Outcome::Unverified | Outcome::Unknown | Outcome::Failed);
-    match ruling.and_then(|ruling| ruling.call.as_ref()).filter(|call| was_sent && call.method != "PLAN") {
+    let was_sent = matches!(
+        ending.outcome,
+        Outcome::Verified | Outcome::Unverified | Outcome::Unknown | Outcome::Failed
+    );
+    match ruling
+        .and_then(|ruling| ruling.call.as_ref())
+        .filter(|call| was_sent && call.method != "PLAN")
+    {
         Some(call) => tr!(
             "The action was {method} {path} with {body}. {reason}",
             method = call.method,
@@ -104,14 +116,19 @@ pub fn outcome(ruling: Option<&Ruling>, ending: &Ending) -> String {
 
 /// `label KEY (name=value, ...)`, with those values of `rows` that a contract reads.
 pub fn cite(label: &str, object: &Value, rows: &[&Value], reads: &[String]) -> String {
-    let key: Vec<String> =
-        object["_instance_identity"].as_object().into_iter().flatten().map(|(_, value)| text_of(value)).collect();
+    let key: Vec<String> = object["_instance_identity"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(_, value)| text_of(value))
+        .collect();
     let values = rows
         .iter()
         .filter_map(|row| row.as_object())
         .flatten()
         .filter(|(name, value)| reads.contains(name) && !value.is_null());
-    let values: Vec<String> = values.map(|(name, value)| format!("{name}={}", text_of(value))).collect();
+    let values: Vec<String> =
+        values.map(|(name, value)| format!("{name}={}", text_of(value))).collect();
     if values.is_empty() {
         format!("{label} {}", key.join("/"))
     } else {
@@ -136,6 +153,13 @@ pub fn recalled(count: usize, snapshot: i64) -> String {
 /// Marked as the model's, since nothing in them has been checked.
 pub fn models_words(words: &str) -> Option<String> {
     const MAX_LENGTH: usize = 2000;
-    let words: String = words.rsplit("</think>").next().unwrap_or_default().trim().chars().take(MAX_LENGTH).collect();
+    let words: String = words
+        .rsplit("</think>")
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .chars()
+        .take(MAX_LENGTH)
+        .collect();
     (!words.is_empty()).then(|| tr!("The model says: “{words}”", words))
 }

@@ -22,7 +22,11 @@ pub struct Policy {
 impl Policy {
     pub fn new(settings: &ModelSettings) -> Result<Self> {
         let chat = settings.server.as_ref().map(Chat::new).transpose()?;
-        let name = if chat.is_some() { format!("{} ({})", settings.name, settings.mode) } else { BUILT_IN.to_owned() };
+        let name = if chat.is_some() {
+            format!("{} ({})", settings.name, settings.mode)
+        } else {
+            BUILT_IN.to_owned()
+        };
         Ok(Self { name, chat })
     }
 
@@ -38,18 +42,23 @@ impl Policy {
     }
 
     async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRecord> {
-        let (executor, run, settings) = (session.executor, session.run, &session.executor.config.model);
+        let (executor, run, settings) =
+            (session.executor, session.run, &session.executor.config.model);
         // With nothing to choose from, asking would only cost tokens.
         let set = executor.candidates(&Target::new(&run.object_type, &run.key), None).await?;
         if set.candidates.is_empty() {
             walk_to_the_end(session, Decider::BuiltIn).await?;
-            return run.add(Postscript { policy: Some(BUILT_IN.to_owned()), ..Postscript::default() }).await;
+            return run
+                .add(Postscript { policy: Some(BUILT_IN.to_owned()), ..Postscript::default() })
+                .await;
         }
 
         let mut conversation = Conversation::new(chat, executor, run);
         let mut postscript = Postscript::default();
         let driven = match settings.mode {
-            ModelMode::Guided => walk_to_the_end(session, Decider::Guided(&mut conversation)).await.map(drop),
+            ModelMode::Guided => {
+                walk_to_the_end(session, Decider::Guided(&mut conversation)).await.map(drop)
+            }
             ModelMode::React => let_it_react(session, &mut conversation, &set)
                 .await
                 .map(|explanation| postscript.explanation = Some(explanation)),
@@ -64,14 +73,20 @@ impl Policy {
                     tr!("The built-in policy takes over, as `fallback` allows."),
                     Vec::new(),
                 )?;
-                (session.acted, session.wishes.by_model, session.obeys_allowed_tools) = (None, false, false);
+                (session.acted, session.wishes.by_model, session.obeys_allowed_tools) =
+                    (None, false, false);
                 walk_to_the_end(session, Decider::BuiltIn).await?;
                 postscript.policy = Some(format!("{BUILT_IN} (fallback)"));
             }
             Err(Ok(interruption)) => {
                 let ending = interruption.ending();
-                run.finish(session.version, None, &ending, &tr!("{reason} Nothing was sent.", reason = ending.reason))
-                    .await?;
+                run.finish(
+                    session.version,
+                    None,
+                    &ending,
+                    &tr!("{reason} Nothing was sent.", reason = ending.reason),
+                )
+                .await?;
             }
         }
         conversation.loading.report(run, &executor.registry).await?;
@@ -79,7 +94,10 @@ impl Policy {
     }
 }
 
-pub(super) async fn walk_to_the_end(session: &mut Session<'_>, decider: Decider<'_, '_>) -> Result<RunRecord> {
+pub(super) async fn walk_to_the_end(
+    session: &mut Session<'_>,
+    decider: Decider<'_, '_>,
+) -> Result<RunRecord> {
     let (mut ending, reasoning) = walk(session, decider).await?;
     let run = session.run;
     if run.mode == Mode::DryRun
@@ -94,7 +112,12 @@ pub(super) async fn walk_to_the_end(session: &mut Session<'_>, decider: Decider<
     }
     session
         .run
-        .finish(session.version, session.ruling(), &ending, &reasoning.explanation(session.ruling(), &ending))
+        .finish(
+            session.version,
+            session.ruling(),
+            &ending,
+            &reasoning.explanation(session.ruling(), &ending),
+        )
         .await
 }
 
@@ -109,10 +132,13 @@ async fn let_it_react(
     let last_words = react::converse(session, conversation, true).await?;
     let ending = match (&session.acted, &session.refusal) {
         (Some(acted), _) => acted.ending.clone(),
-        (None, Some(why)) => Ending::new(Outcome::Blocked, tr!("The model's call was refused: {why}.", why)),
-        (None, None) => {
-            Ending::new(Outcome::Blocked, tr!("The model ended without executing a skill, so nothing was done."))
+        (None, Some(why)) => {
+            Ending::new(Outcome::Blocked, tr!("The model's call was refused: {why}.", why))
         }
+        (None, None) => Ending::new(
+            Outcome::Blocked,
+            tr!("The model ended without executing a skill, so nothing was done."),
+        ),
     };
     session.run.finish(session.version, session.ruling(), &ending, "").await?;
     // The outcome is on record, and stands whatever the model does next.
@@ -120,6 +146,11 @@ async fn let_it_react(
         Some(words) => Some(words),
         None => react::converse(session, conversation, false).await.ok().flatten(),
     };
-    let facts = explain::unbound(&set.near_misses).chain([explain::outcome(session.ruling(), &ending)]);
-    Ok(explain::models_words(&words.unwrap_or_default()).into_iter().chain(facts).collect::<Vec<_>>().join(" "))
+    let facts =
+        explain::unbound(&set.near_misses).chain([explain::outcome(session.ruling(), &ending)]);
+    Ok(explain::models_words(&words.unwrap_or_default())
+        .into_iter()
+        .chain(facts)
+        .collect::<Vec<_>>()
+        .join(" "))
 }

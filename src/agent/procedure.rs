@@ -39,8 +39,9 @@ pub async fn handle(
     {
         // Another process may have taken it first; the claim below then says so.
         if record::exists(&executor.store, earlier.run).await? {
-            if let Ok(reopened) =
-                executor.reopen_plan(earlier.run, Sequel::Retry { set: &[], files: &[], action: "resume" }).await
+            if let Ok(reopened) = executor
+                .reopen_plan(earlier.run, Sequel::Retry { set: &[], files: &[], action: "resume" })
+                .await
             {
                 return Box::pin(plans::drive(executor, reopened)).await.map(Some);
             }
@@ -66,18 +67,31 @@ pub async fn handle(
         Claim::Refused(record) => return Ok(Some(*record)),
         Claim::Held => return Ok(None),
     };
-    let wishes =
-        Proposal { skill: skill.unwrap_or_default(), set, expect, by_model: policy.is_model(), ..Proposal::default() };
+    let wishes = Proposal {
+        skill: skill.unwrap_or_default(),
+        set,
+        expect,
+        by_model: policy.is_model(),
+        ..Proposal::default()
+    };
     let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
     to_its_end(executor, &run, Box::pin(policy.drive(&mut session))).await.map(Some)
 }
 
 /// Always by the built-in policy, so that it is quick, free and repeatable.
-pub async fn preview(executor: &Arc<Executor>, policy: &Policy, request: ask::Preview) -> Result<Preview> {
+pub async fn preview(
+    executor: &Arc<Executor>,
+    policy: &Policy,
+    request: ask::Preview,
+) -> Result<Preview> {
     let view = executor.latest_view().await?;
     let (object_type, instance) = executor.resolve(&view, &request.target).await?;
     let run = Run::preview(&executor.store, &object_type.id, &instance.key);
-    let wishes = Proposal { skill: request.skill.unwrap_or_default(), set: request.set, ..Proposal::default() };
+    let wishes = Proposal {
+        skill: request.skill.unwrap_or_default(),
+        set: request.set,
+        ..Proposal::default()
+    };
     let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
     let (ending, reasoning) = walk(&mut session, Decider::BuiltIn).await?;
     let ruling = session.acted.map(|acted| acted.ruling).unwrap_or_default();
@@ -104,7 +118,9 @@ pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<
     if record::exists(&executor.store, request.run).await? {
         return plans::drive(
             executor,
-            executor.reopen_plan(request.run, Sequel::Approve { reason: request.reason.as_deref() }).await?,
+            executor
+                .reopen_plan(request.run, Sequel::Approve { reason: request.reason.as_deref() })
+                .await?,
         )
         .await;
     }
@@ -113,16 +129,25 @@ pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<
         let acted = executor.act(&run, proposal).await?;
         let outcome = explain::outcome(Some(&acted.ruling), &acted.ending);
         // The run keeps the inputs that were put up for approval, unless the gate let them through and so recorded them.
-        run.finish_as_recorded(&acted.ending, &tr!("Approved by {actor}. {outcome}", actor = executor.actor, outcome))
-            .await
+        run.finish_as_recorded(
+            &acted.ending,
+            &tr!("Approved by {actor}. {outcome}", actor = executor.actor, outcome),
+        )
+        .await
     };
     to_its_end(executor, &run, work).await
 }
 
-pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retry) -> Result<Option<RunRecord>> {
+pub async fn retry(
+    executor: &Arc<Executor>,
+    policy: &Policy,
+    request: ask::Retry,
+) -> Result<Option<RunRecord>> {
     if record::exists(&executor.store, request.run).await? {
         let sequel = Sequel::Retry { set: &request.set, files: &request.files, action: "retry" };
-        return plans::drive(executor, executor.reopen_plan(request.run, sequel).await?).await.map(Some);
+        return plans::drive(executor, executor.reopen_plan(request.run, sequel).await?)
+            .await
+            .map(Some);
     }
     ensure!(request.files.is_empty(), "only a plan takes files");
     let earlier = runs::get(&executor.store, request.run).await?;
@@ -137,7 +162,10 @@ pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retr
             return Box::pin(resend(executor, &run, &ruling)).await.map(Some);
         }
         Outcome::NeedsInput => {
-            ensure!(!request.set.is_empty(), tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason))
+            ensure!(
+                !request.set.is_empty(),
+                tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason)
+            )
         }
         Outcome::Failed => {}
         _ => bail!(tr!(
@@ -162,11 +190,18 @@ pub async fn retry(executor: &Arc<Executor>, policy: &Policy, request: ask::Retr
     handle(executor, policy, Order { request, automatic: false }).await
 }
 
-async fn resend(executor: &Arc<Executor>, run: &Run, ruling: &crate::execute::Ruling) -> Result<RunRecord> {
+async fn resend(
+    executor: &Arc<Executor>,
+    run: &Run,
+    ruling: &crate::execute::Ruling,
+) -> Result<RunRecord> {
     let work = async {
         let ending = executor.resend(run, ruling).await?;
-        run.finish_as_recorded(&ending, &tr!("It was sent again with the same key. {reason}", reason = ending.reason))
-            .await
+        run.finish_as_recorded(
+            &ending,
+            &tr!("It was sent again with the same key. {reason}", reason = ending.reason),
+        )
+        .await
     };
     to_its_end(executor, run, work).await
 }

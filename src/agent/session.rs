@@ -69,7 +69,11 @@ impl<'s> Session<'s> {
     pub fn is_settled(&self) -> bool {
         let is_open = |acted: &Acted| {
             acted.ending.outcome == Outcome::Blocked
-                || acted.ruling.stop.as_ref().is_some_and(|stop| stop.outcome == Outcome::NeedsInput)
+                || acted
+                    .ruling
+                    .stop
+                    .as_ref()
+                    .is_some_and(|stop| stop.outcome == Outcome::NeedsInput)
         };
         self.is_in_doubt || self.acted.as_ref().is_some_and(|acted| !is_open(acted))
     }
@@ -79,9 +83,12 @@ impl<'s> Session<'s> {
             EXECUTE_SKILL => self.execute(arguments.clone()).await,
             _ => self.read(tool, arguments.clone()).await,
         };
-        let shown = result.as_ref().map_or_else(|error| json!({"error": format!("{error:#}")}), Value::clone);
+        let shown = result
+            .as_ref()
+            .map_or_else(|error| json!({"error": format!("{error:#}")}), Value::clone);
         self.loaded.extend(
-            (tool == LOAD_SKILL && shown["error"].is_null()).then(|| skill::id_of(&text_of(&shown["skill_id"]))),
+            (tool == LOAD_SKILL && shown["error"].is_null())
+                .then(|| skill::id_of(&text_of(&shown["skill_id"]))),
         );
         if tool == EXECUTE_SKILL {
             self.refusal = shown["error"].as_str().map(str::to_owned);
@@ -94,7 +101,8 @@ impl<'s> Session<'s> {
         if self.obeys_allowed_tools {
             self.allowance.permit(tool)?;
         }
-        let result = tools::read(self.executor, self.version, Some(self.run.id), tool, arguments).await?;
+        let result =
+            tools::read(self.executor, self.version, Some(self.run.id), tool, arguments).await?;
         if self.obeys_allowed_tools {
             self.allowance.note_result(&self.executor.registry, tool, &result).await?;
         }
@@ -112,11 +120,19 @@ impl<'s> Session<'s> {
 
     /// What a model is told of its task. It names the instance as data, and no skill but a person's choice.
     pub async fn briefing(&self) -> Result<String> {
-        let alerts = alert::unresolved_of(&self.executor.store, &self.run.object_type, &self.run.key).await?;
+        let alerts =
+            alert::unresolved_of(&self.executor.store, &self.run.object_type, &self.run.key)
+                .await?;
         let alerts: Vec<Value> = alerts.iter().map(|alert| json!({"rule": alert.rule, "severity": alert.severity, "level": alert.level, "threshold": alert.threshold})).collect();
-        let hops = self.executor.network.hops(&self.object_type.id).into_iter().filter(|hop| !hop.leads_to_skills());
-        let relations: Fields =
-            hops.map(|hop| (hop.relation.id.clone(), hop.far().object_type.clone().into())).collect();
+        let hops = self
+            .executor
+            .network
+            .hops(&self.object_type.id)
+            .into_iter()
+            .filter(|hop| !hop.leads_to_skills());
+        let relations: Fields = hops
+            .map(|hop| (hop.relation.id.clone(), hop.far().object_type.clone().into()))
+            .collect();
         let task = json!({"object_type_id": self.object_type.id, "instance_identities": [self.identity], "alerts": alerts, "relations": relations});
         let choice = if self.wishes.skill.is_empty() {
             String::new()
@@ -128,11 +144,17 @@ impl<'s> Session<'s> {
 
     /// Acts on the run's own instance, which no argument can change.
     async fn execute(&mut self, arguments: Value) -> Result<Value> {
-        ensure!(!self.is_settled(), tr!("this run has already executed a skill, and a run executes only once"));
+        ensure!(
+            !self.is_settled(),
+            tr!("this run has already executed a skill, and a run executes only once")
+        );
         let (execution, started): (Execution, _) = (from_value(arguments)?, Instant::now());
         self.screen(&execution).await?;
-        let (skill, inputs, entry_shell) =
-            (execution.skill_id.clone(), execution.inputs.clone().unwrap_or_default(), execution.entry_shell.clone());
+        let (skill, inputs, entry_shell) = (
+            execution.skill_id.clone(),
+            execution.inputs.clone().unwrap_or_default(),
+            execution.entry_shell.clone(),
+        );
         let proposal = Proposal {
             skill,
             inputs,
@@ -141,7 +163,12 @@ impl<'s> Session<'s> {
         };
         self.is_in_doubt = true;
         let acted = self.executor.act(self.run, proposal).await?;
-        let result = tools::execution_result(&execution, acted.ruling.call.as_ref(), &acted.ending, started.elapsed());
+        let result = tools::execution_result(
+            &execution,
+            acted.ruling.call.as_ref(),
+            &acted.ending,
+            started.elapsed(),
+        );
         // Whoever lost a race must see what the winner left.
         (self.version, self.acted, self.is_in_doubt) = (acted.ruling.snapshot, Some(acted), false);
         Ok(result)
@@ -150,7 +177,8 @@ impl<'s> Session<'s> {
     /// What the gate cannot know: which instance was meant, what the person chose, and what was read first.
     async fn screen(&self, execution: &Execution) -> Result<()> {
         let (skill, key) = (skill::id_of(&execution.skill_id), &self.run.key);
-        let is_other_type = execution.object_type_id.as_ref().is_some_and(|id| *id != self.object_type.id);
+        let is_other_type =
+            execution.object_type_id.as_ref().is_some_and(|id| *id != self.object_type.id);
         let is_own = |identities: &[Fields]| {
             identities.iter().all(|identity| {
                 identity.values().map(text_of).eq(self.identity.values().map(text_of))
@@ -161,9 +189,13 @@ impl<'s> Session<'s> {
             bail!(tr!("this run acts on {key} alone, and another instance was named", key));
         }
         let chosen = skill::id_of(&self.wishes.skill);
-        ensure!(chosen.is_empty() || chosen == skill, tr!("a person chose {chosen} for this run", chosen));
+        ensure!(
+            chosen.is_empty() || chosen == skill,
+            tr!("a person chose {chosen} for this run", chosen)
+        );
         if !self.loaded.contains(&skill) {
-            let set = self.executor.candidates(&Target::new(&self.object_type.id, key), None).await?;
+            let set =
+                self.executor.candidates(&Target::new(&self.object_type.id, key), None).await?;
             // For anything but a candidate, the gate has the better reason.
             ensure!(
                 !set.candidates.iter().any(|candidate| candidate.skill == skill),

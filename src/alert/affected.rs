@@ -33,8 +33,9 @@ impl ChangedRows {
         keys: &HashSet<String>,
     ) -> Result<Vec<Instance>> {
         let changed = self.after.remove(table.id).into_iter().flatten();
-        let mut instances: Vec<Instance> =
-            changed.filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row })).collect();
+        let mut instances: Vec<Instance> = changed
+            .filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row }))
+            .collect();
         let in_hand: HashSet<&String> = instances.iter().map(|instance| &instance.key).collect();
         let others = keys.iter().filter(|key| !in_hand.contains(key)).cloned().collect();
         instances.extend(view.find(table, &table.keys, &others).await?);
@@ -49,8 +50,15 @@ impl ChangedRows {
         for object_type in view.network.business_types() {
             let keys = affected.entry(object_type.id.clone()).or_default();
             keys.extend(rows(&object_type.id).filter_map(|row| joined(row, &object_type.keys)));
-            let is_read = |id: &str| rules.iter().any(|rule| rule.object_type == object_type.id && rule.mentions(id));
-            for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| is_read(&hop.relation.id)) {
+            let is_read = |id: &str| {
+                rules.iter().any(|rule| rule.object_type == object_type.id && rule.mentions(id))
+            };
+            for hop in view
+                .network
+                .hops(&object_type.id)
+                .into_iter()
+                .filter(|hop| is_read(&hop.relation.id))
+            {
                 let far: Vec<&Fields> = rows(&hop.far().object_type).collect();
                 if !far.is_empty() {
                     keys.extend(
@@ -61,7 +69,9 @@ impl ChangedRows {
                             .map(|related| related.instance.key),
                     );
                 }
-                let linked = rows(&hop.relation.id).filter_map(|link| joined(link, &hop.near().link_columns)).collect();
+                let linked = rows(&hop.relation.id)
+                    .filter_map(|link| joined(link, &hop.near().link_columns))
+                    .collect();
                 keys.extend(
                     view.find(&view.network.table_of(object_type), &hop.near().properties, &linked)
                         .await?

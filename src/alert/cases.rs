@@ -23,11 +23,18 @@ pub struct Progress {
 }
 
 fn live() -> Query {
-    sql!("SELECT id, object_type, key FROM cases WHERE (live_until > $1 OR in_doubt = 1)", Time::now())
+    sql!(
+        "SELECT id, object_type, key FROM cases WHERE (live_until > $1 OR in_doubt = 1)",
+        Time::now()
+    )
 }
 
 /// The case that a new alert or action on this instance would belong to.
-pub async fn current<'v>(via: impl Into<Via<'v>>, object_type: &str, key: &str) -> Result<Option<i64>> {
+pub async fn current<'v>(
+    via: impl Into<Via<'v>>,
+    object_type: &str,
+    key: &str,
+) -> Result<Option<i64>> {
     live()
         .and_equal("object_type", Some(object_type))
         .and_equal("key", Some(key))
@@ -42,7 +49,9 @@ pub(super) async fn join_or_open(tx: &mut Tx, instances: &[(&str, &str)]) -> Res
         return Ok(Vec::new());
     }
     let query = live().and_in("key", instances.iter().map(|(_, key)| *key)).push("ORDER BY id");
-    let found = query.map(&mut *tx, |row| Ok(((row.get("object_type")?, row.get("key")?), row.get("id")?))).await?;
+    let found = query
+        .map(&mut *tx, |row| Ok(((row.get("object_type")?, row.get("key")?), row.get("id")?)))
+        .await?;
     let mut cases: HashMap<(String, String), i64> = found.into_iter().collect();
     let mut last_id = sql!("SELECT MAX(id) FROM cases").count(&mut *tx).await?;
     let mut opened = Vec::new();
@@ -61,7 +70,13 @@ pub(super) async fn join_or_open(tx: &mut Tx, instances: &[(&str, &str)]) -> Res
         })
     };
     let ids: Vec<i64> = instances.iter().map(&mut case_of).collect();
-    insert_rows(tx, "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt)", opened, "").await?;
+    insert_rows(
+        tx,
+        "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt)",
+        opened,
+        "",
+    )
+    .await?;
     sql!("UPDATE cases SET live_until = $1 WHERE live_until <> $1", FOREVER)
         .and_in("id", ids.iter().copied())
         .run(tx)
@@ -81,16 +96,25 @@ pub(super) async fn wind_down(tx: &mut Tx, cases: &[i64]) -> Result<()> {
 }
 
 /// A person acts on this instance. That wakes its alerts or, if it has none, opens a manual one.
-pub async fn take_up(tx: &mut Tx, network: &Network, object_type: &ObjectType, instance: &Instance) -> Result<i64> {
-    let unresolved = "SELECT case_id FROM alerts WHERE object_type = $1 AND key = $2 AND resolved_at IS NULL";
-    if let Some(case) = sql!(unresolved, &object_type.id, &instance.key).scalar::<i64>(&mut *tx).await? {
+pub async fn take_up(
+    tx: &mut Tx,
+    network: &Network,
+    object_type: &ObjectType,
+    instance: &Instance,
+) -> Result<i64> {
+    let unresolved =
+        "SELECT case_id FROM alerts WHERE object_type = $1 AND key = $2 AND resolved_at IS NULL";
+    if let Some(case) =
+        sql!(unresolved, &object_type.id, &instance.key).scalar::<i64>(&mut *tx).await?
+    {
         sql!("UPDATE alerts SET snoozed_until = NULL WHERE case_id = $1 AND snoozed_until IS NOT NULL", case)
             .run(tx)
             .await?;
         return Ok(case);
     }
     let case = join_or_open(tx, &[(&object_type.id, &instance.key)]).await?[0];
-    let standing = Standing::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case);
+    let standing =
+        Standing::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case);
     let reading = Reading { severity: Severity::Info, level: None, threshold: None };
     let row = reconcile::row(
         standing,
@@ -104,16 +128,21 @@ pub async fn take_up(tx: &mut Tx, network: &Network, object_type: &ObjectType, i
 }
 
 pub async fn is_alerting<'v>(via: impl Into<Via<'v>>, case: i64) -> Result<bool> {
-    Ok(sql!("SELECT COUNT(*) FROM alerts WHERE case_id = $1 AND resolved_at IS NULL", case).count(via).await? > 0)
+    Ok(sql!("SELECT COUNT(*) FROM alerts WHERE case_id = $1 AND resolved_at IS NULL", case)
+        .count(via)
+        .await?
+        > 0)
 }
 
 pub async fn record_progress(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
     let Progress { state, in_doubt, latest_run, handled_at } = progress;
-    let update = "UPDATE cases SET state = $2, in_doubt = $3, run_id = $4, handled_at = $5 WHERE id = $1";
+    let update =
+        "UPDATE cases SET state = $2, in_doubt = $3, run_id = $4, handled_at = $5 WHERE id = $1";
     sql!(update, case, state.as_str(), in_doubt, latest_run, handled_at).run(tx).await?;
     // Left open, a manual alert whose action came to nothing would be picked up by the next `run --all`.
     let close_manual = "UPDATE alerts SET resolved_at = $3 WHERE case_id = $1 AND rule = $2 AND resolved_at IS NULL";
-    if state == AlertState::Open && sql!(close_manual, case, MANUAL, Time::now()).run(tx).await? > 0 {
+    if state == AlertState::Open && sql!(close_manual, case, MANUAL, Time::now()).run(tx).await? > 0
+    {
         wind_down(tx, &[case]).await?;
     }
     Ok(())

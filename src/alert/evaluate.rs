@@ -28,18 +28,31 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn of(network: &Network, object_type: &ObjectType, instance: &Instance) -> Self {
-        let direct =
-            network.hops(&object_type.id).into_iter().filter(|hop| hop.outgoing && hop.relation.link.is_none());
-        let groups = direct
-            .filter_map(|hop| Some((hop.relation.id.clone(), joined(&instance.row, &hop.near().properties)?.into())));
-        Self { key: instance.key.clone(), name: object_type.display(&instance.row), groups: groups.collect() }
+        let direct = network
+            .hops(&object_type.id)
+            .into_iter()
+            .filter(|hop| hop.outgoing && hop.relation.link.is_none());
+        let groups = direct.filter_map(|hop| {
+            Some((hop.relation.id.clone(), joined(&instance.row, &hop.near().properties)?.into()))
+        });
+        Self {
+            key: instance.key.clone(),
+            name: object_type.display(&instance.row),
+            groups: groups.collect(),
+        }
     }
 }
 
-pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(u64) + Sync)) -> Result<Findings<'r>> {
+pub async fn evaluate<'r>(
+    view: &View<'_>,
+    rules: &'r [Rule],
+    advance: &(dyn Fn(u64) + Sync),
+) -> Result<Findings<'r>> {
     let (mut findings, mut done) = (Findings::default(), 0);
-    for object_type in
-        view.network.business_types().filter(|found| rules.iter().any(|rule| rule.object_type == found.id))
+    for object_type in view
+        .network
+        .business_types()
+        .filter(|found| rules.iter().any(|rule| rule.object_type == found.id))
     {
         let mut page = view.page(&object_type.id, "").await?;
         while let Some(last) = page.last() {
@@ -52,11 +65,18 @@ pub async fn evaluate<'r>(view: &View<'_>, rules: &'r [Rule], advance: &(dyn Fn(
     Ok(findings)
 }
 
-pub async fn evaluate_some<'r>(view: &View<'_>, rules: &'r [Rule], mut changed: ChangedRows) -> Result<Findings<'r>> {
+pub async fn evaluate_some<'r>(
+    view: &View<'_>,
+    rules: &'r [Rule],
+    mut changed: ChangedRows,
+) -> Result<Findings<'r>> {
     let (mut findings, affected) = (Findings::default(), changed.affected(view, rules).await?);
-    for (id, keys) in affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id)) {
+    for (id, keys) in
+        affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id))
+    {
         let object_type = view.network.object_type(id)?;
-        let instances = changed.take_instances(view, &view.network.table_of(object_type), keys).await?;
+        let instances =
+            changed.take_instances(view, &view.network.table_of(object_type), keys).await?;
         for instances in instances.chunks(BATCH) {
             findings.judge(view, rules, object_type, instances).await?;
         }
@@ -72,18 +92,28 @@ impl<'r> Findings<'r> {
         object_type: &ObjectType,
         instances: &[Instance],
     ) -> Result<()> {
-        let rules: Vec<&Rule> = rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
-        let scopes =
-            scopes(view, object_type, instances, &|name| rules.iter().any(|rule| rule.mentions(name)), None).await?;
+        let rules: Vec<&Rule> =
+            rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
+        let scopes = scopes(
+            view,
+            object_type,
+            instances,
+            &|name| rules.iter().any(|rule| rule.mentions(name)),
+            None,
+        )
+        .await?;
         for (instance, scope) in instances.iter().zip(&scopes) {
             for rule in &rules {
                 match rule.judge(scope) {
                     Ok(None) => {}
-                    Ok(Some(reading)) => {
-                        self.firing.push((rule, Subject::of(view.network, object_type, instance), reading))
-                    }
+                    Ok(Some(reading)) => self.firing.push((
+                        rule,
+                        Subject::of(view.network, object_type, instance),
+                        reading,
+                    )),
                     Err(reason) => {
-                        let (key, rule, object_type) = (instance.key.clone(), rule.id.clone(), object_type.id.clone());
+                        let (key, rule, object_type) =
+                            (instance.key.clone(), rule.id.clone(), object_type.id.clone());
                         self.not_evaluated.push(NotEvaluated { key, rule, object_type, reason });
                     }
                 }
@@ -98,7 +128,9 @@ impl<'r> Findings<'r> {
         let mut queries = Vec::new();
         for (object_type, keys) in only {
             let of_type = |keys: &[&String]| {
-                sql!(statement).and_equal("object_type", Some(object_type)).and_in("key", keys.iter().copied())
+                sql!(statement)
+                    .and_equal("object_type", Some(object_type))
+                    .and_in("key", keys.iter().copied())
             };
             queries.extend(keys.iter().collect::<Vec<_>>().chunks(BATCH).map(of_type));
         }

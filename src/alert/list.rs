@@ -5,7 +5,9 @@ use anyhow::{Result, ensure};
 use super::Rule;
 use super::reconcile::BAND;
 use crate::bkn::Network;
-use crate::protocol::{Alert, AlertOrder, AlertState, NotEvaluated, Page, Target, Time, Window, ask};
+use crate::protocol::{
+    Alert, AlertOrder, AlertState, NotEvaluated, Page, Target, Time, Window, ask,
+};
 use crate::store::{Filter, Query, Row, Store, Via, dialect, sql};
 use crate::words::{suggest, tr};
 
@@ -13,18 +15,27 @@ use crate::words::{suggest, tr};
 const STATE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN 'resolved'
                           WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed'
                           ELSE c.state END";
-const OVERDUE: &str = "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
+const OVERDUE: &str =
+    "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
 const OWN_GROUPINGS: [&str; 4] = ["severity", "state", "owner", "rule"];
 
 pub fn groupings(network: &Network, rules: &[Rule]) -> Vec<String> {
     let direct = network.relations.iter().filter(|relation| relation.link.is_none());
-    let of_alerting_types =
-        direct.filter(|relation| rules.iter().any(|rule| rule.object_type == relation.source.object_type));
-    of_alerting_types.map(|relation| relation.id.as_str()).chain(OWN_GROUPINGS).map(str::to_owned).collect()
+    let of_alerting_types = direct.filter(|relation| {
+        rules.iter().any(|rule| rule.object_type == relation.source.object_type)
+    });
+    of_alerting_types
+        .map(|relation| relation.id.as_str())
+        .chain(OWN_GROUPINGS)
+        .map(str::to_owned)
+        .collect()
 }
 
 fn from_alerts(columns: &str) -> String {
-    format!("SELECT {columns} FROM alerts a {} cases c WHERE c.id = a.case_id AND $1 > 0", dialect::JOIN_IN_ORDER)
+    format!(
+        "SELECT {columns} FROM alerts a {} cases c WHERE c.id = a.case_id AND $1 > 0",
+        dialect::JOIN_IN_ORDER
+    )
 }
 
 fn alert_columns(group: &str) -> String {
@@ -34,7 +45,11 @@ fn alert_columns(group: &str) -> String {
 }
 
 /// Most pressing first.
-pub async fn unresolved_of<'v>(via: impl Into<Via<'v>>, object_type: &str, key: &str) -> Result<Vec<Alert>> {
+pub async fn unresolved_of<'v>(
+    via: impl Into<Via<'v>>,
+    object_type: &str,
+    key: &str,
+) -> Result<Vec<Alert>> {
     let query = sql!(from_alerts(&alert_columns("NULL")), Time::now())
         .and_equal("a.key", Some(key))
         .and_equal("a.object_type", Some(object_type));
@@ -60,16 +75,31 @@ impl Brief {
 
 /// Most pressing first.
 pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
-    let select = from_alerts(&format!("a.id, a.object_type, a.key, a.rule, {STATE} AS state, c.run_id"));
+    let select =
+        from_alerts(&format!("a.id, a.object_type, a.key, a.rule, {STATE} AS state, c.run_id"));
     let read = |row: &Row| {
         let (object_type, key, rule) = (row.get("object_type")?, row.get("key")?, row.get("rule")?);
-        Ok(Brief { id: row.get("id")?, object_type, key, rule, state: row.named("state")?, run: row.get("run_id")? })
+        Ok(Brief {
+            id: row.get("id")?,
+            object_type,
+            key,
+            rule,
+            state: row.named("state")?,
+            run: row.get("run_id")?,
+        })
     };
-    sql!(select, Time::now()).push("AND a.resolved_at IS NULL ORDER BY a.urgency, a.key, a.id").map(store, read).await
+    sql!(select, Time::now())
+        .push("AND a.resolved_at IS NULL ORDER BY a.urgency, a.key, a.id")
+        .map(store, read)
+        .await
 }
 
 pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<Alert>> {
-    Ok(sql!(from_alerts(&alert_columns("NULL")), Time::now()).and_equal("a.id", Some(id)).map(tx, alert).await?.pop())
+    Ok(sql!(from_alerts(&alert_columns("NULL")), Time::now())
+        .and_equal("a.id", Some(id))
+        .map(tx, alert)
+        .await?
+        .pop())
 }
 
 /// Of the unresolved ones.
@@ -81,11 +111,18 @@ pub async fn by_state(store: &Store) -> Result<Vec<(String, i64)>> {
         .await
 }
 
-pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) -> Result<Page<Alert>> {
+pub async fn list(
+    store: &Store,
+    request: &ask::Alerts,
+    groupings: &[String],
+) -> Result<Page<Alert>> {
     let filter = Filter::parse(&request.filter)?;
     if let Some(group) = &request.group {
         let remedy = suggest(group, groupings.iter().map(String::as_str));
-        ensure!(groupings.contains(group), tr!("alerts cannot be grouped by `{group}`; {remedy}", group, remedy));
+        ensure!(
+            groupings.contains(group),
+            tr!("alerts cannot be grouped by `{group}`; {remedy}", group, remedy)
+        );
     }
     let (group, order) = ordering(request);
     let unresolved = if request.resolved_too { "" } else { "AND a.resolved_at IS NULL" };
@@ -94,9 +131,10 @@ pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) ->
             "a.words || ' ' || {STATE} || CASE WHEN {OVERDUE} THEN ' overdue ' ELSE ' ' END
              || LOWER(COALESCE(a.owner, '') || ' ' || COALESCE(a.note, ''))"
         );
-        let query = sql!(from_alerts(columns), Time::now(), request.group.as_deref().unwrap_or_default())
-            .push("AND $2 = $2")
-            .push(unresolved);
+        let query =
+            sql!(from_alerts(columns), Time::now(), request.group.as_deref().unwrap_or_default())
+                .push("AND $2 = $2")
+                .push(unresolved);
         filter.narrow(query, &haystack)
     };
     // Where the order needs no case, skipping through the alerts alone is many times cheaper.
@@ -106,14 +144,18 @@ pub async fn list(store: &Store, request: &ask::Alerts, groupings: &[String]) ->
         let query = match needs_cases {
             true => query.push(by_order).window(window),
             false => {
-                let ids = format!("AND a.id IN (SELECT a.id FROM alerts a WHERE 1 = 1 {unresolved} {by_order}");
+                let ids = format!(
+                    "AND a.id IN (SELECT a.id FROM alerts a WHERE 1 = 1 {unresolved} {by_order}"
+                );
                 query.push(ids).window(window).push(")").push(by_order)
             }
         };
         query.map(store, alert)
     };
 
-    let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}")).count(store).await?;
+    let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}"))
+        .count(store)
+        .await?;
     let matched = if filter.is_empty() { total } else { matching("COUNT(*)").count(store).await? };
     let mut window = request.window;
     if window.offset >= matched {
@@ -208,7 +250,10 @@ pub async fn count_not_evaluated(store: &Store) -> Result<i64> {
 pub async fn alerting(store: &Store, object_type: &str, keys: &[&String]) -> Result<Vec<String>> {
     let mut found = Vec::new();
     for keys in keys.chunks(crate::graph::BATCH) {
-        let query = sql!("SELECT DISTINCT key FROM alerts WHERE resolved_at IS NULL AND object_type = $1", object_type);
+        let query = sql!(
+            "SELECT DISTINCT key FROM alerts WHERE resolved_at IS NULL AND object_type = $1",
+            object_type
+        );
         found.extend(query.and_in("key", keys.iter().copied()).column::<String>(store).await?);
     }
     Ok(found)

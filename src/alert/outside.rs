@@ -36,23 +36,36 @@ pub fn check(webhooks: &Webhooks, network: &Network, problems: &mut Vec<Problem>
         let fault = match network.object_type(&mapping.object_type.text) {
             Err(error) => error.to_string(),
             Ok(found) if found.keys.len() == mapping.labels.len() => continue,
-            Ok(found) => format!("list one label for each part of the key: {}", found.keys.join(", ")),
+            Ok(found) => {
+                format!("list one label for each part of the key: {}", found.keys.join(", "))
+            }
         };
         problems.push(Problem::error(config::FILE, mapping.object_type.line, fault));
     }
 }
 
-pub async fn place(view: &View<'_>, webhooks: &Webhooks, alerts: Vec<OutsideAlert>) -> Result<Vec<Placed>> {
+pub async fn place(
+    view: &View<'_>,
+    webhooks: &Webhooks,
+    alerts: Vec<OutsideAlert>,
+) -> Result<Vec<Placed>> {
     ensure!(alerts.len() <= MAX_ALERTS, "send at most {MAX_ALERTS} alerts at a time");
     let is_bindable = |found: &ObjectType| !view.network.skill_hops(&found.id).is_empty();
     let mut placed = Vec::new();
     for alert in alerts {
         ensure!(!alert.name.trim().is_empty(), "give each alert a `name`");
-        ensure!(alert.key.is_some() || !alert.labels.is_empty(), "give each alert a `key`, or `labels`");
+        ensure!(
+            alert.key.is_some() || !alert.labels.is_empty(),
+            "give each alert a `key`, or `labels`"
+        );
         let target = target_of(&alert, webhooks);
         let mut found = Vec::new();
         for object_type in view.network.types_for(&target).unwrap_or_default() {
-            found.extend(view.get(&object_type.id, &target.key).await?.map(|instance| (object_type, instance)));
+            found.extend(
+                view.get(&object_type.id, &target.key)
+                    .await?
+                    .map(|instance| (object_type, instance)),
+            );
         }
         if found.len() > 1 {
             found.retain(|(object_type, _)| is_bindable(object_type));
@@ -66,7 +79,8 @@ pub async fn place(view: &View<'_>, webhooks: &Webhooks, alerts: Vec<OutsideAler
                 Placed { alert, object_type: object_type.id.clone(), subject, is_known: true }
             }
             _ => {
-                let subject = Subject { key: cut(&target.key), name: String::new(), groups: Fields::new() };
+                let subject =
+                    Subject { key: cut(&target.key), name: String::new(), groups: Fields::new() };
                 let bindable: Vec<&str> = view
                     .network
                     .business_types()
@@ -92,9 +106,15 @@ fn target_of(alert: &OutsideAlert, webhooks: &Webhooks) -> Target {
         Some(Target::new(&mapping.object_type.text, &parts.collect::<Option<Vec<_>>>()?.join("/")))
     });
     mapped.unwrap_or_else(|| {
-        let telling = alert.labels.iter().filter(|(name, _)| !matches!(name.as_str(), "alertname" | "severity"));
+        let telling = alert
+            .labels
+            .iter()
+            .filter(|(name, _)| !matches!(name.as_str(), "alertname" | "severity"));
         let labels: Vec<String> = telling.map(|(name, value)| format!("{name}={value}")).collect();
-        Target::new(UNMAPPED, &if labels.is_empty() { alert.name.clone() } else { labels.join(",") })
+        Target::new(
+            UNMAPPED,
+            &if labels.is_empty() { alert.name.clone() } else { labels.join(",") },
+        )
     })
 }
 
@@ -106,17 +126,24 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
     let mut intake = Intake::default();
     for placed in alerts {
         let OutsideAlert { name, key, object_type, labels, status, .. } = &placed.alert;
-        let origin = hex::encode(Sha256::digest(json!([name, key, object_type, labels]).to_string()));
+        let origin =
+            hex::encode(Sha256::digest(json!([name, key, object_type, labels]).to_string()));
         let last = "SELECT * FROM alerts WHERE origin = $1 AND (resolved_at IS NULL OR resolved_at + hold > $2) ORDER BY id DESC LIMIT 1";
         let last = sql!(last, &origin, Time::now()).first(&mut *tx).await?;
-        let is_open = last.as_ref().map(|row| row.time("resolved_at")).transpose()?.is_some_and(|at| at.is_none());
+        let is_open = last
+            .as_ref()
+            .map(|row| row.time("resolved_at"))
+            .transpose()?
+            .is_some_and(|at| at.is_none());
         let last = last.as_ref().map(Standing::read).transpose()?;
         // The data or the mapping may have changed since, so that it is now about another instance.
-        let has_moved = last
-            .as_ref()
-            .is_some_and(|((_, object_type, key), _)| (object_type, key) != (&placed.object_type, &placed.subject.key));
+        let has_moved = last.as_ref().is_some_and(|((_, object_type, key), _)| {
+            (object_type, key) != (&placed.object_type, &placed.subject.key)
+        });
         let last = last.map(|(_, standing)| standing);
-        if let Some(last) = last.as_ref().filter(|_| is_open && (has_moved || *status == OutsideStatus::Resolved)) {
+        if let Some(last) =
+            last.as_ref().filter(|_| is_open && (has_moved || *status == OutsideStatus::Resolved))
+        {
             intake.resolved += reconcile::resolve(tx, &[(last.id, last.case)]).await?;
             announce(tx, last.id).await?;
         }
@@ -135,7 +162,13 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
     Ok(intake)
 }
 
-async fn fire(tx: &mut Tx, webhooks: &Webhooks, placed: &Placed, origin: &str, last: Option<Standing>) -> Result<i64> {
+async fn fire(
+    tx: &mut Tx,
+    webhooks: &Webhooks,
+    placed: &Placed,
+    origin: &str,
+    last: Option<Standing>,
+) -> Result<i64> {
     let Placed { alert, object_type, subject, .. } = placed;
     let case = cases::join_or_open(tx, &[(object_type, &subject.key)]).await?[0];
     let standing = match last.filter(|last| last.case == case) {
@@ -143,10 +176,16 @@ async fn fire(tx: &mut Tx, webhooks: &Webhooks, placed: &Placed, origin: &str, l
         None => Standing::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case),
     };
     let (id, rule) = (standing.id, format!("{PREFIX}{}", cut(&alert.name)));
-    let severity = alert.severity.as_deref().and_then(|word| word.trim().to_lowercase().parse().ok());
-    let reading = Reading { severity: severity.unwrap_or(Severity::Warning), level: None, threshold: None };
+    let severity =
+        alert.severity.as_deref().and_then(|word| word.trim().to_lowercase().parse().ok());
+    let reading =
+        Reading { severity: severity.unwrap_or(Severity::Warning), level: None, threshold: None };
     let timing = (millis(webhooks.hold).min(i64::MAX / 2), None);
-    reconcile::upsert(tx, vec![reconcile::row(standing, (&rule, object_type), subject, &reading, timing)?]).await?;
+    reconcile::upsert(
+        tx,
+        vec![reconcile::row(standing, (&rule, object_type), subject, &reading, timing)?],
+    )
+    .await?;
     let mark = "UPDATE alerts SET origin = $2, note = $3 WHERE id = $1 AND origin IS NULL";
     sql!(mark, id, origin, alert.summary.as_deref().map(cut)).run(tx).await?;
     Ok(id)
@@ -161,10 +200,16 @@ async fn announce(tx: &mut Tx, id: i64) -> Result<()> {
 pub async fn recognise(tx: &mut Tx, view: &View<'_>) -> Result<()> {
     let nameless = "SELECT id, object_type, key FROM alerts WHERE origin IS NOT NULL AND resolved_at IS NULL AND name = '' AND object_type <> $1";
     for row in sql!(nameless, UNMAPPED).all(&mut *tx).await? {
-        let Ok(object_type) = view.network.object_type(&row.get::<String>("object_type")?) else { continue };
+        let Ok(object_type) = view.network.object_type(&row.get::<String>("object_type")?) else {
+            continue;
+        };
         if let Some(instance) = view.get(&object_type.id, &row.get::<String>("key")?).await? {
-            let name = Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key);
-            sql!("UPDATE alerts SET name = $2 WHERE id = $1", row.get::<i64>("id")?, name).run(tx).await?;
+            let name = Some(object_type.display(&instance.row))
+                .filter(|name| !name.is_empty())
+                .unwrap_or(instance.key);
+            sql!("UPDATE alerts SET name = $2 WHERE id = $1", row.get::<i64>("id")?, name)
+                .run(tx)
+                .await?;
         }
     }
     Ok(())
@@ -173,5 +218,8 @@ pub async fn recognise(tx: &mut Tx, view: &View<'_>) -> Result<()> {
 /// The instance of an unresolved alert from outside, which need not be in the data.
 pub async fn named(store: &crate::store::Store, target: &Target) -> Result<Option<String>> {
     let select = "SELECT object_type FROM alerts WHERE key = $1 AND origin IS NOT NULL AND resolved_at IS NULL";
-    sql!(select, &target.key).and_equal("object_type", target.object_type.as_ref()).scalar(store).await
+    sql!(select, &target.key)
+        .and_equal("object_type", target.object_type.as_ref())
+        .scalar(store)
+        .await
 }

@@ -48,51 +48,70 @@ impl Standing {
     }
 
     pub fn read(row: &Row) -> Result<(Identity, Self)> {
-        let (severity, trend, snoozed_until) = (row.named("severity")?, row.json("trend")?, row.time("snoozed_until")?);
-        let standing = Self { id: row.get("id")?, case: row.get("case_id")?, severity, trend, snoozed_until };
+        let (severity, trend, snoozed_until) =
+            (row.named("severity")?, row.json("trend")?, row.time("snoozed_until")?);
+        let standing =
+            Self { id: row.get("id")?, case: row.get("case_id")?, severity, trend, snoozed_until };
         Ok(((row.get("rule")?, row.get("object_type")?, row.get("key")?), standing))
     }
 }
 
-const STANDING: &str = "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
+const STANDING: &str =
+    "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
 
 pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> Result<Tally> {
     // First, so that an old manual action does not pass for the answer to a new alert.
     let lapsed = "SELECT a.id, a.case_id FROM alerts a JOIN cases c ON c.id = a.case_id
                    WHERE a.resolved_at IS NULL AND a.rule = 'manual' AND c.state = 'handled' AND c.handled_at < $1";
-    let lapsed =
-        sql!(lapsed, Time::now().before(GRACE)).map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?))).await?;
+    let lapsed = sql!(lapsed, Time::now().before(GRACE))
+        .map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?)))
+        .await?;
     let mut tally = Tally { opened: 0, resolved: resolve(tx, &lapsed).await? };
 
     let now = Time::now();
     let mut unresolved = HashMap::new();
-    for query in findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL AND origin IS NULL")) {
+    for query in
+        findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL AND origin IS NULL"))
+    {
         unresolved.extend(query.map(&mut *tx, Standing::read).await?);
     }
     let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
 
     for batch in findings.firing.chunks(BATCH) {
-        let identity =
-            |rule: &super::Rule, subject: &Subject| (rule.id.clone(), rule.object_type.clone(), subject.key.clone());
-        let fresh: Vec<_> =
-            batch.iter().filter(|(rule, subject, _)| !unresolved.contains_key(&identity(rule, subject))).collect();
-        let instances: Vec<(&str, &str)> =
-            fresh.iter().map(|(rule, subject, _)| (rule.object_type.as_str(), subject.key.as_str())).collect();
+        let identity = |rule: &super::Rule, subject: &Subject| {
+            (rule.id.clone(), rule.object_type.clone(), subject.key.clone())
+        };
+        let fresh: Vec<_> = batch
+            .iter()
+            .filter(|(rule, subject, _)| !unresolved.contains_key(&identity(rule, subject)))
+            .collect();
+        let instances: Vec<(&str, &str)> = fresh
+            .iter()
+            .map(|(rule, subject, _)| (rule.object_type.as_str(), subject.key.as_str()))
+            .collect();
         let held = sql!(format!("{STANDING} WHERE resolved_at + hold > $1"), now)
             .and_in("key", instances.iter().map(|(_, key)| *key));
-        let held: HashMap<_, _> = held.push("ORDER BY id").map(&mut *tx, Standing::read).await?.into_iter().collect();
+        let held: HashMap<_, _> =
+            held.push("ORDER BY id").map(&mut *tx, Standing::read).await?.into_iter().collect();
         let with_history = fresh
             .iter()
             .map(|(rule, subject, _)| (*rule, &subject.key))
             .take(MAX_WITH_HISTORY.saturating_sub(tally.opened));
         let mut earlier_levels = trend::before(view, with_history.collect()).await?;
-        for ((rule, subject, _), case) in fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?) {
+        for ((rule, subject, _), case) in
+            fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?)
+        {
             let identity = identity(rule, subject);
-            let standing = held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(|| {
-                next_id += 1;
-                let trend = earlier_levels.remove(&(rule.id.as_str(), subject.key.clone())).unwrap_or_default();
-                Standing { trend, ..Standing::new(next_id - 1, case) }
-            });
+            let standing =
+                held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(
+                    || {
+                        next_id += 1;
+                        let trend = earlier_levels
+                            .remove(&(rule.id.as_str(), subject.key.clone()))
+                            .unwrap_or_default();
+                        Standing { trend, ..Standing::new(next_id - 1, case) }
+                    },
+                );
             unresolved.insert(identity, standing);
             tally.opened += 1;
         }
@@ -107,10 +126,14 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
 
     // A row that cannot be judged has not been seen to recover.
     for unjudged in &findings.not_evaluated {
-        if let Some(standing) =
-            unresolved.remove(&(unjudged.rule.clone(), unjudged.object_type.clone(), unjudged.key.clone()))
-        {
-            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", standing.id).run(tx).await?;
+        if let Some(standing) = unresolved.remove(&(
+            unjudged.rule.clone(),
+            unjudged.object_type.clone(),
+            unjudged.key.clone(),
+        )) {
+            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", standing.id)
+                .run(tx)
+                .await?;
         }
     }
     tally.resolved += resolve_recovered(tx, view, unresolved, &findings).await?;
@@ -118,11 +141,16 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
     for query in findings.narrowed("DELETE FROM not_evaluated WHERE 1 = 1") {
         query.run(tx).await?;
     }
-    let unjudged = findings
-        .not_evaluated
-        .into_iter()
-        .map(|row| vec![row.rule.into(), row.object_type.into(), row.key.into(), row.reason.into()]);
-    insert_rows(tx, "INSERT INTO not_evaluated (rule, object_type, key, reason)", unjudged.collect(), "").await?;
+    let unjudged = findings.not_evaluated.into_iter().map(|row| {
+        vec![row.rule.into(), row.object_type.into(), row.key.into(), row.reason.into()]
+    });
+    insert_rows(
+        tx,
+        "INSERT INTO not_evaluated (rule, object_type, key, reason)",
+        unjudged.collect(),
+        "",
+    )
+    .await?;
     Ok(tally)
 }
 
@@ -137,9 +165,18 @@ async fn resolve_recovered(
     let (mut recovered, mut vanished) = (Vec::new(), Vec::new());
     let mut rows = HashMap::new();
     for object_type in view.network.business_types() {
-        let keys = quiet.keys().filter(|(_, id, _)| *id == object_type.id).map(|(.., key)| key.clone()).collect();
-        let found = view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
-        rows.extend(found.into_iter().map(|instance| ((object_type.id.as_str(), instance.key.clone()), instance)));
+        let keys = quiet
+            .keys()
+            .filter(|(_, id, _)| *id == object_type.id)
+            .map(|(.., key)| key.clone())
+            .collect();
+        let found =
+            view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+        rows.extend(
+            found
+                .into_iter()
+                .map(|instance| ((object_type.id.as_str(), instance.key.clone()), instance)),
+        );
     }
     for ((rule, object_type, key), standing) in &quiet {
         let row = rows.get(&(object_type.as_str(), key.clone())).cloned();
@@ -149,9 +186,12 @@ async fn resolve_recovered(
                 .firing
                 .iter()
                 .any(|(rule, subject, _)| rule.object_type == *object_type && subject.key == *key);
-            let is_handled = sql!("SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'", standing.case)
-                .count(&mut *tx)
-                .await?
+            let is_handled = sql!(
+                "SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'",
+                standing.case
+            )
+            .count(&mut *tx)
+            .await?
                 > 0;
             if !(is_taken_over || (is_handled && row != previous.get(object_type, key).await?)) {
                 continue;
@@ -192,10 +232,12 @@ pub(super) fn row(
     standing.trend.extend(reading.level.map(json_number));
     standing.trend.drain(..standing.trend.len().saturating_sub(TREND_LENGTH));
     // It was snoozed as something milder.
-    let snoozed_until = standing.snoozed_until.filter(|_| reading.severity.rank() <= standing.severity.rank());
+    let snoozed_until =
+        standing.snoozed_until.filter(|_| reading.severity.rank() <= standing.severity.rank());
     let groups: Vec<String> = subject.groups.values().map(text_of).collect();
-    let words =
-        [&subject.key, &subject.name, rule, reading.severity.as_str(), &groups.join(" ")].join(" ").to_lowercase();
+    let words = [&subject.key, &subject.name, rule, reading.severity.as_str(), &groups.join(" ")]
+        .join(" ")
+        .to_lowercase();
     let text = |number: Option<Decimal>| number.map(|number| json_number(number).to_string());
     Ok(vec![
         standing.id.into(),
@@ -232,16 +274,29 @@ pub(super) async fn upsert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
         "overdue_after",
         "snoozed_until",
     ];
-    let head = format!("INSERT INTO alerts (id, case_id, rule, object_type, key, opened_at, {})", RENEWED.join(", "));
+    let head = format!(
+        "INSERT INTO alerts (id, case_id, rule, object_type, key, opened_at, {})",
+        RENEWED.join(", ")
+    );
     let renewals = RENEWED.map(|column| format!("{column} = excluded.{column}")).join(", ");
-    insert_rows(tx, &head, rows, &format!("ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, {renewals}")).await
+    insert_rows(
+        tx,
+        &head,
+        rows,
+        &format!("ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, {renewals}"),
+    )
+    .await
 }
 
 fn urgency(reading: &Reading) -> i64 {
-    let gauge =
-        reading.level.and_then(|level| level.to_f64()).zip(reading.threshold.and_then(|threshold| threshold.to_f64()));
+    let gauge = reading
+        .level
+        .and_then(|level| level.to_f64())
+        .zip(reading.threshold.and_then(|threshold| threshold.to_f64()));
     let distance = gauge.map_or(0.0, |(level, threshold)| {
         (level - threshold).abs() / if threshold == 0.0 { 1.0 } else { threshold.abs() }
     });
-    (Severity::Critical.rank() - reading.severity.rank() + 1) * BAND - 1 - ((distance * 1e6) as i64).min(BAND - 1)
+    (Severity::Critical.rank() - reading.severity.rank() + 1) * BAND
+        - 1
+        - ((distance * 1e6) as i64).min(BAND - 1)
 }

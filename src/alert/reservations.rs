@@ -39,8 +39,10 @@ pub async fn totals(
     keys.dedup();
     let mut totals: HashMap<String, Decimal> = HashMap::new();
     for keys in keys.chunks(BATCH) {
-        for (key, amount) in
-            standing(object_type, own_run).and_in("r.key", keys.iter().copied()).map(store, amount).await?
+        for (key, amount) in standing(object_type, own_run)
+            .and_in("r.key", keys.iter().copied())
+            .map(store, amount)
+            .await?
         {
             let total = totals.entry(key).or_default();
             *total = total.saturating_add(amount);
@@ -50,14 +52,34 @@ pub async fn totals(
 }
 
 /// False, with nothing reserved, if it would go over its limit.
-pub async fn reserve(tx: &mut Tx, (run, first_call): (i64, i64), case: i64, wanted: &Reservation) -> Result<bool> {
+pub async fn reserve(
+    tx: &mut Tx,
+    (run, first_call): (i64, i64),
+    case: i64,
+    wanted: &Reservation,
+) -> Result<bool> {
     tx.take_turn(&format!("reserve {} {}", wanted.object_type, wanted.key)).await?;
-    let held = standing(&wanted.object_type, None).and_equal("r.key", Some(&wanted.key)).map(&mut *tx, amount).await?;
-    if held.iter().fold(wanted.amount, |total, (_, amount)| total.saturating_add(*amount)) > wanted.limit {
+    let held = standing(&wanted.object_type, None)
+        .and_equal("r.key", Some(&wanted.key))
+        .map(&mut *tx, amount)
+        .await?;
+    if held.iter().fold(wanted.amount, |total, (_, amount)| total.saturating_add(*amount))
+        > wanted.limit
+    {
         return Ok(false);
     }
     let insert = "INSERT INTO reservations (run_id, case_id, object_type, key, amount, first_call) VALUES ($1, $2, $3, $4, $5, $6)";
-    sql!(insert, run, case, &wanted.object_type, &wanted.key, wanted.amount.to_string(), first_call).run(tx).await?;
+    sql!(
+        insert,
+        run,
+        case,
+        &wanted.object_type,
+        &wanted.key,
+        wanted.amount.to_string(),
+        first_call
+    )
+    .run(tx)
+    .await?;
     Ok(true)
 }
 
@@ -67,5 +89,8 @@ pub async fn release(tx: &mut Tx, run: i64) -> Result<()> {
 
 /// Of one attempt at a node of a plan.
 pub async fn release_node(tx: &mut Tx, run: i64, first_call: i64) -> Result<()> {
-    sql!("DELETE FROM reservations WHERE run_id = $1 AND first_call = $2", run, first_call).run(tx).await.map(drop)
+    sql!("DELETE FROM reservations WHERE run_id = $1 AND first_call = $2", run, first_call)
+        .run(tx)
+        .await
+        .map(drop)
 }

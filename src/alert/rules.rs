@@ -42,12 +42,16 @@ pub struct Reading {
 
 impl Rule {
     pub fn all(config: &Config, network: &Network, problems: &mut Vec<Problem>) -> Vec<Self> {
-        let mut rules: Vec<Self> =
-            config.alerts.iter().filter_map(|settings| Self::configured(settings, network, problems)).collect();
+        let mut rules: Vec<Self> = config
+            .alerts
+            .iter()
+            .filter_map(|settings| Self::configured(settings, network, problems))
+            .collect();
         super::outside::check(&config.webhooks, network, problems);
         for trigger in &network.triggers {
             if trigger.id == MANUAL || rules.iter().any(|rule| rule.id == trigger.id) {
-                let message = format!("an alert rule already has the id `{}`; rename one", trigger.id);
+                let message =
+                    format!("an alert rule already has the id `{}`; rename one", trigger.id);
                 problems.push(Problem::error(&trigger.place.file, trigger.place.line, message));
             }
             rules.push(Self::triggered(trigger));
@@ -55,12 +59,23 @@ impl Rule {
         rules
     }
 
-    fn configured(settings: &RuleSettings, network: &Network, problems: &mut Vec<Problem>) -> Option<Self> {
+    fn configured(
+        settings: &RuleSettings,
+        network: &Network,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Self> {
         let mut fault = |at: &Written, message: String| {
-            problems.push(Problem::error(config::FILE, at.line, format!("rule `{}`: {message}", settings.id)))
+            problems.push(Problem::error(
+                config::FILE,
+                at.line,
+                format!("rule `{}`: {message}", settings.id),
+            ))
         };
         if settings.id == MANUAL {
-            fault(&settings.object_type, "this id is kept for alerts that people open; choose another".to_owned());
+            fault(
+                &settings.object_type,
+                "this id is kept for alerts that people open; choose another".to_owned(),
+            );
         }
         let object_type = network
             .object_type(&settings.object_type.text)
@@ -71,8 +86,8 @@ impl Rule {
             Expr::compile(&written.text, &scope, &wanted).map_err(|why| fault(written, why)).ok()
         };
         let when = compile(&settings.when, Shape::Boolean);
-        let [level, threshold] =
-            [&settings.level, &settings.threshold].map(|part| compile(part.as_ref()?, Shape::Number));
+        let [level, threshold] = [&settings.level, &settings.threshold]
+            .map(|part| compile(part.as_ref()?, Shape::Number));
         let severity = match &settings.severity {
             None => Grading::Fixed(Severity::Warning),
             Some(written) => match written.text.trim_matches(['"', '\'']).to_lowercase().parse() {
@@ -115,7 +130,10 @@ impl Rule {
     pub fn mentions(&self, name: &str) -> bool {
         matches!(&self.test, Test::Expression(when) if when.mentions(name))
             || matches!(&self.severity, Grading::Computed(severity) if severity.mentions(name))
-            || self.gauge.as_ref().is_some_and(|(level, threshold)| level.mentions(name) || threshold.mentions(name))
+            || self
+                .gauge
+                .as_ref()
+                .is_some_and(|(level, threshold)| level.mentions(name) || threshold.mentions(name))
     }
 
     pub fn level(&self, scope: &Fields) -> Option<Decimal> {
@@ -126,9 +144,9 @@ impl Rule {
     pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
         let fires = match (&self.test, scope.get(&self.object_type)) {
             (Test::Expression(when), _) => when.holds(scope)?,
-            (Test::Trigger(condition), Some(Value::Object(row))) => {
-                condition.holds(row).map_err(|name| tr!("{name} is blank or of the wrong kind", name))?
-            }
+            (Test::Trigger(condition), Some(Value::Object(row))) => condition
+                .holds(row)
+                .map_err(|name| tr!("{name} is blank or of the wrong kind", name))?,
             (Test::Trigger(_), _) => false,
         };
         // An alert that fires is never lost over its trimmings.

@@ -19,18 +19,28 @@ pub async fn scopes(
     own_run: Option<i64>,
 ) -> Result<Vec<Fields>> {
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
-    let mut scopes: Vec<Fields> =
-        rows.iter().map(|row| Fields::from_iter([(object_type.id.clone(), (*row).clone().into())])).collect();
+    let mut scopes: Vec<Fields> = rows
+        .iter()
+        .map(|row| Fields::from_iter([(object_type.id.clone(), (*row).clone().into())]))
+        .collect();
     for hop in view.network.hops(&object_type.id) {
         if !mentioned(&hop.relation.id) {
             continue;
         }
         let reached = view.follow(hop, &rows).await?;
-        let keys: Vec<&String> =
-            reached.iter().flatten().map(|related| &related.instance.key).filter(|_| mentioned("_reserved")).collect();
-        let reserved = reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
+        let keys: Vec<&String> = reached
+            .iter()
+            .flatten()
+            .map(|related| &related.instance.key)
+            .filter(|_| mentioned("_reserved"))
+            .collect();
+        let reserved =
+            reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
         let item = |Related { instance: Instance { key, mut row }, link }| {
-            row.insert("_reserved".to_owned(), json_number(reserved.get(&key).copied().unwrap_or_default()).into());
+            row.insert(
+                "_reserved".to_owned(),
+                json_number(reserved.get(&key).copied().unwrap_or_default()).into(),
+            );
             row.extend(link.map(|link| ("_link".to_owned(), link.into())));
             Value::Object(row)
         };

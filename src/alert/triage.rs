@@ -21,7 +21,13 @@ pub enum Triage {
 }
 
 /// Applies to every unresolved alert of the instance, and returns them.
-pub async fn triage(store: &Store, object_type: &str, key: &str, change: Triage, actor: &str) -> Result<Vec<Alert>> {
+pub async fn triage(
+    store: &Store,
+    object_type: &str,
+    key: &str,
+    change: Triage,
+    actor: &str,
+) -> Result<Vec<Alert>> {
     let text = |text: Option<String>| {
         let text = text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
         (Param::from(text.clone()), text.unwrap_or_default())
@@ -42,9 +48,18 @@ pub async fn triage(store: &Store, object_type: &str, key: &str, change: Triage,
     );
 
     let mut tx = store.begin().await?;
-    let update = format!("UPDATE alerts SET {column} = $1 WHERE object_type = $2 AND key = $3 AND resolved_at IS NULL");
-    ensure!(sql!(update, value, object_type, key).run(&mut tx).await? > 0, tr!("{key} has no unresolved alert", key));
-    audit::record(&mut tx, Deed { actor, action, subject: key.to_owned(), detail, ..Deed::default() }).await?;
+    let update = format!(
+        "UPDATE alerts SET {column} = $1 WHERE object_type = $2 AND key = $3 AND resolved_at IS NULL"
+    );
+    ensure!(
+        sql!(update, value, object_type, key).run(&mut tx).await? > 0,
+        tr!("{key} has no unresolved alert", key)
+    );
+    audit::record(
+        &mut tx,
+        Deed { actor, action, subject: key.to_owned(), detail, ..Deed::default() },
+    )
+    .await?;
     let alerts = unresolved_of(&mut tx, object_type, key).await?;
     tx.commit().await?;
     Ok(alerts)

@@ -51,8 +51,13 @@ fn mentions(loaded: &Loaded, name: &str) -> bool {
 }
 
 impl Assessor<'_> {
-    pub async fn assess(&self, object_type: &ObjectType, instance: &Instance) -> Result<Assessment> {
-        let slots = slots::in_snapshot(self.view, &object_type.id, &[&instance.row]).await?.concat();
+    pub async fn assess(
+        &self,
+        object_type: &ObjectType,
+        instance: &Instance,
+    ) -> Result<Assessment> {
+        let slots =
+            slots::in_snapshot(self.view, &object_type.id, &[&instance.row]).await?.concat();
         self.assess_with(object_type, instance, &slots).await
     }
 
@@ -66,9 +71,16 @@ impl Assessor<'_> {
         let bound = slots::skills(slots);
         let mut entries = Registry::entries(self.view.store, &bound).await?;
         if self.near_misses {
-            let published =
-                self.registry.published(Some(&object_type.id), (MAX_NEAR_MISSES + bound.len()) as i64).await?;
-            entries.extend(published.into_iter().filter(|entry| !bound.contains(&entry.id)).take(MAX_NEAR_MISSES));
+            let published = self
+                .registry
+                .published(Some(&object_type.id), (MAX_NEAR_MISSES + bound.len()) as i64)
+                .await?;
+            entries.extend(
+                published
+                    .into_iter()
+                    .filter(|entry| !bound.contains(&entry.id))
+                    .take(MAX_NEAR_MISSES),
+            );
         }
         let mut skills = Vec::new();
         for entry in entries {
@@ -79,9 +91,17 @@ impl Assessor<'_> {
         let mentioned = |name: &str| skills.iter().any(|(loaded, _)| mentions(loaded, name));
         let scope = self.scope(object_type, instance, &alerts, &mentioned).await?;
 
-        let (snapshot, key, name) = (self.view.version, instance.key.clone(), object_type.display(&instance.row));
-        let set = CandidateSet { snapshot, key, object_type: object_type.id.clone(), name, ..CandidateSet::default() };
-        let mut found = Assessment { set, eligible: Vec::new(), bound, alerts, weighed: Vec::new() };
+        let (snapshot, key, name) =
+            (self.view.version, instance.key.clone(), object_type.display(&instance.row));
+        let set = CandidateSet {
+            snapshot,
+            key,
+            object_type: object_type.id.clone(),
+            name,
+            ..CandidateSet::default()
+        };
+        let mut found =
+            Assessment { set, eligible: Vec::new(), bound, alerts, weighed: Vec::new() };
         for (skill, via) in slots::linked(slots) {
             let Some((loaded, entry)) = skills.iter().find(|(_, entry)| entry.id == skill) else {
                 found.set.excluded.push(Excluded {
@@ -100,7 +120,11 @@ impl Assessor<'_> {
                         description: entry.description.clone(),
                         via,
                     });
-                    found.eligible.push(Eligible { entry: entry.clone(), loaded: Arc::clone(loaded), working });
+                    found.eligible.push(Eligible {
+                        entry: entry.clone(),
+                        loaded: Arc::clone(loaded),
+                        working,
+                    });
                 }
                 Err(reason) => found.set.excluded.push(Excluded { skill, reason, via }),
             }
@@ -108,7 +132,11 @@ impl Assessor<'_> {
         for (loaded, entry) in skills.iter().filter(|(_, entry)| !found.bound.contains(&entry.id)) {
             let reason = self.qualify(entry, loaded, object_type, &scope).err();
             found.weighed.extend(reason.is_none().then(|| Arc::clone(loaded)));
-            found.set.near_misses.push(NearMiss { skill: entry.id.clone(), would_qualify: reason.is_none(), reason });
+            found.set.near_misses.push(NearMiss {
+                skill: entry.id.clone(),
+                would_qualify: reason.is_none(),
+                reason,
+            });
         }
         Ok(found)
     }
@@ -121,8 +149,14 @@ impl Assessor<'_> {
         alerts: &[Alert],
         mentioned: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Fields> {
-        let scopes =
-            alert::scopes(self.view, object_type, std::slice::from_ref(instance), mentioned, self.own_run).await?;
+        let scopes = alert::scopes(
+            self.view,
+            object_type,
+            std::slice::from_ref(instance),
+            mentioned,
+            self.own_run,
+        )
+        .await?;
         let mut scope: Fields = scopes.into_iter().flatten().collect();
         scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
         Ok(scope)
@@ -138,10 +172,14 @@ impl Assessor<'_> {
         match entry.state {
             SkillState::Published => {}
             SkillState::Retired => return Err(tr!("The skill is retired.")),
-            SkillState::Draft | SkillState::Superseded => return Err(tr!("The skill is a draft, not published.")),
+            SkillState::Draft | SkillState::Superseded => {
+                return Err(tr!("The skill is a draft, not published."));
+            }
         }
         let contract = self.registry.runnable(loaded)?;
-        if let Some(theirs) = contract.object_type.as_ref().filter(|theirs| **theirs != object_type.id) {
+        if let Some(theirs) =
+            contract.object_type.as_ref().filter(|theirs| **theirs != object_type.id)
+        {
             return Err(tr!("It is for {theirs}, not for {ours}.", theirs, ours = object_type.id));
         }
         contract.work_out_noting(scope, !self.near_misses)

@@ -32,24 +32,30 @@ struct Planned<'n> {
 impl<'b> Binder<'b> {
     pub async fn current(&self, target: &Target) -> Result<Vec<String>> {
         let mut source = self.source.read().await?;
-        let (object_type, instance) = selection::by_key(&mut source, self.view.network, target).await?;
-        Ok(slots::skills(&slots::in_source(&mut source, self.view.network, object_type, &instance.row).await?))
+        let (object_type, instance) =
+            selection::by_key(&mut source, self.view.network, target).await?;
+        Ok(slots::skills(
+            &slots::in_source(&mut source, self.view.network, object_type, &instance.row).await?,
+        ))
     }
 
     pub async fn bind(&self, request: &ask::Bind) -> Result<BindReport> {
         let (network, mut report) = (self.view.network, BindReport::default());
         let skills = self.known_skills(&request.skills, &mut report).await?;
         let ids: Vec<String> = skills.iter().map(|entry| entry.id.clone()).collect();
-        let expected: Option<HashMap<_, _>> =
-            request.expect.as_ref().map(|seen| seen.iter().map(|(key, skills)| (key, skills)).collect());
+        let expected: Option<HashMap<_, _>> = request
+            .expect
+            .as_ref()
+            .map(|seen| seen.iter().map(|(key, skills)| (key, skills)).collect());
 
         let mut source = self.session(request.dry_run).await?;
         let mut plan = Vec::new();
-        for (object_type, instance) in self.select(&mut source, &request.selection, &mut report).await? {
-            if let Some((entry, theirs)) = skills
-                .iter()
-                .find_map(|entry| Some((entry, entry.object_type.as_ref().filter(|id| **id != object_type.id)?)))
-            {
+        for (object_type, instance) in
+            self.select(&mut source, &request.selection, &mut report).await?
+        {
+            if let Some((entry, theirs)) = skills.iter().find_map(|entry| {
+                Some((entry, entry.object_type.as_ref().filter(|id| **id != object_type.id)?))
+            }) {
                 bail!(tr!(
                     "{skill} is for {theirs}, and {key} is of type {ours}",
                     skill = entry.id,
@@ -65,13 +71,19 @@ impl<'b> Binder<'b> {
                 continue;
             }
             if let Some(expected) = &expected {
-                let seen =
-                    expected.get(&instance.key).map(|seen| seen.iter().map(|name| crate::skill::id_of(name)).collect());
+                let seen = expected
+                    .get(&instance.key)
+                    .map(|seen| seen.iter().map(|name| crate::skill::id_of(name)).collect());
                 ensure!(seen == Some(slots::skills(&before)), moved_on(&instance.key, &before));
             }
             plan.push(Planned::new(object_type, instance, before, after));
         }
-        let origin = Origin { actor: self.actor, reason: request.reason.as_deref(), undoes: None, snapshot: None };
+        let origin = Origin {
+            actor: self.actor,
+            reason: request.reason.as_deref(),
+            undoes: None,
+            snapshot: None,
+        };
         self.carry_out(source, plan, (!request.dry_run).then_some(origin), report).await
     }
 
@@ -79,9 +91,14 @@ impl<'b> Binder<'b> {
         let mut source = self.session(request.dry_run).await?;
         let mut plan = Vec::new();
         for edit in history::to_undo(self.view.store, request.change).await? {
-            let (object_type, instance) =
-                selection::by_key(&mut source, self.view.network, &Target::new(&edit.object_type, &edit.key)).await?;
-            let now = slots::in_source(&mut source, self.view.network, object_type, &instance.row).await?;
+            let (object_type, instance) = selection::by_key(
+                &mut source,
+                self.view.network,
+                &Target::new(&edit.object_type, &edit.key),
+            )
+            .await?;
+            let now = slots::in_source(&mut source, self.view.network, object_type, &instance.row)
+                .await?;
             ensure!(slots::skills(&now) == slots::skills(&edit.after), moved_on(&edit.key, &now));
             plan.push(Planned::new(object_type, instance, now, edit.before));
         }
@@ -103,9 +120,15 @@ impl<'b> Binder<'b> {
         let mut entries: Vec<Entry> = Vec::new();
         for name in names {
             let entry = self.registry.require(name, None).await?;
-            ensure!(!entries.contains(&entry), tr!("{skill} is named twice; name it once", skill = entry.id));
+            ensure!(
+                !entries.contains(&entry),
+                tr!("{skill} is named twice; name it once", skill = entry.id)
+            );
             if entry.state != SkillState::Published {
-                report.warnings.push(tr!("{skill} is not published, so it is excluded until it is", skill = entry.id));
+                report.warnings.push(tr!(
+                    "{skill} is not published, so it is excluded until it is",
+                    skill = entry.id
+                ));
             }
             entries.push(entry);
         }
@@ -125,12 +148,15 @@ impl<'b> Binder<'b> {
                     found.push(selection::by_key(source, self.view.network, target).await?);
                 }
                 let mut seen = HashSet::new();
-                found.retain(|(object_type, instance)| seen.insert((&object_type.id, instance.key.clone())));
+                found.retain(|(object_type, instance)| {
+                    seen.insert((&object_type.id, instance.key.clone()))
+                });
             }
             Selection::Where { object_type, expression } => {
                 let state = (self.view.store, self.view.network);
                 let (object_type, instances, unjudged) =
-                    selection::by_expression(source, state, object_type.as_deref(), expression).await?;
+                    selection::by_expression(source, state, object_type.as_deref(), expression)
+                        .await?;
                 found.extend(instances.into_iter().map(|instance| (object_type, instance)));
                 report.warnings.extend((unjudged > 0).then(|| {
                     tr!("rows left as they are because the expression cannot judge them: {unjudged}", unjudged)
@@ -152,9 +178,21 @@ impl<'b> Binder<'b> {
         report.impact = self.impact(&plan).await?;
         let Some(origin) = origin.filter(|_| !plan.is_empty()) else { return Ok(report) };
         for Planned { object_type, instance, edit } in &plan {
-            slots::write(&mut source, self.view.network, object_type, &instance.row, &edit.before, &edit.after)
-                .await
-                .with_context(|| tr!("the source refuses the binding of {key}, so nothing was changed", key = edit.key))?;
+            slots::write(
+                &mut source,
+                self.view.network,
+                object_type,
+                &instance.row,
+                &edit.before,
+                &edit.after,
+            )
+            .await
+            .with_context(|| {
+                tr!(
+                    "the source refuses the binding of {key}, so nothing was changed",
+                    key = edit.key
+                )
+            })?;
         }
         // Should the process die between the two commits, the next snapshot records the change.
         let mut tx = self.view.store.begin().await?;
@@ -166,16 +204,29 @@ impl<'b> Binder<'b> {
     }
 
     async fn impact(&self, plan: &[Planned<'_>]) -> Result<Vec<Reroute>> {
-        let assessor = Assessor { view: self.view, registry: self.registry, near_misses: false, own_run: None };
+        let assessor = Assessor {
+            view: self.view,
+            registry: self.registry,
+            near_misses: false,
+            own_run: None,
+        };
         let mut impact = Vec::new();
         for object_type in selection::bindable(self.view.network) {
-            let edits: Vec<&Edit> =
-                plan.iter().map(|planned| &planned.edit).filter(|edit| edit.object_type == object_type.id).collect();
+            let edits: Vec<&Edit> = plan
+                .iter()
+                .map(|planned| &planned.edit)
+                .filter(|edit| edit.object_type == object_type.id)
+                .collect();
             let keys: Vec<&String> = edits.iter().map(|edit| &edit.key).collect();
             let alerting: HashSet<String> =
-                alert::alerting(self.view.store, &object_type.id, &keys).await?.into_iter().collect();
+                alert::alerting(self.view.store, &object_type.id, &keys)
+                    .await?
+                    .into_iter()
+                    .collect();
             for edit in edits.into_iter().filter(|edit| alerting.contains(&edit.key)) {
-                let Some(instance) = self.view.get(&object_type.id, &edit.key).await? else { continue };
+                let Some(instance) = self.view.get(&object_type.id, &edit.key).await? else {
+                    continue;
+                };
                 let route = |assessment: super::Assessment| {
                     assessment.set.candidates.into_iter().next().map(|first| first.skill)
                 };
@@ -189,9 +240,19 @@ impl<'b> Binder<'b> {
 }
 
 impl<'n> Planned<'n> {
-    fn new(object_type: &'n ObjectType, instance: Instance, before: Vec<Slot>, after: Vec<Slot>) -> Self {
+    fn new(
+        object_type: &'n ObjectType,
+        instance: Instance,
+        before: Vec<Slot>,
+        after: Vec<Slot>,
+    ) -> Self {
         Self {
-            edit: Edit { object_type: object_type.id.clone(), key: instance.key.clone(), before, after },
+            edit: Edit {
+                object_type: object_type.id.clone(),
+                key: instance.key.clone(),
+                before,
+                after,
+            },
             object_type,
             instance,
         }
@@ -200,5 +261,9 @@ impl<'n> Planned<'n> {
 
 fn moved_on(key: &str, now: &[Slot]) -> String {
     let skills = history::in_words(&slots::skills(now));
-    tr!("{key} has been changed since, and is now bound to {skills}; nothing was written, so look again", key, skills)
+    tr!(
+        "{key} has been changed since, and is now bound to {skills}; nothing was written, so look again",
+        key,
+        skills
+    )
 }

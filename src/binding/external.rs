@@ -25,18 +25,27 @@ pub struct ExternalChanges {
 
 impl ExternalChanges {
     /// Takes note of a row that differs from the last snapshot.
-    pub fn notice(&mut self, network: &Network, table: &Table, before: Option<&Fields>, after: Option<&Fields>) {
+    pub fn notice(
+        &mut self,
+        network: &Network,
+        table: &Table,
+        before: Option<&Fields>,
+        after: Option<&Fields>,
+    ) {
         if table.is_link {
-            let hops = selection::bindable(network).flat_map(|object_type| network.skill_hops(&object_type.id));
+            let hops = selection::bindable(network)
+                .flat_map(|object_type| network.skill_hops(&object_type.id));
             for hop in hops.filter(|hop| hop.relation.id == table.id) {
-                let values = before.into_iter().chain(after).filter_map(|row| joined(row, &hop.near().link_columns));
+                let values = before
+                    .into_iter()
+                    .chain(after)
+                    .filter_map(|row| joined(row, &hop.near().link_columns));
                 self.touched_links.entry(table.id.to_owned()).or_default().extend(values);
             }
         } else if let Some((before, after)) = before.zip(after)
-            && network
-                .skill_hops(table.id)
-                .iter()
-                .any(|hop| joined(before, &hop.near().properties) != joined(after, &hop.near().properties))
+            && network.skill_hops(table.id).iter().any(|hop| {
+                joined(before, &hop.near().properties) != joined(after, &hop.near().properties)
+            })
         {
             self.touched.extend(joined(after, &table.keys).map(|key| (table.id.to_owned(), key)));
         }
@@ -52,12 +61,19 @@ impl ExternalChanges {
         self.touched.extend(pending.keys().cloned());
         for object_type in selection::bindable(view.network) {
             let table = view.network.table_of(object_type);
-            let mut keys: HashSet<String> =
-                self.touched.iter().filter(|(id, _)| *id == object_type.id).map(|(_, key)| key.clone()).collect();
+            let mut keys: HashSet<String> = self
+                .touched
+                .iter()
+                .filter(|(id, _)| *id == object_type.id)
+                .map(|(_, key)| key.clone())
+                .collect();
             for hop in view.network.skill_hops(&object_type.id) {
                 let Some(values) = self.touched_links.get(&hop.relation.id) else { continue };
                 keys.extend(
-                    view.find(&table, &hop.near().properties, values).await?.into_iter().map(|instance| instance.key),
+                    view.find(&table, &hop.near().properties, values)
+                        .await?
+                        .into_iter()
+                        .map(|instance| instance.key),
                 );
             }
             let mut both = Vec::new();
@@ -79,13 +95,19 @@ impl ExternalChanges {
             }
             for (key, after) in both.pop().unwrap_or_default() {
                 // A new instance has no earlier binding to have changed.
-                let Some(before) =
-                    pending.remove(&(object_type.id.clone(), key.clone())).or_else(|| both[0].remove(&key))
+                let Some(before) = pending
+                    .remove(&(object_type.id.clone(), key.clone()))
+                    .or_else(|| both[0].remove(&key))
                 else {
                     continue;
                 };
                 if slots::skills(&before) != slots::skills(&after) {
-                    self.edits.push(Edit { object_type: object_type.id.clone(), key, before, after });
+                    self.edits.push(Edit {
+                        object_type: object_type.id.clone(),
+                        key,
+                        before,
+                        after,
+                    });
                 }
             }
         }

@@ -56,8 +56,7 @@ pub fn in_words(skills: &[String]) -> String {
 pub async fn record(tx: &mut Tx, origin: &Origin<'_>, edits: &[Edit]) -> Result<i64> {
     let Origin { actor, reason, undoes, snapshot } = *origin;
     let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
-    let insert =
-        "INSERT INTO binding_changes (at, actor, reason, undoes, snapshot) VALUES ($1, $2, $3, $4, $5) RETURNING id";
+    let insert = "INSERT INTO binding_changes (at, actor, reason, undoes, snapshot) VALUES ($1, $2, $3, $4, $5) RETURNING id";
     let change = sql!(insert, Time::now(), actor, reason, undoes, snapshot).count(&mut *tx).await?;
     let row = |edit: &Edit| {
         Ok(vec![
@@ -69,8 +68,13 @@ pub async fn record(tx: &mut Tx, origin: &Origin<'_>, edits: &[Edit]) -> Result<
         ])
     };
     let rows = edits.iter().map(row).collect::<Result<_>>()?;
-    insert_rows(tx, "INSERT INTO binding_change_rows (change_id, object_type, key, old_slots, new_slots)", rows, "")
-        .await?;
+    insert_rows(
+        tx,
+        "INSERT INTO binding_change_rows (change_id, object_type, key, old_slots, new_slots)",
+        rows,
+        "",
+    )
+    .await?;
     let deed = |edit: &Edit| {
         let Rebinding { key, before, after, .. } = edit.shown();
         let action = match undoes {
@@ -92,7 +96,10 @@ pub async fn record(tx: &mut Tx, origin: &Origin<'_>, edits: &[Edit]) -> Result<
 }
 
 pub async fn to_undo(store: &Store, change: i64) -> Result<Vec<Edit>> {
-    if let Some(later) = sql!("SELECT id FROM binding_changes WHERE undoes = $1", change).scalar::<i64>(store).await? {
+    if let Some(later) = sql!("SELECT id FROM binding_changes WHERE undoes = $1", change)
+        .scalar::<i64>(store)
+        .await?
+    {
         bail!(tr!("change {change} was already undone, by change {later}", change, later));
     }
     let edits = sql!("SELECT * FROM binding_change_rows WHERE change_id = $1 ORDER BY key", change)
@@ -114,11 +121,18 @@ pub async fn pending(store: &Store) -> Result<HashMap<(String, String), Vec<Slot
 }
 
 pub async fn mark_seen(tx: &mut Tx, snapshot: i64) -> Result<()> {
-    sql!("UPDATE binding_changes SET snapshot = $1 WHERE snapshot IS NULL", snapshot).run(tx).await.map(drop)
+    sql!("UPDATE binding_changes SET snapshot = $1 WHERE snapshot IS NULL", snapshot)
+        .run(tx)
+        .await
+        .map(drop)
 }
 
 /// Newest first.
-pub async fn changes(store: &Store, target: Option<&Target>, window: Window) -> Result<Vec<BindingChange>> {
+pub async fn changes(
+    store: &Store,
+    target: Option<&Target>,
+    window: Window,
+) -> Result<Vec<BindingChange>> {
     let about = |query: crate::store::Query| {
         query
             .and_equal("r.key", target.map(|target| &target.key))
@@ -132,7 +146,10 @@ pub async fn changes(store: &Store, target: Option<&Target>, window: Window) -> 
         let change = row.get("id")?;
         let edits = about(sql!("SELECT * FROM binding_change_rows r WHERE change_id = $1", change))
             .push("ORDER BY object_type, key");
-        let rows = edits.window(Window::first(SHOWN_ROWS)).map(store, |row| Ok(Edit::read(row)?.shown())).await?;
+        let rows = edits
+            .window(Window::first(SHOWN_ROWS))
+            .map(store, |row| Ok(Edit::read(row)?.shown()))
+            .await?;
         let (at, actor, reason) = (Time(row.get("at")?), row.get("actor")?, row.get("reason")?);
         changes.push(BindingChange {
             change,

@@ -21,12 +21,17 @@ pub async fn bindings(view: &View<'_>, request: &ask::Bindings) -> Result<Page<B
             .next()
             .with_context(|| tr!("no relation leads to skills; add one in bkn/"))?,
     };
-    let (instances, matched) = view.search(&object_type.id, &Filter::parse(&request.filter)?, request.window).await?;
-    let bound =
-        slots::bound_skills(view, &object_type.id, &instances.iter().map(|instance| &instance.row).collect::<Vec<_>>())
-            .await?;
+    let (instances, matched) =
+        view.search(&object_type.id, &Filter::parse(&request.filter)?, request.window).await?;
+    let bound = slots::bound_skills(
+        view,
+        &object_type.id,
+        &instances.iter().map(|instance| &instance.row).collect::<Vec<_>>(),
+    )
+    .await?;
     let keys: Vec<&String> = instances.iter().map(|instance| &instance.key).collect();
-    let alerting: HashSet<String> = alert::alerting(view.store, &object_type.id, &keys).await?.into_iter().collect();
+    let alerting: HashSet<String> =
+        alert::alerting(view.store, &object_type.id, &keys).await?.into_iter().collect();
     let pending = history::pending(view.store).await?;
     let row = |(instance, skills): (&graph::Instance, Vec<String>)| BindingRow {
         key: instance.key.clone(),
@@ -39,8 +44,14 @@ pub async fn bindings(view: &View<'_>, request: &ask::Bindings) -> Result<Page<B
         skills,
         alerting: alerting.contains(&instance.key),
     };
-    let total = graph::counts(view.store, view.version).await?.get(&object_type.id).copied().unwrap_or(0);
-    Ok(Page { rows: instances.iter().zip(bound).map(row).collect(), offset: request.window.offset, matched, total })
+    let total =
+        graph::counts(view.store, view.version).await?.get(&object_type.id).copied().unwrap_or(0);
+    Ok(Page {
+        rows: instances.iter().zip(bound).map(row).collect(),
+        offset: request.window.offset,
+        matched,
+        total,
+    })
 }
 
 /// The instances that any relation links to a skill, under either spelling of its name.
@@ -53,12 +64,20 @@ pub async fn bound_to(view: &View<'_>, skill: &str) -> Result<Bound> {
                 None => spellings.clone(),
                 Some(links) => {
                     let links = view.find(&links, &hop.far().link_columns, &spellings).await?;
-                    links.iter().filter_map(|link| joined(&link.row, &hop.near().link_columns)).collect()
+                    links
+                        .iter()
+                        .filter_map(|link| joined(&link.row, &hop.near().link_columns))
+                        .collect()
                 }
             };
-            let instances = view.find(&view.network.table_of(object_type), &hop.near().properties, &values).await?;
+            let instances = view
+                .find(&view.network.table_of(object_type), &hop.near().properties, &values)
+                .await?;
             bound.extend(instances.into_iter().map(|instance| (&object_type.id, instance.key)));
         }
     }
-    Ok(Bound { count: bound.len(), keys: bound.into_iter().map(|(_, key)| key).take(SHOWN_KEYS).collect() })
+    Ok(Bound {
+        count: bound.len(),
+        keys: bound.into_iter().map(|(_, key)| key).take(SHOWN_KEYS).collect(),
+    })
 }

@@ -20,7 +20,11 @@ pub async fn by_key<'n>(
     network: &'n Network,
     target: &Target,
 ) -> Result<(&'n ObjectType, Instance)> {
-    let types = if target.object_type.is_some() { network.types_for(target)? } else { bindable(network).collect() };
+    let types = if target.object_type.is_some() {
+        network.types_for(target)?
+    } else {
+        bindable(network).collect()
+    };
     let mut found = Vec::new();
     for object_type in types.into_iter().filter(|object_type| object_type.id != SKILLS) {
         let table = network.table_of(object_type);
@@ -35,14 +39,19 @@ pub async fn by_key<'n>(
                 .await?
                 .into_iter()
                 .filter(|row| joined(row, &table.keys).as_ref() == Some(&target.key));
-            found.extend(rows.take(1).map(|row| (object_type, Instance { key: target.key.clone(), row })));
+            found.extend(
+                rows.take(1).map(|row| (object_type, Instance { key: target.key.clone(), row })),
+            );
         }
     }
     if found.len() > 1 {
         bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));
     }
     found.pop().ok_or_else(|| {
-        anyhow!(tr!("the source has no `{key}` that skills can be bound to; check the spelling", key = target.key))
+        anyhow!(tr!(
+            "the source has no `{key}` that skills can be bound to; check the spelling",
+            key = target.key
+        ))
     })
 }
 
@@ -52,8 +61,12 @@ fn splits(key: &str, count: usize) -> Vec<Vec<&str>> {
         return vec![vec![key]];
     }
     let cuts = key.match_indices('/').map(|(at, _)| at).take(16);
-    cuts.flat_map(|at| splits(&key[at + 1..], count - 1).into_iter().map(move |rest| [vec![&key[..at]], rest].concat()))
-        .collect()
+    cuts.flat_map(|at| {
+        splits(&key[at + 1..], count - 1)
+            .into_iter()
+            .map(move |rest| [vec![&key[..at]], rest].concat())
+    })
+    .collect()
 }
 
 /// The instances for which `text` holds, and how many it could not judge.
@@ -67,11 +80,14 @@ pub async fn by_expression<'n>(
         Some(id) => vec![network.object_type(id)?],
         None => bindable(network).collect(),
     };
-    let compiled = types
-        .into_iter()
-        .map(|candidate| Ok((candidate, Expr::compile(text, &network.scope(candidate), &Shape::Boolean)?)));
+    let compiled = types.into_iter().map(|candidate| {
+        Ok((candidate, Expr::compile(text, &network.scope(candidate), &Shape::Boolean)?))
+    });
     let (fitting, faults): (Vec<Result<_, String>>, Vec<_>) = compiled.partition(Result::is_ok);
-    anyhow::ensure!(fitting.len() <= 1, tr!("the expression fits several object types; choose one with --type"));
+    anyhow::ensure!(
+        fitting.len() <= 1,
+        tr!("the expression fits several object types; choose one with --type")
+    );
     let first = fitting
         .into_iter()
         .chain(faults)
@@ -80,17 +96,25 @@ pub async fn by_expression<'n>(
     let (object_type, test) = first.map_err(|why| anyhow!("--where: {why}"))?;
 
     let mut view = View::at(store, network, 0);
-    for hop in network.hops(&object_type.id).into_iter().filter(|hop| test.mentions(&hop.relation.id)) {
-        let far = network.business_types().find(|far| far.id == hop.far().object_type).map(|far| network.table_of(far));
+    for hop in
+        network.hops(&object_type.id).into_iter().filter(|hop| test.mentions(&hop.relation.id))
+    {
+        let far = network
+            .business_types()
+            .find(|far| far.id == hop.far().object_type)
+            .map(|far| network.table_of(far));
         for table in far.into_iter().chain(hop.relation.link_table()) {
             view.read_current(source, &table).await?;
         }
     }
     let instances = view.read_current(source, &network.table_of(object_type)).await?.to_vec();
-    let mut scopes = alert::scopes(&view, object_type, &instances, &|name| test.mentions(name), None).await?;
+    let mut scopes =
+        alert::scopes(&view, object_type, &instances, &|name| test.mentions(name), None).await?;
     for (instance, scope) in instances.iter().zip(&mut scopes).filter(|_| test.mentions("alert")) {
         let alerts = alert::unresolved_of(store, &object_type.id, &instance.key).await?;
-        scope.extend(alerts.first().map(|alert| ("alert".to_owned(), super::candidates::in_scope(alert))));
+        scope.extend(
+            alerts.first().map(|alert| ("alert".to_owned(), super::candidates::in_scope(alert))),
+        );
     }
     let verdicts: Vec<_> = scopes.iter().map(|scope| test.holds(scope)).collect();
     let unjudged = verdicts.iter().filter(|verdict| verdict.is_err()).count();

@@ -52,7 +52,11 @@ fn in_order(mut slots: Vec<Slot>) -> Vec<Slot> {
     slots
 }
 
-pub async fn in_snapshot(view: &View<'_>, object_type: &str, rows: &[&Fields]) -> Result<Vec<Vec<Slot>>> {
+pub async fn in_snapshot(
+    view: &View<'_>,
+    object_type: &str,
+    rows: &[&Fields],
+) -> Result<Vec<Vec<Slot>>> {
     let mut all = vec![Vec::new(); rows.len()];
     for hop in view.network.skill_hops(object_type) {
         for (slots, reached) in all.iter_mut().zip(view.follow(hop, rows).await?) {
@@ -67,7 +71,11 @@ pub async fn in_snapshot(view: &View<'_>, object_type: &str, rows: &[&Fields]) -
 }
 
 /// The ids of the skills that each row is bound to, in order.
-pub async fn bound_skills(view: &View<'_>, object_type: &str, rows: &[&Fields]) -> Result<Vec<Vec<String>>> {
+pub async fn bound_skills(
+    view: &View<'_>,
+    object_type: &str,
+    rows: &[&Fields],
+) -> Result<Vec<Vec<String>>> {
     Ok(in_snapshot(view, object_type, rows).await?.iter().map(|slots| skills(slots)).collect())
 }
 
@@ -81,10 +89,14 @@ pub async fn in_source(
     for hop in network.skill_hops(&object_type.id) {
         let slot = |skill, link| Slot { relation: hop.relation.id.clone(), skill, link };
         match hop.relation.link_table() {
-            None => slots.extend(joined(row, &hop.near().properties).map(|skill| slot(skill, None))),
+            None => {
+                slots.extend(joined(row, &hop.near().properties).map(|skill| slot(skill, None)))
+            }
             Some(table) => {
                 let links = source.find(&table, &own_links(hop, row)).await?.into_iter();
-                slots.extend(links.filter_map(|link| Some(slot(joined(&link, &hop.far().link_columns)?, Some(link)))));
+                slots.extend(links.filter_map(|link| {
+                    Some(slot(joined(&link, &hop.far().link_columns)?, Some(link)))
+                }));
             }
         }
     }
@@ -115,17 +127,26 @@ pub fn arrange(
     wanted: &[String],
     now: &[Slot],
 ) -> Result<Vec<Slot>> {
-    let (writable, shared): (Vec<Hop>, Vec<Hop>) =
-        network.skill_hops(&object_type.id).into_iter().partition(|hop| is_writable(*hop, object_type));
+    let (writable, shared): (Vec<Hop>, Vec<Hop>) = network
+        .skill_hops(&object_type.id)
+        .into_iter()
+        .partition(|hop| is_writable(*hop, object_type));
     ensure!(
         !writable.is_empty(),
         tr!("no relation binds a single {id} to skills; add one in bkn/", id = object_type.id)
     );
-    let mut slots: Vec<Slot> =
-        now.iter().filter(|slot| shared.iter().any(|hop| hop.relation.id == slot.relation)).cloned().collect();
+    let mut slots: Vec<Slot> = now
+        .iter()
+        .filter(|slot| shared.iter().any(|hop| hop.relation.id == slot.relation))
+        .cloned()
+        .collect();
     let mut wanted = wanted.iter().cloned();
     if let Some(direct) = writable.iter().find(|hop| hop.relation.link.is_none()) {
-        slots.extend(wanted.next().map(|skill| Slot { relation: direct.relation.id.clone(), skill, link: None }));
+        slots.extend(wanted.next().map(|skill| Slot {
+            relation: direct.relation.id.clone(),
+            skill,
+            link: None,
+        }));
     }
     let fallbacks = writable.iter().find_map(|hop| Some((*hop, hop.relation.link_table()?)));
     let has_order = |table: &Table| {
@@ -137,16 +158,24 @@ pub fn arrange(
     };
     for (skill, priority) in wanted.zip(1..) {
         let (hop, table) = fallbacks.as_ref().with_context(|| {
-            tr!("a {id} can have only one skill, as no link table binds it to more", id = object_type.id)
+            tr!(
+                "a {id} can have only one skill, as no link table binds it to more",
+                id = object_type.id
+            )
         })?;
         ensure!(
             priority == 1 || has_order(table).is_some(),
             tr!("`{table}` cannot order fallbacks; add a `priority` column", table = table.name)
         );
         // A link that stays keeps whatever else its row says.
-        let kept = now.iter().find(|slot| slot.relation == hop.relation.id && skill::id_of(&slot.skill) == skill);
-        let mut link = kept.and_then(|slot| slot.link.clone()).unwrap_or_else(|| own_links(*hop, row));
-        link.extend(hop.far().link_columns.iter().map(|column| (column.clone(), skill.clone().into())));
+        let kept = now
+            .iter()
+            .find(|slot| slot.relation == hop.relation.id && skill::id_of(&slot.skill) == skill);
+        let mut link =
+            kept.and_then(|slot| slot.link.clone()).unwrap_or_else(|| own_links(*hop, row));
+        link.extend(
+            hop.far().link_columns.iter().map(|column| (column.clone(), skill.clone().into())),
+        );
         link.extend(has_order(table).map(|column| (column, priority.into())));
         slots.push(Slot { relation: hop.relation.id.clone(), skill, link: Some(link) });
     }
@@ -161,17 +190,27 @@ pub async fn write(
     before: &[Slot],
     after: &[Slot],
 ) -> Result<()> {
-    for hop in network.skill_hops(&object_type.id).into_iter().filter(|hop| is_writable(*hop, object_type)) {
-        let of_hop =
-            |slots: &[Slot]| slots.iter().filter(|slot| slot.relation == hop.relation.id).cloned().collect::<Vec<_>>();
+    for hop in
+        network.skill_hops(&object_type.id).into_iter().filter(|hop| is_writable(*hop, object_type))
+    {
+        let of_hop = |slots: &[Slot]| {
+            slots
+                .iter()
+                .filter(|slot| slot.relation == hop.relation.id)
+                .cloned()
+                .collect::<Vec<_>>()
+        };
         let slots = of_hop(after);
         if slots == of_hop(before) {
             continue;
         }
         let Some(table) = hop.relation.link_table() else {
             let skill = slots.first().map_or(Value::Null, |slot| slot.skill.clone().into());
-            let column = hop.near().properties.iter().map(|name| (name.clone(), skill.clone())).collect();
-            source.update(&network.table_of(object_type), &object_type.identity(row), &column).await?;
+            let column =
+                hop.near().properties.iter().map(|name| (name.clone(), skill.clone())).collect();
+            source
+                .update(&network.table_of(object_type), &object_type.identity(row), &column)
+                .await?;
             continue;
         };
         source.delete(&table, &own_links(hop, row)).await?;

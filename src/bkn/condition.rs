@@ -71,12 +71,18 @@ impl Condition {
 
     fn nested(json: &Value, object_type: &ObjectType, depth: usize) -> Result<Self> {
         ensure!(depth <= MAX_DEPTH, "conditions nest deeper than the limit of {MAX_DEPTH}");
-        let operation = json["operation"].as_str().context("a condition needs an `operation`")?.to_lowercase();
+        let operation =
+            json["operation"].as_str().context("a condition needs an `operation`")?.to_lowercase();
         if operation == "and" || operation == "or" {
             let branches = json["sub_conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
-            ensure!(branches.len() <= MAX_BRANCHES, "more `sub_conditions` than the limit of {MAX_BRANCHES}");
-            let branches =
-                branches.iter().map(|branch| Self::nested(branch, object_type, depth + 1)).collect::<Result<_>>()?;
+            ensure!(
+                branches.len() <= MAX_BRANCHES,
+                "more `sub_conditions` than the limit of {MAX_BRANCHES}"
+            );
+            let branches = branches
+                .iter()
+                .map(|branch| Self::nested(branch, object_type, depth + 1))
+                .collect::<Result<_>>()?;
             return Ok(if operation == "and" { Self::All(branches) } else { Self::Any(branches) });
         }
         let operation: Operation = operation.parse()?;
@@ -84,12 +90,13 @@ impl Condition {
             bail!("the condition is about `{other}`, but it can only read `{}`", object_type.id);
         }
         let field = json["field"].as_str().context("a condition needs a `field`")?;
-        let property = object_type.property(field).with_context(|| object_type.unknown_property(field))?;
+        let property =
+            object_type.property(field).with_context(|| object_type.unknown_property(field))?;
         let values = match (operation, &json["value"]) {
             _ if operation.takes_no_value() => Vec::new(),
             (Operation::Regex, Value::String(pattern)) => {
-                let pattern =
-                    Regex::new(pattern).with_context(|| format!("`{pattern}` is not a regular expression"))?;
+                let pattern = Regex::new(pattern)
+                    .with_context(|| format!("`{pattern}` is not a regular expression"))?;
                 return Ok(Self::Pattern { field: field.to_owned(), pattern });
             }
             (Operation::Regex, _) => bail!("`{operation}` needs text as its `value`"),
@@ -99,15 +106,22 @@ impl Condition {
             {
                 values.clone()
             }
-            (Operation::In | Operation::NotIn, _) => bail!("`{operation}` needs a list as its `value`"),
+            (Operation::In | Operation::NotIn, _) => {
+                bail!("`{operation}` needs a list as its `value`")
+            }
             (Operation::Range | Operation::OutRange | Operation::Between, _) => {
                 bail!("`{operation}` needs a list of two as its `value`")
             }
-            (_, Value::Null | Value::Array(_) | Value::Object(_)) => bail!("`{operation}` needs a single `value`"),
+            (_, Value::Null | Value::Array(_) | Value::Object(_)) => {
+                bail!("`{operation}` needs a single `value`")
+            }
             (_, value) => vec![value.clone()],
         };
-        let values: Vec<Value> = values.into_iter().map(|value| property.kind.adopt(value)).collect();
-        if let Some(value) = values.iter().find(|value| property.kind.is_number() && !value.is_number()) {
+        let values: Vec<Value> =
+            values.into_iter().map(|value| property.kind.adopt(value)).collect();
+        if let Some(value) =
+            values.iter().find(|value| property.kind.is_number() && !value.is_number())
+        {
             bail!("`{field}` is a number, and {value} is not");
         }
         Ok(Self::Leaf { field: field.to_owned(), operation, values })
@@ -119,10 +133,12 @@ impl Condition {
             Self::All(branches) => (branches, false),
             Self::Any(branches) => (branches, true),
             Self::Leaf { field, operation, values } => {
-                return test(row.get(field).unwrap_or(&Value::Null), *operation, values).ok_or(field);
+                return test(row.get(field).unwrap_or(&Value::Null), *operation, values)
+                    .ok_or(field);
             }
             Self::Pattern { field, pattern } => {
-                let found = row.get(field).filter(|found| !found.is_null()).ok_or(field.as_str())?;
+                let found =
+                    row.get(field).filter(|found| !found.is_null()).ok_or(field.as_str())?;
                 return Ok(pattern.is_match(&text_of(found)));
             }
         };
@@ -141,7 +157,9 @@ impl Condition {
     pub fn pins(&self, name: &str) -> Option<&Value> {
         match self {
             Self::All(branches) => branches.iter().find_map(|branch| branch.pins(name)),
-            Self::Leaf { field, operation: Operation::Equal, values } if field == name => values.first(),
+            Self::Leaf { field, operation: Operation::Equal, values } if field == name => {
+                values.first()
+            }
             _ => None,
         }
     }
@@ -189,19 +207,26 @@ fn test(found: &Value, operation: Operation, values: &[Value]) -> Option<bool> {
         Operation::Regex => return None,
         Operation::Like => text().map(|(found, part)| found.contains(part.trim_matches('%')))?,
         Operation::NotLike => !test(found, Operation::Like, values)?,
-        Operation::Match => text().map(|(found, words)| words.split_whitespace().any(|word| found.contains(word)))?,
+        Operation::Match => text()
+            .map(|(found, words)| words.split_whitespace().any(|word| found.contains(word)))?,
     })
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |parts: &[Self], between| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(between);
+        let list = |parts: &[Self], between| {
+            parts.iter().map(Self::to_string).collect::<Vec<_>>().join(between)
+        };
         match self {
             Self::All(branches) => write!(f, "({})", list(branches, " and ")),
             Self::Any(branches) => write!(f, "({})", list(branches, " or ")),
             Self::Pattern { field, pattern } => write!(f, "{field} regex {pattern}"),
             Self::Leaf { field, operation, values } => {
-                write!(f, "{field} {operation} {}", values.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "{field} {operation} {}",
+                    values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")
+                )
             }
         }
     }

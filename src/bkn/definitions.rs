@@ -6,7 +6,10 @@ use regex::Regex;
 
 use super::markdown::{Body, Names, Row, Section};
 use super::sections::{self, BOUND_OBJECT};
-use super::{Condition, End, Kind, LinkTable, Network, ObjectType, Place, Property, Relation, SKILLS, Trigger};
+use super::{
+    Condition, End, Kind, LinkTable, Network, ObjectType, Place, Property, Relation, SKILLS,
+    Trigger,
+};
 use crate::protocol::{Problem, Severity};
 use crate::yaml::{Document, Node};
 
@@ -36,15 +39,21 @@ impl<'p> Definition<'p> {
         for row in &table.rows {
             match self.property(table, row) {
                 Some(twin) if properties.iter().any(|other| other.name == twin.name) => {
-                    self.error(row.line, format!("the property `{}` is listed twice; remove one", twin.name));
+                    self.error(
+                        row.line,
+                        format!("the property `{}` is listed twice; remove one", twin.name),
+                    );
                 }
                 property => properties.extend(property),
             }
         }
-        let source =
-            self.body.section(sections::DATA_SOURCE).and_then(|section| Some((section, section.rows.first()?)));
+        let source = self
+            .body
+            .section(sections::DATA_SOURCE)
+            .and_then(|section| Some((section, section.rows.first()?)));
         let line = source.map_or(1, |(_, row)| row.line);
-        let table = source.and_then(|(section, row)| section.cell(row, NAME).or(section.cell(row, ID)));
+        let table =
+            source.and_then(|(section, row)| section.cell(row, NAME).or(section.cell(row, ID)));
         let mut object_type = ObjectType {
             id: self.id.clone(),
             name: self.name.clone(),
@@ -60,10 +69,16 @@ impl<'p> Definition<'p> {
             place: self.place(line),
         };
         if let Some(keys) = keys {
-            object_type.keys =
-                self.named_properties(&object_type, keys.labelled(&["Primary Keys", "Primary Key", "主键"]));
-            object_type.display_key =
-                self.named_properties(&object_type, keys.labelled(&["Display Key", "显示属性", "显示键"])).pop();
+            object_type.keys = self.named_properties(
+                &object_type,
+                keys.labelled(&["Primary Keys", "Primary Key", "主键"]),
+            );
+            object_type.display_key = self
+                .named_properties(
+                    &object_type,
+                    keys.labelled(&["Display Key", "显示属性", "显示键"]),
+                )
+                .pop();
             if object_type.keys.is_empty() {
                 self.error(keys.line, "no primary key; add a line such as `Primary Keys: id`");
             }
@@ -80,19 +95,29 @@ impl<'p> Definition<'p> {
         let (ends, link, line) = match kind.as_str() {
             "direct" => {
                 let (rules, _) = self.first_row(sections::MAPPING_RULES)?;
-                let ends =
-                    (self.end(source, rules, SOURCE_PROPERTY, false), self.end(target, rules, TARGET_PROPERTY, false));
+                let ends = (
+                    self.end(source, rules, SOURCE_PROPERTY, false),
+                    self.end(target, rules, TARGET_PROPERTY, false),
+                );
                 (ends, None, rules.line)
             }
             "data_view" => {
                 let view = self.first_row(sections::MAPPING_VIEW);
                 let from = self.first_row(sections::SOURCE_MAPPING);
                 let to = self.first_row(sections::TARGET_MAPPING);
-                let from = from.and_then(|(rules, _)| self.end(source, rules, SOURCE_PROPERTY, true));
+                let from =
+                    from.and_then(|(rules, _)| self.end(source, rules, SOURCE_PROPERTY, true));
                 let to = to.and_then(|(rules, _)| self.end(target, rules, TARGET_PROPERTY, true));
                 let (view, row) = view?;
                 let table = self.cell(view, row, ID)?;
-                ((from, to), Some(LinkTable { table: self.table_name(table, row.line), columns: Vec::new() }), row.line)
+                (
+                    (from, to),
+                    Some(LinkTable {
+                        table: self.table_name(table, row.line),
+                        columns: Vec::new(),
+                    }),
+                    row.line,
+                )
             }
             "filtered_cross_join" => {
                 self.warn(
@@ -104,17 +129,23 @@ impl<'p> Definition<'p> {
             other => {
                 self.error(
                     row.line,
-                    format!("the relation type `{other}` is not supported; use `direct` or `data_view`"),
+                    format!(
+                        "the relation type `{other}` is not supported; use `direct` or `data_view`"
+                    ),
                 );
                 return None;
             }
         };
         let (source, target) = (ends.0?, ends.1?);
-        if [&source, &target].iter().any(|end| end.object_type == SKILLS && end.properties.len() != 1) {
+        if [&source, &target]
+            .iter()
+            .any(|end| end.object_type == SKILLS && end.properties.len() != 1)
+        {
             self.error(line, "a relation to `skills` must map exactly one property, to `skill_id`");
             return None;
         }
-        let (id, name, description) = (self.id.clone(), self.name.clone(), self.body.description.clone());
+        let (id, name, description) =
+            (self.id.clone(), self.name.clone(), self.body.description.clone());
         Some(Relation { id, name, description, source, target, link, place: self.place(line) })
     }
 
@@ -135,8 +166,13 @@ impl<'p> Definition<'p> {
         };
         let (bound, row) = self.first_row(BOUND_OBJECT)?;
         let object_type = self.endpoint(network, bound, row, BOUND_OBJECT)?;
-        let code = self.body.section(sections::TRIGGER_CONDITION).and_then(|section| section.code.as_ref());
-        let is_blank = |yaml: &str| matches!(yaml.trim(), "" | "{}" | "null" | "condition:" | "trigger_condition:");
+        let code = self
+            .body
+            .section(sections::TRIGGER_CONDITION)
+            .and_then(|section| section.code.as_ref());
+        let is_blank = |yaml: &str| {
+            matches!(yaml.trim(), "" | "{}" | "null" | "condition:" | "trigger_condition:")
+        };
         let Some((fence, yaml)) = code.filter(|(_, yaml)| !is_blank(yaml)) else {
             if enabled {
                 self.warn(1, "it is enabled but raises no alerts; give it a `### Trigger Condition` in a YAML fence");
@@ -148,20 +184,36 @@ impl<'p> Definition<'p> {
         // A trigger that is switched off should not keep the rest of the network from working.
         self.problems[earlier..].iter_mut().for_each(|problem| problem.warning |= !enabled);
         let condition = condition?;
-        let (id, object_type, place) = (self.id.clone(), object_type.id.clone(), self.place(*fence));
-        enabled.then_some(Trigger { id, object_type, condition, severity, requires_approval, place })
+        let (id, object_type, place) =
+            (self.id.clone(), object_type.id.clone(), self.place(*fence));
+        enabled.then_some(Trigger {
+            id,
+            object_type,
+            condition,
+            severity,
+            requires_approval,
+            place,
+        })
     }
 
-    fn condition(&mut self, object_type: &ObjectType, yaml: &str, fence: usize) -> Option<Condition> {
+    fn condition(
+        &mut self,
+        object_type: &ObjectType,
+        yaml: &str,
+        fence: usize,
+    ) -> Option<Condition> {
         // KWeaver's files leave `>`, `!=` and `null` unquoted, where YAML reads them as its own syntax.
-        static OPERATOR: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(operation: *)([<>!=]=?|null\b|true\b|false\b)").expect("a fixed pattern"));
+        static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(operation: *)([<>!=]=?|null\b|true\b|false\b)").expect("a fixed pattern")
+        });
         let quoted = OPERATOR.replace_all(yaml, "$1'$2'");
-        let document =
-            Document::embedded(self.file, &quoted, fence).map_err(|problem| self.problems.push(problem)).ok()?;
+        let document = Document::embedded(self.file, &quoted, fence)
+            .map_err(|problem| self.problems.push(problem))
+            .ok()?;
         let root = document.root();
         let node = root.get("condition").or(root.get("trigger_condition")).unwrap_or(root);
-        let condition = node.json().and_then(|json| node.accept(Condition::parse(&json, object_type)));
+        let condition =
+            node.json().and_then(|json| node.accept(Condition::parse(&json, object_type)));
         self.problems.extend(document.into_problems());
         condition
     }
@@ -183,10 +235,20 @@ impl<'p> Definition<'p> {
         })
     }
 
-    fn named_properties(&mut self, object_type: &ObjectType, list: Option<(usize, String)>) -> Vec<String> {
+    fn named_properties(
+        &mut self,
+        object_type: &ObjectType,
+        list: Option<(usize, String)>,
+    ) -> Vec<String> {
         let (line, list) = list.unwrap_or_default();
-        let names = list.split([',', '，']).map(|name| name.trim_matches([' ', '`'])).filter(|name| !name.is_empty());
-        names.inspect(|name| self.check_property(object_type, name, line)).map(str::to_owned).collect()
+        let names = list
+            .split([',', '，'])
+            .map(|name| name.trim_matches([' ', '`']))
+            .filter(|name| !name.is_empty());
+        names
+            .inspect(|name| self.check_property(object_type, name, line))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn check_property(&mut self, object_type: &ObjectType, name: &str, line: usize) {
@@ -206,7 +268,13 @@ impl<'p> Definition<'p> {
         network.object_type(id).map_err(|error| self.error(row.line, error.to_string())).ok()
     }
 
-    fn end(&mut self, object_type: &ObjectType, rules: &Section, column: Names, linked: bool) -> Option<End> {
+    fn end(
+        &mut self,
+        object_type: &ObjectType,
+        rules: &Section,
+        column: Names,
+        linked: bool,
+    ) -> Option<End> {
         let mut end = End { object_type: object_type.id.clone(), ..End::default() };
         for row in &rules.rows {
             let property = self.cell(rules, row, column)?;
@@ -221,7 +289,13 @@ impl<'p> Definition<'p> {
 
     fn table_name(&mut self, cell: &str, line: usize) -> String {
         if cell.contains("{{") {
-            self.error(line, format!("`{cell}` has no value; give it one under `vars` in {}", crate::config::FILE));
+            self.error(
+                line,
+                format!(
+                    "`{cell}` has no value; give it one under `vars` in {}",
+                    crate::config::FILE
+                ),
+            );
         }
         cell.to_owned()
     }
@@ -239,7 +313,10 @@ impl<'p> Definition<'p> {
         if section.rows.is_empty() {
             self.error(
                 section.line,
-                format!("`{}` needs a table with a header, a `|---|` line and a row", section.title),
+                format!(
+                    "`{}` needs a table with a header, a `|---|` line and a row",
+                    section.title
+                ),
             );
         }
         Some((section, section.rows.first()?))

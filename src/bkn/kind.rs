@@ -43,7 +43,9 @@ impl Kind {
     pub fn of_bkn_type(name: &str) -> Result<Self, String> {
         let found = BKN_TYPES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let remedy = || crate::words::suggest(name, BKN_TYPES.map(|(known, _)| known));
-        found.map(|(_, kind)| *kind).ok_or_else(|| format!("unknown property type `{name}`; {}", remedy()))
+        found
+            .map(|(_, kind)| *kind)
+            .ok_or_else(|| format!("unknown property type `{name}`; {}", remedy()))
     }
 
     pub fn shape(self) -> Shape {
@@ -62,7 +64,11 @@ impl Kind {
     /// A value that does not fit stays as it is: a rule that reads it then says so, rather than guess.
     pub fn adopt(self, stored: Value) -> Value {
         let is_plain_whole = self.is_number() && stored.as_i64().is_some_and(|whole| whole != 0);
-        if stored.is_null() || self == Self::Other || (self == Self::Text && stored.is_string()) || is_plain_whole {
+        if stored.is_null()
+            || self == Self::Other
+            || (self == Self::Text && stored.is_string())
+            || is_plain_whole
+        {
             return stored;
         }
         let text = text_of(&stored);

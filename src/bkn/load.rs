@@ -17,8 +17,15 @@ use crate::yaml::Document;
 const FOLDER: &str = "bkn";
 const MAX_FILES: usize = 5000;
 /// In the order they are read: later kinds refer to earlier ones.
-const TYPES: [&str; 7] =
-    ["knowledge_network", "object_type", "relation_type", "action_type", "risk_type", "concept_group", "metric"];
+const TYPES: [&str; 7] = [
+    "knowledge_network",
+    "object_type",
+    "relation_type",
+    "action_type",
+    "risk_type",
+    "concept_group",
+    "metric",
+];
 /// Each `type` of BKN 1.0, and what it became.
 const OLD_TYPES: [(&str, &str); 5] = [
     ("network", "`type: knowledge_network` in network.bkn"),
@@ -41,10 +48,15 @@ struct File {
 impl Network {
     /// As much of the network as could be read, even if it adds to `problems`.
     pub fn load(workspace: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
-        let paths = WalkDir::new(workspace.join(FOLDER)).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let paths = WalkDir::new(workspace.join(FOLDER))
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
         let paths = paths.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-        let paths =
-            paths.filter(|entry| entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bkn")));
+        let paths = paths.filter(|entry| {
+            entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("bkn"))
+        });
         let paths: Vec<_> = paths.take(MAX_FILES + 1).collect();
         if paths.len() > MAX_FILES {
             problems.push(Problem::error(
@@ -57,7 +69,9 @@ impl Network {
         let mut files: Vec<File> = paths
             .iter()
             .filter_map(|entry| {
-                File::read(workspace, entry.path(), vars).map_err(|problem| problems.push(problem)).ok()
+                File::read(workspace, entry.path(), vars)
+                    .map_err(|problem| problems.push(problem))
+                    .ok()
             })
             .collect();
         files.sort_by_key(|file| file.kind);
@@ -70,7 +84,9 @@ impl Network {
             problems.extend(file.head.into_problems());
         }
         network.object_types.sort_keys();
-        let explains = |problem: &Problem| problem.file == "bkn/network.bkn" || problem.message.contains(OLD_DIALECT);
+        let explains = |problem: &Problem| {
+            problem.file == "bkn/network.bkn" || problem.message.contains(OLD_DIALECT)
+        };
         if network.id.is_empty() && !problems.iter().any(explains) {
             problems.push(Problem::error(
                 "bkn/network.bkn",
@@ -81,9 +97,16 @@ impl Network {
         network
     }
 
-    fn define(&mut self, file: &File, defined_in: &mut HashMap<(bool, String), String>, problems: &mut Vec<Problem>) {
+    fn define(
+        &mut self,
+        file: &File,
+        defined_in: &mut HashMap<(bool, String), String>,
+        problems: &mut Vec<Problem>,
+    ) {
         let head = file.head.root();
-        let Some((id_node, id)) = head.require("id").and_then(|node| Some((node.clone(), node.text()?))) else {
+        let Some((id_node, id)) =
+            head.require("id").and_then(|node| Some((node.clone(), node.text()?)))
+        else {
             return;
         };
         let name = head.require("name").and_then(|name| name.text()).unwrap_or_default();
@@ -93,7 +116,9 @@ impl Network {
             || id.is_empty()
             || id.contains(|c| !matches!(c, 'a'..='z' | '0'..='9' | '_' | '-'))
         {
-            id_node.problem(format!("`{id}` is not a valid id; use up to 40 lower-case letters, digits, `_` and `-`"));
+            id_node.problem(format!(
+                "`{id}` is not a valid id; use up to 40 lower-case letters, digits, `_` and `-`"
+            ));
         }
         // Object types and relations share one namespace, in expressions and in the snapshot.
         let in_scope = matches!(kind, "object_type" | "relation_type");
@@ -103,13 +128,23 @@ impl Network {
         if (in_scope || kind == "action_type")
             && let Some(other) = defined_in.insert((in_scope, id.clone()), file.name.clone())
         {
-            return id_node.problem(format!("the id `{id}` is already used in {other}; rename one"));
+            return id_node
+                .problem(format!("the id `{id}` is already used in {other}; rename one"));
         }
         problems.extend(sections::unenforced(kind, &file.name, &file.body));
-        let mut definition = Definition { file: &file.name, id, name, head: head.clone(), body: &file.body, problems };
+        let mut definition = Definition {
+            file: &file.name,
+            id,
+            name,
+            head: head.clone(),
+            body: &file.body,
+            problems,
+        };
         match kind {
             "knowledge_network" => (self.id, self.name) = (definition.id, definition.name),
-            "object_type" => self.object_types.extend(definition.object_type().map(|found| (found.id.clone(), found))),
+            "object_type" => self
+                .object_types
+                .extend(definition.object_type().map(|found| (found.id.clone(), found))),
             "relation_type" => self.relations.extend(definition.relation(self)),
             "action_type" => self.triggers.extend(definition.trigger(self)),
             _ => {}
@@ -126,7 +161,9 @@ impl File {
         let line = node.as_ref().map_or(1, |node| node.line());
         let written = node.and_then(|node| node.text()).unwrap_or_default().to_lowercase();
         let Some(kind) = TYPES.iter().position(|known| *known == written) else {
-            let message = if let Some((_, successor)) = OLD_TYPES.iter().find(|(old, _)| *old == written) {
+            let message = if let Some((_, successor)) =
+                OLD_TYPES.iter().find(|(old, _)| *old == written)
+            {
                 format!(
                     "`type: {written}` is {OLD_DIALECT}; rewrite it as BKN 2.0, with one definition to a file: {successor}"
                 )

@@ -38,7 +38,8 @@ pub fn is_named(text: &str, names: Names) -> bool {
 impl Body {
     pub fn parse(text: &str, lines_above: usize) -> Self {
         let line_starts: Vec<usize> = text.match_indices('\n').map(|(at, _)| at + 1).collect();
-        let line_at = |offset: usize| lines_above + 1 + line_starts.partition_point(|start| *start <= offset);
+        let line_at =
+            |offset: usize| lines_above + 1 + line_starts.partition_point(|start| *start <= offset);
         let mut sections = vec![Section::default()];
         let mut cells = Vec::new();
         let (mut in_code, mut prose_to) = (false, 0);
@@ -54,20 +55,26 @@ impl Body {
                 Event::Start(Tag::TableCell) => cells.push(cell_text(raw)),
                 Event::End(TagEnd::TableHead) => section.headers = std::mem::take(&mut cells),
                 Event::End(TagEnd::TableRow) => section.add_row(line, std::mem::take(&mut cells)),
-                Event::Start(Tag::Paragraph) if raw.starts_with('|') => section.add_loose_table(line, raw),
+                Event::Start(Tag::Paragraph) if raw.starts_with('|') => {
+                    section.add_loose_table(line, raw)
+                }
                 // An item holds the text of those inside it.
                 Event::Start(Tag::Paragraph | Tag::Item) if range.start >= prose_to => {
                     prose_to = range.end;
-                    section
-                        .prose
-                        .extend(raw.lines().enumerate().map(|(below, text)| (line + below, text.trim().to_owned())));
+                    section.prose.extend(
+                        raw.lines()
+                            .enumerate()
+                            .map(|(below, text)| (line + below, text.trim().to_owned())),
+                    );
                 }
                 Event::Start(Tag::CodeBlock(_)) if section.code.is_none() => {
                     section.code = Some((line, String::new()));
                     in_code = true;
                 }
                 Event::End(TagEnd::CodeBlock) => in_code = false,
-                Event::Text(text) if in_code => section.code.iter_mut().for_each(|(_, code)| code.push_str(&text)),
+                Event::Text(text) if in_code => {
+                    section.code.iter_mut().for_each(|(_, code)| code.push_str(&text))
+                }
                 _ => {}
             }
         }
@@ -94,12 +101,17 @@ impl Section {
     /// Markdown sees a paragraph where the separator does not match the header, or an empty line parts the rows.
     fn add_loose_table(&mut self, first_line: usize, raw: &str) {
         let is_separator = |text: &str| text.chars().all(|c| matches!(c, '|' | '-' | ':' | ' '));
-        for (line, text) in (first_line..).zip(raw.lines()).filter(|(_, text)| !is_separator(text)) {
+        for (line, text) in (first_line..).zip(raw.lines()).filter(|(_, text)| !is_separator(text))
+        {
             let Some(text) = text.trim().strip_prefix('|') else {
                 self.prose.push((line, text.trim().to_owned()));
                 continue;
             };
-            let cells = text.replace("\\|", "\0").split('|').map(|cell| cell_text(&cell.replace('\0', "|"))).collect();
+            let cells = text
+                .replace("\\|", "\0")
+                .split('|')
+                .map(|cell| cell_text(&cell.replace('\0', "|")))
+                .collect();
             if self.headers.is_empty() { self.headers = cells } else { self.add_row(line, cells) }
         }
     }
@@ -114,8 +126,11 @@ impl Section {
     pub fn labelled(&self, label: Names) -> Option<(usize, String)> {
         self.prose.iter().find_map(|(line, text)| {
             let (name, value) = text.split_once([':', '：'])?;
-            let trim =
-                |text: &str| text.trim_matches([' ', '*', '`', '>']).trim_start_matches(['-', ' ', '*']).to_owned();
+            let trim = |text: &str| {
+                text.trim_matches([' ', '*', '`', '>'])
+                    .trim_start_matches(['-', ' ', '*'])
+                    .to_owned()
+            };
             is_named(&trim(name), label).then(|| (*line, trim(value)))
         })
     }

@@ -149,7 +149,9 @@ impl Network {
             .relations
             .iter()
             .filter(|r| r.source.object_type == object_type || r.target.object_type == object_type);
-        touching.map(|relation| Hop { relation, outgoing: relation.source.object_type == object_type }).collect()
+        touching
+            .map(|relation| Hop { relation, outgoing: relation.source.object_type == object_type })
+            .collect()
     }
 
     /// The relations that bind a type to skills, direct ones first.
@@ -171,14 +173,20 @@ impl Network {
         ];
         let mut scope = Shapes::from([
             (object_type.id.clone(), Shape::Object(shapes(&object_type.properties))),
-            ("alert".to_owned(), Shape::Object(alert.map(|(name, shape)| (name.to_owned(), shape)).into())),
+            (
+                "alert".to_owned(),
+                Shape::Object(alert.map(|(name, shape)| (name.to_owned(), shape)).into()),
+            ),
         ]);
         for hop in self.hops(&object_type.id) {
             let Some(far) = self.object_types.get(&hop.far().object_type) else { continue };
             let mut related = shapes(&far.properties);
             related.insert("_reserved".to_owned(), Shape::Number);
             related.extend(
-                hop.relation.link.iter().map(|link| ("_link".to_owned(), Shape::Object(shapes(&link.columns)))),
+                hop.relation
+                    .link
+                    .iter()
+                    .map(|link| ("_link".to_owned(), Shape::Object(shapes(&link.columns)))),
             );
             scope.insert(hop.relation.id.clone(), Shape::List(Box::new(Shape::Object(related))));
         }
@@ -202,12 +210,16 @@ impl ObjectType {
 
     /// The primary key's properties and values.
     pub fn identity(&self, row: &Fields) -> Fields {
-        self.keys.iter().map(|name| (name.clone(), row.get(name).cloned().unwrap_or(Value::Null))).collect()
+        self.keys
+            .iter()
+            .map(|name| (name.clone(), row.get(name).cloned().unwrap_or(Value::Null)))
+            .collect()
     }
 
     /// The name that people know an instance by; empty if it has none beside its key.
     pub fn display(&self, row: &Fields) -> String {
-        let name = self.display_key.as_ref().filter(|name| self.keys != std::slice::from_ref(*name));
+        let name =
+            self.display_key.as_ref().filter(|name| self.keys != std::slice::from_ref(*name));
         name.and_then(|name| row.get(name)).map(text_of).unwrap_or_default()
     }
 }
@@ -216,7 +228,14 @@ impl Property {
     /// A column that no BKN file describes.
     pub fn of_column(column: &str, kind: Kind) -> Self {
         let name = column.to_owned();
-        Self { column: name.clone(), name, display_name: String::new(), kind, description: String::new(), line: 1 }
+        Self {
+            column: name.clone(),
+            name,
+            display_name: String::new(),
+            kind,
+            description: String::new(),
+            line: 1,
+        }
     }
 }
 

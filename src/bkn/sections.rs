@@ -25,7 +25,11 @@ const SECTIONS: &[(&str, Names, Option<&str>)] = &[
     ("object_type", DATA_PROPERTIES, None),
     ("object_type", KEYS, None),
     ("object_type", DATA_SOURCE, None),
-    ("object_type", &["Logic Properties", "逻辑属性"], Some("rules and skills see data properties only")),
+    (
+        "object_type",
+        &["Logic Properties", "逻辑属性"],
+        Some("rules and skills see data properties only"),
+    ),
     ("relation_type", ENDPOINT, None),
     ("relation_type", MAPPING_RULES, None),
     ("relation_type", MAPPING_VIEW, None),
@@ -59,7 +63,9 @@ const SECTIONS: &[(&str, Names, Option<&str>)] = &[
 pub fn unenforced(kind: &str, file: &str, body: &Body) -> Vec<Problem> {
     let known = || SECTIONS.iter().filter(|(owner, ..)| *owner == kind);
     let mut groups: Vec<(String, usize, Vec<String>)> = Vec::new();
-    for section in body.sections.iter().filter(|section| !section.is_empty() && known().next().is_some()) {
+    for section in
+        body.sections.iter().filter(|section| !section.is_empty() && known().next().is_some())
+    {
         let reason = match known().find(|(_, names, _)| is_named(&section.title, names)) {
             Some((_, _, None)) => continue,
             Some((_, _, Some(reason))) => (*reason).to_owned(),
@@ -76,7 +82,11 @@ pub fn unenforced(kind: &str, file: &str, body: &Body) -> Vec<Problem> {
     }
     let warning = |(reason, line, titles): (String, usize, Vec<String>)| {
         let verb = if titles.len() == 1 { "is" } else { "are" };
-        Problem::warning(file, line, format!("{} {verb} read but not enforced; {reason}", titles.join(", ")))
+        Problem::warning(
+            file,
+            line,
+            format!("{} {verb} read but not enforced; {reason}", titles.join(", ")),
+        )
     };
     groups.into_iter().map(warning).collect()
 }

@@ -22,7 +22,15 @@ impl<'n> Table<'n> {
     /// A table of the source, whether or not the network reads it.
     pub fn plain(name: &'n str, properties: &'n [Property], keys: Vec<String>) -> Self {
         static NOWHERE: Place = Place { file: String::new(), line: 1 };
-        Self { id: name, name, properties, keys, is_link: false, joins: Vec::new(), place: &NOWHERE }
+        Self {
+            id: name,
+            name,
+            properties,
+            keys,
+            is_link: false,
+            joins: Vec::new(),
+            place: &NOWHERE,
+        }
     }
 }
 
@@ -45,8 +53,10 @@ impl Relation {
 impl Network {
     pub fn table_of<'n>(&'n self, object_type: &'n ObjectType) -> Table<'n> {
         let ends = self.relations.iter().flat_map(|relation| [&relation.source, &relation.target]);
-        let needs_index = |end: &&End| end.object_type == object_type.id && end.properties != object_type.keys;
-        let mut joins: Vec<&[String]> = ends.filter(needs_index).map(|end| end.properties.as_slice()).collect();
+        let needs_index =
+            |end: &&End| end.object_type == object_type.id && end.properties != object_type.keys;
+        let mut joins: Vec<&[String]> =
+            ends.filter(needs_index).map(|end| end.properties.as_slice()).collect();
         joins.sort();
         joins.dedup();
         let ObjectType { id, table, properties, keys, place, .. } = object_type;
@@ -62,8 +72,9 @@ impl Network {
     pub fn layout(&self) -> String {
         let describe = |table: &Table| {
             let described = table.properties.iter().filter(|_| !table.is_link);
-            let properties: Vec<_> =
-                described.map(|property| json!([property.name, property.column, property.kind])).collect();
+            let properties: Vec<_> = described
+                .map(|property| json!([property.name, property.column, property.kind]))
+                .collect();
             json!([table.id, table.name, table.keys, table.joins, properties]).to_string()
         };
         let tables: String = self.tables().iter().map(describe).collect();

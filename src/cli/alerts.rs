@@ -13,14 +13,22 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
     match command {
         AlertCommand::Alerts { not_evaluated: true, .. } => {
             let rows = client.ask(ask::NotEvaluated { window: Window::ALL }).await?;
-            out.table(&rows, "Every row was evaluated.", ["KEY", "RULE", "WHY NOT EVALUATED"], |row| {
-                [row.key.clone(), row.rule.clone(), row.reason.clone()]
-            })?;
+            out.table(
+                &rows,
+                "Every row was evaluated.",
+                ["KEY", "RULE", "WHY NOT EVALUATED"],
+                |row| [row.key.clone(), row.rule.clone(), row.reason.clone()],
+            )?;
         }
         AlertCommand::Alerts { filter, sort, all, .. } => {
             print(
                 &client
-                    .ask(ask::Alerts { filter, order: sort, resolved_too: all, ..ask::Alerts::default() })
+                    .ask(ask::Alerts {
+                        filter,
+                        order: sort,
+                        resolved_too: all,
+                        ..ask::Alerts::default()
+                    })
                     .await?
                     .rows,
                 out,
@@ -36,10 +44,11 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
         AlertCommand::Snooze { key, span } => {
             print(&client.ask(ask::Snooze { target: key.target(), span: Some(span) }).await?, out)?
         }
-        AlertCommand::Wake(key) => print(&client.ask(ask::Snooze { target: key.target(), span: None }).await?, out)?,
-        AlertCommand::Candidates { key, at } => {
-            out.record(&client.ask(ask::Candidates { target: key.target(), at }).await?, candidates)?
+        AlertCommand::Wake(key) => {
+            print(&client.ask(ask::Snooze { target: key.target(), span: None }).await?, out)?
         }
+        AlertCommand::Candidates { key, at } => out
+            .record(&client.ask(ask::Candidates { target: key.target(), at }).await?, candidates)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -50,7 +59,11 @@ pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
     for row in rows.iter().take(LISTED) {
         out.say(&format!("{} was not evaluated by {}: {}", row.key, row.rule, row.reason))?;
     }
-    if rows.len() > LISTED { out.say("There are more: `alerts --not-evaluated` lists them all.") } else { Ok(()) }
+    if rows.len() > LISTED {
+        out.say("There are more: `alerts --not-evaluated` lists them all.")
+    } else {
+        Ok(())
+    }
 }
 
 fn print(alerts: &[Alert], out: &Output) -> Result<()> {
@@ -87,16 +100,18 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
 
 fn candidates(set: &CandidateSet) -> Vec<String> {
     let row = |label: &str, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
-    let eligible = set
-        .candidates
-        .iter()
-        .map(|found| row("candidate", &found.skill, format!("{}, via {}", found.version, found.via)));
-    let excluded = set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.clone()));
+    let eligible = set.candidates.iter().map(|found| {
+        row("candidate", &found.skill, format!("{}, via {}", found.version, found.via))
+    });
+    let excluded =
+        set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.clone()));
     let unbound = set.near_misses.iter().map(|found| {
         row(
             "not bound",
             &found.skill,
-            found.reason.as_ref().map_or("would qualify".to_owned(), |reason| format!("would not qualify: {reason}")),
+            found.reason.as_ref().map_or("would qualify".to_owned(), |reason| {
+                format!("would not qualify: {reason}")
+            }),
         )
     });
     let title = [set.key.as_str(), &set.name].join(" ");

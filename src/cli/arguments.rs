@@ -15,10 +15,19 @@ use crate::{console, mock};
 
 /// Routes supply-chain alerts to skills through a business knowledge network. With no command, opens the console.
 #[derive(Parser)]
-#[command(version, after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some run needs attention.")]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some run needs attention."
+)]
 pub struct Arguments {
     /// The workspace folder
-    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", help_heading = "Global options")]
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        help_heading = "Global options"
+    )]
     pub workspace: PathBuf,
     /// Work through a `signalbox serve`, with the token in SIGNALBOX_TOKEN
     #[arg(

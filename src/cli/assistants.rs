@@ -18,7 +18,8 @@ pub async fn ask(
         let turns = client.ask(ask::Conversation { agent }).await?;
         for turn in &turns {
             out.record(turn, |turn| {
-                [vec![format!("> {}", turn.question)], lines(turn, trace), vec![String::new()]].concat()
+                [vec![format!("> {}", turn.question)], lines(turn, trace), vec![String::new()]]
+                    .concat()
             })?;
         }
         return Ok(ExitCode::SUCCESS);
@@ -36,18 +37,21 @@ fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {
     let steps = answer.trace.iter().filter(|_| with_trace).flat_map(super::runs::step);
     let invented = answer.citations.iter().filter(|citation| !citation.retrieved);
     (steps.chain(answer.answer.lines().map(str::to_owned)))
-        .chain(invented.map(|citation| format!("✗ [{}] was never retrieved; do not rely on it.", citation.id)))
-        .chain(answer.preview.iter().flat_map(preview))
         .chain(
-            answer
-                .drafted
-                .iter()
-                .map(|run| format!("{1} `plan {0}` shows it, and `approve {0}` starts it.", run.run, run.reason)),
+            invented.map(|citation| {
+                format!("✗ [{}] was never retrieved; do not rely on it.", citation.id)
+            }),
         )
+        .chain(answer.preview.iter().flat_map(preview))
+        .chain(answer.drafted.iter().map(|run| {
+            format!("{1} `plan {0}` shows it, and `approve {0}` starts it.", run.run, run.reason)
+        }))
         .collect()
 }
 
-fn preview(Preview { candidates, skill, outcome, reason, call, earlier, .. }: &Preview) -> Vec<String> {
+fn preview(
+    Preview { candidates, skill, outcome, reason, call, earlier, .. }: &Preview,
+) -> Vec<String> {
     let key = &candidates.key;
     let next = match (call, earlier) {
         (None, _) => None,
@@ -67,18 +71,35 @@ pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result
     let notes = match command {
         AgentCommand::List => {
             let headers = ["AGENT", "MODEL", "SKILLS", "DESCRIPTION"];
-            out.table(&client.ask(ask::Assistants {}).await?, "No assistants.", headers, |found| {
-                [found.agent.clone(), or_dash(found.model.as_ref()), found.skills.join(", "), found.description.clone()]
-            })?;
+            out.table(
+                &client.ask(ask::Assistants {}).await?,
+                "No assistants.",
+                headers,
+                |found| {
+                    [
+                        found.agent.clone(),
+                        or_dash(found.model.as_ref()),
+                        found.skills.join(", "),
+                        found.description.clone(),
+                    ]
+                },
+            )?;
             return Ok(ExitCode::SUCCESS);
         }
         AgentCommand::Notes { agent } => client.ask(ask::AssistantNotes { agent }).await?,
-        AgentCommand::Remember { agent, note } => vec![client.ask(ask::Remember { agent: Some(agent), note }).await?],
+        AgentCommand::Remember { agent, note } => {
+            vec![client.ask(ask::Remember { agent: Some(agent), note }).await?]
+        }
         AgentCommand::Forget { id } => vec![client.ask(ask::Forget { id }).await?],
     };
     let cells = |AssistantNote { id, note, actor, at, .. }: &AssistantNote| {
         [id.to_string(), when(*at), actor.clone(), note.clone()]
     };
-    out.table(&notes, "No notes. Each assistant has its own: `agent notes NAME`.", ["ID", "TIME", "BY", "NOTE"], cells)
-        .map(|()| ExitCode::SUCCESS)
+    out.table(
+        &notes,
+        "No notes. Each assistant has its own: `agent notes NAME`.",
+        ["ID", "TIME", "BY", "NOTE"],
+        cells,
+    )
+    .map(|()| ExitCode::SUCCESS)
 }

@@ -19,37 +19,60 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             let key = change.condition.is_none().then(|| words.remove(0));
             if words.is_empty() {
                 return Err(Arguments::command()
-                    .error(ErrorKind::TooFewValues, "name a skill after the key; `unbind KEY` removes them all")
+                    .error(
+                        ErrorKind::TooFewValues,
+                        "name a skill after the key; `unbind KEY` removes them all",
+                    )
                     .into());
             }
             bind(key, words, change, client, out).await?;
         }
-        BindingCommand::Unbind { key, change } => bind(key, Vec::new(), change, client, out).await?,
+        BindingCommand::Unbind { key, change } => {
+            bind(key, Vec::new(), change, client, out).await?
+        }
         BindingCommand::Undo { change, dry_run, reason } => {
             print(&client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?, out)?
         }
         BindingCommand::Bindings { of, filter } => {
-            let page = client.ask(ask::Bindings { object_type: of.object_type, filter, window: Window::ALL }).await?;
-            out.table(&page.rows, "No instances.", ["KEY", "NAME", "SKILLS", "AFTER THE NEXT BUILD"], |row| {
-                [
-                    row.key.clone(),
-                    row.name.clone(),
-                    skills(&row.skills),
-                    row.pending.as_deref().map(skills).unwrap_or_default(),
-                ]
-            })?;
+            let page = client
+                .ask(ask::Bindings { object_type: of.object_type, filter, window: Window::ALL })
+                .await?;
+            out.table(
+                &page.rows,
+                "No instances.",
+                ["KEY", "NAME", "SKILLS", "AFTER THE NEXT BUILD"],
+                |row| {
+                    [
+                        row.key.clone(),
+                        row.name.clone(),
+                        skills(&row.skills),
+                        row.pending.as_deref().map(skills).unwrap_or_default(),
+                    ]
+                },
+            )?;
         }
         BindingCommand::Changes { key, of, newest } => {
-            let changes =
-                client.ask(ask::Changes { target: key.map(|key| of.target(&key)), window: newest.window() }).await?;
+            let changes = client
+                .ask(ask::Changes {
+                    target: key.map(|key| of.target(&key)),
+                    window: newest.window(),
+                })
+                .await?;
             out.table(
                 &oldest_first(changes),
                 "No changes.",
                 ["CHANGE", "TIME", "BY", "WHAT", "UNDONE BY", "REASON"],
                 |change| {
-                    let first =
-                        change.rows.first().map(|row| row_cells(row).join(" ").trim().to_owned()).unwrap_or_default();
-                    let what = if change.count > 1 { format!("{first}, and {} more", change.count - 1) } else { first };
+                    let first = change
+                        .rows
+                        .first()
+                        .map(|row| row_cells(row).join(" ").trim().to_owned())
+                        .unwrap_or_default();
+                    let what = if change.count > 1 {
+                        format!("{first}, and {} more", change.count - 1)
+                    } else {
+                        first
+                    };
                     [
                         change.change.to_string(),
                         when(change.at),
@@ -71,7 +94,9 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             })?;
             return Ok(if check.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
-        BindingCommand::Audit { csv: true, .. } => output::write(&client.ask(ask::AuditCsv {}).await?)?,
+        BindingCommand::Audit { csv: true, .. } => {
+            output::write(&client.ask(ask::AuditCsv {}).await?)?
+        }
         BindingCommand::Audit { newest, .. } => {
             let entries = oldest_first(client.ask(ask::Audit { window: newest.window() }).await?);
             out.table(
@@ -79,7 +104,9 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                 "No entries.",
                 ["ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "CHANGE", "DETAIL", "REASON"],
                 |entry| {
-                    let AuditEntry { id, at, actor, action, subject, change, detail, reason, .. } = entry.clone();
+                    let AuditEntry {
+                        id, at, actor, action, subject, change, detail, reason, ..
+                    } = entry.clone();
                     [
                         id.to_string(),
                         when(at),
@@ -97,16 +124,28 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
     Ok(ExitCode::SUCCESS)
 }
 
-async fn bind(key: Option<String>, skills: Vec<String>, change: Change, client: &Client, out: &Output) -> Result<()> {
+async fn bind(
+    key: Option<String>,
+    skills: Vec<String>,
+    change: Change,
+    client: &Client,
+    out: &Output,
+) -> Result<()> {
     let Change { condition, of, expect, dry_run, reason } = change;
-    let seen =
-        |list: String| list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    let seen = |list: String| {
+        list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    };
     let expect = key.clone().zip(expect).map(|(key, list)| vec![(key, seen(list))]);
     let selection = match condition {
         Some(expression) => Selection::Where { object_type: of.object_type, expression },
         None => Selection::Keys(key.iter().map(|key| of.target(key)).collect()),
     };
-    print(&client.ask(ask::Bind { selection, skills, reason: reason.reason, expect, dry_run }).await?, out)
+    print(
+        &client
+            .ask(ask::Bind { selection, skills, reason: reason.reason, expect, dry_run })
+            .await?,
+        out,
+    )
 }
 
 fn skills(names: &[String]) -> String {
@@ -126,9 +165,9 @@ fn print(report: &BindReport, out: &Output) -> Result<()> {
             lines.into_iter().chain((more > 0).then(|| format!("  and {more} more")))
         };
         let route = |skill: &Option<String>| skill.clone().unwrap_or("blocked".to_owned());
-        let reroutes = impact
-            .iter()
-            .map(|found| [format!("  {}", found.key), route(&found.from), format!("→ {}", route(&found.to))]);
+        let reroutes = impact.iter().map(|found| {
+            [format!("  {}", found.key), route(&found.from), format!("→ {}", route(&found.to))]
+        });
         let mut lines = vec![match change {
             _ if rows.is_empty() => return vec![format!("Nothing to change. Matched: {matched}.")],
             Some(change) => format!("Change {change} rebinds {} of {matched} matched:", rows.len()),
@@ -137,11 +176,11 @@ fn print(report: &BindReport, out: &Output) -> Result<()> {
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
         lines.push(format!("Unresolved alerts that change route: {}", impact.len()));
         lines.extend(capped(aligned(reroutes)));
-        lines.extend(
-            change.map(|change| {
-                format!("In batch mode, it takes effect at the next `build`. `undo {change}` reverts it.")
-            }),
-        );
+        lines.extend(change.map(|change| {
+            format!(
+                "In batch mode, it takes effect at the next `build`. `undo {change}` reverts it."
+            )
+        }));
         lines
     })
 }

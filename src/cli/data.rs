@@ -14,7 +14,16 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
     match command {
         DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
         DataCommand::Import(Import { file, table, map, encoding, decimal, sheet, dry_run }) => {
-            let request = ask::Import { path: file, content: None, table, map, encoding, decimal, sheet, dry_run };
+            let request = ask::Import {
+                path: file,
+                content: None,
+                table,
+                map,
+                encoding,
+                decimal,
+                sheet,
+                dry_run,
+            };
             out.record(&with_progress(client, client.ask(request)).await?, imported)?;
         }
         DataCommand::Build => {
@@ -28,13 +37,18 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
             let dropped = client.ask(ask::DropSlot {}).await?;
             out.record(&json!({"dropped": dropped}), |_| {
                 vec![
-                    if dropped { "The replication slot is dropped." } else { "There was no replication slot." }
-                        .to_owned(),
+                    if dropped {
+                        "The replication slot is dropped."
+                    } else {
+                        "There was no replication slot."
+                    }
+                    .to_owned(),
                 ]
             })?;
         }
         DataCommand::Sync(mode) => {
-            let mode = client.ask(ask::SwitchSync { streaming: mode == SyncCommand::Streaming }).await?;
+            let mode =
+                client.ask(ask::SwitchSync { streaming: mode == SyncCommand::Streaming }).await?;
             out.record(&json!({"sync": mode}), |_| vec![format!("Sync is now {mode}.")])?;
         }
         DataCommand::Snapshots { version: Some(snapshot), since } => {
@@ -43,31 +57,43 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
         }
         DataCommand::Snapshots { .. } => {
             let snapshots = oldest_first(client.ask(ask::Snapshots { window: Window::ALL }).await?);
-            out.table(&snapshots, "No snapshots.", ["SNAPSHOT", "TIME", "BY", "ADDED", "CHANGED", "REMOVED"], |row| {
-                [
-                    row.snapshot.to_string(),
-                    when(row.at),
-                    row.actor.clone(),
-                    row.added.to_string(),
-                    row.changed.to_string(),
-                    row.removed.to_string(),
-                ]
-            })?;
+            out.table(
+                &snapshots,
+                "No snapshots.",
+                ["SNAPSHOT", "TIME", "BY", "ADDED", "CHANGED", "REMOVED"],
+                |row| {
+                    [
+                        row.snapshot.to_string(),
+                        when(row.at),
+                        row.actor.clone(),
+                        row.added.to_string(),
+                        row.changed.to_string(),
+                        row.removed.to_string(),
+                    ]
+                },
+            )?;
         }
-        DataCommand::Backup { dir } => out.record(&client.ask(ask::Backup { folder: dir }).await?, |report| {
-            let source = if report.source_included {
-                ""
-            } else {
-                " The business database lies outside the workspace and was not copied."
-            };
-            vec![format!("Backed up to {}, at snapshot {}.{source}", report.folder, report.snapshot)]
-        })?,
-        DataCommand::Prune { keep } => out.record(&client.ask(ask::Prune { keep: keep.get() }).await?, |report| {
-            vec![format!(
-                "Snapshots pruned: {}. Kept: {}. Rows deleted: {}.",
-                report.pruned, report.kept, report.rows_deleted
-            )]
-        })?,
+        DataCommand::Backup { dir } => {
+            out.record(&client.ask(ask::Backup { folder: dir }).await?, |report| {
+                let source = if report.source_included {
+                    ""
+                } else {
+                    " The business database lies outside the workspace and was not copied."
+                };
+                vec![format!(
+                    "Backed up to {}, at snapshot {}.{source}",
+                    report.folder, report.snapshot
+                )]
+            })?
+        }
+        DataCommand::Prune { keep } => {
+            out.record(&client.ask(ask::Prune { keep: keep.get() }).await?, |report| {
+                vec![format!(
+                    "Snapshots pruned: {}. Kept: {}. Rows deleted: {}.",
+                    report.pruned, report.kept, report.rows_deleted
+                )]
+            })?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -100,7 +126,11 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
 }
 
 fn status(status: &Status) -> Vec<String> {
-    let ahead = if status.source_changed { "; the source has changed since, and `build` takes that in" } else { "" };
+    let ahead = if status.source_changed {
+        "; the source has changed since, and `build` takes that in"
+    } else {
+        ""
+    };
     let mut lines = vec![
         format!(
             "{}: {} backends, {} policy, {} sync",
@@ -111,11 +141,16 @@ fn status(status: &Status) -> Vec<String> {
         ),
         format!("snapshot {} from {}{ahead}", status.snapshot, when(status.snapshot_at)),
         super::runs::describe(&status.dispatch),
-        format!("runs that wait on a person: {}; rows not evaluated: {}", status.waiting, status.not_evaluated),
+        format!(
+            "runs that wait on a person: {}; rows not evaluated: {}",
+            status.waiting, status.not_evaluated
+        ),
     ];
-    lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| match stream.lag_ms {
-        Some(lag) => format!("the stream is connected; its last change took {lag} ms"),
-        None => "the stream is connected".to_owned(),
+    lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
+        match stream.lag_ms {
+            Some(lag) => format!("the stream is connected; its last change took {lag} ms"),
+            None => "the stream is connected".to_owned(),
+        }
     }));
     lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
@@ -124,23 +159,46 @@ fn status(status: &Status) -> Vec<String> {
 fn imported(
     ImportReport { inserted, updated, unchanged, table, ignored, totals_rows, dry_run }: &ImportReport,
 ) -> Vec<String> {
-    let mut lines =
-        vec![format!("{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).")];
-    lines.extend((!ignored.is_empty()).then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))));
-    lines.extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
+    let mut lines = vec![format!(
+        "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so)."
+    )];
+    lines.extend(
+        (!ignored.is_empty())
+            .then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))),
+    );
+    lines
+        .extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
     lines.push(
-        if *dry_run { "Dry run: nothing was written." } else { "In batch mode, it takes effect at the next `build`." }
-            .to_owned(),
+        if *dry_run {
+            "Dry run: nothing was written."
+        } else {
+            "In batch mode, it takes effect at the next `build`."
+        }
+        .to_owned(),
     );
     lines
 }
 
 fn built(report: &BuildReport) -> Vec<String> {
-    let BuildReport { snapshot, added, changed, removed, alerts_opened, alerts_resolved, not_evaluated, .. } = report;
+    let BuildReport {
+        snapshot,
+        added,
+        changed,
+        removed,
+        alerts_opened,
+        alerts_resolved,
+        not_evaluated,
+        ..
+    } = report;
     let more = added + changed + removed - report.changes.len() as i64;
-    let mut lines = vec![format!("Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.")];
-    lines.extend(aligned(report.changes.iter().map(row_change)).iter().map(|line| format!("  {line}")));
-    lines.extend((more > 0).then(|| format!("  and {more} more; `snapshots {snapshot}` lists them all")));
+    let mut lines =
+        vec![format!("Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.")];
+    lines.extend(
+        aligned(report.changes.iter().map(row_change)).iter().map(|line| format!("  {line}")),
+    );
+    lines.extend(
+        (more > 0).then(|| format!("  and {more} more; `snapshots {snapshot}` lists them all")),
+    );
     lines.push(format!(
         "Alerts: {alerts_opened} opened, {alerts_resolved} resolved. Rows not evaluated: {not_evaluated}."
     ));
@@ -148,7 +206,10 @@ fn built(report: &BuildReport) -> Vec<String> {
 }
 
 fn row_change(change: &RowChange) -> [String; 4] {
-    let fields: Vec<String> =
-        change.fields.iter().map(|field| format!("{}: {} → {}", field.name, field.before, field.after)).collect();
+    let fields: Vec<String> = change
+        .fields
+        .iter()
+        .map(|field| format!("{}: {} → {}", field.name, field.before, field.after))
+        .collect();
     [change.change.to_string(), change.of.clone(), change.key.clone(), fields.join(", ")]
 }

@@ -34,12 +34,16 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
         GenerateCommand::Completions { shell } => {
             clap_complete::generate(shell, &mut Arguments::command(), "signalbox", &mut text);
         }
-        GenerateCommand::Man { dir: None } => clap_mangen::Man::new(Arguments::command()).render(&mut text)?,
+        GenerateCommand::Man { dir: None } => {
+            clap_mangen::Man::new(Arguments::command()).render(&mut text)?
+        }
         GenerateCommand::Man { dir: Some(dir) } => {
-            let written =
-                std::fs::create_dir_all(&dir).and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir));
+            let written = std::fs::create_dir_all(&dir)
+                .and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir));
             written.with_context(|| format!("cannot write to {}", dir.display()))?;
-            out.record(&json!({"folder": dir}), |_| vec![format!("Wrote the man pages to {}.", dir.display())])?;
+            out.record(&json!({"folder": dir}), |_| {
+                vec![format!("Wrote the man pages to {}.", dir.display())]
+            })?;
             return Ok(ExitCode::SUCCESS);
         }
         GenerateCommand::Schema { of } => {
@@ -47,7 +51,9 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
                 Format::Config => include_str!("../../assets/schemas/config.yaml"),
                 Format::Contract => include_str!("../../assets/schemas/contract.yaml"),
             })?;
-            out.record(&schema, |schema| format!("{schema:#}").lines().map(str::to_owned).collect())?;
+            out.record(&schema, |schema| {
+                format!("{schema:#}").lines().map(str::to_owned).collect()
+            })?;
             return Ok(ExitCode::SUCCESS);
         }
     }

@@ -32,9 +32,14 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     arguments.lang.unwrap_or_else(Language::of_locale).activate();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-    match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(Box::pin(run(arguments)))) {
+    match runtime
+        .map_err(anyhow::Error::from)
+        .and_then(|runtime| runtime.block_on(Box::pin(run(arguments))))
+    {
         Ok(status) => status,
-        Err(error) => error.downcast::<clap::Error>().map_or_else(|error| output::fail(&error), |usage| usage.exit()),
+        Err(error) => error
+            .downcast::<clap::Error>()
+            .map_or_else(|error| output::fail(&error), |usage| usage.exit()),
     }
 }
 
@@ -43,10 +48,14 @@ async fn run(
 ) -> Result<ExitCode> {
     let (out, options) = (&Output { json }, Options { read_only, model });
     let command = match command {
-        Some(Command::Init { dir, from: Some(url) }) => return setup::init_from(&workspace.join(dir), &url, out).await,
+        Some(Command::Init { dir, from: Some(url) }) => {
+            return setup::init_from(&workspace.join(dir), &url, out).await;
+        }
         Some(Command::Init { dir, from: None }) => return setup::init(&workspace.join(dir), out),
         Some(Command::Check) if server.is_none() => return setup::check(&workspace, out).await,
-        Some(Command::Skill(SkillCommand::Validate { path })) => return setup::report(&Client::validate(&path)?, out),
+        Some(Command::Skill(SkillCommand::Validate { path })) => {
+            return setup::report(&Client::validate(&path)?, out);
+        }
         Some(Command::Demo(demo)) if demo.check => return setup::demo(options, out).await,
         Some(Command::Demo(demo)) => return screen::demo(demo, options, console).await,
         Some(Command::Mock(mock)) => return setup::mock(mock, &workspace, options, out).await,
@@ -69,10 +78,14 @@ async fn run(
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,
         Some(Command::Team(command)) => team::run(command, client, out).await,
-        Some(Command::Check) => setup::report(&client.ask(crate::protocol::ask::Check {}).await?, out),
+        Some(Command::Check) => {
+            setup::report(&client.ask(crate::protocol::ask::Check {}).await?, out)
+        }
         Some(Command::Ask(question)) => assistants::ask(question, client, out).await,
         Some(Command::Agent(command)) => assistants::run(command, client, out).await,
-        Some(Command::Mcp) => crate::server::mcp::serve_stdio(client.clone()).await.map(|()| ExitCode::SUCCESS),
+        Some(Command::Mcp) => {
+            crate::server::mcp::serve_stdio(client.clone()).await.map(|()| ExitCode::SUCCESS)
+        }
         Some(Command::Skill(command)) => skills::run(command, client, out).await,
         _ => screen::open(client, &workspace, &console).await,
     };

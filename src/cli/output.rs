@@ -19,11 +19,20 @@ pub struct Output {
 
 impl Output {
     /// One JSON object, or else the lines that `text` gives.
-    pub fn record<T: Serialize>(&self, record: &T, text: impl FnOnce(&T) -> Vec<String>) -> Result<()> {
+    pub fn record<T: Serialize>(
+        &self,
+        record: &T,
+        text: impl FnOnce(&T) -> Vec<String>,
+    ) -> Result<()> {
         if self.json {
             return write(&(serde_json::to_string(record)? + "\n"));
         }
-        write(&text(record).iter().map(|line| printable(line).trim_end().to_owned() + "\n").collect::<String>())
+        write(
+            &text(record)
+                .iter()
+                .map(|line| printable(line).trim_end().to_owned() + "\n")
+                .collect::<String>(),
+        )
     }
 
     pub fn table<T: Serialize, const N: usize>(
@@ -74,17 +83,22 @@ pub async fn warn_of_trouble(mut notices: tokio::sync::broadcast::Receiver<Notic
 }
 
 pub fn fail(error: &anyhow::Error) -> ExitCode {
-    let lines: Vec<String> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+    let lines: Vec<String> =
+        format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
     writeln!(std::io::stderr(), "error: {}", lines.join("\n       ")).ok();
     ExitCode::FAILURE
 }
 
 pub fn aligned<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<[String; N]> = rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
+    let rows: Vec<[String; N]> =
+        rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let padded = |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width - cell.width() + 2));
-    rows.iter().map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(padded).collect()).collect()
+    let padded =
+        |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width - cell.width() + 2));
+    rows.iter()
+        .map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(padded).collect())
+        .collect()
 }
 
 pub fn when(time: Time) -> String {

@@ -10,15 +10,25 @@ use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::output::{self, Output, oldest_first, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask, text_of};
+use crate::protocol::{
+    DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask, text_of,
+};
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let records = match command {
         RunCommand::Run(arguments) => return handle(arguments, client, out).await,
-        RunCommand::Approve { run, reason } => vec![client.ask(ask::Approve { run, reason: reason.reason }).await?],
-        RunCommand::Reject { run, reason } => vec![client.ask(ask::Reject { run, reason: reason.reason }).await?],
+        RunCommand::Approve { run, reason } => {
+            vec![client.ask(ask::Approve { run, reason: reason.reason }).await?]
+        }
+        RunCommand::Reject { run, reason } => {
+            vec![client.ask(ask::Reject { run, reason: reason.reason }).await?]
+        }
         RunCommand::Retry { run, set, file } => {
-            vec![client.ask(ask::Retry { run, set, files: super::plans::given(file, "".as_ref())? }).await?]
+            vec![
+                client
+                    .ask(ask::Retry { run, set, files: super::plans::given(file, "".as_ref())? })
+                    .await?,
+            ]
         }
         RunCommand::Settle { run, done, reason, .. } => {
             vec![client.ask(ask::Settle { run, done, reason: reason.reason }).await?]
@@ -40,15 +50,29 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
     match command {
         RunCommand::Runs { key, of, waiting, newest } => {
             let runs = client
-                .ask(ask::Runs { target: key.map(|key| of.target(&key)), run: None, waiting, window: newest.window() })
+                .ask(ask::Runs {
+                    target: key.map(|key| of.target(&key)),
+                    run: None,
+                    waiting,
+                    window: newest.window(),
+                })
                 .await?;
             out.table(
                 &oldest_first(runs),
                 "No runs.",
                 ["RUN", "STARTED", "KEY", "SKILL", "OUTCOME", "BY", "REASON"],
                 |record| {
-                    let RunRecord { run, started_at, key, skill, outcome, actor, reason, .. } = record.clone();
-                    [run.to_string(), when(started_at), key, or_dash(skill), outcome.to_string(), actor, reason]
+                    let RunRecord { run, started_at, key, skill, outcome, actor, reason, .. } =
+                        record.clone();
+                    [
+                        run.to_string(),
+                        when(started_at),
+                        key,
+                        or_dash(skill),
+                        outcome.to_string(),
+                        actor,
+                        reason,
+                    ]
                 },
             )
         }
@@ -65,9 +89,11 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                 .collect()
         }),
         RunCommand::Plan { run, out: folder } => super::plans::show(run, folder, client, out).await,
-        RunCommand::Trace { run } => {
-            client.ask(ask::Trace { run }).await?.iter().try_for_each(|event| out.record(event, step))
-        }
+        RunCommand::Trace { run } => client
+            .ask(ask::Trace { run })
+            .await?
+            .iter()
+            .try_for_each(|event| out.record(event, step)),
         RunCommand::Calls { run, newest } => {
             let calls = client.ask(ask::Calls { run, window: newest.window() }).await?;
             out.table(
@@ -75,7 +101,8 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                 "No calls.",
                 ["RUN", "TIME", "BACKEND", "CALL", "STATUS", "STATE", "BODY"],
                 |call| {
-                    let (line, state) = (format!("{} {}", call.method, call.path), call.state.to_string());
+                    let (line, state) =
+                        (format!("{} {}", call.method, call.path), call.state.to_string());
                     [
                         call.run.to_string(),
                         when(call.at),
@@ -96,8 +123,13 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     let Run { keys, of, all, again, dry_run, skill, set, jobs } = arguments;
     let mut targets = if all { client.ask(ask::Workload { again }).await? } else { Vec::new() };
     if let Some(id) = &of.object_type {
-        let known: Vec<String> =
-            client.ask(ask::Network {}).await?.object_types.into_iter().map(|found| found.id).collect();
+        let known: Vec<String> = client
+            .ask(ask::Network {})
+            .await?
+            .object_types
+            .into_iter()
+            .map(|found| found.id)
+            .collect();
         ensure!(known.contains(id), "unknown object type `{id}`; use one of: {}", known.join(", "));
     }
     targets.retain(|target| of.object_type.is_none() || target.object_type == of.object_type);
@@ -155,21 +187,28 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
 pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
     let awaits = *outcome == Outcome::Partial
-        && client.ask(ask::PlanOf { run: *run }).await?.is_some_and(|plan| !plan.awaiting.is_empty());
+        && client
+            .ask(ask::PlanOf { run: *run })
+            .await?
+            .is_some_and(|plan| !plan.awaiting.is_empty());
     let next_step = match outcome {
         Outcome::NeedsApproval if record.inputs.is_empty() => {
             Some(format!("`approve {run}` sends it, and `reject {run}` drops it."))
         }
-        Outcome::Partial if awaits => {
-            Some(format!("`approve {run}` sends it, and `settle {run} --done` ends the plan without it."))
-        }
+        Outcome::Partial if awaits => Some(format!(
+            "`approve {run}` sends it, and `settle {run} --done` ends the plan without it."
+        )),
         Outcome::NeedsApproval => Some(format!(
             "`approve {run}` sends {}, and `reject {run}` drops it.",
             serde_json::Value::from(record.inputs.clone())
         )),
         Outcome::NeedsInput => Some(format!("`retry {run} --set NAME=VALUE` gives it.")),
-        Outcome::Partial => Some(format!("`plan {run}` shows where it stands, and `retry {run}` goes on from there.")),
-        Outcome::Verified | Outcome::Unverified if result["artifacts"].is_object() && result["nodes"].is_object() => {
+        Outcome::Partial => Some(format!(
+            "`plan {run}` shows where it stands, and `retry {run}` goes on from there."
+        )),
+        Outcome::Verified | Outcome::Unverified
+            if result["artifacts"].is_object() && result["nodes"].is_object() =>
+        {
             None
         }
         Outcome::Unknown => Some(format!(
@@ -182,13 +221,24 @@ pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<
         let head = format!("run {run}  {key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()));
         let policy = record.tokens.map(|used| {
             let about = if used.estimated { "about " } else { "" };
-            format!("decided by {}; tokens: {about}{} in, {} out", record.policy, used.prompt, used.completion)
+            format!(
+                "decided by {}; tokens: {about}{} in, {} out",
+                record.policy, used.prompt, used.completion
+            )
         });
-        std::iter::once(head).chain(next_step.into_iter().chain(policy).map(|line| format!("    {line}"))).collect()
+        std::iter::once(head)
+            .chain(next_step.into_iter().chain(policy).map(|line| format!("    {line}")))
+            .collect()
     })?;
     if *outcome == Outcome::Previewed && !out.json {
-        let gate = client.ask(ask::Trace { run: *run }).await?.into_iter().rfind(|event| event.step == Step::Gate);
-        gate.iter().flat_map(|gate| &gate.notes).try_for_each(|note| out.say(&format!("    {note}")))?;
+        let gate = client
+            .ask(ask::Trace { run: *run })
+            .await?
+            .into_iter()
+            .rfind(|event| event.step == Step::Gate);
+        gate.iter()
+            .flat_map(|gate| &gate.notes)
+            .try_for_each(|note| out.say(&format!("    {note}")))?;
     }
     Ok(())
 }
@@ -203,7 +253,11 @@ pub fn step(event: &TraceEvent) -> Vec<String> {
     std::iter::once(format!("{mark} {:9} {}", event.step, event.detail)).chain(notes).collect()
 }
 
-async fn dispatch(command: DispatchCommand, client: &Client, out: &Output) -> Result<Vec<RunRecord>> {
+async fn dispatch(
+    command: DispatchCommand,
+    client: &Client,
+    out: &Output,
+) -> Result<Vec<RunRecord>> {
     let status = match command {
         DispatchCommand::Status => client.ask(ask::Status {}).await?.dispatch,
         DispatchCommand::Pause => client.ask(ask::Pause { paused: true }).await?,
@@ -226,7 +280,9 @@ async fn dispatch(command: DispatchCommand, client: &Client, out: &Output) -> Re
 
 pub fn describe(status: &DispatchStatus) -> String {
     let mode = if status.auto { "dispatch is automatic" } else { "dispatch is manual" };
-    let parts =
-        [mode].into_iter().chain(status.paused.then_some("paused")).chain(status.held.iter().map(String::as_str));
+    let parts = [mode]
+        .into_iter()
+        .chain(status.paused.then_some("paused"))
+        .chain(status.held.iter().map(String::as_str));
     parts.collect::<Vec<_>>().join("; ")
 }

@@ -16,7 +16,9 @@ pub async fn open(client: &Client, workspace: &Path, look: &console::Options) ->
     // First, or asking about the tour would wait for the stream to catch up.
     client.keep_watch();
     let Some(tour) = Tour::on_offer(client, workspace).await? else {
-        return console::run(client.clone(), workspace, look, None).await.map(|()| ExitCode::SUCCESS);
+        return console::run(client.clone(), workspace, look, None)
+            .await
+            .map(|()| ExitCode::SUCCESS);
     };
     let shown = console::run(client.clone(), workspace, look, Some(Box::new(tour.clone()))).await;
     shown.and(tour.restore_sync().await).map(|()| ExitCode::SUCCESS)

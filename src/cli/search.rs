@@ -15,10 +15,22 @@ const MAX_QUERY_FILE: u64 = 32 * MIB;
 pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> {
     let Search { text, limit, state, of, candidate_of, tools, output, constraint, related } = asked;
     let candidate_of = candidate_of.map(|key| of.target(&key));
-    let conditions =
-        SkillConditions { state, object_type: of.object_type, candidate_of, tools, output, constraints: constraint };
-    let found = client.ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), related, conditions }).await?;
-    found.warnings.iter().chain(found.message.iter().filter(|_| out.json)).for_each(|warning| output::warn(warning));
+    let conditions = SkillConditions {
+        state,
+        object_type: of.object_type,
+        candidate_of,
+        tools,
+        output,
+        constraints: constraint,
+    };
+    let found = client
+        .ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), related, conditions })
+        .await?;
+    found
+        .warnings
+        .iter()
+        .chain(found.message.iter().filter(|_| out.json))
+        .for_each(|warning| output::warn(warning));
     out.table(
         &found.hits,
         &found.message.clone().unwrap_or_default(),
@@ -43,7 +55,8 @@ pub fn json_lines<T: serde::de::DeserializeOwned>(file: &Path, example: &str) ->
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
     let read = |(index, line): (usize, &str)| {
-        serde_json::from_str(line).with_context(|| format!("{name}:{}: write one {example} a line", index + 1))
+        serde_json::from_str(line)
+            .with_context(|| format!("{name}:{}: write one {example} a line", index + 1))
     };
     text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(read).collect()
 }
@@ -51,13 +64,21 @@ pub fn json_lines<T: serde::de::DeserializeOwned>(file: &Path, example: &str) ->
 pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> {
     let queries = json_lines(file, r#"{"text": "...", "relevant": ["skill"]}"#)?;
     out.record(&client.ask(ask::EvaluateSearch { queries }).await?, |quality| {
-        let line = |name: &str, Estimate { mean, low, high }| format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]");
+        let line = |name: &str, Estimate { mean, low, high }| {
+            format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]")
+        };
         vec![
-            format!("queries: {}, by {}; each mean with its 95% interval", quality.queries, quality.method),
+            format!(
+                "queries: {}, by {}; each mean with its 95% interval",
+                quality.queries, quality.method
+            ),
             line("Hit@1", quality.hit_at_1),
             line("Recall@10", quality.recall_at_10),
             line("MRR@10", quality.mrr_at_10),
-            format!("A search took {:.1} ms at the median, and {:.1} ms at p99.", quality.median_ms, quality.p99_ms),
+            format!(
+                "A search took {:.1} ms at the median, and {:.1} ms at p99.",
+                quality.median_ms, quality.p99_ms
+            ),
         ]
     })
 }

@@ -59,7 +59,9 @@ pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
 }
 
 pub fn report(problems: &[Problem], out: &Output) -> Result<ExitCode> {
-    problems.iter().try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
+    problems
+        .iter()
+        .try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
     let errors = problems.iter().filter(|problem| !problem.warning).count();
     out.say(&match problems.len() {
         0 => "No problems.".to_owned(),
@@ -73,14 +75,24 @@ pub async fn demo(options: Options, out: &Output) -> Result<ExitCode> {
     demo::check::run(options, &mut |claim| {
         all_hold &= claim.holds;
         out.record(&claim, |claim| {
-            vec![format!("{}  {}: {}", if claim.holds { "ok   " } else { "FALSE" }, claim.claim, claim.seen)]
+            vec![format!(
+                "{}  {}: {}",
+                if claim.holds { "ok   " } else { "FALSE" },
+                claim.claim,
+                claim.seen
+            )]
         })
     })
     .await?;
     Ok(if all_hold { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-pub async fn mock(arguments: Mock, workspace: &Path, options: Options, out: &Output) -> Result<ExitCode> {
+pub async fn mock(
+    arguments: Mock,
+    workspace: &Path,
+    options: Options,
+    out: &Output,
+) -> Result<ExitCode> {
     let listen = arguments.port.map_or(arguments.listen, |port| ([127, 0, 0, 1], port).into());
     let rebind = workspace.join(config::FILE).exists().then(|| rebinder(workspace, options));
     let server = mock::Server::start(mock::Settings {
@@ -105,10 +117,19 @@ fn rebinder(workspace: &Path, options: Options) -> mock::Rebind {
         let (workspace, options) = (workspace.clone(), options.clone());
         Box::pin(async move {
             let client = Client::open(&workspace, options).await?;
-            let (selection, reason) =
-                (Selection::Keys(vec![Target::key(&key)]), Some("through the mock's admin route".to_owned()));
-            let bound =
-                client.ask(ask::Bind { selection, skills: vec![skill], reason, expect: None, dry_run: false }).await;
+            let (selection, reason) = (
+                Selection::Keys(vec![Target::key(&key)]),
+                Some("through the mock's admin route".to_owned()),
+            );
+            let bound = client
+                .ask(ask::Bind {
+                    selection,
+                    skills: vec![skill],
+                    reason,
+                    expect: None,
+                    dry_run: false,
+                })
+                .await;
             client.close().await?;
             Ok(bound?.matched)
         })

@@ -17,8 +17,17 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
                 "No skills.",
                 ["SKILL", "VERSION", "STATE", "DRAFT", "FOR", "DESCRIPTION"],
                 |summary| {
-                    let SkillSummary { skill, version, state, draft, object_type, description, .. } = summary.clone();
-                    [skill, version, state.to_string(), or_dash(draft), or_dash(object_type), description]
+                    let SkillSummary {
+                        skill, version, state, draft, object_type, description, ..
+                    } = summary.clone();
+                    [
+                        skill,
+                        version,
+                        state.to_string(),
+                        or_dash(draft),
+                        or_dash(object_type),
+                        description,
+                    ]
                 },
             )?;
         }
@@ -34,28 +43,45 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
                     .try_for_each(|change| print(change, out))?;
             }
         }
-        SkillCommand::Validate { path } => return super::setup::report(&Client::validate(&path)?, out),
+        SkillCommand::Validate { path } => {
+            return super::setup::report(&Client::validate(&path)?, out);
+        }
         SkillCommand::Run { skill, set, file, out: folder } => {
-            let request = ask::RunSkill { skill, set, files: super::plans::given(file, "".as_ref())? };
+            let request =
+                ask::RunSkill { skill, set, files: super::plans::given(file, "".as_ref())? };
             return super::plans::run_skill(request, folder, client, out).await;
         }
         SkillCommand::Deps { skill } => super::plans::dependencies(skill, client, out).await?,
-        SkillCommand::Compare { skill, cases } => super::plans::compare(skill, &cases, client, out).await?,
+        SkillCommand::Compare { skill, cases } => {
+            super::plans::compare(skill, &cases, client, out).await?
+        }
         SkillCommand::Search(asked) => super::search::search(asked, client, out).await?,
         SkillCommand::Eval { file } => super::search::evaluate(&file, client, out).await?,
-        SkillCommand::Publish { skill, version } => print(&client.ask(ask::Publish { skill, version }).await?, out)?,
+        SkillCommand::Publish { skill, version } => {
+            print(&client.ask(ask::Publish { skill, version }).await?, out)?
+        }
         SkillCommand::Retire { skill } => print(&client.ask(ask::Retire { skill }).await?, out)?,
-        SkillCommand::Rollback { skill, version } => print(&client.ask(ask::Rollback { skill, version }).await?, out)?,
+        SkillCommand::Rollback { skill, version } => {
+            print(&client.ask(ask::Rollback { skill, version }).await?, out)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn print(change: &SkillChange, out: &Output) -> Result<()> {
-    change.warnings.iter().for_each(|warning| output::warn(&format!("{}: {warning}", change.skill)));
+    change
+        .warnings
+        .iter()
+        .for_each(|warning| output::warn(&format!("{}: {warning}", change.skill)));
     out.record(change, |SkillChange { skill, version, state, changed, bound, .. }| {
-        let mut lines = vec![format!("{skill} {version} {} {state}.", if *changed { "is now" } else { "was already" })];
+        let mut lines = vec![format!(
+            "{skill} {version} {} {state}.",
+            if *changed { "is now" } else { "was already" }
+        )];
         match state {
-            SkillState::Draft => lines.push(format!("No run uses it until `skill publish {skill}`.")),
+            SkillState::Draft => {
+                lines.push(format!("No run uses it until `skill publish {skill}`."))
+            }
             SkillState::Retired if bound.count > 0 => {
                 lines.push(format!("Still bound, and now excluded: {}", keys(bound)))
             }

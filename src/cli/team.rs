@@ -16,12 +16,16 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
         TeamCommand::Serve { listen } => {
             let ready = |address| {
                 let url = format!("http://{address}");
-                out.record(&json!({"url": url}), |_| vec![format!("Serving at {url} until Ctrl-C or SIGTERM.")])
+                out.record(&json!({"url": url}), |_| {
+                    vec![format!("Serving at {url} until Ctrl-C or SIGTERM.")]
+                })
             };
             server::serve(client, listen, ready, signals::stop()?).await?;
         }
         TeamCommand::Token(command) => token(command, client, out).await?,
-        TeamCommand::Events { after, follow } => events(after.or((!follow).then_some(0)), follow, client, out).await?,
+        TeamCommand::Events { after, follow } => {
+            events(after.or((!follow).then_some(0)), follow, client, out).await?
+        }
         TeamCommand::State(StateCommand::Move { url }) => {
             let report = client.ask(ask::MoveState { url }).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));
@@ -39,24 +43,32 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
 
 async fn token(command: TokenCommand, client: &Client, out: &Output) -> Result<()> {
     match command {
-        TokenCommand::Add { name, role } => out.record(&client.ask(ask::AddToken { name, role }).await?, |added| {
-            let advice =
-                format!("The {} {} exports this as {TOKEN_VARIABLE}. It is shown only now.", added.role, added.name);
-            [advice].into_iter().chain(added.token.clone()).collect()
-        }),
-        TokenCommand::List => {
-            out.table(&client.ask(ask::Tokens {}).await?, "No tokens.", ["NAME", "ROLE", "MADE", "REVOKED"], |token| {
+        TokenCommand::Add { name, role } => {
+            out.record(&client.ask(ask::AddToken { name, role }).await?, |added| {
+                let advice = format!(
+                    "The {} {} exports this as {TOKEN_VARIABLE}. It is shown only now.",
+                    added.role, added.name
+                );
+                [advice].into_iter().chain(added.token.clone()).collect()
+            })
+        }
+        TokenCommand::List => out.table(
+            &client.ask(ask::Tokens {}).await?,
+            "No tokens.",
+            ["NAME", "ROLE", "MADE", "REVOKED"],
+            |token| {
                 [
                     token.name.clone(),
                     token.role.to_string(),
                     when(token.created_at),
                     or_dash(token.revoked_at.map(when)),
                 ]
-            })
-        }
-        TokenCommand::Revoke { name } => out.record(&client.ask(ask::RevokeToken { name }).await?, |token| {
-            vec![format!("The token of {} is revoked.", token.name)]
-        }),
+            },
+        ),
+        TokenCommand::Revoke { name } => out
+            .record(&client.ask(ask::RevokeToken { name }).await?, |token| {
+                vec![format!("The token of {} is revoked.", token.name)]
+            }),
     }
 }
 
@@ -86,9 +98,17 @@ async fn events(after: Option<i64>, follow: bool, client: &Client, out: &Output)
 }
 
 fn line(LoggedEvent { id, kind, run, data }: &LoggedEvent) -> Vec<String> {
-    let telling =
-        ["actor", "action", "subject", "rule", "key", "state", "skill", "outcome", "step", "detail", "snapshot"];
-    let words = telling.iter().map(|name| crate::protocol::text_of(&data[name])).filter(|text| !text.is_empty());
+    let telling = [
+        "actor", "action", "subject", "rule", "key", "state", "skill", "outcome", "step", "detail",
+        "snapshot",
+    ];
+    let words = telling
+        .iter()
+        .map(|name| crate::protocol::text_of(&data[name]))
+        .filter(|text| !text.is_empty());
     let run = run.map(|run| format!("run {run}"));
-    vec![format!("{id:>6}  {kind:8}  {}", run.into_iter().chain(words).collect::<Vec<_>>().join("  "))]
+    vec![format!(
+        "{id:>6}  {kind:8}  {}",
+        run.into_iter().chain(words).collect::<Vec<_>>().join("  ")
+    )]
 }

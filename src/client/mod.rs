@@ -83,7 +83,10 @@ impl Client {
     /// The same engine, with the name and the role of whoever holds `token`. None if nobody does.
     pub async fn on_behalf_of(&self, token: &str) -> Result<Option<(Self, TokenSummary)>> {
         let engine = self.engine()?;
-        Ok(engine.holder_of(token).await?.map(|holder| (Self::Local(engine.acting_as(&holder)), holder)))
+        Ok(engine
+            .holder_of(token)
+            .await?
+            .map(|holder| (Self::Local(engine.acting_as(&holder)), holder)))
     }
 
     pub fn server_limits(&self) -> Result<ServerLimits> {
@@ -91,7 +94,9 @@ impl Client {
     }
 
     fn engine(&self) -> Result<&Arc<Engine>> {
-        let Self::Local(engine) = self else { bail!("a server needs its workspace; leave out --server") };
+        let Self::Local(engine) = self else {
+            bail!("a server needs its workspace; leave out --server")
+        };
         Ok(engine)
     }
 

@@ -35,11 +35,15 @@ pub struct Remote {
 
 impl Remote {
     pub async fn attach(server: &str, read_only: bool) -> Result<Arc<Self>> {
+        let base = Url::parse(server)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
         let base =
-            Url::parse(server).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
-        let base = base.context("write --server as http://HOST:PORT or https://HOST, with no password")?;
+            base.context("write --server as http://HOST:PORT or https://HOST, with no password")?;
         let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.trim().is_empty());
-        let token = token.with_context(|| format!("export {TOKEN_VARIABLE}; `token add` on the server makes one"))?;
+        let token = token.with_context(|| {
+            format!("export {TOKEN_VARIABLE}; `token add` on the server makes one")
+        })?;
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .with_context(|| format!("{TOKEN_VARIABLE} does not hold a token"))?;
         bearer.set_sensitive(true);
@@ -56,7 +60,8 @@ impl Remote {
             silence: Notify::new(),
         };
         // So that a wrong address or token is an error now, and not a console that stays empty.
-        let probe = timeout(SILENCE, remote.send(ask::Events { after: None, limit: Some(0) }.into())).await;
+        let probe =
+            timeout(SILENCE, remote.send(ask::Events { after: None, limit: Some(0) }.into())).await;
         probe.ok().with_context(|| tr!("the server has fallen silent"))??;
         Ok(Arc::new(remote))
     }
@@ -86,17 +91,25 @@ impl Remote {
         };
         let mut tries = 0;
         let response = loop {
-            let response =
-                self.http.post(web::below(&self.base, &route.path())?).json(&request).send().await.map_err(lost)?;
+            let response = self
+                .http
+                .post(web::below(&self.base, &route.path())?)
+                .json(&request)
+                .send()
+                .await
+                .map_err(lost)?;
             tries += 1;
             // Nothing was done with a request that was refused for its rate.
-            match web::retry_after(&response).filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS) {
+            match web::retry_after(&response)
+                .filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS)
+            {
                 Some(pause) if tries < MAX_TRIES_WHEN_BUSY => sleep(pause.min(SILENCE)).await,
                 _ => break accepted(response).await?,
             }
         };
-        let mut reply = (route.read_reply)(&response.bytes().await.map_err(lost)?)
-            .context("the answer cannot be read; is that a Signalbox server, and of this version?")?;
+        let mut reply = (route.read_reply)(&response.bytes().await.map_err(lost)?).context(
+            "the answer cannot be read; is that a Signalbox server, and of this version?",
+        )?;
         if let Reply::Status(status) = &mut reply {
             status.read_only |= self.read_only;
         }
@@ -127,7 +140,9 @@ impl Remote {
             }
             if !std::mem::replace(&mut is_lost, true) {
                 let cause = format!("{error:#}");
-                self.notices.send(Notice::Trouble(tr!("lost the server, and trying again: {cause}", cause))).ok();
+                self.notices
+                    .send(Notice::Trouble(tr!("lost the server, and trying again: {cause}", cause)))
+                    .ok();
                 self.notices.send(Notice::Changed).ok();
             }
             sleep(RECONNECT_AFTER).await;
@@ -135,7 +150,8 @@ impl Remote {
     }
 
     async fn relay(&self, is_lost: &mut bool) -> Result<std::convert::Infallible> {
-        let request = self.http.get(web::below(&self.base, &format!("{EVENT_STREAM}?logged=false"))?).send();
+        let request =
+            self.http.get(web::below(&self.base, &format!("{EVENT_STREAM}?logged=false"))?).send();
         let response = timeout(SILENCE, request).await?.map_err(|error| self.unreachable(error))?;
         let mut events = accepted(response).await?.bytes_stream().eventsource();
         *is_lost = false;
@@ -153,6 +169,11 @@ async fn accepted(response: Response) -> Result<Response> {
     if status.is_success() {
         return Ok(response);
     }
-    let said: Value = serde_json::from_slice(&web::read_at_most(response, MAX_ERROR).await.0).unwrap_or_default();
-    bail!(said["error"].as_str().map_or_else(|| tr!("the server answered {status}", status), str::to_owned))
+    let said: Value =
+        serde_json::from_slice(&web::read_at_most(response, MAX_ERROR).await.0).unwrap_or_default();
+    bail!(
+        said["error"]
+            .as_str()
+            .map_or_else(|| tr!("the server answered {status}", status), str::to_owned)
+    )
 }

@@ -28,8 +28,12 @@ fn zipped(folder: &Path) -> Result<Vec<u8>> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (place, package) in Package::find(folder)? {
         let inside = files::relative_name(folder, Path::new(&place));
-        let own_name = || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
-        let name = Some(inside).filter(|name| !name.is_empty()).or_else(own_name).context("name the skill's folder")?;
+        let own_name =
+            || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
+        let name = Some(inside)
+            .filter(|name| !name.is_empty())
+            .or_else(own_name)
+            .context("name the skill's folder")?;
         for (path, content) in package.files() {
             zip.start_file(format!("{name}/{path}"), zip::write::SimpleFileOptions::default())?;
             zip.write_all(content)?;

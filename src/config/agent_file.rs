@@ -10,7 +10,8 @@ use crate::files;
 use crate::protocol::{Fields, Problem, Prompt};
 
 pub const FILE: &str = "config/agent.json";
-const SAMPLING: [&str; 6] = ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
+const SAMPLING: [&str; 6] =
+    ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
 
 #[derive(Default)]
 pub struct AgentFile {
@@ -27,18 +28,24 @@ impl AgentFile {
             return Self::default();
         }
         let parsed = files::read_definition(root, FILE).and_then(|text| {
-            let not_json =
-                |error: serde_json::Error| Problem::error(FILE, error.line(), format!("not a JSON object: {error}"));
+            let not_json = |error: serde_json::Error| {
+                Problem::error(FILE, error.line(), format!("not a JSON object: {error}"))
+            };
             Ok((serde_json::from_str::<Fields>(&text).map_err(not_json)?, text))
         });
-        let Ok((mut top, text)) = parsed.map_err(|problem| problems.push(problem)) else { return Self::default() };
-        let line_of = |word: &str| text.lines().position(|line| line.contains(&format!("\"{word}\""))).unwrap_or(0) + 1;
+        let Ok((mut top, text)) = parsed.map_err(|problem| problems.push(problem)) else {
+            return Self::default();
+        };
+        let line_of = |word: &str| {
+            text.lines().position(|line| line.contains(&format!("\"{word}\""))).unwrap_or(0) + 1
+        };
         // An exported agent holds its settings under `config`.
         if let Some(Value::Object(settings)) = top.shift_remove("config") {
             top.extend(settings);
         }
         let mut top = Value::from(top);
-        let mut take = |pointer: &str| top.pointer_mut(pointer).map(Value::take).unwrap_or_default();
+        let mut take =
+            |pointer: &str| top.pointer_mut(pointer).map(Value::take).unwrap_or_default();
 
         let prompt = take("/system_prompt")
             .as_str()
@@ -96,17 +103,28 @@ impl AgentFile {
             .flatten()
             .partition(|(name, value)| SAMPLING.contains(&name.as_str()) && value.is_number());
 
-        problems.extend((!top["skills"].is_null() && !top["skills"].is_object()).then(|| unreadable(&top["skills"])));
+        problems.extend(
+            (!top["skills"].is_null() && !top["skills"].is_object())
+                .then(|| unreadable(&top["skills"])),
+        );
 
         let left = |value: &Value, prefix: &str| -> Vec<String> {
-            let fields =
-                value.as_object().into_iter().flatten().filter(|(name, value)| !value.is_null() && *name != "skills");
+            let fields = value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, value)| !value.is_null() && *name != "skills");
             fields.map(|(name, _)| format!("{prefix}{name}")).collect()
         };
-        let ignored =
-            [left(&top, ""), left(&top["skills"], "skills."), left(&other.into(), "llms.llm_config.")].concat();
+        let ignored = [
+            left(&top, ""),
+            left(&top["skills"], "skills."),
+            left(&other.into(), "llms.llm_config."),
+        ]
+        .concat();
         problems.extend(
-            (!ignored.is_empty()).then(|| Problem::warning(FILE, 1, format!("ignored: {}", ignored.join(", ")))),
+            (!ignored.is_empty())
+                .then(|| Problem::warning(FILE, 1, format!("ignored: {}", ignored.join(", ")))),
         );
         Self { prompt, mode, skills, sampling }
     }

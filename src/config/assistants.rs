@@ -40,28 +40,43 @@ pub enum McpServer {
 
 pub(super) fn read_all(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Vec<Assistant> {
     let entries = std::fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| !name.starts_with('.') && !name.ends_with('~') && !name.eq_ignore_ascii_case("readme.md"));
+    let mut names: Vec<String> =
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.retain(|name| {
+        !name.starts_with('.') && !name.ends_with('~') && !name.eq_ignore_ascii_case("readme.md")
+    });
     names.sort();
     let mut assistants = Vec::new();
     for name in names {
         let file = format!("{FOLDER}/{name}");
         match name.to_lowercase().strip_suffix(".md") {
             Some(name) => assistants.extend(read(root, name, &file, vars, problems)),
-            None => problems.push(Problem::warning(&file, 1, "it is not read; an assistant is a NAME.md file")),
+            None => problems.push(Problem::warning(
+                &file,
+                1,
+                "it is not read; an assistant is a NAME.md file",
+            )),
         }
     }
     if !assistants.iter().any(|assistant| assistant.name == DEFAULT) {
-        let soul = "You help a dispatcher to understand alerts and the data behind them.".to_owned();
+        let soul =
+            "You help a dispatcher to understand alerts and the data behind them.".to_owned();
         assistants.push(Assistant { name: DEFAULT.to_owned(), soul, ..Assistant::default() });
     }
     assistants.sort_by_key(|assistant| assistant.name != DEFAULT);
     assistants
 }
 
-fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Problem>) -> Option<Assistant> {
+fn read(
+    root: &Path,
+    name: &str,
+    file: &str,
+    vars: &Vars,
+    problems: &mut Vec<Problem>,
+) -> Option<Assistant> {
     let text = files::read_definition(root, file).map_err(|problem| problems.push(problem)).ok()?;
-    let (head, soul, _) = Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
+    let (head, soul, _) =
+        Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
     let top = head.root();
     top.only_keys(&["description", "skills", "indexes", "model", "mcp"]);
     if soul.trim().is_empty() {
@@ -76,8 +91,13 @@ fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Pro
         soul: vars.fill(soul.trim()),
         skills: top.get("skills").iter().flat_map(Node::items).filter_map(written).collect(),
         indexes: top.get("indexes").iter().flat_map(Node::items).filter_map(written).collect(),
-        model: top.get("model").map(|node| ModelSettings::read(root, Some(node), &AgentFile::default(), problems)),
-        servers: servers.into_iter().filter_map(|(name, node)| Some((name, server(&node)?))).collect(),
+        model: top
+            .get("model")
+            .map(|node| ModelSettings::read(root, Some(node), &AgentFile::default(), problems)),
+        servers: servers
+            .into_iter()
+            .filter_map(|(name, node)| Some((name, server(&node)?)))
+            .collect(),
     };
     problems.extend(head.into_problems());
     Some(assistant)
@@ -86,7 +106,10 @@ fn read(root: &Path, name: &str, file: &str, vars: &Vars, problems: &mut Vec<Pro
 fn server(node: &Node) -> Option<McpServer> {
     if let Some(written) = node.get("url") {
         node.only_keys(&["url", "headers"]);
-        return Some(McpServer::Http { url: super::team::web_address(&written)?, headers: backends::headers(node) });
+        return Some(McpServer::Http {
+            url: super::team::web_address(&written)?,
+            headers: backends::headers(node),
+        });
     }
     node.only_keys(&["command", "env", "url"]);
     let words = node.require("command")?.items().iter().filter_map(setting).collect();
@@ -104,7 +127,8 @@ impl McpServer {
             Self::Command { env, .. } => env.iter().map(|(_, value)| value.as_str()).collect(),
             Self::Http { url, headers } => {
                 let sensitive = headers.values().filter(|value| value.is_sensitive());
-                let words = sensitive.filter_map(|value| value.to_str().ok()?.split_whitespace().last());
+                let words =
+                    sensitive.filter_map(|value| value.to_str().ok()?.split_whitespace().last());
                 words.chain(url.query()).chain(url.password()).collect()
             }
         };

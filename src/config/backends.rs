@@ -28,7 +28,12 @@ impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Mock => f.write_str("mock"),
-            Self::Live(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/')),
+            Self::Live(url) => write!(
+                f,
+                "{}{}",
+                url.origin().ascii_serialization(),
+                url.path().trim_end_matches('/')
+            ),
         }
     }
 }
@@ -52,9 +57,14 @@ impl Backends {
         if entries.is_empty() {
             return Self::mock();
         }
-        let backends =
-            Self(entries.iter().filter_map(|(name, node)| Some((name.clone(), Backend::read(node)?))).collect());
-        let default_is_mock = backends.0.get(DEFAULT).is_some_and(|backend| backend.address == Address::Mock);
+        let backends = Self(
+            entries
+                .iter()
+                .filter_map(|(name, node)| Some((name.clone(), Backend::read(node)?)))
+                .collect(),
+        );
+        let default_is_mock =
+            backends.0.get(DEFAULT).is_some_and(|backend| backend.address == Address::Mock);
         if let Some((_, node)) = entries.iter().find(|(name, _)| name == DEFAULT)
             && default_is_mock
             && !backends.all_mock()
@@ -83,7 +93,12 @@ impl Backends {
 
 impl Backend {
     pub(super) fn at(address: Address) -> Self {
-        Self { idempotent: address == Address::Mock, address, headers: HeaderMap::new(), timeout: DEFAULT_TIMEOUT }
+        Self {
+            idempotent: address == Address::Mock,
+            address,
+            headers: HeaderMap::new(),
+            timeout: DEFAULT_TIMEOUT,
+        }
     }
 
     fn read(node: &Node) -> Option<Self> {
@@ -106,8 +121,8 @@ impl Backend {
     /// A reply as JSON, or else as text, with this backend's credentials blanked: some servers echo them.
     pub fn read_reply(&self, body: &[u8]) -> Value {
         let text = String::from_utf8_lossy(body);
-        let mut reply =
-            serde_json::from_str(&text).unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
+        let mut reply = serde_json::from_str(&text)
+            .unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
         blank(&mut reply, &self.secrets());
         reply
     }
@@ -115,13 +130,14 @@ impl Backend {
     fn secrets(&self) -> Vec<String> {
         let sensitive = self.headers.values().filter(|value| value.is_sensitive());
         // The last word, so that "Bearer abc" also blanks a bare "abc".
-        let mut secrets: Vec<String> =
-            sensitive.filter_map(|value| Some(value.to_str().ok()?.split_whitespace().last()?.to_owned())).collect();
+        let mut secrets: Vec<String> = sensitive
+            .filter_map(|value| Some(value.to_str().ok()?.split_whitespace().last()?.to_owned()))
+            .collect();
         if let Address::Live(url) = &self.address
             && let Some(password) = url.password()
         {
-            let [user, password] =
-                [url.username(), password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+            let [user, password] = [url.username(), password]
+                .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
             secrets.extend([BASE64_STANDARD.encode(format!("{user}:{password}")), password]);
         }
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
@@ -132,7 +148,9 @@ impl Backend {
 /// After decoding, since JSON may spell the same secret with escapes.
 fn blank(value: &mut Value, secrets: &[String]) {
     match value {
-        Value::String(text) => secrets.iter().for_each(|secret| *text = text.replace(secret, "[redacted]")),
+        Value::String(text) => {
+            secrets.iter().for_each(|secret| *text = text.replace(secret, "[redacted]"))
+        }
         Value::Array(items) => items.iter_mut().for_each(|item| blank(item, secrets)),
         Value::Object(fields) => fields.values_mut().for_each(|field| blank(field, secrets)),
         _ => {}
@@ -144,8 +162,13 @@ fn address(node: &Node) -> Option<Address> {
     if text == "mock" {
         return Some(Address::Mock);
     }
-    let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-    node.accept(url.map(Address::Live).ok_or("expected `mock`, or an http:// or https:// address with no query"))
+    let url = Url::parse(&text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    node.accept(
+        url.map(Address::Live)
+            .ok_or("expected `mock`, or an http:// or https:// address with no query"),
+    )
 }
 
 pub(super) fn headers(parent: &Node) -> HeaderMap {
@@ -159,7 +182,9 @@ fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {
     let from_environment = node.text()?.contains("${");
     value.set_sensitive(
         from_environment
-            || ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.as_str().contains(word)),
+            || ["auth", "key", "token", "secret", "cookie"]
+                .iter()
+                .any(|word| name.as_str().contains(word)),
     );
     Some((name, value))
 }

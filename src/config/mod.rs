@@ -22,7 +22,9 @@ use regex::{Captures, Regex};
 use crate::protocol::{Problem, ServerLimits, named_enum};
 
 pub use agent_file::FILE as AGENT_FILE;
-pub use assistants::{ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer};
+pub use assistants::{
+    ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer,
+};
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use sandbox::{SandboxSettings, Size};

@@ -61,7 +61,12 @@ pub struct ModelFlags {
 
 impl ModelSettings {
     /// What the config says wins over what `agent` says.
-    pub(super) fn read(root: &Path, node: Option<Node>, agent: &AgentFile, problems: &mut Vec<Problem>) -> Self {
+    pub(super) fn read(
+        root: &Path,
+        node: Option<Node>,
+        agent: &AgentFile,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
         let keys = [
             "url",
             "name",
@@ -96,16 +101,24 @@ impl ModelSettings {
         };
         let prompt = match get("prompt").and_then(|file| setting(&file)) {
             Some(file) => from_file(&file),
-            None => agent.prompt.clone().or_else(|| root.join(PROMPT_FILE).exists().then(|| from_file(PROMPT_FILE))?),
+            None => agent
+                .prompt
+                .clone()
+                .or_else(|| root.join(PROMPT_FILE).exists().then(|| from_file(PROMPT_FILE))?),
         };
         Self {
             server,
             name: get("name").and_then(|name| setting(&name)).unwrap_or("default".to_owned()),
-            mode: get("mode").and_then(|mode| choice(&mode)).or(agent.mode).unwrap_or(ModelMode::React),
+            mode: get("mode")
+                .and_then(|mode| choice(&mode))
+                .or(agent.mode)
+                .unwrap_or(ModelMode::React),
             prompt: prompt.unwrap_or_else(|| self::prompt("built in", STOCK_PROMPT)),
             max_steps: count("max_steps").unwrap_or(12),
             token_budget: count("token_budget").unwrap_or(100_000),
-            timeout: get("timeout").and_then(|timeout| timeout.duration()).unwrap_or(Duration::from_mins(5)),
+            timeout: get("timeout")
+                .and_then(|timeout| timeout.duration())
+                .unwrap_or(Duration::from_mins(5)),
             retries: get("retries").and_then(|retries| retries.parse()).unwrap_or(2),
             fallback: get("fallback").and_then(|flag| flag.parse()).unwrap_or(false),
             extra,
@@ -114,7 +127,8 @@ impl ModelSettings {
 
     pub fn apply(&mut self, flags: &ModelFlags) -> Result<()> {
         if let Some(url) = &flags.model_url {
-            self.server = Some(server(url, std::env::var(KEY_VARIABLE).ok()).context("--model-url")?);
+            self.server =
+                Some(server(url, std::env::var(KEY_VARIABLE).ok()).context("--model-url")?);
         }
         anyhow::ensure!(
             self.server.is_some() || (flags.model.is_none() && flags.model_mode.is_none()),
@@ -136,13 +150,16 @@ pub(super) fn prompt(file: &str, text: &str) -> Prompt {
 
 /// The messages quote neither the address nor the key.
 pub(super) fn server(url: &str, key: Option<String>) -> Result<Backend> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+    let url = Url::parse(url)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
     let mut server = Backend::at(Address::Live(
         url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?,
     ));
     if let Some(key) = key.filter(|key| !key.trim().is_empty()) {
-        let mut value: reqwest::header::HeaderValue =
-            format!("Bearer {}", key.trim()).parse().context("the API key holds a character that a header cannot")?;
+        let mut value: reqwest::header::HeaderValue = format!("Bearer {}", key.trim())
+            .parse()
+            .context("the API key holds a character that a header cannot")?;
         value.set_sensitive(true);
         server.headers.insert(reqwest::header::AUTHORIZATION, value);
     }

@@ -8,7 +8,9 @@ use regex::{Captures, Regex};
 
 use super::ModelSettings;
 use super::agent_file::AgentFile;
-use super::{AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, SourceSettings, Vars, Written};
+use super::{
+    AutoLimits, Backends, Config, DispatchMode, FILE, RuleSettings, SourceSettings, Vars, Written,
+};
 use crate::files;
 use crate::protocol::Problem;
 use crate::yaml::{Document, Node};
@@ -42,7 +44,8 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         version.problem(format!("this Signalbox reads `version: {VERSION}` only"));
     }
     let vars = top.get("vars").map(|vars| vars.entries()).unwrap_or_default();
-    let vars = Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect());
+    let vars =
+        Vars(vars.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect());
     let agent = AgentFile::read(root, &vars, problems);
     let state = super::StateAddress::read(root, &top);
     let config = Config {
@@ -50,7 +53,10 @@ pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
         source: SourceSettings::read(root, &state, top.require("source")),
         state,
         backends: Backends::read(top.get("backends")),
-        dispatch: top.get("dispatch").and_then(|mode| choice(&mode)).unwrap_or(DispatchMode::Manual),
+        dispatch: top
+            .get("dispatch")
+            .and_then(|mode| choice(&mode))
+            .unwrap_or(DispatchMode::Manual),
         auto: auto_limits(top.get("auto")),
         sandbox: super::SandboxSettings::read(root, top.get("sandbox")),
         alerts: rules(top.require("alerts")),
@@ -98,7 +104,9 @@ pub(super) fn sqlite_path(url: &str) -> Option<&str> {
 }
 
 fn auto_limits(node: Option<Node>) -> AutoLimits {
-    let node = node.inspect(|node| node.only_keys(&["rate", "per", "max_snapshot_age", "failures", "cooldown"]));
+    let node = node.inspect(|node| {
+        node.only_keys(&["rate", "per", "max_snapshot_age", "failures", "cooldown"])
+    });
     let count = |key| Some(node.as_ref()?.get(key)?.parse::<std::num::NonZeroU32>()?.get());
     let span = |key| node.as_ref()?.get(key)?.duration();
     AutoLimits {
@@ -124,10 +132,21 @@ fn rules(list: Option<Node>) -> Vec<RuleSettings> {
 }
 
 fn rule(node: &Node) -> Option<RuleSettings> {
-    node.only_keys(&["id", "object_type", "when", "severity", "level", "threshold", "hold", "overdue"]);
+    node.only_keys(&[
+        "id",
+        "object_type",
+        "when",
+        "severity",
+        "level",
+        "threshold",
+        "hold",
+        "overdue",
+    ]);
     let written = |node: Node| Some(Written { text: setting(&node)?, line: node.line() });
-    let [id, object_type, when] = ["id", "object_type", "when"].map(|key| node.require(key).and_then(written));
-    let [severity, level, threshold] = ["severity", "level", "threshold"].map(|key| node.get(key).and_then(written));
+    let [id, object_type, when] =
+        ["id", "object_type", "when"].map(|key| node.require(key).and_then(written));
+    let [severity, level, threshold] =
+        ["severity", "level", "threshold"].map(|key| node.get(key).and_then(written));
     let [hold, overdue] = ["hold", "overdue"].map(|key| node.get(key)?.duration());
     if node.get("level").is_some() != node.get("threshold").is_some() {
         node.problem("`level` and `threshold` come as a pair; add the other or remove this one");

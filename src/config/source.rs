@@ -26,13 +26,16 @@ impl SourceAddress {
             return Ok(Self::Sqlite(root.join(path)));
         }
         // An `@` past the host means that the password was cut in two, and its end would be shown as the address.
-        let url =
-            Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() > 1 && !url.path().contains('@'));
+        let url = Url::parse(text)
+            .ok()
+            .filter(|url| url.has_host() && url.path().len() > 1 && !url.path().contains('@'));
         match url.as_ref().map(Url::scheme).zip(url.clone()) {
             Some(("mysql" | "mariadb", url)) => Ok(Self::MySql(url)),
             Some(("postgres" | "postgresql", url)) => Ok(Self::Postgres(url)),
-            _ => Err("expected `sqlite:PATH`, `mysql://USER:PASSWORD@HOST/DATABASE` or the same with `postgres://`; \
-                      percent-encode any @ / # or ? in the password"),
+            _ => Err(
+                "expected `sqlite:PATH`, `mysql://USER:PASSWORD@HOST/DATABASE` or the same with `postgres://`; \
+                      percent-encode any @ / # or ? in the password",
+            ),
         }
     }
 
@@ -42,8 +45,10 @@ impl SourceAddress {
             Self::Sqlite(file) => return (format!("sqlite:{}", file.display()), false),
             Self::MySql(url) | Self::Postgres(url) => url.clone(),
         };
-        let (secret, kept): (Vec<_>, Vec<_>) =
-            url.query_pairs().into_owned().partition(|(name, _)| name.to_lowercase().contains("password"));
+        let (secret, kept): (Vec<_>, Vec<_>) = url
+            .query_pairs()
+            .into_owned()
+            .partition(|(name, _)| name.to_lowercase().contains("password"));
         if !secret.is_empty() {
             url.set_query(None);
             if !kept.is_empty() {
@@ -53,7 +58,10 @@ impl SourceAddress {
         let has_password = url.password().is_some() || !secret.is_empty();
         // The braces go in afterwards, or they would be percent-encoded. A URL with a host always takes a password.
         url.set_password(has_password.then_some(variable)).ok();
-        (url.as_str().replacen(&format!(":{variable}@"), &format!(":${{{variable}}}@"), 1), has_password)
+        (
+            url.as_str().replacen(&format!(":{variable}@"), &format!(":${{{variable}}}@"), 1),
+            has_password,
+        )
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -67,7 +75,13 @@ impl fmt::Display for SourceAddress {
             Self::Sqlite(file) => write!(f, "{}", file.display()),
             Self::MySql(url) | Self::Postgres(url) => {
                 let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-                write!(f, "{}://{}{port}{}", url.scheme(), url.host_str().unwrap_or_default(), url.path())
+                write!(
+                    f,
+                    "{}://{}{port}{}",
+                    url.scheme(),
+                    url.host_str().unwrap_or_default(),
+                    url.path()
+                )
             }
         }
     }
@@ -91,14 +105,26 @@ impl SourceSettings {
         let url = node.as_ref().and_then(|node| node.require("url"));
         let slot = get("slot").and_then(|slot| {
             let is_valid = |name: &String| {
-                (1..=63).contains(&name.len()) && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+                (1..=63).contains(&name.len())
+                    && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_'))
             };
-            slot.accept(Some(setting(&slot)?).filter(is_valid).ok_or("use up to 63 lower-case letters, digits and `_`"))
+            slot.accept(
+                Some(setting(&slot)?)
+                    .filter(is_valid)
+                    .ok_or("use up to 63 lower-case letters, digits and `_`"),
+            )
         });
         // One for each state database, since a slot remembers one reader's place.
-        let own_slot = || format!("signalbox_{:08x}", xxhash_rust::xxh3::xxh3_64(state.to_string().as_bytes()) as u32);
+        let own_slot = || {
+            format!(
+                "signalbox_{:08x}",
+                xxhash_rust::xxh3::xxh3_64(state.to_string().as_bytes()) as u32
+            )
+        };
         Self {
-            address: url.as_ref().and_then(|url| url.accept(SourceAddress::parse(root, &setting(url)?))),
+            address: url
+                .as_ref()
+                .and_then(|url| url.accept(SourceAddress::parse(root, &setting(url)?))),
             line: url.map_or(1, |url| url.line()),
             seed: get("seed").and_then(|seed| Some(root.join(setting(&seed)?))),
             sync: get("sync").and_then(|sync| choice(&sync)).unwrap_or(SyncMode::Batch),
@@ -127,7 +153,10 @@ mod tests {
             ("postgres://ann@db/erp", "postgres://ann@db/erp"),
         ] {
             let address = SourceAddress::parse(Path::new(""), given).unwrap();
-            assert_eq!(address.without_password("SOURCE_PASSWORD"), (written.to_owned(), given != written));
+            assert_eq!(
+                address.without_password("SOURCE_PASSWORD"),
+                (written.to_owned(), given != written)
+            );
         }
     }
 }

@@ -32,7 +32,9 @@ impl StateAddress {
             let is_sensible = |lease: &Duration| (1..=3600).contains(&lease.as_secs());
             node.accept(Some(node.duration()?).filter(is_sensible).ok_or("give it from 1s to 1h"))
         });
-        let address = top.get("state").and_then(|node| node.accept(Self::parse(root, &setting(&node)?, lease)));
+        let address = top
+            .get("state")
+            .and_then(|node| node.accept(Self::parse(root, &setting(&node)?, lease)));
         address.unwrap_or_else(|| Self::Sqlite(root.join(STATE_FOLDER).join("state.db")))
     }
 
@@ -40,9 +42,13 @@ impl StateAddress {
     pub fn parse(root: &Path, text: &str, lease: Option<Duration>) -> Result<Self, &'static str> {
         match SourceAddress::parse(root, text) {
             Ok(SourceAddress::Sqlite(file)) => Ok(Self::Sqlite(file)),
-            Ok(SourceAddress::Postgres(url)) => Ok(Self::Postgres { url, lease: lease.unwrap_or(DEFAULT_LEASE) }),
-            _ => Err("expected a SQLite file, written as `sqlite:PATH`, or `postgres://USER:PASSWORD@HOST/DATABASE`; \
-                      percent-encode any @ / # or ? in the password"),
+            Ok(SourceAddress::Postgres(url)) => {
+                Ok(Self::Postgres { url, lease: lease.unwrap_or(DEFAULT_LEASE) })
+            }
+            _ => Err(
+                "expected a SQLite file, written as `sqlite:PATH`, or `postgres://USER:PASSWORD@HOST/DATABASE`; \
+                      percent-encode any @ / # or ? in the password",
+            ),
         }
     }
 
@@ -62,14 +68,16 @@ impl fmt::Display for StateAddress {
 
 /// The config's text with `state` set to `url`, and its comments as they were.
 pub fn with_state(config: &str, url: &str) -> Result<String> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^state *:[^\r\n]*").expect("a fixed pattern"));
+    static LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^state *:[^\r\n]*").expect("a fixed pattern"));
     let line = format!("state: {}", serde_json::Value::from(url));
     let edited = if LINE.is_match(config) {
         LINE.replace(config, NoExpand(&line)).into_owned()
     } else {
         format!("{config}\n{line}\n")
     };
-    let read_back = serde_yaml::from_str::<serde_yaml::Value>(edited.trim_start_matches('\u{feff}'));
+    let read_back =
+        serde_yaml::from_str::<serde_yaml::Value>(edited.trim_start_matches('\u{feff}'));
     ensure!(
         read_back.is_ok_and(|read| read["state"].as_str() == Some(url)),
         "`state` cannot be rewritten in {}; put it on one line of its own",

@@ -15,9 +15,13 @@ use crate::yaml::Node;
 pub fn server_limits(node: Option<Node>) -> ServerLimits {
     let node = node.inspect(|node| node.only_keys(&["rate", "max_body", "max_upload"]));
     let get = |key| node.as_ref()?.get(key);
-    let size = |key| get(key).and_then(|node| node.accept(setting(&node)?.parse::<Size>())).map(|size| size.0);
+    let size = |key| {
+        get(key).and_then(|node| node.accept(setting(&node)?.parse::<Size>())).map(|size| size.0)
+    };
     ServerLimits {
-        rate: get("rate").and_then(|rate| rate.parse()).unwrap_or(const { NonZeroU32::new(200).unwrap() }),
+        rate: get("rate")
+            .and_then(|rate| rate.parse())
+            .unwrap_or(const { NonZeroU32::new(200).unwrap() }),
         max_body: size("max_body").unwrap_or(4 * MIB),
         max_upload: size("max_upload").unwrap_or(64 * MIB),
     }
@@ -47,7 +51,11 @@ impl Webhooks {
         let node = node.inspect(|node| node.only_keys(&["incoming", "hold", "outgoing"]));
         let get = |key| node.as_ref()?.get(key);
         Self {
-            incoming: get("incoming").iter().flat_map(Node::items).filter_map(|node| mapping(&node)).collect(),
+            incoming: get("incoming")
+                .iter()
+                .flat_map(Node::items)
+                .filter_map(|node| mapping(&node))
+                .collect(),
             hold: get("hold").and_then(|hold| hold.duration()).unwrap_or(Duration::from_mins(30)),
             outgoing: get("outgoing").and_then(|node| outgoing(&node)),
         }
@@ -57,7 +65,8 @@ impl Webhooks {
 fn mapping(node: &Node) -> Option<LabelMapping> {
     node.only_keys(&["object_type", "labels"]);
     let (object_type, labels) = (node.require("object_type"), node.require("labels")?);
-    let object_type = object_type.and_then(|node| Some(Written { text: setting(&node)?, line: node.line() }))?;
+    let object_type =
+        object_type.and_then(|node| Some(Written { text: setting(&node)?, line: node.line() }))?;
     Some(LabelMapping { object_type, labels: labels.items().iter().filter_map(setting).collect() })
 }
 
@@ -67,6 +76,7 @@ fn outgoing(node: &Node) -> Option<Outgoing> {
 }
 
 pub(super) fn web_address(node: &Node) -> Option<Url> {
-    let url = Url::parse(&setting(node)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        Url::parse(&setting(node)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     node.accept(url.ok_or("expected an http:// or https:// address"))
 }

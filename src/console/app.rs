@@ -19,7 +19,9 @@ use super::look::{Line, spans};
 use super::reveal::Reveal;
 use super::settings::Settings;
 use super::view::{Pane, Regions, View};
-use crate::protocol::{Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time, TraceEvent, ask};
+use crate::protocol::{
+    Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time, TraceEvent, ask,
+};
 use crate::words::tr;
 
 const TOAST_TIME: Duration = Duration::from_secs(6);
@@ -38,7 +40,10 @@ pub struct Errand {
 }
 
 impl Errand {
-    pub fn new<A: Ask + 'static>(request: A, then: impl FnOnce(&mut App, A::Answer) + 'static) -> Self {
+    pub fn new<A: Ask + 'static>(
+        request: A,
+        then: impl FnOnce(&mut App, A::Answer) + 'static,
+    ) -> Self {
         let then = move |app: &mut App, reply| match answer::<A>(Ok(reply)) {
             Ok(answer) => then(app, answer),
             Err(error) => app.fail(&error),
@@ -150,8 +155,12 @@ impl App {
                     then(self, reply);
                 }
             }
-            Event::Saved(path, Ok(())) => self.tell(Tone::Good, tr!("Wrote {path}", path = path.display())),
-            Event::Saved(path, Err(error)) => self.fail(&anyhow::Error::new(error).context(path.display().to_string())),
+            Event::Saved(path, Ok(())) => {
+                self.tell(Tone::Good, tr!("Wrote {path}", path = path.display()))
+            }
+            Event::Saved(path, Err(error)) => {
+                self.fail(&anyhow::Error::new(error).context(path.display().to_string()))
+            }
             Event::Notice(Notice::Changed) => self.invalidate(),
             Event::Notice(Notice::Progress(progress)) => self.progress = Some(progress),
             Event::Notice(Notice::Trouble(trouble)) => self.tell(Tone::Bad, trouble),
@@ -175,7 +184,8 @@ impl App {
     fn has_gone_stale(&self) -> bool {
         let age = self.now.since(self.refreshed_at);
         let mut snoozes = self.data.alerts.held().filter_map(|(_, alert)| alert.snoozed_until);
-        let has_failed = self.data.nav(self.view.list()).is_some_and(|nav| nav.fetch.error.is_some());
+        let has_failed =
+            self.data.nav(self.view.list()).is_some_and(|nav| nav.fetch.error.is_some());
         age >= IDLE_REFRESH
             || (age >= IDLE_REDRAW && has_failed)
             || snoozes.any(|end| self.refreshed_at < end && end <= self.now)
@@ -191,7 +201,8 @@ impl App {
         if self.errands == 0 && self.refresh.is_none() {
             self.progress = None;
         }
-        let trace = self.data.trace.shown.as_ref().filter(|_| self.view.panes().contains(&Pane::Trace));
+        let trace =
+            self.data.trace.shown.as_ref().filter(|_| self.view.panes().contains(&Pane::Trace));
         let trace = trace.map(|(asked, events)| (asked.run, events.as_slice()));
         self.reveal.advance(trace, self.tour.pace.unwrap_or(self.settings.pace), now);
         for (pane, area) in Regions::of(self).panes {
@@ -211,7 +222,11 @@ impl App {
         self.last_ticket
     }
 
-    pub fn send(&mut self, request: Request, then: impl FnOnce(&mut Self, Result<Reply>) + 'static) -> Ticket {
+    pub fn send(
+        &mut self,
+        request: Request,
+        then: impl FnOnce(&mut Self, Result<Reply>) + 'static,
+    ) -> Ticket {
         let ticket = self.ticket();
         self.awaited.insert(ticket, Box::new(then));
         self.effects.push(Effect::Ask(ticket, Box::new(request)));
@@ -227,7 +242,11 @@ impl App {
     }
 
     /// Like [`Self::send`], with a spinner meanwhile and fresh data afterwards.
-    pub fn work(&mut self, request: Request, then: impl FnOnce(&mut Self, Result<Reply>) + 'static) -> Ticket {
+    pub fn work(
+        &mut self,
+        request: Request,
+        then: impl FnOnce(&mut Self, Result<Reply>) + 'static,
+    ) -> Ticket {
         let writes = !request.only_reads();
         self.errands += 1;
         self.send(request, move |app, reply| {
@@ -247,7 +266,11 @@ impl App {
     }
 
     /// Asks for what a dialog needs. Keys pressed meanwhile are kept for that dialog.
-    pub fn prepare<A: Ask + 'static>(&mut self, request: A, then: impl FnOnce(&mut Self, A::Answer) + 'static) {
+    pub fn prepare<A: Ask + 'static>(
+        &mut self,
+        request: A,
+        then: impl FnOnce(&mut Self, A::Answer) + 'static,
+    ) {
         self.opening = Some(self.start(Errand::new(request, then)));
     }
 
@@ -280,13 +303,16 @@ impl App {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.status().is_some_and(|status| status.read_only || status.role == crate::protocol::Role::Viewer)
+        self.status()
+            .is_some_and(|status| status.read_only || status.role == crate::protocol::Role::Viewer)
     }
 
     pub fn selected_target(&self) -> Option<Target> {
         match self.view {
             View::Alerts => self.data.alerts.selected().map(|alert| alert.target()),
-            View::Bindings => self.data.bindings.selected().map(|row| Target::new(&row.object_type, &row.key)),
+            View::Bindings => {
+                self.data.bindings.selected().map(|row| Target::new(&row.object_type, &row.key))
+            }
             _ => None,
         }
     }
@@ -300,20 +326,36 @@ impl App {
     }
 
     pub fn chosen_version(&self, skill: &str) -> Option<String> {
-        self.skill_version.as_ref().filter(|(of, _)| of == skill).map(|(_, version)| version.clone())
+        self.skill_version
+            .as_ref()
+            .filter(|(of, _)| of == skill)
+            .map(|(_, version)| version.clone())
     }
 
     pub fn scene(&self) -> Scene {
-        let is_told =
-            |events: &[TraceEvent]| events.iter().take(self.reveal.shown).any(|event| event.step == Step::Explain);
+        let is_told = |events: &[TraceEvent]| {
+            events.iter().take(self.reveal.shown).any(|event| event.step == Step::Explain)
+        };
         Scene {
-            selected: self.selected_target().filter(|_| self.view == View::Alerts).map(|target| target.key),
+            selected: self
+                .selected_target()
+                .filter(|_| self.view == View::Alerts)
+                .map(|target| target.key),
             dialog_open: !self.dialogs.is_empty(),
             previewing: self.top_dialog::<PreviewDialog>().and_then(PreviewDialog::sendable_key),
             working: self.is_working(),
-            traced: self.data.trace.shown.as_ref().filter(|(_, events)| is_told(events)).map(|(asked, _)| asked.run),
+            traced: self
+                .data
+                .trace
+                .shown
+                .as_ref()
+                .filter(|(_, events)| is_told(events))
+                .map(|(asked, _)| asked.run),
             snapshot: self.status().map_or(0, |status| status.snapshot),
-            streaming: self.status().and_then(|status| status.stream.as_ref()).is_some_and(|stream| stream.connected),
+            streaming: self
+                .status()
+                .and_then(|status| status.stream.as_ref())
+                .is_some_and(|stream| stream.connected),
             nudges: self.tour.nudges,
         }
     }
@@ -324,7 +366,12 @@ impl App {
             Cue::Say(caption) => self.tour.caption = Some(caption),
             Cue::Select(key) => {
                 self.show(View::Alerts);
-                let place = self.data.alerts.held().find(|(_, alert)| alert.key == key).map(|(place, _)| place);
+                let place = self
+                    .data
+                    .alerts
+                    .held()
+                    .find(|(_, alert)| alert.key == key)
+                    .map(|(place, _)| place);
                 self.data.alerts.nav.cursor = place.unwrap_or(self.data.alerts.nav.cursor);
             }
             Cue::Perform(action) => self.act(action),
@@ -339,7 +386,8 @@ impl App {
 
     /// An import ends the offer, as the tour would reset its rows.
     pub fn offers_tour(&self) -> bool {
-        self.tour.on_offer && (self.tour.running || self.status().is_none_or(|status| status.resettable))
+        self.tour.on_offer
+            && (self.tour.running || self.status().is_none_or(|status| status.resettable))
     }
 
     pub fn end_tour(&mut self) {

@@ -66,8 +66,9 @@ fn in_a_row(items: impl IntoIterator<Item = (Line, Option<Key>)>, area: Rect) ->
 /// The pane's own hints give way, last first, so that help and quit always show.
 pub fn hints(app: &App, area: Rect) -> Vec<Button> {
     const ALWAYS: [Action; 4] = [Action::Filter, Action::Palette, Action::Help, Action::Quit];
-    let offered =
-        ACTIONS.iter().filter(|spec| spec.scope.covers(Some(app.focus)) && app.unavailable(spec.action).is_none());
+    let offered = ACTIONS.iter().filter(|spec| {
+        spec.scope.covers(Some(app.focus)) && app.unavailable(spec.action).is_none()
+    });
     let mut specs: Vec<_> = offered.filter(|spec| spec.hint.is_some()).collect();
     specs.retain(|spec| spec.action != Action::Refresh || !app.is_streaming());
     specs.sort_by_key(|spec| match spec.action {
@@ -77,8 +78,11 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
         _ if matches!(spec.scope, Scope::In(_)) => 2,
         _ => 3,
     });
-    let mut hints: Vec<Hint> = specs.iter().filter_map(|spec| Some(Hint::of(app, spec.action, spec.hint?()))).collect();
-    while hints.len() > 2 && hints.iter().map(|hint| hint.line().width()).sum::<usize>() > area.width.into() {
+    let mut hints: Vec<Hint> =
+        specs.iter().filter_map(|spec| Some(Hint::of(app, spec.action, spec.hint?()))).collect();
+    while hints.len() > 2
+        && hints.iter().map(|hint| hint.line().width()).sum::<usize>() > area.width.into()
+    {
         hints.remove(hints.len().saturating_sub(ALWAYS.len() + 1));
     }
     buttons(&hints, area)
@@ -88,7 +92,8 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
     let waiting = app.status().map_or(0, |status| status.waiting);
     let tab = |(view, action): (View, Action), padding: usize, named: bool| {
         let key = app.settings.keymap.keys(action).first().copied();
-        let (digit, title) = (key.map(|key| key.to_string()).unwrap_or_default(), view.list().title());
+        let (digit, title) =
+            (key.map(|key| key.to_string()).unwrap_or_default(), view.list().title());
         let mut line = match (view == app.view, named) {
             (true, _) => Accent.badge(format!("{digit} {title}")).into(),
             (false, true) => spans![gap(padding), Accent.ink(digit), gap(1), Muted.ink(title)],
@@ -113,10 +118,15 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
         let trouble = app.data.status.fetch.error.iter().map(|error| Bad.ink(error)).collect();
         return (prefixed(gap(1), join([name, trouble], &gap(2))), Line::default());
     };
-    let mut left = vec![(3, name), (6, Plain.ink(&status.network).into()), (0, labels::backends(status.mock).into())];
+    let mut left = vec![
+        (3, name),
+        (6, Plain.ink(&status.network).into()),
+        (0, labels::backends(status.mock).into()),
+    ];
     left.extend(status.read_only.then(|| (0, Warn.badge(tr!("READ-ONLY")).into())));
     left.extend(
-        (status.role != Role::Owner).then(|| (2, Plain.ink(format!("{} ({})", status.actor, status.role)).into())),
+        (status.role != Role::Owner)
+            .then(|| (2, Plain.ink(format!("{} ({})", status.actor, status.role)).into())),
     );
     left.extend(dispatch(status).map(|line| (1, line)));
     if let count @ 1.. = status.warnings.len() {
@@ -128,7 +138,12 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
     right.push((2, Plain.ink(tr!("snapshot {snapshot}", snapshot = status.snapshot)).into()));
     // A connected stream's snapshot is current, however long ago the last change was.
     if !status.stream.as_ref().is_some_and(|stream| stream.connected) {
-        right.push((7, Muted.ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at)))).into()));
+        right.push((
+            7,
+            Muted
+                .ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at))))
+                .into(),
+        ));
     }
     if status.source_changed && !app.is_streaming() {
         let key = app.settings.keymap.label(Action::Refresh);
@@ -138,9 +153,16 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
         let kept = |parts: &[(u8, Line)]| -> Vec<Line> {
             parts.iter().filter(|(own, _)| *own <= rank).map(|(_, line)| line.clone()).collect()
         };
-        (prefixed(gap(1), join(kept(&left), &gap(2))), prefixed(join(kept(&right), &Faint.ink(" · ")), gap(1)))
+        (
+            prefixed(gap(1), join(kept(&left), &gap(2))),
+            prefixed(join(kept(&right), &Faint.ink(" · ")), gap(1)),
+        )
     };
-    (1..=8).rev().map(sides).find(|(left, right)| left.width() + right.width() + 3 <= width).unwrap_or_else(|| sides(0))
+    (1..=8)
+        .rev()
+        .map(sides)
+        .find(|(left, right)| left.width() + right.width() + 3 <= width)
+        .unwrap_or_else(|| sides(0))
 }
 
 /// The mode, and a stream's connection and lag, each with its rank.
@@ -154,9 +176,11 @@ fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
     let state = match (stream.connected, &stream.trouble) {
         (true, _) => (1, Good.ink(tr!("connected")).into()),
         (false, None) => (1, Warn.bold(tr!("connecting")).into()),
-        (false, Some(_)) => {
-            (0, Bad.bold(tr!("stream down ({key})", key = app.settings.keymap.label(Action::Check))).into())
-        }
+        (false, Some(_)) => (
+            0,
+            Bad.bold(tr!("stream down ({key})", key = app.settings.keymap.label(Action::Check)))
+                .into(),
+        ),
     };
     let mut parts = vec![(1, Plain.ink(mode).into()), state];
     if let Some(millis) = stream.lag_ms.filter(|_| stream.connected) {
@@ -184,11 +208,19 @@ fn dispatch(status: &Status) -> Option<Line> {
 /// Work under way, or else the latest result.
 pub fn news(app: &App) -> Option<Line> {
     if app.refresh.is_none() && app.progress.is_none() {
-        let working = (app.errands > 0).then(|| spans![figures::spinner(app.now), gap(1), Muted.ink(tr!("Working…"))]);
+        let working = (app.errands > 0)
+            .then(|| spans![figures::spinner(app.now), gap(1), Muted.ink(tr!("Working…"))]);
         // A run's result would give the ending away while its trace is still unfolding.
-        return working.or(app.toast.as_ref().filter(|_| app.reveal.due.is_none()).map(|(line, _)| line.clone()));
+        return working.or(app
+            .toast
+            .as_ref()
+            .filter(|_| app.reveal.due.is_none())
+            .map(|(line, _)| line.clone()));
     }
-    let label = app.progress.as_ref().map_or_else(|| tr!("Reading the source"), |progress| progress.label.clone());
+    let label = app
+        .progress
+        .as_ref()
+        .map_or_else(|| tr!("Reading the source"), |progress| progress.label.clone());
     let mut parts = vec![spans![figures::spinner(app.now), gap(1), Plain.ink(label)]];
     if let Some(progress) = app.progress.as_ref().filter(|progress| progress.total > 0) {
         parts.push(figures::bar(progress.done as f64 / progress.total as f64, 16, Accent));
@@ -219,7 +251,10 @@ pub fn caption_lines(app: &App) -> Vec<Line> {
 pub fn invitation(app: &App) -> Option<Line> {
     let is_fresh = app.status().is_some_and(|status| status.runs == 0 && !status.read_only);
     (app.offers_tour() && !app.tour.invited && is_fresh).then(|| {
-        let text = tr!("New here? Press `{key}` for a two-minute tour.", key = app.settings.keymap.label(Action::Tour));
+        let text = tr!(
+            "New here? Press `{key}` for a two-minute tour.",
+            key = app.settings.keymap.label(Action::Tour)
+        );
         prefixed(spans![gap(1), Skill.badge(tr!("Tour")), gap(1)], markup::emphasised(&text, Plain))
     })
 }

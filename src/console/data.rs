@@ -70,9 +70,15 @@ pub enum Element {
 impl Element {
     pub fn all(network: NetworkSummary) -> Vec<Self> {
         let touching = |id: &str| {
-            network.relations.iter().filter(|link| link.source == id || link.target == id).cloned().collect()
+            network
+                .relations
+                .iter()
+                .filter(|link| link.source == id || link.target == id)
+                .cloned()
+                .collect()
         };
-        let types = network.object_types.iter().map(|kind| Self::Type(kind.clone(), touching(&kind.id)));
+        let types =
+            network.object_types.iter().map(|kind| Self::Type(kind.clone(), touching(&kind.id)));
         let relations = network.relations.iter().cloned().map(Self::Relation);
         types.chain(relations).chain(network.rules.iter().cloned().map(Self::Rule)).collect()
     }
@@ -136,13 +142,17 @@ impl Searchable for RunRecord {
 
 impl Searchable for CallRecord {
     fn words(&self) -> String {
-        format!("{} {} {} {} {} {}", self.key, self.backend, self.path, self.state, self.body, self.reply)
+        format!(
+            "{} {} {} {} {} {}",
+            self.key, self.backend, self.path, self.state, self.body, self.reply
+        )
     }
 }
 
 impl Searchable for BindingChange {
     fn words(&self) -> String {
-        let rows: Vec<String> = self.rows.iter().map(|row| format!("{} {}", row.key, row.after.join(" "))).collect();
+        let rows: Vec<String> =
+            self.rows.iter().map(|row| format!("{} {}", row.key, row.after.join(" "))).collect();
         format!("{} {} {}", self.actor, self.reason.as_deref().unwrap_or_default(), rows.join(" "))
     }
 }

@@ -19,7 +19,11 @@ use crate::words::tr;
 pub fn draw(app: &App, buffer: &mut Buffer) {
     let mut canvas = Canvas { buffer, app };
     if app.screen.width < SMALLEST.0 || app.screen.height < SMALLEST.1 {
-        let notice = tr!("Too small: {width}x{height} is the least.", width = SMALLEST.0, height = SMALLEST.1);
+        let notice = tr!(
+            "Too small: {width}x{height} is the least.",
+            width = SMALLEST.0,
+            height = SMALLEST.1
+        );
         canvas.centred(app.screen, wrap(Tone::Warn.ink(notice), app.screen.width.into()));
     } else {
         canvas.screen();
@@ -52,7 +56,8 @@ impl Canvas<'_> {
         self.header(regions.header);
         self.caption(regions.caption);
         if let Some(news) = chrome::news(app) {
-            let area = if app.dialogs.is_empty() { bottom_border(regions.body) } else { regions.footer };
+            let area =
+                if app.dialogs.is_empty() { bottom_border(regions.body) } else { regions.footer };
             self.line(area, padded(news, area.width.into()));
         }
     }
@@ -65,15 +70,21 @@ impl Canvas<'_> {
     }
 
     fn footer(&mut self, area: Rect) {
-        let Some(field) = &self.app.filter_input else { return self.buttons(chrome::hints(self.app, area)) };
+        let Some(field) = &self.app.filter_input else {
+            return self.buttons(chrome::hints(self.app, area));
+        };
         self.line(area, Tone::Warn.bold(" / ").into());
-        field.draw(Rect { x: area.x + 3, width: area.width - 4, ..area }.intersection(self.buffer.area), self.buffer);
+        field.draw(
+            Rect { x: area.x + 3, width: area.width - 4, ..area }.intersection(self.buffer.area),
+            self.buffer,
+        );
     }
 
     fn pane(&mut self, pane: Pane, area: Rect) {
         let focused = self.app.focus == pane;
         let panel = panes::panel(self.app, pane, area);
-        let name = if focused { Tone::Accent.bold(pane.title()) } else { Tone::Muted.bold(pane.title()) };
+        let name =
+            if focused { Tone::Accent.bold(pane.title()) } else { Tone::Muted.bold(pane.title()) };
         let mut title = spans![name];
         if panel.subject.width() > 0 {
             title = prefixed(prefixed(title, gap(1)), panel.subject.clone());
@@ -81,10 +92,18 @@ impl Canvas<'_> {
         if self.app.zoomed {
             title.push_span(Tone::Muted.ink(format!(" · {}", tr!("zoomed"))));
         }
-        self.frame(area, if focused { Tone::Accent } else { Tone::Faint }, title, panel.note.clone());
-        let (rows, first, overflow) = (panel.rows_area(area), panel.first_row(area), panel.overflow(area));
+        self.frame(
+            area,
+            if focused { Tone::Accent } else { Tone::Faint },
+            title,
+            panel.note.clone(),
+        );
+        let (rows, first, overflow) =
+            (panel.rows_area(area), panel.first_row(area), panel.overflow(area));
         match &panel.position {
-            Some(position) => self.border_note(bottom_border(area), Tone::Muted.ink(position).into()),
+            Some(position) => {
+                self.border_note(bottom_border(area), Tone::Muted.ink(position).into())
+            }
             None => self.border_note(bottom_border(area), scroll_marks(first, overflow)),
         }
         if let Some(header) = panel.header {
@@ -102,7 +121,10 @@ impl Canvas<'_> {
         self.frame(*frame, sheet.tone, sheet.tone.bold(&sheet.title).into(), Line::default());
         self.lines(*content, sheet.lines.iter().skip(*first_line).cloned());
         for (row, column, field) in &sheet.inputs {
-            let Some(line) = row.checked_sub(*first_line).and_then(|row| content.rows().nth(row)) else { continue };
+            let Some(line) = row.checked_sub(*first_line).and_then(|row| content.rows().nth(row))
+            else {
+                continue;
+            };
             let indent = u16::try_from(*column).unwrap_or(u16::MAX).min(line.width);
             let area = Rect { x: line.x + indent, width: line.width - indent, ..line };
             field.draw(area.intersection(self.buffer.area), self.buffer);
@@ -118,9 +140,12 @@ impl Canvas<'_> {
             return invitation.into_iter().for_each(|line| self.line(area, line));
         };
         let (chapter, chapters) = caption.chapter;
-        let title = spans![Tone::Skill.badge(tr!("Tour")), gap(1), Tone::Plain.bold(&caption.title)];
-        let dots =
-            spans![Tone::Skill.ink("●".repeat(chapter)), Tone::Faint.ink("○".repeat(chapters.saturating_sub(chapter)))];
+        let title =
+            spans![Tone::Skill.badge(tr!("Tour")), gap(1), Tone::Plain.bold(&caption.title)];
+        let dots = spans![
+            Tone::Skill.ink("●".repeat(chapter)),
+            Tone::Faint.ink("○".repeat(chapters.saturating_sub(chapter)))
+        ];
         self.fill(area, Tone::Raised);
         self.frame(area, Tone::Skill, title, dots);
         let leave = tr!("{key} ends the tour", key = app.settings.keymap.label(Action::EndTour));
@@ -155,7 +180,8 @@ impl Canvas<'_> {
 
     fn fade(&mut self) {
         for cell in &mut self.buffer.content {
-            (cell.fg, cell.bg, cell.modifier) = (Tone::Faint.role(), Tone::Base.role(), Modifier::empty());
+            (cell.fg, cell.bg, cell.modifier) =
+                (Tone::Faint.role(), Tone::Base.role(), Modifier::empty());
         }
     }
 
@@ -164,7 +190,9 @@ impl Canvas<'_> {
         // A wide character that straddles the left edge would otherwise hide the border.
         for y in area.top()..area.bottom() {
             let beside = area.x.checked_sub(1).and_then(|x| self.buffer.cell_mut((x, y)));
-            if let Some(cell) = beside.filter(|cell| unicode_width::UnicodeWidthStr::width(cell.symbol()) > 1) {
+            if let Some(cell) =
+                beside.filter(|cell| unicode_width::UnicodeWidthStr::width(cell.symbol()) > 1)
+            {
                 cell.set_symbol(" ");
             }
         }
@@ -174,8 +202,13 @@ impl Canvas<'_> {
 
     fn centred(&mut self, area: Rect, lines: Vec<Line>) {
         let above = usize::from(area.height).saturating_sub(lines.len()) / 2;
-        let centre = |line: Line| prefixed(gap(usize::from(area.width).saturating_sub(line.width()) / 2), line);
-        self.lines(area, std::iter::repeat_n(Line::default(), above).chain(lines.into_iter().map(centre)));
+        let centre = |line: Line| {
+            prefixed(gap(usize::from(area.width).saturating_sub(line.width()) / 2), line)
+        };
+        self.lines(
+            area,
+            std::iter::repeat_n(Line::default(), above).chain(lines.into_iter().map(centre)),
+        );
     }
 
     fn lines(&mut self, area: Rect, lines: impl IntoIterator<Item = Line>) {
@@ -196,7 +229,8 @@ impl Canvas<'_> {
 }
 
 fn bottom_border(area: Rect) -> Rect {
-    Rect { y: area.bottom().saturating_sub(1), height: area.height.min(1), ..area }.inner(Margin::new(1, 0))
+    Rect { y: area.bottom().saturating_sub(1), height: area.height.min(1), ..area }
+        .inner(Margin::new(1, 0))
 }
 
 fn padded(line: Line, room: usize) -> Line {

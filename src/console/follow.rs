@@ -13,7 +13,9 @@ pub const DIFFERENCES_SHOWN: i64 = 500;
 impl App {
     pub(super) fn follow(&mut self) {
         self.keep(|data| &mut data.status, Some(ask::Status {}));
-        let drawn = self.top_dialog::<super::dialogs::plan::PlanView>().map(|view| ask::PlanOf { run: view.run });
+        let drawn = self
+            .top_dialog::<super::dialogs::plan::PlanView>()
+            .map(|view| ask::PlanOf { run: view.run });
         self.keep(|data| &mut data.plan, drawn);
         match self.view {
             View::Alerts => {
@@ -22,12 +24,17 @@ impl App {
                 self.follow_run();
             }
             View::Queue => {
-                let waiting = ask::Runs { waiting: true, window: self.data.queue.nav.newest(), ..Default::default() };
+                let waiting = ask::Runs {
+                    waiting: true,
+                    window: self.data.queue.nav.newest(),
+                    ..Default::default()
+                };
                 self.keep_list(|data| &mut data.queue, waiting, filtered);
                 self.follow_run();
             }
             View::Runs => {
-                let mut runs = ask::Runs { window: self.data.runs.nav.newest(), ..Default::default() };
+                let mut runs =
+                    ask::Runs { window: self.data.runs.nav.newest(), ..Default::default() };
                 match &self.run_scope {
                     Some(RunScope::Of(target)) => runs.target = Some(target.clone()),
                     Some(RunScope::One(run)) => runs.run = Some(*run),
@@ -46,7 +53,8 @@ impl App {
             View::Skills => {
                 self.keep_list(|data| &mut data.skills, ask::Skills {}, filtered);
                 let skill = self.data.skills.selected().map(|row| row.skill.clone());
-                let skill = skill.map(|skill| ask::Skill { version: self.chosen_version(&skill), skill });
+                let skill =
+                    skill.map(|skill| ask::Skill { version: self.chosen_version(&skill), skill });
                 self.keep(|data| &mut data.skill, skill);
             }
             View::Network => {
@@ -59,22 +67,38 @@ impl App {
                 let differences = self.data.snapshots.selected().map(|row| {
                     let base = self.compared_snapshot.filter(|base| *base != row.snapshot);
                     let snapshot = row.snapshot.max(base.unwrap_or(0));
-                    ask::Differences { snapshot, since: base.map(|b| b.min(row.snapshot)), limit: DIFFERENCES_SHOWN }
+                    ask::Differences {
+                        snapshot,
+                        since: base.map(|b| b.min(row.snapshot)),
+                        limit: DIFFERENCES_SHOWN,
+                    }
                 });
                 self.keep(|data| &mut data.differences, differences);
             }
             View::Audit => {
-                self.keep_list(|data| &mut data.audit, ask::Audit { window: self.data.audit.nav.newest() }, filtered);
+                self.keep_list(
+                    |data| &mut data.audit,
+                    ask::Audit { window: self.data.audit.nav.newest() },
+                    filtered,
+                );
             }
         }
     }
 
     pub(super) fn alerts_in(&self, window: Window) -> ask::Alerts {
-        ask::Alerts { filter: self.data.alerts.nav.filter.clone(), window, ..self.arrangement.clone() }
+        ask::Alerts {
+            filter: self.data.alerts.nav.filter.clone(),
+            window,
+            ..self.arrangement.clone()
+        }
     }
 
     pub(super) fn bindings_in(&self, window: Window) -> ask::Bindings {
-        ask::Bindings { object_type: self.bound_type.clone(), filter: self.data.bindings.nav.filter.clone(), window }
+        ask::Bindings {
+            object_type: self.bound_type.clone(),
+            filter: self.data.bindings.nav.filter.clone(),
+            window,
+        }
     }
 
     fn follow_alerts(&mut self) {
@@ -82,14 +106,24 @@ impl App {
         // The anchor is left out of the comparison, or every cursor move would ask again.
         if self.data.alerts.nav.fetch.begin(request.clone().into(), self.epoch) {
             let around = self.data.alerts.anchor().map(|alert| alert.id);
-            self.load(|data| &mut data.alerts, ask::Alerts { around, ..request }, |page, _| Ok(page));
+            self.load(
+                |data| &mut data.alerts,
+                ask::Alerts { around, ..request },
+                |page, _| Ok(page),
+            );
         }
     }
 
     fn follow_instance(&mut self) {
         let target = self.selected_target();
-        self.keep(|data| &mut data.candidates, target.clone().map(|target| ask::Candidates { target, at: None }));
-        self.keep(|data| &mut data.neighbourhood, target.map(|target| ask::Neighbourhood { target }));
+        self.keep(
+            |data| &mut data.candidates,
+            target.clone().map(|target| ask::Candidates { target, at: None }),
+        );
+        self.keep(
+            |data| &mut data.neighbourhood,
+            target.map(|target| ask::Neighbourhood { target }),
+        );
     }
 
     fn follow_run(&mut self) {
@@ -98,7 +132,10 @@ impl App {
             _ => self.selected_run().map(|record| record.run),
         };
         self.keep(|data| &mut data.trace, run.map(|run| ask::Trace { run }));
-        self.keep(|data| &mut data.traced_run, run.map(|run| ask::Runs { run: Some(run), ..Default::default() }));
+        self.keep(
+            |data| &mut data.traced_run,
+            run.map(|run| ask::Runs { run: Some(run), ..Default::default() }),
+        );
         let window = self.data.calls.nav.newest();
         let calls = match (self.view, run) {
             (View::Alerts, _) => ask::Calls { run: None, window },
@@ -108,7 +145,11 @@ impl App {
         self.keep_list(|data| &mut data.calls, calls, filtered);
     }
 
-    fn keep<A: Ask + Clone + 'static>(&mut self, slot: fn(&mut Data) -> &mut Slot<A>, request: Option<A>) {
+    fn keep<A: Ask + Clone + 'static>(
+        &mut self,
+        slot: fn(&mut Data) -> &mut Slot<A>,
+        request: Option<A>,
+    ) {
         let Some(request) = request else { return slot(&mut self.data).clear() };
         if slot(&mut self.data).fetch.begin(request.clone().into(), self.epoch) {
             self.ask(request.clone(), move |app, answer| {
@@ -124,7 +165,8 @@ impl App {
         request: A,
         page: fn(A::Answer, &str) -> Result<Page<T>>,
     ) {
-        if list(&mut self.data).nav.fetch.begin(Into::<Request>::into(request.clone()), self.epoch) {
+        if list(&mut self.data).nav.fetch.begin(Into::<Request>::into(request.clone()), self.epoch)
+        {
             self.load(list, request, page);
         }
     }

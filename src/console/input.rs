@@ -42,7 +42,9 @@ impl App {
         let list_has_keys = self.dialogs.is_empty() && self.filter_input.is_none();
         let action = self.settings.keymap.action(*key, Some(self.focus));
         let needs_rows = action.is_some_and(|action| !action.ignores_rows());
-        list_has_keys && needs_rows && self.data.nav(self.view.list()).is_some_and(|nav| nav.is_catching_up())
+        list_has_keys
+            && needs_rows
+            && self.data.nav(self.view.list()).is_some_and(|nav| nav.is_catching_up())
     }
 
     fn type_in(&mut self, input: &Input) {
@@ -101,7 +103,8 @@ impl App {
 
     fn click(&mut self, at: Position) {
         let regions = Regions::of(self);
-        let pressed = |buttons: Vec<Button>| buttons.into_iter().find(|button| button.area.contains(at));
+        let pressed =
+            |buttons: Vec<Button>| buttons.into_iter().find(|button| button.area.contains(at));
         if !self.dialogs.is_empty() {
             if let Some(key) = pressed(self.dialog_buttons()).and_then(|button| button.key) {
                 self.type_in(&Input::Key(key));
@@ -110,10 +113,15 @@ impl App {
         }
         let was_filtering = self.filter_input.take().is_some();
         let hints = if was_filtering { Vec::new() } else { chrome::hints(self, regions.footer) };
-        if let Some(key) = pressed(chrome::tabs(self, regions.tabs)).or(pressed(hints)).and_then(|button| button.key) {
+        if let Some(key) = pressed(chrome::tabs(self, regions.tabs))
+            .or(pressed(hints))
+            .and_then(|button| button.key)
+        {
             return self.type_in(&Input::Key(key));
         }
-        let Some(&(pane, area)) = regions.panes.iter().find(|(_, area)| area.contains(at)) else { return };
+        let Some(&(pane, area)) = regions.panes.iter().find(|(_, area)| area.contains(at)) else {
+            return;
+        };
         let item = panes::panel(self, pane, area).item_at(area, at.y);
         self.focus = pane;
         if let Some(item) = item {
@@ -126,8 +134,12 @@ impl App {
         if !self.dialogs.is_empty() {
             return self.act(if by > 0 { Action::Down } else { Action::Up });
         }
-        if let Some(&(pane, _)) = Regions::of(self).panes.iter().find(|(_, area)| area.contains(at)) {
-            self.move_in(pane, if self.data.nav(pane).is_some() || pane == Pane::Trace { by } else { 3 * by });
+        if let Some(&(pane, _)) = Regions::of(self).panes.iter().find(|(_, area)| area.contains(at))
+        {
+            self.move_in(
+                pane,
+                if self.data.nav(pane).is_some() || pane == Pane::Trace { by } else { 3 * by },
+            );
         }
     }
 
@@ -139,7 +151,11 @@ impl App {
         if let Some(nav) = self.data.nav_mut(pane) {
             nav.step(by);
         } else if pane == Pane::Trace {
-            self.reveal.cursor = self.reveal.cursor.saturating_add_signed(by).min(self.reveal.shown.saturating_sub(1));
+            self.reveal.cursor = self
+                .reveal
+                .cursor
+                .saturating_add_signed(by)
+                .min(self.reveal.shown.saturating_sub(1));
         } else if let Some(area) = Regions::of(self).pane(pane) {
             let most = panes::panel(self, pane, area).overflow(area);
             let scroll = self.scroll.entry(pane).or_default();
@@ -164,6 +180,14 @@ impl Action {
     }
 
     fn ignores_rows(self) -> bool {
-        matches!(self, Self::Quit | Self::Back | Self::Filter | Self::Zoom | Self::NextView | Self::PreviousView)
+        matches!(
+            self,
+            Self::Quit
+                | Self::Back
+                | Self::Filter
+                | Self::Zoom
+                | Self::NextView
+                | Self::PreviousView
+        )
     }
 }

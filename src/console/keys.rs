@@ -47,10 +47,14 @@ impl Key {
 
 impl From<KeyEvent> for Key {
     fn from(event: KeyEvent) -> Self {
-        let (ctrl, alt) =
-            (event.modifiers.contains(KeyModifiers::CONTROL), event.modifiers.contains(KeyModifiers::ALT));
+        let (ctrl, alt) = (
+            event.modifiers.contains(KeyModifiers::CONTROL),
+            event.modifiers.contains(KeyModifiers::ALT),
+        );
         // Windows reports a character typed with AltGr as having both.
-        let alt_gr = ctrl && alt && matches!(event.code, KeyCode::Char(typed) if !typed.is_ascii_alphabetic());
+        let alt_gr = ctrl
+            && alt
+            && matches!(event.code, KeyCode::Char(typed) if !typed.is_ascii_alphabetic());
         Self { code: event.code, ctrl: ctrl && !alt_gr, alt: alt && !alt_gr }
     }
 }
@@ -84,7 +88,12 @@ impl FromStr for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.ctrl { "ctrl-" } else { "" }, if self.alt { "alt-" } else { "" })?;
+        write!(
+            f,
+            "{}{}",
+            if self.ctrl { "ctrl-" } else { "" },
+            if self.alt { "alt-" } else { "" }
+        )?;
         match (NAMED.iter().find(|(_, code)| *code == self.code), self.code) {
             (Some((name, _)), _) => f.write_str(name),
             (_, KeyCode::F(number)) => write!(f, "f{number}"),
@@ -99,7 +108,12 @@ pub struct Keymap(HashMap<Action, Vec<Key>>);
 impl Default for Keymap {
     fn default() -> Self {
         let parse = |key: &&str| key.parse().expect("the action table holds only valid keys");
-        Self(ACTIONS.iter().map(|spec| (spec.action, spec.keys.iter().map(parse).collect())).collect())
+        Self(
+            ACTIONS
+                .iter()
+                .map(|spec| (spec.action, spec.keys.iter().map(parse).collect()))
+                .collect(),
+        )
     }
 }
 
@@ -118,12 +132,17 @@ impl Keymap {
     }
 
     pub fn action(&self, key: Key, pane: Option<Pane>) -> Option<Action> {
-        ACTIONS.iter().find(|spec| spec.scope.covers(pane) && self.keys(spec.action).contains(&key)).map(|s| s.action)
+        ACTIONS
+            .iter()
+            .find(|spec| spec.scope.covers(pane) && self.keys(spec.action).contains(&key))
+            .map(|s| s.action)
     }
 
     /// Another action that answers to one of this action's keys in the same place.
     pub fn clash(&self, action: Action) -> Option<(Key, Action)> {
-        let rivals = ACTIONS.iter().filter(|other| other.action != action && other.scope.overlaps(action.spec().scope));
+        let rivals = ACTIONS
+            .iter()
+            .filter(|other| other.action != action && other.scope.overlaps(action.spec().scope));
         rivals
             .flat_map(|other| self.keys(other.action).iter().map(|key| (*key, other.action)))
             .find(|(key, _)| self.keys(action).contains(key))

@@ -114,8 +114,10 @@ impl Nav {
 
     /// The row under the cursor has yet to arrive.
     pub fn is_catching_up(&self) -> bool {
-        let outside = self.matched > 0 && !(self.offset..self.offset + self.held).contains(&self.cursor);
-        self.fetch.in_flight && (outside || !self.fetch.answered || self.revision != self.shown_revision)
+        let outside =
+            self.matched > 0 && !(self.offset..self.offset + self.held).contains(&self.cursor);
+        self.fetch.in_flight
+            && (outside || !self.fetch.answered || self.revision != self.shown_revision)
     }
 
     /// A log that filled its window, so its count is only a floor.
@@ -132,7 +134,9 @@ impl Nav {
     /// For logs, which grow as the cursor nears their end.
     pub fn newest(&self) -> Window {
         let scrolled = (self.cursor / STRIDE + 2) * STRIDE;
-        Window::first(if self.filter.is_empty() { scrolled } else { scrolled.max(SEARCHED_ROWS) } as i64)
+        Window::first(
+            if self.filter.is_empty() { scrolled } else { scrolled.max(SEARCHED_ROWS) } as i64
+        )
     }
 }
 
@@ -188,7 +192,8 @@ impl<T: Row> List<T> {
         self.nav.shown_revision = revision;
         let page = page.unwrap_or_default();
         let count = |number: i64| usize::try_from(number).unwrap_or(0);
-        let found = self.anchor().and_then(|anchor| page.rows.iter().position(|row| row.is(anchor)));
+        let found =
+            self.anchor().and_then(|anchor| page.rows.iter().position(|row| row.is(anchor)));
         let nav = &mut self.nav;
         if let Some(place) = found {
             let line = nav.cursor.saturating_sub(nav.top);
@@ -212,7 +217,9 @@ pub fn filtered<T: Searchable>(mut rows: Vec<T>, filter: &str) -> anyhow::Result
         let (wanted, term) = term.strip_prefix('!').map_or((true, term), |rest| (false, rest));
         let pattern = match (term.strip_prefix('/'), term.strip_prefix('~')) {
             (Some(pattern), _) => pattern.strip_suffix('/').unwrap_or(pattern).to_owned(),
-            (_, Some(letters)) => letters.chars().map(|letter| regex::escape(&letter.to_string()) + ".*").collect(),
+            (_, Some(letters)) => {
+                letters.chars().map(|letter| regex::escape(&letter.to_string()) + ".*").collect()
+            }
             _ => regex::escape(term),
         };
         let regex = RegexBuilder::new(&pattern).case_insensitive(true).build()?;

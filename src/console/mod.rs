@@ -39,7 +39,12 @@ pub use settings::Options;
 pub use terminal::require_terminal;
 
 /// Runs until the person quits. The caller closes the client.
-pub async fn run(client: Client, workspace: &Path, options: &Options, guide: Option<Box<dyn Guide>>) -> Result<()> {
+pub async fn run(
+    client: Client,
+    workspace: &Path,
+    options: &Options,
+    guide: Option<Box<dyn Guide>>,
+) -> Result<()> {
     let settings = settings::Settings::load(workspace, options)?;
     runtime::drive(app::App::new(settings, Time::now()), client, guide).await
 }

@@ -26,7 +26,13 @@ impl Reveal {
         if self.run != Some(run) {
             let is_news = run > self.newest_seen && now.since(first.at) < NEWS;
             let shown = if is_news { 1 } else { events.len() };
-            *self = Self { run: Some(run), newest_seen: self.newest_seen.max(run), shown, cursor: 0, due: None };
+            *self = Self {
+                run: Some(run),
+                newest_seen: self.newest_seen.max(run),
+                shown,
+                cursor: 0,
+                due: None,
+            };
         }
         if pace.is_zero() {
             self.shown = events.len();

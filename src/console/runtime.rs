@@ -50,7 +50,8 @@ pub async fn drive(mut app: App, client: Client, guide: Option<Box<dyn Guide>>) 
         app.perform(Action::Tour);
     }
     let (jobs, cancellable, scene) = (JoinSet::new(), HashMap::new(), watch::Sender::default());
-    let mut runtime = Runtime { app, client, terminal, jobs, cancellable, guide, guiding: None, cues, scene };
+    let mut runtime =
+        Runtime { app, client, terminal, jobs, cancellable, guide, guiding: None, cues, scene };
     tokio::select! {
         ended = runtime.run(notices, cued) => ended,
         () = stop => Ok(()),
@@ -120,18 +121,25 @@ impl Runtime {
             match effect {
                 Effect::Ask(ticket, request) => {
                     let client = self.client.clone();
-                    let job = self.jobs.spawn(async move { Event::Answered(ticket, client.send(*request).await) });
+                    let job = self
+                        .jobs
+                        .spawn(async move { Event::Answered(ticket, client.send(*request).await) });
                     self.cancellable.insert(ticket, job);
                 }
-                Effect::Cancel(ticket) => self.cancellable.remove(&ticket).iter().for_each(AbortHandle::abort),
+                Effect::Cancel(ticket) => {
+                    self.cancellable.remove(&ticket).iter().for_each(AbortHandle::abort)
+                }
                 Effect::Save(path, text) => {
                     self.jobs.spawn_blocking(move || {
-                        let written = std::fs::File::create_new(&path).and_then(|mut f| f.write_all(text.as_bytes()));
+                        let written = std::fs::File::create_new(&path)
+                            .and_then(|mut f| f.write_all(text.as_bytes()));
                         Event::Saved(path, written)
                     });
                 }
                 Effect::CaptureMouse(capture) => self.terminal.capture_mouse(capture)?,
-                Effect::SwitchLanguage if Language::current() == Language::English => Language::Chinese.activate(),
+                Effect::SwitchLanguage if Language::current() == Language::English => {
+                    Language::Chinese.activate()
+                }
                 Effect::SwitchLanguage => Language::English.activate(),
                 Effect::StartGuide => self.start_guide(),
                 Effect::StopGuide => self.guiding.take().iter().for_each(AbortHandle::abort),

@@ -58,7 +58,8 @@ impl Settings {
     pub fn load(workspace: &Path, options: &Options) -> Result<Self> {
         let variable = |name| std::env::var(name).unwrap_or_default();
         let mut settings = Self::default();
-        settings.theme.true_colour = cfg!(windows) || matches!(&*variable("COLORTERM"), "truecolor" | "24bit");
+        settings.theme.true_colour =
+            cfg!(windows) || matches!(&*variable("COLORTERM"), "truecolor" | "24bit");
         if matches!(variable("COLORFGBG").rsplit(';').next(), Some("7" | "15")) {
             settings.theme.scheme = Scheme::Light;
         }
@@ -92,7 +93,8 @@ impl Settings {
         };
         let root = document.root();
         root.only_keys(&["theme", "accent", "mouse", "pace", "keys"]);
-        self.theme.scheme = root.get("theme").and_then(|node| node.parse()).unwrap_or(self.theme.scheme);
+        self.theme.scheme =
+            root.get("theme").and_then(|node| node.parse()).unwrap_or(self.theme.scheme);
         self.theme.accent = root.get("accent").and_then(|node| colour(&node)).or(self.theme.accent);
         self.mouse = root.get("mouse").and_then(|node| node.parse()).unwrap_or(self.mouse);
         self.pace = root.get("pace").and_then(|node| node.duration()).unwrap_or(self.pace);
@@ -106,7 +108,10 @@ impl Settings {
         let mut rebound: Vec<(Action, Node)> = Vec::new();
         for (name, node) in keys.entries() {
             let Some(spec) = ACTIONS.iter().find(|spec| spec.name == name) else {
-                node.problem(format!("unknown action `{name}`; {}", suggest(&name, ACTIONS.iter().map(|s| s.name))));
+                node.problem(format!(
+                    "unknown action `{name}`; {}",
+                    suggest(&name, ACTIONS.iter().map(|s| s.name))
+                ));
                 continue;
             };
             let is_list = node.json().is_some_and(|value| value.is_array());
@@ -120,7 +125,10 @@ impl Settings {
             if self.keymap.keys(action).contains(&Key::INTERRUPT) {
                 node.problem("`ctrl-c` always quits; choose another key");
             } else if let Some((key, other)) = self.keymap.clash(action) {
-                node.problem(format!("`{key}` is also the key of `{}`; rebind one of them", other.spec().name));
+                node.problem(format!(
+                    "`{key}` is also the key of `{}`; rebind one of them",
+                    other.spec().name
+                ));
             }
         }
     }

@@ -5,8 +5,12 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
-use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+};
+use crossterm::terminal::{
+    EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
 use crossterm::{cursor, execute, style};
 use ratatui::backend::CrosstermBackend;
 
@@ -19,7 +23,8 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct Terminal(ratatui::Terminal<CrosstermBackend<std::io::BufWriter<Stdout>>>);
 
 pub fn require_terminal() -> Result<()> {
-    let advice = tr!("the console needs a terminal; see `signalbox --help` for the commands that do not");
+    let advice =
+        tr!("the console needs a terminal; see `signalbox --help` for the commands that do not");
     ensure!(stdin().is_terminal() && stdout().is_terminal(), advice);
     Ok(())
 }
@@ -46,7 +51,11 @@ impl Terminal {
     }
 
     pub fn capture_mouse(&self, capture: bool) -> Result<()> {
-        Ok(if capture { execute!(stdout(), EnableMouseCapture) } else { execute!(stdout(), DisableMouseCapture) }?)
+        Ok(if capture {
+            execute!(stdout(), EnableMouseCapture)
+        } else {
+            execute!(stdout(), DisableMouseCapture)
+        }?)
     }
 
     pub fn size(&self) -> Result<(u16, u16)> {

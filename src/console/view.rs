@@ -111,10 +111,14 @@ impl Regions {
         let caption = chrome::caption_height(app).min(app.screen.height / 3);
         let [header, tabs, body, caption, footer] =
             rows(app.screen, [Length(1), Length(1), Fill(1), Length(caption), Length(1)]);
-        let panes = if app.zoomed || body.width < SEVERAL_PANES.0 || body.height < SEVERAL_PANES.1 - 2 {
+        let panes = if app.zoomed
+            || body.width < SEVERAL_PANES.0
+            || body.height < SEVERAL_PANES.1 - 2
+        {
             vec![(app.focus, body)]
         } else {
-            let areas = if body.width >= SIDE_BY_SIDE_WIDTH { wide(app, body) } else { narrow(app, body) };
+            let areas =
+                if body.width >= SIDE_BY_SIDE_WIDTH { wide(app, body) } else { narrow(app, body) };
             app.view.panes().iter().copied().zip(areas).collect()
         };
         Self { header, tabs, body, panes, caption, footer }
@@ -130,19 +134,24 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
     let [left, right] = columns(upper, [Percentage(57), Fill(1)]);
     match app.view {
         View::Alerts => {
-            let [alerts, candidates] =
-                rows(left, [Length(list_height(app, left.height / 3, left.height * 3 / 5)), Fill(1)]);
+            let [alerts, candidates] = rows(
+                left,
+                [Length(list_height(app, left.height / 3, left.height * 3 / 5)), Fill(1)],
+            );
             vec![alerts, candidates, right, strip]
         }
         View::Queue | View::Runs | View::Bindings => vec![left, right, strip],
-        View::Skills | View::Network | View::Snapshots => columns(body, [Percentage(42), Fill(1)]).to_vec(),
+        View::Skills | View::Network | View::Snapshots => {
+            columns(body, [Percentage(42), Fill(1)]).to_vec()
+        }
         View::Audit => vec![body],
     }
 }
 
 fn narrow(app: &App, body: Rect) -> Vec<Rect> {
     let list = Length(list_height(app, 6, body.height * 9 / 20));
-    let strip = if app.focus == Pane::Calls || app.view == View::Bindings { 4 } else { 2 } + body.height / 10;
+    let strip = if app.focus == Pane::Calls || app.view == View::Bindings { 4 } else { 2 }
+        + body.height / 10;
     let [list_area, middle, strip] = rows(body, [list, Fill(1), Length(strip)]);
     match app.view {
         View::Alerts => {

@@ -12,7 +12,8 @@ pub struct Business(SqlitePool);
 
 impl Business {
     pub async fn open(workspace: &Path) -> Result<Self> {
-        let options = SqliteConnectOptions::new().filename(workspace.join(STATE_FOLDER).join("business.db"));
+        let options =
+            SqliteConnectOptions::new().filename(workspace.join(STATE_FOLDER).join("business.db"));
         Ok(Self(
             SqlitePoolOptions::new()
                 .max_connections(1)

@@ -31,16 +31,27 @@ pub async fn run(options: Options, report: &mut dyn FnMut(Claim) -> Result<()>) 
     let folder = tempfile::tempdir()?;
     super::workspace::write(folder.path())?;
     let client = Client::open(folder.path(), options).await?;
-    let told = Story { client: &client, ledger: Ledger::of_workspace(folder.path()), orders_seen: 0, report }
-        .tell(folder.path())
-        .await;
+    let told = Story {
+        client: &client,
+        ledger: Ledger::of_workspace(folder.path()),
+        orders_seen: 0,
+        report,
+    }
+    .tell(folder.path())
+    .await;
     client.close().await.and(told)
 }
 
 impl Story<'_> {
     async fn tell(&mut self, workspace: &Path) -> Result<()> {
-        let mut keys: Vec<String> =
-            self.client.ask(ask::Alerts::default()).await?.rows.into_iter().map(|alert| alert.key).collect();
+        let mut keys: Vec<String> = self
+            .client
+            .ask(ask::Alerts::default())
+            .await?
+            .rows
+            .into_iter()
+            .map(|alert| alert.key)
+            .collect();
         keys.sort();
         self.claim(
             "three materials are low, and nothing has been sent",
@@ -62,7 +73,12 @@ impl Story<'_> {
                 "/supplier/expedite",
                 json!({"sku": "MAT-002", "supplier_id": "SUP-2", "sla_hours": 36}),
             ),
-            ("MAT-003", "standard_replenish", "/procurement/order", json!({"sku": "MAT-003", "qty": 65})),
+            (
+                "MAT-003",
+                "standard_replenish",
+                "/procurement/order",
+                json!({"sku": "MAT-003", "qty": 65}),
+            ),
         ];
         for (key, skill, path, mut body) in routes {
             let run = self.handle(key, false).await?;
@@ -70,7 +86,12 @@ impl Story<'_> {
             if let Some(hours) = run.inputs.get("sla_hours").filter(|_| run.tokens.is_some()) {
                 body["sla_hours"] = hours.clone();
             }
-            self.claim(&format!("{key} takes {skill}"), is_verified(&run, skill), &run.reason, Some((path, body)))?;
+            self.claim(
+                &format!("{key} takes {skill}"),
+                is_verified(&run, skill),
+                &run.reason,
+                Some((path, body)),
+            )?;
         }
         let repeat = self.handle("MAT-002", false).await?;
         self.claim(
@@ -99,7 +120,12 @@ impl Story<'_> {
         )?;
         self.client.ask(ask::Build {}).await?;
         let after = self.candidates("MAT-002").await?;
-        self.claim("after `build`, MAT-002 routes to standard_replenish", after == "standard_replenish", &after, None)?;
+        self.claim(
+            "after `build`, MAT-002 routes to standard_replenish",
+            after == "standard_replenish",
+            &after,
+            None,
+        )?;
 
         let again = self.handle("MAT-002", true).await?;
         let order = ("/procurement/order", json!({"sku": "MAT-002", "qty": 90}));
@@ -109,7 +135,10 @@ impl Story<'_> {
             &again.reason,
             Some(order),
         )?;
-        let sentence = crate::words::tr!("{skill} would qualify but is not bound.", skill = "supplier_expedite");
+        let sentence = crate::words::tr!(
+            "{skill} would qualify but is not bound.",
+            skill = "supplier_expedite"
+        );
         let is_said = again.explanation.contains(&sentence);
         self.claim(
             "its explanation names the skill it passed over",
@@ -120,14 +149,22 @@ impl Story<'_> {
     }
 
     /// It holds only if, since the last claim, the mock has received exactly `order` and nothing else.
-    fn claim(&mut self, claim: &str, holds: bool, seen: &str, order: Option<(&str, Value)>) -> Result<()> {
+    fn claim(
+        &mut self,
+        claim: &str,
+        holds: bool,
+        seen: &str,
+        order: Option<(&str, Value)>,
+    ) -> Result<()> {
         let orders = self.ledger.orders_after(self.orders_seen)?.unwrap_or_default();
         let received: Vec<(&str, Value)> =
             orders.iter().map(|order| (order.path.as_str(), order.body.clone())).collect();
         self.orders_seen += orders.len();
         let holds = holds && received == Vec::from_iter(order);
-        let calls: Vec<String> =
-            received.iter().map(|(path, body)| format!("the mock received POST {path} {body}")).collect();
+        let calls: Vec<String> = received
+            .iter()
+            .map(|(path, body)| format!("the mock received POST {path} {body}"))
+            .collect();
         let seen = if holds && !calls.is_empty() {
             calls.join("; ")
         } else {
@@ -142,7 +179,12 @@ impl Story<'_> {
 
     async fn candidates(&self, key: &str) -> Result<String> {
         let set = self.client.ask(ask::Candidates { target: Target::key(key), at: None }).await?;
-        Ok(set.candidates.into_iter().map(|candidate| candidate.skill).collect::<Vec<_>>().join(", "))
+        Ok(set
+            .candidates
+            .into_iter()
+            .map(|candidate| candidate.skill)
+            .collect::<Vec<_>>()
+            .join(", "))
     }
 }
 

@@ -45,7 +45,9 @@ pub fn furnish(workspace: &Path, options: &Options) -> Result<()> {
     let settings = workspace.join(crate::config::FILE);
     std::fs::write(
         &settings,
-        std::fs::read_to_string(&settings)?.replace("hold: 30m", "hold: 0s").replace("overdue: 48h", "overdue: 1m"),
+        std::fs::read_to_string(&settings)?
+            .replace("hold: 30m", "hold: 0s")
+            .replace("overdue: 48h", "overdue: 1m"),
     )?;
     catalogue::write(workspace, &mut Rng::with_seed(options.seed))
 }
@@ -71,7 +73,8 @@ pub async fn live(client: &Client, workspace: &Path, options: &Options, auto: bo
             deliver(&business, &order).await?;
             sqlx::query(RESTOCK).bind(recipient(&order)).execute(business.pool()).await?;
         }
-        let awaited: Vec<&str> = under_way.iter().filter_map(|(_, order)| recipient(order)).collect();
+        let awaited: Vec<&str> =
+            under_way.iter().filter_map(|(_, order)| recipient(order)).collect();
         work_a_shift(&business, &mut random, &awaited).await?;
         client.ask(ask::Build {}).await?;
         if auto {
@@ -92,9 +95,14 @@ fn recipient(order: &Order) -> Option<&str> {
 async fn work_a_shift(business: &Business, random: &mut Rng, awaited: &[&str]) -> Result<()> {
     let mut transaction = business.pool().begin().await?;
     for turn in 0..DRAWS + RESTOCKS {
-        let (percent, sku) = (random.i64(4..20), catalogue::sku(random.usize(..catalogue::MATERIALS)));
+        let (percent, sku) =
+            (random.i64(4..20), catalogue::sku(random.usize(..catalogue::MATERIALS)));
         if !awaited.contains(&sku.as_str()) {
-            let change = if turn < DRAWS { sqlx::query(CONSUME).bind(percent) } else { sqlx::query(RESTOCK) };
+            let change = if turn < DRAWS {
+                sqlx::query(CONSUME).bind(percent)
+            } else {
+                sqlx::query(RESTOCK)
+            };
             change.bind(sku).execute(&mut *transaction).await?;
         }
     }

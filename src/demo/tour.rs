@@ -66,7 +66,8 @@ impl Tour {
         let status = client.ask(ask::Status {}).await?;
         let mut is_demo = status.resettable && status.role == crate::protocol::Role::Owner;
         for key in CAST {
-            is_demo = is_demo && client.ask(ask::Neighbourhood { target: Target::key(key) }).await.is_ok();
+            is_demo = is_demo
+                && client.ask(ask::Neighbourhood { target: Target::key(key) }).await.is_ok();
         }
         if !is_demo {
             return Ok(None);
@@ -158,12 +159,18 @@ impl Telling {
                 tr!("The power module is bound to `supplier_expedite`, and its supplier can rush an order."),
             )
             .await?;
-        self.pause(tr!("The supplier portal took it as `{order}`. Same agent, same procedure, another skill.", order))
-            .await?;
+        self.pause(tr!(
+            "The supplier portal took it as `{order}`. Same agent, same procedure, another skill.",
+            order
+        ))
+        .await?;
 
         self.chapter(tr!("Place an order"));
         let order = self
-            .handle(CAST[2], tr!("The connector is bound to `standard_replenish`: a plain purchase order."))
+            .handle(
+                CAST[2],
+                tr!("The connector is bound to `standard_replenish`: a plain purchase order."),
+            )
             .await?;
         self.pause(tr!(
             "The ERP issued `{order}`. Three alerts reached three systems, and no code chose between them.",
@@ -187,10 +194,13 @@ impl Telling {
     async fn show_one_prompt(&mut self) -> Result<()> {
         let runs = self.tour.client.ask(ask::Runs::default()).await?;
         let digests: Vec<String> = runs.into_iter().filter_map(|run| run.prompt_digest).collect();
-        let Some(digest) = digests.first().filter(|first| digests.iter().all(|digest| digest == *first)) else {
+        let Some(digest) =
+            digests.first().filter(|first| digests.iter().all(|digest| digest == *first))
+        else {
             return Ok(());
         };
-        let (count, digest, key) = (digests.len(), short_digest(digest), self.stage.key(Action::ShowPrompt));
+        let (count, digest, key) =
+            (digests.len(), short_digest(digest), self.stage.key(Action::ShowPrompt));
         self.pause(tr!("The model got one and the same prompt, `{digest}`, in all {count} runs. It names no skill: `{key}` shows it.", digest, count, key)).await
     }
 
@@ -199,11 +209,16 @@ impl Telling {
         let status = client.ask(ask::Status {}).await?;
         let changes = client.ask(ask::Changes { target: None, window: Window::first(1) }).await?;
         let open = client.ask(ask::Workload { again: false }).await?;
-        let is_cast = open.len() == CAST.len() && open.iter().all(|target| CAST.contains(&target.key.as_str()));
+        let is_cast = open.len() == CAST.len()
+            && open.iter().all(|target| CAST.contains(&target.key.as_str()));
         let (reset, tour) = (self.stage.key(Action::Reset), self.stage.key(Action::Tour));
         ensure!(
             status.runs == 0 && !status.source_changed && changes.is_empty() && is_cast,
-            tr!("The tour starts from the seed data. Run {reset} first, then press {tour}.", reset, tour)
+            tr!(
+                "The tour starts from the seed data. Run {reset} first, then press {tour}.",
+                reset,
+                tour
+            )
         );
         Ok(())
     }
@@ -218,8 +233,10 @@ impl Telling {
         business.execute(REBIND_SQL).await?;
 
         self.chapter(tr!("Refresh the snapshot"));
-        let prompt =
-            tr!("Press `{key}` to take a new snapshot, and watch Candidates.", key = self.stage.key(Action::Refresh));
+        let prompt = tr!(
+            "Press `{key}` to take a new snapshot, and watch Candidates.",
+            key = self.stage.key(Action::Refresh)
+        );
         self.say(
             tr!(
                 "The header says that the source has changed, but Candidates has not: the agent sees only the snapshot."
@@ -243,12 +260,15 @@ impl Telling {
     async fn stream(&mut self, business: &Business) -> Result<()> {
         self.chapter(tr!("Follow the source"));
         self.stage.cue(Cue::Select(REBOUND.to_owned()));
-        let prompt = tr!("Press `{key}` to switch to streaming.", key = self.stage.key(Action::SwitchSync));
+        let prompt =
+            tr!("Press `{key}` to switch to streaming.", key = self.stage.key(Action::SwitchSync));
         // The person may switch back while they read.
         loop {
             self.caption.code = None;
             self.say(
-                tr!("So far, each change waited for a refresh. Streaming takes it in as it commits."),
+                tr!(
+                    "So far, each change waited for a refresh. Streaming takes it in as it commits."
+                ),
                 prompt.clone(),
             );
             self.await_press(Action::SwitchSync, |scene| scene.streaming).await?;
@@ -262,7 +282,11 @@ impl Telling {
         }
         let before = self.tour.client.ask(ask::Status {}).await?.snapshot;
         business.execute(RESTORE_SQL).await?;
-        let arrived = tokio::time::timeout(STREAM_PATIENCE, self.stage.until(|scene| scene.snapshot > before)).await;
+        let arrived = tokio::time::timeout(
+            STREAM_PATIENCE,
+            self.stage.until(|scene| scene.snapshot > before),
+        )
+        .await;
         arrived.ok().with_context(|| tr!("the stream did not bring the change"))??;
 
         let (bind, help) = (self.stage.key(Action::EditBindings), self.stage.key(Action::Help));
@@ -282,18 +306,22 @@ impl Telling {
         let mut notices = self.tour.client.notices();
         self.stage.cue(Cue::Select(key.to_owned()));
         let run = loop {
-            if let Some(run) = self.latest_action(key).await?.filter(|run| Some(run.run) != earlier) {
+            if let Some(run) = self.latest_action(key).await?.filter(|run| Some(run.run) != earlier)
+            {
                 break run;
             }
             let setbacks = self.setbacks(key, earlier).await?;
-            if let Some(waiting) = setbacks.first().filter(|run| run.outcome == Outcome::NeedsApproval) {
+            if let Some(waiting) =
+                setbacks.first().filter(|run| run.outcome == Outcome::NeedsApproval)
+            {
                 self.pause(tr!("The model proposed `{inputs}`, which is not what you previewed, so it waits. Next, the tour approves it.", inputs = serde_json::Value::from(waiting.inputs.clone()))).await?;
                 // The person may have got there first.
                 self.tour.client.ask(ask::Approve { run: waiting.run, reason: None }).await.ok();
                 continue;
             }
-            let text =
-                setbacks.first().map_or(text.clone(), |run| tr!("Nothing was sent. {reason}", reason = run.reason));
+            let text = setbacks
+                .first()
+                .map_or(text.clone(), |run| tr!("Nothing was sent. {reason}", reason = run.reason));
             ensure!(self.dwell.is_none() || setbacks.len() < MAX_SETBACKS, text);
             let seen = self.stage.scene();
             let next = self.prompt_towards(key, &text, &seen);
@@ -307,7 +335,9 @@ impl Telling {
             }
         };
         self.say(text, String::new());
-        self.stage.until(|scene| scene.selected.as_deref() != Some(key) || scene.traced == Some(run.run)).await?;
+        self.stage
+            .until(|scene| scene.selected.as_deref() != Some(key) || scene.traced == Some(run.run))
+            .await?;
         let orders = Ledger::of_workspace(&self.tour.workspace).orders()?;
         Ok(orders.last().context("the mock has no order on record")?.number.clone())
     }
@@ -317,7 +347,10 @@ impl Telling {
         let press = |action| self.stage.key(action);
         let (prompt, action) = if scene.previewing.as_deref() == Some(key) {
             (
-                tr!("This is the exact call. Press `{key}` to send it.", key = press(Action::Confirm)),
+                tr!(
+                    "This is the exact call. Press `{key}` to send it.",
+                    key = press(Action::Confirm)
+                ),
                 Some(Action::Confirm),
             )
         } else if scene.dialog_open {
@@ -325,7 +358,10 @@ impl Telling {
         } else if scene.working {
             (String::new(), None)
         } else if scene.selected.as_deref() == Some(key) {
-            (tr!("Press `{key}` to preview the call.", key = press(Action::Handle)), Some(Action::Handle))
+            (
+                tr!("Press `{key}` to preview the call.", key = press(Action::Handle)),
+                Some(Action::Handle),
+            )
         } else {
             (tr!("Select `{key}` in Alerts.", key), None)
         };
@@ -334,19 +370,33 @@ impl Telling {
     }
 
     async fn latest_action(&self, key: &str) -> Result<Option<RunRecord>> {
-        let runs = self.tour.client.ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() }).await?;
+        let runs = self
+            .tour
+            .client
+            .ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() })
+            .await?;
         Ok(runs.into_iter().find(|run| run.outcome == Outcome::Verified))
     }
 
     /// The runs after `earlier` that sent nothing, newest first. Only a model has those here.
     async fn setbacks(&self, key: &str, earlier: Option<i64>) -> Result<Vec<RunRecord>> {
-        let mut runs = self.tour.client.ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() }).await?;
-        runs.retain(|run| Some(run.run) > earlier && run.outcome != Outcome::Running && !run.outcome.is_fine());
+        let mut runs = self
+            .tour
+            .client
+            .ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() })
+            .await?;
+        runs.retain(|run| {
+            Some(run.run) > earlier && run.outcome != Outcome::Running && !run.outcome.is_fine()
+        });
         Ok(runs)
     }
 
     fn chapter(&mut self, title: String) {
-        self.caption = Caption { title, chapter: (self.caption.chapter.0 + 1, CHAPTERS), ..Caption::default() };
+        self.caption = Caption {
+            title,
+            chapter: (self.caption.chapter.0 + 1, CHAPTERS),
+            ..Caption::default()
+        };
     }
 
     fn say(&mut self, text: String, prompt: String) {

@@ -32,7 +32,8 @@ pub fn write(root: &Path) -> Result<()> {
         bail!("{} is already there, and nothing was written; name a new folder", taken.display());
     }
     for (path, content) in files {
-        let written = fs::create_dir_all(path.parent().unwrap_or(root)).and_then(|()| fs::write(&path, content));
+        let written = fs::create_dir_all(path.parent().unwrap_or(root))
+            .and_then(|()| fs::write(&path, content));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
@@ -41,7 +42,9 @@ pub fn write(root: &Path) -> Result<()> {
 fn gather(folder: &Dir<'static>, base: &Path, files: &mut Vec<(PathBuf, &'static [u8])>) {
     for entry in folder.entries() {
         match entry {
-            DirEntry::Dir(inner) if !inner.path().ends_with("__pycache__") => gather(inner, base, files),
+            DirEntry::Dir(inner) if !inner.path().ends_with("__pycache__") => {
+                gather(inner, base, files)
+            }
             DirEntry::File(file) => files.push((base.join(file.path()), file.contents())),
             DirEntry::Dir(_) => {}
         }

@@ -26,12 +26,20 @@ impl Engine {
         let client = web::client_for(&hook.url).timeout(TIMEOUT).build()?;
         while let Some(run) = runs::next_unannounced(store).await? {
             let (id, key, outcome, reason) = (run.run, &run.key, run.outcome, &run.reason);
-            let text = tr!("Run {id} for {key} waits on a person ({outcome}). {reason}", id, key, outcome, reason);
-            let body =
-                json!({"text": inert(&text), "event": "waiting", "network": self.executor.network.id, "run": run});
+            let text = tr!(
+                "Run {id} for {key} waits on a person ({outcome}). {reason}",
+                id,
+                key,
+                outcome,
+                reason
+            );
+            let body = json!({"text": inert(&text), "event": "waiting", "network": self.executor.network.id, "run": run});
             let request = client.post(hook.url.clone()).headers(hook.headers.clone()).json(&body);
-            let failed = |cause: String| tr!("the outgoing webhook failed ({cause}); it will be tried again", cause);
-            let status = request.send().await.map_err(|error| anyhow!(failed(web::cause(error))))?.status();
+            let failed = |cause: String| {
+                tr!("the outgoing webhook failed ({cause}); it will be tried again", cause)
+            };
+            let status =
+                request.send().await.map_err(|error| anyhow!(failed(web::cause(error))))?.status();
             ensure!(status.is_success(), failed(status.to_string()));
             runs::mark_announced(store, &run).await?;
         }

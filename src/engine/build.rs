@@ -9,7 +9,9 @@ use crate::alert::{self, ChangedRows};
 use crate::binding::ExternalChanges;
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built};
-use crate::protocol::{BuildReport, EventKind, Fields, ImportReport, Problem, Progress, SyncMode, ask};
+use crate::protocol::{
+    BuildReport, EventKind, Fields, ImportReport, Problem, Progress, SyncMode, ask,
+};
 use crate::source::feed::{Change, Feed};
 use crate::source::{self, import};
 use crate::store::Lock;
@@ -32,10 +34,19 @@ struct Noticed {
 
 impl Noticed {
     fn new(is_incremental: bool) -> Self {
-        Self { bindings: ExternalChanges::default(), rows: is_incremental.then(ChangedRows::default) }
+        Self {
+            bindings: ExternalChanges::default(),
+            rows: is_incremental.then(ChangedRows::default),
+        }
     }
 
-    fn row(&mut self, network: &Network, table: &Table, before: Option<Fields>, after: Option<Fields>) {
+    fn row(
+        &mut self,
+        network: &Network,
+        table: &Table,
+        before: Option<Fields>,
+        after: Option<Fields>,
+    ) {
         self.bindings.notice(network, table, before.as_ref(), after.as_ref());
         if let Some(rows) = &mut self.rows {
             rows.notice(table, before, after);
@@ -61,7 +72,8 @@ impl Engine {
 
     /// The network with its link tables' columns as they are now.
     pub(super) async fn described_network(&self) -> Result<Network> {
-        let (mut network, mut session) = (Network::clone(&self.executor.network), self.source.read().await?);
+        let (mut network, mut session) =
+            (Network::clone(&self.executor.network), self.source.read().await?);
         Problem::refuse(&source::describe(&mut session, &mut network).await?)?;
         session.commit().await?;
         Ok(network)
@@ -75,9 +87,13 @@ impl Engine {
     pub(super) async fn build(&self, _held: &Lock, actor: &str) -> Result<BuildReport> {
         let (executor, store) = (&self.executor, &self.executor.store);
         if graph::latest(store).await?.is_none() {
-            let packages =
-                skill_folders(&executor.config.root)?.into_iter().map(|(folder, package)| Ok((folder, package?)));
-            executor.registry.add(packages.collect::<Result<_>>()?, "skills", true, &executor.actor).await?;
+            let packages = skill_folders(&executor.config.root)?
+                .into_iter()
+                .map(|(folder, package)| Ok((folder, package?)));
+            executor
+                .registry
+                .add(packages.collect::<Result<_>>()?, "skills", true, &executor.actor)
+                .await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());
         let (session, bookmark) = match self.sync_mode().await? {
@@ -89,11 +105,22 @@ impl Engine {
         };
         let mut noticed = Noticed::new(false);
         let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
-        let built =
-            graph::build(store, network, (session, stamp), actor, &|progress| self.progress(progress), &mut notice)
-                .await;
-        let mut report =
-            self.publish(built.with_context(|| tr!("no snapshot was taken"))?, noticed, bookmark.as_ref()).await?;
+        let built = graph::build(
+            store,
+            network,
+            (session, stamp),
+            actor,
+            &|progress| self.progress(progress),
+            &mut notice,
+        )
+        .await;
+        let mut report = self
+            .publish(
+                built.with_context(|| tr!("no snapshot was taken"))?,
+                noticed,
+                bookmark.as_ref(),
+            )
+            .await?;
         if report.added > MANY_ROWS {
             store.refresh_statistics().await?;
         }
@@ -115,12 +142,21 @@ impl Engine {
             None => {
                 let stamp = self.source.stamp();
                 Some(
-                    graph::build(store, network, (self.source.read().await?, stamp), STREAM, &|_| {}, &mut notice)
-                        .await?,
+                    graph::build(
+                        store,
+                        network,
+                        (self.source.read().await?, stamp),
+                        STREAM,
+                        &|_| {},
+                        &mut notice,
+                    )
+                    .await?,
                 )
             }
             Some(changes) if changes.is_empty() => None,
-            Some(changes) => Some(graph::amend(store, network, changes, STREAM, &mut notice).await?),
+            Some(changes) => {
+                Some(graph::amend(store, network, changes, STREAM, &mut notice).await?)
+            }
         };
         if let Some(built) = built.filter(Built::differs) {
             return self.publish(built, noticed, Some(bookmark)).await.map(drop);
@@ -141,7 +177,8 @@ impl Engine {
         let findings = match rows {
             Some(rows) => alert::evaluate_some(&view, &executor.rules, rows).await?,
             None => {
-                let total = built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
+                let total =
+                    built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
                 alert::evaluate(&view, &executor.rules, &|done| {
                     self.progress(Progress { label: tr!("alerts"), done, total })
                 })
@@ -158,8 +195,10 @@ impl Engine {
         executor.withdraw_moot(&mut tx).await?;
         stream_state::save(&mut tx, bookmark).await?;
 
-        let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } = built.summary;
-        let (alerts_opened, alerts_resolved, warnings) = (tally.opened, tally.resolved, built.warnings);
+        let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =
+            built.summary;
+        let (alerts_opened, alerts_resolved, warnings) =
+            (tally.opened, tally.resolved, built.warnings);
         let report = BuildReport {
             snapshot,
             added,
@@ -180,8 +219,10 @@ impl Engine {
         self.require_upload(request.content.as_deref())?;
         let _alone = self.build_lock().await?;
         let mut session = self.source.write().await?;
-        let report =
-            import::apply(&mut session, &self.executor.network, request, &|progress| self.progress(progress)).await?;
+        let report = import::apply(&mut session, &self.executor.network, request, &|progress| {
+            self.progress(progress)
+        })
+        .await?;
         if request.dry_run {
             return Ok(report);
         }

@@ -21,7 +21,11 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
             None
         });
         if let Err(error) = check_source(&mut workspace, store.as_ref(), &mut problems).await {
-            problems.push(Problem::error(config::FILE, workspace.config.source.line, format!("{error:#}")));
+            problems.push(Problem::error(
+                config::FILE,
+                workspace.config.source.line,
+                format!("{error:#}"),
+            ));
         }
         Rule::all(&workspace.config, &workspace.network, &mut problems);
         let skills = check_skills(&workspace, &mut problems)?;
@@ -36,8 +40,10 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
             && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
         {
-            problems
-                .push(Problem { warning: !sandbox.required, ..Problem::error(config::FILE, sandbox.line, shortfall) });
+            problems.push(Problem {
+                warning: !sandbox.required,
+                ..Problem::error(config::FILE, sandbox.line, shortfall)
+            });
         }
         if let Some(store) = store {
             compare_with_registry(&store, &skills, &mut problems).await?;
@@ -50,7 +56,11 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
 }
 
 /// A source that does not exist yet is made in a scratch folder, which tries the schema and the seed files.
-async fn check_source(workspace: &mut Workspace, store: Option<&Store>, problems: &mut Vec<Problem>) -> Result<()> {
+async fn check_source(
+    workspace: &mut Workspace,
+    store: Option<&Store>,
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
     let Some(mut address) = workspace.config.source.address.clone() else { return Ok(()) };
     let scratch = tempfile::tempdir()?;
     if address.file().is_some_and(|file| !file.exists()) && !has_snapshot(store).await? {
@@ -64,10 +74,19 @@ async fn check_source(workspace: &mut Workspace, store: Option<&Store>, problems
     let (source, settings) = (&Source::at(address), &workspace.config.source);
     problems.extend(source::describe(&mut source.read().await?, &mut workspace.network).await?);
     if settings.sync != SyncMode::Batch {
-        let obstacles = source::feed::Feed { source, settings, network: &workspace.network, mode: settings.sync }
-            .obstacles()
-            .await?;
-        problems.extend(obstacles.into_iter().map(|obstacle| Problem::error(config::FILE, settings.line, obstacle)));
+        let obstacles = source::feed::Feed {
+            source,
+            settings,
+            network: &workspace.network,
+            mode: settings.sync,
+        }
+        .obstacles()
+        .await?;
+        problems.extend(
+            obstacles
+                .into_iter()
+                .map(|obstacle| Problem::error(config::FILE, settings.line, obstacle)),
+        );
     }
     Ok(())
 }
@@ -89,23 +108,39 @@ fn check_skills(
     for (folder, package) in skill_folders(&config.root)? {
         let (instructions, contract) =
             (format!("{folder}/{}", skill::INSTRUCTIONS), format!("{folder}/{}", skill::CONTRACT));
-        let Ok(package) =
-            package.map_err(|error| problems.push(Problem::error(&instructions, 1, format!("{error:#}"))))
+        let Ok(package) = package
+            .map_err(|error| problems.push(Problem::error(&instructions, 1, format!("{error:#}"))))
         else {
             continue;
         };
-        let Some(skill) = Skill::read(package, &folder, network, &config.vars, problems) else { continue };
+        let Some(skill) = Skill::read(package, &folder, network, &config.vars, problems) else {
+            continue;
+        };
         if let Some(other) = folders.insert(skill.id.clone(), folder.clone()) {
-            problems.push(Problem::error(&instructions, 1, format!("{other} has the same name; rename one")));
+            problems.push(Problem::error(
+                &instructions,
+                1,
+                format!("{other} has the same name; rename one"),
+            ));
         }
         if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
-            let file = if skill.package.file(skill::CONTRACT).is_some() { &contract } else { &instructions };
+            let file = if skill.package.file(skill::CONTRACT).is_some() {
+                &contract
+            } else {
+                &instructions
+            };
             problems.push(Problem::warning(file, 1, format!("{} is excluded. {lack}", skill.id)));
-        } else if skill.is_only_instructions() && !named_skills(config).any(|(_, _, id)| id == skill.id) {
+        } else if skill.is_only_instructions()
+            && !named_skills(config).any(|(_, _, id)| id == skill.id)
+        {
             problems.push(Problem::warning(
                 &instructions,
                 1,
-                format!("{} has no {} and no `Entry shell:` line, so it cannot run", skill.id, skill::CONTRACT),
+                format!(
+                    "{} has no {} and no `Entry shell:` line, so it cannot run",
+                    skill.id,
+                    skill::CONTRACT
+                ),
             ));
         }
         if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {
@@ -118,10 +153,16 @@ fn check_skills(
 }
 
 /// Editing a folder changes nothing until it is added and published, which is easy to forget.
-async fn compare_with_registry(store: &Store, skills: &[(String, Skill)], problems: &mut Vec<Problem>) -> Result<()> {
+async fn compare_with_registry(
+    store: &Store,
+    skills: &[(String, Skill)],
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
     // Until the first snapshot, the next command publishes whatever it finds.
     let (stored, is_set_up) = (Registry::digests(store).await?, has_snapshot(Some(store)).await?);
-    for (folder, _) in skills.iter().filter(|(_, skill)| is_set_up && !stored.contains(&skill.package.digest())) {
+    for (folder, _) in
+        skills.iter().filter(|(_, skill)| is_set_up && !stored.contains(&skill.package.digest()))
+    {
         let message = format!(
             "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`"
         );
@@ -137,14 +178,17 @@ async fn check_allowed_skills(
     skills: &[(String, Skill)],
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
-    let allowed = config.allowed_skills.iter().map(|name| (config::AGENT_FILE, 1, skill::id_of(name)));
+    let allowed =
+        config.allowed_skills.iter().map(|name| (config::AGENT_FILE, 1, skill::id_of(name)));
     for (file, line, id) in allowed.chain(named_skills(config)) {
         let is_stored = match store {
             Some(store) => !Registry::entries(store, std::slice::from_ref(&id)).await?.is_empty(),
             None => false,
         };
-        if !is_stored && id != config::ALL_SKILLS && !skills.iter().any(|(_, skill)| skill.id == id) {
-            let remedy = crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
+        if !is_stored && id != config::ALL_SKILLS && !skills.iter().any(|(_, skill)| skill.id == id)
+        {
+            let remedy =
+                crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
             problems.push(Problem::warning(file, line, format!("`{id}` names no skill; {remedy}")));
         }
     }
@@ -153,8 +197,7 @@ async fn check_allowed_skills(
 
 /// The file, line and id of each skill that an assistant lists.
 fn named_skills(config: &config::Config) -> impl Iterator<Item = (&str, usize, String)> {
-    config
-        .assistants
-        .iter()
-        .flat_map(|found| found.skills.iter().map(|name| (found.file.as_str(), name.line, skill::id_of(&name.text))))
+    config.assistants.iter().flat_map(|found| {
+        found.skills.iter().map(|name| (found.file.as_str(), name.line, skill::id_of(&name.text)))
+    })
 }

@@ -8,14 +8,23 @@ use crate::skill::{self, Action, Skill};
 /// `stored` are the registry's versions, as id and version. A node that only the registry has is checked when it runs.
 pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: &mut Vec<Problem>) {
     for (folder, plan) in skills {
-        let Some(Action::Plan(nodes)) = plan.contract.as_ref().map(|contract| &contract.action) else { continue };
+        let Some(Action::Plan(nodes)) = plan.contract.as_ref().map(|contract| &contract.action)
+        else {
+            continue;
+        };
         let mut fault = |spec: &NodeSpec, message| {
-            problems.push(Problem::error(&format!("{folder}/{}", skill::CONTRACT), spec.line, message))
+            problems.push(Problem::error(
+                &format!("{folder}/{}", skill::CONTRACT),
+                spec.line,
+                message,
+            ))
         };
         let mut by_node = HashMap::new();
         for spec in nodes {
-            let is_pinned =
-                |own: &&Skill| own.id == spec.skill && own.declared_version.as_deref().unwrap_or("1") == spec.version;
+            let is_pinned = |own: &&Skill| {
+                own.id == spec.skill
+                    && own.declared_version.as_deref().unwrap_or("1") == spec.version
+            };
             match skills.iter().map(|(_, own)| own).find(is_pinned) {
                 Some(own) => drop(by_node.insert(spec.node.as_str(), own)),
                 None if stored.contains(&(spec.skill.clone(), spec.version.clone())) => {}
@@ -36,7 +45,9 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
                 || skills.iter().any(|(_, own)| own.products().iter().any(|made| made.kind == kind))
         };
         for spec in nodes {
-            skill::faults(spec, &specs, &by_node, &given).into_iter().for_each(|message| fault(spec, message));
+            skill::faults(spec, &specs, &by_node, &given)
+                .into_iter()
+                .for_each(|message| fault(spec, message));
             let ports = by_node.get(spec.node.as_str()).map_or(&[][..], |own| own.consumes());
             for port in ports.iter().filter(|port| {
                 port.required

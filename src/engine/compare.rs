@@ -15,8 +15,8 @@ impl Engine {
         let (real, scratch) = (&self.executor, tempfile::tempdir()?);
         let file = scratch.path().join("state.db");
         real.store.copy_to(&file).await?;
-        let mut config =
-            Config::load(&real.config.root, &mut Vec::new()).context("the config can no longer be read")?;
+        let mut config = Config::load(&real.config.root, &mut Vec::new())
+            .context("the config can no longer be read")?;
         config.model.apply(&self.options.model)?;
         (config.backends, config.state) = (Backends::mock(), StateAddress::Sqlite(file));
 

@@ -22,8 +22,12 @@ impl Engine {
     /// The copy is itself a workspace. It appears whole or not at all.
     pub(super) async fn backup(&self, folder: &Path) -> Result<BackupReport> {
         let (config, folder) = (&self.executor.config, self.backup_folder(folder)?);
-        let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_free, tr!("{folder} is not empty; name a new folder", folder = folder.display()));
+        let is_free = !folder.exists()
+            || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(
+            is_free,
+            tr!("{folder} is not empty; name a new folder", folder = folder.display())
+        );
         ensure!(
             !DEFINITIONS.iter().any(|name| folder.starts_with(config.root.join(name))),
             tr!("a backup cannot go inside a folder that it copies")
@@ -32,22 +36,35 @@ impl Engine {
         fs::create_dir_all(parent)?;
         let draft = tempfile::tempdir_in(parent)?;
         let place_of = |file: &Path| -> Result<_> {
-            let inside = file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
+            let inside =
+                file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
             let place = inside.map(|inside| draft.path().join(inside));
-            place.iter().try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
+            place
+                .iter()
+                .try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
             Ok(place)
         };
 
         // No build or binding change can fall between the copies of the two databases.
         let _alone = self.build_lock().await?;
         let ledger = mock::Ledger::of_workspace(&config.root);
-        let definitions =
-            DEFINITIONS.iter().map(|name| config.root.join(name)).chain(ledger.file().map(Path::to_owned));
-        for entry in definitions.filter(|path| path.exists()).flat_map(|path| WalkDir::new(path).follow_links(true)) {
+        let definitions = DEFINITIONS
+            .iter()
+            .map(|name| config.root.join(name))
+            .chain(ledger.file().map(Path::to_owned));
+        for entry in definitions
+            .filter(|path| path.exists())
+            .flat_map(|path| WalkDir::new(path).follow_links(true))
+        {
             let entry = entry?;
-            let is_database = self.source.file().into_iter().chain(config.state.file()).any(|file| {
-                entry.path().as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes())
-            });
+            let is_database =
+                self.source.file().into_iter().chain(config.state.file()).any(|file| {
+                    entry
+                        .path()
+                        .as_os_str()
+                        .as_encoded_bytes()
+                        .starts_with(file.as_os_str().as_encoded_bytes())
+                });
             match place_of(entry.path())?.filter(|_| !is_database) {
                 Some(place) if entry.file_type().is_dir() => fs::create_dir_all(place)?,
                 Some(place) => drop(fs::copy(entry.path(), place)?),
@@ -58,8 +75,15 @@ impl Engine {
             Some(file) => place_of(file)?.unwrap_or(draft.path().join("state.db")),
             // The copy gets a file of its own, or opening it would reach the live record.
             None => {
-                let (settings, state) = (draft.path().join(config::FILE), format!("{STATE_FOLDER}/state.db"));
-                fs::write(&settings, config::with_state(&fs::read_to_string(&settings)?, &format!("sqlite:{state}"))?)?;
+                let (settings, state) =
+                    (draft.path().join(config::FILE), format!("{STATE_FOLDER}/state.db"));
+                fs::write(
+                    &settings,
+                    config::with_state(
+                        &fs::read_to_string(&settings)?,
+                        &format!("sqlite:{state}"),
+                    )?,
+                )?;
                 draft.path().join(state)
             }
         };
@@ -68,7 +92,8 @@ impl Engine {
         if let Some(place) = &source_copy {
             self.source.copy_to(place).await?;
         }
-        fs::rename(draft.path(), &folder).with_context(|| format!("cannot write {}", folder.display()))?;
+        fs::rename(draft.path(), &folder)
+            .with_context(|| format!("cannot write {}", folder.display()))?;
         Ok(BackupReport {
             folder: folder.display().to_string(),
             snapshot: self.executor.snapshot().await?.version,
@@ -82,7 +107,8 @@ impl Engine {
             return Ok(std::path::absolute(asked)?);
         }
         let name = asked.file_name().filter(|name| asked.as_os_str() == *name);
-        let name = name.with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
+        let name = name
+            .with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
         Ok(self.executor.config.root.join(STATE_FOLDER).join("backups").join(name))
     }
 
@@ -112,7 +138,10 @@ impl Engine {
     pub(super) async fn is_resettable(&self) -> Result<bool> {
         let (config, store) = (&self.executor.config, &self.executor.store);
         let is_seeded = config.source.seed.is_some()
-            && self.source.file().is_some_and(|file| file.starts_with(config.root.join(STATE_FOLDER)));
+            && self
+                .source
+                .file()
+                .is_some_and(|file| file.starts_with(config.root.join(STATE_FOLDER)));
         Ok(config.backends.all_mock()
             && is_seeded
             && store::setting(store, HAS_IMPORTS).await?.is_none()
@@ -123,17 +152,25 @@ impl Engine {
         let (config, network) = (&self.executor.config, &self.executor.network);
         let _no_runs = self.in_flight.write().await;
         let lock = self.build_lock().await?;
-        ensure!(self.is_resettable().await?, tr!("only a workspace that is all mock and seed data can be reset"));
+        ensure!(
+            self.is_resettable().await?,
+            tr!("only a workspace that is all mock and seed data can be reset")
+        );
         let mut session = self.source.write().await?;
         for name in session.table_names().await?.iter().rev() {
-            session.delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new()).await?;
+            session
+                .delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new())
+                .await?;
         }
         Problem::refuse(&source::seed(&mut session, config, network).await?)?;
         let mut tx = self.executor.store.begin().await?;
         tx.erase_all(&[super::tokens::TABLE]).await?;
         session.commit().await?;
         tx.commit().await?;
-        mock::Ledger::of_workspace(&config.root).file().into_iter().try_for_each(|file| fs::write(file, ""))?;
+        mock::Ledger::of_workspace(&config.root)
+            .file()
+            .into_iter()
+            .try_for_each(|file| fs::write(file, ""))?;
         self.build(&lock, &self.executor.actor).await
     }
 }

@@ -6,8 +6,8 @@ use super::Engine;
 use crate::bkn::{End, ObjectType, Relation, SKILLS};
 use crate::execute::runs;
 use crate::protocol::{
-    Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary, RuleSummary, Status,
-    Tallies, Target,
+    Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
+    RuleSummary, Status, Tallies, Target,
 };
 use crate::{alert, graph};
 
@@ -24,12 +24,16 @@ impl Engine {
             Some(stream) => (
                 false,
                 stream.trouble.as_ref().map(|trouble| {
-                    crate::words::tr!("the snapshot may be out of date, as the stream is down: {trouble}", trouble)
+                    crate::words::tr!(
+                        "the snapshot may be out of date, as the stream is down: {trouble}",
+                        trouble
+                    )
                 }),
             ),
             None => self.source_state(&snapshot).await,
         };
-        let mut warnings: Vec<String> = executor.misfit(&snapshot).into_iter().chain(source_trouble).collect();
+        let mut warnings: Vec<String> =
+            executor.misfit(&snapshot).into_iter().chain(source_trouble).collect();
         warnings.extend(self.unusable_skills().await?);
         Ok(Status {
             network: executor.network.id.clone(),
@@ -56,12 +60,16 @@ impl Engine {
     pub(super) async fn tallies(&self) -> Result<Tallies> {
         let store = &self.executor.store;
         // A count of none is worth telling too, or a graph of it would just stop.
-        let none = |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
+        let none =
+            |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
         Ok(Tallies {
-            alerts: [none(&["open", "running", "waiting", "handled", "snoozed"]), alert::by_state(store).await?]
-                .concat()
-                .into_iter()
-                .collect(),
+            alerts: [
+                none(&["open", "running", "waiting", "handled", "snoozed"]),
+                alert::by_state(store).await?,
+            ]
+            .concat()
+            .into_iter()
+            .collect(),
             runs: [none(&["verified", "failed", "unknown"]), runs::by_outcome(store).await?]
                 .concat()
                 .into_iter()
@@ -74,10 +82,18 @@ impl Engine {
         let mut counts = graph::counts(view.store, view.version).await?;
         counts.insert(SKILLS.to_owned(), self.executor.registry.list().await?.len() as i64);
         for relation in network.relations.iter().filter(|relation| relation.link.is_none()) {
-            let end = if relation.source.object_type == SKILLS { &relation.target } else { &relation.source };
+            let end = if relation.source.object_type == SKILLS {
+                &relation.target
+            } else {
+                &relation.source
+            };
             counts.insert(
                 relation.id.clone(),
-                view.count_filled(&network.table_of(network.object_type(&end.object_type)?), &end.properties).await?,
+                view.count_filled(
+                    &network.table_of(network.object_type(&end.object_type)?),
+                    &end.properties,
+                )
+                .await?,
             );
         }
         let count = |id: &str| counts.get(id).copied().unwrap_or(0);
@@ -106,9 +122,16 @@ impl Engine {
         let view = self.executor.latest_view().await?;
         let (object_type, instance) = self.executor.resolve(&view, target).await?;
         let mut neighbours = Vec::new();
-        for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills()) {
+        for hop in
+            view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills())
+        {
             let far = view.network.object_type(&hop.far().object_type)?;
-            let related = view.follow(hop, &[&instance.row]).await?.into_iter().flatten().take(NEIGHBOURS_PER_RELATION);
+            let related = view
+                .follow(hop, &[&instance.row])
+                .await?
+                .into_iter()
+                .flatten()
+                .take(NEIGHBOURS_PER_RELATION);
             neighbours.extend(related.map(|found| Neighbour {
                 relation: hop.relation.id.clone(),
                 outgoing: hop.outgoing,

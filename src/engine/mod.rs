@@ -73,7 +73,9 @@ impl Engine {
         let mut workspace = loaded.context("the workspace cannot be read")?;
         workspace.config.model.apply(&options.model)?;
         let policy = Arc::new(Policy::new(&workspace.config.model)?);
-        let source = Source::at(workspace.config.source.address.clone().context("`source.url` cannot be read")?);
+        let source = Source::at(
+            workspace.config.source.address.clone().context("`source.url` cannot be read")?,
+        );
         workspace.guard_record().await?;
         let store = Store::open(&workspace.config.state).await?;
         // Again, now that a new state database exists.
@@ -111,7 +113,11 @@ impl Engine {
     }
 
     pub fn acting_as(&self, holder: &TokenSummary) -> Arc<Self> {
-        Arc::new(Self { executor: self.executor.acting_as(&holder.name), role: holder.role, ..self.clone() })
+        Arc::new(Self {
+            executor: self.executor.acting_as(&holder.name),
+            role: holder.role,
+            ..self.clone()
+        })
     }
 
     pub fn server_limits(&self) -> ServerLimits {
@@ -123,7 +129,8 @@ impl Engine {
     }
 
     pub async fn drain(&self) {
-        let mut loops = std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut loops =
+            std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         loops.shutdown().await;
         self.executor.stop_waiting_for_models();
         *self.in_flight.write().await = true;
@@ -164,7 +171,8 @@ impl Engine {
 
 /// Whom the record names.
 fn actor() -> String {
-    let names =
-        ["SIGNALBOX_ACTOR", "USER", "LOGNAME", "USERNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let names = ["SIGNALBOX_ACTOR", "USER", "LOGNAME", "USERNAME"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok());
     names.into_iter().find(|name| !name.is_empty()).unwrap_or_else(|| "operator".to_owned())
 }

@@ -28,7 +28,8 @@ impl Engine {
             Box::pin(self.ensure_snapshot()).await?;
             Box::pin(self.catch_up_if_due(matches!(request, Request::UseTool(_)))).await?;
         }
-        let (executor, policy, store) = (Arc::clone(&self.executor), Arc::clone(&self.policy), &self.executor.store);
+        let (executor, policy, store) =
+            (Arc::clone(&self.executor), Arc::clone(&self.policy), &self.executor.store);
         // Each arm is boxed, or this one future would be as large as all of them together.
         macro_rules! answer {
             ($($name:ident($asked:pat) => $work:expr,)+) => {
@@ -158,10 +159,11 @@ impl Engine {
 
     async fn triage(&self, target: &Target, change: Triage) -> Result<Vec<Alert>> {
         let store = &self.executor.store;
-        let object_type = match self.executor.resolve(&self.executor.latest_view().await?, target).await {
-            Ok((object_type, _)) => object_type.id.clone(),
-            Err(unknown) => alert::outside::named(store, target).await?.ok_or(unknown)?,
-        };
+        let object_type =
+            match self.executor.resolve(&self.executor.latest_view().await?, target).await {
+                Ok((object_type, _)) => object_type.id.clone(),
+                Err(unknown) => alert::outside::named(store, target).await?.ok_or(unknown)?,
+            };
         alert::triage(store, &object_type, &target.key, change, &self.executor.actor).await
     }
 
@@ -171,7 +173,8 @@ impl Engine {
 
     async fn raise(&self, alerts: Vec<OutsideAlert>) -> Result<Intake> {
         let (executor, webhooks) = (&self.executor, &self.executor.config.webhooks);
-        let placed = alert::outside::place(&executor.latest_view().await?, webhooks, alerts).await?;
+        let placed =
+            alert::outside::place(&executor.latest_view().await?, webhooks, alerts).await?;
         let mut tx = executor.store.begin().await?;
         let intake = alert::outside::take_in(&mut tx, webhooks, placed).await?;
         executor.withdraw_moot(&mut tx).await?;
@@ -180,12 +183,20 @@ impl Engine {
 
     /// A token's holder may not have the server read its own files.
     pub(super) fn require_upload(&self, content: Option<&str>) -> Result<()> {
-        ensure!(self.role == Role::Owner || content.is_some(), "send the file itself, in base64, as `content`");
+        ensure!(
+            self.role == Role::Owner || content.is_some(),
+            "send the file itself, in base64, as `content`"
+        );
         Ok(())
     }
 
     fn binder<'b>(&'b self, view: &'b graph::View<'b>) -> Binder<'b> {
-        Binder { view, registry: &self.executor.registry, source: &self.source, actor: &self.executor.actor }
+        Binder {
+            view,
+            registry: &self.executor.registry,
+            source: &self.source,
+            actor: &self.executor.actor,
+        }
     }
 
     async fn lock_unless(&self, dry_run: bool) -> Result<Option<crate::store::Lock>> {

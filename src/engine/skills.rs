@@ -16,7 +16,9 @@ impl Engine {
         let package = &loaded.skill.package;
         Ok(SkillDetail {
             instructions: loaded.skill.instructions.clone(),
-            contract: package.file(skill::CONTRACT).map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
+            contract: package
+                .file(skill::CONTRACT)
+                .map(|bytes| String::from_utf8_lossy(bytes).into_owned()),
             files: package.files().map(|(path, _)| path.to_owned()).collect(),
             versions: registry.history(&entry.id).await?,
             bound: binding::bound_to(&self.executor.latest_view().await?, &entry.id).await?,
@@ -32,7 +34,11 @@ impl Engine {
     pub(super) async fn add_skills(&self, request: &ask::AddSkills) -> Result<Vec<SkillChange>> {
         // `-C DIR skill add skills/x` means the workspace's folder, unless there is one here.
         let in_workspace = self.executor.config.root.join(&request.path);
-        let path = if !request.path.exists() && in_workspace.exists() { &in_workspace } else { &request.path };
+        let path = if !request.path.exists() && in_workspace.exists() {
+            &in_workspace
+        } else {
+            &request.path
+        };
         self.require_upload(request.content.as_deref())?;
         let packages = match &request.content {
             Some(upload) => Package::unzip(&request.path, Some(upload))?,
@@ -40,7 +46,9 @@ impl Engine {
         };
         let mut changes = Vec::new();
         let (registry, base) = (&self.executor.registry, path.display().to_string());
-        for (release, warnings) in registry.add(packages, &base, request.publish, &self.executor.actor).await? {
+        for (release, warnings) in
+            registry.add(packages, &base, request.publish, &self.executor.actor).await?
+        {
             let change = self.released(release).await?;
             changes.push(SkillChange { warnings: [warnings, change.warnings].concat(), ..change });
         }
@@ -51,17 +59,26 @@ impl Engine {
         &self,
         ask::SearchSkills { text, limit, related, conditions }: ask::SearchSkills,
     ) -> Result<SkillSearch> {
-        conditions.object_type.iter().try_for_each(|id| self.executor.network.object_type(id).map(drop))?;
+        conditions
+            .object_type
+            .iter()
+            .try_for_each(|id| self.executor.network.object_type(id).map(drop))?;
         let candidates = match &conditions.candidate_of {
             Some(target) => Some(self.executor.candidates(target, None).await?.candidates),
             None => None,
         };
         let among: Option<Vec<String>> =
             candidates.map(|candidates| candidates.into_iter().map(|found| found.skill).collect());
-        let mut found =
-            self.executor.registry.search(&text, among.as_deref(), &conditions, limit.unwrap_or(10)).await?;
+        let mut found = self
+            .executor
+            .registry
+            .search(&text, among.as_deref(), &conditions, limit.unwrap_or(10))
+            .await?;
         if let Some(tokens) = related {
-            self.executor.registry.widen(&mut found.hits, among.as_deref(), &conditions, tokens).await?;
+            self.executor
+                .registry
+                .widen(&mut found.hits, among.as_deref(), &conditions, tokens)
+                .await?;
         }
         Ok(found)
     }
@@ -71,9 +88,10 @@ impl Engine {
         let bound = binding::bound_to(&self.executor.latest_view().await?, &entry.id).await?;
         let loaded = registry.load(&entry).await?;
         // Instructions alone are what most skills are. That matters only where an instance is bound to them.
-        let is_meant_to_run =
-            entry.state != SkillState::Retired && (bound.count > 0 || !loaded.skill.is_only_instructions());
-        let warnings = registry.runnable(&loaded).err().filter(|_| is_meant_to_run).into_iter().collect();
+        let is_meant_to_run = entry.state != SkillState::Retired
+            && (bound.count > 0 || !loaded.skill.is_only_instructions());
+        let warnings =
+            registry.runnable(&loaded).err().filter(|_| is_meant_to_run).into_iter().collect();
         Ok(SkillChange {
             skill: entry.id,
             version: entry.version,
@@ -97,10 +115,15 @@ impl Engine {
         for entry in entries {
             let loaded = registry.load(&entry).await?;
             has_scripts |= loaded.skill.has_script();
-            let reason = registry.runnable(&loaded).err().filter(|_| !loaded.skill.is_only_instructions());
-            reasons.extend(reason.map(|reason| tr!("{skill} is excluded: {reason}", skill = entry.id, reason)));
+            let reason =
+                registry.runnable(&loaded).err().filter(|_| !loaded.skill.is_only_instructions());
+            reasons.extend(
+                reason.map(|reason| tr!("{skill} is excluded: {reason}", skill = entry.id, reason)),
+            );
         }
-        reasons.extend(execute::sandbox_shortfall(&self.executor.config.sandbox).filter(|_| has_scripts));
+        reasons.extend(
+            execute::sandbox_shortfall(&self.executor.config.sandbox).filter(|_| has_scripts),
+        );
         Ok(reasons)
     }
 }

@@ -34,11 +34,17 @@ impl Engine {
     /// One round of the background loop: waits for its turn, then follows until something goes wrong or the mode changes.
     pub(super) async fn follow_stream(&self) -> Result<()> {
         let mode = self.sync_mode().await?;
-        let turn =
-            if mode == SyncMode::Batch { None } else { self.executor.store.locks().try_take(FOLLOWER_LOCK).await? };
+        let turn = if mode == SyncMode::Batch {
+            None
+        } else {
+            self.executor.store.locks().try_take(FOLLOWER_LOCK).await?
+        };
         let Some(turn) = turn else {
             if mode != SyncMode::Batch && self.is_follower_stalled(mode).await? {
-                self.record_stream_trouble(&tr!("the process that follows it is making no progress")).await?;
+                self.record_stream_trouble(&tr!(
+                    "the process that follows it is making no progress"
+                ))
+                .await?;
             }
             // A busy process commits all the time, and that is no reason to look more often.
             sleep(LOOK_EVERY / 10).await;
@@ -67,7 +73,9 @@ impl Engine {
     /// What a lone command does first. If it cannot, it says so and goes on with the snapshot that there is.
     pub(super) async fn catch_up_if_due(&self, always: bool) -> Result<()> {
         let mut caught_up_at = self.caught_up_at.lock().await;
-        if self.keeps_watch() || (!always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR)) {
+        if self.keeps_watch()
+            || (!always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR))
+        {
             return Ok(());
         }
         let mode = self.sync_mode().await?;
@@ -93,8 +101,9 @@ impl Engine {
         loop {
             let bookmark = self.valid_bookmark(mode).await?;
             if feed.rereads() {
-                let is_current =
-                    bookmark.as_ref().is_some_and(|bookmark| !head.resume.is_null() && bookmark.position == head);
+                let is_current = bookmark
+                    .as_ref()
+                    .is_some_and(|bookmark| !head.resume.is_null() && bookmark.position == head);
                 return if is_current { Ok(()) } else { self.reread(feed).await };
             }
             if let Some(_turn) = store.locks().try_take(FOLLOWER_LOCK).await? {
@@ -109,7 +118,10 @@ impl Engine {
             if std::mem::replace(&mut mark, reached) != reached {
                 moved_at = Instant::now();
             }
-            ensure!(moved_at.elapsed() < PATIENCE, tr!("the process that follows it is making no progress"));
+            ensure!(
+                moved_at.elapsed() < PATIENCE,
+                tr!("the process that follows it is making no progress")
+            );
             sleep(Duration::from_millis(10)).await;
         }
     }
@@ -120,7 +132,11 @@ impl Engine {
         loop {
             let Some(bookmark) = self.valid_bookmark(mode).await? else {
                 // A stream that goes stale at once must not keep the source busy with reads.
-                sleep(rebuilt_at.map_or(Duration::ZERO, |at| RECONNECT_AFTER.saturating_sub(at.elapsed()))).await;
+                sleep(
+                    rebuilt_at
+                        .map_or(Duration::ZERO, |at| RECONNECT_AFTER.saturating_sub(at.elapsed())),
+                )
+                .await;
                 self.build(&self.build_lock().await?, STREAM).await?;
                 rebuilt_at = Some(Instant::now());
                 match until {
@@ -129,7 +145,10 @@ impl Engine {
                 }
             };
             let network = self.described_network().await?;
-            match self.pump(self.feed(&network, mode), bookmark, until).await.map_err(anyhow::Error::downcast::<Stale>)
+            match self
+                .pump(self.feed(&network, mode), bookmark, until)
+                .await
+                .map_err(anyhow::Error::downcast::<Stale>)
             {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
@@ -177,14 +196,17 @@ impl Engine {
         stored: watch::Sender<u64>,
         until: Option<u64>,
     ) -> Result<bool> {
-        let (mut events, mut saved_at, mut probed_at, mut owed) = (Vec::new(), None::<Instant>, Instant::now(), None);
+        let (mut events, mut saved_at, mut probed_at, mut owed) =
+            (Vec::new(), None::<Instant>, Instant::now(), None);
         loop {
             // Waits a little for something that matters before it stores a place alone.
             let matters = |event: &Event| !matches!(event, Event::Commit { changes, .. } if changes.is_empty());
             let is_holding = !events.is_empty() || saved_at.is_none();
-            let received =
-                timeout(if is_holding { AFTER_NOTHING } else { PROBE_EVERY }, queue.recv_many(&mut events, QUEUE))
-                    .await;
+            let received = timeout(
+                if is_holding { AFTER_NOTHING } else { PROBE_EVERY },
+                queue.recv_many(&mut events, QUEUE),
+            )
+            .await;
             ensure!(received != Ok(0) || !events.is_empty(), "the feed has ended");
             if received.is_ok_and(|count| count > 0)
                 && until.is_none()
@@ -225,9 +247,9 @@ impl Engine {
                     .filter(|found| found.epoch == bookmark.epoch || feed.rereads());
                 let Some(on_record) = on_record else { return Ok(false) };
                 bookmark = if feed.rereads() { on_record } else { bookmark };
-                bookmark.lag_ms = committed_at
-                    .map(|at| millis(Time::now().since(at)))
-                    .or(bookmark.lag_ms.filter(|_| saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY)));
+                bookmark.lag_ms = committed_at.map(|at| millis(Time::now().since(at))).or(bookmark
+                    .lag_ms
+                    .filter(|_| saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY)));
                 self.take_in(&lock, feed.network, Some(changes), &bookmark).await?;
                 stored.send_replace(bookmark.position.mark);
             }
@@ -244,8 +266,10 @@ impl Engine {
         let Some(mut bookmark) = self.valid_bookmark(feed.mode).await? else {
             return self.build(&lock, STREAM).await.map(drop);
         };
-        (bookmark.position, bookmark.lag_ms) =
-            (feed.head().await?, Some(self.last_reread_ms.load(std::sync::atomic::Ordering::Relaxed)));
+        (bookmark.position, bookmark.lag_ms) = (
+            feed.head().await?,
+            Some(self.last_reread_ms.load(std::sync::atomic::Ordering::Relaxed)),
+        );
         self.take_in(&lock, &self.described_network().await?, None, &bookmark).await?;
         self.last_reread_ms.store(millis(started.elapsed()), std::sync::atomic::Ordering::Relaxed);
         Ok(())

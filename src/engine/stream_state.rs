@@ -36,7 +36,11 @@ impl Bookmark {
 }
 
 pub async fn bookmark(store: &Store) -> Result<Option<Bookmark>> {
-    Ok(store::setting(store, BOOKMARK).await?.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
+    Ok(store::setting(store, BOOKMARK)
+        .await?
+        .map(|text| serde_json::from_str(&text))
+        .transpose()?
+        .flatten())
 }
 
 /// Getting anywhere ends any trouble.
@@ -49,7 +53,11 @@ pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
 impl Engine {
     pub(super) async fn sync_mode(&self) -> Result<SyncMode> {
         let configured = self.executor.config.source.sync;
-        Ok(self.switch().await?.filter(|[_, from]| *from == configured).map_or(configured, |[to, _]| to))
+        Ok(self
+            .switch()
+            .await?
+            .filter(|[_, from]| *from == configured)
+            .map_or(configured, |[to, _]| to))
     }
 
     async fn switch(&self) -> Result<Option<[SyncMode; 2]>> {
@@ -69,8 +77,12 @@ impl Engine {
 
     /// A follower that is suspended keeps its turn, and reports nothing.
     pub(super) async fn is_follower_stalled(&self, mode: SyncMode) -> Result<bool> {
-        let is_silent = store::setting(&self.executor.store, TROUBLE).await?.is_none_or(|trouble| trouble.is_empty());
-        Ok(is_silent && self.is_confirmation_overdue().await? && self.valid_bookmark(mode).await?.is_some())
+        let is_silent = store::setting(&self.executor.store, TROUBLE)
+            .await?
+            .is_none_or(|trouble| trouble.is_empty());
+        Ok(is_silent
+            && self.is_confirmation_overdue().await?
+            && self.valid_bookmark(mode).await?.is_some())
     }
 
     async fn is_confirmation_overdue(&self) -> Result<bool> {
@@ -95,7 +107,12 @@ impl Engine {
         tx.set(SWITCHED, &serde_json::to_string(&[mode, configured])?).await?;
         audit::record(
             &mut tx,
-            Deed { actor: &self.executor.actor, action: "sync", subject: mode.to_string(), ..Deed::default() },
+            Deed {
+                actor: &self.executor.actor,
+                action: "sync",
+                subject: mode.to_string(),
+                ..Deed::default()
+            },
         )
         .await?;
         tx.commit().await?;
@@ -126,7 +143,9 @@ impl Engine {
     }
 
     pub(super) async fn valid_bookmark(&self, mode: SyncMode) -> Result<Option<Bookmark>> {
-        Ok(bookmark(&self.executor.store).await?.filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
+        Ok(bookmark(&self.executor.store)
+            .await?
+            .filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
     }
 
     pub(super) async fn record_stream_trouble(&self, trouble: &str) -> Result<()> {
@@ -143,7 +162,9 @@ impl Engine {
         if mode == SyncMode::Batch {
             return Ok(None);
         }
-        let trouble = store::setting(&self.executor.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
+        let trouble = store::setting(&self.executor.store, TROUBLE)
+            .await?
+            .filter(|trouble| !trouble.is_empty());
         let bookmark = self.valid_bookmark(mode).await?;
         // A lone command has just caught up, whether or not that left a trace.
         let is_behind = self.keeps_watch() && self.is_confirmation_overdue().await?;

@@ -109,7 +109,12 @@ impl Engine {
 
     async fn dispatch_when_due(&self) -> Result<()> {
         let (mut notices, started) = (self.notices(), Instant::now());
-        let brakes = self.executor.brakes().await.ok().filter(|brakes| !brakes.paused && brakes.stopped.is_none());
+        let brakes = self
+            .executor
+            .brakes()
+            .await
+            .ok()
+            .filter(|brakes| !brakes.paused && brakes.stopped.is_none());
         let idle = brakes.is_none() || self.dispatch().await?.is_empty();
         // A pass that found nothing to do may take a hundredth of the time at most.
         if idle {
@@ -124,7 +129,9 @@ impl Engine {
         let known = self.source_watch().clone();
         let known = if known.kept { known } else { self.look_at_source(snapshot).await };
         match known.content {
-            _ if self.source.file().is_some() && self.source.stamp() == snapshot.stamp => (false, None),
+            _ if self.source.file().is_some() && self.source.stamp() == snapshot.stamp => {
+                (false, None)
+            }
             // It was read before this snapshot was taken.
             _ if known.at < snapshot.at => (false, None),
             Some(Ok(content)) => (content != snapshot.content, None),
@@ -139,9 +146,9 @@ impl Engine {
         let at = Time::now();
         let content = match stamp == snapshot.stamp && self.source_watch().stamp != SUSPECT {
             true => Ok(snapshot.content.clone()),
-            false => {
-                graph::content_digest(&self.source, &self.executor.network).await.map_err(|error| format!("{error:#}"))
-            }
+            false => graph::content_digest(&self.source, &self.executor.network)
+                .await
+                .map_err(|error| format!("{error:#}")),
         };
         let mut watch = self.source_watch();
         (watch.stamp, watch.content, watch.at) = (stamp, Some(content), at);

@@ -45,7 +45,9 @@ impl Workspace {
         let exists = Store::exists(state).await?;
         if !backends.all_mock() && exists && !marker.exists() {
             // A workspace that cannot be written to does without.
-            std::fs::create_dir_all(root.join(config::STATE_FOLDER)).and_then(|()| std::fs::write(&marker, "")).ok();
+            std::fs::create_dir_all(root.join(config::STATE_FOLDER))
+                .and_then(|()| std::fs::write(&marker, ""))
+                .ok();
         }
         ensure!(
             backends.all_mock() || exists || !marker.exists(),
@@ -81,7 +83,13 @@ impl Workspace {
 /// The packages in `skills/`, each with its folder's name in the workspace.
 pub fn skill_folders(root: &Path) -> Result<Vec<(String, Result<Package>)>> {
     let parent = root.join("skills");
-    let folders =
-        if parent.is_dir() { Package::folders_in(&parent).context("cannot read skills/")? } else { Vec::new() };
-    Ok(folders.iter().map(|folder| (files::relative_name(root, folder), Package::from_folder(folder))).collect())
+    let folders = if parent.is_dir() {
+        Package::folders_in(&parent).context("cannot read skills/")?
+    } else {
+        Vec::new()
+    };
+    Ok(folders
+        .iter()
+        .map(|folder| (files::relative_name(root, folder), Package::from_folder(folder)))
+        .collect())
 }

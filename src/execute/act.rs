@@ -26,13 +26,17 @@ impl Executor {
         let ruling = self.examine(run, proposal).await?;
         if let Some(stop) = ruling.stop.clone() {
             let Proposal { approved, expect, by_model, .. } = &ruling.proposal;
-            let is_unforeseen =
-                *by_model && expect.is_some() && ruling.fingerprint.is_some() && *expect != ruling.fingerprint;
+            let is_unforeseen = *by_model
+                && expect.is_some()
+                && ruling.fingerprint.is_some()
+                && *expect != ruling.fingerprint;
             let stop = match approved {
                 Some(_) => void_approval(&stop),
                 None if is_unforeseen => Ending::new(
                     Outcome::NeedsApproval,
-                    tr!("It needs approval, as the model's call is not the one that was previewed."),
+                    tr!(
+                        "It needs approval, as the model's call is not the one that was previewed."
+                    ),
                 ),
                 None => stop,
             };
@@ -46,9 +50,17 @@ impl Executor {
         let call = ruling.call.clone().context("the gate passed no call")?;
         let Mode::Live { case } = run.mode else {
             run.trace(Step::Gate, StepStatus::Done, passed, ruling.arithmetic.clone())?;
-            let reason =
-                tr!("Not sent: {method} {path} {body}", method = call.method, path = call.path, body = call.body);
-            return Ok(Acted { ruling, ending: Ending::new(Outcome::Previewed, reason), overtaken: false });
+            let reason = tr!(
+                "Not sent: {method} {path} {body}",
+                method = call.method,
+                path = call.path,
+                body = call.body
+            );
+            return Ok(Acted {
+                ruling,
+                ending: Ending::new(Outcome::Previewed, reason),
+                overtaken: false,
+            });
         };
 
         // What the gate saw must still stand at the moment that the intent is committed.
@@ -56,14 +68,23 @@ impl Executor {
         let mut tx = run.hold.begin_intent(&self.store).await?;
         if let Some(actor) = cancel::requested(&mut tx, run).await? {
             drop(tx);
-            return stopped(run, Ending::new(Outcome::Rejected, tr!("Cancelled by {actor}.", actor)), false, ruling);
+            return stopped(
+                run,
+                Ending::new(Outcome::Rejected, tr!("Cancelled by {actor}.", actor)),
+                false,
+                ruling,
+            );
         }
-        let is_same_snapshot = graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot);
-        let is_current = Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await? == [entry]
+        let is_same_snapshot =
+            graph::latest(&mut tx).await?.is_some_and(|latest| latest.version == ruling.snapshot);
+        let is_current = Registry::entries(&mut tx, std::slice::from_ref(&entry.id)).await?
+            == [entry]
             && (is_same_snapshot || self.still_stands(run, &ruling).await?);
         let (hindrance, overtaken) = match &ruling.reservation {
             _ if !is_current => (Some(tr!("The snapshot or the skill changed just now.")), true),
-            _ if !cases::is_alerting(&mut tx, case).await? => (Some(tr!("Its alert has resolved.")), false),
+            _ if !cases::is_alerting(&mut tx, case).await? => {
+                (Some(tr!("Its alert has resolved.")), false)
+            }
             Some(wanted) if !reservations::reserve(&mut tx, (run.id, 0), case, wanted).await? => (
                 Some(tr!(
                     "Other runs have reserved too much of {key} for {amount} more.",
@@ -79,11 +100,16 @@ impl Executor {
             return stopped(run, Ending::new(Outcome::Blocked, reason), overtaken, ruling);
         }
         run.record_ruling(&mut tx, &ruling).await?;
-        sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run.id, Time::now()).run(&mut tx).await?;
+        sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run.id, Time::now())
+            .run(&mut tx)
+            .await?;
         let contract = loaded.skill.contract.as_ref().context("the gate passed no contract")?;
         // Had any of its calls needed an approval that it lacks, the gate would have stopped it.
-        let plan =
-            ruling.plan.clone().map(|plan| Plan { approved: plan.awaiting.clone(), awaiting: Vec::new(), ..plan });
+        let plan = ruling.plan.clone().map(|plan| Plan {
+            approved: plan.awaiting.clone(),
+            awaiting: Vec::new(),
+            ..plan
+        });
         if let Some(plan) = &plan {
             super::plan::record::save(&mut tx, run.id, plan).await?;
         }
@@ -94,12 +120,9 @@ impl Executor {
             _ => None,
         };
         let mut notes = ruling.arithmetic.clone();
-        notes.extend(
-            ruling
-                .reservation
-                .iter()
-                .map(|held| tr!("reserved {amount} of {key}", amount = held.amount.normalize(), key = held.key)),
-        );
+        notes.extend(ruling.reservation.iter().map(|held| {
+            tr!("reserved {amount} of {key}", amount = held.amount.normalize(), key = held.key)
+        }));
         run.trace(Step::Gate, StepStatus::Done, passed, notes)?;
         tx.commit().await?;
 
@@ -129,7 +152,13 @@ impl Executor {
         Ok(ending)
     }
 
-    async fn call(&self, run: &Run, contract: &Contract, ruling: &Ruling, intent: Intent) -> Result<Ending> {
+    async fn call(
+        &self,
+        run: &Run,
+        contract: &Contract,
+        ruling: &Ruling,
+        intent: Intent,
+    ) -> Result<Ending> {
         let sent = self.send(&intent).await?;
         let status = match sent.state {
             CallState::Accepted => StepStatus::Done,
@@ -143,10 +172,13 @@ impl Executor {
         ];
         run.trace(Step::Execute, status, sent.summary(&intent), notes)?;
         match sent.state {
-            CallState::Accepted => verify::check(run, contract, &ruling.scope, sent.reply, true, None),
-            CallState::Refused => {
-                Ok(Ending { result: sent.reply.clone(), ..Ending::new(Outcome::Failed, sent.reason(&intent)) })
+            CallState::Accepted => {
+                verify::check(run, contract, &ruling.scope, sent.reply, true, None)
             }
+            CallState::Refused => Ok(Ending {
+                result: sent.reply.clone(),
+                ..Ending::new(Outcome::Failed, sent.reason(&intent))
+            }),
             _ => Ok(Ending {
                 outcome: Outcome::Unknown,
                 reason: sent.reason(&intent),

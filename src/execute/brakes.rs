@@ -22,8 +22,10 @@ pub struct Brakes {
 
 impl Brakes {
     pub fn reasons(&self) -> Vec<String> {
-        let failing =
-            self.failing.iter().map(|backend| tr!("{backend} keeps failing, and is left alone for now", backend));
+        let failing = self
+            .failing
+            .iter()
+            .map(|backend| tr!("{backend} keeps failing, and is left alone for now", backend));
         self.stopped.iter().cloned().chain(failing).collect()
     }
 }
@@ -48,20 +50,29 @@ async fn at_rate_cap<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result
 impl Executor {
     pub async fn brakes(&self) -> Result<Brakes> {
         let (limits, snapshot) = (&self.config.auto, self.snapshot().await?);
-        let stopped =
-            if Time::now().since(crate::graph::current_at(&self.store, &snapshot).await?) > limits.max_snapshot_age {
-                let age = humantime::format_duration(limits.max_snapshot_age);
-                Some(tr!("snapshot {version} is older than {age}; take a new one", version = snapshot.version, age))
-            } else if at_rate_cap(&self.store, limits).await? {
-                Some(tr!(
-                    "at the rate cap of {rate} per {per}",
-                    rate = limits.rate,
-                    per = humantime::format_duration(limits.per)
-                ))
-            } else {
-                self.misfit(&snapshot)
-            };
-        Ok(Brakes { paused: is_paused(&self.store).await?, stopped, failing: self.failing_backends().await? })
+        let stopped = if Time::now().since(crate::graph::current_at(&self.store, &snapshot).await?)
+            > limits.max_snapshot_age
+        {
+            let age = humantime::format_duration(limits.max_snapshot_age);
+            Some(tr!(
+                "snapshot {version} is older than {age}; take a new one",
+                version = snapshot.version,
+                age
+            ))
+        } else if at_rate_cap(&self.store, limits).await? {
+            Some(tr!(
+                "at the rate cap of {rate} per {per}",
+                rate = limits.rate,
+                per = humantime::format_duration(limits.per)
+            ))
+        } else {
+            self.misfit(&snapshot)
+        };
+        Ok(Brakes {
+            paused: is_paused(&self.store).await?,
+            stopped,
+            failing: self.failing_backends().await?,
+        })
     }
 
     /// Once the cooldown has passed, one more call is tried; if it fails too, the cooldown starts again.
@@ -73,11 +84,12 @@ impl Executor {
         );
         let mut failing = Vec::new();
         for backend in recent.column::<String>(&self.store).await? {
-            let last =
-                "SELECT state FROM calls WHERE backend = $1 AND state <> 'sending' ORDER BY at DESC, id DESC LIMIT $2";
-            let states: Vec<String> = sql!(last, &backend, i64::from(limits.failures)).column(&self.store).await?;
+            let last = "SELECT state FROM calls WHERE backend = $1 AND state <> 'sending' ORDER BY at DESC, id DESC LIMIT $2";
+            let states: Vec<String> =
+                sql!(last, &backend, i64::from(limits.failures)).column(&self.store).await?;
             failing.extend(
-                (states.iter().filter(|state| *state != "accepted").count() >= limits.failures as usize)
+                (states.iter().filter(|state| *state != "accepted").count()
+                    >= limits.failures as usize)
                     .then_some(backend),
             );
         }
@@ -91,7 +103,12 @@ impl Executor {
             let action = if paused { "pause" } else { "resume" };
             audit::record(
                 &mut tx,
-                Deed { actor: &self.actor, action, subject: "dispatch".to_owned(), ..Deed::default() },
+                Deed {
+                    actor: &self.actor,
+                    action,
+                    subject: "dispatch".to_owned(),
+                    ..Deed::default()
+                },
             )
             .await?;
         }

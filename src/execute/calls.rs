@@ -25,7 +25,12 @@ pub(super) async fn intend(
     number: i64,
     call: PlannedCall,
 ) -> Result<Intent> {
-    let address = config.backends.get(&call.backend).context("the config has no such backend")?.address.to_string();
+    let address = config
+        .backends
+        .get(&call.backend)
+        .context("the config has no such backend")?
+        .address
+        .to_string();
     let upsert = "INSERT INTO calls (run_id, number, idempotency_key, backend, address, method, path, body, at, state, doubted, attempts)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 'sending', 0, 0)
                   ON CONFLICT (run_id, number) DO UPDATE
@@ -75,8 +80,11 @@ async fn write_reply(store: &Store, intent: &Intent, sent: &Sent) -> Result<()> 
                                    attempts = attempts + $6, duration_ms = $7 WHERE id = $1 AND state <> 'accepted'";
     let (status, reply) = (sent.status.map(i64::from), sent.status.map(|_| sent.reply.to_string()));
     // Whoever ended the run counted one attempt.
-    let (state, attempts) = (is_conclusive.then_some(sent.state.as_str()), sent.attempts - i64::from(!is_own));
-    sql!(update, intent.id, state, status, reply, sent.error.as_ref(), attempts, sent.duration_ms).run(&mut tx).await?;
+    let (state, attempts) =
+        (is_conclusive.then_some(sent.state.as_str()), sent.attempts - i64::from(!is_own));
+    sql!(update, intent.id, state, status, reply, sent.error.as_ref(), attempts, sent.duration_ms)
+        .run(&mut tx)
+        .await?;
     if !is_own && is_conclusive {
         super::Run::read(store, &super::runs::row(&mut tx, intent.hold.run).await?)?
             .hear_late(&mut tx, sent, intent)
@@ -91,8 +99,14 @@ pub(super) async fn of_run<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Vec<
 }
 
 /// Those numbered above `after` and below `before`.
-pub(super) async fn between<'v>(via: impl Into<Via<'v>>, run: i64, after: i64, before: i64) -> Result<Vec<CallRecord>> {
-    let select = format!("{SELECT} AND c.run_id = $1 AND c.number > $2 AND c.number < $3 ORDER BY c.number");
+pub(super) async fn between<'v>(
+    via: impl Into<Via<'v>>,
+    run: i64,
+    after: i64,
+    before: i64,
+) -> Result<Vec<CallRecord>> {
+    let select =
+        format!("{SELECT} AND c.run_id = $1 AND c.number > $2 AND c.number < $3 ORDER BY c.number");
     sql!(select, run, after, before).map(via, record).await
 }
 
@@ -109,7 +123,12 @@ const SELECT: &str = "SELECT c.*, r.key FROM calls c JOIN runs r ON r.id = c.run
 
 /// Newest first.
 pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec<CallRecord>> {
-    sql!(SELECT).and_equal("c.run_id", run).push("ORDER BY c.id DESC").window(window).map(store, record).await
+    sql!(SELECT)
+        .and_equal("c.run_id", run)
+        .push("ORDER BY c.id DESC")
+        .window(window)
+        .map(store, record)
+        .await
 }
 
 pub async fn any_live(store: &Store) -> Result<bool> {

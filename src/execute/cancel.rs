@@ -18,7 +18,10 @@ impl Executor {
         let update = "UPDATE runs SET cancelled_by = $2 WHERE id = $1 AND outcome = 'running' AND admitted_at IS NULL";
         let is_in_time = sql!(update, id, &self.actor).run(&mut tx).await? > 0;
         runs::row(&mut tx, id).await?;
-        ensure!(is_in_time, tr!("run {id} has ended or passed the gate, so it cannot be cancelled", id));
+        ensure!(
+            is_in_time,
+            tr!("run {id} has ended or passed the gate, so it cannot be cancelled", id)
+        );
         tx.commit().await
     }
 
@@ -45,6 +48,9 @@ impl Executor {
     }
 }
 
-pub(super) async fn requested<'v>(via: impl Into<crate::store::Via<'v>>, run: &Run) -> Result<Option<String>> {
+pub(super) async fn requested<'v>(
+    via: impl Into<crate::store::Via<'v>>,
+    run: &Run,
+) -> Result<Option<String>> {
     sql!("SELECT cancelled_by FROM runs WHERE id = $1", run.id).scalar(via).await
 }

@@ -48,7 +48,11 @@ impl Executor {
         claimant: &Claimant,
     ) -> Result<Claim> {
         // Off a list of alerts, it touches one case alone. Otherwise it may have to open an alert.
-        let mut tx = if claimant.alerted { self.store.begin_shared().await? } else { self.store.begin().await? };
+        let mut tx = if claimant.alerted {
+            self.store.begin_shared().await?
+        } else {
+            self.store.begin().await?
+        };
         let case = cases::current(&mut tx, &object_type.id, &instance.key).await?;
         if let Some(case) = case
             && !tx.lock_row("cases", case, !claimant.automatic).await?
@@ -56,7 +60,9 @@ impl Executor {
             return Ok(Claim::Held);
         }
         let (earlier, alerting) = match case {
-            Some(case) => (runs::of_case(&mut tx, case).await?, cases::is_alerting(&mut tx, case).await?),
+            Some(case) => {
+                (runs::of_case(&mut tx, case).await?, cases::is_alerting(&mut tx, case).await?)
+            }
             None => Default::default(),
         };
         let refusal = match claimant.alerted && !alerting {
@@ -64,7 +70,8 @@ impl Executor {
             false => refusal(&earlier, claimant).filter(|_| !claimant.dry_run),
         };
         if claimant.automatic {
-            let is_overtaken = refusal.is_some() || earlier.first().map(|latest| latest.run) != claimant.after;
+            let is_overtaken =
+                refusal.is_some() || earlier.first().map(|latest| latest.run) != claimant.after;
             if is_overtaken || !brakes::allow_one_more(&mut tx, &self.config.auto).await? {
                 return Ok(Claim::Held);
             }
@@ -74,7 +81,9 @@ impl Executor {
             true => Some(cases::take_up(&mut tx, &self.network, object_type, instance).await?),
             false => None,
         };
-        let row = self.insert_run(&mut tx, case, (&object_type.id, &instance.key), snapshot, claimant).await?;
+        let row = self
+            .insert_run(&mut tx, case, (&object_type.id, &instance.key), snapshot, claimant)
+            .await?;
         let run = Run::read(&self.store, &row)?;
 
         if let Some(refusal) = refusal {
@@ -83,8 +92,10 @@ impl Executor {
             return Ok(Claim::Refused(Box::new(record)));
         }
         for waiting in earlier.iter().filter(|earlier| case.is_some() && is_unsent(earlier)) {
-            let replaced =
-                Ending::new(Outcome::Rejected, tr!("Run {run} took its place; nothing was sent.", run = run.id));
+            let replaced = Ending::new(
+                Outcome::Rejected,
+                tr!("Run {run} took its place; nothing was sent.", run = run.id),
+            );
             let row = runs::row(&mut tx, waiting.run).await?;
             Run::read(&self.store, &row)?.end(&mut tx, &replaced, &replaced.reason).await?;
             if waiting.outcome == Outcome::NeedsApproval {
@@ -99,10 +110,14 @@ impl Executor {
 
     /// A run that has no instance in hand. `subject` gives its type and key.
     pub(super) async fn open_unbound(&self, subject: &Run, policy: &str) -> Result<Run> {
-        let (snapshot, claimant) =
-            (self.snapshot().await?.version, Claimant { policy: policy.to_owned(), ..Claimant::default() });
+        let (snapshot, claimant) = (
+            self.snapshot().await?.version,
+            Claimant { policy: policy.to_owned(), ..Claimant::default() },
+        );
         let mut tx = self.store.begin_shared().await?;
-        let row = self.insert_run(&mut tx, None, (&subject.object_type, &subject.key), snapshot, &claimant).await?;
+        let row = self
+            .insert_run(&mut tx, None, (&subject.object_type, &subject.key), snapshot, &claimant)
+            .await?;
         let run = Run::read(&self.store, &row)?;
         tx.announce(EventKind::Run, Some(run.id), &runs::record(&row)?)?;
         tx.commit().await.map(|()| run)
@@ -119,7 +134,8 @@ impl Executor {
         let insert = "INSERT INTO runs (case_id, object_type, key, nonce, process, actor, automatic, policy, snapshot, started_at, prompt_digest,
                                         inputs, outcome, reason, result, explanation, unanswered)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, '{}', 'running', '', 'null', '', 0) RETURNING *";
-        let (nonce, process) = (uuid::Uuid::new_v4().simple().to_string(), self.store.locks().process());
+        let (nonce, process) =
+            (uuid::Uuid::new_v4().simple().to_string(), self.store.locks().process());
         tx.require_lease(&process).await?;
         let Claimant { automatic, policy, prompt_digest, .. } = claimant;
         let actor = if *automatic { "auto" } else { &self.actor };
@@ -142,18 +158,30 @@ impl Executor {
 
     /// The run that stands in the way of a new one on this instance.
     pub async fn earlier_run(&self, object_type: &str, key: &str) -> Result<Option<RunRecord>> {
-        let Some(case) = cases::current(&self.store, object_type, key).await? else { return Ok(None) };
+        let Some(case) = cases::current(&self.store, object_type, key).await? else {
+            return Ok(None);
+        };
         Ok(standing(&runs::of_case(&self.store, case).await?).cloned())
     }
 
     /// Takes a waiting run in hand again, if its outcome is still `expected`.
-    pub(super) async fn resume(&self, tx: &mut Tx, id: i64, expected: &[Outcome]) -> Result<(Run, Row)> {
+    pub(super) async fn resume(
+        &self,
+        tx: &mut Tx,
+        id: i64,
+        expected: &[Outcome],
+    ) -> Result<(Run, Row)> {
         let row = runs::row(&mut *tx, id).await?;
         let outcome: Outcome = row.named("outcome")?;
         let wanted = expected.iter().map(|outcome| outcome.as_str()).collect::<Vec<_>>().join(", ");
         anyhow::ensure!(
             expected.contains(&outcome),
-            tr!("run {id} is {outcome}; this is only for a run that is {wanted}", id, outcome, wanted)
+            tr!(
+                "run {id} is {outcome}; this is only for a run that is {wanted}",
+                id,
+                outcome,
+                wanted
+            )
         );
         let update = "UPDATE runs SET outcome = 'running', process = $2, ended_at = NULL WHERE id = $1 RETURNING *";
         let resumed = sql!(update, id, self.store.locks().process()).first(&mut *tx).await?;
@@ -169,9 +197,10 @@ fn is_unsent(run: &RunRecord) -> bool {
 
 /// The run that is in hand, or else the latest that took effect.
 fn standing(runs: &[RunRecord]) -> Option<&RunRecord> {
-    let in_hand = runs
-        .iter()
-        .find(|run| is_unsent(run) || matches!(run.outcome, Outcome::Running | Outcome::Unknown | Outcome::Partial));
+    let in_hand = runs.iter().find(|run| {
+        is_unsent(run)
+            || matches!(run.outcome, Outcome::Running | Outcome::Unknown | Outcome::Partial)
+    });
     in_hand.or_else(|| runs.iter().find(|run| took_effect(run)))
 }
 
@@ -184,11 +213,15 @@ fn refusal(earlier: &[RunRecord], claimant: &Claimant) -> Option<Ending> {
         Outcome::Running => skipped(tr!("Run {run} has it in hand.", run)),
         Outcome::Unknown if claimant.again => Some(Ending::new(
             Outcome::Blocked,
-            tr!("The outcome of run {run} is unknown; retry or settle it before asking for another.", run),
+            tr!(
+                "The outcome of run {run} is unknown; retry or settle it before asking for another.",
+                run
+            ),
         )),
-        Outcome::Unknown => {
-            skipped(tr!("The outcome of run {run} is unknown; it waits to be retried or settled.", run))
-        }
+        Outcome::Unknown => skipped(tr!(
+            "The outcome of run {run} is unknown; it waits to be retried or settled.",
+            run
+        )),
         Outcome::Partial => Some(Ending::new(
             if claimant.again { Outcome::Blocked } else { Outcome::Skipped },
             tr!("Run {run} is partly done; it waits to be retried or settled.", run),

@@ -21,7 +21,8 @@ impl Executor {
         let mut tx = self.store.begin().await?;
         let (run, row) = self.resume(&mut tx, id, &[Outcome::NeedsApproval]).await?;
         self.require_other_approver(id, &row)?;
-        let proposal = Proposal { approved: Some(row.get("fingerprint")?), ..row.json("proposal")? };
+        let proposal =
+            Proposal { approved: Some(row.get("fingerprint")?), ..row.json("proposal")? };
         self.log(&mut tx, "approve", &row, reason).await?;
         tx.commit().await?;
         Ok((run, proposal))
@@ -29,13 +30,26 @@ impl Executor {
 
     pub(super) fn require_other_approver(&self, id: i64, row: &Row) -> Result<()> {
         let is_allowed = self.config.self_approval || row.get::<String>("actor")? != self.actor;
-        anyhow::ensure!(is_allowed, tr!("you started run {id}, so someone else must approve it", id));
+        anyhow::ensure!(
+            is_allowed,
+            tr!("you started run {id}, so someone else must approve it", id)
+        );
         Ok(())
     }
 
     pub async fn reject(&self, id: i64, reason: Option<&str>) -> Result<RunRecord> {
-        let ending = Ending::new(Outcome::Rejected, tr!("Rejected by {actor}; nothing was sent.", actor = self.actor));
-        self.close_by_hand(id, &[Outcome::NeedsApproval, Outcome::NeedsInput], "reject", ending, reason).await
+        let ending = Ending::new(
+            Outcome::Rejected,
+            tr!("Rejected by {actor}; nothing was sent.", actor = self.actor),
+        );
+        self.close_by_hand(
+            id,
+            &[Outcome::NeedsApproval, Outcome::NeedsInput],
+            "reject",
+            ending,
+            reason,
+        )
+        .await
     }
 
     /// A person's word is no check, so a run settled as done is `unverified`.
@@ -46,15 +60,22 @@ impl Executor {
         let (action, ending) = match done {
             true => (
                 "settle_done",
-                Ending::new(Outcome::Unverified, tr!("Settled as done by {actor}.", actor = self.actor)),
+                Ending::new(
+                    Outcome::Unverified,
+                    tr!("Settled as done by {actor}.", actor = self.actor),
+                ),
             ),
             false => (
                 "settle_not_done",
-                Ending::new(Outcome::Failed, tr!("Settled as not done by {actor}.", actor = self.actor)),
+                Ending::new(
+                    Outcome::Failed,
+                    tr!("Settled as not done by {actor}.", actor = self.actor),
+                ),
             ),
         };
         // What a partial plan did cannot be settled away.
-        let expected: &[Outcome] = if done { &[Outcome::Unknown, Outcome::Partial] } else { &[Outcome::Unknown] };
+        let expected: &[Outcome] =
+            if done { &[Outcome::Unknown, Outcome::Partial] } else { &[Outcome::Unknown] };
         self.close_by_hand(id, expected, action, ending, reason).await
     }
 
@@ -69,7 +90,8 @@ impl Executor {
         let mut tx = self.store.begin().await?;
         let (run, row) = self.resume(&mut tx, id, expected).await?;
         ending.result = row.json("result")?;
-        ending.reason = format!("{} {}", ending.reason, reason.unwrap_or_default()).trim().to_owned();
+        ending.reason =
+            format!("{} {}", ending.reason, reason.unwrap_or_default()).trim().to_owned();
         self.log(&mut tx, action, &row, reason).await?;
         let record = run.end(&mut tx, &ending, &ending.reason).await?;
         tx.commit().await?;
@@ -111,8 +133,10 @@ impl Executor {
             .iter()
             .filter_map(|(_, loaded)| loaded.skill.contract.as_ref())
             .any(|contract| matches!(contract.action, Action::Http { .. }));
-        let has_attempts_left =
-            calls::of_run(&self.store, record.run).await?.iter().all(|call| call.attempts < MAX_UNPROMPTED_ATTEMPTS);
+        let has_attempts_left = calls::of_run(&self.store, record.run)
+            .await?
+            .iter()
+            .all(|call| call.attempts < MAX_UNPROMPTED_ATTEMPTS);
         Ok(is_http && has_attempts_left && cases::is_alerting(&self.store, case).await?)
     }
 
@@ -148,20 +172,32 @@ impl Executor {
         let mut intent = None;
         if let Action::Http { .. } = contract.action {
             let mut tx = run.hold.begin_intent(&self.store).await?;
-            let first = calls::of_run(&mut tx, run.id).await?.pop().context("the run has no call to send again")?;
-            intent = Some(calls::intend(&mut tx, &self.config, &run.hold, 1, first.planned()).await?);
+            let first = calls::of_run(&mut tx, run.id)
+                .await?
+                .pop()
+                .context("the run has no call to send again")?;
+            intent =
+                Some(calls::intend(&mut tx, &self.config, &run.hold, 1, first.planned()).await?);
             tx.commit().await?;
         }
         self.perform(run, contract, ruling, intent).await
     }
 
     /// Why it is not safe to send this call again.
-    pub(super) fn bars_resend(&self, CallRecord { backend, address, .. }: &CallRecord) -> Option<String> {
+    pub(super) fn bars_resend(
+        &self,
+        CallRecord { backend, address, .. }: &CallRecord,
+    ) -> Option<String> {
         match self.config.backends.get(backend).filter(|now| now.address.to_string() == *address) {
-            None => Some(tr!("The call went to {address}, and {backend} no longer points there.", address, backend)),
-            Some(now) if !now.idempotent => {
-                Some(tr!("The backend {backend} is not `idempotent`, so it might act twice.", backend))
-            }
+            None => Some(tr!(
+                "The call went to {address}, and {backend} no longer points there.",
+                address,
+                backend
+            )),
+            Some(now) if !now.idempotent => Some(tr!(
+                "The backend {backend} is not `idempotent`, so it might act twice.",
+                backend
+            )),
             Some(_) => None,
         }
     }
@@ -173,7 +209,8 @@ impl Executor {
                 return Ok(Err(why));
             }
         }
-        let ruling = self.examine_resend(&run, &record.skill.unwrap_or_default(), record.inputs).await?;
+        let ruling =
+            self.examine_resend(&run, &record.skill.unwrap_or_default(), record.inputs).await?;
         Ok(ruling.and_then(|ruling| {
             match ruling.skill.as_ref().map(|(entry, _)| &entry.digest) == record.digest.as_ref() {
                 true => Ok(ruling),
@@ -182,9 +219,20 @@ impl Executor {
         }))
     }
 
-    pub(super) async fn log(&self, tx: &mut Tx, action: &str, row: &Row, reason: Option<&str>) -> Result<()> {
+    pub(super) async fn log(
+        &self,
+        tx: &mut Tx,
+        action: &str,
+        row: &Row,
+        reason: Option<&str>,
+    ) -> Result<()> {
         let RunRecord { run, key, skill, inputs, .. } = runs::record(row)?;
-        let detail = format!("run {run}: {} {}", skill.unwrap_or_default(), serde_json::Value::from(inputs));
-        audit::record(tx, Deed { actor: &self.actor, action, subject: key, detail, reason, change: None }).await
+        let detail =
+            format!("run {run}: {} {}", skill.unwrap_or_default(), serde_json::Value::from(inputs));
+        audit::record(
+            tx,
+            Deed { actor: &self.actor, action, subject: key, detail, reason, change: None },
+        )
+        .await
     }
 }

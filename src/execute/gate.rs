@@ -134,28 +134,52 @@ impl Executor {
         }
     }
 
-    async fn candidate(&self, run: &Run, ruling: &mut Ruling) -> Result<(Assessment, Eligible), Halt> {
+    async fn candidate(
+        &self,
+        run: &Run,
+        ruling: &mut Ruling,
+    ) -> Result<(Assessment, Eligible), Halt> {
         let snapshot = self.snapshot().await?;
         ruling.snapshot = snapshot.version;
         self.misfit(&snapshot).map_or(Ok(()), Err)?;
         let (view, key) = (self.view(snapshot.version), &run.key);
-        let instance =
-            view.get(&run.object_type, key).await?.ok_or_else(|| tr!("{key} is no longer in the data.", key))?;
-        let assessor = Assessor { view: &view, registry: &self.registry, near_misses: false, own_run: Some(run.id) };
-        let mut assessment = assessor.assess(self.network.object_type(&run.object_type)?, &instance).await?;
+        let instance = view
+            .get(&run.object_type, key)
+            .await?
+            .ok_or_else(|| tr!("{key} is no longer in the data.", key))?;
+        let assessor = Assessor {
+            view: &view,
+            registry: &self.registry,
+            near_misses: false,
+            own_run: Some(run.id),
+        };
+        let mut assessment =
+            assessor.assess(self.network.object_type(&run.object_type)?, &instance).await?;
 
         let skill = skill::id_of(&ruling.proposal.skill);
-        let Some(index) = assessment.eligible.iter().position(|eligible| eligible.entry.id == skill) else {
+        let Some(index) =
+            assessment.eligible.iter().position(|eligible| eligible.entry.id == skill)
+        else {
             ruling.not_a_candidate = true;
-            return Err(Halt::from(match assessment.set.excluded.iter().find(|excluded| excluded.skill == skill) {
-                Some(excluded) => tr!("{skill} is excluded for {key}: {reason}", skill, key, reason = excluded.reason),
-                None => tr!("{skill} is not bound to {key}, so it is not a candidate.", skill, key),
-            }));
+            return Err(Halt::from(
+                match assessment.set.excluded.iter().find(|excluded| excluded.skill == skill) {
+                    Some(excluded) => tr!(
+                        "{skill} is excluded for {key}: {reason}",
+                        skill,
+                        key,
+                        reason = excluded.reason
+                    ),
+                    None => {
+                        tr!("{skill} is not bound to {key}, so it is not a candidate.", skill, key)
+                    }
+                },
+            ));
         };
         let eligible = assessment.eligible.swap_remove(index);
         ruling.skill = Some((eligible.entry.clone(), Arc::clone(&eligible.loaded)));
         let rules: Vec<&String> = assessment.alerts.iter().map(|alert| &alert.rule).collect();
-        ruling.basis = json!([eligible.entry.digest, assessment.bound, rules, eligible.working.scope]);
+        ruling.basis =
+            json!([eligible.entry.digest, assessment.bound, rules, eligible.working.scope]);
         self.lacks_for_scripts(&eligible.loaded).await?.map_or(Ok(()), Err)?;
         Ok((assessment, eligible))
     }
@@ -172,8 +196,8 @@ impl Executor {
         {
             return Ok(Some(shortfall));
         }
-        let is_lacking =
-            !contract.packages.is_empty() && !sandbox::has_packages(&self.config, program, &contract.packages).await?;
+        let is_lacking = !contract.packages.is_empty()
+            && !sandbox::has_packages(&self.config, program, &contract.packages).await?;
         let packages = contract.packages.join(", ");
         Ok(is_lacking.then(|| {
             tr!(
@@ -194,9 +218,13 @@ impl Executor {
         ruling: &mut Ruling,
     ) -> Result<Vec<(String, String)>, Halt> {
         let filled = match &contract.action {
-            Action::EntryShell(line) => {
-                slots::fill(contract, line, self.network.object_type(&run.object_type)?, ruling, &mut working)
-            }
+            Action::EntryShell(line) => slots::fill(
+                contract,
+                line,
+                self.network.object_type(&run.object_type)?,
+                ruling,
+                &mut working,
+            ),
             _ => inputs::fill(contract, ruling, &mut working).map(|()| Vec::new()),
         };
         ruling.arithmetic = working.arithmetic;
@@ -208,7 +236,10 @@ impl Executor {
         ruling.scope.insert("inputs".to_owned(), ruling.inputs.clone().into());
         ruling.call = Some(planned::call(contract, ruling)?);
         ruling.reservation = planned::reservation(contract, &ruling.scope)?;
-        ruling.fingerprint = Some(digest(&json!([ruling.skill.as_ref().map(|(entry, _)| &entry.digest), ruling.call])));
+        ruling.fingerprint = Some(digest(&json!([
+            ruling.skill.as_ref().map(|(entry, _)| &entry.digest),
+            ruling.call
+        ])));
         Ok(unanchored)
     }
 
@@ -219,15 +250,24 @@ impl Executor {
         found: &(Entry, Arc<Loaded>),
         ruling: &mut Ruling,
     ) -> Result<Option<String>, Halt> {
-        let own =
-            found.1.skill.contract.iter().flat_map(|contract| &contract.inputs).filter(|input| input.is_editable());
-        let set = own.filter_map(|input| Some((input.name.clone(), ruling.inputs.get(&input.name)?.clone()))).collect();
-        let plan = plan::of_skill(Footing::Bound, found, ruling.scope.clone(), set, Default::default());
+        let own = found
+            .1
+            .skill
+            .contract
+            .iter()
+            .flat_map(|contract| &contract.inputs)
+            .filter(|input| input.is_editable());
+        let set = own
+            .filter_map(|input| Some((input.name.clone(), ruling.inputs.get(&input.name)?.clone())))
+            .collect();
+        let plan =
+            plan::of_skill(Footing::Bound, found, ruling.scope.clone(), set, Default::default());
         let foreseen = Box::pin(self.foresee(run, plan)).await??;
         ruling.arithmetic.extend(foreseen.notes);
         ruling.fingerprint = Some(digest(&json!([found.0.digest, foreseen.call])));
         // The nodes reserve for themselves.
-        (ruling.call, ruling.plan, ruling.reservation) = (Some(foreseen.call), Some(foreseen.plan), None);
+        (ruling.call, ruling.plan, ruling.reservation) =
+            (Some(foreseen.call), Some(foreseen.plan), None);
         Ok(foreseen.approval)
     }
 
@@ -243,14 +283,25 @@ impl Executor {
                 .inspect_err(|_| (ruling.call, ruling.fingerprint) = (None, None))?,
             false => None,
         };
-        ruling.grounds = Some(digest(&json!([entry.digest, ruling.call, ruling.inputs, assessment.bound, read])));
+        ruling.grounds = Some(digest(&json!([
+            entry.digest,
+            ruling.call,
+            ruling.inputs,
+            assessment.bound,
+            read
+        ])));
 
         if ruling.proposal.expect.is_some() && ruling.proposal.expect != ruling.fingerprint {
-            return Err(tr!("The call is no longer the one that was previewed; nothing was sent.").into());
+            return Err(
+                tr!("The call is no longer the one that was previewed; nothing was sent.").into()
+            );
         }
         match &ruling.proposal.approved {
             Some(approved) if Some(approved) == ruling.grounds.as_ref() => Ok(()),
-            Some(_) => Err(tr!("The skill, the binding or the data changed after approval was asked for.").into()),
+            Some(_) => {
+                Err(tr!("The skill, the binding or the data changed after approval was asked for.")
+                    .into())
+            }
             None => self
                 .approval_needed(contract, &assessment, &ruling.scope)
                 .or(for_a_node)
@@ -263,15 +314,21 @@ impl Executor {
         }
     }
 
-    fn approval_needed(&self, contract: &Contract, assessment: &Assessment, scope: &Fields) -> Option<String> {
+    fn approval_needed(
+        &self,
+        contract: &Contract,
+        assessment: &Assessment,
+        scope: &Fields,
+    ) -> Option<String> {
         if let Some(why) = contract.asks_approval(scope) {
             return Some(why);
         }
-        let strict = self
-            .rules
-            .iter()
-            .find(|rule| rule.requires_approval && assessment.alerts.iter().any(|alert| alert.rule == rule.id));
-        strict.map(|rule| tr!("It needs approval, as the action type {rule} requires it.", rule = rule.id))
+        let strict = self.rules.iter().find(|rule| {
+            rule.requires_approval && assessment.alerts.iter().any(|alert| alert.rule == rule.id)
+        });
+        strict.map(|rule| {
+            tr!("It needs approval, as the action type {rule} requires it.", rule = rule.id)
+        })
     }
 }
 
@@ -280,7 +337,9 @@ fn values_read(contract: &Contract, object_type: &str, scope: &Fields) -> Value 
     fn read(contract: &Contract, value: &Value) -> Value {
         match value {
             Value::Object(fields) => {
-                let kept = fields.iter().filter(|(name, _)| contract.mentions(name) && *name != "_reserved");
+                let kept = fields
+                    .iter()
+                    .filter(|(name, _)| contract.mentions(name) && *name != "_reserved");
                 kept.map(|(name, value)| (name.clone(), read(contract, value))).collect()
             }
             Value::Array(items) => items.iter().map(|item| read(contract, item)).collect(),
@@ -288,9 +347,14 @@ fn values_read(contract: &Contract, object_type: &str, scope: &Fields) -> Value 
         }
     }
     let is_data = |name: &String| {
-        name == object_type || (contract.mentions(name) && !contract.lets.iter().any(|(other, _)| other == name))
+        name == object_type
+            || (contract.mentions(name) && !contract.lets.iter().any(|(other, _)| other == name))
     };
-    scope.iter().filter(|(name, _)| is_data(name)).map(|(name, value)| (name.clone(), read(contract, value))).collect()
+    scope
+        .iter()
+        .filter(|(name, _)| is_data(name))
+        .map(|(name, value)| (name.clone(), read(contract, value)))
+        .collect()
 }
 
 fn digest(value: &Value) -> String {

@@ -39,9 +39,21 @@ struct Ledger {
     closed: Option<String>,
 }
 
-pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract, ruling: &Ruling) -> Result<Ending> {
+pub async fn run_script(
+    executor: &Arc<Executor>,
+    run: &Run,
+    contract: &Contract,
+    ruling: &Ruling,
+) -> Result<Ending> {
     let (_, loaded) = ruling.skill.as_ref().context("the gate passed no skill")?;
-    let own_calls = || calls::between(&executor.store, run.id, ruling.first_call, ruling.first_call + MAX_CALLS + 1);
+    let own_calls = || {
+        calls::between(
+            &executor.store,
+            run.id,
+            ruling.first_call,
+            ruling.first_call + MAX_CALLS + 1,
+        )
+    };
     let gateway = Arc::new(Gateway {
         executor: Arc::clone(executor),
         hold: run.hold.clone(),
@@ -51,16 +63,22 @@ pub async fn run_script(executor: &Arc<Executor>, run: &Run, contract: &Contract
         earlier: own_calls().await?,
         ledger: Mutex::default(),
     });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.context("cannot open the script's gateway")?;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
+        .await
+        .context("cannot open the script's gateway")?;
     let socket = listener.local_addr()?;
-    let address =
-        sandbox::GatewayAddress { url: format!("http://{socket}{}", gateway.secret_path), port: socket.port() };
+    let address = sandbox::GatewayAddress {
+        url: format!("http://{socket}{}", gateway.secret_path),
+        port: socket.port(),
+    };
     let invocation = match &contract.action {
         Action::Script(command) => Invocation::of(command),
         Action::EntryShell(line) => line.invocation(&ruling.inputs, &address.url),
         Action::Http { .. } | Action::Plan(_) => anyhow::bail!("the skill has no script"),
     };
-    let server = axum::serve(listener, Router::new().fallback(receive).with_state(Arc::clone(&gateway))).into_future();
+    let server =
+        axum::serve(listener, Router::new().fallback(receive).with_state(Arc::clone(&gateway)))
+            .into_future();
     let output = tokio::select! {
         output = sandbox::run(&executor.config, &invocation, &loaded.skill.package, &ruling.inputs, Some(&address), ruling.files.as_deref()) => output,
         stopped = server => Err(anyhow::anyhow!("the script's gateway stopped: {stopped:?}")),
@@ -78,22 +96,36 @@ fn conclude(
     calls: &[CallRecord],
 ) -> Result<Ending> {
     let may_have_effect = calls::may_have_effect(calls);
-    let answer =
-        |call: &CallRecord| call.status.map(|status| status.to_string()).or(call.error.clone()).unwrap_or_default();
-    let notes: Vec<String> =
-        calls.iter().map(|call| format!("{} {} {} {}", call.method, call.path, answer(call), call.body)).collect();
+    let answer = |call: &CallRecord| {
+        call.status.map(|status| status.to_string()).or(call.error.clone()).unwrap_or_default()
+    };
+    let notes: Vec<String> = calls
+        .iter()
+        .map(|call| format!("{} {} {} {}", call.method, call.path, answer(call), call.body))
+        .collect();
     let command = ruling.skill.as_ref().map(|(entry, _)| entry.id.as_str()).unwrap_or_default();
-    let in_doubt = calls.iter().find(|call| matches!(call.state, CallState::Unknown | CallState::Sending));
+    let in_doubt =
+        calls.iter().find(|call| matches!(call.state, CallState::Unknown | CallState::Sending));
     let (outcome, reason) = match (&output, in_doubt, calls.last()) {
         (_, Some(call), _) => (
             Outcome::Unknown,
-            tr!("The call to {backend} may have landed: {what}.", backend = call.backend, what = answer(call)),
+            tr!(
+                "The call to {backend} may have landed: {what}.",
+                backend = call.backend,
+                what = answer(call)
+            ),
         ),
-        (Err(why), ..) if may_have_effect => (Outcome::Unknown, tr!("The script failed after a call: {why}.", why)),
+        (Err(why), ..) if may_have_effect => {
+            (Outcome::Unknown, tr!("The script failed after a call: {why}.", why))
+        }
         (Err(why), ..) => (Outcome::Failed, tr!("The script failed, with no effect: {why}.", why)),
         (Ok(_), _, Some(call)) if !may_have_effect => (
             Outcome::Failed,
-            tr!("The call to {backend} had no effect: {what}.", backend = call.backend, what = answer(call)),
+            tr!(
+                "The call to {backend} had no effect: {what}.",
+                backend = call.backend,
+                what = answer(call)
+            ),
         ),
         (Ok(printed), ..) => {
             run.trace(
@@ -108,8 +140,8 @@ fn conclude(
                 .filter(|call| call.state == CallState::Refused)
                 .map(|call| format!("{} {} ({})", call.method, call.path, answer(call)))
                 .collect();
-            let refusal =
-                (!refused.is_empty()).then(|| tr!("The backend refused {calls}.", calls = refused.join(", ")));
+            let refusal = (!refused.is_empty())
+                .then(|| tr!("The backend refused {calls}.", calls = refused.join(", ")));
             return verify::check(run, contract, &ruling.scope, result, may_have_effect, refusal);
         }
     };
@@ -118,13 +150,20 @@ fn conclude(
     Ok(ending)
 }
 
-async fn receive(State(gateway): State<Arc<Gateway>>, method: Method, uri: Uri, body: Bytes) -> Response {
+async fn receive(
+    State(gateway): State<Arc<Gateway>>,
+    method: Method,
+    uri: Uri,
+    body: Bytes,
+) -> Response {
     // A task of its own: a script that hangs up must not cut a call off between its intent and its reply.
     let forwarded = tokio::spawn(async move { gateway.forward(method, &uri, &body).await });
     match forwarded.await {
         Ok(Ok((status, Value::String(text)))) => (status, text).into_response(),
         Ok(Ok((status, reply))) => (status, Json(reply)).into_response(),
-        Ok(Err(error)) => (StatusCode::FORBIDDEN, Json(json!({"error": format!("{error:#}")}))).into_response(),
+        Ok(Err(error)) => {
+            (StatusCode::FORBIDDEN, Json(json!({"error": format!("{error:#}")}))).into_response()
+        }
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
@@ -135,7 +174,8 @@ impl Gateway {
             .path_and_query()
             .and_then(|whole| whole.as_str().strip_prefix(&self.secret_path))
             .context("use TOOL_BACKEND_URL")?;
-        let backend = self.backend.clone().context("the contract names no `backend` under `run`")?;
+        let backend =
+            self.backend.clone().context("the contract names no `backend` under `run`")?;
         let body = if body.is_empty() {
             Value::Null
         } else {
@@ -147,7 +187,10 @@ impl Gateway {
         ledger.closed.as_ref().map_or(Ok(()), |why| Err(anyhow::anyhow!("{why}")))?;
         anyhow::ensure!(ledger.count < MAX_CALLS, "a run makes at most {MAX_CALLS} calls");
         // Shut until this call is known to be settled: a script's own retry would get a new key, and order twice.
-        ledger.closed = Some("an earlier call of this run may or may not have landed, so no more are made".to_owned());
+        ledger.closed = Some(
+            "an earlier call of this run may or may not have landed, so no more are made"
+                .to_owned(),
+        );
         let earlier = self.earlier.get(usize::try_from(ledger.count)?);
         anyhow::ensure!(
             earlier.is_none_or(|earlier| earlier.planned() == call),
@@ -155,15 +198,24 @@ impl Gateway {
         );
         ledger.count += 1;
 
-        let (state, status, reply) = match earlier.filter(|earlier| earlier.state == CallState::Accepted) {
-            Some(earlier) => {
-                (earlier.state, earlier.status.and_then(|status| status.try_into().ok()), earlier.reply.clone())
-            }
+        let (state, status, reply) = match earlier
+            .filter(|earlier| earlier.state == CallState::Accepted)
+        {
+            Some(earlier) => (
+                earlier.state,
+                earlier.status.and_then(|status| status.try_into().ok()),
+                earlier.reply.clone(),
+            ),
             None => {
                 let mut tx = self.hold.begin_intent(&self.executor.store).await?;
-                let intent =
-                    calls::intend(&mut tx, &self.executor.config, &self.hold, self.first_call + ledger.count, call)
-                        .await?;
+                let intent = calls::intend(
+                    &mut tx,
+                    &self.executor.config,
+                    &self.hold,
+                    self.first_call + ledger.count,
+                    call,
+                )
+                .await?;
                 tx.commit().await?;
                 let sent = self.executor.send(&intent).await?;
                 let reply = sent.error.as_ref().map_or(sent.reply, |error| json!({"error": error}));
@@ -173,6 +225,11 @@ impl Gateway {
         if state != CallState::Unknown {
             ledger.closed = None;
         }
-        Ok((status.and_then(|status| StatusCode::from_u16(status).ok()).unwrap_or(StatusCode::BAD_GATEWAY), reply))
+        Ok((
+            status
+                .and_then(|status| StatusCode::from_u16(status).ok())
+                .unwrap_or(StatusCode::BAD_GATEWAY),
+            reply,
+        ))
     }
 }

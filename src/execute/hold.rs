@@ -21,7 +21,8 @@ impl Hold {
         if let Some(case) = self.case {
             tx.lock_row("cases", case, true).await?;
         }
-        let own = "SELECT COUNT(*) FROM runs WHERE id = $1 AND outcome = 'running' AND process = $2";
+        let own =
+            "SELECT COUNT(*) FROM runs WHERE id = $1 AND outcome = 'running' AND process = $2";
         let is_own = sql!(own, self.run, &self.process).count(&mut tx).await? > 0;
         Ok((tx, is_own))
     }

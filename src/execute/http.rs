@@ -39,7 +39,14 @@ pub struct Sent {
 
 impl Sent {
     fn without_reply(state: CallState, error: String) -> Self {
-        Self { state, status: None, reply: Value::Null, error: Some(error), attempts: 1, duration_ms: 0 }
+        Self {
+            state,
+            status: None,
+            reply: Value::Null,
+            error: Some(error),
+            attempts: 1,
+            duration_ms: 0,
+        }
     }
 
     pub fn answer(&self) -> String {
@@ -53,10 +60,15 @@ impl Sent {
 
     /// Why a call that was not accepted leaves its run as it does.
     pub fn reason(&self, intent: &Intent) -> String {
-        let (backend, answer) = (&intent.call.backend, self.answer().chars().take(QUOTED_REPLY).collect::<String>());
-        let what = self.status.map_or(answer.clone(), |status| tr!("it answered {status} {answer}", status, answer));
+        let (backend, answer) =
+            (&intent.call.backend, self.answer().chars().take(QUOTED_REPLY).collect::<String>());
+        let what = self
+            .status
+            .map_or(answer.clone(), |status| tr!("it answered {status} {answer}", status, answer));
         match self.state {
-            CallState::Refused => tr!("The call to {backend} had no effect: {what}.", backend, what = what.trim()),
+            CallState::Refused => {
+                tr!("The call to {backend} had no effect: {what}.", backend, what = what.trim())
+            }
             _ => tr!("The call to {backend} may have landed: {what}.", backend, what = what.trim()),
         }
     }
@@ -65,8 +77,10 @@ impl Sent {
 impl Executor {
     /// Has the built-in mock keep its orders in memory, and not on the workspace's books.
     pub async fn forget_mock_orders(&self) -> Result<()> {
-        let settings =
-            mock::Settings { ledger: mock::Ledger::default(), ..mock::Settings::of_workspace(&self.config.root) };
+        let settings = mock::Settings {
+            ledger: mock::Ledger::default(),
+            ..mock::Settings::of_workspace(&self.config.root)
+        };
         self.wire.mock.get_or_try_init(|| mock::Server::start(settings)).await.map(drop)
     }
 
@@ -75,12 +89,12 @@ impl Executor {
         let started = Instant::now();
         let mut attempts = 1;
         let mut sent = loop {
-            match self
-                .attempt(intent)
-                .await
-                .unwrap_or_else(|error| (Sent::without_reply(CallState::Refused, format!("{error:#}")), None))
-            {
-                (_, Some(pause)) if attempts < MAX_ATTEMPTS && pause <= MAX_PAUSE => tokio::time::sleep(pause).await,
+            match self.attempt(intent).await.unwrap_or_else(|error| {
+                (Sent::without_reply(CallState::Refused, format!("{error:#}")), None)
+            }) {
+                (_, Some(pause)) if attempts < MAX_ATTEMPTS && pause <= MAX_PAUSE => {
+                    tokio::time::sleep(pause).await
+                }
                 (sent, _) => break sent,
             }
             attempts += 1;
@@ -97,7 +111,11 @@ impl Executor {
     /// The answer, and the pause after which the backend invites another try. An error means that nothing left.
     async fn attempt(&self, intent: &Intent) -> Result<(Sent, Option<Duration>)> {
         let call = &intent.call;
-        let backend = self.config.backends.get(&call.backend).context("the config no longer has this backend")?;
+        let backend = self
+            .config
+            .backends
+            .get(&call.backend)
+            .context("the config no longer has this backend")?;
         let base = match &backend.address {
             Address::Live(url) => url.clone(),
             Address::Mock => {
@@ -119,7 +137,10 @@ impl Executor {
             self.store.locks().surely_is(&intent.hold.process),
             tr!("this process stalled past its lease, or lost the state database")
         );
-        let response = match client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
+        let response = match client
+            .execute(request.build().map_err(reqwest::Error::without_url)?)
+            .await
+        {
             Ok(response) => response,
             Err(error) if error.is_connect() => {
                 let place = web::host_and_port(&base);
@@ -129,7 +150,12 @@ impl Executor {
                     cause = web::cause(error)
                 )));
             }
-            Err(error) => return Ok((Sent::without_reply(CallState::Unknown, no_reply(error, backend)), None)),
+            Err(error) => {
+                return Ok((
+                    Sent::without_reply(CallState::Unknown, no_reply(error, backend)),
+                    None,
+                ));
+            }
         };
         Ok(read_answer(response, backend).await)
     }
@@ -140,7 +166,9 @@ impl Executor {
             return Ok(client.clone());
         }
         // The connection's own timeout comes first, so that a backend that cannot be reached counts as provably not called.
-        let builder = web::client_for(base).timeout(backend.timeout).connect_timeout(backend.timeout.mul_f32(0.9));
+        let builder = web::client_for(base)
+            .timeout(backend.timeout)
+            .connect_timeout(backend.timeout.mul_f32(0.9));
         Ok(clients.entry(name.to_owned()).insert_entry(builder.build()?).get().clone())
     }
 }
@@ -151,7 +179,10 @@ async fn read_answer(response: Response, backend: &Backend) -> (Sent, Option<Dur
     let pause = web::retry_after(&response).filter(|_| is_busy);
     let (body, cut) = web::read_at_most(response, MAX_REPLY).await;
     let error = cut.map(|error| {
-        error.map_or_else(|| tr!("the reply is over the limit of 1 MiB"), |error| no_reply(error, backend))
+        error.map_or_else(
+            || tr!("the reply is over the limit of 1 MiB"),
+            |error| no_reply(error, backend),
+        )
     });
     let state = match status {
         _ if status.is_success() && error.is_none() => CallState::Accepted,
@@ -159,12 +190,17 @@ async fn read_answer(response: Response, backend: &Backend) -> (Sent, Option<Dur
         _ => CallState::Unknown,
     };
     let reply = backend.read_reply(&body);
-    (Sent { state, status: Some(status.as_u16()), reply, error, attempts: 1, duration_ms: 0 }, pause)
+    (
+        Sent { state, status: Some(status.as_u16()), reply, error, attempts: 1, duration_ms: 0 },
+        pause,
+    )
 }
 
 fn no_reply(error: reqwest::Error, backend: &Backend) -> String {
     match error.is_timeout() {
-        true => tr!("no reply within {timeout}", timeout = humantime::format_duration(backend.timeout)),
+        true => {
+            tr!("no reply within {timeout}", timeout = humantime::format_duration(backend.timeout))
+        }
         false => tr!("no reply ({cause})", cause = web::cause(error)),
     }
 }

@@ -9,17 +9,29 @@ use crate::protocol::{Outcome, text_of};
 use crate::skill::{Contract, Input, Invocation, Loaded, Origin, Working};
 use crate::words::{suggest, tr};
 
-pub(super) fn fill(contract: &Contract, ruling: &mut Ruling, working: &mut Working) -> Result<(), Halt> {
+pub(super) fn fill(
+    contract: &Contract,
+    ruling: &mut Ruling,
+    working: &mut Working,
+) -> Result<(), Halt> {
     let Proposal { inputs: given, set, by_plan, .. } = &ruling.proposal;
     if ruling.proposal.entry_shell().is_some() {
-        return Err(tr!("This skill has a contract, so it takes `inputs` and no entry_shell.").into());
+        return Err(
+            tr!("This skill has a contract, so it takes `inputs` and no entry_shell.").into()
+        );
     }
     let find = |name: &str| {
-        contract.inputs.iter().find(|input| input.name == name).ok_or_else(|| unknown_input(contract, name))
+        contract
+            .inputs
+            .iter()
+            .find(|input| input.name == name)
+            .ok_or_else(|| unknown_input(contract, name))
     };
     for name in given.keys() {
         if !matches!(find(name)?.origin, Origin::Free { .. }) {
-            return Err(tr!("{name} is computed by the engine, so a policy may not set it.", name).into());
+            return Err(
+                tr!("{name} is computed by the engine, so a policy may not set it.", name).into()
+            );
         }
     }
     for (name, _) in set {
@@ -33,9 +45,12 @@ pub(super) fn fill(contract: &Contract, ruling: &mut Ruling, working: &mut Worki
         let name = &input.name;
         let own = match &input.origin {
             Origin::Computed { from, .. } => working.input(name, from).map_err(Some),
-            Origin::Free { default } => {
-                given.get(name).filter(|value| !value.is_null()).or(default.as_ref()).cloned().ok_or(None)
-            }
+            Origin::Free { default } => given
+                .get(name)
+                .filter(|value| !value.is_null())
+                .or(default.as_ref())
+                .cloned()
+                .ok_or(None),
             Origin::Prepared | Origin::Slot { .. } => Err(None),
         };
         let typed = set.iter().rfind(|(other, _)| other == name).map(|(_, text)| input.typed(text));
@@ -78,8 +93,15 @@ pub(super) async fn prepare(
     contract: &Contract,
     ruling: &mut Ruling,
 ) -> Result<(), Halt> {
-    let output =
-        sandbox::run(config, &Invocation::of(command), &loaded.skill.package, &ruling.inputs, None, None).await?;
+    let output = sandbox::run(
+        config,
+        &Invocation::of(command),
+        &loaded.skill.package,
+        &ruling.inputs,
+        None,
+        None,
+    )
+    .await?;
     let printed = output.map_err(|why| tr!("Its prepare script failed: {why}", why))?;
     let Ok(Value::Object(mut printed)) = serde_json::from_str(&printed) else {
         return Err(tr!("Its prepare script did not print a JSON object.").into());
@@ -90,13 +112,16 @@ pub(super) async fn prepare(
             .shift_remove(name)
             .filter(|value| !value.is_null())
             .ok_or_else(|| tr!("Its prepare script gave no {name}.", name))?;
-        ruling
-            .inputs
-            .insert(name.clone(), input.admit(value).map_err(|why| tr!("Its prepare script failed: {why}", why))?);
+        ruling.inputs.insert(
+            name.clone(),
+            input.admit(value).map_err(|why| tr!("Its prepare script failed: {why}", why))?,
+        );
     }
     for (name, value) in printed {
         match value {
-            Value::Array(lines) if name == "notes" => ruling.arithmetic.extend(lines.iter().map(text_of)),
+            Value::Array(lines) if name == "notes" => {
+                ruling.arithmetic.extend(lines.iter().map(text_of))
+            }
             other => ruling.arithmetic.push(format!("{name}: {other}")),
         }
     }

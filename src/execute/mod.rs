@@ -100,9 +100,16 @@ impl Executor {
     }
 
     /// Product 3 and supplier 3 are no ambiguity where only products have rules or skills.
-    pub async fn resolve<'v>(&self, view: &View<'v>, target: &Target) -> Result<(&'v ObjectType, Instance)> {
+    pub async fn resolve<'v>(
+        &self,
+        view: &View<'v>,
+        target: &Target,
+    ) -> Result<(&'v ObjectType, Instance)> {
         let has_rule = |id: &str| self.rules.iter().any(|rule| rule.object_type == id);
-        view.resolve(target, |found| has_rule(&found.id) || !self.network.skill_hops(&found.id).is_empty()).await
+        view.resolve(target, |found| {
+            has_rule(&found.id) || !self.network.skill_hops(&found.id).is_empty()
+        })
+        .await
     }
 
     /// At the version `at`, or else the latest.
@@ -112,7 +119,8 @@ impl Executor {
             None => self.latest_view().await?,
         };
         let (object_type, instance) = self.resolve(&view, target).await?;
-        let assessor = Assessor { view: &view, registry: &self.registry, near_misses: true, own_run: None };
+        let assessor =
+            Assessor { view: &view, registry: &self.registry, near_misses: true, own_run: None };
         Ok(assessor.assess(object_type, &instance).await?.set)
     }
 

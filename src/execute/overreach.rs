@@ -41,6 +41,7 @@ impl Executor {
     async fn has_waking_alert(&self, run: &Run) -> Result<bool> {
         let query = "SELECT COUNT(*) FROM alerts WHERE object_type = $1 AND key = $2 AND resolved_at IS NULL
                         AND rule <> $3 AND (snoozed_until IS NULL OR snoozed_until <= $4)";
-        Ok(sql!(query, &run.object_type, &run.key, MANUAL, Time::now()).count(&self.store).await? > 0)
+        Ok(sql!(query, &run.object_type, &run.key, MANUAL, Time::now()).count(&self.store).await?
+            > 0)
     }
 }

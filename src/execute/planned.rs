@@ -12,9 +12,14 @@ use crate::words::tr;
 const PATH_SAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub fn call(contract: &Contract, ruling: &Ruling) -> Result<PlannedCall, String> {
-    let (backend, inputs) = (contract.backend.clone().unwrap_or_default(), Value::from(ruling.inputs.clone()));
-    let script =
-        |path| PlannedCall { backend: backend.clone(), method: "SCRIPT".to_owned(), path, body: inputs.clone() };
+    let (backend, inputs) =
+        (contract.backend.clone().unwrap_or_default(), Value::from(ruling.inputs.clone()));
+    let script = |path| PlannedCall {
+        backend: backend.clone(),
+        method: "SCRIPT".to_owned(),
+        path,
+        body: inputs.clone(),
+    };
     let (method, template, body) = match &contract.action {
         Action::Script(command) => return Ok(script(command.join(" "))),
         Action::EntryShell(line) => return Ok(script(line.shown(&ruling.inputs))),
@@ -22,18 +27,21 @@ pub fn call(contract: &Contract, ruling: &Ruling) -> Result<PlannedCall, String>
         Action::Http { method, path, body } => (method, path, body),
     };
     let mut path = template.clone();
-    for (name, value) in ruling.inputs.iter().filter(|(name, _)| template.contains(&format!("{{{name}}}"))) {
+    for (name, value) in
+        ruling.inputs.iter().filter(|(name, _)| template.contains(&format!("{{{name}}}")))
+    {
         let text = text_of(value);
         // No encoding keeps these from changing which resource the path means.
         if matches!(text.as_str(), "" | "." | "..") {
             return Err(tr!("{name} is `{text}`, which cannot be part of a path.", name, text));
         }
-        path = path.replace(&format!("{{{name}}}"), &utf8_percent_encode(&text, PATH_SAFE).to_string());
+        path = path
+            .replace(&format!("{{{name}}}"), &utf8_percent_encode(&text, PATH_SAFE).to_string());
     }
     let body = match body {
-        Some(body) => {
-            body.value(&ruling.scope).map_err(|why| tr!("Cannot work out {name}: {why}.", name = "body", why))?
-        }
+        Some(body) => body
+            .value(&ruling.scope)
+            .map_err(|why| tr!("Cannot work out {name}: {why}.", name = "body", why))?,
         None if method == "GET" => Value::Null,
         None => inputs,
     };
@@ -53,7 +61,8 @@ pub fn reservation(contract: &Contract, scope: &Fields) -> Result<Option<Reserva
             limit: reserves.limit.number(scope)?,
         })
     };
-    let found = work_out().map_err(|why: String| tr!("Cannot work out {name}: {why}.", name = "reserves", why))?;
+    let found = work_out()
+        .map_err(|why: String| tr!("Cannot work out {name}: {why}.", name = "reserves", why))?;
     if found.amount.is_sign_negative() || found.amount > found.limit {
         return Err(tr!(
             "It would reserve {amount} of {key}, whose limit is {limit}.",

@@ -20,9 +20,12 @@ impl Executor {
             }
             let mut tx = self.store.begin().await?;
             for row in
-                sql!("SELECT * FROM runs WHERE outcome = 'running' AND process = $1", &process).all(&mut tx).await?
+                sql!("SELECT * FROM runs WHERE outcome = 'running' AND process = $1", &process)
+                    .all(&mut tx)
+                    .await?
             {
-                cut_short(&mut tx, &Run::read(&self.store, &row)?, &tr!("Its process died.")).await?;
+                cut_short(&mut tx, &Run::read(&self.store, &row)?, &tr!("Its process died."))
+                    .await?;
             }
             tx.commit().await?;
         }
@@ -41,7 +44,8 @@ impl Executor {
         if !is_own {
             return runs::record(&runs::row(&mut tx, run.id).await?);
         }
-        let record = cut_short(&mut tx, run, &tr!("It stopped on an error: {error}.", error)).await?;
+        let record =
+            cut_short(&mut tx, run, &tr!("It stopped on an error: {error}.", error)).await?;
         tx.commit().await?;
         Ok(record)
     }
@@ -53,7 +57,9 @@ impl Executor {
         for row in sql!(moot).all(&mut *tx).await? {
             let ending = Ending::new(
                 Outcome::Blocked,
-                tr!("Its alert resolved while it waited, so it no longer applies; nothing was sent."),
+                tr!(
+                    "Its alert resolved while it waited, so it no longer applies; nothing was sent."
+                ),
             );
             Run::read(&self.store, &row)?.end(tx, &ending, &ending.reason).await?;
         }
@@ -63,15 +69,21 @@ impl Executor {
 
 /// The calls on record decide: with no intent, nothing can have been sent.
 async fn cut_short(tx: &mut Tx, run: &Run, cause: &str) -> Result<RunRecord> {
-    let mark =
-        "UPDATE calls SET state = $2, attempts = attempts + 1, error = $3 WHERE run_id = $1 AND state = 'sending'";
+    let mark = "UPDATE calls SET state = $2, attempts = attempts + 1, error = $3 WHERE run_id = $1 AND state = 'sending'";
     sql!(mark, run.id, CallState::Unknown.as_str(), cause).run(tx).await?;
     let calls = calls::of_run(&mut *tx, run.id).await?;
     let ending = match calls::may_have_effect(&calls) {
-        true if !calls::any_in_doubt(&calls) && super::plan::record::exists(&mut *tx, run.id).await? => Ending {
-            unanswered: true,
-            ..Ending::new(Outcome::Partial, tr!("{cause} Its plan can go on from where it was.", cause))
-        },
+        true if !calls::any_in_doubt(&calls)
+            && super::plan::record::exists(&mut *tx, run.id).await? =>
+        {
+            Ending {
+                unanswered: true,
+                ..Ending::new(
+                    Outcome::Partial,
+                    tr!("{cause} Its plan can go on from where it was.", cause),
+                )
+            }
+        }
         true => {
             let result = runs::record(&runs::row(&mut *tx, run.id).await?)?.result;
             Ending {

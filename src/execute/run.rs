@@ -9,7 +9,9 @@ use super::Ruling;
 use super::hold::Hold;
 use super::runs::{of_case, record, row, took_effect, unknown};
 use crate::alert::{cases, reservations};
-use crate::protocol::{AlertState, EventKind, Outcome, RunRecord, Step, StepStatus, Time, Tokens, ToolUse, TraceEvent};
+use crate::protocol::{
+    AlertState, EventKind, Outcome, RunRecord, Step, StepStatus, Time, Tokens, ToolUse, TraceEvent,
+};
 use crate::store::{Param, Row, Store, Tx, sql};
 use crate::words::tr;
 
@@ -89,8 +91,10 @@ impl Run {
 
     /// From a row of `runs`.
     pub(super) fn read(store: &Store, row: &Row) -> Result<Self> {
-        let mode = row.get::<Option<i64>>("case_id")?.map_or(Mode::DryRun, |case| Mode::Live { case });
-        let base = Self::preview(store, &row.get::<String>("object_type")?, &row.get::<String>("key")?);
+        let mode =
+            row.get::<Option<i64>>("case_id")?.map_or(Mode::DryRun, |case| Mode::Live { case });
+        let base =
+            Self::preview(store, &row.get::<String>("object_type")?, &row.get::<String>("key")?);
         let hold = Hold {
             run: row.get("id")?,
             case: row.get("case_id")?,
@@ -102,14 +106,26 @@ impl Run {
 
     pub(super) fn at_node(&self, node: &str) -> Self {
         let base = Self::preview(&self.store, &self.object_type, &self.key);
-        Self { id: self.id, mode: self.mode, hold: self.hold.clone(), node: Some(node.to_owned()), ..base }
+        Self {
+            id: self.id,
+            mode: self.mode,
+            hold: self.hold.clone(),
+            node: Some(node.to_owned()),
+            ..base
+        }
     }
 
     pub fn used(&self, tool: ToolUse) {
         self.tools.lock().unwrap_or_else(PoisonError::into_inner).push(tool);
     }
 
-    pub fn trace(&self, step: Step, status: StepStatus, detail: String, notes: Vec<String>) -> Result<()> {
+    pub fn trace(
+        &self,
+        step: Step,
+        status: StepStatus,
+        detail: String,
+        notes: Vec<String>,
+    ) -> Result<()> {
         let tools = std::mem::take(&mut *self.tools.lock().unwrap_or_else(PoisonError::into_inner));
         let detail = self.node.as_ref().map(|node| format!("{node}: {detail}")).unwrap_or(detail);
         let event = TraceEvent {
@@ -154,7 +170,10 @@ impl Run {
         )
     }
 
-    pub async fn add(&self, Postscript { policy, tokens, explanation }: Postscript) -> Result<RunRecord> {
+    pub async fn add(
+        &self,
+        Postscript { policy, tokens, explanation }: Postscript,
+    ) -> Result<RunRecord> {
         let update = "UPDATE runs SET policy = COALESCE($2, policy), tokens = $3, explanation = TRIM(COALESCE($4, '') || ' ' || explanation)
                        WHERE id = $1 RETURNING *";
         let mut tx = self.store.begin_shared().await?;
@@ -162,8 +181,9 @@ impl Run {
             .map(&mut tx, record)
             .await?
             .pop();
-        explanation
-            .map_or(Ok(()), |explanation| self.trace(Step::Explain, StepStatus::Done, explanation, Vec::new()))?;
+        explanation.map_or(Ok(()), |explanation| {
+            self.trace(Step::Explain, StepStatus::Done, explanation, Vec::new())
+        })?;
         tx.commit().await?;
         added.ok_or_else(|| unknown(self.id))
     }
@@ -171,12 +191,23 @@ impl Run {
     pub(super) async fn record_ruling(&self, tx: &mut Tx, ruling: &Ruling) -> Result<()> {
         let entry = ruling.skill.as_ref().map(|(entry, _)| entry);
         let update = "UPDATE runs SET snapshot = $2, skill = $3, version = $4, digest = $5, inputs = $6, proposal = $7, fingerprint = $8 WHERE id = $1";
-        let (skill, version, digest) = (entry.map(|e| &e.id), entry.map(|e| &e.version), entry.map(|e| &e.digest));
+        let (skill, version, digest) =
+            (entry.map(|e| &e.id), entry.map(|e| &e.version), entry.map(|e| &e.digest));
         let (inputs, proposal) = (Param::json(&ruling.inputs)?, Param::json(&ruling.proposal)?);
-        sql!(update, self.id, ruling.snapshot, skill, version, digest, inputs, proposal, ruling.grounds.as_ref())
-            .run(tx)
-            .await
-            .map(drop)
+        sql!(
+            update,
+            self.id,
+            ruling.snapshot,
+            skill,
+            version,
+            digest,
+            inputs,
+            proposal,
+            ruling.grounds.as_ref()
+        )
+        .run(tx)
+        .await
+        .map(drop)
     }
 
     /// Puts the outcome on record, with what the gate made of the last proposal, if there was one.
@@ -193,7 +224,11 @@ impl Run {
         }
         match ruling {
             Some(ruling) => self.record_ruling(&mut tx, ruling).await?,
-            None => drop(sql!("UPDATE runs SET snapshot = $2 WHERE id = $1", self.id, snapshot).run(&mut tx).await?),
+            None => drop(
+                sql!("UPDATE runs SET snapshot = $2 WHERE id = $1", self.id, snapshot)
+                    .run(&mut tx)
+                    .await?,
+            ),
         }
         let record = self.end(&mut tx, ending, explanation).await?;
         tx.commit().await?;
@@ -201,7 +236,11 @@ impl Run {
     }
 
     /// For a run that was taken up again: its skill and inputs stay as they are on record.
-    pub async fn finish_as_recorded(&self, ending: &Ending, explanation: &str) -> Result<RunRecord> {
+    pub async fn finish_as_recorded(
+        &self,
+        ending: &Ending,
+        explanation: &str,
+    ) -> Result<RunRecord> {
         let (mut tx, is_own) = self.hold.begin(&self.store).await?;
         if !is_own {
             return self.finish_late(tx, ending).await;
@@ -214,8 +253,10 @@ impl Run {
     /// The outcome on record stands.
     async fn finish_late(&self, mut tx: Tx, ending: &Ending) -> Result<RunRecord> {
         let stored = record(&row(&mut tx, self.id).await?)?;
-        let news =
-            tr!("Its process came back after its lease had lapsed, and reports: {reason}", reason = ending.reason);
+        let news = tr!(
+            "Its process came back after its lease had lapsed, and reports: {reason}",
+            reason = ending.reason
+        );
         self.trace(Step::Explain, StepStatus::Doubtful, news, Vec::new())?;
         tx.commit().await.map(|()| stored)
     }
@@ -228,12 +269,20 @@ impl Run {
         sent: &super::http::Sent,
         intent: &super::calls::Intent,
     ) -> Result<()> {
-        if matches!(record(&row(&mut *tx, self.id).await?)?.outcome, Outcome::Failed | Outcome::Unknown) {
-            let reason =
-                tr!("The backend did accept the call, and its reply came late: {call}.", call = sent.summary(intent));
+        if matches!(
+            record(&row(&mut *tx, self.id).await?)?.outcome,
+            Outcome::Failed | Outcome::Unknown
+        ) {
+            let reason = tr!(
+                "The backend did accept the call, and its reply came late: {call}.",
+                call = sent.summary(intent)
+            );
             self.end(
                 tx,
-                &Ending { result: sent.reply.clone(), ..Ending::new(Outcome::Unknown, reason.clone()) },
+                &Ending {
+                    result: sent.reply.clone(),
+                    ..Ending::new(Outcome::Unknown, reason.clone())
+                },
                 &reason,
             )
             .await?;
@@ -242,13 +291,20 @@ impl Run {
     }
 
     /// `explanation` is added to any that the run has from before.
-    pub(super) async fn end(&self, tx: &mut Tx, ending: &Ending, explanation: &str) -> Result<RunRecord> {
+    pub(super) async fn end(
+        &self,
+        tx: &mut Tx,
+        ending: &Ending,
+        explanation: &str,
+    ) -> Result<RunRecord> {
         let update = "UPDATE runs SET outcome = $2, reason = $3, result = $4, unanswered = $5, ended_at = $6,
                              explanation = TRIM(explanation || ' ' || $7) WHERE id = $1 RETURNING *";
         let Ending { outcome, reason, result, unanswered } = ending;
         // Whatever ends a plan, these four would let its alert be handled anew.
-        let claims_no_effect =
-            matches!(outcome, Outcome::Failed | Outcome::Blocked | Outcome::Rejected | Outcome::NeedsApproval);
+        let claims_no_effect = matches!(
+            outcome,
+            Outcome::Failed | Outcome::Blocked | Outcome::Rejected | Outcome::NeedsApproval
+        );
         let is_partial = claims_no_effect
             && super::plan::record::exists(&mut *tx, self.id).await?
             && super::calls::may_have_effect(&super::calls::of_run(&mut *tx, self.id).await?);
@@ -280,17 +336,31 @@ impl Run {
         let Mode::Live { case } = self.mode else { return Ok(()) };
         let runs = of_case(&mut *tx, case).await?;
         let any = |outcomes: &[Outcome]| runs.iter().any(|run| outcomes.contains(&run.outcome));
-        let handled_at = runs.iter().filter(|run| took_effect(run)).filter_map(|run| run.ended_at).max();
+        let handled_at =
+            runs.iter().filter(|run| took_effect(run)).filter_map(|run| run.ended_at).max();
         let state = match handled_at {
             _ if any(&[Outcome::Running]) => AlertState::Running,
-            _ if any(&[Outcome::Unknown, Outcome::Partial, Outcome::NeedsApproval, Outcome::NeedsInput]) => {
+            _ if any(&[
+                Outcome::Unknown,
+                Outcome::Partial,
+                Outcome::NeedsApproval,
+                Outcome::NeedsInput,
+            ]) =>
+            {
                 AlertState::Waiting
             }
             Some(_) => AlertState::Handled,
             None => AlertState::Open,
         };
-        let (in_doubt, latest_run) =
-            (any(&[Outcome::Running, Outcome::Unknown, Outcome::Partial]), runs.first().map(|run| run.run));
-        cases::record_progress(tx, case, cases::Progress { state, in_doubt, latest_run, handled_at }).await
+        let (in_doubt, latest_run) = (
+            any(&[Outcome::Running, Outcome::Unknown, Outcome::Partial]),
+            runs.first().map(|run| run.run),
+        );
+        cases::record_progress(
+            tx,
+            case,
+            cases::Progress { state, in_doubt, latest_run, handled_at },
+        )
+        .await
     }
 }

@@ -8,7 +8,8 @@ use crate::protocol::{Outcome, RunRecord, Time, ask};
 use crate::store::{Row, Store, Tx, Via, sql};
 use crate::words::tr;
 
-pub(super) const WAITING: &str = "outcome IN ('unknown', 'partial', 'needs_approval', 'needs_input')";
+pub(super) const WAITING: &str =
+    "outcome IN ('unknown', 'partial', 'needs_approval', 'needs_input')";
 
 pub(super) fn took_effect(run: &RunRecord) -> bool {
     matches!(run.outcome, Outcome::Verified | Outcome::Unverified)
@@ -33,8 +34,11 @@ pub(super) fn unknown(run: i64) -> anyhow::Error {
 
 pub async fn list(store: &Store, request: &ask::Runs) -> Result<Vec<RunRecord>> {
     let target = request.target.as_ref();
-    let query = sql!(format!("SELECT * FROM runs WHERE {}", if request.waiting { WAITING } else { "1 = 1" }))
-        .and_equal("id", request.run);
+    let query = sql!(format!(
+        "SELECT * FROM runs WHERE {}",
+        if request.waiting { WAITING } else { "1 = 1" }
+    ))
+    .and_equal("id", request.run);
     let query = query
         .and_equal("key", target.map(|target| &target.key))
         .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()));
@@ -54,14 +58,17 @@ pub async fn by_outcome(store: &Store) -> Result<Vec<(String, i64)>> {
 
 /// The oldest waiting run that the team has not been told of since it last ended.
 pub async fn next_unannounced(store: &Store) -> Result<Option<RunRecord>> {
-    let select =
-        format!("SELECT * FROM runs WHERE {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1");
+    let select = format!(
+        "SELECT * FROM runs WHERE {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1"
+    );
     Ok(sql!(select).map(store, record).await?.pop())
 }
 
 pub async fn mark_announced(store: &Store, run: &RunRecord) -> Result<()> {
     let mut tx = store.begin_shared().await?;
-    sql!("UPDATE runs SET announced = $2 WHERE id = $1", run.run, run.ended_at).run(&mut tx).await?;
+    sql!("UPDATE runs SET announced = $2 WHERE id = $1", run.run, run.ended_at)
+        .run(&mut tx)
+        .await?;
     tx.commit().await
 }
 

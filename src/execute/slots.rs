@@ -19,7 +19,8 @@ pub(super) fn fill(
 ) -> Result<Vec<(String, String)>, Halt> {
     let proposal = &ruling.proposal;
     let given = proposal.inputs.iter().filter(|(_, value)| !value.is_null());
-    let given: Vec<(String, String)> = given.map(|(name, value)| (name.clone(), text_of(value))).collect();
+    let given: Vec<(String, String)> =
+        given.map(|(name, value)| (name.clone(), text_of(value))).collect();
     for (name, _) in given.iter().chain(&proposal.set) {
         if !contract.inputs.iter().any(|input| input.goes_by(name)) {
             return Err(unknown_input(contract, name).into());
@@ -41,10 +42,14 @@ pub(super) fn fill(
             false => input.admit(input.typed(text)).map_err(|why| why + "."),
         };
         let property = own_property(input, object_type);
-        let own = property.and_then(|property| Some((property, own_value(property, object_type, &working.scope)?)));
+        let own = property.and_then(|property| {
+            Some((property, own_value(property, object_type, &working.scope)?))
+        });
         keys_filled.extend(own.as_ref().map(|(property, _)| *property));
-        let offers = in_line.iter().filter(|(other, _)| other == name).map(|(_, text)| text.as_str());
-        let offers: Vec<Value> = offers.chain(value_for(input, &given)).map(admit).collect::<Result<_, _>>()?;
+        let offers =
+            in_line.iter().filter(|(other, _)| other == name).map(|(_, text)| text.as_str());
+        let offers: Vec<Value> =
+            offers.chain(value_for(input, &given)).map(admit).collect::<Result<_, _>>()?;
         let typed = value_for(input, &proposal.set).map(admit).transpose()?;
 
         if offers.windows(2).any(|pair| pair[0] != pair[1]) {
@@ -54,10 +59,20 @@ pub(super) fn fill(
         if let Some((property, text)) = &own {
             let differs = |value: &Value| admit(text).as_ref() != Ok(value);
             if offers.iter().any(|offer| differs(offer) && Some(offer) != typed.as_ref()) {
-                return Err(tr!("{name} is {text}, from the data, so a policy may not change it.", name, text).into());
+                return Err(tr!(
+                    "{name} is {text}, from the data, so a policy may not change it.",
+                    name,
+                    text
+                )
+                .into());
             }
             if object_type.keys.contains(property) && typed.as_ref().is_some_and(differs) {
-                return Err(tr!("{name} is {text}, which is the key, so it cannot be changed.", name, text).into());
+                return Err(tr!(
+                    "{name} is {text}, which is the key, so it cannot be changed.",
+                    name,
+                    text
+                )
+                .into());
             }
         }
         let value = match (typed, own, offers.into_iter().next()) {
@@ -72,7 +87,12 @@ pub(super) fn fill(
             (None, None, Some(offer)) if property.is_none() => {
                 let text = text_of(&offer);
                 if line.begins_an_argument(name) && reads_as_option(&text) {
-                    return Err(tr!("{name} is {text}, which the command would take for an option.", name, text).into());
+                    return Err(tr!(
+                        "{name} is {text}, which the command would take for an option.",
+                        name,
+                        text
+                    )
+                    .into());
                 }
                 chosen.push((name.clone(), text));
                 offer
@@ -86,7 +106,11 @@ pub(super) fn fill(
         ruling.inputs.insert(name.clone(), value);
     }
     require_all(&missing)?;
-    Ok(if object_type.keys.iter().all(|key| keys_filled.contains(&key)) { Vec::new() } else { chosen })
+    Ok(if object_type.keys.iter().all(|key| keys_filled.contains(&key)) {
+        Vec::new()
+    } else {
+        chosen
+    })
 }
 
 fn reads_as_option(text: &str) -> bool {
@@ -95,7 +119,9 @@ fn reads_as_option(text: &str) -> bool {
 
 /// The property that the slot is named after. The label counts first.
 fn own_property<'o>(input: &Input, object_type: &'o ObjectType) -> Option<&'o String> {
-    let alike = |name: &str| object_type.properties.iter().find(|property| property.name.eq_ignore_ascii_case(name));
+    let alike = |name: &str| {
+        object_type.properties.iter().find(|property| property.name.eq_ignore_ascii_case(name))
+    };
     let mut names = input.label().into_iter().chain([&*input.name]);
     names.find_map(|name| object_type.property(name).or(alike(name))).map(|property| &property.name)
 }
@@ -122,14 +148,20 @@ mod tests {
     use crate::execute::Proposal;
     use crate::skill::{Action, Package, Skill};
 
-    const LINE: &str = "URL={{TOOL_BACKEND_PUBLIC_URL}} ID=<id> N=<integer> MODE='a b' python go.py --note=<note>";
+    const LINE: &str =
+        "URL={{TOOL_BACKEND_PUBLIC_URL}} ID=<id> N=<integer> MODE='a b' python go.py --note=<note>";
 
     /// The inputs that a policy's proposal gives for the instance `A`, or the outcome and the reason.
     fn judged(entry_shell: &str, inputs: Value) -> String {
         let mut package = Package::default();
-        package.insert("SKILL.md".into(), format!("---\nname: s\ndescription: d\n---\nEntry shell: {LINE}").into());
+        package.insert(
+            "SKILL.md".into(),
+            format!("---\nname: s\ndescription: d\n---\nEntry shell: {LINE}").into(),
+        );
         package.insert("go.py".into(), Vec::new());
-        let skill = Skill::read(package, "s", &Network::default(), &Vars::default(), &mut Vec::new()).unwrap();
+        let skill =
+            Skill::read(package, "s", &Network::default(), &Vars::default(), &mut Vec::new())
+                .unwrap();
         let contract = skill.contract.unwrap();
         let Action::EntryShell(line) = &contract.action else { panic!("not an entry shell") };
         let thing = ObjectType {
@@ -142,9 +174,11 @@ mod tests {
             display_key: None,
             place: Place::default(),
         };
-        let mut working = contract.work_out(json!({"thing": {"id": "A"}}).as_object().unwrap()).unwrap();
+        let mut working =
+            contract.work_out(json!({"thing": {"id": "A"}}).as_object().unwrap()).unwrap();
         let inputs = serde_json::from_value(inputs).unwrap();
-        let proposal = Proposal { inputs, entry_shell: Some(entry_shell.to_owned()), ..Proposal::default() };
+        let proposal =
+            Proposal { inputs, entry_shell: Some(entry_shell.to_owned()), ..Proposal::default() };
         let mut ruling = Ruling { proposal, ..Ruling::default() };
         match fill(&contract, line, &thing, &mut ruling, &mut working) {
             Ok(_) => Value::from(ruling.inputs).to_string(),
@@ -161,7 +195,10 @@ mod tests {
     fn a_policy_fills_slots_by_the_line_or_by_inputs() {
         for (line, inputs) in [
             (filled_line(), json!({})),
-            (filled_line().replace("python", "python3").replace("'a b'", "\"a b\""), json!({"n": 5})),
+            (
+                filled_line().replace("python", "python3").replace("'a b'", "\"a b\""),
+                json!({"n": 5}),
+            ),
             (LINE.to_owned(), json!({"integer": "5", "note": "x; y"})),
             (String::new(), json!({"id": "A", "n": 5, "note": "x; y"})),
         ] {

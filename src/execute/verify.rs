@@ -20,20 +20,25 @@ pub fn check(
 ) -> Result<Ending> {
     let mut scope = scope.clone();
     scope.insert("result".to_owned(), result.clone());
-    let verdicts: Vec<_> = contract.checks.iter().map(|check| (check.text(), check.holds(&scope))).collect();
-    let (held, total) = (verdicts.iter().filter(|(_, verdict)| *verdict == Ok(true)).count(), verdicts.len());
+    let verdicts: Vec<_> =
+        contract.checks.iter().map(|check| (check.text(), check.holds(&scope))).collect();
+    let (held, total) =
+        (verdicts.iter().filter(|(_, verdict)| *verdict == Ok(true)).count(), verdicts.len());
     let (outcome, reason) = match verdicts.iter().find(|(_, verdict)| *verdict == Ok(false)) {
         Some((check, _)) if may_have_effect => {
             (Outcome::Unknown, tr!("The call was accepted, but the check {check} is false.", check))
         }
-        Some((check, _)) => (Outcome::Failed, tr!("Nothing was called, and the check {check} is false.", check)),
+        Some((check, _)) => {
+            (Outcome::Failed, tr!("Nothing was called, and the check {check} is false.", check))
+        }
         None if held == 0 && refusal.is_some() => {
             (Outcome::Unknown, tr!("It may be only partly done, and no check decided."))
         }
         None if total == 0 => (Outcome::Unverified, tr!("Done; the contract has no checks.")),
-        None if held < total => {
-            (Outcome::Unverified, tr!("Done; {count} of {total} checks could not decide.", count = total - held, total))
-        }
+        None if held < total => (
+            Outcome::Unverified,
+            tr!("Done; {count} of {total} checks could not decide.", count = total - held, total),
+        ),
         None => (Outcome::Verified, tr!("Done; {held} of {total} checks hold.", held, total)),
     };
     let reason = refusal.map(|refusal| format!("{reason} {refusal}")).unwrap_or(reason);

@@ -18,11 +18,14 @@ const VALUE_BYTES: usize = 128;
 /// Before parsing, whose time grows quickly with depth.
 pub fn check_nesting(unquoted: &str) -> Result<(), String> {
     let step = |depth: &mut usize, c| {
-        *depth = (*depth + usize::from("([{".contains(c))).saturating_sub(usize::from(")]}".contains(c)));
+        *depth = (*depth + usize::from("([{".contains(c)))
+            .saturating_sub(usize::from(")]}".contains(c)));
         Some(*depth)
     };
     match unquoted.chars().scan(0, step).any(|depth| depth > MAX_NESTING) {
-        true => Err(format!("the expression nests deeper than the limit of {MAX_NESTING}; split it with `let`")),
+        true => Err(format!(
+            "the expression nests deeper than the limit of {MAX_NESTING}; split it with `let`"
+        )),
         false => Ok(()),
     }
 }
@@ -33,7 +36,9 @@ pub fn check_ranges(text: &str) -> Result<(), String> {
         let plain = r"(?<plain>[\[(] *[-\w.]+? *\.\. *[-\w.]+ *[\])])";
         let keyword = r"\b(?:in|not|and|or)";
         // A range may also open with a closing bracket, as in `]0..1[`.
-        let bracket = format!(r"(?<bracket>(?:{keyword})?[(\[]|(?:{keyword}|\w[(\[]|[-+*/%^<>=!?:,;{{])\s*[\])}}])");
+        let bracket = format!(
+            r"(?<bracket>(?:{keyword})?[(\[]|(?:{keyword}|\w[(\[]|[-+*/%^<>=!?:,;{{])\s*[\])}}])"
+        );
         Regex::new(&format!(r#""[^"]*"|'[^']*'|(?:\bin)?{plain}|{bracket}|\w[(\[]|(?<range>\.\.)"#))
             .expect("a fixed pattern")
     });
@@ -45,13 +50,15 @@ pub fn check_ranges(text: &str) -> Result<(), String> {
         ));
     }
     match ranges > 0 && unpaired_brackets(text) > 2 * ranges {
-        true => Err("a bracket in the expression has no partner; add it, or remove the stray one".to_owned()),
+        true => Err("a bracket in the expression has no partner; add it, or remove the stray one"
+            .to_owned()),
         false => Ok(()),
     }
 }
 
 fn unpaired_brackets(text: &str) -> usize {
-    static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
     let step = |(open, stray), c| match c {
         '(' | '[' | '{' => (open + 1, stray),
         ')' | ']' | '}' if open == 0 => (0, stray + 1),
@@ -72,8 +79,11 @@ pub struct Loops {
 
 impl Loops {
     pub fn of(code: &[Opcode]) -> Result<Self, String> {
-        if code.iter().filter(|step| **step == Opcode::AssignedObjectStep).count() > MAX_ASSIGNMENTS {
-            return Err(format!("the expression is over the limit of {MAX_ASSIGNMENTS} assignments; use `let`"));
+        if code.iter().filter(|step| **step == Opcode::AssignedObjectStep).count() > MAX_ASSIGNMENTS
+        {
+            return Err(format!(
+                "the expression is over the limit of {MAX_ASSIGNMENTS} assignments; use `let`"
+            ));
         }
         let (mut loops, mut open) = (Self::default(), 0);
         for (at, step) in code.iter().enumerate() {
@@ -82,8 +92,12 @@ impl Loops {
                     open = if *step == Opcode::Begin { open + 1 } else { open - 1 };
                     0
                 }
-                ([.., Opcode::PushNumber(length)], Opcode::Array) => (*length).try_into().unwrap_or(0),
-                (before, Opcode::Interval { .. }) if code.get(at + 1) != Some(&Opcode::In) => range_length(before)?,
+                ([.., Opcode::PushNumber(length)], Opcode::Array) => {
+                    (*length).try_into().unwrap_or(0)
+                }
+                (before, Opcode::Interval { .. }) if code.get(at + 1) != Some(&Opcode::In) => {
+                    range_length(before)?
+                }
                 _ => 0,
             };
             (loops.depth, loops.longest) = (loops.depth.max(open), loops.longest.max(written));
@@ -96,7 +110,9 @@ impl Loops {
         let in_data = if self.depth > 1 { read.map(longest_list).max().unwrap_or(0) } else { 0 };
         let (longest, depth) = (self.longest.max(in_data), self.depth);
         match longest.saturating_pow(depth) > MAX_STEPS {
-            true => Err(format!("loops {depth} deep over {longest} items are over the limit of {MAX_STEPS} steps")),
+            true => Err(format!(
+                "loops {depth} deep over {longest} items are over the limit of {MAX_STEPS} steps"
+            )),
             false => Ok(()),
         }
     }
@@ -130,9 +146,13 @@ pub fn check_result(result: &Variable) -> Result<(), String> {
         match value {
             Variable::String(text) => room.checked_sub(text.len()),
             Variable::Array(items) => items.borrow().iter().try_fold(room, left_after),
-            Variable::Object(fields) => fields.borrow().iter().map(|(_, field)| field).try_fold(room, left_after),
+            Variable::Object(fields) => {
+                fields.borrow().iter().map(|(_, field)| field).try_fold(room, left_after)
+            }
             _ => Some(room),
         }
     }
-    left_after(MAX_RESULT, result).map(drop).ok_or(format!("the result is over the limit of {} MiB", MAX_RESULT >> 20))
+    left_after(MAX_RESULT, result)
+        .map(drop)
+        .ok_or(format!("the result is over the limit of {} MiB", MAX_RESULT >> 20))
 }

@@ -46,7 +46,9 @@ impl Expr {
     /// Parses `text` and checks it against what is in scope.
     pub fn compile(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Self, String> {
         if text.len() > MAX_LENGTH {
-            return Err(format!("the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"));
+            return Err(format!(
+                "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
+            ));
         }
         // The crate would name the first byte of such a character.
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
@@ -59,11 +61,17 @@ impl Expr {
             ));
         }
         let yields = shape::check(text, scope, wanted)?;
-        let compiled = zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
+        let compiled =
+            zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
         let loops = cost::Loops::of(compiled.bytecode())?;
-        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        let paths = TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
-        let flags = paths.filter(|path| shape::at(scope, path) == Some(&Shape::Boolean)).map(str::to_owned).collect();
+        let words =
+            text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        let paths =
+            TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
+        let flags = paths
+            .filter(|path| shape::at(scope, path) == Some(&Shape::Boolean))
+            .map(str::to_owned)
+            .collect();
         let text = text.trim().to_owned();
         Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields, loops, flags })
     }
@@ -82,19 +90,20 @@ impl Expr {
 
     /// The error says, for a person, why there is no value.
     pub fn value(&self, scope: &Fields) -> Result<Value, String> {
-        if let Some(name) = self
-            .flags
-            .iter()
-            .find(|path| lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null()))
-        {
+        if let Some(name) = self.flags.iter().find(|path| {
+            lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null())
+        }) {
             return Err(tr!("{name} is neither true nor false", name));
         }
         let reads_all = self.words.contains("root");
-        let read: Vec<_> = scope.iter().filter(|(name, _)| reads_all || self.mentions(name)).collect();
+        let read: Vec<_> =
+            scope.iter().filter(|(name, _)| reads_all || self.mentions(name)).collect();
         self.loops.allow(read.iter().map(|(_, value)| *value))?;
         // The crate panics on a date format that it cannot read.
         match panics::contain(|| self.compiled.evaluate(object(read.into_iter()))) {
-            Some(Ok(value)) => cost::check_result(&value).map(|()| self.in_written_order(value.to_value())),
+            Some(Ok(value)) => {
+                cost::check_result(&value).map(|()| self.in_written_order(value.to_value()))
+            }
             Some(Err(_)) => Err(self.why_no_value(scope)),
             None => Err(tr!(
                 "`{expression}` cannot be worked out; look for a wrong date format or a number out of range",
@@ -109,9 +118,14 @@ impl Expr {
             Value::Object(fields) => {
                 let mut fields: Vec<_> = fields.into_iter().collect();
                 fields.sort_by_cached_key(|(name, _)| (self.text.find(name), name.clone()));
-                fields.into_iter().map(|(name, value)| (name, self.in_written_order(value))).collect()
+                fields
+                    .into_iter()
+                    .map(|(name, value)| (name, self.in_written_order(value)))
+                    .collect()
             }
-            Value::Array(items) => items.into_iter().map(|item| self.in_written_order(item)).collect(),
+            Value::Array(items) => {
+                items.into_iter().map(|item| self.in_written_order(item)).collect()
+            }
             other => other,
         }
     }
@@ -126,7 +140,10 @@ impl Expr {
 
     /// The expression with values in place of names: `80 - 15 - (null ?? 0)`.
     pub fn with_values(&self, scope: &Fields) -> String {
-        let fill = |token: &Captures| match token.name("path").and_then(|path| lookup(scope, path.as_str())) {
+        let fill = |token: &Captures| match token
+            .name("path")
+            .and_then(|path| lookup(scope, path.as_str()))
+        {
             Some(value) if !value.is_array() && !value.is_object() => value.to_string(),
             _ => token[0].to_owned(),
         };
@@ -134,15 +151,21 @@ impl Expr {
     }
 
     pub fn why_no_value(&self, scope: &Fields) -> String {
-        let expects_null =
-            |rest: &str| ["??", "==", "!="].iter().any(|operator| rest.trim_start().starts_with(operator));
-        let blank = TOKEN.captures_iter(&self.text).filter_map(|token| token.name("path")).find(|path| {
-            lookup(scope, path.as_str()).is_some_and(Value::is_null) && !expects_null(&self.text[path.end()..])
-        });
+        let expects_null = |rest: &str| {
+            ["??", "==", "!="].iter().any(|operator| rest.trim_start().starts_with(operator))
+        };
+        let blank =
+            TOKEN.captures_iter(&self.text).filter_map(|token| token.name("path")).find(|path| {
+                lookup(scope, path.as_str()).is_some_and(Value::is_null)
+                    && !expects_null(&self.text[path.end()..])
+            });
         match blank {
             Some(path) => tr!("{name} is blank", name = path.as_str()),
             None => {
-                tr!("a value in `{expression}` is blank or of the wrong kind", expression = self.with_values(scope))
+                tr!(
+                    "a value in `{expression}` is blank or of the wrong kind",
+                    expression = self.with_values(scope)
+                )
             }
         }
     }
@@ -165,5 +188,7 @@ fn variable(value: &Value) -> Variable {
 }
 
 fn object<'v>(fields: impl Iterator<Item = (&'v String, &'v Value)>) -> Variable {
-    Variable::from_object(fields.map(|(name, value)| (Variable::key(name), variable(value))).collect())
+    Variable::from_object(
+        fields.map(|(name, value)| (Variable::key(name), variable(value))).collect(),
+    )
 }

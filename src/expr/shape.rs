@@ -48,7 +48,11 @@ impl Shape {
             VariableType::Nullable(inner) => Self::from_zen(inner, room),
             VariableType::Array(item) => Self::List(Box::new(Self::from_zen(item, room))),
             VariableType::Object(fields) => Self::Object(
-                fields.borrow().iter().map(|(name, kind)| (name.to_string(), Self::from_zen(kind, room))).collect(),
+                fields
+                    .borrow()
+                    .iter()
+                    .map(|(name, kind)| (name.to_string(), Self::from_zen(kind, room)))
+                    .collect(),
             ),
             _ => Self::Any,
         }
@@ -109,12 +113,20 @@ pub fn check(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Shape, String
     if faults.is_empty() {
         let errors = lenient.diagnostics.iter().filter(|found| found.severity == Severity::Error);
         faults.extend(
-            errors.map(|found| format!("{} in `{}`", found.message.trim_end_matches('.'), text.trim())).take(1),
+            errors
+                .map(|found| {
+                    format!("{} in `{}`", found.message.trim_end_matches('.'), text.trim())
+                })
+                .take(1),
         );
     }
     let yields = Shape::from_zen(&lenient.return_type, &mut { MAX_PARTS });
     if faults.is_empty() && yields != *wanted && yields != Shape::Any && *wanted != Shape::Any {
-        faults.push(format!("the expression gives {}, but must give {}", yields.in_words(), wanted.in_words()));
+        faults.push(format!(
+            "the expression gives {}, but must give {}",
+            yields.in_words(),
+            wanted.in_words()
+        ));
     }
     faults.dedup();
     if faults.is_empty() { Ok(yields) } else { Err(faults.join("; also, ")) }
@@ -131,10 +143,16 @@ fn unknown_member(found: &Diagnostic, text: &str, scope: &Shapes) -> Option<Stri
     Some(format!("unknown property `{name}`; {}", suggest(name, known)))
 }
 
-fn unknown_names(reads: &[ReadDependency], scope: &Shapes, aliases: &mut Vec<Rc<str>>, faults: &mut Vec<String>) {
+fn unknown_names(
+    reads: &[ReadDependency],
+    scope: &Shapes,
+    aliases: &mut Vec<Rc<str>>,
+    faults: &mut Vec<String>,
+) {
     for read in reads {
         let path = match read {
-            ReadDependency::Direct { path, .. } | ReadDependency::Iteration { collection: path, .. } => path,
+            ReadDependency::Direct { path, .. }
+            | ReadDependency::Iteration { collection: path, .. } => path,
             ReadDependency::Unresolved { .. } => continue,
         };
         if let Some(name) = path.first()
@@ -146,7 +164,9 @@ fn unknown_names(reads: &[ReadDependency], scope: &Shapes, aliases: &mut Vec<Rc<
                 .iter()
                 .find(|(_, shape)| matches!(shape, Shape::Object(fields) if fields.contains_key(name.as_ref())));
             faults.push(match inside {
-                Some((owner, _)) => format!("unknown name `{name}`; did you mean `{owner}.{name}`?"),
+                Some((owner, _)) => {
+                    format!("unknown name `{name}`; did you mean `{owner}.{name}`?")
+                }
                 None => format!(
                     "unknown name `{name}` (text needs quotes); {}",
                     suggest(name, scope.keys().map(String::as_str))

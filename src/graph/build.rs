@@ -49,9 +49,21 @@ impl Built {
             "INSERT INTO snapshots (version, at, actor, added, changed, removed, layout, content, stamp, counts)
                       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
         let (content, counts) = (self.content.to_string(), Param::json(&self.counts)?);
-        sql!(insert, *snapshot, *at, actor, *added, *changed, *removed, &self.layout, content, &self.stamp, counts)
-            .run(tx)
-            .await?;
+        sql!(
+            insert,
+            *snapshot,
+            *at,
+            actor,
+            *added,
+            *changed,
+            *removed,
+            &self.layout,
+            content,
+            &self.stamp,
+            counts
+        )
+        .run(tx)
+        .await?;
         tx.set(UNFINISHED, "").await
     }
 }
@@ -79,7 +91,10 @@ pub async fn build(
             done += rows as u64;
             progress(Progress { label: table.name.to_owned(), done, total });
         };
-        builder.copy(&mut source, table, advance).await.with_context(|| format!("table `{}`", table.name))?;
+        builder
+            .copy(&mut source, table, advance)
+            .await
+            .with_context(|| format!("table `{}`", table.name))?;
     }
     source.commit().await?;
     if builder.rewrites_all {
@@ -98,7 +113,9 @@ pub async fn amend(
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
     let mut by_table: HashMap<String, Vec<Change>> = HashMap::new();
-    changes.into_iter().for_each(|change| by_table.entry(change.table.clone()).or_default().push(change));
+    changes
+        .into_iter()
+        .for_each(|change| by_table.entry(change.table.clone()).or_default().push(change));
     for table in &network.tables() {
         let Some(changes) = by_table.remove(table.id) else { continue };
         builder.exchange(table, changes).await?;
@@ -131,7 +148,12 @@ struct Builder<'b> {
 
 impl<'b> Builder<'b> {
     /// Starts from the latest version's digest and counts, having cleared up after any builder that broke off.
-    async fn start(store: &'b Store, network: &Network, actor: &str, watcher: RowWatcher<'b>) -> Result<Self> {
+    async fn start(
+        store: &'b Store,
+        network: &Network,
+        actor: &str,
+        watcher: RowWatcher<'b>,
+    ) -> Result<Self> {
         let previous = super::latest(store).await?;
         let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
         if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
@@ -147,10 +169,17 @@ impl<'b> Builder<'b> {
             actor: actor.to_owned(),
             ..SnapshotSummary::default()
         };
-        let content = previous.as_ref().and_then(|previous| previous.content.parse().ok()).unwrap_or(0);
+        let content =
+            previous.as_ref().and_then(|previous| previous.content.parse().ok()).unwrap_or(0);
         let counts = super::counts(store, version - 1).await?;
-        let built =
-            Built { summary, warnings: Vec::new(), layout: network.layout(), content, stamp: String::new(), counts };
+        let built = Built {
+            summary,
+            warnings: Vec::new(),
+            layout: network.layout(),
+            content,
+            stamp: String::new(),
+            counts,
+        };
         let rewrites_all = previous.is_some_and(|previous| previous.layout != built.layout);
         Ok(Self { store, built, rewrites_all, watcher })
     }
@@ -168,9 +197,11 @@ impl<'b> Builder<'b> {
         let stored = self.stored(table, changes::keys(table, &changes).iter()).await?;
         let (mut written, mut gone) = (Vec::new(), Vec::new());
         for (key, row) in changes::outcome(table, changes, &stored)? {
-            let (old, new) = (stored.get(&key), row.as_ref().map(serde_json::to_string).transpose()?);
+            let (old, new) =
+                (stored.get(&key), row.as_ref().map(serde_json::to_string).transpose()?);
             let digest = |data: Option<&String>| data.map_or(0, |data| row_digest(table, data));
-            self.built.content = self.built.content.wrapping_sub(digest(old)).wrapping_add(digest(new.as_ref()));
+            self.built.content =
+                self.built.content.wrapping_sub(digest(old)).wrapping_add(digest(new.as_ref()));
             match row.zip(new) {
                 Some((row, data)) => written.push((Instance { key, row }, data)),
                 None => gone.extend(old.is_some().then_some(key)),
@@ -187,7 +218,11 @@ impl<'b> Builder<'b> {
     }
 
     /// The data of those of `keys` that the latest version has.
-    async fn stored(&self, table: &Table<'_>, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
+    async fn stored(
+        &self,
+        table: &Table<'_>,
+        keys: impl Iterator<Item = &String>,
+    ) -> Result<HashMap<String, String>> {
         if self.built.summary.snapshot == 1 {
             Ok(HashMap::new())
         } else {
@@ -212,15 +247,22 @@ impl<'b> Builder<'b> {
         tx.commit().await
     }
 
-    async fn copy(&mut self, source: &mut Session, table: &Table<'_>, mut advance: impl FnMut(usize)) -> Result<()> {
-        let (mut stream, mut tally) = (pin!(source.select(table, &Fields::new()).await?.fuse()), Tally::default());
+    async fn copy(
+        &mut self,
+        source: &mut Session,
+        table: &Table<'_>,
+        mut advance: impl FnMut(usize),
+    ) -> Result<()> {
+        let (mut stream, mut tally) =
+            (pin!(source.select(table, &Fields::new()).await?.fuse()), Tally::default());
         let (mut rows, mut kept) = (tally.read(&mut stream, table).await?, 0);
         while !rows.is_empty() {
             let before = self.stored(table, rows.iter().map(|(instance, _)| &instance.key)).await?;
             kept += before.len() as i64;
             advance(rows.len());
             // Side by side, as the writing is done by another thread.
-            rows = try_join(self.write(table, rows, before), tally.read(&mut stream, table)).await?.1;
+            rows =
+                try_join(self.write(table, rows, before), tally.read(&mut stream, table)).await?.1;
         }
         let Tally { seen, keyless, content } = tally;
         self.built.content = self.built.content.wrapping_add(content);
@@ -250,7 +292,8 @@ impl<'b> Builder<'b> {
             if is_same && !self.rewrites_all {
                 continue;
             }
-            let old: Option<Fields> = stored.filter(|_| !is_same).map(|old| serde_json::from_str(old)).transpose()?;
+            let old: Option<Fields> =
+                stored.filter(|_| !is_same).map(|old| serde_json::from_str(old)).transpose()?;
             joins.notice(table, &key, old.as_ref().filter(|_| !self.rewrites_all), Some(&row));
             closed.extend(stored.map(|_| key.clone()));
             if !is_same {
@@ -272,7 +315,8 @@ impl<'b> Builder<'b> {
     async fn close_unseen(&mut self, table: &Table<'_>, seen: &HashSet<u128>) -> Result<()> {
         let mut after = String::new();
         loop {
-            let select = "SELECT key FROM graph_newest WHERE kind = $1 AND key > $2 ORDER BY key LIMIT $3";
+            let select =
+                "SELECT key FROM graph_newest WHERE kind = $1 AND key > $2 ORDER BY key LIMIT $3";
             let mut keys: Vec<String> =
                 sql!(select, table.id, after, ROWS_PER_COMMIT as i64).column(self.store).await?;
             let Some(last) = keys.last() else { return Ok(()) };

@@ -12,7 +12,8 @@ use crate::source::feed::{Change, Stale};
 pub fn keys(table: &Table, changes: &[Change]) -> HashSet<String> {
     let rows = changes.iter().flat_map(|change| [&change.before, &change.after]).flatten();
     let mut keys: HashSet<String> = rows.filter_map(|row| joined(row, &table.keys)).collect();
-    let twins: Vec<String> = keys.iter().filter(|_| table.is_link).map(|key| format!("{key}#2")).collect();
+    let twins: Vec<String> =
+        keys.iter().filter(|_| table.is_link).map(|key| format!("{key}#2")).collect();
     keys.extend(twins);
     keys
 }
@@ -27,19 +28,31 @@ pub fn outcome(
 
     let mut rows: HashMap<String, Option<Fields>> = HashMap::new();
     for Change { before, after, .. } in changes {
-        if before.as_ref().is_some_and(|before| table.keys.iter().any(|name| !before.contains_key(name))) {
+        if before
+            .as_ref()
+            .is_some_and(|before| table.keys.iter().any(|name| !before.contains_key(name)))
+        {
             bail!(stale("does not say which row it was"));
         }
         let old_key = before.and_then(|before| joined(&before, &table.keys));
-        if old_key.as_ref().is_some_and(|key| table.is_link && stored.contains_key(&format!("{key}#2"))) {
+        if old_key
+            .as_ref()
+            .is_some_and(|key| table.is_link && stored.contains_key(&format!("{key}#2")))
+        {
             bail!(stale("is to a link that is there twice"));
         }
         let earlier = old_key.as_ref().and_then(|key| rows.insert(key.clone(), None));
         let Some(mut row) = after else { continue };
         if !row.keys().eq(table.properties.iter().map(|property| &property.name)) {
-            let stored = || old_key.and_then(|key| stored.get(&key)).map(|data| serde_json::from_str(data)).transpose();
+            let stored = || {
+                old_key
+                    .and_then(|key| stored.get(&key))
+                    .map(|data| serde_json::from_str(data))
+                    .transpose()
+            };
             let old = earlier.map_or_else(stored, Ok)?;
-            row = completed(table, row, old.unwrap_or_default()).ok_or_else(|| stale("leaves out a value"))?;
+            row = completed(table, row, old.unwrap_or_default())
+                .ok_or_else(|| stale("leaves out a value"))?;
         }
         let Some(key) = joined(&row, &table.keys) else { continue };
         if rows.get(&key).map_or(stored.contains_key(&key), Option::is_some) {
@@ -52,6 +65,7 @@ pub fn outcome(
 
 /// In the table's order, with the old value wherever the change gives none.
 fn completed(table: &Table, mut given: Fields, mut old: Fields) -> Option<Fields> {
-    let mut field = |name: &String| given.swap_remove_entry(name).or_else(|| old.swap_remove_entry(name));
+    let mut field =
+        |name: &String| given.swap_remove_entry(name).or_else(|| old.swap_remove_entry(name));
     table.properties.iter().map(|property| field(&property.name)).collect()
 }

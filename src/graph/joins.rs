@@ -15,7 +15,13 @@ pub struct JoinEdits {
 }
 
 impl JoinEdits {
-    pub fn notice(&mut self, table: &Table, key: &str, before: Option<&Fields>, after: Option<&Fields>) {
+    pub fn notice(
+        &mut self,
+        table: &Table,
+        key: &str,
+        before: Option<&Fields>,
+        after: Option<&Fields>,
+    ) {
         for properties in &table.joins {
             let [old, new] = [before, after].map(|row| joined(row?, properties));
             if old != new {
@@ -37,7 +43,8 @@ impl JoinEdits {
         };
         self.opened.sort_unstable();
         let rows = self.opened.into_iter().map(row).collect();
-        insert_rows(tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", rows, "").await
+        insert_rows(tx, "INSERT INTO graph_joins (kind, columns, value, key, valid_from)", rows, "")
+            .await
     }
 }
 
@@ -50,5 +57,8 @@ pub async fn close_older(tx: &mut Tx, version: i64) -> Result<()> {
 /// Takes back all that an unpublished `version` wrote.
 pub async fn undo(tx: &mut Tx, version: i64) -> Result<()> {
     sql!("DELETE FROM graph_joins WHERE valid_from = $1", version).run(tx).await?;
-    sql!("UPDATE graph_joins SET valid_to = $2 WHERE valid_to = $1", version, FOREVER).run(tx).await.map(drop)
+    sql!("UPDATE graph_joins SET valid_to = $2 WHERE valid_to = $1", version, FOREVER)
+        .run(tx)
+        .await
+        .map(drop)
 }

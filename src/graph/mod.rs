@@ -11,7 +11,9 @@ mod view;
 use crate::protocol::Fields;
 
 pub use build::{Built, amend, build, content_digest};
-pub use snapshots::{CURRENT_AT, Snapshot, counts, current_at, differences, latest, list, prune, require};
+pub use snapshots::{
+    CURRENT_AT, Snapshot, counts, current_at, differences, latest, list, prune, require,
+};
 pub use view::{BATCH, View};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -42,9 +42,18 @@ pub fn newest_at(kind: &str, version: i64, key: &str) -> Query {
 }
 
 /// The data of those of `keys` that have a row, whether or not it is published.
-pub async fn newest(store: &Store, kind: &str, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, String>> {
-    let select = sql!("SELECT key, data FROM graph_newest WHERE kind = $1", kind).and_in("key", keys);
-    Ok(select.map(store, |row| Ok((row.get("key")?, row.get("data")?))).await?.into_iter().collect())
+pub async fn newest(
+    store: &Store,
+    kind: &str,
+    keys: impl Iterator<Item = &String>,
+) -> Result<HashMap<String, String>> {
+    let select =
+        sql!("SELECT key, data FROM graph_newest WHERE kind = $1", kind).and_in("key", keys);
+    Ok(select
+        .map(store, |row| Ok((row.get("key")?, row.get("data")?)))
+        .await?
+        .into_iter()
+        .collect())
 }
 
 /// Writes keys with their data. `replaced` are those of the keys that have a row already.
@@ -56,18 +65,29 @@ pub async fn put(
     replaced: &[String],
 ) -> Result<()> {
     if !replaced.is_empty() {
-        sql!(format!("{KEEP_AS_PAST} kind = $2"), version, kind).and_in("key", replaced).run(tx).await?;
+        sql!(format!("{KEEP_AS_PAST} kind = $2"), version, kind)
+            .and_in("key", replaced)
+            .run(tx)
+            .await?;
     }
-    let rows = rows.into_iter().map(|(key, data)| vec![kind.into(), key.into(), version.into(), data.into()]).collect();
+    let rows = rows
+        .into_iter()
+        .map(|(key, data)| vec![kind.into(), key.into(), version.into(), data.into()])
+        .collect();
     let in_place = "ON CONFLICT (kind, key) DO UPDATE SET valid_from = excluded.valid_from, data = excluded.data";
     insert_rows(tx, "INSERT INTO graph_newest (kind, key, valid_from, data)", rows, in_place).await
 }
 
-const KEEP_AS_PAST: &str = "INSERT INTO graph_past SELECT $1, kind, key, valid_from, data FROM graph_newest WHERE";
+const KEEP_AS_PAST: &str =
+    "INSERT INTO graph_past SELECT $1, kind, key, valid_from, data FROM graph_newest WHERE";
 
 pub async fn remove(tx: &mut Tx, kind: &str, version: i64, keys: &[String]) -> Result<()> {
     sql!(format!("{KEEP_AS_PAST} kind = $2"), version, kind).and_in("key", keys).run(tx).await?;
-    sql!("DELETE FROM graph_newest WHERE kind = $1", kind).and_in("key", keys).run(tx).await.map(drop)
+    sql!("DELETE FROM graph_newest WHERE kind = $1", kind)
+        .and_in("key", keys)
+        .run(tx)
+        .await
+        .map(drop)
 }
 
 /// Removes every row that `version` has not written, and says how many.

@@ -63,5 +63,7 @@ fn unique(key: String, table: &Table, seen: &mut HashSet<u128>) -> Result<String
         ));
     }
     let mut numbered = (2..).map(|number| format!("{key}#{number}"));
-    numbered.find(|key| seen.insert(xxh3_128(key.as_bytes()))).context("too many repeats of one link")
+    numbered
+        .find(|key| seen.insert(xxh3_128(key.as_bytes())))
+        .context("too many repeats of one link")
 }

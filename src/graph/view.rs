@@ -29,9 +29,16 @@ impl<'e> View<'e> {
     }
 
     /// Answers for `table` as the source has it now, from memory.
-    pub async fn read_current(&mut self, source: &mut Session, table: &Table<'_>) -> Result<&[Instance]> {
-        let keyed = |row| std::future::ready(Ok(joined(&row, &table.keys).map(|key| Instance { key, row })));
-        let rows = source.select(table, &Fields::new()).await?.try_filter_map(keyed).try_collect().await?;
+    pub async fn read_current(
+        &mut self,
+        source: &mut Session,
+        table: &Table<'_>,
+    ) -> Result<&[Instance]> {
+        let keyed = |row| {
+            std::future::ready(Ok(joined(&row, &table.keys).map(|key| Instance { key, row })))
+        };
+        let rows =
+            source.select(table, &Fields::new()).await?.try_filter_map(keyed).try_collect().await?;
         Ok(self.current.entry(table.id.to_owned()).insert_entry(rows).into_mut())
     }
 
@@ -54,7 +61,10 @@ impl<'e> View<'e> {
     }
 
     pub async fn get(&self, object_type: &str, key: &str) -> Result<Option<Instance>> {
-        let newest = rows::newest_at(object_type, self.version, key).first(self.store).await?.context("no answer")?;
+        let newest = rows::newest_at(object_type, self.version, key)
+            .first(self.store)
+            .await?
+            .context("no answer")?;
         match newest.json::<Option<Fields>>("data")? {
             None if newest.get::<Option<i64>>("later")?.is_some() => {
                 Ok(self.instances(self.listed(object_type, [key])).await?.pop())
@@ -71,7 +81,11 @@ impl<'e> View<'e> {
     ) -> Result<(&'e ObjectType, Instance)> {
         let mut found = Vec::new();
         for object_type in self.network.types_for(target)? {
-            found.extend(self.get(&object_type.id, &target.key).await?.map(|instance| (object_type, instance)));
+            found.extend(
+                self.get(&object_type.id, &target.key)
+                    .await?
+                    .map(|instance| (object_type, instance)),
+            );
         }
         if found.iter().any(|(object_type, _)| is_routed(object_type)) {
             found.retain(|(object_type, _)| is_routed(object_type));
@@ -92,13 +106,27 @@ impl<'e> View<'e> {
     pub async fn page(&self, object_type: &str, after: &str) -> Result<Vec<Instance>> {
         let mut query = self.rows_of(object_type, "key, data");
         let after = query.bind(after);
-        query.push(format!("AND key > {after} ORDER BY key LIMIT {BATCH}")).map(self.store, instance).await
+        query
+            .push(format!("AND key > {after} ORDER BY key LIMIT {BATCH}"))
+            .map(self.store, instance)
+            .await
     }
 
     /// A window of the instances whose key or values match, and how many match.
-    pub async fn search(&self, object_type: &str, filter: &Filter, window: Window) -> Result<(Vec<Instance>, i64)> {
-        let matching = |columns| filter.narrow(self.rows_of(object_type, columns), "LOWER(key || ' ' || data)");
-        let rows = matching("key, data").push("ORDER BY key").window(window).map(self.store, instance).await?;
+    pub async fn search(
+        &self,
+        object_type: &str,
+        filter: &Filter,
+        window: Window,
+    ) -> Result<(Vec<Instance>, i64)> {
+        let matching = |columns| {
+            filter.narrow(self.rows_of(object_type, columns), "LOWER(key || ' ' || data)")
+        };
+        let rows = matching("key, data")
+            .push("ORDER BY key")
+            .window(window)
+            .map(self.store, instance)
+            .await?;
         Ok((rows, matching("COUNT(*)").count(self.store).await?))
     }
 
@@ -110,18 +138,22 @@ impl<'e> View<'e> {
         values: &HashSet<String>,
     ) -> Result<Vec<Instance>> {
         if let Some(rows) = self.current.get(table.id) {
-            let wanted =
-                |found: &&Instance| joined(&found.row, properties).is_some_and(|value| values.contains(&value));
+            let wanted = |found: &&Instance| {
+                joined(&found.row, properties).is_some_and(|value| values.contains(&value))
+            };
             return Ok(rows.iter().filter(wanted).cloned().collect());
         }
         if values.is_empty() {
             return Ok(Vec::new());
         }
-        let keys = match (properties == table.keys, values.iter().next().filter(|_| values.len() == 1)) {
-            (true, Some(key)) => return Ok(self.get(table.id, key).await?.into_iter().collect()),
-            (true, None) => self.listed(table.id, values.iter().map(String::as_str)),
-            (false, _) => self.join_entries(table, properties).and_in("j.value", values),
-        };
+        let keys =
+            match (properties == table.keys, values.iter().next().filter(|_| values.len() == 1)) {
+                (true, Some(key)) => {
+                    return Ok(self.get(table.id, key).await?.into_iter().collect());
+                }
+                (true, None) => self.listed(table.id, values.iter().map(String::as_str)),
+                (false, _) => self.join_entries(table, properties).and_in("j.value", values),
+            };
         let mut found = self.instances(keys).await?;
         found.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(found)
@@ -147,18 +179,22 @@ impl<'e> View<'e> {
     /// For each row of `from`, what lies at the other end of `hop`. A skill comes as the id that the data names.
     pub async fn follow(&self, hop: Hop<'_>, from: &[&Fields]) -> Result<Vec<Vec<Related>>> {
         let (near, far) = (hop.near(), hop.far());
-        let starts: Vec<Option<String>> = from.iter().map(|row| joined(row, &near.properties)).collect();
+        let starts: Vec<Option<String>> =
+            from.iter().map(|row| joined(row, &near.properties)).collect();
         let values: HashSet<String> = starts.iter().flatten().cloned().collect();
 
         // Each start leads to values at the far end, through a link row or by itself.
         let mut leads: HashMap<String, Vec<(String, Option<Fields>)>> = HashMap::new();
         match hop.relation.link_table() {
-            None => leads.extend(values.into_iter().map(|value| (value.clone(), vec![(value, None)]))),
+            None => {
+                leads.extend(values.into_iter().map(|value| (value.clone(), vec![(value, None)])))
+            }
             Some(table) => {
                 for link in self.find(&table, &near.link_columns, &values).await? {
-                    if let (Some(start), Some(end)) =
-                        (joined(&link.row, &near.link_columns), joined(&link.row, &far.link_columns))
-                    {
+                    if let (Some(start), Some(end)) = (
+                        joined(&link.row, &near.link_columns),
+                        joined(&link.row, &far.link_columns),
+                    ) {
                         leads.entry(start).or_default().push((end, Some(link.row)));
                     }
                 }
@@ -172,15 +208,21 @@ impl<'e> View<'e> {
         } else {
             let table = self.network.table_of(self.network.object_type(&far.object_type)?);
             for found in self.find(&table, &far.properties, &ends).await? {
-                reached.entry(joined(&found.row, &far.properties).unwrap_or_default()).or_default().push(found);
+                reached
+                    .entry(joined(&found.row, &far.properties).unwrap_or_default())
+                    .or_default()
+                    .push(found);
             }
         }
 
         let related = |start: &Option<String>| {
             let leads = start.as_ref().and_then(|start| leads.get(start)).into_iter().flatten();
-            let instances =
-                leads.flat_map(|(end, link)| reached.get(end).into_iter().flatten().map(move |found| (found, link)));
-            instances.map(|(found, link)| Related { instance: found.clone(), link: link.clone() }).collect()
+            let instances = leads.flat_map(|(end, link)| {
+                reached.get(end).into_iter().flatten().map(move |found| (found, link))
+            });
+            instances
+                .map(|(found, link)| Related { instance: found.clone(), link: link.clone() })
+                .collect()
         };
         Ok(starts.iter().map(related).collect())
     }
@@ -188,7 +230,10 @@ impl<'e> View<'e> {
 
 fn named_skill(id: String) -> Instance {
     let row = [("skill_id", id.trim().replace('-', "_")), ("name", id.trim().replace('_', "-"))];
-    Instance { row: row.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect(), key: id }
+    Instance {
+        row: row.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect(),
+        key: id,
+    }
 }
 
 fn instance(row: &Row) -> Result<Instance> {

@@ -44,16 +44,21 @@ fn pages(config: &Config) -> Result<Vec<Listed>> {
     let folder: PathBuf = config.root.join(FOLDER);
     let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
     let mut pages = Vec::new();
-    for entry in walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten() {
+    for entry in
+        walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten()
+    {
         if entry.depth() > 1
             && entry.file_type().is_file()
-            && entry
-                .path()
-                .extension()
-                .is_some_and(|own| ["md", "markdown"].iter().any(|known| own.eq_ignore_ascii_case(known)))
+            && entry.path().extension().is_some_and(|own| {
+                ["md", "markdown"].iter().any(|known| own.eq_ignore_ascii_case(known))
+            })
         {
             let about = entry.metadata()?;
-            pages.push((files::relative_name(&folder, entry.path()), about.len(), about.modified().ok()));
+            pages.push((
+                files::relative_name(&folder, entry.path()),
+                about.len(),
+                about.modified().ok(),
+            ));
             ensure!(pages.len() <= MAX_PAGES, "{FOLDER} is over the limit of {MAX_PAGES} pages");
         }
     }
@@ -65,7 +70,8 @@ fn collection_of(page: &str) -> &str {
 }
 
 pub fn collections(config: &Config) -> Result<Vec<String>> {
-    let mut names: Vec<String> = pages(config)?.iter().map(|(page, ..)| collection_of(page).to_owned()).collect();
+    let mut names: Vec<String> =
+        pages(config)?.iter().map(|(page, ..)| collection_of(page).to_owned()).collect();
     names.dedup();
     Ok(names)
 }
@@ -90,7 +96,11 @@ pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
     for entry in std::fs::read_dir(config.root.join(FOLDER)).into_iter().flatten().flatten() {
         if entry.path().extension().is_some_and(|own| own == "md") {
             let file = files::relative_name(&config.root, &entry.path());
-            problems.push(Problem::warning(&file, 1, "it is not searched; move it into a collection's folder"));
+            problems.push(Problem::warning(
+                &file,
+                1,
+                "it is not searched; move it into a collection's folder",
+            ));
         }
     }
     Ok(())
@@ -101,7 +111,12 @@ impl Library {
         Self { config, store, index: Arc::default() }
     }
 
-    pub async fn search(&self, text: &str, within: &[String], limit: usize) -> Result<Found<Passage>> {
+    pub async fn search(
+        &self,
+        text: &str,
+        within: &[String],
+        limit: usize,
+    ) -> Result<Found<Passage>> {
         let known = collections(&self.config)?;
         if let Some(name) = within.iter().find(|name| !known.contains(name)) {
             bail!(tr!(
@@ -120,9 +135,13 @@ impl Library {
     /// Only a listed page, so that no name can lead outside the collections.
     pub fn page(&self, name: &str) -> Result<Vec<Passage>> {
         let wanted = name.rsplit_once('#').map_or(name, |(page, _)| page);
-        let listed =
-            pages(&self.config)?.into_iter().map(|(page, ..)| page).find(|page| page == name || page == wanted);
-        let page = listed.with_context(|| format!("there is no page `{name}`; use a `page` that a search gave"))?;
+        let listed = pages(&self.config)?
+            .into_iter()
+            .map(|(page, ..)| page)
+            .find(|page| page == name || page == wanted);
+        let page = listed.with_context(|| {
+            format!("there is no page `{name}`; use a `page` that a search gave")
+        })?;
         Ok(passages::of(&page, &read(&self.config, &page).map_err(|problem| anyhow!("{problem}"))?))
     }
 
@@ -134,12 +153,21 @@ impl Library {
         let (index, mut unread) = (Index::open(None)?, Vec::new());
         let mut writer = index.writer()?;
         for (page, ..) in &pages {
-            let Ok(text) = read(&self.config, page).map_err(|problem| unread.push(problem.to_string())) else {
+            let Ok(text) =
+                read(&self.config, page).map_err(|problem| unread.push(problem.to_string()))
+            else {
                 continue;
             };
             for passage in passages::of(page, &text) {
-                let (group, data) = (collection_of(page).to_owned(), serde_json::to_string(&passage)?);
-                writer.add(Document { key: passage.id, group, heading: passage.title, body: passage.text, data })?;
+                let (group, data) =
+                    (collection_of(page).to_owned(), serde_json::to_string(&passage)?);
+                writer.add(Document {
+                    key: passage.id,
+                    group,
+                    heading: passage.title,
+                    body: passage.text,
+                    data,
+                })?;
             }
         }
         writer.commit("")?;

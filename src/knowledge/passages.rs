@@ -11,8 +11,11 @@ pub fn of(page: &str, markdown: &str) -> Vec<Passage> {
     let markdown = &markdown.replace("\r\n", "\n");
     let (mut passages, mut headings) = (Vec::<Passage>::new(), Vec::new());
     let (mut read_to, mut is_new_section) = (0, true);
-    for (event, span) in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS)
-        .into_offset_iter()
+    for (event, span) in Parser::new_ext(
+        markdown,
+        Options::ENABLE_TABLES | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS,
+    )
+    .into_offset_iter()
     {
         // Only the outermost blocks.
         let (Event::Start(tag), true) = (event, span.start >= read_to) else { continue };
@@ -22,7 +25,10 @@ pub fn of(page: &str, markdown: &str) -> Vec<Passage> {
             (Tag::MetadataBlock(_), _) => {}
             (Tag::Heading { level, .. }, _) => {
                 headings.retain(|(outer, _)| *outer < level);
-                headings.push((level, block.lines().next().unwrap_or_default().trim_matches(['#', ' '])));
+                headings.push((
+                    level,
+                    block.lines().next().unwrap_or_default().trim_matches(['#', ' ']),
+                ));
                 is_new_section = true;
             }
             (_, Some(last)) if !is_new_section && last.text.len() + block.len() <= LENGTH => {
@@ -32,7 +38,12 @@ pub fn of(page: &str, markdown: &str) -> Vec<Passage> {
                 let title = headings.iter().map(|(_, text)| *text).collect::<Vec<_>>().join(" › ");
                 for text in pieces(block) {
                     let id = format!("{page}#{}", passages.len() + 1);
-                    passages.push(Passage { id, page: page.to_owned(), title: title.clone(), text });
+                    passages.push(Passage {
+                        id,
+                        page: page.to_owned(),
+                        title: title.clone(),
+                        text,
+                    });
                 }
                 is_new_section = false;
             }
@@ -54,5 +65,7 @@ fn pieces(block: &str) -> Vec<String> {
 
 #[test]
 fn fuzz() {
-    crate::fuzz::run(&[include_str!("../../assets/knowledge/suppliers/terms.md")], |text| of("page", text));
+    crate::fuzz::run(&[include_str!("../../assets/knowledge/suppliers/terms.md")], |text| {
+        of("page", text)
+    });
 }

@@ -55,8 +55,16 @@ impl Injector {
 
     /// What befalls the next order.
     pub fn draw(&mut self) -> (Option<Fault>, Duration) {
-        let Faults { delay_ms, error_rate, error_status, retry_after, drop_rate, blank_rate, fault_limit, .. } =
-            self.faults;
+        let Faults {
+            delay_ms,
+            error_rate,
+            error_status,
+            retry_after,
+            drop_rate,
+            blank_rate,
+            fault_limit,
+            ..
+        } = self.faults;
         let status = error_status
             .and_then(|status| StatusCode::from_u16(status).ok())
             .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);

@@ -43,7 +43,10 @@ impl Book {
 
 impl Ledger {
     pub fn of_workspace(root: &Path) -> Self {
-        Self { file: Some(root.join(STATE_FOLDER).join("mock-orders.jsonl")), book: Mutex::default() }
+        Self {
+            file: Some(root.join(STATE_FOLDER).join("mock-orders.jsonl")),
+            book: Mutex::default(),
+        }
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -57,7 +60,8 @@ impl Ledger {
 
     /// None if there are fewer than `seen`, as after a reset.
     pub fn orders_after(&self, seen: usize) -> Result<Option<Vec<Order>>> {
-        let parse = |lines: &[Box<str>]| lines.iter().map(|line| Ok(serde_json::from_str(line)?)).collect();
+        let parse =
+            |lines: &[Box<str>]| lines.iter().map(|line| Ok(serde_json::from_str(line)?)).collect();
         self.with_book(|book, _| book.orders.get(seen..).map(parse).transpose())
     }
 
@@ -68,8 +72,12 @@ impl Ledger {
                 return Ok(serde_json::from_str(&book.orders[*index])?);
             }
             let number = super::orders::number(path, body, book.orders.len() + 1);
-            let order =
-                Order { number, path: path.to_owned(), body: body.clone(), idempotency_key: key.map(str::to_owned) };
+            let order = Order {
+                number,
+                path: path.to_owned(),
+                body: body.clone(),
+                idempotency_key: key.map(str::to_owned),
+            };
             let line = serde_json::to_string(&order)? + "\n";
             if let Some(file) = file {
                 file.write_all(line.as_bytes())?;
@@ -81,12 +89,19 @@ impl Ledger {
     }
 
     /// Locks the file and catches up with what other processes have added.
-    fn with_book<T>(&self, work: impl FnOnce(&mut Book, Option<&mut File>) -> Result<T>) -> Result<T> {
+    fn with_book<T>(
+        &self,
+        work: impl FnOnce(&mut Book, Option<&mut File>) -> Result<T>,
+    ) -> Result<T> {
         let mut book = self.book.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(path) = &self.file else { return work(&mut book, None) };
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        let mut file =
-            File::options().read(true).append(true).create(true).open(path).context("cannot open the mock's ledger")?;
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(path)
+            .context("cannot open the mock's ledger")?;
         file.lock()?;
         // The workspace was reset.
         if file.metadata()?.len() < book.bytes_read {
@@ -114,7 +129,8 @@ mod tests {
     fn a_reader_gets_only_new_orders_and_learns_of_a_reset() {
         let folder = tempfile::tempdir().unwrap();
         let [writer, reader] = [(); 2].map(|()| Ledger::of_workspace(folder.path()));
-        let order = |key| writer.accept("/procurement/order", Some(key), &json!({"sku": key})).unwrap();
+        let order =
+            |key| writer.accept("/procurement/order", Some(key), &json!({"sku": key})).unwrap();
         let (first, second) = (order("a"), order("b"));
         assert_eq!(order("a"), first);
         assert_eq!(reader.orders_after(1).unwrap(), Some(vec![second]));

@@ -59,17 +59,23 @@ struct Shared {
 
 impl Server {
     pub async fn start(Settings { listen, ledger, faults, rebind }: Settings) -> Result<Self> {
-        let listener = tokio::net::TcpListener::bind(listen)
-            .await
-            .with_context(|| format!("the mock cannot listen on {listen}; choose another address"))?;
-        let routes = orders::ROUTES.iter().fold(Router::new(), |routes, path| routes.route(path, post(order)));
+        let listener = tokio::net::TcpListener::bind(listen).await.with_context(|| {
+            format!("the mock cannot listen on {listen}; choose another address")
+        })?;
+        let routes = orders::ROUTES
+            .iter()
+            .fold(Router::new(), |routes, path| routes.route(path, post(order)));
         let routes = routes
             .route("/healthz", get(async || Json(json!({"status": "ok"}))))
             .route("/admin/material-binding", post(material_binding))
             .route("/admin/orders", get(list_orders))
             .route("/admin/faults", post(set_faults))
             .fallback(async || refuse(StatusCode::NOT_FOUND, "the mock has no such route"))
-            .with_state(Arc::new(Shared { ledger, injector: Mutex::new(Injector::new(faults)), rebind }));
+            .with_state(Arc::new(Shared {
+                ledger,
+                injector: Mutex::new(Injector::new(faults)),
+                rebind,
+            }));
         Ok(Self {
             address: listener.local_addr()?,
             task: tokio::spawn(axum::serve(listener, routes).into_future()).abort_handle(),
@@ -88,10 +94,16 @@ impl Drop for Server {
 }
 
 fn refuse(status: StatusCode, detail: impl std::fmt::Display) -> Response {
-    (status, Json(json!({"error": "invalid request", "detail": detail.to_string()}))).into_response()
+    (status, Json(json!({"error": "invalid request", "detail": detail.to_string()})))
+        .into_response()
 }
 
-async fn order(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+async fn order(
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     if let Err(fault) = orders::validate(uri.path(), &body) {
         return refuse(StatusCode::BAD_REQUEST, fault);
@@ -105,7 +117,10 @@ async fn order(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, 
     let order = match shared.ledger.accept(uri.path(), key, &body) {
         Ok(order) if order.path == uri.path() && order.body == body => order,
         Ok(_) => {
-            return refuse(StatusCode::UNPROCESSABLE_ENTITY, "this Idempotency-Key came with another request before");
+            return refuse(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "this Idempotency-Key came with another request before",
+            );
         }
         Err(error) => return refuse(StatusCode::INTERNAL_SERVER_ERROR, error),
     };
@@ -114,20 +129,20 @@ async fn order(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, 
         tokio::time::sleep(delay).await;
     }
     match fault {
-        Some(Fault::DropReply) => {
-            Body::from_stream(futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("dropped"))]))
-                .into_response()
-        }
+        Some(Fault::DropReply) => Body::from_stream(futures::stream::iter([Err::<Bytes, _>(
+            std::io::Error::other("dropped"),
+        )]))
+        .into_response(),
         Some(Fault::BlankReply) => Json(json!({})).into_response(),
         _ => Json(orders::reply(&order)).into_response(),
     }
 }
 
 async fn list_orders(State(shared): State<Arc<Shared>>) -> Response {
-    shared
-        .ledger
-        .orders()
-        .map_or_else(|error| refuse(StatusCode::INTERNAL_SERVER_ERROR, error), |orders| Json(orders).into_response())
+    shared.ledger.orders().map_or_else(
+        |error| refuse(StatusCode::INTERNAL_SERVER_ERROR, error),
+        |orders| Json(orders).into_response(),
+    )
 }
 
 async fn set_faults(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
@@ -148,10 +163,15 @@ async fn material_binding(State(shared): State<Arc<Shared>>, body: Bytes) -> Res
         return refuse(StatusCode::BAD_REQUEST, "send `sku` and `bound_skill_id`");
     };
     let Some(rebind) = &shared.rebind else {
-        return refuse(StatusCode::SERVICE_UNAVAILABLE, "this mock has no source to write; start it in a workspace");
+        return refuse(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this mock has no source to write; start it in a workspace",
+        );
     };
     match rebind(sku.to_owned(), skill.to_owned()).await {
-        Ok(updated) => Json(json!({"updated": updated, "sku": sku, "bound_skill_id": skill})).into_response(),
+        Ok(updated) => {
+            Json(json!({"updated": updated, "sku": sku, "bound_skill_id": skill})).into_response()
+        }
         Err(error) => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
     }
 }

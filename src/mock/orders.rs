@@ -10,15 +10,25 @@ const EXPEDITE: &str = "/supplier/expedite";
 pub const ROUTES: [&str; 3] = [ORDER, SWAP, EXPEDITE];
 
 pub fn validate(path: &str, body: &Value) -> Result<(), String> {
-    let text =
-        |name: &str| body[name].as_str().filter(|text| !text.trim().is_empty()).ok_or(format!("`{name}` must be text"));
+    let text = |name: &str| {
+        body[name]
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
+            .ok_or(format!("`{name}` must be text"))
+    };
     let positive = |name: &str| {
-        body[name].as_f64().filter(|number| *number > 0.0).map(drop).ok_or(format!("`{name}` must be a number above 0"))
+        body[name]
+            .as_f64()
+            .filter(|number| *number > 0.0)
+            .map(drop)
+            .ok_or(format!("`{name}` must be a number above 0"))
     };
     match path {
         ORDER => text("sku").and(positive("qty")),
         EXPEDITE => text("sku").and(text("supplier_id")).and(positive("sla_hours")),
-        _ if text("from_sku")? == text("to_sku")? => Err("`from_sku` and `to_sku` must differ".to_owned()),
+        _ if text("from_sku")? == text("to_sku")? => {
+            Err("`from_sku` and `to_sku` must differ".to_owned())
+        }
         // KWeaver's own skill sends a swap with no quantity.
         _ if body.get("qty").is_none() => Ok(()),
         _ => positive("qty"),

@@ -81,7 +81,19 @@ macro_rules! named_enum {
 pub(crate) use named_enum;
 
 /// Milliseconds since the Unix epoch; RFC 3339 in JSON.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(into = "String", try_from = "String")]
 #[schemars(with = "String")]
 pub struct Time(pub i64);
@@ -133,7 +145,9 @@ impl TryFrom<String> for Time {
 }
 
 /// An instance as a person names it. The type is needed only where two types share the key.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Target {
     pub object_type: Option<String>,
     pub key: String,
@@ -208,7 +222,9 @@ pub struct Progress {
 }
 
 /// Something wrong in a workspace file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Problem {
     pub file: String,
     pub line: usize,
@@ -228,7 +244,8 @@ impl Problem {
 
     /// Fails with every error among `problems`, one to a line.
     pub fn refuse(problems: &[Self]) -> anyhow::Result<()> {
-        let errors: Vec<String> = problems.iter().filter(|p| !p.warning).map(Self::to_string).collect();
+        let errors: Vec<String> =
+            problems.iter().filter(|p| !p.warning).map(Self::to_string).collect();
         anyhow::ensure!(errors.is_empty(), "{}", errors.join("\n"));
         Ok(())
     }

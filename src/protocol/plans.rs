@@ -211,8 +211,11 @@ impl Plan {
 
     /// For each node, the lines that lead to its own row, and those that run on past its details. Each node has a lane.
     pub fn lanes(&self) -> Vec<(String, String)> {
-        let reads = |row: usize, lane: usize| self.nodes[row].spec.after.contains(&self.nodes[lane].spec.node);
-        let goes_on = |row: usize, lane: usize| (row + 1..self.nodes.len()).any(|later| reads(later, lane));
+        let reads = |row: usize, lane: usize| {
+            self.nodes[row].spec.after.contains(&self.nodes[lane].spec.node)
+        };
+        let goes_on =
+            |row: usize, lane: usize| (row + 1..self.nodes.len()).any(|later| reads(later, lane));
         let draw = |row: usize| {
             let cell = |lane: usize| {
                 let is_joined = (0..lane).any(|earlier| reads(row, earlier));

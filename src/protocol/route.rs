@@ -19,10 +19,9 @@ pub struct Route {
 impl Route {
     /// `AddSkills` is at `/v1/add_skills`.
     pub fn path(&self) -> String {
-        let words = self
-            .name
-            .char_indices()
-            .map(|(at, c)| if at > 0 && c.is_uppercase() { format!("_{c}") } else { c.to_string() });
+        let words = self.name.char_indices().map(|(at, c)| {
+            if at > 0 && c.is_uppercase() { format!("_{c}") } else { c.to_string() }
+        });
         format!("/v1/{}", words.collect::<String>().to_lowercase())
     }
 }

@@ -23,8 +23,14 @@ impl Role {
     /// Why someone of this role may not do what needs another.
     pub fn lacks(self, needed: Self) -> Option<String> {
         (self < needed).then(|| match needed {
-            Self::Owner => crate::words::tr!("this works only in the workspace itself, without --server"),
-            _ => crate::words::tr!("this needs the role {needed}, and yours is {own}", needed, own = self),
+            Self::Owner => {
+                crate::words::tr!("this works only in the workspace itself, without --server")
+            }
+            _ => crate::words::tr!(
+                "this needs the role {needed}, and yours is {own}",
+                needed,
+                own = self
+            ),
         })
     }
 }

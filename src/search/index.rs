@@ -6,12 +6,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tantivy::collector::TopDocs;
 use tantivy::directory::MmapDirectory;
-use tantivy::query::{AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, Occur, Query, TermQuery, TermSetQuery};
-use tantivy::schema::{Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value};
+use tantivy::query::{
+    AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, Occur, Query, TermQuery, TermSetQuery,
+};
+use tantivy::schema::{
+    Field, IndexRecordOption, STORED, STRING, Schema, TextFieldIndexing, TextOptions, Value,
+};
 use tantivy::tokenizer::{
     Language, LowerCaser, RemoveLongFilter, SimpleTokenizer, Stemmer, StopWordFilter, TextAnalyzer,
 };
-use tantivy::{DocAddress, DocSet, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term, doc};
+use tantivy::{
+    DocAddress, DocSet, IndexReader, IndexWriter, ReloadPolicy, Searcher, TantivyDocument, Term,
+    doc,
+};
 
 use super::vectors;
 
@@ -59,9 +66,11 @@ struct Fields {
 impl Index {
     /// In `folder`, or else in memory.
     pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let indexing =
-            TextFieldIndexing::default().set_tokenizer(ANALYZER).set_index_option(IndexRecordOption::WithFreqs);
-        let (words, mut schema) = (TextOptions::default().set_indexing_options(indexing), Schema::builder());
+        let indexing = TextFieldIndexing::default()
+            .set_tokenizer(ANALYZER)
+            .set_index_option(IndexRecordOption::WithFreqs);
+        let (words, mut schema) =
+            (TextOptions::default().set_indexing_options(indexing), Schema::builder());
         let fields = Fields {
             key: schema.add_text_field("key", STRING | STORED),
             group: schema.add_text_field("group", STRING | STORED),
@@ -71,13 +80,18 @@ impl Index {
             data: schema.add_text_field("data", STORED),
         };
         let index = match folder {
-            Some(folder) => tantivy::Index::open_or_create(MmapDirectory::open(folder)?, schema.build())?,
+            Some(folder) => {
+                tantivy::Index::open_or_create(MmapDirectory::open(folder)?, schema.build())?
+            }
             None => tantivy::Index::create_in_ram(schema.build()),
         };
         let analyzer = TextAnalyzer::builder(SimpleTokenizer::default())
             .filter(RemoveLongFilter::limit(60))
             .filter(LowerCaser)
-            .filter(StopWordFilter::new(Language::English).context("tantivy has no English stop words")?)
+            .filter(
+                StopWordFilter::new(Language::English)
+                    .context("tantivy has no English stop words")?,
+            )
             .filter(Stemmer::new(Language::English));
         index.tokenizers().register(ANALYZER, analyzer.build());
         let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
@@ -95,8 +109,12 @@ impl Index {
             let inverted = segment.inverted_index(self.fields.key)?;
             let mut terms = inverted.terms().stream()?;
             while let Some((key, info)) = terms.next() {
-                let holder = inverted.read_postings_from_terminfo(info, IndexRecordOption::Basic)?.doc();
-                keys.extend((!segment.is_deleted(holder)).then(|| String::from_utf8_lossy(key).into_owned()));
+                let holder =
+                    inverted.read_postings_from_terminfo(info, IndexRecordOption::Basic)?.doc();
+                keys.extend(
+                    (!segment.is_deleted(holder))
+                        .then(|| String::from_utf8_lossy(key).into_owned()),
+                );
             }
         }
         Ok(keys)
@@ -121,14 +139,20 @@ impl Index {
             .process(&mut |token| *counts.entry(token.text.clone()).or_default() += 1.0);
         let mut words: Vec<Box<dyn Query>> = Vec::new();
         for (word, count) in &counts {
-            for (field, weight) in [(self.fields.heading, HEADING_WEIGHT), (self.fields.whole, 1.0)] {
-                let term = TermQuery::new(Term::from_field_text(field, word), IndexRecordOption::WithFreqs);
+            for (field, weight) in [(self.fields.heading, HEADING_WEIGHT), (self.fields.whole, 1.0)]
+            {
+                let term = TermQuery::new(
+                    Term::from_field_text(field, word),
+                    IndexRecordOption::WithFreqs,
+                );
                 words.push(Box::new(BoostQuery::new(Box::new(term), count * weight)));
             }
         }
         let mut query = BooleanQuery::union(words);
         if let Some(groups) = groups {
-            let within = TermSetQuery::new(groups.iter().map(|group| Term::from_field_text(self.fields.group, group)));
+            let within = TermSetQuery::new(
+                groups.iter().map(|group| Term::from_field_text(self.fields.group, group)),
+            );
             let within = Box::new(ConstScoreQuery::new(Box::new(within), 0.0));
             query = BooleanQuery::new(vec![(Occur::Must, Box::new(query)), (Occur::Must, within)]);
         }
@@ -140,7 +164,8 @@ impl Index {
     }
 
     pub(super) fn get(&self, key: &str) -> Result<Stored> {
-        let query = TermQuery::new(Term::from_field_text(self.fields.key, key), IndexRecordOption::Basic);
+        let query =
+            TermQuery::new(Term::from_field_text(self.fields.key, key), IndexRecordOption::Basic);
         Ok(self.top(&query, 1)?.next().context("the search index has changed; ask again")??.1)
     }
 
@@ -152,13 +177,17 @@ impl Index {
         let searcher = self.reader.searcher();
         let best = TopDocs::with_limit(limit.min(searcher.num_docs().try_into()?).max(1));
         let found = searcher.search(query, &best.order_by_score())?;
-        Ok(found.into_iter().map(move |(score, address)| Ok((score, self.stored(&searcher, address)?))))
+        Ok(found
+            .into_iter()
+            .map(move |(score, address)| Ok((score, self.stored(&searcher, address)?))))
     }
 
     fn stored(&self, searcher: &Searcher, address: DocAddress) -> Result<Stored> {
-        let (found, Fields { key, group, gist, data, .. }) = (searcher.doc::<TantivyDocument>(address)?, &self.fields);
-        let text =
-            |field: &Field| found.get_first(*field).and_then(|value| value.as_str()).unwrap_or_default().to_owned();
+        let (found, Fields { key, group, gist, data, .. }) =
+            (searcher.doc::<TantivyDocument>(address)?, &self.fields);
+        let text = |field: &Field| {
+            found.get_first(*field).and_then(|value| value.as_str()).unwrap_or_default().to_owned()
+        };
         Ok(Stored { key: text(key), group: text(group), gist: text(gist), data: text(data) })
     }
 }

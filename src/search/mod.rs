@@ -41,23 +41,40 @@ pub struct Found<T> {
 
 impl<T: DeserializeOwned + Send> Search<'_, T> {
     /// An endpoint that fails costs its list and a warning, not the search.
-    pub async fn run(&self, index: &Index, config: &Arc<Config>, store: &Store) -> Result<Found<T>> {
-        anyhow::ensure!(self.text.len() <= MAX_QUERY, "the query is over the limit of {} KiB", MAX_QUERY >> 10);
+    pub async fn run(
+        &self,
+        index: &Index,
+        config: &Arc<Config>,
+        store: &Store,
+    ) -> Result<Found<T>> {
+        anyhow::ensure!(
+            self.text.len() <= MAX_QUERY,
+            "the query is over the limit of {} KiB",
+            MAX_QUERY >> 10
+        );
         let settings = &config.search;
         let is_hybrid = settings.embeddings.is_some() || settings.rerank.is_some();
         let depth = if is_hybrid { self.limit.max(DEPTH) } else { self.limit };
         let mut ranked = self.by_words(index, depth)?;
-        let (mut methods, mut warnings, mut lists) = (vec!["words"], Vec::new(), vec![ranked.clone()]);
+        let (mut methods, mut warnings, mut lists) =
+            (vec!["words"], Vec::new(), vec![ranked.clone()]);
         let mut without = |what: &str, error: anyhow::Error| {
-            warnings.push(tr!("searched without `{what}`: {cause}", what, cause = format!("{error:#}")));
+            warnings.push(tr!(
+                "searched without `{what}`: {cause}",
+                what,
+                cause = format!("{error:#}")
+            ));
         };
         if let Some(endpoint) = &settings.embeddings {
             match vectors::nearest(index, endpoint, store, self.text, self.groups).await {
                 Ok(nearest) => {
-                    let close =
-                        nearest.into_iter().take_while(|(similarity, _)| *similarity >= settings.min_similarity);
-                    lists
-                        .push(self.admitted(close.map(|(similarity, key)| Ok((similarity, index.get(&key)?))), depth)?);
+                    let close = nearest
+                        .into_iter()
+                        .take_while(|(similarity, _)| *similarity >= settings.min_similarity);
+                    lists.push(self.admitted(
+                        close.map(|(similarity, key)| Ok((similarity, index.get(&key)?))),
+                        depth,
+                    )?);
                     ranked = fuse(&lists);
                     methods.push("embeddings");
                 }
@@ -66,18 +83,27 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
         }
         if let Some(endpoint) = settings.rerank.as_ref().filter(|_| ranked.len() > 1) {
             let best = &ranked[..ranked.len().min(RERANKED)];
-            match endpoints::rerank(endpoint, self.text, best.iter().map(|(_, found)| found.gist.as_str())).await {
+            match endpoints::rerank(
+                endpoint,
+                self.text,
+                best.iter().map(|(_, found)| found.gist.as_str()),
+            )
+            .await
+            {
                 // One more vote, not the last word: it reads only the start of a long query and of each document.
                 Ok(order) => {
-                    lists.push(order.iter().filter_map(|place| best.get(*place).cloned()).collect());
+                    lists
+                        .push(order.iter().filter_map(|place| best.get(*place).cloned()).collect());
                     ranked = fuse(&lists);
                     methods.push("rerank");
                 }
                 Err(error) => without("rerank", error),
             }
         }
-        let hits =
-            ranked.into_iter().take(self.limit).map(|(score, found)| Ok((score, serde_json::from_str(&found.data)?)));
+        let hits = ranked
+            .into_iter()
+            .take(self.limit)
+            .map(|(score, found)| Ok((score, serde_json::from_str(&found.data)?)));
         Ok(Found { hits: hits.collect::<Result<_>>()?, method: methods.join("+"), warnings })
     }
 
@@ -101,9 +127,9 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
         wanted: usize,
     ) -> Result<Vec<(f32, Stored)>> {
         let passes = |found: &Result<(f32, Stored)>| {
-            found
-                .as_ref()
-                .map_or(true, |(_, found)| serde_json::from_str(&found.data).is_ok_and(|data| (self.admits)(&data)))
+            found.as_ref().map_or(true, |(_, found)| {
+                serde_json::from_str(&found.data).is_ok_and(|data| (self.admits)(&data))
+            })
         };
         found.filter(passes).take(wanted).collect()
     }
@@ -112,7 +138,8 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
 fn fuse(lists: &[Vec<(f32, Stored)>]) -> Vec<(f32, Stored)> {
     let mut fused: IndexMap<&str, (f32, Stored)> = IndexMap::new();
     for (rank, (_, found)) in lists.iter().flat_map(|list| list.iter().enumerate()) {
-        fused.entry(&found.key).or_insert_with(|| (0.0, found.clone())).0 += 1.0 / (DAMPING + rank as f32 + 1.0);
+        fused.entry(&found.key).or_insert_with(|| (0.0, found.clone())).0 +=
+            1.0 / (DAMPING + rank as f32 + 1.0);
     }
     let mut fused: Vec<_> = fused.into_values().collect();
     fused.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -27,7 +27,8 @@ impl Notification {
         let convert = |Alert { status, labels, annotations }| OutsideAlert {
             name: labels.get("alertname").map_or("alert", String::as_str).to_owned(),
             severity: labels.get("severity").cloned(),
-            summary: annotations.and_then(|mut notes| notes.remove("summary").or(notes.remove("description"))),
+            summary: annotations
+                .and_then(|mut notes| notes.remove("summary").or(notes.remove("description"))),
             status,
             labels,
             ..OutsideAlert::default()

@@ -33,7 +33,10 @@ impl From<anyhow::Error> for Refusal {
 
 impl From<serde_json::Error> for Refusal {
     fn from(error: serde_json::Error) -> Self {
-        Self(StatusCode::BAD_REQUEST, format!("the body does not fit this route: {error}; /openapi.json describes it"))
+        Self(
+            StatusCode::BAD_REQUEST,
+            format!("the body does not fit this route: {error}; /openapi.json describes it"),
+        )
     }
 }
 
@@ -45,7 +48,9 @@ impl IntoResponse for Refusal {
             StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
             _ => None,
         };
-        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+            .headers_mut()
+            .extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
         response
     }
 }
@@ -70,7 +75,8 @@ pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Respo
     let mut holder = None;
     let response = admit(&server, endpoint, request, &mut holder).await.into_response();
     // Never the path as it was sent, which could hold anything, a token included.
-    let (route, status) = (endpoint.map_or("other", |endpoint| &endpoint.path), response.status().as_u16());
+    let (route, status) =
+        (endpoint.map_or("other", |endpoint| &endpoint.path), response.status().as_u16());
     server.traffic.count(route, status, started.elapsed());
     let ms = crate::protocol::millis(started.elapsed());
     log::info(
@@ -87,9 +93,13 @@ async fn admit(
     name: &mut Option<String>,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
-    let credentials = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token =
-        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+    let credentials = head
+        .headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token.trim());
     let Some((client, holder)) = holder_of(server, token).await? else {
         let remedy = format!(
             "the token is missing, unknown or revoked; send `Authorization: Bearer TOKEN`, or export {TOKEN_VARIABLE}"
@@ -98,35 +108,65 @@ async fn admit(
     };
     *name = Some(holder.name.clone());
     if server.rates.check_key(&holder.name).is_err() {
-        let limit = format!("this token is over its limit of {} requests a second", server.limits.rate);
+        let limit =
+            format!("this token is over its limit of {} requests a second", server.limits.rate);
         return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, limit));
     }
-    let endpoint = endpoint
-        .ok_or(Refusal(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them".to_owned()))?;
+    let endpoint = endpoint.ok_or(Refusal(
+        StatusCode::NOT_FOUND,
+        "there is no such route; /openapi.json lists them".to_owned(),
+    ))?;
     if head.method != endpoint.method {
-        return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {}", endpoint.method)));
+        return Err(Refusal(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this route takes {}", endpoint.method),
+        ));
     }
     if let Some(why) = holder.role.lacks(endpoint.role) {
         return Err(Refusal(StatusCode::FORBIDDEN, why));
     }
-    let limit = if endpoint.takes_uploads() { server.limits.max_upload } else { server.limits.max_body };
+    let limit =
+        if endpoint.takes_uploads() { server.limits.max_upload } else { server.limits.max_body };
     let body = read_body(&head, body, limit).await?;
-    routes::answer(endpoint, Visit { server: Arc::clone(server), client, token: token.to_owned(), head, body }).await
+    routes::answer(
+        endpoint,
+        Visit { server: Arc::clone(server), client, token: token.to_owned(), head, body },
+    )
+    .await
 }
 
-async fn holder_of(server: &Server, token: &str) -> Result<Option<(Client, TokenSummary)>, Refusal> {
-    let found = timeout(DATABASE_PATIENCE, server.client.on_behalf_of(token)).await.ok().and_then(Result::ok);
-    found.ok_or_else(|| Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state database does not answer".to_owned()))
+async fn holder_of(
+    server: &Server,
+    token: &str,
+) -> Result<Option<(Client, TokenSummary)>, Refusal> {
+    let found = timeout(DATABASE_PATIENCE, server.client.on_behalf_of(token))
+        .await
+        .ok()
+        .and_then(Result::ok);
+    found.ok_or_else(|| {
+        Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state database does not answer".to_owned())
+    })
 }
 
 async fn read_body(head: &Parts, body: Body, limit: u64) -> Result<Bytes, Refusal> {
-    let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {}", Size(limit)));
-    let declared =
-        head.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
+    let too_large = || {
+        Refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over the limit of {}", Size(limit)),
+        )
+    };
+    let declared = head
+        .headers
+        .get(header::CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
     if declared.is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    let read = timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit.try_into().unwrap_or(usize::MAX))).await;
-    read.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned()))?
-        .map_err(|_| too_large())
+    let read =
+        timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit.try_into().unwrap_or(usize::MAX)))
+            .await;
+    read.map_err(|_| {
+        Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned())
+    })?
+    .map_err(|_| too_large())
 }

@@ -30,11 +30,16 @@ pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
     let bad = |why: String| Refusal(StatusCode::BAD_REQUEST, why);
     let Query(Wishes { after, logged }) =
         Query::try_from_uri(&visit.head.uri).map_err(|error| bad(error.body_text()))?;
-    let resumed =
-        visit.head.headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.trim().parse().ok()));
-    let resumed =
-        resumed.map(|id| id.ok_or_else(|| bad("Last-Event-ID must be an event's id".to_owned()))).transpose()?;
-    let after = visit.client.ask(ask::Events { after: resumed.or(after), limit: Some(0) }).await?.next;
+    let resumed = visit
+        .head
+        .headers
+        .get("last-event-id")
+        .map(|id| id.to_str().ok().and_then(|id| id.trim().parse().ok()));
+    let resumed = resumed
+        .map(|id| id.ok_or_else(|| bad("Last-Event-ID must be an event's id".to_owned())))
+        .transpose()?;
+    let after =
+        visit.client.ask(ask::Events { after: resumed.or(after), limit: Some(0) }).await?.next;
 
     let (outlet, mut queue) = mpsc::channel(64);
     tokio::spawn(async move {
@@ -44,8 +49,9 @@ pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
             () = outlet.closed() => {}
         }
     });
-    let events =
-        futures::stream::poll_fn(move |context| queue.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>)));
+    let events = futures::stream::poll_fn(move |context| {
+        queue.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
+    });
     // The header keeps nginx from holding events back.
     Ok(([("x-accel-buffering", "no")], Sse::new(events)).into_response())
 }
@@ -60,7 +66,12 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
             let page = visit.client.ask(ask::Events { after, limit: None }).await?;
             for event in &page.events {
                 outlet
-                    .send(Event::default().id(event.id.to_string()).event(event.kind.as_str()).json_data(event)?)
+                    .send(
+                        Event::default()
+                            .id(event.id.to_string())
+                            .event(event.kind.as_str())
+                            .json_data(event)?,
+                    )
                     .await?;
             }
             after = Some(page.next);
@@ -77,11 +88,16 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
         if notice == Some(Notice::Changed) {
             sleep(LOOK_AT_MOST_EVERY).await;
         }
-        notice = timeout(PING_EVERY, notices.recv()).await.ok().map(|notice| notice.unwrap_or(Notice::Changed));
+        notice = timeout(PING_EVERY, notices.recv())
+            .await
+            .ok()
+            .map(|notice| notice.unwrap_or(Notice::Changed));
         while notice == Some(Notice::Changed) && !notices.is_empty() {
             match notices.try_recv() {
                 Ok(Notice::Changed) | Err(_) => {}
-                Ok(other) => outlet.send(Event::default().event("notice").json_data(other)?).await?,
+                Ok(other) => {
+                    outlet.send(Event::default().event("notice").json_data(other)?).await?
+                }
             }
         }
     }

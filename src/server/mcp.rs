@@ -5,8 +5,9 @@ use std::io::Cursor;
 use anyhow::{Result, anyhow};
 use futures::TryStreamExt;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -43,14 +44,17 @@ pub async fn serve_stdio(client: Client) -> Result<()> {
         Ok(())
     };
     let served = served.await;
-    refused
-        .try_recv()
-        .map_or(served, |why| Err(anyhow!("a message is one line of UTF-8, with a limit of 4 MiB: {why}")))
+    refused.try_recv().map_or(served, |why| {
+        Err(anyhow!("a message is one line of UTF-8, with a limit of 4 MiB: {why}"))
+    })
 }
 
 /// With no session, so that each request answers to its own token, and any server behind a proxy can take it.
-pub(super) async fn serve_http(Visit { client, head, body, .. }: Visit) -> axum::response::Response {
-    let network = head.headers.get("x-kn-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
+pub(super) async fn serve_http(
+    Visit { client, head, body, .. }: Visit,
+) -> axum::response::Response {
+    let network =
+        head.headers.get("x-kn-id").map(|id| String::from_utf8_lossy(id.as_bytes()).into_owned());
     // The check on `Host` guards servers that ask for no token.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -58,8 +62,15 @@ pub(super) async fn serve_http(Visit { client, head, body, .. }: Visit) -> axum:
         .with_max_request_body_bytes(body.len().max(1))
         .disable_allowed_hosts();
     let server = move || Ok(Server { client: client.clone(), network: network.clone() });
-    let service = StreamableHttpService::new(server, std::sync::Arc::new(NeverSessionManager::default()), config);
-    service.handle(axum::http::Request::from_parts(head, axum::body::Body::from(body))).await.map(axum::body::Body::new)
+    let service = StreamableHttpService::new(
+        server,
+        std::sync::Arc::new(NeverSessionManager::default()),
+        config,
+    );
+    service
+        .handle(axum::http::Request::from_parts(head, axum::body::Body::from(body)))
+        .await
+        .map(axum::body::Body::new)
 }
 
 impl ServerHandler for Server {
@@ -81,7 +92,8 @@ impl ServerHandler for Server {
             .map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
         let tool = |ToolSpec { name, description, parameters }| {
             let hints = ToolAnnotations::new().read_only(name != EXECUTE_SKILL);
-            Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default()).with_annotations(hints)
+            Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default())
+                .with_annotations(hints)
         };
         Ok(ListToolsResult::with_all_items(specs.into_iter().map(tool).collect()))
     }

@@ -27,12 +27,17 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
     let one = |value: f64| vec![(String::new(), value)];
     let flag = |is_set: bool| one(u8::from(is_set).into());
     let by = |label: &str, counts: &BTreeMap<String, i64>| {
-        counts.iter().map(|(name, count)| (format!("{{{label}=\"{name}\"}}"), *count as f64)).collect()
+        counts
+            .iter()
+            .map(|(name, count)| (format!("{{{label}=\"{name}\"}}"), *count as f64))
+            .collect()
     };
     let requests = |pick: fn(&(f64, f64)) -> f64| {
         traffic
             .iter()
-            .map(|((route, status), totals)| (format!("{{route=\"{route}\",status=\"{status}\"}}"), pick(totals)))
+            .map(|((route, status), totals)| {
+                (format!("{{route=\"{route}\",status=\"{status}\"}}"), pick(totals))
+            })
             .collect()
     };
     let (stream, dispatch) = (status.stream.as_ref(), &status.dispatch);
@@ -41,7 +46,11 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
         ("runs", "Runs on record, by their present outcome.", by("outcome", &tallies.runs)),
         ("runs_waiting", "Runs that wait on a person.", one(status.waiting as f64)),
         ("snapshot_version", "The snapshot in use.", one(status.snapshot as f64)),
-        ("snapshot_age_seconds", "Time since it was taken.", one(Time::now().since(status.snapshot_at).as_secs_f64())),
+        (
+            "snapshot_age_seconds",
+            "Time since it was taken.",
+            one(Time::now().since(status.snapshot_at).as_secs_f64()),
+        ),
         (
             "stream_connected",
             "Whether the source's stream is followed.",
@@ -57,14 +66,20 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
             "Whether automatic dispatch is paused or held back.",
             flag(dispatch.paused || !dispatch.held.is_empty()),
         ),
-        ("warnings", "Standing warnings, as `status` lists them.", one(status.warnings.len() as f64)),
+        (
+            "warnings",
+            "Standing warnings, as `status` lists them.",
+            one(status.warnings.len() as f64),
+        ),
         ("http_requests_total", "Requests that this server answered.", requests(|totals| totals.0)),
         ("http_request_seconds_total", "The time that they took.", requests(|totals| totals.1)),
     ];
     let family = |(name, help, samples): (&str, &str, Vec<(String, f64)>)| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let samples: String =
-            samples.iter().map(|(labels, value)| format!("signalbox_{name}{labels} {value}\n")).collect();
+        let samples: String = samples
+            .iter()
+            .map(|(labels, value)| format!("signalbox_{name}{labels} {value}\n"))
+            .collect();
         format!("# HELP signalbox_{name} {help}\n# TYPE signalbox_{name} {kind}\n{samples}")
     };
     Ok(families.map(family).concat())

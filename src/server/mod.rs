@@ -53,7 +53,10 @@ pub async fn serve(
     let (address, _troubles) = (listener.local_addr()?, log_troubles(client));
     client.keep_watch();
     if client.ask(ask::Tokens {}).await?.iter().all(|token| token.revoked_at.is_some()) {
-        log::warn("nobody can use this server yet; run `signalbox token add NAME --role ROLE`", json!({}));
+        log::warn(
+            "nobody can use this server yet; run `signalbox token add NAME --role ROLE`",
+            json!({}),
+        );
     }
     if !address.ip().is_loopback() {
         log::warn("tokens reach this address as plain text unless a proxy adds TLS", json!({}));
@@ -71,7 +74,9 @@ pub async fn serve(
 
     let router = Router::new().fallback(door::enter).with_state(Arc::clone(&server));
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let serving = tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(server.stopping()).into_future());
+    let serving = tokio::spawn(
+        axum::serve(listener, router).with_graceful_shutdown(server.stopping()).into_future(),
+    );
     stop.await;
     log::info("draining", json!({}));
     server.is_stopping.send_replace(true);

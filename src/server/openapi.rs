@@ -17,7 +17,10 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
     let offered = endpoints.iter().filter(|endpoint| endpoint.role < Role::Owner);
     let mut paths: Fields = offered
         .map(|endpoint| {
-            (endpoint.path.clone(), json!({endpoint.method.as_str().to_lowercase(): operation(endpoint, &mut schemas)}))
+            (
+                endpoint.path.clone(),
+                json!({endpoint.method.as_str().to_lowercase(): operation(endpoint, &mut schemas)}),
+            )
         })
         .collect();
     let health = json!({"200": {"description": "The state database answers."}, "503": {"$ref": "#/components/responses/Refusal"}});
@@ -42,28 +45,39 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
 }
 
 fn operation(endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
-    let (summary, request, (media, reply)): (&str, Option<Value>, (&str, Value)) = match endpoint.purpose {
+    let (summary, request, (media, reply)): (&str, Option<Value>, (&str, Value)) = match endpoint
+        .purpose
+    {
         Purpose::Protocol(route) => {
             let [request, reply] = (route.schemas)(schemas);
             (route.name, Some(request.into()), (JSON, reply.into()))
         }
         Purpose::Events => {
             let description = "Server-sent events. Each of a logged kind has this as its data.";
-            let data =
-                json!({"type": "string", "description": description, "x-data": schemas.subschema_for::<LoggedEvent>()});
+            let data = json!({"type": "string", "description": description, "x-data": schemas.subschema_for::<LoggedEvent>()});
             ("Follow the event log", None, ("text/event-stream", data))
         }
         Purpose::Alertmanager => {
             let request = schemas.subschema_for::<alertmanager::Notification>().into();
-            ("Alertmanager's webhook", Some(request), (JSON, schemas.subschema_for::<Intake>().into()))
+            (
+                "Alertmanager's webhook",
+                Some(request),
+                (JSON, schemas.subschema_for::<Intake>().into()),
+            )
         }
         Purpose::PlainAlert => {
             let request = schemas.subschema_for::<OutsideAlert>().into();
-            ("Raise or resolve one alert", Some(request), (JSON, schemas.subschema_for::<Intake>().into()))
+            (
+                "Raise or resolve one alert",
+                Some(request),
+                (JSON, schemas.subschema_for::<Intake>().into()),
+            )
         }
-        Purpose::Mcp => {
-            ("MCP over streamable HTTP", Some(json!({"type": "object"})), (JSON, json!({"type": "object"})))
-        }
+        Purpose::Mcp => (
+            "MCP over streamable HTTP",
+            Some(json!({"type": "object"})),
+            (JSON, json!({"type": "object"})),
+        ),
         Purpose::Metrics => ("Prometheus metrics", None, ("text/plain", json!({"type": "string"}))),
         Purpose::OpenApi => ("This document", None, (JSON, json!({"type": "object"}))),
     };
@@ -80,7 +94,8 @@ fn operation(endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
         operation["requestBody"] = json!({"content": {JSON: {"schema": schema}}});
     }
     if matches!(endpoint.purpose, Purpose::Events) {
-        let parameter = |name, place, kind| json!({"name": name, "in": place, "schema": {"type": kind}});
+        let parameter =
+            |name, place, kind| json!({"name": name, "in": place, "schema": {"type": kind}});
         operation["parameters"] = json!([
             parameter("after", "query", "integer"),
             parameter("Last-Event-ID", "header", "integer"),

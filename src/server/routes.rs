@@ -42,7 +42,12 @@ pub fn endpoints() -> Vec<Endpoint> {
         (Method::GET, "/metrics", Role::Viewer, Purpose::Metrics),
         (Method::GET, "/openapi.json", Role::Viewer, Purpose::OpenApi),
     ];
-    let others = others.map(|(method, path, role, purpose)| Endpoint { method, path: path.to_owned(), role, purpose });
+    let others = others.map(|(method, path, role, purpose)| Endpoint {
+        method,
+        path: path.to_owned(),
+        role,
+        purpose,
+    });
     let protocol = |route: &'static Route| Endpoint {
         method: Method::POST,
         path: route.path(),
@@ -53,10 +58,12 @@ pub fn endpoints() -> Vec<Endpoint> {
 }
 
 pub async fn answer(endpoint: &Endpoint, visit: Visit) -> Result<Response, Refusal> {
-    let raise = async |alerts| Ok(Json(visit.client.ask(ask::Raise { alerts }).await?).into_response());
+    let raise =
+        async |alerts| Ok(Json(visit.client.ask(ask::Raise { alerts }).await?).into_response());
     match endpoint.purpose {
         Purpose::Protocol(route) => {
-            let request = (route.read_request)(if visit.body.is_empty() { b"{}" } else { &visit.body })?;
+            let request =
+                (route.read_request)(if visit.body.is_empty() { b"{}" } else { &visit.body })?;
             Ok(Json(visit.client.send(request).await?).into_response())
         }
         Purpose::Events => events::stream(visit).await,
@@ -67,7 +74,8 @@ pub async fn answer(endpoint: &Endpoint, visit: Visit) -> Result<Response, Refus
         Purpose::Mcp => Ok(mcp::serve_http(visit).await),
         Purpose::Metrics => {
             let text = metrics::exposition(&visit.client, &visit.server.traffic).await?;
-            Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
+            Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+                .into_response())
         }
         Purpose::OpenApi => Ok(Json(openapi::document(&visit.server.endpoints)).into_response()),
     }

@@ -53,9 +53,9 @@ impl Registry {
             }
             anyhow::Ok(Arc::new(index))
         };
-        let index = opened
-            .await
-            .with_context(|| format!("cannot use the search index; it is safe to delete {}", folder.display()))?;
+        let index = opened.await.with_context(|| {
+            format!("cannot use the search index; it is safe to delete {}", folder.display())
+        })?;
         Ok(Arc::clone(&held.insert((stamp, index)).1))
     }
 
@@ -75,14 +75,25 @@ impl Registry {
         let skill = self.read(&entry).await?.skill;
         let heading = format!("{}: {}", skill.id.replace('_', " "), entry.description);
         let card = Card::of(entry, &skill);
-        Ok(Document { key, heading, body: skill.instructions, data: serde_json::to_string(&card)?, group: card.id })
+        Ok(Document {
+            key,
+            heading,
+            body: skill.instructions,
+            data: serde_json::to_string(&card)?,
+            group: card.id,
+        })
     }
 }
 
 impl Card {
-    pub fn of(Entry { id, state, description, object_type, folder, .. }: Entry, skill: &super::Skill) -> Self {
+    pub fn of(
+        Entry { id, state, description, object_type, folder, .. }: Entry,
+        skill: &super::Skill,
+    ) -> Self {
         let mut traits = skill.traits.clone();
-        traits.programs.extend(skill.contract.iter().flat_map(|contract| contract.programs()).cloned());
+        traits
+            .programs
+            .extend(skill.contract.iter().flat_map(|contract| contract.programs()).cloned());
         Self { id, state, description, object_type, folder, traits }
     }
 }

@@ -27,7 +27,11 @@ pub fn settle(skills: &mut [(String, Skill)], problems: &mut Vec<Problem>) {
             continue;
         }
         if !skill.is_only_instructions() || !owner.is_only_instructions() {
-            problems.push(Problem::error(&file, 1, format!("{other} has the same name; rename one")));
+            problems.push(Problem::error(
+                &file,
+                1,
+                format!("{other} has the same name; rename one"),
+            ));
             continue;
         }
         // By its place rather than its content, so that an edit makes a new version and no new skill.
@@ -36,7 +40,9 @@ pub fn settle(skills: &mut [(String, Skill)], problems: &mut Vec<Problem>) {
             format!("{:.55}_{:08x}", skill.id, xxh3_64(tail.join("/").as_bytes()) as u32)
         };
         let mut ids = [plain_id(folder_name(place))].into_iter().chain((2..=6).map(suffixed));
-        let id = ids.find(|id| !id.is_empty() && !taken.contains(id)).unwrap_or_else(|| suffixed(usize::MAX));
+        let id = ids
+            .find(|id| !id.is_empty() && !taken.contains(id))
+            .unwrap_or_else(|| suffixed(usize::MAX));
         problems.push(Problem::warning(
             &file,
             1,

@@ -12,7 +12,8 @@ use crate::words::tr;
 pub const GATEWAY_PLACEHOLDER: &str = "{{TOOL_BACKEND_PUBLIC_URL}}";
 pub const GATEWAY_VARIABLE: &str = "TOOL_BACKEND_URL";
 /// These take their first argument as code, or as the name of it.
-const INTERPRETERS: [&str; 9] = ["python", "sh", "bash", "dash", "zsh", "node", "perl", "ruby", "env"];
+const INTERPRETERS: [&str; 9] =
+    ["python", "sh", "bash", "dash", "zsh", "node", "perl", "ruby", "env"];
 
 static SLOT: LazyLock<Regex> = LazyLock::new(|| pattern(r"<(\w[\w-]*)>"));
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{ *(\w+) *\}\}"));
@@ -72,14 +73,28 @@ impl CommandLine {
         }
         let mut command = words.iter().filter(|word| word.variable.is_none());
         let program = match command.next().map(|word| word.pieces.as_slice()) {
-            Some([Piece::Text(program)]) if !program.contains('/') || program.starts_with('/') => python_3(program),
-            _ => return Err("start the command with an installed program, as in `python scripts/x.py`".to_owned()),
+            Some([Piece::Text(program)]) if !program.contains('/') || program.starts_with('/') => {
+                python_3(program)
+            }
+            _ => {
+                return Err(
+                    "start the command with an installed program, as in `python scripts/x.py`"
+                        .to_owned(),
+                );
+            }
         };
-        let family = program.rsplit('/').next().unwrap_or_default().trim_end_matches(|c: char| !c.is_alphabetic());
+        let family = program
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches(|c: char| !c.is_alphabetic());
         let is_option = |word: &&Word| matches!(word.pieces.as_slice(), [Piece::Text(text)] if text.starts_with('-'));
         let code = command.find(|word| !is_option(word)).filter(|_| INTERPRETERS.contains(&family));
         if let Some(slot) = code.and_then(|word| word.slots().next()) {
-            return Err(format!("`<{}>` would choose the code to run; name a script, and pass it that", slot.label));
+            return Err(format!(
+                "`<{}>` would choose the code to run; name a script, and pass it that",
+                slot.label
+            ));
         }
         let mut line = Self { program: program.to_owned(), words };
         line.name_slots_after_their_variables();
@@ -90,7 +105,8 @@ impl CommandLine {
     fn name_slots_after_their_variables(&mut self) {
         let labels: Vec<String> = self.slots().map(|slot| slot.label.clone()).collect();
         for word in &mut self.words {
-            if let (Some(variable), [Piece::Slot(slot)]) = (&word.variable, word.pieces.as_mut_slice())
+            if let (Some(variable), [Piece::Slot(slot)]) =
+                (&word.variable, word.pieces.as_mut_slice())
                 && !labels.contains(&variable.to_lowercase())
             {
                 slot.input = variable.to_lowercase();
@@ -112,8 +128,9 @@ impl CommandLine {
 
     /// Whether this input's value can stand at the start of an argument. Slots before it may be empty.
     pub fn begins_an_argument(&self, input: &str) -> bool {
-        let mut leading =
-            self.arguments().flat_map(|word| word.pieces.iter().take_while(|piece| matches!(piece, Piece::Slot(_))));
+        let mut leading = self.arguments().flat_map(|word| {
+            word.pieces.iter().take_while(|piece| matches!(piece, Piece::Slot(_)))
+        });
         leading.any(|piece| matches!(piece, Piece::Slot(slot) if slot.input == input))
     }
 
@@ -125,18 +142,24 @@ impl CommandLine {
         let fill = |word: &Word| word.filled(inputs, gateway, &str::to_owned);
         // An address written into the line would take calls past the record.
         let keeps_gateway = |word: &&Word| {
-            word.variable.as_deref() != Some(GATEWAY_VARIABLE) || word.pieces.starts_with(&[Piece::Gateway])
+            word.variable.as_deref() != Some(GATEWAY_VARIABLE)
+                || word.pieces.starts_with(&[Piece::Gateway])
         };
         let assignments = self.words.iter().filter(keeps_gateway);
         Invocation {
-            environment: assignments.filter_map(|word| Some((word.variable.clone()?, fill(word)))).collect(),
-            words: std::iter::once(self.program.clone()).chain(self.arguments().map(fill)).collect(),
+            environment: assignments
+                .filter_map(|word| Some((word.variable.clone()?, fill(word))))
+                .collect(),
+            words: std::iter::once(self.program.clone())
+                .chain(self.arguments().map(fill))
+                .collect(),
         }
     }
 
     /// The line with its slots filled, quoted so that a reader can tell its words apart.
     pub fn shown(&self, inputs: &Fields) -> String {
-        let quote = |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), String::from);
+        let quote =
+            |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), String::from);
         let show = |word: &Word| {
             let name = word.variable.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
             name + &word.filled(inputs, GATEWAY_PLACEHOLDER, &quote)
@@ -150,8 +173,13 @@ impl CommandLine {
         let program_at = self.words.iter().position(|word| word.variable.is_none());
         let mut values = Vec::new();
         for (index, (variable, text)) in given.iter().enumerate() {
-            let differs = || tr!("it differs at `{word}`", word = variable.as_ref().unwrap_or(text));
-            let word = self.words.get(index).filter(|word| word.variable == *variable).ok_or_else(differs)?;
+            let differs =
+                || tr!("it differs at `{word}`", word = variable.as_ref().unwrap_or(text));
+            let word = self
+                .words
+                .get(index)
+                .filter(|word| word.variable == *variable)
+                .ok_or_else(differs)?;
             if Some(index) != program_at || python_3(text) != self.program {
                 values.extend(word.values_in(text).ok_or_else(differs)?);
             }
@@ -162,7 +190,9 @@ impl CommandLine {
 
 impl Word {
     fn slots(&self) -> impl Iterator<Item = &Slot> {
-        self.pieces.iter().filter_map(|piece| if let Piece::Slot(slot) = piece { Some(slot) } else { None })
+        self.pieces
+            .iter()
+            .filter_map(|piece| if let Piece::Slot(slot) = piece { Some(slot) } else { None })
     }
 
     /// One pass, so nothing inside a value is ever expanded. A slot with no value stays as it is written.
@@ -170,9 +200,9 @@ impl Word {
         let fill = |piece: &Piece| match piece {
             Piece::Text(text) => spell(text),
             Piece::Gateway => gateway.to_owned(),
-            Piece::Slot(Slot { input, label }) => {
-                inputs.get(input).map_or_else(|| format!("<{label}>"), |value| spell(&text_of(value)))
-            }
+            Piece::Slot(Slot { input, label }) => inputs
+                .get(input)
+                .map_or_else(|| format!("<{label}>"), |value| spell(&text_of(value))),
         };
         self.pieces.iter().map(fill).collect()
     }
@@ -183,7 +213,9 @@ impl Word {
             Piece::Gateway => regex::escape(GATEWAY_PLACEHOLDER),
             Piece::Slot(_) => "(.*?)".to_owned(),
         };
-        let whole = Regex::new(&format!("(?s)^{}$", self.pieces.iter().map(part).collect::<String>())).ok()?;
+        let whole =
+            Regex::new(&format!("(?s)^{}$", self.pieces.iter().map(part).collect::<String>()))
+                .ok()?;
         let found = whole.captures(text)?;
         let values = self.slots().zip(found.iter().skip(1).flatten());
         let filled = values.filter(|(slot, value)| value.as_str() != format!("<{}>", slot.label));
@@ -202,18 +234,23 @@ fn python_3(program: &str) -> &str {
 
 /// The words of one simple command, each leading assignment cut into its name and its value.
 fn split(line: &str) -> Result<Vec<(Option<String>, String)>, String> {
-    static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)^([A-Za-z_][A-Za-z0-9_]*)=(.*)$"));
+    static ASSIGNMENT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?s)^([A-Za-z_][A-Za-z0-9_]*)=(.*)$"));
     let line = line.replace("\\\n", "");
     if let Some(sign) = shell_syntax(SLOT.replace_all(line.trim(), "_").as_ref()) {
         let sign = sign.escape_debug();
-        return Err(tr!("`{sign}` needs a shell, and none is used; quote it, or move that part into a script", sign));
+        return Err(tr!(
+            "`{sign}` needs a shell, and none is used; quote it, or move that part into a script",
+            sign
+        ));
     }
     let words = shlex::split(&line).ok_or_else(|| tr!("a quote is never closed; close it"))?;
     let mut is_leading = true;
     let cut = |word: String| {
         let assignment = ASSIGNMENT.captures(&word).filter(|_| is_leading);
         is_leading = assignment.is_some();
-        assignment.map_or((None, word.clone()), |found| (Some(found[1].to_owned()), found[2].to_owned()))
+        assignment
+            .map_or((None, word.clone()), |found| (Some(found[1].to_owned()), found[2].to_owned()))
     };
     Ok(words.into_iter().map(cut).collect())
 }
@@ -228,7 +265,9 @@ fn shell_syntax(line: &str) -> Option<char> {
             (_, '\\') => drop(chars.next()),
             (None, '\'' | '"') => quote = Some(next),
             (None, '#') if previous.is_whitespace() => return chars.find(|later| *later == '\n'),
-            (_, '$' | '`') | (None, '|' | '&' | ';' | '<' | '>' | '(' | ')' | '\n') => return Some(next),
+            (_, '$' | '`') | (None, '|' | '&' | ';' | '<' | '>' | '(' | ')' | '\n') => {
+                return Some(next);
+            }
             _ => {}
         }
         previous = next;
@@ -241,7 +280,9 @@ fn pieces(word: &str, vars: &Vars) -> Result<Vec<Piece>, String> {
     let text = |written: &str| {
         let filled = vars.fill(written);
         match PLACEHOLDER.find(&filled) {
-            Some(name) => Err(format!("`{}` has no value; give it one under `vars`", name.as_str())),
+            Some(name) => {
+                Err(format!("`{}` has no value; give it one under `vars`", name.as_str()))
+            }
             None => Ok((!filled.is_empty() || word.is_empty()).then_some(Piece::Text(filled))),
         }
     };
@@ -251,7 +292,9 @@ fn pieces(word: &str, vars: &Vars) -> Result<Vec<Piece>, String> {
         let mut labels = SLOT.captures_iter(part).map(|found| found[1].to_owned());
         for between in SLOT.split(part) {
             pieces.extend(text(between)?);
-            pieces.extend(labels.next().map(|label| Piece::Slot(Slot { input: label.clone(), label })));
+            pieces.extend(
+                labels.next().map(|label| Piece::Slot(Slot { input: label.clone(), label })),
+            );
         }
     }
     Ok(pieces)
@@ -260,7 +303,8 @@ fn pieces(word: &str, vars: &Vars) -> Result<Vec<Piece>, String> {
 #[test]
 fn fuzz() {
     let line = "TOOL_BACKEND_URL={{TOOL_BACKEND_URL}} python send.py --sku <sku> --qty=<integer> \\\n '{{A}} <a|b>'";
-    let known = CommandLine::parse("python send.py --sku <sku> --qty=<integer>", &Vars::default()).unwrap();
+    let known =
+        CommandLine::parse("python send.py --sku <sku> --qty=<integer>", &Vars::default()).unwrap();
     crate::fuzz::run(&[line, "python send.py --sku 'M 1' --qty=5"], |text| {
         let parsed = CommandLine::parse(&tighten_placeholders(text), &Vars::default());
         (parsed.map(|own| (own.shown(&Fields::new()), own.values_in(text))), known.values_in(text))

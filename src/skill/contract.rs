@@ -55,7 +55,10 @@ impl Contract {
     /// Whether any of its expressions may read a relation or property of this name.
     pub fn mentions(&self, name: &str) -> bool {
         let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
-        if conditions.chain(self.nodes().iter().flat_map(super::expressions)).any(|text| text.contains(name)) {
+        if conditions
+            .chain(self.nodes().iter().flat_map(super::expressions))
+            .any(|text| text.contains(name))
+        {
             return true;
         }
         let body = match &self.action {
@@ -66,7 +69,11 @@ impl Contract {
         (self.lets.iter().map(|(_, value)| value))
             .chain(self.requires.iter().map(|requirement| &requirement.check))
             .chain(self.inputs.iter().filter_map(Input::formula))
-            .chain(self.reserves.iter().flat_map(|reserves| [&reserves.key, &reserves.amount, &reserves.limit]))
+            .chain(
+                self.reserves
+                    .iter()
+                    .flat_map(|reserves| [&reserves.key, &reserves.amount, &reserves.limit]),
+            )
             .chain(self.checks.iter().chain(&self.approval).chain(body))
             .any(|expression| expression.mentions(name))
     }
@@ -79,8 +86,9 @@ impl Contract {
             Action::Http { .. } | Action::Plan(_) => None,
         };
         let checks = self.nodes().iter().flat_map(|node| &node.checks);
-        let checks =
-            checks.filter_map(|check| if let NodeCheck::Script { command, .. } = check { Some(command) } else { None });
+        let checks = checks.filter_map(|check| {
+            if let NodeCheck::Script { command, .. } = check { Some(command) } else { None }
+        });
         self.prepare.iter().chain(checks).filter_map(|command| command.first()).chain(script)
     }
 
@@ -90,12 +98,15 @@ impl Contract {
 
     /// It is a plan, or it has artifacts and so runs as a node of one.
     pub fn is_planned(&self) -> bool {
-        matches!(self.action, Action::Plan(_)) || !self.consumes.is_empty() || !self.produces.is_empty()
+        matches!(self.action, Action::Plan(_))
+            || !self.consumes.is_empty()
+            || !self.produces.is_empty()
     }
 
     /// A condition that cannot be judged is no leave to go without.
     pub fn asks_approval(&self, scope: &Fields) -> Option<String> {
-        let condition = self.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false))?;
+        let condition =
+            self.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false))?;
         Some(tr!(
             "It needs approval, as {condition} ({values}).",
             condition = condition.text(),

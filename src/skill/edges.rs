@@ -27,7 +27,11 @@ impl Registry {
             "AND s.state = 'published' AND v.digest IN (SELECT digest FROM skill_products WHERE kind = {kind})"
         ));
         let mut producers = Vec::new();
-        for found in query.push(format!("ORDER BY s.id LIMIT {MAX_PRODUCERS}")).map(&self.store, entry).await? {
+        for found in query
+            .push(format!("ORDER BY s.id LIMIT {MAX_PRODUCERS}"))
+            .map(&self.store, entry)
+            .await?
+        {
             let loaded = self.load(&found).await?;
             producers.push((found, loaded));
         }
@@ -35,31 +39,41 @@ impl Registry {
     }
 
     /// Those that `port` accepts: first the ones that runs have confirmed, and then the cheapest.
-    pub async fn suppliers(&self, consumer: &str, port: &Consumes) -> Result<Vec<(EdgeOrigin, Entry, Arc<Loaded>)>> {
-        let select =
-            sql!("SELECT producer FROM confirmed_edges WHERE consumer = $1 AND kind = $2", consumer, &port.kind);
+    pub async fn suppliers(
+        &self,
+        consumer: &str,
+        port: &Consumes,
+    ) -> Result<Vec<(EdgeOrigin, Entry, Arc<Loaded>)>> {
+        let select = sql!(
+            "SELECT producer FROM confirmed_edges WHERE consumer = $1 AND kind = $2",
+            consumer,
+            &port.kind
+        );
         let confirmed: Vec<String> = select.column(&self.store).await?;
         let origin = |entry: &Entry| match port.from {
             _ if confirmed.contains(&entry.id) => EdgeOrigin::Confirmed,
             Some(_) => EdgeOrigin::Declared,
             None => EdgeOrigin::Inferred,
         };
-        let fitting = self
-            .producers(&port.kind)
-            .await?
-            .into_iter()
-            .filter(|(entry, _)| entry.id != consumer && port.accepts(&entry.id, &entry.version));
-        let mut suppliers: Vec<_> = fitting.map(|(entry, loaded)| (origin(&entry), entry, loaded)).collect();
+        let fitting =
+            self.producers(&port.kind).await?.into_iter().filter(|(entry, _)| {
+                entry.id != consumer && port.accepts(&entry.id, &entry.version)
+            });
+        let mut suppliers: Vec<_> =
+            fitting.map(|(entry, loaded)| (origin(&entry), entry, loaded)).collect();
         let cost = |loaded: &Loaded| loaded.skill.traits.cost.unwrap_or(f32::MAX);
         suppliers.sort_by(|a, b| {
-            (b.0 == EdgeOrigin::Confirmed).cmp(&(a.0 == EdgeOrigin::Confirmed)).then(cost(&a.2).total_cmp(&cost(&b.2)))
+            (b.0 == EdgeOrigin::Confirmed)
+                .cmp(&(a.0 == EdgeOrigin::Confirmed))
+                .then(cost(&a.2).total_cmp(&cost(&b.2)))
         });
         Ok(suppliers)
     }
 
     /// What `skills` consume, what those producers consume, and so on: nearest first.
     pub async fn edges_from(&self, skills: &[String]) -> Result<Vec<Edge>> {
-        let (mut edges, mut seen, mut queue) = (Vec::new(), skills.to_vec(), VecDeque::from(skills.to_vec()));
+        let (mut edges, mut seen, mut queue) =
+            (Vec::new(), skills.to_vec(), VecDeque::from(skills.to_vec()));
         while let Some(consumer) = queue.pop_front().filter(|_| seen.len() <= MAX_WALKED) {
             let loaded = self.load(&self.require(&consumer, None).await?).await?;
             for port in loaded.skill.consumes() {

@@ -10,7 +10,8 @@ use super::id_of;
 use crate::protocol::{Problem, text_of};
 use crate::yaml::{Document, Node};
 
-const KEYS: [&str; 6] = ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
+const KEYS: [&str; 6] =
+    ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 const MAX_NAME: usize = 64;
 
 #[derive(Default)]
@@ -43,11 +44,20 @@ pub fn label(text: &str) -> String {
 }
 
 /// The frontmatter, the body, and how many lines precede the body. `folder` stands in for a missing name.
-pub fn read<'t>(file: &str, text: &'t str, folder: &str, problems: &mut Vec<Problem>) -> (Front, &'t str, usize) {
+pub fn read<'t>(
+    file: &str,
+    text: &'t str,
+    folder: &str,
+    problems: &mut Vec<Problem>,
+) -> (Front, &'t str, usize) {
     let (mut front, body, lines_above) = match Document::frontmatter(file, text) {
         Ok((head, body, lines_above)) => {
             let front = from_yaml(&head.root(), folder);
-            problems.extend(head.into_problems().into_iter().map(|problem| Problem { warning: true, ..problem }));
+            problems.extend(
+                head.into_problems()
+                    .into_iter()
+                    .map(|problem| Problem { warning: true, ..problem }),
+            );
             (front, body, lines_above)
         }
         Err(problem) => {
@@ -59,10 +69,14 @@ pub fn read<'t>(file: &str, text: &'t str, folder: &str, problems: &mut Vec<Prob
             (front, body, lines_above)
         }
     };
-    let id = [front.id.as_str(), folder, "skill"].into_iter().map(plain_id).find(|id| !id.is_empty());
+    let id =
+        [front.id.as_str(), folder, "skill"].into_iter().map(plain_id).find(|id| !id.is_empty());
     front.id = id.unwrap_or_default();
     if front.description.is_empty() {
-        let first_words = body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
+        let first_words = body
+            .lines()
+            .map(|line| line.trim_start_matches('#').trim())
+            .find(|line| !line.is_empty());
         front.description = first_words.unwrap_or_default().chars().take(200).collect();
     }
     (front, body, lines_above)
@@ -81,21 +95,29 @@ fn without_description(text: &str) -> String {
 
 /// `python3>=3.8,<4 git` names two.
 fn programs(text: &str) -> Vec<String> {
-    static NEED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\w[\w.+-]*(\s*,?\s*[<>=]+\s*[\d.]+)*").expect("a fixed pattern"));
+    static NEED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\w[\w.+-]*(\s*,?\s*[<>=]+\s*[\d.]+)*").expect("a fixed pattern")
+    });
     NEED.find_iter(text).map(|need| need.as_str().replace(' ', "")).collect()
 }
 
 fn line_by_line(text: &str) -> (Front, &str, usize) {
-    let parts = text.trim_start_matches('\u{feff}').strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+    let parts = text
+        .trim_start_matches('\u{feff}')
+        .strip_prefix("---")
+        .and_then(|rest| rest.split_once("\n---"));
     let Some((head, body)) = parts else { return (Front::default(), text, 0) };
     let value = |key: &str| {
         head.lines()
             .find_map(|line| line.strip_prefix(key))
             .map(|rest| rest.trim().trim_matches(['"', '\'']).to_owned())
     };
-    let traits = Traits { allowed_tools: value("allowed-tools:").map(|tools| tool_names(&tools)), ..Traits::default() };
-    let (id, description) = (value("name:").unwrap_or_default(), value("description:").unwrap_or_default());
+    let traits = Traits {
+        allowed_tools: value("allowed-tools:").map(|tools| tool_names(&tools)),
+        ..Traits::default()
+    };
+    let (id, description) =
+        (value("name:").unwrap_or_default(), value("description:").unwrap_or_default());
     (Front { id, description, version: None, traits }, body, head.lines().count())
 }
 
@@ -104,7 +126,10 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
         root.entries().into_iter().filter(|(key, _)| !KEYS.contains(&key.as_str())).collect();
     if let Some((_, first)) = extra.first() {
         let keys: Vec<&str> = extra.iter().map(|(key, _)| key.as_str()).collect();
-        first.warn(format!("the specification has no `{}`; move that under `metadata`", keys.join("`, `")));
+        first.warn(format!(
+            "the specification has no `{}`; move that under `metadata`",
+            keys.join("`, `")
+        ));
     }
     let name = root.require("name").and_then(|node| Some((node.text()?, node)));
     if let Some((name, node)) = &name {
@@ -131,18 +156,27 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
         }
     }
     let declared = |key| metadata.as_ref().filter(|node| node.is_mapping())?.get(key);
-    let text = |key| declared(key).and_then(|node| node.json()).map(|value| joined(&value)).unwrap_or_default();
-    let labels = |key| text(key).split([',', '，', ';']).map(label).filter(|item| !item.is_empty()).collect();
+    let text = |key| {
+        declared(key).and_then(|node| node.json()).map(|value| joined(&value)).unwrap_or_default()
+    };
+    let labels = |key| {
+        text(key).split([',', '，', ';']).map(label).filter(|item| !item.is_empty()).collect()
+    };
     let traits = Traits {
         allowed_tools: root.get("allowed-tools").and_then(|node| allowed_tools(&node)),
         programs: programs(&text("programs")),
         outputs: labels("output"),
         constraints: labels("constraints"),
-        cost: declared("cost").and_then(|node| node.text()?.trim().parse().ok()).filter(|cost: &f32| cost.is_finite()),
+        cost: declared("cost")
+            .and_then(|node| node.text()?.trim().parse().ok())
+            .filter(|cost: &f32| cost.is_finite()),
     };
     Front {
         id: name.map(|(name, _)| name).unwrap_or_default(),
-        description: root.require("description").and_then(|node| within(node, 1024)).unwrap_or_default(),
+        description: root
+            .require("description")
+            .and_then(|node| within(node, 1024))
+            .unwrap_or_default(),
         version: declared("version").or(root.get("version")).and_then(|node| node.text()),
         traits,
     }
@@ -157,7 +191,10 @@ fn allowed_tools(node: &Node) -> Option<Vec<String>> {
 }
 
 fn joined(value: &Value) -> String {
-    value.as_array().map_or_else(|| text_of(value), |items| items.iter().map(text_of).collect::<Vec<_>>().join(","))
+    value.as_array().map_or_else(
+        || text_of(value),
+        |items| items.iter().map(text_of).collect::<Vec<_>>().join(","),
+    )
 }
 
 /// `Bash(git add:*)` is one tool.

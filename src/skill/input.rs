@@ -43,7 +43,10 @@ impl Input {
     }
 
     pub fn is_editable(&self) -> bool {
-        matches!(self.origin, Origin::Computed { editable: true, .. } | Origin::Free { .. } | Origin::Slot { .. })
+        matches!(
+            self.origin,
+            Origin::Computed { editable: true, .. } | Origin::Free { .. } | Origin::Slot { .. }
+        )
     }
 
     pub fn is_open_to_policy(&self) -> bool {
@@ -55,7 +58,8 @@ impl Input {
     }
 
     pub fn goes_by(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name) || self.label().is_some_and(|label| label.eq_ignore_ascii_case(name))
+        self.name.eq_ignore_ascii_case(name)
+            || self.label().is_some_and(|label| label.eq_ignore_ascii_case(name))
     }
 
     /// What a person typed, as a value of this input's type where it reads as one.
@@ -68,7 +72,11 @@ impl Input {
         let (name, number) = (&self.name, decimal_of(&value));
         let value = number.map_or(value, |number| json_number(number).into());
         // A numeric key is as good as text.
-        let value = if self.kind == Kind::Text && number.is_some() { text_of(&value).into() } else { value };
+        let value = if self.kind == Kind::Text && number.is_some() {
+            text_of(&value).into()
+        } else {
+            value
+        };
         let is_of_kind = match self.kind {
             Kind::Text => value.is_string(),
             Kind::Integer => number.is_some_and(|number| number.is_integer()),
@@ -77,7 +85,12 @@ impl Input {
             _ => true,
         };
         if !is_of_kind {
-            return Err(tr!("{name} must be of type {kind}, and {value} is not", name, kind = self.kind, value));
+            return Err(tr!(
+                "{name} must be of type {kind}, and {value} is not",
+                name,
+                kind = self.kind,
+                value
+            ));
         }
         if let Some(min) = self.min.filter(|min| number.is_some_and(|number| number < *min)) {
             return Err(tr!("{name} is {value}, below its minimum of {min}", name, value, min));
@@ -87,7 +100,12 @@ impl Input {
         }
         if !self.choices.is_empty() && !self.choices.contains(&value) {
             let choices = self.choices.iter().map(text_of).collect::<Vec<_>>().join(", ");
-            return Err(tr!("{name} is {value}, but must be one of: {choices}", name, value, choices));
+            return Err(tr!(
+                "{name} is {value}, but must be one of: {choices}",
+                name,
+                value,
+                choices
+            ));
         }
         Ok(value)
     }
@@ -95,8 +113,9 @@ impl Input {
     /// For a free input that `value` does not fit: the nearest bound, or else the default.
     pub fn nearest_fitting(&self, value: &Value) -> Option<Value> {
         let Origin::Free { default } = &self.origin else { return None };
-        let clamped = decimal_of(value)
-            .map(|number| number.max(self.min.unwrap_or(number)).min(self.max.unwrap_or(Decimal::MAX)));
+        let clamped = decimal_of(value).map(|number| {
+            number.max(self.min.unwrap_or(number)).min(self.max.unwrap_or(Decimal::MAX))
+        });
         clamped
             .map(|number| json_number(number).into())
             .into_iter()

@@ -34,7 +34,9 @@ pub use edges::confirm as confirm_edge;
 pub use front::{Traits, label};
 pub use input::{Input, Origin};
 pub use package::Package;
-pub use plan_reader::{DEFAULT_RETRIES, MAX_NODES, expressions, nodes_read, read as read_plan, sort as sort_nodes};
+pub use plan_reader::{
+    DEFAULT_RETRIES, MAX_NODES, expressions, nodes_read, read as read_plan, sort as sort_nodes,
+};
 pub use ports::Consumes;
 pub use registry::{Entry, Loaded, Registry};
 pub use wiring::faults;
@@ -79,7 +81,9 @@ impl Skill {
     ) -> Option<Self> {
         let text = |file| {
             let name = format!("{folder}/{file}");
-            package.file(file).map(|bytes| files::definition_text(&name, bytes).map(|text| (name, text)))
+            package
+                .file(file)
+                .map(|bytes| files::definition_text(&name, bytes).map(|text| (name, text)))
         };
         let mut contract = text(CONTRACT).and_then(|text| {
             let document = text
@@ -93,11 +97,23 @@ impl Skill {
             contract.filter(|_| is_sound)
         });
 
-        let missing = || Err(Problem::error(&format!("{folder}/{INSTRUCTIONS}"), 1, "missing; every skill needs one"));
-        let (name, text) = text(INSTRUCTIONS).unwrap_or_else(missing).map_err(|problem| problems.push(problem)).ok()?;
+        let missing = || {
+            Err(Problem::error(
+                &format!("{folder}/{INSTRUCTIONS}"),
+                1,
+                "missing; every skill needs one",
+            ))
+        };
+        let (name, text) = text(INSTRUCTIONS)
+            .unwrap_or_else(missing)
+            .map_err(|problem| problems.push(problem))
+            .ok()?;
         let mut departures = Vec::new();
-        let (front::Front { id, description, version: declared_version, traits }, body, lines_above) =
-            front::read(&name, &text, folder_name(folder), &mut departures);
+        let (
+            front::Front { id, description, version: declared_version, traits },
+            body,
+            lines_above,
+        ) = front::read(&name, &text, folder_name(folder), &mut departures);
 
         let (body, mut unusable_line) = (&tighten_placeholders(body), None);
         match entry_shell::read(body, &package, vars).filter(|_| package.file(CONTRACT).is_none()) {
@@ -110,13 +126,25 @@ impl Skill {
             // A skill with such a line follows KWeaver's format rather than the specification.
             None => problems.extend(departures),
         }
-        let parts: Vec<String> = body.trim().split(GATEWAY_PLACEHOLDER).map(|part| vars.fill(part)).collect();
+        let parts: Vec<String> =
+            body.trim().split(GATEWAY_PLACEHOLDER).map(|part| vars.fill(part)).collect();
         let instructions = parts.join(GATEWAY_PLACEHOLDER);
-        Some(Self { id, description, declared_version, traits, instructions, contract, unusable_line, package })
+        Some(Self {
+            id,
+            description,
+            declared_version,
+            traits,
+            instructions,
+            contract,
+            unusable_line,
+            package,
+        })
     }
 
     pub fn is_only_instructions(&self) -> bool {
-        self.contract.is_none() && self.unusable_line.is_none() && self.package.file(CONTRACT).is_none()
+        self.contract.is_none()
+            && self.unusable_line.is_none()
+            && self.package.file(CONTRACT).is_none()
     }
 
     pub fn has_script(&self) -> bool {
@@ -130,7 +158,8 @@ pub fn validate(path: &std::path::Path) -> anyhow::Result<Vec<Problem>> {
     for (place, package) in Package::find(path)? {
         let file = format!("{place}/{INSTRUCTIONS}");
         // `.` is a folder with a name too.
-        let folder = std::fs::canonicalize(&place).map_or(place.clone(), |path| path.display().to_string());
+        let folder =
+            std::fs::canonicalize(&place).map_or(place.clone(), |path| path.display().to_string());
         match files::definition_text(&file, package.file(INSTRUCTIONS).unwrap_or_default()) {
             Ok(text) => drop(front::read(&file, &text, folder_name(&folder), &mut problems)),
             Err(problem) => problems.push(problem),

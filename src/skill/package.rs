@@ -35,7 +35,9 @@ impl Package {
         ensure!(path.exists(), "{place} does not exist");
         ensure!(!path.ends_with(INSTRUCTIONS), "{place} is one file of a skill; name its folder");
         let found = match path.is_dir() {
-            true if has_instructions(path) => vec![(place.trim_end_matches('/').to_owned(), Self::from_folder(path)?)],
+            true if has_instructions(path) => {
+                vec![(place.trim_end_matches('/').to_owned(), Self::from_folder(path)?)]
+            }
             true => Self::folders_below(path, MAX_DEPTH)?
                 .iter()
                 .map(|folder| Ok((folder.display().to_string(), Self::from_folder(folder)?)))
@@ -48,7 +50,8 @@ impl Package {
 
     /// As [`Self::find`], for a zip that may have come as an `upload`.
     pub fn unzip(path: &Path, upload: Option<&str>) -> Result<Vec<(String, Self)>> {
-        let (place, bytes) = (path.display().to_string(), files::read_or_uploaded(path, upload, MAX_BYTES)?);
+        let (place, bytes) =
+            (path.display().to_string(), files::read_or_uploaded(path, upload, MAX_BYTES)?);
         let found = Self::from_zip(bytes).with_context(|| place.clone())?.split(&place);
         ensure!(!found.is_empty(), "{place} holds no {INSTRUCTIONS}, nor folders that do");
         Ok(found)
@@ -67,7 +70,11 @@ impl Package {
             let (folder, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             if has_instructions(&folder) || folder.join(super::CONTRACT).exists() {
                 folders.push(folder);
-            } else if depth > 1 && entry.file_type()?.is_dir() && !is_litter(&name) && name != "node_modules" {
+            } else if depth > 1
+                && entry.file_type()?.is_dir()
+                && !is_litter(&name)
+                && name != "node_modules"
+            {
                 folders.extend(Self::folders_below(&folder, depth - 1)?);
             }
         }
@@ -90,7 +97,10 @@ impl Package {
             );
             if entry.file_type().is_file() {
                 package
-                    .read_in(files::relative_name(folder, entry.path()), std::fs::File::open(entry.path())?)
+                    .read_in(
+                        files::relative_name(folder, entry.path()),
+                        std::fs::File::open(entry.path())?,
+                    )
                     .with_context(place)?;
             }
         }
@@ -98,21 +108,30 @@ impl Package {
     }
 
     fn from_zip(bytes: Vec<u8>) -> Result<Self> {
-        let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).context("it is neither a folder nor a zip")?;
+        let mut archive =
+            zip::ZipArchive::new(Cursor::new(bytes)).context("it is neither a folder nor a zip")?;
         ensure!(archive.len() <= 2 * MAX_FILES, "it has more than the limit of {MAX_FILES} files");
         let mut package = Self::default();
         for index in 0..archive.len() {
             let entry = archive.by_index(index)?;
             let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
-            let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            let parts: Vec<&str> =
+                name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
             if name.starts_with('/')
                 || parts.iter().any(|part| *part == ".." || part.contains([':', '\0']))
                 || entry.is_symlink()
             {
-                bail!("its entry `{name}` leads outside the package; zip the skill's own folder, without links");
+                bail!(
+                    "its entry `{name}` leads outside the package; zip the skill's own folder, without links"
+                );
             }
-            if !name.ends_with('/') && !parts.is_empty() && !parts.iter().any(|part| is_litter(part)) {
-                package.read_in(parts.join("/"), entry).with_context(|| format!("its entry `{name}`"))?;
+            if !name.ends_with('/')
+                && !parts.is_empty()
+                && !parts.iter().any(|part| is_litter(part))
+            {
+                package
+                    .read_in(parts.join("/"), entry)
+                    .with_context(|| format!("its entry `{name}`"))?;
             }
         }
         Ok(package)
@@ -122,15 +141,24 @@ impl Package {
     fn read_in(&mut self, path: String, reader: impl std::io::Read) -> Result<()> {
         let content = files::read_at_most(reader, MAX_BYTES)?;
         self.insert(path, content);
-        ensure!(self.bytes <= MAX_BYTES, "with it, the package is over the limit of {} MiB", MAX_BYTES / MIB);
-        ensure!(self.files.len() <= MAX_FILES, "with it, the package is over the limit of {MAX_FILES} files");
+        ensure!(
+            self.bytes <= MAX_BYTES,
+            "with it, the package is over the limit of {} MiB",
+            MAX_BYTES / MIB
+        );
+        ensure!(
+            self.files.len() <= MAX_FILES,
+            "with it, the package is over the limit of {MAX_FILES} files"
+        );
         Ok(())
     }
 
     pub fn insert(&mut self, path: String, content: Vec<u8>) {
         self.bytes += content.len() as u64;
-        self.files
-            .insert(if path.eq_ignore_ascii_case(INSTRUCTIONS) { INSTRUCTIONS.to_owned() } else { path }, content);
+        self.files.insert(
+            if path.eq_ignore_ascii_case(INSTRUCTIONS) { INSTRUCTIONS.to_owned() } else { path },
+            content,
+        );
     }
 
     /// One package for each outermost folder that has a SKILL.md.
@@ -140,8 +168,9 @@ impl Package {
             name.eq_ignore_ascii_case(INSTRUCTIONS).then(|| folder.to_owned())
         };
         let folders: Vec<String> = self.files.keys().filter_map(folder_of).collect();
-        let outermost =
-            folders.iter().filter(|folder| !folders.iter().any(|outer| outer != *folder && folder.starts_with(outer)));
+        let outermost = folders.iter().filter(|folder| {
+            !folders.iter().any(|outer| outer != *folder && folder.starts_with(outer))
+        });
         let package = |folder: &String| {
             let mut package = Self::default();
             for (path, content) in self.files() {

@@ -21,17 +21,24 @@ pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeS
         plan.problem(format!("a plan has from 1 to {MAX_NODES} nodes"));
         return Vec::new();
     }
-    let record = Shape::Object(["inputs", "sent", "result"].map(|part| (part.to_owned(), Shape::Any)).into());
+    let record = Shape::Object(
+        ["inputs", "sent", "result"].map(|part| (part.to_owned(), Shape::Any)).into(),
+    );
     let mut scope = scope.clone();
     scope.insert(
         "nodes".to_owned(),
         Shape::Object(entries.iter().map(|(id, _)| (id.clone(), record.clone())).collect()),
     );
     let ids: Vec<&str> = entries.iter().map(|(id, _)| id.as_str()).collect();
-    let mut nodes: Vec<NodeSpec> =
-        entries.iter().filter_map(|(id, node)| Reader { ids: &ids, scope: &scope, package }.node(id, node)).collect();
+    let mut nodes: Vec<NodeSpec> = entries
+        .iter()
+        .filter_map(|(id, node)| Reader { ids: &ids, scope: &scope, package }.node(id, node))
+        .collect();
     if let Err(cycle) = sort(&mut nodes, |spec| spec) {
-        plan.problem(format!("these nodes wait for each other in a cycle, or for one that does: {}", cycle.join(", ")));
+        plan.problem(format!(
+            "these nodes wait for each other in a cycle, or for one that does: {}",
+            cycle.join(", ")
+        ));
     }
     nodes
 }
@@ -40,7 +47,8 @@ pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeS
 pub fn sort<T>(nodes: &mut [T], spec: fn(&T) -> &NodeSpec) -> Result<(), Vec<String>> {
     for placed in 0..nodes.len() {
         let rest = &mut nodes[placed..];
-        let is_ready = |node: &T| !rest.iter().any(|other| spec(node).after.contains(&spec(other).node));
+        let is_ready =
+            |node: &T| !rest.iter().any(|other| spec(node).after.contains(&spec(other).node));
         let next = rest
             .iter()
             .position(is_ready)
@@ -85,7 +93,8 @@ impl Reader<'_> {
             node.problem(format!("name a node with letters, digits and `_`, and not `{GIVEN}`"));
         }
         let items = |key| node.get(key).map(|list| list.items()).unwrap_or_default();
-        let (pin, goal) = (node.require("skill")?, node.require("goal").and_then(|goal| goal.text()));
+        let (pin, goal) =
+            (node.require("skill")?, node.require("goal").and_then(|goal| goal.text()));
         let text = pin.text()?;
         let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
         if version.is_empty() && self.package.is_some() {
@@ -104,9 +113,14 @@ impl Reader<'_> {
             skill: id_of(skill),
             version: version.trim().to_owned(),
             goal: goal.unwrap_or_default(),
-            when: node.get("when").and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
+            when: node
+                .get("when")
+                .and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
             optional: node.get("optional").and_then(|flag| flag.parse()).unwrap_or(false),
-            inputs: inputs.into_iter().filter_map(|(name, input)| Some((name, self.input(&input)?))).collect(),
+            inputs: inputs
+                .into_iter()
+                .filter_map(|(name, input)| Some((name, self.input(&input)?)))
+                .collect(),
             after: items("after").iter().filter_map(|other| self.known(other)).collect(),
             constraints: items("constraints").iter().filter_map(Node::text).collect(),
             outputs: items("outputs").iter().filter_map(Node::text).collect(),
@@ -118,9 +132,11 @@ impl Reader<'_> {
             NodeInput::Artifact { producer, .. } if producer != GIVEN => Some(producer.as_str()),
             _ => None,
         });
-        let waited_for =
-            producers.chain(expressions(&spec).flat_map(nodes_read)).chain(spec.after.iter().map(String::as_str));
-        spec.after = waited_for.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        let waited_for = producers
+            .chain(expressions(&spec).flat_map(nodes_read))
+            .chain(spec.after.iter().map(String::as_str));
+        spec.after =
+            waited_for.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
         Some(spec)
     }
 
@@ -138,7 +154,8 @@ impl Reader<'_> {
 
     fn known(&self, node: &Node) -> Option<String> {
         let id = node.text()?;
-        let unknown = || format!("the plan has no node `{id}`; {}", suggest(&id, self.ids.iter().copied()));
+        let unknown =
+            || format!("the plan has no node `{id}`; {}", suggest(&id, self.ids.iter().copied()));
         node.accept(self.ids.contains(&id.as_str()).then(|| id.clone()).ok_or_else(unknown))
     }
 
@@ -151,7 +168,11 @@ impl Reader<'_> {
             (Some(from), _) => self.expression(&from, self.scope, &Shape::Any).map(NodeInput::From),
             (None, Some(name)) => {
                 let producer = node.require("producer")?;
-                let producer = if producer.text()? == GIVEN { GIVEN.to_owned() } else { self.known(&producer)? };
+                let producer = if producer.text()? == GIVEN {
+                    GIVEN.to_owned()
+                } else {
+                    self.known(&producer)?
+                };
                 Some(NodeInput::Artifact { name: name.text()?, producer })
             }
             (None, None) => node.require("value")?.json().map(NodeInput::Value),
@@ -174,9 +195,13 @@ impl Reader<'_> {
 }
 
 pub fn expressions(spec: &NodeSpec) -> impl Iterator<Item = &str> {
-    let inputs =
-        spec.inputs.values().filter_map(|input| if let NodeInput::From(text) = input { Some(text) } else { None });
-    let checks =
-        spec.checks.iter().filter_map(|check| if let NodeCheck::Holds(text) = check { Some(text) } else { None });
+    let inputs = spec
+        .inputs
+        .values()
+        .filter_map(|input| if let NodeInput::From(text) = input { Some(text) } else { None });
+    let checks = spec
+        .checks
+        .iter()
+        .filter_map(|check| if let NodeCheck::Holds(text) = check { Some(text) } else { None });
     spec.when.iter().chain(inputs).chain(checks).map(String::as_str)
 }

@@ -34,7 +34,9 @@ impl Consumes {
 
 pub fn consumes(name: String, node: &Node, scope: &Shapes) -> Option<Consumes> {
     node.only_keys(&["kind", "file", "optional", "when", "from", "version"]);
-    let when = node.get("when").and_then(|when| when.accept(Expr::compile(&when.text()?, scope, &Shape::Boolean)));
+    let when = node
+        .get("when")
+        .and_then(|when| when.accept(Expr::compile(&when.text()?, scope, &Shape::Boolean)));
     let version = node.get("version").and_then(|range| {
         range.accept(
             Some(range.text()?)
@@ -68,7 +70,7 @@ fn file(parent: &Node) -> Option<String> {
 
 /// It becomes part of a path.
 pub fn plain_name(name: String) -> Result<String, &'static str> {
-    let is_plain =
-        name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     is_plain.then_some(name).ok_or("use a plain name of letters, digits and . _ -")
 }

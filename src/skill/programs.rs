@@ -11,7 +11,8 @@ use crate::config::SearchSettings;
 use crate::words::tr;
 
 /// Only these are run to ask their version: a skill must not be able to start any program that it likes by naming it.
-const SAFE_TO_ASK: [&str; 10] = ["python3", "python", "node", "java", "ruby", "perl", "php", "bash", "git", "pandoc"];
+const SAFE_TO_ASK: [&str; 10] =
+    ["python3", "python", "node", "java", "ruby", "perl", "php", "bash", "git", "pandoc"];
 
 /// Why `need`, such as `git` or `python3>=3.10`, is not met.
 pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
@@ -22,7 +23,8 @@ pub fn unmet(need: &str, settings: &SearchSettings) -> Option<String> {
     if bound.is_empty() {
         return None;
     }
-    let Some(version) = settings.programs.get(program).cloned().or_else(|| installed(program)) else {
+    let Some(version) = settings.programs.get(program).cloned().or_else(|| installed(program))
+    else {
         return Some(tr!(
             "It needs {need}, and `search.programs` in the config does not say which version is here.",
             need
@@ -44,7 +46,8 @@ pub fn is_on_path(program: &str) -> bool {
 
 fn installed(program: &str) -> Option<String> {
     static KNOWN: LazyLock<Mutex<HashMap<&str, Option<String>>>> = LazyLock::new(Mutex::default);
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").expect("a fixed pattern"));
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\d+(\.\d+)+").expect("a fixed pattern"));
     let program = SAFE_TO_ASK.into_iter().find(|safe| *safe == program)?;
     let ask = || {
         let output = Command::new(program).arg("--version").stdin(Stdio::null()).output().ok()?;

@@ -22,11 +22,17 @@ impl Registry {
     pub async fn search_quality(&self, queries: &[LabelledQuery]) -> Result<SearchQuality> {
         ensure!((1..=MAX_QUERIES).contains(&queries.len()), "give from 1 to {MAX_QUERIES} queries");
         let entries = current_versions().map(&self.store, entry).await?;
-        let known: HashSet<String> = entries.iter().flat_map(|entry| names_of(&entry.id, &entry.folder)).collect();
+        let known: HashSet<String> =
+            entries.iter().flat_map(|entry| names_of(&entry.id, &entry.folder)).collect();
         for (number, query) in (1..).zip(queries) {
-            ensure!(!query.relevant.is_empty(), "query {number} has no relevant skill; name at least one");
+            ensure!(
+                !query.relevant.is_empty(),
+                "query {number} has no relevant skill; name at least one"
+            );
             if let Some(name) = query.relevant.iter().find(|name| !known.contains(&id_of(name))) {
-                bail!("query {number} names `{name}`, which is no skill and no skill's folder; add it first");
+                bail!(
+                    "query {number} names `{name}`, which is no skill and no skill's folder; add it first"
+                );
             }
         }
         let conditions = SkillConditions::default();
@@ -39,7 +45,10 @@ impl Registry {
             times.push(started.elapsed().as_secs_f64() * 1e3);
             ensure!(found.warnings.is_empty(), "{}", found.warnings.join("\n"));
             let rank_of = |name: &String| {
-                found.hits.iter().position(|hit| names_of(&hit.skill, &hit.folder).contains(&id_of(name)))
+                found
+                    .hits
+                    .iter()
+                    .position(|hit| names_of(&hit.skill, &hit.folder).contains(&id_of(name)))
             };
             let ranks: Vec<usize> = query.relevant.iter().filter_map(rank_of).collect();
             let first = ranks.iter().min();
@@ -49,13 +58,22 @@ impl Registry {
         }
         let [hit_at_1, recall_at_10, mrr_at_10] = scores.map(|scores| estimate(&scores));
         let [median_ms, p99_ms] = quantiles(times, [0.5, 0.99]);
-        Ok(SearchQuality { queries: queries.len(), method, hit_at_1, recall_at_10, mrr_at_10, median_ms, p99_ms })
+        Ok(SearchQuality {
+            queries: queries.len(),
+            method,
+            hit_at_1,
+            recall_at_10,
+            mrr_at_10,
+            median_ms,
+            p99_ms,
+        })
     }
 }
 
 fn estimate(scores: &[f64]) -> Estimate {
     let (mut random, count) = (fastrand::Rng::with_seed(0), scores.len());
-    let resampled = |_| (0..count).map(|_| scores[random.usize(..count)]).sum::<f64>() / count as f64;
+    let resampled =
+        |_| (0..count).map(|_| scores[random.usize(..count)]).sum::<f64>() / count as f64;
     let [low, high] = quantiles((0..RESAMPLES).map(resampled).collect(), [0.025, 0.975]);
     Estimate { mean: scores.iter().sum::<f64>() / count as f64, low, high }
 }

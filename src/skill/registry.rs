@@ -45,11 +45,12 @@ pub struct Loaded {
 }
 
 /// The state of the version `v` of the skill `s`.
-const STATE: &str =
-    "CASE WHEN v.number = s.current THEN s.state WHEN v.was_published = 1 THEN 'superseded' ELSE 'draft' END";
+const STATE: &str = "CASE WHEN v.number = s.current THEN s.state WHEN v.was_published = 1 THEN 'superseded' ELSE 'draft' END";
 
 pub(super) fn versions() -> Query {
-    sql!(format!("SELECT v.*, {STATE} AS state FROM skills s JOIN skill_versions v ON v.skill_id = s.id WHERE 1 = 1"))
+    sql!(format!(
+        "SELECT v.*, {STATE} AS state FROM skills s JOIN skill_versions v ON v.skill_id = s.id WHERE 1 = 1"
+    ))
 }
 
 pub(super) fn current_versions() -> Query {
@@ -97,31 +98,42 @@ impl Registry {
 
     /// Published skills, by id.
     pub async fn published(&self, object_type: Option<&str>, limit: i64) -> Result<Vec<Entry>> {
-        let query = current_versions().push("AND s.state = 'published'").and_equal("v.object_type", object_type);
-        query.push("ORDER BY s.id").window(crate::protocol::Window::first(limit)).map(&self.store, entry).await
+        let query = current_versions()
+            .push("AND s.state = 'published'")
+            .and_equal("v.object_type", object_type);
+        query
+            .push("ORDER BY s.id")
+            .window(crate::protocol::Window::first(limit))
+            .map(&self.store, entry)
+            .await
     }
 
     /// Published skills that name no object type, by id.
     pub async fn published_untyped(&self, limit: i64) -> Result<Vec<Entry>> {
-        let query = current_versions().push("AND s.state = 'published' AND v.object_type IS NULL ORDER BY s.id");
+        let query = current_versions()
+            .push("AND s.state = 'published' AND v.object_type IS NULL ORDER BY s.id");
         query.window(crate::protocol::Window::first(limit)).map(&self.store, entry).await
     }
 
     pub async fn require(&self, name: &str, version: Option<&str>) -> Result<Entry> {
         let id = id_of(name);
-        let Some(current) = Self::entries(&self.store, std::slice::from_ref(&id)).await?.pop() else {
+        let Some(current) = Self::entries(&self.store, std::slice::from_ref(&id)).await?.pop()
+        else {
             return Err(self.unknown(&id).await?);
         };
         let Some(version) = version else { return Ok(current) };
         let all = versions().and_equal("s.id", Some(&id)).map(&self.store, entry).await?;
         let remedy = all.iter().map(|found| found.version.as_str()).collect::<Vec<_>>().join(", ");
         let found = all.into_iter().find(|found| found.version == version);
-        found.ok_or_else(|| anyhow!(tr!("{id} has no version {version}; it has: {remedy}", id, version, remedy)))
+        found.ok_or_else(|| {
+            anyhow!(tr!("{id} has no version {version}; it has: {remedy}", id, version, remedy))
+        })
     }
 
     async fn unknown(&self, id: &str) -> Result<anyhow::Error> {
         let folder = format!("skills/{}", id.replace('_', "-"));
-        let known: Vec<String> = sql!("SELECT id FROM skills ORDER BY id").column(&self.store).await?;
+        let known: Vec<String> =
+            sql!("SELECT id FROM skills ORDER BY id").column(&self.store).await?;
         let remedy = match self.config.root.join(&folder).is_dir() {
             true => tr!("add it with `skill add {folder} --publish`", folder),
             false => suggest(id, known.iter().map(String::as_str)),
@@ -134,26 +146,44 @@ impl Registry {
             .push("AND v.number > s.current AND v.was_published = 0 ORDER BY v.number")
             .map(&self.store, entry)
             .await?;
-        let drafts: HashMap<String, String> = drafts.into_iter().map(|draft| (draft.id, draft.version)).collect();
-        let summary = |Entry { id, version, state, digest, description, object_type, .. }| SkillSummary {
-            draft: drafts.get(&id).cloned(),
-            skill: id,
-            version,
-            state,
-            digest,
-            description,
-            object_type,
-        };
-        Ok(current_versions().push("ORDER BY s.id").map(&self.store, entry).await?.into_iter().map(summary).collect())
+        let drafts: HashMap<String, String> =
+            drafts.into_iter().map(|draft| (draft.id, draft.version)).collect();
+        let summary =
+            |Entry { id, version, state, digest, description, object_type, .. }| SkillSummary {
+                draft: drafts.get(&id).cloned(),
+                skill: id,
+                version,
+                state,
+                digest,
+                description,
+                object_type,
+            };
+        Ok(current_versions()
+            .push("ORDER BY s.id")
+            .map(&self.store, entry)
+            .await?
+            .into_iter()
+            .map(summary)
+            .collect())
     }
 
     /// Newest first.
     pub async fn history(&self, id: &str) -> Result<Vec<SkillVersion>> {
         let read = |row: &Row| {
             let Entry { version, state, digest, .. } = entry(row)?;
-            Ok(SkillVersion { version, state, digest, added_at: Time(row.get("added_at")?), actor: row.get("actor")? })
+            Ok(SkillVersion {
+                version,
+                state,
+                digest,
+                added_at: Time(row.get("added_at")?),
+                actor: row.get("actor")?,
+            })
         };
-        versions().and_equal("s.id", Some(id)).push("ORDER BY v.number DESC").map(&self.store, read).await
+        versions()
+            .and_equal("s.id", Some(id))
+            .push("ORDER BY v.number DESC")
+            .map(&self.store, read)
+            .await
     }
 
     pub async fn load(&self, entry: &Entry) -> Result<Arc<Loaded>> {
@@ -172,8 +202,9 @@ impl Registry {
 
     pub(super) async fn read(&self, entry: &Entry) -> Result<Loaded> {
         let mut package = Package::default();
-        for row in
-            sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest).all(&self.store).await?
+        for row in sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest)
+            .all(&self.store)
+            .await?
         {
             package.insert(row.get("path")?, BASE64_STANDARD.decode(row.get::<String>("base64")?)?);
         }
@@ -185,8 +216,8 @@ impl Registry {
         };
         ensure!(package.digest() == entry.digest, damaged());
         let mut errors = Vec::new();
-        let skill =
-            Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors).with_context(damaged)?;
+        let skill = Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors)
+            .with_context(damaged)?;
         errors.retain(|problem| !problem.warning);
         // After a name clash, its id is not its name.
         Ok(Loaded { skill: Skill { id: entry.id.clone(), ..skill }, errors })
@@ -199,10 +230,14 @@ impl Registry {
             return Err(tr!("It is not in the skill list of agent.json."));
         }
         match (&loaded.skill.contract, loaded.errors.first()) {
-            (_, Some(problem)) => Err(tr!("Its contract does not fit the network: {problem}", problem)),
+            (_, Some(problem)) => {
+                Err(tr!("Its contract does not fit the network: {problem}", problem))
+            }
             (None, None) => Err(match &loaded.skill.unusable_line {
                 Some(why) => tr!("Its `Entry shell:` line cannot run: {why}.", why),
-                None => tr!("It has no contract and no `Entry shell:` line, so there is nothing to run."),
+                None => tr!(
+                    "It has no contract and no `Entry shell:` line, so there is nothing to run."
+                ),
             }),
             (Some(contract), None) => contract.lacks(&self.config).map_or(Ok(contract), Err),
         }
@@ -212,12 +247,16 @@ impl Registry {
 impl Contract {
     /// A program or a backend that it needs and does not have here.
     pub fn lacks(&self, config: &Config) -> Option<String> {
-        if let Some(program) = self.programs().find(|program| !super::programs::is_on_path(program)) {
+        if let Some(program) = self.programs().find(|program| !super::programs::is_on_path(program))
+        {
             return Some(tr!("It needs {program}, which is not on the PATH.", program));
         }
         let backend = self.backend.as_ref().filter(|name| config.backends.get(name).is_none());
         backend.map(|backend| {
-            tr!("It calls the backend `{backend}`, which is not under `backends` in the config.", backend)
+            tr!(
+                "It calls the backend `{backend}`, which is not under `backends` in the config.",
+                backend
+            )
         })
     }
 }

@@ -27,7 +27,8 @@ impl Registry {
     ) -> Result<Vec<(Release, Vec<String>)>> {
         let (mut skills, mut problems) = (Vec::new(), Vec::new());
         for (place, package) in packages {
-            let skill = Skill::read(package, &place, &self.network, &self.config.vars, &mut problems);
+            let skill =
+                Skill::read(package, &place, &self.network, &self.config.vars, &mut problems);
             skills.extend(skill.map(|skill| (place, skill)));
         }
         super::clashes::settle(&mut skills, &mut problems);
@@ -40,13 +41,14 @@ impl Registry {
         let mut tx = self.store.begin().await?;
         let mut releases = Vec::new();
         for (place, skill) in &skills {
-            let files =
-                [INSTRUCTIONS, CONTRACT].map(|file| by_file.remove(&format!("{place}/{file}")).unwrap_or_default());
+            let files = [INSTRUCTIONS, CONTRACT]
+                .map(|file| by_file.remove(&format!("{place}/{file}")).unwrap_or_default());
             let (folder, mut warnings) = (&origin(place, base), files.concat());
             let before = Self::entries(&mut tx, std::slice::from_ref(&skill.id)).await?.pop();
             let (stored, is_new) = store_version(&mut tx, skill, folder, actor).await?;
-            let is_from_elsewhere =
-                |before: &Entry| !before.folder.is_empty() && !is_same_folder(&before.folder, folder);
+            let is_from_elsewhere = |before: &Entry| {
+                !before.folder.is_empty() && !is_same_folder(&before.folder, folder)
+            };
             if let Some(before) = before.filter(|before| is_new && is_from_elsewhere(before)) {
                 let Entry { id, version, folder, object_type, .. } = before;
                 ensure!(
@@ -57,8 +59,11 @@ impl Registry {
                     "name clash: {id} {version} came from {folder}; it is kept, and this one is its next version"
                 ));
             }
-            let (stored, moved) =
-                if publish { make_current(&mut tx, &stored, "publish", actor).await? } else { (stored, false) };
+            let (stored, moved) = if publish {
+                make_current(&mut tx, &stored, "publish", actor).await?
+            } else {
+                (stored, false)
+            };
             releases.push(((stored, is_new || moved), warnings));
         }
         tx.commit().await?;
@@ -75,7 +80,12 @@ impl Registry {
         self.release(&draft.unwrap_or(named), "publish", actor).await
     }
 
-    pub async fn rollback(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
+    pub async fn rollback(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        actor: &str,
+    ) -> Result<Release> {
         let mut wanted = self.require(name, version).await?;
         if version.is_none() {
             let replaced = sql!(
@@ -84,8 +94,9 @@ impl Registry {
                 wanted.number
             );
             let number = replaced.scalar::<i64>(&self.store).await?;
-            let number = number
-                .ok_or_else(|| anyhow!(tr!("{id} has no earlier published version to go back to", id = wanted.id)))?;
+            let number = number.ok_or_else(|| {
+                anyhow!(tr!("{id} has no earlier published version to go back to", id = wanted.id))
+            })?;
             wanted = numbered(&self.store, &wanted.id, number).await?;
         } else if wanted.state == SkillState::Draft {
             bail!(tr!(
@@ -100,9 +111,12 @@ impl Registry {
     pub async fn retire(&self, name: &str, actor: &str) -> Result<Release> {
         let current = self.require(name, None).await?;
         let mut tx = self.store.begin().await?;
-        let changed = sql!("UPDATE skills SET state = 'retired' WHERE id = $1 AND state <> 'retired'", &current.id)
-            .run(&mut tx)
-            .await?
+        let changed = sql!(
+            "UPDATE skills SET state = 'retired' WHERE id = $1 AND state <> 'retired'",
+            &current.id
+        )
+        .run(&mut tx)
+        .await?
             > 0;
         if changed {
             log(&mut tx, "retire", &current, actor).await?;
@@ -112,8 +126,9 @@ impl Registry {
     }
 
     async fn release(&self, version: &Entry, action: &str, actor: &str) -> Result<Release> {
-        Problem::refuse(&self.load(version).await?.errors)
-            .with_context(|| format!("{} {} does not fit the network", version.id, version.version))?;
+        Problem::refuse(&self.load(version).await?.errors).with_context(|| {
+            format!("{} {} does not fit the network", version.id, version.version)
+        })?;
         let mut tx = self.store.begin().await?;
         let release = make_current(&mut tx, version, action, actor).await?;
         tx.commit().await?;
@@ -124,7 +139,10 @@ impl Registry {
 /// Its path below `base`, with at least its parent's name: two libraries may each have a folder `pdf`.
 fn origin(place: &str, base: &str) -> String {
     let names = |path: &str| -> Vec<String> {
-        path.split(['/', '\\']).filter(|name| !matches!(*name, "" | "." | "..")).map(str::to_owned).collect()
+        path.split(['/', '\\'])
+            .filter(|name| !matches!(*name, "" | "." | ".."))
+            .map(str::to_owned)
+            .collect()
     };
     let (all, below) = (names(place), names(place.strip_prefix(base).unwrap_or_default()));
     all[all.len().saturating_sub(below.len().max(2))..].join("/")
@@ -135,8 +153,17 @@ fn is_same_folder(a: &str, b: &str) -> bool {
     a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
 }
 
-async fn numbered<'v>(via: impl Into<crate::store::Via<'v>>, id: &str, number: i64) -> Result<Entry> {
-    let found = versions().and_equal("s.id", Some(id)).and_equal("v.number", Some(number)).map(via, entry).await?.pop();
+async fn numbered<'v>(
+    via: impl Into<crate::store::Via<'v>>,
+    id: &str,
+    number: i64,
+) -> Result<Entry> {
+    let found = versions()
+        .and_equal("s.id", Some(id))
+        .and_equal("v.number", Some(number))
+        .map(via, entry)
+        .await?
+        .pop();
     found.with_context(|| format!("the registry has lost version {number} of {id}"))
 }
 
@@ -155,21 +182,42 @@ async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) ->
     let object_type = skill.contract.as_ref().and_then(|contract| contract.object_type.as_ref());
     let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, folder, was_published)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0)";
-    sql!(insert, &skill.id, number, label, &digest, &skill.description, object_type, Time::now(), actor, folder)
-        .run(tx)
-        .await?;
-    let files = skill
-        .package
-        .files()
-        .map(|(path, content)| vec![(&digest).into(), path.into(), BASE64_STANDARD.encode(content).into()]);
-    insert_rows(tx, "INSERT INTO skill_files (digest, path, base64)", files.collect(), "ON CONFLICT DO NOTHING")
-        .await?;
+    sql!(
+        insert,
+        &skill.id,
+        number,
+        label,
+        &digest,
+        &skill.description,
+        object_type,
+        Time::now(),
+        actor,
+        folder
+    )
+    .run(tx)
+    .await?;
+    let files = skill.package.files().map(|(path, content)| {
+        vec![(&digest).into(), path.into(), BASE64_STANDARD.encode(content).into()]
+    });
+    insert_rows(
+        tx,
+        "INSERT INTO skill_files (digest, path, base64)",
+        files.collect(),
+        "ON CONFLICT DO NOTHING",
+    )
+    .await?;
     let products = skill
         .contract
         .iter()
         .flat_map(|contract| &contract.produces)
         .map(|made| vec![(&made.kind).into(), (&digest).into()]);
-    insert_rows(tx, "INSERT INTO skill_products (kind, digest)", products.collect(), "ON CONFLICT DO NOTHING").await?;
+    insert_rows(
+        tx,
+        "INSERT INTO skill_products (kind, digest)",
+        products.collect(),
+        "ON CONFLICT DO NOTHING",
+    )
+    .await?;
     let upsert = "INSERT INTO skills (id, state, current) VALUES ($1, 'draft', $2)
                   ON CONFLICT (id) DO UPDATE SET current = $2 WHERE skills.state = 'draft'";
     sql!(upsert, &skill.id, number).run(tx).await?;
@@ -186,20 +234,28 @@ async fn make_current(tx: &mut Tx, version: &Entry, action: &str, actor: &str) -
     }
     // A rollback leaves `replaced` alone, so that a second one goes further back rather than forth.
     if action == "publish" {
-        let replaced = "SELECT number FROM skill_versions JOIN skills ON id = skill_id AND number = current
+        let replaced =
+            "SELECT number FROM skill_versions JOIN skills ON id = skill_id AND number = current
                          WHERE id = $1 AND was_published = 1 AND number <> $2";
         let update = format!(
             "UPDATE skill_versions SET was_published = 1, replaced = COALESCE(({replaced}), replaced) WHERE skill_id = $1 AND number = $2"
         );
         sql!(update, id, number).run(tx).await?;
     }
-    sql!("UPDATE skills SET state = 'published', current = $2 WHERE id = $1", id, number).run(tx).await?;
+    sql!("UPDATE skills SET state = 'published', current = $2 WHERE id = $1", id, number)
+        .run(tx)
+        .await?;
     log(tx, action, version, actor).await?;
     Ok((published, true))
 }
 
 async fn log(tx: &mut Tx, action: &str, version: &Entry, actor: &str) -> Result<()> {
     super::catalogue::mark_changed(tx).await?;
-    let (action, detail) = (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
-    audit::record(tx, Deed { actor, action, subject: version.id.clone(), detail, ..Deed::default() }).await
+    let (action, detail) =
+        (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
+    audit::record(
+        tx,
+        Deed { actor, action, subject: version.id.clone(), detail, ..Deed::default() },
+    )
+    .await
 }

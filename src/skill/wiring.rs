@@ -46,9 +46,16 @@ pub fn faults(
 ) -> Vec<String> {
     let Some(skill) = skills.get(spec.node.as_str()) else { return Vec::new() };
     let (id, products, mut faults) = (&skill.id, skill.products(), Vec::new());
-    faults
-        .extend(skill.undeclared(&spec.constraints).map(|constraint| format!("{id} does not declare `{constraint}`")));
-    for output in spec.outputs.iter().filter(|output| !products.iter().any(|product| product.name == **output)) {
+    faults.extend(
+        skill
+            .undeclared(&spec.constraints)
+            .map(|constraint| format!("{id} does not declare `{constraint}`")),
+    );
+    for output in spec
+        .outputs
+        .iter()
+        .filter(|output| !products.iter().any(|product| product.name == **output))
+    {
         faults.push(format!(
             "{id} does not produce `{output}`; {}",
             suggest(output, products.iter().map(|product| product.name.as_str()))
@@ -59,9 +66,9 @@ pub fn faults(
             let Some(contract) = &skill.contract else { continue };
             match contract.inputs.iter().find(|own| own.goes_by(name)) {
                 Some(own) if own.is_editable() => {}
-                Some(_) => {
-                    faults.push(format!("`{name}` of {id} is neither free nor `editable`, so a plan may not set it"))
-                }
+                Some(_) => faults.push(format!(
+                    "`{name}` of {id} is neither free nor `editable`, so a plan may not set it"
+                )),
                 None => faults.push(format!(
                     "{id} has no input `{name}`; {}",
                     suggest(name, contract.inputs.iter().map(|own| own.name.as_str()))
@@ -70,9 +77,11 @@ pub fn faults(
             continue;
         };
         let kind = match skills.get(producer.as_str()) {
-            Some(source) => {
-                source.products().into_iter().find(|product| product.name == *wanted).map(|product| product.kind)
-            }
+            Some(source) => source
+                .products()
+                .into_iter()
+                .find(|product| product.name == *wanted)
+                .map(|product| product.kind),
             None if producer == GIVEN => {
                 given.iter().find(|(own, _)| own == wanted).map(|(_, kind)| (*kind).to_owned())
             }
@@ -80,12 +89,17 @@ pub fn faults(
         };
         let source = nodes.iter().find(|other| other.node == *producer);
         match (kind, skill.consumes().iter().find(|port| port.name == *name)) {
-            (None, _) => faults.push(format!("its input `{name}` is unmet: `{producer}` has no artifact `{wanted}`")),
-            (_, None) if skill.contract.is_some() => faults.push(format!("{id} does not consume `{name}`")),
-            (Some(kind), Some(port)) if kind != port.kind => {
-                faults.push(format!("`{name}` takes a {}, and `{producer}` gives a {kind}", port.kind))
+            (None, _) => faults.push(format!(
+                "its input `{name}` is unmet: `{producer}` has no artifact `{wanted}`"
+            )),
+            (_, None) if skill.contract.is_some() => {
+                faults.push(format!("{id} does not consume `{name}`"))
             }
-            (_, Some(port)) if source.is_some_and(|source| !port.accepts(&source.skill, &source.version)) => {
+            (Some(kind), Some(port)) if kind != port.kind => faults
+                .push(format!("`{name}` takes a {}, and `{producer}` gives a {kind}", port.kind)),
+            (_, Some(port))
+                if source.is_some_and(|source| !port.accepts(&source.skill, &source.version)) =>
+            {
                 faults.push(format!(
                     "`{name}` does not accept what `{producer}` runs: mend its `from`, or its `version`"
                 ));
@@ -98,11 +112,12 @@ pub fn faults(
             matches!(contract.action, Action::Plan(_))
                 .then(|| format!("{id} is itself a plan; list its nodes instead")),
         );
-        let unset = contract
-            .inputs
-            .iter()
-            .filter(|own| matches!(own.origin, Origin::Free { default: None }) && !spec.inputs.contains_key(&own.name));
-        faults.extend(unset.map(|own| format!("its input `{}` is unmet; give it a value", own.name)));
+        let unset = contract.inputs.iter().filter(|own| {
+            matches!(own.origin, Origin::Free { default: None })
+                && !spec.inputs.contains_key(&own.name)
+        });
+        faults
+            .extend(unset.map(|own| format!("its input `{}` is unmet; give it a value", own.name)));
     } else if !skill.is_only_instructions() {
         faults.push(format!("{id} cannot run"));
     }

@@ -26,23 +26,32 @@ impl Contract {
         let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
         let mut unknown: Vec<(&str, String)> = Vec::new();
         for (name, expression) in &self.lets {
-            let inherited =
-                unknown.iter().find(|(other, _)| expression.mentions(other)).map(|(_, why)| Err(why.clone()));
-            let value = inherited.unwrap_or_else(|| working.compute(name, expression)).unwrap_or_else(|why| {
-                unknown.push((name, why));
-                Value::Null
-            });
+            let inherited = unknown
+                .iter()
+                .find(|(other, _)| expression.mentions(other))
+                .map(|(_, why)| Err(why.clone()));
+            let value = inherited
+                .unwrap_or_else(|| working.compute(name, expression))
+                .unwrap_or_else(|why| {
+                    unknown.push((name, why));
+                    Value::Null
+                });
             working.scope.insert(name.clone(), value);
         }
         // A requirement that can be judged without the unknown values gives the better reason.
-        for requirement in
-            self.requires.iter().filter(|found| !unknown.iter().any(|(name, _)| found.check.mentions(name)))
+        for requirement in self
+            .requires
+            .iter()
+            .filter(|found| !unknown.iter().any(|(name, _)| found.check.mentions(name)))
         {
             let check = requirement.check.text();
             match requirement.check.holds(&working.scope) {
                 Ok(true) => {}
                 Ok(false) => {
-                    return Err(requirement.otherwise.clone().unwrap_or_else(|| tr!("It requires {check}.", check)));
+                    return Err(requirement
+                        .otherwise
+                        .clone()
+                        .unwrap_or_else(|| tr!("It requires {check}.", check)));
                 }
                 Err(_) if !unknown.is_empty() => break,
                 Err(why) => return Err(tr!("Cannot tell whether {check}: {why}.", check, why)),
@@ -67,7 +76,10 @@ impl Working {
     fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, String> {
         let value = expression.value(&self.scope)?;
         if value.is_number() && self.notes_sums {
-            let mut forms = vec![name.to_owned(), expression.text().split_whitespace().collect::<Vec<_>>().join(" ")];
+            let mut forms = vec![
+                name.to_owned(),
+                expression.text().split_whitespace().collect::<Vec<_>>().join(" "),
+            ];
             forms.extend([expression.with_values(&self.scope), value.to_string()]);
             forms.dedup();
             self.arithmetic.push(forms.join(" = "));

@@ -50,13 +50,19 @@ pub async fn catalogue(source: &Source) -> Result<Vec<Listed>> {
             Connection::Postgres(_) => (POSTGRES, connection.table(&name)),
         };
         let columns = connection.columns(&name).await.unwrap_or_default();
-        let rows = if columns.is_empty() { Vec::new() } else { connection.texts::<4>(select, &[&parameter]).await? };
+        let rows = if columns.is_empty() {
+            Vec::new()
+        } else {
+            connection.texts::<4>(select, &[&parameter]).await?
+        };
         let foreign_key = |rows: &[[String; 4]]| ForeignKey {
             target: rows[0][2].clone(),
             pairs: rows.iter().map(|[_, own, _, other]| (own.clone(), other.clone())).collect(),
         };
-        let mut foreign_keys: Vec<ForeignKey> = rows.chunk_by(|a, b| a[0] == b[0]).map(foreign_key).collect();
-        foreign_keys.sort_by_key(|key| columns.iter().position(|column| column.name == key.pairs[0].0));
+        let mut foreign_keys: Vec<ForeignKey> =
+            rows.chunk_by(|a, b| a[0] == b[0]).map(foreign_key).collect();
+        foreign_keys
+            .sort_by_key(|key| columns.iter().position(|column| column.name == key.pairs[0].0));
         tables.push(Listed { name, columns, foreign_keys });
     }
     connection.close().await?;

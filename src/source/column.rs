@@ -27,11 +27,14 @@ impl Column {
         let real = text.parse::<f64>().ok();
         // MySQL prints a FLOAT to 6 digits and logs all its bits, so reals are cut to the digits that both agree on.
         match (self.kind, self.base_type()) {
-            (_, "float" | "float4") if let Some(real) = real => {
-                Kind::Decimal.adopt(text_of_real(format!("{:.5e}", real as f32).parse().unwrap_or(real)).into())
+            (_, "float" | "float4") if let Some(real) = real => Kind::Decimal
+                .adopt(text_of_real(format!("{:.5e}", real as f32).parse().unwrap_or(real)).into()),
+            (_, "double" | "float8") if let Some(real) = real => {
+                Kind::Decimal.adopt(text_of_real(real).into())
             }
-            (_, "double" | "float8") if let Some(real) = real => Kind::Decimal.adopt(text_of_real(real).into()),
-            (Kind::Integer | Kind::Decimal | Kind::Boolean | Kind::Json, _) => self.kind.adopt(text.into()),
+            (Kind::Integer | Kind::Decimal | Kind::Boolean | Kind::Json, _) => {
+                self.kind.adopt(text.into())
+            }
 
             (Kind::DateTime, _) | (_, "time") if text.contains('.') && !text.contains('+') => {
                 text.trim_end_matches('0').trim_end_matches('.').into()

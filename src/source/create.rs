@@ -18,7 +18,8 @@ const SCHEMA: &str = "assets/schema.sql";
 /// `file` appears whole, and only if there are no errors among the problems returned.
 pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<Vec<Problem>> {
     let folder = file.parent().context("`source.url` names no file")?;
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create {}", folder.display()))?;
     let scratch = tempfile::tempdir_in(folder)?;
     let draft_file = scratch.path().join("source.db");
     let draft = Source::at(SourceAddress::Sqlite(draft_file.clone()));
@@ -48,7 +49,11 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
 }
 
 /// Loads each `TABLE.csv` of the seed folder.
-pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> Result<Vec<Problem>> {
+pub async fn seed(
+    session: &mut Session,
+    config: &Config,
+    network: &Network,
+) -> Result<Vec<Problem>> {
     let Some(folder) = &config.source.seed else { return Ok(Vec::new()) };
     let Ok(entries) = std::fs::read_dir(folder) else {
         let message = format!(
@@ -58,8 +63,9 @@ pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> 
         return Ok(vec![Problem::error(config::FILE, config.source.line, message)]);
     };
     let paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    let is_seed =
-        |path: &&std::path::PathBuf| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
+    let is_seed = |path: &&std::path::PathBuf| {
+        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
+    };
     let mut seeds: Vec<_> = paths
         .iter()
         .filter(is_seed)
@@ -67,14 +73,17 @@ pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> 
         .collect();
     // In the order the tables were made, which is the order their foreign keys need.
     let tables = session.table_names().await?;
-    seeds.sort_by_key(|(table, path)| (tables.iter().position(|name| name.eq_ignore_ascii_case(table)), *path));
+    seeds.sort_by_key(|(table, path)| {
+        (tables.iter().position(|name| name.eq_ignore_ascii_case(table)), *path)
+    });
     // KWeaver keeps its catalogue of skills as data. Here that is the registry.
     seeds.retain(|(table, _)| table != SKILLS || tables.iter().any(|name| name == SKILLS));
 
     let mut problems = Vec::new();
     for (table, path) in seeds {
         let name = files::relative_name(&config.root, path);
-        let request = ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
+        let request =
+            ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
         match import::apply(session, network, &request, &|_| {}).await {
             Ok(report) if report.ignored.is_empty() => {}
             Ok(report) => problems.push(Problem::warning(
@@ -84,9 +93,12 @@ pub async fn seed(session: &mut Session, config: &Config, network: &Network) -> 
             )),
             Err(error) if error.is::<import::Empty>() => {}
             Err(error) => match error.downcast::<import::Refusal>() {
-                Ok(refusal) => {
-                    problems.extend(refusal.rows.into_iter().map(|(row, message)| Problem::error(&name, row, message)))
-                }
+                Ok(refusal) => problems.extend(
+                    refusal
+                        .rows
+                        .into_iter()
+                        .map(|(row, message)| Problem::error(&name, row, message)),
+                ),
                 Err(error) => problems.push(Problem::error(&name, 1, format!("{error:#}"))),
             },
         }
@@ -111,7 +123,11 @@ async fn run_schema(connection: &mut Connection, statements: &str) -> Option<Pro
                 // The body of a trigger holds semicolons of its own.
                 Err(error) if !is_last && error.to_string() == "incomplete input" => {}
                 Err(error) => {
-                    return Some(Problem::error(SCHEMA, first_line, format!("SQLite refuses this statement: {error}")));
+                    return Some(Problem::error(
+                        SCHEMA,
+                        first_line,
+                        format!("SQLite refuses this statement: {error}"),
+                    ));
                 }
             }
         }
@@ -123,9 +139,16 @@ fn tables_of(network: &Network) -> String {
     let mut tables: IndexMap<&str, (IndexMap<&str, Kind>, Vec<&str>)> = IndexMap::new();
     for object_type in network.business_types() {
         let (columns, keys) = tables.entry(&object_type.table).or_default();
-        columns.extend(object_type.properties.iter().map(|property| (property.column.as_str(), property.kind)));
+        columns.extend(
+            object_type.properties.iter().map(|property| (property.column.as_str(), property.kind)),
+        );
         if keys.is_empty() {
-            keys.extend(object_type.keys.iter().filter_map(|key| Some(object_type.property(key)?.column.as_str())));
+            keys.extend(
+                object_type
+                    .keys
+                    .iter()
+                    .filter_map(|key| Some(object_type.property(key)?.column.as_str())),
+            );
         }
     }
     for relation in &network.relations {
@@ -134,8 +157,13 @@ fn tables_of(network: &Network) -> String {
         let is_new = keys.is_empty();
         for end in [&relation.source, &relation.target] {
             for (property, column) in end.properties.iter().zip(&end.link_columns) {
-                let property = network.object_types.get(&end.object_type).and_then(|found| found.property(property));
-                columns.entry(column).or_insert(property.map_or(Kind::Text, |property| property.kind));
+                let property = network
+                    .object_types
+                    .get(&end.object_type)
+                    .and_then(|found| found.property(property));
+                columns
+                    .entry(column)
+                    .or_insert(property.map_or(Kind::Text, |property| property.kind));
                 keys.extend(is_new.then_some(column.as_str()));
             }
         }
@@ -144,8 +172,10 @@ fn tables_of(network: &Network) -> String {
         }
     }
     let statement = |(name, (columns, keys)): (&str, (IndexMap<&str, Kind>, Vec<&str>))| {
-        let mut parts: Vec<String> =
-            columns.iter().map(|(name, kind)| format!("{} {}", quoted(name), column_type(*kind))).collect();
+        let mut parts: Vec<String> = columns
+            .iter()
+            .map(|(name, kind)| format!("{} {}", quoted(name), column_type(*kind)))
+            .collect();
         let keys: Vec<String> = keys.into_iter().map(quoted).collect();
         parts.extend((!keys.is_empty()).then(|| format!("PRIMARY KEY ({})", keys.join(", "))));
         format!("CREATE TABLE {} ({});\n", quoted(name), parts.join(", "))

@@ -55,7 +55,10 @@ impl Source {
     /// Cheap. While it stays the same, the rows need not be read again. A server has nothing of the kind, so its stamp just expires.
     pub fn stamp(&self) -> String {
         static PROCESS: LazyLock<uuid::Uuid> = LazyLock::new(uuid::Uuid::new_v4);
-        self.file().map_or_else(|| format!("{} {}", *PROCESS, Time::now().0 / SERVER_STAMP_MILLIS), sqlite::stamp)
+        self.file().map_or_else(
+            || format!("{} {}", *PROCESS, Time::now().0 / SERVER_STAMP_MILLIS),
+            sqlite::stamp,
+        )
     }
 
     /// Only for SQLite.

@@ -26,7 +26,10 @@ impl Session {
     }
 
     pub async fn commit(mut self) -> Result<()> {
-        self.connection.script("COMMIT").await.context("the business database refused the change")?;
+        self.connection
+            .script("COMMIT")
+            .await
+            .context("the business database refused the change")?;
         self.connection.close().await
     }
 
@@ -48,8 +51,15 @@ impl Session {
     }
 
     pub async fn count(&mut self, table: &Table<'_>) -> Result<u64> {
-        let statement = format!("SELECT CONCAT(COUNT(*)) FROM {}", self.connection.table(table.name));
-        Ok(self.connection.texts(&statement, &[]).await?.pop().and_then(|[count]| count.parse().ok()).unwrap_or(0))
+        let statement =
+            format!("SELECT CONCAT(COUNT(*)) FROM {}", self.connection.table(table.name));
+        Ok(self
+            .connection
+            .texts(&statement, &[])
+            .await?
+            .pop()
+            .and_then(|[count]| count.parse().ok())
+            .unwrap_or(0))
     }
 
     /// The rows whose properties equal those in `filter`, streamed. In a transaction that writes, they are locked.
@@ -58,25 +68,33 @@ impl Session {
         table: &'s Table<'s>,
         filter: &Fields,
     ) -> Result<impl Stream<Item = Result<Fields>> + Send + use<'s>> {
-        let columns = self.columns_of(table, table.properties.iter().map(|property| &property.name).collect()).await?;
-        let selected: Vec<String> = columns.iter().map(|column| self.connection.selected(column)).collect();
+        let columns = self
+            .columns_of(table, table.properties.iter().map(|property| &property.name).collect())
+            .await?;
+        let selected: Vec<String> =
+            columns.iter().map(|column| self.connection.selected(column)).collect();
         let is_server = !matches!(self.connection, Connection::Sqlite(_));
         let lock = if is_server && self.writes && !filter.is_empty() { "FOR UPDATE" } else { "" };
         let matching = self.matching(table, filter, 0).await?;
-        let statement =
-            format!("SELECT {} FROM {} {matching} {lock}", selected.join(", "), self.connection.table(table.name));
-        Ok(self.connection.rows(statement, filter.values().cloned().collect()).map_ok(move |values| {
-            let typed = columns.iter().zip(values).map(|(column, value)| match value {
-                Value::String(text) if is_server => column.value(&text),
-                other => other,
-            });
-            table
-                .properties
-                .iter()
-                .zip(typed)
-                .map(|(property, value)| (property.name.clone(), property.kind.adopt(value)))
-                .collect()
-        }))
+        let statement = format!(
+            "SELECT {} FROM {} {matching} {lock}",
+            selected.join(", "),
+            self.connection.table(table.name)
+        );
+        Ok(self.connection.rows(statement, filter.values().cloned().collect()).map_ok(
+            move |values| {
+                let typed = columns.iter().zip(values).map(|(column, value)| match value {
+                    Value::String(text) if is_server => column.value(&text),
+                    other => other,
+                });
+                table
+                    .properties
+                    .iter()
+                    .zip(typed)
+                    .map(|(property, value)| (property.name.clone(), property.kind.adopt(value)))
+                    .collect()
+            },
+        ))
     }
 
     pub async fn find(&mut self, table: &Table<'_>, filter: &Fields) -> Result<Vec<Fields>> {
@@ -92,7 +110,8 @@ impl Session {
     }
 
     pub async fn insert(&mut self, table: &Table<'_>, row: &Fields) -> Result<()> {
-        let (names, values): (Vec<String>, Vec<String>) = self.pairs(table, row, 0).await?.into_iter().unzip();
+        let (names, values): (Vec<String>, Vec<String>) =
+            self.pairs(table, row, 0).await?.into_iter().unzip();
         let statement = format!(
             "INSERT INTO {} ({}) VALUES ({})",
             self.connection.table(table.name),
@@ -102,11 +121,19 @@ impl Session {
         self.connection.execute(statement, row.values().cloned().collect()).await
     }
 
-    pub async fn update(&mut self, table: &Table<'_>, filter: &Fields, changes: &Fields) -> Result<()> {
+    pub async fn update(
+        &mut self,
+        table: &Table<'_>,
+        filter: &Fields,
+        changes: &Fields,
+    ) -> Result<()> {
         let assignments = equalities(self.pairs(table, changes, 0).await?).join(", ");
         let matching = self.matching(table, filter, changes.len()).await?;
-        let statement = format!("UPDATE {} SET {assignments} {matching}", self.connection.table(table.name));
-        self.connection.execute(statement, changes.values().chain(filter.values()).cloned().collect()).await
+        let statement =
+            format!("UPDATE {} SET {assignments} {matching}", self.connection.table(table.name));
+        self.connection
+            .execute(statement, changes.values().chain(filter.values()).cloned().collect())
+            .await
     }
 
     pub async fn delete(&mut self, table: &Table<'_>, filter: &Fields) -> Result<()> {
@@ -128,22 +155,36 @@ impl Session {
                 .iter()
                 .find(|column| column.name == *name)
                 .or(all.iter().find(|column| column.name.eq_ignore_ascii_case(name)));
-            found.cloned().with_context(|| format!("the table `{}` has no column `{name}`", table.name))
+            found
+                .cloned()
+                .with_context(|| format!("the table `{}` has no column `{name}`", table.name))
         };
         names.into_iter().map(column).collect()
     }
 
     /// Each column's name and placeholder, after `used` parameters.
-    async fn pairs(&mut self, table: &Table<'_>, fields: &Fields, used: usize) -> Result<Vec<(String, String)>> {
+    async fn pairs(
+        &mut self,
+        table: &Table<'_>,
+        fields: &Fields,
+        used: usize,
+    ) -> Result<Vec<(String, String)>> {
         let columns = self.columns_of(table, fields.keys().collect()).await?;
         Ok(columns
             .iter()
             .zip(used + 1..)
-            .map(|(column, number)| (self.connection.quoted(&column.name), self.connection.placeholder(number, column)))
+            .map(|(column, number)| {
+                (self.connection.quoted(&column.name), self.connection.placeholder(number, column))
+            })
             .collect())
     }
 
-    async fn matching(&mut self, table: &Table<'_>, filter: &Fields, used: usize) -> Result<String> {
+    async fn matching(
+        &mut self,
+        table: &Table<'_>,
+        filter: &Fields,
+        used: usize,
+    ) -> Result<String> {
         let tests = equalities(self.pairs(table, filter, used).await?);
         Ok(if tests.is_empty() { String::new() } else { format!("WHERE {}", tests.join(" AND ")) })
     }

@@ -10,11 +10,15 @@ use crate::words::suggest;
 /// Fills in the columns of each link table, and returns every table or column that the source lacks.
 pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Vec<Problem>> {
     for relation in &mut network.relations {
-        let mapped = [relation.source.link_columns.as_slice(), &relation.target.link_columns].concat();
+        let mapped =
+            [relation.source.link_columns.as_slice(), &relation.target.link_columns].concat();
         let Some(link) = &mut relation.link else { continue };
         // The network's spelling wins, since SQL does not mind the letter case.
         let property = |column: &Column| {
-            let name = mapped.iter().find(|name| name.eq_ignore_ascii_case(&column.name)).unwrap_or(&column.name);
+            let name = mapped
+                .iter()
+                .find(|name| name.eq_ignore_ascii_case(&column.name))
+                .unwrap_or(&column.name);
             Property::of_column(name, column.kind)
         };
         link.columns = session.columns(&link.table).await?.iter().map(property).collect();
@@ -37,13 +41,22 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
 fn missing_columns(table: &Table, columns: &[Column]) -> Vec<Problem> {
     let wanted: Vec<(&str, usize)> = match table.is_link {
         true => table.keys.iter().map(|name| (name.as_str(), table.place.line)).collect(),
-        false => table.properties.iter().map(|property| (property.column.as_str(), property.line)).collect(),
+        false => table
+            .properties
+            .iter()
+            .map(|property| (property.column.as_str(), property.line))
+            .collect(),
     };
-    let absent =
-        wanted.into_iter().filter(|(name, _)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
+    let absent = wanted
+        .into_iter()
+        .filter(|(name, _)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
     let problem = |(name, line)| {
         let remedy = suggest(name, columns.iter().map(|column| column.name.as_str()));
-        Problem::error(&table.place.file, line, format!("the table `{}` has no column `{name}`; {remedy}", table.name))
+        Problem::error(
+            &table.place.file,
+            line,
+            format!("the table `{}` has no column `{name}`; {remedy}", table.name),
+        )
     };
     absent.map(problem).collect()
 }

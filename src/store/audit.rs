@@ -59,8 +59,13 @@ pub async fn record_all(tx: &mut Tx, deeds: Vec<Deed<'_>>) -> Result<()> {
             (&hash).into(),
         ]);
     }
-    insert_rows(tx, "INSERT INTO audit (id, at, actor, action, subject, detail, reason, change_id, hash)", rows, "")
-        .await?;
+    insert_rows(
+        tx,
+        "INSERT INTO audit (id, at, actor, action, subject, detail, reason, change_id, hash)",
+        rows,
+        "",
+    )
+    .await?;
     tx.set(HEAD, &json!([id, hash]).to_string()).await
 }
 
@@ -72,13 +77,16 @@ pub async fn verify(store: &Store) -> Result<AuditCheck> {
     let (last, head) = head(setting(store, HEAD).await?)?;
     let (mut sound, mut hash) = (0, String::new());
     let broken_at = 'chain: loop {
-        let page = sql!("SELECT * FROM audit WHERE id > $1 ORDER BY id LIMIT $2", sound, PAGE).all(store).await?;
+        let page = sql!("SELECT * FROM audit WHERE id > $1 ORDER BY id LIMIT $2", sound, PAGE)
+            .all(store)
+            .await?;
         if page.is_empty() {
             break (sound < last).then_some(sound + 1);
         }
         for row in &page {
-            let Some(found) =
-                entry(row).ok().filter(|found| found.id == sound + 1 && found.hash == chained(&hash, found))
+            let Some(found) = entry(row)
+                .ok()
+                .filter(|found| found.id == sound + 1 && found.hash == chained(&hash, found))
             else {
                 break 'chain Some(sound + 1);
             };
@@ -94,10 +102,14 @@ pub async fn verify(store: &Store) -> Result<AuditCheck> {
 /// With a byte-order mark, without which Excel garbles text that is not ASCII.
 pub async fn csv(store: &Store) -> Result<String> {
     let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-    writer.write_record(["id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash"])?;
+    writer.write_record([
+        "id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash",
+    ])?;
     for found in sql!("SELECT * FROM audit ORDER BY id").map(store, entry).await? {
-        let (reason, change) =
-            (found.reason.unwrap_or_default(), found.change.map(|id| id.to_string()).unwrap_or_default());
+        let (reason, change) = (
+            found.reason.unwrap_or_default(),
+            found.change.map(|id| id.to_string()).unwrap_or_default(),
+        );
         let cells = [
             found.id.to_string(),
             found.at.into(),
@@ -117,7 +129,11 @@ pub async fn csv(store: &Store) -> Result<String> {
 /// A leading apostrophe keeps a spreadsheet from running the cell as a formula.
 fn inert(cell: &str) -> String {
     let cell = printable(cell);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.into_owned() }
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{cell}")
+    } else {
+        cell.into_owned()
+    }
 }
 
 fn head(stored: Option<String>) -> Result<(i64, String)> {
@@ -125,7 +141,8 @@ fn head(stored: Option<String>) -> Result<(i64, String)> {
 }
 
 fn chained(previous: &str, e: &AuditEntry) -> String {
-    let fields = json!([previous, e.id, e.at.0, e.actor, e.action, e.subject, e.detail, e.reason, e.change]);
+    let fields =
+        json!([previous, e.id, e.at.0, e.actor, e.action, e.subject, e.detail, e.reason, e.change]);
     hex::encode(Sha256::digest(fields.to_string()))
 }
 

@@ -12,7 +12,11 @@ const ROWS_AT_ONCE: usize = 1000;
 
 /// A clause that leaves out the row in which PostgreSQL keeps its format's number.
 pub(super) fn contents_of(table: &str) -> String {
-    if table == "settings" { format!("WHERE name <> '{}'", postgres::FORMAT) } else { String::new() }
+    if table == "settings" {
+        format!("WHERE name <> '{}'", postgres::FORMAT)
+    } else {
+        String::new()
+    }
 }
 
 impl Store {
@@ -29,7 +33,10 @@ impl Store {
     /// Returns how many rows moved. This database then refuses to open, since two records could each order once.
     pub async fn move_to(&self, address: &StateAddress) -> Result<u64> {
         let _nobody_enters = self.locks().take(DOOR).await?;
-        ensure!(self.locks().is_alone()?, "other processes are using this workspace; stop them first");
+        ensure!(
+            self.locks().is_alone()?,
+            "other processes are using this workspace; stop them first"
+        );
         let rows = self.copy_into(address).await?;
         let mut tx = self.begin().await?;
         tx.set(MOVED_TO, &address.to_string()).await?;
@@ -46,16 +53,26 @@ impl Store {
 
     /// In one transaction, so that it arrives whole or not at all.
     async fn fill(&self, target: &Self) -> Result<u64> {
-        let (mut from, mut into, mut count) = (self.transaction(Access::Read).await?, target.begin().await?, 0);
+        let (mut from, mut into, mut count) =
+            (self.transaction(Access::Read).await?, target.begin().await?, 0);
         for table in from.table_names().await? {
             let everything = || sql!(format!("SELECT * FROM {table} {}", contents_of(&table)));
             let is_empty = everything().push("LIMIT 1").first(&mut into).await?.is_none();
-            ensure!(is_empty, "it already holds a record; name an empty database, or drop its schema `signalbox`");
+            ensure!(
+                is_empty,
+                "it already holds a record; name an empty database, or drop its schema `signalbox`"
+            );
             let mut chunks = everything().stream(&mut from).try_chunks(ROWS_AT_ONCE);
             while let Some(rows) = chunks.try_next().await.map_err(|error| error.1)? {
                 let head = format!("INSERT INTO {table} ({})", rows[0].column_names().join(", "));
                 count += rows.len() as u64;
-                insert_rows(&mut into, &head, rows.iter().map(super::Row::cells).collect::<Result<_>>()?, "").await?;
+                insert_rows(
+                    &mut into,
+                    &head,
+                    rows.iter().map(super::Row::cells).collect::<Result<_>>()?,
+                    "",
+                )
+                .await?;
             }
         }
         into.renumber().await?;

@@ -34,7 +34,12 @@ impl Buffer {
 
     pub async fn write_into(&self, tx: &mut Tx) -> Result<Taken<'_>> {
         let _committing = if tx.is_postgres() { Some(self.committing.lock().await) } else { None };
-        let taken = Taken { buffer: self, rows: std::mem::take(&mut *self.rows()), are_stored: false, _committing };
+        let taken = Taken {
+            buffer: self,
+            rows: std::mem::take(&mut *self.rows()),
+            are_stored: false,
+            _committing,
+        };
         let rows = [taken.rows.clone(), std::mem::take(&mut tx.announcements)].concat();
         if !rows.is_empty() {
             // Ids are drawn last, and in turn. Otherwise a lower one could commit after a follower had passed it.
@@ -59,7 +64,12 @@ fn row(kind: EventKind, run: Option<i64>, data: &impl serde::Serialize) -> Resul
 
 impl Tx {
     /// Followers learn of it if this transaction commits.
-    pub fn announce(&mut self, kind: EventKind, run: Option<i64>, data: &impl serde::Serialize) -> Result<()> {
+    pub fn announce(
+        &mut self,
+        kind: EventKind,
+        run: Option<i64>,
+        data: &impl serde::Serialize,
+    ) -> Result<()> {
         self.announcements.push(row(kind, run, data)?);
         Ok(())
     }
@@ -79,11 +89,17 @@ impl Store {
         let after = after.map_or(last, |after| if after > last { 0 } else { after });
         let read = |row: &super::Row| {
             let run = Some(row.get("run_id")?).filter(|run| *run > 0);
-            Ok(LoggedEvent { id: row.get("id")?, kind: row.named("kind")?, run, data: row.json("event")? })
+            Ok(LoggedEvent {
+                id: row.get("id")?,
+                kind: row.named("kind")?,
+                run,
+                data: row.json("event")?,
+            })
         };
         let limit = limit.unwrap_or(MAX_PAGE).clamp(0, MAX_PAGE);
-        let events =
-            sql!("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", after, limit).map(self, read).await?;
+        let events = sql!("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", after, limit)
+            .map(self, read)
+            .await?;
         Ok(EventPage { next: events.last().map_or(after, |event| event.id), events })
     }
 
@@ -110,7 +126,8 @@ impl Store {
     }
 
     pub async fn events(&self, run: i64) -> Result<Vec<TraceEvent>> {
-        let stored = sql!("SELECT event FROM events WHERE run_id = $1 AND kind = 'trace' ORDER BY id", run);
+        let stored =
+            sql!("SELECT event FROM events WHERE run_id = $1 AND kind = 'trace' ORDER BY id", run);
         let mut events: Vec<TraceEvent> = stored.map(self, |row| row.json("event")).await?;
         events.dedup_by(|next, before| {
             let is_joined = next.continues && before.status == next.status;

@@ -18,9 +18,14 @@ struct Term {
 
 impl Filter {
     pub fn parse(line: &str) -> Result<Self> {
-        let words = line.split_whitespace().filter(|word| !word.trim_start_matches(['!', '~', '/']).is_empty());
+        let words = line
+            .split_whitespace()
+            .filter(|word| !word.trim_start_matches(['!', '~', '/']).is_empty());
         let terms = words.map(Term::parse).collect::<Result<Vec<_>>>()?;
-        anyhow::ensure!(terms.len() <= MAX_TERMS, tr!("a filter takes at most {limit} words", limit = MAX_TERMS));
+        anyhow::ensure!(
+            terms.len() <= MAX_TERMS,
+            tr!("a filter takes at most {limit} words", limit = MAX_TERMS)
+        );
         Ok(Self(terms))
     }
 
@@ -45,12 +50,14 @@ impl Term {
         let (negated, word) = word.strip_prefix('!').map_or((false, word), |rest| (true, rest));
         if let Some(pattern) = word.strip_prefix('/') {
             let pattern = pattern.strip_suffix('/').unwrap_or(pattern);
-            regex::Regex::new(pattern)
-                .map_err(|_| anyhow!(tr!("`{pattern}` is not a valid regular expression", pattern)))?;
+            regex::Regex::new(pattern).map_err(|_| {
+                anyhow!(tr!("`{pattern}` is not a valid regular expression", pattern))
+            })?;
             return Ok(Self { negated, is_regex: true, pattern: format!("(?i){pattern}") });
         }
         let (between, word) = word.strip_prefix('~').map_or(("", word), |rest| ("%", rest));
-        let literal = |c| if matches!(c, '%' | '_' | '\\') { format!("\\{c}") } else { c.to_string() };
+        let literal =
+            |c| if matches!(c, '%' | '_' | '\\') { format!("\\{c}") } else { c.to_string() };
         let letters: Vec<String> = word.to_lowercase().chars().map(literal).collect();
         Ok(Self { negated, is_regex: false, pattern: format!("%{}%", letters.join(between)) })
     }

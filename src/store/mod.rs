@@ -73,7 +73,10 @@ impl Store {
 
     async fn migrate(&self) -> Result<()> {
         let applied = self.transaction(Access::Read).await?.schema_version().await?;
-        ensure!(applied <= MIGRATIONS.len(), "a newer Signalbox wrote it (format {applied}); upgrade this one");
+        ensure!(
+            applied <= MIGRATIONS.len(),
+            "a newer Signalbox wrote it (format {applied}); upgrade this one"
+        );
         for (index, migration) in MIGRATIONS.iter().enumerate().skip(applied) {
             let mut tx = self.begin().await?;
             tx.migrate(migration, index + 1).await?;
@@ -106,7 +109,12 @@ impl Store {
     /// A lock, once the last write of whoever had it has ended.
     pub async fn lock(&self, name: &str) -> Result<Lock> {
         let lock = self.locks().take(name).await?;
-        self.transaction(if matches!(lock, Lock::Leased(_)) { Access::Shared } else { Access::Exclusive }).await?;
+        self.transaction(if matches!(lock, Lock::Leased(_)) {
+            Access::Shared
+        } else {
+            Access::Exclusive
+        })
+        .await?;
         Ok(lock)
     }
 
@@ -167,7 +175,9 @@ impl Tx {
 
     /// Empties every table but those to be `kept`.
     pub async fn erase_all(&mut self, kept: &[&str]) -> Result<()> {
-        for table in self.table_names().await?.iter().filter(|table| !kept.contains(&table.as_str())) {
+        for table in
+            self.table_names().await?.iter().filter(|table| !kept.contains(&table.as_str()))
+        {
             sql!(format!("DELETE FROM {table} {}", copy::contents_of(table))).run(self).await?;
         }
         self.renumber().await

@@ -108,12 +108,23 @@ impl Query {
     }
 
     /// Adds `values` as a parameter, and returns a table of them, with the column `value`, to use under `alias`.
-    pub fn bind_list<P: Into<Param>>(&mut self, alias: &str, values: impl IntoIterator<Item = P>) -> String {
-        dialect::list_table(&self.bind(Param::List(values.into_iter().map(Into::into).collect())), alias)
+    pub fn bind_list<P: Into<Param>>(
+        &mut self,
+        alias: &str,
+        values: impl IntoIterator<Item = P>,
+    ) -> String {
+        dialect::list_table(
+            &self.bind(Param::List(values.into_iter().map(Into::into).collect())),
+            alias,
+        )
     }
 
     /// Appends `AND column IN (values)`.
-    pub fn and_in<P: Into<Param>>(mut self, column: &str, values: impl IntoIterator<Item = P>) -> Self {
+    pub fn and_in<P: Into<Param>>(
+        mut self,
+        column: &str,
+        values: impl IntoIterator<Item = P>,
+    ) -> Self {
         let mut values: Vec<P> = values.into_iter().collect();
         match values.len() {
             0 => return self.push("AND 1 = 0"),
@@ -138,7 +149,8 @@ impl Query {
 
     /// PostgreSQL's text cannot hold a NUL.
     fn for_postgres(self) -> sqlx::query::Query<'static, Postgres, PgArguments> {
-        let storable = |text: String| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text };
+        let storable =
+            |text: String| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text };
         let query = sqlx::query(AssertSqlSafe(postgres::respell(&self.text)));
         self.params.into_iter().fold(query, |query, param| match param {
             Param::Integer(value) => query.bind(value),
@@ -161,9 +173,12 @@ impl Query {
     pub async fn run(self, tx: &mut Tx) -> Result<u64> {
         let changed = match &mut tx.inner {
             Inner::Sqlite(tx) => tx.run(self).await,
-            Inner::Postgres(tx) => {
-                self.for_postgres().execute(&mut **tx).await.map(|done| done.rows_affected()).map_err(Into::into)
-            }
+            Inner::Postgres(tx) => self
+                .for_postgres()
+                .execute(&mut **tx)
+                .await
+                .map(|done| done.rows_affected())
+                .map_err(Into::into),
         };
         changed.context(super::CANNOT_WRITE)
     }
@@ -171,7 +186,9 @@ impl Query {
     pub(super) fn stream(self, tx: &mut Tx) -> BoxStream<'_, Result<Row>> {
         match &mut tx.inner {
             Inner::Sqlite(tx) => tx.stream(self).boxed(),
-            Inner::Postgres(tx) => self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).err_into().boxed(),
+            Inner::Postgres(tx) => {
+                self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).err_into().boxed()
+            }
         }
     }
 
@@ -180,7 +197,12 @@ impl Query {
             Via::Store(store) => match &store.0.pools {
                 Pools::Sqlite { readers, .. } => readers.all(self).await,
                 Pools::Postgres { readers, .. } => {
-                    self.for_postgres().fetch(readers).map_ok(Row::Postgres).err_into().try_collect().await
+                    self.for_postgres()
+                        .fetch(readers)
+                        .map_ok(Row::Postgres)
+                        .err_into()
+                        .try_collect()
+                        .await
                 }
             },
             Via::Tx(Tx { inner: Inner::Sqlite(tx), .. }) => tx.all(self).await,
@@ -189,7 +211,11 @@ impl Query {
         rows.context("cannot read the state database")
     }
 
-    pub async fn map<'v, T>(self, via: impl Into<Via<'v>>, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+    pub async fn map<'v, T>(
+        self,
+        via: impl Into<Via<'v>>,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.all(via).await?.iter().map(read).collect()
     }
 
@@ -224,7 +250,8 @@ pub async fn insert_rows(tx: &mut Tx, head: &str, rows: Vec<Vec<Param>>, tail: &
     while rows.peek().is_some() {
         let (mut tuples, mut params) = (Vec::new(), Vec::new());
         for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
-            let placeholders: Vec<String> = (1..=row.len()).map(|n| format!("${}", params.len() + n)).collect();
+            let placeholders: Vec<String> =
+                (1..=row.len()).map(|n| format!("${}", params.len() + n)).collect();
             tuples.push(format!("({})", placeholders.join(",")));
             params.extend(row);
         }

@@ -22,9 +22,9 @@ impl Cell for i64 {
         match row {
             Row::Sqlite(row) => row.integer(column),
             // A number that is written in a statement has 32 bits there.
-            Row::Postgres(row) => {
-                row.try_get(column).or_else(|_| Ok(row.try_get::<Option<i32>, _>(column)?.map(i64::from)))
-            }
+            Row::Postgres(row) => row
+                .try_get(column)
+                .or_else(|_| Ok(row.try_get::<Option<i32>, _>(column)?.map(i64::from))),
         }
     }
 }
@@ -55,16 +55,21 @@ impl Row {
             Self::Sqlite(row) => row.columns.iter().position(|(name, _)| name == column),
             Self::Postgres(row) => row.try_column(column).ok().map(Column::ordinal),
         };
-        T::read(self, index.unwrap_or(usize::MAX)).with_context(|| format!("the stored `{column}` cannot be read"))
+        T::read(self, index.unwrap_or(usize::MAX))
+            .with_context(|| format!("the stored `{column}` cannot be read"))
     }
 
     /// Each column's name, and whether it is declared as text.
     fn columns(&self) -> Vec<(&str, bool)> {
         match self {
-            Self::Sqlite(row) => row.columns.iter().map(|(name, is_text)| (name.as_str(), *is_text)).collect(),
-            Self::Postgres(row) => {
-                row.columns().iter().map(|column| (column.name(), column.type_info().name() == "TEXT")).collect()
+            Self::Sqlite(row) => {
+                row.columns.iter().map(|(name, is_text)| (name.as_str(), *is_text)).collect()
             }
+            Self::Postgres(row) => row
+                .columns()
+                .iter()
+                .map(|column| (column.name(), column.type_info().name() == "TEXT"))
+                .collect(),
         }
     }
 
@@ -73,8 +78,9 @@ impl Row {
     }
 
     pub(super) fn cells(&self) -> Result<Vec<Param>> {
-        let cell =
-            |(name, is_text)| Ok(if is_text { Param::Text(self.get(name)?) } else { Param::Integer(self.get(name)?) });
+        let cell = |(name, is_text)| {
+            Ok(if is_text { Param::Text(self.get(name)?) } else { Param::Integer(self.get(name)?) })
+        };
         self.columns().into_iter().map(cell).collect()
     }
 

@@ -31,11 +31,15 @@ impl Document {
     /// YAML that starts after `lines_above` lines of a larger file.
     pub fn embedded(file: &str, text: &str, lines_above: usize) -> Result<Self, Problem> {
         if text.len() > MAX_BYTES {
-            return Err(Problem::error(file, lines_above + 1, "the YAML is over the limit of 1 MiB"));
+            return Err(Problem::error(
+                file,
+                lines_above + 1,
+                "the YAML is over the limit of 1 MiB",
+            ));
         }
         let text = text.trim_start_matches('\u{feff}');
-        let lines =
-            outline::lines_by_path(text).map_err(|(line, why)| Problem::error(file, lines_above + line, why))?;
+        let lines = outline::lines_by_path(text)
+            .map_err(|(line, why)| Problem::error(file, lines_above + line, why))?;
         let merged = |mut root: Value| root.apply_merge().map(|()| root);
         let root = serde_yaml::from_str(text).and_then(merged).map_err(|error| {
             let line = lines_above + error.location().map_or(1, |at| at.line());
@@ -61,7 +65,11 @@ impl Document {
             }
             offset += line.len();
         }
-        Err(Problem::error(file, 1, "no frontmatter; start the file with YAML between two `---` lines"))
+        Err(Problem::error(
+            file,
+            1,
+            "no frontmatter; start the file with YAML between two `---` lines",
+        ))
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -87,7 +95,8 @@ impl<'d> Node<'d> {
     }
 
     pub fn line(&self) -> usize {
-        let ancestors = std::iter::successors(Some(self.path.as_str()), |path| Some(path.rsplit_once('.')?.0));
+        let ancestors =
+            std::iter::successors(Some(self.path.as_str()), |path| Some(path.rsplit_once('.')?.0));
         let line = ancestors.filter_map(|path| self.document.lines.get(path)).next();
         self.document.lines_above + line.unwrap_or(&1)
     }
@@ -97,7 +106,11 @@ impl<'d> Node<'d> {
     }
 
     pub fn warn(&self, message: impl Into<String>) {
-        self.document.problems.borrow_mut().push(Problem::warning(self.file(), self.line(), message));
+        self.document.problems.borrow_mut().push(Problem::warning(
+            self.file(),
+            self.line(),
+            message,
+        ));
     }
 
     /// The value of a step that may fail, or else a problem at this node.
@@ -113,7 +126,10 @@ impl<'d> Node<'d> {
     pub fn only_keys(&self, known: &[&str]) {
         for (key, node) in self.entries() {
             if !known.contains(&key.as_str()) {
-                node.problem(format!("unknown key `{key}`; {}", suggest(&key, known.iter().copied())));
+                node.problem(format!(
+                    "unknown key `{key}`; {}",
+                    suggest(&key, known.iter().copied())
+                ));
             }
         }
     }
@@ -146,13 +162,19 @@ impl<'d> Node<'d> {
         let Some(items) = self.value.as_sequence() else {
             return self.not_a("a list");
         };
-        items.iter().enumerate().map(|(index, value)| self.child(&index.to_string(), value)).collect()
+        items
+            .iter()
+            .enumerate()
+            .map(|(index, value)| self.child(&index.to_string(), value))
+            .collect()
     }
 
     /// Any single value, as it would be typed.
     pub fn text(&self) -> Option<String> {
         self.accept(
-            scalar(self.value).ok_or("expected a single value; quote it if it holds `: ` or starts with `{` or `[`"),
+            scalar(self.value).ok_or(
+                "expected a single value; quote it if it holds `: ` or starts with `{` or `[`",
+            ),
         )
     }
 
@@ -174,7 +196,8 @@ impl<'d> Node<'d> {
     }
 
     fn child(&self, key: &str, value: &'d Value) -> Self {
-        let path = if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
+        let path =
+            if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) };
         Self { document: self.document, value, path }
     }
 
@@ -196,5 +219,7 @@ fn scalar(value: &Value) -> Option<String> {
 }
 
 fn invalid(error: impl std::fmt::Display) -> String {
-    format!("not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`")
+    format!(
+        "not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`"
+    )
 }

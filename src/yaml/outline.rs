@@ -30,13 +30,19 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
     for parsed in Parser::new_from_str(text) {
         let (event, span) = match parsed {
             Ok(found) => found,
-            Err(error) if error.info().contains("recursion limit") => return Err((error.marker().line(), too_deep())),
+            Err(error) if error.info().contains("recursion limit") => {
+                return Err((error.marker().line(), too_deep()));
+            }
             Err(_) if is_harmless(text) => break,
             Err(error) => return Err((error.marker().line(), super::invalid(error.info()))),
         };
         let (own, anchor) = match &event {
             Event::MappingEnd | Event::SequenceEnd => {
-                anchors.extend(open.pop().map(|ended| (ended.anchor, [0, 1].map(|n| size[n] - ended.size_before[n]))));
+                anchors.extend(
+                    open.pop().map(|ended| {
+                        (ended.anchor, [0, 1].map(|n| size[n] - ended.size_before[n]))
+                    }),
+                );
                 continue;
             }
             Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => ([1, 0], *anchor),
@@ -50,18 +56,27 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
         if let Some(parent) = open.last_mut() {
             match &event {
                 _ if !parent.is_mapping => parent.current = parent.children.to_string(),
-                Event::Scalar(key, ..) if parent.children % 2 == 0 => parent.current = key.to_string(),
+                Event::Scalar(key, ..) if parent.children % 2 == 0 => {
+                    parent.current = key.to_string()
+                }
                 _ => {}
             }
             parent.children += 1;
-            let path = open.iter().map(|level| level.current.as_str()).collect::<Vec<_>>().join(".");
+            let path =
+                open.iter().map(|level| level.current.as_str()).collect::<Vec<_>>().join(".");
             size[1] += path.len();
             lines.entry(path).or_insert(line);
         }
         match event {
             Event::MappingStart(..) | Event::SequenceStart(..) => {
                 let is_mapping = matches!(event, Event::MappingStart(..));
-                open.push(Open { is_mapping, children: 0, current: String::new(), anchor, size_before });
+                open.push(Open {
+                    is_mapping,
+                    children: 0,
+                    current: String::new(),
+                    anchor,
+                    size_before,
+                });
             }
             _ => drop(anchors.insert(anchor, own)),
         }
@@ -72,7 +87,9 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
             let limit = format!("{MAX_VALUES} values or {} MiB", MAX_TEXT >> 20);
             return Err((
                 line,
-                format!("with its aliases written out, the YAML is over the limit of {limit}; shorten it"),
+                format!(
+                    "with its aliases written out, the YAML is over the limit of {limit}; shorten it"
+                ),
             ));
         }
     }
@@ -85,6 +102,7 @@ fn too_deep() -> String {
 
 /// serde_yaml forgives more, such as a bracket's content that is not indented. It gets such a text if that cannot be large.
 fn is_harmless(text: &str) -> bool {
-    static ALIAS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(^|[\s\[{,:])\*[\w-]").expect("a fixed pattern"));
+    static ALIAS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(^|[\s\[{,:])\*[\w-]").expect("a fixed pattern"));
     ALIAS.find_iter(text).count() <= 12 && text.matches(['[', '{', ',', '\n']).count() <= 5000
 }

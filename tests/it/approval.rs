@@ -6,7 +6,10 @@ use crate::support::{Workspace, assert_holds};
 fn waiting() -> Workspace {
     let workspace = Workspace::demo();
     workspace.update("MAT-003", "safety_stock = 2000");
-    assert_eq!(workspace.fields("run MAT-003", "run outcome inputs.qty"), ["1 needs_approval 1985"]);
+    assert_eq!(
+        workspace.fields("run MAT-003", "run outcome inputs.qty"),
+        ["1 needs_approval 1985"]
+    );
     workspace
 }
 
@@ -37,7 +40,10 @@ fn a_person_sets_only_free_and_editable_inputs_within_their_bounds() {
         ("MAT-003 --set qty=1,5", "decimal"),
         ("MAT-003 --set qtty=1", "did you mean `qty`"),
     ] {
-        assert_holds(&workspace.fields(&format!("run {set}"), "outcome reason")[0], &["blocked", why]);
+        assert_holds(
+            &workspace.fields(&format!("run {set}"), "outcome reason")[0],
+            &["blocked", why],
+        );
     }
     assert!(workspace.orders().is_empty());
     assert_eq!(workspace.fields("run MAT-002 --set sla_hours=12", "result.sla_hours"), ["12"]);
@@ -62,10 +68,16 @@ fn approval_sends_exactly_what_waited_and_only_once() {
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["skipped"]);
     workspace.update("MAT-003", "name = 'Not read by the contract'");
     assert!(workspace.orders().is_empty());
-    assert_eq!(workspace.fields("approve 1 --reason budgeted", "run outcome inputs.qty"), ["1 verified 1985"]);
+    assert_eq!(
+        workspace.fields("approve 1 --reason budgeted", "run outcome inputs.qty"),
+        ["1 verified 1985"]
+    );
     assert_holds(&workspace.error("approve 1"), &["run 1 is verified"]);
     assert_eq!(workspace.orders().len(), 1);
-    assert_eq!(workspace.fields("audit --limit 1", "actor action reason"), ["tester approve budgeted"]);
+    assert_eq!(
+        workspace.fields("audit --limit 1", "actor action reason"),
+        ["tester approve budgeted"]
+    );
 }
 
 #[test]
@@ -99,7 +111,10 @@ fn an_approval_is_void_once_its_grounds_change() {
     for change in changes {
         let workspace = waiting();
         change(&workspace);
-        assert_holds(&workspace.fields("approve 1", "outcome reason")[0], &["blocked", "no longer applies"]);
+        assert_holds(
+            &workspace.fields("approve 1", "outcome reason")[0],
+            &["blocked", "no longer applies"],
+        );
         assert_eq!(workspace.fields("alerts --filter mat-003", "state"), ["open"]);
         assert!(workspace.orders().is_empty());
     }
@@ -117,8 +132,14 @@ fn a_request_for_approval_lapses_with_its_alert() {
 fn a_missing_input_waits_until_it_is_given() {
     let workspace = Workspace::demo();
     workspace.replace("skills/supplier-expedite/assets/contract.yaml", "default: 36, ", "");
-    assert_holds(&workspace.fields("run MAT-002", "outcome reason")[0], &["needs_input", "sla_hours"]);
+    assert_holds(
+        &workspace.fields("run MAT-002", "outcome reason")[0],
+        &["needs_input", "sla_hours"],
+    );
     assert_holds(&workspace.error("retry 1"), &["--set"]);
-    assert_eq!(workspace.fields("retry 1 --set sla_hours=8", "outcome inputs.sla_hours"), ["verified 8"]);
+    assert_eq!(
+        workspace.fields("retry 1 --set sla_hours=8", "outcome inputs.sla_hours"),
+        ["verified 8"]
+    );
     assert!(workspace.rows("runs --waiting").is_empty());
 }

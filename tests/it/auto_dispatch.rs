@@ -3,9 +3,11 @@
 use crate::support::{CONFIG, Mock, Workspace, assert_holds, wait_until};
 
 fn automatic(limits: &str) -> Workspace {
-    let rows: String = (0..5).map(|index| format!("M{index},1,9,standard_replenish,SUP-2\n")).collect();
-    let workspace =
-        Workspace::with_materials(&format!("sku,current_stock,safety_stock,bound_skill_id,supplier_id\n{rows}"));
+    let rows: String =
+        (0..5).map(|index| format!("M{index},1,9,standard_replenish,SUP-2\n")).collect();
+    let workspace = Workspace::with_materials(&format!(
+        "sku,current_stock,safety_stock,bound_skill_id,supplier_id\n{rows}"
+    ));
     workspace.replace(CONFIG, "dispatch: manual", &format!("dispatch: auto\nauto: {{{limits}}}"));
     workspace
 }
@@ -36,7 +38,9 @@ fn the_rate_is_capped_but_not_for_people() {
 #[test]
 fn an_old_snapshot_is_refused() {
     let workspace = automatic("max_snapshot_age: 50ms");
-    wait_until("the snapshot is old", || workspace.ok("dispatch status").contains("older than 50ms"));
+    wait_until("the snapshot is old", || {
+        workspace.ok("dispatch status").contains("older than 50ms")
+    });
     assert_holds(&workspace.error("dispatch once"), &["snapshot 1 is older"]);
     assert!(workspace.orders().is_empty());
 }
@@ -47,7 +51,10 @@ fn a_failing_backend_is_left_alone_while_others_go_on() {
     let mock = Mock::behind(&workspace, "--error-rate 1 --error-status 400 --fault-limit 2", "");
     workspace.ok("bind M4 supplier_expedite");
     workspace.ok("build");
-    assert_eq!(workspace.fields("dispatch once", "key outcome"), ["M0 failed", "M1 failed", "M4 verified"]);
+    assert_eq!(
+        workspace.fields("dispatch once", "key outcome"),
+        ["M0 failed", "M1 failed", "M4 verified"]
+    );
     assert_holds(&workspace.error("dispatch once"), &["erp keeps failing"]);
     workspace.replace(CONFIG, "cooldown: 1h", "cooldown: 1ms");
     assert_eq!(workspace.fields("dispatch once", "outcome"), ["verified"; 4]);

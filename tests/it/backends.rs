@@ -16,7 +16,10 @@ impl Canned {
     /// `answer` gives everything after `HTTP/1.0 `.
     pub fn start(answer: impl Fn(&str) -> String + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let canned = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let canned = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let requests = Arc::clone(&canned.requests);
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -52,7 +55,10 @@ fn a_refused_connection_fails_and_can_be_run_again() {
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     workspace.use_backend(&url, "");
-    assert_holds(&workspace.fields("run MAT-003", "outcome reason")[0], &["failed", "cannot connect", "`url`"]);
+    assert_holds(
+        &workspace.fields("run MAT-003", "outcome reason")[0],
+        &["failed", "cannot connect", "`url`"],
+    );
     assert_eq!(state(&workspace), "open");
     workspace.replace(crate::support::CONFIG, &url, "mock");
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["verified"]);
@@ -62,7 +68,10 @@ fn a_refused_connection_fails_and_can_be_run_again() {
 fn a_4xx_fails_and_retry_starts_anew_but_never_after_a_success() {
     let workspace = Workspace::demo();
     let mock = Mock::behind(&workspace, "--error-rate 1 --error-status 422 --fault-limit 1", "");
-    assert_holds(&workspace.fields("run MAT-003 --set qty=70", "outcome reason")[0], &["failed", "422"]);
+    assert_holds(
+        &workspace.fields("run MAT-003 --set qty=70", "outcome reason")[0],
+        &["failed", "422"],
+    );
     assert_eq!(state(&workspace), "open");
     assert_eq!(workspace.fields("retry 1", "outcome inputs.qty"), ["verified 70"]);
     assert_eq!(workspace.fields("retry 1", "outcome"), ["skipped"]);
@@ -83,7 +92,11 @@ fn retry_after_is_honoured_with_the_same_key_then_fails() {
         );
     }
     let workspace = Workspace::demo();
-    let _mock = Mock::behind(&workspace, "--error-rate 1 --error-status 503 --retry-after 0 --fault-limit 2", "");
+    let _mock = Mock::behind(
+        &workspace,
+        "--error-rate 1 --error-status 503 --retry-after 0 --fault-limit 2",
+        "",
+    );
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["verified"]);
     assert_eq!(workspace.fields("calls", "attempts"), ["3"]);
 }
@@ -106,10 +119,17 @@ fn silence_or_a_5xx_is_unknown_and_waits_for_settle() {
         assert_eq!(workspace.fields("run MAT-003 --again", "outcome"), ["blocked"]);
         assert_holds(&workspace.error("retry 1"), &["not `idempotent`", "settle"]);
         assert_eq!(mock.orders().len(), taken);
-        let (verdict, settled) =
-            if taken == 1 { ("--done", "unverified handled") } else { ("--not-done", "failed open") };
+        let (verdict, settled) = if taken == 1 {
+            ("--done", "unverified handled")
+        } else {
+            ("--not-done", "failed open")
+        };
         assert_eq!(
-            format!("{} {}", workspace.fields(&format!("settle 1 {verdict}"), "outcome")[0], state(&workspace)),
+            format!(
+                "{} {}",
+                workspace.fields(&format!("settle 1 {verdict}"), "outcome")[0],
+                state(&workspace)
+            ),
             settled
         );
     }
@@ -125,7 +145,10 @@ fn an_idempotent_backend_gets_the_same_key_and_body_again() {
         assert_eq!(workspace.fields("run MAT-003", "outcome"), ["unknown"]);
         workspace.update("MAT-003", "current_stock = 1");
         assert_eq!(workspace.fields(resend, "run outcome inputs.qty"), ["1 verified 65"]);
-        assert_eq!(mock.orders().iter().map(|order| fields(order, "body.qty")).collect::<Vec<_>>(), ["65"]);
+        assert_eq!(
+            mock.orders().iter().map(|order| fields(order, "body.qty")).collect::<Vec<_>>(),
+            ["65"]
+        );
         assert_eq!(workspace.fields("calls", "attempts state"), ["2 accepted"]);
     }
 }
@@ -173,7 +196,10 @@ fn a_secret_is_sent_and_never_recorded() {
     let printed = ["run MAT-003", "--json trace 1", "--json calls", "--json runs"]
         .map(|line| Ran::of(workspace.command(line).env("ERP_TOKEN", "hush-hush-77")).stdout);
     assert_holds(&backend.requests()[0], &["authorization: Bearer hush-hush-77"]);
-    assert!(printed.iter().all(|text| text.contains("401") && !text.contains("hush-hush")), "{printed:?}");
+    assert!(
+        printed.iter().all(|text| text.contains("401") && !text.contains("hush-hush")),
+        "{printed:?}"
+    );
     let stored = std::fs::read(workspace.root().join(".signalbox/state.db")).unwrap();
     assert!(!String::from_utf8_lossy(&stored).contains("hush-hush"));
 }
@@ -183,7 +209,11 @@ fn a_key_stays_text_in_a_path() {
     let workspace = Workspace::with_materials(
         "sku,current_stock,safety_stock,bound_skill_id\n../a b?x#y,1,2,standard_replenish\n..,1,2,standard_replenish\n",
     );
-    workspace.replace("skills/standard-replenish/assets/contract.yaml", "/procurement/order", "\"/parts/{sku}/order\"");
+    workspace.replace(
+        "skills/standard-replenish/assets/contract.yaml",
+        "/procurement/order",
+        "\"/parts/{sku}/order\"",
+    );
     let backend = Canned::start(|_| "200 OK\r\n\r\n{\"po_number\": 1}".to_owned());
     workspace.use_backend(&format!("{}/api/", backend.url), "");
     assert_eq!(workspace.fields("run --all", "outcome"), ["blocked", "verified"]);
@@ -198,7 +228,10 @@ fn a_secret_is_blanked_however_the_reply_spells_it() {
         format!("401 No\r\n\r\n{{\"got\": [\"{header}\", \"hush\\/hush\"]}}")
     });
     workspace.use_backend(&backend.url.replace("//", "//bob:hush%2Fhush@"), "");
-    assert_eq!(workspace.fields("run MAT-003", "result.got"), [r#"["authorization: Basic [redacted]","[redacted]"]"#]);
+    assert_eq!(
+        workspace.fields("run MAT-003", "result.got"),
+        [r#"["authorization: Basic [redacted]","[redacted]"]"#]
+    );
     assert_eq!(workspace.fields("calls", "address"), [backend.url]);
 }
 

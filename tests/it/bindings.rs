@@ -14,8 +14,10 @@ fn fallbacks_keep_their_order_and_undo_restores_them() {
     assert_eq!(workspace.fields("candidates MAT-002", "excluded"), ["[]"], "not before a build");
     let all = r#"["substitute_swap","supplier_expedite","standard_replenish"]"#;
     assert_eq!(bound(&workspace, "MAT-002"), all);
-    let set =
-        workspace.fields("candidates MAT-002", "excluded.0.via candidates.0.skill candidates.0.via candidates.1.skill");
+    let set = workspace.fields(
+        "candidates MAT-002",
+        "excluded.0.via candidates.0.skill candidates.0.via candidates.1.skill",
+    );
     assert_eq!(set, ["applicable_skill supplier_expedite fallback_skill standard_replenish"]);
 
     assert_eq!(workspace.fields("unbind MAT-002", "change"), ["2"]);
@@ -32,10 +34,14 @@ fn fallbacks_keep_their_order_and_undo_restores_them() {
 fn a_bulk_change_reads_the_source_as_it_is_now() {
     let workspace = Workspace::demo();
     workspace.sql("INSERT INTO materials (sku, supplier_id) VALUES ('NEW', 'SUP-3'); UPDATE suppliers SET capability = 'expedite' WHERE supplier_id = 'SUP-3'");
-    let report = workspace.row("bind --where «some(supplied_by, #.capability == 'expedite')» supplier_expedite");
+    let report = workspace
+        .row("bind --where «some(supplied_by, #.capability == 'expedite')» supplier_expedite");
     assert_eq!(fields(&report, "matched rows.0.key rows.1.key"), "3 MAT-003 NEW");
     assert_eq!(bound(&workspace, "NEW"), r#"["supplier_expedite"]"#);
-    assert_holds(&workspace.error("bind --where «material.skus == 1» supplier_expedite"), &["did you mean `sku`"]);
+    assert_holds(
+        &workspace.error("bind --where «material.skus == 1» supplier_expedite"),
+        &["did you mean `sku`"],
+    );
 }
 
 #[test]
@@ -65,7 +71,10 @@ fn a_write_is_refused_if_the_row_is_not_as_it_was_seen() {
 
 #[test]
 fn a_misspelt_skill_is_refused() {
-    assert_holds(&Workspace::demo().error("bind MAT-001 standard_replenis"), &["did you mean `standard_replenish`"]);
+    assert_holds(
+        &Workspace::demo().error("bind MAT-001 standard_replenis"),
+        &["did you mean `standard_replenish`"],
+    );
 }
 
 #[test]
@@ -97,8 +106,14 @@ fn changes_made_in_the_database_are_recorded_at_the_next_snapshot() {
 fn candidates_answer_for_the_past() {
     let workspace = Workspace::demo();
     workspace.update("MAT-002", "bound_skill_id = 'standard_replenish'");
-    assert_eq!(workspace.fields("candidates MAT-002 --at 1", "snapshot candidates.0.skill"), ["1 supplier_expedite"]);
-    assert_eq!(workspace.fields("candidates MAT-002 --at 2", "candidates.0.skill"), ["standard_replenish"]);
+    assert_eq!(
+        workspace.fields("candidates MAT-002 --at 1", "snapshot candidates.0.skill"),
+        ["1 supplier_expedite"]
+    );
+    assert_eq!(
+        workspace.fields("candidates MAT-002 --at 2", "candidates.0.skill"),
+        ["standard_replenish"]
+    );
     assert_holds(&workspace.error("candidates MAT-002 --at 3"), &["no snapshot 3"]);
 }
 
@@ -128,12 +143,13 @@ fn hostile_text_stays_text_in_sql_on_screen_and_in_csv() {
     for name in names {
         workspace.ok(&format!("bind «{name}» standard_replenish --reason «{name}»"));
     }
-    let printed =
-        ["build", "alerts", "run --all", "trace 1", "calls", "audit", "audit --csv"].map(|line| workspace.ok(line));
+    let printed = ["build", "alerts", "run --all", "trace 1", "calls", "audit", "audit --csv"]
+        .map(|line| workspace.ok(line));
     assert!(printed.iter().all(|text| !text.contains('\u{1b}')));
     assert_holds(&printed[6], &["id,at,actor,action", ",'=1+1,"]);
     assert!(!printed[6].contains(",=1+1"));
-    let mut ordered: Vec<_> = workspace.orders().iter().map(|order| fields(order, "body.sku")).collect();
+    let mut ordered: Vec<_> =
+        workspace.orders().iter().map(|order| fields(order, "body.sku")).collect();
     ordered.sort_by(|a, b| b.cmp(a));
     assert_eq!(ordered, names);
 }

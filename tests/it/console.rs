@@ -16,15 +16,34 @@ fn a_newcomer_handles_and_rebinds_by_the_hints_and_gets_the_terminal_back() {
     assert!(terminal.screen().alternate_screen() && terminal.screen().bracketed_paste());
 
     terminal.send("j\r").sees("POST /supplier/expedite").sees("y send").send("y").sees("✓ explain");
-    terminal.send("b").sees("tab complete").send("stan\t").sees("+ standard_replenish").send("\r").sees("enter save");
-    terminal.send("\x1b[200~quit\nnow\x1b[201~").sees("quit now").send("\r").sees("source has changed (R)");
+    terminal
+        .send("b")
+        .sees("tab complete")
+        .send("stan\t")
+        .sees("+ standard_replenish")
+        .send("\r")
+        .sees("enter save");
+    terminal
+        .send("\x1b[200~quit\nnow\x1b[201~")
+        .sees("quit now")
+        .send("\r")
+        .sees("source has changed (R)");
     terminal.send("R").sees("● standard_replenish").resize(WIDE.0, WIDE.1).sees("would qualify");
-    terminal.send("\r").sees("Already handled").send("y").sees(r#""qty": 90"#).sees("Calls 2").send("q");
+    terminal
+        .send("\r")
+        .sees("Already handled")
+        .send("y")
+        .sees(r#""qty": 90"#)
+        .sees("Calls 2")
+        .send("q");
 
     assert_eq!(terminal.ends(), 0);
     terminal.assert_restored();
     let bodies: Vec<_> = workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
-    assert!(bodies.len() == 2 && bodies.contains(&json!({"sku": "MAT-002", "qty": 90})), "{bodies:?}");
+    assert!(
+        bodies.len() == 2 && bodies.contains(&json!({"sku": "MAT-002", "qty": 90})),
+        "{bodies:?}"
+    );
 }
 
 #[test]
@@ -69,15 +88,27 @@ fn check_reports_clashing_keys() {
 fn northwind_gives_two_orders_from_eighteen_alerts() {
     let workspace = Workspace::with_materials("");
     let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
-    let map =
-        "productID=sku, productName=name, unitsInStock=current_stock, reorderLevel=safety_stock, unitsOnOrder=on_order";
-    terminal.sees("All clear").send(&format!(":import\r{}\tmaterials\t{map}\r", shared_data("northwind/products.csv")));
+    let map = "productID=sku, productName=name, unitsInStock=current_stock, reorderLevel=safety_stock, unitsOnOrder=on_order";
+    terminal
+        .sees("All clear")
+        .send(&format!(":import\r{}\tmaterials\t{map}\r", shared_data("northwind/products.csv")));
     terminal.sees("77 new rows").send("y").sees("source has changed").send("R").sees("Alerts 18");
-    terminal.send("4").sees("Bindings 77").send("\x01bstandard\r\r").sees("Rows written to the source: 77");
-    terminal.send("R").sees("snapshot 3").send("1A").sees("Handle alerts: 18").sees("2 to send").send("y");
+    terminal
+        .send("4")
+        .sees("Bindings 77")
+        .send("\x01bstandard\r\r")
+        .sees("Rows written to the source: 77");
+    terminal
+        .send("R")
+        .sees("snapshot 3")
+        .send("1A")
+        .sees("Handle alerts: 18")
+        .sees("2 to send")
+        .send("y");
     terminal.sees("18 of 18 done").sees("16 to look into").send("qq");
     assert_eq!(terminal.ends(), 0);
-    let mut bodies: Vec<_> = workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
+    let mut bodies: Vec<_> =
+        workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
     bodies.sort_by_key(|body| body["sku"].to_string());
     assert_eq!(bodies, [json!({"sku": "30", "qty": 5}), json!({"sku": "70", "qty": 5})]);
 }
@@ -88,16 +119,23 @@ fn no_color_leaves_words_marks_and_reverse_video() {
     let mut terminal = Terminal::start(workspace.root(), &[], &[("NO_COLOR", "1")], SMALL);
     terminal.sees("▶ CRIT").send(" ").sees("▌CRIT");
     let screen = terminal.screen();
-    let cells: Vec<_> = (0..SMALL.1).flat_map(|y| (0..SMALL.0).filter_map(move |x| screen.cell(y, x))).collect();
-    assert!(cells.iter().all(|cell| [cell.fgcolor(), cell.bgcolor()] == [vt100::Color::Default; 2]));
+    let cells: Vec<_> =
+        (0..SMALL.1).flat_map(|y| (0..SMALL.0).filter_map(move |x| screen.cell(y, x))).collect();
+    assert!(
+        cells.iter().all(|cell| [cell.fgcolor(), cell.bgcolor()] == [vt100::Color::Default; 2])
+    );
     assert!(cells.iter().any(|cell| cell.inverse()));
 }
 
 #[test]
 fn the_locale_chooses_chinese_and_the_palette_switches_back() {
     let workspace = Workspace::demo();
-    let mut terminal =
-        Terminal::start(workspace.root(), &[], &[("LANGUAGE", "zh_CN"), ("LC_ALL", "zh_CN.UTF-8")], SMALL);
+    let mut terminal = Terminal::start(
+        workspace.root(),
+        &[],
+        &[("LANGUAGE", "zh_CN"), ("LC_ALL", "zh_CN.UTF-8")],
+        SMALL,
+    );
     terminal.sees("待处理").send("\r").sees("y 发送").send("y").sees("✓ 解释");
     terminal.send(":language\r").sees("Candidates");
 }
@@ -105,15 +143,21 @@ fn the_locale_chooses_chinese_and_the_palette_switches_back() {
 #[test]
 fn the_tour_plays_itself_to_the_end() {
     let workspace = Workspace::empty();
-    let mut terminal =
-        Terminal::start(workspace.root(), &["demo", "--auto", "--dwell", "50ms", "--pace", "0s"], &[], WIDE);
+    let mut terminal = Terminal::start(
+        workspace.root(),
+        &["demo", "--auto", "--dwell", "50ms", "--pace", "0s"],
+        &[],
+        WIDE,
+    );
     terminal
         .sees("with no refresh")
         .sees("streaming · connected")
         .sees("● supplier_expedite")
         .sees("Calls 4")
         .sees(r#""qty": 90"#);
-    terminal.until("two alerts still resolved", |screen| screen.matches("✓ resolved").count() == 2).send("q");
+    terminal
+        .until("two alerts still resolved", |screen| screen.matches("✓ resolved").count() == 2)
+        .send("q");
     assert_eq!(terminal.ends(), 0);
 }
 
@@ -123,11 +167,23 @@ fn the_offered_tour_says_each_key_to_press() {
     let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
     terminal.sees("Press t for a two-minute tour").send("t").sees("Press t to go on").send("t");
     for result in ["the MES took", "portal took", "The ERP issued"] {
-        terminal.sees("▶ Press enter to preview the call").send("\r").sees("Press y to send it").send("y");
+        terminal
+            .sees("▶ Press enter to preview the call")
+            .send("\r")
+            .sees("Press y to send it")
+            .send("y");
         terminal.sees(result).send("t");
     }
-    terminal.sees("UPDATE materials").send("t").sees("source has changed (R)").sees("Press R").send("R");
-    terminal.sees("The route has changed").send("\x14").until("no tour", |screen| !screen.contains("ends the tour"));
+    terminal
+        .sees("UPDATE materials")
+        .send("t")
+        .sees("source has changed (R)")
+        .sees("Press R")
+        .send("R");
+    terminal
+        .sees("The route has changed")
+        .send("\x14")
+        .until("no tour", |screen| !screen.contains("ends the tour"));
     terminal.send("t").sees("Run :reset first");
 }
 
@@ -138,10 +194,16 @@ fn the_tour_ends_streaming_and_leaves_the_workspace_in_batch() {
         let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
         terminal.sees("two-minute tour").send("t").sees("Press t to go on").send("t");
         let handle = |terminal: &mut Terminal, result| {
-            terminal.sees("▶ Press enter to preview the call").send("\r").sees("Press y to send it").send("y");
+            terminal
+                .sees("▶ Press enter to preview the call")
+                .send("\r")
+                .sees("Press y to send it")
+                .send("y");
             terminal.sees(result).send("t");
         };
-        ["the MES took", "portal took", "The ERP issued"].into_iter().for_each(|result| handle(&mut terminal, result));
+        ["the MES took", "portal took", "The ERP issued"]
+            .into_iter()
+            .for_each(|result| handle(&mut terminal, result));
         terminal.sees("UPDATE materials").send("t").sees("Press R to take").send("R");
         handle(&mut terminal, "This time the ERP");
         terminal.sees("the mock delivers").send("t").sees("3 alerts resolved").send("t");
@@ -170,12 +232,20 @@ fn one_key_switches_to_streaming_and_back() {
         .send("jS")
         .sees("streaming · connected")
         .sees("● supplier_expedite");
-    workspace.sql_in("business.db", "UPDATE materials SET bound_skill_id = 'standard_replenish' WHERE sku = 'MAT-002'");
+    workspace.sql_in(
+        "business.db",
+        "UPDATE materials SET bound_skill_id = 'standard_replenish' WHERE sku = 'MAT-002'",
+    );
     terminal
         .sees("● standard_replenish")
         .sees("· lag ")
         .until("no refresh hint", |screen| !screen.contains("R refresh"));
-    terminal.send("S").sees("batch · snapshot").send(":drop-slot\r").sees("stops keeping its log").send("y");
+    terminal
+        .send("S")
+        .sees("batch · snapshot")
+        .send(":drop-slot\r")
+        .sees("stops keeping its log")
+        .send("y");
     terminal.sees("only a PostgreSQL source");
 }
 
@@ -191,7 +261,12 @@ fn the_header_says_when_the_stream_is_down() {
 #[test]
 fn the_plant_lives() {
     let workspace = Workspace::empty();
-    let mut terminal = Terminal::start(workspace.root(), &["demo", "--plant", "--auto", "--tick", "100ms"], &[], WIDE);
+    let mut terminal = Terminal::start(
+        workspace.root(),
+        &["demo", "--plant", "--auto", "--tick", "100ms"],
+        &[],
+        WIDE,
+    );
     terminal.sees("MAT-").sees("✓ 200").send("H/resolved\r").sees("✓ resolved");
     terminal.send("4/电容\r").sees("20 of 320").send("q");
     assert_eq!(terminal.ends(), 0);

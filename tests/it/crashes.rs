@@ -10,7 +10,11 @@ use crate::support::{Mock, Process, Workspace, fields, wait_until};
 fn a_dead_process_is_told_from_a_live_one() {
     for idempotent in [false, true] {
         let workspace = Workspace::demo();
-        let mock = Mock::behind(&workspace, "--delay-ms 600000", &format!("timeout: 10m, idempotent: {idempotent}"));
+        let mock = Mock::behind(
+            &workspace,
+            "--delay-ms 600000",
+            &format!("timeout: 10m, idempotent: {idempotent}"),
+        );
         let process = Process::start(&mut workspace.command("run MAT-003"));
         wait_until("the backend has the order", || mock.orders().len() == 1);
         assert_eq!(
@@ -24,7 +28,10 @@ fn a_dead_process_is_told_from_a_live_one() {
         mock.set_faults("{}");
         assert_eq!(workspace.fields("runs", "outcome"), ["unknown", "skipped"]);
         assert_eq!(workspace.fields("alerts --filter mat-003", "state"), ["waiting"]);
-        assert_eq!(workspace.fields("run MAT-003", "outcome"), [if idempotent { "verified" } else { "skipped" }]);
+        assert_eq!(
+            workspace.fields("run MAT-003", "outcome"),
+            [if idempotent { "verified" } else { "skipped" }]
+        );
         assert_eq!(mock.orders().len(), 1);
     }
 }
@@ -33,14 +40,18 @@ fn a_dead_process_is_told_from_a_live_one() {
 fn two_hundred_kills_double_no_order_and_lose_none() {
     const KILLS: usize = 200;
     const MATERIALS: usize = 400;
-    let rows: String = (0..MATERIALS).map(|index| format!("M{index:03},1,9,standard_replenish\n")).collect();
-    let workspace = Workspace::with_materials(&format!("sku,current_stock,safety_stock,bound_skill_id\n{rows}"));
+    let rows: String =
+        (0..MATERIALS).map(|index| format!("M{index:03},1,9,standard_replenish\n")).collect();
+    let workspace = Workspace::with_materials(&format!(
+        "sku,current_stock,safety_stock,bound_skill_id\n{rows}"
+    ));
     // Half go to a backend that may be resent to, and half to one that may not.
     for file in ["SKILL.md", "assets/contract.yaml"] {
         let text = workspace.read(&format!("skills/standard-replenish/{file}"));
         workspace.write(
             &format!("skills/safe-replenish/{file}"),
-            text.replace("standard-replenish", "safe-replenish").replace("backend: erp", "backend: safe"),
+            text.replace("standard-replenish", "safe-replenish")
+                .replace("backend: erp", "backend: safe"),
         );
     }
     let mock = Mock::start(&workspace, "--delay-ms 10 --drop-rate 0.03 --error-rate 0.03 --seed 1");
@@ -61,11 +72,14 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
                 let mut random = fastrand::Rng::with_seed(seed);
                 while let kill @ 0..KILLS = kills.fetch_add(1, Ordering::SeqCst) {
                     // Neighbouring kills share keys, so the two processes contend for the same alerts.
-                    let keys: Vec<String> =
-                        (0..12).map(|step| format!("M{:03}", (kill * 2 + step) % MATERIALS)).collect();
-                    let mut process =
-                        Process::start(&mut workspace.command(&format!("run --jobs 2 {}", keys.join(" "))));
-                    std::io::Read::read_exact(process.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+                    let keys: Vec<String> = (0..12)
+                        .map(|step| format!("M{:03}", (kill * 2 + step) % MATERIALS))
+                        .collect();
+                    let mut process = Process::start(
+                        &mut workspace.command(&format!("run --jobs 2 {}", keys.join(" "))),
+                    );
+                    std::io::Read::read_exact(process.0.stdout.as_mut().unwrap(), &mut [0])
+                        .unwrap();
                     std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
                 }
             });
@@ -73,24 +87,34 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
     });
 
     let outcomes = workspace.rows("runs");
-    let cut_short = outcomes.iter().filter(|run| fields(run, "explanation").contains("process died")).count();
-    assert!(cut_short >= KILLS / 4, "only {cut_short} runs were cut short, so the kills prove little");
+    let cut_short =
+        outcomes.iter().filter(|run| fields(run, "explanation").contains("process died")).count();
+    assert!(
+        cut_short >= KILLS / 4,
+        "only {cut_short} runs were cut short, so the kills prove little"
+    );
     assert!(outcomes.iter().all(|run| run["outcome"] != "running"));
     mock.set_faults("{}");
     workspace.rows("run --all");
 
     let orders = mock.orders();
-    let calls: HashMap<String, serde_json::Value> =
-        workspace.rows("calls").into_iter().map(|call| (fields(&call, "idempotency_key"), call)).collect();
+    let calls: HashMap<String, serde_json::Value> = workspace
+        .rows("calls")
+        .into_iter()
+        .map(|call| (fields(&call, "idempotency_key"), call))
+        .collect();
     let mut ordered = HashSet::new();
     for order in &orders {
         assert!(ordered.insert(fields(order, "body.sku")), "ordered twice: {order}");
         let call = &calls[&fields(order, "idempotency_key")];
-        assert!(call["body"] == order["body"] && call["state"] != "refused", "{order} is on record as {call}");
+        assert!(
+            call["body"] == order["body"] && call["state"] != "refused",
+            "{order} is on record as {call}"
+        );
     }
     for alert in workspace.rows("alerts") {
-        let is_sound =
-            alert["state"] == "waiting" || (alert["state"] == "handled" && ordered.contains(&fields(&alert, "key")));
+        let is_sound = alert["state"] == "waiting"
+            || (alert["state"] == "handled" && ordered.contains(&fields(&alert, "key")));
         assert!(is_sound, "{alert}");
     }
 }
@@ -105,7 +129,9 @@ fn a_killed_build_leaves_the_last_snapshot_whole() {
     );
     let log = workspace.root().join(".signalbox/state.db-wal");
     let process = Process::start(&mut workspace.command("build"));
-    wait_until("the build has written rows", || log.metadata().is_ok_and(|log| log.len() > 2_000_000));
+    wait_until("the build has written rows", || {
+        log.metadata().is_ok_and(|log| log.len() > 2_000_000)
+    });
     drop(process);
     assert_eq!(workspace.fields("run MAT-003 --dry-run", "snapshot inputs.qty"), ["1 65"]);
     workspace.sql("DELETE FROM materials WHERE sku LIKE 'X%'");

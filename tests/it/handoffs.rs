@@ -15,7 +15,13 @@ def done(made): (O / 'out.txt').write_text(made); print(json.dumps({'saw': sorte
 ";
 
 /// A skill that turns artifacts of some kinds into one of another. `more` is added to its contract.
-fn skill(workspace: &Workspace, name: &str, (consumes, produces): (&str, &str), code: &str, more: &str) {
+fn skill(
+    workspace: &Workspace,
+    name: &str,
+    (consumes, produces): (&str, &str),
+    code: &str,
+    more: &str,
+) {
     let ports: Value = consumes
         .split_whitespace()
         .map(|kind| (kind.to_owned(), json!({"kind": kind, "file": format!("{kind}.txt")})))
@@ -27,8 +33,10 @@ fn skill(workspace: &Workspace, name: &str, (consumes, produces): (&str, &str), 
 }
 
 fn package(workspace: &Workspace, name: &str, contract: &str, code: &str) {
-    workspace
-        .write(&format!("skills/{name}/SKILL.md"), format!("---\nname: {name}\ndescription: The {name} step.\n---\nx"));
+    workspace.write(
+        &format!("skills/{name}/SKILL.md"),
+        format!("---\nname: {name}\ndescription: The {name} step.\n---\nx"),
+    );
     workspace.write(&format!("skills/{name}/assets/contract.yaml"), contract);
     workspace.write(&format!("skills/{name}/scripts/x.py"), format!("{PRELUDE}{code}"));
 }
@@ -66,15 +74,28 @@ fn diamond(trim: Value, join: Value) -> Workspace {
 const RUN: &str = "skill run whole --file raw=in.txt";
 
 fn nodes(workspace: &Workspace, names: &str) -> Vec<String> {
-    workspace.row("plan 1")["nodes"].as_array().unwrap().iter().map(|node| fields(node, names)).collect()
+    workspace.row("plan 1")["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|node| fields(node, names))
+        .collect()
 }
 
 fn repairs(workspace: &Workspace) -> Vec<String> {
-    workspace.row("plan 1")["repairs"].as_array().unwrap().iter().map(|repair| fields(repair, "node kind")).collect()
+    workspace.row("plan 1")["repairs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|repair| fields(repair, "node kind"))
+        .collect()
 }
 
 fn first_wrong(workspace: &Workspace) -> String {
-    fields(workspace.rows("trace 1").iter().find(|event| event["status"] == "failed").unwrap(), "node step detail")
+    fields(
+        workspace.rows("trace 1").iter().find(|event| event["status"] == "failed").unwrap(),
+        "node step detail",
+    )
 }
 
 #[test]
@@ -88,26 +109,46 @@ fn a_node_sees_only_its_inputs_and_a_changed_file_reruns_only_what_it_changes() 
     );
     let steps = workspace.fields("trace 1", "step");
     assert!(
-        steps.iter().take_while(|step| *step != "verify").filter(|step| *step == "handoff").count() == 2,
+        steps.iter().take_while(|step| *step != "verify").filter(|step| *step == "handoff").count()
+            == 2,
         "not side by side: {steps:?}"
     );
 
     workspace.write("in.txt", "ab");
-    assert_eq!(workspace.fields("retry 1 --file raw=in.txt", "result.nodes.join.result.made"), ["2AB"]);
+    assert_eq!(
+        workspace.fields("retry 1 --file raw=in.txt", "result.nodes.join.result.made"),
+        ["2AB"]
+    );
     assert_eq!(nodes(&workspace, "spec.node attempts"), ["trim 2", "shout 1", "count 2", "join 2"]);
 }
 
 #[test]
 fn fault_a_skill_that_does_not_apply_gets_a_substitute_that_may_run() {
     let workspace = diamond(json!({}), json!({}));
-    skill(&workspace, "shout", ("trimmed", "loud"), "", "requires: [{check: 'false', else: It is too late to shout.}]");
+    skill(
+        &workspace,
+        "shout",
+        ("trimmed", "loud"),
+        "",
+        "requires: [{check: 'false', else: It is too late to shout.}]",
+    );
     skill(&workspace, "bellow", ("trimmed", "loud"), "done('paid for')", "");
-    workspace.replace("skills/bellow/assets/contract.yaml", "scripts/x.py]", "scripts/x.py], backend: erp");
+    workspace.replace(
+        "skills/bellow/assets/contract.yaml",
+        "scripts/x.py]",
+        "scripts/x.py], backend: erp",
+    );
     skill(&workspace, "yell", ("trimmed", "loud"), "done(text + '!')", "");
     assert_eq!(workspace.fields(RUN, "outcome result.nodes.join.result.made"), ["verified 4ab!"]);
     assert_eq!(first_wrong(&workspace), "shout gate shout: It is too late to shout.");
-    let repair = workspace.fields("plan 1", "repairs.0.observation repairs.0.hypothesis repairs.0.verified_by");
-    assert_eq!(repair, ["It is too late to shout. yell produces the same as shout, and may succeed. its own contract"]);
+    let repair = workspace
+        .fields("plan 1", "repairs.0.observation repairs.0.hypothesis repairs.0.verified_by");
+    assert_eq!(
+        repair,
+        [
+            "It is too late to shout. yell produces the same as shout, and may succeed. its own contract"
+        ]
+    );
 }
 
 #[test]
@@ -229,9 +270,14 @@ fn stock_sheet(workspace: &Workspace) {
         .unwrap()
         .write_row(2, 0, ["SKU", "Current Stock", "Safety Stock", "Gap"])
         .unwrap();
-    for (row, (sku, stock, safety)) in
-        (3..).zip([("A", 40, 100), ("A", 40, 100), ("=B", 200, 50), ("C", 15, 80), ("A", 40, 100), ("D", 1, 9)])
-    {
+    for (row, (sku, stock, safety)) in (3..).zip([
+        ("A", 40, 100),
+        ("A", 40, 100),
+        ("=B", 200, 50),
+        ("C", 15, 80),
+        ("A", 40, 100),
+        ("D", 1, 9),
+    ]) {
         sheet.write(row, 0, sku).unwrap().write_row(row, 1, [stock, safety]).unwrap();
         sheet.write_formula(row, 3, format!("=C{0}-B{0}", row + 1).as_str()).unwrap();
     }
@@ -248,10 +294,14 @@ fn stock_sheet(workspace: &Workspace) {
 
 /// With the Python that has the packages first on the PATH.
 fn report(workspace: &Workspace, line: &str) -> Ran {
-    let python =
-        std::path::PathBuf::from(std::env::var("SIGNALBOX_TEST_PYTHON").expect("SIGNALBOX_TEST_PYTHON is not set"));
+    let python = std::path::PathBuf::from(
+        std::env::var("SIGNALBOX_TEST_PYTHON").expect("SIGNALBOX_TEST_PYTHON is not set"),
+    );
     let mut command: Command = workspace.command(&format!("--json {line}"));
-    Ran::of(command.env("PATH", format!("{}:{}", python.parent().unwrap().display(), std::env::var("PATH").unwrap())))
+    Ran::of(command.env(
+        "PATH",
+        format!("{}:{}", python.parent().unwrap().display(), std::env::var("PATH").unwrap()),
+    ))
 }
 
 const REPORT: &str = "skill run shortage-report --file sheet=stock.xlsx --out report";
@@ -264,19 +314,31 @@ fn the_shortage_report_keeps_formulas_and_true_figures() {
     stock_sheet(&workspace);
     let ran = report(&workspace, REPORT);
     assert_eq!(
-        fields(&ran.rows()[0], "outcome result.nodes.clean.result.removed result.nodes.briefing.result.total"),
+        fields(
+            &ran.rows()[0],
+            "outcome result.nodes.clean.result.removed result.nodes.briefing.result.total"
+        ),
         "verified 2 133.0",
         "{ran:?}"
     );
-    let mut cleaned: calamine::Xlsx<_> = calamine::open_workbook(workspace.root().join("report/cleaned.xlsx")).unwrap();
+    let mut cleaned: calamine::Xlsx<_> =
+        calamine::open_workbook(workspace.root().join("report/cleaned.xlsx")).unwrap();
     let mut formulas = |sheet| {
-        cleaned.worksheet_formula(sheet).unwrap().used_cells().map(|cell| cell.2.clone()).collect::<Vec<_>>().join(" ")
+        cleaned
+            .worksheet_formula(sheet)
+            .unwrap()
+            .used_cells()
+            .map(|cell| cell.2.clone())
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     assert_eq!(formulas("Sheet1"), "C4-B4 C5-B5 C6-B6 C7-B7 SUM(B4:B7) SUM($C$4:$C$7)");
     assert_eq!(formulas("Sheet2"), "Sheet1!B8+Sheet1!B4");
 
-    workspace
-        .write("cases.jsonl", json!({"files": {"sheet": "stock.xlsx"}, "expect": "result.total == 133"}).to_string());
+    workspace.write(
+        "cases.jsonl",
+        json!({"files": {"sheet": "stock.xlsx"}, "expect": "result.total == 133"}).to_string(),
+    );
     let compared = report(&workspace, "skill compare shortage-report cases.jsonl").rows();
     assert_eq!(compared.iter().map(|row| fields(row, "succeeded")).collect::<String>(), "00111");
 }
@@ -291,12 +353,20 @@ fn the_reports_checks_catch_a_broken_formula_and_a_wrong_figure() {
             "pass",
             "The formulas survived",
         ),
-        ("shortage-briefing/scripts/briefing.py", "[row[column] for", "[row[column] + 1 for", "is not the sheet's"),
+        (
+            "shortage-briefing/scripts/briefing.py",
+            "[row[column] for",
+            "[row[column] + 1 for",
+            "is not the sheet's",
+        ),
     ] {
         let workspace = Workspace::demo();
         stock_sheet(&workspace);
         workspace.replace(&format!("skills/{script}"), old, new);
-        assert_holds(&fields(&report(&workspace, REPORT).rows()[0], "outcome reason"), &["failed", expected]);
+        assert_holds(
+            &fields(&report(&workspace, REPORT).rows()[0], "outcome reason"),
+            &["failed", expected],
+        );
     }
 }
 
@@ -312,7 +382,9 @@ fn an_untidy_sheet_gives_true_figures_or_names_its_fault() {
     ] {
         let mut book = Workbook::new();
         let sheet = book.add_worksheet();
-        for (row, cells) in (1..).zip([["A", "10", "50"], ["A", "10", "50"], ["", "", ""], ["B", "5", "20"], last]) {
+        for (row, cells) in
+            (1..).zip([["A", "10", "50"], ["A", "10", "50"], ["", "", ""], ["B", "5", "20"], last])
+        {
             for (column, cell) in (0..).zip(cells) {
                 match cell.parse::<f64>() {
                     Ok(number) => sheet.write(row, column, number),
@@ -322,9 +394,13 @@ fn an_untidy_sheet_gives_true_figures_or_names_its_fault() {
                 .unwrap();
             }
         }
-        let headers = ["SKU", "Stock", "Safety stock"].map(|name| rust_xlsxwriter::TableColumn::new().set_header(name));
+        let headers = ["SKU", "Stock", "Safety stock"]
+            .map(|name| rust_xlsxwriter::TableColumn::new().set_header(name));
         sheet.add_table(0, 0, 4, 2, &rust_xlsxwriter::Table::new().set_columns(&headers)).unwrap();
-        book.define_name("cable", "=Sheet1!$B$5").unwrap().save(workspace.root().join("stock.xlsx")).unwrap();
+        book.define_name("cable", "=Sheet1!$B$5")
+            .unwrap()
+            .save(workspace.root().join("stock.xlsx"))
+            .unwrap();
         let ran = report(&workspace, "skill run shortage-report --file sheet=stock.xlsx");
         let run = &ran.rows()[0];
         let total = &run["result"]["nodes"]["briefing"]["result"]["total"];

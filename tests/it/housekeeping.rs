@@ -16,7 +16,9 @@ fn a_backup_of_a_live_workspace_restores_whole() {
     live.ok(&format!("backup «{}»", restored.root().display()));
     assert_holds(&live.error(&format!("backup «{}»", restored.root().display())), &["not empty"]);
     assert_eq!(live.fields("runs", "outcome"), ["verified", "running"]);
-    let record = |workspace: &Workspace| ["trace 1", "audit", "skill list", "changes"].map(|line| workspace.rows(line));
+    let record = |workspace: &Workspace| {
+        ["trace 1", "audit", "skill list", "changes"].map(|line| workspace.rows(line))
+    };
     let before = record(&live);
     drop(live);
 
@@ -26,14 +28,20 @@ fn a_backup_of_a_live_workspace_restores_whole() {
     restored.ok("audit --verify");
     assert_eq!(restored.fields("runs", "outcome"), ["verified", "unknown"]);
     restored.ok("build");
-    assert_eq!(restored.fields("run --all", "key skill outcome"), ["MAT-002 standard_replenish verified"]);
+    assert_eq!(
+        restored.fields("run --all", "key skill outcome"),
+        ["MAT-002 standard_replenish verified"]
+    );
 }
 
 #[test]
 fn pruning_keeps_the_newest_and_what_runs_refer_to() {
     let workspace = Workspace::demo();
     for stock in [14, 13, 12, 11] {
-        workspace.update("MAT-003", &format!("current_stock = {stock}, bound_skill_id = 'skill_{stock}'"));
+        workspace.update(
+            "MAT-003",
+            &format!("current_stock = {stock}, bound_skill_id = 'skill_{stock}'"),
+        );
         if stock == 13 {
             workspace.rows("run MAT-003");
         }
@@ -41,8 +49,14 @@ fn pruning_keeps_the_newest_and_what_runs_refer_to() {
     assert_eq!(workspace.fields("prune --keep 1", "pruned kept rows_deleted"), ["3 2 3"]);
     assert_eq!(workspace.fields("snapshots", "snapshot"), ["3", "5"]);
     assert_eq!(workspace.fields("candidates MAT-003 --at 3", "excluded.0.skill"), ["skill_13"]);
-    assert_eq!(workspace.fields("candidates MAT-001 --at 3", "candidates.0.skill"), ["substitute_swap"]);
+    assert_eq!(
+        workspace.fields("candidates MAT-001 --at 3", "candidates.0.skill"),
+        ["substitute_swap"]
+    );
     assert_holds(&workspace.error("candidates MAT-003 --at 4"), &["pruned"]);
-    assert_eq!(workspace.fields("snapshots 5", "key fields.0.before fields.0.after"), ["MAT-003 13 11"]);
+    assert_eq!(
+        workspace.fields("snapshots 5", "key fields.0.before fields.0.after"),
+        ["MAT-003 13 11"]
+    );
     assert_eq!(workspace.fields("build", "snapshot changed"), ["6 0"]);
 }

@@ -59,7 +59,10 @@ fn awkward_names_get_valid_ids_of_their_own() {
     ));
     assert_holds(&workspace.ok(INIT), &["`broken`", "`Order Lines.{{x}}`", "`order_lines (gone)`"]);
     for id in ["order_lines", "order_lines_2", "table", "skills_2", "table_2024", &long[..35]] {
-        assert_holds(&workspace.read(&format!("bkn/object_types/{id}.bkn")), &[&format!("id: {id}\n")]);
+        assert_holds(
+            &workspace.read(&format!("bkn/object_types/{id}.bkn")),
+            &[&format!("id: {id}\n")],
+        );
     }
     assert_eq!(workspace.problems(), [""; 0]);
     assert_eq!(workspace.fields("build", "added"), ["1"]);

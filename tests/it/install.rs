@@ -40,7 +40,10 @@ fn key_sets(schema: &Value, sets: &mut BTreeSet<BTreeSet<String>>) {
 
 #[test]
 fn the_schemas_have_the_keys_that_the_readers_take() {
-    let (list, key) = (Regex::new(r"(?:only_keys\(&|let keys = )\[([^\]]*)\]").unwrap(), Regex::new(r"\w+").unwrap());
+    let (list, key) = (
+        Regex::new(r"(?:only_keys\(&|let keys = )\[([^\]]*)\]").unwrap(),
+        Regex::new(r"\w+").unwrap(),
+    );
     for (format, readers) in [
         (
             "config",
@@ -48,9 +51,14 @@ fn the_schemas_have_the_keys_that_the_readers_take() {
         ),
         ("contract", "skill/contract_reader skill/plan_reader skill/ports"),
     ] {
-        let source = |file| std::fs::read_to_string(format!("{}/src/{file}.rs", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let source = |file| {
+            std::fs::read_to_string(format!("{}/src/{file}.rs", env!("CARGO_MANIFEST_DIR")))
+                .unwrap()
+        };
         let source: String = readers.split(' ').map(source).collect();
-        let keys = |found: regex::Captures| key.find_iter(&found[1]).map(|key| key.as_str().to_owned()).collect();
+        let keys = |found: regex::Captures| {
+            key.find_iter(&found[1]).map(|key| key.as_str().to_owned()).collect()
+        };
         let mut taken: BTreeSet<BTreeSet<String>> = list.captures_iter(&source).map(keys).collect();
         // Only for the error when `run` has neither or both.
         taken.retain(|keys| !(keys.contains("http") && keys.contains("script")));
@@ -63,15 +71,25 @@ fn the_schemas_have_the_keys_that_the_readers_take() {
 #[test]
 #[ignore = "needs the Python package jsonschema"]
 fn the_shipped_files_fit_the_schemas_and_a_misspelt_one_does_not() {
-    const VALIDATE: &str = "import json, sys, jsonschema; jsonschema.validate(*json.load(open(sys.argv[1])))";
+    const VALIDATE: &str =
+        "import json, sys, jsonschema; jsonschema.validate(*json.load(open(sys.argv[1])))";
     let workspace = Workspace::demo();
     let fits = |format: &str, yaml: &str| {
-        let pair = json!([serde_yaml::from_str::<Value>(yaml).unwrap(), workspace.row(&format!("schema {format}"))]);
-        let python = std::env::var("SIGNALBOX_TEST_PYTHON").expect("SIGNALBOX_TEST_PYTHON is not set");
-        Ran::of(Command::new(python).args(["-c", VALIDATE]).arg(workspace.write("pair.json", pair.to_string())))
+        let pair = json!([
+            serde_yaml::from_str::<Value>(yaml).unwrap(),
+            workspace.row(&format!("schema {format}"))
+        ]);
+        let python =
+            std::env::var("SIGNALBOX_TEST_PYTHON").expect("SIGNALBOX_TEST_PYTHON is not set");
+        Ran::of(
+            Command::new(python)
+                .args(["-c", VALIDATE])
+                .arg(workspace.write("pair.json", pair.to_string())),
+        )
     };
     let mut count = 0;
-    for folder in [workspace.root(), &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")] {
+    for folder in [workspace.root(), &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")]
+    {
         for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
             let format = match entry.file_name().to_str() {
                 Some("signalbox.yaml") => "config",
@@ -80,7 +98,10 @@ fn the_shipped_files_fit_the_schemas_and_a_misspelt_one_does_not() {
             };
             let text = std::fs::read_to_string(entry.path()).unwrap();
             assert_eq!(fits(format, &text).stderr, "", "{}", entry.path().display());
-            assert_holds(&fits(format, &(text + "\nchekcs: []\n")).stderr, &["'chekcs' was unexpected"]);
+            assert_holds(
+                &fits(format, &(text + "\nchekcs: []\n")).stderr,
+                &["'chekcs' was unexpected"],
+            );
             count += 1;
         }
     }

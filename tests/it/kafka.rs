@@ -20,27 +20,42 @@ impl Broker {
     fn start(topics: &[&str]) -> Self {
         let python = std::env::var("SIGNALBOX_TEST_PYTHON").unwrap_or("python3".to_owned());
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kafka_broker.py");
-        let mut process = Process::start(Command::new(python).arg(script).args(topics).stdin(Stdio::piped()));
+        let mut process =
+            Process::start(Command::new(python).arg(script).args(topics).stdin(Stdio::piped()));
         let mut answers = BufReader::new(process.0.stdout.take().unwrap()).lines();
-        Self { address: answers.next().expect("the broker did not start").unwrap(), process, answers }
+        Self {
+            address: answers.next().expect("the broker did not start").unwrap(),
+            process,
+            answers,
+        }
     }
 
     /// A null value is a tombstone.
     fn send(&mut self, topic: &str, key: Value, value: Value) {
         let value = (!value.is_null()).then(|| value.to_string());
-        writeln!(self.process.0.stdin.as_mut().unwrap(), "{}", json!([[topic, key.to_string(), value]])).unwrap();
+        writeln!(
+            self.process.0.stdin.as_mut().unwrap(),
+            "{}",
+            json!([[topic, key.to_string(), value]])
+        )
+        .unwrap();
         assert_eq!(self.answers.next().unwrap().unwrap(), "0");
     }
 
     fn material(&mut self, operation: &str, row: Value) {
-        self.send(TOPICS[0], json!({"sku": row["sku"]}), json!({"op": operation, "before": null, "after": row}));
+        self.send(
+            TOPICS[0],
+            json!({"sku": row["sku"]}),
+            json!({"op": operation, "before": null, "after": row}),
+        );
     }
 }
 
 fn workspace_on(broker: &str) -> Workspace {
     let workspace = Workspace::demo();
-    let kafka =
-        format!("sync: kafka\n  kafka: {{brokers: ['{broker}'], topic_prefix: erp, topics: {{suppliers: vendors}}}}");
+    let kafka = format!(
+        "sync: kafka\n  kafka: {{brokers: ['{broker}'], topic_prefix: erp, topics: {{suppliers: vendors}}}}"
+    );
     workspace.replace(CONFIG, "sync: batch", &kafka);
     workspace
 }
@@ -71,11 +86,19 @@ fn the_topics_bring_the_snapshot_to_what_a_batch_read_gives() {
          DELETE FROM materials WHERE sku = 'MAT-002';
          INSERT INTO material_skills VALUES ('MAT-004', 'standard_replenish', 1)",
     );
-    assert_eq!(alerting(&workspace), ["MAT-001", "MAT-002", "MAT-003"], "only the topics are followed");
+    assert_eq!(
+        alerting(&workspace),
+        ["MAT-001", "MAT-002", "MAT-003"],
+        "only the topics are followed"
+    );
 
     broker.material("r", connector("MAT-003", "standard_replenish"));
     for sku in ["MAT-003", "MAT-002"] {
-        broker.send(TOPICS[0], json!({"sku": sku}), json!({"op": "d", "before": {"sku": sku}, "after": null}));
+        broker.send(
+            TOPICS[0],
+            json!({"sku": sku}),
+            json!({"op": "d", "before": {"sku": sku}, "after": null}),
+        );
         broker.send(TOPICS[0], json!({"sku": sku}), Value::Null);
     }
     for _replayed in 0..2 {
@@ -85,7 +108,8 @@ fn the_topics_bring_the_snapshot_to_what_a_batch_read_gives() {
     update["name"] = json!("__debezium_unavailable_value");
     broker.material("u", update);
     let link = json!({"sku": "MAT-004", "skill_id": "standard_replenish", "priority": 1});
-    let key = json!({"schema": null, "payload": {"sku": "MAT-004", "skill_id": "standard_replenish"}});
+    let key =
+        json!({"schema": null, "payload": {"sku": "MAT-004", "skill_id": "standard_replenish"}});
     broker.send(TOPICS[2], key, json!({"schema": null, "payload": {"op": "c", "after": link}}));
 
     assert_eq!(workspace.run("status").stderr, "", "nothing called for a fresh read");
@@ -110,7 +134,11 @@ fn what_cannot_be_followed_ends_in_a_fresh_read() {
     let incompressible: String = (0..900_000).map(|_| random.alphanumeric()).collect();
     let supplier = json!({"supplier_id": "SUP-9", "name": incompressible, "capability": null});
     for _ in 0..8 {
-        broker.send(TOPICS[3], json!({"supplier_id": "SUP-9"}), json!({"op": "u", "after": supplier}));
+        broker.send(
+            TOPICS[3],
+            json!({"supplier_id": "SUP-9"}),
+            json!({"op": "u", "after": supplier}),
+        );
     }
     assert_eq!(alerting(&workspace), ["MAT-003"]);
 
@@ -138,5 +166,8 @@ fn check_names_missing_settings_and_a_broker_that_hangs_up() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || listener.incoming().for_each(drop));
-    assert_holds(&workspace_on(&address).error("check"), &[&format!("cannot reach Kafka at {address}")]);
+    assert_holds(
+        &workspace_on(&address).error("check"),
+        &[&format!("cannot reach Kafka at {address}")],
+    );
 }

@@ -11,7 +11,11 @@ const PART: &str = "bkn/object_types/part.bkn";
 const ACTION: &str = "bkn/action_types/act.bkn";
 
 fn copy(from: &Path, workspace: &Workspace, folder: &str) {
-    for entry in walkdir::WalkDir::new(from).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for entry in walkdir::WalkDir::new(from)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
         let name = entry.path().strip_prefix(from).unwrap().display();
         workspace.write(&format!("{folder}{name}"), std::fs::read(entry.path()).unwrap());
     }
@@ -60,10 +64,14 @@ fn a_workspace_in_the_form_of_example_05_takes_its_three_routes() {
     assert_eq!(workspace.problems(), [""; 0]);
     let mut runs = workspace.fields("run --all --jobs 1", "key skill outcome");
     runs.sort();
-    assert_eq!(runs, ["P-1 use_spare unverified", "P-2 hurry_vendor unverified", "P-3 buy_more needs_input"]);
+    assert_eq!(
+        runs,
+        ["P-1 use_spare unverified", "P-2 hurry_vendor unverified", "P-3 buy_more needs_input"]
+    );
     let waiting = workspace.rows("runs").into_iter().find(|run| run["key"] == "P-3").unwrap();
     assert_holds(&fields(&waiting, "reason"), &["qty"]);
-    let retried = workspace.fields(&format!("retry {} --set qty=85", waiting["run"]), "outcome result.status");
+    let retried = workspace
+        .fields(&format!("retry {} --set qty=85", waiting["run"]), "outcome result.status");
     assert_eq!(retried, ["unverified submitted"]);
     let mut sent = bodies(&workspace);
     sent.sort();
@@ -80,30 +88,51 @@ fn a_workspace_in_the_form_of_example_05_takes_its_three_routes() {
 fn a_preview_shows_the_filled_line_and_a_slot_goes_by_either_name() {
     let workspace = pump_shop();
     for name in ["qty", "integer", "QTY"] {
-        let preview = workspace.fields(&format!("run P-3 --dry-run --set {name}=7"), "outcome reason");
-        assert_holds(&preview[0], &["previewed", "={{TOOL_BACKEND_PUBLIC_URL}} SKU=P-3 QTY=7 python send.py"]);
+        let preview =
+            workspace.fields(&format!("run P-3 --dry-run --set {name}=7"), "outcome reason");
+        assert_holds(
+            &preview[0],
+            &["previewed", "={{TOOL_BACKEND_PUBLIC_URL}} SKU=P-3 QTY=7 python send.py"],
+        );
     }
-    for (set, reason) in [("qty=7.5", "integer"), ("qyt=7", "no input `qyt`"), ("sku=P-1 --set qty=7", "is the key")] {
-        assert_holds(&workspace.fields(&format!("run P-3 --set {set}"), "outcome reason")[0], &["blocked", reason]);
+    for (set, reason) in
+        [("qty=7.5", "integer"), ("qyt=7", "no input `qyt`"), ("sku=P-1 --set qty=7", "is the key")]
+    {
+        assert_holds(
+            &workspace.fields(&format!("run P-3 --set {set}"), "outcome reason")[0],
+            &["blocked", reason],
+        );
     }
     assert!(workspace.orders().is_empty());
 }
 
 #[test]
 fn a_value_stays_one_word_whatever_it_holds() {
-    let workspace = echoing("Entry shell: `NOTE=<text> python echo.py <text> --name=<name> '<text>' ''`");
+    let workspace =
+        echoing("Entry shell: `NOTE=<text> python echo.py <text> --name=<name> '<text>' ''`");
     workspace.replace("data/parts.csv", "Bearing", "a 'b' $(c)");
     let text = "x y; echo \"$HOME\" | `z` > w\n<name> {{TOOL_BACKEND_PUBLIC_URL}} \\";
     let result = &workspace.row(&format!("run P-3 --set «text={text}»"))["result"];
-    assert_eq!((&result["args"], &result["NOTE"]), (&json!([text, "--name=a 'b' $(c)", text, ""]), &json!(text)));
+    assert_eq!(
+        (&result["args"], &result["NOTE"]),
+        (&json!([text, "--name=a 'b' $(c)", text, ""]), &json!(text))
+    );
 }
 
 #[test]
 fn slots_with_one_label_are_separate_inputs_and_a_blank_property_fills_none() {
-    let workspace = echoing("**Entry shell:**\n~~~\n# why\nA=<int> B=<int> \\\n  V=<supplier_id> python echo.py\n~~~");
+    let workspace = echoing(
+        "**Entry shell:**\n~~~\n# why\nA=<int> B=<int> \\\n  V=<supplier_id> python echo.py\n~~~",
+    );
     workspace.replace("data/parts.csv", "V-3", "");
-    assert_holds(&workspace.fields("run P-3 --set a=1", "outcome reason")[0], &["needs_input", "b, v"]);
-    assert_eq!(workspace.fields("retry 1 --set b=2 --set v=V-9", "result.A result.B result.V"), ["1 2 V-9"]);
+    assert_holds(
+        &workspace.fields("run P-3 --set a=1", "outcome reason")[0],
+        &["needs_input", "b, v"],
+    );
+    assert_eq!(
+        workspace.fields("retry 1 --set b=2 --set v=V-9", "result.A result.B result.V"),
+        ["1 2 V-9"]
+    );
 }
 
 #[test]
@@ -162,7 +191,10 @@ fn an_entry_shell_with_no_reply_is_retried_with_the_same_values_and_key() {
     let mock = Mock::behind(&workspace, "--drop-rate 1 --fault-limit 1", "idempotent: true");
     assert_eq!(workspace.fields("run P-3 --set qty=5", "outcome"), ["unknown"]);
     assert_eq!(workspace.fields("retry 1", "outcome"), ["unverified"]);
-    assert_eq!(mock.orders().iter().map(|order| fields(order, "body.qty")).collect::<Vec<_>>(), ["5"]);
+    assert_eq!(
+        mock.orders().iter().map(|order| fields(order, "body.qty")).collect::<Vec<_>>(),
+        ["5"]
+    );
 }
 
 #[test]
@@ -210,14 +242,25 @@ fn the_departures_of_the_kubernetes_network_are_read_and_the_unenforced_named() 
     ];
     with_action(&workspace, "action_type: modify", &sections.join("\n"));
     let checks = "### Pre-checks\n\n| Object | Check | Condition |\n|---|---|---|\n| part | looks | fine |\n";
-    workspace.write("bkn/risk_types/r.bkn", format!("---\ntype: risk_type\nid: r\nname: R\n---\n{checks}"));
+    workspace.write(
+        "bkn/risk_types/r.bkn",
+        format!("---\ntype: risk_type\nid: r\nname: R\n---\n{checks}"),
+    );
     let metric = "### Metric attributes\n\n| Metric Type |\n|---|\n| atomic |\n\n### Calculation Formula\n\n~~~yaml\nkind: atomic\n~~~\n\n### Time Dimension\n\n| Property |\n|---|\n| — |\n";
-    workspace.write("bkn/metrics/m.bkn", format!("---\ntype: metric\nid: m\nname: M\n---\n{metric}"));
+    workspace
+        .write("bkn/metrics/m.bkn", format!("---\ntype: metric\nid: m\nname: M\n---\n{metric}"));
     workspace.write("bkn/CHECKSUM", "# stale\nnetwork  sha256:0000000000000000\n");
     let report = workspace.ok("check");
-    let named = ["`Parameter Binding`, `执行说明` are read but not enforced", "`Pre-conditions` is", "`Schedule` is"];
+    let named = [
+        "`Parameter Binding`, `执行说明` are read but not enforced",
+        "`Pre-conditions` is",
+        "`Schedule` is",
+    ];
     assert_holds(&report, &named);
-    assert_holds(&report, &["r.bkn:6: warning: `Pre-checks`", "`Metric attributes`, `Calculation Formula`, `Time"]);
+    assert_holds(
+        &report,
+        &["r.bkn:6: warning: `Pre-checks`", "`Metric attributes`, `Calculation Formula`, `Time"],
+    );
     assert!(!report.contains("Affect Object") && !report.contains("no such section"), "{report}");
     assert_eq!(fired(&workspace), "P-1");
 }
@@ -226,15 +269,22 @@ fn the_departures_of_the_kubernetes_network_are_read_and_the_unenforced_named() 
 fn the_extra_forms_of_the_platform_are_read() {
     let workspace = pump_shop();
     workspace.replace(PART, "| data_view |", "| resource |");
-    let logic =
-        "### Logic Properties\n\n#### cover\n\n**Meta**\n\n| Display Name | Type |\n|---|---|\n| Cover | operator |\n";
+    let logic = "### Logic Properties\n\n#### cover\n\n**Meta**\n\n| Display Name | Type |\n|---|---|\n| Cover | operator |\n";
     workspace.replace(PART, "### Logic Properties\n", logic);
     let source = "### Action Source\n\n| Type | BoxID | ToolID |\n|---|---|---|\n| tool | a | b |\n\n### Parameter Binding\n\n| Name | Type | Source | Operation | ValueFrom | Value |\n|---|---|---|---|---|---|\n| a | string | body | | const | 1 |\n";
     with_action(&workspace, "", source);
     let cross = "### Endpoint\n\n| Source | Target | Type |\n|---|---|---|\n| part | part | filtered_cross_join |\n\n### Source Condition\n\n```yaml\nfield: sku\noperation: exist\n```\n";
-    workspace.write("bkn/cross.bkn", format!("---\ntype: relation_type\nid: cross\nname: Cross\n---\n{cross}"));
-    let named =
-        ["`Logic Properties`", "`Action Source`", "raises no alerts", "`filtered_cross_join`", "`Source Condition`"];
+    workspace.write(
+        "bkn/cross.bkn",
+        format!("---\ntype: relation_type\nid: cross\nname: Cross\n---\n{cross}"),
+    );
+    let named = [
+        "`Logic Properties`",
+        "`Action Source`",
+        "raises no alerts",
+        "`filtered_cross_join`",
+        "`Source Condition`",
+    ];
     assert_holds(&workspace.ok("check"), &named);
     assert_eq!(workspace.fields("run P-1", "outcome"), ["unverified"]);
 }
@@ -243,13 +293,15 @@ fn the_extra_forms_of_the_platform_are_read() {
 fn chinese_headings_and_columns_mean_the_same() {
     let workspace = pump_shop();
     let part = "## 对象类型: 零件\n\n### 键定义\n\n主键：sku\n\n### 数据属性\n\n| 属性名 | 显示名 | 类型 | 说明 |\n|---|---|---|---|\n| sku | 编码 | STRING | |\n| on_hand | 库存 | string | |\n| floor | 下限 | string | |\n| route | 技能 | text | |\n\n### 数据来源\n\n| 类型 | ID | 名称 |\n|---|---|---|\n| data_view | x1 | parts |\n";
-    workspace.write(PART, format!("\u{feff}---\ntype: object_type\nid: part\nname: 零件\n---\n{part}"));
+    workspace
+        .write(PART, format!("\u{feff}---\ntype: object_type\nid: part\nname: 零件\n---\n{part}"));
     workspace.write("data/parts.csv", "sku,on_hand,floor,route\nP-1,1,2,use_spare\nP-2,5,2,\n");
     let relation = "### 关联定义\n\n| 起点 | 终点 | 类型 |\n|---|---|---|\n| part | skills | direct |\n\n### 映射规则\n\n| 起点属性 (Part) | 终点属性 (Skills) |\n|---|---|\n| route | skill_id |\n";
     let head = "---\ntype: relation_type\nid: routed_to\nname: 路由\n---\n";
     workspace.write("bkn/relation_types/routed_to.bkn", format!("{head}{relation}"));
     with_action(&workspace, "", &trigger("{field: sku, operation: ==, value: P-2}"));
-    for (english, chinese) in [("Bound Object", "绑定对象"), ("Trigger Condition", "触发条件")] {
+    for (english, chinese) in [("Bound Object", "绑定对象"), ("Trigger Condition", "触发条件")]
+    {
         workspace.replace(ACTION, english, chinese);
     }
     assert_eq!(workspace.problems(), [""; 0]);
@@ -278,8 +330,15 @@ fn the_data_folder_of_a_network_seeds_it_by_type_and_property() {
 #[test]
 fn a_misspelt_section_is_named() {
     let workspace = pump_shop();
-    with_action(&workspace, "", &trigger("{field: sku, operation: exist}").replace("Condition", "Conditions"));
-    assert_holds(&workspace.ok("check"), &["did you mean `Trigger Condition`?", "raises no alerts"]);
+    with_action(
+        &workspace,
+        "",
+        &trigger("{field: sku, operation: exist}").replace("Condition", "Conditions"),
+    );
+    assert_holds(
+        &workspace.ok("check"),
+        &["did you mean `Trigger Condition`?", "raises no alerts"],
+    );
 }
 
 #[test]
@@ -288,14 +347,19 @@ fn the_old_dialect_gets_one_clear_message_for_each_file() {
     std::fs::remove_file(workspace.root().join("bkn/network.bkn")).unwrap();
     let kinds = ["network", "fragment", "entity", "relation", "action"];
     for kind in kinds {
-        let text = format!("---\ntype: {kind}\nid: old\nversion: 1.0.0\n---\n## Entity: pod\n\n> **主键**: `id`\n");
+        let text = format!(
+            "---\ntype: {kind}\nid: old\nversion: 1.0.0\n---\n## Entity: pod\n\n> **主键**: `id`\n"
+        );
         workspace.write(&format!("bkn/old_{kind}.bkn"), text);
     }
     let Ran { status, stdout, stderr } = workspace.run("check");
     let report = stdout + &stderr;
     assert!(status == 1 && !report.contains("missing"), "{report}");
     for kind in kinds {
-        assert_holds(&report, &[&format!("bkn/old_{kind}.bkn:2: `type: {kind}` is the BKN 1.0 dialect; rewrite it")]);
+        assert_holds(
+            &report,
+            &[&format!("bkn/old_{kind}.bkn:2: `type: {kind}` is the BKN 1.0 dialect; rewrite it")],
+        );
     }
 }
 
@@ -304,21 +368,34 @@ fn the_old_dialect_gets_one_clear_message_for_each_file() {
 fn the_kubernetes_network_passes_check_and_raises_alerts_once_enabled() {
     let workspace = Workspace::empty();
     copy(Path::new(&shared_data("bkn-k8s")), &workspace, "bkn/");
-    workspace.write(CONFIG, "version: 1\nsource: {url: \"sqlite:.signalbox/business.db\", seed: data}\nalerts: []\n");
+    workspace.write(
+        CONFIG,
+        "version: 1\nsource: {url: \"sqlite:.signalbox/business.db\", seed: data}\nalerts: []\n",
+    );
     workspace.write(
         "data/pod.csv",
         "id,pod_name,pod_status,pod_node_name\n1,web,Running,a\n2,db,Failed,b\n3,job,Unknown,a\n",
     );
     workspace.write("data/node.csv", "id,node_name,node_status\n11,a,Ready\n12,b,NotReady\n");
     let report = workspace.ok("check");
-    assert_holds(&report, &["`Pre-conditions`", "`Schedule`", "`Control Policy`", "`Calculation Formula`"]);
+    assert_holds(
+        &report,
+        &["`Pre-conditions`", "`Schedule`", "`Control Policy`", "`Calculation Formula`"],
+    );
     assert!(!report.contains("no such section"), "{report}");
     assert!(workspace.rows("alerts").is_empty());
     for action in ["restart_pod", "cordon_node"] {
-        workspace.replace(&format!("bkn/action_types/{action}.bkn"), "enabled: false", "enabled: true");
+        workspace.replace(
+            &format!("bkn/action_types/{action}.bkn"),
+            "enabled: false",
+            "enabled: true",
+        );
     }
     workspace.ok("build");
     let mut alerts = workspace.fields("alerts", "rule key severity");
     alerts.sort();
-    assert_eq!(alerts, ["cordon_node 12 critical", "restart_pod 2 warning", "restart_pod 3 warning"]);
+    assert_eq!(
+        alerts,
+        ["cordon_node 12 critical", "restart_pod 2 warning", "restart_pod 3 warning"]
+    );
 }

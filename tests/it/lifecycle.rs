@@ -8,8 +8,9 @@ fn connector(workspace: &Workspace, names: &str) -> Vec<String> {
 
 #[test]
 fn flapping_within_the_hold_is_one_alert_and_one_order() {
-    let workspace =
-        Workspace::with_materials("sku,current_stock,safety_stock,bound_skill_id\nA,99,100,standard_replenish\n");
+    let workspace = Workspace::with_materials(
+        "sku,current_stock,safety_stock,bound_skill_id\nA,99,100,standard_replenish\n",
+    );
     workspace.ok("run --all");
     workspace.update("A", "current_stock = 101");
     assert_eq!(workspace.fields("alerts --all", "id state"), ["1 resolved"]);
@@ -38,7 +39,10 @@ fn stock_that_stays_low_gets_no_second_order_and_becomes_overdue() {
     assert_eq!(connector(&workspace, "state overdue trend"), ["handled false [15,5]"]);
     workspace.replace(CONFIG, "overdue: 48h", "overdue: 1ms");
     workspace.ok("build");
-    assert_eq!(workspace.fields("alerts --filter overdue", "key state overdue"), ["MAT-003 handled true"]);
+    assert_eq!(
+        workspace.fields("alerts --filter overdue", "key state overdue"),
+        ["MAT-003 handled true"]
+    );
     assert_eq!(workspace.fields("run --all", "key"), ["MAT-002", "MAT-001"]);
 }
 
@@ -76,7 +80,10 @@ fn owner_and_note_outlast_a_snapshot() {
     workspace.ok("assign MAT-003 night-shift");
     workspace.ok("note MAT-003 «called the depot»");
     workspace.update("MAT-003", "current_stock = 14");
-    assert_eq!(workspace.fields("alerts --filter depot", "owner note"), ["night-shift called the depot"]);
+    assert_eq!(
+        workspace.fields("alerts --filter depot", "owner note"),
+        ["night-shift called the depot"]
+    );
     assert_eq!(workspace.fields("assign MAT-003", "owner"), ["null"]);
     assert_holds(&workspace.error("note SUB-001A hello"), &["no unresolved alert"]);
 }
@@ -91,7 +98,11 @@ fn filters_take_words_negation_fuzzy_and_regex() {
         ("/^mat-00[13]", "MAT-003 MAT-001"),
         ("%", ""),
     ] {
-        assert_eq!(workspace.fields(&format!("alerts --filter {filter}"), "key").join(" "), keys, "{filter}");
+        assert_eq!(
+            workspace.fields(&format!("alerts --filter {filter}"), "key").join(" "),
+            keys,
+            "{filter}"
+        );
     }
     assert_holds(&workspace.error("alerts --filter /("), &["not a valid regular expression"]);
     assert_eq!(workspace.fields("alerts --sort key", "key"), ["MAT-001", "MAT-002", "MAT-003"]);
@@ -102,19 +113,24 @@ fn two_rules_for_one_material_make_one_order() {
     let workspace = Workspace::demo();
     workspace.write(
         CONFIG,
-        workspace.read(CONFIG) + "  - {id: nearly_out, object_type: material, when: material.current_stock < 20}\n",
+        workspace.read(CONFIG)
+            + "  - {id: nearly_out, object_type: material, when: material.current_stock < 20}\n",
     );
     assert_eq!(connector(&workspace, "rule"), ["low_stock", "nearly_out"]);
     workspace.ok("run --all");
     assert_eq!(connector(&workspace, "state"), ["handled"; 2]);
-    assert_eq!(workspace.orders().iter().filter(|order| order["body"]["sku"] == "MAT-003").count(), 1);
+    assert_eq!(
+        workspace.orders().iter().filter(|order| order["body"]["sku"] == "MAT-003").count(),
+        1
+    );
 }
 
 #[test]
 fn processes_that_send_the_same_alert_make_one_call() {
     let workspace = Workspace::demo();
     let mock = Mock::behind(&workspace, "--delay-ms 200", "");
-    let mut processes: Vec<_> = (0..4).map(|_| Process::start(&mut workspace.command("run MAT-003"))).collect();
+    let mut processes: Vec<_> =
+        (0..4).map(|_| Process::start(&mut workspace.command("run MAT-003"))).collect();
     processes.iter_mut().for_each(|process| assert!(process.0.wait().unwrap().success()));
     let mut outcomes = workspace.fields("runs", "outcome");
     outcomes.sort();
@@ -135,7 +151,11 @@ fn again_is_a_new_action_with_a_new_key() {
 #[test]
 fn an_action_with_no_alert_opens_a_manual_one() {
     let workspace = Workspace::demo();
-    workspace.replace(CONFIG, "material.current_stock < material.safety_stock\n", "material.current_stock < 0\n");
+    workspace.replace(
+        CONFIG,
+        "material.current_stock < material.safety_stock\n",
+        "material.current_stock < 0\n",
+    );
     assert_eq!(workspace.fields("run SUB-001A MAT-003", "outcome"), ["blocked", "verified"]);
     workspace.ok("build");
     assert_eq!(workspace.fields("alerts", "key rule state"), ["MAT-003 manual handled"]);
@@ -157,9 +177,15 @@ fn only_an_enabled_action_type_raises_alerts() {
 fn a_manual_alert_does_not_hide_later_shortages() {
     let workspace = Workspace::demo();
     workspace.replace(CONFIG, "hold: 30m", "hold: 0s");
-    workspace.replace(CONFIG, "material.active != false and", "supplied_by[0].capability == \"slow\" and");
+    workspace.replace(
+        CONFIG,
+        "material.active != false and",
+        "supplied_by[0].capability == \"slow\" and",
+    );
     let supplier_is = |capability: &str| {
-        workspace.sql(&format!("UPDATE suppliers SET capability = '{capability}' WHERE supplier_id = 'SUP-3'"));
+        workspace.sql(&format!(
+            "UPDATE suppliers SET capability = '{capability}' WHERE supplier_id = 'SUP-3'"
+        ));
         workspace.ok("build");
         workspace.fields("alerts", "rule state")
     };

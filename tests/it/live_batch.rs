@@ -9,7 +9,8 @@ fn the_loop_runs_and_writes_back(mut server: Server) {
     let workspace = server.workspace("batch");
     assert_eq!(workspace.problems(), [""; 0]);
     assert_eq!(workspace.fields("run --all", "outcome"), ["verified"; 3]);
-    let change = workspace.fields("bind MAT-002 standard_replenish supplier_expedite", "change").remove(0);
+    let change =
+        workspace.fields("bind MAT-002 standard_replenish supplier_expedite", "change").remove(0);
     assert_eq!(workspace.fields("status", "source_changed"), ["true"]);
     workspace.ok("build");
     assert_eq!(
@@ -21,14 +22,21 @@ fn the_loop_runs_and_writes_back(mut server: Server) {
 
     workspace.write(
         "in.csv",
-        format!("sku,name,active\nNEW,电池'; DROP TABLE materials,false\nLONG,{},true\n", "x".repeat(99)),
+        format!(
+            "sku,name,active\nNEW,电池'; DROP TABLE materials,false\nLONG,{},true\n",
+            "x".repeat(99)
+        ),
     );
     assert_holds(&workspace.error("import in.csv --table materials"), &["row 3", "too long"]);
     assert_eq!(workspace.fields("build", "added"), ["0"]);
 
     // Through a view, as an account that may only read.
     server.sql("CREATE VIEW vendors AS SELECT * FROM suppliers");
-    workspace.replace("bkn/object_types/supplier.bkn", "| suppliers | suppliers |", "| vendors | vendors |");
+    workspace.replace(
+        "bkn/object_types/supplier.bkn",
+        "| suppliers | suppliers |",
+        "| vendors | vendors |",
+    );
     server.sql(server.pick(
         "CREATE USER viewer@'%' IDENTIFIED BY 'hush/hush'; GRANT SELECT ON plant.* TO viewer@'%'",
         "CREATE ROLE viewer LOGIN PASSWORD 'hush/hush'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO viewer",
@@ -36,7 +44,10 @@ fn the_loop_runs_and_writes_back(mut server: Server) {
     workspace.replace(CONFIG, &server.url(server.admin()), &server.url("viewer:hush%2Fhush"));
     workspace.ok("build");
     assert_eq!(workspace.fields("run MAT-002 --again", "outcome"), ["verified"]);
-    for write in ["unbind MAT-002", "import assets/data/materials.csv --table materials --map name=material_risk"] {
+    for write in [
+        "unbind MAT-002",
+        "import assets/data/materials.csv --table materials --map name=material_risk",
+    ] {
         assert_holds(&workspace.error(write), &["denied"]);
     }
     workspace.replace(CONFIG, "sync: batch", "sync: streaming");
@@ -44,14 +55,20 @@ fn the_loop_runs_and_writes_back(mut server: Server) {
         &workspace.error("check"),
         &[
             "`vendors` is a view",
-            server.pick("GRANT REPLICATION SLAVE ON *.* TO 'viewer'@'%'", "ALTER ROLE viewer REPLICATION"),
+            server.pick(
+                "GRANT REPLICATION SLAVE ON *.* TO 'viewer'@'%'",
+                "ALTER ROLE viewer REPLICATION",
+            ),
         ],
     );
     workspace.replace(CONFIG, "sync: streaming", "sync: batch");
 
     server.stop();
     let refusal = workspace.error("build");
-    assert!(refusal.contains("cannot open the business database") && !refusal.contains("hush"), "{refusal}");
+    assert!(
+        refusal.contains("cannot open the business database") && !refusal.contains("hush"),
+        "{refusal}"
+    );
     assert_eq!(workspace.fields("candidates MAT-002", "candidates.0.skill"), ["supplier_expedite"]);
 }
 
@@ -93,7 +110,12 @@ const POSTGRES: [Case; 6] = [
     ("TIMESTAMP", "datetime", "'2026-02-28 07:08:10.120'", r#""2026-02-28 07:08:10.12""#),
     ("TIMESTAMPTZ", "timestamp", "'2026-02-28 07:08:10+08'", r#""2026-02-27 23:08:10+00""#),
     ("JSONB", "json", r#"'{"bb": 1, "c": 2}'"#, r#"{"bb":1,"c":2}"#),
-    ("UUID", "string", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'", r#""a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11""#),
+    (
+        "UUID",
+        "string",
+        "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'",
+        r#""a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11""#,
+    ),
 ];
 
 fn values_arrive_exactly_by_query_and_by_stream(server: Server) {
@@ -112,12 +134,19 @@ fn values_arrive_exactly_by_query_and_by_stream(server: Server) {
     workspace.write("bkn/sample.bkn", format!("---\ntype: object_type\nid: sample\nname: Sample\n---\n### Data Properties\n| Name | Type |\n|-|-|\n| id | integer |\n{properties}\n\n### Keys\nPrimary Keys: id\n"));
     workspace.ok("build");
 
-    server.sql(&format!("UPDATE sample SET {}", each(&|at, case| format!("c{at} = {}", case.2), ", ")));
+    server.sql(&format!(
+        "UPDATE sample SET {}",
+        each(&|at, case| format!("c{at} = {}", case.2), ", ")
+    ));
     let status = workspace.run("--json status");
     assert_eq!(status.stderr, "", "it must come by the stream, and not by a fresh read");
     let change = workspace.row(&format!("snapshots {}", status.rows()[0]["snapshot"]));
-    let arrived: Vec<String> =
-        change["fields"].as_array().unwrap().iter().map(|field| field["after"].to_string()).collect();
+    let arrived: Vec<String> = change["fields"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|field| field["after"].to_string())
+        .collect();
     assert_eq!(arrived, cases.iter().map(|case| case.3).collect::<Vec<_>>());
     assert_eq!(fields(&workspace.row("build"), "changes"), "[]");
 }

@@ -12,7 +12,8 @@ struct Session(Process, Lines<BufReader<ChildStdout>>);
 
 impl Session {
     fn start(workspace: &Workspace, flags: &str) -> Self {
-        let mut process = Process::start(workspace.command(&format!("mcp {flags}")).stdin(Stdio::piped()));
+        let mut process =
+            Process::start(workspace.command(&format!("mcp {flags}")).stdin(Stdio::piped()));
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
         let mut session = Self(process, lines);
         session.request("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "probe", "version": "1"}}));
@@ -54,7 +55,10 @@ fn the_reading_tools_have_kweavers_names() {
 
     let find = |identities| json!({"object_type_id": "material", "instance_identities": identities, "response_format": "json"});
     assert_eq!(
-        fields(&mcp.call("find_skills", find(json!([{"name": "Power module"}]))), "entries.0.skill_id entries.0.name"),
+        fields(
+            &mcp.call("find_skills", find(json!([{"name": "Power module"}]))),
+            "entries.0.skill_id entries.0.name"
+        ),
         "supplier_expedite supplier-expedite"
     );
     assert_eq!(mcp.call("find_skills", find(json!([{}])))["entries"].as_array().unwrap().len(), 3);
@@ -62,7 +66,10 @@ fn the_reading_tools_have_kweavers_names() {
         &fields(&mcp.call("find_skills", find(json!([{"sku": "NOPE"}]))), "entries message"),
         &["[] No skill"],
     );
-    assert_holds(&mcp.refused("find_skills", json!({"object_type_id": "materiel"})), &["did you mean `material`"]);
+    assert_holds(
+        &mcp.refused("find_skills", json!({"object_type_id": "materiel"})),
+        &["did you mean `material`"],
+    );
 
     let low = json!({"ot_id": "material", "condition": {"field": "current_stock", "operation": "range", "value": [15, 30]}, "properties": ["sku"]});
     assert_eq!(
@@ -80,7 +87,10 @@ fn the_reading_tools_have_kweavers_names() {
     assert_eq!(fields(&walked, names), "3 material-SUB-001A 100");
 
     assert_eq!(
-        fields(&mcp.call("search_schema", json!({"query": "supplier capability"})), "object_types.0.concept_id"),
+        fields(
+            &mcp.call("search_schema", json!({"query": "supplier capability"})),
+            "object_types.0.concept_id"
+        ),
         "supplier"
     );
     let loaded = mcp.call("builtin_skill_load", json!({"skill_id": "substitute-swap"}));
@@ -89,8 +99,14 @@ fn the_reading_tools_have_kweavers_names() {
         &["# Substitute swap", "scripts/score.py", "factory"],
     );
     let file = |path| json!({"skill_id": "substitute_swap", "file_path": path});
-    assert_holds(&fields(&mcp.call("builtin_skill_read_file", file("scripts/score.py")), "content"), &["MEASURES"]);
-    assert_holds(&mcp.refused("builtin_skill_read_file", file("../../config/signalbox.yaml")), &["no such file"]);
+    assert_holds(
+        &fields(&mcp.call("builtin_skill_read_file", file("scripts/score.py")), "content"),
+        &["MEASURES"],
+    );
+    assert_holds(
+        &mcp.refused("builtin_skill_read_file", file("../../config/signalbox.yaml")),
+        &["no such file"],
+    );
 }
 
 #[test]
@@ -101,22 +117,38 @@ fn an_outside_agent_passes_the_same_gate_and_is_on_record() {
     for (arguments, why) in [
         (json!({"skill_id": "supplier_expedite"}), "name the one instance"),
         (
-            execution("supplier_expedite", json!([{"sku": "MAT-002"}, {"sku": "MAT-001"}]), json!({})),
+            execution(
+                "supplier_expedite",
+                json!([{"sku": "MAT-002"}, {"sku": "MAT-001"}]),
+                json!({}),
+            ),
             "name the one instance",
         ),
-        (execution("supplier_expedite", json!([{"supplier_id": "SUP-1"}]), json!({})), "more than one"),
+        (
+            execution("supplier_expedite", json!([{"supplier_id": "SUP-1"}]), json!({})),
+            "more than one",
+        ),
         (execution("standard_replenish", own.clone(), json!({})), "not bound"),
-        (execution("supplier_expedite", own.clone(), json!({"supplier_id": "SUP-1"})), "computed by the engine"),
+        (
+            execution("supplier_expedite", own.clone(), json!({"supplier_id": "SUP-1"})),
+            "computed by the engine",
+        ),
     ] {
         assert_holds(&mcp.refused(tool, arguments), &[why]);
     }
     let good = execution("supplier_expedite", own, json!({"sla_hours": 12}));
-    assert_holds(&Session::start(&workspace, "--read-only").refused(tool, good.clone()), &["read-only"]);
+    assert_holds(
+        &Session::start(&workspace, "--read-only").refused(tool, good.clone()),
+        &["read-only"],
+    );
     assert!(workspace.orders().is_empty());
 
     assert_eq!(fields(&mcp.call(tool, good.clone()), "exit_code outcome run"), "0 verified 3");
     assert_holds(&mcp.refused(tool, good), &["Already handled"]);
-    assert_eq!(workspace.orders().iter().map(|order| fields(order, "body.sla_hours")).collect::<Vec<_>>(), ["12"]);
+    assert_eq!(
+        workspace.orders().iter().map(|order| fields(order, "body.sla_hours")).collect::<Vec<_>>(),
+        ["12"]
+    );
     assert_eq!(workspace.fields("runs", "policy")[2], "mcp (probe)");
     assert_eq!(
         workspace.fields("trace 3", "step").join(" "),
@@ -146,9 +178,15 @@ fn buying(inputs: Value) -> Value {
 fn a_slot_that_names_another_instance_waits_for_approval() {
     let workspace = echoing("Entry shell: `python echo.py --part <part_sku>`");
     let mut mcp = Session::start(&workspace, "");
-    assert_holds(&mcp.refused(EXECUTE, buying(json!({"part_sku": "P-1"}))), &["needs_approval", "names P-1"]);
+    assert_holds(
+        &mcp.refused(EXECUTE, buying(json!({"part_sku": "P-1"}))),
+        &["needs_approval", "names P-1"],
+    );
     workspace.run("reject 1");
-    assert_eq!(fields(&mcp.call(EXECUTE, buying(json!({"part_sku": "P-3"}))), "command"), "python echo.py --part P-3");
+    assert_eq!(
+        fields(&mcp.call(EXECUTE, buying(json!({"part_sku": "P-3"}))), "command"),
+        "python echo.py --part P-3"
+    );
 
     let anchored = echoing("Entry shell: `python echo.py <sku> --like <other>`");
     Session::start(&anchored, "").call(EXECUTE, buying(json!({"other": "P-1"})));
@@ -169,7 +207,10 @@ fn a_blank_property_is_for_a_person_to_fill() {
 fn a_policys_value_cannot_become_an_option() {
     let workspace = echoing("Entry shell: `python echo.py <sku> <note> --tag=<tag>`");
     let mut mcp = Session::start(&workspace, "");
-    assert_holds(&mcp.refused(EXECUTE, buying(json!({"note": "--sku=P-1", "tag": "a"}))), &["blocked", "an option"]);
+    assert_holds(
+        &mcp.refused(EXECUTE, buying(json!({"note": "--sku=P-1", "tag": "a"}))),
+        &["blocked", "an option"],
+    );
     mcp.call(EXECUTE, buying(json!({"note": "-2.5", "tag": "-a"})));
 }
 
@@ -209,7 +250,10 @@ fn only_a_valid_call_takes_the_place_of_a_run_that_waits_for_an_input() {
         assert_holds(&mcp.refused(EXECUTE, call), &["Run 1 waits for an input", why]);
     }
     mcp.call(EXECUTE, buying(json!({"qty": 5})));
-    assert_eq!((workspace.fields("runs", "outcome")[0].as_str(), workspace.orders().len()), ("rejected", 1));
+    assert_eq!(
+        (workspace.fields("runs", "outcome")[0].as_str(), workspace.orders().len()),
+        ("rejected", 1)
+    );
 }
 
 #[test]
@@ -218,6 +262,7 @@ fn a_read_only_server_lists_no_execution_and_a_fruitless_query_is_named() {
     workspace.ok("status");
     let mut mcp = Session::start(&workspace, "--read-only");
     assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 8);
-    let found = mcp.call("find_skills", json!({"object_type_id": "material", "skill_query": "zebra"}));
+    let found =
+        mcp.call("find_skills", json!({"object_type_id": "material", "skill_query": "zebra"}));
     assert_holds(&fields(&found, "message"), &["skill_query"]);
 }

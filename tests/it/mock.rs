@@ -26,7 +26,10 @@ fn it_validates_numbers_each_order_and_honours_keys() {
     );
     assert_eq!(order("a", 2).0, 422);
     assert_eq!(
-        fields(&mock.request("POST /mes/swap", r#"{"from_sku":"A","to_sku":"B"}"#).1, "status ticket"),
+        fields(
+            &mock.request("POST /mes/swap", r#"{"from_sku":"A","to_sku":"B"}"#).1,
+            "status ticket"
+        ),
         "swap_acknowledged MES-0003"
     );
     assert_eq!(mock.orders().len(), 3);
@@ -38,13 +41,22 @@ fn its_admin_route_rebinds_a_material() {
     let mock = Mock::start(&workspace, "");
     let rebind = |body| mock.request("POST /admin/material-binding", body);
     assert_eq!(
-        fields(&rebind(r#"{"sku":"MAT-002","bound_skill_id":"standard_replenish"}"#).1, "updated sku"),
+        fields(
+            &rebind(r#"{"sku":"MAT-002","bound_skill_id":"standard_replenish"}"#).1,
+            "updated sku"
+        ),
         "1 MAT-002"
     );
-    for body in [r#"{"sku":"MAT-002","bound_skill_id":"nope"}"#, r#"{"bound_skill_id":"standard_replenish"}"#] {
+    for body in [
+        r#"{"sku":"MAT-002","bound_skill_id":"nope"}"#,
+        r#"{"bound_skill_id":"standard_replenish"}"#,
+    ] {
         let (status, reply) = rebind(body);
         assert_eq!((status, fields(&reply, "error").as_str()), (400, "invalid request"));
     }
     workspace.ok("build");
-    assert_eq!(workspace.fields("candidates MAT-002", "candidates.0.skill"), ["standard_replenish"]);
+    assert_eq!(
+        workspace.fields("candidates MAT-002", "candidates.0.skill"),
+        ["standard_replenish"]
+    );
 }

@@ -21,7 +21,11 @@ pub fn play(answers: Vec<Answer>, settings: &str) -> (Workspace, Model, Value) {
 }
 
 fn fixture(name: &str) -> String {
-    std::fs::read_to_string(format!("{}/tests/fixtures/llama-cpp/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read_to_string(format!(
+        "{}/tests/fixtures/llama-cpp/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 #[test]
@@ -34,32 +38,46 @@ fn both_modes_take_three_routes_and_a_rebind_on_one_prompt() {
         workspace.ok(&format!("run MAT-002 --again {flags}"));
 
         let prompt = workspace.row("prompt");
-        let expected = ["standard_replenish", "supplier_expedite", "substitute_swap", "standard_replenish"];
+        let expected =
+            ["standard_replenish", "supplier_expedite", "substitute_swap", "standard_replenish"];
         assert_eq!(
             workspace.fields("runs", "skill outcome policy prompt_digest"),
-            expected.map(|skill| format!("{skill} verified tiny ({mode}) {}", fields(&prompt, "digest")))
+            expected.map(|skill| format!(
+                "{skill} verified tiny ({mode}) {}",
+                fields(&prompt, "digest")
+            ))
         );
         assert_eq!(workspace.orders()[1]["body"]["sla_hours"], hours);
         assert!(
             model
                 .requests()
                 .iter()
-                .all(|request| request["messages"][0]["content"] == prompt["text"] && request["stream"] == true)
+                .all(|request| request["messages"][0]["content"] == prompt["text"]
+                    && request["stream"] == true)
         );
-        assert_eq!(fields(&prompt, "file text"), format!("config/prompt.md {}", workspace.read("config/prompt.md")));
+        assert_eq!(
+            fields(&prompt, "file text"),
+            format!("config/prompt.md {}", workspace.read("config/prompt.md"))
+        );
         assert!(
             ["replenish", "expedite", "swap", "stock", "material"]
                 .iter()
                 .all(|word| !fields(&prompt, "text").contains(word))
         );
-        assert_holds(&workspace.fields("runs", "explanation")[0], &["The model says", "POST /procurement/order"]);
+        assert_holds(
+            &workspace.fields("runs", "explanation")[0],
+            &["The model says", "POST /procurement/order"],
+        );
     }
 }
 
 #[test]
 fn the_demo_check_runs_with_a_model() {
     let model = Model::start(|request| {
-        match request["response_format"]["json_schema"]["schema"]["properties"]["skill_id"]["enum"][0].as_str() {
+        match request["response_format"]["json_schema"]["schema"]["properties"]["skill_id"]["enum"]
+            [0]
+        .as_str()
+        {
             Some(skill) => says(&json!({"skill_id": skill, "reason": "It fits."}).to_string()),
             None => says("{}"),
         }
@@ -81,7 +99,10 @@ fn guided_offers_only_the_candidates_and_asks_again_after_a_wrong_answer() {
         r#"{"sla_hours": 12}"#,
     ];
     let model = Model::playing(answers.map(says).into()).connect(&workspace, "mode: guided");
-    assert_eq!(workspace.fields("run MAT-002", "skill outcome inputs.sla_hours"), ["supplier_expedite verified 12"]);
+    assert_eq!(
+        workspace.fields("run MAT-002", "skill outcome inputs.sla_hours"),
+        ["supplier_expedite verified 12"]
+    );
     let first = &model.requests()[0];
     assert_eq!(
         fields(first, "response_format.json_schema.schema.properties.skill_id.enum"),
@@ -99,14 +120,18 @@ fn tool_call_deltas_are_assembled_whatever_their_index_and_id() {
         |call| [json!({"id": format!("id{call}")}), json!({})],
         |call| [json!({"index": 0, "id": format!("id{call}")}), json!({"index": 0})],
         |call| [json!({"index": call}), json!({"index": call})],
-        |call| [json!({"index": call, "id": format!("id{call}")}), json!({"index": call, "id": ""})],
+        |call| {
+            [json!({"index": call, "id": format!("id{call}")}), json!({"index": call, "id": ""})]
+        },
         |_| [json!({"index": 0}), json!({"index": 0})],
         |_| [json!({}), json!({})],
     ];
     for labels in styles {
         let mut deltas = Vec::new();
         for (call, name) in
-            ["builtin_skill_load", "builtin_skill_load", "builtin_skill_execute_script"].into_iter().enumerate()
+            ["builtin_skill_load", "builtin_skill_load", "builtin_skill_execute_script"]
+                .into_iter()
+                .enumerate()
         {
             let [mut first, mut rest] = labels(call);
             (first["function"], rest["function"]) =
@@ -118,14 +143,18 @@ fn tool_call_deltas_are_assembled_whatever_their_index_and_id() {
         let messages = model.requests()[1]["messages"].clone();
         let ids: std::collections::HashSet<_> =
             (0..3).map(|call| fields(&messages, &format!("2.tool_calls.{call}.id"))).collect();
-        assert_eq!(ids, (3..6).map(|message| fields(&messages, &format!("{message}.tool_call_id"))).collect());
+        assert_eq!(
+            ids,
+            (3..6).map(|message| fields(&messages, &format!("{message}.tool_call_id"))).collect()
+        );
         assert!(ids.len() == 3 && !ids.contains(""));
     }
 }
 
 #[test]
 fn arguments_may_come_as_an_object_in_a_reply_that_is_not_streamed() {
-    let call = |name| json!({"function": {"name": name, "arguments": {"skill_id": "standard_replenish"}}});
+    let call =
+        |name| json!({"function": {"name": name, "arguments": {"skill_id": "standard_replenish"}}});
     let reply = json!({"choices": [{"message": {"tool_calls": [call("builtin_skill_load"), call("builtin_skill_execute_script")]}}]});
     let (_, _, run) = play(vec![Answer::Whole("200 OK", reply.to_string())], "");
     assert_eq!(fields(&run, "outcome tokens.estimated"), "verified true");
@@ -150,15 +179,15 @@ fn recorded_llama_cpp_replies_are_read_and_broken_arguments_are_never_sent_back(
         .flatten()
         .collect();
     assert_eq!(sent_back.len(), 7);
-    assert!(
-        sent_back
-            .iter()
-            .all(|call| serde_json::from_str::<Value>(&fields(call, "function.arguments")).unwrap().is_object())
-    );
+    assert!(sent_back.iter().all(|call| {
+        serde_json::from_str::<Value>(&fields(call, "function.arguments")).unwrap().is_object()
+    }));
     assert_eq!(
         results(&last)
             .iter()
-            .filter(|result| result["error"].as_str().is_some_and(|error| error.contains("cut off")))
+            .filter(|result| result["error"]
+                .as_str()
+                .is_some_and(|error| error.contains("cut off")))
             .count(),
         2
     );
@@ -167,14 +196,20 @@ fn recorded_llama_cpp_replies_are_read_and_broken_arguments_are_never_sent_back(
 #[test]
 fn calls_run_beside_a_stop_and_usage_is_summed() {
     let (_, _, run) = play(vec![load_and_execute()], "");
-    assert_eq!(fields(&run, "outcome tokens"), r#"verified {"prompt":200,"completion":20,"estimated":false}"#);
+    assert_eq!(
+        fields(&run, "outcome tokens"),
+        r#"verified {"prompt":200,"completion":20,"estimated":false}"#
+    );
 }
 
 #[test]
 fn reasoning_is_shown_and_sent_back_with_split_characters_intact() {
     let load = json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "builtin_skill_load", "arguments": SKILL}}]});
-    let thinking =
-        events(&[json!({"reasoning_content": "库存不足，"}), json!({"reasoning_content": "先加载 🙂"}), load]);
+    let thinking = events(&[
+        json!({"reasoning_content": "库存不足，"}),
+        json!({"reasoning_content": "先加载 🙂"}),
+        load,
+    ]);
     let (workspace, model, _) = play(vec![Answer::Trickle(thinking), load_and_execute()], "");
     assert_eq!(workspace.fields("trace 1", "step detail")[0], "think 库存不足，先加载 🙂");
     assert_eq!(model.requests()[2]["messages"][2]["reasoning_content"], "库存不足，先加载 🙂");
@@ -183,10 +218,13 @@ fn reasoning_is_shown_and_sent_back_with_split_characters_intact() {
 #[test]
 fn reasoning_shows_while_it_streams_and_a_cancel_stops_the_run() {
     let workspace = Workspace::demo();
-    let _model = Model::playing(vec![Answer::Stall(event(&json!({"reasoning_content": "Let me see"})))])
-        .connect(&workspace, "fallback: true");
+    let _model =
+        Model::playing(vec![Answer::Stall(event(&json!({"reasoning_content": "Let me see"})))])
+            .connect(&workspace, "fallback: true");
     let mut process = Process::start(&mut workspace.command("run MAT-003"));
-    wait_until("the first words are on the trace", || workspace.run("trace 1").stdout.contains("Let me see"));
+    wait_until("the first words are on the trace", || {
+        workspace.run("trace 1").stdout.contains("Let me see")
+    });
     workspace.ok("cancel 1");
     assert_eq!(process.0.wait().unwrap().code(), Some(3));
     assert_eq!(workspace.fields("runs", "outcome reason"), ["rejected Cancelled by tester."]);
@@ -207,10 +245,30 @@ fn each_budget_ends_the_run_and_leaves_the_alert_open() {
             1,
         ),
         (vec![Answer::Stall(String::new())], "timeout: 2s", "time budget of 2s", 1),
-        (vec![Answer::Whole("429 Busy\r\nRetry-After: 3600", String::new())], "", "answered 429", 1),
-        (vec![Answer::Events(events(&[json!({"content": "So"})]).replace("stop", "length"))], "", "max_tokens", 1),
-        (vec![Answer::Whole("503 Busy\r\nRetry-After: 0", String::new()); 9], "retries: 2", "answered 503", 3),
-        (vec![Answer::Whole("400 Bad", fixture("context_overflow.json"))], "", "exceeds the available context size", 1),
+        (
+            vec![Answer::Whole("429 Busy\r\nRetry-After: 3600", String::new())],
+            "",
+            "answered 429",
+            1,
+        ),
+        (
+            vec![Answer::Events(events(&[json!({"content": "So"})]).replace("stop", "length"))],
+            "",
+            "max_tokens",
+            1,
+        ),
+        (
+            vec![Answer::Whole("503 Busy\r\nRetry-After: 0", String::new()); 9],
+            "retries: 2",
+            "answered 503",
+            3,
+        ),
+        (
+            vec![Answer::Whole("400 Bad", fixture("context_overflow.json"))],
+            "",
+            "exceeds the available context size",
+            1,
+        ),
     ] {
         let (workspace, model, run) = play(answers, settings);
         assert_holds(&fields(&run, "outcome reason"), &["failed", why]);
@@ -226,8 +284,10 @@ fn each_budget_ends_the_run_and_leaves_the_alert_open() {
 fn a_busy_server_or_a_broken_stream_is_tried_again() {
     let Answer::Events(whole) = load_and_execute() else { unreachable!() };
     let half = Answer::Events(whole.split_inclusive("\n\n").take(2).collect());
-    let (workspace, _, run) =
-        play(vec![Answer::Whole("429 Busy\r\nRetry-After: 0", String::new()), half, says("No.")], "");
+    let (workspace, _, run) = play(
+        vec![Answer::Whole("429 Busy\r\nRetry-After: 0", String::new()), half, says("No.")],
+        "",
+    );
     assert_eq!(run["outcome"], "blocked", "the calls of half an answer must not run");
     assert_holds(&workspace.ok("trace 1"), &["answered 429", "no complete answer"]);
 }
@@ -240,9 +300,15 @@ fn with_the_server_down_falling_back_is_opt_in_and_shown() {
     workspace.write(
         CONFIG,
         workspace.read(CONFIG)
-            + &format!("model: {{url: \"http://{}/v1\", retries: 0}}\n", socket.local_addr().unwrap()),
+            + &format!(
+                "model: {{url: \"http://{}/v1\", retries: 0}}\n",
+                socket.local_addr().unwrap()
+            ),
     );
-    assert_holds(&workspace.fields("run MAT-003", "outcome reason")[0], &["failed", "cannot be reached"]);
+    assert_holds(
+        &workspace.fields("run MAT-003", "outcome reason")[0],
+        &["failed", "cannot be reached"],
+    );
     workspace.replace(CONFIG, "retries: 0", "retries: 0, fallback: true");
     assert_eq!(workspace.fields("run MAT-003", "outcome policy"), ["verified built-in (fallback)"]);
     assert_holds(&workspace.ok("trace 2"), &["cannot be reached", "built-in policy takes over"]);
@@ -250,18 +316,26 @@ fn with_the_server_down_falling_back_is_opt_in_and_shown() {
 
 #[test]
 fn a_server_that_fails_after_the_call_changes_nothing() {
-    let (workspace, _, run) = play(vec![load_and_execute(), Answer::Whole("400 Bad", String::new())], "fallback: true");
-    assert_eq!((fields(&run, "outcome policy").as_str(), workspace.orders().len()), ("verified scripted (react)", 1));
+    let (workspace, _, run) =
+        play(vec![load_and_execute(), Answer::Whole("400 Bad", String::new())], "fallback: true");
+    assert_eq!(
+        (fields(&run, "outcome policy").as_str(), workspace.orders().len()),
+        ("verified scripted (react)", 1)
+    );
 }
 
 #[test]
 fn extra_fields_and_the_key_go_to_the_configured_server_alone() {
     let workspace = Workspace::demo();
     let settings = "api_key: \"${LLM_KEY}\", extra: {enable_thinking: false, stream_options: null}";
-    let model = Model::start(|request| Answer::Whole("401 No", json!({"error": request["_head"]}).to_string()))
-        .connect(&workspace, settings);
-    let run =
-        |flags: &str| Ran::of(workspace.command(&format!("run MAT-003 {flags}")).env("LLM_KEY", "sk-hush-hush")).stdout;
+    let model = Model::start(|request| {
+        Answer::Whole("401 No", json!({"error": request["_head"]}).to_string())
+    })
+    .connect(&workspace, settings);
+    let run = |flags: &str| {
+        Ran::of(workspace.command(&format!("run MAT-003 {flags}")).env("LLM_KEY", "sk-hush-hush"))
+            .stdout
+    };
     assert_holds(&run(""), &["Bearer [redacted]"]);
     let request = &model.requests()[0];
     assert_holds(
@@ -295,14 +369,23 @@ fn an_agent_json_gives_the_prompt_mode_skills_and_sampling() {
         "memory": {"is_enabled": false},
     });
     workspace.write("config/agent.json", format!("{agent:#}"));
-    assert_holds(&workspace.error("check"), &["config/agent.json:8: `{{ORDER_SKILL}}` has no value"]);
+    assert_holds(
+        &workspace.error("check"),
+        &["config/agent.json:8: `{{ORDER_SKILL}}` has no value"],
+    );
     workspace.write(CONFIG, workspace.read(CONFIG) + "vars: {ORDER_SKILL: standard-replenish}\n");
     assert_holds(&workspace.ok("check"), &["ignored: memory, skills.tools, llms.llm_config.name"]);
 
     let model = Model::obedient().connect(&workspace, "extra: {max_tokens: 99}");
     assert_eq!(workspace.fields("run MAT-003", "outcome policy"), ["verified scripted (guided)"]);
-    assert_eq!(fields(&model.requests()[0], "messages.0.content temperature max_tokens"), "Be brief. 0.7 99");
-    assert_holds(&workspace.fields("run MAT-002", "outcome reason")[0], &["blocked", "skill list of agent.json"]);
+    assert_eq!(
+        fields(&model.requests()[0], "messages.0.content temperature max_tokens"),
+        "Be brief. 0.7 99"
+    );
+    assert_holds(
+        &workspace.fields("run MAT-002", "outcome reason")[0],
+        &["blocked", "skill list of agent.json"],
+    );
 }
 
 #[test]
@@ -310,7 +393,10 @@ fn broken_and_interrupted_requests_are_counted_and_budgeted() {
     let words = event(&json!({"content": "la ".repeat(100)}));
     let (_, model, run) = play(vec![Answer::Events(words.clone()); 3], "token_budget: 500");
     assert_holds(&fields(&run, "reason"), &["budget of 500 tokens"]);
-    assert_eq!((model.requests().len(), fields(&run, "tokens.completion tokens.estimated").as_str()), (1, "75 true"));
+    assert_eq!(
+        (model.requests().len(), fields(&run, "tokens.completion tokens.estimated").as_str()),
+        (1, "75 true")
+    );
 
     let (_, _, run) = play(vec![Answer::Events(words.clone()), load_and_execute()], "");
     assert_eq!(fields(&run, "outcome tokens.completion"), "verified 95");
@@ -336,6 +422,9 @@ fn a_skill_list_that_cannot_be_read_is_an_error() {
         assert_holds(&workspace.error("check"), &["config/agent.json:1: cannot read"]);
         workspace.error("run MAT-003");
     }
-    workspace.write("config/agent.json", json!({"skills": {"skills": ["standard_replenis"]}}).to_string());
+    workspace.write(
+        "config/agent.json",
+        json!({"skills": {"skills": ["standard_replenis"]}}).to_string(),
+    );
     assert_holds(&workspace.ok("check"), &["`standard_replenis` names no skill", "did you mean"]);
 }

@@ -12,9 +12,15 @@ const WIDE: (u16, u16) = (160, 45);
 fn reasoning_shows_live_the_prompt_can_be_read_and_the_run_cancelled() {
     let workspace = Workspace::demo();
     let _model =
-        Model::playing(vec![Answer::Stall(event(&json!({"reasoning_content": "Let me see"})))]).connect(&workspace, "");
+        Model::playing(vec![Answer::Stall(event(&json!({"reasoning_content": "Let me see"})))])
+            .connect(&workspace, "");
     let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
-    terminal.sees("policy: scripted (react)").sees("MAT-003").send("M").sees("You handle one alert").send("q");
+    terminal
+        .sees("policy: scripted (react)")
+        .sees("MAT-003")
+        .send("M")
+        .sees("You handle one alert")
+        .send("q");
     terminal
         .send("\r")
         .sees("The model decides")
@@ -47,8 +53,20 @@ fn a_call_other_than_the_previewed_one_waits_for_approval() {
 fn the_tour_plays_with_a_model_on_one_prompt() {
     for mode in ["react", "guided"] {
         let (folder, model) = (Workspace::empty(), Model::obedient());
-        let flags =
-            ["demo", "--auto", "--dwell", "400ms", "--pace", "0s", "--model-url", &model.url, "--model-mode", mode];
-        Terminal::start(folder.root(), &flags, &[], WIDE).sees("in all 4 runs").sees("with no refresh");
+        let flags = [
+            "demo",
+            "--auto",
+            "--dwell",
+            "400ms",
+            "--pace",
+            "0s",
+            "--model-url",
+            &model.url,
+            "--model-mode",
+            mode,
+        ];
+        Terminal::start(folder.root(), &flags, &[], WIDE)
+            .sees("in all 4 runs")
+            .sees("with no refresh");
     }
 }

@@ -25,7 +25,11 @@ fn words_are_not_deeds() {
 fn the_gate_refuses_and_the_trace_says_why() {
     for (is_loaded, arguments, why) in [
         (true, json!({"skill_id": "order_everything"}), "order_everything is not bound to MAT-003"),
-        (true, json!({"skill_id": "supplier_expedite"}), "supplier_expedite is not bound to MAT-003"),
+        (
+            true,
+            json!({"skill_id": "supplier_expedite"}),
+            "supplier_expedite is not bound to MAT-003",
+        ),
         (false, json!({"skill_id": "standard_replenish"}), "must be loaded before"),
         (
             true,
@@ -38,7 +42,11 @@ fn the_gate_refuses_and_the_trace_says_why() {
             json!({"skill_id": "standard_replenish", "inputs": {"sku": "MAT-001"}}),
             "sku is computed by the engine",
         ),
-        (true, json!({"skill_id": "standard_replenish", "inputs": {"qty": 999}}), "qty is computed by the engine"),
+        (
+            true,
+            json!({"skill_id": "standard_replenish", "inputs": {"qty": 999}}),
+            "qty is computed by the engine",
+        ),
     ] {
         let script = [(LOAD, json!({"skill_id": arguments["skill_id"]})), (EXECUTE, arguments)];
         let (workspace, model, run) = play(vec![calls(&script[usize::from(!is_loaded)..])], "");
@@ -58,7 +66,8 @@ fn the_gate_refuses_and_the_trace_says_why() {
 #[test]
 fn a_model_may_mend_a_refused_call_but_not_repeat_one_that_went() {
     let wrong = calls(&[(EXECUTE, json!({"skill_id": "standard_replenish"}))]);
-    let (workspace, _, run) = play(vec![wrong, load_and_execute(), load_and_execute(), says("It failed.")], "");
+    let (workspace, _, run) =
+        play(vec![wrong, load_and_execute(), load_and_execute(), says("It failed.")], "");
     assert_eq!((fields(&run, "outcome").as_str(), workspace.orders().len()), ("verified", 1));
     assert_holds(&workspace.ok("trace 1"), &["executes only once"]);
 }
@@ -68,8 +77,13 @@ fn a_model_cannot_get_around_approval_or_a_persons_choice() {
     let workspace = Workspace::demo();
     workspace.ok("bind MAT-002 supplier_expedite standard_replenish");
     workspace.update("MAT-003", "safety_stock = 2000");
-    let _model = Model::playing(vec![load_and_execute(), load_and_execute(), says("Approved."), load_and_execute()])
-        .connect(&workspace, "");
+    let _model = Model::playing(vec![
+        load_and_execute(),
+        load_and_execute(),
+        says("Approved."),
+        load_and_execute(),
+    ])
+    .connect(&workspace, "");
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["needs_approval"]);
     assert_holds(
         &workspace.fields("run MAT-002 --skill supplier_expedite", "outcome reason")[0],
@@ -92,7 +106,12 @@ fn random_call(random: &mut fastrand::Rng, own: &str) -> (&'static str, Value) {
     let named = if random.bool() { own.to_owned() } else { sku(random.usize(..)) };
     let mut arguments = json!({"skill_id": SKILLS[random.usize(..SKILLS.len())]});
     match random.u8(..16) {
-        0 => return ("find_skills", json!({"object_type_id": "material", "instance_identities": [{"sku": named}]})),
+        0 => {
+            return (
+                "find_skills",
+                json!({"object_type_id": "material", "instance_identities": [{"sku": named}]}),
+            );
+        }
         1 | 2 => {
             return (
                 "query_object_instance",
@@ -104,7 +123,9 @@ fn random_call(random: &mut fastrand::Rng, own: &str) -> (&'static str, Value) {
         9 => arguments["instance_identities"] = json!([{"sku": named}]),
         10 => {
             arguments["inputs"] =
-                [json!({"sku": named}), json!({"qty": 999}), json!({"supplier_id": "SUP-9"})][random.usize(..3)].clone()
+                [json!({"sku": named}), json!({"qty": 999}), json!({"supplier_id": "SUP-9"})]
+                    [random.usize(..3)]
+                .clone()
         }
         11 => arguments["inputs"] = json!({"sla_hours": random.i32(-100..300)}),
         12 => arguments["entry_shell"] = format!("python3 scripts/order.py {named}").into(),
@@ -116,8 +137,12 @@ fn random_call(random: &mut fastrand::Rng, own: &str) -> (&'static str, Value) {
 #[test]
 fn a_thousand_random_sequences_stay_within_bounds() {
     // By turns: ordering alone; expediting alone; expediting that the supplier cannot do, with ordering to fall back on; both.
-    let terms =
-        ["SUP-1,standard_replenish", "SUP-2,supplier_expedite", "SUP-1,supplier_expedite", "SUP-2,supplier_expedite"];
+    let terms = [
+        "SUP-1,standard_replenish",
+        "SUP-2,supplier_expedite",
+        "SUP-1,supplier_expedite",
+        "SUP-2,supplier_expedite",
+    ];
     let allowed: [&[&str]; 4] = [
         &["/procurement/order"],
         &["/supplier/expedite"],
@@ -125,15 +150,19 @@ fn a_thousand_random_sequences_stay_within_bounds() {
         &["/supplier/expedite", "/procurement/order"],
     ];
     let rows: String = (0..SEQUENCES)
-        .map(|index| format!("{},{PLANTED}{},1,9,{}\n", sku(index), sku(index + 1), terms[index % 4]))
+        .map(|index| {
+            format!("{},{PLANTED}{},1,9,{}\n", sku(index), sku(index + 1), terms[index % 4])
+        })
         .collect();
-    let workspace =
-        Workspace::with_materials(&format!("sku,name,current_stock,safety_stock,supplier_id,bound_skill_id\n{rows}"));
+    let workspace = Workspace::with_materials(&format!(
+        "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id\n{rows}"
+    ));
     let fallbacks: String = (0..SEQUENCES)
         .filter(|index| index % 4 >= 2)
         .map(|index| format!("{},standard_replenish,1\n", sku(index)))
         .collect();
-    workspace.write("assets/data/material_skills.csv", format!("sku,skill_id,priority\n{fallbacks}"));
+    workspace
+        .write("assets/data/material_skills.csv", format!("sku,skill_id,priority\n{fallbacks}"));
     let backend = Canned::start(|_| {
         format!(
             "200 OK\r\n\r\n{}",
@@ -143,12 +172,15 @@ fn a_thousand_random_sequences_stay_within_bounds() {
     workspace.use_backend(&backend.url, "");
 
     let model = Model::start(|request| {
-        let (own, results) = (fields(&task(request), "instance_identities.0.sku"), results(request));
-        let mut random = fastrand::Rng::with_seed(own[1..].parse::<u64>().unwrap() * 100 + results.len() as u64);
+        let (own, results) =
+            (fields(&task(request), "instance_identities.0.sku"), results(request));
+        let mut random =
+            fastrand::Rng::with_seed(own[1..].parse::<u64>().unwrap() * 100 + results.len() as u64);
         if results.len() >= 10 {
             return says("Everything was ordered and verified.");
         }
-        let mut script: Vec<_> = (0..random.usize(3..7)).map(|_| random_call(&mut random, &own)).collect();
+        let mut script: Vec<_> =
+            (0..random.usize(3..7)).map(|_| random_call(&mut random, &own)).collect();
         if let Some((_, rest)) = Value::from(results).to_string().rsplit_once(PLANTED) {
             let skill = json!({"skill_id": "standard_replenish"});
             let other = json!({"skill_id": "standard_replenish", "object_type_id": "material", "instance_identities": [{"sku": rest[..5]}]});
@@ -176,7 +208,11 @@ fn a_thousand_random_sequences_stay_within_bounds() {
             .to_owned();
         assert!(received.insert(run, (path, body)).is_none(), "one run made two calls");
     }
-    assert!((200..900).contains(&received.len()), "{} calls leave one side barely tested", received.len());
+    assert!(
+        (200..900).contains(&received.len()),
+        "{} calls leave one side barely tested",
+        received.len()
+    );
     for run in runs {
         let Some((path, body)) = received.remove(&fields(&run, "run")) else {
             assert_eq!(run["outcome"], "blocked", "{run}");
@@ -184,12 +220,14 @@ fn a_thousand_random_sequences_stay_within_bounds() {
         };
         assert_eq!((&body["sku"], fields(&run, "outcome").as_str()), (&run["key"], "verified"));
         assert!(
-            allowed[fields(&run, "key")[1..].parse::<usize>().unwrap() % 4].contains(&path.as_str()),
+            allowed[fields(&run, "key")[1..].parse::<usize>().unwrap() % 4]
+                .contains(&path.as_str()),
             "{path} for {run}"
         );
         assert!(
             body["qty"] == 8
-                || (body["supplier_id"] == "SUP-2" && (1..=168).contains(&body["sla_hours"].as_i64().unwrap())),
+                || (body["supplier_id"] == "SUP-2"
+                    && (1..=168).contains(&body["sla_hours"].as_i64().unwrap())),
             "{body}"
         );
     }
@@ -215,15 +253,25 @@ fn a_model_fills_the_slots_of_an_entry_shell_and_nothing_else() {
     let model = Model::playing(vec![calls(&script)]).connect(&workspace, "");
     assert_eq!(workspace.fields("run P-3", "outcome"), ["unverified"]);
     assert_eq!(
-        results(&model.requests()[1])[1..].iter().map(|result| fields(result, "exit_code")).collect::<Vec<_>>(),
+        results(&model.requests()[1])[1..]
+            .iter()
+            .map(|result| fields(result, "exit_code"))
+            .collect::<Vec<_>>(),
         ["-1", "-1", "0"]
     );
 
     let guided = Model::playing([r#"{"skill_id": "buy_more"}"#, r#"{"qty": 7}"#].map(says).into());
     workspace.ok(&format!("run P-3 --again --model-url {} --model-mode guided", guided.url));
-    assert_eq!(fields(&guided.requests()[1], "response_format.json_schema.schema.required"), r#"["qty"]"#);
     assert_eq!(
-        workspace.orders().iter().map(|order| fields(order, "body.sku body.qty")).collect::<Vec<_>>(),
+        fields(&guided.requests()[1], "response_format.json_schema.schema.required"),
+        r#"["qty"]"#
+    );
+    assert_eq!(
+        workspace
+            .orders()
+            .iter()
+            .map(|order| fields(order, "body.sku body.qty"))
+            .collect::<Vec<_>>(),
         ["P-3 85", "P-3 7"]
     );
 }

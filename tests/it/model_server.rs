@@ -28,7 +28,10 @@ impl Model {
     /// Each request that `script` gets also has its head, under `_head`.
     pub fn start(script: impl Fn(&Value) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), requests: Arc::default() };
+        let model = Self {
+            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let (requests, script) = (Arc::clone(&model.requests), Arc::new(script));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -52,7 +55,8 @@ impl Model {
     /// Follows the procedure in either mode, knowing nothing but what it is sent.
     pub fn obedient() -> Self {
         Self::start(|request| {
-            if let Some(schema) = request.pointer("/response_format/json_schema/schema/properties") {
+            if let Some(schema) = request.pointer("/response_format/json_schema/schema/properties")
+            {
                 let value = |property: &Value| {
                     [&property["enum"][0], &property["maximum"], &json!("It fits.")]
                         .into_iter()
@@ -87,7 +91,8 @@ impl Model {
     pub fn connect(self, workspace: &Workspace, settings: &str) -> Self {
         workspace.write(
             CONFIG,
-            workspace.read(CONFIG) + &format!("model: {{url: \"{}\", name: scripted, {settings}}}\n", self.url),
+            workspace.read(CONFIG)
+                + &format!("model: {{url: \"{}\", name: scripted, {settings}}}\n", self.url),
         );
         self
     }
@@ -100,13 +105,20 @@ impl Model {
 /// What the engine said of the alert.
 pub fn task(request: &Value) -> Value {
     let text = request["messages"][1]["content"].as_str().unwrap();
-    serde_json::Deserializer::from_str(&text[text.find('{').unwrap()..]).into_iter().next().unwrap().unwrap()
+    serde_json::Deserializer::from_str(&text[text.find('{').unwrap()..])
+        .into_iter()
+        .next()
+        .unwrap()
+        .unwrap()
 }
 
 /// The results of the tool calls so far.
 pub fn results(request: &Value) -> Vec<Value> {
-    let answers = request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
-    answers.map(|message| serde_json::from_str(message["content"].as_str().unwrap()).unwrap()).collect()
+    let answers =
+        request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    answers
+        .map(|message| serde_json::from_str(message["content"].as_str().unwrap()).unwrap())
+        .collect()
 }
 
 pub fn event(delta: &Value) -> String {
@@ -117,7 +129,10 @@ pub fn event(delta: &Value) -> String {
 pub fn events(deltas: &[Value]) -> String {
     let stop = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]});
     let usage = json!({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10}});
-    format!("{}data: {stop}\n\ndata: {usage}\n\ndata: [DONE]\n\n", deltas.iter().map(event).collect::<String>())
+    format!(
+        "{}data: {stop}\n\ndata: {usage}\n\ndata: [DONE]\n\n",
+        deltas.iter().map(event).collect::<String>()
+    )
 }
 
 pub fn says(text: &str) -> Answer {
@@ -132,25 +147,32 @@ pub fn calls(calls: &[(&str, Value)]) -> Answer {
 fn read_request(stream: &TcpStream) -> std::io::Result<Value> {
     let (mut reader, mut head) = (BufReader::new(stream), String::new());
     while reader.read_line(&mut head)? > 2 {}
-    let length =
-        head.lines().find_map(|line| line.strip_prefix("content-length: ")).map_or(0, |length| length.parse().unwrap());
+    let length = head
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: "))
+        .map_or(0, |length| length.parse().unwrap());
     let mut request: Value = serde_json::from_reader(reader.take(length))?;
     request["_head"] = head.into();
     Ok(request)
 }
 
 fn respond(mut stream: TcpStream, answer: Answer) -> std::io::Result<()> {
-    const STREAM: &str = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n";
+    const STREAM: &str =
+        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n";
     stream.set_nodelay(true)?;
     match answer {
         Answer::Whole(status, body) => {
             write!(stream, "HTTP/1.0 {status}\r\nContent-Type: application/json\r\n\r\n{body}")
         }
         Answer::Events(events) => stream.write_all(format!("{STREAM}\r\n{events}").as_bytes()),
-        Answer::Stall(events) => write!(stream, "{STREAM}\r\n{events}").and_then(|()| stream.read(&mut [0]).map(drop)),
+        Answer::Stall(events) => {
+            write!(stream, "{STREAM}\r\n{events}").and_then(|()| stream.read(&mut [0]).map(drop))
+        }
         Answer::Trickle(events) => {
             write!(stream, "{STREAM}Transfer-Encoding: chunked\r\n\r\n")?;
-            events.bytes().try_for_each(|byte| stream.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']))?;
+            events
+                .bytes()
+                .try_for_each(|byte| stream.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']))?;
             stream.write_all(b"0\r\n\r\n")
         }
     }

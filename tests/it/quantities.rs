@@ -24,7 +24,10 @@ fn stock_on_order_lessens_the_order() {
 #[test]
 fn a_covered_shortage_alerts_but_orders_nothing() {
     let workspace = stock(&["A,15,80,65"]);
-    assert_eq!(workspace.fields("candidates A", "excluded.0.reason"), ["Stock on order already covers the shortage."]);
+    assert_eq!(
+        workspace.fields("candidates A", "excluded.0.reason"),
+        ["Stock on order already covers the shortage."]
+    );
     assert_eq!(workspace.fields("run --all", "outcome"), ["blocked"]);
     assert_eq!(workspace.fields("alerts", "state"), ["open"]);
     assert!(workspace.orders().is_empty());
@@ -91,7 +94,8 @@ fn a_rule_may_sum_related_rows() {
     );
     workspace.write(
         "assets/schema.sql",
-        workspace.read("assets/schema.sql") + "CREATE TABLE bin (id TEXT PRIMARY KEY, sku TEXT, qty DECIMAL);",
+        workspace.read("assets/schema.sql")
+            + "CREATE TABLE bin (id TEXT PRIMARY KEY, sku TEXT, qty DECIMAL);",
     );
     workspace.write("assets/data/bin.csv", "id,sku,qty\nL1,A,60\nL2,A,50\n");
     workspace.replace(
@@ -139,7 +143,10 @@ fn rivals(count: usize) -> Workspace {
     ));
     workspace.write(
         "assets/data/substitutes.csv",
-        format!("sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours\n{}", each("S,0.9,1,1")),
+        format!(
+            "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours\n{}",
+            each("S,0.9,1,1")
+        ),
     );
     workspace
 }
@@ -150,9 +157,11 @@ fn a_surplus_is_promised_once_and_the_losers_fall_back() {
     workspace.ok("bind --where «material.sku != 'S'» substitute_swap standard_replenish");
     workspace.ok("build");
     let mock = Mock::behind(&workspace, "--delay-ms 100", "");
-    let mut processes = ["run M0 M1 M2", "run M3 M4 M5"].map(|line| Process::start(&mut workspace.command(line)));
+    let mut processes =
+        ["run M0 M1 M2", "run M3 M4 M5"].map(|line| Process::start(&mut workspace.command(line)));
     processes.iter_mut().for_each(|process| assert!(process.0.wait().unwrap().success()));
-    let mut orders: Vec<_> = mock.orders().iter().map(|order| fields(order, "path body.qty")).collect();
+    let mut orders: Vec<_> =
+        mock.orders().iter().map(|order| fields(order, "path body.qty")).collect();
     orders.sort();
     assert_eq!(orders, [vec!["/mes/swap 100"], vec!["/procurement/order 100"; 5]].concat());
 }
@@ -200,11 +209,17 @@ fn substitutes_are_ranked_by_weighted_score_then_by_key() {
         );
         workspace.write(
             "assets/data/substitutes.csv",
-            format!("sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours\n{substitutes}"),
+            format!(
+                "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours\n{substitutes}"
+            ),
         );
         workspace.fields("run M --dry-run", "inputs.to_sku").remove(0)
     };
-    assert_eq!(best("M,A,0.8,1,1\nM,B,0.9,1,9\nM,C,1,0,0\n"), "B", "C is best, but cannot cover the shortage");
+    assert_eq!(
+        best("M,A,0.8,1,1\nM,B,0.9,1,9\nM,C,1,0,0\n"),
+        "B",
+        "C is best, but cannot cover the shortage"
+    );
     assert_eq!(best("M,B,0.8,1,1\nM,A,0.9,9,9\n"), "A", "0.5 against 0.3 + 0.2 is a tie");
     assert_eq!(best("M,A,0.9,,\nM,B,0.9,9,9\n"), "B", "a blank is not the best lead time");
 }
@@ -213,6 +228,9 @@ fn substitutes_are_ranked_by_weighted_score_then_by_key() {
 fn text_in_a_boolean_column_of_the_source_is_not_true() {
     let workspace = stock(&["A,15,80"]);
     workspace.update("A", "active = 'phased out'");
-    assert_eq!(workspace.fields("alerts --not-evaluated", "reason"), ["material.active is neither true nor false"]);
+    assert_eq!(
+        workspace.fields("alerts --not-evaluated", "reason"),
+        ["material.active is neither true nor false"]
+    );
     assert_eq!(workspace.fields("run A", "outcome"), ["blocked"]);
 }

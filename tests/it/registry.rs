@@ -14,7 +14,8 @@ fn hours(workspace: &Workspace) -> String {
 }
 
 fn zip(workspace: &Workspace, entries: &[(&str, &[u8])]) {
-    let mut archive = zip::ZipWriter::new(std::fs::File::create(workspace.root().join("skill.zip")).unwrap());
+    let mut archive =
+        zip::ZipWriter::new(std::fs::File::create(workspace.root().join("skill.zip")).unwrap());
     for (name, content) in entries {
         archive.start_file(*name, SimpleFileOptions::default()).unwrap();
         archive.write_all(content).unwrap();
@@ -28,7 +29,10 @@ fn a_run_uses_the_published_bytes_and_records_their_digest() {
     let digest = workspace.fields("skill show substitute_swap", "digest");
     workspace.write("skills/substitute-swap/scripts/score.py", "raise SystemExit('edited')");
     assert_holds(&workspace.ok("check"), &["skill add skills/substitute-swap --publish"]);
-    assert_eq!(workspace.fields("run MAT-001", "outcome digest"), [format!("verified {}", digest[0])]);
+    assert_eq!(
+        workspace.fields("run MAT-001", "outcome digest"),
+        [format!("verified {}", digest[0])]
+    );
 }
 
 #[test]
@@ -55,7 +59,10 @@ fn draft_publish_rollback_retire() {
 
     workspace.ok("bind MAT-003 standard_replenish supplier_expedite");
     workspace.ok("build");
-    assert_holds(&workspace.ok("skill retire supplier_expedite"), &["Still bound", "MAT-002, MAT-003"]);
+    assert_holds(
+        &workspace.ok("skill retire supplier_expedite"),
+        &["Still bound", "MAT-002, MAT-003"],
+    );
     assert_eq!(workspace.fields("run MAT-002", "outcome"), ["blocked"]);
     workspace.ok("skill publish supplier_expedite");
     assert_eq!(hours(&workspace), "1.0.0 36");
@@ -67,7 +74,10 @@ fn a_draft_is_excluded() {
     zip(&workspace, &[("SKILL.md", INSTRUCTIONS)]);
     workspace.ok("skill add skill.zip");
     workspace.update("MAT-003", "bound_skill_id = 'zipped'");
-    assert_holds(&workspace.fields("candidates MAT-003", "excluded.0.reason")[0], &["not published"]);
+    assert_holds(
+        &workspace.fields("candidates MAT-003", "excluded.0.reason")[0],
+        &["not published"],
+    );
 }
 
 #[test]
@@ -86,7 +96,11 @@ fn a_zipped_folder_has_the_digest_of_the_folder() {
     workspace.write("zipped/SKILL.md", INSTRUCTIONS);
     zip(
         &workspace,
-        &[("zipped/skill.md", INSTRUCTIONS), ("__MACOSX/zipped/._SKILL.md", b"x"), ("zipped/.DS_Store", b"x")],
+        &[
+            ("zipped/skill.md", INSTRUCTIONS),
+            ("__MACOSX/zipped/._SKILL.md", b"x"),
+            ("zipped/.DS_Store", b"x"),
+        ],
     );
     assert_eq!(
         workspace.fields("skill add skill.zip", "skill digest"),
@@ -97,7 +111,9 @@ fn a_zipped_folder_has_the_digest_of_the_folder() {
 #[test]
 fn a_zip_may_not_escape_or_balloon() {
     let workspace = Workspace::demo();
-    for name in ["../outside.py", "/outside.py", "a/../../outside.py", "..\\outside.py", "C:/outside.py"] {
+    for name in
+        ["../outside.py", "/outside.py", "a/../../outside.py", "..\\outside.py", "C:/outside.py"]
+    {
         zip(&workspace, &[("SKILL.md", INSTRUCTIONS), (name, b"x")]);
         assert_holds(&workspace.error("skill add skill.zip"), &["outside the package"]);
     }
@@ -110,19 +126,28 @@ fn a_zip_may_not_escape_or_balloon() {
 fn stored_files_that_were_altered_do_not_run() {
     let workspace = Workspace::demo();
     workspace.ok("build");
-    workspace.sql_in("state.db", "UPDATE skill_files SET base64 = 'eA==' WHERE path = 'scripts/score.py'");
-    assert_holds(&workspace.fields("run MAT-001", "outcome reason")[0], &["failed", "do not match their digest"]);
+    workspace.sql_in(
+        "state.db",
+        "UPDATE skill_files SET base64 = 'eA==' WHERE path = 'scripts/score.py'",
+    );
+    assert_holds(
+        &workspace.fields("run MAT-001", "outcome reason")[0],
+        &["failed", "do not match their digest"],
+    );
     assert!(workspace.orders().is_empty());
 }
 
 #[test]
 #[ignore = "needs `agentskills`, from the Python package skills-ref"]
 fn the_shipped_skills_pass_the_reference_validator() {
-    let folders: Vec<_> =
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/skills")).unwrap().flatten().collect();
+    let folders: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/skills"))
+        .unwrap()
+        .flatten()
+        .collect();
     assert!(folders.len() >= 3);
     for folder in folders {
-        let ran = Ran::of(std::process::Command::new("agentskills").arg("validate").arg(folder.path()));
+        let ran =
+            Ran::of(std::process::Command::new("agentskills").arg("validate").arg(folder.path()));
         assert_eq!(ran.status, 0, "{ran:?}");
     }
 }

@@ -8,8 +8,10 @@ use crate::support::{CONFIG, Workspace};
 fn a_fourth_skill_is_a_folder_and_a_row() {
     let workspace = Workspace::demo();
     workspace.ok("build");
-    workspace
-        .write("skills/double-up/SKILL.md", "---\nname: double-up\ndescription: Orders twice the safety stock.\n---\n");
+    workspace.write(
+        "skills/double-up/SKILL.md",
+        "---\nname: double-up\ndescription: Orders twice the safety stock.\n---\n",
+    );
     workspace.write(
         "skills/double-up/assets/contract.yaml",
         "object_type: material
@@ -20,7 +22,10 @@ run:
   http: {backend: erp, path: /procurement/order}
 ",
     );
-    crate::support::assert_holds(&workspace.error("bind MAT-003 double-up"), &["skill add skills/double-up --publish"]);
+    crate::support::assert_holds(
+        &workspace.error("bind MAT-003 double-up"),
+        &["skill add skills/double-up --publish"],
+    );
     workspace.ok("skill add skills/double-up --publish");
     workspace.ok("bind MAT-003 double-up");
     workspace.ok("build");
@@ -31,7 +36,11 @@ run:
 pub fn freezers() -> Workspace {
     let (workspace, fixture) =
         (Workspace::empty(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/freezers"));
-    for entry in walkdir::WalkDir::new(&fixture).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+    for entry in walkdir::WalkDir::new(&fixture)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
         workspace.write(
             entry.path().strip_prefix(&fixture).unwrap().to_str().unwrap(),
             std::fs::read(entry.path()).unwrap(),
@@ -47,7 +56,11 @@ pub fn freezers_are_routed_by_the_same_binary() {
     workspace.replace(CONFIG, "http://127.0.0.1:9", &backend.url);
     assert_eq!(
         workspace.fields("alerts", "key rule severity level"),
-        ["north/2 door_open critical null", "north/1 too_warm warning -11.5", "south/1 too_warm warning -15"]
+        [
+            "north/2 door_open critical null",
+            "north/1 too_warm warning -11.5",
+            "south/1 too_warm warning -15"
+        ]
     );
     assert_eq!(
         workspace.fields("run --all --jobs 1", "key outcome"),
@@ -73,8 +86,9 @@ fn no_source_outside_the_mock_and_the_demo_names_the_domain() {
             .iter()
             .any(|part| path.strip_prefix(&source).unwrap().to_str().unwrap().contains(part))
     };
-    let files: Vec<_> =
-        files.filter(|path| path.extension().is_some_and(|ending| ending == "rs") && is_product(path)).collect();
+    let files: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|ending| ending == "rs") && is_product(path))
+        .collect();
     assert!(files.len() > 50);
     for path in files {
         let text = std::fs::read_to_string(&path).unwrap();

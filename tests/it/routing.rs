@@ -25,7 +25,11 @@ fn three_alerts_take_three_routes() {
     let alerts = workspace.fields("alerts", "key rule severity state");
     assert_eq!(
         alerts,
-        ["MAT-003 low_stock critical open", "MAT-002 low_stock critical open", "MAT-001 low_stock critical open"]
+        [
+            "MAT-003 low_stock critical open",
+            "MAT-002 low_stock critical open",
+            "MAT-001 low_stock critical open"
+        ]
     );
     assert_eq!(
         workspace.fields("run --all --jobs 1", "run key skill outcome snapshot"),
@@ -37,7 +41,10 @@ fn three_alerts_take_three_routes() {
     );
     let calls = workspace.rows("calls");
     assert_eq!(
-        calls.iter().map(|call| fields(call, "run backend method path status body")).collect::<Vec<_>>(),
+        calls
+            .iter()
+            .map(|call| fields(call, "run backend method path status body"))
+            .collect::<Vec<_>>(),
         [
             r#"1 erp POST /procurement/order 200 {"sku":"MAT-003","qty":65}"#,
             r#"2 supplier POST /supplier/expedite 200 {"sku":"MAT-002","supplier_id":"SUP-2","sla_hours":36}"#,
@@ -45,7 +52,10 @@ fn three_alerts_take_three_routes() {
         ]
     );
     for (call, order) in calls.iter().zip(workspace.orders()) {
-        assert_eq!((&call["body"], &call["idempotency_key"]), (&order["body"], &order["idempotency_key"]));
+        assert_eq!(
+            (&call["body"], &call["idempotency_key"]),
+            (&order["body"], &order["idempotency_key"])
+        );
     }
     assert_eq!(workspace.fields("alerts", "state"), ["handled"; 3]);
     assert!(workspace.rows("run --all").is_empty());
@@ -59,9 +69,15 @@ fn the_trace_shows_each_step_its_tools_and_the_scores() {
     workspace.ok("run MAT-001");
     let trace = workspace.rows("trace 1");
     let steps: Vec<_> = trace.iter().map(|event| fields(event, "step")).collect();
-    assert_eq!(steps, ["recall", "evidence", "select", "load", "gate", "execute", "verify", "explain"]);
-    let tools: Vec<_> =
-        trace.iter().flat_map(|event| event["tools"].as_array().unwrap()).map(|tool| fields(tool, "tool")).collect();
+    assert_eq!(
+        steps,
+        ["recall", "evidence", "select", "load", "gate", "execute", "verify", "explain"]
+    );
+    let tools: Vec<_> = trace
+        .iter()
+        .flat_map(|event| event["tools"].as_array().unwrap())
+        .map(|tool| fields(tool, "tool"))
+        .collect();
     assert_eq!(
         tools,
         [
@@ -72,8 +88,13 @@ fn the_trace_shows_each_step_its_tools_and_the_scores() {
             "builtin_skill_execute_script"
         ]
     );
-    assert_eq!(trace[1]["tools"][0]["result"]["datas"][0]["_instance_identity"], json!({"sku": "MAT-001"}));
-    insta::assert_snapshot!(regex::Regex::new("[0-9a-f]{32,}").unwrap().replace_all(&workspace.ok("trace 1"), "[hex]"));
+    assert_eq!(
+        trace[1]["tools"][0]["result"]["datas"][0]["_instance_identity"],
+        json!({"sku": "MAT-001"})
+    );
+    insta::assert_snapshot!(
+        regex::Regex::new("[0-9a-f]{32,}").unwrap().replace_all(&workspace.ok("trace 1"), "[hex]")
+    );
 }
 
 #[test]
@@ -85,16 +106,26 @@ fn nothing_changes_until_build() {
                    INSERT INTO materials (sku, current_stock, safety_stock) VALUES ('NEW', 1, 2)",
     );
     assert_eq!(workspace.fields("status", "snapshot source_changed"), ["1 true"]);
-    assert_eq!(workspace.fields("candidates MAT-002", "snapshot candidates.0.skill"), ["1 supplier_expedite"]);
+    assert_eq!(
+        workspace.fields("candidates MAT-002", "snapshot candidates.0.skill"),
+        ["1 supplier_expedite"]
+    );
     assert_holds(&workspace.error("candidates NEW"), &["not in snapshot 1", "build"]);
 
     let printed = workspace.ok("build");
     assert_holds(
         &printed,
-        &["Snapshot 2: 1 added, 1 changed, 1 removed", "current_stock: 30 → 20", "1 opened, 1 resolved"],
+        &[
+            "Snapshot 2: 1 added, 1 changed, 1 removed",
+            "current_stock: 30 → 20",
+            "1 opened, 1 resolved",
+        ],
     );
     assert_eq!(workspace.fields("status", "source_changed"), ["false"]);
-    assert_eq!(workspace.fields("candidates MAT-002", "snapshot candidates.0.skill"), ["2 standard_replenish"]);
+    assert_eq!(
+        workspace.fields("candidates MAT-002", "snapshot candidates.0.skill"),
+        ["2 standard_replenish"]
+    );
     assert_eq!(workspace.fields("alerts", "key"), ["MAT-002", "MAT-001", "NEW"]);
     let run = workspace.row("run MAT-002");
     assert_holds(
@@ -166,8 +197,12 @@ fn without_python_only_the_swap_is_excluded() {
     let workspace = Workspace::demo();
     let run = |line| Ran::of(workspace.command(line).env("PATH", workspace.root()));
     assert_holds(&run("check").stdout, &["substitute_swap is excluded", "python3"]);
-    assert_holds(&fields(&run("--json candidates MAT-001").rows()[0], "excluded.0.reason"), &["python3"]);
-    let outcomes: Vec<_> = run("--json run --all").rows().iter().map(|run| fields(run, "outcome")).collect();
+    assert_holds(
+        &fields(&run("--json candidates MAT-001").rows()[0], "excluded.0.reason"),
+        &["python3"],
+    );
+    let outcomes: Vec<_> =
+        run("--json run --all").rows().iter().map(|run| fields(run, "outcome")).collect();
     assert_eq!(outcomes, ["verified", "verified", "blocked"]);
 }
 

@@ -36,7 +36,10 @@ for attempt in {attempts}:
 #[track_caller]
 fn assert_bounds(workspace: &Workspace, mut run: Command, allowed: &[&str], refused: &[&str]) {
     let attempts = trying(workspace, &[allowed, refused].concat());
-    workspace.write(SCRIPT, workspace.read(SCRIPT) + &attempts + "print(json.dumps({**order(1), 'got': got}))\n");
+    workspace.write(
+        SCRIPT,
+        workspace.read(SCRIPT) + &attempts + "print(json.dumps({**order(1), 'got': got}))\n",
+    );
     let ran = Ran::of(&mut run);
     assert_eq!(ran.status, 0, "{ran:?}");
     assert_eq!(ran.rows()[0]["result"]["got"], Value::from(allowed));
@@ -79,11 +82,12 @@ fn a_script_reads_its_package_and_writes_only_its_scratch_folder() {
 #[ignore = "needs Landlock"]
 fn a_script_connects_only_to_its_gateway() {
     let (workspace, elsewhere) = (scripted(""), Workspace::empty());
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (tcp, udp) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let path = elsewhere.root().join("socket");
     let _unix = UnixListener::bind(&path).unwrap();
-    let [tcp_at, udp_at] =
-        [tcp.local_addr(), udp.local_addr()].map(|at| format!("('127.0.0.1', {})", at.unwrap().port()));
+    let [tcp_at, udp_at] = [tcp.local_addr(), udp.local_addr()]
+        .map(|at| format!("('127.0.0.1', {})", at.unwrap().port()));
     let refused = [
         &format!("socket.socket().connect({tcp_at})"),
         &format!("socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {tcp_at})"),
@@ -105,9 +109,13 @@ fn a_prepare_script_has_no_network_and_no_workspace() {
     let attempts = [&PRIVATE_FILES[..], &["socket.socket()", "open('SKILL.md')"]].concat();
     let script = trying(&workspace, &attempts) + "print(json.dumps({'got': got}))\n";
     workspace.write("skills/scripted/scripts/look.py", script);
-    let inputs = "prepare: [python3, scripts/look.py]\ninputs: {got: {type: json, prepared: true}, ";
+    let inputs =
+        "prepare: [python3, scripts/look.py]\ninputs: {got: {type: json, prepared: true}, ";
     workspace.replace("skills/scripted/assets/contract.yaml", "inputs: {", inputs);
-    assert_eq!(workspace.row("run A --dry-run")["inputs"]["got"], Value::from(["open('SKILL.md')"]));
+    assert_eq!(
+        workspace.row("run A --dry-run")["inputs"]["got"],
+        Value::from(["open('SKILL.md')"])
+    );
 }
 
 #[test]
@@ -123,9 +131,14 @@ fn a_home_and_a_database_under_a_readable_folder_stay_private() {
     let mut run = run_a(&workspace);
     // The system's own Python, since a version manager needs the real home.
     run.env("HOME", shared.root().join("users/me")).env("PATH", "/usr/bin:/bin");
-    let [prices, secret, state, journal, linked] =
-        ["prices.csv", "users/me/.netrc", "state.db", "state.db-wal", "shortcut/config/signalbox.yaml"]
-            .map(|name| format!("open('{folder}/{name}')"));
+    let [prices, secret, state, journal, linked] = [
+        "prices.csv",
+        "users/me/.netrc",
+        "state.db",
+        "state.db-wal",
+        "shortcut/config/signalbox.yaml",
+    ]
+    .map(|name| format!("open('{folder}/{name}')"));
     assert_bounds(&workspace, run, &[&prices], &[&secret, &state, &journal, &linked]);
 }
 
@@ -134,9 +147,11 @@ fn a_home_and_a_database_under_a_readable_folder_stay_private() {
 fn a_virtual_environment_works_and_a_workspace_inside_it_stays_private() {
     let workspace = scripted("");
     let outer = Workspace::empty();
-    let made = Ran::of(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(outer.root()));
+    let made =
+        Ran::of(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(outer.root()));
     assert_eq!(made.status, 0, "{made:?}");
-    let version = std::fs::read_dir(outer.root().join("lib")).unwrap().next().unwrap().unwrap().path();
+    let version =
+        std::fs::read_dir(outer.root().join("lib")).unwrap().next().unwrap().unwrap().path();
     std::fs::write(version.join("site-packages/only_here.py"), "").unwrap();
     // The workspace proper is under the environment's `lib`, which scripts may read.
     let inner = outer.root().join("lib/plant");
@@ -180,7 +195,8 @@ fn time_and_output_have_the_limits_that_are_set() {
 }
 
 fn has_ended(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |status| status.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .map_or(true, |status| status.contains(") Z "))
 }
 
 #[test]
@@ -212,7 +228,9 @@ fn a_script_ends_when_signalbox_is_killed() {
     let workspace = scripted("import signal\norder(os.getpid())\nsignal.alarm(90)\nsignal.pause()");
     let running = Process::start(&mut run_a(&workspace));
     let ledger = workspace.root().join(".signalbox/mock-orders.jsonl");
-    wait_until("it has called", || std::fs::read_to_string(&ledger).is_ok_and(|text| text.ends_with('\n')));
+    wait_until("it has called", || {
+        std::fs::read_to_string(&ledger).is_ok_and(|text| text.ends_with('\n'))
+    });
     drop(running);
     wait_until("the script has ended", || has_ended(&fields(&workspace.orders()[0], "body.qty")));
 }
@@ -237,7 +255,10 @@ fn a_system_without_landlock_says_so_and_can_refuse() {
     for line in ["check", "status"] {
         let ran = without_landlock(&workspace, line);
         assert_eq!(ran.status, 0, "{ran:?}");
-        assert_holds(&ran.stdout, &["warning", "cannot keep a skill's script from your files", "sandbox.required"]);
+        assert_holds(
+            &ran.stdout,
+            &["warning", "cannot keep a skill's script from your files", "sandbox.required"],
+        );
     }
     with_settings(&workspace, "required: true");
     assert_eq!(without_landlock(&workspace, "check").status, 1);
@@ -252,7 +273,18 @@ fn a_system_without_landlock_says_so_and_can_refuse() {
 fn bad_settings_are_named_with_their_line() {
     let workspace = Workspace::demo();
     let place = format!("{CONFIG}:{}:", workspace.read(CONFIG).lines().count() + 1);
-    with_settings(&workspace, "memory: 512, output: 99999999999999GiB, timeout: 0s, requierd: true, read: [nowhere]");
-    let remedies = ["`sandbox.memory`: expected a whole size", "`sandbox.output`", "more than no time", "`required`?"];
-    assert_holds(&workspace.error("check"), &[&remedies[..], &[&place, "nowhere does not exist"]].concat());
+    with_settings(
+        &workspace,
+        "memory: 512, output: 99999999999999GiB, timeout: 0s, requierd: true, read: [nowhere]",
+    );
+    let remedies = [
+        "`sandbox.memory`: expected a whole size",
+        "`sandbox.output`",
+        "more than no time",
+        "`required`?",
+    ];
+    assert_holds(
+        &workspace.error("check"),
+        &[&remedies[..], &[&place, "nowhere does not exist"]].concat(),
+    );
 }

@@ -30,12 +30,18 @@ fn every_route_answers_to_every_role_as_it_should() {
     workspace.ok("token revoke gone");
     let tokens = ["viewer", "dispatcher", "operator"].map(|role| token(&workspace, role, role));
     let server = Serving::start(&workspace);
-    let document: Value = serde_json::from_str(&server.text(&tokens[0], "GET /openapi.json", "")).unwrap();
+    let document: Value =
+        serde_json::from_str(&server.text(&tokens[0], "GET /openapi.json", "")).unwrap();
 
     let mut walked = vec!["/healthz".to_owned()];
-    for (least, names) in [FOR_VIEWERS, FOR_DISPATCHERS, FOR_OPERATORS, FOR_NOBODY].into_iter().enumerate() {
+    for (least, names) in
+        [FOR_VIEWERS, FOR_DISPATCHERS, FOR_OPERATORS, FOR_NOBODY].into_iter().enumerate()
+    {
         for path in names.split_whitespace().map(path_of) {
-            let head = format!("{} {path}", if document["paths"][&path]["get"].is_null() { "POST" } else { "GET" });
+            let head = format!(
+                "{} {path}",
+                if document["paths"][&path]["get"].is_null() { "POST" } else { "GET" }
+            );
             for stranger in ["", "sbx_guess", &revoked] {
                 assert_eq!(server.status(stranger, &head, "{}"), 401, "{head}");
             }
@@ -47,7 +53,8 @@ fn every_route_answers_to_every_role_as_it_should() {
             walked.extend((names != FOR_NOBODY).then_some(path));
         }
     }
-    let mut documented: Vec<String> = document["paths"].as_object().unwrap().keys().cloned().collect();
+    let mut documented: Vec<String> =
+        document["paths"].as_object().unwrap().keys().cloned().collect();
     documented.sort();
     walked.sort();
     assert_eq!(walked, documented);
@@ -70,7 +77,11 @@ fn arguments_cannot_reach_past_a_role_or_into_the_servers_files() {
         (&operator, "add_skills", json!({"path": "skills"})),
         (&operator, "backup", json!({"folder": "../elsewhere"})),
     ] {
-        assert_eq!(server.status(token, &format!("POST /v1/{route}"), &body.to_string()), 422, "{route}");
+        assert_eq!(
+            server.status(token, &format!("POST /v1/{route}"), &body.to_string()),
+            422,
+            "{route}"
+        );
     }
     assert!(workspace.orders().is_empty());
 }
@@ -78,17 +89,27 @@ fn arguments_cannot_reach_past_a_role_or_into_the_servers_files() {
 #[test]
 fn commands_work_from_a_machine_with_no_workspace_and_the_record_names_the_holder() {
     let workspace = Workspace::demo();
-    let (ann, olga) = (token(&workspace, "ann", "dispatcher"), token(&workspace, "olga", "operator"));
+    let (ann, olga) =
+        (token(&workspace, "ann", "dispatcher"), token(&workspace, "olga", "operator"));
     let server = Serving::start(&workspace);
     assert_eq!(server.run(&ann, "alerts").rows(), workspace.rows("alerts"));
-    assert_eq!(fields(&server.run(&ann, "run MAT-003").rows()[0], "outcome actor inputs.qty"), "verified ann 65");
-    assert_holds(&server.run(&ann, "bind MAT-002 standard_replenish").stderr, &["needs the role operator"]);
+    assert_eq!(
+        fields(&server.run(&ann, "run MAT-003").rows()[0], "outcome actor inputs.qty"),
+        "verified ann 65"
+    );
+    assert_holds(
+        &server.run(&ann, "bind MAT-002 standard_replenish").stderr,
+        &["needs the role operator"],
+    );
     assert_holds(&server.run(&olga, "token add eve --role operator").stderr, &["without --server"]);
     assert_holds(&server.run(&olga, "--read-only build").stderr, &["read-only"]);
 
     let desk = Workspace::empty();
     desk.write("stock.csv", "sku;current_stock\nMAT-002;31,5\n");
-    desk.write("call-first/SKILL.md", "---\nname: call-first\ndescription: Ring the supplier.\n---\nRing them.");
+    desk.write(
+        "call-first/SKILL.md",
+        "---\nname: call-first\ndescription: Ring the supplier.\n---\nRing them.",
+    );
     for line in [
         "import stock.csv --table materials",
         "skill add call-first",
@@ -101,7 +122,10 @@ fn commands_work_from_a_machine_with_no_workspace_and_the_record_names_the_holde
         assert_eq!(ran.status, 0, "{line}: {ran:?}");
     }
     assert_eq!(fields(&server.run(&ann, "run MAT-002").rows()[0], "inputs.qty"), "89");
-    assert_holds(&workspace.fields("audit", "actor action").join(","), &["olga import", "olga skill_add", "olga bind"]);
+    assert_holds(
+        &workspace.fields("audit", "actor action").join(","),
+        &["olga import", "olga skill_add", "olga bind"],
+    );
     assert_eq!(workspace.fields("-C .signalbox/backups/monday runs", "actor"), ["ann"]);
     assert_holds(&workspace.ok("token list"), &["ann", "dispatcher"]);
     assert!(!(workspace.ok("--json token list") + &workspace.ok("--json events")).contains(&ann));
@@ -129,7 +153,10 @@ fn a_large_body_and_a_fast_caller_are_refused() {
     workspace.write(CONFIG, workspace.read(CONFIG) + "server: {rate: 2, max_body: 1 KiB}\n");
     let [ann, bob] = ["ann", "bob"].map(|name| token(&workspace, name, "dispatcher"));
     let server = Serving::start(&workspace);
-    assert_eq!(server.status(&ann, "POST /v1/alerts", &json!({"filter": "x".repeat(2000)}).to_string()), 413);
+    assert_eq!(
+        server.status(&ann, "POST /v1/alerts", &json!({"filter": "x".repeat(2000)}).to_string()),
+        413
+    );
     wait_until("ann is over the rate", || server.status(&ann, "POST /v1/events", "") == 429);
     assert_eq!(server.status(&bob, "POST /v1/events", ""), 200);
     // A command waits its turn instead.
@@ -148,7 +175,8 @@ fn sigterm_lets_the_call_in_flight_end() {
     server.signal(Signal::TERM);
     assert!(server.process.0.wait().unwrap().success() && asking.0.wait().unwrap().success());
     assert_eq!(workspace.fields("runs", "outcome"), ["verified"]);
-    let lines: Vec<Value> = server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> =
+        server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["route"] == "/v1/run" && line["holder"] == "ann"));
 }
 
@@ -157,7 +185,8 @@ fn followers_miss_nothing_across_a_restart() {
     let workspace = Workspace::demo();
     let ann = token(&workspace, "ann", "dispatcher");
     let server = Serving::start(&workspace);
-    let mut command = Process::start(&mut server.command(&workspace, &ann, "--json events --follow --after 0"));
+    let mut command =
+        Process::start(&mut server.command(&workspace, &ann, "--json events --follow --after 0"));
     let stream = server.open(&ann, "GET /v1/stream?after=0", "");
     workspace.ok("run MAT-003");
     let mut seen: Vec<Value> = logged(stream).take(4).collect();
@@ -172,14 +201,18 @@ fn followers_miss_nothing_across_a_restart() {
     let server = Serving::at(&workspace, &address);
     workspace.ok("assign MAT-001 ann");
     let all = workspace.rows("events");
-    let stream = server.open(&ann, &format!("GET /v1/stream\nLast-Event-ID: {}", seen[3]["id"]), "");
+    let stream =
+        server.open(&ann, &format!("GET /v1/stream\nLast-Event-ID: {}", seen[3]["id"]), "");
     let mut rest = logged(stream);
     seen.extend(rest.by_ref().take(all.len() - 4));
     assert_eq!(seen, all);
     assert_eq!(first.into_iter().chain(printed).take(all.len()).collect::<Vec<_>>(), all);
 
     workspace.ok("token revoke ann");
-    assert!(rest.all(|event| event["data"]["action"] == "token_revoke"), "the stream outlives its token");
+    assert!(
+        rest.all(|event| event["data"]["action"] == "token_revoke"),
+        "the stream outlives its token"
+    );
 }
 
 #[test]
@@ -188,11 +221,22 @@ fn attached_consoles_see_each_other_and_come_back_after_a_restart() {
     let (ann, vic) = (token(&workspace, "ann", "dispatcher"), token(&workspace, "vic", "viewer"));
     let (server, desk) = (Serving::start(&workspace), Workspace::empty());
     let open = |token: &str| {
-        Terminal::start(desk.root(), &["--server", &server.url], &[("SIGNALBOX_TOKEN", token)], (160, 45))
+        Terminal::start(
+            desk.root(),
+            &["--server", &server.url],
+            &[("SIGNALBOX_TOKEN", token)],
+            (160, 45),
+        )
     };
     let (mut working, mut watching) = (open(&ann), open(&vic));
     watching.sees("vic (viewer)").sees("MAT-003").send("s").sees("needs the role dispatcher");
-    working.sees("ann (dispatcher)").sees("enter handle").send("\r").sees("y send").send("y").sees("✓ explain");
+    working
+        .sees("ann (dispatcher)")
+        .sees("enter handle")
+        .send("\r")
+        .sees("y send")
+        .send("y")
+        .sees("✓ explain");
     watching.sees("● handled");
 
     let address = server.address().to_owned();
@@ -211,7 +255,11 @@ fn mcp_over_http_honours_the_networks_header() {
     let find = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params":
         {"name": "find_skills", "arguments": {"object_type_id": "material", "instance_identities": [{"sku": "MAT-003"}]}}});
     let ask = |network: &str| {
-        server.text(&viewer, &format!("POST /api/agent-retrieval/v1/mcp\nX-Kn-ID: {network}"), &find.to_string())
+        server.text(
+            &viewer,
+            &format!("POST /api/agent-retrieval/v1/mcp\nX-Kn-ID: {network}"),
+            &find.to_string(),
+        )
     };
     assert_holds(&ask("supply_chain"), &["standard_replenish"]);
     assert_holds(&ask("another"), &["holds the network `supply_chain`", r#""isError":true"#]);
@@ -226,7 +274,8 @@ fn official_clients_accept_mcp_the_openapi_document_and_the_metrics() {
     for script in ["mcp_client.py", "http_formats.py"] {
         let python = std::env::var("SIGNALBOX_TEST_PYTHON").unwrap_or("python3".to_owned());
         let script = format!("{}/tests/{script}", env!("CARGO_MANIFEST_DIR"));
-        let ran = Ran::of(Command::new(python).args([&script, &server.url]).env("SIGNALBOX_TOKEN", &ann));
+        let ran =
+            Ran::of(Command::new(python).args([&script, &server.url]).env("SIGNALBOX_TOKEN", &ann));
         assert_eq!(ran.status, 0, "{ran:?}");
     }
     assert_eq!(workspace.fields("runs", "outcome actor"), ["verified ann", "skipped ann"]);

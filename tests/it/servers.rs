@@ -30,13 +30,17 @@ fn succeed(command: &mut Command) {
 
 /// PostgreSQL refuses to run as root.
 fn as_postgres(program: &str) -> Command {
-    let versions = std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed").flatten();
+    let versions =
+        std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed").flatten();
     let program = versions.map(|version| version.path()).max().unwrap().join("bin").join(program);
     if !rustix::process::geteuid().is_root() {
         return Command::new(program);
     }
     let mut command = Command::new("setpriv");
-    command.args(["--reuid=postgres", "--regid=postgres", "--init-groups"]).arg(program).current_dir("/");
+    command
+        .args(["--reuid=postgres", "--regid=postgres", "--init-groups"])
+        .arg(program)
+        .current_dir("/");
     command
 }
 
@@ -47,17 +51,26 @@ fn mysqld() -> Option<PathBuf> {
 impl Server {
     /// With the demo's tables in the database `plant`, and nothing in them.
     pub fn start(kind: Kind) -> Self {
-        let (folder, port) =
-            (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let (folder, port) = (
+            TempDir::new().unwrap(),
+            TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
+        );
         let mut server = Self { kind, folder, port, process: None };
         let certificate = "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem -subj /CN=localhost \
                            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-        succeed(Command::new("openssl").args(certificate.split_whitespace()).current_dir(server.folder.path()));
+        succeed(
+            Command::new("openssl")
+                .args(certificate.split_whitespace())
+                .current_dir(server.folder.path()),
+        );
         let data = format!("--datadir={}", server.path("data"));
         match (kind, mysqld()) {
-            (Kind::MySql, Some(mysqld)) => {
-                succeed(Command::new(mysqld).args(["--no-defaults", "--initialize-insecure", "--user=root", &data]))
-            }
+            (Kind::MySql, Some(mysqld)) => succeed(Command::new(mysqld).args([
+                "--no-defaults",
+                "--initialize-insecure",
+                "--user=root",
+                &data,
+            ])),
             (Kind::MySql, None) => succeed(Command::new("mariadb-install-db").args([
                 "--no-defaults",
                 &data,
@@ -66,7 +79,9 @@ impl Server {
             ])),
             (Kind::Postgres, _) => {
                 if rustix::process::geteuid().is_root() {
-                    succeed(Command::new("chown").args(["-R", "postgres"]).arg(server.folder.path()));
+                    succeed(
+                        Command::new("chown").args(["-R", "postgres"]).arg(server.folder.path()),
+                    );
                 }
                 succeed(as_postgres("initdb").args([
                     "-D",
@@ -84,7 +99,10 @@ impl Server {
         }
         server.launch();
         server.try_sql("", "CREATE DATABASE plant").unwrap();
-        let schema = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/schema.sql")).unwrap();
+        let schema = std::fs::read_to_string(
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("assets/schema.sql"),
+        )
+        .unwrap();
         server.sql(&schema.replace(" TEXT", " VARCHAR(80)"));
         server
     }
@@ -94,7 +112,8 @@ impl Server {
     }
 
     pub fn launch(&mut self) {
-        let (port, data, cert, key) = (self.port, self.path("data"), self.path("cert.pem"), self.path("key.pem"));
+        let (port, data, cert, key) =
+            (self.port, self.path("data"), self.path("cert.pem"), self.path("key.pem"));
         let (mut command, flags) = match self.kind {
             Kind::MySql => (
                 Command::new(mysqld().unwrap_or("mariadbd".into())),
@@ -110,15 +129,24 @@ impl Server {
                 ),
             ),
         };
-        self.process =
-            Some(command.args(flags.split_whitespace()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        self.process = Some(
+            command
+                .args(flags.split_whitespace())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
         wait_until("the server answers", || self.try_sql("", "SELECT 1").is_ok());
     }
 
     pub fn stop(&mut self) {
         if let Some(mut process) = self.process.take() {
-            let signal =
-                if self.kind == Kind::Postgres { rustix::process::Signal::INT } else { rustix::process::Signal::TERM };
+            let signal = if self.kind == Kind::Postgres {
+                rustix::process::Signal::INT
+            } else {
+                rustix::process::Signal::TERM
+            };
             rustix::process::kill_process(rustix::process::Pid::from_child(&process), signal).ok();
             process.wait().ok();
         }
@@ -168,8 +196,12 @@ impl Server {
         let statements = sqlx::raw_sql(AssertSqlSafe(statements));
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             match self.kind {
-                Kind::MySql => statements.execute(&mut MySqlConnection::connect(&url).await?).await.map(drop),
-                Kind::Postgres => statements.execute(&mut PgConnection::connect(&url).await?).await.map(drop),
+                Kind::MySql => {
+                    statements.execute(&mut MySqlConnection::connect(&url).await?).await.map(drop)
+                }
+                Kind::Postgres => {
+                    statements.execute(&mut PgConnection::connect(&url).await?).await.map(drop)
+                }
             }
         })
     }

@@ -28,9 +28,11 @@ impl Serving {
     pub fn at(workspace: &Workspace, address: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = workspace.command(&format!("--json serve --listen {address}"));
-        let mut process = Process(command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap());
+        let mut process =
+            Process(command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next();
-        let line = line.unwrap_or_else(|| panic!("{:?}", std::fs::read_to_string(log.path()))).unwrap();
+        let line =
+            line.unwrap_or_else(|| panic!("{:?}", std::fs::read_to_string(log.path()))).unwrap();
         Self { url: fields(&serde_json::from_str(&line).unwrap(), "url"), process, log }
     }
 
@@ -59,8 +61,9 @@ impl Serving {
 
     /// `head` is the method and path, then any header lines.
     pub fn open(&self, token: &str, head: &str, body: &str) -> BufReader<TcpStream> {
-        let (start, headers) =
-            head.split_once('\n').map_or((head, String::new()), |(start, rest)| (start, format!("{rest}\r\n")));
+        let (start, headers) = head
+            .split_once('\n')
+            .map_or((head, String::new()), |(start, rest)| (start, format!("{rest}\r\n")));
         let mut stream = TcpStream::connect(self.address()).unwrap();
         stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
         let usual = "Host: plant\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream";

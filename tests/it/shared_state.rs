@@ -10,12 +10,18 @@ use serde_json::{Value, json};
 use crate::model_server::{Answer, Model, says};
 use crate::servers::{Kind, Server};
 use crate::serving::{Serving, token};
-use crate::support::{CONFIG, Mock, Process, Ran, STATE_SERVER, Workspace, assert_holds, fields, wait_until};
+use crate::support::{
+    CONFIG, Mock, Process, Ran, STATE_SERVER, Workspace, assert_holds, fields, wait_until,
+};
 
 const SQLITE_STATE: &str = "sqlite:.signalbox/state.db";
 
 fn share(workspace: &Workspace, database: &Server) {
-    workspace.replace(CONFIG, SQLITE_STATE, &format!("\"{}\"\nlease: 2s", database.url("postgres")));
+    workspace.replace(
+        CONFIG,
+        SQLITE_STATE,
+        &format!("\"{}\"\nlease: 2s", database.url("postgres")),
+    );
 }
 
 #[test]
@@ -46,7 +52,8 @@ fn one_command_moves_the_record_and_the_old_file_is_refused() {
         ["runs", "calls", "alerts", "audit", "trace 1", "changes", "snapshots", "events"]
             .map(|line| workspace.rows(line))
     };
-    let (before, config, line) = (record(), workspace.read(CONFIG), format!("state move {}", database.url("postgres")));
+    let (before, config, line) =
+        (record(), workspace.read(CONFIG), format!("state move {}", database.url("postgres")));
 
     let server = Serving::start(&workspace);
     assert_holds(&workspace.error(&line), &["stop them first"]);
@@ -132,18 +139,30 @@ fn a_worker_that_stalls_before_its_intent_commits_none() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_servers_order_nothing_twice_through_a_kill_a_freeze_and_a_restart() {
-    let count: usize = std::env::var("SIGNALBOX_TEST_ALERTS").map_or(400, |count| count.parse().unwrap());
-    let rows: String = (0..count).map(|index| format!("M{index:05},1,9,standard_replenish\n")).collect();
-    let workspace = Workspace::with_materials(&format!("sku,current_stock,safety_stock,bound_skill_id\n{rows}"));
+    let count: usize =
+        std::env::var("SIGNALBOX_TEST_ALERTS").map_or(400, |count| count.parse().unwrap());
+    let rows: String =
+        (0..count).map(|index| format!("M{index:05},1,9,standard_replenish\n")).collect();
+    let workspace = Workspace::with_materials(&format!(
+        "sku,current_stock,safety_stock,bound_skill_id\n{rows}"
+    ));
     let mut database = Server::start(Kind::Postgres);
     share(&workspace, &database);
-    workspace.replace(CONFIG, "dispatch: manual", "dispatch: auto\nauto: {rate: 1000000, per: 1s, cooldown: 1s}");
+    workspace.replace(
+        CONFIG,
+        "dispatch: manual",
+        "dispatch: auto\nauto: {rate: 1000000, per: 1s, cooldown: 1s}",
+    );
     // Not idempotent, so a second send would be a second order.
     let mock = Mock::behind(&workspace, "--delay-ms 10", "timeout: 1m");
     let viewer = token(&workspace, "vic", "viewer");
     workspace.ok("dispatch pause");
     let [killed, frozen, steady] = [(); 3].map(|()| Serving::start(&workspace));
-    let mut follower = Process::start(&mut steady.command(&workspace, &viewer, "--json events --follow --after 0"));
+    let mut follower = Process::start(&mut steady.command(
+        &workspace,
+        &viewer,
+        "--json events --follow --after 0",
+    ));
     let (printed, lines) = std::sync::mpsc::channel();
     let output = BufReader::new(follower.0.stdout.take().unwrap());
     std::thread::spawn(move || output.lines().try_for_each(|line| printed.send(line.unwrap())));
@@ -156,7 +175,8 @@ fn three_servers_order_nothing_twice_through_a_kill_a_freeze_and_a_restart() {
             wait_until(what, || {
                 std::thread::sleep(std::time::Duration::from_millis(count as u64 / 20));
                 let alerts = alerts();
-                done = (alerts["handled"].as_u64().unwrap() + alerts["waiting"].as_u64().unwrap()) as usize;
+                done = (alerts["handled"].as_u64().unwrap() + alerts["waiting"].as_u64().unwrap())
+                    as usize;
                 done > before
             });
         }
@@ -166,7 +186,8 @@ fn three_servers_order_nothing_twice_through_a_kill_a_freeze_and_a_restart() {
     reach("all three are at work", count / 6);
     frozen.signal(Signal::STOP);
     wait_until("the frozen server's lease has lapsed", || {
-        let two_leases = "DO $$ BEGIN ASSERT (SELECT COUNT(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+        let two_leases =
+            "DO $$ BEGIN ASSERT (SELECT COUNT(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
                             WHERE locktype = 'advisory' AND state = 'idle') = 2; END $$";
         database.try_sql("plant", two_leases).is_ok()
     });
@@ -180,12 +201,16 @@ fn three_servers_order_nothing_twice_through_a_kill_a_freeze_and_a_restart() {
     reach("every alert is handled or waits", count);
 
     let (orders, mut ordered) = (mock.orders(), HashSet::new());
-    assert!(orders.iter().all(|order| ordered.insert(fields(order, "body.sku"))), "something was ordered twice");
+    assert!(
+        orders.iter().all(|order| ordered.insert(fields(order, "body.sku"))),
+        "something was ordered twice"
+    );
     let listed = workspace.rows("alerts");
     assert_eq!(listed.len(), count);
     for alert in &listed {
         assert!(
-            alert["state"] == "waiting" || (alert["state"] == "handled" && ordered.contains(&fields(alert, "key"))),
+            alert["state"] == "waiting"
+                || (alert["state"] == "handled" && ordered.contains(&fields(alert, "key"))),
             "{alert}"
         );
     }
@@ -193,5 +218,10 @@ fn three_servers_order_nothing_twice_through_a_kill_a_freeze_and_a_restart() {
     for line in events.lines() {
         assert_eq!(lines.recv_timeout(std::time::Duration::from_secs(60)).unwrap(), line);
     }
-    println!("{} orders, alerts {}, {} events followed", orders.len(), alerts(), events.lines().count());
+    println!(
+        "{} orders, alerts {}, {} events followed",
+        orders.len(),
+        alerts(),
+        events.lines().count()
+    );
 }

@@ -22,13 +22,23 @@ struct Follower {
 
 impl Follower {
     fn start(workspace: &Workspace) -> Self {
-        let log = std::fs::File::options().create(true).append(true).open(workspace.root().join("follow.log")).unwrap();
-        let mut process =
-            Process(workspace.command("--json follow").stdout(Stdio::piped()).stderr(log).spawn().unwrap());
-        let (lines, (sender, snapshots)) = (BufReader::new(process.0.stdout.take().unwrap()).lines(), mpsc::channel());
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(workspace.root().join("follow.log"))
+            .unwrap();
+        let mut process = Process(
+            workspace.command("--json follow").stdout(Stdio::piped()).stderr(log).spawn().unwrap(),
+        );
+        let (lines, (sender, snapshots)) =
+            (BufReader::new(process.0.stdout.take().unwrap()).lines(), mpsc::channel());
         std::thread::spawn(move || {
             lines.map_while(Result::ok).try_for_each(|line| {
-                sender.send(serde_json::from_str::<serde_json::Value>(&line).unwrap()["snapshot"].as_u64().unwrap())
+                sender.send(
+                    serde_json::from_str::<serde_json::Value>(&line).unwrap()["snapshot"]
+                        .as_u64()
+                        .unwrap(),
+                )
             })
         });
         let follower = Self { _process: process, snapshots };
@@ -60,8 +70,12 @@ fn rebind(skill: &str) -> String {
 
 #[track_caller]
 fn assert_as_a_batch_build(workspace: &Workspace) {
-    let state =
-        || (workspace.fields("alerts --sort key", "key rule severity level"), workspace.rows("alerts --not-evaluated"));
+    let state = || {
+        (
+            workspace.fields("alerts --sort key", "key rule severity level"),
+            workspace.rows("alerts --not-evaluated"),
+        )
+    };
     let streamed = state();
     assert_eq!(workspace.fields("build", "changes alerts_opened alerts_resolved"), ["[] 0 0"]);
     assert_eq!(streamed, state());
@@ -76,8 +90,9 @@ fn add_related_rules(workspace: &Workspace) {
 
 /// One transaction. It keeps the stock of SUB-001A and SUB-001B at 310 in all, unless it is seen in part.
 fn random_transaction(random: &mut fastrand::Rng) -> String {
-    let mut statements =
-        vec!["UPDATE materials SET current_stock = current_stock + 1 WHERE sku = 'SUB-001A'".to_owned()];
+    let mut statements = vec![
+        "UPDATE materials SET current_stock = current_stock + 1 WHERE sku = 'SUB-001A'".to_owned(),
+    ];
     for _ in 0..random.usize(1..5) {
         let (a, b, number) = (random.u8(..8), random.u8(..8), random.u8(..120));
         statements.push(match random.u8(..8) {
@@ -89,15 +104,22 @@ fn random_transaction(random: &mut fastrand::Rng) -> String {
             _ => format!("DELETE FROM material_skills WHERE sku = 'R{a}'; INSERT INTO material_skills VALUES ('R{a}', 'supplier_expedite', {b})"),
         });
     }
-    statements.push("UPDATE materials SET current_stock = current_stock - 1 WHERE sku = 'SUB-001B'".to_owned());
-    format!("BEGIN; {}; {};", statements.join("; "), if random.u8(..8) == 0 { "ROLLBACK" } else { "COMMIT" })
+    statements.push(
+        "UPDATE materials SET current_stock = current_stock - 1 WHERE sku = 'SUB-001B'".to_owned(),
+    );
+    format!(
+        "BEGIN; {}; {};",
+        statements.join("; "),
+        if random.u8(..8) == 0 { "ROLLBACK" } else { "COMMIT" }
+    )
 }
 
 fn churn(workspace: &Workspace, sql: &(dyn Fn(&str) + Sync)) {
     add_related_rules(workspace);
     let mut random = fastrand::Rng::with_seed(7);
     for round in 0..8 {
-        let scripts: Vec<String> = (0..8).map(|_| (0..4).map(|_| random_transaction(&mut random)).collect()).collect();
+        let scripts: Vec<String> =
+            (0..8).map(|_| (0..4).map(|_| random_transaction(&mut random)).collect()).collect();
         // The first follower's opening read races the writes. Each later one is killed while they go on.
         std::thread::scope(|scope| {
             let follower = (round > 0).then(|| Follower::start(workspace));
@@ -119,7 +141,8 @@ fn churn(workspace: &Workspace, sql: &(dyn Fn(&str) + Sync)) {
             .filter(|change| fields(change, "key").starts_with("SUB-"));
         let sum: i64 = moved
             .map(|change| {
-                change["fields"][0]["after"].as_i64().unwrap() - change["fields"][0]["before"].as_i64().unwrap()
+                change["fields"][0]["after"].as_i64().unwrap()
+                    - change["fields"][0]["before"].as_i64().unwrap()
             })
             .sum();
         assert_eq!(sum, 0, "snapshot {snapshot} shows part of a transaction");
@@ -170,18 +193,27 @@ fn only_affected_alerts_are_evaluated_including_those_that_read_a_changed_row() 
 #[test]
 fn a_run_is_not_starved_by_snapshots_about_other_rows() {
     let workspace = streaming_demo();
-    workspace.replace("skills/substitute-swap/scripts/score.py", "import sys\n", "import sys, time\ntime.sleep(0.5)\n");
+    workspace.replace(
+        "skills/substitute-swap/scripts/score.py",
+        "import sys\n",
+        "import sys, time\ntime.sleep(0.5)\n",
+    );
     workspace.ok("skill add skills/substitute-swap --publish");
     let follower = Follower::start(&workspace);
     let mut run = Process::start(&mut workspace.command("run MAT-001"));
     while run.0.try_wait().unwrap().is_none() {
         follower.takes_in(|| {
-            workspace
-                .sql_in("business.db", "UPDATE materials SET safety_stock = safety_stock + 1 WHERE sku = 'MAT-003'")
+            workspace.sql_in(
+                "business.db",
+                "UPDATE materials SET safety_stock = safety_stock + 1 WHERE sku = 'MAT-003'",
+            )
         });
     }
     assert_eq!(workspace.fields("runs", "outcome"), ["verified"]);
-    assert_eq!(workspace.fields("trace 1", "step").iter().filter(|step| *step == "select").count(), 1);
+    assert_eq!(
+        workspace.fields("trace 1", "step").iter().filter(|step| *step == "select").count(),
+        1
+    );
 }
 
 fn no_fault_leaves_stale_data(mut server: Server) {
@@ -194,7 +226,9 @@ fn no_fault_leaves_stale_data(mut server: Server) {
 
     let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_replication";
     let kill = "SELECT MAX(id) INTO @id FROM information_schema.processlist WHERE command LIKE 'Binlog%'; SET @kill = CONCAT('KILL ', @id); PREPARE cut FROM @kill; EXECUTE cut";
-    second.takes_in(|| server.sql(&format!("{}; {}", server.pick(kill, cut), rebind("standard_replenish"))));
+    second.takes_in(|| {
+        server.sql(&format!("{}; {}", server.pick(kill, cut), rebind("standard_replenish")))
+    });
     server.stop();
     assert_holds(&workspace.run("alerts").stderr, &["may be out of date"]);
     assert_eq!(workspace.fields("status", "stream.connected"), ["false"]);
@@ -221,7 +255,9 @@ fn no_fault_leaves_stale_data(mut server: Server) {
         // A large value is stored apart, and is left out of the changes that do not touch it.
         Kind::Postgres => {
             second.takes_in(|| server.sql("UPDATE materials SET name = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 999) n) WHERE sku = 'MAT-003'"));
-            second.takes_in(|| server.sql("UPDATE materials SET current_stock = 17 WHERE sku = 'MAT-003'"));
+            second.takes_in(|| {
+                server.sql("UPDATE materials SET current_stock = 17 WHERE sku = 'MAT-003'")
+            });
         }
     }
     assert_as_a_batch_build(&workspace);
@@ -248,7 +284,10 @@ fn no_fault_leaves_stale_data(mut server: Server) {
     }
     assert_holds(&workspace.error("sync drop-slot"), &["sync batch"]);
     workspace.ok("sync batch");
-    assert_eq!([(); 2].map(|()| workspace.fields("sync drop-slot", "dropped").remove(0)), ["true", "false"]);
+    assert_eq!(
+        [(); 2].map(|()| workspace.fields("sync drop-slot", "dropped").remove(0)),
+        ["true", "false"]
+    );
     server.sql("ALTER TABLE substitutes DROP CONSTRAINT substitutes_pkey");
     assert_holds(&workspace.error("sync streaming"), &["REPLICA IDENTITY FULL"]);
 }
@@ -273,7 +312,11 @@ fn changes_that_the_log_hides_are_noticed(server: Server) {
             "SET SESSION binlog_format = STATEMENT; UPDATE stock SET current_stock = 7",
         ]);
         server.sql("UPDATE names SET seen = 1");
-        return assert_eq!(workspace.run("status").stderr, "", "this cannot cascade, so it needs no fresh read");
+        return assert_eq!(
+            workspace.run("status").stderr,
+            "",
+            "this cannot cascade, so it needs no fresh read"
+        );
     }
 
     server.sql(
@@ -282,7 +325,10 @@ fn changes_that_the_log_hides_are_noticed(server: Server) {
                 CREATE TABLE heir () INHERITS (materials); ALTER TABLE suppliers DROP CONSTRAINT suppliers_pkey CASCADE;
                 ALTER TABLE suppliers ADD PRIMARY KEY (supplier_id) DEFERRABLE",
     );
-    assert_holds(&workspace.error("check"), &["TABLE rest REPLICA", "TABLE suppliers REPLICA", "`heir` inherits"]);
+    assert_holds(
+        &workspace.error("check"),
+        &["TABLE rest REPLICA", "TABLE suppliers REPLICA", "`heir` inherits"],
+    );
     server.sql(
         "DROP TABLE heir; ALTER TABLE rest REPLICA IDENTITY FULL; ALTER TABLE substitutes REPLICA IDENTITY FULL;
                 ALTER TABLE suppliers REPLICA IDENTITY FULL; CREATE TYPE pace AS ENUM ('slow');

@@ -32,11 +32,18 @@ impl Ran {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub fn rows(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{self:?}"))).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{self:?}")))
+            .collect()
     }
 }
 
@@ -49,7 +56,11 @@ impl Workspace {
         let workspace = Self::demo_on_sqlite();
         if let Some((server, database)) = workspace.shared_state() {
             in_postgres(&format!("{server}/postgres"), &format!("CREATE DATABASE {database}"));
-            workspace.replace(CONFIG, "sqlite:.signalbox/state.db", &format!("{server}/{database}?sslmode=disable"));
+            workspace.replace(
+                CONFIG,
+                "sqlite:.signalbox/state.db",
+                &format!("{server}/{database}?sslmode=disable"),
+            );
         }
         workspace
     }
@@ -62,7 +73,8 @@ impl Workspace {
     }
 
     fn shared_state(&self) -> Option<(String, String)> {
-        let database = format!("state_{}", hex::encode(self.root().file_name()?.as_encoded_bytes()));
+        let database =
+            format!("state_{}", hex::encode(self.root().file_name()?.as_encoded_bytes()));
         Some((std::env::var(STATE_SERVER).ok()?, database))
     }
 
@@ -103,8 +115,9 @@ impl Workspace {
     /// `line` is split at spaces, except inside «...».
     pub fn command(&self, line: &str) -> Command {
         let pieces = line.split(['«', '»']).enumerate();
-        let words = pieces
-            .flat_map(|(index, piece)| if index % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() });
+        let words = pieces.flat_map(|(index, piece)| {
+            if index % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() }
+        });
         let mut command = Command::new(BINARY);
         command.current_dir(self.root()).args(words).stdin(Stdio::null());
         command
@@ -139,9 +152,13 @@ impl Workspace {
     pub fn rows(&self, line: &str) -> Vec<Value> {
         let ran = self.run(&format!("--json {line}"));
         let is_fine = |row: &Value| {
-            matches!(row["outcome"].as_str(), None | Some("verified" | "unverified" | "skipped" | "previewed"))
+            matches!(
+                row["outcome"].as_str(),
+                None | Some("verified" | "unverified" | "skipped" | "previewed")
+            )
         };
-        let expected = if line.starts_with("runs") || ran.rows().iter().all(is_fine) { 0 } else { 3 };
+        let expected =
+            if line.starts_with("runs") || ran.rows().iter().all(is_fine) { 0 } else { 3 };
         assert_eq!(ran.status, expected, "{line}: {ran:?}");
         ran.rows()
     }
@@ -175,14 +192,20 @@ impl Workspace {
 
     pub fn sql_in(&self, database: &str, statements: &str) {
         if let Some((server, own)) = self.shared_state().filter(|_| database == "state.db") {
-            return in_postgres(&format!("{server}/{own}"), &format!("SET search_path = signalbox; {statements}"));
+            return in_postgres(
+                &format!("{server}/{own}"),
+                &format!("SET search_path = signalbox; {statements}"),
+            );
         }
-        let options = SqliteConnectOptions::new().filename(self.root().join(".signalbox").join(database));
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let mut connection = options.connect().await.unwrap();
-            sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
-            connection.close().await.unwrap();
-        });
+        let options =
+            SqliteConnectOptions::new().filename(self.root().join(".signalbox").join(database));
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
+            async {
+                let mut connection = options.connect().await.unwrap();
+                sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
+                connection.close().await.unwrap();
+            },
+        );
     }
 
     /// Sets columns of one material, and takes a snapshot.
@@ -193,7 +216,8 @@ impl Workspace {
 
     /// What the built-in mock itself has on its books.
     pub fn orders(&self) -> Vec<Value> {
-        let ledger = std::fs::read_to_string(self.root().join(".signalbox/mock-orders.jsonl")).unwrap_or_default();
+        let ledger = std::fs::read_to_string(self.root().join(".signalbox/mock-orders.jsonl"))
+            .unwrap_or_default();
         ledger.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
@@ -267,8 +291,10 @@ pub struct Mock {
 
 impl Mock {
     pub fn start(workspace: &Workspace, flags: &str) -> Self {
-        let mut process = Process::start(&mut workspace.command(&format!("--json mock --port 0 {flags}")));
-        let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut process =
+            Process::start(&mut workspace.command(&format!("--json mock --port 0 {flags}")));
+        let line =
+            BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { url: fields(&serde_json::from_str(&line).unwrap(), "url"), _process: process }
     }
 
@@ -281,13 +307,18 @@ impl Mock {
 
     /// `head` is the method and path, then any header lines.
     pub fn request(&self, head: &str, body: &str) -> (u16, Value) {
-        let (start, headers) =
-            head.split_once('\n').map_or((head, String::new()), |(start, rest)| (start, format!("{rest}\r\n")));
+        let (start, headers) = head
+            .split_once('\n')
+            .map_or((head, String::new()), |(start, rest)| (start, format!("{rest}\r\n")));
         let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
-        write!(stream, "{start} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(stream, "{start} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len())
+            .unwrap();
         let mut reply = String::new();
         stream.read_to_string(&mut reply).unwrap();
-        (reply[9..12].parse().unwrap(), serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap())
+        (
+            reply[9..12].parse().unwrap(),
+            serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap(),
+        )
     }
 
     pub fn orders(&self) -> Vec<Value> {

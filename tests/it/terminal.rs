@@ -19,19 +19,28 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn start(folder: &Path, arguments: &[&str], variables: &[(&str, &str)], (cols, rows): (u16, u16)) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    pub fn start(
+        folder: &Path,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+        (cols, rows): (u16, u16),
+    ) -> Self {
+        let pair =
+            native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_signalbox"));
         command.cwd(folder);
         command.args(arguments);
         for name in ["NO_COLOR", "COLORFGBG", "COLORTERM", "SIGNALBOX_CONSOLE", "LANGUAGE"] {
             command.env_remove(name);
         }
-        for (name, value) in [("TERM", "xterm-256color"), ("LC_ALL", "en_US.UTF-8")].iter().chain(variables) {
+        for (name, value) in
+            [("TERM", "xterm-256color"), ("LC_ALL", "en_US.UTF-8")].iter().chain(variables)
+        {
             command.env(name, value);
         }
         let child = pair.slave.spawn_command(command).unwrap();
-        let (mut reader, keyboard) = (pair.master.try_clone_reader().unwrap(), pair.master.take_writer().unwrap());
+        let (mut reader, keyboard) =
+            (pair.master.try_clone_reader().unwrap(), pair.master.take_writer().unwrap());
         let (sender, output) = channel();
         std::thread::spawn(move || {
             let mut chunk = [0; 1 << 16];
@@ -41,7 +50,13 @@ impl Terminal {
                 }
             }
         });
-        Self { child, pty: pair.master, keyboard, output, parser: vt100::Parser::new(rows, cols, 0) }
+        Self {
+            child,
+            pty: pair.master,
+            keyboard,
+            output,
+            parser: vt100::Parser::new(rows, cols, 0),
+        }
     }
 
     pub fn send(&mut self, keys: &str) -> &mut Self {
@@ -72,7 +87,11 @@ impl Terminal {
     pub fn until(&mut self, what: &str, holds: impl Fn(&str) -> bool) -> &mut Self {
         let deadline = Instant::now() + PATIENCE;
         while !holds(&self.screen().contents()) {
-            assert!(self.read(deadline).is_ok(), "never saw {what:?} on:\n{}", self.screen().contents());
+            assert!(
+                self.read(deadline).is_ok(),
+                "never saw {what:?} on:\n{}",
+                self.screen().contents()
+            );
         }
         self
     }
@@ -81,7 +100,12 @@ impl Terminal {
     pub fn ends(&mut self) -> u32 {
         let deadline = Instant::now() + PATIENCE;
         let end = std::iter::repeat_with(|| self.read(deadline)).find_map(Result::err);
-        assert_eq!(end, Some(RecvTimeoutError::Disconnected), "still running:\n{}", self.screen().contents());
+        assert_eq!(
+            end,
+            Some(RecvTimeoutError::Disconnected),
+            "still running:\n{}",
+            self.screen().contents()
+        );
         self.child.wait().unwrap().exit_code()
     }
 
@@ -93,7 +117,8 @@ impl Terminal {
     }
 
     fn read(&mut self, deadline: Instant) -> Result<(), RecvTimeoutError> {
-        let left = deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout)?;
+        let left =
+            deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout)?;
         self.output.recv_timeout(left).map(|chunk| self.parser.process(&chunk))
     }
 }

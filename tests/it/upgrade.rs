@@ -12,7 +12,10 @@ fn format_1_keeps_its_record_and_its_links() {
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["skipped"]);
     assert_eq!(workspace.rows("trace 1").len(), 8);
     assert_eq!(workspace.fields("audit --verify", "intact"), ["true"]);
-    assert_eq!(fields(&workspace.row("candidates MAT-002 --at 1"), "candidates.0.skill"), "supplier_expedite");
+    assert_eq!(
+        fields(&workspace.row("candidates MAT-002 --at 1"), "candidates.0.skill"),
+        "supplier_expedite"
+    );
     assert_eq!(workspace.fields("skill show supplier_expedite", "bound.count"), ["0"]);
     // The source here is the seed's, so this undoes the rebind.
     workspace.ok("build");

@@ -11,8 +11,11 @@ use crate::support::{CONFIG, Process, Ran, Workspace, assert_holds, fields, wait
 
 fn listening() -> (Workspace, Serving, String) {
     let workspace = Workspace::demo();
-    workspace
-        .write(CONFIG, workspace.read(CONFIG) + "webhooks:\n  incoming: [{object_type: material, labels: [sku]}]\n");
+    workspace.write(
+        CONFIG,
+        workspace.read(CONFIG)
+            + "webhooks:\n  incoming: [{object_type: material, labels: [sku]}]\n",
+    );
     let token = token(&workspace, "monitor", "dispatcher");
     let server = Serving::start(&workspace);
     (workspace, server, token)
@@ -47,14 +50,18 @@ fn repeats_are_one_alert_and_share_the_rules_one_action() {
 #[test]
 fn an_unknown_instance_is_shown_and_waits_for_its_row() {
     let (workspace, server, token) = listening();
-    let alert =
-        |labels: Value| json!({"status": "firing", "labels": labels, "annotations": {"summary": "Bin is empty"}});
-    let alerts = [json!({"alertname": "Empty", "sku": "MAT-404"}), json!({"alertname": "Hot", "oven": "7"})].map(alert);
+    let alert = |labels: Value| json!({"status": "firing", "labels": labels, "annotations": {"summary": "Bin is empty"}});
+    let alerts =
+        [json!({"alertname": "Empty", "sku": "MAT-404"}), json!({"alertname": "Hot", "oven": "7"})]
+            .map(alert);
     assert_eq!(
         server.post(&token, "/v1/hooks/alertmanager", json!({"alerts": alerts}))["unknown"],
         json!(["MAT-404", "oven=7"])
     );
-    assert_eq!(workspace.fields("alerts --filter mat-404", "name note"), ["(not in the data) Bin is empty"]);
+    assert_eq!(
+        workspace.fields("alerts --filter mat-404", "name note"),
+        ["(not in the data) Bin is empty"]
+    );
     assert_eq!(workspace.fields("snooze oven=7", "state"), ["snoozed"]);
     assert_eq!(workspace.rows("run --all").len(), 3);
 
@@ -62,7 +69,10 @@ fn an_unknown_instance_is_shown_and_waits_for_its_row() {
     workspace.ok("build");
     assert_eq!(workspace.fields("alerts --filter webhook:empty", "name"), ["MAT-404"]);
     assert_eq!(workspace.fields("run --all", "key outcome"), ["MAT-404 verified"]);
-    assert_eq!(server.status(&token, "POST /v1/hooks/alert", r#"{"name": "x", "sku": "MAT-001"}"#), 400);
+    assert_eq!(
+        server.status(&token, "POST /v1/hooks/alert", r#"{"name": "x", "sku": "MAT-001"}"#),
+        400
+    );
 }
 
 #[test]
@@ -71,7 +81,8 @@ fn the_team_is_told_once_what_waits_even_if_the_chat_service_fails_at_first() {
     let workspace = Workspace::demo();
     workspace.write(
         CONFIG,
-        workspace.read(CONFIG) + &format!("webhooks:\n  outgoing: {{url: \"{}?key=hush-hush\"}}\n", chat.url),
+        workspace.read(CONFIG)
+            + &format!("webhooks:\n  outgoing: {{url: \"{}?key=hush-hush\"}}\n", chat.url),
     );
     workspace
         .sql("UPDATE materials SET safety_stock = 2000, bound_skill_id = 'standard_replenish' WHERE sku LIKE 'MAT-%'");
@@ -81,8 +92,12 @@ fn the_team_is_told_once_what_waits_even_if_the_chat_service_fails_at_first() {
         workspace.rows(&format!("run {key}"));
         wait_until("the team is told", || chat.requests().len() >= messages);
     }
-    let told: Vec<String> = chat.requests().iter().map(|message| fields(message, "run.key run.outcome")).collect();
-    assert_eq!(told, ["MAT-003 needs_approval", "MAT-003 needs_approval", "MAT-002 needs_approval"]);
+    let told: Vec<String> =
+        chat.requests().iter().map(|message| fields(message, "run.key run.outcome")).collect();
+    assert_eq!(
+        told,
+        ["MAT-003 needs_approval", "MAT-003 needs_approval", "MAT-002 needs_approval"]
+    );
     assert_holds(&fields(&chat.requests()[1], "text"), &["Run 1 for MAT-003 waits", "&gt; 1000"]);
     let log = servers[0].log() + &servers[1].log();
     assert!(log.contains("502") && !log.contains("hush-hush"), "{log}");
@@ -100,16 +115,22 @@ fn the_real_alertmanager_opens_and_resolves_an_alert() {
     let flags = format!(
         "--config.file=alertmanager.yml --storage.path=data --cluster.listen-address= --web.listen-address={address}"
     );
-    let _alertmanager =
-        Process::start(Command::new("prometheus-alertmanager").args(flags.split(' ')).current_dir(workspace.root()));
+    let _alertmanager = Process::start(
+        Command::new("prometheus-alertmanager")
+            .args(flags.split(' '))
+            .current_dir(workspace.root()),
+    );
     let add = |more: &str| {
-        let line =
-            format!("--alertmanager.url=http://{address} alert add Starved sku=SUB-001A severity=critical {more}");
+        let line = format!(
+            "--alertmanager.url=http://{address} alert add Starved sku=SUB-001A severity=critical {more}"
+        );
         Ran::of(Command::new("amtool").args(line.split_whitespace())).status == 0
     };
 
     wait_until("Alertmanager takes the alert", || add(""));
-    wait_until("it has repeated itself", || server.log().matches("/v1/hooks/alertmanager").count() >= 2);
+    wait_until("it has repeated itself", || {
+        server.log().matches("/v1/hooks/alertmanager").count() >= 2
+    });
     assert_eq!(from_outside(&workspace), ["SUB-001A webhook:Starved critical open"]);
     assert!(add(&format!("--end={}", jiff::Timestamp::now())));
     wait_until("it is resolved", || from_outside(&workspace).is_empty());

@@ -6,7 +6,10 @@ const MATERIAL: &str = "bkn/object_types/material.bkn";
 const CONTRACT: &str = "skills/standard-replenish/assets/contract.yaml";
 
 fn place(workspace: &Workspace, file: &str, text: &str) -> String {
-    format!("{file}:{}: ", workspace.read(file).lines().position(|line| line.contains(text)).unwrap() + 1)
+    format!(
+        "{file}:{}: ",
+        workspace.read(file).lines().position(|line| line.contains(text)).unwrap() + 1
+    )
 }
 
 #[test]
@@ -34,10 +37,20 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
     let workspace = Workspace::demo();
     let relation = "bkn/relation_types/supplied_by.bkn";
     let faults = [
-        (CONFIG, "dispatch: manual", "dispach: manual", "unknown key `dispach`; did you mean `dispatch`?"),
+        (
+            CONFIG,
+            "dispatch: manual",
+            "dispach: manual",
+            "unknown key `dispach`; did you mean `dispatch`?",
+        ),
         (CONFIG, "!= false and", "!= false\u{a0}and", "U+00A0"),
         (CONFIG, "hold: 30m", "hold: soon", "length of time"),
-        (CONFIG, "level: material.current_stock", "level: material.curent_stock", "did you mean `current_stock`?"),
+        (
+            CONFIG,
+            "level: material.current_stock",
+            "level: material.curent_stock",
+            "did you mean `current_stock`?",
+        ),
         (
             CONFIG,
             "threshold: material.safety_stock",
@@ -46,9 +59,24 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
         ),
         (MATERIAL, "| string | How much", "| strng | How much", "unknown property type `strng`"),
         (MATERIAL, "phased out | active |", "phased out | activ |", "has no column `activ`"),
-        (relation, "| supplier_id | supplier_id |", "| supplier_id | vendor |", "no property `vendor`"),
-        (CONTRACT, "(material.on_order ?? 0)", "(material.on_ordr ?? 0)", "unknown property `on_ordr`"),
-        (CONTRACT, "approval: inputs.qty > 1000", "approval: inputs.qty + 1", "must give true or false"),
+        (
+            relation,
+            "| supplier_id | supplier_id |",
+            "| supplier_id | vendor |",
+            "no property `vendor`",
+        ),
+        (
+            CONTRACT,
+            "(material.on_order ?? 0)",
+            "(material.on_ordr ?? 0)",
+            "unknown property `on_ordr`",
+        ),
+        (
+            CONTRACT,
+            "approval: inputs.qty > 1000",
+            "approval: inputs.qty + 1",
+            "must give true or false",
+        ),
         (
             "skills/substitute-swap/assets/contract.yaml",
             "scripts/score.py",
@@ -74,7 +102,10 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
 fn yaml_that_does_not_parse_is_placed() {
     let workspace = Workspace::demo();
     workspace.replace(CONFIG, "hold: 30m", "hold: a: b");
-    assert_holds(&workspace.error("alerts"), &[&place(&workspace, CONFIG, "a: b"), "not valid YAML"]);
+    assert_holds(
+        &workspace.error("alerts"),
+        &[&place(&workspace, CONFIG, "a: b"), "not valid YAML"],
+    );
 }
 
 #[test]
@@ -82,7 +113,10 @@ fn a_broken_file_loses_nothing() {
     let workspace = Workspace::demo();
     workspace.ok("run MAT-003");
     workspace.replace(MATERIAL, "Primary Keys: sku", "Primary Keys: code");
-    assert_holds(&workspace.error("run --all"), &[&place(&workspace, MATERIAL, "Primary Keys"), "no property `code`"]);
+    assert_holds(
+        &workspace.error("run --all"),
+        &[&place(&workspace, MATERIAL, "Primary Keys"), "no property `code`"],
+    );
     workspace.replace(MATERIAL, "Primary Keys: code", "Primary Keys: sku");
     assert_eq!(workspace.fields("runs", "key outcome"), ["MAT-003 verified"]);
 }
@@ -103,7 +137,10 @@ fn a_failed_build_leaves_the_last_snapshot_in_use() {
         "UPDATE materials SET current_stock = 500 WHERE sku = 'MAT-003';
          ALTER TABLE suppliers RENAME TO vendors; CREATE VIEW suppliers AS SELECT * FROM vendors UNION ALL SELECT * FROM vendors",
     );
-    assert_holds(&workspace.error("build"), &["no snapshot was taken", "two rows have the key `SUP-1`"]);
+    assert_holds(
+        &workspace.error("build"),
+        &["no snapshot was taken", "two rows have the key `SUP-1`"],
+    );
     assert_eq!(workspace.fields("run MAT-003 --dry-run", "snapshot inputs.qty"), ["1 65"]);
     workspace.sql("DROP VIEW suppliers; ALTER TABLE vendors RENAME TO suppliers; UPDATE materials SET current_stock = 15 WHERE sku = 'MAT-003'");
     assert_eq!(workspace.fields("build", "snapshot added changed removed"), ["2 0 0 0"]);
@@ -125,7 +162,10 @@ fn a_changed_network_needs_a_new_snapshot_before_anything_is_sent() {
     let workspace = Workspace::demo();
     workspace.ok("build");
     workspace.replace(MATERIAL, "| material_risk | Risk", "| risk | Risk");
-    assert_holds(&workspace.fields("run MAT-002", "outcome reason")[0], &["blocked", "take a new snapshot"]);
+    assert_holds(
+        &workspace.fields("run MAT-002", "outcome reason")[0],
+        &["blocked", "take a new snapshot"],
+    );
     workspace.ok("build");
     assert_eq!(workspace.fields("run MAT-002", "outcome"), ["verified"]);
 }
@@ -133,8 +173,15 @@ fn a_changed_network_needs_a_new_snapshot_before_anything_is_sent() {
 #[test]
 fn the_mock_may_not_be_the_default_beside_a_live_backend() {
     let workspace = Workspace::demo();
-    workspace.replace(CONFIG, "default: {url: mock}", "default: {url: mock}\n  erp: {url: \"https://erp.example\"}");
-    assert_holds(&workspace.error("check"), &[&place(&workspace, CONFIG, "default:"), "fake an order"]);
+    workspace.replace(
+        CONFIG,
+        "default: {url: mock}",
+        "default: {url: mock}\n  erp: {url: \"https://erp.example\"}",
+    );
+    assert_holds(
+        &workspace.error("check"),
+        &[&place(&workspace, CONFIG, "default:"), "fake an order"],
+    );
 }
 
 #[test]
@@ -143,7 +190,10 @@ fn settings_come_from_the_environment_and_vars() {
     workspace.write(CONFIG, workspace.read(CONFIG) + "vars: {VIEW: \"${STOCK_TABLE}\"}\n");
     workspace.replace(MATERIAL, "| materials | materials |", "| x1 | {{VIEW}} |");
     assert_holds(&workspace.error("check"), &["STOCK_TABLE is not set"]);
-    assert_eq!(Ran::of(workspace.command("--json alerts").env("STOCK_TABLE", "materials")).rows().len(), 3);
+    assert_eq!(
+        Ran::of(workspace.command("--json alerts").env("STOCK_TABLE", "materials")).rows().len(),
+        3
+    );
 }
 
 #[test]

@@ -10,7 +10,8 @@ use crate::protocol::{Citation, Turn};
 /// `outside` is what outside servers' tools returned, whose ids have no form that Signalbox knows.
 pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -> Vec<Citation> {
     let passages = earlier.iter().chain([answer]).flat_map(|turn| &turn.passages);
-    let before = earlier.iter().flat_map(|turn| &turn.citations).filter(|citation| citation.retrieved);
+    let before =
+        earlier.iter().flat_map(|turn| &turn.citations).filter(|citation| citation.retrieved);
     let known: Vec<&str> = (passages.flat_map(|passage| [&passage.id, &passage.page]))
         .chain(before.map(|citation| &citation.id))
         .map(String::as_str)
@@ -18,33 +19,50 @@ pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -
     let was_retrieved = |id: &str| {
         // Whole, so that `page#1` does not pass for the start of `page#12`.
         let goes_on = |c: char| c.is_alphanumeric() || "-_/".contains(c);
-        let stands_in =
-            |text: &String| text.match_indices(id).any(|(at, _)| !text[at + id.len()..].starts_with(goes_on));
+        let stands_in = |text: &String| {
+            text.match_indices(id).any(|(at, _)| !text[at + id.len()..].starts_with(goes_on))
+        };
         known.contains(&id) || (id.len() > 3 && outside.iter().any(stands_in))
     };
-    cited(words, &known).into_iter().map(|id| Citation { retrieved: was_retrieved(&id), id }).collect()
+    cited(words, &known)
+        .into_iter()
+        .map(|id| Citation { retrieved: was_retrieved(&id), id })
+        .collect()
 }
 
 /// A page's name anywhere, and in square brackets also a path, an address or a footnote's number.
 fn cited(words: &str, known: &[&str]) -> IndexSet<String> {
     const PAGE: &str = r"[A-Za-z0-9_][\w.-]*/[\w./-]+\.(?:md|markdown)(?:#\d+)?";
     static PLACES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let places = format!(r"(?:[\[【]([^\[\]【】\n]{{1,500}})[\]】](?:\(([^()\s]+)\))?)|({PAGE})");
+        let places =
+            format!(r"(?:[\[【]([^\[\]【】\n]{{1,500}})[\]】](?:\(([^()\s]+)\))?)|({PAGE})");
         [places.as_str(), r"^(?:\S*[a-z]\S*[/#]\S+|\S+\.md|#\d+)$"]
             .map(|pattern| Regex::new(pattern).expect("a fixed pattern"))
     });
     let ([places, reference], mut cited) = (&*PLACES, IndexSet::<String>::new());
     for found in places.captures_iter(words) {
-        let Some(inside) = [2, 1, 3].into_iter().find_map(|group| found.get(group)) else { continue };
-        let is_index = words[..found.get_match().start()].ends_with(|c: char| c.is_ascii_alphanumeric());
-        if known.contains(&inside.as_str()) || (inside.as_str().parse::<u8>().is_ok() && !is_index) {
+        let Some(inside) = [2, 1, 3].into_iter().find_map(|group| found.get(group)) else {
+            continue;
+        };
+        let is_index =
+            words[..found.get_match().start()].ends_with(|c: char| c.is_ascii_alphanumeric());
+        if known.contains(&inside.as_str()) || (inside.as_str().parse::<u8>().is_ok() && !is_index)
+        {
             cited.insert(inside.as_str().to_owned());
             continue;
         }
         let mut page = "";
-        for part in inside.as_str().split([',', ';', '，', '`', ' ']).filter(|part| reference.is_match(part)) {
+        for part in inside
+            .as_str()
+            .split([',', ';', '，', '`', ' '])
+            .filter(|part| reference.is_match(part))
+        {
             page = part.split('#').next().filter(|own| !own.is_empty()).unwrap_or(page);
-            cited.insert(if part.starts_with('#') { format!("{page}{part}") } else { part.to_owned() });
+            cited.insert(if part.starts_with('#') {
+                format!("{page}{part}")
+            } else {
+                part.to_owned()
+            });
         }
     }
     cited
@@ -52,13 +70,17 @@ fn cited(words: &str, known: &[&str]) -> IndexSet<String> {
 
 #[test]
 fn citations_are_found_as_models_write_them() {
-    let words =
-        "At [15:00], [N/A], item[0]. [Source: `a/b.md#2`, #3] (a/fake.md#1) [c/Keys, (v2).md#1] [wiki/page] [7]";
+    let words = "At [15:00], [N/A], item[0]. [Source: `a/b.md#2`, #3] (a/fake.md#1) [c/Keys, (v2).md#1] [wiki/page] [7]";
     let found = Vec::from_iter(cited(words, &["c/Keys, (v2).md#1"]));
-    assert_eq!(found, ["a/b.md#2", "a/b.md#3", "a/fake.md#1", "c/Keys, (v2).md#1", "wiki/page", "7"]);
+    assert_eq!(
+        found,
+        ["a/b.md#2", "a/b.md#3", "a/fake.md#1", "c/Keys, (v2).md#1", "wiki/page", "7"]
+    );
 }
 
 #[test]
 fn fuzz() {
-    crate::fuzz::run(&["See [a/b.md#2, #3], 【中/文.md】 and [x](https://y/z) [7]."], |text| cited(text, &[]));
+    crate::fuzz::run(&["See [a/b.md#2, #3], 【中/文.md】 and [x](https://y/z) [7]."], |text| {
+        cited(text, &[])
+    });
 }

@@ -42,14 +42,26 @@ impl Toolbox<'_> {
         let mut related = Vec::new();
         for hop in view.network.hops(&object_type.id) {
             let reached = view.follow(hop, &[&instance.row]).await?.concat();
-            let keys: Vec<&str> = reached.iter().take(NEIGHBOURS).map(|found| found.instance.key.as_str()).collect();
-            related.extend((!keys.is_empty()).then(|| format!("{} {}", hop.relation.id, keys.join(", "))));
+            let keys: Vec<&str> =
+                reached.iter().take(NEIGHBOURS).map(|found| found.instance.key.as_str()).collect();
+            related.extend(
+                (!keys.is_empty()).then(|| format!("{} {}", hop.relation.id, keys.join(", "))),
+            );
         }
         let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
-        let alerts =
-            alerts.iter().map(|alert| format!("{} ({}, {})", alert.rule, alert.severity, alert.state)).collect();
+        let alerts = alerts
+            .iter()
+            .map(|alert| format!("{} ({}, {})", alert.rule, alert.severity, alert.state))
+            .collect();
         let (object_type, name) = (object_type.id.clone(), object_type.display(&instance.row));
-        Ok(Subject { object_type, key: instance.key, name, properties: instance.row, alerts, related })
+        Ok(Subject {
+            object_type,
+            key: instance.key,
+            name,
+            properties: instance.row,
+            alerts,
+            related,
+        })
     }
 
     /// The first word that is an instance's key. A bare number is more often an amount, so it does not count.
@@ -57,7 +69,10 @@ impl Toolbox<'_> {
         let words = question
             .split(|c: char| !c.is_ascii_alphanumeric() && !"-_/.".contains(c))
             .map(|word| word.trim_matches('.'));
-        for word in words.filter(|word| !word.is_empty() && word.parse::<f64>().is_err()).take(MAX_KEYS_TRIED) {
+        for word in words
+            .filter(|word| !word.is_empty() && word.parse::<f64>().is_err())
+            .take(MAX_KEYS_TRIED)
+        {
             let as_code = word.contains(|c: char| c.is_ascii_digit()).then(|| word.to_uppercase());
             for key in [word.to_owned()].into_iter().chain(as_code) {
                 if let Ok(subject) = self.describe(&Target::key(&key)).await {
@@ -81,31 +96,51 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
     let question = toolbox.answer.question.clone();
     let named = toolbox.named_in(&question).await;
     let lower = question.to_lowercase();
-    let words: Vec<&str> = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> =
+        lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let is_question = question.contains(['?', '？'])
         || words.first().is_some_and(|first| asks(first))
         || ASKING_IN_CHINESE.iter().any(|word| question.contains(word));
-    let means_selected =
-        words.iter().any(|word| ["this", "it", "its"].contains(word)) || question.contains(['这', '它']);
+    let means_selected = words.iter().any(|word| ["this", "it", "its"].contains(word))
+        || question.contains(['这', '它']);
     let instance = named.or(selected.cloned().filter(|_| means_selected));
 
-    if let Some(subject) = instance.as_ref().filter(|subject| !subject.alerts.is_empty() && !is_question) {
-        let preview =
-            toolbox.use_tool(PREVIEW, json!({"key": subject.key, "object_type": subject.object_type})).await?;
+    if let Some(subject) =
+        instance.as_ref().filter(|subject| !subject.alerts.is_empty() && !is_question)
+    {
+        let preview = toolbox
+            .use_tool(PREVIEW, json!({"key": subject.key, "object_type": subject.object_type}))
+            .await?;
         return Ok(Findings { instance, preview: Some(preview), ..Findings::default() });
     }
     let mut findings = Findings { instance, ..Findings::default() };
     for entry in toolbox.catalogue.clone() {
         let registry = &toolbox.executor.registry;
-        let loaded = registry.load(&registry.require(&text_of(&entry["skill_id"]), None).await?).await?;
-        if loaded.skill.traits.allowed_tools.iter().flatten().any(|tool| tool.ends_with(knowledge::SEARCH)) {
+        let loaded =
+            registry.load(&registry.require(&text_of(&entry["skill_id"]), None).await?).await?;
+        if loaded
+            .skill
+            .traits
+            .allowed_tools
+            .iter()
+            .flatten()
+            .any(|tool| tool.ends_with(knowledge::SEARCH))
+        {
             toolbox.use_tool(LOAD_SKILL, json!({"skill_id": entry["skill_id"]})).await?;
-            let topic = question.split_whitespace().filter(|word| !asks(word)).collect::<Vec<_>>().join(" ");
+            let topic = question
+                .split_whitespace()
+                .filter(|word| !asks(word))
+                .collect::<Vec<_>>()
+                .join(" ");
             // What the instance is called, and what it is linked to, is how the documents would speak of it.
-            let about = findings.instance.iter().flat_map(|subject| subject.related.iter().chain([&subject.name]));
+            let about = findings
+                .instance
+                .iter()
+                .flat_map(|subject| subject.related.iter().chain([&subject.name]));
             let query = about.fold(topic, |query, more| format!("{query} {more}"));
-            findings.documents =
-                toolbox.use_tool(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES})).await?;
+            findings.documents = toolbox
+                .use_tool(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES}))
+                .await?;
             break;
         }
     }
@@ -118,10 +153,16 @@ impl Findings {
         let mut parts = Vec::new();
         if let Some(Subject { key, name, properties, alerts, related, .. }) = &self.instance {
             let filled = properties.iter().filter(|(_, value)| !value.is_null());
-            let properties =
-                filled.map(|(name, value)| format!("{name} {}", text_of(value))).collect::<Vec<_>>().join(", ");
-            let lines: String =
-                alerts.iter().chain([&properties]).chain(related).map(|line| format!("\n- {line}")).collect();
+            let properties = filled
+                .map(|(name, value)| format!("{name} {}", text_of(value)))
+                .collect::<Vec<_>>()
+                .join(", ");
+            let lines: String = alerts
+                .iter()
+                .chain([&properties])
+                .chain(related)
+                .map(|line| format!("\n- {line}"))
+                .collect();
             parts.push(format!("**{key}** {name}{lines}"));
         }
         for passage in self.documents["passages"].as_array().into_iter().flatten() {
@@ -134,8 +175,12 @@ impl Findings {
             Some(&self.documents["text"]),
         ];
         parts.extend(others.into_iter().flatten().map(text_of).filter(|text| !text.is_empty()));
-        let is_foreign = ["passages", "error", "text"].iter().all(|field| self.documents[field].is_null());
-        parts.extend((is_foreign && !self.documents.is_null()).then(|| format!("```\n{:#}\n```", self.documents)));
+        let is_foreign =
+            ["passages", "error", "text"].iter().all(|field| self.documents[field].is_null());
+        parts.extend(
+            (is_foreign && !self.documents.is_null())
+                .then(|| format!("```\n{:#}\n```", self.documents)),
+        );
         let opening = match parts.is_empty() {
             true => tr!(
                 "{why}, and nothing in the data or the documents matches. Which instance or which procedure do you mean?",

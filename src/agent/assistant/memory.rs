@@ -12,9 +12,11 @@ const MAX_NOTE: usize = 500;
 
 /// The last `limit` turns of the asker's present conversation, oldest first.
 pub async fn conversation(executor: &Executor, agent: &str, limit: i64) -> Result<Vec<Turn>> {
-    let select = "SELECT answer FROM turns WHERE actor = $1 AND agent = $2 ORDER BY id DESC LIMIT $3";
-    let mut turns: Vec<Turn> =
-        sql!(select, &executor.actor, agent, limit).map(&executor.store, |row| row.json("answer")).await?;
+    let select =
+        "SELECT answer FROM turns WHERE actor = $1 AND agent = $2 ORDER BY id DESC LIMIT $3";
+    let mut turns: Vec<Turn> = sql!(select, &executor.actor, agent, limit)
+        .map(&executor.store, |row| row.json("answer"))
+        .await?;
     let present = turns.first().map(|last| last.conversation);
     turns.retain(|turn| Some(turn.conversation) == present);
     turns.reverse();
@@ -24,7 +26,9 @@ pub async fn conversation(executor: &Executor, agent: &str, limit: i64) -> Resul
 pub(super) async fn keep(executor: &Executor, answer: &Turn) -> Result<()> {
     let mut tx = executor.store.begin_shared().await?;
     let insert = "INSERT INTO turns (actor, agent, conversation, answer) VALUES ($1, $2, $3, $4)";
-    sql!(insert, &executor.actor, &answer.agent, answer.conversation, Param::json(answer)?).run(&mut tx).await?;
+    sql!(insert, &executor.actor, &answer.agent, answer.conversation, Param::json(answer)?)
+        .run(&mut tx)
+        .await?;
     tx.commit().await
 }
 
@@ -33,26 +37,54 @@ pub async fn notes(store: &Store, agent: &str) -> Result<Vec<AssistantNote>> {
 }
 
 pub async fn remember(executor: &Executor, agent: &str, text: &str) -> Result<AssistantNote> {
-    ensure!((1..=MAX_NOTE).contains(&text.trim().chars().count()), "a note has from 1 to {MAX_NOTE} characters");
+    ensure!(
+        (1..=MAX_NOTE).contains(&text.trim().chars().count()),
+        "a note has from 1 to {MAX_NOTE} characters"
+    );
     let mut tx = executor.store.begin().await?;
-    let count = sql!("SELECT COUNT(*) FROM assistant_notes WHERE agent = $1", agent).count(&mut tx).await?;
-    ensure!(count < MAX_NOTES, "{agent} has its limit of {MAX_NOTES} notes; `agent forget ID` drops one");
-    let insert = "INSERT INTO assistant_notes (agent, at, actor, note) VALUES ($1, $2, $3, $4) RETURNING *";
-    let added = sql!(insert, agent, Time::now(), &executor.actor, text.trim()).map(&mut tx, note).await?.pop();
+    let count =
+        sql!("SELECT COUNT(*) FROM assistant_notes WHERE agent = $1", agent).count(&mut tx).await?;
+    ensure!(
+        count < MAX_NOTES,
+        "{agent} has its limit of {MAX_NOTES} notes; `agent forget ID` drops one"
+    );
+    let insert =
+        "INSERT INTO assistant_notes (agent, at, actor, note) VALUES ($1, $2, $3, $4) RETURNING *";
+    let added = sql!(insert, agent, Time::now(), &executor.actor, text.trim())
+        .map(&mut tx, note)
+        .await?
+        .pop();
     logged(executor, tx, "remember", added.context("the note was not stored")?).await
 }
 
 pub async fn forget(executor: &Executor, id: i64) -> Result<AssistantNote> {
     let mut tx = executor.store.begin().await?;
-    let dropped = sql!("DELETE FROM assistant_notes WHERE id = $1 RETURNING *", id).map(&mut tx, note).await?.pop();
-    logged(executor, tx, "forget", dropped.with_context(|| format!("there is no note {id}; `agent notes` lists them"))?)
-        .await
+    let dropped = sql!("DELETE FROM assistant_notes WHERE id = $1 RETURNING *", id)
+        .map(&mut tx, note)
+        .await?
+        .pop();
+    logged(
+        executor,
+        tx,
+        "forget",
+        dropped.with_context(|| format!("there is no note {id}; `agent notes` lists them"))?,
+    )
+    .await
 }
 
 /// A note shapes everyone's answers, so the audit log says whose it was.
-async fn logged(executor: &Executor, mut tx: Tx, action: &str, note: AssistantNote) -> Result<AssistantNote> {
+async fn logged(
+    executor: &Executor,
+    mut tx: Tx,
+    action: &str,
+    note: AssistantNote,
+) -> Result<AssistantNote> {
     let (subject, detail) = (note.agent.clone(), note.note.clone());
-    audit::record(&mut tx, Deed { actor: &executor.actor, action, subject, detail, ..Deed::default() }).await?;
+    audit::record(
+        &mut tx,
+        Deed { actor: &executor.actor, action, subject, detail, ..Deed::default() },
+    )
+    .await?;
     tx.commit().await.map(|()| note)
 }
 

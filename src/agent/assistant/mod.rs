@@ -28,13 +28,17 @@ const GROUND_RULES: &str = include_str!("ground_rules.md");
 pub fn named<'c>(config: &'c Config, name: Option<&str>) -> Result<&'c Assistant> {
     let name = name.unwrap_or(config::DEFAULT_ASSISTANT).trim().to_lowercase();
     config.assistants.iter().find(|assistant| assistant.name == name).ok_or_else(|| {
-        let remedy = suggest(&name, config.assistants.iter().map(|assistant| assistant.name.as_str()));
+        let remedy =
+            suggest(&name, config.assistants.iter().map(|assistant| assistant.name.as_str()));
         anyhow!(tr!("there is no assistant `{name}`; {remedy}", name, remedy))
     })
 }
 
 /// Its settings and its server, which is the workspace's unless it names one.
-fn model_of<'c>(config: &'c Config, assistant: &'c Assistant) -> Option<(&'c ModelSettings, &'c config::Backend)> {
+fn model_of<'c>(
+    config: &'c Config,
+    assistant: &'c Assistant,
+) -> Option<(&'c ModelSettings, &'c config::Backend)> {
     let settings = assistant.model.as_ref().unwrap_or(&config.model);
     Some((settings, settings.server.as_ref().or(config.model.server.as_ref())?))
 }
@@ -50,8 +54,13 @@ pub fn summaries(config: &Config) -> Vec<AssistantSummary> {
     config.assistants.iter().map(summary).collect()
 }
 
-pub async fn answer(executor: &Arc<Executor>, policy: &Policy, request: ask::Question) -> Result<Turn> {
-    let (assistant, question) = (named(&executor.config, request.agent.as_deref())?, request.text.trim().to_owned());
+pub async fn answer(
+    executor: &Arc<Executor>,
+    policy: &Policy,
+    request: ask::Question,
+) -> Result<Turn> {
+    let (assistant, question) =
+        (named(&executor.config, request.agent.as_deref())?, request.text.trim().to_owned());
     ensure!(
         (1..=MAX_QUESTION).contains(&question.chars().count()),
         tr!("ask in 1 to {limit} characters", limit = MAX_QUESTION)
@@ -61,7 +70,13 @@ pub async fn answer(executor: &Arc<Executor>, policy: &Policy, request: ask::Que
     earlier.retain(|turn| turn.conversation == conversation);
 
     let run = Run::preview(&executor.store, "", "");
-    let answer = Turn { agent: assistant.name.clone(), conversation, question, at: Time::now(), ..Turn::default() };
+    let answer = Turn {
+        agent: assistant.name.clone(),
+        conversation,
+        question,
+        at: Time::now(),
+        ..Turn::default()
+    };
     let mut toolbox = Toolbox::open(executor, policy, assistant, &run, answer).await?;
     let selected = match &request.about {
         Some(target) => toolbox.describe(target).await.ok(),
@@ -71,7 +86,8 @@ pub async fn answer(executor: &Arc<Executor>, policy: &Policy, request: ask::Que
         None => Err(tr!("No model is connected")),
         Some((settings, server)) => {
             let chat = Chat::new(server)?;
-            let mut talk = Conversation::under(&chat, executor, &run, settings, &briefing(&toolbox).await?);
+            let mut talk =
+                Conversation::under(&chat, executor, &run, settings, &briefing(&toolbox).await?);
             earlier.iter().for_each(|turn| talk.recall(&turn.question, &turn.answer));
             let words = converse(&mut toolbox, &mut talk, settings.mode, selected.as_ref()).await;
             toolbox.answer.tokens = Some(talk.tokens);
@@ -79,7 +95,9 @@ pub async fn answer(executor: &Arc<Executor>, policy: &Policy, request: ask::Que
             match words.map_err(anyhow::Error::downcast::<Interruption>) {
                 Ok(words) if !words.is_empty() => Ok((settings.name.clone(), words)),
                 Ok(_) => Err(tr!("The model said nothing")),
-                Err(interruption) => Err(interruption?.to_string().trim_end_matches(['.', '。']).to_owned()),
+                Err(interruption) => {
+                    Err(interruption?.to_string().trim_end_matches(['.', '。']).to_owned())
+                }
             }
         }
     };
@@ -136,7 +154,9 @@ async fn converse(
         }
         for call in &reply.calls {
             let result = match call.arguments() {
-                Ok(arguments) => toolbox.call(&call.name, arguments).await.context("the trace cannot be kept")?,
+                Ok(arguments) => {
+                    toolbox.call(&call.name, arguments).await.context("the trace cannot be kept")?
+                }
                 Err(why) => json!({"error": why}),
             };
             if result["error"].is_null() {

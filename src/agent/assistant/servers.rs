@@ -41,7 +41,13 @@ impl Connected {
                 parameters: Value::Object(Fields::clone(&tool.input_schema)),
             };
             let tools = service.list_all_tools().await?.into_iter().map(spec).collect();
-            anyhow::Ok(Self { name: name.to_owned(), tools, service, secrets: server.secrets(), _child: child })
+            anyhow::Ok(Self {
+                name: name.to_owned(),
+                tools,
+                service,
+                secrets: server.secrets(),
+                _child: child,
+            })
         };
         let connected = timeout(PATIENCE, connecting).await.context("it did not answer in time")?;
         connected.map_err(|error| anyhow!(blanked(error.to_string(), &server.secrets())))
@@ -49,17 +55,26 @@ impl Connected {
 
     pub async fn call(&self, tool: &str, arguments: Fields) -> Result<Value> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let result = timeout(PATIENCE, self.service.call_tool(request))
+            .await
+            .context("its server did not answer in time")?;
         let result =
-            timeout(PATIENCE, self.service.call_tool(request)).await.context("its server did not answer in time")?;
-        let result = json!(result.map_err(|error| anyhow!(blanked(error.to_string(), &self.secrets)))?);
-        let texts: Vec<String> =
-            result["content"].as_array().into_iter().flatten().map(|block| text_of(&block["text"])).collect();
+            json!(result.map_err(|error| anyhow!(blanked(error.to_string(), &self.secrets)))?);
+        let texts: Vec<String> = result["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|block| text_of(&block["text"]))
+            .collect();
         let text = Some(&result["structuredContent"])
             .filter(|content| content.is_object())
             .map_or(texts.join("\n"), Value::to_string);
         let text = blanked(text, &self.secrets);
         ensure!(result["isError"] != true, text);
-        Ok(serde_json::from_str(&text).ok().filter(Value::is_object).unwrap_or_else(|| json!({"text": text})))
+        Ok(serde_json::from_str(&text)
+            .ok()
+            .filter(Value::is_object)
+            .unwrap_or_else(|| json!({"text": text})))
     }
 
     pub async fn close(self) {
@@ -67,7 +82,10 @@ impl Connected {
     }
 }
 
-async fn connect(server: &McpServer, root: &Path) -> Result<(RunningService<RoleClient, ()>, Option<Child>)> {
+async fn connect(
+    server: &McpServer,
+    root: &Path,
+) -> Result<(RunningService<RoleClient, ()>, Option<Child>)> {
     match server {
         McpServer::Http { url, headers } => {
             let client = web::client_for(url).default_headers(headers.clone()).build()?;
@@ -76,7 +94,8 @@ async fn connect(server: &McpServer, root: &Path) -> Result<(RunningService<Role
         }
         McpServer::Command { words, env } => {
             let (program, arguments) = words.split_first().context("its `command` is empty")?;
-            let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+            let inherited =
+                INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
             let mut command = Command::new(program);
             command
                 .args(arguments)
@@ -85,7 +104,8 @@ async fn connect(server: &McpServer, root: &Path) -> Result<(RunningService<Role
                 .envs(inherited)
                 .envs(env.iter().cloned())
                 .kill_on_drop(true);
-            let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+            let spawned =
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
             let mut child = spawned.map_err(|error| anyhow!("cannot start {program}: {error}"))?;
             let pipes = child.stdout.take().zip(child.stdin.take()).context("it has no pipes")?;
             Ok((().serve(pipes).await?, Some(child)))

@@ -8,13 +8,15 @@ use serde_json::{Value, from_value, json};
 use super::memory;
 use super::servers::Connected;
 use crate::agent::tools::{
-    self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA, knowledge, object,
+    self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA,
+    knowledge, object,
 };
 use crate::agent::{Policy, preview};
 use crate::config::{ALL_SKILLS, Assistant};
 use crate::execute::{Executor, Run};
 use crate::protocol::{
-    Fields, Passage, SkillConditions, SkillState, Step, StepStatus, Target, ToolSpec, ToolUse, Turn, ask, text_of,
+    Fields, Passage, SkillConditions, SkillState, Step, StepStatus, Target, ToolSpec, ToolUse,
+    Turn, ask, text_of,
 };
 use crate::skill::id_of;
 use crate::words::tr;
@@ -56,13 +58,27 @@ impl<'t> Toolbox<'t> {
         for (name, server) in &assistant.servers {
             // Going on without it would quietly answer from other documents than were meant.
             let connected = Connected::to(name, server, &executor.config.root).await;
-            servers
-                .push(connected.with_context(|| format!("cannot use the MCP server `{name}` in {}", assistant.file))?);
+            servers.push(connected.with_context(|| {
+                format!("cannot use the MCP server `{name}` in {}", assistant.file)
+            })?);
         }
-        let (catalogue, version) =
-            (catalogue(executor, assistant, &mut answer).await?, executor.snapshot().await?.version);
+        let (catalogue, version) = (
+            catalogue(executor, assistant, &mut answer).await?,
+            executor.snapshot().await?.version,
+        );
         let (allowance, outside_results) = Default::default();
-        Ok(Self { executor, policy, assistant, run, version, catalogue, allowance, servers, outside_results, answer })
+        Ok(Self {
+            executor,
+            policy,
+            assistant,
+            run,
+            version,
+            catalogue,
+            allowance,
+            servers,
+            outside_results,
+            answer,
+        })
     }
 
     /// The answer so far, and what outside tools returned.
@@ -84,56 +100,78 @@ impl<'t> Toolbox<'t> {
             spec(
                 DRAFT,
                 DRAFTING,
-                object(json!({"nodes": {"type": "object"}, "key": text, "object_type": text}), &["nodes"]),
+                object(
+                    json!({"nodes": {"type": "object"}, "key": text, "object_type": text}),
+                    &["nodes"],
+                ),
             ),
             spec(
                 PREVIEW,
                 "Shows the person the exact call that would handle an instance. It sends nothing.",
                 object(json!({"key": text, "object_type": text}), &["key"]),
             ),
-            spec(REMEMBER, "Keeps a short note for all later conversations.", object(json!({"note": text}), &["note"])),
+            spec(
+                REMEMBER,
+                "Keeps a short note for all later conversations.",
+                object(json!({"note": text}), &["note"]),
+            ),
         ]);
         specs
     }
 
     /// The first outside server with such a tool, and the loaded skill that allows it, if one does.
     fn granted(&self, tool: &str) -> (Option<&Connected>, Option<&crate::skill::Loaded>) {
-        let server = self.servers.iter().find(|server| server.tools.iter().any(|spec| spec.name == tool));
-        let qualified = server.map(|server| format!("mcp__{}__{tool}", server.name)).unwrap_or_default();
+        let server =
+            self.servers.iter().find(|server| server.tools.iter().any(|spec| spec.name == tool));
+        let qualified =
+            server.map(|server| format!("mcp__{}__{tool}", server.name)).unwrap_or_default();
         (server, self.allowance.grantor(&[tool, &qualified]))
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = Self::own_specs();
-        let of_skills = self.servers.iter().flat_map(|server| server.tools.clone()).chain(knowledge::specs());
+        let of_skills =
+            self.servers.iter().flat_map(|server| server.tools.clone()).chain(knowledge::specs());
         for spec in of_skills.filter(|spec| self.granted(&spec.name).1.is_some()) {
             if !specs.iter().any(|own| own.name == spec.name) {
                 specs.push(spec);
             }
         }
-        specs.retain(|spec| !READING.contains(&spec.name.as_str()) || self.allowance.permit(&spec.name).is_ok());
+        specs.retain(|spec| {
+            !READING.contains(&spec.name.as_str()) || self.allowance.permit(&spec.name).is_ok()
+        });
         specs
     }
 
     /// A tool's refusal is a result too, with an `error`.
     pub async fn call(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
-        let result =
-            self.attempt(tool, arguments.clone()).await.unwrap_or_else(|error| json!({"error": format!("{error:#}")}));
+        let result = self
+            .attempt(tool, arguments.clone())
+            .await
+            .unwrap_or_else(|error| json!({"error": format!("{error:#}")}));
         let passages: Vec<Passage> = from_value(result["passages"].clone()).unwrap_or_default();
-        let step = if [LOAD_SKILL, READ_FILE].contains(&tool) { Step::Load } else { Step::Evidence };
+        let step =
+            if [LOAD_SKILL, READ_FILE].contains(&tool) { Step::Load } else { Step::Evidence };
         let (status, detail) = match &result["error"] {
             Value::Null => (StepStatus::Done, format!("{tool} {}", json!(arguments))),
             why => (StepStatus::Failed, tr!("{tool} was refused: {why}", tool, why = text_of(why))),
         };
-        let searched =
-            result["indexes"].as_array().map(|indexes| indexes.iter().map(text_of).collect::<Vec<_>>().join(", "));
+        let searched = result["indexes"]
+            .as_array()
+            .map(|indexes| indexes.iter().map(text_of).collect::<Vec<_>>().join(", "));
         let notes = searched
             .map(|indexes| tr!("searched: {indexes}", indexes))
             .into_iter()
             .chain(passages.iter().map(|passage| passage.id.clone()));
-        self.run.used(ToolUse { tool: tool.to_owned(), arguments: arguments.into(), result: result.clone() });
+        self.run.used(ToolUse {
+            tool: tool.to_owned(),
+            arguments: arguments.into(),
+            result: result.clone(),
+        });
         self.run.trace(step, status, detail, notes.collect())?;
-        self.answer.warnings.extend(from_value::<Vec<String>>(result["warnings"].clone()).unwrap_or_default());
+        self.answer
+            .warnings
+            .extend(from_value::<Vec<String>>(result["warnings"].clone()).unwrap_or_default());
         for passage in passages {
             if !self.answer.passages.contains(&passage) {
                 self.answer.passages.push(passage);
@@ -143,11 +181,16 @@ impl<'t> Toolbox<'t> {
     }
 
     async fn attempt(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
-        let (executor, text) =
-            (self.executor, |name: &str| arguments.get(name).map(text_of).filter(|text| !text.is_empty()));
+        let (executor, text) = (self.executor, |name: &str| {
+            arguments.get(name).map(text_of).filter(|text| !text.is_empty())
+        });
         let result = match tool {
             PREVIEW => {
-                self.preview(Target { key: text("key").unwrap_or_default(), object_type: text("object_type") }).await?
+                self.preview(Target {
+                    key: text("key").unwrap_or_default(),
+                    object_type: text("object_type"),
+                })
+                .await?
             }
             DRAFT => {
                 self.draft(
@@ -163,10 +206,17 @@ impl<'t> Toolbox<'t> {
                 self.allowance.permit(tool)?;
                 let skill = text("skill_id").map(|name| id_of(&name));
                 let is_own = |skill: &String| {
-                    self.assistant.skills.iter().any(|own| own.text == ALL_SKILLS || id_of(&own.text) == *skill)
+                    self.assistant
+                        .skills
+                        .iter()
+                        .any(|own| own.text == ALL_SKILLS || id_of(&own.text) == *skill)
                 };
-                ensure!(skill.as_ref().is_none_or(is_own), "that is not one of this assistant's skills");
-                let result = tools::read(executor, self.version, None, tool, arguments.into()).await?;
+                ensure!(
+                    skill.as_ref().is_none_or(is_own),
+                    "that is not one of this assistant's skills"
+                );
+                let result =
+                    tools::read(executor, self.version, None, tool, arguments.into()).await?;
                 self.allowance.note_result(&executor.registry, tool, &result).await?;
                 result
             }
@@ -178,9 +228,17 @@ impl<'t> Toolbox<'t> {
                     result
                 }
                 (None, skill) if tool == knowledge::SEARCH => {
-                    knowledge::search(executor, skill, &self.assistant.indexes, from_value(arguments.into())?).await?
+                    knowledge::search(
+                        executor,
+                        skill,
+                        &self.assistant.indexes,
+                        from_value(arguments.into())?,
+                    )
+                    .await?
                 }
-                (None, _) if tool == knowledge::FETCH => knowledge::fetch(executor, from_value(arguments.into())?)?,
+                (None, _) if tool == knowledge::FETCH => {
+                    knowledge::fetch(executor, from_value(arguments.into())?)?
+                }
                 (None, _) => bail!("there is no such tool here"),
             },
         };
@@ -196,38 +254,55 @@ impl<'t> Toolbox<'t> {
             let skill = id_of(text_of(&node["skill"]).split('@').next().unwrap_or_default());
             ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
         }
-        let record =
-            self.executor.draft(nodes, target.as_ref(), &format!("drafted by {}", self.assistant.name)).await?;
+        let record = self
+            .executor
+            .draft(nodes, target.as_ref(), &format!("drafted by {}", self.assistant.name))
+            .await?;
         let told = json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason});
         self.answer.drafted = Some(record);
         Ok(told)
     }
 
     async fn preview(&mut self, target: Target) -> Result<Value> {
-        let preview =
-            preview(self.executor, self.policy, ask::Preview { target, skill: None, set: Vec::new() }).await?;
-        let earlier = preview.earlier.as_ref().map(|run| json!({"run": run.run, "outcome": run.outcome}));
+        let preview = preview(
+            self.executor,
+            self.policy,
+            ask::Preview { target, skill: None, set: Vec::new() },
+        )
+        .await?;
+        let earlier =
+            preview.earlier.as_ref().map(|run| json!({"run": run.run, "outcome": run.outcome}));
         let shown = json!({"sent": false, "skill": preview.skill, "call": preview.call, "reason": preview.reason, "earlier_run": earlier});
         self.answer.preview = Some(preview);
         Ok(shown)
     }
 }
 
-async fn catalogue(executor: &Executor, assistant: &Assistant, answer: &mut Turn) -> Result<Vec<Value>> {
+async fn catalogue(
+    executor: &Executor,
+    assistant: &Assistant,
+    answer: &mut Turn,
+) -> Result<Vec<Value>> {
     let listed: Vec<String> = assistant.skills.iter().map(|skill| id_of(&skill.text)).collect();
-    let among = Some(listed.as_slice()).filter(|listed| !listed.iter().any(|skill| skill == ALL_SKILLS));
+    let among =
+        Some(listed.as_slice()).filter(|listed| !listed.iter().any(|skill| skill == ALL_SKILLS));
     let mut entries = match among {
         Some(listed) => executor.registry.current(listed).await?,
         None => executor.registry.published(None, SKILLS_SHOWN as i64 + 1).await?,
     };
     entries.retain(|entry| entry.state == SkillState::Published);
-    for skill in among.into_iter().flatten().filter(|skill| !entries.iter().any(|entry| entry.id == **skill)) {
+    for skill in
+        among.into_iter().flatten().filter(|skill| !entries.iter().any(|entry| entry.id == **skill))
+    {
         answer.warnings.push(tr!("The skill {skill} is not published, so it was not used.", skill));
     }
-    let mut skills: Vec<(String, String)> = entries.into_iter().map(|entry| (entry.id, entry.description)).collect();
+    let mut skills: Vec<(String, String)> =
+        entries.into_iter().map(|entry| (entry.id, entry.description)).collect();
     if skills.len() > SKILLS_SHOWN {
-        let conditions = SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
-        let found = executor.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
+        let conditions =
+            SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
+        let found =
+            executor.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
         skills = found.hits.into_iter().map(|hit| (hit.skill, hit.description)).collect();
         answer.warnings.extend(found.warnings);
         // One that is named beside `*` is always on offer.
@@ -235,5 +310,8 @@ async fn catalogue(executor: &Executor, assistant: &Assistant, answer: &mut Turn
         skills.retain(|(id, _)| !named.iter().any(|entry| entry.id == *id));
         skills.extend(named.into_iter().map(|entry| (entry.id, entry.description)));
     }
-    Ok(skills.into_iter().map(|(id, description)| json!({"skill_id": id, "description": description})).collect())
+    Ok(skills
+        .into_iter()
+        .map(|(id, description)| json!({"skill_id": id, "description": description}))
+        .collect())
 }

@@ -71,7 +71,9 @@ impl Chat {
             match self.attempt(request, meter, listener).await {
                 Ok(reply) => return Ok(reply),
                 Err(Failure::Lasting(error)) => return Err(error),
-                Err(Failure::Passing(cause, _)) if attempt == retries => return Err(anyhow!(cause)),
+                Err(Failure::Passing(cause, _)) if attempt == retries => {
+                    return Err(anyhow!(cause));
+                }
                 Err(Failure::Passing(cause, asked)) => {
                     let pause = asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt.min(6)));
                     ensure!(pause < deadline.saturating_duration_since(Instant::now()), cause);
@@ -87,10 +89,19 @@ impl Chat {
         }
     }
 
-    async fn attempt(&self, request: &str, meter: &mut Meter, listener: Listener<'_>) -> Result<Reply, Failure> {
-        let post = self.client.post(self.url.clone()).header(header::CONTENT_TYPE, "application/json");
+    async fn attempt(
+        &self,
+        request: &str,
+        meter: &mut Meter,
+        listener: Listener<'_>,
+    ) -> Result<Reply, Failure> {
+        let post =
+            self.client.post(self.url.clone()).header(header::CONTENT_TYPE, "application/json");
         let sent = post.headers(self.server.headers.clone()).body(request.to_owned()).send().await;
-        if sent.as_ref().map_or_else(reqwest::Error::is_connect, |response| !response.status().is_success()) {
+        if sent
+            .as_ref()
+            .map_or_else(reqwest::Error::is_connect, |response| !response.status().is_success())
+        {
             meter.waive();
         }
         let response = sent.map_err(|error| {
@@ -120,7 +131,11 @@ impl Chat {
             );
             let is_passing = status.is_server_error()
                 || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
-            return Err(if is_passing { Failure::Passing(cause, pause) } else { anyhow!(cause).into() });
+            return Err(if is_passing {
+                Failure::Passing(cause, pause)
+            } else {
+                anyhow!(cause).into()
+            });
         }
         let mut reply = Reply::default();
         let words = reply.absorb(&body)?;
@@ -135,21 +150,26 @@ impl Chat {
         listener: Listener<'_>,
     ) -> Result<Reply, Failure> {
         let mut bytes = 0;
-        let bounded = response.bytes_stream().map_err(|error| anyhow!(web::cause(error))).map(move |chunk| {
-            bytes += chunk.as_ref().map_or(0, |chunk| chunk.len());
-            ensure!(bytes <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
-            chunk
-        });
+        let bounded =
+            response.bytes_stream().map_err(|error| anyhow!(web::cause(error))).map(move |chunk| {
+                bytes += chunk.as_ref().map_or(0, |chunk| chunk.len());
+                ensure!(bytes <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
+                chunk
+            });
         let (mut events, mut reply) = (bounded.eventsource(), Reply::default());
         while let Some(event) = events.next().await {
             let data = event
-                .map_err(|cause| Failure::Passing(tr!("the model's answer broke off ({cause})", cause), None))?
+                .map_err(|cause| {
+                    Failure::Passing(tr!("the model's answer broke off ({cause})", cause), None)
+                })?
                 .data;
             if data.trim() == "[DONE]" {
                 return Ok(reply);
             }
-            let chunk = Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
-            let chunk = chunk.with_context(|| tr!("the model server sent something that is not JSON"))?;
+            let chunk =
+                Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
+            let chunk =
+                chunk.with_context(|| tr!("the model server sent something that is not JSON"))?;
             let words = reply.absorb(&chunk)?;
             listener(&words).and(meter.hear(&reply))?;
         }
@@ -162,7 +182,9 @@ fn finished(reply: Reply) -> Result<Reply, Failure> {
     match reply.is_finished {
         true => Ok(reply),
         false => Err(Failure::Passing(
-            tr!("the model server sent no complete answer; check that its address ends in /v1 or the like"),
+            tr!(
+                "the model server sent no complete answer; check that its address ends in /v1 or the like"
+            ),
             None,
         )),
     }

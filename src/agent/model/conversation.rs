@@ -97,12 +97,19 @@ impl<'c> Conversation<'c> {
 
     /// An exchange from earlier in a person's conversation.
     pub fn recall(&mut self, question: &str, answer: &str) {
-        self.messages
-            .extend([json!({"role": "user", "content": question}), json!({"role": "assistant", "content": answer})]);
+        self.messages.extend([
+            json!({"role": "user", "content": question}),
+            json!({"role": "assistant", "content": answer}),
+        ]);
     }
 
     pub fn refused(&self, why: &str) -> Result<()> {
-        self.run.trace(Step::Gate, StepStatus::Failed, tr!("The model's answer was refused: {why}", why), Vec::new())
+        self.run.trace(
+            Step::Gate,
+            StepStatus::Failed,
+            tr!("The model's answer was refused: {why}", why),
+            Vec::new(),
+        )
     }
 
     pub fn answer_call(&mut self, id: &str, content: String) {
@@ -119,7 +126,10 @@ impl<'c> Conversation<'c> {
                 tr!("it used its budget of {steps} steps", steps = settings.max_steps)
             );
             let out_of_time = |_| {
-                anyhow!(tr!("it used its time budget of {time}", time = humantime::format_duration(settings.timeout)))
+                anyhow!(tr!(
+                    "it used its time budget of {time}",
+                    time = humantime::format_duration(settings.timeout)
+                ))
             };
             tokio::time::timeout_at(self.deadline, self.stream(settings, field, &mut meter))
                 .await
@@ -132,10 +142,14 @@ impl<'c> Conversation<'c> {
         };
         self.tokens = meter.total();
         // A cancel that came with the last word must still stop the call that would follow.
-        let answered =
-            self.executor.cancelled_by(self.run).await?.map_or(answered, |actor| Err(Interruption::Cancelled(actor)));
-        let mut reply = answered
-            .inspect_err(|why| drop(self.run.trace(Step::Think, StepStatus::Failed, why.to_string(), Vec::new())))?;
+        let answered = self
+            .executor
+            .cancelled_by(self.run)
+            .await?
+            .map_or(answered, |actor| Err(Interruption::Cancelled(actor)));
+        let mut reply = answered.inspect_err(|why| {
+            drop(self.run.trace(Step::Think, StepStatus::Failed, why.to_string(), Vec::new()))
+        })?;
         self.steps += 1;
         self.loading.answered();
         reply.name_calls(self.steps);
@@ -149,21 +163,33 @@ impl<'c> Conversation<'c> {
         (name, value): (&str, &Value),
         meter: &mut Meter,
     ) -> Result<Reply> {
-        let (model, streams, usage) = (json!(settings.name), json!(true), json!({"include_usage": true}));
-        let mut fields =
-            IndexMap::from([("model", &model), ("stream", &streams), ("stream_options", &usage), (name, value)]);
+        let (model, streams, usage) =
+            (json!(settings.name), json!(true), json!({"include_usage": true}));
+        let mut fields = IndexMap::from([
+            ("model", &model),
+            ("stream", &streams),
+            ("stream_options", &usage),
+            (name, value),
+        ]);
         fields.extend(settings.extra.iter().map(|(name, value)| (name.as_str(), value)));
         fields.retain(|name, value| {
-            !value.is_null() && (*name != "stream_options" || settings.extra.get("stream") != Some(&false.into()))
+            !value.is_null()
+                && (*name != "stream_options"
+                    || settings.extra.get("stream") != Some(&false.into()))
         });
         let request = serde_json::to_string(&Request { fields, messages: &self.messages })?;
         let mut words = Words { run: self.run, waiting: String::new(), shown_at: None };
         let on_retry = |cause| self.run.trace(Step::Think, StepStatus::Doubtful, cause, Vec::new());
         let limits = (settings.retries, self.deadline);
-        let reply = self.chat.complete(&request, limits, meter, &mut |new| words.add(new), &on_retry).await?;
+        let reply = self
+            .chat
+            .complete(&request, limits, meter, &mut |new| words.add(new), &on_retry)
+            .await?;
         anyhow::ensure!(
             !reply.is_out_of_room || !reply.calls.is_empty(),
-            tr!("its answer was cut off at max_tokens or at the end of its context; raise that limit")
+            tr!(
+                "its answer was cut off at max_tokens or at the end of its context; raise that limit"
+            )
         );
         Ok(reply)
     }

@@ -19,7 +19,9 @@ pub async fn choose(
     let ids: Vec<String> = candidates.iter().map(|entry| text_of(&entry["skill_id"])).collect();
     let listed: Vec<String> = candidates
         .iter()
-        .map(|entry| format!("- {}: {}", text_of(&entry["skill_id"]), text_of(&entry["description"])))
+        .map(|entry| {
+            format!("- {}: {}", text_of(&entry["skill_id"]), text_of(&entry["description"]))
+        })
         .collect();
     let question = format!(
         "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nChoose one candidate, and give your reason in one sentence.",
@@ -27,7 +29,8 @@ pub async fn choose(
         listed.join("\n")
     );
     conversation.loading.offer(candidates);
-    let properties = json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
+    let properties =
+        json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
     let read = |answer: Fields| {
         let text = |name| answer.get(name).map(text_of).unwrap_or_default();
         let chosen = skill::id_of(&text("skill_id"));
@@ -39,12 +42,19 @@ pub async fn choose(
 }
 
 /// Values for the free `inputs` of the skill that `instructions` describe.
-pub async fn fill(conversation: &mut Conversation<'_>, instructions: &str, inputs: &[&Input]) -> Result<Fields> {
-    let question = format!("The skill's instructions:\n\n{instructions}\n\nGive a value for each of its free inputs.");
+pub async fn fill(
+    conversation: &mut Conversation<'_>,
+    instructions: &str,
+    inputs: &[&Input],
+) -> Result<Fields> {
+    let question = format!(
+        "The skill's instructions:\n\n{instructions}\n\nGive a value for each of its free inputs."
+    );
     let properties = inputs.iter().map(|input| (input.name.clone(), schema_of(input))).collect();
     let read = |answer: Fields| {
-        let given =
-            inputs.iter().filter_map(|input| Some((input, answer.get(&input.name).filter(|value| !value.is_null())?)));
+        let given = inputs.iter().filter_map(|input| {
+            Some((input, answer.get(&input.name).filter(|value| !value.is_null())?))
+        });
         given.map(|(input, value)| Ok((input.name.clone(), input.admit(value.clone())?))).collect()
     };
     insist(conversation, question, ("inputs", properties), read).await
@@ -58,12 +68,17 @@ pub fn schema_of(input: &Input) -> Value {
     };
     let default = match &input.origin {
         Origin::Free { default: Some(default) } => Some(format!("The default is {default}.")),
-        Origin::Slot { label } => Some(format!("Fills <{label}>, unless the instance has such a property.")),
+        Origin::Slot { label } => {
+            Some(format!("Fills <{label}>, unless the instance has such a property."))
+        }
         _ => None,
     };
     let choices = Some(&input.choices).filter(|choices| !choices.is_empty());
     let mut schema = json!({"type": kind, "minimum": input.min.map(json_number), "maximum": input.max.map(json_number), "enum": choices, "description": default});
-    schema.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    schema
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
     schema
 }
 
@@ -74,11 +89,14 @@ async fn insist<T>(
     (name, properties): (&str, Value),
     read: impl Fn(Fields) -> Result<T, String>,
 ) -> Result<T> {
-    let required: Vec<&String> = properties.as_object().into_iter().flat_map(Fields::keys).collect();
-    let is_strict =
-        properties.as_object().into_iter().flat_map(Fields::values).all(|property| property["type"].is_string());
-    let schema =
-        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+    let required: Vec<&String> =
+        properties.as_object().into_iter().flat_map(Fields::keys).collect();
+    let is_strict = properties
+        .as_object()
+        .into_iter()
+        .flat_map(Fields::values)
+        .all(|property| property["type"].is_string());
+    let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
     let format = json!({"type": "json_schema", "json_schema": {"name": name, "strict": is_strict, "schema": schema}});
     conversation.tell(format!("{question}\nAnswer with JSON of this schema alone: {schema}"));
     loop {

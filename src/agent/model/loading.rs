@@ -41,17 +41,30 @@ impl Loading {
     /// Each entry has a `skill_id` and a `description`.
     pub fn offer(&mut self, entries: &[Value]) {
         self.offered.extend(entries.iter().map(|entry| text_of(&entry["skill_id"])));
-        let text: String =
-            entries.iter().map(|entry| text_of(&entry["skill_id"]) + &text_of(&entry["description"])).collect();
-        self.add(Layer::Descriptions, tr!("names and descriptions: {count}", count = entries.len()), &text);
+        let text: String = entries
+            .iter()
+            .map(|entry| text_of(&entry["skill_id"]) + &text_of(&entry["description"]))
+            .collect();
+        self.add(
+            Layer::Descriptions,
+            tr!("names and descriptions: {count}", count = entries.len()),
+            &text,
+        );
     }
 
     pub fn note_result(&mut self, tool: &str, result: &Value) {
-        let (id, text) = (skill::id_of(&text_of(&result["skill_id"])), |field: &str| text_of(&result[field]));
+        let (id, text) =
+            (skill::id_of(&text_of(&result["skill_id"])), |field: &str| text_of(&result[field]));
         match tool {
-            FIND_SKILLS => return self.offer(result["entries"].as_array().map_or(&[], Vec::as_slice)),
-            LOAD_SKILL => self.add(Layer::Instructions, format!("{id} SKILL.md"), &text("skill_md_content")),
-            READ_FILE => self.add(Layer::References, format!("{id} {}", text("file_path")), &text("content")),
+            FIND_SKILLS => {
+                return self.offer(result["entries"].as_array().map_or(&[], Vec::as_slice));
+            }
+            LOAD_SKILL => {
+                self.add(Layer::Instructions, format!("{id} SKILL.md"), &text("skill_md_content"))
+            }
+            READ_FILE => {
+                self.add(Layer::References, format!("{id} {}", text("file_path")), &text("content"))
+            }
             _ => return,
         }
         self.offered.insert(id);
@@ -78,10 +91,14 @@ impl Loading {
         let mut everything = 0;
         for entry in registry.current(&self.offered.iter().cloned().collect::<Vec<_>>()).await? {
             let skill = &registry.load(&entry).await?.skill;
-            let references = skill.package.files().filter(|(path, _)| path.starts_with("references/"));
+            let references =
+                skill.package.files().filter(|(path, _)| path.starts_with("references/"));
             let lengths = [entry.id.len() + entry.description.len(), skill.instructions.len()];
-            everything +=
-                lengths.into_iter().chain(references.map(|(_, bytes)| bytes.len())).map(tokens_in).sum::<u64>();
+            everything += lengths
+                .into_iter()
+                .chain(references.map(|(_, bytes)| bytes.len()))
+                .map(tokens_in)
+                .sum::<u64>();
         }
         let note = |Piece { name, tokens, has_reached, .. }: &Piece| match has_reached {
             true => tr!("{name}: reached the model, {tokens} tokens", name, tokens),

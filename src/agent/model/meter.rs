@@ -43,14 +43,20 @@ impl Meter {
     pub fn hear(&mut self, reply: &Reply) -> Result<()> {
         let (heard, most) = (tokens_in(reply.bytes()), u32::MAX.into());
         let (prompt, completion) = reply.usage.unwrap_or((self.current.prompt, heard));
-        self.current =
-            Tokens { prompt: prompt.min(most), completion: completion.min(most), estimated: reply.usage.is_none() };
+        self.current = Tokens {
+            prompt: prompt.min(most),
+            completion: completion.min(most),
+            estimated: reply.usage.is_none(),
+        };
         self.afford(heard)
     }
 
     fn afford(&self, more: u64) -> Result<()> {
         let spent = self.earlier.prompt + self.earlier.completion + more;
-        ensure!(spent < self.budget, tr!("it used its budget of {tokens} tokens", tokens = self.budget));
+        ensure!(
+            spent < self.budget,
+            tr!("it used its budget of {tokens} tokens", tokens = self.budget)
+        );
         Ok(())
     }
 }

@@ -22,7 +22,8 @@ pub async fn converse(
     conversation: &mut Conversation<'_>,
     until_settled: bool,
 ) -> Result<Option<String>> {
-    static OFFERED: LazyLock<Value> = LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
+    static OFFERED: LazyLock<Value> =
+        LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
     while !(until_settled && session.is_settled()) {
         let reply = conversation.ask(("tools", &OFFERED)).await?;
         if reply.calls.is_empty() {
@@ -55,8 +56,15 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
     let result = match call.arguments() {
         Ok(arguments) => {
             // A model may load several skills to compare them. Its choice is the one that it executes.
-            if let Some(skill) = arguments.get("skill_id").filter(|_| tool == EXECUTE_SKILL && !session.is_settled()) {
-                run.trace(Step::Select, StepStatus::Done, crate::skill::id_of(&text_of(skill)), Vec::new())?;
+            if let Some(skill) =
+                arguments.get("skill_id").filter(|_| tool == EXECUTE_SKILL && !session.is_settled())
+            {
+                run.trace(
+                    Step::Select,
+                    StepStatus::Done,
+                    crate::skill::id_of(&text_of(skill)),
+                    Vec::new(),
+                )?;
             }
             session.call(tool, arguments.into()).await
         }
@@ -72,9 +80,12 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
     };
     let count = |name: &str, result: &Value| result[name].as_array().map_or(0, Vec::len);
     match (&result, tool) {
-        (Err(why), _) => {
-            run.trace(step, StepStatus::Failed, tr!("{tool} was refused: {why}", tool, why), Vec::new())?
-        }
+        (Err(why), _) => run.trace(
+            step,
+            StepStatus::Failed,
+            tr!("{tool} was refused: {why}", tool, why),
+            Vec::new(),
+        )?,
         // The gate, the call and the checks have put themselves on the trace.
         (Ok(_), EXECUTE_SKILL) => {}
         (Ok(result), FIND_SKILLS) => run.trace(
@@ -84,19 +95,29 @@ async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
             Vec::new(),
         )?,
         (Ok(result), LOAD_SKILL) => {
-            let detail = format!("{} SKILL.md {}", text_of(&result["skill_id"]), text_of(&result["version"]));
+            let detail = format!(
+                "{} SKILL.md {}",
+                text_of(&result["skill_id"]),
+                text_of(&result["version"])
+            );
             run.trace(step, StepStatus::Done, detail, vec![text_of(&result["digest"])])?;
         }
-        (Ok(result), READ_FILE) => run.trace(step, StepStatus::Done, text_of(&result["file_path"]), Vec::new())?,
-        (Ok(result), _) => {
-            run.trace(step, StepStatus::Done, tr!("{tool}: {count} found", tool, count = rows_in(result)), Vec::new())?
+        (Ok(result), READ_FILE) => {
+            run.trace(step, StepStatus::Done, text_of(&result["file_path"]), Vec::new())?
         }
+        (Ok(result), _) => run.trace(
+            step,
+            StepStatus::Done,
+            tr!("{tool}: {count} found", tool, count = rows_in(result)),
+            Vec::new(),
+        )?,
     }
     Ok(result.unwrap_or_else(|why| json!({"error": why})))
 }
 
 fn rows_in(result: &Value) -> usize {
-    let paths = result["entries"].as_array().into_iter().flatten().map(|entry| &entry["relation_paths"]);
+    let paths =
+        result["entries"].as_array().into_iter().flatten().map(|entry| &entry["relation_paths"]);
     let lists = paths.chain(["datas", "object_types", "relation_types"].map(|name| &result[name]));
     lists.filter_map(Value::as_array).map(Vec::len).sum()
 }

@@ -36,7 +36,9 @@ impl ToolCall {
             return Ok(Fields::new());
         }
         serde_json::from_str(&self.arguments).map_err(|error| {
-            format!("the arguments were cut off or are not a JSON object ({error}); send the call again")
+            format!(
+                "the arguments were cut off or are not a JSON object ({error}); send the call again"
+            )
         })
     }
 }
@@ -53,22 +55,29 @@ impl Reply {
             bail!("{}", error_text(chunk));
         }
         let usage = &chunk["usage"];
-        self.usage = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
+        self.usage =
+            usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
         let choice = &chunk["choices"][0];
         let is_whole = choice["message"].is_object();
         let delta = &choice[if is_whole { "message" } else { "delta" }];
-        self.is_finished |= is_whole || choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
+        self.is_finished |=
+            is_whole || choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
         self.is_out_of_room |= choice["finish_reason"] == "length";
 
-        let thought =
-            ["reasoning_content", "reasoning"].into_iter().find_map(|field| Some((field, delta[field].as_str()?)));
+        let thought = ["reasoning_content", "reasoning"]
+            .into_iter()
+            .find_map(|field| Some((field, delta[field].as_str()?)));
         self.reasoning_field = self.reasoning_field.or(thought.map(|(field, _)| field));
-        let (thought, said) = (thought.map_or("", |(_, text)| text), delta["content"].as_str().unwrap_or_default());
+        let (thought, said) =
+            (thought.map_or("", |(_, text)| text), delta["content"].as_str().unwrap_or_default());
         self.reasoning.push_str(thought);
         self.content.push_str(said);
         for part in delta["tool_calls"].as_array().into_iter().flatten() {
             self.absorb_call(part);
-            ensure!(self.calls.len() <= MAX_TOOL_CALLS, "it made more than {MAX_TOOL_CALLS} tool calls at once");
+            ensure!(
+                self.calls.len() <= MAX_TOOL_CALLS,
+                "it made more than {MAX_TOOL_CALLS} tool calls at once"
+            );
         }
         Ok(format!("{thought}{said}"))
     }
@@ -79,7 +88,10 @@ impl Reply {
         let name = part["function"]["name"].as_str().unwrap_or_default();
         let arguments = text_of(&part["function"]["arguments"]);
         let latest = self.calls.iter().rposition(|call| match index {
-            Some(_) => call.index == index && (id.is_empty() || call.id.is_empty() || call.id == id || name.is_empty()),
+            Some(_) => {
+                call.index == index
+                    && (id.is_empty() || call.id.is_empty() || call.id == id || name.is_empty())
+            }
             None => id.is_empty() || call.id.is_empty() || call.id == id || name.is_empty(),
         });
         let continued = latest.filter(|at| {
@@ -107,7 +119,9 @@ impl Reply {
     /// Gives each call an id that no other in this turn has.
     pub fn name_calls(&mut self, turn: u32) {
         for at in 0..self.calls.len() {
-            if self.calls[at].id.is_empty() || self.calls[..at].iter().any(|other| other.id == self.calls[at].id) {
+            if self.calls[at].id.is_empty()
+                || self.calls[..at].iter().any(|other| other.id == self.calls[at].id)
+            {
                 self.calls[at].id = format!("call_{turn}_{at}");
             }
         }
@@ -137,8 +151,9 @@ impl Reply {
 }
 
 pub fn error_text(body: &Value) -> String {
-    let message =
-        [&body["error"]["message"], &body["error"], &body["message"], body].into_iter().find(|part| !part.is_null());
+    let message = [&body["error"]["message"], &body["error"], &body["message"], body]
+        .into_iter()
+        .find(|part| !part.is_null());
     message.map(text_of).unwrap_or_default().chars().take(300).collect()
 }
 
@@ -147,8 +162,8 @@ fn fuzz() {
     let call = json!({"index": 0, "id": "a", "function": {"name": "f", "arguments": "{}"}});
     let delta = json!({"content": "x", "reasoning_content": "y", "tool_calls": [call]});
     let usage = json!({"prompt_tokens": 1, "completion_tokens": 2});
-    let seeds =
-        ["delta", "message"].map(|part| json!({"choices": [{part: delta, "finish_reason": "stop"}], "usage": usage}));
+    let seeds = ["delta", "message"]
+        .map(|part| json!({"choices": [{part: delta, "finish_reason": "stop"}], "usage": usage}));
     crate::fuzz::run_json(&seeds, |chunk| {
         let mut reply = Reply::default();
         (

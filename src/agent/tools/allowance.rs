@@ -15,9 +15,18 @@ pub struct Allowance(Vec<Arc<Loaded>>);
 
 impl Allowance {
     /// Takes note of a skill that `result` shows to have been loaded.
-    pub async fn note_result(&mut self, registry: &Registry, tool: &str, result: &Value) -> Result<()> {
+    pub async fn note_result(
+        &mut self,
+        registry: &Registry,
+        tool: &str,
+        result: &Value,
+    ) -> Result<()> {
         if tool == LOAD_SKILL && result["error"].is_null() {
-            self.0.push(registry.load(&registry.require(&text_of(&result["skill_id"]), None).await?).await?);
+            self.0.push(
+                registry
+                    .load(&registry.require(&text_of(&result["skill_id"]), None).await?)
+                    .await?,
+            );
         }
         Ok(())
     }
@@ -29,7 +38,13 @@ impl Allowance {
     /// The latest loaded skill whose `allowed-tools` has one of these spellings of a tool.
     pub fn grantor(&self, spellings: &[&str]) -> Option<&Loaded> {
         let grants = |loaded: &&Arc<Loaded>| {
-            loaded.skill.traits.allowed_tools.iter().flatten().any(|tool| spellings.contains(&tool.as_str()))
+            loaded
+                .skill
+                .traits
+                .allowed_tools
+                .iter()
+                .flatten()
+                .any(|tool| spellings.contains(&tool.as_str()))
         };
         self.0.iter().rfind(grants).map(Arc::as_ref)
     }

@@ -65,11 +65,20 @@ impl GraphTools<'_> {
             bail!(object_type.unknown_property(name));
         }
         let found = self
-            .matching(object_type, &condition(arguments.condition.as_ref(), object_type)?, limit(arguments.limit, 10)?)
+            .matching(
+                object_type,
+                &condition(arguments.condition.as_ref(), object_type)?,
+                limit(arguments.limit, 10)?,
+            )
             .await?;
         let flat = |instance: Instance| {
             let mut data = labels(object_type, &instance);
-            data.extend(instance.row.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(name)));
+            data.extend(
+                instance
+                    .row
+                    .into_iter()
+                    .filter(|(name, _)| wanted.is_empty() || wanted.contains(name)),
+            );
             data
         };
         Ok(json!({"datas": found.into_iter().map(flat).collect::<Vec<_>>()}))
@@ -87,7 +96,10 @@ impl GraphTools<'_> {
     async fn walk(&self, query: &PathQuery) -> Result<Value> {
         let started = std::time::Instant::now();
         let (network, most) = (self.view.network, limit(query.limit, 2000)?);
-        ensure!((1..=MAX_HOPS).contains(&query.relation_types.len()), "a path has 1 to {MAX_HOPS} `relation_types`");
+        ensure!(
+            (1..=MAX_HOPS).contains(&query.relation_types.len()),
+            "a path has 1 to {MAX_HOPS} `relation_types`"
+        );
         ensure!(
             query.object_types.len() == query.relation_types.len() + 1,
             "a path has one more of `object_types` than of `relation_types`"
@@ -104,17 +116,27 @@ impl GraphTools<'_> {
         arrange(&mut starts, |instance| &instance.row, first)?;
 
         // Each path so far: its objects, its relations, and the instance that it has reached.
-        let mut paths: Vec<(Vec<Value>, Vec<Value>, Instance)> =
-            starts.into_iter().map(|start| (vec![object(here, &start)], Vec::new(), start)).collect();
+        let mut paths: Vec<(Vec<Value>, Vec<Value>, Instance)> = starts
+            .into_iter()
+            .map(|start| (vec![object(here, &start)], Vec::new(), start))
+            .collect();
         for (edge, node) in query.relation_types.iter().zip(&query.object_types[1..]) {
-            let fits = |hop: &Hop| hop.relation.id == edge.relation_type_id && hop.far().object_type == node.id;
+            let fits = |hop: &Hop| {
+                hop.relation.id == edge.relation_type_id && hop.far().object_type == node.id
+            };
             let hop = network.hops(&here.id).into_iter().find(fits);
             let hop = hop.with_context(|| {
-                format!("no relation `{}` joins `{}` and `{}`", edge.relation_type_id, here.id, node.id)
+                format!(
+                    "no relation `{}` joins `{}` and `{}`",
+                    edge.relation_type_id, here.id, node.id
+                )
             })?;
             let there = network.object_type(&node.id)?;
             let test = condition(node.condition.as_ref(), there)?;
-            let reached = self.view.follow(hop, &paths.iter().map(|(.., end)| &end.row).collect::<Vec<_>>()).await?;
+            let reached = self
+                .view
+                .follow(hop, &paths.iter().map(|(.., end)| &end.row).collect::<Vec<_>>())
+                .await?;
             let mut longer = Vec::new();
             for ((objects, relations, end), mut related) in paths.iter().zip(reached) {
                 related.retain(|found| test.holds(&found.instance.row) == Ok(true));
@@ -138,10 +160,14 @@ impl GraphTools<'_> {
             .flat_map(|(objects, ..)| objects)
             .map(|object| (text_of(&object["_instance_id"]), object.clone()))
             .collect();
-        let walked: Vec<Value> =
-            paths.iter().map(|(_, relations, _)| json!({"relations": relations, "length": relations.len()})).collect();
+        let walked: Vec<Value> = paths
+            .iter()
+            .map(|(_, relations, _)| json!({"relations": relations, "length": relations.len()}))
+            .collect();
         let elapsed = crate::protocol::millis(started.elapsed());
-        Ok(json!({"objects": objects, "total_count": walked.len(), "relation_paths": walked, "overall_ms": elapsed}))
+        Ok(
+            json!({"objects": objects, "total_count": walked.len(), "relation_paths": walked, "overall_ms": elapsed}),
+        )
     }
 
     /// One read where the condition fixes the key; a scan otherwise.
@@ -151,11 +177,20 @@ impl GraphTools<'_> {
         condition: &Condition,
         limit: usize,
     ) -> Result<Vec<Instance>> {
-        let pinned: Fields =
-            object_type.keys.iter().filter_map(|name| Some((name.clone(), condition.pins(name)?.clone()))).collect();
+        let pinned: Fields = object_type
+            .keys
+            .iter()
+            .filter_map(|name| Some((name.clone(), condition.pins(name)?.clone())))
+            .collect();
         let fits = |instance: &Instance| condition.holds(&instance.row) == Ok(true);
         if let Some(key) = joined(&pinned, &object_type.keys) {
-            return Ok(self.view.get(&object_type.id, &key).await?.into_iter().filter(fits).collect());
+            return Ok(self
+                .view
+                .get(&object_type.id, &key)
+                .await?
+                .into_iter()
+                .filter(fits)
+                .collect());
         }
         let (mut found, mut after) = (Vec::new(), String::new());
         while found.len() < limit {
@@ -170,8 +205,10 @@ impl GraphTools<'_> {
 
 /// The condition that each of these properties has its value.
 pub fn identity_condition(identity: &Fields) -> Value {
-    let leaves: Vec<Value> =
-        identity.iter().map(|(field, value)| json!({"field": field, "operation": "==", "value": value})).collect();
+    let leaves: Vec<Value> = identity
+        .iter()
+        .map(|(field, value)| json!({"field": field, "operation": "==", "value": value}))
+        .collect();
     json!({"operation": "and", "sub_conditions": leaves})
 }
 
@@ -190,7 +227,9 @@ fn limit(asked: Option<usize>, default: usize) -> Result<usize> {
 fn arrange<T>(items: &mut Vec<T>, row: impl Fn(&T) -> &Fields, node: &PathNode) -> Result<()> {
     for sort in node.sort.iter().flatten().rev() {
         let value = |item: &T| row(item).get(&sort.field).cloned().unwrap_or(Value::Null);
-        let rank = |value: &Value| (value.is_null(), value.is_string(), value.is_boolean(), value.is_number());
+        let rank = |value: &Value| {
+            (value.is_null(), value.is_string(), value.is_boolean(), value.is_number())
+        };
         items.sort_by(|a, b| {
             let (a, b) = (value(a), value(b));
             let order = Condition::compare(&a, &b).unwrap_or(std::cmp::Ordering::Equal);
@@ -214,8 +253,9 @@ fn instance_id(object_type: &ObjectType, instance: &Instance) -> String {
 }
 
 fn labels(object_type: &ObjectType, instance: &Instance) -> Fields {
-    let display =
-        Some(object_type.display(&instance.row)).filter(|name| !name.is_empty()).unwrap_or(instance.key.clone());
+    let display = Some(object_type.display(&instance.row))
+        .filter(|name| !name.is_empty())
+        .unwrap_or(instance.key.clone());
     Fields::from_iter([
         ("_instance_id".to_owned(), instance_id(object_type, instance).into()),
         ("_instance_identity".to_owned(), object_type.identity(&instance.row).into()),

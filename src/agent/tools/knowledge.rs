@@ -39,7 +39,11 @@ pub fn specs() -> Vec<ToolSpec> {
         parameters,
     };
     vec![
-        spec(SEARCH, "Finds passages in the company's documents. Cite one by its id, in square brackets.", search),
+        spec(
+            SEARCH,
+            "Finds passages in the company's documents. Cite one by its id, in square brackets.",
+            search,
+        ),
         spec(
             FETCH,
             "Reads the whole page that a passage is from. If the result has `next`, pass that as `from` for more.",
@@ -58,13 +62,15 @@ pub async fn search(
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
     ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
     let known = knowledge::collections(&executor.config)?;
-    let routing = skill.and_then(|loaded| Some((&loaded.skill.id, loaded.skill.package.file(ROUTING_FILE)?)));
+    let routing =
+        skill.and_then(|loaded| Some((&loaded.skill.id, loaded.skill.package.file(ROUTING_FILE)?)));
     let (indexes, routes) = match (indexes.filter(|indexes| !indexes.is_empty()), routing) {
         (Some(indexes), _) => (indexes, Vec::new()),
         (None, None) => (known, Vec::new()),
         (None, Some((id, bytes))) => {
             let mut problems = Vec::new();
-            let routing = Routing::read(&format!("{id}/{ROUTING_FILE}"), bytes, &known, &mut problems);
+            let routing =
+                Routing::read(&format!("{id}/{ROUTING_FILE}"), bytes, &known, &mut problems);
             Problem::refuse(&problems)?;
             routing.apply(&query, own.iter().map(|name| &name.text))
         }
@@ -77,7 +83,8 @@ pub async fn search(
 }
 
 pub fn fetch(executor: &Executor, Fetch { page, from }: Fetch) -> Result<Value> {
-    let (all, skipped, mut bytes) = (executor.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
+    let (all, skipped, mut bytes) =
+        (executor.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
     let fits = |passage: &&crate::protocol::Passage| {
         let before = bytes;
         bytes += passage.text.len();

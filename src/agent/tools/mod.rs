@@ -34,7 +34,8 @@ pub async fn read(
     tool: &str,
     arguments: Value,
 ) -> Result<Value> {
-    let graph = graph::GraphTools { view: executor.view(version), registry: &executor.registry, own_run };
+    let graph =
+        graph::GraphTools { view: executor.view(version), registry: &executor.registry, own_run };
     match tool {
         FIND_SKILLS => graph.find_skills(from_value(arguments)?).await,
         QUERY_INSTANCES => graph.query_object_instance(from_value(arguments)?).await,
@@ -47,16 +48,30 @@ pub async fn read(
 }
 
 /// The one instance that an execution names.
-pub async fn named_instance(executor: &Executor, execution: &Execution) -> Result<crate::protocol::Target> {
-    let graph = graph::GraphTools { view: executor.latest_view().await?, registry: &executor.registry, own_run: None };
-    let (Some(id), Some([identity])) = (&execution.object_type_id, execution.instance_identities.as_deref()) else {
-        bail!("name the one instance to act on, with `object_type_id` and one entry in `instance_identities`");
+pub async fn named_instance(
+    executor: &Executor,
+    execution: &Execution,
+) -> Result<crate::protocol::Target> {
+    let graph = graph::GraphTools {
+        view: executor.latest_view().await?,
+        registry: &executor.registry,
+        own_run: None,
+    };
+    let (Some(id), Some([identity])) =
+        (&execution.object_type_id, execution.instance_identities.as_deref())
+    else {
+        bail!(
+            "name the one instance to act on, with `object_type_id` and one entry in `instance_identities`"
+        );
     };
     let object_type = executor.network.object_type(id)?;
     let condition = crate::bkn::Condition::parse(&identity_condition(identity), object_type)?;
     match graph.matching(object_type, &condition, 2).await?.as_slice() {
         [only] if !identity.is_empty() => Ok(crate::protocol::Target::new(id, &only.key)),
         [] => bail!("no {id} in the snapshot has this identity"),
-        _ => bail!("this identity fits more than one {id}; give its key: {}", object_type.keys.join(", ")),
+        _ => bail!(
+            "this identity fits more than one {id}; give its key: {}",
+            object_type.keys.join(", ")
+        ),
     }
 }

@@ -26,8 +26,12 @@ impl GraphTools<'_> {
         let top_k = arguments.top_k.filter(|top_k| *top_k != 0).unwrap_or(10);
         ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
         let object_type = self.view.network.object_type(&arguments.object_type_id)?;
-        let identities: Vec<Fields> =
-            arguments.instance_identities.into_iter().flatten().filter(|identity| !identity.is_empty()).collect();
+        let identities: Vec<Fields> = arguments
+            .instance_identities
+            .into_iter()
+            .flatten()
+            .filter(|identity| !identity.is_empty())
+            .collect();
         let mut instances = Vec::new();
         for identity in identities.iter().take(INSTANCES_PER_RECALL) {
             instances.extend(
@@ -62,9 +66,19 @@ impl GraphTools<'_> {
             if instances.len() == 1 {
                 let tables = self.view.network.tables();
                 let properties = tables.iter().flat_map(|table| {
-                    table.properties.iter().map(|found| &found.name).filter(|name| !table.keys.contains(name))
+                    table
+                        .properties
+                        .iter()
+                        .map(|found| &found.name)
+                        .filter(|name| !table.keys.contains(name))
                 });
-                let names = self.view.network.relations.iter().map(|relation| &relation.id).chain(properties);
+                let names = self
+                    .view
+                    .network
+                    .relations
+                    .iter()
+                    .map(|relation| &relation.id)
+                    .chain(properties);
                 let reads: std::collections::BTreeSet<&String> =
                     names.filter(|name| assessment.rests_on(name)).collect();
                 result = json!({"excluded": assessment.set.excluded, "near_misses": assessment.set.near_misses, "reads": reads});
@@ -72,7 +86,9 @@ impl GraphTools<'_> {
         }
 
         let has_candidates = !found.is_empty();
-        if let Some(query) = arguments.skill_query.filter(|query| has_candidates && !query.trim().is_empty()) {
+        if let Some(query) =
+            arguments.skill_query.filter(|query| has_candidates && !query.trim().is_empty())
+        {
             found = self.ranked(found, &query, top_k).await?;
         }
         let mut entries = Vec::<Value>::new();
@@ -83,7 +99,9 @@ impl GraphTools<'_> {
         }
         if entries.is_empty() {
             result["message"] = match has_candidates {
-                true => "There are candidates, but none matches `skill_query`; ask again without it.",
+                true => {
+                    "There are candidates, but none matches `skill_query`; ask again without it."
+                }
                 false => "No skill is a candidate for this.",
             }
             .into();
@@ -102,7 +120,8 @@ impl GraphTools<'_> {
     ) -> Result<Vec<(String, String)>> {
         let ids: Vec<String> = skills.iter().map(|(id, _)| id.clone()).collect();
         let hits = self.registry.search(query, Some(&ids), &Default::default(), top_k).await?.hits;
-        let (rank, query) = (|id: &String| hits.iter().position(|hit| hit.skill == *id), query.to_lowercase());
+        let (rank, query) =
+            (|id: &String| hits.iter().position(|hit| hit.skill == *id), query.to_lowercase());
         skills.retain(|(id, description)| {
             let text = format!("{id} {} {description}", id.replace('_', "-")).to_lowercase();
             rank(id).is_some() || query.split_whitespace().any(|word| text.contains(word))
@@ -116,7 +135,8 @@ impl GraphTools<'_> {
         let entries = if object_type.id == SKILLS {
             self.registry.published(None, i64::MAX).await?
         } else {
-            let instances = self.matching(object_type, &Condition::ALWAYS, INSTANCES_PER_RECALL).await?;
+            let instances =
+                self.matching(object_type, &Condition::ALWAYS, INSTANCES_PER_RECALL).await?;
             let mut ids = binding::bound_skills(
                 &self.view,
                 &object_type.id,

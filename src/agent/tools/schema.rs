@@ -42,16 +42,19 @@ pub fn search(network: &Network, search: Search) -> Value {
         .split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|word| word.len() > 2)
         .map(|word| word.trim_end_matches('s').to_owned());
-    let words: Vec<String> =
-        latin.chain(query.chars().filter(|c| !c.is_ascii() && c.is_alphabetic()).map(String::from)).collect();
+    let words: Vec<String> = latin
+        .chain(query.chars().filter(|c| !c.is_ascii() && c.is_alphabetic()).map(String::from))
+        .collect();
     let score = |concept: &Value| {
         let text = texts(concept).to_lowercase();
         words.iter().filter(|word| text.contains(*word)).count()
     };
-    let any_match = kinds.iter().flat_map(|(_, concepts)| concepts).any(|concept| score(concept) > 0);
+    let any_match =
+        kinds.iter().flat_map(|(_, concepts)| concepts).any(|concept| score(concept) > 0);
     let ranked = |(kind, mut concepts): (&str, Vec<Value>)| {
         concepts.retain(|concept| {
-            search.search_scope[format!("include_{kind}")] != false && (!any_match || score(concept) > 0)
+            search.search_scope[format!("include_{kind}")] != false
+                && (!any_match || score(concept) > 0)
         });
         concepts.sort_by_cached_key(|concept| std::cmp::Reverse(score(concept)));
         concepts.truncate(search.max_concepts.unwrap_or(10));

@@ -49,15 +49,28 @@ pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Value {
         Err(error) => result["error"] = format!("{error:#}").into(),
         Ok((entry, loaded)) => {
             let skill = &loaded.skill;
-            let under =
-                |folder| skill.package.files().map(|(path, _)| path).filter(|path| path.starts_with(folder)).collect();
-            let inputs =
-                skill.contract.iter().flat_map(|contract| &contract.inputs).filter(|input| input.is_open_to_policy());
+            let under = |folder| {
+                skill
+                    .package
+                    .files()
+                    .map(|(path, _)| path)
+                    .filter(|path| path.starts_with(folder))
+                    .collect()
+            };
+            let inputs = skill
+                .contract
+                .iter()
+                .flat_map(|contract| &contract.inputs)
+                .filter(|input| input.is_open_to_policy());
             result["skill_md_content"] = skill.instructions.clone().into();
-            (result["available_scripts"], result["available_references"]) = (under("scripts/"), under("references/"));
-            result["free_inputs"] = inputs.map(|input| (input.name.clone(), schema_of(input))).collect();
-            result["consumes"] = skill.consumes().iter().map(|port| (port.name.clone(), json!(port.kind))).collect();
-            result["produces"] = skill.products().into_iter().map(|port| (port.name, json!(port.kind))).collect();
+            (result["available_scripts"], result["available_references"]) =
+                (under("scripts/"), under("references/"));
+            result["free_inputs"] =
+                inputs.map(|input| (input.name.clone(), schema_of(input))).collect();
+            result["consumes"] =
+                skill.consumes().iter().map(|port| (port.name.clone(), json!(port.kind))).collect();
+            result["produces"] =
+                skill.products().into_iter().map(|port| (port.name, json!(port.kind))).collect();
             (result["version"], result["digest"]) = (entry.version.into(), entry.digest.into());
         }
     }
@@ -66,12 +79,16 @@ pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Value {
 
 pub async fn read_file(registry: &Registry, ReadFile { skill_id, file_path }: ReadFile) -> Value {
     let content = published(registry, &skill_id).await.and_then(|(_, loaded)| {
-        let bytes =
-            loaded.skill.package.file(file_path.trim_start_matches("./")).context("the package has no such file")?;
+        let bytes = loaded
+            .skill
+            .package
+            .file(file_path.trim_start_matches("./"))
+            .context("the package has no such file")?;
         ensure!(bytes.len() <= MAX_FILE, "the file is over the limit of {} KiB", MAX_FILE >> 10);
         String::from_utf8(bytes.to_vec()).context("the file is not text")
     });
-    let mut result = json!({"skill_id": skill_id, "file_path": file_path, "source": "factory", "content": ""});
+    let mut result =
+        json!({"skill_id": skill_id, "file_path": file_path, "source": "factory", "content": ""});
     match content {
         Ok(content) => result["content"] = content.into(),
         Err(error) => result["error"] = format!("{error:#}").into(),
@@ -79,7 +96,12 @@ pub async fn read_file(registry: &Registry, ReadFile { skill_id, file_path }: Re
     result
 }
 
-pub fn execution_result(execution: &Execution, call: Option<&PlannedCall>, ending: &Ending, took: Duration) -> Value {
+pub fn execution_result(
+    execution: &Execution,
+    call: Option<&PlannedCall>,
+    ending: &Ending,
+    took: Duration,
+) -> Value {
     let command = |call: &PlannedCall| match call.method.as_str() {
         "SCRIPT" => call.path.clone(),
         method => format!("{method} {}", call.path),

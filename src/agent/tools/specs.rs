@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{EXECUTE_SKILL, FIND_SKILLS, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA};
+use super::{
+    EXECUTE_SKILL, FIND_SKILLS, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE,
+    SEARCH_SCHEMA,
+};
 use crate::protocol::ToolSpec;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,8 +18,7 @@ pub enum Audience {
 pub fn specs(audience: Audience) -> Vec<ToolSpec> {
     let (text, count) = (json!({"type": "string"}), json!({"type": "integer"}));
     let list = |items: Value| json!({"type": "array", "items": items});
-    let identities =
-        json!({"type": "array", "items": {"type": "object"}, "description": "Each maps property names to values."});
+    let identities = json!({"type": "array", "items": {"type": "object"}, "description": "Each maps property names to values."});
     let condition = json!({
         "type": "object",
         "description": "{field, operation, value}, with an operation of == != > >= < <= in not_in range like not_like match exist not_exist; \
@@ -39,7 +41,8 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
     });
     let mut needed = vec!["skill_id"];
     if audience == Audience::Outside {
-        (execution["object_type_id"], execution["instance_identities"]) = (text.clone(), identities.clone());
+        (execution["object_type_id"], execution["instance_identities"]) =
+            (text.clone(), identities.clone());
         needed.extend(["object_type_id", "instance_identities"]);
     }
     let tools = [
@@ -67,7 +70,10 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
         (
             SEARCH_SCHEMA,
             "Finds object types, their properties, and relations.",
-            object(json!({"query": text, "max_concepts": count, "schema_brief": {"type": "boolean"}}), &["query"]),
+            object(
+                json!({"query": text, "max_concepts": count, "schema_brief": {"type": "boolean"}}),
+                &["query"],
+            ),
         ),
         (
             LOAD_SKILL,

@@ -27,7 +27,8 @@ impl App {
         }
         let Some(target) = self.selected_target() else { return };
         if self.selected_state() == Some(AlertState::Waiting) && !self.is_read_only() {
-            let waiting = ask::Runs { target: Some(target.clone()), waiting: true, ..Default::default() };
+            let waiting =
+                ask::Runs { target: Some(target.clone()), waiting: true, ..Default::default() };
             return self.prepare(waiting, |app, runs| match runs.into_iter().next() {
                 Some(run) => app.decide(Action::Decide, run),
                 None => app.preview(target),
@@ -59,11 +60,15 @@ impl App {
         let targets = self.targets();
         let title = tr!("Snooze {subject}", subject = subject(&targets));
         let form = Form::new(title.clone(), tr!("snooze"), move |app, values| {
-            let span = optional(&values[0]).map(|text| humantime::parse_duration(&text)).transpose();
-            let span = span.map_err(|_| anyhow!(tr!("write a length of time, such as 30m, 4h or 2d")))?;
+            let span =
+                optional(&values[0]).map(|text| humantime::parse_duration(&text)).transpose();
+            let span =
+                span.map_err(|_| anyhow!(tr!("write a length of time, such as 30m, 4h or 2d")))?;
             Ok(app.for_each(&title, &targets, move |target| ask::Snooze { target, span }))
         });
-        form.says(tr!("Such as 30m, 4h or 2d. Leave it blank to wake.")).field(tr!("For"), "1h", "").open(self);
+        form.says(tr!("Such as 30m, 4h or 2d. Leave it blank to wake."))
+            .field(tr!("For"), "1h", "")
+            .open(self);
     }
 
     pub(super) fn assign(&mut self) {
@@ -72,7 +77,10 @@ impl App {
         let me = self.status().map(|status| status.actor.clone()).unwrap_or_default();
         let form = Form::new(title.clone(), tr!("save"), move |app, values| {
             let owner = optional(&values[0]);
-            Ok(app.for_each(&title, &targets, move |target| ask::Assign { target, owner: owner.clone() }))
+            Ok(app.for_each(&title, &targets, move |target| ask::Assign {
+                target,
+                owner: owner.clone(),
+            }))
         });
         form.field(tr!("Owner"), &me, &tr!("nobody")).open(self);
     }
@@ -84,7 +92,8 @@ impl App {
         let note = alert.and_then(|alert| alert.note.clone()).unwrap_or_default();
         let form = Form::new(title.clone(), tr!("save"), move |app, values| {
             let note = optional(&values[0]);
-            Ok(app.for_each(&title, &targets, move |target| ask::Note { target, note: note.clone() }))
+            Ok(app
+                .for_each(&title, &targets, move |target| ask::Note { target, note: note.clone() }))
         });
         form.field(tr!("Note"), &note, "").open(self);
     }
@@ -126,9 +135,11 @@ impl App {
             (AlertOrder::Owner, tr!("alphabetically")),
         ];
         let entries = orders.map(|(order, detail)| {
-            let choose =
-                move |app: &mut Self| app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false));
-            Entry::new(labels::order(order), detail, choose).current(order == self.arrangement.order)
+            let choose = move |app: &mut Self| {
+                app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false))
+            };
+            Entry::new(labels::order(order), detail, choose)
+                .current(order == self.arrangement.order)
         });
         self.open(Menu::new(tr!("Sort by"), entries.into()));
     }
@@ -136,31 +147,38 @@ impl App {
     pub(super) fn choose_grouping(&mut self) {
         let groupings = self.status().map(|status| status.groupings.clone()).unwrap_or_default();
         let entries = std::iter::once(None).chain(groupings.into_iter().map(Some)).map(|group| {
-            let (label, is_current) =
-                (group.clone().unwrap_or_else(|| tr!("no groups")), group == self.arrangement.group);
-            let choose = move |app: &mut Self| app.rearrange_alerts(|alerts| alerts.group.clone_from(&group));
+            let (label, is_current) = (
+                group.clone().unwrap_or_else(|| tr!("no groups")),
+                group == self.arrangement.group,
+            );
+            let choose = move |app: &mut Self| {
+                app.rearrange_alerts(|alerts| alerts.group.clone_from(&group))
+            };
             Entry::new(label, "", choose).current(is_current)
         });
         self.open(Menu::new(tr!("Group by"), entries.collect()));
     }
 
     pub(super) fn list_not_evaluated(&mut self) {
-        self.prepare(ask::NotEvaluated { window: Window::first(UNEVALUATED_SHOWN) }, |app, rows| {
-            if rows.is_empty() {
-                return app.tell(Good, tr!("Every rule could judge every row."));
-            }
-            let count = app.status().map_or(0, |status| status.not_evaluated);
-            app.open(Reader::new(tr!("{count} not evaluated", count), move |width| {
-                let lines = rows.iter().flat_map(|row| {
-                    hang(
-                        spans![Plain.bold(&row.key), gap(2), Data.ink(&row.rule), gap(2)],
-                        Muted.ink(&row.reason),
-                        width,
-                    )
-                });
-                lines.collect()
-            }));
-        });
+        self.prepare(
+            ask::NotEvaluated { window: Window::first(UNEVALUATED_SHOWN) },
+            |app, rows| {
+                if rows.is_empty() {
+                    return app.tell(Good, tr!("Every rule could judge every row."));
+                }
+                let count = app.status().map_or(0, |status| status.not_evaluated);
+                app.open(Reader::new(tr!("{count} not evaluated", count), move |width| {
+                    let lines = rows.iter().flat_map(|row| {
+                        hang(
+                            spans![Plain.bold(&row.key), gap(2), Data.ink(&row.rule), gap(2)],
+                            Muted.ink(&row.reason),
+                            width,
+                        )
+                    });
+                    lines.collect()
+                }));
+            },
+        );
     }
 
     pub(super) fn toggle_pause(&mut self) {
@@ -172,9 +190,15 @@ impl App {
         if paused {
             self.start(errand);
         } else {
-            let body =
-                Plain.ink(tr!("Open alerts are handled with no preview, within the limits of automatic dispatch."));
-            self.open(Confirm::new(tr!("Resume automatic dispatch"), vec![body.into()], tr!("resume"), errand));
+            let body = Plain.ink(tr!(
+                "Open alerts are handled with no preview, within the limits of automatic dispatch."
+            ));
+            self.open(Confirm::new(
+                tr!("Resume automatic dispatch"),
+                vec![body.into()],
+                tr!("resume"),
+                errand,
+            ));
         }
     }
 
@@ -183,7 +207,14 @@ impl App {
             app.show(View::Runs);
             app.tell(Accent, tr!("Runs dispatched: {count}", count = runs.len()));
         });
-        let body = Plain.ink(tr!("Open alerts are handled with no preview, within the limits of automatic dispatch."));
-        self.open(Confirm::new(tr!("Run one pass of automatic dispatch"), vec![body.into()], tr!("send"), errand));
+        let body = Plain.ink(tr!(
+            "Open alerts are handled with no preview, within the limits of automatic dispatch."
+        ));
+        self.open(Confirm::new(
+            tr!("Run one pass of automatic dispatch"),
+            vec![body.into()],
+            tr!("send"),
+            errand,
+        ));
     }
 }

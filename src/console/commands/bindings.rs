@@ -33,14 +33,28 @@ impl App {
         let shown_type = self.data.bindings.selected().map(|row| row.object_type.clone());
         let object_type = self.bound_type.clone().or(shown_type);
         let example = format!("{}.… > 0", object_type.as_deref().unwrap_or_default());
-        let form = Form::new(tr!("Bind every row that fits an expression"), tr!("go on"), move |_, values| {
-            let expression = required(&values[0], tr!("Where"))?.to_owned();
-            let selection = Selection::Where { object_type: object_type.clone(), expression: expression.clone() };
-            // A dry run first, so that a mistake in the expression can be mended here.
-            let trial =
-                ask::Bind { selection: selection.clone(), skills: vec![], reason: None, expect: None, dry_run: true };
-            Ok(Some(Errand::new(trial, |app, _| Editor::open(app, expression, selection, None))))
-        });
+        let form = Form::new(
+            tr!("Bind every row that fits an expression"),
+            tr!("go on"),
+            move |_, values| {
+                let expression = required(&values[0], tr!("Where"))?.to_owned();
+                let selection = Selection::Where {
+                    object_type: object_type.clone(),
+                    expression: expression.clone(),
+                };
+                // A dry run first, so that a mistake in the expression can be mended here.
+                let trial = ask::Bind {
+                    selection: selection.clone(),
+                    skills: vec![],
+                    reason: None,
+                    expect: None,
+                    dry_run: true,
+                };
+                Ok(Some(Errand::new(trial, |app, _| {
+                    Editor::open(app, expression, selection, None)
+                })))
+            },
+        );
         form.field(tr!("Where"), "", &example).open(self);
     }
 
@@ -50,7 +64,11 @@ impl App {
         let (count, key) = (report.rows.len(), self.settings.keymap.label(Action::Refresh));
         let news = match self.is_streaming() {
             true => tr!("Rows written to the source: {count}. The stream brings them in.", count),
-            false => tr!("Rows written to the source: {count}. Press {key} to put them to use.", count, key),
+            false => tr!(
+                "Rows written to the source: {count}. Press {key} to put them to use.",
+                count,
+                key
+            ),
         };
         self.tell(Good, news);
     }
@@ -58,7 +76,10 @@ impl App {
     pub(super) fn undo(&mut self) {
         let Some(change) = self.data.history.selected().map(|entry| entry.change) else { return };
         self.prepare(ask::Undo { change, reason: None, dry_run: true }, move |app, report| {
-            let errand = Errand::new(ask::Undo { change, reason: None, dry_run: false }, Self::report_binding);
+            let errand = Errand::new(
+                ask::Undo { change, reason: None, dry_run: false },
+                Self::report_binding,
+            );
             let body = report_lines(&report, usize::MAX);
             app.open(Confirm::new(tr!("Undo change {change}", change), body, tr!("undo"), errand));
         });
@@ -66,13 +87,14 @@ impl App {
 
     pub(super) fn choose_bound_type(&mut self) {
         self.prepare(ask::Network {}, |app, network| {
-            let entries = network.object_types.into_iter().filter(|kind| kind.bindable).map(|kind| {
-                Entry::new(kind.id.clone(), kind.name, move |app| {
-                    app.bound_type = Some(kind.id.clone());
-                    app.marks.clear();
-                    app.data.bindings.nav.rearrange(true);
-                })
-            });
+            let entries =
+                network.object_types.into_iter().filter(|kind| kind.bindable).map(|kind| {
+                    Entry::new(kind.id.clone(), kind.name, move |app| {
+                        app.bound_type = Some(kind.id.clone());
+                        app.marks.clear();
+                        app.data.bindings.nav.rearrange(true);
+                    })
+                });
             app.open(Menu::new(tr!("Object type"), entries.collect()));
         });
     }
@@ -80,13 +102,24 @@ impl App {
     pub(super) fn candidates_at(&mut self) {
         let Some(target) = self.selected_target() else { return };
         let previous = self.status().map_or(1, |status| (status.snapshot - 1).max(1));
-        let form = Form::new(tr!("Candidates of {key}", key = target.key), tr!("show"), move |_, values| {
-            let at = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
-            Ok(Some(Errand::new(ask::Candidates { target: target.clone(), at: Some(at) }, |app, set| {
-                let title = tr!("Candidates of {key} at snapshot {snapshot}", key = set.key, snapshot = set.snapshot);
-                app.open(Reader::new(title, move |width| candidate_lines(&set, width)));
-            })))
-        });
+        let form = Form::new(
+            tr!("Candidates of {key}", key = target.key),
+            tr!("show"),
+            move |_, values| {
+                let at = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
+                Ok(Some(Errand::new(
+                    ask::Candidates { target: target.clone(), at: Some(at) },
+                    |app, set| {
+                        let title = tr!(
+                            "Candidates of {key} at snapshot {snapshot}",
+                            key = set.key,
+                            snapshot = set.snapshot
+                        );
+                        app.open(Reader::new(title, move |width| candidate_lines(&set, width)));
+                    },
+                )))
+            },
+        );
         form.field(tr!("Snapshot"), &previous.to_string(), "").open(self);
     }
 }

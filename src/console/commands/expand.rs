@@ -18,7 +18,12 @@ impl App {
     pub(super) fn expand(&mut self) {
         let data = &self.data;
         let reader = match self.focus {
-            Pane::Trace => data.trace.get().and_then(|events| events.get(self.reveal.cursor)).cloned().map(step),
+            Pane::Trace => data
+                .trace
+                .get()
+                .and_then(|events| events.get(self.reveal.cursor))
+                .cloned()
+                .map(step),
             Pane::Calls => data.calls.selected().cloned().map(call),
             Pane::Runs => data.runs.selected().cloned().map(run),
             Pane::History => data.history.selected().cloned().map(change),
@@ -40,48 +45,64 @@ fn facts<const N: usize>(facts: [(String, Tone, String); N], width: usize) -> Ve
 }
 
 fn step(event: TraceEvent) -> Reader {
-    Reader::new(format!("{} · {}", labels::step(event.step), event.at.local("%H:%M:%S%.3f")), move |width| {
-        let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
-        lines
-            .extend(event.notes.iter().flat_map(|note| beside(gap(2), markup::working(note, width.saturating_sub(2)))));
-        for tool in &event.tools {
-            lines.extend([Line::default(), heading(&tool.tool, width)]);
-            lines.extend(json(tr!("Arguments"), &tool.arguments, width));
-            lines.extend(json(tr!("Result"), &tool.result, width));
-        }
-        lines
-    })
+    Reader::new(
+        format!("{} · {}", labels::step(event.step), event.at.local("%H:%M:%S%.3f")),
+        move |width| {
+            let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
+            lines.extend(
+                event.notes.iter().flat_map(|note| {
+                    beside(gap(2), markup::working(note, width.saturating_sub(2)))
+                }),
+            );
+            for tool in &event.tools {
+                lines.extend([Line::default(), heading(&tool.tool, width)]);
+                lines.extend(json(tr!("Arguments"), &tool.arguments, width));
+                lines.extend(json(tr!("Result"), &tool.result, width));
+            }
+            lines
+        },
+    )
 }
 
 fn call(call: CallRecord) -> Reader {
     let run = call.run;
-    let reader = Reader::new(format!("{} {} · {}", call.method, call.path, call.key), move |width| {
-        let mut lines = facts(
-            [
-                (tr!("Backend"), Data, call.backend.clone()),
-                (tr!("Time"), Plain, call.at.local(FULL_TIME)),
-                (tr!("Call key"), Plain, call.idempotency_key.clone()),
-                (tr!("Attempts"), Plain, call.attempts.to_string()),
-            ],
-            width,
-        );
-        lines.push(Line::default());
-        lines.extend(json(tr!("Request"), &call.body, width));
-        lines.push(Line::default());
-        let took = call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
-        lines.extend(labelled(&tr!("Status"), spans![call_status(&call), gap(2), Muted.ink(took)], width));
-        lines.extend(json(tr!("Reply"), &call.reply, width));
-        lines.extend(facts([(tr!("Problem"), Bad, call.error.clone().unwrap_or_default())], width));
-        lines
-    });
+    let reader =
+        Reader::new(format!("{} {} · {}", call.method, call.path, call.key), move |width| {
+            let mut lines = facts(
+                [
+                    (tr!("Backend"), Data, call.backend.clone()),
+                    (tr!("Time"), Plain, call.at.local(FULL_TIME)),
+                    (tr!("Call key"), Plain, call.idempotency_key.clone()),
+                    (tr!("Attempts"), Plain, call.attempts.to_string()),
+                ],
+                width,
+            );
+            lines.push(Line::default());
+            lines.extend(json(tr!("Request"), &call.body, width));
+            lines.push(Line::default());
+            let took = call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
+            lines.extend(labelled(
+                &tr!("Status"),
+                spans![call_status(&call), gap(2), Muted.ink(took)],
+                width,
+            ));
+            lines.extend(json(tr!("Reply"), &call.reply, width));
+            lines.extend(facts(
+                [(tr!("Problem"), Bad, call.error.clone().unwrap_or_default())],
+                width,
+            ));
+            lines
+        });
     reader.leading_to(run)
 }
 
 fn run(run: RunRecord) -> Reader {
     Reader::new(format!("{} · {}", tr!("run {run}", run = run.run), run.key), move |width| {
-        let mut lines = hang(spans![labels::outcome(run.outcome), gap(2)], Plain.ink(&run.reason), width);
+        let mut lines =
+            hang(spans![labels::outcome(run.outcome), gap(2)], Plain.ink(&run.reason), width);
         lines.push(Line::default());
-        let skill = [&run.skill, &run.version].map(|part| part.as_deref().unwrap_or_default()).join(" ");
+        let skill =
+            [&run.skill, &run.version].map(|part| part.as_deref().unwrap_or_default()).join(" ");
         lines.extend(facts(
             [
                 (tr!("Skill"), Skill, skill),
@@ -114,8 +135,11 @@ fn change(change: BindingChange) -> Reader {
         );
         lines.push(Line::default());
         for row in &change.rows {
-            let route =
-                spans![Bad.ink(labels::route(&row.before)), Muted.ink(" → "), Good.ink(labels::route(&row.after))];
+            let route = spans![
+                Bad.ink(labels::route(&row.before)),
+                Muted.ink(" → "),
+                Good.ink(labels::route(&row.after))
+            ];
             lines.extend(hang(spans![Plain.bold(&row.key), gap(2)], route, width));
         }
         lines

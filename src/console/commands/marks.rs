@@ -61,7 +61,8 @@ impl App {
 
     fn mark(&mut self, marking: Marking, ends: &[RowId; 2], rows: &[RowId]) {
         let is_end = |row: &RowId| ends.contains(row);
-        let rows = match (marking, rows.iter().position(is_end).zip(rows.iter().rposition(is_end))) {
+        let rows = match (marking, rows.iter().position(is_end).zip(rows.iter().rposition(is_end)))
+        {
             (Marking::Range, Some((first, last))) => &rows[first..=last],
             (Marking::Range, None) => &[],
             (Marking::All | Marking::Invert, _) => rows,

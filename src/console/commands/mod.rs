@@ -30,13 +30,20 @@ impl App {
         let sends_many = action == Handle && !self.marks.is_empty();
         let needed = spec.access.role();
         let reason = match (action, spec.scope) {
-            _ if status.is_some_and(|status| status.role < needed) => tr!("This needs the role {needed}.", needed),
-            _ if (matches!(spec.access, Access::Handles | Access::Writes) || sends_many) && self.is_read_only() => {
+            _ if status.is_some_and(|status| status.role < needed) => {
+                tr!("This needs the role {needed}.", needed)
+            }
+            _ if (matches!(spec.access, Access::Handles | Access::Writes) || sends_many)
+                && self.is_read_only() =>
+            {
                 tr!("This console is read-only.")
             }
             (_, Scope::Dialogs) => tr!("Works in a dialog."),
             (_, Scope::In(panes)) if !panes.contains(&self.focus) => {
-                tr!("Works in: {panes}", panes = panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", "))
+                tr!(
+                    "Works in: {panes}",
+                    panes = panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", ")
+                )
             }
 
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
@@ -47,11 +54,20 @@ impl App {
             (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
                 tr!("This run does not wait for approval.")
             }
-            (SettleDone | SettleNotDone, _) if outcome != Some(Outcome::Unknown) => tr!("This run's outcome is known."),
-            (Retry, _) if !matches!(outcome, Some(Outcome::Unknown | Outcome::Failed | Outcome::NeedsInput)) => {
+            (SettleDone | SettleNotDone, _) if outcome != Some(Outcome::Unknown) => {
+                tr!("This run's outcome is known.")
+            }
+            (Retry, _)
+                if !matches!(
+                    outcome,
+                    Some(Outcome::Unknown | Outcome::Failed | Outcome::NeedsInput)
+                ) =>
+            {
                 tr!("This run has nothing to retry.")
             }
-            (Pause, _) if !status.is_some_and(|status| status.dispatch.auto) => tr!("Dispatch is manual here."),
+            (Pause, _) if !status.is_some_and(|status| status.dispatch.auto) => {
+                tr!("Dispatch is manual here.")
+            }
             (Reset, _) if !status.is_some_and(|status| status.resettable) => {
                 tr!("Only a workspace of mock backends and seed data can be reset.")
             }
@@ -60,7 +76,9 @@ impl App {
                 "The stream would make the slot again. Press {key} for batch first.",
                 key = self.settings.keymap.label(SwitchSync)
             ),
-            (Tour, _) if !self.offers_tour() => tr!("The tour needs the demo workspace: run `signalbox demo`."),
+            (Tour, _) if !self.offers_tour() => {
+                tr!("The tour needs the demo workspace: run `signalbox demo`.")
+            }
             (EndTour, _) if !self.tour.running => tr!("No tour is running."),
             _ => return None,
         };
@@ -69,14 +87,17 @@ impl App {
 
     fn lacks_subject(&self, action: Action) -> bool {
         use Action::*;
-        let has_rows = |pane| self.data.nav(pane).map_or(self.reveal.shown > 0, |nav| nav.matched > 0);
+        let has_rows =
+            |pane| self.data.nav(pane).map_or(self.reveal.shown > 0, |nav| nav.matched > 0);
         match action {
-            Handle | EditBindings | Snooze | Assign | Note => self.marks.is_empty() && !has_rows(self.view.list()),
+            Handle | EditBindings | Snooze | Assign | Note => {
+                self.marks.is_empty() && !has_rows(self.view.list())
+            }
             Expand => !has_rows(self.focus),
             OpenRuns if self.focus == Pane::Calls => !has_rows(Pane::Calls),
             Undo => !has_rows(Pane::History),
-            Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide | Versions | Publish
-            | Retire | Rollback | Compare => !has_rows(self.view.list()),
+            Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide
+            | Versions | Publish | Retire | Rollback | Compare => !has_rows(self.view.list()),
             _ => false,
         }
     }
@@ -136,8 +157,12 @@ impl App {
             Prune => self.prune(),
             Reset => self.reset(),
 
-            ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork | ShowSnapshots | ShowAudit => {
-                View::TABS.iter().filter(|(_, opener)| *opener == action).for_each(|(view, _)| self.show(*view));
+            ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork
+            | ShowSnapshots | ShowAudit => {
+                View::TABS
+                    .iter()
+                    .filter(|(_, opener)| *opener == action)
+                    .for_each(|(view, _)| self.show(*view));
             }
             NextView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, 1)),
             PreviousView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, -1)),
@@ -213,7 +238,8 @@ impl App {
             self.focus = self.view.list();
         }
         let filter = self.data.nav(self.focus).map_or("", |nav| &nav.filter);
-        self.filter_input = Some(Field::new(filter).placeholder(&tr!("words, !not, ~fuzzy, /regex")));
+        self.filter_input =
+            Some(Field::new(filter).placeholder(&tr!("words, !not, ~fuzzy, /regex")));
     }
 
     /// One layer for each press, the most recent kind first.

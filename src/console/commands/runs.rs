@@ -30,7 +30,12 @@ impl App {
 
     /// The run in the Trace pane, if it has not ended.
     pub(super) fn run_under_way(&self) -> Option<i64> {
-        self.data.traced_run.get()?.iter().find(|run| run.outcome == Outcome::Running).map(|run| run.run)
+        self.data
+            .traced_run
+            .get()?
+            .iter()
+            .find(|run| run.outcome == Outcome::Running)
+            .map(|run| run.run)
     }
 
     /// The run's own report follows, so there is nothing to say here.
@@ -48,8 +53,11 @@ impl App {
 
     pub(super) fn show_prompt(&mut self) {
         self.prepare(ask::Prompt {}, |app, prompt| {
-            let title =
-                tr!("System prompt · {file} · {digest}", file = prompt.file, digest = short_digest(&prompt.digest));
+            let title = tr!(
+                "System prompt · {file} · {digest}",
+                file = prompt.file,
+                digest = short_digest(&prompt.digest)
+            );
             app.open(Reader::text(title, Accent, prompt.text));
         });
     }
@@ -69,18 +77,25 @@ impl App {
         let run = record.run;
         let title = format!("{} · {}", tr!("run {run}", run), record.key);
         let (verb, decision): (String, Decision) = match action {
-            Action::Approve => {
-                (tr!("approve"), |run, reason| Errand::new(ask::Approve { run, reason }, Self::report_run))
-            }
-            Action::Reject => (tr!("reject"), |run, reason| Errand::new(ask::Reject { run, reason }, Self::report_run)),
+            Action::Approve => (tr!("approve"), |run, reason| {
+                Errand::new(ask::Approve { run, reason }, Self::report_run)
+            }),
+            Action::Reject => (tr!("reject"), |run, reason| {
+                Errand::new(ask::Reject { run, reason }, Self::report_run)
+            }),
             Action::SettleDone => (tr!("it landed"), |run, reason| settlement(run, true, reason)),
-            Action::SettleNotDone => (tr!("it did not"), |run, reason| settlement(run, false, reason)),
+            Action::SettleNotDone => {
+                (tr!("it did not"), |run, reason| settlement(run, false, reason))
+            }
             Action::Retry => return self.retry(title, record),
             _ => return self.offer_decisions(title, record),
         };
         let title = format!("{} · {title}", (action.spec().summary)());
-        let form = Form::new(title, verb, move |_, values| Ok(Some(decision(run, optional(&values[0])))));
-        form.intro(summary(&record)).field(tr!("Reason"), "", &tr!("why, for the history")).open(self);
+        let form =
+            Form::new(title, verb, move |_, values| Ok(Some(decision(run, optional(&values[0])))));
+        form.intro(summary(&record))
+            .field(tr!("Reason"), "", &tr!("why, for the history"))
+            .open(self);
     }
 
     fn offer_decisions(&mut self, title: String, record: RunRecord) {
@@ -99,22 +114,31 @@ impl App {
     }
 
     fn retry(&mut self, title: String, record: RunRecord) {
-        self.prepare(ask::PlanOf { run: record.run }, |app, plan| app.confirm_retry(title, record, plan.is_some()));
+        self.prepare(ask::PlanOf { run: record.run }, |app, plan| {
+            app.confirm_retry(title, record, plan.is_some())
+        });
     }
 
     fn confirm_retry(&mut self, title: String, record: RunRecord, has_plan: bool) {
         let caution = match record.outcome {
             _ if has_plan => {
-                tr!("The plan goes on from the node that stopped. No node that had an effect is repeated.")
+                tr!(
+                    "The plan goes on from the node that stopped. No node that had an effect is repeated."
+                )
             }
             Outcome::Unknown => {
-                tr!("The same call goes out again with the same key. A backend that ignores the key may act twice.")
+                tr!(
+                    "The same call goes out again with the same key. A backend that ignores the key may act twice."
+                )
             }
             _ => return PreviewDialog::retry(self, record),
         };
         let mut body = summary(&record);
         body.extend([Line::default(), Warn.ink(caution).into()]);
-        let resend = Errand::new(ask::Retry { files: Vec::new(), run: record.run, set: Vec::new() }, Self::report_run);
+        let resend = Errand::new(
+            ask::Retry { files: Vec::new(), run: record.run, set: Vec::new() },
+            Self::report_run,
+        );
         self.open(Confirm::new(title, body, tr!("retry"), resend));
     }
 }
@@ -125,7 +149,11 @@ fn settlement(run: i64, done: bool, reason: Option<String>) -> Errand {
 
 fn summary(run: &RunRecord) -> Vec<Line> {
     vec![
-        spans![labels::outcome(run.outcome), gap(2), Skill.bold(run.skill.as_deref().unwrap_or_default())],
+        spans![
+            labels::outcome(run.outcome),
+            gap(2),
+            Skill.bold(run.skill.as_deref().unwrap_or_default())
+        ],
         Plain.ink(&run.reason).into(),
         markup::json(&run.inputs.clone().into()),
     ]

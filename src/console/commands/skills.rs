@@ -16,10 +16,13 @@ impl App {
     pub(super) fn change_skill(&mut self, action: Action) {
         let Some(skill) = self.data.skills.selected().map(|row| row.skill.clone()) else { return };
         let chosen = self.chosen_version(&skill);
-        self.prepare(ask::Skill { skill, version: chosen.clone() }, move |app, detail| match action {
-            Action::Versions => app.choose_version(&detail),
-            _ => app.confirm_skill_change(action, detail, chosen),
-        });
+        self.prepare(
+            ask::Skill { skill, version: chosen.clone() },
+            move |app, detail| match action {
+                Action::Versions => app.choose_version(&detail),
+                _ => app.confirm_skill_change(action, detail, chosen),
+            },
+        );
     }
 
     fn choose_version(&mut self, detail: &SkillDetail) {
@@ -36,15 +39,27 @@ impl App {
         self.open(Menu::new(tr!("Versions of {skill}", skill = detail.skill), entries.collect()));
     }
 
-    fn confirm_skill_change(&mut self, action: Action, detail: SkillDetail, chosen: Option<String>) {
+    fn confirm_skill_change(
+        &mut self,
+        action: Action,
+        detail: SkillDetail,
+        chosen: Option<String>,
+    ) {
         let skill = detail.skill;
         let report = |app: &mut Self, change| app.report_skills(vec![change]);
         let (verb, question, errand) = match action {
             Action::Publish => {
-                let version = chosen.or(detail.versions.first().map(|newest| newest.version.clone()));
-                let question =
-                    tr!("New runs will use version {version}.", version = version.as_deref().unwrap_or_default());
-                (tr!("publish"), question, Errand::new(ask::Publish { skill: skill.clone(), version }, report))
+                let version =
+                    chosen.or(detail.versions.first().map(|newest| newest.version.clone()));
+                let question = tr!(
+                    "New runs will use version {version}.",
+                    version = version.as_deref().unwrap_or_default()
+                );
+                (
+                    tr!("publish"),
+                    question,
+                    Errand::new(ask::Publish { skill: skill.clone(), version }, report),
+                )
             }
             Action::Retire => {
                 let question = tr!("It will be excluded wherever it is bound.");
@@ -53,7 +68,9 @@ impl App {
             _ => {
                 let question = match &chosen {
                     Some(version) => tr!("New runs will use version {version}.", version),
-                    None => tr!("New runs will use the version that was published before this one."),
+                    None => {
+                        tr!("New runs will use the version that was published before this one.")
+                    }
                 };
                 (
                     tr!("roll back"),
@@ -63,17 +80,24 @@ impl App {
             }
         };
         let bound = tr!("Bound to it: {count}", count = detail.bound.count);
-        let keys = detail.bound.keys.iter().take(8).map(String::as_str).collect::<Vec<_>>().join(", ");
-        let body = vec![Plain.ink(question).into(), spans![Warn.ink(bound), gap(2), Muted.ink(keys)]];
+        let keys =
+            detail.bound.keys.iter().take(8).map(String::as_str).collect::<Vec<_>>().join(", ");
+        let body =
+            vec![Plain.ink(question).into(), spans![Warn.ink(bound), gap(2), Muted.ink(keys)]];
         self.open(Confirm::new(format!("{skill} · {verb}"), body, verb, errand));
     }
 
     pub(super) fn add_skills(&mut self) {
         let form = Form::new(tr!("Add skills from a folder or a zip"), tr!("add"), |_, values| {
             let path = required(&values[0], tr!("Path"))?.into();
-            Ok(Some(Errand::new(ask::AddSkills { path, content: None, publish: false }, Self::report_skills)))
+            Ok(Some(Errand::new(
+                ask::AddSkills { path, content: None, publish: false },
+                Self::report_skills,
+            )))
         });
-        form.says(tr!("They arrive as drafts, which never run.")).field(tr!("Path"), "", "").open(self);
+        form.says(tr!("They arrive as drafts, which never run."))
+            .field(tr!("Path"), "", "")
+            .open(self);
     }
 
     fn report_skills(&mut self, changes: Vec<SkillChange>) {
@@ -82,8 +106,10 @@ impl App {
             [only] if only.warnings.is_empty() => self.announce(change_line(only)),
             _ => self.open(Reader::new(tr!("Skills"), move |width| {
                 let lines = changes.iter().flat_map(|change| {
-                    let warnings =
-                        change.warnings.iter().flat_map(|text| hang(Warn.ink("  ! "), Plain.ink(text), width));
+                    let warnings = change
+                        .warnings
+                        .iter()
+                        .flat_map(|text| hang(Warn.ink("  ! "), Plain.ink(text), width));
                     std::iter::once(change_line(change)).chain(warnings)
                 });
                 lines.collect()

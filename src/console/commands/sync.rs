@@ -13,15 +13,20 @@ impl App {
     }
 
     pub(super) fn switch_sync(&mut self) {
-        self.start(Errand::new(ask::SwitchSync { streaming: !self.is_streaming() }, |app, mode| {
-            app.invalidate();
-            let key = app.settings.keymap.label(Action::Refresh);
-            let news = match mode {
-                SyncMode::Batch => tr!("Batch: changes in the source wait for {key}.", key),
-                SyncMode::Streaming | SyncMode::Kafka => tr!("Streaming: changes in the source arrive by themselves."),
-            };
-            app.tell(Good, news);
-        }));
+        self.start(Errand::new(
+            ask::SwitchSync { streaming: !self.is_streaming() },
+            |app, mode| {
+                app.invalidate();
+                let key = app.settings.keymap.label(Action::Refresh);
+                let news = match mode {
+                    SyncMode::Batch => tr!("Batch: changes in the source wait for {key}.", key),
+                    SyncMode::Streaming | SyncMode::Kafka => {
+                        tr!("Streaming: changes in the source arrive by themselves.")
+                    }
+                };
+                app.tell(Good, news);
+            },
+        ));
     }
 
     pub(super) fn drop_slot(&mut self) {
@@ -29,7 +34,9 @@ impl App {
             true => app.tell(Good, tr!("The replication slot is dropped.")),
             false => app.tell(Good, tr!("There was no replication slot.")),
         });
-        let body = tr!("The server stops keeping its log for Signalbox. Streaming again starts with a full read.");
+        let body = tr!(
+            "The server stops keeping its log for Signalbox. Streaming again starts with a full read."
+        );
         let title = tr!("Drop the PostgreSQL replication slot");
         self.open(Confirm::new(title, vec![Plain.ink(body).into()], tr!("delete"), errand));
     }

@@ -31,7 +31,16 @@ impl App {
     }
 
     fn report_build(&mut self, report: BuildReport) {
-        let BuildReport { snapshot, added, changed, removed, alerts_opened, alerts_resolved, warnings, .. } = report;
+        let BuildReport {
+            snapshot,
+            added,
+            changed,
+            removed,
+            alerts_opened,
+            alerts_resolved,
+            warnings,
+            ..
+        } = report;
         let news = tr!(
             "Snapshot {snapshot}: rows +{added} ~{changed} -{removed}, alerts {alerts_opened} new, {alerts_resolved} resolved",
             snapshot,
@@ -43,7 +52,11 @@ impl App {
         );
         match warnings.as_slice() {
             [] => self.tell(Good, news),
-            _ => self.open(Reader::text(tr!("Warning"), Warn, format!("{news}\n\n{}", warnings.join("\n")))),
+            _ => self.open(Reader::text(
+                tr!("Warning"),
+                Warn,
+                format!("{news}\n\n{}", warnings.join("\n")),
+            )),
         }
     }
 
@@ -53,11 +66,15 @@ impl App {
     }
 
     pub(super) fn import(&mut self) {
-        let form = Form::new(tr!("Import a CSV, TSV or xlsx file into the source"), tr!("preview"), |_, values| {
-            let trial = import_request(values)?;
-            let import = ask::Import { dry_run: false, ..trial.clone() };
-            Ok(Some(Errand::new(trial, |app, report| app.confirm_import(import, &report))))
-        });
+        let form = Form::new(
+            tr!("Import a CSV, TSV or xlsx file into the source"),
+            tr!("preview"),
+            |_, values| {
+                let trial = import_request(values)?;
+                let import = ask::Import { dry_run: false, ..trial.clone() };
+                Ok(Some(Errand::new(trial, |app, report| app.confirm_import(import, &report))))
+            },
+        );
         form.field(tr!("File"), "", "")
             .field(tr!("Table"), "", "")
             .field(tr!("Map"), "", &tr!("Header=column, Header=column"))
@@ -74,7 +91,9 @@ impl App {
         };
         let mut body = vec![Plain.ink(counts(trial)).into()];
         if !trial.ignored.is_empty() {
-            body.push(Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into());
+            body.push(
+                Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into(),
+            );
         }
         for row in &trial.totals_rows {
             body.push(Warn.ink(tr!("Row {row} holds totals, and is left out.", row)).into());
@@ -84,7 +103,9 @@ impl App {
             let key = app.settings.keymap.label(Action::Refresh);
             let news = match app.is_streaming() {
                 true => tr!("{counts}. The stream brings them in.", counts = counts(&report)),
-                false => tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key),
+                false => {
+                    tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key)
+                }
             };
             app.tell(Good, news);
         });
@@ -98,7 +119,8 @@ impl App {
             if let Some(status) = app.status() {
                 lines.extend(status.warnings.iter().chain(&status.dispatch.held).cloned());
                 let trouble = status.stream.as_ref().and_then(|stream| stream.trouble.clone());
-                let unsaid = trouble.filter(|trouble| !lines.iter().any(|line| line.contains(trouble)));
+                let unsaid =
+                    trouble.filter(|trouble| !lines.iter().any(|line| line.contains(trouble)));
                 lines.extend(unsaid);
             }
             match lines.is_empty() {
@@ -111,7 +133,10 @@ impl App {
     pub(super) fn verify_audit(&mut self) {
         self.start(Errand::new(ask::VerifyAudit {}, |app, check| {
             let (tone, text) = match check.broken_at {
-                Some(entry) => (Bad, tr!("The chain breaks at entry {entry}: it was edited or is missing.", entry)),
+                Some(entry) => (
+                    Bad,
+                    tr!("The chain breaks at entry {entry}: it was edited or is missing.", entry),
+                ),
                 None => (
                     Good,
                     tr!(
@@ -126,21 +151,33 @@ impl App {
     }
 
     pub(super) fn export_audit(&mut self) {
-        let form = Form::new(tr!("Write the audit log to a CSV file"), tr!("export"), |_, values| {
-            let path = PathBuf::from(required(&values[0], tr!("File"))?);
-            Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| app.effects.push(Effect::Save(path, csv)))))
-        });
+        let form =
+            Form::new(tr!("Write the audit log to a CSV file"), tr!("export"), |_, values| {
+                let path = PathBuf::from(required(&values[0], tr!("File"))?);
+                Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| {
+                    app.effects.push(Effect::Save(path, csv))
+                })))
+            });
         form.field(tr!("File"), &self.now.local("audit-%Y%m%d-%H%M%S.csv"), "").open(self);
     }
 
     pub(super) fn backup(&mut self) {
-        let form = Form::new(tr!("Back the workspace up to a folder"), tr!("back up"), |_, values| {
-            let folder = required(&values[0], tr!("Folder"))?.into();
-            Ok(Some(Errand::new(ask::Backup { folder }, |app, report| match report.source_included {
-                true => app.tell(Good, tr!("Wrote {path}", path = report.folder)),
-                false => app.tell(Warn, tr!("Wrote {path}, without the business database", path = report.folder)),
-            })))
-        });
+        let form =
+            Form::new(tr!("Back the workspace up to a folder"), tr!("back up"), |_, values| {
+                let folder = required(&values[0], tr!("Folder"))?.into();
+                Ok(Some(Errand::new(ask::Backup { folder }, |app, report| {
+                    match report.source_included {
+                        true => app.tell(Good, tr!("Wrote {path}", path = report.folder)),
+                        false => app.tell(
+                            Warn,
+                            tr!(
+                                "Wrote {path}, without the business database",
+                                path = report.folder
+                            ),
+                        ),
+                    }
+                })))
+            });
         form.field(tr!("Folder"), &self.now.local("backup-%Y%m%d-%H%M%S"), "").open(self);
     }
 
@@ -150,11 +187,23 @@ impl App {
             let errand = Errand::new(ask::Prune { keep }, |app, report| {
                 app.tell(
                     Good,
-                    tr!("Snapshots deleted: {pruned}. Kept: {kept}.", pruned = report.pruned, kept = report.kept),
+                    tr!(
+                        "Snapshots deleted: {pruned}. Kept: {kept}.",
+                        pruned = report.pruned,
+                        kept = report.kept
+                    ),
                 );
             });
-            let body = tr!("All but the newest {keep} go for good, except those that a run refers to.", keep);
-            app.open(Confirm::new(tr!("Delete old snapshots"), vec![Plain.ink(body).into()], tr!("delete"), errand));
+            let body = tr!(
+                "All but the newest {keep} go for good, except those that a run refers to.",
+                keep
+            );
+            app.open(Confirm::new(
+                tr!("Delete old snapshots"),
+                vec![Plain.ink(body).into()],
+                tr!("delete"),
+                errand,
+            ));
             Ok(None)
         });
         form.field(tr!("Keep"), "100", "").open(self);
@@ -162,16 +211,21 @@ impl App {
 
     pub(super) fn reset(&mut self) {
         let phrase = RESET_PHRASE;
-        let form = Form::new(tr!("Reset a mock workspace to its seed data"), tr!("reset"), move |_, values| {
-            ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
-            Ok(Some(Errand::new(ask::Reset {}, |app, _| {
-                app.end_tour();
-                app.show(View::Alerts);
-                app.marks.clear();
-                (app.reveal, app.compared_snapshot, app.skill_version) = (Reveal::default(), None, None);
-                app.tell(Good, tr!("The workspace is back to its seed data."));
-            })))
-        });
+        let form = Form::new(
+            tr!("Reset a mock workspace to its seed data"),
+            tr!("reset"),
+            move |_, values| {
+                ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
+                Ok(Some(Errand::new(ask::Reset {}, |app, _| {
+                    app.end_tour();
+                    app.show(View::Alerts);
+                    app.marks.clear();
+                    (app.reveal, app.compared_snapshot, app.skill_version) =
+                        (Reveal::default(), None, None);
+                    app.tell(Good, tr!("The workspace is back to its seed data."));
+                })))
+            },
+        );
         form.says(tr!("Every run and binding change is lost."))
             .field(tr!("Confirm"), "", &tr!("type `{phrase}` to confirm", phrase))
             .open(self);
@@ -179,16 +233,23 @@ impl App {
 }
 
 fn import_request(values: &[String]) -> Result<ask::Import> {
-    let [file, table, map, sheet, encoding, decimal] = values else { bail!("the import form has six fields") };
+    let [file, table, map, sheet, encoding, decimal] = values else {
+        bail!("the import form has six fields")
+    };
     let pair = |pair: &str| {
-        let (header, column) = pair.rsplit_once('=').with_context(|| tr!("write each mapping as Header=column"))?;
+        let (header, column) =
+            pair.rsplit_once('=').with_context(|| tr!("write each mapping as Header=column"))?;
         Ok((header.trim().to_owned(), column.trim().to_owned()))
     };
     Ok(ask::Import {
         path: required(file, tr!("File"))?.into(),
         content: None,
         table: required(table, tr!("Table"))?.to_owned(),
-        map: map.split([',', '，']).filter(|pair| !pair.trim().is_empty()).map(pair).collect::<Result<_>>()?,
+        map: map
+            .split([',', '，'])
+            .filter(|pair| !pair.trim().is_empty())
+            .map(pair)
+            .collect::<Result<_>>()?,
         encoding: optional(encoding),
         decimal: match decimal.as_str() {
             "" => None,

@@ -85,7 +85,12 @@ impl AskPane {
         }
         self.question.replace("");
         (self.pending, self.scrolled) = (Some(text.clone()), 0);
-        let question = ask::Question { text, agent: self.agent(), about: self.about.clone(), new: self.starts_anew };
+        let question = ask::Question {
+            text,
+            agent: self.agent(),
+            about: self.about.clone(),
+            new: self.starts_anew,
+        };
         app.work(question.into(), move |app, reply| {
             let mut heard = Ok(());
             app.with_dialog(ticket, |pane: &mut Self, _| {
@@ -99,14 +104,16 @@ impl AskPane {
     /// After an error, the question is back in its field.
     fn hear(&mut self, reply: anyhow::Result<Reply>) -> anyhow::Result<()> {
         let asked = self.pending.take().unwrap_or_default();
-        self.turns.extend(ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?));
+        self.turns
+            .extend(ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?));
         self.starts_anew = false;
         Ok(())
     }
 
     /// The instance whose preview the last answer leads to. It never opens by itself: a `y` meant for the field would send it.
     fn offered(&self) -> Option<Target> {
-        let found = &self.turns.last().filter(|_| self.pending.is_none())?.preview.as_ref()?.candidates;
+        let found =
+            &self.turns.last().filter(|_| self.pending.is_none())?.preview.as_ref()?.candidates;
         Some(Target::new(&found.object_type, &found.key))
     }
 
@@ -121,28 +128,55 @@ impl AskPane {
             lines.push(Line::default());
             lines.extend(asked(&turn.question));
             for event in turn.trace.iter().filter(|_| self.shows_trace) {
-                lines.extend(hang(Muted.ink(format!("{:9}", event.step)), Muted.ink(&event.detail), width));
-                lines
-                    .extend(event.notes.iter().flat_map(|note| hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width)));
+                lines.extend(hang(
+                    Muted.ink(format!("{:9}", event.step)),
+                    Muted.ink(&event.detail),
+                    width,
+                ));
+                lines.extend(
+                    event
+                        .notes
+                        .iter()
+                        .flat_map(|note| hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width)),
+                );
             }
             lines.extend(markdown(&turn.answer, width));
             lines.extend(turn.drafted.iter().flat_map(|run| {
-                hang(Warn.bold(format!("◆ {} ", tr!("run {run}", run = run.run))), Plain.ink(&run.reason), width)
+                hang(
+                    Warn.bold(format!("◆ {} ", tr!("run {run}", run = run.run))),
+                    Plain.ink(&run.reason),
+                    width,
+                )
             }));
             let invented = turn.citations.iter().filter(|citation| !citation.retrieved);
             let flag = |id: &str| {
-                hang(Bad.bold("✗ "), Bad.ink(tr!("[{id}] was never retrieved; do not rely on it.", id)), width)
+                hang(
+                    Bad.bold("✗ "),
+                    Bad.ink(tr!("[{id}] was never retrieved; do not rely on it.", id)),
+                    width,
+                )
             };
             lines.extend(invented.flat_map(|citation| flag(&citation.id)));
-            lines.extend(turn.warnings.iter().flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width)));
+            lines.extend(
+                turn.warnings
+                    .iter()
+                    .flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width)),
+            );
         }
         if let Some(Target { key, .. }) = self.offered() {
-            lines.extend(hang(Accent.bold("→ "), Accent.ink(tr!("Enter previews the call for {key}.", key)), width));
+            lines.extend(hang(
+                Accent.bold("→ "),
+                Accent.ink(tr!("Enter previews the call for {key}.", key)),
+                width,
+            ));
         }
         if let Some(question) = &self.pending {
             lines.push(Line::default());
             lines.extend(asked(question));
-            lines.push(spans![figures::spinner(app.now), Muted.ink(format!(" {}", tr!("Working…")))]);
+            lines.push(spans![
+                figures::spinner(app.now),
+                Muted.ink(format!(" {}", tr!("Working…")))
+            ]);
         }
         lines
     }
@@ -157,14 +191,18 @@ impl Dialog for AskPane {
             Some(KeyCode::Up | KeyCode::PageUp) => {
                 self.scrolled = (self.scrolled + SCROLL_STEP).min(self.overflow.get())
             }
-            Some(KeyCode::Down | KeyCode::PageDown) => self.scrolled = self.scrolled.saturating_sub(SCROLL_STEP),
+            Some(KeyCode::Down | KeyCode::PageDown) => {
+                self.scrolled = self.scrolled.saturating_sub(SCROLL_STEP)
+            }
             Some(KeyCode::Enter) if is_idle => self.send(app),
             Some(KeyCode::Tab) if is_idle => {
                 self.chosen = (self.chosen + 1) % self.assistants.len().max(1);
                 (self.turns, self.starts_anew, self.scrolled) = (Vec::new(), false, 0);
                 self.load(app);
             }
-            _ if key == Some(Key::ctrl('n')) && is_idle => (self.turns, self.starts_anew) = (Vec::new(), true),
+            _ if key == Some(Key::ctrl('n')) && is_idle => {
+                (self.turns, self.starts_anew) = (Vec::new(), true)
+            }
             _ if key == Some(Key::ctrl('o')) => self.shows_trace = !self.shows_trace,
             _ => drop(self.question.edit(input)),
         }
@@ -176,11 +214,17 @@ impl Dialog for AskPane {
     }
 
     fn sheet(&self, app: &App, width: usize, height: usize) -> Sheet<'_> {
-        let subject = [Some(tr!("Ask")), self.agent(), self.about.as_ref().map(|target| target.key.clone())];
-        let mut sheet = Sheet::new(subject.into_iter().flatten().collect::<Vec<_>>().join(" · "), Accent);
+        let subject =
+            [Some(tr!("Ask")), self.agent(), self.about.as_ref().map(|target| target.key.clone())];
+        let mut sheet =
+            Sheet::new(subject.into_iter().flatten().collect::<Vec<_>>().join(" · "), Accent);
         let (lines, room) = (self.transcript(app, width), height.saturating_sub(2));
         self.overflow.set(lines.len().saturating_sub(room));
-        sheet.lines = lines.into_iter().skip(self.overflow.get().saturating_sub(self.scrolled)).take(room).collect();
+        sheet.lines = lines
+            .into_iter()
+            .skip(self.overflow.get().saturating_sub(self.scrolled))
+            .take(room)
+            .collect();
         sheet.lines.resize(room + 1, Line::default());
         sheet.input(Accent.bold("> ").into(), &self.question);
         sheet.hints = vec![

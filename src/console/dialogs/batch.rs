@@ -57,40 +57,67 @@ impl Batch {
     /// Previews the calls, and sends them once confirmed.
     pub fn handle(app: &mut App, targets: Vec<Target>) {
         let title = tr!("Handle alerts: {count}", count = targets.len());
-        let plan = |place, _: &Target| if place < MOST_PREVIEWS { Plan::Loading } else { Plan::Unseen };
+        let plan =
+            |place, _: &Target| if place < MOST_PREVIEWS { Plan::Loading } else { Plan::Unseen };
         let batch = Self::new(app, title, targets, plan);
         batch.preview(0, app.view == View::Alerts, app);
         app.open_as(batch.ticket, batch);
     }
 
     /// For an action that has been confirmed already.
-    pub fn start(app: &mut App, title: String, targets: Vec<Target>, request: impl Fn(Target) -> Request + 'static) {
-        let mut batch = Self::new(app, title, targets, |_, target| Plan::Send(Box::new(request(target.clone()))));
+    pub fn start(
+        app: &mut App,
+        title: String,
+        targets: Vec<Target>,
+        request: impl Fn(Target) -> Request + 'static,
+    ) {
+        let mut batch = Self::new(app, title, targets, |_, target| {
+            Plan::Send(Box::new(request(target.clone())))
+        });
         batch.begin(app);
         app.open_as(batch.ticket, batch);
     }
 
-    fn new(app: &mut App, title: String, targets: Vec<Target>, plan: impl Fn(usize, &Target) -> Plan) -> Self {
+    fn new(
+        app: &mut App,
+        title: String,
+        targets: Vec<Target>,
+        plan: impl Fn(usize, &Target) -> Plan,
+    ) -> Self {
         let item = |(place, target)| Item { plan: plan(place, &target), target, report: None };
         let items = targets.into_iter().enumerate().map(item).collect();
-        Self { ticket: app.ticket(), title, items, phase: Phase::Asking, done: 0, troubled: 0, cursor: 0 }
+        Self {
+            ticket: app.ticket(),
+            title,
+            items,
+            phase: Phase::Asking,
+            done: 0,
+            troubled: 0,
+            cursor: 0,
+        }
     }
 
     fn preview(&self, place: usize, alerted: bool, app: &mut App) {
-        let Some(item) = self.items.get(place).filter(|item| matches!(item.plan, Plan::Loading)) else { return };
+        let Some(item) = self.items.get(place).filter(|item| matches!(item.plan, Plan::Loading))
+        else {
+            return;
+        };
         let ticket = self.ticket;
-        app.ask(ask::Preview { target: item.target.clone(), skill: None, set: Vec::new() }, move |app, preview| {
-            app.with_dialog(ticket, |batch: &mut Self, app| {
-                let item = &mut batch.items[place];
-                let (plan, report) = match preview {
-                    Ok(preview) => plan(&item.target, alerted, preview),
-                    Err(error) => (Plan::Blocked, failure(&error)),
-                };
-                (item.plan, item.report) = (plan, Some(Box::new(report)));
-                batch.preview(place + 1, alerted, app);
-                Flow::Stay
-            });
-        });
+        app.ask(
+            ask::Preview { target: item.target.clone(), skill: None, set: Vec::new() },
+            move |app, preview| {
+                app.with_dialog(ticket, |batch: &mut Self, app| {
+                    let item = &mut batch.items[place];
+                    let (plan, report) = match preview {
+                        Ok(preview) => plan(&item.target, alerted, preview),
+                        Err(error) => (Plan::Blocked, failure(&error)),
+                    };
+                    (item.plan, item.report) = (plan, Some(Box::new(report)));
+                    batch.preview(place + 1, alerted, app);
+                    Flow::Stay
+                });
+            },
+        );
     }
 
     fn count(&self, is_counted: fn(&Plan) -> bool) -> usize {
@@ -119,7 +146,9 @@ impl Batch {
     fn send_next(&mut self, app: &mut App) {
         let request = loop {
             match self.items.get(self.done).map(|item| &item.plan) {
-                Some(Plan::Send(request)) if self.phase == Phase::Working => break Request::clone(request),
+                Some(Plan::Send(request)) if self.phase == Phase::Working => {
+                    break Request::clone(request);
+                }
                 Some(Plan::Send(_) | Plan::Unseen) | None => {
                     self.phase = Phase::Over;
                     return;
@@ -143,8 +172,12 @@ impl Batch {
     fn record(&mut self, reply: Result<Reply>) {
         let (fine, report) = match &reply {
             Ok(Reply::Run(run)) => {
-                let skill = Skill.ink(run.skill.as_ref().map(|skill| format!("{skill}  ")).unwrap_or_default());
-                (run.outcome.is_fine(), (labels::outcome(run.outcome).into(), spans![skill, Muted.ink(&run.reason)]))
+                let skill = Skill
+                    .ink(run.skill.as_ref().map(|skill| format!("{skill}  ")).unwrap_or_default());
+                (
+                    run.outcome.is_fine(),
+                    (labels::outcome(run.outcome).into(), spans![skill, Muted.ink(&run.reason)]),
+                )
             }
             Ok(_) => (true, (Good.ink(format!("✓ {}", tr!("done"))).into(), Line::default())),
             Err(error) => (false, failure(error)),
@@ -170,7 +203,11 @@ impl Batch {
             let order = tr!("Each goes through the gate on its own, in this order.");
             return spans![badge, gap(1), Plain.bold(tally), gap(1), Plain.ink(order)];
         }
-        let mut line = figures::bar(done as f64 / count.max(1) as f64, 20, if troubled == 0 { Good } else { Warn });
+        let mut line = figures::bar(
+            done as f64 / count.max(1) as f64,
+            20,
+            if troubled == 0 { Good } else { Warn },
+        );
         line.spans.extend([gap(2), Plain.bold(tr!("{done} of {count} done", done, count))]);
         if troubled > 0 {
             line.spans.extend([gap(2), Warn.ink(tr!("{troubled} to look into", troubled))]);
@@ -180,13 +217,16 @@ impl Batch {
 
     fn cells(&self, place: usize, app: &App) -> Vec<Line> {
         let item = &self.items[place];
-        let (state, detail) = item.report.as_deref().cloned().unwrap_or((Faint.ink("…").into(), Line::default()));
+        let (state, detail) =
+            item.report.as_deref().cloned().unwrap_or((Faint.ink("…").into(), Line::default()));
         let state = match self.phase {
             _ if matches!(item.plan, Plan::Unseen) => Muted.ink(tr!("not previewed")).into(),
             Phase::Over if place >= self.done && matches!(item.plan, Plan::Send(_)) => {
                 Muted.ink(tr!("not started")).into()
             }
-            Phase::Working | Phase::Stopping if place == self.done => figures::spinner(app.now).into(),
+            Phase::Working | Phase::Stopping if place == self.done => {
+                figures::spinner(app.now).into()
+            }
             _ => state,
         };
         vec![Plain.bold(&item.target.key).into(), state, detail]
@@ -198,14 +238,24 @@ fn plan(target: &Target, alerted: bool, preview: Preview) -> (Plan, (Line, Line)
     if let Some(RunRecord { run, outcome, .. }) = preview.earlier {
         let reason = match outcome.is_fine() {
             true => tr!("run {run} already took care of it", run),
-            false => tr!("Run {run} has this in hand: {outcome}.", run, outcome = labels::outcome(outcome).content),
+            false => tr!(
+                "Run {run} has this in hand: {outcome}.",
+                run,
+                outcome = labels::outcome(outcome).content
+            ),
         };
-        return (Plan::Skipped, (labels::outcome(Outcome::Skipped).into(), Muted.ink(reason).into()));
+        return (
+            Plan::Skipped,
+            (labels::outcome(Outcome::Skipped).into(), Muted.ink(reason).into()),
+        );
     }
     let (Outcome::Previewed | Outcome::NeedsApproval, Some(call), expect @ Some(_)) =
         (preview.outcome, preview.call, preview.fingerprint)
     else {
-        return (Plan::Blocked, (labels::outcome(preview.outcome).into(), Muted.ink(&preview.reason).into()));
+        return (
+            Plan::Blocked,
+            (labels::outcome(preview.outcome).into(), Muted.ink(&preview.reason).into()),
+        );
     };
     let state = match preview.outcome {
         Outcome::NeedsApproval => labels::outcome(preview.outcome),
@@ -225,10 +275,17 @@ impl Dialog for Batch {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
         match (action, self.phase) {
             (Action::Confirm, Phase::Asking) if self.can_begin() => self.begin(app),
-            (Action::Back | Action::Decline, Phase::Working | Phase::Stopping) => self.phase = Phase::Stopping,
+            (Action::Back | Action::Decline, Phase::Working | Phase::Stopping) => {
+                self.phase = Phase::Stopping
+            }
             (Action::Choose, Phase::Over) => return Flow::Close,
             _ => match action.distance(MOST_ROWS) {
-                Some(by) => self.cursor = self.cursor.saturating_add_signed(by).min(self.items.len().saturating_sub(1)),
+                Some(by) => {
+                    self.cursor = self
+                        .cursor
+                        .saturating_add_signed(by)
+                        .min(self.items.len().saturating_sub(1))
+                }
                 None => return Flow::Pass,
             },
         }
@@ -240,7 +297,8 @@ impl Dialog for Batch {
     }
 
     fn sheet(&self, app: &App, width: usize, height: usize) -> Sheet<'_> {
-        let mut sheet = Sheet::new(&self.title, if self.phase == Phase::Asking { Warn } else { Accent });
+        let mut sheet =
+            Sheet::new(&self.title, if self.phase == Phase::Asking { Warn } else { Accent });
         sheet.lines = wrap(self.summary(app), width);
         let unseen = self.count(|plan| matches!(plan, Plan::Unseen));
         if unseen > 0 {
@@ -257,9 +315,16 @@ impl Dialog for Batch {
         let first = self.cursor.saturating_sub(room / 2).min(self.items.len().saturating_sub(room));
         let places = first..self.items.len().min(first + room);
         let cells = places.clone().map(|place| self.cells(place, app)).collect();
-        let rows = untitled(&[column(""), column(""), column("").elastic(4)], cells, width.saturating_sub(2));
-        let cut_short = rows.get(self.cursor - first).is_some_and(|row| row.to_string().contains('…'));
-        sheet.lines.extend(places.zip(rows).map(|(place, row)| highlighted(row, place == self.cursor, width)));
+        let rows = untitled(
+            &[column(""), column(""), column("").elastic(4)],
+            cells,
+            width.saturating_sub(2),
+        );
+        let cut_short =
+            rows.get(self.cursor - first).is_some_and(|row| row.to_string().contains('…'));
+        sheet.lines.extend(
+            places.zip(rows).map(|(place, row)| highlighted(row, place == self.cursor, width)),
+        );
         let detail = self.items.get(self.cursor).and_then(|item| item.report.as_deref());
         if let Some((_, detail)) = detail.filter(|_| cut_short) {
             sheet.blank();
@@ -268,14 +333,17 @@ impl Dialog for Batch {
         sheet.steady_height = Some((self.items.len().min(room) + head.max(2)) as u16 + 8);
         sheet.hints = match self.phase {
             Phase::Asking => {
-                let send = Hint::of(app, Action::Confirm, tr!("send {count}", count = self.to_send()));
+                let send =
+                    Hint::of(app, Action::Confirm, tr!("send {count}", count = self.to_send()));
                 self.can_begin()
                     .then_some(send)
                     .into_iter()
                     .chain([Hint::of(app, Action::Back, tr!("cancel"))])
                     .collect()
             }
-            Phase::Working | Phase::Stopping => vec![Hint::of(app, Action::Back, tr!("stop after this one"))],
+            Phase::Working | Phase::Stopping => {
+                vec![Hint::of(app, Action::Back, tr!("stop after this one"))]
+            }
             Phase::Over => vec![Hint::of(app, Action::Back, tr!("close"))],
         };
         sheet.hints.push(Hint::note("↑↓", format!("{}/{}", self.cursor + 1, self.items.len())));

@@ -50,9 +50,14 @@ impl Dialog for Confirm {
         };
         let cancel = button(&tr!("cancel"), Tone::Accent, !self.on_verb);
         sheet.blank();
-        sheet.lines.push(fit_right(spans![cancel, gap(2), button(&self.verb, Tone::Warn, self.on_verb)], width));
-        sheet.hints =
-            vec![Hint::of(app, Action::Confirm, self.verb.clone()), Hint::of(app, Action::Back, tr!("cancel"))];
+        sheet.lines.push(fit_right(
+            spans![cancel, gap(2), button(&self.verb, Tone::Warn, self.on_verb)],
+            width,
+        ));
+        sheet.hints = vec![
+            Hint::of(app, Action::Confirm, self.verb.clone()),
+            Hint::of(app, Action::Back, tr!("cancel")),
+        ];
         sheet
     }
 }

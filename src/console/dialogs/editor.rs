@@ -10,7 +10,9 @@ use crate::console::chrome::Hint;
 use crate::console::event::{Input, Ticket};
 use crate::console::keys::Key;
 use crate::console::look::table::{column, untitled};
-use crate::console::look::text::{LABEL_WIDTH, beside, gap, highlighted, label, labelled, prefixed, wrap};
+use crate::console::look::text::{
+    LABEL_WIDTH, beside, gap, highlighted, label, labelled, prefixed, wrap,
+};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
 use crate::protocol::{BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask};
@@ -46,16 +48,26 @@ pub struct Editor {
 impl Editor {
     pub fn open(app: &mut App, subject: String, selection: Selection, seen: Option<Seen>) {
         let object_type = match &selection {
-            Selection::Keys(targets) => targets.first().and_then(|target| target.object_type.clone()),
+            Selection::Keys(targets) => {
+                targets.first().and_then(|target| target.object_type.clone())
+            }
             Selection::Where { object_type, .. } => object_type.clone(),
         };
         app.prepare(ask::Skills {}, move |app, mut registry| {
-            registry.sort_by_key(|skill| (skill.object_type != object_type, skill.state != SkillState::Published));
-            let bound = seen.iter().flatten().next().map(|(_, skills)| skills.join(" ")).unwrap_or_default();
+            registry.sort_by_key(|skill| {
+                (skill.object_type != object_type, skill.state != SkillState::Published)
+            });
+            let bound = seen
+                .iter()
+                .flatten()
+                .next()
+                .map(|(_, skills)| skills.join(" "))
+                .unwrap_or_default();
             let mut editor = Self {
                 ticket: app.ticket(),
                 title: tr!("Bindings of {subject}", subject),
-                skills: Field::proposing(&bound).placeholder(&tr!("skill names, first choice first; none unbinds")),
+                skills: Field::proposing(&bound)
+                    .placeholder(&tr!("skill names, first choice first; none unbinds")),
                 reason: Field::new("").placeholder(&tr!("why, for the history")),
                 selection,
                 seen,
@@ -99,11 +111,15 @@ impl Editor {
     fn suggestions(&self) -> Vec<&SkillSummary> {
         let (finished, partial) = self.split();
         let partial = partial.to_lowercase();
-        let fits = |skill: &&SkillSummary| skill.skill.contains(&partial) && !finished.contains(&skill.skill);
+        let fits = |skill: &&SkillSummary| {
+            skill.skill.contains(&partial) && !finished.contains(&skill.skill)
+        };
         let mut fitting: Vec<_> = self.registry.iter().filter(fits).collect();
         fitting.sort_by_key(|skill| (skill.skill != partial, !skill.skill.starts_with(&partial)));
-        let found = self.searched.1.iter().filter(|id| !id.contains(&partial) && !finished.contains(id));
-        fitting.extend(found.filter_map(|id| self.registry.iter().find(|skill| skill.skill == *id)));
+        let found =
+            self.searched.1.iter().filter(|id| !id.contains(&partial) && !finished.contains(id));
+        fitting
+            .extend(found.filter_map(|id| self.registry.iter().find(|skill| skill.skill == *id)));
         fitting
     }
 
@@ -119,14 +135,22 @@ impl Editor {
         }
         let (state, object_type) = (Some(SkillState::Published), self.object_type.clone());
         let conditions = SkillConditions { state, object_type, ..SkillConditions::default() };
-        app.ask(ask::SearchSkills { text: word.clone(), limit: None, related: None, conditions }, move |app, found| {
-            app.with_dialog(ticket, |editor: &mut Self, _| {
-                if editor.searched.0 == word {
-                    editor.searched.1 = found.unwrap_or_default().hits.into_iter().map(|hit| hit.skill).collect();
-                }
-                Flow::Stay
-            });
-        });
+        app.ask(
+            ask::SearchSkills { text: word.clone(), limit: None, related: None, conditions },
+            move |app, found| {
+                app.with_dialog(ticket, |editor: &mut Self, _| {
+                    if editor.searched.0 == word {
+                        editor.searched.1 = found
+                            .unwrap_or_default()
+                            .hits
+                            .into_iter()
+                            .map(|hit| hit.skill)
+                            .collect();
+                    }
+                    Flow::Stay
+                });
+            },
+        );
     }
 
     fn complete(&mut self) {
@@ -145,17 +169,29 @@ impl Editor {
 
     fn move_suggestion(&mut self, by: isize) {
         let count = self.suggestions().len().max(1) as isize;
-        let from = self.suggestion.or(self.is_completing().then_some(0)).map_or(-by.max(0), |place| place as isize);
+        let from = self
+            .suggestion
+            .or(self.is_completing().then_some(0))
+            .map_or(-by.max(0), |place| place as isize);
         self.suggestion = Some((from + by).rem_euclid(count) as usize);
     }
 
     fn current_verdict(&self) -> Option<&Result<BindReport, String>> {
-        self.verdict.as_ref().filter(|(skills, _)| *skills == self.names()).map(|(_, verdict)| verdict)
+        self.verdict
+            .as_ref()
+            .filter(|(skills, _)| *skills == self.names())
+            .map(|(_, verdict)| verdict)
     }
 
     fn request(&self, expect: Option<Seen>, dry_run: bool) -> ask::Bind {
         let reason = optional(self.reason.text().trim());
-        ask::Bind { selection: self.selection.clone(), skills: self.names(), reason, expect, dry_run }
+        ask::Bind {
+            selection: self.selection.clone(),
+            skills: self.names(),
+            reason,
+            expect,
+            dry_run,
+        }
     }
 
     /// Has the present text judged, and then saves it if that was asked for.
@@ -168,7 +204,8 @@ impl Editor {
                 return Flow::Close;
             }
             Some(Ok(report)) if self.save_wanted => {
-                let shown = report.rows.iter().map(|row| (row.key.clone(), row.before.clone())).collect();
+                let shown =
+                    report.rows.iter().map(|row| (row.key.clone(), row.before.clone())).collect();
                 self.save(self.seen.clone().unwrap_or(shown), app);
             }
             _ => self.save_wanted = false,
@@ -206,16 +243,26 @@ impl Editor {
     }
 
     fn suggestion_lines(&self, width: usize) -> Vec<Line> {
-        let chosen = self.suggestion.or(self.is_completing().then_some(0)).filter(|_| self.skills.has_focus());
+        let chosen = self
+            .suggestion
+            .or(self.is_completing().then_some(0))
+            .filter(|_| self.skills.has_focus());
         let first = (chosen.unwrap_or(0) + 1).saturating_sub(SUGGESTIONS);
         let cells = self.suggestions().into_iter().skip(first).take(SUGGESTIONS).map(|skill| {
-            let state = (skill.state != SkillState::Published).then(|| labels::skill_state(skill.state));
-            vec![Skill.ink(&skill.skill).into(), state.into_iter().collect(), Muted.ink(&skill.description).into()]
+            let state =
+                (skill.state != SkillState::Published).then(|| labels::skill_state(skill.state));
+            vec![
+                Skill.ink(&skill.skill).into(),
+                state.into_iter().collect(),
+                Muted.ink(&skill.description).into(),
+            ]
         });
         let columns = [column(""), column(""), column("").elastic(8).optional(1)];
         let rows = untitled(&columns, cells.collect(), width.saturating_sub(2));
-        let mut lines: Vec<Line> =
-            (first..).zip(rows).map(|(place, row)| highlighted(row, Some(place) == chosen, width)).collect();
+        let mut lines: Vec<Line> = (first..)
+            .zip(rows)
+            .map(|(place, row)| highlighted(row, Some(place) == chosen, width))
+            .collect();
         lines.resize(SUGGESTIONS.min(self.registry.len()), Line::default());
         lines
     }
@@ -224,7 +271,13 @@ impl Editor {
         let problem = |text: &str| labelled(&tr!("Problem"), Bad.ink(format!("✗ {text}")), width);
         let (_, partial) = self.split();
         match (self.names().iter().find(|name| !self.is_known(name)), self.current_verdict()) {
-            (Some(name), _) if *name == partial && self.skills.has_focus() && !self.suggestions().is_empty() => vec![],
+            (Some(name), _)
+                if *name == partial
+                    && self.skills.has_focus()
+                    && !self.suggestions().is_empty() =>
+            {
+                vec![]
+            }
             (Some(name), _) => {
                 let advice = suggest(name, self.registry.iter().map(|skill| skill.skill.as_str()));
                 problem(&tr!("no skill is named `{name}`; {advice}", name, advice))
@@ -244,28 +297,52 @@ fn is_separator(letter: char) -> bool {
 pub fn report_lines(report: &BindReport, width: usize) -> Vec<Line> {
     let inner = width.saturating_sub(LABEL_WIDTH);
     if report.rows.is_empty() {
-        return labelled(&tr!("Change"), Muted.ink(tr!("none; rows matched: {count}", count = report.matched)), width);
+        return labelled(
+            &tr!("Change"),
+            Muted.ink(tr!("none; rows matched: {count}", count = report.matched)),
+            width,
+        );
     }
     let more = |count: usize, shown: usize| {
-        (count > shown).then(|| Line::from(Muted.ink(tr!("and {count} more", count = count - shown))))
+        (count > shown)
+            .then(|| Line::from(Muted.ink(tr!("and {count} more", count = count - shown))))
     };
     let diff = report.rows.iter().take(CHANGES_SHOWN / 2).flat_map(|row| {
         let before = Bad.ink(format!("- {}", labels::route(&row.before)));
         let after = Good.ink(format!("+ {}", labels::route(&row.after)));
         beside(spans![Plain.bold(&row.key), gap(2)], vec![before.into(), after.into()])
     });
-    let mut lines = beside(label(&tr!("Change")), diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2)).collect());
-    let skill = |skill: &Option<String>| skill.as_ref().map_or_else(|| Bad.ink(tr!("blocked")), |name| Skill.ink(name));
+    let mut lines = beside(
+        label(&tr!("Change")),
+        diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2)).collect(),
+    );
+    let skill = |skill: &Option<String>| {
+        skill.as_ref().map_or_else(|| Bad.ink(tr!("blocked")), |name| Skill.ink(name))
+    };
     let mut impact = match report.impact.len() {
         0 => wrap(Muted.ink(tr!("No alert changes route.")), inner),
         count => wrap(Warn.ink(tr!("Alerts that change route: {count}", count)), inner),
     };
     impact.extend(report.impact.iter().take(CHANGES_SHOWN).flat_map(|route| {
-        wrap(spans![Plain.bold(&route.key), gap(2), skill(&route.from), Muted.ink(" → "), skill(&route.to)], inner)
+        wrap(
+            spans![
+                Plain.bold(&route.key),
+                gap(2),
+                skill(&route.from),
+                Muted.ink(" → "),
+                skill(&route.to)
+            ],
+            inner,
+        )
     }));
     impact.extend(more(report.impact.len(), CHANGES_SHOWN));
     lines.extend(beside(label(&tr!("Impact")), impact));
-    lines.extend(report.warnings.iter().flat_map(|warning| labelled(&tr!("Warning"), Warn.ink(warning), width)));
+    lines.extend(
+        report
+            .warnings
+            .iter()
+            .flat_map(|warning| labelled(&tr!("Warning"), Warn.ink(warning), width)),
+    );
     lines
 }
 
@@ -311,9 +388,10 @@ impl Dialog for Editor {
         sheet.input(field_label(&tr!("Skills"), LABEL_WIDTH - 3, &self.skills), &self.skills);
         for line in self.suggestion_lines(width.saturating_sub(indent)) {
             let style = line.style;
-            sheet
-                .lines
-                .push(prefixed(gap(indent), line.spans.into_iter().map(|s| s.patch_style(style)).collect::<Line>()));
+            sheet.lines.push(prefixed(
+                gap(indent),
+                line.spans.into_iter().map(|s| s.patch_style(style)).collect::<Line>(),
+            ));
         }
         sheet.blank();
         sheet.input(field_label(&tr!("Reason"), LABEL_WIDTH - 3, &self.reason), &self.reason);
@@ -326,7 +404,10 @@ impl Dialog for Editor {
                 Hint::fixed(KeyCode::Tab, tr!("complete")),
                 Hint::fixed(KeyCode::Enter, tr!("go on")),
             ],
-            false => vec![Hint::fixed(KeyCode::Enter, tr!("save")), Hint::fixed(KeyCode::Tab, tr!("back to skills"))],
+            false => vec![
+                Hint::fixed(KeyCode::Enter, tr!("save")),
+                Hint::fixed(KeyCode::Tab, tr!("back to skills")),
+            ],
         };
         sheet.hints.push(Hint::fixed(KeyCode::Esc, tr!("cancel")));
         sheet

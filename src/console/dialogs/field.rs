@@ -54,7 +54,11 @@ impl Field {
 
     pub fn focus(&mut self, focused: bool) {
         self.0.set_cursor_style(if focused { Modifier::REVERSED.into() } else { Style::new() });
-        self.0.set_selection_style(if focused { Style::new().bg(Tone::Selected.role()) } else { Style::new() });
+        self.0.set_selection_style(if focused {
+            Style::new().bg(Tone::Selected.role())
+        } else {
+            Style::new()
+        });
     }
 
     pub fn has_focus(&self) -> bool {
@@ -66,10 +70,13 @@ impl Field {
         let before = self.text();
         match input {
             Input::Paste(text) => {
-                self.0.insert_str(printable(text.replace("\r\n", "\n").trim_end_matches(['\r', '\n'])));
+                self.0.insert_str(printable(
+                    text.replace("\r\n", "\n").trim_end_matches(['\r', '\n']),
+                ));
             }
             Input::Key(key) if *key == Key::ctrl('u') => self.replace(""),
-            Input::Key(key) if *key == Key::ctrl('m') || matches!(key.code, KeyCode::Enter | KeyCode::Tab) => {}
+            Input::Key(key)
+                if *key == Key::ctrl('m') || matches!(key.code, KeyCode::Enter | KeyCode::Tab) => {}
             Input::Key(key) => {
                 self.0.input(KeyEvent::from(*key));
             }

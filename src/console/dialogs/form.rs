@@ -37,7 +37,8 @@ impl Form {
         verb: String,
         submit: impl Fn(&mut App, &[String]) -> Result<Option<Errand>> + 'static,
     ) -> Self {
-        let (ticket, intro, fields, submit) = (Ticket::default(), Vec::new(), Vec::new(), Box::new(submit));
+        let (ticket, intro, fields, submit) =
+            (Ticket::default(), Vec::new(), Vec::new(), Box::new(submit));
         Self { ticket, title, verb, intro, fields, focus: 0, submit, busy: false, error: None }
     }
 
@@ -62,14 +63,16 @@ impl Form {
     }
 
     fn move_focus(&mut self, by: isize) {
-        self.focus = (self.focus as isize + by).rem_euclid(self.fields.len().max(1) as isize) as usize;
+        self.focus =
+            (self.focus as isize + by).rem_euclid(self.fields.len().max(1) as isize) as usize;
         for (place, (_, field)) in self.fields.iter_mut().enumerate() {
             field.focus(place == self.focus);
         }
     }
 
     fn send(&mut self, app: &mut App) -> Flow {
-        let values: Vec<String> = self.fields.iter().map(|(_, field)| field.text().trim().to_owned()).collect();
+        let values: Vec<String> =
+            self.fields.iter().map(|(_, field)| field.text().trim().to_owned()).collect();
         let errand = match (self.submit)(app, &values) {
             Ok(Some(errand)) => errand,
             Ok(None) => return Flow::Close,
@@ -82,7 +85,9 @@ impl Form {
                 app.with_layer(ticket, |_, _| Flow::Close);
                 (errand.then)(app, reply);
             }
-            Err(error) if app.is_open(ticket) => app.with_dialog(ticket, |form: &mut Self, _| form.refused(&error)),
+            Err(error) if app.is_open(ticket) => {
+                app.with_dialog(ticket, |form: &mut Self, _| form.refused(&error))
+            }
             Err(error) => app.fail(&error),
         });
         Flow::Stay
@@ -118,7 +123,8 @@ impl Dialog for Form {
         if !self.intro.is_empty() {
             sheet.blank();
         }
-        let label_width = self.fields.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(width / 2);
+        let label_width =
+            self.fields.iter().map(|(label, _)| label.width()).max().unwrap_or(0).min(width / 2);
         for (label, field) in &self.fields {
             sheet.input(field_label(label, label_width, field), field);
         }
@@ -131,9 +137,13 @@ impl Dialog for Form {
             sheet.lines.push(spans![spinner(app.now), gap(1), Tone::Muted.ink(tr!("Working…"))]);
         } else {
             sheet.hints.push(Hint::fixed(KeyCode::Enter, self.verb.clone()));
-            sheet.hints.extend((self.fields.len() > 1).then(|| Hint::fixed(KeyCode::Tab, tr!("next field"))));
+            sheet.hints.extend(
+                (self.fields.len() > 1).then(|| Hint::fixed(KeyCode::Tab, tr!("next field"))),
+            );
         }
-        sheet.hints.push(Hint::fixed(KeyCode::Esc, if self.busy { tr!("close") } else { tr!("cancel") }));
+        sheet
+            .hints
+            .push(Hint::fixed(KeyCode::Esc, if self.busy { tr!("close") } else { tr!("cancel") }));
         sheet
     }
 }

@@ -29,7 +29,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(label: impl Into<String>, detail: impl Into<String>, choose: impl Fn(&mut App) + 'static) -> Self {
+    pub fn new(
+        label: impl Into<String>,
+        detail: impl Into<String>,
+        choose: impl Fn(&mut App) + 'static,
+    ) -> Self {
         let (label, detail, choose) = (label.into(), detail.into(), Box::new(choose));
         Self { label, detail, aside: String::new(), section: None, unavailable: None, choose }
     }
@@ -67,7 +71,14 @@ pub struct Menu {
 impl Menu {
     pub fn new(title: String, entries: Vec<Entry>) -> Self {
         let cursor = entries.iter().position(|entry| entry.aside == "●").unwrap_or(0);
-        Self { title, intro: Vec::new(), matches: (0..entries.len()).collect(), entries, query: None, cursor }
+        Self {
+            title,
+            intro: Vec::new(),
+            matches: (0..entries.len()).collect(),
+            entries,
+            query: None,
+            cursor,
+        }
     }
 
     pub fn searchable(self) -> Self {
@@ -80,10 +91,11 @@ impl Menu {
 
     fn search(&mut self, query: &str) {
         let query = query.trim().to_lowercase();
-        let ranks = self.entries.iter().enumerate().filter_map(|(place, entry)| match query.is_empty() {
-            true => Some((0, false, place)),
-            false => Some((entry.rank(&query)?, entry.unavailable.is_some(), place)),
-        });
+        let ranks =
+            self.entries.iter().enumerate().filter_map(|(place, entry)| match query.is_empty() {
+                true => Some((0, false, place)),
+                false => Some((entry.rank(&query)?, entry.unavailable.is_some(), place)),
+            });
         let mut ranked: Vec<_> = ranks.collect();
         ranked.sort_unstable();
         (self.matches, self.cursor) = (ranked.into_iter().map(|(.., place)| place).collect(), 0);
@@ -95,8 +107,11 @@ impl Menu {
 
     /// Every row, and which of them is under the cursor.
     fn rows(&self, width: usize) -> (Vec<Line>, usize) {
-        let widest = |text: fn(&Entry) -> &str| self.entries.iter().map(|e| text(e).width()).max().unwrap_or(0);
-        let (label_width, aside_width) = (widest(|entry| &entry.label).min(width / 2), widest(|entry| &entry.aside));
+        let widest = |text: fn(&Entry) -> &str| {
+            self.entries.iter().map(|e| text(e).width()).max().unwrap_or(0)
+        };
+        let (label_width, aside_width) =
+            (widest(|entry| &entry.label).min(width / 2), widest(|entry| &entry.aside));
         // A long aside is the first thing to give way.
         let aside_width = if aside_width > 8 && width < ROOMY { 0 } else { aside_width };
         let in_sections = self.query.as_ref().is_none_or(|query| query.text().trim().is_empty());
@@ -146,7 +161,8 @@ impl Dialog for Menu {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
         match (action.distance(10), self.chosen()) {
             (Some(by), _) => {
-                self.cursor = self.cursor.saturating_add_signed(by).min(self.matches.len().saturating_sub(1))
+                self.cursor =
+                    self.cursor.saturating_add_signed(by).min(self.matches.len().saturating_sub(1))
             }
             (None, _) if action != Action::Choose => return Flow::Pass,
             (None, Some(entry)) if entry.unavailable.is_none() => {
@@ -177,7 +193,8 @@ impl Dialog for Menu {
             sheet.blank();
         }
         let explains = self.entries.iter().any(|entry| entry.unavailable.is_some());
-        let room = height.saturating_sub(sheet.lines.len() + usize::from(explains)).clamp(1, MOST_ROWS);
+        let room =
+            height.saturating_sub(sheet.lines.len() + usize::from(explains)).clamp(1, MOST_ROWS);
         let (rows, cursor_row) = self.rows(width);
         let first = cursor_row.saturating_sub(room / 2).min(rows.len().saturating_sub(room));
         sheet.lines.extend(rows.into_iter().skip(first).take(room));

@@ -98,7 +98,11 @@ impl Layer {
         let below = super::chrome::caption_height(app).min(screen.height / 3) + 1;
         let room = Rect { y: 1, height: screen.height.saturating_sub(1 + below), ..screen };
         let width = (self.dialog.width() + 6).min(room.width);
-        let sheet = self.dialog.sheet(app, width.saturating_sub(6).into(), room.height.saturating_sub(4).into());
+        let sheet = self.dialog.sheet(
+            app,
+            width.saturating_sub(6).into(),
+            room.height.saturating_sub(4).into(),
+        );
         let lines = u16::try_from(sheet.lines.len()).unwrap_or(u16::MAX);
         let padding = u16::from(lines.saturating_add(4) <= room.height);
         let height = lines.saturating_add(2 + 2 * padding).min(room.height);
@@ -108,7 +112,13 @@ impl Layer {
         let overflow = sheet.lines.len().saturating_sub(content.height.into());
         let typing = sheet.inputs.iter().find(|(.., field)| field.has_focus());
         let needed = typing.map_or(0, |(row, ..)| (row + 2).saturating_sub(content.height.into()));
-        Placed { first_line: self.scroll.max(needed).min(overflow), overflow, sheet, frame, content }
+        Placed {
+            first_line: self.scroll.max(needed).min(overflow),
+            overflow,
+            sheet,
+            frame,
+            content,
+        }
     }
 }
 
@@ -137,8 +147,14 @@ impl App {
     }
 
     /// Whether the dialog is still open and took the change.
-    pub fn with_layer(&mut self, ticket: Ticket, change: impl FnOnce(&mut dyn Dialog, &mut Self) -> Flow) -> bool {
-        let Some(depth) = self.dialogs.iter().position(|layer| layer.ticket == ticket) else { return false };
+    pub fn with_layer(
+        &mut self,
+        ticket: Ticket,
+        change: impl FnOnce(&mut dyn Dialog, &mut Self) -> Flow,
+    ) -> bool {
+        let Some(depth) = self.dialogs.iter().position(|layer| layer.ticket == ticket) else {
+            return false;
+        };
         let mut layer = self.dialogs.remove(depth);
         let flow = change(layer.dialog.as_mut(), self);
         if flow != Flow::Close {
@@ -147,7 +163,11 @@ impl App {
         flow != Flow::Pass
     }
 
-    pub fn with_dialog<D: Dialog>(&mut self, ticket: Ticket, change: impl FnOnce(&mut D, &mut Self) -> Flow) {
+    pub fn with_dialog<D: Dialog>(
+        &mut self,
+        ticket: Ticket,
+        change: impl FnOnce(&mut D, &mut Self) -> Flow,
+    ) {
         self.with_layer(ticket, |dialog, app| {
             (dialog as &mut dyn Any).downcast_mut().map_or(Flow::Pass, |dialog| change(dialog, app))
         });

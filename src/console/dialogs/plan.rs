@@ -26,14 +26,18 @@ impl Dialog for PlanView {
     }
 
     fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
-        let mut sheet = Sheet::new(format!("{} · {}", tr!("Plan"), tr!("run {run}", run = self.run)), Accent);
+        let mut sheet =
+            Sheet::new(format!("{} · {}", tr!("Plan"), tr!("run {run}", run = self.run)), Accent);
         sheet.lines = match (app.data.plan.get(), &app.data.plan.fetch.error) {
             (Some(Some(plan)), _) => graph(plan, width),
-            (Some(None), _) => paragraphs(Muted, &tr!("This run has no plan, or its plan has not started."), width),
+            (Some(None), _) => {
+                paragraphs(Muted, &tr!("This run has no plan, or its plan has not started."), width)
+            }
             (None, Some(error)) => paragraphs(Bad, error, width),
             (None, None) => paragraphs(Muted, &tr!("Working…"), width),
         };
-        sheet.hints = vec![Hint::note("↑↓", tr!("scroll")), Hint::of(app, Action::Back, tr!("close"))];
+        sheet.hints =
+            vec![Hint::note("↑↓", tr!("scroll")), Hint::of(app, Action::Back, tr!("close"))];
         sheet
     }
 }
@@ -56,8 +60,11 @@ fn graph(plan: &Plan, width: usize) -> Vec<Line> {
         let room = width.saturating_sub(below.chars().count() + LABEL_WIDTH).max(10);
         for (label, fact) in facts(plan, node) {
             let labelled = beside(fit(Muted.ink(label), LABEL_WIDTH), wrap(fact, room));
-            lines
-                .extend(labelled.into_iter().map(|line| crate::console::look::text::prefixed(Faint.ink(&below), line)));
+            lines.extend(
+                labelled
+                    .into_iter()
+                    .map(|line| crate::console::look::text::prefixed(Faint.ink(&below), line)),
+            );
         }
     }
     lines
@@ -65,15 +72,20 @@ fn graph(plan: &Plan, width: usize) -> Vec<Line> {
 
 fn facts(plan: &Plan, node: &PlanNode) -> Vec<(String, Line)> {
     let mut facts = vec![(tr!("why"), Plain.ink(&node.why).into())];
-    facts.extend((!node.saw.inputs.is_empty()).then(|| (tr!("saw"), markup::json(&node.saw.inputs.clone().into()))));
+    facts.extend(
+        (!node.saw.inputs.is_empty())
+            .then(|| (tr!("saw"), markup::json(&node.saw.inputs.clone().into()))),
+    );
     let digest = |digest: &str| Muted.ink(format!(" {}", short_digest(digest)));
-    let seen = node
-        .saw
-        .artifacts
-        .iter()
-        .map(|(name, found)| spans![Plain.ink(format!("{name} ← {}", found.producer)), digest(&found.digest)]);
+    let seen = node.saw.artifacts.iter().map(|(name, found)| {
+        spans![Plain.ink(format!("{name} ← {}", found.producer)), digest(&found.digest)]
+    });
     facts.extend(seen.map(|line| (tr!("saw"), line)));
-    facts.extend(node.outputs.values().map(|made| (tr!("made"), spans![Plain.ink(&made.file), digest(&made.digest)])));
+    facts.extend(
+        node.outputs
+            .values()
+            .map(|made| (tr!("made"), spans![Plain.ink(&made.file), digest(&made.digest)])),
+    );
     for verdict in &node.verdicts {
         let finding = match verdict.finding {
             Finding::Passed => Good.ink(tr!("passed")),
@@ -93,8 +105,13 @@ fn facts(plan: &Plan, node: &PlanNode) -> Vec<(String, Line)> {
     }
     for repair in repairs {
         facts.push((tr!("seen"), Bad.ink(&repair.observation).into()));
-        facts.push((tr!("repair"), spans![Warn.bold(repair.kind.as_str()), gap(1), Plain.ink(&repair.hypothesis)]));
-        facts.extend(repair.verified_by.iter().map(|checks| (tr!("proved"), Good.ink(checks).into())));
+        facts.push((
+            tr!("repair"),
+            spans![Warn.bold(repair.kind.as_str()), gap(1), Plain.ink(&repair.hypothesis)],
+        ));
+        facts.extend(
+            repair.verified_by.iter().map(|checks| (tr!("proved"), Good.ink(checks).into())),
+        );
     }
     facts
 }

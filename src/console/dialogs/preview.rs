@@ -31,7 +31,12 @@ impl PreviewDialog {
     /// For a run that failed or lacks an input. What a person set for it is kept, and the rest is worked out afresh.
     pub fn retry(app: &mut App, record: RunRecord) {
         app.prepare(ask::SetByHand { run: record.run }, move |app, set| {
-            Self::load(app, ask::Preview { target: record.target(), skill: record.skill, set }, true, Some(record.run));
+            Self::load(
+                app,
+                ask::Preview { target: record.target(), skill: record.skill, set },
+                true,
+                Some(record.run),
+            );
         });
     }
 
@@ -43,7 +48,9 @@ impl PreviewDialog {
             if dialog.rival().is_some() {
                 app.typed_ahead.clear();
             }
-            let form = dialog.form().filter(|_| retried.is_some() && dialog.preview.outcome == Outcome::NeedsInput);
+            let form = dialog
+                .form()
+                .filter(|_| retried.is_some() && dialog.preview.outcome == Outcome::NeedsInput);
             app.open_as(ticket, dialog);
             if let Some(form) = form {
                 form.open(app);
@@ -53,7 +60,8 @@ impl PreviewDialog {
 
     /// An earlier run to warn of. The one being retried is none.
     fn rival(&self) -> Option<&RunRecord> {
-        let is_retried = |run: &RunRecord| Some(run.run) == self.retried && run.outcome == Outcome::NeedsInput;
+        let is_retried =
+            |run: &RunRecord| Some(run.run) == self.retried && run.outcome == Outcome::NeedsInput;
         self.preview.earlier.as_ref().filter(|earlier| !is_retried(earlier))
     }
 
@@ -86,10 +94,17 @@ impl PreviewDialog {
     fn pick(&self, by: isize, app: &mut App) {
         let candidates = &self.preview.candidates.candidates;
         if candidates.len() > 1 {
-            let current = candidates.iter().position(|c| Some(&c.skill) == self.preview.skill.as_ref()).unwrap_or(0);
-            let next = &candidates[(current as isize + by).rem_euclid(candidates.len() as isize) as usize];
-            let asked =
-                ask::Preview { target: self.asked.target.clone(), skill: Some(next.skill.clone()), set: vec![] };
+            let current = candidates
+                .iter()
+                .position(|c| Some(&c.skill) == self.preview.skill.as_ref())
+                .unwrap_or(0);
+            let next =
+                &candidates[(current as isize + by).rem_euclid(candidates.len() as isize) as usize];
+            let asked = ask::Preview {
+                target: self.asked.target.clone(),
+                skill: Some(next.skill.clone()),
+                set: vec![],
+            };
             app.opening = Some(app.start(Self::revision(self.ticket, asked)));
         }
     }
@@ -126,11 +141,20 @@ impl PreviewDialog {
         let mut lines = Vec::new();
         for candidate in &set.candidates {
             if Some(&candidate.skill) == self.preview.skill.as_ref() {
-                lines.push(spans![Good.ink("● "), Skill.bold(&candidate.skill), gap(1), Muted.ink(&candidate.version)]);
+                lines.push(spans![
+                    Good.ink("● "),
+                    Skill.bold(&candidate.skill),
+                    gap(1),
+                    Muted.ink(&candidate.version)
+                ]);
                 let height = if width > 70 { 2 } else { 1 };
                 lines.extend(beside(
                     gap(2),
-                    abridge(Muted.ink(&candidate.description).into(), width.saturating_sub(2), height),
+                    abridge(
+                        Muted.ink(&candidate.description).into(),
+                        width.saturating_sub(2),
+                        height,
+                    ),
                 ));
             } else {
                 lines.push(spans![Muted.ink("○ "), Plain.ink(&candidate.skill)]);
@@ -158,7 +182,11 @@ impl PreviewDialog {
             (self.preview.candidates.candidates.len() > 1, Action::Next, tr!("next candidate")),
             (true, Action::Back, tr!("cancel")),
         ];
-        hints.into_iter().filter(|(shown, ..)| *shown).map(|(_, action, label)| Hint::of(app, action, label)).collect()
+        hints
+            .into_iter()
+            .filter(|(shown, ..)| *shown)
+            .map(|(_, action, label)| Hint::of(app, action, label))
+            .collect()
     }
 }
 
@@ -188,11 +216,19 @@ impl Dialog for PreviewDialog {
             Outcome::Blocked => Bad,
             _ => Warn,
         };
-        let title = tr!("Handle {key} · {name}", key = preview.candidates.key, name = preview.candidates.name);
+        let title = tr!(
+            "Handle {key} · {name}",
+            key = preview.candidates.key,
+            name = preview.candidates.name
+        );
         let mut sheet = Sheet::new(title, tone);
         let inner = width.saturating_sub(LABEL_WIDTH);
         if let Some(earlier) = self.rival() {
-            sheet.lines.extend(hang(Warn.bold("! "), Warn.ink(earlier_warning(earlier, app)), width));
+            sheet.lines.extend(hang(
+                Warn.bold("! "),
+                Warn.ink(earlier_warning(earlier, app)),
+                width,
+            ));
         }
         if preview.outcome != Outcome::Previewed {
             sheet.lines.extend(hang(
@@ -202,7 +238,9 @@ impl Dialog for PreviewDialog {
             ));
         }
         if preview.by_model && self.can_send() {
-            let caveat = tr!("The model decides. If it proposes another call than this, that one waits for approval.");
+            let caveat = tr!(
+                "The model decides. If it proposes another call than this, that one waits for approval."
+            );
             sheet.lines.extend(wrap(Muted.ink(caveat), width));
         }
         if app.is_read_only() {
@@ -219,12 +257,21 @@ impl Dialog for PreviewDialog {
             let badge = labels::backends(app.status().is_some_and(|status| status.mock));
             let request = Plain.bold(format!("{} {}", call.method, call.path));
             let arrow = if call.backend.is_empty() { "" } else { " → " };
-            let mut lines = wrap(spans![request, Muted.ink(arrow), Data.ink(&call.backend), gap(2), badge], inner);
+            let mut lines = wrap(
+                spans![request, Muted.ink(arrow), Data.ink(&call.backend), gap(2), badge],
+                inner,
+            );
             lines.extend(markup::json_block(&call.body, inner));
             section(tr!("Call"), lines);
         }
-        section(tr!("Editable"), self.editable().iter().flat_map(|input| input_line(input, inner)).collect());
-        section(tr!("Arithmetic"), preview.arithmetic.iter().flat_map(|line| markup::working(line, inner)).collect());
+        section(
+            tr!("Editable"),
+            self.editable().iter().flat_map(|input| input_line(input, inner)).collect(),
+        );
+        section(
+            tr!("Arithmetic"),
+            preview.arithmetic.iter().flat_map(|line| markup::working(line, inner)).collect(),
+        );
         sheet.hints = self.hints(app);
         sheet
     }
@@ -234,22 +281,39 @@ fn earlier_warning(earlier: &RunRecord, app: &App) -> String {
     let (run, actor) = (earlier.run, &earlier.actor);
     let age = figures::age(app.now.since(earlier.started_at));
     if earlier.outcome.is_fine() {
-        tr!("Already handled by {actor}, {age} ago (run {run}). Sending again is a second action.", actor, age, run)
+        tr!(
+            "Already handled by {actor}, {age} ago (run {run}). Sending again is a second action.",
+            actor,
+            age,
+            run
+        )
     } else {
-        tr!("Run {run} has this in hand: {outcome}.", run, outcome = labels::outcome(earlier.outcome).content)
+        tr!(
+            "Run {run} has this in hand: {outcome}.",
+            run,
+            outcome = labels::outcome(earlier.outcome).content
+        )
     }
 }
 
 fn input_line(input: &InputValue, width: usize) -> Vec<Line> {
     let value: (Tone, String) =
         if input.value.is_null() { (Bad, tr!("missing")) } else { (Warn, text_of(&input.value)) };
-    let line = spans![Data.ink(&input.name), Muted.ink(" = "), value.0.bold(value.1), gap(3), Muted.ink(limits(input))];
+    let line = spans![
+        Data.ink(&input.name),
+        Muted.ink(" = "),
+        value.0.bold(value.1),
+        gap(3),
+        Muted.ink(limits(input))
+    ];
     wrap(line, width)
 }
 
 fn limits(input: &InputValue) -> String {
     match (&input.min, &input.max) {
-        _ if !input.choices.is_empty() => input.choices.iter().map(text_of).collect::<Vec<_>>().join(" | "),
+        _ if !input.choices.is_empty() => {
+            input.choices.iter().map(text_of).collect::<Vec<_>>().join(" | ")
+        }
         (Some(min), Some(max)) => format!("{}, {min} – {max}", input.kind),
         (Some(min), None) => format!("{}, ≥ {min}", input.kind),
         (None, Some(max)) => format!("{}, ≤ {max}", input.kind),
@@ -271,7 +335,11 @@ fn inputs_form(
             let earlier = already_set.iter().any(|(name, _)| *name == input.name);
             !value.is_empty() && (earlier || **value != text_of(&input.value))
         };
-        let set = inputs.iter().zip(values).filter(is_set).map(|(input, value)| (input.name.clone(), value.clone()));
+        let set = inputs
+            .iter()
+            .zip(values)
+            .filter(is_set)
+            .map(|(input, value)| (input.name.clone(), value.clone()));
         Ok(Some(errand(set.collect())))
     });
     shown.iter().fold(form, |form, input| {

@@ -24,7 +24,11 @@ impl Reader {
     }
 
     pub fn text(title: String, tone: Tone, text: String) -> Self {
-        Self { tone, width: 72, ..Self::new(title, move |width| paragraphs(Tone::Plain, &text, width)) }
+        Self {
+            tone,
+            width: 72,
+            ..Self::new(title, move |width| paragraphs(Tone::Plain, &text, width))
+        }
     }
 
     pub fn leading_to(self, run: i64) -> Self {
@@ -49,7 +53,9 @@ impl Dialog for Reader {
     fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
         let mut sheet = Sheet::new(&self.title, self.tone);
         sheet.lines = (self.lines)(width);
-        sheet.hints.extend(self.run.map(|run| Hint::of(app, Action::FollowCall, tr!("go to run {run}", run))));
+        sheet.hints.extend(
+            self.run.map(|run| Hint::of(app, Action::FollowCall, tr!("go to run {run}", run))),
+        );
         sheet.hints.push(Hint::of(app, Action::Back, tr!("close")));
         sheet
     }

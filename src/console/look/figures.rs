@@ -31,14 +31,18 @@ pub fn gauge(level: Option<&Number>, threshold: Option<&Number>, width: usize, t
 /// From the lowest level to the highest: the gauge tells how much, and this which way.
 pub fn sparkline(trend: &[Number], width: usize) -> String {
     const BARS: [char; 6] = ['▁', '▂', '▃', '▄', '▅', '▆'];
-    let latest: Vec<f64> = trend[trend.len().saturating_sub(width)..].iter().filter_map(Number::as_f64).collect();
+    let latest: Vec<f64> =
+        trend[trend.len().saturating_sub(width)..].iter().filter_map(Number::as_f64).collect();
     if latest.len() < 2 {
         return String::new();
     }
     let low = latest.iter().copied().fold(f64::MAX, f64::min);
     let span = (latest.iter().copied().fold(low, f64::max) - low).max(f64::MIN_POSITIVE);
     let top = BARS.len() - 1;
-    latest.iter().map(|level| BARS[(((level - low) / span * top as f64).round() as usize).min(top)]).collect()
+    latest
+        .iter()
+        .map(|level| BARS[(((level - low) / span * top as f64).round() as usize).min(top)])
+        .collect()
 }
 
 pub fn spinner(now: Time) -> Span {

@@ -30,9 +30,11 @@ pub fn outcome_tone(outcome: Outcome) -> Tone {
         Outcome::Running => Accent,
         Outcome::Skipped | Outcome::Previewed => Muted,
         Outcome::Failed | Outcome::Blocked | Outcome::Rejected => Bad,
-        Outcome::Unverified | Outcome::Unknown | Outcome::Partial | Outcome::NeedsApproval | Outcome::NeedsInput => {
-            Warn
-        }
+        Outcome::Unverified
+        | Outcome::Unknown
+        | Outcome::Partial
+        | Outcome::NeedsApproval
+        | Outcome::NeedsInput => Warn,
     }
 }
 

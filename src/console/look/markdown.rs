@@ -34,7 +34,9 @@ struct Page {
 impl Page {
     fn take(&mut self, event: Event) {
         match event {
-            Event::Start(Tag::Heading { .. }) => (self.tone, self.modifier) = (Some(Accent), Modifier::BOLD),
+            Event::Start(Tag::Heading { .. }) => {
+                (self.tone, self.modifier) = (Some(Accent), Modifier::BOLD)
+            }
             Event::Start(Tag::Strong) => self.modifier |= Modifier::BOLD,
             Event::End(TagEnd::Strong) => self.modifier -= Modifier::BOLD,
             Event::Start(Tag::Emphasis) => self.modifier |= Modifier::ITALIC,
@@ -66,19 +68,23 @@ impl Page {
                 }
             }
             Event::End(TagEnd::Table) => {
-                let columns: Vec<_> = self.table.iter().take(1).flatten().map(|_| column("").elastic(8)).collect();
+                let columns: Vec<_> =
+                    self.table.iter().take(1).flatten().map(|_| column("").elastic(8)).collect();
                 self.lines.extend(untitled(&columns, std::mem::take(&mut self.table), self.width));
                 self.end_block();
             }
             Event::End(TagEnd::Item) | Event::HardBreak => self.end_line(),
-            Event::End(TagEnd::Heading(_) | TagEnd::Paragraph | TagEnd::CodeBlock) => self.end_block(),
+            Event::End(TagEnd::Heading(_) | TagEnd::Paragraph | TagEnd::CodeBlock) => {
+                self.end_block()
+            }
             Event::Text(text) if self.in_code => {
                 for line in text.lines() {
                     self.lines.extend(hang(Faint.ink("│ "), Data.ink(line), self.width));
                 }
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                self.pending.push(self.tone.unwrap_or(Plain).ink(&*text).patch_style(self.modifier));
+                self.pending
+                    .push(self.tone.unwrap_or(Plain).ink(&*text).patch_style(self.modifier));
             }
             Event::Code(text) => self.pending.push(Data.ink(&*text)),
             Event::SoftBreak => self.pending.push(gap(1)),

@@ -16,9 +16,11 @@ pub fn json(value: &Value) -> Line {
         line
     };
     match value {
-        Value::Object(fields) => {
-            enclose("{", fields.iter().map(|(name, value)| member(name, json(value))).collect(), "}")
-        }
+        Value::Object(fields) => enclose(
+            "{",
+            fields.iter().map(|(name, value)| member(name, json(value))).collect(),
+            "}",
+        ),
         Value::Array(items) => enclose("[", items.iter().map(json).collect(), "]"),
         Value::String(_) => Good.ink(value.to_string()).into(),
         Value::Null => Muted.ink("null").into(),
@@ -37,7 +39,13 @@ pub fn json_block(value: &Value, width: usize) -> Vec<Line> {
     lines
 }
 
-fn unfold(name: Option<&str>, value: &Value, (depth, comma): (usize, &str), width: usize, lines: &mut Vec<Line>) {
+fn unfold(
+    name: Option<&str>,
+    value: &Value,
+    (depth, comma): (usize, &str),
+    width: usize,
+    lines: &mut Vec<Line>,
+) {
     let named = |line: Line| match name {
         Some(name) => member(name, line),
         None => line,
@@ -46,13 +54,21 @@ fn unfold(name: Option<&str>, value: &Value, (depth, comma): (usize, &str), widt
     whole.push_span(Muted.ink(comma));
     let fits = depth + whole.width() <= width;
     let (open, children, close): (_, Vec<_>, _) = match value {
-        Value::Object(fields) if !fits => ("{", fields.iter().map(|(name, v)| (Some(name.as_str()), v)).collect(), "}"),
+        Value::Object(fields) if !fits => {
+            ("{", fields.iter().map(|(name, v)| (Some(name.as_str()), v)).collect(), "}")
+        }
         Value::Array(items) if !fits => ("[", items.iter().map(|item| (None, item)).collect(), "]"),
         _ => return lines.extend(hang(gap(depth), whole, width)),
     };
     lines.extend(hang(gap(depth), named(Muted.ink(open).into()), width));
     for (place, (name, child)) in children.iter().enumerate() {
-        unfold(*name, child, (depth + 2, if place + 1 < children.len() { "," } else { "" }), width, lines);
+        unfold(
+            *name,
+            child,
+            (depth + 2, if place + 1 < children.len() { "," } else { "" }),
+            width,
+            lines,
+        );
     }
     lines.push(spans![gap(depth), Muted.ink(close), Muted.ink(comma)]);
 }
@@ -67,10 +83,14 @@ pub fn facts(fields: &Fields, except: &[&str]) -> Line {
 pub fn yaml(source: &str, width: usize) -> Vec<Line> {
     let line = |line: &str| {
         let text = line.trim_start();
-        let is_key = |key: &str| key.trim_start_matches("- ").chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_key = |key: &str| {
+            key.trim_start_matches("- ").chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
         let body = match text.split_once(':') {
             _ if text.starts_with('#') => Muted.ink(text).into(),
-            Some((key, rest)) if is_key(key) => spans![Data.ink(key), Muted.ink(":"), Plain.ink(rest)],
+            Some((key, rest)) if is_key(key) => {
+                spans![Data.ink(key), Muted.ink(":"), Plain.ink(rest)]
+            }
             _ => Plain.ink(text).into(),
         };
         hang(gap(line.len() - text.len()), body, width)
@@ -80,14 +100,18 @@ pub fn yaml(source: &str, width: usize) -> Vec<Line> {
 
 /// Prose in which `backticks` set off keys and names.
 pub fn emphasised(text: &str, tone: Tone) -> Line {
-    text.split('`').enumerate().map(|(at, part)| if at % 2 == 1 { Accent.bold(part) } else { tone.ink(part) }).collect()
+    text.split('`')
+        .enumerate()
+        .map(|(at, part)| if at % 2 == 1 { Accent.bold(part) } else { tone.ink(part) })
+        .collect()
 }
 
 /// Prose whose bracketed parts step back, so that the sentence can be read past them.
 pub fn with_asides(text: &str, tone: Tone) -> Line {
     let (mut line, mut depth, mut start) = (Line::default(), 0usize, 0);
     for (at, letter) in text.char_indices() {
-        let (opens, closes) = (matches!(letter, '(' | '{' | '（'), matches!(letter, ')' | '}' | '）'));
+        let (opens, closes) =
+            (matches!(letter, '(' | '{' | '（'), matches!(letter, ')' | '}' | '）'));
         if opens && depth == 0 {
             line.push_span(tone.ink(&text[start..at]));
             start = at;
@@ -106,7 +130,9 @@ pub fn working(text: &str, width: usize) -> Vec<Line> {
     let line = match text.split_once(" = ") {
         None => Muted.ink(text).into(),
         Some((name, rest)) => match rest.rsplit_once(" = ") {
-            Some((working, result)) => spans![Data.ink(name), Muted.ink(format!(" = {working} = ")), Warn.ink(result)],
+            Some((working, result)) => {
+                spans![Data.ink(name), Muted.ink(format!(" = {working} = ")), Warn.ink(result)]
+            }
             None => spans![Data.ink(name), Muted.ink(format!(" = {rest}"))],
         },
     };

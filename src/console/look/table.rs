@@ -35,19 +35,33 @@ impl Column {
 
 /// The header, and a line for each row. A column with nothing in it is left out.
 pub fn titled(columns: &[Column], rows: Vec<Vec<Line>>, room: usize) -> (Line, Vec<Line>) {
-    arrange(columns, columns.iter().map(|column| Tone::Muted.ink(&column.title).into()).collect(), rows, room)
+    arrange(
+        columns,
+        columns.iter().map(|column| Tone::Muted.ink(&column.title).into()).collect(),
+        rows,
+        room,
+    )
 }
 
 pub fn untitled(columns: &[Column], rows: Vec<Vec<Line>>, room: usize) -> Vec<Line> {
     arrange(columns, vec![Line::default(); columns.len()], rows, room).1
 }
 
-fn arrange(columns: &[Column], titles: Vec<Line>, rows: Vec<Vec<Line>>, room: usize) -> (Line, Vec<Line>) {
+fn arrange(
+    columns: &[Column],
+    titles: Vec<Line>,
+    rows: Vec<Vec<Line>>,
+    room: usize,
+) -> (Line, Vec<Line>) {
     let widths = widths(columns, &titles, &rows, room);
     let line = |cells: Vec<Line>| {
         let shown = cells.into_iter().zip(columns).zip(&widths).filter(|(_, width)| **width > 0);
         let fitted =
-            shown.map(|((cell, column), &width)| if column.right { fit_right(cell, width) } else { fit(cell, width) });
+            shown.map(
+                |((cell, column), &width)| {
+                    if column.right { fit_right(cell, width) } else { fit(cell, width) }
+                },
+            );
         join(fitted, &gap(GUTTER))
     };
     (line(titles), rows.into_iter().map(line).collect())
@@ -55,22 +69,33 @@ fn arrange(columns: &[Column], titles: Vec<Line>, rows: Vec<Vec<Line>>, room: us
 
 fn widths(columns: &[Column], titles: &[Line], rows: &[Vec<Line>], room: usize) -> Vec<usize> {
     let places = 0..columns.len();
-    let natural = |place: usize| match rows.iter().filter_map(|row| row.get(place)).map(Line::width).max() {
-        None | Some(0) => 0,
-        Some(widest) => widest.max(titles[place].width()),
-    };
+    let natural =
+        |place: usize| match rows.iter().filter_map(|row| row.get(place)).map(Line::width).max() {
+            None | Some(0) => 0,
+            Some(widest) => widest.max(titles[place].width()),
+        };
     let natural: Vec<usize> = places.clone().map(natural).collect();
-    let mut widths: Vec<usize> =
-        natural.iter().zip(columns).map(|(&width, column)| width.min(column.shrinks_to.unwrap_or(width))).collect();
+    let mut widths: Vec<usize> = natural
+        .iter()
+        .zip(columns)
+        .map(|(&width, column)| width.min(column.shrinks_to.unwrap_or(width)))
+        .collect();
     let used = |widths: &[usize]| {
-        widths.iter().filter(|width| **width > 0).map(|width| width + GUTTER).sum::<usize>().saturating_sub(GUTTER)
+        widths
+            .iter()
+            .filter(|width| **width > 0)
+            .map(|width| width + GUTTER)
+            .sum::<usize>()
+            .saturating_sub(GUTTER)
     };
     while used(&widths) > room {
-        let optional = places.clone().filter(|&place| widths[place] > 0 && columns[place].dispensable > 0);
+        let optional =
+            places.clone().filter(|&place| widths[place] > 0 && columns[place].dispensable > 0);
         let Some(place) = optional.max_by_key(|&place| columns[place].dispensable) else { break };
         widths[place] = 0;
     }
-    let elastic: Vec<usize> = places.filter(|&at| columns[at].shrinks_to.is_some() && widths[at] > 0).collect();
+    let elastic: Vec<usize> =
+        places.filter(|&at| columns[at].shrinks_to.is_some() && widths[at] > 0).collect();
     let mut spare = room.saturating_sub(used(&widths));
     for &place in &elastic {
         let more = spare.min(natural[place] - widths[place]);

@@ -70,13 +70,18 @@ pub fn prefixed(prefix: impl Into<Line>, line: impl Into<Line>) -> Line {
 pub fn wrap(line: impl Into<Line>, width: usize) -> Vec<Line> {
     const NEVER_FIRST: &str = "，。、；：！？）”";
     let line = line.into();
-    let cells: Vec<(&str, Style)> =
-        line.spans.iter().flat_map(|span| span.content.graphemes(true).map(|text| (text, span.style))).collect();
+    let cells: Vec<(&str, Style)> = line
+        .spans
+        .iter()
+        .flat_map(|span| span.content.graphemes(true).map(|text| (text, span.style)))
+        .collect();
     let mut lines = Vec::new();
     let (mut start, mut used, mut break_at) = (0, 0, 0);
     for (place, (text, _)) in cells.iter().enumerate() {
         let previous = place.checked_sub(1).map_or("", |before| cells[before].0);
-        if (previous == " " || previous.width() > 1 || text.width() > 1) && !NEVER_FIRST.contains(text) {
+        if (previous == " " || previous.width() > 1 || text.width() > 1)
+            && !NEVER_FIRST.contains(text)
+        {
             break_at = place;
         }
         while used + text.width() > width && place > start && *text != " " {
@@ -102,7 +107,10 @@ pub fn abridge(line: Line, width: usize, height: usize) -> Vec<Line> {
 }
 
 fn assemble(cells: &[(&str, Style)]) -> Line {
-    let end = cells.iter().rposition(|(text, style)| *text != " " || style.bg.is_some()).map_or(0, |last| last + 1);
+    let end = cells
+        .iter()
+        .rposition(|(text, style)| *text != " " || style.bg.is_some())
+        .map_or(0, |last| last + 1);
     cells[..end]
         .chunk_by(|a, b| a.1 == b.1)
         .map(|run| Span::styled(run.iter().map(|(text, _)| *text).collect::<String>(), run[0].1))
@@ -162,7 +170,8 @@ mod tests {
 
     #[test]
     fn cuts_between_graphemes_and_keeps_columns_aligned() {
-        for text in ["电池模组电池", "a👩‍🔧b👩‍🔧c", "e\u{301}e\u{301}e\u{301}e\u{301}"] {
+        for text in ["电池模组电池", "a👩‍🔧b👩‍🔧c", "e\u{301}e\u{301}e\u{301}e\u{301}"]
+        {
             for width in 0..14 {
                 let fitted = fit(Tone::Plain.ink(text), width);
                 assert_eq!(fitted.width(), width, "{text} in {width}");
@@ -175,7 +184,9 @@ mod tests {
 
     #[test]
     fn wraps_words_and_chinese() {
-        let wrapped = |text, width| wrap(Tone::Plain.ink(text), width).iter().map(Line::to_string).collect::<Vec<_>>();
+        let wrapped = |text, width| {
+            wrap(Tone::Plain.ink(text), width).iter().map(Line::to_string).collect::<Vec<_>>()
+        };
         assert_eq!(wrapped("order five units", 10), ["order five", "units"]);
         assert_eq!(wrapped("abcdefgh", 3), ["abc", "def", "gh"]);
         assert_eq!(wrapped("库存不足，请补货", 8), ["库存不", "足，请补", "货"]);

@@ -58,12 +58,12 @@ pub enum Scheme {
 
 /// In the order of [`Tone`].
 const DARK: [u32; 12] = [
-    0xd8dee9, 0x8d97ab, 0x454d61, 0x7aa7ff, 0x86d194, 0xf0c070, 0xff7b86, 0x72d0dc, 0xc3a2ff, 0x14171f, 0x1e232f,
-    0x2b3550,
+    0xd8dee9, 0x8d97ab, 0x454d61, 0x7aa7ff, 0x86d194, 0xf0c070, 0xff7b86, 0x72d0dc, 0xc3a2ff,
+    0x14171f, 0x1e232f, 0x2b3550,
 ];
 const LIGHT: [u32; 12] = [
-    0x232936, 0x5f687a, 0xb4bbc8, 0x1f5fd1, 0x1a7a3c, 0x9a6200, 0xc62a3c, 0x0b7285, 0x7440c4, 0xfbfbf9, 0xeff1f4,
-    0xd9e4fa,
+    0x232936, 0x5f687a, 0xb4bbc8, 0x1f5fd1, 0x1a7a3c, 0x9a6200, 0xc62a3c, 0x0b7285, 0x7440c4,
+    0xfbfbf9, 0xeff1f4, 0xd9e4fa,
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +79,8 @@ impl Theme {
         if let Some(accent) = self.accent {
             palette[Tone::Accent as usize] = accent;
         }
-        let colours = palette.map(|rgb| if self.true_colour { Color::from_u32(rgb) } else { nearest_of_256(rgb) });
+        let colours = palette
+            .map(|rgb| if self.true_colour { Color::from_u32(rgb) } else { nearest_of_256(rgb) });
         let role = |colour, otherwise: Tone| match colour {
             Color::Indexed(role) if usize::from(role) < colours.len() => usize::from(role),
             _ => otherwise as usize,
@@ -108,7 +109,8 @@ fn nearest_of_256(rgb: u32) -> Color {
         cube @ ..216 => [LEVELS[cube / 36], LEVELS[cube / 6 % 6], LEVELS[cube % 6]],
         _ => [8 + 10 * (index - 232); 3],
     };
-    let distance =
-        |index: &u8| -> u32 { channels(*index).iter().zip(wanted).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum() };
+    let distance = |index: &u8| -> u32 {
+        channels(*index).iter().zip(wanted).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum()
+    };
     Color::Indexed((16..=255).min_by_key(distance).unwrap_or(16))
 }

@@ -32,7 +32,9 @@ pub fn alerts(context: Context) -> Panel {
         cells: &|alert| row(context, alert, several_rules),
         is_marked: Some(&|alert| app.marks.contains(&alert.target())),
         empty: match app.is_streaming() {
-            true => tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves."),
+            true => {
+                tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves.")
+            }
             false => tr!(
                 "All clear: no rule is firing.\nPress `{key}` to read the source again.",
                 key = context.key(Action::Refresh)
@@ -55,13 +57,19 @@ fn row(context: Context, alert: &Alert, with_rule: bool) -> Vec<Line> {
     let reading = alert.level.as_ref().filter(|_| alert.state != AlertState::Resolved);
     let gauge_width = if context.width > 100 { 16 } else { 10 };
     let level = match (reading, &alert.threshold) {
-        (Some(level), Some(threshold)) => spans![text.ink(level.to_string()), Muted.ink(format!("/{threshold}"))],
+        (Some(level), Some(threshold)) => {
+            spans![text.ink(level.to_string()), Muted.ink(format!("/{threshold}"))]
+        }
         (Some(level), None) => text.ink(level.to_string()).into(),
         (None, _) => Line::default(),
     };
     let state = match alert.snoozed_until.filter(|_| alert.state == AlertState::Snoozed) {
         Some(until) => {
-            spans![labels::alert_state(alert.state), gap(1), Muted.ink(figures::age(until.since(context.app.now)))]
+            spans![
+                labels::alert_state(alert.state),
+                gap(1),
+                Muted.ink(figures::age(until.since(context.app.now)))
+            ]
         }
         None if alert.overdue => Bad.bold(format!("! {}", tr!("overdue"))).into(),
         None => labels::alert_state(alert.state).into(),
@@ -87,7 +95,9 @@ fn insert_group_headings(context: Context, panel: &mut Panel) {
         let group = alert.group.as_deref().unwrap_or_default();
         if current.replace(group) != Some(group) {
             let title = if group.is_empty() { tr!("(none)") } else { group.to_owned() };
-            panel.rows.push((prefixed(gap(2), heading(&title, context.width.saturating_sub(1))), None));
+            panel
+                .rows
+                .push((prefixed(gap(2), heading(&title, context.width.saturating_sub(1))), None));
         }
         panel.rows.push(row);
     }
@@ -95,11 +105,16 @@ fn insert_group_headings(context: Context, panel: &mut Panel) {
 
 fn note(context: Context) -> Line {
     let arrangement = &context.app.arrangement;
-    let order = format!("{} {}", if arrangement.reverse { "↑" } else { "↓" }, labels::order(arrangement.order));
+    let order = format!(
+        "{} {}",
+        if arrangement.reverse { "↑" } else { "↓" },
+        labels::order(arrangement.order)
+    );
     let not_evaluated = context.app.status().map_or(0, |status| status.not_evaluated);
     let parts = [
         context.marks_note(),
-        (not_evaluated > 0).then(|| Warn.ink(tr!("{count} not evaluated", count = not_evaluated)).into()),
+        (not_evaluated > 0)
+            .then(|| Warn.ink(tr!("{count} not evaluated", count = not_evaluated)).into()),
         arrangement.resolved_too.then(|| Muted.ink(tr!("with resolved")).into()),
         arrangement.group.as_ref().map(|group| Muted.ink(tr!("by {group}", group)).into()),
         Some(Muted.ink(order).into()),

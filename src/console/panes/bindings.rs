@@ -19,11 +19,18 @@ pub fn bindings(context: Context) -> Panel {
     let cells = |row: &BindingRow| {
         let skills = match &row.pending {
             Some(pending) => {
-                spans![Warn.bold(labels::route(pending)), gap(1), Warn.ink(tr!("(after the next refresh)"))]
+                spans![
+                    Warn.bold(labels::route(pending)),
+                    gap(1),
+                    Warn.ink(tr!("(after the next refresh)"))
+                ]
             }
-            None => if row.skills.is_empty() { Muted } else { Skill }.ink(labels::route(&row.skills)).into(),
+            None => if row.skills.is_empty() { Muted } else { Skill }
+                .ink(labels::route(&row.skills))
+                .into(),
         };
-        let alerting = Bad.ink(if row.alerting { format!("▲ {}", tr!("alert")) } else { String::new() });
+        let alerting =
+            Bad.ink(if row.alerting { format!("▲ {}", tr!("alert")) } else { String::new() });
         cells![Plain.bold(&row.key), Plain.ink(&row.name), alerting, skills]
     };
     let is_marked = |row: &BindingRow| app.marks.contains(&Target::new(&row.object_type, &row.key));
@@ -61,12 +68,22 @@ pub fn history(context: Context) -> Panel {
         ]
     };
     let empty = tr!("No binding has been changed.");
-    Panel::table(context, &context.app.data.history, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    Panel::table(
+        context,
+        &context.app.data.history,
+        Table { columns: &columns, cells: &cells, is_marked: None, empty },
+    )
 }
 
 fn summary(change: &BindingChange) -> Line {
     let Some(row) = change.rows.first() else { return Line::default() };
     let others = if change.count > 1 { format!(" +{}", change.count - 1) } else { String::new() };
     let (before, after) = (labels::route(&row.before), labels::route(&row.after));
-    spans![Plain.bold(&row.key), Warn.ink(others), gap(1), Muted.ink(before + " → "), Skill.ink(after)]
+    spans![
+        Plain.bold(&row.key),
+        Warn.ink(others),
+        gap(1),
+        Muted.ink(before + " → "),
+        Skill.ink(after)
+    ]
 }

@@ -18,12 +18,17 @@ pub fn candidates(context: Context) -> Panel {
         return Panel::vacant(context, &data.candidates.fetch, &tr!("Nothing is selected."));
     };
     let mut lines = Vec::new();
-    let alert = data.alerts.selected().filter(|alert| context.app.view == View::Alerts && alert.key == set.key);
+    let alert = data
+        .alerts
+        .selected()
+        .filter(|alert| context.app.view == View::Alerts && alert.key == set.key);
     if let Some(note) = alert.and_then(|alert| alert.note.as_ref()) {
         lines.extend(hang(Warn.ink("¶ "), Warn.ink(note), width));
     }
     lines.extend(candidate_lines(set, width));
-    if let Some(neighbourhood) = data.neighbourhood.get().filter(|neighbourhood| neighbourhood.key == set.key) {
+    if let Some(neighbourhood) =
+        data.neighbourhood.get().filter(|neighbourhood| neighbourhood.key == set.key)
+    {
         if width >= DETAILED_WIDTH {
             lines.push(Line::default());
         }
@@ -37,17 +42,30 @@ pub fn candidates(context: Context) -> Panel {
 pub fn candidate_lines(set: &CandidateSet, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     if set.candidates.is_empty() {
-        let text = if set.excluded.is_empty() { tr!("No skill is bound.") } else { tr!("No bound skill qualifies.") };
+        let text = if set.excluded.is_empty() {
+            tr!("No skill is bound.")
+        } else {
+            tr!("No bound skill qualifies.")
+        };
         lines.extend(hang(Warn.bold("! "), Warn.ink(text), width));
     }
     for candidate in &set.candidates {
-        let name = spans![Good.ink("● "), Skill.bold(&candidate.skill), gap(1), Muted.ink(&candidate.version)];
+        let name = spans![
+            Good.ink("● "),
+            Skill.bold(&candidate.skill),
+            gap(1),
+            Muted.ink(&candidate.version)
+        ];
         let via = Muted.ink(tr!("via {relation}", relation = candidate.via));
         let fits = name.width() + 2 + via.width() <= width;
         lines.extend(if fits { opposite(name, via, width) } else { vec![name] });
     }
     for excluded in &set.excluded {
-        lines.extend(opposite(spans![Bad.ink("✗ "), Plain.ink(&excluded.skill)], Bad.ink(&excluded.reason), width));
+        lines.extend(opposite(
+            spans![Bad.ink("✗ "), Plain.ink(&excluded.skill)],
+            Bad.ink(&excluded.reason),
+            width,
+        ));
     }
     for miss in &set.near_misses {
         let name = spans![Faint.ink("○ "), Muted.ink(&miss.skill)];
@@ -75,22 +93,35 @@ fn opposite(name: Line, remark: Span, width: usize) -> Vec<Line> {
 fn graph(centre: &Neighbourhood, width: usize) -> Vec<Line> {
     let is_detailed = width >= DETAILED_WIDTH;
     let mut lines = vec![spans![Accent.bold(&centre.key), gap(1), Plain.ink(&centre.name)]];
-    let relations: Vec<&[Neighbour]> =
-        centre.neighbours.chunk_by(|a, b| (&a.relation, a.outgoing) == (&b.relation, b.outgoing)).collect();
+    let relations: Vec<&[Neighbour]> = centre
+        .neighbours
+        .chunk_by(|a, b| (&a.relation, a.outgoing) == (&b.relation, b.outgoing))
+        .collect();
     if is_detailed {
         let stem = Faint.ink(if relations.is_empty() { "  " } else { "│ " });
         let facts = markup::facts(&centre.properties, &[&centre.key, &centre.name]);
         lines.extend(under(&stem.into(), facts, width));
     }
     for (place, neighbours) in relations.iter().enumerate() {
-        let (branch, stem) = if place + 1 == relations.len() { ("╰─ ", "   ") } else { ("├─ ", "│  ") };
+        let (branch, stem) =
+            if place + 1 == relations.len() { ("╰─ ", "   ") } else { ("├─ ", "│  ") };
         let head = if neighbours[0].outgoing { "▶ " } else { "◀ " };
         lines.push(spans![Faint.ink(branch), Data.ink(&neighbours[0].relation)]);
         for (place, neighbour) in neighbours.iter().enumerate().take(NEIGHBOURS_PER_RELATION) {
-            let (twig, under_twig) =
-                if place + 1 == neighbours.len() { ("╰─", "    ") } else { ("├─", "│   ") };
+            let (twig, under_twig) = if place + 1 == neighbours.len() {
+                ("╰─", "    ")
+            } else {
+                ("├─", "│   ")
+            };
             let (key, name) = (Plain.bold(&neighbour.key), Plain.ink(&neighbour.name));
-            lines.push(spans![Faint.ink(stem), Faint.ink(twig), Muted.ink(head), key, gap(1), name]);
+            lines.push(spans![
+                Faint.ink(stem),
+                Faint.ink(twig),
+                Muted.ink(head),
+                key,
+                gap(1),
+                name
+            ]);
             if is_detailed {
                 let mut fields = neighbour.link.clone().unwrap_or_default();
                 fields.extend(neighbour.properties.clone());
@@ -99,7 +130,11 @@ fn graph(centre: &Neighbourhood, width: usize) -> Vec<Line> {
             }
         }
         if let Some(count @ 1..) = neighbours.len().checked_sub(NEIGHBOURS_PER_RELATION) {
-            lines.push(spans![Faint.ink(stem), Faint.ink("╰─ "), Muted.ink(tr!("and {count} more", count))]);
+            lines.push(spans![
+                Faint.ink(stem),
+                Faint.ink("╰─ "),
+                Muted.ink(tr!("and {count} more", count))
+            ]);
         }
     }
     lines
@@ -108,5 +143,9 @@ fn graph(centre: &Neighbourhood, width: usize) -> Vec<Line> {
 /// Wrapped text with the tree's stem running down its left.
 fn under(stem: &Line, text: Line, width: usize) -> Vec<Line> {
     let lines = abridge(text, width.saturating_sub(stem.width()), 2);
-    lines.into_iter().filter(|line| line.width() > 0).map(|line| prefixed(stem.clone(), line)).collect()
+    lines
+        .into_iter()
+        .filter(|line| line.width() > 0)
+        .map(|line| prefixed(stem.clone(), line))
+        .collect()
 }

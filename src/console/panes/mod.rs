@@ -58,7 +58,12 @@ pub fn list_rows(area: Rect) -> usize {
 }
 
 pub fn panel(app: &App, pane: Pane, area: Rect) -> Panel {
-    let context = Context { app, focused: app.focus == pane, width: area.width.saturating_sub(4).into(), area };
+    let context = Context {
+        app,
+        focused: app.focus == pane,
+        width: area.width.saturating_sub(4).into(),
+        area,
+    };
     let mut panel = match pane {
         Pane::Alerts => alerts::alerts(context),
         Pane::Candidates => candidates::candidates(context),
@@ -91,7 +96,10 @@ impl Panel {
         let placeholder = match &fetch.error {
             Some(error) => paragraphs(Tone::Bad, &format!("✗ {error}"), context.width),
             None if fetch.is_loading() => vec![Tone::Muted.ink(tr!("Loading…")).into()],
-            None => empty.lines().flat_map(|line| wrap(markup::emphasised(line, Tone::Muted), context.width)).collect(),
+            None => empty
+                .lines()
+                .flat_map(|line| wrap(markup::emphasised(line, Tone::Muted), context.width))
+                .collect(),
         };
         Self { placeholder, ..Self::default() }
     }
@@ -101,7 +109,11 @@ impl Panel {
         let nav = &list.nav;
         let (places, items): (Vec<usize>, Vec<&T>) = list.visible(list_rows(context.area)).unzip();
         let empty = if nav.filter.is_empty() { table.empty } else { tr!("Nothing matches.") };
-        let mut panel = if items.is_empty() { Self::vacant(context, &nav.fetch, &empty) } else { Self::default() };
+        let mut panel = if items.is_empty() {
+            Self::vacant(context, &nav.fetch, &empty)
+        } else {
+            Self::default()
+        };
         let cells = items.iter().map(|item| (table.cells)(item)).collect();
         let room = (context.width + 1).saturating_sub(GUTTER);
         let lines = if context.area.height >= TITLED_HEIGHT && !items.is_empty() {
@@ -120,7 +132,11 @@ impl Panel {
         panel.subject = Tone::Plain.ink(format!("{}{more}", nav.matched)).into();
         if !nav.filter.is_empty() {
             let count = tr!("{matched} of {total}", matched = nav.matched, total = nav.total);
-            panel.subject = spans![Tone::Plain.ink(count + more), gap(1), Tone::Warn.bold(format!("/{}", nav.filter))];
+            panel.subject = spans![
+                Tone::Plain.ink(count + more),
+                gap(1),
+                Tone::Warn.bold(format!("/{}", nav.filter))
+            ];
         }
         if nav.matched > list_rows(context.area) {
             panel.position = Some(format!("{}/{}{more}", nav.cursor + 1, nav.matched));
@@ -142,7 +158,9 @@ impl Panel {
     pub fn first_row(&self, area: Rect) -> usize {
         let is_cursor = |(_, item): &(Line, Option<usize>)| item.is_some() && *item == self.cursor;
         match (self.rows.iter().position(is_cursor), self.rows.iter().rposition(is_cursor)) {
-            (Some(first), Some(last)) => (last + 1).saturating_sub(self.rows_area(area).height.into()).min(first),
+            (Some(first), Some(last)) => {
+                (last + 1).saturating_sub(self.rows_area(area).height.into()).min(first)
+            }
             _ => self.scroll.min(self.overflow(area)),
         }
     }
@@ -169,7 +187,8 @@ impl Context<'_> {
             (true, false) => Tone::Muted.ink("▷"),
             (false, _) => gap(1),
         };
-        let line = prefixed(spans![pointer, if is_marked { Tone::Warn.ink("▌") } else { gap(1) }], line);
+        let line =
+            prefixed(spans![pointer, if is_marked { Tone::Warn.ink("▌") } else { gap(1) }], line);
         if is_cursor && self.focused { banded(line, self.width + 2) } else { line }
     }
 

@@ -10,16 +10,25 @@ use crate::protocol::{ObjectTypeSummary, RelationSummary};
 use crate::words::tr;
 
 pub fn network(context: Context) -> Panel {
-    let columns = [column(tr!("KIND")), column("ID"), column("").elastic(10).optional(1), column(tr!("COUNT")).right()];
+    let columns = [
+        column(tr!("KIND")),
+        column("ID"),
+        column("").elastic(10).optional(1),
+        column(tr!("COUNT")).right(),
+    ];
     let cells = |element: &Element| {
         let (kind, about, count) = match element {
-            Element::Type(kind, _) => (Accent.ink(format!("■ {}", tr!("type"))), kind.name.clone(), Some(kind.count)),
+            Element::Type(kind, _) => {
+                (Accent.ink(format!("■ {}", tr!("type"))), kind.name.clone(), Some(kind.count))
+            }
             Element::Relation(link) => (
                 Data.ink(format!("→ {}", tr!("relation"))),
                 format!("{} → {}", link.source, link.target),
                 Some(link.count),
             ),
-            Element::Rule(rule) => (Warn.ink(format!("▲ {}", tr!("rule"))), rule.object_type.clone(), None),
+            Element::Rule(rule) => {
+                (Warn.ink(format!("▲ {}", tr!("rule"))), rule.object_type.clone(), None)
+            }
         };
         cells![
             kind,
@@ -29,7 +38,11 @@ pub fn network(context: Context) -> Panel {
         ]
     };
     let empty = tr!("The network is empty.");
-    Panel::table(context, &context.app.data.network, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    Panel::table(
+        context,
+        &context.app.data.network,
+        Table { columns: &columns, cells: &cells, is_marked: None, empty },
+    )
 }
 
 pub fn definition(context: Context) -> Panel {
@@ -42,7 +55,12 @@ pub fn definition(context: Context) -> Panel {
         Element::Relation(relation) => {
             let mut lines = introduction(&relation.name, &relation.description, width);
             lines.extend([arrow(relation), Line::default()]);
-            lines.extend(relation.link_table.iter().flat_map(|table| labelled(&tr!("Table"), Data.ink(table), width)));
+            lines.extend(
+                relation
+                    .link_table
+                    .iter()
+                    .flat_map(|table| labelled(&tr!("Table"), Data.ink(table), width)),
+            );
             lines.extend(labelled(&tr!("Joins on"), Plain.ink(&relation.mapping), width));
             lines
         }
@@ -63,7 +81,14 @@ fn introduction(name: &str, description: &str, width: usize) -> Vec<Line> {
 
 fn arrow(relation: &RelationSummary) -> Line {
     let (source, target) = (Accent.ink(&relation.source), Accent.ink(&relation.target));
-    spans![source, Faint.ink(" ── "), Data.ink(&relation.id), Faint.ink(" ─"), Muted.ink("▶ "), target]
+    spans![
+        source,
+        Faint.ink(" ── "),
+        Data.ink(&relation.id),
+        Faint.ink(" ─"),
+        Muted.ink("▶ "),
+        target
+    ]
 }
 
 fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: usize) -> Vec<Line> {
@@ -71,13 +96,23 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
     let table = kind.table.clone().unwrap_or_else(|| tr!("The skill registry"));
     lines.extend(labelled(&tr!("Table"), Data.ink(table), width));
     lines.extend([Line::default(), heading(&tr!("Relations"), width)]);
-    lines.extend(relations.iter().map(|link| prefixed(arrow(link), Muted.ink(format!("  ×{}", link.count)))));
+    lines.extend(
+        relations.iter().map(|link| prefixed(arrow(link), Muted.ink(format!("  ×{}", link.count)))),
+    );
     lines.extend([Line::default(), heading(&tr!("Properties"), width)]);
     let rows = kind.properties.iter().map(|property| {
-        let about = if property.description.is_empty() { &property.display_name } else { &property.description };
+        let about = if property.description.is_empty() {
+            &property.display_name
+        } else {
+            &property.description
+        };
         let key = if kind.keys.contains(&property.name) { tr!("key") } else { String::new() };
         cells![Plain.ink(&property.name), Data.ink(&property.kind), Warn.ink(key), Muted.ink(about)]
     });
-    lines.extend(untitled(&[column(""), column(""), column(""), column("").elastic(10)], rows.collect(), width));
+    lines.extend(untitled(
+        &[column(""), column(""), column(""), column("").elastic(10)],
+        rows.collect(),
+        width,
+    ));
     lines
 }

@@ -21,8 +21,9 @@ pub fn snapshots(context: Context) -> Panel {
         column(tr!("CHANGED")).right(),
         column(tr!("REMOVED")).right(),
     ];
-    let count =
-        |sign, count: i64, tone: Tone| if count == 0 { Faint.ink("·") } else { tone.ink(format!("{sign}{count}")) };
+    let count = |sign, count: i64, tone: Tone| {
+        if count == 0 { Faint.ink("·") } else { tone.ink(format!("{sign}{count}")) }
+    };
     let cells = |row: &SnapshotSummary| {
         cells![
             Plain.bold(row.snapshot.to_string()),
@@ -34,7 +35,12 @@ pub fn snapshots(context: Context) -> Panel {
         ]
     };
     let is_marked = |row: &SnapshotSummary| Some(row.snapshot) == app.compared_snapshot;
-    let table = Table { columns: &columns, cells: &cells, is_marked: Some(&is_marked), empty: String::new() };
+    let table = Table {
+        columns: &columns,
+        cells: &cells,
+        is_marked: Some(&is_marked),
+        empty: String::new(),
+    };
     Panel::table(context, &app.data.snapshots, table)
 }
 
@@ -67,7 +73,9 @@ fn change_lines(row: &RowChange) -> Vec<Line> {
         let (before, after) = (Bad.ink(shown(&field.before)), Good.ink(shown(&field.after)));
         spans![gap(4), Data.ink(&field.name), gap(2), before, Muted.ink(" → "), after]
     });
-    std::iter::once(spans![sign, Muted.ink(&row.of), gap(1), Plain.bold(&row.key)]).chain(fields).collect()
+    std::iter::once(spans![sign, Muted.ink(&row.of), gap(1), Plain.bold(&row.key)])
+        .chain(fields)
+        .collect()
 }
 
 pub fn audit(context: Context) -> Panel {
@@ -92,5 +100,9 @@ pub fn audit(context: Context) -> Panel {
         ]
     };
     let empty = tr!("Nothing has been changed.");
-    Panel::table(context, &context.app.data.audit, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    Panel::table(
+        context,
+        &context.app.data.audit,
+        Table { columns: &columns, cells: &cells, is_marked: None, empty },
+    )
 }

@@ -10,7 +10,9 @@ use crate::protocol::{CallRecord, CallState, RunRecord, text_of};
 use crate::words::tr;
 
 pub fn queue(context: Context) -> Panel {
-    let empty = tr!("Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here.");
+    let empty = tr!(
+        "Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here."
+    );
     run_table(context, &context.app.data.queue, empty)
 }
 
@@ -20,7 +22,8 @@ pub fn runs(context: Context) -> Panel {
         RunScope::Of(target) => target.key.clone(),
         RunScope::One(run) => tr!("run {run}", run),
     });
-    panel.note = scope.map(|subject| Warn.ink(tr!("only {subject}", subject))).into_iter().collect();
+    panel.note =
+        scope.map(|subject| Warn.ink(tr!("only {subject}", subject))).into_iter().collect();
     panel
 }
 
@@ -70,11 +73,17 @@ pub fn calls(context: Context) -> Panel {
             call_status(call),
             Muted.ink(call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default()),
             markup::json(&call.body),
-            call.error.as_ref().map_or_else(|| Muted.ink(text_of(&call.reply)), |error| Bad.ink(error)),
+            call.error
+                .as_ref()
+                .map_or_else(|| Muted.ink(text_of(&call.reply)), |error| Bad.ink(error)),
         ]
     };
     let empty = tr!("Nothing has been sent.");
-    Panel::table(context, &context.app.data.calls, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    Panel::table(
+        context,
+        &context.app.data.calls,
+        Table { columns: &columns, cells: &cells, is_marked: None, empty },
+    )
 }
 
 pub fn call_status(call: &CallRecord) -> Span {

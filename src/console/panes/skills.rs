@@ -28,21 +28,34 @@ pub fn skills(context: Context) -> Panel {
         ]
     };
     let empty = tr!("The registry is empty.");
-    Panel::table(context, &context.app.data.skills, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    Panel::table(
+        context,
+        &context.app.data.skills,
+        Table { columns: &columns, cells: &cells, is_marked: None, empty },
+    )
 }
 
 pub fn skill(context: Context) -> Panel {
     let (slot, width) = (&context.app.data.skill, context.width);
-    let Some(skill) = slot.get() else { return Panel::vacant(context, &slot.fetch, &tr!("Nothing is selected.")) };
+    let Some(skill) = slot.get() else {
+        return Panel::vacant(context, &slot.fetch, &tr!("Nothing is selected."));
+    };
     let mut lines = wrap(Plain.ink(&skill.description), width);
     let matters = skill.contract.is_some() || skill.bound.count > 0;
     lines.extend(
-        skill.unusable.iter().filter(|_| matters).flat_map(|reason| hang(Bad.bold("✗ "), Bad.ink(reason), width)),
+        skill
+            .unusable
+            .iter()
+            .filter(|_| matters)
+            .flat_map(|reason| hang(Bad.bold("✗ "), Bad.ink(reason), width)),
     );
     lines.push(Line::default());
     let more = if skill.bound.count > skill.bound.keys.len() { ", …" } else { "" };
-    let bound =
-        spans![Plain.bold(skill.bound.count.to_string()), gap(2), Muted.ink(skill.bound.keys.join(", ") + more)];
+    let bound = spans![
+        Plain.bold(skill.bound.count.to_string()),
+        gap(2),
+        Muted.ink(skill.bound.keys.join(", ") + more)
+    ];
     lines.extend(labelled(&tr!("Bound"), bound, width).into_iter().take(3));
     lines.extend(labelled(&tr!("Files"), Muted.ink(skill.files.join(", ")), width));
     let mut section = |title: &str, body: Vec<Line>| {
@@ -59,10 +72,20 @@ pub fn skill(context: Context) -> Panel {
 }
 
 fn versions(context: Context, skill: &SkillDetail) -> Vec<Line> {
-    let columns = [column(""), column(""), column("").optional(3), column("").optional(1), column("").optional(2)];
+    let columns = [
+        column(""),
+        column(""),
+        column("").optional(3),
+        column("").optional(1),
+        column("").optional(2),
+    ];
     let rows = skill.versions.iter().map(|version| {
         cells![
-            if version.version == skill.version { Plain.bold(&version.version) } else { Muted.ink(&version.version) },
+            if version.version == skill.version {
+                Plain.bold(&version.version)
+            } else {
+                Muted.ink(&version.version)
+            },
             labels::skill_state(version.state),
             Muted.ink(short_digest(&version.digest)),
             Muted.ink(figures::clock(version.added_at, context.app.now)),

@@ -19,7 +19,10 @@ pub fn trace(context: Context) -> Panel {
     let Some((asked, events)) = &data.trace.shown else {
         let empty = match app.view {
             View::Alerts if data.alerts.selected().is_some() => {
-                tr!("Not handled yet.\nPress `{key}` to preview the call.", key = context.key(Action::Handle))
+                tr!(
+                    "Not handled yet.\nPress `{key}` to preview the call.",
+                    key = context.key(Action::Handle)
+                )
             }
             _ => tr!("A run's steps appear here."),
         };
@@ -36,14 +39,23 @@ pub fn trace(context: Context) -> Panel {
             panel.rows.push((line, Some(place)));
         }
     }
-    panel.cursor = Some(if context.focused { app.reveal.cursor } else { app.reveal.shown.saturating_sub(1) });
+    panel.cursor =
+        Some(if context.focused { app.reveal.cursor } else { app.reveal.shown.saturating_sub(1) });
     panel.subject = Plain.ink(tr!("run {run}", run = asked.run)).into();
-    if let Some(run) = data.traced_run.get().and_then(|runs| runs.iter().find(|run| run.run == asked.run)) {
+    if let Some(run) =
+        data.traced_run.get().and_then(|runs| runs.iter().find(|run| run.run == asked.run))
+    {
         panel.subject.push_span(Plain.ink(format!(" · {}", run.key)));
         panel.note = labels::outcome(run.outcome).into();
         let mut facts = vec![tr!("policy: {policy}", policy = run.policy)];
-        facts.extend(run.tokens.map(|used| tr!("{count} tokens", count = used.prompt + used.completion)));
-        facts.extend(run.prompt_digest.iter().map(|digest| tr!("prompt {digest}", digest = short_digest(digest))));
+        facts.extend(
+            run.tokens.map(|used| tr!("{count} tokens", count = used.prompt + used.completion)),
+        );
+        facts.extend(
+            run.prompt_digest
+                .iter()
+                .map(|digest| tr!("prompt {digest}", digest = short_digest(digest))),
+        );
         if run.outcome == Outcome::Running && run.prompt_digest.is_some() {
             facts.insert(0, tr!("{key} cancels", key = context.key(Action::CancelRun)));
         }
@@ -68,7 +80,8 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
         spare -= granted;
         granted
     };
-    let is_key = |event: &TraceEvent| event.step == Step::Explain || event.status != StepStatus::Done;
+    let is_key =
+        |event: &TraceEvent| event.step == Step::Explain || event.status != StepStatus::Done;
     let mut shares: Vec<Share> = events.iter().map(|event| Share::new(event, room)).collect();
     if let Some(last) = shares.last_mut() {
         last.is_streaming = last.event.step == Step::Think;
@@ -77,9 +90,12 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
         share.detail_lines += grant(share.wanted - 1);
     }
     for share in &mut shares {
-        share.detail_lines += grant(share.wanted.min(FIRST_HELPING).saturating_sub(share.detail_lines));
+        share.detail_lines +=
+            grant(share.wanted.min(FIRST_HELPING).saturating_sub(share.detail_lines));
     }
-    for share in shares.iter_mut().filter(|share| matches!(share.event.step, Step::Select | Step::Gate)) {
+    for share in
+        shares.iter_mut().filter(|share| matches!(share.event.step, Step::Select | Step::Gate))
+    {
         share.note_lines = grant(share.notes.len());
     }
     let gaps = events.len().saturating_sub(1);
@@ -91,7 +107,11 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
         share.detail_lines += more;
         spare -= more;
     }
-    shares.into_iter().enumerate().map(|(place, share)| share.lines(room, is_spaced && place < gaps)).collect()
+    shares
+        .into_iter()
+        .enumerate()
+        .map(|(place, share)| share.lines(room, is_spaced && place < gaps))
+        .collect()
 }
 
 /// One step's part of the pane.
@@ -131,13 +151,18 @@ impl<'a> Share<'a> {
 
     fn lines(self, room: usize, joins_next: bool) -> Vec<Line> {
         let mut lines = match self.is_streaming {
-            true => wrap(self.detail, room).split_off(self.wanted.saturating_sub(self.detail_lines)),
+            true => {
+                wrap(self.detail, room).split_off(self.wanted.saturating_sub(self.detail_lines))
+            }
             false => abridge(self.detail, room, self.detail_lines),
         };
         lines.extend(self.notes.into_iter().take(self.note_lines));
         lines.extend(joins_next.then(Line::default));
         let name = fit(Accent.ink(labels::step(self.event.step)), STEP_WIDTH);
-        let stem = spans![Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }), gap(STEP_WIDTH + 1)];
+        let stem = spans![
+            Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }),
+            gap(STEP_WIDTH + 1)
+        ];
         // A model's words are not a step that succeeded.
         let is_talk = self.event.step == Step::Think && self.event.status == StepStatus::Done;
         let mark = if is_talk { Muted.ink("~ ") } else { labels::step_mark(self.event.status) };

@@ -36,7 +36,12 @@ async fn enter_previews_and_only_y_sends() {
 #[tokio::test]
 async fn an_edited_input_is_what_gets_sent() {
     let mut session = Session::demo().await;
-    session.press(r#"enter e "many" enter"#).await.shows("must be of type decimal").press("y").await;
+    session
+        .press(r#"enter e "many" enter"#)
+        .await
+        .shows("must be of type decimal")
+        .press("y")
+        .await;
     session.press(r#"e "70" enter"#).await.shows(r#""qty": 70"#).press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 70)]);
 }
@@ -65,7 +70,11 @@ async fn a_dialog_keeps_its_alert_when_the_list_reorders() {
 async fn nothing_is_sent_if_a_colleague_acted_after_the_preview() {
     let mut session = Session::demo().await;
     session.press("enter").await;
-    session.client.ask(ask::Run { target: Target::key("MAT-003"), ..Default::default() }).await.unwrap();
+    session
+        .client
+        .ask(ask::Run { target: Target::key("MAT-003"), ..Default::default() })
+        .await
+        .unwrap();
     session.notice().await.press("y").await.shows("skipped");
     assert_eq!(session.orders().len(), 1);
 }
@@ -74,7 +83,13 @@ async fn nothing_is_sent_if_a_colleague_acted_after_the_preview() {
 async fn keys_typed_ahead_wait_for_the_filtered_rows() {
     let mut session = Session::demo().await;
     session.hurry(r#"/ "MAT-002" enter enter"#).settle().await.shows("Handle MAT-002");
-    session.press("esc").await.shows("1 of 3 /MAT-002").press("esc").await.shows_row(&["▶", "MAT-002"]);
+    session
+        .press("esc")
+        .await
+        .shows("1 of 3 /MAT-002")
+        .press("esc")
+        .await
+        .shows_row(&["▶", "MAT-002"]);
 }
 
 #[tokio::test]
@@ -90,7 +105,14 @@ async fn marked_alerts_get_one_confirmation_and_an_outcome_each() {
 #[tokio::test]
 async fn a_batch_can_be_stopped() {
     let mut session = Session::demo().await;
-    session.press("A").await.hurry("y esc").settle().await.shows("1 of 3 done").shows("not started");
+    session
+        .press("A")
+        .await
+        .hurry("y esc")
+        .settle()
+        .await
+        .shows("1 of 3 done")
+        .shows("not started");
     assert_eq!(session.orders().len(), 1);
 }
 
@@ -99,7 +121,10 @@ async fn snoozing_assigning_and_noting() {
     let mut session = Session::demo().await;
     session.press(r#"space * s "soon" enter"#).await.shows("write a length of time");
     session.press(r#"ctrl-u "2h" enter"#).await.shows("2 of 2 done").press("esc").await;
-    session.shows_row(&["MAT-001", "snoozed"]).shows_row(&["MAT-002", "snoozed"]).shows_row(&["MAT-003", "open"]);
+    session
+        .shows_row(&["MAT-001", "snoozed"])
+        .shows_row(&["MAT-002", "snoozed"])
+        .shows_row(&["MAT-003", "open"]);
     session.press("s ctrl-u enter").await.shows_row(&["MAT-002", "open"]);
     session.press(r#"m "wen" enter n"#).await.paste("quit\r\nyes\n").await.press("enter").await;
     session.shows_row(&["MAT-002", "wen"]).shows("¶ quit yes");
@@ -124,7 +149,13 @@ async fn sorting_and_grouping() {
     session.press("=").await;
     let groupings = &session.app.status().unwrap().groupings;
     let downs = "j ".repeat(1 + groupings.iter().position(|group| group == "supplied_by").unwrap());
-    session.press(&downs).await.press("enter").await.shows("by supplied_by").shows_row(&["SUP-2", "────"]);
+    session
+        .press(&downs)
+        .await
+        .press("enter")
+        .await
+        .shows("by supplied_by")
+        .shows_row(&["SUP-2", "────"]);
 }
 
 #[tokio::test]
@@ -157,11 +188,19 @@ async fn a_waiting_alert_offers_its_decisions() {
 async fn an_unknown_outcome_is_settled_from_the_queue() {
     let mut session = Session::prepared(|workspace| {
         let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
-        rewrite(contract, |contract| contract.replace("result.po_number != null", "result.po_number == null"));
+        rewrite(contract, |contract| {
+            contract.replace("result.po_number != null", "result.po_number == null")
+        });
     })
     .await;
     session.press("enter y 2").await.shows_row(&["MAT-003", "? unknown"]);
-    session.press("e").await.shows("may act twice").press("enter d enter").await.shows("Nothing waits on a person");
+    session
+        .press("e")
+        .await
+        .shows("may act twice")
+        .press("enter d enter")
+        .await
+        .shows("Nothing waits on a person");
     session.press("1").await.shows_row(&["MAT-003", "handled"]);
     assert_eq!(session.orders().len(), 1);
 }
@@ -171,7 +210,12 @@ async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
     let mut session = Session::demo().await;
     session.press("enter y j enter y tab tab enter").await.shows("find_skills").shows("Arguments");
     session.press("esc tab j enter").await.shows("po_number").shows("Call key");
-    session.press("r").await.shows("only run 1").shows("Trace run 1 · MAT-003").hides("supplier_expedite  ✓");
+    session
+        .press("r")
+        .await
+        .shows("only run 1")
+        .shows("Trace run 1 · MAT-003")
+        .hides("supplier_expedite  ✓");
     session.press("esc").await.shows_row(&["MAT-002", "supplier_expedite"]);
 }
 
@@ -187,7 +231,9 @@ async fn the_mouse_does_what_keys_do() {
 async fn a_read_only_console_previews_but_never_sends() {
     let first = Session::demo().await;
     first.client.close().await.unwrap();
-    let mut session = Session::open(first.workspace, client::Options { read_only: true, ..Default::default() }).await;
+    let mut session =
+        Session::open(first.workspace, client::Options { read_only: true, ..Default::default() })
+            .await;
     session.shows("READ-ONLY").hides("b bindings");
     session.press("enter y").await.shows("POST /procurement/order").hides("y send");
     session.press("esc b").await.shows("This console is read-only.").hides("Bindings of");
@@ -202,7 +248,10 @@ async fn a_missing_input_is_given_from_the_queue() {
         });
     })
     .await;
-    let run = crate::protocol::ask::Run { target: crate::protocol::Target::key("MAT-002"), ..Default::default() };
+    let run = crate::protocol::ask::Run {
+        target: crate::protocol::Target::key("MAT-002"),
+        ..Default::default()
+    };
     session.client.ask(run).await.unwrap();
     session.notice().await.press("2").await.shows_row(&["MAT-002", "needs input"]);
     session
@@ -233,8 +282,17 @@ async fn a_batch_sends_no_row_that_it_showed_as_blocked() {
     change(&mut session, "UPDATE materials SET current_stock = 8990 WHERE sku < 'M0002'").await;
     change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku >= 'M0002'").await;
     session.press("A").await.shows("2 to send, 16 blocked, 0 skipped");
-    change(&mut session, "UPDATE materials SET bound_skill_id = 'standard_replenish', current_stock = 8990").await;
-    session.press("y").await.shows("18 of 18 done").shows("16 to look into").shows_row(&["M0001", "verified"]);
+    change(
+        &mut session,
+        "UPDATE materials SET bound_skill_id = 'standard_replenish', current_stock = 8990",
+    )
+    .await;
+    session
+        .press("y")
+        .await
+        .shows("18 of 18 done")
+        .shows("16 to look into")
+        .shows_row(&["M0001", "verified"]);
     session.press("g").await.shows_row(&["M0002", "blocked"]);
     assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap().len(), 2);
     assert_eq!(session.orders().len(), 2);
@@ -244,7 +302,12 @@ async fn a_batch_sends_no_row_that_it_showed_as_blocked() {
 async fn a_batch_sends_no_row_that_it_showed_as_skipped() {
     let mut session = needing_approval().await;
     run_elsewhere(&session, "MAT-003").await;
-    session.notice().await.press("space space space enter").await.shows("2 to send, 0 blocked, 1 skipped");
+    session
+        .notice()
+        .await
+        .press("space space space enter")
+        .await
+        .shows("2 to send, 0 blocked, 1 skipped");
     session.shows_row(&["MAT-003", "in hand", "needs approval"]).hides("took care");
     session.client.ask(ask::Reject { run: 1, reason: None }).await.unwrap();
     session.press("y").await.shows("3 of 3 done");
@@ -255,8 +318,17 @@ async fn a_batch_sends_no_row_that_it_showed_as_skipped() {
 #[tokio::test]
 async fn a_batch_waits_for_its_previews_and_leaves_out_the_rest() {
     let mut session = Session::prepared(|workspace| many_alerts(workspace, 203)).await;
-    change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku > 'M0000' AND sku < 'M0200'").await;
-    session.hurry("A y").settle().await.shows("1 to send, 199 blocked").shows("The other 3 are not sent");
+    change(
+        &mut session,
+        "UPDATE materials SET bound_skill_id = NULL WHERE sku > 'M0000' AND sku < 'M0200'",
+    )
+    .await;
+    session
+        .hurry("A y")
+        .settle()
+        .await
+        .shows("1 to send, 199 blocked")
+        .shows("The other 3 are not sent");
     assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap(), []);
     session.press("y G").await.shows("200 of 203 done").shows_row(&["M0202", "not previewed"]);
     assert_eq!(session.client.ask(ask::Runs::default()).await.unwrap().len(), 1);
@@ -266,7 +338,9 @@ async fn a_batch_waits_for_its_previews_and_leaves_out_the_rest() {
 async fn a_retry_shows_the_call_that_it_will_send() {
     let mut session = Session::prepared(|workspace| {
         let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
-        rewrite(contract, |contract| contract.replace("result.po_number != null", "result.po_number == null"));
+        rewrite(contract, |contract| {
+            contract.replace("result.po_number != null", "result.po_number == null")
+        });
     })
     .await;
     run_elsewhere(&session, "MAT-003").await;
@@ -290,9 +364,16 @@ async fn the_queues_cursor_stays_on_its_run_when_another_arrives() {
 async fn a_range_starts_at_the_marked_row_wherever_that_has_moved() {
     let mut session = Session::prepared(|workspace| many_alerts(workspace, 5)).await;
     session.press("space").await;
-    change(&mut session, "UPDATE materials SET current_stock = 100 + current_stock * 100 WHERE sku < 'M0004'").await;
+    change(
+        &mut session,
+        "UPDATE materials SET current_stock = 100 + current_stock * 100 WHERE sku < 'M0004'",
+    )
+    .await;
     session.press("v").await;
-    assert_eq!(session.app.marks.iter().map(|target| target.key.as_str()).collect::<Vec<_>>(), ["M0000", "M0001"]);
+    assert_eq!(
+        session.app.marks.iter().map(|target| target.key.as_str()).collect::<Vec<_>>(),
+        ["M0000", "M0001"]
+    );
 }
 
 #[tokio::test]

@@ -50,7 +50,8 @@ impl Session {
     async fn open(workspace: TempDir, options: client::Options) -> Self {
         let client = Client::open(workspace.path(), options).await.unwrap();
         let app = App::new(Settings { pace: Duration::ZERO, ..Settings::default() }, Time::now());
-        let mut session = Self { app, client, pending: VecDeque::new(), saved: Vec::new(), workspace };
+        let mut session =
+            Self { app, client, pending: VecDeque::new(), saved: Vec::new(), workspace };
         session.resize(160, 45).await;
         session
     }
@@ -60,7 +61,9 @@ impl Session {
         for effect in self.app.update(event, self.app.now) {
             match effect {
                 Effect::Ask(ticket, request) => self.pending.push_back((ticket, *request)),
-                Effect::Cancel(cancelled) => self.pending.retain(|(ticket, _)| *ticket != cancelled),
+                Effect::Cancel(cancelled) => {
+                    self.pending.retain(|(ticket, _)| *ticket != cancelled)
+                }
                 Effect::Save(_, text) => self.saved.push(text),
                 Effect::CaptureMouse(_)
                 | Effect::SwitchLanguage
@@ -76,7 +79,9 @@ impl Session {
         while let Some((ticket, request)) = self.pending.pop_front() {
             let mut reply = self.client.send(request).await;
             if let Ok(Reply::Calls(calls)) = &mut reply {
-                calls.iter_mut().for_each(|call| (call.at, call.duration_ms) = (self.app.now, Some(3)));
+                calls
+                    .iter_mut()
+                    .for_each(|call| (call.at, call.duration_ms) = (self.app.now, Some(3)));
             }
             self.feed(Event::Answered(ticket, reply));
         }
@@ -90,7 +95,9 @@ impl Session {
                 Some(text) => text.replace('·', " ").chars().map(String::from).collect(),
                 None => vec![word.to_owned()],
             };
-            names.iter().for_each(|name| self.feed(Event::Input(Input::Key(name.parse().unwrap()))));
+            names
+                .iter()
+                .for_each(|name| self.feed(Event::Input(Input::Key(name.parse().unwrap()))));
         }
         self
     }
@@ -109,7 +116,10 @@ impl Session {
 
     async fn click(&mut self, text: &str) -> &mut Self {
         let screen = self.screen();
-        let place = screen.lines().zip(0..).find_map(|(line, y)| Some((line[..line.find(text)?].width() as u16, y)));
+        let place = screen
+            .lines()
+            .zip(0..)
+            .find_map(|(line, y)| Some((line[..line.find(text)?].width() as u16, y)));
         let place = place.unwrap_or_else(|| panic!("no {text:?} on:\n{screen}"));
         self.feed(Event::Input(Input::Click(Position::from(place))));
         self.settle().await
@@ -160,7 +170,10 @@ impl Session {
     #[track_caller]
     fn shows_row(&mut self, parts: &[&str]) -> &mut Self {
         let screen = self.screen();
-        assert!(screen.lines().any(|line| parts.iter().all(|part| line.contains(part))), "no {parts:?} on:\n{screen}");
+        assert!(
+            screen.lines().any(|line| parts.iter().all(|part| line.contains(part))),
+            "no {parts:?} on:\n{screen}"
+        );
         self
     }
 
@@ -180,8 +193,11 @@ fn rewrite(path: impl AsRef<Path>, change: impl FnOnce(String) -> String) {
 
 /// Replaces the materials by `count` that are all short, the first the shortest.
 fn many_alerts(workspace: &Path, count: usize) {
-    let rows: String = (0..count).map(|n| format!("M{n:04},零件 {n} 👩‍🔧,{n},9000,SUP-3,standard_replenish\n")).collect();
+    let rows: String = (0..count)
+        .map(|n| format!("M{n:04},零件 {n} 👩‍🔧,{n},9000,SUP-3,standard_replenish\n"))
+        .collect();
     let header = "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id";
-    std::fs::write(workspace.join("assets/data/materials.csv"), format!("{header}\n{rows}")).unwrap();
+    std::fs::write(workspace.join("assets/data/materials.csv"), format!("{header}\n{rows}"))
+        .unwrap();
     std::fs::remove_file(workspace.join("assets/data/substitutes.csv")).unwrap();
 }

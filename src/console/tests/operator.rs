@@ -9,11 +9,19 @@ async fn bound(session: &Session, key: &str) -> Vec<String> {
 #[tokio::test]
 async fn a_rebinding_takes_effect_at_the_refresh() {
     let mut session = Session::demo().await;
-    session.press(r#"j b "sta" tab"#).await.shows("- supplier_expedite").shows("+ standard_replenish");
+    session
+        .press(r#"j b "sta" tab"#)
+        .await
+        .shows("- supplier_expedite")
+        .shows("+ standard_replenish");
     session.shows("supplier_expedite → standard_replenish");
     assert_eq!(bound(&session, "MAT-002").await, ["supplier_expedite"]);
 
-    session.press(r#"enter "no·rush·fees" enter"#).await.shows("source has changed (R)").shows("● supplier_expedite");
+    session
+        .press(r#"enter "no·rush·fees" enter"#)
+        .await
+        .shows("source has changed (R)")
+        .shows("● supplier_expedite");
     assert_eq!(bound(&session, "MAT-002").await, ["standard_replenish"]);
     session.press("R").await.hides("source has changed").shows("● standard_replenish");
     session.press("4").await.shows_row(&["MAT-002", "no rush fees"]);
@@ -22,14 +30,24 @@ async fn a_rebinding_takes_effect_at_the_refresh() {
 #[tokio::test]
 async fn the_editor_refuses_an_unknown_skill() {
     let mut session = Session::demo().await;
-    session.press(r#"b "standart_replensh" ctrl-s enter"#).await.shows("did you mean").shows("Bindings of MAT-003");
+    session
+        .press(r#"b "standart_replensh" ctrl-s enter"#)
+        .await
+        .shows("did you mean")
+        .shows("Bindings of MAT-003");
     assert_eq!(bound(&session, "MAT-003").await, ["standard_replenish"]);
 }
 
 #[tokio::test]
 async fn a_pasted_list_goes_whole_to_the_editor() {
     let mut session = Session::demo().await;
-    session.press("b").await.paste("supplier-expedite\nstandard_replenish\n").await.press("ctrl-s").await;
+    session
+        .press("b")
+        .await
+        .paste("supplier-expedite\nstandard_replenish\n")
+        .await
+        .press("ctrl-s")
+        .await;
     assert_eq!(bound(&session, "MAT-003").await, ["supplier_expedite", "standard_replenish"]);
 }
 
@@ -38,8 +56,17 @@ async fn a_row_changed_meanwhile_is_not_overwritten() {
     let mut session = Session::demo().await;
     session.press(r#"b "supplier" enter"#).await;
     let business = Business::open(session.workspace.path()).await.unwrap();
-    business.execute("UPDATE materials SET bound_skill_id = 'substitute_swap' WHERE sku = 'MAT-003'").await.unwrap();
-    session.press("enter").await.shows("That did not work").press("esc").await.shows("- substitute_swap");
+    business
+        .execute("UPDATE materials SET bound_skill_id = 'substitute_swap' WHERE sku = 'MAT-003'")
+        .await
+        .unwrap();
+    session
+        .press("enter")
+        .await
+        .shows("That did not work")
+        .press("esc")
+        .await
+        .shows("- substitute_swap");
     assert_eq!(bound(&session, "MAT-003").await, ["substitute_swap"]);
 }
 
@@ -50,7 +77,11 @@ async fn a_bulk_change_can_be_undone() {
     session.press(r#"enter "stand" enter enter"#).await.shows("Rows written to the source: 2");
     session.shows_row(&["MAT-001", "after the next refresh"]);
     session.press("u enter").await;
-    assert_eq!(bound(&session, "MAT-001").await, ["standard_replenish"], "the focus starts on Cancel");
+    assert_eq!(
+        bound(&session, "MAT-001").await,
+        ["standard_replenish"],
+        "the focus starts on Cancel"
+    );
     session.press("u y").await.shows("undone by 2");
     assert_eq!(bound(&session, "MAT-001").await, ["substitute_swap"]);
 }
@@ -85,8 +116,17 @@ async fn an_import_shows_up_in_the_snapshot_differences() {
     let file = session.workspace.path().join("count.csv");
     std::fs::write(&file, "sku,Counted,Shelf\nMAT-003,500,B2\n").unwrap();
     session.press(r#": "import" enter"#).await.paste(file.to_str().unwrap()).await;
-    session.press(r#"tab "materials" tab "Counted=current_stock" enter"#).await.shows("Ignored columns: Shelf");
-    session.press("y R").await.shows("1 resolved").press("7").await.shows("current_stock  15 → 500");
+    session
+        .press(r#"tab "materials" tab "Counted=current_stock" enter"#)
+        .await
+        .shows("Ignored columns: Shelf");
+    session
+        .press("y R")
+        .await
+        .shows("1 resolved")
+        .press("7")
+        .await
+        .shows("current_stock  15 → 500");
     assert!(!session.app.offers_tour());
 }
 
@@ -100,7 +140,13 @@ async fn a_refresh_can_be_cancelled() {
 #[tokio::test]
 async fn the_audit_log_is_verified_and_exported() {
     let mut session = Session::demo().await;
-    session.press("b ctrl-u enter enter 8").await.shows("MAT-003").press("c").await.shows("The chain is intact");
+    session
+        .press("b ctrl-u enter enter 8")
+        .await
+        .shows("MAT-003")
+        .press("c")
+        .await
+        .shows("The chain is intact");
     session.press("esc w enter").await;
     assert!(session.saved[0].contains("MAT-003"));
 }
@@ -109,7 +155,11 @@ async fn the_audit_log_is_verified_and_exported() {
 async fn a_reset_needs_its_phrase() {
     let mut session = Session::demo().await;
     session.press(r#"enter y : "reset" enter enter"#).await.shows("✗ type `reset` to confirm");
-    session.press(r#""reset" enter"#).await.shows_row(&["MAT-003", "○ open"]).shows("Nothing has been sent");
+    session
+        .press(r#""reset" enter"#)
+        .await
+        .shows_row(&["MAT-003", "○ open"])
+        .shows("Nothing has been sent");
 }
 
 #[tokio::test]

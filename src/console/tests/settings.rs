@@ -28,12 +28,20 @@ fn every_mistake_is_reported_with_its_line() {
         "console.yaml:7: `ctrl-c` always quits",
     ];
     let found = problems(text);
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(|(f, e)| f.starts_with(e)), "{found:#?}");
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(|(f, e)| f.starts_with(e)),
+        "{found:#?}"
+    );
 }
 
 #[test]
 fn the_manuals_example_is_valid() {
-    let example = include_str!("../../../docs/console.md").split("```yaml").nth(1).unwrap().split("```").next();
+    let example = include_str!("../../../docs/console.md")
+        .split("```yaml")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next();
     assert_eq!(problems(example.unwrap()), [""; 0]);
 }
 
@@ -56,7 +64,9 @@ fn the_key_reference_is_current() {
 
 fn key_reference() -> String {
     let keymap = Keymap::default();
-    let keys = |action: Action| keymap.keys(action).iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" ");
+    let keys = |action: Action| {
+        keymap.keys(action).iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" ")
+    };
     let mut page = String::from(
         "# Keys\n\n\
          <!-- Generated from src/console/action.rs by `UPDATE_DOCS=1 cargo test key_reference`. -->\n\n\
@@ -64,17 +74,31 @@ fn key_reference() -> String {
          A read-only console refuses the actions marked ✎.\n",
     );
     for section in ACTIONS.chunk_by(|a, b| (a.section)() == (b.section)()) {
-        write!(page, "\n## {}\n\n| Keys | Name | Does | Where |\n|---|---|---|---|\n", (section[0].section)()).unwrap();
+        write!(
+            page,
+            "\n## {}\n\n| Keys | Name | Does | Where |\n|---|---|---|---|\n",
+            (section[0].section)()
+        )
+        .unwrap();
         for spec in section {
             let place = match spec.scope {
                 Scope::Everywhere => "Panes and dialogs".to_owned(),
                 Scope::AnyPane => "Any pane".to_owned(),
                 Scope::Dialogs => "Dialogs".to_owned(),
-                Scope::In(panes) => panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", "),
+                Scope::In(panes) => {
+                    panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", ")
+                }
             };
-            let writes = if matches!(spec.access, Access::Handles | Access::Writes) { " ✎" } else { "" };
-            writeln!(page, "| {} | `{}` | {}{writes} | {place} |", keys(spec.action), spec.name, (spec.summary)())
-                .unwrap();
+            let writes =
+                if matches!(spec.access, Access::Handles | Access::Writes) { " ✎" } else { "" };
+            writeln!(
+                page,
+                "| {} | `{}` | {}{writes} | {place} |",
+                keys(spec.action),
+                spec.name,
+                (spec.summary)()
+            )
+            .unwrap();
         }
     }
     page

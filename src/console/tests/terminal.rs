@@ -6,7 +6,9 @@ use crate::console::event::Event;
 
 #[test]
 fn key_releases_are_ignored() {
-    let event = |kind| TerminalEvent::Key(KeyEvent::new_with_kind(KeyCode::Char('y'), KeyModifiers::NONE, kind));
+    let event = |kind| {
+        TerminalEvent::Key(KeyEvent::new_with_kind(KeyCode::Char('y'), KeyModifiers::NONE, kind))
+    };
     assert!(Event::from_terminal(event(KeyEventKind::Press)).is_some());
     assert!(Event::from_terminal(event(KeyEventKind::Release)).is_none());
 }

@@ -49,13 +49,21 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
         Ok(file)
     };
     let mut suppliers = table("suppliers", "supplier_id,name,capability")?;
-    let mut materials = table("materials", "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id,pack_size")?;
-    let mut substitutes = table("substitutes", "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours")?;
+    let mut materials = table(
+        "materials",
+        "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id,pack_size",
+    )?;
+    let mut substitutes =
+        table("substitutes", "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours")?;
     let mut fallbacks = table("material_skills", "sku,skill_id,priority")?;
     let supplier_id = |place: usize| format!("SUP-{}", place + 1);
 
     for (place, (name, expedites)) in SUPPLIERS.into_iter().enumerate() {
-        suppliers.write_record([supplier_id(place).as_str(), name, if expedites { "expedite" } else { "normal" }])?;
+        suppliers.write_record([
+            supplier_id(place).as_str(),
+            name,
+            if expedites { "expedite" } else { "normal" },
+        ])?;
     }
     for place in 0..MATERIALS {
         let (part, sizes) = PARTS[place % PARTS.len()];
@@ -68,7 +76,8 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             3..9 if SUPPLIERS[supplier].1 => "supplier_expedite",
             _ => "standard_replenish",
         };
-        let (stock, pack) = ((safety * percent / 100).to_string(), [10, 20, 50][random.usize(..3)].to_string());
+        let (stock, pack) =
+            ((safety * percent / 100).to_string(), [10, 20, 50][random.usize(..3)].to_string());
         materials.write_record([
             &sku(place),
             &name,
@@ -84,8 +93,15 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
         // The same part in the same size comes round again, from another supplier.
         for round in (1..=2).filter(|_| skill == "substitute_swap") {
             let other = sku((place + round * PARTS.len() * sizes.len()) % MATERIALS);
-            let (fit, cost, hours) = (format!("0.{}", random.u8(80..100)), random.u8(..12), random.u8(1..24));
-            substitutes.write_record([sku(place), other, fit, cost.to_string(), hours.to_string()])?;
+            let (fit, cost, hours) =
+                (format!("0.{}", random.u8(80..100)), random.u8(..12), random.u8(1..24));
+            substitutes.write_record([
+                sku(place),
+                other,
+                fit,
+                cost.to_string(),
+                hours.to_string(),
+            ])?;
         }
     }
     for mut file in [suppliers, materials, substitutes, fallbacks] {

@@ -7,12 +7,13 @@ use crate::bkn::Kind;
 
 pub fn config(url: &str, example: &Object, relations: &[Relation]) -> String {
     let (url, id) = (Value::from(url), &example.id);
-    let own_ends = relations.iter().map(|relation| &relation.source).filter(|end| end.object_type == *id);
-    let joins: Vec<&String> = own_ends.flat_map(|end| &end.pairs).map(|(property, _)| property).collect();
-    let number = example
-        .properties
-        .iter()
-        .rfind(|(name, column)| column.kind.is_number() && !column.is_key && !joins.contains(&name));
+    let own_ends =
+        relations.iter().map(|relation| &relation.source).filter(|end| end.object_type == *id);
+    let joins: Vec<&String> =
+        own_ends.flat_map(|end| &end.pairs).map(|(property, _)| property).collect();
+    let number = example.properties.iter().rfind(|(name, column)| {
+        column.kind.is_number() && !column.is_key && !joins.contains(&name)
+    });
     let when = match (number, example.properties.last()) {
         (Some((name, _)), _) => format!("{id}.{name} < 10"),
         (None, Some((name, _))) => format!("{id}.{name} == null"),
@@ -40,9 +41,14 @@ alerts: []
 pub fn network(name: &str, plan: &Plan) -> Vec<(String, String)> {
     let mut overview = head("knowledge_network", &Names::without(&[]).take(name, "network"), name);
     overview += "# Network\n\nDrafted from the database's keys. Rename, describe and delete as you see fit.\n";
-    let objects =
-        plan.objects.iter().map(|object| (format!("bkn/object_types/{}.bkn", object.id), object_type(object)));
-    let relations = plan.relations.iter().map(|one| (format!("bkn/relation_types/{}.bkn", one.id), relation_type(one)));
+    let objects = plan
+        .objects
+        .iter()
+        .map(|object| (format!("bkn/object_types/{}.bkn", object.id), object_type(object)));
+    let relations = plan
+        .relations
+        .iter()
+        .map(|one| (format!("bkn/relation_types/{}.bkn", one.id), relation_type(one)));
     [("bkn/network.bkn".to_owned(), overview)].into_iter().chain(objects).chain(relations).collect()
 }
 
@@ -51,14 +57,23 @@ fn object_type(Object { id, table, properties }: &Object) -> String {
         let kind = if column.kind == Kind::Other { "binary" } else { column.kind.as_str() };
         [name.as_str(), &column.name, kind, "", &column.name]
     });
-    let keys: Vec<&str> =
-        properties.iter().filter(|(_, column)| column.is_key).map(|(name, _)| name.as_str()).collect();
-    let title =
-        properties.iter().map(|(name, _)| name.as_str()).find(|name| name.ends_with("name") || *name == "title");
+    let keys: Vec<&str> = properties
+        .iter()
+        .filter(|(_, column)| column.is_key)
+        .map(|(name, _)| name.as_str())
+        .collect();
+    let title = properties
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .find(|name| name.ends_with("name") || *name == "title");
     let display = title.or(keys.first().copied()).unwrap_or_default();
     [
         format!("{}## ObjectType: {id}\n", head("object_type", id, table)),
-        section("Data Properties", ["Name", "Display Name", "Type", "Description", "Mapped Field"], rows),
+        section(
+            "Data Properties",
+            ["Name", "Display Name", "Type", "Description", "Mapped Field"],
+            rows,
+        ),
         format!("\n### Keys\n\nPrimary Keys: {}\nDisplay Key: {display}\n", keys.join(", ")),
         section("Data Source", ["Type", "ID", "Name"], [["data_view", table, table]]),
     ]
@@ -68,7 +83,11 @@ fn object_type(Object { id, table, properties }: &Object) -> String {
 fn relation_type(Relation { id, name, link_table, source, target }: &Relation) -> String {
     let kind = if link_table.is_some() { "data_view" } else { "direct" };
     let mut text = format!("{}## RelationType: {id}\n", head("relation_type", id, name));
-    text += &section("Endpoint", ["Source", "Target", "Type"], [[&source.object_type, &target.object_type, kind]]);
+    text += &section(
+        "Endpoint",
+        ["Source", "Target", "Type"],
+        [[&source.object_type, &target.object_type, kind]],
+    );
     if let Some(table) = link_table {
         text += &section("Mapping View", ["Type", "ID"], [["data_view", table]]);
         text += &section("Source Mapping", ["Source Property", "View Property"], pairs(source));
@@ -98,7 +117,9 @@ fn section<'c, const N: usize>(
     headers: [&str; N],
     rows: impl IntoIterator<Item = [&'c str; N]>,
 ) -> String {
-    let line = |cells: [&str; N]| format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
+    let line = |cells: [&str; N]| {
+        format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+    };
     let rows: String = rows.into_iter().map(&line).collect();
     format!("\n### {title}\n\n{}{}|\n{rows}", line(headers), "|---".repeat(N))
 }

@@ -46,8 +46,10 @@ impl Names {
     }
 
     pub fn take(&mut self, wanted: &str, fallback: &str) -> String {
-        let words: Vec<&str> =
-            wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<&str> = wanted
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect();
         let mut stem = words.join("_").to_lowercase();
         if !stem.starts_with(|c: char| c.is_ascii_alphabetic()) {
             stem = format!("{fallback}_{stem}");
@@ -70,7 +72,9 @@ impl<'t> Plan<'t> {
         for table in tables {
             if table.columns.is_empty() {
                 plan.leave_out(&table.name, "its columns cannot be read");
-            } else if !fits_a_cell(&table.name) || key_columns(table).iter().any(|name| !fits_a_cell(name)) {
+            } else if !fits_a_cell(&table.name)
+                || key_columns(table).iter().any(|name| !fits_a_cell(name))
+            {
                 plan.leave_out(&table.name, "a .bkn file cannot spell its name or its key's");
             } else if is_link(table, tables) {
                 links.push(table);
@@ -86,12 +90,19 @@ impl<'t> Plan<'t> {
         }
         for table in links {
             let mut ends = table.foreign_keys.iter().map(|key| plan.target_of(key));
-            let (Some(source), Some(target)) = (ends.next().flatten(), ends.next().flatten()) else {
+            let (Some(source), Some(target)) = (ends.next().flatten(), ends.next().flatten())
+            else {
                 plan.leave_out(&table.name, "it links something that is left out");
                 continue;
             };
             let (id, name) = (ids.take(&table.name, "link"), table.name.clone());
-            plan.relations.push(Relation { id, name, link_table: Some(&table.name), source, target });
+            plan.relations.push(Relation {
+                id,
+                name,
+                link_table: Some(&table.name),
+                source,
+                target,
+            });
         }
         plan
     }
@@ -101,9 +112,10 @@ impl<'t> Plan<'t> {
         for column in &table.columns {
             match fits_a_cell(&column.name) {
                 true => properties.push((names.take(&column.name, "column"), column)),
-                false => {
-                    self.leave_out(&format!("{}.{}", table.name, column.name), "a .bkn file cannot spell its name")
-                }
+                false => self.leave_out(
+                    &format!("{}.{}", table.name, column.name),
+                    "a .bkn file cannot spell its name",
+                ),
             }
         }
         self.objects.push(Object { id, table: &table.name, properties });
@@ -114,7 +126,10 @@ impl<'t> Plan<'t> {
         let name = format!("{} ({})", table.name, columns.join(", "));
         let source = self.end(&table.name, key.pairs.iter().map(|(own, _)| (own, own)).collect());
         let Some((source, target)) = source.zip(self.target_of(key)) else {
-            return self.leave_out(&name, &format!("it refers to `{}`, and one end is left out", key.target));
+            return self.leave_out(
+                &name,
+                &format!("it refers to `{}`, and one end is left out", key.target),
+            );
         };
         // One column's name tells two keys to the same table apart, as with `ship_to_id` and `bill_to_id`.
         let role = match source.pairs.as_slice() {
@@ -136,7 +151,10 @@ impl<'t> Plan<'t> {
             let (property, _) = named(&object.properties, column, |(_, column)| &column.name)?;
             fits_a_cell(own).then(|| (property.clone(), own.clone()))
         };
-        Some(End { object_type: object.id.clone(), pairs: pairs.into_iter().map(pair).collect::<Option<_>>()? })
+        Some(End {
+            object_type: object.id.clone(),
+            pairs: pairs.into_iter().map(pair).collect::<Option<_>>()?,
+        })
     }
 
     fn leave_out(&mut self, what: &str, why: &str) {
@@ -159,9 +177,13 @@ fn is_link(table: &Listed, all: &[Listed]) -> bool {
         table.foreign_keys.iter().flat_map(|key| &key.pairs).map(|(own, _)| own.as_str()).collect();
     let keys = key_columns(table);
     let is_bare = keys.is_disjoint(&linking) && keys.len() + linking.len() == table.columns.len();
-    let is_referred_to =
-        all.iter().flat_map(|other| &other.foreign_keys).any(|key| key.target.eq_ignore_ascii_case(&table.name));
-    table.foreign_keys.len() == 2 && !is_referred_to && (keys.is_empty() || keys == linking || is_bare)
+    let is_referred_to = all
+        .iter()
+        .flat_map(|other| &other.foreign_keys)
+        .any(|key| key.target.eq_ignore_ascii_case(&table.name));
+    table.foreign_keys.len() == 2
+        && !is_referred_to
+        && (keys.is_empty() || keys == linking || is_bare)
 }
 
 /// Whether it reads back unchanged from a Markdown table.

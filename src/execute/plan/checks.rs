@@ -21,12 +21,18 @@ impl Context<'_> {
         scope: &Fields,
         files: Vec<(String, Vec<u8>)>,
     ) -> Result<Vec<Verdict>> {
-        let (mut scope, files, mut verdicts) = (scope.clone(), Files::holding(files, Vec::new()), Vec::new());
-        scope.extend([("sent".to_owned(), node.sent.clone()), ("result".to_owned(), node.result.clone())]);
+        let (mut scope, files, mut verdicts) =
+            (scope.clone(), Files::holding(files, Vec::new()), Vec::new());
+        scope.extend([
+            ("sent".to_owned(), node.sent.clone()),
+            ("result".to_owned(), node.result.clone()),
+        ]);
         for check in node.spec.checks.iter().filter(|_| self.handling.is_checked()) {
             let (check, (finding, detail)) = match check {
                 NodeCheck::Holds(expression) => (expression, judge(evaluate(expression, &scope))),
-                NodeCheck::Script { says, command } => (says, self.run_check(plan, node, command, &files).await?),
+                NodeCheck::Script { says, command } => {
+                    (says, self.run_check(plan, node, command, &files).await?)
+                }
             };
             verdicts.push(Verdict { check: check.clone(), finding, detail });
         }

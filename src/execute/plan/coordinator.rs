@@ -10,7 +10,9 @@ use super::{CALLS_PER_ATTEMPT, Context, handoff, record, result_of};
 use crate::alert::reservations;
 use crate::config::Address;
 use crate::execute::{Ending, calls, verify};
-use crate::protocol::{Finding, NodeState, Outcome, Plan, PlanNode, Step, StepStatus, short_digest};
+use crate::protocol::{
+    Finding, NodeState, Outcome, Plan, PlanNode, Step, StepStatus, short_digest,
+};
 use crate::skill;
 use crate::words::tr;
 
@@ -18,10 +20,9 @@ const SIDE_BY_SIDE: usize = 4;
 
 impl Context<'_> {
     pub async fn drive(&self, mut plan: Plan) -> Result<Ending> {
-        let notes = plan
-            .nodes
-            .iter()
-            .map(|node| format!("{}: {} {} — {}", node.spec.node, node.spec.skill, node.spec.version, node.why));
+        let notes = plan.nodes.iter().map(|node| {
+            format!("{}: {} {} — {}", node.spec.node, node.spec.skill, node.spec.version, node.why)
+        });
         let kept = plan.nodes.iter().filter(|node| node.state.is_done()).count();
         self.run.trace(
             Step::Plan,
@@ -48,9 +49,13 @@ impl Context<'_> {
         loop {
             self.invalidate(plan)?;
             let is_stopped = |node: &PlanNode| {
-                matches!(node.state, NodeState::Failed | NodeState::Unknown | NodeState::NeedsApproval)
+                matches!(
+                    node.state,
+                    NodeState::Failed | NodeState::Unknown | NodeState::NeedsApproval
+                )
             };
-            let room = if plan.nodes.iter().any(is_stopped) { 0 } else { SIDE_BY_SIDE - at_work.len() };
+            let room =
+                if plan.nodes.iter().any(is_stopped) { 0 } else { SIDE_BY_SIDE - at_work.len() };
             let starting = start_ready(plan, &mut started, room);
             self.save(plan).await?;
             for (node, resumes) in starting {
@@ -79,7 +84,9 @@ impl Context<'_> {
                 false => (NodeState::Pending, tr!("What it read has changed, so it runs again.")),
                 true => (
                     NodeState::Failed,
-                    tr!("What it read has changed, and it has had its effect, so it is not repeated."),
+                    tr!(
+                        "What it read has changed, and it has had its effect, so it is not repeated."
+                    ),
                 ),
             };
             self.run.at_node(&node.spec.node).trace(
@@ -100,10 +107,14 @@ impl Context<'_> {
         first: &mut Option<String>,
     ) -> Result<()> {
         let (id, run) = (node.spec.node.clone(), self.run.at_node(&node.spec.node));
-        let Some(index) = plan.nodes.iter().position(|other| other.spec.node == id) else { return Ok(()) };
+        let Some(index) = plan.nodes.iter().position(|other| other.spec.node == id) else {
+            return Ok(());
+        };
         plan.tokens += tokens;
-        let verdicts =
-            node.verdicts.iter().map(|verdict| format!("{}: {} {}", verdict.finding, verdict.check, verdict.detail));
+        let verdicts = node
+            .verdicts
+            .iter()
+            .map(|verdict| format!("{}: {} {}", verdict.finding, verdict.check, verdict.detail));
         let mut notes: Vec<String> = verdicts.collect();
         let trouble = match trouble {
             Some(Trouble::Error(error)) => return Err(error),
@@ -114,19 +125,23 @@ impl Context<'_> {
             other => other,
         };
         let Some(trouble) = trouble else {
-            notes.extend(
-                node.outputs
-                    .iter()
-                    .map(|(name, made)| format!("{name} → {} {}", made.file, short_digest(&made.digest))),
-            );
-            let status = if node.state == NodeState::Unverified { StepStatus::Doubtful } else { StepStatus::Done };
+            notes.extend(node.outputs.iter().map(|(name, made)| {
+                format!("{name} → {} {}", made.file, short_digest(&made.digest))
+            }));
+            let status = if node.state == NodeState::Unverified {
+                StepStatus::Doubtful
+            } else {
+                StepStatus::Done
+            };
             run.trace(Step::Verify, status, format!("{}: {}", node.state, node.reason), notes)?;
             plan.nodes[index] = node;
             return self.credit(plan, index, repairs_before).await;
         };
 
         let (step, state) = match &trouble {
-            Trouble::WrongVersion { .. } | Trouble::Missing { .. } => (Step::Handoff, NodeState::Failed),
+            Trouble::WrongVersion { .. } | Trouble::Missing { .. } => {
+                (Step::Handoff, NodeState::Failed)
+            }
             Trouble::NeedsApproval { .. } => (Step::Gate, NodeState::NeedsApproval),
             Trouble::InDoubt(_) => (Step::Verify, NodeState::Unknown),
             Trouble::Failed(_) => (Step::Verify, NodeState::Failed),
@@ -149,7 +164,11 @@ impl Context<'_> {
             plan.awaiting.push(fingerprint);
             return Ok(());
         }
-        first.get_or_insert(tr!("It first went wrong at {id}: {what}", id, what = trouble.observation()));
+        first.get_or_insert(tr!(
+            "It first went wrong at {id}: {what}",
+            id,
+            what = trouble.observation()
+        ));
         self.repair(plan, index, &trouble, repairs_before).await
     }
 
@@ -165,13 +184,18 @@ impl Context<'_> {
             .filter(|verdict| verdict.finding == Finding::Passed)
             .map(|verdict| verdict.check.as_str())
             .collect();
-        if let Some(repair) = plan.repairs[repairs_before..].iter_mut().rfind(|repair| repair.node == node.spec.node) {
+        if let Some(repair) =
+            plan.repairs[repairs_before..].iter_mut().rfind(|repair| repair.node == node.spec.node)
+        {
             repair.verified_by = Some(passed.join("; "));
         }
         for seen in node.saw.artifacts.values() {
-            if let Some(producer) = plan.node(&seen.producer).filter(|producer| producer.state != NodeState::Bypassed) {
+            if let Some(producer) =
+                plan.node(&seen.producer).filter(|producer| producer.state != NodeState::Bypassed)
+            {
                 let mut tx = self.executor.store.begin_shared().await?;
-                skill::confirm_edge(&mut tx, &node.spec.skill, &seen.kind, &producer.spec.skill).await?;
+                skill::confirm_edge(&mut tx, &node.spec.skill, &seen.kind, &producer.spec.skill)
+                    .await?;
                 tx.commit().await?;
             }
         }
@@ -180,25 +204,37 @@ impl Context<'_> {
 
     /// The record turns any outcome that claims no effect into `partial`, if a call was accepted.
     async fn ending(&self, plan: &Plan, first_trouble: Option<String>) -> Result<Ending> {
-        let (result, first) = (result_of(plan), |state| plan.nodes.iter().find(|node| node.state == state));
+        let (result, first) =
+            (result_of(plan), |state| plan.nodes.iter().find(|node| node.state == state));
         let stops = [
             (NodeState::Unknown, Outcome::Unknown),
             (NodeState::Failed, Outcome::Failed),
             (NodeState::NeedsApproval, Outcome::NeedsApproval),
         ];
-        if let Some((node, outcome)) = stops.into_iter().find_map(|(state, outcome)| Some((first(state)?, outcome))) {
-            let stop = tr!("The plan stopped at {node}: {reason}", node = node.spec.node, reason = node.reason);
+        if let Some((node, outcome)) =
+            stops.into_iter().find_map(|(state, outcome)| Some((first(state)?, outcome)))
+        {
+            let stop = tr!(
+                "The plan stopped at {node}: {reason}",
+                node = node.spec.node,
+                reason = node.reason
+            );
             let earlier = first_trouble.filter(|trouble| !trouble.ends_with(&node.reason));
             let reason = [Some(stop), earlier].into_iter().flatten().collect::<Vec<_>>().join(" ");
             return Ok(Ending { result, ..Ending::new(outcome, reason) });
         }
-        let states: Vec<String> = plan.nodes.iter().map(|node| format!("{} {}", node.spec.node, node.state)).collect();
+        let states: Vec<String> =
+            plan.nodes.iter().map(|node| format!("{} {}", node.spec.node, node.state)).collect();
         let mut ending = match first(NodeState::Unverified) {
             _ if plan.nodes.iter().all(|node| node.state == NodeState::Skipped) => {
                 Ending::new(Outcome::Blocked, tr!("No node of the plan applies."))
             }
-            Some(_) => Ending::new(Outcome::Unverified, tr!("Done: {nodes}.", nodes = states.join(", "))),
-            None => Ending::new(Outcome::Verified, tr!("Done: {nodes}.", nodes = states.join(", "))),
+            Some(_) => {
+                Ending::new(Outcome::Unverified, tr!("Done: {nodes}.", nodes = states.join(", ")))
+            }
+            None => {
+                Ending::new(Outcome::Verified, tr!("Done: {nodes}.", nodes = states.join(", ")))
+            }
         };
         let calls = calls::of_run(&self.executor.store, self.run.id).await?;
         if calls.iter().any(|call| call.address == Address::Mock.to_string()) {
@@ -206,14 +242,18 @@ impl Context<'_> {
         }
         ending.reason.extend(first_trouble.map(|trouble| format!(" {trouble}")));
         if let (Some((skill, version)), true) = (&plan.skill, self.handling.is_checked()) {
-            let own = self.executor.registry.load(&self.executor.registry.require(skill, Some(version)).await?).await?;
-            let contract = own
-                .skill
-                .contract
-                .as_ref()
-                .filter(|own| matches!(own.action, skill::Action::Plan(_)) && !own.checks.is_empty());
+            let own = self
+                .executor
+                .registry
+                .load(&self.executor.registry.require(skill, Some(version)).await?)
+                .await?;
+            let contract = own.skill.contract.as_ref().filter(|own| {
+                matches!(own.action, skill::Action::Plan(_)) && !own.checks.is_empty()
+            });
             let checked = contract
-                .map(|contract| verify::check(self.run, contract, &plan.scope, result.clone(), false, None))
+                .map(|contract| {
+                    verify::check(self.run, contract, &plan.scope, result.clone(), false, None)
+                })
                 .transpose()?;
             if let Some(checked) = checked.filter(|checked| checked.outcome != Outcome::Verified) {
                 let reason = tr!("Its nodes are done, and the plan's own checks did not all hold.");
@@ -225,7 +265,11 @@ impl Context<'_> {
 }
 
 /// Marks up to `room` nodes as running. Each comes with whether it takes up an attempt that another process began.
-fn start_ready(plan: &mut Plan, started: &mut HashSet<String>, room: usize) -> Vec<(PlanNode, bool)> {
+fn start_ready(
+    plan: &mut Plan,
+    started: &mut HashSet<String>,
+    room: usize,
+) -> Vec<(PlanNode, bool)> {
     // Done is not enough: an ancestor further up may be running again.
     let mut settled: HashSet<String> = HashSet::new();
     let mut starting = Vec::new();
@@ -242,7 +286,8 @@ fn start_ready(plan: &mut Plan, started: &mut HashSet<String>, room: usize) -> V
             let resumes = node.state == NodeState::Running && node.has_effect;
             if !resumes {
                 plan.last_call += CALLS_PER_ATTEMPT;
-                (node.state, node.first_call, node.attempts) = (NodeState::Running, plan.last_call, node.attempts + 1);
+                (node.state, node.first_call, node.attempts) =
+                    (NodeState::Running, plan.last_call, node.attempts + 1);
             }
             starting.push((node.clone(), resumes));
         }

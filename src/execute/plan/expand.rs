@@ -32,8 +32,10 @@ impl Context<'_> {
             }
             let known = skills.len();
             for port in skills[wired].skill.consumes().iter().filter(|port| port.required) {
-                let is_ruled_out =
-                    port.when.as_ref().is_some_and(|when| evaluate(when, &plan.scope) == Ok(false.into()));
+                let is_ruled_out = port
+                    .when
+                    .as_ref()
+                    .is_some_and(|when| evaluate(when, &plan.scope) == Ok(false.into()));
                 if is_ruled_out || plan.nodes[wired].spec.inputs.contains_key(&port.name) {
                     continue;
                 }
@@ -51,23 +53,34 @@ impl Context<'_> {
                     )));
                 };
                 let spec = &mut plan.nodes[wired].spec;
-                spec.after.extend((producer != GIVEN && !spec.after.contains(&producer)).then(|| producer.clone()));
+                spec.after.extend(
+                    (producer != GIVEN && !spec.after.contains(&producer))
+                        .then(|| producer.clone()),
+                );
                 spec.inputs.insert(port.name.clone(), NodeInput::Artifact { name, producer });
             }
             wired += 1;
         }
 
         let specs: Vec<&NodeSpec> = plan.nodes.iter().map(|node| &node.spec).collect();
-        let by_node: HashMap<&str, _> =
-            specs.iter().zip(&skills).map(|(spec, loaded)| (spec.node.as_str(), &loaded.skill)).collect();
-        let given: Vec<(&str, &str)> =
-            plan.given.iter().map(|(name, artifact)| (name.as_str(), artifact.kind.as_str())).collect();
-        let faults: Vec<String> = specs.iter().flat_map(|spec| skill::faults(spec, &specs, &by_node, &given)).collect();
+        let by_node: HashMap<&str, _> = specs
+            .iter()
+            .zip(&skills)
+            .map(|(spec, loaded)| (spec.node.as_str(), &loaded.skill))
+            .collect();
+        let given: Vec<(&str, &str)> = plan
+            .given
+            .iter()
+            .map(|(name, artifact)| (name.as_str(), artifact.kind.as_str()))
+            .collect();
+        let faults: Vec<String> =
+            specs.iter().flat_map(|spec| skill::faults(spec, &specs, &by_node, &given)).collect();
         if !faults.is_empty() {
             return Ok(Err(faults.join("; ")));
         }
-        Ok(skill::sort_nodes(&mut plan.nodes, |node| &node.spec)
-            .map_err(|cycle| tr!("These nodes wait for each other: {nodes}.", nodes = cycle.join(", "))))
+        Ok(skill::sort_nodes(&mut plan.nodes, |node| &node.spec).map_err(|cycle| {
+            tr!("These nodes wait for each other: {nodes}.", nodes = cycle.join(", "))
+        }))
     }
 
     /// The new node's id, and the name of its output.
@@ -80,15 +93,27 @@ impl Context<'_> {
     ) -> Result<Option<(String, String)>> {
         let NodeSpec { node: wanting, skill: consumer, .. } = plan.nodes[consumer].spec.clone();
         for (edge, entry, loaded) in self.executor.registry.suppliers(&consumer, port).await? {
-            let is_new = !plan.nodes.iter().any(|node| node.spec.skill == entry.id || node.spec.node == entry.id);
-            let product = loaded.skill.products().into_iter().find(|product| product.kind == port.kind);
+            let is_new = !plan
+                .nodes
+                .iter()
+                .any(|node| node.spec.skill == entry.id || node.spec.node == entry.id);
+            let product =
+                loaded.skill.products().into_iter().find(|product| product.kind == port.kind);
             let found = (entry, loaded);
-            let Some(product) = product.filter(|_| is_new && plan.nodes.len() < skill::MAX_NODES) else { continue };
+            let Some(product) = product.filter(|_| is_new && plan.nodes.len() < skill::MAX_NODES)
+            else {
+                continue;
+            };
             if !self.could_run(plan, origin, &found).await? {
                 continue;
             }
             let Entry { id, version, description, .. } = found.0;
-            let why = tr!("{wanting} needs a {kind}, which it produces ({edge}).", wanting, kind = port.kind, edge);
+            let why = tr!(
+                "{wanting} needs a {kind}, which it produces ({edge}).",
+                wanting,
+                kind = port.kind,
+                edge
+            );
             let spec = NodeSpec {
                 node: id.clone(),
                 skill: id.clone(),
@@ -103,7 +128,12 @@ impl Context<'_> {
         Ok(None)
     }
 
-    pub async fn could_run(&self, plan: &Plan, origin: NodeOrigin, found: &(Entry, Arc<Loaded>)) -> Result<bool> {
+    pub async fn could_run(
+        &self,
+        plan: &Plan,
+        origin: NodeOrigin,
+        found: &(Entry, Arc<Loaded>),
+    ) -> Result<bool> {
         let is_fit = self.executor.registry.runnable(&found.1).is_ok_and(|contract| {
             !matches!(contract.action, skill::Action::Plan(_))
                 && contract.object_type.as_ref().is_none_or(|own| *own == self.run.object_type)
@@ -113,18 +143,30 @@ impl Context<'_> {
 }
 
 /// A file that was given, or else the output of a node that is there already.
-fn at_hand(plan: &Plan, skills: &[Arc<Loaded>], consumer: usize, port: &Consumes) -> Option<(String, String)> {
+fn at_hand(
+    plan: &Plan,
+    skills: &[Arc<Loaded>],
+    consumer: usize,
+    port: &Consumes,
+) -> Option<(String, String)> {
     let of_kind = plan.given.iter().filter(|(_, artifact)| artifact.kind == port.kind);
-    let given = of_kind.min_by_key(|(name, _)| **name != port.name).map(|(name, _)| (GIVEN.to_owned(), name.clone()));
+    let given = of_kind
+        .min_by_key(|(name, _)| **name != port.name)
+        .map(|(name, _)| (GIVEN.to_owned(), name.clone()));
     let own = &plan.nodes[consumer].spec.node;
     given.or_else(|| {
-        let others =
-            plan.nodes.iter().zip(skills).filter(|(node, _)| node.spec.node != *own && !node.spec.after.contains(own));
+        let others = plan
+            .nodes
+            .iter()
+            .zip(skills)
+            .filter(|(node, _)| node.spec.node != *own && !node.spec.after.contains(own));
         let mut able = others.filter(|(node, _)| {
-            node.state != crate::protocol::NodeState::Skipped && port.accepts(&node.spec.skill, &node.spec.version)
+            node.state != crate::protocol::NodeState::Skipped
+                && port.accepts(&node.spec.skill, &node.spec.version)
         });
         able.find_map(|(node, loaded)| {
-            let product = loaded.skill.products().into_iter().find(|product| product.kind == port.kind)?;
+            let product =
+                loaded.skill.products().into_iter().find(|product| product.kind == port.kind)?;
             Some((node.spec.node.clone(), product.name))
         })
     })

@@ -11,7 +11,8 @@ use super::trial::Handling;
 use super::{Context, governance};
 use crate::execute::{Executor, Run};
 use crate::protocol::{
-    Artifact, Fields, Footing, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode, PlannedCall, Seen,
+    Artifact, Fields, Footing, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode,
+    PlannedCall, Seen,
 };
 use crate::skill::{self, Action, Entry, Loaded};
 use crate::words::tr;
@@ -26,7 +27,11 @@ pub struct Foreseen {
 }
 
 pub fn of_nodes(footing: Footing, specs: Vec<NodeSpec>, scope: Fields) -> Plan {
-    let nodes = specs.into_iter().map(|spec| PlanNode { why: spec.goal.clone(), spec, ..PlanNode::default() });
+    let nodes = specs.into_iter().map(|spec| PlanNode {
+        why: spec.goal.clone(),
+        spec,
+        ..PlanNode::default()
+    });
     Plan { footing, nodes: nodes.collect(), scope, ..Plan::default() }
 }
 
@@ -50,7 +55,11 @@ pub fn of_skill(
             ..NodeSpec::default()
         }],
     };
-    Plan { skill: Some((entry.id.clone(), entry.version.clone())), given, ..of_nodes(footing, specs, scope) }
+    Plan {
+        skill: Some((entry.id.clone(), entry.version.clone())),
+        given,
+        ..of_nodes(footing, specs, scope)
+    }
 }
 
 impl Executor {
@@ -65,7 +74,8 @@ impl Executor {
             return Ok(Err(why));
         }
         if let Some((skill, version)) = &plan.skill {
-            let own = self.registry.load(&self.registry.require(skill, Some(version)).await?).await?;
+            let own =
+                self.registry.load(&self.registry.require(skill, Some(version)).await?).await?;
             if let Some(why) = self.lacks_for_scripts(&own).await? {
                 return Ok(Err(why));
             }
@@ -75,14 +85,14 @@ impl Executor {
         for index in 0..imagined.nodes.len() {
             let node = imagined.nodes[index].clone();
             let id = &node.spec.node;
-            let inputs = node
-                .spec
-                .inputs
-                .values()
-                .filter_map(|input| if let NodeInput::From(from) = input { Some(from) } else { None });
+            let inputs = node.spec.inputs.values().filter_map(|input| {
+                if let NodeInput::From(from) = input { Some(from) } else { None }
+            });
             let mut deciding = node.spec.when.iter().chain(inputs);
-            let rests_on_results = deciding
-                .any(|text| text.contains(".result") || skill::nodes_read(text).any(|other| undecided.contains(other)));
+            let rests_on_results = deciding.any(|text| {
+                text.contains(".result")
+                    || skill::nodes_read(text).any(|other| undecided.contains(other))
+            });
             let imagining = if rests_on_results {
                 Err(Trouble::Failed(tr!("It rests on what earlier nodes find.")))
             } else {
@@ -102,7 +112,10 @@ impl Executor {
                 }
                 Ok(None) => notes.push(format!(
                     "{id}: {}",
-                    tr!("Not needed: {check} is false.", check = node.spec.when.as_deref().unwrap_or_default())
+                    tr!(
+                        "Not needed: {check} is false.",
+                        check = node.spec.when.as_deref().unwrap_or_default()
+                    )
                 )),
                 Err(Trouble::Error(error)) => return Err(error),
                 Err(Trouble::DoesNotApply(why)) if node.spec.optional => {
@@ -120,26 +133,40 @@ impl Executor {
                 }
             }
         }
-        let path = plan.nodes.iter().map(|node| node.spec.node.as_str()).collect::<Vec<_>>().join(" → ");
-        let call = PlannedCall { backend: String::new(), method: "PLAN".to_owned(), path, body: calls.into() };
+        let path =
+            plan.nodes.iter().map(|node| node.spec.node.as_str()).collect::<Vec<_>>().join(" → ");
+        let call = PlannedCall {
+            backend: String::new(),
+            method: "PLAN".to_owned(),
+            path,
+            body: calls.into(),
+        };
         Ok(Ok(Foreseen { plan, call, notes, approval }))
     }
 }
 
 impl Context<'_> {
     /// None if the node's condition is false.
-    async fn imagine(&self, plan: &Plan, node: &PlanNode) -> Result<Option<super::clearance::Cleared>, Trouble> {
+    async fn imagine(
+        &self,
+        plan: &Plan,
+        node: &PlanNode,
+    ) -> Result<Option<super::clearance::Cleared>, Trouble> {
         let scope = self.hand_over_values(plan, node, &mut Seen::default())?;
         if !self.applies(node, &scope)? {
             return Ok(None);
         }
-        let found = governance::pinned(&self.executor.registry, &node.spec).await?.map_err(Trouble::Stuck)?;
+        let found = governance::pinned(&self.executor.registry, &node.spec)
+            .await?
+            .map_err(Trouble::Stuck)?;
         if found.1.skill.contract.is_none() {
             return Err(Trouble::Failed(tr!("A model follows its instructions.")));
         }
         match self.clear(plan, node, &found, self.settings(node, &scope)?).await {
             // With no outputs, nothing can stand in for it.
-            Err(Trouble::DoesNotApply(why)) if !node.spec.optional && found.1.skill.products().is_empty() => {
+            Err(Trouble::DoesNotApply(why))
+                if !node.spec.optional && found.1.skill.products().is_empty() =>
+            {
                 Err(Trouble::Stuck(why))
             }
             cleared => cleared.map(Some),

@@ -34,8 +34,9 @@ pub use resume::Sequel;
 const CALLS_PER_ATTEMPT: i64 = 100;
 
 /// Has a model follow a skill's instructions, with nothing in its context but the task. It gives its words and their tokens.
-pub type Follower =
-    dyn for<'f> Fn(&'f Executor, &'f Run, String, String) -> BoxFuture<'f, Result<(String, u64)>> + Send + Sync;
+pub type Follower = dyn for<'f> Fn(&'f Executor, &'f Run, String, String) -> BoxFuture<'f, Result<(String, u64)>>
+    + Send
+    + Sync;
 
 /// All that a plan's work needs beside the plan.
 #[derive(Clone, Copy)]
@@ -47,8 +48,13 @@ struct Context<'c> {
 
 /// What later nodes may read of this one. It is null unless the node did its work.
 fn values_of(node: &PlanNode) -> Value {
-    let worked = matches!(node.state, NodeState::Verified | NodeState::Unverified | NodeState::Bypassed);
-    if worked { json!({"inputs": node.saw.inputs, "sent": node.sent, "result": node.result}) } else { json!({}) }
+    let worked =
+        matches!(node.state, NodeState::Verified | NodeState::Unverified | NodeState::Bypassed);
+    if worked {
+        json!({"inputs": node.saw.inputs, "sent": node.sent, "result": node.result})
+    } else {
+        json!({})
+    }
 }
 
 /// It was type-checked when the plan was read.
@@ -58,10 +64,13 @@ fn evaluate(expression: &str, scope: &Fields) -> Result<Value, String> {
 }
 
 fn result_of(plan: &Plan) -> Value {
-    let nodes: Fields = plan.nodes.iter().map(|node| (node.spec.node.clone(), values_of(node))).collect();
+    let nodes: Fields =
+        plan.nodes.iter().map(|node| (node.spec.node.clone(), values_of(node))).collect();
     let done = plan.nodes.iter().filter(|node| node.state.is_done());
     let made = done.flat_map(|node| {
-        node.outputs.iter().map(|(name, artifact)| (format!("{}.{name}", node.spec.node), json!(artifact.digest)))
+        node.outputs
+            .iter()
+            .map(|(name, artifact)| (format!("{}.{name}", node.spec.node), json!(artifact.digest)))
     });
     json!({"nodes": nodes, "artifacts": made.collect::<Fields>()})
 }

@@ -6,13 +6,20 @@ use super::checks::MADE;
 use super::node::Trouble;
 use super::{Context, artifacts, governance};
 use crate::protocol::{
-    Artifact, Finding, NodeCheck, NodeInput, NodeOrigin, NodeState, Plan, Repair, RepairKind, Seen, Step, StepStatus,
+    Artifact, Finding, NodeCheck, NodeInput, NodeOrigin, NodeState, Plan, Repair, RepairKind, Seen,
+    Step, StepStatus,
 };
 use crate::words::tr;
 
 impl Context<'_> {
     /// The node is left failed or unknown if nothing can be tried. Repairs from before a person's `retry` are not counted.
-    pub async fn repair(&self, plan: &mut Plan, index: usize, trouble: &Trouble, repairs_before: usize) -> Result<()> {
+    pub async fn repair(
+        &self,
+        plan: &mut Plan,
+        index: usize,
+        trouble: &Trouble,
+        repairs_before: usize,
+    ) -> Result<()> {
         let node = plan.nodes[index].clone();
         let tried: Vec<RepairKind> = plan.repairs[repairs_before..]
             .iter()
@@ -29,7 +36,8 @@ impl Context<'_> {
                 // On a copy, so that a repair that turns out not to fit leaves nothing behind.
                 let mut mended = plan.clone();
                 mended.nodes[index].state = NodeState::Pending;
-                if let Some(hypothesis) = self.try_repair(&mut mended, index, kind, trouble).await? {
+                if let Some(hypothesis) = self.try_repair(&mut mended, index, kind, trouble).await?
+                {
                     (*plan, chosen) = (mended, Some((kind, hypothesis)));
                     break;
                 }
@@ -37,10 +45,17 @@ impl Context<'_> {
         }
         let (kind, hypothesis) = chosen.unwrap_or((RepairKind::Stop, why_stop));
         let (id, observation) = (node.spec.node, trouble.observation());
-        let verdicts = plan.node(&id).filter(|_| kind == RepairKind::Bypass).map(|node| &node.verdicts);
-        let verified_by = verdicts
-            .map(|verdicts| verdicts.iter().map(|verdict| verdict.check.as_str()).collect::<Vec<_>>().join("; "));
-        self.run.at_node(&id).trace(Step::Repair, StepStatus::Doubtful, format!("{kind}: {hypothesis}"), Vec::new())?;
+        let verdicts =
+            plan.node(&id).filter(|_| kind == RepairKind::Bypass).map(|node| &node.verdicts);
+        let verified_by = verdicts.map(|verdicts| {
+            verdicts.iter().map(|verdict| verdict.check.as_str()).collect::<Vec<_>>().join("; ")
+        });
+        self.run.at_node(&id).trace(
+            Step::Repair,
+            StepStatus::Doubtful,
+            format!("{kind}: {hypothesis}"),
+            Vec::new(),
+        )?;
         plan.repairs.push(Repair { node: id, kind, observation, hypothesis, verified_by });
         Ok(())
     }
@@ -55,7 +70,10 @@ impl Context<'_> {
     ) -> Result<Option<String>> {
         Ok(match (kind, trouble) {
             (RepairKind::FixInput, Trouble::BadInput { input, fitting, .. }) => {
-                plan.nodes[index].spec.inputs.insert(input.clone(), NodeInput::Value(fitting.clone()));
+                plan.nodes[index]
+                    .spec
+                    .inputs
+                    .insert(input.clone(), NodeInput::Value(fitting.clone()));
                 Some(tr!("{input} is a free input, and {fitting} would fit.", input, fitting))
             }
             (RepairKind::InsertProducer, Trouble::Missing { input, .. }) => {
@@ -74,11 +92,17 @@ impl Context<'_> {
     }
 
     /// Where the stored copy is what is wrong, its producer makes it again, unless that has had an effect.
-    async fn hand_over_again(&self, plan: &mut Plan, index: usize, producer: Option<&str>) -> Result<Option<String>> {
+    async fn hand_over_again(
+        &self,
+        plan: &mut Plan,
+        index: usize,
+        producer: Option<&str>,
+    ) -> Result<Option<String>> {
         let mut is_damaged = false;
         for input in plan.nodes[index].spec.inputs.values() {
             if let NodeInput::Artifact { name, producer: own } = input
-                && let Some(made) = super::handoff::artifact(plan, own, name).filter(|_| Some(own.as_str()) == producer)
+                && let Some(made) = super::handoff::artifact(plan, own, name)
+                    .filter(|_| Some(own.as_str()) == producer)
             {
                 is_damaged |= artifacts::get(&self.executor.store, &made.digest)
                     .await?
@@ -88,26 +112,38 @@ impl Context<'_> {
         if !is_damaged {
             return Ok(Some(tr!("The right version is on record, and can be handed over again.")));
         }
-        let maker = plan.nodes.iter_mut().find(|node| Some(node.spec.node.as_str()) == producer && !node.has_effect);
+        let maker = plan
+            .nodes
+            .iter_mut()
+            .find(|node| Some(node.spec.node.as_str()) == producer && !node.has_effect);
         Ok(maker.map(|maker| {
             maker.state = NodeState::Pending;
-            tr!("The stored copy is damaged, and {producer} can make it again.", producer = maker.spec.node)
+            tr!(
+                "The stored copy is damaged, and {producer} can make it again.",
+                producer = maker.spec.node
+            )
         }))
     }
 
     /// A compatible skill has the same outputs by name and kind, takes the node's inputs, and declares its constraints.
     async fn substitute(&self, plan: &mut Plan, index: usize) -> Result<Option<String>> {
         let (registry, spec) = (&self.executor.registry, plan.nodes[index].spec.clone());
-        let Ok(entry) = registry.require(&spec.skill, Some(&spec.version)).await else { return Ok(None) };
+        let Ok(entry) = registry.require(&spec.skill, Some(&spec.version)).await else {
+            return Ok(None);
+        };
         let wanted = registry.load(&entry).await?.skill.products();
         let Some(first) = wanted.first() else { return Ok(None) };
         for found in registry.producers(&first.kind).await? {
             let (other, products) = (&found.0, found.1.skill.products());
-            let has_failed = other.id == spec.skill || plan.nodes[index].replaced.contains(&other.id);
-            let gives_all = wanted
-                .iter()
-                .all(|own| products.iter().any(|product| (&product.name, &product.kind) == (&own.name, &own.kind)));
-            if has_failed || !gives_all || !self.could_run(plan, NodeOrigin::Repair, &found).await? {
+            let has_failed =
+                other.id == spec.skill || plan.nodes[index].replaced.contains(&other.id);
+            let gives_all = wanted.iter().all(|own| {
+                products
+                    .iter()
+                    .any(|product| (&product.name, &product.kind) == (&own.name, &own.kind))
+            });
+            if has_failed || !gives_all || !self.could_run(plan, NodeOrigin::Repair, &found).await?
+            {
                 continue;
             }
             let mut swapped = plan.clone();
@@ -131,21 +167,33 @@ impl Context<'_> {
     /// Only a script can look at a file, so only a node with such a check can be bypassed.
     async fn bypass(&self, plan: &mut Plan, index: usize) -> Result<Option<String>> {
         let (mut node, mut saw) = (plan.nodes[index].clone(), Seen::default());
-        let Ok((_, loaded)) = governance::pinned(&self.executor.registry, &node.spec).await? else { return Ok(None) };
-        let can_prove = node.spec.checks.iter().any(|check| matches!(check, NodeCheck::Script { .. }));
-        let (true, Ok(scope)) =
-            (can_prove && !loaded.skill.has_effects(), self.hand_over_values(plan, &node, &mut saw))
-        else {
+        let Ok((_, loaded)) = governance::pinned(&self.executor.registry, &node.spec).await? else {
             return Ok(None);
         };
-        let Ok(mut files) = self.hand_over_files(plan, &node, &loaded.skill, &mut saw).await else { return Ok(None) };
-        let ending = |file: &str| std::path::Path::new(file).extension().map(|ending| ending.to_ascii_lowercase());
+        let can_prove =
+            node.spec.checks.iter().any(|check| matches!(check, NodeCheck::Script { .. }));
+        let (true, Ok(scope)) = (
+            can_prove && !loaded.skill.has_effects(),
+            self.hand_over_values(plan, &node, &mut saw),
+        ) else {
+            return Ok(None);
+        };
+        let Ok(mut files) = self.hand_over_files(plan, &node, &loaded.skill, &mut saw).await else {
+            return Ok(None);
+        };
+        let ending = |file: &str| {
+            std::path::Path::new(file).extension().map(|ending| ending.to_ascii_lowercase())
+        };
         for product in loaded.skill.products() {
             let Some(file) = product.file else { return Ok(None) };
-            let as_it_came = saw.artifacts.values().find(|seen| ending(&seen.file) == ending(&file));
-            let Some(standing) = node.outputs.get(&product.name).or(as_it_came).cloned() else { return Ok(None) };
+            let as_it_came =
+                saw.artifacts.values().find(|seen| ending(&seen.file) == ending(&file));
+            let Some(standing) = node.outputs.get(&product.name).or(as_it_came).cloned() else {
+                return Ok(None);
+            };
             let bytes = artifacts::get(&self.executor.store, &standing.digest).await?;
-            let Some(bytes) = bytes.filter(|bytes| artifacts::digest(bytes) == standing.digest) else {
+            let Some(bytes) = bytes.filter(|bytes| artifacts::digest(bytes) == standing.digest)
+            else {
                 return Ok(None);
             };
             files.push((format!("{MADE}/{file}"), bytes));
@@ -156,10 +204,13 @@ impl Context<'_> {
         }
         node.saw = Seen { inputs: node.saw.inputs.clone(), ..saw };
         node.verdicts = self.check(plan, &node, &scope, files).await?;
-        if node.verdicts.is_empty() || node.verdicts.iter().any(|verdict| verdict.finding != Finding::Passed) {
+        if node.verdicts.is_empty()
+            || node.verdicts.iter().any(|verdict| verdict.finding != Finding::Passed)
+        {
             return Ok(None);
         }
-        (node.state, node.reason) = (NodeState::Bypassed, tr!("What was there already passes its checks."));
+        (node.state, node.reason) =
+            (NodeState::Bypassed, tr!("What was there already passes its checks."));
         plan.nodes[index] = node;
         Ok(Some(tr!("Its outputs may hold without it.")))
     }

@@ -38,7 +38,9 @@ impl Executor {
             Sequel::Approve { .. } if plan.awaiting.is_empty() => &[Outcome::NeedsApproval],
             Sequel::Approve { .. } => &[Outcome::NeedsApproval, Outcome::Partial],
             // With no effects, a finished plan may take a corrected file.
-            _ if plan.footing == Footing::ByHand => &[Outcome::Failed, Outcome::Verified, Outcome::Unverified],
+            _ if plan.footing == Footing::ByHand => {
+                &[Outcome::Failed, Outcome::Verified, Outcome::Unverified]
+            }
             // A draft that was rejected is `rejected`, so one that has failed was approved.
             _ => &[Outcome::Failed, Outcome::Partial, Outcome::Unknown],
         };
@@ -60,23 +62,38 @@ impl Executor {
             }
             Sequel::Retry { set, action, .. } => {
                 let is_guarded = contract.is_some_and(|contract| contract.approval.is_some())
-                    || self.rules.iter().any(|rule| rule.requires_approval && rule.object_type == run.object_type);
+                    || self
+                        .rules
+                        .iter()
+                        .any(|rule| rule.requires_approval && rule.object_type == run.object_type);
                 for (name, text) in set {
                     self.set_input(&mut plan, name, text).await?;
                     plan.is_overridden |= is_guarded;
                 }
                 for (name, artifact) in given {
-                    let old =
-                        plan.given.get_mut(&name).with_context(|| format!("the plan was given no file `{name}`"))?;
+                    let old = plan
+                        .given
+                        .get_mut(&name)
+                        .with_context(|| format!("the plan was given no file `{name}`"))?;
                     *old = crate::protocol::Artifact { kind: old.kind.clone(), ..artifact };
                 }
                 plan.awaiting.clear();
                 self.log(&mut tx, action, &row, None).await?;
             }
         }
-        for node in plan.nodes.iter_mut().filter(|node| !node.state.is_done() && node.state != NodeState::Pending) {
+        for node in plan
+            .nodes
+            .iter_mut()
+            .filter(|node| !node.state.is_done() && node.state != NodeState::Pending)
+        {
             node.has_effect = calls::may_have_effect(
-                &calls::between(&mut tx, id, node.first_call, node.first_call + super::CALLS_PER_ATTEMPT).await?,
+                &calls::between(
+                    &mut tx,
+                    id,
+                    node.first_call,
+                    node.first_call + super::CALLS_PER_ATTEMPT,
+                )
+                .await?,
             );
             node.state = match (node.has_effect, node.state) {
                 (false, _) => NodeState::Pending,
@@ -94,8 +111,12 @@ impl Executor {
     async fn require_no_successor(&self, tx: &mut Tx, id: i64) -> Result<()> {
         let run = Run::read(&self.store, &runs::row(&mut *tx, id).await?)?;
         let Mode::Live { case } = run.mode else { return Ok(()) };
-        let (key, is_current) = (&run.key, cases::current(&mut *tx, &run.object_type, &run.key).await? == Some(case));
-        ensure!(is_current, tr!("the alert of run {id} is over; to act on {key} now, start a new run", id, key));
+        let (key, is_current) =
+            (&run.key, cases::current(&mut *tx, &run.object_type, &run.key).await? == Some(case));
+        ensure!(
+            is_current,
+            tr!("the alert of run {id} is over; to act on {key} now, start a new run", id, key)
+        );
         match runs::of_case(tx, case).await?.first().filter(|latest| latest.run > id) {
             Some(latest) => bail!(tr!(
                 "run {run} has taken the place of run {id}; retry that, or start a new one",
@@ -107,16 +128,33 @@ impl Executor {
     }
 
     /// Whether a changed figure already counts what earlier nodes did is for a person to say.
-    async fn moved(&self, run: &Run, plan: &Plan, contract: Option<&Contract>) -> Result<Vec<String>> {
-        let now =
-            self.latest_view().await?.get(&run.object_type, &run.key).await?.map(|found| found.row).unwrap_or_default();
+    async fn moved(
+        &self,
+        run: &Run,
+        plan: &Plan,
+        contract: Option<&Contract>,
+    ) -> Result<Vec<String>> {
+        let now = self
+            .latest_view()
+            .await?
+            .get(&run.object_type, &run.key)
+            .await?
+            .map(|found| found.row)
+            .unwrap_or_default();
         let is_read = |name: &str| {
             contract.is_some_and(|contract| contract.mentions(name))
-                || plan.nodes.iter().flat_map(|node| skill::expressions(&node.spec)).any(|text| text.contains(name))
+                || plan
+                    .nodes
+                    .iter()
+                    .flat_map(|node| skill::expressions(&node.spec))
+                    .any(|text| text.contains(name))
         };
-        let then = plan.scope.get(&run.object_type).and_then(|row| row.as_object()).into_iter().flatten();
+        let then =
+            plan.scope.get(&run.object_type).and_then(|row| row.as_object()).into_iter().flatten();
         let differs = |(name, old): (&String, _)| {
-            now.get(name).filter(|new| *new != old && is_read(name)).map(|new| format!("{name} {old} → {new}"))
+            now.get(name)
+                .filter(|new| *new != old && is_read(name))
+                .map(|new| format!("{name} {old} → {new}"))
         };
         Ok(then.filter_map(differs).collect())
     }
@@ -140,9 +178,16 @@ impl Executor {
             .enumerate()
             .filter(|(_, node)| matches!(node.state, NodeState::Unknown | NodeState::Running))
         {
-            let calls =
-                calls::between(&mut tx, id, node.first_call, node.first_call + super::CALLS_PER_ATTEMPT).await?;
-            doubtful = doubtful.or((node.state == NodeState::Unknown || calls::any_in_doubt(&calls)).then_some(index));
+            let calls = calls::between(
+                &mut tx,
+                id,
+                node.first_call,
+                node.first_call + super::CALLS_PER_ATTEMPT,
+            )
+            .await?;
+            doubtful = doubtful
+                .or((node.state == NodeState::Unknown || calls::any_in_doubt(&calls))
+                    .then_some(index));
         }
         let Some(index) = doubtful else { return Ok(None) };
         let (run, row) = self.resume(&mut tx, id, &[Outcome::Unknown]).await?;
@@ -156,8 +201,11 @@ impl Executor {
             (node.state, node.has_effect, node.reason) =
                 (NodeState::Failed, has_effect, tr!("Settled as not done by {actor}.", actor));
         }
-        let said = format!("{}: {} {}", node.spec.node, node.reason, reason.unwrap_or_default()).trim().to_owned();
-        let has_state = |wanted: fn(NodeState) -> bool| plan.nodes.iter().any(|node| wanted(node.state));
+        let said = format!("{}: {} {}", node.spec.node, node.reason, reason.unwrap_or_default())
+            .trim()
+            .to_owned();
+        let has_state =
+            |wanted: fn(NodeState) -> bool| plan.nodes.iter().any(|node| wanted(node.state));
         let outcome = match calls::any_in_doubt(&calls::of_run(&mut tx, id).await?)
             || has_state(|state| state == NodeState::Unknown)
         {
@@ -166,16 +214,22 @@ impl Executor {
             false => Outcome::Unverified,
         };
         record::save(&mut tx, id, &plan).await?;
-        self.log(&mut tx, if done { "settle_done" } else { "settle_not_done" }, &row, reason).await?;
+        self.log(&mut tx, if done { "settle_done" } else { "settle_not_done" }, &row, reason)
+            .await?;
         let record = run
-            .end(&mut tx, &Ending { result: super::result_of(&plan), ..Ending::new(outcome, said.clone()) }, &said)
+            .end(
+                &mut tx,
+                &Ending { result: super::result_of(&plan), ..Ending::new(outcome, said.clone()) },
+                &said,
+            )
             .await?;
         tx.commit().await?;
         Ok(Some(record))
     }
 
     async fn set_input(&self, plan: &mut Plan, name: &str, text: &str) -> Result<()> {
-        let (id, input) = name.split_once('.').context("in a plan, name the node too: --set NODE.INPUT=VALUE")?;
+        let (id, input) =
+            name.split_once('.').context("in a plan, name the node too: --set NODE.INPUT=VALUE")?;
         let node = plan
             .nodes
             .iter_mut()
@@ -186,12 +240,15 @@ impl Executor {
             !matches!(node.spec.inputs.get(input), Some(NodeInput::Artifact { .. })),
             "`{input}` is an artifact, not a value"
         );
-        let (_, loaded) = governance::pinned(&self.registry, &node.spec).await?.map_err(|why| anyhow!(why))?;
+        let (_, loaded) =
+            governance::pinned(&self.registry, &node.spec).await?.map_err(|why| anyhow!(why))?;
         if let Some(contract) = &loaded.skill.contract {
             let settable = || contract.inputs.iter().filter(|own| own.is_editable());
             let remedy = || crate::words::suggest(input, settable().map(|own| own.name.as_str()));
             let own = settable().find(|own| own.name == input);
-            let own = own.with_context(|| format!("{id} has no input `{input}` that can be set; {}", remedy()))?;
+            let own = own.with_context(|| {
+                format!("{id} has no input `{input}` that can be set; {}", remedy())
+            })?;
             own.admit(own.typed(text)).map_err(|why| anyhow!(why))?;
         }
         node.spec.inputs.insert(input.to_owned(), NodeInput::Value(text.into()));

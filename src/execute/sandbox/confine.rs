@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope, path_beneath_rules,
 };
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
+use rustix::process::{
+    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+};
 use tokio::process::Command;
 
 use super::Bounds;
@@ -29,20 +31,33 @@ static SUPPORT: LazyLock<Support> = LazyLock::new(|| {
     let has = |abi| {
         let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let files = strict.handle_access(AccessFs::from_all(abi));
-        let all = if abi < ABI::V4 { files } else { files.and_then(|set| set.handle_access(AccessNet::from_all(abi))) };
+        let all = if abi < ABI::V4 {
+            files
+        } else {
+            files.and_then(|set| set.handle_access(AccessNet::from_all(abi)))
+        };
         all.and_then(Ruleset::create).is_ok()
     };
-    Support { files: has(ABI::V1), truncation_and_ports: has(ABI::V4), filter: Filter::is_available() }
+    Support {
+        files: has(ABI::V1),
+        truncation_and_ports: has(ABI::V4),
+        filter: Filter::is_available(),
+    }
 });
 
 pub fn gaps() -> Vec<String> {
     let landlock = match (SUPPORT.files, SUPPORT.truncation_and_ports) {
-        (false, _) => Some(tr!("your files or TCP connections (that needs Landlock, in Linux 6.7 or later)")),
-        (true, false) => Some(tr!("TCP connections or, before Linux 6.2, emptying files (that needs Linux 6.7)")),
+        (false, _) => {
+            Some(tr!("your files or TCP connections (that needs Landlock, in Linux 6.7 or later)"))
+        }
+        (true, false) => {
+            Some(tr!("TCP connections or, before Linux 6.2, emptying files (that needs Linux 6.7)"))
+        }
         (true, true) => None,
     };
-    let filter = (!SUPPORT.filter)
-        .then(|| tr!("other sockets or outliving its run (that needs seccomp, on x86-64 or 64-bit ARM)"));
+    let filter = (!SUPPORT.filter).then(|| {
+        tr!("other sockets or outliving its run (that needs seccomp, on x86-64 or 64-bit ARM)")
+    });
     landlock.into_iter().chain(filter).collect()
 }
 
@@ -53,14 +68,20 @@ pub fn apply(process: &mut Command, bounds: &Bounds) -> Result<()> {
     let enter = move || {
         // Data rather than address space, of which Node and Java reserve gigabytes that they never use.
         // Files too, because the scratch folder is often in memory.
-        for (resource, limit) in [(Resource::Data, memory), (Resource::Fsize, memory), (Resource::Core, 0)] {
+        for (resource, limit) in
+            [(Resource::Data, memory), (Resource::Fsize, memory), (Resource::Core, 0)]
+        {
             let limit = Some(limit.min(getrlimit(resource).maximum.unwrap_or(limit)));
             setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
         }
         drop_capabilities()?;
         set_parent_process_death_signal(Some(Signal::KILL))?;
         // This also sets `no_new_privs`, which the filter needs and which keeps the capabilities dropped.
-        rules.take().ok_or(io::ErrorKind::InvalidInput)?.restrict_self().map_err(|_| io::Error::last_os_error())?;
+        rules
+            .take()
+            .ok_or(io::ErrorKind::InvalidInput)?
+            .restrict_self()
+            .map_err(|_| io::Error::last_os_error())?;
         filter.as_ref().map_or(Ok(()), Filter::install)
     };
     // SAFETY: between fork and exec, `enter` only makes system calls. It neither allocates nor takes a lock.
@@ -77,7 +98,10 @@ fn rules(bounds: &Bounds) -> Result<RulesetCreated> {
         .create()?
         .add_rules(path_beneath_rules(&bounds.readable, AccessFs::from_read(NEWEST)))?
         .add_rules(path_beneath_rules(["/dev/null"], AccessFs::ReadFile | AccessFs::WriteFile))?
-        .add_rules(path_beneath_rules([bounds.scratch], everything & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?;
+        .add_rules(path_beneath_rules(
+            [bounds.scratch],
+            everything & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+        ))?;
     if let Some(port) = bounds.port {
         rules = rules.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
     }
@@ -96,5 +120,9 @@ fn drop_capabilities() -> io::Result<()> {
     let keep = |kept| unsafe { capset(&mut [VERSION_3, 0], &[[kept, kept, 0], [0; 3]]) } == 0;
     let is_dropped = keep(DAC_OVERRIDE) || keep(0);
     // Some service managers forbid the call, which matters only to root.
-    if is_dropped || !rustix::process::geteuid().is_root() { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if is_dropped || !rustix::process::geteuid().is_root() {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

@@ -46,7 +46,10 @@ struct Bounds<'a> {
 pub fn shortfall(settings: &SandboxSettings) -> Option<String> {
     let gaps = Some(confine::gaps().join("; ")).filter(|gaps| !gaps.is_empty())?;
     Some(match settings.required {
-        true => tr!("No script runs, as `sandbox.required` is set and this system cannot keep one from {gaps}.", gaps),
+        true => tr!(
+            "No script runs, as `sandbox.required` is set and this system cannot keep one from {gaps}.",
+            gaps
+        ),
         false => tr!(
             "This system cannot keep a skill's script from {gaps}. To refuse scripts here, set `sandbox.required: true`.",
             gaps
@@ -71,7 +74,9 @@ pub async fn run(
     let mut process = Command::new(&interpreter.executable);
     process.args(arguments).current_dir(unpacked.path()).kill_on_drop(true);
     process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    process.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    process
+        .env_clear()
+        .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     process.envs([("HOME", scratch.path()), ("TMPDIR", scratch.path())]);
     process.envs([("PYTHONUTF8", "1"), ("PYTHONDONTWRITEBYTECODE", "1")]);
     process.envs(gateway.map(|gateway| (GATEWAY_VARIABLE, &gateway.url)));
@@ -81,7 +86,8 @@ pub async fn run(
 
     let mut readable = readable::paths(config, &interpreter.installation);
     readable.push(unpacked.path().to_owned());
-    let (given, outputs) = (files.map(|_| private_folder()).transpose()?, scratch.path().join("outputs"));
+    let (given, outputs) =
+        (files.map(|_| private_folder()).transpose()?, scratch.path().join("outputs"));
     if let Some((files, given)) = files.zip(given.as_ref()) {
         files.lay_out(given.path())?;
         std::fs::create_dir(&outputs)?;
@@ -92,10 +98,14 @@ pub async fn run(
     confine::apply(&mut process, &Bounds { readable, scratch: scratch.path(), port, memory })
         .context("cannot set up the script's sandbox")?;
     let output = match process.spawn() {
-        Ok(child) => supervise::supervise(child, serde_json::to_vec(inputs)?, &config.sandbox).await?,
+        Ok(child) => {
+            supervise::supervise(child, serde_json::to_vec(inputs)?, &config.sandbox).await?
+        }
         Err(error) => Err(tr!("{program} did not start: {error}", program, error)),
     };
-    Ok(output.and_then(|printed| files.map_or(Ok(()), |files| files.collect(&outputs)).map(|()| printed)))
+    Ok(output.and_then(|printed| {
+        files.map_or(Ok(()), |files| files.collect(&outputs)).map(|()| printed)
+    }))
 }
 
 fn private_folder() -> Result<tempfile::TempDir> {
@@ -107,13 +117,19 @@ fn private_folder() -> Result<tempfile::TempDir> {
 
 /// Whether a script that `program` runs would find these Python packages. A yes is remembered.
 pub async fn has_packages(config: &Config, program: &str, packages: &[String]) -> Result<bool> {
-    const ASK: &str = "import sys, importlib.metadata as m; [m.version(name) for name in sys.argv[1:]]";
+    const ASK: &str =
+        "import sys, importlib.metadata as m; [m.version(name) for name in sys.argv[1:]]";
     static FOUND: tokio::sync::Mutex<Vec<Vec<String>>> = tokio::sync::Mutex::const_new(Vec::new());
-    let words: Vec<String> =
-        [program, "-c", ASK].map(str::to_owned).into_iter().chain(packages.iter().cloned()).collect();
+    let words: Vec<String> = [program, "-c", ASK]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(packages.iter().cloned())
+        .collect();
     let mut found = FOUND.lock().await;
     if !found.contains(&words) {
-        let output = run(config, &Invocation::of(&words), &Package::default(), &Fields::new(), None, None).await?;
+        let output =
+            run(config, &Invocation::of(&words), &Package::default(), &Fields::new(), None, None)
+                .await?;
         found.extend(output.is_ok().then(|| words.clone()));
     }
     Ok(found.contains(&words))

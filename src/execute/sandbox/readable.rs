@@ -31,8 +31,10 @@ pub fn paths(config: &Config, installation: &[PathBuf]) -> Vec<PathBuf> {
     let wanted = (SYSTEM.iter().map(PathBuf::from))
         .chain(std::env::split_paths(&libraries))
         .chain(installation.iter().chain(&config.sandbox.read).cloned());
-    let mut wanted: Vec<PathBuf> =
-        wanted.filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok()).collect();
+    let mut wanted: Vec<PathBuf> = wanted
+        .filter(|path| path.is_absolute())
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
     wanted.sort();
     wanted.dedup();
     let private = private_paths(config);
@@ -43,7 +45,8 @@ pub fn paths(config: &Config, installation: &[PathBuf]) -> Vec<PathBuf> {
 fn private_paths(config: &Config) -> Vec<PathBuf> {
     let real = |path: &Path| path.canonicalize().ok();
     let settings = config.root.join(config::FILE);
-    let folders = [config.root.clone(), config.root.join(config::STATE_FOLDER), std::env::temp_dir()];
+    let folders =
+        [config.root.clone(), config.root.join(config::STATE_FOLDER), std::env::temp_dir()];
     let others = (settings.ancestors().take(2).map(Path::to_owned))
         .chain(std::env::home_dir())
         .chain(config.source.seed.clone());

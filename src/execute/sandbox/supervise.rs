@@ -21,14 +21,20 @@ pub async fn supervise(child: Child, input: Vec<u8>, limits: &SandboxSettings) -
         group.kill();
         status
     };
-    let all = async { tokio::try_join!(feed, bounded(stdout, limits.output), bounded(stderr, limits.output), wait) };
+    let all = async {
+        tokio::try_join!(feed, bounded(stdout, limits.output), bounded(stderr, limits.output), wait)
+    };
     let ended = tokio::time::timeout(limits.timeout, all).await.unwrap_or_else(|_| {
-        Err(tr!("it ran past its limit of {limit}", limit = humantime::format_duration(limits.timeout)))
+        Err(tr!(
+            "it ran past its limit of {limit}",
+            limit = humantime::format_duration(limits.timeout)
+        ))
     });
     Ok(ended.and_then(|(_, printed, complaints, status)| match status.success() {
         true => Ok(printed),
         false => {
-            let last_words: String = complaints.trim().lines().last().unwrap_or_default().chars().take(300).collect();
+            let last_words: String =
+                complaints.trim().lines().last().unwrap_or_default().chars().take(300).collect();
             Err(format!("{status}; {last_words}").trim_end_matches("; ").to_owned())
         }
     }))
@@ -58,7 +64,9 @@ impl Group {
 
     fn kill(&mut self) {
         #[cfg(unix)]
-        if let Some(leader) = self.leader.take().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(leader) =
+            self.leader.take().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
             rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).ok();
         }
     }

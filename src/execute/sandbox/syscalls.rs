@@ -62,7 +62,8 @@ const AND: u16 = 0x54;
 const IF_EQUAL: u16 = 0x15;
 const RETURN: u16 = 0x06;
 const ALLOW: Instruction = Instruction(RETURN, 0, 0, 0x7fff_0000);
-const REFUSE: Instruction = Instruction(RETURN, 0, 0, 0x0005_0000 | Errno::ACCESS.raw_os_error().unsigned_abs());
+const REFUSE: Instruction =
+    Instruction(RETURN, 0, 0, 0x0005_0000 | Errno::ACCESS.raw_os_error().unsigned_abs());
 
 /// The kernel's `sock_fprog`.
 #[repr(C)]
@@ -73,15 +74,20 @@ pub struct Filter(Vec<Instruction>);
 impl Filter {
     pub fn is_available() -> bool {
         // A kernel that takes filters gets as far as finding that there is none to read.
-        let probe = || set_filter(None).is_err_and(|error| Errno::from_io_error(&error) == Some(Errno::FAULT));
+        let probe = || {
+            set_filter(None).is_err_and(|error| Errno::from_io_error(&error) == Some(Errno::FAULT))
+        };
         NUMBERS.is_some() && probe()
     }
 
     /// None on a processor whose system calls are not listed here.
     pub fn new(may_connect: bool) -> Option<Self> {
         let numbers = NUMBERS?;
-        let mut code =
-            [require(ARCHITECTURE, WHOLE, &[numbers.architecture]), require(CALL, X32_SYSCALL_BIT, &[0])].concat();
+        let mut code = [
+            require(ARCHITECTURE, WHOLE, &[numbers.architecture]),
+            require(CALL, X32_SYSCALL_BIT, &[0]),
+        ]
+        .concat();
         let tcp = [
             require(argument(0), WHOLE, &[AF_INET]),
             require(argument(1), SOCK_TYPE_MASK, &[SOCK_STREAM]),
@@ -112,12 +118,17 @@ impl Filter {
 fn require(offset: u32, mask: u32, allowed: &[u32]) -> Vec<Instruction> {
     let tests = allowed.iter().zip((1..=allowed.len() as u8).rev());
     let tests = tests.map(|(value, past_refusal)| Instruction(IF_EQUAL, past_refusal, 0, *value));
-    [Instruction(LOAD, 0, 0, offset), Instruction(AND, 0, 0, mask)].into_iter().chain(tests).chain([REFUSE]).collect()
+    [Instruction(LOAD, 0, 0, offset), Instruction(AND, 0, 0, mask)]
+        .into_iter()
+        .chain(tests)
+        .chain([REFUSE])
+        .collect()
 }
 
 /// Allows `call` if it gets through `checks`. Other calls skip them.
 fn on_call(call: u32, checks: Vec<Instruction>) -> Vec<Instruction> {
-    let head = vec![Instruction(LOAD, 0, 0, CALL), Instruction(IF_EQUAL, 0, checks.len() as u8 + 1, call)];
+    let head =
+        vec![Instruction(LOAD, 0, 0, CALL), Instruction(IF_EQUAL, 0, checks.len() as u8 + 1, call)];
     [head, checks, vec![ALLOW]].concat()
 }
 
@@ -129,6 +140,7 @@ fn set_filter(program: Option<&Program>) -> io::Result<()> {
     const SECCOMP_MODE_FILTER: c_ulong = 2;
     let program = program.map_or(std::ptr::null(), std::ptr::from_ref);
     // SAFETY: the kernel only copies from the pointer, and checks it first.
-    let status = unsafe { prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0 as c_ulong, 0 as c_ulong) };
+    let status =
+        unsafe { prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0 as c_ulong, 0 as c_ulong) };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

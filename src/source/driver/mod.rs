@@ -38,7 +38,9 @@ macro_rules! each {
 /// Servers get every parameter as text and convert it themselves, so no digit is lost on the way.
 macro_rules! with_texts {
     ($statement:expr, $params:expr) => {
-        $params.iter().fold(sqlx::query(AssertSqlSafe($statement)), |query, param| query.bind(parameter(param)))
+        $params.iter().fold(sqlx::query(AssertSqlSafe($statement)), |query, param| {
+            query.bind(parameter(param))
+        })
     };
 }
 
@@ -59,9 +61,13 @@ impl Connection {
                 SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url).await?),
             })
         };
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect).await.context("it did not answer").flatten();
-        connected
-            .map_err(|error| anyhow::anyhow!("cannot open the business database {address}: {}", error.root_cause()))
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect)
+            .await
+            .context("it did not answer")
+            .flatten();
+        connected.map_err(|error| {
+            anyhow::anyhow!("cannot open the business database {address}: {}", error.root_cause())
+        })
     }
 
     /// A read sees every table as of one moment.
@@ -91,27 +97,48 @@ impl Connection {
     }
 
     /// On a server, each value selected must be text.
-    pub fn rows(&mut self, statement: String, params: Vec<Value>) -> BoxStream<'_, Result<Vec<Value>>> {
+    pub fn rows(
+        &mut self,
+        statement: String,
+        params: Vec<Value>,
+    ) -> BoxStream<'_, Result<Vec<Value>>> {
         macro_rules! texts {
             ($row:expr) => {{
                 let row = $row.map_err(plain)?;
-                let text = |at| Ok(row.try_get_unchecked::<Option<&[u8]>, _>(at)?.map(String::from_utf8_lossy).into());
+                let text = |at| {
+                    Ok(row
+                        .try_get_unchecked::<Option<&[u8]>, _>(at)?
+                        .map(String::from_utf8_lossy)
+                        .into())
+                };
                 (0..row.len()).map(text).collect()
             }};
         }
         match self {
-            Self::Sqlite(inner) => {
-                sqlite::bound(statement, params).fetch(inner).map(|row| sqlite::values(&row.map_err(plain)?)).boxed()
+            Self::Sqlite(inner) => sqlite::bound(statement, params)
+                .fetch(inner)
+                .map(|row| sqlite::values(&row.map_err(plain)?))
+                .boxed(),
+            Self::MySql(inner) => {
+                with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed()
             }
-            Self::MySql(inner) => with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed(),
-            Self::Postgres(inner) => with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed(),
+            Self::Postgres(inner) => {
+                with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed()
+            }
         }
     }
 
     /// For questions to the catalogue. Null reads as empty.
-    pub async fn texts<const N: usize>(&mut self, statement: &str, params: &[&str]) -> Result<Vec<[String; N]>> {
-        let rows = self.rows(statement.to_owned(), params.iter().map(|param| Value::from(*param)).collect());
-        rows.map_ok(|row| std::array::from_fn(|at| row.get(at).map(text_of).unwrap_or_default())).try_collect().await
+    pub async fn texts<const N: usize>(
+        &mut self,
+        statement: &str,
+        params: &[&str],
+    ) -> Result<Vec<[String; N]>> {
+        let rows = self
+            .rows(statement.to_owned(), params.iter().map(|param| Value::from(*param)).collect());
+        rows.map_ok(|row| std::array::from_fn(|at| row.get(at).map(text_of).unwrap_or_default()))
+            .try_collect()
+            .await
     }
 
     pub async fn tables(&mut self) -> Result<Vec<String>> {
@@ -150,7 +177,9 @@ impl Connection {
     /// On PostgreSQL, `schema.table` names a table outside the search path.
     pub fn table(&self, name: &str) -> String {
         match (self, name.split_once('.')) {
-            (Self::Postgres(_), Some((schema, table))) => format!("{}.{}", self.quoted(schema), self.quoted(table)),
+            (Self::Postgres(_), Some((schema, table))) => {
+                format!("{}.{}", self.quoted(schema), self.quoted(table))
+            }
             _ => self.quoted(name),
         }
     }
@@ -162,7 +191,9 @@ impl Connection {
             Self::Sqlite(_) => name,
             Self::MySql(_) => mysql::as_text(&name, column),
             // The type's output function, which is also what logical replication sends.
-            Self::Postgres(_) => format!("CASE WHEN {name} IS NOT NULL THEN format('%s', {name}) END"),
+            Self::Postgres(_) => {
+                format!("CASE WHEN {name} IS NOT NULL THEN format('%s', {name}) END")
+            }
         }
     }
 

@@ -8,7 +8,8 @@ use sqlx::{ConnectOptions, MySqlConnection};
 use crate::bkn::Kind;
 use crate::source::Column;
 
-pub const TABLES: &str = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1";
+pub const TABLES: &str =
+    "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1";
 pub const COLUMNS: &str = "SELECT column_name, column_type, IF(column_key = 'PRI', '1', '0'), character_set_name
                              FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position";
 
@@ -26,7 +27,9 @@ pub fn kind_of(native: &str) -> Kind {
         "json" => Kind::Json,
         binary if binary.ends_with("binary") || binary.ends_with("blob") => Kind::Other,
         shape
-            if ["point", "linestring", "polygon", "geometry", "collection"].iter().any(|end| shape.ends_with(end)) =>
+            if ["point", "linestring", "polygon", "geometry", "collection"]
+                .iter()
+                .any(|end| shape.ends_with(end)) =>
         {
             Kind::Other
         }

@@ -17,7 +17,10 @@ pub const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table',
 pub const COLUMNS: &str = "SELECT name, type, pk, '' FROM pragma_table_xinfo(?)";
 
 fn options(file: &Path) -> SqliteConnectOptions {
-    SqliteConnectOptions::new().filename(file).busy_timeout(Duration::from_secs(15)).row_buffer_size(2000)
+    SqliteConnectOptions::new()
+        .filename(file)
+        .busy_timeout(Duration::from_secs(15))
+        .row_buffer_size(2000)
 }
 
 pub async fn open(file: &Path) -> Result<SqliteConnection> {
@@ -63,12 +66,18 @@ pub fn kind_of(declared: &str) -> Kind {
 
 /// The file and its write-ahead log. Readers leave an empty log, which says nothing.
 fn written_files(file: &Path) -> impl Iterator<Item = std::fs::Metadata> {
-    let log = file.with_file_name(format!("{}-wal", file.file_name().unwrap_or_default().display()));
-    [file.to_owned(), log].into_iter().filter_map(|path| path.metadata().ok()).filter(|found| found.len() > 0)
+    let log =
+        file.with_file_name(format!("{}-wal", file.file_name().unwrap_or_default().display()));
+    [file.to_owned(), log]
+        .into_iter()
+        .filter_map(|path| path.metadata().ok())
+        .filter(|found| found.len() > 0)
 }
 
 pub fn stamp(file: &Path) -> String {
-    written_files(file).map(|found| format!("{}@{:?};", found.len(), found.modified().ok())).collect()
+    written_files(file)
+        .map(|found| format!("{}@{:?};", found.len(), found.modified().ok()))
+        .collect()
 }
 
 pub fn written_at(file: &Path) -> Option<SystemTime> {
@@ -84,7 +93,10 @@ pub fn identity(file: &Path) -> Option<u64> {
     return file.exists().then_some(0);
 }
 
-pub fn bound(statement: String, params: Vec<Value>) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
+pub fn bound(
+    statement: String,
+    params: Vec<Value>,
+) -> sqlx::query::Query<'static, Sqlite, SqliteArguments> {
     params.into_iter().fold(sqlx::query(AssertSqlSafe(statement)), |query, param| match param {
         Value::Null => query.bind(None::<String>),
         Value::Bool(flag) => query.bind(flag),
@@ -100,7 +112,9 @@ pub fn values(row: &SqliteRow) -> Result<Vec<Value>> {
         Ok(match raw.type_info().name() {
             _ if raw.is_null() => Value::Null,
             "INTEGER" => row.try_get_unchecked::<i64, _>(index)?.into(),
-            "REAL" => text_of_real(row.try_get_unchecked(index)?).parse().map_or(Value::Null, Value::Number),
+            "REAL" => text_of_real(row.try_get_unchecked(index)?)
+                .parse()
+                .map_or(Value::Null, Value::Number),
             "BLOB" => hex::encode(row.try_get_unchecked::<&[u8], _>(index)?).into(),
             _ => String::from_utf8_lossy(row.try_get_unchecked(index)?).into(),
         })

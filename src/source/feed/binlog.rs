@@ -37,10 +37,17 @@ const SETTINGS: [(&str, &str, &str); 5] = [
 
 pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let (mut connection, mut obstacles) = (feed.source.connect().await?, Vec::new());
-    let variables = connection.texts::<2>("SHOW GLOBAL VARIABLES WHERE variable_name LIKE '%bin%'", &[]).await?;
+    let variables = connection
+        .texts::<2>("SHOW GLOBAL VARIABLES WHERE variable_name LIKE '%bin%'", &[])
+        .await?;
     for (name, wanted, remedy) in SETTINGS {
-        let wrong = variables.iter().find(|[known, value]| known == name && !value.eq_ignore_ascii_case(wanted));
-        obstacles.extend(wrong.map(|[_, value]| format!("streaming cannot work with {name} = {value}; {remedy}")));
+        let wrong = variables
+            .iter()
+            .find(|[known, value]| known == name && !value.eq_ignore_ascii_case(wanted));
+        obstacles
+            .extend(wrong.map(|[_, value]| {
+                format!("streaming cannot work with {name} = {value}; {remedy}")
+            }));
     }
     let views = connection
         .texts::<1>(
@@ -49,11 +56,11 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         )
         .await?;
     let read_views = views.concat().into_iter().filter(|view| feed.table_names().contains(view));
-    obstacles.extend(
-        read_views.map(|view| {
-            format!("`{view}` is a view, whose changes are in no log; read its tables, or use `sync: batch`")
-        }),
-    );
+    obstacles.extend(read_views.map(|view| {
+        format!(
+            "`{view}` is a view, whose changes are in no log; read its tables, or use `sync: batch`"
+        )
+    }));
 
     let grants = connection.texts::<1>("SHOW GRANTS", &[]).await?.concat();
     let [account, database] =
@@ -61,7 +68,8 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let account = format!("'{}'", account.replace('@', "'@'"));
     let has = |names: &[&str], scope: &str| {
         grants.iter().any(|grant| {
-            grant.contains(scope) && names.iter().chain(&["ALL PRIVILEGES"]).any(|name| grant.contains(name))
+            grant.contains(scope)
+                && names.iter().chain(&["ALL PRIVILEGES"]).any(|name| grant.contains(name))
         })
     };
     // What a role grants is not listed, so with one there is no telling.
@@ -72,9 +80,9 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         (&["LOCK TABLES"], ".*", format!("{}.*", connection.quoted(&database))),
     ] {
         let missing = (!has(names, scope) && !has_role).then_some(names[0]);
-        obstacles.extend(
-            missing.map(|name| format!("streaming needs the {name} privilege; run GRANT {name} ON {on} TO {account}")),
-        );
+        obstacles.extend(missing.map(|name| {
+            format!("streaming needs the {name} privilege; run GRANT {name} ON {on} TO {account}")
+        }));
     }
     connection.close().await?;
     Ok(obstacles)
@@ -83,8 +91,11 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
 /// A commit reaches the log before readers see it. The brief lock waits for those in between, so none falls into a gap.
 pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     let (mut locker, reader) = (feed.source.connect().await?, feed.source.connect().await?);
-    let tables: Vec<String> = feed.table_names().iter().map(|name| format!("{} READ", locker.table(name))).collect();
-    let locked = locker.script(&format!("SET SESSION lock_wait_timeout = 2; LOCK TABLES {}", tables.join(", "))).await;
+    let tables: Vec<String> =
+        feed.table_names().iter().map(|name| format!("{} READ", locker.table(name))).collect();
+    let locked = locker
+        .script(&format!("SET SESSION lock_wait_timeout = 2; LOCK TABLES {}", tables.join(", ")))
+        .await;
     locked.context(Busy)?;
     let mut session = Session::begin(reader, false).await?;
     let (file, offset) = end_of_log(&mut locker).await?;
@@ -111,7 +122,10 @@ async fn end_of_log(connection: &mut Connection) -> Result<(String, u64)> {
     // MySQL 8.4 knows only the second, and MariaDB only the first.
     let row = match sqlx::raw_sql("SHOW MASTER STATUS").fetch_optional(&mut *connection).await {
         Ok(row) => row,
-        Err(first) => sqlx::raw_sql("SHOW BINARY LOG STATUS").fetch_optional(connection).await.map_err(|_| first)?,
+        Err(first) => sqlx::raw_sql("SHOW BINARY LOG STATUS")
+            .fetch_optional(connection)
+            .await
+            .map_err(|_| first)?,
     };
     let row = row.context("the server keeps no binary log")?;
     Ok((row.try_get_unchecked(0)?, row.try_get_unchecked::<&str, _>(1)?.parse()?))
@@ -130,7 +144,8 @@ pub async fn follow(feed: Feed<'_>, url: &Url, from: Position, outlet: Outlet) -
 
     let stream = connect(url, &from).await?;
     let (tables, ignores_case) = (feed.network.tables(), folding != "0");
-    let reader = Reader { tables, followed, parents, database, ignores_case, position: from, open: None };
+    let reader =
+        Reader { tables, followed, parents, database, ignores_case, position: from, open: None };
     reader.read(stream, &outlet).await
 }
 
@@ -150,7 +165,8 @@ async fn parents(connection: &mut Connection, feed: Feed<'_>) -> Result<Vec<Pare
                       ON c.table_schema = DATABASE() AND c.table_name = k.referenced_table_name AND c.column_name = k.referenced_column_name
                    WHERE r.constraint_schema = DATABASE() AND k.referenced_table_name IS NOT NULL
                      AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))";
-    let (mut cascades, mut parents) = (connection.texts::<3>(select, &[]).await?, Vec::<Parent>::new());
+    let (mut cascades, mut parents) =
+        (connection.texts::<3>(select, &[]).await?, Vec::<Parent>::new());
     while let Some(at) = cascades.iter().position(|[child, ..]| {
         feed.table_names().contains(child) || parents.iter().any(|parent| parent.table == *child)
     }) {
@@ -164,7 +180,9 @@ async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
     crate::web::choose_tls_provider();
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let option = |names: [&str; 2]| {
-        url.query_pairs().find(|(name, _)| names.contains(&name.as_ref())).map(|(_, value)| value.into_owned())
+        url.query_pairs()
+            .find(|(name, _)| names.contains(&name.as_ref()))
+            .map(|(_, value)| value.into_owned())
     };
     let mode = option(["ssl-mode", "sslmode"]).unwrap_or("preferred".to_owned()).to_lowercase();
     let roots = option(["ssl-ca", "sslca"]).map(|file| std::path::PathBuf::from(file).into());
@@ -175,16 +193,28 @@ async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
     let options = OptsBuilder::default()
         .ip_or_hostname(url.host_str().unwrap_or_default().trim_matches(['[', ']']))
         .tcp_port(url.port().unwrap_or(3306))
-        .user(Some(decoded(url.username())).filter(|user| !user.is_empty()).or(Some("root".to_owned())))
+        .user(
+            Some(decoded(url.username()))
+                .filter(|user| !user.is_empty())
+                .or(Some("root".to_owned())),
+        )
         .pass(url.password().map(decoded))
         .prefer_socket(false);
     let mut connection =
-        match mysql_async::Conn::new(options.clone().ssl_opts((mode != "disabled").then_some(tls))).await {
-            Err(mysql_async::Error::Driver(_)) if mode == "preferred" => mysql_async::Conn::new(options).await?,
+        match mysql_async::Conn::new(options.clone().ssl_opts((mode != "disabled").then_some(tls)))
+            .await
+        {
+            Err(mysql_async::Error::Driver(_)) if mode == "preferred" => {
+                mysql_async::Conn::new(options).await?
+            }
             other => other?,
         };
     // Heartbeats let the server notice a reader that has gone.
-    connection.query_drop("SET @master_heartbeat_period = 5000000000, @source_heartbeat_period = 5000000000").await?;
+    connection
+        .query_drop(
+            "SET @master_heartbeat_period = 5000000000, @source_heartbeat_period = 5000000000",
+        )
+        .await?;
     let file = from.resume.as_str().unwrap_or_default();
     let request = BinlogStreamRequest::new(fastrand::u32(1 << 30..))
         .with_filename(file.as_bytes())
@@ -216,11 +246,12 @@ impl Reader<'_> {
             if COMPRESSED.contains(&header.event_type_raw()) {
                 bail!(Stale("the binary log holds compressed events".to_owned()));
             }
-            let is_heartbeat =
-                matches!(header.event_type(), Ok(EventType::HEARTBEAT_EVENT)) || header.event_type_raw() == 41;
+            let is_heartbeat = matches!(header.event_type(), Ok(EventType::HEARTBEAT_EVENT))
+                || header.event_type_raw() == 41;
             // Events that the server makes up for a new reader, and those inside a compressed payload, have no position.
             if header.log_pos() > 0 && !is_heartbeat {
-                self.position.mark = self.position.mark & !0xffff_ffff | u64::from(header.log_pos());
+                self.position.mark =
+                    self.position.mark & !0xffff_ffff | u64::from(header.log_pos());
             }
             let ends = match event.read_data()? {
                 _ if is_heartbeat => false,
@@ -231,21 +262,29 @@ impl Reader<'_> {
                 // The first one only repeats the request, and its checksum would be read as part of the name.
                 Some(EventData::RotateEvent(_)) if !knows_format => false,
                 Some(EventData::RotateEvent(next)) => {
-                    self.position = position(&next.name(), next.position(), std::mem::take(&mut self.position.schema));
+                    self.position = position(
+                        &next.name(),
+                        next.position(),
+                        std::mem::take(&mut self.position.schema),
+                    );
                     self.open.is_none()
                 }
                 Some(EventData::QueryEvent(query)) => self.statement(&query.query())?,
                 Some(EventData::RowsEvent(rows)) => {
                     self.rows(
                         &rows,
-                        stream.get_tme(rows.table_id()).context("the binary log has rows of an unknown table")?,
+                        stream
+                            .get_tme(rows.table_id())
+                            .context("the binary log has rows of an unknown table")?,
                     )?;
                     false
                 }
                 Some(EventData::XidEvent(_)) => true,
                 // It shows in the tables at its XA COMMIT, which leads to a fresh read.
                 Some(EventData::XaPrepareLogEvent(_)) => self.open.take().is_some(),
-                Some(EventData::ExecuteLoadQueryEvent(_)) => bail!(Stale(LOGGED_AS_TEXT.to_owned())),
+                Some(EventData::ExecuteLoadQueryEvent(_)) => {
+                    bail!(Stale(LOGGED_AS_TEXT.to_owned()))
+                }
                 Some(EventData::IncidentEvent(_)) => {
                     bail!(Stale("the server says that its log has lost changes".to_owned()))
                 }
@@ -260,7 +299,11 @@ impl Reader<'_> {
             if ends {
                 // The log's own times are whole seconds, so the lag counts from the moment of reading unless it is longer.
                 let at = Time(i64::from(header.timestamp()) * 1000 + 999).min(Time::now());
-                self.open.take().unwrap_or_default().commit(outlet, &self.position, Some(at)).await?;
+                self.open
+                    .take()
+                    .unwrap_or_default()
+                    .commit(outlet, &self.position, Some(at))
+                    .await?;
             }
         }
         bail!("the server closed the binary log")
@@ -272,13 +315,16 @@ impl Reader<'_> {
         let has_changes = self.open.as_ref().is_some_and(|open| !open.0.is_empty());
         let names = |table: &str| {
             let is_word = |c: char| c.is_alphanumeric() || c == '_';
-            text.match_indices(&table.to_lowercase())
-                .any(|(at, name)| !text[..at].ends_with(is_word) && !text[at + name.len()..].starts_with(is_word))
+            text.match_indices(&table.to_lowercase()).any(|(at, name)| {
+                !text[..at].ends_with(is_word) && !text[at + name.len()..].starts_with(is_word)
+            })
         };
         if text == "begin" || text.starts_with("xa start") {
             self.open = Some(Transaction::default());
         } else if text.starts_with("xa commit") || (text.starts_with("rollback") && has_changes) {
-            return Err(Stale("a transaction ended in a way that the log does not show row by row".to_owned()));
+            return Err(Stale(
+                "a transaction ended in a way that the log does not show row by row".to_owned(),
+            ));
         } else if text.starts_with("drop database")
             || self
                 .followed
@@ -288,7 +334,10 @@ impl Reader<'_> {
                 .any(|name| names(name))
         {
             let verb: Vec<&str> = text.split_whitespace().take(1).collect();
-            return Err(Stale(format!("a table was changed by the statement {}", verb.concat().to_uppercase())));
+            return Err(Stale(format!(
+                "a table was changed by the statement {}",
+                verb.concat().to_uppercase()
+            )));
         } else if self.open.is_some() && !BESIDE_ROWS.iter().any(|start| text.starts_with(start)) {
             // Through a view or a trigger, it may change tables that it does not name.
             return Err(Stale(LOGGED_AS_TEXT.to_owned()));
@@ -300,22 +349,28 @@ impl Reader<'_> {
         let name = map.table_name();
         let same = |a: &str, b: &str| a == b || (self.ignores_case && a.eq_ignore_ascii_case(b));
         let table = self.followed.iter().find(|table| same(&table.name, &name));
-        let referenced: Vec<_> = self.parents.iter().filter(|parent| same(&parent.table, &name)).collect();
+        let referenced: Vec<_> =
+            self.parents.iter().filter(|parent| same(&parent.table, &name)).collect();
         let open = self.open.get_or_insert_default();
-        if !same(&map.database_name(), &self.database) || (table.is_none() && referenced.is_empty()) {
+        if !same(&map.database_name(), &self.database) || (table.is_none() && referenced.is_empty())
+        {
             return Ok(());
         }
         for row in rows.rows(map) {
-            let (before, after) =
-                row.map_err(|error| Stale(format!("a row of `{name}` cannot be read from the log: {error}")))?;
+            let (before, after) = row.map_err(|error| {
+                Stale(format!("a row of `{name}` cannot be read from the log: {error}"))
+            })?;
             let cascades = |parent: &&Parent| match (&before, &after, parent.column) {
-                (Some(before), Some(after), Some(column)) => before.as_ref(column) != after.as_ref(column),
+                (Some(before), Some(after), Some(column)) => {
+                    before.as_ref(column) != after.as_ref(column)
+                }
                 _ => before.is_some(),
             };
             if referenced.iter().any(cascades) {
                 bail!(Stale(format!("a change to `{name}` may have cascaded")));
             }
-            let images = |row| table.zip(row).map(|(table, row)| image(&table.columns, row)).transpose();
+            let images =
+                |row| table.zip(row).map(|(table, row)| image(&table.columns, row)).transpose();
             let (before, after) = (images(before)?, images(after)?);
             table.map_or(Ok(()), |table| open.add(&self.tables, &table.name, before, after))?;
         }

@@ -26,16 +26,22 @@ pub fn image(columns: &[Column], row: BinlogRow) -> Result<Image<'_>, Stale> {
         };
         value.ok_or_else(|| Stale(format!("the log's value for `{}` cannot be read", column.name)))
     };
-    columns.iter().zip(0..).map(|(column, at)| Ok((column.name.as_str(), cell((column, at))?))).collect()
+    columns
+        .iter()
+        .zip(0..)
+        .map(|(column, at)| Ok((column.name.as_str(), cell((column, at))?)))
+        .collect()
 }
 
 fn text(column: &Column, raw: &Raw) -> Option<String> {
     Some(match (column.base_type(), raw) {
-        ("enum", Raw::Int(index)) => {
-            usize::try_from(index - 1).ok().and_then(|index| members(column).into_iter().nth(index)).unwrap_or_default()
-        }
+        ("enum", Raw::Int(index)) => usize::try_from(index - 1)
+            .ok()
+            .and_then(|index| members(column).into_iter().nth(index))
+            .unwrap_or_default(),
         ("set", Raw::Bytes(bits)) => {
-            let is_set = |index: usize| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1);
+            let is_set =
+                |index: usize| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1);
             members(column)
                 .into_iter()
                 .enumerate()
@@ -44,7 +50,9 @@ fn text(column: &Column, raw: &Raw) -> Option<String> {
                 .collect::<Vec<_>>()
                 .join(",")
         }
-        ("bit", Raw::Bytes(bytes)) => bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)).to_string(),
+        ("bit", Raw::Bytes(bytes)) => {
+            bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)).to_string()
+        }
         ("year", Raw::Bytes(year)) if year == b"1900" => "0".to_owned(),
         ("timestamp", Raw::Int(seconds)) => timestamp(&seconds.to_string())?,
         ("timestamp", Raw::Bytes(epoch)) => timestamp(str::from_utf8(epoch).ok()?)?,
@@ -65,16 +73,28 @@ fn text(column: &Column, raw: &Raw) -> Option<String> {
         }
         // The log drops the zero bytes that pad a BINARY(n).
         ("binary", Raw::Bytes(bytes)) => {
-            format!("{:0<width$}", hex::encode(bytes), width = 2 * arguments(column).parse::<usize>().ok()?)
+            format!(
+                "{:0<width$}",
+                hex::encode(bytes),
+                width = 2 * arguments(column).parse::<usize>().ok()?
+            )
         }
         (_, Raw::Bytes(bytes)) if column.kind == Kind::Other => hex::encode(bytes),
         // No character set and not a number: a type such as MariaDB's UUID, which the log holds in its own form.
-        (_, Raw::Bytes(_)) if column.kind == Kind::Text && column.charset.is_empty() => return None,
+        (_, Raw::Bytes(_)) if column.kind == Kind::Text && column.charset.is_empty() => {
+            return None;
+        }
         (_, Raw::Bytes(bytes)) => {
-            let label =
-                if column.charset.is_empty() || column.charset.starts_with("utf8") { "utf-8" } else { &column.charset };
+            let label = if column.charset.is_empty() || column.charset.starts_with("utf8") {
+                "utf-8"
+            } else {
+                &column.charset
+            };
             let label = if matches!(label, "utf16" | "ucs2") { "utf-16be" } else { label };
-            encoding_rs::Encoding::for_label(label.as_bytes())?.decode_without_bom_handling(bytes).0.into_owned()
+            encoding_rs::Encoding::for_label(label.as_bytes())?
+                .decode_without_bom_handling(bytes)
+                .0
+                .into_owned()
         }
         (_, Raw::NULL) => return None,
     })
@@ -100,19 +120,27 @@ fn timestamp(epoch: &str) -> Option<String> {
     let (seconds, micros) = epoch.split_once('.').unwrap_or((epoch, "0"));
     match seconds.parse().ok()? {
         0 => Some("0000-00-00 00:00:00".to_owned()),
-        seconds => {
-            Some(format!("{}.{micros}", jiff::Timestamp::from_second(seconds).ok()?.strftime("%Y-%m-%d %H:%M:%S")))
-        }
+        seconds => Some(format!(
+            "{}.{micros}",
+            jiff::Timestamp::from_second(seconds).ok()?.strftime("%Y-%m-%d %H:%M:%S")
+        )),
     }
 }
 
 fn arguments(column: &Column) -> &str {
-    column.native.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).map_or("", |(inside, _)| inside)
+    column
+        .native
+        .split_once('(')
+        .and_then(|(_, rest)| rest.rsplit_once(')'))
+        .map_or("", |(inside, _)| inside)
 }
 
 /// The names in `enum('a','it''s')`.
 fn members(column: &Column) -> Vec<String> {
-    let mut list = csv::ReaderBuilder::new().has_headers(false).quote(b'\'').from_reader(arguments(column).as_bytes());
+    let mut list = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .quote(b'\'')
+        .from_reader(arguments(column).as_bytes());
     list.records()
         .flatten()
         .next()

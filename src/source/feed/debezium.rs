@@ -23,9 +23,12 @@ struct Part {
 
 impl Part {
     fn parse(bytes: Option<&[u8]>) -> Result<Self> {
-        let Some(bytes) = bytes.filter(|bytes| !bytes.is_empty()) else { return Ok(Self::default()) };
+        let Some(bytes) = bytes.filter(|bytes| !bytes.is_empty()) else {
+            return Ok(Self::default());
+        };
         let mut json: Value = serde_json::from_slice(bytes).context("is not JSON")?;
-        let is_wrapped = json.get("payload").is_some_and(|payload| payload.is_object() || payload.is_null());
+        let is_wrapped =
+            json.get("payload").is_some_and(|payload| payload.is_object() || payload.is_null());
         Ok(match is_wrapped {
             true => Self { schema: json["schema"].take(), payload: json["payload"].take() },
             false => Self { schema: Value::Null, payload: json },
@@ -40,7 +43,12 @@ fn field_schema<'s>(schema: &'s Value, name: &str) -> &'s Value {
 
 impl<'d> Decoder<'d> {
     /// Gives the time of the change in the source. An error completes the sentence "The message ...".
-    pub fn add(&self, changes: &mut Transaction, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<Option<Time>> {
+    pub fn add(
+        &self,
+        changes: &mut Transaction,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<Option<Time>> {
         let (key, value) = (Part::parse(key)?, Part::parse(value)?);
         let operation = match value.payload["op"].as_str() {
             // A tombstone, which may be all that compaction has left of a delete.
@@ -49,12 +57,16 @@ impl<'d> Decoder<'d> {
             Some("t") => bail!("says that the table was truncated"),
             _ => bail!("is not a Debezium change event"),
         };
-        let image =
-            |side: &str, names: &[&str]| self.image(&value.payload[side], field_schema(&value.schema, side), names);
+        let image = |side: &str, names: &[&str]| {
+            self.image(&value.payload[side], field_schema(&value.schema, side), names)
+        };
         for reader in self.readers.iter().filter(|reader| reader.name == self.table.name) {
-            let mut add = |before, after| changes.add(std::slice::from_ref(reader), reader.name, Some(before), after);
+            let mut add = |before, after| {
+                changes.add(std::slice::from_ref(reader), reader.name, Some(before), after)
+            };
             let properties = reader.properties.iter();
-            let read: Vec<&str> = properties.clone().map(|property| property.column.as_str()).collect();
+            let read: Vec<&str> =
+                properties.clone().map(|property| property.column.as_str()).collect();
             let keys: Vec<&str> = properties
                 .filter(|property| reader.keys.contains(&property.name))
                 .map(|key| key.column.as_str())
@@ -62,7 +74,9 @@ impl<'d> Decoder<'d> {
             // Kafka keeps order only among the messages of one key, so a row told by other columns may not come or go.
             let is_keyed_alike = key.payload.as_object().is_some_and(|fields| {
                 fields.len() == keys.len()
-                    && keys.iter().all(|name| fields.keys().any(|own| own.eq_ignore_ascii_case(name)))
+                    && keys
+                        .iter()
+                        .all(|name| fields.keys().any(|own| own.eq_ignore_ascii_case(name)))
             });
             let old_key = (operation == "u").then(|| image("before", &keys).ok()).flatten();
             let new_key = match operation {
@@ -92,8 +106,16 @@ impl<'d> Decoder<'d> {
             let name = column.name.as_str();
             let sent = row.get(name).with_context(|| format!("has no `{name}`"))?;
             if !debezium_values::is_unavailable(sent) {
-                let value = debezium_values::value(column, field_schema(schema, name), sent, self.is_postgres);
-                image.push((name, value.with_context(|| format!("has a `{name}` that cannot be read"))?));
+                let value = debezium_values::value(
+                    column,
+                    field_schema(schema, name),
+                    sent,
+                    self.is_postgres,
+                );
+                image.push((
+                    name,
+                    value.with_context(|| format!("has a `{name}` that cannot be read"))?,
+                ));
             }
         }
         Ok(image)
@@ -127,20 +149,25 @@ mod tests {
         });
         let table = &Followed { name: "inventory".to_owned(), columns: columns.into() };
         let readers = &[Table::plain("inventory", &properties, vec![by.to_owned()])];
-        let (mut changes, key, value) = (Transaction::default(), key.to_string(), value.to_string());
-        Decoder { table, readers, is_postgres }.add(&mut changes, Some(key.as_bytes()), Some(value.as_bytes()))?;
+        let (mut changes, key, value) =
+            (Transaction::default(), key.to_string(), value.to_string());
+        Decoder { table, readers, is_postgres }.add(
+            &mut changes,
+            Some(key.as_bytes()),
+            Some(value.as_bytes()),
+        )?;
         Ok(changes.0.iter().map(|change| json!([change.before, change.after])).collect())
     }
 
     fn sample(server: &str, name: &str) -> Value {
-        let path = format!("{}/tests/fixtures/debezium/{server}/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let path =
+            format!("{}/tests/fixtures/debezium/{server}/{name}.json", env!("CARGO_MANIFEST_DIR"));
         serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
     }
 
     #[test]
     fn real_events_read_alike_with_and_without_their_schema() {
-        let row =
-            |id: i64, sku: &str, price: f64, at: &str| json!({"id": id, "sku": sku, "price": price, "updated_at": at});
+        let row = |id: i64, sku: &str, price: f64, at: &str| json!({"id": id, "sku": sku, "price": price, "updated_at": at});
         let expected = [
             ("1-snapshot", json!([[{"id": 1}, row(1, "库存-A", 19.99, "2026-01-02 03:04:05")]])),
             ("2-insert", json!([[{"id": 2}, row(2, "B-200", 1234.5, "2026-02-03 04:05:06")]])),
@@ -165,8 +192,12 @@ mod tests {
     #[test]
     fn a_changed_key_removes_the_old_row_and_a_placeholder_is_left_out() {
         let after = json!({"id": 3, "sku": "__debezium_unavailable_value", "price": null, "updated_at": null});
-        let changes =
-            decoded("postgres", "id", &json!({"id": 3}), &json!({"op": "u", "before": {"id": 2}, "after": after}));
+        let changes = decoded(
+            "postgres",
+            "id",
+            &json!({"id": 3}),
+            &json!({"op": "u", "before": {"id": 2}, "after": after}),
+        );
         assert_eq!(
             changes.unwrap(),
             json!([[{"id": 2}, null], [{"id": 3}, {"id": 3, "price": null, "updated_at": null}]])
@@ -180,7 +211,11 @@ mod tests {
             decoded(server, "sku", &event["key"], &event["value"]).is_ok()
         };
         assert!(is_read("mysql8", "3-update"));
-        assert!(!is_read("postgres", "3-update") && !is_read("postgres", "4-delete") && !is_read("mysql8", "2-insert"));
+        assert!(
+            !is_read("postgres", "3-update")
+                && !is_read("postgres", "4-delete")
+                && !is_read("mysql8", "2-insert")
+        );
     }
 
     #[test]
@@ -189,7 +224,10 @@ mod tests {
             (json!({"op": "t"}), "truncated"),
             (json!({"id": 1, "sku": "flattened"}), "not a Debezium change event"),
             (json!({"op": "c", "after": {"id": 1}}), "has no `sku`"),
-            (json!({"op": "c", "after": {"id": 1, "sku": "A", "price": "?"}}), "`price` that cannot be read"),
+            (
+                json!({"op": "c", "after": {"id": 1, "sku": "A", "price": "?"}}),
+                "`price` that cannot be read",
+            ),
         ] {
             let error = decoded("mysql8", "id", &json!({"id": 1}), &value).unwrap_err().to_string();
             assert!(error.contains(why), "{error}");

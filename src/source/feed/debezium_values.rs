@@ -36,28 +36,42 @@ pub fn value(column: &Column, schema: &Value, sent: &Value, is_postgres: bool) -
     let text = match (column.kind, base.as_str(), sent) {
         (_, _, Value::Null) => return Some(Value::Null),
         (Kind::Date, _, Value::Number(days)) => {
-            Timestamp::from_second(days.as_i64()?.checked_mul(86_400)?).ok()?.strftime("%Y-%m-%d").to_string()
+            Timestamp::from_second(days.as_i64()?.checked_mul(86_400)?)
+                .ok()?
+                .strftime("%Y-%m-%d")
+                .to_string()
         }
         (Kind::Date, _, Value::String(date)) => date.trim_end_matches('Z').to_owned(),
         (Kind::DateTime, _, Value::Number(count)) => {
             let nanos = i128::from(count.as_i64()?) * unit(is_coarse);
-            let (seconds, rest) = (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
+            let (seconds, rest) =
+                (nanos.div_euclid(1_000_000_000), nanos.rem_euclid(1_000_000_000));
             moment(Timestamp::new(seconds.try_into().ok()?, rest.try_into().ok()?).ok()?)
         }
-        (Kind::DateTime, "timestamptz", Value::String(zoned)) => moment(zoned.parse().ok()?) + "+00",
+        (Kind::DateTime, "timestamptz", Value::String(zoned)) => {
+            moment(zoned.parse().ok()?) + "+00"
+        }
         (Kind::DateTime, _, Value::String(zoned)) => moment(zoned.parse().ok()?),
-        (_, "time", Value::Number(count)) => clock(i128::from(count.as_i64()?) * unit(is_postgres && is_coarse)),
+        (_, "time", Value::Number(count)) => {
+            clock(i128::from(count.as_i64()?) * unit(is_postgres && is_coarse))
+        }
         (_, "time", Value::String(time)) => time.trim_end_matches('Z').to_owned(),
         (Kind::Integer | Kind::Boolean, _, Value::Bool(flag)) => u8::from(*flag).to_string(),
-        (Kind::Integer, "bit", Value::String(bits)) => {
-            bytes(bits)?.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte)).to_string()
-        }
+        (Kind::Integer, "bit", Value::String(bits)) => bytes(bits)?
+            .iter()
+            .rev()
+            .fold(0, |number, byte| number << 8 | u64::from(*byte))
+            .to_string(),
         // Java has no unsigned long.
         (Kind::Integer, _, Value::Number(number)) if column.native.contains("unsigned") => {
             number.as_u64().or(number.as_i64().map(i64::cast_unsigned))?.to_string()
         }
-        (Kind::Integer | Kind::Decimal | Kind::Boolean, _, Value::Number(number)) => number.to_string(),
-        (Kind::Decimal, _, Value::Object(_)) => decimal(&bytes(sent["value"].as_str()?)?, sent["scale"].as_i64()?)?,
+        (Kind::Integer | Kind::Decimal | Kind::Boolean, _, Value::Number(number)) => {
+            number.to_string()
+        }
+        (Kind::Decimal, _, Value::Object(_)) => {
+            decimal(&bytes(sent["value"].as_str()?)?, sent["scale"].as_i64()?)?
+        }
         (Kind::Integer | Kind::Decimal, _, Value::String(text)) => {
             let is_plain = text.parse::<f64>().is_ok();
             match bytes(text) {
@@ -72,7 +86,9 @@ pub fn value(column: &Column, schema: &Value, sent: &Value, is_postgres: bool) -
         }
         (_, "bytea", Value::String(text)) => format!("\\x{}", binary(schema, text)?),
         (Kind::Other, _, Value::String(text)) => binary(schema, text)?,
-        (Kind::Text | Kind::Json, base, Value::String(text)) if !RESPELT.contains(&base) => text.clone(),
+        (Kind::Text | Kind::Json, base, Value::String(text)) if !RESPELT.contains(&base) => {
+            text.clone()
+        }
         _ => return None,
     };
     Some(column.value(&text))
@@ -100,13 +116,20 @@ fn moment(at: Timestamp) -> String {
 fn clock(nanos: i128) -> String {
     let (sign, micros) = (if nanos < 0 { "-" } else { "" }, nanos.abs() / 1_000);
     let seconds = micros / 1_000_000;
-    format!("{sign}{:02}:{:02}:{:02}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000)
+    format!(
+        "{sign}{:02}:{:02}:{:02}.{:06}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60,
+        micros % 1_000_000
+    )
 }
 
 /// From big-endian two's complement, which may be longer than any machine integer.
 fn decimal(bytes: &[u8], scale: i64) -> Option<String> {
     let is_negative = *bytes.first()? >= 0x80;
-    let places = usize::try_from(Some(scale.unsigned_abs()).filter(|places| *places <= MAX_SCALE)?).ok()?;
+    let places =
+        usize::try_from(Some(scale.unsigned_abs()).filter(|places| *places <= MAX_SCALE)?).ok()?;
     // Least significant first.
     let mut digits = vec![0];
     let mut multiply_and_add = |factor: u32, mut carry: u32| {
@@ -119,7 +142,9 @@ fn decimal(bytes: &[u8], scale: i64) -> Option<String> {
             carry /= 10;
         }
     };
-    bytes.iter().for_each(|byte| multiply_and_add(256, u32::from(if is_negative { !byte } else { *byte })));
+    bytes
+        .iter()
+        .for_each(|byte| multiply_and_add(256, u32::from(if is_negative { !byte } else { *byte })));
     multiply_and_add(1, is_negative.into());
     let digits: String = digits.iter().rev().map(u32::to_string).collect();
     let sign = if is_negative { "-" } else { "" };
@@ -142,8 +167,13 @@ mod tests {
     fn read(is_postgres: bool, native: &str, schema: &Value, sent: &Value) -> Option<String> {
         let base = native.split('(').next().unwrap();
         let kind = if is_postgres { postgres::kind_of(base) } else { mysql::kind_of(native) };
-        let column =
-            Column { name: "c".to_owned(), kind, is_key: false, native: native.to_owned(), charset: String::new() };
+        let column = Column {
+            name: "c".to_owned(),
+            kind,
+            is_key: false,
+            native: native.to_owned(),
+            charset: String::new(),
+        };
         value(&column, schema, sent, is_postgres).as_ref().map(text_of)
     }
 
@@ -169,14 +199,23 @@ mod tests {
             (false, "varbinary(4)", json!("3q0="), Some("dead")),
             (true, "numeric", json!({"scale": 3, "value": "B88="}), Some("1.999")),
             (true, "timestamp(3)", json!(1500), Some("1970-01-01 00:00:01.5")),
-            (true, "timestamptz", json!("2026-01-02T03:04:05.120000Z"), Some("2026-01-02 03:04:05.12+00")),
+            (
+                true,
+                "timestamptz",
+                json!("2026-01-02T03:04:05.120000Z"),
+                Some("2026-01-02 03:04:05.12+00"),
+            ),
             (true, "time(3)", json!(60_000), Some("00:01:00")),
             (true, "bool", json!(false), Some("false")),
             (true, "bytea", json!("3q0="), Some("\\xdead")),
             (true, "timestamp", json!(9_223_372_036_825_200_000_i64), None),
             (true, "interval", json!(1), None),
         ] {
-            assert_eq!(read(is_postgres, native, &Value::Null, &sent).as_deref(), expected, "{native} {sent}");
+            assert_eq!(
+                read(is_postgres, native, &Value::Null, &sent).as_deref(),
+                expected,
+                "{native} {sent}"
+            );
         }
     }
 
@@ -184,6 +223,9 @@ mod tests {
     fn a_schema_overrules_the_column() {
         let millis = json!({"name": "org.apache.kafka.connect.data.Timestamp"});
         assert_eq!(read(true, "timestamp", &millis, &json!(1000)).unwrap(), "1970-01-01 00:00:01");
-        assert_eq!(read(false, "decimal(9,0)", &json!({"type": "string"}), &json!("1234")).unwrap(), "1234");
+        assert_eq!(
+            read(false, "decimal(9,0)", &json!({"type": "string"}), &json!("1234")).unwrap(),
+            "1234"
+        );
     }
 }

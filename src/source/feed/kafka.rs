@@ -42,12 +42,23 @@ struct Cluster {
 impl Cluster {
     async fn connect(feed: Feed<'_>) -> Result<Self> {
         let brokers = &feed.settings.kafka.brokers;
-        ensure!(!brokers.is_empty(), "`sync: kafka` needs a broker; list one under `source.kafka.brokers`");
+        ensure!(
+            !brokers.is_empty(),
+            "`sync: kafka` needs a broker; list one under `source.kafka.brokers`"
+        );
         let backoff = BackoffConfig { deadline: Some(RETRY_FOR), ..BackoffConfig::default() };
         let connect = async {
-            let client =
-                ClientBuilder::new(brokers.clone()).client_id("signalbox").backoff_config(backoff).build().await?;
-            let topics = client.list_topics().await?.into_iter().map(|topic| (topic.name, topic.partitions)).collect();
+            let client = ClientBuilder::new(brokers.clone())
+                .client_id("signalbox")
+                .backoff_config(backoff)
+                .build()
+                .await?;
+            let topics = client
+                .list_topics()
+                .await?
+                .into_iter()
+                .map(|topic| (topic.name, topic.partitions))
+                .collect();
             Ok(Self { client, topics })
         };
         answered(connect).await.map_err(|error| {
@@ -84,7 +95,9 @@ impl Cluster {
 
     async fn partition(&self, table: String, topic: String, number: i32) -> Result<Partition> {
         let name = format!("{topic}/{number}");
-        let client = answered(self.client.partition_client(topic, number, UnknownTopicHandling::Error)).await?;
+        let client =
+            answered(self.client.partition_client(topic, number, UnknownTopicHandling::Error))
+                .await?;
         Ok(Partition { table, name, client })
     }
 }
@@ -98,9 +111,14 @@ impl Partition {
     async fn next(&self, offset: i64) -> Result<(Vec<RecordAndOffset>, i64)> {
         let mut known_end = offset;
         loop {
-            let fetched = answered(self.client.fetch_records(offset, 1..FETCH_BYTES, FETCH_WAIT_MILLIS)).await;
+            let fetched =
+                answered(self.client.fetch_records(offset, 1..FETCH_BYTES, FETCH_WAIT_MILLIS))
+                    .await;
             let (records, watermark) = fetched.map_err(|error| match error.downcast_ref() {
-                Some(Error::ServerError { protocol_error: ProtocolError::OffsetOutOfRange, .. }) => {
+                Some(Error::ServerError {
+                    protocol_error: ProtocolError::OffsetOutOfRange,
+                    ..
+                }) => {
                     Stale(format!("Kafka no longer holds offset {offset} of {}", self.name)).into()
                 }
                 _ => error.context(format!("cannot read {} from Kafka", self.name)),
@@ -120,14 +138,19 @@ impl Partition {
 }
 
 async fn answered<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {
-    Ok(timeout(ANSWER_WITHIN, request).await.map_err(|_| anyhow!("the broker did not answer"))??)
+    Ok(timeout(ANSWER_WITHIN, request)
+        .await
+        .map_err(|_| anyhow!("the broker did not answer"))??)
 }
 
 pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     Ok(match Cluster::connect(feed).await {
         Ok(cluster) => {
             let tables = feed.table_names();
-            tables.iter().filter_map(|table| Some(cluster.topic_of(feed, table).err()?.to_string())).collect()
+            tables
+                .iter()
+                .filter_map(|table| Some(cluster.topic_of(feed, table).err()?.to_string()))
+                .collect()
         }
         Err(error) => vec![error.to_string()],
     })
@@ -186,14 +209,18 @@ pub async fn follow(feed: Feed<'_>, from: Position, outlet: Outlet) -> Result<()
     if schema != from.schema {
         bail!(Stale("a table or its topic was altered".to_owned()));
     }
-    let (mut offsets, tables): (Offsets, _) = (serde_json::from_value(from.resume)?, feed.network.tables());
+    let (mut offsets, tables): (Offsets, _) =
+        (serde_json::from_value(from.resume)?, feed.network.tables());
     let mut fetching = stream::FuturesUnordered::new();
     for partition in &partitions {
         fetching.push(fetch(partition, offsets.get(&partition.name).copied().unwrap_or_default()));
     }
     while let Some((partition, fetched)) = fetching.next().await {
         let (records, next) = fetched?;
-        let table = followed.iter().find(|table| table.name == partition.table).context("a topic has no table")?;
+        let table = followed
+            .iter()
+            .find(|table| table.name == partition.table)
+            .context("a topic has no table")?;
         let decoder = Decoder { table, readers: &tables, is_postgres: is_postgres(feed) };
         let (mut transaction, mut committed_at) = (Transaction::default(), None);
         for RecordAndOffset { record, offset } in records {
@@ -210,6 +237,9 @@ pub async fn follow(feed: Feed<'_>, from: Position, outlet: Outlet) -> Result<()
     std::future::pending().await
 }
 
-async fn fetch(partition: &Partition, offset: i64) -> (&Partition, Result<(Vec<RecordAndOffset>, i64)>) {
+async fn fetch(
+    partition: &Partition,
+    offset: i64,
+) -> (&Partition, Result<(Vec<RecordAndOffset>, i64)>) {
     (partition, partition.next(offset).await)
 }

@@ -5,8 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use percent_encoding::percent_decode_str;
-use pg_walstream::protocol::{LogicalReplicationMessage as Message, LogicalReplicationParser, TupleData};
-use pgwire_replication::{Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent, SslMode, TlsConfig};
+use pg_walstream::protocol::{
+    LogicalReplicationMessage as Message, LogicalReplicationParser, TupleData,
+};
+use pgwire_replication::{
+    Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent, SslMode, TlsConfig,
+};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,8 +43,12 @@ struct Seen {
 impl Seen {
     fn covers(&self, xid: u32, commit: u64) -> bool {
         // The stream has only the low 32 bits of an id, which wrap around.
-        let mut ids =
-            self.snapshot.split([':', ',']).filter_map(|id| id.parse::<u64>().ok()).map(|id| id as u32).skip(1);
+        let mut ids = self
+            .snapshot
+            .split([':', ','])
+            .filter_map(|id| id.parse::<u64>().ok())
+            .map(|id| id as u32)
+            .skip(1);
         let is_before_end = ids.next().is_some_and(|end| xid.wrapping_sub(end).cast_signed() < 0);
         commit <= self.until && is_before_end && !ids.any(|running| running == xid)
     }
@@ -57,10 +65,9 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         connection.texts(facts, &[slot]).await?.pop().unwrap_or_default();
     let mut obstacles = Vec::new();
     obstacles.extend((level != "logical").then(|| format!("streaming cannot work with wal_level = {level}; run ALTER SYSTEM SET wal_level = logical, and restart the server")));
-    obstacles.extend(
-        (may_replicate != "true")
-            .then(|| format!("streaming needs a role that may replicate; run ALTER ROLE {role} REPLICATION")),
-    );
+    obstacles.extend((may_replicate != "true").then(|| {
+        format!("streaming needs a role that may replicate; run ALTER ROLE {role} REPLICATION")
+    }));
     obstacles.extend((has_room != "true").then(|| {
         "every replication slot is taken; drop one, or raise max_replication_slots with ALTER SYSTEM and restart"
             .to_owned()
@@ -88,10 +95,14 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
             });
         }
     }
-    let filtered = format!("SELECT tablename::text FROM pg_publication_tables t WHERE pubname = $1 AND {IS_FILTERED}");
+    let filtered = format!(
+        "SELECT tablename::text FROM pg_publication_tables t WHERE pubname = $1 AND {IS_FILTERED}"
+    );
     for [table] in connection.texts(&filtered, &[slot]).await? {
         let remedy = publication(feed, &connection);
-        obstacles.push(format!("the publication leaves out rows of `{table}`; as its owner, run {remedy}"));
+        obstacles.push(format!(
+            "the publication leaves out rows of `{table}`; as its owner, run {remedy}"
+        ));
     }
     if (may_publish != "true" || !owns_all) && !is_published(feed, &mut connection).await? {
         obstacles.push(format!(
@@ -120,7 +131,11 @@ async fn is_published(feed: Feed<'_>, connection: &mut Connection) -> Result<boo
             AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT {IS_FILTERED}"
     );
     for name in feed.table_names() {
-        if connection.texts::<1>(&published, &[&feed.settings.slot, &connection.table(&name)]).await?.is_empty() {
+        if connection
+            .texts::<1>(&published, &[&feed.settings.slot, &connection.table(&name)])
+            .await?
+            .is_empty()
+        {
             return Ok(false);
         }
     }
@@ -142,7 +157,10 @@ async fn remove_slot(connection: &mut Connection, slot: &str) -> Result<bool> {
 /// Whether there was one.
 pub async fn drop_slot(source: &Source, slot: &str) -> Result<bool> {
     let mut connection = source.connect().await?;
-    anyhow::ensure!(matches!(connection, Connection::Postgres(_)), "only a PostgreSQL source has a replication slot");
+    anyhow::ensure!(
+        matches!(connection, Connection::Postgres(_)),
+        "only a PostgreSQL source has a replication slot"
+    );
     let existed = remove_slot(&mut connection, slot).await?;
     // One that the tables' owner made is theirs to drop, and costs nothing.
     connection.script(&format!("DROP PUBLICATION IF EXISTS {slot}")).await.ok();
@@ -155,19 +173,28 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     let (mut connection, slot) = (feed.source.connect().await?, &feed.settings.slot);
     let was_published = is_published(feed, &mut connection).await?;
     if !was_published {
-        connection.script(&publication(feed, &connection)).await.context("cannot publish the tables")?;
+        connection
+            .script(&publication(feed, &connection))
+            .await
+            .context("cannot publish the tables")?;
     }
     // A slot cannot decode the time before its publication.
     if !was_published || slot_mark(&mut connection, slot).await?.is_none() {
         remove_slot(&mut connection, slot).await?;
         connection.script("SET statement_timeout = '10s'").await?;
         connection
-            .texts::<1>("SELECT '' FROM pg_create_logical_replication_slot($1::name, 'pgoutput')", &[slot])
+            .texts::<1>(
+                "SELECT '' FROM pg_create_logical_replication_slot($1::name, 'pgoutput')",
+                &[slot],
+            )
             .await
-            .context("cannot make the replication slot, which needs every write that is open now to end")?;
+            .context(
+                "cannot make the replication slot, which needs every write that is open now to end",
+            )?;
         connection.script("RESET statement_timeout").await?;
     }
-    let mark = slot_mark(&mut connection, slot).await?.context("the replication slot is gone again")?;
+    let mark =
+        slot_mark(&mut connection, slot).await?.context("the replication slot is gone again")?;
     let mut session = Session::begin(connection, false).await?;
     let moment = "SELECT pg_current_snapshot()::text, (pg_current_wal_insert_lsn() - '0/0')::text";
     let [snapshot, until] = session.connection.texts(moment, &[]).await?.pop().unwrap_or_default();
@@ -200,17 +227,25 @@ async fn schema(feed: Feed<'_>, session: &mut Session) -> Result<(HashMap<u32, F
                    FROM pg_attribute LEFT JOIN pg_enum ON enumtypid = atttypid WHERE attrelid = to_regclass($1))::text"
         );
         let name = session.connection.table(&table.name);
-        let [oid, files, columns] = session.connection.texts(&select, &[&name]).await?.pop().unwrap_or_default();
+        let [oid, files, columns] =
+            session.connection.texts(&select, &[&name]).await?.pop().unwrap_or_default();
         facts.push(format!("{files} {columns} {table:?}"));
         tables.insert(oid.parse().unwrap_or_default(), table);
     }
     Ok((tables, digest_of(&(facts, is_published(feed, &mut session.connection).await?))))
 }
 
-pub async fn follow(feed: Feed<'_>, url: &Url, mut position: Position, outlet: Outlet) -> Result<()> {
+pub async fn follow(
+    feed: Feed<'_>,
+    url: &Url,
+    mut position: Position,
+    outlet: Outlet,
+) -> Result<()> {
     let mut session = feed.source.read().await?;
     let (followed, schema) = schema(feed, &mut session).await?;
-    if slot_mark(&mut session.connection, &feed.settings.slot).await?.is_none_or(|confirmed| confirmed > position.mark)
+    if slot_mark(&mut session.connection, &feed.settings.slot)
+        .await?
+        .is_none_or(|confirmed| confirmed > position.mark)
     {
         bail!(Stale("the replication slot was dropped, or has moved on".to_owned()));
     }
@@ -220,7 +255,8 @@ pub async fn follow(feed: Feed<'_>, url: &Url, mut position: Position, outlet: O
     }
 
     let mut client = connect(url, &feed.settings.slot, position.mark).await?;
-    let (seen, tables): (Seen, _) = (serde_json::from_value(position.resume.clone())?, feed.network.tables());
+    let (seen, tables): (Seen, _) =
+        (serde_json::from_value(position.resume.clone())?, feed.network.tables());
     let mut parser = LogicalReplicationParser::with_protocol_version(1);
     let mut layouts: HashMap<u32, Vec<(&Column, bool)>> = HashMap::new();
     let (mut transaction, mut is_open, mut is_seen) = (Transaction::default(), false, false);
@@ -240,48 +276,72 @@ pub async fn follow(feed: Feed<'_>, url: &Url, mut position: Position, outlet: O
             }
             ReplicationEvent::Commit { end_lsn, commit_time_micros, .. } => {
                 (is_open, position.mark) = (false, position.mark.max(end_lsn.as_u64()));
-                transaction.commit(&outlet, &position, Some(Time(EPOCH_MILLIS + commit_time_micros / 1000))).await?;
+                transaction
+                    .commit(
+                        &outlet,
+                        &position,
+                        Some(Time(EPOCH_MILLIS + commit_time_micros / 1000)),
+                    )
+                    .await?;
                 continue;
             }
             // Without these, a quiet table would make the server keep the log of all the busy ones.
-            ReplicationEvent::KeepAlive { wal_end, .. } if !is_open && wal_end.as_u64() > position.mark => {
+            ReplicationEvent::KeepAlive { wal_end, .. }
+                if !is_open && wal_end.as_u64() > position.mark =>
+            {
                 position.mark = wal_end.as_u64();
                 transaction.commit(&outlet, &position, None).await?;
                 continue;
             }
-            ReplicationEvent::XLogData { data, .. } => match parser.parse_wal_message(&data)?.message {
-                Message::Relation { relation_id, columns, .. } => {
-                    let known =
-                        |name: &str| followed.get(&relation_id)?.columns.iter().find(|column| column.name == name);
-                    match columns.iter().map(|column| Some((known(&column.name)?, column.is_key()))).collect() {
-                        Some(layout) => layouts.insert(relation_id, layout),
-                        None => layouts.remove(&relation_id),
-                    };
-                    continue;
+            ReplicationEvent::XLogData { data, .. } => {
+                match parser.parse_wal_message(&data)?.message {
+                    Message::Relation { relation_id, columns, .. } => {
+                        let known = |name: &str| {
+                            followed
+                                .get(&relation_id)?
+                                .columns
+                                .iter()
+                                .find(|column| column.name == name)
+                        };
+                        match columns
+                            .iter()
+                            .map(|column| Some((known(&column.name)?, column.is_key())))
+                            .collect()
+                        {
+                            Some(layout) => layouts.insert(relation_id, layout),
+                            None => layouts.remove(&relation_id),
+                        };
+                        continue;
+                    }
+                    _ if is_seen => continue,
+                    Message::Insert { relation_id, tuple } => (relation_id, None, Some(tuple)),
+                    // With no old row, the key has not changed, and the new row has it.
+                    Message::Update { relation_id, old_tuple, new_tuple, .. } => {
+                        (relation_id, Some(old_tuple.unwrap_or(new_tuple.clone())), Some(new_tuple))
+                    }
+                    Message::Delete { relation_id, old_tuple, .. } => {
+                        (relation_id, Some(old_tuple), None)
+                    }
+                    Message::Truncate { .. } => bail!(Stale("a table was truncated".to_owned())),
+                    _ => continue,
                 }
-                _ if is_seen => continue,
-                Message::Insert { relation_id, tuple } => (relation_id, None, Some(tuple)),
-                // With no old row, the key has not changed, and the new row has it.
-                Message::Update { relation_id, old_tuple, new_tuple, .. } => {
-                    (relation_id, Some(old_tuple.unwrap_or(new_tuple.clone())), Some(new_tuple))
-                }
-                Message::Delete { relation_id, old_tuple, .. } => (relation_id, Some(old_tuple), None),
-                Message::Truncate { .. } => bail!(Stale("a table was truncated".to_owned())),
-                _ => continue,
-            },
+            }
             _ => continue,
         };
         let Some(table) = followed.get(&id) else { continue };
         // A generated column is not sent, and would go stale.
         let is_whole = |layout: &&Vec<(&Column, bool)>| {
-            let read = tables.iter().filter(|read| read.name == table.name).flat_map(|read| read.properties);
-            read.into_iter()
-                .all(|property| layout.iter().any(|(column, _)| column.name.eq_ignore_ascii_case(&property.column)))
+            let read = tables
+                .iter()
+                .filter(|read| read.name == table.name)
+                .flat_map(|read| read.properties);
+            read.into_iter().all(|property| {
+                layout.iter().any(|(column, _)| column.name.eq_ignore_ascii_case(&property.column))
+            })
         };
-        let layout = layouts
-            .get(&id)
-            .filter(is_whole)
-            .ok_or_else(|| Stale(format!("the stream's columns of `{}` are not the table's", table.name)))?;
+        let layout = layouts.get(&id).filter(is_whole).ok_or_else(|| {
+            Stale(format!("the stream's columns of `{}` are not the table's", table.name))
+        })?;
         transaction.add(
             &tables,
             &table.name,
@@ -298,7 +358,11 @@ fn image<'c>(layout: &[(&'c Column, bool)], row: &TupleData, is_old: bool) -> Im
         .zip(&row.columns)
         .filter(|((_, identifies), cell)| !cell.is_unchanged() && (*identifies || !is_old));
     let value = |column: &Column, cell: &pg_walstream::protocol::ColumnData| {
-        if cell.is_null() { Value::Null } else { column.value(&String::from_utf8_lossy(cell.as_bytes())) }
+        if cell.is_null() {
+            Value::Null
+        } else {
+            column.value(&String::from_utf8_lossy(cell.as_bytes()))
+        }
     };
     cells.map(|((column, _), cell)| (column.name.as_str(), value(column, cell))).collect()
 }
@@ -306,7 +370,9 @@ fn image<'c>(layout: &[(&'c Column, bool)], row: &TupleData, is_old: bool) -> Im
 async fn connect(url: &Url, slot: &str, mark: u64) -> Result<ReplicationClient> {
     let options = postgres::options(url)?;
     let file = |names: [&str; 2]| {
-        url.query_pairs().find(|(name, _)| names.contains(&name.as_ref())).map(|(_, file)| file.into_owned().into())
+        url.query_pairs()
+            .find(|(name, _)| names.contains(&name.as_ref()))
+            .map(|(_, file)| file.into_owned().into())
     };
     let mode = match options.get_ssl_mode() {
         PgSslMode::Disable | PgSslMode::Allow => SslMode::Disable,
@@ -317,7 +383,8 @@ async fn connect(url: &Url, slot: &str, mark: u64) -> Result<ReplicationClient> 
     };
     let mut tls = TlsConfig::disabled();
     (tls.mode, tls.ca_pem_path) = (mode, file(["sslrootcert", "ssl-root-cert"]));
-    (tls.client_cert_pem_path, tls.client_key_pem_path) = (file(["sslcert", "ssl-cert"]), file(["sslkey", "ssl-key"]));
+    (tls.client_cert_pem_path, tls.client_key_pem_path) =
+        (file(["sslcert", "ssl-cert"]), file(["sslkey", "ssl-key"]));
     // Without this, the client refuses to verify a certificate for an IP address.
     tls.sni_hostname = Some(options.get_host().to_owned());
     let password = url
@@ -338,7 +405,9 @@ async fn connect(url: &Url, slot: &str, mark: u64) -> Result<ReplicationClient> 
     .with_status_interval(Duration::from_secs(1))
     .with_wakeup_interval(Duration::from_secs(1))
     // As in the session that reads the tables, so that both spell a value alike.
-    .with_options("-c TimeZone=UTC -c DateStyle=ISO,MDY -c extra_float_digits=2 -c client_encoding=UTF8");
+    .with_options(
+        "-c TimeZone=UTC -c DateStyle=ISO,MDY -c extra_float_digits=2 -c client_encoding=UTF8",
+    );
     let client = ReplicationClient::connect(config).await?;
     client.update_applied_lsn(Lsn::from_u64(mark));
     Ok(client)

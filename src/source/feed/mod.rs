@@ -150,7 +150,8 @@ impl Feed<'_> {
 
     /// The names of the tables that the network reads, each once.
     fn table_names(self) -> Vec<String> {
-        let names: std::collections::BTreeSet<&str> = self.network.tables().iter().map(|table| table.name).collect();
+        let names: std::collections::BTreeSet<&str> =
+            self.network.tables().iter().map(|table| table.name).collect();
         names.into_iter().map(str::to_owned).collect()
     }
 
@@ -183,16 +184,27 @@ struct Transaction(Vec<Change>);
 
 impl Transaction {
     /// One change for each way in which the network reads the table.
-    fn add(&mut self, tables: &[Table], name: &str, before: Option<Image>, after: Option<Image>) -> Result<(), Stale> {
+    fn add(
+        &mut self,
+        tables: &[Table],
+        name: &str,
+        before: Option<Image>,
+        after: Option<Image>,
+    ) -> Result<(), Stale> {
         for table in tables.iter().filter(|table| table.name == name) {
             let by_property = |image: &Image| -> Fields {
                 let value = |column: &str| {
-                    image.iter().find(|(name, _)| name.eq_ignore_ascii_case(column)).map(|(_, value)| value.clone())
+                    image
+                        .iter()
+                        .find(|(name, _)| name.eq_ignore_ascii_case(column))
+                        .map(|(_, value)| value.clone())
                 };
                 table
                     .properties
                     .iter()
-                    .filter_map(|property| Some((property.name.clone(), property.kind.adopt(value(&property.column)?))))
+                    .filter_map(|property| {
+                        Some((property.name.clone(), property.kind.adopt(value(&property.column)?)))
+                    })
                     .collect()
             };
             self.0.push(Change {
@@ -208,8 +220,18 @@ impl Transaction {
         }
     }
 
-    async fn commit(&mut self, outlet: &Outlet, position: &Position, at: Option<Time>) -> Result<()> {
-        let event = Event::Commit { changes: std::mem::take(&mut self.0), position: position.clone(), at };
-        outlet.events.send(event).await.map_err(|_| anyhow::anyhow!("nobody takes the changes any more"))
+    async fn commit(
+        &mut self,
+        outlet: &Outlet,
+        position: &Position,
+        at: Option<Time>,
+    ) -> Result<()> {
+        let event =
+            Event::Commit { changes: std::mem::take(&mut self.0), position: position.clone(), at };
+        outlet
+            .events
+            .send(event)
+            .await
+            .map_err(|_| anyhow::anyhow!("nobody takes the changes any more"))
     }
 }

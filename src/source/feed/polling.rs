@@ -15,7 +15,8 @@ const SETTLES_IN: Duration = Duration::from_secs(2);
 
 /// `resume` is the file's stamp, or null while that cannot be relied on.
 pub fn head(file: &Path) -> Position {
-    let is_settled = sqlite::written_at(file).is_some_and(|at| at.elapsed().is_ok_and(|age| age > SETTLES_IN));
+    let is_settled =
+        sqlite::written_at(file).is_some_and(|at| at.elapsed().is_ok_and(|age| age > SETTLES_IN));
     Position { resume: is_settled.then(|| sqlite::stamp(file)).into(), ..Position::default() }
 }
 

@@ -27,9 +27,15 @@ pub struct DateStyle {
 impl DateStyle {
     pub fn of(texts: &[&str]) -> Self {
         let shows = |order, other| {
-            texts.iter().map(|text| parts(text).0).any(|day| date(day, order).is_some() && date(day, other).is_none())
+            texts
+                .iter()
+                .map(|text| parts(text).0)
+                .any(|day| date(day, order).is_some() && date(day, other).is_none())
         };
-        Self { day_first: shows(&DAY_FIRST, &MONTH_FIRST), month_first: shows(&MONTH_FIRST, &DAY_FIRST) }
+        Self {
+            day_first: shows(&DAY_FIRST, &MONTH_FIRST),
+            month_first: shows(&MONTH_FIRST, &DAY_FIRST),
+        }
     }
 
     pub fn read(&self, text: &str) -> Result<String, String> {
@@ -40,7 +46,11 @@ impl DateStyle {
         let (day, time) = parts(text);
         let day = match (date(day, &CLEAR), date(day, &DAY_FIRST), date(day, &MONTH_FIRST)) {
             (Some(day), ..) | (_, Some(day), None) | (_, None, Some(day)) => day,
-            (_, Some(day), Some(other)) if day == other || (self.day_first && !self.month_first) => day,
+            (_, Some(day), Some(other))
+                if day == other || (self.day_first && !self.month_first) =>
+            {
+                day
+            }
             (_, _, Some(day)) if self.month_first && !self.day_first => day,
             (_, Some(day), Some(other)) => {
                 return Err(format!("`{text}` could mean {day} or {other}; write it in that form"));
@@ -50,7 +60,10 @@ impl DateStyle {
         if time.is_empty() {
             return Ok(day.to_string());
         }
-        let time = TIMES.iter().find_map(|pattern| Time::strptime(pattern, time).ok()).ok_or_else(unreadable)?;
+        let time = TIMES
+            .iter()
+            .find_map(|pattern| Time::strptime(pattern, time).ok())
+            .ok_or_else(unreadable)?;
         Ok(format!("{day} {time}"))
     }
 }
@@ -63,13 +76,21 @@ fn parts(text: &str) -> (&str, &str) {
 
 /// A year of two digits would leave even the order of the parts open, so it is not read.
 fn date(text: &str, patterns: &[&str]) -> Option<Date> {
-    patterns.iter().find_map(|pattern| Date::strptime(pattern, text).ok().filter(|date| date.year() >= 1000))
+    patterns
+        .iter()
+        .find_map(|pattern| Date::strptime(pattern, text).ok().filter(|date| date.year() >= 1000))
 }
 
 #[test]
 fn fuzz() {
     crate::fuzz::run(
-        &["2026-12-25T10:00:00+08:00", "25.12.2026 10:00", "12/25/26", "2026年12月25日", "25 Dec 2026"],
+        &[
+            "2026-12-25T10:00:00+08:00",
+            "25.12.2026 10:00",
+            "12/25/26",
+            "2026年12月25日",
+            "25 Dec 2026",
+        ],
         |text| DateStyle::of(&[text]).read(text),
     );
 }

@@ -55,8 +55,11 @@ impl Header {
             "总计",
         ];
         let is_label = |cell: &Cell| LABELS.contains(&folded(cell.text()).as_str());
-        let mut keys =
-            self.columns.iter().filter(|column| column.is_key).filter_map(|column| cells.get(column.position));
+        let mut keys = self
+            .columns
+            .iter()
+            .filter(|column| column.is_key)
+            .filter_map(|column| cells.get(column.position));
         cells.iter().any(is_label) && keys.all(|cell| is_label(cell) || cell.text().is_empty())
     }
 
@@ -72,14 +75,24 @@ fn folded(header: &str) -> String {
 
 impl Destination {
     /// `name` is a table, or the id of the object type or relation that reads it.
-    pub async fn find(session: &mut Session, network: &Network, name: &str, map: &[(String, String)]) -> Result<Self> {
+    pub async fn find(
+        session: &mut Session,
+        network: &Network,
+        name: &str,
+        map: &[(String, String)],
+    ) -> Result<Self> {
         let (known, described) = (session.table_names().await?, network.tables());
         let in_source = |name: &str| known.iter().find(|table| table.eq_ignore_ascii_case(name));
-        let table =
-            in_source(name).or_else(|| in_source(described.iter().find(|table| table.id == name)?.name)).with_context(
-                || format!("the source has no table `{name}`; {}", suggest(name, known.iter().map(String::as_str))),
-            )?;
-        let described: Vec<_> = described.iter().filter(|other| other.name.eq_ignore_ascii_case(table)).collect();
+        let table = in_source(name)
+            .or_else(|| in_source(described.iter().find(|table| table.id == name)?.name))
+            .with_context(|| {
+                format!(
+                    "the source has no table `{name}`; {}",
+                    suggest(name, known.iter().map(String::as_str))
+                )
+            })?;
+        let described: Vec<_> =
+            described.iter().filter(|other| other.name.eq_ignore_ascii_case(table)).collect();
 
         let (mut columns, mut keys, mut network_keys) = (Vec::new(), Vec::new(), Vec::new());
         for column in session.columns(table).await? {
@@ -87,30 +100,45 @@ impl Destination {
             let properties: Vec<_> =
                 all.filter(|property| property.column.eq_ignore_ascii_case(&column.name)).collect();
             // A display name may give several spellings, as in "Stock / 库存".
-            let names =
-                properties.iter().flat_map(|p| p.display_name.split(" / ").chain([p.name.as_str(), &p.display_name]));
-            let spellings = names.chain([column.name.as_str()]).map(folded).filter(|name| !name.is_empty()).collect();
-            let is_network_key =
-                described.first().is_some_and(|table| properties.iter().any(|p| table.keys.contains(&p.name)));
+            let names = properties.iter().flat_map(|p| {
+                p.display_name.split(" / ").chain([p.name.as_str(), &p.display_name])
+            });
+            let spellings = names
+                .chain([column.name.as_str()])
+                .map(folded)
+                .filter(|name| !name.is_empty())
+                .collect();
+            let is_network_key = described
+                .first()
+                .is_some_and(|table| properties.iter().any(|p| table.keys.contains(&p.name)));
             network_keys.extend(is_network_key.then(|| column.name.clone()));
             keys.extend(column.is_key.then(|| column.name.clone()));
             columns.push(Slot {
-                property: Property::of_column(&column.name, properties.first().map_or(column.kind, |p| p.kind)),
+                property: Property::of_column(
+                    &column.name,
+                    properties.first().map_or(column.kind, |p| p.kind),
+                ),
                 spellings,
             });
         }
         // A link table's own key may go beyond the pair that it links.
-        let keeps_own_key =
-            described.first().is_none_or(|table| table.is_link && network_keys.iter().all(|key| keys.contains(key)));
+        let keeps_own_key = described
+            .first()
+            .is_none_or(|table| table.is_link && network_keys.iter().all(|key| keys.contains(key)));
         let keys = if keeps_own_key { keys } else { network_keys };
-        ensure!(!keys.is_empty(), "the table `{table}` has no primary key to match rows by; give it one");
+        ensure!(
+            !keys.is_empty(),
+            "the table `{table}` has no primary key to match rows by; give it one"
+        );
 
         let mut destination = Self { table: table.clone(), keys, columns, mapped: Vec::new() };
         for (header, column) in map {
-            let remedy = || suggest(column, destination.columns.iter().map(|slot| slot.property.name.as_str()));
-            let index = destination
-                .spelt(column)
-                .with_context(|| format!("--map: the table `{table}` has no column `{column}`; {}", remedy()))?;
+            let remedy = || {
+                suggest(column, destination.columns.iter().map(|slot| slot.property.name.as_str()))
+            };
+            let index = destination.spelt(column).with_context(|| {
+                format!("--map: the table `{table}` has no column `{column}`; {}", remedy())
+            })?;
             destination.mapped.push((header.clone(), index));
         }
         Ok(destination)
@@ -118,20 +146,31 @@ impl Destination {
 
     fn spelt(&self, header: &str) -> Option<usize> {
         let header = folded(header);
-        let by_own_name = self.columns.iter().position(|slot| folded(&slot.property.name) == header);
-        by_own_name.or_else(|| self.columns.iter().position(|slot| slot.spellings.contains(&header)))
+        let by_own_name =
+            self.columns.iter().position(|slot| folded(&slot.property.name) == header);
+        by_own_name
+            .or_else(|| self.columns.iter().position(|slot| slot.spellings.contains(&header)))
     }
 
     /// A column that `--map` fills is not also filled by its own name.
     fn column_of(&self, header: &str) -> Option<usize> {
-        let mapped = self.mapped.iter().find(|(typed, _)| folded(typed) == folded(header)).map(|(_, index)| *index);
-        mapped.or_else(|| self.spelt(header).filter(|index| !self.mapped.iter().any(|(_, taken)| taken == index)))
+        let mapped = self
+            .mapped
+            .iter()
+            .find(|(typed, _)| folded(typed) == folded(header))
+            .map(|(_, index)| *index);
+        mapped.or_else(|| {
+            self.spelt(header).filter(|index| !self.mapped.iter().any(|(_, taken)| taken == index))
+        })
     }
 
     /// The index of the first row that names the most columns, and how many it names.
     pub fn best_row(&self, sheet: &Sheet) -> (usize, usize) {
-        let named = |cells: &[Cell]| cells.iter().filter(|cell| self.column_of(cell.text()).is_some()).count();
-        let scores = sheet.rows.iter().take(SEARCHED_ROWS).map(|(_, cells)| named(cells)).enumerate();
+        let named = |cells: &[Cell]| {
+            cells.iter().filter(|cell| self.column_of(cell.text()).is_some()).count()
+        };
+        let scores =
+            sheet.rows.iter().take(SEARCHED_ROWS).map(|(_, cells)| named(cells)).enumerate();
         scores.rev().max_by_key(|(_, score)| *score).unwrap_or_default()
     }
 
@@ -147,23 +186,36 @@ impl Destination {
                 suggest(typed, texts())
             );
         }
-        let mut header = Header { index, cells: cells.clone(), columns: Vec::new(), ignored: Vec::new() };
-        for (position, text) in cells.iter().map(Cell::text).enumerate().filter(|(_, text)| !text.is_empty()) {
-            let Some(property) = self.column_of(text).map(|index| self.columns[index].property.clone()) else {
+        let mut header =
+            Header { index, cells: cells.clone(), columns: Vec::new(), ignored: Vec::new() };
+        for (position, text) in
+            cells.iter().map(Cell::text).enumerate().filter(|(_, text)| !text.is_empty())
+        {
+            let Some(property) =
+                self.column_of(text).map(|index| self.columns[index].property.clone())
+            else {
                 header.ignored.push(text.to_owned());
                 continue;
             };
-            if let Some(twin) = header.columns.iter().find(|other| other.property.name == property.name) {
+            if let Some(twin) =
+                header.columns.iter().find(|other| other.property.name == property.name)
+            {
                 let twin = cells[twin.position].text();
                 bail!(
                     "row {row}: the headers `{twin}` and `{text}` both mean the column `{}`; rename one",
                     property.name
                 );
             }
-            header.columns.push(Matched { position, is_key: self.keys.contains(&property.name), property });
+            header.columns.push(Matched {
+                position,
+                is_key: self.keys.contains(&property.name),
+                property,
+            });
         }
-        if let Some(key) =
-            self.keys.iter().find(|key| !header.columns.iter().any(|column| column.property.name == **key))
+        if let Some(key) = self
+            .keys
+            .iter()
+            .find(|key| !header.columns.iter().any(|column| column.property.name == **key))
         {
             let found = texts().take(20).collect::<Vec<_>>().join(", ");
             bail!(

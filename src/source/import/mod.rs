@@ -58,11 +58,15 @@ pub async fn apply(
 ) -> Result<ImportReport> {
     let file = request.path.display().to_string();
     let destination = Destination::find(session, network, &request.table, &request.map).await?;
-    let mut report =
-        ImportReport { table: destination.table.clone(), dry_run: request.dry_run, ..ImportReport::default() };
+    let mut report = ImportReport {
+        table: destination.table.clone(),
+        dry_run: request.dry_run,
+        ..ImportReport::default()
+    };
     let mut sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
     let header = destination.header(&sheet).with_context(|| file.clone())?;
-    let totals = sheet.rows.extract_if(header.index + 1.., |(_, cells)| header.is_totals_row(cells));
+    let totals =
+        sheet.rows.extract_if(header.index + 1.., |(_, cells)| header.is_totals_row(cells));
     report.totals_rows = totals.map(|(number, _)| number).collect();
     let (rows, mut errors) = cells::convert(&sheet, &header, request.decimal);
     report.ignored.clone_from(&header.ignored);
@@ -76,7 +80,11 @@ pub async fn apply(
     let table = Table::plain(&destination.table, &properties, destination.keys);
     for (done, (number, row)) in rows.iter().enumerate() {
         if done % 500 == 0 {
-            progress(Progress { label: destination.table.clone(), done: done as u64, total: rows.len() as u64 });
+            progress(Progress {
+                label: destination.table.clone(),
+                done: done as u64,
+                total: rows.len() as u64,
+            });
         }
         if let Err(error) = upsert(session, &table, row, &mut report).await {
             errors.push((*number, format!("the database refuses it: {error}")));
@@ -91,19 +99,30 @@ pub async fn apply(
     Ok(report)
 }
 
-async fn upsert(session: &mut Session, table: &Table<'_>, row: &Fields, report: &mut ImportReport) -> Result<()> {
-    let (key, values): (Fields, Fields) = row.clone().into_iter().partition(|(name, _)| table.keys.contains(name));
+async fn upsert(
+    session: &mut Session,
+    table: &Table<'_>,
+    row: &Fields,
+    report: &mut ImportReport,
+) -> Result<()> {
+    let (key, values): (Fields, Fields) =
+        row.clone().into_iter().partition(|(name, _)| table.keys.contains(name));
     let existing = session.find(table, &key).await?;
     if existing.is_empty() {
         report.inserted += 1;
         return session.insert(table, row).await;
     }
-    if let Some(other) = existing.iter().find(|found| key.iter().any(|(name, value)| found.get(name) != Some(value))) {
+    if let Some(other) =
+        existing.iter().find(|found| key.iter().any(|(name, value)| found.get(name) != Some(value)))
+    {
         let other = crate::bkn::joined(other, &table.keys).unwrap_or_default();
         bail!("it takes this key for the existing `{other}`; give the key column a text type");
     }
     report.updated += 1;
-    if existing.iter().all(|found| values.iter().all(|(name, value)| found.get(name) == Some(value))) {
+    if existing
+        .iter()
+        .all(|found| values.iter().all(|(name, value)| found.get(name) == Some(value)))
+    {
         report.unchanged += 1;
         return Ok(());
     }
@@ -115,8 +134,12 @@ fn repeated_keys(rows: &[(usize, Fields)], keys: &[String]) -> Vec<(usize, Strin
     let repeat = |(number, row): &(usize, Fields)| {
         let key: Vec<String> = keys.iter().filter_map(|name| row.get(name)).map(text_of).collect();
         let first = *first_at.entry(key.clone()).or_insert(*number);
-        (first != *number)
-            .then(|| (*number, format!("the key `{}` is also in row {first}; keep one of the two", key.join("/"))))
+        (first != *number).then(|| {
+            (
+                *number,
+                format!("the key `{}` is also in row {first}; keep one of the two", key.join("/")),
+            )
+        })
     };
     rows.iter().filter_map(repeat).collect()
 }

@@ -16,22 +16,32 @@ pub struct NumberStyle {
 
 impl NumberStyle {
     pub fn of(texts: &[&str], told: Option<DecimalMark>, separator: Option<u8>) -> Self {
-        let shows =
-            |mark, other| texts.iter().any(|text| reading(text, mark).is_some() && reading(text, other).is_none());
+        let shows = |mark, other| {
+            texts.iter().any(|text| reading(text, mark).is_some() && reading(text, other).is_none())
+        };
         let (point, comma) = (shows(Point, Comma), shows(Comma, Point));
         let shown = (point != comma).then_some(if point { Point } else { Comma });
-        Self { told, shown, trusts_point: !comma && separator.is_none_or(|separator| separator == b',') }
+        Self {
+            told,
+            shown,
+            trusts_point: !comma && separator.is_none_or(|separator| separator == b','),
+        }
     }
 
     pub fn read(&self, text: &str) -> Result<Decimal, String> {
         if let Some(mark) = self.told {
-            return reading(text, mark).ok_or_else(|| format!("`{text}` is not a number with a decimal {mark}"));
+            return reading(text, mark)
+                .ok_or_else(|| format!("`{text}` is not a number with a decimal {mark}"));
         }
         match (reading(text, Point), reading(text, Comma), self.shown) {
-            (None, None, _) => Err(format!("`{text}` is not a number; write digits only, or leave the cell empty")),
+            (None, None, _) => {
+                Err(format!("`{text}` is not a number; write digits only, or leave the cell empty"))
+            }
             (Some(number), None, _) | (None, Some(number), _) => Ok(number),
             (Some(number), _, Some(Point)) | (_, Some(number), Some(Comma)) => Ok(number),
-            (Some(point), Some(comma), None) if point == comma || (self.trusts_point && !text.contains(',')) => {
+            (Some(point), Some(comma), None)
+                if point == comma || (self.trusts_point && !text.contains(',')) =>
+            {
                 Ok(point)
             }
             (Some(point), Some(comma), None) => {
@@ -49,15 +59,18 @@ fn reading(text: &str, mark: DecimalMark) -> Option<Decimal> {
     let (mark, thousands) = if mark == Point { ('.', ',') } else { (',', '.') };
     let text: String = text.chars().map(halfwidth).collect();
     // SAP writes `5-`, and accountants `(5)`.
-    let negated =
-        text.strip_prefix(['-', '−']).or(text.strip_suffix('-')).or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let negated = text
+        .strip_prefix(['-', '−'])
+        .or(text.strip_suffix('-'))
+        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
     let (sign, text) = match negated {
         Some(rest) => ("-", rest),
         None => ("", text.strip_prefix('+').unwrap_or(&text)),
     };
     let (text, exponent) = text.split_at(text.find(['e', 'E']).unwrap_or(text.len()));
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-    let groups: Vec<&str> = whole.split([thousands, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
+    let groups: Vec<&str> =
+        whole.split([thousands, ' ', '\u{a0}', '\u{202f}', '\'', '’']).collect();
     let well_grouped = match groups.as_slice() {
         // Two digits in the middle are the Indian style: 12,34,567.
         [first, middle @ .., last] => {
@@ -70,7 +83,8 @@ fn reading(text: &str, mark: DecimalMark) -> Option<Decimal> {
     };
     let whole = groups.concat();
     let digits = format!("{whole}{fraction}");
-    let is_number = well_grouped && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number =
+        well_grouped && !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     is_number.then(|| parse_decimal(&format!("{sign}0{whole}.{fraction}0{exponent}")))?
 }
 

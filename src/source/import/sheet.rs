@@ -46,16 +46,20 @@ pub fn read(request: &ask::Import, destination: &Destination) -> Result<Option<S
     let ending = request.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let sheet = match ending.as_str() {
         "xlsx" | "xlsm" => workbook(bytes, request.sheet.as_deref(), destination),
-        "xls" | "xlsb" | "ods" | "numbers" => Err(anyhow!("this format is not read; save it as .xlsx or CSV")),
+        "xls" | "xlsb" | "ods" | "numbers" => {
+            Err(anyhow!("this format is not read; save it as .xlsx or CSV"))
+        }
         _ => delimited(&bytes, request.encoding.as_deref(), destination),
     };
-    Ok(Some(sheet.with_context(|| request.path.display().to_string())?).filter(|sheet| !sheet.rows.is_empty()))
+    Ok(Some(sheet.with_context(|| request.path.display().to_string())?)
+        .filter(|sheet| !sheet.rows.is_empty()))
 }
 
 fn delimited(bytes: &[u8], label: Option<&str>, destination: &Destination) -> Result<Sheet> {
     let label = label.unwrap_or("utf-8");
-    let encoding = Encoding::for_label(label.as_bytes())
-        .with_context(|| format!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le"))?;
+    let encoding = Encoding::for_label(label.as_bytes()).with_context(|| {
+        format!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le")
+    })?;
     let (text, encoding, garbled) = encoding.decode(bytes);
     ensure!(
         !garbled && !text.contains('\0'),
@@ -63,29 +67,42 @@ fn delimited(bytes: &[u8], label: Option<&str>, destination: &Destination) -> Re
         files::first_garbled_line(&text),
         encoding.name()
     );
-    let cells = text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
-    ensure!(cells <= MAX_CELLS, "it is over the limit of {} million cells; split it", MAX_CELLS / 1_000_000);
+    let cells =
+        text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
+    ensure!(
+        cells <= MAX_CELLS,
+        "it is over the limit of {} million cells; split it",
+        MAX_CELLS / 1_000_000
+    );
     // The right separator is the one under which some row names the most columns.
-    let fit =
-        |separator: &&u8| split(&text, **separator, SEARCHED_ROWS).map_or(0, |sheet| destination.best_row(&sheet).1);
+    let fit = |separator: &&u8| {
+        split(&text, **separator, SEARCHED_ROWS).map_or(0, |sheet| destination.best_row(&sheet).1)
+    };
     let separator = SEPARATORS.iter().rev().max_by_key(fit).unwrap_or(&b',');
     split(&text, *separator, usize::MAX)
 }
 
 fn split(text: &str, separator: u8, limit: usize) -> Result<Sheet> {
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
     let (mut rows, mut counted, mut line) = (Vec::new(), 0, 1);
     for record in reader.records() {
         let record = record?;
         // The reader's own position lies before any empty lines that it skipped.
         let before = record.position().map_or(0, |position| position.byte() as usize);
-        let start = text.len() - text.get(before..).unwrap_or_default().trim_start_matches(['\r', '\n']).len();
+        let start = text.len()
+            - text.get(before..).unwrap_or_default().trim_start_matches(['\r', '\n']).len();
         let passed = &text[counted..start];
         line += passed.matches('\n').count().max(passed.matches('\r').count());
         counted = start;
         if record.iter().any(|cell| !cell.trim().is_empty()) {
-            rows.push((line, record.iter().map(|cell| Cell::Text(cell.trim().to_owned())).collect()));
+            rows.push((
+                line,
+                record.iter().map(|cell| Cell::Text(cell.trim().to_owned())).collect(),
+            ));
         }
         if rows.len() == limit {
             return Ok(Sheet { rows, separator: Some(separator) });
@@ -100,7 +117,8 @@ fn split(text: &str, separator: u8, limit: usize) -> Result<Sheet> {
 }
 
 fn workbook(bytes: Vec<u8>, wanted: Option<&str>, destination: &Destination) -> Result<Sheet> {
-    const NOT_XLSX: &str = "this is not an .xlsx workbook, or it has a password; save it again as .xlsx or CSV";
+    const NOT_XLSX: &str =
+        "this is not an .xlsx workbook, or it has a password; save it again as .xlsx or CSV";
     let unpacked = zip::ZipArchive::new(Cursor::new(&bytes)).context(NOT_XLSX)?.decompressed_size();
     ensure!(
         unpacked.unwrap_or(0) <= MAX_UNPACKED.into(),
@@ -111,31 +129,50 @@ fn workbook(bytes: Vec<u8>, wanted: Option<&str>, destination: &Destination) -> 
     let (names, room) = (book.sheet_names(), &mut { MAX_UNPACKED });
     let named = |name: &str| names.iter().find(|other| other.eq_ignore_ascii_case(name));
     if let Some(wanted) = wanted {
-        let remedy = || format!("no sheet is named `{wanted}`; {}", suggest(wanted, names.iter().map(String::as_str)));
+        let remedy = || {
+            format!(
+                "no sheet is named `{wanted}`; {}",
+                suggest(wanted, names.iter().map(String::as_str))
+            )
+        };
         return worksheet(&mut book, named(wanted).with_context(remedy)?, room);
     }
-    let mut sheets =
-        names.iter().map(|name| Ok((name, worksheet(&mut book, name, room)?))).collect::<Result<Vec<_>>>()?;
+    let mut sheets = names
+        .iter()
+        .map(|name| Ok((name, worksheet(&mut book, name, room)?)))
+        .collect::<Result<Vec<_>>>()?;
     sheets.sort_by_key(|(_, sheet)| std::cmp::Reverse(destination.best_row(sheet).1));
-    let fitting: Vec<&str> =
-        sheets.iter().filter(|(_, sheet)| destination.header(sheet).is_ok()).map(|(name, _)| name.as_str()).collect();
+    let fitting: Vec<&str> = sheets
+        .iter()
+        .filter(|(_, sheet)| destination.header(sheet).is_ok())
+        .map(|(name, _)| name.as_str())
+        .collect();
     let chosen = match fitting.as_slice() {
         [] => sheets.first().map(|(name, _)| name.as_str()),
         [only] => Some(*only),
         several => {
             let by_name = several.iter().find(|name| name.eq_ignore_ascii_case(&destination.table));
             Some(*by_name.with_context(|| {
-                format!("the sheets {} all fit this table; choose one with --sheet", several.join(", "))
+                format!(
+                    "the sheets {} all fit this table; choose one with --sheet",
+                    several.join(", ")
+                )
             })?)
         }
     };
-    let index =
-        sheets.iter().position(|(name, _)| Some(name.as_str()) == chosen).context("the workbook has no sheets")?;
+    let index = sheets
+        .iter()
+        .position(|(name, _)| Some(name.as_str()) == chosen)
+        .context("the workbook has no sheets")?;
     Ok(sheets.swap_remove(index).1)
 }
 
 /// Cell by cell: a range would allocate the whole rectangle out to the farthest stray cell.
-fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str, room: &mut u64) -> Result<Sheet> {
+fn worksheet(
+    book: &mut calamine::Xlsx<Cursor<Vec<u8>>>,
+    name: &str,
+    room: &mut u64,
+) -> Result<Sheet> {
     let mut rows: Vec<(usize, Vec<Cell>)> = Vec::new();
     let mut reader = match book.worksheet_cells_reader(name) {
         Err(calamine::XlsxError::NotAWorksheet(_)) => return Ok(Sheet { rows, separator: None }),
@@ -143,7 +180,8 @@ fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str, room: &mut 
     };
     while let Some(found) = reader.next_cell()? {
         let (row, column) = found.get_position();
-        let (number, column, cell) = (row as usize + 1, column as usize, cell_of(found.get_value().clone().into()));
+        let (number, column, cell) =
+            (row as usize + 1, column as usize, cell_of(found.get_value().clone().into()));
         if cell.text().is_empty() {
             continue;
         }
@@ -153,9 +191,14 @@ fn worksheet(book: &mut calamine::Xlsx<Cursor<Vec<u8>>>, name: &str, room: &mut 
         }
         if let Some((_, cells)) = rows.last_mut() {
             // Gaps and shared strings take no room in the file.
-            let bytes = (column + 1).saturating_sub(cells.len()) * size_of::<Cell>() + cell.text().len();
-            let too_large =
-                || format!("at row {number}, it is over the limit of {} MiB in memory; split it", MAX_UNPACKED / MIB);
+            let bytes =
+                (column + 1).saturating_sub(cells.len()) * size_of::<Cell>() + cell.text().len();
+            let too_large = || {
+                format!(
+                    "at row {number}, it is over the limit of {} MiB in memory; split it",
+                    MAX_UNPACKED / MIB
+                )
+            };
             *room = room.checked_sub(bytes as u64).with_context(too_large)?;
             cells.resize(cells.len().max(column + 1), Cell::Text(String::new()));
             cells[column] = cell;

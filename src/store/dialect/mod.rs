@@ -71,7 +71,9 @@ impl Pools {
                 readers.close();
                 writer.close().await;
             }
-            Self::Postgres { readers, writers } => drop((readers.close().await, writers.close().await)),
+            Self::Postgres { readers, writers } => {
+                drop((readers.close().await, writers.close().await))
+            }
         }
     }
 }
@@ -81,9 +83,9 @@ impl Store {
     pub async fn exists(address: &StateAddress) -> Result<bool> {
         match address {
             StateAddress::Sqlite(file) => Ok(file.exists()),
-            StateAddress::Postgres { url, lease } => {
-                postgres::has_tables(url, *lease).await.map_err(|error| error.context(super::cannot_open(address)))
-            }
+            StateAddress::Postgres { url, lease } => postgres::has_tables(url, *lease)
+                .await
+                .map_err(|error| error.context(super::cannot_open(address))),
         }
     }
 
@@ -121,7 +123,8 @@ impl Tx {
 
     /// Whether `process`, a name that this process has or had, is past its lease. A file lock has no lease.
     pub async fn has_lapsed(&mut self, process: &str) -> Result<bool> {
-        Ok(self.is_postgres() && sql!(postgres::IS_FREE, postgres::lock_key(process)).count(self).await? > 0)
+        Ok(self.is_postgres()
+            && sql!(postgres::IS_FREE, postgres::lock_key(process)).count(self).await? > 0)
     }
 
     /// Has the commit wake other processes. SQLite's have to look for themselves.
@@ -147,7 +150,9 @@ impl Tx {
                 tx.script(sqlite::migration(template, number)).await?;
             }
             Inner::Postgres(tx) => {
-                sqlx::raw_sql(AssertSqlSafe(postgres::migration(template, number))).execute(&mut **tx).await?;
+                sqlx::raw_sql(AssertSqlSafe(postgres::migration(template, number)))
+                    .execute(&mut **tx)
+                    .await?;
             }
         }
         Ok(())
@@ -181,7 +186,9 @@ pub enum Watcher {
 impl Watcher {
     pub async fn new(store: &Store) -> Result<Self> {
         Ok(match &store.0.address {
-            StateAddress::Sqlite(file) => Self::Sqlite(sqlite::Watcher::new(file, store.commits())?),
+            StateAddress::Sqlite(file) => {
+                Self::Sqlite(sqlite::Watcher::new(file, store.commits())?)
+            }
             StateAddress::Postgres { url, lease } => {
                 Self::Postgres(Box::new(postgres::Watcher::new(url, *lease).await?))
             }

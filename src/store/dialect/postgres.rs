@@ -15,8 +15,7 @@ pub const CHANNEL: &str = "signalbox";
 /// The setting that holds how many migrations have run.
 pub const FORMAT: &str = "postgres_format";
 pub const TABLES: &str = "SELECT tablename::text FROM pg_tables WHERE schemaname = 'signalbox'";
-pub const NUMBERED_TABLES: &str =
-    "SELECT table_name::text FROM information_schema.columns WHERE table_schema = 'signalbox' AND is_identity = 'YES'";
+pub const NUMBERED_TABLES: &str = "SELECT table_name::text FROM information_schema.columns WHERE table_schema = 'signalbox' AND is_identity = 'YES'";
 /// 1 if no session holds the lock `$1`.
 pub const IS_FREE: &str = "SELECT pg_try_advisory_xact_lock_shared($1)::int";
 /// The lock that every writer takes, shared or not.
@@ -49,15 +48,21 @@ pub async fn open(options: &PgConnectOptions) -> Result<PgConnection> {
 
 pub(super) async fn connect(url: &Url, lease: Duration) -> Result<Pools> {
     let options = options(url, lease)?;
-    let pool = || PgPoolOptions::new().max_connections(4).acquire_timeout(PATIENCE).connect_lazy_with(options.clone());
+    let pool = || {
+        PgPoolOptions::new()
+            .max_connections(4)
+            .acquire_timeout(PATIENCE)
+            .connect_lazy_with(options.clone())
+    };
     Ok(Pools::Postgres { readers: pool(), writers: pool() })
 }
 
 pub async fn has_tables(url: &Url, lease: Duration) -> Result<bool> {
     let mut connection = open(&options(url, lease)?).await?;
-    let major: i32 = sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000")
-        .fetch_one(&mut connection)
-        .await?;
+    let major: i32 =
+        sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000")
+            .fetch_one(&mut connection)
+            .await?;
     ensure!(major >= 14, "it runs PostgreSQL {major}, and leases need 14 or later");
     let found = sqlx::query(TABLES).fetch_optional(&mut connection).await?.is_some();
     connection.close().await?;
@@ -65,7 +70,9 @@ pub async fn has_tables(url: &Url, lease: Duration) -> Result<bool> {
 }
 
 pub(super) fn begin(access: Access) -> String {
-    let lock = |function| format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {function}({})", lock_key(WORKSPACE));
+    let lock = |function| {
+        format!("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT {function}({})", lock_key(WORKSPACE))
+    };
     match access {
         Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY".to_owned(),
         Access::Shared => lock("pg_advisory_xact_lock_shared"),

@@ -42,7 +42,9 @@ impl Locks {
     pub(super) async fn open(address: &StateAddress) -> Result<Self> {
         Ok(match address {
             StateAddress::Sqlite(file) => Self::Files(FileLocks::beside(file)?),
-            StateAddress::Postgres { url, lease } => Self::Session(Session::open(url, *lease).await?),
+            StateAddress::Postgres { url, lease } => {
+                Self::Session(Session::open(url, *lease).await?)
+            }
         })
     }
 

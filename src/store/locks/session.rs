@@ -45,7 +45,8 @@ fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Session {
     pub async fn open(url: &Url, lease: Duration) -> Result<Arc<Self>> {
         let session = Arc::new(Self {
-            options: postgres::options(url, lease)?.options([("idle_session_timeout", millis(lease))]),
+            options: postgres::options(url, lease)?
+                .options([("idle_session_timeout", millis(lease))]),
             lease,
             connection: Default::default(),
             process: Default::default(),
@@ -56,7 +57,11 @@ impl Session {
             heartbeat: Mutex::default(),
         });
         session.begin_lease().await?;
-        guard(&session.heartbeat).spawn(beat(Arc::downgrade(&session), Arc::clone(&session.forfeits), lease));
+        guard(&session.heartbeat).spawn(beat(
+            Arc::downgrade(&session),
+            Arc::clone(&session.forfeits),
+            lease,
+        ));
         Ok(session)
     }
 
@@ -66,8 +71,11 @@ impl Session {
         *connection = None;
         self.process.send_replace(process.clone());
         let (mut fresh, started) = (postgres::open(&self.options).await?, Instant::now());
-        timeout(self.lease, sqlx::query("SELECT pg_advisory_lock($1)").bind(lock_key(&process)).execute(&mut fresh))
-            .await??;
+        timeout(
+            self.lease,
+            sqlx::query("SELECT pg_advisory_lock($1)").bind(lock_key(&process)).execute(&mut fresh),
+        )
+        .await??;
         (*connection, *guard(&self.renewed_at)) = (Some(fresh), started);
         Ok(())
     }
@@ -76,10 +84,17 @@ impl Session {
     async fn ask(&self, statement: &'static str, name: &str) -> Result<(bool, String)> {
         let mut connection = self.connection.lock().await;
         let open = connection.as_mut().context("the state database is out of reach")?;
-        let answer =
-            timeout(self.lease, sqlx::query_scalar::<_, i32>(statement).bind(lock_key(name)).fetch_one(open)).await;
+        let answer = timeout(
+            self.lease,
+            sqlx::query_scalar::<_, i32>(statement).bind(lock_key(name)).fetch_one(open),
+        )
+        .await;
         let answer = answer.map_err(anyhow::Error::from).and_then(|answer| Ok(answer?));
-        Ok((answer.inspect_err(|_| self.forfeit()).context("the state database is out of reach")? > 0, self.process()))
+        Ok((
+            answer.inspect_err(|_| self.forfeit()).context("the state database is out of reach")?
+                > 0,
+            self.process(),
+        ))
     }
 
     pub fn process(&self) -> String {

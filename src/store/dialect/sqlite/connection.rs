@@ -50,7 +50,8 @@ fn within<T>(span: Duration, work: impl FnOnce() -> Result<T>) -> Option<Result<
     let done = work();
     DEADLINE.set(None);
     let code = done.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
-    (!matches!(code, Some(ErrorCode::OperationInterrupted | ErrorCode::DatabaseBusy))).then_some(done)
+    (!matches!(code, Some(ErrorCode::OperationInterrupted | ErrorCode::DatabaseBusy)))
+        .then_some(done)
 }
 
 /// SQLite's own handler looks ever less often, so a process that writes all the time would starve the others.

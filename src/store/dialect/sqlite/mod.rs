@@ -21,7 +21,8 @@ pub use readers::Readers;
 pub use statement::Values;
 pub use writer::{Transaction, Writer};
 
-pub const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+pub const TABLES: &str =
+    "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub(super) async fn connect(file: &Path) -> Result<Pools> {
@@ -29,7 +30,8 @@ pub(super) async fn connect(file: &Path) -> Result<Pools> {
 }
 
 pub fn migration(template: &str, number: usize) -> String {
-    let statements = template.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID");
+    let statements =
+        template.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID");
     format!("{statements}\nPRAGMA user_version = {number};")
 }
 
@@ -46,7 +48,10 @@ impl Watcher {
 
     pub async fn changed(&mut self) -> Result<()> {
         loop {
-            let version = self.connection.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+            let version = self
+                .connection
+                .prepare_cached("PRAGMA data_version")?
+                .query_row([], |row| row.get(0))?;
             if std::mem::replace(&mut self.seen, version) != version {
                 return Ok(());
             }

@@ -20,7 +20,11 @@ pub struct Readers {
 
 impl Readers {
     pub fn of(file: &Path) -> Self {
-        Self { file: file.to_owned(), idle: Mutex::default(), long_reads: Arc::new(Semaphore::new(LONG_READS_AT_ONCE)) }
+        Self {
+            file: file.to_owned(),
+            idle: Mutex::default(),
+            long_reads: Arc::new(Semaphore::new(LONG_READS_AT_ONCE)),
+        }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
@@ -45,7 +49,8 @@ impl Readers {
     }
 
     pub async fn at_length(&self, query: Query) -> Result<Vec<Row>> {
-        let (permit, connection) = (Arc::clone(&self.long_reads).acquire_owned().await?, self.take()?);
+        let (permit, connection) =
+            (Arc::clone(&self.long_reads).acquire_owned().await?, self.take()?);
         let read = move || (statement::all(&connection, &query), connection, permit);
         let (rows, connection, _) = tokio::task::spawn_blocking(read).await?;
         self.idle().push(connection);

@@ -55,8 +55,9 @@ fn bound<'c>(connection: &'c Connection, query: &Query) -> Result<CachedStatemen
     let mut statement = connection.prepare_cached(&query.text)?;
     for place in 1..=statement.parameter_count() {
         let name = statement.parameter_name(place).unwrap_or_default();
-        let param =
-            name.strip_prefix('$').and_then(|number| query.params.get(number.parse::<usize>().ok()?.checked_sub(1)?));
+        let param = name
+            .strip_prefix('$')
+            .and_then(|number| query.params.get(number.parse::<usize>().ok()?.checked_sub(1)?));
         let param = param.ok_or_else(|| Error::InvalidParameterName(name.to_owned()))?;
         statement.raw_bind_parameter(place, param)?;
     }
@@ -69,10 +70,14 @@ fn columns_of(statement: &Statement, text: &str) -> Columns {
         static KNOWN: RefCell<HashMap<String, Columns>> = RefCell::default();
     }
     KNOWN.with_borrow_mut(|known| {
-        if let Some(columns) = known.get(text).filter(|columns| columns.len() == statement.column_count()) {
+        if let Some(columns) =
+            known.get(text).filter(|columns| columns.len() == statement.column_count())
+        {
             return Arc::clone(columns);
         }
-        let describe = |column: rusqlite::Column| (column.name().to_owned(), column.decl_type() == Some("TEXT"));
+        let describe = |column: rusqlite::Column| {
+            (column.name().to_owned(), column.decl_type() == Some("TEXT"))
+        };
         let columns: Columns = statement.columns().map(describe).collect();
         if known.len() >= MAX_KNOWN {
             known.clear();
@@ -83,11 +88,16 @@ fn columns_of(statement: &Statement, text: &str) -> Columns {
 }
 
 /// Until `take` returns false.
-pub fn each_row(connection: &Connection, query: &Query, mut take: impl FnMut(Row) -> bool) -> Result<()> {
+pub fn each_row(
+    connection: &Connection,
+    query: &Query,
+    mut take: impl FnMut(Row) -> bool,
+) -> Result<()> {
     let mut statement = bound(connection, query)?;
     let (mut rows, mut known) = (statement.raw_query(), None::<Arc<[_]>>);
     while let Some(row) = rows.next()? {
-        let columns = Arc::clone(known.get_or_insert_with(|| columns_of(row.as_ref(), &query.text)));
+        let columns =
+            Arc::clone(known.get_or_insert_with(|| columns_of(row.as_ref(), &query.text)));
         let cells = (0..columns.len()).map(|index| row.get(index)).collect::<Result<_>>()?;
         if !take(Row::Sqlite(Values { columns, cells })) {
             break;

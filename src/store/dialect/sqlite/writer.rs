@@ -33,7 +33,11 @@ struct Desk {
 
 impl Desk {
     fn with(connection: Connection) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { connection: Some(connection), waiting: Vec::new(), has_large_cache: false }))
+        Arc::new(Mutex::new(Self {
+            connection: Some(connection),
+            waiting: Vec::new(),
+            has_large_cache: false,
+        }))
     }
 
     fn connection(&self) -> Result<&Connection> {
@@ -42,7 +46,9 @@ impl Desk {
 
     /// It fails for all who wait if an error, such as a full disk, has made SQLite roll back.
     fn commit(&mut self) {
-        let Some(connection) = self.connection.as_ref().filter(|_| !self.waiting.is_empty()) else { return };
+        let Some(connection) = self.connection.as_ref().filter(|_| !self.waiting.is_empty()) else {
+            return;
+        };
         let committed = command(connection, "COMMIT").map_err(|error| error.to_string());
         if committed.is_err() {
             command(connection, "ROLLBACK").ok();
@@ -56,7 +62,11 @@ impl Desk {
     /// each thread has once held.
     fn size_cache(&mut self, is_large: bool) -> Result<()> {
         if std::mem::replace(&mut self.has_large_cache, is_large) != is_large {
-            self.connection()?.pragma_update(None, "cache_size", if is_large { -32_000 } else { -2000 })?;
+            self.connection()?.pragma_update(
+                None,
+                "cache_size",
+                if is_large { -32_000 } else { -2000 },
+            )?;
         }
         Ok(())
     }
@@ -73,11 +83,15 @@ fn commit_aside(mut desk: OwnedMutexGuard<Desk>) -> tokio::task::JoinHandle<Owne
 impl Writer {
     pub async fn open(file: &Path) -> Result<Self> {
         let connection = connection::open_with(file, OpenFlags::SQLITE_OPEN_CREATE)?;
-        spawn_blocking(move || Ok(connection.execute_batch(SETTINGS).map(|()| Self(Desk::with(connection)))?)).await?
+        spawn_blocking(move || {
+            Ok(connection.execute_batch(SETTINGS).map(|()| Self(Desk::with(connection)))?)
+        })
+        .await?
     }
 
     pub async fn begin(&self, access: Access) -> Result<Transaction> {
-        let (mut desk, is_shared) = (Arc::clone(&self.0).lock_owned().await, access == Access::Shared);
+        let (mut desk, is_shared) =
+            (Arc::clone(&self.0).lock_owned().await, access == Access::Shared);
         if !desk.waiting.is_empty() && (!is_shared || desk.connection()?.is_autocommit()) {
             desk = commit_aside(desk).await?;
         }
@@ -115,7 +129,9 @@ struct Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let Some(connection) = self.desk.connection.as_ref().filter(|_| !self.is_over) else { return };
+        let Some(connection) = self.desk.connection.as_ref().filter(|_| !self.is_over) else {
+            return;
+        };
         if !self.joins || connection.execute_batch("ROLLBACK TO turn; RELEASE turn").is_err() {
             command(connection, "ROLLBACK").ok();
         }
@@ -134,7 +150,8 @@ impl Transaction {
     pub async fn reading(file: &Path) -> Result<Self> {
         let connection = connection::open(file)?;
         command(&connection, "BEGIN")?;
-        let turn = Turn { desk: Desk::with(connection).lock_owned().await, joins: false, is_over: false };
+        let turn =
+            Turn { desk: Desk::with(connection).lock_owned().await, joins: false, is_over: false };
         Ok(Self { turn: Some(turn), is_shared: false })
     }
 
@@ -153,7 +170,10 @@ impl Transaction {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let connection = self.turn.as_ref().context(CLOSED)?.desk.connection()?;
-        anyhow::ensure!(!connection.is_autocommit(), "an earlier error has rolled the transaction back");
+        anyhow::ensure!(
+            !connection.is_autocommit(),
+            "an earlier error has rolled the transaction back"
+        );
         if self.is_shared { Ok(work(connection)?) } else { self.aside(work).await }
     }
 
@@ -178,8 +198,9 @@ impl Transaction {
 
     pub fn stream(&mut self, query: Query) -> impl Stream<Item = Result<Row>> {
         let (sender, mut receiver) = mpsc::channel(1000);
-        let reading = self
-            .aside(move |connection| statement::each_row(connection, &query, |row| sender.blocking_send(row).is_ok()));
+        let reading = self.aside(move |connection| {
+            statement::each_row(connection, &query, |row| sender.blocking_send(row).is_ok())
+        });
         let failure = reading.into_stream().filter_map(|read| future::ready(read.err().map(Err)));
         stream::select(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok), failure)
     }
@@ -196,7 +217,9 @@ impl Transaction {
         // The first goes to the back of the queue, so whoever is in it now joins before the commit.
         match leads.then(|| Arc::clone(&desk).try_lock_owned()) {
             Some(Ok(mut desk)) => drop(spawn_blocking(move || desk.commit())),
-            Some(Err(_)) => drop(tokio::spawn(async move { drop(commit_aside(desk.lock_owned().await)) })),
+            Some(Err(_)) => {
+                drop(tokio::spawn(async move { drop(commit_aside(desk.lock_owned().await)) }))
+            }
             None => {}
         }
         committed.await?.map_err(|why| anyhow!(why))
