@@ -37,6 +37,7 @@ properties:
         headers: {$ref: "#/$defs/texts"}
         timeout: {$ref: "#/$defs/time"}
         idempotent: {type: boolean, description: "It honours Idempotency-Key, so a resend is safe"}
+        key_lifetime: {$ref: "#/$defs/time"}
   dispatch: {type: string, examples: [manual, auto], pattern: '^(manual|auto)$|\$\{'}
   auto:
     type: object

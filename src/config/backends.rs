@@ -13,6 +13,7 @@ use super::read::setting;
 use crate::yaml::Node;
 
 pub const DEFAULT: &str = "default";
+const DEFAULT_KEY_LIFETIME: Duration = Duration::from_hours(24);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Blanking anything shorter would mangle ordinary replies.
 pub(super) const SHORTEST_SECRET: usize = 6;
@@ -46,6 +47,8 @@ pub struct Backend {
     pub timeout: Duration,
     /// It honours `Idempotency-Key`, so a resend is safe.
     pub idempotent: bool,
+    /// How long it remembers a key. After that, only a person sends a call again.
+    pub key_lifetime: Duration,
 }
 
 #[derive(Clone)]
@@ -98,6 +101,7 @@ impl Backend {
             address,
             headers: HeaderMap::new(),
             timeout: DEFAULT_TIMEOUT,
+            key_lifetime: DEFAULT_KEY_LIFETIME,
         }
     }
 
@@ -105,15 +109,17 @@ impl Backend {
         if !node.is_mapping() {
             return address(node).map(Self::at);
         }
-        node.only_keys(&["url", "headers", "timeout", "idempotent"]);
+        node.only_keys(&["url", "headers", "timeout", "idempotent", "key_lifetime"]);
         let headers = headers(node);
         let timeout = node.get("timeout").and_then(|timeout| timeout.duration());
         let idempotent = node.get("idempotent").and_then(|flag| flag.parse());
+        let key_lifetime = node.get("key_lifetime").and_then(|span| span.duration());
         let plain = Self::at(address(&node.require("url")?)?);
         Some(Self {
             headers,
             timeout: timeout.unwrap_or(plain.timeout),
             idempotent: idempotent.unwrap_or(plain.idempotent),
+            key_lifetime: key_lifetime.unwrap_or(plain.key_lifetime),
             ..plain
         })
     }
