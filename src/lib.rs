@@ -15,6 +15,7 @@ mod demo;
 mod engine;
 mod execute;
 mod expr;
+mod failure;
 mod files;
 #[cfg(test)]
 mod fuzz;

@@ -14,8 +14,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
 
-use self::dialect::{Access, Inner, Pools};
+use self::dialect::{Access, Durability, Inner, Pools};
 use crate::config::StateAddress;
+use crate::failure::Failure;
 
 pub use filter::Filter;
 pub use locks::{Lock, Locks};
@@ -33,7 +34,6 @@ const MIGRATIONS: &[&str] = &[
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";
-const CANNOT_WRITE: &str = "cannot write to the state database";
 
 /// Stands for "no end" in version and time columns.
 pub const FOREVER: i64 = i64::MAX;
@@ -51,6 +51,10 @@ struct Shared {
 
 fn cannot_open(address: &StateAddress) -> String {
     format!("cannot open the state database {address}")
+}
+
+fn cannot_write() -> Failure {
+    Failure::internal("cannot write to the state database")
 }
 
 impl Store {
@@ -86,7 +90,7 @@ impl Store {
     }
 
     async fn transaction(&self, access: Access) -> Result<Tx> {
-        let inner = self.0.pools.begin(access).await.context(CANNOT_WRITE)?;
+        let inner = self.0.pools.begin(access).await.with_context(cannot_write)?;
         Ok(Tx { inner, store: self.clone(), announcements: Vec::new() })
     }
 
@@ -108,13 +112,21 @@ impl Store {
 
     /// A lock, once the last write of whoever had it has ended.
     pub async fn lock(&self, name: &str) -> Result<Lock> {
-        let lock = self.locks().take(name).await?;
-        self.transaction(if matches!(lock, Lock::Leased(_)) {
-            Access::Shared
-        } else {
-            Access::Exclusive
-        })
-        .await?;
+        self.after_last_write(self.locks().take(name).await?).await
+    }
+
+    /// As [`Self::lock`], but None if someone has it.
+    pub async fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let Some(lock) = self.locks().try_take(name).await? else { return Ok(None) };
+        self.after_last_write(lock).await.map(Some)
+    }
+
+    async fn after_last_write(&self, lock: Lock) -> Result<Lock> {
+        let access = match lock {
+            Lock::Leased(_) => Access::Shared,
+            Lock::File(_) => Access::Exclusive,
+        };
+        self.transaction(access).await?;
         Ok(lock)
     }
 
@@ -143,19 +155,30 @@ pub struct Tx {
 }
 
 impl Tx {
-    /// Syncs to disk, along with any trace events that are waiting.
-    pub async fn commit(mut self) -> Result<()> {
+    /// Its work is on the disk when this returns. Trace events that are waiting go with it.
+    pub async fn commit(self) -> Result<()> {
+        self.finish(Durability::Synced).await
+    }
+
+    /// Its work is visible to all when this returns, and outlives a killed process. A crash of the
+    /// database's machine may lose it, until a later transaction that writes is synced.
+    #[allow(dead_code)]
+    pub async fn commit_unsynced(self) -> Result<()> {
+        self.finish(Durability::Unsynced).await
+    }
+
+    async fn finish(mut self, durability: Durability) -> Result<()> {
         let store = self.store.clone();
         let mut events = store.0.events.write_into(&mut self).await?;
-        self.notify().await?;
+        self.prepare_commit(durability).await?;
         // From here it goes through even if nobody waits for it.
         events.are_stored = true;
         let committed = match self.inner {
-            Inner::Sqlite(tx) => tx.commit().await,
+            Inner::Sqlite(tx) => tx.commit(durability).await,
             Inner::Postgres(tx) => tx.commit().await.map_err(Into::into),
         };
         events.are_stored = committed.is_ok();
-        committed.inspect_err(|_| store.locks().forfeit()).context(CANNOT_WRITE)?;
+        committed.inspect_err(|_| store.locks().forfeit()).with_context(cannot_write)?;
         store.0.commits.send_replace(());
         Ok(())
     }
@@ -163,7 +186,9 @@ impl Tx {
     pub async fn require_lease(&mut self, process: &str) -> Result<()> {
         ensure!(
             !self.has_lapsed(process).await?,
-            crate::words::tr!("this process stalled past its lease, or lost the state database")
+            Failure::unavailable(crate::words::tr!(
+                "this process stalled past its lease, or lost the state database"
+            ))
         );
         Ok(())
     }
@@ -171,6 +196,10 @@ impl Tx {
     pub async fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let upsert = "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
         sql!(upsert, name, value).run(self).await.map(drop)
+    }
+
+    pub async fn unset(&mut self, name: &str) -> Result<()> {
+        sql!("DELETE FROM settings WHERE name = $1", name).run(self).await.map(drop)
     }
 
     /// Empties every table but those to be `kept`.

@@ -10,6 +10,7 @@ use sqlx::{AssertSqlSafe, Postgres};
 use super::dialect::{self, Inner, Pools, postgres};
 use super::row::{Cell, Row};
 use super::{Store, Tx};
+use crate::failure::Failure;
 use crate::protocol::Time;
 
 /// A statement and its `$n` parameters. Users' text goes in the parameters, never in the statement.
@@ -180,7 +181,7 @@ impl Query {
                 .map(|done| done.rows_affected())
                 .map_err(Into::into),
         };
-        changed.context(super::CANNOT_WRITE)
+        changed.with_context(super::cannot_write)
     }
 
     pub(super) fn stream(self, tx: &mut Tx) -> BoxStream<'_, Result<Row>> {
@@ -208,7 +209,12 @@ impl Query {
             Via::Tx(Tx { inner: Inner::Sqlite(tx), .. }) => tx.all(self).await,
             Via::Tx(tx) => self.stream(tx).try_collect().await,
         };
-        rows.context("cannot read the state database")
+        rows.map_err(|error: anyhow::Error| {
+            if postgres::is_bad_pattern(&error) {
+                return error.context("the state database cannot use that pattern");
+            }
+            error.context(Failure::internal("cannot read the state database"))
+        })
     }
 
     pub async fn map<'v, T>(
@@ -244,7 +250,7 @@ pub async fn insert_rows(tx: &mut Tx, head: &str, rows: Vec<Vec<Param>>, tail: &
     const ROWS_PER_STATEMENT: usize = 250;
     if let (Inner::Sqlite(tx), Some(first)) = (&mut tx.inner, rows.first()) {
         let statement = format!("{head} VALUES ({}) {tail}", vec!["?"; first.len()].join(","));
-        return tx.run_for_each(statement, rows).await.context(super::CANNOT_WRITE);
+        return tx.run_for_each(statement, rows).await.with_context(super::cannot_write);
     }
     let mut rows = rows.into_iter().peekable();
     while rows.peek().is_some() {

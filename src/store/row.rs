@@ -7,6 +7,7 @@ use sqlx::{Column, Row as _, TypeInfo};
 
 use super::Param;
 use super::dialect::sqlite::Values;
+use crate::failure::Failure;
 use crate::protocol::Time;
 
 pub trait Cell: Sized {
@@ -56,7 +57,7 @@ impl Row {
             Self::Postgres(row) => row.try_column(column).ok().map(Column::ordinal),
         };
         T::read(self, index.unwrap_or(usize::MAX))
-            .with_context(|| format!("the stored `{column}` cannot be read"))
+            .with_context(|| Failure::internal(format!("the stored `{column}` cannot be read")))
     }
 
     /// Each column's name, and whether it is declared as text.
@@ -100,6 +101,6 @@ impl Row {
     pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
         let text: Option<String> = self.get(column)?;
         serde_json::from_str(text.as_deref().unwrap_or("null"))
-            .with_context(|| format!("the stored `{column}` is damaged"))
+            .with_context(|| Failure::internal(format!("the stored `{column}` is damaged")))
     }
 }

@@ -45,6 +45,12 @@ pub enum Access {
     Exclusive,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    Synced,
+    Unsynced,
+}
+
 impl Pools {
     pub async fn connect(address: &StateAddress) -> Result<Self> {
         match address {
@@ -72,7 +78,8 @@ impl Pools {
                 writer.close().await;
             }
             Self::Postgres { readers, writers } => {
-                drop((readers.close().await, writers.close().await))
+                readers.close().await;
+                writers.close().await;
             }
         }
     }
@@ -127,12 +134,17 @@ impl Tx {
             && sql!(postgres::IS_FREE, postgres::lock_key(process)).count(self).await? > 0)
     }
 
-    /// Has the commit wake other processes. SQLite's have to look for themselves.
-    pub(super) async fn notify(&mut self) -> Result<()> {
-        if self.is_postgres() {
-            sql!("SELECT pg_notify($1, '')", postgres::CHANNEL).run(self).await?;
+    /// On PostgreSQL, has the commit wake other processes, and tells it whether to sync.
+    pub(super) async fn prepare_commit(&mut self, durability: Durability) -> Result<()> {
+        if !self.is_postgres() {
+            return Ok(());
         }
-        Ok(())
+        let mut query = sql!("SELECT pg_notify($1, '')", postgres::CHANNEL);
+        if durability == Durability::Unsynced {
+            // This is `SET LOCAL`, without a round trip of its own.
+            query = query.push(", set_config('synchronous_commit', 'off', true)");
+        }
+        query.run(self).await.map(drop)
     }
 
     pub(super) async fn schema_version(&mut self) -> Result<usize> {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub struct FileLocks {
     folder: PathBuf,
@@ -52,7 +52,7 @@ impl FileLocks {
     }
 
     pub fn try_take(&self, name: &str) -> Result<Option<File>> {
-        let file = File::create(self.folder.join(name))?;
+        let file = File::create(self.folder.join(name)).with_context(crate::store::cannot_write)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),

@@ -11,6 +11,7 @@ use sqlx::{Connection, PgConnection};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
+use crate::failure::Failure;
 use crate::protocol::millis;
 use crate::store::dialect::postgres::{self, lock_key};
 
@@ -36,6 +37,10 @@ pub struct Held {
     session: Arc<Session>,
     name: String,
     process: String,
+}
+
+fn out_of_reach() -> Failure {
+    Failure::unavailable("the state database is out of reach")
 }
 
 fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -83,18 +88,14 @@ impl Session {
     /// Gives the lease up on any failure, since a lock may then be held or not.
     async fn ask(&self, statement: &'static str, name: &str) -> Result<(bool, String)> {
         let mut connection = self.connection.lock().await;
-        let open = connection.as_mut().context("the state database is out of reach")?;
+        let open = connection.as_mut().with_context(out_of_reach)?;
         let answer = timeout(
             self.lease,
             sqlx::query_scalar::<_, i32>(statement).bind(lock_key(name)).fetch_one(open),
         )
         .await;
         let answer = answer.map_err(anyhow::Error::from).and_then(|answer| Ok(answer?));
-        Ok((
-            answer.inspect_err(|_| self.forfeit()).context("the state database is out of reach")?
-                > 0,
-            self.process(),
-        ))
+        Ok((answer.inspect_err(|_| self.forfeit()).with_context(out_of_reach)? > 0, self.process()))
     }
 
     pub fn process(&self) -> String {

@@ -3,9 +3,13 @@
 //! A run makes dozens of statements of a few microseconds each. sqlx hands each to another thread, which costs several
 //! times that, so this calls SQLite directly, and leaves the task's thread only for what is long or waits.
 
+mod batch;
 mod connection;
 mod readers;
 mod statement;
+#[cfg(test)]
+mod tests;
+mod wal;
 mod writer;
 
 use std::path::Path;

@@ -1,5 +1,5 @@
-//! The one connection that writes. Runs that commit at about the same time share a transaction, each in a savepoint of
-//! its own, and so share one sync to disk. None of them goes on before that sync.
+//! The one connection that writes. Runs that commit at about the same time share a transaction,
+//! each in a savepoint of its own, so a page that they all touch is written once.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,99 +8,74 @@ use anyhow::{Context, Result, anyhow};
 use futures::{FutureExt, Stream, StreamExt, future, stream};
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::{Mutex, OwnedMutexGuard, mpsc, oneshot};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::batch::{Batch, CLOSED};
 use super::connection;
 use super::statement::{self, command};
-use crate::store::dialect::Access;
+use super::wal::Syncer;
+use crate::store::dialect::{Access, Durability};
 use crate::store::{Param, Query, Row};
 
 /// Takes the write lock at once: a read that later turns into a write could not wait for it.
 const BEGIN_WRITE: &str = "BEGIN IMMEDIATE";
-/// A long log spares a busy writer syncing the same pages again and again.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 8000; PRAGMA temp_store = MEMORY";
+/// A commit does not sync, as [`Syncer`] does that. The read at the end opens the log.
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                        PRAGMA temp_store = MEMORY; PRAGMA user_version";
 const ROWS_OF_A_BULK_WRITE: usize = 1000;
-const CLOSED: &str = "the state database is closed";
 
-pub struct Writer(Arc<Mutex<Desk>>);
+pub struct Writer(Arc<Mutex<Batch>>);
 
-struct Desk {
-    connection: Option<Connection>,
-    /// Those whose work is in the open transaction.
-    waiting: Vec<oneshot::Sender<Result<(), String>>>,
-    has_large_cache: bool,
-}
-
-impl Desk {
-    fn with(connection: Connection) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self {
-            connection: Some(connection),
-            waiting: Vec::new(),
-            has_large_cache: false,
-        }))
-    }
-
-    fn connection(&self) -> Result<&Connection> {
-        self.connection.as_ref().context(CLOSED)
-    }
-
-    /// It fails for all who wait if an error, such as a full disk, has made SQLite roll back.
-    fn commit(&mut self) {
-        let Some(connection) = self.connection.as_ref().filter(|_| !self.waiting.is_empty()) else {
-            return;
-        };
-        let committed = command(connection, "COMMIT").map_err(|error| error.to_string());
-        if committed.is_err() {
-            command(connection, "ROLLBACK").ok();
-        }
-        for waiter in self.waiting.drain(..) {
-            waiter.send(committed.clone()).ok();
-        }
-    }
-
-    /// Bulk writes revisit many pages. Runs and pruning would fill the cache for nothing, and the C allocator keeps what
-    /// each thread has once held.
-    fn size_cache(&mut self, is_large: bool) -> Result<()> {
-        if std::mem::replace(&mut self.has_large_cache, is_large) != is_large {
-            self.connection()?.pragma_update(
-                None,
-                "cache_size",
-                if is_large { -32_000 } else { -2000 },
-            )?;
-        }
-        Ok(())
-    }
-}
-
-/// It goes on even if its caller stops waiting.
-fn commit_aside(mut desk: OwnedMutexGuard<Desk>) -> tokio::task::JoinHandle<OwnedMutexGuard<Desk>> {
+/// On a thread that may wait for the disk. It goes on even if its caller stops waiting.
+fn commit_aside(mut batch: OwnedMutexGuard<Batch>) -> JoinHandle<OwnedMutexGuard<Batch>> {
     spawn_blocking(move || {
-        desk.commit();
-        desk
+        batch.commit();
+        batch.checkpoint_if_due();
+        batch
     })
+}
+
+/// Tasks that are ready to run, or that queue for the writer, get to join before the commit.
+async fn commit_after_others(batch: Arc<Mutex<Batch>>) {
+    tokio::task::yield_now().await;
+    let mut batch = batch.lock_owned().await;
+    if batch.may_wait_for_disk() {
+        commit_aside(batch);
+    } else {
+        batch.commit();
+    }
 }
 
 impl Writer {
     pub async fn open(file: &Path) -> Result<Self> {
+        let file = file.to_owned();
+        spawn_blocking(move || Self::with(Self::connect(&file)?, Syncer::of(&file)?)).await?
+    }
+
+    pub(super) fn connect(file: &Path) -> Result<Connection> {
         let connection = connection::open_with(file, OpenFlags::SQLITE_OPEN_CREATE)?;
-        spawn_blocking(move || {
-            Ok(connection.execute_batch(SETTINGS).map(|()| Self(Desk::with(connection)))?)
-        })
-        .await?
+        connection.execute_batch(SETTINGS)?;
+        Ok(connection)
+    }
+
+    pub(super) fn with(connection: Connection, syncer: Syncer) -> Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(Batch::writing(connection, syncer)?))))
     }
 
     pub async fn begin(&self, access: Access) -> Result<Transaction> {
-        let (mut desk, is_shared) =
-            (Arc::clone(&self.0).lock_owned().await, access == Access::Shared);
-        if !desk.waiting.is_empty() && (!is_shared || desk.connection()?.is_autocommit()) {
-            desk = commit_aside(desk).await?;
+        let is_shared = access == Access::Shared;
+        let mut batch = Arc::clone(&self.0).lock_owned().await;
+        batch.require_sound()?;
+        let is_rolled_back = batch.connection()?.is_autocommit();
+        if !batch.is_empty() && (!is_shared || is_rolled_back) {
+            batch = commit_aside(batch).await?;
         }
         if is_shared {
-            desk.size_cache(false)?;
+            batch.size_cache(false)?;
         }
-        let turn = Turn { joins: !desk.waiting.is_empty(), is_over: false, desk };
+        let turn = Turn { joins: !batch.is_empty(), is_over: false, batch };
         let begin = if turn.joins { "SAVEPOINT turn" } else { BEGIN_WRITE };
-        let connection = turn.desk.connection()?;
+        let connection = turn.batch.connection()?;
         let begun = connection::without_waiting(|| command(connection, begin)).transpose()?;
         let mut transaction = Transaction { turn: Some(turn), is_shared };
         if begun.is_none() {
@@ -110,18 +85,14 @@ impl Writer {
     }
 
     pub async fn close(&self) {
-        let mut desk = Arc::clone(&self.0).lock_owned().await;
-        let close = move || {
-            desk.commit();
-            desk.connection = None;
-        };
-        spawn_blocking(close).await.ok();
+        let mut batch = Arc::clone(&self.0).lock_owned().await;
+        spawn_blocking(move || batch.close()).await.ok();
     }
 }
 
 /// Rolls back if dropped.
 struct Turn {
-    desk: OwnedMutexGuard<Desk>,
+    batch: OwnedMutexGuard<Batch>,
     /// It is a savepoint in others' transaction.
     joins: bool,
     is_over: bool,
@@ -129,9 +100,10 @@ struct Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let Some(connection) = self.desk.connection.as_ref().filter(|_| !self.is_over) else {
+        if self.is_over {
             return;
-        };
+        }
+        let Ok(connection) = self.batch.connection() else { return };
         if !self.joins || connection.execute_batch("ROLLBACK TO turn; RELEASE turn").is_err() {
             command(connection, "ROLLBACK").ok();
         }
@@ -150,8 +122,8 @@ impl Transaction {
     pub async fn reading(file: &Path) -> Result<Self> {
         let connection = connection::open(file)?;
         command(&connection, "BEGIN")?;
-        let turn =
-            Turn { desk: Desk::with(connection).lock_owned().await, joins: false, is_over: false };
+        let batch = Arc::new(Mutex::new(Batch::reading(connection))).lock_owned().await;
+        let turn = Turn { batch, joins: false, is_over: false };
         Ok(Self { turn: Some(turn), is_shared: false })
     }
 
@@ -160,7 +132,8 @@ impl Transaction {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.turn.take().context(CLOSED)?;
-        let (done, turn) = spawn_blocking(move || (turn.desk.connection().map(work), turn)).await?;
+        let (done, turn) =
+            spawn_blocking(move || (turn.batch.connection().map(work), turn)).await?;
         self.turn = Some(turn);
         Ok(done??)
     }
@@ -169,7 +142,7 @@ impl Transaction {
         &mut self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let connection = self.turn.as_ref().context(CLOSED)?.desk.connection()?;
+        let connection = self.turn.as_ref().context(CLOSED)?.batch.connection()?;
         anyhow::ensure!(
             !connection.is_autocommit(),
             "an earlier error has rolled the transaction back"
@@ -187,7 +160,7 @@ impl Transaction {
 
     pub async fn run_for_each(&mut self, statement: String, rows: Vec<Vec<Param>>) -> Result<()> {
         if !self.is_shared && rows.len() >= ROWS_OF_A_BULK_WRITE {
-            self.turn.as_mut().context(CLOSED)?.desk.size_cache(true)?;
+            self.turn.as_mut().context(CLOSED)?.batch.size_cache(true)?;
         }
         self.perform(move |connection| statement::run_for_each(connection, &statement, &rows)).await
     }
@@ -205,22 +178,27 @@ impl Transaction {
         stream::select(stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok), failure)
     }
 
-    pub async fn commit(self) -> Result<()> {
-        let (mut turn, (waiter, committed)) = (self.turn.context(CLOSED)?, oneshot::channel());
+    /// Once it has been polled, it goes through even if nobody waits for it.
+    pub async fn commit(self, durability: Durability) -> Result<()> {
+        let mut turn = self.turn.context(CLOSED)?;
         if turn.joins {
-            command(turn.desk.connection()?, "RELEASE turn")?;
+            command(turn.batch.connection()?, "RELEASE turn")?;
         }
-        turn.desk.waiting.push(waiter);
+        let (waiter, committed) = oneshot::channel();
+        turn.batch.add(waiter, durability);
         turn.is_over = true;
-        let (desk, leads) = (Arc::clone(OwnedMutexGuard::mutex(&turn.desk)), !turn.joins);
-        drop(turn);
-        // The first goes to the back of the queue, so whoever is in it now joins before the commit.
-        match leads.then(|| Arc::clone(&desk).try_lock_owned()) {
-            Some(Ok(mut desk)) => drop(spawn_blocking(move || desk.commit())),
-            Some(Err(_)) => {
-                drop(tokio::spawn(async move { drop(commit_aside(desk.lock_owned().await)) }))
-            }
-            None => {}
+        if !self.is_shared {
+            // It may have written any number of pages.
+            spawn_blocking(move || {
+                turn.batch.commit();
+                turn.batch.checkpoint_if_due();
+            });
+        } else if turn.joins {
+            drop(turn);
+        } else {
+            let batch = Arc::clone(OwnedMutexGuard::mutex(&turn.batch));
+            drop(turn);
+            tokio::spawn(commit_after_others(batch));
         }
         committed.await?.map_err(|why| anyhow!(why))
     }
