@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::history::{self, Edit, Origin};
 use super::slots::{self, Slot};
-use super::{Assessor, selection};
+use super::{Assessor, Unrecorded, selection};
 use crate::alert;
 use crate::bkn::ObjectType;
 use crate::graph::{Instance, View};
@@ -194,12 +194,22 @@ impl<'b> Binder<'b> {
                 )
             })?;
         }
-        // Should the process die between the two commits, the next snapshot records the change.
-        let mut tx = self.view.store.begin().await?;
-        let edits: Vec<Edit> = plan.into_iter().map(|planned| planned.edit).collect();
-        report.change = Some(history::record(&mut tx, &origin, &edits).await?);
-        source.commit().await?;
-        tx.commit().await?;
+        let store = self.view.store;
+        let edits = plan.into_iter().map(|planned| planned.edit).collect();
+        let unrecorded = Unrecorded::save(store, &origin, edits).await?;
+        if let Err(error) = source.commit().await {
+            // If this fails too, the next holder of the build lock does it.
+            unrecorded.settle(store, self.view.network, self.source).await.ok();
+            return Err(error);
+        }
+        report.change = Some(unrecorded.change);
+        if let Err(error) = unrecorded.record(store).await {
+            report.warnings.push(tr!(
+                "the source was changed, and the audit entry follows once the state can be \
+                 written: {cause}",
+                cause = format!("{error:#}")
+            ));
+        }
         Ok(report)
     }
 

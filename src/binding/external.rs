@@ -120,12 +120,9 @@ impl ExternalChanges {
             return Ok(());
         }
         let reason = format!("changed directly in the source; found by snapshot {snapshot}");
-        history::record(
-            tx,
-            &Origin { actor: ACTOR, reason: Some(&reason), undoes: None, snapshot: Some(snapshot) },
-            &self.edits,
-        )
-        .await
-        .map(drop)
+        let origin =
+            Origin { actor: ACTOR, reason: Some(&reason), undoes: None, snapshot: Some(snapshot) };
+        let change = history::begin(tx, &origin).await?;
+        history::complete(tx, change, &self.edits).await
     }
 }

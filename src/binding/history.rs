@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::slots::{self, Slot};
 use crate::protocol::{BindingChange, Rebinding, Target, Time, Window};
@@ -12,7 +13,7 @@ use crate::words::tr;
 
 const SHOWN_ROWS: i64 = 50;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Edit {
     pub object_type: String,
     pub key: String,
@@ -52,12 +53,26 @@ pub fn in_words(skills: &[String]) -> String {
     if skills.is_empty() { "(none)".to_owned() } else { skills.join(", ") }
 }
 
-/// Returns the change's id.
-pub async fn record(tx: &mut Tx, origin: &Origin<'_>, edits: &[Edit]) -> Result<i64> {
+/// Returns the id of a new change, which is not listed until it is completed.
+pub async fn begin(tx: &mut Tx, origin: &Origin<'_>) -> Result<i64> {
     let Origin { actor, reason, undoes, snapshot } = *origin;
     let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
     let insert = "INSERT INTO binding_changes (at, actor, reason, undoes, snapshot) VALUES ($1, $2, $3, $4, $5) RETURNING id";
-    let change = sql!(insert, Time::now(), actor, reason, undoes, snapshot).count(&mut *tx).await?;
+    sql!(insert, Time::now(), actor, reason, undoes, snapshot).count(tx).await
+}
+
+/// For a change that was begun, and that the source did not take.
+pub async fn discard(tx: &mut Tx, change: i64) -> Result<()> {
+    sql!("DELETE FROM binding_changes WHERE id = $1", change).run(tx).await.map(drop)
+}
+
+/// Writes the change's rows and their audit entries.
+pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
+    let begun = sql!("SELECT * FROM binding_changes WHERE id = $1", change).first(&mut *tx).await?;
+    let begun = begun.context("the binding change was never begun")?;
+    let actor: String = begun.get("actor")?;
+    let reason: Option<String> = begun.get("reason")?;
+    let undoes: Option<i64> = begun.get("undoes")?;
     let row = |edit: &Edit| {
         Ok(vec![
             change.into(),
@@ -83,16 +98,15 @@ pub async fn record(tx: &mut Tx, origin: &Origin<'_>, edits: &[Edit]) -> Result<
             None => "bind",
         };
         Deed {
-            actor,
+            actor: &actor,
             action,
             subject: key,
             detail: format!("{} → {}", in_words(&before), in_words(&after)),
-            reason,
+            reason: reason.as_deref(),
             change: Some(change),
         }
     };
-    audit::record_all(tx, edits.iter().map(deed).collect()).await?;
-    Ok(change)
+    audit::record_all(tx, edits.iter().map(deed).collect()).await
 }
 
 pub async fn to_undo(store: &Store, change: i64) -> Result<Vec<Edit>> {

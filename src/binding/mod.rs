@@ -7,6 +7,7 @@ mod history;
 mod overview;
 mod selection;
 mod slots;
+mod unrecorded;
 
 pub use candidates::{Assessment, Assessor, Eligible};
 pub use change::Binder;
@@ -14,3 +15,4 @@ pub use external::ExternalChanges;
 pub use history::changes;
 pub use overview::{bindings, bound_to};
 pub use slots::bound_skills;
+pub use unrecorded::Unrecorded;

@@ -24,7 +24,9 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
                 sheet,
                 dry_run,
             };
-            out.record(&with_progress(client, client.ask(request)).await?, imported)?;
+            let report = with_progress(client, client.ask(request)).await?;
+            report.warnings.iter().for_each(|warning| output::warn(warning));
+            out.record(&report, imported)?;
         }
         DataCommand::Build => {
             let report = with_progress(client, client.ask(ask::Build {})).await?;
@@ -157,7 +159,7 @@ fn status(status: &Status) -> Vec<String> {
 }
 
 fn imported(
-    ImportReport { inserted, updated, unchanged, table, ignored, totals_rows, dry_run }: &ImportReport,
+    ImportReport { inserted, updated, unchanged, table, ignored, totals_rows, dry_run, .. }: &ImportReport,
 ) -> Vec<String> {
     let mut lines = vec![format!(
         "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so)."

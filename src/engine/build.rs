@@ -9,17 +9,15 @@ use crate::alert::{self, ChangedRows};
 use crate::binding::ExternalChanges;
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built};
-use crate::protocol::{
-    BuildReport, EventKind, Fields, ImportReport, Problem, Progress, SyncMode, ask,
-};
+use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode};
+use crate::source;
 use crate::source::feed::{Change, Feed};
-use crate::source::{self, import};
 use crate::store::Lock;
-use crate::store::audit::{self, Deed};
 use crate::words::tr;
 
 const LISTED_CHANGES: i64 = 50;
 const MANY_ROWS: i64 = 1000;
+pub const BUILD_LOCK: &str = "build";
 /// Whom the record names for a snapshot that nobody asked for.
 pub const STREAM: &str = "stream";
 /// Set by the first import, after which the workspace is no longer all seed data.
@@ -57,7 +55,9 @@ impl Noticed {
 impl Engine {
     /// One builder at a time, in any process. Whoever writes the source takes it too.
     pub(super) async fn build_lock(&self) -> Result<Lock> {
-        self.executor.store.lock("build").await
+        let lock = self.executor.store.lock(BUILD_LOCK).await?;
+        Box::pin(self.record_source_writes(&lock)).await?;
+        Ok(lock)
     }
 
     pub(super) async fn ensure_snapshot(&self) -> Result<()> {
@@ -211,37 +211,6 @@ impl Engine {
             warnings,
         };
         tx.announce(EventKind::Snapshot, None, &report)?;
-        tx.commit().await?;
-        Ok(report)
-    }
-
-    pub(super) async fn import(&self, request: &ask::Import) -> Result<ImportReport> {
-        self.require_upload(request.content.as_deref())?;
-        let _alone = self.build_lock().await?;
-        let mut session = self.source.write().await?;
-        let report = import::apply(&mut session, &self.executor.network, request, &|progress| {
-            self.progress(progress)
-        })
-        .await?;
-        if request.dry_run {
-            return Ok(report);
-        }
-        let mut tx = self.executor.store.begin().await?;
-        let file = request.path.file_name().unwrap_or_default().display();
-        let detail = format!("{file}: {} inserted, {} updated", report.inserted, report.updated);
-        audit::record(
-            &mut tx,
-            Deed {
-                actor: &self.executor.actor,
-                action: "import",
-                subject: report.table.clone(),
-                detail,
-                ..Deed::default()
-            },
-        )
-        .await?;
-        tx.set(HAS_IMPORTS, "true").await?;
-        session.commit().await?;
         tx.commit().await?;
         Ok(report)
     }

@@ -166,7 +166,9 @@ impl Engine {
         let mut tx = self.executor.store.begin().await?;
         tx.erase_all(&[super::tokens::TABLE]).await?;
         session.commit().await?;
-        tx.commit().await?;
+        tx.commit().await.with_context(|| {
+            tr!("the source was reset, but the record was not; run `reset` again")
+        })?;
         mock::Ledger::of_workspace(&config.root)
             .file()
             .into_iter()

@@ -8,6 +8,7 @@ mod compare;
 mod dispatch;
 mod draft;
 mod housekeeping;
+mod import;
 mod inspect;
 mod relocate;
 mod serve;
@@ -108,6 +109,10 @@ impl Engine {
         if !engine.options.read_only {
             engine.executor.recover().await?;
             engine.forget_void_switch().await?;
+            // It may need the source, which most commands can do without.
+            if let Err(error) = engine.record_source_writes_if_due().await {
+                tracing::warn!("{error:#}");
+            }
         }
         Ok(engine)
     }
@@ -150,7 +155,7 @@ impl Engine {
         let work: futures::future::BoxFuture<'static, _> = Box::pin(work);
         async move {
             let closed = Arc::clone(&self.in_flight).read_owned().await;
-            anyhow::ensure!(!*closed, "Signalbox is closing");
+            anyhow::ensure!(!*closed, crate::failure::Failure::unavailable("Signalbox is closing"));
             tokio::spawn(async move {
                 let _held = closed;
                 work.await

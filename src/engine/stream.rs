@@ -157,7 +157,9 @@ impl Engine {
                     let mut tx = self.executor.store.begin().await?;
                     stream_state::save(&mut tx, None).await?;
                     tx.commit().await?;
-                    self.notify(Notice::Trouble(tr!("reading the tables afresh, as {why}", why)));
+                    let trouble = tr!("reading the tables afresh, as {why}", why);
+                    tracing::warn!("{trouble}");
+                    self.notify(Notice::Trouble(trouble));
                 }
             }
         }

@@ -153,6 +153,9 @@ impl Engine {
         if store::setting(store, TROUBLE).await?.unwrap_or_default() == trouble {
             return Ok(());
         }
+        if !trouble.is_empty() {
+            tracing::warn!(cause = trouble, "the stream is down");
+        }
         let mut tx = store.begin().await?;
         tx.set(TROUBLE, trouble).await?;
         tx.commit().await

@@ -48,6 +48,10 @@ impl Engine {
                 sleep(RECOVER_EVERY).await;
                 engine.executor.recover().await
             });
+            self.repeat(|engine| async move {
+                sleep(RECOVER_EVERY).await;
+                engine.record_source_writes_if_due().await
+            });
         }
         if !self.options.read_only && self.executor.config.webhooks.outgoing.is_some() {
             self.repeat(|engine| async move { engine.announce_waiting().await });
@@ -75,6 +79,7 @@ impl Engine {
         self.loops.lock().unwrap_or_else(PoisonError::into_inner).spawn(async move {
             loop {
                 if let Err(error) = round(Arc::clone(&engine)).await {
+                    tracing::warn!("{error:#}");
                     engine.notify(Notice::Trouble(format!("{error:#}")));
                     sleep(AFTER_TROUBLE).await;
                 }

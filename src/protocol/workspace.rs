@@ -173,6 +173,8 @@ pub struct ImportReport {
     /// The numbers of the rows of totals, which were left out.
     pub totals_rows: Vec<usize>,
     pub dry_run: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 
 use self::driver::{Connection, sqlite};
 use crate::config::SourceAddress;
+use crate::failure::Failure;
 use crate::protocol::Time;
 
 pub use catalogue::{ForeignKey, Listed, catalogue};
@@ -71,8 +72,10 @@ impl Source {
     async fn connect(&self) -> Result<Connection> {
         ensure!(
             self.file().is_none_or(Path::exists),
-            "the business database {} is missing; restore it, or mend `source.url`",
-            self.address
+            Failure::unavailable(format!(
+                "the business database {} is missing; restore it, or mend `source.url`",
+                self.address
+            ))
         );
         Connection::open(&self.address).await
     }

@@ -30,7 +30,9 @@ impl Session {
             .script("COMMIT")
             .await
             .context("the business database refused the change")?;
-        self.connection.close().await
+        // It is committed, however the connection ends.
+        self.connection.close().await.ok();
+        Ok(())
     }
 
     /// After an error, PostgreSQL refuses the rest of the transaction.

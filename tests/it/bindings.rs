@@ -1,6 +1,6 @@
 //! Binding changes, their history, and the audit log.
 
-use crate::support::{Workspace, assert_holds, fields};
+use crate::support::{Ran, Workspace, assert_holds, fields};
 
 fn bound(workspace: &Workspace, key: &str) -> String {
     workspace.ok("build");
@@ -152,4 +152,63 @@ fn hostile_text_stays_text_in_sql_on_screen_and_in_csv() {
         workspace.orders().iter().map(|order| fields(order, "body.sku")).collect();
     ordered.sort_by(|a, b| b.cmp(a));
     assert_eq!(ordered, names);
+}
+
+/// Runs `line` as ann, while the state refuses new rows in `table`.
+fn with_failing_state(workspace: &Workspace, table: &str, line: &str) -> Ran {
+    let trigger = format!(
+        "CREATE TRIGGER fails BEFORE INSERT ON {table} BEGIN SELECT RAISE(ABORT, 'no room'); END"
+    );
+    workspace.sql_in("state.db", &trigger);
+    let ran = Ran::of(workspace.command(line).env("SIGNALBOX_ACTOR", "ann"));
+    workspace.sql_in("state.db", "DROP TRIGGER fails");
+    ran
+}
+
+#[test]
+fn the_record_follows_a_write_to_the_source_once_the_state_can_be_written() {
+    let workspace = Workspace::demo_on_sqlite();
+    let before = bound(&workspace, "MAT-002");
+    workspace.write("stock.csv", "sku,current_stock\nMAT-002,31\n");
+    for (line, said, entry) in [
+        ("bind MAT-002 standard_replenish", "Change 1 rebinds 1", "ann bind MAT-002 1"),
+        ("undo 1", "Change 2 rebinds 1", "ann undo MAT-002 2"),
+        ("import stock.csv --table materials", "1 updated", "ann import materials null"),
+    ] {
+        let ran = with_failing_state(&workspace, "audit", line);
+        assert_eq!(ran.status, 0, "{ran:?}");
+        assert_holds(&ran.stdout, &[said]);
+        assert_holds(&ran.stderr, &["the source was changed", "no room"]);
+        let entries = workspace.fields("audit", "actor action subject change");
+        assert_eq!(entries.last().unwrap(), entry);
+        assert_eq!(entries.iter().filter(|other| *other == entry).count(), 1);
+    }
+    assert_eq!(bound(&workspace, "MAT-002"), before);
+    assert_eq!(workspace.fields("changes", "change actor undone_by"), ["1 ann 2", "2 ann null"]);
+    workspace.ok("audit --verify");
+}
+
+#[test]
+fn the_source_is_left_alone_if_the_state_fails_first() {
+    let workspace = Workspace::demo_on_sqlite();
+    workspace.ok("build");
+    workspace.write("stock.csv", "sku,current_stock\nMAT-002,31\n");
+    for line in ["bind MAT-002 standard_replenish", "import stock.csv --table materials"] {
+        assert_eq!(with_failing_state(&workspace, "settings", line).status, 1);
+    }
+    assert_eq!(workspace.fields("build", "changed"), ["0"]);
+    assert!(workspace.rows("changes").is_empty());
+}
+
+#[test]
+fn a_change_that_the_source_does_not_show_is_not_recorded() {
+    let workspace = Workspace::demo_on_sqlite();
+    workspace.ok("bind MAT-002 standard_replenish");
+    assert_eq!(with_failing_state(&workspace, "audit", "undo 1").status, 0);
+    // This is how things stand if the process dies just before the source commits.
+    let restore =
+        "UPDATE materials SET bound_skill_id = 'standard_replenish' WHERE sku = 'MAT-002'";
+    workspace.sql_in("business.db", restore);
+    assert_eq!(workspace.fields("changes", "change undone_by"), ["1 null"]);
+    workspace.ok("undo 1");
 }

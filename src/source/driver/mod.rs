@@ -14,6 +14,7 @@ use sqlx::{AssertSqlSafe, Connection as _, MySqlConnection, PgConnection, Row, S
 
 use super::Column;
 use crate::config::SourceAddress;
+use crate::failure::Failure;
 use crate::protocol::text_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -66,7 +67,9 @@ impl Connection {
             .context("it did not answer")
             .flatten();
         connected.map_err(|error| {
-            anyhow::anyhow!("cannot open the business database {address}: {}", error.root_cause())
+            let cause = error.root_cause();
+            Failure::unavailable(format!("cannot open the business database {address}: {cause}"))
+                .into()
         })
     }
 
@@ -213,8 +216,24 @@ impl Connection {
 
 /// The database's own words, without the driver's wrapping.
 fn plain(error: sqlx::Error) -> anyhow::Error {
-    match error {
-        sqlx::Error::Database(error) => anyhow::anyhow!("{}", error.message()),
-        other => other.into(),
+    let error = match error {
+        sqlx::Error::Database(error) => error,
+        sqlx::Error::Io(_) => return Failure::unavailable(error.to_string()).into(),
+        other => return other.into(),
+    };
+    let message = error.message().to_owned();
+    let code = error.code().unwrap_or_default();
+    if error.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
+        // Locked, an I/O error, damaged or full. The low byte is the primary code.
+        if matches!(code.parse::<u32>().map(|code| code & 0xff), Ok(5 | 10 | 11 | 13)) {
+            return Failure::internal(message).into();
+        }
+    } else if code.starts_with("08") || code.starts_with("57P") {
+        // SQLSTATE: the connection is lost, or the server is shutting down.
+        return Failure::unavailable(message).into();
+    } else if code.starts_with("53") || code.starts_with("58") {
+        // SQLSTATE: out of disk or memory, or an I/O error.
+        return Failure::internal(message).into();
     }
+    anyhow::anyhow!(message)
 }
