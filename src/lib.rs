@@ -21,6 +21,7 @@ mod files;
 mod fuzz;
 mod graph;
 mod knowledge;
+mod logging;
 mod mock;
 mod panics;
 mod protocol;

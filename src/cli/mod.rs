@@ -19,10 +19,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use tracing::level_filters::LevelFilter;
 
 use self::arguments::{Arguments, Command, SkillCommand, TeamCommand};
 use self::output::Output;
 use crate::client::{Client, Options};
+use crate::logging;
 use crate::words::Language;
 
 /// Some run ended other than verified, unverified, skipped or previewed.
@@ -47,6 +49,13 @@ async fn run(
     Arguments { workspace, server, json, read_only, model, command, console, .. }: Arguments,
 ) -> Result<ExitCode> {
     let (out, options) = (&Output { json }, Options { read_only, model });
+    match &command {
+        None => screen::log_to_file(&workspace)?,
+        // Its workspace is yet to be made.
+        Some(Command::Demo(demo)) if !demo.check => {}
+        Some(Command::Team(TeamCommand::Serve { .. })) => logging::to_stderr(LevelFilter::INFO)?,
+        Some(_) => logging::to_stderr(LevelFilter::OFF)?,
+    }
     let command = match command {
         Some(Command::Init { dir, from: Some(url) }) => {
             return setup::init_from(&workspace.join(dir), &url, out).await;

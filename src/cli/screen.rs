@@ -7,9 +7,15 @@ use anyhow::Result;
 
 use super::arguments::Demo;
 use crate::client::{Client, Options};
-use crate::console;
+use crate::config::STATE_FOLDER;
 use crate::demo::tour::Tour;
 use crate::demo::{self, plant};
+use crate::{console, logging};
+
+/// The console has the screen, so the log must stay off it.
+pub fn log_to_file(workspace: &Path) -> Result<()> {
+    logging::to_file(workspace.join(STATE_FOLDER).join("console.log"))
+}
 
 pub async fn open(client: &Client, workspace: &Path, look: &console::Options) -> Result<ExitCode> {
     console::require_terminal()?;
@@ -30,6 +36,7 @@ pub async fn demo(arguments: Demo, options: Options, before: console::Options) -
     console::require_terminal()?;
     let folder = tempfile::Builder::new().prefix("signalbox-demo-").tempdir()?;
     let workspace = folder.path();
+    log_to_file(workspace)?;
     demo::workspace::write(workspace)?;
     if arguments.plant {
         plant::furnish(workspace, &arguments.plant_options)?;

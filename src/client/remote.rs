@@ -140,6 +140,7 @@ impl Remote {
             }
             if !std::mem::replace(&mut is_lost, true) {
                 let cause = format!("{error:#}");
+                tracing::warn!(cause, "lost the server");
                 self.notices
                     .send(Notice::Trouble(tr!("lost the server, and trying again: {cause}", cause)))
                     .ok();

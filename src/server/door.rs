@@ -1,5 +1,6 @@
 //! What every request passes, in this order: its token, its rate, its route, its role and its size.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,13 +10,15 @@ use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::Server;
 use super::routes::{self, Endpoint};
-use super::{Server, log};
 use crate::client::{Client, TOKEN_VARIABLE};
 use crate::config::Size;
+use crate::failure::{self, Failure, Kind};
 use crate::protocol::TokenSummary;
 
 pub const HEALTH: &str = "/healthz";
@@ -24,10 +27,18 @@ const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Refusal(pub StatusCode, pub String);
 
-/// The engine understood the request, and would not or could not do it.
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self(StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}"))
+        let status = match failure::kind_of(&error) {
+            Some(Kind::Internal) => StatusCode::INTERNAL_SERVER_ERROR,
+            Some(Kind::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
+            None => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        if status.is_server_error() {
+            // Only the cause, as what is said around it may quote the request.
+            tracing::error!(cause = %error.root_cause(), "a request failed");
+        }
+        Self(status, format!("{error:#}"))
     }
 }
 
@@ -73,17 +84,21 @@ pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Respo
     }
     let endpoint = server.endpoints.iter().find(|endpoint| endpoint.path == request.uri().path());
     let mut holder = None;
-    let response = admit(&server, endpoint, request, &mut holder).await.into_response();
+    let response = unless_it_panics(admit(&server, endpoint, request, &mut holder)).await;
     // Never the path as it was sent, which could hold anything, a token included.
     let (route, status) =
         (endpoint.map_or("other", |endpoint| &endpoint.path), response.status().as_u16());
     server.traffic.count(route, status, started.elapsed());
     let ms = crate::protocol::millis(started.elapsed());
-    log::info(
-        "request",
-        json!({"method": method.as_str(), "route": route, "status": status, "ms": ms, "holder": holder}),
-    );
+    tracing::info!(method = method.as_str(), route, status, ms, holder, "request");
     response
+}
+
+/// Left alone, a panic would close the connection with no answer.
+async fn unless_it_panics(answer: impl Future<Output = Result<Response, Refusal>>) -> Response {
+    let answer = AssertUnwindSafe(answer).catch_unwind().await;
+    let panicked = |_| Err(anyhow::Error::from(Failure::internal("Signalbox panicked")).into());
+    answer.unwrap_or_else(panicked).into_response()
 }
 
 async fn admit(
@@ -169,4 +184,13 @@ async fn read_body(head: &Parts, body: Body, limit: u64) -> Result<Bytes, Refusa
         Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned())
     })?
     .map_err(|_| too_large())
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_panic_is_answered_with_500() {
+        let response = super::unless_it_panics(async { panic!("on purpose") }).await;
+        assert_eq!(response.status(), 500);
+    }
 }

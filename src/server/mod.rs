@@ -3,7 +3,6 @@
 mod alertmanager;
 mod door;
 mod events;
-mod log;
 pub mod mcp;
 mod metrics;
 mod openapi;
@@ -17,13 +16,11 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::serve::ListenerExt;
 use governor::{DefaultKeyedRateLimiter, Quota};
-use serde_json::json;
 use tokio::net::TcpListener;
-use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
 
 use crate::client::Client;
-use crate::protocol::{Notice, ServerLimits, ask};
+use crate::protocol::{ServerLimits, ask};
 
 /// How long answers may take to go out once the last run has ended.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);
@@ -50,16 +47,15 @@ pub async fn serve(
     let listener = TcpListener::bind(listen)
         .await
         .with_context(|| format!("cannot listen on {listen}; choose another with --listen"))?;
-    let (address, _troubles) = (listener.local_addr()?, log_troubles(client));
+    let address = listener.local_addr()?;
     client.keep_watch();
     if client.ask(ask::Tokens {}).await?.iter().all(|token| token.revoked_at.is_some()) {
-        log::warn(
-            "nobody can use this server yet; run `signalbox token add NAME --role ROLE`",
-            json!({}),
+        tracing::warn!(
+            "nobody can use this server yet; run `signalbox token add NAME --role ROLE`"
         );
     }
     if !address.ip().is_loopback() {
-        log::warn("tokens reach this address as plain text unless a proxy adds TLS", json!({}));
+        tracing::warn!("tokens reach this address as plain text unless a proxy adds TLS");
     }
     let server = Arc::new(Server {
         client: client.clone(),
@@ -69,7 +65,7 @@ pub async fn serve(
         traffic: metrics::Traffic::default(),
         is_stopping: watch::Sender::new(false),
     });
-    log::info("listening", json!({"address": address}));
+    tracing::info!(%address, "listening");
     ready(address)?;
 
     let router = Router::new().fallback(door::enter).with_state(Arc::clone(&server));
@@ -78,11 +74,11 @@ pub async fn serve(
         axum::serve(listener, router).with_graceful_shutdown(server.stopping()).into_future(),
     );
     stop.await;
-    log::info("draining", json!({}));
+    tracing::info!("draining");
     server.is_stopping.send_replace(true);
     client.drain().await;
     tokio::time::timeout(LAST_ANSWERS, serving).await.ok();
-    log::info("stopped", json!({}));
+    tracing::info!("stopped");
     Ok(())
 }
 
@@ -91,19 +87,4 @@ impl Server {
         let mut is_stopping = self.is_stopping.subscribe();
         async move { drop(is_stopping.wait_for(|is_stopping| *is_stopping).await) }
     }
-}
-
-/// Until the set is dropped.
-fn log_troubles(client: &Client) -> tokio::task::JoinSet<()> {
-    let (mut notices, mut task) = (client.notices(), tokio::task::JoinSet::new());
-    task.spawn(async move {
-        loop {
-            match notices.recv().await {
-                Ok(Notice::Trouble(trouble)) => log::warn(&trouble, json!({})),
-                Err(RecvError::Closed) => return,
-                _ => {}
-            }
-        }
-    });
-    task
 }

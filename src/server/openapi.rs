@@ -29,8 +29,10 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
         json!({"get": {"operationId": "healthz", "security": [], "responses": health}}),
     );
     let error = json!({"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}});
-    let refusal = "400 a body that does not fit, 401 no valid token, 403 too low a role, 413 too large, 422 the engine's refusal, \
-                   429 too many, 503 no state database.";
+    let refusal = "400 a body that does not fit, 401 no valid token, 403 too low a role, \
+                   413 too large, 422 the engine's refusal, 429 too many, \
+                   500 a failure of Signalbox's own, such as a full disk, \
+                   503 a database is out of reach or Signalbox is closing.";
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Signalbox", "version": env!("CARGO_PKG_VERSION")},

@@ -280,3 +280,71 @@ fn official_clients_accept_mcp_the_openapi_document_and_the_metrics() {
     }
     assert_eq!(workspace.fields("runs", "outcome actor"), ["verified ann", "skipped ann"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_a_500_until_there_is_room() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    let workspace = Workspace::demo_on_sqlite();
+    let olga = token(&workspace, "olga", "operator");
+    // With the signal ignored, a write past the limit fails as on a full disk.
+    let script = "trap '' XFSZ; exec \"$0\" --json serve --listen 127.0.0.1:0";
+    let mut command = Command::new("sh");
+    command.args(["-c", script, crate::support::BINARY]).current_dir(workspace.root());
+    let server = Serving::of(command.env_remove("SIGNALBOX_SERVER"));
+    let limit_files = |current| {
+        let limit = Rlimit { current, ..getrlimit(Resource::Fsize) };
+        prlimit(Some(Pid::from_child(&server.process.0)), Resource::Fsize, limit).unwrap();
+    };
+    let note = |key: &str| {
+        let body = json!({"target": {"key": key}, "note": "called"});
+        server.status(&olga, "POST /v1/note", &body.to_string())
+    };
+    assert_eq!(note("MAT-002"), 200);
+
+    limit_files(Some(1));
+    assert_eq!(note("MAT-003"), 500);
+    assert_eq!(server.status(&olga, "POST /v1/build", "{}"), 500);
+    assert_eq!(note("MAT-404"), 422);
+
+    limit_files(getrlimit(Resource::Fsize).current);
+    assert_eq!(note("MAT-003"), 200);
+    assert_eq!(server.status(&olga, "POST /v1/build", "{}"), 200);
+}
+
+#[test]
+fn a_source_out_of_reach_is_a_503_and_the_log_keeps_its_fields() {
+    let workspace = Workspace::demo();
+    let olga = token(&workspace, "olga", "operator");
+    let server = Serving::start(&workspace);
+    std::fs::remove_file(workspace.root().join(".signalbox/business.db")).unwrap();
+    assert_eq!(server.status(&olga, "POST /v1/build", "{}"), 503);
+    assert_eq!(server.status("", "POST /v1/build", "{}"), 401);
+
+    let lines: Vec<Value> =
+        server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let said = |message: &str, names: &str| -> Vec<String> {
+        let lines = lines.iter().filter(|line| line["message"] == message);
+        lines.map(|line| fields(line, names)).collect()
+    };
+    assert_eq!(said("listening", "address"), [server.address()]);
+    assert_eq!(
+        said("request", "level method route status holder"),
+        ["info POST /v1/build 503 olga", "info POST /v1/build 401 null"]
+    );
+    assert_holds(&said("a request failed", "level cause")[0], &["error", "is missing"]);
+    assert!(lines.iter().all(|line| line["at"].is_string()));
+}
+
+#[test]
+fn the_environment_sets_the_level_of_the_log() {
+    let workspace = Workspace::demo();
+    let refused = Ran::of(workspace.command("status").env("SIGNALBOX_LOG", "loud"));
+    assert_eq!(refused.status, 1);
+    assert_holds(&refused.stderr, &["SIGNALBOX_LOG is `loud`", "debug"]);
+
+    let mut command = workspace.command("--json serve --listen 127.0.0.1:0");
+    let log = Serving::of(command.env("SIGNALBOX_LOG", "warn")).log();
+    assert!(log.contains("nobody can use this server") && !log.contains("listening"), "{log}");
+}

@@ -26,8 +26,11 @@ impl Serving {
     }
 
     pub fn at(workspace: &Workspace, address: &str) -> Self {
+        Self::of(&mut workspace.command(&format!("--json serve --listen {address}")))
+    }
+
+    pub fn of(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut command = workspace.command(&format!("--json serve --listen {address}"));
         let mut process =
             Process(command.stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next();
