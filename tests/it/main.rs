@@ -4,6 +4,7 @@ mod approval;
 #[cfg(unix)]
 mod assistants;
 mod auto_dispatch;
+mod backend;
 mod backends;
 mod bindings;
 #[cfg(unix)]
