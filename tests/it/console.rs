@@ -271,3 +271,22 @@ fn the_plant_lives() {
     terminal.send("4/电容\r").sees("20 of 320").send("q");
     assert_eq!(terminal.ends(), 0);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_log_goes_to_a_private_file_and_not_to_the_screen() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let workspace = Workspace::demo();
+    workspace.ok("sync streaming");
+    let mut terminal = Terminal::start(workspace.root(), &[], &[("SIGNALBOX_LOG", "trace")], WIDE);
+    terminal.sees("MAT-003");
+    workspace.sql_in("business.db", "ALTER TABLE materials RENAME TO gone");
+    let log = workspace.root().join(".signalbox/console.log");
+    crate::support::wait_until("the trouble is logged", || {
+        std::fs::read_to_string(&log).is_ok_and(|text| text.contains(r#""level":"warn""#))
+    });
+    assert_eq!(log.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(terminal.send("q").ends(), 0);
+    assert!(!terminal.screen().contents().contains(r#""level""#));
+}
