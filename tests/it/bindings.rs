@@ -159,9 +159,10 @@ fn with_failing_state(workspace: &Workspace, table: &str, line: &str) -> Ran {
     let trigger = format!(
         "CREATE TRIGGER fails BEFORE INSERT ON {table} BEGIN SELECT RAISE(ABORT, 'no room'); END"
     );
-    workspace.sql_in("state.db", &trigger);
+    // Named as a path, it is the file even where other tests keep their state in PostgreSQL.
+    workspace.sql_in("./state.db", &trigger);
     let ran = Ran::of(workspace.command(line).env("SIGNALBOX_ACTOR", "ann"));
-    workspace.sql_in("state.db", "DROP TRIGGER fails");
+    workspace.sql_in("./state.db", "DROP TRIGGER fails");
     ran
 }
 
