@@ -97,7 +97,8 @@ async fn open(file: &Path) -> Result<SqliteConnection> {
 
 /// The least that an alert can cost: its intent, its call and its outcome.
 async fn commits(folder: &Path, url: &str) -> Result<Value> {
-    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    #[expect(deprecated, reason = "the provider that Signalbox uses")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     let (mut database, client) =
         (open(&folder.join("floor.db")).await?, reqwest::Client::builder().no_proxy().build()?);
     sqlx::raw_sql("CREATE TABLE log (id INTEGER PRIMARY KEY, entry TEXT)")

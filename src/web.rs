@@ -5,14 +5,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use reqwest::{Client, ClientBuilder, Response, Url, header};
 
-/// Dependencies build in two providers, and then rustls will not pick one itself.
-pub fn choose_tls_provider() {
-    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-}
-
 /// A redirect or a silent retry would be a second call that nobody recorded, so there are none.
 pub fn client_for(base: &Url) -> ClientBuilder {
-    choose_tls_provider();
+    // reqwest panics if no provider is installed.
+    #[expect(deprecated, reason = "only aws-lc has post-quantum keys, and it is slow to build")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     let mut builder = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())

@@ -353,3 +353,31 @@ fn editing_the_mode_ends_a_switch_for_good() {
         assert_eq!(workspace.fields("status", "sync"), [to]);
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_postgres_stream_is_encrypted_as_its_sslmode_says() {
+    let server = Server::start(Kind::Postgres);
+    let workspace = server.workspace("streaming");
+    let config = workspace.read(CONFIG);
+    let streams_with = |mode: &str, is_encrypted: bool| {
+        workspace.write(CONFIG, config.replace("verify-full", mode));
+        let follower = Follower::start(&workspace);
+        follower.takes_in(|| {
+            server
+                .sql("UPDATE materials SET current_stock = current_stock + 1 WHERE sku = 'MAT-003'")
+        });
+        server.sql(&format!(
+            "DO $$ BEGIN ASSERT (SELECT bool_and(ssl = {is_encrypted})
+                FROM pg_stat_replication JOIN pg_stat_ssl USING (pid)), '{mode}'; END $$"
+        ));
+        drop(follower);
+        server.sql("SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_replication");
+    };
+    for mode in ["prefer", "require", "verify-ca", "verify-full"] {
+        streams_with(mode, true);
+    }
+    for mode in ["disable", "allow"] {
+        streams_with(mode, false);
+    }
+}

@@ -177,7 +177,6 @@ async fn parents(connection: &mut Connection, feed: Feed<'_>) -> Result<Vec<Pare
 }
 
 async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
-    crate::web::choose_tls_provider();
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let option = |names: [&str; 2]| {
         url.query_pairs()

@@ -8,15 +8,12 @@ use percent_encoding::percent_decode_str;
 use pg_walstream::protocol::{
     LogicalReplicationMessage as Message, LogicalReplicationParser, TupleData,
 };
-use pgwire_replication::{
-    Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent, SslMode, TlsConfig,
-};
+use pgwire_replication::{Lsn, ReplicationClient, ReplicationConfig, ReplicationEvent};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sqlx::postgres::PgSslMode;
 
-use super::{Feed, Followed, Image, Outlet, Position, Stale, Transaction, digest_of};
+use super::{Feed, Followed, Image, Outlet, Position, Stale, Transaction, digest_of, tunnel};
 use crate::protocol::Time;
 use crate::source::driver::{Connection, postgres};
 use crate::source::{Column, Session, Source};
@@ -369,38 +366,20 @@ fn image<'c>(layout: &[(&'c Column, bool)], row: &TupleData, is_old: bool) -> Im
 
 async fn connect(url: &Url, slot: &str, mark: u64) -> Result<ReplicationClient> {
     let options = postgres::options(url)?;
-    let file = |names: [&str; 2]| {
-        url.query_pairs()
-            .find(|(name, _)| names.contains(&name.as_ref()))
-            .map(|(_, file)| file.into_owned().into())
-    };
-    let mode = match options.get_ssl_mode() {
-        PgSslMode::Disable | PgSslMode::Allow => SslMode::Disable,
-        PgSslMode::Prefer => SslMode::Prefer,
-        PgSslMode::Require => SslMode::Require,
-        PgSslMode::VerifyCa => SslMode::VerifyCa,
-        PgSslMode::VerifyFull => SslMode::VerifyFull,
-    };
-    let mut tls = TlsConfig::disabled();
-    (tls.mode, tls.ca_pem_path) = (mode, file(["sslrootcert", "ssl-root-cert"]));
-    (tls.client_cert_pem_path, tls.client_key_pem_path) =
-        (file(["sslcert", "ssl-cert"]), file(["sslkey", "ssl-key"]));
-    // Without this, the client refuses to verify a certificate for an IP address.
-    tls.sni_hostname = Some(options.get_host().to_owned());
+    let (host, port) = tunnel::address(url, &options).await?;
     let password = url
         .password()
         .map(|password| percent_decode_str(password).decode_utf8_lossy().into_owned())
         .or(std::env::var("PGPASSWORD").ok());
     let config = ReplicationConfig::new(
-        options.get_host(),
+        host,
         options.get_username(),
         password.unwrap_or_default(),
         options.get_database().unwrap_or_default(),
         slot,
         slot,
     )
-    .with_port(options.get_port())
-    .with_tls(tls)
+    .with_port(port)
     .with_start_lsn(Lsn::from_u64(mark))
     .with_status_interval(Duration::from_secs(1))
     .with_wakeup_interval(Duration::from_secs(1))

@@ -7,6 +7,7 @@ mod debezium_values;
 mod kafka;
 mod logical;
 mod polling;
+mod tunnel;
 
 use std::fmt;
 

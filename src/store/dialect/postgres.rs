@@ -27,7 +27,6 @@ pub fn lock_key(name: &str) -> i64 {
 }
 
 pub fn options(url: &Url, lease: Duration) -> Result<PgConnectOptions> {
-    crate::web::choose_tls_provider();
     Ok(PgConnectOptions::from_url(url)?.application_name("signalbox state").options([
         // A schema of its own, so that the state may share a database with the business tables.
         ("search_path", "signalbox"),
