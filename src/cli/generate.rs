@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand, ValueEnum};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::arguments::Arguments;
 use super::output::Output;
@@ -47,10 +47,10 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         GenerateCommand::Schema { of } => {
-            let schema: Value = serde_yaml::from_str(match of {
-                Format::Config => include_str!("../../assets/schemas/config.yaml"),
-                Format::Contract => include_str!("../../assets/schemas/contract.yaml"),
-            })?;
+            let schema = match of {
+                Format::Config => crate::config::schema(),
+                Format::Contract => crate::client::contract_schema(),
+            };
             out.record(&schema, |schema| {
                 format!("{schema:#}").lines().map(str::to_owned).collect()
             })?;

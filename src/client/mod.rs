@@ -14,7 +14,7 @@ use crate::engine::{self, Engine};
 use crate::protocol::{Ask, Draft, Notice, Problem, Reply, Request, ServerLimits, TokenSummary};
 
 pub use self::remote::TOKEN_VARIABLE;
-pub use crate::engine::Options;
+pub use crate::engine::{Options, contract_schema};
 
 #[derive(Clone)]
 pub enum Client {

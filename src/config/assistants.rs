@@ -6,11 +6,12 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 
 use super::agent_file::AgentFile;
-use super::read::setting;
+use super::model::ModelKeys;
+use super::team::Outgoing;
 use super::{ModelSettings, Vars, Written, backends};
 use crate::files;
 use crate::protocol::Problem;
-use crate::yaml::{Document, Node};
+use crate::yaml::{Document, FromYaml, Node};
 
 pub const FOLDER: &str = "config/agents";
 /// Who answers when nobody is named. A workspace that does not declare it has a plain one.
@@ -77,6 +78,7 @@ fn read(
     let text = files::read_definition(root, file).map_err(|problem| problems.push(problem)).ok()?;
     let (head, soul, _) =
         Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
+    let head = head.with_environment();
     let top = head.root();
     top.only_keys(&["description", "skills", "indexes", "model", "mcp"]);
     if soul.trim().is_empty() {
@@ -93,7 +95,8 @@ fn read(
         indexes: top.get("indexes").iter().flat_map(Node::items).filter_map(written).collect(),
         model: top
             .get("model")
-            .map(|node| ModelSettings::read(root, Some(node), &AgentFile::default(), problems)),
+            .and_then(|node| ModelKeys::read(&node))
+            .map(|keys| ModelSettings::new(root, keys, &AgentFile::default(), problems)),
         servers: servers
             .into_iter()
             .filter_map(|(name, node)| Some((name, server(&node)?)))
@@ -104,19 +107,16 @@ fn read(
 }
 
 fn server(node: &Node) -> Option<McpServer> {
-    if let Some(written) = node.get("url") {
-        node.only_keys(&["url", "headers"]);
-        return Some(McpServer::Http {
-            url: super::team::web_address(&written)?,
-            headers: backends::headers(node),
-        });
+    if node.get("url").is_some() {
+        let Outgoing { url, headers } = Outgoing::read(node)?;
+        return Some(McpServer::Http { url, headers });
     }
     node.only_keys(&["command", "env", "url"]);
-    let words = node.require("command")?.items().iter().filter_map(setting).collect();
+    let words = node.require("command")?.items().iter().filter_map(Node::setting).collect();
     let env = node.get("env").map(|env| env.entries()).unwrap_or_default();
     Some(McpServer::Command {
         words,
-        env: env.into_iter().filter_map(|(name, value)| Some((name, setting(&value)?))).collect(),
+        env: env.into_iter().filter_map(|(name, value)| Some((name, value.setting()?))).collect(),
     })
 }
 

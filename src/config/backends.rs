@@ -6,15 +6,12 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::read::setting;
-use crate::yaml::Node;
+use crate::yaml::{Document, Form, FromYaml, Node, section};
 
 pub const DEFAULT: &str = "default";
-const DEFAULT_KEY_LIFETIME: Duration = Duration::from_hours(24);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Blanking anything shorter would mangle ordinary replies.
 pub(super) const SHORTEST_SECRET: usize = 6;
 
@@ -39,47 +36,81 @@ impl std::fmt::Display for Address {
     }
 }
 
-/// Has no `Debug`, so that its headers cannot stray into a message.
-#[derive(Clone)]
-pub struct Backend {
-    pub address: Address,
-    pub headers: HeaderMap,
-    pub timeout: Duration,
-    /// It honours `Idempotency-Key`, so a resend is safe.
-    pub idempotent: bool,
-    /// How long it remembers a key. After that, only a person sends a call again.
-    pub key_lifetime: Duration,
+impl FromYaml<'_> for Address {
+    fn read(node: &Node) -> Option<Self> {
+        let text = node.setting()?;
+        if text == "mock" {
+            return Some(Self::Mock);
+        }
+        let url = Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+        node.accept(
+            url.map(Self::Live)
+                .ok_or("expected `mock`, or an http:// or https:// address with no query"),
+        )
+    }
+
+    fn schema() -> Value {
+        String::schema()
+    }
+}
+
+section! {
+    /// Has no `Debug`, so that its headers cannot stray into a message.
+    #[derive(Clone)]
+    pub struct Backend {
+        /// An http(s) address, or `mock`.
+        #[key(name = "url")]
+        pub address: Address,
+        pub headers: HeaderMap,
+        pub timeout: Duration = Duration::from_secs(10),
+        /// It honours `Idempotency-Key`, so a resend is safe.
+        pub idempotent: bool = address == Some(Address::Mock),
+        /// How long it remembers a key. After that, only a person sends a call again.
+        pub key_lifetime: Duration = Duration::from_hours(24),
+    }
 }
 
 #[derive(Clone)]
 pub struct Backends(IndexMap<String, Backend>);
 
-impl Backends {
-    pub(super) fn read(node: Option<Node>) -> Self {
-        let entries = node.map(|node| node.entries()).unwrap_or_default();
-        if entries.is_empty() {
-            return Self::mock();
+type WrittenBackends = IndexMap<String, Form<Address, Backend>>;
+
+impl FromYaml<'_> for Backends {
+    fn read(node: &Node) -> Option<Self> {
+        let written = WrittenBackends::read(node)?;
+        if !node.is_mapping() || node.entries().is_empty() {
+            return Some(Self::mock());
         }
-        let backends = Self(
-            entries
-                .iter()
-                .filter_map(|(name, node)| Some((name.clone(), Backend::read(node)?)))
-                .collect(),
-        );
+        let mut backends = Self(IndexMap::new());
+        for (name, form) in written {
+            let backend = match form {
+                Form::Short(address) => Backend::at(address),
+                Form::Long(backend) => backend,
+            };
+            backends.0.insert(name, backend);
+        }
         let default_is_mock =
             backends.0.get(DEFAULT).is_some_and(|backend| backend.address == Address::Mock);
-        if let Some((_, node)) = entries.iter().find(|(name, _)| name == DEFAULT)
+        if let Some(node) = node.get(DEFAULT)
             && default_is_mock
             && !backends.all_mock()
         {
             node.problem(
-                "`default` may not be the mock beside a live backend, or a misspelt name would fake an order; \
-                 name each backend that should be `mock`",
+                "`default` may not be the mock beside a live backend, or a misspelt name would \
+                 fake an order; name each backend that should be `mock`",
             );
         }
-        backends
+        Some(backends)
     }
 
+    fn schema() -> Value {
+        WrittenBackends::schema()
+    }
+}
+
+impl Backends {
     pub fn mock() -> Self {
         Self(IndexMap::from([(DEFAULT.to_owned(), Backend::at(Address::Mock))]))
     }
@@ -95,33 +126,11 @@ impl Backends {
 }
 
 impl Backend {
+    /// With the default of every other key.
     pub(super) fn at(address: Address) -> Self {
-        Self {
-            idempotent: address == Address::Mock,
-            address,
-            headers: HeaderMap::new(),
-            timeout: DEFAULT_TIMEOUT,
-            key_lifetime: DEFAULT_KEY_LIFETIME,
-        }
-    }
-
-    fn read(node: &Node) -> Option<Self> {
-        if !node.is_mapping() {
-            return address(node).map(Self::at);
-        }
-        node.only_keys(&["url", "headers", "timeout", "idempotent", "key_lifetime"]);
-        let headers = headers(node);
-        let timeout = node.get("timeout").and_then(|timeout| timeout.duration());
-        let idempotent = node.get("idempotent").and_then(|flag| flag.parse());
-        let key_lifetime = node.get("key_lifetime").and_then(|span| span.duration());
-        let plain = Self::at(address(&node.require("url")?)?);
-        Some(Self {
-            headers,
-            timeout: timeout.unwrap_or(plain.timeout),
-            idempotent: idempotent.unwrap_or(plain.idempotent),
-            key_lifetime: key_lifetime.unwrap_or(plain.key_lifetime),
-            ..plain
-        })
+        let document = Document::parse("", "url: mock").expect("fixed YAML");
+        let mock = Self::read(&document.root()).expect("every other key has a default");
+        Self { idempotent: address == Address::Mock, address, ..mock }
     }
 
     /// A reply as JSON, or else as text, with this backend's credentials blanked: some servers echo them.
@@ -161,36 +170,4 @@ fn blank(value: &mut Value, secrets: &[String]) {
         Value::Object(fields) => fields.values_mut().for_each(|field| blank(field, secrets)),
         _ => {}
     }
-}
-
-fn address(node: &Node) -> Option<Address> {
-    let text = setting(node)?;
-    if text == "mock" {
-        return Some(Address::Mock);
-    }
-    let url = Url::parse(&text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-    node.accept(
-        url.map(Address::Live)
-            .ok_or("expected `mock`, or an http:// or https:// address with no query"),
-    )
-}
-
-pub(super) fn headers(parent: &Node) -> HeaderMap {
-    let entries = parent.get("headers").map(|headers| headers.entries()).unwrap_or_default();
-    entries.iter().filter_map(|(name, value)| header(name, value)).collect()
-}
-
-fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {
-    let name: HeaderName = node.accept(name.parse())?;
-    let mut value: HeaderValue = node.accept(setting(node)?.trim().parse())?;
-    let from_environment = node.text()?.contains("${");
-    value.set_sensitive(
-        from_environment
-            || ["auth", "key", "token", "secret", "cookie"]
-                .iter()
-                .any(|word| name.as_str().contains(word)),
-    );
-    Some((name, value))
 }

@@ -11,15 +11,19 @@ mod search;
 mod source;
 mod state;
 mod team;
+mod values;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::{Captures, Regex};
 
+use crate::expr::WrittenExpr;
 use crate::protocol::{Problem, ServerLimits, named_enum};
+use crate::yaml::section;
 
 pub use agent_file::FILE as AGENT_FILE;
 pub use assistants::{
@@ -27,6 +31,7 @@ pub use assistants::{
 };
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
+pub use read::schema;
 pub use sandbox::{SandboxSettings, Size};
 pub use search::{Endpoint, SearchSettings};
 pub use source::{SourceAddress, SourceSettings};
@@ -73,27 +78,38 @@ named_enum! {
     }
 }
 
-/// The brakes on automatic dispatch.
-pub struct AutoLimits {
-    /// At most `rate` actions in any stretch of `per`.
-    pub rate: u32,
-    pub per: Duration,
-    pub max_snapshot_age: Duration,
-    /// After this many calls in a row that a backend did not accept, it is left alone for `cooldown`.
-    pub failures: u32,
-    pub cooldown: Duration,
+section! {
+    /// The brakes on automatic dispatch.
+    pub struct AutoLimits {
+        /// At most `rate` actions in any stretch of `per`.
+        pub rate: u32 as NonZeroU32 = 30,
+        pub per: Duration = Duration::from_mins(1),
+        pub max_snapshot_age: Duration = Duration::from_hours(1),
+        /// After this many calls in a row that a backend did not accept, it is left alone for
+        /// `cooldown`.
+        pub failures: u32 as NonZeroU32 = 3,
+        pub cooldown: Duration = Duration::from_mins(5),
+    }
 }
 
-#[derive(Debug)]
-pub struct RuleSettings {
-    pub id: String,
-    pub object_type: Written,
-    pub when: Written,
-    pub severity: Option<Written>,
-    pub level: Option<Written>,
-    pub threshold: Option<Written>,
-    pub hold: Option<Duration>,
-    pub overdue: Option<Duration>,
+section! {
+    #[derive(Debug)]
+    pub struct RuleSettings {
+        pub id: String,
+        pub object_type: Written,
+        #[key(schema = WrittenExpr::schema())]
+        pub when: Written,
+        #[key(schema = WrittenExpr::schema())]
+        pub severity: Option<Written>,
+        #[key(schema = WrittenExpr::schema(), goes_with = Some("threshold"))]
+        pub level: Option<Written>,
+        #[key(schema = WrittenExpr::schema(), goes_with = Some("level"))]
+        pub threshold: Option<Written>,
+        /// Firing again this soon after resolving is the same alert.
+        pub hold: Option<Duration>,
+        /// A handled alert that lasts this long is marked.
+        pub overdue: Option<Duration>,
+    }
 }
 
 /// Text whose meaning another module checks, with the line to blame.

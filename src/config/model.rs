@@ -5,15 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
 use reqwest::Url;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::agent_file::AgentFile;
-use super::read::{choice, setting};
 use super::{Address, Backend};
 use crate::files;
 use crate::protocol::{Fields, Problem, Prompt, named_enum};
-use crate::yaml::Node;
+use crate::yaml::{Later, section};
 
 pub const PROMPT_FILE: &str = "config/prompt.md";
 pub const STOCK_PROMPT: &str = include_str!("../../config/prompt.md");
@@ -59,35 +60,37 @@ pub struct ModelFlags {
     pub model_mode: Option<ModelMode>,
 }
 
+section! {
+    pub(super) struct ModelKeys<'d> {
+        /// An OpenAI-compatible server.
+        url: Option<Later<'d, String>>,
+        name: String = "default".to_owned(),
+        api_key: Option<String>,
+        mode: Option<ModelMode>,
+        /// The system prompt's file.
+        prompt: Option<String>,
+        max_steps: u32 as NonZeroU32 = 12,
+        token_budget: u32 as NonZeroU32 = 100_000,
+        timeout: Duration = Duration::from_mins(5),
+        retries: u32 = 2,
+        /// The built-in policy takes over when the model fails.
+        fallback: bool = false,
+        /// Added to each request.
+        extra: IndexMap<String, Later<'d, Value>>,
+    }
+}
+
 impl ModelSettings {
     /// What the config says wins over what `agent` says.
-    pub(super) fn read(
+    pub(super) fn new(
         root: &Path,
-        node: Option<Node>,
+        keys: ModelKeys,
         agent: &AgentFile,
         problems: &mut Vec<Problem>,
     ) -> Self {
-        let keys = [
-            "url",
-            "name",
-            "api_key",
-            "mode",
-            "prompt",
-            "max_steps",
-            "token_budget",
-            "timeout",
-            "retries",
-            "fallback",
-            "extra",
-        ];
-        let node = node.inspect(|node| node.only_keys(&keys));
-        let get = |key| node.as_ref()?.get(key);
-        let count = |key| Some(get(key)?.parse::<NonZeroU32>()?.get());
-        let key = get("api_key").and_then(|key| setting(&key));
-        let server = get("url").and_then(|url| url.accept(server(&setting(&url)?, key)));
-
+        let server = keys.url.and_then(|url| url.accept(server(&url.value()?, keys.api_key)));
         let mut extra = agent.sampling.clone();
-        for (name, value) in get("extra").iter().flat_map(Node::entries) {
+        for (name, value) in keys.extra {
             if OWN_FIELDS.contains(&name.as_str()) {
                 value.problem(format!("Signalbox sets `{name}` itself; remove it"));
             }
@@ -99,7 +102,7 @@ impl ModelSettings {
                 .ok()
                 .map(|text| prompt(file, &text))
         };
-        let prompt = match get("prompt").and_then(|file| setting(&file)) {
+        let prompt = match keys.prompt {
             Some(file) => from_file(&file),
             None => agent
                 .prompt
@@ -108,19 +111,14 @@ impl ModelSettings {
         };
         Self {
             server,
-            name: get("name").and_then(|name| setting(&name)).unwrap_or("default".to_owned()),
-            mode: get("mode")
-                .and_then(|mode| choice(&mode))
-                .or(agent.mode)
-                .unwrap_or(ModelMode::React),
+            name: keys.name,
+            mode: keys.mode.or(agent.mode).unwrap_or(ModelMode::React),
             prompt: prompt.unwrap_or_else(|| self::prompt("built in", STOCK_PROMPT)),
-            max_steps: count("max_steps").unwrap_or(12),
-            token_budget: count("token_budget").unwrap_or(100_000),
-            timeout: get("timeout")
-                .and_then(|timeout| timeout.duration())
-                .unwrap_or(Duration::from_mins(5)),
-            retries: get("retries").and_then(|retries| retries.parse()).unwrap_or(2),
-            fallback: get("fallback").and_then(|flag| flag.parse()).unwrap_or(false),
+            max_steps: keys.max_steps,
+            token_budget: keys.token_budget,
+            timeout: keys.timeout,
+            retries: keys.retries,
+            fallback: keys.fallback,
             extra,
         }
     }

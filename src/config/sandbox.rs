@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::read::setting;
+use serde_json::{Value, json};
+
 use crate::files::MIB;
-use crate::yaml::Node;
+use crate::yaml::{FromYaml, Later, Node, section};
 
 pub struct SandboxSettings {
     pub timeout: Duration,
@@ -20,21 +21,29 @@ pub struct SandboxSettings {
     pub line: usize,
 }
 
+section! {
+    pub(super) struct SandboxKeys<'d> {
+        timeout: Option<Later<'d, Duration>>,
+        memory: Size = Size(512 * MIB),
+        output: Size = Size(MIB),
+        /// Further paths that scripts may read.
+        read: Vec<Later<'d, String>> = Vec::new(),
+        /// No script runs where the system cannot confine it.
+        required: bool = false,
+    }
+}
+
 impl SandboxSettings {
-    pub(super) fn read(root: &Path, node: Option<Node>) -> Self {
-        let node = node
-            .inspect(|node| node.only_keys(&["timeout", "memory", "output", "read", "required"]));
-        let get = |key| node.as_ref()?.get(key);
-        let size = |key| get(key).and_then(|node| node.accept(setting(&node)?.parse::<Size>()));
-        let timeout = get("timeout").and_then(|node| {
+    pub(super) fn new(root: &Path, keys: SandboxKeys, node: Option<Node>) -> Self {
+        let timeout = keys.timeout.and_then(|node| {
             node.accept(
-                Some(node.duration()?)
+                Some(node.value()?)
                     .filter(|span| !span.is_zero())
                     .ok_or("give it more than no time"),
             )
         });
         let readable = |node: &Node| {
-            let path = root.join(setting(node)?);
+            let path = root.join(node.setting()?);
             if !path.exists() {
                 node.warn(format!(
                     "{} does not exist; mend the path, or remove it",
@@ -45,14 +54,10 @@ impl SandboxSettings {
         };
         Self {
             timeout: timeout.unwrap_or(Duration::from_mins(1)),
-            memory: size("memory").unwrap_or(Size(512 * MIB)),
-            output: size("output").unwrap_or(Size(MIB)),
-            read: get("read")
-                .iter()
-                .flat_map(Node::items)
-                .filter_map(|node| readable(&node))
-                .collect(),
-            required: get("required").and_then(|flag| flag.parse()).unwrap_or(false),
+            memory: keys.memory,
+            output: keys.output,
+            read: keys.read.iter().filter_map(|node| readable(node)).collect(),
+            required: keys.required,
             line: node.as_ref().map_or(1, Node::line),
         }
     }
@@ -79,6 +84,16 @@ impl FromStr for Size {
             count.parse::<u64>().ok()?.checked_mul(*bytes).filter(|total| *total > 0)
         };
         read().map(Self).ok_or("expected a whole size such as `64KiB`, `256MiB` or `2GiB`")
+    }
+}
+
+impl FromYaml<'_> for Size {
+    fn read(node: &Node) -> Option<Self> {
+        node.accept(node.setting()?.parse())
+    }
+
+    fn schema() -> Value {
+        json!({"type": "string", "examples": ["64KiB", "256MiB", "2GiB"]})
     }
 }
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 
 use super::kafka::KafkaSettings;
-use super::read::{choice, setting, sqlite_path};
+use super::read::sqlite_path;
 use crate::protocol::SyncMode;
-use crate::yaml::Node;
+use crate::yaml::{Later, section};
 
 /// Has no `Debug`, and its `Display` leaves the password out.
 #[derive(Clone, PartialEq)]
@@ -98,18 +98,30 @@ pub struct SourceSettings {
     pub kafka: KafkaSettings,
 }
 
+section! {
+    pub(super) struct SourceKeys<'d> {
+        /// `sqlite:PATH`, `mysql://...` or `postgres://...`
+        #[key(required = true)]
+        url: Option<Later<'d, String>>,
+        /// A folder of TABLE.csv files for a new SQLite source.
+        seed: Option<String>,
+        sync: SyncMode = SyncMode::Batch,
+        /// The name of PostgreSQL's replication slot and publication.
+        slot: Option<Later<'d, String>>,
+        kafka: KafkaSettings,
+    }
+}
+
 impl SourceSettings {
-    pub(super) fn read(root: &Path, state: &super::StateAddress, node: Option<Node>) -> Self {
-        let node = node.inspect(|node| node.only_keys(&["url", "seed", "sync", "slot", "kafka"]));
-        let get = |key| node.as_ref()?.get(key);
-        let url = node.as_ref().and_then(|node| node.require("url"));
-        let slot = get("slot").and_then(|slot| {
+    pub(super) fn new(root: &Path, state: &super::StateAddress, keys: SourceKeys) -> Self {
+        let url = keys.url;
+        let slot = keys.slot.and_then(|slot| {
             let is_valid = |name: &String| {
                 (1..=63).contains(&name.len())
                     && name.bytes().all(|c| matches!(c, b'a'..=b'z' | b'0'..=b'9' | b'_'))
             };
             slot.accept(
-                Some(setting(&slot)?)
+                Some(slot.value()?)
                     .filter(is_valid)
                     .ok_or("use up to 63 lower-case letters, digits and `_`"),
             )
@@ -124,12 +136,12 @@ impl SourceSettings {
         Self {
             address: url
                 .as_ref()
-                .and_then(|url| url.accept(SourceAddress::parse(root, &setting(url)?))),
+                .and_then(|url| url.accept(SourceAddress::parse(root, &url.value()?))),
             line: url.map_or(1, |url| url.line()),
-            seed: get("seed").and_then(|seed| Some(root.join(setting(&seed)?))),
-            sync: get("sync").and_then(|sync| choice(&sync)).unwrap_or(SyncMode::Batch),
+            seed: keys.seed.map(|seed| root.join(seed)),
+            sync: keys.sync,
             slot: slot.unwrap_or_else(own_slot),
-            kafka: get("kafka").map(|kafka| KafkaSettings::read(&kafka)).unwrap_or_default(),
+            kafka: keys.kafka,
         }
     }
 

@@ -9,7 +9,6 @@ use anyhow::{Result, ensure};
 use regex::{NoExpand, Regex};
 use reqwest::Url;
 
-use super::read::setting;
 use super::{STATE_FOLDER, SourceAddress};
 use crate::yaml::Node;
 
@@ -27,14 +26,13 @@ pub enum StateAddress {
 }
 
 impl StateAddress {
-    pub(super) fn read(root: &Path, top: &Node) -> Self {
-        let lease = top.get("lease").and_then(|node| {
+    pub(super) fn new(root: &Path, address: Option<&Node>, lease: Option<&Node>) -> Self {
+        let lease = lease.and_then(|node| {
             let is_sensible = |lease: &Duration| (1..=3600).contains(&lease.as_secs());
             node.accept(Some(node.duration()?).filter(is_sensible).ok_or("give it from 1s to 1h"))
         });
-        let address = top
-            .get("state")
-            .and_then(|node| node.accept(Self::parse(root, &setting(&node)?, lease)));
+        let address =
+            address.and_then(|node| node.accept(Self::parse(root, &node.setting()?, lease)));
         address.unwrap_or_else(|| Self::Sqlite(root.join(STATE_FOLDER).join("state.db")))
     }
 

@@ -34,6 +34,7 @@ use crate::protocol::{Notice, Problem, Progress, Role, ServerLimits, TokenSummar
 use crate::source::Source;
 use crate::store::Store;
 
+pub use crate::skill::contract_schema;
 pub use check::check;
 pub use draft::draft;
 

@@ -3,6 +3,7 @@
 mod cost;
 mod number;
 mod shape;
+mod written;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -19,6 +20,7 @@ use crate::words::tr;
 
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
 pub use shape::{Shape, Shapes};
+pub use written::WrittenExpr;
 
 const MAX_LENGTH: usize = 4096;
 

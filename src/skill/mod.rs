@@ -4,6 +4,7 @@ mod catalogue;
 mod clashes;
 mod command_line;
 mod contract;
+mod contract_keys;
 mod contract_reader;
 mod edges;
 mod entry_shell;
@@ -30,6 +31,7 @@ use crate::yaml::Document;
 
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
+pub use contract_keys::schema as contract_schema;
 pub use edges::confirm as confirm_edge;
 pub use front::{Traits, label};
 pub use input::{Input, Origin};

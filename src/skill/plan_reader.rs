@@ -2,17 +2,56 @@
 
 use std::sync::LazyLock;
 
+use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
+use serde_json::{Value, json};
 
+use super::contract_keys::{Command, Condition};
 use super::{Package, id_of};
-use crate::expr::{Expr, Shape, Shapes};
+use crate::expr::{Shape, Shapes, WrittenExpr};
 use crate::protocol::{GIVEN, NodeCheck, NodeInput, NodeSpec};
 use crate::words::suggest;
-use crate::yaml::Node;
+use crate::yaml::{Form, FromYaml, Later, Node, section};
 
 pub const MAX_NODES: usize = 50;
 pub const DEFAULT_RETRIES: u32 = 2;
 const MAX_RETRIES: u32 = 10;
+
+section! {
+    pub struct NodeKeys<'d> {
+        #[key(schema = json!({"pattern": ".@.", "examples": ["standard-replenish@1.0.0"]}))]
+        skill: Later<'d, String>,
+        #[key(required = true)]
+        goal: String = String::new(),
+        when: Option<WrittenExpr<'d>>,
+        /// It is skipped if its skill does not apply.
+        optional: bool = false,
+        inputs: IndexMap<String, Later<'d, Form<Value, InputKeys<'d>>>>,
+        after: Vec<Later<'d, String>> = Vec::new(),
+        constraints: Vec<String> = Vec::new(),
+        outputs: Vec<String> = Vec::new(),
+        checks: Vec<Later<'d, Form<Condition<'d>, CheckKeys<'d>>>> = Vec::new(),
+        #[key(schema = json!({"maximum": MAX_RETRIES}))]
+        retries: Option<Later<'d, u32>>,
+    }
+}
+
+section! {
+    struct InputKeys<'d> {
+        value: Option<Later<'d, Value>>,
+        from: Option<WrittenExpr<'d>>,
+        #[key(goes_with = Some("producer"))]
+        artifact: Option<Later<'d, String>>,
+        producer: Option<Later<'d, String>>,
+    }
+}
+
+section! {
+    struct CheckKeys<'d> {
+        says: String,
+        script: Command<'d>,
+    }
+}
 
 /// A drafted plan has no `package`, so it has no scripts, and its versions are pinned for it.
 pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeSpec> {
@@ -74,36 +113,23 @@ struct Reader<'r> {
 
 impl Reader<'_> {
     fn node(&self, id: &str, node: &Node) -> Option<NodeSpec> {
-        node.only_keys(&[
-            "skill",
-            "goal",
-            "when",
-            "optional",
-            "inputs",
-            "after",
-            "constraints",
-            "outputs",
-            "checks",
-            "retries",
-        ]);
+        let keys = NodeKeys::read(node);
         if id == GIVEN
             || !id.starts_with(|c: char| c.is_ascii_alphabetic())
             || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
             node.problem(format!("name a node with letters, digits and `_`, and not `{GIVEN}`"));
         }
-        let items = |key| node.get(key).map(|list| list.items()).unwrap_or_default();
-        let (pin, goal) =
-            (node.require("skill")?, node.require("goal").and_then(|goal| goal.text()));
+        let keys = keys?;
+        let pin = keys.skill;
         let text = pin.text()?;
         let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
         if version.is_empty() && self.package.is_some() {
             pin.problem(format!("pin its version, as in `{skill}@1.0.0`"));
         }
-        let inputs = node.get("inputs").map(|inputs| inputs.entries()).unwrap_or_default();
-        let retries = node.get("retries").and_then(|budget| {
+        let retries = keys.retries.and_then(|budget| {
             budget.accept(
-                Some(budget.parse()?)
+                Some(budget.value()?)
                     .filter(|count| *count <= MAX_RETRIES)
                     .ok_or(format!("give at most {MAX_RETRIES}")),
             )
@@ -112,19 +138,22 @@ impl Reader<'_> {
             node: id.to_owned(),
             skill: id_of(skill),
             version: version.trim().to_owned(),
-            goal: goal.unwrap_or_default(),
-            when: node
-                .get("when")
-                .and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
-            optional: node.get("optional").and_then(|flag| flag.parse()).unwrap_or(false),
-            inputs: inputs
+            goal: keys.goal,
+            when: keys.when.and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
+            optional: keys.optional,
+            inputs: keys
+                .inputs
                 .into_iter()
-                .filter_map(|(name, input)| Some((name, self.input(&input)?)))
+                .filter_map(|(name, input)| Some((name, self.input(&input, input.value()?)?)))
                 .collect(),
-            after: items("after").iter().filter_map(|other| self.known(other)).collect(),
-            constraints: items("constraints").iter().filter_map(Node::text).collect(),
-            outputs: items("outputs").iter().filter_map(Node::text).collect(),
-            checks: items("checks").iter().filter_map(|check| self.check(check)).collect(),
+            after: keys.after.iter().filter_map(|other| self.known(other)).collect(),
+            constraints: keys.constraints,
+            outputs: keys.outputs,
+            checks: keys
+                .checks
+                .iter()
+                .filter_map(|check| self.check(check, check.value()?))
+                .collect(),
             retries: retries.unwrap_or(DEFAULT_RETRIES),
             line: node.line(),
         };
@@ -135,21 +164,21 @@ impl Reader<'_> {
         let waited_for = producers
             .chain(expressions(&spec).flat_map(nodes_read))
             .chain(spec.after.iter().map(String::as_str));
-        spec.after =
-            waited_for.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        spec.after = waited_for.map(str::to_owned).collect::<IndexSet<_>>().into_iter().collect();
         Some(spec)
     }
 
-    fn expression(&self, node: &Node, scope: &Shapes, wanted: &Shape) -> Option<String> {
+    fn expression(&self, written: &WrittenExpr, scope: &Shapes, wanted: &Shape) -> Option<String> {
         static INDIRECT: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#""[^"]*"|'[^']*'|\.\w+|\bnodes\.[A-Za-z]|(?<bare>\bnodes\b|\$root\b)"#)
                 .expect("a fixed pattern")
         });
+        let node = written.node();
         let text = node.text()?;
         if INDIRECT.captures_iter(&text).any(|found| found.name("bare").is_some()) {
             node.problem("write `nodes.ID`, so that it is plain which node this one waits for");
         }
-        Some(node.accept(Expr::compile(&text, scope, wanted))?.text().to_owned())
+        Some(written.compile(scope, wanted)?.text().to_owned())
     }
 
     fn known(&self, node: &Node) -> Option<String> {
@@ -159,15 +188,15 @@ impl Reader<'_> {
         node.accept(self.ids.contains(&id.as_str()).then(|| id.clone()).ok_or_else(unknown))
     }
 
-    fn input(&self, node: &Node) -> Option<NodeInput> {
-        if !node.is_mapping() {
-            return node.json().map(NodeInput::Value);
-        }
-        node.only_keys(&["value", "from", "artifact", "producer"]);
-        match (node.get("from"), node.get("artifact")) {
+    fn input(&self, node: &Node, form: Form<Value, InputKeys>) -> Option<NodeInput> {
+        let keys = match form {
+            Form::Short(value) => return Some(NodeInput::Value(value)),
+            Form::Long(keys) => keys,
+        };
+        match (keys.from, keys.artifact) {
             (Some(from), _) => self.expression(&from, self.scope, &Shape::Any).map(NodeInput::From),
             (None, Some(name)) => {
-                let producer = node.require("producer")?;
+                let producer = keys.producer.or_else(|| node.lacks("producer"))?;
                 let producer = if producer.text()? == GIVEN {
                     GIVEN.to_owned()
                 } else {
@@ -175,22 +204,25 @@ impl Reader<'_> {
                 };
                 Some(NodeInput::Artifact { name: name.text()?, producer })
             }
-            (None, None) => node.require("value")?.json().map(NodeInput::Value),
+            (None, None) => {
+                keys.value.or_else(|| node.lacks("value"))?.json().map(NodeInput::Value)
+            }
         }
     }
 
-    fn check(&self, node: &Node) -> Option<NodeCheck> {
-        if !node.is_mapping() {
-            let mut scope = self.scope.clone();
-            scope.extend(["sent", "result"].map(|name| (name.to_owned(), Shape::Any)));
-            return self.expression(node, &scope, &Shape::Boolean).map(NodeCheck::Holds);
+    fn check(&self, node: &Node, form: Form<Condition, CheckKeys>) -> Option<NodeCheck> {
+        match form {
+            Form::Short(Condition(condition)) => {
+                let mut scope = self.scope.clone();
+                scope.extend(["sent", "result"].map(|name| (name.to_owned(), Shape::Any)));
+                self.expression(&condition, &scope, &Shape::Boolean).map(NodeCheck::Holds)
+            }
+            Form::Long(keys) => {
+                let package = self.package.ok_or("a drafted plan's checks are expressions");
+                let command = keys.script.words(node.accept(package)?)?;
+                Some(NodeCheck::Script { says: keys.says, command })
+            }
         }
-        node.only_keys(&["says", "script"]);
-        let package = node.accept(self.package.ok_or("a drafted plan's checks are expressions"))?;
-        Some(NodeCheck::Script {
-            says: node.require("says")?.text()?,
-            command: super::contract_reader::command(&node.require("script")?, package)?,
-        })
     }
 }
 

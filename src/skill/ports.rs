@@ -1,8 +1,10 @@
 //! What a contract consumes and produces.
 
+use serde_json::json;
+
 use super::front::label;
-use crate::expr::{Expr, Shape, Shapes};
-use crate::yaml::Node;
+use crate::expr::{Shape, Shapes, WrittenExpr};
+use crate::yaml::{Later, Node, section};
 
 pub struct Consumes {
     pub name: String,
@@ -32,12 +34,36 @@ impl Consumes {
     }
 }
 
-pub fn consumes(name: String, node: &Node, scope: &Shapes) -> Option<Consumes> {
-    node.only_keys(&["kind", "file", "optional", "when", "from", "version"]);
-    let when = node
-        .get("when")
-        .and_then(|when| when.accept(Expr::compile(&when.text()?, scope, &Shape::Boolean)));
-    let version = node.get("version").and_then(|range| {
+section! {
+    pub struct ConsumesKeys<'d> {
+        #[key(required = true)]
+        kind: Option<String>,
+        file: Option<Later<'d, String>>,
+        optional: bool = false,
+        when: Option<WrittenExpr<'d>>,
+        /// The one skill that may produce it.
+        from: Option<String>,
+        #[key(schema = json!({"examples": [">=1.0, <2"]}))]
+        version: Option<Later<'d, String>>,
+    }
+}
+
+section! {
+    pub struct ProducesKeys<'d> {
+        #[key(required = true)]
+        kind: Option<String>,
+        file: Option<Later<'d, String>>,
+    }
+}
+
+pub fn consumes<'d>(
+    name: String,
+    node: &Later<'d, ConsumesKeys<'d>>,
+    scope: &Shapes,
+) -> Option<Consumes> {
+    let keys = node.value()?;
+    let when = keys.when.and_then(|when| when.compile(scope, &Shape::Boolean));
+    let version = keys.version.and_then(|range| {
         range.accept(
             Some(range.text()?)
                 .filter(|text| super::versions::is_range(text))
@@ -45,27 +71,31 @@ pub fn consumes(name: String, node: &Node, scope: &Shapes) -> Option<Consumes> {
         )
     });
     Some(Consumes {
-        kind: label(&node.require("kind")?.text()?),
-        file: file(node).or_else(|| node.accept(plain_name(name.clone())))?,
-        required: !node.get("optional").and_then(|flag| flag.parse()).unwrap_or(false),
+        kind: label(&keys.kind?),
+        file: keys
+            .file
+            .as_deref()
+            .and_then(file)
+            .or_else(|| node.accept(plain_name(name.clone())))?,
+        required: !keys.optional,
         when: when.map(|when| when.text().to_owned()),
-        from: node.get("from").and_then(|from| from.text()).map(|name| super::id_of(&name)),
+        from: keys.from.map(|name| super::id_of(&name)),
         version,
         name,
     })
 }
 
-pub fn produces(name: String, node: &Node) -> Option<Produces> {
-    node.only_keys(&["kind", "file"]);
+pub fn produces<'d>(name: String, node: &Later<'d, ProducesKeys<'d>>) -> Option<Produces> {
+    let keys = node.value()?;
     Some(Produces {
         name: node.accept(plain_name(name))?,
-        kind: label(&node.require("kind")?.text()?),
-        file: file(node),
+        kind: label(&keys.kind?),
+        file: keys.file.as_deref().and_then(file),
     })
 }
 
-fn file(parent: &Node) -> Option<String> {
-    parent.get("file").and_then(|node| node.accept(plain_name(node.text()?)))
+fn file(node: &Node) -> Option<String> {
+    node.accept(plain_name(node.text()?))
 }
 
 /// It becomes part of a path.

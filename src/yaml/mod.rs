@@ -1,16 +1,24 @@
 //! Reads a YAML file key by key, so that every problem in it is reported at once, with its line.
 
 mod outline;
+mod section;
+mod values;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_yaml::Value;
 
 use crate::protocol::Problem;
 use crate::words::suggest;
+
+pub use section::Key;
+pub(crate) use section::section;
+pub use values::{Form, FromYaml, Later, file_schema};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -20,6 +28,7 @@ pub struct Document {
     /// By path, such as `alerts.0.when`.
     lines: HashMap<String, usize>,
     lines_above: usize,
+    reads_environment: bool,
     problems: RefCell<Vec<Problem>>,
 }
 
@@ -45,7 +54,19 @@ impl Document {
             let line = lines_above + error.location().map_or(1, |at| at.line());
             Problem::error(file, line, invalid(error))
         })?;
-        Ok(Self { file: file.to_owned(), root, lines, lines_above, problems: RefCell::default() })
+        Ok(Self {
+            file: file.to_owned(),
+            root,
+            lines,
+            lines_above,
+            reads_environment: false,
+            problems: RefCell::default(),
+        })
+    }
+
+    /// Lets its settings read the environment. That is for the operator's files, never a skill's.
+    pub fn with_environment(self) -> Self {
+        Self { reads_environment: true, ..self }
     }
 
     /// The frontmatter of a Markdown file, the body after it, and how many lines precede the body.
@@ -140,11 +161,13 @@ impl<'d> Node<'d> {
     }
 
     pub fn require(&self, key: &str) -> Option<Self> {
-        let found = self.get(key);
-        if found.is_none() {
-            self.problem(format!("{} lacks `{key}`; add it", self.name()));
-        }
-        found
+        self.get(key).or_else(|| self.lacks(key))
+    }
+
+    /// Notes that a key is missing.
+    pub fn lacks<T>(&self, key: &str) -> Option<T> {
+        self.problem(format!("{} lacks `{key}`; add it", self.name()));
+        None
     }
 
     pub fn entries(&self) -> Vec<(String, Self)> {
@@ -176,6 +199,29 @@ impl<'d> Node<'d> {
                 "expected a single value; quote it if it holds `: ` or starts with `{` or `[`",
             ),
         )
+    }
+
+    /// Text, with each `${NAME}` read from the environment if the document allows that.
+    pub fn setting(&self) -> Option<String> {
+        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("a fixed pattern")
+        });
+        let text = self.text()?;
+        if !self.document.reads_environment {
+            return Some(text);
+        }
+        let mut complete = true;
+        let filled = VARIABLE.replace_all(&text, |found: &Captures| {
+            std::env::var(&found[1]).unwrap_or_else(|_| {
+                self.problem(format!(
+                    "the environment variable {} is not set; export it",
+                    &found[1]
+                ));
+                complete = false;
+                String::new()
+            })
+        });
+        complete.then(|| filled.into_owned())
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {

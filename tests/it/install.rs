@@ -1,10 +1,8 @@
 //! What comes with an installed binary: completions, man pages, schemas, and a word on what to do first.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
-use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::{Ran, Workspace, assert_holds};
@@ -32,39 +30,44 @@ fn each_command_has_a_man_page() {
     assert_holds(&workspace.read("pages/signalbox-skill-publish.1"), &["SYNOPSIS"]);
 }
 
-fn key_sets(schema: &Value, sets: &mut BTreeSet<BTreeSet<String>>) {
-    sets.extend(schema["properties"].as_object().map(|keys| keys.keys().cloned().collect()));
-    let parts = schema.as_object().into_iter().flat_map(|parts| parts.values());
-    parts.chain(schema.as_array().into_iter().flatten()).for_each(|part| key_sets(part, sets));
+/// A file with every mapping that `schema` describes, in which each key is also there misspelt.
+fn misspelt(schema: &Value, keys: &mut Vec<String>) -> Value {
+    if let Some(form) = schema.get("then").or(schema["oneOf"].get(0)) {
+        return misspelt(form, keys);
+    }
+    if let Some(item) = schema.get("items") {
+        return json!([misspelt(item, keys)]);
+    }
+    if schema["additionalProperties"].is_object() {
+        return json!({"entry": misspelt(&schema["additionalProperties"], keys)});
+    }
+    let Some(properties) = schema["properties"].as_object() else { return json!("material") };
+    let mut mapping = json!({});
+    for (key, value) in properties {
+        mapping[key] = misspelt(value, keys);
+        mapping[format!("{key}x")] = json!(1);
+        keys.push(key.clone());
+    }
+    mapping
 }
 
 #[test]
 fn the_schemas_have_the_keys_that_the_readers_take() {
-    let (list, key) = (
-        Regex::new(r"(?:only_keys\(&|let keys = )\[([^\]]*)\]").unwrap(),
-        Regex::new(r"\w+").unwrap(),
-    );
-    for (format, readers) in [
-        (
-            "config",
-            "config/read config/source config/kafka config/backends config/sandbox config/model config/team config/search",
-        ),
-        ("contract", "skill/contract_reader skill/plan_reader skill/ports"),
+    for (format, file) in [
+        ("config", "config/signalbox.yaml"),
+        ("contract", "skills/standard-replenish/assets/contract.yaml"),
     ] {
-        let source = |file| {
-            std::fs::read_to_string(format!("{}/src/{file}.rs", env!("CARGO_MANIFEST_DIR")))
-                .unwrap()
-        };
-        let source: String = readers.split(' ').map(source).collect();
-        let keys = |found: regex::Captures| {
-            key.find_iter(&found[1]).map(|key| key.as_str().to_owned()).collect()
-        };
-        let mut taken: BTreeSet<BTreeSet<String>> = list.captures_iter(&source).map(keys).collect();
-        // Only for the error when `run` has neither or both.
-        taken.retain(|keys| !(keys.contains("http") && keys.contains("script")));
-        let mut described = BTreeSet::new();
-        key_sets(&Workspace::empty().row(&format!("schema {format}")), &mut described);
-        assert_eq!(taken, described);
+        let workspace = Workspace::demo();
+        let mut keys = Vec::new();
+        let written = misspelt(&workspace.row(&format!("schema {format}")), &mut keys);
+        workspace.write(file, serde_yaml::to_string(&written).unwrap());
+        let ran = workspace.run("check");
+        let said = ran.stdout + &ran.stderr;
+        assert!(keys.len() > 30);
+        assert_eq!(said.matches("unknown key").count(), keys.len(), "{said}");
+        for key in keys {
+            assert_holds(&said, &[&format!("unknown key `{key}x`; did you mean `{key}`?")]);
+        }
     }
 }
 
