@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,17 @@ def main() -> None:
         files = [options.library / f"{name}.jsonl.gz" for name in ("pool", "queries")]
         script("search.py", *files, "--skills", "80000")
 
+    def proof(_: Bench) -> None:
+        sizes = {
+            "SIGNALBOX_SIMULATION_RUNS": "1000000",
+            "SIGNALBOX_MODEL_TROUBLES": "3",
+            "SIGNALBOX_MODEL_REQUESTS": "2",
+        }
+        test = ["cargo", "test", "--locked", "--release", "--lib", "proof::", "--", "--nocapture"]
+        subprocess.run(test, env=os.environ | sizes, check=True)
+
     parts: dict[str, Callable[[Bench], None]] = {
+        "proof": proof,
         "runs": throughput.measure,
         "scale": scale.measure,
         "console": lambda _: script("console.py"),

@@ -13,26 +13,34 @@ mod config;
 mod console;
 mod demo;
 mod engine;
-mod execute;
 mod expr;
 mod failure;
 mod files;
 #[cfg(test)]
 mod fuzz;
+mod gate;
 mod graph;
 mod knowledge;
+mod ledger;
 mod logging;
 mod mock;
 mod panics;
+mod plan;
+#[cfg(test)]
+mod proof;
 mod protocol;
+mod runner;
+mod sandbox;
 mod search;
 mod server;
 mod signals;
 mod skill;
 mod source;
 mod store;
+mod transport;
 mod web;
 mod words;
+mod workspace;
 mod yaml;
 
 pub use cli::main;

@@ -1,24 +1,21 @@
 //! The engine's account of a run, in plain sentences.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
 
-use crate::execute::{Ending, Ruling};
-use crate::protocol::{Excluded, NearMiss, Outcome, text_of};
-use crate::words::tr;
+use super::act::{Acted, Reach};
+use crate::gate::Draft;
+use crate::protocol::{CandidateSet, Fields, NearMiss, Reason, text_of};
+use crate::runner::Ending;
+use crate::words::{Text, text};
 
 /// What the policy saw, and what it made of it.
 pub struct Reasoning {
-    pub key: String,
-    pub snapshot: i64,
-    pub candidates: Vec<String>,
-    pub excluded: Vec<Excluded>,
-    pub near_misses: Vec<NearMiss>,
-    pub evidence: Vec<String>,
+    pub set: CandidateSet,
+    pub evidence: Vec<Text>,
     pub chosen: Option<String>,
     pub chooser: Chooser,
 }
 
-#[derive(PartialEq)]
 pub enum Chooser {
     BuiltIn,
     Person,
@@ -28,130 +25,118 @@ pub enum Chooser {
 }
 
 impl Reasoning {
-    pub fn why_no_candidate(&self) -> String {
-        if self.excluded.is_empty() {
-            return tr!(
-                "No skill is bound to {key}; bind one, then take a new snapshot.",
-                key = self.key
-            );
-        }
-        self.exclusions().collect::<Vec<_>>().join(" ")
+    pub fn chose_a_candidate(&self) -> bool {
+        self.set.candidates.iter().any(|own| Some(&own.skill) == self.chosen.as_ref())
     }
 
-    fn exclusions(&self) -> impl Iterator<Item = String> {
-        self.excluded.iter().map(|found| {
-            tr!("{skill} is excluded: {reason}", skill = found.skill, reason = found.reason)
+    pub fn why_no_candidate(&self) -> Reason {
+        if self.set.excluded.is_empty() {
+            return Reason::NothingBound { key: self.set.key.clone() };
+        }
+        Reason::NoCandidate { why: Text::join(" ", self.exclusions()) }
+    }
+
+    fn exclusions(&self) -> impl Iterator<Item = Text> {
+        self.set.excluded.iter().map(|found| {
+            text!("{skill} is excluded: {reason}", skill = found.skill, reason = found.reason)
         })
     }
 
-    pub fn passed_over(&self) -> Vec<String> {
-        let others = self.candidates.iter().filter(|skill| Some(*skill) != self.chosen.as_ref());
-        (self.exclusions())
-            .chain(others.map(|skill| tr!("{skill} also qualifies, and was passed over.", skill)))
-            .chain(unbound(&self.near_misses))
-            .collect()
+    pub fn passed_over(&self) -> Vec<Text> {
+        let skills = self.set.candidates.iter().map(|own| &own.skill);
+        let others = skills
+            .filter(|skill| Some(*skill) != self.chosen.as_ref())
+            .map(|skill| text!("{skill} also qualifies, and was passed over.", skill));
+        self.exclusions().chain(others).chain(unbound(&self.set.near_misses)).collect()
     }
 
-    pub fn explanation(&self, ruling: Option<&Ruling>, ending: &Ending) -> String {
-        let Self { key, snapshot, .. } = self;
-        let choice = match &self.chosen {
-            None => tr!("{key} has no candidate in snapshot {snapshot}.", key, snapshot),
-            Some(skill) if self.chooser == Chooser::Person => {
-                tr!("A person chose {skill} for {key}.", skill, key)
+    pub fn explanation(&self, acted: Option<&Acted>, ending: &Ending) -> Text {
+        let rows = Text::join("; ", self.evidence.clone());
+        let mut sentences = vec![self.choice(), text!("Rows read: {rows}.", rows)];
+        sentences.extend(self.passed_over());
+        if self.chosen.is_some() || self.set.excluded.is_empty() {
+            sentences.push(outcome(acted, ending));
+        }
+        Text::join(" ", sentences)
+    }
+
+    fn choice(&self) -> Text {
+        let CandidateSet { key, snapshot, candidates, excluded, .. } = &self.set;
+        let Some(skill) = &self.chosen else {
+            return text!("{key} has no candidate in snapshot {snapshot}.", key, snapshot);
+        };
+        match &self.chooser {
+            Chooser::Person => text!("A person chose {skill} for {key}.", skill, key),
+            Chooser::Outside => text!("An outside agent chose {skill} for {key}.", skill, key),
+            Chooser::Model(reason) => {
+                text!("The model chose {skill} for {key}.", skill, key).and(models_words(reason))
             }
-            Some(skill) if self.chooser == Chooser::Outside => {
-                tr!("An outside agent chose {skill} for {key}.", skill, key)
-            }
-            Some(skill) if self.chooser != Chooser::BuiltIn => {
-                tr!("The model chose {skill} for {key}.", skill, key)
-            }
-            Some(skill) if self.candidates.len() + self.excluded.len() == 1 => {
-                tr!(
-                    "{skill} is the only skill bound to {key} in snapshot {snapshot}, and its requirements hold.",
-                    skill,
-                    key,
-                    snapshot
-                )
-            }
-            Some(skill) => tr!(
-                "{skill} is the first skill bound to {key} in snapshot {snapshot} whose requirements hold.",
+            Chooser::BuiltIn if candidates.len() + excluded.len() == 1 => text!(
+                "{skill} is the only skill bound to {key} in snapshot {snapshot}, and its \
+                 requirements hold.",
                 skill,
                 key,
                 snapshot
             ),
-        };
-        let mut sentences = vec![choice];
-        if let Chooser::Model(reason) = &self.chooser {
-            sentences.extend(models_words(reason));
+            Chooser::BuiltIn => text!(
+                "{skill} is the first skill bound to {key} in snapshot {snapshot} whose \
+                 requirements hold.",
+                skill,
+                key,
+                snapshot
+            ),
         }
-        sentences.push(tr!("Rows read: {rows}.", rows = self.evidence.join("; ")));
-        sentences.extend(self.passed_over());
-        if self.chosen.is_some() || self.excluded.is_empty() {
-            sentences.push(outcome(ruling, ending));
-        }
-        sentences.join(" ")
     }
 }
 
 /// What was sent, if anything, and what came of it.
-pub fn outcome(ruling: Option<&Ruling>, ending: &Ending) -> String {
-    let was_sent = matches!(
-        ending.outcome,
-        Outcome::Verified | Outcome::Unverified | Outcome::Unknown | Outcome::Failed
-    );
-    match ruling
-        .and_then(|ruling| ruling.call.as_ref())
-        .filter(|call| was_sent && call.method != "PLAN")
-    {
-        Some(call) => tr!(
-            "The action was {method} {path} with {body}. {reason}",
-            method = call.method,
-            path = call.path,
-            body = call.body,
-            reason = ending.reason
-        ),
-        None => ending.reason.clone(),
-    }
+pub fn outcome(acted: Option<&Acted>, ending: &Ending) -> Text {
+    let sent = acted.filter(|own| own.reach == Reach::Admitted).and_then(|own| own.call.as_ref());
+    let Some((call, _)) = sent.filter(|(call, _)| call.method != Draft::PLAN) else {
+        return ending.reason.clone().into();
+    };
+    text!(
+        "The action was {method} {path} with {body}. {reason}",
+        method = call.method,
+        path = call.path,
+        body = call.body,
+        reason = ending.reason
+    )
 }
 
 /// `label KEY (name=value, ...)`, with those values of `rows` that a contract reads.
-pub fn cite(label: &str, object: &Value, rows: &[&Value], reads: &[String]) -> String {
-    let key: Vec<String> = object["_instance_identity"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(_, value)| text_of(value))
+pub fn cite<'r>(
+    label: &str,
+    key: &str,
+    rows: impl IntoIterator<Item = &'r Fields>,
+    reads: &BTreeSet<&String>,
+) -> Text {
+    let values: Vec<String> = (rows.into_iter().flatten())
+        .filter(|(name, value)| reads.contains(name) && !value.is_null())
+        .map(|(name, value)| format!("{name}={}", text_of(value)))
         .collect();
-    let values = rows
-        .iter()
-        .filter_map(|row| row.as_object())
-        .flatten()
-        .filter(|(name, value)| reads.contains(name) && !value.is_null());
-    let values: Vec<String> =
-        values.map(|(name, value)| format!("{name}={}", text_of(value))).collect();
     if values.is_empty() {
-        format!("{label} {}", key.join("/"))
-    } else {
-        format!("{label} {} ({})", key.join("/"), values.join(", "))
+        return format!("{label} {key}").into();
     }
+    format!("{label} {key} ({})", values.join(", ")).into()
 }
 
-pub fn unbound(near_misses: &[NearMiss]) -> impl Iterator<Item = String> {
+pub fn unbound(near_misses: &[NearMiss]) -> impl Iterator<Item = Text> {
     near_misses
         .iter()
         .filter(|found| found.would_qualify)
-        .map(|found| tr!("{skill} would qualify but is not bound.", skill = found.skill))
+        .map(|found| text!("{skill} would qualify but is not bound.", skill = found.skill))
 }
 
-pub fn recalled(count: usize, snapshot: i64) -> String {
+pub fn recalled(count: usize, snapshot: i64) -> Text {
     match count {
-        1 => tr!("1 candidate at snapshot {snapshot}", snapshot),
-        count => tr!("{count} candidates at snapshot {snapshot}", count, snapshot),
+        1 => text!("1 candidate at snapshot {snapshot}", snapshot),
+        count => text!("{count} candidates at snapshot {snapshot}", count, snapshot),
     }
 }
 
 /// Marked as the model's, since nothing in them has been checked.
-pub fn models_words(words: &str) -> Option<String> {
+pub fn models_words(words: &str) -> Text {
     const MAX_LENGTH: usize = 2000;
     let words: String = words
         .rsplit("</think>")
@@ -161,5 +146,5 @@ pub fn models_words(words: &str) -> Option<String> {
         .chars()
         .take(MAX_LENGTH)
         .collect();
-    (!words.is_empty()).then(|| tr!("The model says: “{words}”", words))
+    if words.is_empty() { Text::default() } else { text!("The model says: “{words}”", words) }
 }

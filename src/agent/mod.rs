@@ -1,10 +1,10 @@
 //! The procedure that every alert goes through, its tools, and the policies that drive it.
 
+mod act;
 pub mod assistant;
 mod explain;
 mod model;
 mod outside;
-pub mod plans;
 mod policy;
 mod procedure;
 mod session;
@@ -13,4 +13,4 @@ mod walk;
 
 pub use outside::{outside_tools, use_tool};
 pub use policy::{BUILT_IN, Policy};
-pub use procedure::{Order, approve, handle, preview, retry};
+pub use procedure::{approve, handle, preview, retry, run_skill};

@@ -1,219 +1,216 @@
-//! A run from its claim to its explanation. Whatever goes wrong on the way, it ends on record.
+//! A run from its claim to its explanation, and the ways in which one that has stopped goes on.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use anyhow::{Context, Result, bail, ensure};
 
-use anyhow::{Result, bail, ensure};
-use futures::FutureExt;
-
+use super::act::Setting;
 use super::session::Session;
 use super::walk::{Decider, walk};
-use super::{Policy, explain, plans};
-use crate::execute::plan::{Sequel, record};
-use crate::execute::{Claim, Claimant, Executor, Proposal, Run, runs};
-use crate::protocol::{Outcome, Preview, RunRecord, Target, ask};
-use crate::words::tr;
+use super::{Policy, explain};
+use crate::binding;
+use crate::gate::{self, Proposal, Proposer, Warrant};
+use crate::ledger::{Asker, Part, Refusal, Wish};
+use crate::plan;
+use crate::protocol::{GivenFile, Outcome, Plan, Preview, RunRecord, Step, StepStatus, ask};
+use crate::runner::{self, Claimant, Claimed, LedgerTx, Line, Refused, Run, Runner, Trace, runs};
+use crate::words::{Text, text, tr};
+use crate::workspace::Subject;
 
-pub struct Order {
-    pub request: ask::Run,
-    pub automatic: bool,
-}
-
-/// None only for an automatic order that the brakes held back.
+/// None only if automatic dispatch asks, and is held back.
 pub async fn handle(
-    executor: &Arc<Executor>,
+    runner: &Runner,
     policy: &Policy,
-    Order { request, automatic }: Order,
+    request: ask::Run,
+    asker: Asker,
 ) -> Result<Option<RunRecord>> {
-    let view = executor.latest_view().await?;
-    let (object_type, instance) = executor.resolve(&view, &request.target).await?;
-    let is_plain = !request.again
-        && !request.dry_run
-        && request.skill.is_none()
-        && request.set.is_empty()
-        && request.expect.is_none();
-    if is_plain
-        && let Some(earlier) = executor.earlier_run(&object_type.id, &instance.key).await?
-        && matches!(earlier.outcome, Outcome::Unknown | Outcome::Partial)
-        && executor.resends_by_itself(&earlier).await?
-    {
-        // Another process may have taken it first; the claim below then says so.
-        if record::exists(&executor.store, earlier.run).await? {
-            if let Ok(reopened) = executor
-                .reopen_plan(earlier.run, Sequel::Retry { set: &[], files: &[], action: "resume" })
-                .await
-            {
-                return Box::pin(plans::drive(executor, reopened)).await.map(Some);
-            }
-        } else if let Ok((run, ruling)) = executor.take_for_resend(earlier.run, "resend").await {
-            return Box::pin(resend(executor, &run, &ruling)).await.map(Some);
+    let workspace = &*runner.workspace;
+    let view = workspace.latest_view().await?;
+    let (object_type, instance) = workspace.resolve(&view, &request.target).await?;
+    let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
+
+    let is_plain = !again && !dry_run && skill.is_none() && set.is_empty() && expect.is_none();
+    let subject = Subject::new(&object_type.id, &instance.key);
+    if is_plain && let Some(earlier) = runs::resumable(workspace, &subject).await? {
+        match Box::pin(go_on(runner, policy, earlier, asker.clone(), &[], &[])).await {
+            // Another process may have taken it first; the claim then says so.
+            Err(error) if error.is::<Refused>() => {}
+            resumed => return resumed.map(Some),
         }
     }
 
-    let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
     let claimant = Claimant {
-        policy: policy.name.clone(),
-        prompt_digest: policy.is_model().then(|| executor.config.model.prompt.digest.clone()),
-        automatic,
-        alerted,
-        dry_run,
-        again,
-        after,
-        has_inputs: !set.is_empty(),
-        from_outside: false,
+        asker,
+        wish: Wish { alerted, again, after, sets_inputs: !set.is_empty(), dry_run },
+        set: set.clone(),
+        prompt_digest: policy.is_model().then(|| workspace.config.model.prompt.digest.clone()),
+        ..Claimant::person(runner, &policy.name)
     };
-    let run = match executor.claim(object_type, &instance, view.version, &claimant).await? {
-        Claim::Granted(run) => run,
-        Claim::Refused(record) => return Ok(Some(*record)),
-        Claim::Held => return Ok(None),
+    let run = match runner::claim(runner, (object_type, &instance), view.version, claimant).await? {
+        Claimed::Granted(run) => run,
+        Claimed::Refused(record) => return Ok(Some(*record)),
+        Claimed::Held => return Ok(None),
     };
-    let wishes = Proposal {
-        skill: skill.unwrap_or_default(),
-        set,
-        expect,
-        by_model: policy.is_model(),
-        ..Proposal::default()
-    };
-    let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
-    to_its_end(executor, &run, Box::pin(policy.drive(&mut session))).await.map(Some)
+    let by = if policy.is_model() { Proposer::Model } else { Proposer::Engine };
+    let wishes =
+        Proposal { skill: skill.unwrap_or_default(), set, expect, by, ..Proposal::default() };
+    let setting = Setting::of(runner, policy, &run);
+    let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
+    runner::to_its_end(runner, &run, Box::pin(policy.drive(&mut session, &run))).await.map(Some)
 }
 
 /// Always by the built-in policy, so that it is quick, free and repeatable.
-pub async fn preview(
-    executor: &Arc<Executor>,
-    policy: &Policy,
-    request: ask::Preview,
-) -> Result<Preview> {
-    let view = executor.latest_view().await?;
-    let (object_type, instance) = executor.resolve(&view, &request.target).await?;
-    let run = Run::preview(&executor.store, &object_type.id, &instance.key);
-    let wishes = Proposal {
-        skill: request.skill.unwrap_or_default(),
-        set: request.set,
-        ..Proposal::default()
-    };
-    let mut session = Session::new(executor, &run, (object_type, &instance), view.version, wishes);
+pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) -> Result<Preview> {
+    let view = runner.workspace.latest_view().await?;
+    let (object_type, instance) = runner.workspace.resolve(&view, &request.target).await?;
+    let subject = Subject::new(&object_type.id, &instance.key);
+    let setting =
+        Setting { runner, policy, subject: &subject, trace: &Trace::default(), run: None };
+    let skill = request.skill.unwrap_or_default();
+    let wishes = Proposal { skill, set: request.set, ..Proposal::default() };
+    let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
     let (ending, reasoning) = walk(&mut session, Decider::BuiltIn).await?;
-    let ruling = session.acted.map(|acted| acted.ruling).unwrap_or_default();
-    let contract = ruling.skill.as_ref().and_then(|(_, loaded)| loaded.skill.contract.as_ref());
+
+    let (sheet, call) = session.acted.map(|own| (own.choice.sheet, own.call)).unwrap_or_default();
+    let (call, fingerprint) = call.unzip();
+    let mut inputs = Vec::new();
+    if let Some(sheet) = &sheet {
+        let declared = sheet.skill.contract()?.inputs.iter();
+        inputs.extend(declared.map(|input| input.shown(sheet.inputs.get(&input.name))));
+    }
     Ok(Preview {
-        candidates: executor.candidates(&request.target, None).await?,
+        candidates: reasoning.set,
         by_model: policy.is_model(),
         skill: reasoning.chosen,
         outcome: ending.outcome,
-        reason: ending.reason,
-        inputs: contract
-            .iter()
-            .flat_map(|contract| &contract.inputs)
-            .map(|input| input.shown(ruling.inputs.get(&input.name)))
-            .collect(),
-        arithmetic: ruling.arithmetic,
-        call: ruling.call,
-        fingerprint: ruling.fingerprint,
-        earlier: executor.earlier_run(&object_type.id, &instance.key).await?,
+        reason_code: ending.reason.code().to_owned(),
+        reason: ending.reason.into(),
+        inputs,
+        arithmetic: sheet.map(|sheet| sheet.arithmetic).unwrap_or_default(),
+        call,
+        fingerprint,
+        earlier: runs::obstacle(runner, &subject).await?,
     })
 }
 
-pub async fn approve(executor: &Arc<Executor>, request: ask::Approve) -> Result<RunRecord> {
-    if record::exists(&executor.store, request.run).await? {
-        return plans::drive(
-            executor,
-            executor
-                .reopen_plan(request.run, Sequel::Approve { reason: request.reason.as_deref() })
-                .await?,
-        )
-        .await;
+pub async fn approve(runner: &Runner, policy: &Policy, request: ask::Approve) -> Result<RunRecord> {
+    let (id, note) = (request.run, request.reason.as_deref());
+    let mut ledger_tx = LedgerTx::about(&runner.workspace, id).await?;
+    if let Some(begun) = plan::record::get(&mut ledger_tx.tx, id).await? {
+        return drive(runner, policy, plan::approve(runner, id, begun, ledger_tx, note).await?)
+            .await;
     }
-    let (run, proposal) = executor.approve(request.run, request.reason.as_deref()).await?;
+    let grounds = ledger_tx.ledger.run(id).map_err(Refused)?.awaiting.concat();
+    let run = runner::approve(runner, &mut ledger_tx, id, "", note).await?;
+    let proposal = runs::proposal(&mut ledger_tx.tx, id).await?;
+    ledger_tx.tx.commit().await?;
     let work = async {
-        let acted = executor.act(&run, proposal).await?;
-        let outcome = explain::outcome(Some(&acted.ruling), &acted.ending);
-        // The run keeps the inputs that were put up for approval, unless the gate let them through and so recorded them.
-        run.finish_as_recorded(
-            &acted.ending,
-            &tr!("Approved by {actor}. {outcome}", actor = executor.actor, outcome),
-        )
-        .await
+        let proposal = Proposal { by: Proposer::Approver(grounds), ..proposal };
+        let acted = Setting::of(runner, policy, &run).act(proposal).await?;
+        let outcome = explain::outcome(Some(&acted), &acted.ending);
+        let explanation = text!("Approved by {actor}. {outcome}", actor = runner.actor, outcome);
+        // The run keeps the inputs that were put up for approval, unless it was admitted.
+        runner::finish(runner, &run, None, acted.ending, explanation).await
     };
-    to_its_end(executor, &run, work).await
+    runner::to_its_end(runner, &run, work).await
 }
 
-pub async fn retry(
-    executor: &Arc<Executor>,
-    policy: &Policy,
-    request: ask::Retry,
-) -> Result<Option<RunRecord>> {
-    if record::exists(&executor.store, request.run).await? {
-        let sequel = Sequel::Retry { set: &request.set, files: &request.files, action: "retry" };
-        return plans::drive(executor, executor.reopen_plan(request.run, sequel).await?)
-            .await
-            .map(Some);
+pub async fn retry(runner: &Runner, policy: &Policy, request: ask::Retry) -> Result<RunRecord> {
+    let store = &runner.workspace.store;
+    let asker = Asker::Person(runner.actor.clone());
+    let ask::Retry { run: id, set, files } = request;
+    let earlier = runs::get(runner, id).await?;
+    if plan::record::exists(store, id).await? {
+        // Where a plan's call cannot be sent again, the answer is the run as it stands.
+        return go_on(runner, policy, id, asker, &set, &files).await.or_else(|error| {
+            let Some(Refused(Refusal::CannotResend { why, .. })) = error.downcast_ref() else {
+                return Err(error);
+            };
+            Ok(RunRecord { reason: earlier.reason.clone().and(why.clone()), ..earlier })
+        });
     }
-    ensure!(request.files.is_empty(), "only a plan takes files");
-    let earlier = runs::get(&executor.store, request.run).await?;
-    let (id, outcome) = (earlier.run, earlier.outcome);
-    match outcome {
-        Outcome::Unknown => {
-            ensure!(
-                request.set.is_empty(),
-                tr!("an unknown call is sent again exactly as it was, so its inputs cannot be set")
-            );
-            let (run, ruling) = executor.take_for_resend(id, "retry").await?;
-            return Box::pin(resend(executor, &run, &ruling)).await.map(Some);
+    ensure!(files.is_empty(), "only a plan takes files");
+    match earlier.outcome {
+        Outcome::Unknown | Outcome::Partial if set.is_empty() => {
+            return go_on(runner, policy, id, asker, &[], &[]).await;
         }
-        Outcome::NeedsInput => {
-            ensure!(
-                !request.set.is_empty(),
-                tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason)
-            )
-        }
-        Outcome::Failed => {}
-        _ => bail!(tr!(
-            "run {id} is {outcome}; this is only for a run that is {wanted}",
-            id,
-            outcome,
-            wanted = "unknown, failed, needs_input"
+        Outcome::Unknown | Outcome::Partial => bail!(tr!(
+            "an unknown call is sent again exactly as it was, so its inputs cannot be set"
         )),
+        Outcome::NeedsInput if set.is_empty() => {
+            bail!(tr!("{reason} Give it with --set NAME=VALUE.", reason = earlier.reason))
+        }
+        Outcome::NeedsInput | Outcome::Failed => {}
+        outcome => {
+            let wanted =
+                &[Outcome::Unknown, Outcome::Partial, Outcome::Failed, Outcome::NeedsInput];
+            bail!(Refused(Refusal::WrongOutcome { run: id, outcome, wanted }))
+        }
     }
-    let set = [executor.proposal_to_repeat(id).await?.set, request.set].concat();
-    let target = Target::new(&earlier.object_type, &earlier.key);
-    // As a repeat of that run, it may go where that run could, but not past one that has acted since.
+    // As a repeat of that run, it may go where that run could, but not past one that acted since.
     let request = ask::Run {
-        target,
+        target: earlier.target(),
         skill: earlier.skill,
-        set,
+        set: [runs::set_by_hand(store, id).await?, set].concat(),
         again: true,
         after: Some(id),
         alerted: true,
         ..ask::Run::default()
     };
-    handle(executor, policy, Order { request, automatic: false }).await
+    handle(runner, policy, request, asker).await?.context("the run was held back")
 }
 
-async fn resend(
-    executor: &Arc<Executor>,
-    run: &Run,
-    ruling: &crate::execute::Ruling,
+/// Goes on with a run's action from its calls on record.
+async fn go_on(
+    runner: &Runner,
+    policy: &Policy,
+    id: i64,
+    asker: Asker,
+    set: &[(String, String)],
+    files: &[GivenFile],
 ) -> Result<RunRecord> {
-    let work = async {
-        let ending = executor.resend(run, ruling).await?;
-        run.finish_as_recorded(
-            &ending,
-            &tr!("It was sent again with the same key. {reason}", reason = ending.reason),
-        )
-        .await
-    };
-    to_its_end(executor, run, work).await
-}
-
-pub(super) async fn to_its_end(
-    executor: &Executor,
-    run: &Run,
-    work: impl Future<Output = Result<RunRecord>>,
-) -> Result<RunRecord> {
-    match AssertUnwindSafe(work).catch_unwind().await {
-        Ok(Ok(record)) => Ok(record),
-        Ok(Err(error)) => executor.abandon(run, &format!("{error:#}")).await,
-        Err(_) => executor.abandon(run, "Signalbox panicked").await,
+    let workspace = &*runner.workspace;
+    if plan::record::exists(&workspace.store, id).await? {
+        return drive(runner, policy, plan::retry(runner, id, asker, set, files).await?).await;
     }
+    let RunRecord { skill, version, inputs, .. } = runs::get(runner, id).await?;
+    let entry = workspace.registry.require(&skill.unwrap_or_default(), version.as_deref()).await?;
+    let skill = binding::offer(&workspace.registry, entry).await?;
+
+    let mut ledger_tx = LedgerTx::about(workspace, id).await?;
+    let run = runner::resume(runner, &mut ledger_tx, id, asker, &[]).await?;
+    // The gate would stop the call anyway. Asked now, it leaves the run as it was.
+    if ledger_tx.action(id)?.is_in_doubt() {
+        let facts =
+            workspace.facts_for(&run.subject, Some(id), &skill, &Warrant::Candidate).await?;
+        gate::permit(&facts, &skill, &Warrant::Candidate)
+            .map_err(|why| Refused(Refusal::CannotResend { run: id, why }))?;
+    }
+    ledger_tx.tx.commit().await?;
+    let work = async {
+        let detail = text!("going on from the calls on record, with the same keys and bodies");
+        run.trace.add(Step::Gate, StepStatus::Done, detail, Vec::new())?;
+        let terms = (Warrant::Candidate, Part::default(), None);
+        let ending =
+            runner::perform(Line::resumed(runner, &run, &skill, inputs, terms).await?).await?;
+        let explanation = text!("It was taken up again. {reason}", reason = ending.reason);
+        runner::finish(runner, &run, None, ending, explanation).await
+    };
+    runner::to_its_end(runner, &run, work).await
+}
+
+pub async fn run_skill(
+    runner: &Runner,
+    policy: &Policy,
+    asked: ask::RunSkill,
+) -> Result<RunRecord> {
+    drive(runner, policy, plan::by_hand(runner, &asked.skill, &asked.set, &asked.files).await?)
+        .await
+}
+
+async fn drive(runner: &Runner, policy: &Policy, (run, plan): (Run, Plan)) -> Result<RunRecord> {
+    let work = async {
+        let ending = Setting::of(runner, policy, &run).driver(&run).drive(plan).await?;
+        let explanation = Text::from(ending.reason.clone());
+        runner::finish(runner, &run, None, ending, explanation).await
+    };
+    runner::to_its_end(runner, &run, work).await
 }

@@ -1,23 +1,22 @@
 //! The engine walks the procedure, step by step. Only the choice is left to whoever decides.
+//!
+//! Its trace shows each step as the tool that a model would have used for it.
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde_json::json;
 
+use super::act::Reach;
 use super::explain::{self, Chooser, Reasoning};
 use super::model::{Conversation, guided};
 use super::session::Session;
-use super::tools::{
-    EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH,
-    identity_condition,
-};
-use crate::execute::{Ending, Proposal, Run};
-use crate::protocol::{Excluded, NearMiss, Outcome, Step, StepStatus, text_of};
+use super::tools::{self, Execution, LOAD_SKILL};
+use crate::binding::{Assessment, Assessor};
+use crate::gate::{Offer, Proposal};
+use crate::protocol::{Fields, Outcome, Reason, Step, StepStatus};
+use crate::runner::{Ending, MAX_ROUNDS};
 use crate::skill;
-use crate::words::tr;
+use crate::words::{Text, text};
 
-/// Each lost race means that another run or a new snapshot got ahead, so few rounds are ever needed.
-const MAX_ROUNDS: usize = 20;
 const RELATED_ROWS: usize = 20;
 
 /// Who chooses, unless a person has.
@@ -29,189 +28,143 @@ pub enum Decider<'d, 'c> {
     Outside(&'d Execution),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Recalled {
-    entries: Vec<Value>,
-    excluded: Vec<Excluded>,
-    near_misses: Vec<NearMiss>,
-    reads: Vec<String>,
-}
-
 /// Goes as far as the explanation. A run that loses a race for its candidate selects again.
 pub async fn walk(
     session: &mut Session<'_>,
     mut decider: Decider<'_, '_>,
 ) -> Result<(Ending, Reasoning)> {
-    let mut round = 1;
-    loop {
+    for _ in 1..MAX_ROUNDS {
         let (ending, reasoning) = attempt(session, &mut decider).await?;
-        let was_candidate =
-            reasoning.chosen.as_ref().is_some_and(|skill| reasoning.candidates.contains(skill));
-        if round == MAX_ROUNDS
-            || !was_candidate
-            || !session.acted.as_ref().is_some_and(|acted| acted.overtaken)
-        {
+        let is_overtaken = session.acted.as_ref().is_some_and(|own| own.reach == Reach::Overtaken);
+        if !is_overtaken || !reasoning.chose_a_candidate() {
             return Ok((ending, reasoning));
         }
-        (session.version, session.acted, round) =
-            (session.executor.snapshot().await?.version, None, round + 1);
+        session.start_over().await?;
     }
+    attempt(session, &mut decider).await
 }
 
 async fn attempt(
     session: &mut Session<'_>,
     decider: &mut Decider<'_, '_>,
 ) -> Result<(Ending, Reasoning)> {
-    let run = session.run;
-    let recall = json!({"object_type_id": run.object_type, "instance_identities": [session.identity], "top_k": 20});
-    let Recalled { entries, excluded, near_misses, reads } =
-        serde_json::from_value(session.call(FIND_SKILLS, recall).await?)?;
-    let candidates: Vec<String> = entries.iter().map(|entry| text_of(&entry["skill_id"])).collect();
-    run.trace(
-        Step::Recall,
-        StepStatus::Done,
-        explain::recalled(candidates.len(), session.version),
-        Vec::new(),
-    )?;
-
-    let evidence = evidence(session, &reads).await?;
-    run.trace(Step::Evidence, StepStatus::Done, evidence.join("; "), Vec::new())?;
+    let trace = session.setting.trace;
+    let assessment = recall(session).await?;
+    let evidence = evidence(session, &assessment).await?;
+    let Assessment { set, eligible, .. } = assessment;
 
     let (chosen, chooser) = match decider {
         _ if !session.wishes.skill.is_empty() => {
             (Some(skill::id_of(&session.wishes.skill)), Chooser::Person)
         }
-        Decider::Outside(execution) => (Some(skill::id_of(&execution.skill_id)), Chooser::Outside),
-        Decider::Guided(conversation) if !entries.is_empty() => {
+        Decider::Outside(asked) => (Some(skill::id_of(&asked.skill_id)), Chooser::Outside),
+        Decider::Guided(conversation) if !eligible.is_empty() => {
+            let briefing = session.briefing().await?;
             let (skill, reason) =
-                guided::choose(conversation, &session.briefing().await?, &evidence, &entries)
-                    .await?;
+                guided::choose(conversation, &briefing, &evidence, &set.candidates).await?;
             (Some(skill), Chooser::Model(reason))
         }
-        _ => (candidates.first().cloned(), Chooser::BuiltIn),
+        _ => (set.candidates.first().map(|first| first.skill.clone()), Chooser::BuiltIn),
     };
-    let reasoning = Reasoning {
-        key: run.key.clone(),
-        snapshot: session.version,
-        candidates,
-        excluded,
-        near_misses,
-        evidence,
-        chosen,
-        chooser,
-    };
+    let reasoning = Reasoning { set, evidence, chosen, chooser };
     let Some(skill) = reasoning.chosen.clone() else {
-        let ending = Ending::new(Outcome::Blocked, reasoning.why_no_candidate());
-        run.trace(
-            Step::Select,
-            StepStatus::Failed,
-            ending.reason.clone(),
-            reasoning.passed_over(),
-        )?;
-        return Ok((ending, reasoning));
+        let reason: Reason = reasoning.why_no_candidate();
+        trace.add(Step::Select, StepStatus::Failed, reason.clone(), reasoning.passed_over())?;
+        return Ok((Ending::new(Outcome::Blocked, reason), reasoning));
     };
-    run.trace(Step::Select, StepStatus::Done, skill.clone(), reasoning.passed_over())?;
+    trace.add(Step::Select, StepStatus::Done, skill.as_str(), reasoning.passed_over())?;
 
-    let mut execution = json!({"skill_id": skill});
+    let mut execution = Execution { skill_id: skill, ..Execution::default() };
     if let Decider::Outside(asked) = decider {
-        execution =
-            json!({"skill_id": skill, "inputs": asked.inputs, "entry_shell": asked.entry_shell});
+        execution.inputs = asked.inputs.clone();
+        execution.entry_shell = asked.entry_shell.clone();
     }
-    // Anything else goes straight to the gate, which says why not.
-    if reasoning.candidates.contains(&skill) {
-        let loaded = session.call(LOAD_SKILL, json!({"skill_id": skill})).await?;
-        session.trace_load(&loaded)?;
+    // Anything but a candidate goes straight to the gate, which says why not.
+    if let Some(offer) = eligible.iter().find(|offer| offer.entry.id == execution.skill_id) {
+        let entry = &offer.entry;
+        trace.used(tools::shown_load(entry, &offer.loaded));
+        let detail = format!("SKILL.md {}", entry.version);
+        trace.add(Step::Load, StepStatus::Done, detail, vec![entry.digest.as_str().into()])?;
         if let Decider::Guided(conversation) = decider {
-            execution["inputs"] = free_inputs(session, conversation, &skill).await?;
+            execution.inputs = Some(free_inputs(session, conversation, offer).await?);
         }
     }
-    session.call(EXECUTE_SKILL, execution).await?;
-    Ok((session.acted.as_ref().context("the skill was not executed")?.ending.clone(), reasoning))
+    let result = session.execute(&execution).await?;
+    trace.used(tools::shown_execution(&execution, result.1));
+    Ok((result.0, reasoning))
+}
+
+async fn recall(session: &Session<'_>) -> Result<Assessment> {
+    let Session { setting, object_type, instance, .. } = session;
+    let workspace = &setting.runner.workspace;
+    let view = workspace.view(session.version);
+    let own_run = setting.run.map(|run| run.id);
+    let assessor =
+        Assessor { view: &view, registry: &workspace.registry, near_misses: true, own_run };
+    let assessment = assessor.assess(object_type, instance).await?;
+    setting.trace.used(tools::shown_recall(&view, object_type, instance, &assessment));
+    let detail = explain::recalled(assessment.eligible.len(), view.version);
+    setting.trace.add(Step::Recall, StepStatus::Done, detail, Vec::new())?;
+    Ok(assessment)
+}
+
+/// The instance's own row, and the related rows that the contracts read, each cited in a line.
+async fn evidence(session: &Session<'_>, assessment: &Assessment) -> Result<Vec<Text>> {
+    let Session { setting, object_type, instance, .. } = session;
+    let view = setting.runner.workspace.view(session.version);
+    let reads = tools::names_read(view.network, assessment);
+    let mut cited = vec![explain::cite(&object_type.id, &instance.key, [&instance.row], &reads)];
+    setting.trace.used(tools::shown_instance(object_type, instance));
+
+    let mut reached = Vec::new();
+    for hop in view.network.hops(&object_type.id) {
+        let relation = &hop.relation.id;
+        if hop.leads_to_skills() || !reads.contains(relation) {
+            continue;
+        }
+        let mut related = view.follow(hop, &[&instance.row]).await?.concat();
+        related.truncate(RELATED_ROWS);
+        if related.is_empty() {
+            cited.push(text!("{relation}: no rows", relation));
+        }
+        for found in &related {
+            let rows = [&found.instance.row].into_iter().chain(&found.link);
+            cited.push(explain::cite(relation, &found.instance.key, rows, &reads));
+        }
+        reached.push((hop, related));
+    }
+    if !reached.is_empty() {
+        let start = (*object_type, instance);
+        setting.trace.used(tools::shown_paths(view.network, start, reached, RELATED_ROWS)?);
+    }
+    let detail = Text::join("; ", cited.clone());
+    setting.trace.add(Step::Evidence, StepStatus::Done, detail, Vec::new())?;
+    Ok(cited)
 }
 
 /// The model's values for the free inputs that no person has set.
 async fn free_inputs(
     session: &Session<'_>,
     conversation: &mut Conversation<'_>,
-    skill: &str,
-) -> Result<Value> {
-    let registry = &session.executor.registry;
-    let loaded = registry.load(&registry.require(skill, None).await?).await?;
-    let mut open: Vec<_> =
-        loaded.skill.contract.iter().flat_map(|contract| &contract.inputs).collect();
+    offer: &Offer,
+) -> Result<Fields> {
+    let skill = &offer.loaded.skill;
+    let mut open: Vec<_> = offer.contract()?.inputs.iter().collect();
     open.retain(|input| {
         input.is_open_to_policy() && !session.wishes.set.iter().any(|(name, _)| input.goes_by(name))
     });
     // Only the gate knows which slots the instance's own properties fill.
     if open.iter().any(|input| input.label().is_some()) {
-        let trial =
-            Run::preview(&session.executor.store, &session.run.object_type, &session.run.key);
-        let filled = session
-            .executor
-            .act(&trial, Proposal { skill: skill.to_owned(), ..Proposal::default() })
-            .await?
-            .ruling
-            .inputs;
+        let proposal = Proposal { skill: skill.id.clone(), ..Proposal::default() };
+        let sheet = session.setting.try_out(proposal).await?.choice.sheet;
+        let filled = sheet.map(|sheet| sheet.inputs).unwrap_or_default();
         open.retain(|input| !filled.contains_key(&input.name));
     }
     if open.is_empty() {
-        return Ok(json!({}));
+        return Ok(Fields::new());
     }
-    conversation.loading.note_result(
-        LOAD_SKILL,
-        &json!({"skill_id": skill, "skill_md_content": loaded.skill.instructions}),
-    );
-    let context = format!("{}\n\n{}", loaded.skill.instructions, session.briefing().await?);
-    Ok(guided::fill(conversation, &context, &open).await?.into())
-}
-
-/// The instance's own row, and the related rows that the contracts read, each cited in a line.
-async fn evidence(session: &mut Session<'_>, reads: &[String]) -> Result<Vec<String>> {
-    let (object_type, condition) = (session.object_type, identity_condition(&session.identity));
-    let own = session
-        .call(QUERY_INSTANCES, json!({"ot_id": object_type.id, "condition": condition, "limit": 1}))
-        .await?;
-    let mut cited =
-        vec![explain::cite(&object_type.id, &own["datas"][0], &[&own["datas"][0]], reads)];
-
-    let mut hops = session.executor.network.hops(&object_type.id);
-    hops.retain(|hop| !hop.leads_to_skills() && reads.contains(&hop.relation.id));
-    if hops.is_empty() {
-        return Ok(cited);
-    }
-    let path = |hop: &crate::bkn::Hop| {
-        let (near, far) = (&object_type.id, &hop.far().object_type);
-        json!({
-            "object_types": [{"id": near, "condition": condition, "limit": 1}, {"id": far, "limit": RELATED_ROWS}],
-            "relation_types": [{"relation_type_id": hop.relation.id, "source_object_type_id": near, "target_object_type_id": far}],
-        })
-    };
-    let subgraph = session
-        .call(
-            QUERY_SUBGRAPH,
-            json!({"relation_type_paths": hops.iter().map(path).collect::<Vec<_>>()}),
-        )
-        .await?;
-    for (hop, entry) in hops.iter().zip(subgraph["entries"].as_array().into_iter().flatten()) {
-        let links: Vec<&Value> = entry["relation_paths"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|path| &path["relations"][0])
-            .collect();
-        cited.extend(
-            links.is_empty().then(|| tr!("{relation}: no rows", relation = hop.relation.id)),
-        );
-        for link in links {
-            let object = &entry["objects"][text_of(&link["target_object_id"])];
-            cited.push(explain::cite(
-                &hop.relation.id,
-                object,
-                &[&object["properties"], &link["link"]],
-                reads,
-            ));
-        }
-    }
-    Ok(cited)
+    let loaded = json!({"skill_id": skill.id, "skill_md_content": skill.instructions});
+    conversation.loading.note_result(LOAD_SKILL, &loaded);
+    let context = format!("{}\n\n{}", skill.instructions, session.briefing().await?);
+    guided::fill(conversation, &context, &open).await
 }

@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::MANUAL;
 use super::evaluate::Subject;
-use super::reconcile::{self, Standing};
+use super::reconcile::{self, Stored};
 use super::rules::Reading;
 use crate::bkn::{Network, ObjectType};
 use crate::graph::{BATCH, Instance};
 use crate::protocol::{AlertState, Severity, Time};
-use crate::store::{FOREVER, Query, Tx, Via, insert_rows, sql};
+use crate::store::{FOREVER, Query, Store, Tx, Via, insert_rows, sql};
 
 /// What the runs of a case add up to.
 pub struct Progress {
@@ -19,6 +19,7 @@ pub struct Progress {
     /// A call is in flight, or ended unknown.
     pub in_doubt: bool,
     pub latest_run: Option<i64>,
+    /// None leaves it as it is.
     pub handled_at: Option<Time>,
 }
 
@@ -41,6 +42,12 @@ pub async fn current<'v>(
         .push("ORDER BY id DESC")
         .scalar(via)
         .await
+}
+
+/// The instance's case, if one of its actions is not settled.
+pub async fn in_doubt(store: &Store, object_type: &str, key: &str) -> Result<Option<i64>> {
+    let select = "SELECT MAX(id) FROM cases WHERE key = $1 AND object_type = $2 AND in_doubt = 1";
+    sql!(select, key, object_type).scalar(store).await
 }
 
 /// A case for each of up to [`BATCH`] instances that are about to get an alert.
@@ -113,11 +120,10 @@ pub async fn take_up(
         return Ok(case);
     }
     let case = join_or_open(tx, &[(&object_type.id, &instance.key)]).await?[0];
-    let standing =
-        Standing::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case);
+    let stored = Stored::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case);
     let reading = Reading { severity: Severity::Info, level: None, threshold: None };
     let row = reconcile::row(
-        standing,
+        stored,
         (MANUAL, &object_type.id),
         &Subject::of(network, object_type, instance),
         &reading,
@@ -127,17 +133,9 @@ pub async fn take_up(
     Ok(case)
 }
 
-pub async fn is_alerting<'v>(via: impl Into<Via<'v>>, case: i64) -> Result<bool> {
-    Ok(sql!("SELECT COUNT(*) FROM alerts WHERE case_id = $1 AND resolved_at IS NULL", case)
-        .count(via)
-        .await?
-        > 0)
-}
-
 pub async fn record_progress(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
     let Progress { state, in_doubt, latest_run, handled_at } = progress;
-    let update =
-        "UPDATE cases SET state = $2, in_doubt = $3, run_id = $4, handled_at = $5 WHERE id = $1";
+    let update = "UPDATE cases SET state = $2, in_doubt = $3, run_id = $4, handled_at = COALESCE($5, handled_at) WHERE id = $1";
     sql!(update, case, state.as_str(), in_doubt, latest_run, handled_at).run(tx).await?;
     // Left open, a manual alert whose action came to nothing would be picked up by the next `run --all`.
     let close_manual = "UPDATE alerts SET resolved_at = $3 WHERE case_id = $1 AND rule = $2 AND resolved_at IS NULL";

@@ -57,6 +57,13 @@ pub async fn unresolved_of<'v>(
     query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
 }
 
+/// Whether it has an alert that is not snoozed. The manual one that a claim opens does not count.
+pub async fn is_awake(store: &Store, object_type: &str, key: &str) -> Result<bool> {
+    let query = "SELECT COUNT(*) FROM alerts WHERE object_type = $1 AND key = $2 AND rule <> $3
+                    AND resolved_at IS NULL AND (snoozed_until IS NULL OR snoozed_until <= $4)";
+    Ok(sql!(query, object_type, key, super::MANUAL, Time::now()).count(store).await? > 0)
+}
+
 /// What dispatch needs to know of an alert. It holds all that are unresolved at once.
 pub struct Brief {
     pub id: i64,

@@ -15,8 +15,8 @@ mod triage;
 pub use affected::ChangedRows;
 pub use evaluate::{evaluate, evaluate_some};
 pub use list::{
-    Brief, alerting, by_state, count_not_evaluated, groupings, list, not_evaluated, unresolved,
-    unresolved_of,
+    Brief, alerting, by_state, count_not_evaluated, groupings, is_awake, list, not_evaluated,
+    unresolved, unresolved_of,
 };
 pub use reconcile::reconcile;
 pub use rules::Rule;

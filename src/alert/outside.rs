@@ -5,7 +5,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::evaluate::Subject;
-use super::reconcile::{self, Standing};
+use super::reconcile::{self, Stored};
 use super::rules::Reading;
 use super::{cases, list};
 use crate::bkn::{Network, ObjectType};
@@ -135,12 +135,12 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
             .map(|row| row.time("resolved_at"))
             .transpose()?
             .is_some_and(|at| at.is_none());
-        let last = last.as_ref().map(Standing::read).transpose()?;
+        let last = last.as_ref().map(Stored::read).transpose()?;
         // The data or the mapping may have changed since, so that it is now about another instance.
         let has_moved = last.as_ref().is_some_and(|((_, object_type, key), _)| {
             (object_type, key) != (&placed.object_type, &placed.subject.key)
         });
-        let last = last.map(|(_, standing)| standing);
+        let last = last.map(|(_, stored)| stored);
         if let Some(last) =
             last.as_ref().filter(|_| is_open && (has_moved || *status == OutsideStatus::Resolved))
         {
@@ -167,15 +167,15 @@ async fn fire(
     webhooks: &Webhooks,
     placed: &Placed,
     origin: &str,
-    last: Option<Standing>,
+    last: Option<Stored>,
 ) -> Result<i64> {
     let Placed { alert, object_type, subject, .. } = placed;
     let case = cases::join_or_open(tx, &[(object_type, &subject.key)]).await?[0];
-    let standing = match last.filter(|last| last.case == case) {
+    let stored = match last.filter(|last| last.case == case) {
         Some(last) => last,
-        None => Standing::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case),
+        None => Stored::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case),
     };
-    let (id, rule) = (standing.id, format!("{PREFIX}{}", cut(&alert.name)));
+    let (id, rule) = (stored.id, format!("{PREFIX}{}", cut(&alert.name)));
     let severity =
         alert.severity.as_deref().and_then(|word| word.trim().to_lowercase().parse().ok());
     let reading =
@@ -183,7 +183,7 @@ async fn fire(
     let timing = (millis(webhooks.hold).min(i64::MAX / 2), None);
     reconcile::upsert(
         tx,
-        vec![reconcile::row(standing, (&rule, object_type), subject, &reading, timing)?],
+        vec![reconcile::row(stored, (&rule, object_type), subject, &reading, timing)?],
     )
     .await?;
     let mark = "UPDATE alerts SET origin = $2, note = $3 WHERE id = $1 AND origin IS NULL";

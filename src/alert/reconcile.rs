@@ -31,7 +31,7 @@ pub struct Tally {
 
 /// The part of an alert that outlives a snapshot.
 #[derive(Clone)]
-pub(super) struct Standing {
+pub(super) struct Stored {
     pub id: i64,
     pub case: i64,
     severity: Severity,
@@ -42,7 +42,7 @@ pub(super) struct Standing {
 /// Rule, object type and key.
 pub(super) type Identity = (String, String, String);
 
-impl Standing {
+impl Stored {
     pub fn new(id: i64, case: i64) -> Self {
         Self { id, case, severity: Severity::Info, trend: Vec::new(), snoozed_until: None }
     }
@@ -50,13 +50,13 @@ impl Standing {
     pub fn read(row: &Row) -> Result<(Identity, Self)> {
         let (severity, trend, snoozed_until) =
             (row.named("severity")?, row.json("trend")?, row.time("snoozed_until")?);
-        let standing =
+        let stored =
             Self { id: row.get("id")?, case: row.get("case_id")?, severity, trend, snoozed_until };
-        Ok(((row.get("rule")?, row.get("object_type")?, row.get("key")?), standing))
+        Ok(((row.get("rule")?, row.get("object_type")?, row.get("key")?), stored))
     }
 }
 
-const STANDING: &str =
+const STORED: &str =
     "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
 
 pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> Result<Tally> {
@@ -71,9 +71,9 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
     let now = Time::now();
     let mut unresolved = HashMap::new();
     for query in
-        findings.narrowed(&format!("{STANDING} WHERE resolved_at IS NULL AND origin IS NULL"))
+        findings.narrowed(&format!("{STORED} WHERE resolved_at IS NULL AND origin IS NULL"))
     {
-        unresolved.extend(query.map(&mut *tx, Standing::read).await?);
+        unresolved.extend(query.map(&mut *tx, Stored::read).await?);
     }
     let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
 
@@ -89,10 +89,10 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
             .iter()
             .map(|(rule, subject, _)| (rule.object_type.as_str(), subject.key.as_str()))
             .collect();
-        let held = sql!(format!("{STANDING} WHERE resolved_at + hold > $1"), now)
+        let held = sql!(format!("{STORED} WHERE resolved_at + hold > $1"), now)
             .and_in("key", instances.iter().map(|(_, key)| *key));
         let held: HashMap<_, _> =
-            held.push("ORDER BY id").map(&mut *tx, Standing::read).await?.into_iter().collect();
+            held.push("ORDER BY id").map(&mut *tx, Stored::read).await?.into_iter().collect();
         let with_history = fresh
             .iter()
             .map(|(rule, subject, _)| (*rule, &subject.key))
@@ -102,36 +102,36 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
             fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?)
         {
             let identity = identity(rule, subject);
-            let standing =
+            let stored =
                 held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(
                     || {
                         next_id += 1;
                         let trend = earlier_levels
                             .remove(&(rule.id.as_str(), subject.key.clone()))
                             .unwrap_or_default();
-                        Standing { trend, ..Standing::new(next_id - 1, case) }
+                        Stored { trend, ..Stored::new(next_id - 1, case) }
                     },
                 );
-            unresolved.insert(identity, standing);
+            unresolved.insert(identity, stored);
             tally.opened += 1;
         }
         let mut rows = Vec::new();
         for (rule, subject, reading) in batch {
-            let Some(standing) = unresolved.remove(&identity(rule, subject)) else { continue };
+            let Some(stored) = unresolved.remove(&identity(rule, subject)) else { continue };
             let timing = (millis(rule.hold).min(i64::MAX / 2), rule.overdue.map(millis));
-            rows.push(row(standing, (&rule.id, &rule.object_type), subject, reading, timing)?);
+            rows.push(row(stored, (&rule.id, &rule.object_type), subject, reading, timing)?);
         }
         upsert(tx, rows).await?;
     }
 
     // A row that cannot be judged has not been seen to recover.
     for unjudged in &findings.not_evaluated {
-        if let Some(standing) = unresolved.remove(&(
+        if let Some(stored) = unresolved.remove(&(
             unjudged.rule.clone(),
             unjudged.object_type.clone(),
             unjudged.key.clone(),
         )) {
-            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", standing.id)
+            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", stored.id)
                 .run(tx)
                 .await?;
         }
@@ -158,7 +158,7 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
 async fn resolve_recovered(
     tx: &mut Tx,
     view: &View<'_>,
-    quiet: HashMap<Identity, Standing>,
+    quiet: HashMap<Identity, Stored>,
     findings: &Findings<'_>,
 ) -> Result<usize> {
     let previous = View::at(view.store, view.network, view.version - 1);
@@ -178,7 +178,7 @@ async fn resolve_recovered(
                 .map(|instance| ((object_type.id.as_str(), instance.key.clone()), instance)),
         );
     }
-    for ((rule, object_type, key), standing) in &quiet {
+    for ((rule, object_type, key), stored) in &quiet {
         let row = rows.get(&(object_type.as_str(), key.clone())).cloned();
         if rule == MANUAL {
             // Once a rule fires, its alert carries the case on, and ends it as the data recovers.
@@ -186,19 +186,17 @@ async fn resolve_recovered(
                 .firing
                 .iter()
                 .any(|(rule, subject, _)| rule.object_type == *object_type && subject.key == *key);
-            let is_handled = sql!(
-                "SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'",
-                standing.case
-            )
-            .count(&mut *tx)
-            .await?
-                > 0;
+            let is_handled =
+                sql!("SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'", stored.case)
+                    .count(&mut *tx)
+                    .await?
+                    > 0;
             if !(is_taken_over || (is_handled && row != previous.get(object_type, key).await?)) {
                 continue;
             }
         }
-        vanished.extend(row.is_none().then_some(standing.id));
-        recovered.push((standing.id, standing.case));
+        vanished.extend(row.is_none().then_some(stored.id));
+        recovered.push((stored.id, stored.case));
     }
     // A table that is emptied and loaded again must not get its orders a second time.
     for ids in vanished.chunks(BATCH) {
@@ -223,25 +221,25 @@ pub(super) async fn resolve(tx: &mut Tx, alerts: &[(i64, i64)]) -> Result<usize>
 }
 
 pub(super) fn row(
-    mut standing: Standing,
+    mut stored: Stored,
     (rule, object_type): (&str, &str),
     subject: &Subject,
     reading: &Reading,
     (hold, overdue_after): (i64, Option<i64>),
 ) -> Result<Vec<Param>> {
-    standing.trend.extend(reading.level.map(json_number));
-    standing.trend.drain(..standing.trend.len().saturating_sub(TREND_LENGTH));
+    stored.trend.extend(reading.level.map(json_number));
+    stored.trend.drain(..stored.trend.len().saturating_sub(TREND_LENGTH));
     // It was snoozed as something milder.
     let snoozed_until =
-        standing.snoozed_until.filter(|_| reading.severity.rank() <= standing.severity.rank());
+        stored.snoozed_until.filter(|_| reading.severity.rank() <= stored.severity.rank());
     let groups: Vec<String> = subject.groups.values().map(text_of).collect();
     let words = [&subject.key, &subject.name, rule, reading.severity.as_str(), &groups.join(" ")]
         .join(" ")
         .to_lowercase();
     let text = |number: Option<Decimal>| number.map(|number| json_number(number).to_string());
     Ok(vec![
-        standing.id.into(),
-        standing.case.into(),
+        stored.id.into(),
+        stored.case.into(),
         rule.into(),
         object_type.into(),
         (&subject.key).into(),
@@ -251,7 +249,7 @@ pub(super) fn row(
         urgency(reading).into(),
         text(reading.level).into(),
         text(reading.threshold).into(),
-        Param::json(&standing.trend)?,
+        Param::json(&stored.trend)?,
         Param::json(&subject.groups)?,
         words.into(),
         hold.into(),

@@ -6,20 +6,13 @@ use anyhow::Result;
 use rust_decimal::Decimal;
 
 use crate::graph::BATCH;
+use crate::ledger::{Held, Reservation};
 use crate::protocol::Time;
 use crate::store::{Query, Row, Store, Tx, sql};
 
-#[derive(Clone)]
-pub struct Reservation {
-    pub object_type: String,
-    pub key: String,
-    pub amount: Decimal,
-    pub limit: Decimal,
-}
-
 /// A reservation lapses by itself with its case, so no timer has to release it.
-fn standing(object_type: &str, own_run: Option<i64>) -> Query {
-    let select = "SELECT r.key, r.amount FROM reservations r JOIN cases c ON c.id = r.case_id
+fn in_force(object_type: &str, own_run: Option<i64>) -> Query {
+    let select = "SELECT r.* FROM reservations r JOIN cases c ON c.id = r.case_id
                    WHERE r.object_type = $1 AND r.run_id <> $2 AND (c.live_until > $3 OR c.in_doubt = 1)";
     sql!(select, object_type, own_run.unwrap_or(0), Time::now())
 }
@@ -39,7 +32,7 @@ pub async fn totals(
     keys.dedup();
     let mut totals: HashMap<String, Decimal> = HashMap::new();
     for keys in keys.chunks(BATCH) {
-        for (key, amount) in standing(object_type, own_run)
+        for (key, amount) in in_force(object_type, own_run)
             .and_in("r.key", keys.iter().copied())
             .map(store, amount)
             .await?
@@ -51,46 +44,24 @@ pub async fn totals(
     Ok(totals)
 }
 
-/// False, with nothing reserved, if it would go over its limit.
-pub async fn reserve(
-    tx: &mut Tx,
-    (run, first_call): (i64, i64),
-    case: i64,
-    wanted: &Reservation,
-) -> Result<bool> {
+/// Those that `wanted` competes with. Nobody else reserves of that instance until `tx` ends.
+pub async fn lock(tx: &mut Tx, wanted: &Reservation) -> Result<Vec<Held>> {
     tx.take_turn(&format!("reserve {} {}", wanted.object_type, wanted.key)).await?;
-    let held = standing(&wanted.object_type, None)
-        .and_equal("r.key", Some(&wanted.key))
-        .map(&mut *tx, amount)
-        .await?;
-    if held.iter().fold(wanted.amount, |total, (_, amount)| total.saturating_add(*amount))
-        > wanted.limit
-    {
-        return Ok(false);
-    }
-    let insert = "INSERT INTO reservations (run_id, case_id, object_type, key, amount, first_call) VALUES ($1, $2, $3, $4, $5, $6)";
-    sql!(
-        insert,
-        run,
-        case,
-        &wanted.object_type,
-        &wanted.key,
-        wanted.amount.to_string(),
-        first_call
-    )
-    .run(tx)
-    .await?;
-    Ok(true)
+    let held = |row: &Row| {
+        let reservation = Reservation { amount: amount(row)?.1, ..wanted.clone() };
+        Ok(Held { run: row.get("run_id")?, part: row.get("first_call")?, reservation })
+    };
+    in_force(&wanted.object_type, None).and_equal("r.key", Some(&wanted.key)).map(tx, held).await
 }
 
-pub async fn release(tx: &mut Tx, run: i64) -> Result<()> {
-    sql!("DELETE FROM reservations WHERE run_id = $1", run).run(tx).await.map(drop)
+pub fn insert(case: Option<i64>, Held { run, part, reservation }: &Held) -> Query {
+    let Reservation { object_type, key, amount, .. } = reservation;
+    let insert = "INSERT INTO reservations (run_id, first_call, case_id, object_type, key, amount)
+                  VALUES ($1, $2, $3, $4, $5, $6)";
+    sql!(insert, *run, *part, case, object_type, key, amount.to_string())
 }
 
-/// Of one attempt at a node of a plan.
-pub async fn release_node(tx: &mut Tx, run: i64, first_call: i64) -> Result<()> {
-    sql!("DELETE FROM reservations WHERE run_id = $1 AND first_call = $2", run, first_call)
-        .run(tx)
-        .await
-        .map(drop)
+/// Those of a run, or of one part of its action.
+pub fn delete(run: i64, part: Option<i64>) -> Query {
+    sql!("DELETE FROM reservations WHERE run_id = $1", run).and_equal("first_call", part)
 }

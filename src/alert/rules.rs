@@ -143,7 +143,7 @@ impl Rule {
     /// None if it does not fire. The error says why it cannot tell.
     pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
         let fires = match (&self.test, scope.get(&self.object_type)) {
-            (Test::Expression(when), _) => when.holds(scope)?,
+            (Test::Expression(when), _) => when.holds(scope).map_err(|why| why.to_string())?,
             (Test::Trigger(condition), Some(Value::Object(row))) => condition
                 .holds(row)
                 .map_err(|name| tr!("{name} is blank or of the wrong kind", name))?,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::unresolved_of;
 use crate::protocol::{Alert, Time};
-use crate::store::audit::{self, Deed};
+use crate::store::audit::{self, NewEntry};
 use crate::store::{Param, Store, sql};
 use crate::words::tr;
 
@@ -57,7 +57,7 @@ pub async fn triage(
     );
     audit::record(
         &mut tx,
-        Deed { actor, action, subject: key.to_owned(), detail, ..Deed::default() },
+        NewEntry { actor, action, subject: key.to_owned(), detail, ..NewEntry::default() },
     )
     .await?;
     let alerts = unresolved_of(&mut tx, object_type, key).await?;

@@ -8,17 +8,18 @@ use serde_json::{Value, json};
 use super::slots::{self, Slot};
 use crate::alert;
 use crate::bkn::ObjectType;
+use crate::gate::{self, Offer};
 use crate::graph::{Instance, View};
-use crate::protocol::{Alert, Candidate, CandidateSet, Excluded, Fields, NearMiss, SkillState};
-use crate::skill::{Entry, Loaded, Registry, Working};
-use crate::words::tr;
+use crate::protocol::{Alert, Candidate, CandidateSet, Excluded, Fields, NearMiss};
+use crate::skill::{Entry, Loaded, Registry};
+use crate::words::text;
 
 const MAX_NEAR_MISSES: usize = 20;
 
 pub struct Assessor<'a> {
     pub view: &'a View<'a>,
     pub registry: &'a Registry,
-    /// For a set that is only shown. Its workings then have no arithmetic.
+    /// Whether skills that are not bound are weighed too.
     pub near_misses: bool,
     /// A run whose own reservation should not count against it.
     pub own_run: Option<i64>,
@@ -27,27 +28,15 @@ pub struct Assessor<'a> {
 pub struct Assessment {
     pub set: CandidateSet,
     /// One for each of `set.candidates`.
-    pub eligible: Vec<Eligible>,
-    pub bound: Vec<String>,
-    pub alerts: Vec<Alert>,
+    pub eligible: Vec<Offer>,
     /// The skills that were weighed: those bound, and those unbound that would qualify.
     weighed: Vec<Arc<Loaded>>,
 }
 
-pub struct Eligible {
-    pub entry: Entry,
-    pub loaded: Arc<Loaded>,
-    pub working: Working,
-}
-
 impl Assessment {
     pub fn rests_on(&self, name: &str) -> bool {
-        self.weighed.iter().any(|loaded| mentions(loaded, name))
+        self.weighed.iter().any(|loaded| loaded.skill.mentions(name))
     }
-}
-
-fn mentions(loaded: &Loaded, name: &str) -> bool {
-    loaded.skill.contract.as_ref().is_some_and(|contract| contract.mentions(name))
 }
 
 impl Assessor<'_> {
@@ -82,61 +71,47 @@ impl Assessor<'_> {
                     .take(MAX_NEAR_MISSES),
             );
         }
-        let mut skills = Vec::new();
+        let mut offers = Vec::new();
         for entry in entries {
-            skills.push((self.registry.load(&entry).await?, entry));
+            offers.push(offer(self.registry, entry).await?);
         }
 
         let alerts = alert::unresolved_of(self.view.store, &object_type.id, &instance.key).await?;
-        let mentioned = |name: &str| skills.iter().any(|(loaded, _)| mentions(loaded, name));
+        let mentioned = |name: &str| offers.iter().any(|offer| offer.loaded.skill.mentions(name));
         let scope = self.scope(object_type, instance, &alerts, &mentioned).await?;
+        let objection = |offer| gate::qualify(offer, &object_type.id, &scope, false).err();
 
-        let (snapshot, key, name) =
-            (self.view.version, instance.key.clone(), object_type.display(&instance.row));
         let set = CandidateSet {
-            snapshot,
-            key,
+            snapshot: self.view.version,
+            key: instance.key.clone(),
             object_type: object_type.id.clone(),
-            name,
+            name: object_type.display(&instance.row),
             ..CandidateSet::default()
         };
-        let mut found =
-            Assessment { set, eligible: Vec::new(), bound, alerts, weighed: Vec::new() };
+        let mut found = Assessment { set, eligible: Vec::new(), weighed: Vec::new() };
         for (skill, via) in slots::linked(slots) {
-            let Some((loaded, entry)) = skills.iter().find(|(_, entry)| entry.id == skill) else {
-                found.set.excluded.push(Excluded {
-                    skill,
-                    reason: tr!("Unknown skill: it does not exist in the registry."),
-                    via,
-                });
+            let Some(offer) = offers.iter().find(|offer| offer.entry.id == skill) else {
+                let reason = text!("Unknown skill: it does not exist in the registry.");
+                found.set.excluded.push(Excluded { skill, reason, via });
                 continue;
             };
-            found.weighed.push(Arc::clone(loaded));
-            match self.qualify(entry, loaded, object_type, &scope) {
-                Ok(working) => {
-                    found.set.candidates.push(Candidate {
-                        skill,
-                        version: entry.version.clone(),
-                        description: entry.description.clone(),
-                        via,
-                    });
-                    found.eligible.push(Eligible {
-                        entry: entry.clone(),
-                        loaded: Arc::clone(loaded),
-                        working,
-                    });
-                }
-                Err(reason) => found.set.excluded.push(Excluded { skill, reason, via }),
+            found.weighed.push(Arc::clone(&offer.loaded));
+            if let Some(reason) = objection(offer) {
+                found.set.excluded.push(Excluded { skill, reason, via });
+                continue;
             }
+            let Entry { version, description, .. } = offer.entry.clone();
+            found.set.candidates.push(Candidate { skill, version, description, via });
+            found.eligible.push(offer.clone());
         }
-        for (loaded, entry) in skills.iter().filter(|(_, entry)| !found.bound.contains(&entry.id)) {
-            let reason = self.qualify(entry, loaded, object_type, &scope).err();
-            found.weighed.extend(reason.is_none().then(|| Arc::clone(loaded)));
-            found.set.near_misses.push(NearMiss {
-                skill: entry.id.clone(),
-                would_qualify: reason.is_none(),
-                reason,
-            });
+        for offer in offers.iter().filter(|offer| !bound.contains(&offer.entry.id)) {
+            let reason = objection(offer);
+            let would_qualify = reason.is_none();
+            if would_qualify {
+                found.weighed.push(Arc::clone(&offer.loaded));
+            }
+            let skill = offer.entry.id.clone();
+            found.set.near_misses.push(NearMiss { skill, would_qualify, reason });
         }
         Ok(found)
     }
@@ -161,29 +136,12 @@ impl Assessor<'_> {
         scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
         Ok(scope)
     }
+}
 
-    fn qualify(
-        &self,
-        entry: &Entry,
-        loaded: &Loaded,
-        object_type: &ObjectType,
-        scope: &Fields,
-    ) -> Result<Working, String> {
-        match entry.state {
-            SkillState::Published => {}
-            SkillState::Retired => return Err(tr!("The skill is retired.")),
-            SkillState::Draft | SkillState::Superseded => {
-                return Err(tr!("The skill is a draft, not published."));
-            }
-        }
-        let contract = self.registry.runnable(loaded)?;
-        if let Some(theirs) =
-            contract.object_type.as_ref().filter(|theirs| **theirs != object_type.id)
-        {
-            return Err(tr!("It is for {theirs}, not for {ours}.", theirs, ours = object_type.id));
-        }
-        contract.work_out_noting(scope, !self.near_misses)
-    }
+/// A version of a skill, as the gate sees it.
+pub async fn offer(registry: &Registry, entry: Entry) -> Result<Offer> {
+    let loaded = registry.load(&entry).await?;
+    Ok(Offer { unusable: registry.runnable(&loaded).err(), entry, loaded })
 }
 
 pub(super) fn in_scope(alert: &Alert) -> Value {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::slots::{self, Slot};
 use crate::protocol::{BindingChange, Rebinding, Target, Time, Window};
-use crate::store::audit::{self, Deed};
+use crate::store::audit::{self, NewEntry};
 use crate::store::{Param, Row, Store, Tx, insert_rows, sql};
 use crate::words::tr;
 
@@ -90,14 +90,14 @@ pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
         "",
     )
     .await?;
-    let deed = |edit: &Edit| {
+    let new_entry = |edit: &Edit| {
         let Rebinding { key, before, after, .. } = edit.shown();
         let action = match undoes {
             Some(_) => "undo",
             None if after.is_empty() => "unbind",
             None => "bind",
         };
-        Deed {
+        NewEntry {
             actor: &actor,
             action,
             subject: key,
@@ -106,7 +106,7 @@ pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
             change: Some(change),
         }
     };
-    audit::record_all(tx, edits.iter().map(deed).collect()).await
+    audit::record_all(tx, edits.iter().map(new_entry).collect()).await
 }
 
 pub async fn to_undo(store: &Store, change: i64) -> Result<Vec<Edit>> {

@@ -104,7 +104,7 @@ fn candidates(set: &CandidateSet) -> Vec<String> {
         row("candidate", &found.skill, format!("{}, via {}", found.version, found.via))
     });
     let excluded =
-        set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.clone()));
+        set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.to_string()));
     let unbound = set.near_misses.iter().map(|found| {
         row(
             "not bound",

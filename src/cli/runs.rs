@@ -11,7 +11,8 @@ use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::output::{self, Output, oldest_first, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{
-    DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask, text_of,
+    Decision, DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask,
+    text_of,
 };
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -71,7 +72,7 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                         or_dash(skill),
                         outcome.to_string(),
                         actor,
-                        reason,
+                        reason.to_string(),
                     ]
                 },
             )
@@ -186,16 +187,12 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
 
 pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
-    let awaits = *outcome == Outcome::Partial
-        && client
-            .ask(ask::PlanOf { run: *run })
-            .await?
-            .is_some_and(|plan| !plan.awaiting.is_empty());
+    let allows = |decision| record.allowed.contains(&decision);
     let next_step = match outcome {
         Outcome::NeedsApproval if record.inputs.is_empty() => {
             Some(format!("`approve {run}` sends it, and `reject {run}` drops it."))
         }
-        Outcome::Partial if awaits => Some(format!(
+        Outcome::Partial if allows(Decision::Approve) => Some(format!(
             "`approve {run}` sends it, and `settle {run} --done` ends the plan without it."
         )),
         Outcome::NeedsApproval => Some(format!(
@@ -204,16 +201,19 @@ pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<
         )),
         Outcome::NeedsInput => Some(format!("`retry {run} --set NAME=VALUE` gives it.")),
         Outcome::Partial => Some(format!(
-            "`plan {run}` shows where it stands, and `retry {run}` goes on from there."
+            "`trace {run}` shows where it stands. `retry {run}` goes on from there, and `settle \
+             {run} --done` says that you finished it by hand."
         )),
         Outcome::Verified | Outcome::Unverified
             if result["artifacts"].is_object() && result["nodes"].is_object() =>
         {
             None
         }
-        Outcome::Unknown => Some(format!(
-            "Look in the backend, then `settle {run} --done` or `--not-done`; if it is idempotent, `retry {run}`."
-        )),
+        Outcome::Unknown => {
+            let settle = format!("Look in the backend, then `settle {run} --done` or `--not-done`");
+            let retry = format!("{settle}; or `retry {run}`.");
+            Some(if allows(Decision::Retry) { retry } else { settle + "." })
+        }
         Outcome::Verified | Outcome::Unverified if !result.is_null() => Some(text_of(result)),
         _ => None,
     };

@@ -53,7 +53,7 @@ impl Client {
 
     pub async fn send(&self, request: Request) -> Result<Reply> {
         match self {
-            Self::Local(engine) => engine.serve(request).await,
+            Self::Local(engine) => engine::serve(engine, request).await,
             Self::Remote(remote) => remote.send(request).await,
         }
     }
@@ -69,14 +69,14 @@ impl Client {
     /// recovering their runs, and automatic dispatch. A server does all that itself.
     pub fn keep_watch(&self) {
         if let Self::Local(engine) = self {
-            engine.keep_watch();
+            engine::start_all(engine);
         }
     }
 
     /// Of [`Self::keep_watch`], only the notices of what other processes change.
     pub fn keep_listening(&self) {
         if let Self::Local(engine) = self {
-            engine.keep_listening();
+            engine::listen(engine);
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::header::{ACCEPT_LANGUAGE, AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::sync::{Notify, broadcast};
@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::protocol::{EVENT_STREAM, Notice, Reply, Request, ask};
 use crate::web;
-use crate::words::tr;
+use crate::words::{Language, tr};
 
 pub const TOKEN_VARIABLE: &str = "SIGNALBOX_TOKEN";
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
@@ -94,6 +94,7 @@ impl Remote {
             let response = self
                 .http
                 .post(web::below(&self.base, &route.path())?)
+                .header(ACCEPT_LANGUAGE, Language::current().tag())
                 .json(&request)
                 .send()
                 .await

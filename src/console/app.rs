@@ -279,7 +279,7 @@ impl App {
         self.effects.push(Effect::Cancel(ticket));
     }
 
-    pub fn tell(&mut self, tone: Tone, text: impl AsRef<str>) {
+    pub fn tell(&mut self, tone: Tone, text: impl std::fmt::Display) {
         let mark = match tone {
             Tone::Good => "✓ ",
             Tone::Bad => "✗ ",

@@ -139,11 +139,11 @@ impl Story<'_> {
             "{skill} would qualify but is not bound.",
             skill = "supplier_expedite"
         );
-        let is_said = again.explanation.contains(&sentence);
+        let is_said = again.explanation.to_string().contains(&sentence);
         self.claim(
             "its explanation names the skill it passed over",
             is_said,
-            if is_said { &sentence } else { &again.explanation },
+            if is_said { sentence } else { again.explanation.to_string() },
             None,
         )
     }
@@ -153,7 +153,7 @@ impl Story<'_> {
         &mut self,
         claim: &str,
         holds: bool,
-        seen: &str,
+        seen: impl std::fmt::Display,
         order: Option<(&str, Value)>,
     ) -> Result<()> {
         let orders = self.ledger.orders_after(self.orders_seen)?.unwrap_or_default();
@@ -168,7 +168,7 @@ impl Story<'_> {
         let seen = if holds && !calls.is_empty() {
             calls.join("; ")
         } else {
-            [vec![seen.to_owned()], calls].concat().join("; ")
+            [vec![seen.to_string()], calls].concat().join("; ")
         };
         (self.report)(Claim { holds, claim: claim.to_owned(), seen })
     }

@@ -2,18 +2,19 @@
 
 use anyhow::{Context, Result};
 
-use super::Engine;
+use super::Notices;
+use super::definition::skill_folders;
 use super::stream_state::{self, Bookmark};
-use super::workspace::skill_folders;
 use crate::alert::{self, ChangedRows};
 use crate::binding::ExternalChanges;
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built};
 use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode};
-use crate::source;
 use crate::source::feed::{Change, Feed};
+use crate::source::{self, Source};
 use crate::store::Lock;
 use crate::words::tr;
+use crate::workspace::Workspace;
 
 const LISTED_CHANGES: i64 = 50;
 const MANY_ROWS: i64 = 1000;
@@ -52,55 +53,64 @@ impl Noticed {
     }
 }
 
-impl Engine {
+/// Whatever reads or writes the source goes through one of these.
+#[derive(Clone, Copy)]
+pub struct Builder<'e> {
+    pub workspace: &'e Workspace,
+    pub source: &'e Source,
+    pub notices: &'e Notices,
+    pub actor: &'e str,
+}
+
+impl Builder<'_> {
     /// One builder at a time, in any process. Whoever writes the source takes it too.
-    pub(super) async fn build_lock(&self) -> Result<Lock> {
-        let lock = self.executor.store.lock(BUILD_LOCK).await?;
-        Box::pin(self.record_source_writes(&lock)).await?;
+    pub async fn lock(&self) -> Result<Lock> {
+        let lock = self.workspace.store.lock(BUILD_LOCK).await?;
+        Box::pin(super::import::record_source_writes(*self, &lock)).await?;
         Ok(lock)
     }
 
-    pub(super) async fn ensure_snapshot(&self) -> Result<()> {
-        if graph::latest(&self.executor.store).await?.is_none() {
-            let lock = self.build_lock().await?;
-            if graph::latest(&self.executor.store).await?.is_none() {
-                self.build(&lock, &self.executor.actor).await?;
+    pub async fn ensure_snapshot(&self) -> Result<()> {
+        if graph::latest(&self.workspace.store).await?.is_none() {
+            let lock = self.lock().await?;
+            if graph::latest(&self.workspace.store).await?.is_none() {
+                self.build(&lock, self.actor).await?;
             }
         }
         Ok(())
     }
 
     /// The network with its link tables' columns as they are now.
-    pub(super) async fn described_network(&self) -> Result<Network> {
+    pub async fn described_network(&self) -> Result<Network> {
         let (mut network, mut session) =
-            (Network::clone(&self.executor.network), self.source.read().await?);
+            (Network::clone(&self.workspace.network), self.source.read().await?);
         Problem::refuse(&source::describe(&mut session, &mut network).await?)?;
         session.commit().await?;
         Ok(network)
     }
 
-    pub(super) fn feed<'f>(&'f self, network: &'f Network, mode: SyncMode) -> Feed<'f> {
-        Feed { source: &self.source, settings: &self.executor.config.source, network, mode }
+    pub fn feed<'f>(&'f self, network: &'f Network, mode: SyncMode) -> Feed<'f> {
+        Feed { source: self.source, settings: &self.workspace.config.source, network, mode }
     }
 
     /// Reads every table, and evaluates every rule.
-    pub(super) async fn build(&self, _held: &Lock, actor: &str) -> Result<BuildReport> {
-        let (executor, store) = (&self.executor, &self.executor.store);
+    pub async fn build(&self, _held: &Lock, actor: &str) -> Result<BuildReport> {
+        let (workspace, store) = (self.workspace, &self.workspace.store);
         if graph::latest(store).await?.is_none() {
-            let packages = skill_folders(&executor.config.root)?
+            let packages = skill_folders(&workspace.config.root)?
                 .into_iter()
                 .map(|(folder, package)| Ok((folder, package?)));
-            executor
+            workspace
                 .registry
-                .add(packages.collect::<Result<_>>()?, "skills", true, &executor.actor)
+                .add(packages.collect::<Result<_>>()?, "skills", true, self.actor)
                 .await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());
-        let (session, bookmark) = match self.sync_mode().await? {
+        let (session, bookmark) = match stream_state::mode(workspace).await? {
             SyncMode::Batch => (self.source.read().await?, None),
             mode => {
                 let (session, position) = self.feed(network, mode).anchor().await?;
-                (session, Some(Bookmark::new(self.stream_basis(mode), position)))
+                (session, Some(Bookmark::new(stream_state::basis(workspace, mode), position)))
             }
         };
         let mut noticed = Noticed::new(false);
@@ -110,7 +120,7 @@ impl Engine {
             network,
             (session, stamp),
             actor,
-            &|progress| self.progress(progress),
+            &|progress| self.notices.progress(progress),
             &mut notice,
         )
         .await;
@@ -129,14 +139,14 @@ impl Engine {
     }
 
     /// Takes in what a feed sent or, with no `changes`, whatever now differs in the tables. Only the affected alerts are evaluated.
-    pub(super) async fn take_in(
+    pub async fn take_in(
         &self,
         _held: &Lock,
         network: &Network,
         changes: Option<Vec<Change>>,
         bookmark: &Bookmark,
     ) -> Result<()> {
-        let (store, mut noticed) = (&self.executor.store, Noticed::new(true));
+        let (store, mut noticed) = (&self.workspace.store, Noticed::new(true));
         let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
         let built = match changes {
             None => {
@@ -172,27 +182,27 @@ impl Engine {
         Noticed { mut bindings, rows }: Noticed,
         bookmark: Option<&Bookmark>,
     ) -> Result<BuildReport> {
-        let (executor, view) = (&self.executor, self.executor.view(built.summary.snapshot));
+        let (workspace, view) = (self.workspace, self.workspace.view(built.summary.snapshot));
         bindings.work_out(&view).await?;
         let findings = match rows {
-            Some(rows) => alert::evaluate_some(&view, &executor.rules, rows).await?,
+            Some(rows) => alert::evaluate_some(&view, &workspace.rules, rows).await?,
             None => {
                 let total =
-                    built.count_of(|id| executor.rules.iter().any(|rule| rule.object_type == id));
-                alert::evaluate(&view, &executor.rules, &|done| {
-                    self.progress(Progress { label: tr!("alerts"), done, total })
+                    built.count_of(|id| workspace.rules.iter().any(|rule| rule.object_type == id));
+                alert::evaluate(&view, &workspace.rules, &|done| {
+                    self.notices.progress(Progress { label: tr!("alerts"), done, total })
                 })
                 .await?
             }
         };
         let not_evaluated = findings.not_evaluated.len();
 
-        let mut tx = executor.store.begin().await?;
+        let mut tx = workspace.store.begin().await?;
         built.publish(&mut tx).await?;
         let tally = alert::reconcile(&mut tx, &view, findings).await?;
         alert::outside::recognise(&mut tx, &view).await?;
         bindings.record(&mut tx, view.version).await?;
-        executor.withdraw_moot(&mut tx).await?;
+        let mut tx = crate::runner::withdraw_moot(workspace, tx).await?;
         stream_state::save(&mut tx, bookmark).await?;
 
         let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =

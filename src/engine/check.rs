@@ -1,48 +1,48 @@
-//! Finds every problem in a workspace, and changes nothing in it.
+//! Finds every problem in a definition, and changes nothing in it.
 
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::workspace::{Workspace, skill_folders};
+use super::definition::{Definition, skill_folders};
 use crate::alert::Rule;
 use crate::protocol::{Problem, SyncMode};
 use crate::skill::{self, Registry, Skill};
 use crate::source::{self, Source};
 use crate::store::Store;
-use crate::{config, execute, knowledge};
+use crate::{config, knowledge, sandbox};
 
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
-    if let Some(mut workspace) = Workspace::load(root, &mut problems)? {
-        let store = existing_store(&workspace.config.state).await.unwrap_or_else(|error| {
+    if let Some(mut definition) = Definition::load(root, &mut problems)? {
+        let store = existing_store(&definition.config.state).await.unwrap_or_else(|error| {
             problems.push(Problem::error(config::FILE, 1, format!("{error:#}")));
             None
         });
-        if let Err(error) = check_source(&mut workspace, store.as_ref(), &mut problems).await {
+        if let Err(error) = check_source(&mut definition, store.as_ref(), &mut problems).await {
             problems.push(Problem::error(
                 config::FILE,
-                workspace.config.source.line,
+                definition.config.source.line,
                 format!("{error:#}"),
             ));
         }
-        Rule::all(&workspace.config, &workspace.network, &mut problems);
-        let skills = check_skills(&workspace, &mut problems)?;
-        check_allowed_skills(&workspace, store.as_ref(), &skills, &mut problems).await?;
+        Rule::all(&definition.config, &definition.network, &mut problems);
+        let skills = check_skills(&definition, &mut problems)?;
+        check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
         let labels = match &store {
             Some(store) => Registry::labels(store).await?,
             None => Vec::new(),
         };
         super::check_plans::check(&skills, &labels, &mut problems);
-        knowledge::check(&workspace.config, &mut problems)?;
-        let sandbox = &workspace.config.sandbox;
-        if let Some(shortfall) = execute::sandbox_shortfall(sandbox)
-            && (sandbox.required || skills.iter().any(|(_, skill)| skill.has_script()))
+        knowledge::check(&definition.config, &mut problems)?;
+        let settings = &definition.config.sandbox;
+        if let Some(shortfall) = sandbox::shortfall(settings)
+            && (settings.required || skills.iter().any(|(_, skill)| skill.has_script()))
         {
             problems.push(Problem {
-                warning: !sandbox.required,
-                ..Problem::error(config::FILE, sandbox.line, shortfall)
+                warning: !settings.required,
+                ..Problem::error(config::FILE, settings.line, shortfall.to_string())
             });
         }
         if let Some(store) = store {
@@ -57,27 +57,27 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
 
 /// A source that does not exist yet is made in a scratch folder, which tries the schema and the seed files.
 async fn check_source(
-    workspace: &mut Workspace,
+    definition: &mut Definition,
     store: Option<&Store>,
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
-    let Some(mut address) = workspace.config.source.address.clone() else { return Ok(()) };
+    let Some(mut address) = definition.config.source.address.clone() else { return Ok(()) };
     let scratch = tempfile::tempdir()?;
     if address.file().is_some_and(|file| !file.exists()) && !has_snapshot(store).await? {
         let file = scratch.path().join("source.db");
         address = config::SourceAddress::Sqlite(file.clone());
-        problems.extend(source::create(&file, &workspace.config, &workspace.network).await?);
+        problems.extend(source::create(&file, &definition.config, &definition.network).await?);
         if !file.exists() {
             return Ok(());
         }
     }
-    let (source, settings) = (&Source::at(address), &workspace.config.source);
-    problems.extend(source::describe(&mut source.read().await?, &mut workspace.network).await?);
+    let (source, settings) = (&Source::at(address), &definition.config.source);
+    problems.extend(source::describe(&mut source.read().await?, &mut definition.network).await?);
     if settings.sync != SyncMode::Batch {
         let obstacles = source::feed::Feed {
             source,
             settings,
-            network: &workspace.network,
+            network: &definition.network,
             mode: settings.sync,
         }
         .obstacles()
@@ -101,7 +101,7 @@ async fn has_snapshot(store: Option<&Store>) -> Result<bool> {
 }
 
 fn check_skills(
-    Workspace { config, network }: &Workspace,
+    Definition { config, network }: &Definition,
     problems: &mut Vec<Problem>,
 ) -> Result<Vec<(String, Skill)>> {
     let (mut skills, mut folders) = (Vec::new(), HashMap::new());
@@ -173,7 +173,7 @@ async fn compare_with_registry(
 
 /// A skill may be in a folder, or only in the registry.
 async fn check_allowed_skills(
-    Workspace { config, .. }: &Workspace,
+    Definition { config, .. }: &Definition,
     store: Option<&Store>,
     skills: &[(String, Skill)],
     problems: &mut Vec<Problem>,

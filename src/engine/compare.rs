@@ -4,35 +4,34 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Engine;
-use crate::config::{Backends, Config, StateAddress};
-use crate::execute::Executor;
+use crate::agent::Policy;
+use crate::config::{Backends, Config, ModelFlags, StateAddress};
 use crate::protocol::{Case, Comparison};
+use crate::runner::Runner;
 use crate::store::Store;
+use crate::workspace::Workspace;
 
-impl Engine {
-    pub(super) async fn compare(&self, skill: &str, cases: &[Case]) -> Result<Vec<Comparison>> {
-        let (real, scratch) = (&self.executor, tempfile::tempdir()?);
-        let file = scratch.path().join("state.db");
-        real.store.copy_to(&file).await?;
-        let mut config = Config::load(&real.config.root, &mut Vec::new())
-            .context("the config can no longer be read")?;
-        config.model.apply(&self.options.model)?;
-        (config.backends, config.state) = (Backends::mock(), StateAddress::Sqlite(file));
+pub async fn compare(
+    runner: &Runner,
+    policy: &Policy,
+    flags: &ModelFlags,
+    skill: &str,
+    cases: &[Case],
+) -> Result<Vec<Comparison>> {
+    let (real, scratch) = (&runner.workspace, tempfile::tempdir()?);
+    let file = scratch.path().join("state.db");
+    real.store.copy_to(&file).await?;
+    let mut config = Config::load(&real.config.root, &mut Vec::new())
+        .context("the config can no longer be read")?;
+    config.model.apply(flags)?;
+    (config.backends, config.state) = (Backends::mock(), StateAddress::Sqlite(file));
 
-        let store = Store::open(&config.state).await?;
-        let rules = Arc::clone(&real.rules);
-        let trial = Executor::new(
-            store.clone(),
-            Arc::new(config),
-            Arc::clone(&real.network),
-            rules,
-            real.actor.clone(),
-            real.follower.clone(),
-        );
-        trial.forget_mock_orders().await?;
-        let compared = trial.compare(skill, cases).await;
-        store.close().await?;
-        compared
-    }
+    let store = Store::open(&config.state).await?;
+    let rules = Arc::clone(&real.rules);
+    let trial = Workspace::new(store.clone(), config, Arc::clone(&real.network), rules);
+    let trial = Runner::new(trial, runner.actor.clone());
+    trial.wire().forget_mock_orders(&trial.workspace).await?;
+    let compared = crate::plan::compare(&trial, policy.follower(), skill, cases).await;
+    store.close().await?;
+    compared
 }

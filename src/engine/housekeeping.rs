@@ -6,173 +6,161 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use super::Engine;
-use super::build::HAS_IMPORTS;
+use super::build::{Builder, HAS_IMPORTS};
 use crate::config::{self, STATE_FOLDER};
-use crate::execute::{calls, runs};
 use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport, Role};
+use crate::runner::{calls, runs};
 use crate::store;
-use crate::store::audit::{self, Deed};
+use crate::store::audit::{self, NewEntry};
 use crate::words::tr;
+use crate::workspace::Workspace;
 use crate::{graph, mock, source};
 
 const DEFINITIONS: [&str; 4] = ["config", "bkn", "skills", "assets"];
 
-impl Engine {
-    /// The copy is itself a workspace. It appears whole or not at all.
-    pub(super) async fn backup(&self, folder: &Path) -> Result<BackupReport> {
-        let (config, folder) = (&self.executor.config, self.backup_folder(folder)?);
-        let is_free = !folder.exists()
-            || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(
-            is_free,
-            tr!("{folder} is not empty; name a new folder", folder = folder.display())
-        );
-        ensure!(
-            !DEFINITIONS.iter().any(|name| folder.starts_with(config.root.join(name))),
-            tr!("a backup cannot go inside a folder that it copies")
-        );
-        let parent = folder.parent().context("a backup needs a folder of its own")?;
-        fs::create_dir_all(parent)?;
-        let draft = tempfile::tempdir_in(parent)?;
-        let place_of = |file: &Path| -> Result<_> {
-            let inside =
-                file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
-            let place = inside.map(|inside| draft.path().join(inside));
-            place
-                .iter()
-                .try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
-            Ok(place)
-        };
+/// The copy is itself a workspace. It appears whole or not at all.
+pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<BackupReport> {
+    let (config, folder) =
+        (&builder.workspace.config, backup_folder(builder.workspace, role, folder)?);
+    let is_free =
+        !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_free, tr!("{folder} is not empty; name a new folder", folder = folder.display()));
+    ensure!(
+        !DEFINITIONS.iter().any(|name| folder.starts_with(config.root.join(name))),
+        tr!("a backup cannot go inside a folder that it copies")
+    );
+    let parent = folder.parent().context("a backup needs a folder of its own")?;
+    fs::create_dir_all(parent)?;
+    let draft = tempfile::tempdir_in(parent)?;
+    let place_of = |file: &Path| -> Result<_> {
+        let inside =
+            file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
+        let place = inside.map(|inside| draft.path().join(inside));
+        place.iter().try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
+        Ok(place)
+    };
 
-        // No build or binding change can fall between the copies of the two databases.
-        let _alone = self.build_lock().await?;
-        let ledger = mock::Ledger::of_workspace(&config.root);
-        let definitions = DEFINITIONS
-            .iter()
-            .map(|name| config.root.join(name))
-            .chain(ledger.file().map(Path::to_owned));
-        for entry in definitions
-            .filter(|path| path.exists())
-            .flat_map(|path| WalkDir::new(path).follow_links(true))
-        {
-            let entry = entry?;
-            let is_database =
-                self.source.file().into_iter().chain(config.state.file()).any(|file| {
-                    entry
-                        .path()
-                        .as_os_str()
-                        .as_encoded_bytes()
-                        .starts_with(file.as_os_str().as_encoded_bytes())
-                });
-            match place_of(entry.path())?.filter(|_| !is_database) {
-                Some(place) if entry.file_type().is_dir() => fs::create_dir_all(place)?,
-                Some(place) => drop(fs::copy(entry.path(), place)?),
-                None => {}
-            }
+    // No build or binding change can fall between the copies of the two databases.
+    let _alone = builder.lock().await?;
+    let ledger = mock::Ledger::of_workspace(&config.root);
+    let definitions = DEFINITIONS
+        .iter()
+        .map(|name| config.root.join(name))
+        .chain(ledger.file().map(Path::to_owned));
+    for entry in definitions
+        .filter(|path| path.exists())
+        .flat_map(|path| WalkDir::new(path).follow_links(true))
+    {
+        let entry = entry?;
+        let is_database =
+            builder.source.file().into_iter().chain(config.state.file()).any(|file| {
+                entry
+                    .path()
+                    .as_os_str()
+                    .as_encoded_bytes()
+                    .starts_with(file.as_os_str().as_encoded_bytes())
+            });
+        match place_of(entry.path())?.filter(|_| !is_database) {
+            Some(place) if entry.file_type().is_dir() => fs::create_dir_all(place)?,
+            Some(place) => drop(fs::copy(entry.path(), place)?),
+            None => {}
         }
-        let state_copy = match config.state.file() {
-            Some(file) => place_of(file)?.unwrap_or(draft.path().join("state.db")),
-            // The copy gets a file of its own, or opening it would reach the live record.
-            None => {
-                let (settings, state) =
-                    (draft.path().join(config::FILE), format!("{STATE_FOLDER}/state.db"));
-                fs::write(
-                    &settings,
-                    config::with_state(
-                        &fs::read_to_string(&settings)?,
-                        &format!("sqlite:{state}"),
-                    )?,
-                )?;
-                draft.path().join(state)
-            }
-        };
-        self.executor.store.copy_to(&state_copy).await?;
-        let source_copy = self.source.file().map(place_of).transpose()?.flatten();
-        if let Some(place) = &source_copy {
-            self.source.copy_to(place).await?;
+    }
+    let state_copy = match config.state.file() {
+        Some(file) => place_of(file)?.unwrap_or(draft.path().join("state.db")),
+        // The copy gets a file of its own, or opening it would reach the live record.
+        None => {
+            let (settings, state) =
+                (draft.path().join(config::FILE), format!("{STATE_FOLDER}/state.db"));
+            fs::write(
+                &settings,
+                config::with_state(&fs::read_to_string(&settings)?, &format!("sqlite:{state}"))?,
+            )?;
+            draft.path().join(state)
         }
-        fs::rename(draft.path(), &folder)
-            .with_context(|| format!("cannot write {}", folder.display()))?;
-        Ok(BackupReport {
-            folder: folder.display().to_string(),
-            snapshot: self.executor.snapshot().await?.version,
-            source_included: source_copy.is_some(),
-        })
+    };
+    builder.workspace.store.copy_to(&state_copy).await?;
+    let source_copy = builder.source.file().map(place_of).transpose()?.flatten();
+    if let Some(place) = &source_copy {
+        builder.source.copy_to(place).await?;
     }
+    fs::rename(draft.path(), &folder)
+        .with_context(|| format!("cannot write {}", folder.display()))?;
+    Ok(BackupReport {
+        folder: folder.display().to_string(),
+        snapshot: builder.workspace.snapshot().await?.version,
+        source_included: source_copy.is_some(),
+    })
+}
 
-    /// A token's holder may not write just anywhere on the server.
-    fn backup_folder(&self, asked: &Path) -> Result<PathBuf> {
-        if self.role == Role::Owner {
-            return Ok(std::path::absolute(asked)?);
-        }
-        let name = asked.file_name().filter(|name| asked.as_os_str() == *name);
-        let name = name
-            .with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
-        Ok(self.executor.config.root.join(STATE_FOLDER).join("backups").join(name))
+/// A token's holder may not write just anywhere on the server.
+fn backup_folder(workspace: &Workspace, role: Role, asked: &Path) -> Result<PathBuf> {
+    if role == Role::Owner {
+        return Ok(std::path::absolute(asked)?);
     }
+    let name = asked.file_name().filter(|name| asked.as_os_str() == *name);
+    let name =
+        name.with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
+    Ok(workspace.config.root.join(STATE_FOLDER).join("backups").join(name))
+}
 
-    pub(super) async fn prune(&self, keep: usize) -> Result<PruneReport> {
-        let _alone = self.build_lock().await?;
-        let mut tx = self.executor.store.begin().await?;
-        let needed = runs::snapshots_in_use(&mut tx).await?;
-        let report = graph::prune(&mut tx, keep, &needed).await?;
-        tx.forget_snapshot_events(keep.try_into().unwrap_or(i64::MAX)).await?;
-        let detail = format!("{} pruned, {} kept", report.pruned, report.kept);
-        audit::record(
-            &mut tx,
-            Deed {
-                actor: &self.executor.actor,
-                action: "prune",
-                subject: "snapshots".to_owned(),
-                detail,
-                ..Deed::default()
-            },
-        )
-        .await?;
-        tx.commit().await?;
-        Ok(report)
-    }
+pub async fn prune(builder: Builder<'_>, keep: usize) -> Result<PruneReport> {
+    let _alone = builder.lock().await?;
+    let mut tx = builder.workspace.store.begin().await?;
+    let needed = runs::snapshots_in_use(&mut tx).await?;
+    let report = graph::prune(&mut tx, keep, &needed).await?;
+    tx.forget_snapshot_events(keep.try_into().unwrap_or(i64::MAX)).await?;
+    let detail = format!("{} pruned, {} kept", report.pruned, report.kept);
+    audit::record(
+        &mut tx,
+        NewEntry {
+            actor: builder.actor,
+            action: "prune",
+            subject: "snapshots".to_owned(),
+            detail,
+            ..NewEntry::default()
+        },
+    )
+    .await?;
+    tx.commit().await?;
+    Ok(report)
+}
 
-    /// Nothing real would be lost: no live backend now or ever, and a source that came from seed files alone.
-    pub(super) async fn is_resettable(&self) -> Result<bool> {
-        let (config, store) = (&self.executor.config, &self.executor.store);
-        let is_seeded = config.source.seed.is_some()
-            && self
-                .source
-                .file()
-                .is_some_and(|file| file.starts_with(config.root.join(STATE_FOLDER)));
-        Ok(config.backends.all_mock()
-            && is_seeded
-            && store::setting(store, HAS_IMPORTS).await?.is_none()
-            && !calls::any_live(store).await?)
-    }
-
-    pub(super) async fn reset(&self) -> Result<BuildReport> {
-        let (config, network) = (&self.executor.config, &self.executor.network);
-        let _no_runs = self.in_flight.write().await;
-        let lock = self.build_lock().await?;
-        ensure!(
-            self.is_resettable().await?,
-            tr!("only a workspace that is all mock and seed data can be reset")
-        );
-        let mut session = self.source.write().await?;
-        for name in session.table_names().await?.iter().rev() {
-            session
-                .delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new())
-                .await?;
-        }
-        Problem::refuse(&source::seed(&mut session, config, network).await?)?;
-        let mut tx = self.executor.store.begin().await?;
-        tx.erase_all(&[super::tokens::TABLE]).await?;
-        session.commit().await?;
-        tx.commit().await.with_context(|| {
-            tr!("the source was reset, but the record was not; run `reset` again")
-        })?;
-        mock::Ledger::of_workspace(&config.root)
+/// Nothing real would be lost: no live backend now or ever, and a source that came from seed files alone.
+pub async fn is_resettable(builder: Builder<'_>) -> Result<bool> {
+    let (config, store) = (&builder.workspace.config, &builder.workspace.store);
+    let is_seeded = config.source.seed.is_some()
+        && builder
+            .source
             .file()
-            .into_iter()
-            .try_for_each(|file| fs::write(file, ""))?;
-        self.build(&lock, &self.executor.actor).await
+            .is_some_and(|file| file.starts_with(config.root.join(STATE_FOLDER)));
+    Ok(config.backends.all_mock()
+        && is_seeded
+        && store::setting(store, HAS_IMPORTS).await?.is_none()
+        && !calls::any_live(store).await?)
+}
+
+pub async fn reset(builder: Builder<'_>) -> Result<BuildReport> {
+    let (config, network) = (&builder.workspace.config, &builder.workspace.network);
+    let lock = builder.lock().await?;
+    ensure!(
+        is_resettable(builder).await?,
+        tr!("only a workspace that is all mock and seed data can be reset")
+    );
+    let mut session = builder.source.write().await?;
+    for name in session.table_names().await?.iter().rev() {
+        session.delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new()).await?;
     }
+    Problem::refuse(&source::seed(&mut session, config, network).await?)?;
+    let mut tx = builder.workspace.store.begin().await?;
+    tx.erase_all(&[super::tokens::TABLE]).await?;
+    session.commit().await?;
+    tx.commit()
+        .await
+        .with_context(|| tr!("the source was reset, but the record was not; run `reset` again"))?;
+    mock::Ledger::of_workspace(&config.root)
+        .file()
+        .into_iter()
+        .try_for_each(|file| fs::write(file, ""))?;
+    builder.build(&lock, builder.actor).await
 }

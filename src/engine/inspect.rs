@@ -2,153 +2,150 @@
 
 use anyhow::Result;
 
-use super::Engine;
+use super::{Engine, housekeeping, skills, stream_state};
 use crate::bkn::{End, ObjectType, Relation, SKILLS};
-use crate::execute::runs;
 use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
     RuleSummary, Status, Tallies, Target,
 };
+use crate::runner::runs;
+use crate::workspace::Workspace;
 use crate::{alert, graph};
 
 const NEIGHBOURS_PER_RELATION: usize = 50;
 
-impl Engine {
-    pub(super) async fn status(&self) -> Result<Status> {
-        let (executor, store) = (&self.executor, &self.executor.store);
-        let snapshot = executor.snapshot().await?;
-        let (runs, waiting) = runs::counts(store).await?;
-        let sync = self.sync_mode().await?;
-        let stream = self.stream_status(sync).await?;
-        let (source_changed, source_trouble) = match &stream {
-            Some(stream) => (
-                false,
-                stream.trouble.as_ref().map(|trouble| {
-                    crate::words::tr!(
-                        "the snapshot may be out of date, as the stream is down: {trouble}",
-                        trouble
-                    )
-                }),
-            ),
-            None => self.source_state(&snapshot).await,
-        };
-        let mut warnings: Vec<String> =
-            executor.misfit(&snapshot).into_iter().chain(source_trouble).collect();
-        warnings.extend(self.unusable_skills().await?);
-        Ok(Status {
-            network: executor.network.id.clone(),
-            mock: executor.config.backends.all_mock(),
-            resettable: self.is_resettable().await?,
-            read_only: self.options.read_only,
-            actor: executor.actor.clone(),
-            role: self.role,
-            policy: self.policy.name.clone(),
-            sync,
-            stream,
-            snapshot: snapshot.version,
-            snapshot_at: snapshot.at,
-            source_changed,
-            dispatch: self.dispatch_status().await?,
-            waiting,
-            runs,
-            not_evaluated: alert::count_not_evaluated(store).await?,
-            groupings: alert::groupings(&executor.network, &executor.rules),
-            warnings,
-        })
+pub async fn status(engine: &Engine) -> Result<Status> {
+    let (workspace, store) = (&*engine.workspace, &engine.workspace.store);
+    let snapshot = workspace.snapshot().await?;
+    let (runs, waiting) = runs::counts(store).await?;
+    let sync = stream_state::mode(workspace).await?;
+    let stream = stream_state::status(workspace, sync, engine.source_watch.is_kept()).await?;
+    let (source_changed, source_trouble) = match &stream {
+        Some(stream) => (
+            false,
+            stream.trouble.as_ref().map(|trouble| {
+                crate::words::tr!(
+                    "the snapshot may be out of date, as the stream is down: {trouble}",
+                    trouble
+                )
+            }),
+        ),
+        None => engine.source_watch.state(engine.builder(), &snapshot).await,
+    };
+    let mut warnings = Vec::new();
+    if !workspace.fits(&snapshot) {
+        let changed = crate::protocol::Reason::NetworkChanged { version: snapshot.version };
+        warnings.push(crate::words::Text::from(changed).to_string());
     }
+    warnings.extend(source_trouble);
+    warnings.extend(skills::unusable(workspace).await?);
+    Ok(Status {
+        network: workspace.network.id.clone(),
+        mock: workspace.config.backends.all_mock(),
+        resettable: housekeeping::is_resettable(engine.builder()).await?,
+        read_only: engine.options.read_only,
+        actor: engine.runner.actor.clone(),
+        role: engine.role,
+        policy: engine.policy.name.clone(),
+        sync,
+        stream,
+        snapshot: snapshot.version,
+        snapshot_at: snapshot.at,
+        source_changed,
+        dispatch: super::dispatch::status(workspace).await?,
+        waiting,
+        runs,
+        not_evaluated: alert::count_not_evaluated(store).await?,
+        groupings: alert::groupings(&workspace.network, &workspace.rules),
+        warnings,
+    })
+}
 
-    pub(super) async fn tallies(&self) -> Result<Tallies> {
-        let store = &self.executor.store;
-        // A count of none is worth telling too, or a graph of it would just stop.
-        let none =
-            |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
-        Ok(Tallies {
-            alerts: [
-                none(&["open", "running", "waiting", "handled", "snoozed"]),
-                alert::by_state(store).await?,
-            ]
+pub async fn tallies(workspace: &Workspace) -> Result<Tallies> {
+    let store = &workspace.store;
+    // A count of none is worth telling too, or a graph of it would just stop.
+    let none = |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
+    Ok(Tallies {
+        alerts: [
+            none(&["open", "running", "waiting", "handled", "snoozed"]),
+            alert::by_state(store).await?,
+        ]
+        .concat()
+        .into_iter()
+        .collect(),
+        runs: [none(&["verified", "failed", "unknown"]), runs::by_outcome(store).await?]
             .concat()
             .into_iter()
             .collect(),
-            runs: [none(&["verified", "failed", "unknown"]), runs::by_outcome(store).await?]
-                .concat()
-                .into_iter()
-                .collect(),
-        })
-    }
+    })
+}
 
-    pub(super) async fn network(&self) -> Result<NetworkSummary> {
-        let (network, view) = (&self.executor.network, self.executor.latest_view().await?);
-        let mut counts = graph::counts(view.store, view.version).await?;
-        counts.insert(SKILLS.to_owned(), self.executor.registry.list().await?.len() as i64);
-        for relation in network.relations.iter().filter(|relation| relation.link.is_none()) {
-            let end = if relation.source.object_type == SKILLS {
-                &relation.target
-            } else {
-                &relation.source
-            };
-            counts.insert(
-                relation.id.clone(),
-                view.count_filled(
-                    &network.table_of(network.object_type(&end.object_type)?),
-                    &end.properties,
-                )
-                .await?,
-            );
-        }
-        let count = |id: &str| counts.get(id).copied().unwrap_or(0);
-        let rule = |rule: &alert::Rule| RuleSummary {
-            id: rule.id.clone(),
-            object_type: rule.object_type.clone(),
-            when: rule.when(),
-        };
-        let object_type = |found: &ObjectType| {
-            object_type_summary(found, !network.skill_hops(&found.id).is_empty(), count(&found.id))
-        };
-        Ok(NetworkSummary {
-            id: network.id.clone(),
-            name: network.name.clone(),
-            object_types: network.object_types.values().map(object_type).collect(),
-            relations: network
-                .relations
-                .iter()
-                .map(|relation| relation_summary(relation, count(&relation.id)))
-                .collect(),
-            rules: self.executor.rules.iter().map(rule).collect(),
-        })
+pub async fn network(workspace: &Workspace) -> Result<NetworkSummary> {
+    let (network, view) = (&workspace.network, workspace.latest_view().await?);
+    let mut counts = graph::counts(view.store, view.version).await?;
+    counts.insert(SKILLS.to_owned(), workspace.registry.list().await?.len() as i64);
+    for relation in network.relations.iter().filter(|relation| relation.link.is_none()) {
+        let end =
+            if relation.source.object_type == SKILLS { &relation.target } else { &relation.source };
+        counts.insert(
+            relation.id.clone(),
+            view.count_filled(
+                &network.table_of(network.object_type(&end.object_type)?),
+                &end.properties,
+            )
+            .await?,
+        );
     }
+    let count = |id: &str| counts.get(id).copied().unwrap_or(0);
+    let rule = |rule: &alert::Rule| RuleSummary {
+        id: rule.id.clone(),
+        object_type: rule.object_type.clone(),
+        when: rule.when(),
+    };
+    let object_type = |found: &ObjectType| {
+        object_type_summary(found, !network.skill_hops(&found.id).is_empty(), count(&found.id))
+    };
+    Ok(NetworkSummary {
+        id: network.id.clone(),
+        name: network.name.clone(),
+        object_types: network.object_types.values().map(object_type).collect(),
+        relations: network
+            .relations
+            .iter()
+            .map(|relation| relation_summary(relation, count(&relation.id)))
+            .collect(),
+        rules: workspace.rules.iter().map(rule).collect(),
+    })
+}
 
-    pub(super) async fn neighbourhood(&self, target: &Target) -> Result<Neighbourhood> {
-        let view = self.executor.latest_view().await?;
-        let (object_type, instance) = self.executor.resolve(&view, target).await?;
-        let mut neighbours = Vec::new();
-        for hop in
-            view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills())
-        {
-            let far = view.network.object_type(&hop.far().object_type)?;
-            let related = view
-                .follow(hop, &[&instance.row])
-                .await?
-                .into_iter()
-                .flatten()
-                .take(NEIGHBOURS_PER_RELATION);
-            neighbours.extend(related.map(|found| Neighbour {
-                relation: hop.relation.id.clone(),
-                outgoing: hop.outgoing,
-                object_type: far.id.clone(),
-                name: far.display(&found.instance.row),
-                key: found.instance.key,
-                properties: found.instance.row,
-                link: found.link,
-            }));
-        }
-        Ok(Neighbourhood {
-            name: object_type.display(&instance.row),
-            key: instance.key,
-            properties: instance.row,
-            neighbours,
-        })
+pub async fn neighbourhood(workspace: &Workspace, target: &Target) -> Result<Neighbourhood> {
+    let view = workspace.latest_view().await?;
+    let (object_type, instance) = workspace.resolve(&view, target).await?;
+    let mut neighbours = Vec::new();
+    for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills()) {
+        let far = view.network.object_type(&hop.far().object_type)?;
+        let related = view
+            .follow(hop, &[&instance.row])
+            .await?
+            .into_iter()
+            .flatten()
+            .take(NEIGHBOURS_PER_RELATION);
+        neighbours.extend(related.map(|found| Neighbour {
+            relation: hop.relation.id.clone(),
+            outgoing: hop.outgoing,
+            object_type: far.id.clone(),
+            name: far.display(&found.instance.row),
+            key: found.instance.key,
+            properties: found.instance.row,
+            link: found.link,
+        }));
     }
+    Ok(Neighbourhood {
+        name: object_type.display(&instance.row),
+        key: instance.key,
+        properties: instance.row,
+        neighbours,
+    })
 }
 
 fn object_type_summary(object_type: &ObjectType, bindable: bool, count: i64) -> ObjectTypeSummary {

@@ -5,19 +5,20 @@ mod build;
 mod check;
 mod check_plans;
 mod compare;
+mod definition;
 mod dispatch;
 mod draft;
 mod housekeeping;
 mod import;
 mod inspect;
+mod loops;
 mod relocate;
 mod serve;
 mod skills;
+mod source_watch;
 mod stream;
 mod stream_state;
 mod tokens;
-mod watch;
-mod workspace;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -26,17 +27,24 @@ use anyhow::{Context, Result};
 use tokio::sync::{RwLock, broadcast};
 use tokio::task::JoinSet;
 
-use self::workspace::Workspace;
+use self::build::Builder;
+use self::definition::Definition;
+use self::source_watch::SourceWatch;
+use self::stream::Follower;
 use crate::agent::Policy;
 use crate::config::ModelFlags;
-use crate::execute::Executor;
-use crate::protocol::{Notice, Problem, Progress, Role, ServerLimits, TokenSummary};
+use crate::protocol::{Notice, Problem, Progress, Reason, Role, ServerLimits, TokenSummary};
+use crate::runner::{self, Runner};
 use crate::source::Source;
 use crate::store::Store;
+use crate::words::Language;
+use crate::workspace::Workspace;
 
 pub use crate::skill::contract_schema;
 pub use check::check;
 pub use draft::draft;
+pub use loops::{listen, start_all};
+pub use serve::serve;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -48,70 +56,64 @@ pub struct Options {
 /// A clone shares everything but who is asking.
 #[derive(Clone)]
 pub struct Engine {
-    executor: Arc<Executor>,
+    workspace: Arc<Workspace>,
+    runner: Runner,
     policy: Arc<Policy>,
     source: Source,
     options: Options,
     role: Role,
-    notices: broadcast::Sender<Notice>,
-    source_watch: Arc<Mutex<watch::SourceWatch>>,
+    notices: Notices,
+    source_watch: Arc<SourceWatch>,
     /// Each run holds it shared, so closing can wait for them all. True once closed.
     in_flight: Arc<RwLock<bool>>,
     loops: Arc<Mutex<JoinSet<()>>>,
-    caught_up_at: Arc<tokio::sync::Mutex<Option<std::time::Instant>>>,
-    /// How long a source with no log last took to read, which is its lag.
-    last_reread_ms: Arc<std::sync::atomic::AtomicI64>,
+    stream: Arc<stream::Memory>,
 }
 
 impl Engine {
     /// The first time, this also seeds the source and publishes the skills that it finds.
     pub async fn open(root: &Path, options: Options) -> Result<Arc<Self>> {
         let mut problems = Vec::new();
-        let loaded = Workspace::load(root, &mut problems)?;
+        let loaded = Definition::load(root, &mut problems)?;
         if Problem::refuse(&problems).is_err() {
             // The full check, so that the user sees everything at once.
             Problem::refuse(&check(root).await?)?;
         }
-        let mut workspace = loaded.context("the workspace cannot be read")?;
-        workspace.config.model.apply(&options.model)?;
-        let policy = Arc::new(Policy::new(&workspace.config.model)?);
+        let mut definition = loaded.context("the workspace cannot be read")?;
+        definition.config.model.apply(&options.model)?;
+        let policy = Arc::new(Policy::new(&definition.config.model)?);
         let source = Source::at(
-            workspace.config.source.address.clone().context("`source.url` cannot be read")?,
+            definition.config.source.address.clone().context("`source.url` cannot be read")?,
         );
-        workspace.guard_record().await?;
-        let store = Store::open(&workspace.config.state).await?;
+        definition.guard_record().await?;
+        let store = Store::open(&definition.config.state).await?;
         // Again, now that a new state database exists.
-        workspace.guard_record().await?;
-        let executor = match workspace.set_up(&store, &source).await {
-            Ok(rules) => Executor::new(
-                store,
-                Arc::new(workspace.config),
-                Arc::new(workspace.network),
-                rules.into(),
-                actor(),
-                crate::agent::plans::follower(&policy),
-            ),
+        definition.guard_record().await?;
+        let rules = match definition.set_up(&store, &source).await {
+            Ok(rules) => rules,
             Err(error) => return store.close().await.and(Err(error)),
         };
-        let (notices, _) = broadcast::channel(256);
+        let Definition { config, network } = definition;
+        let runner =
+            Runner::new(Workspace::new(store, config, network.into(), rules.into()), actor());
         let engine = Arc::new(Self {
-            executor,
+            workspace: Arc::clone(&runner.workspace),
+            runner,
             policy,
             source,
             options,
             role: Role::Owner,
-            notices,
+            notices: Notices(broadcast::Sender::new(256)),
             source_watch: Arc::default(),
             in_flight: Arc::default(),
             loops: Arc::default(),
-            caught_up_at: Default::default(),
-            last_reread_ms: Default::default(),
+            stream: Arc::default(),
         });
         if !engine.options.read_only {
-            engine.executor.recover().await?;
-            engine.forget_void_switch().await?;
+            runner::recover(&engine.runner).await?;
+            stream_state::forget_void_switch(&engine.workspace).await?;
             // It may need the source, which most commands can do without.
-            if let Err(error) = engine.record_source_writes_if_due().await {
+            if let Err(error) = import::record_source_writes_if_due(engine.builder()).await {
                 tracing::warn!("{error:#}");
             }
         }
@@ -120,31 +122,31 @@ impl Engine {
 
     pub fn acting_as(&self, holder: &TokenSummary) -> Arc<Self> {
         Arc::new(Self {
-            executor: self.executor.acting_as(&holder.name),
+            runner: self.runner.acting_as(&holder.name),
             role: holder.role,
             ..self.clone()
         })
     }
 
     pub fn server_limits(&self) -> ServerLimits {
-        self.executor.config.server
+        self.workspace.config.server
     }
 
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
-        self.notices.subscribe()
+        self.notices.0.subscribe()
     }
 
     pub async fn drain(&self) {
         let mut loops =
             std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         loops.shutdown().await;
-        self.executor.stop_waiting_for_models();
+        self.runner.stop_waiting_for_models(Reason::Interrupted);
         *self.in_flight.write().await = true;
     }
 
     pub async fn close(&self) -> Result<()> {
         self.drain().await;
-        self.executor.store.close().await
+        self.workspace.store.close().await
     }
 
     /// Runs `work` in a task of its own, so that an asker who stops waiting cannot cut a call short.
@@ -157,21 +159,41 @@ impl Engine {
         async move {
             let closed = Arc::clone(&self.in_flight).read_owned().await;
             anyhow::ensure!(!*closed, crate::failure::Failure::unavailable("Signalbox is closing"));
-            tokio::spawn(async move {
+            tokio::spawn(Language::current().during(async move {
                 let _held = closed;
                 work.await
-            })
+            }))
             .await?
         }
     }
 
-    fn notify(&self, notice: Notice) {
+    /// None for a token that was never made, or is revoked.
+    pub async fn holder_of(&self, token: &str) -> Result<Option<TokenSummary>> {
+        tokens::holder_of(&self.workspace.store, token).await
+    }
+
+    fn builder(&self) -> Builder<'_> {
+        let Self { workspace, source, notices, runner, .. } = self;
+        Builder { workspace, source, notices, actor: &runner.actor }
+    }
+
+    fn follower(&self) -> Follower<'_> {
+        Follower { builder: self.builder(), memory: &self.stream }
+    }
+}
+
+/// Tells the front ends of this process what goes on.
+#[derive(Clone)]
+pub struct Notices(broadcast::Sender<Notice>);
+
+impl Notices {
+    fn send(&self, notice: Notice) {
         // Nobody may be listening.
-        self.notices.send(notice).ok();
+        self.0.send(notice).ok();
     }
 
     fn progress(&self, progress: Progress) {
-        self.notify(Notice::Progress(progress));
+        self.send(Notice::Progress(progress));
     }
 }
 

@@ -1,14 +1,14 @@
 //! Keeps the snapshot up with the source's stream. One process follows at a time, and any other takes over when it dies.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-use super::Engine;
-use super::build::STREAM;
-use super::stream_state::{self, Bookmark, FOLLOWER_LOCK};
+use super::build::{Builder, STREAM};
+use super::stream_state::{self, Bookmark, FOLLOWER_LOCK, record_trouble, valid_bookmark};
 use crate::protocol::{Notice, SyncMode, Time, millis};
 use crate::source::feed::{Busy, Event, Feed, Outlet, Stale};
 use crate::words::tr;
@@ -30,29 +30,45 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// A process that keeps no watch catches up again after this long.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-impl Engine {
+pub struct Follower<'e> {
+    pub builder: Builder<'e>,
+    pub memory: &'e Memory,
+}
+
+/// What a process remembers of the stream between requests.
+#[derive(Default)]
+pub struct Memory {
+    caught_up_at: Mutex<Option<Instant>>,
+    /// How long a source with no log last took to read, which is its lag.
+    last_reread_ms: AtomicI64,
+}
+
+impl Follower<'_> {
     /// One round of the background loop: waits for its turn, then follows until something goes wrong or the mode changes.
-    pub(super) async fn follow_stream(&self) -> Result<()> {
-        let mode = self.sync_mode().await?;
+    pub async fn follow(&self) -> Result<()> {
+        let mode = stream_state::mode(self.builder.workspace).await?;
         let turn = if mode == SyncMode::Batch {
             None
         } else {
-            self.executor.store.locks().try_take(FOLLOWER_LOCK).await?
+            self.builder.workspace.store.locks().try_take(FOLLOWER_LOCK).await?
         };
         let Some(turn) = turn else {
-            if mode != SyncMode::Batch && self.is_follower_stalled(mode).await? {
-                self.record_stream_trouble(&tr!(
-                    "the process that follows it is making no progress"
-                ))
+            if mode != SyncMode::Batch
+                && stream_state::is_follower_stalled(self.builder.workspace, mode).await?
+            {
+                record_trouble(
+                    self.builder.workspace,
+                    &tr!("the process that follows it is making no progress"),
+                )
                 .await?;
             }
             // A busy process commits all the time, and that is no reason to look more often.
             sleep(LOOK_EVERY / 10).await;
-            timeout(LOOK_EVERY, self.executor.store.commits().changed()).await.ok();
+            timeout(LOOK_EVERY, self.builder.workspace.store.commits().changed()).await.ok();
             return Ok(());
         };
         let switched = async {
-            while self.sync_mode().await? == mode {
+            while stream_state::mode(self.builder.workspace).await? == mode {
                 sleep(LOOK_EVERY).await;
             }
             Ok(())
@@ -64,27 +80,25 @@ impl Engine {
         };
         drop(turn);
         if let Err(error) = followed {
-            self.record_stream_trouble(&format!("{error:#}")).await?;
+            record_trouble(self.builder.workspace, &format!("{error:#}")).await?;
             sleep(if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER }).await;
         }
         Ok(())
     }
 
     /// What a lone command does first. If it cannot, it says so and goes on with the snapshot that there is.
-    pub(super) async fn catch_up_if_due(&self, always: bool) -> Result<()> {
-        let mut caught_up_at = self.caught_up_at.lock().await;
-        if self.keeps_watch()
-            || (!always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR))
-        {
+    pub async fn catch_up_if_due(&self, always: bool) -> Result<()> {
+        let mut caught_up_at = self.memory.caught_up_at.lock().await;
+        if !always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR) {
             return Ok(());
         }
-        let mode = self.sync_mode().await?;
+        let mode = stream_state::mode(self.builder.workspace).await?;
         if mode != SyncMode::Batch
             && let Err(error) = self.catch_up(mode).await
         {
             let trouble = format!("{error:#}");
-            self.record_stream_trouble(&trouble).await?;
-            self.notify(Notice::Trouble(tr!(
+            record_trouble(self.builder.workspace, &trouble).await?;
+            self.builder.notices.send(Notice::Trouble(tr!(
                 "the snapshot may be out of date, as the stream is down: {trouble}",
                 trouble
             )));
@@ -94,12 +108,12 @@ impl Engine {
     }
 
     async fn catch_up(&self, mode: SyncMode) -> Result<()> {
-        let network = self.described_network().await?;
-        let (feed, store) = (self.feed(&network, mode), &self.executor.store);
+        let network = self.builder.described_network().await?;
+        let (feed, store) = (self.builder.feed(&network, mode), &self.builder.workspace.store);
         let head = feed.head().await?;
         let (mut mark, mut moved_at) = (None, Instant::now());
         loop {
-            let bookmark = self.valid_bookmark(mode).await?;
+            let bookmark = valid_bookmark(self.builder.workspace, mode).await?;
             if feed.rereads() {
                 let is_current = bookmark
                     .as_ref()
@@ -130,23 +144,23 @@ impl Engine {
     async fn follow_to(&self, mode: SyncMode, until: Option<u64>) -> Result<()> {
         let mut rebuilt_at: Option<Instant> = None;
         loop {
-            let Some(bookmark) = self.valid_bookmark(mode).await? else {
+            let Some(bookmark) = valid_bookmark(self.builder.workspace, mode).await? else {
                 // A stream that goes stale at once must not keep the source busy with reads.
                 sleep(
                     rebuilt_at
                         .map_or(Duration::ZERO, |at| RECONNECT_AFTER.saturating_sub(at.elapsed())),
                 )
                 .await;
-                self.build(&self.build_lock().await?, STREAM).await?;
+                self.builder.build(&self.builder.lock().await?, STREAM).await?;
                 rebuilt_at = Some(Instant::now());
                 match until {
                     Some(_) => return Ok(()),
                     None => continue,
                 }
             };
-            let network = self.described_network().await?;
+            let network = self.builder.described_network().await?;
             match self
-                .pump(self.feed(&network, mode), bookmark, until)
+                .pump(self.builder.feed(&network, mode), bookmark, until)
                 .await
                 .map_err(anyhow::Error::downcast::<Stale>)
             {
@@ -154,12 +168,12 @@ impl Engine {
                 Ok(false) => {}
                 Err(Err(error)) => return Err(error),
                 Err(Ok(Stale(why))) => {
-                    let mut tx = self.executor.store.begin().await?;
+                    let mut tx = self.builder.workspace.store.begin().await?;
                     stream_state::save(&mut tx, None).await?;
                     tx.commit().await?;
                     let trouble = tr!("reading the tables afresh, as {why}", why);
                     tracing::warn!("{trouble}");
-                    self.notify(Notice::Trouble(trouble));
+                    self.builder.notices.send(Notice::Trouble(trouble));
                 }
             }
         }
@@ -174,7 +188,8 @@ impl Engine {
         probe(feed, &bookmark).await?;
         if !needs_feed {
             return self
-                .take_in(&self.build_lock().await?, feed.network, Some(Vec::new()), &bookmark)
+                .builder
+                .take_in(&self.builder.lock().await?, feed.network, Some(Vec::new()), &bookmark)
                 .await
                 .map(|()| true);
         }
@@ -242,9 +257,8 @@ impl Engine {
             if is_touched {
                 self.reread(feed).await?;
             } else {
-                let lock = self.build_lock().await?;
-                let on_record = self
-                    .valid_bookmark(feed.mode)
+                let lock = self.builder.lock().await?;
+                let on_record = valid_bookmark(self.builder.workspace, feed.mode)
                     .await?
                     .filter(|found| found.epoch == bookmark.epoch || feed.rereads());
                 let Some(on_record) = on_record else { return Ok(false) };
@@ -252,7 +266,7 @@ impl Engine {
                 bookmark.lag_ms = committed_at.map(|at| millis(Time::now().since(at))).or(bookmark
                     .lag_ms
                     .filter(|_| saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY)));
-                self.take_in(&lock, feed.network, Some(changes), &bookmark).await?;
+                self.builder.take_in(&lock, feed.network, Some(changes), &bookmark).await?;
                 stored.send_replace(bookmark.position.mark);
             }
             saved_at = Some(Instant::now());
@@ -264,16 +278,16 @@ impl Engine {
 
     /// For a source with no log. Any process may do it, since the tables themselves say what is new.
     async fn reread(&self, feed: Feed<'_>) -> Result<()> {
-        let (started, lock) = (Instant::now(), self.build_lock().await?);
-        let Some(mut bookmark) = self.valid_bookmark(feed.mode).await? else {
-            return self.build(&lock, STREAM).await.map(drop);
+        let (started, lock) = (Instant::now(), self.builder.lock().await?);
+        let Some(mut bookmark) = valid_bookmark(self.builder.workspace, feed.mode).await? else {
+            return self.builder.build(&lock, STREAM).await.map(drop);
         };
-        (bookmark.position, bookmark.lag_ms) = (
-            feed.head().await?,
-            Some(self.last_reread_ms.load(std::sync::atomic::Ordering::Relaxed)),
-        );
-        self.take_in(&lock, &self.described_network().await?, None, &bookmark).await?;
-        self.last_reread_ms.store(millis(started.elapsed()), std::sync::atomic::Ordering::Relaxed);
+        (bookmark.position, bookmark.lag_ms) =
+            (feed.head().await?, Some(self.memory.last_reread_ms.load(Ordering::Relaxed)));
+        self.builder
+            .take_in(&lock, &self.builder.described_network().await?, None, &bookmark)
+            .await?;
+        self.memory.last_reread_ms.store(millis(started.elapsed()), Ordering::Relaxed);
         Ok(())
     }
 }

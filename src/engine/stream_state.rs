@@ -3,13 +3,15 @@
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
+use super::build::Builder;
 use super::stream::CONFIRM_EVERY;
 use crate::protocol::{StreamStatus, SyncMode, Time};
+use crate::source::Source;
 use crate::source::feed::{self, Position};
-use crate::store::audit::{self, Deed};
+use crate::store::audit::{self, NewEntry};
 use crate::store::{self, Store, Tx};
 use crate::words::tr;
+use crate::workspace::Workspace;
 
 const BOOKMARK: &str = "stream_bookmark";
 const TROUBLE: &str = "stream_trouble";
@@ -50,131 +52,131 @@ pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
     tx.set(crate::graph::CURRENT_AT, &bookmark.map_or(0, |_| Time::now().0).to_string()).await
 }
 
-impl Engine {
-    pub(super) async fn sync_mode(&self) -> Result<SyncMode> {
-        let configured = self.executor.config.source.sync;
-        Ok(self
-            .switch()
-            .await?
-            .filter(|[_, from]| *from == configured)
-            .map_or(configured, |[to, _]| to))
-    }
+pub async fn mode(workspace: &Workspace) -> Result<SyncMode> {
+    let configured = workspace.config.source.sync;
+    Ok(switch(workspace)
+        .await?
+        .filter(|[_, from]| *from == configured)
+        .map_or(configured, |[to, _]| to))
+}
 
-    async fn switch(&self) -> Result<Option<[SyncMode; 2]>> {
-        let stored = store::setting(&self.executor.store, SWITCHED).await?;
-        Ok(stored.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
-    }
+async fn switch(workspace: &Workspace) -> Result<Option<[SyncMode; 2]>> {
+    let stored = store::setting(&workspace.store, SWITCHED).await?;
+    Ok(stored.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
+}
 
-    /// For good, or editing the config back would bring the switch back too.
-    pub(super) async fn forget_void_switch(&self) -> Result<()> {
-        if self.switch().await?.is_none_or(|[_, from]| from == self.executor.config.source.sync) {
-            return Ok(());
-        }
-        let mut tx = self.executor.store.begin().await?;
-        tx.set(SWITCHED, "null").await?;
-        tx.commit().await
+/// For good, or editing the config back would bring the switch back too.
+pub async fn forget_void_switch(workspace: &Workspace) -> Result<()> {
+    if switch(workspace).await?.is_none_or(|[_, from]| from == workspace.config.source.sync) {
+        return Ok(());
     }
+    let mut tx = workspace.store.begin().await?;
+    tx.set(SWITCHED, "null").await?;
+    tx.commit().await
+}
 
-    /// A follower that is suspended keeps its turn, and reports nothing.
-    pub(super) async fn is_follower_stalled(&self, mode: SyncMode) -> Result<bool> {
-        let is_silent = store::setting(&self.executor.store, TROUBLE)
-            .await?
-            .is_none_or(|trouble| trouble.is_empty());
-        Ok(is_silent
-            && self.is_confirmation_overdue().await?
-            && self.valid_bookmark(mode).await?.is_some())
-    }
+/// A follower that is suspended keeps its turn, and reports nothing.
+pub async fn is_follower_stalled(workspace: &Workspace, mode: SyncMode) -> Result<bool> {
+    let is_silent =
+        store::setting(&workspace.store, TROUBLE).await?.is_none_or(|trouble| trouble.is_empty());
+    Ok(is_silent
+        && is_confirmation_overdue(workspace).await?
+        && valid_bookmark(workspace, mode).await?.is_some())
+}
 
-    async fn is_confirmation_overdue(&self) -> Result<bool> {
-        let confirmed = store::setting(&self.executor.store, crate::graph::CURRENT_AT).await?;
-        let confirmed = Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0));
-        Ok(Time::now().since(confirmed) > CONFIRM_EVERY.mul_f32(1.5))
-    }
+async fn is_confirmation_overdue(workspace: &Workspace) -> Result<bool> {
+    let confirmed = store::setting(&workspace.store, crate::graph::CURRENT_AT).await?;
+    let confirmed = Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0));
+    Ok(Time::now().since(confirmed) > CONFIRM_EVERY.mul_f32(1.5))
+}
 
-    /// For every process of the workspace. A source that cannot stream is refused.
-    pub(super) async fn switch_sync(&self, streaming: bool) -> Result<SyncMode> {
-        let configured = self.executor.config.source.sync;
-        let mode = match configured {
-            _ if !streaming => SyncMode::Batch,
-            SyncMode::Batch => SyncMode::Streaming,
-            other => other,
-        };
-        if streaming {
-            let obstacles = self.feed(&self.executor.network, mode).obstacles().await?;
-            ensure!(obstacles.is_empty(), obstacles.join("\n"));
-        }
-        let mut tx = self.executor.store.begin().await?;
-        tx.set(SWITCHED, &serde_json::to_string(&[mode, configured])?).await?;
-        audit::record(
-            &mut tx,
-            Deed {
-                actor: &self.executor.actor,
-                action: "sync",
-                subject: mode.to_string(),
-                ..Deed::default()
-            },
-        )
-        .await?;
-        tx.commit().await?;
-        Ok(mode)
+/// For every process of the workspace. A source that cannot stream is refused.
+pub async fn switch_to(builder: Builder<'_>, streaming: bool) -> Result<SyncMode> {
+    let workspace = builder.workspace;
+    let configured = workspace.config.source.sync;
+    let mode = match configured {
+        _ if !streaming => SyncMode::Batch,
+        SyncMode::Batch => SyncMode::Streaming,
+        other => other,
+    };
+    if streaming {
+        let obstacles = builder.feed(&workspace.network, mode).obstacles().await?;
+        ensure!(obstacles.is_empty(), obstacles.join("\n"));
     }
+    let mut tx = workspace.store.begin().await?;
+    tx.set(SWITCHED, &serde_json::to_string(&[mode, configured])?).await?;
+    audit::record(
+        &mut tx,
+        NewEntry {
+            actor: builder.actor,
+            action: "sync",
+            subject: mode.to_string(),
+            ..NewEntry::default()
+        },
+    )
+    .await?;
+    tx.commit().await?;
+    Ok(mode)
+}
 
-    pub(super) async fn drop_slot(&self) -> Result<bool> {
-        ensure!(
-            self.sync_mode().await? == SyncMode::Batch,
-            tr!("the stream would make the slot again; switch to batch first, with `sync batch`")
-        );
-        let _nobody_follows = self.executor.store.locks().take(FOLLOWER_LOCK).await?;
-        feed::drop_slot(&self.source, &self.executor.config.source.slot).await
-    }
+pub async fn drop_slot(workspace: &Workspace, source: &Source) -> Result<bool> {
+    ensure!(
+        mode(workspace).await? == SyncMode::Batch,
+        tr!("the stream would make the slot again; switch to batch first, with `sync batch`")
+    );
+    let _nobody_follows = workspace.store.locks().take(FOLLOWER_LOCK).await?;
+    feed::drop_slot(source, &workspace.config.source.slot).await
+}
 
-    /// A change to any of these makes a bookmark void, so that every alert is evaluated again.
-    pub(super) fn stream_basis(&self, mode: SyncMode) -> String {
-        let (config, network) = (&self.executor.config, &self.executor.network);
-        let address = config.source.address.as_ref().map(ToString::to_string);
-        let basis = format!(
-            "{mode} {address:?} {} {} {:?} {:?}",
-            config.source.slot,
-            network.layout(),
-            config.alerts,
-            network.triggers
-        );
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
-    }
+/// A change to any of these makes a bookmark void, so that every alert is evaluated again.
+pub fn basis(workspace: &Workspace, mode: SyncMode) -> String {
+    let (config, network) = (&workspace.config, &workspace.network);
+    let address = config.source.address.as_ref().map(ToString::to_string);
+    let basis = format!(
+        "{mode} {address:?} {} {} {:?} {:?}",
+        config.source.slot,
+        network.layout(),
+        config.alerts,
+        network.triggers
+    );
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
+}
 
-    pub(super) async fn valid_bookmark(&self, mode: SyncMode) -> Result<Option<Bookmark>> {
-        Ok(bookmark(&self.executor.store)
-            .await?
-            .filter(|bookmark| bookmark.basis == self.stream_basis(mode)))
-    }
+pub async fn valid_bookmark(workspace: &Workspace, mode: SyncMode) -> Result<Option<Bookmark>> {
+    Ok(bookmark(&workspace.store)
+        .await?
+        .filter(|bookmark| bookmark.basis == basis(workspace, mode)))
+}
 
-    pub(super) async fn record_stream_trouble(&self, trouble: &str) -> Result<()> {
-        let store = &self.executor.store;
-        if store::setting(store, TROUBLE).await?.unwrap_or_default() == trouble {
-            return Ok(());
-        }
-        if !trouble.is_empty() {
-            tracing::warn!(cause = trouble, "the stream is down");
-        }
-        let mut tx = store.begin().await?;
-        tx.set(TROUBLE, trouble).await?;
-        tx.commit().await
+pub async fn record_trouble(workspace: &Workspace, trouble: &str) -> Result<()> {
+    let store = &workspace.store;
+    if store::setting(store, TROUBLE).await?.unwrap_or_default() == trouble {
+        return Ok(());
     }
+    if !trouble.is_empty() {
+        tracing::warn!(cause = trouble, "the stream is down");
+    }
+    let mut tx = store.begin().await?;
+    tx.set(TROUBLE, trouble).await?;
+    tx.commit().await
+}
 
-    pub(super) async fn stream_status(&self, mode: SyncMode) -> Result<Option<StreamStatus>> {
-        if mode == SyncMode::Batch {
-            return Ok(None);
-        }
-        let trouble = store::setting(&self.executor.store, TROUBLE)
-            .await?
-            .filter(|trouble| !trouble.is_empty());
-        let bookmark = self.valid_bookmark(mode).await?;
-        // A lone command has just caught up, whether or not that left a trace.
-        let is_behind = self.keeps_watch() && self.is_confirmation_overdue().await?;
-        Ok(Some(StreamStatus {
-            connected: bookmark.is_some() && trouble.is_none() && !is_behind,
-            lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
-            trouble,
-        }))
+pub async fn status(
+    workspace: &Workspace,
+    mode: SyncMode,
+    keeps_watch: bool,
+) -> Result<Option<StreamStatus>> {
+    if mode == SyncMode::Batch {
+        return Ok(None);
     }
+    let trouble =
+        store::setting(&workspace.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
+    let bookmark = valid_bookmark(workspace, mode).await?;
+    // A lone command has just caught up, whether or not that left a trace.
+    let is_behind = keeps_watch && is_confirmation_overdue(workspace).await?;
+    Ok(Some(StreamStatus {
+        connected: bookmark.is_some() && trouble.is_none() && !is_behind,
+        lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
+        trouble,
+    }))
 }

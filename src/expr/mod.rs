@@ -16,7 +16,7 @@ use zen_expression::expression::{Expression, Standard};
 
 use crate::panics;
 use crate::protocol::Fields;
-use crate::words::tr;
+use crate::words::{Text, text};
 
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
 pub use shape::{Shape, Shapes};
@@ -91,11 +91,11 @@ impl Expr {
     }
 
     /// The error says, for a person, why there is no value.
-    pub fn value(&self, scope: &Fields) -> Result<Value, String> {
+    pub fn value(&self, scope: &Fields) -> Result<Value, Text> {
         if let Some(name) = self.flags.iter().find(|path| {
             lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null())
         }) {
-            return Err(tr!("{name} is neither true nor false", name));
+            return Err(text!("{name} is neither true nor false", name));
         }
         let reads_all = self.words.contains("root");
         let read: Vec<_> =
@@ -104,10 +104,11 @@ impl Expr {
         // The crate panics on a date format that it cannot read.
         match panics::contain(|| self.compiled.evaluate(object(read.into_iter()))) {
             Some(Ok(value)) => {
-                cost::check_result(&value).map(|()| self.in_written_order(value.to_value()))
+                cost::check_result(&value)?;
+                Ok(self.in_written_order(value.to_value()))
             }
             Some(Err(_)) => Err(self.why_no_value(scope)),
-            None => Err(tr!(
+            None => Err(text!(
                 "`{expression}` cannot be worked out; look for a wrong date format or a number out of range",
                 expression = self.with_values(scope)
             )),
@@ -132,11 +133,11 @@ impl Expr {
         }
     }
 
-    pub fn holds(&self, scope: &Fields) -> Result<bool, String> {
+    pub fn holds(&self, scope: &Fields) -> Result<bool, Text> {
         self.value(scope)?.as_bool().ok_or_else(|| self.why_no_value(scope))
     }
 
-    pub fn number(&self, scope: &Fields) -> Result<Decimal, String> {
+    pub fn number(&self, scope: &Fields) -> Result<Decimal, Text> {
         decimal_of(&self.value(scope)?).ok_or_else(|| self.why_no_value(scope))
     }
 
@@ -152,7 +153,7 @@ impl Expr {
         TOKEN.replace_all(&self.text, fill).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    pub fn why_no_value(&self, scope: &Fields) -> String {
+    pub fn why_no_value(&self, scope: &Fields) -> Text {
         let expects_null = |rest: &str| {
             ["??", "==", "!="].iter().any(|operator| rest.trim_start().starts_with(operator))
         };
@@ -162,9 +163,9 @@ impl Expr {
                     && !expects_null(&self.text[path.end()..])
             });
         match blank {
-            Some(path) => tr!("{name} is blank", name = path.as_str()),
+            Some(path) => text!("{name} is blank", name = path.as_str()),
             None => {
-                tr!(
+                text!(
                     "a value in `{expression}` is blank or of the wrong kind",
                     expression = self.with_values(scope)
                 )

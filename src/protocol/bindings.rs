@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Fields, Target, Time};
+use crate::words::Text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CandidateSet {
@@ -26,7 +27,7 @@ pub struct Candidate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Excluded {
     pub skill: String,
-    pub reason: String,
+    pub reason: Text,
     pub via: String,
 }
 
@@ -35,7 +36,7 @@ pub struct Excluded {
 pub struct NearMiss {
     pub skill: String,
     pub would_qualify: bool,
-    pub reason: Option<String>,
+    pub reason: Option<Text>,
 }
 
 /// An instance and what it is linked to, skills aside.

@@ -6,6 +6,7 @@ mod alerts;
 mod bindings;
 mod library;
 mod plans;
+mod reason;
 mod requests;
 mod route;
 mod runs;
@@ -23,6 +24,7 @@ pub use alerts::*;
 pub use bindings::*;
 pub use library::*;
 pub use plans::*;
+pub use reason::*;
 pub use requests::*;
 pub use route::*;
 pub use runs::*;
@@ -66,6 +68,12 @@ macro_rules! named_enum {
             }
         }
 
+        impl $crate::words::ToText for $name {
+            fn to_text(&self) -> $crate::words::Text {
+                self.as_str().into()
+            }
+        }
+
         impl std::str::FromStr for $name {
             type Err = anyhow::Error;
 
@@ -90,6 +98,7 @@ pub(crate) use named_enum;
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     schemars::JsonSchema,

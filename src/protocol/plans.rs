@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Fields, named_enum};
+use crate::words::Text;
 
 /// The producer of the files that a person hands to a plan.
 pub const GIVEN: &str = "given";
@@ -104,9 +105,9 @@ named_enum! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
-    pub check: String,
+    pub check: Text,
     pub finding: Finding,
-    pub detail: String,
+    pub detail: Text,
 }
 
 /// All that a node was handed.
@@ -124,9 +125,9 @@ pub struct Seen {
 pub struct PlanNode {
     pub spec: NodeSpec,
     pub origin: NodeOrigin,
-    pub why: String,
+    pub why: Text,
     pub state: NodeState,
-    pub reason: String,
+    pub reason: Text,
     pub saw: Seen,
     /// The body of its call, or else its inputs.
     pub sent: Value,
@@ -158,17 +159,17 @@ pub struct Repair {
     pub node: String,
     pub kind: RepairKind,
     /// What went wrong, as it was seen.
-    pub observation: String,
+    pub observation: Text,
     /// Why this repair might help. It is a guess.
-    pub hypothesis: String,
+    pub hypothesis: Text,
     /// The checks that then passed. Null unless some did.
-    pub verified_by: Option<String>,
+    pub verified_by: Option<Text>,
 }
 
 named_enum! {
     /// What lets a plan's nodes have outside effects.
     #[derive(Default)]
-    Footing {
+    Authority {
         /// Nothing does: it is for no instance.
         #[default]
         ByHand = "by_hand",
@@ -184,7 +185,8 @@ named_enum! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Plan {
-    pub footing: Footing,
+    #[serde(rename = "footing")]
+    pub authority: Authority,
     /// The skill that it comes from, unless it was drafted.
     pub skill: Option<(String, String)>,
     /// Each after those that it waits for.

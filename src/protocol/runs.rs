@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
 use super::{CandidateSet, Fields, Target, Time, named_enum};
+use crate::words::Text;
 
 named_enum! {
     Outcome {
@@ -10,7 +11,7 @@ named_enum! {
         Unverified = "unverified",
         Failed = "failed",
         Unknown = "unknown",
-        /// A plan stopped after some of its effects.
+        /// It stopped after some of its effects.
         Partial = "partial",
         NeedsApproval = "needs_approval",
         NeedsInput = "needs_input",
@@ -26,6 +27,59 @@ impl Outcome {
     pub fn is_fine(self) -> bool {
         matches!(self, Self::Verified | Self::Unverified | Self::Skipped | Self::Previewed)
     }
+
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Verified | Self::Unverified)
+    }
+
+    /// How a step of the trace that ends so is marked.
+    pub fn status(self) -> StepStatus {
+        match self {
+            Self::Verified | Self::Previewed | Self::Skipped => StepStatus::Done,
+            Self::Failed | Self::Blocked | Self::Rejected => StepStatus::Failed,
+            _ => StepStatus::Doubtful,
+        }
+    }
+}
+
+named_enum! {
+    /// What a person can ask for about a run.
+    Decision {
+        Approve = "approve",
+        Reject = "reject",
+        SettleDone = "settle_done",
+        SettleNotDone = "settle_not_done",
+        Retry = "retry",
+        Cancel = "cancel",
+    }
+}
+
+named_enum! {
+    /// One thing that was learnt about an attempt at a call.
+    Evidence {
+        Accepted = "accepted",
+        /// The answer, or the lack of a connection, proves that it had no effect.
+        Refused = "refused",
+        Unknown = "unknown",
+        /// It was accepted, but the contract's checks do not bear that out.
+        Unconfirmed = "unconfirmed",
+        /// A person looked in the backend, and found it.
+        Landed = "landed",
+        NotLanded = "not_landed",
+    }
+}
+
+impl Evidence {
+    /// What an HTTP status proves.
+    pub fn of(status: u16) -> Self {
+        match status {
+            200..300 => Self::Accepted,
+            // A timeout, a conflict and a client that left can each come after the work was done.
+            408 | 409 | 499 => Self::Unknown,
+            400..500 => Self::Refused,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -34,14 +88,20 @@ pub struct RunRecord {
     pub key: String,
     pub skill: Option<String>,
     pub outcome: Outcome,
-    pub reason: String,
+    pub reason: Text,
+    /// Null for a run that has not ended, or that an earlier format recorded in prose.
+    #[serde(default)]
+    pub reason_code: Option<String>,
+    /// What the asker may decide about it now.
+    #[serde(default)]
+    pub allowed: Vec<Decision>,
     pub inputs: Fields,
     pub result: Value,
     pub snapshot: i64,
     pub object_type: String,
     pub version: Option<String>,
     pub digest: Option<String>,
-    pub explanation: String,
+    pub explanation: Text,
     pub policy: String,
     /// These two are set where a model took part.
     pub prompt_digest: Option<String>,
@@ -115,13 +175,13 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct TraceEvent {
     pub step: Step,
-    pub detail: String,
+    pub detail: Text,
     pub status: StepStatus,
     /// The node of a plan that it is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     /// Further lines that belong to the detail: arithmetic, scores, skills passed over.
-    pub notes: Vec<String>,
+    pub notes: Vec<Text>,
     pub tools: Vec<ToolUse>,
     /// As stored: its detail belongs at the end of the event before. Readers get the two joined.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -161,9 +221,12 @@ pub struct CallRecord {
     pub address: String,
     pub state: CallState,
     pub reply: Value,
-    pub error: Option<String>,
+    pub error: Option<Text>,
     pub idempotency_key: String,
     pub attempts: i64,
+    /// For each attempt, all that was learnt about it, in order.
+    #[serde(default)]
+    pub history: Vec<Vec<Evidence>>,
     pub at: Time,
     pub duration_ms: Option<i64>,
 }
@@ -175,10 +238,12 @@ pub struct Preview {
     pub skill: Option<String>,
     /// `previewed` if it can be sent; else `needs_approval`, `needs_input` or `blocked`.
     pub outcome: Outcome,
-    pub reason: String,
+    pub reason: Text,
+    #[serde(default)]
+    pub reason_code: String,
     pub inputs: Vec<InputValue>,
     /// How each number came about, and what a `prepare` script had to say.
-    pub arithmetic: Vec<String>,
+    pub arithmetic: Vec<Text>,
     pub call: Option<PlannedCall>,
     /// Pass it as `Run::expect`, and exactly this is sent or nothing.
     pub fingerprint: Option<String>,
@@ -202,7 +267,7 @@ pub struct InputValue {
 }
 
 /// For a skill that acts through a script, `method` is `SCRIPT`, `path` its command and `body` its input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct PlannedCall {
     pub backend: String,
     pub method: String,

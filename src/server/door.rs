@@ -20,6 +20,7 @@ use crate::client::{Client, TOKEN_VARIABLE};
 use crate::config::Size;
 use crate::failure::{self, Failure, Kind};
 use crate::protocol::TokenSummary;
+use crate::words::Language;
 
 pub const HEALTH: &str = "/healthz";
 const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
@@ -84,7 +85,10 @@ pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Respo
     }
     let endpoint = server.endpoints.iter().find(|endpoint| endpoint.path == request.uri().path());
     let mut holder = None;
-    let response = unless_it_panics(admit(&server, endpoint, request, &mut holder)).await;
+    let wanted = request.headers().get(header::ACCEPT_LANGUAGE).and_then(|tags| tags.to_str().ok());
+    let language = wanted.map_or(Language::current(), Language::of_tag);
+    let answer = language.during(admit(&server, endpoint, request, &mut holder));
+    let response = unless_it_panics(answer).await;
     // Never the path as it was sent, which could hold anything, a token included.
     let (route, status) =
         (endpoint.map_or("other", |endpoint| &endpoint.path), response.status().as_u16());

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 
 use crate::config::Vars;
 use crate::protocol::{Fields, text_of};
-use crate::words::tr;
+use crate::words::{Text, text, tr};
 
 /// Stands for the run's gateway, whatever `vars` says.
 pub const GATEWAY_PLACEHOLDER: &str = "{{TOOL_BACKEND_PUBLIC_URL}}";
@@ -168,13 +168,13 @@ impl CommandLine {
     }
 
     /// What `line` puts in the slots, by input. It must be this template everywhere else.
-    pub fn values_in(&self, line: &str) -> Result<Vec<(String, String)>, String> {
+    pub fn values_in(&self, line: &str) -> Result<Vec<(String, String)>, Text> {
         let given = split(line)?;
         let program_at = self.words.iter().position(|word| word.variable.is_none());
         let mut values = Vec::new();
         for (index, (variable, text)) in given.iter().enumerate() {
             let differs =
-                || tr!("it differs at `{word}`", word = variable.as_ref().unwrap_or(text));
+                || text!("it differs at `{word}`", word = variable.as_ref().unwrap_or(text));
             let word = self
                 .words
                 .get(index)
@@ -184,7 +184,7 @@ impl CommandLine {
                 values.extend(word.values_in(text).ok_or_else(differs)?);
             }
         }
-        if given.len() < self.words.len() { Err(tr!("it ends too soon")) } else { Ok(values) }
+        if given.len() < self.words.len() { Err(text!("it ends too soon")) } else { Ok(values) }
     }
 }
 

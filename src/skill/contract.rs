@@ -6,7 +6,7 @@ use super::ports::{Consumes, Produces};
 use super::{CommandLine, Input};
 use crate::expr::Expr;
 use crate::protocol::{Fields, NodeCheck, NodeSpec};
-use crate::words::tr;
+use crate::words::{Text, text};
 
 pub struct Contract {
     /// None for an `Entry shell:` line, or a skill that works on files. Any bound instance may use it.
@@ -29,7 +29,7 @@ pub struct Contract {
 pub struct Requirement {
     pub check: Expr,
     /// What to tell a person when it does not hold.
-    pub otherwise: Option<String>,
+    pub otherwise: Option<Text>,
 }
 
 pub struct Reserves {
@@ -92,7 +92,7 @@ impl Contract {
         self.prepare.iter().chain(checks).filter_map(|command| command.first()).chain(script)
     }
 
-    fn nodes(&self) -> &[NodeSpec] {
+    pub fn nodes(&self) -> &[NodeSpec] {
         if let Action::Plan(nodes) = &self.action { nodes } else { &[] }
     }
 
@@ -104,10 +104,10 @@ impl Contract {
     }
 
     /// A condition that cannot be judged is no leave to go without.
-    pub fn asks_approval(&self, scope: &Fields) -> Option<String> {
+    pub fn asks_approval(&self, scope: &Fields) -> Option<Text> {
         let condition =
             self.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false))?;
-        Some(tr!(
+        Some(text!(
             "It needs approval, as {condition} ({values}).",
             condition = condition.text(),
             values = condition.with_values(scope)

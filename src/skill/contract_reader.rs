@@ -7,7 +7,7 @@ use super::contract_keys::{
 use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
 use crate::bkn::{Kind, Network, ObjectType};
 use crate::expr::{Shape, Shapes};
-use crate::words::{Language, suggest};
+use crate::words::{Text, suggest};
 use crate::yaml::{Form, FromYaml, Later, Node};
 
 /// Problems go to the document. Where it has any error, the contract is incomplete.
@@ -96,10 +96,11 @@ fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option
         Form::Long(keys) => keys,
     };
     let otherwise = keys.otherwise.and_then(|form| match form {
-        Form::Short(text) => Some(text),
+        Form::Short(text) => Some(text.into()),
         Form::Long(texts) => {
-            let chinese = texts.zh.filter(|_| Language::current() == Language::Chinese);
-            chinese.unwrap_or(texts.en).value()
+            let en = texts.en.value()?;
+            let zh = texts.zh.and_then(|zh| zh.value()).unwrap_or(en.clone());
+            Some(Text::Bilingual { en, zh })
         }
     });
     Some(Requirement { check: keys.check.compile(scope, &Shape::Boolean)?, otherwise })

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::bkn::Kind;
 use crate::expr::{Expr, decimal_of, json_number};
 use crate::protocol::{InputValue, text_of};
-use crate::words::tr;
+use crate::words::{Text, text};
 
 pub struct Input {
     pub name: String,
@@ -68,7 +68,7 @@ impl Input {
     }
 
     /// `value` in its plain spelling, or why it does not fit.
-    pub fn admit(&self, value: Value) -> Result<Value, String> {
+    pub fn admit(&self, value: Value) -> Result<Value, Text> {
         let (name, number) = (&self.name, decimal_of(&value));
         let value = number.map_or(value, |number| json_number(number).into());
         // A numeric key is as good as text.
@@ -85,22 +85,22 @@ impl Input {
             _ => true,
         };
         if !is_of_kind {
-            return Err(tr!(
+            return Err(text!(
                 "{name} must be of type {kind}, and {value} is not",
                 name,
-                kind = self.kind,
+                kind = self.kind.to_string(),
                 value
             ));
         }
         if let Some(min) = self.min.filter(|min| number.is_some_and(|number| number < *min)) {
-            return Err(tr!("{name} is {value}, below its minimum of {min}", name, value, min));
+            return Err(text!("{name} is {value}, below its minimum of {min}", name, value, min));
         }
         if let Some(max) = self.max.filter(|max| number.is_some_and(|number| number > *max)) {
-            return Err(tr!("{name} is {value}, above its maximum of {max}", name, value, max));
+            return Err(text!("{name} is {value}, above its maximum of {max}", name, value, max));
         }
         if !self.choices.is_empty() && !self.choices.contains(&value) {
             let choices = self.choices.iter().map(text_of).collect::<Vec<_>>().join(", ");
-            return Err(tr!(
+            return Err(text!(
                 "{name} is {value}, but must be one of: {choices}",
                 name,
                 value,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::{Contract, Package, Skill, id_of};
@@ -11,7 +11,7 @@ use crate::bkn::Network;
 use crate::config::Config;
 use crate::protocol::{Problem, SkillState, SkillSummary, SkillVersion, Time};
 use crate::store::{Query, Row, Store, Via, sql};
-use crate::words::{suggest, tr};
+use crate::words::{Text, suggest, text};
 
 const MAX_LOADED: usize = 1000;
 
@@ -41,7 +41,7 @@ pub struct Entry {
 pub struct Loaded {
     pub skill: Skill,
     /// What keeps its contract from fitting today's network.
-    pub(super) errors: Vec<Problem>,
+    pub errors: Vec<Problem>,
 }
 
 /// The state of the version `v` of the skill `s`.
@@ -116,29 +116,34 @@ impl Registry {
     }
 
     pub async fn require(&self, name: &str, version: Option<&str>) -> Result<Entry> {
+        Ok(self.find(name, version).await??)
+    }
+
+    /// The inner error says that there is no such skill or version. The outer one is the database's.
+    pub async fn find(&self, name: &str, version: Option<&str>) -> Result<Result<Entry, Text>> {
         let id = id_of(name);
-        let Some(current) = Self::entries(&self.store, std::slice::from_ref(&id)).await?.pop()
-        else {
-            return Err(self.unknown(&id).await?);
+        let Some(current) = self.current(std::slice::from_ref(&id)).await?.pop() else {
+            return self.unknown(&id).await.map(Err);
         };
-        let Some(version) = version else { return Ok(current) };
+        let Some(version) = version else { return Ok(Ok(current)) };
         let all = versions().and_equal("s.id", Some(&id)).map(&self.store, entry).await?;
         let remedy = all.iter().map(|found| found.version.as_str()).collect::<Vec<_>>().join(", ");
         let found = all.into_iter().find(|found| found.version == version);
-        found.ok_or_else(|| {
-            anyhow!(tr!("{id} has no version {version}; it has: {remedy}", id, version, remedy))
-        })
+        let lacking =
+            || text!("{id} has no version {version}; it has: {remedy}", id, version, remedy);
+        Ok(found.ok_or_else(lacking))
     }
 
-    async fn unknown(&self, id: &str) -> Result<anyhow::Error> {
+    async fn unknown(&self, id: &str) -> Result<Text> {
         let folder = format!("skills/{}", id.replace('_', "-"));
         let known: Vec<String> =
             sql!("SELECT id FROM skills ORDER BY id").column(&self.store).await?;
-        let remedy = match self.config.root.join(&folder).is_dir() {
-            true => tr!("add it with `skill add {folder} --publish`", folder),
-            false => suggest(id, known.iter().map(String::as_str)),
+        let remedy = if self.config.root.join(&folder).is_dir() {
+            text!("add it with `skill add {folder} --publish`", folder)
+        } else {
+            suggest(id, known.iter().map(String::as_str))
         };
-        Ok(anyhow!(tr!("the registry has no skill `{id}`; {remedy}", id, remedy)))
+        Ok(text!("the registry has no skill `{id}`; {remedy}", id, remedy))
     }
 
     pub async fn list(&self) -> Result<Vec<SkillSummary>> {
@@ -224,18 +229,19 @@ impl Registry {
     }
 
     /// Its contract, or why it cannot run on this machine with this workspace.
-    pub fn runnable<'l>(&self, loaded: &'l Loaded) -> Result<&'l Contract, String> {
+    pub fn runnable<'l>(&self, loaded: &'l Loaded) -> Result<&'l Contract, Text> {
         let allowed = &self.config.allowed_skills;
         if !allowed.is_empty() && !allowed.iter().any(|name| id_of(name) == loaded.skill.id) {
-            return Err(tr!("It is not in the skill list of agent.json."));
+            return Err(text!("It is not in the skill list of agent.json."));
         }
         match (&loaded.skill.contract, loaded.errors.first()) {
-            (_, Some(problem)) => {
-                Err(tr!("Its contract does not fit the network: {problem}", problem))
-            }
+            (_, Some(problem)) => Err(text!(
+                "Its contract does not fit the network: {problem}",
+                problem = problem.to_string()
+            )),
             (None, None) => Err(match &loaded.skill.unusable_line {
-                Some(why) => tr!("Its `Entry shell:` line cannot run: {why}.", why),
-                None => tr!(
+                Some(why) => text!("Its `Entry shell:` line cannot run: {why}.", why),
+                None => text!(
                     "It has no contract and no `Entry shell:` line, so there is nothing to run."
                 ),
             }),
@@ -246,14 +252,14 @@ impl Registry {
 
 impl Contract {
     /// A program or a backend that it needs and does not have here.
-    pub fn lacks(&self, config: &Config) -> Option<String> {
+    pub fn lacks(&self, config: &Config) -> Option<Text> {
         if let Some(program) = self.programs().find(|program| !super::programs::is_on_path(program))
         {
-            return Some(tr!("It needs {program}, which is not on the PATH.", program));
+            return Some(text!("It needs {program}, which is not on the PATH.", program));
         }
         let backend = self.backend.as_ref().filter(|name| config.backends.get(name).is_none());
         backend.map(|backend| {
-            tr!(
+            text!(
                 "It calls the backend `{backend}`, which is not under `backends` in the config.",
                 backend
             )

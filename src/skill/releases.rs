@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use super::registry::{entry, versions};
 use super::{CONTRACT, Entry, INSTRUCTIONS, Package, Registry, Skill};
 use crate::protocol::{Problem, SkillState, Time};
-use crate::store::audit::{self, Deed};
+use crate::store::audit::{self, NewEntry};
 use crate::store::{Tx, insert_rows, sql};
 use crate::words::tr;
 
@@ -255,7 +255,7 @@ async fn log(tx: &mut Tx, action: &str, version: &Entry, actor: &str) -> Result<
         (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
     audit::record(
         tx,
-        Deed { actor, action, subject: version.id.clone(), detail, ..Deed::default() },
+        NewEntry { actor, action, subject: version.id.clone(), detail, ..NewEntry::default() },
     )
     .await
 }

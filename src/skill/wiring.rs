@@ -32,6 +32,10 @@ impl Skill {
         self.contract.as_ref().is_some_and(|contract| contract.backend.is_some())
     }
 
+    pub fn mentions(&self, name: &str) -> bool {
+        self.contract.as_ref().is_some_and(|contract| contract.mentions(name))
+    }
+
     pub fn undeclared<'c>(&self, constraints: &'c [String]) -> Option<&'c String> {
         constraints.iter().find(|constraint| !self.traits.constraints.contains(&label(constraint)))
     }

@@ -5,26 +5,26 @@ use serde_json::Value;
 use super::{Contract, Origin};
 use crate::expr::Expr;
 use crate::protocol::Fields;
-use crate::words::tr;
+use crate::words::{Text, text};
 
 /// A contract whose requirements hold, and the sums done so far.
 pub struct Working {
     /// What expressions may read, with the `let` names added.
     pub scope: Fields,
-    pub arithmetic: Vec<String>,
+    pub arithmetic: Vec<Text>,
     notes_sums: bool,
 }
 
 impl Contract {
     /// The error is the reason why the skill does not apply.
-    pub fn work_out(&self, scope: &Fields) -> Result<Working, String> {
+    pub fn work_out(&self, scope: &Fields) -> Result<Working, Text> {
         self.work_out_noting(scope, true)
     }
 
     /// Writing the sums out is half the work, and only the gate shows them.
-    pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, String> {
+    pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, Text> {
         let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
-        let mut unknown: Vec<(&str, String)> = Vec::new();
+        let mut unknown: Vec<(&str, Text)> = Vec::new();
         for (name, expression) in &self.lets {
             let inherited = unknown
                 .iter()
@@ -51,10 +51,10 @@ impl Contract {
                     return Err(requirement
                         .otherwise
                         .clone()
-                        .unwrap_or_else(|| tr!("It requires {check}.", check)));
+                        .unwrap_or_else(|| text!("It requires {check}.", check)));
                 }
                 Err(_) if !unknown.is_empty() => break,
-                Err(why) => return Err(tr!("Cannot tell whether {check}: {why}.", check, why)),
+                Err(why) => return Err(text!("Cannot tell whether {check}: {why}.", check, why)),
             }
         }
         if let Some((name, why)) = unknown.first() {
@@ -73,7 +73,7 @@ impl Contract {
 
 impl Working {
     /// The value of `expression`, noting the arithmetic behind a number.
-    fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, String> {
+    fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, Text> {
         let value = expression.value(&self.scope)?;
         if value.is_number() && self.notes_sums {
             let mut forms = vec![
@@ -82,13 +82,13 @@ impl Working {
             ];
             forms.extend([expression.with_values(&self.scope), value.to_string()]);
             forms.dedup();
-            self.arithmetic.push(forms.join(" = "));
+            self.arithmetic.push(forms.join(" = ").into());
         }
         Ok(value)
     }
 
     /// The value of a computed input, which may not be null.
-    pub fn input(&mut self, name: &str, from: &Expr) -> Result<Value, String> {
+    pub fn input(&mut self, name: &str, from: &Expr) -> Result<Value, Text> {
         match self.compute(name, from) {
             Ok(Value::Null) => Err(from.why_no_value(&self.scope)),
             other => other,
@@ -97,10 +97,10 @@ impl Working {
     }
 }
 
-fn present(expression: &Expr, scope: &Fields) -> Result<(), String> {
+fn present(expression: &Expr, scope: &Fields) -> Result<(), Text> {
     if expression.value(scope)?.is_null() { Err(expression.why_no_value(scope)) } else { Ok(()) }
 }
 
-fn cannot_work_out(name: &str, why: &str) -> String {
-    tr!("Cannot work out {name}: {why}.", name, why)
+fn cannot_work_out(name: &str, why: &Text) -> Text {
+    text!("Cannot work out {name}: {why}.", name, why)
 }

@@ -13,7 +13,7 @@ const HEAD: &str = "audit_head";
 const PAGE: i64 = 5000;
 
 #[derive(Clone, Default)]
-pub struct Deed<'d> {
+pub struct NewEntry<'d> {
     pub actor: &'d str,
     pub action: &'d str,
     pub subject: String,
@@ -22,25 +22,25 @@ pub struct Deed<'d> {
     pub change: Option<i64>,
 }
 
-pub async fn record(tx: &mut Tx, deed: Deed<'_>) -> Result<()> {
-    record_all(tx, vec![deed]).await
+pub async fn record(tx: &mut Tx, new_entry: NewEntry<'_>) -> Result<()> {
+    record_all(tx, vec![new_entry]).await
 }
 
-pub async fn record_all(tx: &mut Tx, deeds: Vec<Deed<'_>>) -> Result<()> {
+pub async fn record_all(tx: &mut Tx, entries: Vec<NewEntry<'_>>) -> Result<()> {
     tx.take_turn("audit").await?;
     let (mut id, mut hash) = head(setting(&mut *tx, HEAD).await?)?;
     let mut rows = Vec::new();
-    for deed in deeds {
+    for new_entry in entries {
         id += 1;
         let entry = AuditEntry {
             id,
             at: Time::now(),
-            actor: deed.actor.to_owned(),
-            action: deed.action.to_owned(),
-            subject: deed.subject,
-            detail: deed.detail,
-            reason: deed.reason.map(str::to_owned),
-            change: deed.change,
+            actor: new_entry.actor.to_owned(),
+            action: new_entry.action.to_owned(),
+            subject: new_entry.subject,
+            detail: new_entry.detail,
+            reason: new_entry.reason.map(str::to_owned),
+            change: new_entry.change,
             hash: String::new(),
         };
         hash = chained(&hash, &entry);

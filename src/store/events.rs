@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Param, Store, Tx, insert_rows, sql};
-use crate::protocol::{EventKind, EventPage, LoggedEvent, TraceEvent};
+use crate::protocol::{EventKind, EventPage, LoggedEvent, RunRecord, TraceEvent};
 
 const MAX_PAGE: i64 = 1000;
 const LINGER: Duration = Duration::from_millis(30);
@@ -89,12 +89,14 @@ impl Store {
         let after = after.map_or(last, |after| if after > last { 0 } else { after });
         let read = |row: &super::Row| {
             let run = Some(row.get("run_id")?).filter(|run| *run > 0);
-            Ok(LoggedEvent {
-                id: row.get("id")?,
-                kind: row.named("kind")?,
-                run,
-                data: row.json("event")?,
-            })
+            let kind = row.named("kind")?;
+            // Through their own types, which puts their texts into the reader's words.
+            let data = match kind {
+                EventKind::Trace => serde_json::to_value(row.json::<TraceEvent>("event")?)?,
+                EventKind::Run => serde_json::to_value(row.json::<RunRecord>("event")?)?,
+                _ => row.json("event")?,
+            };
+            Ok(LoggedEvent { id: row.get("id")?, kind, run, data })
         };
         let limit = limit.unwrap_or(MAX_PAGE).clamp(0, MAX_PAGE);
         let events = sql!("SELECT * FROM events WHERE id > $1 ORDER BY id LIMIT $2", after, limit)
@@ -122,7 +124,7 @@ impl Store {
         if self.0.events.rows().is_empty() {
             return Ok(());
         }
-        self.begin_shared().await?.commit().await
+        self.begin_shared().await?.commit_unsynced().await
     }
 
     pub async fn events(&self, run: i64) -> Result<Vec<TraceEvent>> {
@@ -131,7 +133,9 @@ impl Store {
         let mut events: Vec<TraceEvent> = stored.map(self, |row| row.json("event")).await?;
         events.dedup_by(|next, before| {
             let is_joined = next.continues && before.status == next.status;
-            before.detail.push_str(if is_joined { &next.detail } else { "" });
+            if is_joined {
+                before.detail = format!("{}{}", before.detail, next.detail).into();
+            }
             is_joined
         });
         Ok(events)

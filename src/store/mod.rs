@@ -31,6 +31,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0003_team.sql"),
     include_str!("migrations/0004_library.sql"),
     include_str!("migrations/0005_plans.sql"),
+    include_str!("migrations/0006_ledger.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";
@@ -162,7 +163,6 @@ impl Tx {
 
     /// Its work is visible to all when this returns, and outlives a killed process. A crash of the
     /// database's machine may lose it, until a later transaction that writes is synced.
-    #[allow(dead_code)]
     pub async fn commit_unsynced(self) -> Result<()> {
         self.finish(Durability::Unsynced).await
     }

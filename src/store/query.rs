@@ -32,7 +32,7 @@ pub enum Param {
 
 impl Param {
     pub fn json(value: &impl Serialize) -> Result<Self> {
-        Ok(serde_json::to_string(value)?.into())
+        Ok(crate::words::as_stored(value)?.into())
     }
 }
 
@@ -65,6 +65,16 @@ params! {
 pub enum Via<'v> {
     Store(&'v Store),
     Tx(&'v mut Tx),
+}
+
+impl Via<'_> {
+    /// For one query among several.
+    pub fn again(&mut self) -> Via<'_> {
+        match self {
+            Self::Store(store) => Via::Store(store),
+            Self::Tx(tx) => Via::Tx(tx),
+        }
+    }
 }
 
 impl<'v> From<&'v Store> for Via<'v> {

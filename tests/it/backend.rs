@@ -15,6 +15,19 @@ pub struct Request {
     pub body: Value,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Answer {
+    Accept,
+    /// It takes nothing, and answers with this status and any further header lines.
+    Decline(&'static str),
+    /// It takes the order, and yet answers so.
+    TakeAndSay(&'static str),
+    /// It takes nothing, and answers 200 with this body.
+    Page(&'static str),
+}
+
+type Script = Box<dyn FnMut(&Request) -> Answer + Send>;
+
 pub struct Backend {
     pub url: String,
     books: Arc<Mutex<Books>>,
@@ -26,6 +39,8 @@ struct Books {
     is_idempotent: bool,
     received: Vec<Request>,
     taken: Vec<Request>,
+    /// With none, it accepts everything.
+    script: Option<Script>,
 }
 
 impl Backend {
@@ -44,6 +59,10 @@ impl Backend {
         Self { url, books }
     }
 
+    pub fn answer_with(&self, script: impl FnMut(&Request) -> Answer + Send + 'static) {
+        self.books.lock().unwrap().script = Some(Box::new(script));
+    }
+
     /// Every request that reached it.
     pub fn received(&self) -> Vec<Request> {
         self.books.lock().unwrap().received.clone()
@@ -59,12 +78,17 @@ fn serve(mut stream: TcpStream, books: &Mutex<Books>) -> std::io::Result<()> {
     let request = read_request(&stream)?;
     let mut books = books.lock().unwrap();
     books.received.push(request.clone());
+    let answer = books.script.as_mut().map_or(Answer::Accept, |script| script(&request));
     let is_known = books.is_idempotent && books.taken.iter().any(|old| old.key == request.key);
-    if !is_known {
+    if matches!(answer, Answer::Accept | Answer::TakeAndSay(_)) && !is_known {
         books.taken.push(request);
     }
-    let body = json!({"number": books.taken.len()});
-    write!(stream, "HTTP/1.0 200 OK\r\n\r\n{body}")
+    let (status, body) = match answer {
+        Answer::Accept => ("200 OK", json!({"number": books.taken.len()}).to_string()),
+        Answer::Decline(status) | Answer::TakeAndSay(status) => (status, "{}".to_owned()),
+        Answer::Page(body) => ("200 OK", body.to_owned()),
+    };
+    stream.write_all(format!("HTTP/1.0 {status}\r\n\r\n{body}").as_bytes())
 }
 
 fn read_request(stream: &TcpStream) -> std::io::Result<Request> {

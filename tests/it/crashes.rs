@@ -4,7 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use crate::support::{Mock, Process, Workspace, fields, wait_until};
+use crate::safety::rig::write_skill;
+use crate::support::{CONFIG, Mock, Process, Workspace, fields, wait_until};
+
+const ORDER: &str = "/procurement/order";
+const EXPEDITE: &str = "/supplier/expedite";
 
 #[test]
 fn a_dead_process_is_told_from_a_live_one() {
@@ -36,34 +40,63 @@ fn a_dead_process_is_told_from_a_live_one() {
     }
 }
 
+/// Adds a plain call, a script and a plan that use `backend`. The last two order, then expedite.
+fn add_skills(workspace: &Workspace, backend: &str) {
+    let head = "object_type: material
+inputs:
+  sku: {type: string, from: material.sku}
+  qty: {type: integer, default: 8}
+  supplier_id: {type: string, default: S}
+  sla_hours: {type: integer, default: 9}
+";
+    let checks = "checks: [result.status != null]";
+    let http = |path| format!("run: {{http: {{backend: {backend}, path: {path}}}}}\n{checks}");
+    let command = format!("[python3, scripts/send.py, {ORDER}, {EXPEDITE}]");
+    let nodes = format!(
+        "a: {{skill: {backend}-call@1.0.0, goal: Order.}}, \
+         b: {{skill: {backend}-rush@1.0.0, goal: Hurry., after: [a]}}"
+    );
+    for (name, run) in [
+        ("call", http(ORDER)),
+        ("rush", http(EXPEDITE)),
+        ("script", format!("run: {{script: {command}, backend: {backend}}}\n{checks}")),
+        ("plan", format!("run: {{plan: {{{nodes}}}}}")),
+    ] {
+        write_skill(workspace, &format!("{backend}-{name}"), &format!("{head}{run}\n"));
+    }
+}
+
 #[test]
 fn two_hundred_kills_double_no_order_and_lose_none() {
     const KILLS: usize = 200;
     const MATERIALS: usize = 400;
+    // Half go to a backend that may be resent to, and half to one that may not. Scripts are
+    // few, as they are slow to start.
+    let skill_of = |index: usize| {
+        let kind = match index / 2 % 10 {
+            0 => "script",
+            3 | 6 => "plan",
+            _ => "call",
+        };
+        format!("{}_{kind}", ["safe", "erp"][index % 2])
+    };
     let rows: String =
-        (0..MATERIALS).map(|index| format!("M{index:03},1,9,standard_replenish\n")).collect();
+        (0..MATERIALS).map(|index| format!("M{index:03},1,9,{}\n", skill_of(index))).collect();
     let workspace = Workspace::with_materials(&format!(
         "sku,current_stock,safety_stock,bound_skill_id\n{rows}"
     ));
-    // Half go to a backend that may be resent to, and half to one that may not.
-    for file in ["SKILL.md", "assets/contract.yaml"] {
-        let text = workspace.read(&format!("skills/standard-replenish/{file}"));
-        workspace.write(
-            &format!("skills/safe-replenish/{file}"),
-            text.replace("standard-replenish", "safe-replenish")
-                .replace("backend: erp", "backend: safe"),
-        );
-    }
+    add_skills(&workspace, "safe");
+    add_skills(&workspace, "erp");
     let mock = Mock::start(&workspace, "--delay-ms 10 --drop-rate 0.03 --error-rate 0.03 --seed 1");
     workspace.replace(
-        crate::support::CONFIG,
+        CONFIG,
         "default: {url: mock}",
         &format!("default: {{url: \"{0}\"}}\n  safe: {{url: \"{0}\", idempotent: true}}", mock.url),
     );
-    workspace.ok("bind --where «matches(material.sku, '[02468]$')» safe_replenish");
     workspace.ok("build");
 
-    // Each kill comes a seeded time after the process has shown that it is at work, however slow the machine.
+    // Each kill comes a seeded time after the process has shown that it is at work, however slow
+    // the machine.
     let kills = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         for seed in [1, 2] {
@@ -71,7 +104,7 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
             scope.spawn(move || {
                 let mut random = fastrand::Rng::with_seed(seed);
                 while let kill @ 0..KILLS = kills.fetch_add(1, Ordering::SeqCst) {
-                    // Neighbouring kills share keys, so the two processes contend for the same alerts.
+                    // Neighbouring kills share keys, so the two processes contend for alerts.
                     let keys: Vec<String> = (0..12)
                         .map(|step| format!("M{:03}", (kill * 2 + step) % MATERIALS))
                         .collect();
@@ -87,12 +120,15 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
     });
 
     let outcomes = workspace.rows("runs");
-    let cut_short =
-        outcomes.iter().filter(|run| fields(run, "explanation").contains("process died")).count();
-    assert!(
-        cut_short >= KILLS / 4,
-        "only {cut_short} runs were cut short, so the kills prove little"
-    );
+    let cut_short = |kind: &str| {
+        let dead =
+            outcomes.iter().filter(|run| fields(run, "explanation").contains("process died"));
+        dead.filter(|run| fields(run, "skill").ends_with(kind)).count()
+    };
+    for (kind, least) in [("", KILLS / 4), ("call", 5), ("script", 5), ("plan", 5)] {
+        let count = cut_short(kind);
+        assert!(count >= least, "only {count} {kind} runs were cut short, which proves little");
+    }
     assert!(outcomes.iter().all(|run| run["outcome"] != "running"));
     mock.set_faults("{}");
     workspace.rows("run --all");
@@ -105,7 +141,7 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
         .collect();
     let mut ordered = HashSet::new();
     for order in &orders {
-        assert!(ordered.insert(fields(order, "body.sku")), "ordered twice: {order}");
+        assert!(ordered.insert(fields(order, "path body.sku")), "ordered twice: {order}");
         let call = &calls[&fields(order, "idempotency_key")];
         assert!(
             call["body"] == order["body"] && call["state"] != "refused",
@@ -113,8 +149,11 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
         );
     }
     for alert in workspace.rows("alerts") {
-        let is_sound = alert["state"] == "waiting"
-            || (alert["state"] == "handled" && ordered.contains(&fields(&alert, "key")));
+        let sku = fields(&alert, "key");
+        let has = |path| ordered.contains(&format!("{path} {sku}"));
+        let is_one_call = skill_of(sku[1..].parse().unwrap()).ends_with("call");
+        let is_done = has(ORDER) && (is_one_call || has(EXPEDITE));
+        let is_sound = alert["state"] == "waiting" || (alert["state"] == "handled" && is_done);
         assert!(is_sound, "{alert}");
     }
 }

@@ -24,7 +24,9 @@ fn no_import_points_up_and_front_ends_go_through_the_client() {
     {
         let path = entry.path().strip_prefix(root.join("src")).unwrap();
         let module = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-        if ["lib", "main", "fuzz"].contains(&module) || path.iter().any(|part| part == "tests") {
+        if ["lib", "main", "fuzz", "proof"].contains(&module)
+            || path.iter().any(|part| part == "tests")
+        {
             continue;
         }
         let (source, own) = (std::fs::read_to_string(entry.path()).unwrap(), ranks[module]);
@@ -39,4 +41,33 @@ fn no_import_points_up_and_front_ends_go_through_the_client() {
             );
         }
     }
+}
+
+fn sources(folder: &str) -> Vec<(String, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let files = walkdir::WalkDir::new(root.join(folder)).into_iter().flatten();
+    let read = |path: &Path| {
+        let name = path.strip_prefix(root).unwrap().display().to_string();
+        (name, std::fs::read_to_string(path).unwrap())
+    };
+    let files = files.filter(|entry| entry.path().extension().is_some_and(|own| own == "rs"));
+    files.map(|entry| read(entry.path())).collect()
+}
+
+#[test]
+fn the_ledger_and_the_gate_know_no_runtime_database_clock_or_language() {
+    let impure = r"tokio|\basync\b|\bsql!|store::|::now\(|std::(fs|env|net|process)|\btr!|Language";
+    let impure = Regex::new(impure).unwrap();
+    for (name, source) in [sources("src/ledger"), sources("src/gate")].concat() {
+        assert_eq!(impure.find(&source).map(|found| found.as_str()), None, "{name}");
+    }
+}
+
+#[test]
+fn only_the_runner_adds_or_changes_runs_and_calls() {
+    let writes = Regex::new(r"(INSERT INTO|UPDATE) (runs|calls)\b").unwrap();
+    let writers = sources("src").into_iter().filter(|(_, source)| writes.is_match(source));
+    let others: Vec<String> =
+        writers.map(|(name, _)| name).filter(|name| !name.starts_with("src/runner/")).collect();
+    assert_eq!(others, Vec::<String>::new());
 }

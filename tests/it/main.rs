@@ -41,6 +41,7 @@ mod quantities;
 mod registry;
 mod routes_are_data;
 mod routing;
+mod safety;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scripts;

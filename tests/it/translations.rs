@@ -14,7 +14,7 @@ fn files_under(folder: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 fn texts_in_source() -> BTreeSet<String> {
-    let call = Regex::new(r#"(?s)\btr!\(\s*("(?:[^"\\]|\\.)*")"#).unwrap();
+    let call = Regex::new(r#"(?s)\b(?:tr|text)!\(\s*("(?:[^"\\]|\\.)*")"#).unwrap();
     let (comment, continuation) =
         (Regex::new(r"(?m)^\s*//.*$").unwrap(), Regex::new(r"\\\r?\n\s*").unwrap());
     let mut texts = BTreeSet::new();

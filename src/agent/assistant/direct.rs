@@ -37,8 +37,8 @@ pub struct Findings {
 
 impl Toolbox<'_> {
     pub async fn describe(&self, target: &Target) -> Result<Subject> {
-        let view = self.executor.latest_view().await?;
-        let (object_type, instance) = self.executor.resolve(&view, target).await?;
+        let view = self.runner.workspace.latest_view().await?;
+        let (object_type, instance) = self.runner.workspace.resolve(&view, target).await?;
         let mut related = Vec::new();
         for hop in view.network.hops(&object_type.id) {
             let reached = view.follow(hop, &[&instance.row]).await?.concat();
@@ -83,8 +83,8 @@ impl Toolbox<'_> {
         None
     }
 
-    async fn use_tool(&mut self, tool: &str, arguments: Value) -> Result<Value> {
-        self.call(tool, serde_json::from_value(arguments)?).await
+    async fn use_own(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        self.use_tool(tool, serde_json::from_value(arguments)?).await
     }
 }
 
@@ -109,13 +109,13 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
         instance.as_ref().filter(|subject| !subject.alerts.is_empty() && !is_question)
     {
         let preview = toolbox
-            .use_tool(PREVIEW, json!({"key": subject.key, "object_type": subject.object_type}))
+            .use_own(PREVIEW, json!({"key": subject.key, "object_type": subject.object_type}))
             .await?;
         return Ok(Findings { instance, preview: Some(preview), ..Findings::default() });
     }
     let mut findings = Findings { instance, ..Findings::default() };
     for entry in toolbox.catalogue.clone() {
-        let registry = &toolbox.executor.registry;
+        let registry = &toolbox.runner.workspace.registry;
         let loaded =
             registry.load(&registry.require(&text_of(&entry["skill_id"]), None).await?).await?;
         if loaded
@@ -126,7 +126,7 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
             .flatten()
             .any(|tool| tool.ends_with(knowledge::SEARCH))
         {
-            toolbox.use_tool(LOAD_SKILL, json!({"skill_id": entry["skill_id"]})).await?;
+            toolbox.use_own(LOAD_SKILL, json!({"skill_id": entry["skill_id"]})).await?;
             let topic = question
                 .split_whitespace()
                 .filter(|word| !asks(word))
@@ -139,7 +139,7 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
                 .flat_map(|subject| subject.related.iter().chain([&subject.name]));
             let query = about.fold(topic, |query, more| format!("{query} {more}"));
             findings.documents = toolbox
-                .use_tool(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES}))
+                .use_own(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES}))
                 .await?;
             break;
         }

@@ -2,20 +2,20 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::execute::Executor;
 use crate::protocol::{AssistantNote, Time, Turn};
-use crate::store::audit::{self, Deed};
+use crate::runner::Runner;
+use crate::store::audit::{self, NewEntry};
 use crate::store::{Param, Row, Store, Tx, sql};
 
 const MAX_NOTES: i64 = 50;
 const MAX_NOTE: usize = 500;
 
 /// The last `limit` turns of the asker's present conversation, oldest first.
-pub async fn conversation(executor: &Executor, agent: &str, limit: i64) -> Result<Vec<Turn>> {
+pub async fn conversation(runner: &Runner, agent: &str, limit: i64) -> Result<Vec<Turn>> {
     let select =
         "SELECT answer FROM turns WHERE actor = $1 AND agent = $2 ORDER BY id DESC LIMIT $3";
-    let mut turns: Vec<Turn> = sql!(select, &executor.actor, agent, limit)
-        .map(&executor.store, |row| row.json("answer"))
+    let mut turns: Vec<Turn> = sql!(select, &runner.actor, agent, limit)
+        .map(&runner.workspace.store, |row| row.json("answer"))
         .await?;
     let present = turns.first().map(|last| last.conversation);
     turns.retain(|turn| Some(turn.conversation) == present);
@@ -23,10 +23,10 @@ pub async fn conversation(executor: &Executor, agent: &str, limit: i64) -> Resul
     Ok(turns)
 }
 
-pub(super) async fn keep(executor: &Executor, answer: &Turn) -> Result<()> {
-    let mut tx = executor.store.begin_shared().await?;
+pub(super) async fn keep(runner: &Runner, answer: &Turn) -> Result<()> {
+    let mut tx = runner.workspace.store.begin_shared().await?;
     let insert = "INSERT INTO turns (actor, agent, conversation, answer) VALUES ($1, $2, $3, $4)";
-    sql!(insert, &executor.actor, &answer.agent, answer.conversation, Param::json(answer)?)
+    sql!(insert, &runner.actor, &answer.agent, answer.conversation, Param::json(answer)?)
         .run(&mut tx)
         .await?;
     tx.commit().await
@@ -36,12 +36,12 @@ pub async fn notes(store: &Store, agent: &str) -> Result<Vec<AssistantNote>> {
     sql!("SELECT * FROM assistant_notes WHERE agent = $1 ORDER BY id", agent).map(store, note).await
 }
 
-pub async fn remember(executor: &Executor, agent: &str, text: &str) -> Result<AssistantNote> {
+pub async fn remember(runner: &Runner, agent: &str, text: &str) -> Result<AssistantNote> {
     ensure!(
         (1..=MAX_NOTE).contains(&text.trim().chars().count()),
         "a note has from 1 to {MAX_NOTE} characters"
     );
-    let mut tx = executor.store.begin().await?;
+    let mut tx = runner.workspace.store.begin().await?;
     let count =
         sql!("SELECT COUNT(*) FROM assistant_notes WHERE agent = $1", agent).count(&mut tx).await?;
     ensure!(
@@ -50,21 +50,21 @@ pub async fn remember(executor: &Executor, agent: &str, text: &str) -> Result<As
     );
     let insert =
         "INSERT INTO assistant_notes (agent, at, actor, note) VALUES ($1, $2, $3, $4) RETURNING *";
-    let added = sql!(insert, agent, Time::now(), &executor.actor, text.trim())
+    let added = sql!(insert, agent, Time::now(), &runner.actor, text.trim())
         .map(&mut tx, note)
         .await?
         .pop();
-    logged(executor, tx, "remember", added.context("the note was not stored")?).await
+    logged(runner, tx, "remember", added.context("the note was not stored")?).await
 }
 
-pub async fn forget(executor: &Executor, id: i64) -> Result<AssistantNote> {
-    let mut tx = executor.store.begin().await?;
+pub async fn forget(runner: &Runner, id: i64) -> Result<AssistantNote> {
+    let mut tx = runner.workspace.store.begin().await?;
     let dropped = sql!("DELETE FROM assistant_notes WHERE id = $1 RETURNING *", id)
         .map(&mut tx, note)
         .await?
         .pop();
     logged(
-        executor,
+        runner,
         tx,
         "forget",
         dropped.with_context(|| format!("there is no note {id}; `agent notes` lists them"))?,
@@ -74,7 +74,7 @@ pub async fn forget(executor: &Executor, id: i64) -> Result<AssistantNote> {
 
 /// A note shapes everyone's answers, so the audit log says whose it was.
 async fn logged(
-    executor: &Executor,
+    runner: &Runner,
     mut tx: Tx,
     action: &str,
     note: AssistantNote,
@@ -82,7 +82,7 @@ async fn logged(
     let (subject, detail) = (note.agent.clone(), note.note.clone());
     audit::record(
         &mut tx,
-        Deed { actor: &executor.actor, action, subject, detail, ..Deed::default() },
+        NewEntry { actor: &runner.actor, action, subject, detail, ..NewEntry::default() },
     )
     .await?;
     tx.commit().await.map(|()| note)

@@ -6,17 +6,15 @@ pub mod memory;
 mod servers;
 mod toolbox;
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use self::toolbox::Toolbox;
 use super::Policy;
-use super::model::{Chat, Conversation, Interruption, react};
+use super::model::{Chat, Conversation, Interruption};
 use crate::config::{self, Assistant, Config, ModelMode, ModelSettings};
-use crate::execute::{Executor, Run};
 use crate::protocol::{AssistantSummary, Time, Turn, ask};
+use crate::runner::{Runner, Trace};
 use crate::words::{suggest, tr};
 
 const MAX_QUESTION: usize = 8000;
@@ -54,22 +52,20 @@ pub fn summaries(config: &Config) -> Vec<AssistantSummary> {
     config.assistants.iter().map(summary).collect()
 }
 
-pub async fn answer(
-    executor: &Arc<Executor>,
-    policy: &Policy,
-    request: ask::Question,
-) -> Result<Turn> {
-    let (assistant, question) =
-        (named(&executor.config, request.agent.as_deref())?, request.text.trim().to_owned());
+pub async fn answer(runner: &Runner, policy: &Policy, request: ask::Question) -> Result<Turn> {
+    let (assistant, question) = (
+        named(&runner.workspace.config, request.agent.as_deref())?,
+        request.text.trim().to_owned(),
+    );
     ensure!(
         (1..=MAX_QUESTION).contains(&question.chars().count()),
         tr!("ask in 1 to {limit} characters", limit = MAX_QUESTION)
     );
-    let mut earlier = memory::conversation(executor, &assistant.name, RECENT_TURNS).await?;
+    let mut earlier = memory::conversation(runner, &assistant.name, RECENT_TURNS).await?;
     let conversation = earlier.last().map_or(1, |last| last.conversation + i64::from(request.new));
     earlier.retain(|turn| turn.conversation == conversation);
 
-    let run = Run::preview(&executor.store, "", "");
+    let trace = Trace::default();
     let answer = Turn {
         agent: assistant.name.clone(),
         conversation,
@@ -77,21 +73,22 @@ pub async fn answer(
         at: Time::now(),
         ..Turn::default()
     };
-    let mut toolbox = Toolbox::open(executor, policy, assistant, &run, answer).await?;
+    let mut toolbox = Toolbox::open(runner, policy, assistant, &trace, answer).await?;
     let selected = match &request.about {
         Some(target) => toolbox.describe(target).await.ok(),
         None => None,
     };
-    let by_model = match model_of(&executor.config, assistant) {
+    let by_model = match model_of(&runner.workspace.config, assistant) {
         None => Err(tr!("No model is connected")),
         Some((settings, server)) => {
             let chat = Chat::new(server)?;
             let mut talk =
-                Conversation::under(&chat, executor, &run, settings, &briefing(&toolbox).await?);
+                Conversation::new(&chat, runner, &trace, settings, &briefing(&toolbox).await?);
             earlier.iter().for_each(|turn| talk.recall(&turn.question, &turn.answer));
             let words = converse(&mut toolbox, &mut talk, settings.mode, selected.as_ref()).await;
             toolbox.answer.tokens = Some(talk.tokens);
-            toolbox.answer.loading = talk.loading.report(&run, &executor.registry).await?;
+            toolbox.answer.loading =
+                talk.loading.report(&trace, &runner.workspace.registry).await?;
             match words.map_err(anyhow::Error::downcast::<Interruption>) {
                 Ok(words) if !words.is_empty() => Ok((settings.name.clone(), words)),
                 Ok(_) => Err(tr!("The model said nothing")),
@@ -113,13 +110,14 @@ pub async fn answer(
     if answer.model.is_some() && !answer.passages.is_empty() && answer.citations.is_empty() {
         answer.warnings.push(tr!("The answer cites none of the passages that were retrieved."));
     }
-    (answer.answer, answer.trace) = (words, run.take_unrecorded());
-    memory::keep(executor, &answer).await?;
+    answer.answer = words;
+    answer.trace = trace.take_unrecorded();
+    memory::keep(runner, &answer).await?;
     Ok(answer)
 }
 
 async fn briefing(toolbox: &Toolbox<'_>) -> Result<String> {
-    let notes = memory::notes(&toolbox.executor.store, &toolbox.assistant.name).await?;
+    let notes = memory::notes(&toolbox.runner.workspace.store, &toolbox.assistant.name).await?;
     let notes: Vec<String> = notes.into_iter().map(|note| note.note).collect();
     let (soul, skills) = (&toolbox.assistant.soul, json!(toolbox.catalogue));
     Ok(format!(
@@ -147,22 +145,5 @@ async fn converse(
         return Ok(talk.ask(("tools", &json!(null))).await?.said());
     }
     talk.tell(question);
-    loop {
-        let reply = talk.ask(("tools", &react::functions(toolbox.specs()))).await?;
-        if reply.calls.is_empty() {
-            return Ok(reply.said());
-        }
-        for call in &reply.calls {
-            let result = match call.arguments() {
-                Ok(arguments) => {
-                    toolbox.call(&call.name, arguments).await.context("the trace cannot be kept")?
-                }
-                Err(why) => json!({"error": why}),
-            };
-            if result["error"].is_null() {
-                talk.loading.note_result(&call.name, &result);
-            }
-            talk.answer_call(&call.id, result.to_string());
-        }
-    }
+    Ok(super::model::converse(talk, toolbox).await?.unwrap_or_default())
 }

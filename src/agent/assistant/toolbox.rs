@@ -1,25 +1,27 @@
 //! The tools of one question: which are on offer just now, and what using them has turned up.
 
-use std::sync::Arc;
+use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, from_value, json};
 
 use super::memory;
 use super::servers::Connected;
+use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
     self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA,
     knowledge, object,
 };
 use crate::agent::{Policy, preview};
 use crate::config::{ALL_SKILLS, Assistant};
-use crate::execute::{Executor, Run};
 use crate::protocol::{
     Fields, Passage, SkillConditions, SkillState, Step, StepStatus, Target, ToolSpec, ToolUse,
     Turn, ask, text_of,
 };
+use crate::runner::{Runner, Trace};
 use crate::skill::id_of;
 use crate::words::tr;
+use crate::workspace::Workspace;
 
 pub const PREVIEW: &str = "preview_alert";
 const DRAFT: &str = "draft_plan";
@@ -33,10 +35,10 @@ const SKILLS_SHOWN: usize = 12;
 const MAX_RESULT: usize = 64 << 10;
 
 pub struct Toolbox<'t> {
-    pub executor: &'t Arc<Executor>,
+    pub runner: &'t Runner,
     policy: &'t Policy,
     pub assistant: &'t Assistant,
-    run: &'t Run,
+    trace: &'t Trace,
     version: i64,
     /// Names and descriptions.
     pub catalogue: Vec<Value>,
@@ -46,32 +48,46 @@ pub struct Toolbox<'t> {
     pub answer: Turn,
 }
 
+impl Tools for Toolbox<'_> {
+    fn offered(&self) -> Cow<'static, Value> {
+        Cow::Owned(functions(self.specs()))
+    }
+
+    async fn call(&mut self, tool: &str, arguments: Result<Fields, String>) -> Result<Value> {
+        match arguments {
+            Ok(arguments) => self.use_tool(tool, arguments).await,
+            Err(why) => Ok(json!({"error": why})),
+        }
+    }
+}
+
 impl<'t> Toolbox<'t> {
     pub async fn open(
-        executor: &'t Arc<Executor>,
+        runner: &'t Runner,
         policy: &'t Policy,
         assistant: &'t Assistant,
-        run: &'t Run,
+        trace: &'t Trace,
         mut answer: Turn,
     ) -> Result<Self> {
+        let workspace = &*runner.workspace;
         let mut servers = Vec::new();
         for (name, server) in &assistant.servers {
             // Going on without it would quietly answer from other documents than were meant.
-            let connected = Connected::to(name, server, &executor.config.root).await;
+            let connected = Connected::to(name, server, &workspace.config.root).await;
             servers.push(connected.with_context(|| {
                 format!("cannot use the MCP server `{name}` in {}", assistant.file)
             })?);
         }
         let (catalogue, version) = (
-            catalogue(executor, assistant, &mut answer).await?,
-            executor.snapshot().await?.version,
+            catalogue(workspace, assistant, &mut answer).await?,
+            workspace.snapshot().await?.version,
         );
         let (allowance, outside_results) = Default::default();
         Ok(Self {
-            executor,
+            runner,
             policy,
             assistant,
-            run,
+            trace,
             version,
             catalogue,
             allowance,
@@ -128,7 +144,7 @@ impl<'t> Toolbox<'t> {
         (server, self.allowance.grantor(&[tool, &qualified]))
     }
 
-    pub fn specs(&self) -> Vec<ToolSpec> {
+    fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = Self::own_specs();
         let of_skills =
             self.servers.iter().flat_map(|server| server.tools.clone()).chain(knowledge::specs());
@@ -144,7 +160,7 @@ impl<'t> Toolbox<'t> {
     }
 
     /// A tool's refusal is a result too, with an `error`.
-    pub async fn call(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
+    pub async fn use_tool(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
         let result = self
             .attempt(tool, arguments.clone())
             .await
@@ -163,12 +179,12 @@ impl<'t> Toolbox<'t> {
             .map(|indexes| tr!("searched: {indexes}", indexes))
             .into_iter()
             .chain(passages.iter().map(|passage| passage.id.clone()));
-        self.run.used(ToolUse {
+        self.trace.used(ToolUse {
             tool: tool.to_owned(),
             arguments: arguments.into(),
             result: result.clone(),
         });
-        self.run.trace(step, status, detail, notes.collect())?;
+        self.trace.add(step, status, detail, notes.map(Into::into).collect())?;
         self.answer
             .warnings
             .extend(from_value::<Vec<String>>(result["warnings"].clone()).unwrap_or_default());
@@ -181,7 +197,7 @@ impl<'t> Toolbox<'t> {
     }
 
     async fn attempt(&mut self, tool: &str, arguments: Fields) -> Result<Value> {
-        let (executor, text) = (self.executor, |name: &str| {
+        let (workspace, text) = (&*self.runner.workspace, |name: &str| {
             arguments.get(name).map(text_of).filter(|text| !text.is_empty())
         });
         let result = match tool {
@@ -200,7 +216,7 @@ impl<'t> Toolbox<'t> {
                 .await?
             }
             REMEMBER => {
-                json!({"kept": memory::remember(executor, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
+                json!({"kept": memory::remember(self.runner, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
             }
             _ if READING.contains(&tool) => {
                 self.allowance.permit(tool)?;
@@ -216,8 +232,8 @@ impl<'t> Toolbox<'t> {
                     "that is not one of this assistant's skills"
                 );
                 let result =
-                    tools::read(executor, self.version, None, tool, arguments.into()).await?;
-                self.allowance.note_result(&executor.registry, tool, &result).await?;
+                    tools::read(workspace, self.version, None, tool, arguments.into()).await?;
+                self.allowance.note_result(&workspace.registry, tool, &result).await?;
                 result
             }
             _ => match self.granted(tool) {
@@ -229,7 +245,7 @@ impl<'t> Toolbox<'t> {
                 }
                 (None, skill) if tool == knowledge::SEARCH => {
                     knowledge::search(
-                        executor,
+                        workspace,
                         skill,
                         &self.assistant.indexes,
                         from_value(arguments.into())?,
@@ -237,7 +253,7 @@ impl<'t> Toolbox<'t> {
                     .await?
                 }
                 (None, _) if tool == knowledge::FETCH => {
-                    knowledge::fetch(executor, from_value(arguments.into())?)?
+                    knowledge::fetch(workspace, from_value(arguments.into())?)?
                 }
                 (None, _) => bail!("there is no such tool here"),
             },
@@ -254,10 +270,13 @@ impl<'t> Toolbox<'t> {
             let skill = id_of(text_of(&node["skill"]).split('@').next().unwrap_or_default());
             ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
         }
-        let record = self
-            .executor
-            .draft(nodes, target.as_ref(), &format!("drafted by {}", self.assistant.name))
-            .await?;
+        let record = crate::plan::draft(
+            self.runner,
+            nodes,
+            target.as_ref(),
+            &format!("drafted by {}", self.assistant.name),
+        )
+        .await?;
         let told = json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason});
         self.answer.drafted = Some(record);
         Ok(told)
@@ -265,7 +284,7 @@ impl<'t> Toolbox<'t> {
 
     async fn preview(&mut self, target: Target) -> Result<Value> {
         let preview = preview(
-            self.executor,
+            self.runner,
             self.policy,
             ask::Preview { target, skill: None, set: Vec::new() },
         )
@@ -279,7 +298,7 @@ impl<'t> Toolbox<'t> {
 }
 
 async fn catalogue(
-    executor: &Executor,
+    workspace: &Workspace,
     assistant: &Assistant,
     answer: &mut Turn,
 ) -> Result<Vec<Value>> {
@@ -287,8 +306,8 @@ async fn catalogue(
     let among =
         Some(listed.as_slice()).filter(|listed| !listed.iter().any(|skill| skill == ALL_SKILLS));
     let mut entries = match among {
-        Some(listed) => executor.registry.current(listed).await?,
-        None => executor.registry.published(None, SKILLS_SHOWN as i64 + 1).await?,
+        Some(listed) => workspace.registry.current(listed).await?,
+        None => workspace.registry.published(None, SKILLS_SHOWN as i64 + 1).await?,
     };
     entries.retain(|entry| entry.state == SkillState::Published);
     for skill in
@@ -302,11 +321,11 @@ async fn catalogue(
         let conditions =
             SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
         let found =
-            executor.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
+            workspace.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
         skills = found.hits.into_iter().map(|hit| (hit.skill, hit.description)).collect();
         answer.warnings.extend(found.warnings);
         // One that is named beside `*` is always on offer.
-        let named = executor.registry.current(if among.is_none() { &listed } else { &[] }).await?;
+        let named = workspace.registry.current(if among.is_none() { &listed } else { &[] }).await?;
         skills.retain(|(id, _)| !named.iter().any(|entry| entry.id == *id));
         skills.extend(named.into_iter().map(|entry| (entry.id, entry.description)));
     }

@@ -12,7 +12,7 @@ use super::meter::Meter;
 use super::reply::{Reply, error_text};
 use crate::config::{Address, Backend};
 use crate::web;
-use crate::words::tr;
+use crate::words::{Text, text};
 
 /// A streamed token costs a few hundred bytes of framing.
 const MAX_BYTES: usize = 32 << 20;
@@ -31,7 +31,7 @@ pub type Listener<'l> = &'l mut (dyn FnMut(&str) -> Result<()> + Send);
 
 enum Failure {
     /// With the pause that the server asked for, if it did.
-    Passing(String, Option<Duration>),
+    Passing(Text, Option<Duration>),
     Lasting(anyhow::Error),
 }
 
@@ -63,7 +63,7 @@ impl Chat {
         (retries, deadline): (u32, Instant),
         meter: &mut Meter,
         listener: Listener<'_>,
-        on_retry: &(dyn Fn(String) -> Result<()> + Sync),
+        on_retry: &(dyn Fn(Text) -> Result<()> + Sync),
     ) -> Result<Reply> {
         let mut attempt = 0;
         loop {
@@ -77,10 +77,10 @@ impl Chat {
                 Err(Failure::Passing(cause, asked)) => {
                     let pause = asked.unwrap_or(FIRST_PAUSE * 2u32.pow(attempt.min(6)));
                     ensure!(pause < deadline.saturating_duration_since(Instant::now()), cause);
-                    on_retry(tr!(
+                    on_retry(text!(
                         "{cause}; trying again in {pause}",
                         cause,
-                        pause = humantime::format_duration(pause)
+                        pause = humantime::format_duration(pause).to_string()
                     ))?;
                     tokio::time::sleep(pause).await;
                 }
@@ -106,7 +106,7 @@ impl Chat {
         }
         let response = sent.map_err(|error| {
             Failure::Passing(
-                tr!(
+                text!(
                     "the model server at {place} cannot be reached ({cause})",
                     place = web::host_and_port(&self.url),
                     cause = web::cause(error)
@@ -124,7 +124,7 @@ impl Chat {
         }
         let body = self.server.read_reply(&web::read_at_most(response, MAX_BYTES).await.0);
         if !status.is_success() {
-            let cause = tr!(
+            let cause = text!(
                 "the model server answered {status}: {answer}",
                 status = status.as_u16(),
                 answer = error_text(&body)
@@ -160,7 +160,10 @@ impl Chat {
         while let Some(event) = events.next().await {
             let data = event
                 .map_err(|cause| {
-                    Failure::Passing(tr!("the model's answer broke off ({cause})", cause), None)
+                    Failure::Passing(
+                        text!("the model's answer broke off ({cause})", cause = cause.to_string()),
+                        None,
+                    )
                 })?
                 .data;
             if data.trim() == "[DONE]" {
@@ -169,7 +172,7 @@ impl Chat {
             let chunk =
                 Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
             let chunk =
-                chunk.with_context(|| tr!("the model server sent something that is not JSON"))?;
+                chunk.with_context(|| text!("the model server sent something that is not JSON"))?;
             let words = reply.absorb(&chunk)?;
             listener(&words).and(meter.hear(&reply))?;
         }
@@ -182,7 +185,7 @@ fn finished(reply: Reply) -> Result<Reply, Failure> {
     match reply.is_finished {
         true => Ok(reply),
         false => Err(Failure::Passing(
-            tr!(
+            text!(
                 "the model server sent no complete answer; check that its address ends in /v1 or the like"
             ),
             None,

@@ -12,17 +12,19 @@ use super::loading::Loading;
 use super::meter::Meter;
 use super::reply::Reply;
 use crate::config::ModelSettings;
-use crate::execute::{Ending, Executor, Run};
-use crate::protocol::{Outcome, Step, StepStatus, Tokens};
-use crate::words::tr;
+use crate::protocol::{Reason, Step, StepStatus, Tokens};
+use crate::runner::{self, Run, Runner, Trace};
+use crate::words::{Language, ToText, text};
 
 /// How often the model's words go on the trace as they stream.
 const SHOW_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Conversation<'c> {
     chat: &'c Chat,
-    executor: &'c Executor,
-    run: &'c Run,
+    runner: &'c Runner,
+    trace: &'c Trace,
+    /// A run that someone may cancel.
+    run: Option<i64>,
     settings: &'c ModelSettings,
     pub loading: Loading,
     messages: Vec<Value>,
@@ -31,43 +33,28 @@ pub struct Conversation<'c> {
     pub tokens: Tokens,
 }
 
-/// Why the model has no more say in this run.
+/// Why the model has no more say.
 #[derive(Debug)]
-pub enum Interruption {
-    Cancelled(String),
-    /// The server failed, or a budget ran out.
-    Failed(String),
-}
-
-impl Interruption {
-    pub fn ending(&self) -> Ending {
-        Ending::new(
-            if matches!(self, Self::Cancelled(_)) { Outcome::Rejected } else { Outcome::Failed },
-            self.to_string(),
-        )
-    }
-}
+pub struct Interruption(pub Reason);
 
 impl fmt::Display for Interruption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&match self {
-            Self::Cancelled(actor) => tr!("Cancelled by {actor}.", actor),
-            Self::Failed(cause) => tr!("The model did not finish: {cause}.", cause),
-        })
+        self.0.to_text().fmt(f)
     }
 }
 
 impl std::error::Error for Interruption {}
 
 impl<'c> Conversation<'c> {
-    pub fn new(chat: &'c Chat, executor: &'c Executor, run: &'c Run) -> Self {
-        Self::under(chat, executor, run, &executor.config.model, &executor.config.model.prompt.text)
+    pub fn in_run(chat: &'c Chat, runner: &'c Runner, run: &'c Run, prompt: &str) -> Self {
+        let settings = &runner.workspace.config.model;
+        Self { run: Some(run.id), ..Self::new(chat, runner, &run.trace, settings, prompt) }
     }
 
-    pub fn under(
+    pub fn new(
         chat: &'c Chat,
-        executor: &'c Executor,
-        run: &'c Run,
+        runner: &'c Runner,
+        trace: &'c Trace,
         settings: &'c ModelSettings,
         prompt: &str,
     ) -> Self {
@@ -75,8 +62,9 @@ impl<'c> Conversation<'c> {
         let deadline = tokio::time::Instant::now() + settings.timeout.min(Duration::from_hours(24));
         Self {
             chat,
-            executor,
-            run,
+            runner,
+            trace,
+            run: None,
             settings,
             loading: Loading::default(),
             messages,
@@ -87,7 +75,7 @@ impl<'c> Conversation<'c> {
     }
 
     pub fn tell(&mut self, text: String) {
-        let language = if crate::words::Language::current() == crate::words::Language::Chinese {
+        let language = if Language::current() == Language::Chinese {
             "\n\nExplain in Simplified Chinese."
         } else {
             ""
@@ -104,10 +92,10 @@ impl<'c> Conversation<'c> {
     }
 
     pub fn refused(&self, why: &str) -> Result<()> {
-        self.run.trace(
+        self.trace.add(
             Step::Gate,
             StepStatus::Failed,
-            tr!("The model's answer was refused: {why}", why),
+            text!("The model's answer was refused: {why}", why),
             Vec::new(),
         )
     }
@@ -123,33 +111,34 @@ impl<'c> Conversation<'c> {
         let turn = async {
             anyhow::ensure!(
                 self.steps < settings.max_steps,
-                tr!("it used its budget of {steps} steps", steps = settings.max_steps)
+                text!("it used its budget of {steps} steps", steps = settings.max_steps)
             );
             let out_of_time = |_| {
-                anyhow!(tr!(
+                anyhow!(text!(
                     "it used its time budget of {time}",
-                    time = humantime::format_duration(settings.timeout)
+                    time = humantime::format_duration(settings.timeout).to_string()
                 ))
             };
             tokio::time::timeout_at(self.deadline, self.stream(settings, field, &mut meter))
                 .await
                 .map_err(out_of_time)?
         };
-        let answered = tokio::select! {
+        let mut answered = tokio::select! {
             biased;
-            actor = self.executor.cancellation(self.run) => Err(Interruption::Cancelled(actor?)),
-            answered = turn => answered.map_err(|error| Interruption::Failed(format!("{error:#}"))),
+            why = runner::interruption(self.runner, self.run, true) => {
+                Err(why?.unwrap_or(Reason::Interrupted))
+            }
+            answered = turn => answered.map_err(|error| Reason::ModelFailed { cause: (&error).into() }),
         };
         self.tokens = meter.total();
         // A cancel that came with the last word must still stop the call that would follow.
-        let answered = self
-            .executor
-            .cancelled_by(self.run)
-            .await?
-            .map_or(answered, |actor| Err(Interruption::Cancelled(actor)));
-        let mut reply = answered.inspect_err(|why| {
-            drop(self.run.trace(Step::Think, StepStatus::Failed, why.to_string(), Vec::new()))
-        })?;
+        if let Some(why) = runner::interruption(self.runner, self.run, false).await? {
+            answered = Err(why);
+        }
+        if let Err(why) = &answered {
+            self.trace.add(Step::Think, StepStatus::Failed, why.clone(), Vec::new())?;
+        }
+        let mut reply = answered.map_err(Interruption)?;
         self.steps += 1;
         self.loading.answered();
         reply.name_calls(self.steps);
@@ -178,8 +167,8 @@ impl<'c> Conversation<'c> {
                     || settings.extra.get("stream") != Some(&false.into()))
         });
         let request = serde_json::to_string(&Request { fields, messages: &self.messages })?;
-        let mut words = Words { run: self.run, waiting: String::new(), shown_at: None };
-        let on_retry = |cause| self.run.trace(Step::Think, StepStatus::Doubtful, cause, Vec::new());
+        let mut words = Words { trace: self.trace, waiting: String::new(), shown_at: None };
+        let on_retry = |cause| self.trace.add(Step::Think, StepStatus::Doubtful, cause, Vec::new());
         let limits = (settings.retries, self.deadline);
         let reply = self
             .chat
@@ -187,7 +176,7 @@ impl<'c> Conversation<'c> {
             .await?;
         anyhow::ensure!(
             !reply.is_out_of_room || !reply.calls.is_empty(),
-            tr!(
+            text!(
                 "its answer was cut off at max_tokens or at the end of its context; raise that limit"
             )
         );
@@ -205,7 +194,7 @@ struct Request<'r> {
 
 /// The model's words on their way to the trace. The last of them go when this is dropped, however the turn ends.
 struct Words<'w> {
-    run: &'w Run,
+    trace: &'w Trace,
     waiting: String,
     shown_at: Option<Instant>,
 }
@@ -221,7 +210,7 @@ impl Words<'_> {
             return Ok(());
         }
         let continues = self.shown_at.replace(Instant::now()).is_some();
-        self.run.think(std::mem::take(&mut self.waiting), continues)
+        self.trace.think(std::mem::take(&mut self.waiting), continues)
     }
 }
 

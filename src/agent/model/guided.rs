@@ -4,31 +4,31 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Conversation;
+use crate::agent::tools::entry;
 use crate::bkn::Kind;
 use crate::expr::json_number;
-use crate::protocol::{Fields, text_of};
+use crate::protocol::{Candidate, Fields, text_of};
 use crate::skill::{self, Input, Origin};
+use crate::words::Text;
 
 /// One of `candidates`, and the model's reason.
 pub async fn choose(
     conversation: &mut Conversation<'_>,
     briefing: &str,
-    evidence: &[String],
-    candidates: &[Value],
+    evidence: &[Text],
+    candidates: &[Candidate],
 ) -> Result<(String, String)> {
-    let ids: Vec<String> = candidates.iter().map(|entry| text_of(&entry["skill_id"])).collect();
-    let listed: Vec<String> = candidates
-        .iter()
-        .map(|entry| {
-            format!("- {}: {}", text_of(&entry["skill_id"]), text_of(&entry["description"]))
-        })
-        .collect();
+    let ids: Vec<String> = candidates.iter().map(|own| own.skill.clone()).collect();
+    let listed: Vec<String> =
+        candidates.iter().map(|own| format!("- {}: {}", own.skill, own.description)).collect();
     let question = format!(
         "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nChoose one candidate, and give your reason in one sentence.",
-        evidence.join("\n- "),
+        Text::join("\n- ", evidence.to_vec()),
         listed.join("\n")
     );
-    conversation.loading.offer(candidates);
+    conversation.loading.offer(
+        &candidates.iter().map(|own| entry(&own.skill, &own.description)).collect::<Vec<_>>(),
+    );
     let properties =
         json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
     let read = |answer: Fields| {
@@ -55,7 +55,11 @@ pub async fn fill(
         let given = inputs.iter().filter_map(|input| {
             Some((input, answer.get(&input.name).filter(|value| !value.is_null())?))
         });
-        given.map(|(input, value)| Ok((input.name.clone(), input.admit(value.clone())?))).collect()
+        given
+            .map(|(input, value)| {
+                Ok((input.name.clone(), input.admit(value.clone()).map_err(|why| why.to_string())?))
+            })
+            .collect()
     };
     insist(conversation, question, ("inputs", properties), read).await
 }

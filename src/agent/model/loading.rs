@@ -6,10 +6,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::agent::tools::{FIND_SKILLS, LOAD_SKILL, READ_FILE};
-use crate::execute::Run;
 use crate::protocol::{LoadingCost, Step, StepStatus, text_of};
+use crate::runner::Trace;
 use crate::skill::{self, Registry};
-use crate::words::{tokens_in, tr};
+use crate::words::{Text, text, tokens_in};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layer {
@@ -20,7 +20,7 @@ enum Layer {
 
 struct Piece {
     layer: Layer,
-    name: String,
+    name: Text,
     tokens: u64,
     /// A request that held it was answered.
     has_reached: bool,
@@ -34,7 +34,7 @@ pub struct Loading {
 
 impl Loading {
     /// `text` goes into the next request, if there is one.
-    fn add(&mut self, layer: Layer, name: String, text: &str) {
+    fn add(&mut self, layer: Layer, name: Text, text: &str) {
         self.pieces.push(Piece { layer, name, tokens: tokens_in(text.len()), has_reached: false });
     }
 
@@ -47,7 +47,7 @@ impl Loading {
             .collect();
         self.add(
             Layer::Descriptions,
-            tr!("names and descriptions: {count}", count = entries.len()),
+            text!("names and descriptions: {count}", count = entries.len()),
             &text,
         );
     }
@@ -59,12 +59,16 @@ impl Loading {
             FIND_SKILLS => {
                 return self.offer(result["entries"].as_array().map_or(&[], Vec::as_slice));
             }
-            LOAD_SKILL => {
-                self.add(Layer::Instructions, format!("{id} SKILL.md"), &text("skill_md_content"))
-            }
-            READ_FILE => {
-                self.add(Layer::References, format!("{id} {}", text("file_path")), &text("content"))
-            }
+            LOAD_SKILL => self.add(
+                Layer::Instructions,
+                format!("{id} SKILL.md").into(),
+                &text("skill_md_content"),
+            ),
+            READ_FILE => self.add(
+                Layer::References,
+                format!("{id} {}", text("file_path")).into(),
+                &text("content"),
+            ),
             _ => return,
         }
         self.offered.insert(id);
@@ -75,7 +79,7 @@ impl Loading {
     }
 
     /// Puts the account on the trace. None if no skill came into it.
-    pub async fn report(&self, run: &Run, registry: &Registry) -> Result<Option<LoadingCost>> {
+    pub async fn report(&self, trace: &Trace, registry: &Registry) -> Result<Option<LoadingCost>> {
         if self.offered.is_empty() {
             return Ok(None);
         }
@@ -101,17 +105,17 @@ impl Loading {
                 .sum::<u64>();
         }
         let note = |Piece { name, tokens, has_reached, .. }: &Piece| match has_reached {
-            true => tr!("{name}: reached the model, {tokens} tokens", name, tokens),
-            false => tr!("{name}: asked for, and never reached the model", name),
+            true => text!("{name}: reached the model, {tokens} tokens", name, tokens),
+            false => text!("{name}: asked for, and never reached the model", name),
         };
-        let detail = tr!(
+        let detail = text!(
             "About {descriptions} tokens of descriptions, {instructions} of instructions and {references} of references reached the model; everything would have been {everything}.",
             descriptions,
             instructions,
             references,
             everything
         );
-        run.trace(Step::Load, StepStatus::Done, detail, self.pieces.iter().map(note).collect())?;
+        trace.add(Step::Load, StepStatus::Done, detail, self.pieces.iter().map(note).collect())?;
         Ok(Some(LoadingCost { descriptions, instructions, references, everything }))
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::reply::Reply;
 use crate::protocol::Tokens;
-use crate::words::{tokens_in, tr};
+use crate::words::{text, tokens_in};
 
 pub struct Meter {
     budget: u64,
@@ -55,7 +55,7 @@ impl Meter {
         let spent = self.earlier.prompt + self.earlier.completion + more;
         ensure!(
             spent < self.budget,
-            tr!("it used its budget of {tokens} tokens", tokens = self.budget)
+            text!("it used its budget of {tokens} tokens", tokens = self.budget)
         );
         Ok(())
     }

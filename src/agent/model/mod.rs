@@ -5,8 +5,11 @@ mod conversation;
 pub mod guided;
 mod loading;
 mod meter;
-pub mod react;
+mod react;
 mod reply;
+mod tool_loop;
 
 pub use chat::Chat;
 pub use conversation::{Conversation, Interruption};
+pub use react::RunTools;
+pub use tool_loop::{Tools, converse, functions};

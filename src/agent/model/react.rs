@@ -1,123 +1,167 @@
-//! The mode in which the model calls the tools itself.
+//! The mode in which the model calls a run's tools itself.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, ensure};
+use serde_json::{Value, from_value, json};
 
-use super::Conversation;
-use super::reply::ToolCall;
+use super::{Tools, functions};
+use crate::agent::explain;
 use crate::agent::session::Session;
-use crate::agent::tools::{self, EXECUTE_SKILL, FIND_SKILLS, LOAD_SKILL, READ_FILE};
-use crate::protocol::{Step, StepStatus, text_of};
-use crate::words::tr;
+use crate::agent::tools::{
+    self, Allowance, EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, READ_FILE,
+};
+use crate::protocol::{Fields, Step, StepStatus, Target, ToolUse, text_of};
+use crate::skill;
+use crate::words::{Text, text};
 
 /// A larger result would crowd everything else out of a small model's context.
 const MAX_RESULT: usize = 32 << 10;
 
-/// Goes on until the model stops calling tools, and returns its last words.
-/// With `until_settled`, it returns None as soon as the run's outcome is fixed, so that this can go on record first.
-pub async fn converse(
-    session: &mut Session<'_>,
-    conversation: &mut Conversation<'_>,
-    until_settled: bool,
-) -> Result<Option<String>> {
-    static OFFERED: LazyLock<Value> =
-        LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
-    while !(until_settled && session.is_settled()) {
-        let reply = conversation.ask(("tools", &OFFERED)).await?;
-        if reply.calls.is_empty() {
-            return Ok(Some(reply.content));
+pub struct RunTools<'t, 's> {
+    pub session: &'t mut Session<'s>,
+    /// The model is stopped once the outcome is fixed, so that this can go on record first.
+    pub until_settled: bool,
+    /// Why the latest execution was refused before it reached the gate.
+    pub refusal: Option<Text>,
+    allowance: Allowance,
+}
+
+impl Tools for RunTools<'_, '_> {
+    fn offered(&self) -> Cow<'static, Value> {
+        static ALL: LazyLock<Value> =
+            LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
+        Cow::Borrowed(&ALL)
+    }
+
+    fn is_finished(&self) -> bool {
+        self.until_settled && self.session.is_settled()
+    }
+
+    async fn call(&mut self, tool: &str, arguments: Result<Fields, String>) -> Result<Value> {
+        let trace = self.session.setting.trace;
+        let result = match &arguments {
+            Ok(arguments) if tool == EXECUTE_SKILL => self.execute(arguments).await?,
+            Ok(arguments) => self.read(tool, arguments).await.map_err(|error| (&error).into()),
+            Err(why) => Err(why.as_str().into()),
+        };
+        let told = result.clone().unwrap_or_else(|why| json!({"error": why}));
+        if let Ok(arguments) = arguments {
+            let arguments = arguments.into();
+            trace.used(ToolUse { tool: tool.to_owned(), arguments, result: told.clone() });
         }
-        for call in &reply.calls {
-            let result = use_tool(session, call).await?;
-            if result["error"].is_null() {
-                conversation.loading.note_result(&call.name, &result);
+        let step = match tool {
+            FIND_SKILLS => Step::Recall,
+            LOAD_SKILL | READ_FILE => Step::Load,
+            EXECUTE_SKILL => Step::Gate,
+            _ => Step::Evidence,
+        };
+        match result {
+            Err(why) => {
+                let detail = text!("{tool} was refused: {why}", tool, why);
+                trace.add(step, StepStatus::Failed, detail, Vec::new())?;
             }
-            conversation.answer_call(&call.id, result.to_string());
+            // The gate, the call and the checks have put themselves on the trace.
+            Ok(_) if tool == EXECUTE_SKILL => {}
+            Ok(result) => {
+                let (detail, notes) = self.describe(tool, &result);
+                trace.add(step, StepStatus::Done, detail, notes)?;
+            }
+        }
+        Ok(told)
+    }
+}
+
+impl<'t, 's> RunTools<'t, 's> {
+    pub fn new(session: &'t mut Session<'s>) -> Self {
+        Self { session, until_settled: true, refusal: None, allowance: Allowance::default() }
+    }
+
+    async fn read(&mut self, tool: &str, arguments: &Fields) -> Result<Value> {
+        let Session { setting, version, .. } = *self.session;
+        let workspace = &setting.runner.workspace;
+        self.allowance.permit(tool)?;
+        let own_run = setting.run.map(|run| run.id);
+        let result =
+            tools::read(workspace, version, own_run, tool, arguments.clone().into()).await?;
+        if let Some(why) = result["error"].as_str() {
+            return Err(anyhow!(why.to_owned()));
+        }
+        self.allowance.note_result(&workspace.registry, tool, &result).await?;
+        let is_about_skills = [FIND_SKILLS, LOAD_SKILL, READ_FILE].contains(&tool);
+        ensure!(
+            is_about_skills || result.to_string().len() <= MAX_RESULT,
+            "the result is too large; ask for fewer rows or properties"
+        );
+        Ok(result)
+    }
+
+    /// The inner error is the model's to mend. After the outer one a call may have left.
+    async fn execute(&mut self, arguments: &Fields) -> Result<Result<Value, Text>> {
+        // A model may load several skills to compare them. Its choice is the one that it executes.
+        if let Some(skill) = arguments.get("skill_id").filter(|_| !self.session.is_settled()) {
+            let skill = skill::id_of(&text_of(skill));
+            self.session.setting.trace.add(Step::Select, StepStatus::Done, skill, Vec::new())?;
+        }
+        let screened = self.screen(arguments).await.map_err(|error| Text::from(&error));
+        self.refusal = screened.as_ref().err().cloned();
+        match screened {
+            Ok(execution) => Ok(Ok(self.session.execute(&execution).await?.1)),
+            Err(why) => Ok(Err(why)),
         }
     }
-    Ok(None)
-}
 
-pub fn functions(tools: Vec<crate::protocol::ToolSpec>) -> Value {
-    tools.into_iter().map(|tool| json!({"type": "function", "function": tool})).collect()
-}
-
-/// What the model is told. Its own mistakes come back as errors for it to mend.
-async fn use_tool(session: &mut Session<'_>, call: &ToolCall) -> Result<Value> {
-    let (run, tool) = (session.run, call.name.as_str());
-    let step = match tool {
-        FIND_SKILLS => Step::Recall,
-        LOAD_SKILL | READ_FILE => Step::Load,
-        EXECUTE_SKILL => Step::Gate,
-        _ => Step::Evidence,
-    };
-    let result = match call.arguments() {
-        Ok(arguments) => {
-            // A model may load several skills to compare them. Its choice is the one that it executes.
-            if let Some(skill) =
-                arguments.get("skill_id").filter(|_| tool == EXECUTE_SKILL && !session.is_settled())
-            {
-                run.trace(
-                    Step::Select,
-                    StepStatus::Done,
-                    crate::skill::id_of(&text_of(skill)),
-                    Vec::new(),
-                )?;
-            }
-            session.call(tool, arguments.into()).await
-        }
-        Err(why) => Err(anyhow!(why)),
-    };
-    let result = match result {
-        Err(error) if session.is_in_doubt => return Err(error),
-        Ok(result) if step == Step::Evidence && result.to_string().len() > MAX_RESULT => {
-            Err("the result is too large; ask for fewer rows or properties".to_owned())
-        }
-        Ok(result) if result["error"].is_string() => Err(text_of(&result["error"])),
-        other => other.map_err(|error| format!("{error:#}")),
-    };
-    let count = |name: &str, result: &Value| result[name].as_array().map_or(0, Vec::len);
-    match (&result, tool) {
-        (Err(why), _) => run.trace(
-            step,
-            StepStatus::Failed,
-            tr!("{tool} was refused: {why}", tool, why),
-            Vec::new(),
-        )?,
-        // The gate, the call and the checks have put themselves on the trace.
-        (Ok(_), EXECUTE_SKILL) => {}
-        (Ok(result), FIND_SKILLS) => run.trace(
-            step,
-            StepStatus::Done,
-            crate::agent::explain::recalled(count("entries", result), session.version),
-            Vec::new(),
-        )?,
-        (Ok(result), LOAD_SKILL) => {
-            let detail = format!(
-                "{} SKILL.md {}",
-                text_of(&result["skill_id"]),
-                text_of(&result["version"])
+    /// What the gate cannot know: which instance was meant, what the person chose, and what was read.
+    async fn screen(&self, arguments: &Fields) -> Result<Execution> {
+        let Session { setting, object_type, instance, wishes, .. } = &*self.session;
+        ensure!(
+            !self.session.is_settled(),
+            text!("this run has already executed a skill, and a run executes only once")
+        );
+        let execution: Execution = from_value(arguments.clone().into())?;
+        let skill = skill::id_of(&execution.skill_id);
+        let key = &instance.key;
+        let spelt = |identity: &Fields| -> Vec<(String, String)> {
+            identity.iter().map(|(name, value)| (name.clone(), text_of(value))).collect()
+        };
+        let own = spelt(&object_type.identity(&instance.row));
+        let is_own = execution.object_type_id.as_ref().is_none_or(|id| *id == object_type.id)
+            && execution.instance_identities.iter().flatten().all(|named| spelt(named) == own);
+        ensure!(is_own, text!("this run acts on {key} alone, and another instance was named", key));
+        let chosen = skill::id_of(&wishes.skill);
+        ensure!(
+            chosen.is_empty() || chosen == skill,
+            text!("a person chose {chosen} for this run", chosen)
+        );
+        if !self.allowance.has_loaded(&skill) {
+            let target = Target::new(&object_type.id, key);
+            let set = setting.runner.workspace.candidates(&target, None).await?;
+            // For anything but a candidate, the gate has the better reason.
+            ensure!(
+                !set.candidates.iter().any(|candidate| candidate.skill == skill),
+                text!("{skill} must be loaded before it is executed", skill)
             );
-            run.trace(step, StepStatus::Done, detail, vec![text_of(&result["digest"])])?;
         }
-        (Ok(result), READ_FILE) => {
-            run.trace(step, StepStatus::Done, text_of(&result["file_path"]), Vec::new())?
-        }
-        (Ok(result), _) => run.trace(
-            step,
-            StepStatus::Done,
-            tr!("{tool}: {count} found", tool, count = rows_in(result)),
-            Vec::new(),
-        )?,
+        Ok(execution)
     }
-    Ok(result.unwrap_or_else(|why| json!({"error": why})))
-}
 
-fn rows_in(result: &Value) -> usize {
-    let paths =
-        result["entries"].as_array().into_iter().flatten().map(|entry| &entry["relation_paths"]);
-    let lists = paths.chain(["datas", "object_types", "relation_types"].map(|name| &result[name]));
-    lists.filter_map(Value::as_array).map(Vec::len).sum()
+    fn describe(&self, tool: &str, result: &Value) -> (Text, Vec<Text>) {
+        let field = |name: &str| text_of(&result[name]);
+        let entries = result["entries"].as_array().into_iter().flatten();
+        match tool {
+            FIND_SKILLS => (explain::recalled(entries.count(), self.session.version), Vec::new()),
+            LOAD_SKILL => {
+                let detail = format!("{} SKILL.md {}", field("skill_id"), field("version"));
+                (detail.into(), vec![field("digest").into()])
+            }
+            READ_FILE => (field("file_path").into(), Vec::new()),
+            _ => {
+                let lists = ["datas", "object_types", "relation_types"].map(|name| &result[name]);
+                let lists = entries.map(|entry| &entry["relation_paths"]).chain(lists);
+                let count: usize = lists.filter_map(Value::as_array).map(Vec::len).sum();
+                (text!("{tool}: {count} found", tool, count), Vec::new())
+            }
+        }
+    }
 }

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bkn::{Condition, Hop, ObjectType, joined};
-use crate::graph::{Instance, View};
-use crate::protocol::{Fields, text_of};
+use crate::bkn::{Condition, Hop, Network, ObjectType, joined};
+use crate::graph::{Instance, Related, View};
+use crate::protocol::{Fields, ToolUse, text_of};
 use crate::skill::Registry;
 
 const MAX_ROWS: usize = 10_000;
@@ -115,11 +115,7 @@ impl GraphTools<'_> {
             .await?;
         arrange(&mut starts, |instance| &instance.row, first)?;
 
-        // Each path so far: its objects, its relations, and the instance that it has reached.
-        let mut paths: Vec<(Vec<Value>, Vec<Value>, Instance)> = starts
-            .into_iter()
-            .map(|start| (vec![object(here, &start)], Vec::new(), start))
-            .collect();
+        let mut paths: Vec<Path> = starts.into_iter().map(|start| Path::at(here, start)).collect();
         for (edge, node) in query.relation_types.iter().zip(&query.object_types[1..]) {
             let fits = |hop: &Hop| {
                 hop.relation.id == edge.relation_type_id && hop.far().object_type == node.id
@@ -135,39 +131,20 @@ impl GraphTools<'_> {
             let test = condition(node.condition.as_ref(), there)?;
             let reached = self
                 .view
-                .follow(hop, &paths.iter().map(|(.., end)| &end.row).collect::<Vec<_>>())
+                .follow(hop, &paths.iter().map(|path| &path.end.row).collect::<Vec<_>>())
                 .await?;
             let mut longer = Vec::new();
-            for ((objects, relations, end), mut related) in paths.iter().zip(reached) {
+            for (path, mut related) in paths.iter().zip(reached) {
                 related.retain(|found| test.holds(&found.instance.row) == Ok(true));
                 arrange(&mut related, |found| &found.instance.row, node)?;
                 for found in related.into_iter().take(most - longer.len()) {
-                    let (from, to) = (instance_id(here, end), instance_id(there, &found.instance));
-                    let (id, name) = (&hop.relation.id, &hop.relation.name);
-                    let relation = json!({"relation_type_id": id, "relation_type_name": name, "source_object_id": from, "target_object_id": to, "link": found.link});
-                    longer.push((
-                        [objects.as_slice(), &[object(there, &found.instance)]].concat(),
-                        [relations.as_slice(), &[relation]].concat(),
-                        found.instance,
-                    ));
+                    longer.push(path.along(hop, (here, there), found));
                 }
             }
-            (paths, here) = (longer, there);
+            paths = longer;
+            here = there;
         }
-
-        let objects: Fields = paths
-            .iter()
-            .flat_map(|(objects, ..)| objects)
-            .map(|object| (text_of(&object["_instance_id"]), object.clone()))
-            .collect();
-        let walked: Vec<Value> = paths
-            .iter()
-            .map(|(_, relations, _)| json!({"relations": relations, "length": relations.len()}))
-            .collect();
-        let elapsed = crate::protocol::millis(started.elapsed());
-        Ok(
-            json!({"objects": objects, "total_count": walked.len(), "relation_paths": walked, "overall_ms": elapsed}),
-        )
+        Ok(subgraph(&paths, crate::protocol::millis(started.elapsed())))
     }
 
     /// One read where the condition fixes the key; a scan otherwise.
@@ -201,6 +178,88 @@ impl GraphTools<'_> {
         }
         Ok(found)
     }
+}
+
+/// A path so far, and the instance that it has reached.
+struct Path {
+    objects: Vec<Value>,
+    relations: Vec<Value>,
+    end: Instance,
+}
+
+impl Path {
+    fn at(object_type: &ObjectType, start: Instance) -> Self {
+        Self { objects: vec![object(object_type, &start)], relations: Vec::new(), end: start }
+    }
+
+    fn along(&self, hop: Hop, (here, there): (&ObjectType, &ObjectType), found: Related) -> Self {
+        let relation = json!({
+            "relation_type_id": hop.relation.id,
+            "relation_type_name": hop.relation.name,
+            "source_object_id": instance_id(here, &self.end),
+            "target_object_id": instance_id(there, &found.instance),
+            "link": found.link,
+        });
+        Self {
+            objects: [self.objects.as_slice(), &[object(there, &found.instance)]].concat(),
+            relations: [self.relations.as_slice(), &[relation]].concat(),
+            end: found.instance,
+        }
+    }
+}
+
+fn subgraph(paths: &[Path], ms: i64) -> Value {
+    let objects: Fields = (paths.iter().flat_map(|path| &path.objects))
+        .map(|object| (text_of(&object["_instance_id"]), object.clone()))
+        .collect();
+    let walked: Value = (paths.iter())
+        .map(|path| json!({"relations": path.relations, "length": path.relations.len()}))
+        .collect();
+    json!({"objects": objects, "total_count": paths.len(), "relation_paths": walked, "overall_ms": ms})
+}
+
+pub fn shown_instance(object_type: &ObjectType, instance: &Instance) -> ToolUse {
+    let condition = identity_condition(&object_type.identity(&instance.row));
+    let mut data = labels(object_type, instance);
+    data.extend(instance.row.clone());
+    ToolUse {
+        tool: super::QUERY_INSTANCES.to_owned(),
+        arguments: json!({"ot_id": object_type.id, "condition": condition, "limit": 1}),
+        result: json!({"datas": [data]}),
+    }
+}
+
+pub fn shown_paths(
+    network: &Network,
+    (here, start): (&ObjectType, &Instance),
+    reached: Vec<(Hop, Vec<Related>)>,
+    limit: usize,
+) -> Result<ToolUse> {
+    let condition = identity_condition(&here.identity(&start.row));
+    let start = Path::at(here, start.clone());
+    let (mut queries, mut entries) = (Vec::new(), Vec::new());
+    for (hop, related) in reached {
+        let there = network.object_type(&hop.far().object_type)?;
+        queries.push(json!({
+            "object_types": [
+                {"id": here.id, "condition": condition, "limit": 1},
+                {"id": there.id, "limit": limit},
+            ],
+            "relation_types": [{
+                "relation_type_id": hop.relation.id,
+                "source_object_type_id": here.id,
+                "target_object_type_id": there.id,
+            }],
+        }));
+        let paths: Vec<Path> =
+            related.into_iter().map(|found| start.along(hop, (here, there), found)).collect();
+        entries.push(subgraph(&paths, 0));
+    }
+    Ok(ToolUse {
+        tool: super::QUERY_SUBGRAPH.to_owned(),
+        arguments: json!({"relation_type_paths": queries}),
+        result: json!({"entries": entries}),
+    })
 }
 
 /// The condition that each of these properties has its value.

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::specs::object;
 use crate::config::Written;
-use crate::execute::Executor;
 use crate::knowledge::{self, ROUTING_FILE, Routing};
 use crate::protocol::{Problem, ToolSpec};
 use crate::skill::Loaded;
+use crate::workspace::Workspace;
 
 pub const SEARCH: &str = "knowledge_search";
 pub const FETCH: &str = "fetch_page_content";
@@ -54,14 +54,14 @@ pub fn specs() -> Vec<ToolSpec> {
 
 /// By the routing file of `skill`, if it has one; else every collection is searched. Routing always includes `own`.
 pub async fn search(
-    executor: &Executor,
+    workspace: &Workspace,
     skill: Option<&Loaded>,
     own: &[Written],
     Search { query, indexes, top_k }: Search,
 ) -> Result<Value> {
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
     ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
-    let known = knowledge::collections(&executor.config)?;
+    let known = knowledge::collections(&workspace.config)?;
     let routing =
         skill.and_then(|loaded| Some((&loaded.skill.id, loaded.skill.package.file(ROUTING_FILE)?)));
     let (indexes, routes) = match (indexes.filter(|indexes| !indexes.is_empty()), routing) {
@@ -75,16 +75,16 @@ pub async fn search(
             routing.apply(&query, own.iter().map(|name| &name.text))
         }
     };
-    let found = executor.library.search(&query, &indexes, top_k).await?;
+    let found = workspace.library.search(&query, &indexes, top_k).await?;
     let passages: Vec<_> = found.hits.into_iter().map(|(_, passage)| passage).collect();
     Ok(
         json!({"passages": passages, "indexes": indexes, "routes": routes, "method": found.method, "warnings": found.warnings}),
     )
 }
 
-pub fn fetch(executor: &Executor, Fetch { page, from }: Fetch) -> Result<Value> {
+pub fn fetch(workspace: &Workspace, Fetch { page, from }: Fetch) -> Result<Value> {
     let (all, skipped, mut bytes) =
-        (executor.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
+        (workspace.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
     let fits = |passage: &&crate::protocol::Passage| {
         let before = bytes;
         bytes += passage.text.len();

@@ -1,4 +1,6 @@
-//! The tools of the procedure, with KWeaver's names. The same ones serve the built-in policy, a model and MCP clients.
+//! The tools of the procedure, with KWeaver's names. They serve a model and MCP clients.
+//!
+//! Each `shown_` function gives a step that the engine took by itself as a use of the same tool.
 
 mod allowance;
 mod graph;
@@ -11,11 +13,13 @@ mod specs;
 use anyhow::{Result, bail};
 use serde_json::{Value, from_value};
 
-use crate::execute::Executor;
+use crate::workspace::Workspace;
 
 pub use allowance::Allowance;
-pub use graph::identity_condition;
-pub use skills::{Execution, execution_result};
+use graph::identity_condition;
+pub use graph::{shown_instance, shown_paths};
+pub use recall::{entry, names_read, shown_recall};
+pub use skills::{Execution, execution_result, shown_execution, shown_load};
 pub use specs::{Audience, object, specs};
 
 pub const FIND_SKILLS: &str = "find_skills";
@@ -28,33 +32,33 @@ pub use crate::protocol::EXECUTE_SKILL;
 
 /// Any tool but the one that executes, answered from the snapshot `version`.
 pub async fn read(
-    executor: &Executor,
+    workspace: &Workspace,
     version: i64,
     own_run: Option<i64>,
     tool: &str,
     arguments: Value,
 ) -> Result<Value> {
     let graph =
-        graph::GraphTools { view: executor.view(version), registry: &executor.registry, own_run };
+        graph::GraphTools { view: workspace.view(version), registry: &workspace.registry, own_run };
     match tool {
         FIND_SKILLS => graph.find_skills(from_value(arguments)?).await,
         QUERY_INSTANCES => graph.query_object_instance(from_value(arguments)?).await,
         QUERY_SUBGRAPH => graph.query_instance_subgraph(from_value(arguments)?).await,
-        SEARCH_SCHEMA => Ok(schema::search(&executor.network, from_value(arguments)?)),
-        LOAD_SKILL => Ok(skills::load(&executor.registry, from_value(arguments)?).await),
-        READ_FILE => Ok(skills::read_file(&executor.registry, from_value(arguments)?).await),
+        SEARCH_SCHEMA => Ok(schema::search(&workspace.network, from_value(arguments)?)),
+        LOAD_SKILL => skills::load(&workspace.registry, from_value(arguments)?).await,
+        READ_FILE => Ok(skills::read_file(&workspace.registry, from_value(arguments)?).await),
         other => bail!("there is no tool `{other}`"),
     }
 }
 
 /// The one instance that an execution names.
 pub async fn named_instance(
-    executor: &Executor,
+    workspace: &Workspace,
     execution: &Execution,
 ) -> Result<crate::protocol::Target> {
     let graph = graph::GraphTools {
-        view: executor.latest_view().await?,
-        registry: &executor.registry,
+        view: workspace.latest_view().await?,
+        registry: &workspace.registry,
         own_run: None,
     };
     let (Some(id), Some([identity])) =
@@ -64,7 +68,7 @@ pub async fn named_instance(
             "name the one instance to act on, with `object_type_id` and one entry in `instance_identities`"
         );
     };
-    let object_type = executor.network.object_type(id)?;
+    let object_type = workspace.network.object_type(id)?;
     let condition = crate::bkn::Condition::parse(&identity_condition(identity), object_type)?;
     match graph.matching(object_type, &condition, 2).await?.as_slice() {
         [only] if !identity.is_empty() => Ok(crate::protocol::Target::new(id, &only.key)),

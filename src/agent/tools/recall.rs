@@ -1,16 +1,21 @@
 //! `find_skills`, with KWeaver's argument and result names.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::graph::{GraphTools, identity_condition};
-use crate::binding::{self, Assessor};
-use crate::bkn::{Condition, ObjectType, SKILLS};
-use crate::protocol::{Fields, SkillState};
+use crate::binding::{self, Assessment, Assessor};
+use crate::bkn::{Condition, Network, ObjectType, SKILLS};
+use crate::graph::{Instance, View};
+use crate::protocol::{Fields, SkillState, ToolUse};
 use crate::skill::Registry;
 
 const INSTANCES_PER_RECALL: usize = 1000;
+
+const NO_CANDIDATE: &str = "No skill is a candidate for this.";
 
 #[derive(Deserialize)]
 pub struct FindSkills {
@@ -64,24 +69,7 @@ impl GraphTools<'_> {
                     .map(|candidate| (candidate.skill.clone(), candidate.description.clone())),
             );
             if instances.len() == 1 {
-                let tables = self.view.network.tables();
-                let properties = tables.iter().flat_map(|table| {
-                    table
-                        .properties
-                        .iter()
-                        .map(|found| &found.name)
-                        .filter(|name| !table.keys.contains(name))
-                });
-                let names = self
-                    .view
-                    .network
-                    .relations
-                    .iter()
-                    .map(|relation| &relation.id)
-                    .chain(properties);
-                let reads: std::collections::BTreeSet<&String> =
-                    names.filter(|name| assessment.rests_on(name)).collect();
-                result = json!({"excluded": assessment.set.excluded, "near_misses": assessment.set.near_misses, "reads": reads});
+                result = beside_entries(self.view.network, &assessment);
             }
         }
 
@@ -94,7 +82,7 @@ impl GraphTools<'_> {
         let mut entries = Vec::<Value>::new();
         for (id, description) in found {
             if entries.len() < top_k && !entries.iter().any(|entry| entry["skill_id"] == id) {
-                entries.push(json!({"skill_id": id, "name": id.replace('_', "-"), "description": description}));
+                entries.push(entry(&id, &description));
             }
         }
         if entries.is_empty() {
@@ -102,7 +90,7 @@ impl GraphTools<'_> {
                 true => {
                     "There are candidates, but none matches `skill_query`; ask again without it."
                 }
-                false => "No skill is a candidate for this.",
+                false => NO_CANDIDATE,
             }
             .into();
         }
@@ -154,4 +142,46 @@ impl GraphTools<'_> {
             .map(|entry| (entry.id, entry.description))
             .collect())
     }
+}
+
+pub fn entry(id: &str, description: &str) -> Value {
+    json!({"skill_id": id, "name": id.replace('_', "-"), "description": description})
+}
+
+/// The relations and properties that the skills' contracts read, keys aside.
+pub fn names_read<'n>(network: &'n Network, assessment: &Assessment) -> BTreeSet<&'n String> {
+    let mut names: BTreeSet<&String> = network.relations.iter().map(|own| &own.id).collect();
+    for table in network.tables() {
+        let properties = table.properties.iter().map(|found| &found.name);
+        names.extend(properties.filter(|name| !table.keys.contains(name)));
+    }
+    names.retain(|name| assessment.rests_on(name));
+    names
+}
+
+fn beside_entries(network: &Network, assessment: &Assessment) -> Value {
+    json!({
+        "excluded": assessment.set.excluded,
+        "near_misses": assessment.set.near_misses,
+        "reads": names_read(network, assessment),
+    })
+}
+
+pub fn shown_recall(
+    view: &View,
+    object_type: &ObjectType,
+    instance: &Instance,
+    assessment: &Assessment,
+) -> ToolUse {
+    let candidates = &assessment.set.candidates;
+    let mut result = beside_entries(view.network, assessment);
+    if candidates.is_empty() {
+        result["message"] = NO_CANDIDATE.into();
+    }
+    result["entries"] = candidates.iter().map(|own| entry(&own.skill, &own.description)).collect();
+    result["snapshot"] = view.version.into();
+    let identities = [object_type.identity(&instance.row)];
+    let arguments =
+        json!({"object_type_id": object_type.id, "instance_identities": identities, "top_k": 20});
+    ToolUse { tool: super::FIND_SKILLS.to_owned(), arguments, result }
 }

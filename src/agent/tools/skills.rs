@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::{EXECUTE_SKILL, LOAD_SKILL};
 use crate::agent::model::guided::schema_of;
-use crate::execute::Ending;
-use crate::protocol::{Fields, Outcome, PlannedCall, SkillState, millis, text_of};
+use crate::protocol::{Fields, Outcome, PlannedCall, SkillState, ToolUse, millis, text_of};
 use crate::skill::{Entry, Loaded, Registry};
+use crate::words::Text;
 
 const MAX_FILE: usize = 256 << 10;
 
@@ -26,7 +27,7 @@ pub struct ReadFile {
 }
 
 /// An argument that would be ignored is refused, since its sender believes that it has a say in the call.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Execution {
     pub skill_id: String,
@@ -43,38 +44,45 @@ async fn published(registry: &Registry, name: &str) -> Result<(Entry, Arc<Loaded
     Ok((entry, loaded))
 }
 
-pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Value {
-    let mut result = json!({"skill_id": skill_id, "source": "factory", "skill_md_content": "", "available_scripts": [], "available_references": []});
+pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Result<Value> {
     match published(registry, &skill_id).await {
-        Err(error) => result["error"] = format!("{error:#}").into(),
-        Ok((entry, loaded)) => {
-            let skill = &loaded.skill;
-            let under = |folder| {
-                skill
-                    .package
-                    .files()
-                    .map(|(path, _)| path)
-                    .filter(|path| path.starts_with(folder))
-                    .collect()
-            };
-            let inputs = skill
-                .contract
-                .iter()
-                .flat_map(|contract| &contract.inputs)
-                .filter(|input| input.is_open_to_policy());
-            result["skill_md_content"] = skill.instructions.clone().into();
-            (result["available_scripts"], result["available_references"]) =
-                (under("scripts/"), under("references/"));
-            result["free_inputs"] =
-                inputs.map(|input| (input.name.clone(), schema_of(input))).collect();
-            result["consumes"] =
-                skill.consumes().iter().map(|port| (port.name.clone(), json!(port.kind))).collect();
-            result["produces"] =
-                skill.products().into_iter().map(|port| (port.name, json!(port.kind))).collect();
-            (result["version"], result["digest"]) = (entry.version.into(), entry.digest.into());
-        }
+        Ok((entry, loaded)) => Ok(contents(&skill_id, &entry, &loaded)),
+        Err(error) if crate::failure::is_ours(&error) => Err(error),
+        Err(error) => Ok(json!({
+            "skill_id": skill_id,
+            "source": "factory",
+            "skill_md_content": "",
+            "available_scripts": [],
+            "available_references": [],
+            "error": format!("{error:#}"),
+        })),
     }
-    result
+}
+
+pub fn shown_load(entry: &Entry, loaded: &Loaded) -> ToolUse {
+    let result = contents(&entry.id, entry, loaded);
+    ToolUse { tool: LOAD_SKILL.to_owned(), arguments: json!({"skill_id": entry.id}), result }
+}
+
+fn contents(name: &str, entry: &Entry, Loaded { skill, .. }: &Loaded) -> Value {
+    let paths = || skill.package.files().map(|(path, _)| path);
+    let under = |folder| paths().filter(|path| path.starts_with(folder)).collect::<Value>();
+    let inputs = skill.contract.iter().flat_map(|contract| &contract.inputs);
+    let free = inputs.filter(|input| input.is_open_to_policy());
+    let consumes = skill.consumes().iter().map(|port| (port.name.clone(), json!(port.kind)));
+    let produces = skill.products().into_iter().map(|port| (port.name, json!(port.kind)));
+    json!({
+        "skill_id": name,
+        "source": "factory",
+        "skill_md_content": skill.instructions,
+        "available_scripts": under("scripts/"),
+        "available_references": under("references/"),
+        "free_inputs": free.map(|input| (input.name.clone(), schema_of(input))).collect::<Value>(),
+        "consumes": consumes.collect::<Value>(),
+        "produces": produces.collect::<Value>(),
+        "version": entry.version,
+        "digest": entry.digest,
+    })
 }
 
 pub async fn read_file(registry: &Registry, ReadFile { skill_id, file_path }: ReadFile) -> Value {
@@ -99,24 +107,33 @@ pub async fn read_file(registry: &Registry, ReadFile { skill_id, file_path }: Re
 pub fn execution_result(
     execution: &Execution,
     call: Option<&PlannedCall>,
-    ending: &Ending,
+    (outcome, reason, result): (Outcome, &Text, &Value),
     took: Duration,
 ) -> Value {
     let command = |call: &PlannedCall| match call.method.as_str() {
         "SCRIPT" => call.path.clone(),
         method => format!("{method} {}", call.path),
     };
-    let is_done = ending.outcome.is_fine() && ending.outcome != Outcome::Skipped;
+    let is_done = outcome.is_fine() && outcome != Outcome::Skipped;
     json!({
         "skill_id": execution.skill_id,
         "entry_shell": execution.entry_shell,
         "source": "factory",
         "command": call.map(command),
-        "stdout": text_of(&ending.result),
-        "stderr": if is_done { "" } else { &ending.reason },
+        "stdout": text_of(result),
+        "stderr": if is_done { String::new() } else { reason.to_string() },
         "exit_code": if is_done { 0 } else { -1 },
         "duration_ms": millis(took),
         "artifacts": [],
-        "outcome": ending.outcome,
+        "outcome": outcome,
     })
+}
+
+pub fn shown_execution(execution: &Execution, result: Value) -> ToolUse {
+    let mut arguments = json!({"skill_id": execution.skill_id});
+    if execution.inputs.is_some() || execution.entry_shell.is_some() {
+        arguments["inputs"] = json!(execution.inputs);
+        arguments["entry_shell"] = json!(execution.entry_shell);
+    }
+    ToolUse { tool: EXECUTE_SKILL.to_owned(), arguments, result }
 }

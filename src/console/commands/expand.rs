@@ -49,11 +49,9 @@ fn step(event: TraceEvent) -> Reader {
         format!("{} · {}", labels::step(event.step), event.at.local("%H:%M:%S%.3f")),
         move |width| {
             let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
-            lines.extend(
-                event.notes.iter().flat_map(|note| {
-                    beside(gap(2), markup::working(note, width.saturating_sub(2)))
-                }),
-            );
+            lines.extend(event.notes.iter().flat_map(|note| {
+                beside(gap(2), markup::working(&note.to_string(), width.saturating_sub(2)))
+            }));
             for tool in &event.tools {
                 lines.extend([Line::default(), heading(&tool.tool, width)]);
                 lines.extend(json(tr!("Arguments"), &tool.arguments, width));
@@ -88,7 +86,7 @@ fn call(call: CallRecord) -> Reader {
             ));
             lines.extend(json(tr!("Reply"), &call.reply, width));
             lines.extend(facts(
-                [(tr!("Problem"), Bad, call.error.clone().unwrap_or_default())],
+                [(tr!("Problem"), Bad, call.error.clone().unwrap_or_default().to_string())],
                 width,
             ));
             lines

@@ -17,7 +17,6 @@ use super::event::Effect;
 use super::look::theme::{Scheme, Tone};
 use super::panes::list_rows;
 use super::view::{Pane, Regions, View};
-use crate::protocol::Outcome;
 use crate::words::tr;
 use marks::Marking;
 
@@ -26,7 +25,9 @@ impl App {
         use Action::*;
         let spec = action.spec();
         let status = self.status();
-        let outcome = self.selected_run().map(|run| run.outcome);
+        let is_refused = action.decision().is_some_and(|decision| {
+            !self.selected_run().is_some_and(|run| run.allowed.contains(&decision))
+        });
         let sends_many = action == Handle && !self.marks.is_empty();
         let needed = spec.access.role();
         let reason = match (action, spec.scope) {
@@ -47,24 +48,11 @@ impl App {
             }
 
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
-            (Reject, _) if outcome == Some(Outcome::NeedsInput) => return None,
             (CancelRun, _) if self.run_under_way().is_none() => tr!("No run is under way here."),
             (ShowPlan, _) if self.data.trace.shown.is_none() => tr!("Nothing is selected."),
-            (Approve | SettleDone | Retry, _) if outcome == Some(Outcome::Partial) => return None,
-            (Approve | Reject, _) if outcome != Some(Outcome::NeedsApproval) => {
-                tr!("This run does not wait for approval.")
-            }
-            (SettleDone | SettleNotDone, _) if outcome != Some(Outcome::Unknown) => {
-                tr!("This run's outcome is known.")
-            }
-            (Retry, _)
-                if !matches!(
-                    outcome,
-                    Some(Outcome::Unknown | Outcome::Failed | Outcome::NeedsInput)
-                ) =>
-            {
-                tr!("This run has nothing to retry.")
-            }
+            (Approve | Reject, _) if is_refused => tr!("This run does not wait for your approval."),
+            (SettleDone | SettleNotDone, _) if is_refused => tr!("This run's outcome is known."),
+            (Retry, _) if is_refused => tr!("This run cannot be retried."),
             (Pause, _) if !status.is_some_and(|status| status.dispatch.auto) => {
                 tr!("Dispatch is manual here.")
             }

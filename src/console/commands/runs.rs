@@ -11,11 +11,26 @@ use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, spans};
 use crate::console::view::Pane;
-use crate::protocol::{Outcome, RunRecord, ask, short_digest};
+use crate::protocol::{Decision, Outcome, RunRecord, ask, short_digest};
 use crate::words::tr;
 
 /// From a run and a reason.
-type Decision = fn(i64, Option<String>) -> Errand;
+type Request = fn(i64, Option<String>) -> Errand;
+
+/// The ledger says which of these a run allows.
+const DECISIONS: [(Action, Decision); 5] = [
+    (Action::Approve, Decision::Approve),
+    (Action::Reject, Decision::Reject),
+    (Action::SettleDone, Decision::SettleDone),
+    (Action::SettleNotDone, Decision::SettleNotDone),
+    (Action::Retry, Decision::Retry),
+];
+
+impl Action {
+    pub(super) fn decision(self) -> Option<Decision> {
+        DECISIONS.iter().find(|(action, _)| *action == self).map(|(_, decision)| *decision)
+    }
+}
 
 impl App {
     pub fn report_run(&mut self, run: RunRecord) {
@@ -76,7 +91,7 @@ impl App {
         }
         let run = record.run;
         let title = format!("{} · {}", tr!("run {run}", run), record.key);
-        let (verb, decision): (String, Decision) = match action {
+        let (verb, decision): (String, Request) = match action {
             Action::Approve => (tr!("approve"), |run, reason| {
                 Errand::new(ask::Approve { run, reason }, Self::report_run)
             }),
@@ -99,13 +114,8 @@ impl App {
     }
 
     fn offer_decisions(&mut self, title: String, record: RunRecord) {
-        let actions: &[Action] = match record.outcome {
-            Outcome::NeedsApproval => &[Action::Approve, Action::Reject],
-            Outcome::Partial => &[Action::Retry, Action::Approve, Action::SettleDone],
-            Outcome::Unknown => &[Action::SettleDone, Action::SettleNotDone, Action::Retry],
-            _ => &[Action::Retry, Action::Reject],
-        };
-        let entries = actions.iter().map(|&action| {
+        let offered = |decision: &Decision| DECISIONS.iter().find(|(_, own)| own == decision);
+        let entries = record.allowed.iter().filter_map(offered).map(|&(action, _)| {
             let (spec, record) = (action.spec(), record.clone());
             let label = spec.hint.map(|hint| hint()).unwrap_or_default();
             Entry::new(label, (spec.summary)(), move |app| app.decide(action, record.clone()))
@@ -130,6 +140,9 @@ impl App {
                 tr!(
                     "The same call goes out again with the same key. A backend that ignores the key may act twice."
                 )
+            }
+            Outcome::Partial => {
+                tr!("It goes on from where it stopped. No accepted call is repeated.")
             }
             _ => return PreviewDialog::retry(self, record),
         };

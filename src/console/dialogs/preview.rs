@@ -270,7 +270,11 @@ impl Dialog for PreviewDialog {
         );
         section(
             tr!("Arithmetic"),
-            preview.arithmetic.iter().flat_map(|line| markup::working(line, inner)).collect(),
+            preview
+                .arithmetic
+                .iter()
+                .flat_map(|line| markup::working(&line.to_string(), inner))
+                .collect(),
         );
         sheet.hints = self.hints(app);
         sheet

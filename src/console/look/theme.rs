@@ -34,16 +34,18 @@ impl Tone {
     }
 
     /// Every span is made here, so no outside text reaches the terminal unchecked.
-    pub fn ink(self, text: impl AsRef<str>) -> Span {
-        Span::styled(printable(text.as_ref()).into_owned(), self.style())
+    pub fn ink(self, text: impl std::fmt::Display) -> Span {
+        Span::styled(printable(&text.to_string()).into_owned(), self.style())
     }
 
-    pub fn bold(self, text: impl AsRef<str>) -> Span {
+    pub fn bold(self, text: impl std::fmt::Display) -> Span {
         self.ink(text).patch_style(Modifier::BOLD)
     }
 
-    pub fn badge(self, text: impl AsRef<str>) -> Span {
-        Self::Base.bold(format!(" {} ", text.as_ref())).patch_style(Style::new().bg(self.role()))
+    pub fn badge(self, text: impl std::fmt::Display) -> Span {
+        Self::Base
+            .bold(format!(" {} ", &text.to_string()))
+            .patch_style(Style::new().bg(self.role()))
     }
 }
 

@@ -136,8 +136,9 @@ impl<'a> Share<'a> {
             StepStatus::Doubtful => Warn,
             StepStatus::Failed => Bad,
         };
-        let detail = markup::with_asides(&event.detail, tone);
-        let notes = event.notes.iter().flat_map(|note| markup::working(note, room)).collect();
+        let detail = markup::with_asides(&event.detail.to_string(), tone);
+        let notes =
+            event.notes.iter().flat_map(|note| markup::working(&note.to_string(), room)).collect();
         Self {
             event,
             wanted: wrap(detail.clone(), room).len(),

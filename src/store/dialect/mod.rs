@@ -128,6 +128,16 @@ impl Tx {
         Ok(sql!(select, id).first(self).await?.is_some())
     }
 
+    /// The id for a row that this transaction is about to add to `table`.
+    pub async fn next_id(&mut self, table: &str) -> Result<i64> {
+        if self.is_postgres() {
+            return sql!("SELECT nextval(pg_get_serial_sequence($1, 'id'))", table)
+                .count(self)
+                .await;
+        }
+        Ok(sql!(format!("SELECT MAX(id) FROM {table}")).count(self).await? + 1)
+    }
+
     /// Whether `process`, a name that this process has or had, is past its lease. A file lock has no lease.
     pub async fn has_lapsed(&mut self, process: &str) -> Result<bool> {
         Ok(self.is_postgres()

@@ -34,8 +34,10 @@ pub(super) async fn connect(file: &Path) -> Result<Pools> {
 }
 
 pub fn migration(template: &str, number: usize) -> String {
-    let statements =
-        template.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID");
+    let statements = template
+        .replace("{id}", "INTEGER PRIMARY KEY")
+        .replace("{clustered}", "WITHOUT ROWID")
+        .replace("{as_json}", "");
     format!("{statements}\nPRAGMA user_version = {number};")
 }
 

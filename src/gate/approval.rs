@@ -1,0 +1,105 @@
+//! Whether a call needs a person's approval, and what exactly that approval would be for.
+
+use serde_json::{Value, json};
+
+use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, digest};
+use crate::protocol::{Authority, Plan, Reason};
+use crate::skill::Contract;
+use crate::words::{Text, text};
+
+/// `further` is why it needs approval on grounds that the facts do not hold, such as a later call's.
+pub fn judge(
+    facts: &Facts,
+    proposal: &Proposal,
+    draft: Draft,
+    further: Option<Text>,
+) -> Result<Cleared, Stopped> {
+    let sheet = &draft.sheet;
+    let contract = sheet.skill.contract().map_err(|why| Reason::CannotRun { why })?;
+    let grounds = || {
+        let read = values_read(contract, facts, false);
+        digest(&json!([sheet.skill.entry.digest, draft.call, sheet.inputs, facts.bound, read]))
+    };
+    let is_unexpected = proposal.expect.as_ref().is_some_and(|own| *own != draft.fingerprint());
+    let why = match &proposal.by {
+        Proposer::Model if is_unexpected => {
+            Some(text!("It needs approval, as the model's call is not the one that was previewed."))
+        }
+        _ if is_unexpected => return Err(draft.sheet.stop(Reason::NotAsPreviewed)),
+        Proposer::Approver(approved) if *approved != grounds() => {
+            return Err(draft.sheet.stop(Reason::GroundsChanged));
+        }
+        Proposer::Approver(_) => Some(Text::default()),
+        by => contract.asks_approval(&sheet.scope).or(of_alerts(facts, by)).or(further),
+    };
+    let approval = why.map(|why| Approval { fingerprint: grounds(), why });
+    Ok(Cleared { draft, approval })
+}
+
+fn of_alerts(facts: &Facts, by: &Proposer) -> Option<Text> {
+    if let Some(rule) = &facts.strict_rule {
+        return Some(text!("It needs approval, as the action type {rule} requires it.", rule));
+    }
+    (*by == Proposer::Outside && !facts.is_awake).then(|| {
+        text!(
+            "It needs approval, as an outside agent asks, and {key} has no alert or only snoozed \
+             ones.",
+            key = facts.key
+        )
+    })
+}
+
+/// An approval here is for this node, this call, and the data as the person was told of it.
+pub fn judge_node(plan: &Plan, node: &str, draft: Draft) -> Cleared {
+    let skill = &draft.sheet.skill.loaded.skill;
+    let why = if plan.authority == Authority::Trial {
+        None
+    } else if skill.has_effects() && !plan.moved.is_empty() {
+        Some(text!(
+            "It needs approval, as the data has moved since the plan began: {moved}.",
+            moved = plan.moved.join(", ")
+        ))
+    } else if skill.has_effects() && plan.authority == Authority::Drafted {
+        Some(text!("It needs approval, as a model drafted the plan."))
+    } else if skill.has_effects() && plan.is_overridden {
+        Some(text!(
+            "It needs approval, as a person has set an input in a plan that can ask for one."
+        ))
+    } else {
+        skill.contract.as_ref().and_then(|contract| contract.asks_approval(&draft.sheet.scope))
+    };
+    let grounds = json!([node, draft.fingerprint(), plan.moved]);
+    let approval =
+        why.map(|why| Approval { fingerprint: format!("sha256:{}", digest(&grounds)), why });
+    Cleared { draft, approval }
+}
+
+/// A digest of all that a judgement of these skills rests on. While it stays, so does the verdict.
+pub fn reads(facts: &Facts) -> String {
+    let skills = facts.skills.iter().map(|offer| {
+        let read = offer.contract().ok().map(|own| values_read(own, facts, true));
+        json!([offer.entry.digest, offer.entry.state, read])
+    });
+    let skills: Value = skills.collect();
+    digest(&json!([facts.fits_network, facts.bound, facts.rules, skills]))
+}
+
+/// The data that a contract reads. Other columns, such as a time stamp, may change freely.
+fn values_read(contract: &Contract, facts: &Facts, with_reserved: bool) -> Value {
+    fn keep(value: &Value, is_read: &dyn Fn(&str) -> bool) -> Value {
+        match value {
+            Value::Object(fields) => (fields.iter().filter(|(name, _)| is_read(name)))
+                .map(|(name, value)| (name.clone(), keep(value, is_read)))
+                .collect(),
+            Value::Array(items) => items.iter().map(|item| keep(item, is_read)).collect(),
+            other => other.clone(),
+        }
+    }
+    let is_read = |name: &str| contract.mentions(name) && (with_reserved || name != "_reserved");
+    let is_data = |name: &String| {
+        facts.object_type.is_some_and(|own| own.id == *name)
+            || (contract.mentions(name) && !contract.lets.iter().any(|(other, _)| other == name))
+    };
+    let data = facts.scope.iter().filter(|(name, _)| is_data(name));
+    data.map(|(name, value)| (name.clone(), keep(value, &is_read))).collect()
+}

@@ -1,0 +1,120 @@
+//! Who may take an instance in hand: with a new run, or by going on with one that has stopped.
+
+use super::work::conclude;
+use super::{Asker, Claim, Decided, Event, Ledger, Refusal, Run, Wish};
+use crate::protocol::Outcome::{self, *};
+use crate::protocol::{Reason, Time};
+
+pub fn claim(ledger: &Ledger, Claim { run: id, case, worker, asker, wish }: Claim) -> Decided {
+    let refusal = refusal(ledger, case, &wish);
+    let is_automatic = asker == Asker::Automatic;
+    let latest = ledger.runs_of(case).next().map(|run| run.id);
+    if is_automatic && (refusal.is_some() || latest != wish.after || ledger.dispatch_room < 1) {
+        return Err(Refusal::HeldBack);
+    }
+    // Inputs that are carried over from an earlier run keep their authors.
+    let earlier = wish.after.and_then(|run| ledger.runs.get(&run)).filter(|_| wish.sets_inputs);
+    let mut authors = earlier.map(|run| run.authors.clone()).unwrap_or_default();
+    if wish.sets_inputs {
+        authors.push(asker.name().to_owned());
+    }
+    let run = Run {
+        id,
+        case: case.filter(|_| refusal.is_none() && !wish.dry_run),
+        action: id,
+        outcome: Running,
+        reason: None,
+        actor: asker.name().to_owned(),
+        authors,
+        awaiting: Vec::new(),
+        approved: Vec::new(),
+        goes_on: false,
+        worker,
+        is_automatic,
+        has_passed: false,
+        cancelled_by: None,
+    };
+    let mut events = vec![Event::Opened(run.clone())];
+    if let Some((outcome, reason)) = refusal {
+        events.extend(conclude(ledger, &run, outcome, reason));
+        return Ok(events);
+    }
+    for waiting in ledger.runs_of(run.case).filter(|run| run.is_unsent()) {
+        events.extend(conclude(ledger, waiting, Rejected, Reason::Replaced { run: id }));
+    }
+    Ok(events)
+}
+
+fn refusal(ledger: &Ledger, case: Option<i64>, wish: &Wish) -> Option<(Outcome, Reason)> {
+    let is_alerting = case.and_then(|id| ledger.cases.get(&id)).is_some_and(|own| own.is_alerting);
+    if wish.alerted && !is_alerting {
+        return Some((Skipped, Reason::AlertResolved));
+    }
+    let obstacle = ledger.obstacle(case).filter(|_| !wish.dry_run)?;
+    let is_known = wish.after.is_none_or(|known| known >= obstacle.id);
+    let outcome = match obstacle.outcome {
+        Running => Skipped,
+        Unknown | Partial if wish.again => Blocked,
+        Unknown | Partial => Skipped,
+        _ if wish.again && is_known => return None,
+        NeedsInput if wish.sets_inputs => return None,
+        _ => Skipped,
+    };
+    Some((outcome, in_the_way(obstacle)))
+}
+
+pub fn in_the_way(obstacle: &Run) -> Reason {
+    let run = obstacle.id;
+    match (obstacle.outcome, &obstacle.reason) {
+        (Running, _) => Reason::InHand { run },
+        (Unknown, _) => Reason::InDoubt { run },
+        (Partial, _) => Reason::PartlyDone { run },
+        (NeedsInput, _) => Reason::AwaitsInput { run },
+        (NeedsApproval, _) => Reason::AwaitsApproval { run },
+        (_, Some(reason)) => Reason::Handled { run }.and(reason.clone()),
+        (_, None) => Reason::Handled { run },
+    }
+}
+
+pub fn resume(
+    ledger: &Ledger,
+    run: &Run,
+    worker: String,
+    asker: &Asker,
+    sets_inputs: bool,
+    now: Time,
+) -> Decided {
+    let case = ledger.case_of(run);
+    // With no instance it had no outside effect, so even one that is done may be done again.
+    run.require(if case.is_some() {
+        &[Failed, Partial, Unknown]
+    } else {
+        &[Failed, Verified, Unverified]
+    })?;
+    if case.is_some_and(|case| !case.is_current) {
+        return Err(Refusal::AlertOver { run: run.id });
+    }
+    // A failed run left its alert open, so another may have had it since.
+    let is_rival = |other: &&Run| {
+        other.id > run.id
+            && (run.outcome == Failed || other.is_unsettled() || other.outcome.is_done())
+    };
+    if let Some(rival) = ledger.runs_of(run.case).find(is_rival) {
+        return Err(Refusal::Superseded { run: run.id, by: rival.id });
+    }
+    let is_asked_for = matches!(asker, Asker::Person(_));
+    for step in ledger.action_of(run).steps.iter().filter(|step| step.is_in_doubt()) {
+        step.may_resend(ledger.backends.get(&step.call.backend), is_asked_for, now)
+            .map_err(|why| Refusal::CannotResend { run: run.id, why })?;
+    }
+    let is_automatic = *asker == Asker::Automatic;
+    let is_routine = run.goes_on && case.is_some_and(|case| case.is_alerting);
+    if !(is_asked_for || is_routine) || (is_automatic && ledger.dispatch_room < 1) {
+        return Err(Refusal::HeldBack);
+    }
+    let mut events = vec![Event::Taken { run: run.id, worker, is_automatic }];
+    if sets_inputs {
+        events.push(Event::Authored { run: run.id, by: asker.name().to_owned() });
+    }
+    Ok(events)
+}

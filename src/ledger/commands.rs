@@ -1,0 +1,258 @@
+//! What can be asked of the ledger, and what it answers.
+
+use super::{Held, Part, Reservation, Run, Step};
+use crate::protocol::{Evidence, Outcome, PlannedCall, Reason};
+
+/// A `worker` is the name of a process. Only the one that has a run in hand can work on it.
+#[derive(Clone, Debug)]
+pub enum Command {
+    Claim(Claim),
+    /// Takes a run that has stopped in hand again, to go on with its action.
+    Resume {
+        run: i64,
+        worker: String,
+        asker: Asker,
+        sets_inputs: bool,
+    },
+
+    /// Grants what the run waits for, and takes it in hand.
+    Approve {
+        run: i64,
+        worker: String,
+        actor: String,
+    },
+    Reject {
+        run: i64,
+        actor: String,
+        note: String,
+    },
+    /// A person's word on the calls in doubt: all of them, or those of one part.
+    Settle {
+        run: i64,
+        actor: String,
+        note: String,
+        landed: bool,
+        part: Option<i64>,
+        remaining: Remaining,
+    },
+    Cancel {
+        run: i64,
+        actor: String,
+    },
+    /// Ends a request for approval or input, if its alerts have resolved.
+    Withdraw {
+        run: i64,
+    },
+
+    /// Lets a new part of the action begin.
+    Admit {
+        run: i64,
+        worker: String,
+        part: Part,
+        clearance: Clearance,
+    },
+    /// The intent: one attempt at one call.
+    Send(Send),
+    /// Whoever made an attempt may report its answer, however late.
+    Answer {
+        run: i64,
+        step: i64,
+        attempt: usize,
+        evidence: Evidence,
+    },
+    /// The checks do not bear out what the part's backend said.
+    Doubt {
+        run: i64,
+        worker: String,
+        part: i64,
+    },
+    /// Gives back the reservation of a part that came to nothing.
+    Release {
+        run: i64,
+        worker: String,
+        part: i64,
+    },
+    /// `outcome` is the worker's belief, which the attempts overrule.
+    End {
+        run: i64,
+        worker: String,
+        outcome: Outcome,
+        reason: Reason,
+        awaiting: Vec<String>,
+    },
+    /// Ends a run that its worker never will.
+    Abandon {
+        run: i64,
+        worker: String,
+        cause: Reason,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// The id that the new run gets.
+    pub run: i64,
+    pub case: Option<i64>,
+    pub worker: String,
+    pub asker: Asker,
+    pub wish: Wish,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Asker {
+    /// They asked about this very run or instance.
+    Person(String),
+    /// They asked for an alert to be handled, and not for a call to go out again.
+    Routine(String),
+    /// Automatic dispatch, which keeps to its brakes.
+    Automatic,
+}
+
+impl Asker {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Person(name) | Self::Routine(name) => name,
+            Self::Automatic => "auto",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Wish {
+    /// It came off a list of alerts, so it lapses with them.
+    pub alerted: bool,
+    /// Act even though an earlier action stands.
+    pub again: bool,
+    /// The latest run that the asker knows of.
+    pub after: Option<i64>,
+    pub sets_inputs: bool,
+    /// It goes on record, and has nothing in hand.
+    pub dry_run: bool,
+}
+
+/// What the gate allows a part.
+#[derive(Clone, Debug)]
+pub struct Clearance {
+    /// What the gate says in this very transaction.
+    pub gate: Result<(), Reason>,
+    pub has_effects: bool,
+    /// The fingerprint that a person must have approved.
+    pub approval: Option<String>,
+    /// Those of later parts, which were shown with it.
+    pub covers: Vec<String>,
+    pub reservation: Option<Reservation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Send {
+    pub run: i64,
+    pub worker: String,
+    pub part: Part,
+    pub step: i64,
+    pub call: PlannedCall,
+    /// What the gate says in this very transaction.
+    pub gate: Result<(), Reason>,
+    /// A person asked for just this attempt.
+    pub is_asked_for: bool,
+}
+
+/// What is left of an action beside the part that is settled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remaining {
+    Nothing,
+    Work,
+    Doubt,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Opened(Run),
+    /// A worker has the run in hand.
+    Taken {
+        run: i64,
+        worker: String,
+        is_automatic: bool,
+    },
+    Authored {
+        run: i64,
+        by: String,
+    },
+    Approved {
+        run: i64,
+        fingerprints: Vec<String>,
+    },
+    CancelAsked {
+        run: i64,
+        by: String,
+    },
+    /// It is through the gate, and can no longer be cancelled.
+    Passed {
+        run: i64,
+    },
+    Reserved(Held),
+    /// Of one part, or of all.
+    Released {
+        run: i64,
+        part: Option<i64>,
+    },
+    StepAdded {
+        action: i64,
+        step: Step,
+    },
+    Attempted {
+        action: i64,
+        step: i64,
+    },
+    Learnt {
+        action: i64,
+        step: i64,
+        attempt: usize,
+        evidence: Evidence,
+    },
+    Ended {
+        run: i64,
+        outcome: Outcome,
+        reason: Reason,
+        awaiting: Vec<String>,
+        goes_on: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    NoSuchRun {
+        run: i64,
+    },
+    /// Automatic dispatch is paused or at its cap, or somebody got there first.
+    HeldBack,
+    /// Another process has ended the run.
+    NotInHand,
+    WrongOutcome {
+        run: i64,
+        outcome: Outcome,
+        wanted: &'static [Outcome],
+    },
+    OwnRun {
+        run: i64,
+    },
+    OwnInput {
+        run: i64,
+    },
+    AlertOver {
+        run: i64,
+    },
+    Superseded {
+        run: i64,
+        by: i64,
+    },
+    CannotResend {
+        run: i64,
+        why: Reason,
+    },
+    TooLateToCancel {
+        run: i64,
+    },
+    NotApproved,
+    /// The work may not go ahead.
+    Stopped(Reason),
+}

@@ -1,0 +1,194 @@
+//! The ledger's state, what follows from it, and how events change it.
+
+use std::collections::BTreeMap;
+
+use rust_decimal::Decimal;
+
+use super::{Action, Backend, Event, Refusal, Step};
+use crate::protocol::{AlertState, Outcome, Reason};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ledger {
+    pub cases: BTreeMap<i64, Case>,
+    /// Every run of those cases.
+    pub runs: BTreeMap<i64, Run>,
+    /// One that has sent nothing is left out.
+    pub actions: BTreeMap<i64, Action>,
+    /// Those that stand, whichever case they are for.
+    pub reservations: Vec<Held>,
+    pub backends: BTreeMap<String, Backend>,
+    /// How many more runs automatic dispatch may take up just now.
+    pub dispatch_room: i64,
+    /// Whoever shaped a call may approve it.
+    pub self_approval: bool,
+}
+
+/// One spell of trouble for one instance.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Case {
+    /// One of its alerts is unresolved.
+    pub is_alerting: bool,
+    /// A new alert on its instance would still join it.
+    pub is_current: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Run {
+    pub id: i64,
+    pub case: Option<i64>,
+    pub action: i64,
+    pub outcome: Outcome,
+    pub reason: Option<Reason>,
+    /// Who started it.
+    pub actor: String,
+    /// Those who set one of its inputs.
+    pub authors: Vec<String>,
+    /// Fingerprints of calls.
+    pub awaiting: Vec<String>,
+    pub approved: Vec<String>,
+    /// It stopped only for want of an answer or a process, so it may go on with nobody asking.
+    pub goes_on: bool,
+
+    // These are about the latest time that it was taken in hand.
+    pub worker: String,
+    pub is_automatic: bool,
+    pub has_passed: bool,
+    pub cancelled_by: Option<String>,
+}
+
+/// A promise of some of an instance, such as the surplus of a substitute.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reservation {
+    pub object_type: String,
+    pub key: String,
+    pub amount: Decimal,
+    /// Of all reservations together.
+    pub limit: Decimal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Held {
+    pub run: i64,
+    pub part: i64,
+    pub reservation: Reservation,
+}
+
+impl Run {
+    /// It waits for a person, and has sent nothing.
+    pub fn is_unsent(&self) -> bool {
+        matches!(self.outcome, Outcome::NeedsApproval | Outcome::NeedsInput)
+    }
+
+    /// Its action is neither complete nor known to have had no effect.
+    pub fn is_unsettled(&self) -> bool {
+        matches!(self.outcome, Outcome::Running | Outcome::Unknown | Outcome::Partial)
+    }
+
+    pub(super) fn require(&self, wanted: &'static [Outcome]) -> Result<(), Refusal> {
+        if wanted.contains(&self.outcome) {
+            return Ok(());
+        }
+        Err(Refusal::WrongOutcome { run: self.id, outcome: self.outcome, wanted })
+    }
+}
+
+impl Ledger {
+    pub fn run(&self, run: i64) -> Result<&Run, Refusal> {
+        self.runs.get(&run).ok_or(Refusal::NoSuchRun { run })
+    }
+
+    pub fn held(&self, run: i64, worker: &str) -> Result<&Run, Refusal> {
+        let is_held = |run: &&Run| run.outcome == Outcome::Running && run.worker == worker;
+        self.runs.get(&run).filter(is_held).ok_or(Refusal::NotInHand)
+    }
+
+    pub fn action_of(&self, run: &Run) -> &Action {
+        static NOTHING_SENT: Action = Action { steps: Vec::new() };
+        self.actions.get(&run.action).unwrap_or(&NOTHING_SENT)
+    }
+
+    pub fn case_of(&self, run: &Run) -> Option<&Case> {
+        self.cases.get(&run.case?)
+    }
+
+    /// Newest first.
+    pub fn runs_of(&self, case: Option<i64>) -> impl Iterator<Item = &Run> {
+        self.runs.values().rev().filter(move |run| case.is_some() && run.case == case)
+    }
+
+    /// The run that a new one would have to get past.
+    pub fn obstacle(&self, case: Option<i64>) -> Option<&Run> {
+        let find = |wanted: fn(&Run) -> bool| self.runs_of(case).find(|run| wanted(run));
+        find(Run::is_unsettled).or(find(Run::is_unsent)).or(find(|run| run.outcome.is_done()))
+    }
+
+    pub fn alert_state(&self, case: i64) -> AlertState {
+        if self.runs_of(Some(case)).any(|run| run.outcome == Outcome::Running) {
+            return AlertState::Running;
+        }
+        match self.obstacle(Some(case)) {
+            Some(run) if run.outcome.is_done() => AlertState::Handled,
+            Some(_) => AlertState::Waiting,
+            None => AlertState::Open,
+        }
+    }
+
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::Opened(run) => {
+                self.dispatch_room -= i64::from(run.is_automatic);
+                self.runs.insert(run.id, run);
+            }
+            Event::Taken { run, worker, is_automatic } => {
+                self.dispatch_room -= i64::from(is_automatic);
+                self.change_run(run, |run| {
+                    run.outcome = Outcome::Running;
+                    run.worker = worker;
+                    run.is_automatic = is_automatic;
+                    run.has_passed = false;
+                    run.cancelled_by = None;
+                    run.awaiting.clear();
+                });
+            }
+            Event::Authored { run, by } => self.change_run(run, |run| run.authors.push(by)),
+            Event::Approved { run, fingerprints } => {
+                self.change_run(run, |run| run.approved.extend(fingerprints));
+            }
+            Event::CancelAsked { run, by } => {
+                self.change_run(run, |run| run.cancelled_by = Some(by));
+            }
+            Event::Passed { run } => self.change_run(run, |run| run.has_passed = true),
+            Event::Reserved(held) => self.reservations.push(held),
+            Event::Released { run, part } => self
+                .reservations
+                .retain(|held| held.run != run || part.is_some_and(|part| part != held.part)),
+            Event::StepAdded { action, step } => {
+                let steps = &mut self.actions.entry(action).or_default().steps;
+                steps.insert(steps.partition_point(|other| other.number < step.number), step);
+            }
+            Event::Attempted { action, step } => {
+                self.change_step(action, step, |step| step.attempts.push(Vec::new()));
+            }
+            Event::Learnt { action, step, attempt, evidence } => {
+                self.change_step(action, step, |step| step.attempts[attempt].push(evidence));
+            }
+            Event::Ended { run, outcome, reason, awaiting, goes_on } => {
+                self.change_run(run, |run| {
+                    run.outcome = outcome;
+                    run.reason = Some(reason);
+                    run.awaiting = awaiting;
+                    run.goes_on = goes_on;
+                });
+            }
+        }
+    }
+
+    fn change_run(&mut self, run: i64, change: impl FnOnce(&mut Run)) {
+        self.runs.get_mut(&run).map(change);
+    }
+
+    fn change_step(&mut self, action: i64, number: i64, change: impl FnOnce(&mut Step)) {
+        let mut steps = self.actions.get_mut(&action).into_iter().flat_map(|own| &mut own.steps);
+        steps.find(|step| step.number == number).map(change);
+    }
+}

@@ -1,0 +1,187 @@
+//! A run that is in hand: what it may send, what it learns, and how it ends.
+
+use super::claims::in_the_way;
+use super::{Clearance, Decided, Event, Held, Ledger, Part, Refusal, Run, Send, Step};
+use crate::protocol::{CallState, Evidence, Outcome, Reason, Time};
+use crate::words::text;
+
+pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> Decided {
+    let mut events = pass(ledger, run, clearance.gate)?;
+    if clearance.approval.is_some_and(|fingerprint| !run.approved.contains(&fingerprint)) {
+        return Err(Refusal::NotApproved);
+    }
+    if !clearance.covers.is_empty() {
+        events.push(Event::Approved { run: run.id, fingerprints: clearance.covers });
+    }
+    let Some(case) = ledger.case_of(run).filter(|_| clearance.has_effects) else {
+        return Ok(events);
+    };
+    if !case.is_alerting {
+        return Err(Refusal::Stopped(Reason::AlertResolved));
+    }
+    if let Some(wanted) = clearance.reservation {
+        let total = (ledger.reservations.iter().map(|held| &held.reservation))
+            .filter(|other| other.object_type == wanted.object_type && other.key == wanted.key)
+            .fold(wanted.amount, |total, other| total.saturating_add(other.amount));
+        if total > wanted.limit {
+            let amount = wanted.amount.to_string();
+            return Err(Refusal::Stopped(Reason::Reserved { key: wanted.key, amount }));
+        }
+        events.push(Event::Reserved(Held { run: run.id, part: part.number, reservation: wanted }));
+    }
+    Ok(events)
+}
+
+/// What holds for everything that a run is about to do.
+fn pass(ledger: &Ledger, run: &Run, gate: Result<(), Reason>) -> Decided {
+    if let Some(actor) = run.cancelled_by.clone() {
+        return Err(Refusal::Stopped(Reason::Cancelled { actor }));
+    }
+    gate.map_err(Refusal::Stopped)?;
+    // A late reply can put an earlier run in doubt again.
+    if let Some(other) = ledger.runs_of(run.case).find(|own| own.id != run.id && own.is_unsettled())
+    {
+        return Err(Refusal::Stopped(in_the_way(other)));
+    }
+    Ok(if run.has_passed { Vec::new() } else { vec![Event::Passed { run: run.id }] })
+}
+
+pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
+    let Send { part, step: number, call, gate, is_asked_for, .. } = send;
+    let mut events = pass(ledger, run, gate)?;
+    let action = ledger.action_of(run);
+    let backend = ledger.backends.get(&call.backend);
+    // Under a new key, a script's own second try or a node's would act twice.
+    let forbids = |other: &Step| {
+        if other.part() == part.number {
+            other.number < number && other.is_in_doubt()
+        } else {
+            other.task == part.task && other.may_have_effect()
+        }
+    };
+    if action.steps.iter().any(forbids) {
+        return Err(Refusal::Stopped(Reason::NotRepeated));
+    }
+    if let Some(step) = action.step(number) {
+        let may_send = match step.state() {
+            _ if step.call != call => Err(Reason::OtherCall),
+            CallState::Accepted | CallState::Sending => Err(Reason::NotRepeated),
+            CallState::Unknown => step.may_resend(backend, is_asked_for, now),
+            CallState::Refused => step.may_follow(backend).map(drop),
+        };
+        may_send.map_err(Refusal::Stopped)?;
+    } else {
+        let address = backend.map(|backend| backend.address.clone()).unwrap_or_default();
+        let attempts = Vec::new();
+        let step = Step { number, task: part.task, call, address, first_sent: now, attempts };
+        events.push(Event::StepAdded { action: run.action, step });
+    }
+    events.push(Event::Attempted { action: run.action, step: number });
+    Ok(events)
+}
+
+pub fn answer(
+    ledger: &Ledger,
+    run: &Run,
+    number: i64,
+    attempt: usize,
+    evidence: Evidence,
+) -> Vec<Event> {
+    let Some(step) = ledger.action_of(run).step(number) else { return Vec::new() };
+    let Some(known) = step.attempts.get(attempt) else { return Vec::new() };
+    let mut events = vec![Event::Learnt { action: run.action, step: number, attempt, evidence }];
+    if known.is_empty() {
+        return events;
+    }
+    // The attempt was given up on. Only an acceptance is news then, and it goes before a person
+    // unless they know of it.
+    if evidence != Evidence::Accepted || known.contains(&Evidence::Accepted) {
+        return Vec::new();
+    }
+    let is_contradicted = known.last() == Some(&Evidence::NotLanded);
+    if run.outcome != Outcome::Running && (is_contradicted || run.outcome == Outcome::Unknown) {
+        let call = format!("{} {}", step.call.method, step.call.path);
+        let known = ledger.after(&events);
+        events.extend(conclude(&known, run, Outcome::Unknown, Reason::AcceptedLate { call }));
+        // Runs that were started in the belief that it had not landed go no further.
+        for later in ledger.runs_of(run.case).take_while(|later| later.id > run.id) {
+            if later.is_unsent() || (later.outcome == Outcome::Running && !later.has_passed) {
+                let reason = Reason::InDoubt { run: run.id };
+                events.extend(conclude(ledger, later, Outcome::Blocked, reason));
+            }
+        }
+    }
+    events
+}
+
+/// Of several calls, nobody can tell which one is to blame, so they all stand.
+pub fn doubt(ledger: &Ledger, run: &Run, part: i64) -> Vec<Event> {
+    let part = ledger.action_of(run).part(part);
+    let [step] = part.steps.as_slice() else { return Vec::new() };
+    let evidence = Evidence::Unconfirmed;
+    step.attempts_ending(&[Evidence::Accepted])
+        .map(|attempt| Event::Learnt { action: run.action, step: step.number, attempt, evidence })
+        .collect()
+}
+
+pub fn release(ledger: &Ledger, run: &Run, part: i64) -> Vec<Event> {
+    if ledger.action_of(run).part(part).may_have_effect() {
+        return Vec::new();
+    }
+    vec![Event::Released { run: run.id, part: Some(part) }]
+}
+
+pub fn end(
+    ledger: &Ledger,
+    run: &Run,
+    believes: Outcome,
+    mut reason: Reason,
+    awaiting: Vec<String>,
+) -> Vec<Event> {
+    let action = ledger.action_of(run);
+    if action.is_in_doubt() && believes != Outcome::Unknown {
+        reason = reason.and(text!("A call may have landed."));
+    }
+    // If it got nowhere this time, it would not next time either.
+    let goes_on = run.has_passed && action.is_in_doubt();
+    close(ledger, run, believes, reason, awaiting, goes_on)
+}
+
+pub fn abandon(ledger: &Ledger, run: &Run, cause: Reason) -> Vec<Event> {
+    let action = ledger.action_of(run);
+    let remark = match action.outcome(Outcome::Failed) {
+        Outcome::Unknown => text!("A call may have landed."),
+        Outcome::Partial => text!("It can go on from where it was."),
+        _ => text!("Nothing had taken effect."),
+    };
+    close(ledger, run, Outcome::Failed, cause.and(remark), Vec::new(), action.may_have_effect())
+}
+
+/// Ends a run for good, or until a person takes it up.
+pub fn conclude(ledger: &Ledger, run: &Run, believes: Outcome, reason: Reason) -> Vec<Event> {
+    close(ledger, run, believes, reason, Vec::new(), false)
+}
+
+/// The one way in which a run ends.
+fn close(
+    ledger: &Ledger,
+    run: &Run,
+    believes: Outcome,
+    reason: Reason,
+    awaiting: Vec<String>,
+    goes_on: bool,
+) -> Vec<Event> {
+    let action = ledger.action_of(run);
+    let mut events = Vec::new();
+    for step in action.steps.iter().filter(|step| step.attempts.last().is_some_and(Vec::is_empty)) {
+        let attempt = step.attempts.len() - 1;
+        let evidence = Evidence::Unknown;
+        events.push(Event::Learnt { action: run.action, step: step.number, attempt, evidence });
+    }
+    let outcome = action.outcome(believes);
+    if run.case.is_some() && !action.may_have_effect() && !outcome.is_done() {
+        events.push(Event::Released { run: run.id, part: None });
+    }
+    events.push(Event::Ended { run: run.id, outcome, reason, awaiting, goes_on });
+    events
+}

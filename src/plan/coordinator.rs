@@ -1,0 +1,257 @@
+//! Drives a plan: starts what is ready, side by side, records each end, and says how it all ended.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+use super::node::{Attempt, Trouble};
+use super::{Driver, governance, handoff, record, result_of};
+use crate::ledger::Part;
+use crate::protocol::{
+    Finding, NodeState, Outcome, Plan, PlanNode, Reason, Step, StepStatus, short_digest,
+};
+use crate::runner::{self, Ending, LedgerTx};
+use crate::skill;
+use crate::words::{Text, ToText, text};
+
+const SIDE_BY_SIDE: usize = 4;
+
+/// What has happened since the plan was last taken up.
+#[derive(Default)]
+struct Progress {
+    at_work: JoinSet<Attempt>,
+    started: HashSet<String>,
+    /// Repairs from before a person's `retry` do not count against a node's budget.
+    repairs_before: usize,
+    /// The node, and what was seen there.
+    first_trouble: Option<(String, Text)>,
+    barred: Option<Reason>,
+    awaiting: Vec<String>,
+}
+
+impl Driver {
+    pub async fn drive(&self, mut plan: Plan) -> Result<Ending> {
+        let notes = plan.nodes.iter().map(|PlanNode { spec, why, .. }| {
+            Text::from(format!("{}: {} {} —", spec.node, spec.skill, spec.version)).and(why.clone())
+        });
+        let count = plan.nodes.len();
+        let kept = plan.nodes.iter().filter(|node| node.state.is_done()).count();
+        let detail = text!("nodes: {count}, of which done already: {kept}", count, kept);
+        self.run.trace.add(Step::Plan, StepStatus::Done, detail, notes.collect())?;
+
+        let mut progress = Progress { repairs_before: plan.repairs.len(), ..Progress::default() };
+        let driven = self.keep_going(&mut plan, &mut progress).await;
+        // Whatever failed, an attempt under way is never cut off: it may be about to record a reply.
+        while progress.at_work.join_next().await.is_some() {}
+        driven?;
+        let awaiting = std::mem::take(&mut progress.awaiting);
+        Ok(Ending { result: result_of(&plan), awaiting, ..self.ending(&plan, progress).await? })
+    }
+
+    async fn keep_going(&self, plan: &mut Plan, progress: &mut Progress) -> Result<()> {
+        loop {
+            self.invalidate(plan)?;
+            let starting = start_ready(plan, progress);
+            let mut ledger_tx = LedgerTx::of_held(self.workspace(), &self.run).await?;
+            record::save_beside_nodes(&mut ledger_tx.tx, self.run.id, plan).await?;
+            ledger_tx.tx.commit_unsynced().await?;
+            for node in starting {
+                progress.at_work.spawn(self.attempt(plan.clone(), node));
+            }
+            let Some(attempt) = progress.at_work.join_next().await.transpose()? else {
+                return Ok(());
+            };
+            progress.started.remove(&attempt.node.spec.node);
+            self.take_in(plan, attempt, progress).await?;
+        }
+    }
+
+    /// A node whose inputs were made anew runs again, and so in turn may its own consumers.
+    fn invalidate(&self, plan: &mut Plan) -> Result<()> {
+        for index in 0..plan.nodes.len() {
+            if !plan.nodes[index].state.is_done() || !handoff::is_stale(plan, &plan.nodes[index]) {
+                continue;
+            }
+            let node = &mut plan.nodes[index];
+            if node.has_effect {
+                node.state = NodeState::Failed;
+                node.reason = text!(
+                    "What it read has changed, and it has had its effect, so it is not repeated."
+                );
+            } else {
+                node.state = NodeState::Pending;
+                node.reason = text!("What it read has changed, so it runs again.");
+            }
+            let trace = self.run.trace.at_node(&node.spec.node);
+            trace.add(Step::Handoff, StepStatus::Doubtful, node.reason.clone(), Vec::new())?;
+        }
+        Ok(())
+    }
+
+    async fn take_in(
+        &self,
+        plan: &mut Plan,
+        attempt: Attempt,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let Attempt { node, trouble, tokens } = attempt;
+        let id = node.spec.node.clone();
+        let trace = self.run.trace.at_node(&id);
+        let Some(index) = plan.nodes.iter().position(|other| other.spec.node == id) else {
+            return Ok(());
+        };
+        plan.tokens += tokens;
+        plan.nodes[index] = node;
+        let node = &mut plan.nodes[index];
+        let verdicts = node.verdicts.iter();
+        let mut notes: Vec<Text> = verdicts
+            .map(|own| own.check.clone().and(own.detail.clone()).labelled(own.finding))
+            .collect();
+        let trouble = match trouble {
+            Some(Trouble::Error(error)) => return Err(error),
+            Some(Trouble::DoesNotApply(why)) if node.spec.optional => {
+                node.state = NodeState::Skipped;
+                node.reason = why;
+                None
+            }
+            other => other,
+        };
+        let Some(trouble) = trouble else {
+            for (name, made) in &node.outputs {
+                notes.push(format!("{name} → {} {}", made.file, short_digest(&made.digest)).into());
+            }
+            let is_sure = node.state != NodeState::Unverified;
+            let status = if is_sure { StepStatus::Done } else { StepStatus::Doubtful };
+            trace.add(Step::Verify, status, node.reason.clone().labelled(node.state), notes)?;
+            return self.credit(plan, index, progress.repairs_before).await;
+        };
+
+        let (step, state, status) = match &trouble {
+            Trouble::NeedsApproval { .. } => {
+                (Step::Gate, NodeState::NeedsApproval, StepStatus::Doubtful)
+            }
+            Trouble::InDoubt(_) => (Step::Verify, NodeState::Unknown, StepStatus::Doubtful),
+            Trouble::Failed(_) => (Step::Verify, NodeState::Failed, StepStatus::Failed),
+            Trouble::WrongVersion { .. } | Trouble::Missing { .. } => {
+                (Step::Handoff, NodeState::Failed, StepStatus::Failed)
+            }
+            _ => (Step::Gate, NodeState::Failed, StepStatus::Failed),
+        };
+        node.state = state;
+        node.reason = trouble.observation();
+        trace.add(step, status, node.reason.clone(), notes)?;
+        runner::release(&self.runner, &self.run, node.first_call).await?;
+        match trouble {
+            Trouble::NeedsApproval { fingerprint, .. } => progress.awaiting.push(fingerprint),
+            Trouble::Barred(reason) => progress.barred = Some(reason),
+            trouble => {
+                progress.first_trouble.get_or_insert((id, trouble.observation()));
+                self.repair(plan, index, &trouble, progress.repairs_before).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A verified node proves that its last repair worked, and that its producers suit it.
+    async fn credit(&self, plan: &mut Plan, index: usize, repairs_before: usize) -> Result<()> {
+        let node = plan.nodes[index].clone();
+        if node.state != NodeState::Verified {
+            return Ok(());
+        }
+        let mut repairs = plan.repairs[repairs_before..].iter_mut();
+        if let Some(repair) = repairs.rfind(|repair| repair.node == node.spec.node) {
+            let passed = node.verdicts.iter().filter(|own| own.finding == Finding::Passed);
+            repair.verified_by = Some(Text::join("; ", passed.map(|own| own.check.clone())));
+        }
+        for seen in node.saw.artifacts.values() {
+            let producer = plan.node(&seen.producer);
+            if let Some(producer) = producer.filter(|own| own.state != NodeState::Bypassed) {
+                let mut tx = self.workspace().store.begin_shared().await?;
+                skill::confirm_edge(&mut tx, &node.spec.skill, &seen.kind, &producer.spec.skill)
+                    .await?;
+                tx.commit_unsynced().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The ledger turns any outcome that claims no effect into `partial`, if a call was accepted.
+    async fn ending(&self, plan: &Plan, progress: Progress) -> Result<Ending> {
+        let first = |state| plan.nodes.iter().find(|node| node.state == state);
+        let earlier_trouble = |last: Option<&Text>| match &progress.first_trouble {
+            Some((id, what)) if Some(what) != last => {
+                text!("It first went wrong at {id}: {what}", id, what)
+            }
+            _ => Text::default(),
+        };
+        let failed = if progress.barred.is_some() { Outcome::Blocked } else { Outcome::Failed };
+        for (state, outcome) in [
+            (NodeState::Unknown, Outcome::Unknown),
+            (NodeState::Failed, failed),
+            (NodeState::NeedsApproval, Outcome::NeedsApproval),
+        ] {
+            if let Some(PlanNode { spec, reason, .. }) = first(state) {
+                let stop = Reason::PlanStopped { node: spec.node.clone(), why: reason.clone() };
+                return Ok(Ending::new(outcome, stop).and(earlier_trouble(Some(reason))));
+            }
+        }
+        if plan.nodes.iter().all(|node| node.state == NodeState::Skipped) {
+            return Ok(Ending::new(Outcome::Blocked, Reason::NoNodeApplies));
+        }
+
+        let workspace = self.workspace();
+        let sent = runner::action(&workspace.store, self.run.id).await?;
+        if let Some(own) = governance::own_skill(&workspace.registry, plan).await?
+            && let Some(contract) = &own.loaded.skill.contract
+            && matches!(contract.action, skill::Action::Plan(_))
+            && !contract.checks.is_empty()
+        {
+            let (trace, result) = (&self.run.trace, result_of(plan));
+            match runner::verify(trace, &contract.checks, &plan.scope, result, false)?.outcome {
+                Outcome::Verified => {}
+                // With effects, a check that cannot decide is for a person to look into.
+                _ if sent.may_have_effect() => {
+                    return Ok(Ending::new(Outcome::Partial, Reason::PlanChecksFailed));
+                }
+                outcome => return Ok(Ending::new(outcome, Reason::PlanChecksFailed)),
+            }
+        }
+        let states =
+            plan.nodes.iter().map(|node| node.spec.node.to_text().and(node.state.to_text()));
+        let done = Reason::PlanDone { nodes: Text::join(", ", states).to_string() };
+        let is_sure = first(NodeState::Unverified).is_none();
+        let backends = sent.steps.iter().map(|step| step.call.backend.as_str());
+        Ok(Ending::new(if is_sure { Outcome::Verified } else { Outcome::Unverified }, done)
+            .and(runner::which_were_mocks(&workspace.config, backends))
+            .and(earlier_trouble(None)))
+    }
+}
+
+/// Marks as running the nodes that may start now.
+fn start_ready(plan: &mut Plan, progress: &mut Progress) -> Vec<PlanNode> {
+    let stops = [NodeState::Failed, NodeState::Unknown, NodeState::NeedsApproval];
+    let is_stopped = plan.nodes.iter().any(|node| stops.contains(&node.state));
+    let room = if is_stopped { 0 } else { SIDE_BY_SIDE - progress.at_work.len() };
+    // Done is not enough: an ancestor further up may be running again.
+    let mut settled: HashSet<String> = HashSet::new();
+    let mut starting = Vec::new();
+    for node in &mut plan.nodes {
+        if !node.spec.after.iter().all(|other| settled.contains(other)) {
+            continue;
+        }
+        if node.state.is_done() {
+            settled.insert(node.spec.node.clone());
+        } else if starting.len() < room && progress.started.insert(node.spec.node.clone()) {
+            // One that has had an effect takes its attempt up again, and starts no new one.
+            if !node.has_effect {
+                plan.last_call += Part::SIZE;
+                node.first_call = plan.last_call;
+                node.attempts += 1;
+            }
+            node.state = NodeState::Running;
+            starting.push(node.clone());
+        }
+    }
+    starting
+}

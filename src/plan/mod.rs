@@ -1,0 +1,101 @@
+//! Plans: several skills as one action, with checked hand-offs and local repair.
+//!
+//! A plan belongs to one run. One coordinator owns its state, and each node works on a copy. To
+//! send anything, a node asks the runner, like anyone else.
+
+pub mod artifacts;
+mod checks;
+mod coordinator;
+mod expand;
+mod foresee;
+mod governance;
+mod handoff;
+mod node;
+pub mod record;
+mod repair;
+mod resume;
+mod start;
+mod trial;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use crate::expr::{Expr, Shape};
+use crate::protocol::{Fields, NodeState, Plan, PlanNode};
+use crate::runner::{Run, Runner};
+use crate::words::Text;
+use crate::workspace::{Subject, Workspace};
+
+pub use foresee::{Foreseen, of_skill};
+pub use governance::pinned;
+pub use resume::{approve, retry, settle};
+pub use start::{by_hand, draft};
+pub use trial::compare;
+
+/// Has a model follow a skill's instructions, with nothing in its context but the task. It gives
+/// the model's words and their tokens.
+pub type Follower = dyn for<'f> Fn(&'f Runner, &'f Run, String, String) -> BoxFuture<'f, Result<(String, u64)>>
+    + Send
+    + Sync;
+
+/// Works a plan out. It writes nothing, so it serves a preview too.
+#[derive(Clone, Copy)]
+pub struct Planner<'p> {
+    pub workspace: &'p Workspace,
+    pub subject: &'p Subject,
+    pub run: Option<&'p Run>,
+}
+
+/// Carries a plan out.
+#[derive(Clone)]
+pub struct Driver {
+    runner: Runner,
+    run: Run,
+    /// None where no model is connected.
+    follower: Option<Arc<Follower>>,
+    /// Gives the plan as it reaches a node, which checks what arrives against what was made.
+    deliver: fn(&Plan, &PlanNode) -> Plan,
+}
+
+impl Driver {
+    pub fn new(runner: &Runner, run: &Run, follower: Option<Arc<Follower>>) -> Self {
+        Self { runner: runner.clone(), run: run.clone(), follower, deliver: |plan, _| plan.clone() }
+    }
+
+    fn workspace(&self) -> &Workspace {
+        &self.runner.workspace
+    }
+
+    fn planner(&self) -> Planner<'_> {
+        Planner { workspace: self.workspace(), subject: &self.run.subject, run: Some(&self.run) }
+    }
+}
+
+/// What later nodes may read of this one. It is null unless the node did its work.
+fn values_of(node: &PlanNode) -> Value {
+    if matches!(node.state, NodeState::Verified | NodeState::Unverified | NodeState::Bypassed) {
+        return json!({"inputs": node.saw.inputs, "sent": node.sent, "result": node.result});
+    }
+    json!({})
+}
+
+/// It was type-checked when the plan was read.
+fn evaluate(expression: &str, scope: &Fields) -> Result<Value, Text> {
+    let shapes = scope.keys().map(|name| (name.clone(), Shape::Any)).collect();
+    Expr::compile(expression, &shapes, &Shape::Any)?.value(scope)
+}
+
+fn result_of(plan: &Plan) -> Value {
+    let (mut nodes, mut artifacts) = (Fields::new(), Fields::new());
+    for node in &plan.nodes {
+        let id = &node.spec.node;
+        nodes.insert(id.clone(), values_of(node));
+        for (name, artifact) in node.outputs.iter().filter(|_| node.state.is_done()) {
+            artifacts.insert(format!("{id}.{name}"), json!(artifact.digest));
+        }
+    }
+    json!({"nodes": nodes, "artifacts": artifacts})
+}

@@ -1,0 +1,307 @@
+//! One attempt at one node: its hand-off, the gate, its work and its checks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use super::checks::MADE;
+use super::{Driver, artifacts, governance, handoff, record};
+use crate::gate::Offer;
+use crate::ledger::{Action, Part, Refusal};
+use crate::protocol::{
+    Fields, Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
+    short_digest,
+};
+use crate::runner::{self, Ending, Line, MAX_ROUNDS, Refused};
+use crate::sandbox::Files;
+use crate::words::{Text, text};
+
+/// Why an attempt did not end well, as far as repair needs to tell.
+pub enum Trouble {
+    DoesNotApply(Text),
+    /// With a value that would fit, for a free input.
+    BadInput {
+        input: String,
+        fitting: Value,
+        what: Text,
+    },
+    Missing {
+        input: String,
+        what: Text,
+    },
+    WrongVersion {
+        producer: Option<String>,
+        what: Text,
+    },
+    Failed(Text),
+    /// No repair is for this.
+    Stuck(Text),
+    /// The plan itself may not go on.
+    Barred(Reason),
+    InDoubt(Text),
+    NeedsApproval {
+        fingerprint: String,
+        why: Text,
+    },
+    Error(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Trouble {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Trouble {
+    pub fn observation(&self) -> Text {
+        match self {
+            Self::DoesNotApply(what)
+            | Self::Failed(what)
+            | Self::Stuck(what)
+            | Self::InDoubt(what)
+            | Self::BadInput { what, .. }
+            | Self::Missing { what, .. }
+            | Self::WrongVersion { what, .. }
+            | Self::NeedsApproval { why: what, .. } => what.clone(),
+            Self::Barred(reason) => reason.clone().into(),
+            Self::Error(error) => error.into(),
+        }
+    }
+}
+
+pub struct Attempt {
+    pub node: PlanNode,
+    pub trouble: Option<Trouble>,
+    pub tokens: u64,
+}
+
+pub fn part_of(node: &PlanNode) -> Part {
+    Part { number: node.first_call, task: node.spec.node.clone() }
+}
+
+impl Driver {
+    pub(super) fn attempt(&self, plan: Plan, mut node: PlanNode) -> BoxFuture<'static, Attempt> {
+        let mut driver = self.clone();
+        driver.run.trace = self.run.trace.at_node(&node.spec.node);
+        let attempt = async move {
+            let mut tokens = 0;
+            let trouble = driver.work(&plan, &mut node, &mut tokens).await.err();
+            let sent = match driver.sent_by(&node).await {
+                Ok(sent) => sent,
+                Err(error) => return Attempt { node, trouble: Some(error.into()), tokens },
+            };
+            node.has_effect = sent.may_have_effect();
+            // Whatever stopped it, a node that has called is never passed over.
+            let trouble = trouble.map(|trouble| match trouble {
+                Trouble::Error(_) => trouble,
+                _ if sent.is_in_doubt() => Trouble::InDoubt(trouble.observation()),
+                Trouble::DoesNotApply(why) if node.has_effect => Trouble::Stuck(why),
+                _ => trouble,
+            });
+            Attempt { node, trouble, tokens }
+        };
+        Box::pin(attempt.in_current_span())
+    }
+
+    async fn sent_by(&self, node: &PlanNode) -> Result<Action> {
+        Ok(runner::action(&self.workspace().store, self.run.id).await?.part(node.first_call))
+    }
+
+    async fn work(
+        &self,
+        plan: &Plan,
+        node: &mut PlanNode,
+        tokens: &mut u64,
+    ) -> Result<(), Trouble> {
+        let workspace = self.workspace();
+        let delivered = (self.deliver)(plan, node);
+        let mut saw = Seen::default();
+        let scope = handoff::values(plan, &delivered, node, &mut saw)?;
+        if !node.has_effect
+            && let Some(why) = handoff::not_needed(node, &scope)?
+        {
+            node.state = NodeState::Skipped;
+            node.saw = saw;
+            node.reason = why;
+            return Ok(());
+        }
+        let offer = governance::pinned(&workspace.registry, &node.spec).await?;
+        let offer = offer.map_err(Trouble::DoesNotApply)?;
+        let skill = &offer.loaded.skill;
+        let set = handoff::settings(node, &scope)?;
+        let mut files =
+            handoff::files(&workspace.store, plan, &delivered, node, skill, &mut saw).await?;
+        let wanted = skill.products().into_iter().filter_map(|product| product.file).collect();
+        let folder = Arc::new(Files::holding(files.clone(), wanted));
+        saw.inputs = std::mem::take(&mut node.saw.inputs);
+        node.saw = saw;
+        node.verdicts.clear();
+        node.result = Value::Null;
+
+        let ending = if node.has_effect {
+            // An earlier process began this very attempt, and its calls are on record.
+            let warrant = governance::warrant(plan, node.origin, &offer);
+            let inputs = node.saw.inputs.clone();
+            let terms = (warrant, part_of(node), Some(Arc::clone(&folder)));
+            runner::perform(Line::resumed(&self.runner, &self.run, &offer, inputs, terms).await?)
+                .await?
+        } else if skill.contract.is_some() {
+            runner::perform(self.admit(plan, node, &offer, set, &folder).await?).await?
+        } else {
+            node.saw.inputs = set.into_iter().map(|(name, value)| (name, value.into())).collect();
+            self.trace_handoff(node)?;
+            self.follow_instructions(node, &offer, &folder, tokens).await?
+        };
+        node.result = ending.result;
+        let finding = match ending.outcome {
+            Outcome::Verified => Finding::Passed,
+            Outcome::Unverified => Finding::Insufficient,
+            Outcome::Unknown => return Err(Trouble::InDoubt(ending.reason.into())),
+            Outcome::Blocked => return Err(Trouble::Barred(ending.reason)),
+            _ => return Err(Trouble::Failed(ending.reason.into())),
+        };
+        let mut outputs = BTreeMap::new();
+        for product in skill.products() {
+            let file = product.file.clone().unwrap_or(format!("{}.json", product.name));
+            let bytes = match product.file {
+                Some(_) => folder.made(&file),
+                None => Some(node.result.to_string().into_bytes()),
+            };
+            let bytes =
+                bytes.ok_or_else(|| Trouble::Failed(text!("It did not write {file}.", file)))?;
+            let made =
+                artifacts::put(&workspace.store, &bytes, &product.kind, &file, &node.spec.node);
+            outputs.insert(product.name, made.await?);
+            files.push((format!("{MADE}/{file}"), bytes));
+        }
+        // Where the plan has checks for it, a contract that has none takes nothing away from them.
+        let has_own_checks = skill.contract.as_ref().is_some_and(|own| !own.checks.is_empty());
+        if has_own_checks || node.spec.checks.is_empty() {
+            let check = text!("its own contract");
+            node.verdicts.push(Verdict { check, finding, detail: ending.reason.into() });
+        }
+        let verdicts = self.planner().check(plan, node, &scope, files).await?;
+        let undecided = verdicts.iter().find(|own| own.finding == Finding::Insufficient).cloned();
+        node.verdicts.extend(verdicts);
+        if let Some(Verdict { check, .. }) = undecided
+            && self.sent_by(node).await?.may_have_effect()
+        {
+            runner::doubt(&self.runner, &self.run, node.first_call).await?;
+            let check = check.to_string();
+            return Err(Trouble::InDoubt(Reason::CheckUndecided { check }.into()));
+        }
+        conclude(node)?;
+        node.outputs = outputs;
+        Ok(())
+    }
+
+    /// A node that loses a race for what it reads or reserves is worked out anew, at no cost to its
+    /// budget of repairs.
+    async fn admit(
+        &self,
+        plan: &Plan,
+        node: &mut PlanNode,
+        skill: &Offer,
+        set: Vec<(String, String)>,
+        folder: &Arc<Files>,
+    ) -> Result<Line, Trouble> {
+        for _ in 0..MAX_ROUNDS {
+            let (cleared, facts) = self.planner().clear(plan, node, skill, set.clone()).await?;
+            node.saw.inputs = cleared.draft.sheet.inputs.clone();
+            node.sent = cleared.draft.call.body.clone();
+            self.trace_handoff(node)?;
+            let approval = cleared.approval.clone();
+            let arithmetic = cleared.draft.sheet.arithmetic.clone();
+            let warrant = governance::warrant(plan, node.origin, skill);
+            let terms = (warrant, part_of(node), Some(Arc::clone(folder)));
+            let seen = (&facts, governance::question(skill));
+            let admitted = runner::admit(&self.runner, &self.run, seen, cleared, terms, Vec::new());
+            let trace = |status, detail| self.run.trace.add(Step::Gate, status, detail, arithmetic);
+            match (admitted.await?, approval) {
+                (Ok(mut admission), _) => {
+                    record::note_start(&mut admission.ledger_tx.tx, self.run.id, node).await?;
+                    trace(StepStatus::Done, text!("may run within the plan; inputs valid"))?;
+                    return Ok(admission.commit().await?);
+                }
+                (Err(Refusal::NotApproved), Some(approval)) => {
+                    let why = approval.why.and(text!("It would send {body}.", body = node.sent));
+                    return Err(Trouble::NeedsApproval { fingerprint: approval.fingerprint, why });
+                }
+                (
+                    Err(Refusal::Stopped(lost @ (Reason::Overtaken | Reason::Reserved { .. }))),
+                    _,
+                ) => {
+                    trace(StepStatus::Doubtful, lost.into())?;
+                }
+                (Err(Refusal::Stopped(reason)), _) => return Err(Trouble::Barred(reason)),
+                (Err(other), _) => return Err(anyhow::Error::from(Refused(other)).into()),
+            }
+        }
+        Err(Trouble::Failed(Reason::Overtaken.into()))
+    }
+
+    fn trace_handoff(&self, PlanNode { saw, spec, .. }: &PlanNode) -> Result<()> {
+        let files = saw.artifacts.iter().map(|(name, found)| {
+            format!("{name} ← {} {}", found.producer, short_digest(&found.digest)).into()
+        });
+        let detail = format!("{} {} {}", spec.skill, spec.version, json!(saw.inputs));
+        self.run.trace.add(Step::Handoff, StepStatus::Done, detail, files.collect())
+    }
+
+    /// The model gets the skill's instructions, the goal and the inputs, and no history.
+    async fn follow_instructions(
+        &self,
+        node: &PlanNode,
+        skill: &Offer,
+        folder: &Files,
+        tokens: &mut u64,
+    ) -> Result<Ending, Trouble> {
+        let Some(follower) = &self.follower else {
+            let why = text!("It is only instructions, and no model is connected to follow them.");
+            return Err(Trouble::Stuck(why));
+        };
+        let mut files = Fields::new();
+        for (name, bytes) in folder.given() {
+            let Ok(content) = std::str::from_utf8(bytes) else {
+                let why = text!("`{name}` is not text, so a model cannot read it.", name);
+                return Err(Trouble::Stuck(why));
+            };
+            files.insert(name.clone(), content.into());
+        }
+        let task = json!({
+            "goal": node.spec.goal,
+            "constraints": node.spec.constraints,
+            "inputs": node.saw.inputs,
+            "files": files,
+        });
+        let skill = &skill.loaded.skill;
+        let followed =
+            follower(&self.runner, &self.run, skill.instructions.clone(), task.to_string());
+        let (words, used) = followed.await.map_err(|error| Trouble::Failed((&error).into()))?;
+        *tokens += used;
+        for file in skill.products().into_iter().filter_map(|product| product.file) {
+            folder.keep(file, words.clone().into_bytes());
+        }
+        let result = json!({"text": words});
+        Ok(Ending { result, ..Ending::new(Outcome::Unverified, Reason::ModelWrote) })
+    }
+}
+
+fn conclude(node: &mut PlanNode) -> Result<(), Trouble> {
+    let with = |finding| node.verdicts.iter().filter(move |verdict| verdict.finding == finding);
+    if let Some(Verdict { check, detail, .. }) = with(Finding::Failed).next() {
+        return Err(Trouble::Failed(
+            text!("The check “{check}” failed.", check).and(detail.clone()),
+        ));
+    }
+    let held = with(Finding::Passed).count();
+    let total = node.verdicts.len();
+    node.state =
+        if held == total && total > 0 { NodeState::Verified } else { NodeState::Unverified };
+    node.reason = text!("{held} of {total} checks hold", held, total);
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! How a plan starts other than through a binding.
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::Value;
+
+use super::{Planner, artifacts, foresee, governance, record};
+use crate::alert;
+use crate::binding::Assessor;
+use crate::bkn::SKILLS;
+use crate::gate::{self, Offer, Proposal, Worksheet};
+use crate::protocol::{
+    Authority, Fields, GivenFile, NodeSpec, Outcome, Plan, Problem, Reason, RunRecord, Step,
+    StepStatus, Target,
+};
+use crate::runner::{self, Choice, Claimant, Claimed, Ending, LedgerTx, Run, Runner};
+use crate::skill::{self, Action};
+use crate::words::{Text, text};
+use crate::workspace::Subject;
+use crate::yaml::Document;
+
+impl Planner<'_> {
+    /// A plan for the published `skill`, with a person's values and files.
+    pub(super) async fn with_inputs(
+        &self,
+        authority: Authority,
+        skill: &str,
+        set: &[(String, String)],
+        files: &[GivenFile],
+    ) -> Result<(Offer, Plan)> {
+        let workspace = self.workspace;
+        let spec = NodeSpec { skill: skill::id_of(skill), ..NodeSpec::default() };
+        let offer = governance::pinned(&workspace.registry, &spec).await??;
+        let given =
+            artifacts::take_in(&workspace.store, files, offer.loaded.skill.consumes()).await?;
+        let mut scope = Fields::new();
+        if offer
+            .loaded
+            .skill
+            .contract
+            .as_ref()
+            .is_some_and(|own| matches!(own.action, Action::Plan(_)))
+        {
+            let contract = offer.contract()?;
+            let facts = workspace.facts(self.subject, governance::question(&offer)).await?;
+            if let (None, Some(theirs)) = (facts.object_type, &contract.object_type) {
+                bail!("{skill} is for an instance of {theirs}; bind it, and use `run KEY`");
+            }
+            let mut required = contract.consumes.iter().filter(|port| port.required);
+            if let Some(port) = required.find(|port| !given.contains_key(&port.name)) {
+                bail!("{skill} needs a {}; give it with --file {}=PATH", port.kind, port.name);
+            }
+            let proposal = Proposal { set: set.to_vec(), ..Proposal::default() };
+            let sheet = gate::fill(&facts, &offer, contract.work_out(&facts.scope)?, &proposal);
+            scope = sheet.map_err(|stopped| Text::from(stopped.reason))?.scope;
+        }
+        let plan = foresee::of_skill(authority, &offer, scope, as_fields(set), given);
+        Ok((offer, plan))
+    }
+}
+
+fn as_fields(set: &[(String, String)]) -> Fields {
+    set.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
+}
+
+/// It is for no instance, so no node can have an outside effect. The run is then on record.
+pub async fn by_hand(
+    runner: &Runner,
+    skill: &str,
+    set: &[(String, String)],
+    files: &[GivenFile],
+) -> Result<(Run, Plan)> {
+    let workspace = &*runner.workspace;
+    let subject = Subject::new(SKILLS, &skill::id_of(skill));
+    let planner = Planner { workspace, subject: &subject, run: None };
+    let (skill, plan) = planner.with_inputs(Authority::ByHand, skill, set, files).await?;
+    let plan = planner.foresee(plan).await??.plan;
+
+    let run = runner::open_unbound(runner, subject, "by hand").await?;
+    let choice = Choice {
+        snapshot: workspace.snapshot().await?.version,
+        proposal: Proposal::default(),
+        sheet: Some(Worksheet::of(skill, as_fields(set), Fields::new())),
+    };
+    let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
+    choice.store(&mut ledger_tx, &run).await?;
+    record::save(&mut ledger_tx.tx, run.id, &plan).await?;
+    ledger_tx.tx.commit_unsynced().await?;
+    Ok((run, plan))
+}
+
+/// Checks a model's plan like any other, and puts it up for approval. `nodes` is as in a contract.
+pub async fn draft(
+    runner: &Runner,
+    nodes: &Value,
+    target: Option<&Target>,
+    policy: &str,
+) -> Result<RunRecord> {
+    let workspace = &*runner.workspace;
+    let view = workspace.latest_view().await?;
+    let found = match target {
+        Some(target) => Some(workspace.resolve(&view, target).await?),
+        None => None,
+    };
+    let shapes = found.as_ref().map(|(own, _)| workspace.network.scope(own)).unwrap_or_default();
+    let document = Document::parse("plan", &nodes.to_string());
+    let document = document.map_err(|problem| anyhow!(problem.message))?;
+    let specs = skill::read_plan(&document.root(), &shapes, None);
+    Problem::refuse(&document.into_problems())?;
+
+    let mut subject = Subject::new(SKILLS, "drafted");
+    let mut scope = Fields::new();
+    if let Some((object_type, instance)) = &found {
+        let registry = &workspace.registry;
+        let assessor = Assessor { view: &view, registry, near_misses: false, own_run: None };
+        let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
+        let mentioned =
+            |name: &str| specs.iter().flat_map(skill::expressions).any(|own| own.contains(name));
+        scope = assessor.scope(object_type, instance, &alerts, &mentioned).await?;
+        subject = Subject::new(&object_type.id, &instance.key);
+    }
+    let planner = Planner { workspace, subject: &subject, run: None };
+    let foreseen = planner.foresee(foresee::of_nodes(Authority::Drafted, specs, scope)).await??;
+
+    let mut acts = false;
+    for node in &foreseen.plan.nodes {
+        acts |=
+            governance::pinned(&workspace.registry, &node.spec).await??.loaded.skill.has_effects();
+    }
+    // One that only reads or writes words must not count as the instance's one action.
+    let run = match found.as_ref().filter(|_| acts) {
+        None => runner::open_unbound(runner, subject, policy).await?,
+        Some((object_type, instance)) => {
+            let claimant = Claimant::person(runner, policy);
+            match runner::claim(runner, (object_type, instance), view.version, claimant).await? {
+                Claimed::Granted(run) => run,
+                Claimed::Refused(record) => bail!(record.reason),
+                Claimed::Held => bail!("the run was held back"),
+            }
+        }
+    };
+    let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
+    record::save(&mut ledger_tx.tx, run.id, &foreseen.plan).await?;
+    ledger_tx.tx.commit_unsynced().await?;
+    let why = text!(
+        "A model drafted the plan {path}, so it waits for approval. Its calls: {calls}",
+        path = foreseen.call.path,
+        calls = foreseen.call.body
+    );
+    run.trace.add(Step::Gate, StepStatus::Doubtful, why.clone(), foreseen.notes)?;
+    let waits = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
+    let waits = Ending { awaiting: foreseen.awaiting, ..waits };
+    runner::finish(runner, &run, None, waits, Text::default()).await
+}

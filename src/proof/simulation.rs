@@ -1,0 +1,72 @@
+//! Random events in a plant of several alerts, until the troubles stop and nothing is left to do.
+
+use fastrand::Rng;
+
+use super::setup::{OldFault, Setup, Shape};
+use super::size_from_env;
+use super::world::{Move, PROMISES, World};
+
+const ALERTS: i64 = 5;
+const TROUBLES: u8 = 12;
+const REQUESTS: u8 = 10;
+/// Far more than any world needs, unless something goes round in circles.
+const MAX_MOVES: usize = 5000;
+
+/// Gives the number of runs, or the promise that was broken with the moves that broke it.
+fn play(setup: &Setup, random: &mut Rng) -> Result<usize, (&'static str, Vec<Move>)> {
+    let mut world = World::new(setup, ALERTS, TROUBLES, REQUESTS);
+    let mut played = Vec::new();
+    while played.len() < MAX_MOVES {
+        let mut moves = world.moves(setup);
+        random.shuffle(&mut moves);
+        // Most moves are ordinary work, or the troubles would be spent before anything was sent.
+        if random.u8(..5) > 0 {
+            moves.sort_by_key(|own| {
+                matches!(own, Move::Trouble(_) | Move::Ask { .. } | Move::Cancel { .. })
+            });
+        }
+        match moves.into_iter().find(|chosen| world.play(setup, *chosen)) {
+            Some(chosen) => played.push(chosen),
+            None => {
+                let broken = PROMISES.iter().find(|(_, holds)| !holds(setup, &world));
+                return broken
+                    .map_or(Ok(world.ledger.runs.len()), |(name, _)| Err((*name, played)));
+            }
+        }
+    }
+    Err(("the work ends", played))
+}
+
+#[test]
+fn random_events_keep_the_promises() {
+    let wanted = size_from_env("SIGNALBOX_SIMULATION_RUNS", 3000) as usize;
+    let first = size_from_env("SIGNALBOX_SIMULATION_SEED", 0);
+    let mut runs = 0;
+    for seed in first.. {
+        let mut random = Rng::with_seed(seed);
+        let shape = Shape::ALL[random.usize(..3)];
+        let setup = Setup {
+            shape,
+            is_idempotent: random.bool(),
+            fault: None,
+            quantities: &[70, 500, 5000],
+        };
+        runs += play(&setup, &mut random).unwrap_or_else(|(promise, moves)| {
+            panic!("seed {seed} breaks \"{promise}\" in {setup:?} by {moves:?}")
+        });
+        if runs >= wanted {
+            return println!("simulation: {runs} runs in {} worlds", seed - first + 1);
+        }
+    }
+}
+
+#[test]
+fn it_finds_old_faults_that_are_put_back() {
+    for (setup, promise) in OldFault::all() {
+        let breaks = |seed: &u64| {
+            play(&setup, &mut Rng::with_seed(*seed)).is_err_and(|(broken, _)| broken == promise)
+        };
+        let seed = (0..3000).find(breaks).unwrap_or_else(|| panic!("{setup:?} went unnoticed"));
+        println!("simulation: {:?} breaks \"{promise}\" with seed {seed}", setup.fault);
+    }
+}

@@ -1,0 +1,228 @@
+//! What the runner does, one transaction or one trip over the network to a move.
+
+use super::backend::Request;
+use super::people::Form;
+use super::setup::{self, OldFault, Setup, Shape};
+use super::world::World;
+use crate::gate::{self, Cleared, Proposal, Warrant};
+use crate::ledger::{Asker, Claim, Clearance, Command, Part, Refusal, Send, Wish};
+use crate::protocol::{CallState, Evidence, Outcome, PlannedCall, Reason};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub worker: String,
+    pub run: i64,
+    pub is_asked_for: bool,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Stage {
+    Admit,
+    /// The first call from this one on that has not landed.
+    Send(usize),
+    OnWire(Request, usize),
+    Answered(Request, usize, Evidence),
+    End(Outcome),
+}
+
+impl Task {
+    pub fn is_on_wire(&self) -> bool {
+        matches!(self.stage, Stage::OnWire(..))
+    }
+}
+
+impl World {
+    pub fn dispatch(&mut self, worker: usize, case: i64) -> bool {
+        let worker = self.worker(worker);
+        let latest = self.ledger.runs_of(Some(case)).next().map(|run| (run.id, run.outcome));
+        if let Some(run) = self.ledger.obstacle(Some(case)).map(|run| run.id) {
+            let asker = Asker::Automatic;
+            let resume = Command::Resume { run, worker: worker.clone(), asker, sets_inputs: false };
+            if self.commit(resume).is_ok() {
+                self.start(worker, run, false);
+                return true;
+            }
+        }
+        let is_due = match latest {
+            Some((_, Outcome::Blocked)) => self.changed.contains(&case),
+            Some((_, Outcome::Rejected)) => false,
+            _ => true,
+        };
+        let wish = Wish { alerted: true, after: latest.map(|(run, _)| run), ..Wish::default() };
+        let is_claimed =
+            is_due && self.claim(worker, case, Asker::Automatic, wish, Form::default());
+        if is_claimed {
+            self.changed.remove(&case);
+        }
+        is_claimed
+    }
+
+    pub fn claim(
+        &mut self,
+        worker: String,
+        case: i64,
+        asker: Asker,
+        wish: Wish,
+        form: Form,
+    ) -> bool {
+        let run = self.ledger.runs.keys().next_back().map_or(1, |last| last + 1);
+        let claim = Claim { run, case: Some(case), worker: worker.clone(), asker, wish };
+        if self.commit(Command::Claim(claim)).is_err() || !self.ledger.runs.contains_key(&run) {
+            return false;
+        }
+        if form != Form::default() {
+            self.forms.insert(run, form);
+        }
+        self.start(worker, run, false);
+        true
+    }
+
+    pub fn work(&mut self, setup: &Setup, number: usize) -> bool {
+        let task = self.tasks[number].clone();
+        let next = match task.stage.clone() {
+            Stage::Admit => self.admit(&task),
+            Stage::Send(index) => self.send(setup, &task, index),
+            Stage::OnWire(..) => {
+                self.deliver(setup, number, true, Some(200));
+                return true;
+            }
+            Stage::Answered(request, attempt, evidence) => {
+                let (run, step) = request.key;
+                self.commit(Command::Answer { run, step, attempt, evidence }).unwrap();
+                Some(match self.ledger.actions[&run].step(step).unwrap().state() {
+                    CallState::Accepted => Stage::Send(request.index + 1),
+                    CallState::Refused => Stage::End(Outcome::Failed),
+                    _ => Stage::End(Outcome::Unknown),
+                })
+            }
+            Stage::End(outcome) => self.end(&task, outcome, Reason::Overtaken, Vec::new()),
+        };
+        match next {
+            Some(stage) => self.tasks[number].stage = stage,
+            None => drop(self.tasks.remove(number)),
+        }
+        true
+    }
+
+    pub fn deliver(&mut self, setup: &Setup, task: usize, lands: bool, status: Option<u16>) {
+        let Stage::OnWire(request, attempt) = self.tasks[task].stage.clone() else { return };
+        if lands {
+            let (run, step) = request.key;
+            let said = self.ledger.actions[&run].step(step).unwrap().attempts[attempt].last();
+            self.has_human_error |= said == Some(&Evidence::NotLanded);
+            self.backend.take(setup, request.clone(), self.now);
+        }
+        let mut evidence = status.map_or(Evidence::Unknown, Evidence::of);
+        if status == Some(409) && setup.fault == Some(OldFault::ConflictIsRefusal) {
+            evidence = Evidence::Refused;
+        }
+        self.tasks[task].stage = Stage::Answered(request, attempt, evidence);
+    }
+
+    fn judge(&self, run: i64) -> Result<Cleared, Reason> {
+        let facts = setup::facts(self, self.ledger.runs[&run].case.unwrap());
+        let set = self.form(run).qty.map(|qty| ("qty".to_owned(), qty.to_string()));
+        let proposal = Proposal { set: set.into_iter().collect(), ..Proposal::default() };
+        let (skill, working) = gate::candidate(&facts, "order")?;
+        gate::fill(&facts, skill, working, &proposal)
+            .and_then(|sheet| gate::judge(&facts, &proposal, sheet.draft()?, None))
+            .map_err(|stopped| stopped.reason)
+    }
+
+    fn admit(&mut self, task: &Task) -> Option<Stage> {
+        let Cleared { draft, approval } = match self.judge(task.run) {
+            Ok(cleared) => cleared,
+            Err(reason) => return self.end(task, Outcome::Blocked, reason, Vec::new()),
+        };
+        let approval = approval.map(|approval| approval.fingerprint);
+        let clearance = Clearance {
+            gate: Ok(()),
+            has_effects: true,
+            approval: approval.clone(),
+            covers: Vec::new(),
+            reservation: draft.reservation,
+        };
+        let (run, worker) = (task.run, task.worker.clone());
+        match self.commit(Command::Admit { run, worker, part: Part::default(), clearance }) {
+            Ok(()) => {
+                self.forms.entry(run).or_default().admitted = draft.call.body["qty"].as_i64();
+                Some(Stage::Send(0))
+            }
+            Err(Refusal::NotApproved) => {
+                let awaiting = approval.into_iter().collect();
+                self.end(task, Outcome::NeedsApproval, Reason::Overtaken, awaiting)
+            }
+            Err(Refusal::Stopped(reason)) => self.end(task, Outcome::Blocked, reason, Vec::new()),
+            Err(_) => None,
+        }
+    }
+
+    fn send(&mut self, setup: &Setup, task: &Task, index: usize) -> Option<Stage> {
+        if index == setup.shape.calls() {
+            return self.end(task, Outcome::Verified, Reason::Overtaken, Vec::new());
+        }
+        let run = task.run;
+        let (part, step) = self.place(setup.shape, run, index);
+        let action = self.ledger.action_of(&self.ledger.runs[&run]);
+        let attempt = action.step(step).map_or(0, |step| step.attempts.len());
+        if action.step(step).is_some_and(|step| step.state() == CallState::Accepted) {
+            return self.send(setup, task, index + 1);
+        }
+        let is_expired = action.step(step).is_some_and(|step| {
+            step.is_in_doubt() && self.now.since(step.first_sent) >= setup::KEY_LIFETIME
+        });
+
+        let case = self.ledger.runs[&run].case.unwrap();
+        let facts = setup::facts(self, case);
+        let mut gate = gate::permit(&facts, &facts.skills[0], &Warrant::Candidate);
+        if task.is_asked_for && setup.fault == Some(OldFault::RetrySkipsGate) {
+            gate = Ok(());
+        }
+        let form = self.form(run);
+        let qty = form.admitted.unwrap();
+        let call = PlannedCall {
+            backend: "erp".into(),
+            method: "POST".into(),
+            path: format!("/{index}"),
+            body: qty.into(),
+        };
+        let (worker, is_asked_for) = (task.worker.clone(), task.is_asked_for);
+        let send = Send { run, worker, part, step, call, gate, is_asked_for };
+        match self.commit(Command::Send(send)) {
+            Ok(()) => {
+                self.has_human_error |= is_expired && is_asked_for;
+                let is_in_bounds = self.is_bound && self.is_published && form.allows(qty);
+                let request = Request { case, index, key: (run, step), qty, is_in_bounds };
+                Some(Stage::OnWire(request, attempt))
+            }
+            Err(Refusal::Stopped(reason)) => self.end(task, Outcome::Blocked, reason, Vec::new()),
+            Err(_) => None,
+        }
+    }
+
+    /// A plan tries a node that came to nothing again as a new part.
+    fn place(&self, shape: Shape, run: i64, index: usize) -> (Part, i64) {
+        if shape != Shape::Plan {
+            return (Part::default(), index as i64 + 1);
+        }
+        let task = index.to_string();
+        let steps = &self.ledger.action_of(&self.ledger.runs[&run]).steps;
+        let begun = steps.iter().find(|step| step.task == task && step.may_have_effect());
+        let number = begun.map_or(Part::SIZE * steps.len() as i64, |step| step.part());
+        (Part { number, task }, number + 1)
+    }
+
+    /// A worker that has lost the run is refused, and has nothing more to do either.
+    fn end(
+        &mut self,
+        task: &Task,
+        outcome: Outcome,
+        reason: Reason,
+        awaiting: Vec<String>,
+    ) -> Option<Stage> {
+        let (run, worker) = (task.run, task.worker.clone());
+        self.commit(Command::End { run, worker, outcome, reason, awaiting }).ok();
+        None
+    }
+}

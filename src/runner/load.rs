@@ -1,0 +1,104 @@
+//! Reads the part of the record that the ledger needs.
+
+use anyhow::Result;
+
+use super::calls;
+use crate::config::Config;
+use crate::graph::BATCH;
+use crate::ledger::{Action, Backend, Case, Ledger, Run, Step};
+use crate::protocol::Time;
+use crate::store::{Query, Row, Store, Via, sql};
+
+const RUNS: &str = "SELECT id, case_id, action_id, outcome, cause, actor, authors, awaiting,
+    approved, unanswered, process, automatic, admitted_at, cancelled_by FROM runs WHERE 1 = 1";
+const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
+    at, history FROM calls WHERE 1 = 1";
+const CASES: &str = "SELECT id,
+    CASE WHEN live_until > $1 OR in_doubt = 1 THEN 1 ELSE 0 END AS is_current,
+    (SELECT COUNT(*) FROM alerts WHERE case_id = cases.id AND resolved_at IS NULL) AS alerting
+    FROM cases WHERE 1 = 1";
+
+/// These cases with all their runs, and these `loners`, which are runs that have no case.
+pub async fn ledger(
+    mut via: Via<'_>,
+    config: &Config,
+    cases: &[i64],
+    loners: &[i64],
+) -> Result<Ledger> {
+    let mut ledger = Ledger { self_approval: config.self_approval, ..Ledger::default() };
+    let among = |query: Query, column, ids: &[i64]| query.and_in(column, ids.iter().copied());
+    for ids in cases.chunks(BATCH) {
+        let query = among(sql!(CASES, Time::now()), "id", ids);
+        ledger.cases.extend(query.map(via.again(), case).await?);
+        ledger.runs.extend(among(sql!(RUNS), "case_id", ids).map(via.again(), run).await?);
+    }
+    for ids in loners.chunks(BATCH) {
+        ledger.runs.extend(among(sql!(RUNS), "id", ids).map(via.again(), run).await?);
+    }
+    let actions: Vec<i64> = ledger.runs.values().map(|run| run.action).collect();
+    for ids in actions.chunks(BATCH) {
+        let query = among(sql!(STEPS), "run_id", ids).push("ORDER BY run_id, number");
+        for row in query.all(via.again()).await? {
+            let step = step(&row)?;
+            add_backend(&mut ledger, config, &step.call.backend);
+            ledger.actions.entry(row.get("run_id")?).or_default().steps.push(step);
+        }
+    }
+    Ok(ledger)
+}
+
+pub fn add_backend(ledger: &mut Ledger, config: &Config, name: &str) {
+    if let Some(backend) = config.backends.get(name) {
+        let key_lifetime = backend.idempotent.then_some(backend.key_lifetime);
+        let address = backend.address.to_string();
+        ledger.backends.insert(name.to_owned(), Backend { address, key_lifetime });
+    }
+}
+
+/// All that has been sent for a run.
+pub async fn action<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Action> {
+    let query = sql!(STEPS).and_equal("run_id", Some(run)).push("ORDER BY number");
+    Ok(Action { steps: query.map(via, step).await? })
+}
+
+/// For reading, with no lock.
+pub async fn of_case(store: &Store, config: &Config, case: Option<i64>) -> Result<Ledger> {
+    ledger(store.into(), config, case.as_slice(), &[]).await
+}
+
+fn case(row: &Row) -> Result<(i64, Case)> {
+    let case = Case { is_alerting: row.flag("alerting")?, is_current: row.flag("is_current")? };
+    Ok((row.get("id")?, case))
+}
+
+fn run(row: &Row) -> Result<(i64, Run)> {
+    let run = Run {
+        id: row.get("id")?,
+        case: row.get("case_id")?,
+        action: row.get("action_id")?,
+        outcome: row.named("outcome")?,
+        reason: row.json("cause")?,
+        actor: row.get("actor")?,
+        authors: row.json("authors")?,
+        awaiting: row.json("awaiting")?,
+        approved: row.json("approved")?,
+        goes_on: row.flag("unanswered")?,
+        worker: row.get("process")?,
+        is_automatic: row.flag("automatic")?,
+        has_passed: row.time("admitted_at")?.is_some(),
+        cancelled_by: row.get("cancelled_by")?,
+    };
+    Ok((run.id, run))
+}
+
+fn step(row: &Row) -> Result<Step> {
+    Ok(Step {
+        number: row.get("number")?,
+        task: row.get("task")?,
+        call: calls::planned(row)?,
+        address: row.get("address")?,
+        // Whatever the clock did in between, a key is as old as its earliest attempt.
+        first_sent: Time(row.get::<i64>("first_at")?.min(row.get("at")?)),
+        attempts: row.json("history")?,
+    })
+}

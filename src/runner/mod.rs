@@ -1,0 +1,133 @@
+//! Locks, loads, has the ledger decide, commits, and performs. Nothing else writes runs or calls.
+
+pub mod brakes;
+pub mod calls;
+mod claim;
+mod decisions;
+mod ending;
+mod examine;
+mod journal;
+mod line;
+mod load;
+mod perform;
+mod refusals;
+pub mod runs;
+mod trace;
+mod verify;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use serde_json::Value;
+
+use crate::protocol::{Outcome, Reason};
+use crate::transport::Wire;
+use crate::workspace::{Subject, Workspace};
+
+pub use claim::{Claimant, Claimed, claim, open_unbound};
+pub use decisions::{Settlement, approve, cancel, interruption, reject, resume, settle};
+pub use ending::{Choice, Postscript, add_postscript, finish, recover, to_its_end, withdraw_moot};
+pub use examine::examine;
+pub use journal::LedgerTx;
+pub use line::{Exchange, Intent, Line, admit};
+pub use load::action;
+pub use perform::{doubt, perform, release, which_were_mocks};
+pub use refusals::Refused;
+pub use trace::Trace;
+pub use verify::verify;
+
+/// How often work that loses a race is worked out anew. Each loss means that another run or a new
+/// snapshot got ahead.
+pub const MAX_ROUNDS: usize = 100;
+
+/// A clone shares everything but its `actor`.
+#[derive(Clone)]
+pub struct Runner {
+    pub workspace: Arc<Workspace>,
+    /// Whom the record names.
+    pub actor: String,
+    process: Arc<Process>,
+}
+
+#[derive(Default)]
+struct Process {
+    wire: Wire,
+    /// The runs that a task is still working on.
+    in_hand: Mutex<HashMap<i64, Weak<()>>>,
+    /// Why no run waits for a model any more.
+    stopping: OnceLock<Reason>,
+}
+
+impl Runner {
+    pub fn new(workspace: Workspace, actor: String) -> Self {
+        Self { workspace: Arc::new(workspace), actor, process: Arc::default() }
+    }
+
+    pub fn acting_as(&self, actor: &str) -> Self {
+        Self { actor: actor.to_owned(), ..self.clone() }
+    }
+
+    pub fn wire(&self) -> &Wire {
+        &self.process.wire
+    }
+
+    /// Ends every run of this process that waits for a model, now and from now on.
+    pub fn stop_waiting_for_models(&self, why: Reason) {
+        self.process.stopping.set(why).ok();
+    }
+
+    fn in_hand(&self) -> MutexGuard<'_, HashMap<i64, Weak<()>>> {
+        let mut runs = self.process.in_hand.lock().unwrap_or_else(PoisonError::into_inner);
+        runs.retain(|_, task| task.strong_count() > 0);
+        runs
+    }
+
+    /// Before the commit that takes the run in hand, so that recovery never finds it orphaned.
+    fn hold(&self, run: &crate::ledger::Run, subject: Subject) -> Run {
+        let _held = Arc::new(());
+        self.in_hand().insert(run.id, Arc::downgrade(&_held));
+        Run {
+            id: run.id,
+            case: run.case,
+            subject,
+            trace: Trace::on_record(&self.workspace.store, run.id),
+            worker: run.worker.clone(),
+            is_asked_for: false,
+            _held,
+        }
+    }
+}
+
+/// A run that this process has in hand. If it is dropped before it has ended, recovery ends it.
+#[derive(Clone)]
+pub struct Run {
+    pub id: i64,
+    /// None for a run that may send nothing real.
+    pub case: Option<i64>,
+    pub subject: Subject,
+    pub trace: Trace,
+    worker: String,
+    /// A person asked for its calls in doubt to go out again.
+    is_asked_for: bool,
+    _held: Arc<()>,
+}
+
+/// How some work ended, as far as whoever did it can tell.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub outcome: Outcome,
+    pub reason: Reason,
+    pub result: Value,
+    /// The fingerprints that an approval would be for.
+    pub awaiting: Vec<String>,
+}
+
+impl Ending {
+    pub fn new(outcome: Outcome, reason: Reason) -> Self {
+        Self { outcome, reason, result: Value::Null, awaiting: Vec::new() }
+    }
+
+    pub fn and(self, remark: impl Into<crate::words::Text>) -> Self {
+        Self { reason: self.reason.and(remark), ..self }
+    }
+}

@@ -1,0 +1,145 @@
+//! Has a transport carry a piece of work out, and says what came of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, verify};
+use crate::config::{Address, Config};
+use crate::ledger::Command;
+use crate::protocol::{CallState, Outcome, Reason, Step};
+use crate::transport::{Http, Script, Transport};
+use crate::words::{Text, text};
+
+pub async fn perform(line: Line) -> Result<Ending> {
+    let line = Arc::new(line);
+    let ending = match line.work.call.clone() {
+        Some(call) => carry(Http(call), &line).await?,
+        None => Box::pin(carry(Script, &line)).await?,
+    };
+    let backend = line.work.sheet.skill.contract()?.backend.as_deref();
+    Ok(ending.and(which_were_mocks(&line.runner.workspace.config, backend)))
+}
+
+async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Ending> {
+    let output = transport.carry(line).await?;
+    // This waits for a call that a script left in flight, and shuts out any later one.
+    let (exchanges, stopped) = {
+        let mut progress = line.progress.lock().await;
+        (std::mem::take(&mut progress.exchanges), progress.stopped.replace(Reason::NotRepeated))
+    };
+    let find = |state| exchanges.iter().rfind(|exchange| exchange.state == state);
+    let in_doubt = find(CallState::Unknown).or(find(CallState::Sending));
+    let has_effect =
+        find(CallState::Accepted).is_some() || took_effect_before(line, &exchanges).await?;
+    let with_reply = |outcome, exchange: &Exchange, reason| Ending {
+        result: exchange.reply.body.clone(),
+        ..Ending::new(outcome, reason)
+    };
+    let answer = |exchange: &Exchange| (exchange.call.backend.clone(), exchange.reply.summary());
+
+    let ending = match (in_doubt, stopped, output, find(CallState::Refused)) {
+        (Some(exchange), ..) => {
+            let (backend, what) = answer(exchange);
+            with_reply(Outcome::Unknown, exchange, Reason::MayHaveLanded { backend, what })
+        }
+        (_, Some(Reason::Error { error }), ..) => return Err(error.into()),
+        (_, Some(reason), ..) => Ending::new(Outcome::Blocked, reason),
+        (_, _, Err(why), _) if has_effect => {
+            Ending::new(Outcome::Unknown, Reason::ScriptFailedAfterCall { why })
+        }
+        (_, _, Err(why), _) => Ending::new(Outcome::Failed, Reason::ScriptFailed { why }),
+        (_, _, Ok(_), Some(exchange)) if !has_effect => {
+            let (backend, what) = answer(exchange);
+            with_reply(Outcome::Failed, exchange, Reason::NoEffect { backend, what })
+        }
+        (_, _, Ok(result), _) => {
+            let (detail, notes) = transport.describe(line, &exchanges, None);
+            line.run.trace.add(Step::Execute, Outcome::Verified.status(), detail, notes)?;
+            return check(line, result, has_effect, &exchanges).await;
+        }
+    };
+    let (detail, notes) = transport.describe(line, &exchanges, Some(&ending.reason));
+    line.run.trace.add(Step::Execute, ending.outcome.status(), detail, notes)?;
+    Ok(ending)
+}
+
+/// A script that is run again may stop short of the calls that it made the first time.
+async fn took_effect_before(line: &Line, exchanges: &[Exchange]) -> Result<bool> {
+    if line.work.call.is_some() && !exchanges.is_empty() {
+        return Ok(false);
+    }
+    let action = super::action(&line.runner.workspace.store, line.run.id).await?;
+    Ok(action.part(line.work.part.number).may_have_effect())
+}
+
+async fn check(
+    line: &Line,
+    result: serde_json::Value,
+    has_effect: bool,
+    exchanges: &[Exchange],
+) -> Result<Ending> {
+    let refused = exchanges.iter().filter(|exchange| exchange.state == CallState::Refused);
+    let refused = refused.map(|Exchange { call, reply, .. }| {
+        text!(
+            "{method} {path} ({answer})",
+            method = call.method,
+            path = call.path,
+            answer = reply.brief()
+        )
+    });
+    let refused = Text::join(", ", refused);
+    let sheet = &line.work.sheet;
+    let checks = &sheet.skill.contract()?.checks;
+    let mut ending = verify(&line.run.trace, checks, &sheet.scope, result, has_effect)?;
+    if !refused.is_empty() {
+        if checks.is_empty() {
+            ending.outcome = Outcome::Unknown;
+            ending.reason = Reason::PartlyRefused;
+        }
+        ending = ending.and(text!("The backend refused {calls}.", calls = refused));
+    }
+    if ending.outcome == Outcome::Unknown {
+        doubt(&line.runner, &line.run, line.work.part.number).await?;
+    }
+    Ok(ending)
+}
+
+/// Notes that the checks do not bear out what a part's backend said.
+pub async fn doubt(runner: &Runner, run: &Run, part: i64) -> Result<()> {
+    note(runner, run, Command::Doubt { run: run.id, worker: run.worker.clone(), part }).await
+}
+
+/// Gives back a part's reservation, if it came to nothing.
+pub async fn release(runner: &Runner, run: &Run, part: i64) -> Result<()> {
+    note(runner, run, Command::Release { run: run.id, worker: run.worker.clone(), part }).await
+}
+
+/// A run that is no longer in hand has nothing to note.
+async fn note(runner: &Runner, run: &Run, command: Command) -> Result<()> {
+    let mut ledger_tx = LedgerTx::of_own(&runner.workspace, run).await?;
+    ledger_tx.decide(command).await?.ok();
+    ledger_tx.tx.commit_unsynced().await
+}
+
+/// Nobody should take a mock's order for a real one, or a real one for a mock's.
+pub fn which_were_mocks<'b>(config: &Config, backends: impl IntoIterator<Item = &'b str>) -> Text {
+    let backends: BTreeSet<&str> = backends.into_iter().collect();
+    let is_mock =
+        |name: &str| config.backends.get(name).is_some_and(|own| own.address == Address::Mock);
+    match backends.iter().filter(|name| is_mock(name)).count() {
+        0 => Text::default(),
+        mocks if mocks == backends.len() => text!("The backend was the mock."),
+        _ => Text::join(
+            " ",
+            backends.into_iter().map(|backend| {
+                if is_mock(backend) {
+                    text!("{backend} was the mock.", backend)
+                } else {
+                    text!("{backend} was live.", backend)
+                }
+            }),
+        ),
+    }
+}

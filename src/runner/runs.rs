@@ -1,0 +1,185 @@
+//! Reads the record of runs.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+use super::{Refused, Runner, load};
+use crate::alert::cases;
+use crate::gate::Proposal;
+use crate::ledger::{self, Asker, Command, Refusal};
+use crate::protocol::{Reason, RunRecord, Time, ask};
+use crate::store::{Query, Row, Store, Tx, Via, sql};
+use crate::words::Text;
+use crate::workspace::{Subject, Workspace};
+
+const WAITING: &str = "outcome IN ('unknown', 'partial', 'needs_approval', 'needs_input')";
+
+pub(super) async fn row<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Row> {
+    let row = sql!("SELECT * FROM runs WHERE id = $1", run).first(via).await?;
+    Ok(row.ok_or(Refused(Refusal::NoSuchRun { run }))?)
+}
+
+pub async fn get(runner: &Runner, run: i64) -> Result<RunRecord> {
+    let found = shown(runner, sql!("SELECT * FROM runs WHERE id = $1", run)).await?.pop();
+    Ok(found.ok_or(Refused(Refusal::NoSuchRun { run }))?)
+}
+
+pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>> {
+    let target = request.target.as_ref();
+    let condition = if request.waiting { WAITING } else { "1 = 1" };
+    let query = sql!(format!("SELECT * FROM runs WHERE {condition}"))
+        .and_equal("id", request.run)
+        .and_equal("key", target.map(|target| &target.key))
+        .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()));
+    shown(runner, query.push("ORDER BY id DESC").window(request.window)).await
+}
+
+/// Each with what the asker may decide about it.
+async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
+    let Workspace { store, config, .. } = &*runner.workspace;
+    let (mut records, mut cases, mut loners) = (Vec::new(), Vec::new(), Vec::new());
+    for row in query.all(store).await? {
+        let record = record(&row)?;
+        match row.get("case_id")? {
+            _ if record.outcome.is_fine() => {}
+            Some(case) => cases.push(case),
+            None => loners.push(record.run),
+        }
+        records.push(record);
+    }
+    let ledger = load::ledger(store.into(), config, &cases, &loners).await?;
+    for record in &mut records {
+        if let Ok(run) = ledger.run(record.run) {
+            record.allowed = ledger.allowed(run, &runner.actor, Time::now());
+        }
+    }
+    Ok(records)
+}
+
+/// The run that stands in the way of a new one.
+pub async fn obstacle(runner: &Runner, subject: &Subject) -> Result<Option<RunRecord>> {
+    let Workspace { store, config, .. } = &*runner.workspace;
+    let case = cases::current(store, &subject.object_type, &subject.key).await?;
+    match load::of_case(store, config, case).await?.obstacle(case) {
+        Some(run) => get(runner, run.id).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// The instance's run that may go on with nobody asking for just that.
+pub async fn resumable(workspace: &Workspace, subject: &Subject) -> Result<Option<i64>> {
+    let Workspace { store, config, .. } = workspace;
+    let Some(case) = cases::in_doubt(store, &subject.object_type, &subject.key).await? else {
+        return Ok(None);
+    };
+    let ledger = load::of_case(store, config, Some(case)).await?;
+    let may_go_on = |run: &i64| {
+        let asker = Asker::Routine(String::new());
+        let resume =
+            Command::Resume { run: *run, worker: String::new(), asker, sets_inputs: false };
+        ledger::decide(&ledger, resume, Time::now()).is_ok()
+    };
+    Ok(ledger.obstacle(Some(case)).map(|run| run.id).filter(may_go_on))
+}
+
+/// What a run asked of the gate.
+pub async fn proposal<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Proposal> {
+    Ok(row(via, run).await?.json::<Option<Proposal>>("proposal")?.unwrap_or_default())
+}
+
+/// The inputs that a person set. They were for one spell of trouble, and suit no later one.
+pub async fn set_by_hand(store: &Store, run: i64) -> Result<Vec<(String, String)>> {
+    let row = row(store, run).await?;
+    let RunRecord { object_type, key, .. } = record(&row)?;
+    let case = cases::current(store, &object_type, &key).await?;
+    if case.is_none() || case != row.get("case_id")? {
+        return Err(Refused(Refusal::AlertOver { run }).into());
+    }
+    Ok(proposal(store, run).await?.set)
+}
+
+/// The fingerprints that wait for approval, and those that have it.
+pub async fn approvals(store: &Store, run: i64) -> Result<(Vec<String>, Vec<String>)> {
+    let row = row(store, run).await?;
+    Ok((row.json("awaiting")?, row.json("approved")?))
+}
+
+/// How many of its case's runs, up to this one, read just what it did; and the digest of that.
+pub async fn reads(store: &Store, run: i64) -> Result<(i64, Option<String>)> {
+    let row = row(store, run).await?;
+    let reads: Option<String> = row.get("reads")?;
+    let alike = "SELECT COUNT(*) FROM runs WHERE case_id = $1 AND reads = $2";
+    let count =
+        sql!(alike, row.get::<Option<i64>>("case_id")?, reads.as_ref()).count(store).await?;
+    Ok((count, reads))
+}
+
+/// How many runs are on record, and how many of them wait on a person.
+pub async fn counts(store: &Store) -> Result<(i64, i64)> {
+    let waiting = sql!(format!("SELECT COUNT(*) FROM runs WHERE {WAITING}")).count(store).await?;
+    Ok((sql!("SELECT COUNT(*) FROM runs").count(store).await?, waiting))
+}
+
+pub async fn by_outcome(store: &Store) -> Result<Vec<(String, i64)>> {
+    let counts = sql!("SELECT outcome, COUNT(*) AS count FROM runs GROUP BY outcome");
+    counts.map(store, |row| Ok((row.get("outcome")?, row.get("count")?))).await
+}
+
+/// The oldest waiting run that the team has not been told of since it last ended.
+pub async fn next_unannounced(store: &Store) -> Result<Option<RunRecord>> {
+    let select = format!(
+        "SELECT * FROM runs WHERE {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1"
+    );
+    Ok(sql!(select).map(store, record).await?.pop())
+}
+
+pub async fn mark_announced(store: &Store, run: &RunRecord) -> Result<()> {
+    let mut tx = store.begin_shared().await?;
+    sql!("UPDATE runs SET announced = $2 WHERE id = $1", run.run, run.ended_at)
+        .run(&mut tx)
+        .await?;
+    tx.commit().await
+}
+
+pub async fn snapshots_in_use(tx: &mut Tx) -> Result<BTreeSet<i64>> {
+    Ok(sql!("SELECT DISTINCT snapshot FROM runs").column(tx).await?.into_iter().collect())
+}
+
+/// Each time that the run ends, another text is added to its `account`.
+fn explanation(row: &Row) -> Result<Text> {
+    let account = row.get::<Option<String>>("account")?.unwrap_or_default();
+    let mut parts = vec![row.get::<String>("explanation")?.into()];
+    for part in serde_json::Deserializer::from_str(&account).into_iter() {
+        parts.push(part.context("the stored `account` is damaged")?);
+    }
+    Ok(Text::join(" ", parts))
+}
+
+pub(super) fn record(row: &Row) -> Result<RunRecord> {
+    let reason: Option<Reason> = row.json("cause")?;
+    // Earlier formats stored prose.
+    let prose: String = row.get("reason")?;
+    Ok(RunRecord {
+        run: row.get("id")?,
+        key: row.get("key")?,
+        skill: row.get("skill")?,
+        outcome: row.named("outcome")?,
+        reason_code: reason.as_ref().map(|reason| reason.code().to_owned()),
+        reason: reason.map_or(prose.into(), Text::from),
+        allowed: Vec::new(),
+        inputs: row.json("inputs")?,
+        result: row.json("result")?,
+        snapshot: row.get("snapshot")?,
+        object_type: row.get("object_type")?,
+        version: row.get("version")?,
+        digest: row.get("digest")?,
+        explanation: explanation(row)?,
+        policy: row.get("policy")?,
+        prompt_digest: row.get("prompt_digest")?,
+        tokens: row.json("tokens")?,
+        actor: row.get("actor")?,
+        started_at: Time(row.get("started_at")?),
+        ended_at: row.time("ended_at")?,
+    })
+}

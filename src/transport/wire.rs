@@ -1,0 +1,163 @@
+//! Sends one attempt to its backend, and judges what the answer proves.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Client, Response, StatusCode, Url};
+use serde_json::Value;
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::config::{Address, Backend};
+use crate::protocol::{Evidence, millis, text_of};
+use crate::runner::Intent;
+use crate::words::{Text, ToText, text};
+use crate::workspace::Workspace;
+use crate::{mock, web};
+
+const MAX_REPLY: usize = 1 << 20;
+const QUOTED_REPLY: usize = 200;
+
+/// All made on first use, since most commands send nothing.
+#[derive(Default)]
+pub struct Wire {
+    clients: Mutex<HashMap<String, Client>>,
+    mock: OnceCell<mock::Server>,
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    pub evidence: Evidence,
+    pub status: Option<u16>,
+    /// JSON, or else the text.
+    pub body: Value,
+    pub error: Option<Text>,
+    /// After which the backend invites another try.
+    pub pause: Option<Duration>,
+    pub duration_ms: i64,
+}
+
+impl Reply {
+    pub fn on_record(status: Option<u16>, body: Value) -> Self {
+        Self {
+            evidence: Evidence::Accepted,
+            status,
+            body,
+            error: None,
+            pause: None,
+            duration_ms: 0,
+        }
+    }
+
+    fn none(evidence: Evidence, error: Text) -> Self {
+        Self { evidence, error: Some(error), ..Self::on_record(None, Value::Null) }
+    }
+
+    pub fn answer(&self) -> Text {
+        self.error.clone().unwrap_or_else(|| text_of(&self.body).into())
+    }
+
+    /// The status, or why there is none.
+    pub fn brief(&self) -> Text {
+        self.status.map_or_else(|| self.answer(), |status| status.to_text())
+    }
+
+    pub fn summary(&self) -> Text {
+        let Some(status) = self.status else { return self.answer() };
+        let quoted = || text_of(&self.body).chars().take(QUOTED_REPLY).collect::<String>();
+        let answer = self.error.clone().unwrap_or_else(|| quoted().trim().into());
+        text!("it answered {status}", status).and(answer)
+    }
+}
+
+impl Wire {
+    /// Has the built-in mock keep its orders in memory, and not on the workspace's books.
+    pub async fn forget_mock_orders(&self, workspace: &Workspace) -> Result<()> {
+        let own = mock::Settings::of_workspace(&workspace.config.root);
+        let settings = mock::Settings { ledger: mock::Ledger::default(), ..own };
+        self.mock.get_or_try_init(|| mock::Server::start(settings)).await.map(drop)
+    }
+
+    pub async fn send(&self, workspace: &Workspace, intent: &Intent) -> Reply {
+        let started = Instant::now();
+        let reply = self.attempt(workspace, intent).await;
+        let reply = reply.unwrap_or_else(|error| Reply::none(Evidence::Refused, (&error).into()));
+        Reply { duration_ms: millis(started.elapsed()), ..reply }
+    }
+
+    /// An error means that nothing left.
+    async fn attempt(&self, workspace: &Workspace, intent: &Intent) -> Result<Reply> {
+        let (call, key, worker) = intent.parts();
+        let config = &workspace.config;
+        let backend =
+            config.backends.get(&call.backend).context("the config has no such backend")?;
+        let base = match &backend.address {
+            Address::Live(url) => url.clone(),
+            Address::Mock => {
+                let start = || mock::Server::start(mock::Settings::of_workspace(&config.root));
+                self.mock.get_or_try_init(start).await?.url().parse()?
+            }
+        };
+        let client = self.client(&call.backend, backend, &base).await?;
+        let mut request = client
+            .request(call.method.parse()?, web::below(&base, &call.path)?)
+            .headers(backend.headers.clone())
+            .header("Idempotency-Key", key);
+        if !call.body.is_null() {
+            request = request.json(&call.body);
+        }
+        // By now a person may have settled the run as not done, and ordered anew.
+        if !workspace.store.locks().surely_is(worker) {
+            bail!(text!("this process stalled past its lease, or lost the state database"));
+        }
+        match client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
+            Ok(response) => Ok(read_answer(response, backend).await),
+            Err(error) if error.is_connect() => bail!(text!(
+                "cannot connect to {place} ({cause}); check that it is up, and its `url` in the \
+                 config",
+                place = web::host_and_port(&base),
+                cause = web::cause(error)
+            )),
+            Err(error) => Ok(Reply::none(Evidence::Unknown, no_reply(error, backend))),
+        }
+    }
+
+    async fn client(&self, name: &str, backend: &Backend, base: &Url) -> Result<Client> {
+        let mut clients = self.clients.lock().await;
+        if let Some(client) = clients.get(name) {
+            return Ok(client.clone());
+        }
+        // The connection's own timeout comes first, so that a backend that cannot be reached counts
+        // as provably not called.
+        let client = web::client_for(base)
+            .timeout(backend.timeout)
+            .connect_timeout(backend.timeout.mul_f32(0.9))
+            .build()?;
+        clients.insert(name.to_owned(), client.clone());
+        Ok(client)
+    }
+}
+
+async fn read_answer(response: Response, backend: &Backend) -> Reply {
+    let status = response.status();
+    let invites_retry = status == StatusCode::TOO_MANY_REQUESTS
+        || (status == StatusCode::SERVICE_UNAVAILABLE && backend.idempotent);
+    let pause = web::retry_after(&response).filter(|_| invites_retry);
+    let (body, cut) = web::read_at_most(response, MAX_REPLY).await;
+    let error = cut.map(|error| match error {
+        Some(error) => no_reply(error, backend),
+        None => text!("the reply is over the limit of 1 MiB"),
+    });
+    let is_cut_short = status.is_success() && error.is_some();
+    let evidence = if is_cut_short { Evidence::Unknown } else { Evidence::of(status.as_u16()) };
+    let body = backend.read_reply(&body);
+    Reply { evidence, status: Some(status.as_u16()), body, error, pause, duration_ms: 0 }
+}
+
+fn no_reply(error: reqwest::Error, backend: &Backend) -> Text {
+    if error.is_timeout() {
+        let timeout = humantime::format_duration(backend.timeout).to_string();
+        return text!("no reply within {timeout}", timeout);
+    }
+    text!("no reply ({cause})", cause = web::cause(error))
+}

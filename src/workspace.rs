@@ -1,0 +1,168 @@
+//! An open workspace: its definitions, its state, and the reads that every part above needs.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::alert::{self, Rule};
+use crate::binding::{self, Assessor};
+use crate::bkn::{Network, ObjectType};
+use crate::config::Config;
+use crate::gate::{Facts, Offer, Warrant};
+use crate::graph::{self, Instance, View};
+use crate::knowledge::Library;
+use crate::protocol::{CandidateSet, Target};
+use crate::skill::Registry;
+use crate::store::Store;
+
+pub struct Workspace {
+    pub store: Store,
+    pub config: Arc<Config>,
+    pub network: Arc<Network>,
+    pub rules: Arc<[Rule]>,
+    pub registry: Registry,
+    pub library: Library,
+    layout: String,
+}
+
+/// The instance that a run is about. For one that is about none, it names its skill.
+#[derive(Clone)]
+pub struct Subject {
+    pub object_type: String,
+    pub key: String,
+}
+
+impl Subject {
+    pub fn new(object_type: &str, key: &str) -> Self {
+        Self { object_type: object_type.to_owned(), key: key.to_owned() }
+    }
+}
+
+impl Workspace {
+    pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
+        let config = Arc::new(config);
+        Self {
+            registry: Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config)),
+            library: Library::new(Arc::clone(&config), store.clone()),
+            layout: network.layout(),
+            store,
+            config,
+            network,
+            rules,
+        }
+    }
+
+    pub async fn snapshot(&self) -> Result<graph::Snapshot> {
+        graph::latest(&self.store).await?.context("there is no snapshot yet; run `build`")
+    }
+
+    /// Whether it was taken for the network as that is now.
+    pub fn fits(&self, snapshot: &graph::Snapshot) -> bool {
+        snapshot.layout == self.layout
+    }
+
+    pub async fn latest_view(&self) -> Result<View<'_>> {
+        Ok(self.view(self.snapshot().await?.version))
+    }
+
+    pub fn view(&self, version: i64) -> View<'_> {
+        View::at(&self.store, &self.network, version)
+    }
+
+    /// Product 3 and supplier 3 are no ambiguity where only products have rules or skills.
+    pub async fn resolve<'v>(
+        &self,
+        view: &View<'v>,
+        target: &Target,
+    ) -> Result<(&'v ObjectType, Instance)> {
+        let has_rule = |id: &str| self.rules.iter().any(|rule| rule.object_type == id);
+        let has_skills = |id: &str| !self.network.skill_hops(id).is_empty();
+        view.resolve(target, |found| has_rule(&found.id) || has_skills(&found.id)).await
+    }
+
+    /// At the version `at`, or else the latest.
+    pub async fn candidates(&self, target: &Target, at: Option<i64>) -> Result<CandidateSet> {
+        let view = match at {
+            Some(version) => self.view(graph::require(&self.store, version).await?),
+            None => self.latest_view().await?,
+        };
+        let (object_type, instance) = self.resolve(&view, target).await?;
+        let assessor =
+            Assessor { view: &view, registry: &self.registry, near_misses: true, own_run: None };
+        Ok(assessor.assess(object_type, &instance).await?.set)
+    }
+
+    /// What decides whether `skill` may make a call for the run `own_run`.
+    pub async fn facts_for(
+        &self,
+        subject: &Subject,
+        own_run: Option<i64>,
+        skill: &Offer,
+        warrant: &Warrant,
+    ) -> Result<Facts<'_>> {
+        let mut skills = vec![skill.entry.id.clone()];
+        if let Warrant::ListedIn { plan, .. } = warrant {
+            skills.push(plan.clone());
+        }
+        let question =
+            Question { skills: Some(&skills), pinned: Some(skill), own_run, snapshot: None };
+        self.facts(subject, question).await
+    }
+
+    /// What the gate needs to know.
+    pub async fn facts(&self, subject: &Subject, question: Question<'_>) -> Result<Facts<'_>> {
+        let snapshot = self.snapshot().await?;
+        let view = self.view(question.snapshot.unwrap_or(snapshot.version));
+        let mut facts = Facts {
+            key: subject.key.clone(),
+            snapshot: view.version,
+            fits_network: self.fits(&snapshot),
+            object_type: None,
+            scope: Default::default(),
+            bound: Vec::new(),
+            rules: Vec::new(),
+            strict_rule: None,
+            is_awake: false,
+            skills: Vec::new(),
+        };
+        let Ok(object_type) = self.network.object_type(&subject.object_type) else {
+            return Ok(facts);
+        };
+        let Some(instance) = view.get(&object_type.id, &subject.key).await? else {
+            return Ok(facts);
+        };
+        facts.object_type = Some(object_type);
+        facts.bound =
+            binding::bound_skills(&view, &object_type.id, &[&instance.row]).await?.concat();
+        for entry in self.registry.current(question.skills.unwrap_or(&facts.bound)).await? {
+            facts.skills.push(binding::offer(&self.registry, entry).await?);
+        }
+
+        let alerts = alert::unresolved_of(&self.store, &object_type.id, &subject.key).await?;
+        facts.rules = alerts.iter().map(|alert| alert.rule.clone()).collect();
+        let is_strict = |rule: &&Rule| rule.requires_approval && facts.rules.contains(&rule.id);
+        facts.strict_rule = self.rules.iter().find(is_strict).map(|rule| rule.id.clone());
+        facts.is_awake = alert::is_awake(&self.store, &object_type.id, &subject.key).await?;
+
+        let offers = || facts.skills.iter().chain(question.pinned);
+        let mentioned = |name: &str| offers().any(|offer| offer.loaded.skill.mentions(name));
+        let own_run = question.own_run;
+        let assessor =
+            Assessor { view: &view, registry: &self.registry, near_misses: false, own_run };
+        let scope = assessor.scope(object_type, &instance, &alerts, &mentioned).await?;
+        Ok(Facts { scope, ..facts })
+    }
+}
+
+/// Which facts are wanted.
+#[derive(Clone, Copy, Default)]
+pub struct Question<'q> {
+    /// The skills in question. None for all that are bound.
+    pub skills: Option<&'q [String]>,
+    /// A further version, which need not be its skill's current one.
+    pub pinned: Option<&'q Offer>,
+    /// A run whose own reservations should not count against it.
+    pub own_run: Option<i64>,
+    /// None for the latest.
+    pub snapshot: Option<i64>,
+}
