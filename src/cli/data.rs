@@ -102,7 +102,7 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
 
 async fn follow(client: &Client, out: &Output) -> Result<()> {
     let (mut notices, mut shown) = (client.notices(), 0);
-    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+    let mut interrupt = std::pin::pin!(crate::signals::stop()?);
     client.keep_watch();
     loop {
         // Once it has begun, it waits out a server or a database that is away.
@@ -122,7 +122,7 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
         }
         tokio::select! {
             _ = notices.recv() => notices = notices.resubscribe(),
-            stopped = &mut interrupt => return Ok(stopped?),
+            () = &mut interrupt => return Ok(()),
         }
     }
 }

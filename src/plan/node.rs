@@ -237,6 +237,12 @@ impl Driver {
                 ) => {
                     trace(StepStatus::Doubtful, lost.into())?;
                 }
+                // It stopped qualifying since it was cleared, as when its substitute was taken.
+                (Err(Refusal::Stopped(Reason::Excluded { skill: id, why, .. })), _)
+                    if id == skill.entry.id =>
+                {
+                    return Err(Trouble::DoesNotApply(why));
+                }
                 (Err(Refusal::Stopped(reason)), _) => return Err(Trouble::Barred(reason)),
                 (Err(other), _) => return Err(anyhow::Error::from(Refused(other)).into()),
             }

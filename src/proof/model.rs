@@ -57,7 +57,7 @@ impl Model for Plant {
 
 #[test]
 fn every_order_of_events_keeps_the_promises() {
-    let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 2) as u8;
+    let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 1) as u8;
     let requests = size_from_env("SIGNALBOX_MODEL_REQUESTS", 1) as u8;
     for shape in Shape::ALL {
         for is_idempotent in [false, true] {

@@ -180,7 +180,9 @@ impl World {
             gate = Ok(());
         }
         let form = self.form(run);
-        let qty = form.admitted.unwrap();
+        // As in the runner, an action that has begun goes on with the inputs on its record.
+        let begun = action.steps.iter().find(|step| step.may_have_effect());
+        let qty = begun.map_or(form.admitted, |step| step.call.body.as_i64())?;
         let call = PlannedCall {
             backend: "erp".into(),
             method: "POST".into(),

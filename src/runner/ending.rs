@@ -67,6 +67,7 @@ pub async fn finish(
     if run.case.is_some() && matches!(outcome, Outcome::Blocked | Outcome::Failed) {
         note_reads(&mut ledger_tx, run, choice).await?;
     }
+    ledger_tx.details.trace = Some(run.trace.clone());
     ledger_tx.details.result = Some(result);
     ledger_tx.details.explanation = Some(explanation);
     let worker = run.worker.clone();

@@ -24,7 +24,8 @@ pub struct LedgerTx<'w> {
 #[derive(Default)]
 pub(super) struct Details {
     pub opening: Option<Opening>,
-    /// These two are for the first run that ends. Its explanation is otherwise its reason.
+    /// These are for the first run that ends. Its explanation is otherwise its reason.
+    pub trace: Option<Trace>,
     pub result: Option<Value>,
     pub explanation: Option<Text>,
 }
@@ -220,6 +221,7 @@ impl<'w> LedgerTx<'w> {
         let run = self.run(id)?.clone();
         let reason = run.reason.clone().map(Text::from).unwrap_or_default();
         let explanation = self.details.explanation.take().unwrap_or(reason);
+        let trace = self.details.trace.take();
         let result = self.details.result.take().map(|result| result.to_string());
         if run.is_automatic && !run.has_passed {
             brakes::give_place_back(&mut self.tx, id).await?;
@@ -242,7 +244,7 @@ impl<'w> LedgerTx<'w> {
         if explanation.is_empty() {
             return Ok(());
         }
-        let trace = Trace::on_record(&self.workspace.store, id);
+        let trace = trace.unwrap_or_else(|| Trace::on_record(&self.workspace.store, id));
         trace.add(Step::Explain, StepStatus::Done, explanation, Vec::new())
     }
 

@@ -48,7 +48,7 @@ fn an_old_snapshot_is_refused() {
 #[test]
 fn a_failing_backend_is_left_alone_while_others_go_on() {
     let workspace = automatic("failures: 2, cooldown: 1h");
-    let mock = Mock::behind(&workspace, "--error-rate 1 --error-status 400 --fault-limit 2", "");
+    let mock = Mock::behind(&workspace, "--error-rate 1 --error-status 401 --fault-limit 2", "");
     workspace.ok("bind M4 supplier_expedite");
     workspace.ok("build");
     assert_eq!(

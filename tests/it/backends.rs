@@ -80,12 +80,16 @@ fn a_4xx_fails_and_retry_starts_anew_but_never_after_a_success() {
 
 #[test]
 fn retry_after_is_honoured_with_the_same_key_then_fails() {
-    for status in ["429 Busy", "503 Busy"] {
+    for (status, settings, outcome, attempts) in [
+        ("429 Busy", "", "failed", 3),
+        ("503 Busy", "", "unknown", 1),
+        ("503 Busy", "idempotent: true", "unknown", 3),
+    ] {
         let workspace = Workspace::demo();
         let backend = Canned::start(move |_| format!("{status}\r\nRetry-After: 0\r\n\r\n"));
-        workspace.use_backend(&backend.url, "");
-        assert_eq!(workspace.fields("run MAT-003", "outcome"), ["failed"]);
-        assert_eq!(backend.requests(), vec![backend.requests()[0].clone(); 3]);
+        workspace.use_backend(&backend.url, settings);
+        assert_eq!(workspace.fields("run MAT-003", "outcome"), [outcome]);
+        assert_eq!(backend.requests(), vec![backend.requests()[0].clone(); attempts]);
         assert_holds(
             &backend.requests()[0],
             &[&format!("idempotency-key: {}", workspace.fields("calls", "idempotency_key")[0])],
@@ -95,7 +99,7 @@ fn retry_after_is_honoured_with_the_same_key_then_fails() {
     let _mock = Mock::behind(
         &workspace,
         "--error-rate 1 --error-status 503 --retry-after 0 --fault-limit 2",
-        "",
+        "idempotent: true",
     );
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["verified"]);
     assert_eq!(workspace.fields("calls", "attempts"), ["3"]);

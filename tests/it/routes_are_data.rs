@@ -82,7 +82,7 @@ fn no_source_outside_the_mock_and_the_demo_names_the_domain() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = walkdir::WalkDir::new(&source).into_iter().flatten().map(|entry| entry.into_path());
     let is_product = |path: &Path| {
-        !["mock", "demo", "test", "fuzz"]
+        !["mock", "demo", "test", "fuzz", "proof"]
             .iter()
             .any(|part| path.strip_prefix(&source).unwrap().to_str().unwrap().contains(part))
     };

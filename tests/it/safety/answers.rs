@@ -177,7 +177,7 @@ fn truthful_settling_doubles_no_order(kind: Kind) {
                 rig.rows(&format!("retry {run}"));
                 continue;
             }
-            let key = &rig.fields(&format!("calls --run {run}"), "idempotency_key")[0];
+            let key = &rig.fields(&format!("calls --run {run}"), "idempotency_key").pop().unwrap();
             let has_landed = rig.backend.taken().iter().any(|call| call.key == *key);
             rig.rows(&format!("settle {run} --{}", if has_landed { "done" } else { "not-done" }));
         }
