@@ -17,7 +17,11 @@ CREATE TABLE materials (
     on_order DECIMAL(18, 4),
     min_order DECIMAL(18, 4),
     pack_size DECIMAL(18, 4),
-    active BOOLEAN
+    active BOOLEAN,
+    max_stock DECIMAL(18, 4),
+    unit_price DECIMAL(18, 4),
+    daily_use DECIMAL(18, 4),
+    lead_time_days DECIMAL(9, 2)
 );
 
 CREATE TABLE substitutes (

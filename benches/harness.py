@@ -58,7 +58,7 @@ class Bench:
                 for n in range(materials)
             )
             source.executemany(
-                "INSERT INTO materials VALUES (?, ?, ?, 100, 'normal', ?, 'standard_replenish', 0, 10, 5, 1)",
+                "INSERT INTO materials VALUES (?, ?, ?, 100, 'normal', ?, 'standard_replenish', 0, 10, 5, 1, NULL, 2.5, 8, 5)",
                 (
                     (f"M{n:07}", f"Part {n}", level, f"SUP-{n % SUPPLIERS}")
                     for n, level in enumerate(stock)

@@ -13,7 +13,11 @@ use crate::graph::{self, Instance, View};
 use crate::knowledge::Library;
 use crate::protocol::{CandidateSet, Target};
 use crate::skill::Registry;
-use crate::store::Store;
+use crate::store::{self, Store, Via};
+use crate::words::tr;
+
+/// The setting that holds the [`Workspace::meaning`] which all processes go by.
+pub const IN_FORCE: &str = "definition";
 
 pub struct Workspace {
     pub store: Store,
@@ -22,6 +26,8 @@ pub struct Workspace {
     pub rules: Arc<[Rule]>,
     pub registry: Registry,
     pub library: Library,
+    /// A digest of the network and the rules, and of nothing else in their files.
+    pub meaning: String,
     layout: String,
 }
 
@@ -41,10 +47,13 @@ impl Subject {
 impl Workspace {
     pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
         let config = Arc::new(config);
+        let layout = network.layout();
+        let parts: Vec<String> = rules.iter().map(Rule::meaning).chain([layout.clone()]).collect();
         Self {
             registry: Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config)),
             library: Library::new(Arc::clone(&config), store.clone()),
-            layout: network.layout(),
+            meaning: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes())),
+            layout,
             store,
             config,
             network,
@@ -59,6 +68,16 @@ impl Workspace {
     /// Whether it was taken for the network as that is now.
     pub fn fits(&self, snapshot: &graph::Snapshot) -> bool {
         snapshot.layout == self.layout
+    }
+
+    /// Two definitions would each undo the other's alerts, so only one may judge or dispatch.
+    pub async fn why_not_in_force<'v>(&self, via: impl Into<Via<'v>>) -> Result<Option<String>> {
+        let is_other = store::setting(via, IN_FORCE).await?.is_some_and(|own| own != self.meaning);
+        Ok(is_other.then(|| {
+            tr!("other rules or another network are in force; copy config/ and bkn/ from the \
+                 machine that changed them, or delete .signalbox/definition and restart to put \
+                 these in force")
+        }))
     }
 
     pub async fn latest_view(&self) -> Result<View<'_>> {

@@ -88,6 +88,7 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
         call,
         fingerprint,
         earlier: runs::obstacle(runner, &subject).await?,
+        warnings: Vec::new(),
     })
 }
 

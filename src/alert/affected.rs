@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::Rule;
 use crate::bkn::{Table, joined};
 use crate::graph::{Instance, View};
 use crate::protocol::Fields;
@@ -43,21 +42,23 @@ impl ChangedRows {
         Ok(instances)
     }
 
-    /// The rows themselves, and each instance with a rule that reads one of them through a relation.
-    pub async fn affected(&self, view: &View<'_>, rules: &[Rule]) -> Result<Affected> {
+    /// The rows themselves, and each instance that reaches one through a relation which `is_read`
+    /// for its type.
+    pub async fn affected(
+        &self,
+        view: &View<'_>,
+        is_read: &(dyn Fn(&str, &str) -> bool + Sync),
+    ) -> Result<Affected> {
         let rows = |id: &str| self.before.get(id).into_iter().chain(self.after.get(id)).flatten();
         let mut affected = Affected::new();
         for object_type in view.network.business_types() {
             let keys = affected.entry(object_type.id.clone()).or_default();
             keys.extend(rows(&object_type.id).filter_map(|row| joined(row, &object_type.keys)));
-            let is_read = |id: &str| {
-                rules.iter().any(|rule| rule.object_type == object_type.id && rule.mentions(id))
-            };
             for hop in view
                 .network
                 .hops(&object_type.id)
                 .into_iter()
-                .filter(|hop| is_read(&hop.relation.id))
+                .filter(|hop| is_read(&object_type.id, &hop.relation.id))
             {
                 let far: Vec<&Fields> = rows(&hop.far().object_type).collect();
                 if !far.is_empty() {

@@ -1,6 +1,6 @@
 //! A case is one spell of trouble for one instance. All its alerts share it, and it gets one effective action.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
@@ -10,24 +10,16 @@ use super::reconcile::{self, Stored};
 use super::rules::Reading;
 use crate::bkn::{Network, ObjectType};
 use crate::graph::{BATCH, Instance};
-use crate::protocol::{AlertState, Severity, Time};
-use crate::store::{FOREVER, Query, Store, Tx, Via, insert_rows, sql};
+use crate::protocol::{Severity, Time};
+use crate::store::{FOREVER, Query, Row, Store, Tx, Via, insert_rows, sql};
 
-/// What the runs of a case add up to.
-pub struct Progress {
-    pub state: AlertState,
-    /// A call is in flight, or ended unknown.
-    pub in_doubt: bool,
-    pub latest_run: Option<i64>,
-    /// None leaves it as it is.
-    pub handled_at: Option<Time>,
+/// A new alert may still join the case `c`, with the time as `$1`.
+pub fn is_live() -> String {
+    format!("(c.in_doubt = 1 OR (c.live_until > $1 AND c.quiet_at < $1 + {}))", Time::SLACK)
 }
 
-fn live() -> Query {
-    sql!(
-        "SELECT id, object_type, key FROM cases WHERE (live_until > $1 OR in_doubt = 1)",
-        Time::now()
-    )
+pub(super) fn live() -> Query {
+    sql!(format!("SELECT c.* FROM cases c WHERE {}", is_live()), Time::now())
 }
 
 /// The case that a new alert or action on this instance would belong to.
@@ -50,54 +42,79 @@ pub async fn in_doubt(store: &Store, object_type: &str, key: &str) -> Result<Opt
     sql!(select, key, object_type).scalar(store).await
 }
 
-/// A case for each of up to [`BATCH`] instances that are about to get an alert.
-pub(super) async fn join_or_open(tx: &mut Tx, instances: &[(&str, &str)]) -> Result<Vec<i64>> {
-    if instances.is_empty() {
+/// A case for each of up to [`BATCH`] alerts that are about to open: their rule, type and key.
+pub(super) async fn join_or_open(tx: &mut Tx, alerts: &[(&str, &str, &str)]) -> Result<Vec<i64>> {
+    if alerts.is_empty() {
         return Ok(Vec::new());
     }
-    let query = live().and_in("key", instances.iter().map(|(_, key)| *key)).push("ORDER BY id");
-    let found = query
-        .map(&mut *tx, |row| Ok(((row.get("object_type")?, row.get("key")?), row.get("id")?)))
-        .await?;
-    let mut cases: HashMap<(String, String), i64> = found.into_iter().collect();
+    let query = live().and_in("key", alerts.iter().map(|(.., key)| *key)).push("ORDER BY id");
+    let read = |row: &Row| Ok(((row.get("object_type")?, row.get("key")?), row.get("id")?));
+    let mut cases: HashMap<(String, String), i64> =
+        query.map(&mut *tx, read).await?.into_iter().collect();
+    let instance =
+        |(_, object_type, key): &(&str, &str, &str)| (object_type.to_string(), key.to_string());
+
+    let answered = answered_rules(tx, cases.values().copied()).await?;
+    let mut outlived = HashMap::new();
+    for alert in alerts {
+        let is_new_shortage = |case: &i64| answered.contains(&(*case, alert.0.to_owned()));
+        if cases.get(&instance(alert)).is_some_and(is_new_shortage) {
+            outlived.extend(cases.remove_entry(&instance(alert)));
+        }
+    }
+
     let mut last_id = sql!("SELECT MAX(id) FROM cases").count(&mut *tx).await?;
-    let mut opened = Vec::new();
-    let mut case_of = |(object_type, key): &(&str, &str)| {
-        *cases.entry((object_type.to_string(), key.to_string())).or_insert_with(|| {
+    let (mut ids, mut opened) = (Vec::new(), Vec::new());
+    for alert @ (_, object_type, key) in alerts {
+        ids.push(*cases.entry(instance(alert)).or_insert_with(|| {
             last_id += 1;
-            opened.push(vec![
-                last_id.into(),
-                (*object_type).into(),
-                (*key).into(),
-                "open".into(),
-                FOREVER.into(),
-                false.into(),
-            ]);
+            let mut row = vec![last_id.into(), (*object_type).into(), (*key).into()];
+            row.extend(["open".into(), FOREVER.into(), false.into()]);
+            opened.push(row);
             last_id
-        })
-    };
-    let ids: Vec<i64> = instances.iter().map(&mut case_of).collect();
-    insert_rows(
-        tx,
-        "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt)",
-        opened,
-        "",
-    )
-    .await?;
-    sql!("UPDATE cases SET live_until = $1 WHERE live_until <> $1", FOREVER)
-        .and_in("id", ids.iter().copied())
-        .run(tx)
-        .await?;
+        }));
+    }
+    let head = "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt)";
+    insert_rows(tx, head, opened, "").await?;
+    let rejoin = "UPDATE cases SET live_until = $1, quiet_at = 0 WHERE live_until <> $1";
+    sql!(rejoin, FOREVER).and_in("id", ids.iter().copied()).run(tx).await?;
+
+    for (instance, old) in outlived {
+        let hand_over = "UPDATE alerts SET case_id = $2 WHERE case_id = $1 AND resolved_at IS NULL";
+        sql!(hand_over, old, cases[&instance]).run(tx).await?;
+        sql!("UPDATE cases SET live_until = 0 WHERE id = $1", old).run(tx).await?;
+    }
     Ok(ids)
 }
 
-/// Starts the hold of those of `cases` that have no unresolved alert left.
-pub(super) async fn wind_down(tx: &mut Tx, cases: &[i64]) -> Result<()> {
-    for cases in cases.chunks(BATCH) {
-        let update =
-            "UPDATE cases SET live_until = (SELECT MAX(resolved_at + hold) FROM alerts WHERE case_id = cases.id)
-                       WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE case_id = cases.id AND resolved_at IS NULL)";
-        sql!(update).and_in("id", cases.iter().copied()).run(tx).await?;
+/// Each case's rules that have recovered for their hold since its last action. If one of them fires
+/// again, that is a new shortage, though another alert or a call in doubt has kept the case alive.
+async fn answered_rules(
+    tx: &mut Tx,
+    cases: impl Iterator<Item = i64>,
+) -> Result<HashSet<(i64, String)>> {
+    let select = "SELECT case_id, rule FROM alerts WHERE rule <> $2";
+    let recovered = format!(
+        "GROUP BY case_id, rule HAVING COUNT(resolved_at) = COUNT(*)
+            AND (MAX(resolved_at + hold) <= $1 OR MAX(resolved_at) > $1 + {})
+            AND MAX(resolved_at) >= (SELECT MAX(started_at) FROM runs WHERE case_id = alerts.case_id
+                                        AND outcome NOT IN ('failed', 'blocked', 'rejected'))",
+        Time::SLACK
+    );
+    let query = sql!(select, Time::now(), MANUAL).and_in("case_id", cases).push(recovered);
+    let found = query.map(tx, |row| Ok((row.get("case_id")?, row.get("rule")?))).await?;
+    Ok(found.into_iter().collect())
+}
+
+/// Starts the hold of those cases of `alerts` that have no unresolved alert left.
+pub(super) async fn wind_down(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
+    let update = "UPDATE cases SET
+        live_until = (SELECT MAX(resolved_at + hold) FROM alerts WHERE case_id = cases.id),
+        quiet_at = (SELECT MAX(resolved_at) FROM alerts WHERE case_id = cases.id)
+        WHERE NOT EXISTS (SELECT 1 FROM alerts WHERE case_id = cases.id AND resolved_at IS NULL)
+          AND live_until > 0 AND id IN (SELECT case_id FROM alerts WHERE 1 = 1";
+    for alerts in alerts.chunks(BATCH) {
+        sql!(update).and_in("alerts.id", alerts.iter().copied()).push(")").run(tx).await?;
     }
     Ok(())
 }
@@ -119,7 +136,7 @@ pub async fn take_up(
             .await?;
         return Ok(case);
     }
-    let case = join_or_open(tx, &[(&object_type.id, &instance.key)]).await?[0];
+    let case = join_or_open(tx, &[(MANUAL, &object_type.id, &instance.key)]).await?[0];
     let stored = Stored::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case);
     let reading = Reading { severity: Severity::Info, level: None, threshold: None };
     let row = reconcile::row(
@@ -131,17 +148,4 @@ pub async fn take_up(
     )?;
     reconcile::upsert(tx, vec![row]).await?;
     Ok(case)
-}
-
-pub async fn record_progress(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
-    let Progress { state, in_doubt, latest_run, handled_at } = progress;
-    let update = "UPDATE cases SET state = $2, in_doubt = $3, run_id = $4, handled_at = COALESCE($5, handled_at) WHERE id = $1";
-    sql!(update, case, state.as_str(), in_doubt, latest_run, handled_at).run(tx).await?;
-    // Left open, a manual alert whose action came to nothing would be picked up by the next `run --all`.
-    let close_manual = "UPDATE alerts SET resolved_at = $3 WHERE case_id = $1 AND rule = $2 AND resolved_at IS NULL";
-    if state == AlertState::Open && sql!(close_manual, case, MANUAL, Time::now()).run(tx).await? > 0
-    {
-        wind_down(tx, &[case]).await?;
-    }
-    Ok(())
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::affected::{Affected, ChangedRows};
+use super::reconcile::Identity;
 use super::rules::Reading;
 use super::{Rule, scopes};
 use crate::bkn::{Network, ObjectType, joined};
@@ -16,6 +17,9 @@ pub struct Findings<'r> {
     pub not_evaluated: Vec<NotEvaluated>,
     /// The instances that were judged, unless all were.
     only: Option<Affected>,
+    rules: &'r [Rule],
+    /// False where a snapshot is judged again, as time has passed or the rules have changed.
+    pub is_of_new_data: bool,
 }
 
 /// What an alert says about its instance.
@@ -48,7 +52,8 @@ pub async fn evaluate<'r>(
     rules: &'r [Rule],
     advance: &(dyn Fn(u64) + Sync),
 ) -> Result<Findings<'r>> {
-    let (mut findings, mut done) = (Findings::default(), 0);
+    let (mut findings, mut done) =
+        (Findings { rules, is_of_new_data: true, ..Findings::default() }, 0);
     for object_type in view
         .network
         .business_types()
@@ -70,7 +75,11 @@ pub async fn evaluate_some<'r>(
     rules: &'r [Rule],
     mut changed: ChangedRows,
 ) -> Result<Findings<'r>> {
-    let (mut findings, affected) = (Findings::default(), changed.affected(view, rules).await?);
+    let is_read = |object_type: &str, relation: &str| {
+        rules.iter().any(|rule| rule.object_type == object_type && rule.mentions(relation))
+    };
+    let affected = changed.affected(view, &is_read).await?;
+    let mut findings = Findings { rules, is_of_new_data: true, ..Findings::default() };
     for (id, keys) in
         affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id))
     {
@@ -120,6 +129,14 @@ impl<'r> Findings<'r> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn has_rule(&self, id: &str) -> bool {
+        self.rules.iter().any(|rule| rule.id == id)
+    }
+
+    pub(super) fn unjudged(&self) -> impl Iterator<Item = Identity> {
+        self.not_evaluated.iter().cloned().map(|row| (row.rule, row.object_type, row.key))
     }
 
     /// `statement`, which ends in a WHERE clause, narrowed to the instances that were judged. It may take several queries.

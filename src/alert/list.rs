@@ -4,20 +4,15 @@ use anyhow::{Result, ensure};
 
 use super::Rule;
 use super::reconcile::BAND;
+use super::stages::{ATTENTION, OVERDUE, STAGE, STATE};
 use crate::bkn::Network;
 use crate::protocol::{
-    Alert, AlertOrder, AlertState, NotEvaluated, Page, Target, Time, Window, ask,
+    Alert, AlertOrder, AlertState, NotEvaluated, Page, Stage, Target, Time, Window, ask,
 };
 use crate::store::{Filter, Query, Row, Store, Via, dialect, sql};
 use crate::words::{suggest, tr};
 
-/// With the time as `$1`.
-const STATE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN 'resolved'
-                          WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed'
-                          ELSE c.state END";
-const OVERDUE: &str =
-    "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
-const OWN_GROUPINGS: [&str; 4] = ["severity", "state", "owner", "rule"];
+const OWN_GROUPINGS: [&str; 5] = ["severity", "state", "stage", "owner", "rule"];
 
 pub fn groupings(network: &Network, rules: &[Rule]) -> Vec<String> {
     let direct = network.relations.iter().filter(|relation| relation.link.is_none());
@@ -31,17 +26,28 @@ pub fn groupings(network: &Network, rules: &[Rule]) -> Vec<String> {
         .collect()
 }
 
-fn from_alerts(columns: &str) -> String {
+pub(super) fn from_alerts(columns: &str) -> String {
     format!(
         "SELECT {columns} FROM alerts a {} cases c WHERE c.id = a.case_id AND $1 > 0",
         dialect::JOIN_IN_ORDER
     )
 }
 
-fn alert_columns(group: &str) -> String {
+pub(super) fn alert_columns(group: &str) -> String {
     format!(
-        "a.*, c.run_id, c.handled_at, {STATE} AS state, CASE WHEN {OVERDUE} THEN 1 ELSE 0 END AS overdue, {group} AS grouped"
+        "a.*, c.run_id, c.handled_at, {STATE} AS state, {STAGE} AS stage, {} AS attention,
+         CASE WHEN {OVERDUE} THEN 1 ELSE 0 END AS overdue, {group} AS grouped",
+        *ATTENTION
     )
+}
+
+/// Those on instances with these keys, of any type, most pressing first.
+pub async fn unresolved_on<'v, 'k>(
+    via: impl Into<Via<'v>>,
+    keys: impl Iterator<Item = &'k String>,
+) -> Result<Vec<Alert>> {
+    let query = sql!(from_alerts(&alert_columns("NULL")), Time::now()).and_in("a.key", keys);
+    query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
 }
 
 /// Most pressing first.
@@ -71,6 +77,7 @@ pub struct Brief {
     pub key: String,
     pub rule: String,
     pub state: AlertState,
+    pub stage: Stage,
     pub run: Option<i64>,
 }
 
@@ -82,8 +89,9 @@ impl Brief {
 
 /// Most pressing first.
 pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
-    let select =
-        from_alerts(&format!("a.id, a.object_type, a.key, a.rule, {STATE} AS state, c.run_id"));
+    let select = from_alerts(&format!(
+        "a.id, a.object_type, a.key, a.rule, {STATE} AS state, {STAGE} AS stage, c.run_id"
+    ));
     let read = |row: &Row| {
         let (object_type, key, rule) = (row.get("object_type")?, row.get("key")?, row.get("rule")?);
         Ok(Brief {
@@ -92,6 +100,7 @@ pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
             key,
             rule,
             state: row.named("state")?,
+            stage: row.named("stage")?,
             run: row.get("run_id")?,
         })
     };
@@ -109,15 +118,6 @@ pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<A
         .pop())
 }
 
-/// Of the unresolved ones.
-pub async fn by_state(store: &Store) -> Result<Vec<(String, i64)>> {
-    let counts = sql!(from_alerts(&format!("{STATE} AS state, COUNT(*) AS count")), Time::now());
-    counts
-        .push("AND a.resolved_at IS NULL GROUP BY 1")
-        .map(store, |row| Ok((row.get("state")?, row.get("count")?)))
-        .await
-}
-
 pub async fn list(
     store: &Store,
     request: &ask::Alerts,
@@ -133,19 +133,25 @@ pub async fn list(
     }
     let (group, order) = ordering(request);
     let unresolved = if request.resolved_too { "" } else { "AND a.resolved_at IS NULL" };
+    let attention = &*ATTENTION;
+    let needy =
+        if request.attention { format!("AND {attention} IS NOT NULL") } else { String::new() };
     let matching = |columns: &str| -> Query {
         let haystack = format!(
             "a.words || ' ' || {STATE} || CASE WHEN {OVERDUE} THEN ' overdue ' ELSE ' ' END
+             || COALESCE({STAGE}, '') || ' ' || COALESCE({attention}, '') || ' '
              || LOWER(COALESCE(a.owner, '') || ' ' || COALESCE(a.note, ''))"
         );
         let query =
             sql!(from_alerts(columns), Time::now(), request.group.as_deref().unwrap_or_default())
                 .push("AND $2 = $2")
-                .push(unresolved);
+                .push(unresolved)
+                .push(&needy);
         filter.narrow(query, &haystack)
     };
     // Where the order needs no case, skipping through the alerts alone is many times cheaper.
-    let needs_cases = !filter.is_empty() || order.contains("c.state");
+    let is_narrowed = !filter.is_empty() || request.attention;
+    let needs_cases = is_narrowed || order.contains("c.state");
     let rows_in = |window| {
         let (query, by_order) = (matching(&alert_columns(&group)), format!("ORDER BY {order}"));
         let query = match needs_cases {
@@ -163,7 +169,7 @@ pub async fn list(
     let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}"))
         .count(store)
         .await?;
-    let matched = if filter.is_empty() { total } else { matching("COUNT(*)").count(store).await? };
+    let matched = if is_narrowed { matching("COUNT(*)").count(store).await? } else { total };
     let mut window = request.window;
     if window.offset >= matched {
         window.offset = matched.saturating_sub(window.limit).max(0);
@@ -194,6 +200,7 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
         None => ("NULL".to_owned(), None),
         Some("severity") => ("a.severity".to_owned(), Some(format!("a.urgency / {BAND}"))),
         Some("state") => (STATE.to_owned(), Some(by_state.clone())),
+        Some("stage") => blanks_last(format!("COALESCE({STAGE}, '')")),
         Some("owner") => blanks_last("COALESCE(a.owner, '')".to_owned()),
         Some("rule") => blanks_last("a.rule".to_owned()),
         Some(_) => blanks_last(format!("COALESCE({}, '')", dialect::json_text("a.groups", "$2"))),
@@ -211,7 +218,7 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
     (group, group_order.into_iter().chain(directed).collect::<Vec<_>>().join(", "))
 }
 
-fn alert(row: &Row) -> Result<Alert> {
+pub(super) fn alert(row: &Row) -> Result<Alert> {
     let (state, name): (_, String) = (row.named("state")?, row.get("name")?);
     let is_from_outside = row.get::<Option<String>>("origin")?.is_some();
     Ok(Alert {
@@ -220,6 +227,8 @@ fn alert(row: &Row) -> Result<Alert> {
         rule: row.get("rule")?,
         severity: row.named("severity")?,
         state,
+        stage: row.get::<Option<String>>("stage")?.map(|name| name.parse()).transpose()?,
+        attention: row.get::<Option<String>>("attention")?.map(|name| name.parse()).transpose()?,
         object_type: row.get("object_type")?,
         name: if name.is_empty() && is_from_outside { tr!("(not in the data)") } else { name },
         level: row.json("level")?,

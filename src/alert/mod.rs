@@ -2,23 +2,26 @@
 
 mod affected;
 pub mod cases;
+pub mod doubt;
 mod evaluate;
+mod grace;
 mod list;
 pub mod outside;
+pub mod progress;
 mod reconcile;
 pub mod reservations;
 mod rules;
 mod scope;
+pub mod stages;
 mod trend;
 mod triage;
 
-pub use affected::ChangedRows;
-pub use evaluate::{evaluate, evaluate_some};
+pub use affected::{Affected, ChangedRows};
+pub use evaluate::{Findings, evaluate, evaluate_some};
 pub use list::{
-    Brief, alerting, by_state, count_not_evaluated, groupings, is_awake, list, not_evaluated,
-    unresolved, unresolved_of,
+    Brief, alerting, count_not_evaluated, groupings, is_awake, list, not_evaluated, unresolved,
+    unresolved_of, unresolved_on,
 };
-pub use reconcile::reconcile;
 pub use rules::Rule;
 pub use scope::scopes;
 pub use triage::{Triage, triage};

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::evaluate::Subject;
 use super::reconcile::{self, Stored};
 use super::rules::Reading;
-use super::{cases, list};
+use super::{cases, list, progress};
 use crate::bkn::{Network, ObjectType};
 use crate::config::{self, Webhooks};
 use crate::graph::View;
@@ -128,13 +128,29 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
         let OutsideAlert { name, key, object_type, labels, status, .. } = &placed.alert;
         let origin =
             hex::encode(Sha256::digest(json!([name, key, object_type, labels]).to_string()));
-        let last = "SELECT * FROM alerts WHERE origin = $1 AND (resolved_at IS NULL OR resolved_at + hold > $2) ORDER BY id DESC LIMIT 1";
-        let last = sql!(last, &origin, Time::now()).first(&mut *tx).await?;
-        let is_open = last
-            .as_ref()
-            .map(|row| row.time("resolved_at"))
-            .transpose()?
-            .is_some_and(|at| at.is_none());
+        let last = "SELECT * FROM alerts WHERE origin = $1
+                       AND (resolved_at IS NULL OR resolved_at + hold > $2) ORDER BY id DESC LIMIT 1";
+        let mut last = sql!(last, &origin, Time::now()).first(&mut *tx).await?;
+        let (mut is_open, mut episode) = (false, None);
+        if let Some(row) = &last {
+            is_open = row.time("resolved_at")?.is_none();
+            episode = row.time("episode")?;
+        }
+        if let Some((known, told)) = episode.zip(placed.alert.started_at) {
+            // Late news of an earlier episode says nothing about this one.
+            if told < known {
+                continue;
+            }
+            // It ended unannounced, as under a silence, and has had time to recover.
+            if told.since(known) > webhooks.hold
+                && let Some(row) = last.take_if(|_| is_open)
+            {
+                let id: i64 = row.get("id")?;
+                sql!("UPDATE alerts SET hold = 0 WHERE id = $1", id).run(tx).await?;
+                end(tx, id, &mut intake).await?;
+                is_open = false;
+            }
+        }
         let last = last.as_ref().map(Stored::read).transpose()?;
         // The data or the mapping may have changed since, so that it is now about another instance.
         let has_moved = last.as_ref().is_some_and(|((_, object_type, key), _)| {
@@ -144,8 +160,7 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
         if let Some(last) =
             last.as_ref().filter(|_| is_open && (has_moved || *status == OutsideStatus::Resolved))
         {
-            intake.resolved += reconcile::resolve(tx, &[(last.id, last.case)]).await?;
-            announce(tx, last.id).await?;
+            end(tx, last.id, &mut intake).await?;
         }
         if *status == OutsideStatus::Resolved {
             continue;
@@ -162,6 +177,12 @@ pub async fn take_in(tx: &mut Tx, webhooks: &Webhooks, alerts: Vec<Placed>) -> R
     Ok(intake)
 }
 
+async fn end(tx: &mut Tx, id: i64, intake: &mut Intake) -> Result<()> {
+    reconcile::resolve(tx, &[id]).await?;
+    intake.resolved += 1;
+    announce(tx, id).await
+}
+
 async fn fire(
     tx: &mut Tx,
     webhooks: &Webhooks,
@@ -170,12 +191,14 @@ async fn fire(
     last: Option<Stored>,
 ) -> Result<i64> {
     let Placed { alert, object_type, subject, .. } = placed;
-    let case = cases::join_or_open(tx, &[(object_type, &subject.key)]).await?[0];
+    let rule = format!("{PREFIX}{}", cut(&alert.name));
+    let case = cases::join_or_open(tx, &[(&rule, object_type, &subject.key)]).await?[0];
     let stored = match last.filter(|last| last.case == case) {
         Some(last) => last,
         None => Stored::new(sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1, case),
     };
-    let (id, rule) = (stored.id, format!("{PREFIX}{}", cut(&alert.name)));
+    let id = stored.id;
+    progress::review_at(tx, &[case], Time(0)).await?;
     let severity =
         alert.severity.as_deref().and_then(|word| word.trim().to_lowercase().parse().ok());
     let reading =
@@ -188,6 +211,7 @@ async fn fire(
     .await?;
     let mark = "UPDATE alerts SET origin = $2, note = $3 WHERE id = $1 AND origin IS NULL";
     sql!(mark, id, origin, alert.summary.as_deref().map(cut)).run(tx).await?;
+    sql!("UPDATE alerts SET episode = $2 WHERE id = $1", id, alert.started_at).run(tx).await?;
     Ok(id)
 }
 

@@ -1,7 +1,6 @@
 //! Brings the stored alerts in line with what the rules found, in the transaction that publishes a snapshot.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use rust_decimal::Decimal;
@@ -10,23 +9,24 @@ use serde_json::Number;
 
 use super::evaluate::{Findings, Subject};
 use super::rules::Reading;
-use super::{MANUAL, cases, trend};
+use super::{Affected, MANUAL, Rule, cases, grace, trend};
 use crate::expr::json_number;
-use crate::graph::{BATCH, View};
+use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{Severity, Time, millis, text_of};
 use crate::store::{Param, Row, Tx, insert_rows, sql};
 
-/// How long an action counts where the data cannot show a recovery: for a manual alert, or a row that is gone.
-const GRACE: Duration = Duration::from_hours(24);
 /// Of the alerts that one snapshot opens, this many get the levels that led up to them.
 const MAX_WITH_HISTORY: usize = 1000;
 const TREND_LENGTH: usize = 16;
 /// `urgency` is one band for each severity; within a band, the further from the threshold the lower.
 pub(super) const BAND: i64 = 1_000_000_000;
 
+#[derive(Default)]
 pub struct Tally {
     pub opened: usize,
-    pub resolved: usize,
+    pub resolved: Vec<i64>,
+    /// The instances that got an alert which is not the return of an earlier one.
+    pub newly_alerted: Affected,
 }
 
 /// The part of an alert that outlives a snapshot.
@@ -56,68 +56,40 @@ impl Stored {
     }
 }
 
-const STORED: &str =
+pub(super) const STORED: &str =
     "SELECT id, case_id, rule, object_type, key, severity, trend, snoozed_until FROM alerts";
 
-pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> Result<Tally> {
+pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) -> Result<Tally> {
     // First, so that an old manual action does not pass for the answer to a new alert.
-    let lapsed = "SELECT a.id, a.case_id FROM alerts a JOIN cases c ON c.id = a.case_id
-                   WHERE a.resolved_at IS NULL AND a.rule = 'manual' AND c.state = 'handled' AND c.handled_at < $1";
-    let lapsed = sql!(lapsed, Time::now().before(GRACE))
-        .map(&mut *tx, |row| Ok((row.get("id")?, row.get("case_id")?)))
-        .await?;
-    let mut tally = Tally { opened: 0, resolved: resolve(tx, &lapsed).await? };
+    let lapsed = "SELECT a.id FROM alerts a JOIN cases c ON c.id = a.case_id
+                   WHERE a.resolved_at IS NULL AND a.rule = 'manual' AND c.state = 'handled'
+                     AND c.handled_at < $1";
+    let resolved = sql!(lapsed, Time::now().before(grace::SPAN)).column(&mut *tx).await?;
+    resolve(tx, &resolved).await?;
+    let mut tally = Tally { resolved, ..Tally::default() };
 
-    let now = Time::now();
     let mut unresolved = HashMap::new();
-    for query in
-        findings.narrowed(&format!("{STORED} WHERE resolved_at IS NULL AND origin IS NULL"))
-    {
+    let select = format!("{STORED} WHERE resolved_at IS NULL AND origin IS NULL");
+    for query in findings.narrowed(&select) {
         unresolved.extend(query.map(&mut *tx, Stored::read).await?);
     }
-    let mut next_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await? + 1;
-
+    follow_renames(&mut unresolved, findings);
     for batch in findings.firing.chunks(BATCH) {
-        let identity = |rule: &super::Rule, subject: &Subject| {
-            (rule.id.clone(), rule.object_type.clone(), subject.key.clone())
-        };
-        let fresh: Vec<_> = batch
-            .iter()
-            .filter(|(rule, subject, _)| !unresolved.contains_key(&identity(rule, subject)))
-            .collect();
-        let instances: Vec<(&str, &str)> = fresh
-            .iter()
-            .map(|(rule, subject, _)| (rule.object_type.as_str(), subject.key.as_str()))
-            .collect();
-        let held = sql!(format!("{STORED} WHERE resolved_at + hold > $1"), now)
-            .and_in("key", instances.iter().map(|(_, key)| *key));
-        let held: HashMap<_, _> =
-            held.push("ORDER BY id").map(&mut *tx, Stored::read).await?.into_iter().collect();
-        let with_history = fresh
-            .iter()
-            .map(|(rule, subject, _)| (*rule, &subject.key))
-            .take(MAX_WITH_HISTORY.saturating_sub(tally.opened));
-        let mut earlier_levels = trend::before(view, with_history.collect()).await?;
-        for ((rule, subject, _), case) in
-            fresh.into_iter().zip(cases::join_or_open(tx, &instances).await?)
-        {
-            let identity = identity(rule, subject);
-            let stored =
-                held.get(&identity).filter(|held| held.case == case).cloned().unwrap_or_else(
-                    || {
-                        next_id += 1;
-                        let trend = earlier_levels
-                            .remove(&(rule.id.as_str(), subject.key.clone()))
-                            .unwrap_or_default();
-                        Stored { trend, ..Stored::new(next_id - 1, case) }
-                    },
-                );
-            unresolved.insert(identity, stored);
-            tally.opened += 1;
-        }
+        let fresh = batch.iter().map(|(rule, subject, _)| (*rule, &subject.key));
+        let fresh = fresh.filter(|(rule, key)| !unresolved.contains_key(&identity(rule, key)));
+        let opened = open(tx, view, fresh.collect(), &mut tally).await?;
+        let mut opened: HashMap<Identity, Stored> = opened.into_iter().collect();
         let mut rows = Vec::new();
         for (rule, subject, reading) in batch {
-            let Some(stored) = unresolved.remove(&identity(rule, subject)) else { continue };
+            let identity = identity(rule, &subject.key);
+            let known = unresolved.remove(&identity).map(|mut stored| {
+                // A snapshot that is judged again has its level in the trend already.
+                if !findings.is_of_new_data && reading.level.is_some() {
+                    stored.trend.pop();
+                }
+                stored
+            });
+            let Some(stored) = known.or(opened.remove(&identity)) else { continue };
             let timing = (millis(rule.hold).min(i64::MAX / 2), rule.overdue.map(millis));
             rows.push(row(stored, (&rule.id, &rule.object_type), subject, reading, timing)?);
         }
@@ -125,99 +97,148 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: Findings<'_>) -> 
     }
 
     // A row that cannot be judged has not been seen to recover.
-    for unjudged in &findings.not_evaluated {
-        if let Some(stored) = unresolved.remove(&(
-            unjudged.rule.clone(),
-            unjudged.object_type.clone(),
-            unjudged.key.clone(),
-        )) {
-            sql!("UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1", stored.id)
-                .run(tx)
-                .await?;
+    for unjudged in findings.unjudged() {
+        if let Some(stored) = unresolved.remove(&unjudged) {
+            let blank = "UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1";
+            sql!(blank, stored.id).run(tx).await?;
         }
     }
-    tally.resolved += resolve_recovered(tx, view, unresolved, &findings).await?;
+    tally.resolved.extend(resolve_recovered(tx, view, unresolved, findings).await?);
 
     for query in findings.narrowed("DELETE FROM not_evaluated WHERE 1 = 1") {
         query.run(tx).await?;
     }
-    let unjudged = findings.not_evaluated.into_iter().map(|row| {
+    let unjudged = findings.not_evaluated.iter().cloned().map(|row| {
         vec![row.rule.into(), row.object_type.into(), row.key.into(), row.reason.into()]
     });
-    insert_rows(
-        tx,
-        "INSERT INTO not_evaluated (rule, object_type, key, reason)",
-        unjudged.collect(),
-        "",
-    )
-    .await?;
+    let head = "INSERT INTO not_evaluated (rule, object_type, key, reason)";
+    insert_rows(tx, head, unjudged.collect(), "").await?;
     Ok(tally)
 }
 
-/// Resolves those of `quiet`, the alerts that no rule has raised again, that the data shows to be over.
+fn identity(rule: &Rule, key: &str) -> Identity {
+    (rule.id.clone(), rule.object_type.clone(), key.to_owned())
+}
+
+/// An alert whose rule is gone becomes that of a rule which newly fires for its instance, so that a
+/// rename keeps its owner, its note and its snooze.
+fn follow_renames(unresolved: &mut HashMap<Identity, Stored>, findings: &Findings) {
+    let mut orphans: HashMap<(String, String), Vec<Identity>> = HashMap::new();
+    for own @ (rule, object_type, key) in unresolved.keys() {
+        if rule != MANUAL && !findings.has_rule(rule) {
+            orphans.entry((object_type.clone(), key.clone())).or_default().push(own.clone());
+        }
+    }
+    if orphans.is_empty() {
+        return;
+    }
+    for (rule, subject, _) in &findings.firing {
+        let renamed = identity(rule, &subject.key);
+        if !unresolved.contains_key(&renamed)
+            && let Some(former) = orphans.get_mut(&(renamed.1.clone(), renamed.2.clone()))
+            && let Some(stored) = former.pop().and_then(|former| unresolved.remove(&former))
+        {
+            unresolved.insert(renamed, stored);
+        }
+    }
+}
+
+/// For each rule and key, the alert that is still within its hold, or else a new one.
+async fn open(
+    tx: &mut Tx,
+    view: &View<'_>,
+    fresh: Vec<(&Rule, &String)>,
+    tally: &mut Tally,
+) -> Result<Vec<(Identity, Stored)>> {
+    if fresh.is_empty() {
+        return Ok(Vec::new());
+    }
+    let held = sql!(format!("{STORED} WHERE resolved_at + hold > $1"), Time::now())
+        .and_in("key", fresh.iter().map(|(_, key)| *key))
+        .push("ORDER BY id");
+    let mut held: HashMap<_, _> = held.map(&mut *tx, Stored::read).await?.into_iter().collect();
+    let with_history = fresh.iter().copied().take(MAX_WITH_HISTORY.saturating_sub(tally.opened));
+    let mut earlier_levels = trend::before(view, with_history.collect()).await?;
+    let alerts: Vec<(&str, &str, &str)> =
+        fresh.iter().map(|(rule, key)| (&*rule.id, &*rule.object_type, key.as_str())).collect();
+    let cases = cases::join_or_open(tx, &alerts).await?;
+
+    let mut last_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await?;
+    let mut opened = Vec::new();
+    for ((rule, key), case) in fresh.into_iter().zip(cases) {
+        let identity = identity(rule, key);
+        let stored = held.remove(&identity).filter(|held| held.case == case).unwrap_or_else(|| {
+            last_id += 1;
+            tally.newly_alerted.entry(rule.object_type.clone()).or_default().insert(key.clone());
+            let trend = earlier_levels.remove(&(&*rule.id, key.clone())).unwrap_or_default();
+            Stored { trend, ..Stored::new(last_id, case) }
+        });
+        opened.push((identity, stored));
+    }
+    tally.opened += opened.len();
+    Ok(opened)
+}
+
+/// The rows that `view` has for these alerts, by type and key.
+pub(super) async fn rows_of<'i>(
+    view: &View<'_>,
+    alerts: impl Iterator<Item = &'i Identity>,
+) -> Result<HashMap<(String, String), Instance>> {
+    let mut wanted: HashMap<&String, HashSet<String>> = HashMap::new();
+    for (_, object_type, key) in alerts {
+        wanted.entry(object_type).or_default().insert(key.clone());
+    }
+    let mut rows = HashMap::new();
+    for (id, keys) in wanted {
+        let Ok(object_type) = view.network.object_type(id) else { continue };
+        let table = view.network.table_of(object_type);
+        for instance in view.find(&table, &object_type.keys, &keys).await? {
+            rows.insert((id.clone(), instance.key.clone()), instance);
+        }
+    }
+    Ok(rows)
+}
+
+/// Resolves those of `quiet`, the alerts that no rule has raised again, that are over.
 async fn resolve_recovered(
     tx: &mut Tx,
     view: &View<'_>,
     quiet: HashMap<Identity, Stored>,
     findings: &Findings<'_>,
-) -> Result<usize> {
+) -> Result<Vec<i64>> {
     let previous = View::at(view.store, view.network, view.version - 1);
-    let (mut recovered, mut vanished) = (Vec::new(), Vec::new());
-    let mut rows = HashMap::new();
-    for object_type in view.network.business_types() {
-        let keys = quiet
-            .keys()
-            .filter(|(_, id, _)| *id == object_type.id)
-            .map(|(.., key)| key.clone())
-            .collect();
-        let found =
-            view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
-        rows.extend(
-            found
-                .into_iter()
-                .map(|instance| ((object_type.id.as_str(), instance.key.clone()), instance)),
-        );
-    }
+    let rows = rows_of(view, quiet.keys()).await?;
+    let (mut over, mut unexplained) = (Vec::new(), Vec::new());
     for ((rule, object_type, key), stored) in &quiet {
-        let row = rows.get(&(object_type.as_str(), key.clone())).cloned();
+        let row = rows.get(&(object_type.clone(), key.clone()));
         if rule == MANUAL {
             // Once a rule fires, its alert carries the case on, and ends it as the data recovers.
-            let is_taken_over = findings
-                .firing
-                .iter()
+            let mut firing = findings.firing.iter();
+            let is_taken_over = firing
                 .any(|(rule, subject, _)| rule.object_type == *object_type && subject.key == *key);
-            let is_handled =
-                sql!("SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'", stored.case)
-                    .count(&mut *tx)
-                    .await?
-                    > 0;
-            if !(is_taken_over || (is_handled && row != previous.get(object_type, key).await?)) {
+            let handled = "SELECT COUNT(*) FROM cases WHERE id = $1 AND state = 'handled'";
+            let is_handled = sql!(handled, stored.case).count(&mut *tx).await? > 0;
+            let has_changed = row != previous.get(object_type, key).await?.as_ref();
+            if !(is_taken_over || (is_handled && has_changed && findings.is_of_new_data)) {
                 continue;
             }
         }
-        vanished.extend(row.is_none().then_some(stored.id));
-        recovered.push((stored.id, stored.case));
+        if row.is_none() || (rule != MANUAL && !findings.has_rule(rule)) {
+            unexplained.push(stored.id);
+        }
+        over.push(stored.id);
     }
-    // A table that is emptied and loaded again must not get its orders a second time.
-    for ids in vanished.chunks(BATCH) {
-        sql!("UPDATE alerts SET hold = $1 WHERE hold < $1", millis(GRACE))
-            .and_in("id", ids.iter().copied())
-            .run(tx)
-            .await?;
-    }
-    resolve(tx, &recovered).await
+    resolve(tx, &over).await?;
+    grace::grant(tx, &unexplained).await?;
+    Ok(over)
 }
 
-/// Each is an alert's id and its case.
-pub(super) async fn resolve(tx: &mut Tx, alerts: &[(i64, i64)]) -> Result<usize> {
+pub(super) async fn resolve(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
     for alerts in alerts.chunks(BATCH) {
-        sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", Time::now())
-            .and_in("id", alerts.iter().map(|(id, _)| *id))
-            .run(tx)
-            .await?;
-        cases::wind_down(tx, &alerts.iter().map(|(_, case)| *case).collect::<Vec<_>>()).await?;
+        let update = sql!("UPDATE alerts SET resolved_at = $1 WHERE 1 = 1", Time::now());
+        update.and_in("id", alerts.iter().copied()).run(tx).await?;
     }
-    Ok(alerts.len())
+    cases::wind_down(tx, alerts).await
 }
 
 pub(super) fn row(
@@ -281,7 +302,10 @@ pub(super) async fn upsert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
         tx,
         &head,
         rows,
-        &format!("ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, {renewals}"),
+        &format!(
+            "ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, own_hold = NULL,
+                rule = excluded.rule, {renewals}"
+        ),
     )
     .await
 }

@@ -10,11 +10,14 @@ use crate::ledger::{Held, Reservation};
 use crate::protocol::Time;
 use crate::store::{Query, Row, Store, Tx, sql};
 
-/// A reservation lapses by itself with its case, so no timer has to release it.
+/// A reservation that is never seen lapses by itself with its case, so no timer has to release it.
 fn in_force(object_type: &str, own_run: Option<i64>) -> Query {
-    let select = "SELECT r.* FROM reservations r JOIN cases c ON c.id = r.case_id
-                   WHERE r.object_type = $1 AND r.run_id <> $2 AND (c.live_until > $3 OR c.in_doubt = 1)";
-    sql!(select, object_type, own_run.unwrap_or(0), Time::now())
+    let select = format!(
+        "SELECT r.* FROM reservations r JOIN cases c ON c.id = r.case_id
+          WHERE r.object_type = $2 AND r.run_id <> $3 AND {}",
+        super::cases::is_live()
+    );
+    sql!(select, Time::now(), object_type, own_run.unwrap_or(0))
 }
 
 fn amount(row: &Row) -> Result<(String, Decimal)> {

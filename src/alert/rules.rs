@@ -127,13 +127,29 @@ impl Rule {
         }
     }
 
+    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let when = if let Test::Expression(when) = &self.test { Some(when) } else { None };
+        let grade = if let Grading::Computed(grade) = &self.severity { Some(grade) } else { None };
+        let gauge = self.gauge.iter().flat_map(|(level, threshold)| [level, threshold]);
+        when.into_iter().chain(grade).chain(gauge)
+    }
+
     pub fn mentions(&self, name: &str) -> bool {
-        matches!(&self.test, Test::Expression(when) if when.mentions(name))
-            || matches!(&self.severity, Grading::Computed(severity) if severity.mentions(name))
-            || self
-                .gauge
-                .as_ref()
-                .is_some_and(|(level, threshold)| level.mentions(name) || threshold.mentions(name))
+        self.expressions().any(|expression| expression.mentions(name))
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.expressions().any(Expr::reads_clock)
+    }
+
+    /// All that it means, and nothing of where it is written.
+    pub fn meaning(&self) -> String {
+        let Self { id, object_type, hold, overdue, requires_approval, .. } = self;
+        let fixed =
+            if let Grading::Fixed(severity) = self.severity { Some(severity) } else { None };
+        let texts: Vec<&str> = self.expressions().map(Expr::text).collect();
+        let timing = (hold, overdue, requires_approval);
+        format!("{id} {object_type} {} {texts:?} {fixed:?} {timing:?}", self.when())
     }
 
     pub fn level(&self, scope: &Fields) -> Option<Decimal> {

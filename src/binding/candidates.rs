@@ -79,7 +79,8 @@ impl Assessor<'_> {
         let alerts = alert::unresolved_of(self.view.store, &object_type.id, &instance.key).await?;
         let mentioned = |name: &str| offers.iter().any(|offer| offer.loaded.skill.mentions(name));
         let scope = self.scope(object_type, instance, &alerts, &mentioned).await?;
-        let objection = |offer| gate::qualify(offer, &object_type.id, &scope, false).err();
+        let objection =
+            |offer| gate::qualify(offer, &object_type.id, &scope, false).err().map(|own| own.why);
 
         let set = CandidateSet {
             snapshot: self.view.version,
@@ -144,6 +145,6 @@ pub async fn offer(registry: &Registry, entry: Entry) -> Result<Offer> {
     Ok(Offer { unusable: registry.runnable(&loaded).err(), entry, loaded })
 }
 
-pub(super) fn in_scope(alert: &Alert) -> Value {
+pub fn in_scope(alert: &Alert) -> Value {
     json!({"id": alert.id, "rule": alert.rule, "severity": alert.severity, "level": alert.level, "threshold": alert.threshold})
 }

@@ -9,7 +9,7 @@ mod selection;
 mod slots;
 mod unrecorded;
 
-pub use candidates::{Assessment, Assessor, offer};
+pub use candidates::{Assessment, Assessor, in_scope, offer};
 pub use change::Binder;
 pub use external::ExternalChanges;
 pub use history::changes;

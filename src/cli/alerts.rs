@@ -20,13 +20,14 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
                 |row| [row.key.clone(), row.rule.clone(), row.reason.clone()],
             )?;
         }
-        AlertCommand::Alerts { filter, sort, all, .. } => {
+        AlertCommand::Alerts { filter, sort, all, attention, .. } => {
             print(
                 &client
                     .ask(ask::Alerts {
                         filter,
                         order: sort,
                         resolved_too: all,
+                        attention,
                         ..ask::Alerts::default()
                     })
                     .await?
@@ -46,6 +47,10 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
         }
         AlertCommand::Wake(key) => {
             print(&client.ask(ask::Snooze { target: key.target(), span: None }).await?, out)?
+        }
+        AlertCommand::Seen { key, reason } => {
+            let request = ask::MarkSeen { target: key.target(), reason: reason.reason };
+            print(&client.ask(request).await?, out)?
         }
         AlertCommand::Candidates { key, at } => out
             .record(&client.ask(ask::Candidates { target: key.target(), at }).await?, candidates)?,
@@ -70,7 +75,7 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
     out.table(
         alerts,
         "No alerts.",
-        ["ID", "SEVERITY", "KEY", "NAME", "LEVEL", "RULE", "STATE", "OWNER", "NOTE"],
+        ["ID", "SEVERITY", "KEY", "NAME", "LEVEL", "RULE", "STATE", "STAGE", "OWNER", "NOTE"],
         |alert| {
             let level = alert
                 .level
@@ -82,6 +87,10 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
                 None if alert.overdue => format!("{}, overdue", alert.state),
                 None => alert.state.to_string(),
             };
+            let stage = match alert.attention {
+                Some(attention) => format!("{}, {attention}!", or_dash(alert.stage)),
+                None => or_dash(alert.stage),
+            };
             let Alert { id, severity, key, name, rule, owner, note, .. } = alert.clone();
             [
                 id.to_string(),
@@ -91,6 +100,7 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
                 or_dash(level),
                 rule,
                 state,
+                stage,
                 or_dash(owner),
                 note.unwrap_or_default(),
             ]

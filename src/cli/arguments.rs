@@ -176,6 +176,9 @@ pub enum AlertCommand {
         /// Resolved alerts too
         #[arg(long)]
         all: bool,
+        /// Only those that seem taken care of, and need a person's look
+        #[arg(long)]
+        attention: bool,
         /// List the rows that a rule could not judge, instead
         #[arg(long, conflicts_with_all = ["filter", "all"])]
         not_evaluated: bool,
@@ -202,6 +205,13 @@ pub enum AlertCommand {
     },
     /// End a snooze
     Wake(Key),
+    /// Say that the data shows the action that an instance awaits
+    Seen {
+        #[command(flatten)]
+        key: Key,
+        #[command(flatten)]
+        reason: Reason,
+    },
     /// Show the skills that may handle an instance, and why others may not
     Candidates {
         #[command(flatten)]
@@ -321,7 +331,7 @@ pub enum DispatchCommand {
     Status,
     /// Stop it in every process, until it is resumed
     Pause,
-    /// Let it go on
+    /// Let it go on, and vouch for data that is in doubt
     Resume,
     /// Make one pass now, within its limits
     Once,
@@ -459,6 +469,9 @@ pub struct Import {
     /// The worksheet, where several fit
     #[arg(long)]
     pub sheet: Option<String>,
+    /// The file shows every call that was sent before then: `now`, or such as "2026-01-31 06:00"
+    #[arg(long, value_name = "TIME")]
+    pub as_of: Option<String>,
     /// Check and count, and write nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -13,7 +13,16 @@ use crate::protocol::{BuildReport, ImportReport, RowChange, Status, Window, ask}
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
-        DataCommand::Import(Import { file, table, map, encoding, decimal, sheet, dry_run }) => {
+        DataCommand::Import(Import {
+            file,
+            table,
+            map,
+            encoding,
+            decimal,
+            sheet,
+            as_of,
+            dry_run,
+        }) => {
             let request = ask::Import {
                 path: file,
                 content: None,
@@ -22,6 +31,7 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
                 encoding,
                 decimal,
                 sheet,
+                as_of,
                 dry_run,
             };
             let report = with_progress(client, client.ask(request)).await?;
@@ -144,8 +154,8 @@ fn status(status: &Status) -> Vec<String> {
         format!("snapshot {} from {}{ahead}", status.snapshot, when(status.snapshot_at)),
         super::runs::describe(&status.dispatch),
         format!(
-            "runs that wait on a person: {}; rows not evaluated: {}",
-            status.waiting, status.not_evaluated
+            "runs that wait on a person: {}; alerts that need attention: {}; rows not evaluated: {}",
+            status.waiting, status.attention, status.not_evaluated
         ),
     ];
     lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
@@ -159,7 +169,9 @@ fn status(status: &Status) -> Vec<String> {
 }
 
 fn imported(
-    ImportReport { inserted, updated, unchanged, table, ignored, totals_rows, dry_run, .. }: &ImportReport,
+    ImportReport {
+        inserted, updated, unchanged, table, ignored, totals_rows, shown, dry_run, ..
+    }: &ImportReport,
 ) -> Vec<String> {
     let mut lines = vec![format!(
         "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so)."
@@ -170,6 +182,7 @@ fn imported(
     );
     lines
         .extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
+    lines.extend((*shown > 0).then(|| format!("Awaited actions that it shows: {shown}.")));
     lines.push(
         if *dry_run {
             "Dry run: nothing was written."

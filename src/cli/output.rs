@@ -1,7 +1,9 @@
 //! Prints for people or, with `--json`, for programs. Outside text never reaches the terminal raw.
 
+use std::collections::BTreeSet;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -66,16 +68,19 @@ pub fn write(text: &str) -> Result<()> {
     }
 }
 
+/// Each warning is said once, however often it comes up.
 pub fn warn(message: &str) {
-    writeln!(std::io::stderr(), "warning: {}", printable(message)).ok();
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().is_ok_and(|mut said| said.insert(message.to_owned())) {
+        writeln!(std::io::stderr(), "warning: {}", printable(message)).ok();
+    }
 }
 
-/// Each trouble once, for as long as the command runs.
+/// For as long as the command runs.
 pub async fn warn_of_trouble(mut notices: tokio::sync::broadcast::Receiver<Notice>) {
-    let mut said = std::collections::HashSet::new();
     loop {
         match notices.recv().await {
-            Ok(Notice::Trouble(trouble)) if said.insert(trouble.clone()) => warn(&trouble),
+            Ok(Notice::Trouble(trouble)) => warn(&trouble),
             Err(tokio::sync::broadcast::error::RecvError::Closed) => return,
             _ => {}
         }

@@ -187,6 +187,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
 
 pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
+    record.warnings.iter().for_each(|warning| output::warn(warning));
     let allows = |decision| record.allowed.contains(&decision);
     let next_step = match outcome {
         Outcome::NeedsApproval if record.inputs.is_empty() => {

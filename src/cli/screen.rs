@@ -39,13 +39,13 @@ pub async fn demo(arguments: Demo, options: Options, before: console::Options) -
     log_to_file(workspace)?;
     demo::workspace::write(workspace)?;
     if arguments.plant {
-        plant::furnish(workspace, &arguments.plant_options)?;
+        plant::furnish(workspace, &arguments.plant_options, arguments.tour.auto)?;
     }
     let client = Client::open(workspace, options).await?;
     let shown = if arguments.plant {
         tokio::select! {
             shown = console::run(client.clone(), workspace, look, None) => shown,
-            failed = plant::live(&client, workspace, &arguments.plant_options, arguments.tour.auto) => failed,
+            failed = plant::live(&client, workspace, &arguments.plant_options) => failed,
         }
     } else {
         let guide = Tour::starting_now(&client, workspace, arguments.tour);

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use tokio::sync::broadcast;
 
 use self::remote::Remote;
-use crate::engine::{self, Engine};
+use crate::engine::{self, Host};
 use crate::protocol::{Ask, Draft, Notice, Problem, Reply, Request, ServerLimits, TokenSummary};
 
 pub use self::remote::TOKEN_VARIABLE;
@@ -18,13 +18,14 @@ pub use crate::engine::{Options, contract_schema};
 
 #[derive(Clone)]
 pub enum Client {
-    Local(Arc<Engine>),
+    /// With whoever holds a token, if it acts for them.
+    Local(Arc<Host>, Option<TokenSummary>),
     Remote(Arc<Remote>),
 }
 
 impl Client {
     pub async fn open(workspace: &Path, options: Options) -> Result<Self> {
-        Ok(Self::Local(Engine::open(workspace, options).await?))
+        Ok(Self::Local(Host::open(workspace, options).await?, None))
     }
 
     /// With the token in [`TOKEN_VARIABLE`].
@@ -53,14 +54,20 @@ impl Client {
 
     pub async fn send(&self, request: Request) -> Result<Reply> {
         match self {
-            Self::Local(engine) => engine::serve(engine, request).await,
+            Self::Local(host, holder) => {
+                host.take_up_edits_if_due().await;
+                let engine = host.engine();
+                let engine =
+                    holder.as_ref().map_or(engine.clone(), |holder| engine.acting_as(holder));
+                engine::serve(&engine, request).await
+            }
             Self::Remote(remote) => remote.send(request).await,
         }
     }
 
     pub fn notices(&self) -> broadcast::Receiver<Notice> {
         match self {
-            Self::Local(engine) => engine.notices(),
+            Self::Local(host, _) => host.engine().notices(),
             Self::Remote(remote) => remote.notices(),
         }
     }
@@ -68,49 +75,47 @@ impl Client {
     /// Starts what a long-lived front end needs: following other processes and the source,
     /// recovering their runs, and automatic dispatch. A server does all that itself.
     pub fn keep_watch(&self) {
-        if let Self::Local(engine) = self {
-            engine::start_all(engine);
+        if let Self::Local(host, _) = self {
+            host.keep_watch();
         }
     }
 
     /// Of [`Self::keep_watch`], only the notices of what other processes change.
     pub fn keep_listening(&self) {
-        if let Self::Local(engine) = self {
-            engine::listen(engine);
+        if let Self::Local(host, _) = self {
+            engine::listen(&host.engine());
         }
     }
 
     /// The same engine, with the name and the role of whoever holds `token`. None if nobody does.
     pub async fn on_behalf_of(&self, token: &str) -> Result<Option<(Self, TokenSummary)>> {
-        let engine = self.engine()?;
-        Ok(engine
-            .holder_of(token)
-            .await?
-            .map(|holder| (Self::Local(engine.acting_as(&holder)), holder)))
+        let host = self.host()?;
+        let holder = host.engine().holder_of(token).await?;
+        Ok(holder.map(|holder| (Self::Local(Arc::clone(host), Some(holder.clone())), holder)))
     }
 
     pub fn server_limits(&self) -> Result<ServerLimits> {
-        Ok(self.engine()?.server_limits())
+        Ok(self.host()?.engine().server_limits())
     }
 
-    fn engine(&self) -> Result<&Arc<Engine>> {
-        let Self::Local(engine) = self else {
+    fn host(&self) -> Result<&Arc<Host>> {
+        let Self::Local(host, _) = self else {
             bail!("a server needs its workspace; leave out --server")
         };
-        Ok(engine)
+        Ok(host)
     }
 
     /// Lets the runs in flight end, and starts no more.
     pub async fn drain(&self) {
-        if let Self::Local(engine) = self {
-            engine.drain().await;
+        if let Self::Local(host, _) = self {
+            host.engine().drain().await;
         }
     }
 
     /// Drains, and writes out what is buffered.
     pub async fn close(&self) -> Result<()> {
         match self {
-            Self::Local(engine) => engine.close().await,
+            Self::Local(host, _) => host.engine().close().await,
             Self::Remote(_) => Ok(()),
         }
     }

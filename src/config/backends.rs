@@ -69,6 +69,8 @@ section! {
         pub idempotent: bool = address == Some(Address::Mock),
         /// How long it remembers a key. After that, only a person sends a call again.
         pub key_lifetime: Duration = Duration::from_hours(24),
+        /// The source shows its accepted calls after so long.
+        pub shown_after: Option<Duration>,
     }
 }
 
@@ -118,6 +120,10 @@ impl Backends {
     /// A name that is not listed goes to `default`.
     pub fn get(&self, name: &str) -> Option<&Backend> {
         self.0.get(name).or(self.0.get(DEFAULT))
+    }
+
+    pub fn any_shown_after(&self) -> bool {
+        self.0.values().any(|backend| backend.shown_after.is_some())
     }
 
     pub fn all_mock(&self) -> bool {

@@ -89,11 +89,29 @@ section! {
         /// `cooldown`.
         pub failures: u32 as NonZeroU32 = 3,
         pub cooldown: Duration = Duration::from_mins(5),
+        /// How often in a day it takes up one alert that is open again.
+        pub repeats: u32 = 2,
+        pub doubt: DoubtLimits,
     }
 }
 
 section! {
-    #[derive(Debug)]
+    /// When a snapshot is doubtful, and holds automatic dispatch.
+    pub struct DoubtLimits {
+        /// It removes or replaces more than this share of a table's rows.
+        pub removed: Share = Share(0.5),
+        /// It opens alerts on more than this share of a type's instances.
+        pub opened: Share = Share(0.5),
+        /// Fewer rows than this are never doubtful.
+        pub rows: u32 = 10,
+    }
+}
+
+/// From 0 to 1.
+#[derive(Clone, Copy)]
+pub struct Share(pub f64);
+
+section! {
     pub struct RuleSettings {
         pub id: String,
         pub object_type: Written,

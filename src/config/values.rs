@@ -7,7 +7,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::{JsonSchema, schema_for};
 use serde_json::{Value, json};
 
-use super::{DispatchMode, ModelMode, Written};
+use super::{DispatchMode, ModelMode, Share, Written};
 use crate::protocol::SyncMode;
 use crate::yaml::{FromYaml, Node};
 
@@ -23,6 +23,17 @@ impl FromYaml<'_> for Written {
 
     fn schema() -> Value {
         String::schema()
+    }
+}
+
+impl FromYaml<'_> for Share {
+    fn read(node: &Node) -> Option<Self> {
+        let share = node.setting()?.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        node.accept(share.map(Self).ok_or("expected a share from 0 to 1, such as 0.5"))
+    }
+
+    fn schema() -> Value {
+        json!({"type": ["number", "string"], "minimum": 0, "maximum": 1})
     }
 }
 

@@ -107,7 +107,8 @@ actions! {
             tr!("Preview the call for this alert, or for the marked ones"), tr!("handle");
         EditBindings "bind" ["b"] Writes INSTANCES, tr!("Edit the skills bound to this, or to the marked"), tr!("bindings");
         HandleAll "handle-all" ["A"] Handles In(&[Alerts]), tr!("Handle every open alert");
-        Snooze "snooze" ["s"] Handles In(&[Alerts]), tr!("Snooze for a while, or wake"), tr!("snooze");
+        Snooze "snooze" ["s"] Handles In(&[Alerts, Queue]), tr!("Snooze for a while, or wake"), tr!("snooze");
+        MarkSeen "seen" ["d"] Handles In(&[Alerts]), tr!("Say that the data shows the awaited action");
         Assign "assign" ["m"] Handles In(&[Alerts]), tr!("Set the owner");
         Note "note" ["n"] Handles In(&[Alerts]), tr!("Write a note");
         Ask "ask" ["i"] Handles AnyPane, tr!("Ask an assistant, about this alert or anything else"), tr!("ask");

@@ -20,7 +20,8 @@ use super::reveal::Reveal;
 use super::settings::Settings;
 use super::view::{Pane, Regions, View};
 use crate::protocol::{
-    Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time, TraceEvent, ask,
+    Alert, Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time,
+    TraceEvent, ask,
 };
 use crate::words::tr;
 
@@ -310,6 +311,7 @@ impl App {
     pub fn selected_target(&self) -> Option<Target> {
         match self.view {
             View::Alerts => self.data.alerts.selected().map(|alert| alert.target()),
+            View::Queue => self.data.queue.selected().map(|row| row.target()),
             View::Bindings => {
                 self.data.bindings.selected().map(|row| Target::new(&row.object_type, &row.key))
             }
@@ -317,9 +319,17 @@ impl App {
         }
     }
 
+    pub fn selected_alert(&self) -> Option<&Alert> {
+        match self.view {
+            View::Alerts => self.data.alerts.selected(),
+            View::Queue => self.data.queue.selected()?.alert.as_ref(),
+            _ => None,
+        }
+    }
+
     pub fn selected_run(&self) -> Option<&RunRecord> {
         match self.view {
-            View::Queue => self.data.queue.selected(),
+            View::Queue => self.data.queue.selected()?.run.as_ref(),
             View::Runs => self.data.runs.selected(),
             _ => None,
         }

@@ -89,7 +89,7 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
 }
 
 pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
-    let waiting = app.status().map_or(0, |status| status.waiting);
+    let waiting = app.status().map_or(0, |status| status.waiting + status.attention);
     let tab = |(view, action): (View, Action), padding: usize, named: bool| {
         let key = app.settings.keymap.keys(action).first().copied();
         let (digit, title) =
@@ -129,8 +129,12 @@ pub fn header(app: &App, width: usize) -> (Line, Line) {
             .then(|| (2, Plain.ink(format!("{} ({})", status.actor, status.role)).into())),
     );
     left.extend(dispatch(status).map(|line| (1, line)));
-    if let count @ 1.. = status.warnings.len() {
-        let key = app.settings.keymap.label(Action::Check);
+    let key = app.settings.keymap.label(Action::Check);
+    if status.definition_trouble.is_some() {
+        left.push((0, Bad.bold(tr!("edit not in use ({key})", key)).into()));
+    } else if status.dispatch.doubtful {
+        left.push((0, Bad.bold(tr!("data in doubt ({key})", key)).into()));
+    } else if let count @ 1.. = status.warnings.len() {
         left.push((2, Warn.bold(tr!("warnings: {count} ({key})", count, key)).into()));
     }
     left.push((4, Muted.ink(tr!("policy: {policy}", policy = status.policy)).into()));

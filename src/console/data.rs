@@ -14,7 +14,7 @@ pub struct Data {
     pub plan: Slot<ask::PlanOf>,
     pub traced_run: Slot<ask::Runs>,
     pub calls: List<CallRecord>,
-    pub queue: List<RunRecord>,
+    pub queue: List<Waiting>,
     pub runs: List<RunRecord>,
     pub bindings: List<BindingRow>,
     pub history: List<BindingChange>,
@@ -119,6 +119,24 @@ rows! {
     BindingChange: by change, newest first true;
     SnapshotSummary: by snapshot, newest first true;
     AuditEntry: by id, newest first true;
+}
+
+impl Row for Waiting {
+    const NEWEST_FIRST: bool = true;
+
+    fn is(&self, other: &Self) -> bool {
+        let run = |row: &Self| row.run.as_ref().map(|run| run.run);
+        run(self) == run(other) && self.target() == other.target()
+    }
+}
+
+impl Searchable for Waiting {
+    fn words(&self) -> String {
+        let run = self.run.as_ref().map(RunRecord::words).unwrap_or_default();
+        let name = self.alert.as_ref().map_or("", |alert| &alert.name);
+        let attention = self.attention().map_or("", Attention::as_str);
+        format!("{} {name} {attention} {run}", self.target().key)
+    }
 }
 
 impl Searchable for Element {

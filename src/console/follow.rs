@@ -24,11 +24,7 @@ impl App {
                 self.follow_run();
             }
             View::Queue => {
-                let waiting = ask::Runs {
-                    waiting: true,
-                    window: self.data.queue.nav.newest(),
-                    ..Default::default()
-                };
+                let waiting = ask::Queue { window: self.data.queue.nav.newest() };
                 self.keep_list(|data| &mut data.queue, waiting, filtered);
                 self.follow_run();
             }

@@ -1,32 +1,26 @@
-//! A living plant: stock is used up, alerts arrive, and what the mock was asked for is delivered.
+//! A living plant: stock is used up, alerts arrive, and what the mock was asked for is delivered,
+//! sometimes late and sometimes never.
 
 mod catalogue;
+mod deliveries;
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 
+use self::deliveries::Deliveries;
 use super::business::Business;
-use super::delivery::deliver;
 use crate::client::Client;
-use crate::mock::{Ledger, Order};
+use crate::mock::Ledger;
 use crate::protocol::ask;
 
-/// Ticks from an order to its delivery.
-const LEAD_TIME: u64 = 6;
+const TICKS_PER_DAY: u64 = 6;
 const SNAPSHOTS_KEPT: u64 = 500;
-/// How many materials are drawn on in a tick, and how many get a routine delivery. Together they
-/// raise about one alert in two ticks.
-const DRAWS: usize = 22;
-const RESTOCKS: usize = 6;
-/// Routine deliveries never mend a shortage: that takes a dispatcher.
-const RESTOCK: &str = "UPDATE materials SET current_stock = max(current_stock, round(safety_stock * 2.2)) \
-                       WHERE sku = $1 AND current_stock >= safety_stock";
-const CONSUME: &str = "UPDATE materials SET current_stock = max(0, current_stock - max(1, round(safety_stock * $1 / 100.0))) \
-                       WHERE sku = $2";
+/// `$1` is today's share of the usual use, in percent.
+const CONSUME: &str = "UPDATE materials
+    SET current_stock = max(0, current_stock - round(daily_use * $1 / 100.0)) WHERE sku = $2";
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "living-plant")]
@@ -40,79 +34,54 @@ pub struct Options {
 }
 
 /// Turns a freshly written demo workspace into the plant's.
-pub fn furnish(workspace: &Path, options: &Options) -> Result<()> {
-    // Days pass in seconds here, so each new shortage is a new alert, and a minute is long overdue.
-    let settings = workspace.join(crate::config::FILE);
-    std::fs::write(
-        &settings,
-        std::fs::read_to_string(&settings)?
-            .replace("hold: 30m", "hold: 0s")
-            .replace("overdue: 48h", "overdue: 1m"),
+pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
+    let edit = |file: &str, changes: &[(&str, &str)]| -> Result<()> {
+        let mut text = std::fs::read_to_string(workspace.join(file))?;
+        for (old, new) in changes {
+            text = text.replace(old, new);
+        }
+        Ok(std::fs::write(workspace.join(file), text)?)
+    };
+    // Days pass in seconds here, so every length of time is scaled to the tick.
+    let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
+    let mode = if auto { "auto" } else { "manual" };
+    let dispatch =
+        format!("dispatch: {mode}\nauto: {{rate: 20, per: {}, repeats: 1000}}", ticks(1));
+    edit(
+        crate::config::FILE,
+        &[
+            ("hold: 30m", "hold: 0s"),
+            ("overdue: 48h", &format!("overdue: {}", ticks(10 * TICKS_PER_DAY))),
+            ("{url: mock}", &format!("{{url: mock, shown_after: {}}}", ticks(3))),
+            ("dispatch: manual", &dispatch),
+        ],
     )?;
+    // These parts are used every day, so a swap has to last a while.
+    let swap = [("shortage: material.safety_stock", "shortage: 2 * material.safety_stock")];
+    edit("skills/substitute-swap/assets/contract.yaml", &swap)?;
     catalogue::write(workspace, &mut Rng::with_seed(options.seed))
 }
 
-/// Runs until it is dropped. With `auto` the plant also dispatches.
-pub async fn live(client: &Client, workspace: &Path, options: &Options, auto: bool) -> Result<()> {
+/// Runs until it is dropped. It sends nothing: that is for people, or for automatic dispatch.
+pub async fn live(client: &Client, workspace: &Path, options: &Options) -> Result<()> {
     let business = Business::open(workspace).await?;
-    let ledger = Ledger::of_workspace(workspace);
+    let mut deliveries = Deliveries::of(Ledger::of_workspace(workspace));
     let mut random = Rng::with_seed(options.seed);
-    let mut under_way: VecDeque<(u64, Order)> = VecDeque::new();
-    let mut orders_seen = 0;
     for tick in 1.. {
         tokio::time::sleep(options.tick).await;
-        match ledger.orders_after(orders_seen)? {
-            Some(orders) => {
-                orders_seen += orders.len();
-                under_way.extend(orders.into_iter().map(|order| (tick + LEAD_TIME, order)));
-            }
-            // The workspace was reset.
-            None => (orders_seen, under_way) = (0, VecDeque::new()),
+        let mut transaction = business.pool().begin_with("BEGIN IMMEDIATE").await?;
+        deliveries.advance(&mut transaction, tick, &mut random).await?;
+        // Each part is drawn on once a day.
+        let turn = (tick % TICKS_PER_DAY) as usize;
+        for place in (turn..catalogue::MATERIALS).step_by(TICKS_PER_DAY as usize) {
+            let draw = sqlx::query(CONSUME).bind(random.i64(20..180)).bind(catalogue::sku(place));
+            draw.execute(&mut *transaction).await?;
         }
-        while let Some((_, order)) = under_way.pop_front_if(|(due, _)| *due <= tick) {
-            deliver(&business, &order).await?;
-            sqlx::query(RESTOCK).bind(recipient(&order)).execute(business.pool()).await?;
-        }
-        let awaited: Vec<&str> =
-            under_way.iter().filter_map(|(_, order)| recipient(order)).collect();
-        work_a_shift(&business, &mut random, &awaited).await?;
+        transaction.commit().await?;
         client.ask(ask::Build {}).await?;
-        if auto {
-            handle_one(client, &mut random).await?;
-        }
         if tick % SNAPSHOTS_KEPT == 0 {
             client.ask(ask::Prune { keep: SNAPSHOTS_KEPT as usize }).await?;
         }
-    }
-    Ok(())
-}
-
-fn recipient(order: &Order) -> Option<&str> {
-    order.body.get("sku").or(order.body.get("from_sku"))?.as_str()
-}
-
-/// A material whose order is `awaited` is left alone, so that its delivery covers its shortage.
-async fn work_a_shift(business: &Business, random: &mut Rng, awaited: &[&str]) -> Result<()> {
-    let mut transaction = business.pool().begin().await?;
-    for turn in 0..DRAWS + RESTOCKS {
-        let (percent, sku) =
-            (random.i64(4..20), catalogue::sku(random.usize(..catalogue::MATERIALS)));
-        if !awaited.contains(&sku.as_str()) {
-            let change = if turn < DRAWS {
-                sqlx::query(CONSUME).bind(percent)
-            } else {
-                sqlx::query(RESTOCK)
-            };
-            change.bind(sku).execute(&mut *transaction).await?;
-        }
-    }
-    Ok(transaction.commit().await?)
-}
-
-/// Any open alert, so that a blocked one at the head of the list holds nothing up.
-async fn handle_one(client: &Client, random: &mut Rng) -> Result<()> {
-    if let Some(target) = random.choice(client.ask(ask::Workload { again: false }).await?) {
-        client.ask(ask::Run { target, ..Default::default() }).await?;
     }
     Ok(())
 }

@@ -1,18 +1,20 @@
 //! Takes a snapshot. Its alerts, the binding changes it finds and its place in the stream are published with it, in one transaction.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::Notices;
 use super::definition::skill_folders;
 use super::stream_state::{self, Bookmark};
-use crate::alert::{self, ChangedRows};
+use crate::alert::doubt::{self, Doubt, Judge, Turnover};
+use crate::alert::{self, Affected, ChangedRows, Findings};
 use crate::binding::ExternalChanges;
 use crate::bkn::{Network, Table};
-use crate::graph::{self, Built};
-use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode};
+use crate::graph::{self, Built, View};
+use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
+use crate::runner::{self, review::Review};
 use crate::source::feed::{Change, Feed};
 use crate::source::{self, Source};
-use crate::store::Lock;
+use crate::store::{Lock, Tx};
 use crate::words::tr;
 use crate::workspace::Workspace;
 
@@ -23,12 +25,18 @@ pub const BUILD_LOCK: &str = "build";
 pub const STREAM: &str = "stream";
 /// Set by the first import, after which the workspace is no longer all seed data.
 pub const HAS_IMPORTS: &str = "has_imports";
+/// The settings that hold when every instance was last judged, and by which definition.
+pub const JUDGED_AT: &str = "judged_at";
+pub const JUDGED_BY: &str = "judged_by";
 
 /// What is noted of the changed rows while a version is written.
 struct Noticed {
     bindings: ExternalChanges,
     /// None where every instance is evaluated anyway.
     rows: Option<ChangedRows>,
+    turnover: Turnover,
+    /// When the read of the source began. A stream's changes say nothing of the kind.
+    read_at: Option<Time>,
 }
 
 impl Noticed {
@@ -36,6 +44,8 @@ impl Noticed {
         Self {
             bindings: ExternalChanges::default(),
             rows: is_incremental.then(ChangedRows::default),
+            turnover: Turnover::default(),
+            read_at: Some(Time::now()),
         }
     }
 
@@ -47,6 +57,7 @@ impl Noticed {
         after: Option<Fields>,
     ) {
         self.bindings.notice(network, table, before.as_ref(), after.as_ref());
+        self.turnover.notice(table, before.as_ref(), after.as_ref());
         if let Some(rows) = &mut self.rows {
             rows.notice(table, before, after);
         }
@@ -96,6 +107,8 @@ impl Builder<'_> {
     /// Reads every table, and evaluates every rule.
     pub async fn build(&self, _held: &Lock, actor: &str) -> Result<BuildReport> {
         let (workspace, store) = (self.workspace, &self.workspace.store);
+        self.require_in_force().await?;
+        let mut noticed = Noticed::new(false);
         if graph::latest(store).await?.is_none() {
             let packages = skill_folders(&workspace.config.root)?
                 .into_iter()
@@ -113,7 +126,6 @@ impl Builder<'_> {
                 (session, Some(Bookmark::new(stream_state::basis(workspace, mode), position)))
             }
         };
-        let mut noticed = Noticed::new(false);
         let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
         let built = graph::build(
             store,
@@ -147,6 +159,8 @@ impl Builder<'_> {
         bookmark: &Bookmark,
     ) -> Result<()> {
         let (store, mut noticed) = (&self.workspace.store, Noticed::new(true));
+        self.require_in_force().await?;
+        noticed.read_at = noticed.read_at.filter(|_| changes.is_none());
         let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
         let built = match changes {
             None => {
@@ -176,16 +190,35 @@ impl Builder<'_> {
         tx.commit().await
     }
 
+    /// The caller holds the build lock, without which no other definition comes into force.
+    async fn require_in_force(&self) -> Result<()> {
+        if let Some(why) = self.workspace.why_not_in_force(&self.workspace.store).await? {
+            bail!(why);
+        }
+        Ok(())
+    }
+
     async fn publish(
         &self,
         built: Built,
-        Noticed { mut bindings, rows }: Noticed,
+        Noticed { mut bindings, mut rows, mut turnover, read_at }: Noticed,
         bookmark: Option<&Bookmark>,
     ) -> Result<BuildReport> {
         let (workspace, view) = (self.workspace, self.workspace.view(built.summary.snapshot));
         bindings.work_out(&view).await?;
+        turnover.counts_before = graph::counts(view.store, view.version - 1).await?;
+        turnover.counts = built.counts.clone();
+        // An alert that resolved in doubt has to be judged when the doubt ends, changed or not.
+        if !doubt::in_force(view.store).await?.is_empty() {
+            rows = None;
+        }
+        let mut affected = None;
         let findings = match rows {
-            Some(rows) => alert::evaluate_some(&view, &workspace.rules, rows).await?,
+            Some(rows) => {
+                let is_read = |of: &str, relation: &str| self.may_be_read(of, relation);
+                affected = Some(rows.affected(&view, &is_read).await?);
+                alert::evaluate_some(&view, &workspace.rules, rows).await?
+            }
             None => {
                 let total =
                     built.count_of(|id| workspace.rules.iter().any(|rule| rule.object_type == id));
@@ -195,33 +228,71 @@ impl Builder<'_> {
                 .await?
             }
         };
-        let not_evaluated = findings.not_evaluated.len();
 
         let mut tx = workspace.store.begin().await?;
         built.publish(&mut tx).await?;
-        let tally = alert::reconcile(&mut tx, &view, findings).await?;
-        alert::outside::recognise(&mut tx, &view).await?;
         bindings.record(&mut tx, view.version).await?;
-        let mut tx = crate::runner::withdraw_moot(workspace, tx).await?;
         stream_state::save(&mut tx, bookmark).await?;
+        let review = Review { workspace, view: &view, read_at, follows_source: bookmark.is_some() };
+        let (mut tx, judged) = record(tx, review, &findings, &turnover, affected.as_ref()).await?;
 
         let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =
             built.summary;
-        let (alerts_opened, alerts_resolved, warnings) =
-            (tally.opened, tally.resolved, built.warnings);
-        let report = BuildReport {
-            snapshot,
-            added,
-            changed,
-            removed,
-            changes: Vec::new(),
-            alerts_opened,
-            alerts_resolved,
-            not_evaluated,
-            warnings,
-        };
+        let warnings = [built.warnings, judged.warnings].concat();
+        let report = BuildReport { snapshot, added, changed, removed, warnings, ..judged };
         tx.announce(EventKind::Snapshot, None, &report)?;
         tx.commit().await?;
         Ok(report)
     }
+
+    /// By a rule, or by whichever skill an instance is bound to.
+    fn may_be_read(&self, object_type: &str, relation: &str) -> bool {
+        let mut rules = self.workspace.rules.iter();
+        !self.workspace.network.skill_hops(object_type).is_empty()
+            || rules.any(|rule| rule.object_type == object_type && rule.mentions(relation))
+    }
+
+    /// Puts the latest snapshot to the rules again, as time has passed or the rules have changed.
+    pub async fn judge_again(&self, _held: &Lock) -> Result<()> {
+        self.require_in_force().await?;
+        let workspace = self.workspace;
+        let view: &View = &workspace.latest_view().await?;
+        let mut findings = alert::evaluate(view, &workspace.rules, &|_| {}).await?;
+        findings.is_of_new_data = false;
+        let mut turnover = Turnover::default();
+        turnover.counts = graph::counts(view.store, view.version).await?;
+        turnover.counts_before = turnover.counts.clone();
+        let follows_source = stream_state::mode(workspace).await? != SyncMode::Batch;
+        let review = Review { workspace, view, read_at: None, follows_source };
+        let tx = workspace.store.begin().await?;
+        record(tx, review, &findings, &turnover, None).await?.0.commit().await
+    }
+}
+
+/// Brings alerts, doubts, cases and waiting runs in line with the findings. The report has their part.
+async fn record(
+    mut tx: Tx,
+    review: Review<'_>,
+    findings: &Findings<'_>,
+    turnover: &Turnover,
+    affected: Option<&Affected>,
+) -> Result<(Tx, BuildReport)> {
+    let Review { workspace, view, .. } = review;
+    let limits = &workspace.config.auto.doubt;
+    let judge = Judge { view, rules: &workspace.rules, limits, turnover, began: Time::now() };
+    let (tally, doubts) = judge.record(&mut tx, findings).await?;
+    alert::outside::recognise(&mut tx, view).await?;
+    if affected.is_none() {
+        tx.set(JUDGED_AT, &Time::now().0.to_string()).await?;
+        tx.set(JUDGED_BY, &workspace.meaning).await?;
+    }
+    let tx = runner::withdraw_moot(workspace, tx).await?;
+    let report = BuildReport {
+        alerts_opened: tally.opened,
+        alerts_resolved: tally.resolved.len(),
+        not_evaluated: findings.not_evaluated.len(),
+        warnings: doubts.iter().map(Doubt::explanation).collect(),
+        ..BuildReport::default()
+    };
+    Ok((review.of_cases(tx, affected).await?, report))
 }

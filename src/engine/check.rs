@@ -143,6 +143,16 @@ fn check_skills(
                 ),
             ));
         }
+        if let Some(own) = &skill.contract
+            && own.follow.is_none()
+            && own.object_type.is_some()
+            && (skill.has_effects() || !own.nodes().is_empty())
+        {
+            let advice = "it has no `follow`, so it acts once, however long a shortage lasts; add \
+                          `follow` with `seen` (what in the data shows the action), `within` \
+                          (how soon) and `again` (when more is needed)";
+            problems.push(Problem::warning(&contract, 1, advice));
+        }
         if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {
             let file = format!("{folder}/{}", knowledge::ROUTING_FILE);
             knowledge::Routing::read(&file, bytes, &knowledge::collections(config)?, problems);

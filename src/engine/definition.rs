@@ -10,9 +10,13 @@ use crate::config::{self, Config};
 use crate::protocol::Problem;
 use crate::skill::Package;
 use crate::source::{self, Source};
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::words::tr;
+use crate::workspace::{IN_FORCE, Workspace};
 use crate::{files, graph};
+
+/// In the state's folder: the meaning that this folder's files had when they were last opened.
+const LAST_OPENED: &str = "definition";
 
 pub struct Definition {
     pub config: Config,
@@ -41,19 +45,24 @@ impl Definition {
     /// A new state database knows of no order, so against live backends it would send them all again.
     pub async fn guard_record(&self) -> Result<()> {
         let Config { root, state, backends, .. } = &self.config;
-        let marker = root.join(config::STATE_FOLDER).join("has-record");
-        let exists = Store::exists(state).await?;
-        if !backends.all_mock() && exists && !marker.exists() {
-            // A workspace that cannot be written to does without.
-            std::fs::create_dir_all(root.join(config::STATE_FOLDER))
-                .and_then(|()| std::fs::write(&marker, ""))
-                .ok();
+        if backends.all_mock() {
+            return Ok(());
         }
+        let folder = root.join(config::STATE_FOLDER);
+        // The second outlives the loss of the whole folder.
+        let markers = [folder.join("has-record"), root.join(".signalbox-has-record")];
+        if Store::exists(state).await? {
+            for marker in markers.iter().filter(|marker| !marker.exists()) {
+                leave_note(marker, "");
+            }
+            return Ok(());
+        }
+        let marker =
+            &markers[usize::from(!folder.join(LAST_OPENED).exists() && !markers[0].exists())];
         ensure!(
-            backends.all_mock() || exists || !marker.exists(),
-            "the state database {} is missing, and with it the record of what was ordered; restore it or mend `state`, \
-             or delete {} to start with no record",
-            state,
+            !marker.exists(),
+            "the state database {state} is missing, and with it the record of what was ordered; \
+             restore it or mend `state`, or delete {} to start with no record",
             marker.display()
         );
         Ok(())
@@ -78,6 +87,29 @@ impl Definition {
         Problem::refuse(&problems)?;
         Ok(rules)
     }
+}
+
+/// A workspace that cannot be written to does without.
+fn leave_note(file: &Path, text: &str) {
+    file.parent().map(std::fs::create_dir_all);
+    std::fs::write(file, text).ok();
+}
+
+/// Files that were edited here come into force. Those that another machine has outdated do not.
+pub async fn put_in_force(workspace: &Workspace) -> Result<()> {
+    let (store, meaning) = (&workspace.store, &workspace.meaning);
+    let note = workspace.config.root.join(config::STATE_FOLDER).join(LAST_OPENED);
+    let is_edited = std::fs::read_to_string(&note).ok().as_ref() != Some(meaning);
+    if store::setting(store, IN_FORCE).await?.is_none_or(|own| is_edited && own != *meaning) {
+        let _no_build = store.lock(super::build::BUILD_LOCK).await?;
+        let mut tx = store.begin().await?;
+        tx.set(IN_FORCE, meaning).await?;
+        tx.commit().await?;
+    }
+    if is_edited {
+        leave_note(&note, meaning);
+    }
+    Ok(())
 }
 
 /// The packages in `skills/`, each with its folder's name in the workspace.

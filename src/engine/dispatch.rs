@@ -11,7 +11,7 @@ use crate::config::DispatchMode;
 use crate::gate::{self, Offer};
 use crate::ledger::Asker;
 use crate::protocol::{
-    AlertState, DispatchStatus, Outcome, Reason, RunRecord, Target, Time, Window, ask,
+    AlertState, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window, ask,
 };
 use crate::runner::brakes::{self, Brakes};
 use crate::runner::{self, Runner, calls, runs};
@@ -34,7 +34,7 @@ async fn workable(runner: &Runner, again: bool) -> Result<Vec<Brief>> {
     let mut seen = HashSet::new();
     for alert in alert::unresolved(&workspace.store).await? {
         let is_workable = match alert.state {
-            AlertState::Open => true,
+            AlertState::Open => alert.stage != Stage::Covered,
             AlertState::Handled => again && alert.rule != alert::MANUAL,
             AlertState::Waiting => {
                 !again && runs::resumable(workspace, &subject(&alert)).await?.is_some()
@@ -59,7 +59,7 @@ pub async fn status(workspace: &Workspace) -> Result<DispatchStatus> {
     let auto = workspace.config.dispatch == DispatchMode::Auto;
     let brakes = Brakes::read(workspace).await?;
     let held = if auto { brakes.reasons() } else { Vec::new() };
-    Ok(DispatchStatus { auto, paused: brakes.paused, held })
+    Ok(DispatchStatus { auto, paused: brakes.paused, held, doubtful: !brakes.doubts.is_empty() })
 }
 
 /// One alert at a time, so that the brakes are looked at before every call.
@@ -77,7 +77,7 @@ pub async fn once(engine: &Engine) -> Result<Vec<RunRecord>> {
             continue;
         }
         let brakes = Brakes::read(workspace).await?;
-        if brakes.paused || brakes.stopped.is_some() {
+        if brakes.hold_all() {
             break;
         }
         if is_due(&engine.runner, &alert, &brakes.failing).await? {
@@ -115,7 +115,7 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
     }
 
     let limits = &workspace.config.auto;
-    let waited = last.ended_at.map_or(Duration::ZERO, |ended| Time::now().since(ended));
+    let waited = last.ended_at.map_or(Duration::ZERO, |ended| ended.age(Time::now()));
     let has_cooled = waited >= limits.cooldown;
     let (alike, reads) = runs::reads(&workspace.store, last.run).await?;
     let is_unchanged = reads == Some(gate::reads(&facts));
@@ -133,6 +133,8 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
             has_cooled && waited >= wait.min(LONGEST_WAIT)
         }
         Outcome::Failed | Outcome::Unknown | Outcome::Partial => has_cooled,
+        // Its alert is open again. The ledger keeps count of the repeats.
+        Outcome::Verified | Outcome::Unverified => true,
         // A person said no, or the run is somebody else's business.
         _ => false,
     })

@@ -9,9 +9,9 @@ use walkdir::WalkDir;
 use super::build::{Builder, HAS_IMPORTS};
 use crate::config::{self, STATE_FOLDER};
 use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport, Role};
-use crate::runner::{calls, runs};
-use crate::store;
+use crate::runner::{brakes, calls, runs};
 use crate::store::audit::{self, NewEntry};
+use crate::store::{self, Store};
 use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{graph, mock, source};
@@ -80,6 +80,9 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
         }
     };
     builder.workspace.store.copy_to(&state_copy).await?;
+    let copy = Store::open(&config::StateAddress::Sqlite(state_copy.clone())).await?;
+    brakes::pause_backup(&copy).await.and(copy.close().await)?;
+    fs::remove_dir_all(state_copy.with_extension("locks"))?;
     let source_copy = builder.source.file().map(place_of).transpose()?.flatten();
     if let Some(place) = &source_copy {
         builder.source.copy_to(place).await?;
@@ -154,6 +157,7 @@ pub async fn reset(builder: Builder<'_>) -> Result<BuildReport> {
     Problem::refuse(&source::seed(&mut session, config, network).await?)?;
     let mut tx = builder.workspace.store.begin().await?;
     tx.erase_all(&[super::tokens::TABLE]).await?;
+    tx.set(crate::workspace::IN_FORCE, &builder.workspace.meaning).await?;
     session.commit().await?;
     tx.commit()
         .await

@@ -5,10 +5,12 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::as_of::AsOf;
 use super::build::{BUILD_LOCK, Builder, HAS_IMPORTS};
 use crate::binding::Unrecorded;
 use crate::failure::{self, Kind};
 use crate::protocol::{ImportReport, ask};
+use crate::runner::seen::{self, Done};
 use crate::source::import;
 use crate::store::audit::{self, NewEntry};
 use crate::store::{self, Lock, Store};
@@ -26,7 +28,7 @@ struct Entry {
 }
 
 impl Entry {
-    async fn record(self, store: &Store, reason: Option<&str>) -> Result<()> {
+    async fn record(self, store: &Store, reason: Option<&str>, shown: &[Done]) -> Result<()> {
         let new_entry = NewEntry {
             actor: &self.actor,
             action: "import",
@@ -37,6 +39,7 @@ impl Entry {
         };
         let mut tx = store.begin().await?;
         audit::record(&mut tx, new_entry).await?;
+        seen::vouch_for(&mut tx, shown).await?;
         tx.set(HAS_IMPORTS, "true").await?;
         tx.unset(SETTING).await?;
         tx.commit().await
@@ -45,11 +48,21 @@ impl Entry {
 
 pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<ImportReport> {
     let store = &builder.workspace.store;
+    let mut as_of = None;
     let _alone = builder.lock().await?;
+    if let Some(typed) = &request.as_of {
+        as_of = Some(AsOf::new(builder.workspace, typed, &request.table).await?);
+    }
     let mut session = builder.source.write().await?;
     let progress = |progress| builder.notices.progress(progress);
-    let mut report =
-        import::apply(&mut session, &builder.workspace.network, request, &progress).await?;
+    let each_row = &mut |row: &_| as_of.iter_mut().for_each(|as_of| as_of.notice(row));
+    let network = &builder.workspace.network;
+    let mut report = import::apply(&mut session, network, request, &progress, each_row).await?;
+    let mut shown = Vec::new();
+    if let Some(as_of) = as_of {
+        shown = as_of.shown(&mut report.warnings).await?;
+        report.shown = shown.len();
+    }
     if request.dry_run {
         return Ok(report);
     }
@@ -72,7 +85,7 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
         }
         return Err(error);
     }
-    if let Err(error) = entry.record(store, None).await {
+    if let Err(error) = entry.record(store, None, &shown).await {
         report.warnings.push(tr!(
             "the source was changed, and the audit entry follows once the state can be \
                  written: {cause}",
@@ -89,7 +102,7 @@ pub async fn record_source_writes(builder: Builder<'_>, _held: &Lock) -> Result<
         change.settle(store, &builder.workspace.network, builder.source).await?;
     }
     if let Some(text) = store::setting(store, SETTING).await? {
-        serde_json::from_str::<Entry>(&text)?.record(store, Some(LATE)).await?;
+        serde_json::from_str::<Entry>(&text)?.record(store, Some(LATE), &[]).await?;
     }
     Ok(())
 }

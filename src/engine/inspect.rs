@@ -6,9 +6,10 @@ use super::{Engine, housekeeping, skills, stream_state};
 use crate::bkn::{End, ObjectType, Relation, SKILLS};
 use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
-    RuleSummary, Status, Tallies, Target,
+    RuleSummary, Status, SyncMode, Tallies, Target,
 };
-use crate::runner::runs;
+use crate::runner::{brakes, runs};
+use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{alert, graph};
 
@@ -24,15 +25,15 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         Some(stream) => (
             false,
             stream.trouble.as_ref().map(|trouble| {
-                crate::words::tr!(
-                    "the snapshot may be out of date, as the stream is down: {trouble}",
-                    trouble
-                )
+                tr!("the snapshot may be out of date, as the stream is down: {trouble}", trouble)
             }),
         ),
         None => engine.source_watch.state(engine.builder(), &snapshot).await,
     };
-    let mut warnings = Vec::new();
+    let own_trouble = engine.definition_trouble.borrow().clone();
+    let definition_trouble = own_trouble.or(workspace.why_not_in_force(store).await?);
+    let mut warnings = brakes::doubts(store).await?;
+    warnings.extend(definition_trouble.clone());
     if !workspace.fits(&snapshot) {
         let changed = crate::protocol::Reason::NetworkChanged { version: snapshot.version };
         warnings.push(crate::words::Text::from(changed).to_string());
@@ -54,6 +55,8 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         source_changed,
         dispatch: super::dispatch::status(workspace).await?,
         waiting,
+        attention: alert::stages::count_attention(store).await?,
+        definition_trouble,
         runs,
         not_evaluated: alert::count_not_evaluated(store).await?,
         groupings: alert::groupings(&workspace.network, &workspace.rules),
@@ -61,22 +64,37 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     })
 }
 
+/// What whoever sends should know. Looking at the source is dear, so it is left to `look_at_source`.
+pub async fn cautions(engine: &Engine, look_at_source: bool) -> Result<Vec<String>> {
+    let workspace = &*engine.workspace;
+    let mut cautions = brakes::doubts(&workspace.store).await?;
+    if look_at_source && stream_state::mode(workspace).await? == SyncMode::Batch {
+        let snapshot = workspace.snapshot().await?;
+        if engine.source_watch.state(engine.builder(), &snapshot).await.0 {
+            cautions.push(tr!(
+                "the source has changed since snapshot {version}, which this goes by; `build` \
+                 takes the changes in",
+                version = snapshot.version
+            ));
+        }
+    }
+    Ok(cautions)
+}
+
 pub async fn tallies(workspace: &Workspace) -> Result<Tallies> {
-    let store = &workspace.store;
     // A count of none is worth telling too, or a graph of it would just stop.
-    let none = |names: &[&str]| names.iter().map(|name| (name.to_string(), 0)).collect::<Vec<_>>();
+    let with_zeros = |names: &[&str], counts: Vec<(String, i64)>| {
+        names.iter().map(|name| (name.to_string(), 0)).chain(counts).collect()
+    };
+    let [states, stages, attention] = alert::stages::tallies(&workspace.store).await?;
     Ok(Tallies {
-        alerts: [
-            none(&["open", "running", "waiting", "handled", "snoozed"]),
-            alert::by_state(store).await?,
-        ]
-        .concat()
-        .into_iter()
-        .collect(),
-        runs: [none(&["verified", "failed", "unknown"]), runs::by_outcome(store).await?]
-            .concat()
-            .into_iter()
-            .collect(),
+        alerts: with_zeros(&["open", "running", "waiting", "handled", "snoozed"], states),
+        stages: with_zeros(&["to_act", "blocked", "failed", "awaited", "covered"], stages),
+        attention: with_zeros(&["not_seen", "worse", "overdue", "repeating"], attention),
+        runs: with_zeros(
+            &["verified", "failed", "unknown"],
+            runs::by_outcome(&workspace.store).await?,
+        ),
     })
 }
 

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::time::{sleep, timeout};
 
-use super::{Engine, announce, dispatch, import};
+use super::{Engine, announce, dispatch, import, upkeep};
+use crate::alert::stages;
 use crate::config::DispatchMode;
 use crate::protocol::Notice;
 use crate::runner::{self, brakes::Brakes};
@@ -14,6 +15,8 @@ use crate::store::dialect::Watcher;
 
 const RECOVER_EVERY: Duration = Duration::from_secs(2);
 const DISPATCH_EVERY: Duration = Duration::from_secs(2);
+const UPKEEP_EVERY: Duration = Duration::from_secs(1);
+const COUNT_EVERY: Duration = Duration::from_secs(5);
 const AFTER_TROUBLE: Duration = Duration::from_secs(5);
 
 /// Only tells of changes, and makes none.
@@ -27,15 +30,23 @@ pub fn listen(engine: &Arc<Engine>) {
     });
 }
 
-pub fn start_all(engine: &Arc<Engine>) {
+/// False if they run already.
+pub fn start_all(engine: &Arc<Engine>) -> bool {
     if !engine.source_watch.begin() {
-        return;
+        return false;
     }
     listen(engine);
     repeat(engine, |engine| async move { engine.source_watch.keep(engine.builder()).await });
     repeat(engine, |engine| async move { engine.follower().follow().await });
+    repeat(engine, |engine| async move {
+        let started = Instant::now();
+        upkeep::catch_up(&engine, true).await?;
+        sleep(UPKEEP_EVERY.max(started.elapsed())).await;
+        Ok(())
+    });
+    repeat(engine, |engine| async move { tell_of_attention(&engine).await });
     if engine.options.read_only {
-        return;
+        return true;
     }
     repeat(engine, |engine| async move {
         sleep(RECOVER_EVERY).await;
@@ -51,6 +62,20 @@ pub fn start_all(engine: &Arc<Engine>) {
     }
     if config.dispatch == DispatchMode::Auto {
         repeat(engine, |engine| async move { dispatch_when_due(&engine).await });
+    }
+    true
+}
+
+/// An alert comes to need attention as time passes, with nothing written.
+async fn tell_of_attention(engine: &Engine) -> Result<()> {
+    let mut known = None;
+    loop {
+        let started = Instant::now();
+        let count = stages::count_attention(&engine.workspace.store).await?;
+        if known.replace(count).is_some_and(|known| known != count) {
+            engine.notices.send(Notice::Changed);
+        }
+        sleep(COUNT_EVERY.max(started.elapsed() * 99)).await;
     }
 }
 
@@ -76,8 +101,7 @@ async fn dispatch_when_due(engine: &Engine) -> Result<()> {
     let mut notices = engine.notices();
     Box::pin(engine.builder().ensure_snapshot()).await?;
     let started = Instant::now();
-    let brakes = Brakes::read(&engine.workspace).await?;
-    let is_held = brakes.paused || brakes.stopped.is_some();
+    let is_held = Brakes::read(&engine.workspace).await?.hold_all();
     // A pass that found nothing to do may take a hundredth of the time at most.
     if is_held || dispatch::once(engine).await?.is_empty() {
         sleep((started.elapsed() * 99).min(Duration::from_secs(30))).await;

@@ -1,6 +1,7 @@
 //! Opens a workspace, serves requests, and runs the background loops.
 
 mod announce;
+mod as_of;
 mod build;
 mod check;
 mod check_plans;
@@ -8,10 +9,12 @@ mod compare;
 mod definition;
 mod dispatch;
 mod draft;
+mod host;
 mod housekeeping;
 mod import;
 mod inspect;
 mod loops;
+mod queue;
 mod relocate;
 mod serve;
 mod skills;
@@ -19,12 +22,13 @@ mod source_watch;
 mod stream;
 mod stream_state;
 mod tokens;
+mod upkeep;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result};
-use tokio::sync::{RwLock, broadcast};
+use anyhow::{Context, Result, ensure};
+use tokio::sync::{RwLock, broadcast, watch};
 use tokio::task::JoinSet;
 
 use self::build::Builder;
@@ -32,18 +36,20 @@ use self::definition::Definition;
 use self::source_watch::SourceWatch;
 use self::stream::Follower;
 use crate::agent::Policy;
+use crate::alert::progress;
 use crate::config::ModelFlags;
 use crate::protocol::{Notice, Problem, Progress, Reason, Role, ServerLimits, TokenSummary};
 use crate::runner::{self, Runner};
 use crate::source::Source;
 use crate::store::Store;
-use crate::words::Language;
+use crate::words::{Language, tr};
 use crate::workspace::Workspace;
 
 pub use crate::skill::contract_schema;
 pub use check::check;
 pub use draft::draft;
-pub use loops::{listen, start_all};
+pub use host::Host;
+pub use loops::listen;
 pub use serve::serve;
 
 #[derive(Clone, Debug, Default)]
@@ -68,23 +74,14 @@ pub struct Engine {
     in_flight: Arc<RwLock<bool>>,
     loops: Arc<Mutex<JoinSet<()>>>,
     stream: Arc<stream::Memory>,
+    /// Why the files, as they are now, could not be taken up.
+    definition_trouble: watch::Sender<Option<String>>,
 }
 
 impl Engine {
     /// The first time, this also seeds the source and publishes the skills that it finds.
-    pub async fn open(root: &Path, options: Options) -> Result<Arc<Self>> {
-        let mut problems = Vec::new();
-        let loaded = Definition::load(root, &mut problems)?;
-        if Problem::refuse(&problems).is_err() {
-            // The full check, so that the user sees everything at once.
-            Problem::refuse(&check(root).await?)?;
-        }
-        let mut definition = loaded.context("the workspace cannot be read")?;
-        definition.config.model.apply(&options.model)?;
-        let policy = Arc::new(Policy::new(&definition.config.model)?);
-        let source = Source::at(
-            definition.config.source.address.clone().context("`source.url` cannot be read")?,
-        );
+    async fn open(root: &Path, options: Options) -> Result<Arc<Self>> {
+        let (mut definition, policy, source) = load(root, &options).await?;
         definition.guard_record().await?;
         let store = Store::open(&definition.config.state).await?;
         // Again, now that a new state database exists.
@@ -108,7 +105,9 @@ impl Engine {
             in_flight: Arc::default(),
             loops: Arc::default(),
             stream: Arc::default(),
+            definition_trouble: watch::Sender::default(),
         });
+        definition::put_in_force(&engine.workspace).await?;
         if !engine.options.read_only {
             runner::recover(&engine.runner).await?;
             stream_state::forget_void_switch(&engine.workspace).await?;
@@ -118,6 +117,49 @@ impl Engine {
             }
         }
         Ok(engine)
+    }
+
+    /// For the files as they are now. It shares the state, the runs in hand and the notices.
+    async fn reopen(&self) -> Result<Arc<Self>> {
+        let (old, store) = (&self.workspace.config, &self.workspace.store);
+        let (mut definition, policy, source) = load(&old.root, &self.options).await?;
+        ensure!(
+            definition.config.state.to_string() == old.state.to_string()
+                && definition.config.server == old.server,
+            tr!("`state` and `server` change only with a restart")
+        );
+        definition.guard_record().await?;
+        let rules = definition.set_up(store, &source).await?;
+        // A misspelt column would otherwise stop a process that was working.
+        if let Ok(mut session) = source.read().await {
+            Problem::refuse(
+                &crate::source::describe(&mut session, &mut definition.network).await?,
+            )?;
+        }
+        let Definition { config, network } = definition;
+        let runner = self.runner.moved_to(Workspace::new(
+            store.clone(),
+            config,
+            network.into(),
+            rules.into(),
+        ));
+        let workspace = Arc::clone(&runner.workspace);
+        definition::put_in_force(&workspace).await?;
+        stream_state::forget_void_switch(&workspace).await?;
+        // A backend that was added or dropped changes which skills can run.
+        let mut tx = store.begin().await?;
+        progress::review_soon(&mut tx, None).await?;
+        tx.commit().await?;
+        let (source_watch, stream) = Default::default();
+        Ok(Arc::new(Self {
+            workspace,
+            runner,
+            policy,
+            source,
+            source_watch,
+            stream,
+            ..self.clone()
+        }))
     }
 
     pub fn acting_as(&self, holder: &TokenSummary) -> Arc<Self> {
@@ -136,10 +178,14 @@ impl Engine {
         self.notices.0.subscribe()
     }
 
-    pub async fn drain(&self) {
+    async fn stop_loops(&self) {
         let mut loops =
             std::mem::take(&mut *self.loops.lock().unwrap_or_else(PoisonError::into_inner));
         loops.shutdown().await;
+    }
+
+    pub async fn drain(&self) {
+        self.stop_loops().await;
         self.runner.stop_waiting_for_models(Reason::Interrupted);
         *self.in_flight.write().await = true;
     }
@@ -180,6 +226,22 @@ impl Engine {
     fn follower(&self) -> Follower<'_> {
         Follower { builder: self.builder(), memory: &self.stream }
     }
+}
+
+async fn load(root: &Path, options: &Options) -> Result<(Definition, Arc<Policy>, Source)> {
+    let mut problems = Vec::new();
+    let loaded = Definition::load(root, &mut problems)?;
+    if Problem::refuse(&problems).is_err() {
+        // The full check, so that the user sees everything at once.
+        Problem::refuse(&check(root).await?)?;
+        Problem::refuse(&problems)?;
+    }
+    let mut definition = loaded.context("the workspace cannot be read")?;
+    definition.config.model.apply(&options.model)?;
+    let policy = Arc::new(Policy::new(&definition.config.model)?);
+    let address =
+        definition.config.source.address.clone().context("`source.url` cannot be read")?;
+    Ok((definition, policy, Source::at(address)))
 }
 
 /// Tells the front ends of this process what goes on.

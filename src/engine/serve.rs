@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::build::Builder;
 use super::{
-    Engine, compare, dispatch, housekeeping, import, inspect, relocate, skills, stream_state,
-    tokens,
+    Engine, compare, dispatch, housekeeping, import, inspect, queue, relocate, skills,
+    stream_state, tokens, upkeep,
 };
 use crate::agent;
 use crate::agent::assistant::{self, memory};
@@ -16,11 +16,13 @@ use crate::binding::{self, Binder};
 use crate::graph;
 use crate::ledger::Asker;
 use crate::plan;
-use crate::protocol::{Alert, Intake, OutsideAlert, Reason, Reply, Request, Role, Target};
-use crate::runner::{self, Runner, brakes, calls, runs};
+use crate::protocol::{
+    Alert, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, Target,
+};
+use crate::runner::{self, Runner, brakes, calls, runs, seen};
 use crate::store::audit;
 use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::workspace::{Subject, Workspace};
 
 const TURNS_SHOWN: i64 = 100;
 
@@ -36,8 +38,14 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
     if request.needs_snapshot() {
         Box::pin(builder.ensure_snapshot()).await?;
         if !engine.source_watch.is_kept() {
-            let always = matches!(request, Request::UseTool(_));
-            Box::pin(engine.follower().catch_up_if_due(always)).await?;
+            // An MCP server lasts as long as its client does.
+            let is_lasting = matches!(request, Request::UseTool(_));
+            if Box::pin(engine.follower().catch_up_if_due(is_lasting)).await?
+                && let Err(error) = Box::pin(upkeep::catch_up(engine, is_lasting)).await
+            {
+                // The record can be read even where it cannot be written.
+                tracing::warn!("{error:#}");
+            }
         }
     }
     let (runner, policy) = (engine.runner.clone(), Arc::clone(&engine.policy));
@@ -65,17 +73,32 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Assign(asked) => triage(&runner, &asked.target, Triage::Owner(asked.owner)).await,
         Note(asked) => triage(&runner, &asked.target, Triage::Note(asked.note)).await,
         Snooze(asked) => triage(&runner, &asked.target, Triage::Snooze(asked.span)).await,
+        MarkSeen(asked) => {
+            let (object_type, instance) = workspace.resolve(&workspace.latest_view().await?, &asked.target).await?;
+            seen::mark(&runner, &Subject::new(&object_type.id, &instance.key), asked.reason.as_deref()).await?;
+            alert::unresolved_of(store, &object_type.id, &instance.key).await
+        },
 
         Candidates(asked) => workspace.candidates(&asked.target, asked.at).await,
         Neighbourhood(asked) => inspect::neighbourhood(workspace, &asked.target).await,
-        Preview(asked) => agent::preview(&runner, &policy, asked).await,
+        Preview(asked) => {
+            let preview = agent::preview(&runner, &policy, asked).await?;
+            Ok(crate::protocol::Preview { warnings: inspect::cautions(engine, true).await?, ..preview })
+        },
         Workload(asked) => dispatch::workload(&runner, asked.again).await,
         Run(request) => {
             let asker = Asker::Routine(runner.actor.clone());
-            engine.to_the_end(async move { agent::handle(&runner, &policy, request, asker).await?.context("the run was held back") }).await
+            let warnings = inspect::cautions(engine, request.dry_run).await?;
+            let handled = engine.to_the_end(async move { agent::handle(&runner, &policy, request, asker).await });
+            Ok(RunRecord { warnings, ..handled.await?.context("the run was held back")? })
         },
         Runs(asked) => unless_unknown(workspace, asked.target.as_ref(), runs::list(&runner, &asked).await?).await,
-        Approve(asked) => engine.to_the_end(async move { agent::approve(&runner, &policy, asked).await }).await,
+        Queue(asked) => queue::list(&runner, asked.window).await,
+        Approve(asked) => {
+            let warnings = inspect::cautions(engine, true).await?;
+            let approved = engine.to_the_end(async move { agent::approve(&runner, &policy, asked).await });
+            Ok(RunRecord { warnings, ..approved.await? })
+        },
         Reject(asked) => runner::reject(&runner, asked.run, asked.reason.as_deref()).await,
         Retry(asked) => engine.to_the_end(async move { agent::retry(&runner, &policy, asked).await }).await,
         Settle(asked) => plan::settle(&runner, asked.run, asked.done, asked.reason.as_deref()).await,

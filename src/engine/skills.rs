@@ -78,6 +78,11 @@ pub async fn released(
     (entry, changed): (Entry, bool),
 ) -> Result<SkillChange> {
     let registry = &workspace.registry;
+    if changed && entry.state != SkillState::Draft {
+        let mut tx = workspace.store.begin().await?;
+        crate::alert::progress::review_soon(&mut tx, None).await?;
+        tx.commit().await?;
+    }
     let bound = binding::bound_to(&workspace.latest_view().await?, &entry.id).await?;
     let loaded = registry.load(&entry).await?;
     // Instructions alone are what most skills are. That matters only where an instance is bound to them.

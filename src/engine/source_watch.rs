@@ -66,7 +66,9 @@ impl SourceWatch {
     /// Whether the source is ahead of `snapshot`, and why it cannot be read, if it cannot.
     pub async fn state(&self, builder: Builder<'_>, snapshot: &Snapshot) -> (bool, Option<String>) {
         let known = self.known().clone();
-        let known = if known.is_kept { known } else { self.look(builder, snapshot).await };
+        let is_fresh = known.at >= snapshot.at && known.stamp == builder.source.stamp();
+        let known =
+            if known.is_kept || is_fresh { known } else { self.look(builder, snapshot).await };
         let source = builder.source;
         match known.content {
             _ if source.file().is_some() && source.stamp() == snapshot.stamp => (false, None),

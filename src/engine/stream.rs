@@ -47,10 +47,12 @@ impl Follower<'_> {
     /// One round of the background loop: waits for its turn, then follows until something goes wrong or the mode changes.
     pub async fn follow(&self) -> Result<()> {
         let mode = stream_state::mode(self.builder.workspace).await?;
-        let turn = if mode == SyncMode::Batch {
+        let workspace = self.builder.workspace;
+        let outdated = || workspace.why_not_in_force(&workspace.store);
+        let turn = if mode == SyncMode::Batch || outdated().await?.is_some() {
             None
         } else {
-            self.builder.workspace.store.locks().try_take(FOLLOWER_LOCK).await?
+            workspace.store.locks().try_take(FOLLOWER_LOCK).await?
         };
         let Some(turn) = turn else {
             if mode != SyncMode::Batch
@@ -68,7 +70,9 @@ impl Follower<'_> {
             return Ok(());
         };
         let switched = async {
-            while stream_state::mode(self.builder.workspace).await? == mode {
+            while stream_state::mode(self.builder.workspace).await? == mode
+                && outdated().await?.is_none()
+            {
                 sleep(LOOK_EVERY).await;
             }
             Ok(())
@@ -79,7 +83,9 @@ impl Follower<'_> {
             () = turn.lost() => Ok(()),
         };
         drop(turn);
-        if let Err(error) = followed {
+        if let Err(error) = followed
+            && outdated().await?.is_none()
+        {
             record_trouble(self.builder.workspace, &format!("{error:#}")).await?;
             sleep(if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER }).await;
         }
@@ -87,10 +93,11 @@ impl Follower<'_> {
     }
 
     /// What a lone command does first. If it cannot, it says so and goes on with the snapshot that there is.
-    pub async fn catch_up_if_due(&self, always: bool) -> Result<()> {
+    /// False if it has only just done so.
+    pub async fn catch_up_if_due(&self, always: bool) -> Result<bool> {
         let mut caught_up_at = self.memory.caught_up_at.lock().await;
         if !always && caught_up_at.is_some_and(|at| at.elapsed() < FRESH_FOR) {
-            return Ok(());
+            return Ok(false);
         }
         let mode = stream_state::mode(self.builder.workspace).await?;
         if mode != SyncMode::Batch
@@ -104,10 +111,11 @@ impl Follower<'_> {
             )));
         }
         *caught_up_at = Some(Instant::now());
-        Ok(())
+        Ok(true)
     }
 
-    async fn catch_up(&self, mode: SyncMode) -> Result<()> {
+    /// The snapshot then has all that the source held when this began.
+    pub async fn catch_up(&self, mode: SyncMode) -> Result<()> {
         let network = self.builder.described_network().await?;
         let (feed, store) = (self.builder.feed(&network, mode), &self.builder.workspace.store);
         let head = feed.head().await?;

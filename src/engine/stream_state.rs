@@ -87,7 +87,7 @@ pub async fn is_follower_stalled(workspace: &Workspace, mode: SyncMode) -> Resul
 async fn is_confirmation_overdue(workspace: &Workspace) -> Result<bool> {
     let confirmed = store::setting(&workspace.store, crate::graph::CURRENT_AT).await?;
     let confirmed = Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0));
-    Ok(Time::now().since(confirmed) > CONFIRM_EVERY.mul_f32(1.5))
+    Ok(confirmed.age(Time::now()) > CONFIRM_EVERY.mul_f32(1.5))
 }
 
 /// For every process of the workspace. A source that cannot stream is refused.
@@ -130,15 +130,9 @@ pub async fn drop_slot(workspace: &Workspace, source: &Source) -> Result<bool> {
 
 /// A change to any of these makes a bookmark void, so that every alert is evaluated again.
 pub fn basis(workspace: &Workspace, mode: SyncMode) -> String {
-    let (config, network) = (&workspace.config, &workspace.network);
-    let address = config.source.address.as_ref().map(ToString::to_string);
-    let basis = format!(
-        "{mode} {address:?} {} {} {:?} {:?}",
-        config.source.slot,
-        network.layout(),
-        config.alerts,
-        network.triggers
-    );
+    let source = &workspace.config.source;
+    let address = source.address.as_ref().map(ToString::to_string);
+    let basis = format!("{mode} {address:?} {} {}", source.slot, workspace.meaning);
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
 }
 

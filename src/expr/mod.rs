@@ -32,6 +32,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     .expect("a fixed pattern")
 });
 
+static CLOCK: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\b(d|date|time)\s*\(|["']now["']"#).expect("a fixed pattern"));
+
 #[derive(Clone, Debug)]
 pub struct Expr {
     text: String,
@@ -88,6 +91,12 @@ impl Expr {
 
     pub fn mentions(&self, name: &str) -> bool {
         self.words.contains(name) || (name.contains('-') && self.text.contains(name))
+    }
+
+    /// Whether its value may change with no change to the data. Every date function may give now.
+    pub fn reads_clock(&self) -> bool {
+        ["d", "date", "time", "now"].iter().any(|word| self.words.contains(*word))
+            && CLOCK.is_match(&self.text)
     }
 
     /// The error says, for a person, why there is no value.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, digest};
+use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, digest, keep};
 use crate::protocol::{Authority, Plan, Reason};
 use crate::skill::Contract;
 use crate::words::{Text, text};
@@ -86,15 +86,6 @@ pub fn reads(facts: &Facts) -> String {
 
 /// The data that a contract reads. Other columns, such as a time stamp, may change freely.
 fn values_read(contract: &Contract, facts: &Facts, with_reserved: bool) -> Value {
-    fn keep(value: &Value, is_read: &dyn Fn(&str) -> bool) -> Value {
-        match value {
-            Value::Object(fields) => (fields.iter().filter(|(name, _)| is_read(name)))
-                .map(|(name, value)| (name.clone(), keep(value, is_read)))
-                .collect(),
-            Value::Array(items) => items.iter().map(|item| keep(item, is_read)).collect(),
-            other => other.clone(),
-        }
-    }
     let is_read = |name: &str| contract.mentions(name) && (with_reserved || name != "_reserved");
     let is_data = |name: &String| {
         facts.object_type.is_some_and(|own| own.id == *name)

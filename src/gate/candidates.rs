@@ -1,9 +1,9 @@
 //! Whether a skill may act on an instance at all. It is asked again for every call.
 
 use super::{Facts, Offer};
-use crate::protocol::{Fields, Reason, SkillState};
-use crate::skill::{self, Working};
-use crate::words::{Text, text};
+use crate::protocol::{Fields, Reason, SkillState, Stage};
+use crate::skill::{self, Objection, Working};
+use crate::words::text;
 
 /// What entitles a skill to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,17 +22,34 @@ pub fn qualify(
     object_type: &str,
     scope: &Fields,
     notes_sums: bool,
-) -> Result<Working, Text> {
+) -> Result<Working, Objection> {
     match offer.entry.state {
         SkillState::Published => {}
-        SkillState::Retired => return Err(text!("The skill is retired.")),
-        _ => return Err(text!("The skill is a draft, not published.")),
+        SkillState::Retired => return Err(text!("The skill is retired.").into()),
+        _ => return Err(text!("The skill is a draft, not published.").into()),
     }
     let contract = offer.contract()?;
     if let Some(theirs) = contract.object_type.as_ref().filter(|theirs| *theirs != object_type) {
-        return Err(text!("It is for {theirs}, not for {ours}.", theirs, ours = object_type));
+        return Err(text!("It is for {theirs}, not for {ours}.", theirs, ours = object_type).into());
     }
     contract.work_out_noting(scope, notes_sums)
+}
+
+/// What a run would find among the skills that are `bound`: `ToAct`, `Covered` or `Blocked`.
+pub fn prospect<'o>(
+    bound: impl IntoIterator<Item = &'o Offer>,
+    object_type: &str,
+    scope: &Fields,
+) -> Stage {
+    let mut prospect = Stage::Blocked;
+    for offer in bound {
+        match qualify(offer, object_type, scope, false) {
+            Ok(_) => return Stage::ToAct,
+            Err(objection) if objection.is_covered => prospect = Stage::Covered,
+            Err(_) => {}
+        }
+    }
+    prospect
 }
 
 pub fn candidate<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, Working), Reason> {
@@ -47,9 +64,9 @@ pub fn candidate<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, Working
     }
     let offer = facts.skills.iter().find(|offer| offer.entry.id == skill);
     offer
-        .ok_or_else(|| text!("Unknown skill: it does not exist in the registry."))
+        .ok_or_else(|| text!("Unknown skill: it does not exist in the registry.").into())
         .and_then(|offer| Ok((offer, qualify(offer, &object_type.id, &facts.scope, true)?)))
-        .map_err(|why| Reason::Excluded { skill, key, why })
+        .map_err(|Objection { why, .. }| Reason::Excluded { skill, key, why })
 }
 
 /// Whether this version of a skill may make a call now.
@@ -69,9 +86,13 @@ pub fn permit(facts: &Facts, skill: &Offer, warrant: &Warrant) -> Result<(), Rea
             let mut pinned = skill.clone();
             pinned.entry.state = current.map_or(SkillState::Draft, |offer| offer.entry.state);
             let object_type = facts.object_type.map_or("", |found| &found.id);
-            qualify(&pinned, object_type, &facts.scope, false)
-                .map(drop)
-                .map_err(|why| Reason::Excluded { skill: id.clone(), key: facts.key.clone(), why })
+            qualify(&pinned, object_type, &facts.scope, false).map(drop).map_err(
+                |Objection { why, .. }| Reason::Excluded {
+                    skill: id.clone(),
+                    key: facts.key.clone(),
+                    why,
+                },
+            )
         }
     }
 }

@@ -6,6 +6,7 @@
 mod approval;
 mod call;
 mod candidates;
+mod follow;
 mod inputs;
 mod slots;
 
@@ -22,7 +23,8 @@ use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
 pub use approval::{judge, judge_node, reads};
-pub use candidates::{Warrant, candidate, permit, plan_stands, qualify};
+pub use candidates::{Warrant, candidate, permit, plan_stands, prospect, qualify};
+pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
 
 /// What is true of one instance, in one snapshot.
@@ -195,4 +197,15 @@ impl Worksheet {
 
 fn digest(value: &Value) -> String {
     hex::encode(Sha256::digest(value.to_string()))
+}
+
+/// `value` with only the fields that are read, at any depth.
+fn keep(value: &Value, is_read: &dyn Fn(&str) -> bool) -> Value {
+    match value {
+        Value::Object(fields) => (fields.iter().filter(|(name, _)| is_read(name)))
+            .map(|(name, value)| (name.clone(), keep(value, is_read)))
+            .collect(),
+        Value::Array(items) => items.iter().map(|item| keep(item, is_read)).collect(),
+        other => other.clone(),
+    }
 }

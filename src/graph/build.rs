@@ -30,7 +30,7 @@ pub struct Built {
     layout: String,
     content: u128,
     stamp: String,
-    counts: BTreeMap<String, i64>,
+    pub counts: BTreeMap<String, i64>,
 }
 
 impl Built {

@@ -103,7 +103,7 @@ impl Step {
         let Some(lifetime) = self.may_follow(backend)?.key_lifetime else {
             return Err(Reason::NotIdempotent { backend: self.call.backend.clone() });
         };
-        let is_routine = now.since(self.first_sent) < lifetime
+        let is_routine = self.first_sent.age(now) < lifetime
             && self.attempts.len() < MAX_UNASKED_ATTEMPTS
             && !self.has(&[Evidence::Unconfirmed]);
         if is_asked_for || is_routine { Ok(()) } else { Err(Reason::OnlyByHand) }
@@ -118,6 +118,12 @@ impl Action {
     /// The steps of one part alone.
     pub fn part(&self, number: i64) -> Self {
         Self { steps: self.steps.iter().filter(|step| step.part() == number).cloned().collect() }
+    }
+
+    /// A later call of its part may have had an effect, and may have been made in its place.
+    pub fn has_gone_past(&self, step: &Step) -> bool {
+        let is_later = |other: &&Step| other.part() == step.part() && other.number > step.number;
+        self.steps.iter().filter(is_later).any(Step::may_have_effect)
     }
 
     pub fn is_in_doubt(&self) -> bool {

@@ -5,11 +5,18 @@ use super::{Asker, Claim, Decided, Event, Ledger, Refusal, Run, Wish};
 use crate::protocol::Outcome::{self, *};
 use crate::protocol::{Reason, Time};
 
-pub fn claim(ledger: &Ledger, Claim { run: id, case, worker, asker, wish }: Claim) -> Decided {
+pub fn claim(
+    ledger: &Ledger,
+    Claim { run: id, case, worker, asker, wish }: Claim,
+    now: Time,
+) -> Decided {
     let refusal = refusal(ledger, case, &wish);
     let is_automatic = asker == Asker::Automatic;
     let latest = ledger.runs_of(case).next().map(|run| run.id);
-    if is_automatic && (refusal.is_some() || latest != wish.after || ledger.dispatch_room < 1) {
+    let is_repeat = ledger.is_reopened(case);
+    let is_braked =
+        ledger.dispatch_room < 1 || (is_repeat && ledger.repeats_until(case, now).is_some());
+    if is_automatic && (refusal.is_some() || latest != wish.after || is_braked) {
         return Err(Refusal::HeldBack);
     }
     // Inputs that are carried over from an earlier run keep their authors.
@@ -29,6 +36,10 @@ pub fn claim(ledger: &Ledger, Claim { run: id, case, worker, asker, wish }: Clai
         awaiting: Vec::new(),
         approved: Vec::new(),
         goes_on: false,
+        started_at: now,
+        is_repeat,
+        is_seen: false,
+        is_wanted_again: false,
         worker,
         is_automatic,
         has_passed: false,

@@ -43,6 +43,12 @@ pub enum Command {
     Withdraw {
         run: i64,
     },
+    /// What the latest snapshot says about an action, or a person about that snapshot.
+    Observe {
+        run: i64,
+        is_shown: bool,
+        again: bool,
+    },
 
     /// Lets a new part of the action begin.
     Admit {
@@ -208,6 +214,13 @@ pub enum Event {
         step: i64,
         attempt: usize,
         evidence: Evidence,
+    },
+    Seen {
+        run: i64,
+    },
+    WantedAgain {
+        run: i64,
+        again: bool,
     },
     Ended {
         run: i64,

@@ -7,6 +7,7 @@ mod action;
 mod claims;
 mod commands;
 mod decisions;
+mod follow;
 mod state;
 mod work;
 
@@ -21,7 +22,7 @@ type Decided = Result<Vec<Event>, Refusal>;
 pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
     use Command::*;
     match command {
-        Claim(claim) => claims::claim(ledger, claim),
+        Claim(claim) => claims::claim(ledger, claim, now),
         Resume { run, worker, asker, sets_inputs } => {
             claims::resume(ledger, ledger.run(run)?, worker, &asker, sets_inputs, now)
         }
@@ -36,6 +37,7 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
         }
         Cancel { run, actor } => decisions::cancel(ledger.run(run)?, actor),
         Withdraw { run } => Ok(decisions::withdraw(ledger, ledger.run(run)?)),
+        Observe { run, is_shown, again } => Ok(follow::observe(ledger.run(run)?, is_shown, again)),
 
         Admit { run, worker, part, clearance } => {
             work::admit(ledger, ledger.held(run, &worker)?, &part, clearance)

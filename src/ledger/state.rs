@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rust_decimal::Decimal;
 
 use super::{Action, Backend, Event, Refusal, Step};
-use crate::protocol::{AlertState, Outcome, Reason};
+use crate::protocol::{AlertState, Outcome, Reason, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Ledger {
@@ -19,6 +19,8 @@ pub struct Ledger {
     pub backends: BTreeMap<String, Backend>,
     /// How many more runs automatic dispatch may take up just now.
     pub dispatch_room: i64,
+    /// How often in a day it may take up an alert that is open again.
+    pub max_repeats: usize,
     /// Whoever shaped a call may approve it.
     pub self_approval: bool,
 }
@@ -48,6 +50,13 @@ pub struct Run {
     pub approved: Vec<String>,
     /// It stopped only for want of an answer or a process, so it may go on with nobody asking.
     pub goes_on: bool,
+    pub started_at: Time,
+    /// It was started for an alert that was open again.
+    pub is_repeat: bool,
+    /// The data has shown its action. That is for good.
+    pub is_seen: bool,
+    /// It is seen, and its contract's `again` holds.
+    pub is_wanted_again: bool,
 
     // These are about the latest time that it was taken in hand.
     pub worker: String,
@@ -119,7 +128,9 @@ impl Ledger {
     /// The run that a new one would have to get past.
     pub fn obstacle(&self, case: Option<i64>) -> Option<&Run> {
         let find = |wanted: fn(&Run) -> bool| self.runs_of(case).find(|run| wanted(run));
-        find(Run::is_unsettled).or(find(Run::is_unsent)).or(find(|run| run.outcome.is_done()))
+        find(Run::is_unsettled)
+            .or(find(Run::is_unsent))
+            .or(self.last_done(case).filter(|run| !run.is_wanted_again))
     }
 
     pub fn alert_state(&self, case: i64) -> AlertState {
@@ -171,6 +182,10 @@ impl Ledger {
             }
             Event::Learnt { action, step, attempt, evidence } => {
                 self.change_step(action, step, |step| step.attempts[attempt].push(evidence));
+            }
+            Event::Seen { run } => self.change_run(run, |run| run.is_seen = true),
+            Event::WantedAgain { run, again } => {
+                self.change_run(run, |run| run.is_wanted_again = again);
             }
             Event::Ended { run, outcome, reason, awaiting, goes_on } => {
                 self.change_run(run, |run| {

@@ -19,6 +19,13 @@ pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> D
     if !case.is_alerting {
         return Err(Refusal::Stopped(Reason::AlertResolved));
     }
+    // A newer snapshot may say that nothing more is wanted after all.
+    if let Some(earlier) = ledger.last_done(run.case).filter(|done| !done.is_wanted_again)
+        && run.is_repeat
+        && !ledger.action_of(run).may_have_effect()
+    {
+        return Err(Refusal::Stopped(Reason::Handled { run: earlier.id }));
+    }
     if let Some(wanted) = clearance.reservation {
         let total = (ledger.reservations.iter().map(|held| &held.reservation))
             .filter(|other| other.object_type == wanted.object_type && other.key == wanted.key)
@@ -67,6 +74,7 @@ pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
             _ if step.call != call => Err(Reason::OtherCall),
             CallState::Accepted | CallState::Sending => Err(Reason::NotRepeated),
             CallState::Unknown => step.may_resend(backend, is_asked_for, now),
+            CallState::Refused if action.has_gone_past(step) => Err(Reason::NotRepeated),
             CallState::Refused => step.may_follow(backend).map(drop),
         };
         may_send.map_err(Refusal::Stopped)?;

@@ -219,7 +219,7 @@ impl Driver {
         }
         let states =
             plan.nodes.iter().map(|node| node.spec.node.to_text().and(node.state.to_text()));
-        let done = Reason::PlanDone { nodes: Text::join(", ", states).to_string() };
+        let done = Reason::PlanDone { nodes: Text::join(", ", states) };
         let is_sure = first(NodeState::Unverified).is_none();
         let backends = sent.steps.iter().map(|step| step.call.backend.as_str());
         Ok(Ending::new(if is_sure { Outcome::Verified } else { Outcome::Unverified }, done)

@@ -134,7 +134,12 @@ pub async fn settle(
         word.remaining = Remaining::Work;
     }
     let record = runner::settle(runner, &mut ledger_tx, id, word).await?;
-    plan.nodes[index].has_effect = ledger_tx.action(id)?.part(part).may_have_effect();
+    let node = &mut plan.nodes[index];
+    node.has_effect = ledger_tx.action(id)?.part(part).may_have_effect();
+    // Its earlier calls stand, so a retry goes on from them.
+    if node.has_effect && !landed {
+        node.state = NodeState::Pending;
+    }
     record::save(&mut ledger_tx.tx, id, &plan).await?;
     ledger_tx.tx.commit().await.map(|()| record)
 }

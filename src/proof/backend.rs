@@ -30,7 +30,7 @@ impl Backend {
         }
     }
 
-    fn requests(&self) -> impl Iterator<Item = &Request> {
+    pub fn requests(&self) -> impl Iterator<Item = &Request> {
         self.orders.iter().map(|(request, _)| request)
     }
 
@@ -42,8 +42,9 @@ impl Backend {
         self.requests().filter(|order| order.case == case && order.index == index).count()
     }
 
-    pub fn has_double(&self) -> bool {
-        self.requests().any(|order| self.count(order.case, order.index) > 1)
+    /// `wanted` is how many orders a case has had need of.
+    pub fn has_double(&self, wanted: impl Fn(i64) -> usize) -> bool {
+        self.requests().any(|order| self.count(order.case, order.index) > wanted(order.case))
     }
 
     pub fn is_in_bounds(&self) -> bool {

@@ -48,6 +48,9 @@ impl Model for Plant {
             Property::sometimes("a person settles a doubt", |_, world: &World| {
                 world.ledger.runs.values().any(|run| run.outcome == Outcome::Unverified)
             }),
+            Property::sometimes("a part is ordered again", |_, world: &World| {
+                !world.has_human_error && world.backend.count(1, 0) > 1
+            }),
             Property::sometimes("a call lands after it was settled", |_, world: &World| {
                 world.has_human_error
             }),

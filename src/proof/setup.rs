@@ -25,7 +25,7 @@ requires: [{check: need > 0, else: Nothing is short.}]
 inputs:
   sku: {type: string, from: material.sku}
   qty: {type: integer, from: need, min: 1, max: 1000, editable: true}
-reserves: {object_type: material, key: '"spare"', amount: inputs.qty, limit: "1100"}
+reserves: {object_type: material, key: '"spare"', amount: inputs.qty, limit: 1100 - material.on_order}
 run: {http: {backend: erp, method: POST, path: /order}}
 approval: inputs.qty > 100
 "#;
@@ -69,11 +69,13 @@ pub enum OldFault {
     KeysNeverExpire,
     /// Whoever set a quantity may approve it.
     AuthorApproves,
+    /// An alert opens again on data that does not show its order yet.
+    ReopensUnseen,
 }
 
 impl OldFault {
     /// Each with a setup in which it can show, and the promise that it breaks.
-    pub fn all() -> [(Setup, &'static str); 5] {
+    pub fn all() -> [(Setup, &'static str); 6] {
         let setup = |shape, is_idempotent, fault| Setup {
             shape,
             is_idempotent,
@@ -86,6 +88,7 @@ impl OldFault {
             (setup(Shape::Plan, false, Self::RetrySkipsGate), "nothing out of bounds"),
             (setup(Shape::Call, true, Self::KeysNeverExpire), "nothing twice"),
             (setup(Shape::Call, false, Self::AuthorApproves), "nothing out of bounds"),
+            (setup(Shape::Call, false, Self::ReopensUnseen), "nothing twice"),
         ]
     }
 }
@@ -116,7 +119,10 @@ pub fn facts(world: &World, case: i64) -> Facts<'static> {
         folder: String::new(),
     };
     let key = format!("P{case}");
-    let scope = json!({"material": {"sku": key, "current_stock": 30, "safety_stock": 80}});
+    let on_order: i64 = world.in_data.values().sum();
+    let material =
+        json!({"sku": key, "current_stock": 30, "safety_stock": 80, "on_order": on_order});
+    let scope = json!({"material": material});
     Facts {
         key,
         snapshot: 1,

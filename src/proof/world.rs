@@ -22,6 +22,10 @@ pub struct World {
     pub tasks: Vec<Task>,
     pub forms: BTreeMap<i64, Form>,
     pub backend: Backend,
+    /// The quantities of the orders that the plant's data shows, by run.
+    pub in_data: BTreeMap<i64, i64>,
+    /// A case is in it once for each time that its part was used so much as to need another order.
+    pub used_up: Vec<i64>,
     /// A person said "not done" of a call that then landed, or had an expired key sent again.
     pub has_human_error: bool,
     /// These two keep the world finite.
@@ -32,17 +36,45 @@ pub struct World {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Move {
     // What happens by itself.
-    Dispatch { worker: usize, case: i64 },
-    Work { task: usize },
-    Recover { run: i64 },
+    Dispatch {
+        worker: usize,
+        case: i64,
+    },
+    Work {
+        task: usize,
+    },
+    Recover {
+        run: i64,
+    },
+    /// A snapshot, of data that has caught up with the backend or has not.
+    Snapshot {
+        is_fresh: bool,
+    },
     // What people do about a run that waits for them.
-    Approve { person: usize, run: i64 },
-    Reject { run: i64 },
-    Settle { run: i64 },
+    Approve {
+        person: usize,
+        run: i64,
+    },
+    Reject {
+        run: i64,
+    },
+    Settle {
+        run: i64,
+    },
     // What people ask for.
-    Ask { person: usize, case: i64, qty: Option<i64> },
-    Retry { person: usize, run: i64, qty: Option<i64> },
-    Cancel { run: i64 },
+    Ask {
+        person: usize,
+        case: i64,
+        qty: Option<i64>,
+    },
+    Retry {
+        person: usize,
+        run: i64,
+        qty: Option<i64>,
+    },
+    Cancel {
+        run: i64,
+    },
     Trouble(Trouble),
 }
 
@@ -67,12 +99,17 @@ pub enum Trouble {
         case: i64,
     },
     DayPasses,
+    UseUp {
+        case: i64,
+    },
 }
 
 type Promise = fn(&Setup, &World) -> bool;
 
 pub const PROMISES: [(&str, Promise); 4] = [
-    ("nothing twice", |_, world| world.has_human_error || !world.backend.has_double()),
+    ("nothing twice", |_, world| {
+        world.has_human_error || !world.backend.has_double(|case| world.wanted(case))
+    }),
     ("nothing out of bounds", |_, world| {
         world.backend.is_in_bounds() && (world.has_human_error || !world.backend.is_overdrawn())
     }),
@@ -101,6 +138,7 @@ impl World {
                 cases: (1..=cases).map(|id| (id, case)).collect(),
                 backends: [("erp".to_owned(), backend)].into(),
                 dispatch_room: 1,
+                max_repeats: 1,
                 ..Ledger::default()
             },
             now: Time(0),
@@ -111,6 +149,8 @@ impl World {
             tasks: Vec::new(),
             forms: BTreeMap::new(),
             backend: Backend::default(),
+            in_data: BTreeMap::new(),
+            used_up: Vec::new(),
             has_human_error: false,
             troubles_left: troubles,
             requests_left: requests,
@@ -147,6 +187,7 @@ impl World {
     fn own_moves(&self) -> Vec<Move> {
         let mut moves: Vec<Move> = (0..self.tasks.len()).map(|task| Move::Work { task }).collect();
         moves.extend(self.ledger.runs.keys().map(|&run| Move::Recover { run }));
+        moves.extend([true, false].map(|is_fresh| Move::Snapshot { is_fresh }));
         for &case in self.ledger.cases.keys() {
             // Idle workers are alike, so the second takes work only while the first has some.
             let is_busy = self.tasks.iter().any(|task| task.worker == self.worker(0));
@@ -158,6 +199,7 @@ impl World {
     fn troubles(&self) -> Vec<Trouble> {
         let mut troubles = vec![Trouble::Rebind, Trouble::Retire, Trouble::DayPasses];
         troubles.extend(self.ledger.cases.keys().map(|&case| Trouble::Resolve { case }));
+        troubles.extend(self.ledger.cases.keys().map(|&case| Trouble::UseUp { case }));
         for worker in 0..2 {
             if self.tasks.iter().any(|task| task.worker == self.worker(worker)) {
                 troubles.extend([Trouble::Crash { worker }, Trouble::LostLease { worker }]);
@@ -180,6 +222,7 @@ impl World {
             Move::Dispatch { worker, case } => self.dispatch(worker, case),
             Move::Work { task } => self.work(setup, task),
             Move::Recover { run } => self.recover(run),
+            Move::Snapshot { is_fresh } => self.snapshot(setup, is_fresh),
             Move::Approve { person, run } => self.approve(setup, person, run),
             Move::Reject { run } => self.reject(run),
             Move::Settle { run } => self.settle(setup, run),
@@ -218,6 +261,10 @@ impl World {
                     self.commit(Command::Withdraw { run }).unwrap();
                 }
             }
+            Trouble::UseUp { case } if self.backend.count(case, 0) < self.wanted(case) => {
+                return false;
+            }
+            Trouble::UseUp { case } => self.used_up.push(case),
             // No request is on its way for a day.
             Trouble::DayPasses if self.tasks.iter().any(Task::is_on_wire) => return false,
             Trouble::DayPasses if !setup.is_idempotent => return false,
@@ -227,6 +274,37 @@ impl World {
             self.changed = self.ledger.cases.keys().copied().collect();
         }
         true
+    }
+
+    fn wanted(&self, case: i64) -> usize {
+        1 + self.used_up.iter().filter(|own| **own == case).count()
+    }
+
+    /// False if it changes nothing.
+    fn snapshot(&mut self, setup: &Setup, is_fresh: bool) -> bool {
+        let done = self.ledger.runs.values().filter(|run| run.outcome.is_done());
+        let done: Vec<(i64, Option<i64>)> = done.map(|run| (run.id, run.case)).collect();
+        let mut has_changed = false;
+        // Data that is ahead of a run's end is the same to the ledger as data that follows it.
+        for order in self.backend.requests().filter(|order| is_fresh && order.index == 0) {
+            if done.iter().any(|(run, _)| *run == order.key.0) {
+                has_changed |= self.in_data.insert(order.key.0, order.qty).is_none();
+            }
+        }
+        for (run, case) in done {
+            let shown = self.ledger.runs_of(case).filter(|own| self.in_data.contains_key(&own.id));
+            let again = shown.count() < self.wanted(case.unwrap());
+            let is_shown =
+                self.in_data.contains_key(&run) || setup.fault == Some(OldFault::ReopensUnseen);
+            let events =
+                ledger::decide(&self.ledger, Command::Observe { run, is_shown, again }, self.now);
+            has_changed |= !events.as_ref().unwrap().is_empty();
+            self.apply(events.unwrap());
+        }
+        if has_changed {
+            self.changed = self.ledger.cases.keys().copied().collect();
+        }
+        has_changed
     }
 
     fn recover(&mut self, run: i64) -> bool {
@@ -270,11 +348,14 @@ impl World {
     fn is_cared_for(&self, case: i64) -> bool {
         let ledger = &self.ledger;
         match ledger.alert_state(case) {
-            AlertState::Handled => self.backend.count(case, 0) > 0,
+            AlertState::Handled => {
+                self.backend.count(case, 0) >= self.wanted(case) || self.has_human_error
+            }
             AlertState::Waiting => {
                 !ledger.allowed(ledger.obstacle(Some(case)).unwrap(), "", self.now).is_empty()
             }
             AlertState::Open if !ledger.cases[&case].is_alerting => true,
+            AlertState::Open if ledger.repeats_until(Some(case), self.now).is_some() => true,
             AlertState::Open => ledger.runs_of(Some(case)).next().is_some_and(|run| {
                 matches!(run.outcome, Outcome::Blocked | Outcome::Rejected) && run.reason.is_some()
             }),

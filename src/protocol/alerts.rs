@@ -2,6 +2,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use super::{Target, Time, named_enum};
+use crate::words::tr;
 
 named_enum! {
     AlertState {
@@ -11,6 +12,48 @@ named_enum! {
         Handled = "handled",
         Snoozed = "snoozed",
         Resolved = "resolved",
+    }
+}
+
+named_enum! {
+    /// Where an unresolved alert stands, in more detail than its state.
+    Stage {
+        ToAct = "to_act",
+        Blocked = "blocked",
+        Failed = "failed",
+        Running = "running",
+        NeedsApproval = "needs_approval",
+        NeedsInput = "needs_input",
+        Unknown = "unknown",
+        Partial = "partial",
+        /// Its action took effect, and the data does not show that yet.
+        Awaited = "awaited",
+        /// The data shows its action, or something else that is on its way.
+        Covered = "covered",
+        Snoozed = "snoozed",
+    }
+}
+
+named_enum! {
+    /// Why a person should look at an alert that seems taken care of.
+    Attention {
+        NotSeen = "not_seen",
+        Worse = "worse",
+        Overdue = "overdue",
+        Repeating = "repeating",
+    }
+}
+
+impl Attention {
+    pub fn explanation(self) -> String {
+        match self {
+            Self::NotSeen => tr!("The data should show its action by now, and does not."),
+            Self::Worse => tr!("It has got worse since it was taken care of."),
+            Self::Overdue => tr!("It still fires, longer than its rule allows for."),
+            Self::Repeating => {
+                tr!("Automatic dispatch has reached today's limit of repeats for it.")
+            }
+        }
     }
 }
 
@@ -35,6 +78,9 @@ pub struct Alert {
     pub rule: String,
     pub severity: Severity,
     pub state: AlertState,
+    /// Null once it has resolved.
+    pub stage: Option<Stage>,
+    pub attention: Option<Attention>,
     pub object_type: String,
     pub name: String,
     pub level: Option<Number>,
@@ -82,4 +128,24 @@ pub struct NotEvaluated {
     pub rule: String,
     pub object_type: String,
     pub reason: String,
+}
+
+/// A run that waits on a person, or an alert that needs attention. Each comes with the other, if
+/// there is one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Waiting {
+    pub since: Time,
+    pub run: Option<super::RunRecord>,
+    pub alert: Option<Alert>,
+}
+
+impl Waiting {
+    pub fn attention(&self) -> Option<Attention> {
+        self.alert.as_ref()?.attention
+    }
+
+    pub fn target(&self) -> Target {
+        let of_run = || self.run.as_ref().map(super::RunRecord::target).unwrap_or_default();
+        self.alert.as_ref().map_or_else(of_run, Alert::target)
+    }
 }

@@ -108,6 +108,9 @@ pub(crate) use named_enum;
 pub struct Time(pub i64);
 
 impl Time {
+    /// How many milliseconds clocks may differ by.
+    pub const SLACK: i64 = 3_600_000;
+
     pub fn now() -> Self {
         Self(jiff::Timestamp::now().as_millisecond())
     }
@@ -123,6 +126,28 @@ impl Time {
     /// Zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
+    /// How long before `now` this stored time was. One that is far ahead was written by a wrong
+    /// clock, and counts as long past, or it would hold things up until that clock was right.
+    pub fn age(self, now: Self) -> Duration {
+        if self.0 > now.0 + Self::SLACK { Duration::MAX } else { now.since(self) }
+    }
+
+    /// A date or a time as a person types it. With no offset, it is local.
+    pub fn typed(text: &str) -> anyhow::Result<Self> {
+        let text = text.trim();
+        let instant = text.parse::<jiff::Timestamp>().or_else(|_| {
+            let local: jiff::civil::DateTime = text.replace('/', "-").parse()?;
+            Ok::<_, jiff::Error>(local.to_zoned(jiff::tz::TimeZone::system())?.timestamp())
+        });
+        let Ok(instant) = instant else {
+            anyhow::bail!(crate::words::tr!(
+                "`{text}` is not a time; write it as 2026-01-31 or 2026-01-31 08:30",
+                text
+            ));
+        };
+        Ok(Self(instant.as_millisecond()))
     }
 
     /// In the machine's time zone, by a `strftime` pattern.

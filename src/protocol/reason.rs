@@ -124,7 +124,7 @@ reasons! {
     PlanCannotStart { why: Text } = "plan_cannot_start", why.clone();
     PlanStopped { node: String, why: Text } = "plan_stopped",
         text!("The plan stopped at {node}: {reason}", node, reason = why);
-    PlanDone { nodes: String } = "plan_done", text!("Done: {nodes}.", nodes);
+    PlanDone { nodes: Text } = "plan_done", text!("Done: {nodes}.", nodes);
     NoNodeApplies = "no_node_applies", text!("No node of the plan applies.");
     PlanChecksFailed = "plan_checks_failed",
         text!("Its nodes are done, and the plan's own checks did not all hold.");

@@ -23,6 +23,8 @@ requests! {
         /// One of `Status::groupings`. Groups come whole, each in `order`.
         group: Option<String>,
         #[serde(default)] resolved_too: bool,
+        /// Only those with an `attention`.
+        #[serde(default)] attention: bool,
         #[serde(default)] window: Window,
         /// An alert id. If it matches but lies outside the window, the window moves to it.
         around: Option<i64>,
@@ -32,6 +34,8 @@ requests! {
     Assign { target: Target, owner: Option<String> } -> Vec<Alert>, Dispatcher;
     Note { target: Target, note: Option<String> } -> Vec<Alert>, Dispatcher;
     Snooze { target: Target, span: Option<Duration> } -> Vec<Alert>, Dispatcher;
+    /// Says that the data shows the action that the instance awaits.
+    MarkSeen { target: Target, reason: Option<String> } -> Vec<Alert>, Dispatcher;
 
     Candidates { target: Target, at: Option<i64> } -> CandidateSet, Viewer;
     Neighbourhood { target: Target } -> super::Neighbourhood, Viewer;
@@ -56,6 +60,8 @@ requests! {
     /// Newest first.
     #[derive(Default)]
     Runs { target: Option<Target>, run: Option<i64>, #[serde(default)] waiting: bool, #[serde(default)] window: Window } -> Vec<RunRecord>, Viewer;
+    /// All that needs a person, the most pressing first.
+    Queue { #[serde(default)] window: Window } -> Vec<Waiting>, Viewer;
     Approve { run: i64, reason: Option<String> } -> RunRecord, Operator;
     Reject { run: i64, reason: Option<String> } -> RunRecord, Operator;
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
@@ -141,6 +147,8 @@ requests! {
         encoding: Option<String>,
         decimal: Option<DecimalMark>,
         sheet: Option<String>,
+        /// `now` or a time: the file shows every call that was sent before then.
+        as_of: Option<String>,
         #[serde(default)] dry_run: bool,
     } -> ImportReport, Operator;
     /// Over HTTP, `folder` is a name in the server's `.signalbox/backups`.

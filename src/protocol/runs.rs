@@ -109,6 +109,11 @@ pub struct RunRecord {
     pub actor: String,
     pub started_at: Time,
     pub ended_at: Option<Time>,
+    /// When the data was found to show its action.
+    pub seen_at: Option<Time>,
+    /// What whoever asked should know about the data that it went by. It is not on record.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -157,6 +162,8 @@ named_enum! {
         Plan = "plan",
         Handoff = "handoff",
         Repair = "repair",
+        /// What the data showed afterwards.
+        Follow = "follow",
         /// A model's own words, and trouble in getting them. It proves nothing.
         Think = "think",
     }
@@ -251,6 +258,9 @@ pub struct Preview {
     pub earlier: Option<RunRecord>,
     /// A model will decide. If it proposes another call than this, that one waits for approval.
     pub by_model: bool,
+    /// Why the data that it went by may not be true.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -282,4 +292,7 @@ pub struct DispatchStatus {
     pub paused: bool,
     /// Why automatic dispatch is holding back: an old snapshot, the rate cap, a failing backend.
     pub held: Vec<String>,
+    /// The data is in doubt, and resuming says that it is right.
+    #[serde(default)]
+    pub doubtful: bool,
 }

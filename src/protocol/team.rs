@@ -105,6 +105,8 @@ pub struct OutsideAlert {
     pub labels: BTreeMap<String, String>,
     pub severity: Option<String>,
     pub summary: Option<String>,
+    /// When it began to fire. It tells one episode from the next, where no `resolved` came between.
+    pub started_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -121,6 +123,9 @@ pub struct Intake {
 pub struct Tallies {
     /// Unresolved alerts, by state.
     pub alerts: BTreeMap<String, i64>,
+    /// The same, by stage and by what needs attention.
+    pub stages: BTreeMap<String, i64>,
+    pub attention: BTreeMap<String, i64>,
     /// By outcome.
     pub runs: BTreeMap<String, i64>,
 }

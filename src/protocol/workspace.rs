@@ -25,6 +25,9 @@ pub struct Status {
     pub dispatch: DispatchStatus,
     /// Runs that wait on a person.
     pub waiting: i64,
+    /// Alerts that seem taken care of, and that a person should look at.
+    #[serde(default)]
+    pub attention: i64,
     /// Runs on record.
     pub runs: i64,
     pub not_evaluated: i64,
@@ -32,6 +35,8 @@ pub struct Status {
     pub groupings: Vec<String>,
     /// Standing trouble, such as a published skill whose program is missing.
     pub warnings: Vec<String>,
+    /// Why the workspace's files, as they are now, are not in use. `warnings` has it too.
+    pub definition_trouble: Option<String>,
 }
 
 named_enum! {
@@ -172,6 +177,9 @@ pub struct ImportReport {
     pub ignored: Vec<String>,
     /// The numbers of the rows of totals, which were left out.
     pub totals_rows: Vec<usize>,
+    /// How many awaited actions the file shows, by `as_of`.
+    #[serde(default)]
+    pub shown: usize,
     pub dry_run: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,

@@ -3,18 +3,23 @@
 use anyhow::Result;
 
 use super::Runner;
+use crate::alert::doubt::{self, Doubt};
 use crate::config::AutoLimits;
 use crate::graph;
 use crate::protocol::{Reason, Time};
-use crate::store::{self, FOREVER, Row, Tx, Via, audit, sql};
+use crate::store::{self, FOREVER, Row, Store, Tx, Via, audit, sql};
 use crate::words::{Text, tr};
 use crate::workspace::Workspace;
 
 const PAUSED: &str = "dispatch_paused";
+/// Set in a backup, to when it was taken.
+const BACKED_UP_AT: &str = "backed_up_at";
 
 pub struct Brakes {
     pub paused: bool,
-    /// Why nothing at all may be sent.
+    /// Why the data or the record cannot be trusted. An operator who resumes vouches for them.
+    pub doubts: Vec<String>,
+    /// What else keeps everything from being sent.
     pub stopped: Option<String>,
     /// Backends that keep failing.
     pub failing: Vec<String>,
@@ -26,7 +31,7 @@ impl Brakes {
         let limits = &workspace.config.auto;
         let snapshot = workspace.snapshot().await?;
         let version = snapshot.version;
-        let age = Time::now().since(graph::current_at(store, &snapshot).await?);
+        let age = graph::current_at(store, &snapshot).await?.age(Time::now());
         let stopped = if age > limits.max_snapshot_age {
             let age = humantime::format_duration(limits.max_snapshot_age);
             Some(tr!("snapshot {version} is older than {age}; take a new one", version, age))
@@ -36,15 +41,29 @@ impl Brakes {
         } else if !workspace.fits(&snapshot) {
             Some(Text::from(Reason::NetworkChanged { version }).to_string())
         } else {
-            None
+            workspace.why_not_in_force(store).await?
         };
-        Ok(Self { paused: is_paused(store).await?, stopped, failing: failing(workspace).await? })
+        Ok(Self {
+            paused: is_paused(store).await?,
+            doubts: doubts(store).await?,
+            stopped,
+            failing: failing(workspace).await?,
+        })
+    }
+
+    pub fn hold_all(&self) -> bool {
+        self.paused || !self.doubts.is_empty() || self.stopped.is_some()
     }
 
     pub fn reasons(&self) -> Vec<String> {
         let failing =
             |backend: &String| tr!("{backend} keeps failing, and is left alone for now", backend);
-        self.stopped.iter().cloned().chain(self.failing.iter().map(failing)).collect()
+        self.doubts
+            .iter()
+            .chain(&self.stopped)
+            .cloned()
+            .chain(self.failing.iter().map(failing))
+            .collect()
     }
 }
 
@@ -52,14 +71,43 @@ async fn is_paused<'v>(via: impl Into<Via<'v>>) -> Result<bool> {
     Ok(store::setting(via, PAUSED).await?.is_some_and(|value| value == "true"))
 }
 
+pub async fn doubts(store: &Store) -> Result<Vec<String>> {
+    let mut doubts: Vec<String> =
+        doubt::in_force(store).await?.iter().map(Doubt::explanation).collect();
+    if let Some(at) = store::setting(store, BACKED_UP_AT).await? {
+        doubts.push(tr!(
+            "this is a backup from {time}, and knows nothing of what was sent since; compare it \
+             with the backends, then `dispatch resume`",
+            time = Time(at.parse()?).local("%Y-%m-%d %H:%M")
+        ));
+    }
+    Ok(doubts)
+}
+
+/// For the copy of the record that a backup holds.
+pub async fn pause_backup(copy: &Store) -> Result<()> {
+    let mut tx = copy.begin().await?;
+    tx.set(PAUSED, "true").await?;
+    tx.set(BACKED_UP_AT, &Time::now().0.to_string()).await?;
+    tx.commit().await
+}
+
 pub async fn pause(runner: &Runner, paused: bool) -> Result<()> {
-    let mut tx = runner.workspace.store.begin().await?;
-    if is_paused(&mut tx).await? != paused {
+    let store = &runner.workspace.store;
+    let mut tx = store.begin().await?;
+    let mut dismissed = Vec::new();
+    if !paused {
+        dismissed = doubts(store).await?;
+        doubt::dismiss(&mut tx).await?;
+        tx.unset(BACKED_UP_AT).await?;
+    }
+    if is_paused(&mut tx).await? != paused || !dismissed.is_empty() {
         tx.set(PAUSED, &paused.to_string()).await?;
         let entry = audit::NewEntry {
             actor: &runner.actor,
             action: if paused { "pause" } else { "resume" },
             subject: "dispatch".to_owned(),
+            detail: dismissed.join("\n"),
             ..Default::default()
         };
         audit::record(&mut tx, entry).await?;
@@ -67,16 +115,22 @@ pub async fn pause(runner: &Runner, paused: bool) -> Result<()> {
     tx.commit().await
 }
 
+/// A place that a wrong clock stamped far ahead is no place.
 async fn places_left<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result<i64> {
-    let since = Time::now().before(limits.per);
-    let taken = sql!("SELECT COUNT(*) FROM dispatches WHERE at > $1", since).count(via).await?;
+    let now = Time::now();
+    let taken = "SELECT COUNT(*) FROM dispatches WHERE at > $1 AND (at < $2 OR at = $3)";
+    let taken =
+        sql!(taken, now.before(limits.per), now.0 + Time::SLACK, FOREVER).count(via).await?;
     Ok(i64::from(limits.rate) - taken)
 }
 
 /// Askers take turns here, or several servers could each take the last place under the cap.
 pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits) -> Result<i64> {
     tx.take_turn("rate cap").await?;
-    if is_paused(&mut *tx).await? { Ok(0) } else { places_left(tx, limits).await }
+    if is_paused(&mut *tx).await? || !doubt::in_force(&mut *tx).await?.is_empty() {
+        return Ok(0);
+    }
+    places_left(tx, limits).await
 }
 
 /// A run counts from the moment that it is taken up, since it may be about to send.
@@ -103,9 +157,12 @@ pub fn is_about_the_request(status: Option<i64>) -> bool {
 /// After the cooldown one more call is tried; if that fails too, the cooldown starts again.
 async fn failing(workspace: &Workspace) -> Result<Vec<String>> {
     let limits = &workspace.config.auto;
+    let latest = Time::now().0 + Time::SLACK;
     let recent = sql!(
-        "SELECT DISTINCT backend FROM calls WHERE at > $1 AND state IN ('refused', 'unknown')",
-        Time::now().before(limits.cooldown)
+        "SELECT DISTINCT backend FROM calls
+          WHERE at > $1 AND at < $2 AND state IN ('refused', 'unknown')",
+        Time::now().before(limits.cooldown),
+        latest
     );
     let is_failure = |row: &Row| {
         let state: String = row.get("state")?;
@@ -114,8 +171,8 @@ async fn failing(workspace: &Workspace) -> Result<Vec<String>> {
     let mut failing = Vec::new();
     for backend in recent.column::<String>(&workspace.store).await? {
         let last = "SELECT state, status FROM calls WHERE backend = $1 AND state <> 'sending'
-                     ORDER BY at DESC, id DESC LIMIT $2";
-        let last = sql!(last, &backend, i64::from(limits.failures));
+                       AND at < $3 ORDER BY at DESC, id DESC LIMIT $2";
+        let last = sql!(last, &backend, i64::from(limits.failures), latest);
         let failures = last.map(&workspace.store, is_failure).await?;
         if failures.into_iter().filter(|failed| *failed).count() >= limits.failures as usize {
             failing.push(backend);

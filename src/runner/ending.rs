@@ -7,9 +7,10 @@ use futures::FutureExt;
 use tracing::Instrument;
 
 use super::{Ending, LedgerTx, Run, Runner, runs};
+use crate::alert::progress;
 use crate::gate::{self, Proposal, Worksheet};
 use crate::ledger::Command;
-use crate::protocol::{Outcome, Reason, RunRecord, Step, StepStatus, Time, Tokens};
+use crate::protocol::{Outcome, Reason, RunRecord, Step, StepStatus, Time, Tokens, millis};
 use crate::store::{Param, Tx, sql};
 use crate::words::{self, Text, text};
 use crate::workspace::{Question, Workspace};
@@ -26,16 +27,20 @@ impl Choice {
     pub async fn store(&self, ledger_tx: &mut LedgerTx<'_>, run: &Run) -> Result<()> {
         let entry = self.sheet.as_ref().map(|sheet| &sheet.skill.entry);
         let inputs = self.sheet.as_ref().map(|sheet| sheet.inputs.clone()).unwrap_or_default();
+        let follow =
+            self.sheet.as_ref().and_then(|sheet| sheet.skill.contract().ok()?.follow.as_ref());
         let update = sql!(
             "UPDATE runs SET snapshot = $2, skill = $3, version = $4, digest = $5, inputs = $6,
-                             proposal = $7 WHERE id = $1",
+                             proposal = $7, scope_then = $8, seen_within = $9 WHERE id = $1",
             run.id,
             self.snapshot,
             entry.map(|entry| &entry.id),
             entry.map(|entry| &entry.version),
             entry.map(|entry| &entry.digest),
             Param::json(&inputs)?,
-            Param::json(&self.proposal)?
+            Param::json(&self.proposal)?,
+            self.sheet.as_ref().and_then(gate::scope_then).map(|then| then.to_string()),
+            follow.and_then(|follow| follow.within).map(millis)
         );
         update.run(&mut ledger_tx.tx).await.map(drop)
     }
@@ -65,7 +70,7 @@ pub async fn finish(
         choice.store(&mut ledger_tx, run).await?;
     }
     if run.case.is_some() && matches!(outcome, Outcome::Blocked | Outcome::Failed) {
-        note_reads(&mut ledger_tx, run, choice).await?;
+        note_reads(&mut ledger_tx, run, choice, &reason).await?;
     }
     ledger_tx.details.trace = Some(run.trace.clone());
     ledger_tx.details.result = Some(result);
@@ -82,11 +87,26 @@ async fn note_reads(
     ledger_tx: &mut LedgerTx<'_>,
     run: &Run,
     choice: Option<&Choice>,
+    reason: &Reason,
 ) -> Result<()> {
     let snapshot = choice.map(|choice| choice.snapshot);
     let question = Question { snapshot, own_run: Some(run.id), ..Question::default() };
-    let reads = gate::reads(&ledger_tx.workspace.facts(&run.subject, question).await?);
-    let update = sql!("UPDATE runs SET reads = $2 WHERE id = $1", run.id, reads);
+    let facts = ledger_tx.workspace.facts(&run.subject, question).await?;
+    let latest = ledger_tx.workspace.snapshot().await?.version;
+    if facts.snapshot == latest && facts.fits_network {
+        let prospect = gate::prospect(&facts.skills, &run.subject.object_type, &facts.scope);
+        progress::record_prospect(&mut ledger_tx.tx, run.case.as_slice(), prospect).await?;
+    }
+    // What a person chose or approved says nothing about a plain run on the same data.
+    let was_shaped = choice.is_some_and(|Choice { proposal, .. }| {
+        !proposal.set.is_empty()
+            || proposal.expect.is_some()
+            || (!proposal.skill.is_empty() && gate::candidate(&facts, &proposal.skill).is_err())
+    });
+    if was_shaped || matches!(reason, Reason::ApprovalVoid { .. }) {
+        return Ok(());
+    }
+    let update = sql!("UPDATE runs SET reads = $2 WHERE id = $1", run.id, gate::reads(&facts));
     update.run(&mut ledger_tx.tx).await.map(drop)
 }
 

@@ -4,9 +4,11 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Trace, brakes, load, runs};
-use crate::alert::{cases, reservations};
+use crate::alert::progress::{self, Progress};
+use crate::alert::reservations;
+use crate::graph;
 use crate::ledger::{self, Command, Event, Ledger, Refusal, Run};
-use crate::protocol::{CallState, EventKind, Evidence, RunRecord, Step, StepStatus, Time};
+use crate::protocol::{CallState, EventKind, Evidence, RunRecord, Stage, Step, StepStatus, Time};
 use crate::store::{Param, Tx, sql};
 use crate::words::{self, Text};
 use crate::workspace::{Subject, Workspace};
@@ -41,14 +43,21 @@ impl<'w> LedgerTx<'w> {
     /// `tx` must already exclude whoever else would decide about the case.
     pub(super) async fn load(
         workspace: &'w Workspace,
-        mut tx: Tx,
+        tx: Tx,
         case: Option<i64>,
         run: Option<i64>,
     ) -> Result<Self> {
         let loner = run.filter(|_| case.is_none());
-        let via = (&mut tx).into();
-        let ledger =
-            load::ledger(via, &workspace.config, case.as_slice(), loner.as_slice()).await?;
+        Self::load_many(workspace, tx, case.as_slice(), loner.as_slice()).await
+    }
+
+    pub(super) async fn load_many(
+        workspace: &'w Workspace,
+        mut tx: Tx,
+        cases: &[i64],
+        loners: &[i64],
+    ) -> Result<Self> {
+        let ledger = load::ledger((&mut tx).into(), &workspace.config, cases, loners).await?;
         Ok(Self { tx, ledger, workspace, details: Details::default(), announced: None })
     }
 
@@ -114,8 +123,8 @@ impl<'w> LedgerTx<'w> {
             Event::Opened(run) => return self.open(&run, now).await,
             Event::Taken { run, worker, is_automatic } => {
                 let update = "UPDATE runs SET outcome = 'running', process = $2, automatic = $3,
-                    admitted_at = NULL, cancelled_by = NULL, awaiting = '[]', ended_at = NULL
-                    WHERE id = $1 RETURNING *";
+                    admitted_at = NULL, cancelled_by = NULL, awaiting = '[]', ended_at = NULL,
+                    shown_at = NULL, reads = NULL                     WHERE id = $1 RETURNING *";
                 return self.take_in_hand(run, sql!(update, run, worker, is_automatic)).await;
             }
             Event::Ended { run, .. } => return self.end(run, now).await,
@@ -137,7 +146,23 @@ impl<'w> LedgerTx<'w> {
                 sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run, now)
             }
             Event::Reserved(held) => reservations::insert(self.run(held.run)?.case, &held),
-            Event::Released { run, part } => reservations::delete(run, part),
+            Event::Released { run, part } => {
+                if reservations::delete(run, part).run(&mut self.tx).await? > 0 {
+                    progress::review_soon(&mut self.tx, Some(Stage::Blocked)).await?;
+                }
+                return Ok(());
+            }
+            Event::Seen { run } => {
+                sql!("UPDATE runs SET seen_at = $2 WHERE id = $1", run, now)
+                    .run(&mut self.tx)
+                    .await?;
+                return self.record_progress(self.run(run)?.case).await;
+            }
+            Event::WantedAgain { run, again } => {
+                let update = "UPDATE runs SET wanted_again = $2 WHERE id = $1";
+                sql!(update, run, again).run(&mut self.tx).await?;
+                return self.record_progress(self.run(run)?.case).await;
+            }
             // Its first attempt follows, and stores it.
             Event::StepAdded { .. } => return Ok(()),
             Event::Attempted { action, step } => self.attempt(action, step, now)?,
@@ -163,8 +188,8 @@ impl<'w> LedgerTx<'w> {
         let insert = sql!(
             "INSERT INTO runs (id, action_id, case_id, process, actor, automatic, authors,
                                object_type, key, policy, prompt_digest, snapshot, nonce, started_at,
-                               inputs, outcome, reason, result, explanation, unanswered)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
+                               is_repeat, inputs, outcome, reason, result, explanation, unanswered)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
                      '{}', 'running', '', 'null', '', 0) RETURNING *",
             run.id,
             run.action,
@@ -179,7 +204,8 @@ impl<'w> LedgerTx<'w> {
             prompt_digest,
             snapshot,
             uuid::Uuid::new_v4().simple().to_string(),
-            now
+            now,
+            run.is_repeat
         );
         self.take_in_hand(run.id, insert).await
     }
@@ -253,18 +279,28 @@ impl<'w> LedgerTx<'w> {
         let record = statement.map(&mut self.tx, runs::record).await?.pop();
         let mut record = record.context("the run was not stored")?;
         record.allowed = self.ledger.allowed(run, "", Time::now());
-        if let Some(case) = run.case {
-            let progress = cases::Progress {
-                state: self.ledger.alert_state(case),
-                in_doubt: self.ledger.runs_of(run.case).any(Run::is_unsettled),
-                latest_run: self.ledger.runs_of(run.case).next().map(|run| run.id),
-                handled_at: record.ended_at.filter(|_| run.outcome.is_done()),
-            };
-            cases::record_progress(&mut self.tx, case, progress).await?;
+        self.record_progress(run.case).await?;
+        if let Some(case) = run.case.filter(|_| run.outcome.is_done()) {
+            let latest = graph::latest(&mut self.tx).await?.map(|latest| latest.version);
+            let needs_review =
+                latest != Some(record.snapshot) || self.workspace.config.backends.any_shown_after();
+            progress::record_handled(&mut self.tx, case, run.id, needs_review).await?;
         }
         self.tx.announce(EventKind::Run, Some(run.id), &record)?;
         self.announced = Some(record);
         Ok(())
+    }
+
+    async fn record_progress(&mut self, case: Option<i64>) -> Result<()> {
+        let Some(id) = case else { return Ok(()) };
+        let progress = Progress {
+            state: self.ledger.alert_state(id),
+            stage: self.ledger.stage(id),
+            in_doubt: self.ledger.runs_of(case).any(Run::is_unsettled),
+            latest_run: self.ledger.runs_of(case).next().map(|run| run.id),
+            repeats_until: self.ledger.repeats_until(case, Time::now()),
+        };
+        progress::record(&mut self.tx, id, progress).await
     }
 }
 

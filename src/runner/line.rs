@@ -243,13 +243,21 @@ impl Line {
             return Ok(Next::Send(intent));
         }
         let mut ledger_tx = LedgerTx::of_own(&self.runner.workspace, &self.run).await?;
-        let is_answered = |own: &ledger::Step| own.call == *call && own.has(&[Evidence::Accepted]);
-        if ledger_tx.step(self.run.id, step).is_ok_and(is_answered) {
+        let action = ledger_tx.action(self.run.id)?;
+        let on_record = match action.step(step).filter(|own| own.call == *call) {
+            Some(own) if own.has(&[Evidence::Accepted]) => Some(CallState::Accepted),
+            Some(own) if !own.may_have_effect() && action.has_gone_past(own) => Some(own.state()),
+            _ => None,
+        };
+        if let Some(state) = on_record {
             let row = self.row(&mut ledger_tx.tx, step).await?;
             let status = row.get::<Option<i64>>("status")?.and_then(|own| own.try_into().ok());
-            let reply = Reply::on_record(status, row.json("reply")?);
+            let mut reply = Reply::on_record(status, row.json("reply")?);
+            if state == CallState::Refused {
+                reply.evidence = Evidence::Refused;
+                reply.error = row.json("problem")?;
+            }
             let key = row.get("idempotency_key")?;
-            let state = CallState::Accepted;
             return Ok(Next::Replay(Exchange { call: call.clone(), key, reply, state }));
         }
         let gate = self.permit(&mut ledger_tx.tx, progress).await?;
@@ -309,7 +317,7 @@ impl Line {
     }
 
     async fn row(&self, tx: &mut Tx, step: i64) -> Result<Row> {
-        let select = "SELECT idempotency_key, status, reply FROM calls
+        let select = "SELECT idempotency_key, status, reply, problem FROM calls
                        WHERE run_id = $1 AND number = $2";
         sql!(select, self.run.id, step).first(tx).await?.context("the call was not stored")
     }

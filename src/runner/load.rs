@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::calls;
+use crate::alert::cases::is_live;
 use crate::config::Config;
 use crate::graph::BATCH;
 use crate::ledger::{Action, Backend, Case, Ledger, Run, Step};
@@ -10,13 +11,22 @@ use crate::protocol::Time;
 use crate::store::{Query, Row, Store, Via, sql};
 
 const RUNS: &str = "SELECT id, case_id, action_id, outcome, cause, actor, authors, awaiting,
-    approved, unanswered, process, automatic, admitted_at, cancelled_by FROM runs WHERE 1 = 1";
+    approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
+    seen_at, wanted_again FROM runs WHERE 1 = 1";
 const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
     at, history FROM calls WHERE 1 = 1";
-const CASES: &str = "SELECT id,
-    CASE WHEN live_until > $1 OR in_doubt = 1 THEN 1 ELSE 0 END AS is_current,
-    (SELECT COUNT(*) FROM alerts WHERE case_id = cases.id AND resolved_at IS NULL) AS alerting
-    FROM cases WHERE 1 = 1";
+
+fn select_cases() -> Query {
+    let select = format!(
+        "SELECT id, CASE WHEN {} AND NOT EXISTS (SELECT 1 FROM cases later
+                WHERE later.key = c.key AND later.object_type = c.object_type AND later.id > c.id)
+            THEN 1 ELSE 0 END AS is_current,
+            (SELECT COUNT(*) FROM alerts WHERE case_id = c.id AND resolved_at IS NULL) AS alerting
+           FROM cases c WHERE 1 = 1",
+        is_live()
+    );
+    sql!(select, Time::now())
+}
 
 /// These cases with all their runs, and these `loners`, which are runs that have no case.
 pub async fn ledger(
@@ -25,10 +35,14 @@ pub async fn ledger(
     cases: &[i64],
     loners: &[i64],
 ) -> Result<Ledger> {
-    let mut ledger = Ledger { self_approval: config.self_approval, ..Ledger::default() };
+    let mut ledger = Ledger {
+        self_approval: config.self_approval,
+        max_repeats: config.auto.repeats as usize,
+        ..Ledger::default()
+    };
     let among = |query: Query, column, ids: &[i64]| query.and_in(column, ids.iter().copied());
     for ids in cases.chunks(BATCH) {
-        let query = among(sql!(CASES, Time::now()), "id", ids);
+        let query = among(select_cases(), "id", ids);
         ledger.cases.extend(query.map(via.again(), case).await?);
         ledger.runs.extend(among(sql!(RUNS), "case_id", ids).map(via.again(), run).await?);
     }
@@ -83,6 +97,10 @@ fn run(row: &Row) -> Result<(i64, Run)> {
         awaiting: row.json("awaiting")?,
         approved: row.json("approved")?,
         goes_on: row.flag("unanswered")?,
+        started_at: Time(row.get("started_at")?),
+        is_repeat: row.flag("is_repeat")?,
+        is_seen: row.time("seen_at")?.is_some(),
+        is_wanted_again: row.flag("wanted_again")?,
         worker: row.get("process")?,
         is_automatic: row.flag("automatic")?,
         has_passed: row.time("admitted_at")?.is_some(),

@@ -11,7 +11,9 @@ mod line;
 mod load;
 mod perform;
 mod refusals;
+pub mod review;
 pub mod runs;
+pub mod seen;
 mod trace;
 mod verify;
 
@@ -46,12 +48,12 @@ pub struct Runner {
     pub workspace: Arc<Workspace>,
     /// Whom the record names.
     pub actor: String,
+    wire: Arc<Wire>,
     process: Arc<Process>,
 }
 
 #[derive(Default)]
 struct Process {
-    wire: Wire,
     /// The runs that a task is still working on.
     in_hand: Mutex<HashMap<i64, Weak<()>>>,
     /// Why no run waits for a model any more.
@@ -60,7 +62,17 @@ struct Process {
 
 impl Runner {
     pub fn new(workspace: Workspace, actor: String) -> Self {
-        Self { workspace: Arc::new(workspace), actor, process: Arc::default() }
+        Self {
+            workspace: Arc::new(workspace),
+            actor,
+            wire: Arc::default(),
+            process: Arc::default(),
+        }
+    }
+
+    /// The same process, with its runs in hand, under another definition.
+    pub fn moved_to(&self, workspace: Workspace) -> Self {
+        Self { workspace: Arc::new(workspace), wire: Arc::default(), ..self.clone() }
     }
 
     pub fn acting_as(&self, actor: &str) -> Self {
@@ -68,7 +80,7 @@ impl Runner {
     }
 
     pub fn wire(&self) -> &Wire {
-        &self.process.wire
+        &self.wire
     }
 
     /// Ends every run of this process that waits for a model, now and from now on.

@@ -35,6 +35,10 @@ pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>
     shown(runner, query.push("ORDER BY id DESC").window(request.window)).await
 }
 
+pub async fn several(runner: &Runner, ids: impl Iterator<Item = i64>) -> Result<Vec<RunRecord>> {
+    shown(runner, sql!("SELECT * FROM runs WHERE 1 = 1").and_in("id", ids)).await
+}
+
 /// Each with what the asker may decide about it.
 async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
     let Workspace { store, config, .. } = &*runner.workspace;
@@ -181,5 +185,7 @@ pub(super) fn record(row: &Row) -> Result<RunRecord> {
         actor: row.get("actor")?,
         started_at: Time(row.get("started_at")?),
         ended_at: row.time("ended_at")?,
+        seen_at: row.time("seen_at")?,
+        warnings: Vec::new(),
     })
 }

@@ -20,15 +20,18 @@ struct Alert {
     labels: BTreeMap<String, String>,
     #[serde(default)]
     annotations: Option<BTreeMap<String, String>>,
+    #[serde(rename = "startsAt")]
+    starts_at: Option<String>,
 }
 
 impl Notification {
     pub fn alerts(self) -> Vec<OutsideAlert> {
-        let convert = |Alert { status, labels, annotations }| OutsideAlert {
+        let convert = |Alert { status, labels, annotations, starts_at }| OutsideAlert {
             name: labels.get("alertname").map_or("alert", String::as_str).to_owned(),
             severity: labels.get("severity").cloned(),
             summary: annotations
                 .and_then(|mut notes| notes.remove("summary").or(notes.remove("description"))),
+            started_at: starts_at.and_then(|text| text.try_into().ok()),
             status,
             labels,
             ..OutsideAlert::default()

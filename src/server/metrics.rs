@@ -43,6 +43,8 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
     let (stream, dispatch) = (status.stream.as_ref(), &status.dispatch);
     let families = [
         ("alerts", "Unresolved alerts.", by("state", &tallies.alerts)),
+        ("alert_stages", "Unresolved alerts, by stage.", by("stage", &tallies.stages)),
+        ("alerts_attention", "Alerts that need attention.", by("attention", &tallies.attention)),
         ("runs", "Runs on record, by their present outcome.", by("outcome", &tallies.runs)),
         ("runs_waiting", "Runs that wait on a person.", one(status.waiting as f64)),
         ("snapshot_version", "The snapshot in use.", one(status.snapshot as f64)),

@@ -1,5 +1,7 @@
 //! What the engine must check about a skill: `assets/contract.yaml`.
 
+use std::time::Duration;
+
 use reqwest::Method;
 
 use super::ports::{Consumes, Produces};
@@ -20,6 +22,7 @@ pub struct Contract {
     pub action: Action,
     pub checks: Vec<Expr>,
     pub approval: Option<Expr>,
+    pub follow: Option<Follow>,
     pub consumes: Vec<Consumes>,
     pub produces: Vec<Produces>,
     /// Python packages that its scripts import.
@@ -30,6 +33,14 @@ pub struct Requirement {
     pub check: Expr,
     /// What to tell a person when it does not hold.
     pub otherwise: Option<Text>,
+    /// Where it does not hold, something is on its way already.
+    pub is_covered: bool,
+}
+
+pub struct Follow {
+    pub seen: Option<Expr>,
+    pub within: Option<Duration>,
+    pub again: Option<Expr>,
 }
 
 pub struct Reserves {
@@ -61,21 +72,21 @@ impl Contract {
         {
             return true;
         }
-        let body = match &self.action {
-            Action::Http { body, .. } => body.as_ref(),
-            Action::Script(_) | Action::Plan(_) => None,
-            Action::EntryShell(_) => return self.inputs.iter().any(|input| input.goes_by(name)),
-        };
+        if matches!(self.action, Action::EntryShell(_)) {
+            return self.inputs.iter().any(|input| input.goes_by(name));
+        }
+        self.expressions().any(|expression| expression.mentions(name))
+    }
+
+    /// All but those of its ports and nodes.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        let body = if let Action::Http { body, .. } = &self.action { body.as_ref() } else { None };
         (self.lets.iter().map(|(_, value)| value))
             .chain(self.requires.iter().map(|requirement| &requirement.check))
             .chain(self.inputs.iter().filter_map(Input::formula))
-            .chain(
-                self.reserves
-                    .iter()
-                    .flat_map(|reserves| [&reserves.key, &reserves.amount, &reserves.limit]),
-            )
+            .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
             .chain(self.checks.iter().chain(&self.approval).chain(body))
-            .any(|expression| expression.mentions(name))
+            .chain(self.follow.iter().flat_map(|own| own.seen.iter().chain(&own.again)))
     }
 
     /// The programs that must be installed for it to run.

@@ -1,6 +1,8 @@
 //! The keys of `assets/contract.yaml`, as they are written. Those of a plan's nodes and of ports
 //! are beside their readers.
 
+use std::time::Duration;
+
 use indexmap::IndexMap;
 use reqwest::Method;
 use rust_decimal::Decimal;
@@ -45,6 +47,8 @@ section! {
         pub checks: Vec<WrittenExpr<'d>> = Vec::new(),
         /// When a person must approve.
         pub approval: Option<WrittenExpr<'d>>,
+        /// How the data shows that it took effect.
+        pub follow: Option<FollowKeys<'d>>,
         pub consumes: Option<IndexMap<String, Later<'d, ConsumesKeys<'d>>>>,
         pub produces: Option<IndexMap<String, Later<'d, ProducesKeys<'d>>>>,
         /// Python packages that its scripts import.
@@ -58,6 +62,19 @@ section! {
         /// The reason that is shown.
         #[key(name = "else")]
         pub otherwise: Option<Form<String, Translations<'d>>>,
+        /// Failing this is no trouble: something is on its way already.
+        pub covered: bool = false,
+    }
+}
+
+section! {
+    pub struct FollowKeys<'d> {
+        /// What in the data shows the action. It may read `then`, `inputs` and `result`.
+        pub seen: Option<WrittenExpr<'d>>,
+        /// After this long, an action that is not seen goes before a person.
+        pub within: Option<Duration>,
+        /// Once it is seen, its alert is open again while this holds.
+        pub again: Option<WrittenExpr<'d>>,
     }
 }
 

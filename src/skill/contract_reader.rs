@@ -1,6 +1,6 @@
 //! From YAML to a [`Contract`], with each expression checked against the network.
 
-use super::contract::{Requirement, Reserves};
+use super::contract::{Follow, Requirement, Reserves};
 use super::contract_keys::{
     Condition, ContractKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
 };
@@ -68,6 +68,13 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     scope.insert("result".to_owned(), Shape::Any);
     let checks =
         keys.checks.iter().filter_map(|check| check.compile(&scope, &Shape::Boolean)).collect();
+    let then = Shape::Object(scope.clone());
+    scope.entry("then".to_owned()).or_insert(then);
+    let follow = keys.follow.map(|keys| Follow {
+        seen: keys.seen.and_then(|seen| seen.compile(&scope, &Shape::Boolean)),
+        within: keys.within,
+        again: keys.again.and_then(|again| again.compile(&scope, &Shape::Boolean)),
+    });
     let (backend, action) = run?;
     Some(Contract {
         object_type: object_type.map(|object_type| object_type.id.clone()),
@@ -83,6 +90,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         action,
         checks,
         approval,
+        follow,
     })
 }
 
@@ -92,7 +100,7 @@ fn object_type<'n>(node: &Node, network: &'n Network) -> Option<&'n ObjectType> 
 
 fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option<Requirement> {
     let keys = match form {
-        Form::Short(Condition(check)) => RequirementKeys { check, otherwise: None },
+        Form::Short(Condition(check)) => RequirementKeys { check, otherwise: None, covered: false },
         Form::Long(keys) => keys,
     };
     let otherwise = keys.otherwise.and_then(|form| match form {
@@ -103,7 +111,11 @@ fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option
             Some(Text::Bilingual { en, zh })
         }
     });
-    Some(Requirement { check: keys.check.compile(scope, &Shape::Boolean)?, otherwise })
+    Some(Requirement {
+        check: keys.check.compile(scope, &Shape::Boolean)?,
+        otherwise,
+        is_covered: keys.covered,
+    })
 }
 
 fn input<'d>(

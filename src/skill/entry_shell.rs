@@ -78,6 +78,7 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
         action: Action::EntryShell(line),
         checks: Vec::new(),
         approval: None,
+        follow: None,
         consumes: Vec::new(),
         produces: Vec::new(),
         packages: Vec::new(),

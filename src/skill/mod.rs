@@ -42,7 +42,7 @@ pub use plan_reader::{
 pub use ports::Consumes;
 pub use registry::{Entry, Loaded, Registry};
 pub use wiring::faults;
-pub use working::Working;
+pub use working::{Objection, Working};
 
 pub const INSTRUCTIONS: &str = "SKILL.md";
 pub const CONTRACT: &str = "assets/contract.yaml";

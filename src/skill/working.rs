@@ -15,50 +15,49 @@ pub struct Working {
     notes_sums: bool,
 }
 
+/// Why a skill does not apply.
+pub struct Objection {
+    pub why: Text,
+    /// It is no trouble, as something is on its way already.
+    pub is_covered: bool,
+}
+
+impl From<Text> for Objection {
+    fn from(why: Text) -> Self {
+        Self { why, is_covered: false }
+    }
+}
+
 impl Contract {
     /// The error is the reason why the skill does not apply.
     pub fn work_out(&self, scope: &Fields) -> Result<Working, Text> {
-        self.work_out_noting(scope, true)
+        self.work_out_noting(scope, true).map_err(|objection| objection.why)
     }
 
     /// Writing the sums out is half the work, and only the gate shows them.
-    pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, Text> {
-        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
-        let mut unknown: Vec<(&str, Text)> = Vec::new();
-        for (name, expression) in &self.lets {
-            let inherited = unknown
-                .iter()
-                .find(|(other, _)| expression.mentions(other))
-                .map(|(_, why)| Err(why.clone()));
-            let value = inherited
-                .unwrap_or_else(|| working.compute(name, expression))
-                .unwrap_or_else(|why| {
-                    unknown.push((name, why));
-                    Value::Null
-                });
-            working.scope.insert(name.clone(), value);
-        }
+    pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, Objection> {
+        let (working, unknown) = self.work_out_names(scope, notes_sums);
         // A requirement that can be judged without the unknown values gives the better reason.
-        for requirement in self
-            .requires
-            .iter()
-            .filter(|found| !unknown.iter().any(|(name, _)| found.check.mentions(name)))
-        {
+        for requirement in &self.requires {
+            if unknown.iter().any(|(name, _)| requirement.check.mentions(name)) {
+                continue;
+            }
             let check = requirement.check.text();
             match requirement.check.holds(&working.scope) {
                 Ok(true) => {}
                 Ok(false) => {
-                    return Err(requirement
-                        .otherwise
-                        .clone()
-                        .unwrap_or_else(|| text!("It requires {check}.", check)));
+                    let stock = || text!("It requires {check}.", check);
+                    let why = requirement.otherwise.clone().unwrap_or_else(stock);
+                    return Err(Objection { why, is_covered: requirement.is_covered });
                 }
                 Err(_) if !unknown.is_empty() => break,
-                Err(why) => return Err(text!("Cannot tell whether {check}: {why}.", check, why)),
+                Err(why) => {
+                    return Err(text!("Cannot tell whether {check}: {why}.", check, why).into());
+                }
             }
         }
         if let Some((name, why)) = unknown.first() {
-            return Err(cannot_work_out(name, why));
+            return Err(cannot_work_out(name, why).into());
         }
         for input in &self.inputs {
             if let Origin::Computed { from, editable: false } = &input.origin
@@ -68,6 +67,29 @@ impl Contract {
             }
         }
         Ok(working)
+    }
+
+    /// With the `let` names added, whether or not the requirements hold.
+    pub fn with_names(&self, scope: &Fields) -> Fields {
+        self.work_out_names(scope, false).0.scope
+    }
+
+    /// A name that has no value is null, and is listed with the reason.
+    fn work_out_names(&self, scope: &Fields, notes_sums: bool) -> (Working, Vec<(&str, Text)>) {
+        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
+        let mut unknown: Vec<(&str, Text)> = Vec::new();
+        for (name, expression) in &self.lets {
+            let computed = match unknown.iter().find(|(other, _)| expression.mentions(other)) {
+                Some((_, why)) => Err(why.clone()),
+                None => working.compute(name, expression),
+            };
+            let value = computed.unwrap_or_else(|why| {
+                unknown.push((name, why));
+                Value::Null
+            });
+            working.scope.insert(name.clone(), value);
+        }
+        (working, unknown)
     }
 }
 

@@ -84,7 +84,7 @@ pub async fn seed(
         let name = files::relative_name(&config.root, path);
         let request =
             ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
-        match import::apply(session, network, &request, &|_| {}).await {
+        match import::apply(session, network, &request, &|_| {}, &mut |_| {}).await {
             Ok(report) if report.ignored.is_empty() => {}
             Ok(report) => problems.push(Problem::warning(
                 &name,

@@ -23,8 +23,7 @@ impl Store {
     /// A consistent copy in a new SQLite file, taken while others go on writing.
     pub async fn copy_to(&self, file: &std::path::Path) -> Result<()> {
         let Pools::Sqlite { readers, .. } = &self.0.pools else {
-            self.copy_into(&StateAddress::Sqlite(file.to_owned())).await?;
-            return Ok(std::fs::remove_dir_all(file.with_extension("locks"))?);
+            return self.copy_into(&StateAddress::Sqlite(file.to_owned())).await.map(drop);
         };
         let file = file.to_str().context("the backup's path is not valid Unicode")?;
         readers.at_length(sql!("VACUUM INTO $1", file)).await.map(drop)

@@ -32,6 +32,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0004_library.sql"),
     include_str!("migrations/0005_plans.sql"),
     include_str!("migrations/0006_ledger.sql"),
+    include_str!("migrations/0007_follow.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

@@ -34,3 +34,11 @@ run:
 checks:
   - result.status == "swap_acknowledged"
   - result.ticket != null
+follow:
+  # The part has it, or the substitute has given it on top of what it had promised before.
+  seen: >-
+    material.current_stock >= then.material.current_stock + min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus]) or
+    map(filter(substitutable_by, #.sku == inputs.to_sku), #.current_stock)[0] +
+    min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus]) <=
+    map(filter(then.substitutable_by, #.sku == inputs.to_sku), #.current_stock - #._reserved)[0]
+  within: 2d

@@ -1,6 +1,8 @@
 object_type: material
 let:
-  need: material.safety_stock - material.current_stock - (material.on_order ?? 0)
+  coming: 'max([material.on_order ?? 0, 0])'
+  need: material.safety_stock - material.current_stock - coming
+  room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock - coming'
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
 requires:
   - check: material.active != false
@@ -9,11 +11,16 @@ requires:
     else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
   - check: need > 0
     else: {en: Stock on order already covers the shortage., zh: 在途数量已能补足缺口。}
+    covered: true
 inputs:
   sku: {type: string, from: material.sku}
-  qty: {type: decimal, from: 'ceil(max([need, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
+  qty: {type: decimal, from: 'ceil(max([room, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
 run:
   http: {backend: erp, method: POST, path: /procurement/order}
 checks:
   - result.po_number != null and result.po_number != ""
 approval: inputs.qty > 1000
+follow:
+  seen: (material.on_order ?? 0) >= (then.material.on_order ?? 0) + inputs.qty
+  within: 2d
+  again: material.on_order != null and need > 0

@@ -36,3 +36,10 @@ run:
 checks:
   - result.status == "swap_acknowledged"
   - result.ticket != null
+follow:
+  # The part has it, or the substitute has given it on top of what it had promised before.
+  seen: >-
+    material.current_stock >= then.material.current_stock + inputs.qty or
+    map(filter(substitutable_by, #.sku == inputs.to_sku), #.current_stock)[0] + inputs.qty <=
+    map(filter(then.substitutable_by, #.sku == inputs.to_sku), #.current_stock - #._reserved)[0]
+  within: 2d

@@ -16,3 +16,6 @@ run:
   http: {backend: supplier, method: POST, path: /supplier/expedite}
 checks:
   - result.status == "expedite_requested"
+follow:
+  seen: material.current_stock > then.material.current_stock
+  within: 3d

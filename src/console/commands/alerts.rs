@@ -34,18 +34,20 @@ impl App {
                 None => app.preview(target),
             });
         }
-        self.preview(target);
+        if self.is_read_only() || !self.offer_ways_out() {
+            self.preview(target);
+        }
     }
 
     fn selected_state(&self) -> Option<AlertState> {
-        self.data.alerts.selected().filter(|_| self.view == View::Alerts).map(|alert| alert.state)
+        self.selected_alert().map(|alert| alert.state)
     }
 
     pub fn is_on_live_alert(&self) -> bool {
         self.selected_state().is_some_and(|state| state != AlertState::Resolved)
     }
 
-    fn preview(&mut self, target: Target) {
+    pub(super) fn preview(&mut self, target: Target) {
         PreviewDialog::open(self, ask::Preview { target, skill: None, set: Vec::new() });
     }
 
@@ -56,8 +58,7 @@ impl App {
         });
     }
 
-    pub(super) fn snooze(&mut self) {
-        let targets = self.targets();
+    pub(super) fn snooze(&mut self, targets: Vec<Target>) {
         let title = tr!("Snooze {subject}", subject = subject(&targets));
         let form = Form::new(title.clone(), tr!("snooze"), move |app, values| {
             let span =
@@ -182,24 +183,24 @@ impl App {
     }
 
     pub(super) fn toggle_pause(&mut self) {
-        let paused = !self.status().is_some_and(|status| status.dispatch.paused);
-        let errand = Errand::new(ask::Pause { paused }, |app, status| match status.paused {
-            true => app.tell(Warn, tr!("Automatic dispatch is paused.")),
-            false => app.tell(Good, tr!("Automatic dispatch is on.")),
+        let Some(status) = self.status() else { return };
+        let dispatch = status.dispatch.clone();
+        let paused = !dispatch.paused && !dispatch.doubtful;
+        let mut body: Vec<_> = status.warnings.iter().map(|own| Warn.ink(own).into()).collect();
+        let errand = Errand::new(ask::Pause { paused }, |app, status| match status {
+            _ if status.paused => app.tell(Warn, tr!("Automatic dispatch is paused.")),
+            _ if status.auto => app.tell(Good, tr!("Automatic dispatch is on.")),
+            _ => app.tell(Good, tr!("The data is no longer in doubt.")),
         });
         if paused {
             self.start(errand);
-        } else {
-            let body = Plain.ink(tr!(
-                "Open alerts are handled with no preview, within the limits of automatic dispatch."
-            ));
-            self.open(Confirm::new(
-                tr!("Resume automatic dispatch"),
-                vec![body.into()],
-                tr!("resume"),
-                errand,
-            ));
+            return;
         }
+        let consequence = tr!(
+            "Open alerts are handled with no preview, within the limits of automatic dispatch."
+        );
+        body.extend(dispatch.auto.then(|| Plain.ink(consequence).into()));
+        self.open(Confirm::new(tr!("Resume automatic dispatch"), body, tr!("resume"), errand));
     }
 
     pub(super) fn dispatch_once(&mut self) {

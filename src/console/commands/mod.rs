@@ -1,6 +1,7 @@
 //! What each action does, and why it may not be possible just now.
 
 mod alerts;
+mod attention;
 mod bindings;
 mod expand;
 mod marks;
@@ -18,6 +19,7 @@ use super::look::theme::{Scheme, Tone};
 use super::panes::list_rows;
 use super::view::{Pane, Regions, View};
 use crate::words::tr;
+use attention::is_awaited;
 use marks::Marking;
 
 impl App {
@@ -53,7 +55,10 @@ impl App {
             (Approve | Reject, _) if is_refused => tr!("This run does not wait for your approval."),
             (SettleDone | SettleNotDone, _) if is_refused => tr!("This run's outcome is known."),
             (Retry, _) if is_refused => tr!("This run cannot be retried."),
-            (Pause, _) if !status.is_some_and(|status| status.dispatch.auto) => {
+            (MarkSeen, _) if !self.selected_alert().is_some_and(is_awaited) => {
+                tr!("This alert awaits no action.")
+            }
+            (Pause, _) if !status.is_some_and(|own| own.dispatch.auto || own.dispatch.doubtful) => {
                 tr!("Dispatch is manual here.")
             }
             (Reset, _) if !status.is_some_and(|status| status.resettable) => {
@@ -98,7 +103,8 @@ impl App {
         match action {
             Handle => self.handle(),
             HandleAll => self.handle_all(),
-            Snooze => self.snooze(),
+            Snooze => self.snooze(self.targets()),
+            MarkSeen => self.selected_target().into_iter().for_each(|own| self.mark_seen(own)),
             Assign => self.assign(),
             Note => self.note(),
             Ask => super::dialogs::ask::AskPane::open(self),
@@ -115,6 +121,7 @@ impl App {
             MarkAll => self.mark_many(Marking::All),
             InvertMarks => self.mark_many(Marking::Invert),
 
+            Decide if self.offer_ways_out() => {}
             Decide | Approve | Reject | Retry | SettleDone | SettleNotDone => {
                 self.selected_run().cloned().into_iter().for_each(|run| self.decide(action, run));
             }

@@ -108,9 +108,14 @@ impl App {
         let title = format!("{} · {title}", (action.spec().summary)());
         let form =
             Form::new(title, verb, move |_, values| Ok(Some(decision(run, optional(&values[0])))));
-        form.intro(summary(&record))
-            .field(tr!("Reason"), "", &tr!("why, for the history"))
-            .open(self);
+        let mut intro = summary(&record);
+        if action == Action::Approve && self.status().is_some_and(|status| status.source_changed) {
+            let key = self.settings.keymap.label(Action::Refresh);
+            let caution =
+                tr!("The source has changed since the snapshot. {key} takes that in.", key);
+            intro.push(Warn.bold(caution).into());
+        }
+        form.intro(intro).field(tr!("Reason"), "", &tr!("why, for the history")).open(self);
     }
 
     fn offer_decisions(&mut self, title: String, record: RunRecord) {

@@ -81,6 +81,7 @@ impl App {
             .field(tr!("Sheet"), "", &tr!("the one that fits"))
             .field(tr!("Encoding"), "", &tr!("detected"))
             .field(tr!("Decimal mark"), "", &tr!("detected, or . or ,"))
+            .field(tr!("As of"), "", &tr!("now, or when it was exported"))
             .open(self);
     }
 
@@ -98,6 +99,11 @@ impl App {
         for row in &trial.totals_rows {
             body.push(Warn.ink(tr!("Row {row} holds totals, and is left out.", row)).into());
         }
+        if trial.shown > 0 {
+            let shown = tr!("Awaited actions that it shows: {count}", count = trial.shown);
+            body.push(Plain.ink(shown).into());
+        }
+        body.extend(trial.warnings.iter().map(|warning| Warn.ink(warning).into()));
         let title = import.path.display().to_string();
         let errand = Errand::new(import, move |app, report| {
             let key = app.settings.keymap.label(Action::Refresh);
@@ -117,7 +123,8 @@ impl App {
             let tone = if problems.iter().all(|problem| problem.warning) { Warn } else { Bad };
             let mut lines: Vec<String> = problems.iter().map(ToString::to_string).collect();
             if let Some(status) = app.status() {
-                lines.extend(status.warnings.iter().chain(&status.dispatch.held).cloned());
+                let held = status.dispatch.held.iter().filter(|own| !status.warnings.contains(own));
+                lines.extend(status.warnings.iter().chain(held).cloned());
                 let trouble = status.stream.as_ref().and_then(|stream| stream.trouble.clone());
                 let unsaid =
                     trouble.filter(|trouble| !lines.iter().any(|line| line.contains(trouble)));
@@ -233,8 +240,8 @@ impl App {
 }
 
 fn import_request(values: &[String]) -> Result<ask::Import> {
-    let [file, table, map, sheet, encoding, decimal] = values else {
-        bail!("the import form has six fields")
+    let [file, table, map, sheet, encoding, decimal, as_of] = values else {
+        bail!("the import form has seven fields")
     };
     let pair = |pair: &str| {
         let (header, column) =
@@ -258,6 +265,7 @@ fn import_request(values: &[String]) -> Result<ask::Import> {
             word => Some(word.parse()?),
         },
         sheet: optional(sheet),
+        as_of: optional(as_of),
         dry_run: true,
     })
 }

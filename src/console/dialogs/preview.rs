@@ -230,6 +230,9 @@ impl Dialog for PreviewDialog {
                 width,
             ));
         }
+        for warning in &preview.warnings {
+            sheet.lines.extend(hang(Warn.bold("! "), Warn.ink(warning), width));
+        }
         if preview.outcome != Outcome::Previewed {
             sheet.lines.extend(hang(
                 spans![labels::outcome(preview.outcome), gap(2)],

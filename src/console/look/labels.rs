@@ -2,7 +2,9 @@
 
 use super::Span;
 use super::theme::Tone::{self, *};
-use crate::protocol::{AlertOrder, AlertState, Outcome, Severity, SkillState, Step, StepStatus};
+use crate::protocol::{
+    AlertOrder, Attention, Outcome, Severity, SkillState, Stage, Step, StepStatus,
+};
 use crate::words::tr;
 
 pub fn severity(severity: Severity) -> (Tone, String) {
@@ -13,15 +15,32 @@ pub fn severity(severity: Severity) -> (Tone, String) {
     }
 }
 
-pub fn alert_state(state: AlertState) -> Span {
-    match state {
-        AlertState::Open => marked(Plain, '○', tr!("open")),
-        AlertState::Running => marked(Accent, '◐', tr!("running")),
-        AlertState::Waiting => marked(Warn, '◆', tr!("waiting")),
-        AlertState::Handled => marked(Good, '●', tr!("handled")),
-        AlertState::Snoozed => marked(Muted, '◌', tr!("snoozed")),
-        AlertState::Resolved => marked(Good, '✓', tr!("resolved")),
+/// An alert that has resolved has none.
+pub fn stage(stage: Option<Stage>) -> Span {
+    match stage {
+        Some(Stage::ToAct) => marked(Plain, '○', tr!("to act")),
+        Some(Stage::Blocked) => outcome(Outcome::Blocked),
+        Some(Stage::Failed) => outcome(Outcome::Failed),
+        Some(Stage::Running) => outcome(Outcome::Running),
+        Some(Stage::NeedsApproval) => outcome(Outcome::NeedsApproval),
+        Some(Stage::NeedsInput) => outcome(Outcome::NeedsInput),
+        Some(Stage::Unknown) => outcome(Outcome::Unknown),
+        Some(Stage::Partial) => outcome(Outcome::Partial),
+        Some(Stage::Awaited) => marked(Good, '◔', tr!("awaited")),
+        Some(Stage::Covered) => marked(Good, '●', tr!("covered")),
+        Some(Stage::Snoozed) => marked(Muted, '◌', tr!("snoozed")),
+        None => marked(Good, '✓', tr!("resolved")),
     }
+}
+
+pub fn attention(attention: Attention) -> Span {
+    let word = match attention {
+        Attention::NotSeen => tr!("not seen"),
+        Attention::Worse => tr!("worse"),
+        Attention::Overdue => tr!("overdue"),
+        Attention::Repeating => tr!("repeating"),
+    };
+    Bad.bold(format!("! {word}"))
 }
 
 pub fn outcome_tone(outcome: Outcome) -> Tone {
@@ -78,6 +97,7 @@ pub fn step(step: Step) -> String {
         Step::Plan => tr!("plan"),
         Step::Handoff => tr!("handoff"),
         Step::Repair => tr!("repair"),
+        Step::Follow => tr!("follow"),
         Step::Think => tr!("think"),
     }
 }

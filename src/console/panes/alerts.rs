@@ -23,7 +23,7 @@ pub fn alerts(context: Context) -> Panel {
         column(tr!("TREND")).right().optional(6),
         column(tr!("AGE")).right().optional(4),
         column(tr!("OWNER")).optional(5),
-        column(tr!("STATE")),
+        column(tr!("STAGE")),
     ];
     let first_rule = app.data.alerts.held().next().map(|(_, alert)| &alert.rule);
     let several_rules = app.data.alerts.held().any(|(_, alert)| Some(&alert.rule) != first_rule);
@@ -66,13 +66,12 @@ fn row(context: Context, alert: &Alert, with_rule: bool) -> Vec<Line> {
     let state = match alert.snoozed_until.filter(|_| alert.state == AlertState::Snoozed) {
         Some(until) => {
             spans![
-                labels::alert_state(alert.state),
+                labels::stage(alert.stage),
                 gap(1),
                 Muted.ink(figures::age(until.since(context.app.now)))
             ]
         }
-        None if alert.overdue => Bad.bold(format!("! {}", tr!("overdue"))).into(),
-        None => labels::alert_state(alert.state).into(),
+        None => alert.attention.map_or(labels::stage(alert.stage), labels::attention).into(),
     };
     cells![
         tone.bold(severity),

@@ -6,14 +6,36 @@ use crate::console::list::List;
 use crate::console::look::table::column;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Span, figures, labels, markup};
-use crate::protocol::{CallRecord, CallState, RunRecord, text_of};
+use crate::protocol::{CallRecord, CallState, RunRecord, Waiting, text_of};
 use crate::words::tr;
 
 pub fn queue(context: Context) -> Panel {
+    let columns = [
+        column(tr!("KEY")),
+        column(tr!("NAME")).elastic(10).optional(2),
+        column(tr!("NEEDS")),
+        column(tr!("WAITS")).right().optional(1),
+        column(tr!("REASON")).elastic(12).optional(3),
+    ];
+    let cells = |row: &Waiting| {
+        let (needs, reason) = match (row.attention(), &row.run) {
+            (Some(attention), _) => (labels::attention(attention), attention.explanation()),
+            (None, Some(run)) => (labels::outcome(run.outcome), run.reason.to_string()),
+            (None, None) => Default::default(),
+        };
+        cells![
+            Plain.bold(row.target().key),
+            Plain.ink(row.alert.as_ref().map_or("", |alert| &alert.name)),
+            needs,
+            Muted.ink(figures::age(context.app.now.since(row.since))),
+            Muted.ink(reason),
+        ]
+    };
     let empty = tr!(
         "Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here."
     );
-    run_table(context, &context.app.data.queue, empty)
+    let table = Table { columns: &columns, cells: &cells, is_marked: None, empty };
+    Panel::table(context, &context.app.data.queue, table)
 }
 
 pub fn runs(context: Context) -> Panel {

@@ -51,7 +51,8 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
     let mut suppliers = table("suppliers", "supplier_id,name,capability")?;
     let mut materials = table(
         "materials",
-        "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id,pack_size",
+        "sku,name,current_stock,safety_stock,supplier_id,bound_skill_id,pack_size,on_order,\
+         max_stock,unit_price,daily_use,lead_time_days",
     )?;
     let mut substitutes =
         table("substitutes", "sku,substitute_sku,compat_score,cost_delta_pct,lead_time_hours")?;
@@ -68,12 +69,14 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
     for place in 0..MATERIALS {
         let (part, sizes) = PARTS[place % PARTS.len()];
         let name = format!("{part} {}", sizes[place / PARTS.len() % sizes.len()]);
-        let safety = 20 * random.u32(2..20);
-        let percent = if random.u8(..100) < 7 { random.u32(8..95) } else { random.u32(102..280) };
+        let safety = 20 * random.u32(2..11);
+        let most = random.u32(4..7);
+        let percent =
+            if random.u8(..100) < 7 { random.u32(8..95) } else { random.u32(102..100 * most) };
         let supplier = random.usize(..SUPPLIERS.len());
         let skill = match random.u8(..10) {
-            0..3 => "substitute_swap",
-            3..9 if SUPPLIERS[supplier].1 => "supplier_expedite",
+            0..2 => "substitute_swap",
+            2..9 if SUPPLIERS[supplier].1 => "supplier_expedite",
             _ => "standard_replenish",
         };
         let (stock, pack) =
@@ -86,6 +89,11 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             &supplier_id(supplier),
             skill,
             &pack,
+            "0",
+            &(safety * most).to_string(),
+            &format!("{}.{:02}", random.u8(..9), 5 * random.u8(1..20)),
+            &(safety / random.u32(4..13)).to_string(),
+            &random.u8(3..9).to_string(),
         ])?;
         if skill != "standard_replenish" {
             fallbacks.write_record([&sku(place), "standard_replenish", "1"])?;

@@ -55,6 +55,7 @@ pub async fn apply(
     network: &Network,
     request: &ask::Import,
     progress: &(dyn Fn(Progress) + Sync),
+    each_row: &mut (dyn FnMut(&Fields) + Send),
 ) -> Result<ImportReport> {
     let file = request.path.display().to_string();
     let destination = Destination::find(session, network, &request.table, &request.map).await?;
@@ -86,6 +87,7 @@ pub async fn apply(
                 total: rows.len() as u64,
             });
         }
+        each_row(row);
         if let Err(error) = upsert(session, &table, row, &mut report).await {
             errors.push((*number, format!("the database refuses it: {error}")));
             if !session.survives_errors() {

@@ -89,7 +89,7 @@ impl Store {
     /// Whether anything was ever stored there. It creates nothing.
     pub async fn exists(address: &StateAddress) -> Result<bool> {
         match address {
-            StateAddress::Sqlite(file) => Ok(file.exists()),
+            StateAddress::Sqlite(file) => Ok(file.metadata().is_ok_and(|file| file.len() > 0)),
             StateAddress::Postgres { url, lease } => postgres::has_tables(url, *lease)
                 .await
                 .map_err(|error| error.context(super::cannot_open(address))),

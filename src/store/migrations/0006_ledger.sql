@@ -41,6 +41,8 @@ UPDATE calls SET
         WHEN state = 'accepted' AND r.outcome = 'unknown' AND r.unanswered = 0 AND number % 100 = 1
          AND NOT EXISTS (SELECT 1 FROM calls later
                           WHERE later.run_id = calls.run_id AND later.number > calls.number)
+         AND NOT EXISTS (SELECT 1 FROM calls other
+                          WHERE other.run_id = calls.run_id AND other.state IN ('unknown', 'sending'))
         THEN '[["accepted","unconfirmed"]]'
         ELSE '[["' || state || '"]]' END
   FROM runs r WHERE r.id = calls.run_id;

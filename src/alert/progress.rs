@@ -1,0 +1,122 @@
+//! Keeps each case's summary, from which the list of alerts reads its state, stage and attention.
+
+use anyhow::Result;
+
+use super::reconcile::{self, BAND};
+use super::{Affected, MANUAL, cases};
+use crate::graph::BATCH;
+use crate::protocol::{AlertState, Stage, Time};
+use crate::store::{Row, Store, Tx, sql};
+
+/// The alert `a` has a level, and it is not above zero.
+pub(super) const IS_OUT: &str = "(a.level = '0' OR a.level LIKE '-%')";
+const IS_DUE: &str = "review_at IS NOT NULL AND review_at <= $1";
+
+/// What the runs of a case add up to.
+pub struct Progress {
+    pub state: AlertState,
+    pub stage: Stage,
+    /// A call is in flight, or ended unknown.
+    pub in_doubt: bool,
+    pub latest_run: Option<i64>,
+    pub repeats_until: Option<Time>,
+}
+
+pub async fn record(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
+    let Progress { state, stage, in_doubt, latest_run, repeats_until } = progress;
+    let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
+                                   repeats_until = $6 WHERE id = $1";
+    let repeats_until = repeats_until.unwrap_or_default();
+    sql!(update, case, state.as_str(), stage.as_str(), in_doubt, latest_run, repeats_until)
+        .run(tx)
+        .await?;
+    // Left open, a manual alert whose action came to nothing would be run by the next `run --all`.
+    if state == AlertState::Open {
+        let manual =
+            "SELECT id FROM alerts WHERE case_id = $1 AND rule = $2 AND resolved_at IS NULL";
+        let manual = sql!(manual, case, MANUAL).column(&mut *tx).await?;
+        reconcile::resolve(tx, &manual).await?;
+    }
+    Ok(())
+}
+
+/// Notes how bad a case is now, so that it shows if it gets worse.
+fn new_baseline() -> String {
+    let unresolved = "FROM alerts a WHERE a.case_id = cases.id AND a.resolved_at IS NULL";
+    format!(
+        "baseline_band = COALESCE((SELECT MIN(a.urgency + 0) {unresolved}) / {BAND}, 0),
+         baseline_out = (SELECT COUNT(*) {unresolved} AND {IS_OUT})"
+    )
+}
+
+/// `needs_review` if the data may show the action already, with no change to come that would tell.
+pub async fn record_handled(tx: &mut Tx, case: i64, run: i64, needs_review: bool) -> Result<()> {
+    let update = format!(
+        "UPDATE cases SET (handled_at, seen_within) =
+                (SELECT ended_at, seen_within FROM runs WHERE id = $2), review_at = $3, {}
+          WHERE id = $1",
+        new_baseline()
+    );
+    sql!(update, case, run, needs_review.then_some(Time(0))).run(tx).await.map(drop)
+}
+
+pub async fn record_prospect(tx: &mut Tx, cases: &[i64], prospect: Stage) -> Result<()> {
+    let among = |update: String| sql!(update).and_in("id", cases.iter().copied());
+    if prospect == Stage::Covered {
+        let update = format!("UPDATE cases SET {} WHERE baseline_band IS NULL", new_baseline());
+        among(update).run(tx).await?;
+    }
+    among(format!("UPDATE cases SET prospect = '{prospect}' WHERE 1 = 1")).run(tx).await.map(drop)
+}
+
+/// A live case, as a review finds it.
+pub struct Reviewed {
+    pub id: i64,
+    pub object_type: String,
+    pub key: String,
+    pub prospect: Stage,
+    pub has_acted: bool,
+}
+
+/// The live cases that are due for a review, and those of `affected`. None stands for all.
+pub async fn take_for_review(tx: &mut Tx, affected: Option<&Affected>) -> Result<Vec<Reviewed>> {
+    let read = |row: &Row| {
+        Ok(Reviewed {
+            id: row.get("id")?,
+            object_type: row.get("object_type")?,
+            key: row.get("key")?,
+            prospect: row.named("prospect")?,
+            has_acted: row.time("handled_at")?.is_some(),
+        })
+    };
+    let due = if affected.is_some() { format!("AND {IS_DUE}") } else { String::new() };
+    let mut found = cases::live().push(due).map(&mut *tx, read).await?;
+    for (object_type, keys) in affected.into_iter().flatten() {
+        for keys in keys.iter().collect::<Vec<_>>().chunks(BATCH) {
+            let query = cases::live().and_equal("object_type", Some(object_type));
+            found.extend(query.and_in("key", keys.iter().copied()).map(&mut *tx, read).await?);
+        }
+    }
+    let taken = format!("UPDATE cases SET review_at = NULL WHERE {IS_DUE}");
+    sql!(taken, Time::now()).run(tx).await?;
+    found.sort_by(|a, b| (&a.object_type, a.id).cmp(&(&b.object_type, b.id)));
+    found.dedup_by_key(|case| case.id);
+    Ok(found)
+}
+
+pub async fn any_review_is_due(store: &Store) -> Result<bool> {
+    let select = format!("SELECT id FROM cases WHERE {IS_DUE} LIMIT 1");
+    Ok(sql!(select, Time::now()).first(store).await?.is_some())
+}
+
+pub async fn review_at(tx: &mut Tx, cases: &[i64], at: Time) -> Result<()> {
+    let update = "UPDATE cases SET review_at = $1 WHERE (review_at IS NULL OR review_at > $1)";
+    sql!(update, at).and_in("id", cases.iter().copied()).run(tx).await.map(drop)
+}
+
+/// After a change that is not in the data, such as a new release of a skill. `only` is a prospect.
+pub async fn review_soon(tx: &mut Tx, only: Option<Stage>) -> Result<()> {
+    let update = "UPDATE cases SET review_at = 0
+                   WHERE id IN (SELECT case_id FROM alerts WHERE resolved_at IS NULL)";
+    sql!(update).and_equal("prospect", only.map(Stage::as_str)).run(tx).await.map(drop)
+}

@@ -1,0 +1,87 @@
+//! An alert's state, stage and attention. They depend on the time, so the database works them out
+//! as it is asked: for the alert `a` and its case `c`, with the time as `$1`.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::list;
+use super::progress::IS_OUT;
+use super::reconcile::BAND;
+use crate::protocol::{Alert, Time, millis};
+use crate::store::{FOREVER, Query, Store, dialect, sql};
+
+/// For an action whose contract has no `within`, under a rule that has no `overdue`.
+const LONGEST_UNSEEN: Duration = Duration::from_hours(7 * 24);
+
+pub(super) const STATE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN 'resolved'
+    WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed' ELSE c.state END";
+pub(super) const STAGE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN NULL
+    WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed'
+    WHEN c.state = 'open' AND c.prospect <> 'to_act' THEN c.prospect ELSE c.stage END";
+pub(super) const OVERDUE: &str =
+    "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
+
+pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
+    let (longest, slack) = (millis(LONGEST_UNSEEN), Time::SLACK);
+    format!(
+        "CASE WHEN a.resolved_at IS NOT NULL OR c.baseline_band IS NULL OR a.snoozed_until > $1
+                THEN NULL
+              WHEN c.state = 'open' AND c.prospect <> 'covered'
+                THEN CASE WHEN c.repeats_until > $1 THEN 'repeating' END
+              WHEN c.state NOT IN ('open', 'handled') THEN NULL
+              WHEN c.stage = 'awaited' AND (c.handled_at > $1 + {slack} OR $1 - c.handled_at >=
+                   COALESCE(c.seen_within, CASE WHEN a.overdue_after IS NULL THEN {longest} END))
+                THEN 'not_seen'
+              WHEN a.urgency / {BAND} < c.baseline_band OR ({IS_OUT} AND c.baseline_out = 0)
+                THEN 'worse'
+              WHEN $1 - COALESCE(c.handled_at, a.opened_at) >= a.overdue_after THEN 'overdue'
+              WHEN c.stage = 'awaited' AND c.repeats_until > $1 THEN 'repeating' END"
+    )
+});
+
+/// From the cases, as those that were taken care of are few beside all alerts.
+fn needing_attention(columns: &str) -> Query {
+    let select = format!(
+        "SELECT {columns} FROM cases c {} alerts a WHERE a.case_id = c.id
+            AND c.baseline_band IS NOT NULL AND c.live_until = {FOREVER} AND {} IS NOT NULL",
+        dialect::JOIN_IN_ORDER,
+        *ATTENTION
+    );
+    sql!(select, Time::now())
+}
+
+pub async fn count_attention(store: &Store) -> Result<i64> {
+    needing_attention("COUNT(*)").count(store).await
+}
+
+/// How many unresolved alerts there are by state, by stage and by attention.
+pub async fn tallies(store: &Store) -> Result<[Vec<(String, i64)>; 3]> {
+    Ok([tally(store, STATE).await?, tally(store, STAGE).await?, tally(store, &ATTENTION).await?])
+}
+
+async fn tally(store: &Store, what: &str) -> Result<Vec<(String, i64)>> {
+    let select = list::from_alerts(&format!("{what} AS name, COUNT(*) AS count"));
+    let rest = format!("AND a.resolved_at IS NULL AND {what} IS NOT NULL GROUP BY 1");
+    let query = sql!(select, Time::now()).push(rest);
+    query.map(store, |row| Ok((row.get("name")?, row.get("count")?))).await
+}
+
+/// What the team is told of once: each kind of attention, for each action.
+fn news() -> String {
+    format!("{} || ' ' || COALESCE(c.handled_at, 0)", *ATTENTION)
+}
+
+/// An alert whose attention the team has not been told of, and the mark to set once they have.
+pub async fn next_unannounced(store: &Store) -> Result<Option<(Alert, String)>> {
+    let query = needing_attention(&format!("{}, {} AS news", list::alert_columns("NULL"), news()));
+    let query = query.push(format!("AND COALESCE(a.announced, '') <> {} LIMIT 1", news()));
+    Ok(query.map(store, |row| Ok((list::alert(row)?, row.get("news")?))).await?.pop())
+}
+
+pub async fn mark_announced(store: &Store, alert: i64, mark: &str) -> Result<()> {
+    let mut tx = store.begin_shared().await?;
+    sql!("UPDATE alerts SET announced = $2 WHERE id = $1", alert, mark).run(&mut tx).await?;
+    tx.commit().await
+}

@@ -1,0 +1,49 @@
+//! The ways out for an alert that seems taken care of, and needs a person all the same.
+
+use crate::console::app::{App, Errand};
+use crate::console::dialogs::confirm::Confirm;
+use crate::console::dialogs::menu::{Entry, Menu};
+use crate::console::look::text::gap;
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{labels, spans};
+use crate::protocol::{Alert, Stage, Target, ask};
+use crate::words::tr;
+
+pub fn is_awaited(alert: &Alert) -> bool {
+    alert.stage == Some(Stage::Awaited)
+}
+
+impl App {
+    /// False if the selected alert needs no attention.
+    pub(super) fn offer_ways_out(&mut self) -> bool {
+        let Some(alert) = self.selected_alert().cloned() else { return false };
+        let Some(attention) = alert.attention else { return false };
+        let entry = |label, detail, way: fn(&mut Self, Target)| {
+            let target = alert.target();
+            Entry::new(label, detail, move |app| way(app, target.clone()))
+        };
+        let mut entries =
+            vec![entry(tr!("order again"), tr!("Preview another call"), Self::preview)];
+        if is_awaited(&alert) {
+            let detail = tr!("Say that the data shows the awaited action");
+            entries.push(entry(tr!("mark it seen"), detail, Self::mark_seen));
+        }
+        let snooze = |app: &mut Self, target| app.snooze(vec![target]);
+        entries.push(entry(tr!("snooze"), tr!("Snooze for a while, or wake"), snooze));
+        let intro =
+            spans![labels::attention(attention), gap(2), Plain.ink(attention.explanation())];
+        self.open(Menu::new(format!("{} · {}", alert.key, alert.name), entries).intro(vec![intro]));
+        true
+    }
+
+    pub(super) fn mark_seen(&mut self, target: Target) {
+        let title = tr!("Mark {key} as seen", key = target.key);
+        let body = tr!(
+            "The data is taken to count the action. If it does not, the part may be ordered twice."
+        );
+        let errand = Errand::new(ask::MarkSeen { target, reason: None }, |app, _| {
+            app.tell(Good, tr!("It is marked as seen."));
+        });
+        self.open(Confirm::new(title, vec![Plain.ink(body).into()], tr!("mark it seen"), errand));
+    }
+}

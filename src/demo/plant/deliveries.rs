@@ -1,0 +1,98 @@
+//! The plant's suppliers and its MES: they book what the mock took, and deliver it in time.
+
+use anyhow::Result;
+use fastrand::Rng;
+use serde_json::Value;
+use sqlx::SqliteConnection;
+
+use super::TICKS_PER_DAY;
+use crate::mock::{Ledger, Order};
+use crate::protocol::text_of;
+
+/// Of a hundred purchase orders.
+const LATE: u8 = 12;
+const CANCELLED: u8 = 4;
+const MOVE: &str = "UPDATE materials SET current_stock = current_stock + $1,
+                                         on_order = on_order + $2 WHERE sku = $3";
+const TERMS: &str = "SELECT CAST(current_stock AS REAL), CAST(max_stock AS REAL),
+                            CAST(lead_time_days AS REAL) FROM materials WHERE sku = $1";
+
+/// A change to one part's figures that is yet to come.
+struct Movement {
+    due: u64,
+    sku: String,
+    stock: f64,
+    on_order: f64,
+}
+
+pub struct Deliveries {
+    ledger: Ledger,
+    orders_seen: usize,
+    coming: Vec<Movement>,
+}
+
+impl Deliveries {
+    pub fn of(ledger: Ledger) -> Self {
+        Self { ledger, orders_seen: 0, coming: Vec::new() }
+    }
+
+    pub async fn advance(
+        &mut self,
+        business: &mut SqliteConnection,
+        tick: u64,
+        random: &mut Rng,
+    ) -> Result<()> {
+        let Some(orders) = self.ledger.orders_after(self.orders_seen)? else {
+            // The workspace was reset.
+            self.orders_seen = 0;
+            self.coming.clear();
+            return Ok(());
+        };
+        self.orders_seen += orders.len();
+        for Order { path, body, .. } in &orders {
+            for line in body["lines"].as_array().map_or(std::slice::from_ref(body), Vec::as_slice) {
+                self.book(business, path, line, tick, random).await?;
+            }
+        }
+        let due: Vec<Movement> = self.coming.extract_if(.., |own| own.due <= tick).collect();
+        for Movement { sku, stock, on_order, .. } in due {
+            sqlx::query(MOVE).bind(stock).bind(on_order).bind(sku).execute(&mut *business).await?;
+        }
+        Ok(())
+    }
+
+    async fn book(
+        &mut self,
+        business: &mut SqliteConnection,
+        path: &str,
+        line: &Value,
+        tick: u64,
+        random: &mut Rng,
+    ) -> Result<()> {
+        let sku = text_of(line.get("to_sku").unwrap_or(&line["sku"]));
+        let terms = sqlx::query_as(TERMS).bind(&sku).fetch_optional(business).await?;
+        let Some((on_hand, most, lead_days)): Option<(f64, f64, f64)> = terms else {
+            return Ok(());
+        };
+        let qty = line["qty"].as_f64().unwrap_or_default();
+        let mut add = |days: f64, sku: &str, stock, on_order| {
+            let due = tick + (days * TICKS_PER_DAY as f64) as u64;
+            self.coming.push(Movement { due, sku: sku.to_owned(), stock, on_order });
+        };
+        if path == "/mes/swap" {
+            let qty = qty.min(on_hand);
+            add(0.0, &sku, -qty, 0.0);
+            add(0.0, &text_of(&line["from_sku"]), qty, 0.0);
+        } else if path == "/supplier/expedite" {
+            add(line["sla_hours"].as_f64().unwrap_or_default() / 24.0, &sku, most - on_hand, 0.0);
+        } else {
+            add(0.0, &sku, 0.0, qty);
+            match random.u8(..100) {
+                luck if luck < CANCELLED => add(lead_days / 2.0, &sku, 0.0, -qty),
+                luck if luck < CANCELLED + LATE => add(lead_days * 1.8, &sku, qty, -qty),
+                _ => add(lead_days, &sku, qty, -qty),
+            }
+        }
+        Ok(())
+    }
+}

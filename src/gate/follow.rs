@@ -1,0 +1,34 @@
+//! Puts today's data to a contract's `follow`.
+
+use serde_json::Value;
+
+use super::{Worksheet, keep};
+use crate::expr::Expr;
+use crate::protocol::Fields;
+use crate::skill::Contract;
+
+/// What is on record of an action.
+pub struct Sent {
+    pub then: Value,
+    pub inputs: Value,
+    pub result: Value,
+}
+
+/// As much of the scope as `follow` will read later.
+pub fn scope_then(sheet: &Worksheet) -> Option<Value> {
+    let follow = sheet.skill.contract().ok()?.follow.as_ref()?;
+    let is_read =
+        |name: &str| follow.seen.iter().chain(&follow.again).any(|own| own.mentions(name));
+    is_read("then").then(|| keep(&sheet.scope.clone().into(), &is_read))
+}
+
+/// Whether `seen` holds, and whether `again` does. One that cannot be worked out does not.
+pub fn follow(contract: &Contract, today: &Fields, sent: Sent) -> (bool, bool) {
+    let Some(follow) = &contract.follow else { return (false, false) };
+    let mut scope = contract.with_names(today);
+    scope.insert("inputs".to_owned(), sent.inputs);
+    scope.insert("result".to_owned(), sent.result);
+    scope.entry("then").or_insert(sent.then);
+    let holds = |own: &Option<Expr>| own.as_ref().is_some_and(|own| own.holds(&scope) == Ok(true));
+    (holds(&follow.seen), holds(&follow.again))
+}

@@ -1,0 +1,242 @@
+//! Holds live cases against a snapshot: has it shown their actions, and what would a run find?
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{LedgerTx, Trace};
+use crate::alert::progress::{self, Reviewed};
+use crate::alert::{self, Affected};
+use crate::binding;
+use crate::bkn::ObjectType;
+use crate::gate::{self, Offer, Sent};
+use crate::graph::{BATCH, View};
+use crate::ledger::Command;
+use crate::protocol::{Fields, Stage, Step, StepStatus, Time};
+use crate::store::{Row, Tx, sql};
+use crate::words::{Text, text};
+use crate::workspace::Workspace;
+
+/// How soon a case is looked at again where only time can change it.
+pub const AGAIN_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Review<'r> {
+    pub workspace: &'r Workspace,
+    pub view: &'r View<'r>,
+    /// The snapshot has all that the source held then, if that is known.
+    pub read_at: Option<Time>,
+    /// In batch mode the next build reviews every case, so none needs a time of its own.
+    pub follows_source: bool,
+}
+
+/// An action that took effect, and that is still followed.
+struct Followed {
+    run: i64,
+    case: i64,
+    /// The version that was sent.
+    skill: Option<Offer>,
+    sent: Sent,
+    ended_at: Time,
+    shown_at: Option<Time>,
+}
+
+/// An instance as the snapshot has it.
+struct Today {
+    scope: Fields,
+    bound: Vec<Offer>,
+}
+
+impl Review<'_> {
+    /// The cases that are due, and those of `affected`. None stands for all. `tx` is exclusive.
+    pub async fn of_cases(&self, mut tx: Tx, affected: Option<&Affected>) -> Result<Tx> {
+        let cases = progress::take_for_review(&mut tx, affected).await?;
+        for of_type in cases.chunk_by(|a, b| a.object_type == b.object_type) {
+            for batch in of_type.chunks(BATCH) {
+                tx = self.of_batch(tx, batch).await?;
+            }
+        }
+        Ok(tx)
+    }
+
+    async fn of_batch(&self, mut tx: Tx, cases: &[Reviewed]) -> Result<Tx> {
+        let acted: Vec<i64> = cases.iter().filter(|own| own.has_acted).map(|own| own.id).collect();
+        let followed = self.followed(&mut tx, &acted).await?;
+        let mut today = HashMap::new();
+        if let Ok(object_type) = self.view.network.object_type(&cases[0].object_type) {
+            today = self.today(&mut tx, object_type, cases, &followed).await?;
+        }
+
+        let mut changed: HashMap<Stage, Vec<i64>> = HashMap::new();
+        let mut timed = Vec::new();
+        for case in cases {
+            let mut prospect = Stage::Blocked;
+            if let Some(Today { scope, bound }) = today.get(&case.id) {
+                prospect = gate::prospect(bound, &case.object_type, scope);
+                timed.extend(bound.iter().any(reads_clock).then_some(case.id));
+            }
+            if prospect != case.prospect {
+                changed.entry(prospect).or_default().push(case.id);
+            }
+        }
+        for (prospect, cases) in changed {
+            progress::record_prospect(&mut tx, &cases, prospect).await?;
+        }
+
+        let mut ledger_tx = LedgerTx::load_many(self.workspace, tx, &acted, &[]).await?;
+        for action in followed {
+            if let Some(today) = today.get(&action.case) {
+                timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
+                self.observe(&mut ledger_tx, action, &today.scope).await?;
+            }
+        }
+        if !timed.is_empty() {
+            progress::review_at(&mut ledger_tx.tx, &timed, Time::now().after(AGAIN_AFTER)).await?;
+        }
+        Ok(ledger_tx.tx)
+    }
+
+    /// Those that are not seen yet, and each case's newest, whose `again` counts.
+    async fn followed(&self, tx: &mut Tx, cases: &[i64]) -> Result<Vec<Followed>> {
+        if cases.is_empty() {
+            return Ok(Vec::new());
+        }
+        let select =
+            "SELECT id, case_id, skill, version, scope_then, inputs, result, ended_at, shown_at
+            FROM runs WHERE outcome IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
+                (SELECT 1 FROM runs later WHERE later.case_id = runs.case_id AND later.id > runs.id
+                                            AND later.outcome IN ('verified', 'unverified')))";
+        let mut skills = HashMap::new();
+        let mut followed = Vec::new();
+        for row in sql!(select).and_in("case_id", cases.iter().copied()).all(tx).await? {
+            let version: (Option<String>, Option<String>) =
+                (row.get("skill")?, row.get("version")?);
+            if !skills.contains_key(&version) {
+                skills.insert(version.clone(), self.skill_of(&row).await?);
+            }
+            followed.push(Followed {
+                run: row.get("id")?,
+                case: row.get("case_id")?,
+                skill: skills[&version].clone(),
+                sent: Sent {
+                    then: row.json("scope_then")?,
+                    inputs: row.json("inputs")?,
+                    result: row.json("result")?,
+                },
+                ended_at: row.time("ended_at")?.unwrap_or_default(),
+                shown_at: row.time("shown_at")?,
+            });
+        }
+        Ok(followed)
+    }
+
+    /// None for a plan that a model drafted.
+    async fn skill_of(&self, run: &Row) -> Result<Option<Offer>> {
+        let registry = &self.workspace.registry;
+        let Some(skill) = run.get::<Option<String>>("skill")? else { return Ok(None) };
+        match registry.find(&skill, run.get::<Option<String>>("version")?.as_deref()).await? {
+            Ok(entry) => binding::offer(registry, entry).await.map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// By case. One whose instance is not in the data is left out.
+    async fn today(
+        &self,
+        tx: &mut Tx,
+        object_type: &ObjectType,
+        cases: &[Reviewed],
+        followed: &[Followed],
+    ) -> Result<HashMap<i64, Today>> {
+        let (view, registry) = (self.view, &self.workspace.registry);
+        let keys: HashSet<String> = cases.iter().map(|case| case.key.clone()).collect();
+        let table = view.network.table_of(object_type);
+        let instances = view.find(&table, &object_type.keys, &keys).await?;
+        let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+        let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
+        let ids: HashSet<String> = bound.iter().flatten().cloned().collect();
+        let mut offers = Vec::new();
+        for entry in registry.current(&Vec::from_iter(ids)).await? {
+            offers.push(binding::offer(registry, entry).await?);
+        }
+
+        let mut skills: Vec<&Offer> =
+            offers.iter().chain(followed.iter().flat_map(|action| &action.skill)).collect();
+        skills.sort_by_key(|offer| &offer.entry.digest);
+        skills.dedup_by_key(|offer| &offer.entry.digest);
+        let mentioned = |name: &str| skills.iter().any(|offer| offer.loaded.skill.mentions(name));
+        let scopes = alert::scopes(view, object_type, &instances, &mentioned, None).await?;
+        let mut alerts = Vec::new();
+        if mentioned("alert") {
+            alerts = alert::unresolved_on(tx, keys.iter()).await?;
+            alerts.retain(|alert| alert.object_type == object_type.id);
+        }
+
+        let places: HashMap<&String, usize> =
+            instances.iter().enumerate().map(|(place, own)| (&own.key, place)).collect();
+        let mut today = HashMap::new();
+        for case in cases {
+            let Some(&place) = places.get(&case.key) else { continue };
+            let mut scope = scopes[place].clone();
+            let alert = alerts.iter().find(|alert| alert.key == case.key);
+            scope.insert("alert".to_owned(), alert.map_or(Value::Null, binding::in_scope));
+            let bound = offers.iter().filter(|offer| bound[place].contains(&offer.entry.id));
+            today.insert(case.id, Today { scope, bound: bound.cloned().collect() });
+        }
+        Ok(today)
+    }
+
+    async fn observe(
+        &self,
+        ledger_tx: &mut LedgerTx<'_>,
+        action: Followed,
+        today: &Fields,
+    ) -> Result<()> {
+        let run = action.run;
+        let before = ledger_tx.run(run)?.clone();
+        let shown_from = self.shown_from(ledger_tx, &action)?;
+        let contract = action.skill.as_ref().and_then(|own| own.loaded.skill.contract.as_ref());
+        let (is_in_data, again) =
+            contract.map_or((false, false), |contract| gate::follow(contract, today, action.sent));
+        let is_vouched = shown_from.zip(self.read_at).is_some_and(|(from, read)| from <= read);
+        let is_shown = is_in_data || is_vouched;
+        ledger_tx.demand(Command::Observe { run, is_shown, again }).await?;
+
+        let after = ledger_tx.run(run)?.clone();
+        let snapshot = self.view.version;
+        if after.is_seen && !before.is_seen {
+            note(self.workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
+        }
+        if after.is_wanted_again && !before.is_wanted_again {
+            let detail = text!("By snapshot {snapshot}, more is needed.", snapshot);
+            note(self.workspace, run, detail)?;
+        }
+        if let Some(from) = shown_from.filter(|_| !after.is_seen && self.follows_source) {
+            let soonest = Time::now().after(Duration::from_secs(1));
+            progress::review_at(&mut ledger_tx.tx, &[action.case], from.max(soonest)).await?;
+        }
+        Ok(())
+    }
+
+    /// From when a read of the source shows it, by an import's word or by `shown_after`.
+    fn shown_from(&self, ledger_tx: &LedgerTx, action: &Followed) -> Result<Option<Time>> {
+        let backends = &self.workspace.config.backends;
+        let steps =
+            ledger_tx.action(action.run)?.steps.iter().filter(|step| step.may_have_effect());
+        let delays: Option<Vec<Duration>> =
+            steps.map(|step| backends.get(&step.call.backend)?.shown_after).collect();
+        let longest = delays.into_iter().flatten().max();
+        // A read that began in the same millisecond may have begun first.
+        let by_backend = longest.map(|delay| Time(action.ended_at.0 + 1).after(delay));
+        Ok(by_backend.into_iter().chain(action.shown_at).min())
+    }
+}
+
+fn reads_clock(offer: &Offer) -> bool {
+    offer.contract().is_ok_and(|contract| contract.expressions().any(|own| own.reads_clock()))
+}
+
+pub(super) fn note(workspace: &Workspace, run: i64, detail: Text) -> Result<()> {
+    Trace::on_record(&workspace.store, run).add(Step::Follow, StepStatus::Done, detail, Vec::new())
+}

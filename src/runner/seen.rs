@@ -1,0 +1,73 @@
+//! A person's word that the data shows an action: for one instance, or for those that a file lists.
+
+use anyhow::{Result, ensure};
+
+use super::review::{self, Review};
+use super::{LedgerTx, Runner};
+use crate::alert::{Affected, cases, progress};
+use crate::graph::BATCH;
+use crate::ledger::Command;
+use crate::protocol::Time;
+use crate::store::{Row, Store, Tx, sql};
+use crate::words::{text, tr};
+use crate::workspace::Subject;
+
+pub async fn mark(runner: &Runner, subject: &Subject, reason: Option<&str>) -> Result<()> {
+    let workspace = &*runner.workspace;
+    let mut tx = workspace.store.begin().await?;
+    let case = cases::current(&mut tx, &subject.object_type, &subject.key).await?;
+    let mut ledger_tx = LedgerTx::load(workspace, tx, case, None).await?;
+    let awaited =
+        ledger_tx.ledger.runs_of(case).filter(|run| run.outcome.is_done() && !run.is_seen);
+    let awaited: Vec<i64> = awaited.map(|run| run.id).collect();
+    ensure!(!awaited.is_empty(), tr!("{key} awaits no action", key = subject.key));
+    for run in awaited {
+        ledger_tx.demand(Command::Observe { run, is_shown: true, again: false }).await?;
+        ledger_tx.audit(&runner.actor, "seen", run, "", reason).await?;
+        review::note(workspace, run, text!("Marked as seen by {actor}.", actor = runner.actor))?;
+    }
+    let view = &workspace.latest_view().await?;
+    let review = Review { workspace, view, read_at: None, follows_source: true };
+    let affected = Affected::from([(subject.object_type.clone(), [subject.key.clone()].into())]);
+    review.of_cases(ledger_tx.tx, Some(&affected)).await?.commit().await
+}
+
+/// An action that took effect, in a case that is still live.
+pub struct Done {
+    pub run: i64,
+    pub case: i64,
+    pub key: String,
+    pub ended_at: Time,
+    /// The data shows it, or will at the next snapshot.
+    pub is_shown: bool,
+}
+
+pub async fn done_for(store: &Store, object_type: &str) -> Result<Vec<Done>> {
+    let select = format!(
+        "SELECT r.id, r.case_id, r.key, r.ended_at, COALESCE(r.seen_at, r.shown_at) AS shown
+           FROM cases c JOIN runs r ON r.case_id = c.id
+          WHERE {} AND c.object_type = $2 AND r.outcome IN ('verified', 'unverified')",
+        cases::is_live()
+    );
+    let read = |row: &Row| {
+        Ok(Done {
+            run: row.get("id")?,
+            case: row.get("case_id")?,
+            key: row.get("key")?,
+            ended_at: row.time("ended_at")?.unwrap_or_default(),
+            is_shown: row.time("shown")?.is_some(),
+        })
+    };
+    sql!(select, Time::now(), object_type).map(store, read).await
+}
+
+/// The source shows these from now on. They are seen with the next snapshot that reads it.
+pub async fn vouch_for(tx: &mut Tx, actions: &[Done]) -> Result<()> {
+    for actions in actions.chunks(BATCH) {
+        let update = sql!("UPDATE runs SET shown_at = $1 WHERE 1 = 1", Time::now());
+        update.and_in("id", actions.iter().map(|action| action.run)).run(tx).await?;
+        let cases: Vec<i64> = actions.iter().map(|action| action.case).collect();
+        progress::review_at(tx, &cases, Time(0)).await?;
+    }
+    Ok(())
+}
