@@ -55,6 +55,8 @@ mod serving;
 mod shared_state;
 #[cfg(unix)]
 mod streaming;
+#[cfg(unix)]
+mod supply;
 mod support;
 #[cfg(unix)]
 mod terminal;

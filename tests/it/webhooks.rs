@@ -135,3 +135,15 @@ fn the_real_alertmanager_opens_and_resolves_an_alert() {
     assert!(add(&format!("--end={}", jiff::Timestamp::now())));
     wait_until("it is resolved", || from_outside(&workspace).is_empty());
 }
+
+#[test]
+fn a_later_start_is_a_new_episode_though_the_last_never_resolved() {
+    let (_workspace, server, token) = listening();
+    let fire = |since: &str| {
+        let labels = json!({"alertname": "Low", "sku": "SUB-001A"});
+        let alert = json!({"status": "firing", "labels": labels, "startsAt": since});
+        fields(&server.post(&token, "/v1/hooks/alertmanager", json!({"alerts": [alert]})), "opened")
+    };
+    let starts = ["2020-01-01T08:00:00Z", "2020-01-01T08:00:00Z", "2020-03-01T08:00:00Z"];
+    assert_eq!(starts.map(fire), ["1", "0", "1"]);
+}

@@ -194,3 +194,14 @@ fn truthful_settling_doubles_no_order(kind: Kind) {
     }
     assert!(rig.rows("audit").iter().any(|entry| fields(entry, "action") == "settle_done"));
 }
+
+#[test]
+fn a_refused_call_that_a_script_went_past_is_not_made_later() {
+    let rig = Rig::idempotent(Kind::Script, "A").with_steps(&["hold", "order"]);
+    rig.replace("skills/act/assets/contract.yaml", "/hold", "'try:/hold'");
+    rig.backend.answer_with(|call| if call.path == "/hold" { REFUSED } else { LANDED });
+    assert_eq!(rig.outcome("run A"), "unknown");
+    rig.answer_orders(Answer::Accept);
+    assert_eq!(rig.outcome("retry 1"), "verified");
+    assert_eq!(rig.taken(), ["/order A 60"]);
+}
