@@ -53,6 +53,7 @@ def main() -> None:
         "console": lambda _: script("console.py"),
         "streaming": streaming,
         "search": search,
+        "year": lambda bench: script("year.py", "--folder", bench.folder),
         "soak": soak.measure,
     }
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)

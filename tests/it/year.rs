@@ -1,0 +1,13 @@
+//! A short version of the simulated year in `benches/year.py`.
+
+use std::process::Command;
+
+use crate::support::{BINARY, Ran};
+
+#[test]
+fn a_plant_gets_the_orders_of_a_min_max_policy_whichever_way_its_data_comes() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/year.py");
+    let short = ["--parts", "16", "--days", "16", "--only", "faults"];
+    let ran = Ran::of(Command::new("python3").args(["-B", script, BINARY]).args(short));
+    assert_eq!(ran.status, 0, "{}{}", ran.stdout, ran.stderr);
+}
