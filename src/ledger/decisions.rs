@@ -44,7 +44,13 @@ pub fn settle(ledger: &Ledger, run: &Run, word: Word) -> Decided {
     run.require(if landed { &[Unknown, Partial] } else { &[Unknown] })?;
     let evidence = if landed { Evidence::Landed } else { Evidence::NotLanded };
     let mut events = Vec::new();
-    for step in &ledger.action_of(run).steps {
+    // A script that failed after its one call leaves just that call to be judged.
+    let is_late = run.reason.as_ref().is_some_and(|own| matches!(own, Reason::AcceptedLate { .. }));
+    if !landed && !is_late && !ledger.action_of(run).is_in_doubt() {
+        events = super::work::doubt(ledger, run, part.unwrap_or(0));
+    }
+    let doubted = ledger.after(&events);
+    for step in &doubted.action_of(run).steps {
         if step.is_in_doubt() && part.is_none_or(|part| part == step.part()) {
             let doubts = step.attempts_ending(&[Evidence::Unknown, Evidence::Unconfirmed]);
             events.extend(doubts.map(|attempt| Event::Learnt {

@@ -47,7 +47,6 @@ async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Ending> {
         (_, Some(Reason::Error { error }), ..) => return Err(error.into()),
         (_, Some(reason), ..) => Ending::new(Outcome::Blocked, reason),
         (_, _, Err(why), _) if has_effect => {
-            doubt(&line.runner, &line.run, line.work.part.number).await?;
             Ending::new(Outcome::Unknown, Reason::ScriptFailedAfterCall { why })
         }
         (_, _, Err(why), _) => Ending::new(Outcome::Failed, Reason::ScriptFailed { why }),

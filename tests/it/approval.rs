@@ -17,7 +17,7 @@ fn waiting() -> Workspace {
 fn a_dry_run_shows_the_call_and_its_arithmetic_and_sends_nothing() {
     let workspace = Workspace::demo();
     workspace.update("MAT-003", "on_order = 10, pack_size = 25");
-    let shown = ["80 - 15 - (10 ?? 0) = 55", "ceil(max([55, null ?? 0]) / 25) * 25 = 75"];
+    let shown = ["80 - 15 - 10 = 55", "ceil(max([55, null ?? 0]) / 25) * 25 = 75"];
     assert_holds(
         &workspace.ok("run MAT-003 --dry-run"),
         &[r#"POST /procurement/order {"sku":"MAT-003","qty":75}"#, shown[0], shown[1]],

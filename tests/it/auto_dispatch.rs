@@ -62,7 +62,7 @@ fn a_failing_backend_is_left_alone_while_others_go_on() {
 }
 
 #[test]
-fn what_was_blocked_rejected_or_snoozed_is_not_tried_over_and_over() {
+fn what_was_covered_rejected_or_snoozed_is_not_tried_over_and_over() {
     let workspace = automatic("");
     workspace.sql(
         "UPDATE materials SET on_order = 8 WHERE sku = 'M0'; UPDATE materials SET safety_stock = 5000 WHERE sku = 'M1'",
@@ -71,7 +71,7 @@ fn what_was_blocked_rejected_or_snoozed_is_not_tried_over_and_over() {
     workspace.ok("snooze M2");
     assert_eq!(
         workspace.fields("dispatch once", "key outcome"),
-        ["M1 needs_approval", "M0 blocked", "M3 verified", "M4 verified"]
+        ["M1 needs_approval", "M3 verified", "M4 verified"]
     );
     workspace.rows("reject 1");
     workspace.ok("build");

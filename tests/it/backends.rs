@@ -187,9 +187,10 @@ fn resolving_an_alert_never_clears_an_unknown() {
     workspace.update("MAT-003", "current_stock = 80");
     assert_eq!(workspace.fields("runs --waiting", "outcome"), ["unknown"]);
     workspace.update("MAT-003", "current_stock = 70");
-    assert_eq!(state(&workspace), "resolved waiting");
-    assert_eq!(workspace.fields("run MAT-003", "outcome"), ["skipped"]);
-    assert_eq!(mock.orders().len(), 1);
+    assert_eq!(state(&workspace), "resolved open", "it recovered, so this is a new shortage");
+    assert_eq!(workspace.fields("run MAT-003", "outcome inputs.qty"), ["verified 10"]);
+    assert_eq!(workspace.fields("runs --waiting", "run outcome"), ["1 unknown"]);
+    assert_eq!(mock.orders().len(), 2);
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn it_follows_other_processes() {
     let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
     terminal.sees("Nothing has been sent");
     workspace.ok("run MAT-003");
-    terminal.sees("POST /procurement/order").sees("● handled");
+    terminal.sees("POST /procurement/order").sees("◔ awaited");
     workspace.ok("bind MAT-003 supplier_expedite");
     terminal.sees("source has changed");
     workspace.ok("build");

@@ -65,3 +65,5 @@ mod upgrade;
 #[cfg(unix)]
 mod webhooks;
 mod workspace;
+#[cfg(unix)]
+mod year;

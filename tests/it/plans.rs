@@ -408,6 +408,6 @@ fn settling_a_scripts_last_call_as_not_done_leaves_its_first_standing() {
     workspace.update("MAT-003", "bound_skill_id = 'outer'");
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["unknown"]);
     assert_eq!(workspace.fields("settle 1 --not-done", "outcome"), ["partial"]);
-    assert_eq!(workspace.fields("retry 1", "outcome"), ["partial"]);
-    assert_eq!(erp.requests().len(), 2);
+    assert_eq!(workspace.fields("retry 1", "outcome"), ["unverified"]);
+    assert_eq!(workspace.fields("calls", "attempts"), ["1", "2"]);
 }

@@ -28,8 +28,9 @@ fn a_covered_shortage_alerts_but_orders_nothing() {
         workspace.fields("candidates A", "excluded.0.reason"),
         ["Stock on order already covers the shortage."]
     );
-    assert_eq!(workspace.fields("run --all", "outcome"), ["blocked"]);
-    assert_eq!(workspace.fields("alerts", "state"), ["open"]);
+    assert!(workspace.rows("run --all").is_empty());
+    assert_eq!(workspace.fields("run A", "outcome"), ["blocked"]);
+    assert_eq!(workspace.fields("alerts", "state stage"), ["open covered"]);
     assert!(workspace.orders().is_empty());
 }
 
@@ -197,7 +198,7 @@ fn a_reservation_ends_with_a_failure_or_after_the_hold_and_never_while_unknown()
     workspace.replace(CONFIG, "hold: 0s", "hold: 1h");
     workspace.update("M0", "current_stock = 0");
     assert_eq!(workspace.fields("run M0", "outcome"), ["verified"]);
-    workspace.update("M0", "current_stock = 100");
+    workspace.update("M0", "safety_stock = 0");
     assert!(!is_free());
 }
 

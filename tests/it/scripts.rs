@@ -50,6 +50,7 @@ fn a_script_that_fails_after_its_call_is_unknown_and_not_run_again() {
         (workspace.orders().len(), workspace.fields("calls", "attempts")),
         (1, vec!["1".to_owned()])
     );
+    assert_eq!(workspace.fields("settle 1 --not-done", "outcome"), ["failed"]);
 }
 
 #[test]

@@ -12,9 +12,9 @@ use crate::terminal::Terminal;
 
 /// Written out, so that a change to the server's own table cannot pass unseen.
 const FOR_VIEWERS: &str = "status check network alerts not_evaluated candidates neighbourhood preview workload runs set_by_hand \
-    prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
+    queue bundles report totals report_csv prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
     search_skills assistants conversation assistant_notes plan_of artifact_content edges events tallies stream /mcp /api/agent-retrieval/v1/mcp /metrics /openapi.json";
-const FOR_DISPATCHERS: &str = "assign note snooze run retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
+const FOR_DISPATCHERS: &str = "assign note snooze mark_seen run run_together retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
 const FOR_OPERATORS: &str = "approve reject pause dispatch bind undo add_skills publish retire rollback build switch_sync \
     compare evaluate_search drop_slot import backup prune reset";
 const FOR_NOBODY: &str = "add_token tokens revoke_token move_state";
@@ -237,7 +237,7 @@ fn attached_consoles_see_each_other_and_come_back_after_a_restart() {
         .sees("y send")
         .send("y")
         .sees("✓ explain");
-    watching.sees("● handled");
+    watching.sees("◔ awaited");
 
     let address = server.address().to_owned();
     drop(server);

@@ -28,7 +28,7 @@ async fn enter_previews_and_only_y_sends() {
     session.press("enter esc").await.hides("y send");
     assert_eq!(session.orders(), []);
 
-    session.press("enter y").await.shows_row(&["MAT-003", "handled"]).shows("✓ explain");
+    session.press("enter y").await.shows_row(&["MAT-003", "awaited"]).shows("✓ explain");
     assert_eq!(session.orders(), [order("MAT-003", 65)]);
     session.press("enter").await.shows("Already handled").shows("y send again");
 }
@@ -124,7 +124,7 @@ async fn snoozing_assigning_and_noting() {
     session
         .shows_row(&["MAT-001", "snoozed"])
         .shows_row(&["MAT-002", "snoozed"])
-        .shows_row(&["MAT-003", "open"]);
+        .shows_row(&["MAT-003", "to act"]);
     session.press("s ctrl-u enter").await.shows_row(&["MAT-002", "open"]);
     session.press(r#"m "wen" enter n"#).await.paste("quit\r\nyes\n").await.press("enter").await;
     session.shows_row(&["MAT-002", "wen"]).shows("¶ quit yes");
@@ -180,7 +180,7 @@ async fn the_queue_holds_an_approval_until_it_is_given() {
 async fn a_waiting_alert_offers_its_decisions() {
     let mut session = needing_approval().await;
     session.press("enter y enter").await.shows("Approve and send");
-    session.press("j enter enter").await.shows("rejected").shows_row(&["MAT-003", "○ open"]);
+    session.press("j enter enter").await.shows("rejected").shows_row(&["MAT-003", "○ to act"]);
     assert_eq!(session.orders(), []);
 }
 
@@ -201,7 +201,7 @@ async fn an_unknown_outcome_is_settled_from_the_queue() {
         .press("enter d enter")
         .await
         .shows("Nothing waits on a person");
-    session.press("1").await.shows_row(&["MAT-003", "handled"]);
+    session.press("1").await.shows_row(&["MAT-003", "awaited"]);
     assert_eq!(session.orders().len(), 1);
 }
 

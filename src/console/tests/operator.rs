@@ -158,7 +158,7 @@ async fn a_reset_needs_its_phrase() {
     session
         .press(r#""reset" enter"#)
         .await
-        .shows_row(&["MAT-003", "○ open"])
+        .shows_row(&["MAT-003", "○ to act"])
         .shows("Nothing has been sent");
 }
 

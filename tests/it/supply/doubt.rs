@@ -10,8 +10,9 @@ fn a_flood_of_alerts_holds_dispatch_until_the_data_is_back() {
     workspace.sql("UPDATE materials SET current_stock = 0");
     workspace.ok("build");
     assert_holds(&workspace.error("dispatch once"), &["opened alerts on 12 of the 12 rows"]);
-    workspace.sql("UPDATE materials SET current_stock = 500 WHERE sku <> 'P00'");
+    workspace.sql("UPDATE materials SET current_stock = 500");
     workspace.ok("build");
+    workspace.update("P00", "current_stock = 0");
     workspace.ok("dispatch once");
     assert_eq!(ordered(&workspace), ["P00 100"]);
 }
@@ -54,7 +55,7 @@ fn a_lost_record_is_refused() {
         } else {
             std::fs::remove_dir_all(workspace.root().join(".signalbox")).unwrap();
         }
-        assert_holds(&workspace.error("run --all"), &["backup"]);
+        assert_holds(&workspace.error("run --all"), &["record of what was ordered", "restore it"]);
     }
 }
 
