@@ -106,9 +106,12 @@ impl Workspace {
             None => self.latest_view().await?,
         };
         let (object_type, instance) = self.resolve(&view, target).await?;
-        let assessor =
-            Assessor { view: &view, registry: &self.registry, near_misses: true, own_run: None };
+        let assessor = Assessor { near_misses: true, ..self.assessor(&view, None) };
         Ok(assessor.assess(object_type, &instance).await?.set)
+    }
+
+    pub fn assessor<'a>(&'a self, view: &'a View<'a>, own_run: Option<i64>) -> Assessor<'a> {
+        Assessor { view, registry: &self.registry, rules: &self.rules, near_misses: false, own_run }
     }
 
     /// What decides whether `skill` may make a call for the run `own_run`.
@@ -165,9 +168,7 @@ impl Workspace {
 
         let offers = || facts.skills.iter().chain(question.pinned);
         let mentioned = |name: &str| offers().any(|offer| offer.loaded.skill.mentions(name));
-        let own_run = question.own_run;
-        let assessor =
-            Assessor { view: &view, registry: &self.registry, near_misses: false, own_run };
+        let assessor = self.assessor(&view, question.own_run);
         let scope = assessor.scope(object_type, &instance, &alerts, &mentioned).await?;
         Ok(Facts { scope, ..facts })
     }

@@ -3,12 +3,13 @@
 use anyhow::Result;
 
 use super::Policy;
-use crate::gate::{self, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Warrant, Worksheet};
-use crate::ledger::{Part, Refusal};
+use super::together::Seat;
+use crate::gate::{self, Basis, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Warrant, Worksheet};
+use crate::ledger::{Overrun, Part, Refusal};
 use crate::plan::{self, Driver, Foreseen, Planner};
 use crate::protocol::{Authority, Outcome, PlannedCall, Reason, Step, StepStatus};
-use crate::runner::{self, Choice, Ending, Refused, Run, Runner, Trace};
-use crate::skill;
+use crate::runner::{self, Applicant, Choice, Ending, Refused, Run, Runner, Trace, spending};
+use crate::{binding, skill};
 use crate::words::{Text, text};
 use crate::workspace::{Question, Subject};
 
@@ -21,6 +22,8 @@ pub struct Setting<'s> {
     pub trace: &'s Trace,
     /// None for a preview.
     pub run: Option<&'s Run>,
+    /// For a run that may share its call.
+    pub seat: Option<&'s Seat>,
 }
 
 pub struct Acted {
@@ -42,7 +45,7 @@ pub enum Reach {
 
 impl<'s> Setting<'s> {
     pub fn of(runner: &'s Runner, policy: &'s Policy, run: &'s Run) -> Self {
-        Self { runner, policy, subject: &run.subject, trace: &run.trace, run: Some(run) }
+        Self { runner, policy, subject: &run.subject, trace: &run.trace, run: Some(run), seat: None }
     }
 
     /// What the gate would say, with nothing traced, stored or sent.
@@ -66,58 +69,94 @@ impl<'s> Setting<'s> {
             }
         };
         choice.sheet = Some(cleared.draft.sheet.clone());
-        let call = Some((cleared.draft.call.clone(), cleared.draft.fingerprint()));
-        let mut notes = cleared.draft.sheet.arithmetic.clone();
-        let waits = cleared.approval.clone().map(|approval| {
-            let mut why = approval.why;
-            if cleared.draft.is_plan() {
-                why = why.and(text!("Its calls: {calls}", calls = cleared.draft.call.body));
-            }
-            let ending = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
-            Ending { awaiting: vec![approval.fingerprint], ..ending }
-        });
-        let passed = match waits {
-            Some(_) => text!("bound, published, inputs valid, approved"),
-            None => text!("bound, published, inputs valid"),
-        };
-
+        let judged = cleared.clone();
+        let call = Some((judged.draft.call.clone(), judged.draft.fingerprint()));
         let Some(run) = self.run.filter(|run| run.case.is_some()) else {
-            if let Some(waits) = waits {
-                return self.stop(choice, call, waits);
+            let overruns = spending::foresee(&self.runner.workspace, &judged.draft.sheet).await?;
+            if judged.approval.is_some() || !overruns.is_empty() {
+                return self.stop(choice, call, self.waiting(&facts, judged, overruns));
             }
-            self.trace.add(Step::Gate, StepStatus::Done, passed, notes)?;
-            let PlannedCall { method, path, body, .. } = cleared.draft.call;
+            let (detail, notes) = self.passed(&judged, false);
+            self.trace.add(Step::Gate, StepStatus::Done, detail, notes)?;
+            let PlannedCall { method, path, body, .. } = judged.draft.call;
             let ending = Ending::new(Outcome::Previewed, Reason::Previewed { method, path, body });
             return Ok(Acted { choice, call, ending, reach: Reach::Stopped });
         };
-        if let Some(held) = &cleared.draft.reservation {
-            let amount = held.amount.normalize();
-            notes.push(text!("reserved {amount} of {key}", amount, key = held.key));
-        }
+
+        let (basis, passed) = (facts.basis(), self.passed(&judged, true));
+        let verdict = match self.seat.zip(cleared.draft.group.clone()) {
+            Some((seat, group)) => {
+                let applicant = Applicant { run: run.clone(), basis, cleared, choice: choice.clone(), passed };
+                seat.wait(group, applicant).await?
+            }
+            None => self.send(run, (&basis, question), cleared, &choice, foreseen, passed).await?,
+        };
+        let ending = match verdict {
+            Ok(ending) => return Ok(Acted { choice, call, ending, reach: Reach::Admitted }),
+            Err(Refusal::NotApproved) => self.waiting(&facts, judged, Vec::new()),
+            Err(Refusal::OverBudget(overruns)) => self.waiting(&facts, judged, overruns),
+            Err(Refusal::Stopped(reason @ Reason::Cancelled { .. })) => Ending::new(Outcome::Rejected, reason),
+            Err(Refusal::Stopped(reason)) => Ending::new(Outcome::Blocked, reason),
+            Err(other) => return Err(Refused(other).into()),
+        };
+        self.stop(choice, call, ending)
+    }
+
+    /// By itself, as one call, a script or a plan.
+    async fn send(
+        self,
+        run: &Run,
+        seen: (&Basis, Question<'_>),
+        cleared: Cleared,
+        choice: &Choice,
+        foreseen: Option<Foreseen>,
+        (detail, notes): (Text, Vec<Text>),
+    ) -> Result<Result<Ending, Refusal>> {
         let terms = (Warrant::Candidate, Part::default(), None);
         let covers = foreseen.as_ref().map(|own| own.awaiting.clone()).unwrap_or_default();
-        let admitted = runner::admit(self.runner, run, (&facts, question), cleared, terms, covers);
-        let mut admission = match (admitted.await?, waits) {
-            (Ok(admission), _) => admission,
-            (Err(Refusal::NotApproved), Some(waits)) => return self.stop(choice, call, waits),
-            (Err(Refusal::Stopped(reason)), _) => {
-                let is_cancelled = matches!(reason, Reason::Cancelled { .. });
-                let outcome = if is_cancelled { Outcome::Rejected } else { Outcome::Blocked };
-                return self.stop(choice, call, Ending::new(outcome, reason));
-            }
-            (Err(other), _) => return Err(Refused(other).into()),
+        let mut admission = match runner::admit(self.runner, run, seen, cleared, terms, covers).await? {
+            Ok(admission) => admission,
+            Err(refusal) => return Ok(Err(refusal)),
         };
         choice.store(&mut admission.ledger_tx, run).await?;
         if let Some(foreseen) = &foreseen {
             plan::record::save(&mut admission.ledger_tx.tx, run.id, &foreseen.plan).await?;
         }
-        self.trace.add(Step::Gate, StepStatus::Done, passed, notes)?;
+        self.trace.add(Step::Gate, StepStatus::Done, detail, notes)?;
         let line = admission.commit().await?;
-        let ending = match foreseen {
+        Ok(Ok(match foreseen {
             Some(Foreseen { plan, .. }) => Box::pin(self.driver(run).drive(plan)).await?,
             None => runner::perform(line).await?,
-        };
-        Ok(Acted { choice, call, ending, reach: Reach::Admitted })
+        }))
+    }
+
+    /// What the trace says of a gate that lets it through.
+    fn passed(self, Cleared { draft, approval }: &Cleared, reserves: bool) -> (Text, Vec<Text>) {
+        let mut notes = draft.sheet.arithmetic.clone();
+        if let Some(held) = draft.reservation.as_ref().filter(|_| reserves) {
+            let amount = held.amount.normalize();
+            notes.push(text!("reserved {amount} of {key}", amount, key = held.key));
+        }
+        match approval {
+            Some(_) => (text!("bound, published, inputs valid, approved"), notes),
+            None => (text!("bound, published, inputs valid"), notes),
+        }
+    }
+
+    /// The grounds come first among what is awaited, and then a waiver for each budget.
+    fn waiting(self, facts: &Facts, Cleared { draft, approval }: Cleared, overruns: Vec<Overrun>) -> Ending {
+        let mut why = approval.map(|approval| approval.why).unwrap_or_default();
+        if draft.is_plan() {
+            why = why.and(text!("Its calls: {calls}", calls = draft.call.body));
+        }
+        let mut reason = Reason::NeedsApproval { why: why.clone() };
+        if !overruns.is_empty() {
+            let currency = &self.runner.workspace.config.currency;
+            reason = Reason::OverBudget { why: spending::in_words(&overruns, &draft.sheet, currency).and(why) };
+        }
+        let grounds = gate::grounds(facts, &draft.sheet, &draft.call);
+        let awaiting = [grounds].into_iter().chain(overruns.into_iter().map(|own| own.waiver));
+        Ending { awaiting: awaiting.collect(), ..Ending::new(Outcome::NeedsApproval, reason) }
     }
 
     pub fn driver(self, run: &Run) -> Driver {
@@ -134,7 +173,7 @@ impl<'s> Setting<'s> {
             Err(reason) => return Ok(Err(reason.into())),
         };
         let config = &self.runner.workspace.config;
-        let mut draft = match runner::examine(config, facts, candidate, proposal).await? {
+        let mut draft = match binding::examine(config, facts.object_type, candidate, proposal).await? {
             Ok(draft) => draft,
             Err(stopped) => return Ok(Err(stopped)),
         };
@@ -193,7 +232,7 @@ impl<'s> Setting<'s> {
             NotBound { .. } | Excluded { .. } | Overtaken | Reserved { .. }
         );
         if matches!(choice.proposal.by, Proposer::Approver(_))
-            && ending.outcome != Outcome::Rejected
+            && !matches!(ending.reason, Reason::Cancelled { .. } | Reason::OverBudget { .. })
         {
             let reason = Box::new(ending.reason);
             ending = Ending::new(Outcome::Blocked, Reason::ApprovalVoid { reason });

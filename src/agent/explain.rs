@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::act::{Acted, Reach};
 use crate::gate::Draft;
-use crate::protocol::{CandidateSet, Fields, NearMiss, Reason, text_of};
+use crate::protocol::{Candidate, CandidateSet, Fields, NearMiss, Reason, text_of};
 use crate::runner::Ending;
 use crate::words::{Text, text};
 
@@ -42,6 +42,11 @@ impl Reasoning {
         })
     }
 
+    /// Why the rule's `choose` favours the skill, if that is what decided.
+    pub fn why(&self) -> Option<Text> {
+        self.set.why.clone().filter(|_| matches!(self.chooser, Chooser::BuiltIn))
+    }
+
     pub fn passed_over(&self) -> Vec<Text> {
         let skills = self.set.candidates.iter().map(|own| &own.skill);
         let others = skills
@@ -65,6 +70,9 @@ impl Reasoning {
         let Some(skill) = &self.chosen else {
             return text!("{key} has no candidate in snapshot {snapshot}.", key, snapshot);
         };
+        if let Some(why) = self.why() {
+            return why;
+        }
         match &self.chooser {
             Chooser::Person => text!("A person chose {skill} for {key}.", skill, key),
             Chooser::Outside => text!("An outside agent chose {skill} for {key}.", skill, key),
@@ -89,10 +97,24 @@ impl Reasoning {
     }
 }
 
+/// The candidates side by side, a line for each.
+pub fn options(set: &CandidateSet, currency: &str) -> Vec<Text> {
+    let line = |candidate: &Candidate| {
+        let score = candidate.score.map(|score| text!("score {score}", score = score.0.round_dp(2).normalize()));
+        let terms = [candidate.quote.in_full(currency)].into_iter().chain(score);
+        Text::join(" · ", terms).labelled(&candidate.skill)
+    };
+    set.candidates.iter().map(line).collect()
+}
+
 /// What was sent, if anything, and what came of it.
 pub fn outcome(acted: Option<&Acted>, ending: &Ending) -> Text {
-    let sent = acted.filter(|own| own.reach == Reach::Admitted).and_then(|own| own.call.as_ref());
-    let Some((call, _)) = sent.filter(|(call, _)| call.method != Draft::PLAN) else {
+    let acted = acted.filter(|own| own.reach == Reach::Admitted);
+    let sheet = acted.and_then(|own| own.choice.sheet.as_ref());
+    // The call of its own line is not the one that went out.
+    let is_shared = sheet.is_some_and(|own| own.skill.contract().is_ok_and(|own| own.group.is_some()));
+    let sent = acted.and_then(|own| own.call.as_ref());
+    let Some((call, _)) = sent.filter(|(call, _)| call.method != Draft::PLAN && !is_shared) else {
         return ending.reason.clone().into();
     };
     text!(

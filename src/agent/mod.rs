@@ -8,9 +8,11 @@ mod outside;
 mod policy;
 mod procedure;
 mod session;
+mod together;
 mod tools;
 mod walk;
 
 pub use outside::{outside_tools, use_tool};
 pub use policy::{BUILT_IN, Policy};
 pub use procedure::{approve, handle, preview, retry, run_skill};
+pub use together::handle_together;

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::act::Setting;
 use super::session::Session;
+use super::together::Seat;
 use super::walk::{Decider, walk};
 use super::{Policy, explain};
 use crate::binding;
@@ -21,6 +22,16 @@ pub async fn handle(
     policy: &Policy,
     request: ask::Run,
     asker: Asker,
+) -> Result<Option<RunRecord>> {
+    handle_at(runner, policy, request, asker, None).await
+}
+
+pub(super) async fn handle_at(
+    runner: &Runner,
+    policy: &Policy,
+    request: ask::Run,
+    asker: Asker,
+    seat: Option<&Seat>,
 ) -> Result<Option<RunRecord>> {
     let workspace = &*runner.workspace;
     let view = workspace.latest_view().await?;
@@ -41,6 +52,7 @@ pub async fn handle(
         asker,
         wish: Wish { alerted, again, after, sets_inputs: !set.is_empty(), dry_run },
         set: set.clone(),
+        gathered: seat.map_or(0, |seat| seat.gathered),
         prompt_digest: policy.is_model().then(|| workspace.config.model.prompt.digest.clone()),
         ..Claimant::person(runner, &policy.name)
     };
@@ -52,7 +64,7 @@ pub async fn handle(
     let by = if policy.is_model() { Proposer::Model } else { Proposer::Engine };
     let wishes =
         Proposal { skill: skill.unwrap_or_default(), set, expect, by, ..Proposal::default() };
-    let setting = Setting::of(runner, policy, &run);
+    let setting = Setting { seat, ..Setting::of(runner, policy, &run) };
     let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
     runner::to_its_end(runner, &run, Box::pin(policy.drive(&mut session, &run))).await.map(Some)
 }
@@ -63,7 +75,7 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
     let (object_type, instance) = runner.workspace.resolve(&view, &request.target).await?;
     let subject = Subject::new(&object_type.id, &instance.key);
     let setting =
-        Setting { runner, policy, subject: &subject, trace: &Trace::default(), run: None };
+        Setting { runner, policy, subject: &subject, trace: &Trace::default(), run: None, seat: None };
     let skill = request.skill.unwrap_or_default();
     let wishes = Proposal { skill, set: request.set, ..Proposal::default() };
     let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
@@ -80,6 +92,7 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
         candidates: reasoning.set,
         by_model: policy.is_model(),
         skill: reasoning.chosen,
+        quote: sheet.as_ref().map(|sheet| sheet.quote(&subject.key)).unwrap_or_default(),
         outcome: ending.outcome,
         reason_code: ending.reason.code().to_owned(),
         reason: ending.reason.into(),
@@ -99,7 +112,7 @@ pub async fn approve(runner: &Runner, policy: &Policy, request: ask::Approve) ->
         return drive(runner, policy, plan::approve(runner, id, begun, ledger_tx, note).await?)
             .await;
     }
-    let grounds = ledger_tx.ledger.run(id).map_err(Refused)?.awaiting.concat();
+    let grounds = ledger_tx.ledger.run(id).map_err(Refused)?.awaiting.first().cloned().unwrap_or_default();
     let run = runner::approve(runner, &mut ledger_tx, id, "", note).await?;
     let proposal = runs::proposal(&mut ledger_tx.tx, id).await?;
     ledger_tx.tx.commit().await?;
@@ -178,24 +191,36 @@ async fn go_on(
 
     let mut ledger_tx = LedgerTx::about(workspace, id).await?;
     let run = runner::resume(runner, &mut ledger_tx, id, asker, &[]).await?;
-    // The gate would stop the call anyway. Asked now, it leaves the run as it was.
+    let mut lines = vec![(run, inputs)];
+    lines.extend(runner::fellows(runner, &ledger_tx, &lines[0].0).await?);
+    // The gate would stop the call anyway. Asked now, it leaves the runs as they were.
     if ledger_tx.action(id)?.is_in_doubt() {
-        let facts =
-            workspace.facts_for(&run.subject, Some(id), &skill, &Warrant::Candidate).await?;
-        gate::permit(&facts, &skill, &Warrant::Candidate)
-            .map_err(|why| Refused(Refusal::CannotResend { run: id, why }))?;
+        for (line, _) in &lines {
+            let facts = workspace.facts_for(&line.subject, Some(line.id), &skill, &Warrant::Candidate).await?;
+            gate::permit(&facts, &skill, &Warrant::Candidate)
+                .map_err(|why| Refused(Refusal::CannotResend { run: id, why }))?;
+        }
     }
     ledger_tx.tx.commit().await?;
+    // After an error, recovery ends the other lines.
     let work = async {
-        let detail = text!("going on from the calls on record, with the same keys and bodies");
-        run.trace.add(Step::Gate, StepStatus::Done, detail, Vec::new())?;
-        let terms = (Warrant::Candidate, Part::default(), None);
-        let ending =
-            runner::perform(Line::resumed(runner, &run, &skill, inputs, terms).await?).await?;
-        let explanation = text!("It was taken up again. {reason}", reason = ending.reason);
-        runner::finish(runner, &run, None, ending, explanation).await
+        let mut resumed = Vec::new();
+        for (line, inputs) in &lines {
+            let detail = text!("going on from the calls on record, with the same keys and bodies");
+            line.trace.add(Step::Gate, StepStatus::Done, detail, Vec::new())?;
+            let terms = (Warrant::Candidate, Part::default(), None);
+            resumed.push(Line::resumed(runner, line, &skill, inputs.clone(), terms).await?);
+        }
+        let mut first = resumed.remove(0);
+        first.fellows = resumed;
+        let mut records = Vec::new();
+        for ((line, _), ending) in lines.iter().zip(runner::perform_all(first).await?) {
+            let explanation = text!("It was taken up again. {reason}", reason = ending.reason);
+            records.push(runner::finish(runner, line, None, ending, explanation).await?);
+        }
+        Ok(records.swap_remove(0))
     };
-    runner::to_its_end(runner, &run, work).await
+    runner::to_its_end(runner, &lines[0].0, work).await
 }
 
 pub async fn run_skill(

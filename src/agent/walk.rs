@@ -52,6 +52,7 @@ async fn attempt(
     let assessment = recall(session).await?;
     let evidence = evidence(session, &assessment).await?;
     let Assessment { set, eligible, .. } = assessment;
+    let mut options = explain::options(&set, &session.setting.runner.workspace.config.currency);
 
     let (chosen, chooser) = match decider {
         _ if !session.wishes.skill.is_empty() => {
@@ -61,7 +62,7 @@ async fn attempt(
         Decider::Guided(conversation) if !eligible.is_empty() => {
             let briefing = session.briefing().await?;
             let (skill, reason) =
-                guided::choose(conversation, &briefing, &evidence, &set.candidates).await?;
+                guided::choose(conversation, &briefing, &evidence, &set, options.clone()).await?;
             (Some(skill), Chooser::Model(reason))
         }
         _ => (set.candidates.first().map(|first| first.skill.clone()), Chooser::BuiltIn),
@@ -72,7 +73,11 @@ async fn attempt(
         trace.add(Step::Select, StepStatus::Failed, reason.clone(), reasoning.passed_over())?;
         return Ok((Ending::new(Outcome::Blocked, reason), reasoning));
     };
-    trace.add(Step::Select, StepStatus::Done, skill.as_str(), reasoning.passed_over())?;
+    if options.len() < 2 {
+        options.clear();
+    }
+    let notes = reasoning.why().into_iter().chain(options).chain(reasoning.passed_over());
+    trace.add(Step::Select, StepStatus::Done, skill.as_str(), notes.collect())?;
 
     let mut execution = Execution { skill_id: skill, ..Execution::default() };
     if let Decider::Outside(asked) = decider {
@@ -80,7 +85,7 @@ async fn attempt(
         execution.entry_shell = asked.entry_shell.clone();
     }
     // Anything but a candidate goes straight to the gate, which says why not.
-    if let Some(offer) = eligible.iter().find(|offer| offer.entry.id == execution.skill_id) {
+    if let Some(offer) = eligible.iter().map(|sheet| &sheet.skill).find(|offer| offer.entry.id == execution.skill_id) {
         let entry = &offer.entry;
         trace.used(tools::shown_load(entry, &offer.loaded));
         let detail = format!("SKILL.md {}", entry.version);
@@ -100,7 +105,7 @@ async fn recall(session: &Session<'_>) -> Result<Assessment> {
     let view = workspace.view(session.version);
     let own_run = setting.run.map(|run| run.id);
     let assessor =
-        Assessor { view: &view, registry: &workspace.registry, near_misses: true, own_run };
+        Assessor { near_misses: true, ..workspace.assessor(&view, own_run) };
     let assessment = assessor.assess(object_type, instance).await?;
     setting.trace.used(tools::shown_recall(&view, object_type, instance, &assessment));
     let detail = explain::recalled(assessment.eligible.len(), view.version);

@@ -22,7 +22,7 @@ pub use list::{
     Brief, alerting, count_not_evaluated, groupings, is_awake, list, not_evaluated, unresolved,
     unresolved_of, unresolved_on,
 };
-pub use rules::Rule;
+pub use rules::{Choose, Rule};
 pub use scope::scopes;
 pub use triage::{Triage, triage};
 

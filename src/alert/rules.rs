@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::MANUAL;
 use crate::bkn::{Condition, Network, Trigger};
-use crate::config::{self, Config, RuleSettings, Written};
-use crate::expr::{Expr, Shape};
+use crate::config::{self, Config, RuleSettings, Translated, Written};
+use crate::expr::{Expr, Saying, Shape, Shapes, Template};
 use crate::protocol::{Fields, Problem, Severity, text_of};
 use crate::words::tr;
+use crate::yaml::Form;
 
 pub struct Rule {
     pub id: String,
@@ -19,9 +20,40 @@ pub struct Rule {
     pub overdue: Option<Duration>,
     /// Whatever is done about one of its alerts waits for approval.
     pub requires_approval: bool,
+    pub choose: Option<Choose>,
     test: Test,
     severity: Grading,
     gauge: Option<(Expr, Expr)>,
+}
+
+pub struct Choose {
+    pub score: Expr,
+    pub because: Option<Saying>,
+}
+
+impl Choose {
+    pub fn mentions(&self, name: &str) -> bool {
+        let because = self.because.iter().flat_map(Saying::expressions);
+        because.chain([&self.score]).any(|own| own.mentions(name))
+    }
+
+    fn read(settings: &RuleSettings, scope: &Shapes, fault: &mut impl FnMut(&Written, String)) -> Option<Self> {
+        let written = settings.choose.as_ref()?;
+        let mut scope = scope.clone();
+        let terms = [("skill", Shape::Text), ("cost", Shape::Number), ("lead_time", Shape::Number)];
+        let option = Shape::Object(terms.into_iter().map(|(name, shape)| (name.to_owned(), shape)).collect());
+        scope.entry("candidate".to_owned()).or_insert(option.clone());
+        let score = Expr::compile(&written.text, &scope, &Shape::Number).map_err(|why| fault(written, why));
+        scope.entry("runner_up".to_owned()).or_insert(option);
+        let mut template = |own: &Written| Template::compile(&own.text, &scope).map_err(|why| fault(own, why)).ok();
+        let because = settings.because.as_ref().and_then(|form| match form {
+            Form::Short(en) => Some(Saying { en: template(en)?, zh: None }),
+            Form::Long(Translated { en, zh }) => {
+                Some(Saying { zh: zh.as_ref().and_then(&mut template), en: template(en)? })
+            }
+        });
+        Some(Self { score: score.ok()?, because })
+    }
 }
 
 enum Test {
@@ -82,6 +114,7 @@ impl Rule {
             .map_err(|error| fault(&settings.object_type, error.to_string()))
             .ok()?;
         let scope = network.scope(object_type);
+        let choose = Choose::read(settings, &scope, &mut fault);
         let mut compile = |written: &Written, wanted| {
             Expr::compile(&written.text, &scope, &wanted).map_err(|why| fault(written, why)).ok()
         };
@@ -101,6 +134,7 @@ impl Rule {
             hold: settings.hold.unwrap_or_default(),
             overdue: settings.overdue,
             requires_approval: false,
+            choose,
             test: Test::Expression(when?),
             severity,
             gauge: level.zip(threshold),
@@ -114,6 +148,7 @@ impl Rule {
             hold: Duration::ZERO,
             overdue: None,
             requires_approval: trigger.requires_approval,
+            choose: None,
             test: Test::Trigger(trigger.condition.clone()),
             severity: Grading::Fixed(trigger.severity),
             gauge: None,

@@ -1,17 +1,19 @@
 //! The candidate set of an instance: its bound skills, less those that cannot run.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::slots::{self, Slot};
-use crate::alert;
+use super::{choice, examine};
+use crate::alert::{self, Choose, Rule};
 use crate::bkn::ObjectType;
-use crate::gate::{self, Offer};
+use crate::gate::{self, Offer, Proposal, Worksheet};
 use crate::graph::{Instance, View};
 use crate::protocol::{Alert, Candidate, CandidateSet, Excluded, Fields, NearMiss};
-use crate::skill::{Entry, Loaded, Registry};
+use crate::skill::{Entry, Loaded, Registry, Working};
 use crate::words::text;
 
 const MAX_NEAR_MISSES: usize = 20;
@@ -19,6 +21,7 @@ const MAX_NEAR_MISSES: usize = 20;
 pub struct Assessor<'a> {
     pub view: &'a View<'a>,
     pub registry: &'a Registry,
+    pub rules: &'a [Rule],
     /// Whether skills that are not bound are weighed too.
     pub near_misses: bool,
     /// A run whose own reservation should not count against it.
@@ -27,8 +30,8 @@ pub struct Assessor<'a> {
 
 pub struct Assessment {
     pub set: CandidateSet,
-    /// One for each of `set.candidates`.
-    pub eligible: Vec<Offer>,
+    /// One for each of `set.candidates`, with the inputs that need nobody's word.
+    pub eligible: Vec<Worksheet>,
     /// The skills that were weighed: those bound, and those unbound that would qualify.
     weighed: Vec<Arc<Loaded>>,
 }
@@ -40,48 +43,80 @@ impl Assessment {
 }
 
 impl Assessor<'_> {
-    pub async fn assess(
-        &self,
-        object_type: &ObjectType,
-        instance: &Instance,
-    ) -> Result<Assessment> {
-        let slots =
-            slots::in_snapshot(self.view, &object_type.id, &[&instance.row]).await?.concat();
-        self.assess_with(object_type, instance, &slots).await
+    pub async fn assess(&self, object_type: &ObjectType, instance: &Instance) -> Result<Assessment> {
+        let mut assessed = self.assess_all(object_type, std::slice::from_ref(instance)).await?;
+        assessed.pop().context("the instance was not assessed")
     }
 
-    /// As if the instance were bound by `slots`.
+    /// With as few reads for a batch of instances as for one.
+    pub async fn assess_all(&self, object_type: &ObjectType, instances: &[Instance]) -> Result<Vec<Assessment>> {
+        let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+        let slots = slots::in_snapshot(self.view, &object_type.id, &rows).await?;
+        self.assess_with(object_type, instances, &slots).await
+    }
+
+    /// As if each instance were bound by its `slots`.
     pub(super) async fn assess_with(
         &self,
         object_type: &ObjectType,
-        instance: &Instance,
-        slots: &[Slot],
-    ) -> Result<Assessment> {
-        let bound = slots::skills(slots);
+        instances: &[Instance],
+        slots: &[Vec<Slot>],
+    ) -> Result<Vec<Assessment>> {
+        let offers = self.offers(object_type, slots).await?;
+        let mut alerts: HashMap<String, Vec<Alert>> = HashMap::new();
+        for alert in alert::unresolved_on(self.view.store, instances.iter().map(|own| &own.key)).await? {
+            if alert.object_type == object_type.id {
+                alerts.entry(alert.key.clone()).or_default().push(alert);
+            }
+        }
+        let mentioned = |name: &str| {
+            offers.iter().any(|offer| offer.loaded.skill.mentions(name))
+                || self.rules.iter().flat_map(|rule| &rule.choose).any(|own| own.mentions(name))
+        };
+        let scopes = alert::scopes(self.view, object_type, instances, &mentioned, self.own_run).await?;
+
+        let mut assessed = Vec::new();
+        for ((instance, slots), mut scope) in instances.iter().zip(slots).zip(scopes) {
+            let alerts = alerts.get(&instance.key).map_or(&[][..], Vec::as_slice);
+            scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
+            let mut found = self.sort_out((object_type, instance), slots, &offers, &scope).await?;
+            // The most pressing alert whose rule has a say.
+            let choose_of = |alert: &Alert| {
+                self.rules.iter().find(|rule| rule.id == alert.rule)?.choose.as_ref()
+            };
+            if let Some(choose) = alerts.iter().find_map(choose_of) {
+                self.rank(&mut found, choose, &scope);
+            }
+            assessed.push(found);
+        }
+        Ok(assessed)
+    }
+
+    async fn offers(&self, object_type: &ObjectType, slots: &[Vec<Slot>]) -> Result<Vec<Offer>> {
+        let bound: BTreeSet<String> = slots.iter().flat_map(|own| slots::skills(own)).collect();
+        let bound = Vec::from_iter(bound);
         let mut entries = Registry::entries(self.view.store, &bound).await?;
         if self.near_misses {
-            let published = self
-                .registry
-                .published(Some(&object_type.id), (MAX_NEAR_MISSES + bound.len()) as i64)
-                .await?;
-            entries.extend(
-                published
-                    .into_iter()
-                    .filter(|entry| !bound.contains(&entry.id))
-                    .take(MAX_NEAR_MISSES),
-            );
+            let most = (MAX_NEAR_MISSES + bound.len()) as i64;
+            let published = self.registry.published(Some(&object_type.id), most).await?;
+            let unbound = published.into_iter().filter(|entry| !bound.contains(&entry.id));
+            entries.extend(unbound.take(MAX_NEAR_MISSES));
         }
         let mut offers = Vec::new();
         for entry in entries {
             offers.push(offer(self.registry, entry).await?);
         }
+        Ok(offers)
+    }
 
-        let alerts = alert::unresolved_of(self.view.store, &object_type.id, &instance.key).await?;
-        let mentioned = |name: &str| offers.iter().any(|offer| offer.loaded.skill.mentions(name));
-        let scope = self.scope(object_type, instance, &alerts, &mentioned).await?;
-        let objection =
-            |offer| gate::qualify(offer, &object_type.id, &scope, false).err().map(|own| own.why);
-
+    async fn sort_out(
+        &self,
+        (object_type, instance): (&ObjectType, &Instance),
+        slots: &[Slot],
+        offers: &[Offer],
+        scope: &Fields,
+    ) -> Result<Assessment> {
+        let qualify = |offer| gate::qualify(offer, &object_type.id, scope, false).map_err(|own| own.why);
         let set = CandidateSet {
             snapshot: self.view.version,
             key: instance.key.clone(),
@@ -97,16 +132,21 @@ impl Assessor<'_> {
                 continue;
             };
             found.weighed.push(Arc::clone(&offer.loaded));
-            if let Some(reason) = objection(offer) {
-                found.set.excluded.push(Excluded { skill, reason, via });
-                continue;
-            }
+            let sheet = match qualify(offer) {
+                Ok(working) => self.work_out(object_type, offer, working).await?,
+                Err(reason) => {
+                    found.set.excluded.push(Excluded { skill, reason, via });
+                    continue;
+                }
+            };
             let Entry { version, description, .. } = offer.entry.clone();
-            found.set.candidates.push(Candidate { skill, version, description, via });
-            found.eligible.push(offer.clone());
+            let quote = sheet.quote(&instance.key);
+            found.set.candidates.push(Candidate { skill, version, description, via, quote, score: None });
+            found.eligible.push(sheet);
         }
-        for offer in offers.iter().filter(|offer| !bound.contains(&offer.entry.id)) {
-            let reason = objection(offer);
+        let bound = slots::skills(slots);
+        for offer in offers.iter().filter(|offer| self.near_misses && !bound.contains(&offer.entry.id)) {
+            let reason = qualify(offer).err();
             let would_qualify = reason.is_none();
             if would_qualify {
                 found.weighed.push(Arc::clone(&offer.loaded));
@@ -115,6 +155,30 @@ impl Assessor<'_> {
             found.set.near_misses.push(NearMiss { skill, would_qualify, reason });
         }
         Ok(found)
+    }
+
+    /// As far as it gets. A script is dear, so it runs only where the terms rest on it.
+    async fn work_out(&self, object_type: &ObjectType, offer: &Offer, working: Working) -> Result<Worksheet> {
+        let proposal = Proposal::default();
+        let sheet = if offer.contract()?.is_quoted_by_script() {
+            let examined = examine(self.registry.config(), Some(object_type), (offer, working), &proposal);
+            Box::pin(examined).await?.map(|draft| draft.sheet)
+        } else {
+            gate::fill(Some(object_type), offer, working, &proposal)
+        };
+        let blank = || Worksheet::of(offer.clone(), Fields::new(), Fields::new());
+        Ok(sheet.unwrap_or_else(|stopped| stopped.sheet.map_or_else(blank, |sheet| *sheet)))
+    }
+
+    fn rank(&self, Assessment { set, eligible, .. }: &mut Assessment, choose: &Choose, scope: &Fields) {
+        let mut options: Vec<_> = set.candidates.drain(..).zip(eligible.drain(..)).collect();
+        for (candidate, _) in &mut options {
+            candidate.score = choice::score(choose, scope, candidate);
+        }
+        options.sort_by_key(|(candidate, _)| choice::rank(candidate));
+        (set.candidates, *eligible) = options.into_iter().unzip();
+        set.choose = Some(choose.score.text().to_owned());
+        set.why = choice::why(choose, scope, &set.candidates, &self.registry.config().currency);
     }
 
     /// What a contract may read of the instance, with only the relations that are `mentioned`.

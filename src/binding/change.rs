@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::history::{self, Edit, Origin};
 use super::slots::{self, Slot};
 use super::{Assessor, Unrecorded, selection};
-use crate::alert;
+use crate::alert::{self, Rule};
 use crate::bkn::ObjectType;
-use crate::graph::{Instance, View};
-use crate::protocol::{BindReport, Reroute, Selection, SkillState, Target, ask};
+use crate::graph::{BATCH, Instance, View};
+use crate::protocol::{BindReport, Outlay, Reroute, Selection, SkillState, Target, ask};
 use crate::skill::{Entry, Registry};
 use crate::source::{Session, Source};
 use crate::words::tr;
@@ -19,6 +19,7 @@ pub struct Binder<'b> {
     /// The latest snapshot, against which the impact is judged.
     pub view: &'b View<'b>,
     pub registry: &'b Registry,
+    pub rules: &'b [Rule],
     pub source: &'b Source,
     pub actor: &'b str,
 }
@@ -176,6 +177,9 @@ impl<'b> Binder<'b> {
     ) -> Result<BindReport> {
         report.rows = plan.iter().map(|planned| planned.edit.shown()).collect();
         report.impact = self.impact(&plan).await?;
+        let reroutes = || report.impact.iter();
+        report.before = Outlay::of(reroutes().filter(|own| own.from.is_some()).map(|own| &own.before));
+        report.after = Outlay::of(reroutes().filter(|own| own.to.is_some()).map(|own| &own.after));
         let Some(origin) = origin.filter(|_| !plan.is_empty()) else { return Ok(report) };
         for Planned { object_type, instance, edit } in &plan {
             slots::write(
@@ -217,6 +221,7 @@ impl<'b> Binder<'b> {
         let assessor = Assessor {
             view: self.view,
             registry: self.registry,
+            rules: self.rules,
             near_misses: false,
             own_run: None,
         };
@@ -233,16 +238,25 @@ impl<'b> Binder<'b> {
                     .await?
                     .into_iter()
                     .collect();
+            let (mut instances, mut old, mut new) = (Vec::new(), Vec::new(), Vec::new());
             for edit in edits.into_iter().filter(|edit| alerting.contains(&edit.key)) {
-                let Some(instance) = self.view.get(&object_type.id, &edit.key).await? else {
-                    continue;
-                };
-                let route = |assessment: super::Assessment| {
-                    assessment.set.candidates.into_iter().next().map(|first| first.skill)
-                };
-                let from = route(assessor.assess_with(object_type, &instance, &edit.before).await?);
-                let to = route(assessor.assess_with(object_type, &instance, &edit.after).await?);
-                impact.extend((from != to).then(|| Reroute { key: edit.key.clone(), from, to }));
+                if let Some(instance) = self.view.get(&object_type.id, &edit.key).await? {
+                    instances.push(instance);
+                    old.push(edit.before.clone());
+                    new.push(edit.after.clone());
+                }
+            }
+            let route = |assessment: super::Assessment| {
+                let first = assessment.set.candidates.into_iter().next();
+                first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
+            };
+            for ((instances, old), new) in instances.chunks(BATCH).zip(old.chunks(BATCH)).zip(new.chunks(BATCH)) {
+                let old = assessor.assess_with(object_type, instances, old).await?;
+                let new = assessor.assess_with(object_type, instances, new).await?;
+                for (old, new) in old.into_iter().zip(new) {
+                    let (key, (from, before), (to, after)) = (old.set.key.clone(), route(old), route(new));
+                    impact.extend((from != to).then_some(Reroute { key, from, to, before, after }));
+                }
             }
         }
         Ok(impact)

@@ -2,6 +2,8 @@
 
 mod candidates;
 mod change;
+mod choice;
+mod examine;
 mod external;
 mod history;
 mod overview;
@@ -11,6 +13,7 @@ mod unrecorded;
 
 pub use candidates::{Assessment, Assessor, in_scope, offer};
 pub use change::Binder;
+pub use examine::examine;
 pub use external::ExternalChanges;
 pub use history::changes;
 pub use overview::{bindings, bound_to};

@@ -52,8 +52,11 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
             let request = ask::MarkSeen { target: key.target(), reason: reason.reason };
             print(&client.ask(request).await?, out)?
         }
-        AlertCommand::Candidates { key, at } => out
-            .record(&client.ask(ask::Candidates { target: key.target(), at }).await?, candidates)?,
+        AlertCommand::Candidates { key, at } => {
+            let set = client.ask(ask::Candidates { target: key.target(), at }).await?;
+            let currency = client.ask(ask::Status {}).await?.currency;
+            out.record(&set, |set| candidates(set, &currency))?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -108,10 +111,11 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
     )
 }
 
-fn candidates(set: &CandidateSet) -> Vec<String> {
+fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
     let row = |label: &str, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
     let eligible = set.candidates.iter().map(|found| {
-        row("candidate", &found.skill, format!("{}, via {}", found.version, found.via))
+        let score = found.score.map(|score| format!(" · score {score}")).unwrap_or_default();
+        row("candidate", &found.skill, format!("{}, via {}: {}{score}", found.version, found.via, found.quote.in_full(currency)))
     });
     let excluded =
         set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.to_string()));
@@ -129,6 +133,7 @@ fn candidates(set: &CandidateSet) -> Vec<String> {
     [
         vec![format!("{} at snapshot {}{none}", title.trim_end(), set.snapshot)],
         aligned(eligible.chain(excluded).chain(unbound)),
+        set.why.iter().map(ToString::to_string).collect(),
     ]
     .concat()
 }

@@ -157,6 +157,13 @@ pub struct Reason {
 }
 
 #[derive(Args)]
+pub struct Since {
+    /// Only since then: a length of time, such as 7d, or a date
+    #[arg(long, value_name = "TIME")]
+    pub since: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Newest {
     /// Only the newest N
     #[arg(long, value_name = "N")]
@@ -236,7 +243,20 @@ pub enum RunCommand {
         #[arg(long)]
         waiting: bool,
         #[command(flatten)]
+        since: Since,
+        #[command(flatten)]
         newest: Newest,
+    },
+    /// List what was sent, and what it cost
+    Report {
+        #[command(flatten)]
+        since: Since,
+        /// Sum it by day, skill, backend, actor, or a property such as a supplier's id
+        #[arg(long, value_name = "WHAT")]
+        by: Option<String>,
+        /// Print it as CSV, for a spreadsheet
+        #[arg(long, conflicts_with = "json")]
+        csv: bool,
     },
     /// Send a run that waits for approval
     Approve {
@@ -314,7 +334,7 @@ pub struct Run {
     /// Show the exact call, and send nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Use this candidate rather than the first
+    /// Use this candidate rather than the one that would be chosen
     #[arg(long)]
     pub skill: Option<String>,
     /// Set a free or editable input

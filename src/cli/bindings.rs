@@ -9,7 +9,7 @@ use clap::error::ErrorKind;
 use super::arguments::{Arguments, BindingCommand, Change};
 use super::output::{self, Output, aligned, oldest_first, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{AuditEntry, BindReport, Rebinding, Selection, Window, ask};
+use crate::protocol::{AuditEntry, BindReport, Quote, Rebinding, Selection, Window, ask};
 
 const LISTED: usize = 20;
 
@@ -31,7 +31,7 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             bind(key, Vec::new(), change, client, out).await?
         }
         BindingCommand::Undo { change, dry_run, reason } => {
-            print(&client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?, out)?
+            print(&client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?, client, out).await?
         }
         BindingCommand::Bindings { of, filter } => {
             let page = client
@@ -144,8 +144,10 @@ async fn bind(
         &client
             .ask(ask::Bind { selection, skills, reason: reason.reason, expect, dry_run })
             .await?,
+        client,
         out,
     )
+    .await
 }
 
 fn skills(names: &[String]) -> String {
@@ -156,17 +158,21 @@ fn row_cells(row: &Rebinding) -> [String; 3] {
     [format!("  {}", row.key), skills(&row.before), format!("→ {}", skills(&row.after))]
 }
 
-fn print(report: &BindReport, out: &Output) -> Result<()> {
+async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()> {
+    let currency = &client.ask(ask::Status {}).await?.currency;
     report.warnings.iter().for_each(|warning| output::warn(warning));
-    out.record(report, |BindReport { change, matched, rows, impact, .. }| {
+    out.record(report, |BindReport { change, matched, rows, impact, before, after, .. }| {
         let capped = |mut lines: Vec<String>| {
             let more = lines.len().saturating_sub(LISTED);
             lines.truncate(LISTED);
             lines.into_iter().chain((more > 0).then(|| format!("  and {more} more")))
         };
-        let route = |skill: &Option<String>| skill.clone().unwrap_or("blocked".to_owned());
+        let route = |skill: &Option<String>, quote: &Quote| {
+            let route = format!("{} {}", skill.as_deref().unwrap_or("blocked"), quote.terms(currency));
+            route.trim_end().to_owned()
+        };
         let reroutes = impact.iter().map(|found| {
-            [format!("  {}", found.key), route(&found.from), format!("→ {}", route(&found.to))]
+            [format!("  {}", found.key), route(&found.from, &found.before), format!("→ {}", route(&found.to, &found.after))]
         });
         let mut lines = vec![match change {
             _ if rows.is_empty() => return vec![format!("Nothing to change. Matched: {matched}.")],
@@ -176,6 +182,9 @@ fn print(report: &BindReport, out: &Output) -> Result<()> {
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
         lines.push(format!("Unresolved alerts that change route: {}", impact.len()));
         lines.extend(capped(aligned(reroutes)));
+        if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
+            lines.push(format!("Spend and mean lead time: {} → {}", before.terms(currency), after.terms(currency)));
+        }
         lines.extend(change.map(|change| {
             format!(
                 "In batch mode, it takes effect at the next `build`. `undo {change}` reverts it."

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::arguments::{DataCommand, Import, SyncCommand};
 use super::output::{self, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
-use crate::protocol::{BuildReport, ImportReport, RowChange, Status, Window, ask};
+use crate::protocol::{BudgetStatus, BuildReport, ImportReport, RowChange, Status, Window, ask};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
@@ -158,6 +158,10 @@ fn status(status: &Status) -> Vec<String> {
             status.waiting, status.attention, status.not_evaluated
         ),
     ];
+    for BudgetStatus { id, per, limit, spent } in &status.budgets {
+        let (spent, limit) = (spent.money(""), limit.money(&status.currency));
+        lines.push(format!("budget {id}: {spent} of {limit} spent this {per}"));
+    }
     lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
         match stream.lag_ms {
             Some(lag) => format!("the stream is connected; its last change took {lag} ms"),

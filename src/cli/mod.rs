@@ -8,6 +8,7 @@ mod data;
 mod generate;
 mod output;
 mod plans;
+mod report;
 mod runs;
 mod screen;
 mod search;

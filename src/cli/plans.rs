@@ -40,7 +40,7 @@ pub async fn run_skill(
     out: &Output,
 ) -> Result<ExitCode> {
     let record = client.ask(request).await?;
-    super::runs::print(&record, client, out).await?;
+    super::runs::print(&record, "", client, out).await?;
     match folder {
         Some(folder) => save(&plan_of(record.run, client).await?, &folder, client, out).await?,
         None => out.say(&format!(

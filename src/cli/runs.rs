@@ -11,7 +11,7 @@ use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::output::{self, Output, oldest_first, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{
-    Decision, DispatchStatus, Outcome, RunRecord, Step, StepStatus, Target, TraceEvent, ask,
+    Bundle, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus, Target, TraceEvent, ask,
     text_of,
 };
 
@@ -37,8 +37,9 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
         RunCommand::Dispatch(command) => dispatch(command, client, out).await?,
         listing => return list(listing, client, out).await.map(|()| ExitCode::SUCCESS),
     };
+    let currency = if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
     for record in &records {
-        print(record, client, out).await?;
+        print(record, &currency, client, out).await?;
     }
     Ok(status(records.iter().all(|record| record.outcome.is_fine())))
 }
@@ -49,12 +50,13 @@ pub fn status(all_fine: bool) -> ExitCode {
 
 async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> {
     match command {
-        RunCommand::Runs { key, of, waiting, newest } => {
+        RunCommand::Runs { key, of, waiting, since, newest } => {
             let runs = client
                 .ask(ask::Runs {
                     target: key.map(|key| of.target(&key)),
                     run: None,
                     waiting,
+                    since: since.since,
                     window: newest.window(),
                 })
                 .await?;
@@ -76,6 +78,9 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                     ]
                 },
             )
+        }
+        RunCommand::Report { since, by, csv } => {
+            super::report::run(ask::ReportCsv { since: since.since, by }, csv, client, out).await
         }
         RunCommand::Cancel { run } => {
             client.ask(ask::Cancel { run: Some(run) }).await?;
@@ -122,7 +127,6 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
 
 async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCode> {
     let Run { keys, of, all, again, dry_run, skill, set, jobs } = arguments;
-    let mut targets = if all { client.ask(ask::Workload { again }).await? } else { Vec::new() };
     if let Some(id) = &of.object_type {
         let known: Vec<String> = client
             .ask(ask::Network {})
@@ -133,15 +137,19 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             .collect();
         ensure!(known.contains(id), "unknown object type `{id}`; use one of: {}", known.join(", "));
     }
-    targets.retain(|target| of.object_type.is_none() || target.object_type == of.object_type);
     // Every key is looked up first, so that a typo in the last one does not leave the job half done.
+    let mut targets = Vec::new();
     for key in &keys {
         let found = client.ask(ask::Neighbourhood { target: of.target(key) }).await?;
         targets.extend(Some(of.target(&found.key)).filter(|target| !targets.contains(target)));
     }
-    if targets.is_empty() {
+    let asked = ask::Bundles { targets: (!all).then_some(targets), again, skill: skill.clone() };
+    let mut bundles = client.ask(asked).await?;
+    bundles.retain(|own| of.object_type.is_none() || own.targets[0].object_type == of.object_type);
+    if bundles.is_empty() {
         out.say("No open alerts.")?;
     }
+    let currency = if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
 
     let stop = RefCell::new(None);
     let request = |target: Target| ask::Run {
@@ -154,21 +162,32 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         ..ask::Run::default()
     };
     let going = || stop.borrow().is_none();
-    let mut runs = stream::iter(targets)
+    let mut runs = stream::iter(bundles)
         .take_while(|_| std::future::ready(going()))
-        .map(|target| {
+        .map(|Bundle { group, targets }| {
             // In a task of its own, or it would stand still, with whatever lock it holds, while a record is printed.
-            let (client, request) = (client.clone(), request(target));
-            tokio::spawn(async move { client.ask(request).await }).map(|joined| joined?)
+            let (client, mut runs) = (client.clone(), Vec::from_iter(targets.into_iter().map(request)));
+            let work = async move {
+                if runs.len() == 1 {
+                    return anyhow::Ok((None, vec![client.ask(runs.remove(0)).await?]));
+                }
+                Ok((group, client.ask(ask::RunTogether { runs }).await?))
+            };
+            tokio::spawn(work).map(|joined| joined?)
         })
         .buffered(jobs.get());
     let mut all_fine = true;
     loop {
         tokio::select! {
             next = runs.next() => match next {
-                Some(Ok(record)) => {
-                    all_fine &= record.outcome.is_fine();
-                    print(&record, client, out).await?;
+                Some(Ok((group, records))) => {
+                    for record in &records {
+                        all_fine &= record.outcome.is_fine();
+                        print(record, &currency, client, out).await?;
+                    }
+                    if let Some(group) = group {
+                        out.say(&order_total(&group, &records, &currency))?;
+                    }
                 }
                 Some(Err(error)) => *stop.borrow_mut() = Some(error),
                 None => return stop.take().map_or(Ok(status(all_fine)), Err),
@@ -185,7 +204,14 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     }
 }
 
-pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<()> {
+/// Of the lines that went out together, or would.
+fn order_total(group: &str, records: &[RunRecord], currency: &str) -> String {
+    let is_line = |own: &&RunRecord| own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed");
+    let outlay = Outlay::of(records.iter().filter(is_line).map(|own| &own.quote));
+    format!("{group}: {} of {} lines in one call, {}", outlay.runs, records.len(), outlay.total(currency))
+}
+
+pub async fn print(record: &RunRecord, currency: &str, client: &Client, out: &Output) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
     record.warnings.iter().for_each(|warning| output::warn(warning));
     let allows = |decision| record.allowed.contains(&decision);
@@ -227,8 +253,11 @@ pub async fn print(record: &RunRecord, client: &Client, out: &Output) -> Result<
                 record.policy, used.prompt, used.completion
             )
         });
+        let terms = record.quote.summary.is_some().then(|| record.quote.in_full(currency).to_string());
+        let is_held_together = record.lines > 1 && (*outcome == Outcome::Unknown || record.reason_code.as_ref().is_some_and(|code| code.starts_with("settled")));
+        let shared = is_held_together.then(|| format!("That goes for all {} lines of its call.", record.lines));
         std::iter::once(head)
-            .chain(next_step.into_iter().chain(policy).map(|line| format!("    {line}")))
+            .chain(terms.into_iter().chain(next_step).chain(shared).chain(policy).map(|line| format!("    {line}")))
             .collect()
     })?;
     if *outcome == Outcome::Previewed && !out.json {

@@ -126,6 +126,11 @@ impl Backends {
         self.0.values().any(|backend| backend.shown_after.is_some())
     }
 
+    /// Whether a call to `called` goes to the backend that is listed as `name`.
+    pub fn is_named(&self, called: &str, name: &str) -> bool {
+        called == name || (name == DEFAULT && !self.0.contains_key(called))
+    }
+
     pub fn all_mock(&self) -> bool {
         self.0.values().all(|backend| backend.address == Address::Mock)
     }

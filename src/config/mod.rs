@@ -3,6 +3,7 @@
 mod agent_file;
 mod assistants;
 mod backends;
+mod budgets;
 mod kafka;
 mod model;
 mod read;
@@ -23,13 +24,14 @@ use regex::{Captures, Regex};
 
 use crate::expr::WrittenExpr;
 use crate::protocol::{Problem, ServerLimits, named_enum};
-use crate::yaml::section;
+use crate::yaml::{Form, section};
 
 pub use agent_file::FILE as AGENT_FILE;
 pub use assistants::{
     ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer,
 };
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
+pub use budgets::{Budget, period_around};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use read::schema;
 pub use sandbox::{SandboxSettings, Size};
@@ -49,6 +51,10 @@ pub struct Config {
     pub backends: Backends,
     pub dispatch: DispatchMode,
     pub auto: AutoLimits,
+    /// Empty if the config names none.
+    pub currency: String,
+    pub timezone: jiff::tz::TimeZone,
+    pub budgets: Vec<Budget>,
     pub sandbox: SandboxSettings,
     pub alerts: Vec<RuleSettings>,
     pub model: ModelSettings,
@@ -91,6 +97,8 @@ section! {
         pub cooldown: Duration = Duration::from_mins(5),
         /// How often in a day it takes up one alert that is open again.
         pub repeats: u32 = 2,
+        /// How long it waits for further alerts that could share a call.
+        pub gather: Duration = Duration::from_secs(3),
         pub doubt: DoubtLimits,
     }
 }
@@ -127,6 +135,18 @@ section! {
         pub hold: Option<Duration>,
         /// A handled alert that lasts this long is marked.
         pub overdue: Option<Duration>,
+        /// Scores each `candidate`, and the lowest wins. Without it, the first candidate does.
+        #[key(schema = WrittenExpr::schema())]
+        pub choose: Option<Written>,
+        /// Why `candidate` won over `runner_up`, in a buyer's words. `{EXPR}` is filled in.
+        pub because: Option<Form<Written, Translated>>,
+    }
+}
+
+section! {
+    pub struct Translated {
+        pub en: Written,
+        pub zh: Option<Written>,
     }
 }
 

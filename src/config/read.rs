@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use super::agent_file::AgentFile;
@@ -13,7 +14,7 @@ use super::source::SourceKeys;
 use super::team::ServerKeys;
 use super::values::texts_by_name;
 use super::{
-    AutoLimits, Backends, Config, DispatchMode, FILE, ModelSettings, RuleSettings, SandboxSettings,
+    AutoLimits, Backends, Budget, Config, DispatchMode, FILE, ModelSettings, RuleSettings, SandboxSettings,
     SearchSettings, SourceSettings, StateAddress, Vars, Webhooks,
 };
 use crate::files;
@@ -35,6 +36,12 @@ section! {
         dispatch: DispatchMode = DispatchMode::Manual,
         /// The brakes on automatic dispatch.
         auto: AutoLimits,
+        /// Of every `cost` and `limit`, such as EUR.
+        currency: Option<String>,
+        /// Such as Asia/Shanghai. By default TZ, or else the system's.
+        timezone: Option<TimeZone>,
+        /// Past one of these, a run waits for an operator.
+        budgets: Vec<Later<'d, Budget>> = Vec::new(),
         sandbox: SandboxKeys<'d>,
         #[key(required = true, schema = json!({"type": ["array", "null"]}))]
         alerts: Vec<Later<'d, RuleSettings>> = Vec::new(),
@@ -91,6 +98,9 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         backends: keys.backends,
         dispatch: keys.dispatch,
         auto: keys.auto,
+        currency: keys.currency.unwrap_or_default(),
+        timezone: keys.timezone.unwrap_or_else(TimeZone::system),
+        budgets: super::budgets::read(&keys.budgets),
         sandbox: SandboxSettings::new(root, keys.sandbox, top.get("sandbox")),
         alerts: rules(&keys.alerts),
         model: ModelSettings::new(root, keys.model, &agent, problems),

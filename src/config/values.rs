@@ -2,13 +2,14 @@
 
 use std::str::FromStr;
 
+use jiff::tz::TimeZone;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::{JsonSchema, schema_for};
 use serde_json::{Value, json};
 
 use super::{DispatchMode, ModelMode, Share, Written};
-use crate::protocol::SyncMode;
+use crate::protocol::{Period, SyncMode};
 use crate::yaml::{FromYaml, Node};
 
 /// The schema of a mapping to texts, where a number or a boolean needs no quotes.
@@ -34,6 +35,18 @@ impl FromYaml<'_> for Share {
 
     fn schema() -> Value {
         json!({"type": ["number", "string"], "minimum": 0, "maximum": 1})
+    }
+}
+
+impl FromYaml<'_> for TimeZone {
+    fn read(node: &Node) -> Option<Self> {
+        let name = node.setting()?;
+        let unknown = |_| format!("this machine knows no time zone `{name}`; name one such as Asia/Shanghai");
+        node.accept(Self::get(&name).map_err(unknown))
+    }
+
+    fn schema() -> Value {
+        String::schema()
     }
 }
 
@@ -77,6 +90,7 @@ fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {
 trait Choice: FromStr<Err = anyhow::Error> + JsonSchema {}
 impl Choice for DispatchMode {}
 impl Choice for ModelMode {}
+impl Choice for Period {}
 impl Choice for SyncMode {}
 
 impl<T: Choice> FromYaml<'_> for T {

@@ -22,6 +22,15 @@ const SNAPSHOTS_KEPT: u64 = 500;
 const CONSUME: &str = "UPDATE materials
     SET current_stock = max(0, current_stock - round(daily_use * $1 / 100.0)) WHERE sku = $2";
 
+/// A unit that is missing on the line is reckoned at ten times its price.
+pub const CHOOSE: &str = "
+    choose: >-
+      candidate.cost + 10 * material.unit_price *
+      max([candidate.lead_time * material.daily_use - material.current_stock, 0])
+    because:
+      en: 'Stock lasts {round(material.current_stock / material.daily_use, 1)} days; {runner_up.skill} takes {round(runner_up.lead_time, 1)}.'
+      zh: '库存可用 {round(material.current_stock / material.daily_use, 1)} 天；{runner_up.skill} 需要 {round(runner_up.lead_time, 1)} 天。'";
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "living-plant")]
 pub struct Options {
@@ -46,11 +55,11 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
     let mode = if auto { "auto" } else { "manual" };
     let dispatch =
-        format!("dispatch: {mode}\nauto: {{rate: 20, per: {}, repeats: 1000}}", ticks(1));
+        format!("dispatch: {mode}\ncurrency: EUR\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}", ticks(1), ticks(2));
     edit(
         crate::config::FILE,
         &[
-            ("hold: 30m", "hold: 0s"),
+            ("hold: 30m", &format!("hold: 0s{CHOOSE}")),
             ("overdue: 48h", &format!("overdue: {}", ticks(10 * TICKS_PER_DAY))),
             ("{url: mock}", &format!("{{url: mock, shown_after: {}}}", ticks(3))),
             ("dispatch: manual", &dispatch),

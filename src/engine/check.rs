@@ -30,6 +30,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         Rule::all(&definition.config, &definition.network, &mut problems);
         let skills = check_skills(&definition, &mut problems)?;
         check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
+        check_budgets(&definition.config, &skills, &mut problems);
         let labels = match &store {
             Some(store) => Registry::labels(store).await?,
             None => Vec::new(),
@@ -203,6 +204,24 @@ async fn check_allowed_skills(
         }
     }
     Ok(())
+}
+
+/// A budget for a misspelt name would limit nothing.
+fn check_budgets(config: &config::Config, skills: &[(String, Skill)], problems: &mut Vec<Problem>) {
+    let ids: Vec<&str> = skills.iter().map(|(_, skill)| skill.id.as_str()).collect();
+    let contracts = skills.iter().filter_map(|(_, skill)| skill.contract.as_ref());
+    let called = contracts.filter_map(|contract| contract.backend.as_deref());
+    let backends: Vec<&str> = called.chain([config::DEFAULT_BACKEND]).collect();
+    for budget in &config.budgets {
+        for (written, known) in [(&budget.skill, &ids), (&budget.backend, &backends)] {
+            let Some(config::Written { text, line }) = written else { continue };
+            if !known.iter().any(|name| name == text || *name == skill::id_of(text)) {
+                let remedy = crate::words::suggest(text, known.iter().copied());
+                let message = format!("no skill in skills/ spends from this budget, for `{text}`; {remedy}");
+                problems.push(Problem::warning(config::FILE, *line, message));
+            }
+        }
+    }
 }
 
 /// The file, line and id of each skill that an assistant lists.

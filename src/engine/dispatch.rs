@@ -1,17 +1,17 @@
 //! Decides which alerts get a run with nobody naming them: `run --all`, and automatic dispatch.
 
-use std::collections::HashSet;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::Engine;
+use super::{Engine, bundles};
 use crate::alert::{self, Brief};
 use crate::config::DispatchMode;
 use crate::gate::{self, Offer};
 use crate::ledger::Asker;
 use crate::protocol::{
-    AlertState, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window, ask,
+    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window, ask,
 };
 use crate::runner::brakes::{self, Brakes};
 use crate::runner::{self, Runner, calls, runs};
@@ -31,14 +31,16 @@ async fn workable(runner: &Runner, again: bool) -> Result<Vec<Brief>> {
     let workspace = &*runner.workspace;
     let view = workspace.latest_view().await?;
     let mut alerts = Vec::new();
-    let mut seen = HashSet::new();
+    let (mut seen, mut actions) = (HashSet::new(), HashSet::new());
     for alert in alert::unresolved(&workspace.store).await? {
         let is_workable = match alert.state {
             AlertState::Open => alert.stage != Stage::Covered,
             AlertState::Handled => again && alert.rule != alert::MANUAL,
-            AlertState::Waiting => {
-                !again && runs::resumable(workspace, &subject(&alert)).await?.is_some()
-            }
+            AlertState::Waiting if !again => match runs::resumable(workspace, &subject(&alert)).await? {
+                // One line takes the whole of a shared call up again.
+                Some(run) if alert.stage == Stage::Unknown => actions.insert(runs::action_of(&workspace.store, run).await?),
+                run => run.is_some(),
+            },
             _ => false,
         };
         let names_nothing = is_workable
@@ -62,35 +64,53 @@ pub async fn status(workspace: &Workspace) -> Result<DispatchStatus> {
     Ok(DispatchStatus { auto, paused: brakes.paused, held, doubtful: !brakes.doubts.is_empty() })
 }
 
-/// One alert at a time, so that the brakes are looked at before every call.
-pub async fn once(engine: &Engine) -> Result<Vec<RunRecord>> {
+/// Since when each group has had a line that is due.
+pub type Gathering = HashMap<String, Instant>;
+
+/// One action at a time, so that the brakes are looked at before every call. With `gathering`, lines
+/// wait a little for others of their group.
+pub async fn once(engine: &Engine, mut gathering: Option<&mut Gathering>) -> Result<Vec<RunRecord>> {
     let workspace = &*engine.workspace;
     let is_auto = workspace.config.dispatch == DispatchMode::Auto;
     ensure!(is_auto, tr!("the config does not say `dispatch: auto`"));
+    let alerts = workable(&engine.runner, false).await?;
+    let bundles = bundles::of(workspace, alerts.iter().map(Brief::target).collect(), None).await?;
+    let alerts: HashMap<Target, Brief> = alerts.into_iter().map(|own| (own.target(), own)).collect();
+    let gathered = gathering.as_deref_mut().map(std::mem::take).unwrap_or_default();
     let mut records = Vec::new();
-    for alert in workable(&engine.runner, false).await? {
-        // Other servers work down the same list, and people act on it.
-        let current =
-            alert::unresolved_of(&workspace.store, &alert.object_type, &alert.key).await?;
-        let listed = (alert.id, alert.state, alert.run);
-        if !current.iter().any(|now| (now.id, now.state, now.run) == listed) {
-            continue;
-        }
+    for Bundle { group, targets } in bundles {
         let brakes = Brakes::read(workspace).await?;
         if brakes.hold_all() {
             break;
         }
-        if is_due(&engine.runner, &alert, &brakes.failing).await? {
-            let (runner, policy) = (engine.runner.clone(), engine.policy.clone());
-            let target = alert.target();
-            let request =
-                ask::Run { target, alerted: true, after: alert.run, ..Default::default() };
-            let work =
-                async move { agent::handle(&runner, &policy, request, Asker::Automatic).await };
-            records.extend(engine.to_the_end(work).await?);
+        let mut requests = Vec::new();
+        for target in targets {
+            let alert = &alerts[&target];
+            if is_unchanged(workspace, alert).await? && is_due(&engine.runner, alert, &brakes.failing).await? {
+                requests.push(ask::Run { target, alerted: true, after: alert.run, ..Default::default() });
+            }
         }
+        if requests.is_empty() {
+            continue;
+        }
+        if let Some((gathering, group)) = gathering.as_deref_mut().zip(group) {
+            let since = gathered.get(&group).copied().unwrap_or_else(Instant::now);
+            if since.elapsed() < workspace.config.auto.gather {
+                gathering.insert(group, since);
+                continue;
+            }
+        }
+        let (runner, policy) = (engine.runner.clone(), engine.policy.clone());
+        let work = async move { agent::handle_together(&runner, &policy, requests, Asker::Automatic).await };
+        records.extend(engine.to_the_end(work).await?);
     }
     Ok(records)
+}
+
+/// Other servers work down the same list, and people act on it.
+async fn is_unchanged(workspace: &Workspace, listed: &Brief) -> Result<bool> {
+    let current = alert::unresolved_of(&workspace.store, &listed.object_type, &listed.key).await?;
+    Ok(current.iter().any(|now| (now.id, now.state, now.run) == (listed.id, listed.state, listed.run)))
 }
 
 /// Without a person, nothing is tried again until there is some reason to expect another outcome.
@@ -101,7 +121,12 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
     if facts.object_type.is_none() {
         return Ok(false);
     }
-    let first = facts.bound.iter().find_map(|skill| gate::candidate(&facts, skill).ok());
+    let mut route = facts.bound.clone();
+    if !failing.is_empty() {
+        let candidates = workspace.candidates(&alert.target(), None).await?.candidates;
+        route = candidates.into_iter().map(|candidate| candidate.skill).collect();
+    }
+    let first = route.iter().find_map(|skill| gate::candidate(&facts, skill).ok());
     let Some(last) = alert.run else {
         return Ok(!calls_any(workspace, first.map(|(offer, _)| offer), failing).await?);
     };

@@ -8,7 +8,7 @@ use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
     RuleSummary, Status, SyncMode, Tallies, Target,
 };
-use crate::runner::{brakes, runs};
+use crate::runner::{brakes, runs, spending};
 use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{alert, graph};
@@ -40,6 +40,7 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     }
     warnings.extend(source_trouble);
     warnings.extend(skills::unusable(workspace).await?);
+    let (spent_today, budgets) = spending::status(store, &workspace.config).await?;
     Ok(Status {
         network: workspace.network.id.clone(),
         mock: workspace.config.backends.all_mock(),
@@ -57,6 +58,9 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         waiting,
         attention: alert::stages::count_attention(store).await?,
         definition_trouble,
+        currency: workspace.config.currency.clone(),
+        spent_today,
+        budgets,
         runs,
         not_evaluated: alert::count_not_evaluated(store).await?,
         groupings: alert::groupings(&workspace.network, &workspace.rules),

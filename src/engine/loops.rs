@@ -98,14 +98,22 @@ fn repeat<F: Future<Output = Result<()>> + Send>(
 }
 
 async fn dispatch_when_due(engine: &Engine) -> Result<()> {
-    let mut notices = engine.notices();
-    Box::pin(engine.builder().ensure_snapshot()).await?;
-    let started = Instant::now();
-    let is_held = Brakes::read(&engine.workspace).await?.hold_all();
-    // A pass that found nothing to do may take a hundredth of the time at most.
-    if is_held || dispatch::once(engine).await?.is_empty() {
-        sleep((started.elapsed() * 99).min(Duration::from_secs(30))).await;
+    let mut gathering = dispatch::Gathering::new();
+    loop {
+        let mut notices = engine.notices();
+        Box::pin(engine.builder().ensure_snapshot()).await?;
+        let started = Instant::now();
+        let is_held = Brakes::read(&engine.workspace).await?.hold_all();
+        let is_idle = is_held || dispatch::once(engine, Some(&mut gathering)).await?.is_empty();
+        if let Some(first) = gathering.values().min().filter(|_| !is_held) {
+            let left = engine.workspace.config.auto.gather.saturating_sub(first.elapsed());
+            sleep(left.min(DISPATCH_EVERY)).await;
+            continue;
+        }
+        // A pass that found nothing to do may take a hundredth of the time at most.
+        if is_idle {
+            sleep((started.elapsed() * 99).min(Duration::from_secs(30))).await;
+        }
+        timeout(DISPATCH_EVERY, notices.recv()).await.ok();
     }
-    timeout(DISPATCH_EVERY, notices.recv()).await.ok();
-    Ok(())
 }

@@ -3,6 +3,7 @@
 mod announce;
 mod as_of;
 mod build;
+mod bundles;
 mod check;
 mod check_plans;
 mod compare;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::build::Builder;
 use super::{
-    Engine, compare, dispatch, housekeeping, import, inspect, queue, relocate, skills,
+    Engine, bundles, compare, dispatch, housekeeping, import, inspect, queue, relocate, skills,
     stream_state, tokens, upkeep,
 };
 use crate::agent;
@@ -19,7 +19,8 @@ use crate::plan;
 use crate::protocol::{
     Alert, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, Target,
 };
-use crate::runner::{self, Runner, brakes, calls, runs, seen};
+use crate::runner::{self, Runner, brakes, calls, report, runs, seen};
+use crate::skill::MAX_LINES;
 use crate::store::audit;
 use crate::words::tr;
 use crate::workspace::{Subject, Workspace};
@@ -92,6 +93,25 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let handled = engine.to_the_end(async move { agent::handle(&runner, &policy, request, asker).await });
             Ok(RunRecord { warnings, ..handled.await?.context("the run was held back")? })
         },
+        Bundles(asked) => {
+            let targets = match asked.targets {
+                Some(targets) => with_types(workspace, targets).await?,
+                None => dispatch::workload(&runner, asked.again).await?,
+            };
+            bundles::of(workspace, targets, asked.skill.as_deref()).await
+        },
+        RunTogether(asked) => {
+            ensure!(asked.runs.len() <= MAX_LINES, tr!("at most {most} runs can go together", most = MAX_LINES));
+            // A misspelt key must not hide what was sent for the others.
+            with_types(workspace, asked.runs.iter().map(|run| run.target.clone()).collect()).await?;
+            let asker = Asker::Routine(runner.actor.clone());
+            let warnings = inspect::cautions(engine, false).await?;
+            let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });
+            Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: warnings.clone(), ..record }).collect())
+        },
+        Report(asked) => report::sent(workspace, asked.since.as_deref()).await,
+        Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
+        ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
         Runs(asked) => unless_unknown(workspace, asked.target.as_ref(), runs::list(&runner, &asked).await?).await,
         Queue(asked) => queue::list(&runner, asked.window).await,
         Approve(asked) => {
@@ -124,7 +144,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             brakes::pause(&runner, asked.paused).await?;
             dispatch::status(workspace).await
         },
-        Dispatch(_) => dispatch::once(engine).await,
+        Dispatch(_) => dispatch::once(engine, None).await,
 
         Bindings(asked) => binding::bindings(&workspace.latest_view().await?, &asked).await,
         Binding(asked) => binder(builder, &workspace.latest_view().await?).current(&asked.target).await,
@@ -195,6 +215,20 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
     })
 }
 
+async fn with_types(workspace: &Workspace, targets: Vec<Target>) -> Result<Vec<Target>> {
+    let view = workspace.latest_view().await?;
+    let mut typed = Vec::new();
+    for target in targets {
+        if target.object_type.is_some() {
+            typed.push(target);
+        } else {
+            let (object_type, instance) = workspace.resolve(&view, &target).await?;
+            typed.push(Target::new(&object_type.id, &instance.key));
+        }
+    }
+    Ok(typed)
+}
+
 /// An empty history of a key that does not exist is an error, not an answer.
 async fn unless_unknown<T>(
     workspace: &Workspace,
@@ -243,6 +277,7 @@ fn binder<'b>(builder: Builder<'b>, view: &'b graph::View<'b>) -> Binder<'b> {
     Binder {
         view,
         registry: &builder.workspace.registry,
+        rules: &builder.workspace.rules,
         source: builder.source,
         actor: builder.actor,
     }

@@ -2,6 +2,7 @@
 
 mod cost;
 mod number;
+mod saying;
 mod shape;
 mod written;
 
@@ -19,6 +20,7 @@ use crate::protocol::Fields;
 use crate::words::{Text, text};
 
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
+pub use saying::{Saying, Template};
 pub use shape::{Shape, Shapes};
 pub use written::WrittenExpr;
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, digest, keep};
-use crate::protocol::{Authority, Plan, Reason};
+use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep};
+use crate::protocol::{Authority, Plan, PlannedCall, Reason};
 use crate::skill::Contract;
 use crate::words::{Text, text};
 
@@ -16,10 +16,7 @@ pub fn judge(
 ) -> Result<Cleared, Stopped> {
     let sheet = &draft.sheet;
     let contract = sheet.skill.contract().map_err(|why| Reason::CannotRun { why })?;
-    let grounds = || {
-        let read = values_read(contract, facts, false);
-        digest(&json!([sheet.skill.entry.digest, draft.call, sheet.inputs, facts.bound, read]))
-    };
+    let grounds = || grounds(facts, sheet, &draft.call);
     let is_unexpected = proposal.expect.as_ref().is_some_and(|own| *own != draft.fingerprint());
     let why = match &proposal.by {
         Proposer::Model if is_unexpected => {
@@ -34,6 +31,12 @@ pub fn judge(
     };
     let approval = why.map(|why| Approval { fingerprint: grounds(), why });
     Ok(Cleared { draft, approval })
+}
+
+/// A digest of all that an approval of this call is for.
+pub fn grounds(facts: &Facts, sheet: &Worksheet, call: &PlannedCall) -> String {
+    let read = sheet.skill.contract().ok().map(|contract| values_read(contract, facts, false));
+    digest(&json!([sheet.skill.entry.digest, call, sheet.inputs, facts.bound, read]))
 }
 
 fn of_alerts(facts: &Facts, by: &Proposer) -> Option<Text> {

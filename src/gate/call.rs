@@ -14,15 +14,27 @@ const PATH_SAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(
 impl Worksheet {
     pub fn draft(mut self) -> Result<Draft, Stopped> {
         self.scope.insert("inputs".to_owned(), self.inputs.clone().into());
-        let worked_out = self
-            .skill
-            .contract()
-            .and_then(|contract| Ok((call(contract, &self)?, reservation(contract, &self.scope)?)));
+        let worked_out = self.skill.contract().and_then(|contract| {
+            Ok((shared_call(&[&self])?, reservation(contract, &self.scope)?, self.group()?))
+        });
         match worked_out {
-            Ok((call, reservation)) => Ok(Draft { sheet: self, call, reservation }),
+            Ok((call, reservation, group)) => Ok(Draft { sheet: self, call, reservation, group }),
             Err(why) => Err(self.stop(Reason::BadCall { why })),
         }
     }
+}
+
+/// The one call for all of `lines`, which agree on their group. The first gives all but `lines`.
+pub fn shared_call(lines: &[&Worksheet]) -> Result<PlannedCall, Text> {
+    let first = lines[0];
+    let contract = first.skill.contract()?;
+    if contract.group.is_none() {
+        return call(contract, first);
+    }
+    let mut sheet = first.clone();
+    let inputs = lines.iter().map(|line| Value::from(line.inputs.clone()));
+    sheet.scope.insert("lines".to_owned(), inputs.collect());
+    call(contract, &sheet)
 }
 
 fn call(contract: &Contract, sheet: &Worksheet) -> Result<PlannedCall, Text> {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Facts, Offer, Proposal, Proposer, Stopped, Worksheet, slots};
+use super::{Offer, Proposal, Proposer, Stopped, Worksheet, slots};
+use crate::bkn::ObjectType;
 use crate::protocol::{Fields, Reason, text_of};
 use crate::skill::{Action, Contract, Origin, Working};
 use crate::words::{Text, suggest, text};
@@ -17,7 +18,7 @@ pub(super) struct Filling {
 
 /// Every input but those of the `prepare` script.
 pub fn fill(
-    facts: &Facts,
+    object_type: Option<&ObjectType>,
     skill: &Offer,
     working: Working,
     proposal: &Proposal,
@@ -27,7 +28,7 @@ pub fn fill(
         Filling { working, inputs: Fields::new(), missing: Vec::new(), unanchored: Vec::new() };
     let filled = match &contract.action {
         Action::EntryShell(line) => {
-            slots::fill(contract, line, facts.object_type, proposal, &mut filling)
+            slots::fill(contract, line, object_type, proposal, &mut filling)
         }
         _ => declared(contract, proposal, &mut filling),
     };

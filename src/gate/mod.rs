@@ -8,6 +8,7 @@ mod call;
 mod candidates;
 mod follow;
 mod inputs;
+mod quote;
 mod slots;
 
 use std::sync::Arc;
@@ -22,10 +23,12 @@ use crate::protocol::{Fields, Outcome, PlannedCall, Reason};
 use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
-pub use approval::{judge, judge_node, reads};
+pub use approval::{grounds, judge, judge_node, reads};
+pub use call::shared_call;
 pub use candidates::{Warrant, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
+pub use quote::{DECIMALS, Group};
 
 /// What is true of one instance, in one snapshot.
 pub struct Facts<'f> {
@@ -48,14 +51,32 @@ pub struct Facts<'f> {
     pub skills: Vec<Offer>,
 }
 
+/// What a judgement rests on, kept to tell later whether it still stands.
+pub struct Basis {
+    pub snapshot: i64,
+    pub entries: Vec<Entry>,
+    scope: Fields,
+    bound: Vec<String>,
+    rules: Vec<String>,
+}
+
 impl Facts<'_> {
-    /// Whether the gate would see in these what it saw in the `other` ones.
+    pub fn basis(&self) -> Basis {
+        Basis {
+            snapshot: self.snapshot,
+            entries: self.skills.iter().map(|offer| offer.entry.clone()).collect(),
+            scope: self.scope.clone(),
+            bound: self.bound.clone(),
+            rules: self.rules.clone(),
+        }
+    }
+}
+
+impl Basis {
+    /// Whether the gate would see in this what it saw in the `other`.
     pub fn is_like(&self, other: &Self) -> bool {
-        let entries = |facts: &Self| -> Vec<Entry> {
-            facts.skills.iter().map(|offer| offer.entry.clone()).collect()
-        };
-        (&self.scope, &self.bound, &self.rules) == (&other.scope, &other.bound, &other.rules)
-            && entries(self) == entries(other)
+        (&self.scope, &self.bound, &self.rules, &self.entries)
+            == (&other.scope, &other.bound, &other.rules, &other.entries)
     }
 }
 
@@ -132,6 +153,7 @@ pub struct Draft {
     pub sheet: Worksheet,
     pub call: PlannedCall,
     pub reservation: Option<Reservation>,
+    pub group: Option<Group>,
 }
 
 impl Draft {

@@ -29,6 +29,7 @@ pub fn claim(
         id,
         case: case.filter(|_| refusal.is_none() && !wish.dry_run),
         action: id,
+        lines: 1,
         outcome: Running,
         reason: None,
         actor: asker.name().to_owned(),
@@ -87,6 +88,7 @@ pub fn in_the_way(obstacle: &Run) -> Reason {
     }
 }
 
+/// A call in doubt goes out again with all its lines, so they are all taken in hand, or none is.
 pub fn resume(
     ledger: &Ledger,
     run: &Run,
@@ -95,6 +97,33 @@ pub fn resume(
     sets_inputs: bool,
     now: Time,
 ) -> Decided {
+    let action = ledger.action_of(run);
+    let lines = if action.is_in_doubt() { ledger.lines_of(run) } else { vec![run] };
+    lines.iter().try_for_each(|line| may_resume(ledger, line))?;
+    let is_asked_for = matches!(asker, Asker::Person(_));
+    for step in action.steps.iter().filter(|step| step.is_in_doubt()) {
+        step.may_resend(ledger.backends.get(&step.call.backend), is_asked_for, now)
+            .map_err(|why| Refusal::CannotResend { run: run.id, why })?;
+    }
+    let is_automatic = *asker == Asker::Automatic;
+    let is_routine =
+        |line: &&Run| line.goes_on && ledger.case_of(line).is_some_and(|case| case.is_alerting);
+    if !(is_asked_for || lines.iter().all(is_routine)) || (is_automatic && ledger.dispatch_room < 1) {
+        return Err(Refusal::HeldBack);
+    }
+    let mut events = Vec::new();
+    for line in lines.into_iter().rev() {
+        // One action takes one place under the rate cap.
+        let is_automatic = is_automatic && line.id == run.id;
+        events.push(Event::Taken { run: line.id, worker: worker.clone(), is_automatic });
+    }
+    if sets_inputs {
+        events.push(Event::Authored { run: run.id, by: asker.name().to_owned() });
+    }
+    Ok(events)
+}
+
+fn may_resume(ledger: &Ledger, run: &Run) -> Result<(), Refusal> {
     let case = ledger.case_of(run);
     // With no instance it had no outside effect, so even one that is done may be done again.
     run.require(if case.is_some() {
@@ -110,22 +139,8 @@ pub fn resume(
         other.id > run.id
             && (run.outcome == Failed || other.is_unsettled() || other.outcome.is_done())
     };
-    if let Some(rival) = ledger.runs_of(run.case).find(is_rival) {
-        return Err(Refusal::Superseded { run: run.id, by: rival.id });
+    match ledger.runs_of(run.case).find(is_rival) {
+        Some(rival) => Err(Refusal::Superseded { run: run.id, by: rival.id }),
+        None => Ok(()),
     }
-    let is_asked_for = matches!(asker, Asker::Person(_));
-    for step in ledger.action_of(run).steps.iter().filter(|step| step.is_in_doubt()) {
-        step.may_resend(ledger.backends.get(&step.call.backend), is_asked_for, now)
-            .map_err(|why| Refusal::CannotResend { run: run.id, why })?;
-    }
-    let is_automatic = *asker == Asker::Automatic;
-    let is_routine = run.goes_on && case.is_some_and(|case| case.is_alerting);
-    if !(is_asked_for || is_routine) || (is_automatic && ledger.dispatch_room < 1) {
-        return Err(Refusal::HeldBack);
-    }
-    let mut events = vec![Event::Taken { run: run.id, worker, is_automatic }];
-    if sets_inputs {
-        events.push(Event::Authored { run: run.id, by: asker.name().to_owned() });
-    }
-    Ok(events)
 }

@@ -1,6 +1,8 @@
 //! What can be asked of the ledger, and what it answers.
 
-use super::{Held, Part, Reservation, Run, Step};
+use rust_decimal::Decimal;
+
+use super::{Charge, Held, Overrun, Part, Reservation, Run, Step};
 use crate::protocol::{Evidence, Outcome, PlannedCall, Reason};
 
 /// A `worker` is the name of a process. Only the one that has a run in hand can work on it.
@@ -56,6 +58,11 @@ pub enum Command {
         worker: String,
         part: Part,
         clearance: Clearance,
+    },
+    /// Makes runs that are admitted the lines of one action, which is the first one's.
+    Join {
+        runs: Vec<i64>,
+        worker: String,
     },
     /// The intent: one attempt at one call.
     Send(Send),
@@ -147,6 +154,9 @@ pub struct Clearance {
     /// Those of later parts, which were shown with it.
     pub covers: Vec<String>,
     pub reservation: Option<Reservation>,
+    /// It calls a backend itself, so its `cost` counts, known or not.
+    pub is_charged: bool,
+    pub cost: Option<Decimal>,
 }
 
 #[derive(Clone, Debug)]
@@ -200,6 +210,16 @@ pub enum Event {
     Released {
         run: i64,
         part: Option<i64>,
+    },
+    Charged(Charge),
+    /// Of one part, or of all. A late reply can make a charge that was given back stand again.
+    Rebooked {
+        run: i64,
+        part: Option<i64>,
+        stands: bool,
+    },
+    Joined {
+        runs: Vec<i64>,
     },
     StepAdded {
         action: i64,
@@ -266,6 +286,7 @@ pub enum Refusal {
         run: i64,
     },
     NotApproved,
+    OverBudget(Vec<Overrun>),
     /// The work may not go ahead.
     Stopped(Reason),
 }

@@ -38,10 +38,14 @@ pub fn reject(ledger: &Ledger, run: &Run, actor: String, note: String) -> Decide
 }
 
 /// A person's word is no check, so what they find done is `unverified`. It is about the attempts in
-/// doubt: one that the backend accepted cannot be settled away.
+/// doubt: one that the backend accepted cannot be settled away. It counts for every line of the call.
 pub fn settle(ledger: &Ledger, run: &Run, word: Word) -> Decided {
     let Word { actor, note, landed, part, remaining } = word;
     run.require(if landed { &[Unknown, Partial] } else { &[Unknown] })?;
+    let lines = ledger.lines_of(run);
+    if let Some(busy) = lines.iter().find(|line| line.outcome == Running) {
+        return Err(Refusal::Stopped(Reason::InHand { run: busy.id }));
+    }
     let evidence = if landed { Evidence::Landed } else { Evidence::NotLanded };
     let mut events = Vec::new();
     // A script that failed after its one call leaves just that call to be judged.
@@ -72,7 +76,10 @@ pub fn settle(ledger: &Ledger, run: &Run, word: Word) -> Decided {
     };
     let reason =
         if landed { Reason::SettledDone { actor } } else { Reason::SettledNotDone { actor } };
-    events.extend(conclude(&settled, run, believes, reason.and(note)));
+    let reason = reason.and(note);
+    for line in lines.into_iter().rev().filter(|line| line.is_unsettled()) {
+        events.extend(conclude(&settled, line, believes, reason.clone()));
+    }
     Ok(events)
 }
 

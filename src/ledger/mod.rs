@@ -8,11 +8,13 @@ mod claims;
 mod commands;
 mod decisions;
 mod follow;
+mod spending;
 mod state;
 mod work;
 
 pub use action::{Action, Backend, Part, Step};
 pub use commands::{Asker, Claim, Clearance, Command, Event, Refusal, Remaining, Send, Wish};
+pub use spending::{Budget, Charge, Overrun};
 pub use state::{Case, Held, Ledger, Reservation, Run};
 
 use crate::protocol::Time;
@@ -42,6 +44,7 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
         Admit { run, worker, part, clearance } => {
             work::admit(ledger, ledger.held(run, &worker)?, &part, clearance)
         }
+        Join { runs, worker } => work::join(ledger, runs, &worker),
         Send(send) => work::send(ledger, ledger.held(send.run, &send.worker)?, send, now),
         Answer { run, step, attempt, evidence } => {
             Ok(work::answer(ledger, ledger.run(run)?, step, attempt, evidence))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
 
-use super::{Action, Backend, Event, Refusal, Step};
+use super::{Action, Backend, Budget, Charge, Event, Refusal, Step};
 use crate::protocol::{AlertState, Outcome, Reason, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,6 +16,9 @@ pub struct Ledger {
     pub actions: BTreeMap<i64, Action>,
     /// Those that stand, whichever case they are for.
     pub reservations: Vec<Held>,
+    pub budgets: Vec<Budget>,
+    /// Those that `budgets` do not count yet.
+    pub charges: Vec<Charge>,
     pub backends: BTreeMap<String, Backend>,
     /// How many more runs automatic dispatch may take up just now.
     pub dispatch_room: i64,
@@ -39,6 +42,8 @@ pub struct Run {
     pub id: i64,
     pub case: Option<i64>,
     pub action: i64,
+    /// How many runs its action serves.
+    pub lines: usize,
     pub outcome: Outcome,
     pub reason: Option<Reason>,
     /// Who started it.
@@ -116,6 +121,15 @@ impl Ledger {
         self.actions.get(&run.action).unwrap_or(&NOTHING_SENT)
     }
 
+    /// The runs that its action serves, as far as they are loaded. It comes first itself.
+    pub fn lines_of<'l>(&'l self, run: &'l Run) -> Vec<&'l Run> {
+        if run.lines == 1 {
+            return vec![run];
+        }
+        let others = self.runs.values().filter(|own| own.action == run.action && own.id != run.id);
+        [run].into_iter().chain(others).collect()
+    }
+
     pub fn case_of(&self, run: &Run) -> Option<&Case> {
         self.cases.get(&run.case?)
     }
@@ -173,6 +187,16 @@ impl Ledger {
             Event::Released { run, part } => self
                 .reservations
                 .retain(|held| held.run != run || part.is_some_and(|part| part != held.part)),
+            Event::Charged(charge) => self.charges.push(charge),
+            Event::Rebooked { run, part, stands } => {
+                let is_meant = |own: &&mut Charge| own.run == run && part.is_none_or(|part| part == own.part);
+                self.charges.iter_mut().filter(is_meant).for_each(|own| own.stands = stands);
+            }
+            Event::Joined { runs } => {
+                for run in &runs {
+                    self.change_run(*run, |run| (run.action, run.lines) = (runs[0], runs.len()));
+                }
+            }
             Event::StepAdded { action, step } => {
                 let steps = &mut self.actions.entry(action).or_default().steps;
                 steps.insert(steps.partition_point(|other| other.number < step.number), step);

@@ -1,12 +1,21 @@
 //! A run that is in hand: what it may send, what it learns, and how it ends.
 
 use super::claims::in_the_way;
-use super::{Clearance, Decided, Event, Held, Ledger, Part, Refusal, Run, Send, Step};
+use super::{Charge, Clearance, Decided, Event, Held, Ledger, Part, Refusal, Run, Send, Step};
 use crate::protocol::{CallState, Evidence, Outcome, Reason, Time};
 use crate::words::text;
 
 pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> Decided {
     let mut events = pass(ledger, run, clearance.gate)?;
+    if clearance.is_charged {
+        let mut overruns = ledger.overruns(part, clearance.cost);
+        overruns.retain(|overrun| !run.approved.contains(&overrun.waiver));
+        if !overruns.is_empty() {
+            return Err(Refusal::OverBudget(overruns));
+        }
+        let charge = Charge { run: run.id, part: part.number, amount: clearance.cost, stands: true };
+        events.push(Event::Charged(charge));
+    }
     if clearance.approval.is_some_and(|fingerprint| !run.approved.contains(&fingerprint)) {
         return Err(Refusal::NotApproved);
     }
@@ -39,6 +48,16 @@ pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> D
     Ok(events)
 }
 
+pub fn join(ledger: &Ledger, runs: Vec<i64>, worker: &str) -> Decided {
+    for id in &runs {
+        let run = ledger.held(*id, worker)?;
+        if !run.has_passed || run.lines > 1 || !ledger.action_of(run).steps.is_empty() {
+            return Err(Refusal::Stopped(Reason::NotRepeated));
+        }
+    }
+    Ok(vec![Event::Joined { runs }])
+}
+
 /// What holds for everything that a run is about to do.
 fn pass(ledger: &Ledger, run: &Run, gate: Result<(), Reason>) -> Decided {
     if let Some(actor) = run.cancelled_by.clone() {
@@ -55,7 +74,15 @@ fn pass(ledger: &Ledger, run: &Run, gate: Result<(), Reason>) -> Decided {
 
 pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
     let Send { part, step: number, call, gate, is_asked_for, .. } = send;
-    let mut events = pass(ledger, run, gate)?;
+    // A line that is out of hand may have been ordered again by now.
+    let lines = ledger.lines_of(run);
+    if lines.len() != run.lines {
+        return Err(Refusal::NotInHand);
+    }
+    let mut events = Vec::new();
+    for line in lines {
+        events.extend(pass(ledger, ledger.held(line.id, &run.worker)?, gate.clone())?);
+    }
     let action = ledger.action_of(run);
     let backend = ledger.backends.get(&call.backend);
     // Under a new key, a script's own second try or a node's would act twice.
@@ -107,14 +134,21 @@ pub fn answer(
         return Vec::new();
     }
     let is_contradicted = known.last() == Some(&Evidence::NotLanded);
-    if run.outcome != Outcome::Running && (is_contradicted || run.outcome == Outcome::Unknown) {
-        let call = format!("{} {}", step.call.method, step.call.path);
-        let known = ledger.after(&events);
-        events.extend(conclude(&known, run, Outcome::Unknown, Reason::AcceptedLate { call }));
+    let call = format!("{} {}", step.call.method, step.call.path);
+    let known = ledger.after(&events);
+    for line in ledger.lines_of(run) {
+        if is_contradicted {
+            events.push(Event::Rebooked { run: line.id, part: Some(step.part()), stands: true });
+        }
+        if line.outcome == Outcome::Running || !(is_contradicted || line.outcome == Outcome::Unknown) {
+            continue;
+        }
+        let reason = Reason::AcceptedLate { call: call.clone() };
+        events.extend(conclude(&known, line, Outcome::Unknown, reason));
         // Runs that were started in the belief that it had not landed go no further.
-        for later in ledger.runs_of(run.case).take_while(|later| later.id > run.id) {
+        for later in ledger.runs_of(line.case).take_while(|later| later.id > line.id) {
             if later.is_unsent() || (later.outcome == Outcome::Running && !later.has_passed) {
-                let reason = Reason::InDoubt { run: run.id };
+                let reason = Reason::InDoubt { run: line.id };
                 events.extend(conclude(ledger, later, Outcome::Blocked, reason));
             }
         }
@@ -136,7 +170,11 @@ pub fn release(ledger: &Ledger, run: &Run, part: i64) -> Vec<Event> {
     if ledger.action_of(run).part(part).may_have_effect() {
         return Vec::new();
     }
-    vec![Event::Released { run: run.id, part: Some(part) }]
+    give_back(run, Some(part)).into()
+}
+
+fn give_back(run: &Run, part: Option<i64>) -> [Event; 2] {
+    [Event::Released { run: run.id, part }, Event::Rebooked { run: run.id, part, stands: false }]
 }
 
 pub fn end(
@@ -188,7 +226,7 @@ fn close(
     }
     let outcome = action.outcome(believes);
     if run.case.is_some() && !action.may_have_effect() && !outcome.is_done() {
-        events.push(Event::Released { run: run.id, part: None });
+        events.extend(give_back(run, None));
     }
     events.push(Event::Ended { run: run.id, outcome, reason, awaiting, goes_on });
     events

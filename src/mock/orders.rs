@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use super::Order;
 
 const ORDER: &str = "/procurement/order";
+const ORDERS: &str = "/procurement/orders";
 const SWAP: &str = "/mes/swap";
 const EXPEDITE: &str = "/supplier/expedite";
-pub const ROUTES: [&str; 3] = [ORDER, SWAP, EXPEDITE];
+pub const ROUTES: [&str; 4] = [ORDER, ORDERS, SWAP, EXPEDITE];
 
 pub fn validate(path: &str, body: &Value) -> Result<(), String> {
     let text = |name: &str| {
@@ -25,6 +26,11 @@ pub fn validate(path: &str, body: &Value) -> Result<(), String> {
     };
     match path {
         ORDER => text("sku").and(positive("qty")),
+        ORDERS => {
+            let lines = body["lines"].as_array().filter(|lines| !lines.is_empty());
+            let lines = text("supplier_id").and(lines.ok_or("`lines` must be a list".to_owned()))?;
+            lines.iter().try_for_each(|line| validate(ORDER, line))
+        }
         EXPEDITE => text("sku").and(text("supplier_id")).and(positive("sla_hours")),
         _ if text("from_sku")? == text("to_sku")? => {
             Err("`from_sku` and `to_sku` must differ".to_owned())
@@ -38,6 +44,7 @@ pub fn validate(path: &str, body: &Value) -> Result<(), String> {
 pub fn number(path: &str, body: &Value, serial: usize) -> String {
     match path {
         ORDER => format!("PO-{}-{serial:04}", body["sku"].as_str().unwrap_or_default()),
+        ORDERS => format!("PO-{}-{serial:04}", body["supplier_id"].as_str().unwrap_or_default()),
         EXPEDITE => format!("EXP-{serial:04}"),
         _ => format!("MES-{serial:04}"),
     }
@@ -45,7 +52,7 @@ pub fn number(path: &str, body: &Value, serial: usize) -> String {
 
 pub fn reply(order: &Order) -> Value {
     match order.path.as_str() {
-        ORDER => json!({"status": "submitted", "po_number": order.number}),
+        ORDER | ORDERS => json!({"status": "submitted", "po_number": order.number}),
         EXPEDITE => {
             json!({"status": "expedite_requested", "sla_hours": order.body["sla_hours"], "reference": order.number})
         }

@@ -143,7 +143,7 @@ impl Driver {
         trace.add(step, status, node.reason.clone(), notes)?;
         runner::release(&self.runner, &self.run, node.first_call).await?;
         match trouble {
-            Trouble::NeedsApproval { fingerprint, .. } => progress.awaiting.push(fingerprint),
+            Trouble::NeedsApproval { fingerprints, .. } => progress.awaiting.extend(fingerprints),
             Trouble::Barred(reason) => progress.barred = Some(reason),
             trouble => {
                 progress.first_trouble.get_or_insert((id, trouble.observation()));

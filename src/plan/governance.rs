@@ -115,7 +115,7 @@ impl<'p> Planner<'p> {
         }
         let proposal =
             Proposal { set, by: Proposer::Plan, inputs: Fields::new(), ..Proposal::default() };
-        match runner::examine(&self.workspace.config, &facts, (skill, working), &proposal).await? {
+        match crate::binding::examine(&self.workspace.config, facts.object_type, (skill, working), &proposal).await? {
             Ok(draft) => Ok((gate::judge_node(plan, &node.spec.node, draft), facts)),
             Err(stopped) if stopped.sheet.is_none() => {
                 Err(Trouble::DoesNotApply(stopped.reason.into()))

@@ -16,7 +16,7 @@ use crate::protocol::{
     Fields, Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
     short_digest,
 };
-use crate::runner::{self, Ending, Line, MAX_ROUNDS, Refused};
+use crate::runner::{self, Ending, Line, MAX_ROUNDS, Refused, spending};
 use crate::sandbox::Files;
 use crate::words::{Text, text};
 
@@ -44,7 +44,7 @@ pub enum Trouble {
     Barred(Reason),
     InDoubt(Text),
     NeedsApproval {
-        fingerprint: String,
+        fingerprints: Vec<String>,
         why: Text,
     },
     Error(anyhow::Error),
@@ -215,10 +215,11 @@ impl Driver {
             node.sent = cleared.draft.call.body.clone();
             self.trace_handoff(node)?;
             let approval = cleared.approval.clone();
-            let arithmetic = cleared.draft.sheet.arithmetic.clone();
+            let sheet = cleared.draft.sheet.clone();
+            let arithmetic = sheet.arithmetic.clone();
             let warrant = governance::warrant(plan, node.origin, skill);
             let terms = (warrant, part_of(node), Some(Arc::clone(folder)));
-            let seen = (&facts, governance::question(skill));
+            let seen = (&facts.basis(), governance::question(skill));
             let admitted = runner::admit(&self.runner, &self.run, seen, cleared, terms, Vec::new());
             let trace = |status, detail| self.run.trace.add(Step::Gate, status, detail, arithmetic);
             match (admitted.await?, approval) {
@@ -229,7 +230,16 @@ impl Driver {
                 }
                 (Err(Refusal::NotApproved), Some(approval)) => {
                     let why = approval.why.and(text!("It would send {body}.", body = node.sent));
-                    return Err(Trouble::NeedsApproval { fingerprint: approval.fingerprint, why });
+                    return Err(Trouble::NeedsApproval { fingerprints: vec![approval.fingerprint], why });
+                }
+                (Err(Refusal::OverBudget(overruns)), approval) => {
+                    let currency = &self.workspace().config.currency;
+                    let (own, why) = approval.map(|own| (own.fingerprint, own.why)).unzip();
+                    let why = spending::in_words(&overruns, &sheet, currency)
+                        .and(why.unwrap_or_default())
+                        .and(text!("It would send {body}.", body = node.sent));
+                    let waivers = overruns.into_iter().map(|overrun| overrun.waiver);
+                    return Err(Trouble::NeedsApproval { fingerprints: waivers.chain(own).collect(), why });
                 }
                 (
                     Err(Refusal::Stopped(lost @ (Reason::Overtaken | Reason::Reserved { .. }))),

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::{Planner, artifacts, foresee, governance, record};
 use crate::alert;
-use crate::binding::Assessor;
 use crate::bkn::SKILLS;
 use crate::gate::{self, Offer, Proposal, Worksheet};
 use crate::protocol::{
@@ -110,8 +109,7 @@ pub async fn draft(
     let mut subject = Subject::new(SKILLS, "drafted");
     let mut scope = Fields::new();
     if let Some((object_type, instance)) = &found {
-        let registry = &workspace.registry;
-        let assessor = Assessor { view: &view, registry, near_misses: false, own_run: None };
+        let assessor = workspace.assessor(&view, None);
         let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
         let mentioned =
             |name: &str| specs.iter().flat_map(skill::expressions).any(|own| own.contains(name));

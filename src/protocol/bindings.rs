@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Fields, Target, Time};
+use super::{Amount, Fields, Outlay, Quote, Target, Time};
 use crate::words::Text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -13,6 +13,9 @@ pub struct CandidateSet {
     pub candidates: Vec<Candidate>,
     pub excluded: Vec<Excluded>,
     pub near_misses: Vec<NearMiss>,
+    /// The rule's expression that put the candidates in order, and why the first one won.
+    pub choose: Option<String>,
+    pub why: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -22,6 +25,10 @@ pub struct Candidate {
     pub description: String,
     /// The relation that links it.
     pub via: String,
+    #[serde(flatten)]
+    pub quote: Quote,
+    /// By the rule's `choose`. The lowest wins.
+    pub score: Option<Amount>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -94,6 +101,10 @@ pub struct Reroute {
     pub key: String,
     pub from: Option<String>,
     pub to: Option<String>,
+    #[serde(default)]
+    pub before: Quote,
+    #[serde(default)]
+    pub after: Quote,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -103,6 +114,11 @@ pub struct BindReport {
     pub matched: usize,
     pub rows: Vec<Rebinding>,
     pub impact: Vec<Reroute>,
+    /// What the alerts of `impact` come to on their old routes, and on their new ones.
+    #[serde(default)]
+    pub before: Outlay,
+    #[serde(default)]
+    pub after: Outlay,
     pub warnings: Vec<String>,
 }
 

@@ -5,6 +5,7 @@
 mod alerts;
 mod bindings;
 mod library;
+mod money;
 mod plans;
 mod reason;
 mod requests;
@@ -17,12 +18,14 @@ mod workspace;
 use std::fmt;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use alerts::*;
 pub use bindings::*;
 pub use library::*;
+pub use money::*;
 pub use plans::*;
 pub use reason::*;
 pub use requests::*;
@@ -134,12 +137,12 @@ impl Time {
         if self.0 > now.0 + Self::SLACK { Duration::MAX } else { now.since(self) }
     }
 
-    /// A date or a time as a person types it. With no offset, it is local.
-    pub fn typed(text: &str) -> anyhow::Result<Self> {
+    /// A date or a time as a person types it. With no offset, it is in `zone`.
+    pub fn typed(text: &str, zone: &TimeZone) -> anyhow::Result<Self> {
         let text = text.trim();
         let instant = text.parse::<jiff::Timestamp>().or_else(|_| {
             let local: jiff::civil::DateTime = text.replace('/', "-").parse()?;
-            Ok::<_, jiff::Error>(local.to_zoned(jiff::tz::TimeZone::system())?.timestamp())
+            Ok::<_, jiff::Error>(local.to_zoned(zone.clone())?.timestamp())
         });
         let Ok(instant) = instant else {
             anyhow::bail!(crate::words::tr!(
@@ -150,9 +153,26 @@ impl Time {
         Ok(Self(instant.as_millisecond()))
     }
 
+    /// The start of a stretch that a person gives by its length, as in `7d`, or by its first moment.
+    pub fn typed_since(text: &str, zone: &TimeZone) -> anyhow::Result<Self> {
+        if let Ok(span) = humantime::parse_duration(text.trim()) {
+            return Ok(Self::now().before(span));
+        }
+        Self::typed(text, zone).map_err(|_| {
+            anyhow::anyhow!(crate::words::tr!(
+                "`{text}` is neither a length of time, such as 7d, nor a date, such as 2026-01-31",
+                text
+            ))
+        })
+    }
+
     /// In the machine's time zone, by a `strftime` pattern.
     pub fn local(self, pattern: &str) -> String {
-        self.timestamp().to_zoned(jiff::tz::TimeZone::system()).strftime(pattern).to_string()
+        self.in_zone(&TimeZone::system()).strftime(pattern).to_string()
+    }
+
+    pub fn in_zone(self, zone: &TimeZone) -> jiff::Zoned {
+        self.timestamp().to_zoned(zone.clone())
     }
 
     fn timestamp(self) -> jiff::Timestamp {

@@ -74,6 +74,7 @@ reasons! {
     NeedsInput { names: Vec<String> } = "needs_input",
         text!("It needs a value for {names}.", names = names.join(", "));
     NeedsApproval { why: Text } = "needs_approval", why.clone();
+    OverBudget { why: Text } = "over_budget", why.clone();
     NotAsPreviewed = "not_as_previewed",
         text!("The call is no longer the one that was previewed; nothing was sent.");
     GroundsChanged = "grounds_changed",

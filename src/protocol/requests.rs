@@ -57,9 +57,20 @@ requests! {
         /// It came off a list of alerts: if they have resolved since, skip it rather than open a manual one.
         #[serde(default)] alerted: bool,
     } -> RunRecord, Dispatcher;
-    /// Newest first.
+    /// Sorts `targets`, or else the workload, by the calls that they would share. The order is kept.
     #[derive(Default)]
-    Runs { target: Option<Target>, run: Option<i64>, #[serde(default)] waiting: bool, #[serde(default)] window: Window } -> Vec<RunRecord>, Viewer;
+    Bundles { targets: Option<Vec<Target>>, #[serde(default)] again: bool, skill: Option<String> } -> Vec<Bundle>, Viewer;
+    /// As `Run` for each, but those that agree on their skill's `group` share one call.
+    RunTogether { runs: Vec<Run> } -> Vec<RunRecord>, Dispatcher;
+    /// Newest first. `since` is a length of time, such as `7d`, or a date.
+    #[derive(Default)]
+    Runs { target: Option<Target>, run: Option<i64>, #[serde(default)] waiting: bool, since: Option<String>, #[serde(default)] window: Window } -> Vec<RunRecord>, Viewer;
+    /// What was sent, oldest first.
+    Report { since: Option<String> } -> Vec<SentRun>, Viewer;
+    /// The same, summed by `day`, `skill`, `backend`, `actor` or a property.
+    Totals { since: Option<String>, by: String } -> Vec<Total>, Viewer;
+    /// Either of them, as CSV that is safe to open in a spreadsheet.
+    ReportCsv { since: Option<String>, by: Option<String> } -> String, Viewer;
     /// All that needs a person, the most pressing first.
     Queue { #[serde(default)] window: Window } -> Vec<Waiting>, Viewer;
     Approve { run: i64, reason: Option<String> } -> RunRecord, Operator;

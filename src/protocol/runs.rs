@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use super::{CandidateSet, Fields, Target, Time, named_enum};
+use super::{CandidateSet, Fields, Quote, Target, Time, named_enum};
 use crate::words::Text;
 
 named_enum! {
@@ -95,6 +95,13 @@ pub struct RunRecord {
     /// What the asker may decide about it now.
     #[serde(default)]
     pub allowed: Vec<Decision>,
+    #[serde(flatten)]
+    pub quote: Quote,
+    /// Runs with the same `action` went out in one call, which had this many `lines`.
+    #[serde(default)]
+    pub action: i64,
+    #[serde(default)]
+    pub lines: i64,
     pub inputs: Fields,
     pub result: Value,
     pub snapshot: i64,
@@ -217,6 +224,12 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CallRecord {
     pub run: i64,
+    /// Every run that it serves, `run` first.
+    #[serde(default)]
+    pub runs: Vec<i64>,
+    /// Of `run`, but with the cost of all `runs`.
+    #[serde(flatten)]
+    pub quote: Quote,
     pub backend: String,
     pub method: String,
     pub path: String,
@@ -243,6 +256,8 @@ pub struct CallRecord {
 pub struct Preview {
     pub candidates: CandidateSet,
     pub skill: Option<String>,
+    #[serde(flatten)]
+    pub quote: Quote,
     /// `previewed` if it can be sent; else `needs_approval`, `needs_input` or `blocked`.
     pub outcome: Outcome,
     pub reason: Text,

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DispatchStatus, Time, named_enum};
+use super::{Amount, BudgetStatus, DispatchStatus, Time, named_enum};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Status {
@@ -28,6 +28,12 @@ pub struct Status {
     /// Alerts that seem taken care of, and that a person should look at.
     #[serde(default)]
     pub attention: i64,
+    #[serde(default)]
+    pub currency: String,
+    #[serde(default)]
+    pub spent_today: Amount,
+    #[serde(default)]
+    pub budgets: Vec<BudgetStatus>,
     /// Runs on record.
     pub runs: i64,
     pub not_evaluated: i64,

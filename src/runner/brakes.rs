@@ -125,12 +125,13 @@ async fn places_left<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result
 }
 
 /// Askers take turns here, or several servers could each take the last place under the cap.
-pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits) -> Result<i64> {
+/// The places of runs that are `gathered` to share a call with the asker's do not count against it.
+pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits, gathered: i64) -> Result<i64> {
     tx.take_turn("rate cap").await?;
     if is_paused(&mut *tx).await? || !doubt::in_force(&mut *tx).await?.is_empty() {
         return Ok(0);
     }
-    places_left(tx, limits).await
+    Ok(places_left(tx, limits).await? + gathered)
 }
 
 /// A run counts from the moment that it is taken up, since it may be about to send.
@@ -147,6 +148,12 @@ pub(super) async fn use_place(tx: &mut Tx, run: i64, now: Time) -> Result<()> {
 pub(super) async fn give_place_back(tx: &mut Tx, run: i64) -> Result<()> {
     let delete = "DELETE FROM dispatches WHERE at = $2 AND run_id = $1";
     sql!(delete, run, FOREVER).run(tx).await.map(drop)
+}
+
+/// For the further lines of a shared call, which is one action.
+pub(super) async fn give_places_back(tx: &mut Tx, runs: &[i64]) -> Result<()> {
+    let delete = sql!("DELETE FROM dispatches WHERE 1 = 1").and_in("run_id", runs.iter().copied());
+    delete.run(tx).await.map(drop)
 }
 
 /// A backend that refuses one request is in working order. These refuse whatever is asked.

@@ -2,15 +2,35 @@
 
 use anyhow::Result;
 
-use crate::protocol::{CallRecord, PlannedCall, Time, Window};
+use super::{runs, spending};
+use crate::protocol::{Amount, CallRecord, PlannedCall, Time, Window};
 use crate::store::{Row, Store, sql};
 use crate::words::Text;
 
 /// Newest first.
 pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec<CallRecord>> {
-    let select = sql!("SELECT c.*, r.key FROM calls c JOIN runs r ON r.id = c.run_id WHERE 1 = 1");
-    let query = select.and_equal("c.run_id", run).push("ORDER BY c.id DESC").window(window);
-    query.map(store, record).await
+    let mut query = sql!(
+        "SELECT c.*, r.key, r.skill, r.inputs, r.summary, r.cost, r.lead_time, r.lines
+           FROM calls c JOIN runs r ON r.id = c.run_id WHERE 1 = 1"
+    );
+    if let Some(run) = run {
+        let run = query.bind(run);
+        query = query.push(format!("AND c.run_id = (SELECT action_id FROM runs WHERE id = {run})"));
+    }
+    let mut calls = Vec::new();
+    for row in query.push("ORDER BY c.id DESC").window(window).all(store).await? {
+        let mut call = record(&row)?;
+        if row.get::<i64>("lines")? > 1 {
+            let select = sql!("SELECT id, cost FROM runs WHERE action_id = $1 ORDER BY id", call.run);
+            let read = |row: &Row| Ok((row.get::<i64>("id")?, spending::amount(row, "cost")?));
+            let lines = select.map(store, read).await?;
+            call.runs = lines.iter().map(|(run, _)| *run).collect();
+            let costs = lines.iter().map(|(_, cost)| cost.map(|cost| cost.0));
+            call.quote.cost = costs.sum::<Option<_>>().map(Amount);
+        }
+        calls.push(call);
+    }
+    Ok(calls)
 }
 
 pub async fn any_live(store: &Store) -> Result<bool> {
@@ -31,6 +51,8 @@ fn record(row: &Row) -> Result<CallRecord> {
     let in_prose = row.get::<Option<String>>("error")?.map(Text::from);
     Ok(CallRecord {
         run: row.get("run_id")?,
+        runs: vec![row.get("run_id")?],
+        quote: runs::quote(row)?,
         backend,
         method,
         path,

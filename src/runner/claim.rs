@@ -21,6 +21,8 @@ pub struct Claimant {
     pub wakes: bool,
     /// The inputs that the asker sets.
     pub set: Vec<(String, String)>,
+    /// How many runs wait to share a call with this one.
+    pub gathered: i64,
 }
 
 impl Claimant {
@@ -32,6 +34,7 @@ impl Claimant {
             prompt_digest: None,
             wakes: true,
             set: Vec::new(),
+            gathered: 0,
         }
     }
 }
@@ -69,7 +72,7 @@ pub async fn claim(
     let mut ledger_tx = LedgerTx::load(workspace, tx, case, None).await?;
     if is_automatic {
         ledger_tx.ledger.dispatch_room =
-            brakes::room(&mut ledger_tx.tx, &workspace.config.auto).await?;
+            brakes::room(&mut ledger_tx.tx, &workspace.config.auto, claimant.gathered).await?;
     }
     let wakes = claimant.wakes || !ledger_tx.ledger.cases.values().any(|case| case.is_alerting);
     let subject = Subject::new(&object_type.id, &instance.key);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{LedgerTx, Run, Runner, brakes, runs};
 use crate::ledger::{Asker, Command, Remaining};
-use crate::protocol::{Reason, RunRecord};
+use crate::protocol::{Fields, Reason, RunRecord};
 use crate::store::{audit, sql};
 use crate::workspace::Subject;
 
@@ -37,7 +37,7 @@ pub async fn resume(
 ) -> Result<Run> {
     if asker == Asker::Automatic {
         let limits = &runner.workspace.config.auto;
-        ledger_tx.ledger.dispatch_room = brakes::room(&mut ledger_tx.tx, limits).await?;
+        ledger_tx.ledger.dispatch_room = brakes::room(&mut ledger_tx.tx, limits, 0).await?;
     }
     let worker = runner.workspace.store.locks().process();
     let sets_inputs = !set.is_empty();
@@ -51,6 +51,19 @@ pub async fn resume(
     };
     ledger_tx.audit(asker.name(), action, run, &as_typed(set), None).await?;
     Ok(Run { is_asked_for, ..in_hand(runner, ledger_tx, run)? })
+}
+
+/// The other lines of a shared call that were taken in hand with `run`.
+pub async fn fellows(runner: &Runner, ledger_tx: &LedgerTx<'_>, run: &Run) -> Result<Vec<(Run, Fields)>> {
+    let mut fellows = Vec::new();
+    if ledger_tx.action(run.id)?.is_in_doubt() {
+        for line in ledger_tx.ledger.lines_of(ledger_tx.run(run.id)?).into_iter().skip(1) {
+            let row = runs::row(&runner.workspace.store, line.id).await?;
+            let RunRecord { object_type, key, inputs, .. } = runs::record(&row)?;
+            fellows.push((runner.hold(line, Subject { object_type, key }), inputs));
+        }
+    }
+    Ok(fellows)
 }
 
 pub(super) fn as_typed(set: &[(String, String)]) -> String {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tracing::Instrument;
 
+use super::spending::millionths;
 use super::{Ending, LedgerTx, Run, Runner, runs};
 use crate::alert::progress;
 use crate::gate::{self, Proposal, Worksheet};
@@ -29,9 +30,11 @@ impl Choice {
         let inputs = self.sheet.as_ref().map(|sheet| sheet.inputs.clone()).unwrap_or_default();
         let follow =
             self.sheet.as_ref().and_then(|sheet| sheet.skill.contract().ok()?.follow.as_ref());
+        let quote = self.sheet.as_ref().map(|sheet| sheet.quote(&run.subject.key)).unwrap_or_default();
         let update = sql!(
             "UPDATE runs SET snapshot = $2, skill = $3, version = $4, digest = $5, inputs = $6,
-                             proposal = $7, scope_then = $8, seen_within = $9 WHERE id = $1",
+                             proposal = $7, scope_then = $8, seen_within = $9, summary = $10,
+                             cost = $11, lead_time = $12 WHERE id = $1",
             run.id,
             self.snapshot,
             entry.map(|entry| &entry.id),
@@ -40,7 +43,10 @@ impl Choice {
             Param::json(&inputs)?,
             Param::json(&self.proposal)?,
             self.sheet.as_ref().and_then(gate::scope_then).map(|then| then.to_string()),
-            follow.and_then(|follow| follow.within).map(millis)
+            follow.and_then(|follow| follow.within).map(millis),
+            Param::json(&quote.summary)?,
+            millionths(quote.cost.map(|cost| cost.0)),
+            millionths(quote.lead_time.map(|days| days.0))
         );
         update.run(&mut ledger_tx.tx).await.map(drop)
     }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::spending::{self, Account};
 use super::{Trace, brakes, load, runs};
 use crate::alert::progress::{self, Progress};
 use crate::alert::reservations;
@@ -26,6 +27,8 @@ pub struct LedgerTx<'w> {
 #[derive(Default)]
 pub(super) struct Details {
     pub opening: Option<Opening>,
+    /// Of every charge that is made here.
+    pub account: Option<Account>,
     /// These are for the first run that ends. Its explanation is otherwise its reason.
     pub trace: Option<Trace>,
     pub result: Option<Value>,
@@ -83,8 +86,12 @@ impl<'w> LedgerTx<'w> {
     }
 
     pub(super) async fn within(workspace: &'w Workspace, mut tx: Tx, run: i64) -> Result<Self> {
-        let case = runs::row(&mut tx, run).await?.get("case_id")?;
-        Self::load(workspace, tx, case, Some(run)).await
+        let row = runs::row(&mut tx, run).await?;
+        if row.get::<i64>("lines")? == 1 {
+            return Self::load(workspace, tx, row.get("case_id")?, Some(run)).await;
+        }
+        let cases = load::cases_of_actions((&mut tx).into(), &[row.get("action_id")?]).await?;
+        Self::load_many(workspace, tx, &cases, &[]).await
     }
 
     /// A refusal changes nothing.
@@ -151,6 +158,21 @@ impl<'w> LedgerTx<'w> {
                     progress::review_soon(&mut self.tx, Some(Stage::Blocked)).await?;
                 }
                 return Ok(());
+            }
+            Event::Charged(charge) => {
+                let account = self.details.account.clone().context("the charge has no account")?;
+                spending::insert(&charge, account, now)
+            }
+            Event::Rebooked { run, part, stands } => {
+                let count = spending::rebook(run, part, stands).run(&mut self.tx).await?;
+                if count == 0 || part.is_none() {
+                    return Ok(());
+                }
+                spending::total_up_plan(run)
+            }
+            Event::Joined { runs } => {
+                let update = "UPDATE runs SET action_id = $1, lines = $2 WHERE 1 = 1";
+                sql!(update, runs[0], i64::try_from(runs.len())?).and_in("id", runs)
             }
             Event::Seen { run } => {
                 sql!("UPDATE runs SET seen_at = $2 WHERE id = $1", run, now)
@@ -278,7 +300,10 @@ impl<'w> LedgerTx<'w> {
     async fn announce(&mut self, run: &Run, statement: crate::store::Query) -> Result<()> {
         let record = statement.map(&mut self.tx, runs::record).await?.pop();
         let mut record = record.context("the run was not stored")?;
-        record.allowed = self.ledger.allowed(run, "", Time::now());
+        // Each line of a shared call would weigh all the others again.
+        if run.lines == 1 {
+            record.allowed = self.ledger.allowed(run, "", Time::now());
+        }
         self.record_progress(run.case).await?;
         if let Some(case) = run.case.filter(|_| run.outcome.is_done()) {
             let latest = graph::latest(&mut self.tx).await?.map(|latest| latest.version);

@@ -8,16 +8,14 @@ use tokio::sync::Mutex;
 use tracing::Instrument;
 
 use super::{LedgerTx, Refused, Run, Runner, load};
-use crate::alert::reservations;
-use crate::gate::{self, Cleared, Facts, Offer, Warrant, Worksheet};
+use crate::gate::{self, Basis, Offer, Warrant, Worksheet};
 use crate::graph;
-use crate::ledger::{self, Clearance, Command, Part, Refusal};
+use crate::ledger::{self, Command, Part, Refusal};
 use crate::protocol::{CallState, Evidence, Fields, PlannedCall, Reason};
 use crate::sandbox::Files;
-use crate::skill::{Action, Entry, Registry};
+use crate::skill::{Action, Registry};
 use crate::store::{Param, Row, Tx, sql};
 use crate::transport::Reply;
-use crate::workspace::Question;
 
 const MAX_TRIES: usize = 3;
 /// A backend that asks for a longer pause gets no further try.
@@ -65,14 +63,16 @@ pub struct Line {
     pub runner: Runner,
     pub run: Run,
     pub work: Work,
+    /// The other runs that its one call serves.
+    pub fellows: Vec<Line>,
+    /// What the gate last permitted the work by.
+    permitted: Mutex<Option<Basis>>,
     /// Held for the whole of a call, so that calls go one at a time and in a repeatable order.
     pub(super) progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// What the gate last permitted the work by: a snapshot, and the skills' current versions.
-    permitted: Option<(i64, Vec<Entry>)>,
     /// Committed together with the admission.
     first: Option<Intent>,
     pub exchanges: Vec<Exchange>,
@@ -85,84 +85,6 @@ enum Next {
     /// The record has its answer.
     Replay(Exchange),
     Stop(Reason),
-}
-
-/// Work that the ledger has let in. The caller may add to the transaction.
-pub struct Admission<'r> {
-    pub ledger_tx: LedgerTx<'r>,
-    line: Line,
-}
-
-impl Admission<'_> {
-    pub async fn commit(self) -> Result<Line> {
-        self.ledger_tx.tx.commit().await.map(|()| self.line)
-    }
-}
-
-/// `facts` are the answer to `question` that the gate judged by. `covers` are the approvals of later
-/// parts that come with this one's.
-pub async fn admit<'r>(
-    runner: &'r Runner,
-    run: &Run,
-    (facts, question): (&Facts<'_>, Question<'_>),
-    Cleared { draft, approval }: Cleared,
-    (warrant, part, files): Terms,
-    covers: Vec<String>,
-) -> Result<Result<Admission<'r>, Refusal>> {
-    let workspace = &*runner.workspace;
-    let contract = draft.sheet.skill.contract()?;
-    let is_one_call = matches!(contract.action, Action::Http { .. }) && !draft.is_plan();
-    let call = is_one_call.then_some(draft.call);
-    let has_effects = warrant != Warrant::Harmless;
-    let mut line = Line::new(runner, run, Work { sheet: draft.sheet, warrant, part, call, files });
-    let mut ledger_tx = LedgerTx::of_own(workspace, run).await?;
-
-    // A stream makes new snapshots all the time, mostly about other rows.
-    let mut progress = Progress::default();
-    let stamp = stamp_of(facts);
-    if has_effects && !still_stands(&mut ledger_tx.tx, &stamp).await? {
-        if !workspace.facts(&run.subject, question).await?.is_like(facts) {
-            return Ok(Err(Refusal::Stopped(Reason::Overtaken)));
-        }
-    } else if question.own_run.is_some() {
-        progress.permitted = Some(stamp);
-    }
-    if let Some(wanted) = &draft.reservation {
-        ledger_tx.ledger.reservations = reservations::lock(&mut ledger_tx.tx, wanted).await?;
-    }
-    let clearance = Clearance {
-        gate: line.permit(&mut ledger_tx.tx, &mut progress).await?,
-        has_effects,
-        approval: approval.map(|approval| approval.fingerprint),
-        covers,
-        reservation: draft.reservation,
-    };
-    let worker = run.worker.clone();
-    let part = line.work.part.clone();
-    ledger_tx.tx.require_lease(&worker).await?;
-    if let Err(refusal) =
-        ledger_tx.decide(Command::Admit { run: run.id, worker, part, clearance }).await?
-    {
-        return Ok(Err(refusal));
-    }
-    if let Some(call) = &line.work.call {
-        match line.intend(&mut ledger_tx, line.work.part.number + 1, call, Ok(()), false).await? {
-            Ok(intent) => progress.first = Some(intent),
-            Err(reason) => return Ok(Err(Refusal::Stopped(reason))),
-        }
-    }
-    line.progress = Mutex::new(progress);
-    Ok(Ok(Admission { ledger_tx, line }))
-}
-
-fn stamp_of(facts: &Facts) -> (i64, Vec<Entry>) {
-    (facts.snapshot, facts.skills.iter().map(|offer| offer.entry.clone()).collect())
-}
-
-async fn still_stands(tx: &mut Tx, (snapshot, entries): &(i64, Vec<Entry>)) -> Result<bool> {
-    let ids: Vec<String> = entries.iter().map(|entry| entry.id.clone()).collect();
-    Ok(graph::latest(&mut *tx).await?.is_some_and(|latest| latest.version == *snapshot)
-        && Registry::entries(tx, &ids).await? == *entries)
 }
 
 impl Line {
@@ -181,14 +103,35 @@ impl Line {
         let sheet = Worksheet::of(skill.clone(), inputs, scope);
         let mut call = None;
         if matches!(contract.action, Action::Http { .. }) {
-            let mut sent = load::action(&workspace.store, run.id).await?.part(part.number).steps;
+            let mut sent = load::action(&workspace.store, run.action).await?.part(part.number).steps;
             call = Some(sent.pop().context("the run has no call to send again")?.call);
         }
         Ok(Self::new(runner, run, Work { sheet, warrant, part, call, files }))
     }
 
-    fn new(runner: &Runner, run: &Run, work: Work) -> Self {
-        Self { runner: runner.clone(), run: run.clone(), work, progress: Mutex::default() }
+    pub(super) fn new(runner: &Runner, run: &Run, work: Work) -> Self {
+        let (fellows, permitted, progress) = Default::default();
+        Self { runner: runner.clone(), run: run.clone(), work, fellows, permitted, progress }
+    }
+
+    /// This one, and then its fellows.
+    pub fn all(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.fellows)
+    }
+
+    /// For work that is one call, adds its intent to the transaction that admits it.
+    pub(super) async fn begin(&mut self, ledger_tx: &mut LedgerTx<'_>) -> Result<Result<(), Reason>> {
+        let Some(call) = &self.work.call else { return Ok(Ok(())) };
+        let intent = self.intend(ledger_tx, self.work.part.number + 1, call, Ok(()), false).await?;
+        Ok(intent.map(|intent| self.progress.get_mut().first = Some(intent)))
+    }
+
+    /// Locks and loads the case of every line.
+    pub(super) async fn ledger_tx(&self) -> Result<LedgerTx<'_>> {
+        if self.fellows.is_empty() {
+            return LedgerTx::of_own(&self.runner.workspace, &self.run).await;
+        }
+        LedgerTx::about(&self.runner.workspace, self.run.id).await
     }
 
     /// The inner error says why the call was not made. After one, no other is.
@@ -242,7 +185,7 @@ impl Line {
         if let Some(intent) = progress.first.take() {
             return Ok(Next::Send(intent));
         }
-        let mut ledger_tx = LedgerTx::of_own(&self.runner.workspace, &self.run).await?;
+        let mut ledger_tx = self.ledger_tx().await?;
         let action = ledger_tx.action(self.run.id)?;
         let on_record = match action.step(step).filter(|own| own.call == *call) {
             Some(own) if own.has(&[Evidence::Accepted]) => Some(CallState::Accepted),
@@ -260,7 +203,10 @@ impl Line {
             let key = row.get("idempotency_key")?;
             return Ok(Next::Replay(Exchange { call: call.clone(), key, reply, state }));
         }
-        let gate = self.permit(&mut ledger_tx.tx, progress).await?;
+        let mut gate = Ok(());
+        for line in self.all() {
+            gate = gate.and(line.permit(&mut ledger_tx.tx).await?);
+        }
         ledger_tx.tx.require_lease(&self.run.worker).await?;
         match self.intend(&mut ledger_tx, step, call, gate, is_asked_for).await? {
             Ok(intent) => ledger_tx.tx.commit().await.map(|()| Next::Send(intent)),
@@ -269,9 +215,10 @@ impl Line {
     }
 
     /// What the gate says now. No snapshot or release can be committed while `tx` is open.
-    async fn permit(&self, tx: &mut Tx, progress: &mut Progress) -> Result<Result<(), Reason>> {
-        if let Some(stamp) = &progress.permitted
-            && still_stands(tx, stamp).await?
+    pub(super) async fn permit(&self, tx: &mut Tx) -> Result<Result<(), Reason>> {
+        let mut permitted = self.permitted.lock().await;
+        if let Some(basis) = &*permitted
+            && Self::still_stands(tx, basis).await?
         {
             return Ok(Ok(()));
         }
@@ -282,8 +229,15 @@ impl Line {
             .facts_for(&self.run.subject, Some(self.run.id), &sheet.skill, warrant)
             .await?;
         let verdict = gate::permit(&facts, &sheet.skill, warrant);
-        progress.permitted = verdict.is_ok().then(|| stamp_of(&facts));
+        *permitted = verdict.is_ok().then(|| facts.basis());
         Ok(verdict)
+    }
+
+    /// Its snapshot is still the latest, and its skills' versions are still the current ones.
+    pub(super) async fn still_stands(tx: &mut Tx, basis: &Basis) -> Result<bool> {
+        let ids: Vec<String> = basis.entries.iter().map(|entry| entry.id.clone()).collect();
+        Ok(graph::latest(&mut *tx).await?.is_some_and(|latest| latest.version == basis.snapshot)
+            && Registry::entries(tx, &ids).await? == basis.entries)
     }
 
     /// The intent counts once `ledger_tx` is committed.
@@ -312,14 +266,14 @@ impl Line {
             Err(other) => return Err(Refused(other).into()),
         }
         let key = self.row(&mut ledger_tx.tx, step).await?.get("idempotency_key")?;
-        let attempt = ledger_tx.step(self.run.id, step)?.attempts.len() - 1;
+        let attempt = ledger_tx.step(self.run.action, step)?.attempts.len() - 1;
         Ok(Ok(Intent { call: call.clone(), key, worker, step, attempt }))
     }
 
     async fn row(&self, tx: &mut Tx, step: i64) -> Result<Row> {
         let select = "SELECT idempotency_key, status, reply, problem FROM calls
                        WHERE run_id = $1 AND number = $2";
-        sql!(select, self.run.id, step).first(tx).await?.context("the call was not stored")
+        sql!(select, self.run.action, step).first(tx).await?.context("the call was not stored")
     }
 
     async fn send(&self, intent: Intent) -> Result<Exchange> {
@@ -338,26 +292,26 @@ impl Line {
     /// If a crash loses this, the attempt is merely unknown, so it needs no sync of its own.
     async fn record(&self, intent: &Intent, reply: &Reply) -> Result<CallState> {
         let Intent { step, attempt, .. } = *intent;
-        let run = self.run.id;
-        let mut ledger_tx = LedgerTx::of_own(&self.runner.workspace, &self.run).await?;
+        let Run { id: run, action, .. } = self.run;
+        let mut ledger_tx = self.ledger_tx().await?;
         // An attempt that gets no answer leaves an earlier answer on record.
         let update = sql!(
             "UPDATE calls SET status = COALESCE($3, status), reply = COALESCE($4, reply),
                               error = NULL, problem = $5, duration_ms = $6
               WHERE run_id = $1 AND number = $2",
-            run,
+            action,
             step,
             reply.status.map(i64::from),
             reply.status.map(|_| reply.body.to_string()),
             Param::json(&reply.error)?,
             reply.duration_ms
         );
-        if ledger_tx.step(run, step)?.state() != CallState::Accepted {
+        if ledger_tx.step(action, step)?.state() != CallState::Accepted {
             update.run(&mut ledger_tx.tx).await?;
         }
         ledger_tx.details.result = Some(reply.body.clone());
         ledger_tx.demand(Command::Answer { run, step, attempt, evidence: reply.evidence }).await?;
-        let state = ledger_tx.step(run, step)?.state();
+        let state = ledger_tx.step(action, step)?.state();
         ledger_tx.tx.commit_unsynced().await.map(|()| state)
     }
 }

@@ -1,5 +1,7 @@
 //! Reads the part of the record that the ledger needs.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::calls;
@@ -10,7 +12,7 @@ use crate::ledger::{Action, Backend, Case, Ledger, Run, Step};
 use crate::protocol::Time;
 use crate::store::{Query, Row, Store, Via, sql};
 
-const RUNS: &str = "SELECT id, case_id, action_id, outcome, cause, actor, authors, awaiting,
+const RUNS: &str = "SELECT id, case_id, action_id, lines, outcome, cause, actor, authors, awaiting,
     approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
     seen_at, wanted_again FROM runs WHERE 1 = 1";
 const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
@@ -49,7 +51,9 @@ pub async fn ledger(
     for ids in loners.chunks(BATCH) {
         ledger.runs.extend(among(sql!(RUNS), "id", ids).map(via.again(), run).await?);
     }
-    let actions: Vec<i64> = ledger.runs.values().map(|run| run.action).collect();
+    // Nothing more is decided about calls that the data has shown, and a case can last for months.
+    let followed = ledger.runs.values().filter(|run| !run.is_seen);
+    let actions = Vec::from_iter(followed.map(|run| run.action).collect::<BTreeSet<i64>>());
     for ids in actions.chunks(BATCH) {
         let query = among(sql!(STEPS), "run_id", ids).push("ORDER BY run_id, number");
         for row in query.all(via.again()).await? {
@@ -61,6 +65,12 @@ pub async fn ledger(
     Ok(ledger)
 }
 
+/// The cases of all the runs that these actions serve.
+pub async fn cases_of_actions(via: Via<'_>, actions: &[i64]) -> Result<Vec<i64>> {
+    let select = sql!("SELECT DISTINCT case_id FROM runs WHERE case_id IS NOT NULL");
+    select.and_in("action_id", actions.iter().copied()).column(via).await
+}
+
 pub fn add_backend(ledger: &mut Ledger, config: &Config, name: &str) {
     if let Some(backend) = config.backends.get(name) {
         let key_lifetime = backend.idempotent.then_some(backend.key_lifetime);
@@ -69,9 +79,9 @@ pub fn add_backend(ledger: &mut Ledger, config: &Config, name: &str) {
     }
 }
 
-/// All that has been sent for a run.
-pub async fn action<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Action> {
-    let query = sql!(STEPS).and_equal("run_id", Some(run)).push("ORDER BY number");
+/// All that has been sent under an action's id.
+pub async fn action<'v>(via: impl Into<Via<'v>>, id: i64) -> Result<Action> {
+    let query = sql!(STEPS).and_equal("run_id", Some(id)).push("ORDER BY number");
     Ok(Action { steps: query.map(via, step).await? })
 }
 
@@ -90,6 +100,7 @@ fn run(row: &Row) -> Result<(i64, Run)> {
         id: row.get("id")?,
         case: row.get("case_id")?,
         action: row.get("action_id")?,
+        lines: row.get::<i64>("lines")?.try_into()?,
         outcome: row.named("outcome")?,
         reason: row.json("cause")?,
         actor: row.get("actor")?,

@@ -1,19 +1,21 @@
 //! Locks, loads, has the ledger decide, commits, and performs. Nothing else writes runs or calls.
 
+mod admission;
 pub mod brakes;
 pub mod calls;
 mod claim;
 mod decisions;
 mod ending;
-mod examine;
 mod journal;
 mod line;
 mod load;
 mod perform;
 mod refusals;
+pub mod report;
 pub mod review;
 pub mod runs;
 pub mod seen;
+pub mod spending;
 mod trace;
 mod verify;
 
@@ -26,14 +28,14 @@ use crate::protocol::{Outcome, Reason};
 use crate::transport::Wire;
 use crate::workspace::{Subject, Workspace};
 
+pub use admission::{Applicant, admit, send_together};
 pub use claim::{Claimant, Claimed, claim, open_unbound};
-pub use decisions::{Settlement, approve, cancel, interruption, reject, resume, settle};
+pub use decisions::{Settlement, approve, cancel, fellows, interruption, reject, resume, settle};
 pub use ending::{Choice, Postscript, add_postscript, finish, recover, to_its_end, withdraw_moot};
-pub use examine::examine;
 pub use journal::LedgerTx;
-pub use line::{Exchange, Intent, Line, admit};
+pub use line::{Exchange, Intent, Line};
 pub use load::action;
-pub use perform::{doubt, perform, release, which_were_mocks};
+pub use perform::{doubt, perform, perform_all, release, which_were_mocks};
 pub use refusals::Refused;
 pub use trace::Trace;
 pub use verify::verify;
@@ -100,6 +102,7 @@ impl Runner {
         self.in_hand().insert(run.id, Arc::downgrade(&_held));
         Run {
             id: run.id,
+            action: run.action,
             case: run.case,
             subject,
             trace: Trace::on_record(&self.workspace.store, run.id),
@@ -114,6 +117,8 @@ impl Runner {
 #[derive(Clone)]
 pub struct Run {
     pub id: i64,
+    /// Its calls are stored under this: its own id, or that of the first line of a shared call.
+    pub action: i64,
     /// None for a run that may send nothing real.
     pub case: Option<i64>,
     pub subject: Subject,

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, verify};
+use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, runs, verify};
 use crate::config::{Address, Config};
 use crate::ledger::Command;
 use crate::protocol::{CallState, Outcome, Reason, Step};
@@ -13,16 +13,25 @@ use crate::transport::{Http, Script, Transport};
 use crate::words::{Text, text};
 
 pub async fn perform(line: Line) -> Result<Ending> {
+    perform_all(line).await?.into_iter().next().context("the work has no ending")
+}
+
+/// An ending for the line, and for each of its fellows.
+pub async fn perform_all(line: Line) -> Result<Vec<Ending>> {
     let line = Arc::new(line);
-    let ending = match line.work.call.clone() {
+    let endings = match line.work.call.clone() {
         Some(call) => carry(Http(call), &line).await?,
         None => Box::pin(carry(Script, &line)).await?,
     };
     let backend = line.work.sheet.skill.contract()?.backend.as_deref();
-    Ok(ending.and(which_were_mocks(&line.runner.workspace.config, backend)))
+    let mut remark = which_were_mocks(&line.runner.workspace.config, backend);
+    if endings.len() > 1 {
+        remark = text!("One call served {count} runs.", count = endings.len()).and(remark);
+    }
+    Ok(endings.into_iter().map(|ending| ending.and(remark.clone())).collect())
 }
 
-async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Ending> {
+async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Vec<Ending>> {
     let output = transport.carry(line).await?;
     // This waits for a call that a script left in flight, and shuts out any later one.
     let (exchanges, stopped) = {
@@ -55,14 +64,21 @@ async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Ending> {
             with_reply(Outcome::Failed, exchange, Reason::NoEffect { backend, what })
         }
         (_, _, Ok(result), _) => {
-            let (detail, notes) = transport.describe(line, &exchanges, None);
-            line.run.trace.add(Step::Execute, Outcome::Verified.status(), detail, notes)?;
+            trace(line, Outcome::Verified, transport.describe(line, &exchanges, None))?;
             return check(line, result, has_effect, &exchanges).await;
         }
     };
-    let (detail, notes) = transport.describe(line, &exchanges, Some(&ending.reason));
-    line.run.trace.add(Step::Execute, ending.outcome.status(), detail, notes)?;
-    Ok(ending)
+    trace(line, ending.outcome, transport.describe(line, &exchanges, Some(&ending.reason)))?;
+    Ok(line.all().map(|_| ending.clone()).collect())
+}
+
+/// Only the first line's trace holds the whole of a shared call.
+fn trace(line: &Line, outcome: Outcome, (detail, notes): (Text, Vec<Text>)) -> Result<()> {
+    for fellow in &line.fellows {
+        let note = text!("It is a line in the call of run {run}.", run = line.run.id);
+        fellow.run.trace.add(Step::Execute, outcome.status(), detail.clone(), vec![note])?;
+    }
+    line.run.trace.add(Step::Execute, outcome.status(), detail, notes)
 }
 
 /// A script that is run again may stop short of the calls that it made the first time.
@@ -70,7 +86,7 @@ async fn took_effect_before(line: &Line, exchanges: &[Exchange]) -> Result<bool>
     if line.work.call.is_some() && !exchanges.is_empty() {
         return Ok(false);
     }
-    let action = super::action(&line.runner.workspace.store, line.run.id).await?;
+    let action = super::action(&line.runner.workspace.store, line.run.action).await?;
     Ok(action.part(line.work.part.number).may_have_effect())
 }
 
@@ -79,7 +95,7 @@ async fn check(
     result: serde_json::Value,
     has_effect: bool,
     exchanges: &[Exchange],
-) -> Result<Ending> {
+) -> Result<Vec<Ending>> {
     let refused = exchanges.iter().filter(|exchange| exchange.state == CallState::Refused);
     let refused = refused.map(|Exchange { call, reply, .. }| {
         text!(
@@ -90,20 +106,32 @@ async fn check(
         )
     });
     let refused = Text::join(", ", refused);
-    let sheet = &line.work.sheet;
-    let checks = &sheet.skill.contract()?.checks;
-    let mut ending = verify(&line.run.trace, checks, &sheet.scope, result, has_effect)?;
-    if !refused.is_empty() {
-        if checks.is_empty() {
-            ending.outcome = Outcome::Unknown;
-            ending.reason = Reason::PartlyRefused;
+    let contract = line.work.sheet.skill.contract()?;
+    let checks = &contract.checks;
+    let mut lines = None;
+    if contract.group.is_some() && checks.iter().any(|check| check.mentions("lines")) {
+        lines = Some(runs::lines(&line.runner.workspace.store, line.run.action).await?);
+    }
+    let mut endings = Vec::new();
+    for Line { run, work, .. } in line.all() {
+        let mut scope = work.sheet.scope.clone();
+        scope.extend(lines.clone().map(|lines| ("lines".to_owned(), lines)));
+        let mut ending = verify(&run.trace, checks, &scope, result.clone(), has_effect)?;
+        if !refused.is_empty() {
+            if checks.is_empty() {
+                ending.outcome = Outcome::Unknown;
+                ending.reason = Reason::PartlyRefused;
+            }
+            ending = ending.and(text!("The backend refused {calls}.", calls = refused));
         }
-        ending = ending.and(text!("The backend refused {calls}.", calls = refused));
+        endings.push(ending);
     }
-    if ending.outcome == Outcome::Unknown {
+    // One reply speaks for all its lines.
+    if let Some(doubtful) = endings.iter().find(|own| own.outcome == Outcome::Unknown).cloned() {
         doubt(&line.runner, &line.run, line.work.part.number).await?;
+        endings.fill(doubtful);
     }
-    Ok(ending)
+    Ok(endings)
 }
 
 /// Notes that the checks do not bear out what a part's backend said.

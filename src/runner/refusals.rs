@@ -50,7 +50,7 @@ impl fmt::Display for Refused {
             Refusal::TooLateToCancel { run: id } => {
                 tr!("run {id} has ended or passed the gate, so it cannot be cancelled", id)
             }
-            Refusal::NotApproved => tr!("the call has not been approved"),
+            Refusal::NotApproved | Refusal::OverBudget(_) => tr!("the call has not been approved"),
             Refusal::Stopped(reason) => reason.to_text().to_string(),
         })
     }

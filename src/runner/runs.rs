@@ -1,14 +1,14 @@
 //! Reads the record of runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 
-use super::{Refused, Runner, load};
+use super::{Refused, Runner, load, spending};
 use crate::alert::cases;
 use crate::gate::Proposal;
 use crate::ledger::{self, Asker, Command, Refusal};
-use crate::protocol::{Reason, RunRecord, Time, ask};
+use crate::protocol::{Outcome, Quote, Reason, RunRecord, Time, ask};
 use crate::store::{Query, Row, Store, Tx, Via, sql};
 use crate::words::Text;
 use crate::workspace::{Subject, Workspace};
@@ -28,10 +28,14 @@ pub async fn get(runner: &Runner, run: i64) -> Result<RunRecord> {
 pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>> {
     let target = request.target.as_ref();
     let condition = if request.waiting { WAITING } else { "1 = 1" };
-    let query = sql!(format!("SELECT * FROM runs WHERE {condition}"))
+    let mut query = sql!(format!("SELECT * FROM runs WHERE {condition}"))
         .and_equal("id", request.run)
         .and_equal("key", target.map(|target| &target.key))
         .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()));
+    if let Some(since) = &request.since {
+        let since = query.bind(Time::typed_since(since, &runner.workspace.config.timezone)?);
+        query = query.push(format!("AND started_at >= {since}"));
+    }
     shown(runner, query.push("ORDER BY id DESC").window(request.window)).await
 }
 
@@ -51,6 +55,11 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
             None => loners.push(record.run),
         }
         records.push(record);
+    }
+    let shared = records.iter().filter(|own| own.lines > 1 && own.outcome == Outcome::Unknown);
+    let shared: Vec<i64> = shared.map(|own| own.action).collect();
+    if !shared.is_empty() {
+        cases.extend(load::cases_of_actions(store.into(), &shared).await?);
     }
     let ledger = load::ledger(store.into(), config, &cases, &loners).await?;
     for record in &mut records {
@@ -85,6 +94,30 @@ pub async fn resumable(workspace: &Workspace, subject: &Subject) -> Result<Optio
         ledger::decide(&ledger, resume, Time::now()).is_ok()
     };
     Ok(ledger.obstacle(Some(case)).map(|run| run.id).filter(may_go_on))
+}
+
+/// The inputs of each run that an action serves.
+pub(super) async fn lines(store: &Store, action: i64) -> Result<serde_json::Value> {
+    let select = sql!("SELECT inputs FROM runs WHERE action_id = $1 ORDER BY id", action);
+    select.map(store, |row| row.json("inputs")).await.map(serde_json::Value::Array)
+}
+
+/// Instances whose latest call was refused for what it held, with its action and number of lines.
+pub async fn refused(store: &Store, object_type: &str, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, (i64, usize)>> {
+    let select = "SELECT r.key, r.action_id, r.lines, calls.status FROM cases c
+        JOIN runs r ON r.id = c.run_id JOIN calls ON calls.run_id = r.action_id
+       WHERE c.object_type = $1 AND c.live_until > $2 AND r.outcome = 'failed'";
+    let mut refused = HashMap::new();
+    for row in sql!(select, object_type, Time::now()).and_in("c.key", keys).all(store).await? {
+        if super::brakes::is_about_the_request(row.get("status")?) {
+            refused.insert(row.get("key")?, (row.get("action_id")?, row.get::<i64>("lines")?.try_into()?));
+        }
+    }
+    Ok(refused)
+}
+
+pub async fn action_of(store: &Store, run: i64) -> Result<i64> {
+    row(store, run).await?.get("action_id")
 }
 
 /// What a run asked of the gate.
@@ -160,6 +193,16 @@ fn explanation(row: &Row) -> Result<Text> {
     Ok(Text::join(" ", parts))
 }
 
+/// Earlier formats stored no summary.
+pub(super) fn quote(row: &Row) -> Result<Quote> {
+    let mut summary = row.json("summary")?;
+    if let (None, Some(skill)) = (&summary, row.get::<Option<String>>("skill")?) {
+        summary = Some(Quote::plain_summary(&skill, &row.get::<String>("key")?, &row.json("inputs")?));
+    }
+    let (cost, lead_time) = (spending::amount(row, "cost")?, spending::amount(row, "lead_time")?);
+    Ok(Quote { summary, cost, lead_time })
+}
+
 pub(super) fn record(row: &Row) -> Result<RunRecord> {
     let reason: Option<Reason> = row.json("cause")?;
     // Earlier formats stored prose.
@@ -172,6 +215,9 @@ pub(super) fn record(row: &Row) -> Result<RunRecord> {
         reason_code: reason.as_ref().map(|reason| reason.code().to_owned()),
         reason: reason.map_or(prose.into(), Text::from),
         allowed: Vec::new(),
+        quote: quote(row)?,
+        action: row.get("action_id")?,
+        lines: row.get("lines")?,
         inputs: row.json("inputs")?,
         result: row.json("result")?,
         snapshot: row.get("snapshot")?,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use reqwest::Method;
 
 use super::ports::{Consumes, Produces};
-use super::{CommandLine, Input};
-use crate::expr::Expr;
+use super::{CommandLine, Input, Origin};
+use crate::expr::{Expr, Saying};
 use crate::protocol::{Fields, NodeCheck, NodeSpec};
 use crate::words::{Text, text};
 
@@ -21,6 +21,10 @@ pub struct Contract {
     pub backend: Option<String>,
     pub action: Action,
     pub checks: Vec<Expr>,
+    pub says: Option<Saying>,
+    pub cost: Option<Expr>,
+    pub lead_time: Option<Expr>,
+    pub group: Option<Grouping>,
     pub approval: Option<Expr>,
     pub follow: Option<Follow>,
     pub consumes: Vec<Consumes>,
@@ -35,6 +39,11 @@ pub struct Requirement {
     pub otherwise: Option<Text>,
     /// Where it does not hold, something is on its way already.
     pub is_covered: bool,
+}
+
+pub struct Grouping {
+    pub by: Vec<Expr>,
+    pub max: usize,
 }
 
 pub struct Follow {
@@ -86,7 +95,16 @@ impl Contract {
             .chain(self.inputs.iter().filter_map(Input::formula))
             .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
             .chain(self.checks.iter().chain(&self.approval).chain(body))
+            .chain(self.says.iter().flat_map(Saying::expressions))
+            .chain(self.cost.iter().chain(&self.lead_time))
+            .chain(self.group.iter().flat_map(|own| &own.by))
             .chain(self.follow.iter().flat_map(|own| own.seen.iter().chain(&own.again)))
+    }
+
+    /// Whether its cost or lead time is known only once its `prepare` script has run.
+    pub fn is_quoted_by_script(&self) -> bool {
+        let mut prepared = self.inputs.iter().filter(|own| matches!(own.origin, Origin::Prepared));
+        prepared.any(|input| self.cost.iter().chain(&self.lead_time).any(|own| own.mentions(&input.name)))
     }
 
     /// The programs that must be installed for it to run.

@@ -1,6 +1,7 @@
 //! The keys of `assets/contract.yaml`, as they are written. Those of a plan's nodes and of ports
 //! are beside their readers.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -45,6 +46,14 @@ section! {
         pub run: Option<RunKeys<'d>>,
         /// Conditions on `result`.
         pub checks: Vec<WrittenExpr<'d>> = Vec::new(),
+        /// The action in a buyer's words. `{EXPR}` is filled in.
+        pub says: Option<Form<Later<'d, String>, Translations<'d>>>,
+        /// What it costs, in the config's `currency`.
+        pub cost: Option<WrittenExpr<'d>>,
+        /// Days until it helps.
+        pub lead_time: Option<WrittenExpr<'d>>,
+        /// Runs that agree on `by` share one call, whose body reads their inputs as `lines`.
+        pub group: Option<Later<'d, GroupKeys<'d>>>,
         /// When a person must approve.
         pub approval: Option<WrittenExpr<'d>>,
         /// How the data shows that it took effect.
@@ -64,6 +73,15 @@ section! {
         pub otherwise: Option<Form<String, Translations<'d>>>,
         /// Failing this is no trouble: something is on its way already.
         pub covered: bool = false,
+    }
+}
+
+section! {
+    pub struct GroupKeys<'d> {
+        #[key(required = true)]
+        pub by: Vec<WrittenExpr<'d>> = Vec::new(),
+        /// The most lines in one call.
+        pub max: u32 as NonZeroU32 = 200,
     }
 }
 

@@ -1,14 +1,17 @@
 //! From YAML to a [`Contract`], with each expression checked against the network.
 
-use super::contract::{Follow, Requirement, Reserves};
+use super::contract::{Follow, Grouping, Requirement, Reserves};
 use super::contract_keys::{
-    Condition, ContractKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
+    Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys, Translations,
 };
 use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
 use crate::bkn::{Kind, Network, ObjectType};
-use crate::expr::{Shape, Shapes};
+use crate::expr::{Saying, Shape, Shapes, Template};
 use crate::words::{Text, suggest};
 use crate::yaml::{Form, FromYaml, Later, Node};
+
+/// A whole group is in hand at once, and goes through one transaction.
+pub const MAX_LINES: usize = 1000;
 
 /// Problems go to the document. Where it has any error, the contract is incomplete.
 pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contract> {
@@ -52,7 +55,28 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
 
     let reserves = keys.reserves.and_then(|keys| reserves(keys, &scope, network));
     let approval = keys.approval.and_then(|written| written.compile(&scope, &Shape::Boolean));
-    let run = keys.run.and_then(|keys| run(keys, &scope, &input_shapes, package));
+    let says = keys.says.and_then(|form| saying(form, &scope));
+    let cost = keys.cost.and_then(|written| written.compile(&scope, &Shape::Number));
+    let lead_time = keys.lead_time.and_then(|written| written.compile(&scope, &Shape::Number));
+    let group = keys.group.as_ref().and_then(|node| grouping(node, &scope));
+    let mut call_scope = scope.clone();
+    if let Some(node) = &keys.group {
+        let lines = Shape::List(Box::new(Shape::Object(input_shapes.clone())));
+        if call_scope.insert("lines".to_owned(), lines).is_some() {
+            node.problem("`group` needs the name `lines`, which is taken; rename that `let` or relation");
+        }
+    }
+    let run = keys.run.and_then(|keys| run(keys, &call_scope, &input_shapes, package));
+    if let (Some(node), Some((_, action))) = (&keys.group, &run) {
+        // Any other call would act on the first line, and count for them all.
+        let has_lines = match action {
+            Action::Http { body: Some(body), .. } => body.mentions("lines"),
+            _ => false,
+        };
+        if !has_lines || works_on_files {
+            node.problem("`group` is for one `http` call, with no files, whose `body` reads `lines`");
+        }
+    }
     let consumes = keys
         .consumes
         .into_iter()
@@ -66,8 +90,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         .filter_map(|(name, node)| ports::produces(name, &node))
         .collect();
     scope.insert("result".to_owned(), Shape::Any);
+    call_scope.insert("result".to_owned(), Shape::Any);
     let checks =
-        keys.checks.iter().filter_map(|check| check.compile(&scope, &Shape::Boolean)).collect();
+        keys.checks.iter().filter_map(|check| check.compile(&call_scope, &Shape::Boolean)).collect();
     let then = Shape::Object(scope.clone());
     scope.entry("then".to_owned()).or_insert(then);
     let follow = keys.follow.map(|keys| Follow {
@@ -89,6 +114,10 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         backend,
         action,
         checks,
+        says,
+        cost,
+        lead_time,
+        group,
         approval,
         follow,
     })
@@ -116,6 +145,24 @@ fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option
         otherwise,
         is_covered: keys.covered,
     })
+}
+
+fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) -> Option<Saying> {
+    let template = |node: Later<String>| node.accept(Template::compile(&node.text()?, scope));
+    let (en, zh) = match form {
+        Form::Short(en) => (en, None),
+        Form::Long(Translations { en, zh }) => (en, zh),
+    };
+    Some(Saying { zh: zh.and_then(template), en: template(en)? })
+}
+
+fn grouping<'d>(node: &Later<'d, GroupKeys<'d>>, scope: &Shapes) -> Option<Grouping> {
+    let GroupKeys { by, max } = node.value()?;
+    if max as usize > MAX_LINES {
+        node.problem(format!("`max` is over the limit of {MAX_LINES} lines; lower it"));
+    }
+    let by = by.iter().filter_map(|value| value.compile(scope, &Shape::Any)).collect();
+    Some(Grouping { by, max: max as usize })
 }
 
 fn input<'d>(

@@ -32,6 +32,7 @@ use crate::yaml::Document;
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
 pub use contract_keys::schema as contract_schema;
+pub use contract_reader::MAX_LINES;
 pub use edges::confirm as confirm_edge;
 pub use front::{Traits, label};
 pub use input::{Input, Origin};

@@ -71,6 +71,10 @@ pub(super) fn entry(row: &Row) -> Result<Entry> {
 }
 
 impl Registry {
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
     pub fn new(store: Store, network: Arc<Network>, config: Arc<Config>) -> Self {
         Self { store, network, config, catalogue: Arc::default(), loaded: Arc::default() }
     }

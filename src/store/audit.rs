@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Row, Store, Tx, insert_rows, setting, sql};
 use crate::protocol::{AuditCheck, AuditEntry, EventKind, Time, Window};
-use crate::words::printable;
+use crate::words::spreadsheet;
 
 /// The last entry's id and hash. Without it, cutting entries off the end would leave a sound chain.
 const HEAD: &str = "audit_head";
@@ -99,41 +99,22 @@ pub async fn verify(store: &Store) -> Result<AuditCheck> {
     Ok(AuditCheck { intact: broken_at.is_none(), entries: sound.max(last), broken_at, head: hash })
 }
 
-/// With a byte-order mark, without which Excel garbles text that is not ASCII.
 pub async fn csv(store: &Store) -> Result<String> {
-    let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
-    writer.write_record([
-        "id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash",
-    ])?;
-    for found in sql!("SELECT * FROM audit ORDER BY id").map(store, entry).await? {
-        let (reason, change) = (
-            found.reason.unwrap_or_default(),
-            found.change.map(|id| id.to_string()).unwrap_or_default(),
-        );
-        let cells = [
+    let entries = sql!("SELECT * FROM audit ORDER BY id").map(store, entry).await?;
+    let rows = entries.into_iter().map(|found| {
+        [
             found.id.to_string(),
             found.at.into(),
             found.actor,
             found.action,
             found.subject,
             found.detail,
-            reason,
-            change,
+            found.reason.unwrap_or_default(),
+            found.change.map(|id| id.to_string()).unwrap_or_default(),
             found.hash,
-        ];
-        writer.write_record(cells.map(|cell| inert(&cell)))?;
-    }
-    Ok(String::from_utf8(writer.into_inner()?)?)
-}
-
-/// A leading apostrophe keeps a spreadsheet from running the cell as a formula.
-fn inert(cell: &str) -> String {
-    let cell = printable(cell);
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
-        format!("'{cell}")
-    } else {
-        cell.into_owned()
-    }
+        ]
+    });
+    spreadsheet(["id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash"], rows)
 }
 
 fn head(stored: Option<String>) -> Result<(i64, String)> {

@@ -117,6 +117,24 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(replace).collect())
 }
 
+/// CSV with a byte-order mark, without which Excel garbles text that is not ASCII.
+pub fn spreadsheet<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> anyhow::Result<String> {
+    // A leading apostrophe keeps a spreadsheet from running the cell as a formula.
+    let inert = |cell: String| match printable(&cell) {
+        cell if cell.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{cell}"),
+        cell => cell.into_owned(),
+    };
+    let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
+    writer.write_record(header)?;
+    for row in rows {
+        writer.write_record(row.map(inert))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
 /// The remedy for a name that is not among the `known` ones.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Text {
     const LISTED: usize = 12;

@@ -11,7 +11,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 use tempfile::TempDir;
 
-pub const DEMO_SKILLS: usize = 10;
+pub const DEMO_SKILLS: usize = 11;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_signalbox");
 pub const CONFIG: &str = "config/signalbox.yaml";

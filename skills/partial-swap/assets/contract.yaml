@@ -23,6 +23,12 @@ reserves:
   key: inputs.to_sku
   amount: 'min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus])'
   limit: 'map(filter(spare, #.sku == inputs.to_sku), #.current_stock - #.safety_stock)[0]'
+says:
+  en: 'Cover up to {inputs.wanted} × {material.name ?? material.sku} with {inputs.to_sku ?? "a substitute"}'
+  zh: '用 {inputs.to_sku ?? "替代料"} 顶替 {material.name ?? material.sku}，至多 {inputs.wanted}'
+# The plant owns the substitute already.
+cost: 0
+lead_time: 'max(map(spare, #._link.lead_time_hours)) / 24'
 run:
   http:
     backend: mes

@@ -4,6 +4,11 @@ consumes:
 produces:
   briefing: {kind: shortage-briefing, file: briefing.pptx}
 packages: [openpyxl, python-pptx]
+says:
+  en: 'Write the shortage briefing'
+  zh: '撰写缺料简报'
+cost: 0
+lead_time: 0
 run:
   script: [python3, scripts/briefing.py]
 checks:

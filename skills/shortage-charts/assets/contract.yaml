@@ -3,6 +3,11 @@ consumes:
 produces:
   charts: {kind: shortage-charts, file: charts.xlsx}
 packages: [openpyxl]
+says:
+  en: 'Draw the shortage charts'
+  zh: '绘制缺料图表'
+cost: 0
+lead_time: 0
 run:
   script: [python3, scripts/charts.py]
 checks:

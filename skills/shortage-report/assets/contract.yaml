@@ -1,6 +1,11 @@
 consumes:
   sheet: {kind: stock-sheet}
 packages: [openpyxl, python-pptx]
+says:
+  en: 'Make the shortage report'
+  zh: '生成缺料报告'
+cost: 0
+lead_time: 0
 run:
   plan:
     clean:

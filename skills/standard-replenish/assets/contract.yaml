@@ -15,6 +15,11 @@ requires:
 inputs:
   sku: {type: string, from: material.sku}
   qty: {type: decimal, from: 'ceil(max([room, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
+says:
+  en: 'Order {inputs.qty} × {material.name ?? material.sku}'
+  zh: '订购 {material.name ?? material.sku} × {inputs.qty}'
+cost: inputs.qty * material.unit_price
+lead_time: material.lead_time_days
 run:
   http: {backend: erp, method: POST, path: /procurement/order}
 checks:

@@ -27,6 +27,12 @@ reserves:
   key: inputs.to_sku
   amount: inputs.qty
   limit: 'map(filter(enough, #.sku == inputs.to_sku), #.current_stock - #.safety_stock)[0]'
+says:
+  en: 'Cover {inputs.qty} × {material.name ?? material.sku} with {inputs.to_sku ?? "a substitute"}'
+  zh: '用 {inputs.to_sku ?? "替代料"} 顶替 {material.name ?? material.sku} × {inputs.qty}'
+# The plant owns the substitute already.
+cost: 0
+lead_time: 'max(map(enough, #._link.lead_time_hours)) / 24'
 run:
   http:
     backend: mes

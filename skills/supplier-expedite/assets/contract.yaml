@@ -1,4 +1,7 @@
 object_type: material
+let:
+  # What the supplier is expected to bring. It is for the estimate, and is not sent.
+  rushed: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
@@ -12,6 +15,12 @@ inputs:
   sku: {type: string, from: material.sku}
   supplier_id: {type: string, from: 'supplied_by[0].supplier_id'}
   sla_hours: {type: integer, default: 36, min: 1, max: 168}
+says:
+  en: 'Rush {rushed} × {material.name ?? material.sku} from {supplied_by[0].name ?? inputs.supplier_id}, {inputs.sla_hours} h'
+  zh: '请 {supplied_by[0].name ?? inputs.supplier_id} 在 {inputs.sla_hours} 小时内加急供应 {material.name ?? material.sku} × {rushed}'
+# Haste costs a fifth more.
+cost: rushed * material.unit_price * 1.2
+lead_time: inputs.sla_hours / 24
 run:
   http: {backend: supplier, method: POST, path: /supplier/expedite}
 checks:

@@ -2,6 +2,7 @@ object_type: material
 let:
   need: material.safety_stock - material.current_stock - max([material.on_order ?? 0, 0])
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
+  surpluses: 'map(filter(substitutable_by, isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
@@ -10,6 +11,12 @@ requires:
     else: {en: 'The material is not short, counting what is on order.', zh: 计入在途数量后，该物料没有短缺。}
   - check: len(substitutable_by) > 0
     else: {en: The material has no substitute., zh: 该物料没有替代料。}
+says:
+  en: 'Cover {need} × {material.name ?? material.sku} with a substitute, and order the rest'
+  zh: '用替代料顶替 {material.name ?? material.sku} × {need}，不足部分订购'
+# An estimate. Each node is charged what its own skill costs.
+cost: 'ceil(max([need - max(flatten([[0], surpluses])), 0]) / pack) * pack * material.unit_price'
+lead_time: material.lead_time_days
 run:
   plan:
     swap:

@@ -7,7 +7,7 @@ use super::Conversation;
 use crate::agent::tools::entry;
 use crate::bkn::Kind;
 use crate::expr::json_number;
-use crate::protocol::{Candidate, Fields, text_of};
+use crate::protocol::{CandidateSet, Fields, text_of};
 use crate::skill::{self, Input, Origin};
 use crate::words::Text;
 
@@ -16,15 +16,18 @@ pub async fn choose(
     conversation: &mut Conversation<'_>,
     briefing: &str,
     evidence: &[Text],
-    candidates: &[Candidate],
+    set: &CandidateSet,
+    options: Vec<Text>,
 ) -> Result<(String, String)> {
+    let candidates = &set.candidates;
     let ids: Vec<String> = candidates.iter().map(|own| own.skill.clone()).collect();
     let listed: Vec<String> =
         candidates.iter().map(|own| format!("- {}: {}", own.skill, own.description)).collect();
     let question = format!(
-        "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nChoose one candidate, and give your reason in one sentence.",
+        "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\nChoose one candidate, and give your reason in one sentence.",
         Text::join("\n- ", evidence.to_vec()),
-        listed.join("\n")
+        listed.join("\n"),
+        Text::join("\n- ", options.into_iter().chain(set.why.clone()))
     );
     conversation.loading.offer(
         &candidates.iter().map(|own| entry(&own.skill, &own.description)).collect::<Vec<_>>(),

@@ -15,6 +15,7 @@ const MAX_HOPS: usize = 10;
 pub struct GraphTools<'t> {
     pub view: View<'t>,
     pub registry: &'t Registry,
+    pub rules: &'t [crate::alert::Rule],
     pub own_run: Option<i64>,
 }
 

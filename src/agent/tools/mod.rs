@@ -39,7 +39,7 @@ pub async fn read(
     arguments: Value,
 ) -> Result<Value> {
     let graph =
-        graph::GraphTools { view: workspace.view(version), registry: &workspace.registry, own_run };
+        graph::GraphTools { view: workspace.view(version), registry: &workspace.registry, rules: &workspace.rules, own_run };
     match tool {
         FIND_SKILLS => graph.find_skills(from_value(arguments)?).await,
         QUERY_INSTANCES => graph.query_object_instance(from_value(arguments)?).await,
@@ -59,6 +59,7 @@ pub async fn named_instance(
     let graph = graph::GraphTools {
         view: workspace.latest_view().await?,
         registry: &workspace.registry,
+        rules: &workspace.rules,
         own_run: None,
     };
     let (Some(id), Some([identity])) =

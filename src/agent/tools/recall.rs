@@ -10,7 +10,7 @@ use super::graph::{GraphTools, identity_condition};
 use crate::binding::{self, Assessment, Assessor};
 use crate::bkn::{Condition, Network, ObjectType, SKILLS};
 use crate::graph::{Instance, View};
-use crate::protocol::{Fields, SkillState, ToolUse};
+use crate::protocol::{Candidate, Fields, Quote, SkillState, ToolUse};
 use crate::skill::Registry;
 
 const INSTANCES_PER_RECALL: usize = 1000;
@@ -56,6 +56,7 @@ impl GraphTools<'_> {
         let assessor = Assessor {
             view: &self.view,
             registry: self.registry,
+            rules: self.rules,
             near_misses: instances.len() == 1,
             own_run: self.own_run,
         };
@@ -160,7 +161,13 @@ pub fn names_read<'n>(network: &'n Network, assessment: &Assessment) -> BTreeSet
 }
 
 fn beside_entries(network: &Network, assessment: &Assessment) -> Value {
+    let options = assessment.set.candidates.iter().map(|Candidate { skill, quote, score, .. }| {
+        let Quote { summary, cost, lead_time } = quote;
+        json!({"skill_id": skill, "summary": summary, "cost": cost, "lead_time": lead_time, "score": score})
+    });
     json!({
+        "options": options.collect::<Value>(),
+        "why": assessment.set.why,
         "excluded": assessment.set.excluded,
         "near_misses": assessment.set.near_misses,
         "reads": names_read(network, assessment),

@@ -74,10 +74,11 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
         let percent =
             if random.u8(..100) < 7 { random.u32(8..95) } else { random.u32(102..100 * most) };
         let supplier = random.usize(..SUPPLIERS.len());
+        let order = if supplier % 2 == 0 { "consolidated_replenish" } else { "standard_replenish" };
         let skill = match random.u8(..10) {
             0..2 => "substitute_swap",
-            2..9 if SUPPLIERS[supplier].1 => "supplier_expedite",
-            _ => "standard_replenish",
+            _ if SUPPLIERS[supplier].1 => "supplier_expedite",
+            _ => order,
         };
         let (stock, pack) =
             ((safety * percent / 100).to_string(), [10, 20, 50][random.usize(..3)].to_string());
@@ -93,10 +94,10 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             &(safety * most).to_string(),
             &format!("{}.{:02}", random.u8(..9), 5 * random.u8(1..20)),
             &(safety / random.u32(4..13)).to_string(),
-            &random.u8(3..9).to_string(),
+            &random.u8(3..11).to_string(),
         ])?;
-        if skill != "standard_replenish" {
-            fallbacks.write_record([&sku(place), "standard_replenish", "1"])?;
+        if skill != order {
+            fallbacks.write_record([&sku(place), order, "1"])?;
         }
         // The same part in the same size comes round again, from another supplier.
         for round in (1..=2).filter(|_| skill == "substitute_swap") {

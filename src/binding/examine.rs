@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use crate::bkn::ObjectType;
 use crate::config::Config;
-use crate::gate::{self, Draft, Facts, Offer, Proposal, Stopped};
+use crate::gate::{self, Draft, Offer, Proposal, Stopped};
 use crate::protocol::Reason;
 use crate::sandbox;
 use crate::skill::{Invocation, Working};
@@ -11,7 +12,7 @@ use crate::skill::{Invocation, Working};
 /// It writes nothing, and calls no backend.
 pub async fn examine(
     config: &Config,
-    facts: &Facts<'_>,
+    object_type: Option<&ObjectType>,
     (skill, working): (&Offer, Working),
     proposal: &Proposal,
 ) -> Result<Result<Draft, Stopped>> {
@@ -19,7 +20,7 @@ pub async fn examine(
     if let Some(why) = sandbox::lacks(config, contract).await? {
         return Ok(Err(Reason::CannotRun { why }.into()));
     }
-    let sheet = match gate::fill(facts, skill, working, proposal) {
+    let sheet = match gate::fill(object_type, skill, working, proposal) {
         Ok(sheet) => sheet,
         Err(stopped) => return Ok(Err(stopped)),
     };

@@ -1,0 +1,39 @@
+object_type: material
+let:
+  coming: 'max([material.on_order ?? 0, 0])'
+  need: material.safety_stock - material.current_stock - coming
+  room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock - coming'
+  pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
+requires:
+  - check: material.active != false
+    else: {en: The material is inactive., zh: 该物料已停用。}
+  - check: material.current_stock < material.safety_stock
+    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: need > 0
+    else: {en: Stock on order already covers the shortage., zh: 在途数量已能补足缺口。}
+    covered: true
+  - check: (material.supplier_id ?? "") != ""
+    else: {en: The material has no supplier on record., zh: 该物料没有供应商记录。}
+inputs:
+  sku: {type: string, from: material.sku}
+  qty: {type: decimal, from: 'ceil(max([room, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
+  supplier_id: {type: string, from: material.supplier_id}
+says:
+  en: 'Order {inputs.qty} × {material.name ?? material.sku} from {supplied_by[0].name ?? inputs.supplier_id}'
+  zh: '向 {supplied_by[0].name ?? inputs.supplier_id} 订购 {material.name ?? material.sku} × {inputs.qty}'
+cost: inputs.qty * material.unit_price
+lead_time: material.lead_time_days
+group: {by: [inputs.supplier_id], max: 200}
+run:
+  http:
+    backend: erp
+    method: POST
+    path: /procurement/orders
+    body: '{supplier_id: lines[0].supplier_id, lines: map(lines, {sku: #.sku, qty: #.qty})}'
+checks:
+  - result.po_number != null and result.po_number != ""
+approval: inputs.qty > 1000
+follow:
+  seen: (material.on_order ?? 0) >= (then.material.on_order ?? 0) + inputs.qty
+  within: 2d
+  again: material.on_order != null and need > 0

@@ -1,0 +1,61 @@
+//! Limits on what may be spent with nobody's approval.
+
+use anyhow::Result;
+use jiff::ToSpan;
+use jiff::tz::TimeZone;
+use rust_decimal::Decimal;
+
+use super::Written;
+use crate::protocol::{Period, Time};
+use crate::yaml::{Later, section};
+
+section! {
+    pub struct Budget {
+        pub id: String,
+        pub limit: Decimal,
+        pub per: Period,
+        /// Only what goes to this backend counts.
+        pub backend: Option<Written>,
+        /// Only what this skill or plan sends counts.
+        pub skill: Option<Written>,
+    }
+}
+
+pub(super) fn read(nodes: &[Later<Budget>]) -> Vec<Budget> {
+    let mut budgets: Vec<Budget> = Vec::new();
+    for node in nodes {
+        match node.value() {
+            Some(own) if own.limit < Decimal::ZERO => node.problem("`limit` cannot be below 0"),
+            Some(own) if budgets.iter().any(|other| other.id == own.id) => {
+                node.problem(format!("two budgets have the id `{}`; rename one", own.id));
+            }
+            own => budgets.extend(own),
+        }
+    }
+    budgets
+}
+
+/// When the period that holds `now` begins, and when the next does. A week begins on Monday.
+pub fn period_around(now: Time, per: Period, zone: &TimeZone) -> Result<(Time, Time)> {
+    let today = now.in_zone(zone).date();
+    let (first, length) = match per {
+        Period::Day => (today, 1.day()),
+        Period::Week => (today.checked_sub(today.weekday().to_monday_zero_offset().days())?, 1.week()),
+        Period::Month => (today.first_of_month(), 1.month()),
+    };
+    let start = |day: jiff::civil::Date| {
+        anyhow::Ok(Time(day.to_zoned(zone.clone())?.timestamp().as_millisecond()))
+    };
+    Ok((start(first)?, start(first.checked_add(length)?)?))
+}
+
+#[test]
+fn periods_follow_the_plants_calendar() {
+    let zone = TimeZone::get("Europe/Berlin").unwrap();
+    let time = |text| Time::typed(text, &zone).unwrap();
+    // The clocks go forward on this Sunday.
+    let around = |per| period_around(time("2026-03-28T23:30Z"), per, &zone).unwrap();
+    assert_eq!(around(Period::Day), (time("2026-03-28T23:00Z"), time("2026-03-29T22:00Z")));
+    assert_eq!(around(Period::Week), (time("2026-03-23"), time("2026-03-30")));
+    assert_eq!(around(Period::Month), (time("2026-03-01"), time("2026-04-01")));
+}

@@ -1,0 +1,84 @@
+//! Sorts instances by the calls that they would share. The gate has the last word on each.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::bkn::ObjectType;
+use crate::gate::Group;
+use crate::graph::{BATCH, View};
+use crate::protocol::{Bundle, Fields, Target};
+use crate::runner::runs;
+use crate::workspace::Workspace;
+use crate::{binding, skill};
+
+/// A call that was refused for what it held is cut into this many, so that one bad line is soon alone.
+const PIECES: usize = 8;
+
+/// Each bundle stands where its first target did. With `skill`, that is the candidate meant.
+pub async fn of(workspace: &Workspace, targets: Vec<Target>, skill: Option<&str>) -> Result<Vec<Bundle>> {
+    let view = workspace.latest_view().await?;
+    let mut groups = HashMap::new();
+    for object_type in workspace.network.object_types.values() {
+        let of_type = targets.iter().filter(|own| own.object_type.as_ref() == Some(&object_type.id));
+        let keys: Vec<&String> = of_type.map(|target| &target.key).collect();
+        for keys in keys.chunks(BATCH) {
+            groups.extend(groups_of(workspace, &view, object_type, keys, skill).await?);
+        }
+    }
+    let mut bundles: Vec<Bundle> = Vec::new();
+    let mut filling: HashMap<Group, usize> = HashMap::new();
+    for target in targets {
+        let Some(group) = groups.remove(&target) else {
+            bundles.push(Bundle { group: None, targets: vec![target] });
+            continue;
+        };
+        match filling.get(&group).filter(|place| bundles[**place].targets.len() < group.max) {
+            Some(place) => bundles[*place].targets.push(target),
+            None => {
+                bundles.push(Bundle { group: Some(group.label.clone()), targets: vec![target] });
+                filling.insert(group, bundles.len() - 1);
+            }
+        }
+    }
+    Ok(bundles)
+}
+
+async fn groups_of(
+    workspace: &Workspace,
+    view: &View<'_>,
+    object_type: &ObjectType,
+    keys: &[&String],
+    skill: Option<&str>,
+) -> Result<Vec<(Target, Group)>> {
+    let keys: HashSet<String> = keys.iter().copied().cloned().collect();
+    let instances = view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+    let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
+    if !any_has_group(workspace, bound.into_iter().flatten().collect()).await? {
+        return Ok(Vec::new());
+    }
+    let refused = runs::refused(&workspace.store, &object_type.id, keys.iter()).await?;
+    let mut groups = Vec::new();
+    for found in workspace.assessor(view, None).assess_all(object_type, &instances).await? {
+        let mut sheets = found.eligible.iter();
+        let chosen = sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id));
+        let Some(mut group) = chosen.and_then(|sheet| sheet.group().ok()?) else { continue };
+        if let Some((action, lines)) = refused.get(&found.set.key) {
+            group.key += &action.to_string();
+            group.max = lines.div_ceil(PIECES);
+        }
+        groups.push((Target::new(&object_type.id, &found.set.key), group));
+    }
+    Ok(groups)
+}
+
+async fn any_has_group(workspace: &Workspace, skills: HashSet<String>) -> Result<bool> {
+    for entry in workspace.registry.current(&Vec::from_iter(skills)).await? {
+        let loaded = workspace.registry.load(&entry).await?;
+        if loaded.skill.contract.as_ref().is_some_and(|contract| contract.group.is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
