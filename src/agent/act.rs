@@ -4,14 +4,16 @@ use anyhow::Result;
 
 use super::Policy;
 use super::together::Seat;
-use crate::gate::{self, Basis, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Warrant, Worksheet};
+use crate::gate::{
+    self, Basis, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Warrant, Worksheet,
+};
 use crate::ledger::{Overrun, Part, Refusal};
 use crate::plan::{self, Driver, Foreseen, Planner};
 use crate::protocol::{Authority, Outcome, PlannedCall, Reason, Step, StepStatus};
 use crate::runner::{self, Applicant, Choice, Ending, Refused, Run, Runner, Trace, spending};
-use crate::{binding, skill};
 use crate::words::{Text, text};
 use crate::workspace::{Question, Subject};
+use crate::{binding, skill};
 
 /// Where a proposal is made.
 #[derive(Clone, Copy)]
@@ -45,7 +47,14 @@ pub enum Reach {
 
 impl<'s> Setting<'s> {
     pub fn of(runner: &'s Runner, policy: &'s Policy, run: &'s Run) -> Self {
-        Self { runner, policy, subject: &run.subject, trace: &run.trace, run: Some(run), seat: None }
+        Self {
+            runner,
+            policy,
+            subject: &run.subject,
+            trace: &run.trace,
+            run: Some(run),
+            seat: None,
+        }
     }
 
     /// What the gate would say, with nothing traced, stored or sent.
@@ -86,7 +95,8 @@ impl<'s> Setting<'s> {
         let (basis, passed) = (facts.basis(), self.passed(&judged, true));
         let verdict = match self.seat.zip(cleared.draft.group.clone()) {
             Some((seat, group)) => {
-                let applicant = Applicant { run: run.clone(), basis, cleared, choice: choice.clone(), passed };
+                let applicant =
+                    Applicant { run: run.clone(), basis, cleared, choice: choice.clone(), passed };
                 seat.wait(group, applicant).await?
             }
             None => self.send(run, (&basis, question), cleared, &choice, foreseen, passed).await?,
@@ -95,7 +105,9 @@ impl<'s> Setting<'s> {
             Ok(ending) => return Ok(Acted { choice, call, ending, reach: Reach::Admitted }),
             Err(Refusal::NotApproved) => self.waiting(&facts, judged, Vec::new()),
             Err(Refusal::OverBudget(overruns)) => self.waiting(&facts, judged, overruns),
-            Err(Refusal::Stopped(reason @ Reason::Cancelled { .. })) => Ending::new(Outcome::Rejected, reason),
+            Err(Refusal::Stopped(reason @ Reason::Cancelled { .. })) => {
+                Ending::new(Outcome::Rejected, reason)
+            }
             Err(Refusal::Stopped(reason)) => Ending::new(Outcome::Blocked, reason),
             Err(other) => return Err(Refused(other).into()),
         };
@@ -114,10 +126,11 @@ impl<'s> Setting<'s> {
     ) -> Result<Result<Ending, Refusal>> {
         let terms = (Warrant::Candidate, Part::default(), None);
         let covers = foreseen.as_ref().map(|own| own.awaiting.clone()).unwrap_or_default();
-        let mut admission = match runner::admit(self.runner, run, seen, cleared, terms, covers).await? {
-            Ok(admission) => admission,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
+        let mut admission =
+            match runner::admit(self.runner, run, seen, cleared, terms, covers).await? {
+                Ok(admission) => admission,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
         choice.store(&mut admission.ledger_tx, run).await?;
         if let Some(foreseen) = &foreseen {
             plan::record::save(&mut admission.ledger_tx.tx, run.id, &foreseen.plan).await?;
@@ -144,7 +157,12 @@ impl<'s> Setting<'s> {
     }
 
     /// The grounds come first among what is awaited, and then a waiver for each budget.
-    fn waiting(self, facts: &Facts, Cleared { draft, approval }: Cleared, overruns: Vec<Overrun>) -> Ending {
+    fn waiting(
+        self,
+        facts: &Facts,
+        Cleared { draft, approval }: Cleared,
+        overruns: Vec<Overrun>,
+    ) -> Ending {
         let mut why = approval.map(|approval| approval.why).unwrap_or_default();
         if draft.is_plan() {
             why = why.and(text!("Its calls: {calls}", calls = draft.call.body));
@@ -152,7 +170,9 @@ impl<'s> Setting<'s> {
         let mut reason = Reason::NeedsApproval { why: why.clone() };
         if !overruns.is_empty() {
             let currency = &self.runner.workspace.config.currency;
-            reason = Reason::OverBudget { why: spending::in_words(&overruns, &draft.sheet, currency).and(why) };
+            reason = Reason::OverBudget {
+                why: spending::in_words(&overruns, &draft.sheet, currency).and(why),
+            };
         }
         let grounds = gate::grounds(facts, &draft.sheet, &draft.call);
         let awaiting = [grounds].into_iter().chain(overruns.into_iter().map(|own| own.waiver));
@@ -173,10 +193,11 @@ impl<'s> Setting<'s> {
             Err(reason) => return Ok(Err(reason.into())),
         };
         let config = &self.runner.workspace.config;
-        let mut draft = match binding::examine(config, facts.object_type, candidate, proposal).await? {
-            Ok(draft) => draft,
-            Err(stopped) => return Ok(Err(stopped)),
-        };
+        let mut draft =
+            match binding::examine(config, facts.object_type, candidate, proposal).await? {
+                Ok(draft) => draft,
+                Err(stopped) => return Ok(Err(stopped)),
+            };
         let mut further = self.names_another(&draft.sheet, facts.snapshot).await?;
         let mut plan = None;
         if draft.sheet.skill.contract()?.is_planned() {

@@ -100,7 +100,9 @@ impl Reasoning {
 /// The candidates side by side, a line for each.
 pub fn options(set: &CandidateSet, currency: &str) -> Vec<Text> {
     let line = |candidate: &Candidate| {
-        let score = candidate.score.map(|score| text!("score {score}", score = score.0.round_dp(2).normalize()));
+        let score = candidate
+            .score
+            .map(|score| text!("score {score}", score = score.0.round_dp(2).normalize()));
         let terms = [candidate.quote.in_full(currency)].into_iter().chain(score);
         Text::join(" · ", terms).labelled(&candidate.skill)
     };
@@ -112,7 +114,8 @@ pub fn outcome(acted: Option<&Acted>, ending: &Ending) -> Text {
     let acted = acted.filter(|own| own.reach == Reach::Admitted);
     let sheet = acted.and_then(|own| own.choice.sheet.as_ref());
     // The call of its own line is not the one that went out.
-    let is_shared = sheet.is_some_and(|own| own.skill.contract().is_ok_and(|own| own.group.is_some()));
+    let is_shared =
+        sheet.is_some_and(|own| own.skill.contract().is_ok_and(|own| own.group.is_some()));
     let sent = acted.and_then(|own| own.call.as_ref());
     let Some((call, _)) = sent.filter(|(call, _)| call.method != Draft::PLAN && !is_shared) else {
         return ending.reason.clone().into();

@@ -138,6 +138,7 @@ async fn try_in_place_of_waiting(
     if !is_waiting || (proposal.inputs.is_empty() && proposal.entry_shell().is_none()) {
         return Ok(None);
     }
-    let setting = Setting { runner, policy, subject, trace: &Trace::default(), run: None, seat: None };
+    let setting =
+        Setting { runner, policy, subject, trace: &Trace::default(), run: None, seat: None };
     Ok(Some(setting.act(proposal).await?.ending))
 }

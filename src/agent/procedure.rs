@@ -74,8 +74,14 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
     let view = runner.workspace.latest_view().await?;
     let (object_type, instance) = runner.workspace.resolve(&view, &request.target).await?;
     let subject = Subject::new(&object_type.id, &instance.key);
-    let setting =
-        Setting { runner, policy, subject: &subject, trace: &Trace::default(), run: None, seat: None };
+    let setting = Setting {
+        runner,
+        policy,
+        subject: &subject,
+        trace: &Trace::default(),
+        run: None,
+        seat: None,
+    };
     let skill = request.skill.unwrap_or_default();
     let wishes = Proposal { skill, set: request.set, ..Proposal::default() };
     let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
@@ -112,7 +118,8 @@ pub async fn approve(runner: &Runner, policy: &Policy, request: ask::Approve) ->
         return drive(runner, policy, plan::approve(runner, id, begun, ledger_tx, note).await?)
             .await;
     }
-    let grounds = ledger_tx.ledger.run(id).map_err(Refused)?.awaiting.first().cloned().unwrap_or_default();
+    let grounds =
+        ledger_tx.ledger.run(id).map_err(Refused)?.awaiting.first().cloned().unwrap_or_default();
     let run = runner::approve(runner, &mut ledger_tx, id, "", note).await?;
     let proposal = runs::proposal(&mut ledger_tx.tx, id).await?;
     ledger_tx.tx.commit().await?;
@@ -192,11 +199,13 @@ async fn go_on(
     let mut ledger_tx = LedgerTx::about(workspace, id).await?;
     let run = runner::resume(runner, &mut ledger_tx, id, asker, &[]).await?;
     let mut lines = vec![(run, inputs)];
-    lines.extend(runner::fellows(runner, &ledger_tx, &lines[0].0).await?);
+    lines.extend(runner::fellows(runner, &mut ledger_tx, &lines[0].0).await?);
     // The gate would stop the call anyway. Asked now, it leaves the runs as they were.
     if ledger_tx.action(id)?.is_in_doubt() {
         for (line, _) in &lines {
-            let facts = workspace.facts_for(&line.subject, Some(line.id), &skill, &Warrant::Candidate).await?;
+            let facts = workspace
+                .facts_for(&line.subject, Some(line.id), &skill, &Warrant::Candidate)
+                .await?;
             gate::permit(&facts, &skill, &Warrant::Candidate)
                 .map_err(|why| Refused(Refusal::CannotResend { run: id, why }))?;
         }

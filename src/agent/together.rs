@@ -37,7 +37,12 @@ impl Seat {
 }
 
 /// In the order of `requests`, less those that automatic dispatch held back.
-pub async fn handle_together(runner: &Runner, policy: &Policy, requests: Vec<ask::Run>, asker: Asker) -> Result<Vec<RunRecord>> {
+pub async fn handle_together(
+    runner: &Runner,
+    policy: &Policy,
+    requests: Vec<ask::Run>,
+    asker: Asker,
+) -> Result<Vec<RunRecord>> {
     let (sender, mut arrivals) = mpsc::unbounded_channel();
     let mut going = FuturesUnordered::new();
     let (mut waiting, mut ended) = (Vec::<Arrival>::new(), Vec::new());
@@ -53,7 +58,9 @@ pub async fn handle_together(runner: &Runner, policy: &Policy, requests: Vec<ask
     for (place, request) in requests.into_iter().enumerate() {
         let seat = Seat { arrivals: sender.clone(), gathered: waiting.len().try_into()? };
         let asker = asker.clone();
-        going.push(async move { (place, handle_at(runner, policy, request, asker, Some(&seat)).await) });
+        going.push(
+            async move { (place, handle_at(runner, policy, request, asker, Some(&seat)).await) },
+        );
         until_one_stops!();
     }
     // A run that loses a race selects again, and may come back.
@@ -81,10 +88,15 @@ async fn send(runner: &Runner, waiting: Vec<Arrival>) -> Vec<(oneshot::Sender<Ve
     let mut answered = Vec::new();
     for (group, mut lines) in groups {
         while !lines.is_empty() {
-            let (applicants, answers): (_, Vec<_>) = lines.drain(..lines.len().min(group.max)).unzip();
+            let (applicants, answers): (_, Vec<_>) =
+                lines.drain(..lines.len().min(group.max)).unzip();
             match runner::send_together(runner, applicants).await {
-                Ok(verdicts) => answered.extend(answers.into_iter().zip(verdicts.into_iter().map(Ok))),
-                Err(error) => answered.extend(answers.into_iter().map(|own| (own, Err(anyhow!("{error:#}"))))),
+                Ok(verdicts) => {
+                    answered.extend(answers.into_iter().zip(verdicts.into_iter().map(Ok)))
+                }
+                Err(error) => {
+                    answered.extend(answers.into_iter().map(|own| (own, Err(anyhow!("{error:#}")))))
+                }
             }
         }
     }

@@ -85,7 +85,9 @@ async fn attempt(
         execution.entry_shell = asked.entry_shell.clone();
     }
     // Anything but a candidate goes straight to the gate, which says why not.
-    if let Some(offer) = eligible.iter().map(|sheet| &sheet.skill).find(|offer| offer.entry.id == execution.skill_id) {
+    if let Some(offer) =
+        eligible.iter().map(|sheet| &sheet.skill).find(|offer| offer.entry.id == execution.skill_id)
+    {
         let entry = &offer.entry;
         trace.used(tools::shown_load(entry, &offer.loaded));
         let detail = format!("SKILL.md {}", entry.version);
@@ -104,8 +106,7 @@ async fn recall(session: &Session<'_>) -> Result<Assessment> {
     let workspace = &setting.runner.workspace;
     let view = workspace.view(session.version);
     let own_run = setting.run.map(|run| run.id);
-    let assessor =
-        Assessor { near_misses: true, ..workspace.assessor(&view, own_run) };
+    let assessor = Assessor { near_misses: true, ..workspace.assessor(&view, own_run) };
     let assessment = assessor.assess(object_type, instance).await?;
     setting.trace.used(tools::shown_recall(&view, object_type, instance, &assessment));
     let detail = explain::recalled(assessment.eligible.len(), view.version);

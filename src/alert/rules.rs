@@ -37,15 +37,24 @@ impl Choose {
         because.chain([&self.score]).any(|own| own.mentions(name))
     }
 
-    fn read(settings: &RuleSettings, scope: &Shapes, fault: &mut impl FnMut(&Written, String)) -> Option<Self> {
+    fn read(
+        settings: &RuleSettings,
+        scope: &Shapes,
+        fault: &mut impl FnMut(&Written, String),
+    ) -> Option<Self> {
         let written = settings.choose.as_ref()?;
         let mut scope = scope.clone();
         let terms = [("skill", Shape::Text), ("cost", Shape::Number), ("lead_time", Shape::Number)];
-        let option = Shape::Object(terms.into_iter().map(|(name, shape)| (name.to_owned(), shape)).collect());
+        let option = Shape::Object(
+            terms.into_iter().map(|(name, shape)| (name.to_owned(), shape)).collect(),
+        );
         scope.entry("candidate".to_owned()).or_insert(option.clone());
-        let score = Expr::compile(&written.text, &scope, &Shape::Number).map_err(|why| fault(written, why));
+        let score =
+            Expr::compile(&written.text, &scope, &Shape::Number).map_err(|why| fault(written, why));
         scope.entry("runner_up".to_owned()).or_insert(option);
-        let mut template = |own: &Written| Template::compile(&own.text, &scope).map_err(|why| fault(own, why)).ok();
+        let mut template = |own: &Written| {
+            Template::compile(&own.text, &scope).map_err(|why| fault(own, why)).ok()
+        };
         let because = settings.because.as_ref().and_then(|form| match form {
             Form::Short(en) => Some(Saying { en: template(en)?, zh: None }),
             Form::Long(Translated { en, zh }) => {

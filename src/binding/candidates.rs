@@ -43,13 +43,21 @@ impl Assessment {
 }
 
 impl Assessor<'_> {
-    pub async fn assess(&self, object_type: &ObjectType, instance: &Instance) -> Result<Assessment> {
+    pub async fn assess(
+        &self,
+        object_type: &ObjectType,
+        instance: &Instance,
+    ) -> Result<Assessment> {
         let mut assessed = self.assess_all(object_type, std::slice::from_ref(instance)).await?;
         assessed.pop().context("the instance was not assessed")
     }
 
     /// With as few reads for a batch of instances as for one.
-    pub async fn assess_all(&self, object_type: &ObjectType, instances: &[Instance]) -> Result<Vec<Assessment>> {
+    pub async fn assess_all(
+        &self,
+        object_type: &ObjectType,
+        instances: &[Instance],
+    ) -> Result<Vec<Assessment>> {
         let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
         let slots = slots::in_snapshot(self.view, &object_type.id, &rows).await?;
         self.assess_with(object_type, instances, &slots).await
@@ -64,7 +72,9 @@ impl Assessor<'_> {
     ) -> Result<Vec<Assessment>> {
         let offers = self.offers(object_type, slots).await?;
         let mut alerts: HashMap<String, Vec<Alert>> = HashMap::new();
-        for alert in alert::unresolved_on(self.view.store, instances.iter().map(|own| &own.key)).await? {
+        for alert in
+            alert::unresolved_on(self.view.store, instances.iter().map(|own| &own.key)).await?
+        {
             if alert.object_type == object_type.id {
                 alerts.entry(alert.key.clone()).or_default().push(alert);
             }
@@ -73,7 +83,8 @@ impl Assessor<'_> {
             offers.iter().any(|offer| offer.loaded.skill.mentions(name))
                 || self.rules.iter().flat_map(|rule| &rule.choose).any(|own| own.mentions(name))
         };
-        let scopes = alert::scopes(self.view, object_type, instances, &mentioned, self.own_run).await?;
+        let scopes =
+            alert::scopes(self.view, object_type, instances, &mentioned, self.own_run).await?;
 
         let mut assessed = Vec::new();
         for ((instance, slots), mut scope) in instances.iter().zip(slots).zip(scopes) {
@@ -116,7 +127,8 @@ impl Assessor<'_> {
         offers: &[Offer],
         scope: &Fields,
     ) -> Result<Assessment> {
-        let qualify = |offer| gate::qualify(offer, &object_type.id, scope, false).map_err(|own| own.why);
+        let qualify =
+            |offer| gate::qualify(offer, &object_type.id, scope, false).map_err(|own| own.why);
         let set = CandidateSet {
             snapshot: self.view.version,
             key: instance.key.clone(),
@@ -141,11 +153,20 @@ impl Assessor<'_> {
             };
             let Entry { version, description, .. } = offer.entry.clone();
             let quote = sheet.quote(&instance.key);
-            found.set.candidates.push(Candidate { skill, version, description, via, quote, score: None });
+            found.set.candidates.push(Candidate {
+                skill,
+                version,
+                description,
+                via,
+                quote,
+                score: None,
+            });
             found.eligible.push(sheet);
         }
         let bound = slots::skills(slots);
-        for offer in offers.iter().filter(|offer| self.near_misses && !bound.contains(&offer.entry.id)) {
+        for offer in
+            offers.iter().filter(|offer| self.near_misses && !bound.contains(&offer.entry.id))
+        {
             let reason = qualify(offer).err();
             let would_qualify = reason.is_none();
             if would_qualify {
@@ -158,10 +179,16 @@ impl Assessor<'_> {
     }
 
     /// As far as it gets. A script is dear, so it runs only where the terms rest on it.
-    async fn work_out(&self, object_type: &ObjectType, offer: &Offer, working: Working) -> Result<Worksheet> {
+    async fn work_out(
+        &self,
+        object_type: &ObjectType,
+        offer: &Offer,
+        working: Working,
+    ) -> Result<Worksheet> {
         let proposal = Proposal::default();
         let sheet = if offer.contract()?.is_quoted_by_script() {
-            let examined = examine(self.registry.config(), Some(object_type), (offer, working), &proposal);
+            let examined =
+                examine(self.registry.config(), Some(object_type), (offer, working), &proposal);
             Box::pin(examined).await?.map(|draft| draft.sheet)
         } else {
             gate::fill(Some(object_type), offer, working, &proposal)
@@ -170,7 +197,12 @@ impl Assessor<'_> {
         Ok(sheet.unwrap_or_else(|stopped| stopped.sheet.map_or_else(blank, |sheet| *sheet)))
     }
 
-    fn rank(&self, Assessment { set, eligible, .. }: &mut Assessment, choose: &Choose, scope: &Fields) {
+    fn rank(
+        &self,
+        Assessment { set, eligible, .. }: &mut Assessment,
+        choose: &Choose,
+        scope: &Fields,
+    ) {
         let mut options: Vec<_> = set.candidates.drain(..).zip(eligible.drain(..)).collect();
         for (candidate, _) in &mut options {
             candidate.score = choice::score(choose, scope, candidate);

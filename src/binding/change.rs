@@ -178,7 +178,8 @@ impl<'b> Binder<'b> {
         report.rows = plan.iter().map(|planned| planned.edit.shown()).collect();
         report.impact = self.impact(&plan).await?;
         let reroutes = || report.impact.iter();
-        report.before = Outlay::of(reroutes().filter(|own| own.from.is_some()).map(|own| &own.before));
+        report.before =
+            Outlay::of(reroutes().filter(|own| own.from.is_some()).map(|own| &own.before));
         report.after = Outlay::of(reroutes().filter(|own| own.to.is_some()).map(|own| &own.after));
         let Some(origin) = origin.filter(|_| !plan.is_empty()) else { return Ok(report) };
         for Planned { object_type, instance, edit } in &plan {
@@ -250,11 +251,14 @@ impl<'b> Binder<'b> {
                 let first = assessment.set.candidates.into_iter().next();
                 first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
             };
-            for ((instances, old), new) in instances.chunks(BATCH).zip(old.chunks(BATCH)).zip(new.chunks(BATCH)) {
+            for ((instances, old), new) in
+                instances.chunks(BATCH).zip(old.chunks(BATCH)).zip(new.chunks(BATCH))
+            {
                 let old = assessor.assess_with(object_type, instances, old).await?;
                 let new = assessor.assess_with(object_type, instances, new).await?;
                 for (old, new) in old.into_iter().zip(new) {
-                    let (key, (from, before), (to, after)) = (old.set.key.clone(), route(old), route(new));
+                    let (key, (from, before), (to, after)) =
+                        (old.set.key.clone(), route(old), route(new));
                     impact.extend((from != to).then_some(Reroute { key, from, to, before, after }));
                 }
             }

@@ -23,7 +23,9 @@ pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str
     let (skill, other) = (&winner.skill, &second.skill);
     match (winner.score, second.score) {
         (None, _) => return Some(text!("No candidate can be scored, so the first one stands.")),
-        (_, None) => return Some(text!("{skill} wins, as {other} cannot be scored.", skill, other)),
+        (_, None) => {
+            return Some(text!("{skill} wins, as {other} cannot be scored.", skill, other));
+        }
         (own, theirs) if own == theirs => {
             return Some(text!("{skill} ties with {other}, and is bound first.", skill, other));
         }
@@ -53,7 +55,9 @@ pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str
 /// A relation of the user's keeps its name.
 fn with_options(scope: &Fields, options: &[&Candidate]) -> Fields {
     let mut scope = scope.clone();
-    for (name, Candidate { skill, quote, .. }) in ["candidate", "runner_up"].into_iter().zip(options) {
+    for (name, Candidate { skill, quote, .. }) in
+        ["candidate", "runner_up"].into_iter().zip(options)
+    {
         let terms = json!({"skill": skill, "cost": quote.cost, "lead_time": quote.lead_time});
         scope.entry(name).or_insert(terms);
     }

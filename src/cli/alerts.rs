@@ -115,7 +115,16 @@ fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
     let row = |label: &str, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
     let eligible = set.candidates.iter().map(|found| {
         let score = found.score.map(|score| format!(" · score {score}")).unwrap_or_default();
-        row("candidate", &found.skill, format!("{}, via {}: {}{score}", found.version, found.via, found.quote.in_full(currency)))
+        row(
+            "candidate",
+            &found.skill,
+            format!(
+                "{}, via {}: {}{score}",
+                found.version,
+                found.via,
+                found.quote.in_full(currency)
+            ),
+        )
     });
     let excluded =
         set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.to_string()));

@@ -31,7 +31,12 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             bind(key, Vec::new(), change, client, out).await?
         }
         BindingCommand::Undo { change, dry_run, reason } => {
-            print(&client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?, client, out).await?
+            print(
+                &client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?,
+                client,
+                out,
+            )
+            .await?
         }
         BindingCommand::Bindings { of, filter } => {
             let page = client
@@ -168,11 +173,16 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
             lines.into_iter().chain((more > 0).then(|| format!("  and {more} more")))
         };
         let route = |skill: &Option<String>, quote: &Quote| {
-            let route = format!("{} {}", skill.as_deref().unwrap_or("blocked"), quote.terms(currency));
+            let route =
+                format!("{} {}", skill.as_deref().unwrap_or("blocked"), quote.terms(currency));
             route.trim_end().to_owned()
         };
         let reroutes = impact.iter().map(|found| {
-            [format!("  {}", found.key), route(&found.from, &found.before), format!("→ {}", route(&found.to, &found.after))]
+            [
+                format!("  {}", found.key),
+                route(&found.from, &found.before),
+                format!("→ {}", route(&found.to, &found.after)),
+            ]
         });
         let mut lines = vec![match change {
             _ if rows.is_empty() => return vec![format!("Nothing to change. Matched: {matched}.")],
@@ -183,7 +193,11 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
         lines.push(format!("Unresolved alerts that change route: {}", impact.len()));
         lines.extend(capped(aligned(reroutes)));
         if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
-            lines.push(format!("Spend and mean lead time: {} → {}", before.terms(currency), after.terms(currency)));
+            lines.push(format!(
+                "Spend and mean lead time: {} → {}",
+                before.terms(currency),
+                after.terms(currency)
+            ));
         }
         lines.extend(change.map(|change| {
             format!(

@@ -11,8 +11,8 @@ use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::output::{self, Output, oldest_first, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{
-    Bundle, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus, Target, TraceEvent, ask,
-    text_of,
+    Bundle, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus, Target,
+    TraceEvent, ask, text_of,
 };
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -37,7 +37,8 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
         RunCommand::Dispatch(command) => dispatch(command, client, out).await?,
         listing => return list(listing, client, out).await.map(|()| ExitCode::SUCCESS),
     };
-    let currency = if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
+    let currency =
+        if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
     for record in &records {
         print(record, &currency, client, out).await?;
     }
@@ -149,7 +150,8 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     if bundles.is_empty() {
         out.say("No open alerts.")?;
     }
-    let currency = if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
+    let currency =
+        if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
 
     let stop = RefCell::new(None);
     let request = |target: Target| ask::Run {
@@ -166,7 +168,8 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         .take_while(|_| std::future::ready(going()))
         .map(|Bundle { group, targets }| {
             // In a task of its own, or it would stand still, with whatever lock it holds, while a record is printed.
-            let (client, mut runs) = (client.clone(), Vec::from_iter(targets.into_iter().map(request)));
+            let (client, mut runs) =
+                (client.clone(), Vec::from_iter(targets.into_iter().map(request)));
             let work = async move {
                 if runs.len() == 1 {
                     return anyhow::Ok((None, vec![client.ask(runs.remove(0)).await?]));
@@ -206,12 +209,24 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
 
 /// Of the lines that went out together, or would.
 fn order_total(group: &str, records: &[RunRecord], currency: &str) -> String {
-    let is_line = |own: &&RunRecord| own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed");
+    let is_line = |own: &&RunRecord| {
+        own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed")
+    };
     let outlay = Outlay::of(records.iter().filter(is_line).map(|own| &own.quote));
-    format!("{group}: {} of {} lines in one call, {}", outlay.runs, records.len(), outlay.total(currency))
+    format!(
+        "{group}: {} of {} lines in one call, {}",
+        outlay.runs,
+        records.len(),
+        outlay.total(currency)
+    )
 }
 
-pub async fn print(record: &RunRecord, currency: &str, client: &Client, out: &Output) -> Result<()> {
+pub async fn print(
+    record: &RunRecord,
+    currency: &str,
+    client: &Client,
+    out: &Output,
+) -> Result<()> {
     let RunRecord { run, key, skill, outcome, reason, result, .. } = record;
     record.warnings.iter().for_each(|warning| output::warn(warning));
     let allows = |decision| record.allowed.contains(&decision);
@@ -253,11 +268,22 @@ pub async fn print(record: &RunRecord, currency: &str, client: &Client, out: &Ou
                 record.policy, used.prompt, used.completion
             )
         });
-        let terms = record.quote.summary.is_some().then(|| record.quote.in_full(currency).to_string());
-        let is_held_together = record.lines > 1 && (*outcome == Outcome::Unknown || record.reason_code.as_ref().is_some_and(|code| code.starts_with("settled")));
-        let shared = is_held_together.then(|| format!("That goes for all {} lines of its call.", record.lines));
+        let terms =
+            record.quote.summary.is_some().then(|| record.quote.in_full(currency).to_string());
+        let is_held_together = record.lines > 1
+            && (*outcome == Outcome::Unknown
+                || record.reason_code.as_ref().is_some_and(|code| code.starts_with("settled")));
+        let shared = is_held_together
+            .then(|| format!("That goes for all {} lines of its call.", record.lines));
         std::iter::once(head)
-            .chain(terms.into_iter().chain(next_step).chain(shared).chain(policy).map(|line| format!("    {line}")))
+            .chain(
+                terms
+                    .into_iter()
+                    .chain(next_step)
+                    .chain(shared)
+                    .chain(policy)
+                    .map(|line| format!("    {line}")),
+            )
             .collect()
     })?;
     if *outcome == Outcome::Previewed && !out.json {

@@ -40,7 +40,9 @@ pub fn period_around(now: Time, per: Period, zone: &TimeZone) -> Result<(Time, T
     let today = now.in_zone(zone).date();
     let (first, length) = match per {
         Period::Day => (today, 1.day()),
-        Period::Week => (today.checked_sub(today.weekday().to_monday_zero_offset().days())?, 1.week()),
+        Period::Week => {
+            (today.checked_sub(today.weekday().to_monday_zero_offset().days())?, 1.week())
+        }
         Period::Month => (today.first_of_month(), 1.month()),
     };
     let start = |day: jiff::civil::Date| {

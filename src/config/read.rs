@@ -14,8 +14,8 @@ use super::source::SourceKeys;
 use super::team::ServerKeys;
 use super::values::texts_by_name;
 use super::{
-    AutoLimits, Backends, Budget, Config, DispatchMode, FILE, ModelSettings, RuleSettings, SandboxSettings,
-    SearchSettings, SourceSettings, StateAddress, Vars, Webhooks,
+    AutoLimits, Backends, Budget, Config, DispatchMode, FILE, ModelSettings, RuleSettings,
+    SandboxSettings, SearchSettings, SourceSettings, StateAddress, Vars, Webhooks,
 };
 use crate::files;
 use crate::protocol::Problem;

@@ -41,7 +41,8 @@ impl FromYaml<'_> for Share {
 impl FromYaml<'_> for TimeZone {
     fn read(node: &Node) -> Option<Self> {
         let name = node.setting()?;
-        let unknown = |_| format!("this machine knows no time zone `{name}`; name one such as Asia/Shanghai");
+        let unknown =
+            |_| format!("this machine knows no time zone `{name}`; name one such as Asia/Shanghai");
         node.accept(Self::get(&name).map_err(unknown))
     }
 

@@ -54,8 +54,11 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     // Days pass in seconds here, so every length of time is scaled to the tick.
     let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
     let mode = if auto { "auto" } else { "manual" };
-    let dispatch =
-        format!("dispatch: {mode}\ncurrency: EUR\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}", ticks(1), ticks(2));
+    let dispatch = format!(
+        "dispatch: {mode}\ncurrency: EUR\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}",
+        ticks(1),
+        ticks(2)
+    );
     edit(
         crate::config::FILE,
         &[

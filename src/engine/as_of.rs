@@ -27,7 +27,11 @@ impl<'w> AsOf<'w> {
     /// `table` is as the person named it.
     pub async fn new(workspace: &'w Workspace, typed: &str, table: &str) -> Result<Self> {
         let now = Time::now();
-        let time = if typed.trim().eq_ignore_ascii_case("now") { now } else { Time::typed(typed, &workspace.config.timezone)? };
+        let time = if typed.trim().eq_ignore_ascii_case("now") {
+            now
+        } else {
+            Time::typed(typed, &workspace.config.timezone)?
+        };
         ensure!(
             time.0 <= now.0 + LEEWAY_MILLIS,
             tr!("no file shows the future; give the time of the export, or `now`")

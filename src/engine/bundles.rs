@@ -16,11 +16,16 @@ use crate::{binding, skill};
 const PIECES: usize = 8;
 
 /// Each bundle stands where its first target did. With `skill`, that is the candidate meant.
-pub async fn of(workspace: &Workspace, targets: Vec<Target>, skill: Option<&str>) -> Result<Vec<Bundle>> {
+pub async fn of(
+    workspace: &Workspace,
+    targets: Vec<Target>,
+    skill: Option<&str>,
+) -> Result<Vec<Bundle>> {
     let view = workspace.latest_view().await?;
     let mut groups = HashMap::new();
     for object_type in workspace.network.object_types.values() {
-        let of_type = targets.iter().filter(|own| own.object_type.as_ref() == Some(&object_type.id));
+        let of_type =
+            targets.iter().filter(|own| own.object_type.as_ref() == Some(&object_type.id));
         let keys: Vec<&String> = of_type.map(|target| &target.key).collect();
         for keys in keys.chunks(BATCH) {
             groups.extend(groups_of(workspace, &view, object_type, keys, skill).await?);
@@ -52,7 +57,8 @@ async fn groups_of(
     skill: Option<&str>,
 ) -> Result<Vec<(Target, Group)>> {
     let keys: HashSet<String> = keys.iter().copied().cloned().collect();
-    let instances = view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+    let instances =
+        view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
     let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
     if !any_has_group(workspace, bound.into_iter().flatten().collect()).await? {
@@ -62,7 +68,8 @@ async fn groups_of(
     let mut groups = Vec::new();
     for found in workspace.assessor(view, None).assess_all(object_type, &instances).await? {
         let mut sheets = found.eligible.iter();
-        let chosen = sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id));
+        let chosen =
+            sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id));
         let Some(mut group) = chosen.and_then(|sheet| sheet.group().ok()?) else { continue };
         if let Some((action, lines)) = refused.get(&found.set.key) {
             group.key += &action.to_string();

@@ -217,7 +217,8 @@ fn check_budgets(config: &config::Config, skills: &[(String, Skill)], problems: 
             let Some(config::Written { text, line }) = written else { continue };
             if !known.iter().any(|name| name == text || *name == skill::id_of(text)) {
                 let remedy = crate::words::suggest(text, known.iter().copied());
-                let message = format!("no skill in skills/ spends from this budget, for `{text}`; {remedy}");
+                let message =
+                    format!("no skill in skills/ spends from this budget, for `{text}`; {remedy}");
                 problems.push(Problem::warning(config::FILE, *line, message));
             }
         }

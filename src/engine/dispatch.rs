@@ -11,7 +11,8 @@ use crate::config::DispatchMode;
 use crate::gate::{self, Offer};
 use crate::ledger::Asker;
 use crate::protocol::{
-    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window, ask,
+    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window,
+    ask,
 };
 use crate::runner::brakes::{self, Brakes};
 use crate::runner::{self, Runner, calls, runs};
@@ -36,11 +37,15 @@ async fn workable(runner: &Runner, again: bool) -> Result<Vec<Brief>> {
         let is_workable = match alert.state {
             AlertState::Open => alert.stage != Stage::Covered,
             AlertState::Handled => again && alert.rule != alert::MANUAL,
-            AlertState::Waiting if !again => match runs::resumable(workspace, &subject(&alert)).await? {
-                // One line takes the whole of a shared call up again.
-                Some(run) if alert.stage == Stage::Unknown => actions.insert(runs::action_of(&workspace.store, run).await?),
-                run => run.is_some(),
-            },
+            AlertState::Waiting if !again => {
+                match runs::resumable(workspace, &subject(&alert)).await? {
+                    // One line takes the whole of a shared call up again.
+                    Some(run) if alert.stage == Stage::Unknown => {
+                        actions.insert(runs::action_of(&workspace.store, run).await?)
+                    }
+                    run => run.is_some(),
+                }
+            }
             _ => false,
         };
         let names_nothing = is_workable
@@ -69,13 +74,17 @@ pub type Gathering = HashMap<String, Instant>;
 
 /// One action at a time, so that the brakes are looked at before every call. With `gathering`, lines
 /// wait a little for others of their group.
-pub async fn once(engine: &Engine, mut gathering: Option<&mut Gathering>) -> Result<Vec<RunRecord>> {
+pub async fn once(
+    engine: &Engine,
+    mut gathering: Option<&mut Gathering>,
+) -> Result<Vec<RunRecord>> {
     let workspace = &*engine.workspace;
     let is_auto = workspace.config.dispatch == DispatchMode::Auto;
     ensure!(is_auto, tr!("the config does not say `dispatch: auto`"));
     let alerts = workable(&engine.runner, false).await?;
     let bundles = bundles::of(workspace, alerts.iter().map(Brief::target).collect(), None).await?;
-    let alerts: HashMap<Target, Brief> = alerts.into_iter().map(|own| (own.target(), own)).collect();
+    let alerts: HashMap<Target, Brief> =
+        alerts.into_iter().map(|own| (own.target(), own)).collect();
     let gathered = gathering.as_deref_mut().map(std::mem::take).unwrap_or_default();
     let mut records = Vec::new();
     for Bundle { group, targets } in bundles {
@@ -86,8 +95,15 @@ pub async fn once(engine: &Engine, mut gathering: Option<&mut Gathering>) -> Res
         let mut requests = Vec::new();
         for target in targets {
             let alert = &alerts[&target];
-            if is_unchanged(workspace, alert).await? && is_due(&engine.runner, alert, &brakes.failing).await? {
-                requests.push(ask::Run { target, alerted: true, after: alert.run, ..Default::default() });
+            if is_unchanged(workspace, alert).await?
+                && is_due(&engine.runner, alert, &brakes.failing).await?
+            {
+                requests.push(ask::Run {
+                    target,
+                    alerted: true,
+                    after: alert.run,
+                    ..Default::default()
+                });
             }
         }
         if requests.is_empty() {
@@ -101,7 +117,9 @@ pub async fn once(engine: &Engine, mut gathering: Option<&mut Gathering>) -> Res
             }
         }
         let (runner, policy) = (engine.runner.clone(), engine.policy.clone());
-        let work = async move { agent::handle_together(&runner, &policy, requests, Asker::Automatic).await };
+        let work = async move {
+            agent::handle_together(&runner, &policy, requests, Asker::Automatic).await
+        };
         records.extend(engine.to_the_end(work).await?);
     }
     Ok(records)
@@ -110,7 +128,9 @@ pub async fn once(engine: &Engine, mut gathering: Option<&mut Gathering>) -> Res
 /// Other servers work down the same list, and people act on it.
 async fn is_unchanged(workspace: &Workspace, listed: &Brief) -> Result<bool> {
     let current = alert::unresolved_of(&workspace.store, &listed.object_type, &listed.key).await?;
-    Ok(current.iter().any(|now| (now.id, now.state, now.run) == (listed.id, listed.state, listed.run)))
+    Ok(current
+        .iter()
+        .any(|now| (now.id, now.state, now.run) == (listed.id, listed.state, listed.run)))
 }
 
 /// Without a person, nothing is tried again until there is some reason to expect another outcome.

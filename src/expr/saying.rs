@@ -45,11 +45,15 @@ impl Template {
     pub fn fill(&self, scope: &Fields) -> String {
         let shown = |slot: &Expr| match slot.value(scope) {
             Ok(Value::Null) | Err(_) => "?".to_owned(),
-            Ok(value) => decimal_of(&value)
-                .map_or_else(|| text_of(&value), |number| number.round_dp(6).normalize().to_string()),
+            Ok(value) => decimal_of(&value).map_or_else(
+                || text_of(&value),
+                |number| number.round_dp(6).normalize().to_string(),
+            ),
         };
         let pieces = self.0.iter();
-        pieces.map(|(words, slot)| words.clone() + &slot.iter().map(shown).collect::<String>()).collect()
+        pieces
+            .map(|(words, slot)| words.clone() + &slot.iter().map(shown).collect::<String>())
+            .collect()
     }
 }
 

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep};
+use super::{
+    Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep,
+};
 use crate::protocol::{Authority, Plan, PlannedCall, Reason};
 use crate::skill::Contract;
 use crate::words::{Text, text};

@@ -60,7 +60,11 @@ impl Worksheet {
         let value = |by: &Expr| {
             let value = by.value(&self.scope).ok().filter(|value| !text_of(value).is_empty());
             value.ok_or_else(|| {
-                text!("Cannot work out {name}: {why}.", name = "group", why = by.why_no_value(&self.scope))
+                text!(
+                    "Cannot work out {name}: {why}.",
+                    name = "group",
+                    why = by.why_no_value(&self.scope)
+                )
             })
         };
         let values: Vec<Value> = group.by.iter().map(value).collect::<Result<_, _>>()?;

@@ -108,7 +108,8 @@ pub fn resume(
     let is_automatic = *asker == Asker::Automatic;
     let is_routine =
         |line: &&Run| line.goes_on && ledger.case_of(line).is_some_and(|case| case.is_alerting);
-    if !(is_asked_for || lines.iter().all(is_routine)) || (is_automatic && ledger.dispatch_room < 1) {
+    if !(is_asked_for || lines.iter().all(is_routine)) || (is_automatic && ledger.dispatch_room < 1)
+    {
         return Err(Refusal::HeldBack);
     }
     let mut events = Vec::new();

@@ -189,7 +189,8 @@ impl Ledger {
                 .retain(|held| held.run != run || part.is_some_and(|part| part != held.part)),
             Event::Charged(charge) => self.charges.push(charge),
             Event::Rebooked { run, part, stands } => {
-                let is_meant = |own: &&mut Charge| own.run == run && part.is_none_or(|part| part == own.part);
+                let is_meant =
+                    |own: &&mut Charge| own.run == run && part.is_none_or(|part| part == own.part);
                 self.charges.iter_mut().filter(is_meant).for_each(|own| own.stands = stands);
             }
             Event::Joined { runs } => {

@@ -13,7 +13,8 @@ pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> D
         if !overruns.is_empty() {
             return Err(Refusal::OverBudget(overruns));
         }
-        let charge = Charge { run: run.id, part: part.number, amount: clearance.cost, stands: true };
+        let charge =
+            Charge { run: run.id, part: part.number, amount: clearance.cost, stands: true };
         events.push(Event::Charged(charge));
     }
     if clearance.approval.is_some_and(|fingerprint| !run.approved.contains(&fingerprint)) {
@@ -140,7 +141,9 @@ pub fn answer(
         if is_contradicted {
             events.push(Event::Rebooked { run: line.id, part: Some(step.part()), stands: true });
         }
-        if line.outcome == Outcome::Running || !(is_contradicted || line.outcome == Outcome::Unknown) {
+        if line.outcome == Outcome::Running
+            || !(is_contradicted || line.outcome == Outcome::Unknown)
+        {
             continue;
         }
         let reason = Reason::AcceptedLate { call: call.clone() };

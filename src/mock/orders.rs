@@ -28,7 +28,8 @@ pub fn validate(path: &str, body: &Value) -> Result<(), String> {
         ORDER => text("sku").and(positive("qty")),
         ORDERS => {
             let lines = body["lines"].as_array().filter(|lines| !lines.is_empty());
-            let lines = text("supplier_id").and(lines.ok_or("`lines` must be a list".to_owned()))?;
+            let lines =
+                text("supplier_id").and(lines.ok_or("`lines` must be a list".to_owned()))?;
             lines.iter().try_for_each(|line| validate(ORDER, line))
         }
         EXPEDITE => text("sku").and(text("supplier_id")).and(positive("sla_hours")),

@@ -7,7 +7,6 @@ use super::node::Trouble;
 use crate::binding;
 use crate::gate::{self, Cleared, Facts, Offer, Proposal, Proposer, Warrant};
 use crate::protocol::{Authority, Fields, NodeOrigin, NodeSpec, Plan, PlanNode, SkillState};
-use crate::runner;
 use crate::skill::Registry;
 use crate::words::{Text, text};
 use crate::workspace::Question;
@@ -115,7 +114,14 @@ impl<'p> Planner<'p> {
         }
         let proposal =
             Proposal { set, by: Proposer::Plan, inputs: Fields::new(), ..Proposal::default() };
-        match crate::binding::examine(&self.workspace.config, facts.object_type, (skill, working), &proposal).await? {
+        match crate::binding::examine(
+            &self.workspace.config,
+            facts.object_type,
+            (skill, working),
+            &proposal,
+        )
+        .await?
+        {
             Ok(draft) => Ok((gate::judge_node(plan, &node.spec.node, draft), facts)),
             Err(stopped) if stopped.sheet.is_none() => {
                 Err(Trouble::DoesNotApply(stopped.reason.into()))

@@ -230,7 +230,10 @@ impl Driver {
                 }
                 (Err(Refusal::NotApproved), Some(approval)) => {
                     let why = approval.why.and(text!("It would send {body}.", body = node.sent));
-                    return Err(Trouble::NeedsApproval { fingerprints: vec![approval.fingerprint], why });
+                    return Err(Trouble::NeedsApproval {
+                        fingerprints: vec![approval.fingerprint],
+                        why,
+                    });
                 }
                 (Err(Refusal::OverBudget(overruns)), approval) => {
                     let currency = &self.workspace().config.currency;
@@ -239,7 +242,10 @@ impl Driver {
                         .and(why.unwrap_or_default())
                         .and(text!("It would send {body}.", body = node.sent));
                     let waivers = overruns.into_iter().map(|overrun| overrun.waiver);
-                    return Err(Trouble::NeedsApproval { fingerprints: waivers.chain(own).collect(), why });
+                    return Err(Trouble::NeedsApproval {
+                        fingerprints: waivers.chain(own).collect(),
+                        why,
+                    });
                 }
                 (
                     Err(Refusal::Stopped(lost @ (Reason::Overtaken | Reason::Reserved { .. }))),

@@ -49,7 +49,8 @@ impl Planner<'_> {
                 bail!("{skill} needs a {}; give it with --file {}=PATH", port.kind, port.name);
             }
             let proposal = Proposal { set: set.to_vec(), ..Proposal::default() };
-            let sheet = gate::fill(&facts, &offer, contract.work_out(&facts.scope)?, &proposal);
+            let sheet =
+                gate::fill(facts.object_type, &offer, contract.work_out(&facts.scope)?, &proposal);
             scope = sheet.map_err(|stopped| Text::from(stopped.reason))?.scope;
         }
         let plan = foresee::of_skill(authority, &offer, scope, as_fields(set), given);

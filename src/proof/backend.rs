@@ -6,13 +6,15 @@ use crate::protocol::Time;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Request {
     pub case: i64,
+    pub run: i64,
     /// Which of its action's calls this is.
     pub index: usize,
-    /// The run and the step.
+    /// The action and the step. The lines of a shared call have one key.
     pub key: (i64, i64),
     pub qty: i64,
     /// What was true when its intent was committed, worked out without the gate.
     pub is_in_bounds: bool,
+    pub is_approved: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,7 +25,7 @@ pub struct Backend {
 impl Backend {
     pub fn take(&mut self, setup: &Setup, request: Request, now: Time) {
         let is_known = |(order, at): &(Request, Time)| {
-            order.key == request.key && now.since(*at) < KEY_LIFETIME
+            (order.key, order.run) == (request.key, request.run) && now.since(*at) < KEY_LIFETIME
         };
         if !(setup.is_idempotent && self.orders.iter().any(is_known)) {
             self.orders.push((request, now));
@@ -49,6 +51,12 @@ impl Backend {
 
     pub fn is_in_bounds(&self) -> bool {
         self.requests().all(|order| order.is_in_bounds)
+    }
+
+    /// Each unit costs 1.
+    pub fn spent_unapproved(&self) -> i64 {
+        let first_calls = self.requests().filter(|order| order.index == 0 && !order.is_approved);
+        first_calls.map(|order| order.qty).sum()
     }
 
     pub fn is_overdrawn(&self) -> bool {

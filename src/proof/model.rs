@@ -1,4 +1,4 @@
-//! Every order of events for one alert, with a bounded number of troubles and of requests.
+//! Every order of events for one alert, or two that share a call, with a bounded number of troubles and of requests.
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
@@ -18,7 +18,10 @@ impl Model for Plant {
     type Action = Move;
 
     fn init_states(&self) -> Vec<World> {
-        vec![World::new(&self.setup, 1, self.troubles, self.requests)]
+        // A second alert costs about as many states as a request does.
+        let second = u8::from(self.setup.shape == Shape::Group);
+        let requests = self.requests.saturating_sub(second);
+        vec![World::new(&self.setup, 1 + i64::from(second), self.troubles, requests)]
     }
 
     fn actions(&self, world: &World, actions: &mut Vec<Move>) {
@@ -41,9 +44,14 @@ impl Model for Plant {
             always::<1>(),
             always::<2>(),
             always::<3>(),
+            always::<4>(),
             // A world in which nothing can happen would keep every promise.
             Property::sometimes("an approved order lands", |_, world: &World| {
-                world.backend.orders.iter().any(|(order, _)| order.qty == 500)
+                world.backend.orders.iter().any(|(order, _)| order.is_approved)
+            }),
+            Property::sometimes("lines share a call", |plant: &Plant, world: &World| {
+                plant.setup.shape != Shape::Group
+                    || world.ledger.runs.values().any(|run| run.lines > 1)
             }),
             Property::sometimes("a person settles a doubt", |_, world: &World| {
                 world.ledger.runs.values().any(|run| run.outcome == Outcome::Unverified)

@@ -109,7 +109,7 @@ impl World {
         let record = &self.ledger.runs[&run];
         let last = self.ledger.action_of(record).steps.iter().rfind(|step| step.may_have_effect());
         let Some(last) = last.filter(|_| record.outcome == Outcome::Unknown) else { return false };
-        let landed = self.backend.holds((run, last.number));
+        let landed = self.backend.holds((record.action, last.number));
         let has_more = setup.shape == Shape::Plan && last.task == "0";
         let settle = Command::Settle {
             run,

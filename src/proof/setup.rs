@@ -28,6 +28,7 @@ inputs:
 reserves: {object_type: material, key: '"spare"', amount: inputs.qty, limit: 1100 - material.on_order}
 run: {http: {backend: erp, method: POST, path: /order}}
 approval: inputs.qty > 100
+cost: inputs.qty
 "#;
 
 #[derive(Clone, Copy, Debug)]
@@ -46,13 +47,15 @@ pub enum Shape {
     Script,
     /// Two parts of one call each.
     Plan,
+    /// One call, shared by the runs that one worker has at the gate.
+    Group,
 }
 
 impl Shape {
-    pub const ALL: [Self; 3] = [Self::Call, Self::Script, Self::Plan];
+    pub const ALL: [Self; 4] = [Self::Call, Self::Script, Self::Plan, Self::Group];
 
     pub fn calls(self) -> usize {
-        if self == Self::Call { 1 } else { 2 }
+        if matches!(self, Self::Call | Self::Group) { 1 } else { 2 }
     }
 }
 
@@ -71,11 +74,15 @@ pub enum OldFault {
     AuthorApproves,
     /// An alert opens again on data that does not show its order yet.
     ReopensUnseen,
+    /// A call in doubt gives its cost back to the budget.
+    RefundsDoubt,
+    /// A shared call in doubt holds its first line alone.
+    FreesOtherLines,
 }
 
 impl OldFault {
     /// Each with a setup in which it can show, and the promise that it breaks.
-    pub fn all() -> [(Setup, &'static str); 6] {
+    pub fn all() -> [(Setup, &'static str); 8] {
         let setup = |shape, is_idempotent, fault| Setup {
             shape,
             is_idempotent,
@@ -89,6 +96,8 @@ impl OldFault {
             (setup(Shape::Call, true, Self::KeysNeverExpire), "nothing twice"),
             (setup(Shape::Call, false, Self::AuthorApproves), "nothing out of bounds"),
             (setup(Shape::Call, false, Self::ReopensUnseen), "nothing twice"),
+            (setup(Shape::Call, false, Self::RefundsDoubt), "never over budget"),
+            (setup(Shape::Group, false, Self::FreesOtherLines), "nothing twice"),
         ]
     }
 }

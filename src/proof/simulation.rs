@@ -44,7 +44,7 @@ fn random_events_keep_the_promises() {
     let mut runs = 0;
     for seed in first.. {
         let mut random = Rng::with_seed(seed);
-        let shape = Shape::ALL[random.usize(..3)];
+        let shape = Shape::ALL[random.usize(..Shape::ALL.len())];
         let setup = Setup {
             shape,
             is_idempotent: random.bool(),

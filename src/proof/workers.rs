@@ -5,8 +5,8 @@ use super::people::Form;
 use super::setup::{self, OldFault, Setup, Shape};
 use super::world::World;
 use crate::gate::{self, Cleared, Proposal, Warrant};
-use crate::ledger::{Asker, Claim, Clearance, Command, Part, Refusal, Send, Wish};
-use crate::protocol::{CallState, Evidence, Outcome, PlannedCall, Reason};
+use crate::ledger::{Asker, Claim, Clearance, Command, Event, Part, Refusal, Send, Wish};
+use crate::protocol::{CallState, Evidence, Fields, Outcome, PlannedCall, Reason};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Task {
@@ -21,8 +21,11 @@ pub enum Stage {
     Admit,
     /// The first call from this one on that has not landed.
     Send(usize),
-    OnWire(Request, usize),
+    /// A request for each line, its own first.
+    OnWire(Vec<Request>, usize),
     Answered(Request, usize, Evidence),
+    /// It waits for the call that this run makes.
+    LineOf(i64),
     End(Outcome),
 }
 
@@ -81,35 +84,82 @@ impl World {
     pub fn work(&mut self, setup: &Setup, number: usize) -> bool {
         let task = self.tasks[number].clone();
         let next = match task.stage.clone() {
+            Stage::Admit if setup.shape == Shape::Group => {
+                return self.admit_together(setup, &task);
+            }
             Stage::Admit => self.admit(&task),
             Stage::Send(index) => self.send(setup, &task, index),
             Stage::OnWire(..) => {
                 self.deliver(setup, number, true, Some(200));
                 return true;
             }
-            Stage::Answered(request, attempt, evidence) => {
-                let (run, step) = request.key;
+            Stage::Answered(Request { run, key: (action, step), index, .. }, attempt, evidence) => {
                 self.commit(Command::Answer { run, step, attempt, evidence }).unwrap();
-                Some(match self.ledger.actions[&run].step(step).unwrap().state() {
-                    CallState::Accepted => Stage::Send(request.index + 1),
+                Some(match self.ledger.actions[&action].step(step).unwrap().state() {
+                    CallState::Accepted => Stage::Send(index + 1),
                     CallState::Refused => Stage::End(Outcome::Failed),
                     _ => Stage::End(Outcome::Unknown),
                 })
             }
+            Stage::LineOf(_) => return false,
             Stage::End(outcome) => self.end(&task, outcome, Reason::Overtaken, Vec::new()),
         };
+        self.move_on(&task, next);
+        self.repeat_old_faults(setup, task.run);
+        true
+    }
+
+    fn move_on(&mut self, task: &Task, next: Option<Stage>) {
+        let number =
+            self.tasks.iter().position(|own| (own.run, &own.worker) == (task.run, &task.worker));
         match next {
-            Some(stage) => self.tasks[number].stage = stage,
-            None => drop(self.tasks.remove(number)),
+            Some(stage) => self.tasks[number.unwrap()].stage = stage,
+            None => drop(self.tasks.remove(number.unwrap())),
+        }
+    }
+
+    fn repeat_old_faults(&mut self, setup: &Setup, run: i64) {
+        let Some(own) =
+            self.ledger.runs.get_mut(&run).filter(|own| own.outcome == Outcome::Unknown)
+        else {
+            return;
+        };
+        match setup.fault {
+            Some(OldFault::FreesOtherLines) if own.action != run => own.outcome = Outcome::Failed,
+            Some(OldFault::RefundsDoubt) => {
+                self.ledger.apply(Event::Rebooked { run, part: None, stands: false })
+            }
+            _ => {}
+        }
+    }
+
+    /// As in the runner, the admissions, the joining and the intent are one transaction.
+    fn admit_together(&mut self, setup: &Setup, first: &Task) -> bool {
+        let at_gate = |own: &&Task| own.worker == first.worker && own.stage == Stage::Admit;
+        let mut admitted = Vec::new();
+        for task in self.tasks.iter().filter(at_gate).cloned().collect::<Vec<_>>() {
+            let next = self
+                .admit(&task)
+                .map(|_| Stage::LineOf(admitted.first().map_or(task.run, |own: &Task| own.run)));
+            admitted.extend(next.is_some().then(|| task.clone()));
+            self.move_on(&task, next);
+        }
+        if admitted.len() > 1 {
+            let runs = admitted.iter().map(|task| task.run).collect();
+            self.commit(Command::Join { runs, worker: first.worker.clone() }).unwrap();
+        }
+        if let Some(leader) = admitted.first() {
+            let next = self.send(setup, leader, 0);
+            self.move_on(leader, next);
         }
         true
     }
 
     pub fn deliver(&mut self, setup: &Setup, task: usize, lands: bool, status: Option<u16>) {
-        let Stage::OnWire(request, attempt) = self.tasks[task].stage.clone() else { return };
-        if lands {
-            let (run, step) = request.key;
-            let said = self.ledger.actions[&run].step(step).unwrap().attempts[attempt].last();
+        let Stage::OnWire(requests, attempt) = self.tasks[task].stage.clone() else { return };
+        for request in requests.iter().filter(|_| lands) {
+            let (action, step) = request.key;
+            let said = self.ledger.actions[&action].step(step).unwrap().attempts[attempt].last();
             self.has_human_error |= said == Some(&Evidence::NotLanded);
             self.backend.take(setup, request.clone(), self.now);
         }
@@ -117,7 +167,7 @@ impl World {
         if status == Some(409) && setup.fault == Some(OldFault::ConflictIsRefusal) {
             evidence = Evidence::Refused;
         }
-        self.tasks[task].stage = Stage::Answered(request, attempt, evidence);
+        self.tasks[task].stage = Stage::Answered(requests[0].clone(), attempt, evidence);
     }
 
     fn judge(&self, run: i64) -> Result<Cleared, Reason> {
@@ -125,7 +175,7 @@ impl World {
         let set = self.form(run).qty.map(|qty| ("qty".to_owned(), qty.to_string()));
         let proposal = Proposal { set: set.into_iter().collect(), ..Proposal::default() };
         let (skill, working) = gate::candidate(&facts, "order")?;
-        gate::fill(&facts, skill, working, &proposal)
+        gate::fill(facts.object_type, skill, working, &proposal)
             .and_then(|sheet| gate::judge(&facts, &proposal, sheet.draft()?, None))
             .map_err(|stopped| stopped.reason)
     }
@@ -142,6 +192,8 @@ impl World {
             approval: approval.clone(),
             covers: Vec::new(),
             reservation: draft.reservation,
+            is_charged: true,
+            cost: draft.sheet.cost().ok(),
         };
         let (run, worker) = (task.run, task.worker.clone());
         match self.commit(Command::Admit { run, worker, part: Part::default(), clearance }) {
@@ -152,6 +204,11 @@ impl World {
             Err(Refusal::NotApproved) => {
                 let awaiting = approval.into_iter().collect();
                 self.end(task, Outcome::NeedsApproval, Reason::Overtaken, awaiting)
+            }
+            Err(Refusal::OverBudget(overruns)) => {
+                let awaiting =
+                    approval.into_iter().chain(overruns.into_iter().map(|own| own.waiver));
+                self.end(task, Outcome::NeedsApproval, Reason::Overtaken, awaiting.collect())
             }
             Err(Refusal::Stopped(reason)) => self.end(task, Outcome::Blocked, reason, Vec::new()),
             Err(_) => None,
@@ -179,27 +236,39 @@ impl World {
         if task.is_asked_for && setup.fault == Some(OldFault::RetrySkipsGate) {
             gate = Ok(());
         }
-        let form = self.form(run);
         // As in the runner, an action that has begun goes on with the inputs on its record.
         let begun = action.steps.iter().find(|step| step.may_have_effect());
-        let qty = begun.map_or(form.admitted, |step| step.call.body.as_i64())?;
+        let mut requests = Vec::new();
+        let mut body = Fields::new();
+        for line in self.ledger.lines_of(&self.ledger.runs[&run]) {
+            let (form, name) = (self.form(line.id), line.id.to_string());
+            let qty = begun.map_or(form.admitted, |step| step.call.body[&name].as_i64())?;
+            body.insert(name, qty.into());
+            requests.push(Request {
+                case: line.case.unwrap(),
+                run: line.id,
+                index,
+                key: (line.action, step),
+                qty,
+                is_in_bounds: self.is_bound && self.is_published && form.allows(qty),
+                is_approved: form.approved_by.is_some(),
+            });
+        }
         let call = PlannedCall {
             backend: "erp".into(),
             method: "POST".into(),
             path: format!("/{index}"),
-            body: qty.into(),
+            body: body.into(),
         };
         let (worker, is_asked_for) = (task.worker.clone(), task.is_asked_for);
         let send = Send { run, worker, part, step, call, gate, is_asked_for };
         match self.commit(Command::Send(send)) {
             Ok(()) => {
                 self.has_human_error |= is_expired && is_asked_for;
-                let is_in_bounds = self.is_bound && self.is_published && form.allows(qty);
-                let request = Request { case, index, key: (run, step), qty, is_in_bounds };
-                Some(Stage::OnWire(request, attempt))
+                Some(Stage::OnWire(requests, attempt))
             }
             Err(Refusal::Stopped(reason)) => self.end(task, Outcome::Blocked, reason, Vec::new()),
-            Err(_) => None,
+            Err(_) => self.end(task, Outcome::Failed, Reason::Overtaken, Vec::new()),
         }
     }
 
@@ -225,6 +294,14 @@ impl World {
     ) -> Option<Stage> {
         let (run, worker) = (task.run, task.worker.clone());
         self.commit(Command::End { run, worker, outcome, reason, awaiting }).ok();
+        // Each of the other lines ends in a transaction of its own.
+        for line in self
+            .tasks
+            .iter_mut()
+            .filter(|own| own.worker == task.worker && own.stage == Stage::LineOf(run))
+        {
+            line.stage = Stage::End(outcome);
+        }
         None
     }
 }

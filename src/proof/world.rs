@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::backend::Backend;
 use super::people::{Form, PEOPLE};
-use super::setup::{KEY_LIFETIME, OldFault, Setup};
+use super::setup::{KEY_LIFETIME, OldFault, Setup, Shape};
 use super::workers::{Stage, Task};
-use crate::ledger::{self, Case, Command, Event, Ledger, Refusal};
+use crate::ledger::{self, Budget, Case, Command, Event, Ledger, Refusal};
 use crate::protocol::{AlertState, Outcome, Reason, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -106,7 +106,7 @@ pub enum Trouble {
 
 type Promise = fn(&Setup, &World) -> bool;
 
-pub const PROMISES: [(&str, Promise); 4] = [
+pub const PROMISES: [(&str, Promise); 5] = [
     ("nothing twice", |_, world| {
         world.has_human_error || !world.backend.has_double(|case| world.wanted(case))
     }),
@@ -120,10 +120,19 @@ pub const PROMISES: [(&str, Promise); 4] = [
             (0..setup.shape.calls()).all(|call| world.backend.count(run.case.unwrap(), call) > 0)
         })
     }),
+    ("never over budget", |_, world| {
+        world.has_human_error
+            || world.backend.spent_unapproved() <= budget(world.ledger.cases.len())
+    }),
     ("never silently stuck", |setup, world| {
         world.is_at_work(setup) || world.ledger.cases.keys().all(|case| world.is_cared_for(*case))
     }),
 ];
+
+/// Enough for one order of 50 for each alert, up to three, and not for another.
+fn budget(cases: usize) -> i64 {
+    20 + 50 * cases.min(3) as i64
+}
 
 impl World {
     pub fn new(setup: &Setup, cases: i64, troubles: u8, requests: u8) -> Self {
@@ -137,6 +146,7 @@ impl World {
             ledger: Ledger {
                 cases: (1..=cases).map(|id| (id, case)).collect(),
                 backends: [("erp".to_owned(), backend)].into(),
+                budgets: vec![Budget { id: "all".into(), left: budget(cases as usize).into() }],
                 dispatch_room: 1,
                 max_repeats: 1,
                 ..Ledger::default()
@@ -159,7 +169,7 @@ impl World {
 
     /// Moves that may be possible. People try whatever they like; it is for the ledger to refuse.
     pub fn moves(&self, setup: &Setup) -> Vec<Move> {
-        let mut moves = self.own_moves();
+        let mut moves = self.own_moves(setup);
         let typed = || setup.quantities.iter().copied().map(Some).chain([None]);
         let people = || 0..PEOPLE.len();
         for &run in self.ledger.runs.keys() {
@@ -184,7 +194,7 @@ impl World {
         moves
     }
 
-    fn own_moves(&self) -> Vec<Move> {
+    fn own_moves(&self, setup: &Setup) -> Vec<Move> {
         let mut moves: Vec<Move> = (0..self.tasks.len()).map(|task| Move::Work { task }).collect();
         moves.extend(self.ledger.runs.keys().map(|&run| Move::Recover { run }));
         moves.extend([true, false].map(|is_fresh| Move::Snapshot { is_fresh }));
@@ -192,6 +202,9 @@ impl World {
             // Idle workers are alike, so the second takes work only while the first has some.
             let is_busy = self.tasks.iter().any(|task| task.worker == self.worker(0));
             moves.push(Move::Dispatch { worker: usize::from(is_busy), case });
+            if is_busy && setup.shape == Shape::Group {
+                moves.push(Move::Dispatch { worker: 0, case });
+            }
         }
         moves
     }
@@ -287,8 +300,8 @@ impl World {
         let mut has_changed = false;
         // Data that is ahead of a run's end is the same to the ledger as data that follows it.
         for order in self.backend.requests().filter(|order| is_fresh && order.index == 0) {
-            if done.iter().any(|(run, _)| *run == order.key.0) {
-                has_changed |= self.in_data.insert(order.key.0, order.qty).is_none();
+            if done.iter().any(|(run, _)| *run == order.run) {
+                has_changed |= self.in_data.insert(order.run, order.qty).is_none();
             }
         }
         for (run, case) in done {
@@ -336,12 +349,19 @@ impl World {
     pub fn start(&mut self, worker: String, run: i64, is_asked_for: bool) {
         let has_begun = self.ledger.action_of(&self.ledger.runs[&run]).may_have_effect();
         let stage = if has_begun { Stage::Send(0) } else { Stage::Admit };
+        let record = &self.ledger.runs[&run];
+        if self.ledger.action_of(record).is_in_doubt() {
+            for line in self.ledger.lines_of(record).into_iter().skip(1) {
+                let stage = Stage::LineOf(run);
+                self.tasks.push(Task { worker: worker.clone(), run: line.id, is_asked_for, stage });
+            }
+        }
         self.tasks.push(Task { worker, run, is_asked_for, stage });
     }
 
     fn is_at_work(&self, setup: &Setup) -> bool {
         !self.tasks.is_empty()
-            || self.own_moves().into_iter().any(|next| self.clone().play(setup, next))
+            || self.own_moves(setup).into_iter().any(|next| self.clone().play(setup, next))
     }
 
     /// It is done, or over, or a person can see why not and has something to decide.

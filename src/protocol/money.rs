@@ -10,7 +10,19 @@ use super::{Fields, Outcome, Target, Time, named_enum, text_of};
 use crate::words::{Text, text};
 
 /// An exact number, such as a sum of money.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
 #[serde(into = "Number", try_from = "Number")]
 #[schemars(with = "Number", inline)]
 pub struct Amount(pub Decimal);
@@ -109,7 +121,8 @@ impl Outlay {
         let quotes: Vec<&Quote> = quotes.into_iter().collect();
         let costs: Vec<Amount> = quotes.iter().filter_map(|quote| quote.cost).collect();
         let times: Vec<Amount> = quotes.iter().filter_map(|quote| quote.lead_time).collect();
-        let sum = |amounts: &[Amount]| amounts.iter().map(|own| own.0).reduce(Decimal::saturating_add);
+        let sum =
+            |amounts: &[Amount]| amounts.iter().map(|own| own.0).reduce(Decimal::saturating_add);
         let mean = |sum: Decimal| Amount((sum / Decimal::from(times.len())).round_dp(2));
         Self {
             runs: quotes.len(),
@@ -131,7 +144,10 @@ impl Outlay {
     }
 
     pub fn terms(&self, currency: &str) -> Text {
-        Text::join(" · ", [self.total(currency)].into_iter().chain(self.lead_time.map(Amount::days)))
+        Text::join(
+            " · ",
+            [self.total(currency)].into_iter().chain(self.lead_time.map(Amount::days)),
+        )
     }
 }
 

@@ -56,7 +56,8 @@ async fn let_in(
 ) -> Result<Result<Line, Refusal>> {
     let workspace = &*runner.workspace;
     let is_plan = draft.is_plan();
-    let is_one_call = matches!(draft.sheet.skill.contract()?.action, Action::Http { .. }) && !is_plan;
+    let is_one_call =
+        matches!(draft.sheet.skill.contract()?.action, Action::Http { .. }) && !is_plan;
     let has_effects = warrant != Warrant::Harmless;
     // A plan's nodes are charged for themselves.
     let account = Account::of(&draft.sheet, &warrant).filter(|_| !is_plan && run.case.is_some());
@@ -68,7 +69,10 @@ async fn let_in(
     // A stream makes new snapshots all the time, mostly about other rows.
     let mut gate = Ok(());
     let stands = has_effects && Line::still_stands(&mut ledger_tx.tx, basis).await?;
-    if has_effects && !stands && !workspace.facts(&run.subject, question).await?.basis().is_like(basis) {
+    if has_effects
+        && !stands
+        && !workspace.facts(&run.subject, question).await?.basis().is_like(basis)
+    {
         return Ok(Err(Refusal::Stopped(Reason::Overtaken)));
     }
     if !stands || question.own_run.is_none() {
@@ -79,7 +83,8 @@ async fn let_in(
     }
     // The lines of one call have one account, and the ledger counts their charges itself.
     if let Some(account) = account.as_ref().filter(|_| ledger_tx.details.account.is_none()) {
-        ledger_tx.ledger.budgets = spending::lock(&mut ledger_tx.tx, &workspace.config, account).await?;
+        ledger_tx.ledger.budgets =
+            spending::lock(&mut ledger_tx.tx, &workspace.config, account).await?;
         ledger_tx.details.account = Some(account.clone());
     }
     let clearance = Clearance {
@@ -94,7 +99,8 @@ async fn let_in(
     let worker = run.worker.clone();
     ledger_tx.tx.require_lease(&worker).await?;
     let is_node = !part.task.is_empty();
-    let admitted = ledger_tx.decide(Command::Admit { run: run.id, worker, part, clearance }).await?;
+    let admitted =
+        ledger_tx.decide(Command::Admit { run: run.id, worker, part, clearance }).await?;
     if is_node && admitted.is_ok() {
         spending::total_up_plan(run.id).run(&mut ledger_tx.tx).await?;
     }
@@ -113,16 +119,23 @@ pub struct Applicant {
 
 /// Sends one call for those of `applicants` that are let in. They agree on their group. Each gets
 /// its ending, or why it was left out.
-pub async fn send_together(runner: &Runner, applicants: Vec<Applicant>) -> Result<Vec<Result<Ending, Refusal>>> {
+pub async fn send_together(
+    runner: &Runner,
+    applicants: Vec<Applicant>,
+) -> Result<Vec<Result<Ending, Refusal>>> {
     let workspace = &*runner.workspace;
     let cases: Vec<i64> = applicants.iter().filter_map(|own| own.run.case).collect();
-    let mut ledger_tx = LedgerTx::load_many(workspace, workspace.store.begin().await?, &cases, &[]).await?;
+    let mut ledger_tx =
+        LedgerTx::load_many(workspace, workspace.store.begin().await?, &cases, &[]).await?;
     let (mut lines, mut refusals) = (Vec::new(), Vec::new());
     for Applicant { run, basis, cleared, choice, passed: (detail, notes) } in applicants {
         let skills = [cleared.draft.sheet.skill.entry.id.clone()];
-        let question = Question { skills: Some(&skills), own_run: Some(run.id), ..Question::default() };
+        let question =
+            Question { skills: Some(&skills), own_run: Some(run.id), ..Question::default() };
         let terms = (Warrant::Candidate, Part::default(), None);
-        match let_in(runner, &mut ledger_tx, &run, (&basis, question), cleared, terms, Vec::new()).await? {
+        match let_in(runner, &mut ledger_tx, &run, (&basis, question), cleared, terms, Vec::new())
+            .await?
+        {
             Ok(line) => {
                 choice.store(&mut ledger_tx, &run).await?;
                 run.trace.add(Step::Gate, StepStatus::Done, detail, notes)?;

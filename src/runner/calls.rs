@@ -21,7 +21,8 @@ pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec
     for row in query.push("ORDER BY c.id DESC").window(window).all(store).await? {
         let mut call = record(&row)?;
         if row.get::<i64>("lines")? > 1 {
-            let select = sql!("SELECT id, cost FROM runs WHERE action_id = $1 ORDER BY id", call.run);
+            let select =
+                sql!("SELECT id, cost FROM runs WHERE action_id = $1 ORDER BY id", call.run);
             let read = |row: &Row| Ok((row.get::<i64>("id")?, spending::amount(row, "cost")?));
             let lines = select.map(store, read).await?;
             call.runs = lines.iter().map(|(run, _)| *run).collect();

@@ -54,7 +54,11 @@ pub async fn resume(
 }
 
 /// The other lines of a shared call that were taken in hand with `run`.
-pub async fn fellows(runner: &Runner, ledger_tx: &LedgerTx<'_>, run: &Run) -> Result<Vec<(Run, Fields)>> {
+pub async fn fellows(
+    runner: &Runner,
+    ledger_tx: &mut LedgerTx<'_>,
+    run: &Run,
+) -> Result<Vec<(Run, Fields)>> {
     let mut fellows = Vec::new();
     if ledger_tx.action(run.id)?.is_in_doubt() {
         for line in ledger_tx.ledger.lines_of(ledger_tx.run(run.id)?).into_iter().skip(1) {

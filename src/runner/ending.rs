@@ -30,7 +30,8 @@ impl Choice {
         let inputs = self.sheet.as_ref().map(|sheet| sheet.inputs.clone()).unwrap_or_default();
         let follow =
             self.sheet.as_ref().and_then(|sheet| sheet.skill.contract().ok()?.follow.as_ref());
-        let quote = self.sheet.as_ref().map(|sheet| sheet.quote(&run.subject.key)).unwrap_or_default();
+        let quote =
+            self.sheet.as_ref().map(|sheet| sheet.quote(&run.subject.key)).unwrap_or_default();
         let update = sql!(
             "UPDATE runs SET snapshot = $2, skill = $3, version = $4, digest = $5, inputs = $6,
                              proposal = $7, scope_then = $8, seen_within = $9, summary = $10,

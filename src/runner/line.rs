@@ -103,7 +103,8 @@ impl Line {
         let sheet = Worksheet::of(skill.clone(), inputs, scope);
         let mut call = None;
         if matches!(contract.action, Action::Http { .. }) {
-            let mut sent = load::action(&workspace.store, run.action).await?.part(part.number).steps;
+            let mut sent =
+                load::action(&workspace.store, run.action).await?.part(part.number).steps;
             call = Some(sent.pop().context("the run has no call to send again")?.call);
         }
         Ok(Self::new(runner, run, Work { sheet, warrant, part, call, files }))
@@ -120,7 +121,10 @@ impl Line {
     }
 
     /// For work that is one call, adds its intent to the transaction that admits it.
-    pub(super) async fn begin(&mut self, ledger_tx: &mut LedgerTx<'_>) -> Result<Result<(), Reason>> {
+    pub(super) async fn begin(
+        &mut self,
+        ledger_tx: &mut LedgerTx<'_>,
+    ) -> Result<Result<(), Reason>> {
         let Some(call) = &self.work.call else { return Ok(Ok(())) };
         let intent = self.intend(ledger_tx, self.work.part.number + 1, call, Ok(()), false).await?;
         Ok(intent.map(|intent| self.progress.get_mut().first = Some(intent)))

@@ -21,8 +21,10 @@ struct Entry {
 
 /// Oldest first. A run whose calls provably had no effect is left out, as is a trial.
 async fn entries(workspace: &Workspace, since: Option<&str>) -> Result<Vec<Entry>> {
-    let since = since.map(|text| Time::typed_since(text, &workspace.config.timezone)).transpose()?;
-    let select = "SELECT r.id, r.key, r.object_type, r.snapshot, r.skill, r.inputs, r.summary, r.cost,
+    let since =
+        since.map(|text| Time::typed_since(text, &workspace.config.timezone)).transpose()?;
+    let select =
+        "SELECT r.id, r.key, r.object_type, r.snapshot, r.skill, r.inputs, r.summary, r.cost,
                r.lead_time, r.outcome, r.actor, c.backend, c.first_at
           FROM calls c JOIN runs r ON r.action_id = c.run_id
          WHERE c.at >= $1 AND c.first_at >= $1 AND c.state <> 'refused' AND r.case_id IS NOT NULL
@@ -82,32 +84,47 @@ pub async fn totals(workspace: &Workspace, since: Option<&str>, by: &str) -> Res
         };
         groups.entry(group).or_default().push(sent.quote);
     }
-    Ok(groups.into_iter().map(|(group, quotes)| Total { group, outlay: Outlay::of(&quotes) }).collect())
+    Ok(groups
+        .into_iter()
+        .map(|(group, quotes)| Total { group, outlay: Outlay::of(&quotes) })
+        .collect())
 }
 
 /// What a plan's nodes spent with one backend.
 async fn share_of(workspace: &Workspace, run: i64, backend: &str) -> Result<Quote> {
     let select = "SELECT CAST(SUM(amount) AS BIGINT) AS cost FROM spending
                    WHERE run_id = $1 AND backend = $2 AND stands = 1";
-    let sums = sql!(select, run, backend).map(&workspace.store, |row| spending::amount(row, "cost"));
+    let sums =
+        sql!(select, run, backend).map(&workspace.store, |row| spending::amount(row, "cost"));
     Ok(Quote { cost: sums.await?.pop().flatten(), ..Quote::default() })
 }
 
 /// By run, as it was when the run was sent: a part may have changed its supplier since.
-async fn property_of(workspace: &Workspace, entries: &[Entry], by: &str) -> Result<HashMap<i64, String>> {
+async fn property_of(
+    workspace: &Workspace,
+    entries: &[Entry],
+    by: &str,
+) -> Result<HashMap<i64, String>> {
     let name = by.rsplit('.').next().unwrap_or(by);
     let properties = workspace.network.object_types.values().flat_map(|own| &own.properties);
-    let known: Vec<&str> = OWN_GROUPINGS.into_iter().chain(properties.map(|own| &*own.name)).collect();
+    let known: Vec<&str> =
+        OWN_GROUPINGS.into_iter().chain(properties.map(|own| &*own.name)).collect();
     let remedy = suggest(name, known.iter().copied());
-    ensure!(known.contains(&name), tr!("the report cannot be summed by `{by}`; {remedy}", by, remedy));
+    ensure!(
+        known.contains(&name),
+        tr!("the report cannot be summed by `{by}`; {remedy}", by, remedy)
+    );
 
     let mut values = HashMap::new();
     let alike = |a: &Entry, b: &Entry| (a.snapshot, &a.object_type) == (b.snapshot, &b.object_type);
     for batch in entries.chunk_by(alike).flat_map(|entries| entries.chunks(BATCH)) {
-        let Ok(object_type) = workspace.network.object_type(&batch[0].object_type) else { continue };
+        let Ok(object_type) = workspace.network.object_type(&batch[0].object_type) else {
+            continue;
+        };
         let keys: HashSet<String> = batch.iter().map(|entry| entry.sent.key.clone()).collect();
         let table = workspace.network.table_of(object_type);
-        let found = workspace.view(batch[0].snapshot).find(&table, &object_type.keys, &keys).await?;
+        let found =
+            workspace.view(batch[0].snapshot).find(&table, &object_type.keys, &keys).await?;
         let rows: HashMap<_, _> = found.into_iter().map(|own| (own.key, own.row)).collect();
         for Entry { sent, .. } in batch {
             let value = rows.get(&sent.key).and_then(|row| row.get(name));
@@ -124,12 +141,20 @@ pub async fn csv(workspace: &Workspace, since: Option<&str>, by: Option<&str>) -
     }
     if let Some(by) = by {
         let totals = totals(workspace, since, by).await?.into_iter();
-        let rows = totals.map(|own| [own.group, own.outlay.runs.to_string(), cell(own.outlay.cost)]);
+        let rows =
+            totals.map(|own| [own.group, own.outlay.runs.to_string(), cell(own.outlay.cost)]);
         return spreadsheet(["group", "runs", "cost"], rows);
     }
     let rows = sent(workspace, since).await?.into_iter().map(|own| {
         let at = own.at.in_zone(&workspace.config.timezone).strftime("%F %T").to_string();
-        [own.run.to_string(), own.key, cell(own.skill), cell(own.quote.summary), cell(own.quote.cost), at]
+        [
+            own.run.to_string(),
+            own.key,
+            cell(own.skill),
+            cell(own.quote.summary),
+            cell(own.quote.cost),
+            at,
+        ]
     });
     spreadsheet(["run", "key", "skill", "summary", "cost", "at"], rows)
 }

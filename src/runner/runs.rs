@@ -103,14 +103,21 @@ pub(super) async fn lines(store: &Store, action: i64) -> Result<serde_json::Valu
 }
 
 /// Instances whose latest call was refused for what it held, with its action and number of lines.
-pub async fn refused(store: &Store, object_type: &str, keys: impl Iterator<Item = &String>) -> Result<HashMap<String, (i64, usize)>> {
+pub async fn refused(
+    store: &Store,
+    object_type: &str,
+    keys: impl Iterator<Item = &String>,
+) -> Result<HashMap<String, (i64, usize)>> {
     let select = "SELECT r.key, r.action_id, r.lines, calls.status FROM cases c
         JOIN runs r ON r.id = c.run_id JOIN calls ON calls.run_id = r.action_id
        WHERE c.object_type = $1 AND c.live_until > $2 AND r.outcome = 'failed'";
     let mut refused = HashMap::new();
     for row in sql!(select, object_type, Time::now()).and_in("c.key", keys).all(store).await? {
         if super::brakes::is_about_the_request(row.get("status")?) {
-            refused.insert(row.get("key")?, (row.get("action_id")?, row.get::<i64>("lines")?.try_into()?));
+            refused.insert(
+                row.get("key")?,
+                (row.get("action_id")?, row.get::<i64>("lines")?.try_into()?),
+            );
         }
     }
     Ok(refused)
@@ -197,7 +204,8 @@ fn explanation(row: &Row) -> Result<Text> {
 pub(super) fn quote(row: &Row) -> Result<Quote> {
     let mut summary = row.json("summary")?;
     if let (None, Some(skill)) = (&summary, row.get::<Option<String>>("skill")?) {
-        summary = Some(Quote::plain_summary(&skill, &row.get::<String>("key")?, &row.json("inputs")?));
+        summary =
+            Some(Quote::plain_summary(&skill, &row.get::<String>("key")?, &row.json("inputs")?));
     }
     let (cost, lead_time) = (spending::amount(row, "cost")?, spending::amount(row, "lead_time")?);
     Ok(Quote { summary, cost, lead_time })

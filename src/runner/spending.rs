@@ -51,13 +51,22 @@ pub fn amount(row: &Row, column: &str) -> Result<Option<Amount>> {
 }
 
 /// In the period that is running.
-async fn spent(via: Via<'_>, config: &Config, per: Period, counts: impl Fn(&Account) -> bool) -> Result<Decimal> {
+async fn spent(
+    via: Via<'_>,
+    config: &Config,
+    per: Period,
+    counts: impl Fn(&Account) -> bool,
+) -> Result<Decimal> {
     let (from, until) = period_around(Time::now(), per, &config.timezone)?;
     let select = "SELECT backend, skill, route, CAST(SUM(amount) AS BIGINT) AS amount FROM spending
                    WHERE at >= $1 AND at < $2 AND stands = 1 GROUP BY backend, skill, route";
     let mut total = Decimal::ZERO;
     for row in sql!(select, from, until).all(via).await? {
-        let account = Account { backend: row.get("backend")?, skill: row.get("skill")?, route: row.get("route")? };
+        let account = Account {
+            backend: row.get("backend")?,
+            skill: row.get("skill")?,
+            route: row.get("route")?,
+        };
         if counts(&account) {
             total += amount(&row, "amount")?.unwrap_or_default().0;
         }
@@ -65,17 +74,27 @@ async fn spent(via: Via<'_>, config: &Config, per: Period, counts: impl Fn(&Acco
     Ok(total)
 }
 
-async fn budgets_for(mut via: Via<'_>, config: &Config, account: &Account) -> Result<Vec<ledger::Budget>> {
+async fn budgets_for(
+    mut via: Via<'_>,
+    config: &Config,
+    account: &Account,
+) -> Result<Vec<ledger::Budget>> {
     let mut budgets = Vec::new();
     for budget in config.budgets.iter().filter(|budget| account.counts_against(budget, config)) {
-        let spent = spent(via.again(), config, budget.per, |own| own.counts_against(budget, config)).await?;
+        let spent =
+            spent(via.again(), config, budget.per, |own| own.counts_against(budget, config))
+                .await?;
         budgets.push(ledger::Budget { id: budget.id.clone(), left: budget.limit - spent });
     }
     Ok(budgets)
 }
 
 /// Nobody else is charged to a budget until `tx` ends.
-pub(super) async fn lock(tx: &mut Tx, config: &Config, account: &Account) -> Result<Vec<ledger::Budget>> {
+pub(super) async fn lock(
+    tx: &mut Tx,
+    config: &Config,
+    account: &Account,
+) -> Result<Vec<ledger::Budget>> {
     if !config.budgets.is_empty() {
         tx.take_turn("budgets").await?;
     }
@@ -110,14 +129,24 @@ pub fn in_words(overruns: &[Overrun], sheet: &Worksheet, currency: &str) -> Text
 pub async fn status(store: &Store, config: &Config) -> Result<(Amount, Vec<BudgetStatus>)> {
     let mut budgets = Vec::new();
     for budget @ Budget { id, per, limit, .. } in &config.budgets {
-        let spent = spent(store.into(), config, *per, |own| own.counts_against(budget, config)).await?;
-        budgets.push(BudgetStatus { id: id.clone(), per: *per, limit: Amount(*limit), spent: Amount(spent) });
+        let spent =
+            spent(store.into(), config, *per, |own| own.counts_against(budget, config)).await?;
+        budgets.push(BudgetStatus {
+            id: id.clone(),
+            per: *per,
+            limit: Amount(*limit),
+            spent: Amount(spent),
+        });
     }
     Ok((Amount(spent(store.into(), config, Period::Day, |_| true).await?), budgets))
 }
 
 /// A node that is admitted again, after it came to nothing, takes the place of its old charge.
-pub(super) fn insert(charge: &Charge, Account { backend, skill, route }: Account, now: Time) -> Query {
+pub(super) fn insert(
+    charge: &Charge,
+    Account { backend, skill, route }: Account,
+    now: Time,
+) -> Query {
     let upsert = "INSERT INTO spending (run_id, part, at, backend, skill, route, amount, stands)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, 1) ON CONFLICT (run_id, part)
                   DO UPDATE SET at = $3, backend = $4, skill = $5, amount = $7, stands = 1";

@@ -104,7 +104,9 @@ impl Contract {
     /// Whether its cost or lead time is known only once its `prepare` script has run.
     pub fn is_quoted_by_script(&self) -> bool {
         let mut prepared = self.inputs.iter().filter(|own| matches!(own.origin, Origin::Prepared));
-        prepared.any(|input| self.cost.iter().chain(&self.lead_time).any(|own| own.mentions(&input.name)))
+        prepared.any(|input| {
+            self.cost.iter().chain(&self.lead_time).any(|own| own.mentions(&input.name))
+        })
     }
 
     /// The programs that must be installed for it to run.

@@ -2,7 +2,8 @@
 
 use super::contract::{Follow, Grouping, Requirement, Reserves};
 use super::contract_keys::{
-    Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys, Translations,
+    Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
+    Translations,
 };
 use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
 use crate::bkn::{Kind, Network, ObjectType};
@@ -63,7 +64,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     if let Some(node) = &keys.group {
         let lines = Shape::List(Box::new(Shape::Object(input_shapes.clone())));
         if call_scope.insert("lines".to_owned(), lines).is_some() {
-            node.problem("`group` needs the name `lines`, which is taken; rename that `let` or relation");
+            node.problem(
+                "`group` needs the name `lines`, which is taken; rename that `let` or relation",
+            );
         }
     }
     let run = keys.run.and_then(|keys| run(keys, &call_scope, &input_shapes, package));
@@ -74,7 +77,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
             _ => false,
         };
         if !has_lines || works_on_files {
-            node.problem("`group` is for one `http` call, with no files, whose `body` reads `lines`");
+            node.problem(
+                "`group` is for one `http` call, with no files, whose `body` reads `lines`",
+            );
         }
     }
     let consumes = keys
@@ -91,8 +96,11 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         .collect();
     scope.insert("result".to_owned(), Shape::Any);
     call_scope.insert("result".to_owned(), Shape::Any);
-    let checks =
-        keys.checks.iter().filter_map(|check| check.compile(&call_scope, &Shape::Boolean)).collect();
+    let checks = keys
+        .checks
+        .iter()
+        .filter_map(|check| check.compile(&call_scope, &Shape::Boolean))
+        .collect();
     let then = Shape::Object(scope.clone());
     scope.entry("then".to_owned()).or_insert(then);
     let follow = keys.follow.map(|keys| Follow {

@@ -114,7 +114,10 @@ pub async fn csv(store: &Store) -> Result<String> {
             found.hash,
         ]
     });
-    spreadsheet(["id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash"], rows)
+    spreadsheet(
+        ["id", "at", "actor", "action", "subject", "detail", "reason", "change", "hash"],
+        rows,
+    )
 }
 
 fn head(stored: Option<String>) -> Result<(i64, String)> {

@@ -35,6 +35,8 @@ mod model_console;
 mod model_gate;
 mod model_server;
 #[cfg(unix)]
+mod money;
+#[cfg(unix)]
 mod plans;
 mod public_data;
 mod quantities;

@@ -38,8 +38,12 @@ pub async fn read(
     tool: &str,
     arguments: Value,
 ) -> Result<Value> {
-    let graph =
-        graph::GraphTools { view: workspace.view(version), registry: &workspace.registry, rules: &workspace.rules, own_run };
+    let graph = graph::GraphTools {
+        view: workspace.view(version),
+        registry: &workspace.registry,
+        rules: &workspace.rules,
+        own_run,
+    };
     match tool {
         FIND_SKILLS => graph.find_skills(from_value(arguments)?).await,
         QUERY_INSTANCES => graph.query_object_instance(from_value(arguments)?).await,
