@@ -167,10 +167,6 @@ impl Judge<'_> {
         Ok((tally, new))
     }
 
-    fn is_too_many(&self, count: i64, total: i64, Share(share): Share) -> bool {
-        count >= i64::from(self.limits.rows).max(1) && count as f64 > share * total as f64
-    }
-
     fn doubt(
         &self,
         kind: Kind,
@@ -187,7 +183,8 @@ impl Judge<'_> {
         for (table, &total) in &self.turnover.counts_before {
             let left = self.turnover.count(table);
             let count = total + self.turnover.added(table) - left;
-            if !self.is_too_many(count, total, self.limits.removed) || self.holds_bindings(table) {
+            let DoubtLimits { rows, removed, .. } = *self.limits;
+            if !is_too_many(count, total, rows, removed) || self.holds_bindings(table) {
                 continue;
             }
             // A type that has left the network matters only if it may be back under another name.
@@ -210,18 +207,27 @@ impl Judge<'_> {
         relations.any(|own| own.source.object_type == SKILLS || own.target.object_type == SKILLS)
     }
 
+    fn is_read_by_a_rule(&self, table: &str) -> bool {
+        self.rules.iter().any(|rule| {
+            let hops = self.view.network.hops(&rule.object_type);
+            let mut read = hops.iter().filter(|hop| rule.mentions(&hop.relation.id));
+            rule.object_type == table
+                || read.any(|hop| hop.relation.id == table || hop.far().object_type == table)
+        })
+    }
+
     /// Rows that are new, or that have their figures for the first time, are a first import.
     fn floods(&self, tally: &Tally, newly_judged: i64) -> Vec<Doubt> {
         let turnover = self.turnover;
         let was_empty = |table: &String| turnover.counts_before.get(table).is_none_or(|n| *n == 0);
-        if turnover.added.keys().any(was_empty) {
+        if turnover.added.keys().any(|table| was_empty(table) && self.is_read_by_a_rule(table)) {
             return Vec::new();
         }
         let mut doubts = Vec::new();
         for (table, keys) in &tally.newly_alerted {
             let count = keys.len() as i64 - turnover.added(table) - newly_judged;
             let total = turnover.count(table);
-            if self.is_too_many(count, total, self.limits.opened) {
+            if is_too_many(count, total, self.limits.alerts, self.limits.opened) {
                 let watched = keys.iter().take(WATCHED).cloned().collect();
                 doubts.push(self.doubt(Kind::Opened, table, (count, total), watched));
             }
@@ -262,4 +268,8 @@ impl Judge<'_> {
         };
         Ok(())
     }
+}
+
+fn is_too_many(count: i64, total: i64, least: u32, Share(share): Share) -> bool {
+    count >= i64::from(least).max(1) && count as f64 > share * total as f64
 }

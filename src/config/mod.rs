@@ -110,8 +110,10 @@ section! {
         pub removed: Share = Share(0.5),
         /// It opens alerts on more than this share of a type's instances.
         pub opened: Share = Share(0.5),
-        /// Fewer rows than this are never doubtful.
+        /// Removing or replacing fewer rows than this is never doubtful.
         pub rows: u32 = 10,
+        /// Opening fewer alerts than this is never doubtful.
+        pub alerts: u32 = 12,
     }
 }
 

@@ -43,7 +43,7 @@ impl<'w> AsOf<'w> {
         });
         let mut actions = Vec::new();
         if let Some(object_type) = object_type {
-            actions = seen::done_for(&workspace.store, &object_type.id).await?;
+            actions = seen::done_for(&workspace.store, &object_type.id, time).await?;
         }
         let unlisted = actions.iter().map(|action| action.key.clone()).collect();
         Ok(Self { workspace, time, object_type, actions, unlisted, columns: Vec::new() })

@@ -32,22 +32,25 @@ pub async fn mark(runner: &Runner, subject: &Subject, reason: Option<&str>) -> R
     review.of_cases(ledger_tx.tx, Some(&affected)).await?.commit().await
 }
 
-/// An action that took effect, in a case that is still live.
+/// An action that took effect.
 pub struct Done {
     pub run: i64,
     pub case: i64,
     pub key: String,
     pub ended_at: Time,
-    /// The data shows it, or will at the next snapshot.
+    /// The data shows it, or will at the next snapshot, or has shown the end of its shortage.
     pub is_shown: bool,
 }
 
-pub async fn done_for(store: &Store, object_type: &str) -> Result<Vec<Done>> {
+/// Those of live cases, and all that ended after `since`.
+pub async fn done_for(store: &Store, object_type: &str, since: Time) -> Result<Vec<Done>> {
     let select = format!(
-        "SELECT r.id, r.case_id, r.key, r.ended_at, COALESCE(r.seen_at, r.shown_at) AS shown
+        "SELECT r.id, r.case_id, r.key, r.ended_at,
+                COALESCE(r.seen_at, r.shown_at, CASE WHEN NOT {live} THEN r.ended_at END) AS shown
            FROM cases c JOIN runs r ON r.case_id = c.id
-          WHERE {} AND c.object_type = $2 AND r.outcome IN ('verified', 'unverified')",
-        cases::is_live()
+          WHERE ({live} OR r.ended_at > $3) AND c.object_type = $2
+            AND r.outcome IN ('verified', 'unverified')",
+        live = cases::is_live()
     );
     let read = |row: &Row| {
         Ok(Done {
@@ -58,7 +61,7 @@ pub async fn done_for(store: &Store, object_type: &str) -> Result<Vec<Done>> {
             is_shown: row.time("shown")?.is_some(),
         })
     };
-    sql!(select, Time::now(), object_type).map(store, read).await
+    sql!(select, Time::now(), object_type, since).map(store, read).await
 }
 
 /// The source shows these from now on. They are seen with the next snapshot that reads it.

@@ -125,7 +125,7 @@ async fn snoozing_assigning_and_noting() {
         .shows_row(&["MAT-001", "snoozed"])
         .shows_row(&["MAT-002", "snoozed"])
         .shows_row(&["MAT-003", "to act"]);
-    session.press("s ctrl-u enter").await.shows_row(&["MAT-002", "open"]);
+    session.press("s ctrl-u enter").await.shows_row(&["MAT-002", "to act"]);
     session.press(r#"m "wen" enter n"#).await.paste("quit\r\nyes\n").await.press("enter").await;
     session.shows_row(&["MAT-002", "wen"]).shows("¶ quit yes");
 }

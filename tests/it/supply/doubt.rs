@@ -7,6 +7,8 @@ use crate::support::{CONFIG, Workspace, assert_holds, fields};
 fn a_flood_of_alerts_holds_dispatch_until_the_data_is_back() {
     let workspace = plant_of(12, 500);
     automatic(&workspace, "");
+    // No rule reads this table, so its first rows do not make this a first import.
+    workspace.sql("INSERT INTO substitutes (sku, substitute_sku) VALUES ('P00', 'P01')");
     workspace.sql("UPDATE materials SET current_stock = 0");
     workspace.ok("build");
     assert_holds(&workspace.error("dispatch once"), &["opened alerts on 12 of the 12 rows"]);
