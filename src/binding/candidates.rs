@@ -38,7 +38,8 @@ pub struct Assessment {
 
 impl Assessment {
     pub fn rests_on(&self, name: &str) -> bool {
-        self.weighed.iter().any(|loaded| loaded.skill.mentions(name))
+        let mut contracts = self.weighed.iter().flat_map(|loaded| &loaded.skill.contract);
+        contracts.any(|contract| contract.rests_on(name))
     }
 }
 

@@ -61,7 +61,15 @@ async fn groups_of(
         view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
     let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
-    if !any_has_group(workspace, bound.into_iter().flatten().collect()).await? {
+    let has_group = which_have_groups(workspace, bound.concat()).await?;
+    // The run of an instance with a damaged skill says so, and must not stop the others.
+    let may_share = |skills: &[String]| {
+        let known = || skills.iter().filter_map(|skill| has_group.get(skill));
+        known().all(Option::is_some) && known().any(|own| *own == Some(true))
+    };
+    let sharing = instances.into_iter().zip(&bound).filter(|(_, skills)| may_share(skills));
+    let instances: Vec<_> = sharing.map(|(instance, _)| instance).collect();
+    if instances.is_empty() {
         return Ok(Vec::new());
     }
     let refused = runs::refused(&workspace.store, &object_type.id, keys.iter()).await?;
@@ -80,12 +88,18 @@ async fn groups_of(
     Ok(groups)
 }
 
-async fn any_has_group(workspace: &Workspace, skills: HashSet<String>) -> Result<bool> {
-    for entry in workspace.registry.current(&Vec::from_iter(skills)).await? {
-        let loaded = workspace.registry.load(&entry).await?;
-        if loaded.skill.contract.as_ref().is_some_and(|contract| contract.group.is_some()) {
-            return Ok(true);
-        }
+/// None for a skill that cannot be loaded.
+async fn which_have_groups(
+    workspace: &Workspace,
+    mut skills: Vec<String>,
+) -> Result<HashMap<String, Option<bool>>> {
+    skills.sort();
+    skills.dedup();
+    let mut found = HashMap::new();
+    for entry in workspace.registry.current(&skills).await? {
+        let loaded = workspace.registry.load(&entry).await.ok();
+        let has_group = loaded.map(|own| own.skill.contract.iter().any(|own| own.group.is_some()));
+        found.insert(entry.id, has_group);
     }
-    Ok(false)
+    Ok(found)
 }

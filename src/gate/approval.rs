@@ -91,10 +91,10 @@ pub fn reads(facts: &Facts) -> String {
 
 /// The data that a contract reads. Other columns, such as a time stamp, may change freely.
 fn values_read(contract: &Contract, facts: &Facts, with_reserved: bool) -> Value {
-    let is_read = |name: &str| contract.mentions(name) && (with_reserved || name != "_reserved");
+    let is_read = |name: &str| contract.rests_on(name) && (with_reserved || name != "_reserved");
     let is_data = |name: &String| {
         facts.object_type.is_some_and(|own| own.id == *name)
-            || (contract.mentions(name) && !contract.lets.iter().any(|(other, _)| other == name))
+            || (contract.rests_on(name) && !contract.lets.iter().any(|(other, _)| other == name))
     };
     let data = facts.scope.iter().filter(|(name, _)| is_data(name));
     data.map(|(name, value)| (name.clone(), keep(value, &is_read))).collect()

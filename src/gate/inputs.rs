@@ -135,11 +135,19 @@ impl Worksheet {
         for (name, value) in printed {
             match value {
                 Value::Array(lines) if name == "notes" => {
-                    self.arithmetic.extend(lines.iter().map(|line| text_of(line).into()));
+                    self.arithmetic.extend(lines.iter().map(note));
                 }
                 other => self.arithmetic.push(format!("{name}: {other}").into()),
             }
         }
         Ok(())
+    }
+}
+
+/// A script's note is text, or `{en, zh}`.
+fn note(line: &Value) -> Text {
+    match (line["en"].as_str(), line["zh"].as_str()) {
+        (Some(en), Some(zh)) => Text::Bilingual { en: en.to_owned(), zh: zh.to_owned() },
+        _ => text_of(line).into(),
     }
 }

@@ -74,6 +74,12 @@ pub enum Action {
 impl Contract {
     /// Whether any of its expressions may read a relation or property of this name.
     pub fn mentions(&self, name: &str) -> bool {
+        let mut in_words = self.says.iter().flat_map(Saying::expressions);
+        self.rests_on(name) || in_words.any(|expression| expression.mentions(name))
+    }
+
+    /// The same, but for `says`, which decides nothing.
+    pub fn rests_on(&self, name: &str) -> bool {
         let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
         if conditions
             .chain(self.nodes().iter().flat_map(super::expressions))
@@ -87,7 +93,7 @@ impl Contract {
         self.expressions().any(|expression| expression.mentions(name))
     }
 
-    /// All but those of its ports and nodes.
+    /// All but those of its ports, its nodes and `says`.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let body = if let Action::Http { body, .. } = &self.action { body.as_ref() } else { None };
         (self.lets.iter().map(|(_, value)| value))
@@ -95,7 +101,6 @@ impl Contract {
             .chain(self.inputs.iter().filter_map(Input::formula))
             .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
             .chain(self.checks.iter().chain(&self.approval).chain(body))
-            .chain(self.says.iter().flat_map(Saying::expressions))
             .chain(self.cost.iter().chain(&self.lead_time))
             .chain(self.group.iter().flat_map(|own| &own.by))
             .chain(self.follow.iter().flat_map(|own| own.seen.iter().chain(&own.again)))

@@ -73,6 +73,16 @@ pub fn translate(english: &str) -> &str {
     }
 }
 
+/// The reader's half of a name or description that is written `English / 中文`.
+pub fn localized(text: &str) -> &str {
+    let is_chinese = |part: &str| part.contains(|letter| matches!(letter, '\u{4e00}'..='\u{9fff}'));
+    match text.rsplit_once(" / ").filter(|(en, zh)| !is_chinese(en) && is_chinese(zh)) {
+        Some((_, zh)) if Language::current() == Language::Chinese => zh,
+        Some((en, _)) => en,
+        None => text,
+    }
+}
+
 /// Fills each `{name}` in one pass, so braces inside a value stay as they are.
 pub fn fill(template: &str, values: &[(&str, String)]) -> String {
     let mut parts = template.split('{');

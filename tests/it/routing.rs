@@ -149,7 +149,7 @@ fn there_is_no_default_skill_and_near_misses_never_run() {
     workspace.update("MAT-003", "bound_skill_id = NULL");
     let set = workspace.row("candidates MAT-003");
     assert_eq!(
-        fields(&set, "candidates near_misses.1.skill near_misses.1.would_qualify"),
+        fields(&set, "candidates near_misses.2.skill near_misses.2.would_qualify"),
         "[] standard_replenish true"
     );
     assert_eq!(workspace.fields("run MAT-003", "outcome skill"), ["blocked null"]);

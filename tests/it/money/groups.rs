@@ -85,7 +85,7 @@ fn a_resend_is_the_same_call_and_passes_the_gate_for_every_line() {
 #[test]
 fn a_kill_in_mid_call_doubles_no_line() {
     let workspace = two_suppliers();
-    let mock = Mock::behind(&workspace, "--latency 60s --fault-limit 1", "idempotent: true");
+    let mock = Mock::behind(&workspace, "--delay-ms 60000 --fault-limit 1", "idempotent: true");
     let process = Process::start(&mut workspace.command("run A C D"));
     wait_until("the order lands", || !mock.orders().is_empty());
     drop(process);
