@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::arguments::AlertCommand;
+use super::names::name_of;
 use super::output::{Output, aligned, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{Alert, CandidateSet, Window, ask};
+use crate::words::tr;
 
 pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
@@ -15,8 +17,8 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
             let rows = client.ask(ask::NotEvaluated { window: Window::ALL }).await?;
             out.table(
                 &rows,
-                "Every row was evaluated.",
-                ["KEY", "RULE", "WHY NOT EVALUATED"],
+                &tr!("Every row was evaluated."),
+                [tr!("KEY"), tr!("RULE"), tr!("WHY NOT EVALUATED")],
                 |row| [row.key.clone(), row.rule.clone(), row.reason.clone()],
             )?;
         }
@@ -65,10 +67,15 @@ pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
     const LISTED: usize = 5;
     let rows = client.ask(ask::NotEvaluated { window: Window::first(LISTED as i64 + 1) }).await?;
     for row in rows.iter().take(LISTED) {
-        out.say(&format!("{} was not evaluated by {}: {}", row.key, row.rule, row.reason))?;
+        out.say(&tr!(
+            "{key} was not evaluated by {rule}: {reason}",
+            key = row.key,
+            rule = row.rule,
+            reason = row.reason
+        ))?;
     }
     if rows.len() > LISTED {
-        out.say("There are more: `alerts --not-evaluated` lists them all.")
+        out.say(&tr!("There are more: `alerts --not-evaluated` lists them all."))
     } else {
         Ok(())
     }
@@ -77,8 +84,19 @@ pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
 fn print(alerts: &[Alert], out: &Output) -> Result<()> {
     out.table(
         alerts,
-        "No alerts.",
-        ["ID", "SEVERITY", "KEY", "NAME", "LEVEL", "RULE", "STATE", "STAGE", "OWNER", "NOTE"],
+        &tr!("No alerts."),
+        [
+            tr!("ID"),
+            tr!("SEVERITY"),
+            tr!("KEY"),
+            tr!("NAME"),
+            tr!("LEVEL"),
+            tr!("RULE"),
+            tr!("STATE"),
+            tr!("STAGE"),
+            tr!("OWNER"),
+            tr!("NOTE"),
+        ],
         |alert| {
             let level = alert
                 .level
@@ -86,18 +104,21 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
                 .zip(alert.threshold.as_ref())
                 .map(|(level, threshold)| format!("{level}/{threshold}"));
             let state = match alert.snoozed_until {
-                Some(until) => format!("snoozed until {}", when(until)),
-                None if alert.overdue => format!("{}, overdue", alert.state),
-                None => alert.state.to_string(),
+                Some(until) => tr!("snoozed until {time}", time = when(until)),
+                None if alert.overdue => tr!("{state}, overdue", state = name_of(alert.state)),
+                None => name_of(alert.state),
             };
+            let stage = or_dash(alert.stage.map(name_of));
             let stage = match alert.attention {
-                Some(attention) => format!("{}, {attention}!", or_dash(alert.stage)),
-                None => or_dash(alert.stage),
+                Some(attention) => {
+                    tr!("{stage}, {attention}!", stage, attention = name_of(attention))
+                }
+                None => stage,
             };
             let Alert { id, severity, key, name, rule, owner, note, .. } = alert.clone();
             [
                 id.to_string(),
-                severity.to_string(),
+                name_of(severity),
                 key,
                 name,
                 or_dash(level),
@@ -112,35 +133,41 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
 }
 
 fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
-    let row = |label: &str, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
+    let row = |label: String, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
     let eligible = set.candidates.iter().map(|found| {
-        let score = found.score.map(|score| format!(" · score {score}")).unwrap_or_default();
-        row(
-            "candidate",
-            &found.skill,
-            format!(
-                "{}, via {}: {}{score}",
-                found.version,
-                found.via,
-                found.quote.in_full(currency)
-            ),
-        )
+        let mut detail = tr!(
+            "{version}, via {relation}: {quote}",
+            version = found.version,
+            relation = found.via,
+            quote = found.quote.in_full(currency)
+        );
+        if let Some(score) = found.score {
+            detail = format!("{detail} · {}", tr!("score {score}", score));
+        }
+        row(tr!("candidate"), &found.skill, detail)
     });
-    let excluded =
-        set.excluded.iter().map(|found| row("excluded", &found.skill, found.reason.to_string()));
+    let excluded = set
+        .excluded
+        .iter()
+        .map(|found| row(tr!("excluded"), &found.skill, found.reason.to_string()));
     let unbound = set.near_misses.iter().map(|found| {
         row(
-            "not bound",
+            tr!("not bound"),
             &found.skill,
-            found.reason.as_ref().map_or("would qualify".to_owned(), |reason| {
-                format!("would not qualify: {reason}")
-            }),
+            found
+                .reason
+                .as_ref()
+                .map_or(tr!("would qualify"), |reason| tr!("would not qualify: {reason}", reason)),
         )
     });
     let title = [set.key.as_str(), &set.name].join(" ");
-    let none = if set.candidates.is_empty() { ": no candidate" } else { "" };
+    let mut title =
+        tr!("{title} at snapshot {snapshot}", title = title.trim_end(), snapshot = set.snapshot);
+    if set.candidates.is_empty() {
+        title = tr!("{title}: no candidate", title);
+    }
     [
-        vec![format!("{} at snapshot {}{none}", title.trim_end(), set.snapshot)],
+        vec![title],
         aligned(eligible.chain(excluded).chain(unbound)),
         set.why.iter().map(ToString::to_string).collect(),
     ]

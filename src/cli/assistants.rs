@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::arguments::{AgentCommand, Ask};
+use super::names::name_of;
 use super::output::{self, Output, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{AssistantNote, Preview, Turn, ask};
+use crate::words::{localized, tr};
 
 pub async fn ask(
     Ask { text, agent, about, of, new, trace, history }: Ask,
@@ -37,14 +39,16 @@ fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {
     let steps = answer.trace.iter().filter(|_| with_trace).flat_map(super::runs::step);
     let invented = answer.citations.iter().filter(|citation| !citation.retrieved);
     (steps.chain(answer.answer.lines().map(str::to_owned)))
-        .chain(
-            invented.map(|citation| {
-                format!("✗ [{}] was never retrieved; do not rely on it.", citation.id)
-            }),
-        )
+        .chain(invented.map(|citation| {
+            format!("✗ {}", tr!("[{id}] was never retrieved; do not rely on it.", id = citation.id))
+        }))
         .chain(answer.preview.iter().flat_map(preview))
         .chain(answer.drafted.iter().map(|run| {
-            format!("{1} `plan {0}` shows it, and `approve {0}` starts it.", run.run, run.reason)
+            tr!(
+                "{reason} `plan {run}` shows it, and `approve {run}` starts it.",
+                reason = run.reason,
+                run = run.run
+            )
         }))
         .collect()
 }
@@ -55,12 +59,16 @@ fn preview(
     let key = &candidates.key;
     let next = match (call, earlier) {
         (None, _) => None,
-        (Some(_), None) => Some(format!("Nothing was sent. `run {key}` handles it.")),
-        (Some(_), Some(run)) => Some(format!(
-            "Nothing was sent. Run {} came first and is {}; `run {key} --again` acts once more.",
-            run.run, run.outcome
+        (Some(_), None) => Some(tr!("Nothing was sent. `run {key}` handles it.", key)),
+        (Some(_), Some(run)) => Some(tr!(
+            "Nothing was sent. Run {run} came first and is {outcome}; `run {key} --again` acts \
+             once more.",
+            run = run.run,
+            outcome = name_of(run.outcome),
+            key
         )),
     };
+    let outcome = name_of(outcome);
     [String::new(), format!("{key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()))]
         .into_iter()
         .chain(next)
@@ -70,17 +78,17 @@ fn preview(
 pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let notes = match command {
         AgentCommand::List => {
-            let headers = ["AGENT", "MODEL", "SKILLS", "DESCRIPTION"];
+            let headers = [tr!("AGENT"), tr!("MODEL"), tr!("SKILLS"), tr!("DESCRIPTION")];
             out.table(
                 &client.ask(ask::Assistants {}).await?,
-                "No assistants.",
+                &tr!("No assistants."),
                 headers,
                 |found| {
                     [
                         found.agent.clone(),
                         or_dash(found.model.as_ref()),
                         found.skills.join(", "),
-                        found.description.clone(),
+                        localized(&found.description).to_owned(),
                     ]
                 },
             )?;
@@ -97,8 +105,8 @@ pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result
     };
     out.table(
         &notes,
-        "No notes. Each assistant has its own: `agent notes NAME`.",
-        ["ID", "TIME", "BY", "NOTE"],
+        &tr!("No notes. Each assistant has its own: `agent notes NAME`."),
+        [tr!("ID"), tr!("TIME"), tr!("BY"), tr!("NOTE")],
         cells,
     )
     .map(|()| ExitCode::SUCCESS)

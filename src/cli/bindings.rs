@@ -10,6 +10,7 @@ use super::arguments::{Arguments, BindingCommand, Change};
 use super::output::{self, Output, aligned, oldest_first, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{AuditEntry, BindReport, Quote, Rebinding, Selection, Window, ask};
+use crate::words::tr;
 
 const LISTED: usize = 20;
 
@@ -21,7 +22,7 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                 return Err(Arguments::command()
                     .error(
                         ErrorKind::TooFewValues,
-                        "name a skill after the key; `unbind KEY` removes them all",
+                        tr!("name a skill after the key; `unbind KEY` removes them all"),
                     )
                     .into());
             }
@@ -44,8 +45,8 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                 .await?;
             out.table(
                 &page.rows,
-                "No instances.",
-                ["KEY", "NAME", "SKILLS", "AFTER THE NEXT BUILD"],
+                &tr!("No instances."),
+                [tr!("KEY"), tr!("NAME"), tr!("SKILLS"), tr!("AFTER THE NEXT BUILD")],
                 |row| {
                     [
                         row.key.clone(),
@@ -65,8 +66,15 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                 .await?;
             out.table(
                 &oldest_first(changes),
-                "No changes.",
-                ["CHANGE", "TIME", "BY", "WHAT", "UNDONE BY", "REASON"],
+                &tr!("No changes."),
+                [
+                    tr!("CHANGE"),
+                    tr!("TIME"),
+                    tr!("BY"),
+                    tr!("WHAT"),
+                    tr!("UNDONE BY"),
+                    tr!("REASON"),
+                ],
                 |change| {
                     let first = change
                         .rows
@@ -74,7 +82,7 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                         .map(|row| row_cells(row).join(" ").trim().to_owned())
                         .unwrap_or_default();
                     let what = if change.count > 1 {
-                        format!("{first}, and {} more", change.count - 1)
+                        tr!("{first}, and {count} more", first, count = change.count - 1)
                     } else {
                         first
                     };
@@ -91,12 +99,19 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
         }
         BindingCommand::Audit { verify: true, .. } => {
             let check = client.ask(ask::VerifyAudit {}).await?;
-            out.record(&check, |check| match check.broken_at {
-                None => vec![format!("The audit log is intact. Entries: {}. Last hash: {}", check.entries, check.head)],
-                Some(entry) => vec![format!(
-                    "The audit log is broken at entry {entry}: it was edited or removed. Compare it with a backup."
-                )],
-            })?;
+            let finding = match check.broken_at {
+                None => tr!(
+                    "The audit log is intact. Entries: {count}. Last hash: {head}",
+                    count = check.entries,
+                    head = check.head
+                ),
+                Some(entry) => tr!(
+                    "The audit log is broken at entry {entry}: it was edited or removed. Compare \
+                     it with a backup.",
+                    entry
+                ),
+            };
+            out.record(&check, |_| vec![finding])?;
             return Ok(if check.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         BindingCommand::Audit { csv: true, .. } => {
@@ -106,8 +121,17 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             let entries = oldest_first(client.ask(ask::Audit { window: newest.window() }).await?);
             out.table(
                 &entries,
-                "No entries.",
-                ["ID", "TIME", "ACTOR", "ACTION", "SUBJECT", "CHANGE", "DETAIL", "REASON"],
+                &tr!("No entries."),
+                [
+                    tr!("ID"),
+                    tr!("TIME"),
+                    tr!("ACTOR"),
+                    tr!("ACTION"),
+                    tr!("SUBJECT"),
+                    tr!("CHANGE"),
+                    tr!("DETAIL"),
+                    tr!("REASON"),
+                ],
                 |entry| {
                     let AuditEntry {
                         id, at, actor, action, subject, change, detail, reason, ..
@@ -156,7 +180,7 @@ async fn bind(
 }
 
 fn skills(names: &[String]) -> String {
-    if names.is_empty() { "(none)".to_owned() } else { names.join(", ") }
+    if names.is_empty() { tr!("(none)") } else { names.join(", ") }
 }
 
 fn row_cells(row: &Rebinding) -> [String; 3] {
@@ -170,12 +194,12 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
         let capped = |mut lines: Vec<String>| {
             let more = lines.len().saturating_sub(LISTED);
             lines.truncate(LISTED);
-            lines.into_iter().chain((more > 0).then(|| format!("  and {more} more")))
+            let rest = (more > 0).then(|| format!("  {}", tr!("and {count} more", count = more)));
+            lines.into_iter().chain(rest)
         };
         let route = |skill: &Option<String>, quote: &Quote| {
-            let route =
-                format!("{} {}", skill.as_deref().unwrap_or("blocked"), quote.terms(currency));
-            route.trim_end().to_owned()
+            let skill = skill.clone().unwrap_or_else(|| tr!("blocked"));
+            format!("{skill} {}", quote.terms(currency)).trim_end().to_owned()
         };
         let reroutes = impact.iter().map(|found| {
             [
@@ -184,24 +208,30 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
                 format!("→ {}", route(&found.to, &found.after)),
             ]
         });
+        let count = rows.len();
         let mut lines = vec![match change {
-            _ if rows.is_empty() => return vec![format!("Nothing to change. Matched: {matched}.")],
-            Some(change) => format!("Change {change} rebinds {} of {matched} matched:", rows.len()),
-            None => format!("Dry run. It would rebind {} of {matched} matched:", rows.len()),
+            _ if rows.is_empty() => {
+                return vec![tr!("Nothing to change. Matched: {matched}.", matched)];
+            }
+            Some(change) => {
+                tr!("Change {change} rebinds {count} of {matched} matched:", change, count, matched)
+            }
+            None => tr!("Dry run. It would rebind {count} of {matched} matched:", count, matched),
         }];
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
-        lines.push(format!("Unresolved alerts that change route: {}", impact.len()));
+        lines.push(tr!("Unresolved alerts that change route: {count}", count = impact.len()));
         lines.extend(capped(aligned(reroutes)));
         if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
-            lines.push(format!(
-                "Spend and mean lead time: {} → {}",
-                before.terms(currency),
-                after.terms(currency)
+            lines.push(tr!(
+                "Spend and mean lead time: {before} → {after}",
+                before = before.terms(currency),
+                after = after.terms(currency)
             ));
         }
         lines.extend(change.map(|change| {
-            format!(
-                "In batch mode, it takes effect at the next `build`. `undo {change}` reverts it."
+            tr!(
+                "In batch mode, it takes effect at the next `build`. `undo {change}` reverts it.",
+                change
             )
         }));
         lines

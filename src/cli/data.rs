@@ -6,9 +6,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::arguments::{DataCommand, Import, SyncCommand};
+use super::names::name_of;
 use super::output::{self, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
 use crate::protocol::{BudgetStatus, BuildReport, ImportReport, RowChange, Status, Window, ask};
+use crate::words::{localized, tr};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
@@ -47,32 +49,42 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
         DataCommand::Follow => follow(client, out).await?,
         DataCommand::Sync(SyncCommand::DropSlot) => {
             let dropped = client.ask(ask::DropSlot {}).await?;
-            out.record(&json!({"dropped": dropped}), |_| {
-                vec![
-                    if dropped {
-                        "The replication slot is dropped."
-                    } else {
-                        "There was no replication slot."
-                    }
-                    .to_owned(),
-                ]
-            })?;
+            let line = if dropped {
+                tr!("The replication slot is dropped.")
+            } else {
+                tr!("There was no replication slot.")
+            };
+            out.record(&json!({"dropped": dropped}), |_| vec![line])?;
         }
         DataCommand::Sync(mode) => {
             let mode =
                 client.ask(ask::SwitchSync { streaming: mode == SyncCommand::Streaming }).await?;
-            out.record(&json!({"sync": mode}), |_| vec![format!("Sync is now {mode}.")])?;
+            out.record(&json!({"sync": mode}), |_| {
+                vec![tr!("Sync is now {mode}.", mode = name_of(mode))]
+            })?;
         }
         DataCommand::Snapshots { version: Some(snapshot), since } => {
             let changes = client.ask(ask::Differences { snapshot, since, limit: i64::MAX }).await?;
-            out.table(&changes, "Nothing differs.", ["CHANGE", "OF", "KEY", "VALUES"], row_change)?;
+            out.table(
+                &changes,
+                &tr!("Nothing differs."),
+                [tr!("CHANGE"), tr!("OF"), tr!("KEY"), tr!("VALUES")],
+                row_change,
+            )?;
         }
         DataCommand::Snapshots { .. } => {
             let snapshots = oldest_first(client.ask(ask::Snapshots { window: Window::ALL }).await?);
             out.table(
                 &snapshots,
-                "No snapshots.",
-                ["SNAPSHOT", "TIME", "BY", "ADDED", "CHANGED", "REMOVED"],
+                &tr!("No snapshots."),
+                [
+                    tr!("SNAPSHOT"),
+                    tr!("TIME"),
+                    tr!("BY"),
+                    tr!("ADDED"),
+                    tr!("CHANGED"),
+                    tr!("REMOVED"),
+                ],
                 |row| {
                     [
                         row.snapshot.to_string(),
@@ -87,22 +99,27 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
         }
         DataCommand::Backup { dir } => {
             out.record(&client.ask(ask::Backup { folder: dir }).await?, |report| {
-                let source = if report.source_included {
-                    ""
-                } else {
-                    " The business database lies outside the workspace and was not copied."
-                };
-                vec![format!(
-                    "Backed up to {}, at snapshot {}.{source}",
-                    report.folder, report.snapshot
+                let done = tr!(
+                    "Backed up to {folder}, at snapshot {snapshot}.",
+                    folder = report.folder,
+                    snapshot = report.snapshot
+                );
+                if report.source_included {
+                    return vec![done];
+                }
+                vec![tr!(
+                    "{done} The business database lies outside the workspace and was not copied.",
+                    done
                 )]
             })?
         }
         DataCommand::Prune { keep } => {
             out.record(&client.ask(ask::Prune { keep: keep.get() }).await?, |report| {
-                vec![format!(
-                    "Snapshots pruned: {}. Kept: {}. Rows deleted: {}.",
-                    report.pruned, report.kept, report.rows_deleted
+                vec![tr!(
+                    "Snapshots pruned: {pruned}. Kept: {kept}. Rows deleted: {rows}.",
+                    pruned = report.pruned,
+                    kept = report.kept,
+                    rows = report.rows_deleted
                 )]
             })?
         }
@@ -121,12 +138,14 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
         if let Some(latest) = newest.pop().filter(|latest| latest.snapshot != shown) {
             shown = latest.snapshot;
             out.record(&latest, |row| {
-                vec![format!(
-                    "{} snapshot {shown}: {} added, {} changed, {} removed",
-                    when(row.at),
-                    row.added,
-                    row.changed,
-                    row.removed
+                vec![tr!(
+                    "{time} snapshot {snapshot}: {added} added, {changed} changed, {removed} \
+                     removed",
+                    time = when(row.at),
+                    snapshot = shown,
+                    added = row.added,
+                    changed = row.changed,
+                    removed = row.removed
                 )]
             })?;
         }
@@ -138,37 +157,46 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
 }
 
 fn status(status: &Status) -> Vec<String> {
-    let ahead = if status.source_changed {
-        "; the source has changed since, and `build` takes that in"
-    } else {
-        ""
-    };
+    let mut snapshot = tr!(
+        "snapshot {snapshot} from {time}",
+        snapshot = status.snapshot,
+        time = when(status.snapshot_at)
+    );
+    if status.source_changed {
+        snapshot =
+            tr!("{snapshot}; the source has changed since, and `build` takes that in", snapshot);
+    }
+    let backends = if status.mock { tr!("MOCK") } else { tr!("LIVE") };
     let mut lines = vec![
-        format!(
-            "{}: {} backends, {} policy, {} sync",
-            status.network,
-            if status.mock { "MOCK" } else { "LIVE" },
-            status.policy,
-            status.sync
+        tr!(
+            "{network}: {backends} backends, {policy} policy, {sync} sync",
+            network = localized(&status.network),
+            backends,
+            policy = name_of(&status.policy),
+            sync = name_of(status.sync)
         ),
-        format!("snapshot {} from {}{ahead}", status.snapshot, when(status.snapshot_at)),
+        snapshot,
         super::runs::describe(&status.dispatch),
-        format!(
-            "runs that wait on a person: {}; alerts that need attention: {}; rows not evaluated: {}",
-            status.waiting, status.attention, status.not_evaluated
+        tr!(
+            "runs that wait on a person: {waiting}; alerts that need attention: {attention}; rows \
+             not evaluated: {not_evaluated}",
+            waiting = status.waiting,
+            attention = status.attention,
+            not_evaluated = status.not_evaluated
         ),
     ];
     for BudgetStatus { id, per, limit, spent } in &status.budgets {
         let (spent, limit) = (spent.money(""), limit.money(&status.currency));
-        lines.push(format!("budget {id}: {spent} of {limit} spent this {per}"));
+        let per = name_of(per);
+        lines.push(tr!("budget {id}: {spent} of {limit} spent this {per}", id, spent, limit, per));
     }
     lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
         match stream.lag_ms {
-            Some(lag) => format!("the stream is connected; its last change took {lag} ms"),
-            None => "the stream is connected".to_owned(),
+            Some(lag) => tr!("the stream is connected; its last change took {lag} ms", lag),
+            None => tr!("the stream is connected"),
         }
     }));
-    lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines.extend(status.warnings.iter().map(|warning| output::as_warning(warning)));
     lines
 }
 
@@ -177,24 +205,25 @@ fn imported(
         inserted, updated, unchanged, table, ignored, totals_rows, shown, dry_run, ..
     }: &ImportReport,
 ) -> Vec<String> {
-    let mut lines = vec![format!(
-        "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so)."
+    let mut lines = vec![tr!(
+        "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).",
+        table,
+        inserted,
+        updated,
+        unchanged
     )];
+    if !ignored.is_empty() {
+        lines.push(tr!("Ignored, as they match no column: {names}", names = ignored.join(", ")));
+    }
     lines.extend(
-        (!ignored.is_empty())
-            .then(|| format!("Ignored, as they match no column: {}", ignored.join(", "))),
+        totals_rows.iter().map(|row| tr!("Row {row} holds totals, and was left out.", row)),
     );
-    lines
-        .extend(totals_rows.iter().map(|row| format!("Row {row} holds totals, and was left out.")));
-    lines.extend((*shown > 0).then(|| format!("Awaited actions that it shows: {shown}.")));
-    lines.push(
-        if *dry_run {
-            "Dry run: nothing was written."
-        } else {
-            "In batch mode, it takes effect at the next `build`."
-        }
-        .to_owned(),
-    );
+    lines.extend((*shown > 0).then(|| tr!("Awaited actions that it shows: {shown}.", shown)));
+    lines.push(if *dry_run {
+        tr!("Dry run: nothing was written.")
+    } else {
+        tr!("In batch mode, it takes effect at the next `build`.")
+    });
     lines
 }
 
@@ -210,16 +239,26 @@ fn built(report: &BuildReport) -> Vec<String> {
         ..
     } = report;
     let more = added + changed + removed - report.changes.len() as i64;
-    let mut lines =
-        vec![format!("Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.")];
+    let mut lines = vec![tr!(
+        "Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.",
+        snapshot,
+        added,
+        changed,
+        removed
+    )];
     lines.extend(
         aligned(report.changes.iter().map(row_change)).iter().map(|line| format!("  {line}")),
     );
-    lines.extend(
-        (more > 0).then(|| format!("  and {more} more; `snapshots {snapshot}` lists them all")),
-    );
-    lines.push(format!(
-        "Alerts: {alerts_opened} opened, {alerts_resolved} resolved. Rows not evaluated: {not_evaluated}."
+    if more > 0 {
+        let rest = tr!("and {more} more; `snapshots {snapshot}` lists them all", more, snapshot);
+        lines.push(format!("  {rest}"));
+    }
+    lines.push(tr!(
+        "Alerts: {alerts_opened} opened, {alerts_resolved} resolved. Rows not evaluated: \
+         {not_evaluated}.",
+        alerts_opened,
+        alerts_resolved,
+        not_evaluated
     ));
     lines
 }
@@ -230,5 +269,5 @@ fn row_change(change: &RowChange) -> [String; 4] {
         .iter()
         .map(|field| format!("{}: {} → {}", field.name, field.before, field.after))
         .collect();
-    [change.change.to_string(), change.of.clone(), change.key.clone(), fields.join(", ")]
+    [name_of(change.change), change.of.clone(), change.key.clone(), fields.join(", ")]
 }

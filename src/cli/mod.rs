@@ -6,6 +6,7 @@ mod assistants;
 mod bindings;
 mod data;
 mod generate;
+mod names;
 mod output;
 mod plans;
 mod report;

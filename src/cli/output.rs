@@ -13,7 +13,7 @@ use unicode_width::UnicodeWidthStr;
 use super::arguments::Newest;
 use crate::client::Client;
 use crate::protocol::{Notice, Time, Window};
-use crate::words::printable;
+use crate::words::{printable, tr};
 
 pub struct Output {
     pub json: bool,
@@ -41,7 +41,7 @@ impl Output {
         &self,
         rows: &[T],
         if_none: &str,
-        headers: [&str; N],
+        headers: [String; N],
         cells: impl Fn(&T) -> [String; N],
     ) -> Result<()> {
         if self.json {
@@ -50,7 +50,7 @@ impl Output {
         if rows.is_empty() {
             return self.say(if_none);
         }
-        let rows = std::iter::once(headers.map(str::to_owned)).chain(rows.iter().map(cells));
+        let rows = std::iter::once(headers).chain(rows.iter().map(cells));
         self.record(&(), |()| aligned(rows))
     }
 
@@ -72,8 +72,12 @@ pub fn write(text: &str) -> Result<()> {
 pub fn warn(message: &str) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if SAID.lock().is_ok_and(|mut said| said.insert(message.to_owned())) {
-        writeln!(std::io::stderr(), "warning: {}", printable(message)).ok();
+        writeln!(std::io::stderr(), "{}", as_warning(&printable(message))).ok();
     }
+}
+
+pub fn as_warning(message: &str) -> String {
+    tr!("warning: {message}", message)
 }
 
 /// For as long as the command runs.
@@ -90,7 +94,9 @@ pub async fn warn_of_trouble(mut notices: tokio::sync::broadcast::Receiver<Notic
 pub fn fail(error: &anyhow::Error) -> ExitCode {
     let lines: Vec<String> =
         format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
-    writeln!(std::io::stderr(), "error: {}", lines.join("\n       ")).ok();
+    let label = tr!("error: ");
+    let next_line = format!("\n{}", " ".repeat(label.width()));
+    writeln!(std::io::stderr(), "{label}{}", lines.join(&next_line)).ok();
     ExitCode::FAILURE
 }
 
@@ -99,11 +105,15 @@ pub fn aligned<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<S
         rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let padded =
-        |(cell, width): (&String, usize)| format!("{cell}{}", " ".repeat(width - cell.width() + 2));
+    let pad = |(cell, width): (&String, usize)| padded(cell, width + 2);
     rows.iter()
-        .map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(padded).collect())
+        .map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(pad).collect())
         .collect()
+}
+
+/// Pads to `width` terminal cells. `{:width$}` counts characters, and a Chinese one takes two.
+pub fn padded(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
 }
 
 pub fn when(time: Time) -> String {

@@ -10,10 +10,12 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::output::{Output, or_dash};
+use super::names::name_of;
+use super::output::{Output, or_dash, padded};
 use crate::client::Client;
 use crate::files::{self, MIB};
 use crate::protocol::{Case, GivenFile, Plan, ask, short_digest, text_of};
+use crate::words::tr;
 
 const MAX_FILE: u64 = 32 * MIB;
 
@@ -43,9 +45,9 @@ pub async fn run_skill(
     super::runs::print(&record, "", client, out).await?;
     match folder {
         Some(folder) => save(&plan_of(record.run, client).await?, &folder, client, out).await?,
-        None => out.say(&format!(
-            "`plan {0}` shows its nodes, and `plan {0} --out DIR` saves what they made.",
-            record.run
+        None => out.say(&tr!(
+            "`plan {run}` shows its nodes, and `plan {run} --out DIR` saves what they made.",
+            run = record.run
         ))?,
     }
     Ok(super::runs::status(record.outcome.is_fine()))
@@ -55,7 +57,7 @@ async fn plan_of(run: i64, client: &Client) -> Result<Plan> {
     client
         .ask(ask::PlanOf { run })
         .await?
-        .with_context(|| format!("run {run} has no plan; `trace {run}` shows its steps"))
+        .with_context(|| tr!("run {run} has no plan; `trace {run}` shows its steps", run))
 }
 
 pub async fn show(run: i64, folder: Option<PathBuf>, client: &Client, out: &Output) -> Result<()> {
@@ -73,33 +75,50 @@ fn lines(plan: &Plan) -> Vec<String> {
         let (spec, seen) = (&node.spec, &node.saw);
         lines.push(format!(
             "{lead}● {}  {} {}  {}  {}",
-            spec.node, spec.skill, spec.version, node.state, node.reason
+            spec.node,
+            spec.skill,
+            spec.version,
+            name_of(node.state),
+            node.reason
         ));
-        let mut facts = vec![format!("why    {}", node.why)];
-        facts.extend(
-            (!seen.inputs.is_empty())
-                .then(|| format!("saw    {}", Value::from(seen.inputs.clone()))),
-        );
-        facts.extend(seen.artifacts.iter().map(|(name, found)| {
-            format!("saw    {name} from {}, {}", found.producer, short_digest(&found.digest))
-        }));
-        facts.extend(
-            node.outputs
-                .values()
-                .map(|made| format!("made   {}, {}", made.file, short_digest(&made.digest))),
-        );
-        facts.extend(node.verdicts.iter().map(|verdict| {
-            format!("check  {}: {}. {}", verdict.finding, verdict.check, verdict.detail)
-        }));
-        for repair in plan.repairs.iter().filter(|repair| repair.node == spec.node) {
-            facts.push(format!("repair {}; seen: {}", repair.kind, repair.observation));
-            facts.push(format!(
-                "       guess: {} Verified by: {}",
-                repair.hypothesis,
-                or_dash(repair.verified_by.as_ref())
+        let mut facts = vec![(tr!("why"), node.why.to_string())];
+        if !seen.inputs.is_empty() {
+            facts.push((tr!("saw"), Value::from(seen.inputs.clone()).to_string()));
+        }
+        for (name, found) in &seen.artifacts {
+            let (producer, digest) = (&found.producer, short_digest(&found.digest));
+            facts.push((
+                tr!("saw"),
+                tr!("{name} from {producer}, {digest}", name, producer, digest),
             ));
         }
-        lines.extend(facts.iter().map(|fact| format!("{below}{fact}")));
+        for made in node.outputs.values() {
+            facts.push((tr!("made"), format!("{}, {}", made.file, short_digest(&made.digest))));
+        }
+        for verdict in &node.verdicts {
+            let found = tr!(
+                "{finding}: {check}. {detail}",
+                finding = name_of(verdict.finding),
+                check = verdict.check,
+                detail = verdict.detail
+            );
+            facts.push((tr!("check"), found));
+        }
+        for repair in plan.repairs.iter().filter(|repair| repair.node == spec.node) {
+            let done = tr!(
+                "{kind}; seen: {observation}",
+                kind = name_of(repair.kind),
+                observation = repair.observation
+            );
+            let guess = tr!(
+                "guess: {hypothesis} Verified by: {proof}",
+                hypothesis = repair.hypothesis,
+                proof = or_dash(repair.verified_by.as_ref())
+            );
+            facts.extend([(tr!("repair"), done), (String::new(), guess)]);
+        }
+        lines
+            .extend(facts.iter().map(|(label, fact)| format!("{below}{}{fact}", padded(label, 7))));
     }
     lines
 }
@@ -112,7 +131,8 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
         .filter(|node| node.state.is_done())
         .flat_map(|node| node.outputs.values())
         .collect();
-    std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    std::fs::create_dir_all(folder)
+        .with_context(|| tr!("cannot make {folder}", folder = folder.display()))?;
     for artifact in &made {
         let is_shared = made.iter().filter(|other| other.file == artifact.file).count() > 1;
         let name = if is_shared {
@@ -120,7 +140,8 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
         } else {
             artifact.file.clone()
         };
-        let path = folder.join(Path::new(&name).file_name().context("an artifact has no name")?);
+        let file = Path::new(&name).file_name().with_context(|| tr!("an artifact has no name"))?;
+        let path = folder.join(file);
         let bytes = BASE64_STANDARD
             .decode(client.ask(ask::ArtifactContent { digest: artifact.digest.clone() }).await?)?;
         if std::fs::read(&path).is_ok_and(|there| there == bytes) {
@@ -128,32 +149,48 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
         }
         let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(&bytes));
         written.with_context(|| {
-            format!("cannot write {}; `plan RUN --out DIR` saves it elsewhere", path.display())
+            tr!(
+                "cannot write {path}; `plan RUN --out DIR` saves it elsewhere",
+                path = path.display()
+            )
         })?;
-        out.say(&format!("Wrote {}", path.display()))?;
+        out.say(&tr!("Wrote {path}", path = path.display()))?;
     }
     Ok(())
 }
 
 pub async fn dependencies(skill: String, client: &Client, out: &Output) -> Result<()> {
-    let headers = ["CONSUMER", "KIND", "PRODUCER", "NEED", "ORIGIN", "VERSION", "WHEN"];
-    out.table(&client.ask(ask::Edges { skill }).await?, "It consumes nothing.", headers, |edge| {
-        let need = if edge.required { "required" } else { "optional" };
-        let (producer, version, when) = (
-            or_dash(edge.producer.as_ref()),
-            or_dash(edge.version.as_ref()),
-            or_dash(edge.when.as_ref()),
-        );
-        [
-            edge.consumer.clone(),
-            edge.kind.clone(),
-            producer,
-            need.to_owned(),
-            edge.origin.to_string(),
-            version,
-            when,
-        ]
-    })
+    let headers = [
+        tr!("CONSUMER"),
+        tr!("KIND"),
+        tr!("PRODUCER"),
+        tr!("NEED"),
+        tr!("ORIGIN"),
+        tr!("VERSION"),
+        tr!("WHEN"),
+    ];
+    out.table(
+        &client.ask(ask::Edges { skill }).await?,
+        &tr!("It consumes nothing."),
+        headers,
+        |edge| {
+            let need = if edge.required { tr!("required") } else { tr!("optional") };
+            let (producer, version, when) = (
+                or_dash(edge.producer.as_ref()),
+                or_dash(edge.version.as_ref()),
+                or_dash(edge.when.as_ref()),
+            );
+            [
+                edge.consumer.clone(),
+                edge.kind.clone(),
+                producer,
+                need,
+                name_of(edge.origin),
+                version,
+                when,
+            ]
+        },
+    )
 }
 
 #[derive(Deserialize)]
@@ -181,14 +218,21 @@ pub async fn compare(skill: String, file: &Path, client: &Client, out: &Output) 
         .into_iter()
         .map(case)
         .collect::<Result<_>>()?;
-    let headers = ["VARIANT", "SUCCEEDED", "CALLS", "ATTEMPTS", "TIME", "TOKENS"];
+    let headers = [
+        tr!("VARIANT"),
+        tr!("SUCCEEDED"),
+        tr!("CALLS"),
+        tr!("ATTEMPTS"),
+        tr!("TIME"),
+        tr!("TOKENS"),
+    ];
     out.table(&client.ask(ask::Compare { skill, cases }).await?, "", headers, |row| {
         [
             row.variant.clone(),
-            format!("{} of {}", row.succeeded, row.cases),
+            tr!("{matched} of {total}", matched = row.succeeded, total = row.cases),
             row.calls.to_string(),
             row.attempts.to_string(),
-            format!("{} ms", row.ms),
+            tr!("{ms} ms", ms = row.ms),
             row.tokens.to_string(),
         ]
     })

@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 
+use super::names::name_of;
 use super::output::{self, Output, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{Outlay, ask};
+use crate::words::tr;
 
 pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output) -> Result<()> {
     if csv {
@@ -13,15 +15,31 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
     let ask::ReportCsv { since, by } = asked;
     let currency = &client.ask(ask::Status {}).await?.currency;
     if let Some(by) = by {
-        let heading = by.to_uppercase();
+        let heading = match by.as_str() {
+            "day" => tr!("DAY"),
+            "skill" => tr!("SKILL"),
+            "backend" => tr!("BACKEND"),
+            "actor" => tr!("ACTOR"),
+            "key" => tr!("KEY"),
+            property => property.to_uppercase(),
+        };
+        let headings = [heading, tr!("RUNS"), tr!("COST")];
         let totals = client.ask(ask::Totals { since, by }).await?;
-        return out.table(&totals, "Nothing was sent.", [&heading, "RUNS", "COST"], |row| {
+        return out.table(&totals, &tr!("Nothing was sent."), headings, |row| {
             [row.group.clone(), row.outlay.runs.to_string(), row.outlay.total(currency).to_string()]
         });
     }
     let sent = client.ask(ask::Report { since }).await?;
-    let headings = ["RUN", "AT", "KEY", "SKILL", "SUMMARY", "COST", "OUTCOME"];
-    out.table(&sent, "Nothing was sent.", headings, |row| {
+    let headings = [
+        tr!("RUN"),
+        tr!("AT"),
+        tr!("KEY"),
+        tr!("SKILL"),
+        tr!("SUMMARY"),
+        tr!("COST"),
+        tr!("OUTCOME"),
+    ];
+    out.table(&sent, &tr!("Nothing was sent."), headings, |row| {
         [
             row.run.to_string(),
             when(row.at),
@@ -29,11 +47,12 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
             or_dash(row.skill.as_ref()),
             or_dash(row.quote.summary.as_ref()),
             or_dash(row.quote.cost.map(|cost| cost.money(currency))),
-            row.outcome.to_string(),
+            name_of(row.outcome),
         ]
     })?;
     if sent.is_empty() {
         return Ok(());
     }
-    out.say(&format!("In all: {}", Outlay::of(sent.iter().map(|row| &row.quote)).total(currency)))
+    let total = Outlay::of(sent.iter().map(|row| &row.quote)).total(currency);
+    out.say(&tr!("In all: {total}", total))
 }

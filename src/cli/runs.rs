@@ -8,12 +8,14 @@ use futures::{FutureExt, StreamExt, stream};
 
 use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
-use super::output::{self, Output, oldest_first, or_dash, when};
+use super::names::name_of;
+use super::output::{self, Output, oldest_first, or_dash, padded, when};
 use crate::client::Client;
 use crate::protocol::{
     Bundle, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus, Target,
     TraceEvent, ask, text_of,
 };
+use crate::words::tr;
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let records = match command {
@@ -63,8 +65,16 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                 .await?;
             out.table(
                 &oldest_first(runs),
-                "No runs.",
-                ["RUN", "STARTED", "KEY", "SKILL", "OUTCOME", "BY", "REASON"],
+                &tr!("No runs."),
+                [
+                    tr!("RUN"),
+                    tr!("STARTED"),
+                    tr!("KEY"),
+                    tr!("SKILL"),
+                    tr!("OUTCOME"),
+                    tr!("BY"),
+                    tr!("REASON"),
+                ],
                 |record| {
                     let RunRecord { run, started_at, key, skill, outcome, actor, reason, .. } =
                         record.clone();
@@ -73,7 +83,7 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
                         when(started_at),
                         key,
                         or_dash(skill),
-                        outcome.to_string(),
+                        name_of(outcome),
                         actor,
                         reason.to_string(),
                     ]
@@ -86,7 +96,7 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
         RunCommand::Cancel { run } => {
             client.ask(ask::Cancel { run: Some(run) }).await?;
             out.record(&serde_json::json!({"run": run, "cancelled": true}), |_| {
-                vec![format!("Run {run} is cancelled, and sends nothing.")]
+                vec![tr!("Run {run} is cancelled, and sends nothing.", run)]
             })
         }
         RunCommand::Prompt => out.record(&client.ask(ask::Prompt {}).await?, |prompt| {
@@ -105,11 +115,19 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
             let calls = client.ask(ask::Calls { run, window: newest.window() }).await?;
             out.table(
                 &oldest_first(calls),
-                "No calls.",
-                ["RUN", "TIME", "BACKEND", "CALL", "STATUS", "STATE", "BODY"],
+                &tr!("No calls."),
+                [
+                    tr!("RUN"),
+                    tr!("TIME"),
+                    tr!("BACKEND"),
+                    tr!("CALL"),
+                    tr!("STATUS"),
+                    tr!("STATE"),
+                    tr!("BODY"),
+                ],
                 |call| {
                     let (line, state) =
-                        (format!("{} {}", call.method, call.path), call.state.to_string());
+                        (format!("{} {}", call.method, call.path), name_of(call.state));
                     [
                         call.run.to_string(),
                         when(call.at),
@@ -136,7 +154,8 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             .into_iter()
             .map(|found| found.id)
             .collect();
-        ensure!(known.contains(id), "unknown object type `{id}`; use one of: {}", known.join(", "));
+        let remedy = tr!("use one of: {names}", names = known.join(", "));
+        ensure!(known.contains(id), tr!("unknown object type `{id}`; {remedy}", id, remedy));
     }
     // Every key is looked up first, so that a typo in the last one does not leave the job half done.
     let mut targets = Vec::new();
@@ -148,7 +167,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     let mut bundles = client.ask(asked).await?;
     bundles.retain(|own| of.object_type.is_none() || own.targets[0].object_type == of.object_type);
     if bundles.is_empty() {
-        out.say("No open alerts.")?;
+        out.say(&tr!("No open alerts."))?;
     }
     let currency =
         if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
@@ -200,8 +219,11 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
                     std::process::exit(130);
                 }
                 client.ask(ask::Cancel { run: None }).await.ok();
-                output::warn("finishing the calls in flight; Ctrl-C again leaves their outcome unknown");
-                *stop.borrow_mut() = Some(anyhow::anyhow!("interrupted; the other alerts are still open"));
+                output::warn(&tr!(
+                    "finishing the calls in flight; Ctrl-C again leaves their outcome unknown"
+                ));
+                let why = tr!("interrupted; the other alerts are still open");
+                *stop.borrow_mut() = Some(anyhow::anyhow!(why));
             }
         }
     }
@@ -213,11 +235,12 @@ fn order_total(group: &str, records: &[RunRecord], currency: &str) -> String {
         own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed")
     };
     let outlay = Outlay::of(records.iter().filter(is_line).map(|own| &own.quote));
-    format!(
-        "{group}: {} of {} lines in one call, {}",
-        outlay.runs,
-        records.len(),
-        outlay.total(currency)
+    tr!(
+        "{group}: {count} of {total} lines in one call, {cost}",
+        group,
+        count = outlay.runs,
+        total = records.len(),
+        cost = outlay.total(currency)
     )
 }
 
@@ -232,41 +255,55 @@ pub async fn print(
     let allows = |decision| record.allowed.contains(&decision);
     let next_step = match outcome {
         Outcome::NeedsApproval if record.inputs.is_empty() => {
-            Some(format!("`approve {run}` sends it, and `reject {run}` drops it."))
+            Some(tr!("`approve {run}` sends it, and `reject {run}` drops it.", run))
         }
-        Outcome::Partial if allows(Decision::Approve) => Some(format!(
-            "`approve {run}` sends it, and `settle {run} --done` ends the plan without it."
+        Outcome::Partial if allows(Decision::Approve) => Some(tr!(
+            "`approve {run}` sends it, and `settle {run} --done` ends the plan without it.",
+            run
         )),
-        Outcome::NeedsApproval => Some(format!(
-            "`approve {run}` sends {}, and `reject {run}` drops it.",
-            serde_json::Value::from(record.inputs.clone())
+        Outcome::NeedsApproval => Some(tr!(
+            "`approve {run}` sends {inputs}, and `reject {run}` drops it.",
+            run,
+            inputs = serde_json::Value::from(record.inputs.clone())
         )),
-        Outcome::NeedsInput => Some(format!("`retry {run} --set NAME=VALUE` gives it.")),
-        Outcome::Partial => Some(format!(
+        Outcome::NeedsInput => Some(tr!("`retry {run} --set NAME=VALUE` gives it.", run)),
+        Outcome::Partial => Some(tr!(
             "`trace {run}` shows where it stands. `retry {run}` goes on from there, and `settle \
-             {run} --done` says that you finished it by hand."
+             {run} --done` says that you finished it by hand.",
+            run
         )),
         Outcome::Verified | Outcome::Unverified
             if result["artifacts"].is_object() && result["nodes"].is_object() =>
         {
             None
         }
+        Outcome::Unknown if allows(Decision::Retry) => Some(tr!(
+            "Look in the backend, then `settle {run} --done` or `--not-done`; or `retry {run}`.",
+            run
+        )),
         Outcome::Unknown => {
-            let settle = format!("Look in the backend, then `settle {run} --done` or `--not-done`");
-            let retry = format!("{settle}; or `retry {run}`.");
-            Some(if allows(Decision::Retry) { retry } else { settle + "." })
+            Some(tr!("Look in the backend, then `settle {run} --done` or `--not-done`.", run))
         }
         Outcome::Verified | Outcome::Unverified if !result.is_null() => Some(text_of(result)),
         _ => None,
     };
     out.record(record, |_| {
-        let head = format!("run {run}  {key}  {}  {outcome}  {reason}", or_dash(skill.as_ref()));
+        let head = format!(
+            "{}  {key}  {}  {}  {reason}",
+            tr!("run {run}", run),
+            or_dash(skill.as_ref()),
+            name_of(outcome)
+        );
         let policy = record.tokens.map(|used| {
-            let about = if used.estimated { "about " } else { "" };
-            format!(
-                "decided by {}; tokens: {about}{} in, {} out",
-                record.policy, used.prompt, used.completion
-            )
+            let mut tokens = tr!(
+                "{prompt} in, {completion} out",
+                prompt = used.prompt,
+                completion = used.completion
+            );
+            if used.estimated {
+                tokens = tr!("about {tokens}", tokens);
+            }
+            tr!("decided by {policy}; tokens: {tokens}", policy = record.policy, tokens)
         });
         let terms =
             record.quote.summary.is_some().then(|| record.quote.in_full(currency).to_string());
@@ -274,7 +311,7 @@ pub async fn print(
             && (*outcome == Outcome::Unknown
                 || record.reason_code.as_ref().is_some_and(|code| code.starts_with("settled")));
         let shared = is_held_together
-            .then(|| format!("That goes for all {} lines of its call.", record.lines));
+            .then(|| tr!("That goes for all {count} lines of its call.", count = record.lines));
         std::iter::once(head)
             .chain(
                 terms
@@ -306,7 +343,8 @@ pub fn step(event: &TraceEvent) -> Vec<String> {
         StepStatus::Failed => '✗',
     };
     let notes = event.notes.iter().map(|note| format!("{:12}{note}", ""));
-    std::iter::once(format!("{mark} {:9} {}", event.step, event.detail)).chain(notes).collect()
+    let step = padded(&name_of(event.step), 9);
+    std::iter::once(format!("{mark} {step} {}", event.detail)).chain(notes).collect()
 }
 
 async fn dispatch(
@@ -323,8 +361,7 @@ async fn dispatch(
             let status = client.ask(ask::Status {}).await?.dispatch;
             ensure!(
                 !records.is_empty() || (!status.paused && status.held.is_empty()),
-                "nothing was sent: {}",
-                describe(&status)
+                tr!("nothing was sent: {why}", why = describe(&status))
             );
             status.held.iter().for_each(|reason| output::warn(reason));
             return Ok(records);
@@ -335,10 +372,10 @@ async fn dispatch(
 }
 
 pub fn describe(status: &DispatchStatus) -> String {
-    let mode = if status.auto { "dispatch is automatic" } else { "dispatch is manual" };
+    let mode = if status.auto { tr!("dispatch is automatic") } else { tr!("dispatch is manual") };
     let parts = [mode]
         .into_iter()
-        .chain(status.paused.then_some("paused"))
-        .chain(status.held.iter().map(String::as_str));
+        .chain(status.paused.then(|| tr!("paused")))
+        .chain(status.held.iter().cloned());
     parts.collect::<Vec<_>>().join("; ")
 }

@@ -5,10 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::arguments::Search;
+use super::names::name_of;
 use super::output::{self, Output};
 use crate::client::Client;
 use crate::files::{self, MIB};
 use crate::protocol::{Estimate, SkillConditions, ask};
+use crate::words::{localized, tr};
 
 const MAX_QUERY_FILE: u64 = 32 * MIB;
 
@@ -34,13 +36,13 @@ pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> 
     out.table(
         &found.hits,
         &found.message.clone().unwrap_or_default(),
-        ["SKILL", "SCORE", "STATE", "DESCRIPTION"],
+        [tr!("SKILL"), tr!("SCORE"), tr!("STATE"), tr!("DESCRIPTION")],
         |hit| {
             [
                 hit.skill.clone(),
                 format!("{:.3}", hit.score),
-                hit.state.to_string(),
-                hit.description.chars().take(100).collect(),
+                name_of(hit.state),
+                localized(&hit.description).chars().take(100).collect(),
             ]
         },
     )
@@ -55,8 +57,9 @@ pub fn json_lines<T: serde::de::DeserializeOwned>(file: &Path, example: &str) ->
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
     let read = |(index, line): (usize, &str)| {
-        serde_json::from_str(line)
-            .with_context(|| format!("{name}:{}: write one {example} a line", index + 1))
+        serde_json::from_str(line).with_context(|| {
+            tr!("{name}:{line}: write one {example} a line", name, line = index + 1, example)
+        })
     };
     text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()).map(read).collect()
 }
@@ -68,16 +71,18 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
             format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]")
         };
         vec![
-            format!(
-                "queries: {}, by {}; each mean with its 95% interval",
-                quality.queries, quality.method
+            tr!(
+                "queries: {count}, by {method}; each mean with its 95% interval",
+                count = quality.queries,
+                method = quality.method
             ),
             line("Hit@1", quality.hit_at_1),
             line("Recall@10", quality.recall_at_10),
             line("MRR@10", quality.mrr_at_10),
-            format!(
-                "A search took {:.1} ms at the median, and {:.1} ms at p99.",
-                quality.median_ms, quality.p99_ms
+            tr!(
+                "A search took {median} ms at the median, and {p99} ms at p99.",
+                median = format!("{:.1}", quality.median_ms),
+                p99 = format!("{:.1}", quality.p99_ms)
             ),
         ]
     })

@@ -8,16 +8,17 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::arguments::Mock;
-use super::output::Output;
+use super::output::{Output, as_warning, padded};
 use crate::client::{Client, Options};
 use crate::protocol::{Problem, Selection, Target, ask};
+use crate::words::tr;
 use crate::{config, console, demo, mock};
 
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     demo::workspace::write(folder)?;
     let folder = as_typed(folder).display();
     out.record(&json!({"workspace": folder.to_string()}), |_| {
-        vec![format!("Wrote the demo workspace. Open it with: signalbox -C {folder}")]
+        vec![tr!("Wrote the demo workspace. Open it with: signalbox -C {folder}", folder)]
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -27,25 +28,38 @@ pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCod
     let mut record = serde_json::to_value(&draft)?;
     record["workspace"] = folder.to_string().into();
     out.record(&record, |_| {
-        let mut lines =
-            vec![format!("Object types: {}. Relations: {}.", draft.object_types.len(), draft.relations.len())];
-        lines.extend(draft.left_out.iter().map(|what| format!("Left out {what}.")));
+        let mut lines = vec![tr!(
+            "Object types: {types}. Relations: {relations}.",
+            types = draft.object_types.len(),
+            relations = draft.relations.len()
+        )];
+        lines.extend(draft.left_out.iter().map(|what| tr!("Left out {what}.", what)));
         if draft.object_types.iter().any(|id| id == "table") {
-            lines.push(
-                "Ids take only ASCII letters, so some are stand-ins such as `table_2` and `column_3`; rename them."
-                    .to_owned(),
-            );
+            lines.push(tr!(
+                "Ids take only ASCII letters, so some are stand-ins such as `table_2` and \
+                 `column_3`; rename them."
+            ));
         }
-        lines.extend(draft.password_variable.iter().map(|name| {
-            format!("The password was not written down. Export it as {name}, percent-encoded as in a URL.")
-        }));
-        lines.push(
-            "Nothing binds a skill yet: that takes a column or a link table, and a relation to `skills`.".to_owned(),
-        );
-        lines.push(format!("Edit bkn/, add a rule to {}, then run: signalbox -C {folder} check", config::FILE));
+        lines.extend(draft.password_variable.as_deref().map(password_advice));
+        lines.push(tr!(
+            "Nothing binds a skill yet: that takes a column or a link table, and a relation to \
+             `skills`."
+        ));
+        lines.push(tr!(
+            "Edit bkn/, add a rule to {file}, then run: signalbox -C {folder} check",
+            file = config::FILE,
+            folder
+        ));
         lines
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn password_advice(variable: &str) -> String {
+    tr!(
+        "The password was not written down. Export it as {variable}, percent-encoded as in a URL.",
+        variable
+    )
 }
 
 fn as_typed(folder: &Path) -> &Path {
@@ -59,13 +73,16 @@ pub async fn check(workspace: &Path, out: &Output) -> Result<ExitCode> {
 }
 
 pub fn report(problems: &[Problem], out: &Output) -> Result<ExitCode> {
-    problems
-        .iter()
-        .try_for_each(|problem| out.record(problem, |problem| vec![problem.to_string()]))?;
+    for problem in problems {
+        out.record(problem, |Problem { file, line, message, warning }| {
+            let message = if *warning { as_warning(message) } else { message.clone() };
+            vec![format!("{file}:{line}: {message}")]
+        })?;
+    }
     let errors = problems.iter().filter(|problem| !problem.warning).count();
     out.say(&match problems.len() {
-        0 => "No problems.".to_owned(),
-        all => format!("Errors: {errors}. Warnings: {}.", all - errors),
+        0 => tr!("No problems."),
+        all => tr!("Errors: {errors}. Warnings: {warnings}.", errors, warnings = all - errors),
     })?;
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -75,12 +92,8 @@ pub async fn demo(options: Options, out: &Output) -> Result<ExitCode> {
     demo::check::run(options, &mut |claim| {
         all_hold &= claim.holds;
         out.record(&claim, |claim| {
-            vec![format!(
-                "{}  {}: {}",
-                if claim.holds { "ok   " } else { "FALSE" },
-                claim.claim,
-                claim.seen
-            )]
+            let mark = if claim.holds { tr!("ok") } else { tr!("FALSE") };
+            vec![format!("{}  {}: {}", padded(&mark, 5), claim.claim, claim.seen)]
         })
     })
     .await?;
@@ -104,7 +117,7 @@ pub async fn mock(
     .await?;
     let url = server.url();
     out.record(&json!({"url": url}), |_| {
-        vec![format!("The mock MES, supplier portal and ERP are at {url} until Ctrl-C.")]
+        vec![tr!("The mock MES, supplier portal and ERP are at {url} until Ctrl-C.", url)]
     })?;
     tokio::signal::ctrl_c().await?;
     Ok(ExitCode::SUCCESS)

@@ -5,17 +5,26 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::arguments::SkillCommand;
+use super::names::name_of;
 use super::output::{self, Output, aligned, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{Bound, SkillChange, SkillDetail, SkillState, SkillSummary, ask};
+use crate::words::{localized, tr};
 
 pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         SkillCommand::List => {
             out.table(
                 &client.ask(ask::Skills {}).await?,
-                "No skills.",
-                ["SKILL", "VERSION", "STATE", "DRAFT", "FOR", "DESCRIPTION"],
+                &tr!("No skills."),
+                [
+                    tr!("SKILL"),
+                    tr!("VERSION"),
+                    tr!("STATE"),
+                    tr!("DRAFT"),
+                    tr!("FOR"),
+                    tr!("DESCRIPTION"),
+                ],
                 |summary| {
                     let SkillSummary {
                         skill, version, state, draft, object_type, description, ..
@@ -23,10 +32,10 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
                     [
                         skill,
                         version,
-                        state.to_string(),
+                        name_of(state),
                         or_dash(draft),
                         or_dash(object_type),
-                        description,
+                        localized(&description).to_owned(),
                     ]
                 },
             )?;
@@ -74,16 +83,17 @@ fn print(change: &SkillChange, out: &Output) -> Result<()> {
         .iter()
         .for_each(|warning| output::warn(&format!("{}: {warning}", change.skill)));
     out.record(change, |SkillChange { skill, version, state, changed, bound, .. }| {
-        let mut lines = vec![format!(
-            "{skill} {version} {} {state}.",
-            if *changed { "is now" } else { "was already" }
-        )];
+        let mut lines = vec![if *changed {
+            tr!("{skill} {version} is now {state}.", skill, version, state = name_of(state))
+        } else {
+            tr!("{skill} {version} was already {state}.", skill, version, state = name_of(state))
+        }];
         match state {
             SkillState::Draft => {
-                lines.push(format!("No run uses it until `skill publish {skill}`."))
+                lines.push(tr!("No run uses it until `skill publish {skill}`.", skill))
             }
             SkillState::Retired if bound.count > 0 => {
-                lines.push(format!("Still bound, and now excluded: {}", keys(bound)))
+                lines.push(tr!("Still bound, and now excluded: {keys}", keys = keys(bound)))
             }
             _ => {}
         }
@@ -93,24 +103,24 @@ fn print(change: &SkillChange, out: &Output) -> Result<()> {
 
 fn keys(bound: &Bound) -> String {
     match bound.count - bound.keys.len() {
-        _ if bound.count == 0 => "nothing".to_owned(),
+        _ if bound.count == 0 => tr!("nothing"),
         0 => bound.keys.join(", "),
-        more => format!("{}, and {more} more", bound.keys.join(", ")),
+        more => tr!("{first}, and {count} more", first = bound.keys.join(", "), count = more),
     }
 }
 
 fn detail(skill: &SkillDetail) -> Vec<String> {
     let mut lines = vec![
-        format!("{} {} ({})", skill.skill, skill.version, skill.state),
-        skill.description.clone(),
-        format!("Bound: {}", keys(&skill.bound)),
+        format!("{} {} ({})", skill.skill, skill.version, name_of(skill.state)),
+        localized(&skill.description).to_owned(),
+        tr!("Bound: {keys}", keys = keys(&skill.bound)),
     ];
-    lines.extend(skill.unusable.iter().map(|why| format!("Cannot run: {why}")));
-    lines.extend([format!("Files: {}", skill.files.join(", ")), String::new()]);
+    lines.extend(skill.unusable.iter().map(|why| tr!("Cannot run: {why}", why)));
+    lines.extend([tr!("Files: {files}", files = skill.files.join(", ")), String::new()]);
     let version = |found: &crate::protocol::SkillVersion| {
         [
             found.version.clone(),
-            found.state.to_string(),
+            name_of(found.state),
             when(found.added_at),
             found.actor.clone(),
             found.digest.clone(),

@@ -6,9 +6,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::arguments::{StateCommand, TeamCommand, TokenCommand};
-use super::output::{self, Output, or_dash, when};
+use super::names::name_of;
+use super::output::{self, Output, or_dash, padded, when};
 use crate::client::{Client, TOKEN_VARIABLE};
-use crate::protocol::{LoggedEvent, ask};
+use crate::protocol::{LoggedEvent, ask, text_of};
+use crate::words::tr;
 use crate::{server, signals};
 
 pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -17,7 +19,7 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
             let ready = |address| {
                 let url = format!("http://{address}");
                 out.record(&json!({"url": url}), |_| {
-                    vec![format!("Serving at {url} until Ctrl-C or SIGTERM.")]
+                    vec![tr!("Serving at {url} until Ctrl-C or SIGTERM.", url)]
                 })
             };
             server::serve(client, listen, ready, signals::stop()?).await?;
@@ -30,10 +32,13 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
             let report = client.ask(ask::MoveState { url }).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));
             out.record(&report, |report| {
-                let moved = format!("Moved {} rows to {}, and the config now points there.", report.rows, report.state);
-                let password = report.password_variable.iter().map(|name| {
-                    format!("The password was not written down. Export it as {name}, percent-encoded as in a URL.")
-                });
+                let moved = tr!(
+                    "Moved {rows} rows to {state}, and the config now points there.",
+                    rows = report.rows,
+                    state = report.state
+                );
+                let password =
+                    report.password_variable.as_deref().map(super::setup::password_advice);
                 std::iter::once(moved).chain(password).collect()
             })?;
         }
@@ -45,21 +50,23 @@ async fn token(command: TokenCommand, client: &Client, out: &Output) -> Result<(
     match command {
         TokenCommand::Add { name, role } => {
             out.record(&client.ask(ask::AddToken { name, role }).await?, |added| {
-                let advice = format!(
-                    "The {} {} exports this as {TOKEN_VARIABLE}. It is shown only now.",
-                    added.role, added.name
+                let advice = tr!(
+                    "The {role} {name} exports this as {variable}. It is shown only now.",
+                    role = name_of(added.role),
+                    name = added.name,
+                    variable = TOKEN_VARIABLE
                 );
                 [advice].into_iter().chain(added.token.clone()).collect()
             })
         }
         TokenCommand::List => out.table(
             &client.ask(ask::Tokens {}).await?,
-            "No tokens.",
-            ["NAME", "ROLE", "MADE", "REVOKED"],
+            &tr!("No tokens."),
+            [tr!("NAME"), tr!("ROLE"), tr!("MADE"), tr!("REVOKED")],
             |token| {
                 [
                     token.name.clone(),
-                    token.role.to_string(),
+                    name_of(token.role),
                     when(token.created_at),
                     or_dash(token.revoked_at.map(when)),
                 ]
@@ -67,7 +74,7 @@ async fn token(command: TokenCommand, client: &Client, out: &Output) -> Result<(
         ),
         TokenCommand::Revoke { name } => out
             .record(&client.ask(ask::RevokeToken { name }).await?, |token| {
-                vec![format!("The token of {} is revoked.", token.name)]
+                vec![tr!("The token of {name} is revoked.", name = token.name)]
             }),
     }
 }
@@ -102,13 +109,15 @@ fn line(LoggedEvent { id, kind, run, data }: &LoggedEvent) -> Vec<String> {
         "actor", "action", "subject", "rule", "key", "state", "skill", "outcome", "step", "detail",
         "snapshot",
     ];
-    let words = telling
-        .iter()
-        .map(|name| crate::protocol::text_of(&data[name]))
-        .filter(|text| !text.is_empty());
-    let run = run.map(|run| format!("run {run}"));
+    let word = |field: &str| match field {
+        "state" | "outcome" | "step" => name_of(text_of(&data[field])),
+        _ => text_of(&data[field]),
+    };
+    let words = telling.into_iter().map(word).filter(|text| !text.is_empty());
+    let run = run.map(|run| tr!("run {run}", run));
+    let kind = padded(&name_of(kind), 8);
     vec![format!(
-        "{id:>6}  {kind:8}  {}",
+        "{id:>6}  {kind}  {}",
         run.into_iter().chain(words).collect::<Vec<_>>().join("  ")
     )]
 }
