@@ -38,7 +38,14 @@ class Bench:
     counterparts: str
     folder: Path
 
-    def workspace(self, materials: int, alerts: int, settings: str = "") -> Path:
+    def workspace(
+        self,
+        materials: int,
+        alerts: int,
+        settings: str = "",
+        suppliers: int = SUPPLIERS,
+        skill: str = "standard_replenish",
+    ) -> Path:
         """Every material has a supplier and a skill, and every tenth a substitute."""
         root = Path(tempfile.mkdtemp(dir=self.folder))
         subprocess.run([self.signalbox, "init", root], check=True, stdout=subprocess.DEVNULL)
@@ -51,16 +58,16 @@ class Bench:
             )
             source.executemany(
                 "INSERT INTO suppliers VALUES (?, ?, 'normal')",
-                ((f"SUP-{n}", f"Works {n}") for n in range(SUPPLIERS)),
+                ((f"SUP-{n}", f"Works {n}") for n in range(suppliers)),
             )
             stock = (
                 10 + n % 80 if n % (materials // alerts) == 0 else 100 + n % 900
                 for n in range(materials)
             )
             source.executemany(
-                "INSERT INTO materials VALUES (?, ?, ?, 100, 'normal', ?, 'standard_replenish', 0, 10, 5, 1, NULL, 2.5, 8, 5)",
+                "INSERT INTO materials VALUES (?, ?, ?, 100, 'normal', ?, ?, 0, 10, 5, 1, NULL, 2.5, 8, 5)",
                 (
-                    (f"M{n:07}", f"Part {n}", level, f"SUP-{n % SUPPLIERS}")
+                    (f"M{n:07}", f"Part {n}", level, f"SUP-{n % suppliers}", skill)
                     for n, level in enumerate(stock)
                 ),
             )

@@ -49,11 +49,13 @@ def main() -> None:
     parts: dict[str, Callable[[Bench], None]] = {
         "proof": proof,
         "runs": throughput.measure,
+        "groups": lambda bench: script("groups.py", "--folder", bench.folder),
         "scale": scale.measure,
         "console": lambda _: script("console.py"),
         "streaming": streaming,
         "search": search,
         "year": lambda bench: script("year.py", "--folder", bench.folder),
+        "choice": lambda bench: script("choice.py", "--folder", bench.folder),
         "soak": soak.measure,
     }
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)

@@ -8,8 +8,12 @@ from contextlib import contextmanager
 from enum import Enum
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Any
 
 from year_plant import Plant
+
+# None if the caller is to get no reply.
+Reply = dict[str, str] | None
 
 
 class Fault(Enum):
@@ -26,6 +30,9 @@ class Erp(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.plant = plant
         self.fault_every = fault_every
+        self.routes: dict[str, Callable[[str, Any], Reply]] = {
+            "/procurement/order": self.take_order
+        }
         self.requests = 0
         self.faults: Counter[Fault] = Counter()
         self.landed_keys: set[str] = set()
@@ -57,16 +64,16 @@ class Erp(HTTPServer):
         self.faults[fault] += 1
         return fault
 
-    def take_order(self, key: str, sku: str, qty: int) -> str | None:
-        """The order's number, or None if the caller is to get no reply."""
+    def take_order(self, key: str, order: Any) -> Reply:
         fault = self.next_fault()
         if fault not in (Fault.LOST_REQUEST, Fault.KILL_BEFORE):
-            self.plant.order(sku, qty)
+            self.plant.order(order["sku"], order["qty"])
             self.landed_keys.add(key)
             self.on_order_placed()
         if fault in (Fault.KILL_AFTER, Fault.KILL_BEFORE):
             self.kill_caller()
-        return None if fault else po_number(len(self.plant.orders) - 1)
+        number = po_number(len(self.plant.orders) - 1)
+        return None if fault else {"status": "submitted", "po_number": number}
 
 
 def po_number(index: int) -> str:
@@ -84,13 +91,13 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(length)
         if len(body) < length:
             return
-        if self.path != "/procurement/order":
+        if self.path not in self.server.routes:
             self.send_error(404)
             return
-        order = json.loads(body)
-        number = self.server.take_order(self.headers["Idempotency-Key"], order["sku"], order["qty"])
-        if number:
-            self.reply({"status": "submitted", "po_number": number})
+        if reply := self.server.routes[self.path](
+            self.headers["Idempotency-Key"], json.loads(body)
+        ):
+            self.reply(reply)
 
     def reply(self, fields: dict[str, str]) -> None:
         body = json.dumps(fields).encode()
