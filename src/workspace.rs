@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::gate::{Facts, Offer, Warrant};
 use crate::graph::{self, Instance, View};
 use crate::knowledge::Library;
-use crate::protocol::{CandidateSet, Target};
+use crate::protocol::{Alert, CandidateSet, Page, Target, ask};
 use crate::skill::Registry;
 use crate::store::{self, Store, Via};
 use crate::words::tr;
@@ -82,6 +82,10 @@ impl Workspace {
 
     pub async fn latest_view(&self) -> Result<View<'_>> {
         Ok(self.view(self.snapshot().await?.version))
+    }
+
+    pub async fn alerts(&self, request: &ask::Alerts) -> Result<Page<Alert>> {
+        alert::list(&self.store, request, &self.network, &self.rules).await
     }
 
     pub fn view(&self, version: i64) -> View<'_> {

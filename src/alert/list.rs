@@ -110,6 +110,31 @@ pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
         .await
 }
 
+pub async fn several(store: &Store, ids: &[i64]) -> Result<Vec<Alert>> {
+    let query = sql!(from_alerts(&alert_columns("NULL")), Time::now());
+    query.and_in("a.id", ids.iter().copied()).map(store, alert).await
+}
+
+/// How many alerts opened, and how many resolved, in each `step` of milliseconds from `since`.
+pub async fn flow(store: &Store, since: Time, step: i64, steps: usize) -> Result<[Vec<i64>; 2]> {
+    let mut counts = [vec![0; steps], vec![0; steps]];
+    for (column, counts) in ["opened_at", "resolved_at"].into_iter().zip(&mut counts) {
+        let select = format!(
+            "SELECT ({column} - $1) / $2 AS place, COUNT(*) AS count FROM alerts
+              WHERE {column} >= $1 GROUP BY 1"
+        );
+        for row in sql!(select, since, step).all(store).await? {
+            let place = usize::try_from(row.get::<i64>("place")?)?.min(steps - 1);
+            counts[place] += row.get::<i64>("count")?;
+        }
+    }
+    Ok(counts)
+}
+
+pub async fn first_opened_at(store: &Store) -> Result<Option<Time>> {
+    Ok(sql!("SELECT opened_at FROM alerts ORDER BY id LIMIT 1").scalar(store).await?.map(Time))
+}
+
 pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<Alert>> {
     Ok(sql!(from_alerts(&alert_columns("NULL")), Time::now())
         .and_equal("a.id", Some(id))
@@ -121,8 +146,10 @@ pub(super) async fn by_id(tx: &mut crate::store::Tx, id: i64) -> Result<Option<A
 pub async fn list(
     store: &Store,
     request: &ask::Alerts,
-    groupings: &[String],
+    network: &Network,
+    rules: &[Rule],
 ) -> Result<Page<Alert>> {
+    let groupings = groupings(network, rules);
     let filter = Filter::parse(&request.filter)?;
     if let Some(group) = &request.group {
         let remedy = suggest(group, groupings.iter().map(String::as_str));
@@ -147,23 +174,21 @@ pub async fn list(
                 .push("AND $2 = $2")
                 .push(unresolved)
                 .push(&needy);
-        filter.narrow(query, &haystack)
+        filter.narrow(query, &haystack, |query, name| field(network, query, name))
     };
-    // Where the order needs no case, skipping through the alerts alone is many times cheaper.
     let is_narrowed = !filter.is_empty() || request.attention;
-    let needs_cases = is_narrowed || order.contains("c.state");
+    let by_order = format!("ORDER BY {order}");
+    // The ids come first, as sorting whole rows is dear. Where no case is needed, skipping through
+    // the alerts alone is many times cheaper still.
     let rows_in = |window| {
-        let (query, by_order) = (matching(&alert_columns(&group)), format!("ORDER BY {order}"));
-        let query = match needs_cases {
-            true => query.push(by_order).window(window),
-            false => {
-                let ids = format!(
-                    "AND a.id IN (SELECT a.id FROM alerts a WHERE 1 = 1 {unresolved} {by_order}"
-                );
-                query.push(ids).window(window).push(")").push(by_order)
-            }
+        let ids = if is_narrowed || order.contains("c.state") {
+            matching("a.id")
+        } else {
+            let all = format!("SELECT a.id FROM alerts a WHERE $2 = $2 {unresolved}");
+            sql!(all, Time::now(), request.group.as_deref().unwrap_or_default())
         };
-        query.map(store, alert)
+        let rows = format!("{} AND a.id IN (", from_alerts(&alert_columns(&group)));
+        ids.push(&by_order).window(window).wrap(&rows, &format!(") {by_order}")).map(store, alert)
     };
 
     let total = sql!(format!("SELECT COUNT(*) FROM alerts a WHERE 1 = 1 {unresolved}"))
@@ -190,6 +215,23 @@ pub async fn list(
     Ok(Page { rows, offset: window.offset, matched, total })
 }
 
+/// The SQL for a filter's `name=`. A relation also goes by the type that it leads to.
+fn field(network: &Network, query: &mut Query, name: &str) -> Option<String> {
+    match name {
+        "key" | "name" | "rule" | "severity" | "owner" | "note" => Some(format!("a.{name}")),
+        "type" => Some("a.object_type".to_owned()),
+        "state" => Some(STATE.to_owned()),
+        "stage" => Some(STAGE.to_owned()),
+        "attention" => Some(ATTENTION.clone()),
+        _ => {
+            let relations = network.relations.iter().filter(|own| own.goes_by(name));
+            let values = relations.map(|own| dialect::json_text("a.groups", &query.bind(&own.id)));
+            let values: Vec<String> = values.collect();
+            (!values.is_empty()).then(|| values.join(", "))
+        }
+    }
+}
+
 /// The SQL for a row's group, with the grouping's name as `$2`, and for the whole order.
 fn ordering(request: &ask::Alerts) -> (String, String) {
     let by_state = format!(
@@ -211,6 +253,13 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
         AlertOrder::Age => vec!["a.opened_at".to_owned()],
         AlertOrder::Key => vec!["a.key".to_owned()],
         AlertOrder::State => vec![by_state],
+        AlertOrder::Need => vec![format!(
+            "CASE WHEN {} IS NOT NULL THEN 0 ELSE CASE COALESCE({STAGE}, '')
+                WHEN 'to_act' THEN 2 WHEN 'running' THEN 2 WHEN 'failed' THEN 1 WHEN 'blocked' THEN 1
+                WHEN 'awaited' THEN 3 WHEN 'covered' THEN 3 WHEN 'snoozed' THEN 4 WHEN '' THEN 5
+                ELSE 0 END END",
+            *ATTENTION
+        )],
         AlertOrder::Owner => vec!["a.owner IS NULL".to_owned(), "a.owner".to_owned()],
     };
     let terms = leading.into_iter().chain(["a.urgency", "a.key", "a.id"].map(str::to_owned));
@@ -240,6 +289,8 @@ pub(super) fn alert(row: &Row) -> Result<Alert> {
         overdue: row.flag("overdue")?,
         owner: row.get("owner")?,
         note: row.get("note")?,
+        note_by: row.get("note_by")?,
+        note_at: row.time("note_at")?,
         snoozed_until: row.time("snoozed_until")?.filter(|_| state == AlertState::Snoozed),
         run: row.get("run_id")?,
         group: row.get("grouped")?,

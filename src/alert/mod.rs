@@ -19,8 +19,8 @@ mod triage;
 pub use affected::{Affected, ChangedRows};
 pub use evaluate::{Findings, evaluate, evaluate_some};
 pub use list::{
-    Brief, alerting, count_not_evaluated, groupings, is_awake, list, not_evaluated, unresolved,
-    unresolved_of, unresolved_on,
+    Brief, alerting, count_not_evaluated, first_opened_at, flow, groupings, is_awake, list,
+    not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
 pub use rules::{Choose, Rule};
 pub use scope::scopes;

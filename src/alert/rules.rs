@@ -21,6 +21,8 @@ pub struct Rule {
     /// Whatever is done about one of its alerts waits for approval.
     pub requires_approval: bool,
     pub choose: Option<Choose>,
+    /// By title. They are for the screen, and decide nothing.
+    pub columns: Vec<(String, Expr)>,
     test: Test,
     severity: Grading,
     gauge: Option<(Expr, Expr)>,
@@ -130,6 +132,10 @@ impl Rule {
         let when = compile(&settings.when, Shape::Boolean);
         let [level, threshold] = [&settings.level, &settings.threshold]
             .map(|part| compile(part.as_ref()?, Shape::Number));
+        let columns = settings.columns.iter();
+        let columns = columns
+            .filter_map(|(title, written)| Some((title.clone(), compile(written, Shape::Any)?)))
+            .collect();
         let severity = match &settings.severity {
             None => Grading::Fixed(Severity::Warning),
             Some(written) => match written.text.trim_matches(['"', '\'']).to_lowercase().parse() {
@@ -144,6 +150,7 @@ impl Rule {
             overdue: settings.overdue,
             requires_approval: false,
             choose,
+            columns,
             test: Test::Expression(when?),
             severity,
             gauge: level.zip(threshold),
@@ -158,6 +165,7 @@ impl Rule {
             overdue: None,
             requires_approval: trigger.requires_approval,
             choose: None,
+            columns: Vec::new(),
             test: Test::Trigger(trigger.condition.clone()),
             severity: Grading::Fixed(trigger.severity),
             gauge: None,
@@ -200,6 +208,10 @@ impl Rule {
         self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok())
     }
 
+    pub fn threshold(&self, scope: &Fields) -> Option<Decimal> {
+        self.gauge.as_ref().and_then(|(_, threshold)| threshold.number(scope).ok())
+    }
+
     /// None if it does not fire. The error says why it cannot tell.
     pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
         let fires = match (&self.test, scope.get(&self.object_type)) {
@@ -221,7 +233,7 @@ impl Rule {
         Ok(fires.then(|| Reading {
             severity: severity(),
             level: self.level(scope),
-            threshold: self.gauge.as_ref().and_then(|(_, threshold)| threshold.number(scope).ok()),
+            threshold: self.threshold(scope),
         }))
     }
 }

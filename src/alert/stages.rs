@@ -58,7 +58,11 @@ pub async fn count_attention(store: &Store) -> Result<i64> {
 
 /// How many unresolved alerts there are by state, by stage and by attention.
 pub async fn tallies(store: &Store) -> Result<[Vec<(String, i64)>; 3]> {
-    Ok([tally(store, STATE).await?, tally(store, STAGE).await?, tally(store, &ATTENTION).await?])
+    Ok([tally(store, STATE).await?, by_stage(store).await?, tally(store, &ATTENTION).await?])
+}
+
+pub async fn by_stage(store: &Store) -> Result<Vec<(String, i64)>> {
+    tally(store, STAGE).await
 }
 
 async fn tally(store: &Store, what: &str) -> Result<Vec<(String, i64)>> {

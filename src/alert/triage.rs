@@ -55,6 +55,12 @@ pub async fn triage(
         sql!(update, value, object_type, key).run(&mut tx).await? > 0,
         tr!("{key} has no unresolved alert", key)
     );
+    if action == "note" {
+        let sign = "UPDATE alerts SET note_by = $1, note_at = $2
+                     WHERE object_type = $3 AND key = $4 AND resolved_at IS NULL";
+        let (by, at) = (!detail.is_empty()).then(|| (actor, Time::now())).unzip();
+        sql!(sign, by, at, object_type, key).run(&mut tx).await?;
+    }
     audit::record(
         &mut tx,
         NewEntry { actor, action, subject: key.to_owned(), detail, ..NewEntry::default() },

@@ -161,6 +161,7 @@ impl Assessor<'_> {
                 via,
                 quote,
                 score: None,
+                backend: offer.contract()?.backend.clone(),
             });
             found.eligible.push(sheet);
         }

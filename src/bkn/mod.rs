@@ -249,3 +249,12 @@ pub fn ambiguous<'n>(key: &str, types: impl Iterator<Item = &'n ObjectType>) -> 
     let types = types.map(|object_type| object_type.id.as_str()).collect::<Vec<_>>().join(", ");
     tr!("`{key}` is a key of several object types ({types}); choose one with --type", key, types)
 }
+
+impl Relation {
+    /// Whether a filter's `name=` means the value that this direct relation joins on.
+    pub fn goes_by(&self, name: &str) -> bool {
+        let mut names =
+            [&self.id, &self.target.object_type].into_iter().chain(&self.source.properties);
+        self.link.is_none() && names.any(|own| own.eq_ignore_ascii_case(name))
+    }
+}

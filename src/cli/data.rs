@@ -188,7 +188,7 @@ fn status(status: &Status) -> Vec<String> {
     for BudgetStatus { id, per, limit, spent } in &status.budgets {
         let (spent, limit) = (spent.money(""), limit.money(&status.currency));
         let per = name_of(per);
-        lines.push(tr!("budget {id}: {spent} of {limit} spent this {per}", id, spent, limit, per));
+        lines.push(tr!("budget {id}: {spent} spent of {limit} a {per}", id, spent, limit, per));
     }
     lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
         match stream.lag_ms {

@@ -40,6 +40,8 @@ pub async fn demo(arguments: Demo, options: Options, before: console::Options) -
     demo::workspace::write(workspace)?;
     if arguments.plant {
         plant::furnish(workspace, &arguments.plant_options, arguments.tour.auto)?;
+    } else {
+        demo::tour::furnish(workspace)?;
     }
     let client = Client::open(workspace, options).await?;
     let shown = if arguments.plant {

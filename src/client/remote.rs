@@ -9,7 +9,7 @@ use futures::StreamExt;
 use reqwest::header::{ACCEPT_LANGUAGE, AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Response, StatusCode, Url};
 use serde_json::Value;
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::protocol::{EVENT_STREAM, Notice, Reply, Request, ask};
@@ -18,8 +18,9 @@ use crate::words::{Language, tr};
 
 pub const TOKEN_VARIABLE: &str = "SIGNALBOX_TOKEN";
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
-/// The server says something every 10 s, so this long a silence is a dead connection.
-const SILENCE: Duration = Duration::from_secs(25);
+/// The server says something every second, so this long a silence is a dead connection.
+const SILENCE: Duration = Duration::from_secs(4);
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
 const MAX_TRIES_WHEN_BUSY: usize = 60;
 const MAX_ERROR: usize = 1 << 20;
 
@@ -29,8 +30,8 @@ pub struct Remote {
     read_only: bool,
     notices: broadcast::Sender<Notice>,
     listening: Once,
-    /// Wakes when the event stream shows that the server no longer answers.
-    silence: Notify,
+    /// True while the event stream shows that the server no longer answers.
+    is_silent: watch::Sender<bool>,
 }
 
 impl Remote {
@@ -57,11 +58,12 @@ impl Remote {
             read_only,
             notices: broadcast::Sender::new(256),
             listening: Once::new(),
-            silence: Notify::new(),
+            is_silent: watch::Sender::new(false),
         };
         // So that a wrong address or token is an error now, and not a console that stays empty.
         let probe =
-            timeout(SILENCE, remote.send(ask::Events { after: None, limit: Some(0) }.into())).await;
+            timeout(LONGEST_WAIT, remote.send(ask::Events { after: None, limit: Some(0) }.into()))
+                .await;
         probe.ok().with_context(|| tr!("the server has fallen silent"))??;
         Ok(Arc::new(remote))
     }
@@ -69,9 +71,11 @@ impl Remote {
     /// A request may rightly take long, so it has no time limit. One that only reads is given up with a silent server.
     pub async fn send(&self, request: Request) -> Result<Reply> {
         let only_reads = request.only_reads();
+        let mut is_silent = self.is_silent.subscribe();
+        let silence = async { is_silent.wait_for(|is_silent| *is_silent).await.is_ok() };
         tokio::select! {
             reply = self.post(request) => reply,
-            () = self.silence.notified(), if only_reads => bail!(tr!("the server has fallen silent")),
+            true = silence, if only_reads => bail!(tr!("the server has fallen silent")),
         }
     }
 
@@ -104,7 +108,7 @@ impl Remote {
             match web::retry_after(&response)
                 .filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS)
             {
-                Some(pause) if tries < MAX_TRIES_WHEN_BUSY => sleep(pause.min(SILENCE)).await,
+                Some(pause) if tries < MAX_TRIES_WHEN_BUSY => sleep(pause.min(LONGEST_WAIT)).await,
                 _ => break accepted(response).await?,
             }
         };
@@ -136,9 +140,7 @@ impl Remote {
         let mut is_lost = false;
         loop {
             let Err(error) = self.relay(&mut is_lost).await;
-            if error.is::<tokio::time::error::Elapsed>() {
-                self.silence.notify_waiters();
-            }
+            self.is_silent.send_replace(error.is::<tokio::time::error::Elapsed>());
             if !std::mem::replace(&mut is_lost, true) {
                 let cause = format!("{error:#}");
                 tracing::warn!(cause, "lost the server");
@@ -157,6 +159,7 @@ impl Remote {
         let response = timeout(SILENCE, request).await?.map_err(|error| self.unreachable(error))?;
         let mut events = accepted(response).await?.bytes_stream().eventsource();
         *is_lost = false;
+        self.is_silent.send_replace(false);
         while let Some(Ok(event)) = timeout(SILENCE, events.next()).await? {
             if let Ok(notice) = serde_json::from_str(&event.data) {
                 self.notices.send(notice).ok();

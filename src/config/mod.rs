@@ -141,7 +141,10 @@ section! {
         #[key(schema = WrittenExpr::schema())]
         pub choose: Option<Written>,
         /// Why `candidate` won over `runner_up`, in a buyer's words. `{EXPR}` is filled in.
+        #[key(goes_with = Some("choose"))]
         pub because: Option<Form<Written, Translated>>,
+        /// Further columns for the console's list: each title, and an expression.
+        pub columns: indexmap::IndexMap<String, Written>,
     }
 }
 

@@ -97,7 +97,7 @@ impl Action {
 use Scope::{AnyPane, Dialogs, Everywhere, In};
 
 const INSTANCES: Scope = In(&[Alerts, Candidates, Bindings]);
-const MARKABLE: Scope = In(&[Alerts, Bindings]);
+const MARKABLE: Scope = In(&[Alerts, Queue, Bindings]);
 const RUNS: Scope = In(&[Queue, Runs]);
 const SKILLS: Scope = In(&[Skills, Skill]);
 
@@ -106,12 +106,17 @@ actions! {
         Handle "handle" ["enter"] Reads INSTANCES,
             tr!("Preview the call for this alert, or for the marked ones"), tr!("handle");
         EditBindings "bind" ["b"] Writes INSTANCES, tr!("Edit the skills bound to this, or to the marked"), tr!("bindings");
-        HandleAll "handle-all" ["A"] Handles In(&[Alerts]), tr!("Handle every open alert");
+        HandleAll "handle-all" ["A"] Handles In(&[Alerts]), tr!("Handle every open alert that the filter shows");
         Snooze "snooze" ["s"] Handles In(&[Alerts, Queue]), tr!("Snooze for a while, or wake"), tr!("snooze");
         MarkSeen "seen" ["d"] Handles In(&[Alerts]), tr!("Say that the data shows the awaited action");
         Assign "assign" ["m"] Handles In(&[Alerts]), tr!("Set the owner");
         Note "note" ["n"] Handles In(&[Alerts]), tr!("Write a note");
         Ask "ask" ["i"] Handles AnyPane, tr!("Ask an assistant, about this alert or anything else"), tr!("ask");
+        FollowRuns "follow" ["f"] Reads In(&[Alerts, Candidates, Trace, Calls]), tr!("Follow new runs as they happen, or stop");
+        Jump "jump" ["J"] Reads AnyPane, tr!("Jump to the alert of a key");
+        Mend "mend" ["enter"] Reads In(&[Causes]), tr!("List the alerts of this cause, with its remedy"), tr!("remedy");
+        Report "report" ["$"] Reads AnyPane, tr!("Report what was sent, and what it cost");
+        Handover "handover" ["W"] Reads AnyPane, tr!("Write up the shift for the next one");
         Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
         Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");
         Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");
@@ -146,6 +151,10 @@ actions! {
         ChooseType "type" [] Reads In(&[Bindings]), tr!("Show another object type");
         CandidatesAt "candidates-at" ["@"] Reads INSTANCES, tr!("Show the candidates at an earlier snapshot");
     }
+    tr!("Network") => {
+        Walk "walk" ["w"] Reads In(&[Alerts, Candidates, Queue, Bindings]), tr!("Walk the network from here"), tr!("graph");
+        WalkOn "walk-on" ["enter"] Reads In(&[Network, Graph]), tr!("Go along this edge, or to an instance of this type"), tr!("walk");
+    }
     tr!("Skills") => {
         Versions "versions" ["V"] Reads SKILLS, tr!("Show another version"), tr!("versions");
         Publish "publish" ["p"] Writes SKILLS, tr!("Publish the newest version, or the one chosen"), tr!("publish");
@@ -175,6 +184,7 @@ actions! {
         ShowNetwork "network" ["6"] Reads AnyPane, tr!("Object types, relations and rules");
         ShowSnapshots "snapshots" ["7"] Reads AnyPane, tr!("Snapshots and their differences");
         ShowAudit "audit" ["8"] Reads AnyPane, tr!("Who changed what");
+        ShowOverview "overview" ["9"] Reads AnyPane, tr!("The last day at a glance, and the causes of trouble");
         NextView "next-view" ["]"] Reads AnyPane, tr!("Next view");
         PreviousView "previous-view" ["["] Reads AnyPane, tr!("Previous view");
     }
@@ -196,12 +206,21 @@ actions! {
         Decline "decline" ["n", "q"] Reads Dialogs, tr!("Close without acting");
         EditInputs "edit-inputs" ["e"] Reads Dialogs, tr!("Edit the inputs of a previewed call");
         FollowCall "its-run" ["r"] Reads Dialogs, tr!("Go from an expanded call to its run");
+        BindHere "bind-here" ["b"] Writes Dialogs, tr!("Bind a skill that would qualify, refresh, and preview again");
+        RefreshHere "refresh-here" ["R"] Writes Dialogs, tr!("Take a new snapshot, and preview again");
+        DropLine "drop-line" ["x"] Reads Dialogs, tr!("Leave a line out of a bulk send, or take it back in");
+        Again "again" ["a"] Handles Dialogs, tr!("Preview again the lines that did not go through");
+        Export "export" ["w"] Reads Dialogs, tr!("Write a report or a handover to a file");
     }
     tr!("Console") => {
-        Filter "filter" ["/"] Reads AnyPane, tr!("Filter: words, !not, ~fuzzy, /regex"), tr!("filter");
+        Filter "filter" ["/"] Reads AnyPane, tr!("Filter: words, field=value, !not, ~fuzzy, /regex"), tr!("filter");
+        Details "details" ["."] Reads Everywhere, tr!("Show or hide formulas, JSON and near misses"), tr!("details");
+        Copy "copy" ["Y"] Reads AnyPane, tr!("Copy a value of this row");
+        Messages "messages" ["L"] Reads AnyPane, tr!("Show the earlier messages");
         Palette "commands" [":"] Reads AnyPane, tr!("Run a command by name"), tr!("commands");
         Help "help" ["?"] Reads AnyPane, tr!("Search the keys"), tr!("help");
         Tour "tour" ["t"] Writes AnyPane, tr!("Start the guided tour, or go on with it");
+        TourBack "tour-back" ["backspace"] Reads AnyPane, tr!("Go back a chapter of the tour");
         EndTour "end-tour" ["ctrl-t"] Reads AnyPane, tr!("End the tour");
         SwitchTheme "theme" ["T"] Reads AnyPane, tr!("Switch between dark and light");
         SwitchLanguage "language" [] Reads AnyPane, tr!("Switch between English and Chinese");

@@ -10,22 +10,26 @@ use ratatui::layout::Rect;
 use super::action::Action;
 use super::data::Data;
 use super::dialogs::field::Field;
-use super::dialogs::{Layer, preview::PreviewDialog, reader::Reader};
+use super::dialogs::{Layer, reader::Reader};
 use super::event::{Effect, Event, Input, Ticket};
-use super::guide::{Cue, Scene, Tour};
+use super::guide::Tour;
 use super::look::figures::SPINNER_STEP;
+use super::look::names::Names;
 use super::look::theme::Tone;
 use super::look::{Line, spans};
 use super::reveal::Reveal;
 use super::settings::Settings;
+use super::spotlight::{Points, Spotlight};
 use super::view::{Pane, Regions, View};
+use super::walk::Walk;
 use crate::protocol::{
-    Alert, Ask, Notice, Progress, Reply, Request, RunRecord, Status, Step, Target, Time,
-    TraceEvent, ask,
+    Alert, AlertOrder, Ask, Notice, Outlook, Progress, Reply, Request, RunRecord, Status, Target,
+    Time, ask,
 };
 use crate::words::tr;
 
 const TOAST_TIME: Duration = Duration::from_secs(6);
+const MESSAGES_KEPT: usize = 200;
 /// Ages move on with no notice from the engine.
 const IDLE_REDRAW: Duration = Duration::from_secs(20);
 /// So do alerts become overdue. Asking again is dear deep in a long list, so it is rare.
@@ -69,6 +73,7 @@ pub struct App {
     pub settings: Settings,
     pub screen: Rect,
     pub now: Time,
+    pub started_at: Time,
     pub data: Data,
     /// Rises when the workspace changes; answers from an earlier epoch are asked for again.
     pub epoch: u64,
@@ -80,6 +85,13 @@ pub struct App {
     /// How far each pane of prose is scrolled.
     pub scroll: HashMap<Pane, usize>,
     pub reveal: Reveal,
+    /// Formulas, JSON and digests are shown.
+    pub detailed: bool,
+    pub spotlight: Option<Spotlight>,
+    /// In follow mode, the last run that was shown.
+    pub followed_run: Option<i64>,
+    pub points: Points,
+    pub walk: Walk,
     pub marks: IndexSet<Target>,
     pub last_mark: Option<RowId>,
     /// The order and grouping of the alerts.
@@ -94,6 +106,8 @@ pub struct App {
     pub filter_input: Option<Field>,
     pub recent_commands: Vec<Action>,
     pub toast: Option<(Line, Time)>,
+    /// Newest first.
+    pub messages: VecDeque<(Time, Line)>,
     pub refresh: Option<Ticket>,
     pub progress: Option<Progress>,
     pub tour: Tour,
@@ -122,9 +136,16 @@ impl App {
             zoomed: false,
             scroll: HashMap::new(),
             reveal: Reveal::default(),
+            started_at: now,
+            detailed: false,
+            spotlight: None,
+            followed_run: None,
+            points: Points::default(),
+            walk: Walk::default(),
+            messages: VecDeque::new(),
             marks: IndexSet::new(),
             last_mark: None,
-            arrangement: ask::Alerts::default(),
+            arrangement: ask::Alerts { order: AlertOrder::Need, ..ask::Alerts::default() },
             run_scope: None,
             bound_type: None,
             skill_version: None,
@@ -172,13 +193,17 @@ impl App {
         self.follow();
         self.replay_typed_ahead();
         self.tidy();
+        // Tidying may scroll a list, or move the spotlight.
+        self.follow();
         std::mem::take(&mut self.effects)
     }
 
     /// How long the screen stays true if nothing happens.
     pub fn next_tick(&self) -> Duration {
         let spinner = self.is_working().then(|| self.now.after(SPINNER_STEP));
-        let deadlines = [spinner, self.reveal.due, self.toast.as_ref().map(|(_, until)| *until)];
+        let toast = self.toast.as_ref().map(|(_, until)| *until);
+        let spotlight = self.spotlight.as_ref().and_then(|own| own.until);
+        let deadlines = [spinner, self.reveal.due, toast, spotlight, self.points.flashes_until];
         deadlines.into_iter().flatten().fold(self.now.after(IDLE_REDRAW), Time::min).since(self.now)
     }
 
@@ -196,6 +221,11 @@ impl App {
         self.errands > 0 || self.refresh.is_some() || self.reveal.due.is_some()
     }
 
+    /// The time between two steps of a new trace.
+    pub fn pace(&self) -> Duration {
+        self.tour.pace.unwrap_or(self.settings.pace)
+    }
+
     fn tidy(&mut self) {
         let now = self.now;
         self.toast.take_if(|(_, until)| *until <= now);
@@ -205,7 +235,10 @@ impl App {
         let trace =
             self.data.trace.shown.as_ref().filter(|_| self.view.panes().contains(&Pane::Trace));
         let trace = trace.map(|(asked, events)| (asked.run, events.as_slice()));
-        self.reveal.advance(trace, self.tour.pace.unwrap_or(self.settings.pace), now);
+        let pace = self.pace();
+        self.reveal.advance(trace, pace, now);
+        self.move_spotlight();
+        self.select_for_tour();
         for (pane, area) in Regions::of(self).panes {
             if let Some(nav) = self.data.nav_mut(pane) {
                 nav.scroll_to_cursor(super::panes::list_rows(area));
@@ -290,17 +323,40 @@ impl App {
     }
 
     pub fn announce(&mut self, line: Line) {
+        self.remember(line.clone());
         self.toast = Some((line, self.now.after(TOAST_TIME)));
+    }
+
+    fn remember(&mut self, line: Line) {
+        self.messages.push_front((self.now, line));
+        self.messages.truncate(MESSAGES_KEPT);
     }
 
     /// An error stays until it has been read. Keys typed in the hope of success are dropped.
     pub fn fail(&mut self, error: &anyhow::Error) {
         self.typed_ahead.clear();
+        self.remember(spans![Tone::Bad.bold("✗ "), Tone::Plain.ink(format!("{error:#}"))]);
         self.open(Reader::text(tr!("That did not work"), Tone::Bad, format!("{error:#}")));
     }
 
     pub fn status(&self) -> Option<&Status> {
         self.data.status.get()
+    }
+
+    pub fn currency(&self) -> &str {
+        self.status().map_or("", |status| &status.currency)
+    }
+
+    pub fn is_mock(&self) -> bool {
+        self.status().is_some_and(|status| status.mock)
+    }
+
+    pub fn names(&self) -> Names<'_> {
+        Names(self.data.labels.get())
+    }
+
+    pub fn outlook(&self, alert: &Alert) -> Option<&Outlook> {
+        self.data.outlooks.get()?.iter().find(|own| own.alert == alert.id)
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -340,68 +396,5 @@ impl App {
             .as_ref()
             .filter(|(of, _)| of == skill)
             .map(|(_, version)| version.clone())
-    }
-
-    pub fn scene(&self) -> Scene {
-        let is_told = |events: &[TraceEvent]| {
-            events.iter().take(self.reveal.shown).any(|event| event.step == Step::Explain)
-        };
-        Scene {
-            selected: self
-                .selected_target()
-                .filter(|_| self.view == View::Alerts)
-                .map(|target| target.key),
-            dialog_open: !self.dialogs.is_empty(),
-            previewing: self.top_dialog::<PreviewDialog>().and_then(PreviewDialog::sendable_key),
-            working: self.is_working(),
-            traced: self
-                .data
-                .trace
-                .shown
-                .as_ref()
-                .filter(|(_, events)| is_told(events))
-                .map(|(asked, _)| asked.run),
-            snapshot: self.status().map_or(0, |status| status.snapshot),
-            streaming: self
-                .status()
-                .and_then(|status| status.stream.as_ref())
-                .is_some_and(|stream| stream.connected),
-            nudges: self.tour.nudges,
-        }
-    }
-
-    fn take_cue(&mut self, cue: Cue) {
-        match cue {
-            _ if !self.tour.running => {}
-            Cue::Say(caption) => self.tour.caption = Some(caption),
-            Cue::Select(key) => {
-                self.show(View::Alerts);
-                let place = self
-                    .data
-                    .alerts
-                    .held()
-                    .find(|(_, alert)| alert.key == key)
-                    .map(|(place, _)| place);
-                self.data.alerts.nav.cursor = place.unwrap_or(self.data.alerts.nav.cursor);
-            }
-            Cue::Perform(action) => self.act(action),
-            Cue::ShowResolved => self.arrangement.resolved_too = true,
-            Cue::Pace(pace) => self.tour.pace = Some(pace),
-            Cue::End(outcome) => {
-                self.end_tour();
-                outcome.unwrap_or_else(|error| self.fail(&error));
-            }
-        }
-    }
-
-    /// An import ends the offer, as the tour would reset its rows.
-    pub fn offers_tour(&self) -> bool {
-        self.tour.on_offer
-            && (self.tour.running || self.status().is_none_or(|status| status.resettable))
-    }
-
-    pub fn end_tour(&mut self) {
-        self.tour = Tour { on_offer: self.tour.on_offer, invited: true, ..Tour::default() };
-        self.effects.push(Effect::StopGuide);
     }
 }

@@ -1,7 +1,5 @@
 //! What surrounds the panes: header, tabs, tour caption, news and key hints.
 
-use std::time::Duration;
-
 use crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 
@@ -10,9 +8,8 @@ use super::app::App;
 use super::keys::Key;
 use super::look::text::{gap, hang, join, prefixed, wrap};
 use super::look::theme::Tone::*;
-use super::look::{Line, figures, labels, markup, spans};
-use super::view::View;
-use crate::protocol::{Role, Status, SyncMode};
+use super::look::{Line, figures, markup, spans};
+use super::view::{Pane, View};
 use crate::words::tr;
 
 pub struct Hint {
@@ -74,6 +71,7 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
     specs.sort_by_key(|spec| match spec.action {
         action if ALWAYS.contains(&action) => 4,
         Action::Handle | Action::Decide | Action::Expand | Action::EditBindings => 0,
+        Action::Details if app.view.panes().contains(&Pane::Trace) => 1,
         Action::Refresh if matches!(app.view, View::Alerts | View::Bindings | View::Snapshots) => 1,
         _ if matches!(spec.scope, Scope::In(_)) => 2,
         _ => 3,
@@ -92,8 +90,7 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
     let waiting = app.status().map_or(0, |status| status.waiting + status.attention);
     let tab = |(view, action): (View, Action), padding: usize, named: bool| {
         let key = app.settings.keymap.keys(action).first().copied();
-        let (digit, title) =
-            (key.map(|key| key.to_string()).unwrap_or_default(), view.list().title());
+        let (digit, title) = (key.map(|key| key.to_string()).unwrap_or_default(), view.title());
         let mut line = match (view == app.view, named) {
             (true, _) => Accent.badge(format!("{digit} {title}")).into(),
             (false, true) => spans![gap(padding), Accent.ink(digit), gap(1), Muted.ink(title)],
@@ -106,107 +103,15 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
         (line, key)
     };
     let area = Rect { x: area.x + area.width.min(1), width: area.width.saturating_sub(1), ..area };
-    let row = |(padding, named)| in_a_row(View::TABS.map(|entry| tab(entry, padding, named)), area);
-    let mut styles = [(1, true), (0, true), (1, false)].into_iter().map(row);
-    styles.find(|row| row.len() == View::TABS.len()).unwrap_or_else(|| row((0, false)))
-}
-
-/// The left and right of the top line. Parts with a higher rank go first when room is short.
-pub fn header(app: &App, width: usize) -> (Line, Line) {
-    let name = Line::from(Accent.bold("signalbox"));
-    let Some(status) = app.status() else {
-        let trouble = app.data.status.fetch.error.iter().map(|error| Bad.ink(error)).collect();
-        return (prefixed(gap(1), join([name, trouble], &gap(2))), Line::default());
+    // Where room is short, these are the first to go by their digits alone.
+    let is_minor = |view| matches!(view, View::Snapshots | View::Audit);
+    let row = |(padding, major, minor)| {
+        let named = |view| if is_minor(view) { minor } else { major };
+        in_a_row(View::TABS.map(|entry| tab(entry, padding, named(entry.0))), area)
     };
-    let mut left = vec![
-        (3, name),
-        (6, Plain.ink(&status.network).into()),
-        (0, labels::backends(status.mock).into()),
-    ];
-    left.extend(status.read_only.then(|| (0, Warn.badge(tr!("READ-ONLY")).into())));
-    left.extend(
-        (status.role != Role::Owner)
-            .then(|| (2, Plain.ink(format!("{} ({})", status.actor, status.role)).into())),
-    );
-    left.extend(dispatch(status).map(|line| (1, line)));
-    let key = app.settings.keymap.label(Action::Check);
-    if status.definition_trouble.is_some() {
-        left.push((0, Bad.bold(tr!("edit not in use ({key})", key)).into()));
-    } else if status.dispatch.doubtful {
-        left.push((0, Bad.bold(tr!("data in doubt ({key})", key)).into()));
-    } else if let count @ 1.. = status.warnings.len() {
-        left.push((2, Warn.bold(tr!("warnings: {count} ({key})", count, key)).into()));
-    }
-    left.push((4, Muted.ink(tr!("policy: {policy}", policy = status.policy)).into()));
-    let mut right = sync(app, status);
-    right.push((2, Plain.ink(tr!("snapshot {snapshot}", snapshot = status.snapshot)).into()));
-    // A connected stream's snapshot is current, however long ago the last change was.
-    if !status.stream.as_ref().is_some_and(|stream| stream.connected) {
-        right.push((
-            7,
-            Muted
-                .ink(tr!("{age} old", age = figures::age(app.now.since(status.snapshot_at))))
-                .into(),
-        ));
-    }
-    if status.source_changed && !app.is_streaming() {
-        let key = app.settings.keymap.label(Action::Refresh);
-        right.push((1, Warn.bold(tr!("source has changed ({key})", key)).into()));
-    }
-    let sides = |rank: u8| {
-        let kept = |parts: &[(u8, Line)]| -> Vec<Line> {
-            parts.iter().filter(|(own, _)| *own <= rank).map(|(_, line)| line.clone()).collect()
-        };
-        (
-            prefixed(gap(1), join(kept(&left), &gap(2))),
-            prefixed(join(kept(&right), &Faint.ink(" · ")), gap(1)),
-        )
-    };
-    (1..=8)
-        .rev()
-        .map(sides)
-        .find(|(left, right)| left.width() + right.width() + 3 <= width)
-        .unwrap_or_else(|| sides(0))
-}
-
-/// The mode, and a stream's connection and lag, each with its rank.
-fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
-    let mode = match status.sync {
-        SyncMode::Batch => tr!("batch"),
-        SyncMode::Streaming => tr!("streaming"),
-        SyncMode::Kafka => "Kafka".to_owned(),
-    };
-    let Some(stream) = &status.stream else { return vec![(5, Muted.ink(mode).into())] };
-    let state = match (stream.connected, &stream.trouble) {
-        (true, _) => (1, Good.ink(tr!("connected")).into()),
-        (false, None) => (1, Warn.bold(tr!("connecting")).into()),
-        (false, Some(_)) => (
-            0,
-            Bad.bold(tr!("stream down ({key})", key = app.settings.keymap.label(Action::Check)))
-                .into(),
-        ),
-    };
-    let mut parts = vec![(1, Plain.ink(mode).into()), state];
-    if let Some(millis) = stream.lag_ms.filter(|_| stream.connected) {
-        // The source's clock may be ahead of this one.
-        let (tone, lag) = match millis.max(0).unsigned_abs() {
-            millis @ ..1000 => (Muted, format!("{millis}ms")),
-            millis @ ..60_000 => (Warn, format!("{}s", millis / 1000)),
-            millis => (Warn, figures::age(Duration::from_millis(millis))),
-        };
-        parts.push((2, tone.ink(tr!("lag {lag}", lag)).into()));
-    }
-    parts
-}
-
-fn dispatch(status: &Status) -> Option<Line> {
-    let span = match &status.dispatch {
-        dispatch if !dispatch.auto => return None,
-        dispatch if dispatch.paused => Warn.bold(tr!("auto: paused")),
-        dispatch if !dispatch.held.is_empty() => Warn.bold(tr!("auto: held back")),
-        _ => Good.bold(tr!("auto: on")),
-    };
-    Some(span.into())
+    let styles = [(1, true, true), (0, true, true), (0, true, false), (1, false, false)];
+    let whole = styles.into_iter().map(row).find(|row| row.len() == View::TABS.len());
+    whole.unwrap_or_else(|| row((0, false, false)))
 }
 
 /// Work under way, or else the latest result.
@@ -246,6 +151,11 @@ pub fn caption_lines(app: &App) -> Vec<Line> {
     let width = usize::from(app.screen.width.saturating_sub(4));
     let mut lines = wrap(markup::emphasised(&caption.text, Plain), width);
     lines.extend(caption.code.iter().flat_map(|code| wrap(Warn.bold(code), width)));
+    let figure =
+        |(figure, label): &(String, String)| spans![Good.badge(figure), gap(1), Plain.ink(label)];
+    if !caption.figures.is_empty() {
+        lines.extend(wrap(join(caption.figures.iter().map(figure), &gap(3)), width));
+    }
     if !caption.prompt.is_empty() {
         lines.extend(hang(Skill.bold("▶ "), markup::emphasised(&caption.prompt, Skill), width));
     }

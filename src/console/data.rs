@@ -1,13 +1,21 @@
 //! What the console holds of the engine's answers.
 
 use super::list::{List, Nav, Row, Searchable, Slot};
+use super::look::{labels, names};
 use super::view::Pane;
 use crate::protocol::*;
 
 #[derive(Default)]
 pub struct Data {
     pub status: Slot<ask::Status>,
+    pub labels: Slot<ask::Labels>,
+    pub stages: Slot<ask::Stages>,
     pub alerts: List<Alert>,
+    /// For the alerts in sight.
+    pub outlooks: Slot<ask::Outlooks>,
+    pub newest_run: Slot<ask::Runs>,
+    pub overview: Slot<ask::Overview>,
+    pub causes: List<Cause>,
     pub candidates: Slot<ask::Candidates>,
     pub neighbourhood: Slot<ask::Neighbourhood>,
     pub trace: Slot<ask::Trace>,
@@ -39,7 +47,8 @@ macro_rules! nav_of {
             Pane::Network => Some($($borrow)+ $data.network.nav),
             Pane::Snapshots => Some($($borrow)+ $data.snapshots.nav),
             Pane::Audit => Some($($borrow)+ $data.audit.nav),
-            Pane::Candidates | Pane::Trace | Pane::Skill | Pane::Definition | Pane::Differences => None,
+            Pane::Causes => Some($($borrow)+ $data.causes.nav),
+            _ => None,
         }
     };
 }
@@ -112,6 +121,7 @@ macro_rules! rows {
 
 rows! {
     Alert: by id, newest first false;
+    Cause: by why, newest first false;
     BindingRow: by key, newest first false;
     SkillSummary: by skill, newest first false;
     RunRecord: by run, newest first true;
@@ -134,8 +144,23 @@ impl Searchable for Waiting {
     fn words(&self) -> String {
         let run = self.run.as_ref().map(RunRecord::words).unwrap_or_default();
         let name = self.alert.as_ref().map_or("", |alert| &alert.name);
-        let attention = self.attention().map_or("", Attention::as_str);
-        format!("{} {name} {attention} {run}", self.target().key)
+        let attention = self.attention().map(|own| format!("{own} {}", labels::attention(own)));
+        format!("{} {name} {} {run}", self.target().key, attention.unwrap_or_default())
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        match name {
+            "key" => Some(self.target().key),
+            "attention" => Some(self.attention().map_or("", Attention::as_str).to_owned()),
+            "owner" => Some(self.alert.iter().filter_map(|own| own.owner.clone()).collect()),
+            _ => self.run.as_ref()?.field(name),
+        }
+    }
+}
+
+impl Searchable for Cause {
+    fn words(&self) -> String {
+        self.why.to_string()
     }
 }
 
@@ -154,16 +179,37 @@ impl Searchable for SkillSummary {
 impl Searchable for RunRecord {
     fn words(&self) -> String {
         let skill = self.skill.as_deref().unwrap_or_default();
-        format!("{} {} {skill} {} {} {}", self.run, self.key, self.outcome, self.actor, self.reason)
+        let Self { run, key, outcome, actor, reason, .. } = self;
+        let (label, result) = (labels::outcome(*outcome), names::result(self, ""));
+        let summary = names::summary(&self.quote);
+        format!("{run} {key} {skill} {outcome} {label} {actor} {reason} {summary} {result}")
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        match name {
+            "run" => Some(self.run.to_string()),
+            "key" => Some(self.key.clone()),
+            "skill" | "route" => Some(self.skill.clone().unwrap_or_default()),
+            "outcome" | "stage" => Some(self.outcome.to_string()),
+            "by" => Some(self.actor.clone()),
+            _ => None,
+        }
     }
 }
 
 impl Searchable for CallRecord {
     fn words(&self) -> String {
-        format!(
-            "{} {} {} {} {} {}",
-            self.key, self.backend, self.path, self.state, self.body, self.reply
-        )
+        let Self { key, backend, path, state, body, reply, quote, .. } = self;
+        format!("{key} {backend} {path} {state} {body} {reply} {}", names::summary(quote))
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        match name {
+            "key" => Some(self.key.clone()),
+            "backend" => Some(self.backend.clone()),
+            "state" => Some(self.state.to_string()),
+            _ => None,
+        }
     }
 }
 

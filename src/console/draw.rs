@@ -63,7 +63,7 @@ impl Canvas<'_> {
     }
 
     fn header(&mut self, area: Rect) {
-        let (left, right) = chrome::header(self.app, area.width.into());
+        let (left, right) = super::header::header(self.app, area.width.into());
         self.fill(area, Tone::Raised);
         self.line(area, left);
         self.right(area, right);
@@ -148,7 +148,9 @@ impl Canvas<'_> {
         ];
         self.fill(area, Tone::Raised);
         self.frame(area, Tone::Skill, title, dots);
-        let leave = tr!("{key} ends the tour", key = app.settings.keymap.label(Action::EndTour));
+        let [back, key] =
+            [Action::TourBack, Action::EndTour].map(|own| app.settings.keymap.label(own));
+        let leave = tr!("{back} goes back · {key} ends the tour", back, key);
         self.border_note(bottom_border(area), Tone::Muted.ink(leave).into());
         // Where it does not all fit, what to press matters most.
         let (inner, lines) = (area.inner(Margin::new(2, 1)), chrome::caption_lines(app));

@@ -58,6 +58,7 @@ pub enum Effect {
     Cancel(Ticket),
     /// Writes a new file; never over an old one.
     Save(PathBuf, String),
+    Copy(String),
     CaptureMouse(bool),
     SwitchLanguage,
     StartGuide,

@@ -5,14 +5,23 @@ use anyhow::Result;
 use super::app::{App, RunScope};
 use super::data::{Data, Element};
 use super::list::{List, Row, Slot, filtered};
+use super::look::labels;
 use super::view::View;
-use crate::protocol::{Ask, Page, Request, Window, ask};
+use super::walk::Place;
+use crate::protocol::{Ask, Page, Request, Target, Window, ask};
 
 pub const DIFFERENCES_SHOWN: i64 = 500;
+/// Outlooks are asked for by so many rows, so that scrolling seldom has to ask.
+const OUTLOOK_STRIDE: usize = 32;
 
 impl App {
     pub(super) fn follow(&mut self) {
         self.keep(|data| &mut data.status, Some(ask::Status {}));
+        self.keep(|data| &mut data.labels, Some(ask::Labels {}));
+        // Counting every alert is dear, so the list comes first.
+        if !self.data.alerts.nav.fetch.is_in_flight() && self.status().is_some() {
+            self.keep(|data| &mut data.stages, Some(ask::Stages {}));
+        }
         let drawn = self
             .top_dialog::<super::dialogs::plan::PlanView>()
             .map(|view| ask::PlanOf { run: view.run });
@@ -20,7 +29,10 @@ impl App {
         match self.view {
             View::Alerts => {
                 self.follow_alerts();
-                self.follow_instance();
+                self.follow_outlooks();
+                let newest = ask::Runs { window: Window::first(1), ..Default::default() };
+                self.keep(|data| &mut data.newest_run, self.followed_run.map(|_| newest));
+                self.follow_instance(self.route_subject());
                 self.follow_run();
             }
             View::Queue => {
@@ -44,7 +56,7 @@ impl App {
                 self.keep_list(|data| &mut data.bindings, bindings, |page, _| Ok(page));
                 let changes = ask::Changes { target: None, window: self.data.history.nav.newest() };
                 self.keep_list(|data| &mut data.history, changes, filtered);
-                self.follow_instance();
+                self.follow_instance(self.selected_target());
             }
             View::Skills => {
                 self.keep_list(|data| &mut data.skills, ask::Skills {}, filtered);
@@ -56,7 +68,15 @@ impl App {
             View::Network => {
                 let elements = |network, filter: &str| filtered(Element::all(network), filter);
                 self.keep_list(|data| &mut data.network, ask::Network {}, elements);
+                let (target, skill) = match self.walk.here.clone() {
+                    Some(Place::Instance(target)) => (Some(target), None),
+                    Some(Place::Skill(skill)) => (None, Some(ask::Skill { skill, version: None })),
+                    None => (None, None),
+                };
+                self.follow_instance(target);
+                self.keep(|data| &mut data.skill, skill);
             }
+            View::Overview => self.follow_overview(),
             View::Snapshots => {
                 let snapshots = ask::Snapshots { window: self.data.snapshots.nav.newest() };
                 self.keep_list(|data| &mut data.snapshots, snapshots, filtered);
@@ -83,7 +103,7 @@ impl App {
 
     pub(super) fn alerts_in(&self, window: Window) -> ask::Alerts {
         ask::Alerts {
-            filter: self.data.alerts.nav.filter.clone(),
+            filter: labels::for_the_engine(&self.data.alerts.nav.filter),
             window,
             ..self.arrangement.clone()
         }
@@ -110,8 +130,30 @@ impl App {
         }
     }
 
-    fn follow_instance(&mut self) {
-        let target = self.selected_target();
+    fn follow_outlooks(&mut self) {
+        let first = self.data.alerts.nav.top / OUTLOOK_STRIDE * OUTLOOK_STRIDE;
+        let count = OUTLOOK_STRIDE + usize::from(self.screen.height).min(200);
+        let near = self.data.alerts.held().skip_while(|(place, _)| *place < first).take(count);
+        let alerts: Vec<i64> = near.map(|(_, alert)| alert.id).collect();
+        let request = (!alerts.is_empty()).then_some(ask::Outlooks { alerts });
+        self.keep(|data| &mut data.outlooks, request);
+    }
+
+    /// One answer feeds the charts and the list of causes.
+    fn follow_overview(&mut self) {
+        let request = ask::Overview { stretches: super::panes::overview::stretches(self) };
+        if self.data.causes.nav.fetch.begin(request.clone().into(), self.epoch) {
+            let revision = self.data.causes.nav.revision();
+            self.ask(request.clone(), move |app, answer| {
+                let Data { overview, causes, .. } = &mut app.data;
+                overview.shown = answer.as_ref().ok().map(|own| (request, own.clone()));
+                let page = answer.and_then(|own| filtered(own.causes, &causes.nav.filter));
+                causes.accept(page, revision);
+            });
+        }
+    }
+
+    fn follow_instance(&mut self, target: Option<Target>) {
         self.keep(
             |data| &mut data.candidates,
             target.clone().map(|target| ask::Candidates { target, at: None }),
@@ -123,15 +165,20 @@ impl App {
     }
 
     fn follow_run(&mut self) {
-        let run = match self.view {
+        let mut run = match self.view {
             View::Alerts => self.data.alerts.selected().and_then(|alert| alert.run),
             _ => self.selected_run().map(|record| record.run),
         };
+        let mut record = run.map(|run| ask::Runs { run: Some(run), ..Default::default() });
+        if let Some(target) = self.watched() {
+            let window = Window::first(1);
+            let newest = ask::Runs { target: Some(target), window, ..Default::default() };
+            let found = self.data.traced_run.shown.as_ref().filter(|(asked, _)| *asked == newest);
+            run = found.and_then(|(_, runs)| Some(runs.first()?.run));
+            record = Some(newest);
+        }
         self.keep(|data| &mut data.trace, run.map(|run| ask::Trace { run }));
-        self.keep(
-            |data| &mut data.traced_run,
-            run.map(|run| ask::Runs { run: Some(run), ..Default::default() }),
-        );
+        self.keep(|data| &mut data.traced_run, record);
         let window = self.data.calls.nav.newest();
         let calls = match (self.view, run) {
             (View::Alerts, _) => ask::Calls { run: None, window },

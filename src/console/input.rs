@@ -6,6 +6,7 @@ use ratatui::layout::Position;
 use super::action::Action;
 use super::app::App;
 use super::chrome::{self, Button};
+use super::data::Data;
 use super::dialogs::Flow;
 use super::event::{Effect, Input};
 use super::keys::Key;
@@ -42,9 +43,14 @@ impl App {
         let list_has_keys = self.dialogs.is_empty() && self.filter_input.is_none();
         let action = self.settings.keymap.action(*key, Some(self.focus));
         let needs_rows = action.is_some_and(|action| !action.ignores_rows());
-        list_has_keys
-            && needs_rows
-            && self.data.nav(self.view.list()).is_some_and(|nav| nav.is_catching_up())
+        let Data { neighbourhood, candidates, skill, .. } = &self.data;
+        let is_on_the_way = self.focus == Pane::Graph
+            && [&neighbourhood.fetch, &candidates.fetch, &skill.fetch]
+                .iter()
+                .any(|own| own.is_in_flight());
+        let is_catching_up =
+            self.data.nav(self.view.list()).is_some_and(|nav| nav.is_catching_up());
+        list_has_keys && needs_rows && (is_on_the_way || is_catching_up)
     }
 
     fn type_in(&mut self, input: &Input) {
@@ -72,6 +78,7 @@ impl App {
             None if matches!(action, Action::Back | Action::Decline) => {
                 self.with_layer(ticket, |_, _| Flow::Close);
             }
+            None if action == Action::Details => self.perform(action),
             None => {}
         }
     }
@@ -119,14 +126,15 @@ impl App {
         {
             return self.type_in(&Input::Key(key));
         }
-        let Some(&(pane, area)) = regions.panes.iter().find(|(_, area)| area.contains(at)) else {
-            return;
-        };
+        let mut panes = regions.panes.iter().filter(|(pane, _)| self.view.panes().contains(pane));
+        let Some(&(pane, area)) = panes.find(|(_, area)| area.contains(at)) else { return };
         let item = panes::panel(self, pane, area).item_at(area, at.y);
         self.focus = pane;
-        if let Some(item) = item {
-            let cursor = self.data.nav(pane).map_or(self.reveal.cursor, |nav| nav.cursor);
-            self.move_in(pane, item as isize - cursor as isize);
+        match (item, self.data.nav(pane)) {
+            (Some(item), Some(nav)) => self.move_in(pane, item as isize - nav.cursor as isize),
+            (Some(item), None) if pane == Pane::Graph => self.walk.cursor = item,
+            (Some(item), None) => self.reveal.cursor = item,
+            (None, _) => {}
         }
     }
 
@@ -147,15 +155,19 @@ impl App {
     pub(super) fn move_in(&mut self, pane: Pane, by: isize) {
         if pane == self.view.list() {
             self.scroll.clear();
+            self.spotlight = None;
+            self.followed_run = None;
         }
         if let Some(nav) = self.data.nav_mut(pane) {
             nav.step(by);
         } else if pane == Pane::Trace {
-            self.reveal.cursor = self
-                .reveal
-                .cursor
-                .saturating_add_signed(by)
-                .min(self.reveal.shown.saturating_sub(1));
+            let steps = panes::trace::steps_shown(self);
+            let place = steps.partition_point(|step| *step < self.reveal.cursor);
+            let place = place.saturating_add_signed(by).min(steps.len().saturating_sub(1));
+            self.reveal.cursor = steps.get(place).copied().unwrap_or(0);
+        } else if pane == Pane::Graph {
+            let last = self.ways_on().len().saturating_sub(1);
+            self.walk.cursor = self.walk.cursor.saturating_add_signed(by).min(last);
         } else if let Some(area) = Regions::of(self).pane(pane) {
             let most = panes::panel(self, pane, area).overflow(area);
             let scroll = self.scroll.entry(pane).or_default();

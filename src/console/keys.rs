@@ -122,6 +122,36 @@ impl Keymap {
         self.0.insert(action, keys);
     }
 
+    /// Settings that were valid before an action had a key stay valid: that action loses the key.
+    pub fn give_way_to(&mut self, chosen: &[Action]) {
+        use Action::*;
+        const YIELDING: [Action; 18] = [
+            MarkSeen,
+            FollowRuns,
+            Jump,
+            Copy,
+            Messages,
+            Details,
+            Walk,
+            WalkOn,
+            Report,
+            Handover,
+            ShowOverview,
+            Mend,
+            TourBack,
+            BindHere,
+            RefreshHere,
+            DropLine,
+            Again,
+            Export,
+        ];
+        for action in YIELDING.into_iter().filter(|own| !chosen.contains(own)) {
+            while let Some((key, _)) = self.clash(action) {
+                self.0.entry(action).or_default().retain(|own| *own != key);
+            }
+        }
+    }
+
     pub fn keys(&self, action: Action) -> &[Key] {
         self.0.get(&action).map_or(&[], Vec::as_slice)
     }

@@ -2,7 +2,7 @@
 
 use regex::RegexBuilder;
 
-use crate::protocol::{Ask, Page, Request, Window};
+use crate::protocol::{Ask, Page, Pattern, Request, Term, Window};
 
 /// One question that is asked again when it or the workspace changes, never twice at once.
 #[derive(Default)]
@@ -22,6 +22,11 @@ impl Fetch {
         }
         (self.asked, self.in_flight) = (wanted, true);
         true
+    }
+
+    /// An answer is on its way, perhaps to another question than the one shown.
+    pub fn is_in_flight(&self) -> bool {
+        self.in_flight
     }
 
     pub fn is_loading(&self) -> bool {
@@ -67,6 +72,11 @@ pub trait Row {
 /// A row of a list that the console filters itself.
 pub trait Searchable {
     fn words(&self) -> String;
+
+    /// For a filter's `name=value`.
+    fn field(&self, _name: &str) -> Option<String> {
+        None
+    }
 }
 
 /// A list's cursor and filter. Places count from the first matched row, held or not.
@@ -143,6 +153,8 @@ impl Nav {
 pub struct List<T> {
     pub nav: Nav,
     rows: Vec<T>,
+    /// A row for the cursor to go to when the next rows arrive.
+    sought: Option<T>,
 }
 
 impl<T: Row> Default for List<T> {
@@ -150,6 +162,7 @@ impl<T: Row> Default for List<T> {
         Self {
             nav: Nav { is_log: T::NEWEST_FIRST, follows_newest: T::NEWEST_FIRST, ..Nav::default() },
             rows: Vec::new(),
+            sought: None,
         }
     }
 }
@@ -173,7 +186,21 @@ impl<T: Row> List<T> {
     /// The row that the cursor should stay with when new rows arrive.
     pub fn anchor(&self) -> Option<&T> {
         let stays_on_top = self.nav.rewinding || (self.nav.follows_newest && self.nav.cursor == 0);
-        self.selected().filter(|_| !stays_on_top)
+        self.sought.as_ref().or(self.selected().filter(|_| !stays_on_top))
+    }
+
+    /// False if no row that is held fits.
+    pub fn select(&mut self, fits: impl Fn(&T) -> bool) -> bool {
+        let place = self.held().find(|(_, row)| fits(row)).map(|(place, _)| place);
+        self.nav.cursor = place.unwrap_or(self.nav.cursor);
+        place.is_some()
+    }
+
+    /// Goes to a row wherever it is, lifting the filter.
+    pub fn seek(&mut self, row: T) {
+        self.sought = Some(row);
+        self.nav.filter.clear();
+        self.nav.rearrange(false);
     }
 
     pub fn held(&self) -> impl Iterator<Item = (usize, &T)> {
@@ -194,6 +221,7 @@ impl<T: Row> List<T> {
         let count = |number: i64| usize::try_from(number).unwrap_or(0);
         let found =
             self.anchor().and_then(|anchor| page.rows.iter().position(|row| row.is(anchor)));
+        self.sought = None;
         let nav = &mut self.nav;
         if let Some(place) = found {
             let line = nav.cursor.saturating_sub(nav.top);
@@ -213,17 +241,23 @@ impl<T: Row> List<T> {
 /// Filters rows by the syntax that the engine uses for alerts and bindings.
 pub fn filtered<T: Searchable>(mut rows: Vec<T>, filter: &str) -> anyhow::Result<Page<T>> {
     let total = rows.len() as i64;
-    for term in filter.split_whitespace() {
-        let (wanted, term) = term.strip_prefix('!').map_or((true, term), |rest| (false, rest));
-        let pattern = match (term.strip_prefix('/'), term.strip_prefix('~')) {
-            (Some(pattern), _) => pattern.strip_suffix('/').unwrap_or(pattern).to_owned(),
-            (_, Some(letters)) => {
+    for Term { is_wanted, pattern, field, .. } in Term::all(filter)? {
+        let pattern = match pattern {
+            Pattern::Regex(pattern) => pattern,
+            Pattern::Word(word) => regex::escape(&word),
+            Pattern::Fuzzy(letters) => {
                 letters.chars().map(|letter| regex::escape(&letter.to_string()) + ".*").collect()
             }
-            _ => regex::escape(term),
         };
         let regex = RegexBuilder::new(&pattern).case_insensitive(true).build()?;
-        rows.retain(|row| pattern.is_empty() || regex.is_match(&row.words()) == wanted);
+        let has_value = |row: &T| {
+            let (name, values) = field.as_ref()?;
+            let own = row.field(name)?;
+            Some(values.iter().any(|value| value.eq_ignore_ascii_case(&own)))
+        };
+        rows.retain(|row| {
+            has_value(row).unwrap_or_else(|| regex.is_match(&row.words())) == is_wanted
+        });
     }
     Ok(Page { offset: 0, matched: rows.len() as i64, total, rows })
 }

@@ -13,6 +13,7 @@ mod draw;
 mod event;
 mod follow;
 mod guide;
+mod header;
 mod input;
 mod keys;
 mod list;
@@ -21,10 +22,12 @@ mod panes;
 mod reveal;
 mod runtime;
 mod settings;
+mod spotlight;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod view;
+mod walk;
 
 use std::path::Path;
 

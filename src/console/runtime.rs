@@ -136,6 +136,7 @@ impl Runtime {
                         Event::Saved(path, written)
                     });
                 }
+                Effect::Copy(text) => self.terminal.copy(&text)?,
                 Effect::CaptureMouse(capture) => self.terminal.capture_mouse(capture)?,
                 Effect::SwitchLanguage if Language::current() == Language::English => {
                     Language::Chinese.activate()

@@ -50,7 +50,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let theme = Theme { scheme: Scheme::Dark, accent: None, true_colour: true };
-        Self { theme, mouse: true, pace: Duration::from_millis(50), keymap: Keymap::default() }
+        Self { theme, mouse: true, pace: Duration::from_millis(80), keymap: Keymap::default() }
     }
 }
 
@@ -121,6 +121,8 @@ impl Settings {
             rebound.push((spec.action, node));
         }
         // Only now, so that two actions may trade keys.
+        let chosen: Vec<Action> = rebound.iter().map(|(action, _)| *action).collect();
+        self.keymap.give_way_to(&chosen);
         for (action, node) in rebound {
             if self.keymap.keys(action).contains(&Key::INTERRUPT) {
                 node.problem("`ctrl-c` always quits; choose another key");

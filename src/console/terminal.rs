@@ -58,6 +58,11 @@ impl Terminal {
         }?)
     }
 
+    /// Through the terminal, so that it also works over SSH.
+    pub fn copy(&self, text: &str) -> Result<()> {
+        Ok(execute!(stdout(), crossterm::clipboard::CopyToClipboard::to_clipboard_from(text))?)
+    }
+
     pub fn size(&self) -> Result<(u16, u16)> {
         Ok(self.0.size().map(|size| (size.width, size.height))?)
     }

@@ -17,6 +17,7 @@ pub enum View {
     Network,
     Snapshots,
     Audit,
+    Overview,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,11 +37,17 @@ pub enum Pane {
     Snapshots,
     Differences,
     Audit,
+    Outlook,
+    Graph,
+    Causes,
+    Flow,
+    Routes,
+    Backends,
 }
 
 impl View {
     /// In tab order, each with the action that opens it.
-    pub const TABS: [(Self, Action); 8] = [
+    pub const TABS: [(Self, Action); 9] = [
         (Self::Alerts, Action::ShowAlerts),
         (Self::Queue, Action::ShowQueue),
         (Self::Runs, Action::ShowRuns),
@@ -49,6 +56,7 @@ impl View {
         (Self::Network, Action::ShowNetwork),
         (Self::Snapshots, Action::ShowSnapshots),
         (Self::Audit, Action::ShowAudit),
+        (Self::Overview, Action::ShowOverview),
     ];
 
     /// The first is the list that the others follow.
@@ -59,14 +67,19 @@ impl View {
             Self::Runs => &[Pane::Runs, Pane::Trace, Pane::Calls],
             Self::Bindings => &[Pane::Bindings, Pane::Candidates, Pane::History],
             Self::Skills => &[Pane::Skills, Pane::Skill],
-            Self::Network => &[Pane::Network, Pane::Definition],
+            Self::Network => &[Pane::Network, Pane::Definition, Pane::Graph],
             Self::Snapshots => &[Pane::Snapshots, Pane::Differences],
             Self::Audit => &[Pane::Audit],
+            Self::Overview => &[Pane::Causes, Pane::Flow, Pane::Routes, Pane::Backends],
         }
     }
 
     pub fn list(self) -> Pane {
         self.panes()[0]
+    }
+
+    pub fn title(self) -> String {
+        if self == Self::Overview { tr!("Overview") } else { self.list().title() }
     }
 }
 
@@ -88,12 +101,21 @@ impl Pane {
             Self::Snapshots => tr!("Snapshots"),
             Self::Differences => tr!("Differences"),
             Self::Audit => tr!("Audit"),
+            Self::Outlook => tr!("Outlook"),
+            Self::Graph => tr!("Graph"),
+            Self::Causes => tr!("Causes of trouble"),
+            Self::Flow => tr!("Alerts over time"),
+            Self::Routes => tr!("Routes"),
+            Self::Backends => tr!("Backends"),
         }
     }
 }
 
 pub const SMALLEST: (u16, u16) = (40, 10);
-const SIDE_BY_SIDE_WIDTH: u16 = 120;
+const SIDE_BY_SIDE_WIDTH: u16 = 116;
+/// The list of alerts has at least this beside other panes. Until the screen is wide enough for
+/// that, it chooses its columns as if it had no more, so that a wider screen never shows less.
+pub const ALERTS_WIDTH: u16 = 80;
 const SEVERAL_PANES: (u16, u16) = (64, 15);
 
 /// Drawing and the mouse both go by this.
@@ -111,17 +133,21 @@ impl Regions {
         let caption = chrome::caption_height(app).min(app.screen.height / 3);
         let [header, tabs, body, caption, footer] =
             rows(app.screen, [Length(1), Length(1), Fill(1), Length(caption), Length(1)]);
-        let panes = if app.zoomed
-            || body.width < SEVERAL_PANES.0
-            || body.height < SEVERAL_PANES.1 - 2
-        {
-            vec![(app.focus, body)]
-        } else {
-            let areas =
-                if body.width >= SIDE_BY_SIDE_WIDTH { wide(app, body) } else { narrow(app, body) };
-            app.view.panes().iter().copied().zip(areas).collect()
-        };
+        let panes =
+            if app.zoomed || body.width < SEVERAL_PANES.0 || body.height < SEVERAL_PANES.1 - 2 {
+                vec![(app.focus, body)]
+            } else {
+                let areas =
+                    if Self::is_side_by_side(app) { wide(app, body) } else { narrow(app, body) };
+                // The outlook takes no keys, so it is not among the view's panes.
+                let panes = app.view.panes().iter().copied().chain([Pane::Outlook]);
+                panes.zip(areas).filter(|(_, area)| !area.is_empty()).collect()
+            };
         Self { header, tabs, body, panes, caption, footer }
+    }
+
+    pub fn is_side_by_side(app: &App) -> bool {
+        app.screen.width >= SIDE_BY_SIDE_WIDTH
     }
 
     pub fn pane(&self, wanted: Pane) -> Option<Rect> {
@@ -130,38 +156,64 @@ impl Regions {
 }
 
 fn wide(app: &App, body: Rect) -> Vec<Rect> {
-    let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 10))]);
-    let [left, right] = columns(upper, [Percentage(57), Fill(1)]);
+    let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 9))]);
+    let [left, right] = columns(upper, [Length(ALERTS_WIDTH.max(body.width * 3 / 5)), Fill(1)]);
     match app.view {
         View::Alerts => {
-            let [alerts, candidates] = rows(
-                left,
-                [Length(list_height(app, left.height / 3, left.height * 3 / 5)), Fill(1)],
-            );
-            vec![alerts, candidates, right, strip]
+            let list = list_height(app, upper.height * 2 / 5, upper.height * 3 / 5);
+            let [top, lower] = rows(upper, [Length(list), Fill(1)]);
+            let [alerts, outlook] = columns(top, [Length(left.width), Fill(1)]);
+            let [candidates, trace] = columns(lower, [Percentage(60), Fill(1)]);
+            vec![alerts, candidates, trace, strip, outlook]
         }
-        View::Queue | View::Runs | View::Bindings => vec![left, right, strip],
-        View::Skills | View::Network | View::Snapshots => {
-            columns(body, [Percentage(42), Fill(1)]).to_vec()
+        View::Queue | View::Runs => vec![left, right, strip],
+        View::Bindings => {
+            let [list, route] = columns(upper, [Percentage(46), Fill(1)]);
+            vec![list, route, strip]
         }
+        View::Network => {
+            let [left, graph] = columns(body, [Percentage(40), Fill(1)]);
+            let list = Length(list_height(app, 6, body.height / 2));
+            let [list, definition] = rows(left, [list, Fill(1)]);
+            vec![list, definition, graph]
+        }
+        View::Skills | View::Snapshots => columns(body, [Percentage(42), Fill(1)]).to_vec(),
         View::Audit => vec![body],
+        View::Overview => overview(body),
     }
 }
 
 fn narrow(app: &App, body: Rect) -> Vec<Rect> {
-    let list = Length(list_height(app, 6, body.height * 9 / 20));
-    let strip = if app.focus == Pane::Calls || app.view == View::Bindings { 4 } else { 2 }
-        + body.height / 10;
+    let list = Length(list_height(app, 6, body.height * 2 / 5));
+    let is_tall = app.focus == Pane::Calls || app.view == View::Bindings;
+    let strip = if is_tall { 4 + body.height / 10 } else { 3 + body.height / 25 };
     let [list_area, middle, strip] = rows(body, [list, Fill(1), Length(strip)]);
     match app.view {
         View::Alerts => {
-            let [candidates, trace] = columns(middle, [Percentage(42), Fill(1)]);
-            vec![list_area, candidates, trace, strip]
+            let [candidates, lower] =
+                rows(middle, [Length((middle.height * 2 / 5).max(4)), Fill(1)]);
+            let chart = if lower.height >= 6 { 42 } else { 0 };
+            let [trace, outlook] = columns(lower, [Fill(1), Percentage(chart)]);
+            vec![list_area, candidates, trace, strip, outlook]
         }
         View::Queue | View::Runs | View::Bindings => vec![list_area, middle, strip],
-        View::Skills | View::Network | View::Snapshots => rows(body, [list, Fill(1)]).to_vec(),
+        View::Network => {
+            let top = if app.focus == Pane::Graph { body.height / 3 } else { body.height / 2 };
+            let [top, graph] = rows(body, [Length(top), Fill(1)]);
+            let [list, definition] = columns(top, [Percentage(50), Fill(1)]);
+            vec![list, definition, graph]
+        }
+        View::Skills | View::Snapshots => rows(body, [list, Fill(1)]).to_vec(),
         View::Audit => vec![body],
+        View::Overview => overview(body),
     }
+}
+
+fn overview(body: Rect) -> Vec<Rect> {
+    let middle = Length((body.height / 4).clamp(6, 10));
+    let [flow, middle, causes] = rows(body, [Fill(3), middle, Fill(2)]);
+    let [routes, backends] = columns(middle, [Percentage(58), Fill(1)]);
+    vec![causes, flow, routes, backends]
 }
 
 /// A short list leaves its room to the details. Filtering does not move the panes.

@@ -31,6 +31,10 @@ pub const CHOOSE: &str = "
       en: 'Stock lasts {round(material.current_stock / material.daily_use, 1)} days; {runner_up.skill} takes {round(runner_up.lead_time, 1)}.'
       zh: '库存可用 {round(material.current_stock / material.daily_use, 1)} 天；{runner_up.skill} 需要 {round(runner_up.lead_time, 1)} 天。'";
 
+pub const COLUMNS: &str = "
+    columns:
+      Days / 可用天数: floor(material.current_stock / material.daily_use)";
+
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "living-plant")]
 pub struct Options {
@@ -42,15 +46,16 @@ pub struct Options {
     tick: Duration,
 }
 
+pub(super) fn edit(file: &Path, changes: &[(&str, &str)]) -> Result<()> {
+    let mut text = std::fs::read_to_string(file)?;
+    for (old, new) in changes {
+        text = text.replace(old, new);
+    }
+    Ok(std::fs::write(file, text)?)
+}
+
 /// Turns a freshly written demo workspace into the plant's.
 pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
-    let edit = |file: &str, changes: &[(&str, &str)]| -> Result<()> {
-        let mut text = std::fs::read_to_string(workspace.join(file))?;
-        for (old, new) in changes {
-            text = text.replace(old, new);
-        }
-        Ok(std::fs::write(workspace.join(file), text)?)
-    };
     // Days pass in seconds here, so every length of time is scaled to the tick.
     let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
     let mode = if auto { "auto" } else { "manual" };
@@ -60,9 +65,9 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
         ticks(2)
     );
     edit(
-        crate::config::FILE,
+        &workspace.join(crate::config::FILE),
         &[
-            ("hold: 30m", &format!("hold: 0s{CHOOSE}")),
+            ("hold: 30m", &format!("hold: 0s{CHOOSE}{COLUMNS}")),
             ("overdue: 48h", &format!("overdue: {}", ticks(10 * TICKS_PER_DAY))),
             ("{url: mock}", &format!("{{url: mock, shown_after: {}}}", ticks(3))),
             ("dispatch: manual", &dispatch),
@@ -70,7 +75,7 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     )?;
     // These parts are used every day, so a swap has to last a while.
     let swap = [("shortage: material.safety_stock", "shortage: 2 * material.safety_stock")];
-    edit("skills/substitute-swap/assets/contract.yaml", &swap)?;
+    edit(&workspace.join("skills/substitute-swap/assets/contract.yaml"), &swap)?;
     catalogue::write(workspace, &mut Rng::with_seed(options.seed))
 }
 

@@ -1,19 +1,22 @@
 //! Summaries for the screen: the state of things, the network, and an instance's neighbours.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
+
 use anyhow::Result;
 
 use super::{Engine, housekeeping, skills, stream_state};
-use crate::bkn::{End, ObjectType, Relation, SKILLS};
+use crate::bkn::{End, Network, ObjectType, Relation, SKILLS};
 use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
     RuleSummary, Status, SyncMode, Tallies, Target,
 };
-use crate::runner::{brakes, runs, spending};
+use crate::runner::{brakes, health, runs, spending};
 use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{alert, graph};
 
 const NEIGHBOURS_PER_RELATION: usize = 50;
+const ALERTING_PER_RELATION: usize = 1000;
 
 pub async fn status(engine: &Engine) -> Result<Status> {
     let (workspace, store) = (&*engine.workspace, &engine.workspace.store);
@@ -61,6 +64,7 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         currency: workspace.config.currency.clone(),
         spent_today,
         budgets,
+        failing: health::failing(store).await?,
         runs,
         not_evaluated: alert::count_not_evaluated(store).await?,
         groupings: alert::groupings(&workspace.network, &workspace.rules),
@@ -143,31 +147,51 @@ pub async fn network(workspace: &Workspace) -> Result<NetworkSummary> {
 pub async fn neighbourhood(workspace: &Workspace, target: &Target) -> Result<Neighbourhood> {
     let view = workspace.latest_view().await?;
     let (object_type, instance) = workspace.resolve(&view, target).await?;
-    let mut neighbours = Vec::new();
+    let (mut neighbours, mut left_out) = (Vec::new(), 0);
     for hop in view.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills()) {
         let far = view.network.object_type(&hop.far().object_type)?;
-        let related = view
-            .follow(hop, &[&instance.row])
-            .await?
-            .into_iter()
-            .flatten()
-            .take(NEIGHBOURS_PER_RELATION);
-        neighbours.extend(related.map(|found| Neighbour {
-            relation: hop.relation.id.clone(),
-            outgoing: hop.outgoing,
-            object_type: far.id.clone(),
-            name: far.display(&found.instance.row),
-            key: found.instance.key,
-            properties: found.instance.row,
-            link: found.link,
-        }));
+        let related = view.follow(hop, &[&instance.row]).await?.concat();
+        let keys: Vec<&String> = related.iter().map(|found| &found.instance.key).collect();
+        let alerting = alert::alerting(view.store, &far.id, &keys).await?;
+        let alerting: HashSet<String> = alerting.into_iter().take(ALERTING_PER_RELATION).collect();
+        let mut alerts = HashMap::new();
+        for alert in alert::unresolved_on(view.store, alerting.iter()).await? {
+            alerts.entry(alert.target()).or_insert(alert);
+        }
+        let (short, others): (Vec<_>, Vec<_>) =
+            related.into_iter().partition(|found| alerting.contains(&found.instance.key));
+        left_out += others.len().saturating_sub(NEIGHBOURS_PER_RELATION);
+        for found in short.into_iter().chain(others.into_iter().take(NEIGHBOURS_PER_RELATION)) {
+            neighbours.push(Neighbour {
+                relation: hop.relation.id.clone(),
+                outgoing: hop.outgoing,
+                object_type: far.id.clone(),
+                name: far.display(&found.instance.row),
+                alert: alerts.get(&Target::new(&far.id, &found.instance.key)).cloned(),
+                key: found.instance.key,
+                properties: found.instance.row,
+                link: found.link,
+            });
+        }
     }
     Ok(Neighbourhood {
         name: object_type.display(&instance.row),
         key: instance.key,
         properties: instance.row,
         neighbours,
+        left_out,
     })
+}
+
+/// Where two share an id, the first has its say.
+pub fn labels(network: &Network) -> BTreeMap<String, String> {
+    let types = network.object_types.values();
+    let properties = types.clone().flat_map(|own| &own.properties);
+    let named = (types.map(|own| (&own.id, &own.name)))
+        .chain(network.relations.iter().map(|own| (&own.id, &own.name)))
+        .chain(properties.map(|own| (&own.name, &own.display_name)));
+    let named = named.filter(|(_, name)| !name.is_empty());
+    named.rev().map(|(id, name)| (id.clone(), name.clone())).collect()
 }
 
 fn object_type_summary(object_type: &ObjectType, bindable: bool, count: i64) -> ObjectTypeSummary {

@@ -25,7 +25,7 @@ pub async fn list(runner: &Runner, window: Window) -> Result<Vec<Waiting>> {
 
     let first = Window::first(window.offset.saturating_add(window.limit));
     let request = ask::Alerts { attention: true, window: first, ..Default::default() };
-    let mut needy: Vec<Alert> = alert::list(store, &request, &[]).await?.rows;
+    let mut needy: Vec<Alert> = runner.workspace.alerts(&request).await?.rows;
     let mut listed = HashSet::new();
     needy.retain(|alert| listed.insert(alert.target()));
     let acted = runs::several(runner, needy.iter().filter_map(|alert| alert.run)).await?;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::build::Builder;
 use super::{
-    Engine, bundles, compare, dispatch, housekeeping, import, inspect, queue, relocate, skills,
-    stream_state, tokens, upkeep,
+    Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
+    queue, relocate, skills, stream_state, tokens, upkeep,
 };
 use crate::agent;
 use crate::agent::assistant::{self, memory};
@@ -69,7 +69,13 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Check(_) => super::check(&workspace.config.root).await,
         Network(_) => inspect::network(workspace).await,
 
-        Alerts(asked) => alert::list(store, &asked, &alert::groupings(&workspace.network, &workspace.rules)).await,
+        Labels(_) => Ok(inspect::labels(&workspace.network)),
+        Stages(_) => Ok(alert::stages::by_stage(store).await?.into_iter().collect()),
+        Overview(asked) => overview::overview(&runner, asked.stretches).await,
+        Handover(asked) => handover::handover(&runner, &asked.since).await,
+
+        Alerts(asked) => outlook::list(&runner, asked).await,
+        Outlooks(asked) => outlook::by_id(&runner, &asked.alerts).await,
         NotEvaluated(asked) => alert::not_evaluated(store, asked.window).await,
         Assign(asked) => triage(&runner, &asked.target, Triage::Owner(asked.owner)).await,
         Note(asked) => triage(&runner, &asked.target, Triage::Note(asked.note)).await,
@@ -173,6 +179,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             skills::add(workspace, actor, &asked).await
         },
         Publish(asked) => skills::released(workspace, registry.publish(&asked.skill, asked.version.as_deref(), actor).await?).await,
+        ReleasePreview(asked) => skills::preview_release(&runner, asked).await,
         Retire(asked) => skills::released(workspace, registry.retire(&asked.skill, actor).await?).await,
         Rollback(asked) => skills::released(workspace, registry.rollback(&asked.skill, asked.version.as_deref(), actor).await?).await,
 

@@ -1,8 +1,14 @@
 //! Registry requests, which also need the snapshot to say what is bound.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
 
-use crate::protocol::{SkillChange, SkillDetail, SkillSearch, SkillState, ask};
+use anyhow::Result;
+use similar::TextDiff;
+
+use crate::protocol::{
+    Outcome, ReleasePreview, SkillChange, SkillDetail, SkillSearch, SkillState, ask,
+};
+use crate::runner::{Runner, runs};
 use crate::skill::{self, Entry, Package};
 use crate::words::tr;
 use crate::workspace::Workspace;
@@ -71,6 +77,48 @@ pub async fn search(
         workspace.registry.widen(&mut found.hits, among.as_deref(), &conditions, tokens).await?;
     }
     Ok(found)
+}
+
+pub async fn preview_release(
+    runner: &Runner,
+    ask::ReleasePreview { skill, version, back }: ask::ReleasePreview,
+) -> Result<ReleasePreview> {
+    let registry = &runner.workspace.registry;
+    let next = if back {
+        registry.to_roll_back_to(&skill, version.as_deref()).await?
+    } else {
+        registry.to_publish(&skill, version.as_deref()).await?
+    };
+    let current = registry.require(&skill, None).await?;
+    let (before, after) = (registry.load(&current).await?, registry.load(&next).await?);
+    let before = Some(&before.skill.package).filter(|_| current.state != SkillState::Draft);
+    let mut voided = runs::list(runner, &ask::Runs { waiting: true, ..Default::default() }).await?;
+    voided.retain(|run| {
+        run.outcome == Outcome::NeedsApproval
+            && run.skill.as_ref() == Some(&next.id)
+            && run.digest.as_ref() != Some(&next.digest)
+    });
+    let difference = difference(before, &after.skill.package);
+    Ok(ReleasePreview { version: next.version, difference, voided })
+}
+
+fn difference(before: Option<&Package>, after: &Package) -> String {
+    let files = before.into_iter().flat_map(Package::files).chain(after.files());
+    let mut text = String::new();
+    for path in files.map(|(path, _)| path).collect::<BTreeSet<_>>() {
+        let old = before.and_then(|package| package.file(path)).unwrap_or_default();
+        let new = after.file(path).unwrap_or_default();
+        if old == new {
+            continue;
+        }
+        text += &format!("--- {path}\n+++ {path}\n");
+        if let (Ok(old), Ok(new)) = (str::from_utf8(old), str::from_utf8(new)) {
+            let mut lines = TextDiff::configure();
+            let lines = lines.timeout(std::time::Duration::from_secs(1)).diff_lines(old, new);
+            text += &lines.unified_diff().context_radius(1).to_string();
+        }
+    }
+    text
 }
 
 pub async fn released(

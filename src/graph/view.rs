@@ -119,8 +119,28 @@ impl<'e> View<'e> {
         filter: &Filter,
         window: Window,
     ) -> Result<(Vec<Instance>, i64)> {
+        let properties = &self.network.object_type(object_type)?.properties;
+        let field = |query: &mut Query, name: &str| {
+            let relations = self.network.relations.iter();
+            let mut relations = relations.filter(|own| own.source.object_type == object_type);
+            let joined = relations.find(|own| own.goes_by(name)).map(|own| &own.source.properties);
+            let name = joined.and_then(|own| own.first()).map_or(name, String::as_str);
+            let property = properties.iter().find(|own| own.name.eq_ignore_ascii_case(name));
+            let value = property.map(|own| value_of(query, &own.name));
+            value.or_else(|| (name == "key").then(|| "key".to_owned()))
+        };
         let matching = |columns| {
-            filter.narrow(self.rows_of(object_type, columns), "LOWER(key || ' ' || data)")
+            let mut query = self.rows_of(object_type, columns);
+            if filter.is_empty() {
+                return query;
+            }
+            // The values alone: a row's JSON also holds the names of its properties.
+            let values = properties.iter().map(|own| value_of(&mut query, &own.name));
+            let values: String =
+                values.map(|own| format!(" || ' ' || COALESCE({own}, '')")).collect();
+            // A parameter that no term uses would be refused.
+            query = query.push(format!("AND (1 = 1 OR (key{values}) = '')"));
+            filter.narrow(query, &format!("LOWER(key{values})"), field)
         };
         let rows = matching("key, data")
             .push("ORDER BY key")
@@ -238,4 +258,8 @@ fn named_skill(id: String) -> Instance {
 
 fn instance(row: &Row) -> Result<Instance> {
     Ok(Instance { key: row.get("key")?, row: row.json("data")? })
+}
+
+fn value_of(query: &mut Query, property: &str) -> String {
+    format!("CAST({} AS TEXT)", crate::store::dialect::json_text("data", &query.bind(property)))
 }

@@ -53,6 +53,25 @@ impl Ledger {
         self.file.as_deref()
     }
 
+    /// Has the built-in mock, in whichever process, take its next order and lose the reply.
+    pub fn lose_next_reply(&self, is_lost: bool) -> Result<()> {
+        let marker = self.marker().context("this mock keeps no file")?;
+        if is_lost {
+            std::fs::write(marker, "")?;
+        } else {
+            self.loses_reply();
+        }
+        Ok(())
+    }
+
+    pub(super) fn loses_reply(&self) -> bool {
+        self.marker().is_some_and(|marker| std::fs::remove_file(marker).is_ok())
+    }
+
+    fn marker(&self) -> Option<PathBuf> {
+        Some(self.file.as_ref()?.with_extension("lose"))
+    }
+
     /// Oldest first.
     pub fn orders(&self) -> Result<Vec<Order>> {
         Ok(self.orders_after(0)?.unwrap_or_default())

@@ -128,7 +128,7 @@ async fn order(
     if delay > Duration::ZERO {
         tokio::time::sleep(delay).await;
     }
-    match fault {
+    match fault.or_else(|| shared.ledger.loses_reply().then_some(Fault::DropReply)) {
         Some(Fault::DropReply) => Body::from_stream(futures::stream::iter([Err::<Bytes, _>(
             std::io::Error::other("dropped"),
         )]))

@@ -124,7 +124,7 @@ impl Planner<'_> {
                 node: id.clone(),
                 skill: id.clone(),
                 version,
-                goal: description,
+                goal: crate::words::localized(&description).to_owned(),
                 retries: skill::DEFAULT_RETRIES,
                 ..NodeSpec::default()
             };

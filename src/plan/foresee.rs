@@ -44,7 +44,10 @@ pub fn of_skill(
     if let Some(Action::Plan(specs)) = loaded.skill.contract.as_ref().map(|own| &own.action) {
         return Plan { skill, given, ..of_nodes(authority, specs.clone(), scope) };
     }
-    let why = text!("It was asked for. {description}", description = entry.description);
+    let why = text!(
+        "It was asked for. {description}",
+        description = crate::words::localized(&entry.description)
+    );
     let spec = NodeSpec {
         node: entry.id.clone(),
         skill: entry.id.clone(),

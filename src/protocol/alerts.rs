@@ -94,6 +94,10 @@ pub struct Alert {
     pub overdue: bool,
     pub owner: Option<String>,
     pub note: Option<String>,
+    #[serde(default)]
+    pub note_by: Option<String>,
+    #[serde(default)]
+    pub note_at: Option<Time>,
     pub snoozed_until: Option<Time>,
     /// The latest run that tried to act on it.
     pub run: Option<i64>,
@@ -108,7 +112,7 @@ impl Alert {
 }
 
 named_enum! {
-    /// Each order puts the most pressing first. No order depends on the state but `state`.
+    /// Each order puts the most pressing first. Only `state` and `need` depend on the state.
     #[derive(Default)]
     AlertOrder {
         #[default]
@@ -118,6 +122,8 @@ named_enum! {
         Key = "key",
         State = "state",
         Owner = "owner",
+        /// What waits on a person, then what is stuck, what is to act on, and what is on its way.
+        Need = "need",
     }
 }
 

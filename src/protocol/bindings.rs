@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Fields, Outlay, Quote, Target, Time};
+use super::{Alert, Amount, Fields, Outlay, Quote, Target, Time};
 use crate::words::Text;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -29,6 +29,9 @@ pub struct Candidate {
     pub quote: Quote,
     /// By the rule's `choose`. The lowest wins.
     pub score: Option<Amount>,
+    /// Null for a plan, whose nodes have their own.
+    #[serde(default)]
+    pub backend: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -52,7 +55,10 @@ pub struct Neighbourhood {
     pub key: String,
     pub name: String,
     pub properties: Fields,
+    /// For each relation, up to 1,000 that have an alert, and then up to 50 others.
     pub neighbours: Vec<Neighbour>,
+    #[serde(default)]
+    pub left_out: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -66,6 +72,9 @@ pub struct Neighbour {
     pub properties: Fields,
     /// The link-table row, if the relation has one.
     pub link: Option<Fields>,
+    /// Its most pressing one.
+    #[serde(default)]
+    pub alert: Option<Alert>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -4,8 +4,10 @@
 
 mod alerts;
 mod bindings;
+mod filter;
 mod library;
 mod money;
+mod overview;
 mod plans;
 mod reason;
 mod requests;
@@ -24,8 +26,10 @@ use serde_json::Value;
 
 pub use alerts::*;
 pub use bindings::*;
+pub use filter::*;
 pub use library::*;
 pub use money::*;
+pub use overview::*;
 pub use plans::*;
 pub use reason::*;
 pub use requests::*;
@@ -60,6 +64,9 @@ macro_rules! named_enum {
         pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)+ }
 
         impl $name {
+            #[allow(dead_code)]
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
             pub const fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $text,)+ }
             }

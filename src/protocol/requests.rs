@@ -1,5 +1,6 @@
 //! Every request, with its reply and the least role that may ask for it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,10 +14,19 @@ requests! {
     /// Reads the workspace's files afresh.
     Check {} -> Vec<Problem>, Viewer;
     Network {} -> NetworkSummary, Viewer;
+    /// The display name of each object type, relation and property, by its id.
+    Labels {} -> BTreeMap<String, String>, Viewer;
+    /// How many unresolved alerts are at each stage.
+    Stages {} -> BTreeMap<String, i64>, Viewer;
+    /// With its time cut into this many `stretches`, at most 500.
+    Overview { stretches: usize } -> super::Overview, Viewer;
+    /// For the next shift, in Markdown. `since` is a length of time, such as `8h`, or a date.
+    Handover { since: String } -> String, Viewer;
 
     #[derive(Default)]
     Alerts {
-        /// Words that must all occur. `!word` must not, `~word` is fuzzy, `/pattern` is a regex.
+        /// Words that must all occur. `!word` must not, `~word` is fuzzy, `/pattern` is a regex,
+        /// and `field=value` is exact.
         #[serde(default)] filter: String,
         #[serde(default)] order: AlertOrder,
         #[serde(default)] reverse: bool,
@@ -29,6 +39,8 @@ requests! {
         /// An alert id. If it matches but lies outside the window, the window moves to it.
         around: Option<i64>,
     } -> Page<Alert>, Viewer;
+    /// For up to 500 alerts, by id.
+    Outlooks { alerts: Vec<i64> } -> Vec<Outlook>, Viewer;
     NotEvaluated { #[serde(default)] window: Window } -> Vec<super::NotEvaluated>, Viewer;
     /// Each of these three acts on all unresolved alerts of the instance; `None` clears.
     Assign { target: Target, owner: Option<String> } -> Vec<Alert>, Dispatcher;
@@ -132,6 +144,8 @@ requests! {
     } -> Vec<SkillChange>, Operator;
     /// The newest version, unless one is named.
     Publish { skill: String, version: Option<String> } -> SkillChange, Operator;
+    /// What `Publish` would change or, with `back`, `Rollback`.
+    ReleasePreview { skill: String, version: Option<String>, #[serde(default)] back: bool } -> super::ReleasePreview, Viewer;
     Retire { skill: String } -> SkillChange, Operator;
     /// To the version published before the current one, unless one is named.
     Rollback { skill: String, version: Option<String> } -> SkillChange, Operator;

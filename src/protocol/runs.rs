@@ -154,6 +154,29 @@ impl RunRecord {
     pub fn target(&self) -> Target {
         Target::new(&self.object_type, &self.key)
     }
+
+    pub fn receipt(&self) -> Option<String> {
+        receipt(&self.result, &self.inputs.clone().into()).filter(|_| self.outcome.is_done())
+    }
+}
+
+impl CallRecord {
+    pub fn receipt(&self) -> Option<String> {
+        receipt(&self.reply, &self.body).filter(|_| self.state == CallState::Accepted)
+    }
+}
+
+/// The number that a backend gave an action: a value that is named like one, and that is not an
+/// echo of the request.
+fn receipt(reply: &Value, request: &Value) -> Option<String> {
+    const ENDINGS: [&str; 6] = ["number", "reference", "ticket", "_no", "_id", "_ref"];
+    let is_echo = |value| request.as_object().is_some_and(|sent| sent.values().any(|v| v == value));
+    let fields = reply.as_object()?.iter().filter(|(_, value)| value.is_string() || value.is_u64());
+    let fields = fields.filter(|(_, value)| !is_echo(*value));
+    let fields: Vec<_> =
+        fields.map(|(name, own)| (format!("_{name}").to_lowercase(), own)).collect();
+    let named = |ending: &&str| fields.iter().find(|(name, _)| name.ends_with(ending));
+    ENDINGS.iter().find_map(named).map(|(_, value)| super::text_of(value))
 }
 
 named_enum! {

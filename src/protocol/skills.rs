@@ -72,3 +72,13 @@ pub struct SkillChange {
     pub bound: Bound,
     pub warnings: Vec<String>,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct ReleasePreview {
+    /// The version that new runs would use.
+    pub version: String,
+    /// From the current version, as a unified diff.
+    pub difference: String,
+    /// The runs that wait for an approval which could then no longer be given.
+    pub voided: Vec<super::RunRecord>,
+}

@@ -34,6 +34,9 @@ pub struct Status {
     pub spent_today: Amount,
     #[serde(default)]
     pub budgets: Vec<BudgetStatus>,
+    /// Backends whose latest call failed, within the last day.
+    #[serde(default)]
+    pub failing: Vec<super::BackendHealth>,
     /// Runs on record.
     pub runs: i64,
     pub not_evaluated: i64,

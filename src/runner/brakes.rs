@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::Runner;
+use super::{Runner, health};
 use crate::alert::doubt::{self, Doubt};
 use crate::config::AutoLimits;
 use crate::graph;
 use crate::protocol::{Reason, Time};
-use crate::store::{self, FOREVER, Row, Store, Tx, Via, audit, sql};
+use crate::store::{self, FOREVER, Store, Tx, Via, audit, sql};
 use crate::words::{Text, tr};
 use crate::workspace::Workspace;
 
@@ -163,25 +163,11 @@ pub fn is_about_the_request(status: Option<i64>) -> bool {
 
 /// After the cooldown one more call is tried; if that fails too, the cooldown starts again.
 async fn failing(workspace: &Workspace) -> Result<Vec<String>> {
-    let limits = &workspace.config.auto;
-    let latest = Time::now().0 + Time::SLACK;
-    let recent = sql!(
-        "SELECT DISTINCT backend FROM calls
-          WHERE at > $1 AND at < $2 AND state IN ('refused', 'unknown')",
-        Time::now().before(limits.cooldown),
-        latest
-    );
-    let is_failure = |row: &Row| {
-        let state: String = row.get("state")?;
-        Ok(state == "unknown" || (state == "refused" && !is_about_the_request(row.get("status")?)))
-    };
+    let (store, limits) = (&workspace.store, &workspace.config.auto);
     let mut failing = Vec::new();
-    for backend in recent.column::<String>(&workspace.store).await? {
-        let last = "SELECT state, status FROM calls WHERE backend = $1 AND state <> 'sending'
-                       AND at < $3 ORDER BY at DESC, id DESC LIMIT $2";
-        let last = sql!(last, &backend, i64::from(limits.failures), latest);
-        let failures = last.map(&workspace.store, is_failure).await?;
-        if failures.into_iter().filter(|failed| *failed).count() >= limits.failures as usize {
+    for backend in health::troubled_since(store, Time::now().before(limits.cooldown)).await? {
+        let calls = health::latest(store, &backend, limits.failures.into()).await?;
+        if calls.iter().filter(|call| call.has_failed).count() >= limits.failures as usize {
             failing.push(backend);
         }
     }

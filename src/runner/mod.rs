@@ -6,6 +6,7 @@ pub mod calls;
 mod claim;
 mod decisions;
 mod ending;
+pub mod health;
 mod journal;
 mod line;
 mod load;

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::door::{Refusal, Visit};
 use crate::protocol::{Notice, ask};
 
-const PING_EVERY: Duration = Duration::from_secs(10);
+const PING_EVERY: Duration = Duration::from_secs(1);
 /// A burst of commits costs one look at the log this often.
 const LOOK_AT_MOST_EVERY: Duration = Duration::from_millis(25);
 

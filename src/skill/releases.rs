@@ -71,13 +71,17 @@ impl Registry {
     }
 
     /// The version named, or else a waiting draft, or else the current version of a retired skill.
-    pub async fn publish(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
+    pub async fn to_publish(&self, name: &str, version: Option<&str>) -> Result<Entry> {
         let named = self.require(name, version).await?;
         let drafts = versions()
             .and_equal("s.id", Some(&named.id))
             .push("AND v.number > s.current AND v.was_published = 0 ORDER BY v.number");
         let draft = drafts.map(&self.store, entry).await?.pop().filter(|_| version.is_none());
-        self.release(&draft.unwrap_or(named), "publish", actor).await
+        Ok(draft.unwrap_or(named))
+    }
+
+    pub async fn publish(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
+        self.release(&self.to_publish(name, version).await?, "publish", actor).await
     }
 
     pub async fn rollback(
@@ -86,6 +90,10 @@ impl Registry {
         version: Option<&str>,
         actor: &str,
     ) -> Result<Release> {
+        self.release(&self.to_roll_back_to(name, version).await?, "rollback", actor).await
+    }
+
+    pub async fn to_roll_back_to(&self, name: &str, version: Option<&str>) -> Result<Entry> {
         let mut wanted = self.require(name, version).await?;
         if version.is_none() {
             let replaced = sql!(
@@ -105,7 +113,7 @@ impl Registry {
                 version = wanted.version
             ));
         }
-        self.release(&wanted, "rollback", actor).await
+        Ok(wanted)
     }
 
     pub async fn retire(&self, name: &str, actor: &str) -> Result<Release> {

@@ -34,6 +34,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0006_ledger.sql"),
     include_str!("migrations/0007_follow.sql"),
     include_str!("migrations/0008_money.sql"),
+    include_str!("migrations/0009_notes.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

@@ -145,16 +145,22 @@ pub fn spreadsheet<const N: usize>(
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
+/// The one among `known` that `name` is probably a misspelling of.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    let best = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    best.filter(|best| likeness(best) > 0.85)
+}
+
 /// The remedy for a name that is not among the `known` ones.
 pub fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Text {
     const LISTED: usize = 12;
     let known: Vec<&str> = known.into_iter().collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.85 => text!("did you mean `{nearest}`?", nearest),
-        Some(_) if known.len() <= LISTED => text!("use one of: {names}", names = known.join(", ")),
-        Some(_) => text!("use one of: {names}", names = (known[..LISTED].join(", ") + ", …")),
-        None => text!("none is defined"),
+    match nearest(name, known.iter().copied()) {
+        Some(nearest) => text!("did you mean `{nearest}`?", nearest),
+        None if known.is_empty() => text!("none is defined"),
+        None if known.len() <= LISTED => text!("use one of: {names}", names = known.join(", ")),
+        None => text!("use one of: {names}", names = (known[..LISTED].join(", ") + ", …")),
     }
 }
 

@@ -49,9 +49,10 @@ fn the_impact_preview_names_the_alerts_that_change_route() {
     let workspace = Workspace::demo();
     let report = workspace.row("bind --where true supplier_expedite standard_replenish --dry-run");
     assert_eq!(
-        fields(&report, "change matched impact.0.key impact.0.from impact.0.to impact.1"),
-        "null 5 MAT-001 substitute_swap standard_replenish null"
+        fields(&report, "change matched impact.0.key impact.0.from impact.0.to"),
+        "null 5 MAT-001 substitute_swap standard_replenish"
     );
+    assert_eq!(report["impact"].as_array().unwrap().len(), 1);
     assert_eq!(workspace.fields("status", "source_changed"), ["false"]);
 }
 

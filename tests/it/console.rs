@@ -15,9 +15,9 @@ fn a_newcomer_handles_and_rebinds_by_the_hints_and_gets_the_terminal_back() {
     terminal.sees("MOCK").sees("enter handle").sees("b bindings").sees("two-minute tour");
     assert!(terminal.screen().alternate_screen() && terminal.screen().bracketed_paste());
 
-    terminal.send("j\r").sees("POST /supplier/expedite").sees("y send").send("y").sees("✓ explain");
+    terminal.send("j\r").sees("POST /supplier/expedite").sees("y send").send("y").sees("So: EXP-");
     terminal
-        .send("b")
+        .send("Gb")
         .sees("tab complete")
         .send("stan\t")
         .sees("+ standard_replenish")
@@ -33,7 +33,7 @@ fn a_newcomer_handles_and_rebinds_by_the_hints_and_gets_the_terminal_back() {
         .send("\r")
         .sees("Already handled")
         .send("y")
-        .sees(r#""qty": 90"#)
+        .sees("PO-MAT-002")
         .sees("Calls 2")
         .send("q");
 
@@ -56,7 +56,7 @@ fn it_follows_other_processes() {
     workspace.ok("bind MAT-003 supplier_expedite");
     terminal.sees("source has changed");
     workspace.ok("build");
-    terminal.sees("✗ supplier_expedite");
+    terminal.sees("– supplier_expedite");
 }
 
 #[test]
@@ -102,10 +102,10 @@ fn northwind_gives_two_orders_from_eighteen_alerts() {
         .send("R")
         .sees("snapshot 3")
         .send("1A")
-        .sees("Handle alerts: 18")
+        .sees("Handle alerts: 2")
         .sees("2 to send")
         .send("y");
-    terminal.sees("18 of 18 done").sees("16 to look into").send("qq");
+    terminal.sees("2 of 2 done").send("qq");
     assert_eq!(terminal.ends(), 0);
     let mut bodies: Vec<_> =
         workspace.rows("calls").iter().map(|call| call["body"].clone()).collect();
@@ -136,7 +136,7 @@ fn the_locale_chooses_chinese_and_the_palette_switches_back() {
         &[("LANGUAGE", "zh_CN"), ("LC_ALL", "zh_CN.UTF-8")],
         SMALL,
     );
-    terminal.sees("待处理").send("\r").sees("y 发送").send("y").sees("✓ 解释");
+    terminal.sees("待处理").send("\r").sees("y 发送").send("y").sees("结论：");
     terminal.send(":language\r").sees("Candidates");
 }
 
@@ -149,14 +149,10 @@ fn the_tour_plays_itself_to_the_end() {
         &[],
         WIDE,
     );
+    terminal.sees(" 6  orders    0  twice    0  out of bounds    1  lost reply mended");
+    terminal.sees("streaming · connected").sees("● supplier_expedite").sees("Calls 6");
     terminal
-        .sees("with no refresh")
-        .sees("streaming · connected")
-        .sees("● supplier_expedite")
-        .sees("Calls 4")
-        .sees(r#""qty": 90"#);
-    terminal
-        .until("two alerts still resolved", |screen| screen.matches("✓ resolved").count() == 2)
+        .until("four alerts still resolved", |screen| screen.matches("✓ resolved").count() == 4)
         .send("q");
     assert_eq!(terminal.ends(), 0);
 }
@@ -182,9 +178,13 @@ fn the_offered_tour_says_each_key_to_press() {
         .send("R");
     terminal
         .sees("The route has changed")
+        .send("\x7f")
+        .sees("Press R to take")
+        .sees("● supplier_expedite")
+        .sees("Calls 3")
         .send("\x14")
         .until("no tour", |screen| !screen.contains("ends the tour"));
-    terminal.send("t").sees("Run :reset first");
+    terminal.send("t").sees("Start the tour again").send("y").sees("Three alerts, three routes");
 }
 
 #[test]
@@ -206,14 +206,24 @@ fn the_tour_ends_streaming_and_leaves_the_workspace_in_batch() {
             .for_each(|result| handle(&mut terminal, result));
         terminal.sees("UPDATE materials").send("t").sees("Press R to take").send("R");
         handle(&mut terminal, "This time the ERP");
-        terminal.sees("the mock delivers").send("t").sees("3 alerts resolved").send("t");
+        terminal
+            .sees("somebody insists")
+            .send("t")
+            .sees("got 0 new")
+            .sees("refused: not bound")
+            .send("t");
+        handle(&mut terminal, "has no choose");
+        handle(&mut terminal, "No reply came");
+        terminal.sees("for this part: 1.").send("t");
+        terminal.sees("the mock delivers").send("t").sees("5 alerts resolved").send("t");
         terminal
             .sees("Press S to switch")
-            .send("S")
+            .send("Sy")
             .sees("the stream is connected")
-            .sees("✗ standard_replenish")
+            .sees("– standard_replenish")
             .send("t");
-        terminal.sees("with no refresh").sees("● supplier_expedite").send(leave);
+        terminal.sees("with no refresh").sees("● supplier_expedite").send("t");
+        terminal.sees("own count").send(leave);
         if leave == "t" {
             terminal.sees("batch · snapshot").send("q");
         }
@@ -229,7 +239,7 @@ fn one_key_switches_to_streaming_and_back() {
     terminal
         .sees("batch · snapshot")
         .sees("R refresh")
-        .send("jS")
+        .send("jSy")
         .sees("streaming · connected")
         .sees("● supplier_expedite");
     workspace.sql_in(
@@ -241,7 +251,7 @@ fn one_key_switches_to_streaming_and_back() {
         .sees("· lag ")
         .until("no refresh hint", |screen| !screen.contains("R refresh"));
     terminal
-        .send("S")
+        .send("Sy")
         .sees("batch · snapshot")
         .send(":drop-slot\r")
         .sees("stops keeping its log")
@@ -267,7 +277,7 @@ fn the_plant_lives() {
         &[],
         WIDE,
     );
-    terminal.sees("MAT-").sees("✓ 200").send("H/resolved\r").sees("✓ resolved");
+    terminal.sees("AUTO").sees("✓ PO-").send("H/resolved\r").sees("✓ resolved");
     terminal.send("4/电容\r").sees("20 of 320").send("q");
     assert_eq!(terminal.ends(), 0);
 }

@@ -96,7 +96,7 @@
 "{snapshot}; the source has changed since, and `build` takes that in": "{snapshot}；此后数据源已变更，可用 `build` 读入"
 "{network}: {backends} backends, {policy} policy, {sync} sync": "{network}：后端 {backends}，策略 {policy}，同步 {sync}"
 "runs that wait on a person: {waiting}; alerts that need attention: {attention}; rows not evaluated: {not_evaluated}": "等待人工处置的运行：{waiting}；需要关注的告警：{attention}；未判定的行：{not_evaluated}"
-"budget {id}: {spent} of {limit} spent this {per}": "预算 {id}：本{per}已支出 {spent}，上限 {limit}"
+"budget {id}: {spent} spent of {limit} a {per}": "预算 {id}：本{per}已支出 {spent}，上限 {limit}"
 "the stream is connected": "变更流已连接"
 "the stream is connected; its last change took {lag} ms": "变更流已连接；最近一次变更延迟 {lag} 毫秒"
 "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).": "{table}：新增 {inserted} 行，更新 {updated} 行（其中 {unchanged} 行内容未变）。"

@@ -19,7 +19,5 @@
 "Stock is back, and {count} alerts resolved.": "库存已恢复，{count} 条告警解除。"
 "Follow the source": "跟踪数据源"
 "So far, each change waited for a refresh. Streaming takes it in as it commits.": "到目前为止，每次变更都要等待刷新。流式同步则在变更提交时立即接收。"
-"Press `{key}` to switch to streaming.": "按 `{key}` 切换到流式同步。"
 "The header says that the stream is connected. Next, the power module runs short again and is rebound. Watch Candidates:": "顶栏显示变更流已连接。接下来，电源模块再次短缺并被重新绑定。请留意候选技能："
 "the stream did not bring the change": "变更流没有带来这次变更"
-"The route changed with no refresh. The console is yours: `{bind}` edits bindings, `{help}` lists every key.": "没有刷新，路由就变了。现在交给你：`{bind}` 编辑绑定，`{help}` 列出所有按键。"

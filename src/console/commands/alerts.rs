@@ -1,13 +1,15 @@
 //! Handling, snoozing, assigning and arranging alerts.
 
+use std::collections::HashSet;
+
 use anyhow::anyhow;
 
 use super::marks::subject;
 use crate::console::action::Action;
 use crate::console::app::{App, Errand};
-use crate::console::dialogs::batch::Batch;
+use crate::console::dialogs::batch::{Batch, Item};
 use crate::console::dialogs::confirm::Confirm;
-use crate::console::dialogs::form::{Form, optional};
+use crate::console::dialogs::form::{Form, optional, required};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::preview::PreviewDialog;
 use crate::console::dialogs::reader::Reader;
@@ -52,10 +54,48 @@ impl App {
     }
 
     pub(super) fn handle_all(&mut self) {
-        self.prepare(ask::Workload { again: false }, |app, targets| match targets.is_empty() {
-            true => app.tell(Muted, tr!("No alert is open.")),
-            false => Batch::handle(app, targets),
+        self.prepare(ask::Workload { again: false }, |app, mut targets| {
+            if app.data.alerts.nav.filter.is_empty() {
+                return app.handle_open(targets);
+            }
+            app.prepare(app.alerts_in(Window::ALL), |app, page| {
+                let shown: HashSet<Target> = page.rows.iter().map(Alert::target).collect();
+                targets.retain(|target| shown.contains(target));
+                app.handle_open(targets);
+            });
         });
+    }
+
+    fn handle_open(&mut self, targets: Vec<Target>) {
+        if targets.is_empty() {
+            self.tell(Muted, tr!("No alert is open."));
+        } else {
+            Batch::handle(self, targets);
+        }
+    }
+
+    pub(super) fn toggle_following(&mut self) {
+        if self.followed_run.take().is_none() {
+            self.followed_run = Some(0);
+            self.tell(Accent, tr!("Following new runs. Moving the cursor ends that."));
+        }
+    }
+
+    pub(super) fn jump(&mut self) {
+        let form = Form::new(tr!("Jump to the alert of a key"), tr!("jump"), |app, values| {
+            let key = required(&values[0], tr!("Key"))?.to_owned();
+            let filter = if key.contains('"') { key.clone() } else { format!("key=\"{key}\"") };
+            let asked = ask::Alerts { filter, window: Window::first(1), ..app.arrangement.clone() };
+            Ok(Some(Errand::new(asked, move |app, mut page| match page.rows.pop() {
+                Some(alert) => {
+                    app.show(View::Alerts);
+                    app.spotlight = None;
+                    app.data.alerts.seek(alert);
+                }
+                None => app.tell(Warn, tr!("{key} has no unresolved alert", key)),
+            })))
+        });
+        form.field(tr!("Key"), "", "").open(self);
     }
 
     pub(super) fn snooze(&mut self, targets: Vec<Target>) {
@@ -111,7 +151,8 @@ impl App {
     {
         let title = title.to_owned();
         let [only] = targets else {
-            Batch::start(self, title, targets.to_vec(), move |target| request(target).into());
+            let item = |target: &Target| Item::new(target.clone(), request(target.clone()));
+            Batch::start(self, title, targets.iter().map(item).collect());
             return None;
         };
         Some(Errand::new(request(only.clone()), move |app, _| {
@@ -128,11 +169,12 @@ impl App {
 
     pub(super) fn choose_order(&mut self) {
         let orders = [
+            (AlertOrder::Need, tr!("what needs a person first")),
             (AlertOrder::Severity, tr!("the most severe first")),
             (AlertOrder::Level, tr!("the emptiest gauge first")),
             (AlertOrder::Age, tr!("the oldest first")),
             (AlertOrder::Key, tr!("alphabetically")),
-            (AlertOrder::State, tr!("what needs a person first")),
+            (AlertOrder::State, tr!("waiting, then open, then handled")),
             (AlertOrder::Owner, tr!("alphabetically")),
         ];
         let entries = orders.map(|(order, detail)| {
@@ -200,7 +242,10 @@ impl App {
             "Open alerts are handled with no preview, within the limits of automatic dispatch."
         );
         body.extend(dispatch.auto.then(|| Plain.ink(consequence).into()));
-        self.open(Confirm::new(tr!("Resume automatic dispatch"), body, tr!("resume"), errand));
+        self.open(
+            Confirm::new(tr!("Resume automatic dispatch"), body, tr!("resume"), errand)
+                .by_key_alone(),
+        );
     }
 
     pub(super) fn dispatch_once(&mut self) {
@@ -211,11 +256,14 @@ impl App {
         let body = Plain.ink(tr!(
             "Open alerts are handled with no preview, within the limits of automatic dispatch."
         ));
-        self.open(Confirm::new(
-            tr!("Run one pass of automatic dispatch"),
-            vec![body.into()],
-            tr!("send"),
-            errand,
-        ));
+        self.open(
+            Confirm::new(
+                tr!("Run one pass of automatic dispatch"),
+                vec![body.into()],
+                tr!("send"),
+                errand,
+            )
+            .by_key_alone(),
+        );
     }
 }

@@ -9,11 +9,12 @@ use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::editor::{Editor, report_lines};
 use crate::console::dialogs::form::{Form, required};
 use crate::console::dialogs::menu::{Entry, Menu};
+use crate::console::dialogs::preview::PreviewDialog;
 use crate::console::dialogs::reader::Reader;
 use crate::console::look::theme::Tone::*;
-use crate::console::panes::candidates::candidate_lines;
+use crate::console::panes::candidates::{Traffic, diagram};
 use crate::protocol::{BindReport, Selection, ask};
-use crate::words::tr;
+use crate::words::{localized, tr};
 
 impl App {
     pub(super) fn edit_bindings(&mut self) {
@@ -23,9 +24,9 @@ impl App {
             [] => {}
             [only] => self.prepare(ask::Binding { target: only.clone() }, move |app, skills| {
                 let seen = vec![(subject.clone(), skills)];
-                Editor::open(app, subject, Selection::Keys(targets), Some(seen));
+                Editor::open(app, subject, Selection::Keys(targets), Some(seen), None);
             }),
-            _ => Editor::open(self, subject, Selection::Keys(targets), None),
+            _ => Editor::open(self, subject, Selection::Keys(targets), None, None),
         }
     }
 
@@ -51,7 +52,7 @@ impl App {
                     dry_run: true,
                 };
                 Ok(Some(Errand::new(trial, |app, _| {
-                    Editor::open(app, expression, selection, None)
+                    Editor::open(app, expression, selection, None, None)
                 })))
             },
         );
@@ -61,6 +62,10 @@ impl App {
     pub fn report_binding(&mut self, report: BindReport) {
         self.marks.clear();
         self.invalidate();
+        if let Some(refresh) = self.top_dialog::<PreviewDialog>().map(PreviewDialog::refresh) {
+            self.opening = Some(self.start(refresh));
+            return;
+        }
         let (count, key) = (report.rows.len(), self.settings.keymap.label(Action::Refresh));
         let news = match self.is_streaming() {
             true => tr!("Rows written to the source: {count}. The stream brings them in.", count),
@@ -80,7 +85,7 @@ impl App {
                 ask::Undo { change, reason: None, dry_run: false },
                 Self::report_binding,
             );
-            let body = report_lines(&report, usize::MAX);
+            let body = report_lines(&report, app.currency(), usize::MAX);
             app.open(Confirm::new(tr!("Undo change {change}", change), body, tr!("undo"), errand));
         });
     }
@@ -89,7 +94,7 @@ impl App {
         self.prepare(ask::Network {}, |app, network| {
             let entries =
                 network.object_types.into_iter().filter(|kind| kind.bindable).map(|kind| {
-                    Entry::new(kind.id.clone(), kind.name, move |app| {
+                    Entry::new(kind.id.clone(), localized(&kind.name).to_owned(), move |app| {
                         app.bound_type = Some(kind.id.clone());
                         app.marks.clear();
                         app.data.bindings.nav.rearrange(true);
@@ -115,7 +120,9 @@ impl App {
                             key = set.key,
                             snapshot = set.snapshot
                         );
-                        app.open(Reader::new(title, move |width| candidate_lines(&set, width)));
+                        let currency = app.currency().to_owned();
+                        let lines = move |width| diagram(&set, &Traffic::none(), &currency, width);
+                        app.open(Reader::new(title, lines));
                     },
                 )))
             },

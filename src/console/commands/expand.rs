@@ -103,6 +103,7 @@ fn run(run: RunRecord) -> Reader {
             [&run.skill, &run.version].map(|part| part.as_deref().unwrap_or_default()).join(" ");
         lines.extend(facts(
             [
+                (tr!("Action"), Plain, run.quote.in_full("").to_string()),
                 (tr!("Skill"), Skill, skill),
                 (tr!("Digest"), Muted, run.digest.clone().unwrap_or_default()),
                 (tr!("Snapshot"), Plain, run.snapshot.to_string()),

@@ -3,9 +3,12 @@
 mod alerts;
 mod attention;
 mod bindings;
+mod causes;
+mod copy;
 mod expand;
 mod marks;
 mod palette;
+mod reports;
 mod runs;
 mod skills;
 mod sync;
@@ -23,12 +26,20 @@ use attention::is_awaited;
 use marks::Marking;
 
 impl App {
+    /// Whether the person's role, and a read-only console, allow it.
+    pub fn may(&self, action: Action) -> bool {
+        let access = action.spec().access;
+        self.status().is_some_and(|status| status.role >= access.role())
+            && !(self.is_read_only() && matches!(access, Access::Handles | Access::Writes))
+    }
+
     pub fn unavailable(&self, action: Action) -> Option<String> {
         use Action::*;
         let spec = action.spec();
         let status = self.status();
         let is_refused = action.decision().is_some_and(|decision| {
-            !self.selected_run().is_some_and(|run| run.allowed.contains(&decision))
+            self.marks.is_empty()
+                && !self.selected_run().is_some_and(|run| run.allowed.contains(&decision))
         });
         let sends_many = action == Handle && !self.marks.is_empty();
         let needed = spec.access.role();
@@ -72,7 +83,7 @@ impl App {
             (Tour, _) if !self.offers_tour() => {
                 tr!("The tour needs the demo workspace: run `signalbox demo`.")
             }
-            (EndTour, _) if !self.tour.running => tr!("No tour is running."),
+            (EndTour | TourBack, _) if !self.tour.running => tr!("No tour is running."),
             _ => return None,
         };
         Some(reason)
@@ -90,7 +101,9 @@ impl App {
             OpenRuns if self.focus == Pane::Calls => !has_rows(Pane::Calls),
             Undo => !has_rows(Pane::History),
             Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide
-            | Versions | Publish | Retire | Rollback | Compare => !has_rows(self.view.list()),
+            | Versions | Publish | Retire | Rollback | Compare | Mend | Walk => {
+                !has_rows(self.view.list())
+            }
             _ => false,
         }
     }
@@ -100,6 +113,17 @@ impl App {
         if let Some(reason) = self.unavailable(action) {
             return self.tell(Tone::Warn, reason);
         }
+        let takes_marks = matches!(action, Handle | EditBindings | Snooze | Assign | Note | Decide)
+            || action.decision().is_some();
+        let is_filtered = self.data.nav(self.view.list()).is_some_and(|nav| !nav.filter.is_empty());
+        if takes_marks && is_filtered && !self.marks.is_empty() {
+            return self.ask_about_hidden_marks(action);
+        }
+        self.carry_out(action);
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        use Action::*;
         match action {
             Handle => self.handle(),
             HandleAll => self.handle_all(),
@@ -108,6 +132,11 @@ impl App {
             Assign => self.assign(),
             Note => self.note(),
             Ask => super::dialogs::ask::AskPane::open(self),
+            FollowRuns => self.toggle_following(),
+            Jump => self.jump(),
+            Mend => self.mend(),
+            Report => self.report(),
+            Handover => self.handover(),
             Sort => self.choose_order(),
             Reverse => self.rearrange_alerts(|alerts| alerts.reverse = !alerts.reverse),
             Group => self.choose_grouping(),
@@ -121,6 +150,11 @@ impl App {
             MarkAll => self.mark_many(Marking::All),
             InvertMarks => self.mark_many(Marking::Invert),
 
+            Decide | Approve | Reject | Retry | SettleDone | SettleNotDone
+                if !self.marks.is_empty() =>
+            {
+                self.decide_marked(action);
+            }
             Decide if self.offer_ways_out() => {}
             Decide | Approve | Reject | Retry | SettleDone | SettleNotDone => {
                 self.selected_run().cloned().into_iter().for_each(|run| self.decide(action, run));
@@ -136,6 +170,9 @@ impl App {
             Undo => self.undo(),
             ChooseType => self.choose_bound_type(),
             CandidatesAt => self.candidates_at(),
+
+            Walk => self.walk_from_selection(),
+            WalkOn => self.walk_on(),
 
             Versions | Publish | Retire | Rollback => self.change_skill(action),
             AddSkills => self.add_skills(),
@@ -153,7 +190,7 @@ impl App {
             Reset => self.reset(),
 
             ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork
-            | ShowSnapshots | ShowAudit => {
+            | ShowSnapshots | ShowAudit | ShowOverview => {
                 View::TABS
                     .iter()
                     .filter(|(_, opener)| *opener == action)
@@ -169,16 +206,18 @@ impl App {
             Previous => self.focus = neighbour(self.view.panes(), self.focus, -1),
             Zoom => self.zoomed = !self.zoomed,
             Back => self.back(),
-            Confirm | Choose | Decline | EditInputs | FollowCall => {}
+            Confirm | Choose | Decline | EditInputs | FollowCall | BindHere | RefreshHere
+            | DropLine | Again | Export => {}
 
             Filter => self.start_filter(),
+            Details => self.detailed = !self.detailed,
+            Copy => self.copy(),
+            Messages => self.show_messages(),
             Palette => self.open_palette(),
             Help => self.open_help(),
             Tour if self.tour.running => self.tour.nudges += 1,
-            Tour => {
-                (self.tour.running, self.tour.invited) = (true, true);
-                self.effects.push(Effect::StartGuide);
-            }
+            Tour => self.start_tour(),
+            TourBack => self.tour.steps_back += 1,
             EndTour => self.end_tour(),
             SwitchTheme => {
                 let scheme = &mut self.settings.theme.scheme;
@@ -204,6 +243,10 @@ impl App {
 
     pub fn show(&mut self, view: View) {
         if view != self.view {
+            let first_alert = self.data.alerts.selected().map(|alert| alert.target());
+            self.walk = super::walk::Walk::from(self.selected_target().or(first_alert));
+            self.spotlight = None;
+            self.followed_run = None;
             self.marks.clear();
             self.scroll.clear();
             (self.last_mark, self.zoomed) = (None, false);
@@ -234,7 +277,7 @@ impl App {
         }
         let filter = self.data.nav(self.focus).map_or("", |nav| &nav.filter);
         self.filter_input =
-            Some(Field::new(filter).placeholder(&tr!("words, !not, ~fuzzy, /regex")));
+            Some(Field::new(filter).placeholder(&tr!("words, field=value, !not, ~fuzzy, /regex")));
     }
 
     /// One layer for each press, the most recent kind first.
@@ -248,6 +291,8 @@ impl App {
             self.marks.clear();
         } else if self.data.nav(self.focus).is_some_and(|nav| !nav.filter.is_empty()) {
             self.set_filter(String::new());
+        } else if self.focus == Pane::Graph && !self.walk.trail.is_empty() {
+            self.walk.step_back();
         } else if self.zoomed {
             self.zoomed = false;
         } else if self.focus != self.view.list() {

@@ -1,21 +1,22 @@
 //! Decisions on runs that wait for a person.
 
+use std::collections::HashSet;
+
 use crate::console::action::Action;
 use crate::console::app::{App, Errand, RunScope};
+use crate::console::dialogs::batch::{Batch, Item};
 use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::form::{Form, optional};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::preview::PreviewDialog;
 use crate::console::dialogs::reader::Reader;
 use crate::console::look::text::gap;
+use crate::console::look::text::prefixed;
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, labels, markup, spans};
+use crate::console::look::{Line, labels, markup, names, spans};
 use crate::console::view::Pane;
-use crate::protocol::{Decision, Outcome, RunRecord, ask, short_digest};
+use crate::protocol::{Decision, Outcome, Reply, Request, RunRecord, Window, ask, short_digest};
 use crate::words::tr;
-
-/// From a run and a reason.
-type Request = fn(i64, Option<String>) -> Errand;
 
 /// The ledger says which of these a run allows.
 const DECISIONS: [(Action, Decision); 5] = [
@@ -34,13 +35,8 @@ impl Action {
 
 impl App {
     pub fn report_run(&mut self, run: RunRecord) {
-        self.announce(spans![
-            labels::outcome(run.outcome),
-            gap(2),
-            Plain.bold(&run.key),
-            gap(2),
-            Plain.ink(&run.reason)
-        ]);
+        let head = spans![labels::outcome(run.outcome), gap(2), Plain.bold(&run.key), gap(2)];
+        self.announce(prefixed(head, names::result(&run, self.currency())));
     }
 
     /// The run in the Trace pane, if it has not ended.
@@ -86,46 +82,110 @@ impl App {
     }
 
     pub(super) fn decide(&mut self, action: Action, record: RunRecord) {
-        if self.status().is_some_and(|status| status.role < action.spec().access.role()) {
+        if !self.may(action) {
             return self.perform(action);
         }
-        let run = record.run;
-        let title = format!("{} · {}", tr!("run {run}", run), record.key);
-        let (verb, decision): (String, Request) = match action {
-            Action::Approve => (tr!("approve"), |run, reason| {
-                Errand::new(ask::Approve { run, reason }, Self::report_run)
-            }),
-            Action::Reject => (tr!("reject"), |run, reason| {
-                Errand::new(ask::Reject { run, reason }, Self::report_run)
-            }),
-            Action::SettleDone => (tr!("it landed"), |run, reason| settlement(run, true, reason)),
-            Action::SettleNotDone => {
-                (tr!("it did not"), |run, reason| settlement(run, false, reason))
-            }
-            Action::Retry => return self.retry(title, record),
-            _ => return self.offer_decisions(title, record),
-        };
+        let title = format!("{} · {}", tr!("run {run}", run = record.run), record.key);
+        match action {
+            Action::Retry => self.retry(title, record),
+            Action::Decide => self.offer_decisions(title, record),
+            _ => self.ask_for_reason(action, title, record),
+        }
+    }
+
+    /// All but a rejection move money or may, so they then wait for the confirming key.
+    fn ask_for_reason(&mut self, action: Action, title: String, record: RunRecord) {
         let title = format!("{} · {title}", (action.spec().summary)());
-        let form =
-            Form::new(title, verb, move |_, values| Ok(Some(decision(run, optional(&values[0])))));
-        let mut intro = summary(&record);
+        let mut intro = self.summary(&record);
         if action == Action::Approve && self.status().is_some_and(|status| status.source_changed) {
             let key = self.settings.keymap.label(Action::Refresh);
             let caution =
                 tr!("The source has changed since the snapshot. {key} takes that in.", key);
             intro.push(Warn.bold(caution).into());
         }
+        let body = intro.clone();
+        let verb = if action == Action::Reject { tr!("reject") } else { tr!("go on") };
+        let form = Form::new(title.clone(), verb, move |app, values| {
+            let errand = errand(request(action, record.run, optional(&values[0])));
+            if action == Action::Reject {
+                return Ok(Some(errand));
+            }
+            app.open(
+                Confirm::new(title.clone(), body.clone(), label(action), errand).by_key_alone(),
+            );
+            Ok(None)
+        });
         form.intro(intro).field(tr!("Reason"), "", &tr!("why, for the history")).open(self);
     }
 
+    fn offered(&self, runs: &[RunRecord]) -> Vec<Action> {
+        let is_allowed = |decision| runs.iter().any(|run| run.allowed.contains(decision));
+        let offered = DECISIONS.iter().filter(|(action, own)| is_allowed(own) && self.may(*action));
+        offered.map(|(action, _)| *action).collect()
+    }
+
     fn offer_decisions(&mut self, title: String, record: RunRecord) {
-        let offered = |decision: &Decision| DECISIONS.iter().find(|(_, own)| own == decision);
-        let entries = record.allowed.iter().filter_map(offered).map(|&(action, _)| {
-            let (spec, record) = (action.spec(), record.clone());
-            let label = spec.hint.map(|hint| hint()).unwrap_or_default();
-            Entry::new(label, (spec.summary)(), move |app| app.decide(action, record.clone()))
+        let entry = |action: Action| {
+            let record = record.clone();
+            Entry::new(label(action), (action.spec().summary)(), move |app| {
+                app.decide(action, record.clone())
+            })
+        };
+        let entries: Vec<Entry> =
+            self.offered(std::slice::from_ref(&record)).into_iter().map(entry).collect();
+        if entries.is_empty() {
+            return self.tell(Warn, tr!("Somebody else must decide on this run."));
+        }
+        self.open(Menu::new(title, entries).intro(self.summary(&record)));
+    }
+
+    pub(super) fn decide_marked(&mut self, action: Action) {
+        self.prepare(ask::Queue { window: Window::ALL }, move |app, rows| {
+            let marked = rows.into_iter().filter(|row| app.marks.contains(&row.target()));
+            let runs: Vec<RunRecord> = marked.filter_map(|row| row.run).collect();
+            let offered = app.offered(&runs);
+            if offered.contains(&action) {
+                return app.confirm_for_all(action, &runs);
+            }
+            let entry = |action: Action| {
+                let runs = runs.clone();
+                Entry::new(label(action), (action.spec().summary)(), move |app| {
+                    app.confirm_for_all(action, &runs)
+                })
+            };
+            let mut entries: Vec<Entry> = offered.into_iter().map(entry).collect();
+            let snooze = |app: &mut Self| app.snooze(app.targets());
+            entries.push(Entry::new(tr!("snooze"), tr!("Snooze for a while, or wake"), snooze));
+            app.open(Menu::new(tr!("{count} marked", count = app.marks.len()), entries));
         });
-        self.open(Menu::new(title, entries.collect()).intro(summary(&record)));
+    }
+
+    fn confirm_for_all(&mut self, action: Action, runs: &[RunRecord]) {
+        let is_allowed =
+            |run: &&RunRecord| action.decision().is_some_and(|own| run.allowed.contains(&own));
+        // What is decided for one line of a call in doubt goes for all its lines.
+        let mut calls = HashSet::new();
+        let is_new = |run: &&RunRecord| run.outcome != Outcome::Unknown || calls.insert(run.action);
+        let item = |run: &RunRecord| Item::deciding(run, request(action, run.run, None));
+        let items = runs.iter().filter(is_allowed).filter(is_new).map(item).collect();
+        Batch::confirm(self, (action.spec().summary)(), items);
+    }
+
+    /// What is at stake: the part, the amount, and whether it is real.
+    fn summary(&self, run: &RunRecord) -> Vec<Line> {
+        let action = Plain.bold(names::summary(&run.quote));
+        let terms = Warn.bold(run.quote.terms(self.currency()));
+        let mut lines = vec![
+            spans![labels::backends(self.is_mock()), gap(1), action, gap(2), terms],
+            Line::default(),
+            spans![labels::outcome(run.outcome), gap(2), Plain.ink(&run.reason)],
+        ];
+        if run.lines > 1 && run.outcome == Outcome::Unknown {
+            let shared = tr!("This goes for all {count} lines of its call.", count = run.lines);
+            lines.push(Warn.ink(shared).into());
+        }
+        lines.push(markup::facts(&run.inputs, &[]));
+        lines
     }
 
     fn retry(&mut self, title: String, record: RunRecord) {
@@ -151,28 +211,33 @@ impl App {
             }
             _ => return PreviewDialog::retry(self, record),
         };
-        let mut body = summary(&record);
+        let mut body = self.summary(&record);
         body.extend([Line::default(), Warn.ink(caution).into()]);
-        let resend = Errand::new(
-            ask::Retry { files: Vec::new(), run: record.run, set: Vec::new() },
-            Self::report_run,
-        );
-        self.open(Confirm::new(title, body, tr!("retry"), resend));
+        let resend = errand(request(Action::Retry, record.run, None));
+        self.open(Confirm::new(title, body, tr!("retry"), resend).by_key_alone());
     }
 }
 
-fn settlement(run: i64, done: bool, reason: Option<String>) -> Errand {
-    Errand::new(ask::Settle { run, done, reason }, App::report_run)
+fn label(action: Action) -> String {
+    action.spec().hint.map(|hint| hint()).unwrap_or_default()
 }
 
-fn summary(run: &RunRecord) -> Vec<Line> {
-    vec![
-        spans![
-            labels::outcome(run.outcome),
-            gap(2),
-            Skill.bold(run.skill.as_deref().unwrap_or_default())
-        ],
-        Plain.ink(&run.reason).into(),
-        markup::json(&run.inputs.clone().into()),
-    ]
+fn request(action: Action, run: i64, reason: Option<String>) -> Request {
+    match action {
+        Action::Approve => ask::Approve { run, reason }.into(),
+        Action::Reject => ask::Reject { run, reason }.into(),
+        Action::Retry => ask::Retry { run, files: Vec::new(), set: Vec::new() }.into(),
+        _ => ask::Settle { run, done: action == Action::SettleDone, reason }.into(),
+    }
+}
+
+fn errand(request: Request) -> Errand {
+    let report = |app: &mut App, reply| {
+        if let Reply::Approve(run) | Reply::Reject(run) | Reply::Retry(run) | Reply::Settle(run) =
+            reply
+        {
+            app.report_run(*run);
+        }
+    };
+    Errand { request, then: Box::new(report) }
 }

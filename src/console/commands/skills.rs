@@ -8,9 +8,11 @@ use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::reader::Reader;
 use crate::console::look::text::{gap, hang};
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, figures, labels, spans};
-use crate::protocol::{SkillChange, SkillDetail, ask};
+use crate::console::look::{Line, figures, labels, markup, spans};
+use crate::protocol::{ReleasePreview, SkillChange, SkillDetail, ask};
 use crate::words::tr;
+
+const MOST_DIFFERING_LINES: usize = 1000;
 
 impl App {
     pub(super) fn change_skill(&mut self, action: Action) {
@@ -45,46 +47,41 @@ impl App {
         detail: SkillDetail,
         chosen: Option<String>,
     ) {
-        let skill = detail.skill;
+        let skill = detail.skill.clone();
         let report = |app: &mut Self, change| app.report_skills(vec![change]);
-        let (verb, question, errand) = match action {
-            Action::Publish => {
-                let version =
-                    chosen.or(detail.versions.first().map(|newest| newest.version.clone()));
-                let question = tr!(
-                    "New runs will use version {version}.",
-                    version = version.as_deref().unwrap_or_default()
-                );
-                (
-                    tr!("publish"),
-                    question,
-                    Errand::new(ask::Publish { skill: skill.clone(), version }, report),
-                )
-            }
-            Action::Retire => {
-                let question = tr!("It will be excluded wherever it is bound.");
-                (tr!("retire"), question, Errand::new(ask::Retire { skill: skill.clone() }, report))
-            }
-            _ => {
-                let question = match &chosen {
-                    Some(version) => tr!("New runs will use version {version}.", version),
-                    None => {
-                        tr!("New runs will use the version that was published before this one.")
-                    }
-                };
-                (
-                    tr!("roll back"),
-                    question,
-                    Errand::new(ask::Rollback { skill: skill.clone(), version: chosen }, report),
-                )
-            }
-        };
-        let bound = tr!("Bound to it: {count}", count = detail.bound.count);
-        let keys =
-            detail.bound.keys.iter().take(8).map(String::as_str).collect::<Vec<_>>().join(", ");
-        let body =
-            vec![Plain.ink(question).into(), spans![Warn.ink(bound), gap(2), Muted.ink(keys)]];
-        self.open(Confirm::new(format!("{skill} · {verb}"), body, verb, errand));
+        let keys: Vec<&str> = detail.bound.keys.iter().take(8).map(String::as_str).collect();
+        let count = detail.bound.count;
+        let bound = spans![
+            Warn.ink(tr!("Bound to it: {count}", count)),
+            gap(2),
+            Muted.ink(keys.join(", "))
+        ];
+        if action == Action::Retire {
+            let body =
+                vec![Plain.ink(tr!("It will be excluded wherever it is bound.")).into(), bound];
+            let (title, verb) = (format!("{skill} · {}", tr!("retire")), tr!("retire"));
+            return self.open(Confirm::new(
+                title,
+                body,
+                verb,
+                Errand::new(ask::Retire { skill }, report),
+            ));
+        }
+        let back = action == Action::Rollback;
+        let newest = detail.versions.first().filter(|_| !back).map(|own| own.version.clone());
+        let asked = ask::ReleasePreview { skill: skill.clone(), version: chosen.or(newest), back };
+        self.prepare(asked, move |app, preview| {
+            let verb = if back { tr!("roll back") } else { tr!("publish") };
+            let title = format!("{skill} · {verb}");
+            let body = release_lines(&preview, bound, app.currency());
+            let version = Some(preview.version);
+            let errand = if back {
+                Errand::new(ask::Rollback { skill, version }, report)
+            } else {
+                Errand::new(ask::Publish { skill, version }, report)
+            };
+            app.open(Confirm::new(title, body, verb, errand));
+        });
     }
 
     pub(super) fn add_skills(&mut self) {
@@ -122,4 +119,27 @@ fn change_line(change: &SkillChange) -> Line {
     let unchanged = if change.changed { String::new() } else { tr!("Nothing had to change.") };
     let name = Skill.bold(format!("{} {}", change.skill, change.version));
     spans![labels::skill_state(change.state), gap(2), name, gap(2), Muted.ink(unchanged)]
+}
+
+fn release_lines(preview: &ReleasePreview, bound: Line, currency: &str) -> Vec<Line> {
+    let version = &preview.version;
+    let mut lines =
+        vec![Plain.ink(tr!("New runs will use version {version}.", version)).into(), bound];
+    if let count @ 1.. = preview.voided.len() {
+        lines.push(Bad.bold(tr!("Waiting approvals that this voids: {count}", count)).into());
+    }
+    for run in preview.voided.iter().take(8) {
+        lines.push(spans![
+            gap(2),
+            Plain.bold(&run.key),
+            gap(2),
+            Plain.ink(run.quote.in_full(currency))
+        ]);
+    }
+    lines.push(Line::default());
+    if preview.difference.is_empty() {
+        lines.push(Muted.ink(tr!("Its files are those of the current version.")).into());
+    }
+    lines.extend(markup::difference(&preview.difference).into_iter().take(MOST_DIFFERING_LINES));
+    lines
 }

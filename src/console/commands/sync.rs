@@ -13,19 +13,21 @@ impl App {
     }
 
     pub(super) fn switch_sync(&mut self) {
-        self.start(Errand::new(
-            ask::SwitchSync { streaming: !self.is_streaming() },
-            |app, mode| {
-                app.invalidate();
-                let key = app.settings.keymap.label(Action::Refresh);
-                let news = match mode {
-                    SyncMode::Batch => tr!("Batch: changes in the source wait for {key}.", key),
-                    SyncMode::Streaming | SyncMode::Kafka => {
-                        tr!("Streaming: changes in the source arrive by themselves.")
-                    }
-                };
-                app.tell(Good, news);
-            },
+        let streaming = !self.is_streaming();
+        let key = self.settings.keymap.label(Action::Refresh);
+        let effect = if streaming {
+            tr!("Streaming: changes in the source arrive by themselves.")
+        } else {
+            tr!("Batch: changes in the source wait for {key}.", key)
+        };
+        let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
+        let body = body.map(|line| Plain.ink(line).into()).into();
+        let errand = Errand::new(ask::SwitchSync { streaming }, |app, _| app.tell(Good, effect));
+        self.open(Confirm::new(
+            tr!("Switch between batch and streaming"),
+            body,
+            tr!("switch"),
+            errand,
         ));
     }
 

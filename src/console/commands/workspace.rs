@@ -12,6 +12,7 @@ use crate::console::dialogs::reader::Reader;
 use crate::console::event::Effect;
 use crate::console::look::theme::Tone::*;
 use crate::console::reveal::Reveal;
+use crate::console::spotlight::Points;
 use crate::console::view::View;
 use crate::protocol::{BuildReport, DecimalMark, ImportReport, ask};
 use crate::words::tr;
@@ -216,6 +217,19 @@ impl App {
         form.field(tr!("Keep"), "100", "").open(self);
     }
 
+    /// After a reset, as nothing that was selected or shown exists any longer.
+    pub fn start_afresh(&mut self) {
+        self.show(View::Alerts);
+        self.marks.clear();
+        self.reveal = Reveal::default();
+        self.points = Points::default();
+        self.spotlight = None;
+        self.compared_snapshot = None;
+        self.skill_version = None;
+        self.data.candidates.clear();
+        self.invalidate();
+    }
+
     pub(super) fn reset(&mut self) {
         let phrase = RESET_PHRASE;
         let form = Form::new(
@@ -225,10 +239,7 @@ impl App {
                 ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
                 Ok(Some(Errand::new(ask::Reset {}, |app, _| {
                     app.end_tour();
-                    app.show(View::Alerts);
-                    app.marks.clear();
-                    (app.reveal, app.compared_snapshot, app.skill_version) =
-                        (Reveal::default(), None, None);
+                    app.start_afresh();
                     app.tell(Good, tr!("The workspace is back to its seed data."));
                 })))
             },

@@ -15,18 +15,24 @@ pub struct Confirm {
     verb: String,
     errand: Option<Errand>,
     on_verb: bool,
+    has_buttons: bool,
 }
 
 impl Confirm {
     pub fn new(title: String, body: Vec<Line>, verb: String, errand: Errand) -> Self {
-        Self { title, body, verb, errand: Some(errand), on_verb: false }
+        Self { title, body, verb, errand: Some(errand), on_verb: false, has_buttons: true }
+    }
+
+    /// For what moves money, or cannot be undone: no run of `tab` and `enter` confirms it.
+    pub fn by_key_alone(self) -> Self {
+        Self { has_buttons: false, ..self }
     }
 }
 
 impl Dialog for Confirm {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
         match action {
-            Action::Next | Action::Previous => {
+            Action::Next | Action::Previous if self.has_buttons => {
                 self.on_verb = !self.on_verb;
                 Flow::Stay
             }
@@ -49,11 +55,11 @@ impl Dialog for Confirm {
             false => Tone::Muted.ink(format!(" {text} ")),
         };
         let cancel = button(&tr!("cancel"), Tone::Accent, !self.on_verb);
-        sheet.blank();
-        sheet.lines.push(fit_right(
-            spans![cancel, gap(2), button(&self.verb, Tone::Warn, self.on_verb)],
-            width,
-        ));
+        if self.has_buttons {
+            sheet.blank();
+            let buttons = spans![cancel, gap(2), button(&self.verb, Tone::Warn, self.on_verb)];
+            sheet.lines.push(fit_right(buttons, width));
+        }
         sheet.hints = vec![
             Hint::of(app, Action::Confirm, self.verb.clone()),
             Hint::of(app, Action::Back, tr!("cancel")),

@@ -16,7 +16,7 @@ use crate::console::look::text::{
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
 use crate::protocol::{BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask};
-use crate::words::{suggest, tr};
+use crate::words::{localized, suggest, tr};
 
 const SUGGESTIONS: usize = 4;
 /// In bytes, which is three letters or one Chinese character.
@@ -46,7 +46,14 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn open(app: &mut App, subject: String, selection: Selection, seen: Option<Seen>) {
+    /// Without a `proposal`, it starts with the skills that were `seen`.
+    pub fn open(
+        app: &mut App,
+        subject: String,
+        selection: Selection,
+        seen: Option<Seen>,
+        proposal: Option<Vec<String>>,
+    ) {
         let object_type = match &selection {
             Selection::Keys(targets) => {
                 targets.first().and_then(|target| target.object_type.clone())
@@ -57,12 +64,8 @@ impl Editor {
             registry.sort_by_key(|skill| {
                 (skill.object_type != object_type, skill.state != SkillState::Published)
             });
-            let bound = seen
-                .iter()
-                .flatten()
-                .next()
-                .map(|(_, skills)| skills.join(" "))
-                .unwrap_or_default();
+            let bound = proposal.or_else(|| Some(seen.as_ref()?.first()?.1.clone()));
+            let bound = bound.unwrap_or_default().join(" ");
             let mut editor = Self {
                 ticket: app.ticket(),
                 title: tr!("Bindings of {subject}", subject),
@@ -254,7 +257,7 @@ impl Editor {
             vec![
                 Skill.ink(&skill.skill).into(),
                 state.into_iter().collect(),
-                Muted.ink(&skill.description).into(),
+                Muted.ink(localized(&skill.description)).into(),
             ]
         });
         let columns = [column(""), column(""), column("").elastic(8).optional(1)];
@@ -267,7 +270,7 @@ impl Editor {
         lines
     }
 
-    fn verdict_lines(&self, width: usize) -> Vec<Line> {
+    fn verdict_lines(&self, currency: &str, width: usize) -> Vec<Line> {
         let problem = |text: &str| labelled(&tr!("Problem"), Bad.ink(format!("✗ {text}")), width);
         let (_, partial) = self.split();
         match (self.names().iter().find(|name| !self.is_known(name)), self.current_verdict()) {
@@ -282,7 +285,7 @@ impl Editor {
                 let advice = suggest(name, self.registry.iter().map(|skill| skill.skill.as_str()));
                 problem(&tr!("no skill is named `{name}`; {advice}", name, advice))
             }
-            (None, Some(Ok(report))) => report_lines(report, width),
+            (None, Some(Ok(report))) => report_lines(report, currency, width),
             (None, Some(Err(error))) => problem(error),
             (None, None) => labelled(&tr!("Change"), Muted.ink(tr!("Working…")), width),
         }
@@ -294,7 +297,7 @@ fn is_separator(letter: char) -> bool {
 }
 
 /// The diff of a binding change, and the alerts that it reroutes.
-pub fn report_lines(report: &BindReport, width: usize) -> Vec<Line> {
+pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Line> {
     let inner = width.saturating_sub(LABEL_WIDTH);
     if report.rows.is_empty() {
         return labelled(
@@ -337,6 +340,11 @@ pub fn report_lines(report: &BindReport, width: usize) -> Vec<Line> {
     }));
     impact.extend(more(report.impact.len(), CHANGES_SHOWN));
     lines.extend(beside(label(&tr!("Impact")), impact));
+    let BindReport { before, after, .. } = report;
+    if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
+        let (before, after) = (Muted.ink(before.terms(currency)), Warn.bold(after.terms(currency)));
+        lines.extend(labelled(&tr!("Spend"), spans![before, Muted.ink(" → "), after], width));
+    }
     lines.extend(
         report
             .warnings
@@ -382,7 +390,7 @@ impl Dialog for Editor {
         84
     }
 
-    fn sheet(&self, _app: &App, width: usize, _height: usize) -> Sheet<'_> {
+    fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
         let mut sheet = Sheet::new(&self.title, Accent);
         let indent = LABEL_WIDTH - 2;
         sheet.input(field_label(&tr!("Skills"), LABEL_WIDTH - 3, &self.skills), &self.skills);
@@ -396,7 +404,7 @@ impl Dialog for Editor {
         sheet.blank();
         sheet.input(field_label(&tr!("Reason"), LABEL_WIDTH - 3, &self.reason), &self.reason);
         sheet.blank();
-        sheet.lines.extend(self.verdict_lines(width));
+        sheet.lines.extend(self.verdict_lines(app.currency(), width));
         sheet.steady_height = Some(20);
         sheet.hints = match self.skills.has_focus() {
             true => vec![

@@ -6,6 +6,7 @@ pub mod confirm;
 pub mod editor;
 pub mod field;
 pub mod form;
+mod inputs;
 pub mod menu;
 pub mod plan;
 pub mod preview;

@@ -4,7 +4,8 @@ use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::chrome::Hint;
-use crate::console::look::text::{beside, fit, gap, paragraphs, wrap};
+use crate::console::look::graph::{Graph, NodeId, Track};
+use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
 use crate::protocol::{Finding, NodeState, Plan, PlanNode, short_digest};
@@ -29,7 +30,9 @@ impl Dialog for PlanView {
         let mut sheet =
             Sheet::new(format!("{} · {}", tr!("Plan"), tr!("run {run}", run = self.run)), Accent);
         sheet.lines = match (app.data.plan.get(), &app.data.plan.fetch.error) {
-            (Some(Some(plan)), _) => graph(plan, width),
+            (Some(Some(plan)), _) => {
+                [graph(plan, width), account(plan, app.detailed, width)].concat()
+            }
             (Some(None), _) => {
                 paragraphs(Muted, &tr!("This run has no plan, or its plan has not started."), width)
             }
@@ -42,41 +45,50 @@ impl Dialog for PlanView {
     }
 }
 
+/// Each node has a row of its own, one column past the last node that it waits for.
 fn graph(plan: &Plan, width: usize) -> Vec<Line> {
+    let mut graph = Graph::default();
+    let mut placed: Vec<(String, usize, NodeId)> = Vec::new();
+    for (row, node) in plan.nodes.iter().enumerate() {
+        let earlier = placed.iter().filter(|(name, ..)| node.spec.after.contains(name));
+        let earlier: Vec<_> = earlier.cloned().collect();
+        let column = earlier.iter().map(|(_, column, _)| column + 1).max().unwrap_or(0);
+        let (tone, mark, _) = look_of(node.state);
+        let id = graph.node(column, row, tone.bold(format!("{mark} {}", node.spec.node)));
+        let is_reached = !matches!(node.state, NodeState::Pending | NodeState::Skipped);
+        for (.., before) in earlier {
+            graph.link(before, id, if is_reached { Track::Live(tone) } else { Track::Dark });
+        }
+        placed.push((node.spec.node.clone(), column, id));
+    }
+    graph.lines(width)
+}
+
+fn account(plan: &Plan, detailed: bool, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
-    for (node, (lead, below)) in plan.nodes.iter().zip(plan.lanes()) {
+    for node in &plan.nodes {
         let (spec, (tone, mark, state)) = (&node.spec, look_of(node.state));
         let skill = Skill.ink(format!("{} {}", spec.skill, spec.version));
-        lines.push(spans![
-            Faint.ink(lead),
-            tone.bold(mark),
-            gap(1),
-            Plain.bold(&spec.node),
-            gap(2),
-            skill,
-            gap(2),
-            tone.ink(state)
-        ]);
-        let room = width.saturating_sub(below.chars().count() + LABEL_WIDTH).max(10);
-        for (label, fact) in facts(plan, node) {
-            let labelled = beside(fit(Muted.ink(label), LABEL_WIDTH), wrap(fact, room));
-            lines.extend(
-                labelled
-                    .into_iter()
-                    .map(|line| crate::console::look::text::prefixed(Faint.ink(&below), line)),
-            );
+        let name = Plain.bold(&spec.node);
+        lines.push(Line::default());
+        lines.push(spans![tone.bold(mark), gap(1), name, gap(2), skill, gap(2), tone.ink(state)]);
+        let room = width.saturating_sub(2 + LABEL_WIDTH).max(10);
+        for (label, fact) in facts(plan, node, detailed) {
+            let label = prefixed(gap(2), fit(Muted.ink(label), LABEL_WIDTH));
+            lines.extend(beside(label, wrap(fact, room)));
         }
     }
     lines
 }
 
-fn facts(plan: &Plan, node: &PlanNode) -> Vec<(String, Line)> {
+fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     let mut facts = vec![(tr!("why"), Plain.ink(&node.why).into())];
     facts.extend(
-        (!node.saw.inputs.is_empty())
-            .then(|| (tr!("saw"), markup::json(&node.saw.inputs.clone().into()))),
+        (!node.saw.inputs.is_empty()).then(|| (tr!("saw"), markup::facts(&node.saw.inputs, &[]))),
     );
-    let digest = |digest: &str| Muted.ink(format!(" {}", short_digest(digest)));
+    let digest = |digest: &str| {
+        if detailed { Muted.ink(format!(" {}", short_digest(digest))) } else { gap(0) }
+    };
     let seen = node.saw.artifacts.iter().map(|(name, found)| {
         spans![Plain.ink(format!("{name} ← {}", found.producer)), digest(&found.digest)]
     });

@@ -1,16 +1,16 @@
 //! The exact call for one instance, before it is sent.
 
+mod sheet;
+
+use super::editor::Editor;
 use super::form::Form;
+use super::inputs::inputs_form;
 use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::{App, Errand};
-use crate::console::chrome::Hint;
 use crate::console::event::Ticket;
-use crate::console::look::text::{LABEL_WIDTH, abridge, beside, gap, hang, label, labelled, wrap};
-use crate::console::look::theme::Tone::{self, *};
-use crate::console::look::{Line, figures, labels, markup, spans};
-use crate::protocol::{InputValue, Outcome, Preview, RunRecord, ask, text_of};
-use crate::words::tr;
+use crate::protocol::{InputValue, Outcome, Preview, RunRecord, Selection, ask};
+use crate::words::{nearest, tr};
 
 pub struct PreviewDialog {
     ticket: Ticket,
@@ -20,6 +20,8 @@ pub struct PreviewDialog {
     alerted: bool,
     /// The run that this is a retry of.
     retried: Option<i64>,
+    /// Among the skills that could be bound, the one picked.
+    remedy: usize,
 }
 
 impl PreviewDialog {
@@ -43,7 +45,7 @@ impl PreviewDialog {
     fn load(app: &mut App, asked: ask::Preview, alerted: bool, retried: Option<i64>) {
         app.prepare(asked.clone(), move |app, preview| {
             let ticket = app.ticket();
-            let dialog = Self { ticket, asked, preview, alerted, retried };
+            let dialog = Self { ticket, asked, preview, alerted, retried, remedy: 0 };
             // Keys typed before the warning was on screen are no answer to it.
             if dialog.rival().is_some() {
                 app.typed_ahead.clear();
@@ -91,7 +93,40 @@ impl PreviewDialog {
         })
     }
 
-    fn pick(&self, by: isize, app: &mut App) {
+    /// Where nothing qualifies: the skills that would, a misspelt one's likely meaning first.
+    fn remedies(&self) -> Vec<&str> {
+        let set = &self.preview.candidates;
+        let misses =
+            set.near_misses.iter().filter(|own| own.would_qualify && set.candidates.is_empty());
+        let mut skills: Vec<&str> = misses.map(|own| own.skill.as_str()).collect();
+        let meant = set.excluded.iter().find_map(|own| nearest(&own.skill, skills.iter().copied()));
+        skills.sort_by_key(|skill| Some(*skill) != meant);
+        skills
+    }
+
+    fn can_bind(&self, app: &App) -> bool {
+        self.preview.candidates.candidates.is_empty() && app.may(Action::BindHere)
+    }
+
+    fn bind(&self, app: &mut App) {
+        let target = self.asked.target.clone();
+        let proposal = self.remedies().get(self.remedy).map(|skill| vec![(*skill).to_owned()]);
+        Editor::open(app, target.key.clone(), Selection::Keys(vec![target]), None, proposal);
+    }
+
+    /// Takes a new snapshot, and works the call out again from it.
+    pub fn refresh(&self) -> Errand {
+        let (ticket, asked) = (self.ticket, ask::Preview { skill: None, ..self.asked.clone() });
+        Errand::new(ask::Build {}, move |app, _| {
+            // Nobody has seen the new call, so no key that is already typed can be its answer.
+            app.typed_ahead.clear();
+            app.opening = Some(app.start(Self::revision(ticket, asked)));
+        })
+    }
+
+    fn pick(&mut self, by: isize, app: &mut App) {
+        let remedies = self.remedies().len().max(1) as isize;
+        self.remedy = (self.remedy as isize + by).rem_euclid(remedies) as usize;
         let candidates = &self.preview.candidates.candidates;
         if candidates.len() > 1 {
             let current = candidates
@@ -124,7 +159,7 @@ impl PreviewDialog {
         let after = self.preview.earlier.as_ref().map(|earlier| earlier.run);
         let expect = self.preview.fingerprint.clone();
         let run = ask::Run {
-            target,
+            target: target.clone(),
             again: after.is_some(),
             skill,
             set,
@@ -134,59 +169,7 @@ impl PreviewDialog {
             dry_run: false,
         };
         app.start(Errand::new(run, App::report_run));
-    }
-
-    fn skills(&self, width: usize) -> Vec<Line> {
-        let set = &self.preview.candidates;
-        let mut lines = Vec::new();
-        for candidate in &set.candidates {
-            if Some(&candidate.skill) == self.preview.skill.as_ref() {
-                lines.push(spans![
-                    Good.ink("● "),
-                    Skill.bold(&candidate.skill),
-                    gap(1),
-                    Muted.ink(&candidate.version)
-                ]);
-                let height = if width > 70 { 2 } else { 1 };
-                lines.extend(beside(
-                    gap(2),
-                    abridge(
-                        Muted.ink(&candidate.description).into(),
-                        width.saturating_sub(2),
-                        height,
-                    ),
-                ));
-            } else {
-                lines.push(spans![Muted.ink("○ "), Plain.ink(&candidate.skill)]);
-            }
-        }
-        for excluded in &set.excluded {
-            lines.extend(hang(
-                Bad.ink("✗ "),
-                spans![Plain.ink(&excluded.skill), gap(2), Muted.ink(&excluded.reason)],
-                width,
-            ));
-        }
-        lines
-    }
-
-    fn hints(&self, app: &App) -> Vec<Hint> {
-        let verb = match self.preview.outcome {
-            Outcome::NeedsApproval => tr!("ask for approval"),
-            _ if self.rival().is_some() => tr!("send again"),
-            _ => tr!("send"),
-        };
-        let hints = [
-            (self.can_send() && !app.is_read_only(), Action::Confirm, verb),
-            (!self.editable().is_empty(), Action::EditInputs, tr!("edit inputs")),
-            (self.preview.candidates.candidates.len() > 1, Action::Next, tr!("next candidate")),
-            (true, Action::Back, tr!("cancel")),
-        ];
-        hints
-            .into_iter()
-            .filter(|(shown, ..)| *shown)
-            .map(|(_, action, label)| Hint::of(app, action, label))
-            .collect()
+        app.move_on_from(target);
     }
 }
 
@@ -199,6 +182,8 @@ impl Dialog for PreviewDialog {
             }
             Action::Next => self.pick(1, app),
             Action::Previous => self.pick(-1, app),
+            Action::BindHere if self.can_bind(app) => self.bind(app),
+            Action::RefreshHere if app.may(action) => app.opening = Some(app.start(self.refresh())),
             Action::EditInputs => self.form().into_iter().for_each(|form| form.open(app)),
             _ => return Flow::Pass,
         }
@@ -206,151 +191,10 @@ impl Dialog for PreviewDialog {
     }
 
     fn width(&self) -> u16 {
-        100
+        92
     }
 
     fn sheet(&self, app: &App, width: usize, _height: usize) -> Sheet<'_> {
-        let preview = &self.preview;
-        let tone = match preview.outcome {
-            Outcome::Previewed if self.rival().is_none() => Accent,
-            Outcome::Blocked => Bad,
-            _ => Warn,
-        };
-        let title = tr!(
-            "Handle {key} · {name}",
-            key = preview.candidates.key,
-            name = preview.candidates.name
-        );
-        let mut sheet = Sheet::new(title, tone);
-        let inner = width.saturating_sub(LABEL_WIDTH);
-        if let Some(earlier) = self.rival() {
-            sheet.lines.extend(hang(
-                Warn.bold("! "),
-                Warn.ink(earlier_warning(earlier, app)),
-                width,
-            ));
-        }
-        for warning in &preview.warnings {
-            sheet.lines.extend(hang(Warn.bold("! "), Warn.ink(warning), width));
-        }
-        if preview.outcome != Outcome::Previewed {
-            sheet.lines.extend(hang(
-                spans![labels::outcome(preview.outcome), gap(2)],
-                Plain.ink(&preview.reason),
-                width,
-            ));
-        }
-        if preview.by_model && self.can_send() {
-            let caveat = tr!(
-                "The model decides. If it proposes another call than this, that one waits for approval."
-            );
-            sheet.lines.extend(wrap(Muted.ink(caveat), width));
-        }
-        if app.is_read_only() {
-            sheet.lines.push(Warn.ink(tr!("This console is read-only.")).into());
-        }
-        let mut section = |name: String, lines: Vec<Line>| {
-            if !lines.is_empty() && !sheet.lines.is_empty() {
-                sheet.blank();
-            }
-            sheet.lines.extend(beside(label(&name), lines));
-        };
-        section(tr!("Skill"), self.skills(inner));
-        if let Some(call) = &preview.call {
-            let badge = labels::backends(app.status().is_some_and(|status| status.mock));
-            let request = Plain.bold(format!("{} {}", call.method, call.path));
-            let arrow = if call.backend.is_empty() { "" } else { " → " };
-            let mut lines = wrap(
-                spans![request, Muted.ink(arrow), Data.ink(&call.backend), gap(2), badge],
-                inner,
-            );
-            lines.extend(markup::json_block(&call.body, inner));
-            section(tr!("Call"), lines);
-        }
-        section(
-            tr!("Editable"),
-            self.editable().iter().flat_map(|input| input_line(input, inner)).collect(),
-        );
-        section(
-            tr!("Arithmetic"),
-            preview
-                .arithmetic
-                .iter()
-                .flat_map(|line| markup::working(&line.to_string(), inner))
-                .collect(),
-        );
-        sheet.hints = self.hints(app);
-        sheet
+        sheet::sheet(self, app, width)
     }
-}
-
-fn earlier_warning(earlier: &RunRecord, app: &App) -> String {
-    let (run, actor) = (earlier.run, &earlier.actor);
-    let age = figures::age(app.now.since(earlier.started_at));
-    if earlier.outcome.is_fine() {
-        tr!(
-            "Already handled by {actor}, {age} ago (run {run}). Sending again is a second action.",
-            actor,
-            age,
-            run
-        )
-    } else {
-        tr!(
-            "Run {run} has this in hand: {outcome}.",
-            run,
-            outcome = labels::outcome(earlier.outcome).content
-        )
-    }
-}
-
-fn input_line(input: &InputValue, width: usize) -> Vec<Line> {
-    let value: (Tone, String) =
-        if input.value.is_null() { (Bad, tr!("missing")) } else { (Warn, text_of(&input.value)) };
-    let line = spans![
-        Data.ink(&input.name),
-        Muted.ink(" = "),
-        value.0.bold(value.1),
-        gap(3),
-        Muted.ink(limits(input))
-    ];
-    wrap(line, width)
-}
-
-fn limits(input: &InputValue) -> String {
-    match (&input.min, &input.max) {
-        _ if !input.choices.is_empty() => {
-            input.choices.iter().map(text_of).collect::<Vec<_>>().join(" | ")
-        }
-        (Some(min), Some(max)) => format!("{}, {min} – {max}", input.kind),
-        (Some(min), None) => format!("{}, ≥ {min}", input.kind),
-        (None, Some(max)) => format!("{}, ≤ {max}", input.kind),
-        (None, None) => input.kind.clone(),
-    }
-}
-
-/// Only what the person changes is set, so the rest is still computed. A blank gives an input back.
-fn inputs_form(
-    title: String,
-    verb: String,
-    inputs: Vec<InputValue>,
-    already_set: Vec<(String, String)>,
-    errand: impl Fn(Vec<(String, String)>) -> Errand + 'static,
-) -> Form {
-    let shown = inputs.clone();
-    let form = Form::new(title, verb, move |_, values| {
-        let is_set = |(input, value): &(&InputValue, &String)| {
-            let earlier = already_set.iter().any(|(name, _)| *name == input.name);
-            !value.is_empty() && (earlier || **value != text_of(&input.value))
-        };
-        let set = inputs
-            .iter()
-            .zip(values)
-            .filter(is_set)
-            .map(|(input, value)| (input.name.clone(), value.clone()));
-        Ok(Some(errand(set.collect())))
-    });
-    shown.iter().fold(form, |form, input| {
-        let limits = labelled(&input.name, Muted.ink(limits(input)), usize::MAX);
-        form.intro(limits).field(input.name.clone(), &text_of(&input.value), "")
-    })
 }

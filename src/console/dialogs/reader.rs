@@ -1,9 +1,11 @@
 //! Something to read in full.
 
+use super::form::{Form, required};
 use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::{App, RunScope};
 use crate::console::chrome::Hint;
+use crate::console::event::Effect;
 use crate::console::look::Line;
 use crate::console::look::text::paragraphs;
 use crate::console::look::theme::Tone;
@@ -15,12 +17,21 @@ pub struct Reader {
     width: u16,
     lines: Box<dyn Fn(usize) -> Vec<Line>>,
     run: Option<i64>,
+    /// A name to propose for its file, and the content.
+    export: Option<(String, String)>,
 }
 
 impl Reader {
     /// `lines` lays the content out for a width.
     pub fn new(title: String, lines: impl Fn(usize) -> Vec<Line> + 'static) -> Self {
-        Self { title, tone: Tone::Accent, width: 96, lines: Box::new(lines), run: None }
+        Self {
+            title,
+            tone: Tone::Accent,
+            width: 96,
+            lines: Box::new(lines),
+            run: None,
+            export: None,
+        }
     }
 
     pub fn text(title: String, tone: Tone, text: String) -> Self {
@@ -31,6 +42,10 @@ impl Reader {
         }
     }
 
+    pub fn exported_as(self, file: String, content: String) -> Self {
+        Self { export: Some((file, content)), ..self }
+    }
+
     pub fn leading_to(self, run: i64) -> Self {
         Self { run: Some(run), ..self }
     }
@@ -38,6 +53,15 @@ impl Reader {
 
 impl Dialog for Reader {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
+        if let (Action::Export, Some((file, content))) = (action, self.export.clone()) {
+            let form = Form::new(self.title.clone(), tr!("export"), move |app, values| {
+                let path = required(&values[0], tr!("File"))?.into();
+                app.effects.push(Effect::Save(path, content.clone()));
+                Ok(None)
+            });
+            form.field(tr!("File"), &file, "").open(app);
+            return Flow::Stay;
+        }
         match (action, self.run) {
             (Action::FollowCall, Some(run)) => app.show_runs(RunScope::One(run)),
             (Action::Choose, _) => {}
@@ -56,6 +80,9 @@ impl Dialog for Reader {
         sheet.hints.extend(
             self.run.map(|run| Hint::of(app, Action::FollowCall, tr!("go to run {run}", run))),
         );
+        sheet
+            .hints
+            .extend(self.export.as_ref().map(|_| Hint::of(app, Action::Export, tr!("export"))));
         sheet.hints.push(Hint::of(app, Action::Back, tr!("close")));
         sheet
     }

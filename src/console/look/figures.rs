@@ -23,25 +23,23 @@ pub fn bar(share: f64, width: usize, tone: Tone) -> Line {
 /// Nothing where either number is missing: a missing number is not zero.
 pub fn gauge(level: Option<&Number>, threshold: Option<&Number>, width: usize, tone: Tone) -> Line {
     match (level.and_then(Number::as_f64), threshold.and_then(Number::as_f64)) {
+        (Some(..=0.0), Some(_)) => tone.bold(format!("✗{}", "╍".repeat(width - 1))).into(),
         (Some(level), Some(threshold)) if threshold > 0.0 => bar(level / threshold, width, tone),
         _ => Line::default(),
     }
 }
 
-/// From the lowest level to the highest: the gauge tells how much, and this which way.
-pub fn sparkline(trend: &[Number], width: usize) -> String {
-    const BARS: [char; 6] = ['▁', '▂', '▃', '▄', '▅', '▆'];
+/// On the gauge's scale, from zero to the threshold, so that rows can be compared.
+pub fn sparkline(trend: &[Number], threshold: Option<&Number>, width: usize) -> String {
+    const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
     let latest: Vec<f64> =
         trend[trend.len().saturating_sub(width)..].iter().filter_map(Number::as_f64).collect();
-    if latest.len() < 2 {
-        return String::new();
-    }
-    let low = latest.iter().copied().fold(f64::MAX, f64::min);
-    let span = (latest.iter().copied().fold(low, f64::max) - low).max(f64::MIN_POSITIVE);
+    let full = threshold.and_then(Number::as_f64).filter(|full| *full > 0.0);
+    let Some(full) = full.filter(|_| latest.len() > 1) else { return String::new() };
     let top = BARS.len() - 1;
     latest
         .iter()
-        .map(|level| BARS[(((level - low) / span * top as f64).round() as usize).min(top)])
+        .map(|level| BARS[((level / full * top as f64).round() as usize).min(top)])
         .collect()
 }
 
@@ -63,4 +61,12 @@ pub fn age(span: Duration) -> String {
 /// The time of day, with the date unless it is today.
 pub fn clock(at: Time, now: Time) -> String {
     at.local(if at.local("%F") == now.local("%F") { "%H:%M:%S" } else { "%m-%d %H:%M" })
+}
+
+#[test]
+fn trends_share_one_scale() {
+    let trend = |level: i32, threshold: i32| {
+        sparkline(&[level.into(), level.into()], Some(&threshold.into()), 8)
+    };
+    assert_eq!([trend(197, 380), trend(0, 60), trend(60, 60)], ["▄▄", "▁▁", "▇▇"]);
 }

@@ -3,7 +3,7 @@
 use super::Span;
 use super::theme::Tone::{self, *};
 use crate::protocol::{
-    AlertOrder, Attention, Outcome, Severity, SkillState, Stage, Step, StepStatus,
+    Alert, AlertOrder, Attention, Outcome, Severity, SkillState, Stage, Step, StepStatus,
 };
 use crate::words::tr;
 
@@ -41,6 +41,31 @@ pub fn attention(attention: Attention) -> Span {
         Attention::Repeating => tr!("repeating"),
     };
     Bad.bold(format!("! {word}"))
+}
+
+/// Its attention, if it has any, or else its stage.
+pub fn standing(alert: &Alert) -> Span {
+    alert.attention.map_or_else(|| stage(alert.stage), attention)
+}
+
+/// The engine filters by English names, so a translated label becomes the field that it stands for.
+pub fn for_the_engine(filter: &str) -> String {
+    let word = |label: Span| label.content.chars().skip(2).collect::<String>();
+    let stages = Stage::ALL.iter().map(|own| (word(stage(Some(*own))), format!("stage={own}")));
+    let needs =
+        Attention::ALL.iter().map(|own| (word(attention(*own)), format!("attention={own}")));
+    let grades = Severity::ALL.iter().map(|own| (severity(*own).1, format!("severity={own}")));
+    let resolved = (word(stage(None)), "state=resolved".to_owned());
+    let known: Vec<_> = stages.chain(needs).chain(grades).chain([resolved]).collect();
+    let term = |term: &str| {
+        let typed = term.rsplit(['=', '!']).next().unwrap_or(term);
+        match known.iter().find(|(label, _)| label == typed && !label.is_ascii()) {
+            Some((_, field)) if term.starts_with('!') => format!("!{field}"),
+            Some((_, field)) => field.clone(),
+            None => term.to_owned(),
+        }
+    };
+    filter.split(' ').map(term).collect::<Vec<_>>().join(" ")
 }
 
 pub fn outcome_tone(outcome: Outcome) -> Tone {
@@ -118,6 +143,7 @@ pub fn order(order: AlertOrder) -> String {
         AlertOrder::Key => tr!("key"),
         AlertOrder::State => tr!("state"),
         AlertOrder::Owner => tr!("owner"),
+        AlertOrder::Need => tr!("need"),
     }
 }
 

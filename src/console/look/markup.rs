@@ -80,6 +80,18 @@ pub fn facts(fields: &Fields, except: &[&str]) -> Line {
     join(shown.map(|(name, text)| spans![Muted.ink(format!("{name}=")), Muted.bold(text)]), &gap(2))
 }
 
+/// A unified diff, without its line numbers.
+pub fn difference(text: &str) -> Vec<Line> {
+    let line = |line: &str| match line.chars().next() {
+        _ if line.starts_with("--- ") || line.starts_with("@@") => None,
+        _ if line.starts_with("+++ ") => Some(Data.bold(&line[4..])),
+        Some('+') => Some(Good.ink(line)),
+        Some('-') => Some(Bad.ink(line)),
+        _ => Some(Muted.ink(line)),
+    };
+    text.lines().filter_map(line).map(Line::from).collect()
+}
+
 pub fn yaml(source: &str, width: usize) -> Vec<Line> {
     let line = |line: &str| {
         let text = line.trim_start();

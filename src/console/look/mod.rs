@@ -1,9 +1,12 @@
 //! How things look: colours, text fitted to cells, tables and small figures. It knows no state.
 
+pub mod chart;
 pub mod figures;
+pub mod graph;
 pub mod labels;
 pub mod markdown;
 pub mod markup;
+pub mod names;
 pub mod table;
 pub mod text;
 pub mod theme;

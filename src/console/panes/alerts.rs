@@ -1,35 +1,60 @@
 //! The list of alerts.
 
+use std::time::Duration;
+
+use indexmap::IndexSet;
+
 use super::{Context, Panel, Table, cells, list_rows};
 use crate::console::action::Action;
 use crate::console::look::table::column;
-use crate::console::look::text::{gap, heading, join, prefixed};
+use crate::console::look::text::{fit, gap, heading, join, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, spans};
+use crate::console::view::{ALERTS_WIDTH, Regions};
 use crate::protocol::{Alert, AlertState};
-use crate::words::tr;
+use crate::words::{localized, tr};
 
 const TREND_WIDTH: usize = 8;
+const NAME_WIDTH: usize = 10;
+/// How long an alert that has just arrived is marked so.
+const NEW_FOR: Duration = Duration::from_secs(60);
 
 pub fn alerts(context: Context) -> Panel {
     let app = context.app;
-    let columns = [
+    let outlooks = app.data.outlooks.get().into_iter().flatten();
+    let titles: IndexSet<&String> =
+        outlooks.flat_map(|own| &own.columns).map(|(title, _)| title).collect();
+    let mut name_width = NAME_WIDTH;
+    if !Regions::is_side_by_side(app) && !app.zoomed {
+        name_width += usize::from(context.area.width.saturating_sub(ALERTS_WIDTH));
+    }
+    let mut columns = vec![
         column(""),
         column(tr!("KEY")),
-        column(tr!("NAME")).elastic(12).optional(2),
-        column(tr!("RULE")).optional(7),
-        column("").optional(3),
+        column(tr!("NAME")).elastic(name_width).optional(2),
+        column(tr!("RULE")).optional(9),
+        column("").optional(6),
         column(tr!("LEVEL")).right().optional(1),
-        column(tr!("TREND")).right().optional(6),
-        column(tr!("AGE")).right().optional(4),
-        column(tr!("OWNER")).optional(5),
-        column(tr!("STAGE")),
+        column(tr!("TREND")).right().optional(7),
     ];
+    columns
+        .extend(titles.iter().map(|own| column(localized(own).to_uppercase()).right().optional(5)));
+    columns.extend([
+        column(tr!("ROUTE")).elastic(9).optional(4),
+        column(tr!("AGE")).right().optional(8),
+        column(tr!("OWNER")).optional(3),
+        column(tr!("STAGE")),
+    ]);
     let first_rule = app.data.alerts.held().next().map(|(_, alert)| &alert.rule);
     let several_rules = app.data.alerts.held().any(|(_, alert)| Some(&alert.rule) != first_rule);
+    let cells = |alert: &Alert| {
+        let mut cells = row(context, alert, several_rules, &titles);
+        cells[2] = fit(cells[2].clone(), name_width.max(cells[2].width()));
+        cells
+    };
     let table = Table {
         columns: &columns,
-        cells: &|alert| row(context, alert, several_rules),
+        cells: &cells,
         is_marked: Some(&|alert| app.marks.contains(&alert.target())),
         empty: match app.is_streaming() {
             true => {
@@ -49,42 +74,56 @@ pub fn alerts(context: Context) -> Panel {
     panel
 }
 
-fn row(context: Context, alert: &Alert, with_rule: bool) -> Vec<Line> {
+fn row(context: Context, alert: &Alert, with_rule: bool, titles: &IndexSet<&String>) -> Vec<Line> {
+    let app = context.app;
+    let outlook = app.outlook(alert);
     let (tone, severity) = labels::severity(alert.severity);
     let is_quiet = matches!(alert.state, AlertState::Snoozed | AlertState::Resolved);
     let (tone, text) = if is_quiet { (Muted, Muted) } else { (tone, Plain) };
     // A resolved alert keeps the reading at which it last fired, which is no longer the level.
-    let reading = alert.level.as_ref().filter(|_| alert.state != AlertState::Resolved);
-    let gauge_width = if context.width > 100 { 16 } else { 10 };
-    let level = match (reading, &alert.threshold) {
-        (Some(level), Some(threshold)) => {
-            spans![text.ink(level.to_string()), Muted.ink(format!("/{threshold}"))]
-        }
-        (Some(level), None) => text.ink(level.to_string()).into(),
+    let (level, threshold, gauge_tone) = if alert.state == AlertState::Resolved {
+        let threshold = outlook.and_then(|own| own.threshold.as_ref());
+        (outlook.and_then(|own| own.level.as_ref()), threshold, Good)
+    } else {
+        (alert.level.as_ref(), alert.threshold.as_ref(), tone)
+    };
+    let reading = match (level, threshold) {
+        (Some(level), Some(full)) => spans![text.ink(level), Muted.ink(format!("/{full}"))],
+        (Some(level), None) => text.ink(level).into(),
         (None, _) => Line::default(),
     };
-    let state = match alert.snoozed_until.filter(|_| alert.state == AlertState::Snoozed) {
-        Some(until) => {
-            spans![
-                labels::stage(alert.stage),
-                gap(1),
-                Muted.ink(figures::age(until.since(context.app.now)))
-            ]
-        }
-        None => alert.attention.map_or(labels::stage(alert.stage), labels::attention).into(),
+    let mut stage = Line::from(labels::standing(alert));
+    if let Some(until) = alert.snoozed_until {
+        stage.spans.extend([gap(1), Muted.ink(figures::age(until.since(app.now)))]);
+    }
+    let route = match outlook.map(|own| (&own.receipt, &own.route)) {
+        Some((Some(receipt), _)) => Good.ink(receipt),
+        Some((None, Some(skill))) => Skill.ink(skill),
+        Some((None, None)) => Muted.ink("–"),
+        None => gap(1),
     };
-    cells![
+    let age = app.now.since(alert.opened_at);
+    let is_new = alert.opened_at > app.started_at && age < NEW_FOR && alert.run.is_none();
+    let mut cells = cells![
         tone.bold(severity),
         text.bold(&alert.key),
-        spans![text.ink(&alert.name), Warn.ink(if alert.note.is_some() { " ¶" } else { "" })],
+        spans![
+            Accent.bold(if is_new { "✦ " } else { "" }),
+            Warn.ink(if alert.note.is_some() { "¶ " } else { "" }),
+            text.ink(&alert.name)
+        ],
         Muted.ink(if with_rule { &alert.rule } else { "" }),
-        figures::gauge(reading, alert.threshold.as_ref(), gauge_width, tone),
-        level,
-        Muted.ink(figures::sparkline(&alert.trend, TREND_WIDTH)),
-        Muted.ink(figures::age(context.app.now.since(alert.opened_at))),
-        Data.ink(alert.owner.as_deref().unwrap_or_default()),
-        state,
-    ]
+        figures::gauge(level, threshold, if context.width > 110 { 12 } else { 6 }, gauge_tone),
+        reading,
+        Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), TREND_WIDTH)),
+    ];
+    for title in titles {
+        let own = outlook.and_then(|own| own.columns.iter().find(|(own, _)| own == *title));
+        cells.push(text.ink(own.map_or("", |(_, value)| value)).into());
+    }
+    let owner = Data.ink(alert.owner.as_deref().unwrap_or_default());
+    cells.extend(cells![route, Muted.ink(figures::age(age)), owner, stage]);
+    cells
 }
 
 fn insert_group_headings(context: Context, panel: &mut Panel) {

@@ -1,151 +1,247 @@
-//! The skills that may handle the selected instance, and its neighbourhood in the graph.
+//! The route of an instance as a track diagram: through its bound skills and the gate to a backend.
 
-use super::{Context, Panel};
-use crate::console::look::text::{abridge, clip, fit, gap, hang, heading, prefixed};
-use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, Span, markup, spans};
-use crate::console::view::View;
-use crate::protocol::{CandidateSet, Neighbour, Neighbourhood};
+use super::{Context, Panel, graph};
+use crate::console::action::Action;
+use crate::console::app::App;
+use crate::console::look::graph::{Graph, Track};
+use crate::console::look::text::{gap, hang, heading, prefixed, wrap};
+use crate::console::look::theme::Tone::{self, *};
+use crate::console::look::{Line, Span, labels, names};
+use crate::protocol::{Candidate, CandidateSet, NearMiss, Outcome, RunRecord, Stage, Step};
 use crate::words::tr;
 
-const NEIGHBOURS_PER_RELATION: usize = 12;
-/// Narrower than this, the graph shows names but no properties.
-const DETAILED_WIDTH: usize = 50;
+const SKILL: usize = 1;
+const GATE: usize = 2;
+const BACKEND: usize = 3;
+
+/// What is going on along the tracks.
+#[derive(Default)]
+pub struct Traffic {
+    /// The skill that a run took, and the run.
+    taken: Option<(String, RunRecord)>,
+    token: Option<f64>,
+    /// The skill that the points were set to before.
+    former: Option<String>,
+    is_flashing: bool,
+    /// That nothing qualifies is no trouble, as nothing is needed.
+    is_idle: bool,
+    shows_near_misses: bool,
+    /// Each branch gets a second line.
+    is_roomy: bool,
+}
+
+impl Traffic {
+    pub fn none() -> Self {
+        Self { shows_near_misses: true, is_roomy: true, ..Self::default() }
+    }
+
+    fn of(context: Context, set: &CandidateSet) -> Self {
+        let app = context.app;
+        let alert = app.selected_alert().filter(|alert| alert.key == set.key);
+        let is_open = alert.is_some_and(|own| own.stage == Some(Stage::ToAct));
+        let taken = taken(app, set).filter(|(_, run)| {
+            let has_switched = app.points.former.is_some() && run.snapshot < set.snapshot;
+            app.is_working() || !(is_open || has_switched)
+        });
+        let is_needed = |stage| !matches!(stage, Stage::Covered | Stage::Awaited);
+        let branches = set.candidates.len() + set.excluded.len() + 1;
+        Self {
+            token: taken.as_ref().and_then(|(_, run)| progress(app, run)),
+            taken,
+            former: app.points.former.clone(),
+            is_flashing: app.points.flashes_until.is_some(),
+            is_idle: !alert.is_some_and(|own| own.stage.is_some_and(is_needed)),
+            shows_near_misses: app.detailed || context.focused,
+            is_roomy: context.height() >= 2 * branches,
+        }
+    }
+}
+
+/// The traced run, if it is this instance's and chose a skill that the diagram can show.
+fn taken(app: &App, set: &CandidateSet) -> Option<(String, RunRecord)> {
+    let (asked, events) = app.data.trace.shown.as_ref()?;
+    let run = app.data.traced_run.get()?.iter().find(|own| own.run == asked.run)?;
+    let chosen = events.iter().rfind(|event| event.step == Step::Select);
+    let skill = run.skill.clone().or(chosen.map(|event| event.detail.to_string()))?;
+    let is_candidate = set.candidates.iter().any(|own| own.skill == skill);
+    let was_refused = run.outcome == Outcome::Blocked
+        && run.snapshot == set.snapshot
+        && set.near_misses.iter().any(|own| own.skill == skill);
+    (run.key == set.key && (is_candidate || was_refused)).then(|| (skill, run.clone()))
+}
+
+/// The token moves with the steps of the trace, and waits short of the backend for its answer.
+fn progress(app: &App, run: &RunRecord) -> Option<f64> {
+    const STEPS: usize = 8;
+    let steps = app.data.trace.get().map_or(STEPS, Vec::len);
+    let Some(due) = app.reveal.due else {
+        return (run.outcome == Outcome::Running)
+            .then(|| steps.min(STEPS - 1) as f64 / STEPS as f64);
+    };
+    let left = due.since(app.now).div_duration_f64(app.pace());
+    Some((app.reveal.shown as f64 - left) / steps.saturating_sub(1).max(1) as f64)
+}
 
 pub fn candidates(context: Context) -> Panel {
-    let (data, width) = (&context.app.data, context.width);
-    let Some(set) = data.candidates.get() else {
-        return Panel::vacant(context, &data.candidates.fetch, &tr!("Nothing is selected."));
+    let (app, width) = (context.app, context.width);
+    let Some(set) = app.data.candidates.get() else {
+        return Panel::vacant(context, &app.data.candidates.fetch, &tr!("Nothing is selected."));
     };
-    let mut lines = Vec::new();
-    let alert = data
-        .alerts
-        .selected()
-        .filter(|alert| context.app.view == View::Alerts && alert.key == set.key);
-    if let Some(note) = alert.and_then(|alert| alert.note.as_ref()) {
-        lines.extend(hang(Warn.ink("¶ "), Warn.ink(note), width));
-    }
-    lines.extend(candidate_lines(set, width));
-    if let Some(neighbourhood) =
-        data.neighbourhood.get().filter(|neighbourhood| neighbourhood.key == set.key)
-    {
-        if width >= DETAILED_WIDTH {
-            lines.push(Line::default());
+    let traffic = Traffic::of(context, set);
+    let mut lines = diagram(set, &traffic, app.currency(), width);
+    lines.extend(set.why.iter().flat_map(|why| hang(Skill.bold("▸ "), Plain.ink(why), width)));
+    if let Some(centre) = app.data.neighbourhood.get().filter(|own| own.key == set.key) {
+        let room = context.height().saturating_sub(lines.len() + 2);
+        if room > 0 && !centre.neighbours.is_empty() {
+            lines.extend([Line::default(), heading(&tr!("Graph"), width)]);
+            lines.extend(graph::surroundings(app, centre, width).into_iter().take(room));
         }
-        lines.push(heading(&tr!("Graph"), width));
-        lines.extend(graph(neighbourhood, width));
     }
-    let note = Muted.ink(tr!("snapshot {snapshot}", snapshot = set.snapshot)).into();
-    Panel { note, ..Panel::prose(&set.key, lines) }
+    let note = if traffic.is_flashing {
+        Warn.badge(tr!("route switched"))
+    } else {
+        Muted.ink(tr!("snapshot {snapshot}", snapshot = set.snapshot))
+    };
+    let mut panel = Panel { note: note.into(), ..Panel::prose(&set.key, lines) };
+    if !traffic.shows_near_misses && !set.near_misses.is_empty() {
+        let (count, key) = (set.near_misses.len(), context.key(Action::Details));
+        panel.position = Some(tr!("{count} not bound ({key})", count, key));
+    }
+    panel
 }
 
-pub fn candidate_lines(set: &CandidateSet, width: usize) -> Vec<Line> {
-    let mut lines = Vec::new();
-    if set.candidates.is_empty() {
-        let text = if set.excluded.is_empty() {
-            tr!("No skill is bound.")
-        } else {
-            tr!("No bound skill qualifies.")
+enum Branch<'s> {
+    Candidate(&'s Candidate),
+    /// Bound, but its requirements do not hold.
+    Excluded(&'s str, String),
+    Unbound(&'s NearMiss),
+}
+
+impl Branch<'_> {
+    fn skill(&self) -> &str {
+        match self {
+            Self::Candidate(candidate) => &candidate.skill,
+            Self::Excluded(skill, _) => skill,
+            Self::Unbound(miss) => &miss.skill,
+        }
+    }
+}
+
+pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usize) -> Vec<Line> {
+    let taken = traffic.taken.as_ref().map(|(skill, _)| skill.as_str());
+    let live = taken.or(set.candidates.first().map(|first| first.skill.as_str()));
+    let is_former = |skill: &str| traffic.former.as_deref() == Some(skill);
+    let mut branches: Vec<Branch> = set.candidates.iter().map(Branch::Candidate).collect();
+    branches.extend(
+        set.excluded.iter().map(|own| Branch::Excluded(&own.skill, own.reason.to_string())),
+    );
+    let unbound = set.near_misses.iter().filter(|own| {
+        traffic.shows_near_misses || is_former(&own.skill) || taken == Some(&own.skill)
+    });
+    branches.extend(unbound.map(Branch::Unbound));
+    // The old route stays where it was, so that the points are seen to move.
+    branches.sort_by_key(|branch| !is_former(branch.skill()));
+
+    let mut graph = Graph::default();
+    graph.token = traffic.token;
+    let start = graph.node(0, 0, Accent.badge(&set.key));
+    let mut row = 0;
+    if set.candidates.is_empty() && set.excluded.is_empty() {
+        let end = graph.node(SKILL, 0, Warn.bold(format!("✗ {}", tr!("No skill is bound."))));
+        graph.link(start, end, Track::Dark);
+        row += 1;
+    }
+    for branch in &branches {
+        let is_live = live == Some(branch.skill());
+        let skill = branch.skill();
+        let (label, track, remark) = match branch {
+            Branch::Candidate(_) if is_live => {
+                let tone = if traffic.is_flashing { Warn } else { Skill };
+                (tone.bold(format!("● {skill}")), Track::Live(tone), None)
+            }
+            Branch::Candidate(_) => (Plain.ink(format!("○ {skill}")), Track::Open, None),
+            Branch::Excluded(_, why) if traffic.is_idle => {
+                (Muted.ink(format!("– {skill}")), Track::Dark, Some(Muted.ink(why)))
+            }
+            Branch::Excluded(_, why) => {
+                let tone = if set.candidates.is_empty() { Bad } else { Muted };
+                (Muted.ink(format!("✗ {skill}")), Track::Dark, Some(tone.ink(why)))
+            }
+            Branch::Unbound(_) if is_live => {
+                (Bad.bold(format!("✗ {skill}")), Track::Live(Bad), None)
+            }
+            Branch::Unbound(miss) => {
+                (Muted.ink(format!("· {skill}")), Track::Dark, Some(Muted.ink(verdict(miss))))
+            }
         };
-        lines.extend(hang(Warn.bold("! "), Warn.ink(text), width));
-    }
-    for candidate in &set.candidates {
-        let name = spans![
-            Good.ink("● "),
-            Skill.bold(&candidate.skill),
-            gap(1),
-            Muted.ink(&candidate.version)
-        ];
-        let via = Muted.ink(tr!("via {relation}", relation = candidate.via));
-        let fits = name.width() + 2 + via.width() <= width;
-        lines.extend(if fits { opposite(name, via, width) } else { vec![name] });
-    }
-    for excluded in &set.excluded {
-        lines.extend(opposite(
-            spans![Bad.ink("✗ "), Plain.ink(&excluded.skill)],
-            Bad.ink(&excluded.reason),
-            width,
-        ));
-    }
-    for miss in &set.near_misses {
-        let name = spans![Faint.ink("○ "), Muted.ink(&miss.skill)];
-        let verdict = match &miss.reason {
-            _ if width < DETAILED_WIDTH => tr!("not bound"),
-            _ if miss.would_qualify => tr!("not bound, would qualify"),
-            Some(reason) => tr!("not bound · {reason}", reason),
-            None => tr!("not bound"),
-        };
-        let room = width.saturating_sub(name.width() + 1);
-        let verdict = clip(Muted.ink(verdict).into(), room);
-        lines.push(prefixed(fit(name, width.saturating_sub(verdict.width())), verdict));
-    }
-    lines
-}
-
-/// A remark at the right of a name, or beneath it if both do not fit.
-fn opposite(name: Line, remark: Span, width: usize) -> Vec<Line> {
-    match width.checked_sub(remark.width()).filter(|room| *room >= name.width() + 2) {
-        Some(room) => vec![prefixed(fit(name, room), remark)],
-        None => std::iter::once(name).chain(hang(gap(2), remark, width)).collect(),
-    }
-}
-
-fn graph(centre: &Neighbourhood, width: usize) -> Vec<Line> {
-    let is_detailed = width >= DETAILED_WIDTH;
-    let mut lines = vec![spans![Accent.bold(&centre.key), gap(1), Plain.ink(&centre.name)]];
-    let relations: Vec<&[Neighbour]> = centre
-        .neighbours
-        .chunk_by(|a, b| (&a.relation, a.outgoing) == (&b.relation, b.outgoing))
-        .collect();
-    if is_detailed {
-        let stem = Faint.ink(if relations.is_empty() { "  " } else { "│ " });
-        let facts = markup::facts(&centre.properties, &[&centre.key, &centre.name]);
-        lines.extend(under(&stem.into(), facts, width));
-    }
-    for (place, neighbours) in relations.iter().enumerate() {
-        let (branch, stem) =
-            if place + 1 == relations.len() { ("╰─ ", "   ") } else { ("├─ ", "│  ") };
-        let head = if neighbours[0].outgoing { "▶ " } else { "◀ " };
-        lines.push(spans![Faint.ink(branch), Data.ink(&neighbours[0].relation)]);
-        for (place, neighbour) in neighbours.iter().enumerate().take(NEIGHBOURS_PER_RELATION) {
-            let (twig, under_twig) = if place + 1 == neighbours.len() {
-                ("╰─", "    ")
-            } else {
-                ("├─", "│   ")
-            };
-            let (key, name) = (Plain.bold(&neighbour.key), Plain.ink(&neighbour.name));
-            lines.push(spans![
-                Faint.ink(stem),
-                Faint.ink(twig),
-                Muted.ink(head),
-                key,
-                gap(1),
-                name
-            ]);
-            if is_detailed {
-                let mut fields = neighbour.link.clone().unwrap_or_default();
-                fields.extend(neighbour.properties.clone());
-                let facts = markup::facts(&fields, &[&centre.key, &neighbour.key, &neighbour.name]);
-                lines.extend(under(&spans![Faint.ink(stem), Faint.ink(under_twig)], facts, width));
+        let fits = |remark: &Span| set.key.len() + label.width() + remark.width() + 15 <= width;
+        let mut beneath =
+            remark.clone().filter(|own| traffic.is_roomy && !fits(own)).map(Line::from);
+        let node = graph.node(SKILL, row, label.clone());
+        graph.link(start, node, track);
+        match (branch, remark) {
+            (_, Some(_)) if beneath.is_some() => {}
+            (_, Some(remark)) => graph.remark(node, remark),
+            (Branch::Candidate(candidate), None) => {
+                let run = traffic.taken.as_ref().filter(|_| is_live).map(|(_, run)| run);
+                let (gate, onward, answer) = passage(run, track, traffic.token.is_some());
+                let gate = graph.node(GATE, row, gate);
+                graph.link(node, gate, track);
+                let name = candidate.backend.as_deref().map_or_else(|| tr!("plan"), names::backend);
+                let name = if is_live { Data.bold(name) } else { Muted.ink(name) };
+                let backend = graph.node(BACKEND, row, name);
+                graph.link(gate, backend, onward);
+                let quote = run.map_or(&candidate.quote, |run| &run.quote);
+                let terms = if is_live { Warn } else { Muted }.ink(quote.terms(currency));
+                if traffic.is_roomy {
+                    let summary = Muted.ink(names::summary(quote));
+                    beneath = Some(names::dotted([terms.into(), summary.into()]));
+                    graph.remark(backend, answer.unwrap_or_default());
+                } else {
+                    graph.remark(backend, answer.unwrap_or(terms));
+                }
+            }
+            (_, None) => {
+                let gate = graph.node(GATE, row, Bad.badge(tr!("gate")));
+                graph.link(node, gate, track);
+                graph.remark(gate, Bad.ink(tr!("refused: not bound")));
             }
         }
-        if let Some(count @ 1..) = neighbours.len().checked_sub(NEIGHBOURS_PER_RELATION) {
-            lines.push(spans![
-                Faint.ink(stem),
-                Faint.ink("╰─ "),
-                Muted.ink(tr!("and {count} more", count))
-            ]);
+        row += 1;
+        if let Some(text) = beneath {
+            graph.text(SKILL, row, prefixed(gap(2), text));
+            row += 1;
         }
+    }
+    let mut lines = graph.lines(width);
+    if set.candidates.is_empty() && !set.excluded.is_empty() && !traffic.is_idle {
+        lines.extend(wrap(Warn.ink(tr!("No bound skill qualifies.")), width));
     }
     lines
 }
 
-/// Wrapped text with the tree's stem running down its left.
-fn under(stem: &Line, text: Line, width: usize) -> Vec<Line> {
-    let lines = abridge(text, width.saturating_sub(stem.width()), 2);
-    lines
-        .into_iter()
-        .filter(|line| line.width() > 0)
-        .map(|line| prefixed(stem.clone(), line))
-        .collect()
+/// The gate's signal, the track beyond it, and what the backend answered.
+fn passage(run: Option<&RunRecord>, track: Track, is_moving: bool) -> (Span, Track, Option<Span>) {
+    let gate = |tone: Tone| {
+        if track == Track::Open { Muted.ink(tr!("gate")) } else { tone.bold(tr!("gate")) }
+    };
+    let Some(run) = run else { return (gate(Plain), track, None) };
+    let tone = labels::outcome_tone(run.outcome);
+    let answer =
+        run.receipt().map_or(labels::outcome(run.outcome), |own| Good.bold(format!("✓ {own}")));
+    let answer = Some(answer).filter(|_| !is_moving);
+    match run.outcome {
+        Outcome::Blocked | Outcome::Rejected | Outcome::NeedsApproval | Outcome::NeedsInput => {
+            (gate(tone), Track::Dark, answer)
+        }
+        _ if is_moving => (gate(Plain), track, None),
+        _ => (gate(Good), Track::Live(tone), answer),
+    }
+}
+
+fn verdict(miss: &NearMiss) -> String {
+    match &miss.reason {
+        Some(reason) => tr!("not bound · {reason}", reason),
+        None => tr!("not bound, would qualify"),
+    }
 }

@@ -3,11 +3,15 @@
 mod alerts;
 mod bindings;
 pub mod candidates;
+pub mod graph;
 mod network;
+mod outlook;
+pub mod overview;
+mod reasoning;
 mod record;
 pub mod runs;
 mod skills;
-mod trace;
+pub mod trace;
 
 use ratatui::layout::{Margin, Rect};
 
@@ -80,6 +84,12 @@ pub fn panel(app: &App, pane: Pane, area: Rect) -> Panel {
         Pane::Snapshots => record::snapshots(context),
         Pane::Differences => record::differences(context),
         Pane::Audit => record::audit(context),
+        Pane::Outlook => outlook::outlook(context),
+        Pane::Graph => graph::graph(context),
+        Pane::Causes => overview::causes(context),
+        Pane::Flow => overview::flow(context),
+        Pane::Routes => overview::routes(context),
+        Pane::Backends => overview::backends(context),
     };
     panel.scroll = app.scroll.get(&pane).copied().unwrap_or(0);
     panel
@@ -190,6 +200,11 @@ impl Context<'_> {
         let line =
             prefixed(spans![pointer, if is_marked { Tone::Warn.ink("▌") } else { gap(1) }], line);
         if is_cursor && self.focused { banded(line, self.width + 2) } else { line }
+    }
+
+    /// The room for lines, within the border.
+    fn height(&self) -> usize {
+        self.area.height.saturating_sub(2).into()
     }
 
     fn key(&self, action: super::action::Action) -> String {

@@ -7,7 +7,7 @@ use crate::console::look::text::{gap, heading, labelled, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, spans};
 use crate::protocol::{ObjectTypeSummary, RelationSummary};
-use crate::words::tr;
+use crate::words::{localized, tr};
 
 pub fn network(context: Context) -> Panel {
     let columns = [
@@ -18,9 +18,11 @@ pub fn network(context: Context) -> Panel {
     ];
     let cells = |element: &Element| {
         let (kind, about, count) = match element {
-            Element::Type(kind, _) => {
-                (Accent.ink(format!("■ {}", tr!("type"))), kind.name.clone(), Some(kind.count))
-            }
+            Element::Type(kind, _) => (
+                Accent.ink(format!("■ {}", tr!("type"))),
+                localized(&kind.name).to_owned(),
+                Some(kind.count),
+            ),
             Element::Relation(link) => (
                 Data.ink(format!("→ {}", tr!("relation"))),
                 format!("{} → {}", link.source, link.target),
@@ -74,7 +76,8 @@ pub fn definition(context: Context) -> Panel {
 }
 
 fn introduction(name: &str, description: &str, width: usize) -> Vec<Line> {
-    let mut lines = wrap(spans![Plain.bold(name), gap(2), Muted.ink(description)], width);
+    let mut lines =
+        wrap(spans![Plain.bold(localized(name)), gap(2), Muted.ink(localized(description))], width);
     lines.push(Line::default());
     lines
 }
@@ -101,13 +104,10 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
     );
     lines.extend([Line::default(), heading(&tr!("Properties"), width)]);
     let rows = kind.properties.iter().map(|property| {
-        let about = if property.description.is_empty() {
-            &property.display_name
-        } else {
-            &property.description
-        };
+        let about = [&property.display_name, &property.description].map(|own| localized(own));
+        let about = spans![Plain.ink(about[0]), gap(2), Muted.ink(about[1])];
         let key = if kind.keys.contains(&property.name) { tr!("key") } else { String::new() };
-        cells![Plain.ink(&property.name), Data.ink(&property.kind), Warn.ink(key), Muted.ink(about)]
+        cells![Plain.ink(&property.name), Data.ink(&property.kind), Warn.ink(key), about]
     });
     lines.extend(untitled(
         &[column(""), column(""), column(""), column("").elastic(10)],

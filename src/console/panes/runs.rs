@@ -5,7 +5,7 @@ use crate::console::app::RunScope;
 use crate::console::list::List;
 use crate::console::look::table::column;
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Span, figures, labels, markup};
+use crate::console::look::{Span, figures, labels, markup, names};
 use crate::protocol::{CallRecord, CallState, RunRecord, Waiting, text_of};
 use crate::words::tr;
 
@@ -14,8 +14,10 @@ pub fn queue(context: Context) -> Panel {
         column(tr!("KEY")),
         column(tr!("NAME")).elastic(10).optional(2),
         column(tr!("NEEDS")),
+        column(tr!("ACTION")).elastic(14).optional(3),
+        column(tr!("COST")).right().optional(1),
         column(tr!("WAITS")).right().optional(1),
-        column(tr!("REASON")).elastic(12).optional(3),
+        column(tr!("REASON")).elastic(16).optional(4),
     ];
     let cells = |row: &Waiting| {
         let (needs, reason) = match (row.attention(), &row.run) {
@@ -23,10 +25,13 @@ pub fn queue(context: Context) -> Panel {
             (None, Some(run)) => (labels::outcome(run.outcome), run.reason.to_string()),
             (None, None) => Default::default(),
         };
+        let quote = row.run.as_ref().map(|run| run.quote.clone()).unwrap_or_default();
         cells![
             Plain.bold(row.target().key),
             Plain.ink(row.alert.as_ref().map_or("", |alert| &alert.name)),
             needs,
+            Plain.ink(names::summary(&quote)),
+            Warn.ink(names::cost(&quote, context.app.currency())),
             Muted.ink(figures::age(context.app.now.since(row.since))),
             Muted.ink(reason),
         ]
@@ -34,8 +39,10 @@ pub fn queue(context: Context) -> Panel {
     let empty = tr!(
         "Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here."
     );
-    let table = Table { columns: &columns, cells: &cells, is_marked: None, empty };
-    Panel::table(context, &context.app.data.queue, table)
+    let is_marked = |row: &Waiting| context.app.marks.contains(&row.target());
+    let table = Table { columns: &columns, cells: &cells, is_marked: Some(&is_marked), empty };
+    let note = context.marks_note().unwrap_or_default();
+    Panel { note, ..Panel::table(context, &context.app.data.queue, table) }
 }
 
 pub fn runs(context: Context) -> Panel {
@@ -52,12 +59,12 @@ pub fn runs(context: Context) -> Panel {
 fn run_table(context: Context, list: &List<RunRecord>, empty: String) -> Panel {
     let columns = [
         column(tr!("RUN")).right(),
-        column(tr!("TIME")).optional(2),
+        column(tr!("TIME")).optional(3),
         column(tr!("KEY")),
-        column(tr!("SKILL")).optional(1),
+        column(tr!("SKILL")).optional(2),
         column(tr!("OUTCOME")),
         column(tr!("BY")).optional(4),
-        column(tr!("REASON")).elastic(12).optional(3),
+        column(tr!("RESULT")).elastic(16).optional(1),
     ];
     let cells = |run: &RunRecord| {
         cells![
@@ -67,13 +74,52 @@ fn run_table(context: Context, list: &List<RunRecord>, empty: String) -> Panel {
             Skill.ink(run.skill.as_deref().unwrap_or_default()),
             labels::outcome(run.outcome),
             Data.ink(&run.actor),
-            Muted.ink(&run.reason),
+            names::result(run, context.app.currency()),
         ]
     };
     Panel::table(context, list, Table { columns: &columns, cells: &cells, is_marked: None, empty })
 }
 
 pub fn calls(context: Context) -> Panel {
+    let app = context.app;
+    if app.detailed {
+        return calls_in_detail(context);
+    }
+    let columns = [
+        column(tr!("TIME")).optional(3),
+        column(tr!("BACKEND")),
+        column(tr!("RESULT")),
+        column(tr!("KEY")).optional(4),
+        column(tr!("ACTION")).elastic(24),
+        column(tr!("COST")).right().optional(1),
+        column(tr!("CALL")).optional(2),
+    ];
+    let cells = |call: &CallRecord| {
+        let mut action = names::summary(&call.quote);
+        if let count @ 1.. = call.runs.len().saturating_sub(1) {
+            action = format!("{action}, {}", tr!("and {count} more", count));
+        }
+        let trouble = call.error.iter().map(|error| Bad.ink(error).into());
+        let result = match call.receipt() {
+            Some(receipt) => Good.bold(format!("✓ {receipt}")),
+            None => call_status(call),
+        };
+        cells![
+            Muted.ink(figures::clock(call.at, app.now)),
+            Data.ink(names::backend(&call.backend)),
+            result,
+            Plain.bold(&call.key),
+            names::dotted([Plain.ink(action).into()].into_iter().chain(trouble)),
+            Warn.ink(names::cost(&call.quote, app.currency())),
+            Muted.ink(format!("{} {}", call.method, call.path)),
+        ]
+    };
+    let empty = tr!("Nothing has been sent.");
+    let table = Table { columns: &columns, cells: &cells, is_marked: None, empty };
+    Panel::table(context, &app.data.calls, table)
+}
+
+fn calls_in_detail(context: Context) -> Panel {
     let columns = [
         column(tr!("TIME")).optional(1),
         column(tr!("RUN")).right().optional(5),
@@ -115,5 +161,7 @@ pub fn call_status(call: &CallRecord) -> Span {
         CallState::Refused => (Bad, '✗', tr!("refused")),
         CallState::Unknown => (Warn, '?', tr!("unknown")),
     };
-    tone.ink(format!("{mark} {}", call.status.map_or(word, |status| status.to_string())))
+    // A 200 whose reply was lost or is in doubt must not read as a success.
+    let status = call.status.filter(|_| call.state != CallState::Unknown);
+    tone.ink(format!("{mark} {}", status.map_or(word, |status| status.to_string())))
 }

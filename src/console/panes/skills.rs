@@ -8,7 +8,7 @@ use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::protocol::short_digest;
 use crate::protocol::{SkillDetail, SkillSummary};
-use crate::words::tr;
+use crate::words::{localized, tr};
 
 pub fn skills(context: Context) -> Panel {
     let columns = [
@@ -40,7 +40,7 @@ pub fn skill(context: Context) -> Panel {
     let Some(skill) = slot.get() else {
         return Panel::vacant(context, &slot.fetch, &tr!("Nothing is selected."));
     };
-    let mut lines = wrap(Plain.ink(&skill.description), width);
+    let mut lines = wrap(Plain.ink(localized(&skill.description)), width);
     let matters = skill.contract.is_some() || skill.bound.count > 0;
     lines.extend(
         skill

@@ -1,50 +1,84 @@
 //! The stored steps of a run.
 
+use super::reasoning::{self, Told};
 use super::{Context, Panel};
 use crate::console::action::Action;
+use crate::console::app::App;
 use crate::console::look::text::{abridge, banded, fit, gap, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::console::view::View;
-use crate::protocol::{Outcome, Step, StepStatus, TraceEvent, short_digest};
+use crate::protocol::{Outcome, RunRecord, Step, StepStatus, TraceEvent, short_digest};
 use crate::words::tr;
 
+/// For the steps' names, which only the detailed trace has.
 const STEP_WIDTH: usize = 10;
 
 /// A detail gets this many lines before any notes get one.
 const FIRST_HELPING: usize = 2;
 
-pub fn trace(context: Context) -> Panel {
+fn traced_run(app: &App) -> Option<&RunRecord> {
+    let (asked, _) = app.data.trace.shown.as_ref()?;
+    app.data.traced_run.get()?.iter().find(|run| run.run == asked.run)
+}
+
+fn told(app: &App) -> Vec<Told> {
+    let events = app.data.trace.get().map_or(&[][..], Vec::as_slice);
+    if app.detailed {
+        return events
+            .iter()
+            .enumerate()
+            .map(|(place, own)| reasoning::verbatim(place, own))
+            .collect();
+    }
+    reasoning::retell(app, events, traced_run(app))
+}
+
+/// The places of the events that the cursor can be on.
+pub fn steps_shown(app: &App) -> Vec<usize> {
+    told(app).iter().map(|step| step.place).filter(|place| *place < app.reveal.shown).collect()
+}
+
+fn untraced(context: Context) -> Panel {
     let (app, data) = (context.app, &context.app.data);
-    let Some((asked, events)) = &data.trace.shown else {
-        let empty = match app.view {
-            View::Alerts if data.alerts.selected().is_some() => {
-                tr!(
-                    "Not handled yet.\nPress `{key}` to preview the call.",
-                    key = context.key(Action::Handle)
-                )
-            }
-            _ => tr!("A run's steps appear here."),
-        };
-        return Panel::vacant(context, &data.trace.fetch, &empty);
+    let alert = data.alerts.selected().filter(|_| app.view == View::Alerts);
+    let set = data.candidates.get().filter(|set| alert.is_some_and(|own| own.key == set.key));
+    let Some(set) = set.filter(|_| data.trace.fetch.error.is_none()) else {
+        return Panel::vacant(context, &data.trace.fetch, &tr!("A run's steps appear here."));
     };
-    let steps = lay_out(events, context.width, context.area.height.saturating_sub(2).into());
+    let mut lines = reasoning::foreseen(set, app.currency(), context.width);
+    lines.drain(..lines.len().saturating_sub(context.height()));
+    let mut panel = Panel::prose(&set.key, lines);
+    panel.note = Muted.ink(tr!("not handled yet")).into();
+    panel.position = Some(tr!("{key} previews the call", key = context.key(Action::Handle)));
+    panel
+}
+
+pub fn trace(context: Context) -> Panel {
+    let app = context.app;
+    let Some((asked, events)) = &app.data.trace.shown else { return untraced(context) };
+    let step_width = if app.detailed { STEP_WIDTH } else { 0 };
+    let steps = lay_out(events, told(app), step_width, context.width, context.height());
     let mut panel = Panel::default();
-    for (place, lines) in steps.into_iter().take(app.reveal.shown).enumerate() {
+    for (place, lines) in steps.into_iter().filter(|(place, _)| *place < app.reveal.shown) {
         for (row, line) in lines.into_iter().enumerate() {
-            let line = match context.focused && place == app.reveal.cursor && row == 0 {
-                true => banded(prefixed(Accent.ink("▶"), line), context.width + 2),
-                false => prefixed(gap(1), line),
+            let line = if context.focused && place == app.reveal.cursor && row == 0 {
+                banded(prefixed(Accent.ink("▶"), line), context.width + 2)
+            } else {
+                prefixed(gap(1), line)
             };
             panel.rows.push((line, Some(place)));
         }
     }
-    panel.cursor =
-        Some(if context.focused { app.reveal.cursor } else { app.reveal.shown.saturating_sub(1) });
+    // Where not all fits, the conclusion stays in sight.
+    let last = panel.rows.last().and_then(|(_, place)| *place);
+    let conclusion =
+        events.iter().take(app.reveal.shown).rposition(|own| own.step == Step::Explain);
+    let is_running = traced_run(app).is_some_and(|run| run.outcome == Outcome::Running);
+    let in_sight = conclusion.filter(|_| !is_running).or(last);
+    panel.cursor = if context.focused { Some(app.reveal.cursor) } else { in_sight };
     panel.subject = Plain.ink(tr!("run {run}", run = asked.run)).into();
-    if let Some(run) =
-        data.traced_run.get().and_then(|runs| runs.iter().find(|run| run.run == asked.run))
-    {
+    if let Some(run) = traced_run(app) {
         panel.subject.push_span(Plain.ink(format!(" · {}", run.key)));
         panel.note = labels::outcome(run.outcome).into();
         let mut facts = vec![tr!("policy: {policy}", policy = run.policy)];
@@ -72,9 +106,22 @@ pub fn trace(context: Context) -> Panel {
 }
 
 /// Every step gets a line. Spare lines go to what a dispatcher wants most; the rest is one key away.
-fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>> {
-    let room = width.saturating_sub(2 + STEP_WIDTH);
-    let mut spare = height.saturating_sub(events.len());
+fn lay_out(
+    events: &[TraceEvent],
+    told: Vec<Told>,
+    step_width: usize,
+    width: usize,
+    height: usize,
+) -> Vec<(usize, Vec<Line>)> {
+    let room = width.saturating_sub(2 + step_width);
+    let gaps = told.len().saturating_sub(1);
+    let mut shares: Vec<Share> =
+        told.into_iter().map(|step| Share::new(&events[step.place], step, room)).collect();
+    if let Some(conclusion) = shares.iter_mut().rfind(|share| share.event.step == Step::Explain) {
+        // In its plain form it is short, and is never the part that is cut.
+        conclusion.detail_lines = if step_width == 0 { conclusion.wanted } else { 1 };
+    }
+    let mut spare = height.saturating_sub(shares.iter().map(|share| share.detail_lines).sum());
     let mut grant = |wanted: usize| {
         let granted = wanted.min(spare);
         spare -= granted;
@@ -82,23 +129,22 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
     };
     let is_key =
         |event: &TraceEvent| event.step == Step::Explain || event.status != StepStatus::Done;
-    let mut shares: Vec<Share> = events.iter().map(|event| Share::new(event, room)).collect();
     if let Some(last) = shares.last_mut() {
         last.is_streaming = last.event.step == Step::Think;
     }
     for share in shares.iter_mut().filter(|share| is_key(share.event) || share.is_streaming) {
-        share.detail_lines += grant(share.wanted - 1);
+        share.detail_lines += grant(share.wanted - share.detail_lines);
     }
     for share in &mut shares {
         share.detail_lines +=
             grant(share.wanted.min(FIRST_HELPING).saturating_sub(share.detail_lines));
     }
-    for share in
-        shares.iter_mut().filter(|share| matches!(share.event.step, Step::Select | Step::Gate))
+    for share in shares
+        .iter_mut()
+        .filter(|share| matches!(share.event.step, Step::Select | Step::Gate | Step::Explain))
     {
         share.note_lines = grant(share.notes.len());
     }
-    let gaps = events.len().saturating_sub(1);
     let granted = grant(gaps);
     let is_spaced = granted == gaps;
     let mut spare = if is_spaced { spare } else { granted };
@@ -110,13 +156,14 @@ fn lay_out(events: &[TraceEvent], width: usize, height: usize) -> Vec<Vec<Line>>
     shares
         .into_iter()
         .enumerate()
-        .map(|(place, share)| share.lines(room, is_spaced && place < gaps))
+        .map(|(row, share)| (share.place, share.lines(step_width, room, is_spaced && row < gaps)))
         .collect()
 }
 
 /// One step's part of the pane.
 struct Share<'a> {
     event: &'a TraceEvent,
+    place: usize,
     detail: Line,
     /// The lines that the whole detail takes.
     wanted: usize,
@@ -128,19 +175,11 @@ struct Share<'a> {
 }
 
 impl<'a> Share<'a> {
-    fn new(event: &'a TraceEvent, room: usize) -> Self {
-        let tone = match event.status {
-            StepStatus::Done if event.step == Step::Select => Skill,
-            StepStatus::Done if event.step == Step::Think => Muted,
-            StepStatus::Done => Plain,
-            StepStatus::Doubtful => Warn,
-            StepStatus::Failed => Bad,
-        };
-        let detail = markup::with_asides(&event.detail.to_string(), tone);
-        let notes =
-            event.notes.iter().flat_map(|note| markup::working(&note.to_string(), room)).collect();
+    fn new(event: &'a TraceEvent, Told { place, detail, notes }: Told, room: usize) -> Self {
+        let notes = notes.iter().flat_map(|note| markup::working(note, room)).collect();
         Self {
             event,
+            place,
             wanted: wrap(detail.clone(), room).len(),
             detail,
             detail_lines: 1,
@@ -150,7 +189,7 @@ impl<'a> Share<'a> {
         }
     }
 
-    fn lines(self, room: usize, joins_next: bool) -> Vec<Line> {
+    fn lines(self, step_width: usize, room: usize, joins_next: bool) -> Vec<Line> {
         let mut lines = match self.is_streaming {
             true => {
                 wrap(self.detail, room).split_off(self.wanted.saturating_sub(self.detail_lines))
@@ -159,10 +198,10 @@ impl<'a> Share<'a> {
         };
         lines.extend(self.notes.into_iter().take(self.note_lines));
         lines.extend(joins_next.then(Line::default));
-        let name = fit(Accent.ink(labels::step(self.event.step)), STEP_WIDTH);
+        let name = fit(Accent.ink(labels::step(self.event.step)), step_width);
         let stem = spans![
             Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }),
-            gap(STEP_WIDTH + 1)
+            gap(step_width + 1)
         ];
         // A model's words are not a step that succeeded.
         let is_talk = self.event.step == Step::Think && self.event.status == StepStatus::Done;

@@ -8,11 +8,11 @@ use crate::console::event::Event;
 use crate::demo::business::Business;
 use crate::protocol::{Target, Time, ask};
 
-fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
+pub fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
     ("/procurement/order".to_owned(), json!({"sku": sku, "qty": qty}))
 }
 
-async fn needing_approval() -> Session {
+pub async fn needing_approval() -> Session {
     Session::prepared(|workspace| {
         rewrite(workspace.join("skills/standard-replenish/assets/contract.yaml"), |contract| {
             contract.replace("inputs.qty > 1000", "inputs.qty > 10")
@@ -24,13 +24,13 @@ async fn needing_approval() -> Session {
 #[tokio::test]
 async fn enter_previews_and_only_y_sends() {
     let mut session = Session::demo().await;
-    session.press("enter").await.shows("POST /procurement/order").shows(r#""qty": 65"#);
+    session.press("enter").await.shows("POST /procurement/order").shows("qty 65");
     session.press("enter esc").await.hides("y send");
     assert_eq!(session.orders(), []);
 
-    session.press("enter y").await.shows_row(&["MAT-003", "awaited"]).shows("✓ explain");
+    session.press("enter y").await.shows_row(&["MAT-003", "awaited"]).shows("So: PO-MAT-003");
     assert_eq!(session.orders(), [order("MAT-003", 65)]);
-    session.press("enter").await.shows("Already handled").shows("y send again");
+    session.press("G enter").await.shows("Already handled").shows("y send again");
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn an_edited_input_is_what_gets_sent() {
         .shows("must be of type decimal")
         .press("y")
         .await;
-    session.press(r#"e "70" enter"#).await.shows(r#""qty": 70"#).press("y").await;
+    session.press(r#"e "70" enter"#).await.shows("qty 70").press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 70)]);
 }
 
@@ -61,8 +61,9 @@ async fn a_dialog_keeps_its_alert_when_the_list_reorders() {
     let business = Business::open(session.workspace.path()).await.unwrap();
     business.execute("UPDATE materials SET current_stock = 1 WHERE sku = 'MAT-002'").await.unwrap();
     session.client.ask(ask::Build {}).await.unwrap();
-    session.notice().await.press("y").await.shows_row(&["▶", "MAT-003"]);
+    session.notice().await;
     assert_eq!(session.app.data.alerts.nav.cursor, 1);
+    session.press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 65)]);
 }
 
@@ -95,7 +96,8 @@ async fn keys_typed_ahead_wait_for_the_filtered_rows() {
 #[tokio::test]
 async fn marked_alerts_get_one_confirmation_and_an_outcome_each() {
     let mut session = Session::demo().await;
-    session.press("space space enter").await.shows("Handle alerts: 2").shows("/supplier/expedite");
+    session.press("space space enter").await.shows("Handle alerts: 2").shows("Rush 90");
+    session.press(".").await.shows("/supplier/expedite");
     assert_eq!(session.orders(), []);
     session.press("y").await.shows("2 of 2 done");
     session.shows_row(&["MAT-003", "✓ verified"]).shows_row(&["MAT-002", "✓ verified"]);
@@ -144,7 +146,7 @@ async fn an_idle_console_asks_again_only_when_a_snooze_has_ended() {
 #[tokio::test]
 async fn sorting_and_grouping() {
     let mut session = Session::demo().await;
-    session.press("o j j j enter").await.shows("↓ key").shows_row(&["▶", "MAT-001"]);
+    session.press("o j j j j enter").await.shows("↓ key").shows_row(&["▶", "MAT-001"]);
     session.press("O").await.shows_row(&["▶", "MAT-003"]);
     session.press("=").await;
     let groupings = &session.app.status().unwrap().groupings;
@@ -172,14 +174,14 @@ async fn the_queue_holds_an_approval_until_it_is_given() {
     session.press("enter").await.shows("y ask for approval").press("y").await.shows("◆1");
     session.press("2").await.shows_row(&["MAT-003", "needs approval"]);
     assert_eq!(session.orders(), []);
-    session.press(r#"a "budget·agreed" enter"#).await.shows("Nothing waits on a person");
+    session.press(r#"a "budget·agreed" enter y"#).await.shows("Nothing waits on a person");
     assert_eq!(session.orders(), [order("MAT-003", 65)]);
 }
 
 #[tokio::test]
 async fn a_waiting_alert_offers_its_decisions() {
     let mut session = needing_approval().await;
-    session.press("enter y enter").await.shows("Approve and send");
+    session.press("enter y g enter").await.shows("Approve and send");
     session.press("j enter enter").await.shows("rejected").shows_row(&["MAT-003", "○ to act"]);
     assert_eq!(session.orders(), []);
 }
@@ -198,7 +200,7 @@ async fn an_unknown_outcome_is_settled_from_the_queue() {
         .press("e")
         .await
         .shows("may act twice")
-        .press("enter d enter")
+        .press("enter d enter y")
         .await
         .shows("Nothing waits on a person");
     session.press("1").await.shows_row(&["MAT-003", "awaited"]);
@@ -208,7 +210,7 @@ async fn an_unknown_outcome_is_settled_from_the_queue() {
 #[tokio::test]
 async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
     let mut session = Session::demo().await;
-    session.press("enter y j enter y tab tab enter").await.shows("find_skills").shows("Arguments");
+    session.press("enter y enter y tab tab enter").await.shows("find_skills").shows("Arguments");
     session.press("esc tab j enter").await.shows("po_number").shows("Call key");
     session
         .press("r")
@@ -258,7 +260,7 @@ async fn a_missing_input_is_given_from_the_queue() {
         .press(r#"e "12" enter"#)
         .await
         .shows("POST /supplier/expedite")
-        .shows(r#""sla_hours": 12"#)
+        .shows("sla_hours 12")
         .hides("send again");
     assert_eq!(session.orders(), []);
     session.press("y").await.shows("Nothing waits on a person");
@@ -266,13 +268,13 @@ async fn a_missing_input_is_given_from_the_queue() {
 }
 
 /// As the business system would, and then a refresh from another process.
-async fn change(session: &mut Session, statement: &'static str) {
+pub async fn change(session: &mut Session, statement: &'static str) {
     Business::open(session.workspace.path()).await.unwrap().execute(statement).await.unwrap();
     session.client.ask(ask::Build {}).await.unwrap();
     session.notice().await;
 }
 
-async fn run_elsewhere(session: &Session, key: &str) {
+pub async fn run_elsewhere(session: &Session, key: &str) {
     session.client.ask(ask::Run { target: Target::key(key), ..Default::default() }).await.unwrap();
 }
 
@@ -346,7 +348,7 @@ async fn a_retry_shows_the_call_that_it_will_send() {
     run_elsewhere(&session, "MAT-003").await;
     session.client.ask(ask::Settle { run: 1, done: false, reason: None }).await.unwrap();
     change(&mut session, "UPDATE materials SET current_stock = 5 WHERE sku = 'MAT-003'").await;
-    session.press("3 e").await.shows(r#""qty": 75"#).press("y").await;
+    session.press("3 e").await.shows("qty 75").press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 65), order("MAT-003", 75)]);
 }
 
@@ -380,6 +382,6 @@ async fn a_range_starts_at_the_marked_row_wherever_that_has_moved() {
 async fn a_key_typed_ahead_does_not_answer_a_warning() {
     let mut session = Session::demo().await;
     session.hurry("enter y").settle().await;
-    session.hurry("enter y").settle().await.shows("Already handled").shows("y send again");
+    session.hurry("G enter y").settle().await.shows("Already handled").shows("y send again");
     assert_eq!(session.orders().len(), 1);
 }

@@ -1,10 +1,13 @@
 //! The real console state on the real engine, driven by keys, with the screen in memory.
 
 mod dispatcher;
+mod glance;
+mod money;
 mod operator;
 mod random;
 mod screens;
 mod settings;
+mod shift;
 mod terminal;
 
 use std::collections::VecDeque;
@@ -64,7 +67,7 @@ impl Session {
                 Effect::Cancel(cancelled) => {
                     self.pending.retain(|(ticket, _)| *ticket != cancelled)
                 }
-                Effect::Save(_, text) => self.saved.push(text),
+                Effect::Save(_, text) | Effect::Copy(text) => self.saved.push(text),
                 Effect::CaptureMouse(_)
                 | Effect::SwitchLanguage
                 | Effect::StartGuide

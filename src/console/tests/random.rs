@@ -82,7 +82,8 @@ async fn random_input_never_panics_and_never_leaves_the_console_stuck() {
 #[tokio::test]
 async fn every_dialog_draws_at_every_small_size() {
     let mut session = Session::demo().await;
-    for keys in ["enter", "enter e", "b", "A", "s", "o", "?", ":", "5 x", "8 enter"] {
+    for keys in ["enter", "enter e", "b", "A", "s", "o", "?", ":", "5 x", "8 enter", "Y", "W enter"]
+    {
         session.resize(80, 24).await.press(keys).await;
         assert!(!session.app.dialogs.is_empty(), "{keys}");
         for (width, height) in

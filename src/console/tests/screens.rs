@@ -11,7 +11,7 @@ fn check(name: &str, session: &Session) {
 #[tokio::test]
 async fn alerts_after_a_swap() {
     let mut session = Session::demo().await;
-    check("alerts_160x45", session.press("G enter y esc").await);
+    check("alerts_160x45", session.press("G enter y esc G").await);
     check("alerts_80x24", session.resize(80, 24).await);
     check("alerts_50x14", session.resize(50, 14).await);
 }
@@ -27,4 +27,9 @@ async fn dialogs() {
 #[tokio::test]
 async fn the_network() {
     check("network_160x45", Session::demo().await.press("6").await);
+}
+
+#[tokio::test]
+async fn before_any_key() {
+    check("alerts_120x36", Session::demo().await.resize(120, 36).await);
 }

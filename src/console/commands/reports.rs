@@ -1,0 +1,87 @@
+//! The report of what was sent, and the handover to the next shift.
+
+use crate::console::app::{App, Errand};
+use crate::console::dialogs::form::{Form, optional, required};
+use crate::console::dialogs::reader::Reader;
+use crate::console::look::markdown::markdown;
+use crate::console::look::table::{column, untitled};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, figures, names};
+use crate::protocol::{Outlay, SentRun, Total, ask};
+use crate::words::tr;
+
+/// The file has them all.
+const ROWS_SHOWN: usize = 500;
+
+impl App {
+    pub(super) fn report(&mut self) {
+        let title = tr!("Report what was sent, and what it cost");
+        let form = Form::new(title, tr!("show"), |_, values| {
+            let (since, by) = (optional(&values[0]), optional(&values[1]));
+            let asked = ask::ReportCsv { since: since.clone(), by: by.clone() };
+            Ok(Some(Errand::new(asked, |app, csv| match by {
+                Some(by) => app.prepare(ask::Totals { since, by }, |app, totals| {
+                    app.show_totals(&totals, csv)
+                }),
+                None => app.prepare(ask::Report { since }, |app, sent| app.show_sent(&sent, csv)),
+            })))
+        });
+        form.field(tr!("Since"), "7d", &tr!("the beginning"))
+            .field(tr!("Summed by"), "", &tr!("day, skill, backend, actor or a property"))
+            .open(self);
+    }
+
+    fn show_sent(&mut self, sent: &[SentRun], csv: String) {
+        let row = |own: &SentRun| {
+            let cells = [
+                Muted.ink(figures::clock(own.at, self.now)),
+                Plain.bold(&own.key),
+                Plain.ink(names::summary(&own.quote)),
+                Warn.ink(names::cost(&own.quote, self.currency())),
+            ];
+            cells.map(Line::from).into()
+        };
+        let total = Outlay::of(sent.iter().map(|own| &own.quote)).total(self.currency());
+        let title = tr!("Runs: {count}. In all: {total}", count = sent.len(), total);
+        self.show_report(title, sent.iter().rev().take(ROWS_SHOWN).map(row).collect(), csv);
+    }
+
+    fn show_totals(&mut self, totals: &[Total], csv: String) {
+        let most = totals.iter().map(|own| own.outlay.runs).max().unwrap_or(1).max(1);
+        let row = |Total { group, outlay }: &Total| {
+            vec![
+                Plain.bold(group).into(),
+                Plain.ink(outlay.runs).into(),
+                figures::bar(outlay.runs as f64 / most as f64, 24, Skill),
+                Warn.ink(outlay.total(self.currency())).into(),
+            ]
+        };
+        self.show_report(
+            tr!("runs and spend"),
+            totals.iter().take(ROWS_SHOWN).map(row).collect(),
+            csv,
+        );
+    }
+
+    fn show_report(&mut self, title: String, rows: Vec<Vec<Line>>, csv: String) {
+        if rows.is_empty() {
+            return self.tell(Muted, tr!("Nothing has been sent."));
+        }
+        let columns = [column(""), column(""), column("").elastic(8), column("").right()];
+        let reader = Reader::new(title, move |width| untitled(&columns, rows.clone(), width));
+        self.open(reader.exported_as(self.now.local("report-%Y%m%d-%H%M%S.csv"), csv));
+    }
+
+    pub(super) fn handover(&mut self) {
+        let form =
+            Form::new(tr!("Write up the shift for the next one"), tr!("show"), |_, values| {
+                let since = required(&values[0], tr!("Since"))?.to_owned();
+                Ok(Some(Errand::new(ask::Handover { since }, |app, text| {
+                    let shown = text.lines().take(ROWS_SHOWN).collect::<Vec<_>>().join("\n");
+                    let reader = Reader::new(tr!("Handover"), move |width| markdown(&shown, width));
+                    app.open(reader.exported_as(app.now.local("handover-%Y%m%d-%H%M%S.md"), text));
+                })))
+            });
+        form.field(tr!("Since"), "8h", "").open(self);
+    }
+}

@@ -1,0 +1,137 @@
+//! An instance with its neighbours and its skills, or a skill with what is bound to it.
+
+use super::{Context, Panel};
+use crate::console::app::App;
+use crate::console::look::graph::{Graph, Track};
+use crate::console::look::text::{abridge, gap, prefixed};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, labels, names, spans};
+use crate::console::walk::Place;
+use crate::protocol::{CandidateSet, Neighbour, Neighbourhood, SkillDetail};
+use crate::words::{localized, tr};
+
+/// An edge, and the node at its far end.
+struct Spoke {
+    relation: String,
+    label: Line,
+    remark: Line,
+}
+
+pub fn graph(context: Context) -> Panel {
+    let (app, data, width) = (context.app, &context.app.data, context.width);
+    let (name, about, spokes) = match (&app.walk.here, data.skill.get(), data.neighbourhood.get()) {
+        (Some(Place::Skill(_)), Some(skill), _) => {
+            (&skill.skill, Plain.ink(localized(&skill.description)).into(), bound_to(skill))
+        }
+        (Some(Place::Instance(_)), _, Some(centre)) => {
+            let mut spokes: Vec<Spoke> =
+                centre.neighbours.iter().map(|own| neighbour(app, own)).collect();
+            spokes.extend(data.candidates.get().iter().flat_map(|set| skills(app, set)));
+            let about = [Plain.bold(&centre.name).into(), app.names().figures(&centre.properties)];
+            (&centre.key, names::dotted(about), spokes)
+        }
+        (Some(Place::Skill(_)), ..) => return Panel::vacant(context, &data.skill.fetch, ""),
+        _ => {
+            return Panel::vacant(context, &data.neighbourhood.fetch, &tr!("Nothing is selected."));
+        }
+    };
+    let trail = app.walk.trail.iter().map(|(place, _)| place.name()).chain([name.as_str()]);
+    let trail: Vec<&str> = trail.collect();
+    let mut intro = abridge(about, width, 2);
+    intro.push(Line::default());
+    let mut panel = Panel::prose(&trail[trail.len().saturating_sub(4)..].join(" › "), intro);
+
+    // Only those in sight are drawn, so that the centre stays on screen as a long list scrolls.
+    let (count, cursor) = (spokes.len(), app.walk.cursor);
+    let room = context.height().saturating_sub(panel.rows.len()).max(1);
+    let first = cursor.saturating_sub(room / 2).min(count.saturating_sub(room));
+    let shown: Vec<Spoke> = spokes.into_iter().skip(first).take(room).collect();
+    let spacing = if 2 * count <= room { 2 } else { 1 };
+    let chosen = context.focused.then(|| cursor - first);
+    for (row, line) in fan(name, shown, chosen, spacing, width).into_iter().enumerate() {
+        panel.rows.push((prefixed(gap(1), line), Some(first + row / spacing)));
+    }
+    panel.cursor = Some(cursor);
+    let left_out = data.neighbourhood.get().map_or(0, |own| own.left_out);
+    let more = if left_out > 0 { format!(" +{left_out}") } else { String::new() };
+    panel.position =
+        (count > room || left_out > 0).then(|| format!("{}/{count}{more}", cursor + 1));
+    panel
+}
+
+/// Without the skills, which the route shows.
+pub fn surroundings(app: &App, centre: &Neighbourhood, width: usize) -> Vec<Line> {
+    let spokes = centre.neighbours.iter().take(50).map(|own| neighbour(app, own));
+    fan(&centre.key, spokes.collect(), None, 1, width)
+}
+
+fn fan(
+    centre: &str,
+    spokes: Vec<Spoke>,
+    chosen: Option<usize>,
+    spacing: usize,
+    width: usize,
+) -> Vec<Line> {
+    let mut graph = Graph::default();
+    let start = graph.node(0, 0, Accent.badge(centre));
+    let track = |is_chosen| if is_chosen { Track::Live(Accent) } else { Track::Open };
+    let mut place = 0;
+    for related in spokes.chunk_by(|a, b| a.relation == b.relation) {
+        let edge = graph.node(1, place * spacing, Data.ink(&related[0].relation));
+        let places = place..place + related.len();
+        graph.link(start, edge, track(chosen.is_some_and(|own| places.contains(&own))));
+        for spoke in related {
+            let is_chosen = chosen == Some(place);
+            let mark = if is_chosen { Accent.bold("▶ ") } else { Muted.ink("○ ") };
+            let end = graph.node(2, place * spacing, prefixed(mark, spoke.label.clone()));
+            graph.remark(end, spoke.remark.clone());
+            graph.link(edge, end, track(is_chosen));
+            place += 1;
+        }
+    }
+    graph.lines(width)
+}
+
+fn neighbour(app: &App, own: &Neighbour) -> Spoke {
+    let name = app.names().of(&own.relation);
+    let mut remark = vec![Plain.ink(&own.name).into()];
+    match &own.alert {
+        Some(alert) => {
+            let (tone, severity) = labels::severity(alert.severity);
+            let gauge = alert.level.as_ref().zip(alert.threshold.as_ref());
+            let gauge = gauge.map_or(severity, |(level, threshold)| format!("{level}/{threshold}"));
+            remark.insert(0, tone.bold(format!("▲ {gauge}")).into());
+            remark.push(labels::standing(alert).into());
+        }
+        None => remark.push(app.names().figures(&own.properties)),
+    }
+    Spoke {
+        relation: if own.outgoing { format!("{name} ▸") } else { format!("◂ {name}") },
+        label: Plain.bold(&own.key).into(),
+        remark: names::dotted(remark),
+    }
+}
+
+fn skills(app: &App, set: &CandidateSet) -> Vec<Spoke> {
+    let spoke = |via: &str, label, remark| Spoke {
+        relation: format!("{} ▸", app.names().of(via)),
+        label: spans![label],
+        remark: spans![remark],
+    };
+    let candidates = set.candidates.iter();
+    let candidates = candidates.map(|own| spoke(&own.via, Skill.bold(&own.skill), gap(0)));
+    let excluded = set.excluded.iter();
+    let excluded =
+        excluded.map(|own| spoke(&own.via, Muted.ink(&own.skill), Muted.ink(&own.reason)));
+    candidates.chain(excluded).collect()
+}
+
+fn bound_to(skill: &SkillDetail) -> Vec<Spoke> {
+    let relation = format!("◂ {}", tr!("Bound to it: {count}", count = skill.bound.count));
+    let spoke = |key| Spoke {
+        relation: relation.clone(),
+        label: Plain.bold(key).into(),
+        remark: Line::default(),
+    };
+    skill.bound.keys.iter().map(spoke).collect()
+}

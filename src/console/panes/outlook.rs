@@ -1,0 +1,71 @@
+//! The selected alert's level over time, and what is being done about it or would be.
+
+use std::time::Duration;
+
+use rust_decimal::prelude::ToPrimitive;
+use serde_json::Number;
+
+use super::{Context, Panel};
+use crate::console::app::App;
+use crate::console::look::chart::Levels;
+use crate::console::look::text::{abridge, hang, prefixed};
+use crate::console::look::theme::Tone::*;
+use crate::console::look::{Line, figures, labels, names, spans};
+use crate::protocol::{Alert, Outlook};
+use crate::words::tr;
+
+const CHART_HEIGHTS: (usize, usize) = (3, 12);
+
+pub fn outlook(context: Context) -> Panel {
+    let (app, width, height) = (context.app, context.width, context.height());
+    let Some(alert) = app.data.alerts.selected() else {
+        return Panel::vacant(context, &app.data.alerts.nav.fetch, &tr!("Nothing is selected."));
+    };
+    let outlook = app.outlook(alert).cloned().unwrap_or_default();
+    let mut text = Vec::new();
+    if let Some(note) = &alert.note {
+        let at = alert.note_at.map(|at| figures::clock(at, app.now));
+        let signed: Vec<String> = alert.note_by.clone().into_iter().chain(at).collect();
+        let note = spans![Warn.ink(note), Muted.ink(format!("  {}", signed.join(", ")))];
+        text.extend(hang(Warn.ink("¶ "), note, width).into_iter().take(3));
+    }
+    let mark = if outlook.sent_at.is_some() { Good.bold("✓ ") } else { Accent.bold("▸ ") };
+    if outlook.quote.summary.is_some() {
+        text.extend(abridge(prefixed(mark, Plain.bold(names::summary(&outlook.quote))), width, 2));
+    }
+    let centre = app.data.neighbourhood.get().filter(|own| own.key == alert.key);
+    let terms = names::dotted([
+        Good.bold(outlook.receipt.clone().unwrap_or_default()).into(),
+        Warn.ink(outlook.quote.terms(app.currency())).into(),
+        centre.map(|own| app.names().partners(own)).unwrap_or_default(),
+    ]);
+    text.extend(abridge(terms, width, 2).into_iter().filter(|line| line.width() > 0));
+    if let Some(centre) = centre.filter(|_| height >= text.len() + 9) {
+        text.extend(abridge(app.names().figures(&centre.properties), width, 2));
+    }
+
+    let room = height.saturating_sub(text.len()).clamp(CHART_HEIGHTS.0, CHART_HEIGHTS.1);
+    let chart = levels(app, alert, &outlook).filter(|_| room < height);
+    let mut lines: Vec<Line> = chart.map(|own| own.lines(width, room)).unwrap_or_default();
+    lines.extend(text);
+    lines.truncate(height);
+    let subject = format!("{} {}", alert.key, alert.name);
+    Panel { note: labels::standing(alert).into(), ..Panel::prose(&subject, lines) }
+}
+
+fn levels(app: &App, alert: &Alert, outlook: &Outlook) -> Option<Levels> {
+    let mut levels: Vec<f64> = alert.trend.iter().filter_map(Number::as_f64).collect();
+    let threshold = alert.threshold.as_ref()?.as_f64()?;
+    if alert.stage.is_none() {
+        levels.extend(outlook.level.as_ref().and_then(Number::as_f64));
+        return Some(Levels { levels, threshold, arrival: None, tone: Good });
+    }
+    let days = outlook.quote.lead_time.and_then(|days| days.0.to_f64());
+    let wait = days.and_then(|days| Duration::try_from_secs_f64(days * 86_400.0).ok());
+    let due = wait.map(|wait| outlook.sent_at.unwrap_or(app.now).after(wait));
+    let arrival = due.map(|due| {
+        let is_today = due.local("%F") == app.now.local("%F");
+        tr!("due {time}", time = due.local(if is_today { "%H:%M" } else { "%m-%d" }))
+    });
+    Some(Levels { levels, threshold, arrival, tone: labels::severity(alert.severity).0 })
+}

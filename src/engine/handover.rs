@@ -1,0 +1,81 @@
+//! What one shift tells the next, in Markdown.
+
+use anyhow::Result;
+
+use super::{overview, queue};
+use crate::protocol::{Alert, Outlay, Time, Window, ask};
+use crate::runner::{Runner, report, runs};
+use crate::words::{printable, tr};
+
+pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
+    let workspace = &*runner.workspace;
+    let (currency, zone) = (&workspace.config.currency, &workspace.config.timezone);
+    let clock = |time: Time| time.in_zone(zone).strftime("%F %H:%M").to_string();
+    let alerts = async |filter: &str| {
+        let request = ask::Alerts { filter: filter.to_owned(), ..ask::Alerts::default() };
+        anyhow::Ok(workspace.alerts(&request).await?.rows)
+    };
+    let named = |alert: &Alert| format!("{} {}", alert.key, alert.name);
+
+    let sent = report::sent(workspace, Some(since)).await?;
+    let records = runs::several(runner, sent.iter().map(|own| own.run)).await?;
+    let total = Outlay::of(sent.iter().map(|own| &own.quote)).total(currency);
+    let sent = records.iter().map(|run| {
+        let doubt = || if run.outcome.is_done() { String::new() } else { run.reason.to_string() };
+        let (action, result) = (run.quote.in_full(currency), run.receipt().unwrap_or_else(doubt));
+        vec![clock(run.started_at), run.key.clone(), action.to_string(), result, run.actor.clone()]
+    });
+    let waiting = queue::list(runner, Window::ALL).await?;
+    let waiting = waiting.iter().map(|row| {
+        let action = row.run.iter().map(|run| run.quote.in_full(currency).to_string()).collect();
+        let subject = row.alert.as_ref().map_or_else(|| row.target().key, named);
+        vec![clock(row.since), subject, action, overview::waits_for(row).to_string()]
+    });
+    let stuck = alerts("stage=blocked,failed").await?;
+    let snoozed = alerts("stage=snoozed").await?;
+    let snoozed = snoozed.iter().map(|alert| {
+        let until = alert.snoozed_until.map(clock).unwrap_or_default();
+        vec![named(alert), tr!("until {time}", time = until)]
+    });
+    let noted = alerts("!note=").await?;
+    let notes = noted.iter().map(|alert| {
+        let [note, by] = [&alert.note, &alert.note_by].map(|own| own.clone().unwrap_or_default());
+        vec![named(alert), note, by, alert.note_at.map(clock).unwrap_or_default()]
+    });
+
+    let (from, to) = (clock(Time::typed_since(since, zone)?), clock(Time::now()));
+    let title = tr!("Handover from {actor}, {from} to {to}", actor = runner.actor, from, to);
+    Ok([
+        format!("# {}\n", escaped(&title)),
+        section(tr!("Waiting for a person"), waiting.collect()),
+        section(tr!("Blocked or failed"), stuck.iter().map(|own| vec![named(own)]).collect()),
+        section(tr!("Sent, for {total} in all", total), sent.collect()),
+        section(tr!("Snoozed"), snoozed.collect()),
+        section(tr!("Notes"), notes.collect()),
+    ]
+    .join("\n"))
+}
+
+fn section(title: String, items: Vec<Vec<String>>) -> String {
+    let mut text = format!("## {} ({})\n", escaped(&title), items.len());
+    if !items.is_empty() {
+        text.push('\n');
+    }
+    for mut parts in items {
+        parts.retain(|part| !part.is_empty());
+        text += &format!("- {}\n", escaped(&parts.join(" · ")));
+    }
+    text
+}
+
+/// So that a name or a note never becomes a link, a picture or HTML.
+fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for letter in printable(text).chars() {
+        if r"\`*_[]<>#&~".contains(letter) {
+            escaped.push('\\');
+        }
+        escaped.push(letter);
+    }
+    escaped
+}

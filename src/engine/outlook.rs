@@ -1,0 +1,152 @@
+//! What is being done about each alert of a list, or would be.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use crate::alert::{self, Rule};
+use crate::expr::{decimal_of, json_number};
+use crate::graph::{BATCH, Instance, View};
+use crate::protocol::{
+    Alert, CandidateSet, Fields, Outlook, Page, Stage, Target, Term, Window, ask, text_of,
+};
+use crate::runner::{Runner, runs};
+use crate::words::tr;
+use crate::workspace::Workspace;
+
+const MAX_ALERTS: usize = 500;
+
+pub async fn by_id(runner: &Runner, ids: &[i64]) -> Result<Vec<Outlook>> {
+    ensure!(ids.len() <= MAX_ALERTS, tr!("ask about at most {most} alerts", most = MAX_ALERTS));
+    of(runner, &alert::several(&runner.workspace.store, ids).await?).await
+}
+
+/// One for each alert, in order.
+async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
+    let workspace = &*runner.workspace;
+    let view = workspace.latest_view().await?;
+    let is_open =
+        |alert: &&Alert| matches!(alert.stage, Some(Stage::ToAct | Stage::Failed | Stage::Blocked));
+    let in_hand = alerts.iter().filter(|alert| !is_open(alert)).filter_map(|alert| alert.run);
+    let runs = runs::several(runner, in_hand).await?;
+    let open = alerts.iter().filter(|alert| is_open(alert) || alert.run.is_none());
+    let sets = candidates(workspace, &view, open.collect()).await?;
+    let scopes = scopes(workspace, &view, alerts).await?;
+
+    let outlook = |alert: &Alert| {
+        let mut outlook = Outlook { alert: alert.id, ..Outlook::default() };
+        let first = sets.get(&alert.target()).and_then(|set| set.candidates.first());
+        if let Some(run) = runs.iter().find(|run| Some(run.run) == alert.run) {
+            outlook.route = run.skill.clone();
+            outlook.quote = run.quote.clone();
+            outlook.sent_at = run.ended_at.filter(|_| run.outcome.is_done());
+            outlook.receipt = run.receipt();
+        } else if let Some(first) = first {
+            outlook.route = Some(first.skill.clone());
+            outlook.quote = first.quote.clone();
+        }
+        let rule = workspace.rules.iter().find(|rule| rule.id == alert.rule);
+        if let Some((rule, scope)) = rule.zip(scopes.get(&alert.target())) {
+            outlook.level = rule.level(scope).map(json_number);
+            outlook.threshold = rule.threshold(scope).map(json_number);
+            outlook.columns = columns(rule, scope);
+        }
+        outlook
+    };
+    Ok(alerts.iter().map(outlook).collect())
+}
+
+/// A value that cannot be worked out is blank.
+fn columns(rule: &Rule, scope: &Fields) -> Vec<(String, String)> {
+    let shown = |value: Value| match decimal_of(&value).filter(|_| value.is_number()) {
+        Some(number) => number.round_dp(2).normalize().to_string(),
+        None => text_of(&value),
+    };
+    let columns = rule.columns.iter();
+    columns
+        .map(|(title, own)| (title.clone(), own.value(scope).map(shown).unwrap_or_default()))
+        .collect()
+}
+
+async fn instances(view: &View<'_>, object_type: &str, alerts: &[&Alert]) -> Result<Vec<Instance>> {
+    let of_type = alerts.iter().filter(|alert| alert.object_type == object_type);
+    let keys: HashSet<String> = of_type.map(|alert| alert.key.clone()).collect();
+    let object_type = view.network.object_type(object_type)?;
+    view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await
+}
+
+pub async fn candidates(
+    workspace: &Workspace,
+    view: &View<'_>,
+    alerts: Vec<&Alert>,
+) -> Result<HashMap<Target, CandidateSet>> {
+    let mut sets = HashMap::new();
+    for object_type in workspace.network.object_types.values() {
+        for instances in instances(view, &object_type.id, &alerts).await?.chunks(BATCH) {
+            for found in workspace.assessor(view, None).assess_all(object_type, instances).await? {
+                sets.insert(Target::new(&object_type.id, &found.set.key), found.set);
+            }
+        }
+    }
+    Ok(sets)
+}
+
+async fn scopes(
+    workspace: &Workspace,
+    view: &View<'_>,
+    alerts: &[Alert],
+) -> Result<HashMap<Target, Fields>> {
+    let is_read = |name: &str| {
+        let in_column = |rule: &Rule| rule.columns.iter().any(|(_, own)| own.mentions(name));
+        workspace.rules.iter().any(|rule| rule.mentions(name) || in_column(rule))
+    };
+    let alerts: Vec<&Alert> = alerts.iter().collect();
+    let mut found = HashMap::new();
+    for object_type in workspace.network.object_types.values() {
+        let instances = instances(view, &object_type.id, &alerts).await?;
+        if !instances.is_empty() {
+            let scopes = alert::scopes(view, object_type, &instances, &is_read, None).await?;
+            let targets = instances.iter().map(|own| Target::new(&object_type.id, &own.key));
+            found.extend(targets.zip(scopes));
+        }
+    }
+    Ok(found)
+}
+
+/// Routes are not stored, so a filter that names one has them worked out for all that it lets pass.
+pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> {
+    let workspace = &*runner.workspace;
+    let (mut routes, mut others) = (Vec::new(), Vec::new());
+    for Term { text, is_wanted, field, .. } in Term::all(&request.filter)? {
+        let word = vec![text.trim_start_matches('!').to_owned()];
+        match field {
+            Some((name, skills)) if name == "route" => routes.push((skills, is_wanted)),
+            None if word[0].contains('_')
+                && !workspace.registry.current(&word).await?.is_empty() =>
+            {
+                routes.push((word, is_wanted));
+            }
+            _ => others.push(text),
+        }
+    }
+    if routes.is_empty() {
+        return workspace.alerts(&request).await;
+    }
+    let Window { offset, limit } = request.window;
+    let all = ask::Alerts { filter: others.join(" "), window: Window::ALL, ..request };
+    let page = workspace.alerts(&all).await?;
+    let mut rows = Vec::new();
+    for alerts in page.rows.chunks(MAX_ALERTS) {
+        for (alert, outlook) in alerts.iter().zip(of(runner, alerts).await?) {
+            let route = outlook.route.unwrap_or_default();
+            if routes.iter().all(|(skills, is_wanted)| skills.contains(&route) == *is_wanted) {
+                rows.push(alert.clone());
+            }
+        }
+    }
+    let matched = i64::try_from(rows.len())?;
+    let offset = if offset < matched { offset.max(0) } else { 0 };
+    let rows = rows.into_iter().skip(offset.try_into()?).take(limit.try_into()?).collect();
+    Ok(Page { rows, offset, matched, total: page.total })
+}
