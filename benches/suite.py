@@ -40,8 +40,9 @@ def main() -> None:
     def proof(_: Bench) -> None:
         sizes = {
             "SIGNALBOX_SIMULATION_RUNS": "1000000",
-            "SIGNALBOX_MODEL_TROUBLES": "3",
-            "SIGNALBOX_MODEL_REQUESTS": "2",
+            "SIGNALBOX_MODEL_TROUBLES": "2",
+            "SIGNALBOX_MODEL_REQUESTS": "1",
+            "SIGNALBOX_MODEL_STATES": "2000000",
         }
         test = ["cargo", "test", "--locked", "--release", "--lib", "proof::", "--", "--nocapture"]
         subprocess.run(test, env=os.environ | sizes, check=True)

@@ -141,14 +141,15 @@ impl Assessor<'_> {
         for (skill, via) in slots::linked(slots) {
             let Some(offer) = offers.iter().find(|offer| offer.entry.id == skill) else {
                 let reason = text!("Unknown skill: it does not exist in the registry.");
-                found.set.excluded.push(Excluded { skill, reason, via });
+                found.set.excluded.push(Excluded { skill, reason, via, backend: None });
                 continue;
             };
+            let backend = offer.contract().ok().and_then(|own| own.backend.clone());
             found.weighed.push(Arc::clone(&offer.loaded));
             let sheet = match qualify(offer) {
                 Ok(working) => self.work_out(object_type, offer, working).await?,
                 Err(reason) => {
-                    found.set.excluded.push(Excluded { skill, reason, via });
+                    found.set.excluded.push(Excluded { skill, reason, via, backend });
                     continue;
                 }
             };
@@ -161,7 +162,7 @@ impl Assessor<'_> {
                 via,
                 quote,
                 score: None,
-                backend: offer.contract()?.backend.clone(),
+                backend,
             });
             found.eligible.push(sheet);
         }

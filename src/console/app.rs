@@ -73,6 +73,7 @@ pub struct App {
     pub settings: Settings,
     pub screen: Rect,
     pub now: Time,
+    /// When the first alerts were shown.
     pub started_at: Time,
     pub data: Data,
     /// Rises when the workspace changes; answers from an earlier epoch are asked for again.
@@ -228,6 +229,12 @@ impl App {
 
     fn tidy(&mut self) {
         let now = self.now;
+        // A first snapshot is taken after the console starts, and its alerts are no news.
+        if self.data.alerts.nav.fetch.is_loading() || self.status().is_none() {
+            self.started_at = Time(i64::MAX);
+        } else {
+            self.started_at = self.started_at.min(now);
+        }
         self.toast.take_if(|(_, until)| *until <= now);
         if self.errands == 0 && self.refresh.is_none() {
             self.progress = None;

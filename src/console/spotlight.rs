@@ -1,5 +1,6 @@
 //! Which instance the route and the trace are about, when that is not the one under the cursor.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::app::App;
@@ -22,6 +23,7 @@ pub struct Spotlight {
 #[derive(Default)]
 pub struct Points {
     key: String,
+    bound: BTreeSet<String>,
     skill: Option<String>,
     pub former: Option<String>,
     /// A change stands out until then.
@@ -72,12 +74,17 @@ impl App {
         self.points.flashes_until.take_if(|until| *until <= now);
         let Some(set) = self.data.candidates.get() else { return };
         let skill = set.candidates.first().map(|first| first.skill.clone());
-        if set.key != self.points.key {
-            self.points = Points { key: set.key.clone(), skill, ..Points::default() };
-        } else if skill.is_some() && skill != self.points.skill {
-            self.points.former = std::mem::replace(&mut self.points.skill, skill);
-            self.points.flashes_until = Some(now.after(FLASH));
+        let bound = set.candidates.iter().map(|own| &own.skill);
+        let bound = bound.chain(set.excluded.iter().map(|own| &own.skill)).cloned().collect();
+        let points = &mut self.points;
+        if set.key != points.key {
+            *points = Points { key: set.key.clone(), ..Points::default() };
+        } else if bound != points.bound && skill != points.skill {
+            points.former = points.skill.take();
+            points.flashes_until = Some(now.after(FLASH));
         }
+        points.bound = bound;
+        points.skill = skill.or(points.skill.take());
     }
 
     /// In follow mode. Runs that come while one is being told are passed over.

@@ -157,18 +157,26 @@ impl Regions {
 
 fn wide(app: &App, body: Rect) -> Vec<Rect> {
     let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 9))]);
-    let [left, right] = columns(upper, [Length(ALERTS_WIDTH.max(body.width * 3 / 5)), Fill(1)]);
     match app.view {
         View::Alerts => {
-            let list = list_height(app, upper.height * 2 / 5, upper.height * 3 / 5);
+            let list = list_height(
+                app,
+                upper.height * 2 / 5,
+                (upper.height * 3 / 5).max(upper.height.saturating_sub(14)),
+            );
             let [top, lower] = rows(upper, [Length(list), Fill(1)]);
-            let [alerts, outlook] = columns(top, [Length(left.width), Fill(1)]);
+            let [alerts, outlook] =
+                columns(top, [Length(ALERTS_WIDTH.max(body.width * 3 / 5)), Fill(1)]);
             let [candidates, trace] = columns(lower, [Percentage(60), Fill(1)]);
             vec![alerts, candidates, trace, strip, outlook]
         }
-        View::Queue | View::Runs => vec![left, right, strip],
+        View::Queue | View::Runs => {
+            let list = Length(list_height(app, 6, body.height / 2));
+            let [list, trace, _] = rows(body, [list, Fill(1), Length(strip.height)]);
+            vec![list, trace, strip]
+        }
         View::Bindings => {
-            let [list, route] = columns(upper, [Percentage(46), Fill(1)]);
+            let [list, route] = columns(upper, [Percentage(54), Fill(1)]);
             vec![list, route, strip]
         }
         View::Network => {

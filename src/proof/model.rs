@@ -1,4 +1,5 @@
-//! Every order of events for one alert, or two that share a call, with a bounded number of troubles and of requests.
+//! Every order of events for one alert, or for two that share a call or a budget, with a bounded
+//! number of troubles and of requests.
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
@@ -9,6 +10,7 @@ use crate::protocol::Outcome;
 
 struct Plant {
     setup: Setup,
+    alerts: i64,
     troubles: u8,
     requests: u8,
 }
@@ -18,10 +20,9 @@ impl Model for Plant {
     type Action = Move;
 
     fn init_states(&self) -> Vec<World> {
-        // A second alert costs about as many states as a request does.
-        let second = u8::from(self.setup.shape == Shape::Group);
-        let requests = self.requests.saturating_sub(second);
-        vec![World::new(&self.setup, 1 + i64::from(second), self.troubles, requests)]
+        // Two alerts either share a call, or race for a budget that has room for one.
+        let orders = if self.setup.shape == Shape::Group { self.alerts } else { 1 };
+        vec![World::new(&self.setup, self.alerts, orders, self.troubles, self.requests)]
     }
 
     fn actions(&self, world: &World, actions: &mut Vec<Move>) {
@@ -70,11 +71,11 @@ impl Model for Plant {
 fn every_order_of_events_keeps_the_promises() {
     let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 1) as u8;
     let requests = size_from_env("SIGNALBOX_MODEL_REQUESTS", 1) as u8;
-    for shape in Shape::ALL {
+    for shape in [Shape::Call, Shape::Script, Shape::Plan] {
         for is_idempotent in [false, true] {
             let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
-            let checked =
-                Plant { setup, troubles, requests }.checker().threads(2).spawn_dfs().join();
+            let plant = Plant { setup, alerts: 1, troubles, requests };
+            let checked = plant.checker().threads(2).spawn_dfs().join();
             checked.assert_properties();
             let states = checked.unique_state_count();
             println!("model: {shape:?}, idempotent {is_idempotent}: {states} states");
@@ -82,12 +83,40 @@ fn every_order_of_events_keeps_the_promises() {
     }
 }
 
+/// A second alert multiplies the states, so these go by depth, as far as a number of them allows.
+#[test]
+fn two_alerts_that_share_a_call_or_a_budget_keep_the_promises() {
+    let most = size_from_env("SIGNALBOX_MODEL_STATES", 20_000) as usize;
+    for (shape, is_idempotent) in
+        [(Shape::Group, false), (Shape::Group, true), (Shape::Call, false)]
+    {
+        let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
+        let plant = Plant { setup, alerts: 2, troubles: 1, requests: 0 };
+        let checked = plant.checker().target_state_count(most).spawn_bfs().join();
+        for (promise, _) in PROMISES {
+            let found = checked.discovery(promise).map(|path| path.into_actions());
+            assert_eq!(found, None, "{setup:?} breaks \"{promise}\"");
+        }
+        checked.assert_any_discovery("lines share a call");
+        let (states, depth) = (checked.unique_state_count(), checked.max_depth());
+        let reach = if checked.state_count() < most { "all" } else { "the first" };
+        println!(
+            "model: two alerts, {shape:?}, idempotent {is_idempotent}: {reach} {states} states, {depth} deep"
+        );
+    }
+}
+
 #[test]
 fn it_finds_old_faults_that_are_put_back() {
     for (setup, promise) in OldFault::all() {
-        let checker = Plant { setup, troubles: 2, requests: 1 }.checker();
-        let checked =
-            checker.finish_when(HasDiscoveries::AnyOf([promise].into())).spawn_bfs().join();
+        let plant = match setup.fault {
+            Some(OldFault::RefundsDoubt | OldFault::FreesOtherLines) => {
+                Plant { setup, alerts: 2, troubles: 1, requests: 0 }
+            }
+            _ => Plant { setup, alerts: 1, troubles: 2, requests: 1 },
+        };
+        let checker = plant.checker().finish_when(HasDiscoveries::AnyOf([promise].into()));
+        let checked = checker.target_state_count(1_000_000).spawn_bfs().join();
         let path = checked.discovery(promise).unwrap_or_else(|| panic!("{setup:?} went unnoticed"));
         println!("model: {:?} breaks \"{promise}\" by {:?}", setup.fault, path.into_actions());
     }

@@ -14,7 +14,7 @@ const MAX_MOVES: usize = 5000;
 
 /// Gives the number of runs, or the promise that was broken with the moves that broke it.
 fn play(setup: &Setup, random: &mut Rng) -> Result<usize, (&'static str, Vec<Move>)> {
-    let mut world = World::new(setup, ALERTS, TROUBLES, REQUESTS);
+    let mut world = World::new(setup, ALERTS, ALERTS.min(3), TROUBLES, REQUESTS);
     let mut played = Vec::new();
     while played.len() < MAX_MOVES {
         let mut moves = world.moves(setup);

@@ -13,6 +13,8 @@ use crate::protocol::{AlertState, Outcome, Reason, Time};
 pub struct World {
     pub ledger: Ledger,
     pub now: Time,
+    /// Of the budget.
+    pub limit: i64,
     pub is_bound: bool,
     pub is_published: bool,
     /// The cases whose facts have changed since automatic dispatch last tried them.
@@ -121,21 +123,17 @@ pub const PROMISES: [(&str, Promise); 5] = [
         })
     }),
     ("never over budget", |_, world| {
-        world.has_human_error
-            || world.backend.spent_unapproved() <= budget(world.ledger.cases.len())
+        world.has_human_error || world.backend.spent_unapproved() <= world.limit
     }),
     ("never silently stuck", |setup, world| {
         world.is_at_work(setup) || world.ledger.cases.keys().all(|case| world.is_cared_for(*case))
     }),
 ];
 
-/// Enough for one order of 50 for each alert, up to three, and not for another.
-fn budget(cases: usize) -> i64 {
-    20 + 50 * cases.min(3) as i64
-}
-
 impl World {
-    pub fn new(setup: &Setup, cases: i64, troubles: u8, requests: u8) -> Self {
+    /// Its budget is enough for so many `orders` of 50, and not for another.
+    pub fn new(setup: &Setup, cases: i64, orders: i64, troubles: u8, requests: u8) -> Self {
+        let limit = 20 + 50 * orders;
         let mut key_lifetime = setup.is_idempotent.then_some(KEY_LIFETIME);
         if setup.fault == Some(OldFault::KeysNeverExpire) {
             key_lifetime = Some(std::time::Duration::MAX);
@@ -146,12 +144,13 @@ impl World {
             ledger: Ledger {
                 cases: (1..=cases).map(|id| (id, case)).collect(),
                 backends: [("erp".to_owned(), backend)].into(),
-                budgets: vec![Budget { id: "all".into(), left: budget(cases as usize).into() }],
+                budgets: vec![Budget { id: "all".into(), left: limit.into() }],
                 dispatch_room: 1,
                 max_repeats: 1,
                 ..Ledger::default()
             },
             now: Time(0),
+            limit,
             is_bound: true,
             is_published: true,
             changed: BTreeSet::new(),

@@ -39,6 +39,8 @@ pub struct Excluded {
     pub skill: String,
     pub reason: Text,
     pub via: String,
+    #[serde(default)]
+    pub backend: Option<String>,
 }
 
 /// A skill for the same object type that is not bound. It is shown, never run.

@@ -46,6 +46,10 @@ impl Amount {
     }
 
     pub fn days(self) -> Text {
+        if self.0 < Decimal::ONE {
+            let hours = (self.0 * Decimal::from(24)).round_dp(1).normalize();
+            return text!("{hours} h", hours);
+        }
         match self.0.round_dp(1).normalize() {
             days if days == Decimal::ONE => text!("1 day"),
             days => text!("{days} days", days),
@@ -95,7 +99,10 @@ impl Quote {
 
     /// Its cost and lead time, as far as they are known.
     pub fn terms(&self, currency: &str) -> Text {
-        let cost = self.cost.map(|cost| cost.money(currency).into());
+        let sum = |cost: Amount| {
+            if cost.0.is_zero() { text!("no charge") } else { cost.money(currency).into() }
+        };
+        let cost = self.cost.map(sum);
         Text::join(" · ", cost.into_iter().chain(self.lead_time.map(Amount::days)))
     }
 

@@ -220,7 +220,7 @@ fn the_tour_ends_streaming_and_leaves_the_workspace_in_batch() {
             .sees("Press S to switch")
             .send("Sy")
             .sees("the stream is connected")
-            .sees("– standard_replenish")
+            .sees("● standard_replenish")
             .send("t");
         terminal.sees("with no refresh").sees("● supplier_expedite").send("t");
         terminal.sees("own count").send(leave);

@@ -41,7 +41,7 @@ fn a_call_other_than_the_previewed_one_waits_for_approval() {
     terminal
         .sees("MAT-002")
         .send("j\r")
-        .sees(r#""sla_hours": 36"#)
+        .sees("sla_hours 36")
         .send("y")
         .sees("not the one that was previewed")
         .sees("220 tokens");

@@ -280,10 +280,10 @@ fn the_console_draws_the_plan_as_it_goes() {
         .send("y")
         .sees("◆ partial")
         .send("p");
-    terminal.sees("✓ swap").sees("╰─✗ order").sees("repair");
+    terminal.sees("✓ swap").sees("━ ✗ order").sees("repair");
     erp.set_faults("{}");
     workspace.ok("retry 1");
-    terminal.sees("╰─✓ order");
+    terminal.sees("━ ✓ order");
 }
 
 #[test]

@@ -236,10 +236,14 @@ fn attached_consoles_see_each_other_and_come_back_after_a_restart() {
         .send("\r")
         .sees("y send")
         .send("y")
-        .sees("✓ explain");
+        .sees("So: PO-");
     watching.sees("◔ awaited");
 
     let address = server.address().to_owned();
+    server.signal(rustix::process::Signal::STOP);
+    watching.sees("fallen silent");
+    server.signal(rustix::process::Signal::CONT);
+    watching.sees("vic (viewer)");
     drop(server);
     watching.sees("cannot reach the server");
     workspace.ok("run MAT-002");

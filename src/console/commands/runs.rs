@@ -82,9 +82,6 @@ impl App {
     }
 
     pub(super) fn decide(&mut self, action: Action, record: RunRecord) {
-        if !self.may(action) {
-            return self.perform(action);
-        }
         let title = format!("{} · {}", tr!("run {run}", run = record.run), record.key);
         match action {
             Action::Retry => self.retry(title, record),

@@ -42,7 +42,12 @@ impl Levels {
         };
         let top = self.levels.iter().copied().fold(self.threshold, f64::max).max(f64::MIN_POSITIVE);
         let row_of = |value: f64| ((value / top * rows as f64).ceil() as usize).clamp(1, rows) - 1;
-        let (level_row, threshold_row) = (row_of(level), row_of(self.threshold));
+        let (mut level_row, mut threshold_row) = (row_of(level), row_of(self.threshold));
+        // A level just short of its threshold still gets a label of its own.
+        if level < self.threshold {
+            threshold_row = threshold_row.max(1);
+            level_row = level_row.min(threshold_row - 1);
+        }
         let labels =
             [self.threshold, level].map(|value| format!("{}", (value * 100.0).round() / 100.0));
         let margin = labels.iter().map(String::len).max().unwrap_or(0);
@@ -55,7 +60,7 @@ impl Levels {
                 let value = self.levels[x * self.levels.len() / past];
                 match block(value / top, row, rows) {
                     ' ' => {}
-                    '█' if row < row_of(value) => return self.tone.ink("░"),
+                    '█' if row < row_of(value) => return Faint.ink("░"),
                     edge => return self.tone.ink(edge),
                 }
             }

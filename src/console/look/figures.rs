@@ -31,7 +31,7 @@ pub fn gauge(level: Option<&Number>, threshold: Option<&Number>, width: usize, t
 
 /// On the gauge's scale, from zero to the threshold, so that rows can be compared.
 pub fn sparkline(trend: &[Number], threshold: Option<&Number>, width: usize) -> String {
-    const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
+    const BARS: [char; 6] = ['▁', '▂', '▃', '▄', '▅', '▆'];
     let latest: Vec<f64> =
         trend[trend.len().saturating_sub(width)..].iter().filter_map(Number::as_f64).collect();
     let full = threshold.and_then(Number::as_f64).filter(|full| *full > 0.0);
@@ -68,5 +68,5 @@ fn trends_share_one_scale() {
     let trend = |level: i32, threshold: i32| {
         sparkline(&[level.into(), level.into()], Some(&threshold.into()), 8)
     };
-    assert_eq!([trend(197, 380), trend(0, 60), trend(60, 60)], ["▄▄", "▁▁", "▇▇"]);
+    assert_eq!([trend(197, 380), trend(0, 60), trend(60, 60)], ["▄▄", "▁▁", "▆▆"]);
 }

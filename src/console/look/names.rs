@@ -67,7 +67,7 @@ pub fn summary(quote: &Quote) -> String {
 }
 
 pub fn cost(quote: &Quote, currency: &str) -> String {
-    quote.cost.map(|cost| cost.money(currency)).unwrap_or_default()
+    quote.cost.filter(|cost| !cost.0.is_zero()).map(|cost| cost.money(currency)).unwrap_or_default()
 }
 
 /// Those of `parts` that are not blank, with dots between them.

@@ -15,7 +15,7 @@ use crate::protocol::{Alert, AlertState};
 use crate::words::{localized, tr};
 
 const TREND_WIDTH: usize = 8;
-const NAME_WIDTH: usize = 10;
+const NAME_WIDTH: usize = 13;
 /// How long an alert that has just arrived is marked so.
 const NEW_FOR: Duration = Duration::from_secs(60);
 

@@ -7,7 +7,7 @@ use crate::console::look::graph::{Graph, Track};
 use crate::console::look::text::{gap, hang, heading, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, Span, labels, names};
-use crate::protocol::{Candidate, CandidateSet, NearMiss, Outcome, RunRecord, Stage, Step};
+use crate::protocol::{CandidateSet, NearMiss, Outcome, Quote, RunRecord, Stage, Step};
 use crate::words::tr;
 
 const SKILL: usize = 1;
@@ -38,7 +38,8 @@ impl Traffic {
     fn of(context: Context, set: &CandidateSet) -> Self {
         let app = context.app;
         let alert = app.selected_alert().filter(|alert| alert.key == set.key);
-        let is_open = alert.is_some_and(|own| own.stage == Some(Stage::ToAct));
+        let is_open =
+            alert.is_some_and(|own| matches!(own.stage, Some(Stage::ToAct | Stage::Blocked)));
         let taken = taken(app, set).filter(|(_, run)| {
             let has_switched = app.points.former.is_some() && run.snapshot < set.snapshot;
             app.is_working() || !(is_open || has_switched)
@@ -64,10 +65,13 @@ fn taken(app: &App, set: &CandidateSet) -> Option<(String, RunRecord)> {
     let chosen = events.iter().rfind(|event| event.step == Step::Select);
     let skill = run.skill.clone().or(chosen.map(|event| event.detail.to_string()))?;
     let is_candidate = set.candidates.iter().any(|own| own.skill == skill);
+    // Once the data shows an order, its own skill no longer qualifies.
+    let has_served = run.outcome.is_done() && set.excluded.iter().any(|own| own.skill == skill);
     let was_refused = run.outcome == Outcome::Blocked
         && run.snapshot == set.snapshot
         && set.near_misses.iter().any(|own| own.skill == skill);
-    (run.key == set.key && (is_candidate || was_refused)).then(|| (skill, run.clone()))
+    (run.key == set.key && (is_candidate || has_served || was_refused))
+        .then(|| (skill, run.clone()))
 }
 
 /// The token moves with the steps of the trace, and waits short of the backend for its answer.
@@ -111,7 +115,8 @@ pub fn candidates(context: Context) -> Panel {
 }
 
 enum Branch<'s> {
-    Candidate(&'s Candidate),
+    /// A skill with its backend and its terms.
+    Open(&'s str, Option<&'s str>, &'s Quote),
     /// Bound, but its requirements do not hold.
     Excluded(&'s str, String),
     Unbound(&'s NearMiss),
@@ -120,8 +125,7 @@ enum Branch<'s> {
 impl Branch<'_> {
     fn skill(&self) -> &str {
         match self {
-            Self::Candidate(candidate) => &candidate.skill,
-            Self::Excluded(skill, _) => skill,
+            Self::Open(skill, ..) | Self::Excluded(skill, _) => skill,
             Self::Unbound(miss) => &miss.skill,
         }
     }
@@ -131,10 +135,18 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
     let taken = traffic.taken.as_ref().map(|(skill, _)| skill.as_str());
     let live = taken.or(set.candidates.first().map(|first| first.skill.as_str()));
     let is_former = |skill: &str| traffic.former.as_deref() == Some(skill);
-    let mut branches: Vec<Branch> = set.candidates.iter().map(Branch::Candidate).collect();
-    branches.extend(
-        set.excluded.iter().map(|own| Branch::Excluded(&own.skill, own.reason.to_string())),
-    );
+    let mut branches = Vec::new();
+    for own in &set.candidates {
+        branches.push(Branch::Open(&own.skill, own.backend.as_deref(), &own.quote));
+    }
+    for own in &set.excluded {
+        branches.push(match &traffic.taken {
+            Some((skill, run)) if *skill == own.skill => {
+                Branch::Open(skill, own.backend.as_deref(), &run.quote)
+            }
+            _ => Branch::Excluded(&own.skill, own.reason.to_string()),
+        });
+    }
     let unbound = set.near_misses.iter().filter(|own| {
         traffic.shows_near_misses || is_former(&own.skill) || taken == Some(&own.skill)
     });
@@ -155,11 +167,11 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
         let is_live = live == Some(branch.skill());
         let skill = branch.skill();
         let (label, track, remark) = match branch {
-            Branch::Candidate(_) if is_live => {
+            Branch::Open(..) if is_live => {
                 let tone = if traffic.is_flashing { Warn } else { Skill };
                 (tone.bold(format!("● {skill}")), Track::Live(tone), None)
             }
-            Branch::Candidate(_) => (Plain.ink(format!("○ {skill}")), Track::Open, None),
+            Branch::Open(..) => (Plain.ink(format!("○ {skill}")), Track::Open, None),
             Branch::Excluded(_, why) if traffic.is_idle => {
                 (Muted.ink(format!("– {skill}")), Track::Dark, Some(Muted.ink(why)))
             }
@@ -182,16 +194,16 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
         match (branch, remark) {
             (_, Some(_)) if beneath.is_some() => {}
             (_, Some(remark)) => graph.remark(node, remark),
-            (Branch::Candidate(candidate), None) => {
+            (&Branch::Open(_, backend, quote), None) => {
                 let run = traffic.taken.as_ref().filter(|_| is_live).map(|(_, run)| run);
                 let (gate, onward, answer) = passage(run, track, traffic.token.is_some());
                 let gate = graph.node(GATE, row, gate);
                 graph.link(node, gate, track);
-                let name = candidate.backend.as_deref().map_or_else(|| tr!("plan"), names::backend);
+                let name = backend.map_or_else(|| tr!("plan"), names::backend);
                 let name = if is_live { Data.bold(name) } else { Muted.ink(name) };
                 let backend = graph.node(BACKEND, row, name);
                 graph.link(gate, backend, onward);
-                let quote = run.map_or(&candidate.quote, |run| &run.quote);
+                let quote = run.map_or(quote, |run| &run.quote);
                 let terms = if is_live { Warn } else { Muted }.ink(quote.terms(currency));
                 if traffic.is_roomy {
                     let summary = Muted.ink(names::summary(quote));

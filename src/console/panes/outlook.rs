@@ -14,7 +14,7 @@ use crate::console::look::{Line, figures, labels, names, spans};
 use crate::protocol::{Alert, Outlook};
 use crate::words::tr;
 
-const CHART_HEIGHTS: (usize, usize) = (3, 12);
+const CHART_HEIGHTS: (usize, usize) = (3, 20);
 
 pub fn outlook(context: Context) -> Panel {
     let (app, width, height) = (context.app, context.width, context.height());

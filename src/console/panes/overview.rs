@@ -26,8 +26,10 @@ pub fn flow(context: Context) -> Panel {
     with_overview(context, |Overview { since, opened, resolved, .. }| {
         let height = (context.height().saturating_sub(1) / 2).max(1);
         // The first snapshot may open more at once than any day does after it.
-        let top = opened.iter().skip(1).chain(resolved).copied().max().filter(|top| *top > 0);
-        let top = top.or(opened.first().copied()).unwrap_or(0).max(1);
+        let mut opened_since = opened.iter().copied().filter(|count| *count > 0);
+        let at_first = opened_since.next();
+        let top = opened_since.chain(resolved.iter().copied()).max().filter(|top| *top > 0);
+        let top = top.or(at_first).unwrap_or(1);
         let series = |counts: &[i64], mark: &str, tone: Tone| {
             let scale = |row: usize| match row {
                 0 => spans![tone.bold(mark), Muted.ink(top), Faint.ink("┤")],

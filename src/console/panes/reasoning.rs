@@ -11,6 +11,7 @@ use crate::words::tr;
 pub struct Told {
     /// Among the run's events.
     pub place: usize,
+    pub status: StepStatus,
     pub detail: Line,
     pub notes: Vec<String>,
 }
@@ -25,7 +26,12 @@ pub fn verbatim(place: usize, event: &TraceEvent) -> Told {
         StepStatus::Failed => Bad,
     };
     let detail = markup::with_asides(&event.detail.to_string(), tone);
-    Told { place, detail, notes: event.notes.iter().map(ToString::to_string).collect() }
+    Told {
+        place,
+        status: event.status,
+        detail,
+        notes: event.notes.iter().map(ToString::to_string).collect(),
+    }
 }
 
 pub fn retell(app: &App, events: &[TraceEvent], run: Option<&RunRecord>) -> Vec<Told> {
@@ -38,10 +44,16 @@ pub fn retell(app: &App, events: &[TraceEvent], run: Option<&RunRecord>) -> Vec<
             (Step::Load, _) if event.status == StepStatus::Done => continue,
             (Step::Explain, _) if Some(place) != conclusion => continue,
             (Step::Explain, Some(run)) => {
+                step.status = run.outcome.status();
                 step.detail = spans![labels::outcome_tone(run.outcome).bold(tr!("So: "))];
                 step.detail.spans.extend(names::result(run, app.currency()).spans);
                 // A model's own account is worth its room.
                 step.notes.extend(run.prompt_digest.iter().map(|_| event.detail.to_string()));
+            }
+            // The conclusion gives the reason.
+            (Step::Gate, Some(run)) if event.detail.to_string() == run.reason.to_string() => {
+                let stopped = tr!("The gate does not let it through");
+                step.detail = labels::outcome_tone(run.outcome).ink(stopped).into();
             }
             _ if !is_plain_success => {}
             (Step::Evidence, _) => {
@@ -58,10 +70,7 @@ pub fn retell(app: &App, events: &[TraceEvent], run: Option<&RunRecord>) -> Vec<
                 step.notes = verbatim(place, event).notes;
                 step.notes.retain(|note| !folded.iter().any(|end| note.ends_with(end)));
             }
-            (Step::Gate, _) => {
-                let passed = tr!("The gate lets it through: {checks}", checks = event.detail);
-                step.detail = Plain.ink(passed).into();
-            }
+            (Step::Gate, _) => step.detail = Plain.ink(tr!("The gate lets it through")).into(),
             (Step::Execute, Some(run)) if run.quote.summary.is_some() => {
                 let sent = tr!("Sent: {summary}", summary = names::summary(&run.quote));
                 step.detail = Plain.ink(sent).into();

@@ -164,6 +164,7 @@ fn lay_out(
 struct Share<'a> {
     event: &'a TraceEvent,
     place: usize,
+    status: StepStatus,
     detail: Line,
     /// The lines that the whole detail takes.
     wanted: usize,
@@ -175,11 +176,16 @@ struct Share<'a> {
 }
 
 impl<'a> Share<'a> {
-    fn new(event: &'a TraceEvent, Told { place, detail, notes }: Told, room: usize) -> Self {
+    fn new(
+        event: &'a TraceEvent,
+        Told { place, status, detail, notes }: Told,
+        room: usize,
+    ) -> Self {
         let notes = notes.iter().flat_map(|note| markup::working(note, room)).collect();
         Self {
             event,
             place,
+            status,
             wanted: wrap(detail.clone(), room).len(),
             detail,
             detail_lines: 1,
@@ -205,7 +211,7 @@ impl<'a> Share<'a> {
         ];
         // A model's words are not a step that succeeded.
         let is_talk = self.event.step == Step::Think && self.event.status == StepStatus::Done;
-        let mark = if is_talk { Muted.ink("~ ") } else { labels::step_mark(self.event.status) };
+        let mark = if is_talk { Muted.ink("~ ") } else { labels::step_mark(self.status) };
         let prefixes = std::iter::once(prefixed(mark, name)).chain(std::iter::repeat(stem));
         prefixes.zip(lines).map(|(prefix, line)| prefixed(prefix, line)).collect()
     }

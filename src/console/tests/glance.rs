@@ -120,6 +120,7 @@ async fn the_network_is_walked_from_a_part_through_its_supplier_and_back() {
 async fn new_alerts_are_marked_and_new_runs_can_be_followed() {
     let mut session = Session::prepared(|workspace| many_alerts(workspace, 3)).await;
     session.app.started_at = crate::protocol::Time::now();
+    session.app.now = session.app.started_at;
     change(
         &mut session,
         "INSERT INTO materials (sku, name, current_stock, safety_stock) VALUES ('N', 'Nut', 1, 9)",
