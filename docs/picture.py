@@ -1,37 +1,34 @@
 #!/usr/bin/env python3
-"""Makes the README's picture from the real console. Needs tmux, rsvg-convert, DejaVu Sans Mono and Noto Sans CJK.
+"""Films the README's animation from the real console. Needs tmux, Pillow and the DejaVu fonts.
 
-python3 docs/picture.py target/debug/signalbox assets/console.png
+python3 docs/picture.py target/release/signalbox assets/console.gif
 """
 
 from __future__ import annotations
 
-import html
 import os
 import re
 import subprocess
 import sys
 import time
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cache
 
-CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 14
-FONT = "DejaVu Sans Mono, Noto Sans Mono CJK SC, DejaVu Sans"
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+COLUMNS, ROWS = 120, 36
+# At this size the font's box-drawing characters reach the edges of a cell, so lines join.
+FONT_SIZE, CELL_WIDTH, CELL_HEIGHT, BASELINE = 20, 12, 23, 18
+MARGIN = 12
 PAPER, INK = "#14171f", "#d8dee9"
+# So few shades of each ink keep the file small.
+SHADES = 6
+FRAME_MS = 80
+PATIENCE = 60
+# The overview's chart spans at least a minute, so the plant runs that long to fill it.
+PLANT_SECONDS = 62
 TMUX = ["tmux", "-u", "-f", os.devnull, "-L", f"signalbox-picture-{os.getpid()}"]
-# Fonts leave gaps between box-drawing characters, so these are drawn as lines within a cell.
-STROKES = {
-    "─": ("M0 9H9", 1),
-    "━": ("M0 9H9", 3),
-    "│": ("M4.5 0V18", 1),
-    "├": ("M4.5 0V18M4.5 9H9", 1),
-    "╭": ("M4.5 18V13.5Q4.5 9 9 9", 1),
-    "╮": ("M4.5 18V13.5Q4.5 9 0 9", 1),
-    "╰": ("M4.5 0V4.5Q4.5 9 9 9", 1),
-    "╯": ("M4.5 0V4.5Q4.5 9 0 9", 1),
-}
 
 
 @dataclass(frozen=True)
@@ -63,55 +60,43 @@ def restyled(style: Style, parameters: str) -> Style:
     return style
 
 
-def cells(screen: str) -> Iterator[tuple[int, int, int, str, Style]]:
-    """Column, row, width, character and style of each cell in `tmux capture-pane -e` output."""
+def cells(screen: str) -> Iterator[tuple[int, int, str, Style]]:
+    """Column, row, character and style of each cell in `tmux capture-pane -e` output."""
     style = Style()
     for row, line in enumerate(screen.splitlines()):
         column = 0
         for parameters, character in re.findall(r"\x1b\[([\d;]*)m|(.)", line):
-            if not character:
+            if character:
+                yield column, row, character, style
+                column += 1
+            else:
                 style = restyled(style, parameters)
-                continue
-            width = 2 if unicodedata.east_asian_width(character) in "WF" else 1
-            yield column, row, width, character, style
-            column += width
 
 
-def svg(screen: str) -> str:
-    papers, glyphs = [], []
+@cache
+def tile(character: str, style: Style) -> Image.Image:
+    is_braille = "\u2800" <= character <= "\u28ff"
+    family = "DejaVuSans" if is_braille else "DejaVuSansMono"
+    font = ImageFont.truetype(f"{family}{'-Bold' if style.bold else ''}.ttf", FONT_SIZE)
+    mask = Image.new("L", (CELL_WIDTH, CELL_HEIGHT))
+    ImageDraw.Draw(mask).text((0, BASELINE), character, fill=255, font=font, anchor="ls")
+    step = 255 / (SHADES - 1)
+    strength = 0.45 if style.dim else 1
+    mask = mask.point([round(round(level * strength / step) * step) for level in range(256)])
+    ink, paper = (style.paper, style.ink) if style.reverse else (style.ink, style.paper)
+    image = Image.new("RGB", mask.size, paper)
+    image.paste(ImageColor.getrgb(ink), mask=mask)
+    return image
+
+
+def draw(screen: str) -> Image.Image:
     grid = list(cells(screen))
-    for column, row, span, character, style in grid:
-        ink, paper = (style.paper, style.ink) if style.reverse else (style.ink, style.paper)
-        x, y, width = MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, span * CELL_WIDTH
-        papers.append(
-            f'<rect x="{x}" y="{y}" width="{width}" height="{CELL_HEIGHT}" fill="{paper}"/>'
-        )
-        opacity = 0.45 if style.dim else 1
-        if character in STROKES:
-            path, weight = STROKES[character]
-            stroke = f'stroke="{ink}" stroke-width="{weight}" opacity="{opacity}"'
-            glyphs.append(f'<path transform="translate({x} {y})" d="{path}" fill="none" {stroke}/>')
-        elif character != " ":
-            look = f'fill="{ink}" opacity="{opacity}" font-weight="{700 if style.bold else 400}"'
-            glyphs.append(
-                f'<text x="{x + width / 2}" y="{y + 14}" {look}>{html.escape(character)}</text>'
-            )
-    width = 2 * MARGIN + CELL_WIDTH * max(column + span for column, _, span, _, _ in grid)
-    height = 2 * MARGIN + CELL_HEIGHT * (grid[-1][1] + 1)
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'font-family="{FONT}" font-size="14.5" text-anchor="middle">'
-        f'<rect width="{width}" height="{height}" rx="10" fill="{grid[-1][4].paper}"/>'
-        f"{''.join(papers + glyphs)}</svg>"
-    )
-
-
-def write_png(screen: str, path: Path, zoom: int = 2) -> None:
-    subprocess.run(
-        ["rsvg-convert", "--zoom", str(zoom), "--output", path],
-        input=svg(screen).encode(),
-        check=True,
-    )
+    size = (COLUMNS * CELL_WIDTH + 2 * MARGIN, ROWS * CELL_HEIGHT + 2 * MARGIN)
+    image = Image.new("RGB", size, grid[-1][3].paper)
+    for column, row, character, style in grid:
+        corner = (MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT)
+        image.paste(tile(character, style), corner)
+    return image
 
 
 def tmux(*arguments: str) -> str:
@@ -120,33 +105,89 @@ def tmux(*arguments: str) -> str:
     ).stdout
 
 
-def wait_for(pattern: str) -> None:
-    deadline = time.monotonic() + 120
-    while not re.search(pattern, screen := tmux("capture-pane", "-p")):
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"{pattern!r} never appeared on:\n{screen}")
-        time.sleep(0.05)
+@dataclass
+class Console:
+    """A console in a tmux session, and each screen filmed of it with its milliseconds."""
+
+    session: str
+    frames: list[tuple[str, int]] = field(default_factory=list)
+
+    def start(self, binary: str, *options: str) -> None:
+        environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "SIGNALBOX_ACTOR=desk1"]
+        command = [*environment, binary, "--lang", "en", "demo", *options]
+        tmux("new-session", "-d", "-s", self.session, "-x", str(COLUMNS), "-y", str(ROWS), *command)
+
+    def press(self, key: str, until: str, filmed: bool = False) -> None:
+        tmux("send-keys", "-t", self.session, key)
+        self.wait_for(until, filmed)
+
+    def wait_for(self, pattern: str, filmed: bool = False) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not re.search(pattern, screen := tmux("capture-pane", "-p", "-t", self.session)):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{pattern!r} never appeared on:\n{screen}")
+            if filmed:
+                self.shoot(FRAME_MS)
+            time.sleep(FRAME_MS / 1000)
+
+    def shoot(self, milliseconds: int) -> None:
+        screen = tmux("capture-pane", "-p", "-e", "-N", "-t", self.session)
+        self.frames.append((screen, milliseconds))
+
+    def hold(self, milliseconds: int) -> None:
+        """Lets the panes catch up, and then dwells on the screen."""
+        time.sleep(0.5)
+        self.shoot(milliseconds)
+
+
+def film_tour(tour: Console) -> None:
+    preview, send, go_on = "to preview the call", "to send it", "to go on"
+    tour.wait_for(go_on)
+    for _ in ("the swap", "the rush"):
+        tour.press("t", preview)
+        tour.press("Enter", send)
+        tour.press("y", go_on)
+
+    tour.press("t", preview)
+    tour.hold(2200)
+    tour.press("Enter", send)
+    tour.hold(2000)
+    tour.press("y", go_on, filmed=True)
+    tour.hold(2000)
+
+    tour.press("t", "one line of SQL")
+    tour.hold(2400)
+    tour.press("t", "to take a new snapshot")
+    tour.press("R", "route switched")
+    tour.hold(2600)
+    tour.press("Enter", send)
+    tour.press("y", go_on)
+
+    tour.press("t", "somebody insists")
+    tour.press("t", "The gate refused it")
+    tour.wait_for("so it is not a candidate")
+    tour.hold(3000)
+
+    tour.press("t", preview)
+    tour.hold(3400)
 
 
 def main(binary: str, picture: str) -> None:
-    environment = ["env", "-u", "NO_COLOR", "COLORTERM=truecolor", "SIGNALBOX_ACTOR=desk1"]
-    plant = [binary, "--lang", "en", "demo", "--plant", "--tick", "1s"]
-    tmux("new-session", "-d", "-x", "160", "-y", "45", *environment, *plant)
+    tour, plant = Console("tour"), Console("plant")
+    plant.start(binary, "--plant", "--auto", "--tick", "500ms")
+    ripe = time.monotonic() + PLANT_SECONDS
     try:
-        wait_for(r"snapshot 1\d")
-        tmux("send-keys", "g", "j", "Space", "j", "Space", "j", "j", "Space", "Space", "Enter")
-        wait_for("y send 4")
-        tmux("send-keys", "y")
-        wait_for("4 of 4 done")
-        tmux("send-keys", "q", "g", "j", "j", "m", "Enter")
-        wait_for("saved")
-        tmux("send-keys", "Enter")
-        wait_for("y send")
-        tmux("send-keys", "y")
-        wait_for(r"old\s*\n(?s:.*)╰ ✓ verified")
-        write_png(tmux("capture-pane", "-p", "-e", "-N"), Path(picture))
+        tour.start(binary, "--pace", "220ms")
+        film_tour(tour)
+        time.sleep(max(0, ripe - time.monotonic()))
+        plant.press("9", r"\d+ opened")
+        plant.hold(3400)
     finally:
         tmux("kill-server")
+
+    screens, durations = zip(*tour.frames, *plant.frames, strict=True)
+    first, *rest = map(draw, screens)
+    first.save(picture, save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 if __name__ == "__main__":
