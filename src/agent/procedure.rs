@@ -114,6 +114,12 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
 pub async fn approve(runner: &Runner, policy: &Policy, request: ask::Approve) -> Result<RunRecord> {
     let (id, note) = (request.run, request.reason.as_deref());
     let mut ledger_tx = LedgerTx::about(&runner.workspace, id).await?;
+    if let Some(shown) = request.shown {
+        let RunRecord { ended_at, reason, .. } = runs::get(runner, id).await?;
+        let has_gone_on =
+            tr!("run {run} has gone on since it was shown. {reason}", run = id, reason);
+        ensure!(ended_at == Some(shown), has_gone_on);
+    }
     if let Some(begun) = plan::record::get(&mut ledger_tx.tx, id).await? {
         return drive(runner, policy, plan::approve(runner, id, begun, ledger_tx, note).await?)
             .await;

@@ -174,10 +174,10 @@ pub struct Newest {
 pub enum AlertCommand {
     /// List unresolved alerts
     Alerts {
-        /// Words that must all occur; !word must not, ~word is fuzzy, /pattern is a regex
+        /// Words that must all occur; !word must not, ~word is fuzzy, /pattern is a regex, field=value is exact
         #[arg(long, default_value = "", hide_default_value = true)]
         filter: String,
-        /// severity, level, age, key, state or owner
+        /// severity, level, age, key, state, owner or need
         #[arg(long, default_value = "severity")]
         sort: AlertOrder,
         /// Resolved alerts too

@@ -185,7 +185,7 @@ fn status(status: &Status) -> Vec<String> {
             not_evaluated = status.not_evaluated
         ),
     ];
-    for BudgetStatus { id, per, limit, spent } in &status.budgets {
+    for BudgetStatus { id, per, limit, spent, .. } in &status.budgets {
         let (spent, limit) = (spent.money(""), limit.money(&status.currency));
         let per = name_of(per);
         lines.push(tr!("budget {id}: {spent} spent of {limit} a {per}", id, spent, limit, per));

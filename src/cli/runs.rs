@@ -21,7 +21,7 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
     let records = match command {
         RunCommand::Run(arguments) => return handle(arguments, client, out).await,
         RunCommand::Approve { run, reason } => {
-            vec![client.ask(ask::Approve { run, reason: reason.reason }).await?]
+            vec![client.ask(ask::Approve { run, reason: reason.reason, shown: None }).await?]
         }
         RunCommand::Reject { run, reason } => {
             vec![client.ask(ask::Reject { run, reason: reason.reason }).await?]
@@ -169,8 +169,15 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     if bundles.is_empty() {
         out.say(&tr!("No open alerts."))?;
     }
-    let currency =
-        if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
+    let (mut currency, mut jobs) = (String::new(), jobs.get());
+    if !out.json || bundles.len() > 1 {
+        let status = client.ask(ask::Status {}).await?;
+        currency = status.currency;
+        // What is left of a budget goes to the most pressing, and not to the quickest.
+        if !status.budgets.is_empty() {
+            jobs = 1;
+        }
+    }
 
     let stop = RefCell::new(None);
     let request = |target: Target| ask::Run {
@@ -197,7 +204,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             };
             tokio::spawn(work).map(|joined| joined?)
         })
-        .buffered(jobs.get());
+        .buffered(jobs);
     let mut all_fine = true;
     loop {
         tokio::select! {
@@ -207,7 +214,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
                         all_fine &= record.outcome.is_fine();
                         print(record, &currency, client, out).await?;
                     }
-                    if let Some(group) = group {
+                    if let Some(group) = group.filter(|_| records.iter().any(is_line)) {
                         out.say(&order_total(&group, &records, &currency))?;
                     }
                 }
@@ -229,12 +236,13 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     }
 }
 
+fn is_line(own: &RunRecord) -> bool {
+    own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed")
+}
+
 /// Of the lines that went out together, or would.
 fn order_total(group: &str, records: &[RunRecord], currency: &str) -> String {
-    let is_line = |own: &&RunRecord| {
-        own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed")
-    };
-    let outlay = Outlay::of(records.iter().filter(is_line).map(|own| &own.quote));
+    let outlay = Outlay::of(records.iter().filter(|own| is_line(own)).map(|own| &own.quote));
     tr!(
         "{group}: {count} of {total} lines in one call, {cost}",
         group,

@@ -166,7 +166,11 @@ impl App {
 
     fn follow_run(&mut self) {
         let mut run = match self.view {
-            View::Alerts => self.data.alerts.selected().and_then(|alert| alert.run),
+            View::Alerts => self
+                .data
+                .alerts
+                .selected()
+                .and_then(|alert| self.outlook(alert).and_then(|own| own.run).or(alert.run)),
             _ => self.selected_run().map(|record| record.run),
         };
         let mut record = run.map(|run| ask::Runs { run: Some(run), ..Default::default() });

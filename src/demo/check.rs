@@ -56,7 +56,7 @@ impl Story<'_> {
         self.claim(
             "three materials are low, and nothing has been sent",
             keys == ["MAT-001", "MAT-002", "MAT-003"],
-            &keys.join(", "),
+            keys.join(", "),
             None,
         )?;
 

@@ -49,7 +49,7 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
         format!("# {}\n", escaped(&title)),
         section(tr!("Waiting for a person"), waiting.collect()),
         section(tr!("Blocked or failed"), stuck.iter().map(|own| vec![named(own)]).collect()),
-        section(tr!("Sent, for {total} in all", total), sent.collect()),
+        section(tr!("Sent · {total}", total), sent.collect()),
         section(tr!("Snoozed"), snoozed.collect()),
         section(tr!("Notes"), notes.collect()),
     ]

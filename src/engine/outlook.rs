@@ -9,7 +9,8 @@ use crate::alert::{self, Rule};
 use crate::expr::{decimal_of, json_number};
 use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{
-    Alert, CandidateSet, Fields, Outlook, Page, Stage, Target, Term, Window, ask, text_of,
+    Alert, CandidateSet, Fields, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window,
+    ask, text_of,
 };
 use crate::runner::{Runner, runs};
 use crate::words::tr;
@@ -29,7 +30,11 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     let is_open =
         |alert: &&Alert| matches!(alert.stage, Some(Stage::ToAct | Stage::Failed | Stage::Blocked));
     let in_hand = alerts.iter().filter(|alert| !is_open(alert)).filter_map(|alert| alert.run);
-    let runs = runs::several(runner, in_hand).await?;
+    let mut runs = HashMap::new();
+    for latest in runs::several(runner, in_hand).await? {
+        let id = latest.run;
+        runs.insert(id, effective(runner, latest).await?);
+    }
     let open = alerts.iter().filter(|alert| is_open(alert) || alert.run.is_none());
     let sets = candidates(workspace, &view, open.collect()).await?;
     let scopes = scopes(workspace, &view, alerts).await?;
@@ -37,7 +42,8 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     let outlook = |alert: &Alert| {
         let mut outlook = Outlook { alert: alert.id, ..Outlook::default() };
         let first = sets.get(&alert.target()).and_then(|set| set.candidates.first());
-        if let Some(run) = runs.iter().find(|run| Some(run.run) == alert.run) {
+        if let Some(run) = alert.run.and_then(|run| runs.get(&run)) {
+            outlook.run = Some(run.run);
             outlook.route = run.skill.clone();
             outlook.quote = run.quote.clone();
             outlook.sent_at = run.ended_at.filter(|_| run.outcome.is_done());
@@ -55,6 +61,14 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
         outlook
     };
     Ok(alerts.iter().map(outlook).collect())
+}
+
+/// A later run that came to nothing does not hide the action that is on its way.
+async fn effective(runner: &Runner, latest: RunRecord) -> Result<RunRecord> {
+    if !matches!(latest.outcome, Outcome::Blocked | Outcome::Failed | Outcome::Rejected) {
+        return Ok(latest);
+    }
+    Ok(runs::done_before(runner, latest.run).await?.unwrap_or(latest))
 }
 
 /// A value that cannot be worked out is blank.
@@ -140,7 +154,9 @@ pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> 
     for alerts in page.rows.chunks(MAX_ALERTS) {
         for (alert, outlook) in alerts.iter().zip(of(runner, alerts).await?) {
             let route = outlook.route.unwrap_or_default();
-            if routes.iter().all(|(skills, is_wanted)| skills.contains(&route) == *is_wanted) {
+            if routes.iter().all(|(skills, is_wanted)| {
+                skills.iter().any(|own| own.eq_ignore_ascii_case(&route)) == *is_wanted
+            }) {
                 rows.push(alert.clone());
             }
         }

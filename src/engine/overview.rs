@@ -106,7 +106,12 @@ pub fn waits_for(row: &Waiting) -> Text {
     if let Some(attention) = row.attention() {
         return attention.explanation().into();
     }
+    let is_over_budget =
+        row.run.iter().any(|run| run.reason_code.as_deref() == Some("over_budget"));
     match row.run.as_ref().map(|run| run.outcome) {
+        Some(Outcome::NeedsApproval) if is_over_budget => {
+            text!("It waits for approval, as it would pass a budget.")
+        }
         Some(Outcome::NeedsApproval) => text!("It waits for approval."),
         Some(Outcome::NeedsInput) => text!("It waits for an input."),
         Some(Outcome::Partial) => text!("It stopped halfway."),

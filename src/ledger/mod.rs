@@ -14,7 +14,7 @@ mod work;
 
 pub use action::{Action, Backend, Part, Step};
 pub use commands::{Asker, Claim, Clearance, Command, Event, Refusal, Remaining, Send, Wish};
-pub use spending::{Budget, Charge, Overrun};
+pub use spending::{Budget, Charge, Overrun, waived_sum};
 pub use state::{Case, Held, Ledger, Reservation, Run};
 
 use crate::protocol::Time;

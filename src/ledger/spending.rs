@@ -48,3 +48,8 @@ impl Ledger {
         overruns
     }
 }
+
+/// The sum that a waiver is for, if it is one for this budget and the sum is known.
+pub fn waived_sum(waiver: &str, budget: &str) -> Option<Decimal> {
+    waiver.strip_prefix(&format!("budget {budget} "))?.rsplit(' ').next()?.parse().ok()
+}

@@ -172,6 +172,17 @@ pub struct BudgetStatus {
     pub per: Period,
     pub limit: Amount,
     pub spent: Amount,
+    /// Set if it is only for these.
+    pub backend: Option<String>,
+    pub skill: Option<String>,
+}
+
+impl BudgetStatus {
+    /// By how much a further `cost` would pass the limit, if it would.
+    pub fn passed_by(&self, cost: Amount) -> Option<Amount> {
+        let by = self.spent.0 + cost.0 - self.limit.0;
+        (by > Decimal::ZERO && cost.0 > Decimal::ZERO).then_some(Amount(by))
+    }
 }
 
 /// Instances whose runs would share one call.

@@ -10,7 +10,9 @@ use crate::words::Text;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Outlook {
     pub alert: i64,
-    /// The skill of the run that has it in hand, or else its first candidate.
+    /// The run that took care of it, or has it in hand.
+    pub run: Option<i64>,
+    /// That run's skill, or else its first candidate.
     pub route: Option<String>,
     #[serde(flatten)]
     pub quote: Quote,

@@ -85,7 +85,8 @@ requests! {
     ReportCsv { since: Option<String>, by: Option<String> } -> String, Viewer;
     /// All that needs a person, the most pressing first.
     Queue { #[serde(default)] window: Window } -> Vec<Waiting>, Viewer;
-    Approve { run: i64, reason: Option<String> } -> RunRecord, Operator;
+    /// With `shown`, the `ended_at` that the person saw: it is refused if the run has gone on since.
+    Approve { run: i64, reason: Option<String>, shown: Option<Time> } -> RunRecord, Operator;
     Reject { run: i64, reason: Option<String> } -> RunRecord, Operator;
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
     /// A plan goes on from the node that stopped, and may take corrected `files`.

@@ -43,6 +43,13 @@ pub async fn several(runner: &Runner, ids: impl Iterator<Item = i64>) -> Result<
     shown(runner, sql!("SELECT * FROM runs WHERE 1 = 1").and_in("id", ids)).await
 }
 
+/// The newest run of the same case that took effect.
+pub async fn done_before(runner: &Runner, run: i64) -> Result<Option<RunRecord>> {
+    let select = "SELECT * FROM runs WHERE case_id = (SELECT case_id FROM runs WHERE id = $1)
+                     AND outcome IN ('verified', 'unverified') ORDER BY id DESC LIMIT 1";
+    Ok(shown(runner, sql!(select, run)).await?.pop())
+}
+
 /// Each with what the asker may decide about it.
 async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
     let Workspace { store, config, .. } = &*runner.workspace;
@@ -62,9 +69,16 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
         cases.extend(load::cases_of_actions(store.into(), &shared).await?);
     }
     let ledger = load::ledger(store.into(), config, &cases, &loners).await?;
+    let mut budgets = Vec::new();
+    if records.iter().any(|own| matches!(own.outcome, Outcome::NeedsApproval | Outcome::Partial)) {
+        budgets = spending::status(store, config).await?.1;
+    }
     for record in &mut records {
         if let Ok(run) = ledger.run(record.run) {
             record.allowed = ledger.allowed(run, &runner.actor, Time::now());
+            if matches!(record.outcome, Outcome::NeedsApproval | Outcome::Partial) {
+                spending::bring_up_to_date(record, &run.awaiting, &budgets, &config.currency);
+            }
         }
     }
     Ok(records)

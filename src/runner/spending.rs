@@ -7,7 +7,7 @@ use rust_decimal::prelude::ToPrimitive;
 use crate::config::{Budget, Config, period_around};
 use crate::gate::{DECIMALS, Warrant, Worksheet};
 use crate::ledger::{self, Charge, Ledger, Overrun, Part};
-use crate::protocol::{Amount, BudgetStatus, Period, Time};
+use crate::protocol::{Amount, BudgetStatus, Period, RunRecord, Time};
 use crate::skill;
 use crate::store::{Query, Row, Store, Tx, Via, sql};
 use crate::words::{Text, text};
@@ -125,6 +125,26 @@ pub fn in_words(overruns: &[Overrun], sheet: &Worksheet, currency: &str) -> Text
     Text::join(" ", overruns.iter().map(sentence))
 }
 
+/// Others go on spending while a run waits, so its reason gains where each budget stands by now.
+pub(super) fn bring_up_to_date(
+    record: &mut RunRecord,
+    awaiting: &[String],
+    budgets: &[BudgetStatus],
+    currency: &str,
+) {
+    for budget in budgets {
+        let cost = awaiting.iter().find_map(|waiver| ledger::waived_sum(waiver, &budget.id));
+        let Some(cost) = cost else { continue };
+        let (by, budget) = (budget.passed_by(Amount(cost)), &budget.id);
+        let news = match by.map(|by| by.money(currency)) {
+            Some(by) if record.reason.to_string().contains(&format!(" {by}")) => continue,
+            Some(by) => text!("By now it would pass {budget} by {by}.", budget, by),
+            None => text!("By now {budget} has room for it.", budget),
+        };
+        record.reason = std::mem::take(&mut record.reason).and(news);
+    }
+}
+
 /// All that was spent today, and where each budget stands.
 pub async fn status(store: &Store, config: &Config) -> Result<(Amount, Vec<BudgetStatus>)> {
     let mut budgets = Vec::new();
@@ -136,6 +156,8 @@ pub async fn status(store: &Store, config: &Config) -> Result<(Amount, Vec<Budge
             per: *per,
             limit: Amount(*limit),
             spent: Amount(spent),
+            backend: budget.backend.as_ref().map(|name| name.text.clone()),
+            skill: budget.skill.as_ref().map(|name| skill::id_of(&name.text)),
         });
     }
     Ok((Amount(spent(store.into(), config, Period::Day, |_| true).await?), budgets))

@@ -40,6 +40,8 @@ macro_rules! section {
         const _: () = {
             use $crate::yaml::{FromYaml, Key, Node};
 
+            // Only some sections name the lifetime in a key's type.
+            #[allow(clippy::extra_unused_lifetimes)]
             fn keys<$($lifetime)?>() -> Vec<Key> {
                 vec![$({
                     let has_default = !stringify!($($default)?).is_empty();

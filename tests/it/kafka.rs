@@ -65,6 +65,7 @@ fn connector(sku: &str, skill: &str) -> Value {
     json!({
         "sku": sku, "name": "Connector", "current_stock": "Aknw", "safety_stock": "DDUA", "material_risk": "normal",
         "supplier_id": "SUP-3", "bound_skill_id": skill, "on_order": null, "min_order": null, "pack_size": null, "active": null,
+        "max_stock": null, "unit_price": null, "daily_use": null, "lead_time_days": null,
     })
 }
 

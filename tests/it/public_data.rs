@@ -23,13 +23,8 @@ pub fn northwind() -> Workspace {
 fn northwind_needs_exactly_two_orders() {
     let workspace = northwind();
     assert_eq!(workspace.rows("alerts").len(), 18);
-    let runs = workspace.fields("run --all", "outcome reason");
-    assert_eq!(
-        runs.iter()
-            .filter(|run| run.starts_with("blocked") && run.contains("already covers"))
-            .count(),
-        16
-    );
+    assert_eq!(workspace.rows("alerts --filter stage=covered").len(), 16);
+    assert_eq!(workspace.fields("run --all", "outcome"), ["verified"; 2]);
     let mut orders: Vec<_> =
         workspace.orders().iter().map(|order| fields(order, "path body.sku body.qty")).collect();
     orders.sort();

@@ -75,7 +75,8 @@ fn a_script_reads_its_package_and_writes_only_its_scratch_folder() {
         "open(f'/proc/{os.getppid()}/environ')",
     ];
     assert_bounds(&workspace, run_a(&workspace), &allowed, &[&PRIVATE_FILES[..], &writes].concat());
-    assert_eq!(workspace.ok("check"), "No problems.\n");
+    let problems = workspace.fields("check", "message");
+    assert!(problems.iter().all(|problem| problem.contains("no `follow`")), "{problems:?}");
 }
 
 #[test]

@@ -103,7 +103,7 @@ impl App {
         let body = intro.clone();
         let verb = if action == Action::Reject { tr!("reject") } else { tr!("go on") };
         let form = Form::new(title.clone(), verb, move |app, values| {
-            let errand = errand(request(action, record.run, optional(&values[0])));
+            let errand = errand(request(action, &record, optional(&values[0])));
             if action == Action::Reject {
                 return Ok(Some(errand));
             }
@@ -138,17 +138,16 @@ impl App {
 
     pub(super) fn decide_marked(&mut self, action: Action) {
         self.prepare(ask::Queue { window: Window::ALL }, move |app, rows| {
-            let marked = rows.into_iter().filter(|row| app.marks.contains(&row.target()));
-            let runs: Vec<RunRecord> = marked.filter_map(|row| row.run).collect();
-            let offered = app.offered(&runs);
+            let waiting: Vec<RunRecord> = rows.into_iter().filter_map(|row| row.run).collect();
+            let marked = waiting.iter().filter(|run| app.marks.contains(&run.target()));
+            let offered = app.offered(&marked.cloned().collect::<Vec<_>>());
             if offered.contains(&action) {
-                return app.confirm_for_all(action, &runs);
+                return app.confirm_for_marked(action, &waiting);
             }
             let entry = |action: Action| {
-                let runs = runs.clone();
-                Entry::new(label(action), (action.spec().summary)(), move |app| {
-                    app.confirm_for_all(action, &runs)
-                })
+                let waiting = waiting.clone();
+                let confirm = move |app: &mut Self| app.confirm_for_marked(action, &waiting);
+                Entry::new(label(action), (action.spec().summary)(), confirm)
             };
             let mut entries: Vec<Entry> = offered.into_iter().map(entry).collect();
             let snooze = |app: &mut Self| app.snooze(app.targets());
@@ -157,15 +156,18 @@ impl App {
         });
     }
 
-    fn confirm_for_all(&mut self, action: Action, runs: &[RunRecord]) {
-        let is_allowed =
-            |run: &&RunRecord| action.decision().is_some_and(|own| run.allowed.contains(&own));
-        // What is decided for one line of a call in doubt goes for all its lines.
-        let mut calls = HashSet::new();
-        let is_new = |run: &&RunRecord| run.outcome != Outcome::Unknown || calls.insert(run.action);
-        let item = |run: &RunRecord| Item::deciding(run, request(action, run.run, None));
-        let items = runs.iter().filter(is_allowed).filter(is_new).map(item).collect();
-        Batch::confirm(self, (action.spec().summary)(), items);
+    /// What is decided for one line of a call in doubt goes for all its lines, marked or not.
+    fn confirm_for_marked(&mut self, action: Action, waiting: &[RunRecord]) {
+        let (mut items, mut calls) = (Vec::new(), HashSet::new());
+        for run in waiting.iter().filter(|run| self.marks.contains(&run.target())) {
+            let is_allowed = action.decision().is_some_and(|own| run.allowed.contains(&own));
+            if is_allowed && calls.insert(run.action) {
+                let lines: Vec<_> = waiting.iter().filter(|own| own.action == run.action).collect();
+                items.push(Item::deciding(run, &lines, request(action, run, None)));
+            }
+        }
+        let caution = (action == Action::Retry).then(resend_caution);
+        Batch::confirm(self, (action.spec().summary)(), items, caution, action == Action::Approve);
     }
 
     /// What is at stake: the part, the amount, and whether it is real.
@@ -198,11 +200,7 @@ impl App {
                     "The plan goes on from the node that stopped. No node that had an effect is repeated."
                 )
             }
-            Outcome::Unknown => {
-                tr!(
-                    "The same call goes out again with the same key. A backend that ignores the key may act twice."
-                )
-            }
+            Outcome::Unknown => resend_caution(),
             Outcome::Partial => {
                 tr!("It goes on from where it stopped. No accepted call is repeated.")
             }
@@ -210,18 +208,25 @@ impl App {
         };
         let mut body = self.summary(&record);
         body.extend([Line::default(), Warn.ink(caution).into()]);
-        let resend = errand(request(Action::Retry, record.run, None));
+        let resend = errand(request(Action::Retry, &record, None));
         self.open(Confirm::new(title, body, tr!("retry"), resend).by_key_alone());
     }
+}
+
+fn resend_caution() -> String {
+    tr!(
+        "The same call goes out again with the same key. A backend that ignores the key may act twice."
+    )
 }
 
 fn label(action: Action) -> String {
     action.spec().hint.map(|hint| hint()).unwrap_or_default()
 }
 
-fn request(action: Action, run: i64, reason: Option<String>) -> Request {
+fn request(action: Action, record: &RunRecord, reason: Option<String>) -> Request {
+    let run = record.run;
     match action {
-        Action::Approve => ask::Approve { run, reason }.into(),
+        Action::Approve => ask::Approve { run, reason, shown: record.ended_at }.into(),
         Action::Reject => ask::Reject { run, reason }.into(),
         Action::Retry => ask::Retry { run, files: Vec::new(), set: Vec::new() }.into(),
         _ => ask::Settle { run, done: action == Action::SettleDone, reason }.into(),

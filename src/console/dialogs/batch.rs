@@ -36,6 +36,9 @@ pub struct Batch {
     phase: Phase,
     /// Its items are runs that it previewed itself.
     is_handling: bool,
+    /// Its items count against the budgets.
+    spends: bool,
+    caution: Option<String>,
     /// They came off the list of alerts.
     alerted: bool,
     done: usize,
@@ -47,14 +50,24 @@ impl Batch {
     pub fn handle(app: &mut App, targets: Vec<Target>) {
         let title = tr!("Handle alerts: {count}", count = targets.len());
         let items = targets.into_iter().map(Item::unseen).collect();
-        let batch =
-            Self { phase: Phase::Loading, is_handling: true, ..Self::new(app, title, items) };
+        let batch = Self {
+            phase: Phase::Loading,
+            is_handling: true,
+            spends: true,
+            ..Self::new(app, title, items)
+        };
         batch.preview(0, app);
         app.open_as(batch.ticket, batch);
     }
 
-    pub fn confirm(app: &mut App, title: String, items: Vec<Item>) {
-        let batch = Self::new(app, title, items);
+    pub fn confirm(
+        app: &mut App,
+        title: String,
+        items: Vec<Item>,
+        caution: Option<String>,
+        spends: bool,
+    ) {
+        let batch = Self { caution, spends, ..Self::new(app, title, items) };
         app.open_as(batch.ticket, batch);
     }
 
@@ -72,6 +85,8 @@ impl Batch {
             items,
             phase: Phase::Asking,
             is_handling: false,
+            spends: false,
+            caution: None,
             alerted: app.view != View::Bindings,
             done: 0,
             cursor: 0,
@@ -211,6 +226,11 @@ impl Dialog for Batch {
         match (action, self.phase) {
             (Action::Confirm, _) if self.can_begin() => self.begin(app),
             (Action::EditInputs, Phase::Asking) => self.edit(app),
+            (Action::RefreshHere, Phase::Asking) if self.is_handling && app.may(action) => {
+                let targets = self.items.iter().map(|item| item.target.clone()).collect();
+                app.prepare(ask::Build {}, |app, _| Self::handle(app, targets));
+                return Flow::Close;
+            }
             (Action::DropLine, Phase::Asking) => {
                 self.items.get_mut(self.cursor).into_iter().for_each(Item::toggle);
             }

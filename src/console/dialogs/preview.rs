@@ -2,6 +2,7 @@
 
 mod sheet;
 
+pub use self::sheet::outdated_warning;
 use super::editor::Editor;
 use super::form::Form;
 use super::inputs::inputs_form;

@@ -15,7 +15,10 @@ use crate::protocol::{Alert, AlertState};
 use crate::words::{localized, tr};
 
 const TREND_WIDTH: usize = 8;
-const NAME_WIDTH: usize = 13;
+const NAME_WIDTH: usize = 10;
+/// Places in a row.
+const NAME: usize = 2;
+const TREND: usize = 6;
 /// How long an alert that has just arrived is marked so.
 const NEW_FOR: Duration = Duration::from_secs(60);
 
@@ -49,7 +52,11 @@ pub fn alerts(context: Context) -> Panel {
     let several_rules = app.data.alerts.held().any(|(_, alert)| Some(&alert.rule) != first_rule);
     let cells = |alert: &Alert| {
         let mut cells = row(context, alert, several_rules, &titles);
-        cells[2] = fit(cells[2].clone(), name_width.max(cells[2].width()));
+        cells[NAME] = fit(cells[NAME].clone(), name_width.max(cells[NAME].width()));
+        // Beside a rule's own columns, a trend would leave the names no room.
+        if !titles.is_empty() && context.width < name_width + 90 {
+            cells[TREND] = Line::default();
+        }
         cells
     };
     let table = Table {

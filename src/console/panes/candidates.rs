@@ -207,8 +207,8 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
                 let terms = if is_live { Warn } else { Muted }.ink(quote.terms(currency));
                 if traffic.is_roomy {
                     let summary = Muted.ink(names::summary(quote));
-                    beneath = Some(names::dotted([terms.into(), summary.into()]));
-                    graph.remark(backend, answer.unwrap_or_default());
+                    let parts = [answer.unwrap_or_default(), terms, summary];
+                    beneath = Some(names::dotted(parts.map(Line::from)));
                 } else {
                     graph.remark(backend, answer.unwrap_or(terms));
                 }
@@ -216,7 +216,12 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
             (_, None) => {
                 let gate = graph.node(GATE, row, Bad.badge(tr!("gate")));
                 graph.link(node, gate, track);
-                graph.remark(gate, Bad.ink(tr!("refused: not bound")));
+                let refusal = Bad.ink(tr!("refused: not bound"));
+                if traffic.is_roomy {
+                    beneath = Some(refusal.into());
+                } else {
+                    graph.remark(gate, refusal);
+                }
             }
         }
         row += 1;

@@ -103,7 +103,7 @@ async fn a_token_travels_during_a_run_and_then_the_screen_rests() {
         session.settle().await;
     }
     assert!(places.is_sorted() && places.first() < places.last(), "{places:?}");
-    session.hides("◆").shows_row(&["ERP", "✓ PO-MAT-003-0001"]);
+    session.hides("◆").shows("✓ PO-MAT-003-0001 · Order 65");
 }
 
 #[tokio::test]
@@ -142,4 +142,17 @@ async fn a_resolved_alert_has_a_full_gauge_and_nothing_red() {
         .unwrap();
     change(&mut session, "UPDATE materials SET current_stock = 500").await;
     session.press("H").await.shows_row(&["MAT-003", "━━━━━━", "500/80", "resolved"]).hides("✗");
+}
+
+#[tokio::test]
+async fn a_refused_run_does_not_hide_the_order_on_its_way() {
+    let mut session = Session::demo().await;
+    run_elsewhere(&session, "MAT-003").await;
+    let (target, skill) = (Target::key("MAT-003"), Some("supplier_expedite".to_owned()));
+    session
+        .client
+        .ask(ask::Run { target, skill, again: true, ..Default::default() })
+        .await
+        .unwrap();
+    session.notice().await.shows_row(&["MAT-003", "PO-MAT-003-0001", "awaited"]).hides("✗");
 }

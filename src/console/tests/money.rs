@@ -24,7 +24,7 @@ async fn an_order_shows_its_lines_and_total_and_a_line_can_be_dropped_or_edited(
     change(&mut session, gathered).await;
     session.press("A").await.shows("SUP-1 · one call · lines: 3 · 430 EUR");
     session
-        .press(r#"j x j e "100" enter"#)
+        .press(r#"j x e "5" enter j e "100" enter"#)
         .await
         .shows("lines: 2 · 330 EUR")
         .shows("In all: 330 EUR");
@@ -97,4 +97,52 @@ async fn switching_the_sync_asks() {
     let mut session = Session::demo().await;
     session.press("S").await.shows("everyone who uses").press("enter").await;
     assert!(!session.app.is_streaming());
+}
+
+#[tokio::test]
+async fn an_overrun_is_shown_as_it_stands_alone_and_in_bulk() {
+    let mut session = priced("budgets: [{id: daily, limit: 200, per: day}]").await;
+    session
+        .press("A")
+        .await
+        .shows("146 EUR more than the budget daily")
+        .shows("1 will only be put up");
+    run_elsewhere(&session, "MAT-002").await;
+    run_elsewhere(&session, "MAT-003").await;
+    session.notice().await.press("esc 2 a").await.shows("by 16 EUR").shows("146 EUR");
+    session.press("esc space a").await.shows("would pass the budget daily by 146 EUR");
+}
+
+#[tokio::test]
+async fn an_approval_is_for_what_was_on_screen() {
+    let mut session = priced("budgets: [{id: daily, limit: 2300, per: day}]").await;
+    let (target, set) =
+        (crate::protocol::Target::key("MAT-003"), vec![("qty".into(), "1100".into())]);
+    session.client.ask(ask::Run { target, set, ..Default::default() }).await.unwrap();
+    session.notice().await.press("2 a enter").await.hides("budget daily");
+    run_elsewhere(&session, "MAT-002").await;
+    session.client.ask(ask::Approve { run: 1, reason: None, shown: None }).await.unwrap();
+    session.press("y").await.shows("has gone on since it was shown");
+    assert_eq!(session.orders().len(), 1);
+}
+
+#[tokio::test]
+async fn settling_one_marked_line_names_every_line_of_its_call() {
+    let mut session = priced("").await;
+    let gathered =
+        "UPDATE materials SET supplier_id = 'SUP-1', bound_skill_id = 'consolidated_replenish'";
+    change(&mut session, gathered).await;
+    crate::mock::Ledger::of_workspace(session.workspace.path()).lose_next_reply(true).unwrap();
+    session.press("A y esc 2 space D").await.shows("One call, for all 3").shows("In all: 430 EUR");
+}
+
+#[tokio::test]
+async fn a_bulk_preview_of_old_routes_says_so_and_refreshes() {
+    let mut session = priced("").await;
+    session
+        .press(r#"j b "sta" enter enter A"#)
+        .await
+        .shows("goes by the old route")
+        .shows("Rush 90");
+    session.press("R").await.hides("old route").shows("Order 90 × Power module");
 }

@@ -74,7 +74,11 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
         let percent =
             if random.u8(..100) < 7 { random.u32(8..95) } else { random.u32(102..100 * most) };
         let supplier = random.usize(..SUPPLIERS.len());
-        let order = if supplier % 2 == 0 { "consolidated_replenish" } else { "standard_replenish" };
+        let order = if supplier.is_multiple_of(2) {
+            "consolidated_replenish"
+        } else {
+            "standard_replenish"
+        };
         let skill = match random.u8(..10) {
             0..2 => "substitute_swap",
             _ if SUPPLIERS[supplier].1 => "supplier_expedite",

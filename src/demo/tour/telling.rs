@@ -80,7 +80,11 @@ impl Telling {
             {
                 self.pause(tr!("The model proposed `{inputs}`, which is not what you previewed, so it waits. Next, the tour approves it.", inputs = serde_json::Value::from(waiting.inputs.clone()))).await?;
                 // The person may have got there first.
-                self.tour.client.ask(ask::Approve { run: waiting.run, reason: None }).await.ok();
+                self.tour
+                    .client
+                    .ask(ask::Approve { run: waiting.run, reason: None, shown: waiting.ended_at })
+                    .await
+                    .ok();
                 continue;
             }
             let text = setbacks

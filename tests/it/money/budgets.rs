@@ -109,3 +109,13 @@ fn check_warns_of_a_budget_that_limits_nothing() {
     let workspace = priced(THREE, ALONE, "budgets: [{id: a, limit: 1, per: day, backend: epr}]");
     assert_holds(&workspace.problems().concat(), &["epr"]);
 }
+
+#[test]
+fn what_is_left_goes_to_the_most_pressing_alerts() {
+    let budget = "budgets: [{id: daily, limit: 200, per: day}]";
+    let workspace =
+        super::priced("A,10,SUP-1,1 B,20,SUP-1,1 C,99,SUP-2,150", super::GROUPED, budget);
+    workspace.update("C", "bound_skill_id = 'standard_replenish'");
+    let outcomes = workspace.fields("run --all", "key outcome");
+    assert_eq!(outcomes, ["A verified", "B verified", "C needs_approval"]);
+}

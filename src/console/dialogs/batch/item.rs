@@ -1,11 +1,15 @@
 //! One row of a batch: what the person was told would become of it, and what did.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
+use regex::Regex;
 
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, Span, labels, names};
 use crate::protocol::{
-    InputValue, Outcome, PlannedCall, Preview, Quote, Reply, Request, RunRecord, Target, ask,
+    InputValue, Outcome, Outlay, PlannedCall, Preview, Quote, Reply, Request, RunRecord, Target,
+    ask,
 };
 use crate::words::tr;
 
@@ -28,6 +32,9 @@ pub struct Item {
     pub(super) state: Span,
     pub(super) detail: Line,
     pub(super) quote: Quote,
+    pub(super) skill: Option<String>,
+    /// Sending it only puts it up for approval.
+    pub(super) will_wait: bool,
     pub(super) call: Option<PlannedCall>,
     /// Why a person should look into it, in words that hold for others too.
     pub(super) trouble: Option<String>,
@@ -46,6 +53,8 @@ impl Item {
             state: Faint.ink("…"),
             detail: Line::default(),
             quote: Quote::default(),
+            skill: None,
+            will_wait: false,
             call: None,
             trouble: None,
             order: None,
@@ -58,11 +67,20 @@ impl Item {
         Self { plan: Plan::Send(Box::new(request.into())), ..Self::unseen(target) }
     }
 
-    pub fn deciding(run: &RunRecord, request: Request) -> Self {
+    /// `lines` are all the runs of its call.
+    pub fn deciding(run: &RunRecord, lines: &[&RunRecord], request: Request) -> Self {
+        let mut detail = Plain.ink(names::summary(&run.quote));
+        if lines.len() > 1 {
+            let keys = lines.iter().map(|line| line.key.as_str()).collect::<Vec<_>>().join(", ");
+            detail = Warn.ink(tr!("One call, for all {count}: {keys}", count = lines.len(), keys));
+        }
+        let cost = Outlay::of(lines.iter().map(|line| &line.quote)).cost;
         Self {
             state: labels::outcome(run.outcome),
-            detail: Plain.ink(names::summary(&run.quote)).into(),
-            quote: run.quote.clone(),
+            detail: detail.into(),
+            quote: Quote { cost, ..run.quote.clone() },
+            skill: run.skill.clone(),
+            trouble: Some(alike(&run.reason.to_string(), &run.key)),
             ..Self::new(run.target(), request)
         }
     }
@@ -94,6 +112,7 @@ impl Item {
         alerted: bool,
         preview: Result<Preview>,
     ) {
+        let was_dropped = matches!(self.plan, Plan::Dropped(_));
         *self = Self { order: self.order.take(), ..Self::unseen(self.target.clone()) };
         self.plan = Plan::Blocked;
         let preview = match preview {
@@ -118,6 +137,8 @@ impl Item {
         if !can_go || preview.call.is_none() || preview.fingerprint.is_none() {
             return self.stop(preview.outcome, preview.reason.to_string());
         }
+        self.skill.clone_from(&preview.skill);
+        self.will_wait = preview.outcome == Outcome::NeedsApproval;
         self.state = match preview.outcome {
             Outcome::NeedsApproval => labels::outcome(preview.outcome),
             _ => Skill.ink(preview.skill.unwrap_or_default()),
@@ -129,6 +150,9 @@ impl Item {
         let run =
             ask::Run { target, set, expect: preview.fingerprint, alerted, ..Default::default() };
         self.plan = Plan::Send(Box::new(run.into()));
+        if was_dropped {
+            self.toggle();
+        }
     }
 
     pub(super) fn take_reply(&mut self, reply: &Result<Reply>, currency: &str) {
@@ -146,6 +170,7 @@ impl Item {
         };
         self.plan = Plan::Sent(run.map(|run| run.outcome));
         self.quote = Quote::default();
+        self.trouble = None;
         match run {
             Some(run) if run.outcome.is_fine() => {
                 self.state = labels::outcome(run.outcome);
@@ -158,7 +183,15 @@ impl Item {
 
     fn stop(&mut self, outcome: Outcome, reason: String) {
         self.state = labels::outcome(outcome);
-        self.trouble = Some(reason.replace(&self.target.key, "…"));
+        self.trouble = Some(alike(&reason, &self.target.key));
         self.detail = Muted.ink(reason).into();
     }
+}
+
+/// A reason without what is particular to one row: its key, and the figures of an approval.
+fn alike(reason: &str, key: &str) -> String {
+    static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\([\d.]+ [<>=!]+ [\d.]+\)|\d[\d,.]* [A-Z]{3}\b").expect("a valid pattern")
+    });
+    FIGURES.replace_all(&reason.replace(key, "…"), "…").into_owned()
 }

@@ -34,6 +34,11 @@ pub fn sheet<'b>(batch: &'b Batch, app: &App, width: usize, height: usize) -> Sh
         );
         sheet.lines.extend(wrap(Warn.ink(warning), width));
     }
+    if batch.phase == Phase::Asking {
+        for caution in cautions(batch, app) {
+            sheet.lines.extend(hang(Warn.bold("! "), Warn.ink(caution), width));
+        }
+    }
     sheet.lines.extend(causes(batch, width));
     sheet.blank();
 
@@ -73,6 +78,38 @@ fn forecast(batch: &Batch, app: &App) -> Line {
     }
     let total = tr!("In all: {total}", total = total(batch.items.iter(), app));
     spans![badge, gap(1), Plain.bold(tally), gap(2), Warn.bold(total)]
+}
+
+fn cautions(batch: &Batch, app: &App) -> Vec<String> {
+    let mut cautions: Vec<String> = batch.caution.iter().cloned().collect();
+    let Some(status) = app.status().filter(|_| batch.spends) else { return cautions };
+    if batch.is_handling && status.source_changed {
+        cautions.push(crate::console::dialogs::preview::outdated_warning(app));
+    }
+    if let count @ 1.. = batch.to_send().filter(|item| item.will_wait).count() {
+        cautions.push(tr!("Of these, {count} will only be put up for approval.", count));
+    }
+    for budget in &status.budgets {
+        let counted = batch.to_send().filter(|item| {
+            let backend = item.call.as_ref().map(|call| &call.backend);
+            (budget.skill.is_none() || budget.skill == item.skill)
+                && budget.backend.as_ref().zip(backend).is_none_or(|(own, called)| own == called)
+        });
+        let cost = Outlay::of(counted.map(|item| &item.quote)).cost.unwrap_or_default();
+        if let Some(by) = budget.passed_by(cost).map(|by| by.money(&status.currency)) {
+            let budget = &budget.id;
+            cautions.push(if batch.is_handling {
+                tr!(
+                    "This is {by} more than the budget {budget} has left, so some will wait.",
+                    by,
+                    budget
+                )
+            } else {
+                tr!("Together they would pass the budget {budget} by {by}.", budget, by)
+            });
+        }
+    }
+    cautions
 }
 
 fn progress(batch: &Batch) -> Line {
@@ -160,6 +197,7 @@ fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
     let verb =
         if batch.is_handling { tr!("send {count}", count) } else { tr!("confirm {count}", count) };
     let is_editable = batch.items.get(batch.cursor).is_some_and(|item| !item.inputs.is_empty());
+    let is_outdated = batch.is_handling && app.status().is_some_and(|own| own.source_changed);
     let again = batch.to_try_again().len();
     let leave = match batch.phase {
         Phase::Loading | Phase::Asking => tr!("cancel"),
@@ -169,6 +207,7 @@ fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
     let hints = [
         (batch.can_begin(), Action::Confirm, verb),
         (again > 0, Action::Again, tr!("try {count} again", count = again)),
+        (is_asking && is_outdated, Action::RefreshHere, tr!("refresh")),
         (is_asking, Action::DropLine, tr!("leave out")),
         (is_asking && is_editable, Action::EditInputs, tr!("edit inputs")),
         (true, Action::Back, leave),

@@ -80,11 +80,7 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         warnings.extend(preview.warnings.iter().cloned());
     }
     if is_outdated(preview, app) {
-        let key = app.settings.keymap.label(Action::RefreshHere);
-        warnings.push(tr!(
-            "The source has changed, and this goes by the old route and figures. {key} refreshes.",
-            key
-        ));
+        warnings.push(outdated_warning(app));
     }
     warnings.extend(app.is_read_only().then(|| tr!("This console is read-only.")));
     let mut lines: Vec<Line> =
@@ -113,6 +109,11 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         lines.insert(0, Line::default());
     }
     lines
+}
+
+pub fn outdated_warning(app: &App) -> String {
+    let key = app.settings.keymap.label(Action::RefreshHere);
+    tr!("The source has changed, and this goes by the old route and figures. {key} refreshes.", key)
 }
 
 fn is_outdated(preview: &Preview, app: &App) -> bool {
