@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Rule;
 use super::reconcile::BAND;
-use super::stages::{ATTENTION, OVERDUE, STAGE, STATE};
+use super::stages::{ALL_UNRESOLVED, ATTENTION, OVERDUE, STAGE, STATE};
 use crate::bkn::Network;
 use crate::protocol::{
     Alert, AlertOrder, AlertState, NotEvaluated, Page, Stage, Target, Time, Window, ask,
@@ -172,7 +172,7 @@ pub async fn list(
         let query =
             sql!(from_alerts(columns), Time::now(), request.group.as_deref().unwrap_or_default())
                 .push("AND $2 = $2")
-                .push(unresolved)
+                .push(if request.resolved_too { "" } else { ALL_UNRESOLVED })
                 .push(&needy);
         filter.narrow(query, &haystack, |query, name| field(network, query, name))
     };

@@ -23,6 +23,10 @@ pub(super) const STAGE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN NULL
 pub(super) const OVERDUE: &str =
     "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
 
+/// For a query that reads every unresolved alert with its case. It keeps the database from going by
+/// the index of urgency, whose order jumps about both tables and takes five times as long.
+pub(super) const ALL_UNRESOLVED: &str = "AND COALESCE(a.resolved_at, 0) = 0";
+
 pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
     let (longest, slack) = (millis(LONGEST_UNSEEN), Time::SLACK);
     format!(
@@ -67,7 +71,7 @@ pub async fn by_stage(store: &Store) -> Result<Vec<(String, i64)>> {
 
 async fn tally(store: &Store, what: &str) -> Result<Vec<(String, i64)>> {
     let select = list::from_alerts(&format!("{what} AS name, COUNT(*) AS count"));
-    let rest = format!("AND a.resolved_at IS NULL AND {what} IS NOT NULL GROUP BY 1");
+    let rest = format!("{ALL_UNRESOLVED} AND {what} IS NOT NULL GROUP BY 1");
     let query = sql!(select, Time::now()).push(rest);
     query.map(store, |row| Ok((row.get("name")?, row.get("count")?))).await
 }

@@ -3,7 +3,9 @@
 use super::Session;
 
 fn check(name: &str, session: &Session) {
-    insta::with_settings!({ filters => vec![(r"\d\d:\d\d:\d\d", "hh:mm:ss")], prepend_module_to_snapshot => false, omit_expression => true }, {
+    // What is due after midnight shows its date.
+    let clocks = vec![(r"\d\d:\d\d:\d\d", "hh:mm:ss"), (r"due \d\d[:-]\d\d", "due hh:mm")];
+    insta::with_settings!({ filters => clocks, prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, session.screen());
     });
 }
