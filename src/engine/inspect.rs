@@ -43,7 +43,6 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     }
     warnings.extend(source_trouble);
     warnings.extend(skills::unusable(workspace).await?);
-    let (spent_today, budgets) = spending::status(store, &workspace.config).await?;
     Ok(Status {
         network: workspace.network.id.clone(),
         mock: workspace.config.backends.all_mock(),
@@ -62,8 +61,8 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         attention: alert::stages::count_attention(store).await?,
         definition_trouble,
         currency: workspace.config.currency.clone(),
-        spent_today,
-        budgets,
+        spent_today: spending::today(store, &workspace.config).await?,
+        budgets: spending::budgets(store, &workspace.config).await?,
         failing: health::failing(store).await?,
         runs,
         not_evaluated: alert::count_not_evaluated(store).await?,

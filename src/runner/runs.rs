@@ -71,7 +71,7 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
     let ledger = load::ledger(store.into(), config, &cases, &loners).await?;
     let mut budgets = Vec::new();
     if records.iter().any(|own| matches!(own.outcome, Outcome::NeedsApproval | Outcome::Partial)) {
-        budgets = spending::status(store, config).await?.1;
+        budgets = spending::budgets(store, config).await?;
     }
     for record in &mut records {
         if let Ok(run) = ledger.run(record.run) {

@@ -145,8 +145,12 @@ pub(super) fn bring_up_to_date(
     }
 }
 
-/// All that was spent today, and where each budget stands.
-pub async fn status(store: &Store, config: &Config) -> Result<(Amount, Vec<BudgetStatus>)> {
+pub async fn today(store: &Store, config: &Config) -> Result<Amount> {
+    spent(store.into(), config, Period::Day, |_| true).await.map(Amount)
+}
+
+/// Where each budget stands.
+pub async fn budgets(store: &Store, config: &Config) -> Result<Vec<BudgetStatus>> {
     let mut budgets = Vec::new();
     for budget @ Budget { id, per, limit, .. } in &config.budgets {
         let spent =
@@ -160,7 +164,7 @@ pub async fn status(store: &Store, config: &Config) -> Result<(Amount, Vec<Budge
             skill: budget.skill.as_ref().map(|name| skill::id_of(&name.text)),
         });
     }
-    Ok((Amount(spent(store.into(), config, Period::Day, |_| true).await?), budgets))
+    Ok(budgets)
 }
 
 /// A node that is admitted again, after it came to nothing, takes the place of its old charge.
