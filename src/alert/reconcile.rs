@@ -191,8 +191,7 @@ pub(super) async fn rows_of<'i>(
     let mut rows = HashMap::new();
     for (id, keys) in wanted {
         let Ok(object_type) = view.network.object_type(id) else { continue };
-        let table = view.network.table_of(object_type);
-        for instance in view.find(&table, &object_type.keys, &keys).await? {
+        for instance in view.by_keys(object_type, &keys).await? {
             rows.insert((id.clone(), instance.key.clone()), instance);
         }
     }

@@ -27,8 +27,7 @@ pub async fn before<'r>(
         let mut snapshots = graph::list(view.store, Window::first(SNAPSHOTS)).await?;
         while let Some(snapshot) = snapshots.pop() {
             let then = View::at(view.store, view.network, snapshot.snapshot);
-            let instances =
-                then.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+            let instances = then.by_keys(object_type, &keys).await?;
             let scopes =
                 scopes(&then, object_type, &instances, &|name| rule.mentions(name), None).await?;
             for (instance, scope) in instances.into_iter().zip(scopes) {

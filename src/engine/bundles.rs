@@ -57,8 +57,7 @@ async fn groups_of(
     skill: Option<&str>,
 ) -> Result<Vec<(Target, Group)>> {
     let keys: HashSet<String> = keys.iter().copied().cloned().collect();
-    let instances =
-        view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await?;
+    let instances = view.by_keys(object_type, &keys).await?;
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
     let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
     let has_group = which_have_groups(workspace, bound.concat()).await?;

@@ -87,7 +87,7 @@ async fn instances(view: &View<'_>, object_type: &str, alerts: &[&Alert]) -> Res
     let of_type = alerts.iter().filter(|alert| alert.object_type == object_type);
     let keys: HashSet<String> = of_type.map(|alert| alert.key.clone()).collect();
     let object_type = view.network.object_type(object_type)?;
-    view.find(&view.network.table_of(object_type), &object_type.keys, &keys).await
+    view.by_keys(object_type, &keys).await
 }
 
 pub async fn candidates(

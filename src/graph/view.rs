@@ -150,6 +150,14 @@ impl<'e> View<'e> {
         Ok((rows, matching("COUNT(*)").count(self.store).await?))
     }
 
+    pub async fn by_keys(
+        &self,
+        object_type: &ObjectType,
+        keys: &HashSet<String>,
+    ) -> Result<Vec<Instance>> {
+        self.find(&self.network.table_of(object_type), &object_type.keys, keys).await
+    }
+
     /// The rows of `table` whose `properties`, joined, are among `values`.
     pub async fn find(
         &self,

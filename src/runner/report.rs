@@ -122,9 +122,7 @@ async fn property_of(
             continue;
         };
         let keys: HashSet<String> = batch.iter().map(|entry| entry.sent.key.clone()).collect();
-        let table = workspace.network.table_of(object_type);
-        let found =
-            workspace.view(batch[0].snapshot).find(&table, &object_type.keys, &keys).await?;
+        let found = workspace.view(batch[0].snapshot).by_keys(object_type, &keys).await?;
         let rows: HashMap<_, _> = found.into_iter().map(|own| (own.key, own.row)).collect();
         for Entry { sent, .. } in batch {
             let value = rows.get(&sent.key).and_then(|row| row.get(name));

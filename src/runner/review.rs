@@ -151,8 +151,7 @@ impl Review<'_> {
     ) -> Result<HashMap<i64, Today>> {
         let (view, registry) = (self.view, &self.workspace.registry);
         let keys: HashSet<String> = cases.iter().map(|case| case.key.clone()).collect();
-        let table = view.network.table_of(object_type);
-        let instances = view.find(&table, &object_type.keys, &keys).await?;
+        let instances = view.by_keys(object_type, &keys).await?;
         let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
         let bound = binding::bound_skills(view, &object_type.id, &rows).await?;
         let ids: HashSet<String> = bound.iter().flatten().cloned().collect();
