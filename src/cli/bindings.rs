@@ -221,7 +221,7 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
         lines.push(tr!("Unresolved alerts that change route: {count}", count = impact.len()));
         lines.extend(capped(aligned(reroutes)));
-        if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
+        if report.has_terms() {
             lines.push(tr!(
                 "Spend and mean lead time: {before} → {after}",
                 before = before.terms(currency),

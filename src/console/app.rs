@@ -23,8 +23,8 @@ use super::spotlight::{Points, Spotlight};
 use super::view::{Pane, Regions, View};
 use super::walk::Walk;
 use crate::protocol::{
-    Alert, AlertOrder, Ask, Notice, Outlook, Progress, Reply, Request, RunRecord, Status, Target,
-    Time, ask,
+    Alert, AlertOrder, Ask, Neighbourhood, Notice, Outlook, Progress, Reply, Request, RunRecord,
+    Status, Target, Time, ask,
 };
 use crate::words::tr;
 
@@ -364,6 +364,17 @@ impl App {
 
     pub fn outlook(&self, alert: &Alert) -> Option<&Outlook> {
         self.data.outlooks.get()?.iter().find(|own| own.alert == alert.id)
+    }
+
+    /// The neighbourhood in hand, unless it is still another instance's.
+    pub fn neighbourhood_of(&self, key: &str) -> Option<&Neighbourhood> {
+        self.data.neighbourhood.get().filter(|own| own.key == key)
+    }
+
+    /// The record of the run whose trace is shown.
+    pub fn traced_run(&self) -> Option<&RunRecord> {
+        let (asked, _) = self.data.trace.shown.as_ref()?;
+        self.data.traced_run.get()?.iter().find(|run| run.run == asked.run)
     }
 
     pub fn is_read_only(&self) -> bool {

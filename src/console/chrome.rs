@@ -24,6 +24,15 @@ impl Hint {
         Self { key: keymap.keys(action).first().copied(), keys: keymap.label(action), label }
     }
 
+    /// Those whose flag is set.
+    pub fn offered(
+        app: &App,
+        hints: impl IntoIterator<Item = (bool, Action, String)>,
+    ) -> Vec<Self> {
+        let shown = hints.into_iter().filter(|(is_shown, ..)| *is_shown);
+        shown.map(|(_, action, label)| Self::of(app, action, label)).collect()
+    }
+
     /// For the keys of a text input, which are not rebound.
     pub fn fixed(code: KeyCode, label: String) -> Self {
         let key = Key { code, ctrl: false, alt: false };

@@ -133,6 +133,13 @@ pub struct BindReport {
     pub warnings: Vec<String>,
 }
 
+impl BindReport {
+    /// Whether any cost or lead time is known, before or after.
+    pub fn has_terms(&self) -> bool {
+        [&self.before, &self.after].iter().any(|own| own.cost.is_some() || own.lead_time.is_some())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BindingChange {
     pub change: i64,

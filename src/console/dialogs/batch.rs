@@ -96,8 +96,7 @@ impl Batch {
     fn preview(&self, place: usize, app: &mut App) {
         let ticket = self.ticket;
         let Some(item) = self.items.get(place).filter(|_| place < MOST_PREVIEWS) else {
-            let sendable = self.items.iter().filter(|item| item.request().is_some());
-            let targets = Some(sendable.map(|item| item.target.clone()).collect());
+            let targets = Some(self.to_send().map(|item| item.target.clone()).collect());
             app.ask(ask::Bundles { targets, ..Default::default() }, move |app, bundles| {
                 app.with_dialog(ticket, |batch: &mut Self, app| match bundles {
                     Ok(bundles) => batch.gather(&bundles),

@@ -341,7 +341,7 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
     impact.extend(more(report.impact.len(), CHANGES_SHOWN));
     lines.extend(beside(label(&tr!("Impact")), impact));
     let BindReport { before, after, .. } = report;
-    if before.cost.or(after.cost).or(before.lead_time).or(after.lead_time).is_some() {
+    if report.has_terms() {
         let (before, after) = (Muted.ink(before.terms(currency)), Warn.bold(after.terms(currency)));
         lines.extend(labelled(&tr!("Spend"), spans![before, Muted.ink(" → "), after], width));
     }

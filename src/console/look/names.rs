@@ -39,7 +39,7 @@ impl Names<'_> {
         let figure = |(id, value): (&String, _)| {
             spans![Muted.ink(self.of(id)), gap(1), Plain.ink(text_of(value))]
         };
-        join(numbers.map(figure), &Faint.ink(" · "))
+        dotted(numbers.map(figure))
     }
 
     /// What the instance itself points to, such as whoever supplies it.
@@ -49,7 +49,7 @@ impl Names<'_> {
             let name = if own.name.is_empty() { &own.key } else { &own.name };
             spans![Muted.ink(self.of(&own.relation)), gap(1), Plain.ink(name)]
         });
-        join(partners, &Faint.ink(" · "))
+        dotted(partners)
     }
 }
 

@@ -60,8 +60,7 @@ impl Traffic {
 
 /// The traced run, if it is this instance's and chose a skill that the diagram can show.
 fn taken(app: &App, set: &CandidateSet) -> Option<(String, RunRecord)> {
-    let (asked, events) = app.data.trace.shown.as_ref()?;
-    let run = app.data.traced_run.get()?.iter().find(|own| own.run == asked.run)?;
+    let (events, run) = (app.data.trace.get()?, app.traced_run()?);
     let chosen = events.iter().rfind(|event| event.step == Step::Select);
     let skill = run.skill.clone().or(chosen.map(|event| event.detail.to_string()))?;
     let is_candidate = set.candidates.iter().any(|own| own.skill == skill);
@@ -94,7 +93,7 @@ pub fn candidates(context: Context) -> Panel {
     let traffic = Traffic::of(context, set);
     let mut lines = diagram(set, &traffic, app.currency(), width);
     lines.extend(set.why.iter().flat_map(|why| hang(Skill.bold("▸ "), Plain.ink(why), width)));
-    if let Some(centre) = app.data.neighbourhood.get().filter(|own| own.key == set.key) {
+    if let Some(centre) = app.neighbourhood_of(&set.key) {
         let room = context.height().saturating_sub(lines.len() + 2);
         if room > 0 && !centre.neighbours.is_empty() {
             lines.extend([Line::default(), heading(&tr!("Graph"), width)]);

@@ -33,7 +33,7 @@ pub fn outlook(context: Context) -> Panel {
     if outlook.quote.summary.is_some() {
         text.extend(abridge(prefixed(mark, Plain.bold(names::summary(&outlook.quote))), width, 2));
     }
-    let centre = app.data.neighbourhood.get().filter(|own| own.key == alert.key);
+    let centre = app.neighbourhood_of(&alert.key);
     let terms = names::dotted([
         Good.bold(outlook.receipt.clone().unwrap_or_default()).into(),
         Warn.ink(outlook.quote.terms(app.currency())).into(),

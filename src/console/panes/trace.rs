@@ -8,7 +8,7 @@ use crate::console::look::text::{abridge, banded, fit, gap, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::console::view::View;
-use crate::protocol::{Outcome, RunRecord, Step, StepStatus, TraceEvent, short_digest};
+use crate::protocol::{Outcome, Step, StepStatus, TraceEvent, short_digest};
 use crate::words::tr;
 
 /// For the steps' names, which only the detailed trace has.
@@ -16,11 +16,6 @@ const STEP_WIDTH: usize = 10;
 
 /// A detail gets this many lines before any notes get one.
 const FIRST_HELPING: usize = 2;
-
-fn traced_run(app: &App) -> Option<&RunRecord> {
-    let (asked, _) = app.data.trace.shown.as_ref()?;
-    app.data.traced_run.get()?.iter().find(|run| run.run == asked.run)
-}
 
 fn told(app: &App) -> Vec<Told> {
     let events = app.data.trace.get().map_or(&[][..], Vec::as_slice);
@@ -31,7 +26,7 @@ fn told(app: &App) -> Vec<Told> {
             .map(|(place, own)| reasoning::verbatim(place, own))
             .collect();
     }
-    reasoning::retell(app, events, traced_run(app))
+    reasoning::retell(app, events, app.traced_run())
 }
 
 /// The places of the events that the cursor can be on.
@@ -74,11 +69,11 @@ pub fn trace(context: Context) -> Panel {
     let last = panel.rows.last().and_then(|(_, place)| *place);
     let conclusion =
         events.iter().take(app.reveal.shown).rposition(|own| own.step == Step::Explain);
-    let is_running = traced_run(app).is_some_and(|run| run.outcome == Outcome::Running);
+    let is_running = app.traced_run().is_some_and(|run| run.outcome == Outcome::Running);
     let in_sight = conclusion.filter(|_| !is_running).or(last);
     panel.cursor = if context.focused { Some(app.reveal.cursor) } else { in_sight };
     panel.subject = Plain.ink(tr!("run {run}", run = asked.run)).into();
-    if let Some(run) = traced_run(app) {
+    if let Some(run) = app.traced_run() {
         panel.subject.push_span(Plain.ink(format!(" · {}", run.key)));
         panel.note = labels::outcome(run.outcome).into();
         let mut facts = vec![tr!("policy: {policy}", policy = run.policy)];

@@ -140,22 +140,20 @@ impl Telling {
         action
     }
 
-    pub async fn latest_action(&self, key: &str) -> Result<Option<RunRecord>> {
-        let runs = self
-            .tour
-            .client
-            .ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() })
-            .await?;
+    /// Newest first.
+    async fn runs_of(&self, key: &str) -> Result<Vec<RunRecord>> {
+        let target = Some(Target::key(key));
+        self.tour.client.ask(ask::Runs { target, ..Default::default() }).await
+    }
+
+    async fn latest_action(&self, key: &str) -> Result<Option<RunRecord>> {
+        let runs = self.runs_of(key).await?;
         Ok(runs.into_iter().find(|run| matches!(run.outcome, Outcome::Verified | Outcome::Unknown)))
     }
 
     /// The runs after `earlier` that sent nothing, newest first. Only a model has those here.
     async fn setbacks(&self, key: &str, earlier: Option<i64>) -> Result<Vec<RunRecord>> {
-        let mut runs = self
-            .tour
-            .client
-            .ask(ask::Runs { target: Some(Target::key(key)), ..Default::default() })
-            .await?;
+        let mut runs = self.runs_of(key).await?;
         runs.retain(|run| {
             Some(run.run) > earlier && run.outcome != Outcome::Running && !run.outcome.is_fine()
         });

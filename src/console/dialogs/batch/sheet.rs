@@ -212,9 +212,7 @@ fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
         (is_asking && is_editable, Action::EditInputs, tr!("edit inputs")),
         (true, Action::Back, leave),
     ];
-    let shown = hints.into_iter().filter(|(is_shown, ..)| *is_shown);
-    let mut hints: Vec<Hint> =
-        shown.map(|(_, action, label)| Hint::of(app, action, label)).collect();
+    let mut hints = Hint::offered(app, hints);
     hints.push(Hint::note("↑↓", format!("{}/{}", batch.cursor + 1, batch.items.len())));
     hints
 }

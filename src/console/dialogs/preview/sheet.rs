@@ -33,7 +33,7 @@ pub fn sheet<'d>(dialog: &'d PreviewDialog, app: &App, width: usize) -> Sheet<'d
         }
         sheet.lines.extend(beside(label(&name), lines));
     };
-    if let Some(centre) = app.data.neighbourhood.get().filter(|own| own.key == set.key) {
+    if let Some(centre) = app.neighbourhood_of(&set.key) {
         section(tr!("Data"), abridge(app.names().figures(&centre.properties), inner, 2));
     }
     section(tr!("Skill"), skills(preview, app, inner));
@@ -61,7 +61,7 @@ fn headline(preview: &Preview, app: &App, width: usize) -> Vec<Line> {
     if preview.call.is_none() {
         return Vec::new();
     }
-    let centre = app.data.neighbourhood.get().filter(|own| own.key == preview.candidates.key);
+    let centre = app.neighbourhood_of(&preview.candidates.key);
     let terms = names::dotted([
         Warn.bold(preview.quote.terms(app.currency())).into(),
         centre.map(|own| app.names().partners(own)).unwrap_or_default(),
@@ -224,6 +224,5 @@ fn hints(dialog: &PreviewDialog, app: &App) -> Vec<Hint> {
         (true, Action::Back, tr!("cancel")),
         (preview.call.is_some(), Action::Details, tr!("details")),
     ];
-    let shown = hints.into_iter().filter(|(is_shown, ..)| *is_shown);
-    shown.map(|(_, action, label)| Hint::of(app, action, label)).collect()
+    Hint::offered(app, hints)
 }
