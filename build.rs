@@ -1,9 +1,15 @@
 //! `include_dir!` does not tell Cargo which files it embeds.
 
 fn main() {
-    for folder in
-        ["assets/data", "assets/knowledge", "assets/locales", "bkn", "config/agents", "skills"]
-    {
+    for folder in [
+        "assets/data",
+        "assets/knowledge",
+        "assets/locales",
+        "bkn",
+        "config/agents",
+        "skills",
+        "templates",
+    ] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

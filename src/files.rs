@@ -62,3 +62,18 @@ pub fn read_or_uploaded(path: &Path, upload: Option<&str>, limit: u64) -> Result
         base64::read::DecoderReader::new(upload.as_bytes(), &base64::prelude::BASE64_STANDARD);
     anyhow::Context::with_context(read_at_most(decoded, limit), || path.display().to_string())
 }
+
+/// Leaves a file or folder to its owner. One that its group may write to was shared on purpose, and
+/// stays open to that group. Somebody else's cannot be changed, and is left as it is.
+pub fn keep_private(path: &Path, is_new: bool) {
+    #[cfg(unix)]
+    if let Ok(about) = path.metadata() {
+        use std::os::unix::fs::PermissionsExt;
+        let mode = about.permissions().mode();
+        let is_shared = !is_new && mode & 0o020 != 0;
+        let private = mode & if is_shared { !0o007 } else { !0o077 };
+        if private != mode {
+            std::fs::set_permissions(path, PermissionsExt::from_mode(private)).ok();
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub struct Workspace {
     pub rules: Arc<[Rule]>,
     pub registry: Registry,
     pub library: Library,
-    /// A digest of the network and the rules, and of nothing else in their files.
+    /// A digest of the network, the queries and the rules, and of nothing else in their files.
     pub meaning: String,
     layout: String,
 }
@@ -48,7 +48,9 @@ impl Workspace {
     pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
         let config = Arc::new(config);
         let layout = network.layout();
-        let parts: Vec<String> = rules.iter().map(Rule::meaning).chain([layout.clone()]).collect();
+        let mut parts: Vec<String> =
+            rules.iter().map(Rule::meaning).chain([layout.clone()]).collect();
+        parts.extend(config.source.queries.iter().map(|query| query.text.clone()));
         Self {
             registry: Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config)),
             library: Library::new(Arc::clone(&config), store.clone()),

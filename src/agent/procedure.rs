@@ -207,7 +207,8 @@ async fn go_on(
     let mut lines = vec![(run, inputs)];
     lines.extend(runner::fellows(runner, &mut ledger_tx, &lines[0].0).await?);
     // The gate would stop the call anyway. Asked now, it leaves the runs as they were.
-    if ledger_tx.action(id)?.is_in_doubt() {
+    let action = ledger_tx.action(id)?;
+    if action.is_in_doubt() && !action.has_lookup() {
         for (line, _) in &lines {
             let facts = workspace
                 .facts_for(&line.subject, Some(line.id), &skill, &Warrant::Candidate)
@@ -230,7 +231,10 @@ async fn go_on(
         first.fellows = resumed;
         let mut records = Vec::new();
         for ((line, _), ending) in lines.iter().zip(runner::perform_all(first).await?) {
-            let explanation = text!("It was taken up again. {reason}", reason = ending.reason);
+            let mut explanation = Text::default();
+            if !ending.reason.is_no_news() {
+                explanation = text!("It was taken up again. {reason}", reason = ending.reason);
+            }
             records.push(runner::finish(runner, line, None, ending, explanation).await?);
         }
         Ok(records.swap_remove(0))

@@ -50,7 +50,8 @@ pub async fn place(
     alerts: Vec<OutsideAlert>,
 ) -> Result<Vec<Placed>> {
     ensure!(alerts.len() <= MAX_ALERTS, "send at most {MAX_ALERTS} alerts at a time");
-    let is_bindable = |found: &ObjectType| !view.network.skill_hops(&found.id).is_empty();
+    let routed = view.network.routed_types();
+    let is_bindable = |found: &ObjectType| routed.iter().any(|own| own.id == found.id);
     let mut placed = Vec::new();
     for alert in alerts {
         ensure!(!alert.name.trim().is_empty(), "give each alert a `name`");

@@ -1,16 +1,16 @@
-//! Writes bindings to the source, and undoes them. The caller holds the build lock, so no snapshot sees half of one.
+//! Writes bindings, and undoes them. The caller holds the build lock, so no snapshot sees half of one.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::history::{self, Edit, Origin};
+use super::history::{self, Edit, Origin, Place};
 use super::slots::{self, Slot};
-use super::{Assessor, Unrecorded, selection};
-use crate::alert::{self, Rule};
-use crate::bkn::ObjectType;
-use crate::graph::{BATCH, Instance, View};
-use crate::protocol::{BindReport, Outlay, Reroute, Selection, SkillState, Target, ask};
+use super::{Assessor, Unrecorded, routes, selection};
+use crate::alert::Rule;
+use crate::bkn::{Network, ObjectType};
+use crate::graph::{Instance, View};
+use crate::protocol::{BindReport, Fields, Outlay, Selection, SkillState, Target, ask};
 use crate::skill::{Entry, Registry};
 use crate::source::{Session, Source};
 use crate::words::tr;
@@ -24,10 +24,10 @@ pub struct Binder<'b> {
     pub actor: &'b str,
 }
 
-struct Planned<'n> {
-    object_type: &'n ObjectType,
-    instance: Instance,
+struct Planned {
     edit: Edit,
+    /// The instance as the source has it. Empty for a standing route.
+    row: Fields,
 }
 
 impl<'b> Binder<'b> {
@@ -35,49 +35,91 @@ impl<'b> Binder<'b> {
         let mut source = self.source.read().await?;
         let (object_type, instance) =
             selection::by_key(&mut source, self.view.network, target).await?;
-        Ok(slots::skills(
-            &slots::in_source(&mut source, self.view.network, object_type, &instance.row).await?,
-        ))
+        Ok(slots::skills(&self.slots_now(&mut source, object_type, &instance).await?))
+    }
+
+    async fn slots_now(
+        &self,
+        source: &mut Session,
+        object_type: &ObjectType,
+        instance: &Instance,
+    ) -> Result<Vec<Slot>> {
+        let View { store, network, .. } = *self.view;
+        if !network.binds_in_state(&object_type.id) {
+            return slots::in_source(source, network, object_type, &instance.row).await;
+        }
+        let kept = routes::own(
+            store,
+            &object_type.id,
+            std::slice::from_ref(&instance.key),
+            routes::LATEST,
+        )
+        .await?;
+        Ok(kept.into_values().flatten().collect())
+    }
+
+    async fn standing_now(&self, object_type: &str, expression: &str) -> Result<Vec<Slot>> {
+        let all = routes::standing(self.view.store, Some(object_type), routes::LATEST).await?;
+        let route = all.iter().find(|route| route.expression == expression);
+        Ok(route.map(|route| routes::slots_of(routes::STANDING, &route.skills)).unwrap_or_default())
     }
 
     pub async fn bind(&self, request: &ask::Bind) -> Result<BindReport> {
         let (network, mut report) = (self.view.network, BindReport::default());
         let skills = self.known_skills(&request.skills, &mut report).await?;
         let ids: Vec<String> = skills.iter().map(|entry| entry.id.clone()).collect();
-        let expected: Option<HashMap<_, _>> = request
-            .expect
-            .as_ref()
-            .map(|seen| seen.iter().map(|(key, skills)| (key, skills)).collect());
+        // Skills say which type is meant, where no relation to skills does.
+        let meant = skills.iter().find_map(|entry| entry.object_type.as_deref());
+        let meant = meant.filter(|id| network.binds_in_state(id));
 
-        let mut source = self.session(request.dry_run).await?;
+        let mut source = self.source.read().await?;
         let mut plan = Vec::new();
+        if let Selection::Standing { object_type, expression } = &request.selection {
+            let named = object_type.as_deref().or(meant);
+            plan.push(
+                self.plan_standing(&mut source, named, expression.trim(), &ids, &mut report)
+                    .await?,
+            );
+        }
         for (object_type, instance) in
-            self.select(&mut source, &request.selection, &mut report).await?
+            self.select(&mut source, &request.selection, meant, &mut report).await?
         {
-            if let Some((entry, theirs)) = skills.iter().find_map(|entry| {
-                Some((entry, entry.object_type.as_ref().filter(|id| **id != object_type.id)?))
-            }) {
-                bail!(tr!(
-                    "{skill} is for {theirs}, and {key} is of type {ours}",
-                    skill = entry.id,
-                    theirs,
-                    key = instance.key,
-                    ours = object_type.id
-                ));
-            }
-            let before = slots::in_source(&mut source, network, object_type, &instance.row).await?;
+            let before = self.slots_now(&mut source, object_type, &instance).await?;
             let after = slots::arrange(network, object_type, &instance.row, &ids, &before)?;
             report.matched += 1;
-            if slots::skills(&before) == slots::skills(&after) {
-                continue;
+            plan.push(Planned::new(network, object_type, instance, before, after));
+        }
+        source.commit().await?;
+
+        for Planned { edit, .. } in &plan {
+            let mut theirs =
+                skills.iter().filter_map(|entry| Some((&entry.id, entry.object_type.as_ref()?)));
+            if let Some((skill, theirs)) = theirs.find(|(_, id)| **id != edit.object_type) {
+                let (key, ours) = (&edit.key, &edit.object_type);
+                bail!(tr!(
+                    "{skill} is for {theirs}, and {key} is of type {ours}",
+                    skill,
+                    theirs,
+                    key,
+                    ours
+                ));
             }
-            if let Some(expected) = &expected {
+        }
+        plan.retain(|Planned { edit, .. }| {
+            slots::skills(&edit.before) != slots::skills(&edit.after)
+        });
+        if let Some(expected) = &request.expect {
+            let expected: HashMap<_, _> =
+                expected.iter().map(|(key, skills)| (key, skills)).collect();
+            for Planned { edit, .. } in &plan {
                 let seen = expected
-                    .get(&instance.key)
+                    .get(&edit.key)
                     .map(|seen| seen.iter().map(|name| crate::skill::id_of(name)).collect());
-                ensure!(seen == Some(slots::skills(&before)), moved_on(&instance.key, &before));
+                ensure!(
+                    seen == Some(slots::skills(&edit.before)),
+                    moved_on(&edit.key, &edit.before)
+                );
             }
-            plan.push(Planned::new(object_type, instance, before, after));
         }
         let origin = Origin {
             actor: self.actor,
@@ -85,24 +127,72 @@ impl<'b> Binder<'b> {
             undoes: None,
             snapshot: None,
         };
-        self.carry_out(source, plan, (!request.dry_run).then_some(origin), report).await
+        self.carry_out(plan, (!request.dry_run).then_some(origin), report).await
+    }
+
+    async fn plan_standing(
+        &self,
+        source: &mut Session,
+        named: Option<&str>,
+        expression: &str,
+        skills: &[String],
+        report: &mut BindReport,
+    ) -> Result<Planned> {
+        let View { store, network, .. } = *self.view;
+        let all = routes::standing(store, named, routes::LATEST).await?;
+        // One that no longer fits the network can still be removed.
+        let object_type = match all
+            .iter()
+            .filter(|own| own.expression == expression)
+            .collect::<Vec<_>>()[..]
+        {
+            [only] if skills.is_empty() => only.object_type.clone(),
+            _ => {
+                let compile = |own: &ObjectType| routes::compile(network, own, expression);
+                let id = &selection::fitting_type(network, named, compile)?.0.id;
+                let (_, fitting, unjudged) =
+                    selection::by_expression(source, (store, network), Some(id), expression)
+                        .await?;
+                report.matched = fitting.len();
+                report.warnings.extend((unjudged > 0).then(|| {
+                    tr!("rows that the expression cannot judge, which then have no standing route: {unjudged}", unjudged)
+                }));
+                id.clone()
+            }
+        };
+        let before = self.standing_now(&object_type, expression).await?;
+        let after = routes::slots_of(routes::STANDING, skills);
+        let edit =
+            Edit { object_type, key: expression.to_owned(), before, after, place: Place::Standing };
+        Ok(Planned { edit, row: Fields::new() })
     }
 
     pub async fn undo(&self, request: &ask::Undo) -> Result<BindReport> {
-        let mut source = self.session(request.dry_run).await?;
+        let network = self.view.network;
+        let mut source = self.source.read().await?;
         let mut plan = Vec::new();
         for edit in history::to_undo(self.view.store, request.change).await? {
-            let (object_type, instance) = selection::by_key(
-                &mut source,
-                self.view.network,
-                &Target::new(&edit.object_type, &edit.key),
-            )
-            .await?;
-            let now = slots::in_source(&mut source, self.view.network, object_type, &instance.row)
-                .await?;
-            ensure!(slots::skills(&now) == slots::skills(&edit.after), moved_on(&edit.key, &now));
-            plan.push(Planned::new(object_type, instance, now, edit.before));
+            let was = slots::skills(&edit.after);
+            let planned = if edit.place == Place::Standing {
+                let now = self.standing_now(&edit.object_type, &edit.key).await?;
+                Planned {
+                    edit: Edit { after: edit.before.clone(), before: now, ..edit },
+                    row: Fields::new(),
+                }
+            } else {
+                let target = Target::new(&edit.object_type, &edit.key);
+                let (object_type, instance) =
+                    selection::by_key(&mut source, network, &target).await?;
+                let now = self.slots_now(&mut source, object_type, &instance).await?;
+                Planned::new(network, object_type, instance, now, edit.before)
+            };
+            ensure!(
+                slots::skills(&planned.edit.before) == was,
+                moved_on(&planned.edit.key, &planned.edit.before)
+            );
+            plan.push(planned);
         }
+        source.commit().await?;
         let origin = Origin {
             actor: self.actor,
             reason: request.reason.as_deref(),
@@ -110,11 +200,7 @@ impl<'b> Binder<'b> {
             snapshot: None,
         };
         let report = BindReport { matched: plan.len(), ..BindReport::default() };
-        self.carry_out(source, plan, (!request.dry_run).then_some(origin), report).await
-    }
-
-    async fn session(&self, dry_run: bool) -> Result<Session> {
-        if dry_run { self.source.read().await } else { self.source.write().await }
+        self.carry_out(plan, (!request.dry_run).then_some(origin), report).await
     }
 
     async fn known_skills(&self, names: &[String], report: &mut BindReport) -> Result<Vec<Entry>> {
@@ -140,24 +226,32 @@ impl<'b> Binder<'b> {
         &self,
         source: &mut Session,
         selection: &Selection,
+        meant: Option<&str>,
         report: &mut BindReport,
     ) -> Result<Vec<(&'b ObjectType, Instance)>> {
         let mut found = Vec::new();
         match selection {
             Selection::Keys(targets) => {
                 for target in targets {
-                    found.push(selection::by_key(source, self.view.network, target).await?);
+                    let object_type = target.object_type.clone().or(meant.map(str::to_owned));
+                    let target = Target { object_type, key: target.key.clone() };
+                    found.push(selection::by_key(source, self.view.network, &target).await?);
                 }
                 let mut seen = HashSet::new();
                 found.retain(|(object_type, instance)| {
                     seen.insert((&object_type.id, instance.key.clone()))
                 });
             }
+            Selection::Standing { .. } => {}
             Selection::Where { object_type, expression } => {
                 let state = (self.view.store, self.view.network);
-                let (object_type, instances, unjudged) =
-                    selection::by_expression(source, state, object_type.as_deref(), expression)
-                        .await?;
+                let (object_type, instances, unjudged) = selection::by_expression(
+                    source,
+                    state,
+                    object_type.as_deref().or(meant),
+                    expression,
+                )
+                .await?;
                 found.extend(instances.into_iter().map(|instance| (object_type, instance)));
                 report.warnings.extend((unjudged > 0).then(|| {
                     tr!("rows left as they are because the expression cannot judge them: {unjudged}", unjudged)
@@ -170,36 +264,43 @@ impl<'b> Binder<'b> {
     /// With no `origin`, it only reports.
     async fn carry_out(
         &self,
-        mut source: Session,
-        plan: Vec<Planned<'_>>,
+        plan: Vec<Planned>,
         origin: Option<Origin<'_>>,
         mut report: BindReport,
     ) -> Result<BindReport> {
         report.rows = plan.iter().map(|planned| planned.edit.shown()).collect();
-        report.impact = self.impact(&plan).await?;
+        report.in_state =
+            !plan.is_empty() && plan.iter().all(|own| own.edit.place != Place::Source);
+        let Self { view, registry, rules, .. } = *self;
+        let assessor = Assessor { view, registry, rules, near_misses: false, own_run: None };
+        report.impact =
+            assessor.impact(&plan.iter().map(|own| &own.edit).collect::<Vec<_>>()).await?;
         let reroutes = || report.impact.iter();
         report.before =
             Outlay::of(reroutes().filter(|own| own.from.is_some()).map(|own| &own.before));
         report.after = Outlay::of(reroutes().filter(|own| own.to.is_some()).map(|own| &own.after));
         let Some(origin) = origin.filter(|_| !plan.is_empty()) else { return Ok(report) };
-        for Planned { object_type, instance, edit } in &plan {
-            slots::write(
-                &mut source,
-                self.view.network,
-                object_type,
-                &instance.row,
-                &edit.before,
-                &edit.after,
-            )
-            .await
-            .with_context(|| {
-                tr!(
-                    "the source refuses the binding of {key}, so nothing was changed",
-                    key = edit.key
-                )
-            })?;
-        }
         let store = self.view.store;
+        if report.in_state {
+            let mut tx = store.begin().await?;
+            let change = history::begin(&mut tx, &origin).await?;
+            let edits: Vec<Edit> = plan.into_iter().map(|planned| planned.edit).collect();
+            history::complete(&mut tx, change, &edits).await?;
+            tx.commit().await?;
+            return Ok(BindReport { change: Some(change), ..report });
+        }
+        let mut source = self.source.write().await?;
+        for Planned { edit, row } in plan.iter().filter(|own| own.edit.place == Place::Source) {
+            let object_type = view.network.object_type(&edit.object_type)?;
+            slots::write(&mut source, view.network, object_type, row, &edit.before, &edit.after)
+                .await
+                .with_context(|| {
+                    tr!(
+                        "the source refuses the binding of {key}, so nothing was changed",
+                        key = edit.key
+                    )
+                })?;
+        }
         let edits = plan.into_iter().map(|planned| planned.edit).collect();
         let unrecorded = Unrecorded::save(store, &origin, edits).await?;
         if let Err(error) = source.commit().await {
@@ -217,73 +318,21 @@ impl<'b> Binder<'b> {
         }
         Ok(report)
     }
-
-    async fn impact(&self, plan: &[Planned<'_>]) -> Result<Vec<Reroute>> {
-        let assessor = Assessor {
-            view: self.view,
-            registry: self.registry,
-            rules: self.rules,
-            near_misses: false,
-            own_run: None,
-        };
-        let mut impact = Vec::new();
-        for object_type in selection::bindable(self.view.network) {
-            let edits: Vec<&Edit> = plan
-                .iter()
-                .map(|planned| &planned.edit)
-                .filter(|edit| edit.object_type == object_type.id)
-                .collect();
-            let keys: Vec<&String> = edits.iter().map(|edit| &edit.key).collect();
-            let alerting: HashSet<String> =
-                alert::alerting(self.view.store, &object_type.id, &keys)
-                    .await?
-                    .into_iter()
-                    .collect();
-            let (mut instances, mut old, mut new) = (Vec::new(), Vec::new(), Vec::new());
-            for edit in edits.into_iter().filter(|edit| alerting.contains(&edit.key)) {
-                if let Some(instance) = self.view.get(&object_type.id, &edit.key).await? {
-                    instances.push(instance);
-                    old.push(edit.before.clone());
-                    new.push(edit.after.clone());
-                }
-            }
-            let route = |assessment: super::Assessment| {
-                let first = assessment.set.candidates.into_iter().next();
-                first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
-            };
-            for ((instances, old), new) in
-                instances.chunks(BATCH).zip(old.chunks(BATCH)).zip(new.chunks(BATCH))
-            {
-                let old = assessor.assess_with(object_type, instances, old).await?;
-                let new = assessor.assess_with(object_type, instances, new).await?;
-                for (old, new) in old.into_iter().zip(new) {
-                    let (key, (from, before), (to, after)) =
-                        (old.set.key.clone(), route(old), route(new));
-                    impact.extend((from != to).then_some(Reroute { key, from, to, before, after }));
-                }
-            }
-        }
-        Ok(impact)
-    }
 }
 
-impl<'n> Planned<'n> {
+impl Planned {
     fn new(
-        object_type: &'n ObjectType,
+        network: &Network,
+        object_type: &ObjectType,
         instance: Instance,
         before: Vec<Slot>,
         after: Vec<Slot>,
     ) -> Self {
-        Self {
-            edit: Edit {
-                object_type: object_type.id.clone(),
-                key: instance.key.clone(),
-                before,
-                after,
-            },
-            object_type,
-            instance,
-        }
+        let place =
+            if network.binds_in_state(&object_type.id) { Place::State } else { Place::Source };
+        let edit =
+            Edit { object_type: object_type.id.clone(), key: instance.key, before, after, place };
+        Self { edit, row: instance.row }
     }
 }
 

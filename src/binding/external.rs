@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::history::{self, Edit, Origin};
+use super::history::{self, Edit, Origin, Place};
 use super::{selection, slots};
 use crate::bkn::{Network, Table, joined};
 use crate::graph::View;
@@ -33,7 +33,7 @@ impl ExternalChanges {
         after: Option<&Fields>,
     ) {
         if table.is_link {
-            let hops = selection::bindable(network)
+            let hops = selection::linked(network)
                 .flat_map(|object_type| network.skill_hops(&object_type.id));
             for hop in hops.filter(|hop| hop.relation.id == table.id) {
                 let values = before
@@ -59,7 +59,7 @@ impl ExternalChanges {
         let previous = View::at(view.store, view.network, view.version - 1);
         let mut pending = history::pending(view.store).await?;
         self.touched.extend(pending.keys().cloned());
-        for object_type in selection::bindable(view.network) {
+        for object_type in selection::linked(view.network) {
             let table = view.network.table_of(object_type);
             let mut keys: HashSet<String> = self
                 .touched
@@ -79,7 +79,7 @@ impl ExternalChanges {
             let mut both = Vec::new();
             for view in [&previous, view] {
                 let instances = view.find(&table, &table.keys, &keys).await?;
-                let slots = slots::in_snapshot(
+                let slots = slots::own_in_snapshot(
                     view,
                     &object_type.id,
                     &instances.iter().map(|instance| &instance.row).collect::<Vec<_>>(),
@@ -107,6 +107,7 @@ impl ExternalChanges {
                         key,
                         before,
                         after,
+                        place: Place::Source,
                     });
                 }
             }

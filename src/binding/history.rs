@@ -19,6 +19,18 @@ pub struct Edit {
     pub key: String,
     pub before: Vec<Slot>,
     pub after: Vec<Slot>,
+    #[serde(default)]
+    pub place: Place,
+}
+
+/// Where a binding is kept.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    #[default]
+    Source,
+    State,
+    /// In the state too, with an expression as its `key`.
+    Standing,
 }
 
 pub struct Origin<'o> {
@@ -36,6 +48,8 @@ impl Edit {
             key: row.get("key")?,
             before: row.json("old_slots")?,
             after: row.json("new_slots")?,
+            // Which of the other two it is depends on the network.
+            place: if row.flag("standing")? { Place::Standing } else { Place::Source },
         })
     }
 
@@ -45,6 +59,7 @@ impl Edit {
             object_type: self.object_type.clone(),
             before: slots::skills(&self.before),
             after: slots::skills(&self.after),
+            standing: self.place == Place::Standing,
         }
     }
 }
@@ -66,7 +81,7 @@ pub async fn discard(tx: &mut Tx, change: i64) -> Result<()> {
     sql!("DELETE FROM binding_changes WHERE id = $1", change).run(tx).await.map(drop)
 }
 
-/// Writes the change's rows and their audit entries.
+/// Writes the change's rows, their audit entries, and those of its routes that the state keeps.
 pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
     let begun = sql!("SELECT * FROM binding_changes WHERE id = $1", change).first(&mut *tx).await?;
     let begun = begun.context("the binding change was never begun")?;
@@ -80,18 +95,21 @@ pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
             (&edit.key).into(),
             Param::json(&edit.before)?,
             Param::json(&edit.after)?,
+            (edit.place == Place::Standing).into(),
         ])
     };
     let rows = edits.iter().map(row).collect::<Result<_>>()?;
     insert_rows(
         tx,
-        "INSERT INTO binding_change_rows (change_id, object_type, key, old_slots, new_slots)",
+        "INSERT INTO binding_change_rows (change_id, object_type, key, old_slots, new_slots, standing)",
         rows,
         "",
     )
     .await?;
+    super::routes::write(tx, edits).await?;
     let new_entry = |edit: &Edit| {
-        let Rebinding { key, before, after, .. } = edit.shown();
+        let shown = edit.shown();
+        let (key, before, after) = (shown.subject(), shown.before, shown.after);
         let action = match undoes {
             Some(_) => "undo",
             None if after.is_empty() => "unbind",
@@ -125,7 +143,7 @@ pub async fn to_undo(store: &Store, change: i64) -> Result<Vec<Edit>> {
 
 /// What Signalbox last wrote for each instance since the latest snapshot, by object type and key.
 pub async fn pending(store: &Store) -> Result<HashMap<(String, String), Vec<Slot>>> {
-    let select = "SELECT * FROM binding_change_rows WHERE change_id IN (SELECT id FROM binding_changes WHERE snapshot IS NULL) ORDER BY change_id";
+    let select = "SELECT * FROM binding_change_rows WHERE standing = 0 AND change_id IN (SELECT id FROM binding_changes WHERE snapshot IS NULL) ORDER BY change_id";
     Ok(sql!(select)
         .map(store, Edit::read)
         .await?

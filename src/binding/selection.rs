@@ -1,6 +1,6 @@
 //! Finds instances in the source as it is now, by key or by expression.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::alert;
 use crate::bkn::{Network, ObjectType, SKILLS, ambiguous, joined};
@@ -11,8 +11,9 @@ use crate::source::Session;
 use crate::store::Store;
 use crate::words::tr;
 
-pub fn bindable(network: &Network) -> impl Iterator<Item = &ObjectType> {
-    network.business_types().filter(|object_type| !network.skill_hops(&object_type.id).is_empty())
+/// The types whose bindings are in the source.
+pub fn linked(network: &Network) -> impl Iterator<Item = &ObjectType> {
+    network.business_types().filter(|object_type| !network.binds_in_state(&object_type.id))
 }
 
 pub async fn by_key<'n>(
@@ -20,11 +21,35 @@ pub async fn by_key<'n>(
     network: &'n Network,
     target: &Target,
 ) -> Result<(&'n ObjectType, Instance)> {
-    let types = if target.object_type.is_some() {
-        network.types_for(target)?
-    } else {
-        bindable(network).collect()
-    };
+    for types in tiers(network, target.object_type.as_deref())? {
+        let mut found = among(source, network, types, target).await?;
+        if found.len() > 1 {
+            bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));
+        }
+        if let Some(only) = found.pop() {
+            return Ok(only);
+        }
+    }
+    bail!(tr!(
+        "the source has no `{key}` that skills can be bound to; check the spelling",
+        key = target.key
+    ))
+}
+
+/// The type that is named, or else all, the likeliest first.
+fn tiers<'n>(network: &'n Network, named: Option<&str>) -> Result<Vec<Vec<&'n ObjectType>>> {
+    match named {
+        Some(id) => Ok(vec![vec![network.object_type(id)?]]),
+        None => Ok(network.types_by_likelihood().into()),
+    }
+}
+
+async fn among<'n>(
+    source: &mut Session,
+    network: &Network,
+    types: Vec<&'n ObjectType>,
+    target: &Target,
+) -> Result<Vec<(&'n ObjectType, Instance)>> {
     let mut found = Vec::new();
     for object_type in types.into_iter().filter(|object_type| object_type.id != SKILLS) {
         let table = network.table_of(object_type);
@@ -44,15 +69,7 @@ pub async fn by_key<'n>(
             );
         }
     }
-    if found.len() > 1 {
-        bail!(ambiguous(&target.key, found.iter().map(|(object_type, _)| *object_type)));
-    }
-    found.pop().ok_or_else(|| {
-        anyhow!(tr!(
-            "the source has no `{key}` that skills can be bound to; check the spelling",
-            key = target.key
-        ))
-    })
+    Ok(found)
 }
 
 /// Each way to cut a key into `count` parts, since a part may itself hold a `/`.
@@ -69,6 +86,32 @@ fn splits(key: &str, count: usize) -> Vec<Vec<&str>> {
     .collect()
 }
 
+/// The one type that an expression is about.
+pub fn fitting_type<'n>(
+    network: &'n Network,
+    named: Option<&str>,
+    compile: impl Fn(&ObjectType) -> Result<Expr, String>,
+) -> Result<(&'n ObjectType, Expr)> {
+    let mut first_fault = None;
+    for types in tiers(network, named)? {
+        let mut fitting = Vec::new();
+        for object_type in types {
+            match compile(object_type) {
+                Ok(test) => fitting.push((object_type, test)),
+                Err(why) => drop(first_fault.get_or_insert(why)),
+            }
+        }
+        ensure!(
+            fitting.len() <= 1,
+            tr!("the expression fits several object types; choose one with --type")
+        );
+        if let Some(only) = fitting.pop() {
+            return Ok(only);
+        }
+    }
+    bail!("--where: {}", first_fault.context("the network has no object type")?)
+}
+
 /// The instances for which `text` holds, and how many it could not judge.
 pub async fn by_expression<'n>(
     source: &mut Session,
@@ -76,24 +119,8 @@ pub async fn by_expression<'n>(
     object_type: Option<&str>,
     text: &str,
 ) -> Result<(&'n ObjectType, Vec<Instance>, usize)> {
-    let types: Vec<&ObjectType> = match object_type {
-        Some(id) => vec![network.object_type(id)?],
-        None => bindable(network).collect(),
-    };
-    let compiled = types.into_iter().map(|candidate| {
-        Ok((candidate, Expr::compile(text, &network.scope(candidate), &Shape::Boolean)?))
-    });
-    let (fitting, faults): (Vec<Result<_, String>>, Vec<_>) = compiled.partition(Result::is_ok);
-    anyhow::ensure!(
-        fitting.len() <= 1,
-        tr!("the expression fits several object types; choose one with --type")
-    );
-    let first = fitting
-        .into_iter()
-        .chain(faults)
-        .next()
-        .with_context(|| tr!("no relation leads to skills; add one in bkn/"))?;
-    let (object_type, test) = first.map_err(|why| anyhow!("--where: {why}"))?;
+    let compile = |own: &ObjectType| Expr::compile(text, &network.scope(own), &Shape::Boolean);
+    let (object_type, test) = fitting_type(network, object_type, compile)?;
 
     let mut view = View::at(store, network, 0);
     for hop in

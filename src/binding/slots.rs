@@ -1,13 +1,16 @@
 //! An instance's bindings as the data holds them: a column for a direct relation, a row for a link table.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::routes;
 use crate::bkn::{Hop, Network, ObjectType, Table, joined};
 use crate::expr::parse_decimal;
-use crate::graph::View;
+use crate::graph::{Instance, View};
 use crate::protocol::{Fields, text_of};
 use crate::skill;
 use crate::source::Session;
@@ -52,11 +55,32 @@ fn in_order(mut slots: Vec<Slot>) -> Vec<Slot> {
     slots
 }
 
+/// Each row's own slots, or else those of a standing route.
 pub async fn in_snapshot(
     view: &View<'_>,
     object_type: &str,
     rows: &[&Fields],
 ) -> Result<Vec<Vec<Slot>>> {
+    let mut all = own_in_snapshot(view, object_type, rows).await?;
+    if all.iter().any(|slots| skills(slots).is_empty()) {
+        let standing = routes::standing(view.store, Some(object_type), view.version).await?;
+        routes::fill(view, &standing, rows, &mut all).await?;
+    }
+    Ok(all)
+}
+
+pub async fn own_in_snapshot(
+    view: &View<'_>,
+    object_type: &str,
+    rows: &[&Fields],
+) -> Result<Vec<Vec<Slot>>> {
+    if view.network.binds_in_state(object_type) {
+        let names = &view.network.object_type(object_type)?.keys;
+        let keys: Vec<String> =
+            rows.iter().map(|row| joined(row, names).unwrap_or_default()).collect();
+        let kept = routes::own(view.store, object_type, &keys, view.version).await?;
+        return Ok(keys.iter().map(|key| kept.get(key).cloned().unwrap_or_default()).collect());
+    }
     let mut all = vec![Vec::new(); rows.len()];
     for hop in view.network.skill_hops(object_type) {
         for (slots, reached) in all.iter_mut().zip(view.follow(hop, rows).await?) {
@@ -68,6 +92,35 @@ pub async fn in_snapshot(
         }
     }
     Ok(all.into_iter().map(in_order).collect())
+}
+
+/// With the changes that Signalbox has made since this snapshot, but for its standing routes.
+pub async fn own_after_next_snapshot(
+    view: &View<'_>,
+    object_type: &str,
+    instances: &[Instance],
+) -> Result<Vec<Vec<Slot>>> {
+    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+    let mut all = own_in_snapshot(view, object_type, &rows).await?;
+    let mut pending = super::history::pending(view.store).await?;
+    for (instance, slots) in instances.iter().zip(&mut all) {
+        if let Some(changed) = pending.remove(&(object_type.to_owned(), instance.key.clone())) {
+            *slots = changed;
+        }
+    }
+    Ok(all)
+}
+
+pub async fn after_next_snapshot(
+    view: &View<'_>,
+    object_type: &str,
+    instances: &[Instance],
+) -> Result<Vec<Vec<Slot>>> {
+    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+    let mut all = own_after_next_snapshot(view, object_type, instances).await?;
+    let standing = routes::standing(view.store, Some(object_type), routes::LATEST).await?;
+    routes::fill(view, &standing, &rows, &mut all).await?;
+    Ok(all)
 }
 
 /// The ids of the skills that each row is bound to, in order.
@@ -127,6 +180,9 @@ pub fn arrange(
     wanted: &[String],
     now: &[Slot],
 ) -> Result<Vec<Slot>> {
+    if network.binds_in_state(&object_type.id) {
+        return Ok(routes::slots_of(routes::IN_STATE, wanted));
+    }
     let (writable, shared): (Vec<Hop>, Vec<Hop>) = network
         .skill_hops(&object_type.id)
         .into_iter()
@@ -182,6 +238,7 @@ pub fn arrange(
     Ok(in_order(slots))
 }
 
+/// It touches only the tables that change, so it needs no other privilege.
 pub async fn write(
     source: &mut Session,
     network: &Network,
@@ -204,7 +261,18 @@ pub async fn write(
         if slots == of_hop(before) {
             continue;
         }
+        let bound = |rows: Vec<Fields>, columns: &[String]| {
+            BTreeSet::from_iter(rows.iter().filter_map(|row| joined(row, columns)))
+        };
+        let was = BTreeSet::from_iter(of_hop(before).into_iter().map(|slot| slot.skill));
+        let overtaken = || tr!("somebody else has just changed it; look again");
         let Some(table) = hop.relation.link_table() else {
+            let locked =
+                source.lock(&network.table_of(object_type), &object_type.identity(row)).await?;
+            ensure!(
+                !locked.is_empty() && bound(locked, &hop.near().properties) == was,
+                overtaken()
+            );
             let skill = slots.first().map_or(Value::Null, |slot| slot.skill.clone().into());
             let column =
                 hop.near().properties.iter().map(|name| (name.clone(), skill.clone())).collect();
@@ -213,6 +281,8 @@ pub async fn write(
                 .await?;
             continue;
         };
+        let locked = source.lock(&table, &own_links(hop, row)).await?;
+        ensure!(bound(locked, &hop.far().link_columns) == was, overtaken());
         source.delete(&table, &own_links(hop, row)).await?;
         for link in slots.iter().filter_map(|slot| slot.link.as_ref()) {
             source.insert(&table, link).await?;

@@ -7,7 +7,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::history::{self, Edit, Origin};
+use super::history::{self, Edit, Origin, Place};
 use super::{selection, slots};
 use crate::bkn::Network;
 use crate::failure;
@@ -59,7 +59,8 @@ impl Unrecorded {
     async fn was_taken(&self, network: &Network, source: &Source) -> Result<bool> {
         let mut session = source.read().await?;
         let mut as_before = 0;
-        for edit in &self.edits {
+        let edits: Vec<_> = self.edits.iter().filter(|edit| edit.place == Place::Source).collect();
+        for edit in &edits {
             let target = Target::new(&edit.object_type, &edit.key);
             let (kind, instance) = match selection::by_key(&mut session, network, &target).await {
                 Ok(found) => found,
@@ -72,6 +73,6 @@ impl Unrecorded {
                 as_before += 1;
             }
         }
-        Ok(as_before * 2 < self.edits.len())
+        Ok(as_before * 2 < edits.len())
     }
 }

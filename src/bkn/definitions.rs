@@ -15,6 +15,8 @@ use crate::yaml::{Document, Node};
 
 const NAME: Names = &["Name", "名称", "属性名", "属性"];
 const TYPE: Names = &["Type", "类型"];
+pub const SOURCE: Names = &["Source", "起点"];
+pub const TARGET: Names = &["Target", "终点"];
 const ID: Names = &["ID"];
 const SOURCE_PROPERTY: Names = &["Source Property", "起点属性"];
 const TARGET_PROPERTY: Names = &["Target Property", "终点属性"];
@@ -88,8 +90,8 @@ impl<'p> Definition<'p> {
 
     pub fn relation(&mut self, network: &Network) -> Option<Relation> {
         let (endpoint, row) = self.first_row(sections::ENDPOINT)?;
-        let source = self.endpoint(network, endpoint, row, &["Source", "起点"]);
-        let target = self.endpoint(network, endpoint, row, &["Target", "终点"]);
+        let source = self.endpoint(network, endpoint, row, SOURCE);
+        let target = self.endpoint(network, endpoint, row, TARGET);
         let kind = self.cell(endpoint, row, TYPE)?.to_lowercase();
         let (source, target) = (source?, target?);
         let (ends, link, line) = match kind.as_str() {

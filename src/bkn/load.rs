@@ -1,13 +1,13 @@
 //! Gathers the files of `bkn/` into a [`Network`].
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::definitions::Definition;
+use super::definitions::{Definition, SOURCE, TARGET};
 use super::markdown::Body;
-use super::{Kind, Network, ObjectType, Place, Property, SKILLS, sections};
+use super::{DRAFTED, Kind, Network, ObjectType, Place, Property, SKILLS, sections};
 use crate::config::Vars;
 use crate::files;
 use crate::protocol::Problem;
@@ -79,10 +79,26 @@ impl Network {
         let mut network = Self::default();
         network.object_types.insert(SKILLS.to_owned(), registry_type());
         let mut defined_in = HashMap::new();
+        let mut dangling = BTreeMap::new();
         for file in files {
-            network.define(&file, &mut defined_in, problems);
+            let mut found = Vec::new();
+            network.define(&file, &mut defined_in, &mut found);
+            match network.missing_end(&file, &defined_in).zip(found.first()) {
+                Some((end, first)) => {
+                    dangling.entry((end, file.is_drafted())).or_insert((first.clone(), 0)).1 += 1
+                }
+                None => problems.extend(found),
+            }
             problems.extend(file.head.into_problems());
         }
+        problems.extend(dangling.into_iter().map(|((end, is_drafted), (first, count))| {
+            let message = match (is_drafted, count) {
+                (true, _) => format!("there is no object type `{end}`, so the drafted relations that name it are left out: {count}"),
+                (false, 1) => first.message,
+                (false, _) => format!("{} (relations that name it: {count})", first.message),
+            };
+            Problem { message, warning: is_drafted, ..first }
+        }));
         network.object_types.sort_keys();
         let explains = |problem: &Problem| {
             problem.file == "bkn/network.bkn" || problem.message.contains(OLD_DIALECT)
@@ -95,6 +111,25 @@ impl Network {
             ));
         }
         network
+    }
+
+    /// The object type that a relation names, and that no file defines.
+    fn missing_end(
+        &self,
+        file: &File,
+        defined_in: &HashMap<(bool, String), String>,
+    ) -> Option<String> {
+        let section = file
+            .body
+            .section(sections::ENDPOINT)
+            .filter(|_| TYPES[file.kind] == "relation_type")?;
+        let ends = [SOURCE, TARGET]
+            .into_iter()
+            .filter_map(|column| section.cell(section.rows.first()?, column));
+        let is_missing = |id: &String| {
+            !self.object_types.contains_key(id) && !defined_in.contains_key(&(true, id.clone()))
+        };
+        ends.map(str::to_owned).find(is_missing)
     }
 
     fn define(
@@ -153,6 +188,12 @@ impl Network {
 }
 
 impl File {
+    fn is_drafted(&self) -> bool {
+        let tags = self.head.root().get("tags").filter(|tags| tags.is_list());
+        tags.and_then(|tags| tags.json())
+            .is_some_and(|tags| tags.as_array().is_some_and(|all| all.contains(&DRAFTED.into())))
+    }
+
     fn read(workspace: &Path, path: &Path, vars: &Vars) -> Result<Self, Problem> {
         let name = files::relative_name(workspace, path);
         let text = vars.fill(&files::read_definition(workspace, &name)?);

@@ -22,6 +22,9 @@ pub use table::Table;
 /// The object type that stands for the skill registry, and has no table.
 pub const SKILLS: &str = "skills";
 
+/// The tag of a relation that `init` wrote. It goes when an object type that it joins is deleted.
+pub const DRAFTED: &str = "drafted";
+
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub id: String,
@@ -30,6 +33,8 @@ pub struct Network {
     pub relations: Vec<Relation>,
     /// The enabled action types that have a trigger condition.
     pub triggers: Vec<Trigger>,
+    /// The ids of the object types that the config has a rule for.
+    pub watched: Vec<String>,
 }
 
 /// Where something is written, for messages.
@@ -160,6 +165,28 @@ impl Network {
         hops.retain(|hop| hop.leads_to_skills());
         hops.sort_by_key(|hop| hop.relation.link.is_some());
         hops
+    }
+
+    /// Whether its bindings are kept in the state, as the source has no place for them.
+    pub fn binds_in_state(&self, object_type: &str) -> bool {
+        self.skill_hops(object_type).is_empty()
+    }
+
+    /// The business types by how likely it is that a route means them: those with a relation to
+    /// skills, those with a rule, and the rest.
+    pub fn types_by_likelihood(&self) -> [Vec<&ObjectType>; 3] {
+        let (others, linked): (Vec<_>, _) =
+            self.business_types().partition(|own| self.binds_in_state(&own.id));
+        let (watched, rest) = others.into_iter().partition(|own| {
+            self.watched.contains(&own.id)
+                || self.triggers.iter().any(|trigger| trigger.object_type == own.id)
+        });
+        [linked, watched, rest]
+    }
+
+    /// The types that routes are likeliest to mean.
+    pub fn routed_types(&self) -> Vec<&ObjectType> {
+        self.types_by_likelihood().into_iter().find(|types| !types.is_empty()).unwrap_or_default()
     }
 
     /// What an expression about an instance of this type may read.

@@ -61,9 +61,18 @@ pub enum Command {
     /// Write the demo workspace into a folder, or draft one from a database
     Init {
         dir: PathBuf,
-        /// Draft it from this database's tables: sqlite:PATH, mysql://... or postgres://...
+        /// Draft it from this database's tables: sqlite:PATH, mysql://... or postgres://...; or from a folder of CSV files
         #[arg(long, value_name = "URL")]
         from: Option<String>,
+        /// Write a ready workspace for this ERP: tryton
+        #[arg(long, value_name = "ERP", requires = "from", conflicts_with_all = ["tables", "key"])]
+        template: Option<String>,
+        /// Only these tables and views; NAME* stands for all that start so
+        #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "from")]
+        tables: Vec<String>,
+        /// The key of a view, or of a table that has none
+        #[arg(long, value_name = "TABLE=COLUMN,...", value_parser = first_equals, requires = "from")]
+        key: Vec<(String, String)>,
     },
     /// Run the demo in a temporary folder
     Demo(Demo),
@@ -359,9 +368,9 @@ pub enum DispatchCommand {
 
 #[derive(Subcommand)]
 pub enum BindingCommand {
-    /// Replace an instance's skills in the source, in the order given
+    /// Replace an instance's skills, in the order given
     #[command(
-        override_usage = "signalbox bind [OPTIONS] KEY SKILL...\n       signalbox bind [OPTIONS] --where EXPR SKILL..."
+        override_usage = "signalbox bind [OPTIONS] KEY SKILL...\n       signalbox bind [OPTIONS] --where EXPR [--standing] SKILL..."
     )]
     Bind {
         #[arg(value_name = "KEY SKILL", required = true, hide = true)]
@@ -369,7 +378,7 @@ pub enum BindingCommand {
         #[command(flatten)]
         change: Change,
     },
-    /// Remove an instance's skills in the source
+    /// Remove an instance's skills, or a standing route
     Unbind {
         #[arg(required_unless_present = "condition", conflicts_with = "condition")]
         key: Option<String>,
@@ -389,6 +398,9 @@ pub enum BindingCommand {
     Bindings {
         #[command(flatten)]
         of: OfType,
+        /// List the standing routes instead, in the order that they are tried
+        #[arg(long, conflicts_with = "filter")]
+        standing: bool,
         /// As for `alerts`
         #[arg(long, default_value = "", hide_default_value = true)]
         filter: String,
@@ -422,6 +434,9 @@ pub struct Change {
     pub condition: Option<String>,
     #[command(flatten)]
     pub of: OfType,
+    /// With --where: also for later instances, and only for those with no binding of their own
+    #[arg(long, requires = "condition")]
+    pub standing: bool,
     /// Write only if the instance is still bound to these skills ('' for none)
     #[arg(long, value_name = "SKILL,...", conflicts_with = "condition")]
     pub expect: Option<String>,
@@ -440,7 +455,7 @@ pub enum DataCommand {
     Import(Import),
     /// Take a snapshot, and print what changed
     Build,
-    /// Switch between batch and streaming, for every process of the workspace
+    /// Switch between batch, streaming and polling, for every process of the workspace
     #[command(subcommand)]
     Sync(SyncCommand),
     /// Do the console's background work with no screen, and print each new snapshot, until Ctrl-C
@@ -468,6 +483,8 @@ pub enum SyncCommand {
     Batch,
     /// Follow the source's changes as they happen
     Streaming,
+    /// Read the source again on a timer, with SELECT alone
+    Polling,
     /// Drop the PostgreSQL replication slot, which makes the server keep its log while nobody follows it
     DropSlot,
 }

@@ -39,19 +39,33 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             )
             .await?
         }
-        BindingCommand::Bindings { of, filter } => {
+        BindingCommand::Bindings { standing: true, of, .. } => {
+            let mut routes = client.ask(ask::StandingRoutes {}).await?;
+            routes
+                .retain(|route| of.object_type.as_ref().is_none_or(|id| *id == route.object_type));
+            out.table(
+                &routes,
+                &tr!("No standing routes."),
+                [tr!("TYPE"), tr!("WHERE"), tr!("SKILLS")],
+                |route| {
+                    [route.object_type.clone(), route.expression.clone(), skills(&route.skills)]
+                },
+            )?;
+        }
+        BindingCommand::Bindings { of, filter, .. } => {
             let page = client
                 .ask(ask::Bindings { object_type: of.object_type, filter, window: Window::ALL })
                 .await?;
             out.table(
                 &page.rows,
                 &tr!("No instances."),
-                [tr!("KEY"), tr!("NAME"), tr!("SKILLS"), tr!("AFTER THE NEXT BUILD")],
+                [tr!("KEY"), tr!("NAME"), tr!("SKILLS"), tr!("FROM"), tr!("AFTER THE NEXT BUILD")],
                 |row| {
                     [
                         row.key.clone(),
                         row.name.clone(),
                         skills(&row.skills),
+                        row.origin(),
                         row.pending.as_deref().map(skills).unwrap_or_default(),
                     ]
                 },
@@ -160,12 +174,15 @@ async fn bind(
     client: &Client,
     out: &Output,
 ) -> Result<()> {
-    let Change { condition, of, expect, dry_run, reason } = change;
+    let Change { condition, of, standing, expect, dry_run, reason } = change;
     let seen = |list: String| {
         list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
     };
     let expect = key.clone().zip(expect).map(|(key, list)| vec![(key, seen(list))]);
     let selection = match condition {
+        Some(expression) if standing => {
+            Selection::Standing { object_type: of.object_type, expression }
+        }
         Some(expression) => Selection::Where { object_type: of.object_type, expression },
         None => Selection::Keys(key.iter().map(|key| of.target(key)).collect()),
     };
@@ -184,7 +201,7 @@ fn skills(names: &[String]) -> String {
 }
 
 fn row_cells(row: &Rebinding) -> [String; 3] {
-    [format!("  {}", row.key), skills(&row.before), format!("→ {}", skills(&row.after))]
+    [format!("  {}", row.subject()), skills(&row.before), format!("→ {}", skills(&row.after))]
 }
 
 async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()> {
@@ -213,12 +230,20 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
             _ if rows.is_empty() => {
                 return vec![tr!("Nothing to change. Matched: {matched}.", matched)];
             }
+            Some(change) if rows[0].standing => {
+                tr!("Change {change} sets a standing route:", change)
+            }
+            None if rows[0].standing => tr!("Dry run. It would set a standing route:"),
             Some(change) => {
                 tr!("Change {change} rebinds {count} of {matched} matched:", change, count, matched)
             }
             None => tr!("Dry run. It would rebind {count} of {matched} matched:", count, matched),
         }];
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
+        lines.extend(
+            (rows[0].standing && !rows[0].after.is_empty() && *matched > 1)
+                .then(|| tr!("Instances that fit it now: {matched}", matched)),
+        );
         lines.push(tr!("Unresolved alerts that change route: {count}", count = impact.len()));
         lines.extend(capped(aligned(reroutes)));
         if report.has_terms() {

@@ -57,8 +57,12 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
             out.record(&json!({"dropped": dropped}), |_| vec![line])?;
         }
         DataCommand::Sync(mode) => {
-            let mode =
-                client.ask(ask::SwitchSync { streaming: mode == SyncCommand::Streaming }).await?;
+            let mode = client
+                .ask(ask::SwitchSync {
+                    streaming: mode == SyncCommand::Streaming,
+                    polling: mode == SyncCommand::Polling,
+                })
+                .await?;
             out.record(&json!({"sync": mode}), |_| {
                 vec![tr!("Sync is now {mode}.", mode = name_of(mode))]
             })?;

@@ -59,10 +59,13 @@ async fn run(
         Some(_) => logging::to_stderr(LevelFilter::OFF)?,
     }
     let command = match command {
-        Some(Command::Init { dir, from: Some(url) }) => {
-            return setup::init_from(&workspace.join(dir), &url, out).await;
+        Some(Command::Init { dir, from: Some(from), template, tables, key: keys }) => {
+            let options = crate::protocol::DraftOptions { from, template, tables, keys };
+            return setup::init_from(&workspace.join(dir), &options, out).await;
         }
-        Some(Command::Init { dir, from: None }) => return setup::init(&workspace.join(dir), out),
+        Some(Command::Init { dir, from: None, .. }) => {
+            return setup::init(&workspace.join(dir), out);
+        }
         Some(Command::Check) if server.is_none() => return setup::check(&workspace, out).await,
         Some(Command::Skill(SkillCommand::Validate { path })) => {
             return setup::report(&Client::validate(&path)?, out);

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::arguments::Mock;
 use super::output::{Output, as_warning, padded};
 use crate::client::{Client, Options};
-use crate::protocol::{Problem, Selection, Target, ask};
+use crate::protocol::{DraftOptions, Problem, Selection, Target, ask};
 use crate::words::tr;
 use crate::{config, console, demo, mock};
 
@@ -23,11 +23,22 @@ pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCode> {
-    let (draft, folder) = (Client::draft(folder, url).await?, as_typed(folder).display());
+pub async fn init_from(folder: &Path, options: &DraftOptions, out: &Output) -> Result<ExitCode> {
+    let (draft, folder) = (Client::draft(folder, options).await?, as_typed(folder).display());
     let mut record = serde_json::to_value(&draft)?;
     record["workspace"] = folder.to_string().into();
     out.record(&record, |_| {
+        if options.template.is_some() {
+            let next =
+                tr!("Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check", folder);
+            return draft
+                .password_variable
+                .as_deref()
+                .map(password_advice)
+                .into_iter()
+                .chain([next])
+                .collect();
+        }
         let mut lines = vec![tr!(
             "Object types: {types}. Relations: {relations}.",
             types = draft.object_types.len(),
@@ -41,10 +52,8 @@ pub async fn init_from(folder: &Path, url: &str, out: &Output) -> Result<ExitCod
             ));
         }
         lines.extend(draft.password_variable.as_deref().map(password_advice));
-        lines.push(tr!(
-            "Nothing binds a skill yet: that takes a column or a link table, and a relation to \
-             `skills`."
-        ));
+        lines
+            .push(tr!("Nothing binds a skill yet: `bind` does that, with no write to the source."));
         lines.push(tr!(
             "Edit bkn/, add a rule to {file}, then run: signalbox -C {folder} check",
             file = config::FILE,

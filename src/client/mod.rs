@@ -44,8 +44,8 @@ impl Client {
     }
 
     /// Writes a new workspace for the database at `url`.
-    pub async fn draft(workspace: &Path, url: &str) -> Result<Draft> {
-        engine::draft(workspace, url).await
+    pub async fn draft(workspace: &Path, options: &crate::protocol::DraftOptions) -> Result<Draft> {
+        engine::draft(workspace, options).await
     }
 
     pub async fn ask<A: Ask>(&self, request: A) -> Result<A::Answer> {

@@ -9,6 +9,7 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::access::{OAuth2, Tls};
 use crate::yaml::{Document, Form, FromYaml, Node, section};
 
 pub const DEFAULT: &str = "default";
@@ -64,6 +65,9 @@ section! {
         #[key(name = "url")]
         pub address: Address,
         pub headers: HeaderMap,
+        /// Client credentials, for a token that is sent as `Authorization: Bearer`.
+        pub oauth2: Option<OAuth2>,
+        pub tls: Tls,
         pub timeout: Duration = Duration::from_secs(10),
         /// It honours `Idempotency-Key`, so a resend is safe.
         pub idempotent: bool = address == Some(Address::Mock),
@@ -122,6 +126,10 @@ impl Backends {
         self.0.get(name).or(self.0.get(DEFAULT))
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Backend> {
+        self.0.values()
+    }
+
     pub fn any_shown_after(&self) -> bool {
         self.0.values().any(|backend| backend.shown_after.is_some())
     }
@@ -146,14 +154,18 @@ impl Backend {
 
     /// A reply as JSON, or else as text, with this backend's credentials blanked: some servers echo them.
     pub fn read_reply(&self, body: &[u8]) -> Value {
+        self.read_reply_hiding(body, &[])
+    }
+
+    pub fn read_reply_hiding(&self, body: &[u8], tokens: &[String]) -> Value {
         let text = String::from_utf8_lossy(body);
         let mut reply = serde_json::from_str(&text)
             .unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
-        blank(&mut reply, &self.secrets());
+        blank(&mut reply, &self.secrets(tokens));
         reply
     }
 
-    fn secrets(&self) -> Vec<String> {
+    fn secrets(&self, tokens: &[String]) -> Vec<String> {
         let sensitive = self.headers.values().filter(|value| value.is_sensitive());
         // The last word, so that "Bearer abc" also blanks a bare "abc".
         let mut secrets: Vec<String> = sensitive
@@ -166,6 +178,7 @@ impl Backend {
                 .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
             secrets.extend([BASE64_STANDARD.encode(format!("{user}:{password}")), password]);
         }
+        secrets.extend(self.oauth2.iter().map(|own| &own.client_secret).chain(tokens).cloned());
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets
     }

@@ -1,11 +1,13 @@
 //! The settings in `config/signalbox.yaml`.
 
+mod access;
 mod agent_file;
 mod assistants;
 mod backends;
 mod budgets;
 mod kafka;
 mod model;
+mod queries;
 mod read;
 mod sandbox;
 mod search;
@@ -26,6 +28,7 @@ use crate::expr::WrittenExpr;
 use crate::protocol::{Problem, ServerLimits, named_enum};
 use crate::yaml::{Form, section};
 
+pub use access::{ClientAuth, OAuth2};
 pub use agent_file::FILE as AGENT_FILE;
 pub use assistants::{
     ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer,
@@ -33,6 +36,7 @@ pub use assistants::{
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use budgets::{Budget, period_around};
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
+pub use queries::{FOLDER as QUERIES_FOLDER, Query};
 pub use read::schema;
 pub use sandbox::{SandboxSettings, Size};
 pub use search::{Endpoint, SearchSettings};
@@ -57,6 +61,7 @@ pub struct Config {
     pub budgets: Vec<Budget>,
     pub sandbox: SandboxSettings,
     pub alerts: Vec<RuleSettings>,
+    pub initial_routes: Vec<InitialRoute>,
     pub model: ModelSettings,
     /// From `agent.json`. If there are any, no other skill may run.
     pub allowed_skills: Vec<String>,
@@ -74,6 +79,15 @@ impl Config {
     /// As much of the config as could be read, even if it adds to `problems`.
     pub fn load(root: &Path, problems: &mut Vec<Problem>) -> Option<Self> {
         read::config(root, problems)
+    }
+}
+
+section! {
+    pub struct InitialRoute {
+        pub object_type: Written,
+        #[key(name = "where")]
+        pub expression: Written,
+        pub skills: Vec<String>,
     }
 }
 
@@ -156,7 +170,7 @@ section! {
 }
 
 /// Text whose meaning another module checks, with the line to blame.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Written {
     pub text: String,
     pub line: usize,

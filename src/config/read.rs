@@ -45,6 +45,8 @@ section! {
         sandbox: SandboxKeys<'d>,
         #[key(required = true, schema = json!({"type": ["array", "null"]}))]
         alerts: Vec<Later<'d, RuleSettings>> = Vec::new(),
+        /// The standing routes that a new state starts with. After that, `bind --standing` changes them.
+        initial_routes: Vec<super::InitialRoute> = Vec::new(),
         model: ModelKeys<'d>,
         /// Fills `{{NAME}}` in .bkn and SKILL.md files.
         #[key(schema = texts_by_name())]
@@ -86,7 +88,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
     let vars = Vars(keys.vars);
     let agent = AgentFile::read(root, &vars, problems);
     let state = StateAddress::new(root, keys.state.as_deref(), keys.lease.as_deref());
-    let source = SourceSettings::new(root, &state, keys.source);
+    let source = SourceSettings::new(root, &state, keys.source, problems);
     if state.file().is_some_and(|file| source.file() == Some(file)) {
         let node = keys.state.as_deref().unwrap_or(&top);
         node.problem("`state` and `source.url` are one file; give the state its own");
@@ -103,6 +105,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         budgets: super::budgets::read(&keys.budgets),
         sandbox: SandboxSettings::new(root, keys.sandbox, top.get("sandbox")),
         alerts: rules(&keys.alerts),
+        initial_routes: keys.initial_routes,
         model: ModelSettings::new(root, keys.model, &agent, problems),
         allowed_skills: agent.skills,
         search: keys.search,

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use reqwest::Url;
 
 use super::kafka::KafkaSettings;
+use super::queries::{self, Query};
 use super::read::sqlite_path;
-use crate::protocol::SyncMode;
+use crate::protocol::{Problem, SyncMode};
 use crate::yaml::{Later, section};
 
 /// Has no `Debug`, and its `Display` leaves the password out.
@@ -93,6 +95,10 @@ pub struct SourceSettings {
     pub line: usize,
     pub seed: Option<PathBuf>,
     pub sync: SyncMode,
+    pub every: Duration,
+    pub recheck: bool,
+    pub queries: Vec<Query>,
+    pub query_timeout: Duration,
     /// The name of PostgreSQL's replication slot and publication.
     pub slot: String,
     pub kafka: KafkaSettings,
@@ -106,6 +112,12 @@ section! {
         /// A folder of TABLE.csv files for a new SQLite source.
         seed: Option<String>,
         sync: SyncMode = SyncMode::Batch,
+        /// With `sync: polling`, the pause between two reads.
+        every: Duration = Duration::from_secs(30),
+        /// Just before a call, read what it was worked out from again, in the source.
+        recheck: bool = false,
+        /// How long a query of assets/queries may take.
+        query_timeout: Duration = Duration::from_mins(1),
         /// The name of PostgreSQL's replication slot and publication.
         slot: Option<Later<'d, String>>,
         kafka: KafkaSettings,
@@ -113,7 +125,12 @@ section! {
 }
 
 impl SourceSettings {
-    pub(super) fn new(root: &Path, state: &super::StateAddress, keys: SourceKeys) -> Self {
+    pub(super) fn new(
+        root: &Path,
+        state: &super::StateAddress,
+        keys: SourceKeys,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
         let url = keys.url;
         let slot = keys.slot.and_then(|slot| {
             let is_valid = |name: &String| {
@@ -140,6 +157,10 @@ impl SourceSettings {
             line: url.map_or(1, |url| url.line()),
             seed: keys.seed.map(|seed| root.join(seed)),
             sync: keys.sync,
+            every: keys.every,
+            recheck: keys.recheck,
+            queries: queries::read_all(root, problems),
+            query_timeout: keys.query_timeout,
             slot: slot.unwrap_or_else(own_slot),
             kafka: keys.kafka,
         }

@@ -147,6 +147,7 @@ actions! {
     }
     tr!("Bindings") => {
         BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");
+        StandingRoutes "standing-routes" ["T"] Writes In(&[Bindings]), tr!("Standing routes, for rows with no binding of their own"), tr!("standing");
         Undo "undo" ["u"] Writes In(&[Bindings, History]), tr!("Undo the change selected in History"), tr!("undo");
         ChooseType "type" [] Reads In(&[Bindings]), tr!("Show another object type");
         CandidatesAt "candidates-at" ["@"] Reads INSTANCES, tr!("Show the candidates at an earlier snapshot");
@@ -165,6 +166,7 @@ actions! {
     tr!("Workspace") => {
         Refresh "refresh" ["R"] Writes AnyPane, tr!("Take a new snapshot of the source"), tr!("refresh");
         SwitchSync "sync" ["S"] Writes AnyPane, tr!("Switch between batch and streaming");
+        Polling "polling" [] Writes AnyPane, tr!("Switch to polling");
         DropSlot "drop-slot" [] Writes AnyPane, tr!("Drop the PostgreSQL replication slot");
         Compare "compare" ["c"] Reads In(&[Snapshots]), tr!("Compare other snapshots with this one"), tr!("compare");
         Import "import" [] Writes AnyPane, tr!("Import a CSV, TSV or xlsx file into the source");

@@ -82,6 +82,7 @@ fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
     let mode = match status.sync {
         SyncMode::Batch => tr!("batch"),
         SyncMode::Streaming => tr!("streaming"),
+        SyncMode::Polling => tr!("polling"),
         SyncMode::Kafka => "Kafka".to_owned(),
     };
     let Some(stream) = &status.stream else { return vec![(5, Muted.ink(mode).into())] };

@@ -119,7 +119,7 @@ impl Tour {
 
     async fn switch_sync(&self, streaming: bool) -> Result<()> {
         if (self.client.ask(ask::Status {}).await?.sync != SyncMode::Batch) != streaming {
-            self.client.ask(ask::SwitchSync { streaming }).await?;
+            self.client.ask(ask::SwitchSync { streaming, polling: false }).await?;
         }
         Ok(())
     }

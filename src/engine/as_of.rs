@@ -37,10 +37,9 @@ impl<'w> AsOf<'w> {
             tr!("no file shows the future; give the time of the export, or `now`")
         );
         let network = &workspace.network;
-        let object_type = network.business_types().find(|own| {
-            (own.id == table || own.table.eq_ignore_ascii_case(table))
-                && !network.skill_hops(&own.id).is_empty()
-        });
+        let mut types = network.types_by_likelihood().into_iter().flatten();
+        let object_type =
+            types.find(|own| own.id == table || own.table.eq_ignore_ascii_case(table));
         let mut actions = Vec::new();
         if let Some(object_type) = object_type {
             actions = seen::done_for(&workspace.store, &object_type.id, time).await?;

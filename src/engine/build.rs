@@ -7,7 +7,7 @@ use super::definition::skill_folders;
 use super::stream_state::{self, Bookmark};
 use crate::alert::doubt::{self, Doubt, Judge, Turnover};
 use crate::alert::{self, Affected, ChangedRows, Findings};
-use crate::binding::ExternalChanges;
+use crate::binding::{ExternalChanges, routes};
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built, View};
 use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
@@ -117,6 +117,7 @@ impl Builder<'_> {
                 .registry
                 .add(packages.collect::<Result<_>>()?, "skills", true, self.actor)
                 .await?;
+            routes::seed(store, &workspace.config, self.actor).await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());
         let (session, bookmark) = match stream_state::mode(workspace).await? {
@@ -158,7 +159,10 @@ impl Builder<'_> {
         changes: Option<Vec<Change>>,
         bookmark: &Bookmark,
     ) -> Result<()> {
-        let (store, mut noticed) = (&self.workspace.store, Noticed::new(true));
+        let store = &self.workspace.store;
+        // A route in the state is no changed row, and may be any instance's.
+        let has_new_routes = routes::any_pending(store).await?;
+        let mut noticed = Noticed::new(!has_new_routes);
         self.require_in_force().await?;
         noticed.read_at = noticed.read_at.filter(|_| changes.is_none());
         let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
@@ -182,7 +186,7 @@ impl Builder<'_> {
                 Some(graph::amend(store, network, changes, STREAM, &mut notice).await?)
             }
         };
-        if let Some(built) = built.filter(Built::differs) {
+        if let Some(built) = built.filter(|built| built.differs() || has_new_routes) {
             return self.publish(built, noticed, Some(bookmark)).await.map(drop);
         }
         let mut tx = store.begin().await?;
@@ -215,7 +219,7 @@ impl Builder<'_> {
         let mut affected = None;
         let findings = match rows {
             Some(rows) => {
-                let is_read = |of: &str, relation: &str| self.may_be_read(of, relation);
+                let is_read = |of: &str, _: &str| self.may_be_read(of);
                 affected = Some(rows.affected(&view, &is_read).await?);
                 alert::evaluate_some(&view, &workspace.rules, rows).await?
             }
@@ -246,10 +250,9 @@ impl Builder<'_> {
     }
 
     /// By a rule, or by whichever skill an instance is bound to.
-    fn may_be_read(&self, object_type: &str, relation: &str) -> bool {
-        let mut rules = self.workspace.rules.iter();
-        !self.workspace.network.skill_hops(object_type).is_empty()
-            || rules.any(|rule| rule.object_type == object_type && rule.mentions(relation))
+    fn may_be_read(&self, object_type: &str) -> bool {
+        !self.workspace.network.binds_in_state(object_type)
+            || self.workspace.rules.iter().any(|rule| rule.object_type == object_type)
     }
 
     /// Puts the latest snapshot to the rules again, as time has passed or the rules have changed.

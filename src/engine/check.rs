@@ -31,6 +31,14 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         let skills = check_skills(&definition, &mut problems)?;
         check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
         check_budgets(&definition.config, &skills, &mut problems);
+        crate::binding::check_routes(
+            &definition.config,
+            &definition.network,
+            store.as_ref(),
+            &mut problems,
+        )
+        .await?;
+        check_certificates(&definition.config, &mut problems);
         let labels = match &store {
             Some(store) => Registry::labels(store).await?,
             None => Vec::new(),
@@ -72,8 +80,10 @@ async fn check_source(
             return Ok(());
         }
     }
-    let (source, settings) = (&Source::at(address), &definition.config.source);
+    let (source, settings) =
+        (&Source::with_queries(address, &definition.config.source), &definition.config.source);
     problems.extend(source::describe(&mut source.read().await?, &mut definition.network).await?);
+    problems.extend(source::try_queries(source, &definition.network).await?);
     if settings.sync != SyncMode::Batch {
         let obstacles = source::feed::Feed {
             source,
@@ -206,11 +216,24 @@ async fn check_allowed_skills(
     Ok(())
 }
 
+fn check_certificates(config: &config::Config, problems: &mut Vec<Problem>) {
+    for backend in config.backends.all() {
+        let (Some(line), config::Address::Live(url)) = (backend.tls.line(), &backend.address)
+        else {
+            continue;
+        };
+        let builder = backend.tls.apply(&config.root, crate::web::client_for(url));
+        if let Err(error) = builder.and_then(|builder| Ok(builder.build()?)) {
+            problems.push(Problem::error(config::FILE, line, format!("{error:#}")));
+        }
+    }
+}
+
 /// A budget for a misspelt name would limit nothing.
 fn check_budgets(config: &config::Config, skills: &[(String, Skill)], problems: &mut Vec<Problem>) {
     let ids: Vec<&str> = skills.iter().map(|(_, skill)| skill.id.as_str()).collect();
     let contracts = skills.iter().filter_map(|(_, skill)| skill.contract.as_ref());
-    let called = contracts.filter_map(|contract| contract.backend.as_deref());
+    let called = contracts.flat_map(|contract| contract.backends()).map(String::as_str);
     let backends: Vec<&str> = called.chain([config::DEFAULT_BACKEND]).collect();
     for budget in &config.budgets {
         for (written, known) in [(&budget.skill, &ids), (&budget.backend, &backends)] {

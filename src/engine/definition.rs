@@ -38,7 +38,9 @@ impl Definition {
         );
         let config = Config::load(&root, problems);
         let vars = config.as_ref().map(|config| config.vars.clone()).unwrap_or_default();
-        let network = Network::load(&root, &vars, problems);
+        let mut network = Network::load(&root, &vars, problems);
+        let rules = config.iter().flat_map(|config| &config.alerts);
+        network.watched = rules.map(|rule| rule.object_type.text.clone()).collect();
         Ok(config.map(|config| Self { config, network }))
     }
 

@@ -15,24 +15,67 @@ use crate::protocol::{
     ask,
 };
 use crate::runner::brakes::{self, Brakes};
+use crate::runner::runs::Unfinished;
 use crate::runner::{self, Runner, calls, runs};
 use crate::words::tr;
 use crate::workspace::{Question, Subject, Workspace};
 use crate::{agent, plan};
 
+const SHORTEST_LOOKUP_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 pub async fn workload(runner: &Runner, again: bool) -> Result<Vec<Target>> {
-    Ok(workable(runner, again).await?.iter().map(Brief::target).collect())
+    runner::recover(runner).await?;
+    let mut targets = Vec::new();
+    let unfinished = unfinished(&runner.workspace).await?;
+    if !again {
+        targets.extend(unfinished.iter().map(|run| run.target.clone()));
+    }
+    targets.extend(workable(runner, again, &unfinished).await?.iter().map(Brief::target));
+    Ok(targets)
 }
 
-/// One alert for each instance that is open, or whose action can go on by itself.
-async fn workable(runner: &Runner, again: bool) -> Result<Vec<Brief>> {
-    runner::recover(runner).await?;
+/// The actions that a lookup may bring to an end. Their own order may have resolved their alerts.
+async fn unfinished(workspace: &Workspace) -> Result<Vec<Unfinished>> {
+    let view = workspace.latest_view().await?;
+    let mut found = Vec::new();
+    for run in runs::unfinished(&workspace.store).await? {
+        let Target { object_type, key } = &run.target;
+        let subject = Subject::new(object_type.as_deref().unwrap_or_default(), key);
+        if runs::resumable(workspace, &subject).await? == Some(run.run)
+            && view.get(&subject.object_type, key).await?.is_some()
+        {
+            found.push(run);
+        }
+    }
+    Ok(found)
+}
+
+/// A lookup costs nothing, so it need not wait out the cooldown. It is made ever less often.
+async fn finish_what_is_due(engine: &Engine, unfinished: &[Unfinished]) -> Result<Vec<RunRecord>> {
+    let mut records = Vec::new();
+    for run in unfinished {
+        let wait = (run.ended_at.since(run.last_sent) / 2).max(SHORTEST_LOOKUP_WAIT);
+        let wait = wait.min(engine.workspace.config.auto.cooldown);
+        if run.ended_at.age(Time::now()) < wait || Brakes::read(&engine.workspace).await?.hold_all()
+        {
+            continue;
+        }
+        let request = ask::Run { target: run.target.clone(), alerted: true, ..Default::default() };
+        let (runner, policy) = (engine.runner.clone(), engine.policy.clone());
+        let work = async move { agent::handle(&runner, &policy, request, Asker::Automatic).await };
+        records.extend(engine.to_the_end(work).await?);
+    }
+    Ok(records)
+}
+
+/// One alert for each other instance that is open, or whose action can go on by itself.
+async fn workable(runner: &Runner, again: bool, unfinished: &[Unfinished]) -> Result<Vec<Brief>> {
     let workspace = &*runner.workspace;
     let view = workspace.latest_view().await?;
     let mut alerts = Vec::new();
-    let (mut seen, mut actions) = (HashSet::new(), HashSet::new());
+    let mut seen = HashSet::new();
+    let mut actions: HashSet<i64> = unfinished.iter().map(|run| run.action).collect();
     for alert in alert::unresolved(&workspace.store).await? {
         let is_workable = match alert.state {
             AlertState::Open => alert.stage != Stage::Covered,
@@ -40,10 +83,8 @@ async fn workable(runner: &Runner, again: bool) -> Result<Vec<Brief>> {
             AlertState::Waiting if !again => {
                 match runs::resumable(workspace, &subject(&alert)).await? {
                     // One line takes the whole of a shared call up again.
-                    Some(run) if alert.stage == Stage::Unknown => {
-                        actions.insert(runs::action_of(&workspace.store, run).await?)
-                    }
-                    run => run.is_some(),
+                    Some(run) => actions.insert(runs::action_of(&workspace.store, run).await?),
+                    None => false,
                 }
             }
             _ => false,
@@ -81,12 +122,14 @@ pub async fn once(
     let workspace = &*engine.workspace;
     let is_auto = workspace.config.dispatch == DispatchMode::Auto;
     ensure!(is_auto, tr!("the config does not say `dispatch: auto`"));
-    let alerts = workable(&engine.runner, false).await?;
+    runner::recover(&engine.runner).await?;
+    let unfinished = unfinished(workspace).await?;
+    let mut records = finish_what_is_due(engine, &unfinished).await?;
+    let alerts = workable(&engine.runner, false, &unfinished).await?;
     let bundles = bundles::of(workspace, alerts.iter().map(Brief::target).collect(), None).await?;
     let alerts: HashMap<Target, Brief> =
         alerts.into_iter().map(|own| (own.target(), own)).collect();
     let gathered = gathering.as_deref_mut().map(std::mem::take).unwrap_or_default();
-    let mut records = Vec::new();
     for Bundle { group, targets } in bundles {
         let brakes = Brakes::read(workspace).await?;
         if brakes.hold_all() {
@@ -165,7 +208,11 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
     let (alike, reads) = runs::reads(&workspace.store, last.run).await?;
     let is_unchanged = reads == Some(gate::reads(&facts));
     let was_refused = sent.first().is_some_and(|call| brakes::is_about_the_request(call.status));
+    let is_about_the_source =
+        matches!(last.reason_code.as_deref(), Some("source_changed" | "recheck_failed"));
     Ok(match last.outcome {
+        // The source may come back, or change back, with no new snapshot.
+        Outcome::Blocked if is_about_the_source => first.is_some() && (!is_unchanged || has_cooled),
         // A model that would not act is not asked again at once.
         Outcome::Blocked => {
             first.is_some() && !is_unchanged && (has_cooled || last.policy == agent::BUILT_IN)
@@ -196,6 +243,7 @@ async fn calls_any(
     for node in skill.contract()?.nodes() {
         skills.extend(plan::pinned(&workspace.registry, node).await?);
     }
-    let mut called = skills.iter().filter_map(|own| own.contract().ok()?.backend.as_ref());
+    let mut called =
+        skills.iter().filter_map(|own| own.contract().ok()).flat_map(|own| own.backends());
     Ok(called.any(|backend| backends.contains(backend)))
 }

@@ -53,6 +53,17 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
     if let Some(typed) = &request.as_of {
         as_of = Some(AsOf::new(builder.workspace, typed, &request.table).await?);
     }
+    let queries = &builder.workspace.config.source.queries;
+    let of_type = builder.workspace.network.object_types.get(&request.table).map(|own| &own.table);
+    let table = of_type.unwrap_or(&request.table);
+    if let Some(query) =
+        queries.iter().find(|query| query.name.eq_ignore_ascii_case(table) && of_type.is_some())
+    {
+        anyhow::bail!(tr!(
+            "{file} is a query; import into a table that it reads",
+            file = query.file
+        ));
+    }
     let mut session = builder.source.write().await?;
     let progress = |progress| builder.notices.progress(progress);
     let each_row = &mut |row: &_| as_of.iter_mut().for_each(|as_of| as_of.notice(row));

@@ -128,7 +128,7 @@ pub async fn network(workspace: &Workspace) -> Result<NetworkSummary> {
         when: rule.when(),
     };
     let object_type = |found: &ObjectType| {
-        object_type_summary(found, !network.skill_hops(&found.id).is_empty(), count(&found.id))
+        object_type_summary(found, found.id != crate::bkn::SKILLS, count(&found.id))
     };
     Ok(NetworkSummary {
         id: network.id.clone(),

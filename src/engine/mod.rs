@@ -87,6 +87,8 @@ impl Engine {
     async fn open(root: &Path, options: Options) -> Result<Arc<Self>> {
         let (mut definition, policy, source) = load(root, &options).await?;
         definition.guard_record().await?;
+        let folder = definition.config.root.join(crate::config::STATE_FOLDER);
+        let is_new = !folder.exists();
         let store = Store::open(&definition.config.state).await?;
         // Again, now that a new state database exists.
         definition.guard_record().await?;
@@ -112,6 +114,7 @@ impl Engine {
             definition_trouble: watch::Sender::default(),
         });
         definition::put_in_force(&engine.workspace).await?;
+        crate::files::keep_private(&folder, is_new);
         if !engine.options.read_only {
             runner::recover(&engine.runner).await?;
             stream_state::forget_void_switch(&engine.workspace).await?;
@@ -245,7 +248,8 @@ async fn load(root: &Path, options: &Options) -> Result<(Definition, Arc<Policy>
     let policy = Arc::new(Policy::new(&definition.config.model)?);
     let address =
         definition.config.source.address.clone().context("`source.url` cannot be read")?;
-    Ok((definition, policy, Source::at(address)))
+    let source = Source::with_queries(address, &definition.config.source);
+    Ok((definition, policy, source))
 }
 
 /// Tells the front ends of this process what goes on.

@@ -17,7 +17,8 @@ use crate::graph;
 use crate::ledger::Asker;
 use crate::plan;
 use crate::protocol::{
-    Alert, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, Target,
+    Alert, BindReport, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, SyncMode,
+    Target,
 };
 use crate::runner::{self, Runner, brakes, calls, report, runs, seen};
 use crate::skill::MAX_LINES;
@@ -154,13 +155,16 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
 
         Bindings(asked) => binding::bindings(&workspace.latest_view().await?, &asked).await,
         Binding(asked) => binder(builder, &workspace.latest_view().await?).current(&asked.target).await,
+        StandingRoutes(_) => binding::routes::standing(store, None, binding::routes::LATEST).await,
         Bind(asked) => {
-            let _alone = lock_unless(builder, asked.dry_run).await?;
-            binder(builder, &workspace.latest_view().await?).bind(&asked).await.inspect(|_| engine.source_watch.suspect())
+            let lock = lock_unless(builder, asked.dry_run).await?;
+            let report = binder(builder, &workspace.latest_view().await?).bind(&asked).await?;
+            put_to_use(engine, lock, report).await
         },
         Undo(asked) => {
-            let _alone = lock_unless(builder, asked.dry_run).await?;
-            binder(builder, &workspace.latest_view().await?).undo(&asked).await.inspect(|_| engine.source_watch.suspect())
+            let lock = lock_unless(builder, asked.dry_run).await?;
+            let report = binder(builder, &workspace.latest_view().await?).undo(&asked).await?;
+            put_to_use(engine, lock, report).await
         },
         Changes(asked) => {
             let changes = binding::changes(store, asked.target.as_ref(), asked.window).await?;
@@ -184,7 +188,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Rollback(asked) => skills::released(workspace, registry.rollback(&asked.skill, asked.version.as_deref(), actor).await?).await,
 
         Build(_) => builder.build(&builder.lock().await?, actor).await,
-        SwitchSync(asked) => stream_state::switch_to(builder, asked.streaming).await,
+        SwitchSync(asked) => stream_state::switch_to(builder, asked).await,
         DropSlot(_) => stream_state::drop_slot(workspace, builder.source).await,
         Snapshots(asked) => graph::list(store, asked.window).await,
         Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
@@ -292,4 +296,22 @@ fn binder<'b>(builder: Builder<'b>, view: &'b graph::View<'b>) -> Binder<'b> {
 
 async fn lock_unless(builder: Builder<'_>, dry_run: bool) -> Result<Option<crate::store::Lock>> {
     if dry_run { Ok(None) } else { builder.lock().await.map(Some) }
+}
+
+/// No stream brings a route that the state keeps, so outside batch mode a snapshot is taken for it.
+async fn put_to_use(
+    engine: &Engine,
+    lock: Option<crate::store::Lock>,
+    mut report: BindReport,
+) -> Result<BindReport> {
+    engine.source_watch.suspect();
+    let Some(lock) = lock.filter(|_| report.in_state) else { return Ok(report) };
+    if stream_state::mode(&engine.workspace).await? != SyncMode::Batch
+        && let Err(error) = engine.builder().build(&lock, &engine.runner.actor).await
+    {
+        report
+            .warnings
+            .push(tr!("it holds from the next snapshot on: {cause}", cause = format!("{error:#}")));
+    }
+    Ok(report)
 }

@@ -70,6 +70,10 @@ impl SourceWatch {
         let known =
             if known.is_kept || is_fresh { known } else { self.look(builder, snapshot).await };
         let source = builder.source;
+        // To whoever waits for it, a route in the state is like a change in the source.
+        if crate::binding::routes::any_pending(&builder.workspace.store).await.unwrap_or(false) {
+            return (true, None);
+        }
         match known.content {
             _ if source.file().is_some() && source.stamp() == snapshot.stamp => (false, None),
             // It was read before this snapshot was taken.

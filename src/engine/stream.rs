@@ -87,7 +87,11 @@ impl Follower<'_> {
             && outdated().await?.is_none()
         {
             record_trouble(self.builder.workspace, &format!("{error:#}")).await?;
-            sleep(if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER }).await;
+            let mut pause = if error.is::<Busy>() { LOCK_AGAIN_AFTER } else { RECONNECT_AFTER };
+            if mode == SyncMode::Polling {
+                pause = workspace.config.source.every.clamp(pause, LOCK_AGAIN_AFTER);
+            }
+            sleep(pause).await;
         }
         Ok(())
     }
@@ -275,8 +279,8 @@ impl Follower<'_> {
                     .lag_ms
                     .filter(|_| saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY)));
                 self.builder.take_in(&lock, feed.network, Some(changes), &bookmark).await?;
-                stored.send_replace(bookmark.position.mark);
             }
+            stored.send_replace(bookmark.position.mark);
             saved_at = Some(Instant::now());
             if until.is_some_and(|until| bookmark.position.mark >= until) {
                 return Ok(true);

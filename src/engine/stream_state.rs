@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::build::Builder;
 use super::stream::CONFIRM_EVERY;
-use crate::protocol::{StreamStatus, SyncMode, Time};
+use crate::protocol::{StreamStatus, SyncMode, Time, ask};
 use crate::source::Source;
 use crate::source::feed::{self, Position};
 use crate::store::audit::{self, NewEntry};
@@ -91,10 +91,14 @@ async fn is_confirmation_overdue(workspace: &Workspace) -> Result<bool> {
 }
 
 /// For every process of the workspace. A source that cannot stream is refused.
-pub async fn switch_to(builder: Builder<'_>, streaming: bool) -> Result<SyncMode> {
+pub async fn switch_to(
+    builder: Builder<'_>,
+    ask::SwitchSync { streaming, polling }: ask::SwitchSync,
+) -> Result<SyncMode> {
     let workspace = builder.workspace;
     let configured = workspace.config.source.sync;
     let mode = match configured {
+        _ if polling => SyncMode::Polling,
         _ if !streaming => SyncMode::Batch,
         SyncMode::Batch => SyncMode::Streaming,
         other => other,
@@ -121,7 +125,7 @@ pub async fn switch_to(builder: Builder<'_>, streaming: bool) -> Result<SyncMode
 
 pub async fn drop_slot(workspace: &Workspace, source: &Source) -> Result<bool> {
     ensure!(
-        mode(workspace).await? == SyncMode::Batch,
+        matches!(mode(workspace).await?, SyncMode::Batch | SyncMode::Polling),
         tr!("the stream would make the slot again; switch to batch first, with `sync batch`")
     );
     let _nobody_follows = workspace.store.locks().take(FOLLOWER_LOCK).await?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep,
 };
-use crate::protocol::{Authority, Plan, PlannedCall, Reason};
+use crate::protocol::{Authority, Fields, Plan, PlannedCall, Reason};
 use crate::skill::Contract;
 use crate::words::{Text, text};
 
@@ -87,6 +87,39 @@ pub fn reads(facts: &Facts) -> String {
     });
     let skills: Value = skills.collect();
     digest(&json!([facts.fits_network, facts.bound, facts.rules, skills]))
+}
+
+/// Each value that the sheet was worked out from, and that is another in `now`: `name old → new`.
+pub fn differences(sheet: &Worksheet, now: &Fields) -> Vec<String> {
+    let Ok(contract) = sheet.skill.contract() else { return Vec::new() };
+    let is_read = |name: &str| contract.rests_on(name) && name != "_reserved";
+    let mut found = Vec::new();
+    for (name, new) in now {
+        if let Some(old) = sheet.scope.get(name) {
+            compare(name, &keep(old, &is_read), &keep(new, &is_read), &mut found);
+        }
+    }
+    found
+}
+
+fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
+    match (old, new) {
+        _ if old == new => {}
+        (Value::Object(own), Value::Object(_)) => {
+            for (name, value) in own {
+                compare(&format!("{path}.{name}"), value, &new[name], found);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+            for (place, (old, new)) in old.iter().zip(new).enumerate() {
+                compare(&format!("{path}[{place}]"), old, new, found);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            found.push(format!("len({path}) {} → {}", old.len(), new.len()));
+        }
+        _ => found.push(format!("{path} {old} → {new}")),
+    }
 }
 
 /// The data that a contract reads. Other columns, such as a time stamp, may change freely.

@@ -10,11 +10,12 @@ mod follow;
 mod inputs;
 mod quote;
 mod slots;
+mod steps;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bkn::ObjectType;
@@ -23,12 +24,12 @@ use crate::protocol::{Fields, Outcome, PlannedCall, Reason};
 use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
-pub use approval::{grounds, judge, judge_node, reads};
-pub use call::shared_call;
+pub use approval::{differences, grounds, judge, judge_node, reads};
 pub use candidates::{Warrant, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
 pub use quote::{DECIMALS, Group};
+pub use steps::{NO_REFERENCE_YET, Steps};
 
 /// What is true of one instance, in one snapshot.
 pub struct Facts<'f> {
@@ -166,7 +167,12 @@ impl Draft {
 
     /// Covers the skill's bytes and the call: what a preview shows.
     pub fn fingerprint(&self) -> String {
-        digest(&serde_json::json!([self.sheet.skill.entry.digest, self.call]))
+        let mut shown = vec![json!(self.sheet.skill.entry.digest), json!(self.call)];
+        // Later steps may send inputs that the first does not.
+        if self.sheet.skill.contract().is_ok_and(|contract| contract.steps().len() > 1) {
+            shown.push(self.sheet.inputs.clone().into());
+        }
+        digest(&shown.into())
     }
 }
 

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::Worksheet;
 use crate::expr::Expr;
 use crate::protocol::{Amount, Quote, text_of};
-use crate::skill::Action;
 use crate::words::{Text, text};
 
 /// Costs are stored as whole millionths, which these two keep exact and in range.
@@ -54,9 +53,7 @@ impl Worksheet {
     /// None if its skill has no `group`. Blanks do not agree on anything.
     pub fn group(&self) -> Result<Option<Group>, Text> {
         let contract = self.skill.contract()?;
-        let (Some(group), Action::Http { path, .. }) = (&contract.group, &contract.action) else {
-            return Ok(None);
-        };
+        let Some(group) = &contract.group else { return Ok(None) };
         let value = |by: &Expr| {
             let value = by.value(&self.scope).ok().filter(|value| !text_of(value).is_empty());
             value.ok_or_else(|| {
@@ -68,7 +65,8 @@ impl Worksheet {
             })
         };
         let values: Vec<Value> = group.by.iter().map(value).collect::<Result<_, _>>()?;
-        let in_path = self.inputs.iter().filter(|(name, _)| path.contains(&format!("{{{name}}}")));
+        let is_in_path = |name| contract.steps().iter().any(|step| step.path.reads_input(name));
+        let in_path = self.inputs.iter().filter(|(name, _)| is_in_path(name));
         let in_path: Vec<&Value> = in_path.map(|(_, value)| value).collect();
         Ok(Some(Group {
             key: json!([self.skill.entry.digest, values, in_path]).to_string(),

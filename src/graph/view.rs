@@ -42,6 +42,51 @@ impl<'e> View<'e> {
         Ok(self.current.entry(table.id.to_owned()).insert_entry(rows).into_mut())
     }
 
+    /// As [`Self::read_current`], for only the rows that `hop` leads to from these.
+    pub async fn read_current_along(
+        &mut self,
+        source: &mut Session,
+        hop: Hop<'_>,
+        from: &[Fields],
+    ) -> Result<()> {
+        let (near, far) = (hop.near(), hop.far());
+        let mut ends = (from.to_vec(), &near.properties);
+        if let Some(table) = hop.relation.link_table() {
+            let links = self.read_matching(source, &table, &near.link_columns, ends).await?;
+            ends = (links, &far.link_columns);
+        }
+        if far.object_type != SKILLS {
+            let network = self.network;
+            let table = network.table_of(network.object_type(&far.object_type)?);
+            self.read_matching(source, &table, &far.properties, ends).await?;
+        }
+        Ok(())
+    }
+
+    /// The rows of `table` whose `own` properties equal `theirs` in one of `rows`.
+    async fn read_matching(
+        &mut self,
+        source: &mut Session,
+        table: &Table<'_>,
+        own: &[String],
+        (mut rows, theirs): (Vec<Fields>, &Vec<String>),
+    ) -> Result<Vec<Fields>> {
+        let mut asked = HashSet::new();
+        rows.retain(|row| joined(row, theirs).is_some_and(|value| asked.insert(value)));
+        let filter = |row: &Fields| {
+            own.iter().cloned().zip(theirs.iter().map(|name| row[name].clone())).collect()
+        };
+        let found = source.find_any(table, &rows.iter().map(filter).collect::<Vec<_>>()).await?;
+        let current = self.current.entry(table.id.to_owned()).or_default();
+        let keyed =
+            |row: &Fields| Some(Instance { key: joined(row, &table.keys)?, row: row.clone() });
+        current.extend(found.iter().filter_map(keyed));
+        // In the snapshot's order. Two relations may lead to one row.
+        current.sort_by(|a, b| a.key.cmp(&b.key));
+        current.dedup_by(|a, b| a == b && !table.is_link);
+        Ok(found)
+    }
+
     fn rows_of(&self, kind: &str, columns: &str) -> Query {
         rows::all(kind, self.version, columns)
     }

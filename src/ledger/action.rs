@@ -35,6 +35,9 @@ pub struct Step {
     pub call: PlannedCall,
     pub address: String,
     pub first_sent: Time,
+    pub last_sent: Time,
+    /// Set if it can be looked up: for how long it may be on its way.
+    pub lookup_after: Option<Duration>,
     /// For each attempt, what was learnt about it. Both lists only grow, and the last word counts.
     pub attempts: Vec<Vec<Evidence>>,
 }
@@ -64,7 +67,7 @@ impl Step {
 
     /// A refusal says nothing about another attempt, so one in doubt keeps the step in doubt.
     pub fn state(&self) -> CallState {
-        if self.has(&[Evidence::Accepted, Evidence::Landed]) {
+        if self.has(&[Evidence::Accepted, Evidence::Landed, Evidence::Found]) {
             CallState::Accepted
         } else if self.attempts.iter().any(Vec::is_empty) {
             CallState::Sending
@@ -91,6 +94,22 @@ impl Step {
                 address: self.address.clone(),
             }
         })
+    }
+
+    /// A reply that the checks doubted was a backend's own word, so only a person has it looked up.
+    pub fn may_look_up(&self, backend: Option<&Backend>, is_asked_for: bool) -> bool {
+        self.lookup_after.is_some()
+            && self.state() == CallState::Unknown
+            && self.may_follow(backend).is_ok()
+            && (is_asked_for || !self.has(&[Evidence::Unconfirmed]))
+    }
+
+    /// Whether a step that had no effect may go out again.
+    pub fn may_repeat(&self, backend: Option<&Backend>, is_asked_for: bool) -> Result<(), Reason> {
+        self.may_follow(backend)?;
+        // A lookup that never finds anything would otherwise order for ever.
+        let lost = self.attempts_ending(&[Evidence::NotFound]).count();
+        if is_asked_for || lost < MAX_UNASKED_ATTEMPTS { Ok(()) } else { Err(Reason::OnlyByHand) }
     }
 
     /// Whether a step that is in doubt may go out again, with the same key.
@@ -124,6 +143,10 @@ impl Action {
     pub fn has_gone_past(&self, step: &Step) -> bool {
         let is_later = |other: &&Step| other.part() == step.part() && other.number > step.number;
         self.steps.iter().filter(is_later).any(Step::may_have_effect)
+    }
+
+    pub fn has_lookup(&self) -> bool {
+        self.steps.iter().any(|step| step.lookup_after.is_some())
     }
 
     pub fn is_in_doubt(&self) -> bool {

@@ -88,7 +88,7 @@ pub fn in_the_way(obstacle: &Run) -> Reason {
     }
 }
 
-/// A call in doubt goes out again with all its lines, so they are all taken in hand, or none is.
+/// The lines of a shared action are all taken in hand, or none is.
 pub fn resume(
     ledger: &Ledger,
     run: &Run,
@@ -98,16 +98,22 @@ pub fn resume(
     now: Time,
 ) -> Decided {
     let action = ledger.action_of(run);
-    let lines = if action.is_in_doubt() { ledger.lines_of(run) } else { vec![run] };
+    let lines = ledger.lines_to_resume(run);
     lines.iter().try_for_each(|line| may_resume(ledger, line))?;
     let is_asked_for = matches!(asker, Asker::Person(_));
     for step in action.steps.iter().filter(|step| step.is_in_doubt()) {
-        step.may_resend(ledger.backends.get(&step.call.backend), is_asked_for, now)
-            .map_err(|why| Refusal::CannotResend { run: run.id, why })?;
+        let backend = ledger.backends.get(&step.call.backend);
+        if !step.may_look_up(backend, is_asked_for) {
+            step.may_resend(backend, is_asked_for, now)
+                .map_err(|why| Refusal::CannotResend { run: run.id, why })?;
+        }
     }
     let is_automatic = *asker == Asker::Automatic;
-    let is_routine =
-        |line: &&Run| line.goes_on && ledger.case_of(line).is_some_and(|case| case.is_alerting);
+    // An order whose reply was lost may itself have ended the alert, and is still to be looked up.
+    let is_routine = |line: &&Run| {
+        line.goes_on
+            && (action.has_lookup() || ledger.case_of(line).is_some_and(|case| case.is_alerting))
+    };
     if !(is_asked_for || lines.iter().all(is_routine)) || (is_automatic && ledger.dispatch_room < 1)
     {
         return Err(Refusal::HeldBack);

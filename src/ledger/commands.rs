@@ -1,9 +1,11 @@
 //! What can be asked of the ledger, and what it answers.
 
+use std::time::Duration;
+
 use rust_decimal::Decimal;
 
 use super::{Charge, Held, Overrun, Part, Reservation, Run, Step};
-use crate::protocol::{Evidence, Outcome, PlannedCall, Reason};
+use crate::protocol::{Evidence, Outcome, PlannedCall, Reason, Time};
 
 /// A `worker` is the name of a process. Only the one that has a run in hand can work on it.
 #[derive(Clone, Debug)]
@@ -72,6 +74,14 @@ pub enum Command {
         step: i64,
         attempt: usize,
         evidence: Evidence,
+    },
+    /// What a lookup says of a call in doubt. `began` is when it was asked.
+    LookedUp {
+        run: i64,
+        worker: String,
+        step: i64,
+        is_found: bool,
+        began: Time,
     },
     /// The checks do not bear out what the part's backend said.
     Doubt {
@@ -166,6 +176,7 @@ pub struct Send {
     pub part: Part,
     pub step: i64,
     pub call: PlannedCall,
+    pub lookup_after: Option<Duration>,
     /// What the gate says in this very transaction.
     pub gate: Result<(), Reason>,
     /// A person asked for just this attempt.
@@ -228,6 +239,7 @@ pub enum Event {
     Attempted {
         action: i64,
         step: i64,
+        at: Time,
     },
     Learnt {
         action: i64,

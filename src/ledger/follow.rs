@@ -74,8 +74,8 @@ impl Ledger {
 /// It blocks a skill that is a candidate, so a look at the candidates would not show it.
 fn would_recur(reason: &Reason) -> bool {
     use Reason::*;
-    match reason {
-        Remarked { reason, .. } => would_recur(reason),
+    match reason.bare() {
+        SourceChanged { .. } | RecheckFailed { .. } => true,
         CannotRun { .. } | BadInput { .. } | BadCall { .. } | PrepareFailed { .. } => true,
         PlanCannotStart { .. } | PlanStopped { .. } | NoNodeApplies => true,
         ModelRefused { .. } | ModelDidNothing => true,

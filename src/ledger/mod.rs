@@ -49,6 +49,9 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
         Answer { run, step, attempt, evidence } => {
             Ok(work::answer(ledger, ledger.run(run)?, step, attempt, evidence))
         }
+        LookedUp { run, worker, step, is_found, began } => {
+            Ok(work::looked_up(ledger, ledger.held(run, &worker)?, step, is_found, began))
+        }
         Doubt { run, worker, part } => Ok(work::doubt(ledger, ledger.held(run, &worker)?, part)),
         Release { run, worker, part } => {
             Ok(work::release(ledger, ledger.held(run, &worker)?, part))

@@ -130,6 +130,14 @@ impl Ledger {
         [run].into_iter().chain(others).collect()
     }
 
+    /// The lines that are taken in hand with `run`. A call goes out again with all of its lines.
+    pub fn lines_to_resume<'l>(&'l self, run: &'l Run) -> Vec<&'l Run> {
+        let is_in_doubt = self.action_of(run).is_in_doubt();
+        let mut lines = self.lines_of(run);
+        lines.retain(|line| line.id == run.id || is_in_doubt || line.is_unsettled());
+        lines
+    }
+
     pub fn case_of(&self, run: &Run) -> Option<&Case> {
         self.cases.get(&run.case?)
     }
@@ -202,8 +210,11 @@ impl Ledger {
                 let steps = &mut self.actions.entry(action).or_default().steps;
                 steps.insert(steps.partition_point(|other| other.number < step.number), step);
             }
-            Event::Attempted { action, step } => {
-                self.change_step(action, step, |step| step.attempts.push(Vec::new()));
+            Event::Attempted { action, step, at } => {
+                self.change_step(action, step, |step| {
+                    step.attempts.push(Vec::new());
+                    step.last_sent = at;
+                });
             }
             Event::Learnt { action, step, attempt, evidence } => {
                 self.change_step(action, step, |step| step.attempts[attempt].push(evidence));

@@ -74,14 +74,14 @@ fn pass(ledger: &Ledger, run: &Run, gate: Result<(), Reason>) -> Decided {
 }
 
 pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
-    let Send { part, step: number, call, gate, is_asked_for, .. } = send;
+    let Send { part, step: number, call, lookup_after, gate, is_asked_for, .. } = send;
     // A line that is out of hand may have been ordered again by now.
     let lines = ledger.lines_of(run);
     if lines.len() != run.lines {
         return Err(Refusal::NotInHand);
     }
     let mut events = Vec::new();
-    for line in lines {
+    for line in &lines {
         events.extend(pass(ledger, ledger.held(line.id, &run.worker)?, gate.clone())?);
     }
     let action = ledger.action_of(run);
@@ -98,21 +98,34 @@ pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
         return Err(Refusal::Stopped(Reason::NotRepeated));
     }
     if let Some(step) = action.step(number) {
+        // It was taken up only to be looked up, and no earlier step needs finishing.
+        let is_moot = step.lookup_after.is_some()
+            && !action.steps.iter().any(|other| other.number < number && other.may_have_effect())
+            && lines.iter().any(|line| ledger.case_of(line).is_some_and(|case| !case.is_alerting));
         let may_send = match step.state() {
             _ if step.call != call => Err(Reason::OtherCall),
             CallState::Accepted | CallState::Sending => Err(Reason::NotRepeated),
+            _ if is_moot && !is_asked_for => Err(Reason::AlertResolved),
             CallState::Unknown => step.may_resend(backend, is_asked_for, now),
             CallState::Refused if action.has_gone_past(step) => Err(Reason::NotRepeated),
-            CallState::Refused => step.may_follow(backend).map(drop),
+            CallState::Refused => step.may_repeat(backend, is_asked_for),
         };
         may_send.map_err(Refusal::Stopped)?;
     } else {
         let address = backend.map(|backend| backend.address.clone()).unwrap_or_default();
-        let attempts = Vec::new();
-        let step = Step { number, task: part.task, call, address, first_sent: now, attempts };
+        let step = Step {
+            number,
+            task: part.task,
+            call,
+            address,
+            first_sent: now,
+            last_sent: now,
+            lookup_after,
+            attempts: Vec::new(),
+        };
         events.push(Event::StepAdded { action: run.action, step });
     }
-    events.push(Event::Attempted { action: run.action, step: number });
+    events.push(Event::Attempted { action: run.action, step: number, at: now });
     Ok(events)
 }
 
@@ -131,10 +144,13 @@ pub fn answer(
     }
     // The attempt was given up on. Only an acceptance is news then, and it goes before a person
     // unless they know of it.
-    if evidence != Evidence::Accepted || known.contains(&Evidence::Accepted) {
+    if evidence != Evidence::Accepted
+        || known.contains(&Evidence::Accepted)
+        || known.contains(&Evidence::Found)
+    {
         return Vec::new();
     }
-    let is_contradicted = known.last() == Some(&Evidence::NotLanded);
+    let is_contradicted = matches!(known.last(), Some(Evidence::NotLanded | Evidence::NotFound));
     let call = format!("{} {}", step.call.method, step.call.path);
     let known = ledger.after(&events);
     for line in ledger.lines_of(run) {
@@ -159,12 +175,31 @@ pub fn answer(
     events
 }
 
+/// "Not found" proves nothing while the call may still be on its way.
+pub fn looked_up(
+    ledger: &Ledger,
+    run: &Run,
+    number: i64,
+    is_found: bool,
+    began: Time,
+) -> Vec<Event> {
+    let Some(step) = ledger.action_of(run).step(number) else { return Vec::new() };
+    let has_had_time = step.lookup_after.is_some_and(|after| step.last_sent.age(began) >= after);
+    if step.state() != CallState::Unknown || !(is_found || has_had_time) {
+        return Vec::new();
+    }
+    let evidence = if is_found { Evidence::Found } else { Evidence::NotFound };
+    step.attempts_ending(&[Evidence::Unknown, Evidence::Unconfirmed])
+        .map(|attempt| Event::Learnt { action: run.action, step: number, attempt, evidence })
+        .collect()
+}
+
 /// Of several calls, nobody can tell which one is to blame, so they all stand.
 pub fn doubt(ledger: &Ledger, run: &Run, part: i64) -> Vec<Event> {
     let part = ledger.action_of(run).part(part);
     let [step] = part.steps.as_slice() else { return Vec::new() };
     let evidence = Evidence::Unconfirmed;
-    step.attempts_ending(&[Evidence::Accepted])
+    step.attempts_ending(&[Evidence::Accepted, Evidence::Found])
         .map(|attempt| Event::Learnt { action: run.action, step: step.number, attempt, evidence })
         .collect()
 }
@@ -188,11 +223,12 @@ pub fn end(
     awaiting: Vec<String>,
 ) -> Vec<Event> {
     let action = ledger.action_of(run);
-    if action.is_in_doubt() && believes != Outcome::Unknown {
+    if action.is_in_doubt() && believes != Outcome::Unknown && !reason.is_no_news() {
         reason = reason.and(text!("A call may have landed."));
     }
     // If it got nowhere this time, it would not next time either.
-    let goes_on = run.has_passed && action.is_in_doubt();
+    let lacks_answer = action.is_in_doubt() && (run.has_passed || reason.is_no_news());
+    let goes_on = lacks_answer || matches!(reason.bare(), Reason::StepNotTaken { .. });
     close(ledger, run, believes, reason, awaiting, goes_on)
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{artifacts, governance, record, result_of};
-use crate::ledger::{Asker, Remaining};
+use crate::ledger::{Asker, Part, Remaining};
 use crate::protocol::{Artifact, GivenFile, NodeInput, NodeState, Outcome, Plan, RunRecord};
 use crate::runner::{self, LedgerTx, Run, Runner, Settlement};
 use crate::skill::{self, Registry};
@@ -111,15 +111,26 @@ pub async fn settle(
     });
     let mut word =
         Settlement { landed, note, part: None, remaining: Remaining::Nothing, result: None };
+    let last_sent = sent.steps.last().filter(|_| is_unknown).map(|step| step.number);
     let Some(index) = doubtful else {
+        if let Some(step) = last_sent.filter(|_| plan.nodes.is_empty()) {
+            let RunRecord { skill, version, .. } = runner::runs::get(runner, id).await?;
+            let spec = (skill.unwrap_or_default(), version.unwrap_or_default());
+            if has_later_steps(runner, spec, step).await? {
+                word.remaining = Remaining::Work;
+            }
+        }
         let record = runner::settle(runner, &mut ledger_tx, id, word).await?;
         return ledger_tx.tx.commit().await.map(|()| record);
     };
 
     let actor = &runner.actor;
     let node = &mut plan.nodes[index];
+    let step = sent.part(node.first_call).steps.last().map_or(0, |step| step.number);
+    let spec = (node.spec.skill.clone(), node.spec.version.clone());
     if landed {
-        node.state = NodeState::Unverified;
+        let goes_on = step > 0 && has_later_steps(runner, spec, step).await?;
+        node.state = if goes_on { NodeState::Pending } else { NodeState::Unverified };
         node.reason = text!("Settled as done by {actor}.", actor);
     } else {
         node.state = NodeState::Failed;
@@ -142,6 +153,21 @@ pub async fn settle(
     }
     record::save(&mut ledger_tx.tx, id, &plan).await?;
     ledger_tx.tx.commit().await.map(|()| record)
+}
+
+/// A draft that has landed is not an order yet.
+async fn has_later_steps(
+    runner: &Runner,
+    (skill, version): (String, String),
+    step: i64,
+) -> Result<bool> {
+    let registry = &runner.workspace.registry;
+    let version = Some(version.as_str()).filter(|version| !version.is_empty());
+    // A skill that is lost or damaged must not keep a person from settling.
+    let Ok(entry) = registry.find(&skill, version).await? else { return Ok(false) };
+    let Ok(loaded) = registry.load(&entry).await else { return Ok(false) };
+    let count = loaded.skill.contract.as_ref().map_or(0, |contract| contract.steps().len());
+    Ok(usize::try_from(step % Part::SIZE)? < count)
 }
 
 async fn set_input(registry: &Registry, plan: &mut Plan, name: &str, value: &str) -> Result<()> {

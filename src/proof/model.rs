@@ -21,7 +21,7 @@ impl Model for Plant {
 
     fn init_states(&self) -> Vec<World> {
         // Two alerts either share a call, or race for a budget that has room for one.
-        let orders = if self.setup.shape == Shape::Group { self.alerts } else { 1 };
+        let orders = if self.setup.shape.is_shared() { self.alerts } else { 1 };
         vec![World::new(&self.setup, self.alerts, orders, self.troubles, self.requests)]
     }
 
@@ -46,6 +46,7 @@ impl Model for Plant {
             always::<2>(),
             always::<3>(),
             always::<4>(),
+            always::<5>(),
             // A world in which nothing can happen would keep every promise.
             Property::sometimes("an approved order lands", |_, world: &World| {
                 world.backend.orders.iter().any(|(order, _)| order.is_approved)
@@ -71,7 +72,7 @@ impl Model for Plant {
 fn every_order_of_events_keeps_the_promises() {
     let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 1) as u8;
     let requests = size_from_env("SIGNALBOX_MODEL_REQUESTS", 1) as u8;
-    for shape in [Shape::Call, Shape::Script, Shape::Plan] {
+    for shape in [Shape::Call, Shape::Script, Shape::Plan, Shape::Steps] {
         for is_idempotent in [false, true] {
             let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
             let plant = Plant { setup, alerts: 1, troubles, requests };
@@ -88,7 +89,7 @@ fn every_order_of_events_keeps_the_promises() {
 fn two_alerts_that_share_a_call_or_a_budget_keep_the_promises() {
     let most = size_from_env("SIGNALBOX_MODEL_STATES", 20_000) as usize;
     for (shape, is_idempotent) in
-        [(Shape::Group, false), (Shape::Group, true), (Shape::Call, false)]
+        [(Shape::Group, false), (Shape::Group, true), (Shape::Steps, false), (Shape::Call, false)]
     {
         let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
         let plant = Plant { setup, alerts: 2, troubles: 1, requests: 0 };

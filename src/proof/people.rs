@@ -110,7 +110,8 @@ impl World {
         let last = self.ledger.action_of(record).steps.iter().rfind(|step| step.may_have_effect());
         let Some(last) = last.filter(|_| record.outcome == Outcome::Unknown) else { return false };
         let landed = self.backend.holds((record.action, last.number));
-        let has_more = setup.shape == Shape::Plan && last.task == "0";
+        let has_more = (setup.shape == Shape::Plan && last.task == "0")
+            || (setup.shape == Shape::Steps && last.number == 1);
         let settle = Command::Settle {
             run,
             actor: String::new(),

@@ -13,6 +13,7 @@ use crate::protocol::SkillState;
 use crate::skill::{Entry, Loaded, Package, Skill};
 
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
+pub const LOOKUP_AFTER: Duration = Duration::from_mins(1);
 /// These three repeat the contract, for judging what the backend holds.
 pub const MOST_UNAPPROVED: i64 = 100;
 pub const MOST_ORDERED: i64 = 1000;
@@ -49,10 +50,16 @@ pub enum Shape {
     Plan,
     /// One call, shared by the runs that one worker has at the gate.
     Group,
+    /// Two calls that can be looked up, shared in the same way.
+    Steps,
 }
 
 impl Shape {
-    pub const ALL: [Self; 4] = [Self::Call, Self::Script, Self::Plan, Self::Group];
+    pub const ALL: [Self; 5] = [Self::Call, Self::Script, Self::Plan, Self::Group, Self::Steps];
+
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::Group | Self::Steps)
+    }
 
     pub fn calls(self) -> usize {
         if matches!(self, Self::Call | Self::Group) { 1 } else { 2 }
@@ -78,11 +85,13 @@ pub enum OldFault {
     RefundsDoubt,
     /// A shared call in doubt holds its first line alone.
     FreesOtherLines,
+    /// "Not found" counts while the call is still on its way.
+    LooksTooSoon,
 }
 
 impl OldFault {
     /// Each with a setup in which it can show, and the promise that it breaks.
-    pub fn all() -> [(Setup, &'static str); 8] {
+    pub fn all() -> [(Setup, &'static str); 9] {
         let setup = |shape, is_idempotent, fault| Setup {
             shape,
             is_idempotent,
@@ -98,6 +107,7 @@ impl OldFault {
             (setup(Shape::Call, false, Self::ReopensUnseen), "nothing twice"),
             (setup(Shape::Call, false, Self::RefundsDoubt), "never over budget"),
             (setup(Shape::Group, false, Self::FreesOtherLines), "nothing twice"),
+            (setup(Shape::Steps, false, Self::LooksTooSoon), "nothing twice"),
         ]
     }
 }

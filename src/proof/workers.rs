@@ -5,8 +5,8 @@ use super::people::Form;
 use super::setup::{self, OldFault, Setup, Shape};
 use super::world::World;
 use crate::gate::{self, Cleared, Proposal, Warrant};
-use crate::ledger::{Asker, Claim, Clearance, Command, Event, Part, Refusal, Send, Wish};
-use crate::protocol::{CallState, Evidence, Fields, Outcome, PlannedCall, Reason};
+use crate::ledger::{Asker, Claim, Clearance, Command, Event, Part, Refusal, Send, Step, Wish};
+use crate::protocol::{CallState, Evidence, Fields, Outcome, PlannedCall, Reason, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Task {
@@ -24,9 +24,15 @@ pub enum Stage {
     /// A request for each line, its own first.
     OnWire(Vec<Request>, usize),
     Answered(Request, usize, Evidence),
+    /// A lookup has been answered, and the answer is not on record yet.
+    LookedUp {
+        index: usize,
+        is_found: bool,
+        began: Time,
+    },
     /// It waits for the call that this run makes.
     LineOf(i64),
-    End(Outcome),
+    End(Outcome, Reason),
 }
 
 impl Task {
@@ -40,6 +46,18 @@ impl World {
         let worker = self.worker(worker);
         let latest = self.ledger.runs_of(Some(case)).next().map(|run| (run.id, run.outcome));
         if let Some(run) = self.ledger.obstacle(Some(case)).map(|run| run.id) {
+            // A lookup that cannot settle anything yet would lead back to this very state.
+            let action = self.ledger.action_of(&self.ledger.runs[&run]);
+            let is_lost = |step: &Step| {
+                step.is_in_doubt()
+                    && !self.backend.holds((self.ledger.runs[&run].action, step.number))
+            };
+            let is_early = |step: &Step| {
+                step.lookup_after.is_some_and(|after| self.now.since(step.last_sent) < after)
+            };
+            if action.steps.iter().any(|step| is_lost(step) && is_early(step)) {
+                return false;
+            }
             let asker = Asker::Automatic;
             let resume = Command::Resume { run, worker: worker.clone(), asker, sets_inputs: false };
             if self.commit(resume).is_ok() {
@@ -84,11 +102,14 @@ impl World {
     pub fn work(&mut self, setup: &Setup, number: usize) -> bool {
         let task = self.tasks[number].clone();
         let next = match task.stage.clone() {
-            Stage::Admit if setup.shape == Shape::Group => {
+            Stage::Admit if setup.shape.is_shared() => {
                 return self.admit_together(setup, &task);
             }
             Stage::Admit => self.admit(&task),
             Stage::Send(index) => self.send(setup, &task, index),
+            Stage::LookedUp { index, is_found, began } => {
+                self.note_lookup(&task, index, is_found, began)
+            }
             Stage::OnWire(..) => {
                 self.deliver(setup, number, true, Some(200));
                 return true;
@@ -97,12 +118,13 @@ impl World {
                 self.commit(Command::Answer { run, step, attempt, evidence }).unwrap();
                 Some(match self.ledger.actions[&action].step(step).unwrap().state() {
                     CallState::Accepted => Stage::Send(index + 1),
-                    CallState::Refused => Stage::End(Outcome::Failed),
-                    _ => Stage::End(Outcome::Unknown),
+                    CallState::Refused => Stage::End(Outcome::Failed, Reason::Overtaken),
+                    _ if setup.shape == Shape::Steps => Stage::Send(index),
+                    _ => Stage::End(Outcome::Unknown, Reason::Overtaken),
                 })
             }
             Stage::LineOf(_) => return false,
-            Stage::End(outcome) => self.end(&task, outcome, Reason::Overtaken, Vec::new()),
+            Stage::End(outcome, reason) => self.end(&task, outcome, reason, Vec::new()),
         };
         self.move_on(&task, next);
         self.repeat_old_faults(setup, task.run);
@@ -226,6 +248,11 @@ impl World {
         if action.step(step).is_some_and(|step| step.state() == CallState::Accepted) {
             return self.send(setup, task, index + 1);
         }
+        let backend = self.ledger.backends.get("erp");
+        if action.step(step).is_some_and(|step| step.may_look_up(backend, task.is_asked_for)) {
+            let is_found = self.backend.holds((self.ledger.runs[&run].action, step));
+            return Some(Stage::LookedUp { index, is_found, began: self.now });
+        }
         let is_expired = action.step(step).is_some_and(|step| {
             step.is_in_doubt() && self.now.since(step.first_sent) >= setup::KEY_LIFETIME
         });
@@ -261,7 +288,11 @@ impl World {
             body: body.into(),
         };
         let (worker, is_asked_for) = (task.worker.clone(), task.is_asked_for);
-        let send = Send { run, worker, part, step, call, gate, is_asked_for };
+        let mut lookup_after = (setup.shape == Shape::Steps).then_some(setup::LOOKUP_AFTER);
+        if setup.fault == Some(OldFault::LooksTooSoon) {
+            lookup_after = Some(Default::default());
+        }
+        let send = Send { run, worker, part, step, call, lookup_after, gate, is_asked_for };
         match self.commit(Command::Send(send)) {
             Ok(()) => {
                 self.has_human_error |= is_expired && is_asked_for;
@@ -270,6 +301,36 @@ impl World {
             Err(Refusal::Stopped(reason)) => self.end(task, Outcome::Blocked, reason, Vec::new()),
             Err(_) => self.end(task, Outcome::Failed, Reason::Overtaken, Vec::new()),
         }
+    }
+
+    fn note_lookup(
+        &mut self,
+        task: &Task,
+        index: usize,
+        is_found: bool,
+        began: Time,
+    ) -> Option<Stage> {
+        let (run, worker, step) = (task.run, task.worker.clone(), index as i64 + 1);
+        self.commit(Command::LookedUp { run, worker, step, is_found, began }).ok();
+        let record = &self.ledger.runs[&run];
+        if self.ledger.held(run, &task.worker).is_ok()
+            && !self.ledger.action_of(record).is_in_doubt()
+        {
+            return Some(Stage::Send(index));
+        }
+        let reason = Reason::NotFoundYet { backend: String::new(), after: String::new() };
+        self.end(task, Outcome::Unknown, reason, Vec::new())
+    }
+
+    /// Until when a call in doubt may be on its way, if one may.
+    pub fn lookup_due(&self) -> Option<Time> {
+        let steps = self.ledger.actions.values().flat_map(|action| &action.steps);
+        let due = |step: &Step| Some(step.last_sent.after(step.lookup_after?));
+        steps
+            .filter(|step| step.state() == CallState::Unknown)
+            .filter_map(due)
+            .filter(|due| *due > self.now)
+            .min()
     }
 
     /// A plan tries a node that came to nothing again as a new part.
@@ -293,14 +354,14 @@ impl World {
         awaiting: Vec<String>,
     ) -> Option<Stage> {
         let (run, worker) = (task.run, task.worker.clone());
-        self.commit(Command::End { run, worker, outcome, reason, awaiting }).ok();
+        self.commit(Command::End { run, worker, outcome, reason: reason.clone(), awaiting }).ok();
         // Each of the other lines ends in a transaction of its own.
         for line in self
             .tasks
             .iter_mut()
             .filter(|own| own.worker == task.worker && own.stage == Stage::LineOf(run))
         {
-            line.stage = Stage::End(outcome);
+            line.stage = Stage::End(outcome, reason.clone());
         }
         None
     }

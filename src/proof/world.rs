@@ -52,6 +52,8 @@ pub enum Move {
     Snapshot {
         is_fresh: bool,
     },
+    /// Time passes, until a lookup that finds nothing counts.
+    Wait,
     // What people do about a run that waits for them.
     Approve {
         person: usize,
@@ -108,7 +110,7 @@ pub enum Trouble {
 
 type Promise = fn(&Setup, &World) -> bool;
 
-pub const PROMISES: [(&str, Promise); 5] = [
+pub const PROMISES: [(&str, Promise); 6] = [
     ("nothing twice", |_, world| {
         world.has_human_error || !world.backend.has_double(|case| world.wanted(case))
     }),
@@ -124,6 +126,20 @@ pub const PROMISES: [(&str, Promise); 5] = [
     }),
     ("never over budget", |_, world| {
         world.has_human_error || world.backend.spent_unapproved() <= world.limit
+    }),
+    ("a lookup needs no person", |setup, world| {
+        let is_unfinished = |run: &ledger::Run| {
+            // A refusal, or a route that is gone, is a person's business.
+            let was_cut_off = run
+                .reason
+                .as_ref()
+                .is_some_and(|own| own.is_no_news() || *own.bare() == Reason::ProcessDied);
+            run.is_unsettled() && was_cut_off && run.lines == 1
+        };
+        setup.shape != Shape::Steps
+            || world.has_human_error
+            || !world.ledger.runs.values().any(is_unfinished)
+            || world.is_at_work(setup)
     }),
     ("never silently stuck", |setup, world| {
         world.is_at_work(setup) || world.ledger.cases.keys().all(|case| world.is_cared_for(*case))
@@ -196,12 +212,13 @@ impl World {
     fn own_moves(&self, setup: &Setup) -> Vec<Move> {
         let mut moves: Vec<Move> = (0..self.tasks.len()).map(|task| Move::Work { task }).collect();
         moves.extend(self.ledger.runs.keys().map(|&run| Move::Recover { run }));
+        moves.push(Move::Wait);
         moves.extend([true, false].map(|is_fresh| Move::Snapshot { is_fresh }));
         for &case in self.ledger.cases.keys() {
             // Idle workers are alike, so the second takes work only while the first has some.
             let is_busy = self.tasks.iter().any(|task| task.worker == self.worker(0));
             moves.push(Move::Dispatch { worker: usize::from(is_busy), case });
-            if is_busy && setup.shape == Shape::Group {
+            if is_busy && setup.shape.is_shared() {
                 moves.push(Move::Dispatch { worker: 0, case });
             }
         }
@@ -235,6 +252,12 @@ impl World {
             Move::Work { task } => self.work(setup, task),
             Move::Recover { run } => self.recover(run),
             Move::Snapshot { is_fresh } => self.snapshot(setup, is_fresh),
+            Move::Wait => {
+                // A contract's `after` is its author's word that no request takes longer.
+                let due = self.lookup_due().filter(|_| !self.tasks.iter().any(Task::is_on_wire));
+                self.now = due.unwrap_or(self.now);
+                due.is_some()
+            }
             Move::Approve { person, run } => self.approve(setup, person, run),
             Move::Reject { run } => self.reject(run),
             Move::Settle { run } => self.settle(setup, run),
@@ -349,11 +372,9 @@ impl World {
         let has_begun = self.ledger.action_of(&self.ledger.runs[&run]).may_have_effect();
         let stage = if has_begun { Stage::Send(0) } else { Stage::Admit };
         let record = &self.ledger.runs[&run];
-        if self.ledger.action_of(record).is_in_doubt() {
-            for line in self.ledger.lines_of(record).into_iter().skip(1) {
-                let stage = Stage::LineOf(run);
-                self.tasks.push(Task { worker: worker.clone(), run: line.id, is_asked_for, stage });
-            }
+        for line in self.ledger.lines_to_resume(record).into_iter().skip(1) {
+            let stage = Stage::LineOf(run);
+            self.tasks.push(Task { worker: worker.clone(), run: line.id, is_asked_for, stage });
         }
         self.tasks.push(Task { worker, run, is_asked_for, stage });
     }

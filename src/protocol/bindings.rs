@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Alert, Amount, Fields, Outlay, Quote, Target, Time};
-use crate::words::Text;
+use crate::words::{Text, tr};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct CandidateSet {
@@ -23,7 +23,7 @@ pub struct Candidate {
     pub skill: String,
     pub version: String,
     pub description: String,
-    /// The relation that links it.
+    /// The relation that links it, or `state`, or `standing`.
     pub via: String,
     #[serde(flatten)]
     pub quote: Quote,
@@ -88,6 +88,33 @@ pub struct BindingRow {
     /// What Signalbox wrote to the source since the snapshot, if anything.
     pub pending: Option<Vec<String>>,
     pub alerting: bool,
+    /// Where its skills come from: relations, `state` or `standing`.
+    #[serde(default)]
+    pub via: Vec<String>,
+    /// The expression of its standing route. With no skills, that route cannot judge it.
+    #[serde(default)]
+    pub standing: Option<String>,
+}
+
+impl BindingRow {
+    pub fn origin(&self) -> String {
+        match (&self.standing, self.via.as_slice()) {
+            (Some(expression), _) if self.skills.is_empty() => {
+                tr!("cannot judge: {expression}", expression)
+            }
+            (Some(expression), _) => tr!("standing: {expression}", expression),
+            (None, [only]) if only == "state" => tr!("its own, in the state"),
+            (None, via) => via.join(", "),
+        }
+    }
+}
+
+/// A route for every instance that fits, now or later, and has no binding of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct StandingRoute {
+    pub object_type: String,
+    pub expression: String,
+    pub skills: Vec<String>,
 }
 
 /// The instances that a binding change is for.
@@ -95,7 +122,15 @@ pub struct BindingRow {
 #[serde(rename_all = "snake_case")]
 pub enum Selection {
     Keys(Vec<Target>),
-    Where { object_type: Option<String>, expression: String },
+    Where {
+        object_type: Option<String>,
+        expression: String,
+    },
+    /// The standing route with this expression.
+    Standing {
+        object_type: Option<String>,
+        expression: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -104,6 +139,19 @@ pub struct Rebinding {
     pub object_type: String,
     pub before: Vec<String>,
     pub after: Vec<String>,
+    /// It is a standing route, and `key` is its expression.
+    #[serde(default)]
+    pub standing: bool,
+}
+
+impl Rebinding {
+    pub fn subject(&self) -> String {
+        if self.standing {
+            format!("{} where {}", self.object_type, self.key)
+        } else {
+            self.key.clone()
+        }
+    }
 }
 
 /// An unresolved alert whose route changes. No skill means that it is blocked.
@@ -123,6 +171,9 @@ pub struct BindReport {
     /// Null for a dry run, and where nothing had to change.
     pub change: Option<i64>,
     pub matched: usize,
+    /// Nothing of it is written to the source.
+    #[serde(default)]
+    pub in_state: bool,
     pub rows: Vec<Rebinding>,
     pub impact: Vec<Reroute>,
     /// What the alerts of `impact` come to on their old routes, and on their new ones.

@@ -82,6 +82,12 @@ reasons! {
     ApprovalVoid { reason: Box<Reason> } = "approval_void",
         text!("The approval no longer applies, and nothing was sent. {reason}", reason);
     Overtaken = "overtaken", text!("The snapshot or the skill changed just now.");
+    SourceChanged { changes: String } = "source_changed", text!(
+        "The source has changed since the snapshot: {changes}. Nothing was sent; take a new snapshot.",
+        changes
+    );
+    RecheckFailed { why: Text } = "recheck_failed",
+        text!("The source could not be read again, so nothing was sent: {why}.", why);
     Reserved { key: String, amount: String } = "reserved",
         text!("Other runs have reserved too much of {key} for {amount} more.", key, amount);
     Previewed { method: String, path: String, body: Value } = "previewed",
@@ -107,6 +113,17 @@ reasons! {
         text!("The call to {backend} had no effect: {what}.", backend, what);
     MayHaveLanded { backend: String, what: Text } = "may_have_landed",
         text!("The call to {backend} may have landed: {what}.", backend, what);
+    StepRefused { step: String, backend: String, what: Text } = "step_refused",
+        text!("The earlier steps stand, and {backend} refused the step {step}: {what}.", backend, step, what);
+    StepNotTaken { step: String, backend: String, what: Text } = "step_not_taken",
+        text!("The earlier steps stand, and {backend} could not take the step {step}: {what}.", backend, step, what);
+    NotFoundYet { backend: String, after: String } = "not_found_yet", text!(
+        "{backend} does not show the call yet. It may be on its way for {after}, and is then looked up again.",
+        backend,
+        after
+    );
+    LookupFailed { backend: String, what: Text } = "lookup_failed",
+        text!("The call could not be looked up in {backend}: {what}.", backend, what);
     CheckFalse { check: String } = "check_false",
         text!("The call was accepted, but the check {check} is false.", check);
     CheckUndecided { check: String } = "check_undecided",
@@ -152,6 +169,16 @@ reasons! {
 }
 
 impl Reason {
+    /// Without its remarks.
+    pub fn bare(&self) -> &Self {
+        if let Self::Remarked { reason, .. } = self { reason.bare() } else { self }
+    }
+
+    /// A lookup left the doubt as it was.
+    pub fn is_no_news(&self) -> bool {
+        matches!(self.bare(), Self::NotFoundYet { .. } | Self::LookupFailed { .. })
+    }
+
     pub fn and(self, remark: impl Into<Text>) -> Self {
         let remark = remark.into();
         if remark.is_empty() { self } else { Self::Remarked { reason: Box::new(self), remark } }

@@ -110,6 +110,8 @@ requests! {
     /// Instances of a bindable type (the first, if none is named) in the snapshot, by key.
     /// The filter has the syntax of `Alerts::filter`.
     Bindings { object_type: Option<String>, #[serde(default)] filter: String, #[serde(default)] window: Window } -> Page<BindingRow>, Viewer;
+    /// In the order that they are tried.
+    StandingRoutes {} -> Vec<StandingRoute>, Viewer;
     /// One instance's skills in the source as it is now.
     Binding { target: Target } -> Vec<String>, Viewer;
     /// No skills unbinds.
@@ -154,7 +156,7 @@ requests! {
     /// Sends `Notice::Progress`. Dropping the request cancels it, and the last snapshot stays in use.
     Build {} -> BuildReport, Operator;
     /// For every process of the workspace, until the config's own mode is edited.
-    SwitchSync { streaming: bool } -> SyncMode, Operator;
+    SwitchSync { streaming: bool, #[serde(default)] polling: bool } -> SyncMode, Operator;
     /// PostgreSQL's replication slot. The answer is whether there was one.
     DropSlot {} -> bool, Operator;
     /// Newest first.

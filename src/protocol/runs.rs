@@ -66,6 +66,10 @@ named_enum! {
         /// A person looked in the backend, and found it.
         Landed = "landed",
         NotLanded = "not_landed",
+        /// The contract's lookup found it.
+        Found = "found",
+        /// The lookup did not, when it could no longer be on its way.
+        NotFound = "not_found",
     }
 }
 

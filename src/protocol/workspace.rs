@@ -55,6 +55,7 @@ named_enum! {
         Batch = "batch",
         Streaming = "streaming",
         Kafka = "kafka",
+        Polling = "polling",
     }
 }
 
@@ -85,7 +86,7 @@ pub struct ObjectTypeSummary {
     pub table: Option<String>,
     pub keys: Vec<String>,
     pub properties: Vec<PropertySummary>,
-    /// A relation links it to skills.
+    /// Skills can be bound to its instances.
     pub bindable: bool,
     pub count: i64,
 }
@@ -207,6 +208,18 @@ pub struct PruneReport {
     pub pruned: usize,
     pub kept: usize,
     pub rows_deleted: u64,
+}
+
+/// What `init --from` starts from.
+#[derive(Clone, Debug, Default)]
+pub struct DraftOptions {
+    /// A database's URL, or a folder of CSV files.
+    pub from: String,
+    pub template: Option<String>,
+    /// None for all.
+    pub tables: Vec<String>,
+    /// Tables, each with its key's columns between commas.
+    pub keys: Vec<(String, String)>,
 }
 
 /// What `init --from` wrote.

@@ -4,12 +4,11 @@ use anyhow::Result;
 
 use super::line::{Terms, Work};
 use super::spending::{self, Account};
-use super::{Choice, Ending, LedgerTx, Line, Run, Runner, brakes, perform};
+use super::{Choice, Ending, LedgerTx, Line, Run, Runner, brakes, perform, recheck};
 use crate::alert::reservations;
-use crate::gate::{self, Basis, Cleared, Warrant};
+use crate::gate::{Basis, Cleared, Warrant};
 use crate::ledger::{Clearance, Command, Part, Refusal};
 use crate::protocol::{Reason, Step, StepStatus};
-use crate::skill::Action;
 use crate::words::Text;
 use crate::workspace::Question;
 
@@ -35,12 +34,25 @@ pub async fn admit<'r>(
     terms: Terms,
     covers: Vec<String>,
 ) -> Result<Result<Admission<'r>, Refusal>> {
+    // A plan's later nodes would find what its earlier ones did.
+    let is_first_effect = terms.0 != Warrant::Harmless
+        && runner.workspace.config.source.recheck
+        && !cleared.draft.is_plan()
+        && !super::action(&runner.workspace.store, run.action).await?.may_have_effect();
+    if is_first_effect {
+        let lines = [(&run.subject, &cleared.draft.sheet)];
+        if let Some(Err(why)) = Box::pin(recheck::all(&runner.workspace, &lines)).await.pop() {
+            return Ok(Err(Refusal::Stopped(why)));
+        }
+    }
+    let is_http =
+        !cleared.draft.is_plan() && !cleared.draft.sheet.skill.contract()?.steps().is_empty();
     let mut ledger_tx = LedgerTx::of_own(&runner.workspace, run).await?;
     let mut line = match let_in(runner, &mut ledger_tx, run, seen, cleared, terms, covers).await? {
         Ok(line) => line,
         Err(refusal) => return Ok(Err(refusal)),
     };
-    let begun = line.begin(&mut ledger_tx).await?;
+    let begun = if is_http { line.begin(&mut ledger_tx).await? } else { Ok(()) };
     Ok(begun.map(|()| Admission { ledger_tx, line }).map_err(Refusal::Stopped))
 }
 
@@ -56,14 +68,11 @@ async fn let_in(
 ) -> Result<Result<Line, Refusal>> {
     let workspace = &*runner.workspace;
     let is_plan = draft.is_plan();
-    let is_one_call =
-        matches!(draft.sheet.skill.contract()?.action, Action::Http { .. }) && !is_plan;
     let has_effects = warrant != Warrant::Harmless;
     // A plan's nodes are charged for themselves.
     let account = Account::of(&draft.sheet, &warrant).filter(|_| !is_plan && run.case.is_some());
     let cost = draft.sheet.cost().ok();
-    let call = is_one_call.then_some(draft.call);
-    let work = Work { sheet: draft.sheet, warrant, part: part.clone(), call, files };
+    let work = Work { sheet: draft.sheet, warrant, part: part.clone(), files };
     let line = Line::new(runner, run, work);
 
     // A stream makes new snapshots all the time, mostly about other rows.
@@ -124,11 +133,19 @@ pub async fn send_together(
     applicants: Vec<Applicant>,
 ) -> Result<Vec<Result<Ending, Refusal>>> {
     let workspace = &*runner.workspace;
+    let sheets: Vec<_> =
+        applicants.iter().map(|own| (&own.run.subject, &own.cleared.draft.sheet)).collect();
+    let rechecked = recheck::all(workspace, &sheets).await;
     let cases: Vec<i64> = applicants.iter().filter_map(|own| own.run.case).collect();
     let mut ledger_tx =
         LedgerTx::load_many(workspace, workspace.store.begin().await?, &cases, &[]).await?;
     let (mut lines, mut refusals) = (Vec::new(), Vec::new());
-    for Applicant { run, basis, cleared, choice, passed: (detail, notes) } in applicants {
+    for (applicant, rechecked) in applicants.into_iter().zip(rechecked) {
+        let Applicant { run, basis, cleared, choice, passed: (detail, notes) } = applicant;
+        if let Err(why) = rechecked {
+            refusals.push(Some(Refusal::Stopped(why)));
+            continue;
+        }
         let skills = [cleared.draft.sheet.skill.entry.id.clone()];
         let question =
             Question { skills: Some(&skills), own_run: Some(run.id), ..Question::default() };
@@ -161,14 +178,12 @@ pub async fn send_together(
 
 /// The first line, with the others as its fellows and with the intent of their call.
 async fn join(ledger_tx: &mut LedgerTx<'_>, mut lines: Vec<Line>) -> Result<Line> {
-    let call = gate::shared_call(&lines.iter().map(|line| &line.work.sheet).collect::<Vec<_>>())?;
     let runs: Vec<i64> = lines.iter().map(|line| line.run.id).collect();
     let mut first = lines.remove(0);
     if !lines.is_empty() {
         brakes::give_places_back(&mut ledger_tx.tx, &runs[1..]).await?;
         ledger_tx.demand(Command::Join { runs, worker: first.run.worker.clone() }).await?;
     }
-    first.work.call = Some(call);
     first.fellows = lines;
     first.begin(ledger_tx).await?.map_err(Text::from)?;
     Ok(first)

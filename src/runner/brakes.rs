@@ -158,7 +158,7 @@ pub(super) async fn give_places_back(tx: &mut Tx, runs: &[i64]) -> Result<()> {
 
 /// A backend that refuses one request is in working order. These refuse whatever is asked.
 pub fn is_about_the_request(status: Option<i64>) -> bool {
-    status.is_some_and(|status| (400..500).contains(&status) && ![401, 407, 429].contains(&status))
+    status.is_some_and(|status| (200..500).contains(&status) && ![401, 407, 429].contains(&status))
 }
 
 /// After the cooldown one more call is tried; if that fails too, the cooldown starts again.

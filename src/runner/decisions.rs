@@ -60,12 +60,10 @@ pub async fn fellows(
     run: &Run,
 ) -> Result<Vec<(Run, Fields)>> {
     let mut fellows = Vec::new();
-    if ledger_tx.action(run.id)?.is_in_doubt() {
-        for line in ledger_tx.ledger.lines_of(ledger_tx.run(run.id)?).into_iter().skip(1) {
-            let row = runs::row(&runner.workspace.store, line.id).await?;
-            let RunRecord { object_type, key, inputs, .. } = runs::record(&row)?;
-            fellows.push((runner.hold(line, Subject { object_type, key }), inputs));
-        }
+    for line in ledger_tx.ledger.lines_to_resume(ledger_tx.run(run.id)?).into_iter().skip(1) {
+        let row = runs::row(&runner.workspace.store, line.id).await?;
+        let RunRecord { object_type, key, inputs, .. } = runs::record(&row)?;
+        fellows.push((runner.hold(line, Subject { object_type, key }), inputs));
     }
     Ok(fellows)
 }

@@ -9,7 +9,9 @@ use crate::alert::progress::{self, Progress};
 use crate::alert::reservations;
 use crate::graph;
 use crate::ledger::{self, Command, Event, Ledger, Refusal, Run};
-use crate::protocol::{CallState, EventKind, Evidence, RunRecord, Stage, Step, StepStatus, Time};
+use crate::protocol::{
+    CallState, EventKind, Evidence, RunRecord, Stage, Step, StepStatus, Time, millis,
+};
 use crate::store::{Param, Tx, sql};
 use crate::words::{self, Text};
 use crate::workspace::{Subject, Workspace};
@@ -187,7 +189,7 @@ impl<'w> LedgerTx<'w> {
             }
             // Its first attempt follows, and stores it.
             Event::StepAdded { .. } => return Ok(()),
-            Event::Attempted { action, step } => self.attempt(action, step, now)?,
+            Event::Attempted { action, step, .. } => self.attempt(action, step, now)?,
             Event::Learnt { action, step, .. } => {
                 let found = self.step(action, step)?;
                 let update = "UPDATE calls SET state = $3, history = $4
@@ -246,8 +248,8 @@ impl<'w> LedgerTx<'w> {
         let step = self.step(action, number)?;
         Ok(sql!(
             "INSERT INTO calls (run_id, number, task, backend, address, method, path, body, history,
-                                at, first_at, state, attempts, idempotency_key)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 'sending', 1,
+                                at, first_at, state, attempts, lookup_after, idempotency_key)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 'sending', 1, $12,
                      (SELECT nonce FROM runs WHERE id = $1) || $11)
              ON CONFLICT (run_id, number) DO UPDATE
                 SET history = $9, at = $10, state = 'sending', attempts = calls.attempts + 1",
@@ -261,7 +263,8 @@ impl<'w> LedgerTx<'w> {
             Param::json(&step.call.body)?,
             Param::json(&step.attempts)?,
             now,
-            format!("-{action}-{number}")
+            format!("-{action}-{number}"),
+            step.lookup_after.map(millis)
         ))
     }
 
@@ -276,7 +279,8 @@ impl<'w> LedgerTx<'w> {
         }
         let update = sql!(
             "UPDATE runs SET outcome = $2, cause = $3, awaiting = $4, unanswered = $5, ended_at = $6,
-                             result = COALESCE($7, result), account = COALESCE(account, '') || $8
+                             result = COALESCE($7, result), account = COALESCE(account, '') || $8,
+                             announced = CASE WHEN $9 = 1 AND announced IS NOT NULL THEN $6 ELSE announced END
               WHERE id = $1 RETURNING *",
             id,
             run.outcome.as_str(),
@@ -285,7 +289,8 @@ impl<'w> LedgerTx<'w> {
             run.goes_on,
             now,
             result,
-            words::as_stored(&explanation)?
+            words::as_stored(&explanation)?,
+            run.reason.as_ref().is_some_and(crate::protocol::Reason::is_no_news)
         );
         self.announce(&run, update).await?;
         tracing::info!(run = id, outcome = %run.outcome, reason = run.reason.map(|own| own.code()), "ended");

@@ -4,18 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use tokio::sync::Mutex;
 use tracing::Instrument;
 
-use super::{LedgerTx, Refused, Run, Runner, load};
-use crate::gate::{self, Basis, Offer, Warrant, Worksheet};
+use super::lookup::LookedUp;
+use super::{LedgerTx, Refused, Run, Runner, load, runs};
+use crate::gate::{self, Basis, Offer, Steps, Warrant, Worksheet};
 use crate::graph;
 use crate::ledger::{self, Command, Part, Refusal};
 use crate::protocol::{CallState, Evidence, Fields, PlannedCall, Reason};
 use crate::sandbox::Files;
-use crate::skill::{Action, Registry};
-use crate::store::{Param, Row, Tx, sql};
+use crate::skill::Registry;
+use crate::store::{Param, Row, Tx, Via, sql};
 use crate::transport::Reply;
+use crate::workspace::Question;
 
 const MAX_TRIES: usize = 3;
 /// A backend that asks for a longer pause gets no further try.
@@ -26,9 +29,14 @@ pub struct Work {
     pub sheet: Worksheet,
     pub warrant: Warrant,
     pub part: Part,
-    /// None for a script, which makes its own.
-    pub call: Option<PlannedCall>,
     pub files: Option<Arc<Files>>,
+}
+
+impl Work {
+    /// False for a script, which makes its own calls, and for a plan.
+    pub fn is_http(&self) -> bool {
+        self.sheet.skill.contract().is_ok_and(|own| !own.steps().is_empty())
+    }
 }
 
 /// What entitles a piece of work to run, its place in the action, and its files.
@@ -80,6 +88,14 @@ pub(super) struct Progress {
     pub stopped: Option<Reason>,
 }
 
+/// A call, with its number in the action and, unless a script makes it, its place in the contract.
+#[derive(Clone, Copy)]
+struct Attempt<'a> {
+    step: i64,
+    call: &'a PlannedCall,
+    steps: Option<&'a Steps<'a>>,
+}
+
 enum Next {
     Send(Intent),
     /// The record has its answer.
@@ -98,16 +114,17 @@ impl Line {
     ) -> Result<Self> {
         let workspace = &runner.workspace;
         let contract = skill.contract()?;
-        let scope = workspace.facts_for(&run.subject, Some(run.id), skill, &warrant).await?.scope;
+        // Steps that are yet to go out are worked out from the data that the gate first saw.
+        let mut snapshot = None;
+        if !contract.steps().is_empty() && part.task.is_empty() {
+            snapshot = Some(runs::row(&workspace.store, run.id).await?.get("snapshot")?);
+        }
+        let question =
+            Question { skills: Some(&[]), pinned: Some(skill), own_run: Some(run.id), snapshot };
+        let scope = workspace.facts(&run.subject, question).await?.scope;
         let scope = contract.work_out(&scope).map_or(scope, |working| working.scope);
         let sheet = Worksheet::of(skill.clone(), inputs, scope);
-        let mut call = None;
-        if matches!(contract.action, Action::Http { .. }) {
-            let mut sent =
-                load::action(&workspace.store, run.action).await?.part(part.number).steps;
-            call = Some(sent.pop().context("the run has no call to send again")?.call);
-        }
-        Ok(Self::new(runner, run, Work { sheet, warrant, part, call, files }))
+        Ok(Self::new(runner, run, Work { sheet, warrant, part, files }))
     }
 
     pub(super) fn new(runner: &Runner, run: &Run, work: Work) -> Self {
@@ -120,14 +137,38 @@ impl Line {
         [self].into_iter().chain(&self.fellows)
     }
 
-    /// For work that is one call, adds its intent to the transaction that admits it.
+    /// For HTTP work, adds the first intent to the transaction that admits it.
     pub(super) async fn begin(
         &mut self,
         ledger_tx: &mut LedgerTx<'_>,
     ) -> Result<Result<(), Reason>> {
-        let Some(call) = &self.work.call else { return Ok(Ok(())) };
-        let intent = self.intend(ledger_tx, self.work.part.number + 1, call, Ok(()), false).await?;
+        let lines = self.all().map(|line| line.work.sheet.inputs.clone().into()).collect();
+        let steps = self.steps_with((&mut ledger_tx.tx).into(), lines).await?;
+        let attempt =
+            Attempt { step: self.work.part.number + 1, call: &steps.call()?, steps: Some(&steps) };
+        let intent = self.intend(ledger_tx, attempt, Ok(()), false).await?;
         Ok(intent.map(|intent| self.progress.get_mut().first = Some(intent)))
+    }
+
+    /// At the first step. Some lines of an action that is taken up again may have ended.
+    pub async fn steps(&self) -> Result<Steps<'_>> {
+        let store = &self.runner.workspace.store;
+        let mut lines = Vec::new();
+        if self.work.sheet.skill.contract()?.group.is_some() {
+            lines = runs::lines(store, self.run.action).await?;
+        }
+        self.steps_with(store.into(), lines).await
+    }
+
+    async fn steps_with(&self, via: Via<'_>, lines: Vec<Value>) -> Result<Steps<'_>> {
+        let sheet = &self.work.sheet;
+        let mut reference = String::new();
+        if sheet.skill.contract()?.rests_on("reference") {
+            // The nonce is random, so that no other workspace and no restored backup makes the same.
+            let nonce: String = runs::row(via, self.run.action).await?.get("nonce")?;
+            reference = format!("sbx-{nonce:.12}-{}", self.work.part.number / Part::SIZE + 1);
+        }
+        Ok(Steps::begin(sheet, lines, &reference)?)
     }
 
     /// Locks and loads the case of every line.
@@ -139,12 +180,17 @@ impl Line {
     }
 
     /// The inner error says why the call was not made. After one, no other is.
-    pub async fn call(&self, call: PlannedCall) -> Result<Result<Exchange, Reason>> {
+    pub async fn call(
+        &self,
+        call: PlannedCall,
+        steps: Option<&Steps<'_>>,
+    ) -> Result<Result<Exchange, Reason>> {
         let mut progress = self.progress.lock().await;
         if let Some(reason) = &progress.stopped {
             return Ok(Err(reason.clone()));
         }
-        let made = self.make(&mut progress, &call).await;
+        let step = self.work.part.number + 1 + i64::try_from(progress.exchanges.len())?;
+        let made = self.make(&mut progress, Attempt { step, call: &call, steps }).await;
         match &made {
             Ok(Ok(exchange)) => progress.exchanges.push(exchange.clone()),
             Ok(Err(reason)) => progress.stopped = Some(reason.clone()),
@@ -153,26 +199,51 @@ impl Line {
         made
     }
 
+    /// The call that was committed with the admission, or that is on record for this step.
+    pub async fn fixed_call(&self) -> Result<Option<PlannedCall>> {
+        let progress = self.progress.lock().await;
+        if let Some(intent) = &progress.first {
+            return Ok(Some(intent.call.clone()));
+        }
+        let step = self.work.part.number + 1 + i64::try_from(progress.exchanges.len())?;
+        let action = load::action(&self.runner.workspace.store, self.run.action).await?;
+        Ok(action.step(step).map(|step| step.call.clone()))
+    }
+
+    pub async fn stop(&self, reason: Reason) {
+        self.progress.lock().await.stopped = Some(reason);
+    }
+
     async fn make(
         &self,
         progress: &mut Progress,
-        call: &PlannedCall,
+        attempt: Attempt<'_>,
     ) -> Result<Result<Exchange, Reason>> {
-        let step = self.work.part.number + 1 + i64::try_from(progress.exchanges.len())?;
+        let lookup = attempt.steps.filter(|steps| steps.lookup_after().is_some());
         let mut last = None;
         for tries in 1..=MAX_TRIES {
             let is_asked_for = self.run.is_asked_for && tries == 1;
-            let intent = match self.next(progress, step, call, is_asked_for).await? {
+            let mut unsettled = None;
+            if let Some(steps) = lookup.filter(|_| progress.first.is_none()) {
+                match Box::pin(self.look_up(attempt.step, steps, is_asked_for)).await? {
+                    LookedUp::NoNeed => {}
+                    LookedUp::Settled => last = None,
+                    LookedUp::Unsettled(why) => unsettled = Some(why),
+                    LookedUp::Stop(why) => return Ok(Err(why)),
+                }
+            }
+            let intent = match self.next(progress, attempt, is_asked_for).await? {
                 Next::Send(intent) => intent,
                 Next::Replay(exchange) => return Ok(Ok(exchange)),
-                Next::Stop(reason) => return Ok(last.ok_or(reason)),
+                Next::Stop(reason) => return Ok(last.ok_or(unsettled.unwrap_or(reason))),
             };
-            let PlannedCall { backend, method, path, .. } = call;
+            let PlannedCall { backend, method, path, .. } = attempt.call;
             let span =
                 tracing::info_span!("call", backend, method, path, attempt = intent.attempt + 1);
-            let exchange = last.insert(self.send(intent).instrument(span).await?);
+            let exchange = last.insert(self.send(intent, attempt.steps).instrument(span).await?);
             match exchange.reply.pause.filter(|pause| *pause <= MAX_PAUSE && tries < MAX_TRIES) {
                 Some(pause) => tokio::time::sleep(pause).await,
+                None if lookup.is_some() && exchange.state == CallState::Unknown => {}
                 None => break,
             }
         }
@@ -182,8 +253,7 @@ impl Line {
     async fn next(
         &self,
         progress: &mut Progress,
-        step: i64,
-        call: &PlannedCall,
+        attempt @ Attempt { step, call, .. }: Attempt<'_>,
         is_asked_for: bool,
     ) -> Result<Next> {
         if let Some(intent) = progress.first.take() {
@@ -192,7 +262,13 @@ impl Line {
         let mut ledger_tx = self.ledger_tx().await?;
         let action = ledger_tx.action(self.run.id)?;
         let on_record = match action.step(step).filter(|own| own.call == *call) {
-            Some(own) if own.has(&[Evidence::Accepted]) => Some(CallState::Accepted),
+            Some(own) if own.has(&[Evidence::Accepted, Evidence::Found]) => {
+                Some(CallState::Accepted)
+            }
+            // A person found it. Later steps may do without its reply, and a script could not.
+            Some(own) if own.has(&[Evidence::Landed]) && attempt.steps.is_some() => {
+                Some(CallState::Accepted)
+            }
             Some(own) if !own.may_have_effect() && action.has_gone_past(own) => Some(own.state()),
             _ => None,
         };
@@ -212,7 +288,7 @@ impl Line {
             gate = gate.and(line.permit(&mut ledger_tx.tx).await?);
         }
         ledger_tx.tx.require_lease(&self.run.worker).await?;
-        match self.intend(&mut ledger_tx, step, call, gate, is_asked_for).await? {
+        match self.intend(&mut ledger_tx, attempt, gate, is_asked_for).await? {
             Ok(intent) => ledger_tx.tx.commit().await.map(|()| Next::Send(intent)),
             Err(reason) => Ok(Next::Stop(reason)),
         }
@@ -248,8 +324,7 @@ impl Line {
     async fn intend(
         &self,
         ledger_tx: &mut LedgerTx<'_>,
-        step: i64,
-        call: &PlannedCall,
+        Attempt { step, call, steps }: Attempt<'_>,
         gate: Result<(), Reason>,
         is_asked_for: bool,
     ) -> Result<Result<Intent, Reason>> {
@@ -261,6 +336,7 @@ impl Line {
             part: self.work.part.clone(),
             step,
             call: call.clone(),
+            lookup_after: steps.and_then(Steps::lookup_after),
             gate,
             is_asked_for,
         };
@@ -280,8 +356,11 @@ impl Line {
         sql!(select, self.run.action, step).first(tx).await?.context("the call was not stored")
     }
 
-    async fn send(&self, intent: Intent) -> Result<Exchange> {
-        let reply = self.runner.wire().send(&self.runner.workspace, &intent).await;
+    async fn send(&self, intent: Intent, steps: Option<&Steps<'_>>) -> Result<Exchange> {
+        let mut reply = self.runner.wire().send(&self.runner.workspace, &intent).await;
+        if let (Some(steps), Some(status), None) = (steps, reply.status, &reply.error) {
+            reply.evidence = steps.judge(status, &reply.body);
+        }
         tracing::info!(status = reply.status, evidence = %reply.evidence, ms = reply.duration_ms, "answered");
         // A reply may be the only proof of an order, so it outlasts a connection that breaks.
         let mut recorded = self.record(&intent, &reply).await;

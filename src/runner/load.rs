@@ -1,6 +1,7 @@
 //! Reads the part of the record that the ledger needs.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -16,7 +17,7 @@ const RUNS: &str = "SELECT id, case_id, action_id, lines, outcome, cause, actor,
     approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
     seen_at, wanted_again FROM runs WHERE 1 = 1";
 const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
-    at, history FROM calls WHERE 1 = 1";
+    at, lookup_after, history FROM calls WHERE 1 = 1";
 
 fn select_cases() -> Query {
     let select = format!(
@@ -128,6 +129,10 @@ fn step(row: &Row) -> Result<Step> {
         address: row.get("address")?,
         // Whatever the clock did in between, a key is as old as its earliest attempt.
         first_sent: Time(row.get::<i64>("first_at")?.min(row.get("at")?)),
+        last_sent: Time(row.get("at")?),
+        lookup_after: row
+            .get::<Option<i64>>("lookup_after")?
+            .map(|ms| Duration::from_millis(ms.unsigned_abs())),
         attempts: row.json("history")?,
     })
 }

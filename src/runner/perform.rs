@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, runs, verify};
+use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, brakes, verify};
 use crate::config::{Address, Config};
 use crate::ledger::Command;
-use crate::protocol::{CallState, Outcome, Reason, Step};
+use crate::protocol::{CallState, Fields, Outcome, Reason, Step};
 use crate::transport::{Http, Script, Transport};
 use crate::words::{Text, text};
 
@@ -19,12 +19,13 @@ pub async fn perform(line: Line) -> Result<Ending> {
 /// An ending for the line, and for each of its fellows.
 pub async fn perform_all(line: Line) -> Result<Vec<Ending>> {
     let line = Arc::new(line);
-    let endings = match line.work.call.clone() {
-        Some(call) => carry(Http(call), &line).await?,
-        None => Box::pin(carry(Script, &line)).await?,
+    let endings = if line.work.is_http() {
+        carry(Http, &line).await?
+    } else {
+        Box::pin(carry(Script::default(), &line)).await?
     };
-    let backend = line.work.sheet.skill.contract()?.backend.as_deref();
-    let mut remark = which_were_mocks(&line.runner.workspace.config, backend);
+    let backends = line.work.sheet.skill.contract()?.backends().map(String::as_str);
+    let mut remark = which_were_mocks(&line.runner.workspace.config, backends);
     if endings.len() > 1 {
         remark = text!("One call served {count} runs.", count = endings.len()).and(remark);
     }
@@ -63,12 +64,25 @@ async fn carry(transport: impl Transport, line: &Arc<Line>) -> Result<Vec<Ending
             let (backend, what) = answer(exchange);
             with_reply(Outcome::Failed, exchange, Reason::NoEffect { backend, what })
         }
+        (_, _, Ok(_), Some(exchange)) if line.work.is_http() => {
+            let (backend, what) = answer(exchange);
+            let step = line.work.sheet.skill.contract()?.steps()[exchanges.len() - 1].name.clone();
+            let reason = if brakes::is_about_the_request(exchange.reply.status.map(i64::from)) {
+                Reason::StepRefused { step, backend, what }
+            } else {
+                Reason::StepNotTaken { step, backend, what }
+            };
+            with_reply(Outcome::Partial, exchange, reason)
+        }
         (_, _, Ok(result), _) => {
             trace(line, Outcome::Verified, transport.describe(line, &exchanges, None))?;
             return check(line, result, has_effect, &exchanges).await;
         }
     };
-    trace(line, ending.outcome, transport.describe(line, &exchanges, Some(&ending.reason)))?;
+    // A lookup has put its own words in the trace.
+    if !ending.reason.is_no_news() {
+        trace(line, ending.outcome, transport.describe(line, &exchanges, Some(&ending.reason)))?;
+    }
     Ok(line.all().map(|_| ending.clone()).collect())
 }
 
@@ -83,7 +97,7 @@ fn trace(line: &Line, outcome: Outcome, (detail, notes): (Text, Vec<Text>)) -> R
 
 /// A script that is run again may stop short of the calls that it made the first time.
 async fn took_effect_before(line: &Line, exchanges: &[Exchange]) -> Result<bool> {
-    if line.work.call.is_some() && !exchanges.is_empty() {
+    if line.work.is_http() && !exchanges.is_empty() {
         return Ok(false);
     }
     let action = super::action(&line.runner.workspace.store, line.run.action).await?;
@@ -108,14 +122,17 @@ async fn check(
     let refused = Text::join(", ", refused);
     let contract = line.work.sheet.skill.contract()?;
     let checks = &contract.checks;
-    let mut lines = None;
-    if contract.group.is_some() && checks.iter().any(|check| check.mentions("lines")) {
-        lines = Some(runs::lines(&line.runner.workspace.store, line.run.action).await?);
+    let mut names = Fields::new();
+    let is_read = |name: &&str| checks.iter().any(|check| check.mentions(name));
+    if line.work.is_http() && ["lines", "reference", "steps"].iter().any(is_read) {
+        let mut steps = line.steps().await?;
+        exchanges.iter().for_each(|exchange| steps.advance(exchange.reply.body.clone()));
+        names = steps.names();
     }
     let mut endings = Vec::new();
     for Line { run, work, .. } in line.all() {
-        let mut scope = work.sheet.scope.clone();
-        scope.extend(lines.clone().map(|lines| ("lines".to_owned(), lines)));
+        let mut scope = names.clone();
+        scope.extend(work.sheet.scope.clone());
         let mut ending = verify(&run.trace, checks, &scope, result.clone(), has_effect)?;
         if !refused.is_empty() {
             if checks.is_empty() {

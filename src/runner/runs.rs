@@ -8,7 +8,7 @@ use super::{Refused, Runner, load, spending};
 use crate::alert::cases;
 use crate::gate::Proposal;
 use crate::ledger::{self, Asker, Command, Refusal};
-use crate::protocol::{Outcome, Quote, Reason, RunRecord, Time, ask};
+use crate::protocol::{Outcome, Quote, Reason, RunRecord, Target, Time, ask};
 use crate::store::{Query, Row, Store, Tx, Via, sql};
 use crate::words::Text;
 use crate::workspace::{Subject, Workspace};
@@ -63,7 +63,9 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
         }
         records.push(record);
     }
-    let shared = records.iter().filter(|own| own.lines > 1 && own.outcome == Outcome::Unknown);
+    let shared = records
+        .iter()
+        .filter(|own| own.lines > 1 && matches!(own.outcome, Outcome::Unknown | Outcome::Partial));
     let shared: Vec<i64> = shared.map(|own| own.action).collect();
     if !shared.is_empty() {
         cases.extend(load::cases_of_actions(store.into(), &shared).await?);
@@ -110,10 +112,40 @@ pub async fn resumable(workspace: &Workspace, subject: &Subject) -> Result<Optio
     Ok(ledger.obstacle(Some(case)).map(|run| run.id).filter(may_go_on))
 }
 
+/// A run that waits for a lookup, or for the steps after one.
+pub struct Unfinished {
+    pub run: i64,
+    pub action: i64,
+    pub target: Target,
+    pub ended_at: Time,
+    pub last_sent: Time,
+}
+
+/// One run for each such action, whether or not its alert still fires.
+pub async fn unfinished(store: &Store) -> Result<Vec<Unfinished>> {
+    let select = "SELECT id, action_id, object_type, key, ended_at,
+                         (SELECT MAX(at) FROM calls WHERE run_id = r.action_id) AS last_sent
+                    FROM runs r WHERE outcome IN ('unknown', 'partial') AND unanswered = 1 AND EXISTS
+                         (SELECT 1 FROM calls WHERE run_id = r.action_id AND lookup_after IS NOT NULL)
+                   ORDER BY action_id, id";
+    let read = |row: &Row| {
+        Ok(Unfinished {
+            run: row.get("id")?,
+            action: row.get("action_id")?,
+            target: Target::new(&row.get::<String>("object_type")?, &row.get::<String>("key")?),
+            ended_at: row.time("ended_at")?.unwrap_or_default(),
+            last_sent: Time(row.get("last_sent")?),
+        })
+    };
+    let mut runs = sql!(select).map(store, read).await?;
+    runs.dedup_by_key(|run| run.action);
+    Ok(runs)
+}
+
 /// The inputs of each run that an action serves.
-pub(super) async fn lines(store: &Store, action: i64) -> Result<serde_json::Value> {
+pub(super) async fn lines(store: &Store, action: i64) -> Result<Vec<serde_json::Value>> {
     let select = sql!("SELECT inputs FROM runs WHERE action_id = $1 ORDER BY id", action);
-    select.map(store, |row| row.json("inputs")).await.map(serde_json::Value::Array)
+    select.map(store, |row| row.json("inputs")).await
 }
 
 /// Instances whose latest call was refused for what it held, with its action and number of lines.

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
-
 use super::ports::{Consumes, Produces};
-use super::{CommandLine, Input, Origin};
+use super::{CommandLine, HttpStep, Input, Origin};
 use crate::expr::{Expr, Saying};
 use crate::protocol::{Fields, NodeCheck, NodeSpec};
 use crate::words::{Text, text};
@@ -18,6 +16,7 @@ pub struct Contract {
     pub inputs: Vec<Input>,
     pub prepare: Option<Vec<String>>,
     pub reserves: Option<Reserves>,
+    /// Of several steps, the first one's.
     pub backend: Option<String>,
     pub action: Action,
     pub checks: Vec<Expr>,
@@ -60,12 +59,8 @@ pub struct Reserves {
 }
 
 pub enum Action {
-    /// `path` may hold `{input}` slots. With no `body`, the inputs are the body.
-    Http {
-        method: Method,
-        path: String,
-        body: Option<Expr>,
-    },
+    /// At least one.
+    Http(Vec<HttpStep>),
     Script(Vec<String>),
     EntryShell(CommandLine),
     Plan(Vec<NodeSpec>),
@@ -95,12 +90,12 @@ impl Contract {
 
     /// All but those of its ports, its nodes and `says`.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let body = if let Action::Http { body, .. } = &self.action { body.as_ref() } else { None };
         (self.lets.iter().map(|(_, value)| value))
             .chain(self.requires.iter().map(|requirement| &requirement.check))
             .chain(self.inputs.iter().filter_map(Input::formula))
             .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
-            .chain(self.checks.iter().chain(&self.approval).chain(body))
+            .chain(self.checks.iter().chain(&self.approval))
+            .chain(self.steps().iter().flat_map(HttpStep::expressions))
             .chain(self.cost.iter().chain(&self.lead_time))
             .chain(self.group.iter().flat_map(|own| &own.by))
             .chain(self.follow.iter().flat_map(|own| own.seen.iter().chain(&own.again)))
@@ -119,13 +114,22 @@ impl Contract {
         let script = match &self.action {
             Action::Script(command) => command.first(),
             Action::EntryShell(line) => Some(&line.program),
-            Action::Http { .. } | Action::Plan(_) => None,
+            Action::Http(_) | Action::Plan(_) => None,
         };
         let checks = self.nodes().iter().flat_map(|node| &node.checks);
         let checks = checks.filter_map(|check| {
             if let NodeCheck::Script { command, .. } = check { Some(command) } else { None }
         });
         self.prepare.iter().chain(checks).filter_map(|command| command.first()).chain(script)
+    }
+
+    pub fn steps(&self) -> &[HttpStep] {
+        if let Action::Http(steps) = &self.action { steps } else { &[] }
+    }
+
+    /// Each that it may call, perhaps more than once.
+    pub fn backends(&self) -> impl Iterator<Item = &String> {
+        self.backend.iter().chain(self.steps().iter().map(|step| &step.backend))
     }
 
     pub fn nodes(&self) -> &[NodeSpec] {

@@ -10,6 +10,7 @@ use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::Package;
+use super::http::HttpKeys;
 use super::plan_reader::{MAX_NODES, NodeKeys};
 use super::ports::{ConsumesKeys, ProducesKeys};
 use crate::bkn::Kind;
@@ -147,18 +148,6 @@ section! {
     pub struct HttpRun<'d> {
         #[key(required = true)]
         pub http: HttpKeys<'d>,
-    }
-}
-
-section! {
-    pub struct HttpKeys<'d> {
-        #[key(required = true)]
-        pub backend: Option<String>,
-        pub method: Method = Method::POST,
-        #[key(required = true, schema = json!({"pattern": "^/"}))]
-        pub path: Option<Later<'d, String>>,
-        /// By default the inputs.
-        pub body: Option<WrittenExpr<'d>>,
     }
 }
 

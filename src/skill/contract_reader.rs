@@ -8,7 +8,7 @@ use super::contract_keys::{
 use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
 use crate::bkn::{Kind, Network, ObjectType};
 use crate::expr::{Saying, Shape, Shapes, Template};
-use crate::words::{Text, suggest};
+use crate::words::Text;
 use crate::yaml::{Form, FromYaml, Later, Node};
 
 /// A whole group is in hand at once, and goes through one transaction.
@@ -69,16 +69,18 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
             );
         }
     }
-    let run = keys.run.and_then(|keys| run(keys, &call_scope, &input_shapes, package));
+    let run = keys.run.and_then(|keys| run(keys, &mut call_scope, &input_shapes, package));
     if let (Some(node), Some((_, action))) = (&keys.group, &run) {
         // Any other call would act on the first line, and count for them all.
         let has_lines = match action {
-            Action::Http { body: Some(body), .. } => body.mentions("lines"),
+            Action::Http(steps) => {
+                steps.iter().flat_map(|own| &own.body).any(|own| own.mentions("lines"))
+            }
             _ => false,
         };
         if !has_lines || works_on_files {
             node.problem(
-                "`group` is for one `http` call, with no files, whose `body` reads `lines`",
+                "`group` is for `http`, with no files, and with a `body` that reads `lines`",
             );
         }
     }
@@ -225,35 +227,18 @@ fn reserves(keys: ReservesKeys, scope: &Shapes, network: &Network) -> Option<Res
 
 fn run(
     keys: RunKeys,
-    scope: &Shapes,
+    scope: &mut Shapes,
     inputs: &Shapes,
     package: &Package,
 ) -> Option<(Option<String>, Action)> {
     match keys {
         RunKeys::Http(HttpRun { http }) => {
-            let body = http.body.and_then(|body| body.compile(scope, &Shape::Any));
-            let path = path(http.path.as_deref()?, inputs)?;
-            Some((Some(http.backend?), Action::Http { method: http.method, path, body }))
+            let steps = http.steps(scope, inputs)?;
+            Some((Some(steps[0].backend.clone()), Action::Http(steps)))
         }
         RunKeys::Script(run) => Some((run.backend, Action::Script(run.script.words(package)?))),
         RunKeys::Plan(run) => {
             Some((None, Action::Plan(plan_reader::read(&run.plan, scope, Some(package)))))
         }
     }
-}
-
-fn path(node: &Node, inputs: &Shapes) -> Option<String> {
-    let path = node.text()?;
-    if !path.starts_with('/') {
-        node.problem("`path` must start with `/`; the host belongs under `backends` in the config");
-    }
-    for slot in path.split('{').skip(1).map(|rest| rest.split('}').next().unwrap_or_default()) {
-        if !inputs.contains_key(slot) {
-            node.problem(format!(
-                "`{{{slot}}}` is not an input; {}",
-                suggest(slot, inputs.keys().map(String::as_str))
-            ));
-        }
-    }
-    Some(path)
 }

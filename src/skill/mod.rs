@@ -9,8 +9,10 @@ mod contract_reader;
 mod edges;
 mod entry_shell;
 mod front;
+mod http;
 mod input;
 mod package;
+mod path;
 mod plan_reader;
 mod ports;
 mod programs;
@@ -35,6 +37,7 @@ pub use contract_keys::schema as contract_schema;
 pub use contract_reader::MAX_LINES;
 pub use edges::confirm as confirm_edge;
 pub use front::{Traits, label};
+pub use http::HttpStep;
 pub use input::{Input, Origin};
 pub use package::Package;
 pub use plan_reader::{

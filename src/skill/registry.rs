@@ -261,7 +261,7 @@ impl Contract {
         {
             return Some(text!("It needs {program}, which is not on the PATH.", program));
         }
-        let backend = self.backend.as_ref().filter(|name| config.backends.get(name).is_none());
+        let backend = self.backends().find(|name| config.backends.get(name).is_none());
         backend.map(|backend| {
             text!(
                 "It calls the backend `{backend}`, which is not under `backends` in the config.",

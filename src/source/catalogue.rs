@@ -37,10 +37,13 @@ pub struct ForeignKey {
     pub pairs: Vec<(String, String)>,
 }
 
-/// Every table and view, by name.
-pub async fn catalogue(source: &Source) -> Result<Vec<Listed>> {
+/// The tables and views that `choose` picks from all names.
+pub async fn catalogue(
+    source: &Source,
+    choose: impl FnOnce(Vec<String>) -> Result<Vec<String>>,
+) -> Result<Vec<Listed>> {
     let mut connection = source.connect().await?;
-    let mut names = connection.tables().await?;
+    let mut names = choose(connection.tables().await?)?;
     names.sort();
     let mut tables = Vec::new();
     for name in names {

@@ -22,7 +22,7 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
         .with_context(|| format!("cannot create {}", folder.display()))?;
     let scratch = tempfile::tempdir_in(folder)?;
     let draft_file = scratch.path().join("source.db");
-    let draft = Source::at(SourceAddress::Sqlite(draft_file.clone()));
+    let draft = Source::with_queries(SourceAddress::Sqlite(draft_file.clone()), &config.source);
 
     let statements = match config.root.join(SCHEMA).exists() {
         true => files::read_definition(&config.root, SCHEMA),
@@ -38,8 +38,10 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
         return Ok(vec![problem]);
     }
 
-    let mut session = draft.write().await?;
+    let mut session = draft.read().await?;
     let mut problems = super::describe(&mut session, &mut network.clone()).await?;
+    session.commit().await?;
+    let mut session = draft.write().await?;
     problems.extend(seed(&mut session, config, network).await?);
     session.commit().await?;
     if Problem::refuse(&problems).is_ok() {

@@ -6,6 +6,7 @@ mod create;
 mod driver;
 pub mod feed;
 pub mod import;
+mod queries;
 mod rows;
 mod schema;
 
@@ -15,13 +16,15 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 
 use self::driver::{Connection, sqlite};
-use crate::config::SourceAddress;
+use self::queries::Queries;
+use crate::config::{SourceAddress, SourceSettings};
 use crate::failure::Failure;
 use crate::protocol::Time;
 
 pub use catalogue::{ForeignKey, Listed, catalogue};
 pub use column::Column;
 pub use create::{create, seed};
+pub use queries::try_queries;
 pub use rows::Session;
 pub use schema::describe;
 
@@ -32,11 +35,17 @@ const SERVER_STAMP_MILLIS: i64 = 30_000;
 #[derive(Clone)]
 pub struct Source {
     address: SourceAddress,
+    queries: Queries,
 }
 
 impl Source {
     pub fn at(address: SourceAddress) -> Self {
-        Self { address }
+        Self { address, queries: Queries::default() }
+    }
+
+    /// With the workspace's queries among its tables.
+    pub fn with_queries(address: SourceAddress, settings: &SourceSettings) -> Self {
+        Self { address, queries: Queries::of(settings) }
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -45,21 +54,21 @@ impl Source {
 
     /// Sees every table as of one moment.
     pub async fn read(&self) -> Result<Session> {
-        Session::begin(self.connect().await?, false).await
+        Session::begin(self.connect().await?, false, self.queries.clone()).await
     }
 
     /// Changes nothing until it is committed.
     pub async fn write(&self) -> Result<Session> {
-        Session::begin(self.connect().await?, true).await
+        Session::begin(self.connect().await?, true, self.queries.clone()).await
     }
 
     /// Cheap. While it stays the same, the rows need not be read again. A server has nothing of the kind, so its stamp just expires.
     pub fn stamp(&self) -> String {
         static PROCESS: LazyLock<uuid::Uuid> = LazyLock::new(uuid::Uuid::new_v4);
-        self.file().map_or_else(
-            || format!("{} {}", *PROCESS, Time::now().0 / SERVER_STAMP_MILLIS),
-            sqlite::stamp,
-        )
+        match self.file() {
+            Some(file) => sqlite::stamp(file) + &self.queries.digest(),
+            None => format!("{} {}", *PROCESS, Time::now().0 / SERVER_STAMP_MILLIS),
+        }
     }
 
     /// Only for SQLite.

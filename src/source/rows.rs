@@ -8,21 +8,34 @@ use serde_json::Value;
 
 use super::Column;
 use super::driver::Connection;
+use super::queries::{self, Queries};
 use crate::bkn::Table;
+use crate::failure;
 use crate::protocol::Fields;
+
+/// SQLite nests each `OR`, and allows 1,000 levels.
+const FILTERS_AT_ONCE: usize = 500;
 
 /// Rolls back if dropped.
 pub struct Session {
     pub(super) connection: Connection,
-    writes: bool,
+    queries: Queries,
+    /// The queries' time limit is in force.
+    is_limited: bool,
     /// By table.
     known: HashMap<String, Vec<Column>>,
 }
 
 impl Session {
-    pub(super) async fn begin(mut connection: Connection, writes: bool) -> Result<Self> {
+    pub(super) async fn begin(
+        mut connection: Connection,
+        writes: bool,
+        queries: Queries,
+    ) -> Result<Self> {
         connection.begin(writes).await?;
-        Ok(Self { connection, writes, known: HashMap::new() })
+        // A query may call a function that writes, so only a read-only transaction has them.
+        let queries = if writes { Queries::default() } else { queries };
+        Ok(Self { connection, queries, is_limited: false, known: HashMap::new() })
     }
 
     pub async fn commit(mut self) -> Result<()> {
@@ -41,18 +54,32 @@ impl Session {
     }
 
     pub async fn table_names(&mut self) -> Result<Vec<String>> {
-        self.connection.tables().await
+        let mut names = self.connection.tables().await?;
+        names.extend(self.queries.all.iter().map(|query| query.name.clone()));
+        Ok(names)
+    }
+
+    /// The file of the query that goes by this name.
+    pub fn query_file(&self, table: &str) -> Option<&str> {
+        self.queries.named(table).map(|query| query.file.as_str())
     }
 
     pub async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
         if !self.known.contains_key(table) {
-            let columns = self.connection.columns(table).await?;
+            let columns = match self.queries.named(table) {
+                Some(query) => queries::columns(&mut self.connection, query).await?,
+                None => self.connection.columns(table).await?,
+            };
             self.known.insert(table.to_owned(), columns);
         }
         Ok(self.known[table].clone())
     }
 
+    /// For a progress bar. A query is not run for that, and counts as empty.
     pub async fn count(&mut self, table: &Table<'_>) -> Result<u64> {
+        if self.queries.named(table.name).is_some() {
+            return Ok(0);
+        }
         let statement =
             format!("SELECT CONCAT(COUNT(*)) FROM {}", self.connection.table(table.name));
         Ok(self
@@ -64,51 +91,115 @@ impl Session {
             .unwrap_or(0))
     }
 
-    /// The rows whose properties equal those in `filter`, streamed. In a transaction that writes, they are locked.
+    /// The rows whose properties equal those in `filter`, streamed.
     pub async fn select<'s>(
         &'s mut self,
         table: &'s Table<'s>,
         filter: &Fields,
+    ) -> Result<impl Stream<Item = Result<Fields>> + Send + use<'s>> {
+        self.select_any(table, vec![filter.clone()], "").await
+    }
+
+    async fn select_any<'s>(
+        &'s mut self,
+        table: &'s Table<'s>,
+        filters: Vec<Fields>,
+        suffix: &str,
     ) -> Result<impl Stream<Item = Result<Fields>> + Send + use<'s>> {
         let columns = self
             .columns_of(table, table.properties.iter().map(|property| &property.name).collect())
             .await?;
         let selected: Vec<String> =
             columns.iter().map(|column| self.connection.selected(column)).collect();
+        let matching = self.matching(table, &filters, 0).await?;
+        let (queries, query) = (self.queries.clone(), self.queries.named(table.name).cloned());
+        let from = match (&query, &self.connection) {
+            (None, _) => format!("{} {matching}", self.connection.table(table.name)),
+            // OFFSET keeps PostgreSQL from working a column out again wherever it is named.
+            (Some(query), Connection::Postgres(_)) => {
+                format!(
+                    "(SELECT * FROM {} {matching} OFFSET 0) AS own_rows",
+                    queries::as_table(query)
+                )
+            }
+            (Some(query), _) => format!("{} {matching}", queries::as_table(query)),
+        };
+        if query.is_some() || self.is_limited {
+            self.is_limited = query.is_some();
+            self.connection.limit_time(self.is_limited.then_some(queries.timeout)).await?;
+        }
+        let statement = format!("SELECT {} FROM {from} {suffix}", selected.join(", "));
         let is_server = !matches!(self.connection, Connection::Sqlite(_));
-        let lock = if is_server && self.writes && !filter.is_empty() { "FOR UPDATE" } else { "" };
-        let matching = self.matching(table, filter, 0).await?;
-        let statement = format!(
-            "SELECT {} FROM {} {matching} {lock}",
-            selected.join(", "),
-            self.connection.table(table.name)
-        );
-        Ok(self.connection.rows(statement, filter.values().cloned().collect()).map_ok(
-            move |values| {
-                let typed = columns.iter().zip(values).map(|(column, value)| match value {
-                    Value::String(text) if is_server => column.value(&text),
-                    other => other,
-                });
-                table
-                    .properties
-                    .iter()
-                    .zip(typed)
-                    .map(|(property, value)| (property.name.clone(), property.kind.adopt(value)))
-                    .collect()
-            },
-        ))
+        let as_row = move |values: Vec<Value>| {
+            let typed = columns.iter().zip(values).map(|(column, value)| match value {
+                Value::String(text) if is_server => column.value(&text),
+                other => other,
+            });
+            let properties = table.properties.iter().zip(typed);
+            properties
+                .map(|(property, value)| (property.name.clone(), property.kind.adopt(value)))
+                .collect()
+        };
+        let explained = move |error| match &query {
+            Some(query) if !failure::is_ours(&error) => queries.explain(query, &error),
+            _ => error,
+        };
+        let params = filters.into_iter().flat_map(Fields::into_values).collect();
+        Ok(self.connection.rows(statement, params).map_ok(as_row).map_err(explained))
     }
 
     pub async fn find(&mut self, table: &Table<'_>, filter: &Fields) -> Result<Vec<Fields>> {
-        // No number equals text, and PostgreSQL would call the question an error.
-        let columns = self.columns_of(table, filter.keys().collect()).await?;
-        let is_misfit = |(column, value): (&Column, &Value)| {
-            column.kind.is_number() && !column.kind.adopt(value.clone()).is_number()
-        };
-        if !self.survives_errors() && columns.iter().zip(filter.values()).any(is_misfit) {
+        self.find_any(table, std::slice::from_ref(filter)).await
+    }
+
+    /// The rows that fit one of `filters`, in few statements.
+    pub async fn find_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<Vec<Fields>> {
+        let mut rows = Vec::new();
+        for filters in filters.chunks(FILTERS_AT_ONCE) {
+            rows.extend(self.collect(table, filters, "").await?);
+        }
+        Ok(rows)
+    }
+
+    /// As [`Self::find`], and nobody else changes the rows until this transaction ends.
+    pub async fn lock(&mut self, table: &Table<'_>, filter: &Fields) -> Result<Vec<Fields>> {
+        let suffix =
+            if matches!(self.connection, Connection::Sqlite(_)) { "" } else { "FOR UPDATE" };
+        self.collect(table, std::slice::from_ref(filter), suffix).await
+    }
+
+    async fn collect(
+        &mut self,
+        table: &Table<'_>,
+        filters: &[Fields],
+        suffix: &str,
+    ) -> Result<Vec<Fields>> {
+        let mut possible = Vec::new();
+        for filter in filters {
+            // No number equals text, and PostgreSQL would call the question an error.
+            let columns = self.columns_of(table, filter.keys().collect()).await?;
+            let is_misfit = |(column, value): (&Column, &Value)| {
+                column.kind.is_number() && !column.kind.adopt(value.clone()).is_number()
+            };
+            if self.survives_errors() || !columns.iter().zip(filter.values()).any(is_misfit) {
+                possible.push(filter.clone());
+            }
+        }
+        if possible.is_empty() {
             return Ok(Vec::new());
         }
-        self.select(table, filter).await?.try_collect().await
+        self.select_any(table, possible, suffix).await?.try_collect().await
+    }
+
+    /// Of a statement whose columns are all text.
+    pub async fn first_row(&mut self, statement: &str) -> Result<Fields> {
+        let columns = self.connection.describe(statement).await.map_err(|(error, _)| error)?;
+        let row = self.connection.rows(statement.to_owned(), Vec::new()).try_next().await?;
+        Ok(columns
+            .into_iter()
+            .map(|column| column.name)
+            .zip(row.context("it has no rows")?)
+            .collect())
     }
 
     pub async fn insert(&mut self, table: &Table<'_>, row: &Fields) -> Result<()> {
@@ -130,7 +221,7 @@ impl Session {
         changes: &Fields,
     ) -> Result<()> {
         let assignments = equalities(self.pairs(table, changes, 0).await?).join(", ");
-        let matching = self.matching(table, filter, changes.len()).await?;
+        let matching = self.matching(table, std::slice::from_ref(filter), changes.len()).await?;
         let statement =
             format!("UPDATE {} SET {assignments} {matching}", self.connection.table(table.name));
         self.connection
@@ -139,7 +230,7 @@ impl Session {
     }
 
     pub async fn delete(&mut self, table: &Table<'_>, filter: &Fields) -> Result<()> {
-        let matching = self.matching(table, filter, 0).await?;
+        let matching = self.matching(table, std::slice::from_ref(filter), 0).await?;
         let statement = format!("DELETE FROM {} {matching}", self.connection.table(table.name));
         self.connection.execute(statement, filter.values().cloned().collect()).await
     }
@@ -184,11 +275,18 @@ impl Session {
     async fn matching(
         &mut self,
         table: &Table<'_>,
-        filter: &Fields,
-        used: usize,
+        filters: &[Fields],
+        mut used: usize,
     ) -> Result<String> {
-        let tests = equalities(self.pairs(table, filter, used).await?);
-        Ok(if tests.is_empty() { String::new() } else { format!("WHERE {}", tests.join(" AND ")) })
+        if filters.iter().any(Fields::is_empty) {
+            return Ok(String::new());
+        }
+        let mut tests = Vec::new();
+        for filter in filters {
+            tests.push(equalities(self.pairs(table, filter, used).await?).join(" AND "));
+            used += filter.len();
+        }
+        Ok(format!("WHERE {}", tests.join(" OR ")))
     }
 }
 

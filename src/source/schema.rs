@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::queries::BadQuery;
 use super::{Column, Session};
 use crate::bkn::{Network, Property, Table};
 use crate::protocol::Problem;
@@ -9,6 +10,17 @@ use crate::words::suggest;
 
 /// Fills in the columns of each link table, and returns every table or column that the source lacks.
 pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Vec<Problem>> {
+    let mut problems = Vec::new();
+    for table in network.tables() {
+        if session.query_file(table.name).is_some()
+            && let Err(error) = session.columns(table.name).await
+        {
+            problems.push(error.downcast::<BadQuery>()?.0);
+        }
+    }
+    if !problems.is_empty() {
+        return Ok(problems);
+    }
     for relation in &mut network.relations {
         let mapped =
             [relation.source.link_columns.as_slice(), &relation.target.link_columns].concat();
@@ -24,7 +36,6 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
         link.columns = session.columns(&link.table).await?.iter().map(property).collect();
     }
     let names = session.table_names().await?;
-    let mut problems = Vec::new();
     for table in network.tables().iter().filter(|table| !table.name.contains("{{")) {
         match session.columns(table.name).await?.as_slice() {
             [] => {
@@ -32,13 +43,17 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
                 let message = format!("the source has no table `{}`; {remedy}", table.name);
                 problems.push(Problem::error(&table.place.file, table.place.line, message));
             }
-            columns => problems.extend(missing_columns(table, columns)),
+            columns => {
+                problems.extend(missing_columns(table, columns, session.query_file(table.name)))
+            }
         }
     }
     Ok(problems)
 }
 
-fn missing_columns(table: &Table, columns: &[Column]) -> Vec<Problem> {
+fn missing_columns(table: &Table, columns: &[Column], query: Option<&str>) -> Vec<Problem> {
+    let owner =
+        query.map_or(format!("the table `{}`", table.name), |file| format!("the query {file}"));
     let wanted: Vec<(&str, usize)> = match table.is_link {
         true => table.keys.iter().map(|name| (name.as_str(), table.place.line)).collect(),
         false => table
@@ -52,11 +67,7 @@ fn missing_columns(table: &Table, columns: &[Column]) -> Vec<Problem> {
         .filter(|(name, _)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
     let problem = |(name, line)| {
         let remedy = suggest(name, columns.iter().map(|column| column.name.as_str()));
-        Problem::error(
-            &table.place.file,
-            line,
-            format!("the table `{}` has no column `{name}`; {remedy}", table.name),
-        )
+        Problem::error(&table.place.file, line, format!("{owner} has no column `{name}`; {remedy}"))
     };
     absent.map(problem).collect()
 }

@@ -25,8 +25,10 @@ impl Store {
         let Pools::Sqlite { readers, .. } = &self.0.pools else {
             return self.copy_into(&StateAddress::Sqlite(file.to_owned())).await.map(drop);
         };
-        let file = file.to_str().context("the backup's path is not valid Unicode")?;
-        readers.at_length(sql!("VACUUM INTO $1", file)).await.map(drop)
+        let name = file.to_str().context("the backup's path is not valid Unicode")?;
+        readers.at_length(sql!("VACUUM INTO $1", name)).await?;
+        crate::files::keep_private(file, true);
+        Ok(())
     }
 
     /// Returns how many rows moved. This database then refuses to open, since two records could each order once.

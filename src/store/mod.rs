@@ -35,6 +35,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0007_follow.sql"),
     include_str!("migrations/0008_money.sql"),
     include_str!("migrations/0009_notes.sql"),
+    include_str!("migrations/0010_erp.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

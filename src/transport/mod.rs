@@ -1,5 +1,6 @@
-//! How a piece of work reaches its backend: as one HTTP call, or as a script that makes its own.
+//! How a piece of work reaches its backend: as HTTP calls, or as a script that makes its own.
 
+mod access;
 mod http;
 mod script;
 mod wire;

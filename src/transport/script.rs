@@ -1,7 +1,7 @@
 //! Work that is a script. Its only way to its backend is a gateway: a loopback server of its own.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::body::Bytes;
@@ -21,13 +21,18 @@ use crate::words::{Text, ToText, text};
 
 const MAX_CALLS: usize = 50;
 
-pub struct Script;
+#[derive(Default)]
+pub struct Script {
+    /// The trace's notes on its GETs, which are no effects and go on no record.
+    reads: Arc<Mutex<Vec<Text>>>,
+}
 
 struct Gateway {
     line: Arc<Line>,
     /// Other programs on this machine can reach the port, but do not know this start of the path.
     secret_path: String,
     calls: AtomicUsize,
+    reads: Arc<Mutex<Vec<Text>>>,
     span: Span,
 }
 
@@ -43,10 +48,12 @@ impl Transport for Script {
         let invocation = match &sheet.skill.contract()?.action {
             Action::Script(command) => Invocation::of(command),
             Action::EntryShell(shell) => shell.invocation(&sheet.inputs, &address.url),
-            Action::Http { .. } | Action::Plan(_) => bail!("the skill has no script"),
+            Action::Http(_) | Action::Plan(_) => bail!("the skill has no script"),
         };
         let calls = AtomicUsize::new(0);
-        let gateway = Gateway { line: Arc::clone(line), secret_path, calls, span: Span::current() };
+        let reads = Arc::clone(&self.reads);
+        let gateway =
+            Gateway { line: Arc::clone(line), secret_path, calls, reads, span: Span::current() };
         let router = Router::new().fallback(receive).with_state(Arc::new(gateway));
         let script = sandbox::run(
             &line.runner.workspace.config,
@@ -77,7 +84,8 @@ impl Transport for Script {
         });
         let command = &line.work.sheet.skill.entry.id;
         let done = || text!("script of {command}; calls: {count}", command, count = made.len());
-        (trouble.map_or_else(done, Reason::to_text), notes.collect())
+        let reads = self.reads.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        (trouble.map_or_else(done, Reason::to_text), reads.into_iter().chain(notes).collect())
     }
 }
 
@@ -113,7 +121,15 @@ impl Gateway {
         ensure!(made < MAX_CALLS, "a run makes at most {MAX_CALLS} calls");
 
         let call = PlannedCall { backend, method: method.to_string(), path, body };
-        let reply = self.line.call(call).await?.map_err(|why| anyhow!(why.to_text()))?.reply;
+        let reply = if method == Method::GET {
+            let runner = &self.line.runner;
+            let reply = runner.wire().read(&runner.workspace, &call).await;
+            let note = Text::from(format!("GET {}", call.path)).and(reply.brief());
+            self.reads.lock().unwrap_or_else(PoisonError::into_inner).push(note);
+            reply
+        } else {
+            self.line.call(call, None).await?.map_err(|why| anyhow!(why.to_text()))?.reply
+        };
         match (reply.error, reply.status) {
             (None, Some(status)) => Ok((StatusCode::from_u16(status)?, reply.body)),
             (error, _) => Ok((StatusCode::BAD_GATEWAY, json!({"error": error}))),

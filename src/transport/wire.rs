@@ -1,27 +1,29 @@
 //! Sends one attempt to its backend, and judges what the answer proves.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use reqwest::{Client, Response, StatusCode, Url};
+use reqwest::{Response, StatusCode};
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
+use super::access::{self, Access};
 use crate::config::{Address, Backend};
-use crate::protocol::{Evidence, millis, text_of};
+use crate::protocol::{Evidence, PlannedCall, millis, text_of};
 use crate::runner::Intent;
 use crate::words::{Text, ToText, text};
 use crate::workspace::Workspace;
 use crate::{mock, web};
 
 const MAX_REPLY: usize = 1 << 20;
-const QUOTED_REPLY: usize = 200;
+const QUOTED_REPLY: usize = 400;
 
 /// All made on first use, since most commands send nothing.
 #[derive(Default)]
 pub struct Wire {
-    clients: Mutex<HashMap<String, Client>>,
+    accesses: Mutex<HashMap<String, Arc<Access>>>,
     mock: OnceCell<mock::Server>,
 }
 
@@ -64,8 +66,10 @@ impl Reply {
 
     pub fn summary(&self) -> Text {
         let Some(status) = self.status else { return self.answer() };
-        let quoted = || text_of(&self.body).chars().take(QUOTED_REPLY).collect::<String>();
-        let answer = self.error.clone().unwrap_or_else(|| quoted().trim().into());
+        let message = message_in(&self.body).unwrap_or_else(|| text_of(&self.body));
+        let quoted: String = message.chars().take(QUOTED_REPLY).collect();
+        let answer =
+            self.error.clone().unwrap_or_else(|| quoted.trim().trim_end_matches('.').into());
         text!("it answered {status}", status).and(answer)
     }
 }
@@ -79,15 +83,38 @@ impl Wire {
     }
 
     pub async fn send(&self, workspace: &Workspace, intent: &Intent) -> Reply {
+        self.timed(workspace, intent.parts().0, Some(intent)).await
+    }
+
+    /// A GET that is no effect, and so needs no intent.
+    pub async fn read(&self, workspace: &Workspace, call: &PlannedCall) -> Reply {
+        let call = PlannedCall { method: "GET".to_owned(), ..call.clone() };
+        let reply = self.timed(workspace, &call, None).await;
+        if reply.pause == Some(Duration::ZERO) {
+            return self.timed(workspace, &call, None).await;
+        }
+        reply
+    }
+
+    async fn timed(
+        &self,
+        workspace: &Workspace,
+        call: &PlannedCall,
+        intent: Option<&Intent>,
+    ) -> Reply {
         let started = Instant::now();
-        let reply = self.attempt(workspace, intent).await;
+        let reply = self.attempt(workspace, call, intent).await;
         let reply = reply.unwrap_or_else(|error| Reply::none(Evidence::Refused, (&error).into()));
         Reply { duration_ms: millis(started.elapsed()), ..reply }
     }
 
     /// An error means that nothing left.
-    async fn attempt(&self, workspace: &Workspace, intent: &Intent) -> Result<Reply> {
-        let (call, key, worker) = intent.parts();
+    async fn attempt(
+        &self,
+        workspace: &Workspace,
+        call: &PlannedCall,
+        intent: Option<&Intent>,
+    ) -> Result<Reply> {
         let config = &workspace.config;
         let backend =
             config.backends.get(&call.backend).context("the config has no such backend")?;
@@ -98,47 +125,77 @@ impl Wire {
                 self.mock.get_or_try_init(start).await?.url().parse()?
             }
         };
-        let client = self.client(&call.backend, backend, &base).await?;
-        let mut request = client
+        let access =
+            self.access(&call.backend, || Access::new(&config.root, backend, &base)).await?;
+        let mut request = access
+            .client
             .request(call.method.parse()?, web::below(&base, &call.path)?)
-            .headers(backend.headers.clone())
-            .header("Idempotency-Key", key);
+            .headers(backend.headers.clone());
+        let token = access.token(backend).await?;
+        if let Some(token) = &token {
+            request = request.bearer_auth(token);
+        }
         if !call.body.is_null() {
             request = request.json(&call.body);
         }
-        // By now a person may have settled the run as not done, and ordered anew.
-        if !workspace.store.locks().surely_is(worker) {
-            bail!(text!("this process stalled past its lease, or lost the state database"));
+        if let Some((_, key, worker)) = intent.map(Intent::parts) {
+            request = request.header("Idempotency-Key", key);
+            // By now a person may have settled the run as not done, and ordered anew.
+            if !workspace.store.locks().surely_is(worker) {
+                bail!(text!("this process stalled past its lease, or lost the state database"));
+            }
         }
-        match client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
-            Ok(response) => Ok(read_answer(response, backend).await),
-            Err(error) if error.is_connect() => bail!(text!(
-                "cannot connect to {place} ({cause}); check that it is up, and its `url` in the \
+        match access.client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
+            Ok(response) => {
+                let mut reply = read_answer(response, backend, &access.tokens_seen().await).await;
+                // A token may be revoked before its time.
+                if let Some(token) = token.filter(|_| reply.status == Some(401)) {
+                    access.forget(&token).await;
+                    reply.pause = Some(Duration::ZERO);
+                }
+                Ok(reply)
+            }
+            Err(error) if error.is_connect() || access::is_refused_certificate(&error) => {
+                bail!(text!(
+                    "cannot connect to {place} ({cause}); check that it is up, and its `url` in the \
                  config",
-                place = web::host_and_port(&base),
-                cause = web::cause(error)
-            )),
+                    place = web::host_and_port(&base),
+                    cause = web::cause(error)
+                ))
+            }
             Err(error) => Ok(Reply::none(Evidence::Unknown, no_reply(error, backend))),
         }
     }
 
-    async fn client(&self, name: &str, backend: &Backend, base: &Url) -> Result<Client> {
-        let mut clients = self.clients.lock().await;
-        if let Some(client) = clients.get(name) {
-            return Ok(client.clone());
+    async fn access(
+        &self,
+        name: &str,
+        new: impl FnOnce() -> Result<Access>,
+    ) -> Result<Arc<Access>> {
+        let mut known = self.accesses.lock().await;
+        if !known.contains_key(name) {
+            known.insert(name.to_owned(), Arc::new(new()?));
         }
-        // The connection's own timeout comes first, so that a backend that cannot be reached counts
-        // as provably not called.
-        let client = web::client_for(base)
-            .timeout(backend.timeout)
-            .connect_timeout(backend.timeout.mul_f32(0.9))
-            .build()?;
-        clients.insert(name.to_owned(), client.clone());
-        Ok(client)
+        Ok(Arc::clone(&known[name]))
     }
 }
 
-async fn read_answer(response: Response, backend: &Backend) -> Reply {
+/// The sentence in an error's body, wherever the usual APIs put it.
+fn message_in(body: &Value) -> Option<String> {
+    const PLACES: [&str; 6] =
+        ["message", "error_description", "detail", "error", "errors", "value"];
+    match body {
+        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        Value::Object(fields) => PLACES.iter().find_map(|name| message_in(fields.get(*name)?)),
+        Value::Array(items) => {
+            let messages: Vec<String> = items.iter().filter_map(message_in).collect();
+            Some(messages.join(": ")).filter(|text| !text.is_empty())
+        }
+        _ => None,
+    }
+}
+
+async fn read_answer(response: Response, backend: &Backend, tokens: &[String]) -> Reply {
     let status = response.status();
     let invites_retry = status == StatusCode::TOO_MANY_REQUESTS
         || (status == StatusCode::SERVICE_UNAVAILABLE && backend.idempotent);
@@ -150,7 +207,7 @@ async fn read_answer(response: Response, backend: &Backend) -> Reply {
     });
     let is_cut_short = status.is_success() && error.is_some();
     let evidence = if is_cut_short { Evidence::Unknown } else { Evidence::of(status.as_u16()) };
-    let body = backend.read_reply(&body);
+    let body = backend.read_reply_hiding(&body, tokens);
     Reply { evidence, status: Some(status.as_u16()), body, error, pause, duration_ms: 0 }
 }
 

@@ -143,6 +143,10 @@ impl<'d> Node<'d> {
         self.value.is_mapping()
     }
 
+    pub fn is_list(&self) -> bool {
+        self.value.is_sequence()
+    }
+
     /// Notes each key that is not among `known`.
     pub fn only_keys(&self, known: &[&str]) {
         for (key, node) in self.entries() {

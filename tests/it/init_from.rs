@@ -28,7 +28,7 @@ fn keys_become_object_types_and_relations_that_a_rule_can_follow() {
     assert_eq!(
         workspace.fields(INIT, "object_types relations left_out"),
         [
-            r#"["bins","parts","vendors"] ["parts_vendor","parts_bins","vendors_parent","offers"] ["`log`: it has no primary key"]"#
+            r#"["bins","parts","vendors"] ["parts_vendor","parts_bins","vendors_parent","offers"] ["`log`: it has no primary key; name one with --key log=COLUMN"]"#
         ]
     );
     assert_eq!(workspace.problems(), [""; 0]);
@@ -79,4 +79,53 @@ fn it_overwrites_nothing_and_writes_nothing_without_a_table() {
     workspace.write(CONFIG, "mine");
     assert_holds(&workspace.error(INIT), &["already there"]);
     assert!(workspace.read(CONFIG) == "mine" && !workspace.root().join("bkn").exists());
+}
+
+#[test]
+fn it_takes_a_list_of_tables_and_a_key_for_a_view_and_leaves_credentials_out() {
+    let workspace = folder_with(
+        "CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, PasswordHash TEXT, api_key TEXT, sort_key INTEGER);
+         CREATE TABLE user_sessions (token TEXT PRIMARY KEY, user INTEGER REFERENCES users);
+         CREATE TABLE parts (sku TEXT PRIMARY KEY, owner INTEGER REFERENCES users, site TEXT REFERENCES sites);
+         CREATE TABLE sites (id TEXT PRIMARY KEY);
+         CREATE VIEW owned AS SELECT owner, site, COUNT(*) AS parts FROM parts GROUP BY 1, 2;
+         INSERT INTO users VALUES (1, 'ann', 'hush-hash', 'hush-key', 3)",
+    );
+    assert_holds(&workspace.error(&format!("{INIT} --tables prats")), &["`parts`"]);
+    assert_holds(&workspace.error(&format!("{INIT} --key owned=ownr")), &["`owner`"]);
+    let drafted =
+        workspace.row(&format!("{INIT} --tables user*,parts,owned --key owned=owner,site"));
+    assert_eq!(
+        crate::support::fields(&drafted, "object_types relations"),
+        r#"["owned","parts","users"] ["parts_owner"]"#
+    );
+    assert_eq!(drafted["left_out"].as_array().unwrap().len(), 3);
+    assert_eq!(workspace.fields("build", "added"), ["1"]);
+    let state = workspace.root().join(".signalbox/state.db");
+    let stored = String::from_utf8_lossy(&std::fs::read(&state).unwrap()).into_owned();
+    assert!(stored.contains("sort_key") && !stored.contains("hush"));
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&state.metadata().unwrap()) & 0o777, 0o600);
+
+    std::fs::remove_file(workspace.root().join("bkn/object_types/users.bkn")).unwrap();
+    assert_holds(&workspace.problems().concat(), &["no object type `users`", "left out: 1"]);
+    workspace.ok("build");
+}
+
+#[test]
+fn a_folder_of_csv_files_becomes_tables_with_types_and_relations() {
+    let workspace = Workspace::empty();
+    workspace.write("export/Parts.CSV", "\u{feff}Stock list\r\n\r\nSKU;Vendor;Stock;Due\r\n0123;V1;1,5;31.01.2027\r\n0124;V1;12;\r\n");
+    workspace.write("export/vendors.csv", "vendor,name,password\nV1,Acme,hush-hush\n");
+    workspace.write("export/moves.csv", "sku,qty\n0123,1\n0123,2\n");
+    let drafted =
+        workspace.fields("init . --from export", "object_types relations left_out").concat();
+    assert_holds(
+        &drafted,
+        &[r#"["parts","vendors"] ["parts_vendor"]"#, "vendors.password", "--key moves=COLUMN"],
+    );
+    let rule = "alerts: [{id: low, object_type: parts, when: 'parts.stock < 2 and parts.due == \"2027-01-31\" and parts_vendor[0].name == \"Acme\"'}]";
+    workspace.replace(CONFIG, "alerts: []", rule);
+    assert_eq!(workspace.fields("alerts", "key"), ["0123"]);
+    assert_eq!(workspace.problems(), [""; 0]);
 }

@@ -1,5 +1,6 @@
 //! The one integration binary. Its tests drive the real `signalbox`.
 
+mod access;
 mod approval;
 #[cfg(unix)]
 mod assistants;
@@ -10,6 +11,7 @@ mod bindings;
 #[cfg(unix)]
 mod console;
 mod crashes;
+mod depot;
 #[cfg(unix)]
 mod handoffs;
 mod housekeeping;
@@ -40,7 +42,10 @@ mod money;
 mod plans;
 mod public_data;
 mod quantities;
+#[cfg(unix)]
+mod queries;
 mod registry;
+mod relay;
 mod routes_are_data;
 mod routing;
 mod safety;
@@ -55,6 +60,8 @@ mod servers;
 mod serving;
 #[cfg(unix)]
 mod shared_state;
+mod standing;
+mod steps;
 #[cfg(unix)]
 mod streaming;
 #[cfg(unix)]
@@ -63,6 +70,8 @@ mod support;
 #[cfg(unix)]
 mod terminal;
 mod translations;
+#[cfg(unix)]
+mod tryton;
 mod upgrade;
 #[cfg(unix)]
 mod webhooks;

@@ -131,7 +131,6 @@
 "Left out {what}.": "已略过 {what}。"
 "Ids take only ASCII letters, so some are stand-ins such as `table_2` and `column_3`; rename them.": "标识符只能使用 ASCII 字母，因此部分是 `table_2`、`column_3` 这样的占位名；请重新命名。"
 "The password was not written down. Export it as {variable}, percent-encoded as in a URL.": "密码未被保存。请按 URL 的方式做百分号编码，再设为环境变量 {variable}。"
-"Nothing binds a skill yet: that takes a column or a link table, and a relation to `skills`.": "尚未绑定任何技能：这需要一列或一张关联表，以及一个指向 `skills` 的关系。"
 "Edit bkn/, add a rule to {file}, then run: signalbox -C {folder} check": "请编辑 bkn/，在 {file} 中添加规则，然后运行：signalbox -C {folder} check"
 "No problems.": "没有问题。"
 "Errors: {errors}. Warnings: {warnings}.": "错误 {errors} 个，警告 {warnings} 个。"

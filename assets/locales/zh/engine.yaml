@@ -33,7 +33,6 @@
 "{key} has been changed since, and is now bound to {skills}; nothing was written, so look again": "{key} 已被他人更改，现在绑定的是 {skills}；未写入任何内容，请重新查看"
 "change {change} was already undone, by change {later}": "变更 {change} 已被变更 {later} 撤销"
 "there is no change {change}; `changes` lists them": "没有变更 {change}；可用 `changes` 列出"
-"no relation leads to skills; add one in bkn/": "没有指向技能的关系；请在 bkn/ 中添加"
 "the source has no `{key}` that skills can be bound to; check the spelling": "数据源中没有可绑定技能的 `{key}`；请检查拼写"
 "the expression fits several object types; choose one with --type": "该表达式适用于多个对象类型；请用 --type 指定"
 "no relation binds a single {id} to skills; add one in bkn/": "没有关系能把单个 {id} 绑定到技能；请在 bkn/ 中添加"

@@ -11,9 +11,10 @@ use crate::console::dialogs::form::{Form, required};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::preview::PreviewDialog;
 use crate::console::dialogs::reader::Reader;
+use crate::console::look::labels;
 use crate::console::look::theme::Tone::*;
 use crate::console::panes::candidates::{Traffic, diagram};
-use crate::protocol::{BindReport, Selection, ask};
+use crate::protocol::{BindReport, Selection, StandingRoute, ask};
 use crate::words::{localized, tr};
 
 impl App {
@@ -30,18 +31,53 @@ impl App {
         }
     }
 
-    pub(super) fn bind_where(&mut self) {
+    /// Each can be edited, and with no skills is removed.
+    pub(super) fn standing_routes(&mut self) {
+        self.prepare(ask::StandingRoutes {}, |app, routes| {
+            let edit = |StandingRoute { object_type, expression, skills }| {
+                Entry::new(
+                    format!("{object_type}: {expression}"),
+                    labels::route(&skills),
+                    move |app| {
+                        let selection = Selection::Standing {
+                            object_type: Some(object_type.clone()),
+                            expression: expression.clone(),
+                        };
+                        let seen = vec![(expression.clone(), skills.clone())];
+                        Editor::open(app, expression.clone(), selection, Some(seen), None);
+                    },
+                )
+            };
+            let mut entries: Vec<Entry> = routes.into_iter().map(edit).collect();
+            entries.push(Entry::new(tr!("New standing route"), String::new(), |app| {
+                app.bind_where(true)
+            }));
+            let intro =
+                tr!("A row with no binding of its own takes the first of these that fits it.");
+            app.open(
+                Menu::new(tr!("Standing routes"), entries).intro(vec![Muted.ink(intro).into()]),
+            );
+        });
+    }
+
+    pub(super) fn bind_where(&mut self, is_standing: bool) {
         let shown_type = self.data.bindings.selected().map(|row| row.object_type.clone());
         let object_type = self.bound_type.clone().or(shown_type);
         let example = format!("{}.… > 0", object_type.as_deref().unwrap_or_default());
         let form = Form::new(
-            tr!("Bind every row that fits an expression"),
+            if is_standing {
+                tr!("New standing route")
+            } else {
+                tr!("Bind every row that fits an expression")
+            },
             tr!("go on"),
             move |_, values| {
                 let expression = required(&values[0], tr!("Where"))?.to_owned();
-                let selection = Selection::Where {
-                    object_type: object_type.clone(),
-                    expression: expression.clone(),
+                let object_type = object_type.clone();
+                let selection = if is_standing {
+                    Selection::Standing { object_type, expression: expression.clone() }
+                } else {
+                    Selection::Where { object_type, expression: expression.clone() }
                 };
                 // A dry run first, so that a mistake in the expression can be mended here.
                 let trial = ask::Bind {
@@ -68,6 +104,10 @@ impl App {
         }
         let (count, key) = (report.rows.len(), self.settings.keymap.label(Action::Refresh));
         let news = match self.is_streaming() {
+            true if report.in_state => tr!("Routes changed: {count}.", count),
+            false if report.in_state => {
+                tr!("Routes changed: {count}. Press {key} to put them to use.", count, key)
+            }
             true => tr!("Rows written to the source: {count}. The stream brings them in.", count),
             false => tr!(
                 "Rows written to the source: {count}. Press {key} to put them to use.",

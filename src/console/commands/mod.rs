@@ -166,7 +166,8 @@ impl App {
             OpenRuns => self.open_runs(),
 
             EditBindings => self.edit_bindings(),
-            BindWhere => self.bind_where(),
+            BindWhere => self.bind_where(false),
+            StandingRoutes => self.standing_routes(),
             Undo => self.undo(),
             ChooseType => self.choose_bound_type(),
             CandidatesAt => self.candidates_at(),
@@ -179,6 +180,7 @@ impl App {
 
             Refresh => self.take_snapshot(),
             SwitchSync => self.switch_sync(),
+            Polling => self.switch_to_polling(),
             DropSlot => self.drop_slot(),
             Compare => self.toggle_comparison(),
             Import => self.import(),

@@ -22,13 +22,24 @@ impl App {
         };
         let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
         let body = body.map(|line| Plain.ink(line).into()).into();
-        let errand = Errand::new(ask::SwitchSync { streaming }, |app, _| app.tell(Good, effect));
+        let errand = Errand::new(ask::SwitchSync { streaming, polling: false }, |app, _| {
+            app.tell(Good, effect)
+        });
         self.open(Confirm::new(
             tr!("Switch between batch and streaming"),
             body,
             tr!("switch"),
             errand,
         ));
+    }
+
+    pub(super) fn switch_to_polling(&mut self) {
+        let effect = tr!("Polling: the source is read again on a timer.");
+        let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
+        let body = body.map(|line| Plain.ink(line).into()).into();
+        let request = ask::SwitchSync { streaming: false, polling: true };
+        let errand = Errand::new(request, |app, _| app.tell(Good, effect));
+        self.open(Confirm::new(tr!("Switch to polling"), body, tr!("switch"), errand));
     }
 
     pub(super) fn drop_slot(&mut self) {

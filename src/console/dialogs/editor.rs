@@ -58,7 +58,9 @@ impl Editor {
             Selection::Keys(targets) => {
                 targets.first().and_then(|target| target.object_type.clone())
             }
-            Selection::Where { object_type, .. } => object_type.clone(),
+            Selection::Where { object_type, .. } | Selection::Standing { object_type, .. } => {
+                object_type.clone()
+            }
         };
         app.prepare(ask::Skills {}, move |app, mut registry| {
             registry.sort_by_key(|skill| {
@@ -313,7 +315,13 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
     let diff = report.rows.iter().take(CHANGES_SHOWN / 2).flat_map(|row| {
         let before = Bad.ink(format!("- {}", labels::route(&row.before)));
         let after = Good.ink(format!("+ {}", labels::route(&row.after)));
-        beside(spans![Plain.bold(&row.key), gap(2)], vec![before.into(), after.into()])
+        beside(
+            spans![
+                Plain.bold(if row.standing { tr!("standing") } else { row.key.clone() }),
+                gap(2)
+            ],
+            vec![before.into(), after.into()],
+        )
     });
     let mut lines = beside(
         label(&tr!("Change")),

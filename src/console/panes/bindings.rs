@@ -15,6 +15,7 @@ pub fn bindings(context: Context) -> Panel {
         column(tr!("NAME")).elastic(12).optional(2),
         column("").optional(1),
         column(tr!("SKILLS")).elastic(24),
+        column(tr!("FROM")).elastic(10),
     ];
     let cells = |row: &BindingRow| {
         let skills = match &row.pending {
@@ -31,7 +32,13 @@ pub fn bindings(context: Context) -> Panel {
         };
         let alerting =
             Bad.ink(if row.alerting { format!("▲ {}", tr!("alert")) } else { String::new() });
-        cells![Plain.bold(&row.key), Plain.ink(&row.name), alerting, skills]
+        cells![
+            Plain.bold(&row.key),
+            Plain.ink(&row.name),
+            alerting,
+            skills,
+            Muted.ink(row.origin())
+        ]
     };
     let is_marked = |row: &BindingRow| app.marks.contains(&Target::new(&row.object_type, &row.key));
     let empty = tr!("The snapshot has nothing to bind.");
@@ -80,7 +87,7 @@ fn summary(change: &BindingChange) -> Line {
     let others = if change.count > 1 { format!(" +{}", change.count - 1) } else { String::new() };
     let (before, after) = (labels::route(&row.before), labels::route(&row.after));
     spans![
-        Plain.bold(&row.key),
+        Plain.bold(row.subject()),
         Warn.ink(others),
         gap(1),
         Muted.ink(before + " → "),

@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use super::plan::{End, Names, Object, Plan, Relation};
-use crate::bkn::Kind;
+use crate::bkn::{DRAFTED, Kind};
 
-pub fn config(url: &str, example: &Object, relations: &[Relation]) -> String {
-    let (url, id) = (Value::from(url), &example.id);
+pub fn config(source: &str, example: &Object, relations: &[Relation]) -> String {
+    let id = &example.id;
     let own_ends =
         relations.iter().map(|relation| &relation.source).filter(|end| end.object_type == *id);
     let joins: Vec<&String> =
@@ -24,7 +24,7 @@ pub fn config(url: &str, example: &Object, relations: &[Relation]) -> String {
 version: 1
 
 source:
-  url: {url}
+  {source}
   sync: batch
 
 # Nothing alerts until there is a rule. Put one such as this in place of the empty list:
@@ -82,7 +82,12 @@ fn object_type(Object { id, table, properties }: &Object) -> String {
 
 fn relation_type(Relation { id, name, link_table, source, target }: &Relation) -> String {
     let kind = if link_table.is_some() { "data_view" } else { "direct" };
-    let mut text = format!("{}## RelationType: {id}\n", head("relation_type", id, name));
+    let head = head("relation_type", id, name).replacen(
+        "\n---\n",
+        &format!("\ntags: [{DRAFTED}]\n---\n"),
+        1,
+    );
+    let mut text = format!("{head}## RelationType: {id}\n");
     text += &section(
         "Endpoint",
         ["Source", "Target", "Type"],

@@ -1,56 +1,110 @@
-//! Drafts a workspace from the tables of a business database.
+//! Starts a workspace for a plant's own data: drafted from its tables, or from a template.
 
 mod files;
 mod plan;
+mod tables;
+mod template;
 
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
 
 use crate::config::{self, SourceAddress};
-use crate::protocol::Draft;
+use crate::protocol::{Draft, DraftOptions};
+use crate::source::import::Outline;
 use crate::source::{self, Source};
 
+const SEED_FOLDER: &str = "assets/data";
 const PASSWORD_VARIABLE: &str = "SOURCE_PASSWORD";
 
 /// Writes nothing if the folder has a config or a network already.
-pub async fn draft(root: &Path, url: &str) -> Result<Draft> {
-    let address = SourceAddress::parse(&std::env::current_dir()?, url)
-        .map_err(|why| anyhow!("--from: {why}"))?;
+pub async fn draft(root: &Path, options: &DraftOptions) -> Result<Draft> {
     if let Some(taken) =
         [config::FILE, "bkn"].iter().map(|name| root.join(name)).find(|path| path.exists())
     {
         bail!("{} is already there, and nothing was written; name a new folder", taken.display());
     }
-    ensure!(address.file().is_none_or(Path::is_file), "there is no SQLite file at {address}");
-    let tables = source::catalogue(&Source::at(address.clone())).await?;
-    let plan = plan::Plan::of(&tables);
-    let name = Path::new(&address.to_string())
-        .file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
-    let (url, has_password) = address.without_password(PASSWORD_VARIABLE);
-    let example = plan
-        .objects
-        .first()
-        .with_context(|| format!("{address} has no table with a primary key to start from"))?;
-
-    let mut written =
-        vec![(config::FILE.to_owned(), files::config(&url, example, &plan.relations))];
-    written.extend(files::network(&name, &plan));
+    let (written, draft) = if Path::new(&options.from).is_dir() && options.template.is_none() {
+        from_folder(&std::path::absolute(&options.from)?, options)?
+    } else {
+        from_database(options).await?
+    };
+    if let Some((taken, _)) = written.iter().find(|(name, _)| root.join(name).exists()) {
+        bail!("{taken} is already there, and nothing was written; name a new folder");
+    }
     for (name, text) in written {
         let path = root.join(name);
         fs::create_dir_all(path.parent().unwrap_or(root))
             .and_then(|()| fs::File::create_new(&path)?.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(Draft {
+    Ok(draft)
+}
+
+/// Each file's path and text, and what to tell the user.
+type Drafted = (Vec<(String, String)>, Draft);
+
+async fn from_database(options: &DraftOptions) -> Result<Drafted> {
+    let address = SourceAddress::parse(&std::env::current_dir()?, &options.from)
+        .map_err(|why| anyhow!("--from: {why}; or name a folder of CSV files"))?;
+    ensure!(address.file().is_none_or(Path::is_file), "there is no SQLite file at {address}");
+    let (url, has_password) = address.without_password(PASSWORD_VARIABLE);
+    let (written, mut draft) = match &options.template {
+        Some(name) => template::fill(name, address, &url).await?,
+        None => {
+            let choose = |names| tables::choose(names, &options.tables);
+            let mut tables = source::catalogue(&Source::at(address.clone()), choose).await?;
+            if !options.tables.is_empty() {
+                tables::drop_keys_to_others(&mut tables);
+            }
+            tables::set_keys(&mut tables, &options.keys)?;
+            from_tables(&mut tables, &address.to_string(), &format!("url: {}", Value::from(url)))?
+        }
+    };
+    draft.password_variable = has_password.then(|| PASSWORD_VARIABLE.to_owned());
+    Ok((written, draft))
+}
+
+/// What is kept of the files is copied, and seeds a database of the workspace's own.
+fn from_folder(folder: &Path, options: &DraftOptions) -> Result<Drafted> {
+    let files = tables::in_folder(folder, &options.tables)?;
+    let listed = |(name, outline): &(String, Outline)| source::Listed {
+        name: name.clone(),
+        columns: outline.columns.clone(),
+        foreign_keys: Vec::new(),
+    };
+    let mut tables: Vec<_> = files.iter().map(listed).collect();
+    tables::set_keys(&mut tables, &options.keys)?;
+    tables::link_by_name(&mut tables);
+    let source = format!("url: sqlite:{}/business.db\n  seed: {SEED_FOLDER}", config::STATE_FOLDER);
+    let (mut written, draft) = from_tables(&mut tables, &folder.display().to_string(), &source)?;
+    for (name, columns) in plan::Plan::of(&tables).columns() {
+        let outline = files.iter().find(|(own, _)| own == name).map(|(_, outline)| outline);
+        let text = outline.context("the file was not read")?.with_only(&columns)?;
+        written.push((format!("{SEED_FOLDER}/{name}.csv"), text));
+    }
+    Ok((written, draft))
+}
+
+fn from_tables(tables: &mut Vec<source::Listed>, place: &str, source: &str) -> Result<Drafted> {
+    let mut left_out = tables::drop_credentials(tables);
+    let plan = plan::Plan::of(tables);
+    let example = plan.objects.first().with_context(|| {
+        format!("{place} has no table with a primary key to start from; name one with --key TABLE=COLUMN")
+    })?;
+    let name = Path::new(place).file_stem().unwrap_or_default().to_string_lossy();
+    let mut written =
+        vec![(config::FILE.to_owned(), files::config(source, example, &plan.relations))];
+    written.extend(files::network(&name, &plan));
+    left_out.extend(plan.left_out.iter().cloned());
+    let draft = Draft {
         object_types: plan.objects.iter().map(|object| object.id.clone()).collect(),
         relations: plan.relations.iter().map(|relation| relation.id.clone()).collect(),
-        left_out: plan.left_out,
-        password_variable: has_password.then(|| PASSWORD_VARIABLE.to_owned()),
-    })
+        left_out,
+        password_variable: None,
+    };
+    Ok((written, draft))
 }

@@ -79,7 +79,10 @@ impl<'t> Plan<'t> {
             } else if is_link(table, tables) {
                 links.push(table);
             } else if key_columns(table).is_empty() {
-                plan.leave_out(&table.name, "it has no primary key");
+                plan.leave_out(
+                    &table.name,
+                    &format!("it has no primary key; name one with --key {}=COLUMN", table.name),
+                );
             } else {
                 plan.add_object(table, ids.take(&table.name, "table"));
                 entities.push(table);
@@ -105,6 +108,21 @@ impl<'t> Plan<'t> {
             });
         }
         plan
+    }
+
+    /// Each table that the network reads, with the columns that its files name.
+    pub fn columns(&self) -> Vec<(&'t str, Vec<&str>)> {
+        let objects = self.objects.iter().map(|object| {
+            (
+                object.table,
+                object.properties.iter().map(|(_, column)| column.name.as_str()).collect(),
+            )
+        });
+        let links = self.relations.iter().filter_map(|relation| {
+            let pairs = relation.source.pairs.iter().chain(&relation.target.pairs);
+            Some((relation.link_table?, pairs.map(|(_, column)| column.as_str()).collect()))
+        });
+        objects.chain(links).collect()
     }
 
     fn add_object(&mut self, table: &'t Listed, id: String) {

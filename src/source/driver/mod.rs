@@ -10,7 +10,10 @@ use anyhow::{Context, Result};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
-use sqlx::{AssertSqlSafe, Connection as _, MySqlConnection, PgConnection, Row, SqliteConnection};
+use sqlx::{
+    AssertSqlSafe, Column as _, Connection as _, Executor as _, MySqlConnection, PgConnection, Row,
+    SqlSafeStr, SqliteConnection, Statement as _, TypeInfo as _,
+};
 
 use super::Column;
 use crate::config::SourceAddress;
@@ -76,7 +79,8 @@ impl Connection {
     /// A read sees every table as of one moment.
     pub async fn begin(&mut self, writes: bool) -> Result<()> {
         self.script(match (&self, writes) {
-            (Self::Sqlite(_), false) | (Self::Postgres(_) | Self::MySql(_), true) => "BEGIN",
+            (Self::Postgres(_) | Self::MySql(_), true) => "BEGIN",
+            (Self::Sqlite(_), false) => "PRAGMA query_only = ON; BEGIN",
             (Self::Sqlite(_), true) => "BEGIN IMMEDIATE",
             (Self::MySql(_), false) => {
                 "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
@@ -168,6 +172,57 @@ impl Connection {
             charset,
         };
         Ok(self.texts(statement, &[&name]).await?.into_iter().map(column).collect())
+    }
+
+    /// The columns that a statement would give. It is not run. An error may come with the place of
+    /// the character that caused it, from 1.
+    pub async fn describe(
+        &mut self,
+        statement: &str,
+    ) -> Result<Vec<Column>, (anyhow::Error, Option<usize>)> {
+        let kind_of: fn(&str) -> _ = match self {
+            Self::Sqlite(_) => sqlite::kind_of,
+            Self::MySql(_) => mysql::kind_of,
+            Self::Postgres(_) => postgres::kind_of,
+        };
+        let column = |name: &str, native: &str| {
+            // sqlx has this name for MySQL's TINYINT(1).
+            let native = native.to_lowercase().replace("boolean", "tinyint");
+            Column {
+                name: name.to_owned(),
+                kind: kind_of(&native),
+                is_key: false,
+                native,
+                charset: String::new(),
+            }
+        };
+        let statement = AssertSqlSafe(statement.to_owned()).into_sql_str();
+        let described = each!(self, inner => inner.prepare(statement).await.map(|prepared| {
+            prepared.columns().iter().map(|own| column(own.name(), own.type_info().name())).collect()
+        }));
+        described.map_err(|error| {
+            let position = postgres::position_of(&error);
+            (plain(error), position)
+        })
+    }
+
+    /// For the statements from now on. None lifts it.
+    pub async fn limit_time(&mut self, limit: Option<Duration>) -> Result<()> {
+        let millis = limit.map_or(0, |limit| limit.as_millis().clamp(1, i32::MAX as u128));
+        match self {
+            Self::Sqlite(inner) => sqlite::limit_time(inner, limit).await,
+            // MariaDB reads only the first comment, and MySQL only the second.
+            Self::MySql(_) => {
+                let seconds = format!("{}.{:03}", millis / 1000, millis % 1000);
+                self.script(&format!(
+                    "SET /*M! max_statement_time = {seconds} */ /*!50708 max_execution_time = {millis} */"
+                ))
+                .await
+            }
+            Self::Postgres(_) => {
+                self.script(&format!("SET LOCAL statement_timeout = {millis}")).await
+            }
+        }
     }
 
     pub fn quoted(&self, name: &str) -> String {

@@ -39,7 +39,10 @@ pub fn kind_of(native: &str) -> Kind {
 
 pub fn as_text(name: &str, column: &Column) -> String {
     match column.kind {
-        Kind::Other => format!("LOWER(HEX({name}))"),
+        // A query's text in a binary collation is described as bytes too.
+        Kind::Other => {
+            format!("IF(CHARSET({name}) = 'binary', LOWER(HEX({name})), CAST({name} AS CHAR))")
+        }
         // Adding zero drops the padding of ZEROFILL, and turns bits into their number.
         Kind::Integer => format!("CAST({name} + 0 AS CHAR)"),
         _ => format!("CAST({name} AS CHAR)"),

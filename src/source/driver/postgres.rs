@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use reqwest::Url;
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgErrorPosition};
 use sqlx::{ConnectOptions, PgConnection};
 
 use crate::bkn::Kind;
@@ -39,5 +39,12 @@ pub fn kind_of(native: &str) -> Kind {
         "timestamp" | "timestamptz" => Kind::DateTime,
         "json" | "jsonb" => Kind::Json,
         _ => Kind::Text,
+    }
+}
+
+pub fn position_of(error: &sqlx::Error) -> Option<usize> {
+    match error.as_database_error()?.try_downcast_ref::<PgDatabaseError>()?.position()? {
+        PgErrorPosition::Original(position) => Some(position),
+        PgErrorPosition::Internal { .. } => None,
     }
 }

@@ -1,7 +1,7 @@
 //! All that is particular to a SQLite source.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -30,6 +30,18 @@ pub async fn open(file: &Path) -> Result<SqliteConnection> {
 /// With a write-ahead log, so that taking a snapshot never blocks the system that owns the data.
 pub async fn create(file: &Path) -> Result<SqliteConnection> {
     Ok(options(file).create_if_missing(true).journal_mode(SqliteJournalMode::Wal).connect().await?)
+}
+
+pub async fn limit_time(connection: &mut SqliteConnection, limit: Option<Duration>) -> Result<()> {
+    const STEPS_BETWEEN_LOOKS: i32 = 10_000;
+    let mut handle = connection.lock_handle().await?;
+    match limit.and_then(|limit| Instant::now().checked_add(limit)) {
+        Some(deadline) => {
+            handle.set_progress_handler(STEPS_BETWEEN_LOOKS, move || Instant::now() < deadline)
+        }
+        None => handle.remove_progress_handler(),
+    }
+    Ok(())
 }
 
 /// Backticks, because SQLite reads a double-quoted name that matches no column as a string.

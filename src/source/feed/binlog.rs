@@ -58,7 +58,7 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let read_views = views.concat().into_iter().filter(|view| feed.table_names().contains(view));
     obstacles.extend(read_views.map(|view| {
         format!(
-            "`{view}` is a view, whose changes are in no log; read its tables, or use `sync: batch`"
+            "`{view}` is a view, whose changes are in no log; read its tables, or use `sync: polling`"
         )
     }));
 
@@ -97,7 +97,7 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
         .script(&format!("SET SESSION lock_wait_timeout = 2; LOCK TABLES {}", tables.join(", ")))
         .await;
     locked.context(Busy)?;
-    let mut session = Session::begin(reader, false).await?;
+    let mut session = Session::begin(reader, false, Default::default()).await?;
     let (file, offset) = end_of_log(&mut locker).await?;
     locker.close().await?;
     let schema = digest_of(&feed.followed(&mut session).await?);

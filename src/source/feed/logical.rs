@@ -82,8 +82,8 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         for [member, is_owned, kind, has_identity] in connection.texts(&facts, &[&table]).await? {
             owns_all &= is_owned == "true";
             obstacles.push(match kind.as_str() {
-                "view" => format!("`{member}` is a view, whose changes are in no log; read its tables, or use `sync: batch`"),
-                "child" => format!("`{member}` inherits from `{name}`, whose stream leaves it out; use partitions, or `sync: batch`"),
+                "view" => format!("`{member}` is a view, whose changes are in no log; read its tables, or use `sync: polling`"),
+                "child" => format!("`{member}` inherits from `{name}`, whose stream leaves it out; use partitions, or `sync: polling`"),
                 // Published without one, the table would refuse its owner's updates.
                 _ if has_identity != "true" => format!(
                     "`{member}` has no primary key that a stream can use; run ALTER TABLE {member} REPLICA IDENTITY FULL"
@@ -192,7 +192,7 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     }
     let mark =
         slot_mark(&mut connection, slot).await?.context("the replication slot is gone again")?;
-    let mut session = Session::begin(connection, false).await?;
+    let mut session = Session::begin(connection, false, Default::default()).await?;
     let moment = "SELECT pg_current_snapshot()::text, (pg_current_wal_insert_lsn() - '0/0')::text";
     let [snapshot, until] = session.connection.texts(moment, &[]).await?.pop().unwrap_or_default();
     let resume = serde_json::to_value(Seen { snapshot, until: until.parse()? })?;

@@ -94,7 +94,16 @@ pub struct Feed<'f> {
 impl Feed<'_> {
     /// Each setting of the server that is in the way, with the statement that mends it.
     pub async fn obstacles(self) -> Result<Vec<String>> {
+        let names = self.table_names();
+        let queries = names.iter().filter_map(|name| self.source.queries.named(name));
+        let queries: Vec<String> = queries
+            .map(|own| {
+                format!("{} is a query, whose changes are in no log; use `sync: polling`", own.file)
+            })
+            .collect();
         match &self.source.address {
+            _ if self.rereads() => Ok(Vec::new()),
+            _ if !queries.is_empty() => Ok(queries),
             _ if self.mode == SyncMode::Kafka => kafka::obstacles(self).await,
             SourceAddress::Sqlite(_) => Ok(Vec::new()),
             SourceAddress::MySql(_) => binlog::obstacles(self).await,
@@ -107,18 +116,19 @@ impl Feed<'_> {
         self.require_no_obstacles().await?;
         match &self.source.address {
             _ if self.mode == SyncMode::Kafka => kafka::anchor(self).await,
-            SourceAddress::Sqlite(_) => {
+            SourceAddress::MySql(_) if !self.rereads() => binlog::anchor(self).await,
+            SourceAddress::Postgres(_) if !self.rereads() => logical::anchor(self).await,
+            _ => {
                 let position = self.head().await?;
                 Ok((self.source.read().await?, position))
             }
-            SourceAddress::MySql(_) => binlog::anchor(self).await,
-            SourceAddress::Postgres(_) => logical::anchor(self).await,
         }
     }
 
     /// Where the feed ends just now.
     pub async fn head(self) -> Result<Position> {
         match &self.source.address {
+            _ if self.mode == SyncMode::Polling => Ok(Position::default()),
             _ if self.mode == SyncMode::Kafka => kafka::head(self).await,
             SourceAddress::Sqlite(file) => Ok(polling::head(file)),
             SourceAddress::MySql(_) => binlog::head(self).await,
@@ -130,6 +140,7 @@ impl Feed<'_> {
     pub async fn follow(self, from: Position, outlet: Outlet) -> Result<()> {
         self.require_no_obstacles().await?;
         match &self.source.address {
+            _ if self.mode == SyncMode::Polling => polling::on_a_timer(self, outlet).await,
             _ if self.mode == SyncMode::Kafka => kafka::follow(self, from, outlet).await,
             SourceAddress::Sqlite(file) => polling::follow(self, file, outlet).await,
             SourceAddress::MySql(url) => binlog::follow(self, url, from, outlet).await,
@@ -137,9 +148,10 @@ impl Feed<'_> {
         }
     }
 
-    /// SQLite has no log to follow, so it is read again whenever it is touched.
+    /// Polling follows no log, and SQLite has none. The tables are read again.
     pub fn rereads(self) -> bool {
-        self.mode == SyncMode::Streaming && self.source.file().is_some()
+        self.mode == SyncMode::Polling
+            || (self.mode == SyncMode::Streaming && self.source.file().is_some())
     }
 
     async fn require_no_obstacles(self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Change detection for SQLite. It adds no triggers: the database is somebody else's.
+//! Tells when to read the tables again: on a timer, or when a SQLite file changes. It adds no triggers: the database is somebody else's.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -39,5 +39,15 @@ pub async fn follow(feed: Feed<'_>, file: &Path, outlet: Outlet) -> Result<()> {
             }
         }
         tokio::time::sleep(if is_busy { LOOK_EVERY_WHEN_BUSY } else { LOOK_EVERY }).await;
+    }
+}
+
+/// The pause begins when a read has ended, so a slow source is never read without a break.
+pub async fn on_a_timer(feed: Feed<'_>, mut outlet: Outlet) -> Result<()> {
+    loop {
+        outlet.stored.mark_unchanged();
+        outlet.events.send(Event::Touched).await?;
+        outlet.stored.changed().await?;
+        tokio::time::sleep(feed.settings.every.max(LOOK_EVERY)).await;
     }
 }

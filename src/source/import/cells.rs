@@ -92,9 +92,11 @@ fn misfit(cells: &[Cell], header: &Header) -> Option<String> {
 
 fn value(cell: Option<&Cell>, column: &Matched, styles: &Styles) -> Result<Value, String> {
     let (kind, text) = (column.property.kind, cell.map_or("", Cell::text));
-    let stands_for_nothing = kind != Kind::Text
-        && ["null", "n/a", "na", "-", "—"].contains(&text.to_lowercase().as_str());
-    if text.is_empty() || text == "NULL" || text == "\\N" || stands_for_nothing {
+    if text.is_empty()
+        || text == "NULL"
+        || text == "\\N"
+        || (kind != Kind::Text && stands_for_nothing(text))
+    {
         return if column.is_key {
             Err("the key is blank; fill it in or remove the row".to_owned())
         } else {
@@ -127,4 +129,8 @@ fn value(cell: Option<&Cell>, column: &Matched, styles: &Styles) -> Result<Value
         (Kind::Other, Some(Cell::Number(_))) => Ok(Kind::Decimal.adopt(text.into())),
         (Kind::Text | Kind::Other, _) => Ok(text.into()),
     }
+}
+
+pub fn stands_for_nothing(text: &str) -> bool {
+    ["null", "n/a", "na", "-", "—"].contains(&text.to_lowercase().as_str())
 }

@@ -4,6 +4,7 @@ mod cells;
 mod dates;
 mod header;
 mod numbers;
+mod outline;
 mod sheet;
 
 use std::collections::HashMap;
@@ -15,6 +16,8 @@ use self::header::Destination;
 use super::Session;
 use crate::bkn::{Network, Table};
 use crate::protocol::{Fields, ImportReport, Progress, ask, text_of};
+
+pub use outline::Outline;
 
 const LISTED_ERRORS: usize = 50;
 
@@ -109,7 +112,7 @@ async fn upsert(
 ) -> Result<()> {
     let (key, values): (Fields, Fields) =
         row.clone().into_iter().partition(|(name, _)| table.keys.contains(name));
-    let existing = session.find(table, &key).await?;
+    let existing = session.lock(table, &key).await?;
     if existing.is_empty() {
         report.inserted += 1;
         return session.insert(table, row).await;

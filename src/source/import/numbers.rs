@@ -28,6 +28,11 @@ impl NumberStyle {
         }
     }
 
+    /// In one way or in two.
+    pub fn could_read(&self, text: &str) -> bool {
+        reading(text, Point).or(reading(text, Comma)).is_some()
+    }
+
     pub fn read(&self, text: &str) -> Result<Decimal, String> {
         if let Some(mark) = self.told {
             return reading(text, mark)

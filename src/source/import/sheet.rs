@@ -49,13 +49,24 @@ pub fn read(request: &ask::Import, destination: &Destination) -> Result<Option<S
         "xls" | "xlsb" | "ods" | "numbers" => {
             Err(anyhow!("this format is not read; save it as .xlsx or CSV"))
         }
-        _ => delimited(&bytes, request.encoding.as_deref(), destination),
+        _ => delimited(&bytes, request.encoding.as_deref(), &|sheet| destination.best_row(sheet).1),
     };
     Ok(Some(sheet.with_context(|| request.path.display().to_string())?)
         .filter(|sheet| !sheet.rows.is_empty()))
 }
 
-fn delimited(bytes: &[u8], label: Option<&str>, destination: &Destination) -> Result<Sheet> {
+/// For a table whose columns are not known yet.
+pub fn read_unnamed(path: &std::path::Path) -> Result<Sheet> {
+    // The right separator gives many rows the same number of cells.
+    let regularity = |sheet: &Sheet| {
+        let widths = sheet.rows.iter().map(|(_, cells)| cells.len());
+        let widest = widths.clone().max().unwrap_or(1);
+        widths.filter(|width| *width == widest).count() * (widest - 1)
+    };
+    delimited(&files::read(path, MAX_FILE)?, None, &regularity)
+}
+
+fn delimited(bytes: &[u8], label: Option<&str>, score: &dyn Fn(&Sheet) -> usize) -> Result<Sheet> {
     let label = label.unwrap_or("utf-8");
     let encoding = Encoding::for_label(label.as_bytes()).with_context(|| {
         format!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le")
@@ -75,9 +86,8 @@ fn delimited(bytes: &[u8], label: Option<&str>, destination: &Destination) -> Re
         MAX_CELLS / 1_000_000
     );
     // The right separator is the one under which some row names the most columns.
-    let fit = |separator: &&u8| {
-        split(&text, **separator, SEARCHED_ROWS).map_or(0, |sheet| destination.best_row(&sheet).1)
-    };
+    let fit =
+        |separator: &&u8| split(&text, **separator, SEARCHED_ROWS).map_or(0, |sheet| score(&sheet));
     let separator = SEPARATORS.iter().rev().max_by_key(fit).unwrap_or(&b',');
     split(&text, *separator, usize::MAX)
 }

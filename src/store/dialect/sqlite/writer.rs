@@ -53,7 +53,14 @@ impl Writer {
     }
 
     pub(super) fn connect(file: &Path) -> Result<Connection> {
+        let is_new = !file.exists();
         let connection = connection::open_with(file, OpenFlags::SQLITE_OPEN_CREATE)?;
+        // SQLite gives the files that it makes beside it the same permissions.
+        for ending in ["", "-wal", "-shm"] {
+            let mut name = file.as_os_str().to_owned();
+            name.push(ending);
+            crate::files::keep_private(name.as_ref(), is_new);
+        }
         connection.execute_batch(SETTINGS)?;
         Ok(connection)
     }
