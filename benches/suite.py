@@ -51,6 +51,7 @@ def main() -> None:
         "proof": proof,
         "runs": throughput.measure,
         "groups": lambda bench: script("groups.py", "--folder", bench.folder),
+        "erp": lambda _: script("erp.py"),
         "scale": scale.measure,
         "console": lambda _: script("console.py"),
         "streaming": streaming,

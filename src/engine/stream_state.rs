@@ -174,7 +174,7 @@ pub async fn status(
     let is_behind = keeps_watch && is_confirmation_overdue(workspace).await?;
     Ok(Some(StreamStatus {
         connected: bookmark.is_some() && trouble.is_none() && !is_behind,
-        lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms),
+        lag_ms: bookmark.and_then(|bookmark| bookmark.lag_ms).filter(|_| mode != SyncMode::Polling),
         trouble,
     }))
 }

@@ -263,6 +263,9 @@ pub struct CallRecord {
     pub body: Value,
     pub status: Option<i64>,
     pub id: i64,
+    /// Its place among the calls of its skill, from 1. They all give the one `cost`.
+    #[serde(default)]
+    pub step: i64,
     pub key: String,
     /// Where it went: the backend's address without credentials, or `mock`.
     pub address: String,

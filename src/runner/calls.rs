@@ -60,6 +60,7 @@ fn record(row: &Row) -> Result<CallRecord> {
         body,
         status: row.get("status")?,
         id: row.get("id")?,
+        step: row.get::<i64>("number")? % crate::ledger::Part::SIZE,
         key: row.get("key")?,
         address: row.get("address")?,
         state: row.named("state")?,

@@ -110,7 +110,12 @@ pub fn calls(context: Context) -> Panel {
             result,
             Plain.bold(&call.key),
             names::dotted([Plain.ink(action).into()].into_iter().chain(trouble)),
-            Warn.ink(names::cost(&call.quote, app.currency())),
+            // The steps of one order have one cost.
+            Warn.ink(if call.step > 1 {
+                String::new()
+            } else {
+                names::cost(&call.quote, app.currency())
+            }),
             Muted.ink(format!("{} {}", call.method, call.path)),
         ]
     };

@@ -33,7 +33,7 @@ alerts:
     when: stock.late > 0
     severity: 'stock.on_hand < stock.minimum ? "critical" : "warning"'
     overdue: 0s
-    columns: {Late / 逾期: 'stock.late_orders + ", " + string(stock.days_late) + " d"'}
+    columns: {Late / 逾期: '"#" + stock.late_orders + " +" + string(stock.days_late) + "d"'}
 
 initial_routes:
   - {object_type: stock, where: "true", skills: [purchase]}

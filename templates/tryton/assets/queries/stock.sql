@@ -102,7 +102,7 @@ WITH company AS (
       FROM ordered GROUP BY product, warehouse
 ), price AS (
     SELECT product_supplier AS id,
-           json_agg(json_build_object('least', quantity, 'price', unit_price) ORDER BY sequence NULLS FIRST, id) AS prices
+           json_agg(json_build_object('least', quantity, 'price', unit_price) ORDER BY sequence DESC NULLS LAST, id DESC) AS prices
       FROM purchase_product_supplier_price GROUP BY product_supplier
 ), address AS (
     SELECT DISTINCT ON (party) party, id FROM party_address WHERE active

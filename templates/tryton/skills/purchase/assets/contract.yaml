@@ -14,7 +14,7 @@ requires:
 inputs:
   qty: {type: decimal, from: 'ceil(round(need / stock.per_purchase_unit / stock.rounding, 6)) * stock.rounding', min: 0.000001, editable: true}
   # Below every price break there is no price, and a person gives one.
-  price: {type: decimal, from: 'filter(stock.prices, #.least <= inputs.qty)[len(filter(stock.prices, #.least <= inputs.qty)) - 1].price', min: 0, editable: true}
+  price: {type: decimal, from: 'filter(stock.prices, #.least <= inputs.qty)[0].price', min: 0, editable: true}
   product: {type: integer, from: stock.product_id}
   unit: {type: integer, from: stock.unit_id}
   offer: {type: integer, from: stock.offer_id}
@@ -27,7 +27,7 @@ cost: >-
     ? (inputs.qty * inputs.price * 100 % 2 == 0.5 ? floor(inputs.qty * inputs.price * 100) / 100 : round(inputs.qty * inputs.price, 2))
     : null
 lead_time: stock.lead_time
-group: {by: [stock.supplier_id, stock.warehouse_id, stock.currency_id]}
+group: {by: ['stock.supplier ?? stock.supplier_id', stock.warehouse, stock.supplier_id, stock.currency_id]}
 run:
   http:
     - name: create
