@@ -7,6 +7,7 @@ source:
   sync: batch
 
 state: sqlite:.signalbox/state.db
+retention: {snapshots: 7d, artifacts: 90d}
 
 backends:
   default: {url: mock}

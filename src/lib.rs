@@ -9,6 +9,7 @@ mod binding;
 mod bkn;
 mod cli;
 mod client;
+mod clock;
 mod config;
 mod console;
 mod demo;

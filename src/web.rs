@@ -5,11 +5,22 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use reqwest::{Client, ClientBuilder, Response, Url, header};
 
+pub fn crypto() -> rustls::crypto::CryptoProvider {
+    #[expect(deprecated, reason = "only aws-lc has post-quantum keys, and it is slow to build")]
+    rustls::crypto::ring::default_provider()
+}
+
+/// Those that rustls can use.
+pub fn system_certificates() -> Vec<rustls::pki_types::CertificateDer<'static>> {
+    let mut certificates = rustls_native_certs::load_native_certs().certs;
+    certificates.retain(|own| rustls::RootCertStore::empty().add(own.clone()).is_ok());
+    certificates
+}
+
 /// A redirect or a silent retry would be a second call that nobody recorded, so there are none.
 pub fn client_for(base: &Url) -> ClientBuilder {
     // reqwest panics if no provider is installed.
-    #[expect(deprecated, reason = "only aws-lc has post-quantum keys, and it is slow to build")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    crypto().install_default().ok();
     let mut builder = Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
@@ -32,6 +43,15 @@ pub fn below(base: &Url, path: &str) -> Result<Url> {
     let url = Url::parse(&format!("{prefix}{}", path.strip_prefix('/').unwrap_or(path))).ok();
     url.filter(|url| url.as_str().starts_with(&prefix))
         .context("the path leads outside the backend's address")
+}
+
+/// One of a model server's routes. `base` may be the route already, and keeps its query.
+pub fn route(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    if !base.path().ends_with(path) {
+        url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+    }
+    url
 }
 
 /// Seconds, or an HTTP date.

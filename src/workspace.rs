@@ -29,6 +29,7 @@ pub struct Workspace {
     /// A digest of the network, the queries and the rules, and of nothing else in their files.
     pub meaning: String,
     layout: String,
+    memo: Arc<graph::Memo>,
 }
 
 /// The instance that a run is about. For one that is about none, it names its skill.
@@ -46,6 +47,7 @@ impl Subject {
 
 impl Workspace {
     pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
+        crate::clock::set_zone(&config.timezone);
         let config = Arc::new(config);
         let layout = network.layout();
         let mut parts: Vec<String> =
@@ -56,6 +58,7 @@ impl Workspace {
             library: Library::new(Arc::clone(&config), store.clone()),
             meaning: format!("{:016x}", xxhash_rust::xxh3::xxh3_64(parts.join("\n").as_bytes())),
             layout,
+            memo: Arc::default(),
             store,
             config,
             network,
@@ -91,7 +94,7 @@ impl Workspace {
     }
 
     pub fn view(&self, version: i64) -> View<'_> {
-        View::at(&self.store, &self.network, version)
+        View::at(&self.store, &self.network, version).sharing(&self.memo)
     }
 
     /// Product 3 and supplier 3 are no ambiguity where only products have rules or skills.
@@ -172,10 +175,10 @@ impl Workspace {
         facts.strict_rule = self.rules.iter().find(is_strict).map(|rule| rule.id.clone());
         facts.is_awake = alert::is_awake(&self.store, &object_type.id, &subject.key).await?;
 
-        let offers = || facts.skills.iter().chain(question.pinned);
-        let mentioned = |name: &str| offers().any(|offer| offer.loaded.skill.mentions(name));
+        let reads = binding::reads_of(facts.skills.iter().chain(question.pinned));
         let assessor = self.assessor(&view, question.own_run);
-        let scope = assessor.scope(object_type, &instance, &alerts, &mentioned).await?;
+        let scope = assessor.scope(object_type, &instance, &alerts, &reads).await?;
+        drop(reads);
         Ok(Facts { scope, ..facts })
     }
 }

@@ -128,8 +128,8 @@ async fn evidence(session: &Session<'_>, assessment: &Assessment) -> Result<Vec<
         if hop.leads_to_skills() || !reads.contains(relation) {
             continue;
         }
-        let mut related = view.follow(hop, &[&instance.row]).await?.concat();
-        related.truncate(RELATED_ROWS);
+        let related = view.follow(hop, &[&instance.row]).await?.remove(0);
+        let related: Vec<_> = related.iter().take(RELATED_ROWS).cloned().collect();
         if related.is_empty() {
             cited.push(text!("{relation}: no rows", relation));
         }

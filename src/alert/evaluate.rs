@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::affected::{Affected, ChangedRows};
 use super::reconcile::Identity;
 use super::rules::Reading;
-use super::{Rule, scopes};
+use super::{Reads, Rule, scopes};
 use crate::bkn::{Network, ObjectType, joined};
 use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{Fields, NotEvaluated};
@@ -75,8 +75,9 @@ pub async fn evaluate_some<'r>(
     rules: &'r [Rule],
     mut changed: ChangedRows,
 ) -> Result<Findings<'r>> {
-    let is_read = |object_type: &str, relation: &str| {
-        rules.iter().any(|rule| rule.object_type == object_type && rule.mentions(relation))
+    let is_read = |object_type: &str, relation: &str, property: Option<&str>| {
+        let mut readers = rules.iter().filter(|rule| rule.object_type == object_type);
+        readers.any(|rule| rule.mentions(relation) && property.is_none_or(|own| rule.may_read(own)))
     };
     let affected = changed.affected(view, &is_read).await?;
     let mut findings = Findings { rules, is_of_new_data: true, ..Findings::default() };
@@ -103,15 +104,10 @@ impl<'r> Findings<'r> {
     ) -> Result<()> {
         let rules: Vec<&Rule> =
             rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
-        let scopes = scopes(
-            view,
-            object_type,
-            instances,
-            &|name| rules.iter().any(|rule| rule.mentions(name)),
-            None,
-        )
-        .await?;
-        for (instance, scope) in instances.iter().zip(&scopes) {
+        let reads = Reads::of(rules.iter().flat_map(|rule| rule.expressions()));
+        let scopes = scopes(view, object_type, instances, &reads, None).await?;
+        scopes.map(|place, scope| {
+            let instance = &instances[place];
             for rule in &rules {
                 match rule.judge(scope) {
                     Ok(None) => {}
@@ -127,7 +123,7 @@ impl<'r> Findings<'r> {
                     }
                 }
             }
-        }
+        });
         Ok(())
     }
 

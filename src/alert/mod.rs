@@ -23,7 +23,7 @@ pub use list::{
     not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
 pub use rules::{Choose, Rule};
-pub use scope::scopes;
+pub use scope::{Reads, Scopes, scopes};
 pub use triage::{Triage, triage};
 
 /// The rule of an alert that a person opened by acting on an instance that had none.

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::MANUAL;
 use crate::bkn::{Condition, Network, Trigger};
 use crate::config::{self, Config, RuleSettings, Translated, Written};
-use crate::expr::{Expr, Saying, Shape, Shapes, Template};
-use crate::protocol::{Fields, Problem, Severity, text_of};
+use crate::expr::{Expr, Saying, Scope, Shape, Shapes, Template};
+use crate::protocol::{Problem, Severity, text_of};
 use crate::words::tr;
 use crate::yaml::Form;
 
@@ -34,9 +34,8 @@ pub struct Choose {
 }
 
 impl Choose {
-    pub fn mentions(&self, name: &str) -> bool {
-        let because = self.because.iter().flat_map(Saying::expressions);
-        because.chain([&self.score]).any(|own| own.mentions(name))
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.because.iter().flat_map(Saying::expressions).chain([&self.score])
     }
 
     fn read(
@@ -179,7 +178,7 @@ impl Rule {
         }
     }
 
-    fn expressions(&self) -> impl Iterator<Item = &Expr> {
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let when = if let Test::Expression(when) = &self.test { Some(when) } else { None };
         let grade = if let Grading::Computed(grade) = &self.severity { Some(grade) } else { None };
         let gauge = self.gauge.iter().flat_map(|(level, threshold)| [level, threshold]);
@@ -188,6 +187,10 @@ impl Rule {
 
     pub fn mentions(&self, name: &str) -> bool {
         self.expressions().any(|expression| expression.mentions(name))
+    }
+
+    pub fn may_read(&self, property: &str) -> bool {
+        self.expressions().any(|expression| expression.may_read(property))
     }
 
     pub fn reads_clock(&self) -> bool {
@@ -204,17 +207,17 @@ impl Rule {
         format!("{id} {object_type} {} {texts:?} {fixed:?} {timing:?}", self.when())
     }
 
-    pub fn level(&self, scope: &Fields) -> Option<Decimal> {
+    pub fn level(&self, scope: &impl Scope) -> Option<Decimal> {
         self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok())
     }
 
-    pub fn threshold(&self, scope: &Fields) -> Option<Decimal> {
+    pub fn threshold(&self, scope: &impl Scope) -> Option<Decimal> {
         self.gauge.as_ref().and_then(|(_, threshold)| threshold.number(scope).ok())
     }
 
     /// None if it does not fire. The error says why it cannot tell.
-    pub fn judge(&self, scope: &Fields) -> Result<Option<Reading>, String> {
-        let fires = match (&self.test, scope.get(&self.object_type)) {
+    pub fn judge(&self, scope: &impl Scope) -> Result<Option<Reading>, String> {
+        let fires = match (&self.test, scope.named(&self.object_type)) {
             (Test::Expression(when), _) => when.holds(scope).map_err(|why| why.to_string())?,
             (Test::Trigger(condition), Some(Value::Object(row))) => condition
                 .holds(row)

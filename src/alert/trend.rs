@@ -28,13 +28,11 @@ pub async fn before<'r>(
         while let Some(snapshot) = snapshots.pop() {
             let then = View::at(view.store, view.network, snapshot.snapshot);
             let instances = then.by_keys(object_type, &keys).await?;
-            let scopes =
-                scopes(&then, object_type, &instances, &|name| rule.mentions(name), None).await?;
-            for (instance, scope) in instances.into_iter().zip(scopes) {
-                levels
-                    .entry((id, instance.key))
-                    .or_default()
-                    .extend(rule.level(&scope).map(json_number));
+            let reads = super::Reads::of(rule.expressions());
+            let scopes = scopes(&then, object_type, &instances, &reads, None).await?;
+            let found = scopes.map(|_, scope| rule.level(scope).map(json_number));
+            for (instance, level) in instances.into_iter().zip(found) {
+                levels.entry((id, instance.key)).or_default().extend(level);
             }
         }
     }

@@ -49,28 +49,32 @@ impl Assessor<'_> {
         object_type: &ObjectType,
         instance: &Instance,
     ) -> Result<Assessment> {
-        let mut assessed = self.assess_all(object_type, std::slice::from_ref(instance)).await?;
+        let mut assessed =
+            self.assess_all(object_type, std::slice::from_ref(instance), |found| found).await?;
         assessed.pop().context("the instance was not assessed")
     }
 
-    /// With as few reads for a batch of instances as for one.
-    pub async fn assess_all(
+    /// With as few reads for a batch of instances as for one. A worksheet holds a copy of each list
+    /// that it reads, so `keep` takes what is wanted of one assessment before the next is made.
+    pub async fn assess_all<T>(
         &self,
         object_type: &ObjectType,
         instances: &[Instance],
-    ) -> Result<Vec<Assessment>> {
+        keep: impl Fn(Assessment) -> T,
+    ) -> Result<Vec<T>> {
         let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
         let slots = slots::in_snapshot(self.view, &object_type.id, &rows).await?;
-        self.assess_with(object_type, instances, &slots).await
+        self.assess_with(object_type, instances, &slots, keep).await
     }
 
     /// As if each instance were bound by its `slots`.
-    pub(super) async fn assess_with(
+    pub(super) async fn assess_with<T>(
         &self,
         object_type: &ObjectType,
         instances: &[Instance],
         slots: &[Vec<Slot>],
-    ) -> Result<Vec<Assessment>> {
+        keep: impl Fn(Assessment) -> T,
+    ) -> Result<Vec<T>> {
         let offers = self.offers(object_type, slots).await?;
         let mut alerts: HashMap<String, Vec<Alert>> = HashMap::new();
         for alert in
@@ -80,15 +84,15 @@ impl Assessor<'_> {
                 alerts.entry(alert.key.clone()).or_default().push(alert);
             }
         }
-        let mentioned = |name: &str| {
-            offers.iter().any(|offer| offer.loaded.skill.mentions(name))
-                || self.rules.iter().flat_map(|rule| &rule.choose).any(|own| own.mentions(name))
-        };
-        let scopes =
-            alert::scopes(self.view, object_type, instances, &mentioned, self.own_run).await?;
+        let mut reads = reads_of(&offers);
+        reads
+            .expressions
+            .extend(self.rules.iter().flat_map(|rule| &rule.choose).flat_map(Choose::expressions));
+        let scopes = alert::scopes(self.view, object_type, instances, &reads, self.own_run).await?;
 
         let mut assessed = Vec::new();
-        for ((instance, slots), mut scope) in instances.iter().zip(slots).zip(scopes) {
+        for (place, (instance, slots)) in instances.iter().zip(slots).enumerate() {
+            let mut scope = scopes.copy(place);
             let alerts = alerts.get(&instance.key).map_or(&[][..], Vec::as_slice);
             scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
             let mut found = self.sort_out((object_type, instance), slots, &offers, &scope).await?;
@@ -99,7 +103,7 @@ impl Assessor<'_> {
             if let Some(choose) = alerts.iter().find_map(choose_of) {
                 self.rank(&mut found, choose, &scope);
             }
-            assessed.push(found);
+            assessed.push(keep(found));
         }
         Ok(assessed)
     }
@@ -216,23 +220,23 @@ impl Assessor<'_> {
         set.why = choice::why(choose, scope, &set.candidates, &self.registry.config().currency);
     }
 
-    /// What a contract may read of the instance, with only the relations that are `mentioned`.
+    /// What a contract may read of the instance, with only the relations that it `reads`.
     pub async fn scope(
         &self,
         object_type: &ObjectType,
         instance: &Instance,
         alerts: &[Alert],
-        mentioned: &(dyn Fn(&str) -> bool + Sync),
+        reads: &alert::Reads<'_>,
     ) -> Result<Fields> {
         let scopes = alert::scopes(
             self.view,
             object_type,
             std::slice::from_ref(instance),
-            mentioned,
+            reads,
             self.own_run,
         )
         .await?;
-        let mut scope: Fields = scopes.into_iter().flatten().collect();
+        let mut scope = scopes.copy(0);
         scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
         Ok(scope)
     }
@@ -242,6 +246,19 @@ impl Assessor<'_> {
 pub async fn offer(registry: &Registry, entry: Entry) -> Result<Offer> {
     let loaded = registry.load(&entry).await?;
     Ok(Offer { unusable: registry.runnable(&loaded).err(), entry, loaded })
+}
+
+/// What these skills read of an instance's scope.
+pub fn reads_of<'o>(offers: impl IntoIterator<Item = &'o Offer>) -> alert::Reads<'o> {
+    let contracts: Vec<_> =
+        offers.into_iter().flat_map(|offer| &offer.loaded.skill.contract).collect();
+    let mut expressions = Vec::new();
+    for contract in &contracts {
+        expressions.extend(contract.expressions());
+        expressions.extend(contract.says.iter().flat_map(crate::expr::Saying::expressions));
+    }
+    let whole = Box::new(move |name: &str| contracts.iter().any(|own| own.reads_whole(name)));
+    alert::Reads { expressions, whole }
 }
 
 pub fn in_scope(alert: &Alert) -> Value {

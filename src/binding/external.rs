@@ -70,10 +70,7 @@ impl ExternalChanges {
             for hop in view.network.skill_hops(&object_type.id) {
                 let Some(values) = self.touched_links.get(&hop.relation.id) else { continue };
                 keys.extend(
-                    view.find(&table, &hop.near().properties, values)
-                        .await?
-                        .into_iter()
-                        .map(|instance| instance.key),
+                    view.linked_from(hop, values).await?.into_iter().map(|instance| instance.key),
                 );
             }
             let mut both = Vec::new();

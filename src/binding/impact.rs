@@ -6,11 +6,11 @@ use anyhow::Result;
 
 use super::history::{Edit, Place};
 use super::slots::{self, Slot};
-use super::{Assessment, Assessor, routes};
+use super::{Assessor, routes};
 use crate::alert;
 use crate::bkn::ObjectType;
 use crate::graph::{BATCH, Instance};
-use crate::protocol::{Fields, Reroute, StandingRoute};
+use crate::protocol::{CandidateSet, Fields, Reroute, StandingRoute};
 
 /// The instances of one type, with their own slots before and after.
 type Sides = (Vec<Instance>, Vec<Vec<Slot>>, Vec<Vec<Slot>>);
@@ -37,8 +37,8 @@ impl Assessor<'_> {
                 let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
                 routes::fill(self.view, &before, &rows, old).await?;
                 routes::fill(self.view, &after, &rows, new).await?;
-                let old = self.assess_with(object_type, instances, old).await?;
-                let new = self.assess_with(object_type, instances, new).await?;
+                let old = self.assess_with(object_type, instances, old, |found| found.set).await?;
+                let new = self.assess_with(object_type, instances, new, |found| found.set).await?;
                 impact.extend(old.into_iter().zip(new).filter_map(reroute));
             }
         }
@@ -98,10 +98,10 @@ fn with_edit(routes: &[StandingRoute], edit: &Edit) -> Vec<StandingRoute> {
     routes
 }
 
-fn reroute((old, new): (Assessment, Assessment)) -> Option<Reroute> {
-    let key = old.set.key.clone();
-    let route = |assessment: Assessment| {
-        let first = assessment.set.candidates.into_iter().next();
+fn reroute((old, new): (CandidateSet, CandidateSet)) -> Option<Reroute> {
+    let key = old.key.clone();
+    let route = |assessment: CandidateSet| {
+        let first = assessment.candidates.into_iter().next();
         first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
     };
     let ((from, before), (to, after)) = (route(old), route(new));

@@ -13,7 +13,7 @@ mod selection;
 mod slots;
 mod unrecorded;
 
-pub use candidates::{Assessment, Assessor, in_scope, offer};
+pub use candidates::{Assessment, Assessor, in_scope, offer, reads_of};
 pub use change::Binder;
 pub use examine::examine;
 pub use external::ExternalChanges;

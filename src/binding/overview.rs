@@ -83,9 +83,13 @@ pub async fn bound_to(view: &View<'_>, skill: &str) -> Result<Bound> {
                         .collect()
                 }
             };
-            let instances = view
-                .find(&view.network.table_of(object_type), &hop.near().properties, &values)
-                .await?;
+            let instances = match hop.relation.link {
+                Some(_) => view.linked_from(hop, &values).await?,
+                None => {
+                    view.find(&view.network.table_of(object_type), &hop.near().properties, &values)
+                        .await?
+                }
+            };
             bound.extend(instances.into_iter().map(|instance| (&object_type.id, instance.key)));
         }
     }

@@ -69,8 +69,7 @@ pub async fn standing(
 ) -> Result<Vec<StandingRoute>> {
     let select = "SELECT object_type, key, skills FROM routes r
                    WHERE standing = 1 AND valid_from <= $1 AND valid_to > $1";
-    let order = "ORDER BY (SELECT MIN(id) FROM routes
-                            WHERE object_type = r.object_type AND standing = 1 AND key = r.key) DESC";
+    let order = "ORDER BY place DESC";
     let read = |row: &Row| {
         Ok(StandingRoute {
             object_type: row.get("object_type")?,
@@ -103,12 +102,11 @@ pub async fn fill(
         let test = compile(view.network, object_type, &route.expression).ok();
         let instances: Vec<Instance> =
             open.iter().map(|at| Instance { key: String::new(), row: rows[*at].clone() }).collect();
-        let is_read = |name: &str| test.as_ref().is_some_and(|test| test.mentions(name));
-        let mut scopes =
-            alert::scopes(view, object_type, &instances, &is_read, None).await?.into_iter();
+        let scopes =
+            alert::scopes(view, object_type, &instances, &alert::Reads::of(&test), None).await?;
+        let mut verdicts = scopes.map(|_, scope| test.as_ref()?.holds(scope).ok()).into_iter();
         open.retain(|at| {
-            let fits =
-                test.as_ref().zip(scopes.next()).and_then(|(test, scope)| test.holds(&scope).ok());
+            let fits = verdicts.next().flatten();
             all[*at] = match fits {
                 Some(false) => return true,
                 Some(true) => slots_of(STANDING, &route.skills),
@@ -137,15 +135,20 @@ pub(super) async fn write(tx: &mut Tx, edits: &[Edit]) -> Result<()> {
     for edit in edits.iter().filter(|edit| edit.place != Place::Source) {
         let (object_type, is_standing, key) =
             (&edit.object_type, edit.place == Place::Standing, &edit.key);
+        let place = "SELECT COALESCE(
+            (SELECT place FROM routes WHERE object_type = $1 AND standing = $2 AND key = $3 AND valid_to = $4),
+            (SELECT MAX(id) + 1 FROM routes), 1)";
+        let place = sql!(place, object_type, is_standing, key, FOREVER).count(&mut *tx).await?;
         let close = "UPDATE routes SET valid_to = $4
                       WHERE object_type = $1 AND standing = $2 AND key = $3 AND valid_to = $5";
         sql!(close, object_type, is_standing, key, version, FOREVER).run(tx).await?;
         let skills = slots::skills(&edit.after);
         if !skills.is_empty() {
             let insert =
-                "INSERT INTO routes (object_type, standing, key, valid_from, valid_to, skills)
-                          VALUES ($1, $2, $3, $4, $5, $6)";
-            sql!(insert, object_type, is_standing, key, version, FOREVER, Param::json(&skills)?)
+                "INSERT INTO routes (object_type, standing, key, valid_from, valid_to, skills, place)
+                          VALUES ($1, $2, $3, $4, $5, $6, $7)";
+            let skills = Param::json(&skills)?;
+            sql!(insert, object_type, is_standing, key, version, FOREVER, skills, place)
                 .run(tx)
                 .await?;
         }

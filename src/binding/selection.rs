@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::alert;
-use crate::bkn::{Network, ObjectType, SKILLS, ambiguous, joined};
+use crate::bkn::{Fold, Network, ObjectType, SKILLS, ambiguous, joined};
 use crate::expr::{Expr, Shape};
 use crate::graph::{Instance, View};
 use crate::protocol::{Fields, Target};
@@ -58,15 +58,13 @@ async fn among<'n>(
                 Some((name.clone(), object_type.property(name)?.kind.adopt(part.into())))
             };
             let identity: Fields = object_type.keys.iter().zip(parts).filter_map(typed).collect();
-            // The database may hold `0123` equal to `123`.
-            let rows = source
-                .find(&table, &identity)
-                .await?
-                .into_iter()
-                .filter(|row| joined(row, &table.keys).as_ref() == Some(&target.key));
-            found.extend(
-                rows.take(1).map(|row| (object_type, Instance { key: target.key.clone(), row })),
-            );
+            // The database has compared them, but it may also hold `0123` equal to `123`.
+            let typed = Fold::LOOSEST.apply(&target.key);
+            let rows = source.find(&table, &identity).await?.into_iter();
+            let mut instances =
+                rows.filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row }));
+            let instance = instances.find(|own| Fold::LOOSEST.apply(&own.key) == typed);
+            found.extend(instance.map(|instance| (object_type, instance)));
         }
     }
     Ok(found)
@@ -135,15 +133,19 @@ pub async fn by_expression<'n>(
         }
     }
     let instances = view.read_current(source, &network.table_of(object_type)).await?.to_vec();
-    let mut scopes =
-        alert::scopes(&view, object_type, &instances, &|name| test.mentions(name), None).await?;
-    for (instance, scope) in instances.iter().zip(&mut scopes).filter(|_| test.mentions("alert")) {
-        let alerts = alert::unresolved_of(store, &object_type.id, &instance.key).await?;
-        scope.extend(
-            alerts.first().map(|alert| ("alert".to_owned(), super::candidates::in_scope(alert))),
-        );
+    let mut verdicts = Vec::new();
+    // Each batch searches the related tables once.
+    for batch in instances.chunks((instances.len() / 20).max(crate::graph::BATCH)) {
+        let mut scopes =
+            alert::scopes(&view, object_type, batch, &alert::Reads::of([&test]), None).await?;
+        for (place, instance) in batch.iter().enumerate().filter(|_| test.mentions("alert")) {
+            let alerts = alert::unresolved_of(store, &object_type.id, &instance.key).await?;
+            if let Some(alert) = alerts.first() {
+                scopes.add(place, "alert", super::candidates::in_scope(alert));
+            }
+        }
+        verdicts.extend(scopes.map(|_, scope| test.holds(scope)));
     }
-    let verdicts: Vec<_> = scopes.iter().map(|scope| test.holds(scope)).collect();
     let unjudged = verdicts.iter().filter(|verdict| verdict.is_err()).count();
     let matching = instances.into_iter().zip(verdicts).filter(|(_, verdict)| *verdict == Ok(true));
     Ok((object_type, matching.map(|(instance, _)| instance).collect(), unjudged))

@@ -84,10 +84,10 @@ pub async fn own_in_snapshot(
     let mut all = vec![Vec::new(); rows.len()];
     for hop in view.network.skill_hops(object_type) {
         for (slots, reached) in all.iter_mut().zip(view.follow(hop, rows).await?) {
-            slots.extend(reached.into_iter().map(|found| Slot {
+            slots.extend(reached.iter().map(|found| Slot {
                 relation: hop.relation.id.clone(),
-                skill: found.instance.key,
-                link: found.link,
+                skill: found.instance.key.clone(),
+                link: found.link.clone(),
             }));
         }
     }

@@ -8,6 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::ObjectType;
+use crate::clock;
 use crate::expr::decimal_of;
 use crate::protocol::{Fields, named_enum, text_of};
 
@@ -167,6 +168,11 @@ impl Condition {
     pub fn compare(a: &Value, b: &Value) -> Option<Ordering> {
         match (a, b) {
             (Value::Number(_), Value::Number(_)) => Some(decimal_of(a)?.cmp(&decimal_of(b)?)),
+            (Value::String(a), Value::String(b))
+                if clock::looks_like_date(a) && clock::looks_like_date(b) && a != b =>
+            {
+                Some(clock::instant(a)?.cmp(&clock::instant(b)?))
+            }
             (Value::String(a), Value::String(b)) => Some(a.cmp(b)),
             (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
             _ => None,

@@ -2,6 +2,7 @@
 
 mod condition;
 mod definitions;
+mod fold;
 mod kind;
 mod load;
 mod markdown;
@@ -16,6 +17,7 @@ use crate::protocol::{Fields, Severity, Target, text_of};
 use crate::words::{suggest, tr};
 
 pub use condition::Condition;
+pub use fold::{Fold, Matching};
 pub use kind::Kind;
 pub use table::Table;
 

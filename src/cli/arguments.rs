@@ -509,7 +509,25 @@ pub struct Import {
     /// The file shows every call that was sent before then: `now`, or such as "2026-01-31 06:00"
     #[arg(long, value_name = "TIME")]
     pub as_of: Option<String>,
-    /// Check and count, and write nothing
+    /// double, backslash or none: how the file writes a quote inside a value
+    #[arg(long, value_name = "STYLE")]
+    pub quotes: Option<crate::protocol::Quotes>,
+    /// zero or blank: what a lone dash means in a column of numbers
+    #[arg(long, value_name = "MEANING")]
+    pub dash: Option<crate::protocol::Dash>,
+    /// Add this column up over the rows that share a key
+    #[arg(long, value_name = "COLUMN")]
+    pub sum: Vec<String>,
+    /// Set this column to 0 in the known rows that the file lacks
+    #[arg(long, value_name = "COLUMN", conflicts_with = "remove_absent")]
+    pub zero_absent: Vec<String>,
+    /// Delete the known rows that the file lacks
+    #[arg(long)]
+    pub remove_absent: bool,
+    /// Keys that look like a known one, a total or a note are new rows
+    #[arg(long)]
+    pub new_keys: bool,
+    /// Check, show what would change, and write nothing
     #[arg(long)]
     pub dry_run: bool,
 }

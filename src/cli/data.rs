@@ -5,36 +5,35 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use super::arguments::{DataCommand, Import, SyncCommand};
+use super::arguments::{DataCommand, SyncCommand};
 use super::names::name_of;
 use super::output::{self, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
-use crate::protocol::{BudgetStatus, BuildReport, ImportReport, RowChange, Status, Window, ask};
+use crate::protocol::{
+    BudgetStatus, BuildReport, ImportReport, RowChange, Status, SyncMode, Window, ask,
+};
 use crate::words::{localized, tr};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
-        DataCommand::Import(Import {
-            file,
-            table,
-            map,
-            encoding,
-            decimal,
-            sheet,
-            as_of,
-            dry_run,
-        }) => {
+        DataCommand::Import(own) => {
             let request = ask::Import {
-                path: file,
+                path: own.file,
                 content: None,
-                table,
-                map,
-                encoding,
-                decimal,
-                sheet,
-                as_of,
-                dry_run,
+                table: own.table,
+                map: own.map,
+                encoding: own.encoding,
+                decimal: own.decimal,
+                sheet: own.sheet,
+                as_of: own.as_of,
+                dry_run: own.dry_run,
+                quotes: own.quotes,
+                dash: own.dash,
+                sum: own.sum,
+                zero_absent: own.zero_absent,
+                remove_absent: own.remove_absent,
+                new_keys: own.new_keys,
             };
             let report = with_progress(client, client.ask(request)).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));
@@ -196,6 +195,7 @@ fn status(status: &Status) -> Vec<String> {
     }
     lines.extend(status.stream.iter().filter(|stream| stream.connected).map(|stream| {
         match stream.lag_ms {
+            _ if status.sync == SyncMode::Polling => tr!("the source is being polled"),
             Some(lag) => tr!("the stream is connected; its last change took {lag} ms", lag),
             None => tr!("the stream is connected"),
         }
@@ -204,11 +204,8 @@ fn status(status: &Status) -> Vec<String> {
     lines
 }
 
-fn imported(
-    ImportReport {
-        inserted, updated, unchanged, table, ignored, totals_rows, shown, dry_run, ..
-    }: &ImportReport,
-) -> Vec<String> {
+fn imported(report: &ImportReport) -> Vec<String> {
+    let ImportReport { inserted, updated, unchanged, table, shown, dry_run, .. } = report;
     let mut lines = vec![tr!(
         "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).",
         table,
@@ -216,12 +213,11 @@ fn imported(
         updated,
         unchanged
     )];
-    if !ignored.is_empty() {
-        lines.push(tr!("Ignored, as they match no column: {names}", names = ignored.join(", ")));
+    lines.push(report.what_was_read());
+    lines.extend(report.cautions());
+    if *dry_run {
+        lines.extend(report.largest_changes());
     }
-    lines.extend(
-        totals_rows.iter().map(|row| tr!("Row {row} holds totals, and was left out.", row)),
-    );
     lines.extend((*shown > 0).then(|| tr!("Awaited actions that it shows: {shown}.", shown)));
     lines.push(if *dry_run {
         tr!("Dry run: nothing was written.")

@@ -277,7 +277,7 @@ pub async fn print(
         Outcome::NeedsInput => Some(tr!("`retry {run} --set NAME=VALUE` gives it.", run)),
         Outcome::Partial => Some(tr!(
             "`trace {run}` shows where it stands. `retry {run}` goes on from there, and `settle \
-             {run} --done` says that you finished it by hand.",
+             {run} --done` says that you finished or cancelled it by hand.",
             run
         )),
         Outcome::Verified | Outcome::Unverified

@@ -4,10 +4,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::files;
 use crate::protocol::named_enum;
 use crate::yaml::section;
+
+const BAD_IDENTITY: &str =
+    "`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase";
 
 section! {
     /// Has no `Debug`, so that its secret cannot stray into a message.
@@ -32,7 +37,7 @@ named_enum! {
 
 section! {
     /// PEM files, by their paths from the workspace.
-    #[derive(Clone)]
+    #[derive(Clone, Default)]
     pub struct Tls {
         /// Certificates to trust, beside the system's.
         ca: Option<super::Written>,
@@ -50,23 +55,47 @@ impl Tls {
     }
 
     pub fn apply(&self, root: &Path, mut builder: ClientBuilder) -> Result<ClientBuilder> {
-        let read = |path: &super::Written| files::read(&root.join(&path.text), files::MIB);
-        if let Some(ca) = &self.ca {
-            let certificates = Certificate::from_pem_bundle(&read(ca)?).unwrap_or_default();
-            ensure!(!certificates.is_empty(), "`tls.ca` holds no certificate; give a PEM file");
-            builder = builder.tls_certs_merge(certificates);
+        let authorities = self.authorities(root)?;
+        if !authorities.is_empty() {
+            let certificates = authorities.iter().map(|own| Certificate::from_der(own));
+            builder = builder.tls_certs_merge(certificates.collect::<Result<Vec<_>, _>>()?);
         }
-        let mut pem = Vec::new();
-        for path in self.cert.iter().chain(&self.key) {
-            pem.extend(read(path)?);
-            pem.push(b'\n');
-        }
-        if !pem.is_empty() {
-            let identity = Identity::from_pem(&pem).ok().context(
-                "`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase",
-            )?;
-            builder = builder.identity(identity);
+        if let Some(pem) = self.identity(root)? {
+            builder = builder.identity(Identity::from_pem(&pem).ok().context(BAD_IDENTITY)?);
         }
         Ok(builder)
+    }
+
+    /// For a client that is not reqwest.
+    pub fn client_config(&self, root: &Path) -> Result<rustls::ClientConfig> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add_parsable_certificates(crate::web::system_certificates());
+        roots.add_parsable_certificates(self.authorities(root)?);
+        let builder = rustls::ClientConfig::builder_with_provider(crate::web::crypto().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let Some(pem) = self.identity(root)? else { return Ok(builder.with_no_client_auth()) };
+        let key = PrivateKeyDer::from_pem_slice(&pem).ok().context(BAD_IDENTITY)?;
+        let chain = CertificateDer::pem_slice_iter(&pem).flatten().collect();
+        builder.with_client_auth_cert(chain, key).ok().context(BAD_IDENTITY)
+    }
+
+    fn authorities(&self, root: &Path) -> Result<Vec<CertificateDer<'static>>> {
+        let Some(ca) = &self.ca else { return Ok(Vec::new()) };
+        let pem = files::read(&root.join(&ca.text), files::MIB)?;
+        let certificates: Vec<_> =
+            CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).collect();
+        ensure!(!certificates.is_empty(), "`tls.ca` holds no certificate; give a PEM file");
+        Ok(certificates)
+    }
+
+    /// The client's certificates and key, as PEM.
+    fn identity(&self, root: &Path) -> Result<Option<Vec<u8>>> {
+        let mut pem = Vec::new();
+        for path in self.cert.iter().chain(&self.key) {
+            pem.extend(files::read(&root.join(&path.text), files::MIB)?);
+            pem.push(b'\n');
+        }
+        Ok(Some(pem).filter(|pem| !pem.is_empty()))
     }
 }

@@ -7,11 +7,10 @@ use reqwest::header::HeaderMap;
 
 use super::agent_file::AgentFile;
 use super::model::ModelKeys;
-use super::team::Outgoing;
 use super::{ModelSettings, Vars, Written, backends};
 use crate::files;
 use crate::protocol::Problem;
-use crate::yaml::{Document, FromYaml, Node};
+use crate::yaml::{Document, FromYaml, Node, Unset, section};
 
 pub const FOLDER: &str = "config/agents";
 /// Who answers when nobody is named. A workspace that does not declare it has a plain one.
@@ -37,9 +36,15 @@ pub struct Assistant {
 pub enum McpServer {
     Command { words: Vec<String>, env: Vec<(String, String)> },
     Http { url: Url, headers: HeaderMap },
+    Unset(Unset),
 }
 
-pub(super) fn read_all(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Vec<Assistant> {
+pub(super) fn read_all(
+    root: &Path,
+    vars: &Vars,
+    problems: &mut Vec<Problem>,
+    unset: &mut Vec<Problem>,
+) -> Vec<Assistant> {
     let entries = std::fs::read_dir(root.join(FOLDER)).into_iter().flatten().flatten();
     let mut names: Vec<String> =
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
@@ -51,7 +56,7 @@ pub(super) fn read_all(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) ->
     for name in names {
         let file = format!("{FOLDER}/{name}");
         match name.to_lowercase().strip_suffix(".md") {
-            Some(name) => assistants.extend(read(root, name, &file, vars, problems)),
+            Some(name) => assistants.extend(read(root, name, &file, vars, problems, unset)),
             None => problems.push(Problem::warning(
                 &file,
                 1,
@@ -74,11 +79,12 @@ fn read(
     file: &str,
     vars: &Vars,
     problems: &mut Vec<Problem>,
+    unset: &mut Vec<Problem>,
 ) -> Option<Assistant> {
     let text = files::read_definition(root, file).map_err(|problem| problems.push(problem)).ok()?;
     let (head, soul, _) =
         Document::frontmatter(file, &text).map_err(|problem| problems.push(problem)).ok()?;
-    let head = head.with_environment();
+    let head = head.with_environment(&["model.api_key", "model.url", "model.headers"]);
     let top = head.root();
     top.only_keys(&["description", "skills", "indexes", "model", "mcp"]);
     if soul.trim().is_empty() {
@@ -98,17 +104,33 @@ fn read(
             .and_then(|node| ModelKeys::read(&node))
             .map(|keys| ModelSettings::new(root, keys, &AgentFile::default(), problems)),
         servers: servers
-            .into_iter()
-            .filter_map(|(name, node)| Some((name, server(&node)?)))
+            .iter()
+            .filter_map(|(name, node)| Some((name.clone(), server(node)?)))
             .collect(),
     };
+    for (_, node) in &servers {
+        unset.extend(
+            node.unset_variable().map(|own| Problem::error(file, node.line(), own.to_string())),
+        );
+    }
+    unset.extend(head.take_unset());
     problems.extend(head.into_problems());
     Some(assistant)
 }
 
+section! {
+    struct HttpKeys {
+        url: Url,
+        headers: HeaderMap,
+    }
+}
+
 fn server(node: &Node) -> Option<McpServer> {
+    if let Some(variable) = node.unset_variable() {
+        return Some(McpServer::Unset(variable));
+    }
     if node.get("url").is_some() {
-        let Outgoing { url, headers } = Outgoing::read(node)?;
+        let HttpKeys { url, headers } = HttpKeys::read(node)?;
         return Some(McpServer::Http { url, headers });
     }
     node.only_keys(&["command", "env", "url"]);
@@ -124,6 +146,7 @@ impl McpServer {
     /// Whatever it was given that may be a credential.
     pub fn secrets(&self) -> Vec<String> {
         let mut secrets: Vec<&str> = match self {
+            Self::Unset(_) => Vec::new(),
             Self::Command { env, .. } => env.iter().map(|(_, value)| value.as_str()).collect(),
             Self::Http { url, headers } => {
                 let sensitive = headers.values().filter(|value| value.is_sensitive());

@@ -10,7 +10,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::access::{OAuth2, Tls};
-use crate::yaml::{Document, Form, FromYaml, Node, section};
+use crate::yaml::{Document, Form, FromYaml, Node, Unset, section};
 
 pub const DEFAULT: &str = "default";
 /// Blanking anything shorter would mangle ordinary replies.
@@ -20,6 +20,18 @@ pub(super) const SHORTEST_SECRET: usize = 6;
 pub enum Address {
     Mock,
     Live(Url),
+    /// A live one that this process cannot call.
+    Unset(Unset),
+}
+
+impl Address {
+    pub fn url(&self) -> anyhow::Result<&Url> {
+        match self {
+            Self::Mock => anyhow::bail!("the mock has no address"),
+            Self::Live(url) => Ok(url),
+            Self::Unset(variable) => Err(variable.clone().into()),
+        }
+    }
 }
 
 /// Without any user name or password.
@@ -27,6 +39,7 @@ impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Mock => f.write_str("mock"),
+            Self::Unset(variable) => write!(f, "({variable})"),
             Self::Live(url) => write!(
                 f,
                 "{}{}",
@@ -39,7 +52,7 @@ impl std::fmt::Display for Address {
 
 impl FromYaml<'_> for Address {
     fn read(node: &Node) -> Option<Self> {
-        let text = node.setting()?;
+        let Some(text) = node.setting() else { return node.unset_variable().map(Self::Unset) };
         if text == "mock" {
             return Some(Self::Mock);
         }
@@ -91,10 +104,13 @@ impl FromYaml<'_> for Backends {
         }
         let mut backends = Self(IndexMap::new());
         for (name, form) in written {
-            let backend = match form {
+            let mut backend = match form {
                 Form::Short(address) => Backend::at(address),
                 Form::Long(backend) => backend,
             };
+            if let Some(variable) = node.get(&name).and_then(|own| own.unset_variable()) {
+                backend.address = Address::Unset(variable);
+            }
             backends.0.insert(name, backend);
         }
         let default_is_mock =

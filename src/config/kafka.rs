@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::yaml::{FromYaml, Node, section};
+use super::access::Tls;
+use crate::protocol::named_enum;
+use crate::yaml::{Form, FromYaml, Node, section};
 
 section! {
-    #[derive(Debug, Default)]
+    #[derive(Default)]
     pub struct KafkaSettings {
         /// Each as `HOST:PORT`.
         #[key(required = true)]
@@ -15,6 +17,26 @@ section! {
         topic_prefix: Option<String>,
         /// By table.
         topics: BTreeMap<String, String>,
+        /// `true` trusts the system's certificates.
+        tls: Option<Form<bool, Tls>>,
+        pub sasl: Option<Sasl>,
+    }
+}
+
+section! {
+    /// Has no `Debug`, so that its password cannot stray into a message.
+    pub struct Sasl {
+        pub mechanism: SaslMechanism = SaslMechanism::Plain,
+        pub username: String,
+        pub password: String,
+    }
+}
+
+named_enum! {
+    SaslMechanism {
+        Plain = "plain",
+        Scram256 = "scram-sha-256",
+        Scram512 = "scram-sha-512",
     }
 }
 
@@ -44,6 +66,13 @@ fn broker(node: &Node) -> Option<String> {
 }
 
 impl KafkaSettings {
+    pub fn tls(&self) -> Option<Tls> {
+        match self.tls.as_ref()? {
+            Form::Short(is_on) => is_on.then(Tls::default),
+            Form::Long(files) => Some(files.clone()),
+        }
+    }
+
     pub fn topic(&self, table: &str) -> Option<String> {
         self.topics
             .get(table)

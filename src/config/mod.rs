@@ -35,6 +35,7 @@ pub use assistants::{
 };
 pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use budgets::{Budget, period_around};
+pub use kafka::SaslMechanism;
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
 pub use queries::{FOLDER as QUERIES_FOLDER, Query};
 pub use read::schema;
@@ -42,7 +43,7 @@ pub use sandbox::{SandboxSettings, Size};
 pub use search::{Endpoint, SearchSettings};
 pub use source::{SourceAddress, SourceSettings};
 pub use state::{StateAddress, with_state};
-pub use team::Webhooks;
+pub use team::{ChatService, Outgoing, Webhooks};
 
 pub const FILE: &str = "config/signalbox.yaml";
 /// Where a workspace keeps what it writes.
@@ -73,6 +74,19 @@ pub struct Config {
     pub webhooks: Webhooks,
     /// Whoever started a run may approve it.
     pub self_approval: bool,
+    pub retention: Retention,
+    /// The environment variables that are missing, and stop only what needs them.
+    pub unset: Vec<Problem>,
+}
+
+section! {
+    /// How long things are kept. What has no setting is kept for good.
+    pub struct Retention {
+        /// One that a run refers to is always kept.
+        pub snapshots: Option<Duration>,
+        /// The files that plans take and make.
+        pub artifacts: Option<Duration>,
+    }
 }
 
 impl Config {

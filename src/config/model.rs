@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderValue};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -14,7 +15,7 @@ use super::agent_file::AgentFile;
 use super::{Address, Backend};
 use crate::files;
 use crate::protocol::{Fields, Problem, Prompt, named_enum};
-use crate::yaml::{Later, section};
+use crate::yaml::{FromYaml, Later, Node, section};
 
 pub const PROMPT_FILE: &str = "config/prompt.md";
 pub const STOCK_PROMPT: &str = include_str!("../../config/prompt.md");
@@ -65,7 +66,8 @@ section! {
         /// An OpenAI-compatible server.
         url: Option<Later<'d, String>>,
         name: String = "default".to_owned(),
-        api_key: Option<String>,
+        api_key: Option<Later<'d, String>>,
+        headers: Option<Later<'d, HeaderMap>>,
         mode: Option<ModelMode>,
         /// The system prompt's file.
         prompt: Option<String>,
@@ -88,7 +90,9 @@ impl ModelSettings {
         agent: &AgentFile,
         problems: &mut Vec<Problem>,
     ) -> Self {
-        let server = keys.url.and_then(|url| url.accept(server(&url.value()?, keys.api_key)));
+        let server = keys.url.and_then(|url| {
+            configured_server(&url, keys.api_key.as_deref(), keys.headers.as_deref())
+        });
         let mut extra = agent.sampling.clone();
         for (name, value) in keys.extra {
             if OWN_FIELDS.contains(&name.as_str()) {
@@ -146,20 +150,41 @@ pub(super) fn prompt(file: &str, text: &str) -> Prompt {
     }
 }
 
+/// From the keys that every model server has.
+pub(super) fn configured_server(
+    url: &Node,
+    api_key: Option<&Node>,
+    headers: Option<&Node>,
+) -> Option<Backend> {
+    let (address, key) = (url.setting(), api_key.and_then(Node::setting));
+    let own_headers = headers.and_then(HeaderMap::read);
+    if let Some(variable) =
+        [Some(url), api_key, headers].into_iter().flatten().find_map(Node::unset_variable)
+    {
+        return Some(Backend::at(Address::Unset(variable)));
+    }
+    let mut server = url.accept(server(&address?, key))?;
+    server.headers.extend(own_headers.unwrap_or_default());
+    Some(server)
+}
+
 /// The messages quote neither the address nor the key.
-pub(super) fn server(url: &str, key: Option<String>) -> Result<Backend> {
-    let url = Url::parse(url)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-    let mut server = Backend::at(Address::Live(
-        url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?,
-    ));
-    if let Some(key) = key.filter(|key| !key.trim().is_empty()) {
-        let mut value: reqwest::header::HeaderValue = format!("Bearer {}", key.trim())
-            .parse()
-            .context("the API key holds a character that a header cannot")?;
+fn server(url: &str, key: Option<String>) -> Result<Backend> {
+    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url =
+        url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?;
+    let is_azure = url.query_pairs().any(|(name, _)| name == "api-version");
+    let mut server = Backend::at(Address::Live(url));
+    if let Some(key) = key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
+        let (name, value) = if is_azure {
+            ("api-key", key.to_owned())
+        } else {
+            ("authorization", format!("Bearer {key}"))
+        };
+        let mut value: HeaderValue =
+            value.parse().context("the API key holds a character that a header cannot")?;
         value.set_sensitive(true);
-        server.headers.insert(reqwest::header::AUTHORIZATION, value);
+        server.headers.insert(name, value);
     }
     Ok(server)
 }

@@ -22,6 +22,16 @@ use crate::protocol::Problem;
 use crate::yaml::{Document, FromYaml, Later, file_schema, section};
 
 const VERSION: u32 = 1;
+/// The sections where a variable that is not set stops only what uses them.
+const OPTIONAL: &[&str] = &[
+    "backends.",
+    "model.api_key",
+    "model.url",
+    "model.headers",
+    "search.embeddings",
+    "search.rerank",
+    "webhooks.outgoing",
+];
 
 section! {
     struct ConfigKeys<'d> {
@@ -58,6 +68,7 @@ section! {
         /// Whether people may approve their own runs.
         self_approval: bool = true,
         search: SearchSettings,
+        retention: super::Retention,
     }
 }
 
@@ -71,8 +82,12 @@ pub fn schema() -> Value {
 
 pub fn config(root: &Path, problems: &mut Vec<Problem>) -> Option<Config> {
     let parsed = files::read_definition(root, FILE).and_then(|text| Document::parse(FILE, &text));
-    let document = parsed.map_err(|problem| problems.push(problem)).ok()?.with_environment();
-    let config = from_keys(root, &document, problems);
+    let document =
+        parsed.map_err(|problem| problems.push(problem)).ok()?.with_environment(OPTIONAL);
+    let mut config = from_keys(root, &document, problems);
+    if let Some(config) = &mut config {
+        config.unset.extend(document.take_unset());
+    }
     problems.extend(document.into_problems());
     config
 }
@@ -93,6 +108,12 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         let node = keys.state.as_deref().unwrap_or(&top);
         node.problem("`state` and `source.url` are one file; give the state its own");
     }
+    let mut webhooks = keys.webhooks;
+    if top.get("webhooks").and_then(|own| own.get("outgoing")?.unset_variable()).is_some() {
+        webhooks.outgoing = None;
+    }
+    let mut unset = Vec::new();
+    let assistants = super::assistants::read_all(root, &vars, problems, &mut unset);
     Some(Config {
         root: root.to_owned(),
         source,
@@ -109,11 +130,13 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         model: ModelSettings::new(root, keys.model, &agent, problems),
         allowed_skills: agent.skills,
         search: keys.search,
-        assistants: super::assistants::read_all(root, &vars, problems),
+        assistants,
         vars,
         server: keys.server.into(),
-        webhooks: keys.webhooks,
+        webhooks,
         self_approval: keys.self_approval,
+        retention: keys.retention,
+        unset,
     })
 }
 

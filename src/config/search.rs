@@ -25,6 +25,7 @@ section! {
 pub struct Endpoint {
     pub server: Backend,
     pub name: String,
+    pub batch: usize,
     max_chars: usize,
 }
 
@@ -33,7 +34,10 @@ section! {
         url: Later<'d, String>,
         #[key(required = true)]
         name: Option<String>,
-        api_key: Option<String>,
+        api_key: Option<Later<'d, String>>,
+        headers: Option<Later<'d, reqwest::header::HeaderMap>>,
+        /// Texts in one request for embeddings.
+        batch: usize as NonZeroUsize = 10,
         max_chars: usize as NonZeroUsize = 2000,
         timeout: Duration = Duration::from_mins(1),
     }
@@ -42,10 +46,15 @@ section! {
 impl FromYaml<'_> for Endpoint {
     fn read(node: &Node) -> Option<Self> {
         let keys = EndpointKeys::read(node)?;
-        let server = keys.url.accept(super::model::server(&keys.url.value()?, keys.api_key))?;
+        let server = super::model::configured_server(
+            &keys.url,
+            keys.api_key.as_deref(),
+            keys.headers.as_deref(),
+        )?;
         Some(Self {
             server: Backend { timeout: keys.timeout, ..server },
             name: keys.name?,
+            batch: keys.batch,
             max_chars: keys.max_chars,
         })
     }

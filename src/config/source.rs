@@ -90,6 +90,8 @@ impl fmt::Display for SourceAddress {
 }
 
 pub struct SourceSettings {
+    /// The folder that its paths start from.
+    pub root: PathBuf,
     /// None if `source.url` is wrong, which is then among the problems.
     pub address: Option<SourceAddress>,
     pub line: usize,
@@ -151,6 +153,7 @@ impl SourceSettings {
             )
         };
         Self {
+            root: root.to_owned(),
             address: url
                 .as_ref()
                 .and_then(|url| url.accept(SourceAddress::parse(root, &url.value()?))),

@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 
 use super::{Size, Written};
 use crate::files::MIB;
-use crate::protocol::ServerLimits;
+use crate::protocol::{ServerLimits, named_enum};
 use crate::yaml::section;
 
 section! {
@@ -17,12 +17,19 @@ section! {
         rate: NonZeroU32 = const { NonZeroU32::new(200).unwrap() },
         max_body: Size = Size(4 * MIB),
         max_upload: Size = Size(64 * MIB),
+        /// Event streams that may be open at once. Each console has one.
+        max_streams: u32 as NonZeroU32 = 256,
     }
 }
 
 impl From<ServerKeys> for ServerLimits {
     fn from(keys: ServerKeys) -> Self {
-        Self { rate: keys.rate, max_body: keys.max_body.0, max_upload: keys.max_upload.0 }
+        Self {
+            rate: keys.rate,
+            max_body: keys.max_body.0,
+            max_upload: keys.max_upload.0,
+            max_streams: keys.max_streams,
+        }
     }
 }
 
@@ -48,5 +55,30 @@ section! {
     pub struct Outgoing {
         pub url: Url,
         pub headers: HeaderMap,
+        /// By default, the one that the URL's path belongs to.
+        pub format: ChatService = ChatService::at(url.as_ref()),
+        /// For a Feishu or DingTalk bot that demands a signature.
+        pub secret: Option<String>,
+    }
+}
+
+named_enum! {
+    ChatService {
+        /// Also Mattermost, and programs.
+        Slack = "slack",
+        Feishu = "feishu",
+        DingTalk = "dingtalk",
+        WeCom = "wecom",
+    }
+}
+
+impl ChatService {
+    fn at(url: Option<&Url>) -> Self {
+        match url.map_or("", Url::path) {
+            "/robot/send" => Self::DingTalk,
+            "/cgi-bin/webhook/send" => Self::WeCom,
+            path if path.starts_with("/open-apis/bot/") => Self::Feishu,
+            _ => Self::Slack,
+        }
     }
 }

@@ -90,6 +90,8 @@ fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {
 /// A `named_enum!` that a key chooses from.
 trait Choice: FromStr<Err = anyhow::Error> + JsonSchema {}
 impl Choice for super::ClientAuth {}
+impl Choice for super::ChatService {}
+impl Choice for super::SaslMechanism {}
 impl Choice for DispatchMode {}
 impl Choice for ModelMode {}
 impl Choice for Period {}

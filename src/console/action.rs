@@ -147,7 +147,7 @@ actions! {
     }
     tr!("Bindings") => {
         BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");
-        StandingRoutes "standing-routes" ["T"] Writes In(&[Bindings]), tr!("Standing routes, for rows with no binding of their own"), tr!("standing");
+        StandingRoutes "standing-routes" ["N"] Writes In(&[Bindings]), tr!("Standing routes, for rows with no binding of their own"), tr!("standing");
         Undo "undo" ["u"] Writes In(&[Bindings, History]), tr!("Undo the change selected in History"), tr!("undo");
         ChooseType "type" [] Reads In(&[Bindings]), tr!("Show another object type");
         CandidatesAt "candidates-at" ["@"] Reads INSTANCES, tr!("Show the candidates at an earlier snapshot");

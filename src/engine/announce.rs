@@ -3,16 +3,16 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use crate::alert::stages;
 use crate::runner::runs;
-use crate::web;
+use crate::store;
 use crate::words::tr;
 use crate::workspace::Workspace;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const TROUBLE: &str = "webhook_trouble";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// One round of the background loop. News is marked only once it is delivered, so a crash may repeat
@@ -49,20 +49,28 @@ pub async fn announce_waiting(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-async fn post(workspace: &Workspace, text: &str, mut body: Value) -> Result<()> {
-    let Some(hook) = &workspace.config.webhooks.outgoing else { return Ok(()) };
-    body["text"] = inert(text).into();
-    body["network"] = workspace.network.id.as_str().into();
-    let client = web::client_for(&hook.url).timeout(TIMEOUT).build()?;
-    let request = client.post(hook.url.clone()).headers(hook.headers.clone()).json(&body);
-    let failed =
-        |cause: String| tr!("the outgoing webhook failed ({cause}); it will be tried again", cause);
-    let status = request.send().await.map_err(|error| anyhow!(failed(web::cause(error))))?.status();
-    ensure!(status.is_success(), failed(status.to_string()));
-    Ok(())
+/// Why the last message was not delivered.
+pub async fn trouble(workspace: &Workspace) -> Result<Option<String>> {
+    if workspace.config.webhooks.outgoing.is_none() {
+        return Ok(None);
+    }
+    let cause = store::setting(&workspace.store, TROUBLE).await?.filter(|cause| !cause.is_empty());
+    Ok(cause
+        .map(|cause| tr!("the outgoing webhook failed ({cause}); it will be tried again", cause)))
 }
 
-/// Chat services read `<...>` as a link or a mention.
-fn inert(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+async fn post(workspace: &Workspace, text: &str, mut details: Value) -> Result<()> {
+    let Some(hook) = &workspace.config.webhooks.outgoing else { return Ok(()) };
+    details["network"] = workspace.network.id.as_str().into();
+    let sent = super::chat_services::post(hook, text, details).await;
+    let cause = sent.err().map(|error| error.to_string()).unwrap_or_default();
+    if store::setting(&workspace.store, TROUBLE).await?.unwrap_or_default() != cause {
+        let mut tx = workspace.store.begin().await?;
+        tx.set(TROUBLE, &cause).await?;
+        tx.commit().await?;
+    }
+    match trouble(workspace).await? {
+        Some(trouble) => bail!(trouble),
+        None => Ok(()),
+    }
 }

@@ -208,7 +208,8 @@ impl Builder<'_> {
         Noticed { mut bindings, mut rows, mut turnover, read_at }: Noticed,
         bookmark: Option<&Bookmark>,
     ) -> Result<BuildReport> {
-        let (workspace, view) = (self.workspace, self.workspace.view(built.summary.snapshot));
+        let (workspace, view) =
+            (self.workspace, built.view(&self.workspace.store, &self.workspace.network));
         bindings.work_out(&view).await?;
         turnover.counts_before = graph::counts(view.store, view.version - 1).await?;
         turnover.counts = built.counts.clone();
@@ -219,7 +220,7 @@ impl Builder<'_> {
         let mut affected = None;
         let findings = match rows {
             Some(rows) => {
-                let is_read = |of: &str, _: &str| self.may_be_read(of);
+                let is_read = |of: &str, _: &str, _: Option<&str>| self.may_be_read(of);
                 affected = Some(rows.affected(&view, &is_read).await?);
                 alert::evaluate_some(&view, &workspace.rules, rows).await?
             }

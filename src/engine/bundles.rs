@@ -73,16 +73,20 @@ async fn groups_of(
     }
     let refused = runs::refused(&workspace.store, &object_type.id, keys.iter()).await?;
     let mut groups = Vec::new();
-    for found in workspace.assessor(view, None).assess_all(object_type, &instances).await? {
+    let group_of = |found: binding::Assessment| {
         let mut sheets = found.eligible.iter();
         let chosen =
-            sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id));
-        let Some(mut group) = chosen.and_then(|sheet| sheet.group().ok()?) else { continue };
-        if let Some((action, lines)) = refused.get(&found.set.key) {
+            sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id))?;
+        Some((found.set.key, chosen.group().ok()??))
+    };
+    let found =
+        workspace.assessor(view, None).assess_all(object_type, &instances, group_of).await?;
+    for (key, mut group) in found.into_iter().flatten() {
+        if let Some((action, lines)) = refused.get(&key) {
             group.key += &action.to_string();
             group.max = lines.div_ceil(PIECES);
         }
-        groups.push((Target::new(&object_type.id, &found.set.key), group));
+        groups.push((Target::new(&object_type.id, &key), group));
     }
     Ok(groups)
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::definition::{Definition, skill_folders};
+use super::stream_state;
 use crate::alert::Rule;
 use crate::protocol::{Problem, SyncMode};
 use crate::skill::{self, Registry, Skill};
@@ -39,6 +40,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         )
         .await?;
         check_certificates(&definition.config, &mut problems);
+        problems.extend(definition.config.unset.iter().cloned());
         let labels = match &store {
             Some(store) => Registry::labels(store).await?,
             None => Vec::new(),
@@ -84,21 +86,38 @@ async fn check_source(
         (&Source::with_queries(address, &definition.config.source), &definition.config.source);
     problems.extend(source::describe(&mut source.read().await?, &mut definition.network).await?);
     problems.extend(source::try_queries(source, &definition.network).await?);
-    if settings.sync != SyncMode::Batch {
-        let obstacles = source::feed::Feed {
-            source,
-            settings,
-            network: &definition.network,
-            mode: settings.sync,
+    if problems.iter().all(|problem| problem.warning) {
+        problems.extend(source::strays(&mut source.read().await?, &definition.network).await?);
+    }
+    let (mode, trouble) = match store {
+        Some(store) => (
+            stream_state::mode_in_force(store, settings.sync).await?,
+            stream_state::trouble(store).await?,
+        ),
+        None => (settings.sync, None),
+    };
+    if mode == SyncMode::Batch {
+        return Ok(());
+    }
+    let feed = source::feed::Feed { source, settings, network: &definition.network, mode };
+    let obstacles = feed.try_out().await?;
+    if obstacles.is_empty() && problems.iter().all(|problem| problem.warning) {
+        let mut cautions = feed.cautions().await?;
+        cautions.extend(
+            trouble.map(|trouble| format!("the last try to follow the source failed: {trouble}")),
+        );
+        if definition.config.retention.snapshots.is_none() {
+            cautions.push("each change makes a snapshot, and none is ever deleted; add `retention: {snapshots: 7d}`".to_owned());
         }
-        .obstacles()
-        .await?;
         problems.extend(
-            obstacles
+            cautions
                 .into_iter()
-                .map(|obstacle| Problem::error(config::FILE, settings.line, obstacle)),
+                .map(|caution| Problem::warning(config::FILE, settings.line, caution)),
         );
     }
+    problems.extend(
+        obstacles.into_iter().map(|obstacle| Problem::error(config::FILE, settings.line, obstacle)),
+    );
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Backup, pruning and reset.
+//! Backup and reset.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,13 +8,12 @@ use walkdir::WalkDir;
 
 use super::build::{Builder, HAS_IMPORTS};
 use crate::config::{self, STATE_FOLDER};
-use crate::protocol::{BackupReport, BuildReport, Fields, Problem, PruneReport, Role};
-use crate::runner::{brakes, calls, runs};
-use crate::store::audit::{self, NewEntry};
+use crate::protocol::{BackupReport, BuildReport, Fields, Problem, Role};
+use crate::runner::{brakes, calls};
 use crate::store::{self, Store};
 use crate::words::tr;
 use crate::workspace::Workspace;
-use crate::{graph, mock, source};
+use crate::{mock, source};
 
 const DEFINITIONS: [&str; 4] = ["config", "bkn", "skills", "assets"];
 
@@ -105,28 +104,6 @@ fn backup_folder(workspace: &Workspace, role: Role, asked: &Path) -> Result<Path
     let name =
         name.with_context(|| tr!("a server keeps backups in its own folder; give just a name"))?;
     Ok(workspace.config.root.join(STATE_FOLDER).join("backups").join(name))
-}
-
-pub async fn prune(builder: Builder<'_>, keep: usize) -> Result<PruneReport> {
-    let _alone = builder.lock().await?;
-    let mut tx = builder.workspace.store.begin().await?;
-    let needed = runs::snapshots_in_use(&mut tx).await?;
-    let report = graph::prune(&mut tx, keep, &needed).await?;
-    tx.forget_snapshot_events(keep.try_into().unwrap_or(i64::MAX)).await?;
-    let detail = format!("{} pruned, {} kept", report.pruned, report.kept);
-    audit::record(
-        &mut tx,
-        NewEntry {
-            actor: builder.actor,
-            action: "prune",
-            subject: "snapshots".to_owned(),
-            detail,
-            ..NewEntry::default()
-        },
-    )
-    .await?;
-    tx.commit().await?;
-    Ok(report)
 }
 
 /// Nothing real would be lost: no live backend now or ever, and a source that came from seed files alone.

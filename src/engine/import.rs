@@ -78,10 +78,12 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
         return Ok(report);
     }
     let file = request.path.file_name().unwrap_or_default().display();
+    let absent =
+        report.absent_were.map(|done| format!(", {} {done}", report.absent)).unwrap_or_default();
     let entry = Entry {
         actor: builder.actor.to_owned(),
         table: report.table.clone(),
-        detail: format!("{file}: {} inserted, {} updated", report.inserted, report.updated),
+        detail: format!("{file}: {} inserted, {} updated{absent}", report.inserted, report.updated),
     };
     let mut tx = store.begin().await?;
     tx.set(SETTING, &serde_json::to_string(&entry)?).await?;

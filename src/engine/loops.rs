@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::time::{sleep, timeout};
 
-use super::{Engine, announce, dispatch, import, upkeep};
+use super::{Engine, announce, dispatch, import, retention, upkeep};
 use crate::alert::stages;
 use crate::config::DispatchMode;
 use crate::protocol::Notice;
@@ -59,6 +59,12 @@ pub fn start_all(engine: &Arc<Engine>) -> bool {
     let config = &engine.workspace.config;
     if config.webhooks.outgoing.is_some() {
         repeat(engine, |engine| async move { announce::announce_waiting(&engine.workspace).await });
+    }
+    if config.retention.snapshots.or(config.retention.artifacts).is_some() {
+        repeat(
+            engine,
+            |engine| async move { retention::keep_to_the_setting(engine.builder()).await },
+        );
     }
     if config.dispatch == DispatchMode::Auto {
         repeat(engine, |engine| async move { dispatch_when_due(&engine).await });

@@ -9,8 +9,8 @@ use crate::alert::{self, Rule};
 use crate::expr::{decimal_of, json_number};
 use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{
-    Alert, CandidateSet, Fields, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window,
-    ask, text_of,
+    Alert, CandidateSet, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window, ask,
+    text_of,
 };
 use crate::runner::{Runner, runs};
 use crate::words::tr;
@@ -37,10 +37,11 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     }
     let open = alerts.iter().filter(|alert| is_open(alert) || alert.run.is_none());
     let sets = candidates(workspace, &view, open.collect()).await?;
-    let scopes = scopes(workspace, &view, alerts).await?;
+    let readings = readings(workspace, &view, alerts).await?;
 
     let outlook = |alert: &Alert| {
-        let mut outlook = Outlook { alert: alert.id, ..Outlook::default() };
+        let mut outlook =
+            Outlook { alert: alert.id, ..readings.get(&alert.id).cloned().unwrap_or_default() };
         let first = sets.get(&alert.target()).and_then(|set| set.candidates.first());
         if let Some(run) = alert.run.and_then(|run| runs.get(&run)) {
             outlook.run = Some(run.run);
@@ -51,12 +52,6 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
         } else if let Some(first) = first {
             outlook.route = Some(first.skill.clone());
             outlook.quote = first.quote.clone();
-        }
-        let rule = workspace.rules.iter().find(|rule| rule.id == alert.rule);
-        if let Some((rule, scope)) = rule.zip(scopes.get(&alert.target())) {
-            outlook.level = rule.level(scope).map(json_number);
-            outlook.threshold = rule.threshold(scope).map(json_number);
-            outlook.columns = columns(rule, scope);
         }
         outlook
     };
@@ -72,10 +67,10 @@ async fn effective(runner: &Runner, latest: RunRecord) -> Result<RunRecord> {
 }
 
 /// A value that cannot be worked out is blank.
-fn columns(rule: &Rule, scope: &Fields) -> Vec<(String, String)> {
+fn columns(rule: &Rule, scope: &impl crate::expr::Scope) -> Vec<(String, String)> {
     let shown = |value: Value| match decimal_of(&value).filter(|_| value.is_number()) {
         Some(number) => number.round_dp(2).normalize().to_string(),
-        None => text_of(&value),
+        None => crate::clock::shown(text_of(&value)),
     };
     let columns = rule.columns.iter();
     columns
@@ -98,32 +93,39 @@ pub async fn candidates(
     let mut sets = HashMap::new();
     for object_type in workspace.network.object_types.values() {
         for instances in instances(view, &object_type.id, &alerts).await?.chunks(BATCH) {
-            for found in workspace.assessor(view, None).assess_all(object_type, instances).await? {
-                sets.insert(Target::new(&object_type.id, &found.set.key), found.set);
+            let assessor = workspace.assessor(view, None);
+            for set in assessor.assess_all(object_type, instances, |found| found.set).await? {
+                sets.insert(Target::new(&object_type.id, &set.key), set);
             }
         }
     }
     Ok(sets)
 }
 
-async fn scopes(
+/// By alert: what its rule reads now.
+async fn readings(
     workspace: &Workspace,
     view: &View<'_>,
     alerts: &[Alert],
-) -> Result<HashMap<Target, Fields>> {
-    let is_read = |name: &str| {
-        let in_column = |rule: &Rule| rule.columns.iter().any(|(_, own)| own.mentions(name));
-        workspace.rules.iter().any(|rule| rule.mentions(name) || in_column(rule))
-    };
-    let alerts: Vec<&Alert> = alerts.iter().collect();
+) -> Result<HashMap<i64, Outlook>> {
     let mut found = HashMap::new();
-    for object_type in workspace.network.object_types.values() {
-        let instances = instances(view, &object_type.id, &alerts).await?;
-        if !instances.is_empty() {
-            let scopes = alert::scopes(view, object_type, &instances, &is_read, None).await?;
-            let targets = instances.iter().map(|own| Target::new(&object_type.id, &own.key));
-            found.extend(targets.zip(scopes));
+    for rule in workspace.rules.iter() {
+        let alerts: Vec<&Alert> = alerts.iter().filter(|alert| alert.rule == rule.id).collect();
+        let instances = instances(view, &rule.object_type, &alerts).await?;
+        let object_type = view.network.object_type(&rule.object_type)?;
+        let mut reads = alert::Reads::of(rule.expressions());
+        reads.expressions.extend(rule.columns.iter().map(|(_, own)| own));
+        let mut by_key = HashMap::new();
+        for batch in instances.chunks(BATCH) {
+            let scopes = alert::scopes(view, object_type, batch, &reads, None).await?;
+            by_key.extend(scopes.map(|place, scope| {
+                let [level, threshold] =
+                    [rule.level(scope), rule.threshold(scope)].map(|own| own.map(json_number));
+                let columns = columns(rule, scope);
+                (&batch[place].key, Outlook { level, threshold, columns, ..Outlook::default() })
+            }));
         }
+        found.extend(alerts.iter().filter_map(|own| Some((own.id, by_key.get(&own.key)?.clone()))));
     }
     Ok(found)
 }

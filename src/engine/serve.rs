@@ -197,7 +197,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             import::import(builder, &asked).await.inspect(|_| engine.source_watch.suspect())
         },
         Backup(asked) => housekeeping::backup(builder, engine.role, &asked.folder).await,
-        Prune(asked) => housekeeping::prune(builder, asked.keep).await,
+        Prune(asked) => super::retention::prune(builder, asked.keep).await,
         Reset(_) => {
             let _no_runs = engine.in_flight.write().await;
             housekeeping::reset(builder).await

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::build::{Builder, STREAM};
 use super::stream_state::{self, Bookmark, FOLLOWER_LOCK, record_trouble, valid_bookmark};
 use crate::protocol::{Notice, SyncMode, Time, millis};
-use crate::source::feed::{Busy, Event, Feed, Outlet, Stale};
+use crate::source::feed::{ALTERED, Busy, Event, Feed, Outlet, Stale};
 use crate::words::tr;
 
 /// Transactions that wait to be taken in. All that are waiting go into one snapshot.
@@ -306,9 +306,13 @@ impl Follower<'_> {
 
 /// The mark at which the feed ends just now.
 async fn probe(feed: Feed<'_>, bookmark: &Bookmark) -> Result<u64> {
+    // The server's settings may have changed under a running stream. Kafka's head tries all that it needs.
+    if feed.mode == SyncMode::Streaming {
+        timeout(PATIENCE, feed.require_no_obstacles()).await??;
+    }
     let head = timeout(PATIENCE, feed.head()).await??;
     if head.schema != bookmark.position.schema {
-        bail!(Stale("a table was altered".to_owned()));
+        bail!(Stale(ALTERED.to_owned()));
     }
     if head.mark < bookmark.position.mark {
         bail!(Stale("the source's log has started again".to_owned()));

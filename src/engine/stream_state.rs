@@ -53,21 +53,29 @@ pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
 }
 
 pub async fn mode(workspace: &Workspace) -> Result<SyncMode> {
-    let configured = workspace.config.source.sync;
-    Ok(switch(workspace)
+    mode_in_force(&workspace.store, workspace.config.source.sync).await
+}
+
+pub async fn mode_in_force(store: &Store, configured: SyncMode) -> Result<SyncMode> {
+    Ok(switch(store)
         .await?
         .filter(|[_, from]| *from == configured)
         .map_or(configured, |[to, _]| to))
 }
 
-async fn switch(workspace: &Workspace) -> Result<Option<[SyncMode; 2]>> {
-    let stored = store::setting(&workspace.store, SWITCHED).await?;
+async fn switch(store: &Store) -> Result<Option<[SyncMode; 2]>> {
+    let stored = store::setting(store, SWITCHED).await?;
     Ok(stored.map(|text| serde_json::from_str(&text)).transpose()?.flatten())
+}
+
+pub async fn trouble(store: &Store) -> Result<Option<String>> {
+    Ok(store::setting(store, TROUBLE).await?.filter(|trouble| !trouble.is_empty()))
 }
 
 /// For good, or editing the config back would bring the switch back too.
 pub async fn forget_void_switch(workspace: &Workspace) -> Result<()> {
-    if switch(workspace).await?.is_none_or(|[_, from]| from == workspace.config.source.sync) {
+    if switch(&workspace.store).await?.is_none_or(|[_, from]| from == workspace.config.source.sync)
+    {
         return Ok(());
     }
     let mut tx = workspace.store.begin().await?;
@@ -77,8 +85,7 @@ pub async fn forget_void_switch(workspace: &Workspace) -> Result<()> {
 
 /// A follower that is suspended keeps its turn, and reports nothing.
 pub async fn is_follower_stalled(workspace: &Workspace, mode: SyncMode) -> Result<bool> {
-    let is_silent =
-        store::setting(&workspace.store, TROUBLE).await?.is_none_or(|trouble| trouble.is_empty());
+    let is_silent = trouble(&workspace.store).await?.is_none();
     Ok(is_silent
         && is_confirmation_overdue(workspace).await?
         && valid_bookmark(workspace, mode).await?.is_some())
@@ -100,11 +107,11 @@ pub async fn switch_to(
     let mode = match configured {
         _ if polling => SyncMode::Polling,
         _ if !streaming => SyncMode::Batch,
-        SyncMode::Batch => SyncMode::Streaming,
-        other => other,
+        SyncMode::Kafka => SyncMode::Kafka,
+        _ => SyncMode::Streaming,
     };
     if streaming {
-        let obstacles = builder.feed(&workspace.network, mode).obstacles().await?;
+        let obstacles = builder.feed(&workspace.network, mode).try_out().await?;
         ensure!(obstacles.is_empty(), obstacles.join("\n"));
     }
     let mut tx = workspace.store.begin().await?;
@@ -136,7 +143,8 @@ pub async fn drop_slot(workspace: &Workspace, source: &Source) -> Result<bool> {
 pub fn basis(workspace: &Workspace, mode: SyncMode) -> String {
     let source = &workspace.config.source;
     let address = source.address.as_ref().map(ToString::to_string);
-    let basis = format!("{mode} {address:?} {} {}", source.slot, workspace.meaning);
+    // The number rises whenever a release spells or joins the same rows in another way.
+    let basis = format!("2 {mode} {address:?} {} {}", source.slot, workspace.meaning);
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(basis.as_bytes()))
 }
 
@@ -167,8 +175,7 @@ pub async fn status(
     if mode == SyncMode::Batch {
         return Ok(None);
     }
-    let trouble =
-        store::setting(&workspace.store, TROUBLE).await?.filter(|trouble| !trouble.is_empty());
+    let trouble = trouble(&workspace.store).await?;
     let bookmark = valid_bookmark(workspace, mode).await?;
     // A lone command has just caught up, whether or not that left a trace.
     let is_behind = keeps_watch && is_confirmation_overdue(workspace).await?;

@@ -4,15 +4,17 @@ mod cost;
 mod number;
 mod saying;
 mod shape;
+mod strict;
+pub mod summary;
 mod written;
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 use rust_decimal::Decimal;
 use serde_json::Value;
-use zen_expression::Variable;
+pub use zen_expression::Variable;
 use zen_expression::expression::{Expression, Standard};
 
 use crate::panics;
@@ -47,11 +49,43 @@ pub struct Expr {
     loops: cost::Loops,
     /// The properties it reads that should be true or false. Text there would simply compare as unequal.
     flags: Vec<String>,
+    /// The related lists that it mentions.
+    relations: Vec<String>,
+    split: Option<Arc<summary::Split>>,
+    has_dates: bool,
+}
+
+/// The names that an expression may read.
+pub trait Scope {
+    fn named(&self, name: &str) -> Option<&Value>;
+
+    fn all(&self) -> impl Iterator<Item = (&String, &Value)>;
+
+    /// One of its own values, as the evaluator takes it.
+    fn convert(&self, value: &Value) -> Variable {
+        variable(value)
+    }
+}
+
+impl Scope for Fields {
+    fn named(&self, name: &str) -> Option<&Value> {
+        self.get(name)
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.iter()
+    }
 }
 
 impl Expr {
     /// Parses `text` and checks it against what is in scope.
     pub fn compile(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Self, String> {
+        let whole = Self::unsplit(text, scope, wanted)?;
+        let split = summary::Split::of(&whole.text, &whole.relations, scope).map(Arc::new);
+        Ok(Self { split, ..whole })
+    }
+
+    fn unsplit(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Self, String> {
         if text.len() > MAX_LENGTH {
             return Err(format!(
                 "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
@@ -71,8 +105,10 @@ impl Expr {
         let compiled =
             zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
         let loops = cost::Loops::of(compiled.bytecode())?;
-        let words =
-            text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        let words = words_of(text);
+        let relations =
+            scope.iter().filter(|(name, own)| words.contains(*name) && own.is_related_list());
+        let relations = relations.map(|(name, _)| name.clone()).collect();
         let paths =
             TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
         let flags = paths
@@ -80,7 +116,9 @@ impl Expr {
             .map(str::to_owned)
             .collect();
         let text = text.trim().to_owned();
-        Ok(Self { words: words.map(str::to_owned).collect(), text, compiled, yields, loops, flags })
+        let has_dates = strict::has_dates(compiled.bytecode());
+        let compiled = strict::strict(&compiled)?;
+        Ok(Self { words, text, compiled, yields, loops, flags, relations, split: None, has_dates })
     }
 
     pub fn text(&self) -> &str {
@@ -95,6 +133,14 @@ impl Expr {
         self.words.contains(name) || (name.contains('-') && self.text.contains(name))
     }
 
+    /// As [`Self::mentions`], but it may also reach a property without naming it.
+    pub fn may_read(&self, property: &str) -> bool {
+        self.mentions(property)
+            || ["keys", "values", "root", "merge"].iter().any(|word| self.words.contains(*word))
+            || self.text.contains('[')
+            || !property.chars().all(|c| c.is_alphanumeric() || c == '_')
+    }
+
     /// Whether its value may change with no change to the data. Every date function may give now.
     pub fn reads_clock(&self) -> bool {
         ["d", "date", "time", "now"].iter().any(|word| self.words.contains(*word))
@@ -102,7 +148,7 @@ impl Expr {
     }
 
     /// The error says, for a person, why there is no value.
-    pub fn value(&self, scope: &Fields) -> Result<Value, Text> {
+    pub fn value(&self, scope: &impl Scope) -> Result<Value, Text> {
         if let Some(name) = self.flags.iter().find(|path| {
             lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null())
         }) {
@@ -110,10 +156,17 @@ impl Expr {
         }
         let reads_all = self.words.contains("root");
         let read: Vec<_> =
-            scope.iter().filter(|(name, _)| reads_all || self.mentions(name)).collect();
+            scope.all().filter(|(name, _)| reads_all || self.mentions(name)).collect();
         self.loops.allow(read.iter().map(|(_, value)| *value))?;
+        let (compiled, mut added) = self.code_for(scope)?;
+        if self.has_dates {
+            added.push((strict::ZONE.to_owned(), (&Value::from(crate::clock::zone_name())).into()));
+        }
+        let own = read.iter().map(|(name, value)| (Variable::key(name), scope.convert(value)));
+        let added = added.into_iter().map(|(name, value)| (Variable::key(&name), value));
+        let context = Variable::from_object(own.chain(added).collect());
         // The crate panics on a date format that it cannot read.
-        match panics::contain(|| self.compiled.evaluate(object(read.into_iter()))) {
+        match panics::contain(|| compiled.evaluate(context)) {
             Some(Ok(value)) => {
                 cost::check_result(&value)?;
                 Ok(self.in_written_order(value.to_value()))
@@ -123,6 +176,23 @@ impl Expr {
                 "`{expression}` cannot be worked out; look for a wrong date format or a number out of range",
                 expression = self.with_values(scope)
             )),
+        }
+    }
+
+    /// With further names that it needs, where a summary stands in for a related list.
+    fn code_for(
+        &self,
+        scope: &impl Scope,
+    ) -> Result<(&Expression<Standard>, Vec<(String, Variable)>), Text> {
+        let is_summed = |name: &&String| scope.named(name).is_some_and(summary::is_summary);
+        let mut summed = self.relations.iter().filter(is_summed).peekable();
+        let is_any_summed = summed.peek().is_some();
+        if let Some(relation) = summed.find(|name| self.figures_over(name).is_none()) {
+            return Err(summary::too_long(relation));
+        }
+        match &self.split {
+            Some(split) if is_any_summed => Ok((&split.rest, split.placeholders(scope)?)),
+            _ => Ok((&self.compiled, Vec::new())),
         }
     }
 
@@ -144,16 +214,16 @@ impl Expr {
         }
     }
 
-    pub fn holds(&self, scope: &Fields) -> Result<bool, Text> {
+    pub fn holds(&self, scope: &impl Scope) -> Result<bool, Text> {
         self.value(scope)?.as_bool().ok_or_else(|| self.why_no_value(scope))
     }
 
-    pub fn number(&self, scope: &Fields) -> Result<Decimal, Text> {
+    pub fn number(&self, scope: &impl Scope) -> Result<Decimal, Text> {
         decimal_of(&self.value(scope)?).ok_or_else(|| self.why_no_value(scope))
     }
 
     /// The expression with values in place of names: `80 - 15 - (null ?? 0)`.
-    pub fn with_values(&self, scope: &Fields) -> String {
+    pub fn with_values(&self, scope: &impl Scope) -> String {
         let fill = |token: &Captures| match token
             .name("path")
             .and_then(|path| lookup(scope, path.as_str()))
@@ -164,7 +234,7 @@ impl Expr {
         TOKEN.replace_all(&self.text, fill).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    pub fn why_no_value(&self, scope: &Fields) -> Text {
+    pub fn why_no_value(&self, scope: &impl Scope) -> Text {
         let expects_null = |rest: &str| {
             ["??", "==", "!="].iter().any(|operator| rest.trim_start().starts_with(operator))
         };
@@ -185,14 +255,19 @@ impl Expr {
     }
 }
 
-fn lookup<'s>(scope: &'s Fields, path: &str) -> Option<&'s Value> {
+fn words_of(text: &str) -> BTreeSet<String> {
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+fn lookup<'s>(scope: &'s impl Scope, path: &str) -> Option<&'s Value> {
     let mut names = path.split('.');
-    let root = scope.get(names.next()?)?;
+    let root = scope.named(names.next()?)?;
     names.try_fold(root, |value, name| value.get(name))
 }
 
 /// The crate's own conversion takes numbers through `f64`, which would lose digits.
-fn variable(value: &Value) -> Variable {
+pub fn variable(value: &Value) -> Variable {
     match value {
         Value::Number(_) => decimal_of(value).map_or(Variable::Null, Variable::Number),
         Value::Array(items) => Variable::from_array(items.iter().map(variable).collect()),

@@ -46,7 +46,7 @@ impl Template {
         let shown = |slot: &Expr| match slot.value(scope) {
             Ok(Value::Null) | Err(_) => "?".to_owned(),
             Ok(value) => decimal_of(&value).map_or_else(
-                || text_of(&value),
+                || crate::clock::shown(text_of(&value)),
                 |number| number.round_dp(6).normalize().to_string(),
             ),
         };

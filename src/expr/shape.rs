@@ -26,6 +26,10 @@ pub enum Shape {
 pub type Shapes = BTreeMap<String, Shape>;
 
 impl Shape {
+    pub(super) fn is_related_list(&self) -> bool {
+        matches!(self, Self::List(item) if matches!(&**item, Self::Object(own) if own.contains_key("_reserved")))
+    }
+
     fn to_zen(&self) -> VariableType {
         match self {
             Self::Any => VariableType::Any,

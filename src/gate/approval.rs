@@ -96,10 +96,27 @@ pub fn differences(sheet: &Worksheet, now: &Fields) -> Vec<String> {
     let mut found = Vec::new();
     for (name, new) in now {
         if let Some(old) = sheet.scope.get(name) {
-            compare(name, &keep(old, &is_read), &keep(new, &is_read), &mut found);
+            let [old, new] = [old, new].map(|own| keep(&contract.as_read(name, own), &is_read));
+            compare(name, &old, &new, &mut found);
         }
     }
     found
+}
+
+/// Why `now` calls for less than the sheet does: a `covered` requirement fails, or an amount is lower.
+pub fn fall_in_need(sheet: &Worksheet, mut now: Fields) -> Option<Text> {
+    let contract = sheet.skill.contract().ok()?;
+    now.extend(sheet.scope.get("alert").map(|alert| ("alert".to_owned(), alert.clone())));
+    let now = match contract.work_out_noting(&now, false) {
+        Ok(working) => working.scope,
+        Err(objection) => return objection.is_covered.then_some(objection.why),
+    };
+    contract.inputs.iter().find_map(|input| {
+        let formula = input.formula()?;
+        let (old, new) = (formula.number(&sheet.scope).ok()?, formula.number(&now).ok()?);
+        let change = format!("{} {} → {}", input.name, old.normalize(), new.normalize());
+        (new < old).then(|| change.into())
+    })
 }
 
 fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
@@ -130,5 +147,6 @@ fn values_read(contract: &Contract, facts: &Facts, with_reserved: bool) -> Value
             || (contract.rests_on(name) && !contract.lets.iter().any(|(other, _)| other == name))
     };
     let data = facts.scope.iter().filter(|(name, _)| is_data(name));
-    data.map(|(name, value)| (name.clone(), keep(value, &is_read))).collect()
+    data.map(|(name, value)| (name.clone(), keep(&contract.as_read(name, value), &is_read)))
+        .collect()
 }

@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::joins::{self, JoinEdits};
 use super::tally::{ROWS_PER_COMMIT, Tally, row_digest};
-use super::{Instance, changes, rows};
-use crate::bkn::{Network, Table, joined};
+use super::{Instance, View, changes, rows};
+use crate::bkn::{Matching, Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
 use crate::source::feed::Change;
 use crate::source::{Session, Source};
@@ -30,6 +30,7 @@ pub struct Built {
     layout: String,
     content: u128,
     stamp: String,
+    matching: Matching,
     pub counts: BTreeMap<String, i64>,
 }
 
@@ -43,11 +44,16 @@ impl Built {
         self.counts.iter().filter(|(id, _)| passes(id)).map(|(_, count)| count.unsigned_abs()).sum()
     }
 
+    /// Of the version that is not published yet.
+    pub fn view<'v>(&self, store: &'v Store, network: &'v Network) -> View<'v> {
+        View::at(store, network, self.summary.snapshot).matched_by(self.matching.clone())
+    }
+
     pub async fn publish(&self, tx: &mut Tx) -> Result<()> {
         let SnapshotSummary { snapshot, at, actor, added, changed, removed } = &self.summary;
         let insert =
-            "INSERT INTO snapshots (version, at, actor, added, changed, removed, layout, content, stamp, counts)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+            "INSERT INTO snapshots (version, at, actor, added, changed, removed, layout, content, stamp, counts, matching)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let (content, counts) = (self.content.to_string(), Param::json(&self.counts)?);
         sql!(
             insert,
@@ -60,7 +66,8 @@ impl Built {
             &self.layout,
             content,
             &self.stamp,
-            counts
+            counts,
+            Param::json(&self.matching)?
         )
         .run(tx)
         .await?;
@@ -79,6 +86,10 @@ pub async fn build(
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
     (builder.built.stamp, builder.built.content) = (stamp, 0);
+    let matching = crate::source::matching(&mut source, network).await?;
+    builder.rewrites_all |=
+        builder.built.summary.snapshot > 1 && matching != builder.built.matching;
+    builder.built.matching = matching;
     let tables = network.tables();
     builder.built.counts.retain(|id, _| tables.iter().any(|table| table.id == id));
     let mut total = 0;
@@ -178,6 +189,7 @@ impl<'b> Builder<'b> {
             layout: network.layout(),
             content,
             stamp: String::new(),
+            matching: super::snapshots::matching(store, version).await?,
             counts,
         };
         let rewrites_all = previous.is_some_and(|previous| previous.layout != built.layout);
@@ -234,7 +246,7 @@ impl<'b> Builder<'b> {
         if keys.is_empty() {
             return Ok(());
         }
-        let mut joins = JoinEdits::default();
+        let mut joins = JoinEdits::new(&self.built.matching);
         for (key, old) in self.stored(table, keys.iter()).await? {
             let old = serde_json::from_str(&old)?;
             joins.notice(table, &key, Some(&old), None);
@@ -285,7 +297,8 @@ impl<'b> Builder<'b> {
         before: HashMap<String, String>,
     ) -> Result<()> {
         let version = self.built.summary.snapshot;
-        let (mut closed, mut opened, mut joins) = (Vec::new(), Vec::new(), JoinEdits::default());
+        let (mut closed, mut opened, mut joins) =
+            (Vec::new(), Vec::new(), JoinEdits::new(&self.built.matching));
         for (Instance { key, row }, data) in rows {
             let stored = before.get(&key);
             let is_same = stored == Some(&data);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::bkn::{Table, joined};
+use crate::bkn::{Fold, Matching, Table, joined};
 use crate::protocol::Fields;
 use crate::store::{FOREVER, Param, Tx, insert_rows, sql};
 
@@ -12,9 +12,28 @@ pub struct JoinEdits {
     /// Each is the columns, their value and the row's key.
     closed: Vec<[String; 3]>,
     opened: Vec<[String; 3]>,
+    /// The source overlooks some differences between keys.
+    is_loose: bool,
+}
+
+/// The name of the entries that find a row by its loosest spelling, where that is not its own.
+pub fn loose_columns(properties: &[String]) -> String {
+    properties.join(",") + "~"
 }
 
 impl JoinEdits {
+    pub fn new(matching: &Matching) -> Self {
+        Self { is_loose: !matching.is_empty(), ..Self::default() }
+    }
+
+    fn exchange(&mut self, columns: String, key: &str, [old, new]: [Option<String>; 2]) {
+        if old != new {
+            let entry = |value| [columns.clone(), value, key.to_owned()];
+            self.closed.extend(old.map(entry));
+            self.opened.extend(new.map(entry));
+        }
+    }
+
     pub fn notice(
         &mut self,
         table: &Table,
@@ -23,11 +42,20 @@ impl JoinEdits {
         after: Option<&Fields>,
     ) {
         for properties in &table.joins {
-            let [old, new] = [before, after].map(|row| joined(row?, properties));
-            if old != new {
-                let entry = |value| [properties.join(","), value, key.to_owned()];
-                self.closed.extend(old.map(entry));
-                self.opened.extend(new.map(entry));
+            self.exchange(
+                properties.join(","),
+                key,
+                [before, after].map(|row| joined(row?, properties)),
+            );
+        }
+        if self.is_loose {
+            let own_key = Some(&table.keys[..]).filter(|_| !table.is_link);
+            for properties in table.joins.iter().copied().chain(own_key) {
+                let loose = |row: Option<&Fields>| {
+                    let value = joined(row?, properties)?;
+                    Some(Fold::LOOSEST.apply(&value)).filter(|loose| *loose != value)
+                };
+                self.exchange(loose_columns(properties), key, [before, after].map(loose));
             }
         }
     }

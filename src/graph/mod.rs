@@ -3,6 +3,8 @@
 mod build;
 mod changes;
 mod joins;
+mod memo;
+mod relations;
 mod rows;
 mod snapshots;
 mod tally;
@@ -11,8 +13,10 @@ mod view;
 use crate::protocol::Fields;
 
 pub use build::{Built, amend, build, content_digest};
+pub use memo::Memo;
 pub use snapshots::{
-    CURRENT_AT, Snapshot, counts, current_at, differences, latest, list, prune, require,
+    CURRENT_AT, Snapshot, count_since, counts, current_at, differences, latest, list, prune,
+    require,
 };
 pub use view::{BATCH, View};
 

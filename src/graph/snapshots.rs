@@ -71,6 +71,16 @@ pub async fn counts(store: &Store, version: i64) -> Result<BTreeMap<String, i64>
         .unwrap_or_default())
 }
 
+/// That of the latest version up to this one.
+pub async fn matching(store: &Store, version: i64) -> Result<crate::bkn::Matching> {
+    let select = "SELECT matching FROM snapshots WHERE version <= $1 ORDER BY version DESC LIMIT 1";
+    Ok(sql!(select, version)
+        .map(store, |row| row.json("matching"))
+        .await?
+        .pop()
+        .unwrap_or_default())
+}
+
 pub async fn list(store: &Store, window: Window) -> Result<Vec<SnapshotSummary>> {
     let read = |row: &Row| {
         let (added, changed, removed) =
@@ -133,6 +143,10 @@ fn row_change(row: &Row) -> Result<RowChange> {
     Ok(RowChange { change, of: row.get("kind")?, key: row.get("key")?, fields })
 }
 
+pub async fn count_since(store: &Store, since: Time) -> Result<i64> {
+    sql!("SELECT COUNT(*) FROM snapshots WHERE at >= $1", since).count(store).await
+}
+
 /// Drops every version but the newest `keep` and those in `needed`. The caller holds the build lock.
 pub async fn prune(tx: &mut Tx, keep: usize, needed: &BTreeSet<i64>) -> Result<PruneReport> {
     let versions: Vec<i64> =
@@ -157,5 +171,10 @@ pub async fn prune(tx: &mut Tx, keep: usize, needed: &BTreeSet<i64>) -> Result<P
     };
     let rows_deleted = unseen("graph_past").run(tx).await?;
     unseen("graph_joins").run(tx).await?;
-    Ok(PruneReport { pruned: dropped.len(), kept: versions.len() - dropped.len(), rows_deleted })
+    Ok(PruneReport {
+        pruned: dropped.len(),
+        kept: versions.len() - dropped.len(),
+        rows_deleted,
+        artifacts_deleted: 0,
+    })
 }

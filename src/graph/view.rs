@@ -1,12 +1,14 @@
-//! Reads instances and follows relations, at one version.
+//! Reads instances, at one version.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::TryStreamExt;
+use serde_json::Value;
 
-use super::{Instance, Related, rows};
-use crate::bkn::{Hop, Network, ObjectType, SKILLS, Table, ambiguous, joined};
+use super::{Instance, Memo, rows};
+use crate::bkn::{Fold, Hop, Matching, Network, ObjectType, SKILLS, Table, ambiguous, joined};
 use crate::protocol::{Fields, Target, Window};
 use crate::source::Session;
 use crate::store::{Filter, Query, Row, Store, sql};
@@ -20,12 +22,55 @@ pub struct View<'e> {
     pub network: &'e Network,
     pub version: i64,
     /// Tables read straight from the source, which stand in for the snapshot's.
-    current: HashMap<String, Vec<Instance>>,
+    pub(super) current: HashMap<String, Vec<Instance>>,
+    memo: Arc<Memo>,
+    /// Set for a version that is not published.
+    matching: Option<Arc<Matching>>,
 }
 
 impl<'e> View<'e> {
     pub fn at(store: &'e Store, network: &'e Network, version: i64) -> Self {
-        Self { store, network, version, current: HashMap::new() }
+        Self {
+            store,
+            network,
+            version,
+            current: HashMap::new(),
+            memo: Arc::default(),
+            matching: None,
+        }
+    }
+
+    /// For a published version.
+    pub fn sharing(self, memo: &Arc<Memo>) -> Self {
+        Self { memo: Arc::clone(memo), ..self }
+    }
+
+    pub(super) fn matched_by(self, matching: Matching) -> Self {
+        Self { matching: Some(Arc::new(matching)), ..self }
+    }
+
+    pub fn recall(&self, topic: &str) -> Option<Arc<Value>> {
+        self.memo.summaries.get(&(self.version, topic.to_owned()))
+    }
+
+    pub fn remember(&self, topic: String, value: Value) -> Arc<Value> {
+        self.memo.summaries.put((self.version, topic), value)
+    }
+
+    /// How the source compares the keys of a relation or an object type.
+    pub(super) async fn fold_of(&self, id: &str) -> Result<Fold> {
+        let matching =
+            match self.matching.clone().or_else(|| self.memo.matchings.get(&self.version)) {
+                Some(matching) => matching,
+                None => {
+                    // Version 0 has only what is read from the source.
+                    let version = if self.version == 0 { i64::MAX } else { self.version };
+                    self.memo
+                        .matchings
+                        .put(self.version, super::snapshots::matching(self.store, version).await?)
+                }
+            };
+        Ok(matching.get(id).copied().unwrap_or_default())
     }
 
     /// Answers for `table` as the source has it now, from memory.
@@ -39,6 +84,7 @@ impl<'e> View<'e> {
         };
         let rows =
             source.select(table, &Fields::new()).await?.try_filter_map(keyed).try_collect().await?;
+        self.memo = Arc::default();
         Ok(self.current.entry(table.id.to_owned()).insert_entry(rows).into_mut())
     }
 
@@ -77,6 +123,7 @@ impl<'e> View<'e> {
             own.iter().cloned().zip(theirs.iter().map(|name| row[name].clone())).collect()
         };
         let found = source.find_any(table, &rows.iter().map(filter).collect::<Vec<_>>()).await?;
+        self.memo = Arc::default();
         let current = self.current.entry(table.id.to_owned()).or_default();
         let keyed =
             |row: &Fields| Some(Instance { key: joined(row, &table.keys)?, row: row.clone() });
@@ -118,6 +165,24 @@ impl<'e> View<'e> {
         }
     }
 
+    /// As [`Self::get`], by any spelling that the source holds equal.
+    pub async fn get_as_typed(
+        &self,
+        object_type: &ObjectType,
+        key: &str,
+    ) -> Result<Option<Instance>> {
+        let exact = self.get(&object_type.id, key).await?;
+        if exact.is_some() {
+            return Ok(exact);
+        }
+        let (table, fold) =
+            (self.network.table_of(object_type), self.fold_of(&object_type.id).await?);
+        Ok(self
+            .find_alike(&table, &object_type.keys, fold, &HashSet::from([key.to_owned()]))
+            .await?
+            .pop())
+    }
+
     /// The one instance that a person's key stands for. Where types share it, those that are routed come first.
     pub async fn resolve(
         &self,
@@ -126,11 +191,8 @@ impl<'e> View<'e> {
     ) -> Result<(&'e ObjectType, Instance)> {
         let mut found = Vec::new();
         for object_type in self.network.types_for(target)? {
-            found.extend(
-                self.get(&object_type.id, &target.key)
-                    .await?
-                    .map(|instance| (object_type, instance)),
-            );
+            let instance = self.get_as_typed(object_type, &target.key).await?;
+            found.extend(instance.map(|instance| (object_type, instance)));
         }
         if found.iter().any(|(object_type, _)| is_routed(object_type)) {
             found.retain(|(object_type, _)| is_routed(object_type));
@@ -225,18 +287,49 @@ impl<'e> View<'e> {
                     return Ok(self.get(table.id, key).await?.into_iter().collect());
                 }
                 (true, None) => self.listed(table.id, values.iter().map(String::as_str)),
-                (false, _) => self.join_entries(table, properties).and_in("j.value", values),
+                (false, _) => {
+                    self.join_entries(table, properties.join(",")).and_in("j.value", values)
+                }
             };
         let mut found = self.instances(keys).await?;
         found.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(found)
     }
 
-    /// The keys of the rows that fill in `properties`, in the column `value`.
-    fn join_entries(&self, table: &Table, properties: &[String]) -> Query {
+    /// As [`Self::find`], overlooking what `fold` does.
+    pub(super) async fn find_alike(
+        &self,
+        table: &Table<'_>,
+        properties: &[String],
+        fold: Fold,
+        values: &HashSet<String>,
+    ) -> Result<Vec<Instance>> {
+        if fold == Fold::EXACT || values.is_empty() {
+            return self.find(table, properties, values).await;
+        }
+        let wanted: HashSet<String> = values.iter().map(|value| fold.apply(value)).collect();
+        let is_wanted = |found: &Instance| {
+            joined(&found.row, properties).is_some_and(|value| wanted.contains(&fold.apply(&value)))
+        };
+        if let Some(rows) = self.current.get(table.id) {
+            return Ok(rows.iter().filter(|own| is_wanted(own)).cloned().collect());
+        }
+        let loose: HashSet<String> =
+            values.iter().map(|value| Fold::LOOSEST.apply(value)).collect();
+        let mut found = self.find(table, properties, &loose).await?;
+        let respelt = self.join_entries(table, super::joins::loose_columns(properties));
+        found.extend(self.instances(respelt.and_in("j.value", &loose)).await?);
+        found.retain(is_wanted);
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        found.dedup_by(|a, b| a.key == b.key);
+        Ok(found)
+    }
+
+    /// The keys of the rows that have an entry under `columns`, in the column `value`.
+    fn join_entries(&self, table: &Table, columns: String) -> Query {
         let select = "SELECT j.key AS value FROM graph_joins j
                        WHERE j.kind = $1 AND j.columns = $3 AND j.valid_from <= $2 AND j.valid_to > $2";
-        sql!(select, table.id, self.version, properties.join(","))
+        sql!(select, table.id, self.version, columns)
     }
 
     /// How many rows of `table` fill in `properties`, which some relation must join on.
@@ -244,68 +337,10 @@ impl<'e> View<'e> {
         let query = if properties == table.keys {
             self.rows_of(table.id, "COUNT(*)")
         } else {
-            self.join_entries(table, properties).wrap("SELECT COUNT(*) FROM (", ") filled")
+            self.join_entries(table, properties.join(","))
+                .wrap("SELECT COUNT(*) FROM (", ") filled")
         };
         query.count(self.store).await
-    }
-
-    /// For each row of `from`, what lies at the other end of `hop`. A skill comes as the id that the data names.
-    pub async fn follow(&self, hop: Hop<'_>, from: &[&Fields]) -> Result<Vec<Vec<Related>>> {
-        let (near, far) = (hop.near(), hop.far());
-        let starts: Vec<Option<String>> =
-            from.iter().map(|row| joined(row, &near.properties)).collect();
-        let values: HashSet<String> = starts.iter().flatten().cloned().collect();
-
-        // Each start leads to values at the far end, through a link row or by itself.
-        let mut leads: HashMap<String, Vec<(String, Option<Fields>)>> = HashMap::new();
-        match hop.relation.link_table() {
-            None => {
-                leads.extend(values.into_iter().map(|value| (value.clone(), vec![(value, None)])))
-            }
-            Some(table) => {
-                for link in self.find(&table, &near.link_columns, &values).await? {
-                    if let (Some(start), Some(end)) = (
-                        joined(&link.row, &near.link_columns),
-                        joined(&link.row, &far.link_columns),
-                    ) {
-                        leads.entry(start).or_default().push((end, Some(link.row)));
-                    }
-                }
-            }
-        }
-
-        let ends: HashSet<String> = leads.values().flatten().map(|(end, _)| end.clone()).collect();
-        let mut reached: HashMap<String, Vec<Instance>> = HashMap::new();
-        if far.object_type == SKILLS {
-            reached.extend(ends.into_iter().map(|id| (id.clone(), vec![named_skill(id)])));
-        } else {
-            let table = self.network.table_of(self.network.object_type(&far.object_type)?);
-            for found in self.find(&table, &far.properties, &ends).await? {
-                reached
-                    .entry(joined(&found.row, &far.properties).unwrap_or_default())
-                    .or_default()
-                    .push(found);
-            }
-        }
-
-        let related = |start: &Option<String>| {
-            let leads = start.as_ref().and_then(|start| leads.get(start)).into_iter().flatten();
-            let instances = leads.flat_map(|(end, link)| {
-                reached.get(end).into_iter().flatten().map(move |found| (found, link))
-            });
-            instances
-                .map(|(found, link)| Related { instance: found.clone(), link: link.clone() })
-                .collect()
-        };
-        Ok(starts.iter().map(related).collect())
-    }
-}
-
-fn named_skill(id: String) -> Instance {
-    let row = [("skill_id", id.trim().replace('-', "_")), ("name", id.trim().replace('_', "-"))];
-    Instance {
-        row: row.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect(),
-        key: id,
     }
 }
 

@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use sha2::{Digest, Sha256};
 
 use crate::files;
-use crate::protocol::{Artifact, GIVEN, GivenFile};
+use crate::protocol::{Artifact, GIVEN, GivenFile, Time};
 use crate::sandbox::MAX_BYTES;
 use crate::skill::{self, Consumes};
-use crate::store::{Store, sql};
+use crate::store::{Store, Tx, sql};
 
 pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
@@ -25,8 +25,9 @@ pub(super) async fn put(
     producer: &str,
 ) -> Result<Artifact> {
     let (digest, mut tx) = (digest(bytes), store.begin_shared().await?);
-    let upsert = "INSERT INTO artifacts (digest, base64) VALUES ($1, $2) ON CONFLICT (digest) DO UPDATE SET base64 = $2";
-    sql!(upsert, &digest, BASE64_STANDARD.encode(bytes)).run(&mut tx).await?;
+    let upsert = "INSERT INTO artifacts (digest, base64, at) VALUES ($1, $2, $3)
+                  ON CONFLICT (digest) DO UPDATE SET base64 = $2, at = $3";
+    sql!(upsert, &digest, BASE64_STANDARD.encode(bytes), Time::now()).run(&mut tx).await?;
     tx.commit().await?;
     Ok(Artifact {
         digest,
@@ -45,10 +46,21 @@ pub(super) async fn get(store: &Store, digest: &str) -> Result<Option<Vec<u8>>> 
     Ok(stored.and_then(|text| BASE64_STANDARD.decode(text).ok()))
 }
 
+/// Deletes those last stored before `before`, unless a run that has not ended holds them. Gives their number.
+pub async fn prune(tx: &mut Tx, before: Time) -> Result<u64> {
+    sql!("UPDATE artifacts SET at = $1 WHERE at IS NULL", Time::now()).run(tx).await?;
+    let delete = "DELETE FROM artifacts WHERE at < $1 AND NOT EXISTS (
+                    SELECT 1 FROM plans JOIN runs ON runs.id = run_id
+                     WHERE outcome IN ('running', 'needs_approval', 'needs_input', 'unknown', 'partial')
+                       AND plans.state LIKE '%' || artifacts.digest || '%')";
+    sql!(delete, before).run(tx).await
+}
+
 /// In base64.
 pub async fn export(store: &Store, wanted: &str) -> Result<String> {
-    let bytes =
-        get(store, wanted).await?.with_context(|| format!("there is no artifact {wanted}"))?;
+    let bytes = get(store, wanted).await?.with_context(|| {
+        format!("there is no artifact {wanted}; it may be older than `retention.artifacts`")
+    })?;
     ensure!(
         digest(&bytes) == wanted,
         "the stored artifact does not match its digest; `retry` its run to make it again"

@@ -114,7 +114,8 @@ pub async fn draft(
         let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
         let mentioned =
             |name: &str| specs.iter().flat_map(skill::expressions).any(|own| own.contains(name));
-        scope = assessor.scope(object_type, instance, &alerts, &mentioned).await?;
+        let reads = alert::Reads { expressions: Vec::new(), whole: Box::new(mentioned) };
+        scope = assessor.scope(object_type, instance, &alerts, &reads).await?;
         subject = Subject::new(&object_type.id, &instance.key);
     }
     let planner = Planner { workspace, subject: &subject, run: None };

@@ -5,6 +5,7 @@
 mod alerts;
 mod bindings;
 mod filter;
+mod import;
 mod library;
 mod money;
 mod overview;
@@ -27,6 +28,7 @@ use serde_json::Value;
 pub use alerts::*;
 pub use bindings::*;
 pub use filter::*;
+pub use import::*;
 pub use library::*;
 pub use money::*;
 pub use overview::*;
@@ -175,7 +177,7 @@ impl Time {
 
     /// In the machine's time zone, by a `strftime` pattern.
     pub fn local(self, pattern: &str) -> String {
-        self.in_zone(&TimeZone::system()).strftime(pattern).to_string()
+        self.in_zone(&crate::clock::zone()).strftime(pattern).to_string()
     }
 
     pub fn in_zone(self, zone: &TimeZone) -> jiff::Zoned {

@@ -86,6 +86,8 @@ reasons! {
         "The source has changed since the snapshot: {changes}. Nothing was sent; take a new snapshot.",
         changes
     );
+    NeedHasFallen { why: Text } = "need_has_fallen",
+        text!("The source now shows less need than this order was begun for: {why}", why);
     RecheckFailed { why: Text } = "recheck_failed",
         text!("The source could not be read again, so nothing was sent: {why}.", why);
     Reserved { key: String, amount: String } = "reserved",

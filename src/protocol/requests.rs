@@ -178,6 +178,16 @@ requests! {
         /// `now` or a time: the file shows every call that was sent before then.
         as_of: Option<String>,
         #[serde(default)] dry_run: bool,
+        quotes: Option<Quotes>,
+        /// What a lone dash means in a column of numbers.
+        dash: Option<Dash>,
+        /// Columns that add up over the rows of one key.
+        #[serde(default)] sum: Vec<String>,
+        /// Columns that become 0 in the rows that the file lacks.
+        #[serde(default)] zero_absent: Vec<String>,
+        #[serde(default)] remove_absent: bool,
+        /// Keys that look like a known one, a total or a note are new rows.
+        #[serde(default)] new_keys: bool,
     } -> ImportReport, Operator;
     /// Over HTTP, `folder` is a name in the server's `.signalbox/backups`.
     Backup { folder: PathBuf } -> BackupReport, Operator;

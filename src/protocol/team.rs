@@ -52,6 +52,7 @@ pub struct ServerLimits {
     pub rate: NonZeroU32,
     pub max_body: u64,
     pub max_upload: u64,
+    pub max_streams: u32,
 }
 
 named_enum! {

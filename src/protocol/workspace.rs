@@ -169,32 +169,6 @@ pub struct BuildReport {
     pub warnings: Vec<String>,
 }
 
-named_enum! {
-    DecimalMark {
-        Point = "point",
-        Comma = "comma",
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct ImportReport {
-    pub inserted: usize,
-    pub updated: usize,
-    /// Of the updated rows, those that already held these values.
-    pub unchanged: usize,
-    pub table: String,
-    /// Headers that match no column.
-    pub ignored: Vec<String>,
-    /// The numbers of the rows of totals, which were left out.
-    pub totals_rows: Vec<usize>,
-    /// How many awaited actions the file shows, by `as_of`.
-    #[serde(default)]
-    pub shown: usize,
-    pub dry_run: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BackupReport {
     pub folder: String,
@@ -208,6 +182,8 @@ pub struct PruneReport {
     pub pruned: usize,
     pub kept: usize,
     pub rows_deleted: u64,
+    #[serde(default)]
+    pub artifacts_deleted: u64,
 }
 
 /// What `init --from` starts from.

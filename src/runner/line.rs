@@ -83,6 +83,8 @@ pub struct Line {
 pub(super) struct Progress {
     /// Committed together with the admission.
     first: Option<Intent>,
+    /// A step was answered from the record, so time may have passed since the source was read.
+    is_resumed: bool,
     pub exchanges: Vec<Exchange>,
     /// Why it takes no more calls.
     pub stopped: Option<Reason>,
@@ -281,11 +283,16 @@ impl Line {
                 reply.error = row.json("problem")?;
             }
             let key = row.get("idempotency_key")?;
+            progress.is_resumed = attempt.steps.is_some();
             return Ok(Next::Replay(Exchange { call: call.clone(), key, reply, state }));
         }
         let mut gate = Ok(());
         for line in self.all() {
             gate = gate.and(line.permit(&mut ledger_tx.tx).await?);
+        }
+        if gate.is_ok() && std::mem::take(&mut progress.is_resumed) {
+            let lines: Vec<_> = self.all().map(|own| (&own.run.subject, &own.work.sheet)).collect();
+            gate = super::recheck::before_going_on(&self.runner.workspace, &lines).await;
         }
         ledger_tx.tx.require_lease(&self.run.worker).await?;
         match self.intend(&mut ledger_tx, attempt, gate, is_asked_for).await? {

@@ -6,6 +6,7 @@ use crate::gate::{self, Worksheet};
 use crate::graph::Instance;
 use crate::protocol::{Fields, Reason};
 use crate::source::Source;
+use crate::words::text;
 use crate::workspace::{Subject, Workspace};
 use crate::{alert, bkn};
 
@@ -40,6 +41,25 @@ pub async fn all(
     lines.iter().zip(scopes).map(verdict).collect()
 }
 
+/// For an action that was begun and left. Stock moves all day, so only a smaller need stops it.
+pub async fn before_going_on(
+    workspace: &Workspace,
+    lines: &[(&Subject, &Worksheet)],
+) -> Result<(), Reason> {
+    if !workspace.config.source.recheck {
+        return Ok(());
+    }
+    let scopes = Box::pin(read_again(workspace, lines)).await;
+    let scopes = scopes.map_err(|error| Reason::RecheckFailed { why: (&error).into() })?;
+    for ((subject, sheet), now) in lines.iter().zip(scopes) {
+        if let Some(why) = now.and_then(|now| gate::fall_in_need(sheet, now)) {
+            let why = text!("{key}: {why}", key = subject.key, why);
+            return Err(Reason::NeedHasFallen { why });
+        }
+    }
+    Ok(())
+}
+
 /// None for an instance that is gone.
 async fn read_again(
     workspace: &Workspace,
@@ -58,7 +78,7 @@ async fn read_again(
     let rows = session.find_any(&table, &identities).await?;
 
     let contract = sheet.skill.contract()?;
-    let is_read = |name: &str| contract.rests_on(name);
+    let is_read = |name: &str| contract.mentions(name);
     let mut view = workspace.latest_view().await?;
     for hop in workspace.network.hops(&object_type.id) {
         if is_read(&hop.relation.id) {
@@ -69,9 +89,10 @@ async fn read_again(
 
     let keyed = |row: Fields| Some(Instance { key: bkn::joined(&row, &table.keys)?, row });
     let instances: Vec<Instance> = rows.into_iter().filter_map(keyed).collect();
-    let scopes = alert::scopes(&view, object_type, &instances, &is_read, None).await?;
+    let reads = crate::binding::reads_of([&sheet.skill]);
+    let scopes = alert::scopes(&view, object_type, &instances, &reads, None).await?;
     let scope_of = |(subject, _): &(&Subject, _)| {
-        instances.iter().position(|own| own.key == subject.key).map(|place| scopes[place].clone())
+        instances.iter().position(|own| own.key == subject.key).map(|place| scopes.copy(place))
     };
     Ok(lines.iter().map(scope_of).collect())
 }

@@ -1,6 +1,7 @@
 //! Holds live cases against a snapshot: has it shown their actions, and what would a run find?
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -44,8 +45,18 @@ struct Followed {
 
 /// An instance as the snapshot has it.
 struct Today {
-    scope: Fields,
+    scopes: Arc<alert::Scopes>,
+    place: usize,
+    alert: Value,
     bound: Vec<Offer>,
+}
+
+impl Today {
+    fn scope(&self) -> Fields {
+        let mut scope = self.scopes.copy(self.place);
+        scope.insert("alert".to_owned(), self.alert.clone());
+        scope
+    }
 }
 
 impl Review<'_> {
@@ -72,8 +83,8 @@ impl Review<'_> {
         let mut timed = Vec::new();
         for case in cases {
             let mut prospect = Stage::Blocked;
-            if let Some(Today { scope, bound }) = today.get(&case.id) {
-                prospect = gate::prospect(bound, &case.object_type, scope);
+            if let Some(today @ Today { bound, .. }) = today.get(&case.id) {
+                prospect = gate::prospect(bound, &case.object_type, &today.scope());
                 timed.extend(bound.iter().any(reads_clock).then_some(case.id));
             }
             if prospect != case.prospect {
@@ -88,7 +99,7 @@ impl Review<'_> {
         for action in followed {
             if let Some(today) = today.get(&action.case) {
                 timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
-                self.observe(&mut ledger_tx, action, &today.scope).await?;
+                self.observe(&mut ledger_tx, action, &today.scope()).await?;
             }
         }
         if !timed.is_empty() {
@@ -164,10 +175,10 @@ impl Review<'_> {
             offers.iter().chain(followed.iter().flat_map(|action| &action.skill)).collect();
         skills.sort_by_key(|offer| &offer.entry.digest);
         skills.dedup_by_key(|offer| &offer.entry.digest);
-        let mentioned = |name: &str| skills.iter().any(|offer| offer.loaded.skill.mentions(name));
-        let scopes = alert::scopes(view, object_type, &instances, &mentioned, None).await?;
+        let reads = binding::reads_of(skills);
+        let scopes = Arc::new(alert::scopes(view, object_type, &instances, &reads, None).await?);
         let mut alerts = Vec::new();
-        if mentioned("alert") {
+        if reads.mentions("alert") {
             alerts = alert::unresolved_on(tx, keys.iter()).await?;
             alerts.retain(|alert| alert.object_type == object_type.id);
         }
@@ -177,11 +188,18 @@ impl Review<'_> {
         let mut today = HashMap::new();
         for case in cases {
             let Some(&place) = places.get(&case.key) else { continue };
-            let mut scope = scopes[place].clone();
             let alert = alerts.iter().find(|alert| alert.key == case.key);
-            scope.insert("alert".to_owned(), alert.map_or(Value::Null, binding::in_scope));
+            let alert = alert.map_or(Value::Null, binding::in_scope);
             let bound = offers.iter().filter(|offer| bound[place].contains(&offer.entry.id));
-            today.insert(case.id, Today { scope, bound: bound.cloned().collect() });
+            today.insert(
+                case.id,
+                Today {
+                    scopes: Arc::clone(&scopes),
+                    place,
+                    alert,
+                    bound: bound.cloned().collect(),
+                },
+            );
         }
         Ok(today)
     }

@@ -1,11 +1,11 @@
 //! An OpenAI-compatible `/embeddings`, and a `/rerank` as llama.cpp, vLLM and Jina have it.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::config::{Address, Endpoint};
+use crate::config::Endpoint;
 use crate::protocol::text_of;
 use crate::web;
 
@@ -67,8 +67,8 @@ async fn post<T: DeserializeOwned>(
     path: &str,
     request: Value,
 ) -> Result<T> {
-    let Address::Live(base) = &server.address else { bail!("the mock is not a model") };
-    let url = if base.path().ends_with(path) { base.clone() } else { web::below(base, path)? };
+    let base = server.address.url()?;
+    let url = web::route(base, path);
     let client = web::client_for(base).timeout(server.timeout).build()?;
     let response = client.post(url).headers(server.headers.clone()).json(&request).send().await;
     let response = response.map_err(|error| {

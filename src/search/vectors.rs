@@ -10,8 +10,6 @@ use super::{Index, Stored, endpoints};
 use crate::config::Endpoint;
 use crate::store::{Store, insert_rows, sql};
 
-const TEXTS_PER_REQUEST: usize = 32;
-
 /// Each document's key, group and unit vector. It is for one state of the index, which is opened anew after a change.
 pub type Cache = tokio::sync::OnceCell<Vec<(String, String, Vec<f32>)>>;
 
@@ -49,7 +47,7 @@ async fn of_all(
         hex::encode(Sha256::digest(format!("{}\n{}", endpoint.name, endpoint.cut(&found.gist))))
     };
     let mut vectors = Vec::new();
-    for documents in documents.chunks(TEXTS_PER_REQUEST) {
+    for documents in documents.chunks(endpoint.batch) {
         let select = sql!("SELECT digest, vector FROM embeddings WHERE 1 = 1")
             .and_in("digest", documents.iter().map(digest));
         let known = select

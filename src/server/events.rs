@@ -1,11 +1,12 @@
 //! The event stream: the log from where the follower left off, and notices as they come.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::extract::Query;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
@@ -18,6 +19,8 @@ use crate::protocol::{Notice, ask};
 const PING_EVERY: Duration = Duration::from_secs(1);
 /// A burst of commits costs one look at the log this often.
 const LOOK_AT_MOST_EVERY: Duration = Duration::from_millis(25);
+/// A follower that has stalled holds this many events in memory, twice at most.
+const PAGE: u8 = 32;
 
 #[derive(Deserialize)]
 struct Wishes {
@@ -41,7 +44,16 @@ pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
     let after =
         visit.client.ask(ask::Events { after: resumed.or(after), limit: Some(0) }).await?.next;
 
-    let (outlet, mut queue) = mpsc::channel(64);
+    let Ok(place) = Arc::clone(&visit.server.streams).try_acquire_owned() else {
+        let limit = visit.server.limits.max_streams;
+        let why = format!(
+            "the server has its limit of {limit} event streams; close one, or raise `server.max_streams`"
+        );
+        // Left open, the refused connections would use up the files that the limit spares.
+        let headers = [(header::CONNECTION, "close"), (header::RETRY_AFTER, "5")];
+        return Ok((headers, Refusal(StatusCode::SERVICE_UNAVAILABLE, why)).into_response());
+    };
+    let (outlet, mut queue) = mpsc::channel(PAGE.into());
     tokio::spawn(async move {
         tokio::select! {
             _ = feed(&visit, Some(after).filter(|_| logged != Some(false)), &outlet) => {}
@@ -50,6 +62,7 @@ pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
         }
     });
     let events = futures::stream::poll_fn(move |context| {
+        let _held_until_it_ends = &place;
         queue.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
     });
     // The header keeps nginx from holding events back.
@@ -61,9 +74,12 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
     let mut notices = visit.client.notices();
     let mut notice = Some(Notice::Changed);
     loop {
-        visit.server.client.on_behalf_of(&visit.token).await?.context("the token was revoked")?;
+        require_token(visit).await?;
         while let Some(position) = after {
-            let page = visit.client.ask(ask::Events { after, limit: None }).await?;
+            let page = visit.client.ask(ask::Events { after, limit: Some(PAGE.into()) }).await?;
+            if !page.events.is_empty() {
+                require_token(visit).await?;
+            }
             for event in &page.events {
                 outlet
                     .send(
@@ -101,4 +117,8 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
             }
         }
     }
+}
+
+async fn require_token(visit: &Visit) -> Result<()> {
+    visit.server.client.on_behalf_of(&visit.token).await?.map(drop).context("the token was revoked")
 }

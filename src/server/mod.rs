@@ -17,7 +17,7 @@ use axum::Router;
 use axum::serve::ListenerExt;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::client::Client;
 use crate::protocol::{ServerLimits, ask};
@@ -33,6 +33,8 @@ struct Server {
     rates: DefaultKeyedRateLimiter<String>,
     endpoints: Vec<routes::Endpoint>,
     traffic: metrics::Traffic,
+    /// A place for each event stream.
+    streams: Arc<Semaphore>,
     is_stopping: watch::Sender<bool>,
 }
 
@@ -63,6 +65,7 @@ pub async fn serve(
         rates: DefaultKeyedRateLimiter::keyed(Quota::per_second(limits.rate)),
         endpoints: routes::endpoints(),
         traffic: metrics::Traffic::default(),
+        streams: Arc::new(Semaphore::new(limits.max_streams as usize)),
         is_stopping: watch::Sender::new(false),
     });
     tracing::info!(%address, "listening");

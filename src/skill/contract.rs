@@ -1,10 +1,13 @@
 //! What the engine must check about a skill: `assets/contract.yaml`.
 
+use std::borrow::Cow;
 use std::time::Duration;
+
+use serde_json::Value;
 
 use super::ports::{Consumes, Produces};
 use super::{CommandLine, HttpStep, Input, Origin};
-use crate::expr::{Expr, Saying};
+use crate::expr::{Expr, Saying, summary};
 use crate::protocol::{Fields, NodeCheck, NodeSpec};
 use crate::words::{Text, text};
 
@@ -75,17 +78,28 @@ impl Contract {
 
     /// The same, but for `says`, which decides nothing.
     pub fn rests_on(&self, name: &str) -> bool {
+        self.reads_whole(name) || self.expressions().any(|expression| expression.mentions(name))
+    }
+
+    /// Whether a port, a node or an entry shell reads it, which no summary will do for.
+    pub fn reads_whole(&self, name: &str) -> bool {
         let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
-        if conditions
-            .chain(self.nodes().iter().flat_map(super::expressions))
-            .any(|text| text.contains(name))
+        let mut texts = conditions.chain(self.nodes().iter().flat_map(super::expressions));
+        texts.any(|text| text.contains(name))
+            || matches!(self.action, Action::EntryShell(_))
+                && self.inputs.iter().any(|input| input.goes_by(name))
+    }
+
+    /// One form for a long related list, whether it came whole or summed up for other skills too.
+    pub fn as_read<'v>(&self, name: &str, value: &'v Value) -> Cow<'v, Value> {
+        let is_long = value.as_array().is_some_and(|items| items.len() > summary::LONG_LIST);
+        if (is_long || summary::is_summary(value))
+            && !self.reads_whole(name)
+            && let Some(figures) = summary::figures(self.expressions(), name)
         {
-            return true;
+            return Cow::Owned(summary::summary(&figures, name, value));
         }
-        if matches!(self.action, Action::EntryShell(_)) {
-            return self.inputs.iter().any(|input| input.goes_by(name));
-        }
-        self.expressions().any(|expression| expression.mentions(name))
+        Cow::Borrowed(value)
     }
 
     /// All but those of its ports, its nodes and `says`.

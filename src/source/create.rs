@@ -11,7 +11,7 @@ use super::{Session, Source, import};
 use crate::bkn::{Kind, Network, SKILLS};
 use crate::config::{self, Config, SourceAddress};
 use crate::files;
-use crate::protocol::{Problem, ask};
+use crate::protocol::{LeftOutRow, Problem, ask};
 
 const SCHEMA: &str = "assets/schema.sql";
 
@@ -87,16 +87,22 @@ pub async fn seed(
         let request =
             ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
         match import::apply(session, network, &request, &|_| {}, &mut |_| {}).await {
-            Ok(report) if report.ignored.is_empty() => {}
-            Ok(report) => problems.push(Problem::warning(
-                &name,
-                1,
-                format!("these headers match no column: {}", report.ignored.join(", ")),
-            )),
+            Ok(report) => {
+                if !report.ignored.is_empty() {
+                    let message =
+                        format!("these headers match no column: {}", report.ignored.join(", "));
+                    problems.push(Problem::warning(&name, 1, message));
+                }
+                for LeftOutRow { row, text } in report.left_out {
+                    let message = format!("`{text}` looks like a total or a note, and is left out");
+                    problems.push(Problem::warning(&name, row, message));
+                }
+            }
             Err(error) if error.is::<import::Empty>() => {}
             Err(error) => match error.downcast::<import::Refusal>() {
                 Ok(refusal) => problems.extend(
                     refusal
+                        .faults
                         .rows
                         .into_iter()
                         .map(|(row, message)| Problem::error(&name, row, message)),

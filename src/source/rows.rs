@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Column;
 use super::driver::Connection;
 use super::queries::{self, Queries};
-use crate::bkn::Table;
+use crate::bkn::{Property, Table};
 use crate::failure;
 use crate::protocol::Fields;
 
@@ -67,7 +67,13 @@ impl Session {
     pub async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
         if !self.known.contains_key(table) {
             let columns = match self.queries.named(table) {
-                Some(query) => queries::columns(&mut self.connection, query).await?,
+                Some(query) => {
+                    let mut columns = queries::columns(&mut self.connection, query).await?;
+                    self.connection
+                        .learn_collations(&queries::as_table(query), &mut columns)
+                        .await?;
+                    columns
+                }
                 None => self.connection.columns(table).await?,
             };
             self.known.insert(table.to_owned(), columns);
@@ -131,20 +137,21 @@ impl Session {
         let statement = format!("SELECT {} FROM {from} {suffix}", selected.join(", "));
         let is_server = !matches!(self.connection, Connection::Sqlite(_));
         let as_row = move |values: Vec<Value>| {
-            let typed = columns.iter().zip(values).map(|(column, value)| match value {
-                Value::String(text) if is_server => column.value(&text),
-                other => other,
-            });
-            let properties = table.properties.iter().zip(typed);
-            properties
-                .map(|(property, value)| (property.name.clone(), property.kind.adopt(value)))
-                .collect()
+            let cells = table.properties.iter().zip(&columns).zip(values);
+            let field = |((property, column), value): ((&Property, &Column), Value)| {
+                let value = match value {
+                    Value::String(text) if is_server => column.value(&text),
+                    other => other,
+                };
+                (property.name.clone(), column.as_property(table, property, value))
+            };
+            cells.map(field).collect()
         };
         let explained = move |error| match &query {
             Some(query) if !failure::is_ours(&error) => queries.explain(query, &error),
             _ => error,
         };
-        let params = filters.into_iter().flat_map(Fields::into_values).collect();
+        let params = self.parameters(table, filters.iter().collect()).await?;
         Ok(self.connection.rows(statement, params).map_ok(as_row).map_err(explained))
     }
 
@@ -152,7 +159,7 @@ impl Session {
         self.find_any(table, std::slice::from_ref(filter)).await
     }
 
-    /// The rows that fit one of `filters`, in few statements.
+    /// The rows that fit one of `filters`, which all name the same properties, in few statements.
     pub async fn find_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<Vec<Fields>> {
         let mut rows = Vec::new();
         for filters in filters.chunks(FILTERS_AT_ONCE) {
@@ -163,9 +170,14 @@ impl Session {
 
     /// As [`Self::find`], and nobody else changes the rows until this transaction ends.
     pub async fn lock(&mut self, table: &Table<'_>, filter: &Fields) -> Result<Vec<Fields>> {
+        self.lock_any(table, std::slice::from_ref(filter)).await
+    }
+
+    /// For at most [`FILTERS_AT_ONCE`] filters.
+    pub async fn lock_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<Vec<Fields>> {
         let suffix =
             if matches!(self.connection, Connection::Sqlite(_)) { "" } else { "FOR UPDATE" };
-        self.collect(table, std::slice::from_ref(filter), suffix).await
+        self.collect(table, filters, suffix).await
     }
 
     async fn collect(
@@ -174,16 +186,14 @@ impl Session {
         filters: &[Fields],
         suffix: &str,
     ) -> Result<Vec<Fields>> {
-        let mut possible = Vec::new();
-        for filter in filters {
+        let mut possible = filters.to_vec();
+        if let Some(first) = filters.first().filter(|_| !self.survives_errors()) {
             // No number equals text, and PostgreSQL would call the question an error.
-            let columns = self.columns_of(table, filter.keys().collect()).await?;
+            let columns = self.columns_of(table, first.keys().collect()).await?;
             let is_misfit = |(column, value): (&Column, &Value)| {
                 column.kind.is_number() && !column.kind.adopt(value.clone()).is_number()
             };
-            if self.survives_errors() || !columns.iter().zip(filter.values()).any(is_misfit) {
-                possible.push(filter.clone());
-            }
+            possible.retain(|filter| !columns.iter().zip(filter.values()).any(is_misfit));
         }
         if possible.is_empty() {
             return Ok(Vec::new());
@@ -203,15 +213,62 @@ impl Session {
     }
 
     pub async fn insert(&mut self, table: &Table<'_>, row: &Fields) -> Result<()> {
-        let (names, values): (Vec<String>, Vec<String>) =
-            self.pairs(table, row, 0).await?.into_iter().unzip();
-        let statement = format!(
-            "INSERT INTO {} ({}) VALUES ({})",
-            self.connection.table(table.name),
-            names.join(", "),
-            values.join(", ")
-        );
-        self.connection.execute(statement, row.values().cloned().collect()).await
+        self.insert_all(table, vec![row]).await
+    }
+
+    /// In one statement. All have the same properties.
+    async fn insert_all(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<()> {
+        let Some(first) = rows.first() else { return Ok(()) };
+        let columns = self.columns_of(table, first.keys().collect()).await?;
+        let names: Vec<String> =
+            columns.iter().map(|own| self.connection.quoted(&own.name)).collect();
+        let tuple = |row: usize| {
+            let numbered = columns.iter().zip(row * columns.len() + 1..);
+            let values: Vec<String> =
+                numbered.map(|(own, number)| self.connection.placeholder(number, own)).collect();
+            format!("({})", values.join(", "))
+        };
+        let tuples: Vec<String> = (0..rows.len()).map(tuple).collect();
+        let name = self.connection.table(table.name);
+        let statement =
+            format!("INSERT INTO {name} ({}) VALUES {}", names.join(", "), tuples.join(", "));
+        let params = self.parameters(table, rows).await?;
+        self.connection.execute(statement, params).await
+    }
+
+    /// Whether a row has this key. One that the database cannot even read is no row's.
+    pub async fn has(&mut self, table: &Table<'_>, key: &Fields) -> Result<bool> {
+        self.connection.script("SAVEPOINT asking").await?;
+        let found = self.find(table, key).await;
+        self.connection.script("ROLLBACK TO SAVEPOINT asking; RELEASE SAVEPOINT asking").await?;
+        Ok(found.is_ok_and(|rows| !rows.is_empty()))
+    }
+
+    /// False if the database refuses them, which leaves the transaction as it was.
+    pub async fn try_insert_all(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<bool> {
+        if rows.is_empty() {
+            return Ok(true);
+        }
+        self.connection.script("SAVEPOINT some_rows").await?;
+        let is_taken = self.insert_all(table, rows).await.is_ok();
+        let ending = if is_taken { "RELEASE" } else { "ROLLBACK TO" };
+        self.connection.script(&format!("{ending} SAVEPOINT some_rows")).await?;
+        Ok(is_taken)
+    }
+
+    /// The values of `rows`, which all have the same properties.
+    async fn parameters(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<Vec<Value>> {
+        let values = rows.iter().flat_map(|row| row.values().cloned());
+        let Some(first) = rows.first().filter(|_| !self.survives_errors()) else {
+            return Ok(values.collect());
+        };
+        let values: Vec<Value> = values.collect();
+        let columns = self.columns_of(table, first.keys().collect()).await?;
+        Ok(values
+            .into_iter()
+            .zip(columns.iter().cycle())
+            .map(|(value, own)| own.as_parameter(value))
+            .collect())
     }
 
     pub async fn update(
@@ -220,23 +277,29 @@ impl Session {
         filter: &Fields,
         changes: &Fields,
     ) -> Result<()> {
-        let assignments = equalities(self.pairs(table, changes, 0).await?).join(", ");
+        let columns = self.columns_of(table, changes.keys().collect()).await?;
+        let assignments = self.equalities(&columns, 0).join(", ");
         let matching = self.matching(table, std::slice::from_ref(filter), changes.len()).await?;
         let statement =
             format!("UPDATE {} SET {assignments} {matching}", self.connection.table(table.name));
-        self.connection
-            .execute(statement, changes.values().chain(filter.values()).cloned().collect())
-            .await
+        let mut params = self.parameters(table, vec![changes]).await?;
+        params.extend(self.parameters(table, vec![filter]).await?);
+        self.connection.execute(statement, params).await
     }
 
     pub async fn delete(&mut self, table: &Table<'_>, filter: &Fields) -> Result<()> {
         let matching = self.matching(table, std::slice::from_ref(filter), 0).await?;
         let statement = format!("DELETE FROM {} {matching}", self.connection.table(table.name));
-        self.connection.execute(statement, filter.values().cloned().collect()).await
+        let params = self.parameters(table, vec![filter]).await?;
+        self.connection.execute(statement, params).await
     }
 
     /// The column behind each of these properties.
-    async fn columns_of(&mut self, table: &Table<'_>, names: Vec<&String>) -> Result<Vec<Column>> {
+    pub(super) async fn columns_of(
+        &mut self,
+        table: &Table<'_>,
+        names: Vec<&String>,
+    ) -> Result<Vec<Column>> {
         let all = self.columns(table.name).await?;
         let column = |name: &String| {
             let name = table
@@ -255,21 +318,13 @@ impl Session {
         names.into_iter().map(column).collect()
     }
 
-    /// Each column's name and placeholder, after `used` parameters.
-    async fn pairs(
-        &mut self,
-        table: &Table<'_>,
-        fields: &Fields,
-        used: usize,
-    ) -> Result<Vec<(String, String)>> {
-        let columns = self.columns_of(table, fields.keys().collect()).await?;
-        Ok(columns
-            .iter()
-            .zip(used + 1..)
-            .map(|(column, number)| {
-                (self.connection.quoted(&column.name), self.connection.placeholder(number, column))
-            })
-            .collect())
+    /// `column = placeholder` for each, after `used` parameters.
+    fn equalities(&self, columns: &[Column], used: usize) -> Vec<String> {
+        let equality = |(column, number): (&Column, usize)| {
+            let name = self.connection.quoted(&column.name);
+            format!("{name} = {}", self.connection.placeholder(number, column))
+        };
+        columns.iter().zip(used + 1..).map(equality).collect()
     }
 
     async fn matching(
@@ -281,15 +336,12 @@ impl Session {
         if filters.iter().any(Fields::is_empty) {
             return Ok(String::new());
         }
-        let mut tests = Vec::new();
-        for filter in filters {
-            tests.push(equalities(self.pairs(table, filter, used).await?).join(" AND "));
-            used += filter.len();
+        let names = filters.first().into_iter().flat_map(Fields::keys).collect();
+        let (columns, mut tests) = (self.columns_of(table, names).await?, Vec::new());
+        for _ in filters {
+            tests.push(self.equalities(&columns, used).join(" AND "));
+            used += columns.len();
         }
         Ok(format!("WHERE {}", tests.join(" OR ")))
     }
-}
-
-fn equalities(pairs: Vec<(String, String)>) -> Vec<String> {
-    pairs.into_iter().map(|(name, value)| format!("{name} = {value}")).collect()
 }

@@ -110,8 +110,11 @@ async fn fetch(
     let body = web::read_at_most(response, MAX_TOKEN_REPLY).await.0;
     let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
     let Some(token) = reply["access_token"].as_str().filter(|_| status.is_success()) else {
-        // Only the code: the rest may echo the request.
-        let code: String = text_of(&backend.read_reply(&body)["error"]).chars().take(40).collect();
+        // Only a code such as `invalid_client`: anything else may echo the secret, in some encoding.
+        let mut code = text_of(&backend.read_reply(&body)["error"]);
+        if code.len() > 40 || !code.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
+            code.clear();
+        }
         bail!("{}", format!("{} {code}", status.as_u16()).trim_end());
     };
     // Some servers send the number as text.

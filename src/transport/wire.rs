@@ -119,11 +119,11 @@ impl Wire {
         let backend =
             config.backends.get(&call.backend).context("the config has no such backend")?;
         let base = match &backend.address {
-            Address::Live(url) => url.clone(),
             Address::Mock => {
                 let start = || mock::Server::start(mock::Settings::of_workspace(&config.root));
                 self.mock.get_or_try_init(start).await?.url().parse()?
             }
+            live => live.url()?.clone(),
         };
         let access =
             self.access(&call.backend, || Access::new(&config.root, backend, &base)).await?;

@@ -22,13 +22,35 @@ pub use values::{Form, FromYaml, Later, file_schema};
 
 const MAX_BYTES: usize = 1 << 20;
 
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("a fixed pattern"));
+
+/// The name of an environment variable that a setting needs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unset(String);
+
+impl std::error::Error for Unset {}
+
+impl std::fmt::Display for Unset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the environment variable {} is not set; export it", self.0)
+    }
+}
+
+fn unset_in(text: &str) -> impl Iterator<Item = Unset> {
+    let names = VARIABLE.captures_iter(text).map(|found| found[1].to_owned());
+    names.filter(|name| std::env::var(name).is_err()).map(Unset)
+}
+
 pub struct Document {
     file: String,
     root: Value,
     /// By path, such as `alerts.0.when`.
     lines: HashMap<String, usize>,
     lines_above: usize,
-    reads_environment: bool,
+    /// None if it may not read the environment. Otherwise, the sections that may lack a variable.
+    optional_sections: Option<&'static [&'static str]>,
+    unset: RefCell<Vec<Problem>>,
     problems: RefCell<Vec<Problem>>,
 }
 
@@ -59,14 +81,20 @@ impl Document {
             root,
             lines,
             lines_above,
-            reads_environment: false,
+            optional_sections: None,
+            unset: RefCell::default(),
             problems: RefCell::default(),
         })
     }
 
     /// Lets its settings read the environment. That is for the operator's files, never a skill's.
-    pub fn with_environment(self) -> Self {
-        Self { reads_environment: true, ..self }
+    /// In `optional_sections`, a variable that is not set goes to [`Self::take_unset`], and is no problem.
+    pub fn with_environment(self, optional_sections: &'static [&'static str]) -> Self {
+        Self { optional_sections: Some(optional_sections), ..self }
+    }
+
+    pub fn take_unset(&self) -> Vec<Problem> {
+        self.unset.take()
     }
 
     /// The frontmatter of a Markdown file, the body after it, and how many lines precede the body.
@@ -207,25 +235,25 @@ impl<'d> Node<'d> {
 
     /// Text, with each `${NAME}` read from the environment if the document allows that.
     pub fn setting(&self) -> Option<String> {
-        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("a fixed pattern")
-        });
         let text = self.text()?;
-        if !self.document.reads_environment {
-            return Some(text);
+        let Some(optional) = self.document.optional_sections else { return Some(text) };
+        let is_optional = optional.iter().any(|section| self.path.starts_with(section));
+        let list = if is_optional { &self.document.unset } else { &self.document.problems };
+        let mut missing = unset_in(&text).peekable();
+        if missing.peek().is_some() {
+            list.borrow_mut().extend(
+                missing.map(|own| Problem::error(self.file(), self.line(), own.to_string())),
+            );
+            return None;
         }
-        let mut complete = true;
-        let filled = VARIABLE.replace_all(&text, |found: &Captures| {
-            std::env::var(&found[1]).unwrap_or_else(|_| {
-                self.problem(format!(
-                    "the environment variable {} is not set; export it",
-                    &found[1]
-                ));
-                complete = false;
-                String::new()
-            })
-        });
-        complete.then(|| filled.into_owned())
+        let value = |found: &Captures| std::env::var(&found[1]).unwrap_or_default();
+        Some(VARIABLE.replace_all(&text, value).into_owned())
+    }
+
+    /// The first variable that is named anywhere in this value, and is not set.
+    pub fn unset_variable(&self) -> Option<Unset> {
+        self.document.optional_sections?;
+        unset_in(&serde_yaml::to_string(self.value).ok()?).next()
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {

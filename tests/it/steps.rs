@@ -215,6 +215,21 @@ fn a_step_that_the_erp_could_not_take_goes_on_by_itself_but_not_past_the_gate() 
 }
 
 #[test]
+fn an_order_that_was_left_is_not_confirmed_on_top_of_a_colleagues() {
+    let (workspace, erp) = Erp::behind(STEPS);
+    workspace.replace(CONFIG, "  sync:", "  recheck: true\n  sync:");
+    erp.fail(Some(("POST /orders/", 429, "")));
+    workspace.fields("run --all", "outcome");
+    erp.fail(None);
+    workspace.sql("INSERT INTO moves VALUES ('A', 1, 0)");
+    assert_eq!(workspace.fields("run --all", "outcome reason_code")[0], "partial need_has_fallen");
+    // More has been used since, which is no reason to stop.
+    workspace.sql("INSERT INTO moves VALUES ('A', -2, 0)");
+    workspace.ok("retry 1");
+    assert_eq!(erp.orders(), CONFIRMED);
+}
+
+#[test]
 fn a_login_page_is_no_draft_and_a_draft_that_a_person_finds_is_no_order() {
     let (workspace, erp) = Erp::behind(&STEPS.replace("0s", "1h"));
     erp.fail(Some(("POST", 200, "<html>Log in</html>")));

@@ -41,7 +41,7 @@ impl Toolbox<'_> {
         let (object_type, instance) = self.runner.workspace.resolve(&view, target).await?;
         let mut related = Vec::new();
         for hop in view.network.hops(&object_type.id) {
-            let reached = view.follow(hop, &[&instance.row]).await?.concat();
+            let reached = view.follow(hop, &[&instance.row]).await?.remove(0);
             let keys: Vec<&str> =
                 reached.iter().take(NEIGHBOURS).map(|found| found.instance.key.as_str()).collect();
             related.extend(

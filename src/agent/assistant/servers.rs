@@ -87,6 +87,7 @@ async fn connect(
     root: &Path,
 ) -> Result<(RunningService<RoleClient, ()>, Option<Child>)> {
     match server {
+        McpServer::Unset(variable) => Err(variable.clone().into()),
         McpServer::Http { url, headers } => {
             let client = web::client_for(url).default_headers(headers.clone()).build()?;
             let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::{Client, Response, StatusCode, Url, header};
+use reqwest::{Client, Response, StatusCode, header};
 use tokio::time::Instant;
 
 use super::meter::Meter;
 use super::reply::{Reply, error_text};
-use crate::config::{Address, Backend};
+use crate::config::Backend;
 use crate::web;
 use crate::words::{Text, text};
 
@@ -21,8 +21,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Chat {
-    client: Client,
-    url: Url,
+    /// None if the server cannot be called.
+    client: Option<Client>,
     server: Backend,
 }
 
@@ -43,15 +43,9 @@ impl From<anyhow::Error> for Failure {
 
 impl Chat {
     pub fn new(server: &Backend) -> Result<Self> {
-        let Address::Live(base) = &server.address else { anyhow::bail!("the mock is not a model") };
-        let url = if base.path().ends_with("/chat/completions") {
-            base.clone()
-        } else {
-            web::below(base, "chat/completions")?
-        };
+        let client = |url| web::client_for(url).connect_timeout(CONNECT_TIMEOUT).build();
         Ok(Self {
-            client: web::client_for(base).connect_timeout(CONNECT_TIMEOUT).build()?,
-            url,
+            client: server.address.url().ok().map(client).transpose()?,
             server: server.clone(),
         })
     }
@@ -95,8 +89,12 @@ impl Chat {
         meter: &mut Meter,
         listener: Listener<'_>,
     ) -> Result<Reply, Failure> {
-        let post =
-            self.client.post(self.url.clone()).header(header::CONTENT_TYPE, "application/json");
+        let url = web::route(
+            self.server.address.url().inspect_err(|_| meter.waive())?,
+            "chat/completions",
+        );
+        let client = self.client.as_ref().context("the model has no client")?;
+        let post = client.post(url.clone()).header(header::CONTENT_TYPE, "application/json");
         let sent = post.headers(self.server.headers.clone()).body(request.to_owned()).send().await;
         if sent
             .as_ref()
@@ -108,7 +106,7 @@ impl Chat {
             Failure::Passing(
                 text!(
                     "the model server at {place} cannot be reached ({cause})",
-                    place = web::host_and_port(&self.url),
+                    place = web::host_and_port(&url),
                     cause = web::cause(error)
                 ),
                 None,

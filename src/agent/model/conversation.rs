@@ -18,6 +18,7 @@ use crate::words::{Language, ToText, text};
 
 /// How often the model's words go on the trace as they stream.
 const SHOW_EVERY: Duration = Duration::from_millis(100);
+pub const RESPONSE_FORMAT: &str = "response_format";
 
 pub struct Conversation<'c> {
     chat: &'c Chat,
@@ -28,6 +29,9 @@ pub struct Conversation<'c> {
     settings: &'c ModelSettings,
     pub loading: Loading,
     messages: Vec<Value>,
+    recalled: Vec<Value>,
+    /// How many forms of `response_format` the server has refused.
+    formats_refused: u8,
     steps: u32,
     deadline: tokio::time::Instant,
     pub tokens: Tokens,
@@ -68,13 +72,19 @@ impl<'c> Conversation<'c> {
             settings,
             loading: Loading::default(),
             messages,
+            recalled: Vec::new(),
+            formats_refused: 0,
             steps: 0,
             deadline,
             tokens: Tokens::default(),
         }
     }
 
-    pub fn tell(&mut self, text: String) {
+    pub fn tell(&mut self, mut text: String) {
+        if !self.recalled.is_empty() {
+            let earlier = Value::from(std::mem::take(&mut self.recalled));
+            text = format!("Earlier in this conversation: {earlier}\n\n{text}");
+        }
         let language = if Language::current() == Language::Chinese {
             "\n\nExplain in Simplified Chinese."
         } else {
@@ -83,12 +93,10 @@ impl<'c> Conversation<'c> {
         self.messages.push(json!({"role": "user", "content": text + language}));
     }
 
-    /// An exchange from earlier in a person's conversation.
+    /// An exchange from earlier in a person's conversation. It is quoted, as some providers refuse
+    /// an assistant's turn that lacks fields of their own.
     pub fn recall(&mut self, question: &str, answer: &str) {
-        self.messages.extend([
-            json!({"role": "user", "content": question}),
-            json!({"role": "assistant", "content": answer}),
-        ]);
+        self.recalled.push(json!({"question": question, "your_answer": answer}));
     }
 
     pub fn refused(&self, why: &str) -> Result<()> {
@@ -107,6 +115,7 @@ impl<'c> Conversation<'c> {
     /// One turn, with `field` (the tools, or a response format) added to the request. It fails only with an [`Interruption`].
     pub async fn ask(&mut self, field: (&str, &Value)) -> Result<Reply> {
         let settings = self.settings;
+        let (runner, run) = (self.runner, self.run);
         let mut meter = Meter::new(self.tokens, settings.token_budget.into());
         let turn = async {
             anyhow::ensure!(
@@ -119,13 +128,13 @@ impl<'c> Conversation<'c> {
                     time = humantime::format_duration(settings.timeout).to_string()
                 ))
             };
-            tokio::time::timeout_at(self.deadline, self.stream(settings, field, &mut meter))
+            tokio::time::timeout_at(self.deadline, self.stream_in_any_format(field, &mut meter))
                 .await
                 .map_err(out_of_time)?
         };
         let mut answered = tokio::select! {
             biased;
-            why = runner::interruption(self.runner, self.run, true) => {
+            why = runner::interruption(runner, run, true) => {
                 Err(why?.unwrap_or(Reason::Interrupted))
             }
             answered = turn => answered.map_err(|error| Reason::ModelFailed { cause: (&error).into() }),
@@ -146,12 +155,33 @@ impl<'c> Conversation<'c> {
         Ok(reply)
     }
 
-    async fn stream(
-        &self,
-        settings: &ModelSettings,
+    /// A server that refuses a schema may still take JSON mode, and any takes the schema in words.
+    async fn stream_in_any_format(
+        &mut self,
         (name, value): (&str, &Value),
         meter: &mut Meter,
     ) -> Result<Reply> {
+        if name != RESPONSE_FORMAT {
+            return self.stream((name, value), meter).await;
+        }
+        let formats = [
+            self.settings.extra.get(name).unwrap_or(value),
+            &json!({"type": "json_object"}),
+            &Value::Null,
+        ];
+        loop {
+            let format = formats[usize::from(self.formats_refused)];
+            match self.stream((name, format), meter).await {
+                Err(error) if !format.is_null() && error.to_string().contains(name) => {
+                    self.formats_refused += 1
+                }
+                other => return other,
+            }
+        }
+    }
+
+    async fn stream(&self, (name, value): (&str, &Value), meter: &mut Meter) -> Result<Reply> {
+        let settings = self.settings;
         let (model, streams, usage) =
             (json!(settings.name), json!(true), json!({"include_usage": true}));
         let mut fields = IndexMap::from([
@@ -160,7 +190,9 @@ impl<'c> Conversation<'c> {
             ("stream_options", &usage),
             (name, value),
         ]);
-        fields.extend(settings.extra.iter().map(|(name, value)| (name.as_str(), value)));
+        // A format goes only with a question that asks for JSON.
+        let extra = settings.extra.iter().filter(|(name, _)| *name != RESPONSE_FORMAT);
+        fields.extend(extra.map(|(name, value)| (name.as_str(), value)));
         fields.retain(|name, value| {
             !value.is_null()
                 && (*name != "stream_options"

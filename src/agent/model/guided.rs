@@ -107,7 +107,8 @@ async fn insist<T>(
     let format = json!({"type": "json_schema", "json_schema": {"name": name, "strict": is_strict, "schema": schema}});
     conversation.tell(format!("{question}\nAnswer with JSON of this schema alone: {schema}"));
     loop {
-        let content = conversation.ask(("response_format", &format)).await?.content;
+        let content =
+            conversation.ask((super::conversation::RESPONSE_FORMAT, &format)).await?.content;
         // Some models wrap it in a code fence, or think aloud first.
         let answer = content.rsplit("</think>").next().unwrap_or_default();
         let object = answer

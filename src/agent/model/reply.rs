@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use crate::protocol::{Fields, text_of};
 
 const MAX_TOOL_CALLS: usize = 32;
+const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
 
 #[derive(Default)]
 pub struct Reply {
     pub content: String,
-    pub reasoning: String,
     pub calls: Vec<ToolCall>,
     /// Prompt and completion tokens, if the server counted them.
     pub usage: Option<(u64, u64)>,
@@ -18,8 +18,9 @@ pub struct Reply {
     pub is_finished: bool,
     /// It stopped at a limit on its length.
     pub is_out_of_room: bool,
-    /// The field that the reasoning came in, and goes back in.
-    reasoning_field: Option<&'static str>,
+    /// The provider's own fields, such as its reasoning. It may demand them back.
+    opaque: Fields,
+    reasoning_bytes: usize,
 }
 
 #[derive(Default)]
@@ -28,6 +29,7 @@ pub struct ToolCall {
     pub name: String,
     arguments: String,
     index: Option<u64>,
+    opaque: Fields,
 }
 
 impl ToolCall {
@@ -64,13 +66,11 @@ impl Reply {
             is_whole || choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
         self.is_out_of_room |= choice["finish_reason"] == "length";
 
-        let thought = ["reasoning_content", "reasoning"]
-            .into_iter()
-            .find_map(|field| Some((field, delta[field].as_str()?)));
-        self.reasoning_field = self.reasoning_field.or(thought.map(|(field, _)| field));
-        let (thought, said) =
-            (thought.map_or("", |(_, text)| text), delta["content"].as_str().unwrap_or_default());
-        self.reasoning.push_str(thought);
+        let thought =
+            REASONING.into_iter().find_map(|field| delta[field].as_str()).unwrap_or_default();
+        let said = delta["content"].as_str().unwrap_or_default();
+        self.reasoning_bytes += thought.len();
+        keep_opaque(&mut self.opaque, delta, &["role", "content", "tool_calls", "index"]);
         self.content.push_str(said);
         for part in delta["tool_calls"].as_array().into_iter().flatten() {
             self.absorb_call(part);
@@ -114,6 +114,7 @@ impl Reply {
             }
         }
         call.arguments.push_str(&arguments);
+        keep_opaque(&mut call.opaque, part, &["index", "id", "type", "function"]);
     }
 
     /// Gives each call an id that no other in this turn has.
@@ -129,13 +130,16 @@ impl Reply {
 
     /// What later turns repeat of it. Broken arguments go back as `{}`, since llama.cpp answers 500 to them.
     pub fn as_message(&self) -> Value {
-        let mut message = json!({"role": "assistant", "content": self.content});
-        if let Some(field) = self.reasoning_field {
-            message[field] = self.reasoning.clone().into();
-        }
+        let mut message = Value::from(self.opaque.clone());
+        message["role"] = "assistant".into();
+        message["content"] = self.content.as_str().into();
         let call = |call: &ToolCall| {
             let arguments = Value::from(call.arguments().unwrap_or_default()).to_string();
-            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
+            let mut sent = Value::from(call.opaque.clone());
+            sent["id"] = call.id.as_str().into();
+            sent["type"] = "function".into();
+            sent["function"] = json!({"name": call.name, "arguments": arguments});
+            sent
         };
         if !self.calls.is_empty() {
             message["tool_calls"] = self.calls.iter().map(call).collect();
@@ -145,8 +149,30 @@ impl Reply {
 
     pub fn bytes(&self) -> usize {
         self.content.len()
-            + self.reasoning.len()
+            + self.reasoning_bytes
             + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+    }
+}
+
+/// Adds the fields of `part` that are not `known`. Texts and lists come in pieces, and a label is repeated.
+fn keep_opaque(kept: &mut Fields, part: &Value, known: &[&str]) {
+    for (name, new) in part.as_object().into_iter().flatten() {
+        if known.contains(&name.as_str())
+            || new.is_null()
+            || new.as_array().is_some_and(Vec::is_empty)
+        {
+            continue;
+        }
+        match (kept.entry(name).or_insert(Value::Null), new) {
+            (Value::String(text), Value::String(more))
+                if text != more || REASONING.contains(&name.as_str()) =>
+            {
+                text.push_str(more)
+            }
+            (Value::Array(items), Value::Array(more)) => items.extend_from_slice(more),
+            (Value::Object(fields), Value::Object(_)) => keep_opaque(fields, new, &[]),
+            (old, _) => *old = new.clone(),
+        }
     }
 }
 

@@ -1,5 +1,9 @@
 //! The tools that query instances and paths, with KWeaver's argument and result names.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +15,8 @@ use crate::skill::Registry;
 
 const MAX_ROWS: usize = 10_000;
 const MAX_HOPS: usize = 10;
+/// Over all the paths of one answer.
+const MAX_STEPS: usize = 30_000;
 
 pub struct GraphTools<'t> {
     pub view: View<'t>,
@@ -87,9 +93,16 @@ impl GraphTools<'_> {
 
     pub async fn query_instance_subgraph(&self, arguments: QuerySubgraph) -> Result<Value> {
         ensure!(arguments.relation_type_paths.len() <= 100, "ask for at most 100 paths");
-        let mut entries = Vec::new();
+        let (mut entries, mut steps) = (Vec::new(), 0);
         for path in &arguments.relation_type_paths {
-            entries.push(self.walk(path).await?);
+            let entry = self.walk(path).await?;
+            steps +=
+                entry["total_count"].as_u64().unwrap_or(0) as usize * path.relation_types.len();
+            ensure!(
+                steps <= MAX_STEPS,
+                "the answer is over the limit of {MAX_STEPS} relations; lower `limit`, or ask for fewer paths"
+            );
+            entries.push(entry);
         }
         Ok(json!({"entries": entries}))
     }
@@ -135,11 +148,17 @@ impl GraphTools<'_> {
                 .follow(hop, &paths.iter().map(|path| &path.end.row).collect::<Vec<_>>())
                 .await?;
             let mut longer = Vec::new();
-            for (path, mut related) in paths.iter().zip(reached) {
-                related.retain(|found| test.holds(&found.instance.row) == Ok(true));
-                arrange(&mut related, |found| &found.instance.row, node)?;
-                for found in related.into_iter().take(most - longer.len()) {
-                    longer.push(path.along(hop, (here, there), found));
+            // Paths that meet share their list, which is sifted once.
+            let mut sifted: HashMap<*const Related, Vec<&Related>> = HashMap::new();
+            for (path, related) in paths.iter().zip(&reached) {
+                if let Entry::Vacant(place) = sifted.entry(related.as_ptr()) {
+                    let fits = |found: &&Related| test.holds(&found.instance.row) == Ok(true);
+                    let mut fitting: Vec<&Related> = related.iter().filter(fits).collect();
+                    arrange(&mut fitting, |found| &found.instance.row, node)?;
+                    place.insert(fitting);
+                }
+                for found in sifted[&related.as_ptr()].iter().take(most - longer.len()) {
+                    longer.push(path.along(hop, (here, there), (*found).clone()));
                 }
             }
             paths = longer;
@@ -183,14 +202,18 @@ impl GraphTools<'_> {
 
 /// A path so far, and the instance that it has reached.
 struct Path {
-    objects: Vec<Value>,
-    relations: Vec<Value>,
+    objects: Vec<Arc<Value>>,
+    relations: Vec<Arc<Value>>,
     end: Instance,
 }
 
 impl Path {
     fn at(object_type: &ObjectType, start: Instance) -> Self {
-        Self { objects: vec![object(object_type, &start)], relations: Vec::new(), end: start }
+        Self {
+            objects: vec![object(object_type, &start).into()],
+            relations: Vec::new(),
+            end: start,
+        }
     }
 
     fn along(&self, hop: Hop, (here, there): (&ObjectType, &ObjectType), found: Related) -> Self {
@@ -202,8 +225,8 @@ impl Path {
             "link": found.link,
         });
         Self {
-            objects: [self.objects.as_slice(), &[object(there, &found.instance)]].concat(),
-            relations: [self.relations.as_slice(), &[relation]].concat(),
+            objects: [self.objects.as_slice(), &[object(there, &found.instance).into()]].concat(),
+            relations: [self.relations.as_slice(), &[relation.into()]].concat(),
             end: found.instance,
         }
     }
@@ -211,10 +234,10 @@ impl Path {
 
 fn subgraph(paths: &[Path], ms: i64) -> Value {
     let objects: Fields = (paths.iter().flat_map(|path| &path.objects))
-        .map(|object| (text_of(&object["_instance_id"]), object.clone()))
+        .map(|object| (text_of(&object["_instance_id"]), Value::clone(object)))
         .collect();
     let walked: Value = (paths.iter())
-        .map(|path| json!({"relations": path.relations, "length": path.relations.len()}))
+        .map(|path| json!({"relations": Vec::from_iter(path.relations.iter().map(Arc::as_ref)), "length": path.relations.len()}))
         .collect();
     json!({"objects": objects, "total_count": paths.len(), "relation_paths": walked, "overall_ms": ms})
 }

@@ -6,6 +6,7 @@ mod bindings;
 mod causes;
 mod copy;
 mod expand;
+mod import;
 mod marks;
 mod palette;
 mod reports;

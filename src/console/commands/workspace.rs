@@ -2,19 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 
-use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::dialogs::confirm::Confirm;
-use crate::console::dialogs::form::{Form, optional, required};
+use crate::console::dialogs::form::{Form, required};
 use crate::console::dialogs::reader::Reader;
 use crate::console::event::Effect;
 use crate::console::look::theme::Tone::*;
 use crate::console::reveal::Reveal;
 use crate::console::spotlight::Points;
 use crate::console::view::View;
-use crate::protocol::{BuildReport, DecimalMark, ImportReport, ask};
+use crate::protocol::{BuildReport, ask};
 use crate::words::tr;
 
 const RESET_PHRASE: &str = "reset";
@@ -64,59 +63,6 @@ impl App {
     pub(super) fn toggle_comparison(&mut self) {
         let selected = self.data.snapshots.selected().map(|row| row.snapshot);
         self.compared_snapshot = selected.filter(|_| selected != self.compared_snapshot);
-    }
-
-    pub(super) fn import(&mut self) {
-        let form = Form::new(
-            tr!("Import a CSV, TSV or xlsx file into the source"),
-            tr!("preview"),
-            |_, values| {
-                let trial = import_request(values)?;
-                let import = ask::Import { dry_run: false, ..trial.clone() };
-                Ok(Some(Errand::new(trial, |app, report| app.confirm_import(import, &report))))
-            },
-        );
-        form.field(tr!("File"), "", "")
-            .field(tr!("Table"), "", "")
-            .field(tr!("Map"), "", &tr!("Header=column, Header=column"))
-            .field(tr!("Sheet"), "", &tr!("the one that fits"))
-            .field(tr!("Encoding"), "", &tr!("detected"))
-            .field(tr!("Decimal mark"), "", &tr!("detected, or . or ,"))
-            .field(tr!("As of"), "", &tr!("now, or when it was exported"))
-            .open(self);
-    }
-
-    fn confirm_import(&mut self, import: ask::Import, trial: &ImportReport) {
-        let counts = |report: &ImportReport| {
-            let ImportReport { table, inserted, updated, .. } = report;
-            tr!("{table}: {inserted} new rows, {updated} updated", table, inserted, updated)
-        };
-        let mut body = vec![Plain.ink(counts(trial)).into()];
-        if !trial.ignored.is_empty() {
-            body.push(
-                Warn.ink(tr!("Ignored columns: {names}", names = trial.ignored.join(", "))).into(),
-            );
-        }
-        for row in &trial.totals_rows {
-            body.push(Warn.ink(tr!("Row {row} holds totals, and is left out.", row)).into());
-        }
-        if trial.shown > 0 {
-            let shown = tr!("Awaited actions that it shows: {count}", count = trial.shown);
-            body.push(Plain.ink(shown).into());
-        }
-        body.extend(trial.warnings.iter().map(|warning| Warn.ink(warning).into()));
-        let title = import.path.display().to_string();
-        let errand = Errand::new(import, move |app, report| {
-            let key = app.settings.keymap.label(Action::Refresh);
-            let news = match app.is_streaming() {
-                true => tr!("{counts}. The stream brings them in.", counts = counts(&report)),
-                false => {
-                    tr!("{counts}. Press {key} to put them to use.", counts = counts(&report), key)
-                }
-            };
-            app.tell(Good, news);
-        });
-        self.open(Confirm::new(title, body, tr!("import"), errand));
     }
 
     pub(super) fn check(&mut self) {
@@ -248,35 +194,4 @@ impl App {
             .field(tr!("Confirm"), "", &tr!("type `{phrase}` to confirm", phrase))
             .open(self);
     }
-}
-
-fn import_request(values: &[String]) -> Result<ask::Import> {
-    let [file, table, map, sheet, encoding, decimal, as_of] = values else {
-        bail!("the import form has seven fields")
-    };
-    let pair = |pair: &str| {
-        let (header, column) =
-            pair.rsplit_once('=').with_context(|| tr!("write each mapping as Header=column"))?;
-        Ok((header.trim().to_owned(), column.trim().to_owned()))
-    };
-    Ok(ask::Import {
-        path: required(file, tr!("File"))?.into(),
-        content: None,
-        table: required(table, tr!("Table"))?.to_owned(),
-        map: map
-            .split([',', '，'])
-            .filter(|pair| !pair.trim().is_empty())
-            .map(pair)
-            .collect::<Result<_>>()?,
-        encoding: optional(encoding),
-        decimal: match decimal.as_str() {
-            "" => None,
-            "." => Some(DecimalMark::Point),
-            "," => Some(DecimalMark::Comma),
-            word => Some(word.parse()?),
-        },
-        sheet: optional(sheet),
-        as_of: optional(as_of),
-        dry_run: true,
-    })
 }

@@ -75,7 +75,7 @@ fn unfold(
 
 /// `name value` pairs, leaving out blanks and the values in `except`.
 pub fn facts(fields: &Fields, except: &[&str]) -> Line {
-    let known = fields.iter().map(|(name, value)| (name, text_of(value)));
+    let known = fields.iter().map(|(name, value)| (name, crate::clock::shown(text_of(value))));
     let shown = known.filter(|(_, text)| !text.is_empty() && !except.contains(&text.as_str()));
     join(shown.map(|(name, text)| spans![Muted.ink(format!("{name}=")), Muted.bold(text)]), &gap(2))
 }

@@ -15,7 +15,7 @@ pub fn bindings(context: Context) -> Panel {
         column(tr!("NAME")).elastic(12).optional(2),
         column("").optional(1),
         column(tr!("SKILLS")).elastic(24),
-        column(tr!("FROM")).elastic(10),
+        column(tr!("FROM")).elastic(10).optional(3),
     ];
     let cells = |row: &BindingRow| {
         let skills = match &row.pending {

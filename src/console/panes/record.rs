@@ -68,7 +68,9 @@ fn change_lines(row: &RowChange) -> Vec<Line> {
         RowChangeKind::Changed => Warn.bold("~ "),
         RowChangeKind::Removed => Bad.bold("- "),
     };
-    let shown = |value: &Value| if value.is_null() { "null".to_owned() } else { text_of(value) };
+    let shown = |value: &Value| {
+        if value.is_null() { "null".to_owned() } else { crate::clock::shown(text_of(value)) }
+    };
     let fields = row.fields.iter().map(|field| {
         let (before, after) = (Bad.ink(shown(&field.before)), Good.ink(shown(&field.after)));
         spans![gap(4), Data.ink(&field.name), gap(2), before, Muted.ink(" → "), after]

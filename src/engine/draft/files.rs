@@ -22,6 +22,7 @@ pub fn config(source: &str, example: &Object, relations: &[Relation]) -> String 
     format!(
         "# Every key is described in docs/configuration.md.
 version: 1
+retention: {{snapshots: 7d, artifacts: 90d}}
 
 source:
   {source}

@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail};
+use regex::Regex;
 
 use crate::source::import::Outline;
 use crate::source::{Column, ForeignKey, Listed};
@@ -137,7 +140,9 @@ fn is_credential(column: &Column) -> bool {
     ];
     const AS_A_WORD: [&str; 9] =
         ["pwd", "pass", "hash", "salt", "otp", "totp", "mfa", "cookie", "jwt"];
-    let name = column.name.to_lowercase();
+    static HUMP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("([a-z0-9])([A-Z])").expect("a fixed pattern"));
+    let name = HUMP.replace_all(&column.name, "${1}_$2").to_lowercase();
     let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
     // A number is a count or an id, and a `key` that identifies its row is a code.
     let is_textual = !column.kind.is_number()

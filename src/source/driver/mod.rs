@@ -16,6 +16,7 @@ use sqlx::{
 };
 
 use super::Column;
+use crate::bkn::{Fold, Kind};
 use crate::config::SourceAddress;
 use crate::failure::Failure;
 use crate::protocol::text_of;
@@ -164,14 +165,32 @@ impl Connection {
             Self::MySql(_) => (mysql::COLUMNS, table.to_owned(), mysql::kind_of),
             Self::Postgres(_) => (postgres::COLUMNS, self.table(table), postgres::kind_of),
         };
-        let column = |[name, native, is_key, charset]: [String; 4]| Column {
-            name,
-            kind: kind_of(&native),
+        let (is_instant, fold_of) = (self.instant_test(), self.fold_reader());
+        let column = |[name, native, is_key, charset, collation]: [String; 5]| Column {
             is_key: is_key != "0",
-            native,
             charset,
+            is_instant: is_instant(&native),
+            fold: fold_of(&native, &collation),
+            ..Column::new(&name, kind_of(&native), &native)
         };
         Ok(self.texts(statement, &[&name]).await?.into_iter().map(column).collect())
+    }
+
+    fn instant_test(&self) -> fn(&str) -> bool {
+        match self {
+            Self::Sqlite(_) => |_| false,
+            Self::MySql(_) => |native| native.starts_with("timestamp"),
+            Self::Postgres(_) => |native| native == "timestamptz",
+        }
+    }
+
+    /// It takes a type and a collation.
+    fn fold_reader(&self) -> fn(&str, &str) -> Option<Fold> {
+        match self {
+            Self::Sqlite(_) => |_, collation| sqlite::fold_of(collation),
+            Self::MySql(_) => |_, collation| mysql::fold_of(collation),
+            Self::Postgres(_) => postgres::fold_of,
+        }
     }
 
     /// The columns that a statement would give. It is not run. An error may come with the place of
@@ -185,16 +204,12 @@ impl Connection {
             Self::MySql(_) => mysql::kind_of,
             Self::Postgres(_) => postgres::kind_of,
         };
+        let (is_instant, fold_of) = (self.instant_test(), self.fold_reader());
         let column = |name: &str, native: &str| {
             // sqlx has this name for MySQL's TINYINT(1).
             let native = native.to_lowercase().replace("boolean", "tinyint");
-            Column {
-                name: name.to_owned(),
-                kind: kind_of(&native),
-                is_key: false,
-                native,
-                charset: String::new(),
-            }
+            let (is_instant, fold) = (is_instant(&native), fold_of(&native, ""));
+            Column { is_instant, fold, ..Column::new(name, kind_of(&native), &native) }
         };
         let statement = AssertSqlSafe(statement.to_owned()).into_sql_str();
         let described = each!(self, inner => inner.prepare(statement).await.map(|prepared| {
@@ -204,6 +219,21 @@ impl Connection {
             let position = postgres::position_of(&error);
             (plain(error), position)
         })
+    }
+
+    /// MySQL's description of a query's columns lacks them. The query is not run.
+    pub async fn learn_collations(&mut self, query: &str, columns: &mut [Column]) -> Result<()> {
+        for column in
+            columns.iter_mut().filter(|column| matches!(column.kind, Kind::Text | Kind::Other))
+        {
+            if matches!(self, Self::MySql(_)) {
+                let name = self.quoted(&column.name);
+                let select = format!("SELECT COLLATION(MAX({name})) FROM {query} WHERE 1 = 0");
+                let [collation] = self.texts(&select, &[]).await?.pop().unwrap_or_default();
+                column.fold = mysql::fold_of(&collation);
+            }
+        }
+        Ok(())
     }
 
     /// For the statements from now on. None lifts it.
@@ -250,7 +280,8 @@ impl Connection {
             Self::MySql(_) => mysql::as_text(&name, column),
             // The type's output function, which is also what logical replication sends.
             Self::Postgres(_) => {
-                format!("CASE WHEN {name} IS NOT NULL THEN format('%s', {name}) END")
+                // `IS NOT NULL` is false of a composite that has a null field.
+                format!("CASE WHEN num_nulls({name}) = 0 THEN format('%s', {name}) END")
             }
         }
     }

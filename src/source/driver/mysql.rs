@@ -5,12 +5,12 @@ use reqwest::Url;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::{ConnectOptions, MySqlConnection};
 
-use crate::bkn::Kind;
+use crate::bkn::{Fold, Kind};
 use crate::source::Column;
 
 pub const TABLES: &str =
     "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1";
-pub const COLUMNS: &str = "SELECT column_name, column_type, IF(column_key = 'PRI', '1', '0'), character_set_name
+pub const COLUMNS: &str = "SELECT column_name, column_type, IF(column_key = 'PRI', '1', '0'), character_set_name, collation_name
                              FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position";
 
 /// The session is in UTC and utf8mb4, which are sqlx's defaults.
@@ -47,4 +47,13 @@ pub fn as_text(name: &str, column: &Column) -> String {
         Kind::Integer => format!("CAST({name} + 0 AS CHAR)"),
         _ => format!("CAST({name} AS CHAR)"),
     }
+}
+
+pub fn fold_of(collation: &str) -> Option<Fold> {
+    let has = |parts: &[&str]| parts.iter().any(|part| collation.contains(part));
+    let case = collation.ends_with("_ci");
+    // A language's own collation keeps some of its accented letters apart.
+    let accents = has(&["_ai_"]) || (case && has(&["_general_", "_unicode_"]));
+    let padding = !has(&["nopad", "0900", "binary"]);
+    (!collation.is_empty()).then_some(Fold { case, accents, padding })
 }

@@ -8,13 +8,17 @@ use serde_json::Value;
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqliteRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Row, Sqlite, SqliteConnection, TypeInfo, ValueRef};
 
-use crate::bkn::Kind;
+use crate::bkn::{Fold, Kind};
 use crate::expr::text_of_real;
 use crate::protocol::text_of;
 
 pub const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite%'
                              AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')";
-pub const COLUMNS: &str = "SELECT name, type, pk, '' FROM pragma_table_xinfo(?)";
+/// Only an index tells a column's collation, and a column that a foreign key refers to has one.
+pub const COLUMNS: &str = "SELECT name, type, pk, '',
+                                  (SELECT x.coll FROM pragma_index_list(?1) i, pragma_index_xinfo(i.name) x
+                                    WHERE x.cid = c.cid AND x.key ORDER BY i.origin = 'c' LIMIT 1)
+                             FROM pragma_table_xinfo(?1) c";
 
 fn options(file: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
@@ -74,6 +78,14 @@ pub fn kind_of(declared: &str) -> Kind {
         .iter()
         .find(|(words, _)| words.iter().any(|word| declared.contains(word)))
         .map_or(Kind::Other, |(_, kind)| *kind)
+}
+
+pub fn fold_of(collation: &str) -> Option<Fold> {
+    match collation.to_uppercase().as_str() {
+        "NOCASE" => Some(Fold { case: true, ..Fold::EXACT }),
+        "RTRIM" => Some(Fold { padding: true, ..Fold::EXACT }),
+        _ => None,
+    }
 }
 
 /// The file and its write-ahead log. Readers leave an empty log, which says nothing.

@@ -1,21 +1,24 @@
 //! Follows the binary log of MySQL or MariaDB, by file and position.
 
-use anyhow::{Context, Result, bail};
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
 use futures::StreamExt;
 use mysql_async::binlog::EventType;
 use mysql_async::binlog::events::{EventData, RowsEventData, TableMapEvent};
 use mysql_async::prelude::Queryable;
-use mysql_async::{BinlogStream, BinlogStreamRequest, OptsBuilder, SslOpts};
-use percent_encoding::percent_decode_str;
+use mysql_async::{BinlogStream, BinlogStreamRequest};
 use reqwest::Url;
-use sqlx::Row;
 
-use super::binlog_values::image;
-use super::{Busy, Feed, Followed, Outlet, Position, Stale, Transaction, digest_of};
+use super::binlog_setup::{hidden_columns, log_status, versioned_tables};
+use super::binlog_values::images;
+use super::cascades::{Parent, parents};
+use super::{
+    ALTERED, Busy, Feed, Followed, Outlet, Position, Stale, Transaction, binlog_login, digest_of,
+};
 use crate::bkn::Table;
 use crate::protocol::Time;
 use crate::source::Session;
-use crate::source::driver::Connection;
 
 /// The log that was asked for is gone, or the position is not in it.
 const CANNOT_READ_BINLOG: u16 = 1236;
@@ -23,70 +26,12 @@ const CANNOT_READ_BINLOG: u16 = 1236;
 const COMPRESSED: std::ops::RangeInclusive<u8> = 165..=171;
 
 const LOGGED_AS_TEXT: &str = "a session logged its change as a statement, not as rows";
-/// How the statements of a transaction that is logged as rows begin. `#` is MariaDB's filler.
-const BESIDE_ROWS: [&str; 5] = ["commit", "rollback", "savepoint", "xa ", "#"];
-
-/// A variable, the value it needs, and how to set it. One that a server lacks is no obstacle.
-const SETTINGS: [(&str, &str, &str); 5] = [
-    ("log_bin", "ON", "start the server with --log-bin and --server-id=1"),
-    ("binlog_format", "ROW", "run SET GLOBAL binlog_format = 'ROW'"),
-    ("binlog_row_image", "FULL", "run SET GLOBAL binlog_row_image = 'FULL'"),
-    ("log_bin_compress", "OFF", "run SET GLOBAL log_bin_compress = OFF"),
-    ("binlog_row_value_options", "", "run SET GLOBAL binlog_row_value_options = ''"),
-];
-
-pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
-    let (mut connection, mut obstacles) = (feed.source.connect().await?, Vec::new());
-    let variables = connection
-        .texts::<2>("SHOW GLOBAL VARIABLES WHERE variable_name LIKE '%bin%'", &[])
-        .await?;
-    for (name, wanted, remedy) in SETTINGS {
-        let wrong = variables
-            .iter()
-            .find(|[known, value]| known == name && !value.eq_ignore_ascii_case(wanted));
-        obstacles
-            .extend(wrong.map(|[_, value]| {
-                format!("streaming cannot work with {name} = {value}; {remedy}")
-            }));
-    }
-    let views = connection
-        .texts::<1>(
-            "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type = 'VIEW'",
-            &[],
-        )
-        .await?;
-    let read_views = views.concat().into_iter().filter(|view| feed.table_names().contains(view));
-    obstacles.extend(read_views.map(|view| {
-        format!(
-            "`{view}` is a view, whose changes are in no log; read its tables, or use `sync: polling`"
-        )
-    }));
-
-    let grants = connection.texts::<1>("SHOW GRANTS", &[]).await?.concat();
-    let [account, database] =
-        connection.texts("SELECT CURRENT_USER(), DATABASE()", &[]).await?.pop().unwrap_or_default();
-    let account = format!("'{}'", account.replace('@', "'@'"));
-    let has = |names: &[&str], scope: &str| {
-        grants.iter().any(|grant| {
-            grant.contains(scope)
-                && names.iter().chain(&["ALL PRIVILEGES"]).any(|name| grant.contains(name))
-        })
-    };
-    // What a role grants is not listed, so with one there is no telling.
-    let has_role = grants.iter().any(|grant| grant.starts_with("GRANT") && !grant.contains(" ON "));
-    for (names, scope, on) in [
-        (&["REPLICATION SLAVE", "REPLICATION REPLICA"][..], "*.*", "*.*".to_owned()),
-        (&["REPLICATION CLIENT", "BINLOG MONITOR"], "*.*", "*.*".to_owned()),
-        (&["LOCK TABLES"], ".*", format!("{}.*", connection.quoted(&database))),
-    ] {
-        let missing = (!has(names, scope) && !has_role).then_some(names[0]);
-        obstacles.extend(missing.map(|name| {
-            format!("streaming needs the {name} privilege; run GRANT {name} ON {on} TO {account}")
-        }));
-    }
-    connection.close().await?;
-    Ok(obstacles)
-}
+/// How the statements of a transaction that is logged as rows begin.
+const BESIDE_ROWS: [&str; 4] = ["commit", "rollback", "savepoint", "xa "];
+/// What MariaDB sends in place of an event that only its own replicas know.
+const FILLER: &str = "# dummy";
+/// A file and an offset mean something in one server's log alone.
+const SERVER: &str = "SELECT CONCAT_WS(' ', @@server_id, @@hostname, @@datadir)";
 
 /// A commit reaches the log before readers see it. The brief lock waits for those in between, so none falls into a gap.
 pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
@@ -98,18 +43,26 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
         .await;
     locked.context(Busy)?;
     let mut session = Session::begin(reader, false, Default::default()).await?;
-    let (file, offset) = end_of_log(&mut locker).await?;
+    let log = log_status(&mut locker).await?;
     locker.close().await?;
-    let schema = digest_of(&feed.followed(&mut session).await?);
-    Ok((session, position(&file, offset, schema)))
+    let schema = schema(feed, &mut session).await?;
+    Ok((session, position(&log.file, log.offset, schema)))
 }
 
 pub async fn head(feed: Feed<'_>) -> Result<Position> {
     let mut session = feed.source.read().await?;
-    let schema = digest_of(&feed.followed(&mut session).await?);
-    let (file, offset) = end_of_log(&mut session.connection).await?;
+    let schema = schema(feed, &mut session).await?;
+    let log = log_status(&mut session.connection).await?;
     session.commit().await?;
-    Ok(position(&file, offset, schema))
+    Ok(position(&log.file, log.offset, schema))
+}
+
+async fn schema(feed: Feed<'_>, session: &mut Session) -> Result<String> {
+    Ok(digest_of(&(feed.followed(session).await?, server(session).await?)))
+}
+
+async fn server(session: &mut Session) -> Result<String> {
+    Ok(session.connection.texts::<1>(SERVER, &[]).await?.concat().concat())
 }
 
 fn position(file: &str, offset: u64, schema: String) -> Position {
@@ -117,97 +70,48 @@ fn position(file: &str, offset: u64, schema: String) -> Position {
     Position { mark: number << 32 | offset, schema, resume: file.into() }
 }
 
-async fn end_of_log(connection: &mut Connection) -> Result<(String, u64)> {
-    let Connection::MySql(connection) = connection else { bail!("this is not MySQL") };
-    // MySQL 8.4 knows only the second, and MariaDB only the first.
-    let row = match sqlx::raw_sql("SHOW MASTER STATUS").fetch_optional(&mut *connection).await {
-        Ok(row) => row,
-        Err(first) => sqlx::raw_sql("SHOW BINARY LOG STATUS")
-            .fetch_optional(connection)
-            .await
-            .map_err(|_| first)?,
-    };
-    let row = row.context("the server keeps no binary log")?;
-    Ok((row.try_get_unchecked(0)?, row.try_get_unchecked::<&str, _>(1)?.parse()?))
+pub async fn try_login(feed: Feed<'_>, url: &Url) -> Result<()> {
+    let mut session = feed.source.read().await?;
+    let (log, server) = (log_status(&mut session.connection).await?, server(&mut session).await?);
+    session.commit().await?;
+    let mut stream = connect(url, &position(&log.file, log.offset, String::new()), &server).await?;
+    // The server opens every stream with an event, or refuses it.
+    stream.next().await.transpose()?;
+    Ok(())
 }
 
 pub async fn follow(feed: Feed<'_>, url: &Url, from: Position, outlet: Outlet) -> Result<()> {
     let mut session = feed.source.read().await?;
-    let followed = feed.followed(&mut session).await?;
-    if digest_of(&followed) != from.schema {
-        bail!(Stale("a table was altered".to_owned()));
+    if schema(feed, &mut session).await? != from.schema {
+        bail!(Stale(ALTERED.to_owned()));
     }
     let names = "SELECT DATABASE(), CAST(@@lower_case_table_names AS CHAR)";
     let [database, folding] = session.connection.texts(names, &[]).await?.pop().unwrap_or_default();
-    let parents = parents(&mut session.connection, feed).await?;
+    let mut hidden = HashMap::new();
+    for name in feed.table_names() {
+        hidden.insert(name.clone(), hidden_columns(&mut session.connection, &name).await?);
+    }
+    let reader = Reader {
+        tables: feed.network.tables(),
+        followed: feed.followed(&mut session).await?,
+        hidden,
+        versioned: versioned_tables(&mut session.connection).await?,
+        parents: parents(&mut session.connection, feed).await?,
+        database,
+        ignores_case: folding != "0",
+        position: from,
+        open: None,
+    };
+    let server = server(&mut session).await?;
     session.commit().await?;
-
-    let stream = connect(url, &from).await?;
-    let (tables, ignores_case) = (feed.network.tables(), folding != "0");
-    let reader =
-        Reader { tables, followed, parents, database, ignores_case, position: from, open: None };
+    let stream = connect(url, &reader.position, &server).await?;
     reader.read(stream, &outlet).await
 }
 
-/// A column whose changes, and whose row's deletion, cascade into followed tables. InnoDB does not log what cascades.
-struct Parent {
-    table: String,
-    /// None if the account may not see the table.
-    column: Option<usize>,
-}
-
-async fn parents(connection: &mut Connection, feed: Feed<'_>) -> Result<Vec<Parent>> {
-    let select = "SELECT r.table_name, r.referenced_table_name, COALESCE(CAST(c.ordinal_position - 1 AS CHAR), '')
-                    FROM information_schema.referential_constraints r
-                    JOIN information_schema.key_column_usage k
-                      ON k.table_schema = DATABASE() AND k.table_name = r.table_name AND k.constraint_name = r.constraint_name
-                    LEFT JOIN information_schema.columns c
-                      ON c.table_schema = DATABASE() AND c.table_name = k.referenced_table_name AND c.column_name = k.referenced_column_name
-                   WHERE r.constraint_schema = DATABASE() AND k.referenced_table_name IS NOT NULL
-                     AND (delete_rule IN ('CASCADE', 'SET NULL') OR update_rule IN ('CASCADE', 'SET NULL'))";
-    let (mut cascades, mut parents) =
-        (connection.texts::<3>(select, &[]).await?, Vec::<Parent>::new());
-    while let Some(at) = cascades.iter().position(|[child, ..]| {
-        feed.table_names().contains(child) || parents.iter().any(|parent| parent.table == *child)
-    }) {
-        let [_, table, column] = cascades.swap_remove(at);
-        parents.push(Parent { table, column: column.parse().ok() });
-    }
-    Ok(parents)
-}
-
-async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
-    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let option = |names: [&str; 2]| {
-        url.query_pairs()
-            .find(|(name, _)| names.contains(&name.as_ref()))
-            .map(|(_, value)| value.into_owned())
-    };
-    let mode = option(["ssl-mode", "sslmode"]).unwrap_or("preferred".to_owned()).to_lowercase();
-    let roots = option(["ssl-ca", "sslca"]).map(|file| std::path::PathBuf::from(file).into());
-    let tls = SslOpts::default()
-        .with_root_certs(roots.into_iter().collect())
-        .with_danger_accept_invalid_certs(!mode.starts_with("verify"))
-        .with_danger_skip_domain_validation(mode != "verify_identity");
-    let options = OptsBuilder::default()
-        .ip_or_hostname(url.host_str().unwrap_or_default().trim_matches(['[', ']']))
-        .tcp_port(url.port().unwrap_or(3306))
-        .user(
-            Some(decoded(url.username()))
-                .filter(|user| !user.is_empty())
-                .or(Some("root".to_owned())),
-        )
-        .pass(url.password().map(decoded))
-        .prefer_socket(false);
-    let mut connection =
-        match mysql_async::Conn::new(options.clone().ssl_opts((mode != "disabled").then_some(tls)))
-            .await
-        {
-            Err(mysql_async::Error::Driver(_)) if mode == "preferred" => {
-                mysql_async::Conn::new(options).await?
-            }
-            other => other?,
-        };
+async fn connect(url: &Url, from: &Position, server: &str) -> Result<BinlogStream> {
+    let mut connection = binlog_login::connect(url).await?;
+    let reached: Option<String> = connection.query_first(SERVER).await?;
+    ensure!(reached.as_deref() == Some(server), "its address leads to more than one server");
     // Heartbeats let the server notice a reader that has gone.
     connection
         .query_drop(
@@ -224,6 +128,9 @@ async fn connect(url: &Url, from: &Position) -> Result<BinlogStream> {
 struct Reader<'r> {
     tables: Vec<Table<'r>>,
     followed: Vec<Followed>,
+    /// By table, how many more columns the log may have than the catalogue.
+    hidden: HashMap<String, usize>,
+    versioned: Vec<String>,
     parents: Vec<Parent>,
     database: String,
     ignores_case: bool,
@@ -311,6 +218,9 @@ impl Reader<'_> {
     /// Whether it ends a transaction.
     fn statement(&mut self, text: &str) -> Result<bool, Stale> {
         let text = text.trim().to_lowercase();
+        if text.starts_with(FILLER) {
+            return Ok(self.open.is_none());
+        }
         let has_changes = self.open.as_ref().is_some_and(|open| !open.0.is_empty());
         let names = |table: &str| {
             let is_word = |c: char| c.is_alphanumeric() || c == '_';
@@ -355,6 +265,9 @@ impl Reader<'_> {
         {
             return Ok(());
         }
+        if self.versioned.iter().any(|own| same(own, &name)) {
+            bail!(Stale(format!("`{name}` is system-versioned")));
+        }
         for row in rows.rows(map) {
             let (before, after) = row.map_err(|error| {
                 Stale(format!("a row of `{name}` cannot be read from the log: {error}"))
@@ -368,10 +281,11 @@ impl Reader<'_> {
             if referenced.iter().any(cascades) {
                 bail!(Stale(format!("a change to `{name}` may have cascaded")));
             }
-            let images =
-                |row| table.zip(row).map(|(table, row)| image(&table.columns, row)).transpose();
-            let (before, after) = (images(before)?, images(after)?);
-            table.map_or(Ok(()), |table| open.add(&self.tables, &table.name, before, after))?;
+            if let Some(table) = table {
+                let hidden = self.hidden.get(&table.name).copied().unwrap_or_default();
+                let [before, after] = images(table, hidden, [before, after])?;
+                open.add(&self.tables, &table.name, before, after)?;
+            }
         }
         Ok(())
     }

@@ -7,30 +7,78 @@ use mysql_async::binlog::row::BinlogRow;
 use mysql_async::binlog::value::BinlogValue;
 use serde_json::Value;
 
-use super::{Image, Stale};
+use super::{Followed, Image, Stale};
 use crate::bkn::Kind;
 use crate::source::Column;
 
-pub fn image(columns: &[Column], row: BinlogRow) -> Result<Image<'_>, Stale> {
-    if row.len() != columns.len() {
+/// A row before and after its change, in the columns that the network reads.
+pub fn images(
+    table: &Followed,
+    hidden: usize,
+    rows: [Option<BinlogRow>; 2],
+) -> Result<[Option<Image<'_>>; 2], Stale> {
+    let widths = table.columns.len()..=table.columns.len() + hidden;
+    if rows.iter().flatten().any(|row| !widths.contains(&row.len())) {
         return Err(Stale("the log holds part of a row, or a row of an altered table".to_owned()));
     }
-    let cell = |(column, at): (&'_ Column, usize)| {
-        let value = match row.as_ref(at) {
-            Some(BinlogValue::Value(Raw::NULL)) => Some(Value::Null),
-            Some(BinlogValue::Value(raw)) => text(column, raw).map(|text| column.value(&text)),
-            Some(BinlogValue::Jsonb(json)) => {
-                Value::try_from(json.clone()).ok().map(|json| column.value(&json.to_string()))
+    let mut images = rows.each_ref().map(|row| row.as_ref().map(|_| Image::new()));
+    for (at, column) in table.columns.iter().enumerate().filter(|(_, own)| table.reads(&own.name)) {
+        let [before, after] = rows.each_ref().map(|row| row.as_ref()?.as_ref(at));
+        for (image, cell) in images.iter_mut().zip([before, after]) {
+            let Some(image) = image else { continue };
+            match cell.and_then(|cell| value(column, cell)) {
+                Some(value) => image.push((column, value)),
+                // The snapshot has it already.
+                None if before == after => {}
+                None => {
+                    return Err(Stale(format!(
+                        "the log's value for `{}` cannot be read",
+                        column.name
+                    )));
+                }
             }
-            _ => None,
-        };
-        value.ok_or_else(|| Stale(format!("the log's value for `{}` cannot be read", column.name)))
+        }
+    }
+    Ok(images)
+}
+
+fn value(column: &Column, cell: &BinlogValue) -> Option<Value> {
+    match cell {
+        BinlogValue::Value(Raw::NULL) => Some(Value::Null),
+        BinlogValue::Value(raw) if is_readable(column) => {
+            text(column, raw).map(|text| column.value(&text))
+        }
+        BinlogValue::Jsonb(json) => {
+            Value::try_from(json.clone()).ok().map(|json| column.value(&json.to_string()))
+        }
+        _ => None,
+    }
+}
+
+pub fn is_readable(column: &Column) -> bool {
+    match column.base_type() {
+        _ if column.native.contains("COMPRESSED") => false,
+        // The client library misreads the negative ones.
+        "time" => !matches!(arguments(column), "1" | "2"),
+        "enum" | "set" => true,
+        // Without a character set it is a type such as MariaDB's UUID, which is logged in a form of its own.
+        _ => column.kind != Kind::Text || encoding(&column.charset).is_some(),
+    }
+}
+
+/// Only where the library reads every character as the server does.
+fn encoding(charset: &str) -> Option<&'static encoding_rs::Encoding> {
+    let label = match charset {
+        "utf8" | "utf8mb3" | "utf8mb4" => "utf-8",
+        "utf16" | "ucs2" => "utf-16be",
+        "utf16le" => "utf-16le",
+        "cp932" => "shift_jis",
+        "euckr" => "euc-kr",
+        "ascii" | "latin1" | "latin2" | "latin5" | "cp1250" | "cp1251" | "cp1256" | "cp1257"
+        | "gbk" | "gb18030" => charset,
+        _ => return None,
     };
-    columns
-        .iter()
-        .zip(0..)
-        .map(|(column, at)| Ok((column.name.as_str(), cell((column, at))?)))
-        .collect()
+    encoding_rs::Encoding::for_label(label.as_bytes())
 }
 
 fn text(column: &Column, raw: &Raw) -> Option<String> {
@@ -80,21 +128,9 @@ fn text(column: &Column, raw: &Raw) -> Option<String> {
             )
         }
         (_, Raw::Bytes(bytes)) if column.kind == Kind::Other => hex::encode(bytes),
-        // No character set and not a number: a type such as MariaDB's UUID, which the log holds in its own form.
-        (_, Raw::Bytes(_)) if column.kind == Kind::Text && column.charset.is_empty() => {
-            return None;
-        }
         (_, Raw::Bytes(bytes)) => {
-            let label = if column.charset.is_empty() || column.charset.starts_with("utf8") {
-                "utf-8"
-            } else {
-                &column.charset
-            };
-            let label = if matches!(label, "utf16" | "ucs2") { "utf-16be" } else { label };
-            encoding_rs::Encoding::for_label(label.as_bytes())?
-                .decode_without_bom_handling(bytes)
-                .0
-                .into_owned()
+            let encoding = encoding(&column.charset).unwrap_or(encoding_rs::UTF_8);
+            encoding.decode_without_bom_handling(bytes).0.into_owned()
         }
         (_, Raw::NULL) => return None,
     })

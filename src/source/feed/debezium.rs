@@ -36,6 +36,18 @@ impl Part {
     }
 }
 
+/// Whether the message removes a row, or changes `column`.
+pub fn may_cascade(value: Option<&[u8]>, column: &str) -> bool {
+    let payload = Part::parse(value).unwrap_or_default().payload;
+    match payload["op"].as_str() {
+        Some("r" | "c") => false,
+        Some("u") => {
+            payload["before"].get(column).is_none_or(|old| *old != payload["after"][column])
+        }
+        _ => true,
+    }
+}
+
 fn field_schema<'s>(schema: &'s Value, name: &str) -> &'s Value {
     let mut fields = schema["fields"].as_array().into_iter().flatten();
     fields.find(|field| field["field"] == name).unwrap_or(&Value::Null)
@@ -113,7 +125,7 @@ impl<'d> Decoder<'d> {
                     self.is_postgres,
                 );
                 image.push((
-                    name,
+                    column,
                     value.with_context(|| format!("has a `{name}` that cannot be read"))?,
                 ));
             }
@@ -141,13 +153,11 @@ mod tests {
         ];
         let properties = columns.map(|(name, kind, _)| Property::of_column(name, kind));
         let columns = columns.map(|(name, kind, native)| Column {
-            name: name.to_owned(),
-            kind,
             is_key: name == "id",
-            native: native.to_owned(),
-            charset: String::new(),
+            ..Column::new(name, kind, native)
         });
-        let table = &Followed { name: "inventory".to_owned(), columns: columns.into() };
+        let table =
+            &Followed { name: "inventory".to_owned(), columns: columns.into(), read: Vec::new() };
         let readers = &[Table::plain("inventory", &properties, vec![by.to_owned()])];
         let (mut changes, key, value) =
             (Transaction::default(), key.to_string(), value.to_string());

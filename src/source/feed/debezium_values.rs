@@ -167,13 +167,7 @@ mod tests {
     fn read(is_postgres: bool, native: &str, schema: &Value, sent: &Value) -> Option<String> {
         let base = native.split('(').next().unwrap();
         let kind = if is_postgres { postgres::kind_of(base) } else { mysql::kind_of(native) };
-        let column = Column {
-            name: "c".to_owned(),
-            kind,
-            is_key: false,
-            native: native.to_owned(),
-            charset: String::new(),
-        };
+        let column = Column::new("c", kind, native);
         value(&column, schema, sent, is_postgres).as_ref().map(text_of)
     }
 

@@ -9,13 +9,14 @@ use futures::stream::{self, StreamExt};
 use rskafka::BackoffConfig;
 use rskafka::client::error::{Error, ProtocolError};
 use rskafka::client::partition::{OffsetAt, PartitionClient, UnknownTopicHandling};
-use rskafka::client::{Client, ClientBuilder};
+use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use rskafka::record::RecordAndOffset;
 use tokio::time::timeout;
 
-use super::debezium::Decoder;
+use super::cascades::{self, Parent};
+use super::debezium::{self, Decoder};
 use super::{Feed, Followed, Outlet, Position, Stale, Transaction, digest_of};
-use crate::config::SourceAddress;
+use crate::config::{SaslMechanism, SourceAddress, SourceSettings};
 use crate::source::Session;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
@@ -47,12 +48,11 @@ impl Cluster {
             "`sync: kafka` needs a broker; list one under `source.kafka.brokers`"
         );
         let backoff = BackoffConfig { deadline: Some(RETRY_FOR), ..BackoffConfig::default() };
+        let builder =
+            ClientBuilder::new(brokers.clone()).client_id("signalbox").backoff_config(backoff);
+        let builder = with_login(builder, feed.settings)?;
         let connect = async {
-            let client = ClientBuilder::new(brokers.clone())
-                .client_id("signalbox")
-                .backoff_config(backoff)
-                .build()
-                .await?;
+            let client = builder.build().await?;
             let topics = client
                 .list_topics()
                 .await?
@@ -63,7 +63,7 @@ impl Cluster {
         };
         answered(connect).await.map_err(|error| {
             anyhow!(
-                "cannot reach Kafka at {}: {}; check `source.kafka.brokers`",
+                "cannot reach Kafka at {}: {}; check `source.kafka.brokers`, and its `tls` and `sasl`",
                 brokers.join(", "),
                 error.root_cause()
             )
@@ -82,9 +82,13 @@ impl Cluster {
         })
     }
 
+    /// Of the network's tables, and of those that cascade into them and have a topic.
     async fn partitions(&self, feed: Feed<'_>) -> Result<Vec<Partition>> {
+        let mut tables = BTreeSet::from_iter(feed.table_names());
+        let parents = parents(feed).await?.into_iter().map(|parent| parent.table);
+        tables.extend(parents.filter(|table| self.topic_of(feed, table).is_ok()));
         let mut opening = Vec::new();
-        for table in feed.table_names() {
+        for table in tables {
             let (topic, numbers) = self.topic_of(feed, &table)?;
             for &number in numbers {
                 opening.push(self.partition(table.clone(), topic.clone(), number));
@@ -135,6 +139,43 @@ impl Partition {
             }
         }
     }
+}
+
+fn with_login(mut builder: ClientBuilder, settings: &SourceSettings) -> Result<ClientBuilder> {
+    if let Some(tls) = settings.kafka.tls() {
+        builder = builder.tls_config(tls.client_config(&settings.root)?.into());
+    }
+    if let Some(sasl) = &settings.kafka.sasl {
+        let credentials = Credentials::new(sasl.username.clone(), sasl.password.clone());
+        builder = builder.sasl_config(match sasl.mechanism {
+            SaslMechanism::Plain => SaslConfig::Plain(credentials),
+            SaslMechanism::Scram256 => SaslConfig::ScramSha256(credentials),
+            SaslMechanism::Scram512 => SaslConfig::ScramSha512(credentials),
+        });
+    }
+    Ok(builder)
+}
+
+/// Only MySQL keeps its cascades from Debezium.
+async fn parents(feed: Feed<'_>) -> Result<Vec<Parent>> {
+    if !matches!(feed.source.address, SourceAddress::MySql(_)) {
+        return Ok(Vec::new());
+    }
+    let mut connection = feed.source.connect().await?;
+    let parents = cascades::parents(&mut connection, feed).await?;
+    connection.close().await?;
+    Ok(parents)
+}
+
+pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
+    let cluster = Cluster::connect(feed).await?;
+    let unseen = |Parent { table, .. }| {
+        let why = cluster.topic_of(feed, &table).err()?;
+        Some(format!(
+            "what a change to `{table}` cascades into the network's tables would go unnoticed, as {why}"
+        ))
+    };
+    Ok(parents(feed).await?.into_iter().filter_map(unseen).collect())
 }
 
 async fn answered<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {
@@ -195,7 +236,7 @@ async fn schema(feed: Feed<'_>, partitions: &[Partition]) -> Result<(Vec<Followe
     }
     session.commit().await?;
     let names: Vec<&String> = partitions.iter().map(|partition| &partition.name).collect();
-    let digest = digest_of(&(&followed, names, &feed.settings.kafka.brokers));
+    let digest = digest_of(&(&followed, names, parents(feed).await?, &feed.settings.kafka.brokers));
     Ok((followed, digest))
 }
 
@@ -211,21 +252,24 @@ pub async fn follow(feed: Feed<'_>, from: Position, outlet: Outlet) -> Result<()
     }
     let (mut offsets, tables): (Offsets, _) =
         (serde_json::from_value(from.resume)?, feed.network.tables());
+    let parents = parents(feed).await?;
     let mut fetching = stream::FuturesUnordered::new();
     for partition in &partitions {
         fetching.push(fetch(partition, offsets.get(&partition.name).copied().unwrap_or_default()));
     }
     while let Some((partition, fetched)) = fetching.next().await {
         let (records, next) = fetched?;
-        let table = followed
-            .iter()
-            .find(|table| table.name == partition.table)
-            .context("a topic has no table")?;
-        let decoder = Decoder { table, readers: &tables, is_postgres: is_postgres(feed) };
+        let table = followed.iter().find(|table| table.name == partition.table);
         let (mut transaction, mut committed_at) = (Transaction::default(), None);
         for RecordAndOffset { record, offset } in records {
-            let at = decoder
-                .add(&mut transaction, record.key.as_deref(), record.value.as_deref())
+            let (key, value) = (record.key.as_deref(), record.value.as_deref());
+            let mut referenced = parents.iter().filter(|parent| parent.table == partition.table);
+            if referenced.any(|parent| debezium::may_cascade(value, &parent.name)) {
+                bail!(Stale(format!("a change to `{}` may have cascaded", partition.table)));
+            }
+            let Some(table) = table else { continue };
+            let at = Decoder { table, readers: &tables, is_postgres: is_postgres(feed) }
+                .add(&mut transaction, key, value)
                 .map_err(|why| Stale(format!("message {offset} of {} {why}", partition.name)))?;
             committed_at = committed_at.or(at);
         }

@@ -1,30 +1,37 @@
 //! Follows the source's changes. Each feed sends whole transactions, and says so when only a fresh read can be trusted.
 
 mod binlog;
+mod binlog_login;
+mod binlog_setup;
 mod binlog_values;
+mod cascades;
 mod debezium;
 mod debezium_values;
 mod kafka;
 mod logical;
+mod logical_setup;
 mod polling;
 mod tunnel;
 
 use std::fmt;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
 use super::{Column, Session, Source};
-use crate::bkn::{Network, Table};
+use crate::bkn::{Network, Property, Table};
 use crate::config::{SourceAddress, SourceSettings};
 use crate::protocol::{Fields, SyncMode, Time};
 
-pub use logical::drop_slot;
+pub use logical_setup::drop_slot;
 
 /// A larger transaction is cheaper to read from the tables than to hold in memory.
 const MAX_CHANGES: usize = 200_000;
+pub const ALTERED: &str = "a table was altered, or another server answers";
+const LOGIN_WITHIN: Duration = Duration::from_secs(10);
 
 /// A place in a feed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,8 +113,40 @@ impl Feed<'_> {
             _ if !queries.is_empty() => Ok(queries),
             _ if self.mode == SyncMode::Kafka => kafka::obstacles(self).await,
             SourceAddress::Sqlite(_) => Ok(Vec::new()),
-            SourceAddress::MySql(_) => binlog::obstacles(self).await,
-            SourceAddress::Postgres(_) => logical::obstacles(self).await,
+            SourceAddress::MySql(_) => binlog_setup::obstacles(self).await,
+            SourceAddress::Postgres(_) => logical_setup::obstacles(self).await,
+        }
+    }
+
+    /// The obstacles, or else whether the stream's own client can log in.
+    pub async fn try_out(self) -> Result<Vec<String>> {
+        let obstacles = self.obstacles().await?;
+        if !obstacles.is_empty() || self.mode != SyncMode::Streaming {
+            return Ok(obstacles);
+        }
+        let login = async {
+            match &self.source.address {
+                SourceAddress::Sqlite(_) => Ok(()),
+                SourceAddress::MySql(url) => binlog::try_login(self, url).await,
+                SourceAddress::Postgres(url) => logical::try_login(url).await,
+            }
+        };
+        let login = tokio::time::timeout(LOGIN_WITHIN, login).await.context("it did not answer");
+        let refused = |error: anyhow::Error| {
+            let cause = error.root_cause();
+            format!("the stream cannot log in: {cause}; mend that, or use `sync: polling`")
+        };
+        Ok(login.flatten().err().map(refused).into_iter().collect())
+    }
+
+    /// What does not stop the feed, but makes it costly or incomplete.
+    pub async fn cautions(self) -> Result<Vec<String>> {
+        match &self.source.address {
+            _ if self.rereads() => Ok(Vec::new()),
+            _ if self.mode == SyncMode::Kafka => kafka::cautions(self).await,
+            SourceAddress::Sqlite(_) => Ok(Vec::new()),
+            SourceAddress::MySql(_) => binlog_setup::cautions(self).await,
+            SourceAddress::Postgres(_) => logical_setup::cautions(self).await,
         }
     }
 
@@ -138,7 +177,6 @@ impl Feed<'_> {
 
     /// Ends only with an error, which may be [`Stale`].
     pub async fn follow(self, from: Position, outlet: Outlet) -> Result<()> {
-        self.require_no_obstacles().await?;
         match &self.source.address {
             _ if self.mode == SyncMode::Polling => polling::on_a_timer(self, outlet).await,
             _ if self.mode == SyncMode::Kafka => kafka::follow(self, from, outlet).await,
@@ -154,11 +192,17 @@ impl Feed<'_> {
             || (self.mode == SyncMode::Streaming && self.source.file().is_some())
     }
 
-    async fn require_no_obstacles(self) -> Result<()> {
-        match self.obstacles().await?.as_slice() {
-            [] => Ok(()),
-            obstacles => bail!("{}", obstacles.join("\n")),
+    pub async fn require_no_obstacles(self) -> Result<()> {
+        let obstacles = self.obstacles().await?;
+        if obstacles.is_empty() {
+            return Ok(());
         }
+        if self.mode == SyncMode::Streaming
+            && matches!(self.source.address, SourceAddress::Postgres(_))
+        {
+            logical_setup::withdraw_if_harmful(self).await?;
+        }
+        bail!("{}", obstacles.join("\n"))
     }
 
     /// The names of the tables that the network reads, each once.
@@ -171,7 +215,13 @@ impl Feed<'_> {
     async fn followed(self, session: &mut Session) -> Result<Vec<Followed>> {
         let mut followed = Vec::new();
         for name in self.table_names() {
-            followed.push(Followed { columns: session.columns(&name).await?, name });
+            let columns = session.columns(&name).await?;
+            let readers = self.network.tables().into_iter().filter(|table| table.name == name);
+            let read = readers
+                .flat_map(|table| table.properties)
+                .map(|own| own.column.to_lowercase())
+                .collect();
+            followed.push(Followed { name, columns, read });
         }
         Ok(followed)
     }
@@ -182,14 +232,29 @@ impl Feed<'_> {
 struct Followed {
     name: String,
     columns: Vec<Column>,
+    /// The columns that the network reads, in lower case.
+    read: Vec<String>,
+}
+
+impl Followed {
+    fn reads(&self, column: &str) -> bool {
+        self.read.contains(&column.to_lowercase())
+    }
+}
+
+fn costs_a_fresh_read(table: &str, column: &str) -> String {
+    format!(
+        "the stream cannot read `{table}.{column}`, so a change to it costs a fresh read of every table; \
+         leave it out of the network, or use `sync: polling`"
+    )
 }
 
 fn digest_of(description: &impl fmt::Debug) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(format!("{description:?}").as_bytes()))
 }
 
-/// A row by column name. A column that the feed left out is absent.
-type Image<'i> = Vec<(&'i str, Value)>;
+/// A row by column. One that the feed left out is absent.
+type Image<'i> = Vec<(&'i Column, Value)>;
 
 /// The changes of the transaction being read.
 #[derive(Default)]
@@ -206,19 +271,16 @@ impl Transaction {
     ) -> Result<(), Stale> {
         for table in tables.iter().filter(|table| table.name == name) {
             let by_property = |image: &Image| -> Fields {
-                let value = |column: &str| {
-                    image
-                        .iter()
-                        .find(|(name, _)| name.eq_ignore_ascii_case(column))
-                        .map(|(_, value)| value.clone())
+                let field = |property: &Property| {
+                    let mut cells = image.iter();
+                    let (column, value) =
+                        cells.find(|(own, _)| own.name.eq_ignore_ascii_case(&property.column))?;
+                    Some((
+                        property.name.clone(),
+                        column.as_property(table, property, value.clone()),
+                    ))
                 };
-                table
-                    .properties
-                    .iter()
-                    .filter_map(|property| {
-                        Some((property.name.clone(), property.kind.adopt(value(&property.column)?)))
-                    })
-                    .collect()
+                table.properties.iter().filter_map(field).collect()
             };
             self.0.push(Change {
                 table: table.id.to_owned(),

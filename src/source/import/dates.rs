@@ -25,17 +25,15 @@ pub struct DateStyle {
 }
 
 impl DateStyle {
-    pub fn of(texts: &[&str]) -> Self {
-        let shows = |order, other| {
-            texts
-                .iter()
-                .map(|text| parts(text).0)
-                .any(|day| date(day, order).is_some() && date(day, other).is_none())
-        };
-        Self {
-            day_first: shows(&DAY_FIRST, &MONTH_FIRST),
-            month_first: shows(&MONTH_FIRST, &DAY_FIRST),
+    pub fn of<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
+        let mut style = Self { day_first: false, month_first: false };
+        for day in texts.into_iter().map(|text| parts(text).0) {
+            let (by_day, by_month) =
+                (date(day, &DAY_FIRST).is_some(), date(day, &MONTH_FIRST).is_some());
+            style.day_first |= by_day && !by_month;
+            style.month_first |= by_month && !by_day;
         }
+        style
     }
 
     pub fn read(&self, text: &str) -> Result<String, String> {
@@ -91,6 +89,6 @@ fn fuzz() {
             "2026年12月25日",
             "25 Dec 2026",
         ],
-        |text| DateStyle::of(&[text]).read(text),
+        |text| DateStyle::of([text]).read(text),
     );
 }

@@ -22,12 +22,15 @@ pub struct Destination {
 struct Slot {
     property: Property,
     spellings: Vec<String>,
+    is_instant: bool,
 }
 
 pub struct Header {
-    /// Its index among the sheet's rows.
-    pub index: usize,
-    pub cells: Vec<Cell>,
+    /// The index of the first row under it, among the sheet's rows.
+    pub body: usize,
+    /// The number of its first row.
+    pub row: usize,
+    pub cells: Vec<String>,
     pub columns: Vec<Matched>,
     pub ignored: Vec<String>,
 }
@@ -36,33 +39,10 @@ pub struct Matched {
     pub position: usize,
     pub property: Property,
     pub is_key: bool,
+    pub is_instant: bool,
 }
 
 impl Header {
-    /// A report's sums: labelled as such in the key column, or elsewhere with the key left blank.
-    pub fn is_totals_row(&self, cells: &[Cell]) -> bool {
-        const LABELS: [&str; 11] = [
-            "subtotal",
-            "zwischensumme",
-            "小计",
-            "total",
-            "totals",
-            "grandtotal",
-            "sum",
-            "summe",
-            "gesamt",
-            "合计",
-            "总计",
-        ];
-        let is_label = |cell: &Cell| LABELS.contains(&folded(cell.text()).as_str());
-        let mut keys = self
-            .columns
-            .iter()
-            .filter(|column| column.is_key)
-            .filter_map(|column| cells.get(column.position));
-        cells.iter().any(is_label) && keys.all(|cell| is_label(cell) || cell.text().is_empty())
-    }
-
     pub fn properties(&self) -> Vec<Property> {
         self.columns.iter().map(|column| column.property.clone()).collect()
     }
@@ -119,6 +99,7 @@ impl Destination {
                     properties.first().map_or(column.kind, |p| p.kind),
                 ),
                 spellings,
+                is_instant: column.is_instant,
             });
         }
         // A link table's own key may go beyond the pair that it links.
@@ -139,9 +120,40 @@ impl Destination {
             let index = destination.spelt(column).with_context(|| {
                 format!("--map: the table `{table}` has no column `{column}`; {}", remedy())
             })?;
+            ensure!(
+                !destination
+                    .mapped
+                    .iter()
+                    .any(|(other, own)| folded(other) == folded(header) && *own != index),
+                "--map gives the header `{header}` two columns; keep one"
+            );
             destination.mapped.push((header.clone(), index));
         }
         Ok(destination)
+    }
+
+    /// The table's columns that are not in the file.
+    pub fn missing(&self, header: &Header) -> Vec<String> {
+        let names = self.columns.iter().map(|slot| slot.property.name.clone());
+        names.filter(|name| !header.columns.iter().any(|own| own.property.name == *name)).collect()
+    }
+
+    /// The columns that a flag names, by their headers or their own names. Each holds numbers.
+    pub fn amounts(&self, header: &Header, flag: &str, names: &[String]) -> Result<Vec<String>> {
+        let numbers =
+            header.columns.iter().filter(|own| own.property.kind.is_number() && !own.is_key);
+        let numbers: Vec<&str> = numbers.map(|own| own.property.name.as_str()).collect();
+        let amount = |name: &String| {
+            let column =
+                self.column_of(name).or(self.spelt(name)).map(|at| &self.columns[at].property.name);
+            column.filter(|own| numbers.contains(&own.as_str())).cloned().with_context(|| {
+                format!(
+                    "{flag}: the file has no column of numbers called `{name}`; {}",
+                    suggest(name, numbers.clone())
+                )
+            })
+        };
+        names.iter().map(amount).collect()
     }
 
     fn spelt(&self, header: &str) -> Option<usize> {
@@ -157,7 +169,7 @@ impl Destination {
         let mapped = self
             .mapped
             .iter()
-            .find(|(typed, _)| folded(typed) == folded(header))
+            .find(|(typed, _)| folded(typed) == folded(header) && !header.is_empty())
             .map(|(_, index)| *index);
         mapped.or_else(|| {
             self.spelt(header).filter(|index| !self.mapped.iter().any(|(_, taken)| taken == index))
@@ -166,18 +178,62 @@ impl Destination {
 
     /// The index of the first row that names the most columns, and how many it names.
     pub fn best_row(&self, sheet: &Sheet) -> (usize, usize) {
-        let named = |cells: &[Cell]| {
-            cells.iter().filter(|cell| self.column_of(cell.text()).is_some()).count()
-        };
-        let scores =
-            sheet.rows.iter().take(SEARCHED_ROWS).map(|(_, cells)| named(cells)).enumerate();
+        let score = |index| (index, self.count_named(&self.names_at(sheet, index).0));
+        let scores = (0..sheet.len().min(SEARCHED_ROWS)).map(score);
         scores.rev().max_by_key(|(_, score)| *score).unwrap_or_default()
+    }
+
+    fn count_named(&self, names: &[String]) -> usize {
+        names.iter().filter(|name| self.column_of(name).is_some()).count()
+    }
+
+    /// The names in a header that begins at this row, and whether it takes one row or two.
+    fn names_at(&self, sheet: &Sheet, index: usize) -> (Vec<String>, usize) {
+        let mut rows = sheet.rows(index);
+        let ((row, upper), (next, lower)) =
+            (rows.next().unwrap_or_default(), rows.next().unwrap_or_default());
+        let single: Vec<String> = upper.iter().map(|cell| cell.text().to_owned()).collect();
+        let at =
+            |cells: &[Cell<'_>], place: usize| cells.get(place).map_or("", Cell::text).to_owned();
+        let is_key = |name: &String| {
+            self.column_of(name)
+                .is_some_and(|own| self.keys.contains(&self.columns[own].property.name))
+        };
+        // Under the key's name, a row of data has a key, and a second row of names has none.
+        let Some(key) = single.iter().position(is_key) else { return (single, 1) };
+        let has_figures =
+            lower.iter().any(|cell| cell.text().starts_with(|c: char| c.is_ascii_digit()));
+        let is_second = ["", &single[key]].contains(&at(&lower, key).as_str()) && next == row + 1;
+        if !is_second
+            || has_figures
+            || lower.iter().filter(|own| !own.text().is_empty()).count() < 2
+        {
+            return (single, 1);
+        }
+        let (mut names, mut group) = (Vec::new(), String::new());
+        for place in 0..upper.len().max(lower.len()) {
+            let (top, below) = (at(&upper, place), at(&lower, place));
+            // One name over several is their group's, and names no column by itself.
+            let is_group = top.is_empty()
+                || (at(&upper, place + 1).is_empty() && !at(&lower, place + 1).is_empty());
+            if !top.is_empty() {
+                group.clone_from(&top);
+            }
+            let both = format!("{group} {below}");
+            let mut readings = vec![both.clone(), format!("{below} {group}"), below.clone()];
+            readings.extend((!is_group).then(|| top.clone()));
+            let reading =
+                readings.into_iter().find(|name| self.column_of(name).is_some()).unwrap_or(both);
+            names.push(if below.is_empty() || below == top { top } else { reading });
+        }
+        (names, 2)
     }
 
     pub fn header(&self, sheet: &Sheet) -> Result<Header> {
         let index = self.best_row(sheet).0;
-        let (row, cells) = sheet.rows.get(index).context("there are no rows")?;
-        let texts = || cells.iter().map(Cell::text).filter(|text| !text.is_empty());
+        let (row, _) = sheet.rows(index).next().context("there are no rows")?;
+        let (cells, height) = self.names_at(sheet, index);
+        let texts = || cells.iter().map(String::as_str).filter(|text| !text.is_empty());
         for (typed, _) in &self.mapped {
             let found = texts().any(|text| folded(text) == folded(typed));
             ensure!(
@@ -186,13 +242,18 @@ impl Destination {
                 suggest(typed, texts())
             );
         }
-        let mut header =
-            Header { index, cells: cells.clone(), columns: Vec::new(), ignored: Vec::new() };
+        let mut header = Header {
+            body: index + height,
+            row,
+            cells: cells.clone(),
+            columns: Vec::new(),
+            ignored: Vec::new(),
+        };
         for (position, text) in
-            cells.iter().map(Cell::text).enumerate().filter(|(_, text)| !text.is_empty())
+            cells.iter().map(String::as_str).enumerate().filter(|(_, text)| !text.is_empty())
         {
-            let Some(property) =
-                self.column_of(text).map(|index| self.columns[index].property.clone())
+            let Some(Slot { property, is_instant, .. }) =
+                self.column_of(text).map(|index| &self.columns[index])
             else {
                 header.ignored.push(text.to_owned());
                 continue;
@@ -200,7 +261,7 @@ impl Destination {
             if let Some(twin) =
                 header.columns.iter().find(|other| other.property.name == property.name)
             {
-                let twin = cells[twin.position].text();
+                let twin = &cells[twin.position];
                 bail!(
                     "row {row}: the headers `{twin}` and `{text}` both mean the column `{}`; rename one",
                     property.name
@@ -209,7 +270,8 @@ impl Destination {
             header.columns.push(Matched {
                 position,
                 is_key: self.keys.contains(&property.name),
-                property,
+                property: property.clone(),
+                is_instant: *is_instant,
             });
         }
         if let Some(key) = self

@@ -1,42 +1,68 @@
 //! Upserts a CSV, TSV or Excel file into a table of the source: all of it or none.
 
+mod absent;
 mod cells;
 mod dates;
+mod delimited;
 mod header;
+mod notes;
 mod numbers;
 mod outline;
 mod sheet;
+mod workbook;
+mod writer;
 
 use std::collections::HashMap;
 use std::fmt;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 
+use self::cells::Converter;
 use self::header::Destination;
+use self::notes::Note;
+use self::writer::Writer;
 use super::Session;
 use crate::bkn::{Network, Table};
-use crate::protocol::{Fields, ImportReport, Progress, ask, text_of};
+use crate::expr::{decimal_of, json_number};
+use crate::protocol::{Absent, Fields, ImportReport, LeftOutRow, Progress, ask};
 
 pub use outline::Outline;
 
 const LISTED_ERRORS: usize = 50;
+const LISTED_ROWS: usize = 1000;
+
+/// What is wrong with a file, by row. Only the first are kept.
+#[derive(Debug, Default)]
+pub struct Faults {
+    pub rows: Vec<(usize, String)>,
+    count: usize,
+}
+
+impl Faults {
+    fn add(&mut self, row: usize, fault: String) {
+        self.count += 1;
+        self.rows.insert(self.rows.partition_point(|(other, _)| *other <= row), (row, fault));
+        self.rows.truncate(LISTED_ERRORS);
+    }
+}
 
 /// The rows that kept a file from being imported.
 #[derive(Debug)]
 pub struct Refusal {
     file: String,
-    pub rows: Vec<(usize, String)>,
+    pub faults: Faults,
 }
 
 impl std::error::Error for Refusal {}
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (row, message) in self.rows.iter().take(LISTED_ERRORS) {
+        for (row, message) in &self.faults.rows {
             writeln!(f, "{}: row {row}: {message}", self.file)?;
         }
-        if self.rows.len() > LISTED_ERRORS {
-            writeln!(f, "and {} more", self.rows.len() - LISTED_ERRORS)?;
+        if self.faults.count > LISTED_ERRORS {
+            writeln!(f, "and {} more", self.faults.count - LISTED_ERRORS)?;
         }
         write!(f, "nothing was written")
     }
@@ -62,89 +88,124 @@ pub async fn apply(
 ) -> Result<ImportReport> {
     let file = request.path.display().to_string();
     let destination = Destination::find(session, network, &request.table, &request.map).await?;
-    let mut report = ImportReport {
-        table: destination.table.clone(),
-        dry_run: request.dry_run,
-        ..ImportReport::default()
-    };
-    let mut sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
+    let sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
     let header = destination.header(&sheet).with_context(|| file.clone())?;
-    let totals =
-        sheet.rows.extract_if(header.index + 1.., |(_, cells)| header.is_totals_row(cells));
-    report.totals_rows = totals.map(|(number, _)| number).collect();
-    let (rows, mut errors) = cells::convert(&sheet, &header, request.decimal);
-    report.ignored.clone_from(&header.ignored);
-    errors.extend(repeated_keys(&rows, &destination.keys));
-    errors.sort();
-    if !errors.is_empty() {
-        bail!(Refusal { file, rows: errors });
-    }
+    let summed = destination.amounts(&header, "--sum", &request.sum)?;
+    let zeroed = destination.amounts(&header, "--zero-absent", &request.zero_absent)?;
+    ensure!(
+        zeroed.is_empty() || !request.remove_absent,
+        "use --zero-absent or --remove-absent, not both"
+    );
 
     let properties = header.properties();
-    let table = Table::plain(&destination.table, &properties, destination.keys);
-    for (done, (number, row)) in rows.iter().enumerate() {
+    let table = &Table::plain(&destination.table, &properties, destination.keys.clone());
+    let report = ImportReport {
+        table: destination.table.clone(),
+        dry_run: request.dry_run,
+        sheet: sheet.name.clone(),
+        header_row: header.row,
+        ignored: header.ignored.clone(),
+        missing: destination.missing(&header),
+        absent_were: match (request.remove_absent, zeroed.is_empty()) {
+            (true, _) => Some(Absent::Removed),
+            (false, false) => Some(Absent::Zeroed),
+            (false, true) => None,
+        },
+        ..ImportReport::default()
+    };
+    let (seen, new, faults) = (HashMap::new(), HashMap::new(), Faults::default());
+    let mut writer = Writer {
+        session,
+        table,
+        report,
+        faults,
+        each_row,
+        seen,
+        new,
+        waiting: Vec::new(),
+        is_broken: false,
+    };
+    let converter = Converter::new(&sheet, &header, request);
+    let mut sums: IndexMap<String, (usize, Fields)> = IndexMap::new();
+    for (done, (number, cells)) in cells::body(&sheet, &header).enumerate() {
         if done % 500 == 0 {
             progress(Progress {
-                label: destination.table.clone(),
+                label: table.name.to_owned(),
                 done: done as u64,
-                total: rows.len() as u64,
+                total: sheet.len() as u64,
             });
         }
-        each_row(row);
-        if let Err(error) = upsert(session, &table, row, &mut report).await {
-            errors.push((*number, format!("the database refuses it: {error}")));
-            if !session.survives_errors() {
-                break;
-            }
+        if let Some(note) = notes::note(&cells, &header)
+            && !is_data(&mut writer, converter.key(&cells), request).await?
+        {
+            leave_out(&mut writer.report, number, note, &cells);
+            continue;
+        }
+        writer.report.read += 1;
+        match converter.row(&cells) {
+            Err(faults) => faults.into_iter().for_each(|fault| writer.faults.add(number, fault)),
+            Ok(row) if summed.is_empty() => writer.add(number, row).await?,
+            Ok(row) => match sums.get_mut(&writer.text_of(&row)) {
+                None => drop(sums.insert(writer.text_of(&row), (number, row))),
+                Some(sum) => add_up(sum, row, &summed)
+                    .unwrap_or_else(|fault| writer.faults.add(number, fault)),
+            },
         }
     }
-    if !errors.is_empty() {
-        bail!(Refusal { file, rows: errors });
+    for (number, row) in sums.into_values() {
+        writer.add(number, row).await?;
     }
-    Ok(report)
+    writer.flush().await?;
+    if writer.faults.count == 0 {
+        absent::settle(&mut writer, request, &zeroed).await.with_context(|| file.clone())?;
+    }
+    if writer.faults.count > 0 {
+        bail!(Refusal { file, faults: writer.faults });
+    }
+    Ok(writer.report)
 }
 
-async fn upsert(
-    session: &mut Session,
-    table: &Table<'_>,
-    row: &Fields,
-    report: &mut ImportReport,
-) -> Result<()> {
-    let (key, values): (Fields, Fields) =
-        row.clone().into_iter().partition(|(name, _)| table.keys.contains(name));
-    let existing = session.lock(table, &key).await?;
-    if existing.is_empty() {
-        report.inserted += 1;
-        return session.insert(table, row).await;
-    }
-    if let Some(other) =
-        existing.iter().find(|found| key.iter().any(|(name, value)| found.get(name) != Some(value)))
-    {
-        let other = crate::bkn::joined(other, &table.keys).unwrap_or_default();
-        bail!("it takes this key for the existing `{other}`; give the key column a text type");
-    }
-    report.updated += 1;
-    if existing
-        .iter()
-        .all(|found| values.iter().all(|(name, value)| found.get(name) == Some(value)))
-    {
-        report.unchanged += 1;
-        return Ok(());
-    }
-    session.update(table, &key, &values).await
+/// Whether a row that looks like a note is not one: a supplier may well be called Total.
+async fn is_data(
+    writer: &mut Writer<'_>,
+    key: Option<Fields>,
+    request: &ask::Import,
+) -> Result<bool> {
+    let Some(key) = key.filter(|_| !writer.is_broken) else { return Ok(false) };
+    Ok(request.new_keys || writer.session.has(writer.table, &key).await?)
 }
 
-fn repeated_keys(rows: &[(usize, Fields)], keys: &[String]) -> Vec<(usize, String)> {
-    let mut first_at = HashMap::new();
-    let repeat = |(number, row): &(usize, Fields)| {
-        let key: Vec<String> = keys.iter().filter_map(|name| row.get(name)).map(text_of).collect();
-        let first = *first_at.entry(key.clone()).or_insert(*number);
-        (first != *number).then(|| {
-            (
-                *number,
-                format!("the key `{}` is also in row {first}; keep one of the two", key.join("/")),
-            )
-        })
-    };
-    rows.iter().filter_map(repeat).collect()
+fn leave_out(report: &mut ImportReport, row: usize, note: Note, cells: &[sheet::Cell]) {
+    if note == Note::Totals {
+        report.totals_rows.push(row);
+    }
+    if report.left_out.len() < LISTED_ROWS {
+        let text = cells.iter().map(sheet::Cell::text).find(|text| !text.is_empty());
+        report
+            .left_out
+            .push(LeftOutRow { row, text: text.unwrap_or_default().chars().take(60).collect() });
+    }
+}
+
+/// The `summed` columns add up, and any other must say the same in both rows, or nothing.
+fn add_up(
+    (first, sum): &mut (usize, Fields),
+    row: Fields,
+    summed: &[String],
+) -> Result<(), String> {
+    for (name, value) in row {
+        let total = sum.entry(&name).or_insert(serde_json::Value::Null);
+        if total.is_null() {
+            *total = value;
+        } else if summed.contains(&name)
+            && let Some((a, b)) = decimal_of(total).zip(decimal_of(&value))
+        {
+            *total = json_number(a.checked_add(b).ok_or("the sum is too large")?).into();
+        } else if !value.is_null() && *total != value {
+            return Err(format!(
+                "`{name}` is {value} here and {total} in row {first}, which has the same key; make them agree, or add --sum {name}"
+            ));
+        }
+    }
+    Ok(())
 }

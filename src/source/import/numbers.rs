@@ -10,22 +10,25 @@ pub struct NumberStyle {
     told: Option<DecimalMark>,
     /// The one mark that the file's unambiguous numbers use.
     shown: Option<DecimalMark>,
-    /// `1.375` is a plain decimal, in a comma-separated file that does not show otherwise. Other separators come from any locale.
+    /// `1.375` is a plain decimal, in a comma-separated file that does not show otherwise. Other files come from any locale.
     trusts_point: bool,
 }
 
 impl NumberStyle {
-    pub fn of(texts: &[&str], told: Option<DecimalMark>, separator: Option<u8>) -> Self {
-        let shows = |mark, other| {
-            texts.iter().any(|text| reading(text, mark).is_some() && reading(text, other).is_none())
-        };
-        let (point, comma) = (shows(Point, Comma), shows(Comma, Point));
-        let shown = (point != comma).then_some(if point { Point } else { Comma });
-        Self {
-            told,
-            shown,
-            trusts_point: !comma && separator.is_none_or(|separator| separator == b','),
+    pub fn of<'t>(
+        texts: impl IntoIterator<Item = &'t str>,
+        told: Option<DecimalMark>,
+        separator: Option<u8>,
+    ) -> Self {
+        let (mut point, mut comma) = (false, false);
+        for text in texts.into_iter().filter(|text| !is_digits(text)) {
+            let (by_point, by_comma) =
+                (reading(text, Point).is_some(), reading(text, Comma).is_some());
+            point |= by_point && !by_comma;
+            comma |= by_comma && !by_point;
         }
+        let shown = (point != comma).then_some(if point { Point } else { Comma });
+        Self { told, shown, trusts_point: !comma && separator == Some(b',') }
     }
 
     /// In one way or in two.
@@ -34,6 +37,11 @@ impl NumberStyle {
     }
 
     pub fn read(&self, text: &str) -> Result<Decimal, String> {
+        if is_digits(text)
+            && let Some(number) = parse_decimal(text)
+        {
+            return Ok(number);
+        }
         if let Some(mark) = self.told {
             return reading(text, mark)
                 .ok_or_else(|| format!("`{text}` is not a number with a decimal {mark}"));
@@ -57,6 +65,10 @@ impl NumberStyle {
             }
         }
     }
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// What `text` means if `mark` is its decimal mark.
@@ -101,6 +113,6 @@ fn halfwidth(c: char) -> char {
 #[test]
 fn fuzz() {
     crate::fuzz::run(&["1.234,5", "(1,234.50)", "1 000", "１２", "5-", "1e3", "12%"], |text| {
-        NumberStyle::of(&[text, "1,5"], None, Some(b';')).read(text)
+        NumberStyle::of([text, "1,5"], None, Some(b';')).read(text)
     });
 }

@@ -211,8 +211,8 @@ impl Watcher {
             StateAddress::Sqlite(file) => {
                 Self::Sqlite(sqlite::Watcher::new(file, store.commits())?)
             }
-            StateAddress::Postgres { url, lease } => {
-                Self::Postgres(Box::new(postgres::Watcher::new(url, *lease).await?))
+            StateAddress::Postgres { url, .. } => {
+                Self::Postgres(Box::new(postgres::Watcher::new(url).await?))
             }
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use reqwest::Url;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection};
 use tokio::time::timeout;
 
 use super::{Access, Pools};
@@ -26,38 +26,61 @@ pub fn lock_key(name: &str) -> i64 {
     xxhash_rust::xxh3::xxh3_64(format!("signalbox {name}").as_bytes()).cast_signed()
 }
 
-pub fn options(url: &Url, lease: Duration) -> Result<PgConnectOptions> {
-    Ok(PgConnectOptions::from_url(url)?.application_name("signalbox state").options([
+fn options(url: &Url) -> Result<PgConnectOptions> {
+    Ok(PgConnectOptions::from_url(url)?
+        .application_name("signalbox state")
+        .extra_float_digits(None))
+}
+
+/// After the login, as PgBouncer refuses or drops settings that come with it.
+async fn set_up(connection: &mut PgConnection, lease: Duration) -> sqlx::Result<()> {
+    let settings = [
         // A schema of its own, so that the state may share a database with the business tables.
-        ("search_path", "signalbox"),
+        "SET search_path = signalbox",
         // A frozen process gives its locks up.
-        ("idle_in_transaction_session_timeout", &millis(lease).to_string()),
+        &format!("SET idle_in_transaction_session_timeout = {}", millis(lease)),
         // An intent must survive a crash, whatever the server's default.
-        ("synchronous_commit", "on"),
+        "SET synchronous_commit = on",
         // A plan that was cached while a table was empty would go on scanning it.
-        ("enable_seqscan", "off"),
-        ("jit", "off"),
-    ]))
+        "SET enable_seqscan = off",
+        "SET jit = off",
+    ]
+    .join("; ");
+    connection.execute(AssertSqlSafe(settings)).await.map(drop)
 }
 
 /// Outside a pool, which would try a server that is down for a minute before it said so.
-pub async fn open(options: &PgConnectOptions) -> Result<PgConnection> {
-    Ok(timeout(Duration::from_secs(10), options.connect()).await??)
+pub async fn open(url: &Url, lease: Duration) -> Result<PgConnection> {
+    let opening = async {
+        let mut connection = options(url)?.connect().await?;
+        set_up(&mut connection, lease).await?;
+        Ok(connection)
+    };
+    timeout(Duration::from_secs(10), opening).await?
+}
+
+/// The server ends it once it has been silent for `lease`.
+pub async fn open_leased(url: &Url, lease: Duration) -> Result<PgConnection> {
+    let mut connection = open(url, lease).await?;
+    let set = format!("SET idle_session_timeout = {}", millis(lease));
+    timeout(lease, connection.execute(AssertSqlSafe(set))).await??;
+    Ok(connection)
 }
 
 pub(super) async fn connect(url: &Url, lease: Duration) -> Result<Pools> {
-    let options = options(url, lease)?;
+    let options = options(url)?;
     let pool = || {
         PgPoolOptions::new()
             .max_connections(4)
             .acquire_timeout(PATIENCE)
+            .after_connect(move |connection, _| Box::pin(set_up(connection, lease)))
             .connect_lazy_with(options.clone())
     };
     Ok(Pools::Postgres { readers: pool(), writers: pool() })
 }
 
 pub async fn has_tables(url: &Url, lease: Duration) -> Result<bool> {
-    let mut connection = open(&options(url, lease)?).await?;
+    let mut connection = open(url, lease).await?;
     let major: i32 =
         sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000")
             .fetch_one(&mut connection)
@@ -115,8 +138,8 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub async fn new(url: &Url, lease: Duration) -> Result<Self> {
-        let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options(url, lease)?);
+    pub async fn new(url: &Url) -> Result<Self> {
+        let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options(url)?);
         let mut listener = PgListener::connect_with(&pool).await?;
         listener.listen(CHANNEL).await?;
         Ok(Self { listener, is_new: true })

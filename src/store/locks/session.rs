@@ -6,20 +6,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reqwest::Url;
-use sqlx::postgres::PgConnectOptions;
 use sqlx::{Connection, PgConnection};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
 use crate::failure::Failure;
-use crate::protocol::millis;
 use crate::store::dialect::postgres::{self, lock_key};
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
 const TRY_LOCK: &str = "SELECT pg_try_advisory_lock($1)::int";
 
 pub struct Session {
-    options: PgConnectOptions,
+    url: Url,
     lease: Duration,
     /// None between two leases.
     connection: tokio::sync::Mutex<Option<PgConnection>>,
@@ -50,8 +48,7 @@ fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Session {
     pub async fn open(url: &Url, lease: Duration) -> Result<Arc<Self>> {
         let session = Arc::new(Self {
-            options: postgres::options(url, lease)?
-                .options([("idle_session_timeout", millis(lease))]),
+            url: url.clone(),
             lease,
             connection: Default::default(),
             process: Default::default(),
@@ -75,7 +72,8 @@ impl Session {
         let process = super::new_process_name();
         *connection = None;
         self.process.send_replace(process.clone());
-        let (mut fresh, started) = (postgres::open(&self.options).await?, Instant::now());
+        let (mut fresh, started) =
+            (postgres::open_leased(&self.url, self.lease).await?, Instant::now());
         timeout(
             self.lease,
             sqlx::query("SELECT pg_advisory_lock($1)").bind(lock_key(&process)).execute(&mut fresh),

@@ -1,5 +1,6 @@
 # Every key is described in docs/configuration.md, and this workspace in docs/erp.md.
 version: 1
+retention: {snapshots: 7d, artifacts: 90d}
 
 source:
   url: {{source_url}}

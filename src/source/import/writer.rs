@@ -1,0 +1,188 @@
+//! Writes a file's rows into their table, some at a time, and keeps count.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use rust_decimal::Decimal;
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Faults;
+use crate::bkn::{Table, joined};
+use crate::expr::decimal_of;
+use crate::protocol::{FieldChange, Fields, ImportReport, ImportedChange};
+use crate::source::Session;
+
+const ROWS_AT_ONCE: usize = 200;
+/// SQLite takes 32,766 parameters in one statement.
+const VALUES_AT_ONCE: usize = 30_000;
+const LISTED_CHANGES: usize = 20;
+
+pub struct Writer<'w> {
+    pub session: &'w mut Session,
+    pub table: &'w Table<'w>,
+    pub report: ImportReport,
+    pub faults: Faults,
+    pub each_row: &'w mut (dyn FnMut(&Fields) + Send),
+    /// By the digest of a key as the table has it: its row in the file.
+    pub seen: HashMap<[u32; 3], u32>,
+    /// The rows that were inserted, by the likeness of their keys.
+    pub new: HashMap<[u32; 3], u32>,
+    pub waiting: Vec<(usize, Fields)>,
+    /// The database has refused a row, and with it the rest of the transaction.
+    pub is_broken: bool,
+}
+
+pub fn digest(key: &str) -> [u32; 3] {
+    let hash = xxh3_128(key.as_bytes());
+    [hash as u32, (hash >> 32) as u32, (hash >> 64) as u32]
+}
+
+impl Writer<'_> {
+    pub async fn add(&mut self, number: usize, row: Fields) -> Result<()> {
+        let is_full = self.waiting.len() >= ROWS_AT_ONCE.min(VALUES_AT_ONCE / row.len().max(1));
+        if is_full || self.waiting.last().is_some_and(|(_, last)| last.len() != row.len()) {
+            self.flush().await?;
+        }
+        self.waiting.push((number, row));
+        Ok(())
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        let rows = std::mem::take(&mut self.waiting);
+        if self.is_broken || rows.is_empty() {
+            return Ok(());
+        }
+        let keys: Vec<Fields> = rows.iter().map(|(_, row)| self.key_of(row)).collect();
+        let existing = match self.session.lock_any(self.table, &keys).await {
+            Ok(existing) => existing,
+            Err(error) => {
+                return Err(error.context(format!(
+                    "the database refuses a key in row {} or soon after",
+                    rows[0].0
+                )));
+            }
+        };
+        let existing: Vec<(String, Fields)> =
+            existing.into_iter().map(|row| (self.text_of(&row), row)).collect();
+        let texts: Vec<String> = keys.iter().map(|key| self.text_of(key)).collect();
+        let is_respelt = existing.iter().any(|(own, _)| !texts.contains(own));
+
+        let mut new = Vec::new();
+        for (((number, mut row), key), text) in rows.into_iter().zip(keys).zip(texts) {
+            let mut found: Vec<Fields> = existing
+                .iter()
+                .filter(|(own, _)| *own == text)
+                .map(|(_, row)| row.clone())
+                .collect();
+            // Only the database can say which of its keys it takes this one for.
+            if found.is_empty() && is_respelt {
+                found = self.session.lock(self.table, &key).await?;
+            }
+            let known = found.first().map_or(text.clone(), |own| self.text_of(own));
+            // A column of numbers holds `0123` equal to `123`, and the network does not.
+            if known != text
+                && crate::expr::parse_decimal(&text).is_some()
+                && known.trim_end() != text
+            {
+                let fault = format!(
+                    "the database takes this key for the existing `{known}`; give the key column a text type"
+                );
+                self.faults.add(number, fault);
+            } else if let Some(first) = self.seen.get(&digest(&known)) {
+                let fault = format!(
+                    "the key `{known}` is also in row {first}; if each is a share, such as a bin, add them up with \
+                     --sum COLUMN, or else remove the wrong row"
+                );
+                self.faults.add(number, fault);
+            } else if found.is_empty() {
+                self.seen.insert(digest(&known), number as u32);
+                self.new.insert(super::absent::likeness(&known), number as u32);
+                (self.each_row)(&row);
+                new.push((number, row));
+            } else {
+                self.seen.insert(digest(&known), number as u32);
+                row.extend(self.key_of(&found[0]));
+                self.report.updated += 1;
+                self.report.unchanged += usize::from(!self.update(number, &found, row).await?);
+                if self.is_broken {
+                    return Ok(());
+                }
+            }
+        }
+        self.insert(new).await
+    }
+
+    /// `found` have the row's key. The answer is whether anything differed.
+    pub async fn update(
+        &mut self,
+        number: usize,
+        found: &[Fields],
+        mut row: Fields,
+    ) -> Result<bool> {
+        (self.each_row)(&row);
+        let (key, text) = (self.key_of(&row), self.text_of(&row));
+        row.retain(|name, value| {
+            !key.contains_key(name) && found.iter().any(|own| own.get(name) != Some(value))
+        });
+        if row.is_empty() {
+            return Ok(false);
+        }
+        for (name, after) in &row {
+            let before = found[0].get(name).cloned().unwrap_or_default();
+            let change = FieldChange { name: name.clone(), before, after: after.clone() };
+            let changes = &mut self.report.changes;
+            let place = changes.partition_point(|other| size(&other.change) >= size(&change));
+            changes.insert(place, ImportedChange { key: text.clone(), change });
+            changes.truncate(LISTED_CHANGES);
+        }
+        self.report.changed_values += row.len();
+        if let Err(error) = self.session.update(self.table, &key, &row).await {
+            self.refuse(number, &error);
+        }
+        Ok(true)
+    }
+
+    async fn insert(&mut self, rows: Vec<(usize, Fields)>) -> Result<()> {
+        self.report.inserted += rows.len();
+        if self
+            .session
+            .try_insert_all(self.table, rows.iter().map(|(_, row)| row).collect())
+            .await?
+        {
+            return Ok(());
+        }
+        // One by one, to learn which it was.
+        for (number, row) in &rows {
+            if !self.is_broken
+                && let Err(error) = self.session.insert(self.table, row).await
+            {
+                self.refuse(*number, &error);
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, number: usize, error: &anyhow::Error) {
+        self.faults.add(number, format!("the database refuses it: {error:#}"));
+        self.is_broken = !self.session.survives_errors();
+    }
+
+    pub fn key_of(&self, row: &Fields) -> Fields {
+        self.table
+            .keys
+            .iter()
+            .map(|name| (name.clone(), row.get(name).cloned().unwrap_or_default()))
+            .collect()
+    }
+
+    pub fn text_of(&self, row: &Fields) -> String {
+        joined(row, &self.table.keys).unwrap_or_default()
+    }
+}
+
+/// How far a number moves, where a blank counts as zero. Any other change comes after those.
+fn size(change: &FieldChange) -> Option<Decimal> {
+    let number = |value: &Value| decimal_of(value).or(value.is_null().then_some(Decimal::ZERO));
+    Some(number(&change.before)?.saturating_sub(number(&change.after)?).abs())
+}
