@@ -172,3 +172,26 @@ fn check_names_missing_settings_and_a_broker_that_hangs_up() {
         &[&format!("cannot reach Kafka at {address}")],
     );
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs confluent-kafka and MariaDB"]
+fn a_cluster_that_demands_tls_and_a_login_is_followed_through_a_cascade() {
+    let server = crate::servers::Server::start(crate::servers::Kind::MySql);
+    let workspace = server.workspace("batch");
+    server.sql("ALTER TABLE materials ADD FOREIGN KEY (supplier_id) REFERENCES suppliers (supplier_id) ON DELETE CASCADE");
+    let (cert, key) = (server.path("cert.pem"), server.path("key.pem"));
+    let mut broker = Broker::start(&[&["--guard", &cert, &key][..], &TOPICS].concat());
+    let login = format!("tls: {{ca: '{cert}'}}, sasl: {{username: plant, password: wrong-secret}}");
+    let kafka = format!("brokers: ['{}'], topic_prefix: erp, topics: {{suppliers: vendors}}", broker.address);
+    workspace.replace(CONFIG, "sync: batch", &format!("sync: kafka\n  kafka: {{{kafka}, {login}}}"));
+    let refusal = workspace.error("check");
+    assert!(refusal.contains("`sasl`") && !refusal.contains("wrong-secret"), "{refusal}");
+
+    workspace.replace(CONFIG, "wrong-secret", "right-secret");
+    assert_eq!(alerting(&workspace), ["MAT-001", "MAT-002", "MAT-003"]);
+    server.sql("DELETE FROM suppliers WHERE supplier_id = 'SUP-3'");
+    let key = json!({"supplier_id": "SUP-3"});
+    broker.send(TOPICS[3], key.clone(), json!({"op": "d", "before": key}));
+    assert_eq!(alerting(&workspace), ["MAT-001", "MAT-002"]);
+}

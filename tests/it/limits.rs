@@ -10,7 +10,7 @@ const CONTRACT: &str = "skills/standard-replenish/assets/contract.yaml";
 const MATERIAL: &str = "bkn/object_types/material.bkn";
 
 /// With 30 s of CPU, which is for a debug build.
-fn capped(workspace: &Workspace, mib: u32, line: &str) -> String {
+pub fn capped(workspace: &Workspace, mib: u32, line: &str) -> String {
     let mut command = Command::new("sh");
     command.args([
         "-c",

@@ -11,6 +11,8 @@ mod bindings;
 #[cfg(unix)]
 mod console;
 mod crashes;
+#[cfg(unix)]
+mod data;
 mod depot;
 #[cfg(unix)]
 mod handoffs;

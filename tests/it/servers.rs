@@ -19,7 +19,11 @@ pub enum Kind {
 pub struct Server {
     pub kind: Kind,
     folder: TempDir,
-    port: u16,
+    pub port: u16,
+    /// Further flags for the server.
+    flags: String,
+    /// PostgreSQL's programs, if they are not the system's.
+    tools: Option<PathBuf>,
     process: Option<Child>,
 }
 
@@ -29,10 +33,7 @@ fn succeed(command: &mut Command) {
 }
 
 /// PostgreSQL refuses to run as root.
-fn as_postgres(program: &str) -> Command {
-    let versions =
-        std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed").flatten();
-    let program = versions.map(|version| version.path()).max().unwrap().join("bin").join(program);
+pub fn as_postgres(program: &Path) -> Command {
     if !rustix::process::geteuid().is_root() {
         return Command::new(program);
     }
@@ -51,11 +52,28 @@ fn mysqld() -> Option<PathBuf> {
 impl Server {
     /// With the demo's tables in the database `plant`, and nothing in them.
     pub fn start(kind: Kind) -> Self {
+        Self::with(kind, "", None)
+    }
+
+    pub fn postgres_18() -> Self {
+        let tools = std::env::var_os("SIGNALBOX_TEST_PG18").expect("SIGNALBOX_TEST_PG18 must name its bin folder");
+        Self::with(Kind::Postgres, "", Some(tools.into()))
+    }
+
+    fn tool(&self, name: &str) -> Command {
+        let newest = || {
+            let versions = std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed");
+            versions.flatten().map(|version| version.path()).max().unwrap().join("bin")
+        };
+        as_postgres(&self.tools.clone().unwrap_or_else(newest).join(name))
+    }
+
+    pub fn with(kind: Kind, flags: &str, tools: Option<PathBuf>) -> Self {
         let (folder, port) = (
             TempDir::new().unwrap(),
             TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
         );
-        let mut server = Self { kind, folder, port, process: None };
+        let mut server = Self { kind, folder, port, flags: flags.to_owned(), tools, process: None };
         let certificate = "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem -subj /CN=localhost \
                            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
         succeed(
@@ -83,7 +101,7 @@ impl Server {
                         Command::new("chown").args(["-R", "postgres"]).arg(server.folder.path()),
                     );
                 }
-                succeed(as_postgres("initdb").args([
+                succeed(server.tool("initdb").args([
                     "-D",
                     &server.path("data"),
                     "-U",
@@ -107,7 +125,7 @@ impl Server {
         server
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.folder.path().join(name).display().to_string()
     }
 
@@ -123,7 +141,7 @@ impl Server {
                 ),
             ),
             Kind::Postgres => (
-                as_postgres("postgres"),
+                self.tool("postgres"),
                 format!(
                     "-D {data} -p {port} -k {data} -h 127.0.0.1 -c wal_level=logical -c TimeZone=Asia/Shanghai -c ssl=on -c ssl_cert_file={cert} -c ssl_key_file={key}"
                 ),
@@ -131,13 +149,19 @@ impl Server {
         };
         self.process = Some(
             command
-                .args(flags.split_whitespace())
+                .args(flags.split_whitespace().chain(self.flags.split_whitespace()))
                 .stdout(Stdio::null())
                 .stderr(Stdio::null())
                 .spawn()
                 .unwrap(),
         );
         wait_until("the server answers", || self.try_sql("", "SELECT 1").is_ok());
+    }
+
+    pub fn restart_with(&mut self, flags: &str) {
+        self.stop();
+        self.flags = flags.to_owned();
+        self.launch();
     }
 
     pub fn stop(&mut self) {
