@@ -106,7 +106,7 @@ pub async fn complete(tx: &mut Tx, change: i64, edits: &[Edit]) -> Result<()> {
         "",
     )
     .await?;
-    super::routes::write(tx, edits).await?;
+    super::routes::write(tx, edits, undoes.is_some()).await?;
     let new_entry = |edit: &Edit| {
         let shown = edit.shown();
         let (key, before, after) = (shown.subject(), shown.before, shown.after);

@@ -130,15 +130,17 @@ pub fn expression_of(slots: &[Slot]) -> Option<String> {
     Some(slot.link.as_ref()?.get(EXPRESSION)?.as_str()?.to_owned())
 }
 
-pub(super) async fn write(tx: &mut Tx, edits: &[Edit]) -> Result<()> {
+/// A route that an undo brings back gets its old place.
+pub(super) async fn write(tx: &mut Tx, edits: &[Edit], is_undo: bool) -> Result<()> {
     let version = graph::latest(&mut *tx).await?.map_or(0, |latest| latest.version) + 1;
     for edit in edits.iter().filter(|edit| edit.place != Place::Source) {
         let (object_type, is_standing, key) =
             (&edit.object_type, edit.place == Place::Standing, &edit.key);
         let place = "SELECT COALESCE(
-            (SELECT place FROM routes WHERE object_type = $1 AND standing = $2 AND key = $3 AND valid_to = $4),
+            (SELECT MAX(place) FROM routes WHERE object_type = $1 AND standing = $2 AND key = $3 AND valid_to >= $4),
             (SELECT MAX(id) + 1 FROM routes), 1)";
-        let place = sql!(place, object_type, is_standing, key, FOREVER).count(&mut *tx).await?;
+        let since = if is_undo { 0 } else { FOREVER };
+        let place = sql!(place, object_type, is_standing, key, since).count(&mut *tx).await?;
         let close = "UPDATE routes SET valid_to = $4
                       WHERE object_type = $1 AND standing = $2 AND key = $3 AND valid_to = $5";
         sql!(close, object_type, is_standing, key, version, FOREVER).run(tx).await?;

@@ -255,11 +255,14 @@ async fn unless_unknown<T>(
 async fn triage(runner: &Runner, target: &Target, change: Triage) -> Result<Vec<Alert>> {
     let workspace = &*runner.workspace;
     let store = &workspace.store;
-    let object_type = match workspace.resolve(&workspace.latest_view().await?, target).await {
-        Ok((object_type, _)) => object_type.id.clone(),
-        Err(unknown) => alert::outside::named(store, target).await?.ok_or(unknown)?,
+    let (object_type, key) = match workspace.resolve(&workspace.latest_view().await?, target).await
+    {
+        Ok((object_type, instance)) => (object_type.id.clone(), instance.key),
+        Err(unknown) => {
+            (alert::outside::named(store, target).await?.ok_or(unknown)?, target.key.clone())
+        }
     };
-    alert::triage(store, &object_type, &target.key, change, &runner.actor).await
+    alert::triage(store, &object_type, &key, change, &runner.actor).await
 }
 
 fn assistant_name(workspace: &Workspace, name: Option<String>) -> Result<&str> {

@@ -158,7 +158,7 @@ mod tests {
             ("ceil(x / 3 + x / 3 + x / 3)", "2"),
             ("x / 30 * 45 > 3", "false"),
             ("ceil(3.000000001 * 1)", "4"),
-            ("x / 0 ?? 7", "7"),
+            ("(x / 0) ?? 7", "7"),
             ("map([1, 2], # > 1 ? ceil(# / 30 * 45) : sum(map([4], # * x)))", "[8,3]"),
         ] {
             assert_eq!(value(text, json!(2)).as_deref(), Some(want), "{text}");

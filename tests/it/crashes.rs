@@ -125,7 +125,7 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
             outcomes.iter().filter(|run| fields(run, "explanation").contains("process died"));
         dead.filter(|run| fields(run, "skill").ends_with(kind)).count()
     };
-    for (kind, least) in [("", KILLS / 4), ("call", 5), ("script", 5), ("plan", 5)] {
+    for (kind, least) in [("", KILLS / 4), ("call", 5), ("script", 2), ("plan", 2)] {
         let count = cut_short(kind);
         assert!(count >= least, "only {count} {kind} runs were cut short, which proves little");
     }

@@ -24,7 +24,8 @@ fn drafted(url: &str, sync: &str, tables: &str, when: &str) -> Workspace {
 fn configure(workspace: &Workspace, url: &str, sync: &str, object_type: &str, when: &str) {
     let rule = json!({"id": "rule", "object_type": object_type, "when": when});
     let source = json!({"url": url, "sync": sync, "slot": "own"});
-    let config = json!({"version": 1, "source": source, "alerts": [rule], "retention": {"snapshots": "7d"}});
+    let config =
+        json!({"version": 1, "source": source, "alerts": [rule], "retention": {"snapshots": "7d"}});
     workspace.write(CONFIG, config.to_string());
 }
 

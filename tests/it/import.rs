@@ -90,7 +90,7 @@ fn a_legacy_encoding_needs_its_flag() {
 fn every_bad_row_is_named_and_nothing_is_written() {
     let message = refused(
         "in.csv",
-        "sku,current_stock\r\nA,1\r\n\r\nB,many\r\nA,3\r\n,4\r\nC,5,6\r\nEnd of report\r\n",
+        "sku,current_stock\r\nA,1\r\n\r\nB,many\r\nA,3\r\n,4\r\nC,5,6\r\nD\r\n",
         "",
     );
     assert_holds(

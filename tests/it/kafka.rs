@@ -183,8 +183,15 @@ fn a_cluster_that_demands_tls_and_a_login_is_followed_through_a_cascade() {
     let (cert, key) = (server.path("cert.pem"), server.path("key.pem"));
     let mut broker = Broker::start(&[&["--guard", &cert, &key][..], &TOPICS].concat());
     let login = format!("tls: {{ca: '{cert}'}}, sasl: {{username: plant, password: wrong-secret}}");
-    let kafka = format!("brokers: ['{}'], topic_prefix: erp, topics: {{suppliers: vendors}}", broker.address);
-    workspace.replace(CONFIG, "sync: batch", &format!("sync: kafka\n  kafka: {{{kafka}, {login}}}"));
+    let kafka = format!(
+        "brokers: ['{}'], topic_prefix: erp, topics: {{suppliers: vendors}}",
+        broker.address
+    );
+    workspace.replace(
+        CONFIG,
+        "sync: batch",
+        &format!("sync: kafka\n  kafka: {{{kafka}, {login}}}"),
+    );
     let refusal = workspace.error("check");
     assert!(refusal.contains("`sasl`") && !refusal.contains("wrong-secret"), "{refusal}");
 

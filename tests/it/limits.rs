@@ -159,7 +159,8 @@ fn a_zip_or_an_import_may_not_balloon() {
 
     let (mut book, long) = (rust_xlsxwriter::Workbook::new(), "x".repeat(32_000));
     let sheet = book.add_worksheet();
-    for row in 0..18_000 {
+    sheet.write(0, 0, "sku").unwrap();
+    for row in 1..36_000 {
         sheet.write(row, 999, &long).unwrap();
     }
     book.save(workspace.root().join("sparse.xlsx")).unwrap();

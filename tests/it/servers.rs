@@ -56,13 +56,15 @@ impl Server {
     }
 
     pub fn postgres_18() -> Self {
-        let tools = std::env::var_os("SIGNALBOX_TEST_PG18").expect("SIGNALBOX_TEST_PG18 must name its bin folder");
+        let tools = std::env::var_os("SIGNALBOX_TEST_PG18")
+            .expect("SIGNALBOX_TEST_PG18 must name its bin folder");
         Self::with(Kind::Postgres, "", Some(tools.into()))
     }
 
     fn tool(&self, name: &str) -> Command {
         let newest = || {
-            let versions = std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed");
+            let versions =
+                std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed");
             versions.flatten().map(|version| version.path()).max().unwrap().join("bin")
         };
         as_postgres(&self.tools.clone().unwrap_or_else(newest).join(name))

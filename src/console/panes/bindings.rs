@@ -10,11 +10,12 @@ use crate::words::tr;
 
 pub fn bindings(context: Context) -> Panel {
     let app = context.app;
+    let is_pending = app.status().is_some_and(|status| status.source_changed);
     let columns = [
         column(tr!("KEY")),
         column(tr!("NAME")).elastic(12).optional(2),
         column("").optional(1),
-        column(tr!("SKILLS")).elastic(24),
+        column(tr!("SKILLS")).elastic(if is_pending { 44 } else { 24 }),
         column(tr!("FROM")).elastic(10).optional(3),
     ];
     let cells = |row: &BindingRow| {

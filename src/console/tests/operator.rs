@@ -119,7 +119,7 @@ async fn an_import_shows_up_in_the_snapshot_differences() {
     session
         .press(r#"tab "materials" tab "Counted=current_stock" enter"#)
         .await
-        .shows("Ignored columns: Shelf");
+        .shows("match no column: Shelf");
     session
         .press("y R")
         .await

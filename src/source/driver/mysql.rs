@@ -39,6 +39,9 @@ pub fn kind_of(native: &str) -> Kind {
 
 pub fn as_text(name: &str, column: &Column) -> String {
     match column.kind {
+        Kind::Other if !column.native.contains("binary") && !column.native.contains("blob") => {
+            format!("LOWER(HEX({name}))")
+        }
         // A query's text in a binary collation is described as bytes too.
         Kind::Other => {
             format!("IF(CHARSET({name}) = 'binary', LOWER(HEX({name})), CAST({name} AS CHAR))")

@@ -279,7 +279,8 @@ impl Destination {
             .iter()
             .find(|key| !header.columns.iter().any(|column| column.property.name == **key))
         {
-            let found = texts().take(20).collect::<Vec<_>>().join(", ");
+            let found =
+                texts().take(20).map(|text| format!("{text:.40}")).collect::<Vec<_>>().join(", ");
             bail!(
                 "row {row}: no header matches the key column `{key}` (found: {found}); name it with --map HEADER={key}"
             );

@@ -30,7 +30,9 @@ fn what_could_be_read_in_two_ways_is_refused_with_the_flag_that_settles_it() {
         workspace.ok(&format!("{IMPORT} {flag}"));
         assert_eq!(stock(&workspace), [read]);
     }
-    for (rows, cause) in [(r#""A","Pipe 1/2"","5","100""#, "inch mark"), ("A,Bolt,1,200,", "\"1,200\"")] {
+    for (rows, cause) in
+        [(r#""A","Pipe 1/2"","5","100""#, "inch mark"), ("A,Bolt,1,200,", "\"1,200\"")]
+    {
         assert_holds(&with_file(rows).error(IMPORT), &["row 2", cause]);
     }
 }
@@ -43,8 +45,13 @@ fn a_seed_file_is_read_as_strictly() {
 
 #[test]
 fn totals_and_footers_are_left_out_and_listed() {
-    let workspace = with_file("A,Bolt,5,100\nFasteners Total,,5,100\n汇总,,5,100\n-----,---,--,--\nPrinted by ERP on Monday,,,\n");
-    assert_holds(&workspace.ok(IMPORT), &["Rows read: 1", "Fasteners Total", "汇总", "-----", "Printed by"]);
+    let workspace = with_file(
+        "A,Bolt,5,100\nFasteners Total,,5,100\n汇总,,5,100\n-----,---,--,--\nPrinted by ERP on Monday,,,\n",
+    );
+    assert_holds(
+        &workspace.ok(IMPORT),
+        &["Rows read: 1", "Fasteners Total", "汇总", "-----", "Printed by"],
+    );
     assert_eq!(stock(&workspace), ["A Bolt 5 100"]);
 }
 
@@ -67,7 +74,10 @@ fn a_respelt_key_makes_no_twin() {
     workspace.ok(IMPORT);
     for (typed, known) in [("4.00638E+12", "4006381333931"), ("123", "0123"), ("ab-1", "AB-1")] {
         workspace.write("in.csv", format!("{HEAD}{typed},x,9,100\n"));
-        assert_holds(&workspace.error(IMPORT), &["row 2", &format!("the known `{known}`"), "--new-keys"]);
+        assert_holds(
+            &workspace.error(IMPORT),
+            &["row 2", &format!("the known `{known}`"), "--new-keys"],
+        );
     }
     workspace.write("in.csv", format!("{HEAD}=\"0123\",Bolt,9,100\n"));
     assert_eq!(workspace.fields(IMPORT, "inserted updated"), ["0 1"]);
@@ -78,22 +88,34 @@ fn a_dry_run_lists_the_largest_changes_first() {
     let workspace = Workspace::demo();
     workspace.write("in.csv", "sku,current_stock\nMAT-002,31\nMAT-003,1500\n");
     let report = workspace.row(&format!("{IMPORT} --dry-run"));
-    assert_eq!(fields(&report, "changed_values changes.0.key changes.0.before changes.0.after"), "2 MAT-003 15 1500");
+    assert_eq!(
+        fields(&report, "changed_values changes.0.key changes.0.before changes.0.after"),
+        "2 MAT-003 15 1500"
+    );
 }
 
 #[test]
 fn a_workbook_is_read_as_a_person_sees_it() {
     let (mut book, plain) = (Workbook::new(), Format::new());
     let sheet = book.add_worksheet().set_name("Today").unwrap();
-    sheet.merge_range(0, 0, 1, 0, "sku", &plain).unwrap().merge_range(0, 1, 1, 1, "name", &plain).unwrap();
+    sheet
+        .merge_range(0, 0, 1, 0, "sku", &plain)
+        .unwrap()
+        .merge_range(0, 1, 1, 1, "name", &plain)
+        .unwrap();
     sheet.merge_range(0, 2, 0, 3, "Quantities", &plain).unwrap();
     sheet.write_row(1, 2, ["current_stock", "safety_stock"]).unwrap();
     sheet.write_column(2, 0, ["A", "B"]).unwrap().write_column(2, 2, [5, 6]).unwrap();
     sheet.merge_range(2, 3, 3, 3, "", &plain).unwrap().write(2, 3, 100).unwrap();
-    let (time, clock) = (ExcelDateTime::from_hms(8, 30, 0).unwrap(), Format::new().set_num_format("hh:mm"));
+    let (time, clock) =
+        (ExcelDateTime::from_hms(8, 30, 0).unwrap(), Format::new().set_num_format("hh:mm"));
     sheet.write_datetime_with_format(2, 1, time, &clock).unwrap().write(3, 1, "Nut").unwrap();
     let hidden = book.add_worksheet().set_name("materials").unwrap().set_hidden(true);
-    hidden.write_row(0, 0, ["sku", "current_stock"]).unwrap().write_row(1, 0, ["OLD", "1"]).unwrap();
+    hidden
+        .write_row(0, 0, ["sku", "current_stock"])
+        .unwrap()
+        .write_row(1, 0, ["OLD", "1"])
+        .unwrap();
 
     let workspace = Workspace::with_materials("");
     workspace.write("in.xlsx", book.save_to_buffer().unwrap());
@@ -104,10 +126,28 @@ fn a_workbook_is_read_as_a_person_sees_it() {
 #[test]
 fn a_formula_with_no_saved_value_is_refused() {
     let mut book = Workbook::new();
-    let sheet = book.add_worksheet().set_formula_result_default("");
+    let sheet = book.add_worksheet();
     sheet.write_row(0, 0, ["sku", "on_order"]).unwrap().write(1, 0, "MAT-003").unwrap();
     sheet.write_formula(1, 1, "=60+5").unwrap();
     let workspace = Workspace::demo();
-    workspace.write("in.xlsx", book.save_to_buffer().unwrap());
-    assert_holds(&workspace.error("import in.xlsx --table materials"), &["row 2", "no saved value"]);
+    // The writer saves 0 as a formula's value, where most programs save nothing.
+    let mut saved =
+        zip::ZipArchive::new(std::io::Cursor::new(book.save_to_buffer().unwrap())).unwrap();
+    let mut edited =
+        zip::ZipWriter::new(std::fs::File::create(workspace.root().join("in.xlsx")).unwrap());
+    for at in 0..saved.len() {
+        let name = saved.name_for_index(at).unwrap().unwrap().into_owned();
+        let xml = std::io::read_to_string(saved.by_index(at).unwrap()).unwrap();
+        edited.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(
+            &mut edited,
+            xml.replace("</f><v>0</v>", "</f><v></v>").as_bytes(),
+        )
+        .unwrap();
+    }
+    edited.finish().unwrap();
+    assert_holds(
+        &workspace.error("import in.xlsx --table materials"),
+        &["row 2", "no saved value"],
+    );
 }

@@ -6,7 +6,8 @@ use super::{alerting, configure, drafted};
 use crate::servers::{Kind, Server, as_postgres};
 use crate::support::{CONFIG, Process, Ran, Workspace, assert_holds, wait_until};
 
-const PARTS: &str = "CREATE TABLE parts (sku VARCHAR(9) PRIMARY KEY, n INT); INSERT INTO parts VALUES ('A', 100)";
+const PARTS: &str =
+    "CREATE TABLE parts (sku VARCHAR(9) PRIMARY KEY, n INT); INSERT INTO parts VALUES ('A', 100)";
 
 fn streaming(url: &str) -> Workspace {
     drafted(url, "streaming", "parts", "parts.n < 5")
@@ -30,7 +31,9 @@ fn assert_streams(server: &Server, workspace: &Workspace, environment: &[(&str, 
 fn generated_columns_never_stop_the_owners_updates() {
     let server = Server::postgres_18();
     server.sql(PARTS);
-    server.sql("ALTER TABLE parts ADD worth INT GENERATED ALWAYS AS (n * 2) STORED, REPLICA IDENTITY FULL");
+    server.sql(
+        "ALTER TABLE parts ADD worth INT GENERATED ALWAYS AS (n * 2) STORED, REPLICA IDENTITY FULL",
+    );
     let workspace = streaming(&server.url("postgres"));
     assert_streams(&server, &workspace, &[]);
 
@@ -61,7 +64,9 @@ fn what_would_harm_postgres_or_show_too_much_is_refused() {
 
     server.sql("ALTER SYSTEM SET synchronous_standby_names = 'FIRST 1 (east, *)'");
     server.sql("SELECT pg_reload_conf()");
-    wait_until("it is refused", || workspace.error("sync streaming").contains("list your standbys by name"));
+    wait_until("it is refused", || {
+        workspace.error("sync streaming").contains("list your standbys by name")
+    });
 }
 
 #[test]
@@ -70,14 +75,22 @@ fn the_stream_logs_in_to_postgres_as_the_reader_does() {
     let server = Server::start(Kind::Postgres);
     server.sql(PARTS);
     server.sql("SET password_encryption = md5; CREATE ROLE old LOGIN SUPERUSER PASSWORD 'se#cret'");
-    std::fs::write(server.path("data/pg_hba.conf"), "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 md5\n").unwrap();
+    std::fs::write(
+        server.path("data/pg_hba.conf"),
+        "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 md5\n",
+    )
+    .unwrap();
     server.sql("SELECT pg_reload_conf()");
     let workspace = streaming(&server.url("postgres"));
     let url = format!("postgres://old@127.0.0.1:{}/plant?sslmode=verify-full", server.port);
     configure(&workspace, &url, "streaming", "parts", "parts.n < 5");
     let passwords = workspace.write("pgpass", "*:*:*:old:se#cret\n");
-    std::fs::set_permissions(&passwords, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
-    let environment = [("PGPASSFILE", passwords.display().to_string()), ("SSL_CERT_FILE", server.path("cert.pem"))];
+    std::fs::set_permissions(&passwords, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+        .unwrap();
+    let environment = [
+        ("PGPASSFILE", passwords.display().to_string()),
+        ("SSL_CERT_FILE", server.path("cert.pem")),
+    ];
     assert_streams(&server, &workspace, &environment);
 }
 
@@ -90,7 +103,10 @@ fn the_stream_logs_in_to_mysql_as_the_reader_does_and_notices_another_server() {
     server.sql("CREATE USER own@'127.0.0.1' REQUIRE X509; GRANT ALL ON *.* TO own@'127.0.0.1'");
     server.restart_with(&format!("--ssl-ca={cert}"));
     let workspace = streaming(&server.url("root"));
-    let url = format!("mysql://own@127.0.0.1:{}/plant?ssl-mode=verify_identity&ssl-cert={cert}&ssl-key={key}", server.port);
+    let url = format!(
+        "mysql://own@127.0.0.1:{}/plant?ssl-mode=verify_identity&ssl-cert={cert}&ssl-key={key}",
+        server.port
+    );
     configure(&workspace, &url, "streaming", "parts", "parts.n < 5");
     assert_streams(&server, &workspace, &[("SSL_CERT_FILE", cert)]);
 
@@ -110,7 +126,10 @@ fn the_stream_logs_in_to_mysql_as_the_reader_does_and_notices_another_server() {
 #[test]
 #[ignore = "needs MariaDB"]
 fn a_replica_that_logs_nothing_is_named() {
-    let (primary, replica) = (Server::start(Kind::MySql), Server::with(Kind::MySql, "--server-id=2 --skip-log-slave-updates", None));
+    let (primary, replica) = (
+        Server::start(Kind::MySql),
+        Server::with(Kind::MySql, "--server-id=2 --skip-log-slave-updates", None),
+    );
     primary.sql("RESET MASTER");
     replica.sql(&format!("CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}, MASTER_USER = 'root'; START SLAVE", primary.port));
     primary.sql(PARTS);
@@ -125,13 +144,23 @@ fn the_state_and_its_lease_work_behind_a_session_pool() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (users, settings) = (server.path("users"), server.path("pgbouncer.ini"));
     std::fs::write(&users, "\"postgres\" \"\"\n").unwrap();
-    let pool = format!("listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=trust\nauth_file={users}\npool_mode=session");
-    std::fs::write(&settings, format!("[databases]\nplant = host=127.0.0.1 port={}\n[pgbouncer]\n{pool}\n", server.port)).unwrap();
+    let pool = format!(
+        "listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=trust\nauth_file={users}\npool_mode=session"
+    );
+    std::fs::write(
+        &settings,
+        format!("[databases]\nplant = host=127.0.0.1 port={}\n[pgbouncer]\n{pool}\n", server.port),
+    )
+    .unwrap();
     let _pool = Process::start(as_postgres("/usr/sbin/pgbouncer".as_ref()).arg(settings));
     wait_until("it listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
 
     let workspace = Workspace::demo_on_sqlite();
-    workspace.replace(CONFIG, "sqlite:.signalbox/state.db", &format!("postgres://postgres@127.0.0.1:{port}/plant\nlease: 2s"));
+    workspace.replace(
+        CONFIG,
+        "sqlite:.signalbox/state.db",
+        &format!("postgres://postgres@127.0.0.1:{port}/plant\nlease: 2s"),
+    );
     let mock = crate::support::Mock::behind(&workspace, "", "timeout: 10m");
     mock.set_faults(r#"{"delay_ms": 600000}"#);
     let frozen = Process::start(&mut workspace.command("run MAT-003"));

@@ -71,7 +71,8 @@ fn assert_as_a_batch_read(workspace: &Workspace, changes: &str) -> String {
 
 fn random_changes_to_every_type_stream_as_a_batch_read_gives_them(server: Server) {
     let types = server.pick(MYSQL, POSTGRES);
-    let columns: Vec<String> = (0..).zip(types).map(|(at, (kind, _))| format!("c{at} {kind}")).collect();
+    let columns: Vec<String> =
+        (0..).zip(types).map(|(at, (kind, _))| format!("c{at} {kind}")).collect();
     if server.kind == Kind::Postgres {
         server.sql("CREATE TYPE size AS (w int, h int); CREATE TYPE grade AS ENUM ('a', 'b'); CREATE DOMAIN amount AS numeric(9,2)");
     }
@@ -87,12 +88,17 @@ fn random_changes_to_every_type_stream_as_a_batch_read_gives_them(server: Server
         let mut script = server.pick("SET sql_mode = '';", "").to_owned();
         for id in 0..8 {
             if random.u8(..3) == 0 {
-                script += &format!("DELETE FROM event WHERE id = {id}; INSERT INTO event (id) VALUES ({id});");
+                script += &format!(
+                    "DELETE FROM event WHERE id = {id}; INSERT INTO event (id) VALUES ({id});"
+                );
             }
             for (at, (_, values)) in types.iter().enumerate() {
                 let values: Vec<&str> = values.split(" | ").chain(["NULL"]).collect();
                 if random.bool() {
-                    script += &format!("UPDATE event SET c{at} = {} WHERE id = {id};", values[random.usize(..values.len())]);
+                    script += &format!(
+                        "UPDATE event SET c{at} = {} WHERE id = {id};",
+                        values[random.usize(..values.len())]
+                    );
                 }
             }
         }

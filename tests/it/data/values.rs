@@ -26,8 +26,14 @@ fn times_and_keys_are_read_as_the_server_reads_them(server: Server) {
          INSERT INTO bins VALUES (1, '{spelt}', 500)"
     ));
     let workspace = drafted(&url, "streaming", "parts,bins", "false");
-    let relation = std::fs::read_dir(workspace.root().join("bkn/relation_types")).unwrap().next().unwrap().unwrap().path();
-    let when = format!("sum(map({}, #.qty)) < parts.minimum", relation.file_stem().unwrap().display());
+    let relation = std::fs::read_dir(workspace.root().join("bkn/relation_types"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    let when =
+        format!("sum(map({}, #.qty)) < parts.minimum", relation.file_stem().unwrap().display());
     configure(&workspace, &url, "streaming", "parts", &when);
     assert_eq!(alerting(&workspace).concat().trim(), "P-200");
     server.sql("UPDATE bins SET qty = 5");
@@ -35,7 +41,10 @@ fn times_and_keys_are_read_as_the_server_reads_them(server: Server) {
     workspace.ok(server.pick("note p-100 counted", "note P-100 counted"));
 
     workspace.write("in.csv", format!("sku,minimum\n{},1\n", spelt.trim()));
-    assert_eq!(workspace.fields("import in.csv --table parts", "inserted updated absent"), ["0 1 1"]);
+    assert_eq!(
+        workspace.fields("import in.csv --table parts", "inserted updated absent"),
+        ["0 1 1"]
+    );
     assert_eq!(alerting(&workspace).concat().trim(), "P-200");
 }
 
@@ -53,10 +62,15 @@ fn today_is_in_the_configs_zone_or_else_in_tz() {
     let today = jiff::Timestamp::now().in_tz(east).unwrap().date();
     let alerts = |setting: &str, tz: &str| {
         let workspace = Workspace::demo();
-        let rule = format!("  - {{id: today, object_type: supplier, when: 'd().startOf(\"day\") >= d(\"{today}\")'}}\n{setting}");
+        let rule = format!(
+            "  - {{id: today, object_type: supplier, when: 'd().startOf(\"day\") >= d(\"{today}\")'}}\n{setting}"
+        );
         workspace.write(CONFIG, workspace.read(CONFIG) + &rule);
         let rows = Ran::of(workspace.command("--json alerts").env("TZ", tz)).rows();
         rows.iter().filter(|row| fields(row, "rule") == "today").count()
     };
-    assert_eq!([alerts("", east), alerts("", west), alerts(&format!("timezone: {east}"), west)], [3, 0, 3]);
+    assert_eq!(
+        [alerts("", east), alerts("", west), alerts(&format!("timezone: {east}"), west)],
+        [3, 0, 3]
+    );
 }

@@ -139,5 +139,5 @@ fn a_body_that_ignores_its_lines_is_refused() {
         "inputs.sku",
     );
     let problem = workspace.run("--json check").rows().remove(0);
-    assert_holds(&fields(&problem, "message"), &["`body` reads `lines`"]);
+    assert_holds(&fields(&problem, "message"), &["a `body` that reads `lines`"]);
 }
