@@ -21,7 +21,7 @@ pub enum Chooser {
     Person,
     /// With the reason that it gave.
     Model(String),
-    Outside,
+    Outside(String),
 }
 
 impl Reasoning {
@@ -45,6 +45,14 @@ impl Reasoning {
     /// Why the rule's `choose` favours the skill, if that is what decided.
     pub fn why(&self) -> Option<Text> {
         self.set.why.clone().filter(|_| matches!(self.chooser, Chooser::BuiltIn))
+    }
+
+    /// The reason that a model or an outside agent gave.
+    pub fn given_reason(&self) -> Option<Text> {
+        let (Chooser::Model(reason) | Chooser::Outside(reason)) = &self.chooser else {
+            return None;
+        };
+        Some(models_words(reason)).filter(|words| !words.is_empty())
     }
 
     pub fn passed_over(&self) -> Vec<Text> {
@@ -75,7 +83,10 @@ impl Reasoning {
         }
         match &self.chooser {
             Chooser::Person => text!("A person chose {skill} for {key}.", skill, key),
-            Chooser::Outside => text!("An outside agent chose {skill} for {key}.", skill, key),
+            Chooser::Outside(reason) => {
+                text!("An outside agent chose {skill} for {key}.", skill, key)
+                    .and(models_words(reason))
+            }
             Chooser::Model(reason) => {
                 text!("The model chose {skill} for {key}.", skill, key).and(models_words(reason))
             }

@@ -3,11 +3,14 @@
 mod act;
 pub mod assistant;
 mod explain;
+mod follower;
 mod model;
 mod outside;
 mod policy;
 mod procedure;
 mod session;
+mod shift;
+mod situation;
 mod together;
 mod tools;
 mod walk;

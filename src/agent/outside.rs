@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, from_value};
 
-use super::Policy;
 use super::act::Setting;
 use super::policy::walk_to_the_end;
 use super::session::Session;
 use super::tools::{self, EXECUTE_SKILL, Execution};
 use super::walk::Decider;
+use super::{Policy, shift};
 use crate::gate::{Proposal, Proposer};
 use crate::protocol::{Outcome, SkillState, ToolSpec, ask};
 use crate::runner::{self, Claimant, Claimed, Ending, Runner, Trace, runs};
@@ -20,6 +20,7 @@ use crate::workspace::{Subject, Workspace};
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
     let mut specs = tools::specs(tools::Audience::Outside);
     specs.extend(tools::knowledge::specs());
+    specs.extend(shift::specs());
     specs.retain(|spec| !read_only || spec.name != EXECUTE_SKILL);
     specs
 }
@@ -39,24 +40,26 @@ pub async fn use_tool(
     {
         anyhow::bail!("this workspace holds the network `{}`, not {other}", workspace.network.id);
     }
-    if name == tools::knowledge::SEARCH {
-        let skill = routing_skill(workspace).await?;
-        return tools::knowledge::search(
-            workspace,
-            skill.as_deref(),
-            &[],
-            serde_json::from_value(arguments.into())?,
-        )
-        .await;
+    match name.as_str() {
+        tools::knowledge::SEARCH => {
+            let skill = routing_skill(workspace).await?;
+            tools::knowledge::search(
+                workspace,
+                skill.as_deref(),
+                &[],
+                from_value(arguments.into())?,
+            )
+            .await
+        }
+        tools::knowledge::FETCH => {
+            tools::knowledge::fetch(workspace, from_value(arguments.into())?)
+        }
+        shift::LIST_ALERTS => shift::list_alerts(runner, from_value(arguments.into())?).await,
+        shift::LIST_RUNS => shift::list_runs(runner, from_value(arguments.into())?).await,
+        shift::PREVIEW => shift::preview(runner, policy, arguments).await,
+        EXECUTE_SKILL => execute(runner, policy, &from_value(arguments.into())?, &agent).await,
+        _ => tools::read(workspace, view.version, None, &name, arguments.into()).await,
     }
-    if name == tools::knowledge::FETCH {
-        return tools::knowledge::fetch(workspace, serde_json::from_value(arguments.into())?);
-    }
-    if name != EXECUTE_SKILL {
-        return tools::read(workspace, view.version, None, &name, arguments.into()).await;
-    }
-
-    execute(runner, policy, &serde_json::from_value(arguments.into())?, &agent).await
 }
 
 async fn execute(

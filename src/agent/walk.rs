@@ -58,11 +58,15 @@ async fn attempt(
         _ if !session.wishes.skill.is_empty() => {
             (Some(skill::id_of(&session.wishes.skill)), Chooser::Person)
         }
-        Decider::Outside(asked) => (Some(skill::id_of(&asked.skill_id)), Chooser::Outside),
+        Decider::Outside(asked) => (
+            Some(skill::id_of(&asked.skill_id)),
+            Chooser::Outside(asked.reason.clone().unwrap_or_default()),
+        ),
         Decider::Guided(conversation) if !eligible.is_empty() => {
-            let briefing = session.briefing().await?;
+            let (briefing, facts) = (session.briefing().await?, session.facts().await?);
+            let context = [briefing, facts, session.handbook(&set).await?].join("\n\n");
             let (skill, reason) =
-                guided::choose(conversation, &briefing, &evidence, &set, options.clone()).await?;
+                guided::choose(conversation, &context, &set, options.clone()).await?;
             (Some(skill), Chooser::Model(reason))
         }
         _ => (set.candidates.first().map(|first| first.skill.clone()), Chooser::BuiltIn),
@@ -76,7 +80,12 @@ async fn attempt(
     if options.len() < 2 {
         options.clear();
     }
-    let notes = reasoning.why().into_iter().chain(options).chain(reasoning.passed_over());
+    let notes = reasoning
+        .why()
+        .or(reasoning.given_reason())
+        .into_iter()
+        .chain(options)
+        .chain(reasoning.passed_over());
     trace.add(Step::Select, StepStatus::Done, skill.as_str(), notes.collect())?;
 
     let mut execution = Execution { skill_id: skill, ..Execution::default() };
@@ -171,6 +180,7 @@ async fn free_inputs(
     }
     let loaded = json!({"skill_id": skill.id, "skill_md_content": skill.instructions});
     conversation.loading.note_result(LOAD_SKILL, &loaded);
-    let context = format!("{}\n\n{}", skill.instructions, session.briefing().await?);
+    let context = [skill.instructions.clone(), session.briefing().await?, session.facts().await?]
+        .join("\n\n");
     guided::fill(conversation, &context, &open).await
 }

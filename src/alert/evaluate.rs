@@ -18,6 +18,9 @@ pub struct Findings<'r> {
     /// The instances that were judged, unless all were.
     only: Option<Affected>,
     rules: &'r [Rule],
+    /// Rules with a schedule: those that are judged now, and those whose alerts stay as they are.
+    pub(super) due: Vec<String>,
+    pub(super) resting: Vec<String>,
     /// False where a snapshot is judged again, as time has passed or the rules have changed.
     pub is_of_new_data: bool,
 }
@@ -52,8 +55,10 @@ pub async fn evaluate<'r>(
     rules: &'r [Rule],
     advance: &(dyn Fn(u64) + Sync),
 ) -> Result<Findings<'r>> {
-    let (mut findings, mut done) =
-        (Findings { rules, is_of_new_data: true, ..Findings::default() }, 0);
+    let (due, resting) = super::actions::scheduled(view.store, view.network).await?;
+    let mut findings =
+        Findings { rules, due, resting, is_of_new_data: true, ..Findings::default() };
+    let mut done = 0;
     for object_type in view
         .network
         .business_types()
@@ -80,7 +85,9 @@ pub async fn evaluate_some<'r>(
         readers.any(|rule| rule.mentions(relation) && property.is_none_or(|own| rule.may_read(own)))
     };
     let affected = changed.affected(view, &is_read).await?;
-    let mut findings = Findings { rules, is_of_new_data: true, ..Findings::default() };
+    let scheduled = view.network.triggers.iter().filter(|trigger| trigger.schedule.is_some());
+    let resting = scheduled.map(|trigger| trigger.id.clone()).collect();
+    let mut findings = Findings { rules, resting, is_of_new_data: true, ..Findings::default() };
     for (id, keys) in
         affected.iter().filter(|(id, _)| rules.iter().any(|rule| rule.object_type == **id))
     {
@@ -102,8 +109,10 @@ impl<'r> Findings<'r> {
         object_type: &ObjectType,
         instances: &[Instance],
     ) -> Result<()> {
-        let rules: Vec<&Rule> =
-            rules.iter().filter(|rule| rule.object_type == object_type.id).collect();
+        let rules: Vec<&Rule> = rules
+            .iter()
+            .filter(|rule| rule.object_type == object_type.id && !self.resting.contains(&rule.id))
+            .collect();
         let reads = Reads::of(rules.iter().flat_map(|rule| rule.expressions()));
         let scopes = scopes(view, object_type, instances, &reads, None).await?;
         scopes.map(|place, scope| {

@@ -1,5 +1,6 @@
 //! Rules, and the life of the alerts they raise.
 
+pub mod actions;
 mod affected;
 pub mod cases;
 pub mod doubt;

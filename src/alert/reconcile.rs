@@ -73,6 +73,8 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) ->
     for query in findings.narrowed(&select) {
         unresolved.extend(query.map(&mut *tx, Stored::read).await?);
     }
+    unresolved.retain(|(rule, ..), _| !findings.resting.contains(rule));
+    super::actions::mark_judged(tx, &findings.due).await?;
     follow_renames(&mut unresolved, findings);
     for batch in findings.firing.chunks(BATCH) {
         let fresh = batch.iter().map(|(rule, subject, _)| (*rule, &subject.key));
@@ -105,7 +107,11 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) ->
     }
     tally.resolved.extend(resolve_recovered(tx, view, unresolved, findings).await?);
 
-    for query in findings.narrowed("DELETE FROM not_evaluated WHERE 1 = 1") {
+    for mut query in findings.narrowed("DELETE FROM not_evaluated WHERE 1 = 1") {
+        for rule in &findings.resting {
+            let rule = query.bind(rule);
+            query = query.push(format!("AND rule <> {rule}"));
+        }
         query.run(tx).await?;
     }
     let unjudged = findings.not_evaluated.iter().cloned().map(|row| {

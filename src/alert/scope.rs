@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::reservations;
 use crate::bkn::{Hop, ObjectType, joined};
 use crate::expr::{self, Expr, Scope, Variable, json_number, summary};
+use crate::gate::UNMET;
 use crate::graph::{Instance, Related, View};
 use crate::protocol::Fields;
 
@@ -92,6 +93,15 @@ pub async fn scopes(
             let lists = lists(view, hop, &rows, reads, own_run).await?;
             for (scope, list) in scopes.0.iter_mut().zip(lists) {
                 scope.push((hop.relation.id.clone(), list));
+            }
+        }
+    }
+    if (reads.whole)(UNMET) {
+        for (place, unmet) in
+            super::actions::unmet(view, object_type, instances).await?.into_iter().enumerate()
+        {
+            if let Some(unmet) = unmet {
+                scopes.add(place, UNMET, unmet.into());
             }
         }
     }

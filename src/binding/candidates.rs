@@ -257,7 +257,9 @@ pub fn reads_of<'o>(offers: impl IntoIterator<Item = &'o Offer>) -> alert::Reads
         expressions.extend(contract.expressions());
         expressions.extend(contract.says.iter().flat_map(crate::expr::Saying::expressions));
     }
-    let whole = Box::new(move |name: &str| contracts.iter().any(|own| own.reads_whole(name)));
+    let whole = Box::new(move |name: &str| {
+        name == gate::UNMET || contracts.iter().any(|own| own.reads_whole(name))
+    });
     alert::Reads { expressions, whole }
 }
 

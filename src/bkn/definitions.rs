@@ -181,6 +181,10 @@ impl<'p> Definition<'p> {
             }
             return None;
         };
+        if self.head.get("enabled").is_none() {
+            self.warn(1, "it has no `enabled`, so it raises no alerts; add `enabled: true`, or `enabled: false`");
+        }
+        let (preconditions, schedule) = (self.preconditions(network, object_type), self.schedule());
         let earlier = self.problems.len();
         let condition = self.condition(object_type, yaml, *fence);
         // A trigger that is switched off should not keep the rest of the network from working.
@@ -194,6 +198,8 @@ impl<'p> Definition<'p> {
             condition,
             severity,
             requires_approval,
+            preconditions,
+            schedule,
             place,
         })
     }
@@ -336,7 +342,7 @@ impl<'p> Definition<'p> {
         Place { file: self.file.to_owned(), line }
     }
 
-    fn warn(&mut self, line: usize, message: &str) {
+    pub(super) fn warn(&mut self, line: usize, message: &str) {
         self.problems.push(Problem::warning(self.file, line, message));
     }
 

@@ -7,8 +7,8 @@ use walkdir::WalkDir;
 
 use super::definitions::{Definition, SOURCE, TARGET};
 use super::markdown::Body;
-use super::{DRAFTED, Kind, Network, ObjectType, Place, Property, SKILLS, sections};
-use crate::config::Vars;
+use super::{DRAFTED, Kind, Network, ObjectType, Place, Property, Relation, SKILLS, sections};
+use crate::config::{self, Vars};
 use crate::files;
 use crate::protocol::Problem;
 use crate::words::suggest;
@@ -82,7 +82,19 @@ impl Network {
         let mut dangling = BTreeMap::new();
         for file in files {
             let mut found = Vec::new();
+            let known = network.relations.len();
             network.define(&file, &mut defined_in, &mut found);
+            if network
+                .relations
+                .get(known)
+                .is_some_and(|new| network.is_broken(new) && !is_used(workspace, new))
+            {
+                network.relations.pop();
+                for problem in found.iter_mut().filter(|problem| !problem.warning) {
+                    problem.warning = true;
+                    problem.message += " (nothing uses this relation, so it is left out)";
+                }
+            }
             match network.missing_end(&file, &defined_in).zip(found.first()) {
                 Some((end, first)) => {
                     dangling.entry((end, file.is_drafted())).or_insert((first.clone(), 0)).1 += 1
@@ -111,6 +123,16 @@ impl Network {
             ));
         }
         network
+    }
+
+    /// It maps a property that its object type does not declare.
+    fn is_broken(&self, relation: &Relation) -> bool {
+        [&relation.source, &relation.target].into_iter().any(|end| {
+            let declares = |name: &String| {
+                self.object_type(&end.object_type).is_ok_and(|own| own.property(name).is_some())
+            };
+            !end.properties.iter().all(declares)
+        })
     }
 
     /// The object type that a relation names, and that no file defines.
@@ -185,6 +207,25 @@ impl Network {
             _ => {}
         }
     }
+}
+
+/// Whether it binds skills, or a rule, a contract or a pre-condition may name it.
+fn is_used(workspace: &Path, relation: &Relation) -> bool {
+    let has = |path: &Path, text: &str| {
+        files::read(path, files::MIB)
+            .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    };
+    let under = |folder: &str| {
+        WalkDir::new(workspace.join(folder))
+            .follow_links(true)
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.into_path())
+    };
+    let contracts = under("skills").filter(|path| path.ends_with("contract.yaml"));
+    [&relation.source, &relation.target].iter().any(|end| end.object_type == SKILLS)
+        || contracts.chain([workspace.join(config::FILE)]).any(|path| has(&path, &relation.id))
+        || under(FOLDER).any(|path| has(&path, &format!("relation:{}", relation.id)))
 }
 
 impl File {

@@ -1,5 +1,6 @@
 //! The business knowledge network: KWeaver's BKN 2.0 files, read into plain data.
 
+mod action;
 mod condition;
 mod definitions;
 mod fold;
@@ -16,6 +17,7 @@ use crate::expr::{Shape, Shapes};
 use crate::protocol::{Fields, Severity, Target, text_of};
 use crate::words::{suggest, tr};
 
+pub use action::{Check, Precondition, Schedule};
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
@@ -101,6 +103,8 @@ pub struct Trigger {
     pub condition: Condition,
     pub severity: Severity,
     pub requires_approval: bool,
+    pub preconditions: Vec<Precondition>,
+    pub schedule: Option<Schedule>,
     pub place: Place,
 }
 

@@ -14,6 +14,8 @@ pub const SOURCE_MAPPING: Names = &["Source Mapping", "起点映射"];
 pub const TARGET_MAPPING: Names = &["Target Mapping", "终点映射"];
 pub const BOUND_OBJECT: Names = &["Bound Object", "绑定对象", "绑定实体"];
 pub const TRIGGER_CONDITION: Names = &["Trigger Condition", "触发条件"];
+pub const PRE_CONDITIONS: Names = &["Pre-conditions", "前置条件"];
+pub const SCHEDULE: Names = &["Schedule", "调度配置"];
 
 const IN_A_CONTRACT: &str = "state it in the contract of the skill that acts";
 const SKILLS_DECIDE: &str = "bound skills and their contracts decide what runs";
@@ -40,11 +42,11 @@ const SECTIONS: &[(&str, Names, Option<&str>)] = &[
     ("action_type", BOUND_OBJECT, None),
     ("action_type", TRIGGER_CONDITION, None),
     ("action_type", &["Affect Object"], Some(SKILLS_DECIDE)),
-    ("action_type", &["Pre-conditions", "前置条件"], Some(IN_A_CONTRACT)),
+    ("action_type", PRE_CONDITIONS, None),
     ("action_type", &["Scope of Impact", "影响范围"], Some(SKILLS_DECIDE)),
     ("action_type", &["Tool Configuration", "工具配置", "Action Source"], Some(SKILLS_DECIDE)),
     ("action_type", &["Parameter Binding", "参数绑定"], Some(SKILLS_DECIDE)),
-    ("action_type", &["Schedule", "调度配置"], Some("the trigger is judged at each snapshot")),
+    ("action_type", SCHEDULE, None),
     ("action_type", &["Execution Description", "执行说明"], Some(SKILLS_DECIDE)),
     ("risk_type", &["Control Scope", "管控范围"], Some(IN_A_CONTRACT)),
     ("risk_type", &["Control Policy", "管控策略"], Some(IN_A_CONTRACT)),

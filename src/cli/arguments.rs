@@ -617,6 +617,9 @@ pub struct Ask {
     pub about: Option<String>,
     #[command(flatten)]
     pub of: OfType,
+    /// A file to work on: the answer is then a plan for it, which waits for approval
+    #[arg(long, value_name = "PATH")]
+    pub file: Vec<PathBuf>,
     /// Start another conversation
     #[arg(long)]
     pub new: bool,

@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::arguments::{AgentCommand, Ask};
 use super::names::name_of;
 use super::output::{self, Output, or_dash, when};
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::protocol::{AssistantNote, Preview, Turn, ask};
 use crate::words::{localized, tr};
 
 pub async fn ask(
-    Ask { text, agent, about, of, new, trace, history }: Ask,
+    Ask { text, agent, about, of, file, new, trace, history }: Ask,
     client: &Client,
     out: &Output,
 ) -> Result<ExitCode> {
@@ -30,9 +30,16 @@ pub async fn ask(
     if let Some(target) = about.clone() {
         client.ask(ask::Neighbourhood { target }).await?;
     }
-    let answer = client.ask(ask::Question { text: text.join(" "), agent, about, new }).await?;
+    let files = file.iter().map(|path| client::given_file(None, path)).collect::<Result<_>>()?;
+    let answer =
+        client.ask(ask::Question { text: text.join(" "), agent, about, new, files }).await?;
     answer.warnings.iter().for_each(|warning| output::warn(warning));
-    out.record(&answer, |answer| lines(answer, trace)).map(|()| ExitCode::SUCCESS)
+    out.record(&answer, |answer| lines(answer, trace))?;
+    if let Some(run) = answer.drafted.as_ref().filter(|_| !out.json && !file.is_empty()) {
+        super::plans::show(run.run, None, client, out).await?;
+        out.say(&tr!("Afterwards, `plan {run} --out DIR` saves what it made.", run = run.run))?;
+    }
+    Ok(super::runs::status(file.is_empty() || answer.drafted.is_some()))
 }
 
 fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {

@@ -26,6 +26,7 @@ pub fn name_of(value: impl Display) -> String {
         "fix_input" => tr!("fix the input"),
         "insert_producer" => tr!("insert a producer"),
         "substitute" => tr!("use another skill"),
+        "replace_producer" => tr!("replace the producer"),
         "bypass" => tr!("bypass the node"),
         "stop" => tr!("stop the plan"),
         "declared" => tr!("declared"),

@@ -12,27 +12,16 @@ use serde_json::Value;
 
 use super::names::name_of;
 use super::output::{Output, or_dash, padded};
-use crate::client::Client;
-use crate::files::{self, MIB};
+use crate::client::{self, Client};
 use crate::protocol::{Case, GivenFile, Plan, ask, short_digest, text_of};
 use crate::words::tr;
-
-const MAX_FILE: u64 = 32 * MIB;
 
 /// Each is a name and a path, which is relative to `base`.
 pub fn given(
     named: impl IntoIterator<Item = (String, String)>,
     base: &Path,
 ) -> Result<Vec<GivenFile>> {
-    let read = |(name, path): (String, String)| {
-        let (path, bytes) = (base.join(&path), files::read(&base.join(&path), MAX_FILE)?);
-        Ok(GivenFile {
-            name,
-            file: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            base64: BASE64_STANDARD.encode(bytes),
-        })
-    };
-    named.into_iter().map(read).collect()
+    named.into_iter().map(|(name, path)| client::given_file(Some(name), &base.join(path))).collect()
 }
 
 pub async fn run_skill(
@@ -125,22 +114,9 @@ fn lines(plan: &Plan) -> Vec<String> {
 
 /// What finished nodes made. Nothing that differs is overwritten.
 async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Result<()> {
-    let made: Vec<_> = plan
-        .nodes
-        .iter()
-        .filter(|node| node.state.is_done())
-        .flat_map(|node| node.outputs.values())
-        .collect();
     std::fs::create_dir_all(folder)
         .with_context(|| tr!("cannot make {folder}", folder = folder.display()))?;
-    for artifact in &made {
-        let is_shared = made.iter().filter(|other| other.file == artifact.file).count() > 1;
-        let name = if is_shared {
-            format!("{}-{}", artifact.producer, artifact.file)
-        } else {
-            artifact.file.clone()
-        };
-        let file = Path::new(&name).file_name().with_context(|| tr!("an artifact has no name"))?;
+    for (file, artifact) in plan.files_made() {
         let path = folder.join(file);
         let bytes = BASE64_STANDARD
             .decode(client.ask(ask::ArtifactContent { digest: artifact.digest.clone() }).await?)?;
@@ -168,6 +144,7 @@ pub async fn dependencies(skill: String, client: &Client, out: &Output) -> Resul
         tr!("ORIGIN"),
         tr!("VERSION"),
         tr!("WHEN"),
+        tr!("PASSAGE"),
     ];
     out.table(
         &client.ask(ask::Edges { skill }).await?,
@@ -188,6 +165,7 @@ pub async fn dependencies(skill: String, client: &Client, out: &Output) -> Resul
                 name_of(edge.origin),
                 version,
                 when,
+                or_dash(edge.passage.as_ref()),
             ]
         },
     )
@@ -226,7 +204,11 @@ pub async fn compare(skill: String, file: &Path, client: &Client, out: &Output) 
         tr!("TIME"),
         tr!("TOKENS"),
     ];
-    out.table(&client.ask(ask::Compare { skill, cases }).await?, "", headers, |row| {
+    let rows = client.ask(ask::Compare { skill, cases }).await?;
+    if !rows.iter().any(|row| row.variant == "direct_model") {
+        out.say(&tr!("With a model connected, it also tries the model alone, and a flat choice among the skills."))?;
+    }
+    out.table(&rows, "", headers, |row| {
         [
             row.variant.clone(),
             tr!("{matched} of {total}", matched = row.succeeded, total = row.cases),

@@ -38,11 +38,13 @@ pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> 
         &found.message.clone().unwrap_or_default(),
         [tr!("SKILL"), tr!("SCORE"), tr!("STATE"), tr!("DESCRIPTION")],
         |hit| {
+            let mark =
+                if hit.output_unknown { tr!("(output not declared) ") } else { String::new() };
             [
                 hit.skill.clone(),
                 format!("{:.3}", hit.score),
                 name_of(hit.state),
-                localized(&hit.description).chars().take(100).collect(),
+                format!("{mark}{:.100}", localized(&hit.description)),
             ]
         },
     )
@@ -70,7 +72,7 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
         let line = |name: &str, Estimate { mean, low, high }| {
             format!("{name:10} {mean:.3}  [{low:.2}, {high:.2}]")
         };
-        vec![
+        let mut lines = vec![
             tr!(
                 "queries: {count}, by {method}; each mean with its 95% interval",
                 count = quality.queries,
@@ -84,6 +86,12 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
                 median = format!("{:.1}", quality.median_ms),
                 p99 = format!("{:.1}", quality.p99_ms)
             ),
-        ]
+        ];
+        lines.extend(
+            quality
+                .false_answers
+                .map(|share| line(&tr!("Off-topic queries that found something:"), share)),
+        );
+        lines
     })
 }

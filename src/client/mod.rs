@@ -3,6 +3,8 @@
 mod remote;
 mod upload;
 
+pub use upload::given_file;
+
 use std::path::Path;
 use std::sync::Arc;
 

@@ -7,10 +7,18 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::files::{self, MIB};
-use crate::protocol::Request;
+use crate::protocol::{GivenFile, Request};
 use crate::skill::Package;
 
 const MAX_FILE: u64 = 256 * MIB;
+const MAX_GIVEN: u64 = 32 * MIB;
+
+/// With no `name`, it goes by its file's.
+pub fn given_file(name: Option<String>, path: &Path) -> Result<GivenFile> {
+    let file = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let base64 = BASE64_STANDARD.encode(files::read(path, MAX_GIVEN)?);
+    Ok(GivenFile { name: name.unwrap_or(file.clone()), file, base64 })
+}
 
 pub fn attach_file(mut request: Request) -> Result<Request> {
     let (path, content) = match &mut request {

@@ -9,9 +9,14 @@ use super::model::{self, ModelMode};
 use crate::files;
 use crate::protocol::{Fields, Problem, Prompt};
 
-pub const FILE: &str = "config/agent.json";
 const SAMPLING: [&str; 6] =
     ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
+
+/// KWeaver's examples keep it at the top.
+pub fn place(root: &Path) -> &'static str {
+    let places = ["config/agent.json", "agent.json"];
+    places.into_iter().find(|file| root.join(file).exists()).unwrap_or(places[0])
+}
 
 #[derive(Default)]
 pub struct AgentFile {
@@ -24,12 +29,13 @@ pub struct AgentFile {
 
 impl AgentFile {
     pub fn read(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
-        if !root.join(FILE).exists() {
+        let file = place(root);
+        if !root.join(file).exists() {
             return Self::default();
         }
-        let parsed = files::read_definition(root, FILE).and_then(|text| {
+        let parsed = files::read_definition(root, file).and_then(|text| {
             let not_json = |error: serde_json::Error| {
-                Problem::error(FILE, error.line(), format!("not a JSON object: {error}"))
+                Problem::error(file, error.line(), format!("not a JSON object: {error}"))
             };
             Ok((serde_json::from_str::<Fields>(&text).map_err(not_json)?, text))
         });
@@ -50,13 +56,13 @@ impl AgentFile {
         let prompt = take("/system_prompt")
             .as_str()
             .filter(|text| !text.trim().is_empty())
-            .map(|text| model::prompt(FILE, &vars.fill(text)));
+            .map(|text| model::prompt(file, &vars.fill(text)));
         let mode = match take("/mode").as_str() {
             Some("react") => Some(ModelMode::React),
             Some("default") => Some(ModelMode::Guided),
             Some(other) => {
                 problems.push(Problem::warning(
-                    FILE,
+                    file,
                     line_of("mode"),
                     format!("the mode `{other}` is ignored; use `react`, or `default` for guided"),
                 ));
@@ -70,7 +76,7 @@ impl AgentFile {
             let message = format!(
                 "cannot read {value} as skills; write `\"skills\": {{\"skills\": [{{\"skill_id\": \"NAME\"}}]}}`"
             );
-            Problem::error(FILE, line_of("skills"), message)
+            Problem::error(file, line_of("skills"), message)
         };
         let listed = take("/skills/skills");
         problems.extend((!listed.is_null() && !listed.is_array()).then(|| unreadable(&listed)));
@@ -85,7 +91,7 @@ impl AgentFile {
                         "`{id}` has no value, so it names no skill; give it one under `vars` in {}",
                         super::FILE
                     );
-                    problems.push(Problem::error(FILE, line_of(id), message));
+                    problems.push(Problem::error(file, line_of(id), message));
                 }
                 id => skills.push(id),
             }
@@ -124,7 +130,7 @@ impl AgentFile {
         .concat();
         problems.extend(
             (!ignored.is_empty())
-                .then(|| Problem::warning(FILE, 1, format!("ignored: {}", ignored.join(", ")))),
+                .then(|| Problem::warning(file, 1, format!("ignored: {}", ignored.join(", ")))),
         );
         Self { prompt, mode, skills, sampling }
     }

@@ -29,7 +29,7 @@ use crate::protocol::{Problem, ServerLimits, named_enum};
 use crate::yaml::{Form, section};
 
 pub use access::{ClientAuth, OAuth2};
-pub use agent_file::FILE as AGENT_FILE;
+pub use agent_file::place as agent_file;
 pub use assistants::{
     ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer,
 };
@@ -66,6 +66,7 @@ pub struct Config {
     pub model: ModelSettings,
     /// From `agent.json`. If there are any, no other skill may run.
     pub allowed_skills: Vec<String>,
+    pub skills: BTreeMap<String, SkillSettings>,
     pub vars: Vars,
     pub search: SearchSettings,
     /// The default one first.
@@ -93,6 +94,17 @@ impl Config {
     /// As much of the config as could be read, even if it adds to `problems`.
     pub fn load(root: &Path, problems: &mut Vec<Problem>) -> Option<Self> {
         read::config(root, problems)
+    }
+}
+
+section! {
+    /// What the operator adds to a skill that has an `Entry shell:` line.
+    pub struct SkillSettings {
+        pub object_type: Written,
+        /// Expressions, by the slot that they fill or the environment variable that they become.
+        pub inputs: indexmap::IndexMap<String, Written>,
+        /// Conditions without which it is no candidate.
+        pub requires: Vec<Written> = Vec::new(),
     }
 }
 

@@ -68,6 +68,7 @@ section! {
         /// Whether people may approve their own runs.
         self_approval: bool = true,
         search: SearchSettings,
+        skills: BTreeMap<String, super::SkillSettings>,
         retention: super::Retention,
     }
 }
@@ -130,6 +131,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         model: ModelSettings::new(root, keys.model, &agent, problems),
         allowed_skills: agent.skills,
         search: keys.search,
+        skills: keys.skills,
         assistants,
         vars,
         server: keys.server.into(),

@@ -16,6 +16,8 @@ section! {
         pub rerank: Option<Endpoint>,
         /// Something is always nearest, so below this cosine it does not count as found.
         pub min_similarity: f32 = 0.25,
+        /// Where the query's words find nothing, the nearest must reach this cosine.
+        pub sure_similarity: f32 = 0.45,
         /// Versions, by program.
         #[key(schema = texts_by_name())]
         pub programs: BTreeMap<String, String>,

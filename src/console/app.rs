@@ -178,6 +178,9 @@ impl App {
                     then(self, reply);
                 }
             }
+            Event::Attached(ticket, file) => {
+                super::dialogs::ask::AskPane::attach(self, ticket, file)
+            }
             Event::Saved(path, Ok(())) => {
                 self.tell(Tone::Good, tr!("Wrote {path}", path = path.display()))
             }

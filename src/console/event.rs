@@ -26,6 +26,7 @@ pub enum Event {
     Resized(u16, u16),
     Answered(Ticket, anyhow::Result<Reply>),
     Saved(PathBuf, std::io::Result<()>),
+    Attached(Ticket, anyhow::Result<crate::protocol::GivenFile>),
     Notice(Notice),
     Cue(Cue),
     Tick,
@@ -57,7 +58,9 @@ pub enum Effect {
     Ask(Ticket, Box<Request>),
     Cancel(Ticket),
     /// Writes a new file; never over an old one.
-    Save(PathBuf, String),
+    Save(PathBuf, Vec<u8>),
+    /// Reads a file for the dialog that holds the ticket.
+    Attach(Ticket, PathBuf),
     Copy(String),
     CaptureMouse(bool),
     SwitchLanguage,

@@ -129,11 +129,16 @@ impl Runtime {
                 Effect::Cancel(ticket) => {
                     self.cancellable.remove(&ticket).iter().for_each(AbortHandle::abort)
                 }
-                Effect::Save(path, text) => {
+                Effect::Save(path, bytes) => {
                     self.jobs.spawn_blocking(move || {
-                        let written = std::fs::File::create_new(&path)
-                            .and_then(|mut f| f.write_all(text.as_bytes()));
+                        let written = std::fs::create_dir_all(path.parent().unwrap_or(&path))
+                            .and_then(|()| std::fs::File::create_new(&path)?.write_all(&bytes));
                         Event::Saved(path, written)
+                    });
+                }
+                Effect::Attach(ticket, path) => {
+                    self.jobs.spawn_blocking(move || {
+                        Event::Attached(ticket, crate::client::given_file(None, &path))
                     });
                 }
                 Effect::Copy(text) => self.terminal.copy(&text)?,

@@ -143,9 +143,10 @@ fn check_skills(
         else {
             continue;
         };
-        let Some(skill) = Skill::read(package, &folder, network, &config.vars, problems) else {
+        let Some(mut skill) = Skill::read(package, &folder, network, &config.vars, problems) else {
             continue;
         };
+        skill.add_further_inputs(config, network, problems);
         if let Some(other) = folders.insert(skill.id.clone(), folder.clone()) {
             problems.push(Problem::error(
                 &instructions,
@@ -167,7 +168,7 @@ fn check_skills(
                 &instructions,
                 1,
                 format!(
-                    "{} has no {} and no `Entry shell:` line, so it cannot run",
+                    "{} has no {} and no `Entry shell:` line, so it cannot run for an alert",
                     skill.id,
                     skill::CONTRACT
                 ),
@@ -175,6 +176,7 @@ fn check_skills(
         }
         if let Some(own) = &skill.contract
             && own.follow.is_none()
+            && !matches!(own.action, skill::Action::EntryShell(_))
             && own.object_type.is_some()
             && (skill.has_effects() || !own.nodes().is_empty())
         {
@@ -185,7 +187,8 @@ fn check_skills(
         }
         if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {
             let file = format!("{folder}/{}", knowledge::ROUTING_FILE);
-            knowledge::Routing::read(&file, bytes, &knowledge::collections(config)?, problems);
+            let known = knowledge::own_collections(config)?;
+            knowledge::Routing::read(&file, bytes, known.as_deref(), problems);
         }
         skills.push((folder, skill));
     }
@@ -218,9 +221,15 @@ async fn check_allowed_skills(
     skills: &[(String, Skill)],
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
-    let allowed =
-        config.allowed_skills.iter().map(|name| (config::AGENT_FILE, 1, skill::id_of(name)));
-    for (file, line, id) in allowed.chain(named_skills(config)) {
+    let allowed = config
+        .allowed_skills
+        .iter()
+        .map(|name| (config::agent_file(&config.root), 1, skill::id_of(name)));
+    let configured = config
+        .skills
+        .iter()
+        .map(|(name, own)| (config::FILE, own.object_type.line, skill::id_of(name)));
+    for (file, line, id) in allowed.chain(configured).chain(named_skills(config)) {
         let is_stored = match store {
             Some(store) => !Registry::entries(store, std::slice::from_ref(&id)).await?.is_empty(),
             None => false,

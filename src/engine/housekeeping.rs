@@ -15,7 +15,7 @@ use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{mock, source};
 
-const DEFINITIONS: [&str; 4] = ["config", "bkn", "skills", "assets"];
+const DEFINITIONS: [&str; 5] = ["config", "bkn", "skills", "assets", "agent.json"];
 
 /// The copy is itself a workspace. It appears whole or not at all.
 pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<BackupReport> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use super::Engine;
 use super::build::{BUILD_LOCK, JUDGED_AT, JUDGED_BY};
 use super::stream_state;
-use crate::alert::{Affected, Rule, progress};
+use crate::alert::{Affected, Rule, actions, progress};
 use crate::graph;
 use crate::protocol::{SyncMode, Time};
 use crate::runner::review::{AGAIN_AFTER, Review};
@@ -42,6 +42,9 @@ async fn is_judgement_due(engine: &Engine, mode: SyncMode) -> Result<bool> {
     if judged_by.as_ref() != Some(&workspace.meaning) {
         // A stream reads the tables afresh by itself.
         return Ok(mode == SyncMode::Batch);
+    }
+    if !actions::scheduled(&workspace.store, &workspace.network).await?.0.is_empty() {
+        return Ok(true);
     }
     if !workspace.rules.iter().any(Rule::reads_clock) {
         return Ok(false);

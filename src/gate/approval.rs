@@ -1,12 +1,14 @@
 //! Whether a call needs a person's approval, and what exactly that approval would be for.
 
+use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::{
     Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep,
 };
-use crate::protocol::{Authority, Fields, Plan, PlannedCall, Reason};
-use crate::skill::Contract;
+use crate::expr::{decimal_of, parse_decimal};
+use crate::protocol::{Authority, Fields, Plan, PlannedCall, Reason, text_of};
+use crate::skill::{Contract, Origin};
 use crate::words::{Text, text};
 
 /// `further` is why it needs approval on grounds that the facts do not hold, such as a later call's.
@@ -29,7 +31,11 @@ pub fn judge(
             return Err(draft.sheet.stop(Reason::GroundsChanged));
         }
         Proposer::Approver(_) => Some(Text::default()),
-        by => contract.asks_approval(&sheet.scope).or(of_alerts(facts, by)).or(further),
+        by => contract
+            .asks_approval(&sheet.scope)
+            .or(of_alerts(facts, by))
+            .or(further)
+            .or(invented(facts, contract, sheet, proposal)),
     };
     let approval = why.map(|why| Approval { fingerprint: grounds(), why });
     Ok(Cleared { draft, approval })
@@ -39,6 +45,39 @@ pub fn judge(
 pub fn grounds(facts: &Facts, sheet: &Worksheet, call: &PlannedCall) -> String {
     let read = sheet.skill.contract().ok().map(|contract| values_read(contract, facts, false));
     digest(&json!([sheet.skill.entry.digest, call, sheet.inputs, facts.bound, read]))
+}
+
+/// A model's number that nothing bounds, and that is neither a figure of the instance nor the gap between two.
+fn invented(
+    facts: &Facts,
+    contract: &Contract,
+    sheet: &Worksheet,
+    proposal: &Proposal,
+) -> Option<Text> {
+    if proposal.by != Proposer::Model {
+        return None;
+    }
+    let own = [facts.object_type.map_or("", |own| &own.id), "alert"]
+        .into_iter()
+        .filter_map(|name| facts.scope.get(name)?.as_object());
+    let mut figures: Vec<Decimal> = own
+        .flatten()
+        .filter(|(name, _)| *name != "id")
+        .filter_map(|(_, value)| decimal_of(value))
+        .collect();
+    figures.push(Decimal::ZERO);
+    contract.inputs.iter().find_map(|input| {
+        let is_bounded = input.max.is_some() || !input.choices.is_empty();
+        let is_persons = proposal.set.iter().any(|(name, _)| input.goes_by(name));
+        let value = sheet.inputs.get(&input.name).filter(|_| input.is_open_to_policy() && !is_bounded && !is_persons)?;
+        let is_default = matches!(&input.origin, Origin::Free { default: Some(own) } if own == value);
+        let is_in_row = facts.scope.values().filter_map(Value::as_object).any(|row| row.values().any(|own| text_of(own) == text_of(value)));
+        let number = parse_decimal(text_of(value).trim()).filter(|_| !is_default && !is_in_row)?;
+        let is_a_gap = figures.iter().any(|a| figures.iter().any(|b| a.checked_sub(*b) == Some(number)));
+        (!is_a_gap).then(|| {
+            text!("It needs approval, as the model set {name} to {number}, which has no maximum and is not in the data.", name = input.name, number)
+        })
+    })
 }
 
 fn of_alerts(facts: &Facts, by: &Proposer) -> Option<Text> {
@@ -86,7 +125,9 @@ pub fn reads(facts: &Facts) -> String {
         json!([offer.entry.digest, offer.entry.state, read])
     });
     let skills: Value = skills.collect();
-    digest(&json!([facts.fits_network, facts.bound, facts.rules, skills]))
+    let mut all = vec![json!(facts.fits_network), json!(facts.bound), json!(facts.rules), skills];
+    all.extend(facts.scope.get(super::UNMET).cloned());
+    digest(&all.into())
 }
 
 /// Each value that the sheet was worked out from, and that is another in `now`: `name old → new`.

@@ -5,6 +5,9 @@ use crate::protocol::{Fields, Reason, SkillState, Stage};
 use crate::skill::{self, Objection, Working};
 use crate::words::text;
 
+/// In a scope: a pre-condition that fails, of an action type that has an alert on the instance.
+pub const UNMET: &str = "_unmet";
+
 /// What entitles a skill to run.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warrant {
@@ -31,6 +34,9 @@ pub fn qualify(
     let contract = offer.contract()?;
     if let Some(theirs) = contract.object_type.as_ref().filter(|theirs| *theirs != object_type) {
         return Err(text!("It is for {theirs}, not for {ours}.", theirs, ours = object_type).into());
+    }
+    if let Some(unmet) = scope.get(UNMET).and_then(|unmet| unmet.as_str()) {
+        return Err(text!("A pre-condition fails, of {unmet}", unmet).into());
     }
     contract.work_out_noting(scope, notes_sums)
 }

@@ -25,7 +25,7 @@ use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
 pub use approval::{differences, fall_in_need, grounds, judge, judge_node, reads};
-pub use candidates::{Warrant, candidate, permit, plan_stands, prospect, qualify};
+pub use candidates::{UNMET, Warrant, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
 pub use quote::{DECIMALS, Group};

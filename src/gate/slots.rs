@@ -54,6 +54,24 @@ pub(super) fn fill(
         if offers.windows(2).any(|pair| pair[0] != pair[1]) {
             return Err(text!("{name} was given two different values.", name));
         }
+        if let Some(formula) = input.formula() {
+            let value = input.admit(working.input(name, formula)?)?;
+            if offers.iter().chain(&typed).any(|offer| text_of(offer) != text_of(&value)) {
+                return Err(text!(
+                    "{name} is computed by the engine, so a policy may not set it.",
+                    name
+                ));
+            }
+            // A script may take that for no input at all, and fall back on samples.
+            if value.as_array().is_some_and(Vec::is_empty) {
+                return Err(text!(
+                    "{name} is an empty list, so there is nothing to work on.",
+                    name
+                ));
+            }
+            inputs.insert(name.clone(), value);
+            continue;
+        }
         // Or else a run for one instance could act on another.
         if let Some((property, text)) = &own {
             let differs = |value: &Value| admit(text).as_ref() != Ok(value);

@@ -76,6 +76,12 @@ pub fn collections(config: &Config) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// None where an assistant has an outside server, whose collections the routing may name too.
+pub fn own_collections(config: &Config) -> Result<Option<Vec<String>>> {
+    let is_local = config.assistants.iter().all(|assistant| assistant.servers.is_empty());
+    is_local.then(|| collections(config)).transpose()
+}
+
 fn read(config: &Config, page: &str) -> Result<String, Problem> {
     files::read_definition(&config.root, &format!("{FOLDER}/{page}"))
 }
@@ -83,7 +89,7 @@ fn read(config: &Config, page: &str) -> Result<String, Problem> {
 pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
     problems.extend(pages(config)?.iter().filter_map(|(page, ..)| read(config, page).err()));
     let known = collections(config)?;
-    for assistant in &config.assistants {
+    for assistant in config.assistants.iter().filter(|own| own.servers.is_empty()) {
         for name in assistant.indexes.iter().filter(|name| !known.contains(&name.text)) {
             let remedy = suggest(&name.text, known.iter().map(String::as_str));
             problems.push(Problem::error(

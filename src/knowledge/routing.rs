@@ -21,7 +21,12 @@ struct Route {
 
 impl Routing {
     /// A collection that is not among the `known` is a warning, and is left out.
-    pub fn read(file: &str, bytes: &[u8], known: &[String], problems: &mut Vec<Problem>) -> Self {
+    pub fn read(
+        file: &str,
+        bytes: &[u8],
+        known: Option<&[String]>,
+        problems: &mut Vec<Problem>,
+    ) -> Self {
         let parsed =
             files::definition_text(file, bytes).and_then(|text| Document::parse(file, &text));
         let Ok(document) = parsed.map_err(|problem| problems.push(problem)) else {
@@ -31,6 +36,7 @@ impl Routing {
         root.only_keys(&["default_indexes", "keyword_routing"]);
         let collection = |node: Node| {
             let name = node.text()?;
+            let Some(known) = known else { return Some(name) };
             if !known.contains(&name) {
                 let remedy = suggest(&name, known.iter().map(String::as_str));
                 node.warn(format!("{} has no collection `{name}`; {remedy}", super::FOLDER));

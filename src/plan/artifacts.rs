@@ -68,7 +68,7 @@ pub async fn export(store: &Store, wanted: &str) -> Result<String> {
     Ok(BASE64_STANDARD.encode(bytes))
 }
 
-/// A file whose name is none of the `ports` is of the kind that it names.
+/// A file whose name is none of the `ports` is of the kind that it names, or else ends in.
 pub(super) async fn take_in(
     store: &Store,
     given: &[GivenFile],
@@ -79,7 +79,7 @@ pub(super) async fn take_in(
         let kind = ports
             .iter()
             .find(|port| port.name == *name)
-            .map_or_else(|| skill::label(name), |port| port.kind.clone());
+            .map_or_else(|| skill::kind_of_file(name), |port| port.kind.clone());
         let bytes = files::read_or_uploaded(file.as_ref(), Some(base64), MAX_BYTES)?;
         artifacts.insert(name.clone(), put(store, &bytes, &kind, file, GIVEN).await?);
     }

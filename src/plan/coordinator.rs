@@ -167,10 +167,15 @@ impl Driver {
         for seen in node.saw.artifacts.values() {
             let producer = plan.node(&seen.producer);
             if let Some(producer) = producer.filter(|own| own.state != NodeState::Bypassed) {
-                let mut tx = self.workspace().store.begin_shared().await?;
-                skill::confirm_edge(&mut tx, &node.spec.skill, &seen.kind, &producer.spec.skill)
-                    .await?;
-                tx.commit_unsynced().await?;
+                let consumer = Some(node.spec.skill.as_str());
+                skill::record_edge(
+                    &self.workspace().store,
+                    consumer,
+                    &seen.kind,
+                    &producer.spec.skill,
+                    true,
+                )
+                .await?;
             }
         }
         Ok(())

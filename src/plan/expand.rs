@@ -49,6 +49,9 @@ impl Planner<'_> {
                     Some(source) => Some(source),
                     None => self.bring_in(plan, wired, port, origin).await?,
                 };
+                // Only now by its ending, which does not say what has been done to a file.
+                let by_ending = plan.given.iter().find(|(_, artifact)| port.takes(&artifact.kind));
+                let source = source.or(by_ending.map(|(name, _)| (GIVEN.to_owned(), name.clone())));
                 let Some((producer, name)) = source else {
                     let (node, name, kind) = (&plan.nodes[wired].spec.node, &port.name, &port.kind);
                     return Ok(Err(text!(

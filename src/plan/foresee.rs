@@ -9,7 +9,7 @@ use super::node::Trouble;
 use super::{Planner, governance, handoff};
 use crate::gate::{Cleared, Draft, Offer};
 use crate::protocol::{
-    Artifact, Authority, Fields, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode,
+    Artifact, Authority, Fields, GIVEN, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode,
     PlannedCall, Seen,
 };
 use crate::sandbox;
@@ -48,7 +48,7 @@ pub fn of_skill(
         "It was asked for. {description}",
         description = crate::words::localized(&entry.description)
     );
-    let spec = NodeSpec {
+    let mut spec = NodeSpec {
         node: entry.id.clone(),
         skill: entry.id.clone(),
         version: entry.version.clone(),
@@ -57,6 +57,11 @@ pub fn of_skill(
         retries: skill::DEFAULT_RETRIES,
         ..NodeSpec::default()
     };
+    if loaded.skill.contract.is_none() {
+        let input =
+            |name: &String| NodeInput::Artifact { name: name.clone(), producer: GIVEN.to_owned() };
+        spec.inputs.extend(given.keys().map(|name| (name.clone(), input(name))));
+    }
     let nodes = vec![PlanNode { spec, why, ..PlanNode::default() }];
     Plan { authority, skill, nodes, scope, given, ..Plan::default() }
 }

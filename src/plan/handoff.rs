@@ -30,11 +30,11 @@ pub fn is_stale(plan: &Plan, node: &PlanNode) -> bool {
     let is_settled =
         |id: &str| id == GIVEN || plan.node(id).is_some_and(|other| other.state.is_done());
     let has_new_artifact =
-        node.saw.artifacts.iter().any(|(input, seen)| match node.spec.inputs.get(input) {
-            Some(NodeInput::Artifact { name, producer }) if is_settled(producer) => {
+        artifact_inputs(plan, node).into_iter().any(|(input, name, producer)| {
+            let seen = node.saw.artifacts.get(input).filter(|_| is_settled(producer));
+            seen.is_some_and(|seen| {
                 artifact(plan, producer, name).is_none_or(|now| now.digest != seen.digest)
-            }
-            _ => false,
+            })
         });
     let has_new_values = |(id, seen): (&String, &String)| {
         is_settled(id)
@@ -106,8 +106,7 @@ pub async fn files(
     saw: &mut Seen,
 ) -> Result<Vec<(String, Vec<u8>)>, Trouble> {
     let mut files = Vec::new();
-    for (input, source) in &node.spec.inputs {
-        let NodeInput::Artifact { name, producer } = source else { continue };
+    for (input, name, producer) in artifact_inputs(plan, node) {
         let port = skill.consumes().iter().find(|port| port.name == *input);
         let found = artifact(plan, producer, name).zip(artifact(delivered, producer, name));
         let Some((made, sent)) = found else {
@@ -130,7 +129,34 @@ pub async fn files(
             return Err(Trouble::WrongVersion { producer: Some(producer.clone()), what });
         }
         saw.artifacts.insert(input.clone(), made.clone());
-        files.push((port.map_or(input.clone(), |port| port.file.clone()), bytes));
+        files.push((port.map_or_else(|| file_name(input, made), |port| port.file.clone()), bytes));
     }
     Ok(files)
+}
+
+/// Each input that is an artifact, with the artifact's name and its producer.
+fn artifact_inputs<'p>(
+    plan: &'p Plan,
+    node: &'p PlanNode,
+) -> Vec<(&'p String, &'p String, &'p String)> {
+    let mut inputs = Vec::new();
+    for (input, source) in &node.spec.inputs {
+        let NodeInput::Artifact { name, producer } = source else { continue };
+        match plan.node(producer).filter(|_| name == skill::EVERY_FILE) {
+            Some(maker) => inputs.extend(maker.outputs.keys().map(|name| (name, name, producer))),
+            None => inputs.push((input, name, producer)),
+        }
+    }
+    inputs
+}
+
+/// For a model: the input's name, with the ending that programs tell a file's format by.
+fn file_name(input: &str, artifact: &Artifact) -> String {
+    let ending = artifact
+        .file
+        .rsplit_once('.')
+        .filter(|_| !input.contains('.') && artifact.kind != skill::MODEL_OUTPUT);
+    let name = ending.map_or(input.to_owned(), |(_, ending)| format!("{input}.{ending}"));
+    let name = name.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_");
+    skill::plain_name(name.clone()).unwrap_or_else(|_| format!("file{name}"))
 }

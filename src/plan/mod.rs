@@ -4,12 +4,14 @@
 //! send anything, a node asks the runner, like anyone else.
 
 pub mod artifacts;
+mod baselines;
 mod checks;
 mod coordinator;
 mod expand;
 mod foresee;
 mod governance;
 mod handoff;
+mod instructions;
 mod node;
 pub mod record;
 mod repair;
@@ -26,6 +28,8 @@ use serde_json::{Value, json};
 use crate::expr::{Expr, Shape};
 use crate::protocol::{Fields, NodeState, Plan, PlanNode};
 use crate::runner::{Run, Runner};
+use crate::sandbox::Files;
+use crate::skill::Loaded;
 use crate::words::Text;
 use crate::workspace::{Subject, Workspace};
 
@@ -35,11 +39,32 @@ pub use resume::{approve, retry, settle};
 pub use start::{by_hand, draft};
 pub use trial::compare;
 
-/// Has a model follow a skill's instructions, with nothing in its context but the task. It gives
-/// the model's words and their tokens.
-pub type Follower = dyn for<'f> Fn(&'f Runner, &'f Run, String, String) -> BoxFuture<'f, Result<(String, u64)>>
-    + Send
-    + Sync;
+/// What a model is asked to do, with nothing else in its context.
+pub struct Assignment {
+    pub instructions: String,
+    pub task: Fields,
+    /// The skill whose files it may read and run.
+    pub skill: Option<Arc<Loaded>>,
+    pub files: Arc<Files>,
+}
+
+#[derive(Default)]
+pub struct Work {
+    pub words: String,
+    pub files: Vec<(String, Vec<u8>)>,
+    pub tokens: u64,
+    pub shortfall: Option<Shortfall>,
+}
+
+pub enum Shortfall {
+    /// Another try may go better.
+    Failed(Text),
+    /// Something is missing on this machine.
+    Lacks(Text),
+}
+
+pub type Follower =
+    dyn for<'f> Fn(&'f Runner, &'f Run, Assignment) -> BoxFuture<'f, Result<Work>> + Send + Sync;
 
 /// Works a plan out. It writes nothing, so it serves a preview too.
 #[derive(Clone, Copy)]

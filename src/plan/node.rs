@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::checks::MADE;
-use super::{Driver, artifacts, governance, handoff, record};
+use super::{Driver, artifacts, governance, handoff, instructions, record};
 use crate::gate::Offer;
 use crate::ledger::{Action, Part, Refusal};
 use crate::protocol::{
-    Fields, Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
+    Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
     short_digest,
 };
-use crate::runner::{self, Ending, Line, MAX_ROUNDS, Refused, spending};
+use crate::runner::{self, Line, MAX_ROUNDS, Refused, spending};
 use crate::sandbox::Files;
 use crate::words::{Text, text};
 
@@ -165,7 +165,9 @@ impl Driver {
             _ => return Err(Trouble::Failed(ending.reason.into())),
         };
         let mut outputs = BTreeMap::new();
-        for product in skill.products() {
+        for product in
+            skill.products().into_iter().chain(instructions::further_products(skill, &folder))
+        {
             let file = product.file.clone().unwrap_or(format!("{}.json", product.name));
             let bytes = match product.file {
                 Some(_) => folder.made(&file),
@@ -272,44 +274,6 @@ impl Driver {
         });
         let detail = format!("{} {} {}", spec.skill, spec.version, json!(saw.inputs));
         self.run.trace.add(Step::Handoff, StepStatus::Done, detail, files.collect())
-    }
-
-    /// The model gets the skill's instructions, the goal and the inputs, and no history.
-    async fn follow_instructions(
-        &self,
-        node: &PlanNode,
-        skill: &Offer,
-        folder: &Files,
-        tokens: &mut u64,
-    ) -> Result<Ending, Trouble> {
-        let Some(follower) = &self.follower else {
-            let why = text!("It is only instructions, and no model is connected to follow them.");
-            return Err(Trouble::Stuck(why));
-        };
-        let mut files = Fields::new();
-        for (name, bytes) in folder.given() {
-            let Ok(content) = std::str::from_utf8(bytes) else {
-                let why = text!("`{name}` is not text, so a model cannot read it.", name);
-                return Err(Trouble::Stuck(why));
-            };
-            files.insert(name.clone(), content.into());
-        }
-        let task = json!({
-            "goal": node.spec.goal,
-            "constraints": node.spec.constraints,
-            "inputs": node.saw.inputs,
-            "files": files,
-        });
-        let skill = &skill.loaded.skill;
-        let followed =
-            follower(&self.runner, &self.run, skill.instructions.clone(), task.to_string());
-        let (words, used) = followed.await.map_err(|error| Trouble::Failed((&error).into()))?;
-        *tokens += used;
-        for file in skill.products().into_iter().filter_map(|product| product.file) {
-            folder.keep(file, words.clone().into_bytes());
-        }
-        let result = json!({"text": words});
-        Ok(Ending { result, ..Ending::new(Outcome::Unverified, Reason::ModelWrote) })
     }
 }
 

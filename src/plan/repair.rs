@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::checks::MADE;
 use super::node::Trouble;
 use super::{Driver, artifacts, governance, handoff};
-use crate::binding;
 use crate::protocol::{
-    Artifact, Finding, NodeCheck, NodeInput, NodeOrigin, NodeState, Plan, Repair, RepairKind, Seen,
-    Step, StepStatus,
+    Artifact, Finding, NodeCheck, NodeInput, NodeOrigin, NodeState, Plan, PlanNode, Repair,
+    RepairKind, Seen, Step, StepStatus,
 };
 use crate::words::{Text, text};
+use crate::{binding, skill};
 
 impl Driver {
     /// The node is left failed or unknown if nothing can be tried. Repairs from before a person's `retry` are not counted.
@@ -26,6 +26,8 @@ impl Driver {
             .iter()
             .filter(|repair| repair.node == node.spec.node)
             .map(|repair| repair.kind)
+            // That comes out of the producer's budget.
+            .filter(|kind| *kind != RepairKind::ReplaceProducer)
             .collect();
         let mut chosen = None;
         let mut why_stop = text!("No repair fits, so it waits for a person.");
@@ -46,6 +48,16 @@ impl Driver {
                 }
             }
         }
+        if matches!(trouble, Trouble::Failed(_)) && !node.has_effect {
+            let has_no_better = chosen.as_ref().is_none_or(|(kind, _)| *kind == RepairKind::Retry);
+            if has_no_better && !tried.is_empty() {
+                let replaced = self.replace_producer(plan, index, chosen.is_none()).await?;
+                chosen = replaced.map(|why| (RepairKind::ReplaceProducer, why)).or(chosen);
+            }
+            if chosen.as_ref().is_none_or(|(kind, _)| *kind == RepairKind::Substitute) {
+                self.note_own_failure(&node).await?;
+            }
+        }
         let (kind, hypothesis) = chosen.unwrap_or((RepairKind::Stop, why_stop));
         let (id, observation) = (node.spec.node, trouble.observation());
         let verdicts =
@@ -55,6 +67,61 @@ impl Driver {
         let detail = hypothesis.clone().labelled(kind);
         self.run.trace.at_node(&id).add(Step::Repair, StepStatus::Doubtful, detail, Vec::new())?;
         plan.repairs.push(Repair { node: id, kind, observation, hypothesis, verified_by });
+        Ok(())
+    }
+
+    /// A node that fails again on the same input puts whoever made that input under suspicion.
+    async fn replace_producer(
+        &self,
+        plan: &mut Plan,
+        index: usize,
+        is_last_resort: bool,
+    ) -> Result<Option<Text>> {
+        let consumer = plan.nodes[index].clone();
+        for seen in consumer.saw.artifacts.values() {
+            let Some(at) = plan.nodes.iter().position(|node| node.spec.node == seen.producer)
+            else {
+                continue;
+            };
+            let producer = plan.nodes[at].clone();
+            let mut mended = plan.clone();
+            mended.nodes[index].state = NodeState::Pending;
+            mended.nodes[at].state = NodeState::Pending;
+            let has_budget = producer.replaced.len() < producer.spec.retries as usize;
+            let swap = if has_budget && !producer.has_effect {
+                self.substitute(&mut mended, at).await?
+            } else {
+                None
+            };
+            if swap.is_some() || is_last_resort {
+                let (store, by) = (&self.workspace().store, Some(consumer.spec.skill.as_str()));
+                skill::record_edge(store, by, &seen.kind, &producer.spec.skill, false).await?;
+            }
+            if let Some(swap) = swap {
+                *plan = mended;
+                return Ok(Some(
+                    text!("What {producer} made may be at fault.", producer = seen.producer)
+                        .and(swap),
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn note_own_failure(&self, node: &PlanNode) -> Result<()> {
+        let Ok(offer) = governance::pinned(&self.workspace().registry, &node.spec).await? else {
+            return Ok(());
+        };
+        for product in offer.loaded.skill.products() {
+            skill::record_edge(
+                &self.workspace().store,
+                None,
+                &product.kind,
+                &node.spec.skill,
+                false,
+            )
+            .await?;
+        }
         Ok(())
     }
 

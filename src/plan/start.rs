@@ -1,6 +1,6 @@
 //! How a plan starts other than through a binding.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::{Planner, artifacts, foresee, governance, record};
@@ -8,12 +8,12 @@ use crate::alert;
 use crate::bkn::SKILLS;
 use crate::gate::{self, Offer, Proposal, Worksheet};
 use crate::protocol::{
-    Authority, Fields, GivenFile, NodeSpec, Outcome, Plan, Problem, Reason, RunRecord, Step,
-    StepStatus, Target,
+    Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
+    Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
 };
 use crate::runner::{self, Choice, Claimant, Claimed, Ending, LedgerTx, Run, Runner};
 use crate::skill::{self, Action};
-use crate::words::{Text, text};
+use crate::words::{Text, text, tr};
 use crate::workspace::Subject;
 use crate::yaml::Document;
 
@@ -56,6 +56,54 @@ impl Planner<'_> {
         let plan = foresee::of_skill(authority, &offer, scope, as_fields(set), given);
         Ok((offer, plan))
     }
+
+    /// A draft that names just one skill, which is a plan, is that plan with its checks.
+    async fn drafted(
+        &self,
+        specs: Vec<NodeSpec>,
+        scope: Fields,
+        files: &[GivenFile],
+    ) -> Result<Plan> {
+        if let [only] = specs.as_slice()
+            && let Ok(offer) = governance::pinned(&self.workspace.registry, only).await?
+            && offer
+                .contract()
+                .is_ok_and(|own| own.object_type.is_none() && !own.nodes().is_empty())
+        {
+            let mut files = files.to_vec();
+            for (file, port) in files.iter_mut().zip(offer.loaded.skill.consumes()) {
+                file.name.clone_from(&port.name);
+            }
+            let value = |(name, input): (&String, &NodeInput)| match input {
+                NodeInput::Value(value) => Some((name.clone(), text_of(value))),
+                _ => None,
+            };
+            let set: Vec<_> = only.inputs.iter().filter_map(value).collect();
+            return Ok(self.with_inputs(Authority::Drafted, &only.skill, &set, &files).await?.1);
+        }
+        let given = artifacts::take_in(&self.workspace.store, files, &[]).await?;
+        Ok(Plan { given, ..foresee::of_nodes(Authority::Drafted, specs, scope) })
+    }
+}
+
+/// A file that nothing reads must not seem to have been worked on.
+fn require_all_used(plan: &Plan, own: Option<&Offer>) -> Result<()> {
+    let inputs = || plan.nodes.iter().flat_map(|node| node.spec.inputs.values());
+    let is_port = |name: &String| {
+        own.is_some_and(|own| own.loaded.skill.consumes().iter().any(|port| port.name == *name))
+    };
+    for (name, Artifact { file, .. }) in plan.given.iter().filter(|(name, _)| !is_port(name)) {
+        let given = NodeInput::Artifact { name: name.clone(), producer: GIVEN.to_owned() };
+        ensure!(
+            inputs().any(|input| *input == given),
+            tr!(
+                "no step would read {file}, given as `{name}`; `skill show` lists what a skill takes",
+                file,
+                name
+            )
+        );
+    }
+    Ok(())
 }
 
 fn as_fields(set: &[(String, String)]) -> Fields {
@@ -74,6 +122,7 @@ pub async fn by_hand(
     let planner = Planner { workspace, subject: &subject, run: None };
     let (skill, plan) = planner.with_inputs(Authority::ByHand, skill, set, files).await?;
     let plan = planner.foresee(plan).await??.plan;
+    require_all_used(&plan, Some(&skill))?;
 
     let run = runner::open_unbound(runner, subject, "by hand").await?;
     let choice = Choice {
@@ -93,6 +142,7 @@ pub async fn draft(
     runner: &Runner,
     nodes: &Value,
     target: Option<&Target>,
+    files: &[GivenFile],
     policy: &str,
 ) -> Result<RunRecord> {
     let workspace = &*runner.workspace;
@@ -119,7 +169,11 @@ pub async fn draft(
         subject = Subject::new(&object_type.id, &instance.key);
     }
     let planner = Planner { workspace, subject: &subject, run: None };
-    let foreseen = planner.foresee(foresee::of_nodes(Authority::Drafted, specs, scope)).await??;
+    let foreseen = planner.foresee(planner.drafted(specs, scope, files).await?).await??;
+    require_all_used(
+        &foreseen.plan,
+        governance::own_skill(&workspace.registry, &foreseen.plan).await?.as_ref(),
+    )?;
 
     let mut acts = false;
     for node in &foreseen.plan.nodes {
@@ -141,11 +195,16 @@ pub async fn draft(
     let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
     record::save(&mut ledger_tx.tx, run.id, &foreseen.plan).await?;
     ledger_tx.tx.commit_unsynced().await?;
-    let why = text!(
-        "A model drafted the plan {path}, so it waits for approval. Its calls: {calls}",
-        path = foreseen.call.path,
-        calls = foreseen.call.body
-    );
+    let PlannedCall { path, body: calls, .. } = foreseen.call;
+    let why = if files.is_empty() || acts {
+        text!(
+            "A model drafted the plan {path}, so it waits for approval. Its calls: {calls}",
+            path,
+            calls
+        )
+    } else {
+        text!("The plan {path} waits for approval. It works on files, and calls no backend.", path)
+    };
     run.trace.add(Step::Gate, StepStatus::Doubtful, why.clone(), foreseen.notes)?;
     let waits = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
     let waits = Ending { awaiting: foreseen.awaiting, ..waits };

@@ -1,4 +1,4 @@
-//! Runs cases through a plan and through four lesser forms of it, to show whether it earns its cost.
+//! Runs cases through a plan through lesser forms of it, and past it, to show whether it earns its cost.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -26,14 +26,18 @@ enum Variant {
     Unchecked,
     Whole,
     FedStale,
+    DirectModel,
+    FlatChoice,
 }
 
-const VARIANTS: [(&str, Variant); 5] = [
+const VARIANTS: [(&str, Variant); 7] = [
     ("last_skill", Variant::LastSkill),
     ("last_skill_with_budget", Variant::LastSkillWithBudget),
     ("unchecked", Variant::Unchecked),
     ("plan", Variant::Whole),
     ("plan_fed_stale", Variant::FedStale),
+    ("direct_model", Variant::DirectModel),
+    ("flat_choice", Variant::FlatChoice),
 ];
 
 /// Only for a workspace whose backends are the mock, and whose record is a copy.
@@ -47,6 +51,9 @@ pub async fn compare(
     ensure!((1..=MAX_CASES).contains(&cases.len()), "give from 1 to {MAX_CASES} cases");
     let mut rows = Vec::new();
     for (name, variant) in VARIANTS {
+        if follower.is_none() && matches!(variant, Variant::DirectModel | Variant::FlatChoice) {
+            continue;
+        }
         let mut row = Comparison { variant: name.to_owned(), ..Comparison::default() };
         for (number, case) in (1..).zip(cases) {
             let tried = try_case(runner, follower.clone(), skill, case, variant, &mut row).await;
@@ -81,15 +88,32 @@ async fn try_case(
 
     let budget: u32 = plan.nodes.iter().map(|node| node.spec.retries + 1).sum();
     let tries = if variant == Variant::LastSkillWithBudget { budget } else { 1 };
+    let started = Instant::now();
+    row.cases += 1;
     match variant {
+        Variant::DirectModel => {
+            let (answer, tokens) = driver.do_directly(&plan).await?;
+            row.ms += millis(started.elapsed());
+            row.attempts += 1;
+            row.calls += answer["calls"].as_array().map_or(0, Vec::len);
+            row.tokens += tokens;
+            row.succeeded += usize::from(is_as_expected(case, answer)?);
+            return Ok(());
+        }
+        Variant::FlatChoice => {
+            driver.choose_flatly(&mut plan).await?;
+            take_checks_off(&mut plan);
+        }
         Variant::LastSkill | Variant::LastSkillWithBudget => keep_last(&mut plan),
         Variant::Unchecked => take_checks_off(&mut plan),
         Variant::Whole => {}
         Variant::FedStale => driver.deliver = stale,
     }
-    let started = Instant::now();
     let mut is_fine = false;
     for _ in 0..tries {
+        if plan.nodes.is_empty() {
+            break;
+        }
         is_fine = driver.drive(plan).await?.outcome.is_fine();
         plan = record::get(&workspace.store, run.id).await?.unwrap_or_default();
         match plan.nodes.last_mut() {
@@ -107,16 +131,21 @@ async fn try_case(
         .map(|step| json!({"backend": step.call.backend, "path": step.call.path, "body": step.call.body}))
         .collect();
     let result = plan.nodes.last().map_or(Value::Null, |last| last.result.clone());
-    let scope = Fields::from_iter([("calls".to_owned(), calls), ("result".to_owned(), result)]);
-    let shapes = scope.keys().map(|name| (name.clone(), Shape::Any)).collect();
-    Expr::compile(&case.expect, &shapes, &Shape::Boolean)
-        .map_err(|why| anyhow!("`expect`: {why}"))?;
-    row.cases += 1;
-    row.succeeded += usize::from(is_fine && evaluate(&case.expect, &scope) == Ok(true.into()));
+    let files: Value = plan.files_made().into_iter().map(|(_, made)| made.file.clone()).collect();
+    let outcome = json!({"calls": calls, "result": result, "files": files});
+    row.succeeded += usize::from(is_as_expected(case, outcome)? && is_fine);
     row.attempts += plan.nodes.iter().map(|node| node.attempts).sum::<u32>();
     row.calls += steps.len();
     row.tokens += plan.tokens;
     Ok(())
+}
+
+fn is_as_expected(case: &Case, outcome: Value) -> Result<bool> {
+    let scope: Fields = serde_json::from_value(outcome)?;
+    let shapes = scope.keys().map(|name| (name.clone(), Shape::Any)).collect();
+    Expr::compile(&case.expect, &shapes, &Shape::Boolean)
+        .map_err(|why| anyhow!("`expect`: {why}"))?;
+    Ok(evaluate(&case.expect, &scope) == Ok(true.into()))
 }
 
 fn take_checks_off(plan: &mut Plan) {

@@ -39,13 +39,20 @@ pub struct SkillHit {
     pub folder: String,
     /// For a skill that a walk over the dependencies added: the one that consumes what it produces.
     pub via: Option<String>,
+    /// An output was asked for, and it declares none.
+    #[serde(default)]
+    pub output_unknown: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LabelledQuery {
     pub text: String,
     /// Skills by name, or by a folder that they were added from.
+    #[serde(default)]
     pub relevant: Vec<String>,
+    /// The right answer is that nothing fits.
+    #[serde(default)]
+    pub off_topic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +62,9 @@ pub struct SearchQuality {
     pub hit_at_1: Estimate,
     pub recall_at_10: Estimate,
     pub mrr_at_10: Estimate,
+    /// Of the off-topic queries, the share that found something. Null if there are none.
+    #[serde(default)]
+    pub false_answers: Option<Estimate>,
     pub median_ms: f64,
     pub p99_ms: f64,
 }

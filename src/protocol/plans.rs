@@ -150,6 +150,7 @@ named_enum! {
         InsertProducer = "insert_producer",
         Substitute = "substitute",
         Bypass = "bypass",
+        ReplaceProducer = "replace_producer",
         Stop = "stop",
     }
 }
@@ -211,6 +212,18 @@ impl Plan {
         self.nodes.iter().find(|node| node.spec.node == id)
     }
 
+    /// What its finished nodes made, each under a plain file name of its own.
+    pub fn files_made(&self) -> Vec<(String, &Artifact)> {
+        let done = self.nodes.iter().filter(|node| node.state.is_done());
+        let made: Vec<&Artifact> = done.flat_map(|node| node.outputs.values()).collect();
+        let name = |Artifact { file, producer, .. }: &Artifact| {
+            let is_shared = made.iter().filter(|other| other.file == *file).count() > 1;
+            (if is_shared { format!("{producer}-{file}") } else { file.clone() })
+                .replace(['/', '\\', ':'], "-")
+        };
+        made.iter().map(|artifact| (name(artifact), *artifact)).collect()
+    }
+
     /// For each node, the lines that lead to its own row, and those that run on past its details. Each node has a lane.
     pub fn lanes(&self) -> Vec<(String, String)> {
         let reads = |row: usize, lane: usize| {
@@ -251,7 +264,7 @@ named_enum! {
     EdgeOrigin {
         /// The consumer names the producer.
         Declared = "declared",
-        /// Only their kinds match.
+        /// Their kinds match, or its instructions name the producer.
         Inferred = "inferred",
         Confirmed = "confirmed",
     }
@@ -268,6 +281,9 @@ pub struct Edge {
     pub when: Option<String>,
     pub version: Option<String>,
     pub origin: EdgeOrigin,
+    /// Where the consumer's instructions name the producer as required.
+    #[serde(default)]
+    pub passage: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -276,7 +292,7 @@ pub struct Case {
     pub key: Option<String>,
     pub set: Vec<(String, String)>,
     pub files: Vec<GivenFile>,
-    /// An expression over `calls` and the last node's `result`, which says whether the job was done.
+    /// An expression over `calls`, `files` and the last node's `result`, which says whether the job was done.
     pub expect: String,
 }
 

@@ -206,7 +206,7 @@ requests! {
 
     Assistants {} -> Vec<AssistantSummary>, Viewer;
     /// `about` is what the person has selected. `new` starts another conversation.
-    Question { text: String, agent: Option<String>, about: Option<Target>, #[serde(default)] new: bool } -> Turn, Dispatcher;
+    Question { text: String, agent: Option<String>, about: Option<Target>, #[serde(default)] new: bool, #[serde(default)] files: Vec<GivenFile> } -> Turn, Dispatcher;
     /// The asker's own, oldest first.
     Conversation { agent: Option<String> } -> Vec<Turn>, Viewer;
     AssistantNotes { agent: Option<String> } -> Vec<AssistantNote>, Viewer;

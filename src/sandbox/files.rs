@@ -34,6 +34,10 @@ impl Files {
         self.made.lock().unwrap_or_else(PoisonError::into_inner).get(file).cloned()
     }
 
+    pub fn names_made(&self) -> Vec<String> {
+        self.made.lock().unwrap_or_else(PoisonError::into_inner).keys().cloned().collect()
+    }
+
     pub fn keep(&self, file: String, bytes: Vec<u8>) {
         self.made.lock().unwrap_or_else(PoisonError::into_inner).insert(file, bytes);
     }

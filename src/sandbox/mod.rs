@@ -8,6 +8,7 @@ mod readable;
 mod supervise;
 #[cfg(target_os = "linux")]
 mod syscalls;
+mod workbench;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -17,6 +18,7 @@ use tokio::process::Command;
 
 pub use self::files::{Files, MAX_BYTES};
 use self::interpreter::Interpreter;
+pub use self::workbench::Workbench;
 use crate::config::{Config, SandboxSettings, Size};
 use crate::protocol::Fields;
 use crate::skill::{Contract, GATEWAY_VARIABLE, Invocation, Package};
@@ -93,18 +95,10 @@ pub async fn run(
     let (unpacked, scratch) = (private_folder()?, private_folder()?);
     package.unpack(unpacked.path())?;
 
-    let mut process = Command::new(&interpreter.executable);
-    process.args(arguments).current_dir(unpacked.path()).kill_on_drop(true);
-    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    process
-        .env_clear()
-        .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    process.envs([("HOME", scratch.path()), ("TMPDIR", scratch.path())]);
-    process.envs([("PYTHONUTF8", "1"), ("PYTHONDONTWRITEBYTECODE", "1")]);
+    let mut process = clean_process(&interpreter.executable, unpacked.path(), scratch.path());
+    process.args(arguments);
     process.envs(gateway.map(|gateway| (GATEWAY_VARIABLE, &gateway.url)));
     process.envs(invocation.environment.iter().cloned());
-    #[cfg(unix)]
-    process.process_group(0);
 
     let mut readable = readable::paths(config, &interpreter.installation);
     readable.push(unpacked.path().to_owned());
@@ -131,6 +125,20 @@ pub async fn run(
         files.map_or(Ok(()), |files| files.collect(&outputs))?;
         Ok(printed)
     }))
+}
+
+fn clean_process(program: &Path, folder: &Path, scratch: &Path) -> Command {
+    let mut process = Command::new(program);
+    process.current_dir(folder).kill_on_drop(true);
+    process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    process
+        .env_clear()
+        .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    process.envs([("HOME", scratch), ("TMPDIR", scratch)]);
+    process.envs([("PYTHONUTF8", "1"), ("PYTHONDONTWRITEBYTECODE", "1")]);
+    #[cfg(unix)]
+    process.process_group(0);
+    process
 }
 
 fn private_folder() -> Result<tempfile::TempDir> {

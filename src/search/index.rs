@@ -47,6 +47,13 @@ pub struct Stored {
     pub data: String,
 }
 
+#[derive(PartialEq)]
+pub(super) enum Place {
+    Heading,
+    Body,
+    Absent,
+}
+
 pub struct Index {
     reader: IndexReader,
     index: tantivy::Index,
@@ -132,11 +139,7 @@ impl Index {
         groups: Option<&[String]>,
         limit: usize,
     ) -> Result<impl ExactSizeIterator<Item = Result<(f32, Stored)>>> {
-        let mut counts: BTreeMap<String, f32> = BTreeMap::new();
-        let mut analyzer = self.index.tokenizer_for_field(self.fields.whole)?;
-        analyzer
-            .token_stream(&spaced(text))
-            .process(&mut |token| *counts.entry(token.text.clone()).or_default() += 1.0);
+        let counts = self.words_of(text)?;
         let mut words: Vec<Box<dyn Query>> = Vec::new();
         for (word, count) in &counts {
             for (field, weight) in [(self.fields.heading, HEADING_WEIGHT), (self.fields.whole, 1.0)]
@@ -157,6 +160,43 @@ impl Index {
             query = BooleanQuery::new(vec![(Occur::Must, Box::new(query)), (Occur::Must, within)]);
         }
         self.top(&query, limit)
+    }
+
+    /// Each word as it is indexed, and how often it occurs.
+    pub(super) fn words_of(&self, text: &str) -> Result<BTreeMap<String, f32>> {
+        let mut counts = BTreeMap::new();
+        let mut analyzer = self.index.tokenizer_for_field(self.fields.whole)?;
+        analyzer
+            .token_stream(&spaced(text))
+            .process(&mut |token| *counts.entry(token.text.clone()).or_default() += 1.0);
+        Ok(counts)
+    }
+
+    /// Where each of `words` stands in the document `key`.
+    pub(super) fn places(&self, key: &str, words: &[&String]) -> Result<Vec<Place>> {
+        let searcher = self.reader.searcher();
+        let query =
+            TermQuery::new(Term::from_field_text(self.fields.key, key), IndexRecordOption::Basic);
+        let found = searcher.search(&query, &TopDocs::with_limit(1).order_by_score())?;
+        let (_, address) = found.first().context("the search index has changed; ask again")?;
+        let has = |field: Field, word: &str| -> Result<bool> {
+            let inverted = searcher.segment_reader(address.segment_ord).inverted_index(field)?;
+            let postings = inverted
+                .read_postings(&Term::from_field_text(field, word), IndexRecordOption::Basic)?;
+            Ok(postings.is_some_and(|mut own| {
+                own.doc() <= address.doc_id && own.seek(address.doc_id) == address.doc_id
+            }))
+        };
+        let place = |word: &&String| {
+            Ok(if has(self.fields.heading, word)? {
+                Place::Heading
+            } else if has(self.fields.whole, word)? {
+                Place::Body
+            } else {
+                Place::Absent
+            })
+        };
+        words.iter().map(place).collect()
     }
 
     pub(super) fn all(&self) -> Result<impl Iterator<Item = Result<(f32, Stored)>>> {

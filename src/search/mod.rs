@@ -2,6 +2,7 @@
 
 mod endpoints;
 mod index;
+mod topic;
 mod vectors;
 
 use std::sync::Arc;
@@ -54,7 +55,7 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
         );
         let settings = &config.search;
         let is_hybrid = settings.embeddings.is_some() || settings.rerank.is_some();
-        let depth = if is_hybrid { self.limit.max(DEPTH) } else { self.limit };
+        let depth = if is_hybrid { self.limit.max(DEPTH) } else { self.limit.max(topic::BEST) };
         let mut ranked = self.by_words(index, depth)?;
         let (mut methods, mut warnings, mut lists) =
             (vec!["words"], Vec::new(), vec![ranked.clone()]);
@@ -67,7 +68,12 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
         };
         if let Some(endpoint) = &settings.embeddings {
             match vectors::nearest(index, endpoint, store, self.text, self.groups).await {
-                Ok(nearest) => {
+                Ok(mut nearest) => {
+                    let is_sure =
+                        nearest.first().is_some_and(|(best, _)| *best >= settings.sure_similarity);
+                    if ranked.is_empty() && !is_sure {
+                        nearest.clear();
+                    }
                     let close = nearest
                         .into_iter()
                         .take_while(|(similarity, _)| *similarity >= settings.min_similarity);
@@ -108,6 +114,7 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
     }
 
     /// Looks ever further down until enough have passed the conditions, so it equals ranking only those that pass.
+    /// It finds nothing unless one of the best is about the query.
     pub fn by_words(&self, index: &Index, wanted: usize) -> Result<Vec<(f32, Stored)>> {
         let mut depth = wanted;
         loop {
@@ -115,7 +122,8 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
             let is_all = matches.len() < depth;
             let admitted = self.admitted(matches, wanted)?;
             if is_all || admitted.len() == wanted {
-                return Ok(admitted);
+                let is_on_topic = topic::is_among(index, self.text, &admitted)?;
+                return Ok(if is_on_topic { admitted } else { Vec::new() });
             }
             depth *= 8;
         }

@@ -77,7 +77,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("signalbox", env!("CARGO_PKG_VERSION")))
-            .with_instructions("Find an instance's candidate skills, load one, then execute it. Only a candidate can run, and only once.")
+            .with_instructions("List the alerts, preview an instance's candidate skills, then execute one and give your reason. Only a candidate can run, and only once.")
     }
 
     async fn list_tools(

@@ -28,7 +28,7 @@ pub enum Purpose {
 
 impl Endpoint {
     pub fn takes_uploads(&self) -> bool {
-        matches!(self.purpose, Purpose::Protocol(route) if matches!(route.name, "Import" | "AddSkills" | "Bind" | "RunSkill" | "Retry" | "Compare"))
+        matches!(self.purpose, Purpose::Protocol(route) if matches!(route.name, "Import" | "AddSkills" | "Bind" | "RunSkill" | "Retry" | "Compare" | "Question"))
     }
 }
 

@@ -39,6 +39,8 @@ pub struct CommandLine {
     pub program: String,
     /// The assignments, then the program and its arguments.
     words: Vec<Word>,
+    /// Inputs that the line does not name. Each becomes the environment variable of its name.
+    pub further_variables: Vec<String>,
 }
 
 struct Word {
@@ -96,7 +98,7 @@ impl CommandLine {
                 slot.label
             ));
         }
-        let mut line = Self { program: program.to_owned(), words };
+        let mut line = Self { program: program.to_owned(), words, further_variables: Vec::new() };
         line.name_slots_after_their_variables();
         Ok(line)
     }
@@ -149,6 +151,11 @@ impl CommandLine {
         Invocation {
             environment: assignments
                 .filter_map(|word| Some((word.variable.clone()?, fill(word))))
+                .chain(
+                    self.further_variables
+                        .iter()
+                        .filter_map(|name| Some((name.clone(), text_of(inputs.get(name)?)))),
+                )
                 .collect(),
             words: std::iter::once(self.program.clone())
                 .chain(self.arguments().map(fill))

@@ -9,8 +9,10 @@ mod contract_reader;
 mod edges;
 mod entry_shell;
 mod front;
+mod further_inputs;
 mod http;
 mod input;
+mod mentions;
 mod package;
 mod path;
 mod plan_reader;
@@ -35,17 +37,18 @@ pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
 pub use contract_keys::schema as contract_schema;
 pub use contract_reader::MAX_LINES;
-pub use edges::confirm as confirm_edge;
-pub use front::{Traits, label};
+pub use edges::record as record_edge;
+pub use front::Traits;
 pub use http::HttpStep;
 pub use input::{Input, Origin};
 pub use package::Package;
 pub use plan_reader::{
     DEFAULT_RETRIES, MAX_NODES, expressions, nodes_read, read as read_plan, sort as sort_nodes,
 };
-pub use ports::Consumes;
+pub use ports::{Consumes, Produces, kind_of_file, plain_name};
+pub use programs::unmet as unmet_program;
 pub use registry::{Entry, Loaded, Registry};
-pub use wiring::faults;
+pub use wiring::{EVERY_FILE, MODEL_OUTPUT, faults};
 pub use working::{Objection, Working};
 
 pub const INSTRUCTIONS: &str = "SKILL.md";

@@ -27,7 +27,16 @@ pub struct Produces {
     pub file: Option<String>,
 }
 
+/// A file that no contract describes is of the kind that its ending names.
+pub fn kind_of_file(name: &str) -> String {
+    label(name.rsplit('.').next().unwrap_or_default())
+}
+
 impl Consumes {
+    pub fn takes(&self, kind: &str) -> bool {
+        kind == self.kind || (self.file.contains('.') && kind == kind_of_file(&self.file))
+    }
+
     pub fn accepts(&self, skill: &str, version: &str) -> bool {
         self.from.as_ref().is_none_or(|from| from == skill)
             && self.version.as_ref().is_none_or(|range| super::versions::within(version, range))

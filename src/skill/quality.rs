@@ -26,8 +26,8 @@ impl Registry {
             entries.iter().flat_map(|entry| names_of(&entry.id, &entry.folder)).collect();
         for (number, query) in (1..).zip(queries) {
             ensure!(
-                !query.relevant.is_empty(),
-                "query {number} has no relevant skill; name at least one"
+                query.relevant.is_empty() == query.off_topic,
+                "query {number} has no relevant skill, or is off topic too; name at least one, or set `off_topic`"
             );
             if let Some(name) = query.relevant.iter().find(|name| !known.contains(&id_of(name))) {
                 bail!(
@@ -35,15 +35,24 @@ impl Registry {
                 );
             }
         }
+        ensure!(
+            queries.iter().any(|query| !query.off_topic),
+            "give a query that has a relevant skill too"
+        );
         let conditions = SkillConditions::default();
         // The first search brings the index and the embeddings up to date, which is no query's time.
         let method = self.search(&queries[0].text, None, &conditions, TOP).await?.method;
         let (mut scores, mut times) = ([const { Vec::new() }; 3], Vec::new());
+        let mut answered = Vec::new();
         for query in queries {
             let started = Instant::now();
             let found = self.search(&query.text, None, &conditions, TOP).await?;
             times.push(started.elapsed().as_secs_f64() * 1e3);
             ensure!(found.warnings.is_empty(), "{}", found.warnings.join("\n"));
+            if query.off_topic {
+                answered.push(f64::from(!found.hits.is_empty()));
+                continue;
+            }
             let rank_of = |name: &String| {
                 found
                     .hits
@@ -64,6 +73,7 @@ impl Registry {
             hit_at_1,
             recall_at_10,
             mrr_at_10,
+            false_answers: (!answered.is_empty()).then(|| estimate(&answered)),
             median_ms,
             p99_ms,
         })

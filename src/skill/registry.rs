@@ -225,11 +225,14 @@ impl Registry {
         };
         ensure!(package.digest() == entry.digest, damaged());
         let mut errors = Vec::new();
-        let skill = Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors)
-            .with_context(damaged)?;
-        errors.retain(|problem| !problem.warning);
+        let mut skill =
+            Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors)
+                .with_context(damaged)?;
         // After a name clash, its id is not its name.
-        Ok(Loaded { skill: Skill { id: entry.id.clone(), ..skill }, errors })
+        skill.id.clone_from(&entry.id);
+        skill.add_further_inputs(&self.config, &self.network, &mut errors);
+        errors.retain(|problem| !problem.warning);
+        Ok(Loaded { skill, errors })
     }
 
     /// Its contract, or why it cannot run on this machine with this workspace.

@@ -1,6 +1,7 @@
 //! Changes the registry: add, publish, retire, roll back. A stored version is never altered.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -11,6 +12,8 @@ use crate::protocol::{Problem, SkillState, Time};
 use crate::store::audit::{self, NewEntry};
 use crate::store::{Tx, insert_rows, sql};
 use crate::words::tr;
+
+const SKILLS: &str = "skills";
 
 /// A version as it now stands, and whether that is news.
 pub type Release = (Entry, bool);
@@ -43,7 +46,7 @@ impl Registry {
         for (place, skill) in &skills {
             let files = [INSTRUCTIONS, CONTRACT]
                 .map(|file| by_file.remove(&format!("{place}/{file}")).unwrap_or_default());
-            let (folder, mut warnings) = (&origin(place, base), files.concat());
+            let (folder, mut warnings) = (&origin(place, base, &self.config.root), files.concat());
             let before = Self::entries(&mut tx, std::slice::from_ref(&skill.id)).await?.pop();
             let (stored, is_new) = store_version(&mut tx, skill, folder, actor).await?;
             let is_from_elsewhere = |before: &Entry| {
@@ -145,19 +148,33 @@ impl Registry {
 }
 
 /// Its path below `base`, with at least its parent's name: two libraries may each have a folder `pdf`.
-fn origin(place: &str, base: &str) -> String {
+/// Many call that parent `skills`, so outside the workspace the library's name goes before it.
+fn origin(place: &str, base: &str, workspace: &Path) -> String {
     let names = |path: &str| -> Vec<String> {
         path.split(['/', '\\'])
             .filter(|name| !matches!(*name, "" | "." | ".."))
             .map(str::to_owned)
             .collect()
     };
-    let (all, below) = (names(place), names(place.strip_prefix(base).unwrap_or_default()));
-    all[all.len().saturating_sub(below.len().max(2))..].join("/")
+    let below = names(place.strip_prefix(base).unwrap_or_default());
+    let is_own = |real: &PathBuf| real.parent() == Some(&workspace.join(SKILLS));
+    let outside =
+        Path::new(place).canonicalize().ok().filter(|real| !base.is_empty() && !is_own(real));
+    let in_library = outside.filter(|real| real.parent().is_some_and(|own| own.ends_with(SKILLS)));
+    let (all, least) = match in_library {
+        Some(real) => (names(&real.to_string_lossy()), 3),
+        None => (names(place), 2),
+    };
+    all[all.len().saturating_sub(below.len().max(least))..].join("/")
 }
 
 /// One may have been named from further up than the other.
 fn is_same_folder(a: &str, b: &str) -> bool {
+    let in_skills = |path: &str| path.rsplit('/').nth(1) == Some(SKILLS);
+    let is_own = |path: &str| path.split('/').count() == 2;
+    if in_skills(a) && in_skills(b) && is_own(a) != is_own(b) {
+        return false;
+    }
     a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
 }
 

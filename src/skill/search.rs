@@ -29,7 +29,8 @@ impl Registry {
         let admits = |card: &Card| self.unmet(card, conditions).is_none();
         let search = Search { text, groups: among, admits: &admits, limit: limit + BEYOND };
         let found = search.run(&index, &self.config, &self.store).await?;
-        let mut hits: Vec<SkillHit> = found.hits.into_iter().map(hit).collect();
+        let mut hits: Vec<SkillHit> =
+            found.hits.into_iter().map(|found| hit(found, conditions)).collect();
         cheapest_first_in_ties(&mut hits);
         hits.truncate(limit);
 
@@ -84,7 +85,7 @@ impl Registry {
             ));
             if let Some(left) = left.filter(|_| self.unmet(&card, conditions).is_none()) {
                 tokens = left;
-                hits.push(SkillHit { via: Some(edge.consumer), ..hit((score, card)) });
+                hits.push(SkillHit { via: Some(edge.consumer), ..hit((score, card), conditions) });
             }
         }
         Ok(())
@@ -113,13 +114,15 @@ impl Registry {
         if let Some(tool) = traits.allowed_tools.iter().flatten().find(|tool| !is_offered(tool)) {
             return Some(tr!("It uses the tool {tool}.", tool));
         }
-        let undeclared =
-            (wanted.output.iter().filter(|output| !traits.outputs.contains(&label(output)))).chain(
-                wanted
-                    .constraints
-                    .iter()
-                    .filter(|constraint| !traits.constraints.contains(&label(constraint))),
-            );
+        let undeclared = (wanted.output.iter().filter(|output| {
+            !traits.outputs.is_empty() && !traits.outputs.contains(&label(output))
+        }))
+        .chain(
+            wanted
+                .constraints
+                .iter()
+                .filter(|constraint| !traits.constraints.contains(&label(constraint))),
+        );
         (undeclared.map(|what| tr!("It does not declare `{what}`.", what)))
             .chain(
                 traits
@@ -131,8 +134,21 @@ impl Registry {
     }
 }
 
-fn hit((score, Card { id, state, description, folder, traits, .. }): (f32, Card)) -> SkillHit {
-    SkillHit { skill: id, score, state, description, cost: traits.cost, folder, via: None }
+fn hit(
+    (score, Card { id, state, description, folder, traits, .. }): (f32, Card),
+    wanted: &SkillConditions,
+) -> SkillHit {
+    let output_unknown = wanted.output.is_some() && traits.outputs.is_empty();
+    SkillHit {
+        skill: id,
+        score,
+        state,
+        description,
+        cost: traits.cost,
+        folder,
+        via: None,
+        output_unknown,
+    }
 }
 
 /// A skill that declares no cost comes after those that do.

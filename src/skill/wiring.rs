@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use super::front::label;
-use super::ports::Produces;
+use super::ports::{Produces, kind_of_file, plain_name};
 use super::{Action, Origin, Skill};
 use crate::protocol::{GIVEN, NodeInput, NodeSpec};
 use crate::words::suggest;
 
 /// What a skill that is only instructions leaves, when a model has followed it.
 pub const MODEL_OUTPUT: &str = "text";
+/// As the name of an artifact: all that its producer left.
+pub const EVERY_FILE: &str = "*";
 
 impl Skill {
     pub fn products(&self) -> Vec<Produces> {
@@ -58,6 +60,8 @@ pub fn faults(
     for output in spec
         .outputs
         .iter()
+        // A model leaves whichever files it is asked for.
+        .filter(|output| skill.contract.is_some() || plain_name(output.to_string()).is_err())
         .filter(|output| !products.iter().any(|product| product.name == **output))
     {
         faults.push(format!(
@@ -80,7 +84,13 @@ pub fn faults(
             }
             continue;
         };
+        let source = nodes.iter().find(|other| other.node == *producer);
+        let is_asked_of = |own: &Skill| {
+            own.contract.is_none() && source.is_some_and(|node| node.outputs.contains(wanted))
+        };
         let kind = match skills.get(producer.as_str()) {
+            Some(_) if wanted == EVERY_FILE && skill.contract.is_none() => continue,
+            Some(own) if is_asked_of(own) => Some(kind_of_file(wanted)),
             Some(source) => source
                 .products()
                 .into_iter()
@@ -91,7 +101,6 @@ pub fn faults(
             }
             None => continue,
         };
-        let source = nodes.iter().find(|other| other.node == *producer);
         match (kind, skill.consumes().iter().find(|port| port.name == *name)) {
             (None, _) => faults.push(format!(
                 "its input `{name}` is unmet: `{producer}` has no artifact `{wanted}`"
@@ -99,7 +108,7 @@ pub fn faults(
             (_, None) if skill.contract.is_some() => {
                 faults.push(format!("{id} does not consume `{name}`"))
             }
-            (Some(kind), Some(port)) if kind != port.kind => faults
+            (Some(kind), Some(port)) if !port.takes(&kind) => faults
                 .push(format!("`{name}` takes a {}, and `{producer}` gives a {kind}", port.kind)),
             (_, Some(port))
                 if source.is_some_and(|source| !port.accepts(&source.skill, &source.version)) =>

@@ -36,6 +36,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0008_money.sql"),
     include_str!("migrations/0009_notes.sql"),
     include_str!("migrations/0010_erp.sql"),
+    include_str!("migrations/0011_records.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

@@ -114,7 +114,6 @@
 "{kind}; seen: {observation}": "{kind}；现象：{observation}"
 "guess: {hypothesis} Verified by: {proof}": "推测：{hypothesis}证实：{proof}"
 "cannot make {folder}": "无法创建 {folder}"
-"an artifact has no name": "有一项产出没有名称"
 "cannot write {path}; `plan RUN --out DIR` saves it elsewhere": "无法写入 {path}；可用 `plan RUN --out DIR` 保存到别处"
 "It consumes nothing.": "它不使用任何产出。"
 "required": "必需"

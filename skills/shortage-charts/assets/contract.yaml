@@ -2,6 +2,9 @@ consumes:
   sheet: {kind: clean-stock-sheet, file: cleaned.xlsx}
 produces:
   charts: {kind: shortage-charts, file: charts.xlsx}
+inputs:
+  # The sheet's own headers, as in `Part no=sku, On hand=current_stock`.
+  map: {type: string, default: ''}
 packages: [openpyxl]
 says:
   en: 'Draw the shortage charts'

@@ -12,7 +12,12 @@ from openpyxl import Workbook, load_workbook
 from openpyxl.chart import BarChart, Reference
 
 CHARTED = 15
-COLUMNS = (("sku",), ("currentstock", "stock"), ("safetystock",))
+# Each column's spellings: its own name, and the network's display names.
+COLUMNS = {
+    "sku": ("sku", "物料编码"),
+    "current_stock": ("currentstock", "stock", "当前库存"),
+    "safety_stock": ("safetystock", "安全库存"),
+}
 TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum|[合总小]计", re.IGNORECASE)
 
 
@@ -29,16 +34,39 @@ def is_total(sku: Any, *figures: Any) -> bool:
     return sums or bool(TOTAL.fullmatch(str(sku).strip()))
 
 
-def materials(sheet: Any) -> list[tuple[int, str, Decimal | None, Decimal | None]]:
-    """Each with its row, its stock and its safety stock."""
-    rows = enumerate(sheet.iter_rows(values_only=True), start=1)
-    for _, header in rows:
-        names = [re.sub(r"[\W_]", "", str(name).lower()) for name in header]
-        places = [next((names.index(name) for name in spellings if name in names), -1) for spellings in COLUMNS]
+def folded(header: Any) -> str:
+    return re.sub(r"[\W_]", "", str(header).lower())
+
+
+def spellings(mapping: str) -> list[tuple[str, ...]]:
+    """`mapping` is as for an import: `Part no=sku, On hand=current_stock`."""
+    columns = dict(COLUMNS)
+    for pair in filter(str.strip, re.split("[,，]", mapping)):
+        header, _, name = pair.rpartition("=")
+        column = next((own for own, names in COLUMNS.items() if folded(name) in names), None)
+        if not header or column is None:
+            sys.exit(f"write `{pair.strip()}` as HEADER=COLUMN, with one of the columns {', '.join(COLUMNS)}")
+        columns[column] = (folded(header),)
+    return list(columns.values())
+
+
+def header_of(sheet: Any, mapping: str) -> tuple[int, list[int]]:
+    """Its row, and the place of each column in it."""
+    wanted = spellings(mapping)
+    for row, header in enumerate(sheet.iter_rows(values_only=True), start=1):
+        names = [folded(name) for name in header]
+        places = [next((names.index(name) for name in own if name in names), -1) for own in wanted]
         if -1 not in places:
-            break
-    else:
-        sys.exit(f"no row of the first worksheet, {sheet.title}, has the headers sku, current_stock and safety_stock")
+            return row, places
+    sys.exit(
+        f"no row of the first worksheet, {sheet.title}, has the headers sku, current_stock and safety_stock; "
+        'name yours with --set "map=HEADER=COLUMN, ...", or in `retry` with charts.map'
+    )
+
+
+def materials(sheet: Any, header: int, places: list[int]) -> list[tuple[int, str, Decimal | None, Decimal | None]]:
+    """Each with its row, its stock and its safety stock."""
+    rows = enumerate(sheet.iter_rows(min_row=header + 1, values_only=True), start=header + 1)
     found, first_row = [], dict[str, int]()
     for row, cells in rows:
         sku, stock, safety = (cells[place] for place in places)
@@ -71,7 +99,9 @@ def add_chart(book: Any, title: str, series: list[str], rows: list[list[Any]]) -
 
 
 def main() -> None:
-    listed = materials(load_workbook(Path(os.environ["SIGNALBOX_INPUTS"], "cleaned.xlsx")).worksheets[0])
+    sheet = load_workbook(Path(os.environ["SIGNALBOX_INPUTS"], "cleaned.xlsx")).worksheets[0]
+    header, places = header_of(sheet, json.load(sys.stdin).get("map", ""))
+    listed = materials(sheet, header, places)
     read = [(row, sku, stock, safety) for row, sku, stock, safety in listed if stock is not None and safety is not None]
     short = sorted((found for found in read if found[2] < found[3]), key=lambda found: (found[2] - found[3], found[0]))
     book = Workbook()
@@ -79,6 +109,8 @@ def main() -> None:
     add_chart(book, "Shortage", ["shortage"], [[sku, safety - stock, row] for row, sku, stock, safety in short])
     levels = [[sku, stock, safety, row] for row, sku, stock, safety in short]
     add_chart(book, "Stock against safety stock", ["stock", "safety stock"], levels)
+    # For whoever checks the figures against the sheet.
+    book.properties.keywords = json.dumps({"header": header, "columns": places})
     book.save(Path(os.environ["SIGNALBOX_OUTPUTS"], "charts.xlsx"))
     json.dump({"materials": len(listed), "unreadable": len(listed) - len(read), "short": len(short)}, sys.stdout)
 

@@ -1,5 +1,8 @@
 consumes:
   sheet: {kind: stock-sheet}
+inputs:
+  # The sheet's own headers, as in `Part no=sku, On hand=current_stock`.
+  map: {type: string, default: ''}
 packages: [openpyxl, python-pptx]
 says:
   en: 'Make the shortage report'
@@ -23,6 +26,7 @@ run:
       goal: Find the shortages, and chart them.
       inputs:
         sheet: {artifact: sheet, producer: clean}
+        map: {from: inputs.map}
       outputs: [charts]
       checks:
         - 'result.unreadable == 0 ? true : null'

@@ -18,20 +18,18 @@ INPUTS = Path(os.environ["SIGNALBOX_INPUTS"])
 
 def figures() -> dict[int, dict[str, Any]]:
     """Of each row that is short."""
-    header: list[str] = []
+    layout = json.loads(load_workbook(INPUTS / "charts.xlsx").properties.keywords)
     found = {}
-    for number, row in enumerate(load_workbook(INPUTS / "cleaned.xlsx").worksheets[0].values, start=1):
-        if "sku" not in header or "safetystock" not in header:
-            header = [re.sub(r"[\W_]", "", str(name).lower()) for name in row]
-            continue
-        cells = dict(zip(header, row))
+    rows = load_workbook(INPUTS / "cleaned.xlsx").worksheets[0].iter_rows(min_row=layout["header"] + 1, values_only=True)
+    for number, row in enumerate(rows, start=layout["header"] + 1):
+        sku, stock, safety = (row[place] for place in layout["columns"])
         try:
-            stock, safety = float(cells.get("currentstock", cells.get("stock", ""))), float(cells["safetystock"])
+            stock, safety = float(stock), float(safety)
         except (TypeError, ValueError):
             continue
-        is_total = re.fullmatch(r"(?i)\s*(((grand|sub)[ -]?)?totals?:?|sum|[合总小]计)\s*", str(cells["sku"]))
+        is_total = re.fullmatch(r"(?i)\s*(((grand|sub)[ -]?)?totals?:?|sum|[合总小]计)\s*", str(sku))
         if stock < safety and not is_total:
-            found[number] = {"sku": cells["sku"], "stock": stock, "safety stock": safety, "shortage": safety - stock}
+            found[number] = {"sku": sku, "stock": stock, "safety stock": safety, "shortage": safety - stock}
     return found
 
 

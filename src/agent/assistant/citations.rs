@@ -24,8 +24,17 @@ pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -
         };
         known.contains(&id) || (id.len() > 3 && outside.iter().any(stands_in))
     };
+    // A link that a passage holds is that passage's own text.
+    let is_quoted = |id: &String| {
+        let mut passages = earlier.iter().chain([answer]).flat_map(|turn| &turn.passages);
+        !was_retrieved(id)
+            && passages.any(|own| {
+                own.text.contains(&format!("]({id})")) || own.text.contains(&format!("[{id}]"))
+            })
+    };
     cited(words, &known)
         .into_iter()
+        .filter(|id| !is_quoted(id))
         .map(|id| Citation { retrieved: was_retrieved(&id), id })
         .collect()
 }

@@ -137,10 +137,16 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
                 .instance
                 .iter()
                 .flat_map(|subject| subject.related.iter().chain([&subject.name]));
-            let query = about.fold(topic, |query, more| format!("{query} {more}"));
-            findings.documents = toolbox
-                .use_own(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES}))
-                .await?;
+            let query = about.fold(topic.clone(), |query, more| format!("{query} {more}"));
+            // If the documents lack those names, the question is asked by itself.
+            for query in [query, topic] {
+                findings.documents = toolbox
+                    .use_own(knowledge::SEARCH, json!({"query": query, "top_k": PASSAGES}))
+                    .await?;
+                if findings.instance.is_none() || findings.documents["passages"] != json!([]) {
+                    break;
+                }
+            }
             break;
         }
     }

@@ -1,6 +1,7 @@
 //! Answers a question as one of the declared assistants. An assistant reads, previews and drafts; it never executes a skill.
 
 mod citations;
+mod compose;
 mod direct;
 pub mod memory;
 mod servers;
@@ -74,12 +75,16 @@ pub async fn answer(runner: &Runner, policy: &Policy, request: ask::Question) ->
         ..Turn::default()
     };
     let mut toolbox = Toolbox::open(runner, policy, assistant, &trace, answer).await?;
+    toolbox.files = request.files;
     let selected = match &request.about {
         Some(target) => toolbox.describe(target).await.ok(),
         None => None,
     };
     let by_model = match model_of(&runner.workspace.config, assistant) {
         None => Err(tr!("No model is connected")),
+        Some((settings, _)) if settings.mode == ModelMode::Guided && !toolbox.files.is_empty() => {
+            Err(String::new())
+        }
         Some((settings, server)) => {
             let chat = Chat::new(server)?;
             let mut talk =
@@ -98,13 +103,19 @@ pub async fn answer(runner: &Runner, policy: &Policy, request: ask::Question) ->
             }
         }
     };
-    let words = match by_model {
+    let mut words = match by_model {
         Ok((model, words)) => {
             toolbox.answer.model = Some(model);
             words
         }
+        Err(_) if !toolbox.files.is_empty() => String::new(),
         Err(why) => direct::look_up(&mut toolbox, selected.as_ref()).await?.in_words(&why),
     };
+    // Words alone would leave the file untouched, whatever they claim.
+    if !toolbox.files.is_empty() && toolbox.answer.drafted.is_none() {
+        words = compose::from_words(&mut toolbox).await?;
+        toolbox.answer.model = None;
+    }
     let (mut answer, outside) = toolbox.close().await;
     answer.citations = citations::check(&words, &answer, &earlier, &outside);
     if answer.model.is_some() && !answer.passages.is_empty() && answer.citations.is_empty() {
@@ -134,9 +145,16 @@ async fn converse(
 ) -> Result<String> {
     talk.loading.offer(&toolbox.catalogue);
     let question = &toolbox.answer.question;
-    let question = selected.map_or(question.clone(), |subject| {
+    let mut question = selected.map_or(question.clone(), |subject| {
         format!("{question}\n\nSelected on the person's screen: {}", json!(subject))
     });
+    if !toolbox.files.is_empty() {
+        let names: Vec<&String> = toolbox.files.iter().map(|file| &file.name).collect();
+        question += &format!(
+            "\n\nDraft a plan for these files, whose producer is `given`: {}",
+            json!(names)
+        );
+    }
     if mode == ModelMode::Guided {
         let findings = json!(direct::look_up(toolbox, selected).await?);
         talk.tell(format!(

@@ -53,6 +53,16 @@ impl Connected {
         connected.map_err(|error| anyhow!(blanked(error.to_string(), &server.secrets())))
     }
 
+    /// Unless its tool lists its arguments without this one.
+    pub fn takes(&self, tool: &str, argument: &str) -> bool {
+        let listed = self
+            .tools
+            .iter()
+            .find(|spec| spec.name == tool)
+            .and_then(|spec| spec.parameters["properties"].as_object());
+        listed.is_none_or(|names| names.is_empty() || names.contains_key(argument))
+    }
+
     pub async fn call(&self, tool: &str, arguments: Fields) -> Result<Value> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         let result = timeout(PATIENCE, self.service.call_tool(request))

@@ -10,13 +10,13 @@ use super::servers::Connected;
 use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
     self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA,
-    knowledge, object,
+    knowledge, object, spec,
 };
 use crate::agent::{Policy, preview};
 use crate::config::{ALL_SKILLS, Assistant};
 use crate::protocol::{
-    Fields, Passage, SkillConditions, SkillState, Step, StepStatus, Target, ToolSpec, ToolUse,
-    Turn, ask, text_of,
+    Fields, GivenFile, Passage, SkillConditions, SkillHit, SkillState, Step, StepStatus, Target,
+    ToolSpec, ToolUse, Turn, ask, text_of,
 };
 use crate::runner::{Runner, Trace};
 use crate::skill::id_of;
@@ -27,7 +27,9 @@ pub const PREVIEW: &str = "preview_alert";
 const DRAFT: &str = "draft_plan";
 const DRAFTING: &str = "Drafts a plan of several loaded skills, which waits for a person's approval. `nodes` maps each node's id to \
     {skill, goal, inputs, after}. An input is a value, {from: EXPRESSION} where `nodes.ID.result` is an earlier node's result, or \
-    {artifact: NAME, producer: ID}. Give `key` if it is for an instance.";
+    {artifact: NAME, producer: ID}. A skill that is only instructions leaves the files named in its node's `outputs`. \
+    A skill that is a plan is drafted as the only node. Give `key` if it is for an instance.";
+const SEARCH_SKILLS: &str = "search_skills";
 const REMEMBER: &str = "remember";
 const READING: [&str; 5] = [LOAD_SKILL, READ_FILE, QUERY_INSTANCES, QUERY_SUBGRAPH, SEARCH_SCHEMA];
 /// With more skills than this, a model is shown those that search ranks first for the question.
@@ -36,7 +38,7 @@ const MAX_RESULT: usize = 64 << 10;
 
 pub struct Toolbox<'t> {
     pub runner: &'t Runner,
-    policy: &'t Policy,
+    pub policy: &'t Policy,
     pub assistant: &'t Assistant,
     trace: &'t Trace,
     version: i64,
@@ -45,6 +47,8 @@ pub struct Toolbox<'t> {
     allowance: Allowance,
     servers: Vec<Connected>,
     outside_results: Vec<String>,
+    /// Those that came with the question.
+    pub files: Vec<GivenFile>,
     pub answer: Turn,
 }
 
@@ -93,6 +97,7 @@ impl<'t> Toolbox<'t> {
             allowance,
             servers,
             outside_results,
+            files: Vec::new(),
             answer,
         })
     }
@@ -107,12 +112,12 @@ impl<'t> Toolbox<'t> {
         let text = json!({"type": "string"});
         let mut specs = tools::specs(tools::Audience::Run);
         specs.retain(|spec| READING.contains(&spec.name.as_str()));
-        let spec = |name: &str, description: &str, parameters| ToolSpec {
-            name: name.to_owned(),
-            description: description.to_owned(),
-            parameters,
-        };
         specs.extend([
+            spec(
+                SEARCH_SKILLS,
+                "Finds more skills than those listed, by what they do.",
+                object(json!({"query": text}), &["query"]),
+            ),
             spec(
                 DRAFT,
                 DRAFTING,
@@ -153,9 +158,6 @@ impl<'t> Toolbox<'t> {
                 specs.push(spec);
             }
         }
-        specs.retain(|spec| {
-            !READING.contains(&spec.name.as_str()) || self.allowance.permit(&spec.name).is_ok()
-        });
         specs
     }
 
@@ -208,9 +210,15 @@ impl<'t> Toolbox<'t> {
                 })
                 .await?
             }
+            SEARCH_SKILLS => {
+                let hits = self.search(&text("query").unwrap_or_default()).await?;
+                json!({"entries": hits.iter().map(|hit| tools::entry(&hit.skill, &hit.description)).collect::<Value>()})
+            }
             DRAFT => {
+                let nodes = arguments.get("nodes").unwrap_or_default();
+                self.require_loaded(nodes)?;
                 self.draft(
-                    arguments.get("nodes").unwrap_or_default(),
+                    nodes,
                     text("key").map(|key| Target { key, object_type: text("object_type") }),
                 )
                 .await?
@@ -219,7 +227,6 @@ impl<'t> Toolbox<'t> {
                 json!({"kept": memory::remember(self.runner, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
             }
             _ if READING.contains(&tool) => {
-                self.allowance.permit(tool)?;
                 let skill = text("skill_id").map(|name| id_of(&name));
                 let is_own = |skill: &String| {
                     self.assistant
@@ -238,7 +245,15 @@ impl<'t> Toolbox<'t> {
             }
             _ => match self.granted(tool) {
                 (_, None) => bail!(tr!("no loaded skill has it among its `allowed-tools`")),
-                (Some(server), _) => {
+                (Some(server), skill) => {
+                    let mut arguments = arguments.clone();
+                    if tool == knowledge::SEARCH && server.takes(tool, "indexes") {
+                        knowledge::route_for_outside(
+                            &mut arguments,
+                            skill,
+                            &self.assistant.indexes,
+                        )?;
+                    }
                     let result = server.call(tool, arguments).await?;
                     self.outside_results.push(result.to_string());
                     result
@@ -264,16 +279,30 @@ impl<'t> Toolbox<'t> {
         Ok(result)
     }
 
-    async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
-        ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
+    /// Among this assistant's published skills.
+    pub async fn search(&mut self, query: &str) -> Result<Vec<SkillHit>> {
+        let hits = search(&self.runner.workspace, self.assistant, query, &mut self.answer.warnings)
+            .await?;
+        let names = hits.iter().map(|hit| hit.skill.as_str().into()).collect();
+        self.trace.add(Step::Recall, StepStatus::Done, query, names)?;
+        Ok(hits)
+    }
+
+    fn require_loaded(&self, nodes: &Value) -> Result<()> {
         for node in nodes.as_object().context("`nodes` must be an object")?.values() {
             let skill = id_of(text_of(&node["skill"]).split('@').next().unwrap_or_default());
             ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
         }
+        Ok(())
+    }
+
+    pub async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
+        ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
         let record = crate::plan::draft(
             self.runner,
             nodes,
             target.as_ref(),
+            &self.files,
             &format!("drafted by {}", self.assistant.name),
         )
         .await?;
@@ -297,6 +326,22 @@ impl<'t> Toolbox<'t> {
     }
 }
 
+async fn search(
+    workspace: &Workspace,
+    assistant: &Assistant,
+    query: &str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<SkillHit>> {
+    let listed: Vec<String> = assistant.skills.iter().map(|skill| id_of(&skill.text)).collect();
+    let among =
+        Some(listed.as_slice()).filter(|listed| !listed.iter().any(|skill| skill == ALL_SKILLS));
+    let conditions =
+        SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
+    let found = workspace.registry.search(query, among, &conditions, SKILLS_SHOWN).await?;
+    warnings.extend(found.warnings);
+    Ok(found.hits)
+}
+
 async fn catalogue(
     workspace: &Workspace,
     assistant: &Assistant,
@@ -318,12 +363,8 @@ async fn catalogue(
     let mut skills: Vec<(String, String)> =
         entries.into_iter().map(|entry| (entry.id, entry.description)).collect();
     if skills.len() > SKILLS_SHOWN {
-        let conditions =
-            SkillConditions { state: Some(SkillState::Published), ..SkillConditions::default() };
-        let found =
-            workspace.registry.search(&answer.question, among, &conditions, SKILLS_SHOWN).await?;
-        skills = found.hits.into_iter().map(|hit| (hit.skill, hit.description)).collect();
-        answer.warnings.extend(found.warnings);
+        let hits = search(workspace, assistant, &answer.question, &mut answer.warnings).await?;
+        skills = hits.into_iter().map(|hit| (hit.skill, hit.description)).collect();
         // One that is named beside `*` is always on offer.
         let named = workspace.registry.current(if among.is_none() { &listed } else { &[] }).await?;
         skills.retain(|(id, _)| !named.iter().any(|entry| entry.id == *id));

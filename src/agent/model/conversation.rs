@@ -150,6 +150,9 @@ impl<'c> Conversation<'c> {
         let mut reply = answered.map_err(Interruption)?;
         self.steps += 1;
         self.loading.answered();
+        if reply.calls.is_empty() && field.0 == "tools" {
+            reply.find_written_calls(field.1);
+        }
         reply.name_calls(self.steps);
         self.messages.push(reply.as_message());
         Ok(reply)

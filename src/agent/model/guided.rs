@@ -7,33 +7,34 @@ use super::Conversation;
 use crate::agent::tools::entry;
 use crate::bkn::Kind;
 use crate::expr::json_number;
-use crate::protocol::{CandidateSet, Fields, text_of};
+use crate::protocol::{CandidateSet, Fields, object_in, text_of};
 use crate::skill::{self, Input, Origin};
-use crate::words::Text;
+use crate::words::{Text, localized};
 
 /// One of `candidates`, and the model's reason.
 pub async fn choose(
     conversation: &mut Conversation<'_>,
     briefing: &str,
-    evidence: &[Text],
     set: &CandidateSet,
     options: Vec<Text>,
 ) -> Result<(String, String)> {
     let candidates = &set.candidates;
     let ids: Vec<String> = candidates.iter().map(|own| own.skill.clone()).collect();
-    let listed: Vec<String> =
-        candidates.iter().map(|own| format!("- {}: {}", own.skill, own.description)).collect();
+    let listed: Vec<String> = candidates
+        .iter()
+        .map(|own| format!("- {}: {}", own.skill, localized(&own.description)))
+        .collect();
     let question = format!(
-        "{briefing}\n\nEvidence:\n- {}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\nChoose one candidate, and give your reason in one sentence.",
-        Text::join("\n- ", evidence.to_vec()),
+        "{briefing}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\nGive your reason in one or two sentences, and choose one candidate.",
         listed.join("\n"),
         Text::join("\n- ", options.into_iter().chain(set.why.clone()))
     );
     conversation.loading.offer(
         &candidates.iter().map(|own| entry(&own.skill, &own.description)).collect::<Vec<_>>(),
     );
+    // The reason comes first, so that the choice can follow from it.
     let properties =
-        json!({"skill_id": {"type": "string", "enum": ids}, "reason": {"type": "string"}});
+        json!({"reason": {"type": "string"}, "skill_id": {"type": "string", "enum": ids}});
     let read = |answer: Fields| {
         let text = |name| answer.get(name).map(text_of).unwrap_or_default();
         let chosen = skill::id_of(&text("skill_id"));
@@ -109,13 +110,7 @@ async fn insist<T>(
     loop {
         let content =
             conversation.ask((super::conversation::RESPONSE_FORMAT, &format)).await?.content;
-        // Some models wrap it in a code fence, or think aloud first.
-        let answer = content.rsplit("</think>").next().unwrap_or_default();
-        let object = answer
-            .find('{')
-            .zip(answer.rfind('}'))
-            .and_then(|(start, end)| serde_json::from_str(answer.get(start..=end)?).ok());
-        match object.ok_or("That is not a JSON object.".to_owned()).and_then(&read) {
+        match object_in(&content).ok_or("That is not a JSON object.".to_owned()).and_then(&read) {
             Ok(value) => return Ok(value),
             Err(why) => {
                 conversation.refused(&why)?;

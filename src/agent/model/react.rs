@@ -10,7 +10,7 @@ use super::{Tools, functions};
 use crate::agent::explain;
 use crate::agent::session::Session;
 use crate::agent::tools::{
-    self, Allowance, EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, READ_FILE,
+    self, Allowance, EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, READ_FILE, knowledge,
 };
 use crate::protocol::{Fields, Step, StepStatus, Target, ToolUse, text_of};
 use crate::skill;
@@ -30,8 +30,11 @@ pub struct RunTools<'t, 's> {
 
 impl Tools for RunTools<'_, '_> {
     fn offered(&self) -> Cow<'static, Value> {
-        static ALL: LazyLock<Value> =
-            LazyLock::new(|| functions(tools::specs(tools::Audience::Run)));
+        static ALL: LazyLock<Value> = LazyLock::new(|| {
+            let search =
+                knowledge::specs().into_iter().filter(|spec| spec.name == knowledge::SEARCH);
+            functions(tools::specs(tools::Audience::Run).into_iter().chain(search).collect())
+        });
         Cow::Borrowed(&ALL)
     }
 
@@ -83,8 +86,14 @@ impl<'t, 's> RunTools<'t, 's> {
         let workspace = &setting.runner.workspace;
         self.allowance.permit(tool)?;
         let own_run = setting.run.map(|run| run.id);
-        let result =
-            tools::read(workspace, version, own_run, tool, arguments.clone().into()).await?;
+        let result = match tool {
+            knowledge::SEARCH => {
+                knowledge::search(workspace, None, &[], from_value(arguments.clone().into())?)
+                    .await?
+            }
+            FIND_SKILLS => self.recall(arguments.clone()).await?,
+            _ => tools::read(workspace, version, own_run, tool, arguments.clone().into()).await?,
+        };
         if let Some(why) = result["error"].as_str() {
             return Err(anyhow!(why.to_owned()));
         }
@@ -97,12 +106,47 @@ impl<'t, 's> RunTools<'t, 's> {
         Ok(result)
     }
 
+    /// By default for the run's own instance, and then with all that bears on the choice.
+    async fn recall(&self, mut arguments: Fields) -> Result<Value> {
+        let Session { setting, version, object_type, instance, .. } = &*self.session;
+        let workspace = &setting.runner.workspace;
+        let own = json!([object_type.identity(&instance.row)]);
+        arguments.entry("object_type_id").or_insert(object_type.id.as_str().into());
+        let is_own = *arguments.entry("instance_identities").or_insert(own.clone()) == own;
+        let own_run = setting.run.map(|run| run.id);
+        let mut result =
+            tools::read(workspace, *version, own_run, FIND_SKILLS, arguments.into()).await?;
+        if let Some(fields) = result.as_object_mut().filter(|_| is_own) {
+            // Small models pick what they are told may not run.
+            fields.retain(|name, value| {
+                !["near_misses", "reads"].contains(&name.as_str()) && !value.is_null()
+            });
+            let set =
+                workspace.candidates(&Target::new(&object_type.id, &instance.key), None).await?;
+            let facts =
+                format!("{}\n{}", self.session.facts().await?, self.session.handbook(&set).await?);
+            fields.insert("facts".to_owned(), facts.into());
+            fields.insert(
+                "next".to_owned(),
+                format!("Choose a skill, and call {LOAD_SKILL}.").into(),
+            );
+        }
+        Ok(result)
+    }
+
     /// The inner error is the model's to mend. After the outer one a call may have left.
     async fn execute(&mut self, arguments: &Fields) -> Result<Result<Value, Text>> {
         // A model may load several skills to compare them. Its choice is the one that it executes.
         if let Some(skill) = arguments.get("skill_id").filter(|_| !self.session.is_settled()) {
             let skill = skill::id_of(&text_of(skill));
-            self.session.setting.trace.add(Step::Select, StepStatus::Done, skill, Vec::new())?;
+            let reason =
+                arguments.get("reason").map(|words| explain::models_words(&text_of(words)));
+            self.session.setting.trace.add(
+                Step::Select,
+                StepStatus::Done,
+                skill,
+                Vec::from_iter(reason),
+            )?;
         }
         let screened = self.screen(arguments).await.map_err(|error| Text::from(&error));
         self.refusal = screened.as_ref().err().cloned();
@@ -157,7 +201,8 @@ impl<'t, 's> RunTools<'t, 's> {
             }
             READ_FILE => (field("file_path").into(), Vec::new()),
             _ => {
-                let lists = ["datas", "object_types", "relation_types"].map(|name| &result[name]);
+                let lists = ["datas", "passages", "object_types", "relation_types"]
+                    .map(|name| &result[name]);
                 let lists = entries.map(|entry| &entry["relation_paths"]).chain(lists);
                 let count: usize = lists.filter_map(Value::as_array).map(Vec::len).sum();
                 (text!("{tool}: {count} found", tool, count), Vec::new())

@@ -117,6 +117,38 @@ impl Reply {
         keep_opaque(&mut call.opaque, part, &["index", "id", "type", "function"]);
     }
 
+    /// Some servers pass a model's calls on as text: in `<tool_call>` tags, or as bare JSON.
+    /// Only a reply that begins with one counts, so that a call which is quoted is not made.
+    pub fn find_written_calls(&mut self, tools: &Value) {
+        let mut said = self.said();
+        for mark in ["<tool_call>", "</tool_call>", "<|tool_call|>", "```json", "```"] {
+            said = said
+                .replace(&format!("{mark}\n"), "\n")
+                .trim_start()
+                .trim_start_matches(mark)
+                .to_owned();
+        }
+        let is_offered = |call: &&Value| {
+            tools
+                .as_array()
+                .into_iter()
+                .flatten()
+                .any(|own| own["function"]["name"] == call["name"])
+        };
+        let values =
+            serde_json::Deserializer::from_str(&said).into_iter::<Value>().map_while(Result::ok);
+        let written: Vec<Value> =
+            values.flat_map(|value| value.as_array().cloned().unwrap_or(vec![value])).collect();
+        for call in written.iter().filter(is_offered).take(MAX_TOOL_CALLS) {
+            let arguments = text_of(call.get("arguments").unwrap_or(&call["parameters"]));
+            self.calls.push(ToolCall {
+                name: text_of(&call["name"]),
+                arguments,
+                ..ToolCall::default()
+            });
+        }
+    }
+
     /// Gives each call an id that no other in this turn has.
     pub fn name_calls(&mut self, turn: u32) {
         for at in 0..self.calls.len() {

@@ -14,6 +14,8 @@ use crate::protocol::{Fields, ToolUse, text_of};
 use crate::skill::Registry;
 
 const MAX_ROWS: usize = 10_000;
+/// Rows that are held in order to be sorted or skipped.
+const MAX_HELD: usize = 50_000;
 const MAX_HOPS: usize = 10;
 /// Over all the paths of one answer.
 const MAX_STEPS: usize = 30_000;
@@ -30,6 +32,8 @@ pub struct QueryInstances {
     ot_id: String,
     condition: Option<Value>,
     limit: Option<usize>,
+    offset: Option<usize>,
+    sort: Option<Vec<Sort>>,
     properties: Option<Vec<String>>,
 }
 
@@ -68,16 +72,27 @@ impl GraphTools<'_> {
     pub async fn query_object_instance(&self, arguments: QueryInstances) -> Result<Value> {
         let object_type = self.view.network.object_type(&arguments.ot_id)?;
         let wanted = arguments.properties.unwrap_or_default();
-        if let Some(name) = wanted.iter().find(|name| object_type.property(name).is_none()) {
+        let sorts = arguments.sort.unwrap_or_default();
+        let mut named = wanted.iter().chain(sorts.iter().map(|sort| &sort.field));
+        if let Some(name) = named.find(|name| object_type.property(name).is_none()) {
             bail!(object_type.unknown_property(name));
         }
-        let found = self
-            .matching(
-                object_type,
-                &condition(arguments.condition.as_ref(), object_type)?,
-                limit(arguments.limit, 10)?,
-            )
+        let offset = arguments.offset.unwrap_or(0);
+        ensure!(
+            offset <= MAX_HELD,
+            "`offset` is over the limit of {MAX_HELD}; narrow the `condition`"
+        );
+        let end = offset + limit(arguments.limit, 10)?;
+        let condition = condition(arguments.condition.as_ref(), object_type)?;
+        let mut found = self
+            .matching(object_type, &condition, if sorts.is_empty() { end } else { MAX_HELD } + 1)
             .await?;
+        ensure!(
+            sorts.is_empty() || found.len() <= MAX_HELD,
+            "more than {MAX_HELD} rows would be sorted; narrow the `condition`"
+        );
+        sort(&mut found, |instance| &instance.row, &sorts);
+        let next_offset = (found.len() > end).then_some(end);
         let flat = |instance: Instance| {
             let mut data = labels(object_type, &instance);
             data.extend(
@@ -88,7 +103,8 @@ impl GraphTools<'_> {
             );
             data
         };
-        Ok(json!({"datas": found.into_iter().map(flat).collect::<Vec<_>>()}))
+        let datas: Vec<Fields> = found.into_iter().take(end).skip(offset).map(flat).collect();
+        Ok(json!({"datas": datas, "has_more": next_offset.is_some(), "next_offset": next_offset}))
     }
 
     pub async fn query_instance_subgraph(&self, arguments: QuerySubgraph) -> Result<Value> {
@@ -306,9 +322,16 @@ fn limit(asked: Option<usize>, default: usize) -> Result<usize> {
     Ok(limit)
 }
 
-/// Applies a node's `sort` and `limit`. Blank values come last.
+/// Applies a node's `sort` and `limit`.
 fn arrange<T>(items: &mut Vec<T>, row: impl Fn(&T) -> &Fields, node: &PathNode) -> Result<()> {
-    for sort in node.sort.iter().flatten().rev() {
+    sort(items, row, node.sort.as_deref().unwrap_or_default());
+    items.truncate(limit(node.limit, 1000)?);
+    Ok(())
+}
+
+/// Blank values come last.
+fn sort<T>(items: &mut [T], row: impl Fn(&T) -> &Fields, sorts: &[Sort]) {
+    for sort in sorts.iter().rev() {
         let value = |item: &T| row(item).get(&sort.field).cloned().unwrap_or(Value::Null);
         let rank = |value: &Value| {
             (value.is_null(), value.is_string(), value.is_boolean(), value.is_number())
@@ -316,15 +339,15 @@ fn arrange<T>(items: &mut Vec<T>, row: impl Fn(&T) -> &Fields, node: &PathNode) 
         items.sort_by(|a, b| {
             let (a, b) = (value(a), value(b));
             let order = Condition::compare(&a, &b).unwrap_or(std::cmp::Ordering::Equal);
-            rank(&a).cmp(&rank(&b)).then(if sort.direction.as_deref() == Some("desc") {
-                order.reverse()
-            } else {
-                order
-            })
+            rank(&a).cmp(&rank(&b)).then(
+                if sort.direction.as_ref().is_some_and(|own| own.eq_ignore_ascii_case("desc")) {
+                    order.reverse()
+                } else {
+                    order
+                },
+            )
         });
     }
-    items.truncate(limit(node.limit, 1000)?);
-    Ok(())
 }
 
 fn instance_id(object_type: &ObjectType, instance: &Instance) -> String {

@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::specs::object;
+use super::specs::{object, spec};
 use crate::config::Written;
 use crate::knowledge::{self, ROUTING_FILE, Routing};
-use crate::protocol::{Problem, ToolSpec};
+use crate::protocol::{Fields, Problem, ToolSpec, text_of};
 use crate::skill::Loaded;
 use crate::workspace::Workspace;
 
@@ -33,11 +33,6 @@ pub fn specs() -> Vec<ToolSpec> {
     let indexes = json!({"type": "array", "items": text, "description": "Collections to search. Leave it out, and the query's words decide."});
     let search = object(json!({"query": text, "indexes": indexes, "top_k": count}), &["query"]);
     let fetch = object(json!({"page": text, "from": count}), &["page"]);
-    let spec = |name: &str, description: &str, parameters| ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        parameters,
-    };
     vec![
         spec(
             SEARCH,
@@ -62,24 +57,43 @@ pub async fn search(
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
     ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
     let known = knowledge::collections(&workspace.config)?;
-    let routing =
-        skill.and_then(|loaded| Some((&loaded.skill.id, loaded.skill.package.file(ROUTING_FILE)?)));
-    let (indexes, routes) = match (indexes.filter(|indexes| !indexes.is_empty()), routing) {
-        (Some(indexes), _) => (indexes, Vec::new()),
-        (None, None) => (known, Vec::new()),
-        (None, Some((id, bytes))) => {
-            let mut problems = Vec::new();
-            let routing =
-                Routing::read(&format!("{id}/{ROUTING_FILE}"), bytes, &known, &mut problems);
-            Problem::refuse(&problems)?;
+    let (indexes, routes) = match indexes.filter(|indexes| !indexes.is_empty()) {
+        Some(indexes) => (indexes, Vec::new()),
+        None => routing_of(skill, Some(&known))?.map_or((known, Vec::new()), |routing| {
             routing.apply(&query, own.iter().map(|name| &name.text))
-        }
+        }),
     };
     let found = workspace.library.search(&query, &indexes, top_k).await?;
     let passages: Vec<_> = found.hits.into_iter().map(|(_, passage)| passage).collect();
     Ok(
         json!({"passages": passages, "indexes": indexes, "routes": routes, "method": found.method, "warnings": found.warnings}),
     )
+}
+
+/// An outside server has collections of its own, so the routing is not held to the workspace's.
+pub fn route_for_outside(
+    arguments: &mut Fields,
+    skill: Option<&Loaded>,
+    own: &[Written],
+) -> Result<()> {
+    if arguments.get("indexes").and_then(Value::as_array).is_none_or(Vec::is_empty) {
+        let query = arguments.get("query").map(text_of).unwrap_or_default();
+        let (indexes, _) = routing_of(skill, None)?
+            .unwrap_or_default()
+            .apply(&query, own.iter().map(|name| &name.text));
+        arguments.extend((!indexes.is_empty()).then(|| ("indexes".to_owned(), indexes.into())));
+    }
+    Ok(())
+}
+
+fn routing_of(skill: Option<&Loaded>, known: Option<&[String]>) -> Result<Option<Routing>> {
+    let Some(Loaded { skill, .. }) = skill else { return Ok(None) };
+    let Some(bytes) = skill.package.file(ROUTING_FILE) else { return Ok(None) };
+    let mut problems = Vec::new();
+    let routing =
+        Routing::read(&format!("{}/{ROUTING_FILE}", skill.id), bytes, known, &mut problems);
+    Problem::refuse(&problems)?;
+    Ok(Some(routing))
 }
 
 pub fn fetch(workspace: &Workspace, Fetch { page, from }: Fetch) -> Result<Value> {

@@ -20,7 +20,7 @@ use graph::identity_condition;
 pub use graph::{shown_instance, shown_paths};
 pub use recall::{entry, names_read, shown_recall};
 pub use skills::{Execution, execution_result, shown_execution, shown_load};
-pub use specs::{Audience, object, specs};
+pub use specs::{Audience, object, spec, specs};
 
 pub const FIND_SKILLS: &str = "find_skills";
 pub const QUERY_INSTANCES: &str = "query_object_instance";

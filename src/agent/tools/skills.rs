@@ -33,6 +33,8 @@ pub struct Execution {
     pub skill_id: String,
     pub inputs: Option<Fields>,
     pub entry_shell: Option<String>,
+    /// For the record. It decides nothing.
+    pub reason: Option<String>,
     pub object_type_id: Option<String>,
     pub instance_identities: Option<Vec<Fields>>,
 }

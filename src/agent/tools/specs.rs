@@ -24,6 +24,8 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
         "description": "{field, operation, value}, with an operation of == != > >= < <= in not_in range like not_like match exist not_exist; \
                         or {operation: and|or, sub_conditions}.",
     });
+    let sort =
+        list(object(json!({"field": text, "direction": {"enum": ["asc", "desc"]}}), &["field"]));
     let node = object(json!({"id": text, "condition": condition, "limit": count}), &["id"]);
     let edge = object(
         json!({"relation_type_id": text, "source_object_type_id": text, "target_object_type_id": text}),
@@ -35,30 +37,33 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
     );
 
     let mut execution = json!({
+        "reason": {"type": "string", "description": "Why this skill, in a sentence."},
         "skill_id": text,
         "inputs": {"type": "object", "description": "Values for the skill's free inputs. The engine works out the rest."},
         "entry_shell": {"type": "string", "description": "Only for a skill with an `Entry shell:` line: that line, with its <slots> filled."},
     });
     let mut needed = vec!["skill_id"];
+    let mut recall = object(json!({}), &[]);
     if audience == Audience::Outside {
         (execution["object_type_id"], execution["instance_identities"]) =
             (text.clone(), identities.clone());
         needed.extend(["object_type_id", "instance_identities"]);
+        recall = object(
+            json!({"object_type_id": text, "instance_identities": identities, "skill_query": text, "top_k": count}),
+            &["object_type_id"],
+        );
     }
     let tools = [
         (
             FIND_SKILLS,
             "Lists the skills that may handle an instance, and says why others may not.",
-            object(
-                json!({"object_type_id": text, "instance_identities": identities, "skill_query": text, "top_k": count}),
-                &["object_type_id"],
-            ),
+            recall,
         ),
         (
             QUERY_INSTANCES,
             "Reads the instances of an object type that meet a condition.",
             object(
-                json!({"ot_id": text, "condition": condition, "limit": count, "properties": list(text.clone())}),
+                json!({"ot_id": text, "condition": condition, "limit": count, "offset": count, "sort": sort, "properties": list(text.clone())}),
                 &["ot_id"],
             ),
         ),
@@ -91,13 +96,11 @@ pub fn specs(audience: Audience) -> Vec<ToolSpec> {
             object(execution, &needed),
         ),
     ];
-    tools
-        .map(|(name, description, parameters)| ToolSpec {
-            name: name.to_owned(),
-            description: description.to_owned(),
-            parameters,
-        })
-        .into()
+    tools.map(|(name, description, parameters)| spec(name, description, parameters)).into()
+}
+
+pub fn spec(name: &str, description: &str, parameters: Value) -> ToolSpec {
+    ToolSpec { name: name.to_owned(), description: description.to_owned(), parameters }
 }
 
 pub fn object(properties: Value, required: &[&str]) -> Value {

@@ -81,7 +81,7 @@ impl App {
         scope.into_iter().for_each(|scope| self.show_runs(scope));
     }
 
-    pub(super) fn decide(&mut self, action: Action, record: RunRecord) {
+    pub fn decide(&mut self, action: Action, record: RunRecord) {
         let title = format!("{} · {}", tr!("run {run}", run = record.run), record.key);
         match action {
             Action::Retry => self.retry(title, record),

@@ -109,7 +109,7 @@ impl App {
             Form::new(tr!("Write the audit log to a CSV file"), tr!("export"), |_, values| {
                 let path = PathBuf::from(required(&values[0], tr!("File"))?);
                 Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| {
-                    app.effects.push(Effect::Save(path, csv))
+                    app.effects.push(Effect::Save(path, csv.into()))
                 })))
             });
         form.field(tr!("File"), &self.now.local("audit-%Y%m%d-%H%M%S.csv"), "").open(self);

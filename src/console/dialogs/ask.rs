@@ -3,17 +3,20 @@
 use crossterm::event::KeyCode;
 
 use super::field::Field;
+use super::form::{Form, required};
+use super::plan::PlanView;
 use super::preview::PreviewDialog;
 use super::{Dialog, Flow, Sheet};
+use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::chrome::Hint;
-use crate::console::event::{Input, Ticket};
+use crate::console::event::{Effect, Input, Ticket};
 use crate::console::keys::Key;
 use crate::console::look::markdown::markdown;
 use crate::console::look::text::{hang, paragraphs};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, spans};
-use crate::protocol::{Ask, AssistantSummary, Reply, Target, Turn, ask};
+use crate::protocol::{Ask, AssistantSummary, GivenFile, Outcome, Plan, Reply, Target, Turn, ask};
 use crate::words::tr;
 
 const SCROLL_STEP: usize = 5;
@@ -33,6 +36,10 @@ pub struct AskPane {
     /// How far it could scroll when it was last drawn.
     overflow: std::cell::Cell<usize>,
     question: Field,
+    /// They go with the next question.
+    files: Vec<GivenFile>,
+    /// Of the last answer's draft.
+    plan: Option<Plan>,
 }
 
 impl AskPane {
@@ -53,6 +60,8 @@ impl AskPane {
                 scrolled: 0,
                 overflow: Default::default(),
                 question,
+                files: Vec::new(),
+                plan: None,
             };
             pane.load(app);
             app.open_as(pane.ticket, pane);
@@ -80,6 +89,18 @@ impl AskPane {
         if text.is_empty() {
             if let Some(target) = self.offered() {
                 PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() });
+            } else if let Some(run) = self.drafted() {
+                app.prepare(
+                    ask::Runs { run: Some(run), ..Default::default() },
+                    move |app, mut runs| {
+                        app.open(PlanView { run });
+                        if let Some(record) =
+                            runs.pop().filter(|own| own.outcome == Outcome::NeedsApproval)
+                        {
+                            app.decide(Action::Approve, record);
+                        }
+                    },
+                );
             }
             return;
         }
@@ -90,11 +111,13 @@ impl AskPane {
             agent: self.agent(),
             about: self.about.clone(),
             new: self.starts_anew,
+            files: self.files.clone(),
         };
         app.work(question.into(), move |app, reply| {
             let mut heard = Ok(());
-            app.with_dialog(ticket, |pane: &mut Self, _| {
+            app.with_dialog(ticket, |pane: &mut Self, app| {
                 heard = pane.hear(reply);
+                pane.load_plan(app);
                 Flow::Stay
             });
             heard.unwrap_or_else(|error| app.fail(&error));
@@ -107,6 +130,9 @@ impl AskPane {
         self.turns
             .extend(ask::Question::answer(reply.inspect_err(|_| self.question.replace(&asked))?));
         self.starts_anew = false;
+        if self.drafted().is_some() {
+            self.files.clear();
+        }
         Ok(())
     }
 
@@ -115,6 +141,42 @@ impl AskPane {
         let found =
             &self.turns.last().filter(|_| self.pending.is_none())?.preview.as_ref()?.candidates;
         Some(Target::new(&found.object_type, &found.key))
+    }
+
+    fn drafted(&self) -> Option<i64> {
+        Some(self.turns.last().filter(|_| self.pending.is_none())?.drafted.as_ref()?.run)
+    }
+
+    fn load_plan(&mut self, app: &mut App) {
+        self.plan = None;
+        let (Some(run), ticket) = (self.drafted(), self.ticket) else { return };
+        app.ask(ask::PlanOf { run }, move |app, plan| {
+            app.with_dialog(ticket, |pane: &mut Self, _| {
+                pane.plan = plan.ok().flatten();
+                Flow::Stay
+            });
+        });
+    }
+
+    fn ask_for_file(&self, app: &mut App) {
+        let ticket = self.ticket;
+        let form =
+            Form::new(tr!("Attach a file to the question"), tr!("attach"), move |app, values| {
+                app.effects.push(Effect::Attach(ticket, required(&values[0], tr!("File"))?.into()));
+                Ok(None)
+            });
+        form.field(tr!("File"), "", "").open(app);
+    }
+
+    pub fn attach(app: &mut App, ticket: Ticket, file: anyhow::Result<GivenFile>) {
+        match file {
+            Ok(file) => app.with_dialog(ticket, |pane: &mut Self, _| {
+                pane.files.retain(|other| other.name != file.name);
+                pane.files.push(file);
+                Flow::Stay
+            }),
+            Err(error) => app.fail(&error),
+        }
     }
 
     fn transcript(&self, app: &App, width: usize) -> Vec<Line> {
@@ -170,6 +232,17 @@ impl AskPane {
                 width,
             ));
         }
+        if self.drafted().is_some() {
+            lines.extend(self.plan.iter().flat_map(|plan| super::plan::graph(plan, width)));
+            lines.extend(hang(
+                Accent.bold("→ "),
+                Accent.ink(tr!("Enter opens the plan, to approve it.")),
+                width,
+            ));
+        }
+        for file in &self.files {
+            lines.extend(hang(Data.bold("+ "), Data.ink(&file.file), width));
+        }
         if let Some(question) = &self.pending {
             lines.push(Line::default());
             lines.extend(asked(question));
@@ -201,8 +274,11 @@ impl Dialog for AskPane {
                 self.load(app);
             }
             _ if key == Some(Key::ctrl('n')) && is_idle => {
-                (self.turns, self.starts_anew) = (Vec::new(), true)
+                self.turns.clear();
+                self.files.clear();
+                self.starts_anew = true;
             }
+            _ if key == Some(Key::ctrl('f')) && is_idle => self.ask_for_file(app),
             _ if key == Some(Key::ctrl('o')) => self.shows_trace = !self.shows_trace,
             _ => drop(self.question.edit(input)),
         }
@@ -231,6 +307,7 @@ impl Dialog for AskPane {
             Hint::fixed(KeyCode::Enter, tr!("ask")),
             Hint::fixed(KeyCode::Tab, tr!("assistant")),
             Hint::note("↑↓", tr!("scroll")),
+            Hint::note("^f", tr!("file")),
             Hint::note("^o", tr!("steps")),
             Hint::note("^n", tr!("new")),
             Hint::fixed(KeyCode::Esc, tr!("close")),

@@ -1,13 +1,20 @@
 //! A run's plan as a graph, kept current: why each node is there, what it saw, and why its output can be trusted.
 
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use super::form::{Form, required};
 use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::chrome::Hint;
+use crate::console::event::Effect;
 use crate::console::look::graph::{Graph, NodeId, Track};
 use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
+use crate::protocol::ask;
 use crate::protocol::{Finding, NodeState, Plan, PlanNode, short_digest};
 use crate::words::tr;
 
@@ -18,8 +25,15 @@ pub struct PlanView {
 }
 
 impl Dialog for PlanView {
-    fn act(&mut self, action: Action, _app: &mut App) -> Flow {
-        if action == Action::Choose { Flow::Close } else { Flow::Pass }
+    fn act(&mut self, action: Action, app: &mut App) -> Flow {
+        match action {
+            Action::Choose => Flow::Close,
+            Action::Export if !files_made(app).is_empty() => {
+                save_files(app, self.run);
+                Flow::Stay
+            }
+            _ => Flow::Pass,
+        }
     }
 
     fn width(&self) -> u16 {
@@ -41,12 +55,40 @@ impl Dialog for PlanView {
         };
         sheet.hints =
             vec![Hint::note("↑↓", tr!("scroll")), Hint::of(app, Action::Back, tr!("close"))];
+        if !files_made(app).is_empty() {
+            sheet.hints.insert(0, Hint::of(app, Action::Export, tr!("save the files")));
+        }
         sheet
     }
 }
 
+/// Each name, with its digest.
+fn files_made(app: &App) -> Vec<(String, String)> {
+    let made = app.data.plan.get().into_iter().flatten().flat_map(Plan::files_made);
+    made.map(|(name, artifact)| (name, artifact.digest.clone())).collect()
+}
+
+fn save_files(app: &mut App, run: i64) {
+    let files = files_made(app);
+    let form =
+        Form::new(tr!("Save what the plan made"), tr!("save the files"), move |app, values| {
+            let folder = PathBuf::from(required(&values[0], tr!("Folder"))?);
+            for (name, digest) in files.clone() {
+                let path = folder.join(name);
+                app.ask(ask::ArtifactContent { digest }, move |app, content| {
+                    match content.and_then(|content| Ok(BASE64_STANDARD.decode(content)?)) {
+                        Ok(bytes) => app.effects.push(Effect::Save(path, bytes)),
+                        Err(error) => app.fail(&error),
+                    }
+                });
+            }
+            Ok(None)
+        });
+    form.field(tr!("Folder"), &format!("run-{run}"), "").open(app);
+}
+
 /// Each node has a row of its own, one column past the last node that it waits for.
-fn graph(plan: &Plan, width: usize) -> Vec<Line> {
+pub(super) fn graph(plan: &Plan, width: usize) -> Vec<Line> {
     let mut graph = Graph::default();
     let mut placed: Vec<(String, usize, NodeId)> = Vec::new();
     for (row, node) in plan.nodes.iter().enumerate() {

@@ -56,7 +56,7 @@ impl Dialog for Reader {
         if let (Action::Export, Some((file, content))) = (action, self.export.clone()) {
             let form = Form::new(self.title.clone(), tr!("export"), move |app, values| {
                 let path = required(&values[0], tr!("File"))?.into();
-                app.effects.push(Effect::Save(path, content.clone()));
+                app.effects.push(Effect::Save(path, content.clone().into()));
                 Ok(None)
             });
             form.field(tr!("File"), &file, "").open(app);

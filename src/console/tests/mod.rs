@@ -67,7 +67,11 @@ impl Session {
                 Effect::Cancel(cancelled) => {
                     self.pending.retain(|(ticket, _)| *ticket != cancelled)
                 }
-                Effect::Save(_, text) | Effect::Copy(text) => self.saved.push(text),
+                Effect::Save(_, bytes) => self.saved.push(String::from_utf8_lossy(&bytes).into()),
+                Effect::Copy(text) => self.saved.push(text),
+                Effect::Attach(ticket, path) => {
+                    self.feed(Event::Attached(ticket, crate::client::given_file(None, &path)))
+                }
                 Effect::CaptureMouse(_)
                 | Effect::SwitchLanguage
                 | Effect::StartGuide

@@ -28,7 +28,10 @@ fn a_list_that_every_instance_shares_is_held_once() {
     assert_holds(&capped(&workspace, 300, "alerts"), &["P-7"]);
     rule("count(siblings,#.current_stock > material.current_stock) > 0");
     capped(&workspace, 300, "build");
-    assert_holds(&workspace.ok("alerts --not-evaluated --limit 1"), &["siblings has too many rows"]);
+    assert_holds(
+        &workspace.ok("alerts --not-evaluated --limit 1"),
+        &["siblings has too many rows"],
+    );
 }
 
 #[test]

@@ -1,0 +1,82 @@
+//! What an action type says beyond its trigger: when that is judged, and what must hold for anything to be sent.
+
+use anyhow::Result;
+
+use crate::bkn::{Check, Network, ObjectType, Trigger};
+use crate::graph::{Instance, View};
+use crate::protocol::Time;
+use crate::store::{self, Store, Tx};
+
+fn setting(id: &str) -> String {
+    format!("judged_at {id}")
+}
+
+/// The ids of the triggers that have a schedule: those that are due, and those that are not.
+pub async fn scheduled(store: &Store, network: &Network) -> Result<(Vec<String>, Vec<String>)> {
+    let (mut due, mut resting) = (Vec::new(), Vec::new());
+    for Trigger { id, schedule, .. } in &network.triggers {
+        let Some(schedule) = schedule else { continue };
+        let last = store::setting(store, &setting(id)).await?.and_then(|at| at.parse().ok());
+        let is_due = last.is_none_or(|last| schedule.is_due(Time(last), Time::now()));
+        (if is_due { &mut due } else { &mut resting }).push(id.clone());
+    }
+    Ok((due, resting))
+}
+
+pub(super) async fn mark_judged(tx: &mut Tx, ids: &[String]) -> Result<()> {
+    for id in ids {
+        tx.set(&setting(id), &Time::now().0.to_string()).await?;
+    }
+    Ok(())
+}
+
+/// For each instance, a pre-condition that fails, of an action type that has an alert on it.
+pub(super) async fn unmet(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instances: &[Instance],
+) -> Result<Vec<Option<String>>> {
+    let mut unmet = vec![None; instances.len()];
+    let is_guarded =
+        |own: &&Trigger| own.object_type == object_type.id && !own.preconditions.is_empty();
+    let triggers: Vec<&Trigger> = view.network.triggers.iter().filter(is_guarded).collect();
+    if triggers.is_empty() {
+        return Ok(unmet);
+    }
+    let alerts = super::unresolved_on(view.store, instances.iter().map(|own| &own.key)).await?;
+    for (instance, unmet) in instances.iter().zip(&mut unmet) {
+        for trigger in &triggers {
+            // A new alert may not be stored yet.
+            let has_alert = trigger.condition.holds(&instance.row) == Ok(true)
+                || alerts.iter().any(|alert| alert.rule == trigger.id && alert.key == instance.key);
+            for precondition in trigger.preconditions.iter().filter(|_| has_alert) {
+                if unmet.is_none()
+                    && !holds(view, object_type, instance, &precondition.check).await?
+                {
+                    *unmet = Some(format!("{}: {}", trigger.id, precondition.message));
+                }
+            }
+        }
+    }
+    Ok(unmet)
+}
+
+/// One that cannot be judged does not hold.
+async fn holds(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instance: &Instance,
+    check: &Check,
+) -> Result<bool> {
+    match check {
+        Check::Property(condition) => Ok(condition.holds(&instance.row) == Ok(true)),
+        Check::Relation { id, exists } => {
+            let Some(hop) =
+                view.network.hops(&object_type.id).into_iter().find(|hop| hop.relation.id == *id)
+            else {
+                return Ok(false);
+            };
+            Ok(view.follow(hop, &[&instance.row]).await?.remove(0).is_empty() != *exists)
+        }
+    }
+}
