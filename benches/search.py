@@ -18,6 +18,9 @@ from typing import Any
 
 BATCH = 5000
 ALERTS = 500
+# A model wrote and labelled these queries.
+OWN = Path(__file__).parent / "queries"
+OFF_TOPIC = OWN / "off-topic.jsonl"
 
 
 def lay_out(folder: Path, skills: list[dict[str, str]]) -> None:
@@ -35,30 +38,48 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
             raise SystemExit(done.stderr[-2000:])
         return [json.loads(line) for line in done.stdout.split("\n") if line]
 
-    def score(queries: Path) -> None:
-        (found,) = run("skill", "eval", queries)
-        names = ("hit_at_1", "recall_at_10", "mrr_at_10")
-        print(
-            found["method"],
-            *(
-                "{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(name, **found[name])
-                for name in names
-            ),
+    def score(queries: Path, what: str) -> None:
+        mixed = workspace / "mixed.jsonl"
+        own = gzip.decompress(queries.read_bytes()) if queries.suffix == ".gz" else queries.read_bytes()
+        mixed.write_bytes(own + b"\n" + OFF_TOPIC.read_bytes())
+        (found,) = run("skill", "eval", mixed)
+        names = ("hit_at_1", "recall_at_10", "mrr_at_10", "false_answers")
+        figures = ("{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(own, **found[own]) for own in names)
+        print(f"{what}, by {found['method']}:", *figures, flush=True)
+
+    def pages(text: str) -> list[str]:
+        (answer,) = run("ask", "--new", text)
+        return [passage["id"].split("#")[0] for passage in answer["passages"]]
+
+    def score_handbook() -> None:
+        asked, off_topic = (
+            [json.loads(line) for line in path.read_text().splitlines()]
+            for path in (OWN / "handbook.jsonl", OFF_TOPIC)
         )
+        right = sum(pages(query["text"])[:1] == query["relevant"] for query in asked)
+        false = sum(bool(pages(query["text"])) for query in off_topic)
+        print(f"handbook: {right} of {len(asked)} first, {false} of {len(off_topic)} false answers")
+
+    def score_pool() -> None:
+        score(arguments.queries, "pool")
+        score(OWN / "chinese.jsonl", "pool, asked in Chinese")
 
     with gzip.open(arguments.pool, "rt", encoding="utf-8") as lines:
         pool = [json.loads(line) for line in lines]
     run("init", ".")
+    score(OWN / "demo-skills.jsonl", "shipped skills")
+    score_handbook()
     lay_out(workspace / "pool", pool)
     print("skills added:", len(run("skill", "add", workspace / "pool", "--publish")))
-    score(arguments.queries)
+    score_pool()
 
     config = workspace / "config/signalbox.yaml"
     plain = config.read_text()
-    for kinds in (["embeddings"], ["embeddings", "rerank"]) if arguments.endpoints else ():
-        endpoints = {kind: {"url": arguments.endpoints, "name": "MiniLM"} for kind in kinds}
+    tried = [["embeddings"]] + ([] if arguments.no_rerank else [["embeddings", "rerank"]])
+    for kinds in tried if arguments.endpoints else ():
+        endpoints = {kind: {"url": arguments.endpoints, "name": "MiniLM", "timeout": "10m"} for kind in kinds}
         config.write_text(f"{plain}search: {json.dumps(endpoints)}\n")
-        score(arguments.queries)
+        score_pool()
     config.write_text(plain)
     if not arguments.skills:
         return
@@ -100,6 +121,7 @@ if __name__ == "__main__":
     parser.add_argument("pool", type=Path)
     parser.add_argument("queries", type=Path)
     parser.add_argument("--endpoints")
+    parser.add_argument("--no-rerank", action="store_true")
     parser.add_argument("--skills", type=int)
     with tempfile.TemporaryDirectory() as scratch:
         measure(parser.parse_args(), Path(scratch))

@@ -1,4 +1,4 @@
-"""Serves MiniLM as /embeddings and /rerank on loopback. Usage: search_models.py PORT
+"""Serves MiniLM as /embeddings and /rerank on loopback. Usage: search_models.py PORT [EMBEDDER]
 
 It needs `pip install sentence-transformers`, and downloads its two models.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-embedder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+embedder = SentenceTransformer(*sys.argv[2:3] or ["sentence-transformers/all-MiniLM-L6-v2"])
 reranker = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2")
 
 

@@ -64,7 +64,8 @@ async fn attempt(
         ),
         Decider::Guided(conversation) if !eligible.is_empty() => {
             let (briefing, facts) = (session.briefing().await?, session.facts().await?);
-            let context = [briefing, facts, session.handbook(&set).await?].join("\n\n");
+            // The handbook is first, as a server reads a beginning that repeats only once.
+            let context = [session.handbook(&set).await?, briefing, facts].join("\n\n");
             let (skill, reason) =
                 guided::choose(conversation, &context, &set, options.clone()).await?;
             (Some(skill), Chooser::Model(reason))

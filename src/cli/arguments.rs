@@ -524,9 +524,12 @@ pub struct Import {
     /// Delete the known rows that the file lacks
     #[arg(long)]
     pub remove_absent: bool,
-    /// Keys that look like a known one, a total or a note are new rows
+    /// Keys that look like a known one are new rows
     #[arg(long)]
     pub new_keys: bool,
+    /// Rows that look like a total or a note are data
+    #[arg(long)]
+    pub keep_totals: bool,
     /// Check, show what would change, and write nothing
     #[arg(long)]
     pub dry_run: bool,

@@ -34,6 +34,7 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
                 zero_absent: own.zero_absent,
                 remove_absent: own.remove_absent,
                 new_keys: own.new_keys,
+                keep_totals: own.keep_totals,
             };
             let report = with_progress(client, client.ask(request)).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));

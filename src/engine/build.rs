@@ -113,10 +113,7 @@ impl Builder<'_> {
             let packages = skill_folders(&workspace.config.root)?
                 .into_iter()
                 .map(|(folder, package)| Ok((folder, package?)));
-            workspace
-                .registry
-                .add(packages.collect::<Result<_>>()?, "skills", true, self.actor)
-                .await?;
+            workspace.registry.add(packages.collect::<Result<_>>()?, "", true, self.actor).await?;
             routes::seed(store, &workspace.config, self.actor).await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());

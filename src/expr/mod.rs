@@ -243,9 +243,18 @@ impl Expr {
                 lookup(scope, path.as_str()).is_some_and(Value::is_null)
                     && !expects_null(&self.text[path.end()..])
             });
-        match blank {
-            Some(path) => text!("{name} is blank", name = path.as_str()),
-            None => {
+        let no_date = TOKEN.captures_iter(&self.text).find_map(|token| {
+            let path =
+                token.name("path").filter(|path| self.text[..path.start()].ends_with("d("))?;
+            let value = lookup(scope, path.as_str())?.as_str()?;
+            crate::clock::instant(value).is_none().then(|| (path.as_str(), value.to_owned()))
+        });
+        match (blank, no_date) {
+            (Some(path), _) => text!("{name} is blank", name = path.as_str()),
+            (None, Some((name, value))) => {
+                text!("{name} is `{value}`, which is no date", name, value)
+            }
+            (None, None) => {
                 text!(
                     "a value in `{expression}` is blank or of the wrong kind",
                     expression = self.with_values(scope)

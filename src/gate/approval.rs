@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     Approval, Cleared, Draft, Facts, Proposal, Proposer, Stopped, Worksheet, digest, keep,
 };
-use crate::expr::{decimal_of, parse_decimal};
+use crate::expr::parse_decimal;
 use crate::protocol::{Authority, Fields, Plan, PlannedCall, Reason, text_of};
 use crate::skill::{Contract, Origin};
 use crate::words::{Text, text};
@@ -63,21 +63,29 @@ fn invented(
     let mut figures: Vec<Decimal> = own
         .flatten()
         .filter(|(name, _)| *name != "id")
-        .filter_map(|(_, value)| decimal_of(value))
+        .filter_map(|(_, value)| parse_decimal(&text_of(value)))
         .collect();
     figures.push(Decimal::ZERO);
-    contract.inputs.iter().find_map(|input| {
+    let rows = || facts.scope.values().filter_map(Value::as_object);
+    for input in contract.inputs.iter().filter(|input| input.is_open_to_policy()) {
+        let Some(value) = sheet.inputs.get(&input.name) else { continue };
+        let Some(number) = parse_decimal(text_of(value).trim()) else { continue };
         let is_bounded = input.max.is_some() || !input.choices.is_empty();
         let is_persons = proposal.set.iter().any(|(name, _)| input.goes_by(name));
-        let value = sheet.inputs.get(&input.name).filter(|_| input.is_open_to_policy() && !is_bounded && !is_persons)?;
-        let is_default = matches!(&input.origin, Origin::Free { default: Some(own) } if own == value);
-        let is_in_row = facts.scope.values().filter_map(Value::as_object).any(|row| row.values().any(|own| text_of(own) == text_of(value)));
-        let number = parse_decimal(text_of(value).trim()).filter(|_| !is_default && !is_in_row)?;
-        let is_a_gap = figures.iter().any(|a| figures.iter().any(|b| a.checked_sub(*b) == Some(number)));
-        (!is_a_gap).then(|| {
-            text!("It needs approval, as the model set {name} to {number}, which has no maximum and is not in the data.", name = input.name, number)
-        })
-    })
+        let is_default =
+            matches!(&input.origin, Origin::Free { default: Some(own) } if own == value);
+        let is_in_row = rows().any(|row| row.values().any(|own| text_of(own) == text_of(value)));
+        let is_a_gap =
+            figures.iter().any(|a| figures.iter().any(|b| a.checked_sub(*b) == Some(number)));
+        if !(is_bounded || is_persons || is_default || is_in_row || is_a_gap) {
+            return Some(text!(
+                "It needs approval, as the model set {name} to {number}, which has no maximum and is not in the data.",
+                name = input.name,
+                number
+            ));
+        }
+    }
+    None
 }
 
 fn of_alerts(facts: &Facts, by: &Proposer) -> Option<Text> {

@@ -48,11 +48,8 @@ pub struct SkillHit {
 pub struct LabelledQuery {
     pub text: String,
     /// Skills by name, or by a folder that they were added from.
-    #[serde(default)]
+    /// With none, the query is off topic: the right answer is that nothing fits.
     pub relevant: Vec<String>,
-    /// The right answer is that nothing fits.
-    #[serde(default)]
-    pub off_topic: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

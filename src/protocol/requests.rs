@@ -188,6 +188,7 @@ requests! {
         #[serde(default)] remove_absent: bool,
         /// Keys that look like a known one, a total or a note are new rows.
         #[serde(default)] new_keys: bool,
+        #[serde(default)] keep_totals: bool,
     } -> ImportReport, Operator;
     /// Over HTTP, `folder` is a name in the server's `.signalbox/backups`.
     Backup { folder: PathBuf } -> BackupReport, Operator;

@@ -122,7 +122,10 @@ impl<T: DeserializeOwned + Send> Search<'_, T> {
             let is_all = matches.len() < depth;
             let admitted = self.admitted(matches, wanted)?;
             if is_all || admitted.len() == wanted {
-                let is_on_topic = topic::is_among(index, self.text, &admitted)?;
+                // The conditions choose among documents. They do not change what the query is about.
+                let best = index.matches(self.text, None, topic::BEST)?;
+                let is_on_topic = topic::is_among(index, self.text, &admitted)?
+                    || topic::is_among(index, self.text, &best.collect::<Result<Vec<_>>>()?)?;
                 return Ok(if is_on_topic { admitted } else { Vec::new() });
             }
             depth *= 8;

@@ -25,10 +25,6 @@ impl Registry {
         let known: HashSet<String> =
             entries.iter().flat_map(|entry| names_of(&entry.id, &entry.folder)).collect();
         for (number, query) in (1..).zip(queries) {
-            ensure!(
-                query.relevant.is_empty() == query.off_topic,
-                "query {number} has no relevant skill, or is off topic too; name at least one, or set `off_topic`"
-            );
             if let Some(name) = query.relevant.iter().find(|name| !known.contains(&id_of(name))) {
                 bail!(
                     "query {number} names `{name}`, which is no skill and no skill's folder; add it first"
@@ -36,7 +32,7 @@ impl Registry {
             }
         }
         ensure!(
-            queries.iter().any(|query| !query.off_topic),
+            queries.iter().any(|query| !query.relevant.is_empty()),
             "give a query that has a relevant skill too"
         );
         let conditions = SkillConditions::default();
@@ -49,7 +45,7 @@ impl Registry {
             let found = self.search(&query.text, None, &conditions, TOP).await?;
             times.push(started.elapsed().as_secs_f64() * 1e3);
             ensure!(found.warnings.is_empty(), "{}", found.warnings.join("\n"));
-            if query.off_topic {
+            if query.relevant.is_empty() {
                 answered.push(f64::from(!found.hits.is_empty()));
                 continue;
             }

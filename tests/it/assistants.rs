@@ -138,14 +138,11 @@ fn a_model_gets_each_layer_only_when_it_asks_and_an_invented_citation_is_flagged
     assert!(!has(5, "After three searches"));
     assert!(
         !tool_names(&requests[0]).contains("knowledge_search")
-            && !tool_names(&requests[2]).contains("query_object")
+            && tool_names(&requests[2]).contains("query_object")
     );
     assert!(requests.iter().all(|request| !tool_names(request).contains("execute")));
     let results = results(&requests[5]);
-    assert!(
-        [0, 3].iter().all(|refused| fields(&results[*refused], "error").contains("allowed-tools")),
-        "{results:?}"
-    );
+    assert_holds(&fields(&json!(results), "0.error 3.datas.0.sku"), &["allowed-tools", "MAT-001"]);
 
     assert_eq!(
         fields(&answer, "citations.0.retrieved citations.1.id citations.1.retrieved"),

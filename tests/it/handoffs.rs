@@ -15,7 +15,7 @@ def done(made): (O / 'out.txt').write_text(made); print(json.dumps({'saw': sorte
 ";
 
 /// A skill that turns artifacts of some kinds into one of another. `more` is added to its contract.
-fn skill(
+pub fn skill(
     workspace: &Workspace,
     name: &str,
     (consumes, produces): (&str, &str),
@@ -42,7 +42,7 @@ fn package(workspace: &Workspace, name: &str, contract: &str, code: &str) {
 }
 
 /// raw → trim → shout → join ← count ← raw. `trim` and `join` are keys to add to those nodes.
-fn diamond(trim: Value, join: Value) -> Workspace {
+pub fn diamond(trim: Value, join: Value) -> Workspace {
     let workspace = Workspace::demo();
     skill(&workspace, "trim", ("raw", "trimmed"), "done(text.strip())", "");
     skill(&workspace, "shout", ("trimmed", "loud"), "done(text.upper())", "");
@@ -71,9 +71,9 @@ fn diamond(trim: Value, join: Value) -> Workspace {
     workspace
 }
 
-const RUN: &str = "skill run whole --file raw=in.txt";
+pub const RUN: &str = "skill run whole --file raw=in.txt";
 
-fn nodes(workspace: &Workspace, names: &str) -> Vec<String> {
+pub fn nodes(workspace: &Workspace, names: &str) -> Vec<String> {
     workspace.row("plan 1")["nodes"]
         .as_array()
         .unwrap()
@@ -82,7 +82,7 @@ fn nodes(workspace: &Workspace, names: &str) -> Vec<String> {
         .collect()
 }
 
-fn repairs(workspace: &Workspace) -> Vec<String> {
+pub fn repairs(workspace: &Workspace) -> Vec<String> {
     workspace.row("plan 1")["repairs"]
         .as_array()
         .unwrap()
@@ -262,7 +262,7 @@ fn an_output_that_is_a_link_is_not_followed() {
 }
 
 /// A title, two repeated rows, a formula in each row, and a total.
-fn stock_sheet(workspace: &Workspace) {
+pub fn stock_sheet(workspace: &Workspace) {
     let mut book = Workbook::new();
     let sheet = book.add_worksheet();
     sheet
@@ -293,7 +293,7 @@ fn stock_sheet(workspace: &Workspace) {
 }
 
 /// With the Python that has the packages first on the PATH.
-fn report(workspace: &Workspace, line: &str) -> Ran {
+pub fn report(workspace: &Workspace, line: &str) -> Ran {
     let python = std::path::PathBuf::from(
         std::env::var("SIGNALBOX_TEST_PYTHON").expect("SIGNALBOX_TEST_PYTHON is not set"),
     );

@@ -8,7 +8,7 @@ use crate::support::{CONFIG, Mock, Ran, Workspace, assert_holds, fields, shared_
 
 const BUY: &str = "skills/buy_more/SKILL.md";
 const PART: &str = "bkn/object_types/part.bkn";
-const ACTION: &str = "bkn/action_types/act.bkn";
+pub const ACTION: &str = "bkn/action_types/act.bkn";
 
 fn copy(from: &Path, workspace: &Workspace, folder: &str) {
     for entry in walkdir::WalkDir::new(from)
@@ -42,17 +42,17 @@ fn bodies(workspace: &Workspace) -> Vec<String> {
 }
 
 /// An enabled action type on parts, with `rest` after its Bound Object.
-fn with_action(workspace: &Workspace, head: &str, rest: &str) {
+pub fn with_action(workspace: &Workspace, head: &str, rest: &str) {
     let bound = "### Bound Object\n\n| Bound Object | Action Type |\n|---|---|\n| part | modify |";
     let head = format!("---\ntype: action_type\nid: act\nname: Act\nenabled: true\n{head}\n---");
     workspace.write(ACTION, format!("{head}\n\n## ActionType: Act\n\n{bound}\n\n{rest}\n"));
 }
 
-fn trigger(yaml: &str) -> String {
+pub fn trigger(yaml: &str) -> String {
     format!("### Trigger Condition\n\n```yaml\n{yaml}\n```\n")
 }
 
-fn fired(workspace: &Workspace) -> String {
+pub fn fired(workspace: &Workspace) -> String {
     workspace.ok("build");
     let alerts = workspace.fields("alerts --sort key", "rule key");
     alerts.iter().filter_map(|alert| alert.strip_prefix("act ")).collect::<Vec<_>>().join(" ")
@@ -251,11 +251,7 @@ fn the_departures_of_the_kubernetes_network_are_read_and_the_unenforced_named() 
         .write("bkn/metrics/m.bkn", format!("---\ntype: metric\nid: m\nname: M\n---\n{metric}"));
     workspace.write("bkn/CHECKSUM", "# stale\nnetwork  sha256:0000000000000000\n");
     let report = workspace.ok("check");
-    let named = [
-        "`Parameter Binding`, `执行说明` are read but not enforced",
-        "`Pre-conditions` is",
-        "`Schedule` is",
-    ];
+    let named = ["`Parameter Binding`, `执行说明` are read but not enforced"];
     assert_holds(&report, &named);
     assert_holds(
         &report,
@@ -378,10 +374,7 @@ fn the_kubernetes_network_passes_check_and_raises_alerts_once_enabled() {
     );
     workspace.write("data/node.csv", "id,node_name,node_status\n11,a,Ready\n12,b,NotReady\n");
     let report = workspace.ok("check");
-    assert_holds(
-        &report,
-        &["`Pre-conditions`", "`Schedule`", "`Control Policy`", "`Calculation Formula`"],
-    );
+    assert_holds(&report, &["`Control Policy`", "`Calculation Formula`"]);
     assert!(!report.contains("no such section"), "{report}");
     assert!(workspace.rows("alerts").is_empty());
     for action in ["restart_pod", "cordon_node"] {

@@ -149,7 +149,7 @@ fn bodies_and_chinese_are_searched_and_cost_breaks_a_tie() {
         [found(&workspace, "怎么盘点仓库？"), found(&workspace, "核对数量 --limit 1")],
         ["pandian"; 2]
     );
-    assert_eq!(found(&workspace, "«freight AND (title:\"x OR *» --limit 1"), "thrift");
+    assert_eq!(found(&workspace, "«freight AND (barge:\"x OR *» --limit 1"), "thrift");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The one integration binary. Its tests drive the real `signalbox`.
 
 mod access;
+#[cfg(unix)]
+mod agent;
 mod approval;
 #[cfg(unix)]
 mod assistants;

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use crate::kweaver::{echoing, pump_shop};
 use crate::support::{BINARY, Process, Ran, Workspace, assert_holds, fields};
 
-struct Session(Process, Lines<BufReader<ChildStdout>>);
+pub struct Session(Process, Lines<BufReader<ChildStdout>>);
 
 impl Session {
-    fn start(workspace: &Workspace, flags: &str) -> Self {
+    pub fn start(workspace: &Workspace, flags: &str) -> Self {
         let mut process =
             Process::start(workspace.command(&format!("mcp {flags}")).stdin(Stdio::piped()));
         let lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
@@ -30,13 +30,13 @@ impl Session {
         serde_json::from_str::<Value>(&self.1.next().unwrap().unwrap()).unwrap()["result"].take()
     }
 
-    fn call(&mut self, name: &str, arguments: Value) -> Value {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Value {
         let mut result = self.request("tools/call", json!({"name": name, "arguments": arguments}));
         assert_eq!(result["isError"], false, "{result}");
         result["structuredContent"].take()
     }
 
-    fn refused(&mut self, name: &str, arguments: Value) -> String {
+    pub fn refused(&mut self, name: &str, arguments: Value) -> String {
         let result = self.request("tools/call", json!({"name": name, "arguments": arguments}));
         assert_eq!(result["isError"], true, "{result}");
         fields(&result, "content.0.text")
@@ -51,7 +51,7 @@ fn execution(skill: &str, identities: Value, inputs: Value) -> Value {
 fn the_reading_tools_have_kweavers_names() {
     let workspace = Workspace::demo();
     let mut mcp = Session::start(&workspace, "");
-    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 9);
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 12);
 
     let find = |identities| json!({"object_type_id": "material", "instance_identities": identities, "response_format": "json"});
     assert_eq!(
@@ -74,7 +74,7 @@ fn the_reading_tools_have_kweavers_names() {
     let low = json!({"ot_id": "material", "condition": {"field": "current_stock", "operation": "range", "value": [15, 30]}, "properties": ["sku"]});
     assert_eq!(
         mcp.call("query_object_instance", low),
-        json!({"datas": [{"_instance_id": "material-MAT-003", "_instance_identity": {"sku": "MAT-003"}, "_display": "Connector", "sku": "MAT-003"}]})
+        json!({"datas": [{"_instance_id": "material-MAT-003", "_instance_identity": {"sku": "MAT-003"}, "_display": "Connector", "sku": "MAT-003"}], "has_more": false, "next_offset": null})
     );
 
     // Backwards, from a supplier to its materials.
@@ -168,7 +168,7 @@ fn the_official_python_client_handles_an_alert() {
     assert_eq!(workspace.fields("runs", "outcome"), ["verified", "skipped"]);
 }
 
-const EXECUTE: &str = "builtin_skill_execute_script";
+pub const EXECUTE: &str = "builtin_skill_execute_script";
 
 fn buying(inputs: Value) -> Value {
     json!({"skill_id": "buy_more", "object_type_id": "part", "instance_identities": [{"sku": "P-3"}], "inputs": inputs})
@@ -261,7 +261,7 @@ fn a_read_only_server_lists_no_execution_and_a_fruitless_query_is_named() {
     let workspace = Workspace::demo();
     workspace.ok("status");
     let mut mcp = Session::start(&workspace, "--read-only");
-    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 8);
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 11);
     let found =
         mcp.call("find_skills", json!({"object_type_id": "material", "skill_query": "zebra"}));
     assert_holds(&fields(&found, "message"), &["skill_query"]);

@@ -260,7 +260,7 @@ fn a_model_fills_the_slots_of_an_entry_shell_and_nothing_else() {
         ["-1", "-1", "0"]
     );
 
-    let guided = Model::playing([r#"{"skill_id": "buy_more"}"#, r#"{"qty": 7}"#].map(says).into());
+    let guided = Model::playing([r#"{"skill_id": "buy_more"}"#, r#"{"qty": 15}"#].map(says).into());
     workspace.ok(&format!("run P-3 --again --model-url {} --model-mode guided", guided.url));
     assert_eq!(
         fields(&guided.requests()[1], "response_format.json_schema.schema.required"),
@@ -272,6 +272,6 @@ fn a_model_fills_the_slots_of_an_entry_shell_and_nothing_else() {
             .iter()
             .map(|order| fields(order, "body.sku body.qty"))
             .collect::<Vec<_>>(),
-        ["P-3 85", "P-3 7"]
+        ["P-3 85", "P-3 15"]
     );
 }

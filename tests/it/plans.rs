@@ -7,7 +7,7 @@ use crate::support::{CONFIG, Mock, Process, Workspace, assert_holds, fields, wai
 use crate::terminal::Terminal;
 
 /// MAT-001 is short by 100, and its best substitute has 60 to spare.
-fn short_by_100() -> Workspace {
+pub fn short_by_100() -> Workspace {
     let workspace = Workspace::demo();
     workspace.sql("UPDATE materials SET current_stock = 110 WHERE sku = 'SUB-001A'");
     workspace.update("MAT-001", "current_stock = 0, bound_skill_id = 'swap_then_order'");

@@ -93,3 +93,6 @@
 "yes, if look-alikes are new rows": "若相似编码确为新行，填“是”"
 "{key}: {why}": "{key}：{why}"
 "{relation} has too many rows to go through for each instance; sum it up in a query, or in a part of the expression that reads nothing else": "{relation} 的行太多，无法为每个实例逐行处理；请在查询中汇总，或在表达式中不读取其他内容的部分里汇总"
+"Keep totals": "保留合计行"
+"yes, if rows such as Total are data": "若“合计”之类的行是数据，填“是”"
+"{name} is `{value}`, which is no date": "{name} 的值 `{value}` 不是日期"

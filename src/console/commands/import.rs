@@ -33,6 +33,7 @@ impl App {
             .field(tr!("Add up"), "", &tr!("columns to sum over the rows of one key"))
             .field(tr!("Absent rows"), "", &tr!("kept; or remove, or the columns to set to 0"))
             .field(tr!("New keys"), "", &tr!("yes, if look-alikes are new rows"))
+            .field(tr!("Keep totals"), "", &tr!("yes, if rows such as Total are data"))
             .open(self);
     }
 
@@ -66,11 +67,25 @@ impl App {
 }
 
 fn import_request(values: &[String]) -> Result<ask::Import> {
-    let [file, table, map, sheet, encoding, decimal, as_of, quotes, dash, sum, absent, new_keys] =
-        values
+    let [
+        file,
+        table,
+        map,
+        sheet,
+        encoding,
+        decimal,
+        as_of,
+        quotes,
+        dash,
+        sum,
+        absent,
+        new_keys,
+        keep_totals,
+    ] = values
     else {
-        bail!("the import form has twelve fields")
+        bail!("the import form has thirteen fields")
     };
+    let is_yes = |word: &str| ["yes", "y", "是"].contains(&word.trim());
     let pair = |pair: &str| {
         let (header, column) =
             pair.rsplit_once('=').with_context(|| tr!("write each mapping as Header=column"))?;
@@ -103,6 +118,7 @@ fn import_request(values: &[String]) -> Result<ask::Import> {
         sum: listed(sum),
         zero_absent: if remove_absent { Vec::new() } else { listed(absent) },
         remove_absent,
-        new_keys: ["yes", "y", "是"].contains(&new_keys.trim()),
+        new_keys: is_yes(new_keys),
+        keep_totals: is_yes(keep_totals),
     })
 }

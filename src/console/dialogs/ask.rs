@@ -7,7 +7,6 @@ use super::form::{Form, required};
 use super::plan::PlanView;
 use super::preview::PreviewDialog;
 use super::{Dialog, Flow, Sheet};
-use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::chrome::Hint;
 use crate::console::event::{Effect, Input, Ticket};
@@ -16,7 +15,7 @@ use crate::console::look::markdown::markdown;
 use crate::console::look::text::{hang, paragraphs};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, spans};
-use crate::protocol::{Ask, AssistantSummary, GivenFile, Outcome, Plan, Reply, Target, Turn, ask};
+use crate::protocol::{Ask, AssistantSummary, GivenFile, Plan, Reply, Target, Turn, ask};
 use crate::words::tr;
 
 const SCROLL_STEP: usize = 5;
@@ -90,17 +89,7 @@ impl AskPane {
             if let Some(target) = self.offered() {
                 PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() });
             } else if let Some(run) = self.drafted() {
-                app.prepare(
-                    ask::Runs { run: Some(run), ..Default::default() },
-                    move |app, mut runs| {
-                        app.open(PlanView { run });
-                        if let Some(record) =
-                            runs.pop().filter(|own| own.outcome == Outcome::NeedsApproval)
-                        {
-                            app.decide(Action::Approve, record);
-                        }
-                    },
-                );
+                app.open(PlanView { run });
             }
             return;
         }

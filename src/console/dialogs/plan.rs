@@ -14,8 +14,7 @@ use crate::console::look::graph::{Graph, NodeId, Track};
 use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
-use crate::protocol::ask;
-use crate::protocol::{Finding, NodeState, Plan, PlanNode, short_digest};
+use crate::protocol::{Authority, Finding, NodeState, Plan, PlanNode, ask, short_digest};
 use crate::words::tr;
 
 const LABEL_WIDTH: usize = 8;
@@ -27,6 +26,13 @@ pub struct PlanView {
 impl Dialog for PlanView {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
         match action {
+            Action::Choose if is_a_draft(app) => {
+                let asked = ask::Runs { run: Some(self.run), ..Default::default() };
+                app.prepare(asked, |app, runs| {
+                    runs.into_iter().for_each(|record| app.decide(Action::Approve, record))
+                });
+                Flow::Stay
+            }
             Action::Choose => Flow::Close,
             Action::Export if !files_made(app).is_empty() => {
                 save_files(app, self.run);
@@ -55,11 +61,21 @@ impl Dialog for PlanView {
         };
         sheet.hints =
             vec![Hint::note("↑↓", tr!("scroll")), Hint::of(app, Action::Back, tr!("close"))];
+        if is_a_draft(app) {
+            sheet.hints.insert(0, Hint::of(app, Action::Choose, tr!("approve")));
+        }
         if !files_made(app).is_empty() {
             sheet.hints.insert(0, Hint::of(app, Action::Export, tr!("save the files")));
         }
         sheet
     }
+}
+
+fn is_a_draft(app: &App) -> bool {
+    let is_untried = |plan: &Plan| plan.nodes.iter().all(|node| node.attempts == 0);
+    let plan = app.data.plan.get().and_then(Option::as_ref);
+    app.may(Action::Approve)
+        && plan.is_some_and(|plan| plan.authority == Authority::Drafted && is_untried(plan))
 }
 
 /// Each name, with its digest.

@@ -172,7 +172,7 @@ async fn is_data(
     request: &ask::Import,
 ) -> Result<bool> {
     let Some(key) = key.filter(|_| !writer.is_broken) else { return Ok(false) };
-    Ok(request.new_keys || writer.session.has(writer.table, &key).await?)
+    Ok(request.keep_totals || writer.session.has(writer.table, &key).await?)
 }
 
 fn leave_out(report: &mut ImportReport, row: usize, note: Note, cells: &[sheet::Cell]) {

@@ -79,6 +79,15 @@ fn a_respelt_key_makes_no_twin() {
             &["row 2", &format!("the known `{known}`"), "--new-keys"],
         );
     }
+    workspace.write("in.csv", format!("{HEAD}\"AB-1\",x,9,100\n"));
+    assert_holds(&workspace.error(&format!("{IMPORT} --quotes none")), &["the known `AB-1`"]);
+    workspace.write("in.csv", format!("{HEAD}123,x,9,100\nTotal,,9,100\n"));
+    for (flags, inserted) in [("--new-keys", "1"), ("--new-keys --keep-totals", "2")] {
+        assert_eq!(
+            workspace.fields(&format!("{IMPORT} --dry-run {flags}"), "inserted"),
+            [inserted]
+        );
+    }
     workspace.write("in.csv", format!("{HEAD}=\"0123\",Bolt,9,100\n"));
     assert_eq!(workspace.fields(IMPORT, "inserted updated"), ["0 1"]);
 }

@@ -10,7 +10,7 @@ use crate::support::{CONFIG, Workspace, assert_holds, wait_until};
 
 #[test]
 fn a_list_that_every_instance_shares_is_held_once() {
-    let rows: String = (0..6000).map(|at| format!("P-{at},Part,{},50,SUP-1\n", at % 2)).collect();
+    let rows: String = (0..10_500).map(|at| format!("P-{at},Part,{},50,SUP-1\n", at % 2)).collect();
     let workspace = Workspace::with_materials(&format!(
         "sku,name,current_stock,safety_stock,supplier_id\n{rows}"
     ));
@@ -23,15 +23,12 @@ fn a_list_that_every_instance_shares_is_held_once() {
         workspace.write(CONFIG, workspace.read(CONFIG).replace("material.active != false", when))
     };
     rule(
-        "sum(map(siblings,#.current_stock)) == 3000 and material.sku == 'P-7' and material.active != false",
+        "sum(map(siblings,#.current_stock)) == 5250 and material.sku == 'P-7' and material.active != false",
     );
     assert_holds(&capped(&workspace, 300, "alerts"), &["P-7"]);
     rule("count(siblings,#.current_stock > material.current_stock) > 0");
     capped(&workspace, 300, "build");
-    assert_holds(
-        &workspace.ok("alerts --not-evaluated --limit 1"),
-        &["siblings has too many rows"],
-    );
+    assert_holds(&workspace.ok("alerts --not-evaluated"), &["siblings has too many rows"]);
 }
 
 #[test]

@@ -18,6 +18,8 @@ fn times_and_keys_are_read_as_the_server_reads_them(server: Server) {
     workspace.replace(CONFIG, "\"version\"", "\"timezone\": \"America/Chicago\", \"version\"");
     assert_eq!(alerting(&workspace), ["late"]);
     assert_eq!(workspace.fields("alerts --not-evaluated", "key"), ["blank"]);
+    let why = &workspace.fields("alerts --not-evaluated", "reason")[0];
+    assert!(why.starts_with("po.due is"), "{why}");
 
     let (key, spelt) = server.pick(("VARCHAR(18)", "p-100 "), ("CHAR(18)", "P-100"));
     server.sql(&format!(
