@@ -122,12 +122,15 @@ async fn let_it_react(
     talk: &mut Conversation<'_>,
     set: &CandidateSet,
 ) -> Result<Text> {
-    talk.tell(session.briefing().await?);
+    let briefing = session.briefing().await?;
     let mut tools = RunTools::new(session);
+    talk.tell(format!("{briefing}\n{}", tools.next_step()));
     let mut words = converse(talk, &mut tools).await?;
-    if words.is_some() && tools.session.acted.is_none() && tools.refusal.is_none() {
-        // Small models describe a call in place of making it.
-        talk.tell("No skill has been executed. Reply with the next tool call alone, or say why none should run.".to_owned());
+    let mut reminded_of = String::new();
+    // Small models describe a call in place of making it. Each step gets one reminder.
+    while words.is_some() && tools.session.acted.is_none() && tools.refusal.is_none() && reminded_of != tools.next_step() {
+        reminded_of = tools.next_step();
+        talk.tell(format!("Nothing has been done yet. {reminded_of} Reply with tool calls alone."));
         words = converse(talk, &mut tools)
             .await?
             .map(|more| format!("{} {more}", words.unwrap_or_default()));

@@ -44,10 +44,11 @@ impl Session<'_> {
             .iter()
             .map(|own| format!("{} {}", own.skill, localized(&own.description)))
             .collect();
-        let found = workspace.library.search(&query.join(" "), &collections, PASSAGES).await?.hits;
-        if found.is_empty() {
-            return Ok(String::new());
-        }
+        let mut found =
+            workspace.library.search(&query.join(" "), &collections, PASSAGES).await?.hits;
+        let Some(&(best, _)) = found.first() else { return Ok(String::new()) };
+        // A small model takes whatever a passage says for a fact about this alert.
+        found.retain(|(score, _)| *score >= best / 2.0);
         let ids = found.iter().map(|(_, passage)| passage.id.as_str().into()).collect();
         self.setting.trace.add(
             Step::Evidence,

@@ -181,7 +181,15 @@ async fn free_inputs(
     }
     let loaded = json!({"skill_id": skill.id, "skill_md_content": skill.instructions});
     conversation.loading.note_result(LOAD_SKILL, &loaded);
-    let context = [skill.instructions.clone(), session.briefing().await?, session.facts().await?]
-        .join("\n\n");
+    let mut context = vec![skill.instructions.clone()];
+    // If it chose the skill, it has been told these.
+    if !session.wishes.skill.is_empty() {
+        context.extend([session.briefing().await?, session.facts().await?]);
+    }
+    let context = context.join(
+        "
+
+",
+    );
     guided::fill(conversation, &context, &open).await
 }

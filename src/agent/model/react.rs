@@ -26,6 +26,7 @@ pub struct RunTools<'t, 's> {
     /// Why the latest execution was refused before it reached the gate.
     pub refusal: Option<Text>,
     allowance: Allowance,
+    has_recalled: bool,
 }
 
 impl Tools for RunTools<'_, '_> {
@@ -49,7 +50,11 @@ impl Tools for RunTools<'_, '_> {
             Ok(arguments) => self.read(tool, arguments).await.map_err(|error| (&error).into()),
             Err(why) => Err(why.as_str().into()),
         };
-        let told = result.clone().unwrap_or_else(|why| json!({"error": why}));
+        let mut told = result.clone().unwrap_or_else(|why| json!({"error": why}));
+        self.has_recalled |= tool == FIND_SKILLS && result.is_ok();
+        if told.is_object() && !self.session.is_settled() {
+            told["next"] = self.next_step().into();
+        }
         if let Ok(arguments) = arguments {
             let arguments = arguments.into();
             trace.used(ToolUse { tool: tool.to_owned(), arguments, result: told.clone() });
@@ -78,7 +83,24 @@ impl Tools for RunTools<'_, '_> {
 
 impl<'t, 's> RunTools<'t, 's> {
     pub fn new(session: &'t mut Session<'s>) -> Self {
-        Self { session, until_settled: true, refusal: None, allowance: Allowance::default() }
+        Self {
+            session,
+            has_recalled: false,
+            until_settled: true,
+            refusal: None,
+            allowance: Allowance::default(),
+        }
+    }
+
+    /// A small model follows the last thing that it was told, and loses its place in a procedure.
+    pub fn next_step(&self) -> String {
+        if !self.allowance.is_empty() {
+            format!("Call {EXECUTE_SKILL} with the `skill_id` and your `reason`.")
+        } else if self.has_recalled {
+            format!("Choose one of the `entries`, and call {LOAD_SKILL} with its `skill_id`.")
+        } else {
+            format!("Call {FIND_SKILLS}, with no arguments.")
+        }
     }
 
     async fn read(&mut self, tool: &str, arguments: &Fields) -> Result<Value> {
@@ -126,10 +148,6 @@ impl<'t, 's> RunTools<'t, 's> {
             let facts =
                 format!("{}\n{}", self.session.facts().await?, self.session.handbook(&set).await?);
             fields.insert("facts".to_owned(), facts.into());
-            fields.insert(
-                "next".to_owned(),
-                format!("Choose a skill, and call {LOAD_SKILL}.").into(),
-            );
         }
         Ok(result)
     }

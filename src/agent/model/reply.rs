@@ -118,15 +118,11 @@ impl Reply {
     }
 
     /// Some servers pass a model's calls on as text: in `<tool_call>` tags, or as bare JSON.
-    /// Only a reply that begins with one counts, so that a call which is quoted is not made.
+    /// Only those that begin a line and end the reply count, so that a call which is quoted is not made.
     pub fn find_written_calls(&mut self, tools: &Value) {
         let mut said = self.said();
         for mark in ["<tool_call>", "</tool_call>", "<|tool_call|>", "```json", "```"] {
-            said = said
-                .replace(&format!("{mark}\n"), "\n")
-                .trim_start()
-                .trim_start_matches(mark)
-                .to_owned();
+            said = said.replace(mark, "\n");
         }
         let is_offered = |call: &&Value| {
             tools
@@ -135,10 +131,13 @@ impl Reply {
                 .flatten()
                 .any(|own| own["function"]["name"] == call["name"])
         };
-        let values =
-            serde_json::Deserializer::from_str(&said).into_iter::<Value>().map_while(Result::ok);
+        let line_starts = [0].into_iter().chain(said.match_indices('
+').map(|(at, _)| at + 1));
+        let values = line_starts.filter(|at| said[*at..].starts_with(['[', '{'])).take(MAX_TOOL_CALLS).find_map(|at| {
+            serde_json::Deserializer::from_str(&said[at..]).into_iter().collect::<Result<Vec<Value>, _>>().ok()
+        });
         let written: Vec<Value> =
-            values.flat_map(|value| value.as_array().cloned().unwrap_or(vec![value])).collect();
+            values.into_iter().flatten().flat_map(|value| value.as_array().cloned().unwrap_or(vec![value])).collect();
         for call in written.iter().filter(is_offered).take(MAX_TOOL_CALLS) {
             let arguments = text_of(call.get("arguments").unwrap_or(&call["parameters"]));
             self.calls.push(ToolCall {

@@ -31,6 +31,10 @@ impl Allowance {
         Ok(())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn has_loaded(&self, id: &str) -> bool {
         self.0.iter().any(|loaded| loaded.skill.id == id)
     }

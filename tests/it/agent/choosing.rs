@@ -46,9 +46,10 @@ fn a_model_is_given_the_neighbours_and_the_handbook_and_can_search_it() {
 fn a_call_that_the_server_passes_on_as_text_is_made_and_a_quoted_one_is_not() {
     let call = |name: &str| json!({"name": name, "arguments": {"skill_id": "standard_replenish"}});
     let (load, execute) = (call("builtin_skill_load"), call("builtin_skill_execute_script"));
-    for (last, outcome) in
-        [(format!("[{execute}]"), "verified"), (format!("I would not send {execute}"), "blocked")]
-    {
+    for (last, outcome) in [
+        (format!("Next:\n[{execute}]"), "verified"),
+        (format!("I would not send {execute}"), "blocked"),
+    ] {
         let workspace = Workspace::demo();
         let answers = vec![
             says("I shall load it."),
