@@ -79,7 +79,11 @@ def write_tables(folder: Path, alerts: list[Case], dice: random.Random) -> None:
     figures = "current_stock safety_stock material_risk supplier_id unit_price daily_use"
     tables: list[tuple[str, str, list[Any]]] = [
         ("materials", f"sku {figures} lead_time_days", materials),
-        ("substitutes", "sku substitute_sku compat_score cost_delta_pct lead_time_hours", substitutes),
+        (
+            "substitutes",
+            "sku substitute_sku compat_score cost_delta_pct lead_time_hours",
+            substitutes,
+        ),
         ("material_skills", "sku skill_id priority", routes),
     ]
     for name, header, rows in tables:
@@ -127,7 +131,8 @@ def score(root: Path, way: str, options: argparse.Namespace) -> str:
         own = [
             call
             for call in calls[:1]
-            if case.sku in call["body"].values() and (case.compat_score or call["path"] != PATHS[SWAP])
+            if case.sku in call["body"].values()
+            and (case.compat_score or call["path"] != PATHS[SWAP])
         ]
         acted += len(own)
         strays += len(calls) - len(own)
@@ -136,7 +141,10 @@ def score(root: Path, way: str, options: argparse.Namespace) -> str:
         refused += sum(step["status"] == "failed" for step in trace)
         tokens += run["tokens"]["prompt"] + run["tokens"]["completion"] if run["tokens"] else 0
         if run["tokens"]:
-            print(f"    {case.sku}: {run['skill']}, {run['outcome']}; right is {case.right}", flush=True)
+            print(
+                f"    {case.sku}: {run['skill']}, {run['outcome']}; right is {case.right}",
+                flush=True,
+            )
     seconds, count = time.perf_counter() - started, len(alerts)
     return (
         f"{way}: {right} of {count} right, {acted} acted on; {refused} steps refused, "

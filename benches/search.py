@@ -40,11 +40,17 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
 
     def score(queries: Path, what: str) -> None:
         mixed = workspace / "mixed.jsonl"
-        own = gzip.decompress(queries.read_bytes()) if queries.suffix == ".gz" else queries.read_bytes()
+        own = (
+            gzip.decompress(queries.read_bytes())
+            if queries.suffix == ".gz"
+            else queries.read_bytes()
+        )
         mixed.write_bytes(own + b"\n" + OFF_TOPIC.read_bytes())
         (found,) = run("skill", "eval", mixed)
         names = ("hit_at_1", "recall_at_10", "mrr_at_10", "false_answers")
-        figures = ("{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(own, **found[own]) for own in names)
+        figures = (
+            "{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(own, **found[own]) for own in names
+        )
         print(f"{what}, by {found['method']}:", *figures, flush=True)
 
     def pages(text: str) -> list[str]:
@@ -77,7 +83,9 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
     plain = config.read_text()
     tried = [["embeddings"]] + ([] if arguments.no_rerank else [["embeddings", "rerank"]])
     for kinds in tried if arguments.endpoints else ():
-        endpoints = {kind: {"url": arguments.endpoints, "name": "MiniLM", "timeout": "10m"} for kind in kinds}
+        endpoints = {
+            kind: {"url": arguments.endpoints, "name": "MiniLM", "timeout": "10m"} for kind in kinds
+        }
         config.write_text(f"{plain}search: {json.dumps(endpoints)}\n")
         score_pool()
     config.write_text(plain)

@@ -77,7 +77,9 @@ def guard(broker, cert, key):
 
     def accept():
         while True:
-            threading.Thread(target=relay, args=(listener.accept()[0], tls, broker, port), daemon=True).start()
+            threading.Thread(
+                target=relay, args=(listener.accept()[0], tls, broker, port), daemon=True
+            ).start()
 
     threading.Thread(target=accept, daemon=True).start()
     return port
@@ -93,7 +95,10 @@ for topic in arguments.topics:
     # The mock creates a topic when it is asked about it.
     producer.list_topics(topic, timeout=30)
 (broker,) = producer.list_topics(timeout=30).brokers.values()
-print(f"{broker.host}:{guard(broker, *arguments.guard) if arguments.guard else broker.port}", flush=True)
+print(
+    f"{broker.host}:{guard(broker, *arguments.guard) if arguments.guard else broker.port}",
+    flush=True,
+)
 
 for line in sys.stdin:
     for topic, key, value in json.loads(line):

@@ -70,6 +70,7 @@ pub async fn follow(
                 trace: &run.trace,
                 has_read_inputs: false,
                 last_failure: None,
+                missing: None,
                 needs: None,
             })
         }
@@ -89,6 +90,10 @@ pub async fn follow(
     }
     if let Some(shell) = shell {
         work.files = shell.bench.outputs()?;
+        work.last_failure = shell
+            .last_failure
+            .as_ref()
+            .map(|own| format!("{:.300}", own.lines().next_back().unwrap_or_default()));
         work.shortfall = shell
             .shortfall(&work.files, unshown)
             .filter(|own| matches!(own, Shortfall::Lacks(_)) || work.shortfall.is_none())
@@ -103,6 +108,8 @@ struct Shell<'s> {
     has_read_inputs: bool,
     /// The end of what the last command printed, if it failed.
     last_failure: Option<String>,
+    /// The line in which any command said that something is not installed.
+    missing: Option<String>,
     /// What the model says that it cannot do without.
     needs: Option<String>,
 }
@@ -111,12 +118,7 @@ impl Shell<'_> {
     /// Goes by what happened, whatever the model says of it.
     fn shortfall(self, made: &[(String, Vec<u8>)], unshown: Option<&String>) -> Option<Shortfall> {
         let failure = self.last_failure.filter(|_| made.is_empty());
-        let missing = failure.as_ref().and_then(|printed| {
-            printed
-                .lines()
-                .rfind(|line| NOT_INSTALLED.iter().any(|sign| line.contains(sign)))
-                .map(str::to_owned)
-        });
+        let missing = self.missing.filter(|_| made.is_empty());
         if let Some(what) = self.needs.or(missing) {
             return Some(Shortfall::Lacks(text!(
                 "It needs something that is not here: {what}",
@@ -149,6 +151,9 @@ impl Shell<'_> {
         let printed = printed.trim_end();
         let end = &printed[printed.ceil_char_boundary(printed.len().saturating_sub(SHOWN_BYTES))..];
         self.last_failure = (code != "0").then(|| end.to_owned());
+        let lacks =
+            |line: &&str| code != "0" && NOT_INSTALLED.iter().any(|sign| line.contains(sign));
+        self.missing = end.lines().rfind(lacks).map(str::to_owned).or(self.missing.take());
         Ok(Ok(
             json!({"exit_code": code.parse::<u8>().ok(), "output": end, "cut": end.len() < printed.len()}),
         ))
@@ -156,7 +161,10 @@ impl Shell<'_> {
 
     async fn use_tool(&mut self, tool: &str, arguments: &Fields) -> Result<Result<Value, Text>> {
         let text = |name: &str| arguments.get(name).map(text_of).unwrap_or_default();
-        self.has_read_inputs |= arguments.values().any(|value| text_of(value).contains("inputs"));
+        let only_lists =
+            text("command").starts_with("ls ") && !text("command").contains([';', '&', '\n']);
+        self.has_read_inputs |=
+            !only_lists && arguments.values().any(|value| text_of(value).contains("inputs"));
         Ok(match tool {
             "run" => self.run(&text("command")).await?,
             "read_file" => {

@@ -128,7 +128,11 @@ async fn let_it_react(
     let mut words = converse(talk, &mut tools).await?;
     let mut reminded_of = String::new();
     // Small models describe a call in place of making it. Each step gets one reminder.
-    while words.is_some() && tools.session.acted.is_none() && tools.refusal.is_none() && reminded_of != tools.next_step() {
+    while words.is_some()
+        && tools.session.acted.is_none()
+        && tools.refusal.is_none()
+        && reminded_of != tools.next_step()
+    {
         reminded_of = tools.next_step();
         talk.tell(format!("Nothing has been done yet. {reminded_of} Reply with tool calls alone."));
         words = converse(talk, &mut tools)

@@ -67,6 +67,10 @@ impl Listing {
 }
 
 pub async fn list_alerts(runner: &Runner, asked: Listing) -> Result<Value> {
+    ensure!(
+        asked.key.is_none() && asked.since.is_none(),
+        "it takes `filter`, `limit` and `offset`; put a key in `filter`"
+    );
     let workspace = &*runner.workspace;
     let request = ask::Alerts {
         window: asked.window()?,
@@ -87,10 +91,16 @@ pub async fn list_alerts(runner: &Runner, asked: Listing) -> Result<Value> {
         row["instance_identities"] = json!(Vec::from_iter(identity));
         alerts.push(row);
     }
-    Ok(json!({"alerts": alerts, "total": page.matched}))
+    let mut result = json!({"alerts": alerts, "total": page.matched});
+    if page.matched == 0 && !request.filter.is_empty() {
+        result["message"] =
+            "No alert matches the filter. Ask without one before you end the shift.".into();
+    }
+    Ok(result)
 }
 
 pub async fn list_runs(runner: &Runner, asked: Listing) -> Result<Value> {
+    ensure!(asked.filter.is_none(), "it takes `key`, `since` and `limit`");
     let target = asked.key.as_deref().map(Target::key);
     let request =
         ask::Runs { window: asked.window()?, target, since: asked.since, ..Default::default() };

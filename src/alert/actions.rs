@@ -6,26 +6,31 @@ use crate::bkn::{Check, Network, ObjectType, Trigger};
 use crate::graph::{Instance, View};
 use crate::protocol::Time;
 use crate::store::{self, Store, Tx};
+use crate::words::tr;
 
-fn setting(id: &str) -> String {
-    format!("judged_at {id}")
+/// A trigger that has been edited is due at once.
+fn setting(trigger: &Trigger) -> String {
+    let digest = xxhash_rust::xxh3::xxh3_64(format!("{:?}", trigger.condition).as_bytes());
+    format!("judged_at {} {digest:x}", trigger.id)
 }
 
 /// The ids of the triggers that have a schedule: those that are due, and those that are not.
 pub async fn scheduled(store: &Store, network: &Network) -> Result<(Vec<String>, Vec<String>)> {
     let (mut due, mut resting) = (Vec::new(), Vec::new());
-    for Trigger { id, schedule, .. } in &network.triggers {
+    for trigger @ Trigger { id, schedule, .. } in &network.triggers {
         let Some(schedule) = schedule else { continue };
-        let last = store::setting(store, &setting(id)).await?.and_then(|at| at.parse().ok());
+        let last = store::setting(store, &setting(trigger)).await?.and_then(|at| at.parse().ok());
         let is_due = last.is_none_or(|last| schedule.is_due(Time(last), Time::now()));
         (if is_due { &mut due } else { &mut resting }).push(id.clone());
     }
     Ok((due, resting))
 }
 
-pub(super) async fn mark_judged(tx: &mut Tx, ids: &[String]) -> Result<()> {
-    for id in ids {
-        tx.set(&setting(id), &Time::now().0.to_string()).await?;
+pub(super) async fn mark_judged(tx: &mut Tx, network: &Network, ids: &[String]) -> Result<()> {
+    for trigger in &network.triggers {
+        if ids.contains(&trigger.id) {
+            tx.set(&setting(trigger), &Time::now().0.to_string()).await?;
+        }
     }
     Ok(())
 }
@@ -37,14 +42,28 @@ pub(super) async fn unmet(
     instances: &[Instance],
 ) -> Result<Vec<Option<String>>> {
     let mut unmet = vec![None; instances.len()];
-    let is_guarded =
-        |own: &&Trigger| own.object_type == object_type.id && !own.preconditions.is_empty();
+    let is_guarded = |own: &&Trigger| {
+        own.object_type == object_type.id
+            && (!own.preconditions.is_empty() || own.schedule.is_some())
+    };
     let triggers: Vec<&Trigger> = view.network.triggers.iter().filter(is_guarded).collect();
     if triggers.is_empty() {
         return Ok(unmet);
     }
     let alerts = super::unresolved_on(view.store, instances.iter().map(|own| &own.key)).await?;
     for (instance, unmet) in instances.iter().zip(&mut unmet) {
+        // Between its times a scheduled alert stays, but nothing is sent for what has passed.
+        let has_passed = |alert: &&crate::protocol::Alert| {
+            let is_its = |own: &&&Trigger| own.id == alert.rule && own.schedule.is_some();
+            triggers
+                .iter()
+                .find(is_its)
+                .is_some_and(|own| own.condition.holds(&instance.row) != Ok(true))
+        };
+        let own: Vec<_> = alerts.iter().filter(|alert| alert.key == instance.key).collect();
+        if let Some(alert) = own.first().filter(|_| own.iter().all(has_passed)) {
+            *unmet = Some(format!("{}: {}", alert.rule, tr!("its trigger no longer holds")));
+        }
         for trigger in &triggers {
             // A new alert may not be stored yet.
             let has_alert = trigger.condition.holds(&instance.row) == Ok(true)

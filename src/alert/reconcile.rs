@@ -74,7 +74,7 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) ->
         unresolved.extend(query.map(&mut *tx, Stored::read).await?);
     }
     unresolved.retain(|(rule, ..), _| !findings.resting.contains(rule));
-    super::actions::mark_judged(tx, &findings.due).await?;
+    super::actions::mark_judged(tx, view.network, &findings.due).await?;
     follow_renames(&mut unresolved, findings);
     for batch in findings.firing.chunks(BATCH) {
         let fresh = batch.iter().map(|(rule, subject, _)| (*rule, &subject.key));

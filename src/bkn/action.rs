@@ -111,7 +111,15 @@ fn condition(object_type: &ObjectType, field: &str, test: &str) -> Result<Condit
         .find(|c: char| c == ' ' || is_sign(c) != test.starts_with(is_sign))
         .unwrap_or(test.len());
     let (operation, value) = test.split_at(end);
-    let value: Value = serde_yaml::from_str(value.trim()).unwrap_or_else(|_| value.trim().into());
+    let value = value.trim().trim_matches('`');
+    let is_several = [" and ", " or ", ",", "，", "且", "或"]
+        .iter()
+        .any(|sign| value.to_lowercase().contains(sign));
+    ensure!(
+        !is_several || value.starts_with(['[', '"', '\'']),
+        "give each condition a row of its own, or write `not_in [A, B]`; quote a value that holds a comma"
+    );
+    let value: Value = serde_yaml::from_str(value).unwrap_or_else(|_| value.into());
     let operation = if operation == "=" { "==" } else { operation };
     Condition::parse(&json!({"field": field, "operation": operation, "value": value}), object_type)
 }

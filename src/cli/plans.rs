@@ -32,8 +32,18 @@ pub async fn run_skill(
 ) -> Result<ExitCode> {
     let record = client.ask(request).await?;
     super::runs::print(&record, "", client, out).await?;
+    let plan = client.ask(ask::PlanOf { run: record.run }).await?.unwrap_or_default();
+    // What a model says may be its whole answer, or that it could not do the task.
+    for node in plan.nodes.iter().filter(|node| node.outputs.values().any(|own| own.kind == "text"))
+    {
+        let Some(words) = node.result["text"].as_str() else { continue };
+        out.say(&tr!("The model says: “{words}”", words))?;
+        if node.outputs.len() == 1 {
+            out.say(&tr!("It saved no file in outputs/."))?;
+        }
+    }
     match folder {
-        Some(folder) => save(&plan_of(record.run, client).await?, &folder, client, out).await?,
+        Some(folder) => save(&plan, &folder, client, out).await?,
         None => out.say(&tr!(
             "`plan {run}` shows its nodes, and `plan {run} --out DIR` saves what they made.",
             run = record.run

@@ -12,9 +12,11 @@ use crate::protocol::{Fields, Problem, Prompt};
 const SAMPLING: [&str; 6] =
     ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
 
-/// KWeaver's examples keep it at the top.
+/// Where KWeaver's examples keep it.
+const AT_THE_TOP: &str = "agent.json";
+
 pub fn place(root: &Path) -> &'static str {
-    let places = ["config/agent.json", "agent.json"];
+    let places = ["config/agent.json", AT_THE_TOP];
     places.into_iter().find(|file| root.join(file).exists()).unwrap_or(places[0])
 }
 
@@ -29,7 +31,19 @@ pub struct AgentFile {
 
 impl AgentFile {
     pub fn read(root: &Path, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
-        let file = place(root);
+        let (file, known) = (place(root), problems.len());
+        let mut agent = Self::read_file(root, file, vars, problems);
+        // A file that merely lies at the top, as KWeaver left it, must not keep the workspace from opening.
+        for problem in problems[known..].iter_mut().filter(|own| !own.warning && file == AT_THE_TOP)
+        {
+            problem.warning = true;
+            problem.message += " (until then, this file limits no skills)";
+            agent.skills.clear();
+        }
+        agent
+    }
+
+    fn read_file(root: &Path, file: &str, vars: &Vars, problems: &mut Vec<Problem>) -> Self {
         if !root.join(file).exists() {
             return Self::default();
         }

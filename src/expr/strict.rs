@@ -26,10 +26,16 @@ fn is_call(step: &Opcode, name: &str) -> bool {
 pub fn strict(loose: &Expression<Standard>) -> Result<Expression<Standard>, String> {
     let code = loose.bytecode();
     let has_dates = has_dates(code);
+    let divides = code.iter().any(|step| matches!(step, Opcode::Divide));
     let mended = rewrite(code, |at, step| {
         let asks_if_valid = matches!(code.get(at + 1), Some(Opcode::CallMethod { kind, .. }) if kind.to_string() == "isValid");
         match step {
             Opcode::Multiply | Opcode::Divide => {
+                Ok([vec![step.clone()], inline(SETTLED, 1)?].concat())
+            }
+            _ if divides
+                && (matches!(step, Opcode::Add | Opcode::Subtract) || is_call(step, "sum")) =>
+            {
                 Ok([vec![step.clone()], inline(SETTLED, 1)?].concat())
             }
             Opcode::CallFunction { arg_count: 1, .. }
@@ -157,6 +163,7 @@ mod tests {
             ("floor(1 / 3 * 3 * x)", "2"),
             ("ceil(x / 3 + x / 3 + x / 3)", "2"),
             ("x / 30 * 45 > 3", "false"),
+            ("x / 6 + x / 6 + x / 6 < 1 or sum(map([1, 1, 1], # / 3)) < 1", "false"),
             ("ceil(3.000000001 * 1)", "4"),
             ("(x / 0) ?? 7", "7"),
             ("map([1, 2], # > 1 ? ceil(# / 30 * 45) : sum(map([4], # * x)))", "[8,3]"),

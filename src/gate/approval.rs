@@ -54,7 +54,7 @@ fn invented(
     sheet: &Worksheet,
     proposal: &Proposal,
 ) -> Option<Text> {
-    if proposal.by != Proposer::Model {
+    if !matches!(proposal.by, Proposer::Model | Proposer::Outside) {
         return None;
     }
     let own = [facts.object_type.map_or("", |own| &own.id), "alert"]
@@ -75,9 +75,12 @@ fn invented(
         let is_default =
             matches!(&input.origin, Origin::Free { default: Some(own) } if own == value);
         let is_in_row = rows().any(|row| row.values().any(|own| text_of(own) == text_of(value)));
-        let is_a_gap =
-            figures.iter().any(|a| figures.iter().any(|b| a.checked_sub(*b) == Some(number)));
-        if !(is_bounded || is_persons || is_default || is_in_row || is_a_gap) {
+        let is_a_gap = number > Decimal::ZERO
+            && figures.iter().any(|a| figures.iter().any(|b| a.checked_sub(*b) == Some(number)));
+        // An outside agent may be a program that knows more, so it is stopped only far beyond the data.
+        let is_plausible = proposal.by == Proposer::Outside
+            && (figures.len() == 1 || figures.iter().any(|own| own.abs() >= number / Decimal::TEN));
+        if !(is_bounded || is_persons || is_default || is_in_row || is_a_gap || is_plausible) {
             return Some(text!(
                 "It needs approval, as the model set {name} to {number}, which has no maximum and is not in the data.",
                 name = input.name,

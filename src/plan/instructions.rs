@@ -70,6 +70,11 @@ impl Driver {
         for file in skill.products().into_iter().filter_map(|product| product.file) {
             folder.keep(file, work.words.clone().into_bytes());
         }
+        if let Some(detail) = work.last_failure {
+            let (check, finding) =
+                (text!("The model's last command succeeded"), Finding::Insufficient);
+            node.verdicts.push(Verdict { check, finding, detail: detail.into() });
+        }
         for (file, bytes) in work.files {
             let kind = skill::kind_of_file(&file);
             if let Some(opens) = opens_as(&kind, &bytes) {

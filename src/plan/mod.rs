@@ -54,6 +54,8 @@ pub struct Work {
     pub files: Vec<(String, Vec<u8>)>,
     pub tokens: u64,
     pub shortfall: Option<Shortfall>,
+    /// The last line that its last command printed, if that failed.
+    pub last_failure: Option<String>,
 }
 
 pub enum Shortfall {

@@ -93,7 +93,9 @@ impl Driver {
             } else {
                 None
             };
-            if swap.is_some() || is_last_resort {
+            // A script that merely stops may have been given the wrong settings.
+            let failed_a_check = consumer.verdicts.iter().any(|own| own.finding == Finding::Failed);
+            if swap.is_some() || (is_last_resort && failed_a_check) {
                 let (store, by) = (&self.workspace().store, Some(consumer.spec.skill.as_str()));
                 skill::record_edge(store, by, &seen.kind, &producer.spec.skill, false).await?;
             }

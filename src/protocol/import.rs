@@ -68,6 +68,9 @@ pub struct ImportReport {
     /// Totals, rules and footers.
     #[serde(default)]
     pub left_out: Vec<LeftOutRow>,
+    /// The first of the new rows' keys.
+    #[serde(default)]
+    pub inserted_keys: Vec<String>,
     /// How many of the table's rows the file lacks, and the first of their keys.
     #[serde(default)]
     pub absent: usize,
@@ -138,6 +141,10 @@ impl ImportReport {
                 "More rows that were left out: {count}",
                 count = self.left_out.len() - TOLD_ROWS
             ));
+        }
+        if self.inserted > 0 {
+            let more = if self.inserted > self.inserted_keys.len() { ", …" } else { "" };
+            lines.push(tr!("New rows: {keys}", keys = self.inserted_keys.join(", ") + more));
         }
         if self.absent > 0 {
             let more = if self.absent > self.absent_keys.len() { ", …" } else { "" };

@@ -52,6 +52,7 @@ impl<'w> Workbench<'w> {
                 path.extend(found.executable.parent().map(Path::to_owned));
             }
         }
+        path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
         path.extend(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from));
         Ok(Self {
             config,
@@ -93,10 +94,12 @@ impl<'w> Workbench<'w> {
             let bytes = crate::files::read_at_most(File::open(entry.path())?, room)
                 .with_context(too_much)?;
             room -= bytes.len() as u64;
-            outputs.push((
-                crate::files::relative_name(&folder, entry.path()).replace('/', "-"),
-                bytes,
-            ));
+            let name = crate::files::relative_name(&folder, entry.path()).replace('/', "-");
+            ensure!(
+                !outputs.iter().any(|(own, _)| *own == name),
+                "two files in outputs/ would both be kept as {name}"
+            );
+            outputs.push((name, bytes));
         }
         Ok(outputs)
     }

@@ -51,6 +51,8 @@ pub struct Stored {
 pub(super) enum Place {
     Heading,
     Body,
+    /// Only in other documents.
+    Elsewhere,
     Absent,
 }
 
@@ -192,6 +194,8 @@ impl Index {
                 Place::Heading
             } else if has(self.fields.whole, word)? {
                 Place::Body
+            } else if searcher.doc_freq(&Term::from_field_text(self.fields.whole, word))? > 0 {
+                Place::Elsewhere
             } else {
                 Place::Absent
             })

@@ -12,15 +12,17 @@ const ENOUGH_WORDS: usize = 5;
 const ABSENT_PAIR: f32 = 0.4;
 /// They say that something is asked, and not what.
 const ASKING: &str = "what which who whom when where why how do does did can could should would may must \
-    i me my we us our you your please need want some any about from has have many much make tell";
+    i me my we us our you your please need want some any about from has have many much make tell just draw create get give show";
 
 pub fn is_among(index: &Index, query: &str, ranked: &[(f32, Stored)]) -> Result<bool> {
     let (all, asking) = (index.words_of(query)?, index.words_of(ASKING)?);
     let words: Vec<&String> = all.keys().filter(|word| !asking.contains_key(*word)).collect();
     for (_, document) in ranked.iter().take(BEST) {
         let (mut found, mut in_heading, mut absent) = (0, 0, 0.0);
+        let mut has_strange_word = false;
         for (word, place) in words.iter().zip(index.places(&document.key, &words)?) {
-            if place == Place::Absent {
+            has_strange_word |= place == Place::Absent;
+            if matches!(place, Place::Absent | Place::Elsewhere) {
                 absent += if word.is_ascii() { 1.0 } else { ABSENT_PAIR };
             } else {
                 found += 1;
@@ -29,7 +31,7 @@ pub fn is_among(index: &Index, query: &str, ranked: &[(f32, Stored)]) -> Result<
         }
         if found >= ENOUGH_WORDS
             || found as f32 > absent
-            || (found as f32 == absent && in_heading >= 2)
+            || (found as f32 == absent && in_heading > usize::from(has_strange_word))
         {
             return Ok(true);
         }

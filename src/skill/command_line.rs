@@ -169,7 +169,11 @@ impl CommandLine {
             |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), String::from);
         let show = |word: &Word| {
             let name = word.variable.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
-            name + &word.filled(inputs, GATEWAY_PLACEHOLDER, &quote)
+            let further = word.variable.as_ref().filter(|own| self.further_variables.contains(own));
+            match further.and_then(|own| inputs.get(own)) {
+                Some(value) => name + &quote(&text_of(value)),
+                None => name + &word.filled(inputs, GATEWAY_PLACEHOLDER, &quote),
+            }
         };
         self.words.iter().map(show).collect::<Vec<_>>().join(" ")
     }

@@ -35,12 +35,13 @@ fn comparisons<'n>(network: &'n Network, relation: &'n Relation) -> Vec<[Side<'n
 }
 
 async fn fold_of<'s>(session: &mut Session, sides: Vec<(&Table<'s>, &[String])>) -> Result<Fold> {
-    let mut folds = Vec::new();
+    let (mut folds, parts) = (Vec::new(), sides.iter().any(|(_, properties)| properties.len() > 1));
     for (table, properties) in sides {
         let columns = session.columns_of(table, properties.iter().collect()).await?;
         folds.extend(columns.iter().filter_map(|column| column.fold));
     }
-    Ok(folds.into_iter().reduce(Fold::with).unwrap_or(Fold::EXACT))
+    let fold = folds.into_iter().reduce(Fold::with).unwrap_or(Fold::EXACT);
+    Ok(Fold { parts: parts && fold.padding, ..fold })
 }
 
 pub async fn matching(session: &mut Session, network: &Network) -> Result<Matching> {

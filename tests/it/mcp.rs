@@ -170,7 +170,7 @@ fn the_official_python_client_handles_an_alert() {
 
 pub const EXECUTE: &str = "builtin_skill_execute_script";
 
-fn buying(inputs: Value) -> Value {
+pub fn buying(inputs: Value) -> Value {
     json!({"skill_id": "buy_more", "object_type_id": "part", "instance_identities": [{"sku": "P-3"}], "inputs": inputs})
 }
 

@@ -223,7 +223,6 @@
 "Sheet": "工作表"
 "the one that fits": "匹配的那一个"
 "Encoding": "编码"
-"detected": "自动识别"
 "Decimal mark": "小数点"
 "detected, or . or ,": "自动识别，或填 . 或 ,"
 "{table}: {inserted} new rows, {updated} updated": "{table}：新增 {inserted} 行，更新 {updated} 行"

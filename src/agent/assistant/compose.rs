@@ -23,15 +23,27 @@ pub async fn from_words(toolbox: &mut Toolbox<'_>) -> Result<String> {
         Regex::new(r"(?i)[,;，；、。]|\.(\s|$)|\b(and|then)\b|然后|并且|并|再")
             .expect("a fixed pattern")
     });
+    static NEGATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(not|never|without|except)\b|n['’]t\b|不要|不用|无需")
+            .expect("a fixed pattern")
+    });
     let question = toolbox.answer.question.clone();
+    // A search would find the very skill that is not wanted.
+    if NEGATION.is_match(&question) {
+        return Ok(tr!(
+            "Nothing was drafted. Say only what should be done to the file, and leave out what should not."
+        ));
+    }
     let wishes: Vec<&str> =
         BETWEEN.split(&question).map(str::trim).filter(|wish| !wish.is_empty()).collect();
     let wishes = if wishes.len() > MAX_WISHES { vec![question.as_str()] } else { wishes };
     let (mut steps, mut lines, mut plans) = (Steps::new(), Vec::new(), Vec::new());
+    let mut choices: Vec<Vec<String>> = Vec::new();
     for wish in wishes {
         let (whole, single): (Vec<_>, Vec<_>) =
             fitting(toolbox, wish).await?.into_iter().partition(|own| is_plan(&own.skill));
         plans.extend(whole.iter().cloned());
+        choices.push(single.iter().chain(&whole).map(|own| own.skill.id.clone()).collect());
         let Some(found) = single.into_iter().chain(whole).next() else {
             toolbox
                 .answer
@@ -54,17 +66,17 @@ pub async fn from_words(toolbox: &mut Toolbox<'_>) -> Result<String> {
             plan.skill.contract.iter().flat_map(|own| own.nodes()).any(|node| node.skill == *id)
         };
         let is_wanted = steps.len() > 1 || steps.contains_key(&plan.skill.id);
-        is_wanted && steps.keys().all(|id| *id == plan.skill.id || lists(id))
+        let has_one_of = |ids: &Vec<String>| {
+            ids.is_empty() || ids.iter().any(|id| *id == plan.skill.id || lists(id))
+        };
+        is_wanted && choices.iter().all(has_one_of)
     };
     let nodes = match plans.iter().find(covers) {
         Some(plan) => {
-            lines.push(format!(
-                "\n{}",
-                tr!(
-                    "The plan `{skill}` does all that, and checks each step.",
-                    skill = plan.skill.id
-                )
-            ));
+            lines = vec![tr!(
+                "The plan `{skill}` does that, and checks each step.",
+                skill = plan.skill.id
+            )];
             json!({"plan": {"skill": plan.skill.id, "goal": question}})
         }
         None => in_a_row(&steps, &question, &toolbox.files),
@@ -82,20 +94,27 @@ fn is_plan(skill: &Skill) -> bool {
     skill.contract.as_ref().is_some_and(|contract| !contract.nodes().is_empty())
 }
 
+fn takes_one_of(skill: &Skill, files: &[GivenFile]) -> bool {
+    files
+        .iter()
+        .any(|file| skill.consumes().iter().any(|port| port.takes(&kind_of_file(&file.name))))
+}
+
 /// The skills that search finds, and that can work on such files here.
 async fn fitting(toolbox: &mut Toolbox<'_>, wish: &str) -> Result<Vec<Arc<Loaded>>> {
     let (registry, mut fitting) = (&toolbox.runner.workspace.registry, Vec::new());
     for hit in toolbox.search(wish).await? {
         let loaded = registry.load(&registry.require(&hit.skill, None).await?).await?;
         let skill = &loaded.skill;
-        let takes = |file: &GivenFile| {
-            skill.consumes().iter().any(|port| port.takes(&kind_of_file(&file.name)))
-        };
+        let files = &toolbox.files;
+        let mut takes_a_file = takes_one_of(skill, files);
+        for node in skill.contract.as_ref().map(|own| own.nodes()).unwrap_or_default() {
+            let own = registry.load(&registry.require(&node.skill, None).await?).await?;
+            takes_a_file |= takes_one_of(&own.skill, files);
+        }
         let can_run = match &skill.contract {
             Some(contract) => {
-                contract.object_type.is_none()
-                    && !skill.has_effects()
-                    && (is_plan(skill) || toolbox.files.iter().any(takes))
+                contract.object_type.is_none() && !skill.has_effects() && takes_a_file
             }
             None => skill.is_only_instructions() && toolbox.policy.is_model(),
         };

@@ -131,13 +131,21 @@ impl Reply {
                 .flatten()
                 .any(|own| own["function"]["name"] == call["name"])
         };
-        let line_starts = [0].into_iter().chain(said.match_indices('
-').map(|(at, _)| at + 1));
-        let values = line_starts.filter(|at| said[*at..].starts_with(['[', '{'])).take(MAX_TOOL_CALLS).find_map(|at| {
-            serde_json::Deserializer::from_str(&said[at..]).into_iter().collect::<Result<Vec<Value>, _>>().ok()
-        });
-        let written: Vec<Value> =
-            values.into_iter().flatten().flat_map(|value| value.as_array().cloned().unwrap_or(vec![value])).collect();
+        let line_starts = [0].into_iter().chain(said.match_indices('\n').map(|(at, _)| at + 1));
+        let values = line_starts
+            .filter(|at| said[*at..].starts_with(['[', '{']))
+            .take(MAX_TOOL_CALLS)
+            .find_map(|at| {
+                serde_json::Deserializer::from_str(&said[at..])
+                    .into_iter()
+                    .collect::<Result<Vec<Value>, _>>()
+                    .ok()
+            });
+        let written: Vec<Value> = values
+            .into_iter()
+            .flatten()
+            .flat_map(|value| value.as_array().cloned().unwrap_or(vec![value]))
+            .collect();
         for call in written.iter().filter(is_offered).take(MAX_TOOL_CALLS) {
             let arguments = text_of(call.get("arguments").unwrap_or(&call["parameters"]));
             self.calls.push(ToolCall {

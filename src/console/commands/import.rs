@@ -25,7 +25,7 @@ impl App {
             .field(tr!("Table"), "", "")
             .field(tr!("Map"), "", &tr!("Header=column, Header=column"))
             .field(tr!("Sheet"), "", &tr!("the one that fits"))
-            .field(tr!("Encoding"), "", &tr!("detected"))
+            .field(tr!("Encoding"), "", "utf-8")
             .field(tr!("Decimal mark"), "", &tr!("detected, or . or ,"))
             .field(tr!("As of"), "", &tr!("now, or when it was exported"))
             .field(tr!("Quotes"), "", "double, backslash, none")

@@ -57,6 +57,7 @@ pub fn fold_of(collation: &str) -> Option<Fold> {
     let case = collation.ends_with("_ci");
     // A language's own collation keeps some of its accented letters apart.
     let accents = has(&["_ai_"]) || (case && has(&["_general_", "_unicode_"]));
+    let forms = accents && !has(&["_general_"]);
     let padding = !has(&["nopad", "0900", "binary"]);
-    (!collation.is_empty()).then_some(Fold { case, accents, padding })
+    (!collation.is_empty()).then_some(Fold { case, accents, padding, forms, ..Fold::EXACT })
 }

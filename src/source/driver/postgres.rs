@@ -60,7 +60,7 @@ pub fn fold_of(native: &str, collation: &str) -> Option<Fold> {
         || collation.contains("level2")
         || collation.contains("secondary")
         || native.ends_with("citext");
-    let fold = Fold { case, accents, padding: native == "bpchar" };
+    let fold = Fold { case, accents, padding: native == "bpchar", ..Fold::EXACT };
     // Any other collation yields to such a one.
     (fold != Fold::EXACT).then_some(fold)
 }

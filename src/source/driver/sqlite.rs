@@ -82,7 +82,7 @@ pub fn kind_of(declared: &str) -> Kind {
 
 pub fn fold_of(collation: &str) -> Option<Fold> {
     match collation.to_uppercase().as_str() {
-        "NOCASE" => Some(Fold { case: true, ..Fold::EXACT }),
+        "NOCASE" => Some(Fold { case: true, ascii: true, ..Fold::EXACT }),
         "RTRIM" => Some(Fold { padding: true, ..Fold::EXACT }),
         _ => None,
     }

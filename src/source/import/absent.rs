@@ -13,7 +13,9 @@ const LISTED_KEYS: usize = 20;
 
 /// The same for a key and for what a spreadsheet or a typist makes of it.
 pub fn likeness(key: &str) -> [u32; 3] {
-    let key = Fold::LOOSEST.apply(key.trim().trim_matches(['"', '\'']));
+    let key = Fold::LOOSEST
+        .apply(key.trim().trim_matches(['"', '\'']))
+        .replace(['‐', '–', '—', '−'], "-");
     let part = |part: &str| match part.parse::<f64>() {
         // A spreadsheet keeps 15 digits.
         Ok(_)

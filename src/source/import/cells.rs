@@ -88,7 +88,8 @@ impl<'c> Converter<'c> {
             cells.iter().rposition(|cell| !cell.text().is_empty()).map_or(0, |last| last + 1);
         let may_have_split = self.separator == Some(b',') && has_split_number(cells);
         if filled > self.header.cells.len()
-            || (may_have_split && (filled > named || cells.len() > self.width))
+            || cells.len() > self.width
+            || (may_have_split && filled > named)
         {
             let count = cells.len();
             Some(format!(
@@ -154,7 +155,7 @@ impl<'c> Converter<'c> {
                 let instant =
                     if column.is_instant { clock::instant(&text) } else { text.parse().ok() };
                 Ok(instant
-                    .filter(|_| kind == Kind::DateTime && !column.is_key)
+                    .filter(|_| kind == Kind::DateTime && (column.is_instant || !column.is_key))
                     .map_or(text, |own| own.to_string())
                     .into())
             }

@@ -54,11 +54,7 @@ pub fn read(
             );
         }
         let is_row = |line: &str| line.split(char::from(separator)).count() == width;
-        if quotes.is_none()
-            && width > 1
-            && written.lines().count() > 1
-            && written.lines().all(is_row)
-        {
+        if quotes.is_none() && width > 1 && written.lines().filter(|own| is_row(own)).count() > 1 {
             bail!(
                 "row {line} has a quoted value that runs on into what looks like the next row; \
                  use --quotes none if those are inch marks, or --quotes double if it is one value"

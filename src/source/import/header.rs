@@ -53,6 +53,11 @@ fn folded(header: &str) -> String {
     header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// `Stock %` is not the `Stock #` that `--map` names.
+fn is_mapped(typed: &str, header: &str) -> bool {
+    folded(typed) == folded(header) && typed.contains('%') == header.contains('%')
+}
+
 impl Destination {
     /// `name` is a table, or the id of the object type or relation that reads it.
     pub async fn find(
@@ -124,7 +129,7 @@ impl Destination {
                 !destination
                     .mapped
                     .iter()
-                    .any(|(other, own)| folded(other) == folded(header) && *own != index),
+                    .any(|(other, own)| is_mapped(other, header) && *own != index),
                 "--map gives the header `{header}` two columns; keep one"
             );
             destination.mapped.push((header.clone(), index));
@@ -169,7 +174,7 @@ impl Destination {
         let mapped = self
             .mapped
             .iter()
-            .find(|(typed, _)| folded(typed) == folded(header) && !header.is_empty())
+            .find(|(typed, _)| is_mapped(typed, header) && !header.is_empty())
             .map(|(_, index)| *index);
         mapped.or_else(|| {
             self.spelt(header).filter(|index| !self.mapped.iter().any(|(_, taken)| taken == index))
@@ -235,7 +240,7 @@ impl Destination {
         let (cells, height) = self.names_at(sheet, index);
         let texts = || cells.iter().map(String::as_str).filter(|text| !text.is_empty());
         for (typed, _) in &self.mapped {
-            let found = texts().any(|text| folded(text) == folded(typed));
+            let found = texts().any(|text| is_mapped(typed, text));
             ensure!(
                 found,
                 "row {row}: --map names the header `{typed}`, which is not there; {}",

@@ -141,14 +141,31 @@ pub async fn apply(
             leave_out(&mut writer.report, number, note, &cells);
             continue;
         }
+        if !summed.is_empty()
+            && notes::is_subtotal(&cells)
+            && converter.key(&cells).is_some_and(|key| sums.contains_key(&writer.text_of(&key)))
+        {
+            leave_out(&mut writer.report, number, Note::Totals, &cells);
+            continue;
+        }
         writer.report.read += 1;
         match converter.row(&cells) {
             Err(faults) => faults.into_iter().for_each(|fault| writer.faults.add(number, fault)),
             Ok(row) if summed.is_empty() => writer.add(number, row).await?,
-            Ok(row) => match sums.get_mut(&writer.text_of(&row)) {
+            Ok(mut row) => match sums.get_mut(&writer.text_of(&row)) {
                 None => drop(sums.insert(writer.text_of(&row), (number, row))),
-                Some(sum) => add_up(sum, row, &summed)
-                    .unwrap_or_else(|fault| writer.faults.add(number, fault)),
+                Some(sum) => {
+                    // A figure that is merged over a key's rows counts once.
+                    for column in header
+                        .columns
+                        .iter()
+                        .filter(|own| sheet.repeats.contains(&(number, own.position)))
+                    {
+                        row.shift_remove(&column.property.name);
+                    }
+                    add_up(sum, row, &summed)
+                        .unwrap_or_else(|fault| writer.faults.add(number, fault))
+                }
             },
         }
     }
@@ -203,7 +220,7 @@ fn add_up(
             *total = json_number(a.checked_add(b).ok_or("the sum is too large")?).into();
         } else if !value.is_null() && *total != value {
             return Err(format!(
-                "`{name}` is {value} here and {total} in row {first}, which has the same key; make them agree, or add --sum {name}"
+                "`{name}` is {value} here and {total} in row {first}, which has the same key; make them agree or, if each is a share of the whole, add --sum {name}"
             ));
         }
     }

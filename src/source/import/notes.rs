@@ -6,10 +6,11 @@ use regex::Regex;
 
 use super::header::Header;
 use super::sheet::Cell;
+use crate::bkn::Kind;
 
 const TOTAL: &str =
     "(?:grand[ -]?|sub[ -]?)?totals?|sum|(?:zwischen|gesamt)?summe|gesamt(?:ergebnis)?";
-const TOTAL_ZH: &str = "小\\s*计|合\\s*计|总\\s*计|汇总";
+const TOTAL_ZH: &str = "小\\s*计|合\\s*计|共\\s*计|总\\s*计|汇总";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Note {
@@ -20,11 +21,27 @@ pub enum Note {
 fn is_label(text: &str) -> bool {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = format!(
-            r"(?i)^\W*(?:{TOTAL})(?:[\s:(]|\W*$)|\s(?:{TOTAL})\W*$|^(?:{TOTAL_ZH})|(?:{TOTAL_ZH})\W*$"
+            r"(?i)^\W*(?:{TOTAL})(?:[\s:(-]|\W*$)|\s(?:{TOTAL})\W*$|^(?:{TOTAL_ZH})|(?:{TOTAL_ZH})\W*$"
         );
         Regex::new(&pattern).expect("a fixed pattern")
     });
     LABEL.is_match(text)
+}
+
+/// A cell holds such a word and nothing else.
+pub fn is_subtotal(cells: &[Cell]) -> bool {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?i)^\W*(?:{TOTAL}|{TOTAL_ZH})\W*$")).expect("a fixed pattern")
+    });
+    cells.iter().any(|cell| WORD.is_match(cell.text()))
+}
+
+/// Such as `Printed by Ann`, or a label with its colon.
+fn is_imprint(text: &str) -> bool {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(?:printed|generated|exported|page)\s|: |：").expect("a fixed pattern")
+    });
+    START.is_match(text)
 }
 
 /// By its looks alone. A row with a key that the table knows is data all the same.
@@ -33,12 +50,20 @@ pub fn note(cells: &[Cell], header: &Header) -> Option<Note> {
     let keys: Vec<&str> =
         keys.map(|column| cells.get(column.position).map_or("", Cell::text)).collect();
     let filled = || cells.iter().map(Cell::text).filter(|text| !text.is_empty());
-    if keys.iter().any(|key| is_label(key))
+    let has = |wanted: fn(Kind) -> bool| {
+        let columns = header.columns.iter().filter(|own| !own.is_key && wanted(own.property.kind));
+        columns.filter_map(|own| cells.get(own.position)).any(|cell| !cell.text().is_empty())
+    };
+    // `TOTAL 5W30` with a name beside it is an oil.
+    let may_be_totals = || is_subtotal(cells) || !has(|kind| kind == Kind::Text);
+    if (keys.iter().any(|key| is_label(key)) && may_be_totals())
         || (keys.iter().all(|key| key.is_empty()) && filled().any(is_label))
     {
         return Some(Note::Totals);
     }
-    (is_rule(cells) || (header.cells.len() > 1 && is_footer(cells))).then_some(Note::Other)
+    let is_signed = keys.iter().any(|key| is_imprint(key)) && !has(Kind::is_number);
+    (is_rule(cells) || (header.cells.len() > 1 && (is_footer(cells) || is_signed)))
+        .then_some(Note::Other)
 }
 
 /// The same, for a file whose key is not known yet.

@@ -39,6 +39,8 @@ pub struct Sheet {
     pub separator: Option<u8>,
     /// A worksheet's.
     pub name: Option<String>,
+    /// The row number and column of each figure that only repeats a merged cell above it.
+    pub repeats: std::collections::HashSet<(usize, usize)>,
 }
 
 impl Sheet {

@@ -82,7 +82,9 @@ fn worksheet(book: &mut Book, name: &str, limit: usize) -> Result<Sheet> {
     loop {
         let found = reader.next_cell_with_formula_metadata()?;
         if found.as_ref().is_none_or(|cell| cell.pos.0 != number) {
-            merged.fill(number, &mut row);
+            sheet.repeats.extend(
+                merged.fill(number, &mut row).into_iter().map(|at| (number as usize + 1, at)),
+            );
             sheet.push(number as usize + 1, row.iter().map(|(text, cell)| cell(text)))?;
             row.clear();
         }
@@ -118,19 +120,25 @@ impl Merged {
         }
     }
 
-    fn fill(&mut self, number: u32, row: &mut Vec<Owned>) {
+    /// Gives the columns that it filled with a figure.
+    fn fill(&mut self, number: u32, row: &mut Vec<Owned>) -> Vec<usize> {
+        let mut figures = Vec::new();
         if row.is_empty() {
-            return;
+            return figures;
         }
         self.open.retain(|_, (last, _)| *last >= number);
         for (column, (_, cell)) in &self.open {
             row.resize(row.len().max(column + 1), BLANK);
             row[*column] = cell.clone();
+            figures.extend(
+                cell.0.starts_with(|c: char| c.is_ascii_digit() || c == '-').then_some(*column),
+            );
         }
         for (&(_, column), &last) in self.ends.range((number, 0)..=(number, u32::MAX)) {
             let column = column as usize;
             self.open.extend(row.get(column).map(|cell| (column, (last, cell.clone()))));
         }
+        figures
     }
 }
 

@@ -99,6 +99,9 @@ impl Writer<'_> {
                 self.seen.insert(digest(&known), number as u32);
                 self.new.insert(super::absent::likeness(&known), number as u32);
                 (self.each_row)(&row);
+                if self.report.inserted_keys.len() < LISTED_CHANGES {
+                    self.report.inserted_keys.push(known);
+                }
                 new.push((number, row));
             } else {
                 self.seen.insert(digest(&known), number as u32);
@@ -110,7 +113,16 @@ impl Writer<'_> {
                 }
             }
         }
-        self.insert(new).await
+        let first = new.first().map(|(number, _)| *number as u32);
+        let keys: Vec<Fields> = new.iter().map(|(_, row)| self.key_of(row)).collect();
+        self.insert(new).await?;
+        // The database may spell a key that it has just been given in its own way: padded, or in UTC.
+        if let Some(first) = first.filter(|_| self.faults.count == 0) {
+            for row in self.session.lock_any(self.table, &keys).await? {
+                self.seen.entry(digest(&self.text_of(&row))).or_insert(first);
+            }
+        }
+        Ok(())
     }
 
     /// `found` have the row's key. The answer is whether anything differed.

@@ -21,6 +21,9 @@ fn a_pre_condition_is_judged_at_the_gate_also_after_an_approval() {
     assert!(workspace.orders().is_empty());
     assert_eq!(workspace.fields("run P-2", "outcome"), ["unverified"], "it has no such alert");
 
+    workspace.replace(ACTION, "!= V-9", "!= V-9 and != V-8");
+    assert_holds(&workspace.ok("check"), &["not enforced", "a row of its own"]);
+    workspace.replace(ACTION, " and != V-8", "");
     workspace.replace(ACTION, "property:supplier_id", "property:supplier");
     assert_holds(&workspace.ok("check"), &["this pre-condition is not enforced", "supplier_id"]);
 }
@@ -41,8 +44,14 @@ fn a_trigger_is_judged_on_its_schedule() {
         workspace
             .sql("UPDATE parts SET supplier_id = CASE sku WHEN 'P-3' THEN 'V-2' ELSE 'V-1' END");
         assert_eq!(fired(&workspace), "P-2", "{schedule}");
+        workspace.sql("UPDATE parts SET on_hand = '500' WHERE sku = 'P-2'");
+        workspace.ok("build");
+        assert_holds(
+            &workspace.fields("run P-2", "outcome reason")[0],
+            &["blocked", "no longer holds"],
+        );
         let earlier = format!(
-            "UPDATE settings SET value = CAST(value AS BIGINT) - {rest_ms} WHERE name = 'judged_at act'"
+            "UPDATE settings SET value = CAST(value AS BIGINT) - {rest_ms} WHERE name LIKE 'judged_at act%'"
         );
         workspace.sql_in("state.db", &earlier);
         assert_eq!(fired(&workspace), "P-3", "{schedule}");
@@ -77,4 +86,6 @@ fn agent_json_is_found_at_the_top() {
     workspace.write("agent.json", r#"{"skills": {"skills": [{"skill_id": "use_spare"}]}}"#);
     assert_eq!(workspace.fields("run P-2", "outcome"), ["blocked"]);
     assert_eq!(workspace.fields("run P-1", "outcome"), ["unverified"]);
+    workspace.replace("agent.json", "use_spare", "{{SPARE_ID}}");
+    assert_holds(&workspace.ok("check"), &["agent.json:1: warning", "limits no skills"]);
 }

@@ -9,6 +9,8 @@ use crate::support::{BINARY, Workspace, assert_holds, fields};
 fn the_shipped_skills_are_found_in_either_language_and_a_pizza_is_not() {
     let workspace = Workspace::demo();
     for (query, skill) in [
+        ("draw charts", "shortage_charts"),
+        ("expedite an order", "supplier_expedite"),
         ("替代料切换", "substitute_swap"),
         ("供应商加急", "supplier_expedite"),
         ("标准补货", "standard_replenish"),

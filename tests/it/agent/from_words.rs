@@ -39,6 +39,8 @@ fn a_file_that_nothing_would_read_is_not_called_done() {
         &workspace.error("skill run trim-label --file raw=label.txt --file more=label.txt"),
         &["no step would read label.txt, given as `more`"],
     );
+    assert_eq!(workspace.run("ask --file label.txt do not trim the label").status, 3);
+    assert_eq!(workspace.run("ask --file label.txt remove duplicates and make slides").status, 3);
     assert!(workspace.rows("runs").is_empty());
 }
 

@@ -56,6 +56,7 @@ fn it_reads_a_reference_runs_a_script_and_code_of_its_own_and_leaves_artifacts()
     assert_holds(&fields(&json!(told), "0.content 1.output"), &["IN OUT. 2 lines"]);
     assert_holds(&workspace.ok("trace 1"), &["run python3 scripts/tidy.py", "2 lines"]);
     assert_holds(&workspace.ok("plan 1"), &["size.json opens as json"]);
+    assert_holds(&workspace.ok(RUN), &["The model says: “Done.”"]);
 }
 
 #[test]
@@ -90,6 +91,11 @@ fn its_commands_have_no_network_no_backend_and_no_workspace() {
 fn what_happened_counts_and_not_what_the_model_says_of_it() {
     for (answers, reason) in [
         (vec![], "never opened `list.bin`"),
+        (vec![run("ls inputs")], "never opened `list.bin`"),
+        (
+            vec![run("recalculate-it inputs/list.bin"), run("ls outputs")],
+            "recalculate-it: not found",
+        ),
         (vec![run("recalculate-it inputs/list.bin")], "recalculate-it: not found"),
         (
             vec![run("python3 -c 'import no_such_package' inputs")],

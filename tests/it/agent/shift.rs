@@ -61,3 +61,14 @@ fn a_query_sorts_skips_and_says_that_there_are_more() {
     query["sort"][0]["field"] = json!("curent_stock");
     assert_holds(&mcp.refused("query_object_instance", query), &["`current_stock`"]);
 }
+
+#[test]
+fn a_number_far_beyond_the_data_waits_for_approval() {
+    let workspace = crate::kweaver::pump_shop();
+    let call = crate::mcp::buying(json!({"qty": 100_000}));
+    assert_holds(
+        &Session::start(&workspace, "").refused(EXECUTE, call),
+        &["needs_approval", "100000"],
+    );
+    assert!(workspace.orders().is_empty());
+}

@@ -160,3 +160,35 @@ fn a_formula_with_no_saved_value_is_refused() {
         &["row 2", "no saved value"],
     );
 }
+
+#[test]
+fn a_subtotal_and_a_merged_figure_are_not_added_twice() {
+    let workspace = with_file("");
+    workspace
+        .write("in.csv", "sku,bin,current_stock\nMAT-001,A,10\nMAT-001,B,20\nMAT-001,Total,30\n");
+    let mut book = rust_xlsxwriter::Workbook::new();
+    let sheet = book.add_worksheet().write_row(0, 0, ["sku", "bin", "current_stock"]).unwrap();
+    sheet.write_row(1, 0, ["MAT-001", "A"]).unwrap().write_row(2, 0, ["MAT-001", "B"]).unwrap();
+    sheet.merge_range(1, 2, 2, 2, "30", &Default::default()).unwrap();
+    book.save(workspace.root().join("in.xlsx")).unwrap();
+    for file in ["in.csv", "in.xlsx"] {
+        workspace.ok(&format!("import {file} --table materials --sum current_stock"));
+        assert_eq!(workspace.fields("build", "snapshot").len(), 1);
+        assert_holds(&workspace.fields("alerts", "key level").join(","), &["MAT-001 30"]);
+    }
+}
+
+#[test]
+fn imprints_are_left_out_a_part_called_total_is_not_and_a_slipped_row_is_refused() {
+    let workspace = with_file(
+        "TOTAL 5W30,Oil,1,100\nPrinted by Ann,2026-01-31,,\n制表人：张三,审核人：李四,,\n共计,,1,100\n",
+    );
+    assert_eq!(workspace.fields(IMPORT, "inserted_keys"), [r#"["TOTAL 5W30"]"#]);
+    for (rows, fault) in [
+        ("A,Bolt,5,100\nB,Nut,,40,\n", "row 3: it has 5 cells"),
+        ("A,\"Pipe,5,1\nB,Nut, M8,6,1\nC,Tube 2\",7,1\n", "runs on"),
+    ] {
+        workspace.write("in.csv", format!("{HEAD}{rows}"));
+        assert_holds(&workspace.error(IMPORT), &[fault]);
+    }
+}

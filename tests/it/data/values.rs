@@ -21,6 +21,19 @@ fn times_and_keys_are_read_as_the_server_reads_them(server: Server) {
     let why = &workspace.fields("alerts --not-evaluated", "reason")[0];
     assert!(why.starts_with("po.due is"), "{why}");
 
+    server.sql(&format!(
+        "CREATE TABLE lots (sku CHAR(9), made {}, qty INT, PRIMARY KEY (sku, made))",
+        server.pick("TIMESTAMP", "timestamptz")
+    ));
+    let lots = drafted(&url, "batch", "lots", "lots.qty == 500");
+    lots.write("in.csv", "sku,made,qty\nP-2,2026-01-31T10:00:00+08:00,500\n");
+    for counts in ["1 0", "0 0"] {
+        assert_eq!(
+            lots.fields("import in.csv --table lots --remove-absent", "inserted absent"),
+            [counts]
+        );
+    }
+
     let (key, spelt) = server.pick(("VARCHAR(18)", "p-100 "), ("CHAR(18)", "P-100"));
     server.sql(&format!(
         "CREATE TABLE parts (sku {key} PRIMARY KEY, minimum INT); INSERT INTO parts VALUES ('P-100', 50), ('P-200', 50);
