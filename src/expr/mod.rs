@@ -39,6 +39,8 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 static CLOCK: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\b(d|date|time)\s*\(|["']now["']"#).expect("a fixed pattern"));
 
+type FurtherNames = Vec<(String, Variable)>;
+
 #[derive(Clone, Debug)]
 pub struct Expr {
     text: String,
@@ -180,10 +182,7 @@ impl Expr {
     }
 
     /// With further names that it needs, where a summary stands in for a related list.
-    fn code_for(
-        &self,
-        scope: &impl Scope,
-    ) -> Result<(&Expression<Standard>, Vec<(String, Variable)>), Text> {
+    fn code_for(&self, scope: &impl Scope) -> Result<(&Expression<Standard>, FurtherNames), Text> {
         let is_summed = |name: &&String| scope.named(name).is_some_and(summary::is_summary);
         let mut summed = self.relations.iter().filter(is_summed).peekable();
         let is_any_summed = summed.peek().is_some();

@@ -74,11 +74,18 @@ impl Ledger {
 /// It blocks a skill that is a candidate, so a look at the candidates would not show it.
 fn would_recur(reason: &Reason) -> bool {
     use Reason::*;
-    match reason.bare() {
-        SourceChanged { .. } | RecheckFailed { .. } => true,
-        CannotRun { .. } | BadInput { .. } | BadCall { .. } | PrepareFailed { .. } => true,
-        PlanCannotStart { .. } | PlanStopped { .. } | NoNodeApplies => true,
-        ModelRefused { .. } | ModelDidNothing => true,
-        _ => false,
-    }
+    matches!(
+        reason.bare(),
+        SourceChanged { .. }
+            | RecheckFailed { .. }
+            | CannotRun { .. }
+            | BadInput { .. }
+            | BadCall { .. }
+            | PrepareFailed { .. }
+            | PlanCannotStart { .. }
+            | PlanStopped { .. }
+            | NoNodeApplies
+            | ModelRefused { .. }
+            | ModelDidNothing
+    )
 }
