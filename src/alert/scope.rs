@@ -133,6 +133,14 @@ async fn lists(
         found
             .extend(sharers.keys().filter_map(|start| Some((*start, view.recall(&topic(start))?))));
     }
+    // A list that was too long for one batch is not read again only to refuse the next.
+    let length_topic = |start| format!("length of {}", topic(start));
+    for (start, (_, count)) in sharers.iter().filter(|(_, (_, count))| *count > 1) {
+        let length = view.recall(&length_topic(*start)).and_then(|own| own.as_u64());
+        if length.is_some_and(|length| count * length as usize > MAX_SHARED_ITEMS) {
+            found.insert(start, Arc::new(summary::refusal()));
+        }
+    }
     let unread: Vec<_> = sharers.iter().filter(|(start, _)| !found.contains_key(*start)).collect();
     let from: Vec<&Fields> = unread.iter().map(|(_, (row, _))| *row).collect();
     let reached = view.follow(hop, &from).await?;
@@ -163,6 +171,7 @@ async fn lists(
                 view.remember(topic(start), summary::summary(figures, relation, &narrow))
             }
             _ if *count > 1 && count * related.len() > MAX_SHARED_ITEMS => {
+                view.remember(length_topic(start), related.len().into());
                 Arc::new(summary::refusal())
             }
             _ => Arc::new(list(&related, &|_| true)),

@@ -54,7 +54,8 @@ fn only_a_plain_demand_counts() {
     let text = "**REQUIRED SUB-SKILL:** Use tools:test-first. See also nice-to-have.\nIt requires the `xlsx` skill, and `pandas`.\n\
                 You do not need old-way, which is required by big-plan.\n## Prerequisites\n- set-up\n## Notes\n- other-thing";
     let found: Vec<String> = required(text).into_keys().collect();
-    assert_eq!(found, ["test_first", "xlsx", "set_up"]);
+    // No skill is called `sub_skill`, so the caller drops it.
+    assert_eq!(found, ["sub_skill", "test_first", "xlsx", "set_up"]);
     let text = "Requires the\ndocx and PDF skills. Use this skill first, then front-end.\n## Prerequisites\n- pptx";
     assert_eq!(required(text).into_keys().collect::<Vec<_>>(), ["docx", "pdf", "pptx"]);
 }

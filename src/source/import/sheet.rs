@@ -58,15 +58,18 @@ impl Sheet {
                 Cell::Number(_) => "n",
                 Cell::Error(_) => "e",
             };
-            self.packed.push_str(kind);
-            self.packed.extend(cell.text().split('\0'));
-            self.packed.push('\0');
             // Gaps, merged cells and shared strings take no room in a file.
+            let length = self.packed.len() + cell.text().len() + 2;
             ensure!(
-                self.packed.len() as u64 <= MAX_UNPACKED,
+                length as u64 <= MAX_UNPACKED,
                 "at row {number}, it is over the limit of {} MiB in memory; split it",
                 MAX_UNPACKED / MIB
             );
+            // Left to double by itself, it could take nearly twice the limit.
+            self.packed.reserve_exact(length.next_power_of_two() - self.packed.len());
+            self.packed.push_str(kind);
+            self.packed.extend(cell.text().split('\0'));
+            self.packed.push('\0');
         }
         self.ends.push((number as u32, self.packed.len() as u32));
         Ok(())

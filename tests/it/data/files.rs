@@ -163,7 +163,7 @@ fn a_formula_with_no_saved_value_is_refused() {
 
 #[test]
 fn a_subtotal_and_a_merged_figure_are_not_added_twice() {
-    let workspace = with_file("");
+    let workspace = Workspace::demo();
     workspace
         .write("in.csv", "sku,bin,current_stock\nMAT-001,A,10\nMAT-001,B,20\nMAT-001,Total,30\n");
     let mut book = rust_xlsxwriter::Workbook::new();

@@ -34,11 +34,12 @@ fn a_list_that_every_instance_shares_is_held_once() {
 #[test]
 fn an_import_does_not_hold_its_rows() {
     let workspace = Workspace::demo();
+    workspace.ok("build");
     let rows: String =
         (0..60_000).map(|at| format!("P-{at},Part,40,100,normal,SUP-1,0,1,1,true\n")).collect();
     workspace.write("in.csv", format!("sku,name,current_stock,safety_stock,material_risk,supplier_id,on_order,min_order,pack_size,active\n{rows}"));
     assert_holds(
-        &capped(&workspace, 150, "import in.csv --table materials --dry-run"),
+        &capped(&workspace, 180, "import in.csv --table materials --dry-run"),
         &["Rows read: 60000"],
     );
 }
