@@ -100,7 +100,7 @@ const MYSQL: [Case; 11] = [
     ("ENUM('low','it''s high')", "string", "'it''s high'", r#""it's high""#),
     ("SET('a','b','c')", "string", "'a,c'", r#""a,c""#),
     ("DATETIME(3)", "datetime", "'2026-02-28 07:08:10.120'", r#""2026-02-28 07:08:10.12""#),
-    ("TIMESTAMP NULL", "timestamp", "'2026-02-28 07:08:10'", r#""2026-02-28 07:08:10""#),
+    ("TIMESTAMP NULL", "timestamp", "'2026-02-28 07:08:10'", r#""2026-02-28T07:08:10Z""#),
     ("VARCHAR(9) CHARACTER SET gbk", "string", "'电池'", r#""电池""#),
     ("BINARY(3)", "binary", "x'00ff'", r#""00ff00""#),
 ];
@@ -108,7 +108,7 @@ const POSTGRES: [Case; 6] = [
     ("REAL", "float", "0.1", "0.1"),
     ("risk", "string", "'high'", r#""high""#),
     ("TIMESTAMP", "datetime", "'2026-02-28 07:08:10.120'", r#""2026-02-28 07:08:10.12""#),
-    ("TIMESTAMPTZ", "timestamp", "'2026-02-28 07:08:10+08'", r#""2026-02-27 23:08:10+00""#),
+    ("TIMESTAMPTZ", "timestamp", "'2026-02-28 07:08:10+08'", r#""2026-02-27T23:08:10Z""#),
     ("JSONB", "json", r#"'{"bb": 1, "c": 2}'"#, r#"{"bb":1,"c":2}"#),
     (
         "UUID",
