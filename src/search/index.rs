@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tantivy::collector::TopDocs;
 use tantivy::directory::MmapDirectory;
+use tantivy::postings::Postings;
 use tantivy::query::{
     AllQuery, BooleanQuery, BoostQuery, ConstScoreQuery, Occur, Query, TermQuery, TermSetQuery,
 };
@@ -28,6 +29,8 @@ const HEADING_WEIGHT: f32 = 0.5;
 const WRITER_MEMORY: usize = 64 << 20;
 /// How much of a document's start is kept for embedding and reranking, in characters.
 const GIST: usize = 2000;
+/// A long text holds almost any common word somewhere. One that it is about comes at least once in so many words.
+const SELDOM: u32 = 150;
 
 pub struct Document {
     /// It changes whenever anything else does.
@@ -51,6 +54,8 @@ pub struct Stored {
 pub(super) enum Place {
     Heading,
     Body,
+    /// In the body, but too seldom for its length to be more than a passing mention.
+    Passing,
     /// Only in other documents.
     Elsewhere,
     Absent,
@@ -174,26 +179,35 @@ impl Index {
         Ok(counts)
     }
 
-    /// Where each of `words` stands in the document `key`.
-    pub(super) fn places(&self, key: &str, words: &[&String]) -> Result<Vec<Place>> {
+    /// Where each of `words` stands in `document`.
+    pub(super) fn places(&self, document: &Stored, words: &[&String]) -> Result<Vec<Place>> {
         let searcher = self.reader.searcher();
-        let query =
-            TermQuery::new(Term::from_field_text(self.fields.key, key), IndexRecordOption::Basic);
+        let key = Term::from_field_text(self.fields.key, &document.key);
+        let query = TermQuery::new(key, IndexRecordOption::Basic);
         let found = searcher.search(&query, &TopDocs::with_limit(1).order_by_score())?;
         let (_, address) = found.first().context("the search index has changed; ask again")?;
-        let has = |field: Field, word: &str| -> Result<bool> {
-            let inverted = searcher.segment_reader(address.segment_ord).inverted_index(field)?;
-            let postings = inverted
-                .read_postings(&Term::from_field_text(field, word), IndexRecordOption::Basic)?;
-            Ok(postings.is_some_and(|mut own| {
-                own.doc() <= address.doc_id && own.seek(address.doc_id) == address.doc_id
-            }))
+        let segment = searcher.segment_reader(address.segment_ord);
+        let length = segment.get_fieldnorms_reader(self.fields.whole)?.fieldnorm(address.doc_id);
+        // A passage or a short skill has no room for asides.
+        let is_long = document.gist.chars().count() == GIST;
+        let passing = if is_long { length / SELDOM } else { 0 };
+        let count = |field: Field, word: &str| -> Result<u32> {
+            let term = Term::from_field_text(field, word);
+            let postings = segment
+                .inverted_index(field)?
+                .read_postings(&term, IndexRecordOption::WithFreqs)?;
+            let Some(mut own) = postings else { return Ok(0) };
+            let has = own.doc() <= address.doc_id && own.seek(address.doc_id) == address.doc_id;
+            Ok(if has { own.term_freq() } else { 0 })
         };
         let place = |word: &&String| {
-            Ok(if has(self.fields.heading, word)? {
+            let times = count(self.fields.whole, word)?;
+            Ok(if count(self.fields.heading, word)? > 0 {
                 Place::Heading
-            } else if has(self.fields.whole, word)? {
+            } else if times > passing {
                 Place::Body
+            } else if times > 0 {
+                Place::Passing
             } else if searcher.doc_freq(&Term::from_field_text(self.fields.whole, word))? > 0 {
                 Place::Elsewhere
             } else {

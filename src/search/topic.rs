@@ -20,9 +20,11 @@ pub fn is_among(index: &Index, query: &str, ranked: &[(f32, Stored)]) -> Result<
     for (_, document) in ranked.iter().take(BEST) {
         let (mut found, mut in_heading, mut absent) = (0, 0, 0.0);
         let mut has_strange_word = false;
-        for (word, place) in words.iter().zip(index.places(&document.key, &words)?) {
+        for (word, place) in words.iter().zip(index.places(document, &words)?) {
             has_strange_word |= place == Place::Absent;
-            if matches!(place, Place::Absent | Place::Elsewhere) {
+            // Whoever asks for one word wants it wherever it stands.
+            let is_accident = place == Place::Passing && words.len() > 1;
+            if is_accident || matches!(place, Place::Absent | Place::Elsewhere) {
                 absent += if word.is_ascii() { 1.0 } else { ABSENT_PAIR };
             } else {
                 found += 1;

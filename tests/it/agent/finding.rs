@@ -80,3 +80,17 @@ fn an_assistant_keeps_the_graph_tools_and_an_outside_server_gets_the_indexes() {
     assert_eq!(fields(&told[1], "datas.0.supplier_id"), "SUP-1");
     assert_holds(&told[2].to_string(), &["Meet at gate 4"]);
 }
+
+#[test]
+fn a_passing_mention_in_a_long_skill_is_no_answer() {
+    let workspace = Workspace::demo();
+    let steps = "Split the queue, then retry its worker.\n".repeat(80);
+    let aside = "As an example, a florist sells tulips.";
+    let text = format!("---\nname: jobs\ndescription: Runs background jobs.\n---\n{steps}{aside}");
+    workspace.write("library/jobs/SKILL.md", text);
+    workspace.ok("skill add library --publish");
+    assert_holds(&workspace.ok("skill search «sell tulips»"), &["No skill fits"]);
+    for query in ["«retry a worker»", "tulips"] {
+        assert_eq!(workspace.fields(&format!("skill search {query}"), "skill")[0], "jobs");
+    }
+}
