@@ -64,10 +64,10 @@ async fn attempt(
         ),
         Decider::Guided(conversation) if !eligible.is_empty() => {
             let (briefing, facts) = (session.briefing().await?, session.facts().await?);
-            // The handbook is first, as a server reads a beginning that repeats only once.
-            let context = [session.handbook(&set).await?, briefing, facts].join("\n\n");
+            let (context, handbook) =
+                ([briefing, facts].join("\n\n"), session.handbook(&set).await?);
             let (skill, reason) =
-                guided::choose(conversation, &context, &set, options.clone()).await?;
+                guided::choose(conversation, &context, &handbook, &set, options.clone()).await?;
             (Some(skill), Chooser::Model(reason))
         }
         _ => (set.candidates.first().map(|first| first.skill.clone()), Chooser::BuiltIn),

@@ -15,6 +15,7 @@ use crate::words::{Text, localized};
 pub async fn choose(
     conversation: &mut Conversation<'_>,
     briefing: &str,
+    handbook: &str,
     set: &CandidateSet,
     options: Vec<Text>,
 ) -> Result<(String, String)> {
@@ -24,8 +25,17 @@ pub async fn choose(
         .iter()
         .map(|own| format!("- {}: {}", own.skill, localized(&own.description)))
         .collect();
+    // A small model overlooks a handbook that does not stand next to the question.
+    let task = if handbook.is_empty() {
+        "Give your reason in one or two sentences, and choose one candidate.".to_owned()
+    } else {
+        format!(
+            "{handbook}\n\nAs your reason, work through the handbook's conditions with this alert's data, briefly. \
+             Then choose the candidate that it calls for."
+        )
+    };
     let question = format!(
-        "{briefing}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\nGive your reason in one or two sentences, and choose one candidate.",
+        "{briefing}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\n{task}",
         listed.join("\n"),
         Text::join("\n- ", options.into_iter().chain(set.why.clone()))
     );
