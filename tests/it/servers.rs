@@ -84,16 +84,20 @@ impl Server {
                 .current_dir(server.folder.path()),
         );
         let data = format!("--datadir={}", server.path("data"));
+        // A server that starts deletes the temporary tables in its folder, another server's too.
+        let scratch = format!("--tmpdir={}", server.folder.path().display());
         match (kind, mysqld()) {
             (Kind::MySql, Some(mysqld)) => succeed(Command::new(mysqld).args([
                 "--no-defaults",
                 "--initialize-insecure",
                 "--user=root",
                 &data,
+                &scratch,
             ])),
             (Kind::MySql, None) => succeed(Command::new("mariadb-install-db").args([
                 "--no-defaults",
                 &data,
+                &scratch,
                 "--auth-root-authentication-method=normal",
                 "--skip-test-db",
             ])),
@@ -138,7 +142,7 @@ impl Server {
             Kind::MySql => (
                 Command::new(mysqld().unwrap_or("mariadbd".into())),
                 format!(
-                    "--no-defaults --user=root --datadir={data} --socket={data}/socket --bind-address=127.0.0.1 --port={port} --loose-mysqlx=OFF \
+                    "--no-defaults --user=root --datadir={data} --tmpdir={data} --socket={data}/socket --bind-address=127.0.0.1 --port={port} --loose-mysqlx=OFF \
                      --server-id=1 --log-bin=binlog --binlog-format=ROW --character-set-server=utf8mb4 --ssl-cert={cert} --ssl-key={key}"
                 ),
             ),
