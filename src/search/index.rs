@@ -29,7 +29,7 @@ const HEADING_WEIGHT: f32 = 0.5;
 const WRITER_MEMORY: usize = 64 << 20;
 /// How much of a document's start is kept for embedding and reranking, in characters.
 const GIST: usize = 2000;
-/// A long text holds almost any common word somewhere. One that it is about comes at least once in so many words.
+/// A long text holds almost any common word somewhere. One that it is about comes more than once in so many words.
 const SELDOM: u32 = 150;
 
 pub struct Document {
