@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use crate::alert::{self, Rule};
 use crate::binding::{self, Assessor};
 use crate::bkn::{Network, ObjectType};
-use crate::config::Config;
+use crate::config::{Budget, Config};
 use crate::gate::{Facts, Offer, Warrant};
 use crate::graph::{self, Instance, View};
 use crate::knowledge::Library;
 use crate::protocol::{Alert, CandidateSet, Page, Target, ask};
 use crate::skill::Registry;
 use crate::store::{self, Store, Via};
-use crate::words::tr;
+use crate::words::{Text, text};
 
 /// The setting that holds the [`Workspace::meaning`] which all processes go by.
 pub const IN_FORCE: &str = "definition";
@@ -26,7 +26,7 @@ pub struct Workspace {
     pub rules: Arc<[Rule]>,
     pub registry: Registry,
     pub library: Library,
-    /// A digest of the network, the queries and the rules, and of nothing else in their files.
+    /// A digest of the network, the queries, the rules and the budgets, and of nothing else in their files.
     pub meaning: String,
     layout: String,
     memo: Arc<graph::Memo>,
@@ -53,6 +53,7 @@ impl Workspace {
         let mut parts: Vec<String> =
             rules.iter().map(Rule::meaning).chain([layout.clone()]).collect();
         parts.extend(config.source.queries.iter().map(|query| query.text.clone()));
+        parts.extend(config.budgets.iter().map(Budget::meaning));
         Self {
             registry: Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config)),
             library: Library::new(Arc::clone(&config), store.clone()),
@@ -78,11 +79,15 @@ impl Workspace {
     /// Two definitions would each undo the other's alerts, so only one may judge or dispatch.
     pub async fn why_not_in_force<'v>(&self, via: impl Into<Via<'v>>) -> Result<Option<String>> {
         let is_other = store::setting(via, IN_FORCE).await?.is_some_and(|own| own != self.meaning);
-        Ok(is_other.then(|| {
-            tr!("other rules or another network are in force; copy config/ and bkn/ from the \
-                 machine that changed them, or delete .signalbox/definition and restart to put \
-                 these in force")
-        }))
+        Ok(is_other.then(|| Self::not_in_force().to_string()))
+    }
+
+    pub fn not_in_force() -> Text {
+        text!(
+            "other rules, other budgets or another network are in force; copy config/ and bkn/ \
+             from the machine that changed them, or delete .signalbox/definition and restart to \
+             put these in force"
+        )
     }
 
     pub async fn latest_view(&self) -> Result<View<'_>> {

@@ -206,6 +206,7 @@ impl<'s> Setting<'s> {
                 Err(why) => return Ok(Err(draft.sheet.stop(Reason::PlanCannotStart { why }))),
             };
             draft.sheet.arithmetic.append(&mut foreseen.notes);
+            draft.sheet.cost_of_nodes = foreseen.cost;
             further = foreseen.approval.take();
             // The nodes reserve for themselves.
             draft = Draft { call: foreseen.call.clone(), reservation: None, ..draft };

@@ -13,6 +13,7 @@ use super::tools::{self, EXECUTE_SKILL, Execution};
 use super::walk::Decider;
 use super::{Policy, shift};
 use crate::gate::{Proposal, Proposer};
+use crate::ledger::Asker;
 use crate::protocol::{Outcome, SkillState, ToolSpec, ask};
 use crate::runner::{self, Claimant, Claimed, Ending, Runner, Trace, runs};
 use crate::workspace::{Subject, Workspace};
@@ -80,7 +81,8 @@ async fn execute(
         |trial: &Ending| matches!(trial.outcome, Outcome::Previewed | Outcome::NeedsApproval);
 
     let name = format!("mcp ({})", agent.chars().take(60).collect::<String>());
-    let mut claimant = Claimant { wakes: false, ..Claimant::person(runner, &name) };
+    let asker = Asker::Unattended(runner.actor.clone());
+    let mut claimant = Claimant { asker, wakes: false, ..Claimant::person(runner, &name) };
     claimant.wish.sets_inputs = trial.as_ref().is_some_and(would_pass);
     let mut call = None;
     let record = match runner::claim(runner, (object_type, &instance), view.version, claimant)

@@ -80,11 +80,30 @@ pub(super) async fn join_or_open(tx: &mut Tx, alerts: &[(&str, &str, &str)]) -> 
     sql!(rejoin, FOREVER).and_in("id", ids.iter().copied()).run(tx).await?;
 
     for (instance, old) in outlived {
-        let hand_over = "UPDATE alerts SET case_id = $2 WHERE case_id = $1 AND resolved_at IS NULL";
-        sql!(hand_over, old, cases[&instance]).run(tx).await?;
-        sql!("UPDATE cases SET live_until = 0 WHERE id = $1", old).run(tx).await?;
+        hand_over(tx, old, cases[&instance]).await?;
     }
     Ok(ids)
+}
+
+async fn hand_over(tx: &mut Tx, old: i64, new: i64) -> Result<()> {
+    let alerts = "UPDATE alerts SET case_id = $2 WHERE case_id = $1 AND resolved_at IS NULL";
+    sql!(alerts, old, new).run(tx).await?;
+    sql!("UPDATE cases SET live_until = 0 WHERE id = $1", old).run(tx).await.map(drop)
+}
+
+/// Ends a case whose actions count for nothing. Its unresolved alerts get a new one.
+pub async fn start_afresh(tx: &mut Tx, case: i64) -> Result<()> {
+    let manual = "SELECT id FROM alerts WHERE case_id = $1 AND rule = $2 AND resolved_at IS NULL";
+    let manual = sql!(manual, case, MANUAL).column(&mut *tx).await?;
+    reconcile::resolve(tx, &manual).await?;
+    let new = sql!("SELECT MAX(id) FROM cases").count(&mut *tx).await? + 1;
+    let insert = "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt, prospect,
+                                     due_since, review_at)
+                  SELECT $2, object_type, key, 'open', live_until, 0, prospect, due_since, 0
+                    FROM cases WHERE id = $1 AND live_until = $3";
+    sql!(insert, case, new, FOREVER).run(tx).await?;
+    sql!("UPDATE cases SET in_doubt = 0 WHERE id = $1", case).run(tx).await?;
+    hand_over(tx, case, new).await
 }
 
 /// Each case's rules that have recovered for their hold since its last action. If one of them fires

@@ -1,5 +1,5 @@
-//! Notices a snapshot that looks like a broken load, and keeps the doubt on record until the rows
-//! return or an operator vouches for the data. Automatic dispatch waits meanwhile.
+//! The one measure of doubt: the share of a type's instances that became due for action within ten
+//! minutes, whatever the cause. A doubt stays on record until the data is mended or vouched for.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -7,269 +7,291 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::evaluate::Findings;
-use super::reconcile::{self, Tally};
-use super::{Rule, grace};
-use crate::bkn::{SKILLS, Table, joined};
-use crate::config::{DoubtLimits, Share};
-use crate::graph::View;
+use super::Rule;
+use super::due::{self, NewlyDue};
+use crate::bkn::Table;
+use crate::config::DoubtLimits;
+use crate::graph::{self, BATCH, View};
 use crate::protocol::{Fields, Time};
 use crate::store::{self, Tx, Via, sql};
-use crate::words::tr;
+use crate::words::{Text, text};
 
-const SETTING: &str = "doubts";
-/// How many of the keys in question are watched for their return.
-const WATCHED: usize = 200;
-/// Where nearly all rows are back, the rest may be on their way.
+pub const SETTING: &str = "doubts";
+/// For each type that has shrunk, the most instances that its rules have judged at once.
+const MOST_JUDGED: &str = "most_judged";
+const WINDOW: Duration = Duration::from_mins(10);
+/// Where nearly all rows are mended, the rest may be on their way.
 const SETTLING: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Removed,
-    Replaced,
-    Opened,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Doubt {
-    kind: Kind,
     snapshot: i64,
-    /// Alerts from before this are no part of it.
+    /// What became due before this is no part of it.
     since: Time,
-    table: String,
-    /// How many rows it is about, of how many.
+    #[serde(rename = "table")]
+    object_type: String,
+    /// How many instances became due, of how many.
     count: i64,
     total: i64,
-    watched: Vec<String>,
     ends_at: Option<Time>,
 }
 
 impl Doubt {
-    pub fn explanation(&self) -> String {
-        let Self { snapshot, table, count, total, .. } = self;
-        let what = match self.kind {
-            Kind::Removed => {
-                tr!("removed {count} of the {total} rows of {table}", count, total, table)
-            }
-            Kind::Replaced => {
-                tr!(
-                    "gave other keys to {count} of the {total} rows of {table}",
-                    count,
-                    total,
-                    table
-                )
-            }
-            Kind::Opened => {
-                tr!("opened alerts on {count} of the {total} rows of {table}", count, total, table)
-            }
-        };
-        tr!(
-            "snapshot {snapshot} {what}, so the data is in doubt; mend the source, or if it is \
-             right, say so with `dispatch resume`",
+    pub fn explanation(&self) -> Text {
+        let Self { snapshot, object_type, count, total, .. } = self;
+        text!(
+            "by snapshot {snapshot}, {count} of the {total} rows of {object_type} became due \
+             within ten minutes, so the data is in doubt; mend the source, or if it is right, say \
+             so with `dispatch resume`",
             snapshot,
-            what
+            count,
+            total,
+            object_type
         )
+    }
+
+    /// Those in force, from the value of [`SETTING`].
+    pub fn read_all(stored: &str) -> Result<Vec<Self>> {
+        let mut doubts: Vec<Self> = serde_json::from_str(stored)?;
+        doubts.retain(|doubt| doubt.ends_at.is_none_or(|end| end.age(Time::now()).is_zero()));
+        Ok(doubts)
     }
 }
 
 pub async fn in_force<'v>(via: impl Into<Via<'v>>) -> Result<Vec<Doubt>> {
-    let stored = store::setting(via, SETTING).await?;
-    let mut doubts: Vec<Doubt> = serde_json::from_str(stored.as_deref().unwrap_or("[]"))?;
-    doubts.retain(|doubt| doubt.ends_at.is_none_or(|end| end.age(Time::now()).is_zero()));
-    Ok(doubts)
+    Doubt::read_all(store::setting(via, SETTING).await?.as_deref().unwrap_or("[]"))
 }
 
-pub async fn dismiss(tx: &mut Tx) -> Result<()> {
+/// Whether the latest snapshot may settle nothing for good.
+pub fn is_doubtful(doubts: &[Doubt]) -> bool {
+    doubts.iter().any(|doubt| doubt.ends_at.is_none())
+}
+
+/// A person says that the data is right as it is.
+pub async fn vouch(tx: &mut Tx) -> Result<()> {
+    due::stop_counting(tx).await?;
+    tx.unset(MOST_JUDGED).await?;
     tx.unset(SETTING).await
 }
 
-/// What a snapshot did to each table's rows.
+/// How the tables differ from the snapshot before.
 #[derive(Default)]
 pub struct Turnover {
-    pub counts_before: BTreeMap<String, i64>,
-    pub counts: BTreeMap<String, i64>,
+    pub rows_before: BTreeMap<String, i64>,
+    pub rows: BTreeMap<String, i64>,
     added: HashMap<String, i64>,
-    removed: HashMap<String, Vec<String>>,
+    /// By rule. None where no rule was put to the rows in between.
+    unjudged_before: Option<HashMap<String, i64>>,
 }
 
 impl Turnover {
+    /// For a snapshot that is looked at again.
+    pub async fn none(view: &View<'_>) -> Result<Self> {
+        let rows = graph::counts(view.store, view.version).await?;
+        Ok(Self { rows_before: rows.clone(), rows, ..Self::default() })
+    }
+
     pub fn notice(&mut self, table: &Table, before: Option<&Fields>, after: Option<&Fields>) {
-        match (before, after) {
-            (None, Some(_)) => *self.added.entry(table.id.to_owned()).or_default() += 1,
-            (Some(row), None) => {
-                let keys = self.removed.entry(table.id.to_owned()).or_default();
-                if keys.len() < WATCHED {
-                    keys.extend(joined(row, &table.keys));
-                }
-            }
-            _ => {}
+        if before.is_none() && after.is_some() {
+            *self.added.entry(table.id.to_owned()).or_default() += 1;
         }
     }
 
-    fn count(&self, table: &str) -> i64 {
-        self.counts.get(table).copied().unwrap_or(0)
+    /// Before the rules' findings are stored.
+    pub async fn note_unjudged(&mut self, tx: &mut Tx) -> Result<()> {
+        self.unjudged_before = Some(unjudged_by_rule(tx).await?);
+        Ok(())
     }
 
-    fn added(&self, table: &str) -> i64 {
-        self.added.get(table).copied().unwrap_or(0)
+    /// A type that is new as another goes may be that one under another name.
+    fn rows_before(&self, object_type: &str) -> i64 {
+        let gone = self.rows_before.iter().filter(|(table, _)| !self.rows.contains_key(*table));
+        let renamed = || gone.map(|(_, rows)| rows).max();
+        self.rows_before.get(object_type).or_else(renamed).copied().unwrap_or(0)
     }
 }
 
-/// Judges one snapshot.
-pub struct Judge<'j> {
-    pub view: &'j View<'j>,
-    pub rules: &'j [Rule],
-    pub limits: &'j DoubtLimits,
-    pub turnover: &'j Turnover,
-    pub began: Time,
+async fn unjudged_by_rule(tx: &mut Tx) -> Result<HashMap<String, i64>> {
+    let counts = sql!("SELECT rule, COUNT(*) AS count FROM not_evaluated GROUP BY rule");
+    let counts = counts.map(tx, |row| Ok((row.get("rule")?, row.get("count")?))).await?;
+    Ok(counts.into_iter().collect())
 }
 
-impl Judge<'_> {
-    /// Brings the alerts and the doubts in line with the snapshot. It also gives the new doubts.
-    pub async fn record(
-        &self,
-        tx: &mut Tx,
-        findings: &Findings<'_>,
-    ) -> Result<(Tally, Vec<Doubt>)> {
-        // Where rows only have other keys, the data is whole, and can show a recovery.
-        let is_partial = |doubt: &Doubt| doubt.kind != Kind::Replaced && doubt.ends_at.is_none();
+/// The instances of one type, in numbers.
+#[derive(Default)]
+struct Population {
+    /// Those that a rule can judge now, and the most that one ever could before.
+    judged: i64,
+    most_before: i64,
+    /// Rows that have their figures for the first time.
+    filled_in: i64,
+    /// Rows that only took the place of others, as when every key is spelt anew.
+    replaced: i64,
+}
+
+impl Population {
+    /// A first import is growth. Rows that come back after a gap are not.
+    fn growth(&self) -> i64 {
+        (self.judged - self.most_before).max(0)
+    }
+
+    /// The share is taken of the instances that were known before.
+    fn is_flooded_by(&self, due: i64, limits: &DoubtLimits) -> bool {
+        let known = self.judged - self.growth() - self.replaced;
+        let share = limits.opened.0;
+        due >= i64::from(limits.alerts).max(1) && share < 1.0 && due as f64 > share * known as f64
+    }
+}
+
+/// Takes the measure of one snapshot.
+pub struct Measure<'m> {
+    pub view: &'m View<'m>,
+    pub rules: &'m [Rule],
+    pub limits: &'m DoubtLimits,
+    pub turnover: &'m Turnover,
+}
+
+pub struct Doubts {
+    pub in_force: Vec<Doubt>,
+    /// Those of them that this snapshot raised.
+    pub raised: Vec<Doubt>,
+}
+
+impl Measure<'_> {
+    /// Puts on record what became due, and brings the doubts in line with that.
+    pub async fn take(&self, tx: &mut Tx, newly_due: &[NewlyDue]) -> Result<Doubts> {
+        let now = Time::now();
         let before = in_force(&mut *tx).await?;
-        if before.iter().any(is_partial) {
-            grace::extend(tx).await?;
+        let unjudged = unjudged_by_rule(tx).await?;
+        let (mut doubts, mut raised) = (before.clone(), Vec::new());
+        for (object_type, population) in self.populations(tx, &unjudged).await? {
+            let due = newly_due.iter().filter(|case| case.object_type == object_type).collect();
+            let (first_sights, counted) = self.first_sights(due, &population).await?;
+            due::record(tx, &first_sights, now, false).await?;
+            due::record(tx, &counted, now, true).await?;
+            if counted.is_empty() {
+                continue;
+            }
+            let since = now.before(WINDOW);
+            let count = due::count_since(tx, &object_type, since).await?;
+            match doubts.iter_mut().find(|doubt| doubt.object_type == object_type) {
+                Some(doubt) => doubt.count = doubt.count.max(count),
+                None if population.is_flooded_by(count, self.limits) => {
+                    let (snapshot, total) = (self.view.version, population.judged);
+                    let ends_at = None;
+                    raised.push(Doubt { snapshot, since, object_type, count, total, ends_at });
+                }
+                None => {}
+            }
         }
-        let unjudged = || sql!("SELECT COUNT(*) FROM not_evaluated");
-        let unjudged_before = unjudged().count(&mut *tx).await?;
-        let tally = reconcile::reconcile(tx, self.view, findings).await?;
-        let newly_judged = (unjudged_before - unjudged().count(&mut *tx).await?).max(0);
-
-        let mut doubts = before.clone();
         for doubt in &mut doubts {
-            self.look_for_return(tx, doubt).await?;
+            let still_due = due::count_since(tx, &doubt.object_type, doubt.since).await?;
+            let judged = self.judged(&doubt.object_type, &self.turnover.rows, &unjudged);
+            // A table that is emptied or blanked has nothing due, and is not mended.
+            doubt.ends_at = match still_due {
+                _ if judged * 10 < doubt.total * 9 => None,
+                0 => Some(Time(now.0 - 1)),
+                few if few * 10 <= doubt.count => doubt.ends_at.or(Some(now.after(SETTLING))),
+                _ => None,
+            };
         }
-        let mut new = [self.removals(tx).await?, self.floods(&tally, newly_judged)].concat();
-        let is_raised = !new.is_empty();
-        // The first doubt about a table knows what it was like. A reload may give rows new keys.
-        let is_opened = |doubt: &Doubt| doubt.kind == Kind::Opened;
-        new.retain(|own| {
-            let is_like = |old: &Doubt| old.table == own.table && is_opened(old) == is_opened(own);
-            !before.iter().any(is_like)
-        });
-        doubts.extend(new.clone());
-        if is_raised {
-            grace::grant(tx, &tally.resolved).await?;
-        } else if !doubts.iter().any(is_partial) {
-            grace::lift(tx, self.view, findings).await?;
-        }
+        doubts.retain(|doubt| doubt.ends_at.is_none_or(|end| end >= now));
+        doubts.extend(raised.clone());
         if doubts != before {
             tx.set(SETTING, &serde_json::to_string(&doubts)?).await?;
         }
-        Ok((tally, new))
+        Ok(Doubts { in_force: doubts, raised })
     }
 
-    fn doubt(
+    /// By the rule that can judge the most, as a column that few rows have makes no table smaller.
+    fn judged(
         &self,
-        kind: Kind,
-        table: &str,
-        (count, total): (i64, i64),
-        watched: Vec<String>,
-    ) -> Doubt {
-        let (snapshot, table) = (self.view.version, table.to_owned());
-        Doubt { kind, snapshot, since: self.began, table, count, total, watched, ends_at: None }
+        object_type: &str,
+        rows: &BTreeMap<String, i64>,
+        unjudged: &HashMap<String, i64>,
+    ) -> i64 {
+        let rules = self.rules.iter().filter(|rule| rule.object_type == object_type);
+        let fewest = rules.map(|rule| unjudged.get(&rule.id).copied().unwrap_or(0)).min();
+        rows.get(object_type).copied().unwrap_or(0) - fewest.unwrap_or(0)
     }
 
-    async fn removals(&self, tx: &mut Tx) -> Result<Vec<Doubt>> {
-        let mut doubts = Vec::new();
-        for (table, &total) in &self.turnover.counts_before {
-            let left = self.turnover.count(table);
-            let count = total + self.turnover.added(table) - left;
-            let DoubtLimits { rows, removed, .. } = *self.limits;
-            if !is_too_many(count, total, rows, removed) || self.holds_bindings(table) {
-                continue;
-            }
-            // A type that has left the network matters only if it may be back under another name.
-            let acted = "SELECT id FROM cases WHERE object_type = $1 AND run_id > 0 LIMIT 1";
-            if !self.turnover.counts.contains_key(table)
-                && sql!(acted, table).first(&mut *tx).await?.is_none()
-            {
-                continue;
-            }
-            let kind = if left * 10 >= total * 9 { Kind::Replaced } else { Kind::Removed };
-            let watched = self.turnover.removed.get(table).cloned().unwrap_or_default();
-            doubts.push(self.doubt(kind, table, (count, total), watched));
-        }
-        Ok(doubts)
-    }
-
-    /// Operators rewrite such a table wholesale, and a missing binding orders nothing.
-    fn holds_bindings(&self, table: &str) -> bool {
-        let mut relations = self.view.network.relations.iter().filter(|own| own.id == table);
-        relations.any(|own| own.source.object_type == SKILLS || own.target.object_type == SKILLS)
-    }
-
-    fn is_read_by_a_rule(&self, table: &str) -> bool {
-        self.rules.iter().any(|rule| {
-            let hops = self.view.network.hops(&rule.object_type);
-            let mut read = hops.iter().filter(|hop| rule.mentions(&hop.relation.id));
-            rule.object_type == table
-                || read.any(|hop| hop.relation.id == table || hop.far().object_type == table)
-        })
-    }
-
-    /// Rows that are new, or that have their figures for the first time, are a first import.
-    fn floods(&self, tally: &Tally, newly_judged: i64) -> Vec<Doubt> {
+    /// Of each type that has a rule.
+    async fn populations(
+        &self,
+        tx: &mut Tx,
+        unjudged: &HashMap<String, i64>,
+    ) -> Result<BTreeMap<String, Population>> {
         let turnover = self.turnover;
-        let was_empty = |table: &String| turnover.counts_before.get(table).is_none_or(|n| *n == 0);
-        if turnover.added.keys().any(|table| was_empty(table) && self.is_read_by_a_rule(table)) {
-            return Vec::new();
+        let stored = store::setting(&mut *tx, MOST_JUDGED).await?;
+        let most: BTreeMap<String, i64> = serde_json::from_str(stored.as_deref().unwrap_or("{}"))?;
+        let mut populations = BTreeMap::new();
+        for Rule { object_type, .. } in self.rules {
+            let rows = turnover.rows.get(object_type).copied().unwrap_or(0);
+            let rows_before = turnover.rows_before(object_type);
+            let judged = self.judged(object_type, &turnover.rows, unjudged);
+            let judged_before = self.judged(
+                object_type,
+                &[(object_type.clone(), rows_before)].into(),
+                turnover.unjudged_before.as_ref().unwrap_or(unjudged),
+            );
+            let added = turnover.added.get(object_type).copied().unwrap_or(0);
+            let population = Population {
+                judged,
+                most_before: judged_before.max(most.get(object_type).copied().unwrap_or(0)),
+                filled_in: ((rows_before - judged_before) - (rows - judged)).max(0),
+                replaced: added.min(rows_before + added - rows),
+            };
+            populations.insert(object_type.clone(), population);
         }
-        let mut doubts = Vec::new();
-        for (table, keys) in &tally.newly_alerted {
-            let count = keys.len() as i64 - turnover.added(table) - newly_judged;
-            let total = turnover.count(table);
-            if is_too_many(count, total, self.limits.alerts, self.limits.opened) {
-                let watched = keys.iter().take(WATCHED).cloned().collect();
-                doubts.push(self.doubt(Kind::Opened, table, (count, total), watched));
-            }
+        let shrunk = populations.iter().filter(|(_, now)| now.judged < now.most_before);
+        let shrunk: BTreeMap<String, i64> =
+            shrunk.map(|(object_type, now)| (object_type.clone(), now.most_before)).collect();
+        if shrunk != most {
+            tx.set(MOST_JUDGED, &serde_json::to_string(&shrunk)?).await?;
         }
-        doubts
+        Ok(populations)
     }
 
-    async fn look_for_return(&self, tx: &mut Tx, doubt: &mut Doubt) -> Result<()> {
-        let watched = doubt.watched.len().max(1) as f64;
-        let back = if doubt.kind == Kind::Opened {
-            let firing = "SELECT COUNT(DISTINCT key) FROM alerts
-                           WHERE object_type = $1 AND resolved_at IS NULL AND opened_at >= $2";
-            let firing = sql!(firing, &doubt.table, doubt.since);
-            let firing = firing.and_in("key", &doubt.watched).count(tx).await?;
-            1.0 - firing as f64 / watched
-        } else {
-            let filled = self.turnover.count(&doubt.table) as f64 / doubt.total as f64;
-            // Alerts go by key, so only a table that has none may come back under other keys.
-            let has_rule = self.rules.iter().any(|rule| rule.object_type == doubt.table);
-            let needs_keys =
-                (has_rule || doubt.kind == Kind::Replaced) && !doubt.watched.is_empty();
-            let tables = self.view.network.tables();
-            match tables.iter().find(|table| table.id == doubt.table).filter(|_| needs_keys) {
-                Some(table) => {
-                    let keys: HashSet<String> = doubt.watched.iter().cloned().collect();
-                    filled.min(
-                        self.view.find(table, &table.keys, &keys).await?.len() as f64 / watched,
-                    )
-                }
-                None => filled,
+    /// The cases whose instance is judged for the first time, and the others.
+    async fn first_sights(
+        &self,
+        due: Vec<&NewlyDue>,
+        population: &Population,
+    ) -> Result<(Vec<i64>, Vec<i64>)> {
+        let mut known = HashSet::new();
+        if population.growth() > 0 && population.most_before > 0 {
+            let previous = View::at(self.view.store, self.view.network, self.view.version - 1);
+            for cases in due.chunks(BATCH) {
+                let object_type = self.view.network.object_type(&cases[0].object_type)?;
+                let keys = cases.iter().map(|case| case.key.clone()).collect();
+                let found = previous.by_keys(object_type, &keys).await?;
+                known.extend(found.into_iter().map(|instance| instance.key));
             }
-        };
-        let now = Time::now();
-        doubt.ends_at = match back {
-            1.0.. => Some(Time(now.0 - 1)),
-            0.9.. => doubt.ends_at.or(Some(now.after(SETTLING))),
-            _ => None,
-        };
-        Ok(())
+        }
+        let (old, new): (Vec<_>, Vec<_>) =
+            due.into_iter().partition(|case| known.contains(&case.key));
+        let excused = (new.len() as i64 + population.filled_in).min(population.growth());
+        let mut cases: Vec<i64> = new.into_iter().chain(old).map(|case| case.case).collect();
+        let counted = cases.split_off(cases.len().min(excused.try_into()?));
+        Ok((cases, counted))
     }
 }
 
-fn is_too_many(count: i64, total: i64, least: u32, Share(share): Share) -> bool {
-    count >= i64::from(least).max(1) && count as f64 > share * total as f64
+#[test]
+fn a_flood_is_more_than_half_of_the_instances_that_were_known() {
+    use crate::yaml::{Document, FromYaml};
+    let limits = DoubtLimits::read(&Document::parse("", "{}").unwrap().root()).unwrap();
+    for (due, judged, most_before, replaced, is_flood) in [
+        (9, 9, 9, 0, false),
+        (10, 10, 10, 0, true),
+        (50, 100, 100, 0, false),
+        (51, 100, 100, 0, true),
+        // New rows do not water it down, and nor do rows under new keys.
+        (51, 1000, 100, 0, true),
+        (10, 1000, 1000, 1000, true),
+        (10, 1000, 1000, 100, false),
+    ] {
+        let population = Population { judged, most_before, replaced, filled_in: 0 };
+        assert_eq!(population.is_flooded_by(due, &limits), is_flood, "{due} of {judged}");
+    }
 }

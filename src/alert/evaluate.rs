@@ -1,5 +1,7 @@
 //! Puts every instance of a snapshot to the rules. It writes nothing.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::affected::{Affected, ChangedRows};
@@ -15,6 +17,8 @@ use crate::store::{Query, sql};
 pub struct Findings<'r> {
     pub(super) firing: Vec<(&'r Rule, Subject, Reading)>,
     pub not_evaluated: Vec<NotEvaluated>,
+    /// Those of them that the rule can judge in the snapshot before.
+    pub(super) lost: Vec<(&'r Rule, Subject)>,
     /// The instances that were judged, unless all were.
     only: Option<Affected>,
     rules: &'r [Rule],
@@ -101,6 +105,39 @@ pub async fn evaluate_some<'r>(
     Ok(Findings { only: Some(affected), ..findings })
 }
 
+/// Of `unjudged`, each a rule's id and a key, those that could be judged in the snapshot before.
+async fn lost<'r>(
+    view: &View<'_>,
+    rules: &[&'r Rule],
+    object_type: &ObjectType,
+    mut unjudged: HashSet<(String, String)>,
+) -> Result<Vec<(&'r Rule, Subject)>> {
+    let keys: HashSet<String> = unjudged.iter().map(|(_, key)| key.clone()).collect();
+    let known = sql!("SELECT rule, key FROM not_evaluated WHERE 1 = 1").and_in("key", &keys);
+    for known in known.map(view.store, |row| Ok((row.get("rule")?, row.get("key")?))).await? {
+        unjudged.remove(&known);
+    }
+    if unjudged.is_empty() {
+        return Ok(Vec::new());
+    }
+    let previous = View::at(view.store, view.network, view.version - 1);
+    let keys = unjudged.iter().map(|(_, key)| key.clone()).collect();
+    let instances = previous.by_keys(object_type, &keys).await?;
+    let reads = Reads::of(rules.iter().flat_map(|rule| rule.expressions()));
+    let mut lost = Vec::new();
+    scopes(&previous, object_type, &instances, &reads, None).await?.map(|place, scope| {
+        let instance = &instances[place];
+        for rule in rules {
+            if unjudged.contains(&(rule.id.clone(), instance.key.clone()))
+                && rule.judge(scope).is_ok()
+            {
+                lost.push((*rule, Subject::of(view.network, object_type, instance)));
+            }
+        }
+    });
+    Ok(lost)
+}
+
 impl<'r> Findings<'r> {
     async fn judge(
         &mut self,
@@ -115,6 +152,7 @@ impl<'r> Findings<'r> {
             .collect();
         let reads = Reads::of(rules.iter().flat_map(|rule| rule.expressions()));
         let scopes = scopes(view, object_type, instances, &reads, None).await?;
+        let earlier = self.not_evaluated.len();
         scopes.map(|place, scope| {
             let instance = &instances[place];
             for rule in &rules {
@@ -133,6 +171,11 @@ impl<'r> Findings<'r> {
                 }
             }
         });
+        if view.version > 1 && self.not_evaluated.len() > earlier {
+            let unjudged = self.not_evaluated[earlier..].iter();
+            let unjudged = unjudged.map(|row| (row.rule.clone(), row.key.clone())).collect();
+            self.lost.extend(lost(view, &rules, object_type, unjudged).await?);
+        }
         Ok(())
     }
 

@@ -22,14 +22,14 @@ async fn change(tx: &mut Tx, alerts: &[i64], update: Query) -> Result<()> {
     cases::wind_down(tx, alerts).await
 }
 
-pub(super) async fn grant(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
+pub async fn grant(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
     let update =
         "UPDATE alerts SET own_hold = hold, hold = $1 WHERE hold < $1 AND own_hold IS NULL";
     change(tx, alerts, sql!(update, millis(SPAN))).await
 }
 
-/// While rows are missing, a day without them proves nothing.
-pub(super) async fn extend(tx: &mut Tx) -> Result<()> {
+/// While the data is in doubt, a day without them proves nothing.
+pub async fn extend(tx: &mut Tx) -> Result<()> {
     let now = Time::now();
     let ending = "SELECT id FROM alerts WHERE own_hold IS NOT NULL AND resolved_at + hold < $1";
     let ending = sql!(ending, now.after(SPAN / 2)).column(&mut *tx).await?;
@@ -38,7 +38,7 @@ pub(super) async fn extend(tx: &mut Tx) -> Result<()> {
 }
 
 /// A row that is back, and that its rule finds in order, has recovered. Its own hold starts now.
-pub(super) async fn lift(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) -> Result<()> {
+pub async fn lift(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) -> Result<()> {
     let now = Time::now();
     let over = "UPDATE alerts SET own_hold = NULL
                  WHERE own_hold IS NOT NULL AND resolved_at + hold <= $1";

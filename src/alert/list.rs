@@ -79,6 +79,8 @@ pub struct Brief {
     pub state: AlertState,
     pub stage: Stage,
     pub run: Option<i64>,
+    /// When it became due, if it had been taken care of before.
+    pub due_again_at: Option<Time>,
 }
 
 impl Brief {
@@ -90,7 +92,8 @@ impl Brief {
 /// Most pressing first.
 pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
     let select = from_alerts(&format!(
-        "a.id, a.object_type, a.key, a.rule, {STATE} AS state, {STAGE} AS stage, c.run_id"
+        "a.id, a.object_type, a.key, a.rule, {STATE} AS state, {STAGE} AS stage, c.run_id,
+         CASE WHEN c.baseline_band IS NOT NULL THEN c.due_since END AS due_again_at"
     ));
     let read = |row: &Row| {
         let (object_type, key, rule) = (row.get("object_type")?, row.get("key")?, row.get("rule")?);
@@ -102,6 +105,7 @@ pub async fn unresolved(store: &Store) -> Result<Vec<Brief>> {
             state: row.named("state")?,
             stage: row.named("stage")?,
             run: row.get("run_id")?,
+            due_again_at: row.time("due_again_at")?,
         })
     };
     sql!(select, Time::now())

@@ -4,8 +4,9 @@ pub mod actions;
 mod affected;
 pub mod cases;
 pub mod doubt;
+pub mod due;
 mod evaluate;
-mod grace;
+pub mod grace;
 mod list;
 pub mod outside;
 pub mod progress;
@@ -23,6 +24,7 @@ pub use list::{
     Brief, alerting, count_not_evaluated, first_opened_at, flow, groupings, is_awake, list,
     not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
+pub use reconcile::reconcile;
 pub use rules::{Choose, Rule};
 pub use scope::{Reads, Scopes, scopes};
 pub use triage::{Triage, triage};

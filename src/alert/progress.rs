@@ -1,12 +1,14 @@
 //! Keeps each case's summary, from which the list of alerts reads its state, stage and attention.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::reconcile::{self, BAND};
 use super::{Affected, MANUAL, cases};
 use crate::graph::BATCH;
 use crate::protocol::{AlertState, Stage, Time};
-use crate::store::{Row, Store, Tx, sql};
+use crate::store::{FOREVER, Row, Store, Tx, sql};
 
 /// The alert `a` has a level, and it is not above zero.
 pub(super) const IS_OUT: &str = "(a.level = '0' OR a.level LIKE '-%')";
@@ -20,16 +22,31 @@ pub struct Progress {
     pub in_doubt: bool,
     pub latest_run: Option<i64>,
     pub repeats_until: Option<Time>,
+    /// A person turned its latest run down.
+    pub is_declined: bool,
 }
 
 pub async fn record(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
-    let Progress { state, stage, in_doubt, latest_run, repeats_until } = progress;
-    let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
-                                   repeats_until = $6 WHERE id = $1";
-    let repeats_until = repeats_until.unwrap_or_default();
-    sql!(update, case, state.as_str(), stage.as_str(), in_doubt, latest_run, repeats_until)
-        .run(tx)
-        .await?;
+    let Progress { state, stage, in_doubt, latest_run, repeats_until, is_declined } = progress;
+    // A person's no is for the shortage as it is, so it shows if that gets worse.
+    let baseline = if is_declined { format!(", {}", new_baseline()) } else { String::new() };
+    let update = format!(
+        "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5, repeats_until = $6,
+                          declined = $7{baseline} WHERE id = $1"
+    );
+    let (state_name, repeats_until) = (state.as_str(), repeats_until.unwrap_or_default());
+    sql!(
+        update,
+        case,
+        state_name,
+        stage.as_str(),
+        in_doubt,
+        latest_run,
+        repeats_until,
+        is_declined
+    )
+    .run(tx)
+    .await?;
     // Left open, a manual alert whose action came to nothing would be run by the next `run --all`.
     if state == AlertState::Open {
         let manual =
@@ -75,7 +92,10 @@ pub struct Reviewed {
     pub object_type: String,
     pub key: String,
     pub prospect: Stage,
-    pub has_acted: bool,
+    pub is_alerting: bool,
+    /// When its latest action took effect.
+    pub handled_at: Option<Time>,
+    pub due_since: Option<Time>,
 }
 
 /// The live cases that are due for a review, and those of `affected`. None stands for all.
@@ -86,7 +106,9 @@ pub async fn take_for_review(tx: &mut Tx, affected: Option<&Affected>) -> Result
             object_type: row.get("object_type")?,
             key: row.get("key")?,
             prospect: row.named("prospect")?,
-            has_acted: row.time("handled_at")?.is_some(),
+            is_alerting: row.get::<i64>("live_until")? == FOREVER,
+            handled_at: row.time("handled_at")?,
+            due_since: row.time("due_since")?,
         })
     };
     let due = if affected.is_some() { format!("AND {IS_DUE}") } else { String::new() };
@@ -102,6 +124,13 @@ pub async fn take_for_review(tx: &mut Tx, affected: Option<&Affected>) -> Result
     found.sort_by(|a, b| (&a.object_type, a.id).cmp(&(&b.object_type, b.id)));
     found.dedup_by_key(|case| case.id);
     Ok(found)
+}
+
+/// Those of `cases` that have an alert which its rule cannot judge.
+pub async fn unjudged(tx: &mut Tx, cases: &[Reviewed]) -> Result<HashSet<i64>> {
+    let select = sql!("SELECT case_id FROM alerts WHERE unjudged = 1 AND resolved_at IS NULL");
+    let found = select.and_in("case_id", cases.iter().map(|case| case.id)).column(tx).await?;
+    Ok(found.into_iter().collect())
 }
 
 pub async fn any_review_is_due(store: &Store) -> Result<bool> {

@@ -9,7 +9,7 @@ use serde_json::Number;
 
 use super::evaluate::{Findings, Subject};
 use super::rules::Reading;
-use super::{Affected, MANUAL, Rule, cases, grace, trend};
+use super::{MANUAL, Rule, cases, grace, trend};
 use crate::expr::json_number;
 use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{Severity, Time, millis, text_of};
@@ -25,8 +25,6 @@ pub(super) const BAND: i64 = 1_000_000_000;
 pub struct Tally {
     pub opened: usize,
     pub resolved: Vec<i64>,
-    /// The instances that got an alert which is not the return of an earlier one.
-    pub newly_alerted: Affected,
 }
 
 /// The part of an alert that outlives a snapshot.
@@ -92,18 +90,18 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) ->
                 stored
             });
             let Some(stored) = known.or(opened.remove(&identity)) else { continue };
-            let timing = (millis(rule.hold).min(i64::MAX / 2), rule.overdue.map(millis));
-            rows.push(row(stored, (&rule.id, &rule.object_type), subject, reading, timing)?);
+            rows.push(row_of_rule(stored, rule, subject, reading)?);
         }
         upsert(tx, rows).await?;
     }
 
-    // A row that cannot be judged has not been seen to recover.
-    for unjudged in findings.unjudged() {
-        if let Some(stored) = unresolved.remove(&unjudged) {
-            let blank = "UPDATE alerts SET level = NULL, threshold = NULL WHERE id = $1";
-            sql!(blank, stored.id).run(tx).await?;
-        }
+    // A row that cannot be judged has not been seen to recover, and may be short by now.
+    raise_for_lost_rows(tx, view, findings, &mut unresolved).await?;
+    let unjudged = findings.unjudged().filter_map(|identity| unresolved.remove(&identity));
+    for alerts in unjudged.map(|stored| stored.id).collect::<Vec<_>>().chunks(BATCH) {
+        let mark =
+            "UPDATE alerts SET level = NULL, threshold = NULL, unjudged = 1 WHERE unjudged = 0";
+        sql!(mark).and_in("id", alerts.iter().copied()).run(tx).await?;
     }
     tally.resolved.extend(resolve_recovered(tx, view, unresolved, findings).await?);
 
@@ -120,6 +118,39 @@ pub async fn reconcile(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) ->
     let head = "INSERT INTO not_evaluated (rule, object_type, key, reason)";
     insert_rows(tx, head, unjudged.collect(), "").await?;
     Ok(tally)
+}
+
+/// Gives an alert to each row that its rule can no longer judge, so that it comes before a person.
+async fn raise_for_lost_rows(
+    tx: &mut Tx,
+    view: &View<'_>,
+    findings: &Findings<'_>,
+    unresolved: &mut HashMap<Identity, Stored>,
+) -> Result<()> {
+    let reading = Reading { severity: Severity::Warning, level: None, threshold: None };
+    let mut lost: Vec<_> = findings.lost.iter().collect();
+    lost.retain(|(rule, subject)| !unresolved.contains_key(&identity(rule, &subject.key)));
+    for batch in lost.chunks(BATCH) {
+        let fresh = batch.iter().map(|(rule, subject)| (*rule, &subject.key)).collect();
+        let opened = open(tx, view, fresh, &mut Tally::default()).await?;
+        let mut rows = Vec::new();
+        for ((rule, subject), (identity, stored)) in batch.iter().zip(opened) {
+            rows.push(row_of_rule(stored.clone(), rule, subject, &reading)?);
+            unresolved.insert(identity, stored);
+        }
+        upsert(tx, rows).await?;
+    }
+    Ok(())
+}
+
+fn row_of_rule(
+    stored: Stored,
+    rule: &Rule,
+    subject: &Subject,
+    reading: &Reading,
+) -> Result<Vec<Param>> {
+    let timing = (millis(rule.hold).min(i64::MAX / 2), rule.overdue.map(millis));
+    row(stored, (&rule.id, &rule.object_type), subject, reading, timing)
 }
 
 fn identity(rule: &Rule, key: &str) -> Identity {
@@ -175,7 +206,6 @@ async fn open(
         let identity = identity(rule, key);
         let stored = held.remove(&identity).filter(|held| held.case == case).unwrap_or_else(|| {
             last_id += 1;
-            tally.newly_alerted.entry(rule.object_type.clone()).or_default().insert(key.clone());
             let trend = earlier_levels.remove(&(&*rule.id, key.clone())).unwrap_or_default();
             Stored { trend, ..Stored::new(last_id, case) }
         });
@@ -308,7 +338,7 @@ pub(super) async fn upsert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
         &head,
         rows,
         &format!(
-            "ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, own_hold = NULL,
+            "ON CONFLICT (id) DO UPDATE SET resolved_at = NULL, own_hold = NULL, unjudged = 0,
                 rule = excluded.rule, {renewals}"
         ),
     )

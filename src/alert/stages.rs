@@ -19,6 +19,7 @@ pub(super) const STATE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN 'resolv
     WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed' ELSE c.state END";
 pub(super) const STAGE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN NULL
     WHEN c.state IN ('open', 'handled') AND a.snoozed_until > $1 THEN 'snoozed'
+    WHEN c.state = 'open' AND a.unjudged = 1 THEN 'blocked'
     WHEN c.state = 'open' AND c.prospect <> 'to_act' THEN c.prospect ELSE c.stage END";
 pub(super) const OVERDUE: &str =
     "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
@@ -29,35 +30,48 @@ pub(super) const ALL_UNRESOLVED: &str = "AND COALESCE(a.resolved_at, 0) = 0";
 
 pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
     let (longest, slack) = (millis(LONGEST_UNSEEN), Time::SLACK);
+    let is_worse =
+        format!("(a.urgency / {BAND} < c.baseline_band OR ({IS_OUT} AND c.baseline_out = 0))");
     format!(
-        "CASE WHEN a.resolved_at IS NOT NULL OR c.baseline_band IS NULL OR a.snoozed_until > $1
-                THEN NULL
+        "CASE WHEN a.resolved_at IS NOT NULL OR a.snoozed_until > $1 THEN NULL
+              WHEN a.unjudged = 1 AND c.state IN ('open', 'handled') THEN 'not_evaluated'
+              WHEN c.baseline_band IS NULL THEN NULL
               WHEN c.state = 'open' AND c.prospect <> 'covered'
-                THEN CASE WHEN c.repeats_until > $1 THEN 'repeating' END
+                THEN CASE WHEN c.declined = 1 AND {is_worse} THEN 'worse'
+                          WHEN c.repeats_until > $1 THEN 'repeating' END
               WHEN c.state NOT IN ('open', 'handled') THEN NULL
               WHEN c.stage = 'awaited' AND (c.handled_at > $1 + {slack} OR $1 - c.handled_at >=
                    COALESCE(c.seen_within, CASE WHEN a.overdue_after IS NULL THEN {longest} END))
                 THEN 'not_seen'
-              WHEN a.urgency / {BAND} < c.baseline_band OR ({IS_OUT} AND c.baseline_out = 0)
-                THEN 'worse'
+              WHEN {is_worse} THEN 'worse'
               WHEN $1 - COALESCE(c.handled_at, a.opened_at) >= a.overdue_after THEN 'overdue'
               WHEN c.stage = 'awaited' AND c.repeats_until > $1 THEN 'repeating' END"
     )
 });
 
-/// From the cases, as those that were taken care of are few beside all alerts.
-fn needing_attention(columns: &str) -> Query {
-    let select = format!(
-        "SELECT {columns} FROM cases c {} alerts a WHERE a.case_id = c.id
-            AND c.baseline_band IS NOT NULL AND c.live_until = {FOREVER} AND {} IS NOT NULL",
-        dialect::JOIN_IN_ORDER,
-        *ATTENTION
+/// Two queries, each from an index of the few that may need it: cases that were taken care of, and
+/// the other alerts that cannot be judged.
+fn needing_attention(columns: &str) -> [Query; 2] {
+    let join = dialect::JOIN_IN_ORDER;
+    let cared_for = format!(
+        "cases c {join} alerts a WHERE c.baseline_band IS NOT NULL AND c.live_until = {FOREVER}"
     );
-    sql!(select, Time::now())
+    let unjudged = format!(
+        "alerts a {join} cases c
+          WHERE a.unjudged = 1 AND a.resolved_at IS NULL AND c.baseline_band IS NULL"
+    );
+    [cared_for, unjudged].map(|from| {
+        let attention = &*ATTENTION;
+        let select = format!(
+            "SELECT {columns} FROM {from} AND a.case_id = c.id AND {attention} IS NOT NULL"
+        );
+        sql!(select, Time::now())
+    })
 }
 
 pub async fn count_attention(store: &Store) -> Result<i64> {
-    needing_attention("COUNT(*)").count(store).await
+    let [cared_for, unjudged] = needing_attention("COUNT(*)");
+    Ok(cared_for.count(store).await? + unjudged.count(store).await?)
 }
 
 /// How many unresolved alerts there are by state, by stage and by attention.
@@ -83,9 +97,14 @@ fn news() -> String {
 
 /// An alert whose attention the team has not been told of, and the mark to set once they have.
 pub async fn next_unannounced(store: &Store) -> Result<Option<(Alert, String)>> {
-    let query = needing_attention(&format!("{}, {} AS news", list::alert_columns("NULL"), news()));
-    let query = query.push(format!("AND COALESCE(a.announced, '') <> {} LIMIT 1", news()));
-    Ok(query.map(store, |row| Ok((list::alert(row)?, row.get("news")?))).await?.pop())
+    let columns = format!("{}, {} AS news", list::alert_columns("NULL"), news());
+    for query in needing_attention(&columns) {
+        let query = query.push(format!("AND COALESCE(a.announced, '') <> {} LIMIT 1", news()));
+        if let Some(row) = query.first(store).await? {
+            return Ok(Some((list::alert(&row)?, row.get("news")?)));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn mark_announced(store: &Store, alert: i64, mark: &str) -> Result<()> {

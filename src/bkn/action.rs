@@ -132,13 +132,13 @@ impl Definition<'_> {
     ) -> Vec<Precondition> {
         let Some(table) = self.body.section(sections::PRE_CONDITIONS) else { return Vec::new() };
         if table.rows.is_empty() && !table.is_empty() {
-            self.warn(table.line, "these pre-conditions are not enforced; write them as a table of Object, Check, Condition and Message");
+            self.error(table.line, "these pre-conditions cannot be read; write them as a table of Object, Check, Condition and Message");
         }
         let read = |row| {
             let found = Precondition::read(network, object_type, table, row);
             found
                 .map_err(|why| {
-                    self.warn(row.line, &format!("this pre-condition is not enforced: {why}"))
+                    self.error(row.line, format!("this pre-condition cannot be read: {why}"))
                 })
                 .ok()
         };
@@ -148,9 +148,7 @@ impl Definition<'_> {
     pub(super) fn schedule(&mut self) -> Option<Schedule> {
         let table = self.body.section(sections::SCHEDULE)?;
         let row = table.rows.first()?;
-        let unread = |why| {
-            format!("the trigger is judged at each snapshot, as its schedule cannot be read: {why}")
-        };
-        Schedule::read(table, row).map_err(|why| self.warn(row.line, &unread(why))).ok()
+        let unread = |why| format!("this schedule cannot be read: {why}");
+        Schedule::read(table, row).map_err(|why| self.error(row.line, unread(why))).ok()
     }
 }

@@ -184,8 +184,8 @@ impl<'p> Definition<'p> {
         if self.head.get("enabled").is_none() {
             self.warn(1, "it has no `enabled`, so it raises no alerts; add `enabled: true`, or `enabled: false`");
         }
-        let (preconditions, schedule) = (self.preconditions(network, object_type), self.schedule());
         let earlier = self.problems.len();
+        let (preconditions, schedule) = (self.preconditions(network, object_type), self.schedule());
         let condition = self.condition(object_type, yaml, *fence);
         // A trigger that is switched off should not keep the rest of the network from working.
         self.problems[earlier..].iter_mut().for_each(|problem| problem.warning |= !enabled);
@@ -346,7 +346,7 @@ impl<'p> Definition<'p> {
         self.problems.push(Problem::warning(self.file, line, message));
     }
 
-    fn error(&mut self, line: usize, message: impl Into<String>) {
+    pub(super) fn error(&mut self, line: usize, message: impl Into<String>) {
         self.problems.push(Problem::error(self.file, line, message));
     }
 }

@@ -17,27 +17,14 @@ use crate::{console, mock};
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some run needs attention."
+    after_help = "Exit status: 0 done, 1 error, 2 usage, 3 some run needs attention, or was held."
 )]
 pub struct Arguments {
-    /// The workspace folder
-    #[arg(
-        short = 'C',
-        global = true,
-        value_name = "DIR",
-        default_value = ".",
-        help_heading = "Global options"
-    )]
-    pub workspace: PathBuf,
-    /// Work through a `signalbox serve`, with the token in SIGNALBOX_TOKEN
-    #[arg(
-        long,
-        global = true,
-        value_name = "URL",
-        env = "SIGNALBOX_SERVER",
-        hide_env_values = true,
-        help_heading = "Global options"
-    )]
+    /// The workspace folder [default: this one]
+    #[arg(short = 'C', global = true, value_name = "DIR", help_heading = "Global options")]
+    pub workspace: Option<PathBuf>,
+    /// Work through a `signalbox serve`, with the token in SIGNALBOX_TOKEN [default: SIGNALBOX_SERVER, unless -C is given]
+    #[arg(long, global = true, value_name = "URL", help_heading = "Global options")]
     pub server: Option<String>,
     /// Print JSON Lines: one object per row, and nothing else
     #[arg(long, global = true, help_heading = "Global options")]
@@ -323,7 +310,7 @@ pub enum RunCommand {
         #[command(flatten)]
         newest: Newest,
     },
-    /// Control automatic dispatch
+    /// Hold or resume all that is sent with no person looking
     #[command(subcommand)]
     Dispatch(DispatchCommand),
 }
@@ -358,7 +345,7 @@ pub struct Run {
 pub enum DispatchCommand {
     /// Show whether it is on, and what holds it back
     Status,
-    /// Stop it in every process, until it is resumed
+    /// Hold automatic dispatch, `run --all` and outside agents, in every process
     Pause,
     /// Let it go on, and vouch for data that is in doubt
     Resume,
@@ -676,7 +663,7 @@ pub enum TokenCommand {
     Add {
         /// Whom the record names for what is done with it
         name: String,
-        /// viewer, dispatcher or operator
+        /// viewer, dispatcher or operator; or alerter, which may only raise alerts
         #[arg(long)]
         role: Role,
     },

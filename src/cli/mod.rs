@@ -50,6 +50,10 @@ pub fn main() -> ExitCode {
 async fn run(
     Arguments { workspace, server, json, read_only, model, command, console, .. }: Arguments,
 ) -> Result<ExitCode> {
+    // A folder that is named is meant, whatever server the shell is set up for.
+    let of_shell = std::env::var("SIGNALBOX_SERVER").ok().filter(|_| workspace.is_none());
+    let server = server.or(of_shell.filter(|url| !url.is_empty()));
+    let workspace = workspace.unwrap_or_else(|| ".".into());
     let (out, options) = (&Output { json }, Options { read_only, model });
     match &command {
         None => screen::log_to_file(&workspace)?,

@@ -1,6 +1,6 @@
 //! `run`, the commands that act on a waiting run, and the record of runs and calls.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -163,15 +163,36 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         let found = client.ask(ask::Neighbourhood { target: of.target(key) }).await?;
         targets.extend(Some(of.target(&found.key)).filter(|target| !targets.contains(target)));
     }
+    let sends_unattended = all && !dry_run;
+    let mut known = None;
+    if sends_unattended {
+        let holds = &known.insert(client.ask(ask::Status {}).await?).dispatch.holds;
+        if !holds.is_empty() {
+            output::warn(&tr!("nothing was sent: {why}", why = holds.join("; ")));
+            return Ok(NEEDS_ATTENTION.into());
+        }
+    }
+    let outdated = known.as_ref().filter(|status| status.source_changed);
+    if let Some(status) = outdated {
+        output::warn(&tr!(
+            "the source is ahead of snapshot {version}, which this goes by; `build` takes the \
+             changes in",
+            version = status.snapshot
+        ));
+    }
+    let mut all_fine = outdated.is_none();
     let asked = ask::Bundles { targets: (!all).then_some(targets), again, skill: skill.clone() };
     let mut bundles = client.ask(asked).await?;
     bundles.retain(|own| of.object_type.is_none() || own.targets[0].object_type == of.object_type);
-    if bundles.is_empty() {
+    if bundles.is_empty() && all_fine {
         out.say(&tr!("No open alerts."))?;
     }
     let (mut currency, mut jobs) = (String::new(), jobs.get());
     if !out.json || bundles.len() > 1 {
-        let status = client.ask(ask::Status {}).await?;
+        let status = match known {
+            Some(status) => status,
+            None => client.ask(ask::Status {}).await?,
+        };
         currency = status.currency;
         // What is left of a budget goes to the most pressing, and not to the quickest.
         if !status.budgets.is_empty() {
@@ -189,9 +210,11 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         alerted: all,
         ..ask::Run::default()
     };
+    // Once a hold has stopped one run, it would stop all the others.
+    let is_held = Cell::new(false);
     let going = || stop.borrow().is_none();
     let mut runs = stream::iter(bundles)
-        .take_while(|_| std::future::ready(going()))
+        .take_while(|_| std::future::ready(going() && !is_held.get()))
         .map(|Bundle { group, targets }| {
             // In a task of its own, or it would stand still, with whatever lock it holds, while a record is printed.
             let (client, mut runs) =
@@ -205,13 +228,13 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             tokio::spawn(work).map(|joined| joined?)
         })
         .buffered(jobs);
-    let mut all_fine = true;
     loop {
         tokio::select! {
             next = runs.next() => match next {
                 Some(Ok((group, records))) => {
                     for record in &records {
                         all_fine &= record.outcome.is_fine();
+                        is_held.set(is_held.get() || record.was_held());
                         print(record, &currency, client, out).await?;
                     }
                     if let Some(group) = group.filter(|_| records.iter().any(is_line)) {

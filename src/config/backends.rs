@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::access::{OAuth2, Tls};
 use crate::yaml::{Document, Form, FromYaml, Node, Unset, section};
@@ -15,6 +16,8 @@ use crate::yaml::{Document, Form, FromYaml, Node, Unset, section};
 pub const DEFAULT: &str = "default";
 /// Blanking anything shorter would mangle ordinary replies.
 pub(super) const SHORTEST_SECRET: usize = 6;
+/// A shorter part of a path is a word such as `api`, which replies need.
+const SHORTEST_PATH_SECRET: usize = 12;
 
 #[derive(Clone, PartialEq)]
 pub enum Address {
@@ -34,18 +37,19 @@ impl Address {
     }
 }
 
-/// Without any user name or password.
+/// For the record, which viewers read. The path may be the secret, so a short digest stands for it.
 impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Mock => f.write_str("mock"),
             Self::Unset(variable) => write!(f, "({variable})"),
-            Self::Live(url) => write!(
-                f,
-                "{}{}",
-                url.origin().ascii_serialization(),
-                url.path().trim_end_matches('/')
-            ),
+            Self::Live(url) => {
+                f.write_str(&url.origin().ascii_serialization())?;
+                match url.path().trim_end_matches('/') {
+                    "" => Ok(()),
+                    path => write!(f, "/…{}", hex::encode(&Sha256::digest(path)[..3])),
+                }
+            }
         }
     }
 }
@@ -91,7 +95,7 @@ section! {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Backends(IndexMap<String, Backend>);
 
 type WrittenBackends = IndexMap<String, Form<Address, Backend>>;
@@ -99,9 +103,6 @@ type WrittenBackends = IndexMap<String, Form<Address, Backend>>;
 impl FromYaml<'_> for Backends {
     fn read(node: &Node) -> Option<Self> {
         let written = WrittenBackends::read(node)?;
-        if !node.is_mapping() || node.entries().is_empty() {
-            return Some(Self::mock());
-        }
         let mut backends = Self(IndexMap::new());
         for (name, form) in written {
             let mut backend = match form {
@@ -133,13 +134,27 @@ impl FromYaml<'_> for Backends {
 }
 
 impl Backends {
+    /// For trials, whose calls must reach nothing real.
     pub fn mock() -> Self {
         Self(IndexMap::from([(DEFAULT.to_owned(), Backend::at(Address::Mock))]))
     }
 
-    /// A name that is not listed goes to `default`.
+    /// A name that is not listed goes to `default`, unless it looks like a slip for one that is.
     pub fn get(&self, name: &str) -> Option<&Backend> {
-        self.0.get(name).or(self.0.get(DEFAULT))
+        let by_default = || self.0.get(DEFAULT).filter(|_| self.meant_by(name).is_none());
+        self.0.get(name).or_else(by_default)
+    }
+
+    /// The listed name that this one, which is not listed, differs from by its case or one letter.
+    pub fn meant_by(&self, name: &str) -> Option<&str> {
+        let is_near = |listed: &&String| {
+            strsim::damerau_levenshtein(&listed.to_lowercase(), &name.to_lowercase()) <= 1
+        };
+        self.0.keys().find(is_near).filter(|_| !self.0.contains_key(name)).map(String::as_str)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Backend> {
@@ -156,7 +171,7 @@ impl Backends {
     }
 
     pub fn all_mock(&self) -> bool {
-        self.0.values().all(|backend| backend.address == Address::Mock)
+        !self.is_empty() && self.all().all(|backend| backend.address == Address::Mock)
     }
 }
 
@@ -193,6 +208,11 @@ impl Backend {
             let [user, password] = [url.username(), password]
                 .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
             secrets.extend([BASE64_STANDARD.encode(format!("{user}:{password}")), password]);
+        }
+        if let Address::Live(url) = &self.address {
+            // An error page tends to repeat the path.
+            let parts = url.path().split('/').filter(|part| part.len() >= SHORTEST_PATH_SECRET);
+            secrets.extend(parts.map(str::to_owned));
         }
         secrets.extend(self.oauth2.iter().map(|own| &own.client_secret).chain(tokens).cloned());
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);

@@ -21,6 +21,15 @@ section! {
     }
 }
 
+impl Budget {
+    /// All that it means, and nothing of where it is written.
+    pub fn meaning(&self) -> String {
+        let [backend, skill] =
+            [&self.backend, &self.skill].map(|name| name.as_ref().map(|name| &name.text));
+        format!("{} {} {} {backend:?} {skill:?}", self.id, self.limit.normalize(), self.per)
+    }
+}
+
 pub(super) fn read(nodes: &[Later<Budget>]) -> Vec<Budget> {
     let mut budgets: Vec<Budget> = Vec::new();
     for node in nodes {

@@ -26,7 +26,7 @@ use regex::{Captures, Regex};
 
 use crate::expr::WrittenExpr;
 use crate::protocol::{Problem, ServerLimits, named_enum};
-use crate::yaml::{Form, section};
+use crate::yaml::{Form, FromYaml, Node, section};
 
 pub use access::{ClientAuth, OAuth2};
 pub use agent_file::place as agent_file;
@@ -73,8 +73,8 @@ pub struct Config {
     pub assistants: Vec<Assistant>,
     pub server: ServerLimits,
     pub webhooks: Webhooks,
-    /// Whoever started a run may approve it.
-    pub self_approval: bool,
+    /// Whoever started a run may approve it. By default they may, unless they came through a server.
+    pub self_approval: Option<bool>,
     pub retention: Retention,
     /// The environment variables that are missing, and stop only what needs them.
     pub unset: Vec<Problem>,
@@ -139,21 +139,37 @@ section! {
         pub repeats: u32 = 2,
         /// How long it waits for further alerts that could share a call.
         pub gather: Duration = Duration::from_secs(3),
+        /// How long an alert that is due again waits, as an ERP may book one event in two commits.
+        pub settle: Duration = Duration::from_secs(5),
         pub doubt: DoubtLimits,
     }
 }
 
 section! {
-    /// When a snapshot is doubtful, and holds automatic dispatch.
+    /// When the data is in doubt, which holds all that is sent with no person looking.
     pub struct DoubtLimits {
-        /// It removes or replaces more than this share of a table's rows.
-        pub removed: Share = Share(0.5),
-        /// It opens alerts on more than this share of a type's instances.
+        /// More than this share of a type's instances became due within ten minutes.
         pub opened: Share = Share(0.5),
-        /// Removing or replacing fewer rows than this is never doubtful.
-        pub rows: u32 = 10,
-        /// Opening fewer alerts than this is never doubtful.
-        pub alerts: u32 = 12,
+        /// Fewer instances than this are never a cause for doubt.
+        pub alerts: u32 = 10,
+        #[key(name = "removed")]
+        _removed: Option<NoEffect>,
+        #[key(name = "rows")]
+        _rows: Option<NoEffect>,
+    }
+}
+
+/// A key of config version 1 that no longer sets anything.
+struct NoEffect;
+
+impl FromYaml<'_> for NoEffect {
+    fn read(node: &Node) -> Option<Self> {
+        node.warn("this setting has no effect; delete it");
+        Some(Self)
+    }
+
+    fn schema() -> serde_json::Value {
+        serde_json::json!({"deprecated": true})
     }
 }
 

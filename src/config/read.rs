@@ -42,7 +42,7 @@ section! {
         /// `sqlite:PATH` or `postgres://...`
         state: Option<Later<'d, String>>,
         /// A name that is not listed goes to `default`.
-        backends: Backends = Backends::mock(),
+        backends: Backends = Backends::default(),
         dispatch: DispatchMode = DispatchMode::Manual,
         /// The brakes on automatic dispatch.
         auto: AutoLimits,
@@ -65,8 +65,8 @@ section! {
         lease: Option<Later<'d, Duration>>,
         server: ServerKeys,
         webhooks: Webhooks,
-        /// Whether people may approve their own runs.
-        self_approval: bool = true,
+        /// Whether people may approve their own runs. By default they may, but not through a server.
+        self_approval: Option<bool>,
         search: SearchSettings,
         skills: BTreeMap<String, super::SkillSettings>,
         retention: super::Retention,

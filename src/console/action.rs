@@ -122,7 +122,7 @@ actions! {
         Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");
         ShowResolved "resolved" ["H"] Reads In(&[Alerts]), tr!("Show or hide resolved alerts");
         NotEvaluated "not-evaluated" [] Reads AnyPane, tr!("List the rows that a rule could not judge");
-        Pause "pause" ["P"] Writes AnyPane, tr!("Pause or resume automatic dispatch");
+        Pause "pause" ["P"] Writes AnyPane, tr!("Pause or resume all that is sent with no person looking");
         DispatchOnce "dispatch" [] Writes AnyPane, tr!("Run one pass of automatic dispatch");
     }
     tr!("Marks") => {

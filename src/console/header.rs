@@ -111,7 +111,7 @@ fn sync(app: &App, status: &Status) -> Vec<(u8, Line)> {
 fn dispatch(status: &Status) -> Option<Line> {
     let badge = |tone: super::look::theme::Tone| tone.badge(tr!("AUTO"));
     match &status.dispatch {
-        own if !own.auto => None,
+        own if !own.auto => own.paused.then(|| Warn.bold(tr!("paused")).into()),
         own if own.paused => Some(spans![badge(Warn), gap(1), Warn.bold(tr!("paused"))]),
         own if own.held.is_empty() => Some(badge(Good).into()),
         _ => Some(spans![badge(Warn), gap(1), Warn.bold(tr!("held back"))]),

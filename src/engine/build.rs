@@ -5,13 +5,13 @@ use anyhow::{Context, Result, bail};
 use super::Notices;
 use super::definition::skill_folders;
 use super::stream_state::{self, Bookmark};
-use crate::alert::doubt::{self, Doubt, Judge, Turnover};
-use crate::alert::{self, Affected, ChangedRows, Findings};
+use crate::alert::doubt::{self, Turnover};
+use crate::alert::{self, Affected, ChangedRows, Findings, grace};
 use crate::binding::{ExternalChanges, routes};
 use crate::bkn::{Network, Table};
 use crate::graph::{self, Built, View};
 use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
-use crate::runner::{self, review::Review};
+use crate::runner::{self, holds, review::Review};
 use crate::source::feed::{Change, Feed};
 use crate::source::{self, Source};
 use crate::store::{Lock, Tx};
@@ -208,8 +208,8 @@ impl Builder<'_> {
         let (workspace, view) =
             (self.workspace, built.view(&self.workspace.store, &self.workspace.network));
         bindings.work_out(&view).await?;
-        turnover.counts_before = graph::counts(view.store, view.version - 1).await?;
-        turnover.counts = built.counts.clone();
+        turnover.rows_before = graph::counts(view.store, view.version - 1).await?;
+        turnover.rows = built.counts.clone();
         // An alert that resolved in doubt has to be judged when the doubt ends, changed or not.
         if !doubt::in_force(view.store).await?.is_empty() {
             rows = None;
@@ -235,8 +235,14 @@ impl Builder<'_> {
         built.publish(&mut tx).await?;
         bindings.record(&mut tx, view.version).await?;
         stream_state::save(&mut tx, bookmark).await?;
-        let review = Review { workspace, view: &view, read_at, follows_source: bookmark.is_some() };
-        let (mut tx, judged) = record(tx, review, &findings, &turnover, affected.as_ref()).await?;
+        if read_at.is_some() {
+            holds::note_full_read(&mut tx).await?;
+        }
+        turnover.note_unjudged(&mut tx).await?;
+        let follows_source = bookmark.is_some();
+        let review =
+            Review { workspace, view: &view, read_at, follows_source, turnover: &turnover };
+        let (mut tx, judged) = record(tx, review, &findings, affected.as_ref()).await?;
 
         let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =
             built.summary;
@@ -260,13 +266,12 @@ impl Builder<'_> {
         let view: &View = &workspace.latest_view().await?;
         let mut findings = alert::evaluate(view, &workspace.rules, &|_| {}).await?;
         findings.is_of_new_data = false;
-        let mut turnover = Turnover::default();
-        turnover.counts = graph::counts(view.store, view.version).await?;
-        turnover.counts_before = turnover.counts.clone();
+        let mut turnover = Turnover::none(view).await?;
         let follows_source = stream_state::mode(workspace).await? != SyncMode::Batch;
-        let review = Review { workspace, view, read_at: None, follows_source };
-        let tx = workspace.store.begin().await?;
-        record(tx, review, &findings, &turnover, None).await?.0.commit().await
+        let mut tx = workspace.store.begin().await?;
+        turnover.note_unjudged(&mut tx).await?;
+        let review = Review { workspace, view, read_at: None, follows_source, turnover: &turnover };
+        record(tx, review, &findings, None).await?.0.commit().await
     }
 }
 
@@ -275,25 +280,30 @@ async fn record(
     mut tx: Tx,
     review: Review<'_>,
     findings: &Findings<'_>,
-    turnover: &Turnover,
     affected: Option<&Affected>,
 ) -> Result<(Tx, BuildReport)> {
     let Review { workspace, view, .. } = review;
-    let limits = &workspace.config.auto.doubt;
-    let judge = Judge { view, rules: &workspace.rules, limits, turnover, began: Time::now() };
-    let (tally, doubts) = judge.record(&mut tx, findings).await?;
+    if doubt::is_doubtful(&doubt::in_force(&mut tx).await?) {
+        grace::extend(&mut tx).await?;
+    }
+    let tally = alert::reconcile(&mut tx, view, findings).await?;
     alert::outside::recognise(&mut tx, view).await?;
     if affected.is_none() {
         tx.set(JUDGED_AT, &Time::now().0.to_string()).await?;
         tx.set(JUDGED_BY, &workspace.meaning).await?;
     }
-    let tx = runner::withdraw_moot(workspace, tx).await?;
+    let (mut tx, doubts) = review.of_cases(tx, affected).await?;
+    if doubt::is_doubtful(&doubts.in_force) {
+        grace::grant(&mut tx, &tally.resolved).await?;
+    } else {
+        grace::lift(&mut tx, view, findings).await?;
+    }
     let report = BuildReport {
         alerts_opened: tally.opened,
         alerts_resolved: tally.resolved.len(),
         not_evaluated: findings.not_evaluated.len(),
-        warnings: doubts.iter().map(Doubt::explanation).collect(),
+        warnings: doubts.raised.iter().map(|doubt| doubt.explanation().to_string()).collect(),
         ..BuildReport::default()
     };
-    Ok((review.of_cases(tx, affected).await?, report))
+    Ok((runner::withdraw_moot(workspace, tx).await?, report))
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::definition::{Definition, skill_folders};
-use super::stream_state;
+use super::{check_guards, stream_state};
 use crate::alert::Rule;
 use crate::protocol::{Problem, SyncMode};
 use crate::skill::{self, Registry, Skill};
@@ -31,7 +32,6 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         Rule::all(&definition.config, &definition.network, &mut problems);
         let skills = check_skills(&definition, &mut problems)?;
         check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
-        check_budgets(&definition.config, &skills, &mut problems);
         crate::binding::check_routes(
             &definition.config,
             &definition.network,
@@ -56,6 +56,10 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
                 ..Problem::error(config::FILE, settings.line, shortfall.to_string())
             });
         }
+        let (config, network) = (Arc::new(definition.config), Arc::new(definition.network));
+        let registry = |store| Registry::new(store, Arc::clone(&network), Arc::clone(&config));
+        let registry = store.clone().map(registry);
+        problems.extend(check_guards::budgets(&config, &network, registry.as_ref()).await?);
         if let Some(store) = store {
             compare_with_registry(&store, &skills, &mut problems).await?;
             store.close().await?;
@@ -160,7 +164,12 @@ fn check_skills(
             } else {
                 &instructions
             };
-            problems.push(Problem::warning(file, 1, format!("{} is excluded. {lack}", skill.id)));
+            // A plant may have no use for a shipped skill, but these two can only be slips.
+            let mut called = skill.contract.iter().flat_map(|contract| contract.backends());
+            let is_slip = called
+                .any(|name| config.backends.is_empty() || config.backends.meant_by(name).is_some());
+            let message = format!("{} is excluded. {lack}", skill.id);
+            problems.push(Problem { warning: !is_slip, ..Problem::error(file, 1, message) });
         } else if skill.is_only_instructions()
             && !named_skills(config).any(|(_, _, id)| id == skill.id)
         {
@@ -253,25 +262,6 @@ fn check_certificates(config: &config::Config, problems: &mut Vec<Problem>) {
         let builder = backend.tls.apply(&config.root, crate::web::client_for(url));
         if let Err(error) = builder.and_then(|builder| Ok(builder.build()?)) {
             problems.push(Problem::error(config::FILE, line, format!("{error:#}")));
-        }
-    }
-}
-
-/// A budget for a misspelt name would limit nothing.
-fn check_budgets(config: &config::Config, skills: &[(String, Skill)], problems: &mut Vec<Problem>) {
-    let ids: Vec<&str> = skills.iter().map(|(_, skill)| skill.id.as_str()).collect();
-    let contracts = skills.iter().filter_map(|(_, skill)| skill.contract.as_ref());
-    let called = contracts.flat_map(|contract| contract.backends()).map(String::as_str);
-    let backends: Vec<&str> = called.chain([config::DEFAULT_BACKEND]).collect();
-    for budget in &config.budgets {
-        for (written, known) in [(&budget.skill, &ids), (&budget.backend, &backends)] {
-            let Some(config::Written { text, line }) = written else { continue };
-            if !known.iter().any(|name| name == text || *name == skill::id_of(text)) {
-                let remedy = crate::words::suggest(text, known.iter().copied());
-                let message =
-                    format!("no skill in skills/ spends from this budget, for `{text}`; {remedy}");
-                problems.push(Problem::warning(config::FILE, *line, message));
-            }
         }
     }
 }

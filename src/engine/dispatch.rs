@@ -5,26 +5,30 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{Engine, bundles};
+use super::{Engine, bundles, stream_state};
 use crate::alert::{self, Brief};
 use crate::config::DispatchMode;
 use crate::gate::{self, Offer};
 use crate::ledger::Asker;
 use crate::protocol::{
-    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, Target, Time, Window,
-    ask,
+    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, SyncMode, Target, Time,
+    Window, ask,
 };
 use crate::runner::brakes::{self, Brakes};
+use crate::runner::holds::Hold;
 use crate::runner::runs::Unfinished;
 use crate::runner::{self, Runner, calls, runs};
+use crate::store::FOREVER;
 use crate::words::tr;
 use crate::workspace::{Question, Subject, Workspace};
-use crate::{agent, plan};
+use crate::{agent, graph, plan};
 
 const SHORTEST_LOOKUP_WAIT: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
-pub async fn workload(runner: &Runner, again: bool) -> Result<Vec<Target>> {
+pub async fn workload(engine: &Engine, again: bool) -> Result<Vec<Target>> {
+    let runner = &engine.runner;
+    wait_until_settled(engine).await?;
     runner::recover(runner).await?;
     let mut targets = Vec::new();
     let unfinished = unfinished(&runner.workspace).await?;
@@ -33,6 +37,42 @@ pub async fn workload(runner: &Runner, again: bool) -> Result<Vec<Target>> {
     }
     targets.extend(workable(runner, again, &unfinished).await?.iter().map(Brief::target));
     Ok(targets)
+}
+
+/// An ERP may close an order's line in one commit, and book its stock in the next. So an alert that
+/// became due again after this time is not taken up yet. In batch mode, waiting would show nothing.
+async fn settled_until(workspace: &Workspace) -> Result<Time> {
+    let read_until = match stream_state::mode(workspace).await? {
+        SyncMode::Batch => return Ok(Time(FOREVER)),
+        SyncMode::Polling => {
+            graph::current_at(&workspace.store, &workspace.snapshot().await?).await?
+        }
+        SyncMode::Streaming | SyncMode::Kafka => Time::now(),
+    };
+    Ok(read_until.before(workspace.config.auto.settle))
+}
+
+/// A stamp that is far ahead came from a wrong clock.
+fn is_settling(alert: &Brief, settled_until: Time) -> bool {
+    let is_new = |at: Time| at > settled_until && at.age(Time::now()) != Duration::MAX;
+    alert.stage == Stage::ToAct && alert.due_again_at.is_some_and(is_new)
+}
+
+/// A single pass has no later round to leave such alerts to, so it waits, and reads the source again.
+pub async fn wait_until_settled(engine: &Engine) -> Result<()> {
+    let workspace = &*engine.workspace;
+    let (mode, settle) = (stream_state::mode(workspace).await?, workspace.config.auto.settle);
+    if mode == SyncMode::Batch {
+        return Ok(());
+    }
+    let until = settled_until(workspace).await?;
+    let mut alerts = alert::unresolved(&workspace.store).await?;
+    alerts.retain(|alert| is_settling(alert, until));
+    if let Some(newest) = alerts.iter().filter_map(|alert| alert.due_again_at).max() {
+        tokio::time::sleep(newest.after(settle).since(Time::now()).min(settle)).await;
+        Box::pin(engine.follower().catch_up_if_due(true)).await?;
+    }
+    Ok(())
 }
 
 /// The actions that a lookup may bring to an end. Their own order may have resolved their alerts.
@@ -76,9 +116,12 @@ async fn workable(runner: &Runner, again: bool, unfinished: &[Unfinished]) -> Re
     let mut alerts = Vec::new();
     let mut seen = HashSet::new();
     let mut actions: HashSet<i64> = unfinished.iter().map(|run| run.action).collect();
+    let settled_until = settled_until(workspace).await?;
     for alert in alert::unresolved(&workspace.store).await? {
         let is_workable = match alert.state {
-            AlertState::Open => alert.stage != Stage::Covered,
+            AlertState::Open => {
+                alert.stage != Stage::Covered && !is_settling(&alert, settled_until)
+            }
             AlertState::Handled => again && alert.rule != alert::MANUAL,
             AlertState::Waiting if !again => {
                 match runs::resumable(workspace, &subject(&alert)).await? {
@@ -106,8 +149,15 @@ fn subject(alert: &Brief) -> Subject {
 pub async fn status(workspace: &Workspace) -> Result<DispatchStatus> {
     let auto = workspace.config.dispatch == DispatchMode::Auto;
     let brakes = Brakes::read(workspace).await?;
-    let held = if auto { brakes.reasons() } else { Vec::new() };
-    Ok(DispatchStatus { auto, paused: brakes.paused, held, doubtful: !brakes.doubts.is_empty() })
+    let in_words = |hold: &Hold| hold.explanation().to_string();
+    let others = brakes.holds.iter().filter(|hold| **hold != Hold::Paused);
+    Ok(DispatchStatus {
+        auto,
+        paused: brakes.holds.contains(&Hold::Paused),
+        holds: brakes.holds.iter().map(in_words).collect(),
+        held: others.map(in_words).chain(brakes.reasons().into_iter().filter(|_| auto)).collect(),
+        doubtful: brakes.holds.iter().any(Hold::needs_vouching),
+    })
 }
 
 /// Since when each group has had a line that is due.

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::build::{Builder, HAS_IMPORTS};
 use crate::config::{self, STATE_FOLDER};
 use crate::protocol::{BackupReport, BuildReport, Fields, Problem, Role};
-use crate::runner::{brakes, calls};
+use crate::runner::{calls, holds};
 use crate::store::{self, Store};
 use crate::words::tr;
 use crate::workspace::Workspace;
@@ -80,7 +80,7 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
     };
     builder.workspace.store.copy_to(&state_copy).await?;
     let copy = Store::open(&config::StateAddress::Sqlite(state_copy.clone())).await?;
-    brakes::pause_backup(&copy).await.and(copy.close().await)?;
+    holds::mark_as_backup(&copy).await.and(copy.close().await)?;
     fs::remove_dir_all(state_copy.with_extension("locks"))?;
     let source_copy = builder.source.file().map(place_of).transpose()?.flatten();
     if let Some(place) = &source_copy {

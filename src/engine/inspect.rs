@@ -10,7 +10,7 @@ use crate::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
     RuleSummary, Status, SyncMode, Tallies, Target,
 };
-use crate::runner::{brakes, health, runs, spending};
+use crate::runner::{health, holds, runs, spending};
 use crate::words::tr;
 use crate::workspace::Workspace;
 use crate::{alert, graph};
@@ -35,7 +35,10 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     };
     let own_trouble = engine.definition_trouble.borrow().clone();
     let definition_trouble = own_trouble.or(workspace.why_not_in_force(store).await?);
-    let mut warnings = brakes::doubts(store).await?;
+    let mut holds = holds::all(store, workspace).await?;
+    holds.retain(holds::Hold::needs_vouching);
+    let mut warnings: Vec<String> =
+        holds.iter().map(|hold| hold.explanation().to_string()).collect();
     warnings.extend(definition_trouble.clone());
     if !workspace.fits(&snapshot) {
         let changed = crate::protocol::Reason::NetworkChanged { version: snapshot.version };
@@ -76,7 +79,10 @@ pub async fn status(engine: &Engine) -> Result<Status> {
 /// What whoever sends should know. Looking at the source is dear, so it is left to `look_at_source`.
 pub async fn cautions(engine: &Engine, look_at_source: bool) -> Result<Vec<String>> {
     let workspace = &*engine.workspace;
-    let mut cautions = brakes::doubts(&workspace.store).await?;
+    let holds = holds::all(&workspace.store, workspace).await?;
+    let mut cautions: Vec<String> =
+        holds.iter().map(|hold| hold.explanation().to_string()).collect();
+    let look_at_source = look_at_source && !holds.contains(&holds::Hold::Imported);
     if look_at_source && stream_state::mode(workspace).await? == SyncMode::Batch {
         let snapshot = workspace.snapshot().await?;
         if engine.source_watch.state(engine.builder(), &snapshot).await.0 {
@@ -99,7 +105,10 @@ pub async fn tallies(workspace: &Workspace) -> Result<Tallies> {
     Ok(Tallies {
         alerts: with_zeros(&["open", "running", "waiting", "handled", "snoozed"], states),
         stages: with_zeros(&["to_act", "blocked", "failed", "awaited", "covered"], stages),
-        attention: with_zeros(&["not_seen", "worse", "overdue", "repeating"], attention),
+        attention: with_zeros(
+            &["not_evaluated", "not_seen", "worse", "overdue", "repeating"],
+            attention,
+        ),
         runs: with_zeros(
             &["verified", "failed", "unknown"],
             runs::by_outcome(&workspace.store).await?,

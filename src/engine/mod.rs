@@ -6,6 +6,7 @@ mod build;
 mod bundles;
 mod chat_services;
 mod check;
+mod check_guards;
 mod check_plans;
 mod compare;
 mod definition;
@@ -115,10 +116,15 @@ impl Engine {
             stream: Arc::default(),
             definition_trouble: watch::Sender::default(),
         });
+        if let Err(error) = require_guards(&engine.workspace).await {
+            return engine.workspace.store.close().await.and(Err(error));
+        }
         definition::put_in_force(&engine.workspace).await?;
         crate::files::keep_private(&folder, is_new);
         if !engine.options.read_only {
+            runner::calls::hide_recorded_paths(&engine.workspace.store).await?;
             runner::recover(&engine.runner).await?;
+            runner::reopen_what_the_mock_took(&engine.workspace).await?;
             stream_state::forget_void_switch(&engine.workspace).await?;
             // It may need the source, which most commands can do without.
             if let Err(error) = import::record_source_writes_if_due(engine.builder()).await {
@@ -153,7 +159,11 @@ impl Engine {
             rules.into(),
         ));
         let workspace = Arc::clone(&runner.workspace);
+        require_guards(&workspace).await?;
         definition::put_in_force(&workspace).await?;
+        if !self.options.read_only {
+            runner::reopen_what_the_mock_took(&workspace).await?;
+        }
         stream_state::forget_void_switch(&workspace).await?;
         // A backend that was added or dropped changes which skills can run.
         let mut tx = store.begin().await?;
@@ -235,6 +245,10 @@ impl Engine {
     fn follower(&self) -> Follower<'_> {
         Follower { builder: self.builder(), memory: &self.stream }
     }
+}
+
+async fn require_guards(Workspace { config, network, registry, .. }: &Workspace) -> Result<()> {
+    Problem::refuse(&check_guards::budgets(config, network, Some(registry)).await?)
 }
 
 async fn load(root: &Path, options: &Options) -> Result<(Definition, Arc<Policy>, Source)> {

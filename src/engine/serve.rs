@@ -18,9 +18,9 @@ use crate::ledger::Asker;
 use crate::plan;
 use crate::protocol::{
     Alert, BindReport, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, SyncMode,
-    Target,
+    Target, ask,
 };
-use crate::runner::{self, Runner, brakes, calls, report, runs, seen};
+use crate::runner::{self, Runner, calls, holds, report, runs, seen};
 use crate::skill::MAX_LINES;
 use crate::store::audit;
 use crate::words::tr;
@@ -93,9 +93,9 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let preview = agent::preview(&runner, &policy, asked).await?;
             Ok(crate::protocol::Preview { warnings: inspect::cautions(engine, true).await?, ..preview })
         },
-        Workload(asked) => dispatch::workload(&runner, asked.again).await,
+        Workload(asked) => dispatch::workload(engine, asked.again).await,
         Run(request) => {
-            let asker = Asker::Routine(runner.actor.clone());
+            let asker = asker_of(&runner, std::slice::from_ref(&request));
             let warnings = inspect::cautions(engine, request.dry_run).await?;
             let handled = engine.to_the_end(async move { agent::handle(&runner, &policy, request, asker).await });
             Ok(RunRecord { warnings, ..handled.await?.context("the run was held back")? })
@@ -103,7 +103,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Bundles(asked) => {
             let targets = match asked.targets {
                 Some(targets) => with_types(workspace, targets).await?,
-                None => dispatch::workload(&runner, asked.again).await?,
+                None => dispatch::workload(engine, asked.again).await?,
             };
             bundles::of(workspace, targets, asked.skill.as_deref()).await
         },
@@ -111,7 +111,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             ensure!(asked.runs.len() <= MAX_LINES, tr!("at most {most} runs can go together", most = MAX_LINES));
             // A misspelt key must not hide what was sent for the others.
             with_types(workspace, asked.runs.iter().map(|run| run.target.clone()).collect()).await?;
-            let asker = Asker::Routine(runner.actor.clone());
+            let asker = asker_of(&runner, &asked.runs);
             let warnings = inspect::cautions(engine, false).await?;
             let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });
             Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: warnings.clone(), ..record }).collect())
@@ -148,10 +148,13 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             calls::list(store, asked.run, asked.window).await
         },
         Pause(asked) => {
-            brakes::pause(&runner, asked.paused).await?;
+            holds::pause(&runner, asked.paused).await?;
             dispatch::status(workspace).await
         },
-        Dispatch(_) => dispatch::once(engine, None).await,
+        Dispatch(_) => {
+            dispatch::wait_until_settled(engine).await?;
+            dispatch::once(engine, None).await
+        },
 
         Bindings(asked) => binding::bindings(&workspace.latest_view().await?, &asked).await,
         Binding(asked) => binder(builder, &workspace.latest_view().await?).current(&asked.target).await,
@@ -224,6 +227,13 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         RevokeToken(asked) => tokens::revoke(store, actor, &asked.name).await,
         MoveState(asked) => relocate::move_state(workspace, builder.source, &asked.url).await,
     })
+}
+
+/// A run that came off a list of alerts, with no preview, is one that no person has looked at.
+fn asker_of(runner: &Runner, runs: &[ask::Run]) -> Asker {
+    let name = runner.actor.clone();
+    let is_unseen = |run: &ask::Run| run.alerted && run.expect.is_none();
+    if runs.iter().any(is_unseen) { Asker::Unattended(name) } else { Asker::Routine(name) }
 }
 
 async fn with_types(workspace: &Workspace, targets: Vec<Target>) -> Result<Vec<Target>> {

@@ -22,7 +22,7 @@ pub async fn add(store: &Store, actor: &str, name: &str, role: Role) -> Result<T
         !RESERVED.contains(&name),
         "the record uses `{name}` for Signalbox itself; choose another name"
     );
-    ensure!(role < Role::Owner, "a token's role is viewer, dispatcher or operator");
+    ensure!(role != Role::Owner, "a token's role is alerter, viewer, dispatcher or operator");
     let mut tx = store.begin().await?;
     let taken =
         sql!("SELECT name FROM tokens WHERE LOWER(name) = LOWER($1) AND revoked_at IS NULL", name);

@@ -6,6 +6,7 @@ use anyhow::Result;
 use super::Engine;
 use super::build::{BUILD_LOCK, JUDGED_AT, JUDGED_BY};
 use super::stream_state;
+use crate::alert::doubt::Turnover;
 use crate::alert::{Affected, Rule, actions, progress};
 use crate::graph;
 use crate::protocol::{SyncMode, Time};
@@ -63,6 +64,7 @@ async fn review(engine: &Engine, mode: SyncMode) -> Result<()> {
     let is_current = follows_source && engine.follower().catch_up(mode).await.is_ok();
     let tx = workspace.store.begin().await?;
     let view = &workspace.latest_view().await?;
-    let review = Review { workspace, view, read_at: is_current.then_some(began), follows_source };
-    review.of_cases(tx, Some(&Affected::new())).await?.commit().await
+    let (read_at, turnover) = (is_current.then_some(began), &Turnover::none(view).await?);
+    let review = Review { workspace, view, read_at, follows_source, turnover };
+    review.of_cases(tx, Some(&Affected::new())).await?.0.commit().await
 }

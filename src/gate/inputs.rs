@@ -34,7 +34,8 @@ pub fn fill(
     };
     let Filling { working: Working { scope, arithmetic, .. }, inputs, missing, unanchored } =
         filling;
-    let sheet = Worksheet { skill: skill.clone(), inputs, arithmetic, scope, unanchored };
+    let skill = skill.clone();
+    let sheet = Worksheet { skill, inputs, arithmetic, scope, unanchored, cost_of_nodes: None };
     match filled {
         Err(why) => Err(sheet.stop(Reason::BadInput { why })),
         Ok(()) if missing.is_empty() => Ok(sheet),

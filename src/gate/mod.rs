@@ -14,6 +14,7 @@ mod steps;
 
 use std::sync::Arc;
 
+use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -146,6 +147,8 @@ pub struct Worksheet {
     pub scope: Fields,
     /// The policy's values for slots, in a line that the instance's key is no part of.
     pub unanchored: Vec<(String, String)>,
+    /// For a plan, what its nodes cost, where all their calls can be worked out beforehand.
+    pub cost_of_nodes: Option<Decimal>,
 }
 
 /// The exact call, not yet judged.
@@ -215,7 +218,8 @@ impl Worksheet {
     /// For inputs that were fixed earlier.
     pub fn of(skill: Offer, inputs: Fields, mut scope: Fields) -> Self {
         scope.insert("inputs".to_owned(), inputs.clone().into());
-        Self { skill, inputs, scope, arithmetic: Vec::new(), unanchored: Vec::new() }
+        let (arithmetic, unanchored) = Default::default();
+        Self { skill, inputs, scope, arithmetic, unanchored, cost_of_nodes: None }
     }
 
     pub fn stop(self, reason: Reason) -> Stopped {

@@ -38,6 +38,9 @@ impl Worksheet {
 
     /// The error says why it is not known.
     pub fn cost(&self) -> Result<Decimal, Text> {
+        if let Some(cost) = self.cost_of_nodes {
+            return Ok(cost);
+        }
         let cost = self.skill.contract()?.cost.as_ref();
         self.amount(cost.ok_or(text!("its contract has no `cost`"))?)
     }

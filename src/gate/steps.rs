@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Worksheet;
+use crate::ledger::NEVER;
 use crate::protocol::{Evidence, Fields, PlannedCall};
 use crate::skill::{Contract, HttpStep};
 use crate::words::{Text, text};
@@ -100,7 +101,7 @@ impl<'s> Steps<'s> {
     }
 
     pub fn lookup_after(&self) -> Option<Duration> {
-        Some(self.step()?.lookup.as_ref()?.after)
+        Some(self.step()?.lookup.as_ref()?.after.unwrap_or(NEVER))
     }
 
     pub fn lookup(&self) -> Option<Result<PlannedCall, Text>> {

@@ -7,6 +7,9 @@ use crate::protocol::{CallState, Evidence, Outcome, PlannedCall, Reason, Time};
 /// Past this many attempts, only a person sends a call again.
 const MAX_UNASKED_ATTEMPTS: usize = 5;
 
+/// As a step's `lookup_after`: its contract does not say how long the backend can take.
+pub const NEVER: Duration = Duration::from_millis(i64::MAX.unsigned_abs());
+
 /// All that is sent for a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Action {

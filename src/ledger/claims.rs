@@ -10,7 +10,8 @@ pub fn claim(
     Claim { run: id, case, worker, asker, wish }: Claim,
     now: Time,
 ) -> Decided {
-    let refusal = refusal(ledger, case, &wish);
+    let hold = hold(ledger, case).filter(|_| asker.is_unattended() && !wish.dry_run);
+    let refusal = refusal(ledger, case, &wish).or(hold.map(|why| (Blocked, why)));
     let is_automatic = asker == Asker::Automatic;
     let latest = ledger.runs_of(case).next().map(|run| run.id);
     let is_repeat = ledger.is_reopened(case);
@@ -55,6 +56,13 @@ pub fn claim(
         events.extend(conclude(ledger, waiting, Rejected, Reason::Replaced { run: id }));
     }
     Ok(events)
+}
+
+/// What keeps a case from being taken up with no person looking.
+fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
+    let case = case.and_then(|id| ledger.cases.get(&id));
+    let is_unjudged = case.is_some_and(|case| case.is_unjudged);
+    ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated))
 }
 
 fn refusal(ledger: &Ledger, case: Option<i64>, wish: &Wish) -> Option<(Outcome, Reason)> {
@@ -114,8 +122,9 @@ pub fn resume(
         line.goes_on
             && (action.has_lookup() || ledger.case_of(line).is_some_and(|case| case.is_alerting))
     };
-    if !(is_asked_for || lines.iter().all(is_routine)) || (is_automatic && ledger.dispatch_room < 1)
-    {
+    let is_held = (asker.is_unattended() && ledger.hold.is_some())
+        || (is_automatic && ledger.dispatch_room < 1);
+    if is_held || !(is_asked_for || lines.iter().all(is_routine)) {
         return Err(Refusal::HeldBack);
     }
     let mut events = Vec::new();

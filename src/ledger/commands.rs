@@ -127,16 +127,22 @@ pub enum Asker {
     Person(String),
     /// They asked for an alert to be handled, and not for a call to go out again.
     Routine(String),
-    /// Automatic dispatch, which keeps to its brakes.
+    /// The same, with no person looking at the alert: `run --all`, or an outside agent.
+    Unattended(String),
+    /// Automatic dispatch, which also keeps to its brakes.
     Automatic,
 }
 
 impl Asker {
     pub fn name(&self) -> &str {
         match self {
-            Self::Person(name) | Self::Routine(name) => name,
+            Self::Person(name) | Self::Routine(name) | Self::Unattended(name) => name,
             Self::Automatic => "auto",
         }
+    }
+
+    pub fn is_unattended(&self) -> bool {
+        matches!(self, Self::Unattended(_) | Self::Automatic)
     }
 }
 
@@ -268,7 +274,7 @@ pub enum Refusal {
     NoSuchRun {
         run: i64,
     },
-    /// Automatic dispatch is paused or at its cap, or somebody got there first.
+    /// A hold applies, automatic dispatch is at its cap, or somebody got there first.
     HeldBack,
     /// Another process has ended the run.
     NotInHand,

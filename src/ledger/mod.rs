@@ -12,7 +12,7 @@ mod spending;
 mod state;
 mod work;
 
-pub use action::{Action, Backend, Part, Step};
+pub use action::{Action, Backend, NEVER, Part, Step};
 pub use commands::{Asker, Claim, Clearance, Command, Event, Refusal, Remaining, Send, Wish};
 pub use spending::{Budget, Charge, Overrun, waived_sum};
 pub use state::{Case, Held, Ledger, Reservation, Run};

@@ -20,6 +20,8 @@ pub struct Ledger {
     /// Those that `budgets` do not count yet.
     pub charges: Vec<Charge>,
     pub backends: BTreeMap<String, Backend>,
+    /// Why nothing may be sent just now with no person looking.
+    pub hold: Option<Reason>,
     /// How many more runs automatic dispatch may take up just now.
     pub dispatch_room: i64,
     /// How often in a day it may take up an alert that is open again.
@@ -33,6 +35,8 @@ pub struct Ledger {
 pub struct Case {
     /// One of its alerts is unresolved.
     pub is_alerting: bool,
+    /// Its rules cannot judge its row, so nobody knows whether it is short.
+    pub is_unjudged: bool,
     /// A new alert on its instance would still join it.
     pub is_current: bool,
 }

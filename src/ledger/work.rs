@@ -175,7 +175,8 @@ pub fn answer(
     events
 }
 
-/// "Not found" proves nothing while the call may still be on its way.
+/// "Not found" proves nothing while the call may still be on its way. A stamp that a wrong clock
+/// put ahead makes that wait longer, never shorter.
 pub fn looked_up(
     ledger: &Ledger,
     run: &Run,
@@ -184,7 +185,7 @@ pub fn looked_up(
     began: Time,
 ) -> Vec<Event> {
     let Some(step) = ledger.action_of(run).step(number) else { return Vec::new() };
-    let has_had_time = step.lookup_after.is_some_and(|after| step.last_sent.age(began) >= after);
+    let has_had_time = step.lookup_after.is_some_and(|after| began.since(step.last_sent) >= after);
     if step.state() != CallState::Unknown || !(is_found || has_had_time) {
         return Vec::new();
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use rust_decimal::Decimal;
 use serde_json::json;
 
 use super::node::Trouble;
@@ -21,6 +22,8 @@ pub struct Foreseen {
     /// Its body lists each node's call.
     pub call: PlannedCall,
     pub notes: Vec<Text>,
+    /// None unless some node calls a backend, and the cost of each such call is known by now.
+    pub cost: Option<Decimal>,
     /// Why some node needs approval, and the fingerprints of all that do.
     pub approval: Option<Text>,
     pub awaiting: Vec<String>,
@@ -81,11 +84,14 @@ impl Planner<'_> {
         let mut imagined = plan.clone();
         let mut undecided = HashSet::new();
         let (mut calls, mut notes, mut awaiting) = (Vec::new(), Vec::new(), Vec::new());
-        let mut approval = None;
+        let (mut approval, mut costs) = (None, Vec::new());
         for (index, node) in plan.nodes.iter().enumerate() {
             let id = &node.spec.node;
             match self.imagine(&imagined, node, &undecided).await {
                 Ok(Ok(Cleared { draft: Draft { sheet, call, .. }, approval: needed })) => {
+                    if sheet.skill.loaded.skill.has_effects() {
+                        costs.push(sheet.cost().ok());
+                    }
                     let done = &mut imagined.nodes[index];
                     done.state = NodeState::Verified;
                     done.sent = call.body.clone();
@@ -122,7 +128,9 @@ impl Planner<'_> {
             path: nodes.join(" → "),
             body: calls.into(),
         };
-        Ok(Ok(Foreseen { plan, call, notes, approval, awaiting }))
+        let is_known = undecided.is_empty() && !costs.is_empty();
+        let cost = costs.into_iter().sum::<Option<Decimal>>().filter(|_| is_known);
+        Ok(Ok(Foreseen { plan, call, notes, cost, approval, awaiting }))
     }
 
     /// The inner error says why the node is not needed.

@@ -40,7 +40,7 @@ pub async fn retry(
     let contract = own.as_ref().and_then(|own| own.loaded.skill.contract.as_ref());
     let mut rules =
         workspace.rules.iter().filter(|rule| rule.object_type == run.subject.object_type);
-    let is_guarded = contract.is_some_and(|own| own.approval.is_some())
+    let is_guarded = contract.is_some_and(|contract| !contract.approval.is_empty())
         || rules.any(|rule| rule.requires_approval);
     for (name, value) in set {
         set_input(&workspace.registry, &mut plan, name, value).await?;

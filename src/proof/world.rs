@@ -155,7 +155,7 @@ impl World {
             key_lifetime = Some(std::time::Duration::MAX);
         }
         let backend = ledger::Backend { address: String::new(), key_lifetime };
-        let case = Case { is_alerting: true, is_current: true };
+        let case = Case { is_alerting: true, is_unjudged: false, is_current: true };
         Self {
             ledger: Ledger {
                 cases: (1..=cases).map(|id| (id, case)).collect(),

@@ -37,6 +37,7 @@ named_enum! {
 named_enum! {
     /// Why a person should look at an alert that seems taken care of.
     Attention {
+        NotEvaluated = "not_evaluated",
         NotSeen = "not_seen",
         Worse = "worse",
         Overdue = "overdue",
@@ -47,8 +48,9 @@ named_enum! {
 impl Attention {
     pub fn explanation(self) -> String {
         match self {
+            Self::NotEvaluated => tr!("Its rule could judge this row before, and cannot now."),
             Self::NotSeen => tr!("The data should show its action by now, and does not."),
-            Self::Worse => tr!("It has got worse since it was taken care of."),
+            Self::Worse => tr!("It has got worse since it was taken care of, or turned down."),
             Self::Overdue => tr!("It still fires, longer than its rule allows for."),
             Self::Repeating => {
                 tr!("Automatic dispatch has reached today's limit of repeats for it.")

@@ -52,6 +52,11 @@ reasons! {
     Withdrawn = "withdrawn",
         text!("Its alert resolved while it waited, so it no longer applies; nothing was sent.");
 
+    // No person is looking.
+    Held { why: Text } = "held", text!("Nothing is sent unless a person asks for it: {why}.", why);
+    NotEvaluated = "not_evaluated",
+        text!("Its rule cannot judge the row; `alerts --not-evaluated` says why.");
+
     // The gate.
     NothingBound { key: String } = "nothing_bound",
         text!("No skill is bound to {key}; bind one, then take a new snapshot.", key);
@@ -124,6 +129,12 @@ reasons! {
         backend,
         after
     );
+    NotFound { backend: String } = "not_found", text!(
+        "{backend} does not show the call, though it may still be working on it.",
+        backend
+    );
+    ReadsAsError { backend: String, what: Text } = "reads_as_error",
+        text!("The reply of {backend} reads as an error, and no check decides: {what}.", backend, what);
     LookupFailed { backend: String, what: Text } = "lookup_failed",
         text!("The call could not be looked up in {backend}: {what}.", backend, what);
     CheckFalse { check: String } = "check_false",
@@ -178,7 +189,10 @@ impl Reason {
 
     /// A lookup left the doubt as it was.
     pub fn is_no_news(&self) -> bool {
-        matches!(self.bare(), Self::NotFoundYet { .. } | Self::LookupFailed { .. })
+        matches!(
+            self.bare(),
+            Self::NotFoundYet { .. } | Self::NotFound { .. } | Self::LookupFailed { .. }
+        )
     }
 
     pub fn and(self, remark: impl Into<Text>) -> Self {

@@ -67,6 +67,7 @@ requests! {
         /// With `again`: the run that the person saw. If a later one has acted, this one is skipped.
         after: Option<i64>,
         /// It came off a list of alerts: if they have resolved since, skip it rather than open a manual one.
+        /// With no `expect` either, no person has looked at it, so the holds apply.
         #[serde(default)] alerted: bool,
     } -> RunRecord, Dispatcher;
     /// Sorts `targets`, or else the workload, by the calls that they would share. The order is kept.
@@ -218,7 +219,7 @@ requests! {
     Events { after: Option<i64>, limit: Option<i64> } -> EventPage, Viewer;
     Tallies {} -> super::Tallies, Viewer;
     /// Raises and resolves alerts from another system.
-    Raise { alerts: Vec<OutsideAlert> } -> Intake, Dispatcher;
+    Raise { alerts: Vec<OutsideAlert> } -> Intake, Alerter;
     AddToken { name: String, role: Role } -> TokenSummary, Owner;
     Tokens {} -> Vec<TokenSummary>, Owner;
     RevokeToken { name: String } -> TokenSummary, Owner;

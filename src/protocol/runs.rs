@@ -159,6 +159,10 @@ impl RunRecord {
         Target::new(&self.object_type, &self.key)
     }
 
+    pub fn was_held(&self) -> bool {
+        self.reason_code.as_deref() == Some(super::Reason::Held { why: Text::default() }.code())
+    }
+
     pub fn receipt(&self) -> Option<String> {
         receipt(&self.result, &self.inputs.clone().into()).filter(|_| self.outcome.is_done())
     }
@@ -267,7 +271,7 @@ pub struct CallRecord {
     #[serde(default)]
     pub step: i64,
     pub key: String,
-    /// Where it went: the backend's address without credentials, or `mock`.
+    /// Where it went: the backend's address without its credentials and path, or `mock`.
     pub address: String,
     pub state: CallState,
     pub reply: Value,
@@ -335,7 +339,10 @@ pub struct DispatchStatus {
     /// The config says `dispatch: auto`.
     pub auto: bool,
     pub paused: bool,
-    /// Why automatic dispatch is holding back: an old snapshot, the rate cap, a failing backend.
+    /// Why nothing is sent with no person looking, the pause included.
+    #[serde(default)]
+    pub holds: Vec<String>,
+    /// Those but the pause, and what else holds automatic dispatch back, such as its rate cap.
     pub held: Vec<String>,
     /// The data is in doubt, and resuming says that it is right.
     #[serde(default)]

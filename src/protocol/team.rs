@@ -7,9 +7,11 @@ use serde_json::Value;
 use super::{Time, named_enum};
 
 named_enum! {
-    /// Each may do all that those before it may.
-    #[derive(Default, PartialOrd, Ord)]
+    /// From `viewer` on, each may do all that those before it may.
+    #[derive(Default)]
     Role {
+        /// Another system, which may raise alerts and nothing else. A viewer may not raise any.
+        Alerter = "alerter",
         Viewer = "viewer",
         Dispatcher = "dispatcher",
         Operator = "operator",
@@ -20,9 +22,16 @@ named_enum! {
 }
 
 impl Role {
+    pub fn includes(self, needed: Self) -> bool {
+        match needed {
+            Self::Alerter => self != Self::Viewer,
+            _ => self as u8 >= needed as u8,
+        }
+    }
+
     /// Why someone of this role may not do what needs another.
     pub fn lacks(self, needed: Self) -> Option<String> {
-        (self < needed).then(|| match needed {
+        (!self.includes(needed)).then(|| match needed {
             Self::Owner => {
                 crate::words::tr!("this works only in the workspace itself, without --server")
             }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::line::{Terms, Work};
 use super::spending::{self, Account};
-use super::{Choice, Ending, LedgerTx, Line, Run, Runner, brakes, perform, recheck};
+use super::{Choice, Ending, LedgerTx, Line, Run, Runner, brakes, holds, perform, recheck};
 use crate::alert::reservations;
 use crate::gate::{Basis, Cleared, Warrant};
 use crate::ledger::{Clearance, Command, Part, Refusal};
@@ -86,6 +86,13 @@ async fn let_in(
     }
     if !stands || question.own_run.is_none() {
         gate = line.permit(&mut ledger_tx.tx).await?;
+    }
+    // A hold may have begun since the claim. A plan that is under way is not left half done for it.
+    if run.is_unattended
+        && part.task.is_empty()
+        && let Some(hold) = holds::reason(&mut ledger_tx.tx, workspace).await?
+    {
+        gate = Err(hold);
     }
     if let Some(wanted) = &draft.reservation {
         ledger_tx.ledger.reservations = reservations::lock(&mut ledger_tx.tx, wanted).await?;

@@ -1,24 +1,19 @@
-//! What holds automatic dispatch back. It is all read from the record, so processes brake alike.
+//! What holds automatic dispatch back, beyond the holds on all that is unattended. It is all read
+//! from the record, so processes brake alike.
 
 use anyhow::Result;
 
-use super::{Runner, health};
-use crate::alert::doubt::{self, Doubt};
+use super::health;
+use super::holds::{self, Hold};
 use crate::config::AutoLimits;
 use crate::graph;
 use crate::protocol::{Reason, Time};
-use crate::store::{self, FOREVER, Store, Tx, Via, audit, sql};
+use crate::store::{FOREVER, Tx, Via, sql};
 use crate::words::{Text, tr};
 use crate::workspace::Workspace;
 
-const PAUSED: &str = "dispatch_paused";
-/// Set in a backup, to when it was taken.
-const BACKED_UP_AT: &str = "backed_up_at";
-
 pub struct Brakes {
-    pub paused: bool,
-    /// Why the data or the record cannot be trusted. An operator who resumes vouches for them.
-    pub doubts: Vec<String>,
+    pub holds: Vec<Hold>,
     /// What else keeps everything from being sent.
     pub stopped: Option<String>,
     /// Backends that keep failing.
@@ -41,78 +36,22 @@ impl Brakes {
         } else if !workspace.fits(&snapshot) {
             Some(Text::from(Reason::NetworkChanged { version }).to_string())
         } else {
-            workspace.why_not_in_force(store).await?
+            None
         };
-        Ok(Self {
-            paused: is_paused(store).await?,
-            doubts: doubts(store).await?,
-            stopped,
-            failing: failing(workspace).await?,
-        })
+        let holds = holds::all(store, workspace).await?;
+        Ok(Self { holds, stopped, failing: failing(workspace).await? })
     }
 
     pub fn hold_all(&self) -> bool {
-        self.paused || !self.doubts.is_empty() || self.stopped.is_some()
+        !self.holds.is_empty() || self.stopped.is_some()
     }
 
+    /// Beside the holds.
     pub fn reasons(&self) -> Vec<String> {
         let failing =
             |backend: &String| tr!("{backend} keeps failing, and is left alone for now", backend);
-        self.doubts
-            .iter()
-            .chain(&self.stopped)
-            .cloned()
-            .chain(self.failing.iter().map(failing))
-            .collect()
+        self.stopped.iter().cloned().chain(self.failing.iter().map(failing)).collect()
     }
-}
-
-async fn is_paused<'v>(via: impl Into<Via<'v>>) -> Result<bool> {
-    Ok(store::setting(via, PAUSED).await?.is_some_and(|value| value == "true"))
-}
-
-pub async fn doubts(store: &Store) -> Result<Vec<String>> {
-    let mut doubts: Vec<String> =
-        doubt::in_force(store).await?.iter().map(Doubt::explanation).collect();
-    if let Some(at) = store::setting(store, BACKED_UP_AT).await? {
-        doubts.push(tr!(
-            "this is a backup from {time}, and knows nothing of what was sent since; compare it \
-             with the backends, then `dispatch resume`",
-            time = Time(at.parse()?).local("%Y-%m-%d %H:%M")
-        ));
-    }
-    Ok(doubts)
-}
-
-/// For the copy of the record that a backup holds.
-pub async fn pause_backup(copy: &Store) -> Result<()> {
-    let mut tx = copy.begin().await?;
-    tx.set(PAUSED, "true").await?;
-    tx.set(BACKED_UP_AT, &Time::now().0.to_string()).await?;
-    tx.commit().await
-}
-
-pub async fn pause(runner: &Runner, paused: bool) -> Result<()> {
-    let store = &runner.workspace.store;
-    let mut tx = store.begin().await?;
-    let mut dismissed = Vec::new();
-    if !paused {
-        dismissed = doubts(store).await?;
-        doubt::dismiss(&mut tx).await?;
-        tx.unset(BACKED_UP_AT).await?;
-    }
-    if is_paused(&mut tx).await? != paused || !dismissed.is_empty() {
-        tx.set(PAUSED, &paused.to_string()).await?;
-        let entry = audit::NewEntry {
-            actor: &runner.actor,
-            action: if paused { "pause" } else { "resume" },
-            subject: "dispatch".to_owned(),
-            detail: dismissed.join("\n"),
-            ..Default::default()
-        };
-        audit::record(&mut tx, entry).await?;
-    }
-    tx.commit().await
 }
 
 /// A place that a wrong clock stamped far ahead is no place.
@@ -128,9 +67,6 @@ async fn places_left<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result
 /// The places of runs that are `gathered` to share a call with the asker's do not count against it.
 pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits, gathered: i64) -> Result<i64> {
     tx.take_turn("rate cap").await?;
-    if is_paused(&mut *tx).await? || !doubt::in_force(&mut *tx).await?.is_empty() {
-        return Ok(0);
-    }
     Ok(places_left(tx, limits).await? + gathered)
 }
 

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{runs, spending};
+use crate::config::Address;
 use crate::protocol::{Amount, CallRecord, PlannedCall, Time, Window};
-use crate::store::{Row, Store, sql};
+use crate::store::{self, Row, Store, sql};
 use crate::words::Text;
 
 /// Newest first.
@@ -72,4 +73,32 @@ fn record(row: &Row) -> Result<CallRecord> {
         at: Time(row.get("at")?),
         duration_ms: row.get("duration_ms")?,
     })
+}
+
+/// Finishes the migration that stopped the paths of backends' addresses from being recorded.
+pub async fn hide_recorded_paths(store: &Store) -> Result<()> {
+    const TO_DO: &str = "paths_on_record";
+    if store::setting(store, TO_DO).await?.is_none() {
+        return Ok(());
+    }
+    let mut tx = store.begin().await?;
+    // Another process may have been quicker.
+    if store::setting(&mut tx, TO_DO).await?.is_none() {
+        return Ok(());
+    }
+    // One address may be the start of another, so the longer goes first.
+    let select = "SELECT DISTINCT address FROM calls WHERE address LIKE '%://%/%' ORDER BY 1 DESC";
+    for whole in sql!(select).column::<String>(&mut tx).await? {
+        let hidden = Address::Live(whole.parse()?).to_string();
+        let places =
+            [("calls", "address"), ("events", "event"), ("runs", "cause"), ("runs", "account")];
+        for (table, column) in places {
+            let replaced = format!("REPLACE({column}, $1, $2)");
+            let update =
+                format!("UPDATE {table} SET {column} = {replaced} WHERE {column} <> {replaced}");
+            sql!(update, &whole, &hidden).run(&mut tx).await?;
+        }
+    }
+    tx.unset(TO_DO).await?;
+    tx.commit().await
 }

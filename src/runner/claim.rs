@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::decisions::as_typed;
 use super::journal::Opening;
-use super::{LedgerTx, Run, Runner, brakes};
+use super::{LedgerTx, Run, Runner, brakes, holds};
 use crate::alert::cases;
 use crate::bkn::ObjectType;
 use crate::graph::Instance;
@@ -60,16 +60,19 @@ pub async fn claim(
     let store = &workspace.store;
     let mut tx = if alerted { store.begin_shared().await? } else { store.begin().await? };
     let mut case = cases::current(&mut tx, &object_type.id, &instance.key).await?;
+    let is_unattended = claimant.asker.is_unattended() && !dry_run;
+    let hold = if is_unattended { holds::reason(&mut tx, workspace).await? } else { None };
     match case {
         Some(case) if !tx.lock_row("cases", case, !is_automatic).await? => {
             return Ok(Claimed::Held);
         }
-        None if !alerted && !dry_run => {
+        None if !alerted && !dry_run && hold.is_none() => {
             case = Some(cases::take_up(&mut tx, &workspace.network, object_type, instance).await?);
         }
         _ => {}
     }
     let mut ledger_tx = LedgerTx::load(workspace, tx, case, None).await?;
+    ledger_tx.ledger.hold = hold;
     if is_automatic {
         ledger_tx.ledger.dispatch_room =
             brakes::room(&mut ledger_tx.tx, &workspace.config.auto, claimant.gathered).await?;
@@ -89,7 +92,7 @@ pub async fn claim(
     }
     // A claim that a crash loses has sent nothing.
     ledger_tx.tx.commit_unsynced().await?;
-    Ok(Claimed::Granted(run))
+    Ok(Claimed::Granted(Run { is_unattended, ..run }))
 }
 
 /// A run that has no instance in hand, and so may send nothing real.

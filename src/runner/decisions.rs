@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{LedgerTx, Run, Runner, brakes, runs};
+use super::{LedgerTx, Run, Runner, brakes, holds, runs};
 use crate::ledger::{Asker, Command, Remaining};
 use crate::protocol::{Fields, Reason, RunRecord};
 use crate::store::{audit, sql};
@@ -22,6 +22,7 @@ pub async fn approve(
     note: Option<&str>,
 ) -> Result<Run> {
     let worker = runner.workspace.store.locks().process();
+    ledger_tx.ledger.self_approval = runner.may_approve_own_runs();
     ledger_tx.demand(Command::Approve { run, worker, actor: runner.actor.clone() }).await?;
     ledger_tx.audit(&runner.actor, "approve", run, calls, note).await?;
     in_hand(runner, ledger_tx, run)
@@ -35,6 +36,9 @@ pub async fn resume(
     asker: Asker,
     set: &[(String, String)],
 ) -> Result<Run> {
+    if asker.is_unattended() {
+        ledger_tx.ledger.hold = holds::reason(&mut ledger_tx.tx, &runner.workspace).await?;
+    }
     if asker == Asker::Automatic {
         let limits = &runner.workspace.config.auto;
         ledger_tx.ledger.dispatch_room = brakes::room(&mut ledger_tx.tx, limits, 0).await?;

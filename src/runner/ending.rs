@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::spending::millionths;
 use super::{Ending, LedgerTx, Run, Runner, runs};
-use crate::alert::progress;
+use crate::alert::{doubt, progress};
 use crate::gate::{self, Proposal, Worksheet};
 use crate::ledger::Command;
 use crate::protocol::{Outcome, Reason, RunRecord, Step, StepStatus, Time, Tokens, millis};
@@ -85,6 +85,7 @@ pub async fn finish(
     let worker = run.worker.clone();
     ledger_tx.demand(Command::End { run: run.id, worker, outcome, reason, awaiting }).await?;
     let mut record = ledger_tx.record()?;
+    ledger_tx.ledger.self_approval = runner.may_approve_own_runs();
     record.allowed = ledger_tx.ledger.allowed(ledger_tx.run(run.id)?, &runner.actor, Time::now());
     ledger_tx.tx.commit().await.map(|()| record)
 }
@@ -110,7 +111,7 @@ async fn note_reads(
             || proposal.expect.is_some()
             || (!proposal.skill.is_empty() && gate::candidate(&facts, &proposal.skill).is_err())
     });
-    if was_shaped || matches!(reason, Reason::ApprovalVoid { .. }) {
+    if was_shaped || matches!(reason, Reason::ApprovalVoid { .. } | Reason::Held { .. }) {
         return Ok(());
     }
     let update = sql!("UPDATE runs SET reads = $2 WHERE id = $1", run.id, gate::reads(&facts));
@@ -198,12 +199,17 @@ pub async fn recover(runner: &Runner) -> Result<()> {
     Ok(())
 }
 
-/// Withdraws each request for approval or input whose alerts have all resolved.
+/// Withdraws each request for approval or input whose alerts have all resolved, unless the data
+/// that resolved them is in doubt.
 pub async fn withdraw_moot(workspace: &Workspace, mut tx: Tx) -> Result<Tx> {
     let moot = "SELECT id FROM runs WHERE outcome IN ('needs_approval', 'needs_input')
                    AND case_id IS NOT NULL AND NOT EXISTS
                        (SELECT 1 FROM alerts WHERE case_id = runs.case_id AND resolved_at IS NULL)";
-    for run in sql!(moot).column(&mut tx).await? {
+    let moot: Vec<i64> = sql!(moot).column(&mut tx).await?;
+    if !moot.is_empty() && doubt::is_doubtful(&doubt::in_force(&mut tx).await?) {
+        return Ok(tx);
+    }
+    for run in moot {
         let mut ledger_tx = LedgerTx::within(workspace, tx, run).await?;
         ledger_tx.demand(Command::Withdraw { run }).await?;
         tx = ledger_tx.tx;

@@ -10,7 +10,7 @@ use crate::alert::reservations;
 use crate::graph;
 use crate::ledger::{self, Command, Event, Ledger, Refusal, Run};
 use crate::protocol::{
-    CallState, EventKind, Evidence, RunRecord, Stage, Step, StepStatus, Time, millis,
+    CallState, EventKind, Evidence, Outcome, RunRecord, Stage, Step, StepStatus, Time, millis,
 };
 use crate::store::{Param, Tx, sql};
 use crate::words::{self, Text};
@@ -323,12 +323,14 @@ impl<'w> LedgerTx<'w> {
 
     async fn record_progress(&mut self, case: Option<i64>) -> Result<()> {
         let Some(id) = case else { return Ok(()) };
+        let latest = self.ledger.runs_of(case).next();
         let progress = Progress {
             state: self.ledger.alert_state(id),
             stage: self.ledger.stage(id),
             in_doubt: self.ledger.runs_of(case).any(Run::is_unsettled),
-            latest_run: self.ledger.runs_of(case).next().map(|run| run.id),
+            latest_run: latest.map(|run| run.id),
             repeats_until: self.ledger.repeats_until(case, Time::now()),
+            is_declined: latest.is_some_and(|run| run.outcome == Outcome::Rejected),
         };
         progress::record(&mut self.tx, id, progress).await
     }

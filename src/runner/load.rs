@@ -24,7 +24,9 @@ fn select_cases() -> Query {
         "SELECT id, CASE WHEN {} AND NOT EXISTS (SELECT 1 FROM cases later
                 WHERE later.key = c.key AND later.object_type = c.object_type AND later.id > c.id)
             THEN 1 ELSE 0 END AS is_current,
-            (SELECT COUNT(*) FROM alerts WHERE case_id = c.id AND resolved_at IS NULL) AS alerting
+            (SELECT COUNT(*) FROM alerts WHERE case_id = c.id AND resolved_at IS NULL) AS alerting,
+            (SELECT COUNT(*) FROM alerts WHERE case_id = c.id AND resolved_at IS NULL
+                                           AND unjudged = 0) AS judged
            FROM cases c WHERE 1 = 1",
         is_live()
     );
@@ -39,7 +41,7 @@ pub async fn ledger(
     loners: &[i64],
 ) -> Result<Ledger> {
     let mut ledger = Ledger {
-        self_approval: config.self_approval,
+        self_approval: config.self_approval.unwrap_or(true),
         max_repeats: config.auto.repeats as usize,
         ..Ledger::default()
     };
@@ -92,7 +94,9 @@ pub async fn of_case(store: &Store, config: &Config, case: Option<i64>) -> Resul
 }
 
 fn case(row: &Row) -> Result<(i64, Case)> {
-    let case = Case { is_alerting: row.flag("alerting")?, is_current: row.flag("is_current")? };
+    let is_alerting = row.flag("alerting")?;
+    let is_unjudged = is_alerting && !row.flag("judged")?;
+    let case = Case { is_alerting, is_unjudged, is_current: row.flag("is_current")? };
     Ok((row.get("id")?, case))
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Line, load, recheck};
 use crate::gate::Steps;
-use crate::ledger::Command;
+use crate::ledger::{Command, NEVER};
 use crate::protocol::{CallState, Evidence, Reason, Step, StepStatus, Time};
 use crate::store::sql;
 use crate::words::{Text, text};
@@ -47,6 +47,9 @@ impl Line {
         let detail = match self.record_lookup(number, found, began).await? {
             CallState::Accepted => text!("looked up {request}: it had landed", request),
             CallState::Refused => text!("looked up {request}: it had not landed", request),
+            _ if step.lookup_after == Some(NEVER) => {
+                return self.unsettled(Reason::NotFound { backend });
+            }
             CallState::Unknown | CallState::Sending => {
                 let after = humantime::format_duration(step.lookup_after.unwrap_or_default());
                 return self.unsettled(Reason::NotFoundYet { backend, after: after.to_string() });

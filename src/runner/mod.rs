@@ -6,7 +6,10 @@ pub mod calls;
 mod claim;
 mod decisions;
 mod ending;
+mod error_replies;
+mod going_live;
 pub mod health;
+pub mod holds;
 mod journal;
 mod line;
 mod load;
@@ -35,6 +38,7 @@ pub use admission::{Applicant, admit, send_together};
 pub use claim::{Claimant, Claimed, claim, open_unbound};
 pub use decisions::{Settlement, approve, cancel, fellows, interruption, reject, resume, settle};
 pub use ending::{Choice, Postscript, add_postscript, finish, recover, to_its_end, withdraw_moot};
+pub use going_live::reopen_what_the_mock_took;
 pub use journal::LedgerTx;
 pub use line::{Exchange, Intent, Line};
 pub use load::action;
@@ -47,12 +51,14 @@ pub use verify::verify;
 /// snapshot got ahead.
 pub const MAX_ROUNDS: usize = 100;
 
-/// A clone shares everything but its `actor`.
+/// A clone shares everything but who is asking.
 #[derive(Clone)]
 pub struct Runner {
     pub workspace: Arc<Workspace>,
     /// Whom the record names.
     pub actor: String,
+    /// They came through a server.
+    has_token: bool,
     wire: Arc<Wire>,
     process: Arc<Process>,
 }
@@ -70,6 +76,7 @@ impl Runner {
         Self {
             workspace: Arc::new(workspace),
             actor,
+            has_token: false,
             wire: Arc::default(),
             process: Arc::default(),
         }
@@ -80,8 +87,14 @@ impl Runner {
         Self { workspace: Arc::new(workspace), wire: Arc::default(), ..self.clone() }
     }
 
+    /// For the holder of a token.
     pub fn acting_as(&self, actor: &str) -> Self {
-        Self { actor: actor.to_owned(), ..self.clone() }
+        Self { actor: actor.to_owned(), has_token: true, ..self.clone() }
+    }
+
+    /// In the workspace's folder anyone can act as anyone, so only a server can ask for a second person.
+    fn may_approve_own_runs(&self) -> bool {
+        self.workspace.config.self_approval.unwrap_or(!self.has_token)
     }
 
     pub fn wire(&self) -> &Wire {
@@ -111,6 +124,7 @@ impl Runner {
             trace: Trace::on_record(&self.workspace.store, run.id),
             worker: run.worker.clone(),
             is_asked_for: false,
+            is_unattended: false,
             _held,
         }
     }
@@ -129,6 +143,8 @@ pub struct Run {
     worker: String,
     /// A person asked for its calls in doubt to go out again.
     is_asked_for: bool,
+    /// No person is looking, so the holds apply to it.
+    is_unattended: bool,
     _held: Arc<()>,
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::error_replies::is_plainly_an_error;
 use super::{Ending, Exchange, LedgerTx, Line, Run, Runner, brakes, verify};
 use crate::config::{Address, Config};
 use crate::ledger::Command;
@@ -129,11 +130,20 @@ async fn check(
         exchanges.iter().for_each(|exchange| steps.advance(exchange.reply.body.clone()));
         names = steps.names();
     }
+    let error = exchanges.iter().find(|exchange| {
+        let is_unchecked = checks.is_empty() && exchange.state == CallState::Accepted;
+        is_unchecked && is_plainly_an_error(&exchange.reply.body)
+    });
     let mut endings = Vec::new();
     for Line { run, work, .. } in line.all() {
         let mut scope = names.clone();
         scope.extend(work.sheet.scope.clone());
         let mut ending = verify(&run.trace, checks, &scope, result.clone(), has_effect)?;
+        if let Some(Exchange { call, reply, .. }) = error {
+            ending.outcome = Outcome::Unknown;
+            ending.reason =
+                Reason::ReadsAsError { backend: call.backend.clone(), what: reply.summary() };
+        }
         if !refused.is_empty() {
             if checks.is_empty() {
                 ending.outcome = Outcome::Unknown;

@@ -7,14 +7,16 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{LedgerTx, Trace};
+use super::{LedgerTx, Trace, load};
+use crate::alert::doubt::{self, Doubts, Measure, Turnover};
+use crate::alert::due::{self, NewlyDue};
 use crate::alert::progress::{self, Reviewed};
 use crate::alert::{self, Affected};
 use crate::binding;
 use crate::bkn::ObjectType;
 use crate::gate::{self, Offer, Sent};
 use crate::graph::{BATCH, View};
-use crate::ledger::Command;
+use crate::ledger::{Command, Ledger};
 use crate::protocol::{Fields, Stage, Step, StepStatus, Time};
 use crate::store::{Row, Tx, sql};
 use crate::words::{Text, text};
@@ -30,6 +32,22 @@ pub struct Review<'r> {
     pub read_at: Option<Time>,
     /// In batch mode the next build reviews every case, so none needs a time of its own.
     pub follows_source: bool,
+    pub turnover: &'r Turnover,
+}
+
+/// What a snapshot says of an action. It is put on record once the snapshot has been measured.
+struct Observation {
+    run: i64,
+    case: i64,
+    is_shown: bool,
+    again: bool,
+}
+
+#[derive(Default)]
+struct Found {
+    /// Only those that differ from the record.
+    observations: Vec<Observation>,
+    newly_due: Vec<NewlyDue>,
 }
 
 /// An action that took effect, and that is still followed.
@@ -61,51 +79,89 @@ impl Today {
 
 impl Review<'_> {
     /// The cases that are due, and those of `affected`. None stands for all. `tx` is exclusive.
-    pub async fn of_cases(&self, mut tx: Tx, affected: Option<&Affected>) -> Result<Tx> {
+    pub async fn of_cases(&self, mut tx: Tx, affected: Option<&Affected>) -> Result<(Tx, Doubts)> {
         let cases = progress::take_for_review(&mut tx, affected).await?;
+        let mut found = Found::default();
         for of_type in cases.chunk_by(|a, b| a.object_type == b.object_type) {
             for batch in of_type.chunks(BATCH) {
-                tx = self.of_batch(tx, batch).await?;
+                self.look_at(&mut tx, batch, &mut found).await?;
             }
         }
-        Ok(tx)
+        let Self { workspace, view, turnover, .. } = *self;
+        let limits = &workspace.config.auto.doubt;
+        let measure = Measure { view, rules: &workspace.rules, limits, turnover };
+        let doubts = measure.take(&mut tx, &found.newly_due).await?;
+        // An action is seen for good, so doubtful data may not show one.
+        let is_trusted = !doubt::is_doubtful(&doubts.in_force);
+        for observations in found.observations.chunks(BATCH) {
+            tx = self.record(tx, observations, is_trusted).await?;
+        }
+        Ok((tx, doubts))
     }
 
-    async fn of_batch(&self, mut tx: Tx, cases: &[Reviewed]) -> Result<Tx> {
-        let acted: Vec<i64> = cases.iter().filter(|own| own.has_acted).map(|own| own.id).collect();
-        let followed = self.followed(&mut tx, &acted).await?;
-        let mut today = HashMap::new();
-        if let Ok(object_type) = self.view.network.object_type(&cases[0].object_type) {
-            today = self.today(&mut tx, object_type, cases, &followed).await?;
+    async fn look_at(&self, tx: &mut Tx, cases: &[Reviewed], found: &mut Found) -> Result<()> {
+        let acted = cases.iter().filter(|case| case.handled_at.is_some());
+        let acted: Vec<i64> = acted.map(|case| case.id).collect();
+        let followed = self.followed(tx, &acted).await?;
+        let Ok(object_type) = self.view.network.object_type(&cases[0].object_type) else {
+            let cases: Vec<i64> = cases.iter().map(|case| case.id).collect();
+            return progress::record_prospect(tx, &cases, Stage::Blocked).await;
+        };
+        let today = self.today(tx, object_type, cases, &followed).await?;
+        let ledger = load::ledger(tx.into(), &self.workspace.config, &acted, &[]).await?;
+
+        let mut timed = Vec::new();
+        // By case, whether its newest action leaves more to be done. None while that is awaited.
+        let mut wants_more = HashMap::new();
+        for action in followed {
+            let Some(today) = today.get(&action.case) else { continue };
+            timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
+            let run = ledger.run(action.run).map_err(super::Refused)?;
+            let observed = self.observe(tx, &ledger, action, &today.scope()).await?;
+            let is_seen = run.is_seen || observed.is_shown;
+            wants_more.insert(observed.case, is_seen.then_some(observed.again));
+            if is_seen && (!run.is_seen || observed.again != run.is_wanted_again) {
+                found.observations.push(observed);
+            }
         }
 
+        let unjudged = progress::unjudged(tx, cases).await?;
         let mut changed: HashMap<Stage, Vec<i64>> = HashMap::new();
-        let mut timed = Vec::new();
+        let mut no_longer_due = Vec::new();
         for case in cases {
+            let today = today.get(&case.id);
             let mut prospect = Stage::Blocked;
-            if let Some(today @ Today { bound, .. }) = today.get(&case.id) {
+            if let Some(today @ Today { bound, .. }) = today {
                 prospect = gate::prospect(bound, &case.object_type, &today.scope());
                 timed.extend(bound.iter().any(reads_clock).then_some(case.id));
             }
             if prospect != case.prospect {
                 changed.entry(prospect).or_default().push(case.id);
             }
-        }
-        for (prospect, cases) in changed {
-            progress::record_prospect(&mut tx, &cases, prospect).await?;
-        }
-
-        let mut ledger_tx = LedgerTx::load_many(self.workspace, tx, &acted, &[]).await?;
-        for action in followed {
-            if let Some(today) = today.get(&action.case) {
-                timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
-                self.observe(&mut ledger_tx, action, &today.scope()).await?;
+            let is_due = match wants_more.get(&case.id) {
+                // A row that is missing or blank says nothing either way.
+                _ if today.is_none() || unjudged.contains(&case.id) => None,
+                _ if !case.is_alerting || prospect == Stage::Covered => Some(false),
+                Some(wants_more) => *wants_more,
+                None => Some(true),
+            };
+            let was_due = case.due_since.is_some() && case.due_since >= case.handled_at;
+            match is_due {
+                Some(true) if !was_due => {
+                    let (object_type, key) = (case.object_type.clone(), case.key.clone());
+                    found.newly_due.push(NewlyDue { case: case.id, object_type, key });
+                }
+                Some(false) if case.due_since.is_some() => no_longer_due.push(case.id),
+                _ => {}
             }
         }
-        if !timed.is_empty() {
-            progress::review_at(&mut ledger_tx.tx, &timed, Time::now().after(AGAIN_AFTER)).await?;
+        for (prospect, cases) in changed {
+            progress::record_prospect(tx, &cases, prospect).await?;
         }
-        Ok(ledger_tx.tx)
+        if !timed.is_empty() {
+            progress::review_at(tx, &timed, Time::now().after(AGAIN_AFTER)).await?;
+        }
+        due::clear(tx, &no_longer_due).await
     }
 
     /// Those that are not seen yet, and each case's newest, whose `again` counts.
@@ -120,7 +176,8 @@ impl Review<'_> {
                                             AND later.outcome IN ('verified', 'unverified')))";
         let mut skills = HashMap::new();
         let mut followed = Vec::new();
-        for row in sql!(select).and_in("case_id", cases.iter().copied()).all(tx).await? {
+        let select = sql!(select).and_in("case_id", cases.iter().copied()).push("ORDER BY id");
+        for row in select.all(tx).await? {
             let version: (Option<String>, Option<String>) =
                 (row.get("skill")?, row.get("version")?);
             if !skills.contains_key(&version) {
@@ -206,41 +263,51 @@ impl Review<'_> {
 
     async fn observe(
         &self,
-        ledger_tx: &mut LedgerTx<'_>,
+        tx: &mut Tx,
+        ledger: &Ledger,
         action: Followed,
         today: &Fields,
-    ) -> Result<()> {
-        let run = action.run;
-        let before = ledger_tx.run(run)?.clone();
-        let shown_from = self.shown_from(ledger_tx, &action)?;
-        let contract = action.skill.as_ref().and_then(|own| own.loaded.skill.contract.as_ref());
+    ) -> Result<Observation> {
+        let Followed { run, case, .. } = action;
+        let shown_from = self.shown_from(ledger, &action)?;
+        let contract = action.skill.as_ref().and_then(|skill| skill.loaded.skill.contract.as_ref());
         let (is_in_data, again) =
             contract.map_or((false, false), |contract| gate::follow(contract, today, action.sent));
         let is_vouched = shown_from.zip(self.read_at).is_some_and(|(from, read)| from <= read);
         let is_shown = is_in_data || is_vouched;
-        ledger_tx.demand(Command::Observe { run, is_shown, again }).await?;
-
-        let after = ledger_tx.run(run)?.clone();
-        let snapshot = self.view.version;
-        if after.is_seen && !before.is_seen {
-            note(self.workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
-        }
-        if after.is_wanted_again && !before.is_wanted_again {
-            let detail = text!("By snapshot {snapshot}, more is needed.", snapshot);
-            note(self.workspace, run, detail)?;
-        }
-        if let Some(from) = shown_from.filter(|_| !after.is_seen && self.follows_source) {
+        let is_awaited = !is_shown && !ledger.run(run).map_err(super::Refused)?.is_seen;
+        if let Some(from) = shown_from.filter(|_| is_awaited && self.follows_source) {
             let soonest = Time::now().after(Duration::from_secs(1));
-            progress::review_at(&mut ledger_tx.tx, &[action.case], from.max(soonest)).await?;
+            progress::review_at(tx, &[case], from.max(soonest)).await?;
         }
-        Ok(())
+        Ok(Observation { run, case, is_shown, again })
+    }
+
+    async fn record(&self, tx: Tx, observations: &[Observation], is_trusted: bool) -> Result<Tx> {
+        let cases: Vec<i64> = observations.iter().map(|observed| observed.case).collect();
+        let mut ledger_tx = LedgerTx::load_many(self.workspace, tx, &cases, &[]).await?;
+        let snapshot = self.view.version;
+        for &Observation { run, is_shown, again, .. } in observations {
+            let before = ledger_tx.run(run)?.clone();
+            let is_shown = is_shown && is_trusted;
+            ledger_tx.demand(Command::Observe { run, is_shown, again }).await?;
+            let after = ledger_tx.run(run)?;
+            if after.is_seen && !before.is_seen {
+                note(self.workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
+            }
+            if after.is_wanted_again && !before.is_wanted_again {
+                let detail = text!("By snapshot {snapshot}, more is needed.", snapshot);
+                note(self.workspace, run, detail)?;
+            }
+        }
+        Ok(ledger_tx.tx)
     }
 
     /// From when a read of the source shows it, by an import's word or by `shown_after`.
-    fn shown_from(&self, ledger_tx: &LedgerTx, action: &Followed) -> Result<Option<Time>> {
+    fn shown_from(&self, ledger: &Ledger, action: &Followed) -> Result<Option<Time>> {
         let backends = &self.workspace.config.backends;
-        let steps =
-            ledger_tx.action(action.run)?.steps.iter().filter(|step| step.may_have_effect());
+        let sent = ledger.action_of(ledger.run(action.run).map_err(super::Refused)?);
+        let steps = sent.steps.iter().filter(|step| step.may_have_effect());
         let delays: Option<Vec<Duration>> =
             steps.map(|step| backends.get(&step.call.backend)?.shown_after).collect();
         let longest = delays.into_iter().flatten().max();

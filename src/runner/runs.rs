@@ -70,7 +70,8 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
     if !shared.is_empty() {
         cases.extend(load::cases_of_actions(store.into(), &shared).await?);
     }
-    let ledger = load::ledger(store.into(), config, &cases, &loners).await?;
+    let mut ledger = load::ledger(store.into(), config, &cases, &loners).await?;
+    ledger.self_approval = runner.may_approve_own_runs();
     let mut budgets = Vec::new();
     if records.iter().any(|own| matches!(own.outcome, Outcome::NeedsApproval | Outcome::Partial)) {
         budgets = spending::budgets(store, config).await?;

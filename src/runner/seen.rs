@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::review::{self, Review};
 use super::{LedgerTx, Runner};
+use crate::alert::doubt::Turnover;
 use crate::alert::{Affected, cases, progress};
 use crate::graph::BATCH;
 use crate::ledger::Command;
@@ -27,9 +28,10 @@ pub async fn mark(runner: &Runner, subject: &Subject, reason: Option<&str>) -> R
         review::note(workspace, run, text!("Marked as seen by {actor}.", actor = runner.actor))?;
     }
     let view = &workspace.latest_view().await?;
-    let review = Review { workspace, view, read_at: None, follows_source: true };
+    let turnover = &Turnover::none(view).await?;
+    let review = Review { workspace, view, read_at: None, follows_source: true, turnover };
     let affected = Affected::from([(subject.object_type.clone(), [subject.key.clone()].into())]);
-    review.of_cases(ledger_tx.tx, Some(&affected)).await?.commit().await
+    review.of_cases(ledger_tx.tx, Some(&affected)).await?.0.commit().await
 }
 
 /// An action that took effect.

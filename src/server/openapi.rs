@@ -14,7 +14,7 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
     let mut schemas = SchemaSettings::draft2020_12()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
-    let offered = endpoints.iter().filter(|endpoint| endpoint.role < Role::Owner);
+    let offered = endpoints.iter().filter(|endpoint| endpoint.role != Role::Owner);
     let mut paths: Fields = offered
         .map(|endpoint| {
             (

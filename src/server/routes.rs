@@ -35,8 +35,8 @@ impl Endpoint {
 pub fn endpoints() -> Vec<Endpoint> {
     let others = [
         (Method::GET, EVENT_STREAM, Role::Viewer, Purpose::Events),
-        (Method::POST, "/v1/hooks/alertmanager", Role::Dispatcher, Purpose::Alertmanager),
-        (Method::POST, "/v1/hooks/alert", Role::Dispatcher, Purpose::PlainAlert),
+        (Method::POST, "/v1/hooks/alertmanager", Role::Alerter, Purpose::Alertmanager),
+        (Method::POST, "/v1/hooks/alert", Role::Alerter, Purpose::PlainAlert),
         (Method::POST, "/mcp", Role::Viewer, Purpose::Mcp),
         (Method::POST, "/api/agent-retrieval/v1/mcp", Role::Viewer, Purpose::Mcp),
         (Method::GET, "/metrics", Role::Viewer, Purpose::Metrics),

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::approval::ApprovalRule;
 use super::ports::{Consumes, Produces};
 use super::{CommandLine, HttpStep, Input, Origin};
 use crate::expr::{Expr, Saying, summary};
 use crate::protocol::{Fields, NodeCheck, NodeSpec};
-use crate::words::{Text, text};
+use crate::words::Text;
 
 pub struct Contract {
     /// None for an `Entry shell:` line, or a skill that works on files. Any bound instance may use it.
@@ -27,7 +28,7 @@ pub struct Contract {
     pub cost: Option<Expr>,
     pub lead_time: Option<Expr>,
     pub group: Option<Grouping>,
-    pub approval: Option<Expr>,
+    pub approval: Vec<ApprovalRule>,
     pub follow: Option<Follow>,
     pub consumes: Vec<Consumes>,
     pub produces: Vec<Produces>,
@@ -72,7 +73,8 @@ pub enum Action {
 impl Contract {
     /// Whether any of its expressions may read a relation or property of this name.
     pub fn mentions(&self, name: &str) -> bool {
-        let mut in_words = self.says.iter().flat_map(Saying::expressions);
+        let reasons = self.approval.iter().flat_map(|rule| &rule.because);
+        let mut in_words = self.says.iter().chain(reasons).flat_map(Saying::expressions);
         self.rests_on(name) || in_words.any(|expression| expression.mentions(name))
     }
 
@@ -108,7 +110,7 @@ impl Contract {
             .chain(self.requires.iter().map(|requirement| &requirement.check))
             .chain(self.inputs.iter().filter_map(Input::formula))
             .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
-            .chain(self.checks.iter().chain(&self.approval))
+            .chain(self.checks.iter().chain(self.approval.iter().map(|rule| &rule.when)))
             .chain(self.steps().iter().flat_map(HttpStep::expressions))
             .chain(self.cost.iter().chain(&self.lead_time))
             .chain(self.group.iter().flat_map(|own| &own.by))
@@ -157,14 +159,9 @@ impl Contract {
             || !self.produces.is_empty()
     }
 
-    /// A condition that cannot be judged is no leave to go without.
+    /// Every reason that holds, so that the approver learns of them all.
     pub fn asks_approval(&self, scope: &Fields) -> Option<Text> {
-        let condition =
-            self.approval.as_ref().filter(|condition| condition.holds(scope) != Ok(false))?;
-        Some(text!(
-            "It needs approval, as {condition} ({values}).",
-            condition = condition.text(),
-            values = condition.with_values(scope)
-        ))
+        let why = Text::join(" ", self.approval.iter().filter_map(|rule| rule.asks(scope)));
+        (!why.is_empty()).then_some(why)
     }
 }

@@ -10,6 +10,7 @@ use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::Package;
+use super::approval::ApprovalKeys;
 use super::http::HttpKeys;
 use super::plan_reader::{MAX_NODES, NodeKeys};
 use super::ports::{ConsumesKeys, ProducesKeys};
@@ -56,7 +57,7 @@ section! {
         /// Runs that agree on `by` share one call, whose body reads their inputs as `lines`.
         pub group: Option<Later<'d, GroupKeys<'d>>>,
         /// When a person must approve.
-        pub approval: Option<WrittenExpr<'d>>,
+        pub approval: Option<ApprovalKeys<'d>>,
         /// How the data shows that it took effect.
         pub follow: Option<FollowKeys<'d>>,
         pub consumes: Option<IndexMap<String, Later<'d, ConsumesKeys<'d>>>>,

@@ -1,5 +1,9 @@
 //! From YAML to a [`Contract`], with each expression checked against the network.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::contract::{Follow, Grouping, Requirement, Reserves};
 use super::contract_keys::{
     Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
@@ -17,6 +21,9 @@ pub const MAX_LINES: usize = 1000;
 /// Problems go to the document. Where it has any error, the contract is incomplete.
 pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contract> {
     let keys = ContractKeys::read(root)?;
+    let sent =
+        [root.get("let"), root.get("inputs"), root.get("run").and_then(|run| run.get("http"))];
+    sent.iter().flatten().for_each(|node| refuse_variables(node, &keys));
     let is_plan = matches!(keys.run, Some(RunKeys::Plan(_)));
     let works_on_files = is_plan || keys.consumes.is_some() || keys.produces.is_some();
     let object_type = match &keys.object_type {
@@ -55,7 +62,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     }
 
     let reserves = keys.reserves.and_then(|keys| reserves(keys, &scope, network));
-    let approval = keys.approval.and_then(|written| written.compile(&scope, &Shape::Boolean));
+    let approval = keys.approval.map(|keys| keys.compile(&scope)).unwrap_or_default();
     let says = keys.says.and_then(|form| saying(form, &scope));
     let cost = keys.cost.and_then(|written| written.compile(&scope, &Shape::Number));
     let lead_time = keys.lead_time.and_then(|written| written.compile(&scope, &Shape::Number));
@@ -133,6 +140,27 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     })
 }
 
+/// A contract cannot read the environment, so `${ERP_TOKEN}` would be sent as it stands.
+fn refuse_variables(node: &Node, keys: &ContractKeys) {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{([A-Z][A-Z0-9_]*)\}").expect("a fixed pattern"));
+    if node.is_mapping() {
+        return node.entries().iter().for_each(|(_, child)| refuse_variables(child, keys));
+    }
+    if node.is_list() {
+        return node.items().iter().for_each(|child| refuse_variables(child, keys));
+    }
+    let text = node.json().unwrap_or_default().to_string();
+    // In backticks, an expression fills in its own names in the same way.
+    for found in VARIABLE.captures_iter(&text).filter(|found| !keys.lets.contains_key(&found[1])) {
+        node.problem(format!(
+            "a contract cannot read `{}`; put a secret into the backend's `headers`, `oauth2` or \
+             `url` in config/signalbox.yaml",
+            &found[0]
+        ));
+    }
+}
+
 fn object_type<'n>(node: &Node, network: &'n Network) -> Option<&'n ObjectType> {
     node.accept(network.object_type(&node.text()?))
 }
@@ -157,7 +185,7 @@ fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option
     })
 }
 
-fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) -> Option<Saying> {
+pub(super) fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) -> Option<Saying> {
     let template = |node: Later<String>| node.accept(Template::compile(&node.text()?, scope));
     let (en, zh) = match form {
         Form::Short(en) => (en, None),

@@ -81,7 +81,7 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
         cost: None,
         lead_time: None,
         group: None,
-        approval: None,
+        approval: Vec::new(),
         follow: None,
         consumes: Vec::new(),
         produces: Vec::new(),

@@ -28,7 +28,8 @@ pub struct Lookup {
     pub found: Expr,
     /// With none, the whole reply stands for the lost one.
     pub result: Option<Expr>,
-    pub after: Duration,
+    /// With none, "not found" proves nothing.
+    pub after: Option<Duration>,
 }
 
 impl HttpStep {
@@ -67,8 +68,9 @@ section! {
         found: WrittenExpr<'d>,
         /// What then stands for the lost reply.
         result: Option<WrittenExpr<'d>>,
-        /// How long the call may be on its way. Only then does "not found" count.
-        after: Duration = Duration::from_mins(1),
+        /// How long the call may be on its way. Only then does "not found" count, and the call
+        /// is sent again. With none, a person decides.
+        after: Option<Duration>,
     }
 }
 

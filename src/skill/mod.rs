@@ -1,5 +1,6 @@
 //! Skill packages, their contracts, and the registry that says which version may run.
 
+mod approval;
 mod catalogue;
 mod clashes;
 mod command_line;

@@ -265,11 +265,17 @@ impl Contract {
             return Some(text!("It needs {program}, which is not on the PATH.", program));
         }
         let backend = self.backends().find(|name| config.backends.get(name).is_none());
-        backend.map(|backend| {
-            text!(
+        backend.map(|backend| match config.backends.meant_by(backend) {
+            Some(listed) => text!(
+                "It calls the backend `{backend}`, and the config has `{listed}`; spell them alike, \
+                 or list both.",
+                backend,
+                listed
+            ),
+            None => text!(
                 "It calls the backend `{backend}`, which is not under `backends` in the config.",
                 backend
-            )
+            ),
         })
     }
 }

@@ -17,6 +17,8 @@ mod crashes;
 mod data;
 mod depot;
 #[cfg(unix)]
+mod guards;
+#[cfg(unix)]
 mod handoffs;
 mod housekeeping;
 mod import;

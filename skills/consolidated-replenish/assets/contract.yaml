@@ -4,6 +4,8 @@ let:
   need: material.safety_stock - material.current_stock - coming
   room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock - coming'
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
+  # An ERP exports 0 for a part that has no price.
+  price: '(material.unit_price ?? 0) > 0 ? material.unit_price : null'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
@@ -12,16 +14,16 @@ requires:
   - check: need > 0
     else: {en: Stock on order already covers the shortage., zh: 在途数量已能补足缺口。}
     covered: true
-  - check: (material.supplier_id ?? "") != ""
+  - check: len(supplied_by) > 0
     else: {en: The material has no supplier on record., zh: 该物料没有供应商记录。}
 inputs:
   sku: {type: string, from: material.sku}
-  qty: {type: decimal, from: 'ceil(max([room, material.min_order ?? 0]) / pack) * pack', min: 0, editable: true}
+  qty: {type: decimal, from: 'ceil(max([room, material.min_order ?? 0]) / pack) * pack', min: 0.0001, editable: true}
   supplier_id: {type: string, from: material.supplier_id}
 says:
   en: 'Order {inputs.qty} × {material.name ?? material.sku} from {supplied_by[0].name ?? inputs.supplier_id}'
   zh: '向 {supplied_by[0].name ?? inputs.supplier_id} 订购 {material.name ?? material.sku} × {inputs.qty}'
-cost: inputs.qty * material.unit_price
+cost: inputs.qty * price
 lead_time: material.lead_time_days
 group: {by: [inputs.supplier_id], max: 200}
 run:
@@ -32,7 +34,14 @@ run:
     body: '{supplier_id: lines[0].supplier_id, lines: map(lines, {sku: #.sku, qty: #.qty})}'
 checks:
   - result.po_number != null and result.po_number != ""
-approval: inputs.qty > 1000
+approval:
+  - inputs.qty > 1000
+  - when: inputs.qty * (price ?? 0) > 10000
+    because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
+  - when: inputs.qty < (material.min_order ?? 0)
+    because: {en: 'the minimum order is {material.min_order}', zh: '最小订购量为 {material.min_order}'}
+  - when: (material.pack_size ?? 0) > 0 and inputs.qty % pack != 0
+    because: {en: 'it comes in packs of {pack}', zh: '每包数量为 {pack}'}
 follow:
   seen: (material.on_order ?? 0) >= (then.material.on_order ?? 0) + inputs.qty
   within: 2d

@@ -10,7 +10,7 @@ requires:
     else: {en: No substitute has an unreserved surplus., zh: 没有替代料有未预留的余量。}
 inputs:
   from_sku: {type: string, from: material.sku}
-  wanted: {type: decimal, from: shortage, min: 0, editable: true}
+  wanted: {type: decimal, from: shortage, min: 0.0001, editable: true}
   substitutes:
     type: json
     from: >-

@@ -2,7 +2,10 @@ object_type: material
 let:
   need: material.safety_stock - material.current_stock - max([material.on_order ?? 0, 0])
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
-  surpluses: 'map(filter(substitutable_by, isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
+  surpluses: 'map(filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
+  rest: 'need - max(flatten([[0], surpluses]))'
+  # An ERP exports 0 for a part that has no price.
+  price: '(material.unit_price ?? 0) > 0 ? material.unit_price : null'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
@@ -14,8 +17,8 @@ requires:
 says:
   en: 'Cover {need} × {material.name ?? material.sku} with a substitute, and order the rest'
   zh: '用替代料顶替 {material.name ?? material.sku} × {need}，不足部分订购'
-# An estimate. Each node is charged what its own skill costs.
-cost: 'ceil(max([need - max(flatten([[0], surpluses])), 0]) / pack) * pack * material.unit_price'
+# An estimate, for comparing candidates. A preview adds up the nodes' own costs.
+cost: 'rest > 0 ? ceil(max([rest, material.min_order ?? 0]) / pack) * pack * price : 0'
 lead_time: material.lead_time_days
 run:
   plan:

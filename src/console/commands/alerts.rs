@@ -230,9 +230,11 @@ impl App {
         let paused = !dispatch.paused && !dispatch.doubtful;
         let mut body: Vec<_> = status.warnings.iter().map(|own| Warn.ink(own).into()).collect();
         let errand = Errand::new(ask::Pause { paused }, |app, status| match status {
-            _ if status.paused => app.tell(Warn, tr!("Automatic dispatch is paused.")),
+            _ if status.paused => {
+                app.tell(Warn, tr!("Paused. Only what a person confirms is sent."))
+            }
             _ if status.auto => app.tell(Good, tr!("Automatic dispatch is on.")),
-            _ => app.tell(Good, tr!("The data is no longer in doubt.")),
+            _ => app.tell(Good, tr!("Resumed.")),
         });
         if paused {
             self.start(errand);
@@ -241,11 +243,9 @@ impl App {
         let consequence = tr!(
             "Open alerts are handled with no preview, within the limits of automatic dispatch."
         );
-        body.extend(dispatch.auto.then(|| Plain.ink(consequence).into()));
-        self.open(
-            Confirm::new(tr!("Resume automatic dispatch"), body, tr!("resume"), errand)
-                .by_key_alone(),
-        );
+        let by_hand = tr!("`run --all` and outside agents may send again.");
+        body.push(Plain.ink(if dispatch.auto { consequence } else { by_hand }).into());
+        self.open(Confirm::new(tr!("Resume dispatch"), body, tr!("resume"), errand).by_key_alone());
     }
 
     pub(super) fn dispatch_once(&mut self) {

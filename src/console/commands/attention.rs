@@ -6,7 +6,7 @@ use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{labels, spans};
-use crate::protocol::{Alert, Stage, Target, ask};
+use crate::protocol::{Alert, Attention, Stage, Target, ask};
 use crate::words::tr;
 
 pub fn is_awaited(alert: &Alert) -> bool {
@@ -22,8 +22,13 @@ impl App {
             let target = alert.target();
             Entry::new(label, detail, move |app| way(app, target.clone()))
         };
-        let mut entries =
-            vec![entry(tr!("order again"), tr!("Preview another call"), Self::preview)];
+        let mut entries = vec![match attention {
+            Attention::NotEvaluated => {
+                let detail = tr!("List the rows that a rule could not judge");
+                entry(tr!("see why"), detail, |app, _| app.list_not_evaluated())
+            }
+            _ => entry(tr!("order again"), tr!("Preview another call"), Self::preview),
+        }];
         if is_awaited(&alert) {
             let detail = tr!("Say that the data shows the awaited action");
             entries.push(entry(tr!("mark it seen"), detail, Self::mark_seen));

@@ -30,7 +30,7 @@ impl App {
     /// Whether the person's role, and a read-only console, allow it.
     pub fn may(&self, action: Action) -> bool {
         let access = action.spec().access;
-        self.status().is_some_and(|status| status.role >= access.role())
+        self.status().is_some_and(|status| status.role.includes(access.role()))
             && !(self.is_read_only() && matches!(access, Access::Handles | Access::Writes))
     }
 
@@ -45,7 +45,7 @@ impl App {
         let sends_many = action == Handle && !self.marks.is_empty();
         let needed = spec.access.role();
         let reason = match (action, spec.scope) {
-            _ if status.is_some_and(|status| status.role < needed) => {
+            _ if status.is_some_and(|status| !status.role.includes(needed)) => {
                 tr!("This needs the role {needed}.", needed)
             }
             _ if (matches!(spec.access, Access::Handles | Access::Writes) || sends_many)
@@ -69,9 +69,6 @@ impl App {
             (Retry, _) if is_refused => tr!("This run cannot be retried."),
             (MarkSeen, _) if !self.selected_alert().is_some_and(is_awaited) => {
                 tr!("This alert awaits no action.")
-            }
-            (Pause, _) if !status.is_some_and(|own| own.dispatch.auto || own.dispatch.doubtful) => {
-                tr!("Dispatch is manual here.")
             }
             (Reset, _) if !status.is_some_and(|status| status.resettable) => {
                 tr!("Only a workspace of mock backends and seed data can be reset.")

@@ -100,6 +100,10 @@ impl App {
                 tr!("The source has changed since the snapshot. {key} takes that in.", key);
             intro.push(Warn.bold(caution).into());
         }
+        if action == Action::Approve {
+            let holds = self.status().into_iter().flat_map(|status| &status.dispatch.holds);
+            intro.extend(holds.map(|hold| Warn.ink(hold).into()));
+        }
         let body = intro.clone();
         let verb = if action == Action::Reject { tr!("reject") } else { tr!("go on") };
         let form = Form::new(title.clone(), verb, move |app, values| {

@@ -35,6 +35,7 @@ pub fn stage(stage: Option<Stage>) -> Span {
 
 pub fn attention(attention: Attention) -> Span {
     let word = match attention {
+        Attention::NotEvaluated => tr!("not evaluated"),
         Attention::NotSeen => tr!("not seen"),
         Attention::Worse => tr!("worse"),
         Attention::Overdue => tr!("overdue"),

@@ -83,6 +83,7 @@ fn forecast(batch: &Batch, app: &App) -> Line {
 fn cautions(batch: &Batch, app: &App) -> Vec<String> {
     let mut cautions: Vec<String> = batch.caution.iter().cloned().collect();
     let Some(status) = app.status().filter(|_| batch.spends) else { return cautions };
+    cautions.extend(status.dispatch.holds.iter().cloned());
     if batch.is_handling && status.source_changed {
         cautions.push(crate::console::dialogs::preview::outdated_warning(app));
     }

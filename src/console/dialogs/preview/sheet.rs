@@ -76,9 +76,7 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
     let preview = &dialog.preview;
     let mut warnings: Vec<String> =
         dialog.rival().map(|run| earlier_warning(run, app)).into_iter().collect();
-    if app.status().is_some_and(|status| status.dispatch.doubtful) {
-        warnings.extend(preview.warnings.iter().cloned());
-    }
+    warnings.extend(app.status().into_iter().flat_map(|status| status.dispatch.holds.clone()));
     if is_outdated(preview, app) {
         warnings.push(outdated_warning(app));
     }

@@ -21,9 +21,9 @@ inputs:
 says:
   en: 'Order {inputs.qty} {stock.purchase_unit} {stock.name} from {stock.supplier} for {stock.warehouse}'
   zh: '为 {stock.warehouse} 向 {stock.supplier} 订购 {stock.name} {inputs.qty} {stock.purchase_unit}'
-# Tryton rounds each line's half cents to even. In another currency the cost is not known.
+# Tryton rounds each line's half cents to even. In another currency, or at a price of 0, the cost is not known.
 cost: >-
-  stock.is_home_currency
+  stock.is_home_currency and inputs.price > 0
     ? (inputs.qty * inputs.price * 100 % 2 == 0.5 ? floor(inputs.qty * inputs.price * 100) / 100 : round(inputs.qty * inputs.price, 2))
     : null
 lead_time: stock.lead_time
@@ -60,6 +60,9 @@ run:
         after: 30s
 checks:
   - result.state in ["confirmed", "processing", "done"]
+approval:
+  - when: inputs.qty * inputs.price > 10000
+    because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
 follow:
   within: 1h
   again: stock.lowest < stock.minimum

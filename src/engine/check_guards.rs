@@ -1,0 +1,83 @@
+//! A guard that matches nothing would guard nothing, so it is an error.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::definition::skill_folders;
+use crate::bkn::Network;
+use crate::config::{self, Config, Written};
+use crate::protocol::Problem;
+use crate::skill::{self, Registry, Skill};
+use crate::words::suggest;
+
+/// The skills that have been looked at so far, and the backends that they call.
+#[derive(Default)]
+struct Spenders {
+    skills: BTreeSet<String>,
+    backends: BTreeSet<String>,
+}
+
+impl Spenders {
+    fn add(&mut self, skill: &Skill) {
+        self.skills.insert(skill.id.clone());
+        self.backends
+            .extend(skill.contract.iter().flat_map(|contract| contract.backends()).cloned());
+    }
+
+    fn unmatched(&self, config: &Config) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for budget in &config.budgets {
+            let mut refuse = |Written { text, line }: &Written, known: &BTreeSet<String>| {
+                let remedy = suggest(text, known.iter().map(String::as_str));
+                let message = format!(
+                    "the budget `{}` would limit nothing, as no skill spends from `{text}`; {remedy}",
+                    budget.id
+                );
+                problems.push(Problem::error(config::FILE, *line, message));
+            };
+            if let Some(name) = &budget.skill
+                && !self.skills.contains(&skill::id_of(&name.text))
+            {
+                refuse(name, &self.skills);
+            }
+            if let Some(name) = &budget.backend
+                && !self.backends.iter().any(|called| config.backends.is_named(called, &name.text))
+            {
+                refuse(name, &self.backends);
+            }
+        }
+        problems
+    }
+}
+
+/// Every start asks, so it reads no more skills than it must.
+pub async fn budgets(
+    config: &Config,
+    network: &Network,
+    registry: Option<&Registry>,
+) -> Result<Vec<Problem>> {
+    let mut spenders = Spenders::default();
+    let is_content = |spenders: &Spenders| spenders.unmatched(config).is_empty();
+    if let Some(registry) = registry.filter(|_| !is_content(&spenders)) {
+        let named = config.budgets.iter().flat_map(|budget| &budget.skill);
+        let named: Vec<String> = named.map(|name| skill::id_of(&name.text)).collect();
+        let mut entries = registry.current(&named).await?;
+        for object_type in network.business_types() {
+            entries.extend(registry.published(Some(&object_type.id), i64::MAX).await?);
+        }
+        for entry in entries {
+            if !is_content(&spenders) {
+                spenders.skills.insert(entry.id.clone());
+                spenders.add(&registry.load(&entry).await?.skill);
+            }
+        }
+    }
+    if !is_content(&spenders) {
+        for (folder, package) in skill_folders(&config.root)? {
+            let read = |package| Skill::read(package, &folder, network, &config.vars, &mut vec![]);
+            package.ok().and_then(read).iter().for_each(|skill| spenders.add(skill));
+        }
+    }
+    Ok(spenders.unmatched(config))
+}
