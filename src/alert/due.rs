@@ -1,15 +1,49 @@
-//! When each case became due for action: it alerts, and nothing is known to be on its way.
+//! When each case became due for action: its alert opened, or what covered it no longer does.
 
 use anyhow::Result;
 
+use super::progress::Reviewed;
 use crate::graph::BATCH;
-use crate::protocol::Time;
+use crate::protocol::{Stage, Time};
 use crate::store::{FOREVER, Query, Tx, sql};
 
 pub struct NewlyDue {
     pub case: i64,
     pub object_type: String,
     pub key: String,
+}
+
+/// What the snapshot says of a case's newest action.
+#[derive(Clone, Copy)]
+pub enum LastAction {
+    Awaited,
+    Enough,
+    NotEnough,
+}
+
+pub enum Change {
+    BecameDue,
+    NoLongerDue,
+}
+
+/// `prospect` is what a run would find now, and `case` is as it was at the last review.
+pub fn change(case: &Reviewed, prospect: Stage, action: Option<LastAction>) -> Option<Change> {
+    let (was_covered, is_covered) = (case.prospect == Stage::Covered, prospect == Stage::Covered);
+    let is_due = match action {
+        _ if !case.is_alerting => false,
+        Some(LastAction::Awaited) => return None,
+        Some(LastAction::Enough) => false,
+        Some(LastAction::NotEnough) => !is_covered,
+        None if is_covered && was_covered => return None,
+        // An alert that opens counts even if it is covered, as when two columns change places.
+        None if is_covered => case.due_since.is_none(),
+        None => true,
+    };
+    let was_due = !was_covered && case.due_since.is_some() && case.due_since >= case.handled_at;
+    match is_due {
+        true => (!was_due).then_some(Change::BecameDue),
+        false => case.due_since.map(|_| Change::NoLongerDue),
+    }
 }
 
 async fn update(tx: &mut Tx, cases: &[i64], update: Query) -> Result<()> {

@@ -110,7 +110,10 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         RunTogether(asked) => {
             ensure!(asked.runs.len() <= MAX_LINES, tr!("at most {most} runs can go together", most = MAX_LINES));
             // A misspelt key must not hide what was sent for the others.
-            with_types(workspace, asked.runs.iter().map(|run| run.target.clone()).collect()).await?;
+            let view = workspace.latest_view().await?;
+            for run in &asked.runs {
+                workspace.resolve(&view, &run.target).await?;
+            }
             let asker = asker_of(&runner, &asked.runs);
             let warnings = inspect::cautions(engine, false).await?;
             let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });

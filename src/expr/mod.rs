@@ -132,7 +132,9 @@ impl Expr {
     }
 
     pub fn mentions(&self, name: &str) -> bool {
-        self.words.contains(name) || (name.contains('-') && self.text.contains(name))
+        // A name such as `on order` is no single word.
+        let is_word = || name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        self.words.contains(name) || (!is_word() && self.text.contains(name))
     }
 
     /// As [`Self::mentions`], but it may also reach a property without naming it.

@@ -123,7 +123,9 @@ pub fn judge_node(plan: &Plan, node: &str, draft: Draft) -> Cleared {
     } else {
         skill.contract.as_ref().and_then(|contract| contract.asks_approval(&draft.sheet.scope))
     };
-    let grounds = json!([node, draft.fingerprint(), plan.moved]);
+    let mut grounds = vec![json!(node), json!(draft.fingerprint()), json!(plan.moved)];
+    grounds.extend(plan.replaced_files.iter().map(|file| json!(file)));
+    let grounds = Value::from(grounds);
     let approval =
         why.map(|why| Approval { fingerprint: format!("sha256:{}", digest(&grounds)), why });
     Cleared { draft, approval }

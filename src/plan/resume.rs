@@ -34,7 +34,10 @@ pub async fn retry(
     let given = artifacts::take_in(&workspace.store, files, &[]).await?;
     let mut ledger_tx = LedgerTx::about(workspace, id).await?;
     let mut plan = record::get(&mut ledger_tx.tx, id).await?.context("the run has no plan")?;
-    let run = runner::resume(runner, &mut ledger_tx, id, asker, set).await?;
+    // Whoever gives a file shapes the call, as whoever sets an input does.
+    let files = given.iter().map(|(name, file)| (name.clone(), file.digest.clone()));
+    let changes: Vec<_> = set.iter().cloned().chain(files).collect();
+    let run = runner::resume(runner, &mut ledger_tx, id, asker, &changes).await?;
 
     let own = governance::own_skill(&workspace.registry, &plan).await?;
     let contract = own.as_ref().and_then(|own| own.loaded.skill.contract.as_ref());
@@ -49,6 +52,10 @@ pub async fn retry(
     for (name, artifact) in given {
         let old = plan.given.get_mut(&name);
         let old = old.with_context(|| format!("the plan was given no file `{name}`"))?;
+        if old.digest != artifact.digest {
+            plan.replaced_files.insert(name, artifact.digest.clone());
+            plan.is_overridden |= is_guarded;
+        }
         *old = Artifact { kind: old.kind.clone(), ..artifact };
     }
     reopen(runner, run, plan, ledger_tx).await

@@ -199,6 +199,8 @@ pub struct Plan {
     /// A person has set a node's input, which the approval that the plan can ask for never saw.
     pub is_overridden: bool,
     pub given: BTreeMap<String, Artifact>,
+    /// The digest of each given file that a person has replaced since, which no earlier approval saw.
+    pub replaced_files: BTreeMap<String, String>,
     pub repairs: Vec<Repair>,
     /// Fingerprints of calls: those that a person approved, and those that wait for one.
     pub approved: Vec<String>,

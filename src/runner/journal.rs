@@ -163,7 +163,7 @@ impl<'w> LedgerTx<'w> {
             }
             Event::Charged(charge) => {
                 let account = self.details.account.clone().context("the charge has no account")?;
-                spending::insert(&charge, account, now)
+                spending::insert(&charge, account, now)?
             }
             Event::Rebooked { run, part, stands } => {
                 let count = spending::rebook(run, part, stands).run(&mut self.tx).await?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{LedgerTx, Trace, load};
 use crate::alert::doubt::{self, Doubts, Measure, Turnover};
-use crate::alert::due::{self, NewlyDue};
+use crate::alert::due::{self, Change, LastAction, NewlyDue};
 use crate::alert::progress::{self, Reviewed};
 use crate::alert::{self, Affected};
 use crate::binding;
@@ -111,15 +111,20 @@ impl Review<'_> {
         let ledger = load::ledger(tx.into(), &self.workspace.config, &acted, &[]).await?;
 
         let mut timed = Vec::new();
-        // By case, whether its newest action leaves more to be done. None while that is awaited.
-        let mut wants_more = HashMap::new();
+        // Oldest first, so that each case is left with its newest.
+        let mut actions = HashMap::new();
         for action in followed {
             let Some(today) = today.get(&action.case) else { continue };
             timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
             let run = ledger.run(action.run).map_err(super::Refused)?;
             let observed = self.observe(tx, &ledger, action, &today.scope()).await?;
             let is_seen = run.is_seen || observed.is_shown;
-            wants_more.insert(observed.case, is_seen.then_some(observed.again));
+            let standing = match (is_seen, observed.again) {
+                (false, _) => LastAction::Awaited,
+                (true, false) => LastAction::Enough,
+                (true, true) => LastAction::NotEnough,
+            };
+            actions.insert(observed.case, standing);
             if is_seen && (!run.is_seen || observed.again != run.is_wanted_again) {
                 found.observations.push(observed);
             }
@@ -130,6 +135,12 @@ impl Review<'_> {
         let mut no_longer_due = Vec::new();
         for case in cases {
             let today = today.get(&case.id);
+            // A row that is missing or blank says nothing either way.
+            let says_nothing =
+                unjudged.contains(&case.id) || (today.is_none() && !case.is_alerting);
+            if says_nothing && case.prospect == Stage::Covered {
+                continue;
+            }
             let mut prospect = Stage::Blocked;
             if let Some(today @ Today { bound, .. }) = today {
                 prospect = gate::prospect(bound, &case.object_type, &today.scope());
@@ -138,21 +149,16 @@ impl Review<'_> {
             if prospect != case.prospect {
                 changed.entry(prospect).or_default().push(case.id);
             }
-            let is_due = match wants_more.get(&case.id) {
-                // A row that is missing or blank says nothing either way.
-                _ if today.is_none() || unjudged.contains(&case.id) => None,
-                _ if !case.is_alerting || prospect == Stage::Covered => Some(false),
-                Some(wants_more) => *wants_more,
-                None => Some(true),
-            };
-            let was_due = case.due_since.is_some() && case.due_since >= case.handled_at;
-            match is_due {
-                Some(true) if !was_due => {
+            if says_nothing || today.is_none() {
+                continue;
+            }
+            match due::change(case, prospect, actions.get(&case.id).copied()) {
+                Some(Change::BecameDue) => {
                     let (object_type, key) = (case.object_type.clone(), case.key.clone());
                     found.newly_due.push(NewlyDue { case: case.id, object_type, key });
                 }
-                Some(false) if case.due_since.is_some() => no_longer_due.push(case.id),
-                _ => {}
+                Some(Change::NoLongerDue) => no_longer_due.push(case.id),
+                None => {}
             }
         }
         for (prospect, cases) in changed {

@@ -1,15 +1,17 @@
 //! The record of what was charged, and the budgets that it counts against.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
-use crate::config::{Budget, Config, period_around};
+use crate::config::{Budget, Config, Written, period_around};
 use crate::gate::{DECIMALS, Warrant, Worksheet};
 use crate::ledger::{self, Charge, Ledger, Overrun, Part};
 use crate::protocol::{Amount, BudgetStatus, Period, RunRecord, Time};
 use crate::skill;
-use crate::store::{Query, Row, Store, Tx, Via, sql};
+use crate::store::{Param, Query, Row, Store, Tx, Via, sql};
 use crate::words::{Text, text};
 use crate::workspace::Workspace;
 
@@ -17,6 +19,8 @@ use crate::workspace::Workspace;
 #[derive(Clone)]
 pub struct Account {
     backend: String,
+    /// Those that its later steps call.
+    further_backends: BTreeSet<String>,
     skill: String,
     route: String,
 }
@@ -31,14 +35,19 @@ impl Account {
             Warrant::ListedIn { plan, .. } => plan.clone(),
             Warrant::Candidate => skill.clone(),
         };
-        Some(Self { backend: contract.backend.clone()?, skill, route })
+        let backend = contract.backend.clone()?;
+        let further = contract.backends().filter(|name| **name != backend);
+        Some(Self { further_backends: further.cloned().collect(), backend, skill, route })
     }
 
     fn counts_against(&self, budget: &Budget, config: &Config) -> bool {
         let skill = budget.skill.as_ref().map(|name| skill::id_of(&name.text));
-        let backend = budget.backend.as_ref();
+        let calls = |name: &Written| {
+            let mut called = self.further_backends.iter().chain([&self.backend]);
+            called.any(|called| config.backends.is_named(called, &name.text))
+        };
         skill.is_none_or(|id| id == self.skill || id == self.route)
-            && backend.is_none_or(|name| config.backends.is_named(&self.backend, &name.text))
+            && budget.backend.as_ref().is_none_or(calls)
     }
 }
 
@@ -58,12 +67,14 @@ async fn spent(
     counts: impl Fn(&Account) -> bool,
 ) -> Result<Decimal> {
     let (from, until) = period_around(Time::now(), per, &config.timezone)?;
-    let select = "SELECT backend, skill, route, CAST(SUM(amount) AS BIGINT) AS amount FROM spending
-                   WHERE at >= $1 AND at < $2 AND stands = 1 GROUP BY backend, skill, route";
+    let select =
+        "SELECT backend, further_backends, skill, route, CAST(SUM(amount) AS BIGINT) AS amount
+                    FROM spending WHERE at >= $1 AND at < $2 AND stands = 1 GROUP BY 1, 2, 3, 4";
     let mut total = Decimal::ZERO;
     for row in sql!(select, from, until).all(via).await? {
         let account = Account {
             backend: row.get("backend")?,
+            further_backends: row.json("further_backends")?,
             skill: row.get("skill")?,
             route: row.get("route")?,
         };
@@ -168,15 +179,15 @@ pub async fn budgets(store: &Store, config: &Config) -> Result<Vec<BudgetStatus>
 }
 
 /// A node that is admitted again, after it came to nothing, takes the place of its old charge.
-pub(super) fn insert(
-    charge: &Charge,
-    Account { backend, skill, route }: Account,
-    now: Time,
-) -> Query {
-    let upsert = "INSERT INTO spending (run_id, part, at, backend, skill, route, amount, stands)
-                  VALUES ($1, $2, $3, $4, $5, $6, $7, 1) ON CONFLICT (run_id, part)
-                  DO UPDATE SET at = $3, backend = $4, skill = $5, amount = $7, stands = 1";
-    sql!(upsert, charge.run, charge.part, now, backend, skill, route, millionths(charge.amount))
+pub(super) fn insert(charge: &Charge, account: Account, now: Time) -> Result<Query> {
+    let Account { backend, further_backends, skill, route } = account;
+    let upsert = "INSERT INTO spending (run_id, part, at, backend, skill, route, amount,
+                                        further_backends, stands)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1) ON CONFLICT (run_id, part)
+                  DO UPDATE SET at = $3, backend = $4, skill = $5, amount = $7,
+                                further_backends = $8, stands = 1";
+    let (amount, further) = (millionths(charge.amount), Param::json(&further_backends)?);
+    Ok(sql!(upsert, charge.run, charge.part, now, backend, skill, route, amount, further))
 }
 
 pub(super) fn rebook(run: i64, part: Option<i64>, stands: bool) -> Query {

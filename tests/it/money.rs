@@ -58,8 +58,8 @@ fn a_skill_that_says_nothing_still_has_a_summary() {
 fn check_names_the_line_of_a_bad_expression() {
     let contract = "skills/consolidated-replenish/assets/contract.yaml";
     for (file, old, new) in [
-        (contract, "inputs.qty * material.unit_price", "inputs.qty * material.price"),
-        (contract, "cost: inputs.qty * material.unit_price", "cost: material.name"),
+        (contract, "inputs.qty * price", "inputs.qty * material.price"),
+        (contract, "cost: inputs.qty * price", "cost: material.name"),
         (contract, "by: [inputs.supplier_id]", "by: [inputs.vendor]"),
         (contract, "max: 200", "max: 0"),
         (contract, "Order {inputs.qty}", "Order {inputs.count}"),

@@ -71,12 +71,7 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
             "(material.on_ordr ?? 0)",
             "unknown property `on_ordr`",
         ),
-        (
-            CONTRACT,
-            "approval: inputs.qty > 1000",
-            "approval: inputs.qty + 1",
-            "must give true or false",
-        ),
+        (CONTRACT, "- inputs.qty > 1000", "- inputs.qty + 1", "must give true or false"),
         (
             "skills/substitute-swap/assets/contract.yaml",
             "scripts/score.py",

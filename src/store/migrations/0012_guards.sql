@@ -26,3 +26,6 @@ CREATE INDEX calls_to_mock ON calls (backend, run_id) WHERE address = 'mock';
 -- A path may hold a secret. SQL cannot hash one, so the engine hides these when it next opens.
 INSERT INTO settings (name, value)
 SELECT 'paths_on_record', '' WHERE EXISTS (SELECT 1 FROM calls WHERE address LIKE '%://%/%');
+
+-- Those that its later steps call, whose budgets it counts against too.
+ALTER TABLE spending ADD COLUMN further_backends TEXT NOT NULL DEFAULT '[]';

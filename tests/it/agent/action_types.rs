@@ -22,10 +22,10 @@ fn a_pre_condition_is_judged_at_the_gate_also_after_an_approval() {
     assert_eq!(workspace.fields("run P-2", "outcome"), ["unverified"], "it has no such alert");
 
     workspace.replace(ACTION, "!= V-9", "!= V-9 and != V-8");
-    assert_holds(&workspace.ok("check"), &["not enforced", "a row of its own"]);
+    assert_holds(&workspace.error("check"), &["cannot be read", "a row of its own"]);
     workspace.replace(ACTION, " and != V-8", "");
     workspace.replace(ACTION, "property:supplier_id", "property:supplier");
-    assert_holds(&workspace.ok("check"), &["this pre-condition is not enforced", "supplier_id"]);
+    assert_holds(&workspace.error("check"), &["this pre-condition cannot be read", "supplier_id"]);
 }
 
 #[test]

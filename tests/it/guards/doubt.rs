@@ -12,13 +12,15 @@ const RELOAD: &str = "INSERT INTO materials SELECT * FROM kept";
 const RELOAD_ZEROS: &str =
     "UPDATE kept SET current_stock = 0; INSERT INTO materials SELECT * FROM kept";
 const COVER: &str = "UPDATE materials SET current_stock = 40, on_order = 60";
+const LOSE_ORDERS: &str = "UPDATE materials SET on_order = NULL";
 const ADD_SHORT_PARTS: &str = "INSERT INTO materials (sku, current_stock, safety_stock)
     SELECT 'N' || sku, 0, 100 FROM materials";
 
 /// Each step gets a snapshot of its own.
 fn load(workspace: &Workspace, steps: &[&str]) {
+    workspace.ok("status");
     for step in steps {
-        workspace.sql(step);
+        workspace.sql_in("business.db", step);
         workspace.ok("build");
     }
 }
@@ -44,13 +46,15 @@ fn the_measure_tells_bad_loads_from_ordinary_days() {
         (500, &[ZERO, BLANK], true),
         (500, &[BLANK, ZERO], true),
         (500, &[ZERO, FULL, ZERO], true),
-        (500, &[COVER, "UPDATE materials SET on_order = NULL"], true),
+        (500, &[COVER], true),
+        (40, &[COVER, LOSE_ORDERS], true),
         (500, &[&with_new_parts], true),
         (500, &[&half, other_keys], true),
         (500, &[&half], false),
         (500, &[ZERO, FULL], false),
         (500, &[ZERO, FULL, &third], false),
-        (500, &[COVER], false),
+        (40, &[COVER, LOSE_ORDERS, COVER], false),
+        (40, &[COVER, EMPTY, RELOAD], false),
         (500, &[ADD_SHORT_PARTS], false),
         (40, &[], false),
         (40, &[EMPTY, RELOAD], false),

@@ -13,8 +13,7 @@ use crate::support::{Process, Workspace, assert_holds, fields, wait_until};
 
 fn execute(workspace: &Workspace, sku: &str) -> String {
     let call = json!({"skill_id": "standard_replenish", "object_type_id": "material", "instance_identities": [{"sku": sku}]});
-    let result = Session::start(workspace, "").call("builtin_skill_execute_script", call);
-    fields(&result, "outcome stderr")
+    Session::start(workspace, "").refused("builtin_skill_execute_script", call)
 }
 
 fn paused() -> Workspace {

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::backend::{Answer, Backend};
+use crate::model_server::{Model, calls, says};
 use crate::serving::{Serving, token};
 use crate::supply::{automatic, ordered, plant, plant_of, standing};
 use crate::support::{CONFIG, Mock, Ran, Workspace, assert_holds, fields};
@@ -188,4 +189,55 @@ fn a_plan_is_previewed_at_what_it_will_cost() {
     workspace.ok("build");
     assert_eq!(workspace.fields("run MAT-001 --dry-run", "cost"), ["550"]);
     assert_eq!(workspace.fields("run MAT-001", "cost"), ["550"]);
+}
+
+#[test]
+fn an_approval_does_not_outlive_the_file_that_it_was_for() {
+    let workspace = plant("A,40,100,0");
+    let erp = Mock::behind(&workspace, "--error-rate 1 --error-status 400", "");
+    workspace.replace(CONTRACT, "says:", "consumes: {list: {kind: list, file: list.txt}}\nsays:");
+    let given = json!({"list": {"artifact": "list.txt", "producer": "given"}});
+    let nodes =
+        json!({"order": {"skill": "standard-replenish", "goal": "Restock.", "inputs": given}});
+    let _model = Model::playing(vec![
+        calls(&[("builtin_skill_load", json!({"skill_id": "standard-replenish"}))]),
+        calls(&[("draft_plan", json!({"key": "A", "nodes": nodes}))]),
+        says("Drafted."),
+    ])
+    .connect(&workspace, "");
+    workspace.write("list.txt", "5 pcs");
+    assert_eq!(workspace.fields("ask --file list.txt Go", "drafted.outcome"), ["needs_approval"]);
+    assert_eq!(workspace.fields("approve 1", "outcome"), ["failed"]);
+
+    erp.set_faults("{}");
+    workspace.write("other.txt", "50000");
+    let retried = workspace.fields("retry 1 --file list.txt=other.txt", "outcome");
+    assert_eq!((retried, erp.orders().len()), (vec!["needs_approval".to_owned()], 0));
+    assert_holds(&workspace.fields("audit", "action detail").concat(), &["list.txt="]);
+    assert_eq!(workspace.fields("approve 1", "outcome"), ["verified"]);
+}
+
+#[test]
+fn one_unknown_key_keeps_a_whole_request_from_being_sent() {
+    let workspace = plant("A,40,100,0");
+    let token = token(&workspace, "job", "dispatcher");
+    let runs = ["A", "NOPE"].map(|key| json!({"target": {"object_type": "material", "key": key}}));
+    let body = json!({"runs": runs}).to_string();
+    assert_eq!(Serving::start(&workspace).status(&token, "POST /v1/run_together", &body), 422);
+    assert!(workspace.orders().is_empty());
+}
+
+#[test]
+fn a_recheck_sees_a_property_whose_name_has_a_space() {
+    let workspace = plant("A,40,100,0");
+    workspace.replace("bkn/object_types/material.bkn", "| on_order | On", "| on order | On");
+    for skill in std::fs::read_dir(workspace.root().join("skills")).unwrap().flatten() {
+        let file = skill.path().join("assets/contract.yaml");
+        if let Ok(text) = std::fs::read_to_string(&file) {
+            std::fs::write(file, text.replace(".on_order", "[\"on order\"]")).unwrap();
+        }
+    }
+    workspace.replace(CONFIG, "sync: batch", "recheck: true");
+    workspace.sql("UPDATE materials SET on_order = 70");
+    assert_eq!(workspace.fields("run A", "reason_code"), ["source_changed"]);
 }

@@ -105,9 +105,18 @@ fn a_plans_nodes_are_charged_each_for_itself() {
 }
 
 #[test]
-fn check_warns_of_a_budget_that_limits_nothing() {
-    let workspace = priced(THREE, ALONE, "budgets: [{id: a, limit: 1, per: day, backend: epr}]");
-    assert_holds(&workspace.problems().concat(), &["epr"]);
+fn an_order_of_several_steps_counts_against_each_of_its_backends() {
+    let budget = "budgets: [{id: erp, limit: 100, per: day, backend: erp}]";
+    let workspace = priced("A,40,SUP-1,1 B,50,SUP-1,1", ALONE, budget);
+    let steps = "http: [{name: tell, backend: supplier, path: /procurement/order}, \
+                 {name: order, backend: erp, path: /procurement/order}]";
+    workspace.replace(
+        "skills/standard-replenish/assets/contract.yaml",
+        "http: {backend: erp, method: POST, path: /procurement/order}",
+        steps,
+    );
+    assert_eq!(workspace.fields("run --all", "key reason_code"), ["A done", "B over_budget"]);
+    assert_eq!(workspace.fields("status", "budgets.0.spent"), ["60"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn a_flood_of_alerts_holds_dispatch_until_the_data_is_back() {
     workspace.sql("INSERT INTO substitutes (sku, substitute_sku) VALUES ('P00', 'P01')");
     workspace.sql("UPDATE materials SET current_stock = 0");
     workspace.ok("build");
-    assert_holds(&workspace.error("dispatch once"), &["opened alerts on 12 of the 12 rows"]);
+    assert_holds(&workspace.error("dispatch once"), &["12 of the 12 rows of material became due"]);
     workspace.sql("UPDATE materials SET current_stock = 500");
     workspace.ok("build");
     workspace.update("P00", "current_stock = 0");
@@ -26,7 +26,7 @@ fn new_keys_for_every_row_hold_dispatch_until_an_operator_resumes() {
     assert_eq!(workspace.rows("dispatch once").len(), 10, "a first snapshot is not in doubt");
     workspace.sql("UPDATE materials SET sku = lower(sku)");
     workspace.ok("build");
-    assert_holds(&workspace.error("dispatch once"), &["gave other keys to 10 of the 10 rows"]);
+    assert_holds(&workspace.error("dispatch once"), &["10 of the 10 rows of material became due"]);
     workspace.ok("dispatch resume");
     assert_eq!(workspace.rows("dispatch once").len(), 10);
 }
