@@ -565,6 +565,14 @@ pub enum SkillCommand {
     Retire { skill: String },
     /// Go back to the version published before, or to the one named
     Rollback { skill: String, version: Option<String> },
+    /// Show and take this release's versions of the shipped skills, leaving those that you edited
+    Upgrade {
+        #[arg(value_name = "SKILL")]
+        skills: Vec<String>,
+        /// Show what differs, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 #[derive(Args)]

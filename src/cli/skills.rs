@@ -8,7 +8,9 @@ use super::arguments::SkillCommand;
 use super::names::name_of;
 use super::output::{self, Output, aligned, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{Bound, SkillChange, SkillDetail, SkillState, SkillSummary, ask};
+use crate::protocol::{
+    Bound, SkillChange, SkillDetail, SkillState, SkillSummary, SkillUpgrade, ask,
+};
 use crate::words::{localized, tr};
 
 pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -73,6 +75,10 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
         SkillCommand::Rollback { skill, version } => {
             print(&client.ask(ask::Rollback { skill, version }).await?, out)?
         }
+        SkillCommand::Upgrade { skills, dry_run } => {
+            let upgrades = client.ask(ask::UpgradeSkills { skills, dry_run }).await?;
+            print_upgrades(&upgrades, out)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -98,6 +104,25 @@ fn print(change: &SkillChange, out: &Output) -> Result<()> {
             _ => {}
         }
         lines
+    })
+}
+
+/// The differences come first, so that what happened to each skill is still on the screen at the end.
+fn print_upgrades(upgrades: &[SkillUpgrade], out: &Output) -> Result<()> {
+    if upgrades.is_empty() {
+        return out.say(&tr!("This workspace has none of the shipped skills."));
+    }
+    for upgrade in upgrades.iter().filter(|upgrade| !upgrade.difference.is_empty()) {
+        out.say(&format!("=== {}", upgrade.skill))?;
+        upgrade.difference.lines().chain([""]).try_for_each(|line| out.say(line))?;
+    }
+    upgrades.iter().try_for_each(|upgrade| {
+        out.record(upgrade, |upgrade| {
+            let notes = upgrade.obstacles.iter().cloned().chain(upgrade.consequences());
+            std::iter::once(upgrade.summary())
+                .chain(notes.map(|note| format!("  {note}")))
+                .collect()
+        })
     })
 }
 

@@ -162,6 +162,7 @@ actions! {
         Retire "retire" ["x"] Writes SKILLS, tr!("Retire this skill"), tr!("retire");
         Rollback "rollback" ["u"] Writes SKILLS, tr!("Roll back to the version before, or the one chosen"), tr!("roll back");
         AddSkills "add-skills" ["+"] Writes SKILLS, tr!("Add skills from a folder or a zip"), tr!("add");
+        UpgradeSkills "upgrade-skills" ["U"] Writes SKILLS, tr!("Upgrade the shipped skills that you have not edited");
     }
     tr!("Workspace") => {
         Refresh "refresh" ["R"] Writes AnyPane, tr!("Take a new snapshot of the source"), tr!("refresh");

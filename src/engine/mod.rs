@@ -24,6 +24,7 @@ mod queue;
 mod relocate;
 mod retention;
 mod serve;
+mod skill_upgrades;
 mod skills;
 mod source_watch;
 mod stream;

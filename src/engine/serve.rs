@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::build::Builder;
 use super::{
     Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
-    queue, relocate, skills, stream_state, tokens, upkeep,
+    queue, relocate, skill_upgrades, skills, stream_state, tokens, upkeep,
 };
 use crate::agent;
 use crate::agent::assistant::{self, memory};
@@ -192,6 +192,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         ReleasePreview(asked) => skills::preview_release(&runner, asked).await,
         Retire(asked) => skills::released(workspace, registry.retire(&asked.skill, actor).await?).await,
         Rollback(asked) => skills::released(workspace, registry.rollback(&asked.skill, asked.version.as_deref(), actor).await?).await,
+        UpgradeSkills(asked) => skill_upgrades::upgrade(&runner, actor, &asked).await,
 
         Build(_) => builder.build(&builder.lock().await?, actor).await,
         SwitchSync(asked) => stream_state::switch_to(builder, asked).await,

@@ -102,7 +102,7 @@ pub async fn preview_release(
     Ok(ReleasePreview { version: next.version, difference, voided })
 }
 
-fn difference(before: Option<&Package>, after: &Package) -> String {
+pub fn difference(before: Option<&Package>, after: &Package) -> String {
     let files = before.into_iter().flat_map(Package::files).chain(after.files());
     let mut text = String::new();
     for path in files.map(|(path, _)| path).collect::<BTreeSet<_>>() {
@@ -121,15 +121,20 @@ fn difference(before: Option<&Package>, after: &Package) -> String {
     text
 }
 
+/// A change of version may give an alert a candidate, or take its last one.
+pub async fn review_alerts(workspace: &Workspace) -> Result<()> {
+    let mut tx = workspace.store.begin().await?;
+    crate::alert::progress::review_soon(&mut tx, None).await?;
+    tx.commit().await
+}
+
 pub async fn released(
     workspace: &Workspace,
     (entry, changed): (Entry, bool),
 ) -> Result<SkillChange> {
     let registry = &workspace.registry;
     if changed && entry.state != SkillState::Draft {
-        let mut tx = workspace.store.begin().await?;
-        crate::alert::progress::review_soon(&mut tx, None).await?;
-        tx.commit().await?;
+        review_alerts(workspace).await?;
     }
     let bound = binding::bound_to(&workspace.latest_view().await?, &entry.id).await?;
     let loaded = registry.load(&entry).await?;

@@ -153,6 +153,8 @@ requests! {
     Retire { skill: String } -> SkillChange, Operator;
     /// To the version published before the current one, unless one is named.
     Rollback { skill: String, version: Option<String> } -> SkillChange, Operator;
+    /// Takes this release's version of each shipped skill that was not edited, or only of those named.
+    UpgradeSkills { #[serde(default)] skills: Vec<String>, #[serde(default)] dry_run: bool } -> Vec<SkillUpgrade>, Operator;
 
     /// Sends `Notice::Progress`. Dropping the request cancels it, and the last snapshot stays in use.
     Build {} -> BuildReport, Operator;
@@ -243,6 +245,7 @@ impl Request {
             Self::Bind(bind) => bind.dry_run,
             Self::Undo(undo) => undo.dry_run,
             Self::Import(import) => import.dry_run,
+            Self::UpgradeSkills(upgrade) => upgrade.dry_run,
             Self::Backup(_) | Self::Tokens(_) | Self::EvaluateSearch(_) => true,
             _ => self.role() == Role::Viewer,
         }

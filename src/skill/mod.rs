@@ -23,6 +23,7 @@ mod quality;
 mod registry;
 mod releases;
 mod search;
+pub mod shipped;
 mod versions;
 mod wiring;
 mod working;

@@ -24,7 +24,7 @@ pub struct Package {
 }
 
 /// Litter from tools and file managers, which would change the digest of an unchanged skill.
-fn is_litter(name: &str) -> bool {
+pub(super) fn is_litter(name: &str) -> bool {
     name.starts_with('.') || name == "__pycache__" || name == "__MACOSX"
 }
 

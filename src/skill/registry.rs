@@ -100,6 +100,11 @@ impl Registry {
         Ok(sql!("SELECT digest FROM skill_versions").column(store).await?.into_iter().collect())
     }
 
+    /// Every version of one skill, oldest first.
+    pub async fn versions_of(store: &Store, id: &str) -> Result<Vec<Entry>> {
+        versions().and_equal("s.id", Some(id)).push("ORDER BY v.number").map(store, entry).await
+    }
+
     /// Published skills, by id.
     pub async fn published(&self, object_type: Option<&str>, limit: i64) -> Result<Vec<Entry>> {
         let query = current_versions()
@@ -130,7 +135,7 @@ impl Registry {
             return self.unknown(&id).await.map(Err);
         };
         let Some(version) = version else { return Ok(Ok(current)) };
-        let all = versions().and_equal("s.id", Some(&id)).map(&self.store, entry).await?;
+        let all = Self::versions_of(&self.store, &id).await?;
         let remedy = all.iter().map(|found| found.version.as_str()).collect::<Vec<_>>().join(", ");
         let found = all.into_iter().find(|found| found.version == version);
         let lacking =

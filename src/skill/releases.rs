@@ -18,6 +18,28 @@ const SKILLS: &str = "skills";
 /// A version as it now stands, and whether that is news.
 pub type Release = (Entry, bool);
 
+/// A change to the registry.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Add,
+    Publish,
+    Upgrade,
+    Rollback,
+    Retire,
+}
+
+impl Change {
+    fn audit_action(self) -> &'static str {
+        match self {
+            Self::Add => "skill_add",
+            Self::Publish => "skill_publish",
+            Self::Upgrade => "skill_upgrade",
+            Self::Rollback => "skill_rollback",
+            Self::Retire => "skill_retire",
+        }
+    }
+}
+
 impl Registry {
     /// All of `packages`, or none if any has an error.
     /// `base` is the folder that their places are below. Each release comes with its warnings.
@@ -63,7 +85,7 @@ impl Registry {
                 ));
             }
             let (stored, moved) = if publish {
-                make_current(&mut tx, &stored, "publish", actor).await?
+                make_current(&mut tx, &stored, Change::Publish, actor).await?
             } else {
                 (stored, false)
             };
@@ -71,6 +93,28 @@ impl Registry {
         }
         tx.commit().await?;
         Ok(releases)
+    }
+
+    /// Publishes each skill in place of the version beside it, or none if any of those is no longer the published one.
+    pub async fn upgrade(&self, upgrades: &[(&Entry, &Skill)], actor: &str) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        for (replaced, skill) in upgrades {
+            ensure!(
+                numbered(&mut tx, &replaced.id, replaced.number).await?.state
+                    == SkillState::Published,
+                tr!(
+                    "{id} was changed meanwhile, so nothing was upgraded; try again",
+                    id = replaced.id
+                )
+            );
+            let (stored, _) = store_version(&mut tx, skill, &replaced.folder, actor).await?;
+            let (_, is_news) = make_current(&mut tx, &stored, Change::Upgrade, actor).await?;
+            // Only its folder was behind, and the rewriting of that is on record too.
+            if !is_news {
+                log(&mut tx, Change::Upgrade, &stored, actor).await?;
+            }
+        }
+        tx.commit().await
     }
 
     /// The version named, or else a waiting draft, or else the current version of a retired skill.
@@ -84,7 +128,7 @@ impl Registry {
     }
 
     pub async fn publish(&self, name: &str, version: Option<&str>, actor: &str) -> Result<Release> {
-        self.release(&self.to_publish(name, version).await?, "publish", actor).await
+        self.release(&self.to_publish(name, version).await?, Change::Publish, actor).await
     }
 
     pub async fn rollback(
@@ -93,7 +137,7 @@ impl Registry {
         version: Option<&str>,
         actor: &str,
     ) -> Result<Release> {
-        self.release(&self.to_roll_back_to(name, version).await?, "rollback", actor).await
+        self.release(&self.to_roll_back_to(name, version).await?, Change::Rollback, actor).await
     }
 
     pub async fn to_roll_back_to(&self, name: &str, version: Option<&str>) -> Result<Entry> {
@@ -130,18 +174,18 @@ impl Registry {
         .await?
             > 0;
         if changed {
-            log(&mut tx, "retire", &current, actor).await?;
+            log(&mut tx, Change::Retire, &current, actor).await?;
         }
         tx.commit().await?;
         Ok((Entry { state: SkillState::Retired, ..current }, changed))
     }
 
-    async fn release(&self, version: &Entry, action: &str, actor: &str) -> Result<Release> {
+    async fn release(&self, version: &Entry, change: Change, actor: &str) -> Result<Release> {
         Problem::refuse(&self.load(version).await?.errors).with_context(|| {
             format!("{} {} does not fit the network", version.id, version.version)
         })?;
         let mut tx = self.store.begin().await?;
-        let release = make_current(&mut tx, version, action, actor).await?;
+        let release = make_current(&mut tx, version, change, actor).await?;
         tx.commit().await?;
         Ok(release)
     }
@@ -247,18 +291,23 @@ async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) ->
                   ON CONFLICT (id) DO UPDATE SET current = $2 WHERE skills.state = 'draft'";
     sql!(upsert, &skill.id, number).run(tx).await?;
     let stored = numbered(&mut *tx, &skill.id, number).await?;
-    log(tx, "add", &stored, actor).await?;
+    log(tx, Change::Add, &stored, actor).await?;
     Ok((stored, true))
 }
 
-async fn make_current(tx: &mut Tx, version: &Entry, action: &str, actor: &str) -> Result<Release> {
+async fn make_current(
+    tx: &mut Tx,
+    version: &Entry,
+    change: Change,
+    actor: &str,
+) -> Result<Release> {
     let (id, number) = (&version.id, version.number);
     let published = Entry { state: SkillState::Published, ..version.clone() };
     if numbered(&mut *tx, id, number).await?.state == SkillState::Published {
         return Ok((published, false));
     }
     // A rollback leaves `replaced` alone, so that a second one goes further back rather than forth.
-    if action == "publish" {
+    if change != Change::Rollback {
         let replaced =
             "SELECT number FROM skill_versions JOIN skills ON id = skill_id AND number = current
                          WHERE id = $1 AND was_published = 1 AND number <> $2";
@@ -270,14 +319,14 @@ async fn make_current(tx: &mut Tx, version: &Entry, action: &str, actor: &str) -
     sql!("UPDATE skills SET state = 'published', current = $2 WHERE id = $1", id, number)
         .run(tx)
         .await?;
-    log(tx, action, version, actor).await?;
+    log(tx, change, version, actor).await?;
     Ok((published, true))
 }
 
-async fn log(tx: &mut Tx, action: &str, version: &Entry, actor: &str) -> Result<()> {
+async fn log(tx: &mut Tx, change: Change, version: &Entry, actor: &str) -> Result<()> {
     super::catalogue::mark_changed(tx).await?;
     let (action, detail) =
-        (&format!("skill_{action}"), format!("{} {}", version.version, version.digest));
+        (change.audit_action(), format!("{} {}", version.version, version.digest));
     audit::record(
         tx,
         NewEntry { actor, action, subject: version.id.clone(), detail, ..NewEntry::default() },

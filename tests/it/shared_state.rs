@@ -11,10 +11,32 @@ use crate::model_server::{Answer, Model, says};
 use crate::servers::{Kind, Server};
 use crate::serving::{Serving, token};
 use crate::support::{
-    CONFIG, Mock, Process, Ran, STATE_SERVER, Workspace, assert_holds, fields, wait_until,
+    CONFIG, Mock, Process, Ran, SQLITE_STATE, STATE_SERVER, Workspace, assert_holds, fields,
+    wait_until,
 };
 
-const SQLITE_STATE: &str = "sqlite:.signalbox/state.db";
+/// The tests that are not run again with their state in PostgreSQL, by the start of their names.
+/// Nor are the `#[ignore]`d ones, which start servers of their own. A test that makes its workspace
+/// with `demo_on_sqlite` or `empty_on_sqlite` stays on SQLite.
+const NOT_ON_POSTGRES: &[&str] = &[
+    // They read the source code, or open no state.
+    "install::",
+    "layers::",
+    "mock::",
+    "translations::",
+    // They only load the processor, with input that is past a limit or random.
+    "limits::",
+    "model_gate::a_thousand_random_sequences",
+    // They search the bytes of the SQLite file.
+    "access::a_token_is_shared",
+    "init_from::it_takes_a_list_of_tables",
+    // It names a line of a config that has no `state`, and adding one moves that line.
+    "agent::choosing::the_config_computes_an_input",
+    // It is a benchmark's script, which makes its own workspaces.
+    "year::",
+    // Each has a twin that restores the fixture's own PostgreSQL state.
+    "upgrade::format_",
+];
 
 fn share(workspace: &Workspace, database: &Server) {
     workspace.replace(
@@ -26,18 +48,22 @@ fn share(workspace: &Workspace, database: &Server) {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn the_engines_tests_pass_on_postgres_too() {
-    let modules = "approval assistants library auto_dispatch backends bindings crashes housekeeping lifecycle mcp quantities registry routing \
-                   plans scripts streaming webhooks";
-    let database = Server::start(Kind::Postgres);
-    let mut tests = Command::new(std::env::current_exe().unwrap());
-    let ran = Ran::of(
-        tests
-            .args(modules.split_whitespace().map(|module| format!("{module}::")))
-            .env(STATE_SERVER, database.plain_url()),
-    );
+fn the_suite_passes_with_its_state_in_postgres() {
+    let suite = || Command::new(std::env::current_exe().unwrap());
+    let listed = Ran::of(suite().arg("--list")).stdout;
+    let names: Vec<&str> = listed.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+    for start in NOT_ON_POSTGRES {
+        assert!(names.iter().any(|name| name.starts_with(start)), "no test is named {start}");
+    }
+    let is_left_out = |name: &&str| NOT_ON_POSTGRES.iter().any(|start| name.starts_with(start));
+    let names = names.into_iter().filter(|name| !is_left_out(name));
+
+    // No test here cuts the server's power, so it need not wait for the disk.
+    let flags = "-c fsync=off -c full_page_writes=off -c autovacuum=off -c max_connections=300";
+    let database = Server::with(Kind::Postgres, flags, None);
+    let ran = Ran::of(suite().arg("--exact").args(names).env(STATE_SERVER, database.plain_url()));
     assert_eq!(ran.status, 0, "{}", ran.stdout);
-    assert!(ran.stdout.matches("... ok").count() > 100, "{}", ran.stdout);
+    assert!(ran.stdout.matches("... ok").count() > 300, "{}", ran.stdout);
 }
 
 #[test]

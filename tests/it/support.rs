@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -16,10 +17,43 @@ pub const DEMO_SKILLS: usize = 11;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_signalbox");
 pub const CONFIG: &str = "config/signalbox.yaml";
 
-/// Set to a PostgreSQL server's URL, it gives each demo workspace a state database there.
+pub const SQLITE_STATE: &str = "sqlite:.signalbox/state.db";
+
+/// Set to a PostgreSQL server's URL, it gives each workspace a state database there.
 pub const STATE_SERVER: &str = "SIGNALBOX_TEST_STATE";
 
-pub struct Workspace(TempDir);
+pub struct Workspace {
+    folder: TempDir,
+    /// None where the state stays on SQLite.
+    state_server: Option<String>,
+    /// Made when the workspace first has a config.
+    state_database: OnceLock<StateDatabase>,
+}
+
+/// Dropped with its workspace.
+struct StateDatabase {
+    server: String,
+    name: String,
+}
+
+impl StateDatabase {
+    fn create(server: &str) -> Self {
+        let name = format!("state_{}", uuid::Uuid::new_v4().simple());
+        in_postgres(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).unwrap();
+        Self { server: server.to_owned(), name }
+    }
+
+    fn url(&self) -> String {
+        format!("{}/{}?sslmode=disable", self.server, self.name)
+    }
+}
+
+impl Drop for StateDatabase {
+    fn drop(&mut self) {
+        let statement = format!("DROP DATABASE {} WITH (FORCE)", self.name);
+        in_postgres(&format!("{}/postgres", self.server), &statement).ok();
+    }
+}
 
 #[derive(Debug)]
 pub struct Ran {
@@ -49,33 +83,56 @@ impl Ran {
 
 impl Workspace {
     pub fn empty() -> Self {
-        Self(TempDir::new().unwrap())
+        Self { state_server: std::env::var(STATE_SERVER).ok(), ..Self::empty_on_sqlite() }
+    }
+
+    /// For a test of the SQLite file itself, or one that chooses its own state.
+    pub fn empty_on_sqlite() -> Self {
+        Self {
+            folder: TempDir::new().unwrap(),
+            state_server: None,
+            state_database: OnceLock::new(),
+        }
     }
 
     pub fn demo() -> Self {
-        let workspace = Self::demo_on_sqlite();
-        if let Some((server, database)) = workspace.shared_state() {
-            in_postgres(&format!("{server}/postgres"), &format!("CREATE DATABASE {database}"));
-            workspace.replace(
-                CONFIG,
-                "sqlite:.signalbox/state.db",
-                &format!("{server}/{database}?sslmode=disable"),
-            );
-        }
-        workspace
+        Self::empty().with_demo()
     }
 
     /// For a test of the SQLite file itself.
     pub fn demo_on_sqlite() -> Self {
-        let workspace = Self::empty();
-        workspace.ok("init .");
-        workspace
+        Self::empty_on_sqlite().with_demo()
     }
 
-    fn shared_state(&self) -> Option<(String, String)> {
-        let database =
-            format!("state_{}", hex::encode(self.root().file_name()?.as_encoded_bytes()));
-        Some((std::env::var(STATE_SERVER).ok()?, database))
+    fn with_demo(self) -> Self {
+        self.ok("init .");
+        self
+    }
+
+    /// Under [`STATE_SERVER`], points a config that has the default state at a database there.
+    /// It is called after each command and each write, since either may have made the config.
+    fn use_state_server(&self) {
+        let Some(server) = &self.state_server else { return };
+        let path = self.root().join(CONFIG);
+        let Ok(text) = std::fs::read_to_string(&path) else { return };
+        // A restored backup brings its record in this file.
+        if self.root().join(".signalbox/state.db").exists() {
+            return;
+        }
+        let url = || self.state_database.get_or_init(|| StateDatabase::create(server)).url();
+        // As text, since some tests write YAML that would take all memory to parse.
+        let text = if text.contains(SQLITE_STATE) {
+            text.replace(SQLITE_STATE, &url())
+        } else if text.contains("state:") || text.contains("\"state\":") {
+            return;
+        } else if let Some(rest) = text.strip_prefix('{') {
+            format!("{{\"state\": \"{}\", {rest}", url())
+        } else if text.contains("version: 1\n") {
+            text.replacen("version: 1\n", &format!("version: 1\nstate: {}\n", url()), 1)
+        } else {
+            return;
+        };
+        std::fs::write(path, text).unwrap();
     }
 
     /// The demo with these rows of `materials` in place of its own, and no substitutes.
@@ -87,7 +144,7 @@ impl Workspace {
     }
 
     pub fn root(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -98,7 +155,19 @@ impl Workspace {
         let path = self.root().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, content).unwrap();
+        self.use_state_server();
         path
+    }
+
+    /// Writes each file under `source` into the workspace's `folder`.
+    pub fn copy_in(&self, source: &Path, folder: &str) {
+        for entry in walkdir::WalkDir::new(source) {
+            let path = entry.unwrap().into_path();
+            if path.is_file() {
+                let name = Path::new(folder).join(path.strip_prefix(source).unwrap());
+                self.write(name.to_str().unwrap(), std::fs::read(&path).unwrap());
+            }
+        }
     }
 
     pub fn replace(&self, name: &str, old: &str, new: &str) {
@@ -129,7 +198,9 @@ impl Workspace {
     }
 
     pub fn run(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+        let ran = Ran::of(&mut self.command(line));
+        self.use_state_server();
+        ran
     }
 
     #[track_caller]
@@ -191,11 +262,9 @@ impl Workspace {
     }
 
     pub fn sql_in(&self, database: &str, statements: &str) {
-        if let Some((server, own)) = self.shared_state().filter(|_| database == "state.db") {
-            return in_postgres(
-                &format!("{server}/{own}"),
-                &format!("SET search_path = signalbox; {statements}"),
-            );
+        if let Some(state) = self.state_database.get().filter(|_| database == "state.db") {
+            let statements = format!("SET search_path = signalbox; {statements}");
+            return in_postgres(&state.url(), &statements).unwrap();
         }
         let options =
             SqliteConnectOptions::new().filename(self.root().join(".signalbox").join(database));
@@ -222,11 +291,11 @@ impl Workspace {
     }
 }
 
-fn in_postgres(url: &str, statements: &str) {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let mut connection = sqlx::PgConnection::connect(url).await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.unwrap();
-    });
+fn in_postgres(url: &str, statements: &str) -> sqlx::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut connection = sqlx::PgConnection::connect(url).await?;
+        sqlx::raw_sql(AssertSqlSafe(statements)).execute(&mut connection).await.map(drop)
+    })
 }
 
 /// `names` are separated by spaces, and may reach inside, as in `body.qty` or `candidates.0.skill`.

@@ -175,6 +175,7 @@ impl App {
 
             Versions | Publish | Retire | Rollback => self.change_skill(action),
             AddSkills => self.add_skills(),
+            UpgradeSkills => self.upgrade_skills(),
 
             Refresh => self.take_snapshot(),
             SwitchSync => self.switch_sync(),

@@ -6,10 +6,10 @@ use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::form::{Form, required};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::dialogs::reader::Reader;
-use crate::console::look::text::{gap, hang};
+use crate::console::look::text::{gap, hang, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
-use crate::protocol::{ReleasePreview, SkillChange, SkillDetail, ask};
+use crate::protocol::{ReleasePreview, SkillChange, SkillDetail, SkillUpgrade, UpgradeStatus, ask};
 use crate::words::tr;
 
 const MOST_DIFFERING_LINES: usize = 1000;
@@ -97,6 +97,28 @@ impl App {
             .open(self);
     }
 
+    pub(super) fn upgrade_skills(&mut self) {
+        self.prepare(ask::UpgradeSkills { skills: Vec::new(), dry_run: true }, |app, upgrades| {
+            let available = upgrades.iter().filter(|one| one.status == UpgradeStatus::Available);
+            let skills: Vec<String> = available.map(|upgrade| upgrade.skill.clone()).collect();
+            if skills.is_empty() {
+                return app.report_upgrades(upgrades);
+            }
+            let request = ask::UpgradeSkills { skills, dry_run: false };
+            let errand = Errand::new(request, Self::report_upgrades);
+            let body = upgrade_lines(&upgrades);
+            app.open(Confirm::new(tr!("Shipped skills"), body, tr!("upgrade"), errand));
+        });
+    }
+
+    fn report_upgrades(&mut self, upgrades: Vec<SkillUpgrade>) {
+        self.skill_version = None;
+        let lines = upgrade_lines(&upgrades);
+        self.open(Reader::new(tr!("Shipped skills"), move |width| {
+            lines.iter().flat_map(|line| wrap(line.clone(), width)).collect()
+        }));
+    }
+
     fn report_skills(&mut self, changes: Vec<SkillChange>) {
         self.skill_version = None;
         match changes.as_slice() {
@@ -119,6 +141,33 @@ fn change_line(change: &SkillChange) -> Line {
     let unchanged = if change.changed { String::new() } else { tr!("Nothing had to change.") };
     let name = Skill.bold(format!("{} {}", change.skill, change.version));
     spans![labels::skill_state(change.state), gap(2), name, gap(2), Muted.ink(unchanged)]
+}
+
+/// Each skill's status, and then the differences that have not been taken.
+fn upgrade_lines(upgrades: &[SkillUpgrade]) -> Vec<Line> {
+    if upgrades.is_empty() {
+        return vec![Muted.ink(tr!("This workspace has none of the shipped skills.")).into()];
+    }
+    let mut lines = Vec::new();
+    for upgrade in upgrades {
+        let tone = match upgrade.status {
+            UpgradeStatus::Available | UpgradeStatus::Upgraded => Good,
+            UpgradeStatus::Edited | UpgradeStatus::DoesNotFit => Warn,
+            UpgradeStatus::Current | UpgradeStatus::NotPublished | UpgradeStatus::RolledBack => {
+                Muted
+            }
+        };
+        lines.push(tone.ink(upgrade.summary()).into());
+        let notes = upgrade.obstacles.iter().cloned().chain(upgrade.consequences());
+        lines.extend(notes.map(|note| spans![Warn.ink("  ! "), Plain.ink(note)]));
+    }
+    for SkillUpgrade { skill, status, difference, .. } in upgrades {
+        if *status != UpgradeStatus::Upgraded && !difference.is_empty() {
+            lines.extend([Line::default(), Skill.bold(skill).into()]);
+            lines.extend(markup::difference(difference).into_iter().take(MOST_DIFFERING_LINES));
+        }
+    }
+    lines
 }
 
 fn release_lines(preview: &ReleasePreview, bound: Line, currency: &str) -> Vec<Line> {
