@@ -185,6 +185,10 @@ impl Rule {
         when.into_iter().chain(grade).chain(gauge)
     }
 
+    pub fn threshold_expression(&self) -> Option<&Expr> {
+        self.gauge.as_ref().map(|(_, threshold)| threshold)
+    }
+
     pub fn mentions(&self, name: &str) -> bool {
         self.expressions().any(|expression| expression.mentions(name))
     }

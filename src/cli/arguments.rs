@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::config::ModelFlags;
 use crate::demo::{plant, tour};
-use crate::protocol::{AlertOrder, DecimalMark, Role, SkillState, Target};
+use crate::protocol::{AlertOrder, Role, SkillState, Target};
 use crate::words::Language;
 use crate::{console, mock};
 
@@ -439,7 +439,7 @@ pub enum DataCommand {
     /// Show the snapshot in use, and what needs attention
     Status,
     /// Upsert the rows of a CSV, TSV or xlsx file into the source
-    Import(Import),
+    Import(Box<super::import::Import>),
     /// Take a snapshot, and print what changed
     Build,
     /// Switch between batch, streaming and polling, for every process of the workspace
@@ -474,52 +474,6 @@ pub enum SyncCommand {
     Polling,
     /// Drop the PostgreSQL replication slot, which makes the server keep its log while nobody follows it
     DropSlot,
-}
-
-#[derive(Args)]
-pub struct Import {
-    pub file: PathBuf,
-    #[arg(long)]
-    pub table: String,
-    /// Fill a column from a header of another name
-    #[arg(long, value_name = "HEADER=COLUMN", value_parser = last_equals)]
-    pub map: Vec<(String, String)>,
-    /// Such as gbk or windows-1252 [default: UTF-8, or what a byte-order mark says]
-    #[arg(long)]
-    pub encoding: Option<String>,
-    /// point or comma, where the file does not show its decimal mark
-    #[arg(long, value_name = "MARK")]
-    pub decimal: Option<DecimalMark>,
-    /// The worksheet, where several fit
-    #[arg(long)]
-    pub sheet: Option<String>,
-    /// The file shows every call that was sent before then: `now`, or such as "2026-01-31 06:00"
-    #[arg(long, value_name = "TIME")]
-    pub as_of: Option<String>,
-    /// double, backslash or none: how the file writes a quote inside a value
-    #[arg(long, value_name = "STYLE")]
-    pub quotes: Option<crate::protocol::Quotes>,
-    /// zero or blank: what a lone dash means in a column of numbers
-    #[arg(long, value_name = "MEANING")]
-    pub dash: Option<crate::protocol::Dash>,
-    /// Add this column up over the rows that share a key
-    #[arg(long, value_name = "COLUMN")]
-    pub sum: Vec<String>,
-    /// Set this column to 0 in the known rows that the file lacks
-    #[arg(long, value_name = "COLUMN", conflicts_with = "remove_absent")]
-    pub zero_absent: Vec<String>,
-    /// Delete the known rows that the file lacks
-    #[arg(long)]
-    pub remove_absent: bool,
-    /// Keys that look like a known one are new rows
-    #[arg(long)]
-    pub new_keys: bool,
-    /// Rows that look like a total or a note are data
-    #[arg(long)]
-    pub keep_totals: bool,
-    /// Check, show what would change, and write nothing
-    #[arg(long)]
-    pub dry_run: bool,
 }
 
 #[derive(Subcommand)]
@@ -687,12 +641,12 @@ pub enum StateCommand {
     Move { url: String },
 }
 
-fn first_equals(text: &str) -> Result<(String, String), &'static str> {
+pub fn first_equals(text: &str) -> Result<(String, String), &'static str> {
     pair(text.split_once('='))
 }
 
 /// A header may itself hold a `=`.
-fn last_equals(text: &str) -> Result<(String, String), &'static str> {
+pub fn last_equals(text: &str) -> Result<(String, String), &'static str> {
     pair(text.rsplit_once('='))
 }
 

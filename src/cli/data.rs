@@ -9,37 +9,13 @@ use super::arguments::{DataCommand, SyncCommand};
 use super::names::name_of;
 use super::output::{self, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
-use crate::protocol::{
-    BudgetStatus, BuildReport, ImportReport, RowChange, Status, SyncMode, Window, ask,
-};
+use crate::protocol::{BudgetStatus, BuildReport, RowChange, Status, SyncMode, Window, ask};
 use crate::words::{localized, tr};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         DataCommand::Status => out.record(&client.ask(ask::Status {}).await?, status)?,
-        DataCommand::Import(own) => {
-            let request = ask::Import {
-                path: own.file,
-                content: None,
-                table: own.table,
-                map: own.map,
-                encoding: own.encoding,
-                decimal: own.decimal,
-                sheet: own.sheet,
-                as_of: own.as_of,
-                dry_run: own.dry_run,
-                quotes: own.quotes,
-                dash: own.dash,
-                sum: own.sum,
-                zero_absent: own.zero_absent,
-                remove_absent: own.remove_absent,
-                new_keys: own.new_keys,
-                keep_totals: own.keep_totals,
-            };
-            let report = with_progress(client, client.ask(request)).await?;
-            report.warnings.iter().for_each(|warning| output::warn(warning));
-            out.record(&report, imported)?;
-        }
+        DataCommand::Import(flags) => super::import::run(*flags, client, out).await?,
         DataCommand::Build => {
             let report = with_progress(client, client.ask(ask::Build {})).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));
@@ -202,29 +178,6 @@ fn status(status: &Status) -> Vec<String> {
         }
     }));
     lines.extend(status.warnings.iter().map(|warning| output::as_warning(warning)));
-    lines
-}
-
-fn imported(report: &ImportReport) -> Vec<String> {
-    let ImportReport { inserted, updated, unchanged, table, shown, dry_run, .. } = report;
-    let mut lines = vec![tr!(
-        "{table}: {inserted} inserted, {updated} updated ({unchanged} of those were already so).",
-        table,
-        inserted,
-        updated,
-        unchanged
-    )];
-    lines.push(report.what_was_read());
-    lines.extend(report.cautions());
-    if *dry_run {
-        lines.extend(report.largest_changes());
-    }
-    lines.extend((*shown > 0).then(|| tr!("Awaited actions that it shows: {shown}.", shown)));
-    lines.push(if *dry_run {
-        tr!("Dry run: nothing was written.")
-    } else {
-        tr!("In batch mode, it takes effect at the next `build`.")
-    });
     lines
 }
 

@@ -6,6 +6,7 @@ mod assistants;
 mod bindings;
 mod data;
 mod generate;
+mod import;
 mod names;
 mod output;
 mod plans;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::protocol::{EVENT_STREAM, Notice, Reply, Request, ask};
+use crate::protocol::{EVENT_STREAM, ImportRefusal, Notice, Reply, Request, ask};
 use crate::web;
 use crate::words::{Language, tr};
 
@@ -176,6 +176,9 @@ async fn accepted(response: Response) -> Result<Response> {
     }
     let said: Value =
         serde_json::from_slice(&web::read_at_most(response, MAX_ERROR).await.0).unwrap_or_default();
+    if let Ok(refusal) = serde_json::from_value::<ImportRefusal>(said["import"].clone()) {
+        bail!(refusal);
+    }
     bail!(
         said["error"]
             .as_str()

@@ -22,7 +22,10 @@ pub fn given_file(name: Option<String>, path: &Path) -> Result<GivenFile> {
 
 pub fn attach_file(mut request: Request) -> Result<Request> {
     let (path, content) = match &mut request {
-        Request::Import(import) => (&import.path, &mut import.content),
+        Request::Import(import) => {
+            import.modified = import.file_time();
+            (&import.path, &mut import.content)
+        }
         Request::AddSkills(add) => (&add.path, &mut add.content),
         _ => return Ok(request),
     };

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::bkn::{ObjectType, joined};
-use crate::protocol::{Fields, Time};
+use super::import::readers::reads_through_lets;
+use crate::bkn::{ObjectType, Property, joined};
+use crate::protocol::{Choice, Fault, Fields, ImportRefusal, ImportReport, Time, ask};
 use crate::runner::seen::{self, Done};
 use crate::words::tr;
 use crate::workspace::Workspace;
@@ -15,17 +16,25 @@ const LEEWAY_MILLIS: i64 = 60_000;
 
 /// What a file says of the instances that have an action on its way.
 pub struct AsOf<'w> {
-    workspace: &'w Workspace,
-    time: Time,
+    pub time: Time,
     object_type: Option<&'w ObjectType>,
     actions: Vec<Done>,
     unlisted: HashSet<String>,
-    columns: Vec<String>,
+    /// The keys of the actions for which the file has no row, or a row without a needed figure.
+    unproven: HashSet<String>,
+    needed: Vec<Needed>,
+}
+
+/// A column by which a skill tells whether to act again. Without it, `again` would go by a figure
+/// from before the call.
+struct Needed {
+    column: String,
+    skill: String,
 }
 
 impl<'w> AsOf<'w> {
-    /// `table` is as the person named it.
-    pub async fn new(workspace: &'w Workspace, typed: &str, table: &str) -> Result<Self> {
+    pub async fn new(workspace: &'w Workspace, typed: &str, request: &ask::Import) -> Result<Self> {
+        let table = request.table.as_str();
         let now = Time::now();
         let time = if typed.trim().eq_ignore_ascii_case("now") {
             now
@@ -40,42 +49,53 @@ impl<'w> AsOf<'w> {
         let mut types = network.types_by_likelihood().into_iter().flatten();
         let object_type =
             types.find(|own| own.id == table || own.table.eq_ignore_ascii_case(table));
-        let mut actions = Vec::new();
+        let (mut actions, mut needed) = (Vec::new(), Vec::new());
         if let Some(object_type) = object_type {
             actions = seen::done_for(&workspace.store, &object_type.id, time).await?;
+            needed = needed_columns(workspace, object_type).await?;
+            needed.retain(|Needed { column, .. }| !is_among(&request.unchanged, column));
         }
-        let unlisted = actions.iter().map(|action| action.key.clone()).collect();
-        Ok(Self { workspace, time, object_type, actions, unlisted, columns: Vec::new() })
+        let unlisted: HashSet<_> = actions.iter().map(|action| action.key.clone()).collect();
+        Ok(Self { time, object_type, actions, unproven: unlisted.clone(), unlisted, needed })
     }
 
     /// A row of the file, by column.
     pub fn notice(&mut self, row: &Fields) {
         let Some(object_type) = self.object_type else { return };
-        if self.columns.is_empty() {
-            self.columns = row.keys().cloned().collect();
-        }
-        let column_of = |key: &String| {
-            let property = object_type.property(key)?;
-            self.columns.iter().find(|name| name.eq_ignore_ascii_case(&property.column)).cloned()
-        };
+        let in_row = |column: &str| row.keys().find(|name| name.eq_ignore_ascii_case(column));
+        let column_of = |key: &String| in_row(&object_type.property(key)?.column).cloned();
         let keys: Option<Vec<String>> = object_type.keys.iter().map(column_of).collect();
-        if let Some(key) = keys.and_then(|keys| joined(row, &keys)) {
-            self.unlisted.remove(&key);
+        if let Some(key) = keys.and_then(|keys| joined(row, &keys))
+            && self.unlisted.remove(&key)
+            && self.needed.iter().all(|needed| in_row(&needed.column).is_some())
+        {
+            self.unproven.remove(&key);
         }
     }
 
     /// The actions that the file newly shows, or why its word cannot be taken.
-    pub async fn shown(mut self, warnings: &mut Vec<String>) -> Result<Vec<Done>> {
-        let Some(object_type) = self.object_type else {
-            warnings
-                .push(tr!("--as-of changes nothing here, as no skill acts on this table's rows"));
+    pub fn shown(mut self, request: &ask::Import, report: &mut ImportReport) -> Result<Vec<Done>> {
+        if self.object_type.is_none() {
+            let warning =
+                tr!("--as-of changes nothing here, as no skill acts on this table's rows");
+            report.warnings.push(warning);
             return Ok(Vec::new());
+        }
+        let lacking = self.needed.iter().filter(|needed| is_among(&report.missing, &needed.column));
+        let fault = |Needed { column, skill }: &Needed| {
+            let cause = tr!(
+                "the file lacks the column `{column}`, by which {skill} tells whether to act \
+                 again; export it too, or leave out --as-of",
+                column,
+                skill
+            );
+            Fault::new(cause).settled_by([Choice::Unchanged(column.clone())])
         };
-        self.require_columns(object_type).await?;
+        let faults: Vec<Fault> = lacking.map(fault).collect();
+        ensure!(faults.is_empty(), ImportRefusal::of(request, faults));
         self.actions.retain(|action| !self.unlisted.contains(&action.key));
-        let is_later = |action: &Done| action.ended_at > self.time;
         if let Some(Done { run, key, .. }) =
-            self.actions.iter().find(|own| own.is_shown && is_later(own))
+            self.actions.iter().find(|action| action.is_shown && action.ended_at > self.time)
         {
             bail!(tr!(
                 "the file is older than run {run} for {key}, which the data already shows, so it \
@@ -84,31 +104,38 @@ impl<'w> AsOf<'w> {
                 key
             ));
         }
-        self.actions.retain(|action| !action.is_shown && action.ended_at <= self.time);
+        self.actions.retain(|action| {
+            !action.is_shown && action.ended_at <= self.time && !self.unproven.contains(&action.key)
+        });
         Ok(self.actions)
     }
+}
 
-    /// Without such a column, `again` would go by a figure from before the call.
-    async fn require_columns(&self, object_type: &ObjectType) -> Result<()> {
-        let registry = &self.workspace.registry;
-        let is_in_file =
-            |column: &str| self.columns.iter().any(|own| own.eq_ignore_ascii_case(column));
-        for entry in registry.published(Some(&object_type.id), i64::MAX).await? {
-            let loaded = registry.load(&entry).await?;
-            let follow = loaded.skill.contract.as_ref().and_then(|own| own.follow.as_ref());
-            let Some(again) = follow.and_then(|follow| follow.again.as_ref()) else { continue };
-            let mut named = object_type.properties.iter().filter(|own| again.mentions(&own.name));
-            if let Some(lacking) =
-                named.find(|own| !self.columns.is_empty() && !is_in_file(&own.column))
-            {
-                bail!(tr!(
-                    "the file lacks the column `{column}`, by which {skill} tells whether to act \
-                     again; export it too, or leave out --as-of",
-                    column = lacking.column,
-                    skill = entry.id
-                ));
+fn is_among(columns: &[String], column: &str) -> bool {
+    columns.iter().any(|name| name.eq_ignore_ascii_case(column))
+}
+
+async fn needed_columns(workspace: &Workspace, object_type: &ObjectType) -> Result<Vec<Needed>> {
+    let rules = || workspace.rules.iter().filter(|rule| rule.object_type == object_type.id);
+    // A threshold, such as a safety stock, is a setting. No call moves it.
+    let is_setting = |property: &Property| {
+        rules()
+            .filter_map(|rule| rule.threshold_expression())
+            .any(|limit| limit.mentions(&property.name))
+    };
+    let mut needed: Vec<Needed> = Vec::new();
+    for entry in workspace.registry.published(Some(&object_type.id), i64::MAX).await? {
+        let loaded = workspace.registry.load(&entry).await?;
+        let Some(contract) = &loaded.skill.contract else { continue };
+        let again = contract.follow.as_ref().and_then(|follow| follow.again.as_ref());
+        let Some(again) = again else { continue };
+        for property in &object_type.properties {
+            let is_needed = again.mentions(&property.name)
+                || (reads_through_lets(contract, again, property) && !is_setting(property));
+            if is_needed && !needed.iter().any(|other| other.column == property.column) {
+                needed.push(Needed { column: property.column.clone(), skill: entry.id.clone() });
             }
         }
-        Ok(())
     }
+    Ok(needed)
 }

@@ -2,6 +2,8 @@
 //!
 //! As with a binding change, the audit entry is put aside in the state before the source commits.
 
+pub mod readers;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +11,9 @@ use super::as_of::AsOf;
 use super::build::{BUILD_LOCK, Builder, HAS_IMPORTS};
 use crate::binding::Unrecorded;
 use crate::failure::{self, Kind};
-use crate::protocol::{ImportReport, ask};
+use crate::protocol::{ImportReport, Time, ask};
 use crate::runner::seen::{self, Done};
-use crate::source::import;
+use crate::source::import::{self, History, Imported, PastImport};
 use crate::store::audit::{self, NewEntry};
 use crate::store::{self, Lock, Store};
 use crate::words::tr;
@@ -25,10 +27,19 @@ struct Entry {
     actor: String,
     table: String,
     detail: String,
+    /// The table's, with this import in it.
+    #[serde(default)]
+    history: History,
+}
+
+/// The name of the setting that holds a table's [`History`].
+fn history_setting(table: &str) -> String {
+    format!("imports_into:{}", table.to_lowercase())
 }
 
 impl Entry {
     async fn record(self, store: &Store, reason: Option<&str>, shown: &[Done]) -> Result<()> {
+        let setting = history_setting(&self.table);
         let new_entry = NewEntry {
             actor: &self.actor,
             action: "import",
@@ -40,6 +51,7 @@ impl Entry {
         let mut tx = store.begin().await?;
         audit::record(&mut tx, new_entry).await?;
         seen::vouch_for(&mut tx, shown).await?;
+        tx.set(&setting, &serde_json::to_string(&self.history)?).await?;
         tx.set(HAS_IMPORTS, "true").await?;
         tx.unset(SETTING).await?;
         tx.commit().await
@@ -51,7 +63,7 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
     let mut as_of = None;
     let _alone = builder.lock().await?;
     if let Some(typed) = &request.as_of {
-        as_of = Some(AsOf::new(builder.workspace, typed, &request.table).await?);
+        as_of = Some(AsOf::new(builder.workspace, typed, request).await?);
     }
     let queries = &builder.workspace.config.source.queries;
     let of_type = builder.workspace.network.object_types.get(&request.table).map(|own| &own.table);
@@ -64,14 +76,26 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
             file = query.file
         ));
     }
+    let network = &builder.workspace.network;
+    let link_table = network.tables().into_iter().find(|described| described.id == table);
+    let table = link_table.map_or(table.as_str(), |described| described.name);
+    let stored = store::setting(store, &history_setting(table)).await?;
+    let mut history: History =
+        stored.map_or(Ok(History::default()), |text| serde_json::from_str(&text))?;
+    // `--as-of now` does not make last week's file new.
+    let times = [request.file_time(), as_of.as_ref().map(|as_of| as_of.time)];
+    let time = times.into_iter().flatten().fold(Time::now(), Time::min);
+    let mut stakes = readers::stakes(builder.workspace, table).await?;
+    stakes.newer = history.newer_than(time);
+
     let mut session = builder.source.write().await?;
     let progress = |progress| builder.notices.progress(progress);
     let each_row = &mut |row: &_| as_of.iter_mut().for_each(|as_of| as_of.notice(row));
-    let network = &builder.workspace.network;
-    let mut report = import::apply(&mut session, network, request, &progress, each_row).await?;
+    let Imported { mut report, coverage } =
+        import::apply(&mut session, network, request, &stakes, &progress, each_row).await?;
     let mut shown = Vec::new();
     if let Some(as_of) = as_of {
-        shown = as_of.shown(&mut report.warnings).await?;
+        shown = as_of.shown(request, &mut report)?;
         report.shown = shown.len();
     }
     if request.dry_run {
@@ -80,7 +104,9 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
     let file = request.path.file_name().unwrap_or_default().display();
     let absent =
         report.absent_were.map(|done| format!(", {} {done}", report.absent)).unwrap_or_default();
+    history.add(PastImport { file: file.to_string(), time, coverage });
     let entry = Entry {
+        history,
         actor: builder.actor.to_owned(),
         table: report.table.clone(),
         detail: format!("{file}: {} inserted, {} updated{absent}", report.inserted, report.updated),

@@ -1,9 +1,13 @@
 //! How a file is to be read, and what its import did.
 
+mod refusal;
+
 use serde::{Deserialize, Serialize};
 
-use super::{FieldChange, named_enum};
+use super::{FieldChange, Time, ask, named_enum};
 use crate::words::tr;
+
+pub use refusal::{Choice, Fault, ImportRefusal};
 
 /// Of left-out rows, in words.
 const TOLD_ROWS: usize = 10;
@@ -22,6 +26,30 @@ named_enum! {
     Dash {
         Zero = "zero",
         Blank = "blank",
+    }
+}
+
+named_enum! {
+    /// What a blank cell means where the table has a figure.
+    Blank {
+        Keep = "keep",
+        Zero = "zero",
+        Clear = "clear",
+    }
+}
+
+named_enum! {
+    /// What to do with a workbook's hidden rows and columns.
+    Hidden {
+        Skip = "skip",
+        Read = "read",
+    }
+}
+
+named_enum! {
+    DateOrder {
+        DayFirst = "day-first",
+        MonthFirst = "month-first",
     }
 }
 
@@ -68,6 +96,9 @@ pub struct ImportReport {
     /// Totals, rules and footers.
     #[serde(default)]
     pub left_out: Vec<LeftOutRow>,
+    /// How many hidden rows were left out.
+    #[serde(default)]
+    pub hidden_rows: usize,
     /// The first of the new rows' keys.
     #[serde(default)]
     pub inserted_keys: Vec<String>,
@@ -99,6 +130,17 @@ pub struct ImportedChange {
     pub key: String,
     #[serde(flatten)]
     pub change: FieldChange,
+}
+
+impl ask::Import {
+    /// When the file was last written, if that is known.
+    pub fn file_time(&self) -> Option<Time> {
+        if self.content.is_some() {
+            return self.modified;
+        }
+        let modified = self.path.metadata().and_then(|about| about.modified()).ok()?;
+        Some(Time(jiff::Timestamp::try_from(modified).ok()?.as_millisecond()))
+    }
 }
 
 impl ImportReport {
@@ -142,24 +184,40 @@ impl ImportReport {
                 count = self.left_out.len() - TOLD_ROWS
             ));
         }
+        if self.hidden_rows > 0 {
+            lines.push(tr!("Hidden rows that were left out: {count}", count = self.hidden_rows));
+        }
         if self.inserted > 0 {
             let more = if self.inserted > self.inserted_keys.len() { ", …" } else { "" };
             lines.push(tr!("New rows: {keys}", keys = self.inserted_keys.join(", ") + more));
         }
         if self.absent > 0 {
-            let more = if self.absent > self.absent_keys.len() { ", …" } else { "" };
-            let (count, keys) = (self.absent, self.absent_keys.join(", ") + more);
+            let (count, keys) = (self.absent, self.absent_in_words());
             lines.push(match self.absent_were {
                 None => tr!(
-                    "Known rows that are absent from the file keep their values: {count} ({keys}). --zero-absent COLUMN or --remove-absent changes that.",
+                    "Known rows that are absent from the file keep their values: {count} ({keys}).",
                     count,
                     keys
                 ),
-                Some(Absent::Zeroed) => tr!("Known rows that are absent from the file are set to zero: {count} ({keys}).", count, keys),
-                Some(Absent::Removed) => tr!("Known rows that are absent from the file are removed: {count} ({keys}).", count, keys),
+                Some(Absent::Zeroed) => tr!(
+                    "Known rows that are absent from the file are set to zero: {count} ({keys}).",
+                    count,
+                    keys
+                ),
+                Some(Absent::Removed) => tr!(
+                    "Known rows that are absent from the file are removed: {count} ({keys}).",
+                    count,
+                    keys
+                ),
             });
         }
         lines
+    }
+
+    /// The first keys of the absent rows.
+    pub fn absent_in_words(&self) -> String {
+        self.absent_keys.join(", ")
+            + if self.absent > self.absent_keys.len() { ", …" } else { "" }
     }
 
     pub fn largest_changes(&self) -> Vec<String> {

@@ -192,6 +192,28 @@ requests! {
         /// Keys that look like a known one, a total or a note are new rows.
         #[serde(default)] new_keys: bool,
         #[serde(default)] keep_totals: bool,
+        /// Rows that may be totals are left out.
+        #[serde(default)] skip_totals: bool,
+        /// With `content`: when the file was last written. Without this, it counts as new.
+        modified: Option<Time>,
+        /// Column, then its value in every row. Only known rows with that value can be absent.
+        #[serde(default)] set: Vec<(String, String)>,
+        /// The headers of columns to leave out.
+        #[serde(default)] skip: Vec<String>,
+        dates: Option<DateOrder>,
+        blank: Option<Blank>,
+        hidden: Option<Hidden>,
+        /// Signs or codes of other currencies, whose sums are taken unconverted.
+        #[serde(default)] currency: Vec<String>,
+        #[serde(default)] keep_absent: bool,
+        /// Absent rows are zeroed or removed even where the file seems to cover only a part of the table.
+        #[serde(default)] whole_table: bool,
+        /// It may overwrite the figures of a newer file.
+        #[serde(default)] older: bool,
+        #[serde(default)] short_last_line: bool,
+        #[serde(default)] trust_formulas: bool,
+        /// With `as_of`: columns that the file lacks, and that are up to date in the table.
+        #[serde(default)] unchanged: Vec<String>,
     } -> ImportReport, Operator;
     /// Over HTTP, `folder` is a name in the server's `.signalbox/backups`.
     Backup { folder: PathBuf } -> BackupReport, Operator;

@@ -1,12 +1,12 @@
 //! The one table of routes. The door's checks and the OpenAPI document both come from it.
 
 use axum::Json;
-use axum::http::{Method, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use super::door::{Refusal, Visit};
 use super::{alertmanager, events, mcp, metrics, openapi};
-use crate::protocol::{EVENT_STREAM, ROUTES, Role, Route, ask};
+use crate::protocol::{EVENT_STREAM, ImportRefusal, ROUTES, Role, Route, ask};
 
 pub struct Endpoint {
     pub method: Method,
@@ -64,7 +64,14 @@ pub async fn answer(endpoint: &Endpoint, visit: Visit) -> Result<Response, Refus
         Purpose::Protocol(route) => {
             let request =
                 (route.read_request)(if visit.body.is_empty() { b"{}" } else { &visit.body })?;
-            Ok(Json(visit.client.send(request).await?).into_response())
+            let reply = visit.client.send(request).await;
+            if let Some(import) =
+                reply.as_ref().err().and_then(|error| error.downcast_ref::<ImportRefusal>())
+            {
+                let body = serde_json::json!({"error": import.to_string(), "import": import});
+                return Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(body)).into_response());
+            }
+            Ok(Json(reply?).into_response())
         }
         Purpose::Events => events::stream(visit).await,
         Purpose::Alertmanager => {

@@ -81,13 +81,15 @@ pub async fn seed(
     // KWeaver keeps its catalogue of skills as data. Here that is the registry.
     seeds.retain(|(table, _)| table != SKILLS || tables.iter().any(|name| name == SKILLS));
 
+    let stakes =
+        import::Stakes { currency: config.currency.clone(), is_seed: true, ..Default::default() };
     let mut problems = Vec::new();
     for (table, path) in seeds {
         let name = files::relative_name(&config.root, path);
         let request =
             ask::Import { path: path.clone(), table: table.into_owned(), ..ask::Import::default() };
-        match import::apply(session, network, &request, &|_| {}, &mut |_| {}).await {
-            Ok(report) => {
+        match import::apply(session, network, &request, &stakes, &|_| {}, &mut |_| {}).await {
+            Ok(import::Imported { report, .. }) => {
                 if !report.ignored.is_empty() {
                     let message =
                         format!("these headers match no column: {}", report.ignored.join(", "));
@@ -99,13 +101,12 @@ pub async fn seed(
                 }
             }
             Err(error) if error.is::<import::Empty>() => {}
-            Err(error) => match error.downcast::<import::Refusal>() {
+            Err(error) => match error.downcast::<crate::protocol::ImportRefusal>() {
                 Ok(refusal) => problems.extend(
                     refusal
                         .faults
-                        .rows
                         .into_iter()
-                        .map(|(row, message)| Problem::error(&name, row, message)),
+                        .map(|fault| Problem::error(&name, fault.row.unwrap_or(1), fault.cause)),
                 ),
                 Err(error) => problems.push(Problem::error(&name, 1, format!("{error:#}"))),
             },

@@ -78,7 +78,7 @@ fn an_ambiguous_number_is_refused_until_a_flag_settles_it() {
 fn a_legacy_encoding_needs_its_flag() {
     for (encoding, name) in [(encoding_rs::GBK, "电池"), (encoding_rs::WINDOWS_1252, "Café")] {
         let bytes = encoding.encode(&CLEAN.replace("Café", name)).0.into_owned();
-        assert_holds(&refused("in.csv", &bytes, ""), &["row 2 is not UTF-8", "--encoding"]);
+        assert_holds(&refused("in.csv", &bytes, ""), &["row 2: it is not UTF-8", "--encoding"]);
         assert_eq!(
             imported("in.csv", &bytes, &format!("--encoding {}", encoding.name()))[0],
             format!("A {name} 13.75 2000")
@@ -154,8 +154,10 @@ fn dates_are_read_in_the_order_that_the_file_shows() {
     };
     assert_holds(
         &import(["01/02/2026", "03/02/2026"]).stderr,
-        &["row 2", "2026-02-01 or 2026-01-02"],
+        &["row 2", "2026-02-01 or 2026-01-02", "--dates day-first"],
     );
+    let told = workspace.ok("import in.csv --table freezer --dates month-first --dry-run");
+    assert_holds(&told, &["2026-01-02", "2026-03-02"]);
     assert_eq!(import(["01/02/2026", "13/02/2026"]).status, 0);
     assert_eq!(
         workspace.fields("build", "changes.0.fields.0.after changes.1.fields.0.after"),

@@ -1,16 +1,21 @@
 //! Turns the cells under the header into typed rows.
 
+use std::sync::OnceLock;
+
+use rust_decimal::Decimal;
 use serde_json::Value;
 
 use super::dates::DateStyle;
-use super::header::{Header, Matched};
+use super::header::{Constant, Header, Matched, Target};
 use super::numbers::NumberStyle;
 use super::sheet::{Cell, Row, Sheet};
-use super::workbook::NO_VALUE;
+use super::workbook::{NO_VALUE, PLACEHOLDER};
+use super::{Stakes, currency};
 use crate::bkn::Kind;
 use crate::clock;
-use crate::expr::{json_number, parse_decimal};
-use crate::protocol::{Dash, Fields, ask};
+use crate::expr::{decimal_of, json_number, parse_decimal};
+use crate::protocol::{Blank, Choice, Dash, Fault, Fields, ask};
+use crate::words::tr;
 
 /// Knows how the file as a whole spells what a single cell leaves open.
 pub struct Converter<'c> {
@@ -18,7 +23,13 @@ pub struct Converter<'c> {
     separator: Option<u8>,
     numbers: NumberStyle,
     dates: DateStyle,
-    dash: Option<Dash>,
+    request: &'c ask::Import,
+    /// The workspace's or, if it has none, the first that the file names.
+    currency: OnceLock<String>,
+    /// The position of an ignored column that gives the currency of each row's prices.
+    currency_column: Option<usize>,
+    /// From `--set`.
+    pub constants: Fields,
     /// How many cells a row may have.
     width: usize,
 }
@@ -29,61 +40,137 @@ pub fn body<'s>(sheet: &'s Sheet, header: &'s Header) -> impl Iterator<Item = Ro
 }
 
 impl<'c> Converter<'c> {
-    pub fn new(sheet: &Sheet, header: &'c Header, request: &ask::Import) -> Self {
+    pub fn new(
+        sheet: &Sheet,
+        header: &'c Header,
+        request: &'c ask::Import,
+        stakes: &Stakes,
+    ) -> Result<Self, Fault> {
         let typed = |wanted: fn(Kind) -> bool| {
             body(sheet, header).flat_map(move |(_, cells)| {
                 let columns =
-                    header.columns.iter().filter(move |column| wanted(column.property.kind));
+                    header.columns.iter().filter(move |column| wanted(column.target.property.kind));
                 columns.filter_map(move |column| match cells.get(column.position) {
                     Some(Cell::Text(text)) => Some(*text),
                     _ => None,
                 })
             })
         };
-        Self {
+        let is_date = |kind| matches!(kind, Kind::Date | Kind::DateTime);
+        let is_currency =
+            |name: &String| currency::is_heading(name) && header.ignored.contains(name);
+        let mut converter = Self {
             header,
             separator: sheet.separator,
             numbers: NumberStyle::of(typed(Kind::is_number), request.decimal, sheet.separator),
-            dates: DateStyle::of(typed(|kind| matches!(kind, Kind::Date | Kind::DateTime))),
-            dash: request.dash,
+            dates: request.dates.map_or_else(|| DateStyle::of(typed(is_date)), DateStyle::told),
+            request,
+            currency: match stakes.currency.trim() {
+                "" => OnceLock::new(),
+                label => label.to_owned().into(),
+            },
+            currency_column: header.cells.iter().position(is_currency),
+            constants: Fields::new(),
             width: allowed_width(sheet, header),
+        };
+        for Constant { target, text } in &header.constants {
+            // What is typed has a decimal point, whatever the file has.
+            let cell = parse_decimal(text).map_or(Cell::Text(text), |_| Cell::Number(text));
+            let name = &target.property.name;
+            let value = converter.value(Some(&cell), target);
+            let Some(value) = value.ok().filter(|value| !value.is_null()) else {
+                return Err(tr!("`{text}` cannot be the constant for `{name}`", text, name).into());
+            };
+            converter.constants.insert(name.clone(), value);
         }
+        Ok(converter)
     }
 
     /// The row's key alone, if it can be read.
     pub fn key(&self, cells: &[Cell]) -> Option<Fields> {
-        let keys = self.header.columns.iter().filter(|column| column.is_key);
-        keys.map(|own| {
-            Some((own.property.name.clone(), self.value(cells.get(own.position), own).ok()?))
-        })
-        .collect()
+        let mut key = Fields::new();
+        for Constant { target, .. } in &self.header.constants {
+            let name = &target.property.name;
+            key.extend(target.is_key.then(|| (name.clone(), self.constants[name].clone())));
+        }
+        for Matched { position, target } in &self.header.columns {
+            if target.is_key && !key.contains_key(&target.property.name) {
+                let value = self.value(cells.get(*position), target).ok()?;
+                key.insert(target.property.name.clone(), value);
+            }
+        }
+        Some(key)
+    }
+
+    pub fn amount(&self, cells: &[Cell], column: &Matched) -> Option<Decimal> {
+        decimal_of(&self.value(cells.get(column.position), &column.target).ok()?)
     }
 
     /// The error lists all that is wrong with it.
-    pub fn row(&self, cells: &[Cell]) -> Result<Fields, Vec<String>> {
-        if let Some(fault) = self.separator.and_then(|_| self.misfit(cells)) {
-            return Err(vec![fault]);
+    pub fn row(&self, cells: &[Cell]) -> Result<Fields, Vec<Fault>> {
+        if let Some(cause) = self.separator.and_then(|_| self.misfit(cells)) {
+            return Err(vec![cause.into()]);
         }
         // A line that stops short says nothing of its last columns, so they are not blanked.
         let is_given = |column: &&Matched| {
-            column.is_key || self.separator.is_none() || column.position < cells.len()
+            column.target.is_key || self.separator.is_none() || column.position < cells.len()
         };
-        let (mut row, mut faults) = (Fields::new(), Vec::new());
+        let (mut row, mut faults) = (self.constants.clone(), Vec::new());
         for column in self.header.columns.iter().filter(is_given) {
-            match self.value(cells.get(column.position), column) {
-                Ok(value) => drop(row.insert(column.property.name.clone(), value)),
-                Err(fault) => {
-                    faults.push(format!("column `{}`: {fault}", self.header.cells[column.position]))
-                }
+            match self.cell(cells, column) {
+                Ok(value) => drop(row.insert(column.target.property.name.clone(), value)),
+                Err(fault) => faults.push(fault.in_column(&self.header.cells[column.position])),
             }
         }
         if faults.is_empty() { Ok(row) } else { Err(faults) }
     }
 
+    /// The value of a cell, if it agrees with its column's constant and is in the right currency.
+    fn cell(&self, cells: &[Cell], column: &Matched) -> Result<Value, Fault> {
+        let (cell, target) = (cells.get(column.position), &column.target);
+        let text = cell.map_or("", Cell::text);
+        if let Some(constant) = self.constants.get(&target.property.name) {
+            if !text.is_empty() && self.value(cell, target)? != *constant {
+                return Err(tr!("`{text}` is not the constant {constant}", text, constant).into());
+            }
+            return Ok(constant.clone());
+        }
+        let value = self.value(cell, target)?;
+        if value.is_number() {
+            let beside = self.currency_column.filter(|_| target.is_price);
+            let beside = beside.and_then(|at| cells.get(at)).map(Cell::text);
+            // `Value in local currency` holds sums, not the names of currencies.
+            let is_name = |text: &&str| !text.is_empty() && !text.contains(char::is_numeric);
+            let mark = currency::split(text).1.or(beside.filter(is_name));
+            self.check_currency(mark, column)?;
+        }
+        Ok(value)
+    }
+
+    pub fn check_heading(&self, column: &Matched) -> Result<(), Fault> {
+        let mark = currency::in_header(&self.header.cells[column.position]);
+        self.check_currency(mark.filter(|_| column.target.property.kind.is_number()), column)
+    }
+
+    /// A column that is named for a currency, such as `price_usd`, is in that one.
+    fn check_currency(&self, mark: Option<&str>, column: &Matched) -> Result<(), Fault> {
+        let Some(mark) = mark else { return Ok(()) };
+        let name = column.target.property.name.to_uppercase();
+        let expected = currency::in_header(&name)
+            .unwrap_or_else(|| self.currency.get_or_init(|| mark.to_owned()));
+        let mut accepted = self.request.currency.iter().map(String::as_str).chain([expected]);
+        if accepted.any(|other| currency::agree(mark, other)) {
+            return Ok(());
+        }
+        let cause =
+            tr!("it is in {mark}, not in {expected}, and nothing is converted", mark, expected);
+        let heading = self.header.cells[column.position].clone();
+        Err(Fault::new(cause).settled_by([Choice::Skip(heading), Choice::Currency(mark.into())]))
+    }
+
     /// Cells may have slipped a column.
     fn misfit(&self, cells: &[Cell]) -> Option<String> {
-        let named =
-            self.header.cells.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let named = self.header.width();
         let filled =
             cells.iter().rposition(|cell| !cell.text().is_empty()).map_or(0, |last| last + 1);
         let may_have_split = self.separator == Some(b',') && has_split_number(cells);
@@ -92,63 +179,75 @@ impl<'c> Converter<'c> {
             || (may_have_split && filled > named)
         {
             let count = cells.len();
-            Some(format!(
+            Some(tr!(
                 "it has {count} cells, and the header {named}; put quotes around a value that holds the separator, \
-                 such as \"1,200\", or remove the separator at the row's end"
+                 such as \"1,200\", or remove the separator at the row's end",
+                count,
+                named
             ))
         } else if cells.len() == 1 && named > 1 {
-            Some(format!(
-                "it has one cell, and the header {named}; complete the row, or remove it if it is a note"
+            Some(tr!(
+                "it has one cell, and the header {named}; complete the row, or remove it if it is a note",
+                named
             ))
         } else {
             None
         }
     }
 
-    fn value(&self, cell: Option<&Cell>, column: &Matched) -> Result<Value, String> {
+    fn value(&self, cell: Option<&Cell>, column: &Target) -> Result<Value, Fault> {
         let (kind, text) = (column.property.kind, cell.map_or("", Cell::text));
-        if kind.is_number() && is_dash(text) && !column.is_key {
-            return match self.dash {
-                Some(Dash::Zero) => Ok(0.into()),
-                Some(Dash::Blank) => Ok(Value::Null),
-                None => Err(format!(
-                    "`{text}` could mean 0 or no value; say which with --dash zero or --dash blank"
-                )),
-            };
+        let bare = if kind.is_number() { currency::split(text).0 } else { text.into() };
+        if kind.is_number() && is_dash(&bare) && !column.is_key {
+            match self.request.dash {
+                Some(Dash::Zero) => return Ok(0.into()),
+                Some(Dash::Blank) => {}
+                None => {
+                    let cause = tr!("`{text}` could mean 0 or no value", text);
+                    let meanings = [Dash::Zero, Dash::Blank].map(Choice::Dash);
+                    return Err(Fault::new(cause).settled_by(meanings));
+                }
+            }
         }
         if text.is_empty()
             || text == "NULL"
             || text == "\\N"
-            || (kind != Kind::Text && stands_for_nothing(text))
+            || (kind != Kind::Text && stands_for_nothing(&bare))
         {
-            return if column.is_key {
-                Err("the key is blank; fill it in or remove the row".to_owned())
-            } else {
-                Ok(Value::Null)
+            let is_amount = column.is_figure && kind.is_number();
+            return match self.request.blank {
+                _ if column.is_key => {
+                    Err(tr!("the key is blank; fill it in or remove the row").into())
+                }
+                Some(Blank::Zero) if is_amount => Ok(0.into()),
+                _ => Ok(Value::Null),
             };
         }
         match (kind, cell) {
-            (_, Some(Cell::Error(NO_VALUE))) => Err(
-                "its formula has no saved value; open the workbook in a spreadsheet, and save it"
-                    .to_owned(),
-            ),
+            (_, Some(Cell::Error(NO_VALUE | PLACEHOLDER))) => {
+                let cause = tr!(
+                    "its formula has no saved value, or only a 0 in place of one; recalculate the workbook in a spreadsheet, and save it"
+                );
+                Err(Fault::new(cause)
+                    .settled_by((text == PLACEHOLDER).then_some(Choice::TrustFormulas)))
+            }
             (_, Some(Cell::Error(_))) => {
-                Err(format!("the cell shows the error {text}; mend its formula"))
+                Err(tr!("the cell shows the error {text}; mend its formula", text).into())
             }
             (Kind::Integer | Kind::Decimal, cell) => {
                 let number = match cell {
                     Some(Cell::Number(_)) => {
-                        parse_decimal(text).ok_or_else(|| format!("{text} is too large"))?
+                        parse_decimal(text).ok_or_else(|| tr!("{text} is too large", text))?
                     }
-                    _ => self.numbers.read(text)?,
+                    _ => self.numbers.read(&bare)?,
                 };
                 if kind == Kind::Integer && !number.is_integer() {
-                    return Err(format!("`{text}` is not a whole number"));
+                    return Err(tr!("`{text}` is not a whole number", text).into());
                 }
                 Ok(json_number(number).into())
             }
             (Kind::Boolean, _) => Kind::boolean(text).map(Value::Bool).ok_or_else(|| {
-                format!("`{text}` is neither true nor false; write true, false, 1 or 0")
+                tr!("`{text}` is neither true nor false; write true, false, 1 or 0", text).into()
             }),
             (Kind::Date | Kind::DateTime, _) => {
                 let text = self.dates.read(text)?;
@@ -159,9 +258,8 @@ impl<'c> Converter<'c> {
                     .map_or(text, |own| own.to_string())
                     .into())
             }
-            (Kind::Json, _) => {
-                serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
-            }
+            (Kind::Json, _) => serde_json::from_str(text)
+                .map_err(|error| tr!("it is not JSON: {error}", error).into()),
             (Kind::Other, Some(Cell::Number(_))) => Ok(Kind::Decimal.adopt(text.into())),
             (Kind::Text | Kind::Other, _) => Ok(text.into()),
         }

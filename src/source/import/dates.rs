@@ -2,6 +2,9 @@
 
 use jiff::civil::{Date, Time};
 
+use crate::protocol::{Choice, DateOrder, Fault};
+use crate::words::tr;
+
 const CLEAR: [&str; 10] = [
     "%Y-%m-%d",
     "%Y/%m/%d",
@@ -36,11 +39,18 @@ impl DateStyle {
         style
     }
 
-    pub fn read(&self, text: &str) -> Result<String, String> {
+    pub fn told(order: DateOrder) -> Self {
+        Self {
+            day_first: order == DateOrder::DayFirst,
+            month_first: order == DateOrder::MonthFirst,
+        }
+    }
+
+    pub fn read(&self, text: &str) -> Result<String, Fault> {
         if text.parse::<jiff::Timestamp>().is_ok() {
             return Ok(text.to_owned());
         }
-        let unreadable = || format!("`{text}` is not a date; write it as 2026-01-31");
+        let unreadable = || Fault::new(tr!("`{text}` is not a date; write it as 2026-01-31", text));
         let (day, time) = parts(text);
         let day = match (date(day, &CLEAR), date(day, &DAY_FIRST), date(day, &MONTH_FIRST)) {
             (Some(day), ..) | (_, Some(day), None) | (_, None, Some(day)) => day,
@@ -51,7 +61,9 @@ impl DateStyle {
             }
             (_, _, Some(day)) if self.month_first && !self.day_first => day,
             (_, Some(day), Some(other)) => {
-                return Err(format!("`{text}` could mean {day} or {other}; write it in that form"));
+                let cause = tr!("`{text}` could mean {one} or {other}", text, one = day, other);
+                let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
+                return Err(Fault::new(cause).settled_by(orders.map(Choice::Dates)));
             }
             (None, None, None) => return Err(unreadable()),
         };

@@ -7,9 +7,12 @@ use regex::Regex;
 use super::header::SEARCHED_ROWS;
 use super::sheet::{Cell, Sheet};
 use crate::files;
-use crate::protocol::Quotes;
+use crate::protocol::{Choice, Fault, Quotes};
+use crate::words::tr;
 
 const MAX_CELLS: usize = 30_000_000;
+/// Those that a refusal offers. `--encoding` takes any other too.
+const USUAL_ENCODINGS: [&str; 5] = ["gbk", "windows-1252", "big5", "shift_jis", "utf-16le"];
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// The right separator is the one under which the first rows have the highest `score`.
@@ -24,12 +27,21 @@ pub fn read(
         format!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le")
     })?;
     let (text, encoding, garbled) = encoding.decode(bytes);
-    ensure!(
-        !garbled && !text.contains('\0'),
-        "row {} is not {} text; name the file's encoding, as in --encoding gbk or --encoding windows-1252",
-        files::first_garbled_line(&text),
-        encoding.name()
-    );
+    if garbled || text.contains('\0') {
+        let cause = tr!(
+            "it is not {encoding} text; save the file as UTF-8, or name its encoding",
+            encoding = encoding.name()
+        );
+        let fitting = USUAL_ENCODINGS.into_iter().filter(|label| {
+            let decoded = Encoding::for_label(label.as_bytes()).map(|other| other.decode(bytes));
+            // UTF-16 reads nearly any bytes, but then finds no line's end in them.
+            decoded.is_some_and(|(text, _, garbled)| {
+                !garbled && !text.contains('\0') && text.contains(['\r', '\n'])
+            })
+        });
+        let choices = fitting.map(|label| Choice::Encoding(label.to_owned()));
+        bail!(Fault::new(cause).in_row(files::first_garbled_line(&text)).settled_by(choices));
+    }
     let cells =
         text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
     ensure!(
@@ -48,17 +60,19 @@ pub fn read(
             return Ok(());
         }
         if !grammar.is_match(written) {
-            bail!(
-                "row {line} has a quote that is never closed, or one inside a quoted value that is not doubled; \
-                 write an inch mark as \"\", or use --quotes backslash or --quotes none"
+            let cause = tr!(
+                "it has a quote that is never closed, or one inside a quoted value that is not doubled; \
+                 write an inch mark as \"\""
             );
+            let others = [Quotes::Backslash, Quotes::None].into_iter();
+            let choices = others.filter(|style| Some(*style) != quotes).map(Choice::Quotes);
+            bail!(Fault::new(cause).in_row(line).settled_by(choices));
         }
         let is_row = |line: &str| line.split(char::from(separator)).count() == width;
         if quotes.is_none() && width > 1 && written.lines().filter(|own| is_row(own)).count() > 1 {
-            bail!(
-                "row {line} has a quoted value that runs on into what looks like the next row; \
-                 use --quotes none if those are inch marks, or --quotes double if it is one value"
-            );
+            let cause = tr!("it has a quoted value that runs on into what looks like the next row");
+            let choices = [Quotes::None, Quotes::Double].map(Choice::Quotes);
+            bail!(Fault::new(cause).in_row(line).settled_by(choices));
         }
         Ok(())
     })
@@ -103,6 +117,7 @@ fn split(
         )?;
         sheet.push(line, record.iter().map(|cell| Cell::Text(unguarded(cell.trim()))))?;
     }
+    sheet.unended_row = (!text.ends_with(['\r', '\n'])).then_some(line);
     Ok(sheet)
 }
 

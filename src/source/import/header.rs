@@ -1,14 +1,18 @@
 //! Finds a sheet's header row, and matches its cells to the columns of a table.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::sheet::{Cell, Sheet};
-use crate::bkn::{Network, Property};
+use super::{Stakes, currency};
+use crate::bkn::{Kind, Network, Property};
+use crate::protocol::{Choice, Fault, ask};
 use crate::source::Session;
-use crate::words::suggest;
+use crate::words::{suggest, tr};
 
 /// How far down the header may be.
 pub const SEARCHED_ROWS: usize = 50;
+/// How many headers a refusal offers for a key.
+const OFFERED_HEADERS: usize = 20;
 
 /// A table of the source, and the headers that each of its columns answers to.
 pub struct Destination {
@@ -17,12 +21,32 @@ pub struct Destination {
     columns: Vec<Slot>,
     /// From `--map`: a header as typed, and the index of its column.
     mapped: Vec<(String, usize)>,
+    /// From `--skip`.
+    skipped: Vec<String>,
+    constants: Vec<Constant>,
 }
 
 struct Slot {
-    property: Property,
+    target: Target,
     spellings: Vec<String>,
-    is_instant: bool,
+}
+
+/// A column of the table.
+#[derive(Clone)]
+pub struct Target {
+    pub property: Property,
+    pub is_key: bool,
+    pub is_instant: bool,
+    /// A rule or a contract reads it, and it is neither a key nor text.
+    pub is_figure: bool,
+    pub is_price: bool,
+}
+
+/// From `--set`: the value of a column in every row.
+#[derive(Clone)]
+pub struct Constant {
+    pub target: Target,
+    pub text: String,
 }
 
 pub struct Header {
@@ -32,19 +56,45 @@ pub struct Header {
     pub row: usize,
     pub cells: Vec<String>,
     pub columns: Vec<Matched>,
+    pub constants: Vec<Constant>,
     pub ignored: Vec<String>,
 }
 
 pub struct Matched {
     pub position: usize,
-    pub property: Property,
-    pub is_key: bool,
-    pub is_instant: bool,
+    pub target: Target,
 }
 
 impl Header {
+    /// The columns that the import fills, from the file or with a constant.
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        let constants = self.constants.iter().map(|constant| &constant.target);
+        let further = constants.filter(|target| self.heading_of(&target.property.name).is_none());
+        self.columns.iter().map(|column| &column.target).chain(further)
+    }
+
+    fn fills(&self, column: &str) -> bool {
+        self.targets().any(|target| target.property.name == column)
+    }
+
     pub fn properties(&self) -> Vec<Property> {
-        self.columns.iter().map(|column| column.property.clone()).collect()
+        self.targets().map(|target| target.property.clone()).collect()
+    }
+
+    pub fn figures(&self) -> Vec<String> {
+        let figures = self.targets().filter(|target| target.is_figure);
+        figures.map(|target| target.property.name.clone()).collect()
+    }
+
+    /// What the file calls a column of the table.
+    pub fn heading_of(&self, column: &str) -> Option<&str> {
+        let matched = self.columns.iter().find(|matched| matched.target.property.name == column)?;
+        Some(&self.cells[matched.position])
+    }
+
+    /// Up to its last name.
+    pub fn width(&self) -> usize {
+        self.cells.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
     }
 }
 
@@ -53,19 +103,24 @@ fn folded(header: &str) -> String {
     header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// `Stock %` is not the `Stock #` that `--map` names.
+/// `Stock %` is not the `Stock #` that `--map` names, nor `Price $` the `Price €`.
 fn is_mapped(typed: &str, header: &str) -> bool {
-    folded(typed) == folded(header) && typed.contains('%') == header.contains('%')
+    folded(typed) == folded(header)
+        && typed.contains('%') == header.contains('%')
+        && currency::in_header(typed).is_none_or(|mark| {
+            currency::in_header(header).is_none_or(|other| currency::agree(mark, other))
+        })
 }
 
 impl Destination {
-    /// `name` is a table, or the id of the object type or relation that reads it.
+    /// The request names a table, or the id of the object type or relation that reads it.
     pub async fn find(
         session: &mut Session,
         network: &Network,
-        name: &str,
-        map: &[(String, String)],
+        request: &ask::Import,
+        stakes: &Stakes,
     ) -> Result<Self> {
+        let name = request.table.as_str();
         let (known, described) = (session.table_names().await?, network.tables());
         let in_source = |name: &str| known.iter().find(|table| table.eq_ignore_ascii_case(name));
         let table = in_source(name)
@@ -98,14 +153,17 @@ impl Destination {
                 .is_some_and(|table| properties.iter().any(|p| table.keys.contains(&p.name)));
             network_keys.extend(is_network_key.then(|| column.name.clone()));
             keys.extend(column.is_key.then(|| column.name.clone()));
-            columns.push(Slot {
-                property: Property::of_column(
-                    &column.name,
-                    properties.first().map_or(column.kind, |p| p.kind),
-                ),
-                spellings,
+            let kind = properties.first().map_or(column.kind, |p| p.kind);
+            let is_among =
+                |names: &[String]| names.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+            let target = Target {
+                property: Property::of_column(&column.name, kind),
+                is_key: false,
                 is_instant: column.is_instant,
-            });
+                is_figure: kind != Kind::Text && (stakes.feeds_query || is_among(&stakes.read)),
+                is_price: kind.is_number() && is_among(&stakes.prices),
+            };
+            columns.push(Slot { target, spellings });
         }
         // A link table's own key may go beyond the pair that it links.
         let keeps_own_key = described
@@ -117,14 +175,30 @@ impl Destination {
             "the table `{table}` has no primary key to match rows by; give it one"
         );
 
-        let mut destination = Self { table: table.clone(), keys, columns, mapped: Vec::new() };
-        for (header, column) in map {
-            let remedy = || {
-                suggest(column, destination.columns.iter().map(|slot| slot.property.name.as_str()))
-            };
-            let index = destination.spelt(column).with_context(|| {
-                format!("--map: the table `{table}` has no column `{column}`; {}", remedy())
-            })?;
+        for Slot { target, .. } in &mut columns {
+            target.is_key = keys.contains(&target.property.name);
+            target.is_figure &= !target.is_key;
+        }
+
+        let mut destination = Self {
+            table: table.clone(),
+            keys,
+            columns,
+            mapped: Vec::new(),
+            skipped: request.skip.clone(),
+            constants: Vec::new(),
+        };
+        for (column, text) in &request.set {
+            let target = destination.columns[destination.require("--set", column)?].target.clone();
+            let is_twin = |other: &Constant| other.target.property.name == target.property.name;
+            ensure!(
+                !destination.constants.iter().any(is_twin),
+                "--set gives the column `{column}` two values; keep one"
+            );
+            destination.constants.push(Constant { target, text: text.clone() });
+        }
+        for (header, column) in &request.map {
+            let index = destination.require("--map", column)?;
             ensure!(
                 !destination
                     .mapped
@@ -137,20 +211,31 @@ impl Destination {
         Ok(destination)
     }
 
+    /// The index of the column that a flag names.
+    fn require(&self, flag: &str, column: &str) -> Result<usize> {
+        self.spelt(column).with_context(|| {
+            let known = self.columns.iter().map(|slot| slot.target.property.name.as_str());
+            let (table, remedy) = (&self.table, suggest(column, known));
+            format!("{flag}: the table `{table}` has no column `{column}`; {remedy}")
+        })
+    }
+
     /// The table's columns that are not in the file.
     pub fn missing(&self, header: &Header) -> Vec<String> {
-        let names = self.columns.iter().map(|slot| slot.property.name.clone());
-        names.filter(|name| !header.columns.iter().any(|own| own.property.name == *name)).collect()
+        let names = self.columns.iter().map(|slot| slot.target.property.name.clone());
+        names.filter(|name| !header.fills(name)).collect()
     }
 
     /// The columns that a flag names, by their headers or their own names. Each holds numbers.
     pub fn amounts(&self, header: &Header, flag: &str, names: &[String]) -> Result<Vec<String>> {
         let numbers =
-            header.columns.iter().filter(|own| own.property.kind.is_number() && !own.is_key);
-        let numbers: Vec<&str> = numbers.map(|own| own.property.name.as_str()).collect();
+            header.targets().filter(|target| target.property.kind.is_number() && !target.is_key);
+        let numbers: Vec<&str> = numbers.map(|target| target.property.name.as_str()).collect();
         let amount = |name: &String| {
-            let column =
-                self.column_of(name).or(self.spelt(name)).map(|at| &self.columns[at].property.name);
+            let column = self
+                .column_of(name)
+                .or(self.spelt(name))
+                .map(|at| &self.columns[at].target.property.name);
             column.filter(|own| numbers.contains(&own.as_str())).cloned().with_context(|| {
                 format!(
                     "{flag}: the file has no column of numbers called `{name}`; {}",
@@ -164,7 +249,7 @@ impl Destination {
     fn spelt(&self, header: &str) -> Option<usize> {
         let header = folded(header);
         let by_own_name =
-            self.columns.iter().position(|slot| folded(&slot.property.name) == header);
+            self.columns.iter().position(|slot| folded(&slot.target.property.name) == header);
         by_own_name
             .or_else(|| self.columns.iter().position(|slot| slot.spellings.contains(&header)))
     }
@@ -200,10 +285,8 @@ impl Destination {
         let single: Vec<String> = upper.iter().map(|cell| cell.text().to_owned()).collect();
         let at =
             |cells: &[Cell<'_>], place: usize| cells.get(place).map_or("", Cell::text).to_owned();
-        let is_key = |name: &String| {
-            self.column_of(name)
-                .is_some_and(|own| self.keys.contains(&self.columns[own].property.name))
-        };
+        let is_key =
+            |name: &String| self.column_of(name).is_some_and(|own| self.columns[own].target.is_key);
         // Under the key's name, a row of data has a key, and a second row of names has none.
         let Some(key) = single.iter().position(is_key) else { return (single, 1) };
         let has_figures =
@@ -234,61 +317,65 @@ impl Destination {
         (names, 2)
     }
 
-    pub fn header(&self, sheet: &Sheet) -> Result<Header> {
+    pub fn header(&self, sheet: &Sheet) -> Result<Header, Fault> {
         let index = self.best_row(sheet).0;
-        let (row, _) = sheet.rows(index).next().context("there are no rows")?;
+        let (row, _) = sheet.rows(index).next().ok_or_else(|| tr!("there are no rows"))?;
         let (cells, height) = self.names_at(sheet, index);
         let texts = || cells.iter().map(String::as_str).filter(|text| !text.is_empty());
-        for (typed, _) in &self.mapped {
-            let found = texts().any(|text| is_mapped(typed, text));
-            ensure!(
-                found,
-                "row {row}: --map names the header `{typed}`, which is not there; {}",
-                suggest(typed, texts())
-            );
+        let mut named = self.mapped.iter().map(|(typed, _)| typed).chain(&self.skipped);
+        if let Some(typed) = named.find(|typed| !texts().any(|text| is_mapped(typed, text))) {
+            let remedy = suggest(typed, texts());
+            let cause = tr!("there is no header `{typed}`; {remedy}", typed, remedy);
+            return Err(Fault::new(cause).in_row(row));
         }
         let mut header = Header {
             body: index + height,
             row,
             cells: cells.clone(),
             columns: Vec::new(),
+            constants: self.constants.clone(),
             ignored: Vec::new(),
         };
-        for (position, text) in
-            cells.iter().map(String::as_str).enumerate().filter(|(_, text)| !text.is_empty())
-        {
-            let Some(Slot { property, is_instant, .. }) =
-                self.column_of(text).map(|index| &self.columns[index])
+        for (position, text) in cells.iter().map(String::as_str).enumerate() {
+            if text.is_empty() || self.skipped.iter().any(|typed| is_mapped(typed, text)) {
+                continue;
+            }
+            let Some(Slot { target, .. }) = self.column_of(text).map(|index| &self.columns[index])
             else {
                 header.ignored.push(text.to_owned());
                 continue;
             };
-            if let Some(twin) =
-                header.columns.iter().find(|other| other.property.name == property.name)
-            {
-                let twin = &cells[twin.position];
-                bail!(
-                    "row {row}: the headers `{twin}` and `{text}` both mean the column `{}`; rename one",
-                    property.name
+            if let Some(twin) = header.heading_of(&target.property.name) {
+                let cause = tr!(
+                    "the headers `{twin}` and `{text}` both mean the column `{column}`; keep only one",
+                    twin,
+                    text,
+                    column = target.property.name
+                );
+                let distinct = [twin, text].into_iter().filter(|_| !is_mapped(twin, text));
+                let choices = distinct.map(|heading| Choice::Skip(heading.to_owned()));
+                return Err(Fault::new(cause).in_row(row).settled_by(choices));
+            }
+            header.columns.push(Matched { position, target: target.clone() });
+        }
+        if let Some(key) = self.keys.iter().find(|key| !header.fills(key)) {
+            let found: Vec<_> =
+                texts().take(OFFERED_HEADERS).map(|text| format!("{text:.40}")).collect();
+            let mut cause = tr!(
+                "no header matches the key column `{key}` (found: {found})",
+                key,
+                found = found.join(", ")
+            );
+            if self.keys.len() > 1 {
+                cause = tr!(
+                    "{cause}; if it is the same in every row, set it to a constant: --set {key}=VALUE",
+                    cause,
+                    key
                 );
             }
-            header.columns.push(Matched {
-                position,
-                is_key: self.keys.contains(&property.name),
-                property: property.clone(),
-                is_instant: *is_instant,
-            });
-        }
-        if let Some(key) = self
-            .keys
-            .iter()
-            .find(|key| !header.columns.iter().any(|column| column.property.name == **key))
-        {
-            let found =
-                texts().take(20).map(|text| format!("{text:.40}")).collect::<Vec<_>>().join(", ");
-            bail!(
-                "row {row}: no header matches the key column `{key}` (found: {found}); name it with --map HEADER={key}"
-            );
+            let offered = header.ignored.into_iter().filter(|text| text.len() <= 80);
+            let choices = offered.map(|header| Choice::Map { header, column: key.clone() });
+            return Err(Fault::new(cause).in_row(row).settled_by(choices.take(OFFERED_HEADERS)));
         }
         Ok(header)
     }

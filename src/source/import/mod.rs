@@ -1,70 +1,80 @@
 //! Upserts a CSV, TSV or Excel file into a table of the source: all of it or none.
+//!
+//! Where a file could be read in two ways, the answer is an [`ImportRefusal`] with the choices
+//! that settle it.
 
 mod absent;
 mod cells;
+mod currency;
 mod dates;
 mod delimited;
 mod header;
+mod history;
+mod layout;
 mod notes;
 mod numbers;
 mod outline;
+mod rows;
 mod sheet;
+mod sums;
 mod workbook;
 mod writer;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
-use indexmap::IndexMap;
 
 use self::cells::Converter;
 use self::header::Destination;
-use self::notes::Note;
+use self::history::Coverage;
+use self::rows::Rows;
 use self::writer::Writer;
 use super::Session;
 use crate::bkn::{Network, Table};
-use crate::expr::{decimal_of, json_number};
-use crate::protocol::{Absent, Fields, ImportReport, LeftOutRow, Progress, ask};
+use crate::protocol::{
+    Absent, Choice, Fault, Fields, Hidden, ImportRefusal, ImportReport, Progress, ask,
+};
+use crate::words::tr;
 
+pub use history::{History, PastImport};
 pub use outline::Outline;
 
-const LISTED_ERRORS: usize = 50;
-const LISTED_ROWS: usize = 1000;
+const LISTED_FAULTS: usize = 50;
 
-/// What is wrong with a file, by row. Only the first are kept.
-#[derive(Debug, Default)]
-pub struct Faults {
-    pub rows: Vec<(usize, String)>,
+/// What depends on the table, and so what an import must not guess about.
+#[derive(Default)]
+pub struct Stakes {
+    /// The columns that a rule or a contract reads. Those that do not hold text are its *figures*.
+    pub read: Vec<String>,
+    /// A query reads the table, so any column may be among those.
+    pub feeds_query: bool,
+    /// The columns that a contract's cost names.
+    pub prices: Vec<String>,
+    /// The workspace's. It may be empty.
+    pub currency: String,
+    /// The imports whose files are newer than this one.
+    pub newer: Vec<PastImport>,
+    pub is_seed: bool,
+}
+
+pub struct Imported {
+    pub report: ImportReport,
+    pub coverage: Coverage,
+}
+
+/// What is wrong with a file. Only the first faults, by row, are kept.
+#[derive(Default)]
+struct Faults {
+    listed: Vec<Fault>,
     count: usize,
 }
 
 impl Faults {
-    fn add(&mut self, row: usize, fault: String) {
+    fn add(&mut self, fault: Fault) {
         self.count += 1;
-        self.rows.insert(self.rows.partition_point(|(other, _)| *other <= row), (row, fault));
-        self.rows.truncate(LISTED_ERRORS);
-    }
-}
-
-/// The rows that kept a file from being imported.
-#[derive(Debug)]
-pub struct Refusal {
-    file: String,
-    pub faults: Faults,
-}
-
-impl std::error::Error for Refusal {}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (row, message) in &self.faults.rows {
-            writeln!(f, "{}: row {row}: {message}", self.file)?;
-        }
-        if self.faults.count > LISTED_ERRORS {
-            writeln!(f, "and {} more", self.faults.count - LISTED_ERRORS)?;
-        }
-        write!(f, "nothing was written")
+        self.listed.insert(self.listed.partition_point(|other| other.row <= fault.row), fault);
+        self.listed.truncate(LISTED_FAULTS);
     }
 }
 
@@ -74,7 +84,7 @@ pub struct Empty(String);
 
 impl fmt::Display for Empty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is empty; export it again", self.0)
+        f.write_str(&tr!("{file} is empty; export it again", file = self.0))
     }
 }
 
@@ -83,19 +93,27 @@ pub async fn apply(
     session: &mut Session,
     network: &Network,
     request: &ask::Import,
+    stakes: &Stakes,
     progress: &(dyn Fn(Progress) + Sync),
     each_row: &mut (dyn FnMut(&Fields) + Send),
-) -> Result<ImportReport> {
+) -> Result<Imported> {
     let file = request.path.display().to_string();
-    let destination = Destination::find(session, network, &request.table, &request.map).await?;
-    let sheet = sheet::read(request, &destination)?.with_context(|| Empty(file.clone()))?;
-    let header = destination.header(&sheet).with_context(|| file.clone())?;
+    let refusal = |fault| ImportRefusal::of(request, vec![fault]);
+    let destination = Destination::find(session, network, request, stakes).await?;
+    let sheet = sheet::read(request, &destination)
+        .map_err(|error| {
+            error.downcast().map_or_else(|other| other, |fault| refusal(fault).into())
+        })?
+        .with_context(|| Empty(file.clone()))?;
+    let header = destination.header(&sheet).map_err(refusal)?;
     let summed = destination.amounts(&header, "--sum", &request.sum)?;
     let zeroed = destination.amounts(&header, "--zero-absent", &request.zero_absent)?;
+    let for_absent = [request.keep_absent, !zeroed.is_empty(), request.remove_absent];
     ensure!(
-        zeroed.is_empty() || !request.remove_absent,
-        "use --zero-absent or --remove-absent, not both"
+        for_absent.iter().filter(|is_given| **is_given).count() < 2,
+        "use only one of --keep-absent, --zero-absent and --remove-absent"
     );
+    let converter = Converter::new(&sheet, &header, request, stakes).map_err(refusal)?;
 
     let properties = header.properties();
     let table = &Table::plain(&destination.table, &properties, destination.keys.clone());
@@ -113,116 +131,47 @@ pub async fn apply(
         },
         ..ImportReport::default()
     };
-    let (seen, new, faults) = (HashMap::new(), HashMap::new(), Faults::default());
     let mut writer = Writer {
         session,
         table,
+        request,
+        stakes,
+        figures: header.figures(),
         report,
-        faults,
+        faults: Faults::default(),
         each_row,
-        seen,
-        new,
+        seen: HashMap::new(),
+        new: HashMap::new(),
+        passed_over: HashSet::new(),
+        in_common: None,
         waiting: Vec::new(),
         is_broken: false,
     };
-    let converter = Converter::new(&sheet, &header, request);
-    let mut sums: IndexMap<String, (usize, Fields)> = IndexMap::new();
-    for (done, (number, cells)) in cells::body(&sheet, &header).enumerate() {
-        if done % 500 == 0 {
-            progress(Progress {
-                label: table.name.to_owned(),
-                done: done as u64,
-                total: sheet.len() as u64,
-            });
+    for column in header.columns.iter().filter(|column| column.target.is_figure) {
+        let heading = &header.cells[column.position];
+        if request.hidden.is_none() && sheet.hidden_columns.contains(&column.position) {
+            writer.faults.add(doubt_about_hidden(tr!("the column `{heading}` is hidden", heading)));
         }
-        if let Some(note) = notes::note(&cells, &header)
-            && !is_data(&mut writer, converter.key(&cells), request).await?
-        {
-            leave_out(&mut writer.report, number, note, &cells);
-            continue;
-        }
-        if !summed.is_empty()
-            && notes::is_subtotal(&cells)
-            && converter.key(&cells).is_some_and(|key| sums.contains_key(&writer.text_of(&key)))
-        {
-            leave_out(&mut writer.report, number, Note::Totals, &cells);
-            continue;
-        }
-        writer.report.read += 1;
-        match converter.row(&cells) {
-            Err(faults) => faults.into_iter().for_each(|fault| writer.faults.add(number, fault)),
-            Ok(row) if summed.is_empty() => writer.add(number, row).await?,
-            Ok(mut row) => match sums.get_mut(&writer.text_of(&row)) {
-                None => drop(sums.insert(writer.text_of(&row), (number, row))),
-                Some(sum) => {
-                    // A figure that is merged over a key's rows counts once.
-                    for column in header
-                        .columns
-                        .iter()
-                        .filter(|own| sheet.repeats.contains(&(number, own.position)))
-                    {
-                        row.shift_remove(&column.property.name);
-                    }
-                    add_up(sum, row, &summed)
-                        .unwrap_or_else(|fault| writer.faults.add(number, fault))
-                }
-            },
+        if let Err(fault) = converter.check_heading(column) {
+            writer.faults.add(fault.in_column(heading).in_row(header.row));
         }
     }
-    for (number, row) in sums.into_values() {
-        writer.add(number, row).await?;
-    }
-    writer.flush().await?;
+    let rows =
+        Rows { sheet: &sheet, header: &header, converter: &converter, summed: &summed, progress };
+    rows.write(&mut writer).await?;
+    let mut changed = Vec::new();
     if writer.faults.count == 0 {
-        absent::settle(&mut writer, request, &zeroed).await.with_context(|| file.clone())?;
+        let settled = absent::settle(&mut writer, &converter.constants, &zeroed).await;
+        changed = settled.with_context(|| file.clone())?;
     }
-    if writer.faults.count > 0 {
-        bail!(Refusal { file, faults: writer.faults });
+    let Faults { listed, count } = writer.faults;
+    if count > 0 {
+        bail!(ImportRefusal { more: count - listed.len(), faults: listed, file });
     }
-    Ok(writer.report)
+    let coverage = Coverage::new(writer.figures, writer.seen.into_keys().chain(changed));
+    Ok(Imported { report: writer.report, coverage })
 }
 
-/// Whether a row that looks like a note is not one: a supplier may well be called Total.
-async fn is_data(
-    writer: &mut Writer<'_>,
-    key: Option<Fields>,
-    request: &ask::Import,
-) -> Result<bool> {
-    let Some(key) = key.filter(|_| !writer.is_broken) else { return Ok(false) };
-    Ok(request.keep_totals || writer.session.has(writer.table, &key).await?)
-}
-
-fn leave_out(report: &mut ImportReport, row: usize, note: Note, cells: &[sheet::Cell]) {
-    if note == Note::Totals {
-        report.totals_rows.push(row);
-    }
-    if report.left_out.len() < LISTED_ROWS {
-        let text = cells.iter().map(sheet::Cell::text).find(|text| !text.is_empty());
-        report
-            .left_out
-            .push(LeftOutRow { row, text: text.unwrap_or_default().chars().take(60).collect() });
-    }
-}
-
-/// The `summed` columns add up, and any other must say the same in both rows, or nothing.
-fn add_up(
-    (first, sum): &mut (usize, Fields),
-    row: Fields,
-    summed: &[String],
-) -> Result<(), String> {
-    for (name, value) in row {
-        let total = sum.entry(&name).or_insert(serde_json::Value::Null);
-        if total.is_null() {
-            *total = value;
-        } else if summed.contains(&name)
-            && let Some((a, b)) = decimal_of(total).zip(decimal_of(&value))
-        {
-            *total = json_number(a.checked_add(b).ok_or("the sum is too large")?).into();
-        } else if !value.is_null() && *total != value {
-            return Err(format!(
-                "`{name}` is {value} here and {total} in row {first}, which has the same key; make them agree or, if each is a share of the whole, add --sum {name}"
-            ));
-        }
-    }
-    Ok(())
+fn doubt_about_hidden(cause: String) -> Fault {
+    Fault::new(cause).settled_by([Hidden::Skip, Hidden::Read].map(Choice::Hidden))
 }

@@ -15,6 +15,10 @@ const TOTAL_ZH: &str = "小\\s*计|合\\s*计|共\\s*计|总\\s*计|汇总";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Note {
     Totals,
+    /// The heading of a group that counts its rows, such as `Fasteners (2)`.
+    Group {
+        size: usize,
+    },
     Other,
 }
 
@@ -28,8 +32,25 @@ fn is_label(text: &str) -> bool {
     LABEL.is_match(text)
 }
 
+/// List output marks each level of totals with one more star: `*`, `**`, or `* Fasteners`.
+fn is_starred(text: &str) -> bool {
+    let rest = text.trim_start_matches('*');
+    rest.len() < text.len() && (rest.is_empty() || rest.starts_with(' '))
+}
+
+/// How many of the cells look like the label of a total.
+pub fn labels(cells: &[Cell]) -> usize {
+    let has_letters = |text: &str| text.contains(char::is_alphabetic);
+    let texts = cells.iter().map(Cell::text);
+    texts.filter(|text| is_starred(text) || (has_letters(text) && is_label(text))).count()
+}
+
+fn group_size(text: &str) -> Option<usize> {
+    text.strip_suffix(')')?.rsplit_once(" (")?.1.parse().ok()
+}
+
 /// A cell holds such a word and nothing else.
-pub fn is_subtotal(cells: &[Cell]) -> bool {
+fn is_subtotal(cells: &[Cell]) -> bool {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!(r"(?i)^\W*(?:{TOTAL}|{TOTAL_ZH})\W*$")).expect("a fixed pattern")
     });
@@ -46,20 +67,32 @@ fn is_imprint(text: &str) -> bool {
 
 /// By its looks alone. A row with a key that the table knows is data all the same.
 pub fn note(cells: &[Cell], header: &Header) -> Option<Note> {
-    let keys = header.columns.iter().filter(|column| column.is_key);
+    let keys = header.columns.iter().filter(|column| column.target.is_key);
     let keys: Vec<&str> =
         keys.map(|column| cells.get(column.position).map_or("", Cell::text)).collect();
     let filled = || cells.iter().map(Cell::text).filter(|text| !text.is_empty());
     let has = |wanted: fn(Kind) -> bool| {
-        let columns = header.columns.iter().filter(|own| !own.is_key && wanted(own.property.kind));
-        columns.filter_map(|own| cells.get(own.position)).any(|cell| !cell.text().is_empty())
+        let columns = header
+            .columns
+            .iter()
+            .filter(|column| !column.target.is_key && wanted(column.target.property.kind));
+        columns.filter_map(|column| cells.get(column.position)).any(|cell| !cell.text().is_empty())
     };
     // `TOTAL 5W30` with a name beside it is an oil.
     let may_be_totals = || is_subtotal(cells) || !has(|kind| kind == Kind::Text);
+    let lacks_key = keys.iter().all(|key| key.is_empty());
+    let is_marked = || is_subtotal(cells) || filled().next().is_some_and(is_starred);
     if (keys.iter().any(|key| is_label(key)) && may_be_totals())
-        || (keys.iter().all(|key| key.is_empty()) && filled().any(is_label))
+        || keys.iter().any(|key| is_starred(key) || (key.is_empty() && is_marked()))
+        || (lacks_key && filled().any(is_label))
     {
-        return Some(Note::Totals);
+        return Some(if is_rule(cells) { Note::Other } else { Note::Totals });
+    }
+    if let Some(first) = filled().next()
+        && let Some(size) = group_size(first)
+        && (lacks_key || (keys.contains(&first) && !has(|kind| kind == Kind::Text)))
+    {
+        return Some(Note::Group { size });
     }
     let is_signed = keys.iter().any(|key| is_imprint(key)) && !has(Kind::is_number);
     (is_rule(cells) || (header.cells.len() > 1 && (is_footer(cells) || is_signed)))

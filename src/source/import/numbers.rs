@@ -2,8 +2,11 @@
 
 use rust_decimal::Decimal;
 
+use super::currency;
 use crate::expr::parse_decimal;
 use crate::protocol::DecimalMark::{self, Comma, Point};
+use crate::protocol::{Choice, Fault};
+use crate::words::tr;
 
 pub struct NumberStyle {
     /// From `--decimal`. It rules out the other reading.
@@ -22,6 +25,11 @@ impl NumberStyle {
     ) -> Self {
         let (mut point, mut comma) = (false, false);
         for text in texts.into_iter().filter(|text| !is_digits(text)) {
+            let text = &currency::split(text).0;
+            if is_plain_decimal(text) {
+                point = true;
+                continue;
+            }
             let (by_point, by_comma) =
                 (reading(text, Point).is_some(), reading(text, Comma).is_some());
             point |= by_point && !by_comma;
@@ -36,20 +44,24 @@ impl NumberStyle {
         reading(text, Point).or(reading(text, Comma)).is_some()
     }
 
-    pub fn read(&self, text: &str) -> Result<Decimal, String> {
-        if is_digits(text)
+    pub fn read(&self, text: &str) -> Result<Decimal, Fault> {
+        if (is_digits(text) || (self.told != Some(Comma) && is_plain_decimal(text)))
             && let Some(number) = parse_decimal(text)
         {
             return Ok(number);
         }
         if let Some(mark) = self.told {
-            return reading(text, mark)
-                .ok_or_else(|| format!("`{text}` is not a number with a decimal {mark}"));
+            return reading(text, mark).ok_or_else(|| match mark {
+                Point => tr!("`{text}` is not a number with a decimal point", text).into(),
+                Comma => tr!("`{text}` is not a number with a decimal comma", text).into(),
+            });
         }
         match (reading(text, Point), reading(text, Comma), self.shown) {
-            (None, None, _) => {
-                Err(format!("`{text}` is not a number; write digits only, or leave the cell empty"))
-            }
+            (None, None, _) => Err(tr!(
+                "`{text}` is not a number; write digits only, or leave the cell empty",
+                text
+            )
+            .into()),
             (Some(number), None, _) | (None, Some(number), _) => Ok(number),
             (Some(number), _, Some(Point)) | (_, Some(number), Some(Comma)) => Ok(number),
             (Some(point), Some(comma), None)
@@ -59,9 +71,9 @@ impl NumberStyle {
             }
             (Some(point), Some(comma), None) => {
                 let (point, comma) = (point.normalize(), comma.normalize());
-                Err(format!(
-                    "`{text}` could mean {point} or {comma}; say which with --decimal point or --decimal comma"
-                ))
+                let cause =
+                    tr!("`{text}` could mean {one} or {other}", text, one = point, other = comma);
+                Err(Fault::new(cause).settled_by([Point, Comma].map(Choice::Decimal)))
             }
         }
     }
@@ -69,6 +81,16 @@ impl NumberStyle {
 
 fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Such as `12.5`, where the point cannot be a separator of thousands.
+fn is_plain_decimal(text: &str) -> bool {
+    text.split_once('.').is_some_and(|(whole, fraction)| {
+        !whole.is_empty()
+            && !matches!(fraction.len(), 0 | 3)
+            && is_digits(whole)
+            && is_digits(fraction)
+    })
 }
 
 /// What `text` means if `mark` is its decimal mark.

@@ -1,5 +1,7 @@
 //! A file's rows of cells, packed into little more room than their text takes.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::header::Destination;
@@ -40,7 +42,12 @@ pub struct Sheet {
     /// A worksheet's.
     pub name: Option<String>,
     /// The row number and column of each figure that only repeats a merged cell above it.
-    pub repeats: std::collections::HashSet<(usize, usize)>,
+    pub repeats: HashSet<(usize, usize)>,
+    /// By their numbers.
+    pub hidden_rows: HashSet<usize>,
+    pub hidden_columns: HashSet<usize>,
+    /// The number of a text's last row, if no line's end follows it.
+    pub unended_row: Option<usize>,
 }
 
 impl Sheet {
@@ -52,6 +59,10 @@ impl Sheet {
         if cells.clone().all(|cell| cell.text().is_empty()) {
             return Ok(());
         }
+        ensure!(
+            self.ends.last().is_none_or(|(last, _)| (*last as usize) < number),
+            "row {number} is out of order; save the file again"
+        );
         for cell in cells {
             let kind = match cell {
                 Cell::Text(_) => "t",
@@ -79,6 +90,12 @@ impl Sheet {
         self.ends.len()
     }
 
+    /// Of the row with this number.
+    pub fn cells_of(&self, number: usize) -> Vec<Cell<'_>> {
+        let index = self.ends.partition_point(|(other, _)| (*other as usize) < number);
+        self.rows(index).next().unwrap_or_default().1
+    }
+
     /// From the row with this index on.
     pub fn rows(&self, first: usize) -> impl Iterator<Item = Row<'_>> + Clone {
         (first..self.len()).map(|index| {
@@ -100,7 +117,7 @@ pub fn read(request: &ask::Import, destination: &Destination) -> Result<Option<S
     let bytes = files::read_or_uploaded(&request.path, request.content.as_deref(), MAX_FILE)?;
     let ending = request.path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let sheet = match ending.as_str() {
-        "xlsx" | "xlsm" => workbook::read(bytes, request.sheet.as_deref(), destination),
+        "xlsx" | "xlsm" => workbook::read(&bytes, request, destination),
         "xls" | "xlsb" | "ods" | "numbers" => {
             Err(anyhow!("this format is not read; save it as .xlsx or CSV"))
         }

@@ -4,80 +4,108 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 
 use anyhow::{Context, Result, ensure};
-use calamine::{Data, DataRef, Dimensions, Reader, SheetVisible, XlsxError};
+use calamine::{Data, DataRef, Reader, SheetVisible, XlsxError};
 
 use super::header::{Destination, SEARCHED_ROWS};
+use super::layout::{Layout, Merge, Package};
 use super::sheet::{Cell, MAX_UNPACKED, Sheet};
 use crate::expr::text_of_real;
 use crate::files::MIB;
-use crate::words::suggest;
+use crate::protocol::{Choice, Fault, Hidden, ask};
+use crate::words::{suggest, tr};
 
 /// Stands in a [`Cell::Error`] for a formula that no spreadsheet has worked out.
 pub const NO_VALUE: &str = "=";
+/// The same for a 0 that was saved in place of a result, as XlsxWriter does.
+pub const PLACEHOLDER: &str = "=0";
+pub const MAX_COLUMNS: usize = 1000;
 
-type Book = calamine::Xlsx<Cursor<Vec<u8>>>;
+struct Book<'b> {
+    cells: calamine::Xlsx<Cursor<&'b [u8]>>,
+    package: Package<'b>,
+    request: &'b ask::Import,
+}
+
+/// A sheet that may be the one to read.
+struct Candidate {
+    name: String,
+    layout: Layout,
+    /// How many of the table's columns its header names.
+    score: usize,
+    fits: bool,
+}
 
 /// A cell's text, and the kind of cell to make of it.
 type Owned = (String, fn(&str) -> Cell);
 
 const BLANK: Owned = (String::new(), |text| Cell::Text(text));
 
-pub fn read(bytes: Vec<u8>, wanted: Option<&str>, destination: &Destination) -> Result<Sheet> {
+pub fn read(bytes: &[u8], request: &ask::Import, destination: &Destination) -> Result<Sheet> {
     const NOT_XLSX: &str =
         "this is not an .xlsx workbook, or it has a password; save it again as .xlsx or CSV";
-    let unpacked = zip::ZipArchive::new(Cursor::new(&bytes)).context(NOT_XLSX)?.decompressed_size();
+    let archive = zip::ZipArchive::new(Cursor::new(bytes)).context(NOT_XLSX)?;
     ensure!(
-        unpacked.unwrap_or(0) <= MAX_UNPACKED.into(),
+        archive.decompressed_size().unwrap_or(0) <= MAX_UNPACKED.into(),
         "unpacked, it is over the limit of {} MiB",
         MAX_UNPACKED / MIB
     );
-    let mut book = calamine::Xlsx::new(Cursor::new(bytes)).context(NOT_XLSX)?;
-    if let Some(wanted) = wanted {
-        let names = book.sheet_names();
-        let remedy = || {
-            format!(
-                "no sheet is named `{wanted}`; {}",
-                suggest(wanted, names.iter().map(String::as_str))
-            )
-        };
-        let name =
-            names.iter().find(|own| own.eq_ignore_ascii_case(wanted)).with_context(remedy)?;
-        return worksheet(&mut book, name, usize::MAX);
-    }
-    let visible = book.sheets_metadata().iter().filter(|own| own.visible == SheetVisible::Visible);
-    let mut tops = Vec::new();
-    for name in visible.map(|own| own.name.clone()).collect::<Vec<_>>() {
-        let top = worksheet(&mut book, &name, SEARCHED_ROWS)?;
-        tops.push((name, destination.best_row(&top).1, destination.header(&top).is_ok()));
-    }
-    tops.sort_by_key(|(_, score, _)| std::cmp::Reverse(*score));
-    let fitting: Vec<&str> =
-        tops.iter().filter(|(.., fits)| *fits).map(|(name, ..)| name.as_str()).collect();
-    let chosen = match fitting.as_slice() {
-        [] => &tops.first().context("no sheet is visible; name one with --sheet")?.0,
-        [only] => *only,
-        several => several
-            .iter()
-            .find(|name| name.eq_ignore_ascii_case(&destination.table))
-            .with_context(|| {
-                format!(
-                    "the sheets {} all fit this table; choose one with --sheet",
-                    several.join(", ")
-                )
-            })?,
+    let cells = calamine::Xlsx::new(Cursor::new(bytes)).context(NOT_XLSX)?;
+    let mut book = Book { cells, package: Package::open(archive).context(NOT_XLSX)?, request };
+    let names = book.cells.sheet_names();
+    let which = |cause, names: &[String]| {
+        Fault::new(cause).settled_by(names.iter().cloned().map(Choice::Sheet))
     };
-    worksheet(&mut book, chosen, usize::MAX)
+    if let Some(wanted) = &request.sheet {
+        let name =
+            names.iter().find(|name| name.eq_ignore_ascii_case(wanted)).ok_or_else(|| {
+                let remedy = suggest(wanted, names.iter().map(String::as_str));
+                which(tr!("no sheet is named `{wanted}`; {remedy}", wanted, remedy), &names)
+            })?;
+        let layout = book.package.layout(name)?;
+        return worksheet(&mut book, name, &layout, usize::MAX);
+    }
+    let sheets = book.cells.sheets_metadata().iter();
+    let visible = sheets.filter(|sheet| sheet.visible == SheetVisible::Visible);
+    let mut candidates = Vec::new();
+    for name in visible.map(|sheet| sheet.name.clone()).collect::<Vec<_>>() {
+        let layout = book.package.layout(&name)?;
+        let top = worksheet(&mut book, &name, &layout, SEARCHED_ROWS)?;
+        let (score, fits) = (destination.best_row(&top).1, destination.header(&top).is_ok());
+        candidates.push(Candidate { name, layout, score, fits });
+    }
+    candidates.sort_by_key(|candidate| std::cmp::Reverse(candidate.score));
+    let fitting: Vec<&Candidate> = candidates.iter().filter(|candidate| candidate.fits).collect();
+    let chosen = match fitting.as_slice() {
+        [] => candidates.first().ok_or_else(|| which(tr!("no sheet is visible"), &names))?,
+        [only] => *only,
+        several => {
+            let named =
+                several.iter().find(|sheet| sheet.name.eq_ignore_ascii_case(&destination.table));
+            *named.ok_or_else(|| {
+                let names: Vec<_> = several.iter().map(|sheet| sheet.name.clone()).collect();
+                which(
+                    tr!("the sheets {names} all fit this table", names = names.join(", ")),
+                    &names,
+                )
+            })?
+        }
+    };
+    worksheet(&mut book, &chosen.name, &chosen.layout, usize::MAX)
 }
 
 /// Cell by cell: a range would allocate the whole rectangle out to the farthest stray cell.
-fn worksheet(book: &mut Book, name: &str, limit: usize) -> Result<Sheet> {
+fn worksheet(book: &mut Book, name: &str, layout: &Layout, limit: usize) -> Result<Sheet> {
     let mut sheet = Sheet::default();
     sheet.name = Some(name.to_owned());
-    if let Err(XlsxError::NotAWorksheet(_)) = book.worksheet_cells_reader(name) {
-        return Ok(sheet);
-    }
-    let mut merged = Merged::of(book.merge_cells_by_sheet_name(name)?);
-    let mut reader = book.worksheet_cells_reader(name)?;
+    sheet.hidden_rows = layout.hidden_rows.iter().map(|row| *row as usize + 1).collect();
+    sheet.hidden_columns = layout.hidden_columns.clone();
+    let skips_hidden = book.request.hidden == Some(Hidden::Skip);
+    let doubts_zero = book.package.awaits_calculation && !book.request.trust_formulas;
+    let mut merged = Merged::of(&layout.merges);
+    let mut reader = match book.cells.worksheet_cells_reader(name) {
+        Err(XlsxError::NotAWorksheet(_)) => return Ok(sheet),
+        reader => reader?,
+    };
     let (mut number, mut row) = (0, Vec::<Owned>::new());
     loop {
         let found = reader.next_cell_with_formula_metadata()?;
@@ -91,10 +119,14 @@ fn worksheet(book: &mut Book, name: &str, limit: usize) -> Result<Sheet> {
         let Some(found) = found.filter(|_| sheet.len() < limit) else { return Ok(sheet) };
         let (column, is_formula) = (found.pos.1 as usize, found.formula.is_some());
         number = found.pos.0;
-        let cell = cell_of(found.value, is_formula);
-        if !cell.0.is_empty() {
+        let mut cell = cell_of(found.value, is_formula);
+        if is_formula && doubts_zero && cell.0 == "0" {
+            cell = (PLACEHOLDER.to_owned(), |text| Cell::Error(text));
+        }
+        let is_skipped = skips_hidden && layout.hidden_columns.contains(&column);
+        if !cell.0.is_empty() && !is_skipped {
             ensure!(
-                column < 1000,
+                column < MAX_COLUMNS,
                 "row {} is wider than the limit of 1,000 columns",
                 u64::from(number) + 1
             );
@@ -113,9 +145,12 @@ struct Merged {
 }
 
 impl Merged {
-    fn of(ranges: Vec<Dimensions>) -> Self {
+    fn of(merges: &[Merge]) -> Self {
         Self {
-            ends: ranges.iter().map(|range| (range.start, range.end.0)).collect(),
+            ends: merges
+                .iter()
+                .map(|merge| ((merge.first_row, merge.column), merge.last_row))
+                .collect(),
             open: BTreeMap::new(),
         }
     }
