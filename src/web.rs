@@ -1,9 +1,16 @@
 //! What every outgoing HTTP call shares, to a backend or to a model.
 
+use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reqwest::{Client, ClientBuilder, Response, Url, header};
+
+use crate::config::Size;
+use crate::watchdog::CONNECT_WITHIN;
+
+/// Some firewalls refuse a request that has none.
+const USER_AGENT: &str = concat!("signalbox/", env!("CARGO_PKG_VERSION"));
 
 pub fn crypto() -> rustls::crypto::CryptoProvider {
     #[expect(deprecated, reason = "only aws-lc has post-quantum keys, and it is slow to build")]
@@ -22,19 +29,23 @@ pub fn client_for(base: &Url) -> ClientBuilder {
     // reqwest panics if no provider is installed.
     crypto().install_default().ok();
     let mut builder = Client::builder()
+        .user_agent(USER_AGENT)
+        .connect_timeout(CONNECT_WITHIN)
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .pool_idle_timeout(Duration::from_secs(1));
     if base.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    if base
-        .host_str()
-        .is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127."))
-    {
+    if base.host_str().is_some_and(is_loopback) {
         builder = builder.no_proxy();
     }
     builder
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// `path` under `base`, which it may not climb out of.
@@ -79,6 +90,14 @@ pub async fn read_at_most(
             Ok(None) => return (body, None),
             Err(error) => return (body, Some(Some(error))),
         }
+    }
+}
+
+pub async fn read_whole(response: Response, limit: usize) -> Result<Vec<u8>> {
+    match read_at_most(response, limit).await {
+        (body, None) => Ok(body),
+        (_, Some(None)) => bail!("its answer is over the limit of {}", Size(limit as u64)),
+        (_, Some(Some(error))) => bail!("its answer broke off: {}", cause(error)),
     }
 }
 

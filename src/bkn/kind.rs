@@ -77,7 +77,7 @@ impl Kind {
             Self::Text => Some(Value::String(text)),
             Self::Integer | Self::Decimal => exact_number(text.trim()).map(Value::Number),
             Self::Boolean => Self::boolean(&text).map(Value::Bool),
-            Self::Json => serde_json::from_str(&text).ok().map(plain_json),
+            Self::Json => crate::json::read(&text).ok().map(plain_json),
             Self::Date | Self::DateTime | Self::Other => None,
         };
         adopted.unwrap_or(stored)

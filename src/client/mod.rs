@@ -96,6 +96,11 @@ impl Client {
         Ok(holder.map(|holder| (Self::Local(Arc::clone(host), Some(holder.clone())), holder)))
     }
 
+    /// Why this process cannot work. Empty if it can.
+    pub async fn obstacles(&self) -> Result<Vec<String>> {
+        engine::obstacles(&self.host()?.engine()).await
+    }
+
     pub fn server_limits(&self) -> Result<ServerLimits> {
         Ok(self.host()?.engine().server_limits())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use eventsource_stream::Eventsource;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use reqwest::header::{ACCEPT_LANGUAGE, AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Response, StatusCode, Url};
 use serde_json::Value;
@@ -13,6 +13,7 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::protocol::{EVENT_STREAM, ImportRefusal, Notice, Reply, Request, ask};
+use crate::watchdog::Watchdog;
 use crate::web;
 use crate::words::{Language, tr};
 
@@ -21,6 +22,8 @@ const RECONNECT_AFTER: Duration = Duration::from_secs(1);
 /// The server says something every second, so this long a silence is a dead connection.
 const SILENCE: Duration = Duration::from_secs(4);
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
+/// While an answer is awaited, the server is asked this often whether it is there.
+const ASK_EVERY: Duration = Duration::from_secs(5);
 const MAX_TRIES_WHEN_BUSY: usize = 60;
 const MAX_ERROR: usize = 1 << 20;
 
@@ -50,7 +53,6 @@ impl Remote {
         bearer.set_sensitive(true);
         let http = web::client_for(&base)
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer)]))
-            .connect_timeout(Duration::from_secs(10))
             .build()?;
         let remote = Self {
             http,
@@ -68,15 +70,30 @@ impl Remote {
         Ok(Arc::new(remote))
     }
 
-    /// A request may rightly take long, so it has no time limit. One that only reads is given up with a silent server.
+    /// A request may rightly take long, so it is given up only with a server that has fallen silent.
     pub async fn send(&self, request: Request) -> Result<Reply> {
         let only_reads = request.only_reads();
         let mut is_silent = self.is_silent.subscribe();
         let silence = async { is_silent.wait_for(|is_silent| *is_silent).await.is_ok() };
+        let mut watchdog = self.watchdog()?;
         tokio::select! {
-            reply = self.post(request) => reply,
+            reply = watchdog.wait(self.post(request)) => match reply {
+                Err(why) if !only_reads => Err(may_be_done(why.to_string())),
+                reply => reply?,
+            },
             true = silence, if only_reads => bail!(tr!("the server has fallen silent")),
         }
+    }
+
+    fn watchdog(&self) -> Result<Watchdog> {
+        let (http, health) = (self.http.clone(), web::below(&self.base, "healthz")?);
+        // These two are a proxy's answers. The server's own 503 shows that it is there.
+        let is_there = |response: Response| {
+            !matches!(response.status(), StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT)
+        };
+        Ok(Watchdog::new(ASK_EVERY, move || {
+            http.get(health.clone()).send().map(move |answer| answer.is_ok_and(is_there))
+        }))
     }
 
     async fn post(&self, request: Request) -> Result<Reply> {
@@ -88,10 +105,7 @@ impl Remote {
         let route = request.route();
         let lost = |error: reqwest::Error| match error.is_connect() || request.only_reads() {
             true => self.unreachable(error),
-            false => anyhow!(tr!(
-                "the server did not answer ({cause}), and may have done it all the same; look before you ask again",
-                cause = web::cause(error)
-            )),
+            false => may_be_done(web::cause(error)),
         };
         let mut tries = 0;
         let response = loop {
@@ -157,7 +171,7 @@ impl Remote {
         let request =
             self.http.get(web::below(&self.base, &format!("{EVENT_STREAM}?logged=false"))?).send();
         let response = timeout(SILENCE, request).await?.map_err(|error| self.unreachable(error))?;
-        let mut events = accepted(response).await?.bytes_stream().eventsource();
+        let mut events = timeout(SILENCE, accepted(response)).await??.bytes_stream().eventsource();
         *is_lost = false;
         self.is_silent.send_replace(false);
         while let Some(Ok(event)) = timeout(SILENCE, events.next()).await? {
@@ -167,6 +181,13 @@ impl Remote {
         }
         bail!(tr!("it closed the connection"))
     }
+}
+
+fn may_be_done(cause: String) -> anyhow::Error {
+    anyhow!(tr!(
+        "the server did not answer ({cause}), and may have done it all the same; look before you ask again",
+        cause
+    ))
 }
 
 async fn accepted(response: Response) -> Result<Response> {

@@ -1,14 +1,16 @@
 //! How a backend is logged in to, beyond fixed headers.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use reqwest::{Certificate, ClientBuilder, Identity, Url};
+use reqwest::{ClientBuilder, Url};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::files;
 use crate::protocol::named_enum;
+use crate::trust::Trust;
 use crate::yaml::section;
 
 const BAD_IDENTITY: &str =
@@ -54,26 +56,18 @@ impl Tls {
         [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|own| own.line).min()
     }
 
-    pub fn apply(&self, root: &Path, mut builder: ClientBuilder) -> Result<ClientBuilder> {
-        let authorities = self.authorities(root)?;
-        if !authorities.is_empty() {
-            let certificates = authorities.iter().map(|own| Certificate::from_der(own));
-            builder = builder.tls_certs_merge(certificates.collect::<Result<Vec<_>, _>>()?);
+    pub fn apply(&self, root: &Path, builder: ClientBuilder) -> Result<ClientBuilder> {
+        if self.line().is_none() {
+            return Ok(builder);
         }
-        if let Some(pem) = self.identity(root)? {
-            builder = builder.identity(Identity::from_pem(&pem).ok().context(BAD_IDENTITY)?);
-        }
-        Ok(builder)
+        Ok(builder.tls_backend_preconfigured(self.client_config(root)?))
     }
 
-    /// For a client that is not reqwest.
     pub fn client_config(&self, root: &Path) -> Result<rustls::ClientConfig> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(crate::web::system_certificates());
-        roots.add_parsable_certificates(self.authorities(root)?);
         let builder = rustls::ClientConfig::builder_with_provider(crate::web::crypto().into())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Trust::new(self.authorities(root)?)?));
         let Some(pem) = self.identity(root)? else { return Ok(builder.with_no_client_auth()) };
         let key = PrivateKeyDer::from_pem_slice(&pem).ok().context(BAD_IDENTITY)?;
         let chain = CertificateDer::pem_slice_iter(&pem).flatten().collect();

@@ -190,7 +190,7 @@ impl Backend {
 
     pub fn read_reply_hiding(&self, body: &[u8], tokens: &[String]) -> Value {
         let text = String::from_utf8_lossy(body);
-        let mut reply = serde_json::from_str(&text)
+        let mut reply = crate::json::read(text.as_bytes())
             .unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
         blank(&mut reply, &self.secrets(tokens));
         reply

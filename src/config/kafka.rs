@@ -73,6 +73,16 @@ impl KafkaSettings {
         }
     }
 
+    /// Whether the password would go to another machine in clear, and nobody has said that it may.
+    pub fn exposes_password(&self) -> bool {
+        let is_local = |broker: &String| {
+            broker.rsplit_once(':').is_some_and(|(host, _)| crate::web::is_loopback(host))
+        };
+        self.tls.is_none()
+            && self.sasl.as_ref().is_some_and(|sasl| sasl.mechanism == SaslMechanism::Plain)
+            && !self.brokers.iter().all(is_local)
+    }
+
     pub fn topic(&self, table: &str) -> Option<String> {
         self.topics
             .get(table)

@@ -118,8 +118,8 @@ section! {
         every: Duration = Duration::from_secs(30),
         /// Just before a call, read what it was worked out from again, in the source.
         recheck: bool = false,
-        /// How long a query of assets/queries may take.
-        query_timeout: Duration = Duration::from_mins(1),
+        /// How long a query of assets/queries may take, and any statement may wait for a lock.
+        query_timeout: Duration = SourceSettings::QUERY_TIMEOUT,
         /// The name of PostgreSQL's replication slot and publication.
         slot: Option<Later<'d, String>>,
         kafka: KafkaSettings,
@@ -127,6 +127,8 @@ section! {
 }
 
 impl SourceSettings {
+    pub const QUERY_TIMEOUT: Duration = Duration::from_mins(1);
+
     pub(super) fn new(
         root: &Path,
         state: &super::StateAddress,

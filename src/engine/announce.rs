@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use super::chat_services;
 use crate::alert::stages;
 use crate::runner::runs;
 use crate::store;
@@ -27,7 +28,22 @@ pub async fn announce_waiting(workspace: &Workspace) -> Result<()> {
         return Ok(());
     }
     let Some(_turn) = store.locks().try_take("announce").await? else { return Ok(()) };
-    while let Some(run) = runs::next_unannounced(store).await? {
+    loop {
+        let announced = announce_next(workspace).await;
+        if matches!(announced, Ok(false)) {
+            return Ok(());
+        }
+        // With the turn still held, and after a refusal too, so that all processes together keep the pace.
+        let hook = workspace.config.webhooks.outgoing.as_ref();
+        tokio::time::sleep(hook.map(chat_services::pause_after_post).unwrap_or_default()).await;
+        announced?;
+    }
+}
+
+/// False if there is no news.
+async fn announce_next(workspace: &Workspace) -> Result<bool> {
+    let store = &workspace.store;
+    if let Some(run) = runs::next_unannounced(store).await? {
         let (id, key, outcome, reason) = (run.run, &run.key, run.outcome, &run.reason);
         let text = tr!(
             "Run {id} for {key} waits on a person ({outcome}). {reason}",
@@ -37,16 +53,13 @@ pub async fn announce_waiting(workspace: &Workspace) -> Result<()> {
             reason
         );
         post(workspace, &text, json!({"event": "waiting", "run": run})).await?;
-        runs::mark_announced(store, &run).await?;
+        return runs::mark_announced(store, &run).await.map(|()| true);
     }
-    while let Some((alert, mark)) = stages::next_unannounced(store).await? {
-        let why = alert.attention.map(|own| own.explanation()).unwrap_or_default();
-        let text =
-            tr!("{key} {name} needs attention. {why}", key = alert.key, name = alert.name, why);
-        post(workspace, &text, json!({"event": "attention", "alert": alert})).await?;
-        stages::mark_announced(store, alert.id, &mark).await?;
-    }
-    Ok(())
+    let Some((alert, mark)) = stages::next_unannounced(store).await? else { return Ok(false) };
+    let why = alert.attention.map(|attention| attention.explanation()).unwrap_or_default();
+    let text = tr!("{key} {name} needs attention. {why}", key = alert.key, name = alert.name, why);
+    post(workspace, &text, json!({"event": "attention", "alert": alert})).await?;
+    stages::mark_announced(store, alert.id, &mark).await.map(|()| true)
 }
 
 /// Why the last message was not delivered.
@@ -62,7 +75,7 @@ pub async fn trouble(workspace: &Workspace) -> Result<Option<String>> {
 async fn post(workspace: &Workspace, text: &str, mut details: Value) -> Result<()> {
     let Some(hook) = &workspace.config.webhooks.outgoing else { return Ok(()) };
     details["network"] = workspace.network.id.as_str().into();
-    let sent = super::chat_services::post(hook, text, details).await;
+    let sent = chat_services::post(hook, text, details).await;
     let cause = sent.err().map(|error| error.to_string()).unwrap_or_default();
     if store::setting(&workspace.store, TROUBLE).await?.unwrap_or_default() != cause {
         let mut tx = workspace.store.begin().await?;

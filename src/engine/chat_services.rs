@@ -17,6 +17,19 @@ const MAX_REPLY: usize = 64 << 10;
 /// WeCom's limit, which is the lowest.
 const MAX_TEXT: usize = 2048;
 
+/// It keeps a sender just within the rate that the service documents.
+pub fn pause_after_post(hook: &Outgoing) -> Duration {
+    Duration::from_millis(match hook.format {
+        // 20 a minute. DingTalk shuts a faster sender out for ten minutes.
+        ChatService::DingTalk | ChatService::WeCom => 3200,
+        // 100 a minute.
+        ChatService::Feishu => 650,
+        // One a second. Mattermost and programs share the format, and not the limit.
+        ChatService::Slack if hook.url.host_str() == Some("hooks.slack.com") => 1000,
+        ChatService::Slack => 0,
+    })
+}
+
 /// Only Slack's format has room for `details`.
 pub async fn post(hook: &Outgoing, text: &str, mut details: Value) -> Result<()> {
     // Every service reads `<...>` as a link or a mention, and only Slack's format has escapes.
@@ -66,4 +79,24 @@ pub async fn post(hook: &Outgoing, text: &str, mut details: Value) -> Result<()>
 fn signature(key: &str, message: &str) -> Result<String> {
     let mac = Hmac::<Sha256>::new_from_slice(key.as_bytes())?.chain_update(message);
     Ok(BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::yaml::{Document, FromYaml};
+
+    #[test]
+    fn no_minute_holds_more_posts_than_the_service_takes() {
+        for (url, most) in [
+            ("https://oapi.dingtalk.com/robot/send?access_token=x", 20),
+            ("https://qyapi.weixin.qq.com/cgi-bin/webhook/send?key=x", 20),
+            ("https://open.feishu.cn/open-apis/bot/v2/hook/x", 100),
+            ("https://hooks.slack.com/services/x", 60),
+        ] {
+            let document = Document::parse("", &format!("url: {url}")).unwrap();
+            let hook = Outgoing::read(&document.root()).unwrap();
+            assert!(pause_after_post(&hook) * most >= Duration::from_mins(1), "{url}");
+        }
+    }
 }

@@ -45,6 +45,8 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         warnings.push(crate::words::Text::from(changed).to_string());
     }
     warnings.extend(source_trouble);
+    warnings.extend(engine.pulses.warnings());
+    warnings.extend(super::slot::warning(workspace).await?);
     warnings.extend(super::announce::trouble(workspace).await?);
     warnings.extend(workspace.config.unset.iter().map(|problem| problem.message.clone()));
     warnings.extend(skills::unusable(workspace).await?);

@@ -1,16 +1,20 @@
 //! The loops of a long-lived process: following others, watching the source, dispatching.
 
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 
-use super::{Engine, announce, dispatch, import, retention, upkeep};
+use super::health::{Duty, STUCK_AFTER};
+use super::{Engine, announce, dispatch, import, retention, slot, upkeep};
 use crate::alert::stages;
 use crate::config::DispatchMode;
 use crate::protocol::Notice;
-use crate::runner::{self, brakes::Brakes};
+use crate::runner::{self, brakes::Brakes, runs};
 use crate::store::dialect::Watcher;
 
 const RECOVER_EVERY: Duration = Duration::from_secs(2);
@@ -35,10 +39,11 @@ pub fn start_all(engine: &Arc<Engine>) -> bool {
     if !engine.source_watch.begin() {
         return false;
     }
+    engine.pulses.clear();
     listen(engine);
     repeat(engine, |engine| async move { engine.source_watch.keep(engine.builder()).await });
     repeat(engine, |engine| async move { engine.follower().follow().await });
-    repeat(engine, |engine| async move {
+    repeat_as(Some(Duty::Upkeep), engine, |engine| async move {
         let started = Instant::now();
         upkeep::catch_up(&engine, true).await?;
         sleep(UPKEEP_EVERY.max(started.elapsed())).await;
@@ -48,9 +53,14 @@ pub fn start_all(engine: &Arc<Engine>) -> bool {
     if engine.options.read_only {
         return true;
     }
-    repeat(engine, |engine| async move {
+    repeat_as(Some(Duty::Recovery), engine, |engine| async move {
         sleep(RECOVER_EVERY).await;
         runner::recover(&engine.runner).await
+    });
+    repeat(engine, |engine| async move {
+        slot::keep_to_the_mode(engine.builder()).await?;
+        sleep(RECOVER_EVERY).await;
+        Ok(())
     });
     repeat(engine, |engine| async move {
         sleep(RECOVER_EVERY).await;
@@ -67,7 +77,12 @@ pub fn start_all(engine: &Arc<Engine>) -> bool {
         );
     }
     if config.dispatch == DispatchMode::Auto {
-        repeat(engine, |engine| async move { dispatch_when_due(&engine).await });
+        repeat_as(Some(Duty::Dispatch), engine, |engine| async move {
+            tokio::select! {
+                ended = dispatch_when_due(&engine) => ended,
+                never = count_runs_as_progress(&engine) => match never {},
+            }
+        });
     }
     true
 }
@@ -85,22 +100,49 @@ async fn tell_of_attention(engine: &Engine) -> Result<()> {
     }
 }
 
-/// Rounds never overlap, and a failed one is reported and followed by a pause.
 fn repeat<F: Future<Output = Result<()>> + Send>(
+    engine: &Arc<Engine>,
+    round: impl Fn(Arc<Engine>) -> F + Send + 'static,
+) {
+    repeat_as(None, engine, round);
+}
+
+/// Rounds never overlap. One that fails or panics is reported, and followed by a pause.
+fn repeat_as<F: Future<Output = Result<()>> + Send>(
+    duty: Option<Duty>,
     engine: &Arc<Engine>,
     round: impl Fn(Arc<Engine>) -> F + Send + 'static,
 ) {
     let mut loops = engine.loops.lock().unwrap_or_else(PoisonError::into_inner);
     let engine = Arc::clone(engine);
+    duty.inspect(|duty| engine.pulses.progress(*duty));
     loops.spawn(async move {
         loop {
-            if let Err(error) = round(Arc::clone(&engine)).await {
-                tracing::warn!("{error:#}");
-                engine.notices.send(Notice::Trouble(format!("{error:#}")));
-                sleep(AFTER_TROUBLE).await;
-            }
+            let ended = AssertUnwindSafe(round(Arc::clone(&engine))).catch_unwind().await;
+            let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("Signalbox panicked"))) else {
+                duty.inspect(|duty| engine.pulses.progress(*duty));
+                continue;
+            };
+            let cause = format!("{error:#}");
+            tracing::warn!("{cause}");
+            duty.inspect(|duty| engine.pulses.failure(*duty, cause.clone()));
+            engine.notices.send(Notice::Trouble(cause));
+            sleep(AFTER_TROUBLE).await;
         }
     });
+}
+
+/// One pass over many alerts may rightly take hours.
+async fn count_runs_as_progress(engine: &Engine) -> Infallible {
+    let mut known = None;
+    loop {
+        sleep(STUCK_AFTER / 5).await;
+        if let Ok((count, _)) = runs::counts(&engine.workspace.store).await
+            && known.replace(count) != Some(count)
+        {
+            engine.pulses.progress(Duty::Dispatch);
+        }
+    }
 }
 
 async fn dispatch_when_due(engine: &Engine) -> Result<()> {
@@ -111,6 +153,7 @@ async fn dispatch_when_due(engine: &Engine) -> Result<()> {
         let started = Instant::now();
         let is_held = Brakes::read(&engine.workspace).await?.hold_all();
         let is_idle = is_held || dispatch::once(engine, Some(&mut gathering)).await?.is_empty();
+        engine.pulses.progress(Duty::Dispatch);
         if let Some(first) = gathering.values().min().filter(|_| !is_held) {
             let left = engine.workspace.config.auto.gather.saturating_sub(first.elapsed());
             sleep(left.min(DISPATCH_EVERY)).await;

@@ -13,6 +13,7 @@ mod definition;
 mod dispatch;
 mod draft;
 mod handover;
+mod health;
 mod host;
 mod housekeeping;
 mod import;
@@ -26,6 +27,7 @@ mod retention;
 mod serve;
 mod skill_upgrades;
 mod skills;
+mod slot;
 mod source_watch;
 mod stream;
 mod stream_state;
@@ -56,6 +58,7 @@ use crate::workspace::Workspace;
 pub use crate::skill::contract_schema;
 pub use check::check;
 pub use draft::draft;
+pub use health::obstacles;
 pub use host::Host;
 pub use loops::listen;
 pub use serve::serve;
@@ -81,6 +84,7 @@ pub struct Engine {
     /// Each run holds it shared, so closing can wait for them all. True once closed.
     in_flight: Arc<RwLock<bool>>,
     loops: Arc<Mutex<JoinSet<()>>>,
+    pulses: Arc<health::Pulses>,
     stream: Arc<stream::Memory>,
     /// Why the files, as they are now, could not be taken up.
     definition_trouble: watch::Sender<Option<String>>,
@@ -114,6 +118,7 @@ impl Engine {
             source_watch: Arc::default(),
             in_flight: Arc::default(),
             loops: Arc::default(),
+            pulses: Arc::default(),
             stream: Arc::default(),
             definition_trouble: watch::Sender::default(),
         });
@@ -127,7 +132,10 @@ impl Engine {
             runner::recover(&engine.runner).await?;
             runner::reopen_what_the_mock_took(&engine.workspace).await?;
             stream_state::forget_void_switch(&engine.workspace).await?;
-            // It may need the source, which most commands can do without.
+            // These may need the source, which most commands can do without.
+            if let Err(error) = Box::pin(slot::keep_to_the_mode(engine.builder())).await {
+                tracing::warn!("{error:#}");
+            }
             if let Err(error) = import::record_source_writes_if_due(engine.builder()).await {
                 tracing::warn!("{error:#}");
             }

@@ -196,7 +196,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
 
         Build(_) => builder.build(&builder.lock().await?, actor).await,
         SwitchSync(asked) => stream_state::switch_to(builder, asked).await,
-        DropSlot(_) => stream_state::drop_slot(workspace, builder.source).await,
+        DropSlot(_) => super::slot::remove(builder).await,
         Snapshots(asked) => graph::list(store, asked.window).await,
         Differences(asked) => graph::differences(store, asked.snapshot, asked.since, asked.limit).await,
         Import(asked) => {

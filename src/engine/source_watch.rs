@@ -39,6 +39,11 @@ impl SourceWatch {
         !std::mem::replace(&mut self.known().is_kept, true)
     }
 
+    /// Whether the last look at it failed.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.known().content, Some(Err(_)))
+    }
+
     /// After a write of our own, since a server's stamp does not show it.
     pub fn suspect(&self) {
         self.known().stamp = SUSPECT.to_owned();

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
@@ -22,6 +22,8 @@ const PROBE_EVERY: Duration = Duration::from_secs(5);
 pub(super) const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 /// The pause after a step that brought no changes, so that traffic on other tables costs few writes.
 const AFTER_NOTHING: Duration = Duration::from_millis(200);
+/// The tables are read once Kafka has been silent for so many times `source.every`.
+const QUIET_POLLS: u32 = 10;
 const RECONNECT_AFTER: Duration = Duration::from_secs(1);
 /// Waiting for a table's lock holds up the plant's own writes, so it is not tried often.
 const LOCK_AGAIN_AFTER: Duration = Duration::from_secs(20);
@@ -121,8 +123,18 @@ impl Follower<'_> {
     /// The snapshot then has all that the source held when this began.
     pub async fn catch_up(&self, mode: SyncMode) -> Result<()> {
         let network = self.builder.described_network().await?;
-        let (feed, store) = (self.builder.feed(&network, mode), &self.builder.workspace.store);
-        let head = feed.head().await?;
+        let feed = self.builder.feed(&network, mode);
+        self.reach_the_head(feed).await?;
+        // Kafka may be behind the tables by any length of time, so it cannot vouch for a call.
+        if mode == SyncMode::Kafka && self.builder.workspace.config.backends.any_shown_after() {
+            self.compare_with_tables(feed).await?;
+        }
+        Ok(())
+    }
+
+    async fn reach_the_head(&self, feed: Feed<'_>) -> Result<()> {
+        let (mode, store) = (feed.mode, &self.builder.workspace.store);
+        let head = feed.head_after_commits().await?;
         let (mut mark, mut moved_at) = (None, Instant::now());
         loop {
             let bookmark = valid_bookmark(self.builder.workspace, mode).await?;
@@ -227,6 +239,7 @@ impl Follower<'_> {
     ) -> Result<bool> {
         let (mut events, mut saved_at, mut probed_at, mut owed) =
             (Vec::new(), None::<Instant>, Instant::now(), None);
+        let mut heard_at = Instant::now();
         loop {
             // Waits a little for something that matters before it stores a place alone.
             let matters = |event: &Event| !matches!(event, Event::Commit { changes, .. } if changes.is_empty());
@@ -250,6 +263,15 @@ impl Follower<'_> {
                     tr!("the source has moved on, and nothing arrives")
                 );
                 (owed, probed_at) = (Some(probe(feed, &bookmark).await?), Instant::now());
+            }
+            if !events.is_empty() {
+                heard_at = Instant::now();
+            } else if feed.mode == SyncMode::Kafka
+                && heard_at.elapsed() / QUIET_POLLS >= feed.settings.every
+            {
+                // A connector that has stopped looks just like a quiet database.
+                self.compare_with_tables(feed).await?;
+                heard_at = Instant::now();
             }
             if events.is_empty() && saved_at.is_some_and(|at| at.elapsed() < CONFIRM_EVERY) {
                 continue;
@@ -288,6 +310,15 @@ impl Follower<'_> {
         }
     }
 
+    /// Takes in whatever differs in them, and keeps the place in the feed.
+    async fn compare_with_tables(&self, feed: Feed<'_>) -> Result<()> {
+        let lock = self.builder.lock().await?;
+        match valid_bookmark(self.builder.workspace, feed.mode).await? {
+            Some(bookmark) => self.builder.take_in(&lock, feed.network, None, &bookmark).await,
+            None => self.builder.build(&lock, STREAM).await.map(drop),
+        }
+    }
+
     /// For a source with no log. Any process may do it, since the tables themselves say what is new.
     async fn reread(&self, feed: Feed<'_>) -> Result<()> {
         let (started, lock) = (Instant::now(), self.builder.lock().await?);
@@ -306,11 +337,15 @@ impl Follower<'_> {
 
 /// The mark at which the feed ends just now.
 async fn probe(feed: Feed<'_>, bookmark: &Bookmark) -> Result<u64> {
-    // The server's settings may have changed under a running stream. Kafka's head tries all that it needs.
-    if feed.mode == SyncMode::Streaming {
-        timeout(PATIENCE, feed.require_no_obstacles()).await??;
-    }
-    let head = timeout(PATIENCE, feed.head()).await??;
+    let asking = async {
+        // The server's settings may have changed under a running stream. Kafka's head tries all that it needs.
+        if feed.mode == SyncMode::Streaming {
+            feed.require_no_obstacles().await?;
+        }
+        feed.head().await
+    };
+    let answer = timeout(PATIENCE, asking).await.ok();
+    let head = answer.with_context(|| tr!("the source did not say where its log ends"))??;
     if head.schema != bookmark.position.schema {
         bail!(Stale(ALTERED.to_owned()));
     }

@@ -1,16 +1,18 @@
 //! What is on record of the stream: the mode in force, the place reached, and any trouble.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::build::Builder;
+use super::health::STUCK_AFTER;
+use super::slot;
 use super::stream::CONFIRM_EVERY;
 use crate::protocol::{StreamStatus, SyncMode, Time, ask};
-use crate::source::Source;
-use crate::source::feed::{self, Position};
+use crate::source::feed::Position;
 use crate::store::audit::{self, NewEntry};
 use crate::store::{self, Store, Tx};
-use crate::words::tr;
 use crate::workspace::Workspace;
 
 const BOOKMARK: &str = "stream_bookmark";
@@ -91,10 +93,20 @@ pub async fn is_follower_stalled(workspace: &Workspace, mode: SyncMode) -> Resul
         && valid_bookmark(workspace, mode).await?.is_some())
 }
 
+/// Whether the last try to follow the source failed, or the follower has long stood still.
+pub async fn is_down(workspace: &Workspace, mode: SyncMode) -> Result<bool> {
+    Ok(trouble(&workspace.store).await?.is_some()
+        || (unconfirmed_for(workspace).await? > STUCK_AFTER
+            && valid_bookmark(workspace, mode).await?.is_some()))
+}
+
 async fn is_confirmation_overdue(workspace: &Workspace) -> Result<bool> {
+    Ok(unconfirmed_for(workspace).await? > CONFIRM_EVERY.mul_f32(1.5))
+}
+
+async fn unconfirmed_for(workspace: &Workspace) -> Result<Duration> {
     let confirmed = store::setting(&workspace.store, crate::graph::CURRENT_AT).await?;
-    let confirmed = Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0));
-    Ok(confirmed.age(Time::now()) > CONFIRM_EVERY.mul_f32(1.5))
+    Ok(Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0)).age(Time::now()))
 }
 
 /// For every process of the workspace. A source that cannot stream is refused.
@@ -127,16 +139,8 @@ pub async fn switch_to(
     )
     .await?;
     tx.commit().await?;
+    slot::keep_to_the_mode(builder).await?;
     Ok(mode)
-}
-
-pub async fn drop_slot(workspace: &Workspace, source: &Source) -> Result<bool> {
-    ensure!(
-        matches!(mode(workspace).await?, SyncMode::Batch | SyncMode::Polling),
-        tr!("the stream would make the slot again; switch to batch first, with `sync batch`")
-    );
-    let _nobody_follows = workspace.store.locks().take(FOLLOWER_LOCK).await?;
-    feed::drop_slot(source, &workspace.config.source.slot).await
 }
 
 /// A change to any of these makes a bookmark void, so that every alert is evaluated again.

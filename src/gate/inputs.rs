@@ -121,7 +121,7 @@ impl Worksheet {
     /// What it prints beside the inputs goes to the trace: `notes` line by line, the rest as JSON.
     fn read_prepared(&mut self, output: Result<String, Text>) -> Result<(), Text> {
         let failed = |why: Text| text!("Its prepare script failed: {why}", why);
-        let Ok(Value::Object(mut printed)) = serde_json::from_str(&output.map_err(failed)?) else {
+        let Ok(Value::Object(mut printed)) = crate::json::read(output.map_err(failed)?) else {
             return Err(text!("Its prepare script did not print a JSON object."));
         };
         for input in &self.skill.contract()?.inputs {

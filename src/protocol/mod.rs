@@ -324,5 +324,5 @@ impl fmt::Display for Problem {
 /// The JSON object in a model's words. Some models wrap it in a code fence, or think aloud first.
 pub fn object_in(words: &str) -> Option<Fields> {
     let answer = words.rsplit("</think>").next()?;
-    serde_json::from_str(answer.get(answer.find('{')?..=answer.rfind('}')?)?).ok()
+    crate::json::read(answer.get(answer.find('{')?..=answer.rfind('}')?)?).ok()
 }

@@ -58,7 +58,7 @@ macro_rules! requests {
         pub static ROUTES: &[Route] = &[$(Route {
             name: stringify!($name),
             role: Role::$role,
-            read_request: |json| serde_json::from_slice(json).map(Request::$name),
+            read_request: |json| crate::json::read(json).map(Request::$name),
             read_reply: |json| serde_json::from_slice(json).map(Reply::$name),
             schemas: |schemas| [schemas.subschema_for::<ask::$name>(), schemas.subschema_for::<$answer>()],
         },)+];

@@ -74,7 +74,7 @@ async fn post<T: DeserializeOwned>(
     let response = response.map_err(|error| {
         anyhow!("{} cannot be reached ({})", web::host_and_port(base), web::cause(error))
     })?;
-    let (status, body) = (response.status(), web::read_at_most(response, MAX_REPLY).await.0);
+    let (status, body) = (response.status(), web::read_whole(response, MAX_REPLY).await?);
     ensure!(
         status.is_success(),
         "it answered {status}: {:.200}",

@@ -23,7 +23,7 @@ use crate::protocol::TokenSummary;
 use crate::words::Language;
 
 pub const HEALTH: &str = "/healthz";
-const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
+pub const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
 const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Refusal(pub StatusCode, pub String);
@@ -80,8 +80,7 @@ pub struct Visit {
 pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Response {
     let (started, method) = (Instant::now(), request.method().clone());
     if request.uri().path() == HEALTH && matches!(method, Method::GET | Method::HEAD) {
-        // Looking any token up shows whether the state database answers.
-        return holder_of(&server, "").await.map(|_| Json(json!({"status": "ok"}))).into_response();
+        return super::health::answer(&server).await.into_response();
     }
     let endpoint = server.endpoints.iter().find(|endpoint| endpoint.path == request.uri().path());
     let mut holder = None;

@@ -3,6 +3,7 @@
 mod alertmanager;
 mod door;
 mod events;
+mod health;
 pub mod mcp;
 mod metrics;
 mod openapi;

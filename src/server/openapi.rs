@@ -23,7 +23,7 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
             )
         })
         .collect();
-    let health = json!({"200": {"description": "The state database answers."}, "503": {"$ref": "#/components/responses/Refusal"}});
+    let health = json!({"200": {"description": "This process can do its work."}, "503": {"$ref": "#/components/responses/Refusal"}});
     paths.insert(
         door::HEALTH.to_owned(),
         json!({"get": {"operationId": "healthz", "security": [], "responses": health}}),

@@ -88,6 +88,6 @@ impl Source {
                 self.address
             ))
         );
-        Connection::open(&self.address).await
+        Connection::open(&self.address, self.queries.timeout).await
     }
 }

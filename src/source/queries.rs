@@ -9,17 +9,23 @@ use anyhow::{Result, anyhow};
 use futures::TryStreamExt;
 use regex::Regex;
 
-use super::driver::Connection;
+use super::driver::{Connection, OutOfTime};
 use super::{Column, Source};
 use crate::bkn::{Network, Property, Table, joined};
 use crate::config::{Query, SourceSettings};
 use crate::failure;
 use crate::protocol::{Fields, Problem};
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Queries {
     pub all: Arc<[Query]>,
     pub timeout: Duration,
+}
+
+impl Default for Queries {
+    fn default() -> Self {
+        Self { all: Arc::default(), timeout: SourceSettings::QUERY_TIMEOUT }
+    }
 }
 
 /// A query that the database does not take.
@@ -53,15 +59,30 @@ impl Queries {
 
     /// An error from running a query, with its file and, if it ran out of time, the remedy.
     pub fn explain(&self, query: &Query, error: &anyhow::Error) -> anyhow::Error {
-        const OUT_OF_TIME: [&str; 3] = ["interrupted", "statement timeout", "time exceeded"];
         let mut message = format!("{error:#}");
-        if OUT_OF_TIME.iter().any(|words| message.contains(words)) {
+        if error.is::<OutOfTime>() {
             let limit = humantime::format_duration(self.timeout);
             message = format!(
                 "it took longer than {limit}; make it faster, or raise `source.query_timeout`"
             );
         }
         anyhow!(BadQuery(Problem::error(&query.file, 1, message)))
+    }
+
+    /// Under the time limit, since even planning may wait for a lock, or run a subquery.
+    pub async fn columns(&self, connection: &mut Connection, query: &Query) -> Result<Vec<Column>> {
+        connection.limit_time(Some(self.timeout)).await?;
+        let described = async {
+            let mut columns = describe(connection, query).await?;
+            connection.learn_collations(&as_table(query), &mut columns).await?;
+            anyhow::Ok(columns)
+        };
+        let described = described.await.map_err(|error| match error.is::<OutOfTime>() {
+            true => self.explain(query, &error),
+            false => error,
+        });
+        let lifted = connection.limit_time(None).await;
+        described.and_then(|columns| lifted.map(|()| columns))
     }
 }
 
@@ -71,8 +92,10 @@ pub(super) fn as_table(query: &Query) -> String {
 }
 
 /// Text that is a statement by itself, and also a table, is one SELECT and nothing more.
-pub(super) async fn columns(connection: &mut Connection, query: &Query) -> Result<Vec<Column>> {
+async fn describe(connection: &mut Connection, query: &Query) -> Result<Vec<Column>> {
     let bad = |line, message: String| anyhow!(BadQuery(Problem::error(&query.file, line, message)));
+    let is_not_its_fault =
+        |error: &anyhow::Error| failure::is_ours(error) || error.is::<OutOfTime>();
     // After an error, PostgreSQL refuses the rest of the transaction.
     connection.script("SAVEPOINT own_query").await?;
     let described = match connection.describe(&query.text).await {
@@ -81,9 +104,10 @@ pub(super) async fn columns(connection: &mut Connection, query: &Query) -> Resul
             .await
         {
             Ok(_) => Ok(columns),
+            Err((error, _)) if is_not_its_fault(&error) => Err(error),
             Err((error, _)) => Err(bad(1, format!("write one SELECT that only reads ({error})"))),
         },
-        Err((error, _)) if failure::is_ours(&error) => return Err(error),
+        Err((error, _)) if is_not_its_fault(&error) => Err(error),
         Err((error, position)) => {
             let message = error.to_string();
             Err(bad(
@@ -92,8 +116,9 @@ pub(super) async fn columns(connection: &mut Connection, query: &Query) -> Resul
             ))
         }
     };
-    connection.script("ROLLBACK TO SAVEPOINT own_query").await?;
+    let undone = connection.script("ROLLBACK TO SAVEPOINT own_query").await;
     let columns = described?;
+    undone?;
     let mut names = HashSet::new();
     match columns.iter().find(|column| !names.insert(column.name.to_lowercase())) {
         Some(twin) => {

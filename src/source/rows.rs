@@ -67,13 +67,7 @@ impl Session {
     pub async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
         if !self.known.contains_key(table) {
             let columns = match self.queries.named(table) {
-                Some(query) => {
-                    let mut columns = queries::columns(&mut self.connection, query).await?;
-                    self.connection
-                        .learn_collations(&queries::as_table(query), &mut columns)
-                        .await?;
-                    columns
-                }
+                Some(query) => self.queries.columns(&mut self.connection, query).await?,
                 None => self.connection.columns(table).await?,
             };
             self.known.insert(table.to_owned(), columns);

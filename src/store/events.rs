@@ -9,6 +9,8 @@ use super::{Param, Store, Tx, insert_rows, sql};
 use crate::protocol::{EventKind, EventPage, LoggedEvent, RunRecord, TraceEvent};
 
 const MAX_PAGE: i64 = 1000;
+/// With the levels of a page around it, a deeper event could not be read.
+const MAX_DEPTH: usize = 120;
 const LINGER: Duration = Duration::from_millis(30);
 
 #[derive(Default)]
@@ -90,8 +92,10 @@ impl Store {
         let read = |row: &super::Row| {
             let run = Some(row.get("run_id")?).filter(|run| *run > 0);
             let kind = row.named("kind")?;
-            // Through their own types, which puts their texts into the reader's words.
+            let stored: String = row.get("event")?;
             let data = match kind {
+                _ if crate::json::depth(stored.as_bytes()) > MAX_DEPTH => stored.into(),
+                // Through their own types, which puts their texts into the reader's words.
                 EventKind::Trace => serde_json::to_value(row.json::<TraceEvent>("event")?)?,
                 EventKind::Run => serde_json::to_value(row.json::<RunRecord>("event")?)?,
                 _ => row.json("event")?,

@@ -181,7 +181,7 @@ impl Tx {
         events.are_stored = true;
         let committed = match self.inner {
             Inner::Sqlite(tx) => tx.commit(durability).await,
-            Inner::Postgres(tx) => tx.commit().await.map_err(Into::into),
+            Inner::Postgres(tx) => tx.commit().await,
         };
         events.are_stored = committed.is_ok();
         committed.inspect_err(|_| store.locks().forfeit()).with_context(cannot_write)?;

@@ -184,12 +184,7 @@ impl Query {
     pub async fn run(self, tx: &mut Tx) -> Result<u64> {
         let changed = match &mut tx.inner {
             Inner::Sqlite(tx) => tx.run(self).await,
-            Inner::Postgres(tx) => self
-                .for_postgres()
-                .execute(&mut **tx)
-                .await
-                .map(|done| done.rows_affected())
-                .map_err(Into::into),
+            Inner::Postgres(tx) => tx.run(self.for_postgres()).await,
         };
         changed.with_context(super::cannot_write)
     }
@@ -197,9 +192,7 @@ impl Query {
     pub(super) fn stream(self, tx: &mut Tx) -> BoxStream<'_, Result<Row>> {
         match &mut tx.inner {
             Inner::Sqlite(tx) => tx.stream(self).boxed(),
-            Inner::Postgres(tx) => {
-                self.for_postgres().fetch(&mut **tx).map_ok(Row::Postgres).err_into().boxed()
-            }
+            Inner::Postgres(tx) => tx.rows(self.for_postgres()).boxed(),
         }
     }
 
@@ -208,12 +201,11 @@ impl Query {
             Via::Store(store) => match &store.0.pools {
                 Pools::Sqlite { readers, .. } => readers.all(self).await,
                 Pools::Postgres { readers, .. } => {
-                    self.for_postgres()
-                        .fetch(readers)
-                        .map_ok(Row::Postgres)
-                        .err_into()
-                        .try_collect()
-                        .await
+                    let read = async {
+                        readers.take().await?.rows(self.for_postgres()).try_collect().await
+                    };
+                    // Every query's future would otherwise be as large as this one.
+                    Box::pin(read).await
                 }
             },
             Via::Tx(Tx { inner: Inner::Sqlite(tx), .. }) => tx.all(self).await,

@@ -94,6 +94,9 @@ async fn fetch(
     form.extend(settings.scope.as_deref().map(|scope| ("scope", scope)));
     form.extend(settings.audience.as_deref().map(|audience| ("audience", audience)));
     let mut request = client.post(settings.token_url.clone());
+    if let Some(agent) = backend.headers.get(header::USER_AGENT) {
+        request = request.header(header::USER_AGENT, agent);
+    }
     let (id, secret) = (settings.client_id.as_str(), settings.client_secret.as_str());
     match settings.auth {
         ClientAuth::Basic => request = request.basic_auth(encoded(id), Some(encoded(secret))),
@@ -107,7 +110,7 @@ async fn fetch(
         .body(form.join("&"));
     let response = request.send().await.map_err(|error| anyhow!(web::cause(error)))?;
     let status = response.status();
-    let body = web::read_at_most(response, MAX_TOKEN_REPLY).await.0;
+    let body = web::read_whole(response, MAX_TOKEN_REPLY).await?;
     let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
     let Some(token) = reply["access_token"].as_str().filter(|_| status.is_success()) else {
         // Only a code such as `invalid_client`: anything else may echo the secret, in some encoding.

@@ -69,7 +69,7 @@ impl Transport for Script {
                 bail!("the script's gateway stopped: {stopped:?}")
             }
         };
-        Ok(output.map(|text| serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into())))
+        Ok(output.map(|text| crate::json::read(&text).unwrap_or_else(|_| text.trim().into())))
     }
 
     fn describe(
@@ -116,7 +116,7 @@ impl Gateway {
         let backend = self.line.work.sheet.skill.contract()?.backend.clone();
         let backend = backend.context("the contract names no `backend` under `run`")?;
         let body = if body.is_empty() { b"null" } else { body };
-        let body = serde_json::from_slice(body).context("the body must be JSON")?;
+        let body = crate::json::read(body).context("the body must be JSON")?;
         let made = self.calls.fetch_add(1, Ordering::Relaxed);
         ensure!(made < MAX_CALLS, "a run makes at most {MAX_CALLS} calls");
 

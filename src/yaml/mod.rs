@@ -2,10 +2,11 @@
 
 mod outline;
 mod section;
+mod strays;
 mod values;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -48,6 +49,7 @@ pub struct Document {
     /// By path, such as `alerts.0.when`.
     lines: HashMap<String, usize>,
     lines_above: usize,
+    strays: Vec<strays::Stray>,
     /// None if it may not read the environment. Otherwise, the sections that may lack a variable.
     optional_sections: Option<&'static [&'static str]>,
     unset: RefCell<Vec<Problem>>,
@@ -69,18 +71,25 @@ impl Document {
             ));
         }
         let text = text.trim_start_matches('\u{feff}');
-        let lines = outline::lines_by_path(text)
-            .map_err(|(line, why)| Problem::error(file, lines_above + line, why))?;
+        let strays = strays::find(text);
+        let problem = |line, why| match strays::near(&strays, line) {
+            Some(stray) => {
+                let message = format!("{}. As it stands: {why}", stray.message);
+                Problem::error(file, lines_above + stray.line, message)
+            }
+            None => Problem::error(file, lines_above + line, why),
+        };
+        let lines = outline::lines_by_path(text).map_err(|(line, why)| problem(line, why))?;
         let merged = |mut root: Value| root.apply_merge().map(|()| root);
-        let root = serde_yaml::from_str(text).and_then(merged).map_err(|error| {
-            let line = lines_above + error.location().map_or(1, |at| at.line());
-            Problem::error(file, line, invalid(error))
-        })?;
+        let root = serde_yaml::from_str(text)
+            .and_then(merged)
+            .map_err(|error| problem(error.location().map_or(1, |at| at.line()), invalid(error)))?;
         Ok(Self {
             file: file.to_owned(),
             root,
             lines,
             lines_above,
+            strays,
             optional_sections: None,
             unset: RefCell::default(),
             problems: RefCell::default(),
@@ -114,6 +123,9 @@ impl Document {
             }
             offset += line.len();
         }
+        if let Some(stray) = strays::find(text).into_iter().find(|stray| stray.line == 1) {
+            return Err(Problem::error(file, 1, stray.message));
+        }
         Err(Problem::error(
             file,
             1,
@@ -126,7 +138,19 @@ impl Document {
     }
 
     pub fn into_problems(self) -> Vec<Problem> {
-        self.problems.into_inner()
+        let mut problems = self.problems.into_inner();
+        let causes: BTreeMap<usize, &String> = problems
+            .iter()
+            .filter(|problem| !problem.warning)
+            .filter_map(|problem| {
+                strays::near(&self.strays, problem.line.saturating_sub(self.lines_above))
+            })
+            .map(|stray| (self.lines_above + stray.line, &stray.message))
+            .collect();
+        problems.extend(
+            causes.into_iter().map(|(line, message)| Problem::error(&self.file, line, message)),
+        );
+        problems
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::depot::{self, ONE_CALL};
 use crate::relay::Relay;
-use crate::support::{CONFIG, Process, Ran, assert_holds};
+use crate::support::{CONFIG, Process, Ran, Workspace, assert_holds};
 
 #[test]
 fn a_token_is_shared_is_renewed_when_it_is_refused_and_reaches_no_record() {
@@ -79,18 +79,9 @@ fn a_private_ca_and_a_client_certificate_let_a_call_in_and_their_lack_has_no_eff
     depot::route_all(&workspace);
     let leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
     for (name, more) in [("ca", ""), ("server", leaf), ("client", leaf)] {
-        let line = format!(
-            "req -x509 -newkey ec -pkeyopt group:P-256 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} {more}"
-        );
-        let ran = Ran::of(
-            Command::new("openssl").args(line.split_whitespace()).current_dir(workspace.root()),
-        );
-        assert_eq!(ran.status, 0, "{ran:?}");
+        make_certificate(&workspace, name, more);
     }
-    let mut server = Process::start(
-        Command::new("python3").args(["-c", TLS_SERVER]).current_dir(workspace.root()),
-    );
-    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let (_server, port) = serve_with_tls(&workspace, TLS_SERVER);
     workspace.use_backend(&format!("https://127.0.0.1:{port}"), "tls: {}");
     assert_eq!(workspace.fields("run A", "outcome"), ["failed"]);
     workspace.replace(CONFIG, "tls: {}", "tls: {ca: ca.pem}");
@@ -102,4 +93,42 @@ fn a_private_ca_and_a_client_certificate_let_a_call_in_and_their_lack_has_no_eff
     assert_holds(&workspace.error("check"), &["signalbox.yaml:5: ", "tls.key"]);
     workspace.replace(CONFIG, "client.pem", "client.pem, key: client.key");
     assert_eq!(workspace.fields("run A", "outcome"), ["unverified"]);
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_self_signed_certificate_is_believed_only_if_it_is_the_named_one_and_fits_the_host() {
+    let for_host = "-addext subjectAltName=IP:127.0.0.1";
+    for (more, named, outcome) in [
+        (for_host, "server", "unverified"),
+        (for_host, "ca", "failed"),
+        ("-addext subjectAltName=IP:127.0.0.9", "server", "failed"),
+    ] {
+        let workspace = depot::on_sqlite(ONE_CALL);
+        depot::route_all(&workspace);
+        make_certificate(&workspace, "ca", for_host);
+        make_certificate(&workspace, "server", more);
+        let (_server, port) = serve_with_tls(&workspace, &TLS_SERVER.replace("REQUIRED", "NONE"));
+        let url = format!("https://127.0.0.1:{port}");
+        workspace.use_backend(&url, &format!("tls: {{ca: {named}.pem}}"));
+        assert_eq!(workspace.fields("run A", "outcome"), [outcome], "{more} {named}");
+    }
+}
+
+fn make_certificate(workspace: &Workspace, name: &str, more: &str) {
+    let line = format!(
+        "req -x509 -newkey ec -pkeyopt group:P-256 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name} {more}"
+    );
+    let ran = Ran::of(
+        Command::new("openssl").args(line.split_whitespace()).current_dir(workspace.root()),
+    );
+    assert_eq!(ran.status, 0, "{ran:?}");
+}
+
+/// With its port.
+fn serve_with_tls(workspace: &Workspace, script: &str) -> (Process, String) {
+    let mut server =
+        Process::start(Command::new("python3").args(["-c", script]).current_dir(workspace.root()));
+    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    (server, port)
 }

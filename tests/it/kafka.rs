@@ -6,7 +6,7 @@ use std::process::{ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{CONFIG, Process, Workspace, assert_holds};
+use crate::support::{CONFIG, Process, Workspace, assert_holds, wait_until};
 
 const TOPICS: [&str; 4] = ["erp.materials", "erp.substitutes", "erp.material_skills", "vendors"];
 
@@ -32,11 +32,15 @@ impl Broker {
 
     /// A null value is a tombstone.
     fn send(&mut self, topic: &str, key: Value, value: Value) {
+        self.send_with_headers(topic, key, value, json!({}));
+    }
+
+    fn send_with_headers(&mut self, topic: &str, key: Value, value: Value, headers: Value) {
         let value = (!value.is_null()).then(|| value.to_string());
         writeln!(
             self.process.0.stdin.as_mut().unwrap(),
             "{}",
-            json!([[topic, key.to_string(), value]])
+            json!([[topic, key.to_string(), value, headers]])
         )
         .unwrap();
         assert_eq!(self.answers.next().unwrap().unwrap(), "0");
@@ -201,4 +205,48 @@ fn a_cluster_that_demands_tls_and_a_login_is_followed_through_a_cascade() {
     let key = json!({"supplier_id": "SUP-3"});
     broker.send(TOPICS[3], key.clone(), json!({"op": "d", "before": key}));
     assert_eq!(alerting(&workspace), ["MAT-001", "MAT-002"]);
+}
+
+#[test]
+#[ignore = "needs confluent-kafka, which .ci/run installs"]
+fn a_message_that_the_client_cannot_have_costs_a_fresh_read_and_no_more() {
+    for (flags, headers, why) in
+        [(&[][..], json!({"trace": null}), "cannot be decoded"), (&["--zstd"], json!({}), "zstd")]
+    {
+        let mut broker = Broker::start(&[flags, &TOPICS].concat());
+        let workspace = workspace_on(&broker.address);
+        assert!(alerting(&workspace).contains(&"MAT-003".to_owned()));
+        assert_eq!(workspace.ok("check").contains("compression.type=zstd"), why == "zstd");
+        workspace.sql("UPDATE materials SET current_stock = 9000 WHERE sku = 'MAT-003'");
+        broker.send_with_headers(TOPICS[0], json!({"sku": "MAT-003"}), json!({}), headers);
+        assert_holds(&workspace.run("status").stderr, &["afresh", why]);
+        assert!(!alerting(&workspace).contains(&"MAT-003".to_owned()));
+    }
+}
+
+#[test]
+#[ignore = "needs confluent-kafka, which .ci/run installs"]
+fn a_stopped_connector_hides_no_change_for_good_and_vouches_for_no_order() {
+    let broker = Broker::start(&TOPICS);
+    let workspace = workspace_on(&broker.address);
+    workspace.replace(CONFIG, "sync: kafka", "sync: kafka\n  every: 100ms");
+    workspace.sql("DELETE FROM materials WHERE sku = 'MAT-001'");
+    let follower = Process::start(&mut workspace.command("follow"));
+    wait_until("the tables are read", || alerting(&workspace) == ["MAT-002", "MAT-003"]);
+    drop(follower);
+
+    workspace.replace(CONFIG, "{url: mock}", "{url: mock, shown_after: 0s}");
+    workspace.sql("DELETE FROM materials WHERE sku = 'MAT-002'");
+    assert_eq!(alerting(&workspace), ["MAT-003"]);
+}
+
+#[test]
+fn a_plain_login_to_another_machine_needs_tls_or_leave_to_do_without() {
+    // The resolver reads `127.1` as loopback. To the rule it is a name like any other machine's.
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let workspace = workspace_on(&format!("127.1:{port}"));
+    workspace.replace(CONFIG, "topic_prefix:", "sasl: {username: a, password: b}, topic_prefix:");
+    assert_holds(&workspace.error("check"), &["in clear", "tls: true"]);
+    workspace.replace(CONFIG, "sasl:", "tls: false, sasl:");
+    assert_holds(&workspace.error("check"), &["cannot reach Kafka"]);
 }

@@ -12,6 +12,8 @@ mod backends;
 mod bindings;
 #[cfg(unix)]
 mod console;
+#[cfg(unix)]
+mod counterparts;
 mod crashes;
 #[cfg(unix)]
 mod data;
@@ -79,6 +81,8 @@ mod translations;
 #[cfg(unix)]
 mod tryton;
 mod upgrade;
+#[cfg(unix)]
+mod waits;
 #[cfg(unix)]
 mod webhooks;
 mod workspace;

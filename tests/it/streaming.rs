@@ -284,10 +284,7 @@ fn no_fault_leaves_stale_data(mut server: Server) {
     }
     assert_holds(&workspace.error("sync drop-slot"), &["sync batch"]);
     workspace.ok("sync batch");
-    assert_eq!(
-        [(); 2].map(|()| workspace.fields("sync drop-slot", "dropped").remove(0)),
-        ["true", "false"]
-    );
+    assert_eq!(workspace.fields("sync drop-slot", "dropped"), ["false"]);
     server.sql("ALTER TABLE substitutes DROP CONSTRAINT substitutes_pkey");
     assert_holds(&workspace.error("sync streaming"), &["REPLICA IDENTITY FULL"]);
 }

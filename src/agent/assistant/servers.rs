@@ -81,7 +81,7 @@ impl Connected {
             .map_or(texts.join("\n"), Value::to_string);
         let text = blanked(text, &self.secrets);
         ensure!(result["isError"] != true, text);
-        Ok(serde_json::from_str(&text)
+        Ok(crate::json::read(&text)
             .ok()
             .filter(Value::is_object)
             .unwrap_or_else(|| json!({"text": text})))

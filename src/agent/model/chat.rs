@@ -17,7 +17,6 @@ use crate::words::{Text, text};
 /// A streamed token costs a few hundred bytes of framing.
 const MAX_BYTES: usize = 32 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct Chat {
@@ -43,7 +42,7 @@ impl From<anyhow::Error> for Failure {
 
 impl Chat {
     pub fn new(server: &Backend) -> Result<Self> {
-        let client = |url| web::client_for(url).connect_timeout(CONNECT_TIMEOUT).build();
+        let client = |url| web::client_for(url).build();
         Ok(Self {
             client: server.address.url().ok().map(client).transpose()?,
             server: server.clone(),

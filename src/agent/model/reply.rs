@@ -37,7 +37,7 @@ impl ToolCall {
         if self.arguments.trim().is_empty() {
             return Ok(Fields::new());
         }
-        serde_json::from_str(&self.arguments).map_err(|error| {
+        crate::json::read(&self.arguments).map_err(|error| {
             format!(
                 "the arguments were cut off or are not a JSON object ({error}); send the call again"
             )

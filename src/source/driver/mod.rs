@@ -6,9 +6,9 @@ pub mod sqlite;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use serde_json::Value;
 use sqlx::{
     AssertSqlSafe, Column as _, Connection as _, Executor as _, MySqlConnection, PgConnection, Row,
@@ -20,22 +20,54 @@ use crate::bkn::{Fold, Kind};
 use crate::config::SourceAddress;
 use crate::failure::Failure;
 use crate::protocol::text_of;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::watchdog::{CONNECT_WITHIN, Watchdog};
 
 pub enum Connection {
     Sqlite(SqliteConnection),
-    MySql(MySqlConnection),
-    Postgres(PgConnection),
+    MySql(Remote<MySqlConnection>),
+    Postgres(Remote<PgConnection>),
 }
 
-/// The same code for each kind of connection.
+/// A connection to a server. Every wait on it goes through its watchdog.
+pub struct Remote<C> {
+    connection: C,
+    watchdog: Watchdog,
+    /// How long a statement may wait for another session's lock.
+    lock_wait: Duration,
+}
+
+impl<C> Remote<C> {
+    fn new(connection: C, watchdog: impl FnOnce(Duration) -> Watchdog, limit: Duration) -> Self {
+        const SECOND: Duration = Duration::from_secs(1);
+        let mut watchdog = watchdog(limit.clamp(SECOND, SECOND * 10));
+        watchdog.longest = watchdog.longest.max(limit.saturating_mul(2));
+        Self { connection, watchdog, lock_wait: limit.clamp(SECOND, Duration::from_hours(24)) }
+    }
+}
+
+/// The database stopped a statement at the limit that was set for it.
+#[derive(Debug)]
+pub struct OutOfTime(String);
+
+impl std::error::Error for OutOfTime {}
+
+impl std::fmt::Display for OutOfTime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Awaits the same code for each kind of connection. The outer error is the watchdog's.
 macro_rules! each {
     ($connection:expr, $inner:ident => $work:expr) => {
         match $connection {
-            Connection::Sqlite($inner) => $work,
-            Connection::MySql($inner) => $work,
-            Connection::Postgres($inner) => $work,
+            Connection::Sqlite($inner) => Ok($work.await),
+            Connection::MySql(Remote { connection: $inner, watchdog, .. }) => {
+                watchdog.wait($work).await
+            }
+            Connection::Postgres(Remote { connection: $inner, watchdog, .. }) => {
+                watchdog.wait($work).await
+            }
         }
     };
 }
@@ -58,16 +90,18 @@ fn parameter(value: &Value) -> Option<String> {
 }
 
 impl Connection {
-    pub async fn open(address: &SourceAddress) -> Result<Self> {
+    /// `limit` is `source.query_timeout`.
+    pub async fn open(address: &SourceAddress, limit: Duration) -> Result<Self> {
         let connect = async {
             anyhow::Ok(match address {
                 SourceAddress::Sqlite(file) => Self::Sqlite(sqlite::open(file).await?),
-                SourceAddress::MySql(url) => Self::MySql(mysql::open(url).await?),
-                SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url).await?),
+                SourceAddress::MySql(url) => Self::MySql(mysql::open(url, limit).await?),
+                SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url, limit).await?),
             })
         };
-        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect)
+        let connected = tokio::time::timeout(CONNECT_WITHIN, connect)
             .await
+            .ok()
             .context("it did not answer")
             .flatten();
         connected.map_err(|error| {
@@ -77,31 +111,25 @@ impl Connection {
         })
     }
 
-    /// A read sees every table as of one moment.
+    /// A read sees every table as of one moment. Its queries and views tell the local time.
     pub async fn begin(&mut self, writes: bool) -> Result<()> {
-        self.script(match (&self, writes) {
-            (Self::Postgres(_) | Self::MySql(_), true) => "BEGIN",
-            (Self::Sqlite(_), false) => "PRAGMA query_only = ON; BEGIN",
-            (Self::Sqlite(_), true) => "BEGIN IMMEDIATE",
-            (Self::MySql(_), false) => {
-                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
-            }
-            (Self::Postgres(_), false) => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-        })
-        .await
+        let statements = match (&self, writes) {
+            (Self::Sqlite(_), false) => "PRAGMA query_only = ON; BEGIN".to_owned(),
+            (Self::Sqlite(_), true) => "BEGIN IMMEDIATE".to_owned(),
+            (Self::MySql(_), false) => mysql::BEGIN_READ.to_owned(),
+            (Self::MySql(_), true) => "BEGIN".to_owned(),
+            (Self::Postgres(remote), _) => postgres::begin(writes, remote.lock_wait),
+        };
+        self.script(&statements).await
     }
 
     pub async fn script(&mut self, statements: &str) -> Result<()> {
-        each!(self, inner => sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(inner).await.map(drop).map_err(plain))
+        let script = sqlx::raw_sql(AssertSqlSafe(statements.to_owned()));
+        each!(self, inner => script.execute(inner).map_ok(drop))?.map_err(plain)
     }
 
     pub async fn execute(&mut self, statement: String, params: Vec<Value>) -> Result<()> {
-        match self {
-            Self::Sqlite(inner) => sqlite::bound(statement, params).execute(inner).await.map(drop),
-            Self::MySql(inner) => with_texts!(statement, params).execute(inner).await.map(drop),
-            Self::Postgres(inner) => with_texts!(statement, params).execute(inner).await.map(drop),
-        }
-        .map_err(plain)
+        self.rows(statement, params).try_for_each(|_| std::future::ready(Ok(()))).await
     }
 
     /// On a server, each value selected must be text.
@@ -127,11 +155,13 @@ impl Connection {
                 .fetch(inner)
                 .map(|row| sqlite::values(&row.map_err(plain)?))
                 .boxed(),
-            Self::MySql(inner) => {
-                with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed()
+            Self::MySql(Remote { connection, watchdog, .. }) => {
+                let rows = with_texts!(statement, params).fetch(connection);
+                watchdog.rows(rows.map(|row| texts!(row))).boxed()
             }
-            Self::Postgres(inner) => {
-                with_texts!(statement, params).fetch(inner).map(|row| texts!(row)).boxed()
+            Self::Postgres(Remote { connection, watchdog, .. }) => {
+                let rows = with_texts!(statement, params).fetch(connection);
+                watchdog.rows(rows.map(|row| texts!(row))).boxed()
             }
         }
     }
@@ -212,10 +242,10 @@ impl Connection {
             Column { is_instant, fold, ..Column::new(name, kind_of(&native), &native) }
         };
         let statement = AssertSqlSafe(statement.to_owned()).into_sql_str();
-        let described = each!(self, inner => inner.prepare(statement).await.map(|prepared| {
+        let described = each!(self, inner => inner.prepare(statement).map_ok(|prepared| {
             prepared.columns().iter().map(|own| column(own.name(), own.type_info().name())).collect()
         }));
-        described.map_err(|error| {
+        described.map_err(|error| (error, None))?.map_err(|error| {
             let position = postgres::position_of(&error);
             (plain(error), position)
         })
@@ -236,20 +266,14 @@ impl Connection {
         Ok(())
     }
 
-    /// For the statements from now on. None lifts it.
+    /// For the statements from now on. None puts back the limit that the account has by itself.
     pub async fn limit_time(&mut self, limit: Option<Duration>) -> Result<()> {
-        let millis = limit.map_or(0, |limit| limit.as_millis().clamp(1, i32::MAX as u128));
+        let millis = limit.map(|limit| limit.as_millis().clamp(1, i32::MAX as u128));
         match self {
             Self::Sqlite(inner) => sqlite::limit_time(inner, limit).await,
-            // MariaDB reads only the first comment, and MySQL only the second.
-            Self::MySql(_) => {
-                let seconds = format!("{}.{:03}", millis / 1000, millis % 1000);
-                self.script(&format!(
-                    "SET /*M! max_statement_time = {seconds} */ /*!50708 max_execution_time = {millis} */"
-                ))
-                .await
-            }
+            Self::MySql(_) => self.script(&mysql::limit_time(millis)).await,
             Self::Postgres(_) => {
+                let millis = millis.map_or("DEFAULT".to_owned(), |millis| millis.to_string());
                 self.script(&format!("SET LOCAL statement_timeout = {millis}")).await
             }
         }
@@ -278,17 +302,19 @@ impl Connection {
         match self {
             Self::Sqlite(_) => name,
             Self::MySql(_) => mysql::as_text(&name, column),
-            // The type's output function, which is also what logical replication sends.
-            Self::Postgres(_) => {
-                // `IS NOT NULL` is false of a composite that has a null field.
-                format!("CASE WHEN num_nulls({name}) = 0 THEN format('%s', {name}) END")
-            }
+            Self::Postgres(_) => postgres::as_text(&name, column),
         }
     }
 
     /// The `number`th parameter, from 1, as a value for `column`.
     pub fn placeholder(&self, number: usize, column: &Column) -> String {
         match self {
+            Self::Postgres(_) if column.is_instant => {
+                format!("(CAST(${number}::text AS timestamp) AT TIME ZONE 'UTC')")
+            }
+            Self::MySql(_) if column.is_instant => {
+                "CONVERT_TZ(?, '+00:00', @@session.time_zone)".to_owned()
+            }
             Self::Postgres(_) => format!("CAST(${number}::text AS {})", column.native),
             Self::MySql(_) if column.base_type() == "bit" => "CAST(? AS UNSIGNED)".to_owned(),
             Self::Sqlite(_) | Self::MySql(_) => "?".to_owned(),
@@ -296,7 +322,12 @@ impl Connection {
     }
 
     pub async fn close(self) -> Result<()> {
-        each!(self, inner => Ok(inner.close().await?))
+        match self {
+            Self::Sqlite(connection) => connection.close().await?,
+            Self::MySql(mut remote) => remote.watchdog.wait(remote.connection.close()).await??,
+            Self::Postgres(mut remote) => remote.watchdog.wait(remote.connection.close()).await??,
+        }
+        Ok(())
     }
 }
 
@@ -310,16 +341,29 @@ fn plain(error: sqlx::Error) -> anyhow::Error {
     let message = error.message().to_owned();
     let code = error.code().unwrap_or_default();
     if error.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-        // Locked, an I/O error, damaged or full. The low byte is the primary code.
-        if matches!(code.parse::<u32>().map(|code| code & 0xff), Ok(5 | 10 | 11 | 13)) {
-            return Failure::internal(message).into();
-        }
-    } else if code.starts_with("08") || code.starts_with("57P") {
-        // SQLSTATE: the connection is lost, or the server is shutting down.
-        return Failure::unavailable(message).into();
-    } else if code.starts_with("53") || code.starts_with("58") {
-        // SQLSTATE: out of disk or memory, or an I/O error.
-        return Failure::internal(message).into();
+        // The low byte is the primary code.
+        return match code.parse::<u32>().map(|code| code & 0xff) {
+            // Locked, an I/O error, damaged or full.
+            Ok(5 | 10 | 11 | 13) => Failure::internal(message).into(),
+            Ok(9) => OutOfTime(message).into(),
+            _ => anyhow!(message),
+        };
     }
-    anyhow::anyhow!(message)
+    let number = error.try_downcast_ref().map(sqlx::mysql::MySqlDatabaseError::number);
+    match (code.as_ref(), number) {
+        ("57014", _) | (_, Some(1028 | 1317 | 1969 | 3024)) => OutOfTime(message).into(),
+        ("55P03", _) | (_, Some(1205)) => Failure::unavailable(format!(
+            "another session holds a lock in the business database ({message})"
+        ))
+        .into(),
+        // SQLSTATE: the connection is lost, or the server is shutting down.
+        (code, _) if code.starts_with("08") || code.starts_with("57P") => {
+            Failure::unavailable(message).into()
+        }
+        // SQLSTATE: out of disk or memory, or an I/O error.
+        (code, _) if code.starts_with("53") || code.starts_with("58") => {
+            Failure::internal(message).into()
+        }
+        _ => anyhow!(message),
+    }
 }

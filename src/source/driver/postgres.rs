@@ -1,11 +1,16 @@
 //! What is particular to reading and writing PostgreSQL.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use reqwest::Url;
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgErrorPosition};
 use sqlx::{ConnectOptions, PgConnection};
 
+use super::Remote;
 use crate::bkn::{Fold, Kind};
+use crate::source::Column;
+use crate::{clock, database};
 
 pub const TABLES: &str =
     "SELECT CASE WHEN pg_table_is_visible(c.oid) THEN relname::text ELSE nspname || '.' || relname END
@@ -25,13 +30,43 @@ pub const COLUMNS: &str = "SELECT attname::text,
 pub const APPLICATION: &str = "signalbox";
 
 pub fn options(url: &Url) -> Result<PgConnectOptions> {
-    // PgBouncer refuses a login that sets `extra_float_digits`.
-    Ok(PgConnectOptions::from_url(url)?.application_name(APPLICATION).extra_float_digits(None))
+    database::postgres_options(url, APPLICATION)
 }
 
 /// The session is in UTC with ISO dates, which are sqlx's defaults.
-pub async fn open(url: &Url) -> Result<PgConnection> {
-    Ok(options(url)?.connect().await?)
+pub async fn open(url: &Url, limit: Duration) -> Result<Remote<PgConnection>> {
+    let options = options(url)?;
+    let connection = options.connect().await.map_err(|error| database::login_error(url, error))?;
+    Ok(Remote::new(connection, |every| database::postgres_watchdog(options, every), limit))
+}
+
+/// Its settings end with it, as a pooler may hand the session on to another program.
+pub fn begin(writes: bool, lock_wait: Duration) -> String {
+    let begin = if writes {
+        "BEGIN".to_owned()
+    } else {
+        // sqlx's login hides the server's own zone. Times with no zone are in the workspace's anyway.
+        let zone = clock::zone_name().replace('\'', "''");
+        format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL TimeZone = '{zone}'")
+    };
+    format!(
+        "{begin}; SELECT set_config('lock_timeout', '{}', true) WHERE current_setting('lock_timeout') = '0'",
+        lock_wait.as_millis()
+    )
+}
+
+/// By the type's output function, which is also what logical replication sends.
+pub fn as_text(name: &str, column: &Column) -> String {
+    let text = if column.is_instant {
+        // As a session in UTC spells it. The offset follows the last digit, and `infinity` has none.
+        format!(
+            r"regexp_replace(format('%s', {name} AT TIME ZONE 'UTC'), '([0-9])( BC)?$', E'\\1+00\\2')"
+        )
+    } else {
+        format!("format('%s', {name})")
+    };
+    // `IS NOT NULL` is false of a composite that has a null field.
+    format!("CASE WHEN num_nulls({name}) = 0 THEN {text} END")
 }
 
 pub fn kind_of(native: &str) -> Kind {

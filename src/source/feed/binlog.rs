@@ -9,16 +9,19 @@ use mysql_async::binlog::events::{EventData, RowsEventData, TableMapEvent};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinlogStream, BinlogStreamRequest};
 use reqwest::Url;
+use tokio::time::timeout;
 
 use super::binlog_setup::{hidden_columns, log_status, versioned_tables};
 use super::binlog_values::images;
 use super::cascades::{Parent, parents};
 use super::{
-    ALTERED, Busy, Feed, Followed, Outlet, Position, Stale, Transaction, binlog_login, digest_of,
+    ALTERED, Busy, Feed, Followed, Outlet, Position, Stale, Transaction, UNANSWERED_LOGIN,
+    binlog_login, digest_of,
 };
 use crate::bkn::Table;
 use crate::protocol::Time;
 use crate::source::Session;
+use crate::watchdog::CONNECT_WITHIN;
 
 /// The log that was asked for is gone, or the position is not in it.
 const CANNOT_READ_BINLOG: u16 = 1236;
@@ -104,7 +107,8 @@ pub async fn follow(feed: Feed<'_>, url: &Url, from: Position, outlet: Outlet) -
     };
     let server = server(&mut session).await?;
     session.commit().await?;
-    let stream = connect(url, &reader.position, &server).await?;
+    let connected = timeout(CONNECT_WITHIN, connect(url, &reader.position, &server)).await;
+    let stream = connected.ok().context(UNANSWERED_LOGIN)??;
     reader.read(stream, &outlet).await
 }
 

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
 pub async fn connect(url: &Url) -> Result<Conn> {
+    let url = &crate::database::with_tls_mode(url);
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let user = if url.username().is_empty() { "root" } else { url.username() };
     let options = OptsBuilder::default()

@@ -84,12 +84,9 @@ pub struct LogStatus {
 pub async fn log_status(connection: &mut Connection) -> Result<LogStatus> {
     let Connection::MySql(connection) = connection else { bail!("this is not MySQL") };
     // MySQL 8.4 knows only the second, and MariaDB only the first.
-    let row = match sqlx::raw_sql("SHOW MASTER STATUS").fetch_optional(&mut *connection).await {
+    let row = match connection.first_row("SHOW MASTER STATUS").await {
         Ok(row) => row,
-        Err(first) => sqlx::raw_sql("SHOW BINARY LOG STATUS")
-            .fetch_optional(connection)
-            .await
-            .map_err(|_| first)?,
+        Err(first) => connection.first_row("SHOW BINARY LOG STATUS").await.map_err(|_| first)?,
     };
     let row = row.context("the server keeps no binary log")?;
     Ok(LogStatus {

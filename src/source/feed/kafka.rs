@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::try_join_all;
 use futures::stream::{self, StreamExt};
 use rskafka::BackoffConfig;
-use rskafka::client::error::{Error, ProtocolError};
+use rskafka::client::error::{Error, ProtocolError, RequestError};
 use rskafka::client::partition::{OffsetAt, PartitionClient, UnknownTopicHandling};
 use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use rskafka::record::RecordAndOffset;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::cascades::{self, Parent};
 use super::debezium::{self, Decoder};
@@ -22,6 +22,8 @@ use crate::source::Session;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 /// The engine connects again by itself, and shows the trouble meanwhile.
 const RETRY_FOR: Duration = Duration::from_secs(1);
+/// For a topic that cannot be fetched.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 const FETCH_BYTES: i32 = 1 << 20;
 const FETCH_WAIT_MILLIS: i32 = 200;
 
@@ -118,15 +120,10 @@ impl Partition {
             let fetched =
                 answered(self.client.fetch_records(offset, 1..FETCH_BYTES, FETCH_WAIT_MILLIS))
                     .await;
-            let (records, watermark) = fetched.map_err(|error| match error.downcast_ref() {
-                Some(Error::ServerError {
-                    protocol_error: ProtocolError::OffsetOutOfRange,
-                    ..
-                }) => {
-                    Stale(format!("Kafka no longer holds offset {offset} of {}", self.name)).into()
-                }
-                _ => error.context(format!("cannot read {} from Kafka", self.name)),
-            })?;
+            let (records, watermark) = match fetched {
+                Ok(fetched) => fetched,
+                Err(error) => return Err(self.explain(offset, error).await?),
+            };
             if let Some(after) = records.last().map(|last| last.offset + 1) {
                 return Ok((records, after));
             }
@@ -139,9 +136,46 @@ impl Partition {
             }
         }
     }
+
+    /// Where the client cannot have a message, the tables tell what it said.
+    async fn explain(&self, offset: i64, error: anyhow::Error) -> Result<anyhow::Error> {
+        let name = &self.name;
+        let why = match error.downcast_ref() {
+            Some(Error::ServerError {
+                protocol_error: ProtocolError::OffsetOutOfRange, ..
+            }) => {
+                format!("Kafka no longer holds offset {offset} of {name}")
+            }
+            // Such as one with a header whose value is null.
+            Some(Error::Request(RequestError::ReadVersionedError(_))) => {
+                format!("a message of {name} from offset {offset} on cannot be decoded")
+            }
+            _ if is_zstd_refusal(&error) => {
+                while self.end().await? == offset {
+                    sleep(LOOK_EVERY).await;
+                }
+                format!("{name} has new messages, and is compressed with zstd")
+            }
+            _ => return Ok(error.context(format!("cannot read {name} from Kafka"))),
+        };
+        Ok(Stale(why).into())
+    }
+}
+
+/// The client speaks version 4 of Fetch, and a topic that is set to zstd demands version 10.
+fn is_zstd_refusal(error: &anyhow::Error) -> bool {
+    matches!(
+        error.downcast_ref(),
+        Some(Error::ServerError { protocol_error: ProtocolError::UnsupportedCompressionType, .. })
+    )
 }
 
 fn with_login(mut builder: ClientBuilder, settings: &SourceSettings) -> Result<ClientBuilder> {
+    ensure!(
+        !settings.kafka.exposes_password(),
+        "a `plain` login would send the password in clear; add `tls: true` to `source.kafka`, or \
+         allow that with `tls: false`"
+    );
     if let Some(tls) = settings.kafka.tls() {
         builder = builder.tls_config(tls.client_config(&settings.root)?.into());
     }
@@ -175,7 +209,21 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
             "what a change to `{table}` cascades into the network's tables would go unnoticed, as {why}"
         ))
     };
-    Ok(parents(feed).await?.into_iter().filter_map(unseen).collect())
+    let mut cautions: Vec<String> = parents(feed).await?.into_iter().filter_map(unseen).collect();
+    let mut partitions = cluster.partitions(feed).await?;
+    partitions.dedup_by(|next, first| next.table == first.table);
+    for partition in partitions {
+        let fetched =
+            answered(partition.client.fetch_records(partition.end().await?, 1..2, 0)).await;
+        if fetched.is_err_and(|error| is_zstd_refusal(&error)) {
+            cautions.push(format!(
+                "the topic {} has compression.type=zstd, so each change costs a fresh read of every \
+                 table; set it to `producer` or `lz4`",
+                partition.client.topic()
+            ));
+        }
+    }
+    Ok(cautions)
 }
 
 async fn answered<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {

@@ -1,7 +1,7 @@
 //! Follows PostgreSQL's logical replication, through a slot and a publication of one name.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use percent_encoding::percent_decode_str;
@@ -13,14 +13,19 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sqlx::ConnectOptions;
+use tokio::time::{sleep, timeout};
 
-use super::logical_setup::{FAMILY, is_published, publication, remove_slot, slot_mark};
+use super::logical_setup::{
+    FAMILY, LIMIT_LOCK_WAITS, is_published, publication, remove_slot, slot_mark,
+};
 use super::{
-    ALTERED, Feed, Followed, Image, Outlet, Position, Stale, Transaction, digest_of, tunnel,
+    ALTERED, Feed, Followed, Image, Outlet, Position, Stale, Transaction, UNANSWERED_LOGIN,
+    digest_of, tunnel,
 };
 use crate::protocol::Time;
 use crate::source::driver::postgres;
 use crate::source::{Column, Session};
+use crate::watchdog::CONNECT_WITHIN;
 
 /// PostgreSQL counts time from the year 2000.
 const EPOCH_MILLIS: i64 = 946_684_800_000;
@@ -53,6 +58,7 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     let (mut connection, slot) = (feed.source.connect().await?, &feed.settings.slot);
     let was_published = is_published(feed, &mut connection).await?;
     if !was_published {
+        connection.script(LIMIT_LOCK_WAITS).await?;
         let statements = publication(feed, &mut connection).await?;
         connection.script(&statements).await.context("cannot publish the tables")?;
     }
@@ -74,6 +80,8 @@ pub async fn anchor(feed: Feed<'_>) -> Result<(Session, Position)> {
     let mark =
         slot_mark(&mut connection, slot).await?.context("the replication slot is gone again")?;
     let mut session = Session::begin(connection, false, Default::default()).await?;
+    // As in the stream, so that both spell a range or a list of instants alike.
+    session.connection.script("SET LOCAL TimeZone = 'UTC'").await?;
     let moment = "SELECT pg_current_snapshot()::text, (pg_current_wal_insert_lsn() - '0/0')::text";
     let [snapshot, until] = session.connection.texts(moment, &[]).await?.pop().unwrap_or_default();
     let resume = serde_json::to_value(Seen { snapshot, until: until.parse()? })?;
@@ -92,6 +100,23 @@ pub async fn head(feed: Feed<'_>) -> Result<Position> {
     let schema = schema(feed, &mut session).await?.1;
     session.commit().await?;
     Ok(Position { mark: mark.parse()?, schema, resume: Value::Null })
+}
+
+/// With `synchronous_commit = off`, readers see a commit before it is flushed, and only what is flushed
+/// is streamed. PostgreSQL flushes it within three times `wal_writer_delay`. What is still not flushed
+/// by then is therefore no commit.
+pub async fn wait_for_flush(feed: Feed<'_>) -> Result<()> {
+    let mut connection = feed.source.connect().await?;
+    let facts = "SELECT pg_current_wal_insert_lsn()::text, setting FROM pg_settings WHERE name = 'wal_writer_delay'";
+    let [written, delay] = connection.texts(facts, &[]).await?.pop().unwrap_or_default();
+    let deadline = Instant::now() + Duration::from_millis(delay.parse()?) * 3;
+    let is_behind = "SELECT '' WHERE pg_current_wal_flush_lsn() < $1::text::pg_lsn";
+    while Instant::now() < deadline
+        && !connection.texts::<1>(is_behind, &[&written]).await?.is_empty()
+    {
+        sleep(Duration::from_millis(10)).await;
+    }
+    connection.close().await
 }
 
 /// The tables by their oids, and a digest of what can change under a stream that says nothing of it: columns, a rewrite, the publication.
@@ -133,9 +158,12 @@ pub async fn follow(
     }
 
     let start = Lsn::from_u64(position.mark);
-    let mut client =
-        ReplicationClient::connect(login(url, &feed.settings.slot).await?.with_start_lsn(start))
-            .await?;
+    let connecting = async {
+        let login = login(url, &feed.settings.slot).await?.with_start_lsn(start);
+        anyhow::Ok(ReplicationClient::connect(login).await?)
+    };
+    let connected = timeout(CONNECT_WITHIN, connecting).await;
+    let mut client = connected.ok().context(UNANSWERED_LOGIN)??;
     client.update_applied_lsn(start);
     let (seen, tables): (Seen, _) =
         (serde_json::from_value(position.resume.clone())?, feed.network.tables());

@@ -1,5 +1,7 @@
 //! The slot and the publication, and what a PostgreSQL server must be like for them to do it no harm.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 
 use super::{Feed, costs_a_fresh_read};
@@ -9,6 +11,11 @@ use crate::source::driver::{Connection, postgres};
 /// The table `$1` with its partitions and children, at any depth.
 pub const FAMILY: &str = "WITH RECURSIVE family(member) AS (
     SELECT to_regclass($1)::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = member)";
+
+/// Making or dropping a publication locks its tables.
+pub const LIMIT_LOCK_WAITS: &str = "SET lock_timeout = '10s'";
+/// A follower notices within a second that the mode has changed.
+const RELEASED_WITHIN: Duration = Duration::from_secs(5);
 
 /// Through JSON, as servers before 15 have no such column.
 const IS_FILTERED: &str = "to_jsonb(t) ->> 'rowfilter' IS NOT NULL";
@@ -137,7 +144,7 @@ pub async fn withdraw_if_harmful(feed: Feed<'_>) -> Result<()> {
 
 /// One that the tables' owner made is theirs to drop.
 async fn drop_publication(connection: &mut Connection, name: &str) {
-    connection.script(&format!("DROP PUBLICATION IF EXISTS {name}")).await.ok();
+    connection.script(&format!("{LIMIT_LOCK_WAITS}; DROP PUBLICATION IF EXISTS {name}")).await.ok();
 }
 
 /// From PostgreSQL 18 on, a table refuses updates if its identity has a generated column that is not published.
@@ -160,6 +167,14 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
                 cautions.push(costs_a_fresh_read(&table.name, &column));
             }
         }
+    }
+    let idle = "SELECT slot_name::text FROM pg_replication_slots
+                  WHERE slot_name ~ '^signalbox_' AND slot_name <> $1 AND NOT active AND database = current_database()";
+    for [slot] in session.connection.texts(idle, &[&feed.settings.slot]).await? {
+        cautions.push(format!(
+            "the server keeps its log for the idle slot {slot}; if that was for this workspace in \
+             another folder, run SELECT pg_drop_replication_slot('{slot}')"
+        ));
     }
     session.commit().await?;
     Ok(cautions)
@@ -220,6 +235,11 @@ pub async fn drop_slot(source: &Source, slot: &str) -> Result<bool> {
         matches!(connection, Connection::Postgres(_)),
         "only a PostgreSQL source has a replication slot"
     );
+    let deadline = Instant::now() + RELEASED_WITHIN;
+    let in_use = "SELECT '' FROM pg_replication_slots WHERE slot_name = $1 AND active";
+    while Instant::now() < deadline && !connection.texts::<1>(in_use, &[slot]).await?.is_empty() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
     let existed = remove_slot(&mut connection, slot).await?;
     drop_publication(&mut connection, slot).await;
     connection.close().await?;

@@ -14,7 +14,6 @@ mod polling;
 mod tunnel;
 
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -25,13 +24,14 @@ use super::{Column, Session, Source};
 use crate::bkn::{Network, Property, Table};
 use crate::config::{SourceAddress, SourceSettings};
 use crate::protocol::{Fields, SyncMode, Time};
+use crate::watchdog::CONNECT_WITHIN;
 
 pub use logical_setup::drop_slot;
 
 /// A larger transaction is cheaper to read from the tables than to hold in memory.
 const MAX_CHANGES: usize = 200_000;
+const UNANSWERED_LOGIN: &str = "the server did not answer the stream's login";
 pub const ALTERED: &str = "a table was altered, or another server answers";
-const LOGIN_WITHIN: Duration = Duration::from_secs(10);
 
 /// A place in a feed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,7 +131,8 @@ impl Feed<'_> {
                 SourceAddress::Postgres(url) => logical::try_login(url).await,
             }
         };
-        let login = tokio::time::timeout(LOGIN_WITHIN, login).await.context("it did not answer");
+        let login =
+            tokio::time::timeout(CONNECT_WITHIN, login).await.ok().context("it did not answer");
         let refused = |error: anyhow::Error| {
             let cause = error.root_cause();
             format!("the stream cannot log in: {cause}; mend that, or use `sync: polling`")
@@ -175,6 +176,19 @@ impl Feed<'_> {
         }
     }
 
+    /// As [`Self::head`], once the feed has all that readers of the tables could see when this began.
+    pub async fn head_after_commits(self) -> Result<Position> {
+        if self.streams_from_postgres() {
+            logical::wait_for_flush(self).await?;
+        }
+        self.head().await
+    }
+
+    fn streams_from_postgres(self) -> bool {
+        self.mode == SyncMode::Streaming
+            && matches!(self.source.address, SourceAddress::Postgres(_))
+    }
+
     /// Ends only with an error, which may be [`Stale`].
     pub async fn follow(self, from: Position, outlet: Outlet) -> Result<()> {
         match &self.source.address {
@@ -197,9 +211,7 @@ impl Feed<'_> {
         if obstacles.is_empty() {
             return Ok(());
         }
-        if self.mode == SyncMode::Streaming
-            && matches!(self.source.address, SourceAddress::Postgres(_))
-        {
+        if self.streams_from_postgres() {
             logical_setup::withdraw_if_harmful(self).await?;
         }
         bail!("{}", obstacles.join("\n"))

@@ -20,6 +20,9 @@ const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
 /// The host and port for one plain connection: a tunnel's, or the server's if TLS is not used.
 pub async fn address(url: &Url, options: &PgConnectOptions) -> Result<(String, u16)> {
+    if let Some(folder) = options.get_socket() {
+        return Ok((folder.display().to_string(), options.get_port()));
+    }
     match connect_with_tls(url, options).await? {
         Some(server) => listen(server).await.context("cannot open a local socket for TLS"),
         None => Ok((options.get_host().to_owned(), options.get_port())),
@@ -29,11 +32,8 @@ pub async fn address(url: &Url, options: &PgConnectOptions) -> Result<(String, u
 async fn connect_with_tls(url: &Url, options: &PgConnectOptions) -> Result<Option<Encrypted>> {
     let mode = options.get_ssl_mode();
     let host = options.get_host().trim_matches(['[', ']']);
-    let is_unix_socket = host.starts_with('/');
-    match mode {
-        PgSslMode::Disable | PgSslMode::Allow => return Ok(None),
-        PgSslMode::Prefer if is_unix_socket => return Ok(None),
-        _ => {}
+    if matches!(mode, PgSslMode::Disable | PgSslMode::Allow) {
+        return Ok(None);
     }
     let mut server = TcpStream::connect((host, options.get_port())).await?;
     server.set_nodelay(true)?;

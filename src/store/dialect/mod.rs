@@ -1,11 +1,12 @@
 //! All that differs between SQLite and PostgreSQL. Queries elsewhere keep to SQL that the two share.
 
+mod pool;
 pub(super) mod postgres;
 pub(super) mod sqlite;
 
 use anyhow::Result;
-use sqlx::{AssertSqlSafe, PgPool, Postgres, Transaction};
 
+use self::pool::{Pool, Pooled};
 use super::{Store, Tx, sql};
 use crate::config::StateAddress;
 
@@ -29,12 +30,12 @@ pub fn json_text(column: &str, key: &str) -> String {
 /// Writers have a pool of their own, so that those who wait for a lock cannot starve its holder of readers.
 pub(super) enum Pools {
     Sqlite { readers: sqlite::Readers, writer: sqlite::Writer },
-    Postgres { readers: PgPool, writers: PgPool },
+    Postgres { readers: Pool, writers: Pool },
 }
 
 pub(super) enum Inner {
     Sqlite(sqlite::Transaction),
-    Postgres(Transaction<'static, Postgres>),
+    Postgres(Pooled),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +56,10 @@ impl Pools {
     pub async fn connect(address: &StateAddress) -> Result<Self> {
         match address {
             StateAddress::Sqlite(file) => sqlite::connect(file).await,
-            StateAddress::Postgres { url, lease } => postgres::connect(url, *lease).await,
+            StateAddress::Postgres { url, lease } => Ok(Self::Postgres {
+                readers: Pool::new(url, *lease)?,
+                writers: Pool::new(url, *lease)?,
+            }),
         }
     }
 
@@ -66,7 +70,7 @@ impl Pools {
             }
             (Self::Sqlite { writer, .. }, _) => Inner::Sqlite(writer.begin(access).await?),
             (Self::Postgres { writers, .. }, _) => {
-                Inner::Postgres(writers.begin_with(AssertSqlSafe(postgres::begin(access))).await?)
+                Inner::Postgres(writers.take().await?.begin(postgres::begin(access)).await?)
             }
         })
     }
@@ -172,9 +176,7 @@ impl Tx {
                 tx.script(sqlite::migration(template, number)).await?;
             }
             Inner::Postgres(tx) => {
-                sqlx::raw_sql(AssertSqlSafe(postgres::migration(template, number)))
-                    .execute(&mut **tx)
-                    .await?;
+                tx.migrate(postgres::migration(template, number)).await?;
             }
         }
         Ok(())

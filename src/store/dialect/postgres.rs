@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection};
 use tokio::time::timeout;
 
-use super::{Access, Pools};
+use super::Access;
+use crate::database;
 use crate::protocol::millis;
+use crate::watchdog::CONNECT_WITHIN;
 
 pub const CHANNEL: &str = "signalbox";
 /// The setting that holds how many migrations have run.
@@ -20,25 +22,30 @@ pub const NUMBERED_TABLES: &str = "SELECT table_name::text FROM information_sche
 pub const IS_FREE: &str = "SELECT pg_try_advisory_xact_lock_shared($1)::int";
 /// The lock that every writer takes, shared or not.
 pub const WORKSPACE: &str = "workspace";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn lock_key(name: &str) -> i64 {
     xxhash_rust::xxh3::xxh3_64(format!("signalbox {name}").as_bytes()).cast_signed()
 }
 
-fn options(url: &Url) -> Result<PgConnectOptions> {
-    Ok(PgConnectOptions::from_url(url)?
-        .application_name("signalbox state")
-        .extra_float_digits(None))
+pub(super) fn options(url: &Url) -> Result<PgConnectOptions> {
+    database::postgres_options(url, "signalbox state")
+}
+
+/// For a login, and the few quick statements that go with it.
+async fn promptly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(CONNECT_WITHIN, work).await.ok().context("it did not answer")?
 }
 
 /// After the login, as PgBouncer refuses or drops settings that come with it.
-async fn set_up(connection: &mut PgConnection, lease: Duration) -> sqlx::Result<()> {
+pub(super) async fn set_up(connection: &mut PgConnection, lease: Duration) -> sqlx::Result<()> {
     let settings = [
         // A schema of its own, so that the state may share a database with the business tables.
         "SET search_path = signalbox",
         // A frozen process gives its locks up.
         &format!("SET idle_in_transaction_session_timeout = {}", millis(lease)),
+        // Far longer than any writer keeps the workspace to itself.
+        "SET lock_timeout = '10min'",
         // An intent must survive a crash, whatever the server's default.
         "SET synchronous_commit = on",
         // A plan that was cached while a table was empty would go on scanning it.
@@ -51,12 +58,13 @@ async fn set_up(connection: &mut PgConnection, lease: Duration) -> sqlx::Result<
 
 /// Outside a pool, which would try a server that is down for a minute before it said so.
 pub async fn open(url: &Url, lease: Duration) -> Result<PgConnection> {
-    let opening = async {
-        let mut connection = options(url)?.connect().await?;
+    promptly(async {
+        let opened = options(url)?.connect().await;
+        let mut connection = opened.map_err(|error| database::login_error(url, error))?;
         set_up(&mut connection, lease).await?;
         Ok(connection)
-    };
-    timeout(Duration::from_secs(10), opening).await?
+    })
+    .await
 }
 
 /// The server ends it once it has been silent for `lease`.
@@ -67,28 +75,19 @@ pub async fn open_leased(url: &Url, lease: Duration) -> Result<PgConnection> {
     Ok(connection)
 }
 
-pub(super) async fn connect(url: &Url, lease: Duration) -> Result<Pools> {
-    let options = options(url)?;
-    let pool = || {
-        PgPoolOptions::new()
-            .max_connections(4)
-            .acquire_timeout(PATIENCE)
-            .after_connect(move |connection, _| Box::pin(set_up(connection, lease)))
-            .connect_lazy_with(options.clone())
-    };
-    Ok(Pools::Postgres { readers: pool(), writers: pool() })
-}
-
 pub async fn has_tables(url: &Url, lease: Duration) -> Result<bool> {
     let mut connection = open(url, lease).await?;
-    let major: i32 =
-        sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000")
-            .fetch_one(&mut connection)
-            .await?;
-    ensure!(major >= 14, "it runs PostgreSQL {major}, and leases need 14 or later");
-    let found = sqlx::query(TABLES).fetch_optional(&mut connection).await?.is_some();
-    connection.close().await?;
-    Ok(found)
+    promptly(async {
+        let major: i32 =
+            sqlx::query_scalar("SELECT current_setting('server_version_num')::int / 10000")
+                .fetch_one(&mut connection)
+                .await?;
+        ensure!(major >= 14, "it runs PostgreSQL {major}, and leases need 14 or later");
+        let found = sqlx::query(TABLES).fetch_optional(&mut connection).await?.is_some();
+        connection.close().await?;
+        Ok(found)
+    })
+    .await
 }
 
 pub(super) fn begin(access: Access) -> String {
@@ -140,15 +139,24 @@ pub struct Watcher {
 impl Watcher {
     pub async fn new(url: &Url) -> Result<Self> {
         let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options(url)?);
-        let mut listener = PgListener::connect_with(&pool).await?;
-        listener.listen(CHANNEL).await?;
-        Ok(Self { listener, is_new: true })
+        promptly(async {
+            let mut listener = PgListener::connect_with(&pool).await?;
+            listener.listen(CHANNEL).await?;
+            Ok(Self { listener, is_new: true })
+        })
+        .await
     }
 
-    /// A lost connection counts as a change, and so does a long silence, which may be one.
+    /// A lost connection counts as a change. So does a long silence, after which the connection is tried.
     pub async fn changed(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.is_new) {
-            timeout(PATIENCE, self.listener.try_recv()).await.ok().transpose()?;
+            match timeout(PATIENCE, self.listener.try_recv()).await {
+                Ok(heard) => drop(heard?),
+                Err(_) => {
+                    let ping = async { Ok(self.listener.execute("SELECT 1").await?) };
+                    promptly(ping).await.context("the state database is out of reach")?;
+                }
+            }
         }
         while self.listener.next_buffered().is_some() {}
         Ok(())

@@ -4,13 +4,15 @@ mod files;
 mod session;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::files::FileLocks;
 use self::session::Session;
 use crate::config::StateAddress;
+use crate::failure::Failure;
+use crate::watchdog::LONGEST_WAIT;
 
 const RETRY_EVERY: Duration = Duration::from_millis(10);
 
@@ -80,11 +82,19 @@ impl Locks {
 
     /// Polls rather than blocks, so that the wait can be cancelled.
     pub async fn take(&self, name: &str) -> Result<Lock> {
+        let began = Instant::now();
         loop {
-            match self.try_take(name).await? {
-                Some(lock) => return Ok(lock),
-                None => tokio::time::sleep(RETRY_EVERY).await,
+            if let Some(lock) = self.try_take(name).await? {
+                return Ok(lock);
             }
+            ensure!(
+                began.elapsed() < LONGEST_WAIT,
+                Failure::unavailable(format!(
+                    "another process has held the lock `{name}` for over {}; see whether it is stuck",
+                    humantime::format_duration(LONGEST_WAIT)
+                ))
+            );
+            tokio::time::sleep(RETRY_EVERY).await;
         }
     }
 

@@ -1,0 +1,10 @@
+# Why a process cannot work.
+"the review of alerts": "告警复核"
+"the recovery of runs": "运行恢复"
+"automatic dispatch": "自动调度"
+"{duty} keeps failing": "{duty}持续失败"
+"{duty} is stuck": "{duty}已卡住"
+"it has made no progress for {time}; restart this process": "已有 {time} 没有进展；请重启此进程"
+"the source cannot be read": "无法读取数据源"
+"the source did not say where its log ends": "数据源没有告知其日志的末尾位置"
+"streaming has ended, but the source keeps its log for the slot {slot} until `sync drop-slot` succeeds": "流式同步已结束，但在 `sync drop-slot` 成功之前，数据源仍会为复制槽 {slot} 保留日志"
