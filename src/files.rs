@@ -1,4 +1,4 @@
-//! Bounded reads of the files that users hand over.
+//! Bounded reads of the files that users hand over, and files that only their owner can read.
 
 use std::io::Read;
 use std::path::Path;
@@ -76,4 +76,24 @@ pub fn keep_private(path: &Path, is_new: bool) {
             std::fs::set_permissions(path, PermissionsExt::from_mode(private)).ok();
         }
     }
+}
+
+/// A new file, which only its owner can read from its first byte on.
+pub fn create_private(path: &Path) -> std::io::Result<std::fs::File> {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create_new(true).open(path)
+}
+
+/// A temporary folder, which only its owner can enter.
+pub fn private_folder() -> std::io::Result<tempfile::TempDir> {
+    private_folder_in(&std::env::temp_dir())
+}
+
+pub fn private_folder_in(parent: &Path) -> std::io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("signalbox-").tempdir_in(parent)
 }

@@ -50,8 +50,8 @@ impl Workspace {
         crate::clock::set_zone(&config.timezone);
         let config = Arc::new(config);
         let layout = network.layout();
-        let mut parts: Vec<String> =
-            rules.iter().map(Rule::meaning).chain([layout.clone()]).collect();
+        let by_files = network.layout_by_files.clone().unwrap_or_else(|| layout.clone());
+        let mut parts: Vec<String> = rules.iter().map(Rule::meaning).chain([by_files]).collect();
         parts.extend(config.source.queries.iter().map(|query| query.text.clone()));
         parts.extend(config.budgets.iter().map(Budget::meaning));
         Self {

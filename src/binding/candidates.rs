@@ -245,7 +245,8 @@ impl Assessor<'_> {
 /// A version of a skill, as the gate sees it.
 pub async fn offer(registry: &Registry, entry: Entry) -> Result<Offer> {
     let loaded = registry.load(&entry).await?;
-    Ok(Offer { unusable: registry.runnable(&loaded).err(), entry, loaded })
+    let unusable = registry.runnable(&loaded).err().or_else(|| registry.why_not_read(&loaded));
+    Ok(Offer { unusable, entry, loaded })
 }
 
 /// What these skills read of an instance's scope.

@@ -64,7 +64,7 @@ impl<'b> Binder<'b> {
         Ok(route.map(|route| routes::slots_of(routes::STANDING, &route.skills)).unwrap_or_default())
     }
 
-    pub async fn bind(&self, request: &ask::Bind) -> Result<BindReport> {
+    pub(super) async fn bind_in_view(&self, request: &ask::Bind) -> Result<BindReport> {
         let (network, mut report) = (self.view.network, BindReport::default());
         let skills = self.known_skills(&request.skills, &mut report).await?;
         let ids: Vec<String> = skills.iter().map(|entry| entry.id.clone()).collect();

@@ -17,7 +17,7 @@ pub async fn examine(
     proposal: &Proposal,
 ) -> Result<Result<Draft, Stopped>> {
     let contract = skill.contract()?;
-    if let Some(why) = sandbox::lacks(config, contract).await? {
+    if let Some(why) = sandbox::lacks(config, contract, &skill.loaded.skill.package).await? {
         return Ok(Err(Reason::CannotRun { why }.into()));
     }
     let sheet = match gate::fill(object_type, skill, working, proposal) {

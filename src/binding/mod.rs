@@ -11,6 +11,7 @@ mod overview;
 pub mod routes;
 mod selection;
 mod slots;
+mod unread;
 mod unrecorded;
 
 pub use candidates::{Assessment, Assessor, in_scope, offer, reads_of};

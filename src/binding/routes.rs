@@ -100,6 +100,7 @@ pub async fn fill(
     for route in routes {
         let object_type = view.network.object_type(&route.object_type)?;
         let test = compile(view.network, object_type, &route.expression).ok();
+        let test = test.filter(|_| !view.network.leaves_unread(&object_type.id, &route.expression));
         let instances: Vec<Instance> =
             open.iter().map(|at| Instance { key: String::new(), row: rows[*at].clone() }).collect();
         let scopes =

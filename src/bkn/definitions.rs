@@ -66,6 +66,7 @@ impl<'p> Definition<'p> {
                 self.table_name(table.unwrap_or(&self.id.clone()), line)
             },
             properties,
+            unread: Vec::new(),
             keys: Vec::new(),
             display_key: None,
             place: self.place(line),
@@ -117,6 +118,7 @@ impl<'p> Definition<'p> {
                     Some(LinkTable {
                         table: self.table_name(table, row.line),
                         columns: Vec::new(),
+                        unread: Vec::new(),
                     }),
                     row.line,
                 )

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
+use super::columns::{ALSO_READ, Columns};
 use super::definitions::{Definition, SOURCE, TARGET};
 use super::markdown::Body;
 use super::{DRAFTED, Kind, Network, ObjectType, Place, Property, Relation, SKILLS, sections};
@@ -80,6 +81,7 @@ impl Network {
         network.object_types.insert(SKILLS.to_owned(), registry_type());
         let mut defined_in = HashMap::new();
         let mut dangling = BTreeMap::new();
+        let (mut listed, mut on_demand) = (Columns::default(), false);
         for file in files {
             let mut found = Vec::new();
             let known = network.relations.len();
@@ -101,6 +103,8 @@ impl Network {
                 }
                 None => problems.extend(found),
             }
+            on_demand |= file.reads_on_demand();
+            file.add_listed_columns(&network, &mut listed);
             problems.extend(file.head.into_problems());
         }
         problems.extend(dangling.into_iter().map(|((end, is_drafted), (first, count))| {
@@ -112,6 +116,9 @@ impl Network {
             Problem { message, warning: is_drafted, ..first }
         }));
         network.object_types.sort_keys();
+        if on_demand {
+            network.read_only_what_is_used(listed);
+        }
         let explains = |problem: &Problem| {
             problem.file == "bkn/network.bkn" || problem.message.contains(OLD_DIALECT)
         };
@@ -229,6 +236,28 @@ fn is_used(workspace: &Path, relation: &Relation) -> bool {
 }
 
 impl File {
+    fn reads_on_demand(&self) -> bool {
+        let node = self.head.root().get("columns");
+        let Some(node) = node.filter(|_| TYPES[self.kind] == "knowledge_network") else {
+            return false;
+        };
+        let choice = node.text().unwrap_or_default();
+        if !["used", "all"].contains(&choice.as_str()) {
+            node.problem("write `columns: used`, or `columns: all`");
+        }
+        choice != "all"
+    }
+
+    fn add_listed_columns(&self, network: &Network, listed: &mut Columns) {
+        let head = self.head.root();
+        if let Some(list) = head.get(ALSO_READ)
+            && let Some(id) = head.get("id").and_then(|id| id.text())
+        {
+            let known = network.object_types.get(&id).map(|found| found.properties.as_slice());
+            listed.add_listed(&id, &list, known);
+        }
+    }
+
     fn is_drafted(&self) -> bool {
         let tags = self.head.root().get("tags").filter(|tags| tags.is_list());
         tags.and_then(|tags| tags.json())
@@ -266,6 +295,7 @@ fn registry_type() -> ObjectType {
         description: String::new(),
         table: String::new(),
         properties: ["skill_id", "name"].map(|name| Property::of_column(name, Kind::Text)).into(),
+        unread: Vec::new(),
         keys: vec!["skill_id".to_owned()],
         display_key: Some("name".to_owned()),
         place: Place::default(),

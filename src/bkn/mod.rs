@@ -1,6 +1,7 @@
 //! The business knowledge network: KWeaver's BKN 2.0 files, read into plain data.
 
 mod action;
+mod columns;
 mod condition;
 mod definitions;
 mod fold;
@@ -18,6 +19,7 @@ use crate::protocol::{Fields, Severity, Target, text_of};
 use crate::words::{suggest, tr};
 
 pub use action::{Check, Precondition, Schedule};
+pub use columns::Columns;
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
@@ -25,6 +27,9 @@ pub use table::Table;
 
 /// The object type that stands for the skill registry, and has no table.
 pub const SKILLS: &str = "skills";
+
+/// In a related row, the row of the link table that leads to it.
+const LINK: &str = "_link";
 
 /// The tag of a relation that `init` wrote. It goes when an object type that it joins is deleted.
 pub const DRAFTED: &str = "drafted";
@@ -39,6 +44,10 @@ pub struct Network {
     pub triggers: Vec<Trigger>,
     /// The ids of the object types that the config has a rule for.
     pub watched: Vec<String>,
+    /// None where every column is read.
+    in_use: Option<Columns>,
+    /// The layout before the state added the columns that it uses. None where it adds none.
+    pub layout_by_files: Option<String>,
 }
 
 /// Where something is written, for messages.
@@ -55,6 +64,8 @@ pub struct ObjectType {
     pub description: String,
     pub table: String,
     pub properties: Vec<Property>,
+    /// Declared, but left in the source since nothing uses them.
+    pub unread: Vec<Property>,
     pub keys: Vec<String>,
     pub display_key: Option<String>,
     pub place: Place,
@@ -94,6 +105,7 @@ pub struct LinkTable {
     pub table: String,
     /// From the source; empty until it has been asked.
     pub columns: Vec<Property>,
+    pub unread: Vec<Property>,
 }
 
 #[derive(Clone, Debug)]
@@ -190,6 +202,12 @@ impl Network {
         [linked, watched, rest]
     }
 
+    /// By id.
+    pub fn types_with_rules_or_skills(&self) -> Vec<String> {
+        let [linked, watched, _] = self.types_by_likelihood();
+        linked.iter().chain(&watched).map(|object_type| object_type.id.clone()).collect()
+    }
+
     /// The types that routes are likeliest to mean.
     pub fn routed_types(&self) -> Vec<&ObjectType> {
         self.types_by_likelihood().into_iter().find(|types| !types.is_empty()).unwrap_or_default()
@@ -205,7 +223,7 @@ impl Network {
             ("threshold", Shape::Number),
         ];
         let mut scope = Shapes::from([
-            (object_type.id.clone(), Shape::Object(shapes(&object_type.properties))),
+            (object_type.id.clone(), Shape::Object(shapes(object_type.declared()))),
             (
                 "alert".to_owned(),
                 Shape::Object(alert.map(|(name, shape)| (name.to_owned(), shape)).into()),
@@ -213,22 +231,19 @@ impl Network {
         ]);
         for hop in self.hops(&object_type.id) {
             let Some(far) = self.object_types.get(&hop.far().object_type) else { continue };
-            let mut related = shapes(&far.properties);
+            let mut related = shapes(far.declared());
             related.insert("_reserved".to_owned(), Shape::Number);
-            related.extend(
-                hop.relation
-                    .link
-                    .iter()
-                    .map(|link| ("_link".to_owned(), Shape::Object(shapes(&link.columns)))),
-            );
+            related.extend(hop.relation.link.iter().map(|link| {
+                (LINK.to_owned(), Shape::Object(shapes(link.columns.iter().chain(&link.unread))))
+            }));
             scope.insert(hop.relation.id.clone(), Shape::List(Box::new(Shape::Object(related))));
         }
         scope
     }
 }
 
-fn shapes(properties: &[Property]) -> Shapes {
-    properties.iter().map(|property| (property.name.clone(), property.kind.shape())).collect()
+fn shapes<'p>(properties: impl Iterator<Item = &'p Property>) -> Shapes {
+    properties.map(|property| (property.name.clone(), property.kind.shape())).collect()
 }
 
 impl ObjectType {
@@ -236,7 +251,21 @@ impl ObjectType {
         self.properties.iter().find(|property| property.name == name)
     }
 
+    /// Read or not.
+    pub fn declared(&self) -> impl Iterator<Item = &Property> {
+        self.properties.iter().chain(&self.unread)
+    }
+
     pub fn unknown_property(&self, name: &str) -> String {
+        if self.unread.iter().any(|property| property.name == name) {
+            return tr!(
+                "`{id}.{name}` stays in the source, as nothing uses it; to have it read, list it \
+                 under `also_read` in {file}",
+                id = self.id,
+                name,
+                file = self.place.file
+            );
+        }
         let remedy = suggest(name, self.properties.iter().map(|property| property.name.as_str()));
         format!("`{}` has no property `{name}`; {remedy}", self.id)
     }

@@ -77,7 +77,8 @@ impl Network {
                 .collect();
             json!([table.id, table.name, table.keys, table.joins, properties]).to_string()
         };
-        let tables: String = self.tables().iter().map(describe).collect();
+        let tables =
+            self.tables().iter().map(describe).collect::<String>() + &self.link_columns_in_use();
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(tables.as_bytes()))
     }
 }

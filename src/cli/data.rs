@@ -84,13 +84,18 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
                     folder = report.folder,
                     snapshot = report.snapshot
                 );
+                let left_out = report
+                    .left_out
+                    .iter()
+                    .map(|path| tr!("{path} lies outside the workspace and was not copied.", path));
                 if report.source_included {
-                    return vec![done];
+                    return [done].into_iter().chain(left_out).collect();
                 }
-                vec![tr!(
+                let done = tr!(
                     "{done} The business database lies outside the workspace and was not copied.",
                     done
-                )]
+                );
+                [done].into_iter().chain(left_out).collect()
             })?
         }
         DataCommand::Prune { keep } => {

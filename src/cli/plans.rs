@@ -133,7 +133,8 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
         if std::fs::read(&path).is_ok_and(|there| there == bytes) {
             continue;
         }
-        let written = std::fs::File::create_new(&path).and_then(|mut file| file.write_all(&bytes));
+        let written =
+            crate::files::create_private(&path).and_then(|mut file| file.write_all(&bytes));
         written.with_context(|| {
             tr!(
                 "cannot write {path}; `plan RUN --out DIR` saves it elsewhere",

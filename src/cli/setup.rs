@@ -51,6 +51,10 @@ pub async fn init_from(folder: &Path, options: &DraftOptions, out: &Output) -> R
                  `column_3`; rename them."
             ));
         }
+        lines.push(tr!(
+            "Only keys and names are read. Any other column stays in the source until something \
+             uses it, or `also_read` in its .bkn file lists it."
+        ));
         lines.extend(draft.password_variable.as_deref().map(password_advice));
         lines
             .push(tr!("Nothing binds a skill yet: `bind` does that, with no write to the source."));

@@ -52,6 +52,10 @@ section! {
 }
 
 impl Tls {
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|path| path.text.as_str())
+    }
+
     pub fn line(&self) -> Option<usize> {
         [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|own| own.line).min()
     }

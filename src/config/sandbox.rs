@@ -16,9 +16,17 @@ pub struct SandboxSettings {
     pub output: Size,
     /// What scripts may read beside their package and their interpreter.
     pub read: Vec<PathBuf>,
-    /// No script runs where the system cannot confine it.
-    pub required: bool,
+    /// Which scripts run where the system cannot confine them.
+    pub unconfined: Unconfined,
     pub line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unconfined {
+    Nothing,
+    /// Only those that come with Signalbox.
+    Shipped,
+    Everything,
 }
 
 section! {
@@ -28,12 +36,17 @@ section! {
         output: Size = Size(MIB),
         /// Further paths that scripts may read.
         read: Vec<Later<'d, String>> = Vec::new(),
-        /// No script runs where the system cannot confine it.
-        required: bool = false,
+        /// Where the system cannot confine scripts, `true` runs none and `false` runs all. With
+        /// neither, only those that come with Signalbox run.
+        required: Option<bool>,
     }
 }
 
 impl SandboxSettings {
+    pub fn is_required(&self) -> bool {
+        self.unconfined == Unconfined::Nothing
+    }
+
     pub(super) fn new(root: &Path, keys: SandboxKeys, node: Option<Node>) -> Self {
         let timeout = keys.timeout.and_then(|node| {
             node.accept(
@@ -57,7 +70,11 @@ impl SandboxSettings {
             memory: keys.memory,
             output: keys.output,
             read: keys.read.iter().filter_map(|node| readable(node)).collect(),
-            required: keys.required,
+            unconfined: match keys.required {
+                Some(true) => Unconfined::Nothing,
+                None => Unconfined::Shipped,
+                Some(false) => Unconfined::Everything,
+            },
             line: node.as_ref().map_or(1, Node::line),
         }
     }

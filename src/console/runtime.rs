@@ -132,7 +132,7 @@ impl Runtime {
                 Effect::Save(path, bytes) => {
                     self.jobs.spawn_blocking(move || {
                         let written = std::fs::create_dir_all(path.parent().unwrap_or(&path))
-                            .and_then(|()| std::fs::File::create_new(&path)?.write_all(&bytes));
+                            .and_then(|()| crate::files::create_private(&path)?.write_all(&bytes));
                         Event::Saved(path, written)
                     });
                 }

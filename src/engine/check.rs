@@ -49,10 +49,10 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         knowledge::check(&definition.config, &mut problems)?;
         let settings = &definition.config.sandbox;
         if let Some(shortfall) = sandbox::shortfall(settings)
-            && (settings.required || skills.iter().any(|(_, skill)| skill.has_script()))
+            && (settings.is_required() || skills.iter().any(|(_, skill)| skill.has_script()))
         {
             problems.push(Problem {
-                warning: !settings.required,
+                warning: !settings.is_required(),
                 ..Problem::error(config::FILE, settings.line, shortfall.to_string())
             });
         }
@@ -87,8 +87,11 @@ async fn check_source(
             return Ok(());
         }
     }
-    let (source, settings) =
-        (&Source::with_queries(address, &definition.config.source), &definition.config.source);
+    let source = &Source::with_queries(address, &definition.config.source);
+    if definition.network.reads_on_demand() {
+        definition.learn_columns(source, store).await?;
+    }
+    let settings = &definition.config.source;
     problems.extend(source::describe(&mut source.read().await?, &mut definition.network).await?);
     problems.extend(source::try_queries(source, &definition.network).await?);
     if problems.iter().all(|problem| problem.warning) {

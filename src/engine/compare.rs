@@ -18,7 +18,7 @@ pub async fn compare(
     skill: &str,
     cases: &[Case],
 ) -> Result<Vec<Comparison>> {
-    let (real, scratch) = (&runner.workspace, tempfile::tempdir()?);
+    let (real, scratch) = (&runner.workspace, crate::files::private_folder()?);
     let file = scratch.path().join("state.db");
     real.store.copy_to(&file).await?;
     let mut config = Config::load(&real.config.root, &mut Vec::new())

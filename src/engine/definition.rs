@@ -70,7 +70,7 @@ impl Definition {
         Ok(())
     }
 
-    /// Creates the source if this is a new workspace, learns its link tables, and compiles the rules.
+    /// Creates the source if this is a new workspace, learns its columns, and compiles the rules.
     pub async fn set_up(&mut self, store: &Store, source: &Source) -> Result<Vec<Rule>> {
         if let Some(file) = source.file().filter(|file| !file.exists()) {
             let _alone = store.lock("build").await?;
@@ -79,15 +79,21 @@ impl Definition {
                 Problem::refuse(&source::create(file, &self.config, &self.network).await?)?;
             }
         }
+        self.learn_columns(source, Some(store)).await?;
+        let mut problems = Vec::new();
+        let rules = Rule::all(&self.config, &self.network, &mut problems);
+        Problem::refuse(&problems)?;
+        Ok(rules)
+    }
+
+    /// Asks the source what its link tables have, and works out which columns are to be read.
+    pub async fn learn_columns(&mut self, source: &Source, store: Option<&Store>) -> Result<()> {
         // With the source out of reach the record can still be read. `build` and `check` say what is wrong.
         if let Ok(mut session) = source.read().await {
             source::describe(&mut session, &mut self.network).await.ok();
             session.commit().await.ok();
         }
-        let mut problems = Vec::new();
-        let rules = Rule::all(&self.config, &self.network, &mut problems);
-        Problem::refuse(&problems)?;
-        Ok(rules)
+        super::columns::read_those_in_use(&self.config, &mut self.network, store).await
     }
 }
 

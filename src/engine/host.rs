@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use super::{Engine, Options, loops};
+use super::{Engine, Options, columns, loops};
 use crate::protocol::Notice;
 use crate::words::tr;
 
@@ -42,9 +42,29 @@ impl Host {
     }
 
     /// For a process that keeps no watch, before each request. It is cheap.
-    pub async fn take_up_edits_if_due(&self) {
+    pub async fn take_up_edits_if_due(self: &Arc<Self>) {
         if !self.engine().source_watch.is_kept() {
             self.take_up_edits().await;
+        }
+        if self.lacks_columns().await {
+            let host = Arc::clone(self);
+            // In a task, so that an asker who stops waiting cannot leave the loops stopped.
+            tokio::spawn(async move { host.take_up_columns().await }).await.ok();
+        }
+    }
+
+    /// Files that could not be taken up are tried again only once they have been edited.
+    async fn lacks_columns(&self) -> bool {
+        let engine = self.engine();
+        let are_files_good = engine.definition_trouble.borrow().is_none();
+        // A state that cannot be read fails the request itself.
+        are_files_good && Box::pin(columns::are_outgrown(&engine)).await.unwrap_or(false)
+    }
+
+    async fn take_up_columns(&self) {
+        let _alone = self.seen.lock().await;
+        if self.lacks_columns().await {
+            self.reopen(&self.engine()).await;
         }
     }
 
@@ -65,7 +85,11 @@ impl Host {
             return;
         }
         seen.0 = found;
-        let trouble = Box::pin(self.replace(&old)).await.err().map(|error| {
+        self.reopen(&old).await;
+    }
+
+    async fn reopen(&self, old: &Engine) {
+        let trouble = Box::pin(self.replace(old)).await.err().map(|error| {
             let cause = format!("{error:#}");
             tr!("the edited files are not in use, and the last good ones are: {cause}", cause)
         });
@@ -98,6 +122,8 @@ async fn watch(host: Weak<Host>) {
         tokio::time::sleep(LOOK_EVERY).await;
         let Some(host) = host.upgrade() else { return };
         host.take_up_edits().await;
+        host.take_up_columns().await;
+        columns::take_snapshot_if_due(&host.engine()).await;
     }
 }
 

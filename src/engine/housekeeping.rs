@@ -1,19 +1,19 @@
 //! Backup and reset.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::build::{Builder, HAS_IMPORTS};
-use crate::config::{self, STATE_FOLDER};
+use crate::config::{self, Config, STATE_FOLDER};
 use crate::protocol::{BackupReport, BuildReport, Fields, Problem, Role};
 use crate::runner::{calls, holds};
 use crate::store::{self, Store};
 use crate::words::tr;
 use crate::workspace::Workspace;
-use crate::{mock, source};
+use crate::{files, mock, source};
 
 const DEFINITIONS: [&str; 5] = ["config", "bkn", "skills", "assets", "agent.json"];
 
@@ -24,17 +24,18 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
     let is_free =
         !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(is_free, tr!("{folder} is not empty; name a new folder", folder = folder.display()));
+    let (mut copied, outside): (Vec<_>, Vec<_>) =
+        config.named_files().into_iter().partition(|path| inside(config, path).is_some());
+    copied.extend(DEFINITIONS.map(|name| config.root.join(name)));
     ensure!(
-        !DEFINITIONS.iter().any(|name| folder.starts_with(config.root.join(name))),
+        !copied.iter().any(|path| folder.starts_with(path)),
         tr!("a backup cannot go inside a folder that it copies")
     );
     let parent = folder.parent().context("a backup needs a folder of its own")?;
     fs::create_dir_all(parent)?;
-    let draft = tempfile::tempdir_in(parent)?;
+    let draft = files::private_folder_in(parent)?;
     let place_of = |file: &Path| -> Result<_> {
-        let inside =
-            file.strip_prefix(&config.root).ok().filter(|inside| !inside.starts_with(".."));
-        let place = inside.map(|inside| draft.path().join(inside));
+        let place = inside(config, file).map(|inside| draft.path().join(inside));
         place.iter().try_for_each(|place| fs::create_dir_all(place.parent().unwrap_or(place)))?;
         Ok(place)
     };
@@ -42,14 +43,9 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
     // No build or binding change can fall between the copies of the two databases.
     let _alone = builder.lock().await?;
     let ledger = mock::Ledger::of_workspace(&config.root);
-    let definitions = DEFINITIONS
-        .iter()
-        .map(|name| config.root.join(name))
-        .chain(ledger.file().map(Path::to_owned));
-    for entry in definitions
-        .filter(|path| path.exists())
-        .flat_map(|path| WalkDir::new(path).follow_links(true))
-    {
+    copied.extend(ledger.file().map(Path::to_owned));
+    let entries = copied.iter().filter(|path| path.exists());
+    for entry in entries.flat_map(|path| WalkDir::new(path).follow_links(true)) {
         let entry = entry?;
         let is_database =
             builder.source.file().into_iter().chain(config.state.file()).any(|file| {
@@ -61,8 +57,8 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
             });
         match place_of(entry.path())?.filter(|_| !is_database) {
             Some(place) if entry.file_type().is_dir() => fs::create_dir_all(place)?,
-            Some(place) => drop(fs::copy(entry.path(), place)?),
-            None => {}
+            Some(place) if !place.exists() => drop(fs::copy(entry.path(), place)?),
+            _ => {}
         }
     }
     let state_copy = match config.state.file() {
@@ -85,14 +81,24 @@ pub async fn backup(builder: Builder<'_>, role: Role, folder: &Path) -> Result<B
     let source_copy = builder.source.file().map(place_of).transpose()?.flatten();
     if let Some(place) = &source_copy {
         builder.source.copy_to(place).await?;
+        files::keep_private(place, true);
     }
+    // They stay private when the backup's contents are copied back into a workspace.
+    files::keep_private(&draft.path().join(STATE_FOLDER), true);
     fs::rename(draft.path(), &folder)
         .with_context(|| format!("cannot write {}", folder.display()))?;
     Ok(BackupReport {
         folder: folder.display().to_string(),
         snapshot: builder.workspace.snapshot().await?.version,
         source_included: source_copy.is_some(),
+        left_out: outside.iter().map(|path| path.display().to_string()).collect(),
     })
+}
+
+/// Its path from the top of the workspace, if it lies there.
+fn inside<'p>(config: &Config, path: &'p Path) -> Option<&'p Path> {
+    let inside = path.strip_prefix(&config.root).ok();
+    inside.filter(|inside| !inside.components().any(|part| part == Component::ParentDir))
 }
 
 /// A token's holder may not write just anywhere on the server.

@@ -207,8 +207,9 @@ pub fn labels(network: &Network) -> BTreeMap<String, String> {
 }
 
 fn object_type_summary(object_type: &ObjectType, bindable: bool, count: i64) -> ObjectTypeSummary {
-    let ObjectType { id, name, description, table, properties, keys, .. } = object_type.clone();
-    let properties = properties.into_iter().map(|found| PropertySummary {
+    let ObjectType { id, name, description, table, keys, .. } = object_type.clone();
+    let properties = object_type.declared().cloned().map(|found| PropertySummary {
+        unread: object_type.property(&found.name).is_none(),
         name: found.name,
         display_name: found.display_name,
         kind: found.kind.to_string(),

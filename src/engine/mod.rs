@@ -8,6 +8,7 @@ mod chat_services;
 mod check;
 mod check_guards;
 mod check_plans;
+mod columns;
 mod compare;
 mod definition;
 mod dispatch;
@@ -86,6 +87,7 @@ pub struct Engine {
     loops: Arc<Mutex<JoinSet<()>>>,
     pulses: Arc<health::Pulses>,
     stream: Arc<stream::Memory>,
+    columns: Arc<columns::Memory>,
     /// Why the files, as they are now, could not be taken up.
     definition_trouble: watch::Sender<Option<String>>,
 }
@@ -100,6 +102,7 @@ impl Engine {
         let store = Store::open(&definition.config.state).await?;
         // Again, now that a new state database exists.
         definition.guard_record().await?;
+        let columns = columns::Memory::new(&store).await?;
         let rules = match definition.set_up(&store, &source).await {
             Ok(rules) => rules,
             Err(error) => return store.close().await.and(Err(error)),
@@ -120,6 +123,7 @@ impl Engine {
             loops: Arc::default(),
             pulses: Arc::default(),
             stream: Arc::default(),
+            columns,
             definition_trouble: watch::Sender::default(),
         });
         if let Err(error) = require_guards(&engine.workspace).await {
@@ -153,6 +157,7 @@ impl Engine {
             tr!("`state` and `server` change only with a restart")
         );
         definition.guard_record().await?;
+        let columns = columns::Memory::new(store).await?;
         let rules = definition.set_up(store, &source).await?;
         // A misspelt column would otherwise stop a process that was working.
         if let Ok(mut session) = source.read().await {
@@ -186,6 +191,7 @@ impl Engine {
             source,
             source_watch,
             stream,
+            columns,
             ..self.clone()
         }))
     }

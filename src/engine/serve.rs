@@ -39,6 +39,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
     let builder = engine.builder();
     if request.needs_snapshot() {
         Box::pin(builder.ensure_snapshot()).await?;
+        super::columns::take_snapshot_if_due(engine).await;
         if !engine.source_watch.is_kept() {
             // An MCP server lasts as long as its client does.
             let is_lasting = matches!(request, Request::UseTool(_));

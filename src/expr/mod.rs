@@ -2,6 +2,7 @@
 
 mod cost;
 mod number;
+mod reach;
 mod saying;
 mod shape;
 mod strict;
@@ -22,6 +23,7 @@ use crate::protocol::Fields;
 use crate::words::{Text, text};
 
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
+pub use reach::Reach;
 pub use saying::{Saying, Template};
 pub use shape::{Shape, Shapes};
 pub use written::WrittenExpr;
@@ -88,15 +90,10 @@ impl Expr {
     }
 
     fn unsplit(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Self, String> {
-        if text.len() > MAX_LENGTH {
-            return Err(format!(
-                "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
-            ));
-        }
+        check_size(text)?;
         // The crate would name the first byte of such a character.
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
         let unquoted = TOKEN.replace_all(text, "");
-        cost::check_nesting(&unquoted).and_then(|()| cost::check_ranges(text))?;
         if let Some(stray) = unquoted.chars().find(is_stray) {
             let code = u32::from(stray);
             return Err(format!(
@@ -263,6 +260,16 @@ impl Expr {
             }
         }
     }
+}
+
+/// Before the crate's parser sees it.
+fn check_size(text: &str) -> Result<(), String> {
+    if text.len() > MAX_LENGTH {
+        return Err(format!(
+            "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
+        ));
+    }
+    cost::check_nesting(&TOKEN.replace_all(text, "")).and_then(|()| cost::check_ranges(text))
 }
 
 fn words_of(text: &str) -> BTreeSet<String> {

@@ -182,6 +182,7 @@ mod tests {
             description: String::new(),
             table: String::new(),
             properties: vec![Property::of_column("id", Kind::Text)],
+            unread: Vec::new(),
             keys: vec!["id".into()],
             display_key: None,
             place: Place::default(),

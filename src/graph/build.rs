@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::pin::pin;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join;
 use futures::{StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::xxh3_128;
@@ -13,7 +13,7 @@ use super::tally::{ROWS_PER_COMMIT, Tally, row_digest};
 use super::{Instance, View, changes, rows};
 use crate::bkn::{Matching, Network, Table, joined};
 use crate::protocol::{Fields, Progress, SnapshotSummary, Time};
-use crate::source::feed::Change;
+use crate::source::feed::{Change, Stale};
 use crate::source::{Session, Source};
 use crate::store::{self, Param, Store, Tx, sql};
 use crate::words::tr;
@@ -123,6 +123,8 @@ pub async fn amend(
     watcher: RowWatcher<'_>,
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
+    // The rows that did not change would pass for having columns that they lack.
+    ensure!(!builder.rewrites_all, Stale("the network now reads other columns".to_owned()));
     let mut by_table: HashMap<String, Vec<Change>> = HashMap::new();
     changes
         .into_iter()

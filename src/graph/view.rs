@@ -226,7 +226,12 @@ impl<'e> View<'e> {
         filter: &Filter,
         window: Window,
     ) -> Result<(Vec<Instance>, i64)> {
-        let properties = &self.network.object_type(object_type)?.properties;
+        let searched = self.network.object_type(object_type)?;
+        // Such a field would match no row, and its negation every row.
+        if let Some(unread) = searched.unread.iter().find(|unread| filter.has_field(&unread.name)) {
+            bail!(searched.unknown_property(&unread.name));
+        }
+        let properties = &searched.properties;
         let field = |query: &mut Query, name: &str| {
             let relations = self.network.relations.iter();
             let mut relations = relations.filter(|own| own.source.object_type == object_type);

@@ -77,7 +77,8 @@ impl Planner<'_> {
         }
         if let Some(own) = governance::own_skill(&self.workspace.registry, &plan).await?
             && let Some(contract) = &own.loaded.skill.contract
-            && let Some(why) = sandbox::lacks(&self.workspace.config, contract).await?
+            && let Some(why) =
+                sandbox::lacks(&self.workspace.config, contract, &own.loaded.skill.package).await?
         {
             return Ok(Err(why));
         }

@@ -151,7 +151,11 @@ pub async fn draft(
         Some(target) => Some(workspace.resolve(&view, target).await?),
         None => None,
     };
-    let shapes = found.as_ref().map(|(own, _)| workspace.network.scope(own)).unwrap_or_default();
+    let network = workspace.network.as_read();
+    let shapes = found
+        .as_ref()
+        .map(|(own, _)| network.scope(&network.object_types[&own.id]))
+        .unwrap_or_default();
     let document = Document::parse("plan", &nodes.to_string());
     let document = document.map_err(|problem| anyhow!(problem.message))?;
     let specs = skill::read_plan(&document.root(), &shapes, None);

@@ -97,6 +97,9 @@ pub struct PropertySummary {
     pub display_name: String,
     pub kind: String,
     pub description: String,
+    /// Nothing uses it, so it stays in the source.
+    #[serde(default)]
+    pub unread: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -175,6 +178,9 @@ pub struct BackupReport {
     pub snapshot: i64,
     /// The business database is a SQLite file inside the workspace, and was copied too.
     pub source_included: bool,
+    /// The files that the config names outside the workspace, which were not copied.
+    #[serde(default)]
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -106,10 +106,14 @@ async fn property_of(
     by: &str,
 ) -> Result<HashMap<i64, String>> {
     let name = by.rsplit('.').next().unwrap_or(by);
-    let properties = workspace.network.object_types.values().flat_map(|own| &own.properties);
+    let mut types = workspace.network.object_types.values();
+    let properties = types.clone().flat_map(|own| &own.properties);
     let known: Vec<&str> =
         OWN_GROUPINGS.into_iter().chain(properties.map(|own| &*own.name)).collect();
-    let remedy = suggest(name, known.iter().copied());
+    let remedy = match types.find(|own| own.unread.iter().any(|unread| unread.name == name)) {
+        Some(object_type) => object_type.unknown_property(name),
+        None => suggest(name, known.iter().copied()).to_string(),
+    };
     ensure!(
         known.contains(&name),
         tr!("the report cannot be summed by `{by}`; {remedy}", by, remedy)

@@ -56,7 +56,7 @@ pub fn gaps() -> Vec<Text> {
         (true, true) => None,
     };
     let filter = (!SUPPORT.filter).then(|| {
-        text!("other sockets or outliving its run (that needs seccomp, on x86-64 or 64-bit ARM)")
+        text!("other sockets, the permissions of your files or outliving its run (that needs seccomp, on x86-64 or 64-bit ARM)")
     });
     landlock.into_iter().chain(filter).collect()
 }

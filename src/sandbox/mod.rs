@@ -5,6 +5,7 @@ mod confine;
 mod files;
 mod interpreter;
 mod readable;
+mod shipped;
 mod supervise;
 #[cfg(target_os = "linux")]
 mod syscalls;
@@ -19,7 +20,7 @@ use tokio::process::Command;
 pub use self::files::{Files, MAX_BYTES};
 use self::interpreter::Interpreter;
 pub use self::workbench::Workbench;
-use crate::config::{Config, SandboxSettings, Size};
+use crate::config::{Config, SandboxSettings, Size, Unconfined};
 use crate::protocol::Fields;
 use crate::skill::{Contract, GATEWAY_VARIABLE, Invocation, Package};
 use crate::words::{Text, text};
@@ -48,27 +49,45 @@ struct Bounds<'a> {
 pub fn shortfall(settings: &SandboxSettings) -> Option<Text> {
     let gaps = Text::join("; ", confine::gaps());
     if gaps.is_empty() {
-        None
-    } else if settings.required {
-        Some(text!(
+        return None;
+    }
+    Some(match settings.unconfined {
+        Unconfined::Nothing => text!(
             "No script runs, as `sandbox.required` is set and this system cannot keep one from \
              {gaps}.",
             gaps
-        ))
-    } else {
-        Some(text!(
-            "This system cannot keep a skill's script from {gaps}. To refuse scripts here, set \
-             `sandbox.required: true`.",
+        ),
+        Unconfined::Shipped => text!(
+            "Only the scripts that come with Signalbox run here, as this system cannot keep a \
+             script from {gaps}. To run others all the same, set `sandbox.required: false`.",
             gaps
-        ))
-    }
+        ),
+        Unconfined::Everything => text!(
+            "This system cannot keep a skill's script from {gaps}. Scripts run all the same, as \
+             `sandbox.required` is `false`.",
+            gaps
+        ),
+    })
+}
+
+/// Why a script may not run on this system.
+fn refusal(settings: &SandboxSettings, is_shipped: impl FnOnce() -> bool) -> Option<Text> {
+    shortfall(settings).filter(|_| match settings.unconfined {
+        Unconfined::Nothing => true,
+        Unconfined::Shipped => !is_shipped(),
+        Unconfined::Everything => false,
+    })
 }
 
 /// Why a contract's scripts cannot run here.
-pub async fn lacks(config: &Config, contract: &Contract) -> Result<Option<Text>> {
+pub async fn lacks(
+    config: &Config,
+    contract: &Contract,
+    package: &Package,
+) -> Result<Option<Text>> {
     let Some(program) = contract.programs().next() else { return Ok(None) };
-    if let Some(shortfall) = shortfall(&config.sandbox).filter(|_| config.sandbox.required) {
-        return Ok(Some(shortfall));
+    if let Some(why) = refusal(&config.sandbox, || shipped::has_code_of(package)) {
+        return Ok(Some(why));
     }
     if contract.packages.is_empty() || has_packages(config, program, &contract.packages).await? {
         return Ok(None);
@@ -83,6 +102,21 @@ pub async fn lacks(config: &Config, contract: &Contract) -> Result<Option<Text>>
 
 /// With no `gateway`, the script has no network at all.
 pub async fn run(
+    config: &Config,
+    invocation: &Invocation,
+    package: &Package,
+    inputs: &Fields,
+    gateway: Option<&GatewayAddress>,
+    files: Option<&Files>,
+) -> Result<Output> {
+    match refusal(&config.sandbox, || shipped::runs(invocation, package)) {
+        Some(why) => Ok(Err(why)),
+        None => start(config, invocation, package, inputs, gateway, files).await,
+    }
+}
+
+/// Confined as far as this system can.
+async fn start(
     config: &Config,
     invocation: &Invocation,
     package: &Package,
@@ -142,10 +176,7 @@ fn clean_process(program: &Path, folder: &Path, scratch: &Path) -> Command {
 }
 
 fn private_folder() -> Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("signalbox-script-").tempdir().context("cannot make a folder for the script")
+    crate::files::private_folder().context("cannot make a folder for the script")
 }
 
 /// Whether a script that `program` runs would find these Python packages. A yes is remembered.
@@ -161,7 +192,7 @@ async fn has_packages(config: &Config, program: &str, packages: &[String]) -> Re
     let mut found = FOUND.lock().await;
     if !found.contains(&words) {
         let output =
-            run(config, &Invocation::of(&words), &Package::default(), &Fields::new(), None, None)
+            start(config, &Invocation::of(&words), &Package::default(), &Fields::new(), None, None)
                 .await?;
         found.extend(output.is_ok().then(|| words.clone()));
     }

@@ -1,4 +1,5 @@
-//! A seccomp filter for what Landlock leaves open: sockets other than outgoing TCP, and leaving the process group.
+//! A seccomp filter for what Landlock leaves open: sockets other than outgoing TCP, leaving the process
+//! group, and changing what the system knows about a file.
 
 use std::ffi::{c_int, c_ulong};
 use std::io;
@@ -13,7 +14,15 @@ struct Numbers {
     senders: [(u32, u32); 3],
     /// `listen`, `setsid`, `setpgid`, `keyctl`, and `io_uring_setup`, whose rings would get round this filter.
     refused: [u32; 5],
+    ioctl: u32,
+    /// The calls that set a file's mode, owner, times or extended attributes.
+    set_metadata: &'static [u32],
 }
+
+/// `fchmodat2`, `setxattrat`, `removexattrat` and `file_setattr`, which are the same on every processor.
+const NEWER_SET_METADATA: [u32; 4] = [452, 463, 466, 469];
+/// `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`, as `chattr` uses them.
+const SET_FLAGS: [u32; 2] = [0x4008_6602, 0x401c_5820];
 
 const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_pointer_width = "64")) {
     Some(Numbers {
@@ -22,6 +31,10 @@ const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_poin
         socketpair: 53,
         senders: [(44, 3), (46, 2), (307, 3)],
         refused: [50, 112, 109, 250, 425],
+        ioctl: 16,
+        set_metadata: &[
+            90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280,
+        ],
     })
 } else if cfg!(all(target_arch = "aarch64", target_endian = "little")) {
     Some(Numbers {
@@ -30,6 +43,8 @@ const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_poin
         socketpair: 199,
         senders: [(206, 3), (211, 2), (269, 3)],
         refused: [201, 157, 154, 219, 425],
+        ioctl: 29,
+        set_metadata: &[5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88],
     })
 } else {
     None
@@ -62,6 +77,8 @@ const AND: u16 = 0x54;
 const IF_EQUAL: u16 = 0x15;
 const RETURN: u16 = 0x06;
 const ALLOW: Instruction = Instruction(RETURN, 0, 0, 0x7fff_0000);
+/// The call is not made, and answers with error number 0, which is success.
+const IGNORE: Instruction = Instruction(RETURN, 0, 0, 0x0005_0000);
 const REFUSE: Instruction =
     Instruction(RETURN, 0, 0, 0x0005_0000 | Errno::ACCESS.raw_os_error().unsigned_abs());
 
@@ -105,6 +122,13 @@ impl Filter {
             code.extend(on_call(call, require(argument(flags), MSG_FASTOPEN, &[0])));
         }
         code.extend(numbers.refused.into_iter().flat_map(|call| on_call(call, vec![REFUSE])));
+        // A filter sees no paths. To refuse these would break each copy into the scratch folder.
+        let set_metadata = numbers.set_metadata.iter().chain(&NEWER_SET_METADATA);
+        code.extend(set_metadata.flat_map(|call| on_call(*call, vec![IGNORE])));
+        let set_flags = SET_FLAGS.map(|request| {
+            [Instruction(LOAD, 0, 0, argument(1)), Instruction(IF_EQUAL, 0, 1, request), IGNORE]
+        });
+        code.extend(on_call(numbers.ioctl, set_flags.concat()));
         code.push(ALLOW);
         Some(Self(code))
     }

@@ -3,6 +3,7 @@
 mod approval;
 mod catalogue;
 mod clashes;
+mod columns;
 mod command_line;
 mod contract;
 mod contract_keys;

@@ -214,14 +214,19 @@ impl Registry {
         Ok(loaded)
     }
 
-    pub(super) async fn read(&self, entry: &Entry) -> Result<Loaded> {
+    pub(super) async fn stored_package(store: &Store, entry: &Entry) -> Result<Package> {
         let mut package = Package::default();
         for row in sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest)
-            .all(&self.store)
+            .all(store)
             .await?
         {
             package.insert(row.get("path")?, BASE64_STANDARD.decode(row.get::<String>("base64")?)?);
         }
+        Ok(package)
+    }
+
+    pub(super) async fn read(&self, entry: &Entry) -> Result<Loaded> {
+        let package = Self::stored_package(&self.store, entry).await?;
         let damaged = || {
             format!(
                 "the stored files of {} {} do not match their digest; restore the state from a backup",

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 
 use super::driver::Connection;
 use super::driver::sqlite::{self, column_type, quoted};
-use super::{Session, Source, import};
-use crate::bkn::{Kind, Network, SKILLS};
+use super::{Column, Session, Source, import};
+use crate::bkn::{Kind, Network, Relation, SKILLS};
 use crate::config::{self, Config, SourceAddress};
 use crate::files;
 use crate::protocol::{LeftOutRow, Problem, ask};
@@ -17,16 +17,19 @@ const SCHEMA: &str = "assets/schema.sql";
 
 /// `file` appears whole, and only if there are no errors among the problems returned.
 pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<Vec<Problem>> {
+    let network = &network.whole();
     let folder = file.parent().context("`source.url` names no file")?;
     std::fs::create_dir_all(folder)
         .with_context(|| format!("cannot create {}", folder.display()))?;
-    let scratch = tempfile::tempdir_in(folder)?;
+    let scratch = files::private_folder_in(folder)?;
     let draft_file = scratch.path().join("source.db");
+    // SQLite gives the files that it makes beside it the same permissions.
+    files::create_private(&draft_file)?;
     let draft = Source::with_queries(SourceAddress::Sqlite(draft_file.clone()), &config.source);
 
     let statements = match config.root.join(SCHEMA).exists() {
         true => files::read_definition(&config.root, SCHEMA),
-        false => Ok(tables_of(network)),
+        false => Ok(tables_of(network, config.source.seed.as_deref())),
     };
     let mut connection = Connection::Sqlite(sqlite::create(&draft_file).await?);
     let refusal = match statements {
@@ -144,7 +147,19 @@ async fn run_schema(connection: &mut Connection, statements: &str) -> Option<Pro
     None
 }
 
-fn tables_of(network: &Network) -> String {
+/// No BKN file lists a link table's further columns, so they are those of its seed file.
+fn seeded_link_columns(relation: &Relation, seed: Option<&Path>) -> Option<Vec<Column>> {
+    let file = seed?.join(format!("{}.csv", relation.link.as_ref()?.table));
+    // Loading it reports a file that cannot be read.
+    let columns = import::Outline::of(&file).ok()?.columns;
+    // Under another spelling, one of these would be taken for a further column.
+    let mut linking = relation.source.link_columns.iter().chain(&relation.target.link_columns);
+    linking.all(|name| columns.iter().any(|column| column.name == *name)).then_some(columns)
+}
+
+fn tables_of(network: &Network, seed: Option<&Path>) -> String {
+    let seeded: Vec<_> =
+        network.relations.iter().map(|relation| seeded_link_columns(relation, seed)).collect();
     let mut tables: IndexMap<&str, (IndexMap<&str, Kind>, Vec<&str>)> = IndexMap::new();
     for object_type in network.business_types() {
         let (columns, keys) = tables.entry(&object_type.table).or_default();
@@ -160,7 +175,7 @@ fn tables_of(network: &Network) -> String {
             );
         }
     }
-    for relation in &network.relations {
+    for (relation, seeded) in network.relations.iter().zip(&seeded) {
         let Some(link) = &relation.link else { continue };
         let (columns, keys) = tables.entry(&link.table).or_default();
         let is_new = keys.is_empty();
@@ -178,6 +193,11 @@ fn tables_of(network: &Network) -> String {
         }
         if [&relation.source, &relation.target].iter().any(|end| end.object_type == SKILLS) {
             columns.entry("priority").or_insert(Kind::Integer);
+        }
+        for column in seeded.iter().flatten() {
+            if !columns.keys().any(|name| name.eq_ignore_ascii_case(&column.name)) {
+                columns.insert(&column.name, column.kind);
+            }
         }
     }
     let statement = |(name, (columns, keys)): (&str, (IndexMap<&str, Kind>, Vec<&str>))| {

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::queries::BadQuery;
 use super::{Column, Session};
-use crate::bkn::{Network, Property, Table};
+use crate::bkn::{Network, Property, Relation, Table};
 use crate::protocol::Problem;
 use crate::words::suggest;
 
@@ -34,7 +34,9 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
             Property::of_column(name, column.kind)
         };
         link.columns = session.columns(&link.table).await?.iter().map(property).collect();
+        link.unread.clear();
     }
+    network.set_unused_aside();
     let names = session.table_names().await?;
     for table in network.tables().iter().filter(|table| !table.name.contains("{{")) {
         match session.columns(table.name).await?.as_slice() {
@@ -48,7 +50,21 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
             }
         }
     }
+    if problems.is_empty() {
+        problems.extend(network.relations.iter().flat_map(|one| misspelt(network, one)));
+    }
     Ok(problems)
+}
+
+/// Only the source can tell whether `also_read` names a link table's columns rightly.
+fn misspelt(network: &Network, relation: &Relation) -> Vec<Problem> {
+    let Some(link) = &relation.link else { return Vec::new() };
+    let warning = |name: &String| {
+        let remedy = suggest(name, link.unread.iter().map(|column| column.name.as_str()));
+        let message = format!("the table `{}` has no column `{name}`; {remedy}", link.table);
+        Problem::warning(&relation.place.file, relation.place.line, message)
+    };
+    network.unknown_link_columns(relation).into_iter().map(warning).collect()
 }
 
 fn missing_columns(table: &Table, columns: &[Column], query: Option<&str>) -> Vec<Problem> {

@@ -16,6 +16,11 @@ impl Filter {
         self.0.is_empty()
     }
 
+    pub fn has_field(&self, name: &str) -> bool {
+        let mut fields = self.0.iter().filter_map(|term| term.field.as_ref());
+        fields.any(|(field, _)| field.eq_ignore_ascii_case(name))
+    }
+
     /// Appends a condition for each term. `haystack` is a SQL expression in lower case, and `field`
     /// gives the SQL for a field's name, if the list has that field.
     pub fn narrow(

@@ -18,6 +18,7 @@ use crate::support::{CONFIG, Workspace};
 fn drafted(url: &str, sync: &str, tables: &str, when: &str) -> Workspace {
     let workspace = Workspace::empty();
     workspace.ok(&format!("init . --from {url} --tables {tables}"));
+    workspace.replace("bkn/network.bkn", "columns: used\n", "columns: all\n");
     configure(&workspace, url, sync, tables.split(',').next().unwrap(), when);
     workspace
 }

@@ -1,6 +1,6 @@
 //! Backup and pruning.
 
-use crate::support::{Mock, Process, Workspace, assert_holds, wait_until};
+use crate::support::{CONFIG, Mock, Process, Workspace, assert_holds, wait_until};
 
 #[test]
 fn a_backup_of_a_live_workspace_restores_whole() {
@@ -59,4 +59,43 @@ fn pruning_keeps_the_newest_and_what_runs_refer_to() {
         ["MAT-003 13 11"]
     );
     assert_eq!(workspace.fields("build", "snapshot changed"), ["6 0"]);
+}
+
+#[test]
+fn a_backup_holds_the_files_that_the_config_names_or_says_that_it_does_not() {
+    let (workspace, elsewhere) = (Workspace::demo(), Workspace::empty());
+    workspace.write("certs/client.pem", "certificate");
+    let outside = elsewhere.write("ca.pem", "authority").display().to_string();
+    let tls = format!("tls: {{ca: \"{outside}\", cert: certs/client.pem}}");
+    workspace.use_backend("https://127.0.0.1:1", &tls);
+    std::fs::rename(workspace.root().join("assets/data"), workspace.root().join("seed")).unwrap();
+    workspace.replace(CONFIG, "seed: assets/data", "seed: seed");
+
+    assert_holds(&workspace.ok("backup copy"), &[&format!("{outside} lies outside")]);
+    for file in ["certs/client.pem", "seed/materials.csv"] {
+        assert_eq!(workspace.read(&format!("copy/{file}")), workspace.read(file));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn business_data_is_for_its_owner_alone_wherever_it_is_written() {
+    let workspace = Workspace::empty();
+    workspace.write("export/parts.csv", "sku,name\nA,Bolt\n");
+    workspace.ok("init . --from export");
+    workspace.replace(CONFIG, ".signalbox/business.db", "data/business.db");
+    workspace.write(CONFIG, workspace.read(CONFIG) + "state: sqlite:data/state.db\n");
+    workspace.ok("backup copy");
+    for name in [
+        "assets/data/parts.csv",
+        "data/business.db",
+        "data/state.db",
+        "copy",
+        "copy/assets/data/parts.csv",
+        "copy/data/business.db",
+        "copy/data/state.db",
+    ] {
+        let about = workspace.root().join(name).metadata().unwrap();
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&about) & 0o077, 0, "{name}");
+    }
 }

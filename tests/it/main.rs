@@ -80,6 +80,7 @@ mod terminal;
 mod translations;
 #[cfg(unix)]
 mod tryton;
+mod unread;
 mod upgrade;
 #[cfg(unix)]
 mod waits;

@@ -251,16 +251,15 @@ os.execv(sys.argv[1], sys.argv[1:])";
 
 #[test]
 #[ignore = "needs seccomp"]
-fn a_system_without_landlock_says_so_and_can_refuse() {
+fn a_system_without_landlock_runs_a_script_only_when_told_to() {
     let workspace = scripted("print(json.dumps(order(1)))");
     for line in ["check", "status"] {
         let ran = without_landlock(&workspace, line);
         assert_eq!(ran.status, 0, "{ran:?}");
-        assert_holds(
-            &ran.stdout,
-            &["warning", "cannot keep a skill's script from your files", "sandbox.required"],
-        );
+        assert_holds(&ran.stdout, &["warning", "from your files", "sandbox.required: false"]);
     }
+    let refused = without_landlock(&workspace, "--json run A");
+    assert_holds(&fields(&refused.rows()[0], "outcome reason"), &["blocked", "Only the scripts"]);
     with_settings(&workspace, "required: true");
     assert_eq!(without_landlock(&workspace, "check").status, 1);
     let refused = without_landlock(&workspace, "--json run A");
@@ -268,6 +267,53 @@ fn a_system_without_landlock_says_so_and_can_refuse() {
     assert!(workspace.orders().is_empty());
     workspace.replace(CONFIG, "required: true", "required: false");
     assert_eq!(without_landlock(&workspace, "--json run A").rows()[0]["outcome"], "verified");
+}
+
+#[test]
+#[ignore = "needs seccomp"]
+fn a_system_without_landlock_runs_the_shipped_scripts_and_nothing_beside_them() {
+    const CONTRACT: &str = "skills/substitute-swap/assets/contract.yaml";
+    let outcome_after = |edit: &dyn Fn(&Workspace)| {
+        let workspace = Workspace::demo();
+        edit(&workspace);
+        fields(&without_landlock(&workspace, "--json run MAT-001").rows()[0], "outcome reason")
+    };
+    let commented = |workspace: &Workspace, file: &str| {
+        workspace.write(file, workspace.read(file) + "# edited\n");
+    };
+    assert_holds(&outcome_after(&|workspace| commented(workspace, CONTRACT)), &["verified"]);
+    let edits: [&dyn Fn(&Workspace); 3] = [
+        &|workspace| commented(workspace, "skills/substitute-swap/scripts/score.py"),
+        &|workspace| drop(workspace.write("skills/substitute-swap/scripts/json.py", "")),
+        &|workspace| workspace.replace(CONTRACT, "[python3, ", "[python3, -c, 'print({})', "),
+    ];
+    for edit in edits {
+        assert_holds(&outcome_after(edit), &["blocked", "Only the scripts"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Landlock"]
+fn a_script_changes_no_mode_owner_time_or_attribute_and_can_still_copy() {
+    use std::os::unix::fs::MetadataExt;
+    let (workspace, shared) = (scripted(""), Workspace::empty());
+    let file = shared.write("prices.csv", "");
+    with_settings(&workspace, &format!("read: [{file:?}]"));
+    // Any change to a file's metadata sets its `ctime`.
+    let about = || file.metadata().map(|about| (about.mode(), about.ctime(), about.ctime_nsec()));
+    let before = about().unwrap();
+    let attempts = [
+        "os.chmod(FILE, 0o777)",
+        "os.fchmod(os.open(FILE, os.O_RDONLY), 0o777)",
+        "os.chown(FILE, os.getuid(), os.getgid())",
+        "os.utime(FILE, (0, 0))",
+        "os.setxattr(FILE, 'user.note', b'x')",
+        "import fcntl; fcntl.ioctl(os.open(FILE, os.O_RDONLY), 0x40086602, bytes([0x40]) + bytes(7))",
+        "import shutil; shutil.copy2(FILE, os.environ['TMPDIR'])",
+    ]
+    .map(|attempt| attempt.replace("FILE", &format!("{file:?}")));
+    assert_bounds(&workspace, run_a(&workspace), &attempts.each_ref().map(String::as_str), &[]);
+    assert_eq!(about().unwrap(), before);
 }
 
 #[test]

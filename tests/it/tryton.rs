@@ -197,8 +197,8 @@ fn beside_a_colleague(relay: &Relay) {
 
 fn drafted_from_all_its_tables() {
     let workspace = Workspace::empty();
-    let said = workspace.ok(&format!("init . --from postgres://sbx_ro@{DATABASE}"));
-    assert_holds(&said, &["res_user.password_hash", "res_user_application.key", "ir_session.key"]);
+    workspace.ok(&format!("init . --from postgres://sbx_ro@{DATABASE}"));
+    assert_holds(&workspace.read("bkn/network.bkn"), &["columns: used"]);
     std::fs::remove_file(workspace.root().join("bkn/object_types/ir_model_field.bkn")).unwrap();
     std::fs::remove_file(workspace.root().join("bkn/object_types/party_party.bkn")).unwrap();
     assert_eq!(workspace.fields("check", "warning").concat().replace("true", ""), "");

@@ -232,7 +232,6 @@
 "Audit": "审计"
 "back up": "备份"
 "Folder": "文件夹"
-"Wrote {path}, without the business database": "已写入 {path}，不含业务数据库"
 "Snapshots deleted: {pruned}. Kept: {kept}.": "已删除 {pruned} 个快照，保留 {kept} 个。"
 "All but the newest {keep} go for good, except those that a run refers to.": "除最新的 {keep} 个及被运行引用的快照外，其余将永久删除。"
 "delete": "删除"

@@ -120,13 +120,16 @@ impl App {
             Form::new(tr!("Back the workspace up to a folder"), tr!("back up"), |_, values| {
                 let folder = required(&values[0], tr!("Folder"))?.into();
                 Ok(Some(Errand::new(ask::Backup { folder }, |app, report| {
-                    match report.source_included {
+                    let mut lacking = report.left_out.clone();
+                    lacking.extend((!report.source_included).then(|| tr!("the business database")));
+                    match lacking.is_empty() {
                         true => app.tell(Good, tr!("Wrote {path}", path = report.folder)),
                         false => app.tell(
                             Warn,
                             tr!(
-                                "Wrote {path}, without the business database",
-                                path = report.folder
+                                "Wrote {path}, without {what}",
+                                path = report.folder,
+                                what = lacking.join(", ")
                             ),
                         ),
                     }

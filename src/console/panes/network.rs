@@ -106,8 +106,12 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
     let rows = kind.properties.iter().map(|property| {
         let about = [&property.display_name, &property.description].map(|own| localized(own));
         let about = spans![Plain.ink(about[0]), gap(2), Muted.ink(about[1])];
-        let key = if kind.keys.contains(&property.name) { tr!("key") } else { String::new() };
-        cells![Plain.ink(&property.name), Data.ink(&property.kind), Warn.ink(key), about]
+        let mark = match (kind.keys.contains(&property.name), property.unread) {
+            (true, _) => Warn.ink(tr!("key")),
+            (_, true) => Muted.ink(tr!("not read")),
+            _ => Plain.ink(""),
+        };
+        cells![Plain.ink(&property.name), Data.ink(&property.kind), mark, about]
     });
     lines.extend(untitled(
         &[column(""), column(""), column(""), column("").elastic(10)],

@@ -5,6 +5,8 @@ use serde_json::Value;
 use super::plan::{End, Names, Object, Plan, Relation};
 use crate::bkn::{DRAFTED, Kind};
 
+const NOTHING_MORE: &str = "also_read: []\n";
+
 pub fn config(source: &str, example: &Object, relations: &[Relation]) -> String {
     let id = &example.id;
     let own_ends =
@@ -40,8 +42,15 @@ alerts: []
 
 /// Each file of `bkn/`, with its path.
 pub fn network(name: &str, plan: &Plan) -> Vec<(String, String)> {
-    let mut overview = head("knowledge_network", &Names::without(&[]).take(name, "network"), name);
-    overview += "# Network\n\nDrafted from the database's keys. Rename, describe and delete as you see fit.\n";
+    let mut overview = head(
+        "knowledge_network",
+        &Names::without(&[]).take(name, "network"),
+        name,
+        "columns: used\n",
+    );
+    overview += "# Network\n\nDrafted from the database's keys. Rename, describe and delete as you see fit.\n\n\
+        With `columns: used`, a column stays in the source until a rule, a contract, a route or a relation uses it.\n\
+        To have another read, list it under `also_read` in its file.\n";
     let objects = plan
         .objects
         .iter()
@@ -69,7 +78,7 @@ fn object_type(Object { id, table, properties }: &Object) -> String {
         .find(|name| name.ends_with("name") || *name == "title");
     let display = title.or(keys.first().copied()).unwrap_or_default();
     [
-        format!("{}## ObjectType: {id}\n", head("object_type", id, table)),
+        format!("{}## ObjectType: {id}\n", head("object_type", id, table, NOTHING_MORE)),
         section(
             "Data Properties",
             ["Name", "Display Name", "Type", "Description", "Mapped Field"],
@@ -83,11 +92,8 @@ fn object_type(Object { id, table, properties }: &Object) -> String {
 
 fn relation_type(Relation { id, name, link_table, source, target }: &Relation) -> String {
     let kind = if link_table.is_some() { "data_view" } else { "direct" };
-    let head = head("relation_type", id, name).replacen(
-        "\n---\n",
-        &format!("\ntags: [{DRAFTED}]\n---\n"),
-        1,
-    );
+    let also_read = if link_table.is_some() { NOTHING_MORE } else { "" };
+    let head = head("relation_type", id, name, &format!("tags: [{DRAFTED}]\n{also_read}"));
     let mut text = format!("{head}## RelationType: {id}\n");
     text += &section(
         "Endpoint",
@@ -114,8 +120,8 @@ fn pairs(end: &End) -> impl Iterator<Item = [&str; 2]> {
 }
 
 /// JSON's quoting is also YAML's.
-fn head(kind: &str, id: &str, name: &str) -> String {
-    format!("---\ntype: {kind}\nid: {id}\nname: {}\n---\n\n", Value::from(name))
+fn head(kind: &str, id: &str, name: &str, more: &str) -> String {
+    format!("---\ntype: {kind}\nid: {id}\nname: {}\n{more}---\n\n", Value::from(name))
 }
 
 fn section<'c, const N: usize>(

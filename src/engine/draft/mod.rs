@@ -1,6 +1,7 @@
 //! Starts a workspace for a plant's own data: drafted from its tables, or from a template.
 
 mod files;
+mod folder;
 mod plan;
 mod tables;
 mod template;
@@ -14,7 +15,6 @@ use serde_json::Value;
 
 use crate::config::{self, SourceAddress};
 use crate::protocol::{Draft, DraftOptions};
-use crate::source::import::Outline;
 use crate::source::{self, Source};
 
 const SEED_FOLDER: &str = "assets/data";
@@ -28,20 +28,29 @@ pub async fn draft(root: &Path, options: &DraftOptions) -> Result<Draft> {
         bail!("{} is already there, and nothing was written; name a new folder", taken.display());
     }
     let (written, draft) = if Path::new(&options.from).is_dir() && options.template.is_none() {
-        from_folder(&std::path::absolute(&options.from)?, options)?
+        folder::draft(&std::path::absolute(&options.from)?, options).await?
     } else {
         from_database(options).await?
     };
     if let Some((taken, _)) = written.iter().find(|(name, _)| root.join(name).exists()) {
         bail!("{taken} is already there, and nothing was written; name a new folder");
     }
-    for (name, text) in written {
+    write(root, &written)?;
+    Ok(draft)
+}
+
+fn write(root: &Path, files: &[(String, String)]) -> Result<()> {
+    for (name, text) in files {
         let path = root.join(name);
+        let create = || match name.starts_with(SEED_FOLDER) {
+            true => crate::files::create_private(&path),
+            false => fs::File::create_new(&path),
+        };
         fs::create_dir_all(path.parent().unwrap_or(root))
-            .and_then(|()| fs::File::create_new(&path)?.write_all(text.as_bytes()))
+            .and_then(|()| create()?.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(draft)
+    Ok(())
 }
 
 /// Each file's path and text, and what to tell the user.
@@ -61,36 +70,14 @@ async fn from_database(options: &DraftOptions) -> Result<Drafted> {
                 tables::drop_keys_to_others(&mut tables);
             }
             tables::set_keys(&mut tables, &options.keys)?;
-            from_tables(&mut tables, &address.to_string(), &format!("url: {}", Value::from(url)))?
+            from_tables(&tables, &address.to_string(), &format!("url: {}", Value::from(url)))?
         }
     };
     draft.password_variable = has_password.then(|| PASSWORD_VARIABLE.to_owned());
     Ok((written, draft))
 }
 
-/// What is kept of the files is copied, and seeds a database of the workspace's own.
-fn from_folder(folder: &Path, options: &DraftOptions) -> Result<Drafted> {
-    let files = tables::in_folder(folder, &options.tables)?;
-    let listed = |(name, outline): &(String, Outline)| source::Listed {
-        name: name.clone(),
-        columns: outline.columns.clone(),
-        foreign_keys: Vec::new(),
-    };
-    let mut tables: Vec<_> = files.iter().map(listed).collect();
-    tables::set_keys(&mut tables, &options.keys)?;
-    tables::link_by_name(&mut tables);
-    let source = format!("url: sqlite:{}/business.db\n  seed: {SEED_FOLDER}", config::STATE_FOLDER);
-    let (mut written, draft) = from_tables(&mut tables, &folder.display().to_string(), &source)?;
-    for (name, columns) in plan::Plan::of(&tables).columns() {
-        let outline = files.iter().find(|(own, _)| own == name).map(|(_, outline)| outline);
-        let text = outline.context("the file was not read")?.with_only(&columns)?;
-        written.push((format!("{SEED_FOLDER}/{name}.csv"), text));
-    }
-    Ok((written, draft))
-}
-
-fn from_tables(tables: &mut Vec<source::Listed>, place: &str, source: &str) -> Result<Drafted> {
-    let mut left_out = tables::drop_credentials(tables);
+fn from_tables(tables: &[source::Listed], place: &str, source: &str) -> Result<Drafted> {
     let plan = plan::Plan::of(tables);
     let example = plan.objects.first().with_context(|| {
         format!("{place} has no table with a primary key to start from; name one with --key TABLE=COLUMN")
@@ -99,11 +86,10 @@ fn from_tables(tables: &mut Vec<source::Listed>, place: &str, source: &str) -> R
     let mut written =
         vec![(config::FILE.to_owned(), files::config(source, example, &plan.relations))];
     written.extend(files::network(&name, &plan));
-    left_out.extend(plan.left_out.iter().cloned());
     let draft = Draft {
         object_types: plan.objects.iter().map(|object| object.id.clone()).collect(),
         relations: plan.relations.iter().map(|relation| relation.id.clone()).collect(),
-        left_out,
+        left_out: plan.left_out.clone(),
         password_variable: None,
     };
     Ok((written, draft))

@@ -110,19 +110,13 @@ impl<'t> Plan<'t> {
         plan
     }
 
-    /// Each table that the network reads, with the columns that its files name.
-    pub fn columns(&self) -> Vec<(&'t str, Vec<&str>)> {
-        let objects = self.objects.iter().map(|object| {
-            (
-                object.table,
-                object.properties.iter().map(|(_, column)| column.name.as_str()).collect(),
-            )
-        });
-        let links = self.relations.iter().filter_map(|relation| {
-            let pairs = relation.source.pairs.iter().chain(&relation.target.pairs);
-            Some((relation.link_table?, pairs.map(|(_, column)| column.as_str()).collect()))
-        });
-        objects.chain(links).collect()
+    /// The columns of a table that have a place in the network. None for one that is left out.
+    pub fn columns_of(&self, table: &'t Listed) -> Option<Vec<&'t str>> {
+        let is_link =
+            self.relations.iter().any(|link| link.link_table == Some(table.name.as_str()));
+        let is_object = self.objects.iter().any(|object| object.table == table.name);
+        let names = table.columns.iter().map(|column| column.name.as_str());
+        (is_link || is_object).then(|| names.filter(|name| is_link || fits_a_cell(name)).collect())
     }
 
     fn add_object(&mut self, table: &'t Listed, id: String) {
@@ -189,19 +183,16 @@ fn key_columns(table: &Listed) -> BTreeSet<&str> {
     table.columns.iter().filter(|column| column.is_key).map(|column| column.name.as_str()).collect()
 }
 
-/// Two foreign keys, and no identity of its own. An id beside other columns marks a thing, such as an order.
+/// Two foreign keys, and no identity of its own. An id marks a thing, such as an order line.
 fn is_link(table: &Listed, all: &[Listed]) -> bool {
     let linking: BTreeSet<&str> =
         table.foreign_keys.iter().flat_map(|key| &key.pairs).map(|(own, _)| own.as_str()).collect();
     let keys = key_columns(table);
-    let is_bare = keys.is_disjoint(&linking) && keys.len() + linking.len() == table.columns.len();
     let is_referred_to = all
         .iter()
         .flat_map(|other| &other.foreign_keys)
         .any(|key| key.target.eq_ignore_ascii_case(&table.name));
-    table.foreign_keys.len() == 2
-        && !is_referred_to
-        && (keys.is_empty() || keys == linking || is_bare)
+    table.foreign_keys.len() == 2 && !is_referred_to && (keys.is_empty() || keys == linking)
 }
 
 /// Whether it reads back unchanged from a Markdown table.

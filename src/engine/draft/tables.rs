@@ -1,14 +1,11 @@
-//! Gathers the tables to draft from: those that were asked for, with their keys, and with no secrets.
+//! Gathers the tables to draft from: those that were asked for, with their keys.
 
 use std::path::Path;
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result, bail};
-use regex::Regex;
 
 use crate::source::import::Outline;
-use crate::source::{Column, ForeignKey, Listed};
+use crate::source::{ForeignKey, Listed};
 use crate::words::suggest;
 
 /// All of `names` if none is `wanted`. A `*` at the end stands for any ending.
@@ -102,55 +99,4 @@ pub fn link_by_name(tables: &mut [Listed]) {
             }
         }
     }
-}
-
-/// A snapshot is open to every viewer and to MCP. The answer names what was left out.
-pub fn drop_credentials(tables: &mut Vec<Listed>) -> Vec<String> {
-    let mut left_out = Vec::new();
-    tables.retain_mut(|table| {
-        let secret: Vec<Column> =
-            table.columns.extract_if(.., |column| is_credential(column)).collect();
-        if secret.iter().any(|column| column.is_key) {
-            left_out.push(format!("`{}`: its key looks like a credential", table.name));
-            return false;
-        }
-        let name = |column: &Column| {
-            format!("`{}.{}`: it looks like a credential", table.name, column.name)
-        };
-        left_out.extend(secret.iter().map(name));
-        true
-    });
-    left_out
-}
-
-fn is_credential(column: &Column) -> bool {
-    const ANYWHERE: [&str; 12] = [
-        "password",
-        "passwd",
-        "passwort",
-        "passphrase",
-        "secret",
-        "token",
-        "credential",
-        "apikey",
-        "privatekey",
-        "accesskey",
-        "密码",
-        "密钥",
-    ];
-    const AS_A_WORD: [&str; 9] =
-        ["pwd", "pass", "hash", "salt", "otp", "totp", "mfa", "cookie", "jwt"];
-    static HUMP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("([a-z0-9])([A-Z])").expect("a fixed pattern"));
-    let name = HUMP.replace_all(&column.name, "${1}_$2").to_lowercase();
-    let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).collect();
-    // A number is a count or an id, and a `key` that identifies its row is a code.
-    let is_textual = !column.kind.is_number()
-        && !matches!(column.kind.as_str(), "boolean" | "date" | "datetime");
-    let is_bare_key = words.last() == Some(&"key") && !column.is_key;
-    ["password", "passwd", "pwd"].contains(&name.as_str())
-        || is_textual
-            && (is_bare_key
-                || ANYWHERE.iter().any(|part| words.concat().contains(part))
-                || AS_A_WORD.iter().any(|word| words.contains(word)))
 }

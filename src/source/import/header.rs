@@ -121,6 +121,7 @@ impl Destination {
         stakes: &Stakes,
     ) -> Result<Self> {
         let name = request.table.as_str();
+        let network = network.whole();
         let (known, described) = (session.table_names().await?, network.tables());
         let in_source = |name: &str| known.iter().find(|table| table.eq_ignore_ascii_case(name));
         let table = in_source(name)

@@ -1,0 +1,12 @@
+# Columns that stay in the source, backups, and scripts on a system with no sandbox.
+"not read": "未读取"
+"`{id}.{name}` stays in the source, as nothing uses it; to have it read, list it under `also_read` in {file}": "`{id}.{name}` 未被使用，因此留在数据源中；如需读取，请将其列入 {file} 的 `also_read`"
+"It uses {column}, which is not read from the source yet.": "它用到 {column}，而该列尚未从数据源读取。"
+"the columns in use have changed; run `build`: {cause}": "用到的列已变化，请运行 `build`：{cause}"
+"Only keys and names are read. Any other column stays in the source until something uses it, or `also_read` in its .bkn file lists it.": "只读取主键和名称。其他列留在数据源中，直到被用到，或被列入其 .bkn 文件的 `also_read`。"
+"{path} lies outside the workspace and was not copied.": "{path} 位于工作区之外，未被复制。"
+"the business database": "业务数据库"
+"Wrote {path}, without {what}": "已写入 {path}，但不含 {what}"
+"Only the scripts that come with Signalbox run here, as this system cannot keep a script from {gaps}. To run others all the same, set `sandbox.required: false`.": "此处只运行 Signalbox 自带的脚本：本系统无法阻止脚本{gaps}。如仍要运行其他脚本，请设置 `sandbox.required: false`。"
+"This system cannot keep a skill's script from {gaps}. Scripts run all the same, as `sandbox.required` is `false`.": "本系统无法阻止技能脚本{gaps}。由于 `sandbox.required` 为 `false`，脚本仍会运行。"
+"other sockets, the permissions of your files or outliving its run (that needs seccomp, on x86-64 or 64-bit ARM)": "使用其他套接字、更改你的文件权限，或在运行结束后继续存在（需要 x86-64 或 64 位 ARM 上的 seccomp）"
