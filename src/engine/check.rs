@@ -62,7 +62,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         problems.extend(check_guards::budgets(&config, &network, registry.as_ref()).await?);
         if let Some(store) = store {
             compare_with_registry(&store, &skills, &mut problems).await?;
-            super::skill_upgrades::check(&store, &definition.config.root, &mut problems).await?;
+            super::skill_upgrades::check(&store, &config.root, &mut problems).await?;
             store.close().await?;
         }
     }

@@ -9,9 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::as_of::AsOf;
 use super::build::{BUILD_LOCK, Builder, HAS_IMPORTS};
+use super::stream_state;
 use crate::binding::Unrecorded;
 use crate::failure::{self, Kind};
-use crate::protocol::{ImportReport, Time, ask};
+use crate::protocol::{ImportReport, SyncMode, Time, ask};
+use crate::runner::holds;
 use crate::runner::seen::{self, Done};
 use crate::source::import::{self, History, Imported, PastImport};
 use crate::store::audit::{self, NewEntry};
@@ -30,6 +32,9 @@ struct Entry {
     /// The table's, with this import in it.
     #[serde(default)]
     history: History,
+    /// It changed the source, and no stream will take that in.
+    #[serde(default)]
+    needs_build: bool,
 }
 
 /// The name of the setting that holds a table's [`History`].
@@ -53,6 +58,9 @@ impl Entry {
         seen::vouch_for(&mut tx, shown).await?;
         tx.set(&setting, &serde_json::to_string(&self.history)?).await?;
         tx.set(HAS_IMPORTS, "true").await?;
+        if self.needs_build {
+            holds::note_import(&mut tx).await?;
+        }
         tx.unset(SETTING).await?;
         tx.commit().await
     }
@@ -105,8 +113,12 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
     let absent =
         report.absent_were.map(|done| format!(", {} {done}", report.absent)).unwrap_or_default();
     history.add(PastImport { file: file.to_string(), time, coverage });
+    let has_changed = report.inserted > 0
+        || report.updated > report.unchanged
+        || (report.absent > 0 && report.absent_were.is_some());
     let entry = Entry {
         history,
+        needs_build: has_changed && stream_state::mode(builder.workspace).await? == SyncMode::Batch,
         actor: builder.actor.to_owned(),
         table: report.table.clone(),
         detail: format!("{file}: {} inserted, {} updated{absent}", report.inserted, report.updated),

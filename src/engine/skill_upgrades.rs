@@ -21,6 +21,15 @@ struct Installed {
     /// Oldest first.
     versions: Vec<Entry>,
     folder: Option<Folder>,
+    /// The digests of its copies that are a release's but for their pins: see [`Label`].
+    repinned: Vec<String>,
+}
+
+/// How a shipped plan pins a skill, and what this registry calls the same bytes. The two differ
+/// after an upgrade, since other bytes never take over a label.
+struct Label {
+    shipped: String,
+    here: String,
 }
 
 struct Folder {
@@ -49,12 +58,73 @@ async fn installed(store: &Store, root: &Path) -> Result<Vec<Installed>> {
         let by_origin = |folder: &Folder| folder.path == current.folder;
         let place = folders.iter().position(by_name).or_else(|| folders.iter().position(by_origin));
         let folder = place.map(|place| folders.swap_remove(place));
-        found.push(Installed { shipped, current, versions, folder });
+        found.push(Installed { shipped, current, versions, folder, repinned: Vec::new() });
+    }
+    let released: Vec<Label> = found.iter().flat_map(Installed::released_labels).collect();
+    let newest: Vec<Label> = found.iter().filter_map(Installed::newest_label).collect();
+    for installed in &mut found {
+        installed.find_repinned(store, &released).await?;
+        let pins = newest.iter().map(|label| (&label.shipped, &label.here));
+        installed.shipped.package = repin(&installed.shipped.package, pins);
+        installed.shipped.digest = installed.shipped.package.digest();
     }
     Ok(found)
 }
 
+fn repin<'p>(package: &Package, pins: impl Iterator<Item = (&'p String, &'p String)>) -> Package {
+    let mut repinned = package.clone();
+    if let Some(Ok(contract)) = package.file(skill::CONTRACT).map(str::from_utf8) {
+        let contract = pins.fold(contract.to_owned(), |contract, (old, new)| {
+            contract.replace(&format!(" {old}\n"), &format!(" {new}\n"))
+        });
+        repinned.insert(skill::CONTRACT.to_owned(), contract.into_bytes());
+    }
+    repinned
+}
+
 impl Installed {
+    fn label(&self, here: &str) -> Label {
+        let (name, declared) = (&self.shipped.name, here.split('+').next().unwrap_or(here));
+        Label { shipped: format!("{name}@{declared}"), here: format!("{name}@{here}") }
+    }
+
+    fn released_labels(&self) -> impl Iterator<Item = Label> {
+        let released = self.versions.iter().filter(|version| self.is_released(&version.digest));
+        released.map(|version| self.label(&version.version))
+    }
+
+    /// What the registry calls the shipped version, or will once that is taken.
+    fn newest_version(&self) -> String {
+        let stored = self.versions.iter().find(|version| version.digest == self.shipped.digest);
+        let coming = || skill::next_label(Some(&self.shipped.version), &self.versions);
+        stored.map_or_else(coming, |version| version.version.clone())
+    }
+
+    fn newest_label(&self) -> Option<Label> {
+        let is_in_use = matches!(self.status(), UpgradeStatus::Current | UpgradeStatus::Available);
+        let was_taken = self.versions.iter().any(|version| version.digest == self.shipped.digest);
+        (is_in_use || was_taken).then(|| self.label(&self.newest_version()))
+    }
+
+    async fn find_repinned(&mut self, store: &Store, labels: &[Label]) -> Result<()> {
+        let mut copies: Vec<Package> =
+            self.folder.iter().map(|folder| folder.package.clone()).collect();
+        for version in self.in_registry().filter(|version| !self.is_released(&version.digest)) {
+            copies.push(Registry::stored_package(store, version).await?);
+        }
+        for copy in copies {
+            let as_shipped = repin(&copy, labels.iter().map(|label| (&label.here, &label.shipped)));
+            if self.shipped.was_released_as(&as_shipped.digest()) {
+                self.repinned.push(copy.digest());
+            }
+        }
+        Ok(())
+    }
+
+    fn is_released(&self, digest: &str) -> bool {
+        self.shipped.was_released_as(digest) || self.repinned.iter().any(|known| known == digest)
+    }
+
     /// The current version, and the drafts that wait to follow it.
     fn in_registry(&self) -> impl Iterator<Item = &Entry> {
         let is_waiting = |version: &&Entry| {
@@ -77,7 +147,7 @@ impl Installed {
         let is_folder_current = self.folder.iter().all(|folder| folder.digest == *digest);
         if self.current.state != SkillState::Published {
             UpgradeStatus::NotPublished
-        } else if !self.digests().all(|digest| self.shipped.was_released_as(digest)) {
+        } else if !self.digests().all(|digest| self.is_released(digest)) {
             UpgradeStatus::Edited
         } else if self.current.digest == *digest && is_folder_current {
             UpgradeStatus::Current
@@ -95,7 +165,7 @@ impl Installed {
         for version in self.in_registry() {
             copies.push(registry.load(version).await?.skill.package.clone());
         }
-        let edited = copies.iter().find(|copy| !self.shipped.was_released_as(&copy.digest()));
+        let edited = copies.iter().find(|copy| !self.is_released(&copy.digest()));
         let behind = || copies.iter().rfind(|copy| copy.digest() != self.shipped.digest);
         let copy = edited.or_else(behind).unwrap_or(&self.shipped.package);
         Ok(difference(Some(copy), &self.shipped.package))
@@ -138,7 +208,7 @@ impl Candidate {
         let report = SkillUpgrade {
             skill: installed.shipped.id.clone(),
             version: installed.current.version.clone(),
-            shipped: installed.shipped.version.clone(),
+            shipped: installed.newest_version(),
             status,
             obstacles: Vec::new(),
             difference: installed.difference(&workspace.registry).await?,
@@ -231,14 +301,14 @@ async fn plan_with_unmet_pins(
     workspace: &Workspace,
     candidates: &[Candidate],
 ) -> Result<Option<(usize, Vec<String>)>> {
-    let taken = || candidates.iter().filter_map(|candidate| candidate.taken.as_ref());
+    let taken = || candidates.iter().filter(|candidate| candidate.taken.is_some());
     for (place, candidate) in candidates.iter().enumerate() {
         let contract = candidate.taken.as_ref().and_then(|plan| plan.contract.as_ref());
         let mut obstacles = Vec::new();
         for node in contract.map(skill::Contract::nodes).unwrap_or_default() {
             let (skill, version) = (&node.skill, &node.version);
-            let is_coming = taken()
-                .any(|new| new.id == *skill && new.declared_version.as_ref() == Some(version));
+            let is_coming =
+                taken().any(|new| new.report.skill == *skill && new.report.shipped == *version);
             if !is_coming && crate::plan::pinned(&workspace.registry, node).await?.is_err() {
                 obstacles.push(tr!(
                     "It is a plan that uses {skill} {version}, so that has to be published first.",
@@ -275,22 +345,15 @@ async fn take(workspace: &Workspace, candidates: &mut [Candidate], actor: &str) 
 /// Warns of each skill that this release has mended.
 pub async fn check(store: &Store, root: &Path, problems: &mut Vec<Problem>) -> Result<()> {
     for installed in installed(store, root).await? {
-        let Installed { shipped, current, versions, folder } = &installed;
-        // A skill of the user's may only happen to have a shipped one's name.
-        let began_as_shipped = versions.iter().any(|old| shipped.was_released_as(&old.digest));
-        let remedy = match installed.status() {
-            UpgradeStatus::Available => "take it with `signalbox skill upgrade`",
-            UpgradeStatus::Edited
-                if began_as_shipped && shipped.is_newer_than(&current.version) =>
-            {
-                "yours is edited, so see what differs with `signalbox skill upgrade --dry-run`, \
-                 copy what you want, and raise `metadata.version` to match"
-            }
-            _ => continue,
-        };
+        if installed.status() != UpgradeStatus::Available {
+            continue;
+        }
+        let Installed { shipped, current, folder, .. } = &installed;
         let path = folder.as_ref().map_or(&current.folder, |folder| &folder.path);
-        let message =
-            format!("this release has a mended {} {}; {remedy}", shipped.id, shipped.version);
+        let message = format!(
+            "this release has a mended {}; take it with `signalbox skill upgrade`",
+            shipped.id
+        );
         problems.push(Problem::warning(&format!("{path}/{}", skill::INSTRUCTIONS), 1, message));
     }
     Ok(())

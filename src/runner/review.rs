@@ -277,7 +277,8 @@ impl Review<'_> {
         let Followed { run, case, .. } = action;
         let shown_from = self.shown_from(ledger, &action)?;
         let registry = &self.workspace.registry;
-        let skill = action.skill.as_ref().filter(|skill| registry.why_not_read(&skill.loaded).is_none());
+        let skill =
+            action.skill.as_ref().filter(|skill| registry.why_not_read(&skill.loaded).is_none());
         let contract = skill.and_then(|skill| skill.loaded.skill.contract.as_ref());
         let (is_in_data, again) =
             contract.map_or((false, false), |contract| gate::follow(contract, today, action.sent));

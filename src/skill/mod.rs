@@ -51,6 +51,7 @@ pub use plan_reader::{
 pub use ports::{Consumes, Produces, kind_of_file, plain_name};
 pub use programs::unmet as unmet_program;
 pub use registry::{Entry, Loaded, Registry};
+pub use releases::next_label;
 pub use wiring::{EVERY_FILE, MODEL_OUTPUT, faults};
 pub use working::{Objection, Working};
 

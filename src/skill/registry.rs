@@ -214,7 +214,7 @@ impl Registry {
         Ok(loaded)
     }
 
-    pub(super) async fn stored_package(store: &Store, entry: &Entry) -> Result<Package> {
+    pub async fn stored_package(store: &Store, entry: &Entry) -> Result<Package> {
         let mut package = Package::default();
         for row in sql!("SELECT path, base64 FROM skill_files WHERE digest = $1", &entry.digest)
             .all(store)

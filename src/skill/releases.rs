@@ -236,6 +236,16 @@ async fn numbered<'v>(
     found.with_context(|| format!("the registry has lost version {number} of {id}"))
 }
 
+/// Other bytes never take over a label, even where the author forgot to raise it.
+pub fn next_label(declared: Option<&str>, earlier: &[Entry]) -> String {
+    let number = earlier.len() + 1;
+    let mut label = declared.map_or(number.to_string(), str::to_owned);
+    while earlier.iter().any(|version| version.version == label) {
+        label = format!("{label}+{number}");
+    }
+    label
+}
+
 async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) -> Result<Release> {
     let digest = skill.package.digest();
     let earlier = versions().and_equal("s.id", Some(&skill.id)).map(&mut *tx, entry).await?;
@@ -243,11 +253,7 @@ async fn store_version(tx: &mut Tx, skill: &Skill, folder: &str, actor: &str) ->
         return Ok((same.clone(), false));
     }
     let number = earlier.len() as i64 + 1;
-    // Other bytes never take over a label, even where the author forgot to raise it.
-    let mut label = skill.declared_version.clone().unwrap_or(number.to_string());
-    while earlier.iter().any(|version| version.version == label) {
-        label = format!("{label}+{number}");
-    }
+    let label = next_label(skill.declared_version.as_deref(), &earlier);
     let object_type = skill.contract.as_ref().and_then(|contract| contract.object_type.as_ref());
     let insert = "INSERT INTO skill_versions (skill_id, number, version, digest, description, object_type, added_at, actor, folder, was_published)
                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0)";

@@ -44,10 +44,6 @@ impl Shipped {
         digest == self.digest || RELEASED.lines().any(|line| line == self.line(digest))
     }
 
-    pub fn is_newer_than(&self, version: &str) -> bool {
-        super::versions::within(version, &format!("<{}", self.version))
-    }
-
     fn line(&self, digest: &str) -> String {
         format!("{digest} {}", self.name)
     }

@@ -124,6 +124,10 @@ fn a_plan_is_taken_only_with_the_versions_that_it_pins() {
         let upgrades = workspace.fields("skill upgrade", "skill status");
         assert!(upgrades.contains(&format!("swap_then_order {status}")), "{upgrades:?}");
         assert!(upgrades.contains(&"standard_replenish upgraded".to_owned()), "{upgrades:?}");
+        let plan = workspace.read("skills/swap-then-order/assets/contract.yaml");
+        assert_eq!(plan.contains("standard-replenish@1.0.0+2\n"), status == "upgraded");
+        let again = workspace.fields("skill upgrade swap_then_order", "status");
+        assert_eq!(again, [status.replace("upgraded", "current")]);
     }
 }
 
