@@ -32,6 +32,7 @@ pub fn name_of(value: impl Display) -> String {
         "declared" => tr!("declared"),
         "inferred" => tr!("inferred"),
         "confirmed" => tr!("confirmed"),
+        "alerter" => tr!("alerter"),
         "viewer" => tr!("viewer"),
         "dispatcher" => tr!("dispatcher"),
         "operator" => tr!("operator"),

@@ -131,7 +131,7 @@ async fn needed_columns(workspace: &Workspace, object_type: &ObjectType) -> Resu
         let Some(again) = again else { continue };
         for property in &object_type.properties {
             let is_needed = again.mentions(&property.name)
-                || (reads_through_lets(contract, again, property) && !is_setting(property));
+                || (reads_through_lets(contract, again, &property.name) && !is_setting(property));
             if is_needed && !needed.iter().any(|other| other.column == property.column) {
                 needed.push(Needed { column: property.column.clone(), skill: entry.id.clone() });
             }

@@ -28,6 +28,7 @@ fn a_backup_of_a_live_workspace_restores_whole() {
     restored.ok("audit --verify");
     assert_eq!(restored.fields("runs", "outcome"), ["verified", "unknown"]);
     restored.ok("build");
+    restored.ok("dispatch resume");
     assert_eq!(
         restored.fields("run --all", "key skill outcome"),
         ["MAT-002 standard_replenish verified"]

@@ -187,7 +187,6 @@ fn an_entry_shell_waits_for_approval_of_exactly_its_values() {
 #[test]
 fn an_entry_shell_with_no_reply_is_retried_with_the_same_values_and_key() {
     let workspace = pump_shop();
-    workspace.write(CONFIG, workspace.read(CONFIG) + "backends: {default: {url: mock}}\n");
     let mock = Mock::behind(&workspace, "--drop-rate 1 --fault-limit 1", "idempotent: true");
     assert_eq!(workspace.fields("run P-3 --set qty=5", "outcome"), ["unknown"]);
     assert_eq!(workspace.fields("retry 1", "outcome"), ["unverified"]);

@@ -19,3 +19,4 @@
 "see why": "查看原因"
 "the source is ahead of snapshot {version}, which this goes by; `build` takes the changes in": "数据源已比本次依据的快照 {version} 新；请用 `build` 纳入变更"
 "{backend} does not show the call, though it may still be working on it.": "{backend} 中查不到该调用，但它可能仍在处理。"
+"alerter": "告警源"

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::bkn::{Condition, Property};
+use crate::bkn::Condition;
 use crate::expr::Expr;
 use crate::skill::Contract;
 use crate::source::import::Stakes;
@@ -32,7 +32,9 @@ pub async fn stakes(workspace: &Workspace, table: &str) -> Result<Stakes> {
             || network.triggers.iter().any(|trigger| tests(&trigger.condition, name))
     };
     let is_price = |name: &str| {
-        contracts().filter_map(|contract| contract.cost.as_ref()).any(|cost| names(cost, name))
+        contracts().any(|contract| {
+            contract.cost.iter().any(|cost| reads_through_lets(contract, cost, name))
+        })
     };
     let lowercase = table.to_lowercase();
     let mut queries = config.source.queries.iter();
@@ -46,7 +48,7 @@ pub async fn stakes(workspace: &Workspace, table: &str) -> Result<Stakes> {
 }
 
 /// Whether an expression of this contract reads a property, by itself or through `let` names.
-pub fn reads_through_lets(contract: &Contract, expression: &Expr, property: &Property) -> bool {
+pub fn reads_through_lets(contract: &Contract, expression: &Expr, property: &str) -> bool {
     // A `let` reads only those above it.
     let mut reached = vec![expression];
     for (name, value) in contract.lets.iter().rev() {
@@ -54,7 +56,7 @@ pub fn reads_through_lets(contract: &Contract, expression: &Expr, property: &Pro
             reached.push(value);
         }
     }
-    reached.iter().any(|reader| names(reader, &property.name))
+    reached.iter().any(|reader| names(reader, property))
 }
 
 /// `may_read` takes any `[` for a read of every property, which only a name that is no word needs.

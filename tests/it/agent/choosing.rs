@@ -76,5 +76,5 @@ fn the_config_computes_an_input_that_the_entry_shell_line_lacks() {
     workspace.ok("build");
     assert_holds(&workspace.fields("run P-1", "outcome reason")[0], &["blocked", "> 10"]);
     workspace.replace(CONFIG, "part.sku", "part.skew");
-    assert_holds(&workspace.error("check"), &["signalbox.yaml:10:", "skew"]);
+    assert_holds(&workspace.error("check"), &["signalbox.yaml:11:", "skew"]);
 }

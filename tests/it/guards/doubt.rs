@@ -117,6 +117,7 @@ fn a_doubtful_snapshot_settles_nothing_for_good() {
     );
 
     assert_eq!(workspace.fields("alerts", "key stage"), ["BIG needs_approval", "A awaited"]);
+    workspace.ok("dispatch resume");
     assert!(workspace.rows("run --all").is_empty());
     assert_eq!(ordered(&workspace), ["A 10"]);
 }
