@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use reqwest::{Client, ClientBuilder, Response, Url, header};
 
-use crate::config::Size;
 use crate::watchdog::CONNECT_WITHIN;
 
 /// Some firewalls refuse a request that has none.
@@ -96,7 +95,7 @@ pub async fn read_at_most(
 pub async fn read_whole(response: Response, limit: usize) -> Result<Vec<u8>> {
     match read_at_most(response, limit).await {
         (body, None) => Ok(body),
-        (_, Some(None)) => bail!("its answer is over the limit of {}", Size(limit as u64)),
+        (_, Some(None)) => bail!("its answer is over the limit of {} KiB", limit >> 10),
         (_, Some(Some(error))) => bail!("its answer broke off: {}", cause(error)),
     }
 }

@@ -386,7 +386,18 @@ async fn dispatch(
     let status = match command {
         DispatchCommand::Status => client.ask(ask::Status {}).await?.dispatch,
         DispatchCommand::Pause => client.ask(ask::Pause { paused: true }).await?,
-        DispatchCommand::Resume => client.ask(ask::Pause { paused: false }).await?,
+        DispatchCommand::Resume => {
+            let before = client.ask(ask::Status {}).await?.dispatch;
+            let after = client.ask(ask::Pause { paused: false }).await?;
+            for hold in before
+                .held
+                .iter()
+                .filter(|hold| before.holds.contains(hold) && !after.held.contains(hold))
+            {
+                output::warn(&tr!("you have vouched for this: {hold}", hold));
+            }
+            after
+        }
         DispatchCommand::Once => {
             let records = client.ask(ask::Dispatch {}).await?;
             let status = client.ask(ask::Status {}).await?.dispatch;

@@ -153,6 +153,10 @@ impl Backends {
         self.0.keys().find(is_near).filter(|_| !self.0.contains_key(name)).map(String::as_str)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -135,6 +135,7 @@ impl Engine {
             runner::calls::hide_recorded_paths(&engine.workspace.store).await?;
             runner::recover(&engine.runner).await?;
             runner::reopen_what_the_mock_took(&engine.workspace).await?;
+            runner::review_if_backends_changed(&engine.workspace).await?;
             stream_state::forget_void_switch(&engine.workspace).await?;
             // These may need the source, which most commands can do without.
             if let Err(error) = Box::pin(slot::keep_to_the_mode(engine.builder())).await {
@@ -177,6 +178,7 @@ impl Engine {
         definition::put_in_force(&workspace).await?;
         if !self.options.read_only {
             runner::reopen_what_the_mock_took(&workspace).await?;
+            runner::review_if_backends_changed(&workspace).await?;
         }
         stream_state::forget_void_switch(&workspace).await?;
         // A backend that was added or dropped changes which skills can run.

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::{review, withdraw_moot};
-use crate::alert::cases;
+use crate::alert::{cases, progress};
 use crate::config::Address;
 use crate::protocol::Time;
-use crate::store::sql;
+use crate::store::{self, sql};
 use crate::words::text;
 use crate::workspace::Workspace;
 
@@ -46,4 +46,17 @@ pub async fn reopen_what_the_mock_took(workspace: &Workspace) -> Result<()> {
         review::note(workspace, row.get("run")?, news)?;
     }
     withdraw_moot(workspace, tx).await?.commit().await
+}
+
+/// A skill is a candidate only if its backend is listed, so each alert's stage rests on that list.
+pub async fn review_if_backends_changed(workspace: &Workspace) -> Result<()> {
+    const LISTED: &str = "listed_backends";
+    let listed = workspace.config.backends.names().collect::<Vec<_>>().join(" ");
+    if store::setting(&workspace.store, LISTED).await?.as_ref() == Some(&listed) {
+        return Ok(());
+    }
+    let mut tx = workspace.store.begin().await?;
+    tx.set(LISTED, &listed).await?;
+    progress::review_soon(&mut tx, None).await?;
+    tx.commit().await
 }

@@ -38,7 +38,7 @@ pub use admission::{Applicant, admit, send_together};
 pub use claim::{Claimant, Claimed, claim, open_unbound};
 pub use decisions::{Settlement, approve, cancel, fellows, interruption, reject, resume, settle};
 pub use ending::{Choice, Postscript, add_postscript, finish, recover, to_its_end, withdraw_moot};
-pub use going_live::reopen_what_the_mock_took;
+pub use going_live::{reopen_what_the_mock_took, review_if_backends_changed};
 pub use journal::LedgerTx;
 pub use line::{Exchange, Intent, Line};
 pub use load::action;

@@ -20,3 +20,4 @@
 "the source is ahead of snapshot {version}, which this goes by; `build` takes the changes in": "数据源已比本次依据的快照 {version} 新；请用 `build` 纳入变更"
 "{backend} does not show the call, though it may still be working on it.": "{backend} 中查不到该调用，但它可能仍在处理。"
 "alerter": "告警源"
+"you have vouched for this: {hold}": "你已为此担保：{hold}"

@@ -241,3 +241,13 @@ fn a_recheck_sees_a_property_whose_name_has_a_space() {
     workspace.sql("UPDATE materials SET on_order = 70");
     assert_eq!(workspace.fields("run A", "reason_code"), ["source_changed"]);
 }
+
+#[test]
+fn a_backend_that_is_added_unblocks_its_alerts_with_no_build() {
+    let workspace = Workspace::demo();
+    let config = workspace.read(CONFIG);
+    workspace.write(CONFIG, config.replace("  default:", "  other:"));
+    assert_eq!(workspace.fields("alerts", "stage"), ["blocked"; 3]);
+    workspace.write(CONFIG, config);
+    assert_eq!(workspace.fields("alerts", "stage"), ["to_act"; 3]);
+}
