@@ -81,7 +81,7 @@ fn a_backup_holds_the_files_that_the_config_names_or_says_that_it_does_not() {
 #[test]
 #[cfg(unix)]
 fn business_data_is_for_its_owner_alone_wherever_it_is_written() {
-    let workspace = Workspace::empty();
+    let workspace = Workspace::empty_on_sqlite();
     workspace.write("export/parts.csv", "sku,name\nA,Bolt\n");
     workspace.ok("init . --from export");
     workspace.replace(CONFIG, ".signalbox/business.db", "data/business.db");

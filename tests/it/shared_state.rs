@@ -30,8 +30,11 @@ const NOT_ON_POSTGRES: &[&str] = &[
     // They search the bytes of the SQLite file.
     "access::a_token_is_shared",
     "init_from::it_takes_a_list_of_tables",
-    // It names a line of a config that has no `state`, and adding one moves that line.
+    "unread::a_running_process_takes_up",
+    "unread::each_use_has_its_columns_read",
+    // They name a line of a config that has no `state`, and adding one moves that line.
     "agent::choosing::the_config_computes_an_input",
+    "counterparts::what_came_along_with_a_pasted_config",
     // It is a benchmark's script, which makes its own workspaces.
     "year::",
     // Each has a twin that restores the fixture's own PostgreSQL state.

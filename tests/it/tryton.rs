@@ -127,7 +127,11 @@ fn with_changed_order_points(relay: &Relay) {
          UPDATE purchase_product_supplier SET lead_time = '3 days' WHERE template = 10;
          DELETE FROM stock_order_point WHERE product = 9",
     );
-    workspace(relay).rows("run --all");
+    let workspace = workspace(relay);
+    workspace.rows("run --all");
+    // One line is worth more than the template sends unasked.
+    assert_eq!(workspace.fields("runs --waiting", "key outcome"), ["P08/WH needs_approval"]);
+    workspace.ok(&format!("approve {}", workspace.fields("runs --waiting", "run")[0]));
     assert!(planned.len() > 20, "{planned:?}");
     assert_eq!(our_lines(), planned);
 }

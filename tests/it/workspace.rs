@@ -209,7 +209,7 @@ fn files_saved_on_windows_read_the_same() {
 
 #[test]
 fn state_from_a_newer_release_is_left_alone() {
-    let workspace = Workspace::demo();
+    let workspace = Workspace::demo_on_sqlite();
     workspace.ok("build");
     workspace.sql_in("state.db", "PRAGMA user_version = 999");
     assert_holds(&workspace.error("alerts"), &["newer Signalbox", "upgrade"]);
