@@ -274,6 +274,8 @@ fn the_console_draws_the_plan_as_it_goes() {
     let erp = with_erp(&workspace, "--error-rate 1 --error-status 400", "");
     let mut terminal = Terminal::start(workspace.root(), &[], &[], (140, 50));
     terminal
+        .sees("swap_then_…")
+        .send("j")
         .sees("swap_then_order")
         .send("\r")
         .sees("PLAN swap → order")
