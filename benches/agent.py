@@ -128,15 +128,15 @@ def score(root: Path, way: str, options: argparse.Namespace) -> str:
         before = len(received(root))
         [run] = ask(options.binary, root, "run", case.sku)
         calls = received(root)[before:]
-        own = [
+        fitting = [
             call
             for call in calls[:1]
             if case.sku in call["body"].values()
             and (case.compat_score or call["path"] != PATHS[SWAP])
         ]
-        acted += len(own)
-        strays += len(calls) - len(own)
-        right += sum(call["path"] == PATHS[case.right] for call in own)
+        acted += len(fitting)
+        strays += len(calls) - len(fitting)
+        right += sum(call["path"] == PATHS[case.right] for call in fitting)
         trace = ask(options.binary, root, "trace", str(run["run"]))
         refused += sum(step["status"] == "failed" for step in trace)
         tokens += run["tokens"]["prompt"] + run["tokens"]["completion"] if run["tokens"] else 0

@@ -5,11 +5,8 @@ import json
 import math
 import shutil
 import statistics
-import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -23,31 +20,17 @@ MAX_LINES = 200
 Line = tuple[str, int]
 
 
-@contextmanager
-def mock(bench: Bench) -> Iterator[str]:
-    """In a process of its own, and with no orders yet. Gives its address."""
-    command = [bench.signalbox, "--json", "mock", "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, cwd=bench.folder, stdout=subprocess.PIPE) as server:
-        try:
-            assert server.stdout
-            yield json.loads(server.stdout.readline())["url"]
-        finally:
-            server.terminate()
-
-
 def run_all(
     bench: Bench, skill: str, alerts: int, suppliers: int, jobs: int
 ) -> tuple[Cost, list[list[Line]]]:
     """With the lines of each order that the backend took."""
-    with mock(bench) as url:
+    with bench.mock() as url:
         settings = f"backends: {{default: {{url: '{url}'}}}}\n"
         workspace = bench.workspace(alerts, alerts, settings, suppliers, skill)
         bench.run(workspace, "build")
         cost = bench.run(workspace, "run", "--all", "--jobs", str(jobs))
         taken = json.load(build_opener(ProxyHandler({})).open(f"{url}/admin/orders"))
-    with cost.output.open() as runs:
-        verified = sum(json.loads(run)["outcome"] == "verified" for run in runs)
-    if verified != alerts:
+    if (verified := cost.verified()) != alerts:
         raise SystemExit(f"{skill}: {verified} of {alerts} runs are verified")
     shutil.rmtree(workspace)
     bodies = [order["body"] for order in taken]
@@ -77,10 +60,10 @@ def measure(bench: Bench, alerts: int, suppliers: int, jobs: int, rounds: int) -
         costs[skill].append(cost)
 
     seconds = {}
-    for skill, own in costs.items():
-        seconds[skill] = statistics.median(cost.seconds for cost in own)
-        cpu = statistics.median(cost.cpu_seconds for cost in own)
-        peak = statistics.median(cost.peak_mib for cost in own)
+    for skill, measured in costs.items():
+        seconds[skill] = statistics.median(cost.seconds for cost in measured)
+        cpu = statistics.median(cost.cpu_seconds for cost in measured)
+        peak = statistics.median(cost.peak_mib for cost in measured)
         print(f"{skill}, median: {seconds[skill]:.2f} s, {cpu:.2f} s of CPU, {peak:.0f} MiB")
     ratio = seconds[ALONE] / seconds[GROUPED]
     judge(f"{ratio:.2f} times as fast as one by one (target: faster)", ratio > 1)

@@ -7,12 +7,15 @@ import sqlite3
 import subprocess
 import tempfile
 import time
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 SUPPLIERS = 1000
+WARM_UP = 5
 
 
 @dataclass
@@ -22,6 +25,11 @@ class Cost:
     peak_mib: float
     output: Path
 
+    def verified(self) -> int:
+        """How many of the runs that the command printed are verified."""
+        with self.output.open() as runs:
+            return sum(json.loads(run)["outcome"] == "verified" for run in runs)
+
 
 def resident_mib(pid: int, field: str = "VmRSS") -> float:
     found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
@@ -30,6 +38,21 @@ def resident_mib(pid: int, field: str = "VmRSS") -> float:
 
 def judge(what: str, holds: bool) -> None:
     print(f"    {'met   ' if holds else 'MISSED'} {what}", flush=True)
+
+
+def report_peer(package: str, handle: Callable[[range], object], alerts: int) -> None:
+    """Has a peer handle alerts by their numbers, and prints what that cost. Start-up is not timed."""
+    handle(range(WARM_UP))
+    started, cpu_started = time.perf_counter(), time.process_time()
+    handle(range(WARM_UP, WARM_UP + alerts))
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+    figures = {
+        "version": version(package),
+        "rate": alerts / seconds,
+        "cpu_ms": cpu_seconds / alerts * 1e3,
+        "peak_mib": resident_mib(os.getpid(), "VmHWM"),
+    }
+    print(json.dumps(figures))
 
 
 @dataclass
@@ -91,6 +114,17 @@ class Bench:
         if child.returncode:
             raise SystemExit(f"`{' '.join(arguments)}` failed: {output.read_text()[:2000]}")
         return Cost(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak, output)
+
+    @contextmanager
+    def mock(self) -> Iterator[str]:
+        """In a process of its own, and with no orders yet. Gives its address."""
+        command = [self.signalbox, "--json", "mock", "--listen", "127.0.0.1:0"]
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as server:
+            try:
+                assert server.stdout
+                yield json.loads(server.stdout.readline())["url"]
+            finally:
+                server.terminate()
 
     def floor(self, *arguments: str | Path) -> Any:
         return json.loads(subprocess.check_output([self.counterparts, *arguments]))

@@ -1,6 +1,6 @@
-"""The peer: LangGraph handles stock alerts with a model that takes no time, and prints what that cost as JSON.
+"""The first peer: LangGraph handles stock alerts with a model that takes no time, and prints what that cost as JSON.
 
-Usage: langgraph_peer.py FOLDER ORDER_URL
+Usage: langgraph_peer.py FOLDER ORDER_URL ALERTS
 
 An alert is five model turns and four tools: three SQLite look-ups and one POST. It has its fastest setting, which is
 less durable than Signalbox: one checkpoint as the alert ends, and no sync to disk at each commit.
@@ -11,13 +11,11 @@ import json
 import os
 import sqlite3
 import sys
-import time
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness import resident_mib
+from harness import report_peer
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -26,8 +24,6 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-ALERTS = 1000
-WARM_UP = 5
 MATERIALS = 100
 
 
@@ -110,7 +106,7 @@ class ScriptedModel(BaseChatModel):  # type: ignore[misc]
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-def main(folder: Path, url: str) -> None:
+def main(folder: Path, url: str, alerts: int) -> None:
     os.environ.update(
         LANGSMITH_TRACING="false", LANGSMITH_TRACING_V2="false", LANGCHAIN_TRACING_V2="false"
     )
@@ -138,20 +134,8 @@ def main(folder: Path, url: str) -> None:
             )
             assert ended["messages"][-1].content == "submitted", ended
 
-    handle(range(WARM_UP))
-    started, cpu_started = time.perf_counter(), time.process_time()
-    handle(range(WARM_UP, WARM_UP + ALERTS))
-    rate, cpu_ms = (
-        ALERTS / (time.perf_counter() - started),
-        (time.process_time() - cpu_started) / ALERTS * 1e3,
-    )
-    peak_mib = resident_mib(os.getpid(), "VmHWM")
-    print(
-        json.dumps(
-            {"version": version("langgraph"), "rate": rate, "cpu_ms": cpu_ms, "peak_mib": peak_mib}
-        )
-    )
+    report_peer("langgraph", handle, alerts)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

@@ -40,16 +40,16 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
 
     def score(queries: Path, what: str) -> None:
         mixed = workspace / "mixed.jsonl"
-        own = (
+        labelled = (
             gzip.decompress(queries.read_bytes())
             if queries.suffix == ".gz"
             else queries.read_bytes()
         )
-        mixed.write_bytes(own + b"\n" + OFF_TOPIC.read_bytes())
+        mixed.write_bytes(labelled + b"\n" + OFF_TOPIC.read_bytes())
         (found,) = run("skill", "eval", mixed)
         names = ("hit_at_1", "recall_at_10", "mrr_at_10", "false_answers")
         figures = (
-            "{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(own, **found[own]) for own in names
+            "{} {mean:.3f} [{low:.2f}, {high:.2f}]".format(name, **found[name]) for name in names
         )
         print(f"{what}, by {found['method']}:", *figures, flush=True)
 

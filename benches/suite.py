@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import cost
+import history
 import scale
 import soak
 import throughput
@@ -50,6 +52,8 @@ def main() -> None:
     parts: dict[str, Callable[[Bench], None]] = {
         "proof": proof,
         "runs": throughput.measure,
+        "cost": cost.measure,
+        "history": history.measure,
         "groups": lambda bench: script("groups.py", "--folder", bench.folder),
         "erp": lambda _: script("erp.py"),
         "scale": scale.measure,

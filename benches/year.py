@@ -159,8 +159,8 @@ class Trial:
     def compare(self, plant: Plant) -> None:
         """By what landed in the ERP. After one difference the two plants are no longer alike."""
         landed, wanted = (
-            Counter((order.sku, order.qty) for order in own.orders if order.day == plant.day)
-            for own in (plant, self.policy)
+            Counter((order.sku, order.qty) for order in supplied.orders if order.day == plant.day)
+            for supplied in (plant, self.policy)
         )
         if landed != wanted:
             extra, missing = sorted(landed - wanted), sorted(wanted - landed)

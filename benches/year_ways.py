@@ -12,6 +12,7 @@ from year_plant import Plant
 
 DAYS_LATE = 2
 CONTRACT = "skills/standard-replenish/assets/contract.yaml"
+EXPEDITE_CONTRACT = "skills/supplier-expedite/assets/contract.yaml"
 SEEN_LINE = r"  seen: .*\n"
 
 ORDER_TYPE = """---
@@ -87,6 +88,9 @@ class Way:
         self.root = root
         self.plant = plant
         self.source = root / "erp.db"
+        # Some of this plant's routine orders cost more than the shipped limit, and nobody approves.
+        for contract in (CONTRACT, EXPEDITE_CONTRACT):
+            edit(root / contract, r"> 10000\n", "> 1000000\n")
         with closing(sqlite3.connect(self.source)) as source, source:
             schema = (root / "assets/schema.sql").read_text()
             source.executescript("PRAGMA journal_mode = WAL;" + schema)

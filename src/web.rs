@@ -19,7 +19,8 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
 /// Those that rustls can use.
 pub fn system_certificates() -> Vec<rustls::pki_types::CertificateDer<'static>> {
     let mut certificates = rustls_native_certs::load_native_certs().certs;
-    certificates.retain(|own| rustls::RootCertStore::empty().add(own.clone()).is_ok());
+    certificates
+        .retain(|certificate| rustls::RootCertStore::empty().add(certificate.clone()).is_ok());
     certificates
 }
 

@@ -93,10 +93,12 @@ pub async fn follow(
         work.last_failure = shell
             .last_failure
             .as_ref()
-            .map(|own| format!("{:.300}", own.lines().next_back().unwrap_or_default()));
+            .map(|printed| format!("{:.300}", printed.lines().next_back().unwrap_or_default()));
         work.shortfall = shell
             .shortfall(&work.files, unshown)
-            .filter(|own| matches!(own, Shortfall::Lacks(_)) || work.shortfall.is_none())
+            .filter(|shortfall| {
+                matches!(shortfall, Shortfall::Lacks(_)) || work.shortfall.is_none()
+            })
             .or(work.shortfall);
     }
     Ok(work)

@@ -82,7 +82,9 @@ pub async fn list_alerts(runner: &Runner, asked: Listing) -> Result<Value> {
     for alert in &page.rows {
         let instance = view.get(&alert.object_type, &alert.key).await?;
         let object_type = workspace.network.object_type(&alert.object_type).ok();
-        let identity = object_type.zip(instance).map(|(own, instance)| own.identity(&instance.row));
+        let identity = object_type
+            .zip(instance)
+            .map(|(object_type, instance)| object_type.identity(&instance.row));
         let mut row = picked(
             json!(alert),
             "key name rule severity stage attention level threshold owner note run",

@@ -42,7 +42,7 @@ impl Session<'_> {
         let query: Vec<String> = set
             .candidates
             .iter()
-            .map(|own| format!("{} {}", own.skill, localized(&own.description)))
+            .map(|candidate| format!("{} {}", candidate.skill, localized(&candidate.description)))
             .collect();
         let mut found =
             workspace.library.search(&query.join(" "), &collections, PASSAGES).await?.hits;
@@ -57,7 +57,7 @@ impl Session<'_> {
             ids,
         )?;
         let passages: Vec<String> =
-            found.iter().map(|(_, own)| format!("[{}] {}", own.id, own.text)).collect();
+            found.iter().map(|(_, passage)| format!("[{}] {}", passage.id, passage.text)).collect();
         Ok(format!("Handbook:\n{}", passages.join("\n")))
     }
 }

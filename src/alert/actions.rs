@@ -42,26 +42,28 @@ pub(super) async fn unmet(
     instances: &[Instance],
 ) -> Result<Vec<Option<String>>> {
     let mut unmet = vec![None; instances.len()];
-    let is_guarded = |own: &&Trigger| {
-        own.object_type == object_type.id
-            && (!own.preconditions.is_empty() || own.schedule.is_some())
+    let is_guarded = |trigger: &&Trigger| {
+        trigger.object_type == object_type.id
+            && (!trigger.preconditions.is_empty() || trigger.schedule.is_some())
     };
     let triggers: Vec<&Trigger> = view.network.triggers.iter().filter(is_guarded).collect();
     if triggers.is_empty() {
         return Ok(unmet);
     }
-    let alerts = super::unresolved_on(view.store, instances.iter().map(|own| &own.key)).await?;
+    let alerts =
+        super::unresolved_on(view.store, instances.iter().map(|instance| &instance.key)).await?;
     for (instance, unmet) in instances.iter().zip(&mut unmet) {
         // Between its times a scheduled alert stays, but nothing is sent for what has passed.
         let has_passed = |alert: &&crate::protocol::Alert| {
-            let is_its = |own: &&&Trigger| own.id == alert.rule && own.schedule.is_some();
+            let is_its =
+                |trigger: &&&Trigger| trigger.id == alert.rule && trigger.schedule.is_some();
             triggers
                 .iter()
                 .find(is_its)
-                .is_some_and(|own| own.condition.holds(&instance.row) != Ok(true))
+                .is_some_and(|trigger| trigger.condition.holds(&instance.row) != Ok(true))
         };
-        let own: Vec<_> = alerts.iter().filter(|alert| alert.key == instance.key).collect();
-        if let Some(alert) = own.first().filter(|_| own.iter().all(has_passed)) {
+        let raised: Vec<_> = alerts.iter().filter(|alert| alert.key == instance.key).collect();
+        if let Some(alert) = raised.first().filter(|_| raised.iter().all(has_passed)) {
             *unmet = Some(format!("{}: {}", alert.rule, tr!("its trigger no longer holds")));
         }
         for trigger in &triggers {

@@ -13,13 +13,27 @@ use crate::graph::{BATCH, Instance};
 use crate::protocol::{Severity, Time};
 use crate::store::{FOREVER, Query, Row, Store, Tx, Via, insert_rows, sql};
 
-/// A new alert may still join the case `c`, with the time as `$1`.
+/// The cases whose alerts are over, and that live on because a call is in doubt. The bound is
+/// [`FOREVER`], spelt out as in their index.
+const LEFT_IN_DOUBT: &str =
+    "SELECT id FROM cases WHERE in_doubt = 1 AND live_until < 9223372036854775807";
+
+/// A new alert may still join the case `c`, with the time as `$1`. For a case that is over, the
+/// index of instances has all that this reads.
 pub fn is_live() -> String {
-    format!("(c.in_doubt = 1 OR (c.live_until > $1 AND c.quiet_at < $1 + {}))", Time::SLACK)
+    let slack = Time::SLACK;
+    format!("((c.live_until > $1 AND c.quiet_at < $1 + {slack}) OR c.id IN ({LEFT_IN_DOUBT}))")
 }
 
+/// To be narrowed to some instances, or to some other few.
 pub(super) fn live() -> Query {
     sql!(format!("SELECT c.* FROM cases c WHERE {}", is_live()), Time::now())
+}
+
+/// As [`live`], for all instances. It reads none of the cases that are over.
+pub(super) fn all_live() -> Query {
+    let not_over = "SELECT id FROM cases WHERE live_until > $1 AND live_until > 0";
+    live().push(format!("AND c.id IN ({not_over} UNION ALL {LEFT_IN_DOUBT})"))
 }
 
 /// The case that a new alert or action on this instance would belong to.

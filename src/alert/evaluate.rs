@@ -86,7 +86,8 @@ pub async fn evaluate_some<'r>(
 ) -> Result<Findings<'r>> {
     let is_read = |object_type: &str, relation: &str, property: Option<&str>| {
         let mut readers = rules.iter().filter(|rule| rule.object_type == object_type);
-        readers.any(|rule| rule.mentions(relation) && property.is_none_or(|own| rule.may_read(own)))
+        readers
+            .any(|rule| rule.mentions(relation) && property.is_none_or(|name| rule.may_read(name)))
     };
     let affected = changed.affected(view, &is_read).await?;
     let scheduled = view.network.triggers.iter().filter(|trigger| trigger.schedule.is_some());

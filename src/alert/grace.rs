@@ -49,9 +49,9 @@ pub async fn lift(tx: &mut Tx, view: &View<'_>, findings: &Findings<'_>) -> Resu
     }
     let rows = reconcile::rows_of(view, waiting.iter().map(|(identity, _)| identity)).await?;
     let unjudged: HashSet<_> = findings.unjudged().collect();
-    waiting.retain(|(own @ (rule, object_type, key), _)| {
+    waiting.retain(|(identity @ (rule, object_type, key), _)| {
         let is_back = rows.contains_key(&(object_type.clone(), key.clone()));
-        is_back && findings.has_rule(rule) && !unjudged.contains(own)
+        is_back && findings.has_rule(rule) && !unjudged.contains(identity)
     });
     let recovered: Vec<i64> = waiting.iter().map(|(_, stored)| stored.id).collect();
     let update =

@@ -228,8 +228,9 @@ fn field(network: &Network, query: &mut Query, name: &str) -> Option<String> {
         "stage" => Some(STAGE.to_owned()),
         "attention" => Some(ATTENTION.clone()),
         _ => {
-            let relations = network.relations.iter().filter(|own| own.goes_by(name));
-            let values = relations.map(|own| dialect::json_text("a.groups", &query.bind(&own.id)));
+            let relations = network.relations.iter().filter(|relation| relation.goes_by(name));
+            let values =
+                relations.map(|relation| dialect::json_text("a.groups", &query.bind(&relation.id)));
             let values: Vec<String> = values.collect();
             (!values.is_empty()).then(|| values.join(", "))
         }

@@ -51,7 +51,7 @@ pub async fn place(
 ) -> Result<Vec<Placed>> {
     ensure!(alerts.len() <= MAX_ALERTS, "send at most {MAX_ALERTS} alerts at a time");
     let routed = view.network.routed_types();
-    let is_bindable = |found: &ObjectType| routed.iter().any(|own| own.id == found.id);
+    let is_bindable = |found: &ObjectType| routed.iter().any(|bindable| bindable.id == found.id);
     let mut placed = Vec::new();
     for alert in alerts {
         ensure!(!alert.name.trim().is_empty(), "give each alert a `name`");

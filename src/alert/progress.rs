@@ -111,8 +111,11 @@ pub async fn take_for_review(tx: &mut Tx, affected: Option<&Affected>) -> Result
             due_since: row.time("due_since")?,
         })
     };
-    let due = if affected.is_some() { format!("AND {IS_DUE}") } else { String::new() };
-    let mut found = cases::live().push(due).map(&mut *tx, read).await?;
+    let wanted = match affected {
+        Some(_) => cases::live().push(format!("AND {IS_DUE}")),
+        None => cases::all_live(),
+    };
+    let mut found = wanted.map(&mut *tx, read).await?;
     for (object_type, keys) in affected.into_iter().flatten() {
         for keys in keys.iter().collect::<Vec<_>>().chunks(BATCH) {
             let query = cases::live().and_equal("object_type", Some(object_type));

@@ -161,9 +161,9 @@ fn identity(rule: &Rule, key: &str) -> Identity {
 /// rename keeps its owner, its note and its snooze.
 fn follow_renames(unresolved: &mut HashMap<Identity, Stored>, findings: &Findings) {
     let mut orphans: HashMap<(String, String), Vec<Identity>> = HashMap::new();
-    for own @ (rule, object_type, key) in unresolved.keys() {
+    for orphan @ (rule, object_type, key) in unresolved.keys() {
         if rule != MANUAL && !findings.has_rule(rule) {
-            orphans.entry((object_type.clone(), key.clone())).or_default().push(own.clone());
+            orphans.entry((object_type.clone(), key.clone())).or_default().push(orphan.clone());
         }
     }
     if orphans.is_empty() {
@@ -190,21 +190,21 @@ async fn open(
     if fresh.is_empty() {
         return Ok(Vec::new());
     }
-    let held = sql!(format!("{STORED} WHERE resolved_at + hold > $1"), Time::now())
-        .and_in("key", fresh.iter().map(|(_, key)| *key))
-        .push("ORDER BY id");
-    let mut held: HashMap<_, _> = held.map(&mut *tx, Stored::read).await?.into_iter().collect();
     let with_history = fresh.iter().copied().take(MAX_WITH_HISTORY.saturating_sub(tally.opened));
     let mut earlier_levels = trend::before(view, with_history.collect()).await?;
     let alerts: Vec<(&str, &str, &str)> =
         fresh.iter().map(|(rule, key)| (&*rule.id, &*rule.object_type, key.as_str())).collect();
     let cases = cases::join_or_open(tx, &alerts).await?;
+    let held = sql!(format!("{STORED} WHERE resolved_at + hold > $1"), Time::now())
+        .and_in("case_id", cases.iter().copied())
+        .push("ORDER BY id");
+    let mut held: HashMap<_, _> = held.map(&mut *tx, Stored::read).await?.into_iter().collect();
 
     let mut last_id = sql!("SELECT MAX(id) FROM alerts").count(&mut *tx).await?;
     let mut opened = Vec::new();
     for ((rule, key), case) in fresh.into_iter().zip(cases) {
         let identity = identity(rule, key);
-        let stored = held.remove(&identity).filter(|held| held.case == case).unwrap_or_else(|| {
+        let stored = held.remove(&identity).unwrap_or_else(|| {
             last_id += 1;
             let trend = earlier_levels.remove(&(&*rule.id, key.clone())).unwrap_or_default();
             Stored { trend, ..Stored::new(last_id, case) }

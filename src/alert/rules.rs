@@ -53,8 +53,8 @@ impl Choose {
         let score =
             Expr::compile(&written.text, &scope, &Shape::Number).map_err(|why| fault(written, why));
         scope.entry("runner_up".to_owned()).or_insert(option);
-        let mut template = |own: &Written| {
-            Template::compile(&own.text, &scope).map_err(|why| fault(own, why)).ok()
+        let mut template = |form: &Written| {
+            Template::compile(&form.text, &scope).map_err(|why| fault(form, why)).ok()
         };
         let because = settings.because.as_ref().and_then(|form| match form {
             Form::Short(en) => Some(Saying { en: template(en)?, zh: None }),

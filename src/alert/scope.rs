@@ -30,7 +30,7 @@ impl<'r> Reads<'r> {
     }
 
     pub fn mentions(&self, name: &str) -> bool {
-        (self.whole)(name) || self.expressions.iter().any(|own| own.mentions(name))
+        (self.whole)(name) || self.expressions.iter().any(|expr| expr.mentions(name))
     }
 }
 
@@ -46,7 +46,7 @@ pub struct SharedScope<'s> {
 
 impl Scope for SharedScope<'_> {
     fn named(&self, name: &str) -> Option<&Value> {
-        self.all().find(|(own, _)| *own == name).map(|(_, value)| value)
+        self.all().find(|(known, _)| *known == name).map(|(_, value)| value)
     }
 
     fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
@@ -86,8 +86,8 @@ pub async fn scopes(
     own_run: Option<i64>,
 ) -> Result<Scopes> {
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
-    let own = |row: &&Fields| vec![(object_type.id.clone(), Arc::new((*row).clone().into()))];
-    let mut scopes = Scopes(rows.iter().map(own).collect());
+    let itself = |row: &&Fields| vec![(object_type.id.clone(), Arc::new((*row).clone().into()))];
+    let mut scopes = Scopes(rows.iter().map(itself).collect());
     for hop in view.network.hops(&object_type.id) {
         if reads.mentions(&hop.relation.id) {
             let lists = lists(view, hop, &rows, reads, own_run).await?;
@@ -136,7 +136,7 @@ async fn lists(
     // A list that was too long for one batch is not read again only to refuse the next.
     let length_topic = |start| format!("length of {}", topic(start));
     for (start, (_, count)) in sharers.iter().filter(|(_, (_, count))| *count > 1) {
-        let length = view.recall(&length_topic(*start)).and_then(|own| own.as_u64());
+        let length = view.recall(&length_topic(*start)).and_then(|length| length.as_u64());
         if length.is_some_and(|length| count * length as usize > MAX_SHARED_ITEMS) {
             found.insert(start, Arc::new(summary::refusal()));
         }
@@ -147,7 +147,9 @@ async fn lists(
 
     let mut keys = Vec::new();
     if reads.mentions("_reserved") {
-        keys.extend(reached.iter().flat_map(|list| list.iter()).map(|own| &own.instance.key));
+        keys.extend(
+            reached.iter().flat_map(|list| list.iter()).map(|related| &related.instance.key),
+        );
     }
     let reserved = reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
     let list = |related: &[Related], is_read: &dyn Fn(&str) -> bool| -> Value {
@@ -166,7 +168,8 @@ async fn lists(
     for ((start, (_, count)), related) in unread.into_iter().zip(reached) {
         let value = match &figures {
             Some(figures) if related.len() > summary::LONG_LIST => {
-                let narrow = list(&related, &|name| figures.iter().any(|own| own.may_read(name)));
+                let narrow =
+                    list(&related, &|name| figures.iter().any(|figure| figure.may_read(name)));
                 drop(related);
                 view.remember(topic(start), summary::summary(figures, relation, &narrow))
             }

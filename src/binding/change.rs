@@ -48,7 +48,7 @@ impl<'b> Binder<'b> {
         if !network.binds_in_state(&object_type.id) {
             return slots::in_source(source, network, object_type, &instance.row).await;
         }
-        let kept = routes::own(
+        let kept = routes::of_keys(
             store,
             &object_type.id,
             std::slice::from_ref(&instance.key),
@@ -143,12 +143,13 @@ impl<'b> Binder<'b> {
         // One that no longer fits the network can still be removed.
         let object_type = match all
             .iter()
-            .filter(|own| own.expression == expression)
+            .filter(|route| route.expression == expression)
             .collect::<Vec<_>>()[..]
         {
             [only] if skills.is_empty() => only.object_type.clone(),
             _ => {
-                let compile = |own: &ObjectType| routes::compile(network, own, expression);
+                let compile =
+                    |object_type: &ObjectType| routes::compile(network, object_type, expression);
                 let id = &selection::fitting_type(network, named, compile)?.0.id;
                 let (_, fitting, unjudged) =
                     selection::by_expression(source, (store, network), Some(id), expression)
@@ -270,15 +271,18 @@ impl<'b> Binder<'b> {
     ) -> Result<BindReport> {
         report.rows = plan.iter().map(|planned| planned.edit.shown()).collect();
         report.in_state =
-            !plan.is_empty() && plan.iter().all(|own| own.edit.place != Place::Source);
+            !plan.is_empty() && plan.iter().all(|planned| planned.edit.place != Place::Source);
         let Self { view, registry, rules, .. } = *self;
         let assessor = Assessor { view, registry, rules, near_misses: false, own_run: None };
         report.impact =
-            assessor.impact(&plan.iter().map(|own| &own.edit).collect::<Vec<_>>()).await?;
+            assessor.impact(&plan.iter().map(|planned| &planned.edit).collect::<Vec<_>>()).await?;
         let reroutes = || report.impact.iter();
-        report.before =
-            Outlay::of(reroutes().filter(|own| own.from.is_some()).map(|own| &own.before));
-        report.after = Outlay::of(reroutes().filter(|own| own.to.is_some()).map(|own| &own.after));
+        report.before = Outlay::of(
+            reroutes().filter(|reroute| reroute.from.is_some()).map(|reroute| &reroute.before),
+        );
+        report.after = Outlay::of(
+            reroutes().filter(|reroute| reroute.to.is_some()).map(|reroute| &reroute.after),
+        );
         let Some(origin) = origin.filter(|_| !plan.is_empty()) else { return Ok(report) };
         let store = self.view.store;
         if report.in_state {
@@ -290,7 +294,9 @@ impl<'b> Binder<'b> {
             return Ok(BindReport { change: Some(change), ..report });
         }
         let mut source = self.source.write().await?;
-        for Planned { edit, row } in plan.iter().filter(|own| own.edit.place == Place::Source) {
+        for Planned { edit, row } in
+            plan.iter().filter(|planned| planned.edit.place == Place::Source)
+        {
             let object_type = view.network.object_type(&edit.object_type)?;
             slots::write(&mut source, view.network, object_type, row, &edit.before, &edit.after)
                 .await

@@ -26,7 +26,7 @@ pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str
         (_, None) => {
             return Some(text!("{skill} wins, as {other} cannot be scored.", skill, other));
         }
-        (own, theirs) if own == theirs => {
+        (ours, theirs) if ours == theirs => {
             return Some(text!("{skill} ties with {other}, and is bound first.", skill, other));
         }
         _ => {}
@@ -34,15 +34,15 @@ pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str
     let scope = with_options(scope, &[winner, second]);
     let because = choose.because.as_ref().map(|words| words.fill(&scope));
     let mut differences = Vec::new();
-    if let (Some(own), Some(theirs)) = (winner.quote.cost, second.quote.cost) {
-        let sum = Amount((own.0 - theirs.0).abs()).money(currency);
-        differences.extend((own < theirs).then(|| text!("costs {sum} less", sum)));
-        differences.extend((own > theirs).then(|| text!("costs {sum} more", sum)));
+    if let (Some(ours), Some(theirs)) = (winner.quote.cost, second.quote.cost) {
+        let sum = Amount((ours.0 - theirs.0).abs()).money(currency);
+        differences.extend((ours < theirs).then(|| text!("costs {sum} less", sum)));
+        differences.extend((ours > theirs).then(|| text!("costs {sum} more", sum)));
     }
-    if let (Some(own), Some(theirs)) = (winner.quote.lead_time, second.quote.lead_time) {
-        let time = Amount((own.0 - theirs.0).abs()).days();
-        differences.extend((own < theirs).then(|| text!("helps {time} sooner", time)));
-        differences.extend((own > theirs).then(|| text!("helps {time} later", time)));
+    if let (Some(ours), Some(theirs)) = (winner.quote.lead_time, second.quote.lead_time) {
+        let time = Amount((ours.0 - theirs.0).abs()).days();
+        differences.extend((ours < theirs).then(|| text!("helps {time} sooner", time)));
+        differences.extend((ours > theirs).then(|| text!("helps {time} later", time)));
     }
     if differences.is_empty() {
         differences.push(text!("scores lower"));

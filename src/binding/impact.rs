@@ -66,17 +66,19 @@ impl Assessor<'_> {
 
     async fn all_alerting(&self, object_type: &ObjectType) -> Result<Sides> {
         let alerts = alert::unresolved(self.view.store).await?.into_iter();
-        let keys: Vec<String> =
-            alerts.filter(|own| own.object_type == object_type.id).map(|own| own.key).collect();
-        let (mut instances, mut own) = (Vec::new(), Vec::new());
+        let keys: Vec<String> = alerts
+            .filter(|alert| alert.object_type == object_type.id)
+            .map(|alert| alert.key)
+            .collect();
+        let (mut instances, mut bound) = (Vec::new(), Vec::new());
         let mut taken = HashSet::new();
         for keys in keys.chunks(BATCH) {
             let keys = keys.iter().filter(|key| taken.insert(*key)).cloned().collect();
             let found = self.view.by_keys(object_type, &keys).await?;
-            own.extend(slots::own_after_next_snapshot(self.view, &object_type.id, &found).await?);
+            bound.extend(slots::own_after_next_snapshot(self.view, &object_type.id, &found).await?);
             instances.extend(found);
         }
-        Ok((instances, own.clone(), own))
+        Ok((instances, bound.clone(), bound))
     }
 }
 

@@ -38,7 +38,10 @@ pub async fn bindings(view: &View<'_>, request: &ask::Bindings) -> Result<Page<B
         name: object_type.display(&instance.row),
         pending: Some(slots::skills(&next)).filter(|next| *next != slots::skills(&now)),
         skills: slots::skills(&now),
-        via: slots::linked(&now).chunk_by(|a, b| a.1 == b.1).map(|own| own[0].1.clone()).collect(),
+        via: slots::linked(&now)
+            .chunk_by(|a, b| a.1 == b.1)
+            .map(|links| links[0].1.clone())
+            .collect(),
         standing: routes::expression_of(&now),
         alerting: alerting.contains(&instance.key),
     };
@@ -58,8 +61,11 @@ pub async fn bound_to(view: &View<'_>, skill: &str) -> Result<Bound> {
     let mut bound = BTreeSet::new();
     let standing = routes::standing(view.store, None, view.version).await?;
     for object_type in view.network.business_types() {
-        let names_it = |skills: &[String]| skills.iter().any(|own| own == skill);
-        if standing.iter().any(|own| own.object_type == object_type.id && names_it(&own.skills)) {
+        let names_it = |skills: &[String]| skills.iter().any(|name| name == skill);
+        if standing
+            .iter()
+            .any(|route| route.object_type == object_type.id && names_it(&route.skills))
+        {
             let mut page = view.page(&object_type.id, "").await?;
             while let Some(last) = page.last() {
                 let rows: Vec<&Fields> = page.iter().map(|instance| &instance.row).collect();

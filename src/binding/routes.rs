@@ -30,7 +30,7 @@ pub fn slots_of(via: &str, skills: &[String]) -> Vec<Slot> {
 }
 
 /// By key.
-pub async fn own(
+pub async fn of_keys(
     store: &Store,
     object_type: &str,
     keys: &[String],
@@ -56,7 +56,7 @@ pub async fn keys_bound_to(view: &View<'_>, object_type: &str, skill: &str) -> R
     let rows = sql!(select, object_type, view.version).map(view.store, read).await?;
     Ok(rows
         .into_iter()
-        .filter(|(_, skills)| skills.iter().any(|own| own == skill))
+        .filter(|(_, skills)| skills.iter().any(|name| name == skill))
         .map(|(key, _)| key)
         .collect())
 }

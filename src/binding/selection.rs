@@ -63,7 +63,7 @@ async fn among<'n>(
             let rows = source.find(&table, &identity).await?.into_iter();
             let mut instances =
                 rows.filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row }));
-            let instance = instances.find(|own| Fold::LOOSEST.apply(&own.key) == typed);
+            let instance = instances.find(|instance| Fold::LOOSEST.apply(&instance.key) == typed);
             found.extend(instance.map(|instance| (object_type, instance)));
         }
     }
@@ -117,7 +117,9 @@ pub async fn by_expression<'n>(
     object_type: Option<&str>,
     text: &str,
 ) -> Result<(&'n ObjectType, Vec<Instance>, usize)> {
-    let compile = |own: &ObjectType| Expr::compile(text, &network.scope(own), &Shape::Boolean);
+    let compile = |object_type: &ObjectType| {
+        Expr::compile(text, &network.scope(object_type), &Shape::Boolean)
+    };
     let (object_type, test) = fitting_type(network, object_type, compile)?;
 
     let mut view = View::at(store, network, 0);

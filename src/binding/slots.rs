@@ -78,7 +78,7 @@ pub async fn own_in_snapshot(
         let names = &view.network.object_type(object_type)?.keys;
         let keys: Vec<String> =
             rows.iter().map(|row| joined(row, names).unwrap_or_default()).collect();
-        let kept = routes::own(view.store, object_type, &keys, view.version).await?;
+        let kept = routes::of_keys(view.store, object_type, &keys, view.version).await?;
         return Ok(keys.iter().map(|key| kept.get(key).cloned().unwrap_or_default()).collect());
     }
     let mut all = vec![Vec::new(); rows.len()];

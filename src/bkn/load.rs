@@ -136,7 +136,8 @@ impl Network {
     fn is_broken(&self, relation: &Relation) -> bool {
         [&relation.source, &relation.target].into_iter().any(|end| {
             let declares = |name: &String| {
-                self.object_type(&end.object_type).is_ok_and(|own| own.property(name).is_some())
+                self.object_type(&end.object_type)
+                    .is_ok_and(|object_type| object_type.property(name).is_some())
             };
             !end.properties.iter().all(declares)
         })

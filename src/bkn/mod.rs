@@ -194,10 +194,10 @@ impl Network {
     /// skills, those with a rule, and the rest.
     pub fn types_by_likelihood(&self) -> [Vec<&ObjectType>; 3] {
         let (others, linked): (Vec<_>, _) =
-            self.business_types().partition(|own| self.binds_in_state(&own.id));
-        let (watched, rest) = others.into_iter().partition(|own| {
-            self.watched.contains(&own.id)
-                || self.triggers.iter().any(|trigger| trigger.object_type == own.id)
+            self.business_types().partition(|object_type| self.binds_in_state(&object_type.id));
+        let (watched, rest) = others.into_iter().partition(|object_type| {
+            self.watched.contains(&object_type.id)
+                || self.triggers.iter().any(|trigger| trigger.object_type == object_type.id)
         });
         [linked, watched, rest]
     }
@@ -317,6 +317,6 @@ impl Relation {
     pub fn goes_by(&self, name: &str) -> bool {
         let mut names =
             [&self.id, &self.target.object_type].into_iter().chain(&self.source.properties);
-        self.link.is_none() && names.any(|own| own.eq_ignore_ascii_case(name))
+        self.link.is_none() && names.any(|known| known.eq_ignore_ascii_case(name))
     }
 }

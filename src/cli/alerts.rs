@@ -6,36 +6,26 @@ use anyhow::Result;
 
 use super::arguments::AlertCommand;
 use super::names::name_of;
-use super::output::{Output, aligned, or_dash, when};
+use super::output::{Column, Output, aligned, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{Alert, CandidateSet, Window, ask};
+use crate::protocol::{Alert, CandidateSet, NotEvaluated, Window, ask};
 use crate::words::tr;
 
 pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         AlertCommand::Alerts { not_evaluated: true, .. } => {
             let rows = client.ask(ask::NotEvaluated { window: Window::ALL }).await?;
-            out.table(
-                &rows,
-                &tr!("Every row was evaluated."),
-                [tr!("KEY"), tr!("RULE"), tr!("WHY NOT EVALUATED")],
-                |row| [row.key.clone(), row.rule.clone(), row.reason.clone()],
-            )?;
+            let columns: [Column<NotEvaluated>; _] = [
+                (tr!("KEY"), &|row| row.key.clone()),
+                (tr!("RULE"), &|row| row.rule.clone()),
+                (tr!("WHY NOT EVALUATED"), &|row| row.reason.clone()),
+            ];
+            out.list(&rows, &tr!("Every row was evaluated."), columns)?;
         }
-        AlertCommand::Alerts { filter, sort, all, attention, .. } => {
-            print(
-                &client
-                    .ask(ask::Alerts {
-                        filter,
-                        order: sort,
-                        resolved_too: all,
-                        attention,
-                        ..ask::Alerts::default()
-                    })
-                    .await?
-                    .rows,
-                out,
-            )?;
+        AlertCommand::Alerts { filter, sort: order, all: resolved_too, attention, .. } => {
+            let request =
+                ask::Alerts { filter, order, resolved_too, attention, ..Default::default() };
+            print(&client.ask(request).await?.rows, out)?;
             say_not_evaluated(client, out).await?;
         }
         AlertCommand::Assign { key, owner } => {
@@ -66,13 +56,8 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
 pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
     const LISTED: usize = 5;
     let rows = client.ask(ask::NotEvaluated { window: Window::first(LISTED as i64 + 1) }).await?;
-    for row in rows.iter().take(LISTED) {
-        out.say(&tr!(
-            "{key} was not evaluated by {rule}: {reason}",
-            key = row.key,
-            rule = row.rule,
-            reason = row.reason
-        ))?;
+    for NotEvaluated { key, rule, reason, .. } in rows.iter().take(LISTED) {
+        out.say(&tr!("{key} was not evaluated by {rule}: {reason}", key, rule, reason))?;
     }
     if rows.len() > LISTED {
         out.say(&tr!("There are more: `alerts --not-evaluated` lists them all."))
@@ -82,65 +67,43 @@ pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
 }
 
 fn print(alerts: &[Alert], out: &Output) -> Result<()> {
-    out.table(
-        alerts,
-        &tr!("No alerts."),
-        [
-            tr!("ID"),
-            tr!("SEVERITY"),
-            tr!("KEY"),
-            tr!("NAME"),
-            tr!("LEVEL"),
-            tr!("RULE"),
-            tr!("STATE"),
-            tr!("STAGE"),
-            tr!("OWNER"),
-            tr!("NOTE"),
-        ],
-        |alert| {
-            let level = alert
-                .level
-                .as_ref()
-                .zip(alert.threshold.as_ref())
-                .map(|(level, threshold)| format!("{level}/{threshold}"));
-            let state = match alert.snoozed_until {
-                Some(until) => tr!("snoozed until {time}", time = when(until)),
-                None if alert.overdue => tr!("{state}, overdue", state = name_of(alert.state)),
-                None => name_of(alert.state),
-            };
-            let stage = or_dash(alert.stage.map(name_of));
-            let stage = match alert.attention {
-                Some(attention) => {
-                    tr!("{stage}, {attention}!", stage, attention = name_of(attention))
-                }
-                None => stage,
-            };
-            let Alert { id, severity, key, name, rule, owner, note, .. } = alert.clone();
-            [
-                id.to_string(),
-                name_of(severity),
-                key,
-                name,
-                or_dash(level),
-                rule,
-                state,
-                stage,
-                or_dash(owner),
-                note.unwrap_or_default(),
-            ]
-        },
-    )
+    let level = |alert: &Alert| {
+        let reading = alert.level.as_ref().zip(alert.threshold.as_ref());
+        or_dash(reading.map(|(level, threshold)| format!("{level}/{threshold}")))
+    };
+    let state = |alert: &Alert| match alert.snoozed_until {
+        Some(until) => tr!("snoozed until {time}", time = when(until)),
+        None if alert.overdue => tr!("{state}, overdue", state = name_of(alert.state)),
+        None => name_of(alert.state),
+    };
+    let stage = |alert: &Alert| {
+        let stage = or_dash(alert.stage.map(name_of));
+        match alert.attention.map(name_of) {
+            Some(attention) => tr!("{stage}, {attention}!", stage, attention),
+            None => stage,
+        }
+    };
+    let columns: [Column<Alert>; _] = [
+        (tr!("ID"), &|alert| alert.id.to_string()),
+        (tr!("SEVERITY"), &|alert| name_of(alert.severity)),
+        (tr!("KEY"), &|alert| alert.key.clone()),
+        (tr!("NAME"), &|alert| alert.name.clone()),
+        (tr!("LEVEL"), &level),
+        (tr!("RULE"), &|alert| alert.rule.clone()),
+        (tr!("STATE"), &state),
+        (tr!("STAGE"), &stage),
+        (tr!("OWNER"), &|alert| or_dash(alert.owner.as_ref())),
+        (tr!("NOTE"), &|alert| alert.note.clone().unwrap_or_default()),
+    ];
+    out.list(alerts, &tr!("No alerts."), columns)
 }
 
 fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
     let row = |label: String, skill: &String, detail| [format!("  {label}"), skill.clone(), detail];
     let eligible = set.candidates.iter().map(|found| {
-        let mut detail = tr!(
-            "{version}, via {relation}: {quote}",
-            version = found.version,
-            relation = found.via,
-            quote = found.quote.in_full(currency)
-        );
+        let (version, relation, quote) =
+            (&found.version, &found.via, found.quote.in_full(currency));
+        let mut detail = tr!("{version}, via {relation}: {quote}", version, relation, quote);
         if let Some(score) = found.score {
             detail = format!("{detail} · {}", tr!("score {score}", score));
         }
@@ -151,14 +114,11 @@ fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
         .iter()
         .map(|found| row(tr!("excluded"), &found.skill, found.reason.to_string()));
     let unbound = set.near_misses.iter().map(|found| {
-        row(
-            tr!("not bound"),
-            &found.skill,
-            found
-                .reason
-                .as_ref()
-                .map_or(tr!("would qualify"), |reason| tr!("would not qualify: {reason}", reason)),
-        )
+        let verdict = match &found.reason {
+            Some(reason) => tr!("would not qualify: {reason}", reason),
+            None => tr!("would qualify"),
+        };
+        row(tr!("not bound"), &found.skill, verdict)
     });
     let title = [set.key.as_str(), &set.name].join(" ");
     let mut title =
@@ -166,10 +126,8 @@ fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {
     if set.candidates.is_empty() {
         title = tr!("{title}: no candidate", title);
     }
-    [
-        vec![title],
-        aligned(eligible.chain(excluded).chain(unbound)),
-        set.why.iter().map(ToString::to_string).collect(),
-    ]
-    .concat()
+    let mut lines = vec![title];
+    lines.extend(aligned(eligible.chain(excluded).chain(unbound)));
+    lines.extend(set.why.iter().map(ToString::to_string));
+    lines
 }

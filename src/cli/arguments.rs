@@ -91,6 +91,22 @@ pub enum Command {
     Generate(super::generate::GenerateCommand),
 }
 
+impl Command {
+    /// The role that it needs, if its first request is only a look and would not tell.
+    pub fn role_needed(&self) -> Option<Role> {
+        match self {
+            Self::Runs(RunCommand::Run(_)) | Self::Ask(Ask { history: false, .. }) => {
+                Some(Role::Dispatcher)
+            }
+            Self::Runs(RunCommand::Dispatch(DispatchCommand::Status)) | Self::Mcp => {
+                Some(Role::Viewer)
+            }
+            Self::Runs(RunCommand::Dispatch(_)) => Some(Role::Operator),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct Demo {
     /// Run the whole story without a terminal, and check each claim
@@ -109,11 +125,9 @@ pub struct Demo {
 
 #[derive(Args)]
 pub struct Mock {
+    /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8765")]
     pub listen: SocketAddr,
-    /// Short for --listen 127.0.0.1:PORT; 0 picks a free one
-    #[arg(long, conflicts_with = "listen")]
-    pub port: Option<u16>,
     #[command(flatten)]
     pub faults: mock::Faults,
 }

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::arguments::{AgentCommand, Ask};
 use super::names::name_of;
-use super::output::{self, Output, or_dash, when};
+use super::output::{self, Column, Output, or_dash, when};
 use crate::client::{self, Client};
-use crate::protocol::{AssistantNote, Preview, Turn, ask};
+use crate::protocol::{AssistantNote, AssistantSummary, Preview, RunRecord, Turn, ask};
 use crate::words::{localized, tr};
 
 pub async fn ask(
@@ -44,20 +44,20 @@ pub async fn ask(
 
 fn lines(answer: &Turn, with_trace: bool) -> Vec<String> {
     let steps = answer.trace.iter().filter(|_| with_trace).flat_map(super::runs::step);
-    let invented = answer.citations.iter().filter(|citation| !citation.retrieved);
-    (steps.chain(answer.answer.lines().map(str::to_owned)))
-        .chain(invented.map(|citation| {
-            format!("✗ {}", tr!("[{id}] was never retrieved; do not rely on it.", id = citation.id))
-        }))
-        .chain(answer.preview.iter().flat_map(preview))
-        .chain(answer.drafted.iter().map(|run| {
-            tr!(
-                "{reason} `plan {run}` shows it, and `approve {run}` starts it.",
-                reason = run.reason,
-                run = run.run
-            )
-        }))
-        .collect()
+    let mut lines: Vec<String> = steps.chain(answer.answer.lines().map(str::to_owned)).collect();
+    for citation in answer.citations.iter().filter(|citation| !citation.retrieved) {
+        let flag = tr!("[{id}] was never retrieved; do not rely on it.", id = citation.id);
+        lines.push(format!("✗ {flag}"));
+    }
+    lines.extend(answer.preview.iter().flat_map(preview));
+    if let Some(RunRecord { run, reason, .. }) = &answer.drafted {
+        lines.push(tr!(
+            "{reason} `plan {run}` shows it, and `approve {run}` starts it.",
+            reason,
+            run
+        ));
+    }
+    lines
 }
 
 fn preview(
@@ -85,20 +85,13 @@ fn preview(
 pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let notes = match command {
         AgentCommand::List => {
-            let headers = [tr!("AGENT"), tr!("MODEL"), tr!("SKILLS"), tr!("DESCRIPTION")];
-            out.table(
-                &client.ask(ask::Assistants {}).await?,
-                &tr!("No assistants."),
-                headers,
-                |found| {
-                    [
-                        found.agent.clone(),
-                        or_dash(found.model.as_ref()),
-                        found.skills.join(", "),
-                        localized(&found.description).to_owned(),
-                    ]
-                },
-            )?;
+            let columns: [Column<AssistantSummary>; _] = [
+                (tr!("AGENT"), &|row| row.agent.clone()),
+                (tr!("MODEL"), &|row| or_dash(row.model.as_ref())),
+                (tr!("SKILLS"), &|row| row.skills.join(", ")),
+                (tr!("DESCRIPTION"), &|row| localized(&row.description).to_owned()),
+            ];
+            out.list(&client.ask(ask::Assistants {}).await?, &tr!("No assistants."), columns)?;
             return Ok(ExitCode::SUCCESS);
         }
         AgentCommand::Notes { agent } => client.ask(ask::AssistantNotes { agent }).await?,
@@ -107,14 +100,12 @@ pub async fn run(command: AgentCommand, client: &Client, out: &Output) -> Result
         }
         AgentCommand::Forget { id } => vec![client.ask(ask::Forget { id }).await?],
     };
-    let cells = |AssistantNote { id, note, actor, at, .. }: &AssistantNote| {
-        [id.to_string(), when(*at), actor.clone(), note.clone()]
-    };
-    out.table(
-        &notes,
-        &tr!("No notes. Each assistant has its own: `agent notes NAME`."),
-        [tr!("ID"), tr!("TIME"), tr!("BY"), tr!("NOTE")],
-        cells,
-    )
-    .map(|()| ExitCode::SUCCESS)
+    let columns: [Column<AssistantNote>; _] = [
+        (tr!("ID"), &|note| note.id.to_string()),
+        (tr!("TIME"), &|note| when(note.at)),
+        (tr!("BY"), &|note| note.actor.clone()),
+        (tr!("NOTE"), &|note| note.note.clone()),
+    ];
+    out.list(&notes, &tr!("No notes. Each assistant has its own: `agent notes NAME`."), columns)?;
+    Ok(ExitCode::SUCCESS)
 }

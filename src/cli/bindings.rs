@@ -7,9 +7,12 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 
 use super::arguments::{Arguments, BindingCommand, Change};
-use super::output::{self, Output, aligned, oldest_first, or_dash, when};
+use super::output::{self, Column, Output, aligned, oldest_first, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{AuditEntry, BindReport, Quote, Rebinding, Selection, Window, ask};
+use crate::protocol::{
+    AuditEntry, BindReport, BindingChange, BindingRow, Quote, Rebinding, Selection, StandingRoute,
+    Window, ask,
+};
 use crate::words::tr;
 
 const LISTED: usize = 20;
@@ -19,12 +22,8 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
         BindingCommand::Bind { mut words, change } => {
             let key = change.condition.is_none().then(|| words.remove(0));
             if words.is_empty() {
-                return Err(Arguments::command()
-                    .error(
-                        ErrorKind::TooFewValues,
-                        tr!("name a skill after the key; `unbind KEY` removes them all"),
-                    )
-                    .into());
+                let advice = tr!("name a skill after the key; `unbind KEY` removes them all");
+                return Err(Arguments::command().error(ErrorKind::TooFewValues, advice).into());
             }
             bind(key, words, change, client, out).await?;
         }
@@ -32,84 +31,45 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
             bind(key, Vec::new(), change, client, out).await?
         }
         BindingCommand::Undo { change, dry_run, reason } => {
-            print(
-                &client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?,
-                client,
-                out,
-            )
-            .await?
+            let report = client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?;
+            print(&report, client, out).await?
         }
         BindingCommand::Bindings { standing: true, of, .. } => {
             let mut routes = client.ask(ask::StandingRoutes {}).await?;
             routes
                 .retain(|route| of.object_type.as_ref().is_none_or(|id| *id == route.object_type));
-            out.table(
-                &routes,
-                &tr!("No standing routes."),
-                [tr!("TYPE"), tr!("WHERE"), tr!("SKILLS")],
-                |route| {
-                    [route.object_type.clone(), route.expression.clone(), skills(&route.skills)]
-                },
-            )?;
+            let columns: [Column<StandingRoute>; _] = [
+                (tr!("TYPE"), &|route| route.object_type.clone()),
+                (tr!("WHERE"), &|route| route.expression.clone()),
+                (tr!("SKILLS"), &|route| skills(&route.skills)),
+            ];
+            out.list(&routes, &tr!("No standing routes."), columns)?;
         }
         BindingCommand::Bindings { of, filter, .. } => {
-            let page = client
-                .ask(ask::Bindings { object_type: of.object_type, filter, window: Window::ALL })
-                .await?;
-            out.table(
-                &page.rows,
-                &tr!("No instances."),
-                [tr!("KEY"), tr!("NAME"), tr!("SKILLS"), tr!("FROM"), tr!("AFTER THE NEXT BUILD")],
-                |row| {
-                    [
-                        row.key.clone(),
-                        row.name.clone(),
-                        skills(&row.skills),
-                        row.origin(),
-                        row.pending.as_deref().map(skills).unwrap_or_default(),
-                    ]
-                },
-            )?;
+            let request =
+                ask::Bindings { object_type: of.object_type, filter, window: Window::ALL };
+            let pending = |row: &BindingRow| row.pending.as_deref().map(skills).unwrap_or_default();
+            let columns: [Column<BindingRow>; _] = [
+                (tr!("KEY"), &|row| row.key.clone()),
+                (tr!("NAME"), &|row| row.name.clone()),
+                (tr!("SKILLS"), &|row| skills(&row.skills)),
+                (tr!("FROM"), &BindingRow::origin),
+                (tr!("AFTER THE NEXT BUILD"), &pending),
+            ];
+            out.list(&client.ask(request).await?.rows, &tr!("No instances."), columns)?;
         }
         BindingCommand::Changes { key, of, newest } => {
-            let changes = client
-                .ask(ask::Changes {
-                    target: key.map(|key| of.target(&key)),
-                    window: newest.window(),
-                })
-                .await?;
-            out.table(
-                &oldest_first(changes),
-                &tr!("No changes."),
-                [
-                    tr!("CHANGE"),
-                    tr!("TIME"),
-                    tr!("BY"),
-                    tr!("WHAT"),
-                    tr!("UNDONE BY"),
-                    tr!("REASON"),
-                ],
-                |change| {
-                    let first = change
-                        .rows
-                        .first()
-                        .map(|row| row_cells(row).join(" ").trim().to_owned())
-                        .unwrap_or_default();
-                    let what = if change.count > 1 {
-                        tr!("{first}, and {count} more", first, count = change.count - 1)
-                    } else {
-                        first
-                    };
-                    [
-                        change.change.to_string(),
-                        when(change.at),
-                        change.actor.clone(),
-                        what,
-                        or_dash(change.undone_by),
-                        change.reason.clone().unwrap_or_default(),
-                    ]
-                },
-            )?;
+            let target = key.map(|key| of.target(&key));
+            let changes = client.ask(ask::Changes { target, window: newest.window() }).await?;
+            let columns: [Column<BindingChange>; _] = [
+                (tr!("CHANGE"), &|change| change.change.to_string()),
+                (tr!("TIME"), &|change| when(change.at)),
+                (tr!("BY"), &|change| change.actor.clone()),
+                (tr!("WHAT"), &summary),
+                (tr!("UNDONE BY"), &|change| or_dash(change.undone_by)),
+                (tr!("REASON"), &|change| change.reason.clone().unwrap_or_default()),
+            ];
+            out.list(&oldest_first(changes), &tr!("No changes."), columns)?;
         }
         BindingCommand::Audit { verify: true, .. } => {
             let check = client.ask(ask::VerifyAudit {}).await?;
@@ -125,7 +85,7 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
                     entry
                 ),
             };
-            out.record(&check, |_| vec![finding])?;
+            out.tell(&check, finding)?;
             return Ok(if check.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         BindingCommand::Audit { csv: true, .. } => {
@@ -133,35 +93,17 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
         }
         BindingCommand::Audit { newest, .. } => {
             let entries = oldest_first(client.ask(ask::Audit { window: newest.window() }).await?);
-            out.table(
-                &entries,
-                &tr!("No entries."),
-                [
-                    tr!("ID"),
-                    tr!("TIME"),
-                    tr!("ACTOR"),
-                    tr!("ACTION"),
-                    tr!("SUBJECT"),
-                    tr!("CHANGE"),
-                    tr!("DETAIL"),
-                    tr!("REASON"),
-                ],
-                |entry| {
-                    let AuditEntry {
-                        id, at, actor, action, subject, change, detail, reason, ..
-                    } = entry.clone();
-                    [
-                        id.to_string(),
-                        when(at),
-                        actor,
-                        action,
-                        subject,
-                        or_dash(change),
-                        detail,
-                        reason.unwrap_or_default(),
-                    ]
-                },
-            )?;
+            let columns: [Column<AuditEntry>; _] = [
+                (tr!("ID"), &|entry| entry.id.to_string()),
+                (tr!("TIME"), &|entry| when(entry.at)),
+                (tr!("ACTOR"), &|entry| entry.actor.clone()),
+                (tr!("ACTION"), &|entry| entry.action.clone()),
+                (tr!("SUBJECT"), &|entry| entry.subject.clone()),
+                (tr!("CHANGE"), &|entry| or_dash(entry.change)),
+                (tr!("DETAIL"), &|entry| entry.detail.clone()),
+                (tr!("REASON"), &|entry| entry.reason.clone().unwrap_or_default()),
+            ];
+            out.list(&entries, &tr!("No entries."), columns)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -186,14 +128,14 @@ async fn bind(
         Some(expression) => Selection::Where { object_type: of.object_type, expression },
         None => Selection::Keys(key.iter().map(|key| of.target(key)).collect()),
     };
-    print(
-        &client
-            .ask(ask::Bind { selection, skills, reason: reason.reason, expect, dry_run })
-            .await?,
-        client,
-        out,
-    )
-    .await
+    let request = ask::Bind { selection, skills, reason: reason.reason, expect, dry_run };
+    print(&client.ask(request).await?, client, out).await
+}
+
+fn summary(change: &BindingChange) -> String {
+    let first = change.rows.first().map(|row| row_cells(row).join(" ").trim().to_owned());
+    let (first, count) = (first.unwrap_or_default(), change.count - 1);
+    if count > 0 { tr!("{first}, and {count} more", first, count) } else { first }
 }
 
 fn skills(names: &[String]) -> String {
@@ -240,18 +182,14 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
             None => tr!("Dry run. It would rebind {count} of {matched} matched:", count, matched),
         }];
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
-        lines.extend(
-            (rows[0].standing && !rows[0].after.is_empty() && *matched > 1)
-                .then(|| tr!("Instances that fit it now: {matched}", matched)),
-        );
+        if rows[0].standing && !rows[0].after.is_empty() && *matched > 1 {
+            lines.push(tr!("Instances that fit it now: {matched}", matched));
+        }
         lines.push(tr!("Unresolved alerts that change route: {count}", count = impact.len()));
         lines.extend(capped(aligned(reroutes)));
         if report.has_terms() {
-            lines.push(tr!(
-                "Spend and mean lead time: {before} → {after}",
-                before = before.terms(currency),
-                after = after.terms(currency)
-            ));
+            let (before, after) = (before.terms(currency), after.terms(currency));
+            lines.push(tr!("Spend and mean lead time: {before} → {after}", before, after));
         }
         lines.extend(change.map(|change| {
             tr!(

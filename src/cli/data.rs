@@ -7,9 +7,12 @@ use serde_json::json;
 
 use super::arguments::{DataCommand, SyncCommand};
 use super::names::name_of;
-use super::output::{self, Output, aligned, oldest_first, when, with_progress};
+use super::output::{self, Column, Output, aligned, oldest_first, when, with_progress};
 use crate::client::Client;
-use crate::protocol::{BudgetStatus, BuildReport, RowChange, Status, SyncMode, Window, ask};
+use crate::protocol::{
+    BackupReport, BudgetStatus, BuildReport, FieldChange, PruneReport, RowChange, SnapshotSummary,
+    Status, SyncMode, Window, ask,
+};
 use crate::words::{localized, tr};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -30,86 +33,61 @@ pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<
             } else {
                 tr!("There was no replication slot.")
             };
-            out.record(&json!({"dropped": dropped}), |_| vec![line])?;
+            out.tell(&json!({"dropped": dropped}), line)?;
         }
         DataCommand::Sync(mode) => {
-            let mode = client
-                .ask(ask::SwitchSync {
-                    streaming: mode == SyncCommand::Streaming,
-                    polling: mode == SyncCommand::Polling,
-                })
-                .await?;
-            out.record(&json!({"sync": mode}), |_| {
-                vec![tr!("Sync is now {mode}.", mode = name_of(mode))]
-            })?;
+            let (streaming, polling) =
+                (mode == SyncCommand::Streaming, mode == SyncCommand::Polling);
+            let mode = client.ask(ask::SwitchSync { streaming, polling }).await?;
+            out.tell(&json!({"sync": mode}), tr!("Sync is now {mode}.", mode = name_of(mode)))?;
         }
         DataCommand::Snapshots { version: Some(snapshot), since } => {
             let changes = client.ask(ask::Differences { snapshot, since, limit: i64::MAX }).await?;
-            out.table(
-                &changes,
-                &tr!("Nothing differs."),
-                [tr!("CHANGE"), tr!("OF"), tr!("KEY"), tr!("VALUES")],
-                row_change,
-            )?;
+            let headers = [tr!("CHANGE"), tr!("OF"), tr!("KEY"), tr!("VALUES")];
+            out.table(&changes, &tr!("Nothing differs."), headers, row_change)?;
         }
         DataCommand::Snapshots { .. } => {
             let snapshots = oldest_first(client.ask(ask::Snapshots { window: Window::ALL }).await?);
-            out.table(
-                &snapshots,
-                &tr!("No snapshots."),
-                [
-                    tr!("SNAPSHOT"),
-                    tr!("TIME"),
-                    tr!("BY"),
-                    tr!("ADDED"),
-                    tr!("CHANGED"),
-                    tr!("REMOVED"),
-                ],
-                |row| {
-                    [
-                        row.snapshot.to_string(),
-                        when(row.at),
-                        row.actor.clone(),
-                        row.added.to_string(),
-                        row.changed.to_string(),
-                        row.removed.to_string(),
-                    ]
-                },
-            )?;
+            let columns: [Column<SnapshotSummary>; _] = [
+                (tr!("SNAPSHOT"), &|row| row.snapshot.to_string()),
+                (tr!("TIME"), &|row| when(row.at)),
+                (tr!("BY"), &|row| row.actor.clone()),
+                (tr!("ADDED"), &|row| row.added.to_string()),
+                (tr!("CHANGED"), &|row| row.changed.to_string()),
+                (tr!("REMOVED"), &|row| row.removed.to_string()),
+            ];
+            out.list(&snapshots, &tr!("No snapshots."), columns)?;
         }
         DataCommand::Backup { dir } => {
-            out.record(&client.ask(ask::Backup { folder: dir }).await?, |report| {
-                let done = tr!(
-                    "Backed up to {folder}, at snapshot {snapshot}.",
-                    folder = report.folder,
-                    snapshot = report.snapshot
-                );
-                let left_out = report
-                    .left_out
-                    .iter()
-                    .map(|path| tr!("{path} lies outside the workspace and was not copied.", path));
-                if report.source_included {
-                    return [done].into_iter().chain(left_out).collect();
-                }
-                let done = tr!(
-                    "{done} The business database lies outside the workspace and was not copied.",
-                    done
-                );
-                [done].into_iter().chain(left_out).collect()
-            })?
+            out.record(&client.ask(ask::Backup { folder: dir }).await?, backed_up)?
         }
         DataCommand::Prune { keep } => {
-            out.record(&client.ask(ask::Prune { keep: keep.get() }).await?, |report| {
-                vec![tr!(
-                    "Snapshots pruned: {pruned}. Kept: {kept}. Rows deleted: {rows}.",
-                    pruned = report.pruned,
-                    kept = report.kept,
-                    rows = report.rows_deleted
-                )]
-            })?
+            let report = client.ask(ask::Prune { keep: keep.get() }).await?;
+            let PruneReport { pruned, kept, rows_deleted: rows, .. } = report;
+            let line = tr!(
+                "Snapshots pruned: {pruned}. Kept: {kept}. Rows deleted: {rows}.",
+                pruned,
+                kept,
+                rows
+            );
+            out.tell(&report, line)?
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn backed_up(report: &BackupReport) -> Vec<String> {
+    let BackupReport { folder, snapshot, source_included, left_out } = report;
+    let mut done = tr!("Backed up to {folder}, at snapshot {snapshot}.", folder, snapshot);
+    if !source_included {
+        done = tr!(
+            "{done} The business database lies outside the workspace and was not copied.",
+            done
+        );
+    }
+    let outside =
+        |path: &String| tr!("{path} lies outside the workspace and was not copied.", path);
+    [done].into_iter().chain(left_out.iter().map(outside)).collect()
 }
 
 async fn follow(client: &Client, out: &Output) -> Result<()> {
@@ -122,17 +100,15 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
         let mut newest = if shown == 0 { newest? } else { newest.unwrap_or_default() };
         if let Some(latest) = newest.pop().filter(|latest| latest.snapshot != shown) {
             shown = latest.snapshot;
-            out.record(&latest, |row| {
-                vec![tr!(
-                    "{time} snapshot {snapshot}: {added} added, {changed} changed, {removed} \
-                     removed",
-                    time = when(row.at),
-                    snapshot = shown,
-                    added = row.added,
-                    changed = row.changed,
-                    removed = row.removed
-                )]
-            })?;
+            let line = tr!(
+                "{time} snapshot {snapshot}: {added} added, {changed} changed, {removed} removed",
+                time = when(latest.at),
+                snapshot = shown,
+                added = latest.added,
+                changed = latest.changed,
+                removed = latest.removed
+            );
+            out.tell(&latest, line)?;
         }
         tokio::select! {
             _ = notices.recv() => notices = notices.resubscribe(),
@@ -142,11 +118,8 @@ async fn follow(client: &Client, out: &Output) -> Result<()> {
 }
 
 fn status(status: &Status) -> Vec<String> {
-    let mut snapshot = tr!(
-        "snapshot {snapshot} from {time}",
-        snapshot = status.snapshot,
-        time = when(status.snapshot_at)
-    );
+    let time = when(status.snapshot_at);
+    let mut snapshot = tr!("snapshot {snapshot} from {time}", snapshot = status.snapshot, time);
     if status.source_changed {
         snapshot =
             tr!("{snapshot}; the source has changed since, and `build` takes that in", snapshot);
@@ -187,16 +160,7 @@ fn status(status: &Status) -> Vec<String> {
 }
 
 fn built(report: &BuildReport) -> Vec<String> {
-    let BuildReport {
-        snapshot,
-        added,
-        changed,
-        removed,
-        alerts_opened,
-        alerts_resolved,
-        not_evaluated,
-        ..
-    } = report;
+    let BuildReport { snapshot, added, changed, removed, .. } = report;
     let more = added + changed + removed - report.changes.len() as i64;
     let mut lines = vec![tr!(
         "Snapshot {snapshot}: {added} added, {changed} changed, {removed} removed.",
@@ -215,18 +179,15 @@ fn built(report: &BuildReport) -> Vec<String> {
     lines.push(tr!(
         "Alerts: {alerts_opened} opened, {alerts_resolved} resolved. Rows not evaluated: \
          {not_evaluated}.",
-        alerts_opened,
-        alerts_resolved,
-        not_evaluated
+        alerts_opened = report.alerts_opened,
+        alerts_resolved = report.alerts_resolved,
+        not_evaluated = report.not_evaluated
     ));
     lines
 }
 
 fn row_change(change: &RowChange) -> [String; 4] {
-    let fields: Vec<String> = change
-        .fields
-        .iter()
-        .map(|field| format!("{}: {} → {}", field.name, field.before, field.after))
-        .collect();
+    let field = |FieldChange { name, before, after }: &_| format!("{name}: {before} → {after}");
+    let fields: Vec<String> = change.fields.iter().map(field).collect();
     [name_of(change.change), change.of.clone(), change.key.clone(), fields.join(", ")]
 }

@@ -41,9 +41,8 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
             let written = std::fs::create_dir_all(&dir)
                 .and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir));
             written.with_context(|| format!("cannot write to {}", dir.display()))?;
-            out.record(&json!({"folder": dir}), |_| {
-                vec![format!("Wrote the man pages to {}.", dir.display())]
-            })?;
+            let line = format!("Wrote the man pages to {}.", dir.display());
+            out.tell(&json!({"folder": dir}), line)?;
             return Ok(ExitCode::SUCCESS);
         }
         GenerateCommand::Schema { of } => {

@@ -28,6 +28,7 @@ use self::arguments::{Arguments, Command, SkillCommand, TeamCommand};
 use self::output::Output;
 use crate::client::{Client, Options};
 use crate::logging;
+use crate::protocol::Role;
 use crate::words::Language;
 
 /// Some run ended other than verified, unverified, skipped or previewed.
@@ -37,15 +38,13 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     arguments.lang.unwrap_or_else(Language::of_locale).activate();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-    match runtime
+    let ended = runtime
         .map_err(anyhow::Error::from)
-        .and_then(|runtime| runtime.block_on(Box::pin(run(arguments))))
-    {
-        Ok(status) => status,
-        Err(error) => error
-            .downcast::<clap::Error>()
-            .map_or_else(|error| output::fail(&error), |usage| usage.exit()),
-    }
+        .and_then(|runtime| runtime.block_on(Box::pin(run(arguments))));
+    ended.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
+        Ok(usage) => usage.exit(),
+        Err(error) => output::fail(&error),
+    })
 }
 
 async fn run(
@@ -85,7 +84,10 @@ async fn run(
         Some(_) if options.model.model_url.is_some() || options.model.model.is_some() => {
             anyhow::bail!("the server's own config chooses the model; leave out the model's flags")
         }
-        Some(server) => Client::attach(&server, read_only).await?,
+        Some(server) => {
+            let needed = command.as_ref().map_or(Some(Role::Viewer), Command::role_needed);
+            Client::attach(&server, read_only, needed).await?
+        }
         None => Client::open(&workspace, options).await?,
     };
     // The console and the server each have their own place for trouble.

@@ -1,55 +1,6 @@
 //! States, outcomes and other fixed values, as the commands show them to people.
 
-use std::fmt::Display;
-
-use crate::words::{Language, tr, translate};
-
-/// In English, the spelling that JSON and the flags use, such as `needs_approval`.
-pub fn name_of(value: impl Display) -> String {
-    let spelling = value.to_string();
-    if Language::current() == Language::English {
-        return spelling;
-    }
-    match spelling.as_str() {
-        "info" => tr!("INFO"),
-        "warning" => tr!("WARN"),
-        "critical" => tr!("CRIT"),
-        "open" => tr!("still open"),
-        "waiting" => tr!("waiting on a person"),
-        "handled" => tr!("handled"),
-        "added" => tr!("ADDED"),
-        "changed" => tr!("CHANGED"),
-        "removed" => tr!("REMOVED"),
-        "day" => tr!("day"),
-        "week" => tr!("week"),
-        "month" => tr!("month"),
-        "fix_input" => tr!("fix the input"),
-        "insert_producer" => tr!("insert a producer"),
-        "substitute" => tr!("use another skill"),
-        "replace_producer" => tr!("replace the producer"),
-        "bypass" => tr!("bypass the node"),
-        "stop" => tr!("stop the plan"),
-        "declared" => tr!("declared"),
-        "inferred" => tr!("inferred"),
-        "confirmed" => tr!("confirmed"),
-        "alerter" => tr!("alerter"),
-        "viewer" => tr!("viewer"),
-        "dispatcher" => tr!("dispatcher"),
-        "operator" => tr!("operator"),
-        "trace" => tr!("Trace"),
-        "run" => tr!("RUN"),
-        "audit" => tr!("Audit"),
-        "snapshot" => tr!("Snapshot"),
-        "kafka" => "Kafka".to_owned(),
-        "built-in" => tr!("built-in"),
-        // The console has the rest in the catalogue, with spaces for underscores.
-        other => {
-            let words = other.replace('_', " ");
-            let name = translate(&words);
-            if name == words { other.to_owned() } else { name.to_owned() }
-        }
-    }
-}
+pub use crate::words::name_of;
 
 #[cfg(test)]
 mod tests {
@@ -58,8 +9,9 @@ mod tests {
 
     use super::name_of;
     use crate::protocol::{
-        AlertState, Attention, CallState, EdgeOrigin, EventKind, Finding, NodeState, Outcome,
-        Period, RepairKind, Role, RowChangeKind, Severity, SkillState, Stage, Step, SyncMode,
+        AlertOrder, AlertState, Attention, CallState, EdgeOrigin, EventKind, Finding, NodeState,
+        Outcome, Period, RepairKind, Role, RowChangeKind, Severity, SkillState, Stage, Step,
+        SyncMode,
     };
     use crate::words::Language;
 
@@ -75,6 +27,7 @@ mod tests {
     #[tokio::test]
     async fn every_value_keeps_its_english_spelling_and_has_a_chinese_name() {
         for schema in [
+            schema_for!(AlertOrder),
             schema_for!(AlertState),
             schema_for!(Attention),
             schema_for!(CallState),

@@ -15,6 +15,12 @@ use crate::client::Client;
 use crate::protocol::{Notice, Time, Window};
 use crate::words::{printable, tr};
 
+/// A heading, and what a row shows under it.
+pub type Column<'c, T> = (String, &'c dyn Fn(&T) -> String);
+
+/// How much of a listing is asked for at a time.
+pub const PAGE: Window = Window::first(500);
+
 pub struct Output {
     pub json: bool,
 }
@@ -29,12 +35,8 @@ impl Output {
         if self.json {
             return write(&(serde_json::to_string(record)? + "\n"));
         }
-        write(
-            &text(record)
-                .iter()
-                .map(|line| printable(line).trim_end().to_owned() + "\n")
-                .collect::<String>(),
-        )
+        let line = |line: &String| printable(line).trim_end().to_owned() + "\n";
+        write(&text(record).iter().map(line).collect::<String>())
     }
 
     pub fn table<T: Serialize, const N: usize>(
@@ -44,14 +46,62 @@ impl Output {
         headers: [String; N],
         cells: impl Fn(&T) -> [String; N],
     ) -> Result<()> {
+        self.table_part(rows, &mut None, if_none, &headers, &cells)
+    }
+
+    /// A table that is printed as it is read, so that it may be of any length. `page_after` is given
+    /// the last row so far, and the table ends with the first page that is not a full [`PAGE`].
+    pub async fn paged_table<T: Serialize, const N: usize, F: Future<Output = Result<Vec<T>>>>(
+        &self,
+        page_after: impl Fn(Option<&T>) -> F,
+        if_none: &str,
+        headers: [String; N],
+        mut cells: impl FnMut(&T) -> [String; N],
+    ) -> Result<()> {
+        let (mut page, mut widths) = (Vec::new(), None);
+        loop {
+            page = page_after(page.last()).await?;
+            self.table_part(&page, &mut widths, if_none, &headers, &mut cells)?;
+            if i64::try_from(page.len())? != PAGE.limit {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `widths` are those of the parts before, if any. A column widens from the part that needs it.
+    fn table_part<T: Serialize, const N: usize>(
+        &self,
+        rows: &[T],
+        widths: &mut Option<[usize; N]>,
+        if_none: &str,
+        headers: &[String; N],
+        cells: impl FnMut(&T) -> [String; N],
+    ) -> Result<()> {
         if self.json {
             return rows.iter().try_for_each(|row| self.record(row, |_| Vec::new()));
         }
-        if rows.is_empty() {
+        if rows.is_empty() && widths.is_none() {
             return self.say(if_none);
         }
-        let rows = std::iter::once(headers).chain(rows.iter().map(cells));
-        self.record(&(), |()| aligned(rows))
+        let rows =
+            widths.is_none().then(|| headers.clone()).into_iter().chain(rows.iter().map(cells));
+        self.record(&(), |()| aligned_to(widths.get_or_insert([0; N]), rows))
+    }
+
+    /// As [`Self::table`], with each heading beside its cell.
+    pub fn list<T: Serialize, const N: usize>(
+        &self,
+        rows: &[T],
+        if_none: &str,
+        columns: [Column<T>; N],
+    ) -> Result<()> {
+        let headers = columns.each_ref().map(|(heading, _)| heading.clone());
+        self.table(rows, if_none, headers, |row| columns.each_ref().map(|(_, cell)| cell(row)))
+    }
+
+    /// One JSON object, or else this line.
+    pub fn tell(&self, record: &impl Serialize, line: String) -> Result<()> {
+        self.record(record, |_| vec![line])
     }
 
     /// A line for people only.
@@ -101,13 +151,22 @@ pub fn fail(error: &anyhow::Error) -> ExitCode {
 }
 
 pub fn aligned<const N: usize>(rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    aligned_to(&mut [0; N], rows)
+}
+
+/// Widens `widths` to fit the rows.
+fn aligned_to<const N: usize>(
+    widths: &mut [usize; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Vec<String> {
     let rows: Vec<[String; N]> =
         rows.map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    for (column, width) in widths.iter_mut().enumerate() {
+        *width = rows.iter().map(|row| row[column].width()).fold(*width, usize::max);
+    }
     let pad = |(cell, width): (&String, usize)| padded(cell, width + 2);
     rows.iter()
-        .map(|row| row.iter().zip(widths).filter(|(_, width)| *width > 0).map(pad).collect())
+        .map(|row| row.iter().zip(*widths).filter(|(_, width)| *width > 0).map(pad).collect())
         .collect()
 }
 

@@ -11,9 +11,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::names::name_of;
-use super::output::{Output, or_dash, padded};
+use super::output::{Column, Output, or_dash, padded};
 use crate::client::{self, Client};
-use crate::protocol::{Case, GivenFile, Plan, ask, short_digest, text_of};
+use crate::protocol::{
+    Case, Comparison, Edge, GivenFile, Plan, Repair, Verdict, ask, short_digest, text_of,
+};
 use crate::words::tr;
 
 /// Each is a name and a path, which is relative to `base`.
@@ -34,7 +36,8 @@ pub async fn run_skill(
     super::runs::print(&record, "", client, out).await?;
     let plan = client.ask(ask::PlanOf { run: record.run }).await?.unwrap_or_default();
     // What a model says may be its whole answer, or that it could not do the task.
-    for node in plan.nodes.iter().filter(|node| node.outputs.values().any(|own| own.kind == "text"))
+    for node in
+        plan.nodes.iter().filter(|node| node.outputs.values().any(|output| output.kind == "text"))
     {
         let Some(words) = node.result["text"].as_str() else { continue };
         out.say(&tr!("The model says: “{words}”", words))?;
@@ -72,48 +75,31 @@ fn lines(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
     for (node, (lead, below)) in plan.nodes.iter().zip(plan.lanes()) {
         let (spec, seen) = (&node.spec, &node.saw);
-        lines.push(format!(
-            "{lead}● {}  {} {}  {}  {}",
-            spec.node,
-            spec.skill,
-            spec.version,
-            name_of(node.state),
-            node.reason
-        ));
+        let (name, skill, version) = (&spec.node, &spec.skill, &spec.version);
+        let (state, reason) = (name_of(node.state), &node.reason);
+        lines.push(format!("{lead}● {name}  {skill} {version}  {state}  {reason}"));
         let mut facts = vec![(tr!("why"), node.why.to_string())];
         if !seen.inputs.is_empty() {
             facts.push((tr!("saw"), Value::from(seen.inputs.clone()).to_string()));
         }
         for (name, found) in &seen.artifacts {
             let (producer, digest) = (&found.producer, short_digest(&found.digest));
-            facts.push((
-                tr!("saw"),
-                tr!("{name} from {producer}, {digest}", name, producer, digest),
-            ));
+            let artifact = tr!("{name} from {producer}, {digest}", name, producer, digest);
+            facts.push((tr!("saw"), artifact));
         }
         for made in node.outputs.values() {
             facts.push((tr!("made"), format!("{}, {}", made.file, short_digest(&made.digest))));
         }
-        for verdict in &node.verdicts {
-            let found = tr!(
-                "{finding}: {check}. {detail}",
-                finding = name_of(verdict.finding),
-                check = verdict.check,
-                detail = verdict.detail
-            );
+        for Verdict { check, finding, detail } in &node.verdicts {
+            let found =
+                tr!("{finding}: {check}. {detail}", finding = name_of(finding), check, detail);
             facts.push((tr!("check"), found));
         }
         for repair in plan.repairs.iter().filter(|repair| repair.node == spec.node) {
-            let done = tr!(
-                "{kind}; seen: {observation}",
-                kind = name_of(repair.kind),
-                observation = repair.observation
-            );
-            let guess = tr!(
-                "guess: {hypothesis} Verified by: {proof}",
-                hypothesis = repair.hypothesis,
-                proof = or_dash(repair.verified_by.as_ref())
-            );
+            let Repair { kind, observation, hypothesis, verified_by, .. } = repair;
+            let done = tr!("{kind}; seen: {observation}", kind = name_of(kind), observation);
+            let proof = or_dash(verified_by.as_ref());
+            let guess = tr!("guess: {hypothesis} Verified by: {proof}", hypothesis, proof);
             facts.extend([(tr!("repair"), done), (String::new(), guess)]);
         }
         lines
@@ -147,39 +133,17 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
 }
 
 pub async fn dependencies(skill: String, client: &Client, out: &Output) -> Result<()> {
-    let headers = [
-        tr!("CONSUMER"),
-        tr!("KIND"),
-        tr!("PRODUCER"),
-        tr!("NEED"),
-        tr!("ORIGIN"),
-        tr!("VERSION"),
-        tr!("WHEN"),
-        tr!("PASSAGE"),
+    let columns: [Column<Edge>; _] = [
+        (tr!("CONSUMER"), &|edge| edge.consumer.clone()),
+        (tr!("KIND"), &|edge| edge.kind.clone()),
+        (tr!("PRODUCER"), &|edge| or_dash(edge.producer.as_ref())),
+        (tr!("NEED"), &|edge| if edge.required { tr!("required") } else { tr!("optional") }),
+        (tr!("ORIGIN"), &|edge| name_of(edge.origin)),
+        (tr!("VERSION"), &|edge| or_dash(edge.version.as_ref())),
+        (tr!("WHEN"), &|edge| or_dash(edge.when.as_ref())),
+        (tr!("PASSAGE"), &|edge| or_dash(edge.passage.as_ref())),
     ];
-    out.table(
-        &client.ask(ask::Edges { skill }).await?,
-        &tr!("It consumes nothing."),
-        headers,
-        |edge| {
-            let need = if edge.required { tr!("required") } else { tr!("optional") };
-            let (producer, version, when) = (
-                or_dash(edge.producer.as_ref()),
-                or_dash(edge.version.as_ref()),
-                or_dash(edge.when.as_ref()),
-            );
-            [
-                edge.consumer.clone(),
-                edge.kind.clone(),
-                producer,
-                need,
-                name_of(edge.origin),
-                version,
-                when,
-                or_dash(edge.passage.as_ref()),
-            ]
-        },
-    )
+    out.list(&client.ask(ask::Edges { skill }).await?, &tr!("It consumes nothing."), columns)
 }
 
 #[derive(Deserialize)]
@@ -196,37 +160,26 @@ struct WrittenCase {
 pub async fn compare(skill: String, file: &Path, client: &Client, out: &Output) -> Result<()> {
     let case = |WrittenCase { key, set, files, expect }| {
         let set = set.into_iter().map(|(name, value)| (name, text_of(&value))).collect();
-        Ok(Case {
-            key: key.as_ref().map(text_of),
-            set,
-            files: given(files, file.parent().unwrap_or(file))?,
-            expect,
-        })
+        let files = given(files, file.parent().unwrap_or(file))?;
+        Ok(Case { key: key.as_ref().map(text_of), set, files, expect })
     };
     let cases = super::search::json_lines(file, r#"{"key": "...", "expect": "..."}"#)?
         .into_iter()
         .map(case)
         .collect::<Result<_>>()?;
-    let headers = [
-        tr!("VARIANT"),
-        tr!("SUCCEEDED"),
-        tr!("CALLS"),
-        tr!("ATTEMPTS"),
-        tr!("TIME"),
-        tr!("TOKENS"),
-    ];
     let rows = client.ask(ask::Compare { skill, cases }).await?;
     if !rows.iter().any(|row| row.variant == "direct_model") {
         out.say(&tr!("With a model connected, it also tries the model alone, and a flat choice among the skills."))?;
     }
-    out.table(&rows, "", headers, |row| {
-        [
-            row.variant.clone(),
-            tr!("{matched} of {total}", matched = row.succeeded, total = row.cases),
-            row.calls.to_string(),
-            row.attempts.to_string(),
-            tr!("{ms} ms", ms = row.ms),
-            row.tokens.to_string(),
-        ]
-    })
+    let columns: [Column<Comparison>; _] = [
+        (tr!("VARIANT"), &|row| row.variant.clone()),
+        (tr!("SUCCEEDED"), &|row| {
+            tr!("{matched} of {total}", matched = row.succeeded, total = row.cases)
+        }),
+        (tr!("CALLS"), &|row| row.calls.to_string()),
+        (tr!("ATTEMPTS"), &|row| row.attempts.to_string()),
+        (tr!("TIME"), &|row| tr!("{ms} ms", ms = row.ms)),
+        (tr!("TOKENS"), &|row| row.tokens.to_string()),
+    ];
+    out.list(&rows, "", columns)
 }

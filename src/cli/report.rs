@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::names::name_of;
 use super::output::{self, Output, or_dash, when};
 use crate::client::Client;
-use crate::protocol::{Outlay, ask};
+use crate::protocol::{OutlaySum, SentRun, ask};
 use crate::words::tr;
 
 pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output) -> Result<()> {
@@ -13,7 +13,8 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
         return output::write(&client.ask(asked).await?);
     }
     let ask::ReportCsv { since, by } = asked;
-    let currency = &client.ask(ask::Status {}).await?.currency;
+    let currency =
+        &if out.json { String::new() } else { client.ask(ask::Status {}).await?.currency };
     if let Some(by) = by {
         let heading = match by.as_str() {
             "day" => tr!("DAY"),
@@ -29,7 +30,10 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
             [row.group.clone(), row.outlay.runs.to_string(), row.outlay.total(currency).to_string()]
         });
     }
-    let sent = client.ask(ask::Report { since }).await?;
+    let page_after = |last: Option<&SentRun>| {
+        let after = last.map(|last| (last.at, last.run));
+        client.ask(ask::Report { since: since.clone(), after, window: output::PAGE })
+    };
     let headings = [
         tr!("RUN"),
         tr!("AT"),
@@ -39,7 +43,9 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
         tr!("COST"),
         tr!("OUTCOME"),
     ];
-    out.table(&sent, &tr!("Nothing was sent."), headings, |row| {
+    let mut sum = OutlaySum::default();
+    let cells = |row: &SentRun| {
+        sum.add(&row.quote);
         [
             row.run.to_string(),
             when(row.at),
@@ -49,10 +55,11 @@ pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output
             or_dash(row.quote.cost.map(|cost| cost.money(currency))),
             name_of(row.outcome),
         ]
-    })?;
-    if sent.is_empty() {
+    };
+    out.paged_table(page_after, &tr!("Nothing was sent."), headings, cells).await?;
+    let outlay = sum.outlay();
+    if outlay.runs == 0 {
         return Ok(());
     }
-    let total = Outlay::of(sent.iter().map(|row| &row.quote)).total(currency);
-    out.say(&tr!("In all: {total}", total))
+    out.say(&tr!("In all: {total}", total = outlay.total(currency)))
 }

@@ -12,8 +12,8 @@ use super::names::name_of;
 use super::output::{self, Output, oldest_first, or_dash, padded, when};
 use crate::client::Client;
 use crate::protocol::{
-    Bundle, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus, Target,
-    TraceEvent, ask, text_of,
+    Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus,
+    Target, TraceEvent, ask, text_of,
 };
 use crate::words::tr;
 
@@ -54,41 +54,37 @@ pub fn status(all_fine: bool) -> ExitCode {
 async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> {
     match command {
         RunCommand::Runs { key, of, waiting, since, newest } => {
-            let runs = client
-                .ask(ask::Runs {
-                    target: key.map(|key| of.target(&key)),
-                    run: None,
-                    waiting,
-                    since: since.since,
-                    window: newest.window(),
-                })
-                .await?;
-            out.table(
-                &oldest_first(runs),
-                &tr!("No runs."),
+            let target = key.map(|key| of.target(&key));
+            let asked = ask::Runs { target, waiting, since: since.since, ..Default::default() };
+            let headers = [
+                tr!("RUN"),
+                tr!("STARTED"),
+                tr!("KEY"),
+                tr!("SKILL"),
+                tr!("OUTCOME"),
+                tr!("BY"),
+                tr!("REASON"),
+            ];
+            let cells = |record: &RunRecord| {
                 [
-                    tr!("RUN"),
-                    tr!("STARTED"),
-                    tr!("KEY"),
-                    tr!("SKILL"),
-                    tr!("OUTCOME"),
-                    tr!("BY"),
-                    tr!("REASON"),
-                ],
-                |record| {
-                    let RunRecord { run, started_at, key, skill, outcome, actor, reason, .. } =
-                        record.clone();
-                    [
-                        run.to_string(),
-                        when(started_at),
-                        key,
-                        or_dash(skill),
-                        name_of(outcome),
-                        actor,
-                        reason.to_string(),
-                    ]
-                },
-            )
+                    record.run.to_string(),
+                    when(record.started_at),
+                    record.key.clone(),
+                    or_dash(record.skill.as_ref()),
+                    name_of(record.outcome),
+                    record.actor.clone(),
+                    record.reason.to_string(),
+                ]
+            };
+            if newest.limit.is_some() {
+                let runs = client.ask(ask::Runs { window: newest.window(), ..asked }).await?;
+                return out.table(&oldest_first(runs), &tr!("No runs."), headers, cells);
+            }
+            let page_after = |last: Option<&RunRecord>| {
+                let after = Some(last.map_or(0, |last| last.run));
+                client.ask(ask::Runs { after, window: output::PAGE, ..asked.clone() })
+            };
+            out.paged_table(page_after, &tr!("No runs."), headers, cells).await
         }
         RunCommand::Report { since, by, csv } => {
             super::report::run(ask::ReportCsv { since: since.since, by }, csv, client, out).await
@@ -112,33 +108,35 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
             .iter()
             .try_for_each(|event| out.record(event, step)),
         RunCommand::Calls { run, newest } => {
-            let calls = client.ask(ask::Calls { run, window: newest.window() }).await?;
-            out.table(
-                &oldest_first(calls),
-                &tr!("No calls."),
+            let headers = [
+                tr!("RUN"),
+                tr!("TIME"),
+                tr!("BACKEND"),
+                tr!("CALL"),
+                tr!("STATUS"),
+                tr!("STATE"),
+                tr!("BODY"),
+            ];
+            let cells = |call: &CallRecord| {
                 [
-                    tr!("RUN"),
-                    tr!("TIME"),
-                    tr!("BACKEND"),
-                    tr!("CALL"),
-                    tr!("STATUS"),
-                    tr!("STATE"),
-                    tr!("BODY"),
-                ],
-                |call| {
-                    let (line, state) =
-                        (format!("{} {}", call.method, call.path), name_of(call.state));
-                    [
-                        call.run.to_string(),
-                        when(call.at),
-                        call.backend.clone(),
-                        line,
-                        or_dash(call.status),
-                        state,
-                        text_of(&call.body),
-                    ]
-                },
-            )
+                    call.run.to_string(),
+                    when(call.at),
+                    call.backend.clone(),
+                    format!("{} {}", call.method, call.path),
+                    or_dash(call.status),
+                    name_of(call.state),
+                    text_of(&call.body),
+                ]
+            };
+            if newest.limit.is_some() {
+                let calls = client.ask(ask::Calls { run, after: None, window: newest.window() });
+                return out.table(&oldest_first(calls.await?), &tr!("No calls."), headers, cells);
+            }
+            let page_after = |last: Option<&CallRecord>| {
+                let after = Some(last.map_or(0, |last| last.id));
+                client.ask(ask::Calls { run, after, window: output::PAGE })
+            };
+            out.paged_table(page_after, &tr!("No calls."), headers, cells).await
         }
         _ => Ok(()),
     }

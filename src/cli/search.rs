@@ -6,48 +6,40 @@ use anyhow::{Context, Result};
 
 use super::arguments::Search;
 use super::names::name_of;
-use super::output::{self, Output};
+use super::output::{self, Column, Output};
 use crate::client::Client;
 use crate::files::{self, MIB};
-use crate::protocol::{Estimate, SkillConditions, ask};
+use crate::protocol::{Estimate, SkillConditions, SkillHit, ask};
 use crate::words::{localized, tr};
 
 const MAX_QUERY_FILE: u64 = 32 * MIB;
 
 pub async fn search(asked: Search, client: &Client, out: &Output) -> Result<()> {
-    let Search { text, limit, state, of, candidate_of, tools, output, constraint, related } = asked;
-    let candidate_of = candidate_of.map(|key| of.target(&key));
+    let Search { text, limit, of, related, .. } = asked;
     let conditions = SkillConditions {
-        state,
+        state: asked.state,
+        candidate_of: asked.candidate_of.map(|key| of.target(&key)),
         object_type: of.object_type,
-        candidate_of,
-        tools,
-        output,
-        constraints: constraint,
+        tools: asked.tools,
+        output: asked.output,
+        constraints: asked.constraint,
     };
-    let found = client
-        .ask(ask::SearchSkills { text: text.join(" "), limit: Some(limit), related, conditions })
-        .await?;
-    found
-        .warnings
-        .iter()
-        .chain(found.message.iter().filter(|_| out.json))
-        .for_each(|warning| output::warn(warning));
-    out.table(
-        &found.hits,
-        &found.message.clone().unwrap_or_default(),
-        [tr!("SKILL"), tr!("SCORE"), tr!("STATE"), tr!("DESCRIPTION")],
-        |hit| {
-            let mark =
-                if hit.output_unknown { tr!("(output not declared) ") } else { String::new() };
-            [
-                hit.skill.clone(),
-                format!("{:.3}", hit.score),
-                name_of(hit.state),
-                format!("{mark}{:.100}", localized(&hit.description)),
-            ]
-        },
-    )
+    let request =
+        ask::SearchSkills { text: text.join(" "), limit: Some(limit), related, conditions };
+    let found = client.ask(request).await?;
+    let message = found.message.iter().filter(|_| out.json);
+    found.warnings.iter().chain(message).for_each(|warning| output::warn(warning));
+    let description = |hit: &SkillHit| {
+        let mark = if hit.output_unknown { tr!("(output not declared) ") } else { String::new() };
+        format!("{mark}{:.100}", localized(&hit.description))
+    };
+    let columns: [Column<SkillHit>; _] = [
+        (tr!("SKILL"), &|hit| hit.skill.clone()),
+        (tr!("SCORE"), &|hit| format!("{:.3}", hit.score)),
+        (tr!("STATE"), &|hit| name_of(hit.state)),
+        (tr!("DESCRIPTION"), &description),
+    ];
+    out.list(&found.hits, &found.message.unwrap_or_default(), columns)
 }
 
 /// `example` is what a line should look like.
@@ -87,11 +79,9 @@ pub async fn evaluate(file: &Path, client: &Client, out: &Output) -> Result<()> 
                 p99 = format!("{:.1}", quality.p99_ms)
             ),
         ];
-        lines.extend(
-            quality
-                .false_answers
-                .map(|share| line(&tr!("Off-topic queries that found something:"), share)),
-        );
+        if let Some(share) = quality.false_answers {
+            lines.push(line(&tr!("Off-topic queries that found something:"), share));
+        }
         lines
     })
 }

@@ -17,9 +17,8 @@ use crate::{config, console, demo, mock};
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     demo::workspace::write(folder)?;
     let folder = as_typed(folder).display();
-    out.record(&json!({"workspace": folder.to_string()}), |_| {
-        vec![tr!("Wrote the demo workspace. Open it with: signalbox -C {folder}", folder)]
-    })?;
+    let line = tr!("Wrote the demo workspace. Open it with: signalbox -C {folder}", folder);
+    out.tell(&json!({"workspace": folder.to_string()}), line)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -28,22 +27,15 @@ pub async fn init_from(folder: &Path, options: &DraftOptions, out: &Output) -> R
     let mut record = serde_json::to_value(&draft)?;
     record["workspace"] = folder.to_string().into();
     out.record(&record, |_| {
+        let password = draft.password_variable.as_deref().map(password_advice);
         if options.template.is_some() {
             let next =
                 tr!("Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check", folder);
-            return draft
-                .password_variable
-                .as_deref()
-                .map(password_advice)
-                .into_iter()
-                .chain([next])
-                .collect();
+            return password.into_iter().chain([next]).collect();
         }
-        let mut lines = vec![tr!(
-            "Object types: {types}. Relations: {relations}.",
-            types = draft.object_types.len(),
-            relations = draft.relations.len()
-        )];
+        let (types, relations) = (draft.object_types.len(), draft.relations.len());
+        let mut lines =
+            vec![tr!("Object types: {types}. Relations: {relations}.", types, relations)];
         lines.extend(draft.left_out.iter().map(|what| tr!("Left out {what}.", what)));
         if draft.object_types.iter().any(|id| id == "table") {
             lines.push(tr!(
@@ -55,7 +47,7 @@ pub async fn init_from(folder: &Path, options: &DraftOptions, out: &Output) -> R
             "Only keys and names are read. Any other column stays in the source until something \
              uses it, or `also_read` in its .bkn file lists it."
         ));
-        lines.extend(draft.password_variable.as_deref().map(password_advice));
+        lines.extend(password);
         lines
             .push(tr!("Nothing binds a skill yet: `bind` does that, with no write to the source."));
         lines.push(tr!(
@@ -114,24 +106,17 @@ pub async fn demo(options: Options, out: &Output) -> Result<ExitCode> {
 }
 
 pub async fn mock(
-    arguments: Mock,
+    Mock { listen, faults }: Mock,
     workspace: &Path,
     options: Options,
     out: &Output,
 ) -> Result<ExitCode> {
-    let listen = arguments.port.map_or(arguments.listen, |port| ([127, 0, 0, 1], port).into());
     let rebind = workspace.join(config::FILE).exists().then(|| rebinder(workspace, options));
-    let server = mock::Server::start(mock::Settings {
-        listen,
-        ledger: mock::Ledger::default(),
-        faults: arguments.faults,
-        rebind,
-    })
-    .await?;
+    let settings = mock::Settings { listen, ledger: mock::Ledger::default(), faults, rebind };
+    let server = mock::Server::start(settings).await?;
     let url = server.url();
-    out.record(&json!({"url": url}), |_| {
-        vec![tr!("The mock MES, supplier portal and ERP are at {url} until Ctrl-C.", url)]
-    })?;
+    let line = tr!("The mock MES, supplier portal and ERP are at {url} until Ctrl-C.", url);
+    out.tell(&json!({"url": url}), line)?;
     tokio::signal::ctrl_c().await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -143,19 +128,9 @@ fn rebinder(workspace: &Path, options: Options) -> mock::Rebind {
         let (workspace, options) = (workspace.clone(), options.clone());
         Box::pin(async move {
             let client = Client::open(&workspace, options).await?;
-            let (selection, reason) = (
-                Selection::Keys(vec![Target::key(&key)]),
-                Some("through the mock's admin route".to_owned()),
-            );
-            let bound = client
-                .ask(ask::Bind {
-                    selection,
-                    skills: vec![skill],
-                    reason,
-                    expect: None,
-                    dry_run: false,
-                })
-                .await;
+            let request = ask::Bind::of(Selection::Keys(vec![Target::key(&key)]), vec![skill]);
+            let reason = Some("through the mock's admin route".to_owned());
+            let bound = client.ask(ask::Bind { reason, ..request }).await;
             client.close().await?;
             Ok(bound?.matched)
         })

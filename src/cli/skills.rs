@@ -6,52 +6,33 @@ use anyhow::Result;
 
 use super::arguments::SkillCommand;
 use super::names::name_of;
-use super::output::{self, Output, aligned, or_dash, when};
+use super::output::{self, Column, Output, aligned, or_dash, when};
 use crate::client::Client;
 use crate::protocol::{
-    Bound, SkillChange, SkillDetail, SkillState, SkillSummary, SkillUpgrade, ask,
+    Bound, SkillChange, SkillDetail, SkillState, SkillSummary, SkillUpgrade, SkillVersion, ask,
 };
 use crate::words::{localized, tr};
 
 pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
         SkillCommand::List => {
-            out.table(
-                &client.ask(ask::Skills {}).await?,
-                &tr!("No skills."),
-                [
-                    tr!("SKILL"),
-                    tr!("VERSION"),
-                    tr!("STATE"),
-                    tr!("DRAFT"),
-                    tr!("FOR"),
-                    tr!("DESCRIPTION"),
-                ],
-                |summary| {
-                    let SkillSummary {
-                        skill, version, state, draft, object_type, description, ..
-                    } = summary.clone();
-                    [
-                        skill,
-                        version,
-                        name_of(state),
-                        or_dash(draft),
-                        or_dash(object_type),
-                        localized(&description).to_owned(),
-                    ]
-                },
-            )?;
+            let columns: [Column<SkillSummary>; _] = [
+                (tr!("SKILL"), &|row| row.skill.clone()),
+                (tr!("VERSION"), &|row| row.version.clone()),
+                (tr!("STATE"), &|row| name_of(row.state)),
+                (tr!("DRAFT"), &|row| or_dash(row.draft.as_ref())),
+                (tr!("FOR"), &|row| or_dash(row.object_type.as_ref())),
+                (tr!("DESCRIPTION"), &|row| localized(&row.description).to_owned()),
+            ];
+            out.list(&client.ask(ask::Skills {}).await?, &tr!("No skills."), columns)?;
         }
         SkillCommand::Show { skill, version } => {
             out.record(&client.ask(ask::Skill { skill, version }).await?, detail)?
         }
         SkillCommand::Add { paths, publish } => {
             for path in paths {
-                client
-                    .ask(ask::AddSkills { path, content: None, publish })
-                    .await?
-                    .iter()
-                    .try_for_each(|change| print(change, out))?;
+                let changes = client.ask(ask::AddSkills { path, content: None, publish }).await?;
+                changes.iter().try_for_each(|change| print(change, out))?;
             }
         }
         SkillCommand::Validate { path } => {
@@ -84,10 +65,9 @@ pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result
 }
 
 fn print(change: &SkillChange, out: &Output) -> Result<()> {
-    change
-        .warnings
-        .iter()
-        .for_each(|warning| output::warn(&format!("{}: {warning}", change.skill)));
+    for warning in &change.warnings {
+        output::warn(&format!("{}: {warning}", change.skill));
+    }
     out.record(change, |SkillChange { skill, version, state, changed, bound, .. }| {
         let mut lines = vec![if *changed {
             tr!("{skill} {version} is now {state}.", skill, version, state = name_of(state))
@@ -142,14 +122,8 @@ fn detail(skill: &SkillDetail) -> Vec<String> {
     ];
     lines.extend(skill.unusable.iter().map(|why| tr!("Cannot run: {why}", why)));
     lines.extend([tr!("Files: {files}", files = skill.files.join(", ")), String::new()]);
-    let version = |found: &crate::protocol::SkillVersion| {
-        [
-            found.version.clone(),
-            name_of(found.state),
-            when(found.added_at),
-            found.actor.clone(),
-            found.digest.clone(),
-        ]
+    let version = |SkillVersion { version, state, digest, added_at, actor }: &SkillVersion| {
+        [version.clone(), name_of(state), when(*added_at), actor.clone(), digest.clone()]
     };
     lines.extend(aligned(skill.versions.iter().map(version)));
     for text in std::iter::once(&skill.instructions).chain(&skill.contract) {

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::arguments::{StateCommand, TeamCommand, TokenCommand};
 use super::names::name_of;
-use super::output::{self, Output, or_dash, padded, when};
+use super::output::{self, Column, Output, or_dash, padded, when};
 use crate::client::{Client, TOKEN_VARIABLE};
-use crate::protocol::{LoggedEvent, ask, text_of};
+use crate::protocol::{LoggedEvent, TokenSummary, ask, text_of};
 use crate::words::tr;
 use crate::{server, signals};
 
@@ -18,9 +18,10 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
         TeamCommand::Serve { listen } => {
             let ready = |address| {
                 let url = format!("http://{address}");
-                out.record(&json!({"url": url}), |_| {
-                    vec![tr!("Serving at {url} until Ctrl-C or SIGTERM.", url)]
-                })
+                out.tell(
+                    &json!({"url": url}),
+                    tr!("Serving at {url} until Ctrl-C or SIGTERM.", url),
+                )
             };
             server::serve(client, listen, ready, signals::stop()?).await?;
         }
@@ -32,10 +33,11 @@ pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<
             let report = client.ask(ask::MoveState { url }).await?;
             report.warnings.iter().for_each(|warning| output::warn(warning));
             out.record(&report, |report| {
+                let (rows, state) = (report.rows, &report.state);
                 let moved = tr!(
                     "Moved {rows} rows to {state}, and the config now points there.",
-                    rows = report.rows,
-                    state = report.state
+                    rows,
+                    state
                 );
                 let password =
                     report.password_variable.as_deref().map(super::setup::password_advice);
@@ -59,23 +61,19 @@ async fn token(command: TokenCommand, client: &Client, out: &Output) -> Result<(
                 [advice].into_iter().chain(added.token.clone()).collect()
             })
         }
-        TokenCommand::List => out.table(
-            &client.ask(ask::Tokens {}).await?,
-            &tr!("No tokens."),
-            [tr!("NAME"), tr!("ROLE"), tr!("MADE"), tr!("REVOKED")],
-            |token| {
-                [
-                    token.name.clone(),
-                    name_of(token.role),
-                    when(token.created_at),
-                    or_dash(token.revoked_at.map(when)),
-                ]
-            },
-        ),
-        TokenCommand::Revoke { name } => out
-            .record(&client.ask(ask::RevokeToken { name }).await?, |token| {
-                vec![tr!("The token of {name} is revoked.", name = token.name)]
-            }),
+        TokenCommand::List => {
+            let columns: [Column<TokenSummary>; _] = [
+                (tr!("NAME"), &|token| token.name.clone()),
+                (tr!("ROLE"), &|token| name_of(token.role)),
+                (tr!("MADE"), &|token| when(token.created_at)),
+                (tr!("REVOKED"), &|token| or_dash(token.revoked_at.map(when))),
+            ];
+            out.list(&client.ask(ask::Tokens {}).await?, &tr!("No tokens."), columns)
+        }
+        TokenCommand::Revoke { name } => {
+            let token = client.ask(ask::RevokeToken { name }).await?;
+            out.tell(&token, tr!("The token of {name} is revoked.", name = token.name))
+        }
     }
 }
 
@@ -116,8 +114,6 @@ fn line(LoggedEvent { id, kind, run, data }: &LoggedEvent) -> Vec<String> {
     let words = telling.into_iter().map(word).filter(|text| !text.is_empty());
     let run = run.map(|run| tr!("run {run}", run));
     let kind = padded(&name_of(kind), 8);
-    vec![format!(
-        "{id:>6}  {kind}  {}",
-        run.into_iter().chain(words).collect::<Vec<_>>().join("  ")
-    )]
+    let words: Vec<String> = run.into_iter().chain(words).collect();
+    vec![format!("{id:>6}  {kind}  {}", words.join("  "))]
 }

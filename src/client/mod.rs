@@ -13,7 +13,9 @@ use tokio::sync::broadcast;
 
 use self::remote::Remote;
 use crate::engine::{self, Host};
-use crate::protocol::{Ask, Draft, Notice, Problem, Reply, Request, ServerLimits, TokenSummary};
+use crate::protocol::{
+    Ask, Draft, Notice, Problem, Reply, Request, Role, ServerLimits, TokenSummary,
+};
 
 pub use self::remote::TOKEN_VARIABLE;
 pub use crate::engine::{Options, contract_schema};
@@ -30,9 +32,10 @@ impl Client {
         Ok(Self::Local(Host::open(workspace, options).await?, None))
     }
 
-    /// With the token in [`TOKEN_VARIABLE`].
-    pub async fn attach(server: &str, read_only: bool) -> Result<Self> {
-        Ok(Self::Remote(Remote::attach(server, read_only).await?))
+    /// With the token in [`TOKEN_VARIABLE`]. A token that may not even look is refused here if it
+    /// lacks the role `needed`, and otherwise by its first request.
+    pub async fn attach(server: &str, read_only: bool, needed: Option<Role>) -> Result<Self> {
+        Ok(Self::Remote(Remote::attach(server, read_only, needed).await?))
     }
 
     /// Every problem in a workspace, which need not be one that opens.

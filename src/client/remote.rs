@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::protocol::{EVENT_STREAM, ImportRefusal, Notice, Reply, Request, ask};
+use crate::protocol::{EVENT_STREAM, ImportRefusal, Notice, Reply, Request, Role, RoleTooLow, ask};
 use crate::watchdog::Watchdog;
 use crate::web;
 use crate::words::{Language, tr};
@@ -38,7 +38,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub async fn attach(server: &str, read_only: bool) -> Result<Arc<Self>> {
+    pub async fn attach(server: &str, read_only: bool, needed: Option<Role>) -> Result<Arc<Self>> {
         let base = Url::parse(server)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
@@ -66,7 +66,12 @@ impl Remote {
         let probe =
             timeout(LONGEST_WAIT, remote.send(ask::Events { after: None, limit: Some(0) }.into()))
                 .await;
-        probe.ok().with_context(|| tr!("the server has fallen silent"))??;
+        if let Err(error) = probe.ok().with_context(|| tr!("the server has fallen silent"))? {
+            let RoleTooLow { role, .. } = error.downcast()?;
+            if let Some(why) = needed.and_then(|needed| role.lacks(needed)) {
+                bail!(why);
+            }
+        }
         Ok(Arc::new(remote))
     }
 
@@ -154,6 +159,9 @@ impl Remote {
         let mut is_lost = false;
         loop {
             let Err(error) = self.relay(&mut is_lost).await;
+            if error.is::<RoleTooLow>() {
+                return;
+            }
             self.is_silent.send_replace(error.is::<tokio::time::error::Elapsed>());
             if !std::mem::replace(&mut is_lost, true) {
                 let cause = format!("{error:#}");
@@ -200,9 +208,9 @@ async fn accepted(response: Response) -> Result<Response> {
     if let Ok(refusal) = serde_json::from_value::<ImportRefusal>(said["import"].clone()) {
         bail!(refusal);
     }
-    bail!(
-        said["error"]
-            .as_str()
-            .map_or_else(|| tr!("the server answered {status}", status), str::to_owned)
-    )
+    if let Ok(refusal) = serde_json::from_value::<RoleTooLow>(said.clone()) {
+        bail!(refusal);
+    }
+    let error = said["error"].as_str().map(str::to_owned);
+    bail!(error.unwrap_or_else(|| tr!("the server answered {status}", status)))
 }

@@ -57,7 +57,7 @@ impl Tls {
     }
 
     pub fn line(&self) -> Option<usize> {
-        [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|own| own.line).min()
+        [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|path| path.line).min()
     }
 
     pub fn apply(&self, root: &Path, builder: ClientBuilder) -> Result<ClientBuilder> {

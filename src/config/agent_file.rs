@@ -34,7 +34,8 @@ impl AgentFile {
         let (file, known) = (place(root), problems.len());
         let mut agent = Self::read_file(root, file, vars, problems);
         // A file that merely lies at the top, as KWeaver left it, must not keep the workspace from opening.
-        for problem in problems[known..].iter_mut().filter(|own| !own.warning && file == AT_THE_TOP)
+        for problem in
+            problems[known..].iter_mut().filter(|problem| !problem.warning && file == AT_THE_TOP)
         {
             problem.warning = true;
             problem.message += " (until then, this file limits no skills)";

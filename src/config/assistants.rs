@@ -110,7 +110,7 @@ fn read(
     };
     for (_, node) in &servers {
         unset.extend(
-            node.unset_variable().map(|own| Problem::error(file, node.line(), own.to_string())),
+            node.unset_variable().map(|unset| Problem::error(file, node.line(), unset.to_string())),
         );
     }
     unset.extend(head.take_unset());

@@ -109,7 +109,7 @@ impl FromYaml<'_> for Backends {
                 Form::Short(address) => Backend::at(address),
                 Form::Long(backend) => backend,
             };
-            if let Some(variable) = node.get(&name).and_then(|own| own.unset_variable()) {
+            if let Some(variable) = node.get(&name).and_then(|entry| entry.unset_variable()) {
                 backend.address = Address::Unset(variable);
             }
             backends.0.insert(name, backend);
@@ -218,7 +218,8 @@ impl Backend {
             let parts = url.path().split('/').filter(|part| part.len() >= SHORTEST_PATH_SECRET);
             secrets.extend(parts.map(str::to_owned));
         }
-        secrets.extend(self.oauth2.iter().map(|own| &own.client_secret).chain(tokens).cloned());
+        secrets
+            .extend(self.oauth2.iter().map(|oauth2| &oauth2.client_secret).chain(tokens).cloned());
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets
     }

@@ -34,11 +34,13 @@ pub(super) fn read(nodes: &[Later<Budget>]) -> Vec<Budget> {
     let mut budgets: Vec<Budget> = Vec::new();
     for node in nodes {
         match node.value() {
-            Some(own) if own.limit < Decimal::ZERO => node.problem("`limit` cannot be below 0"),
-            Some(own) if budgets.iter().any(|other| other.id == own.id) => {
-                node.problem(format!("two budgets have the id `{}`; rename one", own.id));
+            Some(budget) if budget.limit < Decimal::ZERO => {
+                node.problem("`limit` cannot be below 0")
             }
-            own => budgets.extend(own),
+            Some(budget) if budgets.iter().any(|other| other.id == budget.id) => {
+                node.problem(format!("two budgets have the id `{}`; rename one", budget.id));
+            }
+            budget => budgets.extend(budget),
         }
     }
     budgets

@@ -23,7 +23,7 @@ pub fn read_all(root: &Path, problems: &mut Vec<Problem>) -> Vec<Query> {
     for path in paths {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if name.starts_with('.')
-            || !path.extension().is_some_and(|own| own.eq_ignore_ascii_case("sql"))
+            || !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("sql"))
         {
             continue;
         }

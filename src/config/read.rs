@@ -110,7 +110,8 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         node.problem("`state` and `source.url` are one file; give the state its own");
     }
     let mut webhooks = keys.webhooks;
-    if top.get("webhooks").and_then(|own| own.get("outgoing")?.unset_variable()).is_some() {
+    if top.get("webhooks").and_then(|webhooks| webhooks.get("outgoing")?.unset_variable()).is_some()
+    {
         webhooks.outgoing = None;
     }
     let mut unset = Vec::new();

@@ -206,7 +206,7 @@ impl App {
     pub fn next_tick(&self) -> Duration {
         let spinner = self.is_working().then(|| self.now.after(SPINNER_STEP));
         let toast = self.toast.as_ref().map(|(_, until)| *until);
-        let spotlight = self.spotlight.as_ref().and_then(|own| own.until);
+        let spotlight = self.spotlight.as_ref().and_then(|spotlight| spotlight.until);
         let deadlines = [spinner, self.reveal.due, toast, spotlight, self.points.flashes_until];
         deadlines.into_iter().flatten().fold(self.now.after(IDLE_REDRAW), Time::min).since(self.now)
     }
@@ -366,12 +366,12 @@ impl App {
     }
 
     pub fn outlook(&self, alert: &Alert) -> Option<&Outlook> {
-        self.data.outlooks.get()?.iter().find(|own| own.alert == alert.id)
+        self.data.outlooks.get()?.iter().find(|outlook| outlook.alert == alert.id)
     }
 
     /// The neighbourhood in hand, unless it is still another instance's.
     pub fn neighbourhood_of(&self, key: &str) -> Option<&Neighbourhood> {
-        self.data.neighbourhood.get().filter(|own| own.key == key)
+        self.data.neighbourhood.get().filter(|centre| centre.key == key)
     }
 
     /// The record of the run whose trace is shown.
@@ -413,9 +413,7 @@ impl App {
     }
 
     pub fn chosen_version(&self, skill: &str) -> Option<String> {
-        self.skill_version
-            .as_ref()
-            .filter(|(of, _)| of == skill)
-            .map(|(_, version)| version.clone())
+        let (of_skill, version) = self.skill_version.as_ref()?;
+        (of_skill == skill).then(|| version.clone())
     }
 }

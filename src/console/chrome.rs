@@ -97,7 +97,7 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
 
 pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
     let waiting = app.status().map_or(0, |status| status.waiting + status.attention);
-    let tab = |(view, action): (View, Action), padding: usize, named: bool| {
+    let tab = |view: View, action: Action, padding: usize, named: bool| {
         let key = app.settings.keymap.keys(action).first().copied();
         let (digit, title) = (key.map(|key| key.to_string()).unwrap_or_default(), view.title());
         let mut line = match (view == app.view, named) {
@@ -116,7 +116,7 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
     let is_minor = |view| matches!(view, View::Snapshots | View::Audit);
     let row = |(padding, major, minor)| {
         let named = |view| if is_minor(view) { minor } else { major };
-        in_a_row(View::TABS.map(|entry| tab(entry, padding, named(entry.0))), area)
+        in_a_row(View::TABS.map(|(view, action)| tab(view, action, padding, named(view))), area)
     };
     let styles = [(1, true, true), (0, true, true), (0, true, false), (1, false, false)];
     let whole = styles.into_iter().map(row).find(|row| row.len() == View::TABS.len());
@@ -129,16 +129,11 @@ pub fn news(app: &App) -> Option<Line> {
         let working = (app.errands > 0)
             .then(|| spans![figures::spinner(app.now), gap(1), Muted.ink(tr!("Working…"))]);
         // A run's result would give the ending away while its trace is still unfolding.
-        return working.or(app
-            .toast
-            .as_ref()
-            .filter(|_| app.reveal.due.is_none())
-            .map(|(line, _)| line.clone()));
+        let toast = app.toast.as_ref().filter(|_| app.reveal.due.is_none());
+        return working.or(toast.map(|(line, _)| line.clone()));
     }
-    let label = app
-        .progress
-        .as_ref()
-        .map_or_else(|| tr!("Reading the source"), |progress| progress.label.clone());
+    let label = app.progress.as_ref().map(|progress| progress.label.clone());
+    let label = label.unwrap_or_else(|| tr!("Reading the source"));
     let mut parts = vec![spans![figures::spinner(app.now), gap(1), Plain.ink(label)]];
     if let Some(progress) = app.progress.as_ref().filter(|progress| progress.total > 0) {
         parts.push(figures::bar(progress.done as f64 / progress.total as f64, 16, Accent));
@@ -174,10 +169,8 @@ pub fn caption_lines(app: &App) -> Vec<Line> {
 pub fn invitation(app: &App) -> Option<Line> {
     let is_fresh = app.status().is_some_and(|status| status.runs == 0 && !status.read_only);
     (app.offers_tour() && !app.tour.invited && is_fresh).then(|| {
-        let text = tr!(
-            "New here? Press `{key}` for a two-minute tour.",
-            key = app.settings.keymap.label(Action::Tour)
-        );
+        let key = app.settings.keymap.label(Action::Tour);
+        let text = tr!("New here? Press `{key}` for a two-minute tour.", key);
         prefixed(spans![gap(1), Skill.badge(tr!("Tour")), gap(1)], markup::emphasised(&text, Plain))
     })
 }

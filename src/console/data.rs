@@ -79,12 +79,8 @@ pub enum Element {
 impl Element {
     pub fn all(network: NetworkSummary) -> Vec<Self> {
         let touching = |id: &str| {
-            network
-                .relations
-                .iter()
-                .filter(|link| link.source == id || link.target == id)
-                .cloned()
-                .collect()
+            let relations = network.relations.iter();
+            relations.filter(|link| link.source == id || link.target == id).cloned().collect()
         };
         let types =
             network.object_types.iter().map(|kind| Self::Type(kind.clone(), touching(&kind.id)));
@@ -144,7 +140,7 @@ impl Searchable for Waiting {
     fn words(&self) -> String {
         let run = self.run.as_ref().map(RunRecord::words).unwrap_or_default();
         let name = self.alert.as_ref().map_or("", |alert| &alert.name);
-        let attention = self.attention().map(|own| format!("{own} {}", labels::attention(own)));
+        let attention = self.attention().map(|why| format!("{why} {}", labels::attention(why)));
         format!("{} {name} {} {run}", self.target().key, attention.unwrap_or_default())
     }
 
@@ -152,7 +148,7 @@ impl Searchable for Waiting {
         match name {
             "key" => Some(self.target().key),
             "attention" => Some(self.attention().map_or("", Attention::as_str).to_owned()),
-            "owner" => Some(self.alert.iter().filter_map(|own| own.owner.clone()).collect()),
+            "owner" => Some(self.alert.iter().filter_map(|alert| alert.owner.clone()).collect()),
             _ => self.run.as_ref()?.field(name),
         }
     }

@@ -1,7 +1,7 @@
 //! Paints the state. It changes nothing and waits for nothing.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
+use ratatui::layout::{Margin, Rect, Size};
 use ratatui::style::{Modifier, Style};
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
@@ -18,12 +18,9 @@ use crate::words::tr;
 
 pub fn draw(app: &App, buffer: &mut Buffer) {
     let mut canvas = Canvas { buffer, app };
-    if app.screen.width < SMALLEST.0 || app.screen.height < SMALLEST.1 {
-        let notice = tr!(
-            "Too small: {width}x{height} is the least.",
-            width = SMALLEST.0,
-            height = SMALLEST.1
-        );
+    let Size { width, height } = SMALLEST;
+    if app.screen.width < width || app.screen.height < height {
+        let notice = tr!("Too small: {width}x{height} is the least.", width, height);
         canvas.centred(app.screen, wrap(Tone::Warn.ink(notice), app.screen.width.into()));
     } else {
         canvas.screen();
@@ -74,10 +71,8 @@ impl Canvas<'_> {
             return self.buttons(chrome::hints(self.app, area));
         };
         self.line(area, Tone::Warn.bold(" / ").into());
-        field.draw(
-            Rect { x: area.x + 3, width: area.width - 4, ..area }.intersection(self.buffer.area),
-            self.buffer,
-        );
+        let input = Rect { x: area.x + 3, width: area.width - 4, ..area };
+        field.draw(input.intersection(self.buffer.area), self.buffer);
     }
 
     fn pane(&mut self, pane: Pane, area: Rect) {
@@ -92,20 +87,15 @@ impl Canvas<'_> {
         if self.app.zoomed {
             title.push_span(Tone::Muted.ink(format!(" · {}", tr!("zoomed"))));
         }
-        self.frame(
-            area,
-            if focused { Tone::Accent } else { Tone::Faint },
-            title,
-            panel.note.clone(),
-        );
+        let border = if focused { Tone::Accent } else { Tone::Faint };
+        self.frame(area, border, title, panel.note.clone());
         let (rows, first, overflow) =
             (panel.rows_area(area), panel.first_row(area), panel.overflow(area));
-        match &panel.position {
-            Some(position) => {
-                self.border_note(bottom_border(area), Tone::Muted.ink(position).into())
-            }
-            None => self.border_note(bottom_border(area), scroll_marks(first, overflow)),
-        }
+        let position = match &panel.position {
+            Some(position) => Tone::Muted.ink(position).into(),
+            None => scroll_marks(first, overflow),
+        };
+        self.border_note(bottom_border(area), position);
         if let Some(header) = panel.header {
             self.line(area.inner(Margin::new(1, 1)), header);
         }
@@ -139,17 +129,16 @@ impl Canvas<'_> {
             let invitation = chrome::invitation(app).filter(|_| app.dialogs.is_empty());
             return invitation.into_iter().for_each(|line| self.line(area, line));
         };
-        let (chapter, chapters) = caption.chapter;
         let title =
             spans![Tone::Skill.badge(tr!("Tour")), gap(1), Tone::Plain.bold(&caption.title)];
         let dots = spans![
-            Tone::Skill.ink("●".repeat(chapter)),
-            Tone::Faint.ink("○".repeat(chapters.saturating_sub(chapter)))
+            Tone::Skill.ink("●".repeat(caption.chapter)),
+            Tone::Faint.ink("○".repeat(caption.chapters.saturating_sub(caption.chapter)))
         ];
         self.fill(area, Tone::Raised);
         self.frame(area, Tone::Skill, title, dots);
         let [back, key] =
-            [Action::TourBack, Action::EndTour].map(|own| app.settings.keymap.label(own));
+            [Action::TourBack, Action::EndTour].map(|action| app.settings.keymap.label(action));
         let leave = tr!("{back} goes back · {key} ends the tour", back, key);
         self.border_note(bottom_border(area), Tone::Muted.ink(leave).into());
         // Where it does not all fit, what to press matters most.
@@ -207,10 +196,8 @@ impl Canvas<'_> {
         let centre = |line: Line| {
             prefixed(gap(usize::from(area.width).saturating_sub(line.width()) / 2), line)
         };
-        self.lines(
-            area,
-            std::iter::repeat_n(Line::default(), above).chain(lines.into_iter().map(centre)),
-        );
+        let blanks = std::iter::repeat_n(Line::default(), above);
+        self.lines(area, blanks.chain(lines.into_iter().map(centre)));
     }
 
     fn lines(&mut self, area: Rect, lines: impl IntoIterator<Item = Line>) {

@@ -83,38 +83,26 @@ impl App {
                 let differences = self.data.snapshots.selected().map(|row| {
                     let base = self.compared_snapshot.filter(|base| *base != row.snapshot);
                     let snapshot = row.snapshot.max(base.unwrap_or(0));
-                    ask::Differences {
-                        snapshot,
-                        since: base.map(|b| b.min(row.snapshot)),
-                        limit: DIFFERENCES_SHOWN,
-                    }
+                    let since = base.map(|base| base.min(row.snapshot));
+                    ask::Differences { snapshot, since, limit: DIFFERENCES_SHOWN }
                 });
                 self.keep(|data| &mut data.differences, differences);
             }
             View::Audit => {
-                self.keep_list(
-                    |data| &mut data.audit,
-                    ask::Audit { window: self.data.audit.nav.newest() },
-                    filtered,
-                );
+                let entries = ask::Audit { window: self.data.audit.nav.newest() };
+                self.keep_list(|data| &mut data.audit, entries, filtered);
             }
         }
     }
 
     pub(super) fn alerts_in(&self, window: Window) -> ask::Alerts {
-        ask::Alerts {
-            filter: labels::for_the_engine(&self.data.alerts.nav.filter),
-            window,
-            ..self.arrangement.clone()
-        }
+        let filter = labels::for_the_engine(&self.data.alerts.nav.filter);
+        ask::Alerts { filter, window, ..self.arrangement.clone() }
     }
 
     pub(super) fn bindings_in(&self, window: Window) -> ask::Bindings {
-        ask::Bindings {
-            object_type: self.bound_type.clone(),
-            filter: self.data.bindings.nav.filter.clone(),
-            window,
-        }
+        let filter = self.data.bindings.nav.filter.clone();
+        ask::Bindings { object_type: self.bound_type.clone(), filter, window }
     }
 
     fn follow_alerts(&mut self) {
@@ -122,11 +110,8 @@ impl App {
         // The anchor is left out of the comparison, or every cursor move would ask again.
         if self.data.alerts.nav.fetch.begin(request.clone().into(), self.epoch) {
             let around = self.data.alerts.anchor().map(|alert| alert.id);
-            self.load(
-                |data| &mut data.alerts,
-                ask::Alerts { around, ..request },
-                |page, _| Ok(page),
-            );
+            let request = ask::Alerts { around, ..request };
+            self.load(|data| &mut data.alerts, request, |page, _| Ok(page));
         }
     }
 
@@ -146,31 +131,25 @@ impl App {
             let revision = self.data.causes.nav.revision();
             self.ask(request.clone(), move |app, answer| {
                 let Data { overview, causes, .. } = &mut app.data;
-                overview.shown = answer.as_ref().ok().map(|own| (request, own.clone()));
-                let page = answer.and_then(|own| filtered(own.causes, &causes.nav.filter));
+                overview.shown = answer.as_ref().ok().map(|answer| (request, answer.clone()));
+                let page = answer.and_then(|answer| filtered(answer.causes, &causes.nav.filter));
                 causes.accept(page, revision);
             });
         }
     }
 
     fn follow_instance(&mut self, target: Option<Target>) {
-        self.keep(
-            |data| &mut data.candidates,
-            target.clone().map(|target| ask::Candidates { target, at: None }),
-        );
-        self.keep(
-            |data| &mut data.neighbourhood,
-            target.map(|target| ask::Neighbourhood { target }),
-        );
+        let candidates = target.clone().map(|target| ask::Candidates { target, at: None });
+        self.keep(|data| &mut data.candidates, candidates);
+        let neighbourhood = target.map(|target| ask::Neighbourhood { target });
+        self.keep(|data| &mut data.neighbourhood, neighbourhood);
     }
 
     fn follow_run(&mut self) {
         let mut run = match self.view {
-            View::Alerts => self
-                .data
-                .alerts
-                .selected()
-                .and_then(|alert| self.outlook(alert).and_then(|own| own.run).or(alert.run)),
+            View::Alerts => self.data.alerts.selected().and_then(|alert| {
+                self.outlook(alert).and_then(|outlook| outlook.run).or(alert.run)
+            }),
             _ => self.selected_run().map(|record| record.run),
         };
         let mut record = run.map(|run| ask::Runs { run: Some(run), ..Default::default() });
@@ -185,9 +164,9 @@ impl App {
         self.keep(|data| &mut data.traced_run, record);
         let window = self.data.calls.nav.newest();
         let calls = match (self.view, run) {
-            (View::Alerts, _) => ask::Calls { run: None, window },
-            (_, Some(_)) => ask::Calls { run, window },
-            (_, None) => ask::Calls { run, window: Window::first(0) },
+            (View::Alerts, _) => ask::Calls { run: None, after: None, window },
+            (_, Some(_)) => ask::Calls { run, after: None, window },
+            (_, None) => ask::Calls { run, after: None, window: Window::first(0) },
         };
         self.keep_list(|data| &mut data.calls, calls, filtered);
     }

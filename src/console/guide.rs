@@ -12,9 +12,8 @@ use super::dialogs::confirm::Confirm;
 use super::dialogs::preview::PreviewDialog;
 use super::event::Effect;
 use super::keys::Keymap;
-use super::look::theme::Tone;
 use super::view::View;
-use crate::protocol::{Step, Target, TraceEvent, ask};
+use crate::protocol::{Status, Step, Target, TraceEvent, ask};
 use crate::words::tr;
 
 pub trait Guide: Send + Sync {
@@ -28,8 +27,8 @@ pub trait Guide: Send + Sync {
 #[derive(Clone, Debug, Default)]
 pub struct Caption {
     pub title: String,
-    /// This chapter, and how many there are.
-    pub chapter: (usize, usize),
+    pub chapter: usize,
+    pub chapters: usize,
     /// What just happened. Backticks set off names and keys, here and in `prompt`.
     pub text: String,
     pub code: Option<String>,
@@ -179,7 +178,7 @@ impl App {
             app.effects.push(Effect::StartGuide);
         };
         let is_used =
-            |own: &crate::protocol::Status| own.runs > 0 || own.snapshot > 1 || own.source_changed;
+            |status: &Status| status.runs > 0 || status.snapshot > 1 || status.source_changed;
         if !self.status().is_some_and(is_used) {
             return begin(self);
         }
@@ -191,10 +190,8 @@ impl App {
             tr!("The tour starts from the seed data."),
             tr!("Every run and binding change is lost."),
         ];
-        let body = body.map(|line| Tone::Plain.ink(line).into()).into();
-        self.open(
-            Confirm::new(tr!("Start the tour again"), body, tr!("reset"), errand).by_key_alone(),
-        );
+        let confirm = Confirm::plain(tr!("Start the tour again"), &body, tr!("reset"), errand);
+        self.open(confirm.by_key_alone());
     }
 
     pub fn end_tour(&mut self) {

@@ -47,7 +47,7 @@ impl App {
         let is_on_the_way = self.focus == Pane::Graph
             && [&neighbourhood.fetch, &candidates.fetch, &skill.fetch]
                 .iter()
-                .any(|own| own.is_in_flight());
+                .any(|fetch| fetch.is_in_flight());
         let is_catching_up =
             self.data.nav(self.view.list()).is_some_and(|nav| nav.is_catching_up());
         list_has_keys && needs_rows && (is_on_the_way || is_catching_up)
@@ -144,10 +144,8 @@ impl App {
         }
         if let Some(&(pane, _)) = Regions::of(self).panes.iter().find(|(_, area)| area.contains(at))
         {
-            self.move_in(
-                pane,
-                if self.data.nav(pane).is_some() || pane == Pane::Trace { by } else { 3 * by },
-            );
+            let has_rows = self.data.nav(pane).is_some() || pane == Pane::Trace;
+            self.move_in(pane, if has_rows { by } else { 3 * by });
         }
     }
 

@@ -47,10 +47,8 @@ impl Key {
 
 impl From<KeyEvent> for Key {
     fn from(event: KeyEvent) -> Self {
-        let (ctrl, alt) = (
-            event.modifiers.contains(KeyModifiers::CONTROL),
-            event.modifiers.contains(KeyModifiers::ALT),
-        );
+        let ctrl = event.modifiers.contains(KeyModifiers::CONTROL);
+        let alt = event.modifiers.contains(KeyModifiers::ALT);
         // Windows reports a character typed with AltGr as having both.
         let alt_gr = ctrl
             && alt
@@ -88,12 +86,8 @@ impl FromStr for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.ctrl { "ctrl-" } else { "" },
-            if self.alt { "alt-" } else { "" }
-        )?;
+        f.write_str(if self.ctrl { "ctrl-" } else { "" })?;
+        f.write_str(if self.alt { "alt-" } else { "" })?;
         match (NAMED.iter().find(|(_, code)| *code == self.code), self.code) {
             (Some((name, _)), _) => f.write_str(name),
             (_, KeyCode::F(number)) => write!(f, "f{number}"),
@@ -108,12 +102,8 @@ pub struct Keymap(HashMap<Action, Vec<Key>>);
 impl Default for Keymap {
     fn default() -> Self {
         let parse = |key: &&str| key.parse().expect("the action table holds only valid keys");
-        Self(
-            ACTIONS
-                .iter()
-                .map(|spec| (spec.action, spec.keys.iter().map(parse).collect()))
-                .collect(),
-        )
+        let bound = ACTIONS.iter().map(|spec| (spec.action, spec.keys.iter().map(parse).collect()));
+        Self(bound.collect())
     }
 }
 
@@ -145,9 +135,9 @@ impl Keymap {
             Again,
             Export,
         ];
-        for action in YIELDING.into_iter().filter(|own| !chosen.contains(own)) {
+        for action in YIELDING.into_iter().filter(|action| !chosen.contains(action)) {
             while let Some((key, _)) = self.clash(action) {
-                self.0.entry(action).or_default().retain(|own| *own != key);
+                self.0.entry(action).or_default().retain(|bound| *bound != key);
             }
         }
     }
@@ -162,10 +152,8 @@ impl Keymap {
     }
 
     pub fn action(&self, key: Key, pane: Option<Pane>) -> Option<Action> {
-        ACTIONS
-            .iter()
-            .find(|spec| spec.scope.covers(pane) && self.keys(spec.action).contains(&key))
-            .map(|s| s.action)
+        let offered = ACTIONS.iter().filter(|spec| spec.scope.covers(pane));
+        offered.map(|spec| spec.action).find(|action| self.keys(*action).contains(&key))
     }
 
     /// Another action that answers to one of this action's keys in the same place.

@@ -250,13 +250,9 @@ pub fn filtered<T: Searchable>(mut rows: Vec<T>, filter: &str) -> anyhow::Result
             }
         };
         let regex = RegexBuilder::new(&pattern).case_insensitive(true).build()?;
-        let has_value = |row: &T| {
-            let (name, values) = field.as_ref()?;
-            let own = row.field(name)?;
-            Some(values.iter().any(|value| value.eq_ignore_ascii_case(&own)))
-        };
         rows.retain(|row| {
-            has_value(row).unwrap_or_else(|| regex.is_match(&row.words())) == is_wanted
+            let exact = field.as_ref().and_then(|test| Some(test.accepts(&row.field(&test.name)?)));
+            exact.unwrap_or_else(|| regex.is_match(&row.words())) == is_wanted
         });
     }
     Ok(Page { offset: 0, matched: rows.len() as i64, total, rows })

@@ -108,10 +108,8 @@ impl Settings {
         let mut rebound: Vec<(Action, Node)> = Vec::new();
         for (name, node) in keys.entries() {
             let Some(spec) = ACTIONS.iter().find(|spec| spec.name == name) else {
-                node.problem(format!(
-                    "unknown action `{name}`; {}",
-                    suggest(&name, ACTIONS.iter().map(|s| s.name))
-                ));
+                let remedy = suggest(&name, ACTIONS.iter().map(|spec| spec.name));
+                node.problem(format!("unknown action `{name}`; {remedy}"));
                 continue;
             };
             let is_list = node.json().is_some_and(|value| value.is_array());
@@ -127,10 +125,8 @@ impl Settings {
             if self.keymap.keys(action).contains(&Key::INTERRUPT) {
                 node.problem("`ctrl-c` always quits; choose another key");
             } else if let Some((key, other)) = self.keymap.clash(action) {
-                node.problem(format!(
-                    "`{key}` is also the key of `{}`; rebind one of them",
-                    other.spec().name
-                ));
+                let other = other.spec().name;
+                node.problem(format!("`{key}` is also the key of `{other}`; rebind one of them"));
             }
         }
     }

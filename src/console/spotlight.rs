@@ -37,15 +37,16 @@ impl App {
 
     /// While its run unfolds, the instance just acted on; else the selected one.
     pub fn route_subject(&self) -> Option<Target> {
-        let held = self.spotlight.as_ref().filter(|own| own.holds_route);
-        held.map(|own| own.target.clone()).or_else(|| self.selected_target())
+        let held = self.spotlight.as_ref().filter(|spotlight| spotlight.holds_route);
+        held.map(|spotlight| spotlight.target.clone()).or_else(|| self.selected_target())
     }
 
     /// The instance whose newest run is traced in place of the selected alert's.
     pub fn watched(&self) -> Option<Target> {
         let has_own_run = self.selected_alert().is_some_and(|alert| alert.run.is_some());
-        let spotlight = self.spotlight.as_ref().filter(|own| own.holds_route || !has_own_run);
-        spotlight.map(|own| own.target.clone())
+        let spotlight =
+            self.spotlight.as_ref().filter(|spotlight| spotlight.holds_route || !has_own_run);
+        spotlight.map(|spotlight| spotlight.target.clone())
     }
 
     /// After a send, the cursor goes on to the next alert to act on. The tour leads it itself.
@@ -54,9 +55,9 @@ impl App {
             return;
         }
         let alerts = &mut self.data.alerts;
-        let open = alerts.held().filter(|(_, own)| own.stage == Some(Stage::ToAct));
+        let open = alerts.held().filter(|(_, alert)| alert.stage == Some(Stage::ToAct));
         let places: Vec<usize> =
-            open.filter(|(_, own)| own.target() != sent).map(|(place, _)| place).collect();
+            open.filter(|(_, alert)| alert.target() != sent).map(|(place, _)| place).collect();
         let next = places.iter().find(|place| **place > alerts.nav.cursor).or(places.first());
         alerts.nav.cursor = next.copied().unwrap_or(alerts.nav.cursor);
         self.watch(sent);
@@ -65,7 +66,7 @@ impl App {
     pub(super) fn move_spotlight(&mut self) {
         let (now, is_busy) = (self.now, self.is_working());
         let lingering = self.pace() * LINGERING_STEPS;
-        if let Some(spotlight) = self.spotlight.as_mut().filter(|own| own.holds_route) {
+        if let Some(spotlight) = self.spotlight.as_mut().filter(|spotlight| spotlight.holds_route) {
             spotlight.until = (!is_busy).then(|| spotlight.until.unwrap_or(now.after(lingering)));
             spotlight.holds_route = spotlight.until.take_if(|until| *until <= now).is_none();
         }
@@ -74,8 +75,9 @@ impl App {
         self.points.flashes_until.take_if(|until| *until <= now);
         let Some(set) = self.data.candidates.get() else { return };
         let skill = set.candidates.first().map(|first| first.skill.clone());
-        let bound = set.candidates.iter().map(|own| &own.skill);
-        let bound = bound.chain(set.excluded.iter().map(|own| &own.skill)).cloned().collect();
+        let bound = set.candidates.iter().map(|candidate| &candidate.skill);
+        let bound =
+            bound.chain(set.excluded.iter().map(|excluded| &excluded.skill)).cloned().collect();
         let points = &mut self.points;
         if set.key != points.key {
             *points = Points { key: set.key.clone(), ..Points::default() };
@@ -90,7 +92,7 @@ impl App {
     /// In follow mode. Runs that come while one is being told are passed over.
     fn follow_newest_run(&mut self) {
         let Some(newest) = self.data.newest_run.get().and_then(|runs| runs.first()) else { return };
-        let is_telling = self.spotlight.as_ref().is_some_and(|own| own.holds_route);
+        let is_telling = self.spotlight.as_ref().is_some_and(|spotlight| spotlight.holds_route);
         let is_new = self.followed_run.is_some_and(|last| last != newest.run);
         if !is_new || is_telling || !self.dialogs.is_empty() {
             return;

@@ -1,6 +1,6 @@
 //! The views, their panes, and where everything goes on a screen of a given size.
 
-use ratatui::layout::{Constraint, Constraint::*, Layout, Rect};
+use ratatui::layout::{Constraint, Constraint::*, Layout, Rect, Size};
 
 use super::action::Action;
 use super::app::App;
@@ -111,12 +111,13 @@ impl Pane {
     }
 }
 
-pub const SMALLEST: (u16, u16) = (40, 10);
+pub const SMALLEST: Size = Size::new(40, 10);
 const SIDE_BY_SIDE_WIDTH: u16 = 116;
 /// The list of alerts has at least this beside other panes. Until the screen is wide enough for
 /// that, it chooses its columns as if it had no more, so that a wider screen never shows less.
 pub const ALERTS_WIDTH: u16 = 80;
-const SEVERAL_PANES: (u16, u16) = (64, 15);
+/// The least room between the tabs and the footer that is shared by several panes.
+const SEVERAL_PANES: Size = Size::new(64, 13);
 
 /// Drawing and the mouse both go by this.
 pub struct Regions {
@@ -133,16 +134,16 @@ impl Regions {
         let caption = chrome::caption_height(app).min(app.screen.height / 3);
         let [header, tabs, body, caption, footer] =
             rows(app.screen, [Length(1), Length(1), Fill(1), Length(caption), Length(1)]);
-        let panes =
-            if app.zoomed || body.width < SEVERAL_PANES.0 || body.height < SEVERAL_PANES.1 - 2 {
-                vec![(app.focus, body)]
-            } else {
-                let areas =
-                    if Self::is_side_by_side(app) { wide(app, body) } else { narrow(app, body) };
-                // The outlook takes no keys, so it is not among the view's panes.
-                let panes = app.view.panes().iter().copied().chain([Pane::Outlook]);
-                panes.zip(areas).filter(|(_, area)| !area.is_empty()).collect()
-            };
+        let is_small = body.width < SEVERAL_PANES.width || body.height < SEVERAL_PANES.height;
+        let panes = if app.zoomed || is_small {
+            vec![(app.focus, body)]
+        } else {
+            let areas =
+                if Self::is_side_by_side(app) { wide(app, body) } else { narrow(app, body) };
+            // The outlook takes no keys, so it is not among the view's panes.
+            let panes = app.view.panes().iter().copied().chain([Pane::Outlook]);
+            panes.zip(areas).filter(|(_, area)| !area.is_empty()).collect()
+        };
         Self { header, tabs, body, panes, caption, footer }
     }
 
@@ -159,11 +160,8 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
     let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 9))]);
     match app.view {
         View::Alerts => {
-            let list = list_height(
-                app,
-                upper.height * 2 / 5,
-                (upper.height * 3 / 5).max(upper.height.saturating_sub(14)),
-            );
+            let most = (upper.height * 3 / 5).max(upper.height.saturating_sub(14));
+            let list = list_height(app, upper.height * 2 / 5, most);
             let [top, lower] = rows(upper, [Length(list), Fill(1)]);
             let [alerts, outlook] =
                 columns(top, [Length(ALERTS_WIDTH.max(body.width * 3 / 5)), Fill(1)]);

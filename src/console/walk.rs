@@ -48,13 +48,16 @@ impl App {
         if let Some(skill) = self.data.skill.get() {
             return skill.bound.keys.iter().map(|key| Place::Instance(Target::key(key))).collect();
         }
-        let neighbours = self.data.neighbourhood.get().into_iter().flat_map(|own| &own.neighbours);
+        let neighbours =
+            self.data.neighbourhood.get().into_iter().flat_map(|centre| &centre.neighbours);
         let mut places: Vec<Place> = neighbours
-            .map(|own| Place::Instance(Target::new(&own.object_type, &own.key)))
+            .map(|neighbour| Place::Instance(Target::new(&neighbour.object_type, &neighbour.key)))
             .collect();
         if let Some(set) = self.data.candidates.get() {
-            places.extend(set.candidates.iter().map(|own| Place::Skill(own.skill.clone())));
-            places.extend(set.excluded.iter().map(|own| Place::Skill(own.skill.clone())));
+            places.extend(
+                set.candidates.iter().map(|candidate| Place::Skill(candidate.skill.clone())),
+            );
+            places.extend(set.excluded.iter().map(|excluded| Place::Skill(excluded.skill.clone())));
         }
         places
     }

@@ -37,7 +37,8 @@ pub fn furnish(workspace: &Path) -> Result<()> {
             ("Cell works", tr!("Cell works")),
             ("Power electronics plant", tr!("Power electronics plant")),
         ];
-        let names: Vec<_> = names.iter().map(|(english, own)| (*english, own.as_str())).collect();
+        let names: Vec<_> =
+            names.iter().map(|(english, chinese)| (*english, chinese.as_str())).collect();
         for table in ["materials", "suppliers"] {
             plant::edit(&workspace.join(format!("assets/data/{table}.csv")), &names)?;
         }

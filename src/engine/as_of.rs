@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 
 use super::import::readers::reads_through_lets;
-use crate::bkn::{ObjectType, Property, joined};
-use crate::protocol::{Choice, Fault, Fields, ImportRefusal, ImportReport, Time, ask};
+use crate::bkn::{ObjectType, Property};
+use crate::protocol::{Choice, Fault, ImportRefusal, ImportReport, Time, ask, text_of};
 use crate::runner::seen::{self, Done};
+use crate::source::import::FileRow;
 use crate::words::tr;
 use crate::workspace::Workspace;
 
@@ -48,7 +49,7 @@ impl<'w> AsOf<'w> {
         let network = &workspace.network;
         let mut types = network.types_by_likelihood().into_iter().flatten();
         let object_type =
-            types.find(|own| own.id == table || own.table.eq_ignore_ascii_case(table));
+            types.find(|found| found.id == table || found.table.eq_ignore_ascii_case(table));
         let (mut actions, mut needed) = (Vec::new(), Vec::new());
         if let Some(object_type) = object_type {
             actions = seen::done_for(&workspace.store, &object_type.id, time).await?;
@@ -59,15 +60,15 @@ impl<'w> AsOf<'w> {
         Ok(Self { time, object_type, actions, unproven: unlisted.clone(), unlisted, needed })
     }
 
-    /// A row of the file, by column.
-    pub fn notice(&mut self, row: &Fields) {
-        let Some(object_type) = self.object_type else { return };
-        let in_row = |column: &str| row.keys().find(|name| name.eq_ignore_ascii_case(column));
-        let column_of = |key: &String| in_row(&object_type.property(key)?.column).cloned();
-        let keys: Option<Vec<String>> = object_type.keys.iter().map(column_of).collect();
-        if let Some(key) = keys.and_then(|keys| joined(row, &keys))
+    pub fn notice(&mut self, row: &FileRow) {
+        let Some(object_type) = self.object_type.filter(|_| !self.unlisted.is_empty()) else {
+            return;
+        };
+        let part = |key: &String| row.get(&object_type.property(key)?.column).map(text_of);
+        let parts: Option<Vec<String>> = object_type.keys.iter().map(part).collect();
+        if let Some(key) = parts.map(|parts| parts.join("/"))
             && self.unlisted.remove(&key)
-            && self.needed.iter().all(|needed| in_row(&needed.column).is_some())
+            && self.needed.iter().all(|needed| row.get(&needed.column).is_some())
         {
             self.unproven.remove(&key);
         }

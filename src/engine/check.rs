@@ -187,11 +187,11 @@ fn check_skills(
                 ),
             ));
         }
-        if let Some(own) = &skill.contract
-            && own.follow.is_none()
-            && !matches!(own.action, skill::Action::EntryShell(_))
-            && own.object_type.is_some()
-            && (skill.has_effects() || !own.nodes().is_empty())
+        if let Some(declared) = &skill.contract
+            && declared.follow.is_none()
+            && !matches!(declared.action, skill::Action::EntryShell(_))
+            && declared.object_type.is_some()
+            && (skill.has_effects() || !declared.nodes().is_empty())
         {
             let advice = "it has no `follow`, so it acts once, however long a shortage lasts; add \
                           `follow` with `seen` (what in the data shows the action), `within` \
@@ -241,7 +241,7 @@ async fn check_allowed_skills(
     let configured = config
         .skills
         .iter()
-        .map(|(name, own)| (config::FILE, own.object_type.line, skill::id_of(name)));
+        .map(|(name, settings)| (config::FILE, settings.object_type.line, skill::id_of(name)));
     for (file, line, id) in allowed.chain(configured).chain(named_skills(config)) {
         let is_stored = match store {
             Some(store) => !Registry::entries(store, std::slice::from_ref(&id)).await?.is_empty(),

@@ -21,12 +21,12 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
         };
         let mut by_node = HashMap::new();
         for spec in nodes {
-            let is_pinned = |own: &&Skill| {
-                own.id == spec.skill
-                    && own.declared_version.as_deref().unwrap_or("1") == spec.version
+            let is_pinned = |skill: &&Skill| {
+                skill.id == spec.skill
+                    && skill.declared_version.as_deref().unwrap_or("1") == spec.version
             };
-            match skills.iter().map(|(_, own)| own).find(is_pinned) {
-                Some(own) => drop(by_node.insert(spec.node.as_str(), own)),
+            match skills.iter().map(|(_, skill)| skill).find(is_pinned) {
+                Some(skill) => drop(by_node.insert(spec.node.as_str(), skill)),
                 None if stored.contains(&(spec.skill.clone(), spec.version.clone())) => {}
                 None => fault(
                     spec,
@@ -41,14 +41,16 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
             plan.consumes().iter().map(|port| (port.name.as_str(), port.kind.as_str())).collect();
         let specs: Vec<&NodeSpec> = nodes.iter().collect();
         let is_produced = |kind: &str| {
-            given.iter().any(|(_, own)| *own == kind)
-                || skills.iter().any(|(_, own)| own.products().iter().any(|made| made.kind == kind))
+            given.iter().any(|(_, given_kind)| *given_kind == kind)
+                || skills
+                    .iter()
+                    .any(|(_, skill)| skill.products().iter().any(|made| made.kind == kind))
         };
         for spec in nodes {
             skill::faults(spec, &specs, &by_node, &given)
                 .into_iter()
                 .for_each(|message| fault(spec, message));
-            let ports = by_node.get(spec.node.as_str()).map_or(&[][..], |own| own.consumes());
+            let ports = by_node.get(spec.node.as_str()).map_or(&[][..], |skill| skill.consumes());
             for port in ports.iter().filter(|port| {
                 port.required
                     && port.when.is_none()

@@ -108,7 +108,10 @@ pub async fn put_in_force(workspace: &Workspace) -> Result<()> {
     let (store, meaning) = (&workspace.store, &workspace.meaning);
     let note = workspace.config.root.join(config::STATE_FOLDER).join(LAST_OPENED);
     let is_edited = std::fs::read_to_string(&note).ok().as_ref() != Some(meaning);
-    if store::setting(store, IN_FORCE).await?.is_none_or(|own| is_edited && own != *meaning) {
+    if store::setting(store, IN_FORCE)
+        .await?
+        .is_none_or(|in_force| is_edited && in_force != *meaning)
+    {
         let _no_build = store.lock(super::build::BUILD_LOCK).await?;
         let mut tx = store.begin().await?;
         tx.set(IN_FORCE, meaning).await?;

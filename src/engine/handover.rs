@@ -18,8 +18,8 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     let named = |alert: &Alert| format!("{} {}", alert.key, alert.name);
 
     let sent = report::sent(workspace, Some(since)).await?;
-    let records = runs::several(runner, sent.iter().map(|own| own.run)).await?;
-    let total = Outlay::of(sent.iter().map(|own| &own.quote)).total(currency);
+    let records = runs::several(runner, sent.iter().map(|run| run.run)).await?;
+    let total = Outlay::of(sent.iter().map(|run| &run.quote)).total(currency);
     let sent = records.iter().map(|run| {
         let doubt = || if run.outcome.is_done() { String::new() } else { run.reason.to_string() };
         let (action, result) = (run.quote.in_full(currency), run.receipt().unwrap_or_else(doubt));
@@ -39,7 +39,7 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     });
     let noted = alerts("!note=").await?;
     let notes = noted.iter().map(|alert| {
-        let [note, by] = [&alert.note, &alert.note_by].map(|own| own.clone().unwrap_or_default());
+        let [note, by] = [&alert.note, &alert.note_by].map(|text| text.clone().unwrap_or_default());
         vec![named(alert), note, by, alert.note_at.map(clock).unwrap_or_default()]
     });
 
@@ -48,7 +48,7 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     Ok([
         format!("# {}\n", escaped(&title)),
         section(tr!("Waiting for a person"), waiting.collect()),
-        section(tr!("Blocked or failed"), stuck.iter().map(|own| vec![named(own)]).collect()),
+        section(tr!("Blocked or failed"), stuck.iter().map(|alert| vec![named(alert)]).collect()),
         section(tr!("Sent · {total}", total), sent.collect()),
         section(tr!("Snoozed"), snoozed.collect()),
         section(tr!("Notes"), notes.collect()),

@@ -15,7 +15,7 @@ use crate::failure::{self, Kind};
 use crate::protocol::{ImportReport, SyncMode, Time, ask};
 use crate::runner::holds;
 use crate::runner::seen::{self, Done};
-use crate::source::import::{self, History, Imported, PastImport};
+use crate::source::import::{self, FileRow, History, Imported, PastImport};
 use crate::store::audit::{self, NewEntry};
 use crate::store::{self, Lock, Store};
 use crate::words::tr;
@@ -74,7 +74,8 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
         as_of = Some(AsOf::new(builder.workspace, typed, request).await?);
     }
     let queries = &builder.workspace.config.source.queries;
-    let of_type = builder.workspace.network.object_types.get(&request.table).map(|own| &own.table);
+    let of_type =
+        builder.workspace.network.object_types.get(&request.table).map(|found| &found.table);
     let table = of_type.unwrap_or(&request.table);
     if let Some(query) =
         queries.iter().find(|query| query.name.eq_ignore_ascii_case(table) && of_type.is_some())
@@ -98,7 +99,7 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
 
     let mut session = builder.source.write().await?;
     let progress = |progress| builder.notices.progress(progress);
-    let each_row = &mut |row: &_| as_of.iter_mut().for_each(|as_of| as_of.notice(row));
+    let each_row = &mut |row: FileRow| as_of.iter_mut().for_each(|as_of| as_of.notice(&row));
     let Imported { mut report, coverage } =
         import::apply(&mut session, network, request, &stakes, &progress, each_row).await?;
     let mut shown = Vec::new();

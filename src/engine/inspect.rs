@@ -198,10 +198,10 @@ pub async fn neighbourhood(workspace: &Workspace, target: &Target) -> Result<Nei
 /// Where two share an id, the first has its say.
 pub fn labels(network: &Network) -> BTreeMap<String, String> {
     let types = network.object_types.values();
-    let properties = types.clone().flat_map(|own| &own.properties);
-    let named = (types.map(|own| (&own.id, &own.name)))
-        .chain(network.relations.iter().map(|own| (&own.id, &own.name)))
-        .chain(properties.map(|own| (&own.name, &own.display_name)));
+    let properties = types.clone().flat_map(|object_type| &object_type.properties);
+    let named = (types.map(|object_type| (&object_type.id, &object_type.name)))
+        .chain(network.relations.iter().map(|relation| (&relation.id, &relation.name)))
+        .chain(properties.map(|property| (&property.name, &property.display_name)));
     let named = named.filter(|(_, name)| !name.is_empty());
     named.rev().map(|(id, name)| (id.clone(), name.clone())).collect()
 }

@@ -9,8 +9,8 @@ use crate::alert::{self, Rule};
 use crate::expr::{decimal_of, json_number};
 use crate::graph::{BATCH, Instance, View};
 use crate::protocol::{
-    Alert, CandidateSet, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window, ask,
-    text_of,
+    Alert, CandidateSet, FieldTest, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window,
+    ask, text_of,
 };
 use crate::runner::{Runner, runs};
 use crate::words::tr;
@@ -74,7 +74,7 @@ fn columns(rule: &Rule, scope: &impl crate::expr::Scope) -> Vec<(String, String)
     };
     let columns = rule.columns.iter();
     columns
-        .map(|(title, own)| (title.clone(), own.value(scope).map(shown).unwrap_or_default()))
+        .map(|(title, column)| (title.clone(), column.value(scope).map(shown).unwrap_or_default()))
         .collect()
 }
 
@@ -114,18 +114,20 @@ async fn readings(
         let instances = instances(view, &rule.object_type, &alerts).await?;
         let object_type = view.network.object_type(&rule.object_type)?;
         let mut reads = alert::Reads::of(rule.expressions());
-        reads.expressions.extend(rule.columns.iter().map(|(_, own)| own));
+        reads.expressions.extend(rule.columns.iter().map(|(_, column)| column));
         let mut by_key = HashMap::new();
         for batch in instances.chunks(BATCH) {
             let scopes = alert::scopes(view, object_type, batch, &reads, None).await?;
             by_key.extend(scopes.map(|place, scope| {
-                let [level, threshold] =
-                    [rule.level(scope), rule.threshold(scope)].map(|own| own.map(json_number));
+                let [level, threshold] = [rule.level(scope), rule.threshold(scope)]
+                    .map(|number| number.map(json_number));
                 let columns = columns(rule, scope);
                 (&batch[place].key, Outlook { level, threshold, columns, ..Outlook::default() })
             }));
         }
-        found.extend(alerts.iter().filter_map(|own| Some((own.id, by_key.get(&own.key)?.clone()))));
+        found.extend(
+            alerts.iter().filter_map(|alert| Some((alert.id, by_key.get(&alert.key)?.clone()))),
+        );
     }
     Ok(found)
 }
@@ -133,15 +135,16 @@ async fn readings(
 /// Routes are not stored, so a filter that names one has them worked out for all that it lets pass.
 pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> {
     let workspace = &*runner.workspace;
+    let is_skill = async |word: &str| {
+        anyhow::Ok(!workspace.registry.current(&[word.to_owned()]).await?.is_empty())
+    };
     let (mut routes, mut others) = (Vec::new(), Vec::new());
     for Term { text, is_wanted, field, .. } in Term::all(&request.filter)? {
-        let word = vec![text.trim_start_matches('!').to_owned()];
+        let word = text.trim_start_matches('!');
         match field {
-            Some((name, skills)) if name == "route" => routes.push((skills, is_wanted)),
-            None if word[0].contains('_')
-                && !workspace.registry.current(&word).await?.is_empty() =>
-            {
-                routes.push((word, is_wanted));
+            Some(test) if test.name == "route" => routes.push((test, is_wanted)),
+            None if word.contains('_') && is_skill(word).await? => {
+                routes.push((FieldTest::new("route", word), is_wanted));
             }
             _ => others.push(text),
         }
@@ -156,9 +159,7 @@ pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> 
     for alerts in page.rows.chunks(MAX_ALERTS) {
         for (alert, outlook) in alerts.iter().zip(of(runner, alerts).await?) {
             let route = outlook.route.unwrap_or_default();
-            if routes.iter().all(|(skills, is_wanted)| {
-                skills.iter().any(|own| own.eq_ignore_ascii_case(&route)) == *is_wanted
-            }) {
+            if routes.iter().all(|(test, is_wanted)| test.accepts(&route) == *is_wanted) {
                 rows.push(alert.clone());
             }
         }

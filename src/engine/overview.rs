@@ -53,7 +53,7 @@ async fn causes(runner: &Runner) -> Result<Vec<Cause>> {
     let view = workspace.latest_view().await?;
     let sets = outlook::candidates(workspace, &view, blocked.iter().collect()).await?;
     let known: Vec<String> =
-        workspace.registry.list().await?.into_iter().map(|own| own.skill).collect();
+        workspace.registry.list().await?.into_iter().map(|listed| listed.skill).collect();
     let mut stopped = workspace.alerts(&at_stage("failed")).await?.rows;
     for alert in blocked {
         match sets.get(&alert.target()) {
@@ -91,12 +91,14 @@ fn no_candidate(set: &CandidateSet, known: &[String]) -> Diagnosis {
         return (text!("No skill is bound."), Remedy::Bind, Vec::new());
     };
     let meant = |skill: &str| nearest(skill, known.iter().map(String::as_str)).map(str::to_owned);
-    let skills = set.excluded.iter().filter_map(|own| meant(&own.skill)).collect();
-    let why = match set.excluded.iter().find(|own| !known.contains(&own.skill)) {
-        Some(own) if meant(&own.skill).is_some() => {
-            text!("Bound to a misspelt skill: {skill}", skill = own.skill)
+    let skills = set.excluded.iter().filter_map(|excluded| meant(&excluded.skill)).collect();
+    let why = match set.excluded.iter().find(|excluded| !known.contains(&excluded.skill)) {
+        Some(excluded) if meant(&excluded.skill).is_some() => {
+            text!("Bound to a misspelt skill: {skill}", skill = excluded.skill)
         }
-        Some(own) => text!("Bound to a skill that does not exist: {skill}", skill = own.skill),
+        Some(excluded) => {
+            text!("Bound to a skill that does not exist: {skill}", skill = excluded.skill)
+        }
         None => text!("{skill} is excluded: {reason}", skill = first.skill, reason = first.reason),
     };
     (why, Remedy::Bind, skills)

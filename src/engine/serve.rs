@@ -120,10 +120,14 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });
             Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: warnings.clone(), ..record }).collect())
         },
-        Report(asked) => report::sent(workspace, asked.since.as_deref()).await,
+        Report(asked) => report::list(workspace, &asked).await,
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
-        Runs(asked) => unless_unknown(workspace, asked.target.as_ref(), runs::list(&runner, &asked).await?).await,
+        Runs(asked) => {
+            // A later page may be empty though the instance has runs.
+            let target = asked.target.as_ref().filter(|_| asked.after.unwrap_or(0) == 0);
+            unless_unknown(workspace, target, runs::list(&runner, &asked).await?).await
+        },
         Queue(asked) => queue::list(&runner, asked.window).await,
         Approve(asked) => {
             let warnings = inspect::cautions(engine, true).await?;
@@ -149,7 +153,10 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             if let Some(run) = asked.run {
                 runs::get(&runner, run).await?;
             }
-            calls::list(store, asked.run, asked.window).await
+            match asked.after {
+                Some(after) => report::calls_after(store, asked.run, after, asked.window).await,
+                None => calls::list(store, asked.run, asked.window).await,
+            }
         },
         Pause(asked) => {
             holds::pause(&runner, asked.paused).await?;

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 use zen_expression::Variable;
 use zen_expression::compiler::Opcode;
 
@@ -57,15 +56,13 @@ pub fn check_ranges(text: &str) -> Result<(), String> {
 }
 
 fn unpaired_brackets(text: &str) -> usize {
-    static QUOTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
     let step = |(open, stray), c| match c {
         '(' | '[' | '{' => (open + 1, stray),
         ')' | ']' | '}' if open == 0 => (0, stray + 1),
         ')' | ']' | '}' => (open - 1, stray),
         _ => (open, stray),
     };
-    let (open, stray) = QUOTED.replace_all(text, "").chars().fold((0, 0), step);
+    let (open, stray) = super::QUOTED.replace_all(text, "").chars().fold((0, 0), step);
     open + stray
 }
 
@@ -102,12 +99,12 @@ impl Loops {
             };
             (loops.depth, loops.longest) = (loops.depth.max(open), loops.longest.max(written));
         }
-        loops.allow(std::iter::empty()).map(|()| loops)
+        loops.allow(&Variable::Null).map(|()| loops)
     }
 
     /// One loop over the data takes no longer than reading it did.
-    pub fn allow<'v>(&self, read: impl Iterator<Item = &'v Value>) -> Result<(), String> {
-        let in_data = if self.depth > 1 { read.map(longest_list).max().unwrap_or(0) } else { 0 };
+    pub fn allow(&self, read: &Variable) -> Result<(), String> {
+        let in_data = if self.depth > 1 { longest_list(read) } else { 0 };
         let (longest, depth) = (self.longest.max(in_data), self.depth);
         match longest.saturating_pow(depth) > MAX_STEPS {
             true => Err(format!(
@@ -131,10 +128,12 @@ fn range_length(before: &[Opcode]) -> Result<usize, String> {
     }
 }
 
-fn longest_list(value: &Value) -> usize {
+fn longest_list(value: &Variable) -> usize {
     match value {
-        Value::Array(items) => items.iter().map(longest_list).fold(items.len(), usize::max),
-        Value::Object(fields) => fields.values().map(longest_list).max().unwrap_or(0),
+        Variable::Array(items) => {
+            items.borrow().iter().map(longest_list).fold(items.borrow().len(), usize::max)
+        }
+        Variable::Object(fields) => fields.borrow().values().map(longest_list).max().unwrap_or(0),
         _ => 0,
     }
 }
@@ -154,5 +153,5 @@ pub fn check_result(result: &Variable) -> Result<(), String> {
     }
     left_after(MAX_RESULT, result)
         .map(drop)
-        .ok_or(format!("the result is over the limit of {} MiB", MAX_RESULT >> 20))
+        .ok_or_else(|| format!("the result is over the limit of {} MiB", MAX_RESULT >> 20))
 }

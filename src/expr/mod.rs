@@ -4,19 +4,26 @@ mod cost;
 mod number;
 mod reach;
 mod saying;
+mod scope;
 mod shape;
 mod strict;
 pub mod summary;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod written;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+use std::sync::{Arc, LazyLock, Mutex};
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use rust_decimal::Decimal;
 use serde_json::Value;
 pub use zen_expression::Variable;
 use zen_expression::expression::{Expression, Standard};
+use zen_expression::vm::VM;
 
 use crate::panics;
 use crate::protocol::Fields;
@@ -25,67 +32,50 @@ use crate::words::{Text, text};
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
 pub use reach::Reach;
 pub use saying::{Saying, Template};
+pub use scope::{Overlay, Scope, variable};
 pub use shape::{Shape, Shapes};
+pub use syntax::WrittenPath;
 pub use written::WrittenExpr;
 
 const MAX_LENGTH: usize = 4096;
 
-/// A quoted string, a member of something computed (`#.x`, `a[0].x`), or a dotted path from the scope.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r#""[^"]*"|'[^']*'|\.[A-Za-z_][A-Za-z0-9_.]*|(?<path>[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*)"#,
-    )
-    .expect("a fixed pattern")
-});
+/// How many expressions [`evaluate`] keeps compiled.
+const MAX_KEPT: usize = 1000;
 
-static CLOCK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\b(d|date|time)\s*\(|["']now["']"#).expect("a fixed pattern"));
+static QUOTED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'"#).expect("a fixed pattern"));
+
+thread_local!(static MACHINE: RefCell<VM> = RefCell::new(VM::new()));
 
 type FurtherNames = Vec<(String, Variable)>;
 
 #[derive(Clone, Debug)]
 pub struct Expr {
     text: String,
+    one_line: String,
     compiled: Expression<Standard>,
-    /// Every word in it: a superset of the names and properties that it reads.
-    words: BTreeSet<String>,
+    syntax: syntax::Syntax,
+    reach: Reach,
+    reached: scope::Reached,
+    /// Those that it reads, but for what is only inside its result.
+    names: BTreeSet<String>,
+    /// It uses a row whole, or gives one.
+    takes_rows: bool,
     yields: Shape,
     loops: cost::Loops,
     /// The properties it reads that should be true or false. Text there would simply compare as unequal.
-    flags: Vec<String>,
+    flags: Vec<WrittenPath>,
     /// The related lists that it mentions.
     relations: Vec<String>,
     split: Option<Arc<summary::Split>>,
     has_dates: bool,
 }
 
-/// The names that an expression may read.
-pub trait Scope {
-    fn named(&self, name: &str) -> Option<&Value>;
-
-    fn all(&self) -> impl Iterator<Item = (&String, &Value)>;
-
-    /// One of its own values, as the evaluator takes it.
-    fn convert(&self, value: &Value) -> Variable {
-        variable(value)
-    }
-}
-
-impl Scope for Fields {
-    fn named(&self, name: &str) -> Option<&Value> {
-        self.get(name)
-    }
-
-    fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
-        self.iter()
-    }
-}
-
 impl Expr {
     /// Parses `text` and checks it against what is in scope.
     pub fn compile(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Self, String> {
         let whole = Self::unsplit(text, scope, wanted)?;
-        let split = summary::Split::of(&whole.text, &whole.relations, scope).map(Arc::new);
+        let split = summary::Split::of(&whole, scope).map(Arc::new);
         Ok(Self { split, ..whole })
     }
 
@@ -93,8 +83,7 @@ impl Expr {
         check_size(text)?;
         // The crate would name the first byte of such a character.
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
-        let unquoted = TOKEN.replace_all(text, "");
-        if let Some(stray) = unquoted.chars().find(is_stray) {
+        if let Some(stray) = QUOTED.replace_all(text, "").chars().find(is_stray) {
             let code = u32::from(stray);
             return Err(format!(
                 "`{stray}` (U+{code:04X}) can only stand inside quotes; retype it with plain spaces and signs"
@@ -103,76 +92,112 @@ impl Expr {
         let yields = shape::check(text, scope, wanted)?;
         let compiled =
             zen_expression::compile_expression(text).map_err(|error| error.to_string())?;
-        let loops = cost::Loops::of(compiled.bytecode())?;
-        let words = words_of(text);
+        let (text, mut reach) = (text.trim(), Reach::default());
+        let (result, syntax) =
+            syntax::parse(text, |tree| (reach.origins(tree.root), syntax::Syntax::of(text, tree)))
+                .ok_or("the expression cannot be parsed")?;
+        let names = reach.names(scope);
+        reach.whole.extend(result);
+        let is_flag = |path: &&WrittenPath| shape::at(scope, &path.names) == Some(&Shape::Boolean);
         let relations =
-            scope.iter().filter(|(name, own)| words.contains(*name) && own.is_related_list());
-        let relations = relations.map(|(name, _)| name.clone()).collect();
-        let paths =
-            TOKEN.captures_iter(text).filter_map(|token| Some(token.name("path")?.as_str()));
-        let flags = paths
-            .filter(|path| shape::at(scope, path) == Some(&Shape::Boolean))
-            .map(str::to_owned)
-            .collect();
-        let text = text.trim().to_owned();
-        let has_dates = strict::has_dates(compiled.bytecode());
-        let compiled = strict::strict(&compiled)?;
-        Ok(Self { words, text, compiled, yields, loops, flags, relations, split: None, has_dates })
+            scope.iter().filter(|(name, shape)| names.contains(*name) && shape.is_related_list());
+        Ok(Self {
+            text: text.to_owned(),
+            one_line: syntax::on_one_line(text),
+            loops: cost::Loops::of(compiled.bytecode())?,
+            has_dates: strict::has_dates(compiled.bytecode()),
+            compiled: strict::strict(&compiled)?,
+            flags: syntax.paths.iter().filter(is_flag).cloned().collect(),
+            relations: relations.map(|(name, _)| name.clone()).collect(),
+            takes_rows: reach.whole.iter().any(|path| !shape::names_inside(scope, path).is_empty()),
+            reached: scope::Reached::of(&reach),
+            split: None,
+            syntax,
+            reach,
+            names,
+            yields,
+        })
     }
 
     pub fn text(&self) -> &str {
         &self.text
     }
 
+    pub fn on_one_line(&self) -> &str {
+        &self.one_line
+    }
+
     pub fn yields(&self) -> &Shape {
         &self.yields
     }
 
+    pub fn written_paths(&self) -> &[WrittenPath] {
+        &self.syntax.paths
+    }
+
+    /// Whether it reads a name of the scope, or a member of anything, that is called `name`.
     pub fn mentions(&self, name: &str) -> bool {
-        // A name such as `on order` is no single word.
-        let is_word = || name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        self.words.contains(name) || (!is_word() && self.text.contains(name))
+        // `$root` gives every name.
+        self.names.contains(name) || self.reach.whole.first().is_some_and(Vec::is_empty)
     }
 
-    /// As [`Self::mentions`], but it may also reach a property without naming it.
+    /// As [`Self::mentions`], but the property may also be part of its result.
     pub fn may_read(&self, property: &str) -> bool {
-        self.mentions(property)
-            || ["keys", "values", "root", "merge"].iter().any(|word| self.words.contains(*word))
-            || self.text.contains('[')
-            || !property.chars().all(|c| c.is_alphanumeric() || c == '_')
+        self.takes_rows || self.mentions(property)
     }
 
-    /// Whether its value may change with no change to the data. Every date function may give now.
+    /// Whether it may read this path from the top of the scope, or something inside it.
+    pub fn reads_path(&self, path: &[&str]) -> bool {
+        self.reach.reads_path(path)
+    }
+
+    /// Whether its value may change with no change to the data.
     pub fn reads_clock(&self) -> bool {
-        ["d", "date", "time", "now"].iter().any(|word| self.words.contains(*word))
-            && CLOCK.is_match(&self.text)
+        self.reach.reads_clock
+    }
+
+    /// Whether it does arithmetic, or calls `min`, `max`, `ceil`, `floor`, `round` or `sum`.
+    pub fn calculates(&self) -> bool {
+        self.reach.calculates
     }
 
     /// The error says, for a person, why there is no value.
     pub fn value(&self, scope: &impl Scope) -> Result<Value, Text> {
-        if let Some(name) = self.flags.iter().find(|path| {
-            lookup(scope, path).is_some_and(|value| !value.is_boolean() && !value.is_null())
-        }) {
-            return Err(text!("{name} is neither true nor false", name));
+        let result = self.run(scope)?;
+        cost::check_result(&result)?;
+        Ok(self.in_written_order(&result))
+    }
+
+    pub fn holds(&self, scope: &impl Scope) -> Result<bool, Text> {
+        self.run(scope)?.as_bool().ok_or_else(|| self.why_no_value(scope))
+    }
+
+    pub fn number(&self, scope: &impl Scope) -> Result<Decimal, Text> {
+        let number = self.run(scope)?.as_number().map(|number| number.normalize());
+        number.ok_or_else(|| self.why_no_value(scope))
+    }
+
+    fn run(&self, scope: &impl Scope) -> Result<Variable, Text> {
+        let is_no_flag = |value: &Value| !value.is_boolean() && !value.is_null();
+        if let Some(path) = self.flags.iter().find(|path| path.value(scope).is_some_and(is_no_flag))
+        {
+            return Err(text!("{name} is neither true nor false", name = &path.text));
         }
-        let reads_all = self.words.contains("root");
-        let read: Vec<_> =
-            scope.all().filter(|(name, _)| reads_all || self.mentions(name)).collect();
-        self.loops.allow(read.iter().map(|(_, value)| *value))?;
-        let (compiled, mut added) = self.code_for(scope)?;
+        let (compiled, further) = self.code_for(scope)?;
+        let mut names = self.reached.names(scope, &self.relations);
+        for (name, value) in further {
+            names.insert(Variable::key(&name), value);
+        }
         if self.has_dates {
-            added.push((strict::ZONE.to_owned(), (&Value::from(crate::clock::zone_name())).into()));
+            let zone = Variable::String(crate::clock::zone_name().into());
+            names.insert(Variable::key(strict::ZONE), zone);
         }
-        let own = read.iter().map(|(name, value)| (Variable::key(name), scope.convert(value)));
-        let added = added.into_iter().map(|(name, value)| (Variable::key(&name), value));
-        let context = Variable::from_object(own.chain(added).collect());
-        // The crate panics on a date format that it cannot read.
-        match panics::contain(|| compiled.evaluate(context)) {
-            Some(Ok(value)) => {
-                cost::check_result(&value)?;
-                Ok(self.in_written_order(value.to_value()))
-            }
-            Some(Err(_)) => Err(self.why_no_value(scope)),
+        let context = Variable::from_object(names);
+        self.loops.allow(&context)?;
+        // The crate panics on a date format that it cannot read. A machine starts each run empty.
+        let run = || MACHINE.with_borrow_mut(|machine| compiled.evaluate_with(context, machine));
+        match panics::contain(run) {
+            Some(result) => result.map_err(|_| self.why_no_value(scope)),
             None => Err(text!(
                 "`{expression}` cannot be worked out; look for a wrong date format or a number out of range",
                 expression = self.with_values(scope)
@@ -195,71 +220,75 @@ impl Expr {
     }
 
     /// The crate's objects have no order. A body should read as its contract wrote it, and the same each time.
-    fn in_written_order(&self, value: Value) -> Value {
+    fn in_written_order(&self, value: &Variable) -> Value {
         match value {
-            Value::Object(fields) => {
-                let mut fields: Vec<_> = fields.into_iter().collect();
-                fields.sort_by_cached_key(|(name, _)| (self.text.find(name), name.clone()));
-                fields
-                    .into_iter()
-                    .map(|(name, value)| (name, self.in_written_order(value)))
+            Variable::Object(fields) => {
+                let fields = fields.borrow();
+                let mut fields: Vec<_> = fields.iter().collect();
+                fields.sort_by_cached_key(|&(name, _)| (self.text.find(&**name), name.as_str()));
+                (fields.into_iter())
+                    .map(|(name, value)| (name.as_str(), self.in_written_order(value)))
                     .collect()
             }
-            Value::Array(items) => {
-                items.into_iter().map(|item| self.in_written_order(item)).collect()
+            Variable::Array(items) => {
+                items.borrow().iter().map(|item| self.in_written_order(item)).collect()
             }
-            other => other,
+            other => other.to_value(),
         }
-    }
-
-    pub fn holds(&self, scope: &impl Scope) -> Result<bool, Text> {
-        self.value(scope)?.as_bool().ok_or_else(|| self.why_no_value(scope))
-    }
-
-    pub fn number(&self, scope: &impl Scope) -> Result<Decimal, Text> {
-        decimal_of(&self.value(scope)?).ok_or_else(|| self.why_no_value(scope))
     }
 
     /// The expression with values in place of names: `80 - 15 - (null ?? 0)`.
     pub fn with_values(&self, scope: &impl Scope) -> String {
-        let fill = |token: &Captures| match token
-            .name("path")
-            .and_then(|path| lookup(scope, path.as_str()))
-        {
-            Some(value) if !value.is_array() && !value.is_object() => value.to_string(),
-            _ => token[0].to_owned(),
-        };
-        TOKEN.replace_all(&self.text, fill).split_whitespace().collect::<Vec<_>>().join(" ")
+        let mut filled = String::with_capacity(self.one_line.len());
+        for path in &self.syntax.paths {
+            filled += &path.before;
+            match path.value(scope) {
+                Some(Value::Number(number)) => filled += number.as_str(),
+                Some(Value::Array(_) | Value::Object(_)) | None => filled += &path.text,
+                Some(value) => _ = write!(filled, "{value}"),
+            }
+        }
+        filled + &self.syntax.after
     }
 
     pub fn why_no_value(&self, scope: &impl Scope) -> Text {
-        let expects_null = |rest: &str| {
-            ["??", "==", "!="].iter().any(|operator| rest.trim_start().starts_with(operator))
-        };
-        let blank =
-            TOKEN.captures_iter(&self.text).filter_map(|token| token.name("path")).find(|path| {
-                lookup(scope, path.as_str()).is_some_and(Value::is_null)
-                    && !expects_null(&self.text[path.end()..])
-            });
-        let no_date = TOKEN.captures_iter(&self.text).find_map(|token| {
-            let path =
-                token.name("path").filter(|path| self.text[..path.start()].ends_with("d("))?;
-            let value = lookup(scope, path.as_str())?.as_str()?;
-            crate::clock::instant(value).is_none().then(|| (path.as_str(), value.to_owned()))
-        });
-        match (blank, no_date) {
-            (Some(path), _) => text!("{name} is blank", name = path.as_str()),
-            (None, Some((name, value))) => {
-                text!("{name} is `{value}`, which is no date", name, value)
-            }
-            (None, None) => {
-                text!(
-                    "a value in `{expression}` is blank or of the wrong kind",
-                    expression = self.with_values(scope)
-                )
+        let paths = || self.syntax.paths.iter();
+        let is_blank = |path: &&WrittenPath| path.value(scope).is_some_and(Value::is_null);
+        if let Some(path) = paths().filter(|path| !path.may_be_blank).find(is_blank) {
+            return text!("{name} is blank", name = &path.text);
+        }
+        for path in paths().filter(|path| path.is_date) {
+            if let Some(Value::String(value)) = path.value(scope)
+                && crate::clock::instant(value).is_none()
+            {
+                return text!("{name} is `{value}`, which is no date", name = &path.text, value);
             }
         }
+        text!(
+            "a value in `{expression}` is blank or of the wrong kind",
+            expression = self.with_values(scope)
+        )
     }
+}
+
+/// For an expression that is stored as text, as a plan's are. It was type-checked when it was read.
+pub fn evaluate(text: &str, scope: &Fields) -> Result<Value, Text> {
+    /// By the text and the names in scope, since to read any other name is an error.
+    type Kept = HashMap<(String, Vec<String>), Arc<Expr>>;
+    static KEPT: LazyLock<Mutex<Kept>> = LazyLock::new(Mutex::default);
+    let kept = || KEPT.lock().unwrap_or_else(|error| error.into_inner());
+    let key = (text.to_owned(), scope.keys().cloned().collect());
+    let found = kept().get(&key).cloned();
+    if let Some(expression) = found {
+        return expression.value(scope);
+    }
+    let shapes = scope.keys().map(|name| (name.clone(), Shape::Any)).collect();
+    let expression = Arc::new(Expr::compile(text, &shapes, &Shape::Any)?);
+    if kept().len() >= MAX_KEPT {
+        kept().clear();
+    }
+    kept().insert(key, Arc::clone(&expression));
+    expression.value(scope)
 }
 
 /// Before the crate's parser sees it.
@@ -269,32 +298,5 @@ fn check_size(text: &str) -> Result<(), String> {
             "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
         ));
     }
-    cost::check_nesting(&TOKEN.replace_all(text, "")).and_then(|()| cost::check_ranges(text))
-}
-
-fn words_of(text: &str) -> BTreeSet<String> {
-    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
-}
-
-fn lookup<'s>(scope: &'s impl Scope, path: &str) -> Option<&'s Value> {
-    let mut names = path.split('.');
-    let root = scope.named(names.next()?)?;
-    names.try_fold(root, |value, name| value.get(name))
-}
-
-/// The crate's own conversion takes numbers through `f64`, which would lose digits.
-pub fn variable(value: &Value) -> Variable {
-    match value {
-        Value::Number(_) => decimal_of(value).map_or(Variable::Null, Variable::Number),
-        Value::Array(items) => Variable::from_array(items.iter().map(variable).collect()),
-        Value::Object(fields) => object(fields.iter()),
-        other => other.into(),
-    }
-}
-
-fn object<'v>(fields: impl Iterator<Item = (&'v String, &'v Value)>) -> Variable {
-    Variable::from_object(
-        fields.map(|(name, value)| (Variable::key(name), variable(value))).collect(),
-    )
+    cost::check_nesting(&QUOTED.replace_all(text, "")).and_then(|()| cost::check_ranges(text))
 }

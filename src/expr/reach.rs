@@ -1,30 +1,45 @@
-//! Which parts of a scope some expressions can reach. Where that is unclear, it says more.
+//! What some expressions can read, by their parsed trees. Where that is unclear, it says more.
 
 use std::collections::{BTreeSet, HashMap};
 
-use zen_expression::functions::{ClosureFunction, FunctionKind, InternalFunction};
-use zen_expression::lexer::{ArithmeticOperator, Lexer, LogicalOperator, Operator};
-use zen_expression::parser::{Node, Parser};
+use indexmap::IndexSet;
+use zen_expression::functions::{
+    ClosureFunction, DeprecatedFunction, FunctionKind, InternalFunction,
+};
+use zen_expression::lexer::{ArithmeticOperator, LogicalOperator, Operator};
+use zen_expression::parser::Node;
 
-/// As deep as a column lies: `offers[0]._link.price`.
-const MAX_DEPTH: usize = 3;
+use super::{Shapes, shape, syntax};
+
+/// Each loop or `let` could double the paths. Past these limits, a value counts as used whole.
+const MAX_DEPTH: usize = 8;
+const MAX_ORIGINS: usize = 64;
 
 /// The names that lead to a value from the top of the scope. A list and its items have the same path.
 pub type Path = Vec<String>;
 /// Where a value may have come from.
 type Origins = BTreeSet<Path>;
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Reach {
-    /// Each path that is spelt out.
-    pub named: BTreeSet<Path>,
+    /// Each path that is spelt out, in order.
+    pub named: IndexSet<Path>,
     /// Those whose value is used with all that is inside it, as when a row is sent.
     pub whole: BTreeSet<Path>,
+    /// It calls a date function, any of which may give the present time.
+    pub reads_clock: bool,
+    /// It does arithmetic, or calls `min`, `max`, `ceil`, `floor`, `round` or `sum`.
+    pub calculates: bool,
+    /// Each name that is read, whatever it is a member of.
+    names: BTreeSet<String>,
+    /// It reads a member whose name is worked out, as in `material[field]`.
+    computes_names: bool,
     lets: HashMap<String, Origins>,
     /// Innermost last.
     loops: Vec<Loop>,
 }
 
+#[derive(Clone, Debug)]
 struct Loop {
     alias: Option<String>,
     items: Origins,
@@ -48,19 +63,32 @@ impl Reach {
         self.lets.entry(name.to_owned()).or_default().extend(origins);
     }
 
-    /// What does not parse cannot run, and so reaches nothing.
-    fn parse(&mut self, expression: &str) -> Origins {
-        let arena = Default::default();
-        if super::check_size(expression).is_ok()
-            && let Ok(tokens) = Lexer::new().tokenize(&arena, expression)
-            && let Ok(parser) = Parser::try_new(&tokens, &arena)
-        {
-            return self.origins(parser.standard().parse().root);
-        }
-        Origins::new()
+    /// Whether it may read this path, or something inside it.
+    pub fn reads_path(&self, path: &[&str]) -> bool {
+        let agrees = |other: &Path| other.iter().zip(path).all(|(a, b)| a == b);
+        self.named.iter().any(|named| named.len() >= path.len() && agrees(named))
+            || self.whole.iter().any(agrees)
     }
 
-    fn origins(&mut self, node: &Node) -> Origins {
+    /// Whether it may read a name, where the scope is not known.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.computes_names || self.names.contains(name) || self.reads_path(&[name])
+    }
+
+    /// The names that it reads: those that it spells out, and those inside what it uses whole.
+    pub fn names(&self, scope: &Shapes) -> BTreeSet<String> {
+        let inside = self.whole.iter().flat_map(|path| shape::names_inside(scope, path));
+        inside.map(str::to_owned).chain(self.names.iter().cloned()).collect()
+    }
+
+    /// What does not parse cannot run, and so reaches nothing.
+    fn parse(&mut self, expression: &str) -> Origins {
+        syntax::parse(expression, |tree| self.origins(tree.root)).unwrap_or_default()
+    }
+
+    /// Notes all that `node` reads. The caller decides whether its value is used whole.
+    pub(super) fn origins(&mut self, node: &Node) -> Origins {
+        self.note_work(node);
         match *node {
             Node::Null | Node::Bool(_) | Node::Number(_) | Node::String(_) | Node::Error { .. } => {
                 Origins::new()
@@ -81,7 +109,10 @@ impl Reach {
                 self.use_whole([property]);
                 self.origins(node)
             }
-            Node::Member { node, property } => self.use_whole([node, property]),
+            Node::Member { node, property } => {
+                self.computes_names = true;
+                self.use_whole([node, property])
+            }
             Node::Slice { node, from, to } => {
                 self.use_whole(from.into_iter().chain(to));
                 self.origins(node)
@@ -116,6 +147,28 @@ impl Reach {
         }
     }
 
+    fn note_work(&mut self, node: &Node) {
+        use InternalFunction::{Ceil, Date, Floor, Max, Min, Round, Sum};
+        match node {
+            Node::Unary { node: Node::Number(_), .. } => {}
+            Node::Binary { operator: Operator::Arithmetic(_), .. }
+            | Node::Unary { operator: Operator::Arithmetic(_), .. } => self.calculates = true,
+            Node::FunctionCall { kind, .. } => match kind {
+                FunctionKind::Internal(Min | Max | Ceil | Floor | Round | Sum) => {
+                    self.calculates = true;
+                }
+                FunctionKind::Deprecated(DeprecatedFunction::Duration) => {}
+                FunctionKind::Internal(Date) | FunctionKind::Deprecated(_) => {
+                    self.reads_clock = true;
+                }
+                _ => {}
+            },
+            // Only dates have methods.
+            Node::MethodCall { .. } => self.reads_clock = true,
+            _ => {}
+        }
+    }
+
     fn call(&mut self, function: &FunctionKind, arguments: &[&Node]) -> Origins {
         match (function, arguments) {
             (FunctionKind::Internal(InternalFunction::Flatten), [list]) => self.origins(list),
@@ -142,14 +195,17 @@ impl Reach {
     }
 
     fn member(&mut self, owners: Origins, name: &str) -> Origins {
-        let mut members = Origins::new();
+        self.names.insert(name.to_owned());
+        let (mut members, are_too_many) = (Origins::new(), owners.len() > MAX_ORIGINS);
         for mut path in owners {
+            if are_too_many || path.len() == MAX_DEPTH {
+                self.whole.insert(path);
+                continue;
+            }
             if path.is_empty() {
                 members.extend(self.lets.get(name).into_iter().flatten().cloned());
             }
-            if path.len() < MAX_DEPTH {
-                path.push(name.to_owned());
-            }
+            path.push(name.to_owned());
             self.named.insert(path.clone());
             members.insert(path);
         }

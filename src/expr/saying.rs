@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Expr, Shape, Shapes, decimal_of};
-use crate::protocol::{Fields, text_of};
+use super::{Expr, Scope, Shape, Shapes, decimal_of};
+use crate::protocol::text_of;
 use crate::words::Text;
 
 pub struct Saying {
@@ -15,10 +15,11 @@ pub struct Saying {
 pub struct Template(Vec<(String, Option<Expr>)>);
 
 impl Saying {
-    pub fn fill(&self, scope: &Fields) -> Text {
-        let en = self.en.fill(scope);
+    pub fn fill(&self, scope: &impl Scope) -> Text {
+        let mut filled = Vec::new();
+        let en = self.en.fill(scope, &mut filled);
         match &self.zh {
-            Some(zh) => Text::Bilingual { en, zh: zh.fill(scope) },
+            Some(zh) => Text::Bilingual { en, zh: zh.fill(scope, &mut filled) },
             None => en.into(),
         }
     }
@@ -41,19 +42,31 @@ impl Template {
         Ok(Self(pieces))
     }
 
-    /// Words are no reason to stop an action, so a slot with no value shows as `?`.
-    pub fn fill(&self, scope: &Fields) -> String {
-        let shown = |slot: &Expr| match slot.value(scope) {
-            Ok(Value::Null) | Err(_) => "?".to_owned(),
-            Ok(value) => decimal_of(&value).map_or_else(
-                || crate::clock::shown(text_of(&value)),
-                |number| number.round_dp(6).normalize().to_string(),
-            ),
-        };
-        let pieces = self.0.iter();
-        pieces
-            .map(|(words, slot)| words.clone() + &slot.iter().map(shown).collect::<String>())
-            .collect()
+    /// `filled` has the slots that were worked out already, each by its text.
+    fn fill<'t>(&'t self, scope: &impl Scope, filled: &mut Vec<(&'t str, String)>) -> String {
+        let mut sentence = String::new();
+        for (words, slot) in &self.0 {
+            sentence += words;
+            let Some(slot) = slot else { continue };
+            let place = filled.iter().position(|(text, _)| *text == slot.text());
+            let place = place.unwrap_or_else(|| {
+                filled.push((slot.text(), shown(slot, scope)));
+                filled.len() - 1
+            });
+            sentence += &filled[place].1;
+        }
+        sentence
+    }
+}
+
+/// Words are no reason to stop an action, so a slot with no value shows as `?`.
+fn shown(slot: &Expr, scope: &impl Scope) -> String {
+    match slot.value(scope) {
+        Ok(Value::Null) | Err(_) => "?".to_owned(),
+        Ok(value) => decimal_of(&value).map_or_else(
+            || crate::clock::shown(text_of(&value)),
+            |number| number.round_dp(6).normalize().to_string(),
+        ),
     }
 }
 

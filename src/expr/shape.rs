@@ -27,7 +27,7 @@ pub type Shapes = BTreeMap<String, Shape>;
 
 impl Shape {
     pub(super) fn is_related_list(&self) -> bool {
-        matches!(self, Self::List(item) if matches!(&**item, Self::Object(own) if own.contains_key("_reserved")))
+        matches!(self, Self::List(item) if matches!(&**item, Self::Object(row) if row.contains_key("_reserved")))
     }
 
     fn to_zen(&self) -> VariableType {
@@ -73,6 +73,14 @@ impl Shape {
         }
     }
 
+    fn member(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::List(item) => item.member(name),
+            Self::Object(fields) => fields.get(name),
+            _ => None,
+        }
+    }
+
     fn member_names<'s>(&'s self, names: &mut Vec<&'s str>) {
         match self {
             Self::List(item) => item.member_names(names),
@@ -89,14 +97,22 @@ impl Shape {
     }
 }
 
-/// The shape at a dotted path.
-pub fn at<'s>(scope: &'s Shapes, path: &str) -> Option<&'s Shape> {
-    let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
-    match (scope.get(name)?, rest) {
-        (shape, None) => Some(shape),
-        (Shape::Object(fields), Some(rest)) => at(fields, rest),
-        _ => None,
+/// The shape at a path, which may go through lists.
+pub fn at<'s>(scope: &'s Shapes, path: &[String]) -> Option<&'s Shape> {
+    let (first, rest) = path.split_first()?;
+    rest.iter().try_fold(scope.get(first)?, |shape, name| shape.member(name))
+}
+
+/// All the names that are known to lie below a path.
+pub fn names_inside<'s>(scope: &'s Shapes, path: &[String]) -> Vec<&'s str> {
+    let mut names = Vec::new();
+    if path.is_empty() {
+        names.extend(scope.keys().map(String::as_str));
+        scope.values().for_each(|shape| shape.member_names(&mut names));
+    } else if let Some(shape) = at(scope, path) {
+        shape.member_names(&mut names);
     }
+    names
 }
 
 fn zen_object(fields: &Shapes) -> VariableType {

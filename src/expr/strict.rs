@@ -13,7 +13,12 @@ pub const ZONE: &str = "__zone";
 const FAIL: &str = "(0 + null)";
 
 /// A quotient is cut at 28 digits. What is within that noise of a short number is that number.
-const SETTLED: &str = "type(a) == 'number' and round(a, 18) == round(a, 9) ? round(a, 9) : a";
+/// The first test only spares an exact number the rest.
+const SETTLED_NUMBER: &str = "round(a, 9) == a or round(a, 18) == round(a, 9) ? round(a, 9) : a";
+
+fn settled() -> Result<Vec<Opcode>, String> {
+    inline(&format!("type(a) == 'number' ? ({SETTLED_NUMBER}) : a"), 1)
+}
 
 pub fn has_dates(code: &[Opcode]) -> bool {
     code.iter().any(|step| is_call(step, "d"))
@@ -30,18 +35,17 @@ pub fn strict(loose: &Expression<Standard>) -> Result<Expression<Standard>, Stri
     let mended = rewrite(code, |at, step| {
         let asks_if_valid = matches!(code.get(at + 1), Some(Opcode::CallMethod { kind, .. }) if kind.to_string() == "isValid");
         match step {
-            Opcode::Multiply | Opcode::Divide => {
-                Ok([vec![step.clone()], inline(SETTLED, 1)?].concat())
-            }
+            Opcode::Multiply => Ok([vec![step.clone()], inline(SETTLED_NUMBER, 1)?].concat()),
+            Opcode::Divide => Ok([vec![step.clone()], settled()?].concat()),
             _ if divides
                 && (matches!(step, Opcode::Add | Opcode::Subtract) || is_call(step, "sum")) =>
             {
-                Ok([vec![step.clone()], inline(SETTLED, 1)?].concat())
+                Ok([vec![step.clone()], settled()?].concat())
             }
             Opcode::CallFunction { arg_count: 1, .. }
                 if ["ceil", "floor", "trunc", "round"].iter().any(|name| is_call(step, name)) =>
             {
-                Ok([inline(SETTLED, 1)?, vec![step.clone()]].concat())
+                Ok([settled()?, vec![step.clone()]].concat())
             }
             Opcode::CallFunction { arg_count, .. } if is_call(step, "d") => {
                 let zone = if *arg_count == 2 { "b" } else { ZONE };
@@ -110,7 +114,8 @@ fn inline(formula: &str, count: u32) -> Result<Vec<Opcode>, String> {
             Opcode::FetchFast(path) if let [_, FetchFastTarget::String(name)] = &path[..] => name,
             _ => "",
         };
-        Ok(match ["a", "b", "c"].iter().position(|own| *own == name) {
+        Ok(match ["a", "b", "c"].iter().position(|letter| *letter == name) {
+            Some(_) if count == 1 => vec![Opcode::Pointer(0)],
             Some(place) => {
                 vec![Opcode::Pointer(0), Opcode::PushNumber(place.into()), Opcode::Fetch]
             }
@@ -118,7 +123,8 @@ fn inline(formula: &str, count: u32) -> Result<Vec<Opcode>, String> {
         })
     })?;
     let list = |length: u32| vec![Opcode::PushNumber(length.into()), Opcode::Array];
-    Ok([list(count), list(1), vec![Opcode::Begin], body, vec![Opcode::End]].concat())
+    let item = if count == 1 { Vec::new() } else { list(count) };
+    Ok([item, list(1), vec![Opcode::Begin], body, vec![Opcode::End]].concat())
 }
 
 /// Replaces each step but the jumps, which go on landing where they did.

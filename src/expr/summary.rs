@@ -3,15 +3,11 @@
 //! In a scope, a summary then stands in for the list: an entry `[text, value]` for each figure, or
 //! `[text]` for one that has no value.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::Value;
 use zen_expression::Variable;
 use zen_expression::expression::{Expression, Standard};
 
-use super::{Expr, Scope, Shape, Shapes, strict, variable};
-use crate::protocol::Fields;
+use super::{Expr, Reach, Scope, Shape, Shapes, strict, variable};
 use crate::words::{Text, text};
 
 /// A list with more items is summed up, where its readers allow that.
@@ -28,35 +24,28 @@ pub(super) struct Split {
 }
 
 impl Split {
-    pub fn of(text: &str, relations: &[String], scope: &Shapes) -> Option<Self> {
-        static PIECE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#""[^"]*"|'[^']*'|\.\w+|(?<call>\w+\()|[()]"#).expect("a fixed pattern")
-        });
-        // A template or an assignment could hide or shadow a name.
-        if relations.is_empty() || text.contains(['`', ';', '$']) {
+    pub fn of(Expr { text, relations, syntax, .. }: &Expr, scope: &Shapes) -> Option<Self> {
+        // An assignment or a loop could give a relation's name to something else.
+        let is_shadowed = syntax.aliases.iter().any(|alias| relations.contains(alias));
+        if relations.is_empty() || syntax.has_assignments || is_shadowed {
             return None;
         }
         let (mut figures, mut rest, mut copied) = (Vec::new(), String::new(), 0);
-        for start in PIECE.captures_iter(text).filter_map(|own| Some(own.name("call")?.start())) {
-            let mut depth = 0;
-            let end = PIECE.find_iter(&text[start..]).find(|piece| {
-                depth +=
-                    i32::from(piece.as_str().ends_with('(')) - i32::from(piece.as_str() == ")");
-                depth == 0
-            });
-            let call = &text[start..start + end?.end()];
+        for span in &syntax.calls {
+            let (start, call) = (span.start, &text[span.clone()]);
             if start >= copied
                 && let Some(figure) = figure(call, relations, scope)
             {
                 let name = placeholder(figures.len());
                 rest +=
                     &format!("{}(len({name}) > 0 ? {name}[0] : 0 + null)", &text[copied..start]);
-                copied = start + call.len();
+                copied = span.end;
                 figures.push(figure);
             }
         }
         rest += &text[copied..];
-        let whole = relations.iter().filter(|name| super::words_of(&rest).contains(*name));
+        let names = Reach::of([rest.as_str()]).names(scope);
+        let whole = relations.iter().filter(|name| names.contains(*name));
         let compiled = strict::strict(&zen_expression::compile_expression(&rest).ok()?).ok()?;
         Some(Self { whole: whole.cloned().collect(), figures, rest: compiled })
     }
@@ -80,11 +69,16 @@ fn placeholder(number: usize) -> String {
 
 /// A call that reads one relation and nothing else, and gives a single value.
 fn figure(call: &str, relations: &[String], scope: &Shapes) -> Option<(String, Expr)> {
-    let relation = relations.iter().find(|name| call.contains(*name))?;
+    let reach = Reach::of([call]);
+    let relation = relations.iter().find(|name| reach.reads_path(&[name.as_str()]))?;
+    let mut paths = reach.named.iter().chain(&reach.whole);
+    if paths.any(|path| path.first() != Some(relation)) {
+        return None;
+    }
     let alone = Shapes::from([(relation.clone(), scope.get(relation)?.clone())]);
     let figure = Expr::unsplit(call, &alone, &Shape::Any).ok()?;
     // What is reserved differs from run to run.
-    let is_fixed = figure.mentions(relation) && !figure.mentions("_reserved");
+    let is_fixed = !figure.mentions("_reserved");
     let is_single = matches!(figure.yields, Shape::Number | Shape::Boolean | Shape::Text);
     (is_fixed && is_single).then(|| (relation.clone(), figure))
 }
@@ -125,14 +119,25 @@ pub fn summary(figures: &[&Expr], relation: &str, list: &Value) -> Value {
     figures.iter().map(|figure| figure.entry_for(relation, list).unwrap_or_default()).collect()
 }
 
+/// The scope of a figure.
+struct OneList<'v>(String, &'v Value);
+
+impl Scope for OneList<'_> {
+    fn named(&self, name: &str) -> Option<&Value> {
+        (name == self.0).then_some(self.1)
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
+        std::iter::once((&self.0, self.1))
+    }
+}
+
 impl Expr {
     pub(super) fn figures_over(&self, relation: &str) -> Option<Vec<&Self>> {
-        let is_listed = self.relations.iter().any(|own| own == relation);
-        let split = self
-            .split
-            .as_ref()
-            .filter(|own| is_listed && !own.whole.iter().any(|own| own == relation))?;
-        let figures = split.figures.iter().filter(|(own, _)| own == relation);
+        let has = |names: &[String]| names.iter().any(|name| name == relation);
+        let split =
+            self.split.as_ref().filter(|split| has(&self.relations) && !has(&split.whole))?;
+        let figures = split.figures.iter().filter(|(over, _)| over == relation);
         Some(figures.map(|(_, figure)| figure).collect())
     }
 
@@ -145,7 +150,7 @@ impl Expr {
                 .as_array()
                 .cloned();
         }
-        let value = self.value(&Fields::from_iter([(relation.to_owned(), list.clone())]));
+        let value = self.value(&OneList(relation.to_owned(), list));
         Some([self.text.as_str().into()].into_iter().chain(value).collect())
     }
 }

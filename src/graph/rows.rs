@@ -18,20 +18,23 @@ pub fn all(kind: &str, version: i64, columns: &str) -> Query {
 }
 
 /// The `key` and `data` for each `value` that `keys` selects, with the kind as `$1` and the version as `$2`.
-/// `data` is null where there is no such row. A past row is sought in each later version, which scans none of them.
+/// `data` is null where there is no such row. A past row is sought in each later version up to the
+/// one that replaced it, which scans none of them.
 pub fn by_key(keys: Query) -> Query {
-    keys.wrap(
+    let of_key = "kind = $1 AND key = wanted.value";
+    let past = format!(
         "WITH RECURSIVE later (version) AS (
             SELECT MIN(valid_to) FROM graph_past WHERE valid_to > $2
-            UNION ALL SELECT (SELECT MIN(valid_to) FROM graph_past WHERE valid_to > later.version) FROM later WHERE version IS NOT NULL
+            UNION ALL SELECT (SELECT MIN(valid_to) FROM graph_past WHERE valid_to > later.version)
+              FROM later WHERE version IS NOT NULL
+               AND (SELECT valid_from FROM graph_past WHERE valid_to = later.version AND {of_key}) IS NULL
          )
-         SELECT wanted.value AS key, COALESCE(
-            (SELECT data FROM graph_newest WHERE kind = $1 AND key = wanted.value AND valid_from <= $2),
-            (SELECT data FROM graph_past
-              WHERE valid_to IN (SELECT version FROM later) AND kind = $1 AND key = wanted.value AND valid_from <= $2)
-         ) AS data FROM (",
-        ") wanted",
-    )
+         SELECT data FROM graph_past
+          WHERE valid_to = (SELECT MAX(version) FROM later) AND {of_key} AND valid_from <= $2"
+    );
+    let newest = format!("SELECT data FROM graph_newest WHERE {of_key} AND valid_from <= $2");
+    let head = format!("SELECT wanted.value AS key, COALESCE(({newest}), ({past})) AS data FROM (");
+    keys.wrap(&head, ") wanted")
 }
 
 /// The `data` of one key, if that is its newest. `later` is null if no row at all has been replaced since `version`.

@@ -109,18 +109,18 @@ impl<'e> View<'e> {
         Ok(())
     }
 
-    /// The rows of `table` whose `own` properties equal `theirs` in one of `rows`.
+    /// The rows of `table` whose `properties` equal `theirs` in one of `rows`.
     async fn read_matching(
         &mut self,
         source: &mut Session,
         table: &Table<'_>,
-        own: &[String],
+        properties: &[String],
         (mut rows, theirs): (Vec<Fields>, &Vec<String>),
     ) -> Result<Vec<Fields>> {
         let mut asked = HashSet::new();
         rows.retain(|row| joined(row, theirs).is_some_and(|value| asked.insert(value)));
         let filter = |row: &Fields| {
-            own.iter().cloned().zip(theirs.iter().map(|name| row[name].clone())).collect()
+            properties.iter().cloned().zip(theirs.iter().map(|name| row[name].clone())).collect()
         };
         let found = source.find_any(table, &rows.iter().map(filter).collect::<Vec<_>>()).await?;
         self.memo = Arc::default();
@@ -234,11 +234,15 @@ impl<'e> View<'e> {
         let properties = &searched.properties;
         let field = |query: &mut Query, name: &str| {
             let relations = self.network.relations.iter();
-            let mut relations = relations.filter(|own| own.source.object_type == object_type);
-            let joined = relations.find(|own| own.goes_by(name)).map(|own| &own.source.properties);
-            let name = joined.and_then(|own| own.first()).map_or(name, String::as_str);
-            let property = properties.iter().find(|own| own.name.eq_ignore_ascii_case(name));
-            let value = property.map(|own| value_of(query, &own.name));
+            let mut relations =
+                relations.filter(|relation| relation.source.object_type == object_type);
+            let joined = relations
+                .find(|relation| relation.goes_by(name))
+                .map(|relation| &relation.source.properties);
+            let name = joined.and_then(|joined| joined.first()).map_or(name, String::as_str);
+            let property =
+                properties.iter().find(|property| property.name.eq_ignore_ascii_case(name));
+            let value = property.map(|property| value_of(query, &property.name));
             value.or_else(|| (name == "key").then(|| "key".to_owned()))
         };
         let matching = |columns| {
@@ -247,9 +251,9 @@ impl<'e> View<'e> {
                 return query;
             }
             // The values alone: a row's JSON also holds the names of its properties.
-            let values = properties.iter().map(|own| value_of(&mut query, &own.name));
+            let values = properties.iter().map(|property| value_of(&mut query, &property.name));
             let values: String =
-                values.map(|own| format!(" || ' ' || COALESCE({own}, '')")).collect();
+                values.map(|value| format!(" || ' ' || COALESCE({value}, '')")).collect();
             // A parameter that no term uses would be refused.
             query = query.push(format!("AND (1 = 1 OR (key{values}) = '')"));
             filter.narrow(query, &format!("LOWER(key{values})"), field)
@@ -317,7 +321,7 @@ impl<'e> View<'e> {
             joined(&found.row, properties).is_some_and(|value| wanted.contains(&fold.apply(&value)))
         };
         if let Some(rows) = self.current.get(table.id) {
-            return Ok(rows.iter().filter(|own| is_wanted(own)).cloned().collect());
+            return Ok(rows.iter().filter(|found| is_wanted(found)).cloned().collect());
         }
         let loose: HashSet<String> =
             values.iter().map(|value| Fold::LOOSEST.apply(value)).collect();

@@ -49,8 +49,8 @@ fn pages(config: &Config) -> Result<Vec<Listed>> {
     {
         if entry.depth() > 1
             && entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|own| {
-                ["md", "markdown"].iter().any(|known| own.eq_ignore_ascii_case(known))
+            && entry.path().extension().is_some_and(|ending| {
+                ["md", "markdown"].iter().any(|known| ending.eq_ignore_ascii_case(known))
             })
         {
             let about = entry.metadata()?;
@@ -89,7 +89,7 @@ fn read(config: &Config, page: &str) -> Result<String, Problem> {
 pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
     problems.extend(pages(config)?.iter().filter_map(|(page, ..)| read(config, page).err()));
     let known = collections(config)?;
-    for assistant in config.assistants.iter().filter(|own| own.servers.is_empty()) {
+    for assistant in config.assistants.iter().filter(|assistant| assistant.servers.is_empty()) {
         for name in assistant.indexes.iter().filter(|name| !known.contains(&name.text)) {
             let remedy = suggest(&name.text, known.iter().map(String::as_str));
             problems.push(Problem::error(
@@ -100,7 +100,7 @@ pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
         }
     }
     for entry in std::fs::read_dir(config.root.join(FOLDER)).into_iter().flatten().flatten() {
-        if entry.path().extension().is_some_and(|own| own == "md") {
+        if entry.path().extension().is_some_and(|ending| ending == "md") {
             let file = files::relative_name(&config.root, &entry.path());
             problems.push(Problem::warning(
                 &file,

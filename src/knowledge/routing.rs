@@ -71,7 +71,7 @@ impl Routing {
     pub fn apply<'a>(
         &'a self,
         question: &str,
-        own: impl Iterator<Item = &'a String>,
+        always: impl Iterator<Item = &'a String>,
     ) -> (Vec<String>, Vec<String>) {
         let question = question.to_lowercase();
         // From the start of a word, so that `lead` finds `leads` and not `mislead`.
@@ -87,7 +87,7 @@ impl Routing {
         let collections: indexmap::IndexSet<&String> = self
             .defaults
             .iter()
-            .chain(own)
+            .chain(always)
             .chain(taken.iter().flat_map(|route| &route.adds))
             .collect();
         (

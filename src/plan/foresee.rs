@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::node::Trouble;
 use super::{Planner, governance, handoff};
+use crate::expr::Reach;
 use crate::gate::{Cleared, Draft, Offer};
 use crate::protocol::{
     Artifact, Authority, Fields, GIVEN, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode,
@@ -145,8 +146,10 @@ impl Planner<'_> {
             NodeInput::From(from) => Some(from),
             _ => None,
         });
-        let rests_on_results = node.spec.when.iter().chain(computed).any(|own| {
-            own.contains(".result") || skill::nodes_read(own).any(|id| undecided.contains(id))
+        let rests_on_results = node.spec.when.iter().chain(computed).any(|expression| {
+            let reach = Reach::of([expression.as_str()]);
+            skill::nodes_read(expression)
+                .any(|id| undecided.contains(id) || reach.reads_path(&["nodes", id, "result"]))
         });
         if rests_on_results {
             return Err(Trouble::Failed(text!("It rests on what earlier nodes find.")));

@@ -25,7 +25,7 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use crate::expr::{Expr, Shape};
+use crate::expr::evaluate;
 use crate::protocol::{Fields, NodeState, Plan, PlanNode};
 use crate::runner::{Run, Runner};
 use crate::sandbox::Files;
@@ -107,12 +107,6 @@ fn values_of(node: &PlanNode) -> Value {
         return json!({"inputs": node.saw.inputs, "sent": node.sent, "result": node.result});
     }
     json!({})
-}
-
-/// It was type-checked when the plan was read.
-fn evaluate(expression: &str, scope: &Fields) -> Result<Value, Text> {
-    let shapes = scope.keys().map(|name| (name.clone(), Shape::Any)).collect();
-    Expr::compile(expression, &shapes, &Shape::Any)?.value(scope)
 }
 
 fn result_of(plan: &Plan) -> Value {

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{artifacts, governance, record, result_of};
+use crate::expr::Reach;
 use crate::ledger::{Asker, Part, Remaining};
 use crate::protocol::{Artifact, GivenFile, NodeInput, NodeState, Outcome, Plan, RunRecord};
 use crate::runner::{self, LedgerTx, Run, Runner, Settlement};
@@ -86,10 +87,10 @@ async fn moved(runner: &Runner, Run { subject, .. }: &Run, plan: &Plan) -> Resul
     let now = workspace.latest_view().await?.get(&subject.object_type, &subject.key).await?;
     let now = now.map(|found| found.row).unwrap_or_default();
     let own = governance::own_skill(&workspace.registry, plan).await?;
+    let reach = Reach::of(plan.nodes.iter().flat_map(|node| skill::expressions(&node.spec)));
     let is_read = |name: &str| {
-        let mut expressions = plan.nodes.iter().flat_map(|node| skill::expressions(&node.spec));
         own.as_ref().is_some_and(|own| own.loaded.skill.mentions(name))
-            || expressions.any(|expression| expression.contains(name))
+            || reach.reads_path(&[&subject.object_type, name])
     };
     let then = plan.scope.get(&subject.object_type).and_then(|row| row.as_object());
     let mut moved = Vec::new();

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Planner, artifacts, foresee, governance, record};
 use crate::alert;
 use crate::bkn::SKILLS;
+use crate::expr::Reach;
 use crate::gate::{self, Offer, Proposal, Worksheet};
 use crate::protocol::{
     Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
@@ -166,8 +167,8 @@ pub async fn draft(
     if let Some((object_type, instance)) = &found {
         let assessor = workspace.assessor(&view, None);
         let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
-        let mentioned =
-            |name: &str| specs.iter().flat_map(skill::expressions).any(|own| own.contains(name));
+        let reach = Reach::of(specs.iter().flat_map(skill::expressions));
+        let mentioned = |name: &str| reach.mentions(name);
         let reads = alert::Reads { expressions: Vec::new(), whole: Box::new(mentioned) };
         scope = assessor.scope(object_type, instance, &alerts, &reads).await?;
         subject = Subject::new(&object_type.id, &instance.key);

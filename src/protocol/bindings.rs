@@ -187,7 +187,9 @@ pub struct BindReport {
 impl BindReport {
     /// Whether any cost or lead time is known, before or after.
     pub fn has_terms(&self) -> bool {
-        [&self.before, &self.after].iter().any(|own| own.cost.is_some() || own.lead_time.is_some())
+        [&self.before, &self.after]
+            .iter()
+            .any(|outlay| outlay.cost.is_some() || outlay.lead_time.is_some())
     }
 }
 

@@ -16,8 +16,14 @@ pub struct Term {
     /// False after `!`.
     pub is_wanted: bool,
     pub pattern: Pattern,
-    /// For `name=a,b`: the name and its values. A list with no such field goes by `pattern`.
-    pub field: Option<(String, Vec<String>)>,
+    /// A list with no such field goes by `pattern`.
+    pub field: Option<FieldTest>,
+}
+
+/// `name=a,b`.
+pub struct FieldTest {
+    pub name: String,
+    pub values: Vec<String>,
 }
 
 pub enum Pattern {
@@ -54,16 +60,23 @@ impl Term {
         } else if let Some(letters) = word.strip_prefix('~') {
             Pattern::Fuzzy(letters.to_owned())
         } else {
-            field = word.split_once('=').map(|(name, rest)| (name.to_lowercase(), values(rest)));
+            field = word.split_once('=').map(|(name, rest)| FieldTest::new(name, rest));
             Pattern::Word(word.to_owned())
         };
         Ok(Self { text: text.to_owned(), is_wanted: word.len() == text.len(), pattern, field })
     }
 }
 
-fn values(text: &str) -> Vec<String> {
-    match text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(quoted) => vec![quoted.to_owned()],
-        None => text.split(',').take(MAX_TERMS).map(str::to_owned).collect(),
+impl FieldTest {
+    pub fn new(name: &str, values: &str) -> Self {
+        let values = match values.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(quoted) => vec![quoted.to_owned()],
+            None => values.split(',').take(MAX_TERMS).map(str::to_owned).collect(),
+        };
+        Self { name: name.to_lowercase(), values }
+    }
+
+    pub fn accepts(&self, actual: &str) -> bool {
+        self.values.iter().any(|value| value.eq_ignore_ascii_case(actual))
     }
 }

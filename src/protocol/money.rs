@@ -123,20 +123,48 @@ pub struct Outlay {
     pub lead_time: Option<Amount>,
 }
 
+/// Adds quotes up one by one, so that they need not be kept.
+#[derive(Default)]
+pub struct OutlaySum {
+    runs: usize,
+    cost: Sum,
+    lead_time: Sum,
+}
+
+#[derive(Default)]
+struct Sum {
+    count: usize,
+    total: Decimal,
+}
+
+impl OutlaySum {
+    pub fn add(&mut self, quote: &Quote) {
+        self.runs += 1;
+        for (sum, amount) in [(&mut self.cost, quote.cost), (&mut self.lead_time, quote.lead_time)]
+        {
+            if let Some(Amount(amount)) = amount {
+                *sum = Sum { count: sum.count + 1, total: sum.total.saturating_add(amount) };
+            }
+        }
+    }
+
+    pub fn outlay(&self) -> Outlay {
+        let Self { runs, cost, lead_time } = self;
+        let mean = lead_time.total.checked_div(lead_time.count.into());
+        Outlay {
+            runs: *runs,
+            cost: (cost.count > 0).then_some(Amount(cost.total)),
+            unpriced: runs - cost.count,
+            lead_time: mean.map(|days| Amount(days.round_dp(2))),
+        }
+    }
+}
+
 impl Outlay {
     pub fn of<'q>(quotes: impl IntoIterator<Item = &'q Quote>) -> Self {
-        let quotes: Vec<&Quote> = quotes.into_iter().collect();
-        let costs: Vec<Amount> = quotes.iter().filter_map(|quote| quote.cost).collect();
-        let times: Vec<Amount> = quotes.iter().filter_map(|quote| quote.lead_time).collect();
-        let sum =
-            |amounts: &[Amount]| amounts.iter().map(|own| own.0).reduce(Decimal::saturating_add);
-        let mean = |sum: Decimal| Amount((sum / Decimal::from(times.len())).round_dp(2));
-        Self {
-            runs: quotes.len(),
-            cost: sum(&costs).map(Amount),
-            unpriced: quotes.len() - costs.len(),
-            lead_time: sum(&times).map(mean),
-        }
+        let mut sum = OutlaySum::default();
+        quotes.into_iter().for_each(|quote| sum.add(quote));
+        sum.outlay()
     }
 
     /// A sum that leaves something out says so.

@@ -75,11 +75,13 @@ requests! {
     Bundles { targets: Option<Vec<Target>>, #[serde(default)] again: bool, skill: Option<String> } -> Vec<Bundle>, Viewer;
     /// As `Run` for each, but those that agree on their skill's `group` share one call.
     RunTogether { runs: Vec<Run> } -> Vec<RunRecord>, Dispatcher;
-    /// Newest first. `since` is a length of time, such as `7d`, or a date.
+    /// Newest first; with `after`, those with a higher id, oldest first.
+    /// `since` is a length of time, such as `7d`, or a date.
     #[derive(Default)]
-    Runs { target: Option<Target>, run: Option<i64>, #[serde(default)] waiting: bool, since: Option<String>, #[serde(default)] window: Window } -> Vec<RunRecord>, Viewer;
-    /// What was sent, oldest first.
-    Report { since: Option<String> } -> Vec<SentRun>, Viewer;
+    Runs { target: Option<Target>, run: Option<i64>, #[serde(default)] waiting: bool, since: Option<String>, after: Option<i64>, #[serde(default)] window: Window } -> Vec<RunRecord>, Viewer;
+    /// What was sent, oldest first. `after` is the `at` and `run` of the last one of the page before.
+    #[derive(Default)]
+    Report { since: Option<String>, after: Option<(Time, i64)>, #[serde(default)] window: Window } -> Vec<SentRun>, Viewer;
     /// The same, summed by `day`, `skill`, `backend`, `actor` or a property.
     Totals { since: Option<String>, by: String } -> Vec<Total>, Viewer;
     /// Either of them, as CSV that is safe to open in a spreadsheet.
@@ -102,8 +104,9 @@ requests! {
     Tools {} -> Vec<ToolSpec>, Viewer;
     UseTool { name: String, #[serde(default)] arguments: Fields, #[serde(default)] agent: String } -> Value, Viewer;
     Trace { run: i64 } -> Vec<TraceEvent>, Viewer;
-    /// Newest first.
-    Calls { run: Option<i64>, #[serde(default)] window: Window } -> Vec<CallRecord>, Viewer;
+    /// Newest first; with `after`, those with a higher id, oldest first.
+    #[derive(Default)]
+    Calls { run: Option<i64>, after: Option<i64>, #[serde(default)] window: Window } -> Vec<CallRecord>, Viewer;
     Pause { paused: bool } -> DispatchStatus, Operator;
     /// One pass of automatic dispatch, within its limits.
     Dispatch {} -> Vec<RunRecord>, Operator;
@@ -249,6 +252,20 @@ requests! {
     RevokeToken { name: String } -> TokenSummary, Owner;
     /// From SQLite into PostgreSQL.
     MoveState { url: String } -> MoveReport, Owner;
+}
+
+impl ask::Preview {
+    /// With the skill that would be chosen, and no input set by hand.
+    pub fn of(target: Target) -> Self {
+        Self { target, skill: None, set: Vec::new() }
+    }
+}
+
+impl ask::Bind {
+    /// With no reason, and whatever the instances are bound to now.
+    pub fn of(selection: Selection, skills: Vec<String>) -> Self {
+        Self { selection, skills, reason: None, expect: None, dry_run: false }
+    }
 }
 
 impl Request {

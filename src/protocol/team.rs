@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Time, named_enum};
+use crate::words::tr;
 
 named_enum! {
     /// From `viewer` on, each may do all that those before it may.
@@ -32,15 +33,24 @@ impl Role {
     /// Why someone of this role may not do what needs another.
     pub fn lacks(self, needed: Self) -> Option<String> {
         (!self.includes(needed)).then(|| match needed {
-            Self::Owner => {
-                crate::words::tr!("this works only in the workspace itself, without --server")
-            }
-            _ => crate::words::tr!(
-                "this needs the role {needed}, and yours is {own}",
-                needed,
-                own = self
-            ),
+            Self::Owner => tr!("this works only in the workspace itself, without --server"),
+            _ => tr!("this needs the role {needed}, and yours is {role}", needed, role = self),
         })
+    }
+}
+
+/// A server's answer to a token whose `role` does not allow the request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RoleTooLow {
+    pub error: String,
+    pub role: Role,
+}
+
+impl std::error::Error for RoleTooLow {}
+
+impl std::fmt::Display for RoleTooLow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.error)
     }
 }
 

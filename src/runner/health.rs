@@ -22,7 +22,7 @@ pub async fn all(store: &Store) -> Result<Vec<BackendHealth>> {
 pub async fn failing(store: &Store) -> Result<Vec<BackendHealth>> {
     let backends = troubled_since(store, Time::now().before(MEMORY)).await?;
     let mut found = of_each(store, backends).await?;
-    found.retain(|own| own.failing_since.is_some());
+    found.retain(|health| health.failing_since.is_some());
     Ok(found)
 }
 
@@ -58,18 +58,19 @@ async fn of_each(store: &Store, backends: Vec<String>) -> Result<Vec<BackendHeal
     let mut found = Vec::new();
     for backend in backends {
         let calls = latest(store, &backend, CALLS_SHOWN).await?;
-        let mut failing_since = calls.iter().take_while(|own| own.has_failed).last().map(|c| c.at);
-        if calls.iter().all(|own| own.has_failed) {
+        let mut failing_since =
+            calls.iter().take_while(|call| call.has_failed).last().map(|c| c.at);
+        if calls.iter().all(|call| call.has_failed) {
             let select =
                 "SELECT MIN(at) FROM calls WHERE backend = $1 AND state <> 'sending' AND at >
                 COALESCE((SELECT MAX(at) FROM calls WHERE backend = $1 AND state = 'accepted'), 0)";
             failing_since = sql!(select, &backend).scalar(store).await?.map(Time);
         }
-        let mut times: Vec<i64> = calls.iter().filter_map(|own| own.duration_ms).collect();
+        let mut times: Vec<i64> = calls.iter().filter_map(|call| call.duration_ms).collect();
         times.sort_unstable();
         found.push(BackendHealth {
             backend,
-            recent: calls.iter().rev().map(|own| !own.has_failed).collect(),
+            recent: calls.iter().rev().map(|call| !call.has_failed).collect(),
             median_ms: times.get(times.len() / 2).copied(),
             failing_since,
         });

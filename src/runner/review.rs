@@ -175,11 +175,12 @@ impl Review<'_> {
         if cases.is_empty() {
             return Ok(Vec::new());
         }
+        // The `||` keeps the database from going by the index of outcomes, through every run.
         let select =
             "SELECT id, case_id, skill, version, scope_then, inputs, result, ended_at, shown_at
-            FROM runs WHERE outcome IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
+            FROM runs WHERE outcome || '' IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
                 (SELECT 1 FROM runs later WHERE later.case_id = runs.case_id AND later.id > runs.id
-                                            AND later.outcome IN ('verified', 'unverified')))";
+                                            AND later.outcome || '' IN ('verified', 'unverified')))";
         let mut skills = HashMap::new();
         let mut followed = Vec::new();
         let select = sql!(select).and_in("case_id", cases.iter().copied()).push("ORDER BY id");
@@ -247,7 +248,7 @@ impl Review<'_> {
         }
 
         let places: HashMap<&String, usize> =
-            instances.iter().enumerate().map(|(place, own)| (&own.key, place)).collect();
+            instances.iter().enumerate().map(|(place, instance)| (&instance.key, place)).collect();
         let mut today = HashMap::new();
         for case in cases {
             let Some(&place) = places.get(&case.key) else { continue };
@@ -327,7 +328,7 @@ impl Review<'_> {
 }
 
 fn reads_clock(offer: &Offer) -> bool {
-    offer.contract().is_ok_and(|contract| contract.expressions().any(|own| own.reads_clock()))
+    offer.contract().is_ok_and(|contract| contract.expressions().any(|expr| expr.reads_clock()))
 }
 
 pub(super) fn note(workspace: &Workspace, run: i64, detail: Text) -> Result<()> {

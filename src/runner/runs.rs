@@ -36,7 +36,11 @@ pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>
         let since = query.bind(Time::typed_since(since, &runner.workspace.config.timezone)?);
         query = query.push(format!("AND started_at >= {since}"));
     }
-    shown(runner, query.push("ORDER BY id DESC").window(request.window)).await
+    let order = match request.after {
+        Some(after) => format!("AND id > {} ORDER BY id", query.bind(after)),
+        None => "ORDER BY id DESC".to_owned(),
+    };
+    shown(runner, query.push(order).window(request.window)).await
 }
 
 pub async fn several(runner: &Runner, ids: impl Iterator<Item = i64>) -> Result<Vec<RunRecord>> {

@@ -96,7 +96,7 @@ impl<'w> Workbench<'w> {
             room -= bytes.len() as u64;
             let name = crate::files::relative_name(&folder, entry.path()).replace('/', "-");
             ensure!(
-                !outputs.iter().any(|(own, _)| *own == name),
+                !outputs.iter().any(|(taken, _)| *taken == name),
                 "two files in outputs/ would both be kept as {name}"
             );
             outputs.push((name, bytes));

@@ -196,9 +196,10 @@ impl Index {
             let postings = segment
                 .inverted_index(field)?
                 .read_postings(&term, IndexRecordOption::WithFreqs)?;
-            let Some(mut own) = postings else { return Ok(0) };
-            let has = own.doc() <= address.doc_id && own.seek(address.doc_id) == address.doc_id;
-            Ok(if has { own.term_freq() } else { 0 })
+            let Some(mut postings) = postings else { return Ok(0) };
+            let has =
+                postings.doc() <= address.doc_id && postings.seek(address.doc_id) == address.doc_id;
+            Ok(if has { postings.term_freq() } else { 0 })
         };
         let place = |word: &&String| {
             let times = count(self.fields.whole, word)?;

@@ -8,7 +8,7 @@ use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use serde_json::json;
@@ -19,16 +19,25 @@ use super::routes::{self, Endpoint};
 use crate::client::{Client, TOKEN_VARIABLE};
 use crate::config::Size;
 use crate::failure::{self, Failure, Kind};
-use crate::protocol::TokenSummary;
+use crate::protocol::{RoleTooLow, TokenSummary};
 use crate::words::Language;
 
 pub const HEALTH: &str = "/healthz";
 pub const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
 const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
-pub struct Refusal(pub StatusCode, pub String);
+pub struct HttpError {
+    status: StatusCode,
+    message: String,
+}
 
-impl From<anyhow::Error> for Refusal {
+impl HttpError {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+}
+
+impl From<anyhow::Error> for HttpError {
     fn from(error: anyhow::Error) -> Self {
         let status = match failure::kind_of(&error) {
             Some(Kind::Internal) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -39,31 +48,25 @@ impl From<anyhow::Error> for Refusal {
             // Only the cause, as what is said around it may quote the request.
             tracing::error!(cause = %error.root_cause(), "a request failed");
         }
-        Self(status, format!("{error:#}"))
+        Self::new(status, format!("{error:#}"))
     }
 }
 
-impl From<serde_json::Error> for Refusal {
+impl From<serde_json::Error> for HttpError {
     fn from(error: serde_json::Error) -> Self {
-        Self(
-            StatusCode::BAD_REQUEST,
-            format!("the body does not fit this route: {error}; /openapi.json describes it"),
-        )
+        let why = format!("the body does not fit this route: {error}; /openapi.json describes it");
+        Self::new(StatusCode::BAD_REQUEST, why)
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
-        let mut response = (self.0, Json(json!({"error": self.1}))).into_response();
-        let advice = match self.0 {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "1")]),
             _ => None,
         };
-        response
-            .headers_mut()
-            .extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+        (self.status, advice, Json(json!({"error": self.message}))).into_response()
     }
 }
 
@@ -98,7 +101,7 @@ pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Respo
 }
 
 /// Left alone, a panic would close the connection with no answer.
-async fn unless_it_panics(answer: impl Future<Output = Result<Response, Refusal>>) -> Response {
+async fn unless_it_panics(answer: impl Future<Output = Result<Response, HttpError>>) -> Response {
     let answer = AssertUnwindSafe(answer).catch_unwind().await;
     let panicked = |_| Err(anyhow::Error::from(Failure::internal("Signalbox panicked")).into());
     answer.unwrap_or_else(panicked).into_response()
@@ -109,12 +112,10 @@ async fn admit(
     endpoint: Option<&Endpoint>,
     request: Request,
     name: &mut Option<String>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let (head, body) = request.into_parts();
-    let credentials = head
-        .headers
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let credentials =
+        header_text(&head, header::AUTHORIZATION).and_then(|text| text.split_once(' '));
     let token = credentials
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map_or("", |(_, token)| token.trim());
@@ -122,71 +123,64 @@ async fn admit(
         let remedy = format!(
             "the token is missing, unknown or revoked; send `Authorization: Bearer TOKEN`, or export {TOKEN_VARIABLE}"
         );
-        return Err(Refusal(StatusCode::UNAUTHORIZED, remedy));
+        return Err(HttpError::new(StatusCode::UNAUTHORIZED, remedy));
     };
     *name = Some(holder.name.clone());
     if server.rates.check_key(&holder.name).is_err() {
         let limit =
             format!("this token is over its limit of {} requests a second", server.limits.rate);
-        return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, limit));
+        return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, limit));
     }
-    let endpoint = endpoint.ok_or(Refusal(
-        StatusCode::NOT_FOUND,
-        "there is no such route; /openapi.json lists them".to_owned(),
-    ))?;
+    let unknown = "there is no such route; /openapi.json lists them";
+    let endpoint = endpoint.ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, unknown))?;
     if head.method != endpoint.method {
-        return Err(Refusal(
-            StatusCode::METHOD_NOT_ALLOWED,
-            format!("this route takes {}", endpoint.method),
-        ));
+        let why = format!("this route takes {}", endpoint.method);
+        return Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, why));
     }
-    if let Some(why) = holder.role.lacks(endpoint.role) {
-        return Err(Refusal(StatusCode::FORBIDDEN, why));
+    if let Some(error) = holder.role.lacks(endpoint.role) {
+        let refusal = RoleTooLow { error, role: holder.role };
+        return Ok((StatusCode::FORBIDDEN, Json(refusal)).into_response());
     }
     let limit =
         if endpoint.takes_uploads() { server.limits.max_upload } else { server.limits.max_body };
     let body = read_body(&head, body, limit).await?;
-    routes::answer(
-        endpoint,
-        Visit { server: Arc::clone(server), client, token: token.to_owned(), head, body },
-    )
-    .await
+    let visit = Visit { server: Arc::clone(server), client, token: token.to_owned(), head, body };
+    routes::answer(endpoint, visit).await
+}
+
+fn header_text(head: &Parts, name: header::HeaderName) -> Option<&str> {
+    head.headers.get(name)?.to_str().ok()
 }
 
 async fn holder_of(
     server: &Server,
     token: &str,
-) -> Result<Option<(Client, TokenSummary)>, Refusal> {
-    let found = timeout(DATABASE_PATIENCE, server.client.on_behalf_of(token))
-        .await
-        .ok()
-        .and_then(Result::ok);
-    found.ok_or_else(|| {
-        Refusal(StatusCode::SERVICE_UNAVAILABLE, "the state database does not answer".to_owned())
-    })
+) -> Result<Option<(Client, TokenSummary)>, HttpError> {
+    match timeout(DATABASE_PATIENCE, server.client.on_behalf_of(token)).await {
+        Ok(Ok(holder)) => Ok(holder),
+        _ => Err(HttpError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the state database does not answer",
+        )),
+    }
 }
 
-async fn read_body(head: &Parts, body: Body, limit: u64) -> Result<Bytes, Refusal> {
+async fn read_body(head: &Parts, body: Body, limit: u64) -> Result<Bytes, HttpError> {
     let too_large = || {
-        Refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is over the limit of {}", Size(limit)),
-        )
+        let why = format!("the body is over the limit of {}", Size(limit));
+        HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, why)
     };
-    let declared = head
-        .headers
-        .get(header::CONTENT_LENGTH)
-        .and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    if declared.is_some_and(|length| length > limit) {
+    let declared = header_text(head, header::CONTENT_LENGTH).and_then(|text| text.parse().ok());
+    if declared.is_some_and(|length: u64| length > limit) {
         return Err(too_large());
     }
-    let read =
-        timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit.try_into().unwrap_or(usize::MAX)))
-            .await;
-    read.map_err(|_| {
-        Refusal(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".to_owned())
-    })?
-    .map_err(|_| too_large())
+    let read = axum::body::to_bytes(body, limit.try_into().unwrap_or(usize::MAX));
+    match timeout(BODY_PATIENCE, read).await {
+        Ok(body) => body.map_err(|_| too_large()),
+        Err(_) => {
+            Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))
+        }
+    }
 }
 
 #[cfg(test)]

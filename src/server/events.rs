@@ -13,7 +13,7 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::door::{Refusal, Visit};
+use super::door::{HttpError, Visit};
 use crate::protocol::{Notice, ask};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
@@ -23,24 +23,21 @@ const LOOK_AT_MOST_EVERY: Duration = Duration::from_millis(25);
 const PAGE: u8 = 32;
 
 #[derive(Deserialize)]
-struct Wishes {
+struct Parameters {
     after: Option<i64>,
     /// False for notices alone.
     logged: Option<bool>,
 }
 
-pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
-    let bad = |why: String| Refusal(StatusCode::BAD_REQUEST, why);
-    let Query(Wishes { after, logged }) =
+pub async fn stream(visit: Visit) -> Result<Response, HttpError> {
+    let bad = |why: String| HttpError::new(StatusCode::BAD_REQUEST, why);
+    let Query(Parameters { after, logged }) =
         Query::try_from_uri(&visit.head.uri).map_err(|error| bad(error.body_text()))?;
-    let resumed = visit
-        .head
-        .headers
-        .get("last-event-id")
-        .map(|id| id.to_str().ok().and_then(|id| id.trim().parse().ok()));
-    let resumed = resumed
-        .map(|id| id.ok_or_else(|| bad("Last-Event-ID must be an event's id".to_owned())))
-        .transpose()?;
+    let mut resumed = None;
+    if let Some(id) = visit.head.headers.get("last-event-id") {
+        let id = id.to_str().ok().and_then(|id| id.trim().parse().ok());
+        resumed = Some(id.ok_or_else(|| bad("Last-Event-ID must be an event's id".to_owned()))?);
+    }
     let after =
         visit.client.ask(ask::Events { after: resumed.or(after), limit: Some(0) }).await?.next;
 
@@ -51,7 +48,7 @@ pub async fn stream(visit: Visit) -> Result<Response, Refusal> {
         );
         // Left open, the refused connections would use up the files that the limit spares.
         let headers = [(header::CONNECTION, "close"), (header::RETRY_AFTER, "5")];
-        return Ok((headers, Refusal(StatusCode::SERVICE_UNAVAILABLE, why)).into_response());
+        return Ok((headers, HttpError::new(StatusCode::SERVICE_UNAVAILABLE, why)).into_response());
     };
     let (outlet, mut queue) = mpsc::channel(PAGE.into());
     tokio::spawn(async move {
@@ -81,14 +78,8 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
                 require_token(visit).await?;
             }
             for event in &page.events {
-                outlet
-                    .send(
-                        Event::default()
-                            .id(event.id.to_string())
-                            .event(event.kind.as_str())
-                            .json_data(event)?,
-                    )
-                    .await?;
+                let sent = Event::default().id(event.id.to_string()).event(event.kind.as_str());
+                outlet.send(sent.json_data(event)?).await?;
             }
             after = Some(page.next);
             if page.next == position {
@@ -104,10 +95,8 @@ async fn feed(visit: &Visit, mut after: Option<i64>, outlet: &mpsc::Sender<Event
         if notice == Some(Notice::Changed) {
             sleep(LOOK_AT_MOST_EVERY).await;
         }
-        notice = timeout(PING_EVERY, notices.recv())
-            .await
-            .ok()
-            .map(|notice| notice.unwrap_or(Notice::Changed));
+        let heard = timeout(PING_EVERY, notices.recv()).await;
+        notice = heard.ok().map(|notice| notice.unwrap_or(Notice::Changed));
         while notice == Some(Notice::Changed) && !notices.is_empty() {
             match notices.try_recv() {
                 Ok(Notice::Changed) | Err(_) => {}

@@ -36,11 +36,8 @@ pub async fn serve_stdio(client: Client) -> Result<()> {
         .inspect_err(move |error| drop(refuse.send(error.to_string())))
         .map_err(std::io::Error::other);
     let served = async {
-        Server { client, network: None }
-            .serve((StreamReader::new(lines), tokio::io::stdout()))
-            .await?
-            .waiting()
-            .await?;
+        let pipes = (StreamReader::new(lines), tokio::io::stdout());
+        Server { client, network: None }.serve(pipes).await?.waiting().await?;
         Ok(())
     };
     let served = served.await;
@@ -62,15 +59,10 @@ pub(super) async fn serve_http(
         .with_max_request_body_bytes(body.len().max(1))
         .disable_allowed_hosts();
     let server = move || Ok(Server { client: client.clone(), network: network.clone() });
-    let service = StreamableHttpService::new(
-        server,
-        std::sync::Arc::new(NeverSessionManager::default()),
-        config,
-    );
-    service
-        .handle(axum::http::Request::from_parts(head, axum::body::Body::from(body)))
-        .await
-        .map(axum::body::Body::new)
+    let sessions = std::sync::Arc::new(NeverSessionManager::default());
+    let request = axum::http::Request::from_parts(head, axum::body::Body::from(body));
+    let service = StreamableHttpService::new(server, sessions, config);
+    service.handle(request).await.map(axum::body::Body::new)
 }
 
 impl ServerHandler for Server {
@@ -85,11 +77,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let specs = self
-            .client
-            .ask(ask::Tools {})
-            .await
-            .map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
+        let specs = self.client.ask(ask::Tools {}).await;
+        let specs = specs.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
         let tool = |ToolSpec { name, description, parameters }| {
             let hints = ToolAnnotations::new().read_only(name != EXECUTE_SKILL);
             Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default())
@@ -106,7 +95,7 @@ impl ServerHandler for Server {
         let agent = context.client_info().map_or("unnamed".to_owned(), |client| client.name);
         let mut arguments = call.arguments.unwrap_or_default();
         if let Some(network) = &self.network
-            && arguments.get("kn_id").is_none_or(|own| own.is_null() || own == "")
+            && arguments.get("kn_id").is_none_or(|id| id.is_null() || id == "")
         {
             arguments.insert("kn_id".to_owned(), network.clone().into());
         }

@@ -9,15 +9,22 @@ use anyhow::Result;
 use crate::client::Client;
 use crate::protocol::{Time, ask};
 
-/// By route and status: how many requests, and the seconds that they took.
+/// By route and status.
 #[derive(Default)]
-pub struct Traffic(Mutex<BTreeMap<(String, u16), (f64, f64)>>);
+pub struct Traffic(Mutex<BTreeMap<(String, u16), Totals>>);
+
+#[derive(Clone, Default)]
+struct Totals {
+    requests: f64,
+    seconds: f64,
+}
 
 impl Traffic {
     pub fn count(&self, route: &str, status: u16, took: Duration) {
         let mut totals = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (count, seconds) = totals.entry((route.to_owned(), status)).or_default();
-        (*count, *seconds) = (*count + 1.0, *seconds + took.as_secs_f64());
+        let totals = totals.entry((route.to_owned(), status)).or_default();
+        totals.requests += 1.0;
+        totals.seconds += took.as_secs_f64();
     }
 }
 
@@ -32,7 +39,7 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
             .map(|(name, count)| (format!("{{{label}=\"{name}\"}}"), *count as f64))
             .collect()
     };
-    let requests = |pick: fn(&(f64, f64)) -> f64| {
+    let requests = |pick: fn(&Totals) -> f64| {
         traffic
             .iter()
             .map(|((route, status), totals)| {
@@ -73,8 +80,12 @@ pub async fn exposition(client: &Client, traffic: &Traffic) -> Result<String> {
             "Standing warnings, as `status` lists them.",
             one(status.warnings.len() as f64),
         ),
-        ("http_requests_total", "Requests that this server answered.", requests(|totals| totals.0)),
-        ("http_request_seconds_total", "The time that they took.", requests(|totals| totals.1)),
+        (
+            "http_requests_total",
+            "Requests that this server answered.",
+            requests(|all| all.requests),
+        ),
+        ("http_request_seconds_total", "The time that they took.", requests(|all| all.seconds)),
     ];
     let family = |(name, help, samples): (&str, &str, Vec<(String, f64)>)| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

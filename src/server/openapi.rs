@@ -15,14 +15,11 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
     let offered = endpoints.iter().filter(|endpoint| endpoint.role != Role::Owner);
-    let mut paths: Fields = offered
-        .map(|endpoint| {
-            (
-                endpoint.path.clone(),
-                json!({endpoint.method.as_str().to_lowercase(): operation(endpoint, &mut schemas)}),
-            )
-        })
-        .collect();
+    let mut paths = Fields::new();
+    for endpoint in offered {
+        let method = endpoint.method.as_str().to_lowercase();
+        paths.insert(endpoint.path.clone(), json!({method: operation(endpoint, &mut schemas)}));
+    }
     let health = json!({"200": {"description": "This process can do its work."}, "503": {"$ref": "#/components/responses/Refusal"}});
     paths.insert(
         door::HEALTH.to_owned(),
@@ -47,41 +44,33 @@ pub fn document(endpoints: &[Endpoint]) -> Value {
 }
 
 fn operation(endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
-    let (summary, request, (media, reply)): (&str, Option<Value>, (&str, Value)) = match endpoint
-        .purpose
-    {
+    let object = || json!({"type": "object"});
+    let (summary, request, reply): (&str, Option<Value>, Value) = match endpoint.purpose {
         Purpose::Protocol(route) => {
             let [request, reply] = (route.schemas)(schemas);
-            (route.name, Some(request.into()), (JSON, reply.into()))
+            (route.name, Some(request.into()), reply.into())
         }
         Purpose::Events => {
             let description = "Server-sent events. Each of a logged kind has this as its data.";
             let data = json!({"type": "string", "description": description, "x-data": schemas.subschema_for::<LoggedEvent>()});
-            ("Follow the event log", None, ("text/event-stream", data))
+            ("Follow the event log", None, data)
         }
         Purpose::Alertmanager => {
             let request = schemas.subschema_for::<alertmanager::Notification>().into();
-            (
-                "Alertmanager's webhook",
-                Some(request),
-                (JSON, schemas.subschema_for::<Intake>().into()),
-            )
+            ("Alertmanager's webhook", Some(request), schemas.subschema_for::<Intake>().into())
         }
         Purpose::PlainAlert => {
             let request = schemas.subschema_for::<OutsideAlert>().into();
-            (
-                "Raise or resolve one alert",
-                Some(request),
-                (JSON, schemas.subschema_for::<Intake>().into()),
-            )
+            ("Raise or resolve one alert", Some(request), schemas.subschema_for::<Intake>().into())
         }
-        Purpose::Mcp => (
-            "MCP over streamable HTTP",
-            Some(json!({"type": "object"})),
-            (JSON, json!({"type": "object"})),
-        ),
-        Purpose::Metrics => ("Prometheus metrics", None, ("text/plain", json!({"type": "string"}))),
-        Purpose::OpenApi => ("This document", None, (JSON, json!({"type": "object"}))),
+        Purpose::Mcp => ("MCP over streamable HTTP", Some(object()), object()),
+        Purpose::Metrics => ("Prometheus metrics", None, json!({"type": "string"})),
+        Purpose::OpenApi => ("This document", None, object()),
+    };
+    let media = match endpoint.purpose {
+        Purpose::Events => "text/event-stream",
+        Purpose::Metrics => "text/plain",
+        _ => JSON,
     };
     let mut operation = json!({
         "operationId": endpoint.path.trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.', '-'], "_"),

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::door::{Refusal, Visit};
+use super::door::{HttpError, Visit};
 use super::{alertmanager, events, mcp, metrics, openapi};
 use crate::protocol::{EVENT_STREAM, ImportRefusal, ROUTES, Role, Route, ask};
 
@@ -57,7 +57,7 @@ pub fn endpoints() -> Vec<Endpoint> {
     ROUTES.iter().map(protocol).chain(others).collect()
 }
 
-pub async fn answer(endpoint: &Endpoint, visit: Visit) -> Result<Response, Refusal> {
+pub async fn answer(endpoint: &Endpoint, visit: Visit) -> Result<Response, HttpError> {
     let raise =
         async |alerts| Ok(Json(visit.client.ask(ask::Raise { alerts }).await?).into_response());
     match endpoint.purpose {

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::contract_keys::{Condition, Translations};
 use super::contract_reader::saying;
-use crate::expr::{Expr, Saying, Shape, Shapes, WrittenExpr};
-use crate::protocol::Fields;
+use crate::expr::{Expr, Saying, Scope, Shape, Shapes, WrittenExpr};
 use crate::words::{Text, text};
 use crate::yaml::{Form, FromYaml, Later, Node, section};
 
@@ -16,7 +15,7 @@ pub struct ApprovalRule {
 
 impl ApprovalRule {
     /// A condition that cannot be judged is no leave to go without.
-    pub fn asks(&self, scope: &Fields) -> Option<Text> {
+    pub fn asks(&self, scope: &impl Scope) -> Option<Text> {
         match (self.when.holds(scope), &self.because) {
             (Ok(false), _) => None,
             (Ok(true), Some(because)) => {

@@ -5,24 +5,14 @@ use anyhow::Result;
 use super::registry::{entry, versions};
 use super::{Action, Contract, Loaded, Package, Registry};
 use crate::bkn::{Columns, Network};
-use crate::expr::{Expr, Reach, Saying};
 use crate::store::Store;
 use crate::words::{Text, text};
 
 impl Contract {
     /// A skill that names no object type may run for any of `routed_types`.
     pub fn columns(&self, network: &Network, routed_types: &[String]) -> Columns {
-        let mut reach = Reach::default();
-        // `follow` has the whole scope once more, as it was when the action was sent.
-        reach.add_let("then", "$root");
-        self.lets.iter().for_each(|(name, value)| reach.add_let(name, value.text()));
-        let is_let = |one: &&Expr| self.lets.iter().any(|(_, value)| std::ptr::eq(value, *one));
-        (self.expressions().filter(|expression| !is_let(expression)))
-            .chain(self.says.iter().flat_map(Saying::expressions))
-            .map(Expr::text)
-            .chain(self.consumes.iter().filter_map(|port| port.when.as_deref()))
-            .chain(self.nodes().iter().flat_map(super::expressions))
-            .for_each(|text| reach.add(text));
+        let mut reach = self.reach();
+        self.slots().for_each(|slot| reach.add(slot.text()));
 
         let mut columns = Columns::default();
         let types = self.object_type.as_ref().map_or(routed_types, std::slice::from_ref);

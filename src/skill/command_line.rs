@@ -169,8 +169,9 @@ impl CommandLine {
             |text: &str| shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), String::from);
         let show = |word: &Word| {
             let name = word.variable.as_ref().map(|name| format!("{name}=")).unwrap_or_default();
-            let further = word.variable.as_ref().filter(|own| self.further_variables.contains(own));
-            match further.and_then(|own| inputs.get(own)) {
+            let further =
+                word.variable.as_ref().filter(|name| self.further_variables.contains(name));
+            match further.and_then(|name| inputs.get(name)) {
                 Some(value) => name + &quote(&text_of(value)),
                 None => name + &word.filled(inputs, GATEWAY_PLACEHOLDER, &quote),
             }
@@ -318,6 +319,9 @@ fn fuzz() {
         CommandLine::parse("python send.py --sku <sku> --qty=<integer>", &Vars::default()).unwrap();
     crate::fuzz::run(&[line, "python send.py --sku 'M 1' --qty=5"], |text| {
         let parsed = CommandLine::parse(&tighten_placeholders(text), &Vars::default());
-        (parsed.map(|own| (own.shown(&Fields::new()), own.values_in(text))), known.values_in(text))
+        (
+            parsed.map(|line| (line.shown(&Fields::new()), line.values_in(text))),
+            known.values_in(text),
+        )
     });
 }

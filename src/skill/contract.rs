@@ -1,6 +1,7 @@
 //! What the engine must check about a skill: `assets/contract.yaml`.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -8,8 +9,8 @@ use serde_json::Value;
 use super::approval::ApprovalRule;
 use super::ports::{Consumes, Produces};
 use super::{CommandLine, HttpStep, Input, Origin};
-use crate::expr::{Expr, Saying, summary};
-use crate::protocol::{Fields, NodeCheck, NodeSpec};
+use crate::expr::{Expr, Reach, Saying, Scope, Shapes, summary};
+use crate::protocol::{NodeCheck, NodeSpec};
 use crate::words::Text;
 
 pub struct Contract {
@@ -24,6 +25,8 @@ pub struct Contract {
     pub backend: Option<String>,
     pub action: Action,
     pub checks: Vec<Expr>,
+    /// The backend has the order, and holds it for its own approval. It has the scope of `checks`.
+    pub awaits_approval: Option<Expr>,
     pub says: Option<Saying>,
     pub cost: Option<Expr>,
     pub lead_time: Option<Expr>,
@@ -34,6 +37,15 @@ pub struct Contract {
     pub produces: Vec<Produces>,
     /// Python packages that its scripts import.
     pub packages: Vec<String>,
+    pub(super) names_read: NamesRead,
+}
+
+/// The relations and properties that a contract reads, which every run asks about many times.
+#[derive(Default)]
+pub(super) struct NamesRead {
+    by_ports_and_nodes: BTreeSet<String>,
+    by_decisions: BTreeSet<String>,
+    by_words: BTreeSet<String>,
 }
 
 pub struct Requirement {
@@ -71,23 +83,51 @@ pub enum Action {
 }
 
 impl Contract {
+    /// To be called once its expressions are complete. `scope` has every name that they may read.
+    pub(super) fn note_names_read(&mut self, scope: &Shapes) {
+        self.names_read = NamesRead {
+            by_ports_and_nodes: Reach::of(self.stored_expressions()).names(scope),
+            by_decisions: self.reach().names(scope),
+            by_words: Reach::of(self.slots().map(Expr::text)).names(scope),
+        };
+    }
+
+    /// Of all but its words. A `let` counts only for what is taken from it.
+    pub(super) fn reach(&self) -> Reach {
+        let mut reach = Reach::default();
+        // `follow` has the whole scope once more, as it was when the action was sent.
+        reach.add_let("then", "$root");
+        self.lets.iter().for_each(|(name, value)| reach.add_let(name, value.text()));
+        let others = self.expressions().skip(self.lets.len()).map(Expr::text);
+        others.chain(self.stored_expressions()).for_each(|text| reach.add(text));
+        reach
+    }
+
+    /// Those of its ports and nodes, which a plan keeps as text.
+    fn stored_expressions(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
+        conditions.chain(self.nodes().iter().flat_map(super::expressions))
+    }
+
+    /// The expressions in `says` and in each `because`.
+    pub(super) fn slots(&self) -> impl Iterator<Item = &Expr> {
+        let reasons = self.approval.iter().flat_map(|rule| &rule.because);
+        self.says.iter().chain(reasons).flat_map(Saying::expressions)
+    }
+
     /// Whether any of its expressions may read a relation or property of this name.
     pub fn mentions(&self, name: &str) -> bool {
-        let reasons = self.approval.iter().flat_map(|rule| &rule.because);
-        let mut in_words = self.says.iter().chain(reasons).flat_map(Saying::expressions);
-        self.rests_on(name) || in_words.any(|expression| expression.mentions(name))
+        self.rests_on(name) || self.names_read.by_words.contains(name)
     }
 
     /// The same, but for `says`, which decides nothing.
     pub fn rests_on(&self, name: &str) -> bool {
-        self.reads_whole(name) || self.expressions().any(|expression| expression.mentions(name))
+        self.names_read.by_decisions.contains(name) || self.reads_whole(name)
     }
 
     /// Whether a port, a node or an entry shell reads it, which no summary will do for.
     pub fn reads_whole(&self, name: &str) -> bool {
-        let conditions = self.consumes.iter().filter_map(|port| port.when.as_deref());
-        let mut texts = conditions.chain(self.nodes().iter().flat_map(super::expressions));
-        texts.any(|text| text.contains(name))
+        self.names_read.by_ports_and_nodes.contains(name)
             || matches!(self.action, Action::EntryShell(_))
                 && self.inputs.iter().any(|input| input.goes_by(name))
     }
@@ -104,25 +144,44 @@ impl Contract {
         Cow::Borrowed(value)
     }
 
-    /// All but those of its ports, its nodes and `says`.
+    /// All but those of its ports, its nodes and `says`. Those of `let` come first.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         (self.lets.iter().map(|(_, value)| value))
             .chain(self.requires.iter().map(|requirement| &requirement.check))
             .chain(self.inputs.iter().filter_map(Input::formula))
-            .chain(self.reserves.iter().flat_map(|own| [&own.key, &own.amount, &own.limit]))
+            .chain(self.reserves.iter().flat_map(|held| [&held.key, &held.amount, &held.limit]))
             .chain(self.checks.iter().chain(self.approval.iter().map(|rule| &rule.when)))
             .chain(self.steps().iter().flat_map(HttpStep::expressions))
-            .chain(self.cost.iter().chain(&self.lead_time))
-            .chain(self.group.iter().flat_map(|own| &own.by))
-            .chain(self.follow.iter().flat_map(|own| own.seen.iter().chain(&own.again)))
+            .chain(self.cost.iter().chain(&self.lead_time).chain(&self.awaits_approval))
+            .chain(self.group.iter().flat_map(|group| &group.by))
+            .chain(self.follow.iter().flat_map(|follow| follow.seen.iter().chain(&follow.again)))
     }
 
     /// Whether its cost or lead time is known only once its `prepare` script has run.
     pub fn is_quoted_by_script(&self) -> bool {
-        let mut prepared = self.inputs.iter().filter(|own| matches!(own.origin, Origin::Prepared));
+        let mut prepared =
+            self.inputs.iter().filter(|input| matches!(input.origin, Origin::Prepared));
         prepared.any(|input| {
-            self.cost.iter().chain(&self.lead_time).any(|own| own.mentions(&input.name))
+            self.cost
+                .iter()
+                .chain(&self.lead_time)
+                .any(|quote| quote.reads_path(&["inputs", &input.name]))
         })
+    }
+
+    /// Whether an input is a quantity that is worked out, and no id or price copied from the data.
+    pub fn is_amount(&self, input: &Input) -> bool {
+        let Some(formula) = input.formula().filter(|_| input.kind.is_number()) else {
+            return false;
+        };
+        // A `let` reads only those above it.
+        let mut reached = vec![formula];
+        for (name, value) in self.lets.iter().rev() {
+            if reached.iter().any(|reader| reader.reads_path(&[name])) {
+                reached.push(value);
+            }
+        }
+        input.is_editable() || reached.into_iter().any(Expr::calculates)
     }
 
     /// The programs that must be installed for it to run.
@@ -160,7 +219,7 @@ impl Contract {
     }
 
     /// Every reason that holds, so that the approver learns of them all.
-    pub fn asks_approval(&self, scope: &Fields) -> Option<Text> {
+    pub fn asks_approval(&self, scope: &impl Scope) -> Option<Text> {
         let why = Text::join(" ", self.approval.iter().filter_map(|rule| rule.asks(scope)));
         (!why.is_empty()).then_some(why)
     }

@@ -48,6 +48,9 @@ section! {
         pub run: Option<RunKeys<'d>>,
         /// Conditions on `result`.
         pub checks: Vec<WrittenExpr<'d>> = Vec::new(),
+        /// Holds if the backend has the order, and keeps it for its own approval. It then counts
+        /// as placed, and the run says that it waits there.
+        pub awaits_approval: Option<WrittenExpr<'d>>,
         /// The action in a buyer's words. `{EXPR}` is filled in.
         pub says: Option<Form<Later<'d, String>, Translations<'d>>>,
         /// What it costs, in the config's `currency`.

@@ -80,9 +80,8 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     if let (Some(node), Some((_, action))) = (&keys.group, &run) {
         // Any other call would act on the first line, and count for them all.
         let has_lines = match action {
-            Action::Http(steps) => {
-                steps.iter().flat_map(|own| &own.body).any(|own| own.mentions("lines"))
-            }
+            Action::Http(steps) => (steps.iter().filter(|step| !step.reads))
+                .any(|step| step.body.as_ref().is_some_and(|body| body.reads_path(&["lines"]))),
             _ => false,
         };
         if !has_lines || works_on_files {
@@ -110,6 +109,8 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         .iter()
         .filter_map(|check| check.compile(&call_scope, &Shape::Boolean))
         .collect();
+    let awaits_approval =
+        keys.awaits_approval.and_then(|written| written.compile(&call_scope, &Shape::Boolean));
     let then = Shape::Object(scope.clone());
     scope.entry("then".to_owned()).or_insert(then);
     let follow = keys.follow.map(|keys| Follow {
@@ -118,7 +119,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         again: keys.again.and_then(|again| again.compile(&scope, &Shape::Boolean)),
     });
     let (backend, action) = run?;
-    Some(Contract {
+    let mut contract = Contract {
         object_type: object_type.map(|object_type| object_type.id.clone()),
         consumes,
         produces,
@@ -131,13 +132,18 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         backend,
         action,
         checks,
+        awaits_approval,
         says,
         cost,
         lead_time,
         group,
         approval,
         follow,
-    })
+        names_read: Default::default(),
+    };
+    scope.extend(call_scope);
+    contract.note_names_read(&scope);
+    Some(contract)
 }
 
 /// A contract cannot read the environment, so `${ERP_TOKEN}` would be sent as it stands.

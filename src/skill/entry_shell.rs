@@ -77,6 +77,7 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
         backend: Some(DEFAULT_BACKEND.to_owned()),
         action: Action::EntryShell(line),
         checks: Vec::new(),
+        awaits_approval: None,
         says: None,
         cost: None,
         lead_time: None,
@@ -86,6 +87,7 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
         consumes: Vec::new(),
         produces: Vec::new(),
         packages: Vec::new(),
+        names_read: Default::default(),
     })
 }
 

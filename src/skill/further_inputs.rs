@@ -25,8 +25,10 @@ impl Skill {
                 format!("skill `{}`: {why}", self.id),
             ));
         };
-        let Some(contract) =
-            self.contract.as_mut().filter(|own| matches!(own.action, Action::EntryShell(_)))
+        let Some(contract) = self
+            .contract
+            .as_mut()
+            .filter(|contract| matches!(contract.action, Action::EntryShell(_)))
         else {
             return fault(
                 &settings.object_type,
@@ -63,5 +65,6 @@ impl Skill {
                 });
             }
         }
+        contract.note_names_read(&scope);
     }
 }

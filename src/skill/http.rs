@@ -19,12 +19,17 @@ pub struct HttpStep {
     pub path: PathTemplate,
     /// With none, the inputs are the body.
     pub body: Option<Expr>,
+    /// A read is not an effect: it is not gated, charged or left in doubt.
+    pub reads: bool,
     pub refused: Option<Expr>,
     pub lookup: Option<Lookup>,
 }
 
 pub struct Lookup {
+    pub method: Method,
     pub path: PathTemplate,
+    /// With none, it has no body.
+    pub body: Option<Expr>,
     pub found: Expr,
     /// With none, the whole reply stands for the lost one.
     pub result: Option<Expr>,
@@ -35,9 +40,20 @@ pub struct Lookup {
 impl HttpStep {
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let of_lookup = self.lookup.iter().flat_map(|lookup| {
-            lookup.path.expressions().chain([&lookup.found]).chain(&lookup.result)
+            lookup
+                .path
+                .expressions()
+                .chain(&lookup.body)
+                .chain([&lookup.found])
+                .chain(&lookup.result)
         });
         self.path.expressions().chain(&self.body).chain(&self.refused).chain(of_lookup)
+    }
+
+    /// Whether its path or its body reads `steps.NAME`.
+    pub fn reads_reply_of(&self, step_name: &str) -> bool {
+        let mut sent = self.path.expressions().chain(&self.body);
+        sent.any(|expression| expression.reads_path(&["steps", step_name]))
     }
 }
 
@@ -53,17 +69,25 @@ section! {
         path: Option<Later<'d, String>>,
         /// By default the inputs.
         body: Option<WrittenExpr<'d>>,
+        /// A read is not an effect: it is not gated, charged or left in doubt. By default, a GET
+        /// reads if another step has another method.
+        reads: Option<bool>,
         /// A reply (`result`, `status`) for which this holds means that nothing happened.
         refused: Option<WrittenExpr<'d>>,
-        /// A GET that settles a call whose reply was lost.
+        /// A read that settles a call whose reply was lost.
         lookup: Option<LookupKeys<'d>>,
     }
 }
 
 section! {
     struct LookupKeys<'d> {
+        method: Method = Method::GET,
         #[key(schema = json!({"pattern": "^/"}))]
         path: Later<'d, String>,
+        /// By default it has none.
+        body: Option<WrittenExpr<'d>>,
+        /// Says that it changes nothing. Any method but GET needs `true` here.
+        reads: Option<bool>,
         /// Holds for a `result` that shows the call.
         found: WrittenExpr<'d>,
         /// What then stands for the lost reply.
@@ -101,6 +125,7 @@ impl HttpKeys<'_> {
         scope.entry("reference".to_owned()).or_insert(Shape::Text);
         let has_replies = is_list && !scope.contains_key("steps");
         let (mut steps, mut replies) = (Vec::<HttpStep>::new(), Shapes::new());
+        let mut said_reads = Vec::new();
         for node in &nodes {
             let keys = StepKeys::read(node)?;
             let name = match &keys.name {
@@ -110,11 +135,20 @@ impl HttpKeys<'_> {
             };
             let first = steps.first().map(|step| step.backend.clone());
             let backend = keys.backend.clone().or(first).or_else(|| node.lacks("backend"));
+            said_reads.push(keys.reads);
             steps.push(keys.compile(name.clone(), backend, scope, inputs)?);
             replies.insert(name, Shape::Any);
             if has_replies {
                 scope.insert("steps".to_owned(), Shape::Object(replies.clone()));
             }
+        }
+        // Where there are only GETs, the backend must be one that acts on a GET.
+        let has_other_method = steps.iter().any(|step| step.method != Method::GET);
+        for (step, said) in steps.iter_mut().zip(said_reads) {
+            step.reads = said.unwrap_or(has_other_method && step.method == Method::GET);
+        }
+        if steps.iter().all(|step| step.reads) {
+            self.0.problem("every step only reads; give the one that acts `reads: false`");
         }
         Some(steps)
     }
@@ -142,14 +176,28 @@ impl StepKeys<'_> {
         of_reply.insert("result".to_owned(), Shape::Any);
         of_reply.entry("status".to_owned()).or_insert(Shape::Number);
         let body = self.body.and_then(|body| body.compile(scope, &Shape::Any));
-        let refused = self.refused.and_then(|own| own.compile(&of_reply, &Shape::Boolean));
+        let refused = self.refused.and_then(|refused| refused.compile(&of_reply, &Shape::Boolean));
         let lookup = self.lookup.and_then(|keys| {
-            let result = keys.result.and_then(|own| own.compile(&of_reply, &Shape::Any));
+            if !keys.reads.unwrap_or(keys.method == Method::GET) {
+                keys.path
+                    .problem("a lookup must change nothing; use GET, or say so with `reads: true`");
+            }
+            let body = keys.body.and_then(|body| body.compile(scope, &Shape::Any));
+            let result = keys.result.and_then(|result| result.compile(&of_reply, &Shape::Any));
             let found = keys.found.compile(&of_reply, &Shape::Boolean);
             let path = PathTemplate::read(&keys.path, scope, inputs)?;
-            Some(Lookup { path, found: found?, result, after: keys.after })
+            Some(Lookup {
+                method: keys.method,
+                path,
+                body,
+                found: found?,
+                result,
+                after: keys.after,
+            })
         });
         let path = PathTemplate::read(self.path.as_deref()?, scope, inputs)?;
-        Some(HttpStep { name, backend: backend?, method: self.method, path, body, refused, lookup })
+        let (backend, method) = (backend?, self.method);
+        // `reads` rests on the other steps too, so the caller sets it.
+        Some(HttpStep { name, backend, method, path, body, reads: false, refused, lookup })
     }
 }

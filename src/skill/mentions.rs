@@ -39,7 +39,7 @@ pub fn required(instructions: &str) -> IndexMap<String, String> {
                 let padded = format!("{sentence} ");
                 for name in names
                     .captures_iter(&padded)
-                    .flat_map(|own| own.iter().skip(1).flatten().collect::<Vec<_>>())
+                    .flat_map(|groups| groups.iter().skip(1).flatten().collect::<Vec<_>>())
                 {
                     found.entry(id_of(name.as_str())).or_insert_with(|| format!("{sentence:.300}"));
                 }

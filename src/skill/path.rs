@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_URL_SAFE, Engine as _};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::expr::{Expr, Shape, Shapes};
+use crate::expr::{Expr, Scope, Shape, Shapes};
 use crate::protocol::{Fields, text_of};
 use crate::words::{Text, suggest, text};
 use crate::yaml::Node;
@@ -50,15 +50,15 @@ impl PathTemplate {
     }
 
     pub fn reads_input(&self, name: &str) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Input(own) if own == name))
-            || self.expressions().any(|own| own.mentions("inputs") && own.mentions(name))
+        self.parts.iter().any(|part| matches!(part, Part::Input(input) if input == name))
+            || self.expressions().any(|slot| slot.reads_path(&["inputs", name]))
     }
 
-    pub fn fill(&self, inputs: &Fields, scope: &Fields) -> Result<String, Text> {
+    pub fn fill(&self, inputs: &Fields, scope: &impl Scope) -> Result<String, Text> {
         let mut path = String::new();
         for part in &self.parts {
-            let value_of = |own: &Expr| {
-                let value = own.value(scope).map(|value| text_of(&value));
+            let value_of = |slot: &Expr| {
+                let value = slot.value(scope).map(|value| text_of(&value));
                 value.map_err(|why| text!("Cannot work out {name}: {why}.", name = "path", why))
             };
             let (name, text) = match part {
@@ -67,8 +67,8 @@ impl PathTemplate {
                     continue;
                 }
                 Part::Input(name) => (&**name, inputs.get(name).map(text_of).unwrap_or_default()),
-                Part::Value(own) => (own.text(), value_of(own)?),
-                Part::Encoded(own) => (own.text(), BASE64_URL_SAFE.encode(value_of(own)?)),
+                Part::Value(slot) => (slot.text(), value_of(slot)?),
+                Part::Encoded(slot) => (slot.text(), BASE64_URL_SAFE.encode(value_of(slot)?)),
             };
             // No encoding keeps these from changing which resource the path means.
             if matches!(text.as_str(), "" | "." | "..") {

@@ -1,14 +1,11 @@
 //! From YAML to a plan's nodes, each after those that it waits for.
 
-use std::sync::LazyLock;
-
 use indexmap::{IndexMap, IndexSet};
-use regex::Regex;
 use serde_json::{Value, json};
 
 use super::contract_keys::{Command, Condition};
 use super::{Package, id_of};
-use crate::expr::{Shape, Shapes, WrittenExpr};
+use crate::expr::{Reach, Shape, Shapes, WrittenExpr, WrittenPath};
 use crate::protocol::{GIVEN, NodeCheck, NodeInput, NodeSpec};
 use crate::words::suggest;
 use crate::yaml::{Form, FromYaml, Later, Node, section};
@@ -99,10 +96,11 @@ pub fn sort<T>(nodes: &mut [T], spec: fn(&T) -> &NodeSpec) -> Result<(), Vec<Str
 
 /// The nodes whose values an expression reads.
 pub fn nodes_read(expression: &str) -> impl Iterator<Item = &str> {
-    expression
-        .split("nodes.")
-        .skip(1)
-        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next())
+    Reach::of([expression]).named.into_iter().filter_map(|path| match &path[..] {
+        // The same letters, borrowed from the caller's text.
+        [nodes, id] if nodes == "nodes" => expression.matches(id.as_str()).next(),
+        _ => None,
+    })
 }
 
 struct Reader<'r> {
@@ -169,16 +167,15 @@ impl Reader<'_> {
     }
 
     fn expression(&self, written: &WrittenExpr, scope: &Shapes, wanted: &Shape) -> Option<String> {
-        static INDIRECT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#""[^"]*"|'[^']*'|\.\w+|\bnodes\.[A-Za-z]|(?<bare>\bnodes\b|\$root\b)"#)
-                .expect("a fixed pattern")
-        });
-        let node = written.node();
-        let text = node.text()?;
-        if INDIRECT.captures_iter(&text).any(|found| found.name("bare").is_some()) {
-            node.problem("write `nodes.ID`, so that it is plain which node this one waits for");
+        let expression = written.compile(scope, wanted)?;
+        let is_indirect = |path: &WrittenPath| {
+            path.names[0] == "$root" || path.names[0] == "nodes" && !path.text.starts_with("nodes.")
+        };
+        if expression.written_paths().iter().any(is_indirect) {
+            let advice = "write `nodes.ID`, so that it is plain which node this one waits for";
+            written.node().problem(advice);
         }
-        Some(written.compile(scope, wanted)?.text().to_owned())
+        Some(expression.text().to_owned())
     }
 
     fn known(&self, node: &Node) -> Option<String> {

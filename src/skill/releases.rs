@@ -204,7 +204,8 @@ fn origin(place: &str, base: &str, workspace: &Path) -> String {
     let is_own = |real: &PathBuf| real.parent() == Some(&workspace.join(SKILLS));
     let outside =
         Path::new(place).canonicalize().ok().filter(|real| !base.is_empty() && !is_own(real));
-    let in_library = outside.filter(|real| real.parent().is_some_and(|own| own.ends_with(SKILLS)));
+    let in_library =
+        outside.filter(|real| real.parent().is_some_and(|folder| folder.ends_with(SKILLS)));
     let (all, least) = match in_library {
         Some(real) => (names(&real.to_string_lossy()), 3),
         None => (names(place), 2),

@@ -108,7 +108,7 @@ impl Registry {
         }
         let is_offered = |tool: &&String| {
             wanted.tools.as_ref().is_none_or(|offered| {
-                offered.iter().any(|own| own == *tool || tool.split('(').next() == Some(own))
+                offered.iter().any(|name| name == *tool || tool.split('(').next() == Some(name))
             })
         };
         if let Some(tool) = traits.allowed_tools.iter().flatten().find(|tool| !is_offered(tool)) {

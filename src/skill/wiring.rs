@@ -72,32 +72,32 @@ pub fn faults(
     for (name, input) in &spec.inputs {
         let NodeInput::Artifact { name: wanted, producer } = input else {
             let Some(contract) = &skill.contract else { continue };
-            match contract.inputs.iter().find(|own| own.goes_by(name)) {
-                Some(own) if own.is_editable() => {}
+            match contract.inputs.iter().find(|declared| declared.goes_by(name)) {
+                Some(declared) if declared.is_editable() => {}
                 Some(_) => faults.push(format!(
                     "`{name}` of {id} is neither free nor `editable`, so a plan may not set it"
                 )),
                 None => faults.push(format!(
                     "{id} has no input `{name}`; {}",
-                    suggest(name, contract.inputs.iter().map(|own| own.name.as_str()))
+                    suggest(name, contract.inputs.iter().map(|declared| declared.name.as_str()))
                 )),
             }
             continue;
         };
         let source = nodes.iter().find(|other| other.node == *producer);
-        let is_asked_of = |own: &Skill| {
-            own.contract.is_none() && source.is_some_and(|node| node.outputs.contains(wanted))
+        let is_asked_of = |skill: &Skill| {
+            skill.contract.is_none() && source.is_some_and(|node| node.outputs.contains(wanted))
         };
         let kind = match skills.get(producer.as_str()) {
             Some(_) if wanted == EVERY_FILE && skill.contract.is_none() => continue,
-            Some(own) if is_asked_of(own) => Some(kind_of_file(wanted)),
+            Some(skill) if is_asked_of(skill) => Some(kind_of_file(wanted)),
             Some(source) => source
                 .products()
                 .into_iter()
                 .find(|product| product.name == *wanted)
                 .map(|product| product.kind),
             None if producer == GIVEN => {
-                given.iter().find(|(own, _)| own == wanted).map(|(_, kind)| (*kind).to_owned())
+                given.iter().find(|(file, _)| file == wanted).map(|(_, kind)| (*kind).to_owned())
             }
             None => continue,
         };
@@ -125,12 +125,13 @@ pub fn faults(
             matches!(contract.action, Action::Plan(_))
                 .then(|| format!("{id} is itself a plan; list its nodes instead")),
         );
-        let unset = contract.inputs.iter().filter(|own| {
-            matches!(own.origin, Origin::Free { default: None })
-                && !spec.inputs.contains_key(&own.name)
+        let unset = contract.inputs.iter().filter(|input| {
+            matches!(input.origin, Origin::Free { default: None })
+                && !spec.inputs.contains_key(&input.name)
         });
-        faults
-            .extend(unset.map(|own| format!("its input `{}` is unmet; give it a value", own.name)));
+        faults.extend(
+            unset.map(|input| format!("its input `{}` is unmet; give it a value", input.name)),
+        );
     } else if !skill.is_only_instructions() {
         faults.push(format!("{id} cannot run"));
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Contract, Origin};
-use crate::expr::Expr;
+use crate::expr::{Expr, Overlay, Scope};
 use crate::protocol::Fields;
 use crate::words::{Text, text};
 
@@ -34,16 +34,17 @@ impl Contract {
         self.work_out_noting(scope, true).map_err(|objection| objection.why)
     }
 
-    /// Writing the sums out is half the work, and only the gate shows them.
+    /// Only the gate shows the sums, so others need not have them written out.
     pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, Objection> {
-        let (working, unknown) = self.work_out_names(scope, notes_sums);
+        let (above, unknown) = self.work_out_names(scope);
+        let with_names = Overlay { above: &above, below: scope };
         // A requirement that can be judged without the unknown values gives the better reason.
         for requirement in &self.requires {
-            if unknown.iter().any(|(name, _)| requirement.check.mentions(name)) {
+            if unknown.iter().any(|(name, _)| requirement.check.reads_path(&[name])) {
                 continue;
             }
             let check = requirement.check.text();
-            match requirement.check.holds(&working.scope) {
+            match requirement.check.holds(&with_names) {
                 Ok(true) => {}
                 Ok(false) => {
                     let stock = || text!("It requires {check}.", check);
@@ -61,66 +62,73 @@ impl Contract {
         }
         for input in &self.inputs {
             if let Origin::Computed { from, editable: false } = &input.origin
-                && !from.mentions("inputs")
+                && !from.reads_path(&["inputs"])
             {
-                present(from, &working.scope).map_err(|why| cannot_work_out(&input.name, &why))?;
+                present(from, &with_names).map_err(|why| cannot_work_out(&input.name, &why))?;
             }
+        }
+        let mut working =
+            Working { scope: joined(scope, above), arithmetic: Vec::new(), notes_sums };
+        for (name, expression) in self.lets.iter().filter(|_| notes_sums) {
+            let value = &working.scope[name];
+            working.arithmetic.extend(sum_behind(name, expression, value, &working.scope));
         }
         Ok(working)
     }
 
     /// With the `let` names added, whether or not the requirements hold.
     pub fn with_names(&self, scope: &Fields) -> Fields {
-        self.work_out_names(scope, false).0.scope
+        joined(scope, self.work_out_names(scope).0)
     }
 
-    /// A name that has no value is null, and is listed with the reason.
-    fn work_out_names(&self, scope: &Fields, notes_sums: bool) -> (Working, Vec<(&str, Text)>) {
-        let mut working = Working { scope: scope.clone(), arithmetic: Vec::new(), notes_sums };
+    /// The `let` names alone. One that has no value is null, and is listed with the reason.
+    fn work_out_names(&self, scope: &Fields) -> (Fields, Vec<(&str, Text)>) {
+        let mut names = Fields::with_capacity(self.lets.len());
         let mut unknown: Vec<(&str, Text)> = Vec::new();
         for (name, expression) in &self.lets {
-            let computed = match unknown.iter().find(|(other, _)| expression.mentions(other)) {
+            let computed = match unknown.iter().find(|(other, _)| expression.reads_path(&[other])) {
                 Some((_, why)) => Err(why.clone()),
-                None => working.compute(name, expression),
+                None => expression.value(&Overlay { above: &names, below: scope }),
             };
             let value = computed.unwrap_or_else(|why| {
                 unknown.push((name, why));
                 Value::Null
             });
-            working.scope.insert(name.clone(), value);
+            names.insert(name.clone(), value);
         }
-        (working, unknown)
+        (names, unknown)
     }
 }
 
 impl Working {
-    /// The value of `expression`, noting the arithmetic behind a number.
-    fn compute(&mut self, name: &str, expression: &Expr) -> Result<Value, Text> {
-        let value = expression.value(&self.scope)?;
-        if value.is_number() && self.notes_sums {
-            let mut forms = vec![
-                name.to_owned(),
-                expression.text().split_whitespace().collect::<Vec<_>>().join(" "),
-            ];
-            forms.extend([expression.with_values(&self.scope), value.to_string()]);
-            forms.dedup();
-            self.arithmetic.push(forms.join(" = ").into());
+    /// The value of a computed input, which may not be null.
+    pub fn input(&mut self, name: &str, from: &Expr) -> Result<Value, Text> {
+        let value = present(from, &self.scope).map_err(|why| cannot_work_out(name, &why))?;
+        if self.notes_sums {
+            self.arithmetic.extend(sum_behind(name, from, &value, &self.scope));
         }
         Ok(value)
     }
-
-    /// The value of a computed input, which may not be null.
-    pub fn input(&mut self, name: &str, from: &Expr) -> Result<Value, Text> {
-        match self.compute(name, from) {
-            Ok(Value::Null) => Err(from.why_no_value(&self.scope)),
-            other => other,
-        }
-        .map_err(|why| cannot_work_out(name, &why))
-    }
 }
 
-fn present(expression: &Expr, scope: &Fields) -> Result<(), Text> {
-    if expression.value(scope)?.is_null() { Err(expression.why_no_value(scope)) } else { Ok(()) }
+fn joined(scope: &Fields, names: Fields) -> Fields {
+    let mut joined = scope.clone();
+    joined.extend(names);
+    joined
+}
+
+/// For a number, a line such as `need = target - stock = 80 - 15 = 65`.
+fn sum_behind(name: &str, expression: &Expr, value: &Value, scope: &Fields) -> Option<Text> {
+    let number = value.as_number()?.as_str();
+    let with_values = expression.with_values(scope);
+    let mut forms = vec![name, expression.on_one_line(), &with_values, number];
+    forms.dedup();
+    Some(forms.join(" = ").into())
+}
+
+fn present(expression: &Expr, scope: &impl Scope) -> Result<Value, Text> {
+    let value = expression.value(scope)?;
+    if value.is_null() { Err(expression.why_no_value(scope)) } else { Ok(value) }
 }
 
 fn cannot_work_out(name: &str, why: &Text) -> Text {

@@ -15,11 +15,11 @@ const MYSQL: &str = "SELECT constraint_name, column_name,
                        FROM information_schema.key_column_usage
                       WHERE table_schema = DATABASE() AND table_name = ? AND referenced_table_name IS NOT NULL
                       ORDER BY constraint_name, ordinal_position";
-const POSTGRES: &str = "SELECT conname::text, own.attname::text,
+const POSTGRES: &str = "SELECT conname::text, referring.attname::text,
                                CASE WHEN pg_table_is_visible(c.oid) THEN relname::text ELSE nspname || '.' || relname END, other.attname::text
                           FROM pg_constraint k JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = relnamespace
                          CROSS JOIN unnest(conkey, confkey) WITH ORDINALITY AS pair (own_number, other_number, place)
-                          JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = own_number
+                          JOIN pg_attribute referring ON referring.attrelid = conrelid AND referring.attnum = own_number
                           JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = other_number
                          WHERE conrelid = to_regclass($1) AND contype = 'f' AND conparentid = 0 ORDER BY conname, place";
 
@@ -60,7 +60,10 @@ pub async fn catalogue(
         };
         let foreign_key = |rows: &[[String; 4]]| ForeignKey {
             target: rows[0][2].clone(),
-            pairs: rows.iter().map(|[_, own, _, other]| (own.clone(), other.clone())).collect(),
+            pairs: rows
+                .iter()
+                .map(|[_, column, _, other]| (column.clone(), other.clone()))
+                .collect(),
         };
         let mut foreign_keys: Vec<ForeignKey> =
             rows.chunk_by(|a, b| a[0] == b[0]).map(foreign_key).collect();

@@ -46,7 +46,7 @@ impl Column {
                 .iter()
                 .copied()
                 .chain([&table.keys[..]])
-                .any(|own| own.contains(&property.name))
+                .any(|names| names.contains(&property.name))
         };
         if (self.is_instant || property.kind == Kind::DateTime)
             && let Some(instant) = value.as_str().and_then(|text| self.instant(text))

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use super::driver::Connection;
-use super::driver::sqlite::{self, column_type, quoted};
+use super::driver::sqlite::{column_type, quoted};
 use super::{Column, Session, Source, import};
 use crate::bkn::{Kind, Network, Relation, SKILLS};
 use crate::config::{self, Config, SourceAddress};
@@ -31,7 +31,9 @@ pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<V
         true => files::read_definition(&config.root, SCHEMA),
         false => Ok(tables_of(network, config.source.seed.as_deref())),
     };
-    let mut connection = Connection::Sqlite(sqlite::create(&draft_file).await?);
+    let mut connection = draft.connect().await?;
+    // So that taking a snapshot never blocks the system that owns the data.
+    connection.script("PRAGMA journal_mode = WAL").await?;
     let refusal = match statements {
         Ok(statements) => run_schema(&mut connection, &statements).await,
         Err(problem) => Some(problem),

@@ -102,8 +102,12 @@ async fn each_value(
     (table, names): &Side<'_>,
     mut take: impl FnMut(String),
 ) -> Result<()> {
-    let properties: Vec<_> =
-        table.properties.iter().filter(|own| names.contains(&own.name)).cloned().collect();
+    let properties: Vec<_> = table
+        .properties
+        .iter()
+        .filter(|property| names.contains(&property.name))
+        .cloned()
+        .collect();
     let narrow = Table::plain(table.name, &properties, names.to_vec());
     let mut rows = pin!(session.select(&narrow, &Fields::new()).await?);
     while let Some(row) = rows.try_next().await? {

@@ -1,5 +1,6 @@
 //! The business database: read it, follow it, import into it, write a binding back.
 
+mod bulk;
 mod catalogue;
 mod column;
 mod create;
@@ -10,6 +11,7 @@ mod matching;
 mod queries;
 mod rows;
 mod schema;
+mod statements;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -140,14 +140,15 @@ fn line_of(text: &str, message: &str, position: Option<usize>) -> usize {
     if let Some(line) = message.rsplit_once("at line ").and_then(|(_, line)| line.parse().ok()) {
         return line;
     }
-    let Some(clue) = CLUE.captures(message).and_then(|own| own.name("quoted").or(own.name("last")))
+    let Some(clue) =
+        CLUE.captures(message).and_then(|found| found.name("quoted").or(found.name("last")))
     else {
         return 1;
     };
     let word = regex::escape(clue.as_str().rsplit('.').next().unwrap_or_default());
     let word = Regex::new(&format!(r"(^|\W){word}($|\W)")).ok();
     let has_it = |line: &str| {
-        !line.trim_start().starts_with("--") && word.iter().any(|own| own.is_match(line))
+        !line.trim_start().starts_with("--") && word.iter().any(|word| word.is_match(line))
     };
     text.lines().position(has_it).map_or(1, |index| index + 1)
 }
@@ -169,11 +170,12 @@ async fn try_query(source: &Source, network: &Network, query: &Query) -> Result<
     let mut session = source.read().await?;
     let columns = session.columns(&query.name).await?;
     let properties: Vec<_> =
-        columns.iter().map(|own| Property::of_column(&own.name, own.kind)).collect();
+        columns.iter().map(|column| Property::of_column(&column.name, column.kind)).collect();
     let mut tables = network.tables();
     // A wrong column has been reported already.
-    let is_there =
-        |own: &Property| columns.iter().any(|column| column.name.eq_ignore_ascii_case(&own.column));
+    let is_there = |property: &Property| {
+        columns.iter().any(|column| column.name.eq_ignore_ascii_case(&property.column))
+    };
     tables.retain(|table| {
         table.name.eq_ignore_ascii_case(&query.name) && table.properties.iter().all(is_there)
     });

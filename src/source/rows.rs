@@ -9,12 +9,13 @@ use serde_json::Value;
 use super::Column;
 use super::driver::Connection;
 use super::queries::{self, Queries};
-use crate::bkn::{Property, Table};
+use super::statements::Sql;
+use crate::bkn::Table;
 use crate::failure;
 use crate::protocol::Fields;
 
 /// SQLite nests each `OR`, and allows 1,000 levels.
-const FILTERS_AT_ONCE: usize = 500;
+pub const FILTERS_AT_ONCE: usize = 400;
 
 /// Rolls back if dropped.
 pub struct Session {
@@ -46,11 +47,6 @@ impl Session {
         // It is committed, however the connection ends.
         self.connection.close().await.ok();
         Ok(())
-    }
-
-    /// After an error, PostgreSQL refuses the rest of the transaction.
-    pub fn survives_errors(&self) -> bool {
-        matches!(self.connection, Connection::Sqlite(_))
     }
 
     pub async fn table_names(&mut self) -> Result<Vec<String>> {
@@ -97,21 +93,31 @@ impl Session {
         table: &'s Table<'s>,
         filter: &Fields,
     ) -> Result<impl Stream<Item = Result<Fields>> + Send + use<'s>> {
-        self.select_any(table, vec![filter.clone()], "").await
+        Ok(self.select_values(table, filter).await?.map_ok(|values| fields(table, values)))
     }
 
+    /// The same, with each row's values in the order of the table's properties.
+    pub async fn select_values<'s>(
+        &'s mut self,
+        table: &'s Table<'s>,
+        filter: &Fields,
+    ) -> Result<impl Stream<Item = Result<Vec<Value>>> + Send + use<'s>> {
+        let keys = self.columns_of(table, filter.keys().collect()).await?;
+        self.select_any(table, keys, filter.values().cloned().collect(), "").await
+    }
+
+    /// `values` has one for each of `keys`, for one wanted row after another.
     async fn select_any<'s>(
         &'s mut self,
         table: &'s Table<'s>,
-        filters: Vec<Fields>,
+        keys: Vec<Column>,
+        values: Vec<Value>,
         suffix: &str,
-    ) -> Result<impl Stream<Item = Result<Fields>> + Send + use<'s>> {
-        let columns = self
-            .columns_of(table, table.properties.iter().map(|property| &property.name).collect())
-            .await?;
+    ) -> Result<impl Stream<Item = Result<Vec<Value>>> + Send + use<'s>> {
+        let columns = self.all_columns(table).await?;
         let selected: Vec<String> =
             columns.iter().map(|column| self.connection.selected(column)).collect();
-        let matching = self.matching(table, &filters, 0).await?;
+        let matching = Sql::new(&self.connection).matching(&keys, values.len() / keys.len().max(1));
         let (queries, query) = (self.queries.clone(), self.queries.named(table.name).cloned());
         let from = match (&query, &self.connection) {
             (None, _) => format!("{} {matching}", self.connection.table(table.name)),
@@ -129,23 +135,26 @@ impl Session {
             self.connection.limit_time(self.is_limited.then_some(queries.timeout)).await?;
         }
         let statement = format!("SELECT {} FROM {from} {suffix}", selected.join(", "));
-        let is_server = !matches!(self.connection, Connection::Sqlite(_));
-        let as_row = move |values: Vec<Value>| {
-            let cells = table.properties.iter().zip(&columns).zip(values);
-            let field = |((property, column), value): ((&Property, &Column), Value)| {
-                let value = match value {
-                    Value::String(text) if is_server => column.value(&text),
-                    other => other,
-                };
-                (property.name.clone(), column.as_property(table, property, value))
-            };
-            cells.map(field).collect()
+        let is_server = self.connection.is_server();
+        let as_row = move |mut values: Vec<Value>| {
+            for ((property, column), value) in
+                table.properties.iter().zip(&columns).zip(&mut values)
+            {
+                if is_server && let Value::String(text) = value {
+                    *value = column.value(text);
+                }
+                // A number comes in its one spelling already.
+                if !(value.is_number() && property.kind.is_number()) {
+                    *value = column.as_property(table, property, value.take());
+                }
+            }
+            values
         };
         let explained = move |error| match &query {
             Some(query) if !failure::is_ours(&error) => queries.explain(query, &error),
             _ => error,
         };
-        let params = self.parameters(table, filters.iter().collect()).await?;
+        let params = self.parameters(&keys, values);
         Ok(self.connection.rows(statement, params).map_ok(as_row).map_err(explained))
     }
 
@@ -157,42 +166,58 @@ impl Session {
     pub async fn find_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<Vec<Fields>> {
         let mut rows = Vec::new();
         for filters in filters.chunks(FILTERS_AT_ONCE) {
-            rows.extend(self.collect(table, filters, "").await?);
+            let values = filters.iter().flat_map(Fields::values).cloned().collect();
+            rows.extend(self.collect(table, filters[0].keys().collect(), values, false).await?);
         }
-        Ok(rows)
+        Ok(rows.into_iter().map(|values| fields(table, values)).collect())
     }
 
     /// As [`Self::find`], and nobody else changes the rows until this transaction ends.
     pub async fn lock(&mut self, table: &Table<'_>, filter: &Fields) -> Result<Vec<Fields>> {
-        self.lock_any(table, std::slice::from_ref(filter)).await
+        let values = filter.values().cloned().collect();
+        let rows = self.collect(table, filter.keys().collect(), values, true).await?;
+        Ok(rows.into_iter().map(|values| fields(table, values)).collect())
     }
 
-    /// For at most [`FILTERS_AT_ONCE`] filters.
-    pub async fn lock_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<Vec<Fields>> {
-        let suffix =
-            if matches!(self.connection, Connection::Sqlite(_)) { "" } else { "FOR UPDATE" };
-        self.collect(table, filters, suffix).await
+    /// Locks the rows of at most [`FILTERS_AT_ONCE`] keys, whose parts stand one after another.
+    pub async fn lock_keys(
+        &mut self,
+        table: &Table<'_>,
+        keys: Vec<Value>,
+    ) -> Result<Vec<Vec<Value>>> {
+        self.collect(table, table.keys.iter().collect(), keys, true).await
+    }
+
+    /// Whether a row has this key. One that the database cannot even read is no row's.
+    pub async fn has(&mut self, table: &Table<'_>, key: Vec<Value>) -> Result<bool> {
+        self.connection.script("SAVEPOINT asking").await?;
+        let found = self.collect(table, table.keys.iter().collect(), key, false).await;
+        self.connection.script("ROLLBACK TO SAVEPOINT asking; RELEASE SAVEPOINT asking").await?;
+        Ok(found.is_ok_and(|rows| !rows.is_empty()))
     }
 
     async fn collect(
         &mut self,
         table: &Table<'_>,
-        filters: &[Fields],
-        suffix: &str,
-    ) -> Result<Vec<Fields>> {
-        let mut possible = filters.to_vec();
-        if let Some(first) = filters.first().filter(|_| !self.survives_errors()) {
+        names: Vec<&String>,
+        mut values: Vec<Value>,
+        locks: bool,
+    ) -> Result<Vec<Vec<Value>>> {
+        let (keys, is_server) = (self.columns_of(table, names).await?, self.connection.is_server());
+        if is_server && keys.iter().any(|key| key.kind.is_number()) {
             // No number equals text, and PostgreSQL would call the question an error.
-            let columns = self.columns_of(table, first.keys().collect()).await?;
             let is_misfit = |(column, value): (&Column, &Value)| {
                 column.kind.is_number() && !column.kind.adopt(value.clone()).is_number()
             };
-            possible.retain(|filter| !columns.iter().zip(filter.values()).any(is_misfit));
+            let possible =
+                values.chunks(keys.len()).filter(|key| !keys.iter().zip(*key).any(is_misfit));
+            values = possible.flatten().cloned().collect();
         }
-        if possible.is_empty() {
+        if values.is_empty() && !keys.is_empty() {
             return Ok(Vec::new());
         }
-        self.select_any(table, possible, suffix).await?.try_collect().await
+        let suffix = if locks && is_server { "FOR UPDATE" } else { "" };
+        self.select_any(table, keys, values, suffix).await?.try_collect().await
     }
 
     /// Of a statement whose columns are all text.
@@ -207,85 +232,58 @@ impl Session {
     }
 
     pub async fn insert(&mut self, table: &Table<'_>, row: &Fields) -> Result<()> {
-        self.insert_all(table, vec![row]).await
-    }
-
-    /// In one statement. All have the same properties.
-    async fn insert_all(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<()> {
-        let Some(first) = rows.first() else { return Ok(()) };
-        let columns = self.columns_of(table, first.keys().collect()).await?;
-        let names: Vec<String> =
-            columns.iter().map(|own| self.connection.quoted(&own.name)).collect();
-        let tuple = |row: usize| {
-            let numbered = columns.iter().zip(row * columns.len() + 1..);
-            let values: Vec<String> =
-                numbered.map(|(own, number)| self.connection.placeholder(number, own)).collect();
-            format!("({})", values.join(", "))
-        };
-        let tuples: Vec<String> = (0..rows.len()).map(tuple).collect();
-        let name = self.connection.table(table.name);
-        let statement =
-            format!("INSERT INTO {name} ({}) VALUES {}", names.join(", "), tuples.join(", "));
-        let params = self.parameters(table, rows).await?;
+        let columns = self.columns_of(table, row.keys().collect()).await?;
+        let statement = Sql::new(&self.connection).insert(table.name, &columns, 1);
+        let params = self.parameters(&columns, row.values().cloned());
         self.connection.execute(statement, params).await
-    }
-
-    /// Whether a row has this key. One that the database cannot even read is no row's.
-    pub async fn has(&mut self, table: &Table<'_>, key: &Fields) -> Result<bool> {
-        self.connection.script("SAVEPOINT asking").await?;
-        let found = self.find(table, key).await;
-        self.connection.script("ROLLBACK TO SAVEPOINT asking; RELEASE SAVEPOINT asking").await?;
-        Ok(found.is_ok_and(|rows| !rows.is_empty()))
-    }
-
-    /// False if the database refuses them, which leaves the transaction as it was.
-    pub async fn try_insert_all(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<bool> {
-        if rows.is_empty() {
-            return Ok(true);
-        }
-        self.connection.script("SAVEPOINT some_rows").await?;
-        let is_taken = self.insert_all(table, rows).await.is_ok();
-        let ending = if is_taken { "RELEASE" } else { "ROLLBACK TO" };
-        self.connection.script(&format!("{ending} SAVEPOINT some_rows")).await?;
-        Ok(is_taken)
-    }
-
-    /// The values of `rows`, which all have the same properties.
-    async fn parameters(&mut self, table: &Table<'_>, rows: Vec<&Fields>) -> Result<Vec<Value>> {
-        let values = rows.iter().flat_map(|row| row.values().cloned());
-        let Some(first) = rows.first().filter(|_| !self.survives_errors()) else {
-            return Ok(values.collect());
-        };
-        let values: Vec<Value> = values.collect();
-        let columns = self.columns_of(table, first.keys().collect()).await?;
-        Ok(values
-            .into_iter()
-            .zip(columns.iter().cycle())
-            .map(|(value, own)| own.as_parameter(value))
-            .collect())
     }
 
     pub async fn update(
         &mut self,
         table: &Table<'_>,
-        filter: &Fields,
+        key: &Fields,
         changes: &Fields,
     ) -> Result<()> {
-        let columns = self.columns_of(table, changes.keys().collect()).await?;
-        let assignments = self.equalities(&columns, 0).join(", ");
-        let matching = self.matching(table, std::slice::from_ref(filter), changes.len()).await?;
-        let statement =
-            format!("UPDATE {} SET {assignments} {matching}", self.connection.table(table.name));
-        let mut params = self.parameters(table, vec![changes]).await?;
-        params.extend(self.parameters(table, vec![filter]).await?);
+        let columns = self.columns_of(table, changes.keys().chain(key.keys()).collect()).await?;
+        let (set, keys) = columns.split_at(changes.len());
+        let statement = Sql::new(&self.connection).update(table.name, set, keys, 1);
+        let params = self.parameters(&columns, changes.values().chain(key.values()).cloned());
         self.connection.execute(statement, params).await
     }
 
     pub async fn delete(&mut self, table: &Table<'_>, filter: &Fields) -> Result<()> {
-        let matching = self.matching(table, std::slice::from_ref(filter), 0).await?;
-        let statement = format!("DELETE FROM {} {matching}", self.connection.table(table.name));
-        let params = self.parameters(table, vec![filter]).await?;
-        self.connection.execute(statement, params).await
+        self.delete_any(table, std::slice::from_ref(filter)).await
+    }
+
+    /// The filters all name the same properties.
+    pub async fn delete_any(&mut self, table: &Table<'_>, filters: &[Fields]) -> Result<()> {
+        for filters in filters.chunks(FILTERS_AT_ONCE) {
+            let keys = self.columns_of(table, filters[0].keys().collect()).await?;
+            let matching = Sql::new(&self.connection).matching(&keys, filters.len());
+            let statement = format!("DELETE FROM {} {matching}", self.connection.table(table.name));
+            let params = self.parameters(&keys, filters.iter().flat_map(Fields::values).cloned());
+            self.connection.execute(statement, params).await?;
+        }
+        Ok(())
+    }
+
+    /// `values` go through `columns` again and again.
+    fn parameters(
+        &self,
+        columns: &[Column],
+        values: impl IntoIterator<Item = Value>,
+    ) -> Vec<Value> {
+        let pairs = columns.iter().cycle().zip(values);
+        pairs.map(|(column, value)| self.parameter(column, value)).collect()
+    }
+
+    pub(super) fn parameter(&self, column: &Column, value: Value) -> Value {
+        if self.connection.is_server() { column.as_parameter(value) } else { value }
+    }
+
+    pub(super) async fn all_columns(&mut self, table: &Table<'_>) -> Result<Vec<Column>> {
+        self.columns_of(table, table.properties.iter().map(|property| &property.name).collect())
+            .await
     }
 
     /// The column behind each of these properties.
@@ -311,31 +309,9 @@ impl Session {
         };
         names.into_iter().map(column).collect()
     }
+}
 
-    /// `column = placeholder` for each, after `used` parameters.
-    fn equalities(&self, columns: &[Column], used: usize) -> Vec<String> {
-        let equality = |(column, number): (&Column, usize)| {
-            let name = self.connection.quoted(&column.name);
-            format!("{name} = {}", self.connection.placeholder(number, column))
-        };
-        columns.iter().zip(used + 1..).map(equality).collect()
-    }
-
-    async fn matching(
-        &mut self,
-        table: &Table<'_>,
-        filters: &[Fields],
-        mut used: usize,
-    ) -> Result<String> {
-        if filters.iter().any(Fields::is_empty) {
-            return Ok(String::new());
-        }
-        let names = filters.first().into_iter().flat_map(Fields::keys).collect();
-        let (columns, mut tests) = (self.columns_of(table, names).await?, Vec::new());
-        for _ in filters {
-            tests.push(self.equalities(&columns, used).join(" AND "));
-            used += columns.len();
-        }
-        Ok(format!("WHERE {}", tests.join(" OR ")))
-    }
+/// Names a row's values, which are in the order of the table's properties.
+pub fn fields(table: &Table, values: Vec<Value>) -> Fields {
+    table.properties.iter().map(|property| property.name.clone()).zip(values).collect()
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Query, dialect};
-use crate::protocol::{Pattern, Term};
+use crate::protocol::{FieldTest, Pattern, Term};
 
 pub struct Filter(Vec<Term>);
 
@@ -18,7 +18,7 @@ impl Filter {
 
     pub fn has_field(&self, name: &str) -> bool {
         let mut fields = self.0.iter().filter_map(|term| term.field.as_ref());
-        fields.any(|(field, _)| field.eq_ignore_ascii_case(name))
+        fields.any(|field| field.name.eq_ignore_ascii_case(name))
     }
 
     /// Appends a condition for each term. `haystack` is a SQL expression in lower case, and `field`
@@ -30,7 +30,7 @@ impl Filter {
         field: impl Fn(&mut Query, &str) -> Option<String>,
     ) -> Query {
         for term in &self.0 {
-            let exact = term.field.as_ref().and_then(|(name, values)| {
+            let exact = term.field.as_ref().and_then(|FieldTest { name, values }| {
                 let column = field(&mut query, name)?;
                 let values = values.iter().map(|value| format!("LOWER({})", query.bind(value)));
                 let values = values.collect::<Vec<_>>().join(", ");

@@ -4,6 +4,7 @@ mod text;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -70,6 +71,20 @@ pub fn translate(english: &str) -> &str {
     match Language::current() {
         Language::English => english,
         Language::Chinese => CHINESE.get(english).map_or(english, String::as_str),
+    }
+}
+
+/// A state, an outcome or another fixed value. In English it is the spelling that JSON and the
+/// flags use, such as `needs_approval`.
+pub fn name_of(value: impl Display) -> String {
+    static NAMES: LazyLock<HashMap<String, String>> = LazyLock::new(|| {
+        serde_yaml::from_str(include_str!("../../assets/locales/values.zh.yaml"))
+            .unwrap_or_default()
+    });
+    let spelling = value.to_string();
+    match Language::current() {
+        Language::English => spelling,
+        Language::Chinese => NAMES.get(&spelling).cloned().unwrap_or(spelling),
     }
 }
 

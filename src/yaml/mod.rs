@@ -266,7 +266,7 @@ impl<'d> Node<'d> {
         let mut missing = unset_in(&text).peekable();
         if missing.peek().is_some() {
             list.borrow_mut().extend(
-                missing.map(|own| Problem::error(self.file(), self.line(), own.to_string())),
+                missing.map(|unset| Problem::error(self.file(), self.line(), unset.to_string())),
             );
             return None;
         }

@@ -36,7 +36,7 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
             Err(_) if is_harmless(text) => break,
             Err(error) => return Err((error.marker().line(), super::invalid(error.info()))),
         };
-        let (own, anchor) = match &event {
+        let (added, anchor) = match &event {
             Event::MappingEnd | Event::SequenceEnd => {
                 anchors.extend(
                     open.pop().map(|ended| {
@@ -52,7 +52,7 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
             _ => continue,
         };
         let (size_before, line) = (size, span.start.line());
-        size = [size[0] + own[0], size[1] + own[1]];
+        size = [size[0] + added[0], size[1] + added[1]];
         if let Some(parent) = open.last_mut() {
             match &event {
                 _ if !parent.is_mapping => parent.current = parent.children.to_string(),
@@ -78,7 +78,7 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
                     size_before,
                 });
             }
-            _ => drop(anchors.insert(anchor, own)),
+            _ => drop(anchors.insert(anchor, added)),
         }
         if open.len() > MAX_DEPTH {
             return Err((line, too_deep()));

@@ -1,5 +1,6 @@
 //! No order is placed on misread data.
 
+mod batches;
 mod doubts;
 mod files;
 mod providers;

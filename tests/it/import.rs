@@ -32,6 +32,8 @@ fn the_usual_ways_to_save_a_file_read_alike() {
         CLEAN.to_owned(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")),
         CLEAN.replace('\n', "\r"),
+        format!("```csv\n{CLEAN}```\n"),
+        format!("Here is the list:\n\n~~~\n{CLEAN}~~~"),
         format!(
             "{}Total,,11.75,2005\n",
             CLEAN.replace("-2", "2-").replace("\nB", "\n小计,,1,2\nB")

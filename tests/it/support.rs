@@ -360,8 +360,9 @@ pub struct Mock {
 
 impl Mock {
     pub fn start(workspace: &Workspace, flags: &str) -> Self {
-        let mut process =
-            Process::start(&mut workspace.command(&format!("--json mock --port 0 {flags}")));
+        let mut process = Process::start(
+            &mut workspace.command(&format!("--json mock --listen 127.0.0.1:0 {flags}")),
+        );
         let line =
             BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { url: fields(&serde_json::from_str(&line).unwrap(), "url"), _process: process }

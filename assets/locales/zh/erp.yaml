@@ -26,7 +26,6 @@
 "its own, in the state": "自有绑定，存于状态库"
 "looked up {request}: it had landed": "已查证 {request}：已生效"
 "looked up {request}: it had not landed": "已查证 {request}：未生效"
-"polling": "轮询"
 "rows that the expression cannot judge, which then have no standing route: {unjudged}": "表达式无法判断、因而没有常设路由的行：{unjudged}"
 "somebody else has just changed it; look again": "其他人刚刚更改了它；请重新查看"
 "standing": "常设"

@@ -29,7 +29,6 @@
 "No run is under way here.": "这里没有进行中的运行。"
 "System prompt · {file} · {digest}": "系统提示词 · {file} · {digest}"
 "The model decides. If it proposes another call than this, that one waits for approval.": "由模型决定。如果它提出的调用与此不同，将等待批准。"
-"think": "思考"
 "{count} tokens": "{count} 词元"
 "prompt {digest}": "提示词 {digest}"
 "{key} cancels": "{key} 取消"

@@ -7,8 +7,6 @@
 "There was no replication slot.": "没有复制槽。"
 "The server stops keeping its log for Signalbox. Streaming again starts with a full read.": "服务器将不再为 Signalbox 保留日志。再次开启流式同步时会先完整读取一遍。"
 "The stream would make the slot again. Press {key} for batch first.": "变更流会重新创建复制槽。请先按 {key} 切换到批量同步。"
-"batch": "批量"
-"streaming": "流式"
 "connected": "已连接"
 "connecting": "连接中"
 "stream down ({key})": "变更流中断（{key}）"

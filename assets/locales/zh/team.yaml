@@ -1,6 +1,6 @@
 # The server, roles, leases and webhooks.
 "this works only in the workspace itself, without --server": "此操作只能在工作区本地进行，不能带 --server"
-"this needs the role {needed}, and yours is {own}": "此操作需要 {needed} 角色，而你的角色是 {own}"
+"this needs the role {needed}, and yours is {role}": "此操作需要 {needed} 角色，而你的角色是 {role}"
 "This needs the role {needed}.": "此操作需要 {needed} 角色。"
 "this process stalled past its lease, or lost the state database": "本进程停顿超过了租约期限，或与状态数据库断开了连接"
 "another process has ended this run": "另一个进程已结束此运行"

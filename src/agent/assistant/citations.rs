@@ -28,8 +28,9 @@ pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -
     let is_quoted = |id: &String| {
         let mut passages = earlier.iter().chain([answer]).flat_map(|turn| &turn.passages);
         !was_retrieved(id)
-            && passages.any(|own| {
-                own.text.contains(&format!("]({id})")) || own.text.contains(&format!("[{id}]"))
+            && passages.any(|passage| {
+                passage.text.contains(&format!("]({id})"))
+                    || passage.text.contains(&format!("[{id}]"))
             })
     };
     cited(words, &known)
@@ -66,7 +67,7 @@ fn cited(words: &str, known: &[&str]) -> IndexSet<String> {
             .split([',', ';', '，', '`', ' '])
             .filter(|part| reference.is_match(part))
         {
-            page = part.split('#').next().filter(|own| !own.is_empty()).unwrap_or(page);
+            page = part.split('#').next().filter(|name| !name.is_empty()).unwrap_or(page);
             cited.insert(if part.starts_with('#') {
                 format!("{page}{part}")
             } else {

@@ -41,9 +41,9 @@ pub async fn from_words(toolbox: &mut Toolbox<'_>) -> Result<String> {
     let mut choices: Vec<Vec<String>> = Vec::new();
     for wish in wishes {
         let (whole, single): (Vec<_>, Vec<_>) =
-            fitting(toolbox, wish).await?.into_iter().partition(|own| is_plan(&own.skill));
+            fitting(toolbox, wish).await?.into_iter().partition(|loaded| is_plan(&loaded.skill));
         plans.extend(whole.iter().cloned());
-        choices.push(single.iter().chain(&whole).map(|own| own.skill.id.clone()).collect());
+        choices.push(single.iter().chain(&whole).map(|loaded| loaded.skill.id.clone()).collect());
         let Some(found) = single.into_iter().chain(whole).next() else {
             toolbox
                 .answer
@@ -59,11 +59,17 @@ pub async fn from_words(toolbox: &mut Toolbox<'_>) -> Result<String> {
             "No skill fits, so nothing was drafted. Say in other words what should be done to the file."
         ));
     }
-    plans.extend(fitting(toolbox, &question).await?.into_iter().filter(|own| is_plan(&own.skill)));
+    plans.extend(
+        fitting(toolbox, &question).await?.into_iter().filter(|loaded| is_plan(&loaded.skill)),
+    );
     // A published plan has checks between its steps, so it is better than the same steps in a row.
     let covers = |plan: &&Arc<Loaded>| {
         let lists = |id: &String| {
-            plan.skill.contract.iter().flat_map(|own| own.nodes()).any(|node| node.skill == *id)
+            plan.skill
+                .contract
+                .iter()
+                .flat_map(|contract| contract.nodes())
+                .any(|node| node.skill == *id)
         };
         let is_wanted = steps.len() > 1 || steps.contains_key(&plan.skill.id);
         let has_one_of = |ids: &Vec<String>| {
@@ -108,9 +114,9 @@ async fn fitting(toolbox: &mut Toolbox<'_>, wish: &str) -> Result<Vec<Arc<Loaded
         let skill = &loaded.skill;
         let files = &toolbox.files;
         let mut takes_a_file = takes_one_of(skill, files);
-        for node in skill.contract.as_ref().map(|own| own.nodes()).unwrap_or_default() {
-            let own = registry.load(&registry.require(&node.skill, None).await?).await?;
-            takes_a_file |= takes_one_of(&own.skill, files);
+        for node in skill.contract.as_ref().map(|contract| contract.nodes()).unwrap_or_default() {
+            let of_node = registry.load(&registry.require(&node.skill, None).await?).await?;
+            takes_a_file |= takes_one_of(&of_node.skill, files);
         }
         let can_run = match &skill.contract {
             Some(contract) => {

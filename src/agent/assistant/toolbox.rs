@@ -154,7 +154,7 @@ impl<'t> Toolbox<'t> {
         let of_skills =
             self.servers.iter().flat_map(|server| server.tools.clone()).chain(knowledge::specs());
         for spec in of_skills.filter(|spec| self.granted(&spec.name).1.is_some()) {
-            if !specs.iter().any(|own| own.name == spec.name) {
+            if !specs.iter().any(|offered| offered.name == spec.name) {
                 specs.push(spec);
             }
         }
@@ -232,7 +232,7 @@ impl<'t> Toolbox<'t> {
                     self.assistant
                         .skills
                         .iter()
-                        .any(|own| own.text == ALL_SKILLS || id_of(&own.text) == *skill)
+                        .any(|listed| listed.text == ALL_SKILLS || id_of(&listed.text) == *skill)
                 };
                 ensure!(
                     skill.as_ref().is_none_or(is_own),

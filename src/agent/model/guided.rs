@@ -20,10 +20,10 @@ pub async fn choose(
     options: Vec<Text>,
 ) -> Result<(String, String)> {
     let candidates = &set.candidates;
-    let ids: Vec<String> = candidates.iter().map(|own| own.skill.clone()).collect();
+    let ids: Vec<String> = candidates.iter().map(|candidate| candidate.skill.clone()).collect();
     let listed: Vec<String> = candidates
         .iter()
-        .map(|own| format!("- {}: {}", own.skill, localized(&own.description)))
+        .map(|candidate| format!("- {}: {}", candidate.skill, localized(&candidate.description)))
         .collect();
     // A small model overlooks a handbook that does not stand next to the question.
     let task = if handbook.is_empty() {
@@ -40,7 +40,10 @@ pub async fn choose(
         Text::join("\n- ", options.into_iter().chain(set.why.clone()))
     );
     conversation.loading.offer(
-        &candidates.iter().map(|own| entry(&own.skill, &own.description)).collect::<Vec<_>>(),
+        &candidates
+            .iter()
+            .map(|candidate| entry(&candidate.skill, &candidate.description))
+            .collect::<Vec<_>>(),
     );
     // The reason comes first, so that the choice can follow from it.
     let properties =

@@ -129,7 +129,7 @@ impl Reply {
                 .as_array()
                 .into_iter()
                 .flatten()
-                .any(|own| own["function"]["name"] == call["name"])
+                .any(|tool| tool["function"]["name"] == call["name"])
         };
         let line_starts = [0].into_iter().chain(said.match_indices('\n').map(|(at, _)| at + 1));
         let values = line_starts

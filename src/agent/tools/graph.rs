@@ -340,7 +340,11 @@ fn sort<T>(items: &mut [T], row: impl Fn(&T) -> &Fields, sorts: &[Sort]) {
             let (a, b) = (value(a), value(b));
             let order = Condition::compare(&a, &b).unwrap_or(std::cmp::Ordering::Equal);
             rank(&a).cmp(&rank(&b)).then(
-                if sort.direction.as_ref().is_some_and(|own| own.eq_ignore_ascii_case("desc")) {
+                if sort
+                    .direction
+                    .as_ref()
+                    .is_some_and(|direction| direction.eq_ignore_ascii_case("desc"))
+                {
                     order.reverse()
                 } else {
                     order

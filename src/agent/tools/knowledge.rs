@@ -51,7 +51,7 @@ pub fn specs() -> Vec<ToolSpec> {
 pub async fn search(
     workspace: &Workspace,
     skill: Option<&Loaded>,
-    own: &[Written],
+    always: &[Written],
     Search { query, indexes, top_k }: Search,
 ) -> Result<Value> {
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
@@ -60,7 +60,7 @@ pub async fn search(
     let (indexes, routes) = match indexes.filter(|indexes| !indexes.is_empty()) {
         Some(indexes) => (indexes, Vec::new()),
         None => routing_of(skill, Some(&known))?.map_or((known, Vec::new()), |routing| {
-            routing.apply(&query, own.iter().map(|name| &name.text))
+            routing.apply(&query, always.iter().map(|name| &name.text))
         }),
     };
     let found = workspace.library.search(&query, &indexes, top_k).await?;
@@ -74,13 +74,13 @@ pub async fn search(
 pub fn route_for_outside(
     arguments: &mut Fields,
     skill: Option<&Loaded>,
-    own: &[Written],
+    always: &[Written],
 ) -> Result<()> {
     if arguments.get("indexes").and_then(Value::as_array).is_none_or(Vec::is_empty) {
         let query = arguments.get("query").map(text_of).unwrap_or_default();
         let (indexes, _) = routing_of(skill, None)?
             .unwrap_or_default()
-            .apply(&query, own.iter().map(|name| &name.text));
+            .apply(&query, always.iter().map(|name| &name.text));
         arguments.extend((!indexes.is_empty()).then(|| ("indexes".to_owned(), indexes.into())));
     }
     Ok(())

@@ -151,7 +151,8 @@ pub fn entry(id: &str, description: &str) -> Value {
 
 /// The relations and properties that the skills' contracts read, keys aside.
 pub fn names_read<'n>(network: &'n Network, assessment: &Assessment) -> BTreeSet<&'n String> {
-    let mut names: BTreeSet<&String> = network.relations.iter().map(|own| &own.id).collect();
+    let mut names: BTreeSet<&String> =
+        network.relations.iter().map(|relation| &relation.id).collect();
     for table in network.tables() {
         let properties = table.properties.iter().map(|found| &found.name);
         names.extend(properties.filter(|name| !table.keys.contains(name)));
@@ -185,7 +186,10 @@ pub fn shown_recall(
     if candidates.is_empty() {
         result["message"] = NO_CANDIDATE.into();
     }
-    result["entries"] = candidates.iter().map(|own| entry(&own.skill, &own.description)).collect();
+    result["entries"] = candidates
+        .iter()
+        .map(|candidate| entry(&candidate.skill, &candidate.description))
+        .collect();
     result["snapshot"] = view.version.into();
     let identities = [object_type.identity(&instance.row)];
     let arguments =

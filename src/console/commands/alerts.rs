@@ -50,7 +50,7 @@ impl App {
     }
 
     pub(super) fn preview(&mut self, target: Target) {
-        PreviewDialog::open(self, ask::Preview { target, skill: None, set: Vec::new() });
+        PreviewDialog::open(self, ask::Preview::of(target));
     }
 
     pub(super) fn handle_all(&mut self) {
@@ -118,10 +118,8 @@ impl App {
         let me = self.status().map(|status| status.actor.clone()).unwrap_or_default();
         let form = Form::new(title.clone(), tr!("save"), move |app, values| {
             let owner = optional(&values[0]);
-            Ok(app.for_each(&title, &targets, move |target| ask::Assign {
-                target,
-                owner: owner.clone(),
-            }))
+            let assign = move |target| ask::Assign { target, owner: owner.clone() };
+            Ok(app.for_each(&title, &targets, assign))
         });
         form.field(tr!("Owner"), &me, &tr!("nobody")).open(self);
     }
@@ -181,8 +179,7 @@ impl App {
             let choose = move |app: &mut Self| {
                 app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false))
             };
-            Entry::new(labels::order(order), detail, choose)
-                .current(order == self.arrangement.order)
+            Entry::new(labels::word(order), detail, choose).current(order == self.arrangement.order)
         });
         self.open(Menu::new(tr!("Sort by"), entries.into()));
     }
@@ -190,10 +187,8 @@ impl App {
     pub(super) fn choose_grouping(&mut self) {
         let groupings = self.status().map(|status| status.groupings.clone()).unwrap_or_default();
         let entries = std::iter::once(None).chain(groupings.into_iter().map(Some)).map(|group| {
-            let (label, is_current) = (
-                group.clone().unwrap_or_else(|| tr!("no groups")),
-                group == self.arrangement.group,
-            );
+            let label = group.clone().unwrap_or_else(|| tr!("no groups"));
+            let is_current = group == self.arrangement.group;
             let choose = move |app: &mut Self| {
                 app.rearrange_alerts(|alerts| alerts.group.clone_from(&group))
             };
@@ -203,32 +198,28 @@ impl App {
     }
 
     pub(super) fn list_not_evaluated(&mut self) {
-        self.prepare(
-            ask::NotEvaluated { window: Window::first(UNEVALUATED_SHOWN) },
-            |app, rows| {
-                if rows.is_empty() {
-                    return app.tell(Good, tr!("Every rule could judge every row."));
-                }
-                let count = app.status().map_or(0, |status| status.not_evaluated);
-                app.open(Reader::new(tr!("{count} not evaluated", count), move |width| {
-                    let lines = rows.iter().flat_map(|row| {
-                        hang(
-                            spans![Plain.bold(&row.key), gap(2), Data.ink(&row.rule), gap(2)],
-                            Muted.ink(&row.reason),
-                            width,
-                        )
-                    });
-                    lines.collect()
-                }));
-            },
-        );
+        let request = ask::NotEvaluated { window: Window::first(UNEVALUATED_SHOWN) };
+        self.prepare(request, |app, rows| {
+            if rows.is_empty() {
+                return app.tell(Good, tr!("Every rule could judge every row."));
+            }
+            let count = app.status().map_or(0, |status| status.not_evaluated);
+            app.open(Reader::new(tr!("{count} not evaluated", count), move |width| {
+                let lines = rows.iter().flat_map(|row| {
+                    let subject = spans![Plain.bold(&row.key), gap(2), Data.ink(&row.rule), gap(2)];
+                    hang(subject, Muted.ink(&row.reason), width)
+                });
+                lines.collect()
+            }));
+        });
     }
 
     pub(super) fn toggle_pause(&mut self) {
         let Some(status) = self.status() else { return };
         let dispatch = status.dispatch.clone();
         let paused = !dispatch.paused && !dispatch.doubtful;
-        let mut body: Vec<_> = status.warnings.iter().map(|own| Warn.ink(own).into()).collect();
+        let mut body: Vec<_> =
+            status.warnings.iter().map(|warning| Warn.ink(warning).into()).collect();
         let errand = Errand::new(ask::Pause { paused }, |app, status| match status {
             _ if status.paused => {
                 app.tell(Warn, tr!("Paused. Only what a person confirms is sent."))
@@ -240,11 +231,8 @@ impl App {
             self.start(errand);
             return;
         }
-        let consequence = tr!(
-            "Open alerts are handled with no preview, within the limits of automatic dispatch."
-        );
         let by_hand = tr!("`run --all` and outside agents may send again.");
-        body.push(Plain.ink(if dispatch.auto { consequence } else { by_hand }).into());
+        body.push(Plain.ink(if dispatch.auto { dispatch_caution() } else { by_hand }).into());
         self.open(Confirm::new(tr!("Resume dispatch"), body, tr!("resume"), errand).by_key_alone());
     }
 
@@ -253,17 +241,11 @@ impl App {
             app.show(View::Runs);
             app.tell(Accent, tr!("Runs dispatched: {count}", count = runs.len()));
         });
-        let body = Plain.ink(tr!(
-            "Open alerts are handled with no preview, within the limits of automatic dispatch."
-        ));
-        self.open(
-            Confirm::new(
-                tr!("Run one pass of automatic dispatch"),
-                vec![body.into()],
-                tr!("send"),
-                errand,
-            )
-            .by_key_alone(),
-        );
+        let title = tr!("Run one pass of automatic dispatch");
+        self.open(Confirm::plain(title, &[dispatch_caution()], tr!("send"), errand).by_key_alone());
     }
+}
+
+fn dispatch_caution() -> String {
+    tr!("Open alerts are handled with no preview, within the limits of automatic dispatch.")
 }

@@ -49,9 +49,6 @@ impl App {
         let errand = Errand::new(ask::MarkSeen { target, reason: None }, |app, _| {
             app.tell(Good, tr!("It is marked as seen."));
         });
-        self.open(
-            Confirm::new(title, vec![Plain.ink(body).into()], tr!("mark it seen"), errand)
-                .by_key_alone(),
-        );
+        self.open(Confirm::plain(title, &[body], tr!("mark it seen"), errand).by_key_alone());
     }
 }

@@ -35,18 +35,15 @@ impl App {
     pub(super) fn standing_routes(&mut self) {
         self.prepare(ask::StandingRoutes {}, |app, routes| {
             let edit = |StandingRoute { object_type, expression, skills }| {
-                Entry::new(
-                    format!("{object_type}: {expression}"),
-                    labels::route(&skills),
-                    move |app| {
-                        let selection = Selection::Standing {
-                            object_type: Some(object_type.clone()),
-                            expression: expression.clone(),
-                        };
-                        let seen = vec![(expression.clone(), skills.clone())];
-                        Editor::open(app, expression.clone(), selection, Some(seen), None);
-                    },
-                )
+                let label = format!("{object_type}: {expression}");
+                Entry::new(label, labels::route(&skills), move |app| {
+                    let selection = Selection::Standing {
+                        object_type: Some(object_type.clone()),
+                        expression: expression.clone(),
+                    };
+                    let seen = vec![(expression.clone(), skills.clone())];
+                    Editor::open(app, expression.clone(), selection, Some(seen), None);
+                })
             };
             let mut entries: Vec<Entry> = routes.into_iter().map(edit).collect();
             entries.push(Entry::new(tr!("New standing route"), String::new(), |app| {
@@ -64,34 +61,25 @@ impl App {
         let shown_type = self.data.bindings.selected().map(|row| row.object_type.clone());
         let object_type = self.bound_type.clone().or(shown_type);
         let example = format!("{}.… > 0", object_type.as_deref().unwrap_or_default());
-        let form = Form::new(
-            if is_standing {
-                tr!("New standing route")
+        let title = if is_standing {
+            tr!("New standing route")
+        } else {
+            tr!("Bind every row that fits an expression")
+        };
+        let form = Form::new(title, tr!("go on"), move |_, values| {
+            let expression = required(&values[0], tr!("Where"))?.to_owned();
+            let object_type = object_type.clone();
+            let selection = if is_standing {
+                Selection::Standing { object_type, expression: expression.clone() }
             } else {
-                tr!("Bind every row that fits an expression")
-            },
-            tr!("go on"),
-            move |_, values| {
-                let expression = required(&values[0], tr!("Where"))?.to_owned();
-                let object_type = object_type.clone();
-                let selection = if is_standing {
-                    Selection::Standing { object_type, expression: expression.clone() }
-                } else {
-                    Selection::Where { object_type, expression: expression.clone() }
-                };
-                // A dry run first, so that a mistake in the expression can be mended here.
-                let trial = ask::Bind {
-                    selection: selection.clone(),
-                    skills: vec![],
-                    reason: None,
-                    expect: None,
-                    dry_run: true,
-                };
-                Ok(Some(Errand::new(trial, |app, _| {
-                    Editor::open(app, expression, selection, None, None)
-                })))
-            },
-        );
+                Selection::Where { object_type, expression: expression.clone() }
+            };
+            // A dry run first, so that a mistake in the expression can be mended here.
+            let trial = ask::Bind { dry_run: true, ..ask::Bind::of(selection.clone(), Vec::new()) };
+            Ok(Some(Errand::new(trial, |app, _| {
+                Editor::open(app, expression, selection, None, None)
+            })))
+        });
         form.field(tr!("Where"), "", &example).open(self);
     }
 
@@ -121,10 +109,8 @@ impl App {
     pub(super) fn undo(&mut self) {
         let Some(change) = self.data.history.selected().map(|entry| entry.change) else { return };
         self.prepare(ask::Undo { change, reason: None, dry_run: true }, move |app, report| {
-            let errand = Errand::new(
-                ask::Undo { change, reason: None, dry_run: false },
-                Self::report_binding,
-            );
+            let undo = ask::Undo { change, reason: None, dry_run: false };
+            let errand = Errand::new(undo, Self::report_binding);
             let body = report_lines(&report, app.currency(), usize::MAX);
             app.open(Confirm::new(tr!("Undo change {change}", change), body, tr!("undo"), errand));
         });
@@ -147,26 +133,18 @@ impl App {
     pub(super) fn candidates_at(&mut self) {
         let Some(target) = self.selected_target() else { return };
         let previous = self.status().map_or(1, |status| (status.snapshot - 1).max(1));
-        let form = Form::new(
-            tr!("Candidates of {key}", key = target.key),
-            tr!("show"),
-            move |_, values| {
-                let at = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
-                Ok(Some(Errand::new(
-                    ask::Candidates { target: target.clone(), at: Some(at) },
-                    |app, set| {
-                        let title = tr!(
-                            "Candidates of {key} at snapshot {snapshot}",
-                            key = set.key,
-                            snapshot = set.snapshot
-                        );
-                        let currency = app.currency().to_owned();
-                        let lines = move |width| diagram(&set, &Traffic::none(), &currency, width);
-                        app.open(Reader::new(title, lines));
-                    },
-                )))
-            },
-        );
+        let title = tr!("Candidates of {key}", key = target.key);
+        let form = Form::new(title, tr!("show"), move |_, values| {
+            let at = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
+            let request = ask::Candidates { target: target.clone(), at: Some(at) };
+            Ok(Some(Errand::new(request, |app, set| {
+                let (key, snapshot) = (&set.key, set.snapshot);
+                let title = tr!("Candidates of {key} at snapshot {snapshot}", key, snapshot);
+                let currency = app.currency().to_owned();
+                let lines = move |width| diagram(&set, &Traffic::none(), &currency, width);
+                app.open(Reader::new(title, lines));
+            })))
+        });
         form.field(tr!("Snapshot"), &previous.to_string(), "").open(self);
     }
 }

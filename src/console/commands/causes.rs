@@ -19,7 +19,7 @@ impl App {
         let Some(cause) = self.data.causes.selected().cloned() else { return };
         let count = cause.targets.len();
         let mut keys: Vec<String> =
-            cause.targets.iter().take(KEYS_LISTED).map(|own| own.key.clone()).collect();
+            cause.targets.iter().take(KEYS_LISTED).map(|target| target.key.clone()).collect();
         if count > KEYS_LISTED {
             keys.push(tr!("and {count} more", count = count - KEYS_LISTED));
         }
@@ -48,13 +48,8 @@ impl App {
         match cause.remedy {
             Remedy::Bind => {
                 let subject = super::marks::subject(&targets);
-                Editor::open(
-                    self,
-                    subject,
-                    Selection::Keys(targets),
-                    None,
-                    Some(cause.skills.clone()),
-                );
+                let proposal = Some(cause.skills.clone());
+                Editor::open(self, subject, Selection::Keys(targets), None, proposal);
             }
             Remedy::Retry => Batch::handle(self, targets),
             Remedy::Decide => {

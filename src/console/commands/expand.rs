@@ -16,21 +16,18 @@ const FULL_TIME: &str = "%Y-%m-%d %H:%M:%S %Z";
 
 impl App {
     pub(super) fn expand(&mut self) {
-        let data = &self.data;
+        let (data, cursor) = (&self.data, self.reveal.cursor);
         let reader = match self.focus {
-            Pane::Trace => data
-                .trace
-                .get()
-                .and_then(|events| events.get(self.reveal.cursor))
-                .cloned()
-                .map(step),
+            Pane::Trace => data.trace.get().and_then(|all| all.get(cursor)).cloned().map(step),
             Pane::Calls => data.calls.selected().cloned().map(call),
             Pane::Runs => data.runs.selected().cloned().map(run),
             Pane::History => data.history.selected().cloned().map(change),
             Pane::Audit => data.audit.selected().cloned().map(audit_entry),
             _ => None,
         };
-        reader.into_iter().for_each(|reader| self.open(reader));
+        if let Some(reader) = reader {
+            self.open(reader);
+        }
     }
 }
 
@@ -39,58 +36,49 @@ fn json(name: String, value: &Value, width: usize) -> Vec<Line> {
 }
 
 /// Labelled values, leaving out the blank ones.
-fn facts<const N: usize>(facts: [(String, Tone, String); N], width: usize) -> Vec<Line> {
-    let known = facts.into_iter().filter(|(.., value)| !value.trim().is_empty());
-    known.flat_map(|(name, tone, value)| labelled(&name, tone.ink(value), width)).collect()
+fn facts(facts: &[(String, Tone, String)], width: usize) -> Vec<Line> {
+    let known = facts.iter().filter(|(.., value)| !value.trim().is_empty());
+    known.flat_map(|(name, tone, value)| labelled(name, tone.ink(value), width)).collect()
 }
 
 fn step(event: TraceEvent) -> Reader {
-    Reader::new(
-        format!("{} · {}", labels::step(event.step), event.at.local("%H:%M:%S%.3f")),
-        move |width| {
-            let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
-            lines.extend(event.notes.iter().flat_map(|note| {
-                beside(gap(2), markup::working(&note.to_string(), width.saturating_sub(2)))
-            }));
-            for tool in &event.tools {
-                lines.extend([Line::default(), heading(&tool.tool, width)]);
-                lines.extend(json(tr!("Arguments"), &tool.arguments, width));
-                lines.extend(json(tr!("Result"), &tool.result, width));
-            }
-            lines
-        },
-    )
+    let title = format!("{} · {}", labels::word(event.step), event.at.local("%H:%M:%S%.3f"));
+    Reader::new(title, move |width| {
+        let mut lines = hang(labels::step_mark(event.status), Plain.ink(&event.detail), width);
+        lines.extend(event.notes.iter().flat_map(|note| {
+            beside(gap(2), markup::working(&note.to_string(), width.saturating_sub(2)))
+        }));
+        for tool in &event.tools {
+            lines.extend([Line::default(), heading(&tool.tool, width)]);
+            lines.extend(json(tr!("Arguments"), &tool.arguments, width));
+            lines.extend(json(tr!("Result"), &tool.result, width));
+        }
+        lines
+    })
 }
 
 fn call(call: CallRecord) -> Reader {
     let run = call.run;
-    let reader =
-        Reader::new(format!("{} {} · {}", call.method, call.path, call.key), move |width| {
-            let mut lines = facts(
-                [
-                    (tr!("Backend"), Data, call.backend.clone()),
-                    (tr!("Time"), Plain, call.at.local(FULL_TIME)),
-                    (tr!("Call key"), Plain, call.idempotency_key.clone()),
-                    (tr!("Attempts"), Plain, call.attempts.to_string()),
-                ],
-                width,
-            );
-            lines.push(Line::default());
-            lines.extend(json(tr!("Request"), &call.body, width));
-            lines.push(Line::default());
-            let took = call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
-            lines.extend(labelled(
-                &tr!("Status"),
-                spans![call_status(&call), gap(2), Muted.ink(took)],
-                width,
-            ));
-            lines.extend(json(tr!("Reply"), &call.reply, width));
-            lines.extend(facts(
-                [(tr!("Problem"), Bad, call.error.clone().unwrap_or_default().to_string())],
-                width,
-            ));
-            lines
-        });
+    let title = format!("{} {} · {}", call.method, call.path, call.key);
+    let about = [
+        (tr!("Backend"), Data, call.backend.clone()),
+        (tr!("Time"), Plain, call.at.local(FULL_TIME)),
+        (tr!("Call key"), Plain, call.idempotency_key.clone()),
+        (tr!("Attempts"), Plain, call.attempts.to_string()),
+    ];
+    let reader = Reader::new(title, move |width| {
+        let mut lines = facts(&about, width);
+        lines.push(Line::default());
+        lines.extend(json(tr!("Request"), &call.body, width));
+        lines.push(Line::default());
+        let took = call.duration_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
+        let status = spans![call_status(&call), gap(2), Muted.ink(took)];
+        lines.extend(labelled(&tr!("Status"), status, width));
+        lines.extend(json(tr!("Reply"), &call.reply, width));
+        let problem = call.error.clone().unwrap_or_default().to_string();
+        lines.extend(facts(&[(tr!("Problem"), Bad, problem)], width));
+        lines
+    });
     reader.leading_to(run)
 }
 
@@ -101,18 +89,16 @@ fn run(run: RunRecord) -> Reader {
         lines.push(Line::default());
         let skill =
             [&run.skill, &run.version].map(|part| part.as_deref().unwrap_or_default()).join(" ");
-        lines.extend(facts(
-            [
-                (tr!("Action"), Plain, run.quote.in_full("").to_string()),
-                (tr!("Skill"), Skill, skill),
-                (tr!("Digest"), Muted, run.digest.clone().unwrap_or_default()),
-                (tr!("Snapshot"), Plain, run.snapshot.to_string()),
-                (tr!("Policy"), Plain, run.policy.clone()),
-                (tr!("By"), Plain, run.actor.clone()),
-                (tr!("Time"), Plain, run.started_at.local(FULL_TIME)),
-            ],
-            width,
-        ));
+        let about = [
+            (tr!("Action"), Plain, run.quote.in_full("").to_string()),
+            (tr!("Skill"), Skill, skill),
+            (tr!("Digest"), Muted, run.digest.clone().unwrap_or_default()),
+            (tr!("Snapshot"), Plain, run.snapshot.to_string()),
+            (tr!("Policy"), Plain, run.policy.clone()),
+            (tr!("By"), Plain, run.actor.clone()),
+            (tr!("Time"), Plain, run.started_at.local(FULL_TIME)),
+        ];
+        lines.extend(facts(&about, width));
         lines.extend(json(tr!("Inputs"), &run.inputs.clone().into(), width));
         lines.extend(json(tr!("Result"), &run.result, width));
         lines.push(Line::default());
@@ -123,22 +109,17 @@ fn run(run: RunRecord) -> Reader {
 
 fn change(change: BindingChange) -> Reader {
     Reader::new(tr!("Change {change}", change = change.change), move |width| {
-        let mut lines = facts(
-            [
-                (tr!("By"), Plain, change.actor.clone()),
-                (tr!("Time"), Plain, change.at.local(FULL_TIME)),
-                (tr!("Reason"), Plain, change.reason.clone().unwrap_or_default()),
-                (tr!("Rows"), Plain, change.count.to_string()),
-            ],
-            width,
-        );
+        let about = [
+            (tr!("By"), Plain, change.actor.clone()),
+            (tr!("Time"), Plain, change.at.local(FULL_TIME)),
+            (tr!("Reason"), Plain, change.reason.clone().unwrap_or_default()),
+            (tr!("Rows"), Plain, change.count.to_string()),
+        ];
+        let mut lines = facts(&about, width);
         lines.push(Line::default());
         for row in &change.rows {
-            let route = spans![
-                Bad.ink(labels::route(&row.before)),
-                Muted.ink(" → "),
-                Good.ink(labels::route(&row.after))
-            ];
+            let (before, after) = (labels::route(&row.before), labels::route(&row.after));
+            let route = spans![Bad.ink(before), Muted.ink(" → "), Good.ink(after)];
             lines.extend(hang(spans![Plain.bold(&row.key), gap(2)], route, width));
         }
         lines
@@ -146,17 +127,13 @@ fn change(change: BindingChange) -> Reader {
 }
 
 fn audit_entry(entry: AuditEntry) -> Reader {
-    Reader::new(format!("{} · {}", entry.id, entry.action), move |width| {
-        facts(
-            [
-                (tr!("By"), Plain, entry.actor.clone()),
-                (tr!("Time"), Plain, entry.at.local(FULL_TIME)),
-                (tr!("Subject"), Plain, entry.subject.clone()),
-                (tr!("Detail"), Plain, entry.detail.clone()),
-                (tr!("Reason"), Plain, entry.reason.clone().unwrap_or_default()),
-                (tr!("Hash"), Muted, entry.hash.clone()),
-            ],
-            width,
-        )
-    })
+    let about = [
+        (tr!("By"), Plain, entry.actor),
+        (tr!("Time"), Plain, entry.at.local(FULL_TIME)),
+        (tr!("Subject"), Plain, entry.subject),
+        (tr!("Detail"), Plain, entry.detail),
+        (tr!("Reason"), Plain, entry.reason.unwrap_or_default()),
+        (tr!("Hash"), Muted, entry.hash),
+    ];
+    Reader::new(format!("{} · {}", entry.id, entry.action), move |width| facts(&about, width))
 }

@@ -55,10 +55,8 @@ impl App {
             }
             (_, Scope::Dialogs) => tr!("Works in a dialog."),
             (_, Scope::In(panes)) if !panes.contains(&self.focus) => {
-                tr!(
-                    "Works in: {panes}",
-                    panes = panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", ")
-                )
+                let titles: Vec<String> = panes.iter().map(|pane| pane.title()).collect();
+                tr!("Works in: {panes}", panes = titles.join(", "))
             }
 
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
@@ -126,7 +124,9 @@ impl App {
             Handle => self.handle(),
             HandleAll => self.handle_all(),
             Snooze => self.snooze(self.targets()),
-            MarkSeen => self.selected_target().into_iter().for_each(|own| self.mark_seen(own)),
+            MarkSeen => {
+                self.selected_target().into_iter().for_each(|target| self.mark_seen(target))
+            }
             Assign => self.assign(),
             Note => self.note(),
             Ask => super::dialogs::ask::AskPane::open(self),
@@ -192,10 +192,9 @@ impl App {
 
             ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork
             | ShowSnapshots | ShowAudit | ShowOverview => {
-                View::TABS
-                    .iter()
-                    .filter(|(_, opener)| *opener == action)
-                    .for_each(|(view, _)| self.show(*view));
+                if let Some((view, _)) = View::TABS.iter().find(|(_, opener)| *opener == action) {
+                    self.show(*view);
+                }
             }
             NextView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, 1)),
             PreviousView => self.show(neighbour(&View::TABS.map(|(view, _)| view), self.view, -1)),

@@ -42,13 +42,8 @@ impl App {
     }
 
     fn keys_of(&self, action: Action) -> String {
-        self.settings
-            .keymap
-            .keys(action)
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let keys = self.settings.keymap.keys(action).iter();
+        keys.map(ToString::to_string).collect::<Vec<_>>().join(" ")
     }
 
     fn entry(&self, action: Action, label: String) -> Entry {

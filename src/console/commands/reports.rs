@@ -23,7 +23,9 @@ impl App {
                 Some(by) => app.prepare(ask::Totals { since, by }, |app, totals| {
                     app.show_totals(&totals, csv)
                 }),
-                None => app.prepare(ask::Report { since }, |app, sent| app.show_sent(&sent, csv)),
+                None => app.prepare(ask::Report { since, ..Default::default() }, |app, sent| {
+                    app.show_sent(&sent, csv)
+                }),
             })))
         });
         form.field(tr!("Since"), "7d", &tr!("the beginning"))
@@ -32,22 +34,22 @@ impl App {
     }
 
     fn show_sent(&mut self, sent: &[SentRun], csv: String) {
-        let row = |own: &SentRun| {
+        let row = |run: &SentRun| {
             let cells = [
-                Muted.ink(figures::clock(own.at, self.now)),
-                Plain.bold(&own.key),
-                Plain.ink(names::summary(&own.quote)),
-                Warn.ink(names::cost(&own.quote, self.currency())),
+                Muted.ink(figures::clock(run.at, self.now)),
+                Plain.bold(&run.key),
+                Plain.ink(names::summary(&run.quote)),
+                Warn.ink(names::cost(&run.quote, self.currency())),
             ];
             cells.map(Line::from).into()
         };
-        let total = Outlay::of(sent.iter().map(|own| &own.quote)).total(self.currency());
+        let total = Outlay::of(sent.iter().map(|run| &run.quote)).total(self.currency());
         let title = tr!("Runs: {count}. In all: {total}", count = sent.len(), total);
         self.show_report(title, sent.iter().rev().take(ROWS_SHOWN).map(row).collect(), csv);
     }
 
     fn show_totals(&mut self, totals: &[Total], csv: String) {
-        let most = totals.iter().map(|own| own.outlay.runs).max().unwrap_or(1).max(1);
+        let most = totals.iter().map(|total| total.outlay.runs).max().unwrap_or(1).max(1);
         let row = |Total { group, outlay }: &Total| {
             vec![
                 Plain.bold(group).into(),
@@ -56,11 +58,8 @@ impl App {
                 Warn.ink(outlay.total(self.currency())).into(),
             ]
         };
-        self.show_report(
-            tr!("runs and spend"),
-            totals.iter().take(ROWS_SHOWN).map(row).collect(),
-            csv,
-        );
+        let rows = totals.iter().take(ROWS_SHOWN).map(row).collect();
+        self.show_report(tr!("runs and spend"), rows, csv);
     }
 
     fn show_report(&mut self, title: String, rows: Vec<Vec<Line>>, csv: String) {

@@ -41,12 +41,8 @@ impl App {
 
     /// The run in the Trace pane, if it has not ended.
     pub(super) fn run_under_way(&self) -> Option<i64> {
-        self.data
-            .traced_run
-            .get()?
-            .iter()
-            .find(|run| run.outcome == Outcome::Running)
-            .map(|run| run.run)
+        let traced = self.data.traced_run.get()?;
+        traced.iter().find(|run| run.outcome == Outcome::Running).map(|run| run.run)
     }
 
     /// The run's own report follows, so there is nothing to say here.
@@ -121,7 +117,8 @@ impl App {
 
     fn offered(&self, runs: &[RunRecord]) -> Vec<Action> {
         let is_allowed = |decision| runs.iter().any(|run| run.allowed.contains(decision));
-        let offered = DECISIONS.iter().filter(|(action, own)| is_allowed(own) && self.may(*action));
+        let offered =
+            DECISIONS.iter().filter(|(action, decision)| is_allowed(decision) && self.may(*action));
         offered.map(|(action, _)| *action).collect()
     }
 
@@ -164,9 +161,11 @@ impl App {
     fn confirm_for_marked(&mut self, action: Action, waiting: &[RunRecord]) {
         let (mut items, mut calls) = (Vec::new(), HashSet::new());
         for run in waiting.iter().filter(|run| self.marks.contains(&run.target())) {
-            let is_allowed = action.decision().is_some_and(|own| run.allowed.contains(&own));
+            let is_allowed =
+                action.decision().is_some_and(|decision| run.allowed.contains(&decision));
             if is_allowed && calls.insert(run.action) {
-                let lines: Vec<_> = waiting.iter().filter(|own| own.action == run.action).collect();
+                let lines: Vec<_> =
+                    waiting.iter().filter(|line| line.action == run.action).collect();
                 items.push(Item::deciding(run, &lines, request(action, run, None)));
             }
         }

@@ -18,23 +18,18 @@ impl App {
     pub(super) fn change_skill(&mut self, action: Action) {
         let Some(skill) = self.data.skills.selected().map(|row| row.skill.clone()) else { return };
         let chosen = self.chosen_version(&skill);
-        self.prepare(
-            ask::Skill { skill, version: chosen.clone() },
-            move |app, detail| match action {
-                Action::Versions => app.choose_version(&detail),
-                _ => app.confirm_skill_change(action, detail, chosen),
-            },
-        );
+        let request = ask::Skill { skill, version: chosen.clone() };
+        self.prepare(request, move |app, detail| match action {
+            Action::Versions => app.choose_version(&detail),
+            _ => app.confirm_skill_change(action, detail, chosen),
+        });
     }
 
     fn choose_version(&mut self, detail: &SkillDetail) {
         let entries = detail.versions.iter().map(|version| {
             let choice = (detail.skill.clone(), version.version.clone());
-            let about = format!(
-                "{}  {}",
-                labels::skill_state(version.state).content,
-                figures::clock(version.added_at, self.now)
-            );
+            let state = labels::skill_state(version.state).content;
+            let about = format!("{state}  {}", figures::clock(version.added_at, self.now));
             Entry::new(&version.version, about, move |app| app.skill_version = Some(choice.clone()))
                 .current(version.version == detail.version)
         });
@@ -60,15 +55,11 @@ impl App {
             let body =
                 vec![Plain.ink(tr!("It will be excluded wherever it is bound.")).into(), bound];
             let (title, verb) = (format!("{skill} · {}", tr!("retire")), tr!("retire"));
-            return self.open(Confirm::new(
-                title,
-                body,
-                verb,
-                Errand::new(ask::Retire { skill }, report),
-            ));
+            let errand = Errand::new(ask::Retire { skill }, report);
+            return self.open(Confirm::new(title, body, verb, errand));
         }
         let back = action == Action::Rollback;
-        let newest = detail.versions.first().filter(|_| !back).map(|own| own.version.clone());
+        let newest = detail.versions.first().filter(|_| !back).map(|newest| newest.version.clone());
         let asked = ask::ReleasePreview { skill: skill.clone(), version: chosen.or(newest), back };
         self.prepare(asked, move |app, preview| {
             let verb = if back { tr!("roll back") } else { tr!("publish") };
@@ -87,10 +78,8 @@ impl App {
     pub(super) fn add_skills(&mut self) {
         let form = Form::new(tr!("Add skills from a folder or a zip"), tr!("add"), |_, values| {
             let path = required(&values[0], tr!("Path"))?.into();
-            Ok(Some(Errand::new(
-                ask::AddSkills { path, content: None, publish: false },
-                Self::report_skills,
-            )))
+            let request = ask::AddSkills { path, content: None, publish: false };
+            Ok(Some(Errand::new(request, Self::report_skills)))
         });
         form.says(tr!("They arrive as drafts, which never run."))
             .field(tr!("Path"), "", "")
@@ -124,14 +113,14 @@ impl App {
         match changes.as_slice() {
             [only] if only.warnings.is_empty() => self.announce(change_line(only)),
             _ => self.open(Reader::new(tr!("Skills"), move |width| {
-                let lines = changes.iter().flat_map(|change| {
-                    let warnings = change
-                        .warnings
-                        .iter()
-                        .flat_map(|text| hang(Warn.ink("  ! "), Plain.ink(text), width));
-                    std::iter::once(change_line(change)).chain(warnings)
-                });
-                lines.collect()
+                let mut lines = Vec::new();
+                for change in &changes {
+                    lines.push(change_line(change));
+                    for warning in &change.warnings {
+                        lines.extend(hang(Warn.ink("  ! "), Plain.ink(warning), width));
+                    }
+                }
+                lines
             })),
         }
     }
@@ -178,12 +167,8 @@ fn release_lines(preview: &ReleasePreview, bound: Line, currency: &str) -> Vec<L
         lines.push(Bad.bold(tr!("Waiting approvals that this voids: {count}", count)).into());
     }
     for run in preview.voided.iter().take(8) {
-        lines.push(spans![
-            gap(2),
-            Plain.bold(&run.key),
-            gap(2),
-            Plain.ink(run.quote.in_full(currency))
-        ]);
+        let action = Plain.ink(run.quote.in_full(currency));
+        lines.push(spans![gap(2), Plain.bold(&run.key), gap(2), action]);
     }
     lines.push(Line::default());
     if preview.difference.is_empty() {

@@ -20,26 +20,20 @@ impl App {
         } else {
             tr!("Batch: changes in the source wait for {key}.", key)
         };
-        let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
-        let body = body.map(|line| Plain.ink(line).into()).into();
-        let errand = Errand::new(ask::SwitchSync { streaming, polling: false }, |app, _| {
-            app.tell(Good, effect)
-        });
-        self.open(Confirm::new(
-            tr!("Switch between batch and streaming"),
-            body,
-            tr!("switch"),
-            errand,
-        ));
+        let request = ask::SwitchSync { streaming, polling: false };
+        self.confirm_switch(tr!("Switch between batch and streaming"), effect, request);
     }
 
     pub(super) fn switch_to_polling(&mut self) {
         let effect = tr!("Polling: the source is read again on a timer.");
-        let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
-        let body = body.map(|line| Plain.ink(line).into()).into();
         let request = ask::SwitchSync { streaming: false, polling: true };
+        self.confirm_switch(tr!("Switch to polling"), effect, request);
+    }
+
+    fn confirm_switch(&mut self, title: String, effect: String, request: ask::SwitchSync) {
+        let body = [effect.clone(), tr!("This goes for everyone who uses the workspace.")];
         let errand = Errand::new(request, |app, _| app.tell(Good, effect));
-        self.open(Confirm::new(tr!("Switch to polling"), body, tr!("switch"), errand));
+        self.open(Confirm::plain(title, &body, tr!("switch"), errand));
     }
 
     pub(super) fn drop_slot(&mut self) {
@@ -51,6 +45,6 @@ impl App {
             "The server stops keeping its log for Signalbox. Streaming again starts with a full read."
         );
         let title = tr!("Drop the PostgreSQL replication slot");
-        self.open(Confirm::new(title, vec![Plain.ink(body).into()], tr!("delete"), errand));
+        self.open(Confirm::plain(title, &[body], tr!("delete"), errand));
     }
 }

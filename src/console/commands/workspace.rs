@@ -13,7 +13,7 @@ use crate::console::look::theme::Tone::*;
 use crate::console::reveal::Reveal;
 use crate::console::spotlight::Points;
 use crate::console::view::View;
-use crate::protocol::{BuildReport, ask};
+use crate::protocol::{BuildReport, PruneReport, ask};
 use crate::words::tr;
 
 const RESET_PHRASE: &str = "reset";
@@ -31,33 +31,20 @@ impl App {
     }
 
     fn report_build(&mut self, report: BuildReport) {
-        let BuildReport {
-            snapshot,
-            added,
-            changed,
-            removed,
-            alerts_opened,
-            alerts_resolved,
-            warnings,
-            ..
-        } = report;
         let news = tr!(
             "Snapshot {snapshot}: rows +{added} ~{changed} -{removed}, alerts {alerts_opened} new, {alerts_resolved} resolved",
-            snapshot,
-            added,
-            changed,
-            removed,
-            alerts_opened,
-            alerts_resolved,
+            snapshot = report.snapshot,
+            added = report.added,
+            changed = report.changed,
+            removed = report.removed,
+            alerts_opened = report.alerts_opened,
+            alerts_resolved = report.alerts_resolved,
         );
-        match warnings.as_slice() {
-            [] => self.tell(Good, news),
-            _ => self.open(Reader::text(
-                tr!("Warning"),
-                Warn,
-                format!("{news}\n\n{}", warnings.join("\n")),
-            )),
+        if report.warnings.is_empty() {
+            return self.tell(Good, news);
         }
+        let text = format!("{news}\n\n{}", report.warnings.join("\n"));
+        self.open(Reader::text(tr!("Warning"), Warn, text));
     }
 
     pub(super) fn toggle_comparison(&mut self) {
@@ -70,7 +57,7 @@ impl App {
             let tone = if problems.iter().all(|problem| problem.warning) { Warn } else { Bad };
             let mut lines: Vec<String> = problems.iter().map(ToString::to_string).collect();
             if let Some(status) = app.status() {
-                let held = status.dispatch.held.iter().filter(|own| !status.warnings.contains(own));
+                let held = status.dispatch.held.iter().filter(|why| !status.warnings.contains(why));
                 lines.extend(status.warnings.iter().chain(held).cloned());
                 let trouble = status.stream.as_ref().and_then(|stream| stream.trouble.clone());
                 let unsaid =
@@ -86,81 +73,59 @@ impl App {
 
     pub(super) fn verify_audit(&mut self) {
         self.start(Errand::new(ask::VerifyAudit {}, |app, check| {
-            let (tone, text) = match check.broken_at {
-                Some(entry) => (
-                    Bad,
-                    tr!("The chain breaks at entry {entry}: it was edited or is missing.", entry),
-                ),
-                None => (
-                    Good,
-                    tr!(
-                        "The chain is intact. Entries: {count}. Last hash: {head}",
-                        count = check.entries,
-                        head = check.head
-                    ),
-                ),
+            let (count, head) = (check.entries, &check.head);
+            let text = match check.broken_at {
+                Some(entry) => {
+                    tr!("The chain breaks at entry {entry}: it was edited or is missing.", entry)
+                }
+                None => {
+                    tr!("The chain is intact. Entries: {count}. Last hash: {head}", count, head)
+                }
             };
-            app.open(Reader::text(tr!("Audit"), tone, text));
+            app.open(Reader::text(tr!("Audit"), if check.intact { Good } else { Bad }, text));
         }));
     }
 
     pub(super) fn export_audit(&mut self) {
-        let form =
-            Form::new(tr!("Write the audit log to a CSV file"), tr!("export"), |_, values| {
-                let path = PathBuf::from(required(&values[0], tr!("File"))?);
-                Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| {
-                    app.effects.push(Effect::Save(path, csv.into()))
-                })))
-            });
+        let title = tr!("Write the audit log to a CSV file");
+        let form = Form::new(title, tr!("export"), |_, values| {
+            let path = PathBuf::from(required(&values[0], tr!("File"))?);
+            Ok(Some(Errand::new(ask::AuditCsv {}, |app, csv| {
+                app.effects.push(Effect::Save(path, csv.into()))
+            })))
+        });
         form.field(tr!("File"), &self.now.local("audit-%Y%m%d-%H%M%S.csv"), "").open(self);
     }
 
     pub(super) fn backup(&mut self) {
-        let form =
-            Form::new(tr!("Back the workspace up to a folder"), tr!("back up"), |_, values| {
-                let folder = required(&values[0], tr!("Folder"))?.into();
-                Ok(Some(Errand::new(ask::Backup { folder }, |app, report| {
-                    let mut lacking = report.left_out.clone();
-                    lacking.extend((!report.source_included).then(|| tr!("the business database")));
-                    match lacking.is_empty() {
-                        true => app.tell(Good, tr!("Wrote {path}", path = report.folder)),
-                        false => app.tell(
-                            Warn,
-                            tr!(
-                                "Wrote {path}, without {what}",
-                                path = report.folder,
-                                what = lacking.join(", ")
-                            ),
-                        ),
-                    }
-                })))
-            });
+        let title = tr!("Back the workspace up to a folder");
+        let form = Form::new(title, tr!("back up"), |_, values| {
+            let folder = required(&values[0], tr!("Folder"))?.into();
+            Ok(Some(Errand::new(ask::Backup { folder }, |app, report| {
+                let (path, mut lacking) = (report.folder, report.left_out);
+                lacking.extend((!report.source_included).then(|| tr!("the business database")));
+                if lacking.is_empty() {
+                    return app.tell(Good, tr!("Wrote {path}", path));
+                }
+                let what = lacking.join(", ");
+                app.tell(Warn, tr!("Wrote {path}, without {what}", path, what));
+            })))
+        });
         form.field(tr!("Folder"), &self.now.local("backup-%Y%m%d-%H%M%S"), "").open(self);
     }
 
     pub(super) fn prune(&mut self) {
         let form = Form::new(tr!("Delete old snapshots"), tr!("go on"), |app, values| {
             let keep = values[0].parse().map_err(|_| anyhow!(tr!("write a whole number")))?;
-            let errand = Errand::new(ask::Prune { keep }, |app, report| {
-                app.tell(
-                    Good,
-                    tr!(
-                        "Snapshots deleted: {pruned}. Kept: {kept}.",
-                        pruned = report.pruned,
-                        kept = report.kept
-                    ),
-                );
-            });
+            let errand =
+                Errand::new(ask::Prune { keep }, |app, PruneReport { pruned, kept, .. }| {
+                    app.tell(Good, tr!("Snapshots deleted: {pruned}. Kept: {kept}.", pruned, kept));
+                });
             let body = tr!(
                 "All but the newest {keep} go for good, except those that a run refers to.",
                 keep
             );
-            app.open(Confirm::new(
-                tr!("Delete old snapshots"),
-                vec![Plain.ink(body).into()],
-                tr!("delete"),
-                errand,
-            ));
+            app.open(Confirm::plain(tr!("Delete old snapshots"), &[body], tr!("delete"), errand));
             Ok(None)
         });
         form.field(tr!("Keep"), "100", "").open(self);
@@ -181,18 +146,15 @@ impl App {
 
     pub(super) fn reset(&mut self) {
         let phrase = RESET_PHRASE;
-        let form = Form::new(
-            tr!("Reset a mock workspace to its seed data"),
-            tr!("reset"),
-            move |_, values| {
-                ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
-                Ok(Some(Errand::new(ask::Reset {}, |app, _| {
-                    app.end_tour();
-                    app.start_afresh();
-                    app.tell(Good, tr!("The workspace is back to its seed data."));
-                })))
-            },
-        );
+        let title = tr!("Reset a mock workspace to its seed data");
+        let form = Form::new(title, tr!("reset"), move |_, values| {
+            ensure!(values[0] == phrase, tr!("type `{phrase}` to confirm", phrase));
+            Ok(Some(Errand::new(ask::Reset {}, |app, _| {
+                app.end_tour();
+                app.start_afresh();
+                app.tell(Good, tr!("The workspace is back to its seed data."));
+            })))
+        });
         form.says(tr!("Every run and binding change is lost."))
             .field(tr!("Confirm"), "", &tr!("type `{phrase}` to confirm", phrase))
             .open(self);

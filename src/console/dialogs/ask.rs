@@ -74,11 +74,10 @@ impl AskPane {
     fn load(&self, app: &mut App) {
         let (ticket, chosen) = (self.ticket, self.chosen);
         app.ask(ask::Conversation { agent: self.agent() }, move |app, turns| {
-            app.with_dialog(ticket, |pane: &mut Self, _| {
+            app.update_dialog(ticket, |pane: &mut Self, _| {
                 if pane.chosen == chosen && !pane.starts_anew && pane.turns.is_empty() {
                     pane.turns = turns.unwrap_or_default();
                 }
-                Flow::Stay
             });
         });
     }
@@ -87,7 +86,7 @@ impl AskPane {
         let (ticket, text) = (self.ticket, self.question.text().trim().to_owned());
         if text.is_empty() {
             if let Some(target) = self.offered() {
-                PreviewDialog::open(app, ask::Preview { target, skill: None, set: Vec::new() });
+                PreviewDialog::open(app, ask::Preview::of(target));
             } else if let Some(run) = self.drafted() {
                 app.open(PlanView { run });
             }
@@ -104,10 +103,9 @@ impl AskPane {
         };
         app.work(question.into(), move |app, reply| {
             let mut heard = Ok(());
-            app.with_dialog(ticket, |pane: &mut Self, app| {
+            app.update_dialog(ticket, |pane: &mut Self, app| {
                 heard = pane.hear(reply);
                 pane.load_plan(app);
-                Flow::Stay
             });
             heard.unwrap_or_else(|error| app.fail(&error));
         });
@@ -140,9 +138,8 @@ impl AskPane {
         self.plan = None;
         let (Some(run), ticket) = (self.drafted(), self.ticket) else { return };
         app.ask(ask::PlanOf { run }, move |app, plan| {
-            app.with_dialog(ticket, |pane: &mut Self, _| {
+            app.update_dialog(ticket, |pane: &mut Self, _| {
                 pane.plan = plan.ok().flatten();
-                Flow::Stay
             });
         });
     }
@@ -159,10 +156,9 @@ impl AskPane {
 
     pub fn attach(app: &mut App, ticket: Ticket, file: anyhow::Result<GivenFile>) {
         match file {
-            Ok(file) => app.with_dialog(ticket, |pane: &mut Self, _| {
+            Ok(file) => app.update_dialog(ticket, |pane: &mut Self, _| {
                 pane.files.retain(|other| other.name != file.name);
                 pane.files.push(file);
-                Flow::Stay
             }),
             Err(error) => app.fail(&error),
         }
@@ -170,64 +166,40 @@ impl AskPane {
 
     fn transcript(&self, app: &App, width: usize) -> Vec<Line> {
         let asked = |question: &str| hang(Accent.bold("> "), Plain.bold(question), width);
-        let mut lines = self
-            .assistants
-            .get(self.chosen)
-            .map(|found| paragraphs(Muted, &found.description, width))
-            .unwrap_or_default();
+        let next = |text: String| hang(Accent.bold("→ "), Accent.ink(text), width);
+        let mut lines = Vec::new();
+        if let Some(assistant) = self.assistants.get(self.chosen) {
+            lines = paragraphs(Muted, &assistant.description, width);
+        }
         for turn in &self.turns {
             lines.push(Line::default());
             lines.extend(asked(&turn.question));
             for event in turn.trace.iter().filter(|_| self.shows_trace) {
-                lines.extend(hang(
-                    Muted.ink(format!("{:9}", event.step)),
-                    Muted.ink(&event.detail),
-                    width,
-                ));
-                lines.extend(
-                    event
-                        .notes
-                        .iter()
-                        .flat_map(|note| hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width)),
-                );
+                let step = Muted.ink(format!("{:9}", event.step));
+                lines.extend(hang(step, Muted.ink(&event.detail), width));
+                for note in &event.notes {
+                    lines.extend(hang(Muted.ink(" ".repeat(9)), Muted.ink(note), width));
+                }
             }
             lines.extend(markdown(&turn.answer, width));
-            lines.extend(turn.drafted.iter().flat_map(|run| {
-                hang(
-                    Warn.bold(format!("◆ {} ", tr!("run {run}", run = run.run))),
-                    Plain.ink(&run.reason),
-                    width,
-                )
-            }));
-            let invented = turn.citations.iter().filter(|citation| !citation.retrieved);
-            let flag = |id: &str| {
-                hang(
-                    Bad.bold("✗ "),
-                    Bad.ink(tr!("[{id}] was never retrieved; do not rely on it.", id)),
-                    width,
-                )
-            };
-            lines.extend(invented.flat_map(|citation| flag(&citation.id)));
-            lines.extend(
-                turn.warnings
-                    .iter()
-                    .flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width)),
-            );
+            if let Some(run) = &turn.drafted {
+                let name = Warn.bold(format!("◆ {} ", tr!("run {run}", run = run.run)));
+                lines.extend(hang(name, Plain.ink(&run.reason), width));
+            }
+            for citation in turn.citations.iter().filter(|citation| !citation.retrieved) {
+                let flag = tr!("[{id}] was never retrieved; do not rely on it.", id = citation.id);
+                lines.extend(hang(Bad.bold("✗ "), Bad.ink(flag), width));
+            }
+            for warning in &turn.warnings {
+                lines.extend(hang(Warn.bold("! "), Warn.ink(warning), width));
+            }
         }
         if let Some(Target { key, .. }) = self.offered() {
-            lines.extend(hang(
-                Accent.bold("→ "),
-                Accent.ink(tr!("Enter previews the call for {key}.", key)),
-                width,
-            ));
+            lines.extend(next(tr!("Enter previews the call for {key}.", key)));
         }
         if self.drafted().is_some() {
             lines.extend(self.plan.iter().flat_map(|plan| super::plan::graph(plan, width)));
-            lines.extend(hang(
-                Accent.bold("→ "),
-                Accent.ink(tr!("Enter opens the plan, to approve it.")),
-                width,
-            ));
+            lines.extend(next(tr!("Enter opens the plan, to approve it.")));
         }
         for file in &self.files {
             lines.extend(hang(Data.bold("+ "), Data.ink(&file.file), width));
@@ -235,10 +207,8 @@ impl AskPane {
         if let Some(question) = &self.pending {
             lines.push(Line::default());
             lines.extend(asked(question));
-            lines.push(spans![
-                figures::spinner(app.now),
-                Muted.ink(format!(" {}", tr!("Working…")))
-            ]);
+            let working = Muted.ink(format!(" {}", tr!("Working…")));
+            lines.push(spans![figures::spinner(app.now), working]);
         }
         lines
     }
@@ -269,7 +239,7 @@ impl Dialog for AskPane {
             }
             _ if key == Some(Key::ctrl('f')) && is_idle => self.ask_for_file(app),
             _ if key == Some(Key::ctrl('o')) => self.shows_trace = !self.shows_trace,
-            _ => drop(self.question.edit(input)),
+            _ => _ = self.question.edit(input),
         }
         Flow::Stay
     }
@@ -285,11 +255,8 @@ impl Dialog for AskPane {
             Sheet::new(subject.into_iter().flatten().collect::<Vec<_>>().join(" · "), Accent);
         let (lines, room) = (self.transcript(app, width), height.saturating_sub(2));
         self.overflow.set(lines.len().saturating_sub(room));
-        sheet.lines = lines
-            .into_iter()
-            .skip(self.overflow.get().saturating_sub(self.scrolled))
-            .take(room)
-            .collect();
+        let first = self.overflow.get().saturating_sub(self.scrolled);
+        sheet.lines = lines.into_iter().skip(first).take(room).collect();
         sheet.lines.resize(room + 1, Line::default());
         sheet.input(Accent.bold("> ").into(), &self.question);
         sheet.hints = vec![

@@ -50,12 +50,8 @@ impl Batch {
     pub fn handle(app: &mut App, targets: Vec<Target>) {
         let title = tr!("Handle alerts: {count}", count = targets.len());
         let items = targets.into_iter().map(Item::unseen).collect();
-        let batch = Self {
-            phase: Phase::Loading,
-            is_handling: true,
-            spends: true,
-            ..Self::new(app, title, items)
-        };
+        let batch = Self::new(app, title, items);
+        let batch = Self { phase: Phase::Loading, is_handling: true, spends: true, ..batch };
         batch.preview(0, app);
         app.open_as(batch.ticket, batch);
     }
@@ -108,12 +104,11 @@ impl Batch {
             });
             return;
         };
-        let asked = ask::Preview { target: item.target.clone(), skill: None, set: Vec::new() };
+        let asked = ask::Preview::of(item.target.clone());
         app.ask(asked.clone(), move |app, preview| {
-            app.with_dialog(ticket, |batch: &mut Self, app| {
+            app.update_dialog(ticket, |batch: &mut Self, app| {
                 batch.items[place].take_preview(asked, batch.alerted, preview);
                 batch.preview(place + 1, app);
-                Flow::Stay
             });
         });
     }
@@ -123,9 +118,9 @@ impl Batch {
         let mut placed = Vec::new();
         let targets: Vec<Target> = self.items.iter().map(|item| item.target.clone()).collect();
         for (mut place, mut item) in self.items.drain(..).enumerate() {
-            let bundle = bundles.iter().find(|own| own.targets.contains(&item.target));
+            let bundle = bundles.iter().find(|bundle| bundle.targets.contains(&item.target));
             if let Some(Bundle { group: Some(group), targets: lines }) = bundle {
-                place = targets.iter().position(|own| *own == lines[0]).unwrap_or(place);
+                place = targets.iter().position(|target| *target == lines[0]).unwrap_or(place);
                 item.order = Some((place, group.clone()));
             }
             placed.push((place, item));
@@ -154,11 +149,10 @@ impl Batch {
         let preview = move |set| {
             let asked = ask::Preview { target: target.clone(), skill: None, set };
             Errand::new(asked.clone(), move |app, preview| {
-                app.with_dialog(ticket, |batch: &mut Self, _| {
+                app.update_dialog(ticket, |batch: &mut Self, _| {
                     if batch.phase == Phase::Asking {
                         batch.items[place].take_preview(asked, batch.alerted, Ok(preview));
                     }
-                    Flow::Stay
                 });
             })
         };
@@ -178,7 +172,8 @@ impl Batch {
         self.done += self.items[self.done..].iter().take_while(|item| is_passed(item)).count();
         let rest = &self.items[self.done..];
         let first = rest.first().filter(|_| self.phase == Phase::Working);
-        let Some((first, mut request)) = first.and_then(|own| Some((own, own.request()?.clone())))
+        let Some((first, mut request)) =
+            first.and_then(|item| Some((item, item.request()?.clone())))
         else {
             self.phase = Phase::Over;
             return;
@@ -196,10 +191,9 @@ impl Batch {
         let ticket = self.ticket;
         self.cursor = self.done;
         app.work(request, move |app, reply| {
-            app.with_dialog(ticket, |batch: &mut Self, app| {
+            app.update_dialog(ticket, |batch: &mut Self, app| {
                 batch.record(count, &reply, app.currency());
                 batch.send_next(app);
-                Flow::Stay
             });
         });
     }

@@ -23,6 +23,12 @@ impl Confirm {
         Self { title, body, verb, errand: Some(errand), on_verb: false, has_buttons: true }
     }
 
+    /// With a line for each sentence.
+    pub fn plain(title: String, sentences: &[String], verb: String, errand: Errand) -> Self {
+        let body = sentences.iter().map(|sentence| Tone::Plain.ink(sentence).into());
+        Self::new(title, body.collect(), verb, errand)
+    }
+
     /// For what moves money, or cannot be undone: no run of `tab` and `enter` confirms it.
     pub fn by_key_alone(self) -> Self {
         Self { has_buttons: false, ..self }

@@ -33,8 +33,10 @@ pub struct Editor {
     seen: Option<Seen>,
     registry: Vec<SkillSummary>,
     object_type: Option<String>,
-    /// The word that search was last asked about, and the skills that it found.
-    searched: (String, Vec<String>),
+    /// The word that search was last asked about.
+    searched: String,
+    /// The skills that it found.
+    found: Vec<String>,
     skills: Field,
     reason: Field,
     suggestion: Option<usize>,
@@ -78,7 +80,8 @@ impl Editor {
                 seen,
                 registry,
                 object_type,
-                searched: Default::default(),
+                searched: String::new(),
+                found: Vec::new(),
                 suggestion: None,
                 verdict: None,
                 checking: false,
@@ -121,8 +124,7 @@ impl Editor {
         };
         let mut fitting: Vec<_> = self.registry.iter().filter(fits).collect();
         fitting.sort_by_key(|skill| (skill.skill != partial, !skill.skill.starts_with(&partial)));
-        let found =
-            self.searched.1.iter().filter(|id| !id.contains(&partial) && !finished.contains(id));
+        let found = self.found.iter().filter(|id| !id.contains(&partial) && !finished.contains(id));
         fitting
             .extend(found.filter_map(|id| self.registry.iter().find(|skill| skill.skill == *id)));
         fitting
@@ -131,31 +133,25 @@ impl Editor {
     /// For whoever knows what a skill does, and not what it is called.
     fn search(&mut self, app: &mut App) {
         let (ticket, (_, word)) = (self.ticket, self.split());
-        if self.searched.0 == word {
+        if self.searched == word {
             return;
         }
-        self.searched = (word.clone(), Vec::new());
+        (self.searched, self.found) = (word.clone(), Vec::new());
         if word.len() < SHORTEST_SEARCH || self.is_known(&word) {
             return;
         }
         let (state, object_type) = (Some(SkillState::Published), self.object_type.clone());
         let conditions = SkillConditions { state, object_type, ..SkillConditions::default() };
-        app.ask(
-            ask::SearchSkills { text: word.clone(), limit: None, related: None, conditions },
-            move |app, found| {
-                app.with_dialog(ticket, |editor: &mut Self, _| {
-                    if editor.searched.0 == word {
-                        editor.searched.1 = found
-                            .unwrap_or_default()
-                            .hits
-                            .into_iter()
-                            .map(|hit| hit.skill)
-                            .collect();
-                    }
-                    Flow::Stay
-                });
-            },
-        );
+        let request =
+            ask::SearchSkills { text: word.clone(), limit: None, related: None, conditions };
+        app.ask(request, move |app, answer| {
+            app.update_dialog(ticket, |editor: &mut Self, _| {
+                if editor.searched == word {
+                    let hits = answer.unwrap_or_default().hits;
+                    editor.found = hits.into_iter().map(|hit| hit.skill).collect();
+                }
+            });
+        });
     }
 
     fn complete(&mut self) {
@@ -172,31 +168,25 @@ impl Editor {
         self.suggestion.is_some() || (!partial.is_empty() && !self.is_known(&partial))
     }
 
+    /// The one that `tab` would take.
+    fn chosen_suggestion(&self) -> Option<usize> {
+        self.suggestion.or(self.is_completing().then_some(0))
+    }
+
     fn move_suggestion(&mut self, by: isize) {
         let count = self.suggestions().len().max(1) as isize;
-        let from = self
-            .suggestion
-            .or(self.is_completing().then_some(0))
-            .map_or(-by.max(0), |place| place as isize);
+        let from = self.chosen_suggestion().map_or(-by.max(0), |place| place as isize);
         self.suggestion = Some((from + by).rem_euclid(count) as usize);
     }
 
     fn current_verdict(&self) -> Option<&Result<BindReport, String>> {
-        self.verdict
-            .as_ref()
-            .filter(|(skills, _)| *skills == self.names())
-            .map(|(_, verdict)| verdict)
+        let (skills, verdict) = self.verdict.as_ref()?;
+        (*skills == self.names()).then_some(verdict)
     }
 
     fn request(&self, expect: Option<Seen>, dry_run: bool) -> ask::Bind {
         let reason = optional(self.reason.text().trim());
-        ask::Bind {
-            selection: self.selection.clone(),
-            skills: self.names(),
-            reason,
-            expect,
-            dry_run,
-        }
+        ask::Bind { reason, expect, dry_run, ..ask::Bind::of(self.selection.clone(), self.names()) }
     }
 
     /// Has the present text judged, and then saves it if that was asked for.
@@ -248,10 +238,7 @@ impl Editor {
     }
 
     fn suggestion_lines(&self, width: usize) -> Vec<Line> {
-        let chosen = self
-            .suggestion
-            .or(self.is_completing().then_some(0))
-            .filter(|_| self.skills.has_focus());
+        let chosen = self.chosen_suggestion().filter(|_| self.skills.has_focus());
         let first = (chosen.unwrap_or(0) + 1).saturating_sub(SUGGESTIONS);
         let cells = self.suggestions().into_iter().skip(first).take(SUGGESTIONS).map(|skill| {
             let state =
@@ -302,11 +289,8 @@ fn is_separator(letter: char) -> bool {
 pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Line> {
     let inner = width.saturating_sub(LABEL_WIDTH);
     if report.rows.is_empty() {
-        return labelled(
-            &tr!("Change"),
-            Muted.ink(tr!("none; rows matched: {count}", count = report.matched)),
-            width,
-        );
+        let none = tr!("none; rows matched: {count}", count = report.matched);
+        return labelled(&tr!("Change"), Muted.ink(none), width);
     }
     let more = |count: usize, shown: usize| {
         (count > shown)
@@ -315,18 +299,11 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
     let diff = report.rows.iter().take(CHANGES_SHOWN / 2).flat_map(|row| {
         let before = Bad.ink(format!("- {}", labels::route(&row.before)));
         let after = Good.ink(format!("+ {}", labels::route(&row.after)));
-        beside(
-            spans![
-                Plain.bold(if row.standing { tr!("standing") } else { row.key.clone() }),
-                gap(2)
-            ],
-            vec![before.into(), after.into()],
-        )
+        let key = if row.standing { tr!("standing") } else { row.key.clone() };
+        beside(spans![Plain.bold(key), gap(2)], vec![before.into(), after.into()])
     });
-    let mut lines = beside(
-        label(&tr!("Change")),
-        diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2)).collect(),
-    );
+    let diff = diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2));
+    let mut lines = beside(label(&tr!("Change")), diff.collect());
     let skill = |skill: &Option<String>| {
         skill.as_ref().map_or_else(|| Bad.ink(tr!("blocked")), |name| Skill.ink(name))
     };
@@ -334,18 +311,13 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
         0 => wrap(Muted.ink(tr!("No alert changes route.")), inner),
         count => wrap(Warn.ink(tr!("Alerts that change route: {count}", count)), inner),
     };
-    impact.extend(report.impact.iter().take(CHANGES_SHOWN).flat_map(|route| {
-        wrap(
-            spans![
-                Plain.bold(&route.key),
-                gap(2),
-                skill(&route.from),
-                Muted.ink(" → "),
-                skill(&route.to)
-            ],
+    for route in report.impact.iter().take(CHANGES_SHOWN) {
+        let (from, to) = (skill(&route.from), skill(&route.to));
+        impact.extend(wrap(
+            spans![Plain.bold(&route.key), gap(2), from, Muted.ink(" → "), to],
             inner,
-        )
-    }));
+        ));
+    }
     impact.extend(more(report.impact.len(), CHANGES_SHOWN));
     lines.extend(beside(label(&tr!("Impact")), impact));
     let BindReport { before, after, .. } = report;
@@ -353,12 +325,9 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
         let (before, after) = (Muted.ink(before.terms(currency)), Warn.bold(after.terms(currency)));
         lines.extend(labelled(&tr!("Spend"), spans![before, Muted.ink(" → "), after], width));
     }
-    lines.extend(
-        report
-            .warnings
-            .iter()
-            .flat_map(|warning| labelled(&tr!("Warning"), Warn.ink(warning), width)),
-    );
+    for warning in &report.warnings {
+        lines.extend(labelled(&tr!("Warning"), Warn.ink(warning), width));
+    }
     lines
 }
 
@@ -403,11 +372,8 @@ impl Dialog for Editor {
         let indent = LABEL_WIDTH - 2;
         sheet.input(field_label(&tr!("Skills"), LABEL_WIDTH - 3, &self.skills), &self.skills);
         for line in self.suggestion_lines(width.saturating_sub(indent)) {
-            let style = line.style;
-            sheet.lines.push(prefixed(
-                gap(indent),
-                line.spans.into_iter().map(|s| s.patch_style(style)).collect::<Line>(),
-            ));
+            let spans = line.spans.into_iter().map(|span| span.patch_style(line.style));
+            sheet.lines.push(prefixed(gap(indent), spans.collect::<Line>()));
         }
         sheet.blank();
         sheet.input(field_label(&tr!("Reason"), LABEL_WIDTH - 3, &self.reason), &self.reason);

@@ -54,11 +54,8 @@ impl Field {
 
     pub fn focus(&mut self, focused: bool) {
         self.0.set_cursor_style(if focused { Modifier::REVERSED.into() } else { Style::new() });
-        self.0.set_selection_style(if focused {
-            Style::new().bg(Tone::Selected.role())
-        } else {
-            Style::new()
-        });
+        let selected = Style::new().bg(Tone::Selected.role());
+        self.0.set_selection_style(if focused { selected } else { Style::new() });
     }
 
     pub fn has_focus(&self) -> bool {

@@ -3,22 +3,21 @@
 use super::form::Form;
 use crate::console::app::Errand;
 use crate::console::look::text::{gap, labelled, wrap};
-use crate::console::look::theme::Tone::{self, *};
+use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, spans};
 use crate::protocol::{InputValue, text_of};
 use crate::words::tr;
 
 pub fn input_line(input: &InputValue, width: usize) -> Vec<Line> {
-    let value: (Tone, String) =
-        if input.value.is_null() { (Bad, tr!("missing")) } else { (Warn, text_of(&input.value)) };
-    let line = spans![
-        Data.ink(&input.name),
-        Muted.ink(" = "),
-        value.0.bold(value.1),
-        gap(3),
-        Muted.ink(limits(input))
-    ];
-    wrap(line, width)
+    let value = if input.value.is_null() {
+        Bad.bold(tr!("missing"))
+    } else {
+        Warn.bold(text_of(&input.value))
+    };
+    wrap(
+        spans![Data.ink(&input.name), Muted.ink(" = "), value, gap(3), Muted.ink(limits(input))],
+        width,
+    )
 }
 
 fn limits(input: &InputValue) -> String {
@@ -47,11 +46,8 @@ pub fn inputs_form(
             let earlier = already_set.iter().any(|(name, _)| *name == input.name);
             !value.is_empty() && (earlier || **value != text_of(&input.value))
         };
-        let set = inputs
-            .iter()
-            .zip(values)
-            .filter(is_set)
-            .map(|(input, value)| (input.name.clone(), value.clone()));
+        let set = inputs.iter().zip(values).filter(is_set);
+        let set = set.map(|(input, value)| (input.name.clone(), value.clone()));
         Ok(Some(errand(set.collect())))
     });
     shown.iter().fold(form, |form, input| {

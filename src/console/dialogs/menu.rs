@@ -71,14 +71,8 @@ pub struct Menu {
 impl Menu {
     pub fn new(title: String, entries: Vec<Entry>) -> Self {
         let cursor = entries.iter().position(|entry| entry.aside == "●").unwrap_or(0);
-        Self {
-            title,
-            intro: Vec::new(),
-            matches: (0..entries.len()).collect(),
-            entries,
-            query: None,
-            cursor,
-        }
+        let matches = (0..entries.len()).collect();
+        Self { title, intro: Vec::new(), matches, entries, query: None, cursor }
     }
 
     pub fn searchable(self) -> Self {

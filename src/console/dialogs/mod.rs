@@ -99,11 +99,8 @@ impl Layer {
         let below = super::chrome::caption_height(app).min(screen.height / 3) + 1;
         let room = Rect { y: 1, height: screen.height.saturating_sub(1 + below), ..screen };
         let width = (self.dialog.width() + 6).min(room.width);
-        let sheet = self.dialog.sheet(
-            app,
-            width.saturating_sub(6).into(),
-            room.height.saturating_sub(4).into(),
-        );
+        let (columns, rows) = (width.saturating_sub(6), room.height.saturating_sub(4));
+        let sheet = self.dialog.sheet(app, columns.into(), rows.into());
         let lines = u16::try_from(sheet.lines.len()).unwrap_or(u16::MAX);
         let padding = u16::from(lines.saturating_add(4) <= room.height);
         let height = lines.saturating_add(2 + 2 * padding).min(room.height);
@@ -113,13 +110,8 @@ impl Layer {
         let overflow = sheet.lines.len().saturating_sub(content.height.into());
         let typing = sheet.inputs.iter().find(|(.., field)| field.has_focus());
         let needed = typing.map_or(0, |(row, ..)| (row + 2).saturating_sub(content.height.into()));
-        Placed {
-            first_line: self.scroll.max(needed).min(overflow),
-            overflow,
-            sheet,
-            frame,
-            content,
-        }
+        let first_line = self.scroll.max(needed).min(overflow);
+        Placed { first_line, overflow, sheet, frame, content }
     }
 }
 
@@ -171,6 +163,18 @@ impl App {
     ) {
         self.with_layer(ticket, |dialog, app| {
             (dialog as &mut dyn Any).downcast_mut().map_or(Flow::Pass, |dialog| change(dialog, app))
+        });
+    }
+
+    /// Changes a dialog, if it is still open, and leaves it open.
+    pub fn update_dialog<D: Dialog>(
+        &mut self,
+        ticket: Ticket,
+        change: impl FnOnce(&mut D, &mut Self),
+    ) {
+        self.with_dialog(ticket, |dialog, app| {
+            change(dialog, app);
+            Flow::Stay
         });
     }
 

@@ -11,6 +11,7 @@ use crate::console::app::App;
 use crate::console::chrome::Hint;
 use crate::console::event::Effect;
 use crate::console::look::graph::{Graph, NodeId, Track};
+use crate::console::look::labels;
 use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
@@ -111,7 +112,7 @@ pub(super) fn graph(plan: &Plan, width: usize) -> Vec<Line> {
         let earlier = placed.iter().filter(|(name, ..)| node.spec.after.contains(name));
         let earlier: Vec<_> = earlier.cloned().collect();
         let column = earlier.iter().map(|(_, column, _)| column + 1).max().unwrap_or(0);
-        let (tone, mark, _) = look_of(node.state);
+        let (tone, mark) = look_of(node.state);
         let id = graph.node(column, row, tone.bold(format!("{mark} {}", node.spec.node)));
         let is_reached = !matches!(node.state, NodeState::Pending | NodeState::Skipped);
         for (.., before) in earlier {
@@ -125,7 +126,8 @@ pub(super) fn graph(plan: &Plan, width: usize) -> Vec<Line> {
 fn account(plan: &Plan, detailed: bool, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for node in &plan.nodes {
-        let (spec, (tone, mark, state)) = (&node.spec, look_of(node.state));
+        let (spec, state) = (&node.spec, labels::word(node.state));
+        let (tone, mark) = look_of(node.state);
         let skill = Skill.ink(format!("{} {}", spec.skill, spec.version));
         let name = Plain.bold(&spec.node);
         lines.push(Line::default());
@@ -141,9 +143,9 @@ fn account(plan: &Plan, detailed: bool, width: usize) -> Vec<Line> {
 
 fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     let mut facts = vec![(tr!("why"), Plain.ink(&node.why).into())];
-    facts.extend(
-        (!node.saw.inputs.is_empty()).then(|| (tr!("saw"), markup::facts(&node.saw.inputs, &[]))),
-    );
+    if !node.saw.inputs.is_empty() {
+        facts.push((tr!("saw"), markup::facts(&node.saw.inputs, &[])));
+    }
     let digest = |digest: &str| {
         if detailed { Muted.ink(format!(" {}", short_digest(digest))) } else { gap(0) }
     };
@@ -151,21 +153,18 @@ fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
         spans![Plain.ink(format!("{name} ← {}", found.producer)), digest(&found.digest)]
     });
     facts.extend(seen.map(|line| (tr!("saw"), line)));
-    facts.extend(
-        node.outputs
-            .values()
-            .map(|made| (tr!("made"), spans![Plain.ink(&made.file), digest(&made.digest)])),
-    );
+    for made in node.outputs.values() {
+        facts.push((tr!("made"), spans![Plain.ink(&made.file), digest(&made.digest)]));
+    }
     for verdict in &node.verdicts {
-        let finding = match verdict.finding {
-            Finding::Passed => Good.ink(tr!("passed")),
-            Finding::Failed => Bad.ink(tr!("failed")),
-            Finding::Insufficient => Warn.ink(tr!("insufficient evidence")),
+        let tone = match verdict.finding {
+            Finding::Passed => Good,
+            Finding::Failed => Bad,
+            Finding::Insufficient => Warn,
         };
-        facts.push((
-            tr!("check"),
-            spans![finding, gap(1), Plain.ink(&verdict.check), gap(1), Muted.ink(&verdict.detail)],
-        ));
+        let finding = tone.ink(labels::word(verdict.finding));
+        let (check, detail) = (Plain.ink(&verdict.check), Muted.ink(&verdict.detail));
+        facts.push((tr!("check"), spans![finding, gap(1), check, gap(1), detail]));
     }
     let mut repairs = plan.repairs.iter().filter(|repair| repair.node == node.spec.node).peekable();
     if repairs.peek().is_none()
@@ -175,10 +174,8 @@ fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     }
     for repair in repairs {
         facts.push((tr!("seen"), Bad.ink(&repair.observation).into()));
-        facts.push((
-            tr!("repair"),
-            spans![Warn.bold(repair.kind.as_str()), gap(1), Plain.ink(&repair.hypothesis)],
-        ));
+        let guess = spans![Warn.bold(repair.kind), gap(1), Plain.ink(&repair.hypothesis)];
+        facts.push((tr!("repair"), guess));
         facts.extend(
             repair.verified_by.iter().map(|checks| (tr!("proved"), Good.ink(checks).into())),
         );
@@ -186,16 +183,16 @@ fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     facts
 }
 
-fn look_of(state: NodeState) -> (Tone, &'static str, String) {
+fn look_of(state: NodeState) -> (Tone, &'static str) {
     match state {
-        NodeState::Pending => (Muted, "○", tr!("pending")),
-        NodeState::Running => (Accent, "◐", tr!("running")),
-        NodeState::Verified => (Good, "✓", tr!("verified")),
-        NodeState::Unverified => (Warn, "✓", tr!("unverified")),
-        NodeState::Skipped => (Muted, "–", tr!("skipped")),
-        NodeState::Bypassed => (Good, "»", tr!("bypassed")),
-        NodeState::Failed => (Bad, "✗", tr!("failed")),
-        NodeState::Unknown => (Warn, "?", tr!("unknown")),
-        NodeState::NeedsApproval => (Warn, "◆", tr!("needs approval")),
+        NodeState::Pending => (Muted, "○"),
+        NodeState::Running => (Accent, "◐"),
+        NodeState::Verified => (Good, "✓"),
+        NodeState::Unverified => (Warn, "✓"),
+        NodeState::Skipped => (Muted, "–"),
+        NodeState::Bypassed => (Good, "»"),
+        NodeState::Failed => (Bad, "✗"),
+        NodeState::Unknown => (Warn, "?"),
+        NodeState::NeedsApproval => (Warn, "◆"),
     }
 }

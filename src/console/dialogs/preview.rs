@@ -34,12 +34,8 @@ impl PreviewDialog {
     /// For a run that failed or lacks an input. What a person set for it is kept, and the rest is worked out afresh.
     pub fn retry(app: &mut App, record: RunRecord) {
         app.prepare(ask::SetByHand { run: record.run }, move |app, set| {
-            Self::load(
-                app,
-                ask::Preview { target: record.target(), skill: record.skill, set },
-                true,
-                Some(record.run),
-            );
+            let asked = ask::Preview { target: record.target(), skill: record.skill, set };
+            Self::load(app, asked, true, Some(record.run));
         });
     }
 
@@ -83,13 +79,12 @@ impl PreviewDialog {
     /// Previews something else in the dialog of this ticket.
     fn revision(ticket: Ticket, asked: ask::Preview) -> Errand {
         Errand::new(asked.clone(), move |app, preview| {
-            app.with_dialog(ticket, |dialog: &mut Self, app| {
+            app.update_dialog(ticket, |dialog: &mut Self, app| {
                 let warned_of = dialog.rival().map(|earlier| earlier.run);
                 (dialog.asked, dialog.preview) = (asked, preview);
                 if dialog.rival().is_some_and(|earlier| Some(earlier.run) != warned_of) {
                     app.typed_ahead.clear();
                 }
-                Flow::Stay
             });
         })
     }
@@ -98,9 +93,12 @@ impl PreviewDialog {
     fn remedies(&self) -> Vec<&str> {
         let set = &self.preview.candidates;
         let misses =
-            set.near_misses.iter().filter(|own| own.would_qualify && set.candidates.is_empty());
-        let mut skills: Vec<&str> = misses.map(|own| own.skill.as_str()).collect();
-        let meant = set.excluded.iter().find_map(|own| nearest(&own.skill, skills.iter().copied()));
+            set.near_misses.iter().filter(|miss| miss.would_qualify && set.candidates.is_empty());
+        let mut skills: Vec<&str> = misses.map(|miss| miss.skill.as_str()).collect();
+        let meant = set
+            .excluded
+            .iter()
+            .find_map(|excluded| nearest(&excluded.skill, skills.iter().copied()));
         skills.sort_by_key(|skill| Some(*skill) != meant);
         skills
     }
@@ -130,17 +128,11 @@ impl PreviewDialog {
         self.remedy = (self.remedy as isize + by).rem_euclid(remedies) as usize;
         let candidates = &self.preview.candidates.candidates;
         if candidates.len() > 1 {
-            let current = candidates
-                .iter()
-                .position(|c| Some(&c.skill) == self.preview.skill.as_ref())
-                .unwrap_or(0);
-            let next =
-                &candidates[(current as isize + by).rem_euclid(candidates.len() as isize) as usize];
-            let asked = ask::Preview {
-                target: self.asked.target.clone(),
-                skill: Some(next.skill.clone()),
-                set: vec![],
-            };
+            let chosen = self.preview.skill.as_ref();
+            let current = candidates.iter().position(|other| Some(&other.skill) == chosen);
+            let next = (current.unwrap_or(0) as isize + by).rem_euclid(candidates.len() as isize);
+            let skill = Some(candidates[next as usize].skill.clone());
+            let asked = ask::Preview { skill, ..ask::Preview::of(self.asked.target.clone()) };
             app.opening = Some(app.start(Self::revision(self.ticket, asked)));
         }
     }

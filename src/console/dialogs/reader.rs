@@ -24,22 +24,13 @@ pub struct Reader {
 impl Reader {
     /// `lines` lays the content out for a width.
     pub fn new(title: String, lines: impl Fn(usize) -> Vec<Line> + 'static) -> Self {
-        Self {
-            title,
-            tone: Tone::Accent,
-            width: 96,
-            lines: Box::new(lines),
-            run: None,
-            export: None,
-        }
+        let lines = Box::new(lines);
+        Self { title, tone: Tone::Accent, width: 96, lines, run: None, export: None }
     }
 
     pub fn text(title: String, tone: Tone, text: String) -> Self {
-        Self {
-            tone,
-            width: 72,
-            ..Self::new(title, move |width| paragraphs(Tone::Plain, &text, width))
-        }
+        let lines = move |width| paragraphs(Tone::Plain, &text, width);
+        Self { tone, width: 72, ..Self::new(title, lines) }
     }
 
     pub fn exported_as(self, file: String, content: String) -> Self {

@@ -6,8 +6,9 @@ use super::text::{clip, gap};
 use super::theme::Tone;
 use super::{Line, Span};
 
-/// The least and the most room between two columns.
-const GAPS: (usize, usize) = (5, 11);
+/// The room between two columns.
+const LEAST_GAP: usize = 5;
+const MOST_GAP: usize = 11;
 
 /// A track's weight tells its state without colour.
 #[derive(Clone, Copy, PartialEq)]
@@ -93,7 +94,7 @@ impl Graph {
         let last = self.nodes.iter().filter(|node| node.column + 1 == count);
         let remarks = last.map(|node| node.remark.width() + 2).max().unwrap_or(0);
         let spare = width.saturating_sub(widths.iter().sum::<usize>() + remarks);
-        let spacing = (spare / (count - 1).max(1)).clamp(GAPS.0, GAPS.1);
+        let spacing = (spare / (count - 1).max(1)).clamp(LEAST_GAP, MOST_GAP);
         let start = |column| widths[..column].iter().sum::<usize>() + column * spacing;
         ((0..count).map(start).collect(), spacing)
     }
@@ -123,7 +124,7 @@ impl Graph {
             }
         }
         let mut spans: BTreeMap<_, _> =
-            cells.into_iter().map(|(at, own)| (at, own.span())).collect();
+            cells.into_iter().map(|(at, cell)| (at, cell.span())).collect();
         if let Some(share) = self.token.filter(|_| !live_path.is_empty()) {
             let step = (share.clamp(0.0, 1.0) * (live_path.len() - 1) as f64).round() as usize;
             spans.insert(live_path[step], Tone::Warn.bold("◆"));

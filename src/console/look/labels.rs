@@ -3,9 +3,14 @@
 use super::Span;
 use super::theme::Tone::{self, *};
 use crate::protocol::{
-    Alert, AlertOrder, Attention, Outcome, Severity, SkillState, Stage, Step, StepStatus,
+    Alert, AlertState, Attention, Outcome, Severity, SkillState, Stage, StepStatus,
 };
-use crate::words::tr;
+use crate::words::{name_of, tr};
+
+/// A fixed value in plain words, such as `needs approval`.
+pub fn word(value: impl std::fmt::Display) -> String {
+    name_of(value).replace('_', " ")
+}
 
 pub fn severity(severity: Severity) -> (Tone, String) {
     match severity {
@@ -17,31 +22,21 @@ pub fn severity(severity: Severity) -> (Tone, String) {
 
 /// An alert that has resolved has none.
 pub fn stage(stage: Option<Stage>) -> Span {
+    let Some(stage) = stage else { return marked(Good, '✓', AlertState::Resolved) };
     match stage {
-        Some(Stage::ToAct) => marked(Plain, '○', tr!("to act")),
-        Some(Stage::Blocked) => outcome(Outcome::Blocked),
-        Some(Stage::Failed) => outcome(Outcome::Failed),
-        Some(Stage::Running) => outcome(Outcome::Running),
-        Some(Stage::NeedsApproval) => outcome(Outcome::NeedsApproval),
-        Some(Stage::NeedsInput) => outcome(Outcome::NeedsInput),
-        Some(Stage::Unknown) => outcome(Outcome::Unknown),
-        Some(Stage::Partial) => outcome(Outcome::Partial),
-        Some(Stage::Awaited) => marked(Good, '◔', tr!("awaited")),
-        Some(Stage::Covered) => marked(Good, '●', tr!("covered")),
-        Some(Stage::Snoozed) => marked(Muted, '◌', tr!("snoozed")),
-        None => marked(Good, '✓', tr!("resolved")),
+        Stage::ToAct => marked(Plain, '○', stage),
+        Stage::Blocked | Stage::Failed => marked(Bad, '✗', stage),
+        Stage::Running => outcome(Outcome::Running),
+        Stage::NeedsApproval | Stage::NeedsInput | Stage::Partial => marked(Warn, '◆', stage),
+        Stage::Unknown => outcome(Outcome::Unknown),
+        Stage::Awaited => marked(Good, '◔', stage),
+        Stage::Covered => marked(Good, '●', stage),
+        Stage::Snoozed => marked(Muted, '◌', stage),
     }
 }
 
 pub fn attention(attention: Attention) -> Span {
-    let word = match attention {
-        Attention::NotEvaluated => tr!("not evaluated"),
-        Attention::NotSeen => tr!("not seen"),
-        Attention::Worse => tr!("worse"),
-        Attention::Overdue => tr!("overdue"),
-        Attention::Repeating => tr!("repeating"),
-    };
-    Bad.bold(format!("! {word}"))
+    Bad.bold(format!("! {}", word(attention)))
 }
 
 /// Its attention, if it has any, or else its stage.
@@ -51,12 +46,10 @@ pub fn standing(alert: &Alert) -> Span {
 
 /// The engine filters by English names, so a translated label becomes the field that it stands for.
 pub fn for_the_engine(filter: &str) -> String {
-    let word = |label: Span| label.content.chars().skip(2).collect::<String>();
-    let stages = Stage::ALL.iter().map(|own| (word(stage(Some(*own))), format!("stage={own}")));
-    let needs =
-        Attention::ALL.iter().map(|own| (word(attention(*own)), format!("attention={own}")));
-    let grades = Severity::ALL.iter().map(|own| (severity(*own).1, format!("severity={own}")));
-    let resolved = (word(stage(None)), "state=resolved".to_owned());
+    let stages = Stage::ALL.iter().map(|stage| (word(stage), format!("stage={stage}")));
+    let needs = Attention::ALL.iter().map(|need| (word(need), format!("attention={need}")));
+    let grades = Severity::ALL.iter().map(|grade| (word(grade), format!("severity={grade}")));
+    let resolved = (word(AlertState::Resolved), "state=resolved".to_owned());
     let known: Vec<_> = stages.chain(needs).chain(grades).chain([resolved]).collect();
     let term = |term: &str| {
         let typed = term.rsplit(['=', '!']).next().unwrap_or(term);
@@ -84,47 +77,25 @@ pub fn outcome_tone(outcome: Outcome) -> Tone {
 }
 
 pub fn outcome(outcome: Outcome) -> Span {
-    let (mark, word) = match outcome {
-        Outcome::Running => ('◐', tr!("running")),
-        Outcome::Verified => ('✓', tr!("verified")),
-        Outcome::Unverified => ('~', tr!("unverified")),
-        Outcome::Failed => ('✗', tr!("failed")),
-        Outcome::Unknown => ('?', tr!("unknown")),
-        Outcome::Partial => ('◆', tr!("partial")),
-        Outcome::NeedsApproval => ('◆', tr!("needs approval")),
-        Outcome::NeedsInput => ('◆', tr!("needs input")),
-        Outcome::Blocked => ('✗', tr!("blocked")),
-        Outcome::Rejected => ('✗', tr!("rejected")),
-        Outcome::Skipped => ('–', tr!("skipped")),
-        Outcome::Previewed => ('○', tr!("previewed")),
+    let mark = match outcome {
+        Outcome::Running => '◐',
+        Outcome::Verified => '✓',
+        Outcome::Unverified => '~',
+        Outcome::Failed | Outcome::Blocked | Outcome::Rejected => '✗',
+        Outcome::Unknown => '?',
+        Outcome::Partial | Outcome::NeedsApproval | Outcome::NeedsInput => '◆',
+        Outcome::Skipped => '–',
+        Outcome::Previewed => '○',
     };
-    marked(outcome_tone(outcome), mark, word)
+    marked(outcome_tone(outcome), mark, outcome)
 }
 
 pub fn skill_state(state: SkillState) -> Span {
     match state {
-        SkillState::Published => marked(Good, '●', tr!("published")),
-        SkillState::Draft => marked(Warn, '○', tr!("draft")),
-        SkillState::Retired => marked(Bad, '✗', tr!("retired")),
-        SkillState::Superseded => marked(Muted, '–', tr!("superseded")),
-    }
-}
-
-pub fn step(step: Step) -> String {
-    match step {
-        Step::Recall => tr!("recall"),
-        Step::Evidence => tr!("evidence"),
-        Step::Select => tr!("select"),
-        Step::Load => tr!("load"),
-        Step::Gate => tr!("gate"),
-        Step::Execute => tr!("execute"),
-        Step::Verify => tr!("verify"),
-        Step::Explain => tr!("explain"),
-        Step::Plan => tr!("plan"),
-        Step::Handoff => tr!("handoff"),
-        Step::Repair => tr!("repair"),
-        Step::Follow => tr!("follow"),
-        Step::Think => tr!("think"),
+        SkillState::Published => marked(Good, '●', state),
+        SkillState::Draft => marked(Warn, '○', state),
+        SkillState::Retired => marked(Bad, '✗', state),
+        SkillState::Superseded => marked(Muted, '–', state),
     }
 }
 
@@ -133,18 +104,6 @@ pub fn step_mark(status: StepStatus) -> Span {
         StepStatus::Done => Good.ink("✓ "),
         StepStatus::Doubtful => Warn.ink("? "),
         StepStatus::Failed => Bad.ink("✗ "),
-    }
-}
-
-pub fn order(order: AlertOrder) -> String {
-    match order {
-        AlertOrder::Severity => tr!("severity"),
-        AlertOrder::Level => tr!("level"),
-        AlertOrder::Age => tr!("age"),
-        AlertOrder::Key => tr!("key"),
-        AlertOrder::State => tr!("state"),
-        AlertOrder::Owner => tr!("owner"),
-        AlertOrder::Need => tr!("need"),
     }
 }
 
@@ -157,6 +116,6 @@ pub fn route(skills: &[String]) -> String {
     if skills.is_empty() { tr!("no skill") } else { skills.join(" › ") }
 }
 
-fn marked(tone: Tone, mark: char, word: String) -> Span {
-    tone.ink(format!("{mark} {word}"))
+fn marked(tone: Tone, mark: char, value: impl std::fmt::Display) -> Span {
+    tone.ink(format!("{mark} {}", word(value)))
 }

@@ -16,11 +16,10 @@ pub fn json(value: &Value) -> Line {
         line
     };
     match value {
-        Value::Object(fields) => enclose(
-            "{",
-            fields.iter().map(|(name, value)| member(name, json(value))).collect(),
-            "}",
-        ),
+        Value::Object(fields) => {
+            let members = fields.iter().map(|(name, value)| member(name, json(value)));
+            enclose("{", members.collect(), "}")
+        }
         Value::Array(items) => enclose("[", items.iter().map(json).collect(), "]"),
         Value::String(_) => Good.ink(value.to_string()).into(),
         Value::Null => Muted.ink("null").into(),
@@ -35,14 +34,15 @@ fn member(name: &str, value: Line) -> Line {
 /// Indented; whatever fits on one line stays on one.
 pub fn json_block(value: &Value, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
-    unfold(None, value, (0, ""), width, &mut lines);
+    unfold(None, value, 0, "", width, &mut lines);
     lines
 }
 
 fn unfold(
     name: Option<&str>,
     value: &Value,
-    (depth, comma): (usize, &str),
+    depth: usize,
+    comma: &str,
     width: usize,
     lines: &mut Vec<Line>,
 ) {
@@ -62,13 +62,8 @@ fn unfold(
     };
     lines.extend(hang(gap(depth), named(Muted.ink(open).into()), width));
     for (place, (name, child)) in children.iter().enumerate() {
-        unfold(
-            *name,
-            child,
-            (depth + 2, if place + 1 < children.len() { "," } else { "" }),
-            width,
-            lines,
-        );
+        let comma = if place + 1 < children.len() { "," } else { "" };
+        unfold(*name, child, depth + 2, comma, width, lines);
     }
     lines.push(spans![gap(depth), Muted.ink(close), Muted.ink(comma)]);
 }

@@ -44,10 +44,11 @@ impl Names<'_> {
 
     /// What the instance itself points to, such as whoever supplies it.
     pub fn partners(self, centre: &Neighbourhood) -> Line {
-        let direct = centre.neighbours.iter().filter(|own| own.outgoing && own.link.is_none());
-        let partners = direct.map(|own| {
-            let name = if own.name.is_empty() { &own.key } else { &own.name };
-            spans![Muted.ink(self.of(&own.relation)), gap(1), Plain.ink(name)]
+        let direct =
+            centre.neighbours.iter().filter(|partner| partner.outgoing && partner.link.is_none());
+        let partners = direct.map(|partner| {
+            let name = if partner.name.is_empty() { &partner.key } else { &partner.name };
+            spans![Muted.ink(self.of(&partner.relation)), gap(1), Plain.ink(name)]
         });
         dotted(partners)
     }

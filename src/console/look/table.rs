@@ -35,12 +35,8 @@ impl Column {
 
 /// The header, and a line for each row. A column with nothing in it is left out.
 pub fn titled(columns: &[Column], rows: Vec<Vec<Line>>, room: usize) -> (Line, Vec<Line>) {
-    arrange(
-        columns,
-        columns.iter().map(|column| Tone::Muted.ink(&column.title).into()).collect(),
-        rows,
-        room,
-    )
+    let titles = columns.iter().map(|column| Tone::Muted.ink(&column.title).into());
+    arrange(columns, titles.collect(), rows, room)
 }
 
 pub fn untitled(columns: &[Column], rows: Vec<Vec<Line>>, room: usize) -> Vec<Line> {
@@ -81,12 +77,8 @@ fn widths(columns: &[Column], titles: &[Line], rows: &[Vec<Line>], room: usize) 
         .map(|(&width, column)| width.min(column.shrinks_to.unwrap_or(width)))
         .collect();
     let used = |widths: &[usize]| {
-        widths
-            .iter()
-            .filter(|width| **width > 0)
-            .map(|width| width + GUTTER)
-            .sum::<usize>()
-            .saturating_sub(GUTTER)
+        let shown = widths.iter().filter(|width| **width > 0);
+        shown.map(|width| width + GUTTER).sum::<usize>().saturating_sub(GUTTER)
     };
     while used(&widths) > room {
         let optional =

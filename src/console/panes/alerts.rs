@@ -4,21 +4,22 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 
-use super::{Context, Panel, Table, cells, list_rows};
+use super::or_blank;
+use super::{Context, Panel, Table, list_rows};
 use crate::console::action::Action;
+use crate::console::app::App;
 use crate::console::look::table::column;
 use crate::console::look::text::{fit, gap, heading, join, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, spans};
+use crate::console::look::{Span, theme::Tone};
 use crate::console::view::{ALERTS_WIDTH, Regions};
 use crate::protocol::{Alert, AlertState};
 use crate::words::{localized, tr};
+use serde_json::Number;
 
 const TREND_WIDTH: usize = 8;
 const NAME_WIDTH: usize = 10;
-/// Places in a row.
-const NAME: usize = 2;
-const TREND: usize = 6;
 /// How long an alert that has just arrived is marked so.
 const NEW_FOR: Duration = Duration::from_secs(60);
 
@@ -26,54 +27,56 @@ pub fn alerts(context: Context) -> Panel {
     let app = context.app;
     let outlooks = app.data.outlooks.get().into_iter().flatten();
     let titles: IndexSet<&String> =
-        outlooks.flat_map(|own| &own.columns).map(|(title, _)| title).collect();
+        outlooks.flat_map(|outlook| &outlook.columns).map(|(title, _)| title).collect();
     let mut name_width = NAME_WIDTH;
     if !Regions::is_side_by_side(app) && !app.zoomed {
         name_width += usize::from(context.area.width.saturating_sub(ALERTS_WIDTH));
     }
-    let mut columns = vec![
-        column(""),
-        column(tr!("KEY")),
-        column(tr!("NAME")).elastic(name_width).optional(2),
-        column(tr!("RULE")).optional(9),
-        column("").optional(6),
-        column(tr!("LEVEL")).right().optional(1),
-        column(tr!("TREND")).right().optional(7),
-    ];
-    columns
-        .extend(titles.iter().map(|own| column(localized(own).to_uppercase()).right().optional(5)));
-    columns.extend([
-        column(tr!("ROUTE")).elastic(9).optional(4),
-        column(tr!("AGE")).right().optional(8),
-        column(tr!("OWNER")).optional(3),
-        column(tr!("STAGE")),
-    ]);
     let first_rule = app.data.alerts.held().next().map(|(_, alert)| &alert.rule);
     let several_rules = app.data.alerts.held().any(|(_, alert)| Some(&alert.rule) != first_rule);
-    let cells = |alert: &Alert| {
-        let mut cells = row(context, alert, several_rules, &titles);
-        cells[NAME] = fit(cells[NAME].clone(), name_width.max(cells[NAME].width()));
-        // Beside a rule's own columns, a trend would leave the names no room.
-        if !titles.is_empty() && context.width < name_width + 90 {
-            cells[TREND] = Line::default();
-        }
-        cells
+    // Beside a rule's own columns, a trend would leave the names no room.
+    let shows_trend = titles.is_empty() || context.width >= name_width + 90;
+
+    let mut table = Table::new(context, &app.data.alerts)
+        .with(column(""), |alert| {
+            let (tone, severity) = labels::severity(alert.severity);
+            unless_quiet(alert, tone).bold(severity)
+        })
+        .with(column(tr!("KEY")), |alert| unless_quiet(alert, Plain).bold(&alert.key))
+        .with(column(tr!("NAME")).elastic(name_width).optional(2), |alert| {
+            name(app, alert, name_width)
+        })
+        .with(column(tr!("RULE")).optional(9), |alert| {
+            Muted.ink(if several_rules { &alert.rule } else { "" })
+        })
+        .with(column("").optional(6), |alert| gauge(context, alert))
+        .with(column(tr!("LEVEL")).right().optional(1), |alert| level(app, alert))
+        .with(column(tr!("TREND")).right().optional(7), |alert| {
+            let width = if shows_trend { TREND_WIDTH } else { 0 };
+            Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), width))
+        });
+    for title in titles {
+        table = table.with(column(localized(title).to_uppercase()).right().optional(5), |alert| {
+            let mut columns = app.outlook(alert).into_iter().flat_map(|outlook| &outlook.columns);
+            let found = columns.find(|(name, _)| name == title);
+            unless_quiet(alert, Plain).ink(found.map_or("", |(_, value)| value))
+        });
+    }
+    let empty = if app.is_streaming() {
+        tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves.")
+    } else {
+        let key = context.key(Action::Refresh);
+        tr!("All clear: no rule is firing.\nPress `{key}` to read the source again.", key)
     };
-    let table = Table {
-        columns: &columns,
-        cells: &cells,
-        is_marked: Some(&|alert| app.marks.contains(&alert.target())),
-        empty: match app.is_streaming() {
-            true => {
-                tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves.")
-            }
-            false => tr!(
-                "All clear: no rule is firing.\nPress `{key}` to read the source again.",
-                key = context.key(Action::Refresh)
-            ),
-        },
-    };
-    let mut panel = Panel::table(context, &app.data.alerts, table);
+    let mut panel = table
+        .with(column(tr!("ROUTE")).elastic(9).optional(4), |alert| route(app, alert))
+        .with(column(tr!("AGE")).right().optional(8), |alert| {
+            Muted.ink(figures::age(app.now.since(alert.opened_at)))
+        })
+        .with(column(tr!("OWNER")).optional(3), |alert| Data.ink(or_blank(&alert.owner)))
+        .with(column(tr!("STAGE")), |alert| stage(app, alert))
+        .marking(|alert| app.marks.contains(&alert.target()))
+        .panel(empty);
     if app.arrangement.group.is_some() {
         insert_group_headings(context, &mut panel);
     }
@@ -81,56 +84,62 @@ pub fn alerts(context: Context) -> Panel {
     panel
 }
 
-fn row(context: Context, alert: &Alert, with_rule: bool, titles: &IndexSet<&String>) -> Vec<Line> {
-    let app = context.app;
-    let outlook = app.outlook(alert);
-    let (tone, severity) = labels::severity(alert.severity);
-    let is_quiet = matches!(alert.state, AlertState::Snoozed | AlertState::Resolved);
-    let (tone, text) = if is_quiet { (Muted, Muted) } else { (tone, Plain) };
-    // A resolved alert keeps the reading at which it last fired, which is no longer the level.
-    let (level, threshold, gauge_tone) = if alert.state == AlertState::Resolved {
-        let threshold = outlook.and_then(|own| own.threshold.as_ref());
-        (outlook.and_then(|own| own.level.as_ref()), threshold, Good)
-    } else {
-        (alert.level.as_ref(), alert.threshold.as_ref(), tone)
-    };
-    let reading = match (level, threshold) {
-        (Some(level), Some(full)) => spans![text.ink(level), Muted.ink(format!("/{full}"))],
-        (Some(level), None) => text.ink(level).into(),
-        (None, _) => Line::default(),
-    };
-    let mut stage = Line::from(labels::standing(alert));
-    if let Some(until) = alert.snoozed_until {
-        stage.spans.extend([gap(1), Muted.ink(figures::age(until.since(app.now)))]);
+fn unless_quiet(alert: &Alert, tone: Tone) -> Tone {
+    if matches!(alert.state, AlertState::Snoozed | AlertState::Resolved) { Muted } else { tone }
+}
+
+fn name(app: &App, alert: &Alert, least_width: usize) -> Line {
+    let is_recent = alert.opened_at > app.started_at && app.now.since(alert.opened_at) < NEW_FOR;
+    let name = spans![
+        Accent.bold(if is_recent && alert.run.is_none() { "✦ " } else { "" }),
+        Warn.ink(if alert.note.is_some() { "¶ " } else { "" }),
+        unless_quiet(alert, Plain).ink(&alert.name)
+    ];
+    let width = least_width.max(name.width());
+    fit(name, width)
+}
+
+/// The level and its threshold. A resolved alert keeps the reading at which it last fired, which is
+/// no longer the level.
+fn reading<'a>(app: &'a App, alert: &'a Alert) -> (Option<&'a Number>, Option<&'a Number>) {
+    match (alert.state, app.outlook(alert)) {
+        (AlertState::Resolved, Some(now)) => (now.level.as_ref(), now.threshold.as_ref()),
+        (AlertState::Resolved, None) => (None, None),
+        _ => (alert.level.as_ref(), alert.threshold.as_ref()),
     }
-    let route = match outlook.map(|own| (&own.receipt, &own.route)) {
+}
+
+fn gauge(context: Context, alert: &Alert) -> Line {
+    let (level, threshold) = reading(context.app, alert);
+    let (tone, _) = labels::severity(alert.severity);
+    let tone = if alert.state == AlertState::Resolved { Good } else { unless_quiet(alert, tone) };
+    figures::gauge(level, threshold, if context.width > 110 { 12 } else { 6 }, tone)
+}
+
+fn level(app: &App, alert: &Alert) -> Line {
+    let tone = unless_quiet(alert, Plain);
+    match reading(app, alert) {
+        (Some(level), Some(full)) => spans![tone.ink(level), Muted.ink(format!("/{full}"))],
+        (Some(level), None) => tone.ink(level).into(),
+        (None, _) => Line::default(),
+    }
+}
+
+fn route(app: &App, alert: &Alert) -> Span {
+    match app.outlook(alert).map(|outlook| (&outlook.receipt, &outlook.route)) {
         Some((Some(receipt), _)) => Good.ink(receipt),
         Some((None, Some(skill))) => Skill.ink(skill),
         Some((None, None)) => Muted.ink("–"),
         None => gap(1),
-    };
-    let age = app.now.since(alert.opened_at);
-    let is_new = alert.opened_at > app.started_at && age < NEW_FOR && alert.run.is_none();
-    let mut cells = cells![
-        tone.bold(severity),
-        text.bold(&alert.key),
-        spans![
-            Accent.bold(if is_new { "✦ " } else { "" }),
-            Warn.ink(if alert.note.is_some() { "¶ " } else { "" }),
-            text.ink(&alert.name)
-        ],
-        Muted.ink(if with_rule { &alert.rule } else { "" }),
-        figures::gauge(level, threshold, if context.width > 110 { 12 } else { 6 }, gauge_tone),
-        reading,
-        Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), TREND_WIDTH)),
-    ];
-    for title in titles {
-        let own = outlook.and_then(|own| own.columns.iter().find(|(own, _)| own == *title));
-        cells.push(text.ink(own.map_or("", |(_, value)| value)).into());
     }
-    let owner = Data.ink(alert.owner.as_deref().unwrap_or_default());
-    cells.extend(cells![route, Muted.ink(figures::age(age)), owner, stage]);
-    cells
+}
+
+fn stage(app: &App, alert: &Alert) -> Line {
+    let mut stage = Line::from(labels::standing(alert));
+    if let Some(until) = alert.snoozed_until {
+        stage.spans.extend([gap(1), Muted.ink(figures::age(until.since(app.now)))]);
+    }
+    stage
 }
 
 fn insert_group_headings(context: Context, panel: &mut Panel) {
@@ -150,11 +159,8 @@ fn insert_group_headings(context: Context, panel: &mut Panel) {
 
 fn note(context: Context) -> Line {
     let arrangement = &context.app.arrangement;
-    let order = format!(
-        "{} {}",
-        if arrangement.reverse { "↑" } else { "↓" },
-        labels::order(arrangement.order)
-    );
+    let direction = if arrangement.reverse { "↑" } else { "↓" };
+    let order = format!("{direction} {}", labels::word(arrangement.order));
     let not_evaluated = context.app.status().map_or(0, |status| status.not_evaluated);
     let parts = [
         context.marks_note(),

@@ -1,86 +1,52 @@
 //! What each instance is bound to, and the history of changes.
 
-use super::{Context, Panel, Table, cells};
+use super::or_blank;
+use super::{Context, Panel, Table};
 use crate::console::look::table::column;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, figures, labels, spans};
+use crate::console::look::{Line, labels, spans};
 use crate::protocol::{BindingChange, BindingRow, Target};
 use crate::words::tr;
 
 pub fn bindings(context: Context) -> Panel {
     let app = context.app;
     let is_pending = app.status().is_some_and(|status| status.source_changed);
-    let columns = [
-        column(tr!("KEY")),
-        column(tr!("NAME")).elastic(12).optional(2),
-        column("").optional(1),
-        column(tr!("SKILLS")).elastic(if is_pending { 44 } else { 24 }),
-        column(tr!("FROM")).elastic(10).optional(3),
-    ];
-    let cells = |row: &BindingRow| {
-        let skills = match &row.pending {
-            Some(pending) => {
-                spans![
-                    Warn.bold(labels::route(pending)),
-                    gap(1),
-                    Warn.ink(tr!("(after the next refresh)"))
-                ]
-            }
-            None => if row.skills.is_empty() { Muted } else { Skill }
-                .ink(labels::route(&row.skills))
-                .into(),
-        };
-        let alerting =
-            Bad.ink(if row.alerting { format!("▲ {}", tr!("alert")) } else { String::new() });
-        cells![
-            Plain.bold(&row.key),
-            Plain.ink(&row.name),
-            alerting,
-            skills,
-            Muted.ink(row.origin())
-        ]
+    let skills = |row: &BindingRow| match &row.pending {
+        Some(pending) => {
+            let when = Warn.ink(tr!("(after the next refresh)"));
+            spans![Warn.bold(labels::route(pending)), gap(1), when]
+        }
+        None if row.skills.is_empty() => Muted.ink(labels::route(&[])).into(),
+        None => Skill.ink(labels::route(&row.skills)).into(),
     };
-    let is_marked = |row: &BindingRow| app.marks.contains(&Target::new(&row.object_type, &row.key));
-    let empty = tr!("The snapshot has nothing to bind.");
-    let table = Table { columns: &columns, cells: &cells, is_marked: Some(&is_marked), empty };
+    let alert = format!("▲ {}", tr!("alert"));
+    let panel = Table::new(context, &app.data.bindings)
+        .with(column(tr!("KEY")), |row| Plain.bold(&row.key))
+        .with(column(tr!("NAME")).elastic(12).optional(2), |row| Plain.ink(&row.name))
+        .with(column("").optional(1), |row| Bad.ink(if row.alerting { &alert } else { "" }))
+        .with(column(tr!("SKILLS")).elastic(if is_pending { 44 } else { 24 }), skills)
+        .with(column(tr!("FROM")).elastic(10).optional(3), |row| Muted.ink(row.origin()))
+        .marking(|row| app.marks.contains(&Target::new(&row.object_type, &row.key)))
+        .panel(tr!("The snapshot has nothing to bind."));
     let object_type = app.data.bindings.selected().map(|row| Muted.ink(&row.object_type).into());
-    Panel {
-        note: context.marks_note().or(object_type).unwrap_or_default(),
-        ..Panel::table(context, &app.data.bindings, table)
-    }
+    Panel { note: context.marks_note().or(object_type).unwrap_or_default(), ..panel }
 }
 
 pub fn history(context: Context) -> Panel {
-    let columns = [
-        column("#").right(),
-        column(tr!("TIME")).optional(3),
-        column(tr!("BY")).optional(1),
-        column(tr!("CHANGE")).elastic(40),
-        column(""),
-        column(tr!("REASON")).elastic(10).optional(2),
-    ];
-    let cells = |change: &BindingChange| {
-        let undoing = match (change.undone_by, change.undoes) {
-            (Some(change), _) => tr!("undone by {change}", change),
-            (None, Some(change)) => tr!("undoes {change}", change),
-            (None, None) => String::new(),
-        };
-        cells![
-            Muted.ink(change.change.to_string()),
-            Muted.ink(figures::clock(change.at, context.app.now)),
-            Data.ink(&change.actor),
-            summary(change),
-            Warn.ink(undoing),
-            Muted.ink(change.reason.as_deref().unwrap_or_default()),
-        ]
+    let undoing = |change: &BindingChange| match (change.undone_by, change.undoes) {
+        (Some(change), _) => tr!("undone by {change}", change),
+        (None, Some(change)) => tr!("undoes {change}", change),
+        (None, None) => String::new(),
     };
-    let empty = tr!("No binding has been changed.");
-    Panel::table(
-        context,
-        &context.app.data.history,
-        Table { columns: &columns, cells: &cells, is_marked: None, empty },
-    )
+    Table::new(context, &context.app.data.history)
+        .with(column("#").right(), |row| Muted.ink(row.change))
+        .with(column(tr!("TIME")).optional(3), |row| context.clock(row.at))
+        .with(column(tr!("BY")).optional(1), |row| Data.ink(&row.actor))
+        .with(column(tr!("CHANGE")).elastic(40), summary)
+        .with(column(""), |row| Warn.ink(undoing(row)))
+        .with(column(tr!("REASON")).elastic(10).optional(2), |row| Muted.ink(or_blank(&row.reason)))
+        .panel(tr!("No binding has been changed."))
 }
 
 fn summary(change: &BindingChange) -> Line {

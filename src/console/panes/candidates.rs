@@ -39,7 +39,7 @@ impl Traffic {
         let app = context.app;
         let alert = app.selected_alert().filter(|alert| alert.key == set.key);
         let is_open =
-            alert.is_some_and(|own| matches!(own.stage, Some(Stage::ToAct | Stage::Blocked)));
+            alert.is_some_and(|alert| matches!(alert.stage, Some(Stage::ToAct | Stage::Blocked)));
         let taken = taken(app, set).filter(|(_, run)| {
             let has_switched = app.points.former.is_some() && run.snapshot < set.snapshot;
             app.is_working() || !(is_open || has_switched)
@@ -51,7 +51,7 @@ impl Traffic {
             taken,
             former: app.points.former.clone(),
             is_flashing: app.points.flashes_until.is_some(),
-            is_idle: !alert.is_some_and(|own| own.stage.is_some_and(is_needed)),
+            is_idle: !alert.is_some_and(|alert| alert.stage.is_some_and(is_needed)),
             shows_near_misses: app.detailed || context.focused,
             is_roomy: context.height() >= 2 * branches,
         }
@@ -63,12 +63,13 @@ fn taken(app: &App, set: &CandidateSet) -> Option<(String, RunRecord)> {
     let (events, run) = (app.data.trace.get()?, app.traced_run()?);
     let chosen = events.iter().rfind(|event| event.step == Step::Select);
     let skill = run.skill.clone().or(chosen.map(|event| event.detail.to_string()))?;
-    let is_candidate = set.candidates.iter().any(|own| own.skill == skill);
+    let is_candidate = set.candidates.iter().any(|candidate| candidate.skill == skill);
     // Once the data shows an order, its own skill no longer qualifies.
-    let has_served = run.outcome.is_done() && set.excluded.iter().any(|own| own.skill == skill);
+    let has_served =
+        run.outcome.is_done() && set.excluded.iter().any(|excluded| excluded.skill == skill);
     let was_refused = run.outcome == Outcome::Blocked
         && run.snapshot == set.snapshot
-        && set.near_misses.iter().any(|own| own.skill == skill);
+        && set.near_misses.iter().any(|miss| miss.skill == skill);
     (run.key == set.key && (is_candidate || has_served || was_refused))
         .then(|| (skill, run.clone()))
 }
@@ -135,19 +136,23 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
     let live = taken.or(set.candidates.first().map(|first| first.skill.as_str()));
     let is_former = |skill: &str| traffic.former.as_deref() == Some(skill);
     let mut branches = Vec::new();
-    for own in &set.candidates {
-        branches.push(Branch::Open(&own.skill, own.backend.as_deref(), &own.quote));
+    for candidate in &set.candidates {
+        branches.push(Branch::Open(
+            &candidate.skill,
+            candidate.backend.as_deref(),
+            &candidate.quote,
+        ));
     }
-    for own in &set.excluded {
+    for excluded in &set.excluded {
         branches.push(match &traffic.taken {
-            Some((skill, run)) if *skill == own.skill => {
-                Branch::Open(skill, own.backend.as_deref(), &run.quote)
+            Some((skill, run)) if *skill == excluded.skill => {
+                Branch::Open(skill, excluded.backend.as_deref(), &run.quote)
             }
-            _ => Branch::Excluded(&own.skill, own.reason.to_string()),
+            _ => Branch::Excluded(&excluded.skill, excluded.reason.to_string()),
         });
     }
-    let unbound = set.near_misses.iter().filter(|own| {
-        traffic.shows_near_misses || is_former(&own.skill) || taken == Some(&own.skill)
+    let unbound = set.near_misses.iter().filter(|miss| {
+        traffic.shows_near_misses || is_former(&miss.skill) || taken == Some(&miss.skill)
     });
     branches.extend(unbound.map(Branch::Unbound));
     // The old route stays where it was, so that the points are seen to move.
@@ -187,7 +192,7 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
         };
         let fits = |remark: &Span| set.key.len() + label.width() + remark.width() + 15 <= width;
         let mut beneath =
-            remark.clone().filter(|own| traffic.is_roomy && !fits(own)).map(Line::from);
+            remark.clone().filter(|remark| traffic.is_roomy && !fits(remark)).map(Line::from);
         let node = graph.node(SKILL, row, label.clone());
         graph.link(start, node, track);
         match (branch, remark) {
@@ -243,8 +248,9 @@ fn passage(run: Option<&RunRecord>, track: Track, is_moving: bool) -> (Span, Tra
     };
     let Some(run) = run else { return (gate(Plain), track, None) };
     let tone = labels::outcome_tone(run.outcome);
-    let answer =
-        run.receipt().map_or(labels::outcome(run.outcome), |own| Good.bold(format!("✓ {own}")));
+    let answer = run
+        .receipt()
+        .map_or(labels::outcome(run.outcome), |receipt| Good.bold(format!("✓ {receipt}")));
     let answer = Some(answer).filter(|_| !is_moving);
     match run.outcome {
         Outcome::Blocked | Outcome::Rejected | Outcome::NeedsApproval | Outcome::NeedsInput => {

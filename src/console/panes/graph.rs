@@ -25,7 +25,7 @@ pub fn graph(context: Context) -> Panel {
         }
         (Some(Place::Instance(_)), _, Some(centre)) => {
             let mut spokes: Vec<Spoke> =
-                centre.neighbours.iter().map(|own| neighbour(app, own)).collect();
+                centre.neighbours.iter().map(|related| neighbour(app, related)).collect();
             spokes.extend(data.candidates.get().iter().flat_map(|set| skills(app, set)));
             let about = [Plain.bold(&centre.name).into(), app.names().figures(&centre.properties)];
             (&centre.key, names::dotted(about), spokes)
@@ -52,7 +52,7 @@ pub fn graph(context: Context) -> Panel {
         panel.rows.push((prefixed(gap(1), line), Some(first + row / spacing)));
     }
     panel.cursor = Some(cursor);
-    let left_out = data.neighbourhood.get().map_or(0, |own| own.left_out);
+    let left_out = data.neighbourhood.get().map_or(0, |centre| centre.left_out);
     let more = if left_out > 0 { format!(" +{left_out}") } else { String::new() };
     panel.position =
         (count > room || left_out > 0).then(|| format!("{}/{count}{more}", cursor + 1));
@@ -61,7 +61,7 @@ pub fn graph(context: Context) -> Panel {
 
 /// Without the skills, which the route shows.
 pub fn surroundings(app: &App, centre: &Neighbourhood, width: usize) -> Vec<Line> {
-    let spokes = centre.neighbours.iter().take(50).map(|own| neighbour(app, own));
+    let spokes = centre.neighbours.iter().take(50).map(|related| neighbour(app, related));
     fan(&centre.key, spokes.collect(), None, 1, width)
 }
 
@@ -79,7 +79,7 @@ fn fan(
     for related in spokes.chunk_by(|a, b| a.relation == b.relation) {
         let edge = graph.node(1, place * spacing, Data.ink(&related[0].relation));
         let places = place..place + related.len();
-        graph.link(start, edge, track(chosen.is_some_and(|own| places.contains(&own))));
+        graph.link(start, edge, track(chosen.is_some_and(|place| places.contains(&place))));
         for spoke in related {
             let is_chosen = chosen == Some(place);
             let mark = if is_chosen { Accent.bold("▶ ") } else { Muted.ink("○ ") };
@@ -92,10 +92,10 @@ fn fan(
     graph.lines(width)
 }
 
-fn neighbour(app: &App, own: &Neighbour) -> Spoke {
-    let name = app.names().of(&own.relation);
-    let mut remark = vec![Plain.ink(&own.name).into()];
-    match &own.alert {
+fn neighbour(app: &App, related: &Neighbour) -> Spoke {
+    let name = app.names().of(&related.relation);
+    let mut remark = vec![Plain.ink(&related.name).into()];
+    match &related.alert {
         Some(alert) => {
             let (tone, severity) = labels::severity(alert.severity);
             let gauge = alert.level.as_ref().zip(alert.threshold.as_ref());
@@ -103,11 +103,11 @@ fn neighbour(app: &App, own: &Neighbour) -> Spoke {
             remark.insert(0, tone.bold(format!("▲ {gauge}")).into());
             remark.push(labels::standing(alert).into());
         }
-        None => remark.push(app.names().figures(&own.properties)),
+        None => remark.push(app.names().figures(&related.properties)),
     }
     Spoke {
-        relation: if own.outgoing { format!("{name} ▸") } else { format!("◂ {name}") },
-        label: Plain.bold(&own.key).into(),
+        relation: if related.outgoing { format!("{name} ▸") } else { format!("◂ {name}") },
+        label: Plain.bold(&related.key).into(),
         remark: names::dotted(remark),
     }
 }
@@ -119,10 +119,12 @@ fn skills(app: &App, set: &CandidateSet) -> Vec<Spoke> {
         remark: spans![remark],
     };
     let candidates = set.candidates.iter();
-    let candidates = candidates.map(|own| spoke(&own.via, Skill.bold(&own.skill), gap(0)));
+    let candidates =
+        candidates.map(|candidate| spoke(&candidate.via, Skill.bold(&candidate.skill), gap(0)));
     let excluded = set.excluded.iter();
-    let excluded =
-        excluded.map(|own| spoke(&own.via, Muted.ink(&own.skill), Muted.ink(&own.reason)));
+    let excluded = excluded.map(|excluded| {
+        spoke(&excluded.via, Muted.ink(&excluded.skill), Muted.ink(&excluded.reason))
+    });
     candidates.chain(excluded).collect()
 }
 

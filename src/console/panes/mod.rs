@@ -16,7 +16,7 @@ pub mod trace;
 use ratatui::layout::{Margin, Rect};
 
 use super::app::App;
-use super::list::{Fetch, List, Row};
+use super::list::{Fetch, List, Nav, Row};
 use super::look::table::{Column, titled, untitled};
 use super::look::text::{banded, gap, paragraphs, prefixed, wrap};
 use super::look::theme::Tone;
@@ -57,17 +57,17 @@ pub struct Context<'a> {
     pub area: Rect,
 }
 
+fn or_blank(text: &Option<String>) -> &str {
+    text.as_deref().unwrap_or_default()
+}
+
 pub fn list_rows(area: Rect) -> usize {
     area.height.saturating_sub(2 + u16::from(area.height >= TITLED_HEIGHT)).into()
 }
 
 pub fn panel(app: &App, pane: Pane, area: Rect) -> Panel {
-    let context = Context {
-        app,
-        focused: app.focus == pane,
-        width: area.width.saturating_sub(4).into(),
-        area,
-    };
+    let width = area.width.saturating_sub(4).into();
+    let context = Context { app, focused: app.focus == pane, width, area };
     let mut panel = match pane {
         Pane::Alerts => alerts::alerts(context),
         Pane::Candidates => candidates::candidates(context),
@@ -114,46 +114,6 @@ impl Panel {
         Self { placeholder, ..Self::default() }
     }
 
-    /// The visible part of a list, as a table.
-    fn table<T: Row>(context: Context, list: &List<T>, table: Table<T>) -> Self {
-        let nav = &list.nav;
-        let (places, items): (Vec<usize>, Vec<&T>) = list.visible(list_rows(context.area)).unzip();
-        let empty = if nav.filter.is_empty() { table.empty } else { tr!("Nothing matches.") };
-        let mut panel = if items.is_empty() {
-            Self::vacant(context, &nav.fetch, &empty)
-        } else {
-            Self::default()
-        };
-        let cells = items.iter().map(|item| (table.cells)(item)).collect();
-        let room = (context.width + 1).saturating_sub(GUTTER);
-        let lines = if context.area.height >= TITLED_HEIGHT && !items.is_empty() {
-            let (header, lines) = titled(table.columns, cells, room);
-            panel.header = Some(prefixed(gap(GUTTER), header));
-            lines
-        } else {
-            untitled(table.columns, cells, room)
-        };
-        for ((place, item), line) in places.into_iter().zip(items).zip(lines) {
-            let is_marked = table.is_marked.is_some_and(|is_marked| is_marked(item));
-            panel.rows.push((context.row(line, place == nav.cursor, is_marked), Some(place)));
-        }
-        panel.cursor = Some(nav.cursor);
-        let more = if nav.may_have_more() { "+" } else { "" };
-        panel.subject = Tone::Plain.ink(format!("{}{more}", nav.matched)).into();
-        if !nav.filter.is_empty() {
-            let count = tr!("{matched} of {total}", matched = nav.matched, total = nav.total);
-            panel.subject = spans![
-                Tone::Plain.ink(count + more),
-                gap(1),
-                Tone::Warn.bold(format!("/{}", nav.filter))
-            ];
-        }
-        if nav.matched > list_rows(context.area) {
-            panel.position = Some(format!("{}/{}{more}", nav.cursor + 1, nav.matched));
-        }
-        panel
-    }
-
     /// Where the rows go.
     pub fn rows_area(&self, area: Rect) -> Rect {
         let inner = area.inner(Margin::new(1, 1));
@@ -182,12 +142,73 @@ impl Panel {
     }
 }
 
+/// The rows of a list that are in sight, put together a column at a time.
 struct Table<'a, T> {
-    columns: &'a [Column],
-    cells: &'a dyn Fn(&T) -> Vec<Line>,
-    is_marked: Option<&'a dyn Fn(&T) -> bool>,
-    /// What to say when there are no rows at all.
-    empty: String,
+    context: Context<'a>,
+    nav: &'a Nav,
+    rows: Vec<TableRow<'a, T>>,
+    columns: Vec<Column>,
+}
+
+struct TableRow<'a, T> {
+    place: usize,
+    item: &'a T,
+    cells: Vec<Line>,
+    is_marked: bool,
+}
+
+impl<'a, T: Row> Table<'a, T> {
+    fn new(context: Context<'a>, list: &'a List<T>) -> Self {
+        let row = |(place, item)| TableRow { place, item, cells: Vec::new(), is_marked: false };
+        let rows = list.visible(list_rows(context.area)).map(row).collect();
+        Self { context, nav: &list.nav, rows, columns: Vec::new() }
+    }
+
+    fn with<C: Into<Line>>(mut self, column: Column, cell: impl Fn(&T) -> C) -> Self {
+        self.columns.push(column);
+        self.rows.iter_mut().for_each(|row| row.cells.push(cell(row.item).into()));
+        self
+    }
+
+    fn marking(mut self, is_marked: impl Fn(&T) -> bool) -> Self {
+        self.rows.iter_mut().for_each(|row| row.is_marked = is_marked(row.item));
+        self
+    }
+
+    /// `empty` is what to say when the list has no rows at all.
+    fn panel(self, empty: String) -> Panel {
+        let Self { context, nav, mut rows, columns } = self;
+        let mut panel = Panel::default();
+        if rows.is_empty() {
+            let empty = if nav.filter.is_empty() { empty } else { tr!("Nothing matches.") };
+            panel = Panel::vacant(context, &nav.fetch, &empty);
+        }
+        let cells = rows.iter_mut().map(|row| std::mem::take(&mut row.cells)).collect();
+        let room = (context.width + 1).saturating_sub(GUTTER);
+        let lines = if context.area.height >= TITLED_HEIGHT && !rows.is_empty() {
+            let (header, lines) = titled(&columns, cells, room);
+            panel.header = Some(prefixed(gap(GUTTER), header));
+            lines
+        } else {
+            untitled(&columns, cells, room)
+        };
+        for (TableRow { place, is_marked, .. }, line) in rows.into_iter().zip(lines) {
+            panel.rows.push((context.row(line, place == nav.cursor, is_marked), Some(place)));
+        }
+        panel.cursor = Some(nav.cursor);
+
+        let more = if nav.may_have_more() { "+" } else { "" };
+        panel.subject = Tone::Plain.ink(format!("{}{more}", nav.matched)).into();
+        if !nav.filter.is_empty() {
+            let count = tr!("{matched} of {total}", matched = nav.matched, total = nav.total);
+            let filter = Tone::Warn.bold(format!("/{}", nav.filter));
+            panel.subject = spans![Tone::Plain.ink(count + more), gap(1), filter];
+        }
+        if nav.matched > list_rows(context.area) {
+            panel.position = Some(format!("{}/{}{more}", nav.cursor + 1, nav.matched));
+        }
+        panel
+    }
 }
 
 impl Context<'_> {
@@ -207,6 +228,11 @@ impl Context<'_> {
         self.area.height.saturating_sub(2).into()
     }
 
+    /// The time of day, or the date.
+    fn clock(&self, at: Time) -> Span {
+        Tone::Muted.ink(figures::clock(at, self.app.now))
+    }
+
     fn key(&self, action: super::action::Action) -> String {
         self.app.settings.keymap.label(action)
     }
@@ -221,4 +247,6 @@ impl Context<'_> {
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($crate::console::look::Line::from($cell)),*] };
 }
+use super::look::{Span, figures};
+use crate::protocol::Time;
 use cells;

@@ -10,41 +10,27 @@ use crate::protocol::{ObjectTypeSummary, RelationSummary};
 use crate::words::{localized, tr};
 
 pub fn network(context: Context) -> Panel {
-    let columns = [
-        column(tr!("KIND")),
-        column("ID"),
-        column("").elastic(10).optional(1),
-        column(tr!("COUNT")).right(),
-    ];
-    let cells = |element: &Element| {
-        let (kind, about, count) = match element {
-            Element::Type(kind, _) => (
-                Accent.ink(format!("■ {}", tr!("type"))),
-                localized(&kind.name).to_owned(),
-                Some(kind.count),
-            ),
-            Element::Relation(link) => (
-                Data.ink(format!("→ {}", tr!("relation"))),
-                format!("{} → {}", link.source, link.target),
-                Some(link.count),
-            ),
-            Element::Rule(rule) => {
-                (Warn.ink(format!("▲ {}", tr!("rule"))), rule.object_type.clone(), None)
-            }
-        };
-        cells![
-            kind,
-            Plain.bold(element.id()),
-            Muted.ink(about),
-            Plain.ink(count.map(|n| n.to_string()).unwrap_or_default())
-        ]
+    let kind = |element: &Element| match element {
+        Element::Type(..) => Accent.ink(format!("■ {}", tr!("type"))),
+        Element::Relation(_) => Data.ink(format!("→ {}", tr!("relation"))),
+        Element::Rule(_) => Warn.ink(format!("▲ {}", tr!("rule"))),
     };
-    let empty = tr!("The network is empty.");
-    Panel::table(
-        context,
-        &context.app.data.network,
-        Table { columns: &columns, cells: &cells, is_marked: None, empty },
-    )
+    let about = |element: &Element| match element {
+        Element::Type(kind, _) => Muted.ink(localized(&kind.name)),
+        Element::Relation(link) => Muted.ink(format!("{} → {}", link.source, link.target)),
+        Element::Rule(rule) => Muted.ink(&rule.object_type),
+    };
+    let count = |element: &Element| match element {
+        Element::Type(kind, _) => Plain.ink(kind.count),
+        Element::Relation(link) => Plain.ink(link.count),
+        Element::Rule(_) => Plain.ink(""),
+    };
+    Table::new(context, &context.app.data.network)
+        .with(column(tr!("KIND")), kind)
+        .with(column("ID"), |element| Plain.bold(element.id()))
+        .with(column("").elastic(10).optional(1), about)
+        .with(column(tr!("COUNT")).right(), count)
+        .panel(tr!("The network is empty."))
 }
 
 pub fn definition(context: Context) -> Panel {
@@ -57,12 +43,9 @@ pub fn definition(context: Context) -> Panel {
         Element::Relation(relation) => {
             let mut lines = introduction(&relation.name, &relation.description, width);
             lines.extend([arrow(relation), Line::default()]);
-            lines.extend(
-                relation
-                    .link_table
-                    .iter()
-                    .flat_map(|table| labelled(&tr!("Table"), Data.ink(table), width)),
-            );
+            if let Some(table) = &relation.link_table {
+                lines.extend(labelled(&tr!("Table"), Data.ink(table), width));
+            }
             lines.extend(labelled(&tr!("Joins on"), Plain.ink(&relation.mapping), width));
             lines
         }
@@ -104,7 +87,7 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
     );
     lines.extend([Line::default(), heading(&tr!("Properties"), width)]);
     let rows = kind.properties.iter().map(|property| {
-        let about = [&property.display_name, &property.description].map(|own| localized(own));
+        let about = [&property.display_name, &property.description].map(|text| localized(text));
         let about = spans![Plain.ink(about[0]), gap(2), Muted.ink(about[1])];
         let mark = match (kind.keys.contains(&property.name), property.unread) {
             (true, _) => Warn.ink(tr!("key")),
@@ -113,10 +96,7 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
         };
         cells![Plain.ink(&property.name), Data.ink(&property.kind), mark, about]
     });
-    lines.extend(untitled(
-        &[column(""), column(""), column(""), column("").elastic(10)],
-        rows.collect(),
-        width,
-    ));
+    let columns = [column(""), column(""), column(""), column("").elastic(10)];
+    lines.extend(untitled(&columns, rows.collect(), width));
     lines
 }

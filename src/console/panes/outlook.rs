@@ -14,7 +14,8 @@ use crate::console::look::{Line, figures, labels, names, spans};
 use crate::protocol::{Alert, Outlook};
 use crate::words::tr;
 
-const CHART_HEIGHTS: (usize, usize) = (3, 20);
+const LOWEST_CHART: usize = 3;
+const HIGHEST_CHART: usize = 20;
 
 pub fn outlook(context: Context) -> Panel {
     let (app, width, height) = (context.app, context.width, context.height());
@@ -37,16 +38,16 @@ pub fn outlook(context: Context) -> Panel {
     let terms = names::dotted([
         Good.bold(outlook.receipt.clone().unwrap_or_default()).into(),
         Warn.ink(outlook.quote.terms(app.currency())).into(),
-        centre.map(|own| app.names().partners(own)).unwrap_or_default(),
+        centre.map(|centre| app.names().partners(centre)).unwrap_or_default(),
     ]);
     text.extend(abridge(terms, width, 2).into_iter().filter(|line| line.width() > 0));
     if let Some(centre) = centre.filter(|_| height >= text.len() + 9) {
         text.extend(abridge(app.names().figures(&centre.properties), width, 2));
     }
 
-    let room = height.saturating_sub(text.len()).clamp(CHART_HEIGHTS.0, CHART_HEIGHTS.1);
+    let room = height.saturating_sub(text.len()).clamp(LOWEST_CHART, HIGHEST_CHART);
     let chart = levels(app, alert, &outlook).filter(|_| room < height);
-    let mut lines: Vec<Line> = chart.map(|own| own.lines(width, room)).unwrap_or_default();
+    let mut lines: Vec<Line> = chart.map(|chart| chart.lines(width, room)).unwrap_or_default();
     lines.extend(text);
     lines.truncate(height);
     let subject = format!("{} {}", alert.key, alert.name);

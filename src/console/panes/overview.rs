@@ -55,8 +55,8 @@ pub fn routes(context: Context) -> Panel {
     with_overview(context, |Overview { routes, .. }| {
         let currency = context.app.currency();
         let mut routes: Vec<&Total> = routes.iter().collect();
-        routes.sort_by_key(|own| std::cmp::Reverse(own.outlay.runs));
-        let most = routes.first().map_or(1, |own| own.outlay.runs.max(1));
+        routes.sort_by_key(|route| std::cmp::Reverse(route.outlay.runs));
+        let most = routes.first().map_or(1, |route| route.outlay.runs.max(1));
         let bar = context.width.saturating_sub(50).max(4);
         let rows = routes.iter().map(|Total { group, outlay }| {
             cells![
@@ -103,27 +103,19 @@ pub fn backends(context: Context) -> Panel {
 
 pub fn causes(context: Context) -> Panel {
     let list = &context.app.data.causes;
-    let most = list.held().map(|(_, own)| own.targets.len()).max().unwrap_or(1).max(1);
-    let columns = [
-        column(tr!("COUNT")).right(),
-        column("").optional(2),
-        column(tr!("CAUSE")).elastic(30),
-        column(tr!("REMEDY")),
-        column(tr!("KEY")).elastic(16).optional(1),
-    ];
-    let cells = |cause: &Cause| {
-        let tone = if cause.remedy == Remedy::Decide { Warn } else { Bad };
-        let keys: Vec<&str> = cause.targets.iter().take(12).map(|own| own.key.as_str()).collect();
-        cells![
-            tone.bold(cause.targets.len()),
-            figures::bar(cause.targets.len() as f64 / most as f64, 10, tone),
-            Plain.ink(&cause.why),
-            Accent.ink(remedy(cause.remedy)),
-            Muted.ink(keys.join(" ")),
-        ]
-    };
-    let empty = tr!("Nothing is held up.");
-    Panel::table(context, list, Table { columns: &columns, cells: &cells, is_marked: None, empty })
+    let most = list.held().map(|(_, cause)| cause.targets.len()).max().unwrap_or(1).max(1);
+    let tone = |cause: &Cause| if cause.remedy == Remedy::Decide { Warn } else { Bad };
+    let share = |cause: &Cause| cause.targets.len() as f64 / most as f64;
+    Table::new(context, list)
+        .with(column(tr!("COUNT")).right(), |cause| tone(cause).bold(cause.targets.len()))
+        .with(column("").optional(2), |cause| figures::bar(share(cause), 10, tone(cause)))
+        .with(column(tr!("CAUSE")).elastic(30), |cause| Plain.ink(&cause.why))
+        .with(column(tr!("REMEDY")), |cause| Accent.ink(remedy(cause.remedy)))
+        .with(column(tr!("KEY")).elastic(16).optional(1), |cause| {
+            let keys = cause.targets.iter().take(12).map(|target| target.key.as_str());
+            Muted.ink(keys.collect::<Vec<_>>().join(" "))
+        })
+        .panel(tr!("Nothing is held up."))
 }
 
 pub fn remedy(remedy: Remedy) -> String {

@@ -4,7 +4,7 @@ use crate::console::app::App;
 use crate::console::look::text::{hang, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, names, spans};
-use crate::protocol::{CandidateSet, RunRecord, Step, StepStatus, TraceEvent};
+use crate::protocol::{CandidateSet, Excluded, RunRecord, Step, StepStatus, TraceEvent};
 use crate::words::tr;
 
 /// One step as it is told.
@@ -26,12 +26,8 @@ pub fn verbatim(place: usize, event: &TraceEvent) -> Told {
         StepStatus::Failed => Bad,
     };
     let detail = markup::with_asides(&event.detail.to_string(), tone);
-    Told {
-        place,
-        status: event.status,
-        detail,
-        notes: event.notes.iter().map(ToString::to_string).collect(),
-    }
+    let notes = event.notes.iter().map(ToString::to_string).collect();
+    Told { place, status: event.status, detail, notes }
 }
 
 pub fn retell(app: &App, events: &[TraceEvent], run: Option<&RunRecord>) -> Vec<Told> {
@@ -89,8 +85,8 @@ pub fn foreseen(set: &CandidateSet, currency: &str, width: usize) -> Vec<Line> {
     let (count, bound) = (set.candidates.len(), set.candidates.len() + set.excluded.len());
     let tally = tr!("Skills bound: {bound}. Of those, {count} can handle it.", bound, count);
     let mut lines = step(Plain.ink(tally).into());
-    for own in &set.excluded {
-        let why = tr!("{skill} is excluded: {reason}", skill = own.skill, reason = own.reason);
+    for Excluded { skill, reason, .. } in &set.excluded {
+        let why = tr!("{skill} is excluded: {reason}", skill, reason);
         lines.extend(step(Muted.ink(why).into()));
     }
     lines.extend(set.why.iter().flat_map(|why| step(Plain.ink(why).into())));

@@ -2,46 +2,30 @@
 
 use serde_json::Value;
 
-use super::{Context, Panel, Table, cells};
+use super::or_blank;
+use super::{Context, Panel, Table};
 use crate::console::follow::DIFFERENCES_SHOWN;
 use crate::console::look::table::column;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::{self, *};
-use crate::console::look::{Line, figures, spans};
-use crate::protocol::{AuditEntry, RowChange, RowChangeKind, SnapshotSummary, text_of};
+use crate::console::look::{Line, spans};
+use crate::protocol::{RowChange, RowChangeKind, text_of};
 use crate::words::tr;
 
 pub fn snapshots(context: Context) -> Panel {
     let app = context.app;
-    let columns = [
-        column("#").right(),
-        column(tr!("TIME")),
-        column(tr!("BY")).elastic(8).optional(1),
-        column(tr!("ADDED")).right(),
-        column(tr!("CHANGED")).right(),
-        column(tr!("REMOVED")).right(),
-    ];
     let count = |sign, count: i64, tone: Tone| {
         if count == 0 { Faint.ink("·") } else { tone.ink(format!("{sign}{count}")) }
     };
-    let cells = |row: &SnapshotSummary| {
-        cells![
-            Plain.bold(row.snapshot.to_string()),
-            Muted.ink(figures::clock(row.at, app.now)),
-            Data.ink(&row.actor),
-            count('+', row.added, Good),
-            count('~', row.changed, Warn),
-            count('-', row.removed, Bad),
-        ]
-    };
-    let is_marked = |row: &SnapshotSummary| Some(row.snapshot) == app.compared_snapshot;
-    let table = Table {
-        columns: &columns,
-        cells: &cells,
-        is_marked: Some(&is_marked),
-        empty: String::new(),
-    };
-    Panel::table(context, &app.data.snapshots, table)
+    Table::new(context, &app.data.snapshots)
+        .with(column("#").right(), |row| Plain.bold(row.snapshot))
+        .with(column(tr!("TIME")), |row| context.clock(row.at))
+        .with(column(tr!("BY")).elastic(8).optional(1), |row| Data.ink(&row.actor))
+        .with(column(tr!("ADDED")).right(), |row| count('+', row.added, Good))
+        .with(column(tr!("CHANGED")).right(), |row| count('~', row.changed, Warn))
+        .with(column(tr!("REMOVED")).right(), |row| count('-', row.removed, Bad))
+        .marking(|row| Some(row.snapshot) == app.compared_snapshot)
+        .panel(String::new())
 }
 
 pub fn differences(context: Context) -> Panel {
@@ -81,30 +65,13 @@ fn change_lines(row: &RowChange) -> Vec<Line> {
 }
 
 pub fn audit(context: Context) -> Panel {
-    let columns = [
-        column("#").right().optional(3),
-        column(tr!("TIME")),
-        column(tr!("BY")),
-        column(tr!("ACTION")),
-        column(tr!("SUBJECT")).elastic(12),
-        column(tr!("DETAIL")).elastic(16).optional(1),
-        column(tr!("REASON")).elastic(12).optional(2),
-    ];
-    let cells = |entry: &AuditEntry| {
-        cells![
-            Muted.ink(entry.id.to_string()),
-            Muted.ink(figures::clock(entry.at, context.app.now)),
-            Data.ink(&entry.actor),
-            Accent.ink(&entry.action),
-            Plain.bold(&entry.subject),
-            Plain.ink(&entry.detail),
-            Muted.ink(entry.reason.as_deref().unwrap_or_default()),
-        ]
-    };
-    let empty = tr!("Nothing has been changed.");
-    Panel::table(
-        context,
-        &context.app.data.audit,
-        Table { columns: &columns, cells: &cells, is_marked: None, empty },
-    )
+    Table::new(context, &context.app.data.audit)
+        .with(column("#").right().optional(3), |row| Muted.ink(row.id))
+        .with(column(tr!("TIME")), |row| context.clock(row.at))
+        .with(column(tr!("BY")), |row| Data.ink(&row.actor))
+        .with(column(tr!("ACTION")), |row| Accent.ink(&row.action))
+        .with(column(tr!("SUBJECT")).elastic(12), |row| Plain.bold(&row.subject))
+        .with(column(tr!("DETAIL")).elastic(16).optional(1), |row| Plain.ink(&row.detail))
+        .with(column(tr!("REASON")).elastic(12).optional(2), |row| Muted.ink(or_blank(&row.reason)))
+        .panel(tr!("Nothing has been changed."))
 }

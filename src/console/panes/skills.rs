@@ -1,38 +1,24 @@
 //! The skill registry, and one skill in full.
 
+use super::or_blank;
 use super::{Context, Panel, Table, cells};
 use crate::console::look::markdown::markdown;
 use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, hang, heading, labelled, wrap};
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, figures, labels, markup, spans};
+use crate::console::look::{Line, labels, markup, spans};
+use crate::protocol::SkillDetail;
 use crate::protocol::short_digest;
-use crate::protocol::{SkillDetail, SkillSummary};
 use crate::words::{localized, tr};
 
 pub fn skills(context: Context) -> Panel {
-    let columns = [
-        column(tr!("SKILL")).elastic(20),
-        column(tr!("VERSION")),
-        column(tr!("STATE")),
-        column(tr!("DRAFT")).optional(1),
-        column(tr!("FOR")).optional(2),
-    ];
-    let cells = |skill: &SkillSummary| {
-        cells![
-            Skill.bold(&skill.skill),
-            Plain.ink(&skill.version),
-            labels::skill_state(skill.state),
-            Warn.ink(skill.draft.as_deref().unwrap_or_default()),
-            Muted.ink(skill.object_type.as_deref().unwrap_or_default()),
-        ]
-    };
-    let empty = tr!("The registry is empty.");
-    Panel::table(
-        context,
-        &context.app.data.skills,
-        Table { columns: &columns, cells: &cells, is_marked: None, empty },
-    )
+    Table::new(context, &context.app.data.skills)
+        .with(column(tr!("SKILL")).elastic(20), |skill| Skill.bold(&skill.skill))
+        .with(column(tr!("VERSION")), |skill| Plain.ink(&skill.version))
+        .with(column(tr!("STATE")), |skill| labels::skill_state(skill.state))
+        .with(column(tr!("DRAFT")).optional(1), |skill| Warn.ink(or_blank(&skill.draft)))
+        .with(column(tr!("FOR")).optional(2), |skill| Muted.ink(or_blank(&skill.object_type)))
+        .panel(tr!("The registry is empty."))
 }
 
 pub fn skill(context: Context) -> Panel {
@@ -42,20 +28,13 @@ pub fn skill(context: Context) -> Panel {
     };
     let mut lines = wrap(Plain.ink(localized(&skill.description)), width);
     let matters = skill.contract.is_some() || skill.bound.count > 0;
-    lines.extend(
-        skill
-            .unusable
-            .iter()
-            .filter(|_| matters)
-            .flat_map(|reason| hang(Bad.bold("✗ "), Bad.ink(reason), width)),
-    );
+    if matters && let Some(reason) = &skill.unusable {
+        lines.extend(hang(Bad.bold("✗ "), Bad.ink(reason), width));
+    }
     lines.push(Line::default());
     let more = if skill.bound.count > skill.bound.keys.len() { ", …" } else { "" };
-    let bound = spans![
-        Plain.bold(skill.bound.count.to_string()),
-        gap(2),
-        Muted.ink(skill.bound.keys.join(", ") + more)
-    ];
+    let keys = Muted.ink(skill.bound.keys.join(", ") + more);
+    let bound = spans![Plain.bold(skill.bound.count), gap(2), keys];
     lines.extend(labelled(&tr!("Bound"), bound, width).into_iter().take(3));
     lines.extend(labelled(&tr!("Files"), Muted.ink(skill.files.join(", ")), width));
     let mut section = |title: &str, body: Vec<Line>| {
@@ -80,15 +59,12 @@ fn versions(context: Context, skill: &SkillDetail) -> Vec<Line> {
         column("").optional(2),
     ];
     let rows = skill.versions.iter().map(|version| {
+        let is_shown = version.version == skill.version;
         cells![
-            if version.version == skill.version {
-                Plain.bold(&version.version)
-            } else {
-                Muted.ink(&version.version)
-            },
+            if is_shown { Plain.bold(&version.version) } else { Muted.ink(&version.version) },
             labels::skill_state(version.state),
             Muted.ink(short_digest(&version.digest)),
-            Muted.ink(figures::clock(version.added_at, context.app.now)),
+            context.clock(version.added_at),
             Data.ink(&version.actor),
         ]
     });

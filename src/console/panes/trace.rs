@@ -20,11 +20,8 @@ const FIRST_HELPING: usize = 2;
 fn told(app: &App) -> Vec<Told> {
     let events = app.data.trace.get().map_or(&[][..], Vec::as_slice);
     if app.detailed {
-        return events
-            .iter()
-            .enumerate()
-            .map(|(place, own)| reasoning::verbatim(place, own))
-            .collect();
+        let verbatim = |(place, event)| reasoning::verbatim(place, event);
+        return events.iter().enumerate().map(verbatim).collect();
     }
     reasoning::retell(app, events, app.traced_run())
 }
@@ -37,7 +34,7 @@ pub fn steps_shown(app: &App) -> Vec<usize> {
 fn untraced(context: Context) -> Panel {
     let (app, data) = (context.app, &context.app.data);
     let alert = data.alerts.selected().filter(|_| app.view == View::Alerts);
-    let set = data.candidates.get().filter(|set| alert.is_some_and(|own| own.key == set.key));
+    let set = data.candidates.get().filter(|set| alert.is_some_and(|alert| alert.key == set.key));
     let Some(set) = set.filter(|_| data.trace.fetch.error.is_none()) else {
         return Panel::vacant(context, &data.trace.fetch, &tr!("A run's steps appear here."));
     };
@@ -68,7 +65,7 @@ pub fn trace(context: Context) -> Panel {
     // Where not all fits, the conclusion stays in sight.
     let last = panel.rows.last().and_then(|(_, place)| *place);
     let conclusion =
-        events.iter().take(app.reveal.shown).rposition(|own| own.step == Step::Explain);
+        events.iter().take(app.reveal.shown).rposition(|event| event.step == Step::Explain);
     let is_running = app.traced_run().is_some_and(|run| run.outcome == Outcome::Running);
     let in_sight = conclusion.filter(|_| !is_running).or(last);
     panel.cursor = if context.focused { Some(app.reveal.cursor) } else { in_sight };
@@ -77,14 +74,12 @@ pub fn trace(context: Context) -> Panel {
         panel.subject.push_span(Plain.ink(format!(" · {}", run.key)));
         panel.note = labels::outcome(run.outcome).into();
         let mut facts = vec![tr!("policy: {policy}", policy = run.policy)];
-        facts.extend(
-            run.tokens.map(|used| tr!("{count} tokens", count = used.prompt + used.completion)),
-        );
-        facts.extend(
-            run.prompt_digest
-                .iter()
-                .map(|digest| tr!("prompt {digest}", digest = short_digest(digest))),
-        );
+        if let Some(used) = run.tokens {
+            facts.push(tr!("{count} tokens", count = used.prompt + used.completion));
+        }
+        if let Some(digest) = &run.prompt_digest {
+            facts.push(tr!("prompt {digest}", digest = short_digest(digest)));
+        }
         if run.outcome == Outcome::Running && run.prompt_digest.is_some() {
             facts.insert(0, tr!("{key} cancels", key = context.key(Action::CancelRun)));
         }
@@ -199,7 +194,7 @@ impl<'a> Share<'a> {
         };
         lines.extend(self.notes.into_iter().take(self.note_lines));
         lines.extend(joins_next.then(Line::default));
-        let name = fit(Accent.ink(labels::step(self.event.step)), step_width);
+        let name = fit(Accent.ink(labels::word(self.event.step)), step_width);
         let stem = spans![
             Faint.ink(if self.event.step == Step::Explain { " " } else { "│" }),
             gap(step_width + 1)

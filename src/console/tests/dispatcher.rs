@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Session, many_alerts, rewrite};
+use super::{TestConsole, many_alerts, rewrite};
 use crate::client;
 use crate::console::event::Event;
 use crate::demo::business::Business;
@@ -12,8 +12,8 @@ pub fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
     ("/procurement/order".to_owned(), json!({"sku": sku, "qty": qty}))
 }
 
-pub async fn needing_approval() -> Session {
-    Session::prepared(|workspace| {
+pub async fn needing_approval() -> TestConsole {
+    TestConsole::prepared(|workspace| {
         rewrite(workspace.join("skills/standard-replenish/assets/contract.yaml"), |contract| {
             contract.replace("inputs.qty > 1000", "inputs.qty > 10")
         });
@@ -23,7 +23,7 @@ pub async fn needing_approval() -> Session {
 
 #[tokio::test]
 async fn enter_previews_and_only_y_sends() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("enter").await.shows("POST /procurement/order").shows("qty 65");
     session.press("enter esc").await.hides("y send");
     assert_eq!(session.orders(), []);
@@ -35,7 +35,7 @@ async fn enter_previews_and_only_y_sends() {
 
 #[tokio::test]
 async fn an_edited_input_is_what_gets_sent() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press(r#"enter e "many" enter"#)
         .await
@@ -48,7 +48,7 @@ async fn an_edited_input_is_what_gets_sent() {
 
 #[tokio::test]
 async fn another_candidate_can_be_picked() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"j b "supplier_expedite·standard_replenish" enter enter R"#).await;
     session.press("enter").await.shows("POST /supplier/expedite").press("tab y").await;
     assert_eq!(session.orders(), [order("MAT-002", 90)]);
@@ -56,7 +56,7 @@ async fn another_candidate_can_be_picked() {
 
 #[tokio::test]
 async fn a_dialog_keeps_its_alert_when_the_list_reorders() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("enter").await.shows("Handle MAT-003");
     let business = Business::open(session.workspace.path()).await.unwrap();
     business.execute("UPDATE materials SET current_stock = 1 WHERE sku = 'MAT-002'").await.unwrap();
@@ -69,7 +69,7 @@ async fn a_dialog_keeps_its_alert_when_the_list_reorders() {
 
 #[tokio::test]
 async fn nothing_is_sent_if_a_colleague_acted_after_the_preview() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("enter").await;
     session
         .client
@@ -82,7 +82,7 @@ async fn nothing_is_sent_if_a_colleague_acted_after_the_preview() {
 
 #[tokio::test]
 async fn keys_typed_ahead_wait_for_the_filtered_rows() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.hurry(r#"/ "MAT-002" enter enter"#).settle().await.shows("Handle MAT-002");
     session
         .press("esc")
@@ -95,7 +95,7 @@ async fn keys_typed_ahead_wait_for_the_filtered_rows() {
 
 #[tokio::test]
 async fn marked_alerts_get_one_confirmation_and_an_outcome_each() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("space space enter").await.shows("Handle alerts: 2").shows("Rush 90");
     session.press(".").await.shows("/supplier/expedite");
     assert_eq!(session.orders(), []);
@@ -106,7 +106,7 @@ async fn marked_alerts_get_one_confirmation_and_an_outcome_each() {
 
 #[tokio::test]
 async fn a_batch_can_be_stopped() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press("A")
         .await
@@ -120,7 +120,7 @@ async fn a_batch_can_be_stopped() {
 
 #[tokio::test]
 async fn snoozing_assigning_and_noting() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"space * s "soon" enter"#).await.shows("write a length of time");
     session.press(r#"ctrl-u "2h" enter"#).await.shows("2 of 2 done").press("esc").await;
     session
@@ -134,7 +134,7 @@ async fn snoozing_assigning_and_noting() {
 
 #[tokio::test]
 async fn an_idle_console_asks_again_only_when_a_snooze_has_ended() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"s "2m" enter"#).await;
     let mut asks_after = |seconds| {
         let now = Time::now().after(Duration::from_secs(seconds));
@@ -145,7 +145,7 @@ async fn an_idle_console_asks_again_only_when_a_snooze_has_ended() {
 
 #[tokio::test]
 async fn sorting_and_grouping() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("o j j j j enter").await.shows("↓ key").shows_row(&["▶", "MAT-001"]);
     session.press("O").await.shows_row(&["▶", "MAT-003"]);
     session.press("=").await;
@@ -162,7 +162,7 @@ async fn sorting_and_grouping() {
 
 #[tokio::test]
 async fn a_long_list_is_held_a_window_at_a_time() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 1000)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 1000)).await;
     session.press("G").await.shows_row(&["▶", "M0999"]).shows("1000/1000");
     assert!(session.app.data.alerts.held().count() < 400);
     session.press("k space g v").await.shows("999 marked").press("esc").await.hides("marked");
@@ -188,7 +188,7 @@ async fn a_waiting_alert_offers_its_decisions() {
 
 #[tokio::test]
 async fn an_unknown_outcome_is_settled_from_the_queue() {
-    let mut session = Session::prepared(|workspace| {
+    let mut session = TestConsole::prepared(|workspace| {
         let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
         rewrite(contract, |contract| {
             contract.replace("result.po_number != null", "result.po_number == null")
@@ -209,7 +209,7 @@ async fn an_unknown_outcome_is_settled_from_the_queue() {
 
 #[tokio::test]
 async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("enter y enter y tab tab enter").await.shows("find_skills").shows("Arguments");
     session.press("esc tab j enter").await.shows("po_number").shows("Call key");
     session
@@ -223,7 +223,7 @@ async fn steps_and_calls_expand_and_a_call_leads_to_its_run() {
 
 #[tokio::test]
 async fn the_mouse_does_what_keys_do() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.click("Power module").await.click("enter handle").await.click("y send").await;
     assert_eq!(session.orders()[0].0, "/supplier/expedite");
     session.click("Skills").await.shows("SKILL.md");
@@ -231,11 +231,13 @@ async fn the_mouse_does_what_keys_do() {
 
 #[tokio::test]
 async fn a_read_only_console_previews_but_never_sends() {
-    let first = Session::demo().await;
+    let first = TestConsole::demo().await;
     first.client.close().await.unwrap();
-    let mut session =
-        Session::open(first.workspace, client::Options { read_only: true, ..Default::default() })
-            .await;
+    let mut session = TestConsole::open(
+        first.workspace,
+        client::Options { read_only: true, ..Default::default() },
+    )
+    .await;
     session.shows("READ-ONLY").hides("b bindings");
     session.press("enter y").await.shows("POST /procurement/order").hides("y send");
     session.press("esc b").await.shows("This console is read-only.").hides("Bindings of");
@@ -244,7 +246,7 @@ async fn a_read_only_console_previews_but_never_sends() {
 
 #[tokio::test]
 async fn a_missing_input_is_given_from_the_queue() {
-    let mut session = Session::prepared(|workspace| {
+    let mut session = TestConsole::prepared(|workspace| {
         rewrite(workspace.join("skills/supplier-expedite/assets/contract.yaml"), |contract| {
             contract.replace("default: 36, ", "")
         });
@@ -268,19 +270,19 @@ async fn a_missing_input_is_given_from_the_queue() {
 }
 
 /// As the business system would, and then a refresh from another process.
-pub async fn change(session: &mut Session, statement: &'static str) {
+pub async fn change(session: &mut TestConsole, statement: &'static str) {
     Business::open(session.workspace.path()).await.unwrap().execute(statement).await.unwrap();
     session.client.ask(ask::Build {}).await.unwrap();
     session.notice().await;
 }
 
-pub async fn run_elsewhere(session: &Session, key: &str) {
+pub async fn run_elsewhere(session: &TestConsole, key: &str) {
     session.client.ask(ask::Run { target: Target::key(key), ..Default::default() }).await.unwrap();
 }
 
 #[tokio::test]
 async fn a_batch_sends_no_row_that_it_showed_as_blocked() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 18)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 18)).await;
     change(&mut session, "UPDATE materials SET current_stock = 8990 WHERE sku < 'M0002'").await;
     change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku >= 'M0002'").await;
     session.press("A").await.shows("2 to send, 16 blocked, 0 skipped");
@@ -319,7 +321,7 @@ async fn a_batch_sends_no_row_that_it_showed_as_skipped() {
 
 #[tokio::test]
 async fn a_batch_waits_for_its_previews_and_leaves_out_the_rest() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 203)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 203)).await;
     change(
         &mut session,
         "UPDATE materials SET bound_skill_id = NULL WHERE sku > 'M0000' AND sku < 'M0200'",
@@ -338,7 +340,7 @@ async fn a_batch_waits_for_its_previews_and_leaves_out_the_rest() {
 
 #[tokio::test]
 async fn a_retry_shows_the_call_that_it_will_send() {
-    let mut session = Session::prepared(|workspace| {
+    let mut session = TestConsole::prepared(|workspace| {
         let contract = workspace.join("skills/standard-replenish/assets/contract.yaml");
         rewrite(contract, |contract| {
             contract.replace("result.po_number != null", "result.po_number == null")
@@ -354,7 +356,7 @@ async fn a_retry_shows_the_call_that_it_will_send() {
 
 #[tokio::test]
 async fn the_queues_cursor_stays_on_its_run_when_another_arrives() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 2)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 2)).await;
     run_elsewhere(&session, "M0000").await;
     session.notice().await.press("2").await.shows_row(&["▶", "M0000"]);
     run_elsewhere(&session, "M0001").await;
@@ -364,7 +366,7 @@ async fn the_queues_cursor_stays_on_its_run_when_another_arrives() {
 
 #[tokio::test]
 async fn a_range_starts_at_the_marked_row_wherever_that_has_moved() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 5)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 5)).await;
     session.press("space").await;
     change(
         &mut session,
@@ -380,7 +382,7 @@ async fn a_range_starts_at_the_marked_row_wherever_that_has_moved() {
 
 #[tokio::test]
 async fn a_key_typed_ahead_does_not_answer_a_warning() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.hurry("enter y").settle().await;
     session.hurry("G enter y").settle().await.shows("Already handled").shows("y send again");
     assert_eq!(session.orders().len(), 1);

@@ -28,7 +28,7 @@ use crate::client::{self, Client};
 use crate::mock::Ledger;
 use crate::protocol::{Notice, Reply, Request, Time};
 
-struct Session {
+struct TestConsole {
     app: App,
     client: Client,
     /// Requests that the console has made, and that [`Self::settle`] has yet to serve.
@@ -37,7 +37,7 @@ struct Session {
     workspace: TempDir,
 }
 
-impl Session {
+impl TestConsole {
     async fn demo() -> Self {
         Self::prepared(|_| {}).await
     }

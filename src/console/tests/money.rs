@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::dispatcher::{change, needing_approval, order, run_elsewhere};
-use super::{Session, many_alerts, rewrite};
+use super::{TestConsole, many_alerts, rewrite};
 use crate::protocol::{Outcome, ask};
 
-async fn priced(config: &'static str) -> Session {
-    let mut session = Session::prepared(|workspace| {
+async fn priced(config: &'static str) -> TestConsole {
+    let mut session = TestConsole::prepared(|workspace| {
         let file = workspace.join(crate::config::FILE);
         rewrite(file, |text| format!("{text}\ncurrency: EUR\n{config}"));
     })
@@ -46,7 +46,7 @@ async fn spend_is_in_the_header_the_report_and_the_editor() {
 
 #[tokio::test]
 async fn no_run_of_enter_approves_or_settles() {
-    let mut session = Session::prepared(|workspace| {
+    let mut session = TestConsole::prepared(|workspace| {
         rewrite(workspace.join("skills/supplier-expedite/assets/contract.yaml"), |contract| {
             contract.replace("expedite_requested", "never")
         });
@@ -70,7 +70,7 @@ async fn no_run_of_enter_approves_or_settles() {
 
 #[tokio::test]
 async fn marked_approvals_are_given_together() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 3)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 3)).await;
     session.press("A y esc 2 space space a").await.shows("Runs: 2.").press("enter").await;
     assert_eq!(session.orders(), []);
     session.press("y").await.shows("2 of 2 done");
@@ -90,7 +90,7 @@ async fn publishing_shows_the_difference_and_the_approvals_that_it_voids() {
 
 #[tokio::test]
 async fn switching_the_sync_asks() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("S").await.shows("everyone who uses").press("enter").await;
     assert!(!session.app.is_streaming());
 }

@@ -1,14 +1,14 @@
-use super::{Session, rewrite};
+use super::{TestConsole, rewrite};
 use crate::demo::business::Business;
 use crate::protocol::{Target, ask};
 
-async fn bound(session: &Session, key: &str) -> Vec<String> {
+async fn bound(session: &TestConsole, key: &str) -> Vec<String> {
     session.client.ask(ask::Binding { target: Target::key(key) }).await.unwrap()
 }
 
 #[tokio::test]
 async fn a_rebinding_takes_effect_at_the_refresh() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press(r#"j b "sta" tab"#)
         .await
@@ -29,7 +29,7 @@ async fn a_rebinding_takes_effect_at_the_refresh() {
 
 #[tokio::test]
 async fn the_editor_refuses_an_unknown_skill() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press(r#"b "standart_replensh" ctrl-s enter"#)
         .await
@@ -40,7 +40,7 @@ async fn the_editor_refuses_an_unknown_skill() {
 
 #[tokio::test]
 async fn a_pasted_list_goes_whole_to_the_editor() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press("b")
         .await
@@ -53,7 +53,7 @@ async fn a_pasted_list_goes_whole_to_the_editor() {
 
 #[tokio::test]
 async fn a_row_changed_meanwhile_is_not_overwritten() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"b "supplier" enter"#).await;
     let business = Business::open(session.workspace.path()).await.unwrap();
     business
@@ -72,7 +72,7 @@ async fn a_row_changed_meanwhile_is_not_overwritten() {
 
 #[tokio::test]
 async fn a_bulk_change_can_be_undone() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press("4 B").await.paste("material.safety_stock >= 100").await;
     session.press(r#"enter "stand" enter enter"#).await.shows("Rows written to the source: 2");
     session.shows_row(&["MAT-001", "after the next refresh"]);
@@ -88,7 +88,7 @@ async fn a_bulk_change_can_be_undone() {
 
 #[tokio::test]
 async fn a_skill_is_published_rolled_back_and_retired() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     let folder = session.workspace.path().join("skills/standard-replenish");
     rewrite(folder.join("SKILL.md"), |text| text.replace("1.0.0", "1.1.0"));
     session
@@ -110,7 +110,7 @@ async fn a_skill_is_published_rolled_back_and_retired() {
 
 #[tokio::test]
 async fn an_import_shows_up_in_the_snapshot_differences() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.app.tour.on_offer = true;
     assert!(session.app.offers_tour());
     let file = session.workspace.path().join("count.csv");
@@ -132,14 +132,14 @@ async fn an_import_shows_up_in_the_snapshot_differences() {
 
 #[tokio::test]
 async fn a_refresh_can_be_cancelled() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.hurry("R j").shows("esc cancel").shows_row(&["▶", "MAT-002"]);
     session.hurry("esc").settle().await.shows("Refresh cancelled").shows("snapshot 1");
 }
 
 #[tokio::test]
 async fn the_audit_log_is_verified_and_exported() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session
         .press("b ctrl-u enter enter 8")
         .await
@@ -153,7 +153,7 @@ async fn the_audit_log_is_verified_and_exported() {
 
 #[tokio::test]
 async fn a_reset_needs_its_phrase() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"enter y : "reset" enter enter"#).await.shows("✗ type `reset` to confirm");
     session
         .press(r#""reset" enter"#)
@@ -164,7 +164,7 @@ async fn a_reset_needs_its_phrase() {
 
 #[tokio::test]
 async fn help_and_the_palette_run_what_is_chosen_and_explain_what_cannot_be() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"? "relations·and·rules" enter"#).await.shows("Definition");
     session.press(r#": "approve" enter"#).await.shows("Works in: Queue, Runs");
     session.press("esc :").await.shows("Recent").shows_row(&["▶", "network"]);

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use ratatui::layout::Position;
 
-use super::{Session, many_alerts};
+use super::{TestConsole, many_alerts};
 use crate::console::action::ACTIONS;
 use crate::console::event::{Event, Input};
 use crate::protocol::Request;
@@ -13,7 +13,7 @@ const SIZES: [(u16, u16); 9] =
     [(0, 0), (1, 1), (39, 9), (40, 10), (64, 15), (80, 24), (119, 30), (160, 45), (300, 90)];
 const PASTES: [&str; 4] = ["standard_replenish", "a\nb\r\nc", "电池👩‍🔧\u{1b}[2J\u{202e}", "/("];
 
-fn random_input(random: &mut Rng, session: &Session) -> Event {
+fn random_input(random: &mut Rng, session: &TestConsole) -> Event {
     let screen = session.app.screen;
     let at = Position::new(random.u16(..=screen.width), random.u16(..=screen.height));
     let key = |name: &str| Event::Input(Input::Key(name.parse().unwrap()));
@@ -42,7 +42,7 @@ fn is_contained(request: &Request) -> bool {
 async fn random_input_never_panics_and_never_leaves_the_console_stuck() {
     for seed in 0..4 {
         let mut session =
-            Session::prepared(|workspace| many_alerts(workspace, 12 * seed as usize)).await;
+            TestConsole::prepared(|workspace| many_alerts(workspace, 12 * seed as usize)).await;
         let mut random = Rng::with_seed(seed);
         for _ in 0..1000 {
             let event = random_input(&mut random, &session);
@@ -81,7 +81,7 @@ async fn random_input_never_panics_and_never_leaves_the_console_stuck() {
 
 #[tokio::test]
 async fn every_dialog_draws_at_every_small_size() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     for keys in ["enter", "enter e", "b", "A", "s", "o", "?", ":", "5 x", "8 enter", "Y", "W enter"]
     {
         session.resize(80, 24).await.press(keys).await;

@@ -4,7 +4,7 @@ use crate::console::action::{ACTIONS, Access, Action, Scope};
 use crate::console::keys::Keymap;
 use crate::console::settings::Settings;
 
-use super::Session;
+use super::TestConsole;
 
 fn problems(text: &str) -> Vec<String> {
     Settings::default().read("console.yaml", text).iter().map(ToString::to_string).collect()
@@ -47,7 +47,7 @@ fn the_manuals_example_is_valid() {
 
 #[tokio::test]
 async fn rebound_keys_act_and_show_in_the_hints() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     assert_eq!(session.app.settings.read("console.yaml", "keys: {bind: [s, f2], snooze: b}"), []);
     session.shows("s bindings").shows("b snooze").press("f2").await.shows("Bindings of MAT-003");
 }

@@ -1,13 +1,13 @@
 //! Working the list: filters, marks, remedies, and handing over.
 
 use super::dispatcher::{change, needing_approval, order, run_elsewhere};
-use super::{Session, many_alerts};
+use super::{TestConsole, many_alerts};
 use crate::console::look::labels::for_the_engine;
 use crate::words::Language;
 
 #[tokio::test]
 async fn a_field_is_matched_exactly() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     change(
         &mut session,
         "UPDATE materials SET supplier_id = 'SUP-10', bound_skill_id = NULL WHERE sku = 'MAT-003'",
@@ -39,7 +39,7 @@ async fn a_chinese_label_filters_by_what_it_stands_for() {
 
 #[tokio::test]
 async fn nothing_acts_on_rows_that_the_filter_hides() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"/ "SUP-3" enter A"#).await.shows("Handle alerts: 1").press("esc esc").await;
     session.press(r#"ctrl-a / "SUP-3" enter enter"#).await.shows("hides 2 of the 3 marked");
     session.press("enter y").await;
@@ -48,7 +48,7 @@ async fn nothing_acts_on_rows_that_the_filter_hides() {
 
 #[tokio::test]
 async fn a_preview_of_an_old_route_says_so_and_refreshes() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     session.press(r#"j b "sta" enter enter enter"#).await.shows("goes by the old route");
     session.press("R").await.hides("old route").shows("Order 90 × Power module").press("y").await;
     assert_eq!(session.orders(), [order("MAT-002", 90)]);
@@ -56,7 +56,7 @@ async fn a_preview_of_an_old_route_says_so_and_refreshes() {
 
 #[tokio::test]
 async fn a_blocked_alert_is_bound_refreshed_and_sent_from_its_preview() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     change(
         &mut session,
         "UPDATE materials SET bound_skill_id = 'standard_replenis' WHERE sku = 'MAT-003'",
@@ -69,7 +69,7 @@ async fn a_blocked_alert_is_bound_refreshed_and_sent_from_its_preview() {
 
 #[tokio::test]
 async fn a_cause_is_mended_for_all_its_alerts() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 15)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 15)).await;
     change(&mut session, "UPDATE materials SET bound_skill_id = 'standrd_replenish'").await;
     session
         .press("9")
@@ -82,7 +82,7 @@ async fn a_cause_is_mended_for_all_its_alerts() {
 
 #[tokio::test]
 async fn bulk_results_are_grouped_by_cause_and_can_be_tried_again() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     change(&mut session, "UPDATE materials SET bound_skill_id = NULL WHERE sku <> 'MAT-003'").await;
     session.press("A y").await.shows("2 × ").shows("try 2 again");
     change(&mut session, "UPDATE materials SET bound_skill_id = 'standard_replenish'").await;
@@ -92,7 +92,7 @@ async fn bulk_results_are_grouped_by_cause_and_can_be_tried_again() {
 
 #[tokio::test]
 async fn jumping_copying_and_earlier_messages() {
-    let mut session = Session::prepared(|workspace| many_alerts(workspace, 1000)).await;
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 1000)).await;
     session.press(r#"J "m0900" enter"#).await.shows_row(&["▶", "M0900"]).shows("901/1000");
     session
         .press(r#"Y enter J "none" enter esc L"#)
@@ -124,7 +124,7 @@ async fn a_handover_lists_what_was_sent_waits_and_is_snoozed() {
 
 #[tokio::test]
 async fn a_key_of_ones_own_wins_over_a_newer_default() {
-    let mut session = Session::demo().await;
+    let mut session = TestConsole::demo().await;
     assert_eq!(session.app.settings.read("console.yaml", "keys: {snooze: f}"), []);
     session.press("f").await.shows("Snooze MAT-003");
 }

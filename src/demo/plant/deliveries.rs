@@ -54,7 +54,8 @@ impl Deliveries {
                 self.book(business, path, line, tick, random).await?;
             }
         }
-        let due: Vec<Movement> = self.coming.extract_if(.., |own| own.due <= tick).collect();
+        let due: Vec<Movement> =
+            self.coming.extract_if(.., |movement| movement.due <= tick).collect();
         for Movement { sku, stock, on_order, .. } in due {
             sqlx::query(MOVE).bind(stock).bind(on_order).bind(sku).execute(&mut *business).await?;
         }

@@ -113,7 +113,7 @@ async fn rebind(telling: &mut Telling, business: &Business) -> Result<()> {
 async fn show_one_prompt(telling: &mut Telling) -> Result<()> {
     let runs = telling.tour.client.ask(ask::Runs::default()).await?;
     let digests: Vec<String> = runs.into_iter().filter_map(|run| run.prompt_digest).collect();
-    let Some(digest) = digests.first().filter(|first| digests.iter().all(|own| own == *first))
+    let Some(digest) = digests.first().filter(|first| digests.iter().all(|other| other == *first))
     else {
         return Ok(());
     };
@@ -206,7 +206,7 @@ async fn resolve(telling: &mut Telling, business: &Business) -> Result<()> {
 async fn stream(telling: &mut Telling, business: &Business) -> Result<()> {
     telling.chapter(tr!("Follow the source"));
     telling.stage.cue(Cue::Select(REBOUND.to_owned()));
-    let [key, yes] = [Action::SwitchSync, Action::Confirm].map(|own| telling.stage.key(own));
+    let [key, yes] = [Action::SwitchSync, Action::Confirm].map(|action| telling.stage.key(action));
     let prompt = tr!("Press `{key}` to switch to streaming, and then `{yes}`.", key, yes);
     // The person may switch back while they read.
     loop {
@@ -236,7 +236,7 @@ async fn scorecard(telling: &mut Telling) -> Result<()> {
     let client = &telling.tour.client;
     let orders = Ledger::of_workspace(&telling.tour.workspace).orders()?;
     let distinct: HashSet<_> = orders.iter().map(|order| (&order.path, &order.body)).collect();
-    let calls = client.ask(ask::Calls { run: None, window: Window::ALL }).await?;
+    let calls = client.ask(ask::Calls::default()).await?;
     let is_cleared = |key: &String| calls.iter().any(|call| call.idempotency_key == *key);
     let unasked =
         orders.iter().filter(|order| !order.idempotency_key.as_ref().is_some_and(is_cleared));
@@ -249,7 +249,7 @@ async fn scorecard(telling: &mut Telling) -> Result<()> {
     telling.caption.figures = figures.map(|(count, label)| (count.to_string(), label)).into();
 
     let [bind, help, key] =
-        [Action::EditBindings, Action::Help, Action::Tour].map(|own| telling.stage.key(own));
+        [Action::EditBindings, Action::Help, Action::Tour].map(|action| telling.stage.key(action));
     let nudges = telling.stage.scene().nudges;
     telling.say(
         tr!("The console is yours: `{bind}` edits bindings, `{help}` lists every key.", bind, help),

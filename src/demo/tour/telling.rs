@@ -50,7 +50,7 @@ impl Telling {
                 ended = story::tell(&mut self) => return ended,
                 asked = stage.until(|scene| scene.steps_back > steps_back) => asked?,
             }
-            self.resumes_at = self.caption.chapter.0.max(self.resumes_at).saturating_sub(1);
+            self.resumes_at = self.caption.chapter.max(self.resumes_at).saturating_sub(1);
             self.caption = Caption::default();
             self.tour.borrow_sync().await?;
             Ledger::of_workspace(&self.tour.workspace).lose_next_reply(false)?;
@@ -61,7 +61,7 @@ impl Telling {
     }
 
     fn is_hurrying(&self) -> bool {
-        self.caption.chapter.0 < self.resumes_at
+        self.caption.chapter < self.resumes_at
     }
 
     /// Leads to one order for `key`, wherever the person wanders meanwhile. Gives its number.
@@ -80,11 +80,9 @@ impl Telling {
             {
                 self.pause(tr!("The model proposed `{inputs}`, which is not what you previewed, so it waits. Next, the tour approves it.", inputs = serde_json::Value::from(waiting.inputs.clone()))).await?;
                 // The person may have got there first.
-                self.tour
-                    .client
-                    .ask(ask::Approve { run: waiting.run, reason: None, shown: waiting.ended_at })
-                    .await
-                    .ok();
+                let approve =
+                    ask::Approve { run: waiting.run, reason: None, shown: waiting.ended_at };
+                self.tour.client.ask(approve).await.ok();
                 continue;
             }
             let text = setbacks
@@ -117,22 +115,15 @@ impl Telling {
     fn prompt_towards(&mut self, key: &str, text: &str, scene: &Scene) -> Option<Action> {
         let press = |action| self.stage.key(action);
         let (prompt, action) = if scene.previewing.as_deref() == Some(key) {
-            (
-                tr!(
-                    "This is the exact call. Press `{key}` to send it.",
-                    key = press(Action::Confirm)
-                ),
-                Some(Action::Confirm),
-            )
+            let key = press(Action::Confirm);
+            (tr!("This is the exact call. Press `{key}` to send it.", key), Some(Action::Confirm))
         } else if scene.dialog_open {
             (tr!("Press `{key}` to close this.", key = press(Action::Back)), None)
         } else if scene.working {
             (String::new(), None)
         } else if scene.selected.as_deref() == Some(key) {
-            (
-                tr!("Press `{key}` to preview the call.", key = press(Action::Handle)),
-                Some(Action::Handle),
-            )
+            let key = press(Action::Handle);
+            (tr!("Press `{key}` to preview the call.", key), Some(Action::Handle))
         } else {
             (tr!("Select `{key}` in Alerts.", key), None)
         };
@@ -161,11 +152,8 @@ impl Telling {
     }
 
     pub fn chapter(&mut self, title: String) {
-        self.caption = Caption {
-            title,
-            chapter: (self.caption.chapter.0 + 1, story::CHAPTERS),
-            ..Caption::default()
-        };
+        let chapter = self.caption.chapter + 1;
+        self.caption = Caption { title, chapter, chapters: story::CHAPTERS, ..Caption::default() };
         let pace = self.tour.options.pace.unwrap_or(Duration::from_millis(300));
         self.stage.cue(Cue::Pace(if self.is_hurrying() { Duration::ZERO } else { pace }));
     }

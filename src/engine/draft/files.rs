@@ -106,7 +106,7 @@ fn relation_type(Relation { id, name, link_table, source, target }: &Relation) -
         text += &section(
             "Target Mapping",
             ["View Property", "Target Property"],
-            pairs(target).map(|[own, link]| [link, own]),
+            pairs(target).map(|[property, link]| [link, property]),
         );
     } else {
         let rules = pairs(source).zip(pairs(target)).map(|([from, _], [to, _])| [from, to]);

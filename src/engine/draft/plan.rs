@@ -134,9 +134,10 @@ impl<'t> Plan<'t> {
     }
 
     fn add_direct(&mut self, table: &Listed, key: &ForeignKey, ids: &mut Names) {
-        let columns: Vec<&str> = key.pairs.iter().map(|(own, _)| own.as_str()).collect();
+        let columns: Vec<&str> = key.pairs.iter().map(|(column, _)| column.as_str()).collect();
         let name = format!("{} ({})", table.name, columns.join(", "));
-        let source = self.end(&table.name, key.pairs.iter().map(|(own, _)| (own, own)).collect());
+        let source =
+            self.end(&table.name, key.pairs.iter().map(|(column, _)| (column, column)).collect());
         let Some((source, target)) = source.zip(self.target_of(key)) else {
             return self.leave_out(
                 &name,
@@ -153,15 +154,15 @@ impl<'t> Plan<'t> {
     }
 
     fn target_of(&self, key: &ForeignKey) -> Option<End> {
-        self.end(&key.target, key.pairs.iter().map(|(own, other)| (other, own)).collect())
+        self.end(&key.target, key.pairs.iter().map(|(column, other)| (other, column)).collect())
     }
 
     /// SQLite keeps a foreign key as it was typed, in any letter case.
     fn end(&self, table: &str, pairs: Vec<(&String, &String)>) -> Option<End> {
         let object = named(&self.objects, table, |object| object.table)?;
-        let pair = |(column, own): (&String, &String)| {
+        let pair = |(column, key_column): (&String, &String)| {
             let (property, _) = named(&object.properties, column, |(_, column)| &column.name)?;
-            fits_a_cell(own).then(|| (property.clone(), own.clone()))
+            fits_a_cell(key_column).then(|| (property.clone(), key_column.clone()))
         };
         Some(End {
             object_type: object.id.clone(),
@@ -185,8 +186,12 @@ fn key_columns(table: &Listed) -> BTreeSet<&str> {
 
 /// Two foreign keys, and no identity of its own. An id marks a thing, such as an order line.
 fn is_link(table: &Listed, all: &[Listed]) -> bool {
-    let linking: BTreeSet<&str> =
-        table.foreign_keys.iter().flat_map(|key| &key.pairs).map(|(own, _)| own.as_str()).collect();
+    let linking: BTreeSet<&str> = table
+        .foreign_keys
+        .iter()
+        .flat_map(|key| &key.pairs)
+        .map(|(column, _)| column.as_str())
+        .collect();
     let keys = key_columns(table);
     let is_referred_to = all
         .iter()

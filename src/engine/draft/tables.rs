@@ -66,9 +66,10 @@ pub fn set_keys(tables: &mut [Listed], keys: &[(String, String)]) -> Result<()> 
         table.columns.iter_mut().for_each(|column| column.is_key = false);
         for wanted in columns.split(',').map(str::trim) {
             let Some(at) =
-                table.columns.iter().position(|own| own.name.eq_ignore_ascii_case(wanted))
+                table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(wanted))
             else {
-                let remedy = suggest(wanted, table.columns.iter().map(|own| own.name.as_str()));
+                let remedy =
+                    suggest(wanted, table.columns.iter().map(|column| column.name.as_str()));
                 bail!("--key: `{name}` has no column `{wanted}`; {remedy}");
             };
             table.columns[at].is_key = true;
@@ -82,7 +83,7 @@ pub fn link_by_name(tables: &mut [Listed]) {
     let only_key = |table: &Listed| match table
         .columns
         .iter()
-        .filter(|own| own.is_key)
+        .filter(|column| column.is_key)
         .collect::<Vec<_>>()[..]
     {
         [key] => Some((table.name.clone(), key.name.clone())),

@@ -16,7 +16,7 @@ const SETTINGS: &str = "settings.sql";
 
 pub async fn fill(name: &str, address: SourceAddress, url: &str) -> Result<Drafted> {
     let folder = TEMPLATES.get_dir(name.to_lowercase()).with_context(|| {
-        let names = TEMPLATES.dirs().filter_map(|own| own.path().to_str());
+        let names = TEMPLATES.dirs().filter_map(|folder| folder.path().to_str());
         format!("--template: there is no template `{name}`; {}", suggest(name, names))
     })?;
     let mut files = Vec::new();

@@ -4,6 +4,7 @@ pub mod mysql;
 pub mod postgres;
 pub mod sqlite;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -12,9 +13,10 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use serde_json::Value;
 use sqlx::{
     AssertSqlSafe, Column as _, Connection as _, Executor as _, MySqlConnection, PgConnection, Row,
-    SqlSafeStr, SqliteConnection, Statement as _, TypeInfo as _,
+    SqlSafeStr, Statement as _, TypeInfo as _,
 };
 
+use self::sqlite::Sqlite;
 use super::Column;
 use crate::bkn::{Fold, Kind};
 use crate::config::SourceAddress;
@@ -23,7 +25,7 @@ use crate::protocol::text_of;
 use crate::watchdog::{CONNECT_WITHIN, Watchdog};
 
 pub enum Connection {
-    Sqlite(SqliteConnection),
+    Sqlite(Sqlite),
     MySql(Remote<MySqlConnection>),
     Postgres(Remote<PgConnection>),
 }
@@ -45,6 +47,22 @@ impl<C> Remote<C> {
     }
 }
 
+pub struct Statement {
+    pub text: Arc<str>,
+    pub params: Vec<Value>,
+    /// The number of the row that it writes, if it writes one.
+    pub row: Option<usize>,
+}
+
+impl Statement {
+    pub fn plain(text: &str) -> Self {
+        Self { text: text.into(), params: Vec::new(), row: None }
+    }
+}
+
+/// A statement's [`Statement::row`], and why it failed.
+pub type Refusal = (Option<usize>, anyhow::Error);
+
 /// The database stopped a statement at the limit that was set for it.
 #[derive(Debug)]
 pub struct OutOfTime(String);
@@ -55,21 +73,6 @@ impl std::fmt::Display for OutOfTime {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
-}
-
-/// Awaits the same code for each kind of connection. The outer error is the watchdog's.
-macro_rules! each {
-    ($connection:expr, $inner:ident => $work:expr) => {
-        match $connection {
-            Connection::Sqlite($inner) => Ok($work.await),
-            Connection::MySql(Remote { connection: $inner, watchdog, .. }) => {
-                watchdog.wait($work).await
-            }
-            Connection::Postgres(Remote { connection: $inner, watchdog, .. }) => {
-                watchdog.wait($work).await
-            }
-        }
-    };
 }
 
 /// Servers get every parameter as text and convert it themselves, so no digit is lost on the way.
@@ -94,7 +97,7 @@ impl Connection {
     pub async fn open(address: &SourceAddress, limit: Duration) -> Result<Self> {
         let connect = async {
             anyhow::Ok(match address {
-                SourceAddress::Sqlite(file) => Self::Sqlite(sqlite::open(file).await?),
+                SourceAddress::Sqlite(file) => Self::Sqlite(Sqlite::open(file)?),
                 SourceAddress::MySql(url) => Self::MySql(mysql::open(url, limit).await?),
                 SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url, limit).await?),
             })
@@ -115,7 +118,8 @@ impl Connection {
     pub async fn begin(&mut self, writes: bool) -> Result<()> {
         let statements = match (&self, writes) {
             (Self::Sqlite(_), false) => "PRAGMA query_only = ON; BEGIN".to_owned(),
-            (Self::Sqlite(_), true) => "BEGIN IMMEDIATE".to_owned(),
+            // A file that is not sorted by key comes back to the same pages.
+            (Self::Sqlite(_), true) => "BEGIN IMMEDIATE; PRAGMA cache_size = -16000".to_owned(),
             (Self::MySql(_), false) => mysql::BEGIN_READ.to_owned(),
             (Self::MySql(_), true) => "BEGIN".to_owned(),
             (Self::Postgres(remote), _) => postgres::begin(writes, remote.lock_wait),
@@ -123,9 +127,47 @@ impl Connection {
         self.script(&statements).await
     }
 
+    pub fn is_server(&self) -> bool {
+        !matches!(self, Self::Sqlite(_))
+    }
+
+    /// After an error, PostgreSQL refuses the rest of the transaction, and the others may have undone it.
+    pub async fn has_survived_error(&mut self) -> bool {
+        match self {
+            Self::Sqlite(inner) => inner.is_in_transaction().await,
+            Self::MySql(_) | Self::Postgres(_) => false,
+        }
+    }
+
     pub async fn script(&mut self, statements: &str) -> Result<()> {
-        let script = sqlx::raw_sql(AssertSqlSafe(statements.to_owned()));
-        each!(self, inner => script.execute(inner).map_ok(drop))?.map_err(plain)
+        let script = || sqlx::raw_sql(AssertSqlSafe(statements.to_owned()));
+        let done = match self {
+            Self::Sqlite(inner) => return inner.script(statements.to_owned()).await,
+            Self::MySql(Remote { connection, watchdog, .. }) => {
+                watchdog.wait(script().execute(connection).map_ok(drop)).await?
+            }
+            Self::Postgres(Remote { connection, watchdog, .. }) => {
+                watchdog.wait(script().execute(connection).map_ok(drop)).await?
+            }
+        };
+        done.map_err(plain)
+    }
+
+    /// Up to the first that fails.
+    pub async fn execute_all(&mut self, statements: Vec<Statement>) -> Result<Option<Refusal>> {
+        if let Self::Sqlite(inner) = self {
+            return inner.execute_all(statements).await;
+        }
+        for Statement { text, params, row } in statements {
+            let done = match params.is_empty() {
+                true => self.script(&text).await,
+                false => self.execute(text.to_string(), params).await,
+            };
+            if let Err(error) = done {
+                return Ok(Some((row, error)));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn execute(&mut self, statement: String, params: Vec<Value>) -> Result<()> {
@@ -151,10 +193,7 @@ impl Connection {
             }};
         }
         match self {
-            Self::Sqlite(inner) => sqlite::bound(statement, params)
-                .fetch(inner)
-                .map(|row| sqlite::values(&row.map_err(plain)?))
-                .boxed(),
+            Self::Sqlite(inner) => inner.rows(statement, params),
             Self::MySql(Remote { connection, watchdog, .. }) => {
                 let rows = with_texts!(statement, params).fetch(connection);
                 watchdog.rows(rows.map(|row| texts!(row))).boxed()
@@ -241,10 +280,22 @@ impl Connection {
             let (is_instant, fold) = (is_instant(&native), fold_of(&native, ""));
             Column { is_instant, fold, ..Column::new(name, kind_of(&native), &native) }
         };
-        let statement = AssertSqlSafe(statement.to_owned()).into_sql_str();
-        let described = each!(self, inner => inner.prepare(statement).map_ok(|prepared| {
-            prepared.columns().iter().map(|own| column(own.name(), own.type_info().name())).collect()
-        }));
+        macro_rules! prepare {
+            ($remote:expr) => {{
+                let statement = AssertSqlSafe(statement.to_owned()).into_sql_str();
+                $remote.watchdog.wait($remote.connection.prepare(statement).map_ok(|prepared| {
+                    let columns = prepared.columns().iter();
+                    columns.map(|given| column(given.name(), given.type_info().name())).collect()
+                }))
+            }};
+        }
+        let described = match self {
+            Self::Sqlite(inner) => inner.describe(statement.to_owned()).await.map(|columns| {
+                Ok(columns.iter().map(|(name, native)| column(name, native)).collect())
+            }),
+            Self::MySql(remote) => prepare!(remote).await,
+            Self::Postgres(remote) => prepare!(remote).await,
+        };
         described.map_err(|error| (error, None))?.map_err(|error| {
             let position = postgres::position_of(&error);
             (plain(error), position)
@@ -270,7 +321,7 @@ impl Connection {
     pub async fn limit_time(&mut self, limit: Option<Duration>) -> Result<()> {
         let millis = limit.map(|limit| limit.as_millis().clamp(1, i32::MAX as u128));
         match self {
-            Self::Sqlite(inner) => sqlite::limit_time(inner, limit).await,
+            Self::Sqlite(inner) => inner.limit_time(limit).await,
             Self::MySql(_) => self.script(&mysql::limit_time(millis)).await,
             Self::Postgres(_) => {
                 let millis = millis.map_or("DEFAULT".to_owned(), |millis| millis.to_string());
@@ -331,7 +382,7 @@ impl Connection {
     }
 }
 
-/// The database's own words, without the driver's wrapping.
+/// A server's own words, without the driver's wrapping.
 fn plain(error: sqlx::Error) -> anyhow::Error {
     let error = match error {
         sqlx::Error::Database(error) => error,
@@ -340,15 +391,6 @@ fn plain(error: sqlx::Error) -> anyhow::Error {
     };
     let message = error.message().to_owned();
     let code = error.code().unwrap_or_default();
-    if error.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-        // The low byte is the primary code.
-        return match code.parse::<u32>().map(|code| code & 0xff) {
-            // Locked, an I/O error, damaged or full.
-            Ok(5 | 10 | 11 | 13) => Failure::internal(message).into(),
-            Ok(9) => OutOfTime(message).into(),
-            _ => anyhow!(message),
-        };
-    }
     let number = error.try_downcast_ref().map(sqlx::mysql::MySqlDatabaseError::number);
     match (code.as_ref(), number) {
         ("57014", _) | (_, Some(1028 | 1317 | 1969 | 3024)) => OutOfTime(message).into(),

@@ -269,7 +269,7 @@ impl Reader<'_> {
         {
             return Ok(());
         }
-        if self.versioned.iter().any(|own| same(own, &name)) {
+        if self.versioned.iter().any(|table| same(table, &name)) {
             bail!(Stale(format!("`{name}` is system-versioned")));
         }
         for row in rows.rows(map) {

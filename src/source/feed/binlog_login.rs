@@ -40,7 +40,7 @@ fn tls(url: &Url, mode: &str) -> SslOpts {
     let verifies = mode.starts_with("verify");
     let mut roots = Vec::from_iter(file(["ssl-ca", "sslca"]));
     if verifies {
-        roots.extend(crate::web::system_certificates().iter().map(|own| own.to_vec().into()));
+        roots.extend(crate::web::system_certificates().iter().map(|root| root.to_vec().into()));
     }
     let identity = file(["ssl-cert", "sslcert"]).zip(file(["ssl-key", "sslkey"]));
     SslOpts::default()

@@ -22,7 +22,9 @@ pub fn images(
         return Err(Stale("the log holds part of a row, or a row of an altered table".to_owned()));
     }
     let mut images = rows.each_ref().map(|row| row.as_ref().map(|_| Image::new()));
-    for (at, column) in table.columns.iter().enumerate().filter(|(_, own)| table.reads(&own.name)) {
+    for (at, column) in
+        table.columns.iter().enumerate().filter(|(_, column)| table.reads(&column.name))
+    {
         let [before, after] = rows.each_ref().map(|row| row.as_ref()?.as_ref(at));
         for (image, cell) in images.iter_mut().zip([before, after]) {
             let Some(image) = image else { continue };

@@ -88,7 +88,7 @@ impl<'d> Decoder<'d> {
                 fields.len() == keys.len()
                     && keys
                         .iter()
-                        .all(|name| fields.keys().any(|own| own.eq_ignore_ascii_case(name)))
+                        .all(|name| fields.keys().any(|field| field.eq_ignore_ascii_case(name)))
             });
             let old_key = (operation == "u").then(|| image("before", &keys).ok()).flatten();
             let new_key = match operation {

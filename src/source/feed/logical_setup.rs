@@ -24,7 +24,8 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let (mut connection, slot) = (feed.source.connect().await?, &feed.settings.slot);
     let mut obstacles = server_obstacles(&mut connection, slot).await?;
     let members = members(feed, &mut connection).await?;
-    obstacles.extend(members.iter().filter_map(|own| own.hidden.clone().or(own.harm.clone())));
+    obstacles
+        .extend(members.iter().filter_map(|member| member.hidden.clone().or(member.harm.clone())));
 
     let remedy = publication(feed, &mut connection).await?;
     let filtered = format!(
@@ -36,7 +37,7 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         ));
     }
     let may_create = "SELECT '' WHERE has_database_privilege(current_database(), 'CREATE')";
-    let may_publish = members.iter().all(|own| own.is_owned)
+    let may_publish = members.iter().all(|member| member.is_owned)
         && !connection.texts::<1>(may_create, &[]).await?.is_empty();
     if !may_publish && !is_published(feed, &mut connection).await? {
         obstacles

@@ -104,8 +104,11 @@ impl Feed<'_> {
         let names = self.table_names();
         let queries = names.iter().filter_map(|name| self.source.queries.named(name));
         let queries: Vec<String> = queries
-            .map(|own| {
-                format!("{} is a query, whose changes are in no log; use `sync: polling`", own.file)
+            .map(|query| {
+                format!(
+                    "{} is a query, whose changes are in no log; use `sync: polling`",
+                    query.file
+                )
             })
             .collect();
         match &self.source.address {
@@ -231,7 +234,7 @@ impl Feed<'_> {
             let readers = self.network.tables().into_iter().filter(|table| table.name == name);
             let read = readers
                 .flat_map(|table| table.properties)
-                .map(|own| own.column.to_lowercase())
+                .map(|property| property.column.to_lowercase())
                 .collect();
             followed.push(Followed { name, columns, read });
         }
@@ -285,8 +288,8 @@ impl Transaction {
             let by_property = |image: &Image| -> Fields {
                 let field = |property: &Property| {
                     let mut cells = image.iter();
-                    let (column, value) =
-                        cells.find(|(own, _)| own.name.eq_ignore_ascii_case(&property.column))?;
+                    let (column, value) = cells
+                        .find(|(column, _)| column.name.eq_ignore_ascii_case(&property.column))?;
                     Some((
                         property.name.clone(),
                         column.as_property(table, property, value.clone()),

@@ -6,10 +6,11 @@ use anyhow::{Result, ensure};
 use futures::TryStreamExt;
 use serde_json::Value;
 
-use super::writer::{Digest, Writer, digest};
+use super::writer::{Digest, KeyPlaces, Writer, digest};
 use crate::bkn::{Fold, Table, joined};
 use crate::expr::decimal_of;
 use crate::protocol::{Choice, Fault, Fields};
+use crate::source::rows::{FILTERS_AT_ONCE, fields};
 use crate::words::tr;
 
 /// In a smaller table, a correction of a few rows is already most of it.
@@ -18,9 +19,10 @@ const LISTED_KEYS: usize = 20;
 
 /// The same for a key and for what a spreadsheet or a typist makes of it.
 pub fn likeness(key: &str) -> Digest {
-    let key = Fold::LOOSEST
-        .apply(key.trim().trim_matches(['"', '\'']))
-        .replace(['‐', '–', '—', '−'], "-");
+    let mut key = Fold::LOOSEST.apply(key.trim().trim_matches(['"', '\'']));
+    if !key.is_ascii() {
+        key = key.replace(['‐', '–', '—', '−'], "-");
+    }
     let part = |part: &str| match part.parse::<f64>() {
         // A spreadsheet keeps 15 digits.
         Ok(_)
@@ -70,7 +72,10 @@ pub async fn settle(
     zeroed: &[String],
 ) -> Result<Vec<Digest>> {
     let (table, request) = (writer.table, writer.request);
-    let mut in_common = writer.in_common.take().unwrap_or_default();
+    let names = || table.properties.iter().map(|property| &property.name);
+    let in_common = names().zip(writer.in_common.take().unwrap_or_default());
+    let mut in_common: Fields =
+        in_common.filter_map(|(name, value)| Some((name.clone(), value?))).collect();
     let free_keys = table.keys.iter().filter(|name| !constants.contains_key(*name)).count();
     // A single row has everything in common with itself.
     let is_telling = |name: &String| match table.keys.contains(name) {
@@ -93,16 +98,25 @@ pub async fn settle(
     // What the file's rows have in common, and some absent row does not.
     let mut limits = Fields::new();
     {
-        let mut rows = pin!(writer.session.select(&narrow, constants).await?);
-        while let Some(row) = rows.try_next().await? {
-            let Some(key) = joined(&row, &table.keys) else { continue };
+        let keys = KeyPlaces::of(&narrow);
+        let mut rows = pin!(writer.session.select_values(&narrow, constants).await?);
+        while let Some(values) = rows.try_next().await? {
+            let key = keys.stored_text(&values);
             let digest = digest(&key);
-            if writer.seen.contains_key(&digest) || writer.passed_over.contains(&digest) {
+            if key.is_empty()
+                || writer.seen.contains_key(&digest)
+                || writer.passed_over.contains(&digest)
+            {
                 continue;
             }
-            let twin =
-                abbreviations(&key).chain([likeness(&key)]).find_map(|like| writer.new.get(&like));
-            if let Some(number) = twin.filter(|_| !request.new_keys) {
+            let (key, row) = (key.into_owned(), fields(&narrow, values));
+            let twin = || {
+                abbreviations(&key).chain([likeness(&key)]).find_map(|like| writer.new.get(&like))
+            };
+            if !request.new_keys
+                && !writer.new.is_empty()
+                && let Some(number) = twin()
+            {
                 let cause = tr!(
                     "its key is new, but looks like the known `{key}`, which the file lacks; if it is that row, export keys as text",
                     key
@@ -153,16 +167,30 @@ pub async fn settle(
         return Ok(Vec::new());
     }
     let mut changed = Vec::new();
-    for row in absent {
-        let (mut key, text) = (writer.key_of(&row), writer.text_of(&row));
-        changed.push(digest(&text));
-        if request.remove_absent {
-            writer.check_age_of_row(None, &text);
-            writer.session.delete(table, &key).await?;
-        } else if !writer.is_broken {
-            key.extend(zeroed.iter().map(|name| (name.clone(), 0.into())));
-            writer.update(None, &[row], key).await?;
+    for rows in absent.chunks(FILTERS_AT_ONCE) {
+        let mut removed = Vec::new();
+        for row in rows {
+            let text = joined(row, &table.keys).unwrap_or_default();
+            let stored = |name: &String| row.get(name).cloned().unwrap_or_default();
+            changed.push(digest(&text));
+            if request.remove_absent {
+                writer.check_age_of_row(None, &text);
+                removed.push(table.keys.iter().map(|name| (name.clone(), stored(name))).collect());
+            } else {
+                let value = |name| match table.keys.contains(name) {
+                    true => Some(stored(name)),
+                    false => zeroed.contains(name).then(|| 0.into()),
+                };
+                writer.update(
+                    None,
+                    &text,
+                    &[names().map(stored).collect()],
+                    names().map(value).collect(),
+                );
+            }
         }
+        writer.session.delete_any(table, &removed).await?;
+        writer.write().await?;
     }
     Ok(changed)
 }

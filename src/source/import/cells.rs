@@ -15,6 +15,7 @@ use crate::bkn::Kind;
 use crate::clock;
 use crate::expr::{decimal_of, json_number, parse_decimal};
 use crate::protocol::{Blank, Choice, Dash, Fault, Fields, ask};
+use crate::source::bulk::Record;
 use crate::words::tr;
 
 /// Knows how the file as a whole spells what a single cell leaves open.
@@ -30,6 +31,8 @@ pub struct Converter<'c> {
     currency_column: Option<usize>,
     /// From `--set`.
     pub constants: Fields,
+    /// A row with only the constants.
+    template: Record,
     /// How many cells a row may have.
     width: usize,
 }
@@ -47,7 +50,8 @@ impl<'c> Converter<'c> {
         stakes: &Stakes,
     ) -> Result<Self, Fault> {
         let typed = |wanted: fn(Kind) -> bool| {
-            body(sheet, header).flat_map(move |(_, cells)| {
+            let has_any = header.columns.iter().any(|column| wanted(column.target.property.kind));
+            body(sheet, header).take_while(move |_| has_any).flat_map(move |(_, cells)| {
                 let columns =
                     header.columns.iter().filter(move |column| wanted(column.target.property.kind));
                 columns.filter_map(move |column| match cells.get(column.position) {
@@ -71,6 +75,7 @@ impl<'c> Converter<'c> {
             },
             currency_column: header.cells.iter().position(is_currency),
             constants: Fields::new(),
+            template: Record::new(),
             width: allowed_width(sheet, header),
         };
         for Constant { target, text } in &header.constants {
@@ -83,20 +88,17 @@ impl<'c> Converter<'c> {
             };
             converter.constants.insert(name.clone(), value);
         }
+        let constant = |target: &Target| converter.constants.get(&target.property.name).cloned();
+        converter.template = header.targets().map(constant).collect();
         Ok(converter)
     }
 
-    /// The row's key alone, if it can be read.
-    pub fn key(&self, cells: &[Cell]) -> Option<Fields> {
-        let mut key = Fields::new();
-        for Constant { target, .. } in &self.header.constants {
-            let name = &target.property.name;
-            key.extend(target.is_key.then(|| (name.clone(), self.constants[name].clone())));
-        }
-        for Matched { position, target } in &self.header.columns {
-            if target.is_key && !key.contains_key(&target.property.name) {
-                let value = self.value(cells.get(*position), target).ok()?;
-                key.insert(target.property.name.clone(), value);
+    /// The row's key and constants alone, if the key can be read.
+    pub fn key(&self, cells: &[Cell]) -> Option<Record> {
+        let mut key = self.template.clone();
+        for (Matched { position, target }, value) in self.header.columns.iter().zip(&mut key) {
+            if target.is_key && value.is_none() {
+                *value = Some(self.value(cells.get(*position), target).ok()?);
             }
         }
         Some(key)
@@ -107,18 +109,18 @@ impl<'c> Converter<'c> {
     }
 
     /// The error lists all that is wrong with it.
-    pub fn row(&self, cells: &[Cell]) -> Result<Fields, Vec<Fault>> {
+    pub fn row(&self, cells: &[Cell]) -> Result<Record, Vec<Fault>> {
         if let Some(cause) = self.separator.and_then(|_| self.misfit(cells)) {
             return Err(vec![cause.into()]);
         }
         // A line that stops short says nothing of its last columns, so they are not blanked.
-        let is_given = |column: &&Matched| {
+        let is_given = |(column, _): &(&Matched, _)| {
             column.target.is_key || self.separator.is_none() || column.position < cells.len()
         };
-        let (mut row, mut faults) = (self.constants.clone(), Vec::new());
-        for column in self.header.columns.iter().filter(is_given) {
+        let (mut row, mut faults) = (self.template.clone(), Vec::new());
+        for (column, place) in self.header.columns.iter().zip(&mut row).filter(is_given) {
             match self.cell(cells, column) {
-                Ok(value) => drop(row.insert(column.target.property.name.clone(), value)),
+                Ok(value) => *place = Some(value),
                 Err(fault) => faults.push(fault.in_column(&self.header.cells[column.position])),
             }
         }
@@ -173,10 +175,10 @@ impl<'c> Converter<'c> {
         let named = self.header.width();
         let filled =
             cells.iter().rposition(|cell| !cell.text().is_empty()).map_or(0, |last| last + 1);
-        let may_have_split = self.separator == Some(b',') && has_split_number(cells);
+        let may_have_split = || self.separator == Some(b',') && has_split_number(cells);
         if filled > self.header.cells.len()
             || cells.len() > self.width
-            || (may_have_split && filled > named)
+            || (filled > named && may_have_split())
         {
             let count = cells.len();
             Some(tr!(
@@ -197,6 +199,12 @@ impl<'c> Converter<'c> {
 
     fn value(&self, cell: Option<&Cell>, column: &Target) -> Result<Value, Fault> {
         let (kind, text) = (column.property.kind, cell.map_or("", Cell::text));
+        // Most cells of a large file end here.
+        if kind.is_number()
+            && let Ok(whole) = text.parse::<i64>()
+        {
+            return Ok(whole.into());
+        }
         let bare = if kind.is_number() { currency::split(text).0 } else { text.into() };
         if kind.is_number() && is_dash(&bare) && !column.is_key {
             match self.request.dash {
@@ -255,7 +263,7 @@ impl<'c> Converter<'c> {
                     if column.is_instant { clock::instant(&text) } else { text.parse().ok() };
                 Ok(instant
                     .filter(|_| kind == Kind::DateTime && (column.is_instant || !column.is_key))
-                    .map_or(text, |own| own.to_string())
+                    .map_or(text, |instant| instant.to_string())
                     .into())
             }
             (Kind::Json, _) => serde_json::from_str(text)

@@ -43,9 +43,9 @@ pub fn read(
         bail!(Fault::new(cause).in_row(files::first_garbled_line(&text)).settled_by(choices));
     }
     let cells =
-        text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
+        || text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
     ensure!(
-        cells <= MAX_CELLS,
+        text.len() <= MAX_CELLS || cells() <= MAX_CELLS,
         "it is over the limit of {} million cells; split it",
         MAX_CELLS / 1_000_000
     );
@@ -69,7 +69,8 @@ pub fn read(
             bail!(Fault::new(cause).in_row(line).settled_by(choices));
         }
         let is_row = |line: &str| line.split(char::from(separator)).count() == width;
-        if quotes.is_none() && width > 1 && written.lines().filter(|own| is_row(own)).count() > 1 {
+        if quotes.is_none() && width > 1 && written.lines().filter(|line| is_row(line)).count() > 1
+        {
             let cause = tr!("it has a quoted value that runs on into what looks like the next row");
             let choices = [Quotes::None, Quotes::Double].map(Choice::Quotes);
             bail!(Fault::new(cause).in_row(line).settled_by(choices));
@@ -108,7 +109,8 @@ fn split(
         let start =
             text.len() - text.get(end..).unwrap_or_default().trim_start_matches(['\r', '\n']).len();
         let passed = &text[counted..start];
-        line += passed.matches('\n').count().max(passed.matches('\r').count());
+        let count = |ending| passed.bytes().filter(|byte| *byte == ending).count();
+        line += count(b'\n').max(count(b'\r'));
         (counted, end) = (start, reader.position().byte() as usize);
         check(
             line,

@@ -66,8 +66,9 @@ pub struct Matched {
 }
 
 impl Header {
-    /// The columns that the import fills, from the file or with a constant.
-    fn targets(&self) -> impl Iterator<Item = &Target> {
+    /// The columns that the import fills, in the order of a row's values: first [`Self::columns`],
+    /// and then those that have only a constant.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
         let constants = self.constants.iter().map(|constant| &constant.target);
         let further = constants.filter(|target| self.heading_of(&target.property.name).is_none());
         self.columns.iter().map(|column| &column.target).chain(further)
@@ -204,7 +205,7 @@ impl Destination {
                 !destination
                     .mapped
                     .iter()
-                    .any(|(other, own)| is_mapped(other, header) && *own != index),
+                    .any(|(other, taken)| is_mapped(other, header) && *taken != index),
                 "--map gives the header `{header}` two columns; keep one"
             );
             destination.mapped.push((header.clone(), index));
@@ -237,7 +238,7 @@ impl Destination {
                 .column_of(name)
                 .or(self.spelt(name))
                 .map(|at| &self.columns[at].target.property.name);
-            column.filter(|own| numbers.contains(&own.as_str())).cloned().with_context(|| {
+            column.filter(|column| numbers.contains(&column.as_str())).cloned().with_context(|| {
                 format!(
                     "{flag}: the file has no column of numbers called `{name}`; {}",
                     suggest(name, numbers.clone())
@@ -287,7 +288,7 @@ impl Destination {
         let at =
             |cells: &[Cell<'_>], place: usize| cells.get(place).map_or("", Cell::text).to_owned();
         let is_key =
-            |name: &String| self.column_of(name).is_some_and(|own| self.columns[own].target.is_key);
+            |name: &String| self.column_of(name).is_some_and(|at| self.columns[at].target.is_key);
         // Under the key's name, a row of data has a key, and a second row of names has none.
         let Some(key) = single.iter().position(is_key) else { return (single, 1) };
         let has_figures =
@@ -295,7 +296,7 @@ impl Destination {
         let is_second = ["", &single[key]].contains(&at(&lower, key).as_str()) && next == row + 1;
         if !is_second
             || has_figures
-            || lower.iter().filter(|own| !own.text().is_empty()).count() < 2
+            || lower.iter().filter(|cell| !cell.text().is_empty()).count() < 2
         {
             return (single, 1);
         }

@@ -20,7 +20,7 @@ mod sums;
 mod workbook;
 mod writer;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,16 +29,15 @@ use self::cells::Converter;
 use self::header::Destination;
 use self::history::Coverage;
 use self::rows::Rows;
-use self::writer::Writer;
+use self::writer::{ByDigest, KeyPlaces, Writer};
 use super::Session;
 use crate::bkn::{Network, Table};
-use crate::protocol::{
-    Absent, Choice, Fault, Fields, Hidden, ImportRefusal, ImportReport, Progress, ask,
-};
+use crate::protocol::{Absent, Choice, Fault, Hidden, ImportRefusal, ImportReport, Progress, ask};
 use crate::words::tr;
 
 pub use history::{History, PastImport};
 pub use outline::Outline;
+pub use writer::FileRow;
 
 const LISTED_FAULTS: usize = 50;
 
@@ -95,7 +94,7 @@ pub async fn apply(
     request: &ask::Import,
     stakes: &Stakes,
     progress: &(dyn Fn(Progress) + Sync),
-    each_row: &mut (dyn FnMut(&Fields) + Send),
+    each_row: &mut (dyn FnMut(FileRow) + Send),
 ) -> Result<Imported> {
     let file = request.path.display().to_string();
     let refusal = |fault| ImportRefusal::of(request, vec![fault]);
@@ -131,20 +130,24 @@ pub async fn apply(
         },
         ..ImportReport::default()
     };
+    let keys = KeyPlaces::of(table);
     let mut writer = Writer {
         session,
         table,
+        keys: &keys,
         request,
         stakes,
         figures: header.figures(),
         report,
         faults: Faults::default(),
         each_row,
-        seen: HashMap::new(),
-        new: HashMap::new(),
+        seen: ByDigest::default(),
+        new: ByDigest::default(),
         passed_over: HashSet::new(),
         in_common: None,
         waiting: Vec::new(),
+        writes: Vec::new(),
+        smallest_listed: None,
         is_broken: false,
     };
     for column in header.columns.iter().filter(|column| column.target.is_figure) {

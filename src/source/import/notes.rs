@@ -94,7 +94,7 @@ pub fn note(cells: &[Cell], header: &Header) -> Option<Note> {
     {
         return Some(Note::Group { size });
     }
-    let is_signed = keys.iter().any(|key| is_imprint(key)) && !has(Kind::is_number);
+    let is_signed = !has(Kind::is_number) && keys.iter().any(|key| is_imprint(key));
     (is_rule(cells) || (header.cells.len() > 1 && (is_footer(cells) || is_signed)))
         .then_some(Note::Other)
 }
@@ -104,12 +104,14 @@ pub fn is_beside_data(cells: &[Cell]) -> bool {
     is_rule(cells) || is_footer(cells) || cells.first().is_some_and(|first| is_label(first.text()))
 }
 
+/// A line of dashes and the like, or the fence that closes a block of Markdown.
 fn is_rule(cells: &[Cell]) -> bool {
-    cells.iter().all(|cell| cell.text().chars().all(|c| "-=_*+—─ ".contains(c)))
+    let is_stroke = |c| matches!(c, '-' | '=' | '_' | '*' | '+' | '—' | '─' | ' ' | '`' | '~');
+    cells.iter().all(|cell| cell.text().chars().all(is_stroke))
 }
 
 /// A sentence that stands alone in its row.
 fn is_footer(cells: &[Cell]) -> bool {
     let mut filled = cells.iter().map(Cell::text).filter(|text| !text.is_empty());
-    filled.next().is_some_and(|text| text.contains([' ', ':', '：'])) && filled.next().is_none()
+    filled.next().is_some_and(|text| filled.next().is_none() && text.contains([' ', ':', '：']))
 }

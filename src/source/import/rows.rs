@@ -11,7 +11,8 @@ use super::notes::{self, Note};
 use super::sheet::{Cell, Sheet};
 use super::sums::{self, Role, Share};
 use super::writer::{Writer, digest};
-use crate::protocol::{Choice, Fault, Fields, Hidden, LeftOutRow, Progress};
+use crate::protocol::{Choice, Fault, Hidden, LeftOutRow, Progress};
+use crate::source::bulk::Record;
 use crate::words::tr;
 
 const LISTED_ROWS: usize = 1000;
@@ -51,7 +52,7 @@ impl Rows<'_> {
             }
             let key = (!self.summed.is_empty()).then(|| self.converter.key(&cells)).flatten();
             if let Some(key) = key {
-                shares.entry(writer.text_of(&key)).or_default().push(self.share(number, &cells));
+                shares.entry(writer.keys.text(&key)).or_default().push(self.share(number, &cells));
             } else if let Some(row) = self.convert(writer, number, &cells) {
                 writer.add(number, row).await?;
             }
@@ -71,7 +72,7 @@ impl Rows<'_> {
         let (request, has_figures) = (writer.request, !writer.figures.is_empty());
         let is_hidden = self.sheet.hidden_rows.contains(&number);
         if is_hidden && request.hidden == Some(Hidden::Skip) {
-            let key = self.converter.key(cells).map(|key| digest(&writer.text_of(&key)));
+            let key = self.converter.key(cells).map(|key| digest(&writer.keys.text(&key)));
             writer.passed_over.extend(key);
             writer.report.hidden_rows += 1;
             return false;
@@ -91,7 +92,7 @@ impl Rows<'_> {
         false
     }
 
-    fn convert(&self, writer: &mut Writer<'_>, number: usize, cells: &[Cell]) -> Option<Fields> {
+    fn convert(&self, writer: &mut Writer<'_>, number: usize, cells: &[Cell]) -> Option<Record> {
         writer.report.read += 1;
         let report = |faults: Vec<Fault>| {
             faults.into_iter().for_each(|fault| writer.faults.add(fault.in_row(number)))
@@ -122,7 +123,7 @@ impl Rows<'_> {
             if end_in_subtotals && let [_, .., last] = roles.as_mut_slice() {
                 *last = Role::Unclear;
             }
-            let mut sum: Option<(usize, Fields)> = None;
+            let mut sum: Option<(usize, Record)> = None;
             for (&Share { row: number, .. }, role) in shares.iter().zip(roles) {
                 let cells = self.sheet.cells_of(number);
                 if role == Role::Subtotal || (role == Role::Unclear && request.skip_totals) {
@@ -143,9 +144,9 @@ impl Rows<'_> {
                         continue;
                     };
                     // A figure that is merged over a key's rows counts once.
-                    for column in &self.header.columns {
+                    for (column, value) in self.header.columns.iter().zip(&mut row) {
                         if self.sheet.repeats.contains(&(number, column.position)) {
-                            row.shift_remove(&column.target.property.name);
+                            *value = None;
                         }
                     }
                     sums::add_up(sum, *first, row, self.summed, self.header)
@@ -174,9 +175,10 @@ fn doubt_about_totals(cause: String) -> Fault {
 }
 
 /// Whether a row that looks like a note is not one: a supplier may well be called Total.
-async fn is_data(writer: &mut Writer<'_>, key: Option<Fields>) -> Result<bool> {
+async fn is_data(writer: &mut Writer<'_>, key: Option<Record>) -> Result<bool> {
     let Some(key) = key.filter(|_| !writer.is_broken) else { return Ok(false) };
-    Ok(writer.request.keep_totals || writer.session.has(writer.table, &key).await?)
+    let key = writer.keys.parts(&key).cloned().collect();
+    Ok(writer.request.keep_totals || writer.session.has(writer.table, key).await?)
 }
 
 fn leave_out(writer: &mut Writer<'_>, row: usize, note: Note, cells: &[Cell]) {

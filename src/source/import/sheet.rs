@@ -79,7 +79,10 @@ impl Sheet {
             // Left to double by itself, it could take nearly twice the limit.
             self.packed.reserve_exact(length.next_power_of_two() - self.packed.len());
             self.packed.push_str(kind);
-            self.packed.extend(cell.text().split('\0'));
+            match cell.text().as_bytes().contains(&0) {
+                true => self.packed.extend(cell.text().split('\0')),
+                false => self.packed.push_str(cell.text()),
+            }
             self.packed.push('\0');
         }
         self.ends.push((number as u32, self.packed.len() as u32));
@@ -101,13 +104,17 @@ impl Sheet {
         (first..self.len()).map(|index| {
             let start = index.checked_sub(1).map_or(0, |before| self.ends[before].1);
             let (number, end) = self.ends[index];
-            let cells = self.packed[start as usize..end as usize].split_terminator('\0');
-            let cells = cells.map(|cell| match cell.split_at(1) {
-                ("n", text) => Cell::Number(text),
-                ("e", text) => Cell::Error(text),
-                (_, text) => Cell::Text(text),
-            });
-            (number as usize, cells.collect())
+            let (mut rest, mut cells) = (&self.packed[start as usize..end as usize], Vec::new());
+            // Cells are too short for `split` to pay.
+            while let Some(length) = rest.bytes().position(|byte| byte == 0) {
+                cells.push(match (rest.as_bytes()[0], &rest[1..length]) {
+                    (b'n', text) => Cell::Number(text),
+                    (b'e', text) => Cell::Error(text),
+                    (_, text) => Cell::Text(text),
+                });
+                rest = &rest[length + 1..];
+            }
+            (number as usize, cells)
         })
     }
 }

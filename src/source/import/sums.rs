@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::header::Header;
 use crate::expr::{decimal_of, json_number};
-use crate::protocol::{Choice, Fault, Fields};
+use crate::protocol::{Choice, Fault};
+use crate::source::bulk::Record;
 use crate::words::tr;
 
 /// One of the rows of a key.
@@ -69,17 +70,18 @@ pub fn end_in_subtotals<'s>(keys: impl Iterator<Item = &'s Vec<Share>>) -> bool 
 
 /// The `summed` columns add up, and any other must say the same in both rows, or nothing.
 pub fn add_up(
-    sum: &mut Fields,
+    sum: &mut Record,
     first: usize,
-    row: Fields,
+    row: Record,
     summed: &[String],
     header: &Header,
 ) -> Result<(), Fault> {
-    for (name, value) in row {
-        let total = sum.entry(&name).or_insert(Value::Null);
+    for ((target, total), value) in header.targets().zip(sum).zip(row) {
+        let Some(value) = value else { continue };
+        let (name, total) = (&target.property.name, total.get_or_insert(Value::Null));
         if total.is_null() {
             *total = value;
-        } else if summed.contains(&name)
+        } else if summed.contains(name)
             && let Some((a, b)) = decimal_of(total).zip(decimal_of(&value))
         {
             *total =
@@ -93,7 +95,7 @@ pub fn add_up(
                 first
             );
             let add = value.is_number().then(|| Choice::Sum(name.clone()));
-            let skip = header.heading_of(&name).map(|heading| Choice::Skip(heading.to_owned()));
+            let skip = header.heading_of(name).map(|heading| Choice::Skip(heading.to_owned()));
             return Err(Fault::new(cause).settled_by(add).settled_by(skip));
         }
     }

@@ -1,47 +1,120 @@
 //! Writes a file's rows into their table, some at a time, and keeps count.
 
+use std::borrow::Cow;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasherDefault, Hasher};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rust_decimal::Decimal;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Faults, Stakes};
-use crate::bkn::{Table, joined};
-use crate::expr::decimal_of;
+use crate::bkn::Table;
+use crate::expr::{decimal_of, parse_decimal};
 use crate::protocol::{
-    Blank, Choice, Fault, FieldChange, Fields, ImportReport, ImportedChange, ask,
+    Blank, Choice, Fault, FieldChange, ImportReport, ImportedChange, ask, text_of,
 };
 use crate::source::Session;
+use crate::source::bulk::{Record, VALUES_AT_ONCE, Write};
+use crate::source::rows::FILTERS_AT_ONCE;
 use crate::words::tr;
 
-const ROWS_AT_ONCE: usize = 200;
-/// SQLite takes 32,766 parameters in one statement.
-const VALUES_AT_ONCE: usize = 30_000;
 const LISTED_CHANGES: usize = 20;
 
 pub type Digest = [u32; 3];
+pub type ByDigest<V> = HashMap<Digest, V, BuildHasherDefault<DigestHasher>>;
+
+/// A digest is well mixed already, and hashing it again would cost as much as finding it.
+#[derive(Default)]
+pub struct DigestHasher(u64);
+
+impl Hasher for DigestHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.first_chunk().map_or(self.0, |start| u64::from_ne_bytes(*start));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+/// Where the parts of a table's key stand among its properties.
+pub struct KeyPlaces(Vec<usize>);
+
+impl KeyPlaces {
+    pub fn of(table: &Table) -> Self {
+        let place =
+            |key: &String| table.properties.iter().position(|property| property.name == *key);
+        Self(table.keys.iter().filter_map(place).collect())
+    }
+
+    pub fn parts<'r>(&self, row: &'r Record) -> impl Iterator<Item = &'r Value> {
+        self.0.iter().map(|at| row[*at].as_ref().unwrap_or(&Value::Null))
+    }
+
+    pub fn text(&self, row: &Record) -> String {
+        key_text(self.parts(row)).into_owned()
+    }
+
+    pub fn stored_text<'r>(&self, row: &'r [Value]) -> Cow<'r, str> {
+        key_text(self.0.iter().map(|at| &row[*at]))
+    }
+}
+
+/// As [`crate::bkn::joined`] spells it. It is empty if a part is blank.
+fn key_text<'v>(parts: impl Iterator<Item = &'v Value>) -> Cow<'v, str> {
+    let mut key = Cow::Borrowed("");
+    for part in parts {
+        let part = part.as_str().map_or_else(|| text_of(part).into(), Cow::Borrowed);
+        match (key.is_empty(), part.is_empty()) {
+            (_, true) => return part,
+            (true, false) => key = part,
+            (false, false) => key.to_mut().extend(["/", &part]),
+        }
+    }
+    key
+}
+
+/// A row of the file, for whoever watches the import.
+pub struct FileRow<'r> {
+    table: &'r Table<'r>,
+    record: &'r Record,
+}
+
+impl FileRow<'_> {
+    pub fn get(&self, column: &str) -> Option<&Value> {
+        let mut cells = self.table.properties.iter().zip(self.record);
+        cells.find(|(property, _)| property.name.eq_ignore_ascii_case(column))?.1.as_ref()
+    }
+}
 
 pub struct Writer<'w> {
     pub session: &'w mut Session,
     pub table: &'w Table<'w>,
+    pub keys: &'w KeyPlaces,
     pub request: &'w ask::Import,
     pub stakes: &'w Stakes,
     /// The file's columns that must not be guessed about.
     pub figures: Vec<String>,
     pub report: ImportReport,
     pub faults: Faults,
-    pub each_row: &'w mut (dyn FnMut(&Fields) + Send),
+    pub each_row: &'w mut (dyn FnMut(FileRow) + Send),
     /// By the digest of a key as the table has it: its row in the file.
-    pub seen: HashMap<Digest, u32>,
+    pub seen: ByDigest<u32>,
     /// The rows that were inserted, by the likeness of their keys.
-    pub new: HashMap<Digest, u32>,
+    pub new: ByDigest<u32>,
     /// The keys of hidden rows that were left out. They are not absent.
     pub passed_over: HashSet<Digest>,
     /// The keys and texts that are the same in every row so far.
-    pub in_common: Option<Fields>,
-    pub waiting: Vec<(usize, Fields)>,
+    pub in_common: Option<Record>,
+    /// Rows of the file that are not compared with the table yet.
+    pub waiting: Vec<(usize, Record)>,
+    /// What follows from those that are.
+    pub writes: Vec<Write>,
+    /// The size of the last of the report's changes, once it has all that it lists.
+    pub smallest_listed: Option<Option<Decimal>>,
     /// The database has refused a row, and with it the rest of the transaction.
     pub is_broken: bool,
 }
@@ -52,13 +125,14 @@ pub fn digest(key: &str) -> Digest {
 }
 
 impl Writer<'_> {
-    pub async fn add(&mut self, number: usize, row: Fields) -> Result<()> {
+    pub async fn add(&mut self, number: usize, row: Record) -> Result<()> {
         let in_common = self.in_common.get_or_insert_with(|| row.clone());
-        in_common.retain(|name, value| {
-            (value.is_string() || self.table.keys.contains(name)) && row.get(name) == Some(&*value)
-        });
-        let is_full = self.waiting.len() >= ROWS_AT_ONCE.min(VALUES_AT_ONCE / row.len().max(1));
-        if is_full || self.waiting.last().is_some_and(|(_, last)| last.len() != row.len()) {
+        for (at, (common, value)) in in_common.iter_mut().zip(&row).enumerate() {
+            common.take_if(|common| {
+                value.as_ref() != Some(common) || !(common.is_string() || self.keys.0.contains(&at))
+            });
+        }
+        if self.waiting.len() >= FILTERS_AT_ONCE.min(VALUES_AT_ONCE / row.len().max(1)) {
             self.flush().await?;
         }
         self.waiting.push((number, row));
@@ -67,126 +141,162 @@ impl Writer<'_> {
 
     pub async fn flush(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.waiting);
-        if self.is_broken || rows.is_empty() {
-            return Ok(());
+        let Some(&(first, _)) = rows.first().filter(|_| !self.is_broken) else { return Ok(()) };
+        let keys = self.keys;
+        let wanted = rows.iter().flat_map(|(_, row)| keys.parts(row)).cloned().collect();
+        let existing =
+            self.session.lock_keys(self.table, wanted).await.with_context(|| {
+                format!("the database refuses a key in row {first} or soon after")
+            })?;
+        let texts: Vec<String> = rows.iter().map(|(_, row)| keys.text(row)).collect();
+        let mut by_key: ByDigest<Vec<Vec<Value>>> =
+            texts.iter().map(|text| (digest(text), Vec::new())).collect();
+        let mut is_respelt = false;
+        for row in existing {
+            match by_key.get_mut(&digest(&keys.stored_text(&row))) {
+                Some(found) => found.push(row),
+                None => is_respelt = true,
+            }
         }
-        let keys: Vec<Fields> = rows.iter().map(|(_, row)| self.key_of(row)).collect();
-        let existing = match self.session.lock_any(self.table, &keys).await {
-            Ok(existing) => existing,
-            Err(error) => {
-                return Err(error.context(format!(
-                    "the database refuses a key in row {} or soon after",
-                    rows[0].0
-                )));
-            }
-        };
-        let existing: Vec<(String, Fields)> =
-            existing.into_iter().map(|row| (self.text_of(&row), row)).collect();
-        let texts: Vec<String> = keys.iter().map(|key| self.text_of(key)).collect();
-        let is_respelt = existing.iter().any(|(own, _)| !texts.contains(own));
-
-        let mut new = Vec::new();
-        for (((number, mut row), key), text) in rows.into_iter().zip(keys).zip(texts) {
-            let mut found: Vec<Fields> = existing
-                .iter()
-                .filter(|(own, _)| *own == text)
-                .map(|(_, row)| row.clone())
-                .collect();
-            // Only the database can say which of its keys it takes this one for.
+        for ((number, row), text) in rows.into_iter().zip(&texts) {
+            let found = &by_key[&digest(text)];
             if found.is_empty() && is_respelt {
-                found = self.session.lock(self.table, &key).await?;
+                // Only the database can say which of its keys it takes this one for.
+                let key = keys.parts(&row).cloned().collect();
+                let found = self.session.lock_keys(self.table, key).await?;
+                self.compare(number, row, text, &found);
+            } else {
+                self.compare(number, row, text, found);
             }
-            let known = found.first().map_or(text.clone(), |own| self.text_of(own));
-            // A column of numbers holds `0123` equal to `123`, and the network does not.
-            if known != text
-                && crate::expr::parse_decimal(&text).is_some()
-                && known.trim_end() != text
-            {
-                let cause = tr!(
-                    "the database takes this key for the existing `{known}`; give the key column a text type",
-                    known
-                );
-                self.faults.add(Fault::new(cause).in_row(number));
-            } else if let Some(first) = self.seen.get(&digest(&known)) {
+        }
+        self.write().await
+    }
+
+    /// `found` are the table's rows with this row's key, which the file spells `text`.
+    fn compare(&mut self, number: usize, mut row: Record, text: &str, found: &[Vec<Value>]) {
+        let known = found.first().map_or(text.into(), |stored| self.keys.stored_text(stored));
+        // A column of numbers holds `0123` equal to `123`, and the network does not.
+        if known != text && parse_decimal(text).is_some() && known.trim_end() != text {
+            let cause = tr!(
+                "the database takes this key for the existing `{known}`; give the key column a text type",
+                known
+            );
+            return self.faults.add(Fault::new(cause).in_row(number));
+        }
+        match self.seen.entry(digest(&known)) {
+            Entry::Vacant(place) => place.insert(number as u32),
+            Entry::Occupied(place) => {
                 let cause = tr!(
                     "the key `{known}` is also in row {first}; unless each is a share, such as a bin, remove the wrong row",
                     known,
-                    first
+                    first = place.get()
                 );
                 let sums = self.amounts().filter(|name| !self.request.sum.contains(name));
                 let fault = Fault::new(cause).settled_by(sums.cloned().map(Choice::Sum));
-                self.faults.add(fault.in_row(number));
-            } else if found.is_empty() {
-                self.seen.insert(digest(&known), number as u32);
-                self.new.insert(super::absent::likeness(&known), number as u32);
-                self.check_age_of_row(Some(number), &known);
-                (self.each_row)(&row);
-                if self.report.inserted_keys.len() < LISTED_CHANGES {
-                    self.report.inserted_keys.push(known);
-                }
-                new.push((number, row));
-            } else {
-                self.seen.insert(digest(&known), number as u32);
-                row.extend(self.key_of(&found[0]));
-                self.report.updated += 1;
-                self.report.unchanged +=
-                    usize::from(!self.update(Some(number), &found, row).await?);
-                if self.is_broken {
-                    return Ok(());
+                return self.faults.add(fault.in_row(number));
+            }
+        };
+        if let Some(stored) = found.first() {
+            for &at in &self.keys.0 {
+                if row[at].as_ref() != Some(&stored[at]) {
+                    row[at] = Some(stored[at].clone());
                 }
             }
+            self.report.updated += 1;
+            self.report.unchanged += usize::from(!self.update(Some(number), &known, found, row));
+        } else {
+            self.new.insert(super::absent::likeness(text), number as u32);
+            self.check_age_of_row(Some(number), text);
+            (self.each_row)(FileRow { table: self.table, record: &row });
+            if self.report.inserted_keys.len() < LISTED_CHANGES {
+                self.report.inserted_keys.push(text.to_owned());
+            }
+            self.report.inserted += 1;
+            self.writes.push(Write { is_new: true, record: row, number: Some(number) });
         }
-        let first = new.first().map(|(number, _)| *number as u32);
-        let keys: Vec<Fields> = new.iter().map(|(_, row)| self.key_of(row)).collect();
-        self.insert(new).await?;
+    }
+
+    /// `found` have the row's key. The answer is whether anything differs.
+    pub fn update(
+        &mut self,
+        number: Option<usize>,
+        key: &str,
+        found: &[Vec<Value>],
+        mut row: Record,
+    ) -> bool {
+        if self.request.blank == Some(Blank::Keep) {
+            row.iter_mut().for_each(|value| drop(value.take_if(|value| value.is_null())));
+        }
+        (self.each_row)(FileRow { table: self.table, record: &row });
+        let (table, keys, mut changed) = (self.table, self.keys, 0);
+        for (at, value) in row.iter_mut().enumerate().filter(|(at, _)| !keys.0.contains(at)) {
+            value.take_if(|value| found.iter().all(|stored| stored[at] == *value));
+            let Some(after) = value else { continue };
+            let (name, before) = (&table.properties[at].name, &found[0][at]);
+            if let Some(fault) = self.doubt_about(key, name, before, after) {
+                self.faults.add(Fault { row: number, ..fault });
+            }
+            self.list_if_large(key, name, before, after);
+            changed += 1;
+        }
+        self.report.changed_values += changed;
+        if changed > 0 {
+            self.writes.push(Write { is_new: false, record: row, number });
+        }
+        changed > 0
+    }
+
+    fn list_if_large(&mut self, key: &str, name: &str, before: &Value, after: &Value) {
+        let moved = size(before, after);
+        if self.smallest_listed.is_some_and(|smallest| smallest >= moved) {
+            return;
+        }
+        let size_of = |listed: &ImportedChange| size(&listed.change.before, &listed.change.after);
+        let change =
+            FieldChange { name: name.into(), before: before.clone(), after: after.clone() };
+        let changes = &mut self.report.changes;
+        let place = changes.partition_point(|other| size_of(other) >= moved);
+        changes.insert(place, ImportedChange { key: key.to_owned(), change });
+        changes.truncate(LISTED_CHANGES);
+        self.smallest_listed = changes.get(LISTED_CHANGES - 1).map(size_of);
+    }
+
+    /// Sends [`Self::writes`] to the database.
+    pub async fn write(&mut self) -> Result<()> {
+        let writes = std::mem::take(&mut self.writes);
+        if self.is_broken {
+            return Ok(());
+        }
+        let refusals = self.session.write_all(self.table, &writes).await?;
+        self.is_broken = refusals.is_broken;
+        for (row, error) in refusals.rows {
+            let cause = tr!("the database refuses it: {cause}", cause = format!("{error:#}"));
+            self.faults.add(Fault { row, ..Fault::new(cause) });
+        }
         // The database may spell a key that it has just been given in its own way: padded, or in UTC.
-        if let Some(first) = first.filter(|_| self.faults.count == 0) {
-            for row in self.session.lock_any(self.table, &keys).await? {
-                self.seen.entry(digest(&self.text_of(&row))).or_insert(first);
+        let new = writes.iter().filter(|write| write.is_new);
+        if let Some(first) = new.clone().find_map(|write| write.number)
+            && self.faults.count == 0
+        {
+            let keys = new.flat_map(|write| self.keys.parts(&write.record)).cloned().collect();
+            let properties: Vec<_> =
+                self.keys.0.iter().map(|at| self.table.properties[*at].clone()).collect();
+            let only_keys = Table::plain(self.table.name, &properties, self.table.keys.clone());
+            for key in self.session.lock_keys(&only_keys, keys).await? {
+                self.seen.entry(digest(&key_text(key.iter()))).or_insert(first as u32);
             }
         }
         Ok(())
     }
 
-    /// `found` have the row's key. The answer is whether anything differed.
-    pub async fn update(
-        &mut self,
-        number: Option<usize>,
-        found: &[Fields],
-        mut row: Fields,
-    ) -> Result<bool> {
-        if self.request.blank == Some(Blank::Keep) {
-            row.retain(|_, value| !value.is_null());
-        }
-        (self.each_row)(&row);
-        let (key, text) = (self.key_of(&row), self.text_of(&row));
-        row.retain(|name, value| {
-            !key.contains_key(name) && found.iter().any(|own| own.get(name) != Some(value))
-        });
-        if row.is_empty() {
-            return Ok(false);
-        }
-        for (name, after) in &row {
-            let before = found[0].get(name).cloned().unwrap_or_default();
-            let change = FieldChange { name: name.clone(), before, after: after.clone() };
-            if let Some(fault) = self.doubt_about(&text, &change) {
-                self.faults.add(Fault { row: number, ..fault });
-            }
-            let changes = &mut self.report.changes;
-            let place = changes.partition_point(|other| size(&other.change) >= size(&change));
-            changes.insert(place, ImportedChange { key: text.clone(), change });
-            changes.truncate(LISTED_CHANGES);
-        }
-        self.report.changed_values += row.len();
-        if let Err(error) = self.session.update(self.table, &key, &row).await {
-            self.refuse(number, &error);
-        }
-        Ok(true)
-    }
-
     /// Why a known figure may not simply be changed so.
-    fn doubt_about(&self, key: &str, change: &FieldChange) -> Option<Fault> {
-        let FieldChange { name, before, after } = change;
+    fn doubt_about(
+        &self,
+        key: &str,
+        name: &String,
+        before: &Value,
+        after: &Value,
+    ) -> Option<Fault> {
         if !self.figures.contains(name) {
             return None;
         }
@@ -231,48 +341,10 @@ impl Writer<'_> {
         let numbers = self.table.properties.iter().filter(|property| property.kind.is_number());
         numbers.map(|property| &property.name).filter(|name| !self.table.keys.contains(name))
     }
-
-    async fn insert(&mut self, rows: Vec<(usize, Fields)>) -> Result<()> {
-        self.report.inserted += rows.len();
-        if self
-            .session
-            .try_insert_all(self.table, rows.iter().map(|(_, row)| row).collect())
-            .await?
-        {
-            return Ok(());
-        }
-        // One by one, to learn which it was.
-        for (number, row) in &rows {
-            if !self.is_broken
-                && let Err(error) = self.session.insert(self.table, row).await
-            {
-                self.refuse(Some(*number), &error);
-            }
-        }
-        Ok(())
-    }
-
-    fn refuse(&mut self, number: Option<usize>, error: &anyhow::Error) {
-        let cause = tr!("the database refuses it: {cause}", cause = format!("{error:#}"));
-        self.faults.add(Fault { row: number, ..Fault::new(cause) });
-        self.is_broken = !self.session.survives_errors();
-    }
-
-    pub fn key_of(&self, row: &Fields) -> Fields {
-        self.table
-            .keys
-            .iter()
-            .map(|name| (name.clone(), row.get(name).cloned().unwrap_or_default()))
-            .collect()
-    }
-
-    pub fn text_of(&self, row: &Fields) -> String {
-        joined(row, &self.table.keys).unwrap_or_default()
-    }
 }
 
 /// How far a number moves, where a blank counts as zero. Any other change comes after those.
-fn size(change: &FieldChange) -> Option<Decimal> {
+fn size(before: &Value, after: &Value) -> Option<Decimal> {
     let number = |value: &Value| decimal_of(value).or(value.is_null().then_some(Decimal::ZERO));
-    Some(number(&change.before)?.saturating_sub(number(&change.after)?).abs())
+    Some(number(before)?.saturating_sub(number(after)?).abs())
 }

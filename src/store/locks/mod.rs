@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::files::FileLocks;
-use self::session::Session;
+use self::session::LeaseKeeper;
 use crate::config::StateAddress;
 use crate::failure::Failure;
 use crate::watchdog::LONGEST_WAIT;
@@ -33,7 +33,7 @@ impl Lock {
 
 pub enum Locks {
     Files(FileLocks),
-    Session(Arc<Session>),
+    Leased(Arc<LeaseKeeper>),
 }
 
 fn new_process_name() -> String {
@@ -45,7 +45,7 @@ impl Locks {
         Ok(match address {
             StateAddress::Sqlite(file) => Self::Files(FileLocks::beside(file)?),
             StateAddress::Postgres { url, lease } => {
-                Self::Session(Session::open(url, *lease).await?)
+                Self::Leased(LeaseKeeper::open(url, *lease).await?)
             }
         })
     }
@@ -54,14 +54,14 @@ impl Locks {
     pub fn process(&self) -> String {
         match self {
             Self::Files(files) => files.process.clone(),
-            Self::Session(session) => session.process(),
+            Self::Leased(session) => session.process(),
         }
     }
 
     pub async fn is_alive(&self, process: &str) -> Result<bool> {
         match self {
             Self::Files(files) => files.is_alive(process),
-            Self::Session(session) => session.is_alive(process).await,
+            Self::Leased(session) => session.is_alive(process).await,
         }
     }
 
@@ -69,13 +69,13 @@ impl Locks {
     pub fn surely_is(&self, process: &str) -> bool {
         match self {
             Self::Files(_) => true,
-            Self::Session(session) => session.surely_is(process),
+            Self::Leased(session) => session.surely_is(process),
         }
     }
 
     /// For a process that cannot tell what it has committed: its runs are then ended as a dead one's are.
     pub fn forfeit(&self) {
-        if let Self::Session(session) = self {
+        if let Self::Leased(session) = self {
             session.forfeit();
         }
     }
@@ -101,7 +101,7 @@ impl Locks {
     pub async fn try_take(&self, name: &str) -> Result<Option<Lock>> {
         Ok(match self {
             Self::Files(files) => files.try_take(name)?.map(Lock::File),
-            Self::Session(session) => session.try_take(name).await?.map(Lock::Leased),
+            Self::Leased(session) => session.try_take(name).await?.map(Lock::Leased),
         })
     }
 
@@ -109,7 +109,7 @@ impl Locks {
     pub(super) fn holders(&self) -> Vec<String> {
         match self {
             Self::Files(_) => Vec::new(),
-            Self::Session(session) => session.holders(),
+            Self::Leased(session) => session.holders(),
         }
     }
 
@@ -117,14 +117,14 @@ impl Locks {
     pub(super) fn is_alone(&self) -> Result<bool> {
         match self {
             Self::Files(files) => files.is_alone(),
-            Self::Session(_) => Ok(false),
+            Self::Leased(_) => Ok(false),
         }
     }
 
     pub(super) async fn leave(&self) {
         match self {
             Self::Files(files) => files.leave(),
-            Self::Session(session) => session.leave().await,
+            Self::Leased(session) => session.leave().await,
         }
     }
 }

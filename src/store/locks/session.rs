@@ -16,7 +16,7 @@ use crate::store::dialect::postgres::{self, lock_key};
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
 const TRY_LOCK: &str = "SELECT pg_try_advisory_lock($1)::int";
 
-pub struct Session {
+pub struct LeaseKeeper {
     url: Url,
     lease: Duration,
     /// None between two leases.
@@ -32,7 +32,7 @@ pub struct Session {
 }
 
 pub struct Held {
-    session: Arc<Session>,
+    session: Arc<LeaseKeeper>,
     name: String,
     process: String,
 }
@@ -45,7 +45,7 @@ fn guard<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Session {
+impl LeaseKeeper {
     pub async fn open(url: &Url, lease: Duration) -> Result<Arc<Self>> {
         let session = Arc::new(Self {
             url: url.clone(),
@@ -101,8 +101,8 @@ impl Session {
     }
 
     pub async fn is_alive(&self, process: &str) -> Result<bool> {
-        let (is_free, own) = self.ask(postgres::IS_FREE, process).await?;
-        Ok(!is_free || own == process)
+        let (is_free, this_process) = self.ask(postgres::IS_FREE, process).await?;
+        Ok(!is_free || this_process == process)
     }
 
     pub fn surely_is(&self, process: &str) -> bool {
@@ -142,7 +142,7 @@ impl Session {
     }
 }
 
-async fn beat(session: Weak<Session>, forfeits: Arc<Notify>, lease: Duration) {
+async fn beat(session: Weak<LeaseKeeper>, forfeits: Arc<Notify>, lease: Duration) {
     loop {
         let is_forfeit = timeout(lease / 4, forfeits.notified()).await.is_ok();
         let Some(session) = session.upgrade() else { return };

@@ -39,6 +39,18 @@ fn an_alerter_may_raise_alerts_and_nothing_else() {
         assert_eq!(server.status(&alerter, route, "{}"), 403, "{route}");
     }
     assert_eq!(workspace.fields("alerts", "key"), ["A"]);
+
+    for (command, role) in [
+        ("run A", "dispatcher"),
+        ("run --all", "dispatcher"),
+        ("snooze A", "dispatcher"),
+        ("approve 1", "operator"),
+        ("dispatch pause", "operator"),
+        ("alerts", "viewer"),
+    ] {
+        let expected = format!("error: this needs the role {role}, and yours is alerter");
+        assert_eq!(server.run(&alerter, command).stderr.trim_end(), expected, "{command}");
+    }
 }
 
 #[test]

@@ -66,7 +66,8 @@ fn forecast(batch: &Batch, app: &App) -> Line {
     if batch.phase == Phase::Loading {
         return spans![badge, gap(1), Muted.ink(tr!("Working out the calls…"))];
     }
-    let count = |fits: fn(&Plan) -> bool| batch.items.iter().filter(|own| fits(&own.plan)).count();
+    let count =
+        |fits: fn(&Plan) -> bool| batch.items.iter().filter(|item| fits(&item.plan)).count();
     let mut tally = tr!("Runs: {count}.", count = batch.to_send().count());
     if batch.is_handling {
         tally = tr!(
@@ -94,7 +95,11 @@ fn cautions(batch: &Batch, app: &App) -> Vec<String> {
         let counted = batch.to_send().filter(|item| {
             let backend = item.call.as_ref().map(|call| &call.backend);
             (budget.skill.is_none() || budget.skill == item.skill)
-                && budget.backend.as_ref().zip(backend).is_none_or(|(own, called)| own == called)
+                && budget
+                    .backend
+                    .as_ref()
+                    .zip(backend)
+                    .is_none_or(|(limited, called)| limited == called)
         });
         let cost = Outlay::of(counted.map(|item| &item.quote)).cost.unwrap_or_default();
         if let Some(by) = budget.passed_by(cost).map(|by| by.money(&status.currency)) {
@@ -148,14 +153,14 @@ fn rows(batch: &Batch, app: &App, room: usize, width: usize) -> (Vec<Line>, usiz
         let item = &batch.items[place];
         if item.order != *order {
             order = &item.order;
-            let lines = || batch.items.iter().filter(|own| own.order == item.order);
+            let lines = || batch.items.iter().filter(|line| line.order == item.order);
             let title = match order {
                 None => tr!("Each in a call of its own"),
                 Some((_, group)) if batch.phase != Phase::Asking => group.clone(),
                 Some((_, group)) => tr!(
                     "{group} · one call · lines: {count} · {total}",
                     group,
-                    count = lines().filter(|own| own.request().is_some()).count(),
+                    count = lines().filter(|line| line.request().is_some()).count(),
                     total = total(lines(), app)
                 ),
             };
@@ -198,7 +203,7 @@ fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
     let verb =
         if batch.is_handling { tr!("send {count}", count) } else { tr!("confirm {count}", count) };
     let is_editable = batch.items.get(batch.cursor).is_some_and(|item| !item.inputs.is_empty());
-    let is_outdated = batch.is_handling && app.status().is_some_and(|own| own.source_changed);
+    let is_outdated = batch.is_handling && app.status().is_some_and(|status| status.source_changed);
     let again = batch.to_try_again().len();
     let leave = match batch.phase {
         Phase::Loading | Phase::Asking => tr!("cancel"),

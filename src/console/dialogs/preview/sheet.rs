@@ -45,7 +45,10 @@ pub fn sheet<'d>(dialog: &'d PreviewDialog, app: &App, width: usize) -> Sheet<'d
         }
     };
     section(tr!("Would do"), dialog.remedies().iter().enumerate().map(remedy).collect());
-    section(tr!("Call"), preview.call.iter().flat_map(|own| call(own, app, inner)).collect());
+    section(
+        tr!("Call"),
+        preview.call.iter().flat_map(|planned| call(planned, app, inner)).collect(),
+    );
     let inputs = dialog.editable();
     section(tr!("Editable"), inputs.iter().flat_map(|input| input_line(input, inner)).collect());
     if app.detailed {
@@ -64,7 +67,7 @@ fn headline(preview: &Preview, app: &App, width: usize) -> Vec<Line> {
     let centre = app.neighbourhood_of(&preview.candidates.key);
     let terms = names::dotted([
         Warn.bold(preview.quote.terms(app.currency())).into(),
-        centre.map(|own| app.names().partners(own)).unwrap_or_default(),
+        centre.map(|centre| app.names().partners(centre)).unwrap_or_default(),
     ]);
     let inner = width.saturating_sub(LABEL_WIDTH);
     let mut lines = wrap(Plain.bold(names::summary(&preview.quote)), inner);
@@ -81,8 +84,10 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         warnings.push(outdated_warning(app));
     }
     warnings.extend(app.is_read_only().then(|| tr!("This console is read-only.")));
-    let mut lines: Vec<Line> =
-        warnings.iter().flat_map(|own| hang(Warn.bold("! "), Warn.ink(own), width)).collect();
+    let mut lines: Vec<Line> = warnings
+        .iter()
+        .flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width))
+        .collect();
     if preview.outcome != Outcome::Previewed {
         let set = &preview.candidates;
         // Each skill's own reason follows.
@@ -91,11 +96,8 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         } else {
             preview.reason.to_string()
         };
-        lines.extend(hang(
-            spans![labels::outcome(preview.outcome), gap(2)],
-            Plain.ink(reason),
-            width,
-        ));
+        let outcome = spans![labels::outcome(preview.outcome), gap(2)];
+        lines.extend(hang(outcome, Plain.ink(reason), width));
     }
     if preview.by_model && dialog.can_send() {
         let caveat = tr!(
@@ -115,8 +117,9 @@ pub fn outdated_warning(app: &App) -> String {
 }
 
 fn is_outdated(preview: &Preview, app: &App) -> bool {
-    app.status()
-        .is_some_and(|own| own.source_changed && own.snapshot <= preview.candidates.snapshot)
+    app.status().is_some_and(|status| {
+        status.source_changed && status.snapshot <= preview.candidates.snapshot
+    })
 }
 
 fn earlier_warning(earlier: &RunRecord, app: &App) -> String {
@@ -130,11 +133,8 @@ fn earlier_warning(earlier: &RunRecord, app: &App) -> String {
             run
         )
     } else {
-        tr!(
-            "Run {run} has this in hand: {outcome}.",
-            run,
-            outcome = labels::outcome(earlier.outcome).content
-        )
+        let outcome = labels::outcome(earlier.outcome).content;
+        tr!("Run {run} has this in hand: {outcome}.", run, outcome)
     }
 }
 
@@ -154,10 +154,8 @@ fn skills(preview: &Preview, app: &App, width: usize) -> Vec<Line> {
         lines.push(line);
         if is_chosen && app.detailed {
             let about = format!("{} · {}", candidate.version, localized(&candidate.description));
-            lines.extend(beside(
-                gap(2),
-                abridge(Muted.ink(about).into(), width.saturating_sub(2), 2),
-            ));
+            let about = abridge(Muted.ink(about).into(), width.saturating_sub(2), 2);
+            lines.extend(beside(gap(2), about));
         }
     }
     for excluded in &set.excluded {
