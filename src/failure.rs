@@ -52,6 +52,15 @@ pub fn kind_of(error: &anyhow::Error) -> Option<Kind> {
     is_internal.then_some(Kind::Internal)
 }
 
+/// For each of several who share one error.
+pub fn copy(error: &anyhow::Error) -> anyhow::Error {
+    let message = format!("{error:#}");
+    match kind_of(error) {
+        Some(kind) => Failure { kind, message: message.into() }.into(),
+        None => anyhow::Error::msg(message),
+    }
+}
+
 pub fn is_ours(error: &anyhow::Error) -> bool {
     kind_of(error).is_some()
 }

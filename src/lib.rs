@@ -3,6 +3,7 @@
 // An optimised build works out the layout of deeply nested futures.
 #![recursion_limit = "256"]
 
+mod act;
 mod agent;
 mod alert;
 mod binding;
@@ -26,6 +27,7 @@ mod json;
 mod knowledge;
 mod ledger;
 mod logging;
+mod machine;
 mod mock;
 mod panics;
 mod plan;

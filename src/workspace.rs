@@ -1,18 +1,20 @@
 //! An open workspace: its definitions, its state, and the reads that every part above needs.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
 use crate::alert::{self, Rule};
-use crate::binding::{self, Assessor};
+use crate::binding::Assessor;
 use crate::bkn::{Network, ObjectType};
 use crate::config::{Budget, Config};
-use crate::gate::{Facts, Offer, Warrant};
+use crate::gate::{Facts, Offer, Stamp, Warrant};
 use crate::graph::{self, Instance, View};
 use crate::knowledge::Library;
+use crate::machine::Subject;
 use crate::protocol::{Alert, CandidateSet, Page, Target, ask};
-use crate::skill::Registry;
+use crate::skill::{self, Registry};
 use crate::store::{self, Store, Via};
 use crate::words::{Text, text};
 
@@ -30,19 +32,6 @@ pub struct Workspace {
     pub meaning: String,
     layout: String,
     memo: Arc<graph::Memo>,
-}
-
-/// The instance that a run is about. For one that is about none, it names its skill.
-#[derive(Clone)]
-pub struct Subject {
-    pub object_type: String,
-    pub key: String,
-}
-
-impl Subject {
-    pub fn new(object_type: &str, key: &str) -> Self {
-        Self { object_type: object_type.to_owned(), key: key.to_owned() }
-    }
 }
 
 impl Workspace {
@@ -78,7 +67,8 @@ impl Workspace {
 
     /// Two definitions would each undo the other's alerts, so only one may judge or dispatch.
     pub async fn why_not_in_force<'v>(&self, via: impl Into<Via<'v>>) -> Result<Option<String>> {
-        let is_other = store::setting(via, IN_FORCE).await?.is_some_and(|own| own != self.meaning);
+        let is_other =
+            store::setting(via, IN_FORCE).await?.is_some_and(|meaning| meaning != self.meaning);
         Ok(is_other.then(|| Self::not_in_force().to_string()))
     }
 
@@ -128,63 +118,63 @@ impl Workspace {
         Assessor { view, registry: &self.registry, rules: &self.rules, near_misses: false, own_run }
     }
 
+    /// The latest snapshot, and the stamp of whatever is read after this call.
+    pub async fn stamped_snapshot(&self) -> Result<(graph::Snapshot, Stamp)> {
+        let registry = store::setting(&self.store, skill::STAMP).await?.unwrap_or_default();
+        let snapshot = self.snapshot().await?;
+        let stamp = Stamp { snapshot: snapshot.version, registry };
+        Ok((snapshot, stamp))
+    }
+
     /// What decides whether `skill` may make a call for the run `own_run`.
     pub async fn facts_for(
         &self,
-        subject: &Subject,
+        subjects: &[&Subject],
         own_run: Option<i64>,
         skill: &Offer,
         warrant: &Warrant,
-    ) -> Result<Facts<'_>> {
+    ) -> Result<Vec<Facts>> {
         let mut skills = vec![skill.entry.id.clone()];
         if let Warrant::ListedIn { plan, .. } = warrant {
             skills.push(plan.clone());
         }
         let question =
             Question { skills: Some(&skills), pinned: Some(skill), own_run, snapshot: None };
-        self.facts(subject, question).await
+        self.facts_of_all(subjects, question).await
     }
 
     /// What the gate needs to know.
-    pub async fn facts(&self, subject: &Subject, question: Question<'_>) -> Result<Facts<'_>> {
-        let snapshot = self.snapshot().await?;
-        let view = self.view(question.snapshot.unwrap_or(snapshot.version));
-        let mut facts = Facts {
-            key: subject.key.clone(),
-            snapshot: view.version,
-            fits_network: self.fits(&snapshot),
-            object_type: None,
-            scope: Default::default(),
-            bound: Vec::new(),
-            rules: Vec::new(),
-            strict_rule: None,
-            is_awake: false,
-            skills: Vec::new(),
-        };
-        let Ok(object_type) = self.network.object_type(&subject.object_type) else {
-            return Ok(facts);
-        };
-        let Some(instance) = view.get(&object_type.id, &subject.key).await? else {
-            return Ok(facts);
-        };
-        facts.object_type = Some(object_type);
-        facts.bound =
-            binding::bound_skills(&view, &object_type.id, &[&instance.row]).await?.concat();
-        for entry in self.registry.current(question.skills.unwrap_or(&facts.bound)).await? {
-            facts.skills.push(binding::offer(&self.registry, entry).await?);
+    pub async fn facts(&self, subject: &Subject, question: Question<'_>) -> Result<Facts> {
+        Ok(self.facts_of_all(&[subject], question).await?.pop().unwrap_or_default())
+    }
+
+    /// The subjects are of one type.
+    async fn facts_of_all(
+        &self,
+        subjects: &[&Subject],
+        question: Question<'_>,
+    ) -> Result<Vec<Facts>> {
+        let (latest, mut stamp) = self.stamped_snapshot().await?;
+        stamp.snapshot = question.snapshot.unwrap_or(latest.version);
+        let view = self.view(stamp.snapshot);
+        let mut found = HashMap::new();
+        if let Some(Ok(object_type)) =
+            subjects.first().map(|first| self.network.object_type(&first.object_type))
+        {
+            let instances =
+                view.get_all(object_type, subjects.iter().map(|subject| &subject.key)).await?;
+            let assessor = self.assessor(&view, question.own_run);
+            let facts =
+                assessor.facts(object_type, &instances, question.skills, question.pinned).await?;
+            found.extend(facts.into_iter().map(|facts| (facts.key.clone(), facts)));
         }
-
-        let alerts = alert::unresolved_of(&self.store, &object_type.id, &subject.key).await?;
-        facts.rules = alerts.iter().map(|alert| alert.rule.clone()).collect();
-        let is_strict = |rule: &&Rule| rule.requires_approval && facts.rules.contains(&rule.id);
-        facts.strict_rule = self.rules.iter().find(is_strict).map(|rule| rule.id.clone());
-        facts.is_awake = alert::is_awake(&self.store, &object_type.id, &subject.key).await?;
-
-        let reads = binding::reads_of(facts.skills.iter().chain(question.pinned));
-        let assessor = self.assessor(&view, question.own_run);
-        let scope = assessor.scope(object_type, &instance, &alerts, &reads).await?;
-        drop(reads);
-        Ok(Facts { scope, ..facts })
+        let stamped = |subject: &&Subject| Facts {
+            key: subject.key.clone(),
+            stamp: stamp.clone(),
+            fits_network: self.fits(&latest),
+            ..found.remove(&subject.key).unwrap_or_default()
+        };
+        Ok(subjects.iter().map(stamped).collect())
     }
 }
 

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::act::{Acted, Reach};
-use crate::gate::Draft;
 use crate::protocol::{Candidate, CandidateSet, Fields, NearMiss, Reason, text_of};
-use crate::runner::Ending;
 use crate::words::{Text, text};
 
 /// What the policy saw, and what it made of it.
-pub struct Reasoning {
-    pub set: CandidateSet,
-    pub evidence: Vec<Text>,
+pub struct Reasoning<'r> {
+    pub set: &'r CandidateSet,
+    pub evidence: &'r [Text],
     pub chosen: Option<String>,
     pub chooser: Chooser,
 }
@@ -24,11 +21,7 @@ pub enum Chooser {
     Outside(String),
 }
 
-impl Reasoning {
-    pub fn chose_a_candidate(&self) -> bool {
-        self.set.candidates.iter().any(|own| Some(&own.skill) == self.chosen.as_ref())
-    }
-
+impl Reasoning<'_> {
     pub fn why_no_candidate(&self) -> Reason {
         if self.set.excluded.is_empty() {
             return Reason::NothingBound { key: self.set.key.clone() };
@@ -56,25 +49,21 @@ impl Reasoning {
     }
 
     pub fn passed_over(&self) -> Vec<Text> {
-        let skills = self.set.candidates.iter().map(|own| &own.skill);
+        let skills = self.set.candidates.iter().map(|candidate| &candidate.skill);
         let others = skills
             .filter(|skill| Some(*skill) != self.chosen.as_ref())
             .map(|skill| text!("{skill} also qualifies, and was passed over.", skill));
         self.exclusions().chain(others).chain(unbound(&self.set.near_misses)).collect()
     }
 
-    pub fn explanation(&self, acted: Option<&Acted>, ending: &Ending) -> Text {
-        let rows = Text::join("; ", self.evidence.clone());
-        let mut sentences = vec![self.choice(), text!("Rows read: {rows}.", rows)];
-        sentences.extend(self.passed_over());
-        if self.chosen.is_some() || self.set.excluded.is_empty() {
-            sentences.push(outcome(acted, ending));
-        }
-        Text::join(" ", sentences)
+    pub fn explanation(&self) -> Text {
+        let rows = Text::join("; ", self.evidence.to_vec());
+        let sentences = [self.choice(), text!("Rows read: {rows}.", rows)];
+        Text::join(" ", sentences.into_iter().chain(self.passed_over()))
     }
 
     fn choice(&self) -> Text {
-        let CandidateSet { key, snapshot, candidates, excluded, .. } = &self.set;
+        let CandidateSet { key, snapshot, candidates, excluded, .. } = self.set;
         let Some(skill) = &self.chosen else {
             return text!("{key} has no candidate in snapshot {snapshot}.", key, snapshot);
         };
@@ -118,26 +107,6 @@ pub fn options(set: &CandidateSet, currency: &str) -> Vec<Text> {
         Text::join(" · ", terms).labelled(&candidate.skill)
     };
     set.candidates.iter().map(line).collect()
-}
-
-/// What was sent, if anything, and what came of it.
-pub fn outcome(acted: Option<&Acted>, ending: &Ending) -> Text {
-    let acted = acted.filter(|own| own.reach == Reach::Admitted);
-    let sheet = acted.and_then(|own| own.choice.sheet.as_ref());
-    // The call of its own line is not the one that went out.
-    let is_shared =
-        sheet.is_some_and(|own| own.skill.contract().is_ok_and(|own| own.group.is_some()));
-    let sent = acted.and_then(|own| own.call.as_ref());
-    let Some((call, _)) = sent.filter(|(call, _)| call.method != Draft::PLAN && !is_shared) else {
-        return ending.reason.clone().into();
-    };
-    text!(
-        "The action was {method} {path} with {body}. {reason}",
-        method = call.method,
-        path = call.path,
-        body = call.body,
-        reason = ending.reason
-    )
 }
 
 /// `label KEY (name=value, ...)`, with those values of `rows` that a contract reads.

@@ -1,8 +1,9 @@
 //! The procedure that every alert goes through, its tools, and the policies that drive it.
 
-mod act;
 pub mod assistant;
+mod batch;
 mod explain;
+mod findings;
 mod follower;
 mod model;
 mod outside;
@@ -15,7 +16,8 @@ mod together;
 mod tools;
 mod walk;
 
+pub use batch::{handle_bundles, handle_together};
 pub use outside::{outside_tools, use_tool};
-pub use policy::{BUILT_IN, Policy};
-pub use procedure::{approve, handle, preview, retry, run_skill};
-pub use together::handle_together;
+pub use policy::Policy;
+pub use procedure::{handle, preview, retry};
+pub use tools::illustrate;

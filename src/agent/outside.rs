@@ -6,17 +6,18 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, from_value};
 
-use super::act::Setting;
-use super::policy::walk_to_the_end;
 use super::session::Session;
 use super::tools::{self, EXECUTE_SKILL, Execution};
-use super::walk::Decider;
+use super::walk::{Decider, walk};
 use super::{Policy, shift};
+use crate::act;
 use crate::gate::{Proposal, Proposer};
 use crate::ledger::Asker;
+use crate::machine::Subject;
+use crate::machine::{Claimant, Ending};
 use crate::protocol::{Outcome, SkillState, ToolSpec, ask};
-use crate::runner::{self, Claimant, Claimed, Ending, Runner, Trace, runs};
-use crate::workspace::{Subject, Workspace};
+use crate::runner::{self, Claim, Runner, runs};
+use crate::workspace::{Question, Workspace};
 
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
     let mut specs = tools::specs(tools::Audience::Outside);
@@ -57,7 +58,7 @@ pub async fn use_tool(
         }
         shift::LIST_ALERTS => shift::list_alerts(runner, from_value(arguments.into())?).await,
         shift::LIST_RUNS => shift::list_runs(runner, from_value(arguments.into())?).await,
-        shift::PREVIEW => shift::preview(runner, policy, arguments).await,
+        shift::PREVIEW => shift::preview(runner, arguments).await,
         EXECUTE_SKILL => execute(runner, policy, &from_value(arguments.into())?, &agent).await,
         _ => tools::read(workspace, view.version, None, &name, arguments.into()).await,
     }
@@ -76,29 +77,30 @@ async fn execute(
     let (object_type, instance) = workspace.resolve(&view, &target).await?;
     runner::recover(runner).await?;
     let subject = Subject::new(&object_type.id, &instance.key);
-    let trial = try_in_place_of_waiting(runner, policy, &subject, asked).await?;
+    let trial = try_in_place_of_waiting(runner, &subject, asked).await?;
     let would_pass =
         |trial: &Ending| matches!(trial.outcome, Outcome::Previewed | Outcome::NeedsApproval);
 
     let name = format!("mcp ({})", agent.chars().take(60).collect::<String>());
     let asker = Asker::Unattended(runner.actor.clone());
-    let mut claimant = Claimant { asker, wakes: false, ..Claimant::person(runner, &name) };
+    let mut claimant = Claimant { asker, ..runner::claimant(runner, subject, view.version, &name) };
+    // It may not undo a person's snooze.
+    claimant.wakes = false;
     claimant.wish.sets_inputs = trial.as_ref().is_some_and(would_pass);
     let mut call = None;
-    let record = match runner::claim(runner, (object_type, &instance), view.version, claimant)
-        .await?
-    {
-        Claimed::Granted(run) => {
+    let record = match runner::claim(runner, (object_type, &instance), claimant, 0).await? {
+        Claim::Granted(run) => {
             let wishes = Proposal { by: Proposer::Outside, ..Proposal::default() };
-            let setting = Setting::of(runner, policy, &run);
-            let mut session = Session::new(setting, (object_type, instance), view.version, wishes);
-            let work = walk_to_the_end(&mut session, &run, Decider::Outside(asked));
-            let record = runner::to_its_end(runner, &run, work).await?;
-            call = session.acted.and_then(|acted| acted.call).map(|(call, _)| call);
+            let mut session =
+                Session::new((runner, policy), &run, (object_type, instance), view.version, wishes);
+            let record =
+                runner::to_its_end(runner, &run, walk(&mut session, Decider::Outside(asked)))
+                    .await?;
+            call = session.acted.and_then(|acted| acted.call);
             record
         }
-        Claimed::Refused(record) => *record,
-        Claimed::Held => anyhow::bail!("the run was held back"),
+        Claim::Refused(record) => *record,
+        Claim::HeldBack => anyhow::bail!("the run was held back"),
     };
     let mut reason = record.reason;
     if let Some(trial) = trial.filter(|trial| !would_pass(trial)) {
@@ -128,7 +130,6 @@ async fn routing_skill(workspace: &Workspace) -> Result<Option<Arc<crate::skill:
 /// What the gate would say to a call that brings inputs while a run waits for some. A claim ends that run for good.
 async fn try_in_place_of_waiting(
     runner: &Runner,
-    policy: &Policy,
     subject: &Subject,
     asked: &Execution,
 ) -> Result<Option<Ending>> {
@@ -143,7 +144,6 @@ async fn try_in_place_of_waiting(
     if !is_waiting || (proposal.inputs.is_empty() && proposal.entry_shell().is_none()) {
         return Ok(None);
     }
-    let setting =
-        Setting { runner, policy, subject, trace: &Trace::default(), run: None, seat: None };
-    Ok(Some(setting.act(proposal).await?.ending))
+    let facts = runner.workspace.facts(subject, Question::default()).await?;
+    Ok(Some(act::preview(&runner.workspace, subject, None, &facts, &proposal).await?.ending))
 }

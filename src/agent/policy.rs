@@ -8,15 +8,16 @@ use super::explain;
 use super::model::{Chat, Conversation, Interruption, RunTools, converse};
 use super::session::Session;
 use super::walk::{Decider, walk};
+use crate::act::Actor;
 use crate::config::{ModelMode, ModelSettings};
 use crate::gate::Proposer;
+use crate::machine::Ending;
 use crate::plan::Follower;
-use crate::protocol::{CandidateSet, Outcome, Reason, RunRecord, Step, StepStatus, Target};
-use crate::runner::{self, Ending, Postscript, Run, runs};
+use crate::protocol::{
+    BUILT_IN, CandidateSet, Outcome, Reason, RunRecord, Step, StepStatus, Target,
+};
+use crate::runner::{self, Postscript, Runner};
 use crate::words::{Text, text};
-
-/// The name that runs and the screen give the policy that needs no model.
-pub const BUILT_IN: &str = "built-in";
 
 pub struct Policy {
     pub name: String,
@@ -46,16 +47,20 @@ impl Policy {
         }))
     }
 
-    pub(super) async fn drive(&self, session: &mut Session<'_>, run: &Run) -> Result<RunRecord> {
+    pub fn actor<'a>(&self, runner: &'a Runner) -> Actor<'a> {
+        Actor { runner, follower: self.follower() }
+    }
+
+    pub(super) async fn drive(&self, session: &mut Session<'_>) -> Result<RunRecord> {
         match &self.chat {
-            None => walk_to_the_end(session, run, Decider::BuiltIn).await,
-            Some(chat) => Box::pin(drive_by_model(chat, session, run)).await,
+            None => walk(session, Decider::BuiltIn).await,
+            Some(chat) => Box::pin(drive_by_model(chat, session)).await,
         }
     }
 }
 
-async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Result<RunRecord> {
-    let runner = session.setting.runner;
+async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRecord> {
+    let Session { runner, run, .. } = *session;
     let workspace = &runner.workspace;
     let settings = &workspace.config.model;
     let mut postscript = Postscript::default();
@@ -63,7 +68,7 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Re
     let target = Target::new(&run.subject.object_type, &run.subject.key);
     let set = workspace.candidates(&target, None).await?;
     if set.candidates.is_empty() {
-        walk_to_the_end(session, run, Decider::BuiltIn).await?;
+        walk(session, Decider::BuiltIn).await?;
         postscript.policy = Some(BUILT_IN.to_owned());
         return runner::add_postscript(runner, run, postscript).await;
     }
@@ -71,9 +76,9 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Re
     let mut talk = Conversation::in_run(chat, runner, run, &settings.prompt.text);
     let driven = match settings.mode {
         ModelMode::Guided => {
-            walk_to_the_end(session, run, Decider::Guided(&mut talk)).await.map(|_| Text::default())
+            walk(session, Decider::Guided(&mut talk)).await.map(|_| Text::default())
         }
-        ModelMode::React => let_it_react(session, run, &mut talk, &set).await,
+        ModelMode::React => let_it_react(session, &mut talk, &set).await,
     };
     match driven.map_err(anyhow::Error::downcast::<Interruption>) {
         Ok(explanation) => postscript.explanation = explanation,
@@ -83,7 +88,7 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Re
             run.trace.add(Step::Think, StepStatus::Doubtful, detail, Vec::new())?;
             session.start_over().await?;
             session.wishes.by = Proposer::Engine;
-            walk_to_the_end(session, run, Decider::BuiltIn).await?;
+            walk(session, Decider::BuiltIn).await?;
             postscript.policy = Some(format!("{BUILT_IN} (fallback)"));
         }
         Err(Ok(Interruption(reason))) => {
@@ -91,7 +96,7 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Re
             let outcome = if is_cancelled { Outcome::Rejected } else { Outcome::Failed };
             let explanation = text!("{reason} Nothing was sent.", reason);
             session.acted = None;
-            session.finish(run, Ending::new(outcome, reason), explanation).await?;
+            session.finish(&Ending::new(outcome, reason), explanation).await?;
         }
     }
     talk.loading.report(&run.trace, &workspace.registry).await?;
@@ -99,26 +104,9 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>, run: &Run) -> Re
     runner::add_postscript(runner, run, postscript).await
 }
 
-pub(super) async fn walk_to_the_end(
-    session: &mut Session<'_>,
-    run: &Run,
-    decider: Decider<'_, '_>,
-) -> Result<RunRecord> {
-    let (mut ending, reasoning) = walk(session, decider).await?;
-    if run.case.is_none()
-        && let Some(earlier) = runs::obstacle(session.setting.runner, &run.subject).await?
-    {
-        let RunRecord { run, outcome, .. } = earlier;
-        ending = ending.and(text!("Run {run} came first, and is {outcome}.", run, outcome));
-    }
-    let explanation = reasoning.explanation(session.acted.as_ref(), &ending);
-    session.finish(run, ending, explanation).await
-}
-
 /// Ends the run, and returns its explanation. The outcome never comes from the model's words.
 async fn let_it_react(
     session: &mut Session<'_>,
-    run: &Run,
     talk: &mut Conversation<'_>,
     set: &CandidateSet,
 ) -> Result<Text> {
@@ -144,8 +132,9 @@ async fn let_it_react(
         (None, Some(why)) => Ending::new(Outcome::Blocked, Reason::ModelRefused { why }),
         (None, None) => Ending::new(Outcome::Blocked, Reason::ModelDidNothing),
     };
-    let outcome = explain::outcome(tools.session.acted.as_ref(), &ending);
-    tools.session.finish(run, ending, Text::default()).await?;
+    let account = tools.session.acted.as_ref().map(|acted| acted.account.clone());
+    let outcome = account.unwrap_or_else(|| ending.reason.clone().into());
+    tools.session.finish(&ending, Text::default()).await?;
     // The outcome is on record, and stands whatever the model does next.
     if words.is_none() {
         tools.until_settled = false;

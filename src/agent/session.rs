@@ -2,21 +2,30 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::act::{Acted, Reach, Setting};
+use super::Policy;
+use super::together::Mailbox;
 use super::tools::{self, Execution};
+use crate::act::{self, Acted, Entrant, Submission};
 use crate::alert;
 use crate::bkn::ObjectType;
-use crate::gate::Proposal;
+use crate::gate::{Facts, Proposal};
 use crate::graph::Instance;
-use crate::protocol::{Fields, Outcome, RunRecord};
-use crate::runner::{self, Choice, Ending, Run};
+use crate::machine::{Choice, Closing, Ending, Reach, Subject};
+use crate::protocol::{Fields, Outcome, Reason, RunRecord};
+use crate::runner::{self, Pace, Run, Runner, Trace};
 use crate::words::Text;
+use crate::workspace::Question;
 
 pub struct Session<'s> {
-    pub setting: Setting<'s>,
+    pub runner: &'s Runner,
+    pub policy: &'s Policy,
+    pub run: &'s Run,
+    pub trace: &'s Trace,
+    /// For a run that may share its call.
+    pub mailbox: Option<&'s Mailbox>,
     pub object_type: &'s ObjectType,
     pub instance: Instance,
     /// The snapshot that the policy reads. The gate always takes the latest.
@@ -29,27 +38,28 @@ pub struct Session<'s> {
 
 impl<'s> Session<'s> {
     pub fn new(
-        setting: Setting<'s>,
+        (runner, policy): (&'s Runner, &'s Policy),
+        run: &'s Run,
         (object_type, instance): (&'s ObjectType, Instance),
         version: i64,
         wishes: Proposal,
     ) -> Self {
-        Self { setting, object_type, instance, version, wishes, acted: None }
+        let (trace, mailbox, acted) = (&run.trace, None, None);
+        Self { runner, policy, run, trace, mailbox, object_type, instance, version, wishes, acted }
     }
 
     /// The outcome is fixed: work was begun, or it waits for approval.
     pub fn is_settled(&self) -> bool {
-        self.acted.as_ref().is_some_and(|acted| {
-            let may_try_again =
-                matches!(acted.ending.outcome, Outcome::Blocked | Outcome::NeedsInput)
-                    || matches!(acted.ending.reason, crate::protocol::Reason::NeedsInput { .. });
-            acted.reach == Reach::Admitted || !may_try_again
+        self.acted.as_ref().is_some_and(|Acted { ending, reach, .. }| {
+            let may_try_again = matches!(ending.outcome, Outcome::Blocked | Outcome::NeedsInput)
+                || matches!(ending.reason, Reason::NeedsInput { .. });
+            *reach == Reach::Admitted || !may_try_again
         })
     }
 
     /// On the latest snapshot. If the instance is gone from it, the gate will say so.
     pub async fn start_over(&mut self) -> Result<()> {
-        let view = self.setting.runner.workspace.latest_view().await?;
+        let view = self.runner.workspace.latest_view().await?;
         if let Some(instance) = view.get(&self.object_type.id, &self.instance.key).await? {
             self.instance = instance;
         }
@@ -58,48 +68,100 @@ impl<'s> Session<'s> {
         Ok(())
     }
 
-    /// Acts on the run's own instance. It gives the ending, and that as the tool's result.
-    pub async fn execute(&mut self, execution: &Execution) -> Result<(Ending, Value)> {
-        let started = Instant::now();
+    pub fn subject(&self) -> &Subject {
+        &self.run.subject
+    }
+
+    pub async fn latest_facts(&self) -> Result<Facts> {
+        let question = Question { own_run: Some(self.run.id), ..Question::default() };
+        self.runner.workspace.facts(self.subject(), question).await
+    }
+
+    /// Acts on the run's own instance.
+    pub async fn propose(
+        &mut self,
+        execution: &Execution,
+        facts: Facts,
+        closing: Closing,
+    ) -> Result<&Acted> {
         let proposal = Proposal {
             skill: execution.skill_id.clone(),
             inputs: execution.inputs.clone().unwrap_or_default(),
             entry_shell: execution.entry_shell.clone(),
             ..self.wishes.clone()
         };
-        let acted = self.acted.insert(self.setting.act(proposal).await?);
+        let acted = if self.run.case.is_none() {
+            self.dry_run(facts, proposal).await?
+        } else {
+            let entrant = Entrant::Run(self.run.clone());
+            let submission =
+                Submission { entrant, facts, proposal, no_choice: None, closing, bundle: 0 };
+            match self.mailbox {
+                Some(mailbox) => mailbox.submit(submission).await?,
+                None => {
+                    let actor = self.policy.actor(self.runner);
+                    let acted =
+                        act::submit(&actor, vec![submission], Pace::ONE_BY_ONE).await?.pop();
+                    acted.flatten().context("the run was held back")??
+                }
+            }
+        };
         // Whoever lost a race must see what the winner left.
-        self.version = acted.choice.snapshot;
-        let Ending { outcome, reason, result, .. } = &acted.ending;
-        let call = acted.call.as_ref().map(|(call, _)| call);
-        let told = (*outcome, &Text::from(reason.clone()), result);
-        Ok((
-            acted.ending.clone(),
-            tools::execution_result(execution, call, told, started.elapsed()),
-        ))
+        self.version = self.runner.workspace.snapshot().await?.version;
+        Ok(self.acted.insert(acted))
     }
 
-    pub async fn finish(&self, run: &Run, ending: Ending, explanation: Text) -> Result<RunRecord> {
-        let nothing = Choice { snapshot: self.version, proposal: self.wishes.clone(), sheet: None };
-        let choice = match &self.acted {
-            Some(acted) if acted.reach == Reach::Admitted => None,
-            Some(acted) => Some(&acted.choice),
-            None => Some(&nothing),
+    async fn dry_run(&self, facts: Facts, proposal: Proposal) -> Result<Acted> {
+        let (workspace, subject) = (&*self.runner.workspace, self.subject());
+        let act::Preview { mut ending, step, sheet, call } =
+            act::preview(workspace, subject, Some(self.run), &facts, &proposal).await?;
+        self.trace.push(step)?;
+        // It must not join the queue of what waits on a person.
+        if ending.outcome != Outcome::Blocked {
+            ending = Ending::new(Outcome::Previewed, ending.reason);
+        }
+        let snapshot = facts.stamp.snapshot;
+        Ok(Acted {
+            call: call.map(|(call, _)| call),
+            account: ending.reason.clone().into(),
+            ending,
+            reach: Reach::Stopped,
+            run: None,
+            choice: Some(Choice::of(&subject.key, snapshot, proposal, sheet.as_ref())),
+            record: None,
+        })
+    }
+
+    /// For a model's use of the tool. It gives the tool's result.
+    pub async fn execute(&mut self, execution: &Execution) -> Result<Value> {
+        let (started, facts) = (Instant::now(), self.latest_facts().await?);
+        let Acted { ending, call, .. } =
+            self.propose(execution, facts, Closing::IfAdmitted).await?;
+        let told = (ending.outcome, &Text::from(ending.reason.clone()), &ending.result);
+        Ok(tools::execution_result(execution, call.as_ref(), told, started.elapsed()))
+    }
+
+    /// Unless the machine has ended the run already.
+    pub async fn finish(&mut self, ending: &Ending, explanation: Text) -> Result<RunRecord> {
+        let choice = match &mut self.acted {
+            Some(Acted { record: Some(record), .. }) => return Ok(record.clone()),
+            Some(acted) => acted.choice.take(),
+            None => Some(Choice::of("", self.version, self.wishes.clone(), None)),
         };
-        runner::finish(self.setting.runner, run, choice, ending, explanation).await
+        runner::finish(self.runner, self.run, choice, ending, explanation).await
     }
 
     /// What a model is told of its task. It names no skill but a person's choice.
     pub async fn briefing(&self) -> Result<String> {
-        let workspace = &self.setting.runner.workspace;
+        let workspace = &self.runner.workspace;
         let id = &self.object_type.id;
         let alerts = alert::unresolved_of(&workspace.store, id, &self.instance.key).await?;
-        let alerts = alerts.iter().map(|own| {
+        let alerts = alerts.iter().map(|alert| {
             json!({
-                "rule": own.rule,
-                "severity": own.severity,
-                "level": own.level,
-                "threshold": own.threshold,
+                "rule": alert.rule,
+                "severity": alert.severity,
+                "level": alert.level,
+                "threshold": alert.threshold,
             })
         });
         let hops = workspace.network.hops(id).into_iter().filter(|hop| !hop.leads_to_skills());

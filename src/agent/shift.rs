@@ -4,14 +4,14 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Policy;
-use super::act::Setting;
 use super::tools::{self, Execution, object, spec};
+use crate::act;
 use crate::gate::{Proposal, Proposer};
+use crate::machine::Subject;
 use crate::protocol::{Fields, RunRecord, Target, ToolSpec, Window, ask};
-use crate::runner::{Runner, Trace, runs};
+use crate::runner::{Runner, runs};
 use crate::words::Text;
-use crate::workspace::Subject;
+use crate::workspace::Question;
 
 pub const LIST_ALERTS: &str = "list_alerts";
 pub const PREVIEW: &str = "preview_alert";
@@ -109,20 +109,13 @@ pub async fn list_runs(runner: &Runner, asked: Listing) -> Result<Value> {
     Ok(json!({"runs": runs::list(runner, &request).await?.iter().map(brief).collect::<Value>()}))
 }
 
-pub async fn preview(runner: &Runner, policy: &Policy, mut arguments: Fields) -> Result<Value> {
+pub async fn preview(runner: &Runner, mut arguments: Fields) -> Result<Value> {
     let workspace = &*runner.workspace;
     arguments.entry("skill_id").or_insert("".into());
     let asked: Execution = serde_json::from_value(arguments.into())?;
     let set = workspace.candidates(&tools::named_instance(workspace, &asked).await?, None).await?;
     let subject = Subject::new(&set.object_type, &set.key);
-    let setting = Setting {
-        runner,
-        policy,
-        subject: &subject,
-        trace: &Trace::default(),
-        run: None,
-        seat: None,
-    };
+    let facts = workspace.facts(&subject, Question::default()).await?;
     let mut skills = vec![asked.skill_id.clone()];
     if asked.skill_id.is_empty() {
         skills = set.candidates.iter().map(|candidate| candidate.skill.clone()).collect();
@@ -138,9 +131,8 @@ pub async fn preview(runner: &Runner, policy: &Policy, mut arguments: Fields) ->
             by: Proposer::Outside,
             ..Proposal::default()
         };
-        let acted = setting.act(proposal).await?;
-        let mut option =
-            json!(acted.choice.sheet.map(|sheet| sheet.quote(&set.key)).unwrap_or_default());
+        let acted = act::preview(workspace, &subject, None, &facts, &proposal).await?;
+        let mut option = json!(acted.sheet.map(|sheet| sheet.quote(&set.key)).unwrap_or_default());
         option["skill_id"] = skill.into();
         option["call"] = json!(acted.call.map(|(call, _)| call));
         option["outcome"] = json!(acted.ending.outcome);

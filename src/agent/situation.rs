@@ -13,7 +13,7 @@ const PASSAGES: usize = 3;
 impl Session<'_> {
     /// The instance's row, and the rows that it is related to.
     pub async fn facts(&self) -> Result<String> {
-        let view = self.setting.runner.workspace.view(self.version);
+        let view = self.runner.workspace.view(self.version);
         let mut lines =
             vec![format!("Data:\n- {}: {}", self.object_type.id, in_words(&self.instance.row))];
         for hop in
@@ -34,7 +34,7 @@ impl Session<'_> {
 
     /// The passages that speak of these candidates. With one, there is nothing to choose.
     pub async fn handbook(&self, set: &CandidateSet) -> Result<String> {
-        let workspace = &self.setting.runner.workspace;
+        let workspace = &self.runner.workspace;
         let collections = knowledge::collections(&workspace.config)?;
         if set.candidates.len() < 2 || collections.is_empty() {
             return Ok(String::new());
@@ -50,7 +50,7 @@ impl Session<'_> {
         // A small model takes whatever a passage says for a fact about this alert.
         found.retain(|(score, _)| *score >= best / 2.0);
         let ids = found.iter().map(|(_, passage)| passage.id.as_str().into()).collect();
-        self.setting.trace.add(
+        self.trace.add(
             Step::Evidence,
             StepStatus::Done,
             text!("The handbook was searched for the candidates."),

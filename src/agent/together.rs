@@ -1,104 +1,64 @@
-//! Handles many alerts at once, so that runs which agree on their group share one call.
+//! Lets runs whose policy goes its own way, as a model does, share one call.
 //!
-//! Each run goes its own way as far as the gate, one after another, and waits there. Once all have
-//! arrived or ended, the calls go out, and each run goes on with its verdict.
+//! Each gets as far as its proposal, one after another, and leaves that in a mailbox. Once all have
+//! done so or ended, the proposals go to the machine as one batch.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
-use indexmap::IndexMap;
 use tokio::sync::{mpsc, oneshot};
 
-use super::Policy;
-use super::procedure::handle_at;
-use crate::gate::Group;
-use crate::ledger::{Asker, Refusal};
-use crate::protocol::{RunRecord, ask};
-use crate::runner::{self, Applicant, Ending, Runner};
+use crate::act::{self, Acted, Actor, Submission};
+use crate::runner::Pace;
 
-/// How many runs put their ends on record at once.
-const ENDING_AT_ONCE: usize = 16;
+type Letter = (Submission, oneshot::Sender<Result<Acted>>);
 
-type Verdict = Result<Result<Ending, Refusal>>;
-type Arrival = (Group, Applicant, oneshot::Sender<Verdict>);
-
-/// A run's place among those that are handled together.
-pub struct Seat {
-    arrivals: mpsc::UnboundedSender<Arrival>,
-    /// How many were waiting at the gate when it set out.
-    pub gathered: i64,
+pub struct Mailbox {
+    letters: mpsc::UnboundedSender<Letter>,
+    /// How many were waiting when its run set out.
+    pub gathered: usize,
 }
 
-impl Seat {
-    pub async fn wait(&self, group: Group, applicant: Applicant) -> Verdict {
-        let (answer, verdict) = oneshot::channel();
-        self.arrivals.send((group, applicant, answer)).ok();
-        verdict.await.context("the shared call was given up")?
+impl Mailbox {
+    pub async fn submit(&self, submission: Submission) -> Result<Acted> {
+        let (answer, answered) = oneshot::channel();
+        self.letters.send((submission, answer)).ok();
+        answered.await.context("the shared call was given up")?
     }
 }
 
-/// In the order of `requests`, less those that automatic dispatch held back.
-pub async fn handle_together(
-    runner: &Runner,
-    policy: &Policy,
-    requests: Vec<ask::Run>,
-    asker: Asker,
-) -> Result<Vec<RunRecord>> {
-    let (sender, mut arrivals) = mpsc::unbounded_channel();
+/// Gives what `begin` makes of each of `items`, in their order.
+pub async fn side_by_side<'f, I, T>(
+    actor: &Actor<'_>,
+    items: Vec<I>,
+    begin: impl Fn(I, Mailbox) -> BoxFuture<'f, T>,
+) -> Result<Vec<T>> {
+    let (sender, mut letters) = mpsc::unbounded_channel();
     let mut going = FuturesUnordered::new();
-    let (mut waiting, mut ended) = (Vec::<Arrival>::new(), Vec::new());
-    // Only runs that wait at the gate stand still, and they hold no lock.
+    let (mut waiting, mut ended) = (Vec::<Letter>::new(), Vec::new());
+    // Only runs that wait for an answer stand still, and they hold no lock.
     macro_rules! until_one_stops {
         () => {
             tokio::select! {
                 Some(end) = going.next() => ended.push(end),
-                Some(arrival) = arrivals.recv() => waiting.push(arrival),
+                Some(letter) = letters.recv() => waiting.push(letter),
             }
         };
     }
-    for (place, request) in requests.into_iter().enumerate() {
-        let seat = Seat { arrivals: sender.clone(), gathered: waiting.len().try_into()? };
-        let asker = asker.clone();
-        going.push(
-            async move { (place, handle_at(runner, policy, request, asker, Some(&seat)).await) },
-        );
+    for (place, item) in items.into_iter().enumerate() {
+        let work = begin(item, Mailbox { letters: sender.clone(), gathered: waiting.len() });
+        going.push(async move { (place, work.await) });
         until_one_stops!();
     }
     // A run that loses a race selects again, and may come back.
     while !waiting.is_empty() {
-        let mut answers = send(runner, std::mem::take(&mut waiting)).await;
-        while !answers.is_empty() {
-            let count = answers.len().min(ENDING_AT_ONCE);
-            for (answer, verdict) in answers.drain(..count) {
-                answer.send(verdict).ok();
-            }
-            for _ in 0..count {
-                until_one_stops!();
-            }
+        let (submissions, askers): (_, Vec<_>) = std::mem::take(&mut waiting).into_iter().unzip();
+        let mut answers = act::submit(actor, submissions, Pace::ONE_BY_ONE).await?.into_iter();
+        for asker in askers {
+            asker.send(answers.next().flatten().context("the run was held back").flatten()).ok();
+            until_one_stops!();
         }
     }
     ended.sort_by_key(|(place, _)| *place);
-    ended.into_iter().filter_map(|(_, record)| record.transpose()).collect()
-}
-
-async fn send(runner: &Runner, waiting: Vec<Arrival>) -> Vec<(oneshot::Sender<Verdict>, Verdict)> {
-    let mut groups: IndexMap<Group, Vec<_>> = IndexMap::new();
-    for (group, applicant, answer) in waiting {
-        groups.entry(group).or_default().push((applicant, answer));
-    }
-    let mut answered = Vec::new();
-    for (group, mut lines) in groups {
-        while !lines.is_empty() {
-            let (applicants, answers): (_, Vec<_>) =
-                lines.drain(..lines.len().min(group.max)).unzip();
-            match runner::send_together(runner, applicants).await {
-                Ok(verdicts) => {
-                    answered.extend(answers.into_iter().zip(verdicts.into_iter().map(Ok)))
-                }
-                Err(error) => {
-                    answered.extend(answers.into_iter().map(|own| (own, Err(anyhow!("{error:#}")))))
-                }
-            }
-        }
-    }
-    answered
+    Ok(ended.into_iter().map(|(_, end)| end).collect())
 }

@@ -1,23 +1,22 @@
 //! The engine walks the procedure, step by step. Only the choice is left to whoever decides.
-//!
-//! Its trace shows each step as the tool that a model would have used for it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::act::Reach;
 use super::explain::{self, Chooser, Reasoning};
+use super::findings::{Findings, look};
 use super::model::{Conversation, guided};
 use super::session::Session;
-use super::tools::{self, Execution, LOAD_SKILL};
-use crate::binding::{Assessment, Assessor};
+use super::tools::{Execution, LOAD_SKILL};
+use crate::act;
 use crate::gate::{Offer, Proposal};
-use crate::protocol::{Fields, Outcome, Reason, Step, StepStatus};
-use crate::runner::{Ending, MAX_ROUNDS};
+use crate::machine::{Closing, Ending, Reach};
+use crate::protocol::{
+    Fields, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
+};
+use crate::runner::{MAX_ROUNDS, runs};
 use crate::skill;
 use crate::words::{Text, text};
-
-const RELATED_ROWS: usize = 20;
 
 /// Who chooses, unless a person has.
 pub enum Decider<'d, 'c> {
@@ -28,140 +27,146 @@ pub enum Decider<'d, 'c> {
     Outside(&'d Execution),
 }
 
-/// Goes as far as the explanation. A run that loses a race for its candidate selects again.
-pub async fn walk(
-    session: &mut Session<'_>,
-    mut decider: Decider<'_, '_>,
-) -> Result<(Ending, Reasoning)> {
-    for _ in 1..MAX_ROUNDS {
-        let (ending, reasoning) = attempt(session, &mut decider).await?;
-        let is_overtaken = session.acted.as_ref().is_some_and(|own| own.reach == Reach::Overtaken);
-        if !is_overtaken || !reasoning.chose_a_candidate() {
-            return Ok((ending, reasoning));
-        }
-        session.start_over().await?;
+/// A choice among the candidates.
+pub struct Selection {
+    /// Or why there is none.
+    pub skill: Result<String, Reason>,
+    pub reasoning: Text,
+    pub is_a_candidate: bool,
+}
+
+/// What a person asked for, or else the first candidate.
+pub fn built_in_choice(findings: &Findings, wishes: &Proposal) -> (Option<String>, Chooser) {
+    if wishes.skill.is_empty() {
+        return (
+            findings.set.candidates.first().map(|first| first.skill.clone()),
+            Chooser::BuiltIn,
+        );
     }
-    attempt(session, &mut decider).await
+    (Some(skill::id_of(&wishes.skill)), Chooser::Person)
+}
+
+/// Adds the choice to the findings' steps.
+pub fn select(
+    findings: &mut Findings,
+    (chosen, chooser): (Option<String>, Chooser),
+    currency: &str,
+) -> Selection {
+    let offer = chosen.as_ref().and_then(|skill| findings.candidate(skill));
+    // Anything but a candidate goes straight to the gate, which says why not.
+    let load = offer.map(|Offer { entry, .. }| {
+        let (skill, version) = (entry.id.clone(), entry.version.clone());
+        let step = TraceEvent::new(
+            Step::Load,
+            StepStatus::Done,
+            format!("SKILL.md {version}"),
+            Time::now(),
+        );
+        let refers_to = Some(Reference::Skill { skill, version });
+        TraceEvent { refers_to, ..step.with_notes(vec![entry.digest.as_str().into()]) }
+    });
+    let Findings { set, evidence, steps, .. } = findings;
+    let reasoning = Reasoning { set, evidence, chosen, chooser };
+    let skill = reasoning.chosen.clone().ok_or_else(|| reasoning.why_no_candidate());
+    let mut notes = Vec::from_iter(reasoning.why().or_else(|| reasoning.given_reason()));
+    if set.candidates.len() > 1 {
+        notes.extend(explain::options(set, currency));
+    }
+    let step = match &skill {
+        Ok(skill) => TraceEvent::new(Step::Select, StepStatus::Done, skill.as_str(), Time::now()),
+        Err(why) => TraceEvent::new(Step::Select, StepStatus::Failed, why.clone(), Time::now()),
+    };
+    notes.extend(reasoning.passed_over());
+    steps.push(step.with_notes(notes));
+    let is_a_candidate = load.is_some();
+    steps.extend(load);
+    Selection { skill, reasoning: reasoning.explanation(), is_a_candidate }
+}
+
+/// To the run's end. One that loses a race for its candidate selects again.
+pub async fn walk(session: &mut Session<'_>, mut decider: Decider<'_, '_>) -> Result<RunRecord> {
+    let mut round = 1;
+    loop {
+        let (mut ending, closing) = attempt(session, &mut decider, round < MAX_ROUNDS).await?;
+        let acted = session.acted.as_ref();
+        if acted.is_some_and(|acted| acted.reach == Reach::Overtaken && acted.record.is_none()) {
+            session.start_over().await?;
+            round += 1;
+            continue;
+        }
+        if session.run.case.is_none()
+            && let Some(RunRecord { run, outcome, .. }) =
+                runs::obstacle(session.runner, session.subject()).await?
+        {
+            ending = ending.and(text!("Run {run} came first, and is {outcome}.", run, outcome));
+        }
+        let explanation = closing.explanation(&ending.reason, ending.reason.clone().into());
+        return session.finish(&ending, explanation).await;
+    }
 }
 
 async fn attempt(
     session: &mut Session<'_>,
     decider: &mut Decider<'_, '_>,
-) -> Result<(Ending, Reasoning)> {
-    let trace = session.setting.trace;
-    let assessment = recall(session).await?;
-    let evidence = evidence(session, &assessment).await?;
-    let Assessment { set, eligible, .. } = assessment;
-    let mut options = explain::options(&set, &session.setting.runner.workspace.config.currency);
+    has_rounds_left: bool,
+) -> Result<(Ending, Closing)> {
+    let (workspace, trace) = (&*session.runner.workspace, session.trace);
+    let (instances, currency) =
+        (std::slice::from_ref(&session.instance), &workspace.config.currency);
+    let found =
+        look(workspace, session.version, session.object_type, instances, Some(session.run.id))
+            .await?;
+    let mut findings = found.into_iter().next().context("the instance was not assessed")?;
+    findings.steps.drain(..).try_for_each(|step| trace.push(step))?;
 
-    let (chosen, chooser) = match decider {
-        _ if !session.wishes.skill.is_empty() => {
-            (Some(skill::id_of(&session.wishes.skill)), Chooser::Person)
-        }
+    let set = &findings.set;
+    let choice = match decider {
         Decider::Outside(asked) => (
             Some(skill::id_of(&asked.skill_id)),
             Chooser::Outside(asked.reason.clone().unwrap_or_default()),
         ),
-        Decider::Guided(conversation) if !eligible.is_empty() => {
-            let (briefing, facts) = (session.briefing().await?, session.facts().await?);
-            let (context, handbook) =
-                ([briefing, facts].join("\n\n"), session.handbook(&set).await?);
+        Decider::Guided(conversation)
+            if session.wishes.skill.is_empty() && !set.candidates.is_empty() =>
+        {
+            let context = [session.briefing().await?, session.facts().await?].join("\n\n");
+            let (handbook, options) =
+                (session.handbook(set).await?, explain::options(set, currency));
             let (skill, reason) =
-                guided::choose(conversation, &context, &handbook, &set, options.clone()).await?;
+                guided::choose(conversation, &context, &handbook, set, options).await?;
             (Some(skill), Chooser::Model(reason))
         }
-        _ => (set.candidates.first().map(|first| first.skill.clone()), Chooser::BuiltIn),
+        _ => built_in_choice(&findings, &session.wishes),
     };
-    let reasoning = Reasoning { set, evidence, chosen, chooser };
-    let Some(skill) = reasoning.chosen.clone() else {
-        let reason: Reason = reasoning.why_no_candidate();
-        trace.add(Step::Select, StepStatus::Failed, reason.clone(), reasoning.passed_over())?;
-        return Ok((Ending::new(Outcome::Blocked, reason), reasoning));
+    let Selection { skill, reasoning, is_a_candidate } = select(&mut findings, choice, currency);
+    findings.steps.drain(..).try_for_each(|step| trace.push(step))?;
+    let closing =
+        Closing::Chosen { reasoning, may_select_again: is_a_candidate && has_rounds_left };
+    let mut execution = match skill {
+        Ok(skill_id) => Execution { skill_id, ..Execution::default() },
+        Err(why) => return Ok((Ending::new(Outcome::Blocked, why), closing)),
     };
-    if options.len() < 2 {
-        options.clear();
-    }
-    let notes = reasoning
-        .why()
-        .or(reasoning.given_reason())
-        .into_iter()
-        .chain(options)
-        .chain(reasoning.passed_over());
-    trace.add(Step::Select, StepStatus::Done, skill.as_str(), notes.collect())?;
-
-    let mut execution = Execution { skill_id: skill, ..Execution::default() };
-    if let Decider::Outside(asked) = decider {
-        execution.inputs = asked.inputs.clone();
-        execution.entry_shell = asked.entry_shell.clone();
-    }
-    // Anything but a candidate goes straight to the gate, which says why not.
-    if let Some(offer) =
-        eligible.iter().map(|sheet| &sheet.skill).find(|offer| offer.entry.id == execution.skill_id)
-    {
-        let entry = &offer.entry;
-        trace.used(tools::shown_load(entry, &offer.loaded));
-        let detail = format!("SKILL.md {}", entry.version);
-        trace.add(Step::Load, StepStatus::Done, detail, vec![entry.digest.as_str().into()])?;
-        if let Decider::Guided(conversation) = decider {
-            execution.inputs = Some(free_inputs(session, conversation, offer).await?);
+    match decider {
+        Decider::BuiltIn => {}
+        Decider::Outside(asked) => {
+            execution.inputs = asked.inputs.clone();
+            execution.entry_shell = asked.entry_shell.clone();
+        }
+        Decider::Guided(conversation) => {
+            if let Some(offer) = findings.candidate(&execution.skill_id) {
+                execution.inputs =
+                    Some(free_inputs(session, conversation, &findings, offer).await?);
+            }
         }
     }
-    let result = session.execute(&execution).await?;
-    trace.used(tools::shown_execution(&execution, result.1));
-    Ok((result.0, reasoning))
-}
-
-async fn recall(session: &Session<'_>) -> Result<Assessment> {
-    let Session { setting, object_type, instance, .. } = session;
-    let workspace = &setting.runner.workspace;
-    let view = workspace.view(session.version);
-    let own_run = setting.run.map(|run| run.id);
-    let assessor = Assessor { near_misses: true, ..workspace.assessor(&view, own_run) };
-    let assessment = assessor.assess(object_type, instance).await?;
-    setting.trace.used(tools::shown_recall(&view, object_type, instance, &assessment));
-    let detail = explain::recalled(assessment.eligible.len(), view.version);
-    setting.trace.add(Step::Recall, StepStatus::Done, detail, Vec::new())?;
-    Ok(assessment)
-}
-
-/// The instance's own row, and the related rows that the contracts read, each cited in a line.
-async fn evidence(session: &Session<'_>, assessment: &Assessment) -> Result<Vec<Text>> {
-    let Session { setting, object_type, instance, .. } = session;
-    let view = setting.runner.workspace.view(session.version);
-    let reads = tools::names_read(view.network, assessment);
-    let mut cited = vec![explain::cite(&object_type.id, &instance.key, [&instance.row], &reads)];
-    setting.trace.used(tools::shown_instance(object_type, instance));
-
-    let mut reached = Vec::new();
-    for hop in view.network.hops(&object_type.id) {
-        let relation = &hop.relation.id;
-        if hop.leads_to_skills() || !reads.contains(relation) {
-            continue;
-        }
-        let related = view.follow(hop, &[&instance.row]).await?.remove(0);
-        let related: Vec<_> = related.iter().take(RELATED_ROWS).cloned().collect();
-        if related.is_empty() {
-            cited.push(text!("{relation}: no rows", relation));
-        }
-        for found in &related {
-            let rows = [&found.instance.row].into_iter().chain(&found.link);
-            cited.push(explain::cite(relation, &found.instance.key, rows, &reads));
-        }
-        reached.push((hop, related));
-    }
-    if !reached.is_empty() {
-        let start = (*object_type, instance);
-        setting.trace.used(tools::shown_paths(view.network, start, reached, RELATED_ROWS)?);
-    }
-    let detail = Text::join("; ", cited.clone());
-    setting.trace.add(Step::Evidence, StepStatus::Done, detail, Vec::new())?;
-    Ok(cited)
+    let acted = session.propose(&execution, findings.facts, closing.clone()).await?;
+    Ok((acted.ending.clone(), closing))
 }
 
 /// The model's values for the free inputs that no person has set.
 async fn free_inputs(
     session: &Session<'_>,
     conversation: &mut Conversation<'_>,
+    findings: &Findings,
     offer: &Offer,
 ) -> Result<Fields> {
     let skill = &offer.loaded.skill;
@@ -172,7 +177,8 @@ async fn free_inputs(
     // Only the gate knows which slots the instance's own properties fill.
     if open.iter().any(|input| input.label().is_some()) {
         let proposal = Proposal { skill: skill.id.clone(), ..Proposal::default() };
-        let sheet = session.setting.try_out(proposal).await?.choice.sheet;
+        let (workspace, subject) = (&*session.runner.workspace, session.subject());
+        let sheet = act::preview(workspace, subject, None, &findings.facts, &proposal).await?.sheet;
         let filled = sheet.map(|sheet| sheet.inputs).unwrap_or_default();
         open.retain(|input| !filled.contains_key(&input.name));
     }
@@ -186,10 +192,6 @@ async fn free_inputs(
     if !session.wishes.skill.is_empty() {
         context.extend([session.briefing().await?, session.facts().await?]);
     }
-    let context = context.join(
-        "
-
-",
-    );
+    let context = context.join("\n\n");
     guided::fill(conversation, &context, &open).await
 }

@@ -50,6 +50,24 @@ pub async fn current<'v>(
         .await
 }
 
+/// As [`current`], for up to [`BATCH`] instances, by key. With each, whether it has a call in doubt.
+pub async fn current_of(
+    store: &Store,
+    object_type: &str,
+    keys: impl Iterator<Item = &String>,
+) -> Result<HashMap<String, (i64, bool)>> {
+    let select = format!("SELECT id, key, in_doubt FROM cases c WHERE {}", is_live());
+    let select = sql!(select, Time::now()).and_equal("object_type", Some(object_type));
+    let read = |row: &Row| Ok((row.get("key")?, (row.get("id")?, row.flag("in_doubt")?)));
+    Ok(select.and_in("key", keys).push("ORDER BY id").map(store, read).await?.into_iter().collect())
+}
+
+pub async fn wake(tx: &mut Tx, case: i64) -> Result<()> {
+    let update =
+        "UPDATE alerts SET snoozed_until = NULL WHERE case_id = $1 AND snoozed_until IS NOT NULL";
+    sql!(update, case).run(tx).await.map(drop)
+}
+
 /// The instance's case, if one of its actions is not settled.
 pub async fn in_doubt(store: &Store, object_type: &str, key: &str) -> Result<Option<i64>> {
     let select = "SELECT MAX(id) FROM cases WHERE key = $1 AND object_type = $2 AND in_doubt = 1";
@@ -152,7 +170,7 @@ pub(super) async fn wind_down(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
     Ok(())
 }
 
-/// A person acts on this instance. That wakes its alerts or, if it has none, opens a manual one.
+/// A person acts on this instance. If it has no alert, that opens a manual one.
 pub async fn take_up(
     tx: &mut Tx,
     network: &Network,
@@ -164,9 +182,6 @@ pub async fn take_up(
     if let Some(case) =
         sql!(unresolved, &object_type.id, &instance.key).scalar::<i64>(&mut *tx).await?
     {
-        sql!("UPDATE alerts SET snoozed_until = NULL WHERE case_id = $1 AND snoozed_until IS NOT NULL", case)
-            .run(tx)
-            .await?;
         return Ok(case);
     }
     let case = join_or_open(tx, &[(MANUAL, &object_type.id, &instance.key)]).await?[0];

@@ -1,6 +1,9 @@
 //! Lists alerts. Filtering, sorting and grouping happen in the database, so a front end holds only a window.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
 use super::Rule;
 use super::reconcile::BAND;
@@ -63,11 +66,33 @@ pub async fn unresolved_of<'v>(
     query.push("AND a.resolved_at IS NULL ORDER BY a.urgency + 0, a.id").map(via, alert).await
 }
 
-/// Whether it has an alert that is not snoozed. The manual one that a claim opens does not count.
-pub async fn is_awake(store: &Store, object_type: &str, key: &str) -> Result<bool> {
-    let query = "SELECT COUNT(*) FROM alerts WHERE object_type = $1 AND key = $2 AND rule <> $3
-                    AND resolved_at IS NULL AND (snoozed_until IS NULL OR snoozed_until <= $4)";
-    Ok(sql!(query, object_type, key, super::MANUAL, Time::now()).count(store).await? > 0)
+/// What the gate needs to know of an unresolved alert.
+pub struct Firing {
+    pub rule: String,
+    pub is_snoozed: bool,
+    /// What a contract reads as `alert`.
+    pub in_scope: Value,
+}
+
+/// By key, most pressing first.
+pub async fn firing_on<'v>(
+    via: impl Into<Via<'v>>,
+    object_type: &str,
+    keys: impl Iterator<Item = &String>,
+) -> Result<HashMap<String, Vec<Firing>>> {
+    let select = "SELECT id, key, rule, severity, level, threshold, snoozed_until FROM alerts
+                   WHERE resolved_at IS NULL AND object_type || '' = $1";
+    let select = sql!(select, object_type).and_in("key", keys).push("ORDER BY urgency + 0, id");
+    let mut firing: HashMap<String, Vec<Firing>> = HashMap::new();
+    for row in select.all(via).await? {
+        let (id, rule, severity): (i64, String, String) =
+            (row.get("id")?, row.get("rule")?, row.get("severity")?);
+        let (level, threshold): (Value, Value) = (row.json("level")?, row.json("threshold")?);
+        let in_scope = json!({"id": id, "rule": rule, "severity": severity, "level": level, "threshold": threshold});
+        let is_snoozed = row.time("snoozed_until")?.is_some_and(|until| until > Time::now());
+        firing.entry(row.get("key")?).or_default().push(Firing { rule, is_snoozed, in_scope });
+    }
+    Ok(firing)
 }
 
 /// What dispatch needs to know of an alert. It holds all that are unresolved at once.

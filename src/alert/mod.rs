@@ -21,8 +21,8 @@ mod triage;
 pub use affected::{Affected, ChangedRows};
 pub use evaluate::{Findings, evaluate, evaluate_some};
 pub use list::{
-    Brief, alerting, count_not_evaluated, first_opened_at, flow, groupings, is_awake, list,
-    not_evaluated, several, unresolved, unresolved_of, unresolved_on,
+    Brief, Firing, alerting, count_not_evaluated, firing_on, first_opened_at, flow, groupings,
+    list, not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
 pub use reconcile::reconcile;
 pub use rules::{Choose, Rule};

@@ -218,7 +218,7 @@ async fn fire(
 
 async fn announce(tx: &mut Tx, id: i64) -> Result<()> {
     let alert = list::by_id(tx, id).await?;
-    tx.announce(EventKind::Alert, None, &alert)
+    tx.announce(EventKind::Alert, &alert)
 }
 
 /// Names the alerts whose instances `view` is the first to have. Until then they have no name.

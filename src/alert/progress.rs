@@ -24,29 +24,31 @@ pub struct Progress {
     pub repeats_until: Option<Time>,
     /// A person turned its latest run down.
     pub is_declined: bool,
+    /// The run that has just taken effect, and whether the data may show that already, with no change
+    /// to come that would tell.
+    pub handled: Option<(i64, bool)>,
 }
 
 pub async fn record(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
-    let Progress { state, stage, in_doubt, latest_run, repeats_until, is_declined } = progress;
-    // A person's no is for the shortage as it is, so it shows if that gets worse.
-    let baseline = if is_declined { format!(", {}", new_baseline()) } else { String::new() };
-    let update = format!(
-        "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5, repeats_until = $6,
-                          declined = $7{baseline} WHERE id = $1"
-    );
-    let (state_name, repeats_until) = (state.as_str(), repeats_until.unwrap_or_default());
-    sql!(
-        update,
-        case,
-        state_name,
-        stage.as_str(),
-        in_doubt,
-        latest_run,
-        repeats_until,
-        is_declined
-    )
-    .run(tx)
-    .await?;
+    let Progress { state, stage, in_doubt, latest_run, repeats_until, is_declined, handled } =
+        progress;
+    let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
+                                   repeats_until = $6, declined = $7";
+    let (name, until) = (state.as_str(), repeats_until.unwrap_or_default());
+    let mut update =
+        sql!(update, case, name, stage.as_str(), in_doubt, latest_run, until, is_declined);
+    // An action, or a person's no, is for the shortage as it is, so it shows if that gets worse.
+    if is_declined || handled.is_some() {
+        update = update.push(",").push(new_baseline());
+    }
+    if let Some((run, needs_review)) = handled {
+        let (run, at) = (update.bind(run), update.bind(needs_review.then_some(Time(0))));
+        update = update.push(format!(
+            ", review_at = {at},
+               (handled_at, seen_within) = (SELECT ended_at, seen_within FROM runs WHERE id = {run})"
+        ));
+    }
+    update.push("WHERE id = $1").run(tx).await?;
     // Left open, a manual alert whose action came to nothing would be run by the next `run --all`.
     if state == AlertState::Open {
         let manual =
@@ -64,17 +66,6 @@ fn new_baseline() -> String {
         "baseline_band = COALESCE((SELECT MIN(a.urgency + 0) {unresolved}) / {BAND}, 0),
          baseline_out = (SELECT COUNT(*) {unresolved} AND {IS_OUT})"
     )
-}
-
-/// `needs_review` if the data may show the action already, with no change to come that would tell.
-pub async fn record_handled(tx: &mut Tx, case: i64, run: i64, needs_review: bool) -> Result<()> {
-    let update = format!(
-        "UPDATE cases SET (handled_at, seen_within) =
-                (SELECT ended_at, seen_within FROM runs WHERE id = $2), review_at = $3, {}
-          WHERE id = $1",
-        new_baseline()
-    );
-    sql!(update, case, run, needs_review.then_some(Time(0))).run(tx).await.map(drop)
 }
 
 pub async fn record_prospect(tx: &mut Tx, cases: &[i64], prospect: Stage) -> Result<()> {

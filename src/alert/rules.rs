@@ -67,13 +67,13 @@ impl Choose {
 }
 
 enum Test {
-    Expression(Expr),
+    Expression(Box<Expr>),
     Trigger(Condition),
 }
 
 enum Grading {
     Fixed(Severity),
-    Computed(Expr),
+    Computed(Box<Expr>),
 }
 
 pub struct Reading {
@@ -139,7 +139,7 @@ impl Rule {
             None => Grading::Fixed(Severity::Warning),
             Some(written) => match written.text.trim_matches(['"', '\'']).to_lowercase().parse() {
                 Ok(severity) => Grading::Fixed(severity),
-                Err(_) => Grading::Computed(compile(written, Shape::Text)?),
+                Err(_) => Grading::Computed(compile(written, Shape::Text)?.into()),
             },
         };
         Some(Self {
@@ -150,7 +150,7 @@ impl Rule {
             requires_approval: false,
             choose,
             columns,
-            test: Test::Expression(when?),
+            test: Test::Expression(when?.into()),
             severity,
             gauge: level.zip(threshold),
         })
@@ -179,8 +179,9 @@ impl Rule {
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let when = if let Test::Expression(when) = &self.test { Some(when) } else { None };
-        let grade = if let Grading::Computed(grade) = &self.severity { Some(grade) } else { None };
+        let when = if let Test::Expression(when) = &self.test { Some(&**when) } else { None };
+        let grade =
+            if let Grading::Computed(grade) = &self.severity { Some(&**grade) } else { None };
         let gauge = self.gauge.iter().flat_map(|(level, threshold)| [level, threshold]);
         when.into_iter().chain(grade).chain(gauge)
     }

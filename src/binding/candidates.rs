@@ -1,6 +1,6 @@
 //! The candidate set of an instance: its bound skills, less those that cannot run.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::slots::{self, Slot};
 use super::{choice, examine};
-use crate::alert::{self, Choose, Rule};
+use crate::alert::{self, Choose, Firing, Rule};
 use crate::bkn::ObjectType;
-use crate::gate::{self, Offer, Proposal, Worksheet};
+use crate::gate::{self, Facts, Offer, Proposal, Worksheet};
 use crate::graph::{Instance, View};
 use crate::protocol::{Alert, Candidate, CandidateSet, Excluded, Fields, NearMiss};
 use crate::skill::{Entry, Loaded, Registry, Working};
@@ -32,6 +32,8 @@ pub struct Assessment {
     pub set: CandidateSet,
     /// One for each of `set.candidates`, with the inputs that need nobody's word.
     pub eligible: Vec<Worksheet>,
+    /// Not stamped yet.
+    pub facts: Facts,
     /// The skills that were weighed: those bound, and those unbound that would qualify.
     weighed: Vec<Arc<Loaded>>,
 }
@@ -76,14 +78,13 @@ impl Assessor<'_> {
         keep: impl Fn(Assessment) -> T,
     ) -> Result<Vec<T>> {
         let offers = self.offers(object_type, slots).await?;
-        let mut alerts: HashMap<String, Vec<Alert>> = HashMap::new();
-        for alert in
-            alert::unresolved_on(self.view.store, instances.iter().map(|own| &own.key)).await?
-        {
-            if alert.object_type == object_type.id {
-                alerts.entry(alert.key.clone()).or_default().push(alert);
-            }
-        }
+        let alerts = alert::firing_on(
+            self.view.store,
+            &object_type.id,
+            instances.iter().map(|instance| &instance.key),
+        )
+        .await?;
+        let shared_type = Arc::new(object_type.clone());
         let mut reads = reads_of(&offers);
         reads
             .expressions
@@ -94,22 +95,84 @@ impl Assessor<'_> {
         for (place, (instance, slots)) in instances.iter().zip(slots).enumerate() {
             let mut scope = scopes.copy(place);
             let alerts = alerts.get(&instance.key).map_or(&[][..], Vec::as_slice);
-            scope.insert("alert".to_owned(), alerts.first().map_or(Value::Null, in_scope));
+            scope.insert("alert".to_owned(), first_of(alerts));
             let mut found = self.sort_out((object_type, instance), slots, &offers, &scope).await?;
             // The most pressing alert whose rule has a say.
-            let choose_of = |alert: &Alert| {
+            let choose_of = |alert: &Firing| {
                 self.rules.iter().find(|rule| rule.id == alert.rule)?.choose.as_ref()
             };
             if let Some(choose) = alerts.iter().find_map(choose_of) {
                 self.rank(&mut found, choose, &scope);
             }
+            let bound = slots::skills(slots);
+            let skills =
+                offers.iter().filter(|offer| bound.contains(&offer.entry.id)).cloned().collect();
+            found.facts =
+                Facts { scope, bound, skills, ..self.facts_of(&shared_type, instance, alerts) };
             assessed.push(keep(found));
         }
         Ok(assessed)
     }
 
+    /// What the gate needs to know of each instance, not stamped yet. `skills` are those in question,
+    /// or None for all that are bound. `pinned` is a further version, which need not be a current one.
+    pub async fn facts(
+        &self,
+        object_type: &ObjectType,
+        instances: &[Instance],
+        skills: Option<&[String]>,
+        pinned: Option<&Offer>,
+    ) -> Result<Vec<Facts>> {
+        let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+        let bound = slots::bound_skills(self.view, &object_type.id, &rows).await?;
+        let mut offers = Vec::new();
+        for entry in self.registry.current(skills.unwrap_or(&bound.concat())).await? {
+            offers.push(offer(self.registry, entry).await?);
+        }
+        let alerts = alert::firing_on(
+            self.view.store,
+            &object_type.id,
+            instances.iter().map(|instance| &instance.key),
+        )
+        .await?;
+        let reads = reads_of(offers.iter().chain(pinned));
+        let scopes = alert::scopes(self.view, object_type, instances, &reads, self.own_run).await?;
+        let shared_type = Arc::new(object_type.clone());
+        let facts = |(place, (instance, bound)): (usize, (&Instance, Vec<String>))| {
+            let alerts = alerts.get(&instance.key).map_or(&[][..], Vec::as_slice);
+            let mut scope = scopes.copy(place);
+            scope.insert("alert".to_owned(), first_of(alerts));
+            let is_wanted = |offer: &&Offer| skills.unwrap_or(&bound).contains(&offer.entry.id);
+            let skills = offers.iter().filter(is_wanted).cloned().collect();
+            Facts { scope, bound, skills, ..self.facts_of(&shared_type, instance, alerts) }
+        };
+        Ok(instances.iter().zip(bound).enumerate().map(facts).collect())
+    }
+
+    /// As far as its alerts tell.
+    fn facts_of(
+        &self,
+        object_type: &Arc<ObjectType>,
+        instance: &Instance,
+        alerts: &[Firing],
+    ) -> Facts {
+        let rules: Vec<String> = alerts.iter().map(|alert| alert.rule.clone()).collect();
+        let is_strict = |rule: &&Rule| rule.requires_approval && rules.contains(&rule.id);
+        Facts {
+            key: instance.key.clone(),
+            object_type: Some(Arc::clone(object_type)),
+            strict_rule: self.rules.iter().find(is_strict).map(|rule| rule.id.clone()),
+            // The manual alert that a claim opens does not count.
+            is_awake: alerts.iter().any(|alert| alert.rule != alert::MANUAL && !alert.is_snoozed),
+            is_snoozed: alerts.iter().any(|alert| alert.is_snoozed),
+            rules,
+            ..Facts::default()
+        }
+    }
+
     async fn offers(&self, object_type: &ObjectType, slots: &[Vec<Slot>]) -> Result<Vec<Offer>> {
-        let bound: BTreeSet<String> = slots.iter().flat_map(|own| slots::skills(own)).collect();
+        let bound: BTreeSet<String> =
+            slots.iter().flat_map(|row_slots| slots::skills(row_slots)).collect();
         let bound = Vec::from_iter(bound);
         let mut entries = Registry::entries(self.view.store, &bound).await?;
         if self.near_misses {
@@ -132,8 +195,9 @@ impl Assessor<'_> {
         offers: &[Offer],
         scope: &Fields,
     ) -> Result<Assessment> {
-        let qualify =
-            |offer| gate::qualify(offer, &object_type.id, scope, false).map_err(|own| own.why);
+        let qualify = |offer| {
+            gate::qualify(offer, &object_type.id, scope, false).map_err(|objection| objection.why)
+        };
         let set = CandidateSet {
             snapshot: self.view.version,
             key: instance.key.clone(),
@@ -141,14 +205,15 @@ impl Assessor<'_> {
             name: object_type.display(&instance.row),
             ..CandidateSet::default()
         };
-        let mut found = Assessment { set, eligible: Vec::new(), weighed: Vec::new() };
+        let mut found =
+            Assessment { set, eligible: Vec::new(), facts: Facts::default(), weighed: Vec::new() };
         for (skill, via) in slots::linked(slots) {
             let Some(offer) = offers.iter().find(|offer| offer.entry.id == skill) else {
                 let reason = text!("Unknown skill: it does not exist in the registry.");
                 found.set.excluded.push(Excluded { skill, reason, via, backend: None });
                 continue;
             };
-            let backend = offer.contract().ok().and_then(|own| own.backend.clone());
+            let backend = offer.contract().ok().and_then(|contract| contract.backend.clone());
             found.weighed.push(Arc::clone(&offer.loaded));
             let sheet = match qualify(offer) {
                 Ok(working) => self.work_out(object_type, offer, working).await?,
@@ -259,9 +324,13 @@ pub fn reads_of<'o>(offers: impl IntoIterator<Item = &'o Offer>) -> alert::Reads
         expressions.extend(contract.says.iter().flat_map(crate::expr::Saying::expressions));
     }
     let whole = Box::new(move |name: &str| {
-        name == gate::UNMET || contracts.iter().any(|own| own.reads_whole(name))
+        name == gate::UNMET || contracts.iter().any(|contract| contract.reads_whole(name))
     });
     alert::Reads { expressions, whole }
+}
+
+fn first_of(alerts: &[Firing]) -> Value {
+    alerts.first().map_or(Value::Null, |alert| alert.in_scope.clone())
 }
 
 pub fn in_scope(alert: &Alert) -> Value {

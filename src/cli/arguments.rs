@@ -300,6 +300,9 @@ pub enum RunCommand {
         /// It had no effect
         #[arg(long, group = "verdict")]
         not_done: bool,
+        /// The reply that was lost, for later steps that read it
+        #[arg(long, value_name = "JSON", conflicts_with = "not_done", value_parser = |text: &str| crate::json::read::<serde_json::Value>(text))]
+        reply: Option<serde_json::Value>,
         #[command(flatten)]
         reason: Reason,
     },

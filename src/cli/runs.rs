@@ -1,10 +1,9 @@
 //! `run`, the commands that act on a waiting run, and the record of runs and calls.
 
-use std::cell::{Cell, RefCell};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use futures::{FutureExt, StreamExt, stream};
 
 use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
@@ -16,6 +15,10 @@ use crate::protocol::{
     Target, TraceEvent, ask, text_of,
 };
 use crate::words::tr;
+
+/// Their records are held until they are printed.
+const MOST_AT_ONCE: usize = 256;
+const SHOWN_WITHIN: Duration = Duration::from_millis(500);
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let records = match command {
@@ -33,8 +36,8 @@ pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<E
                     .await?,
             ]
         }
-        RunCommand::Settle { run, done, reason, .. } => {
-            vec![client.ask(ask::Settle { run, done, reason: reason.reason }).await?]
+        RunCommand::Settle { run, done, reason, reply, .. } => {
+            vec![client.ask(ask::Settle { run, done, reason: reason.reason, reply }).await?]
         }
         RunCommand::Dispatch(command) => dispatch(command, client, out).await?,
         listing => return list(listing, client, out).await.map(|()| ExitCode::SUCCESS),
@@ -181,26 +184,19 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     let mut all_fine = outdated.is_none();
     let asked = ask::Bundles { targets: (!all).then_some(targets), again, skill: skill.clone() };
     let mut bundles = client.ask(asked).await?;
-    bundles.retain(|own| of.object_type.is_none() || own.targets[0].object_type == of.object_type);
+    bundles.retain(|bundle| {
+        of.object_type.is_none() || bundle.targets[0].object_type == of.object_type
+    });
     if bundles.is_empty() && all_fine {
         out.say(&tr!("No open alerts."))?;
     }
-    let (mut currency, mut jobs) = (String::new(), jobs.get());
-    if !out.json || bundles.len() > 1 {
-        let status = match known {
-            Some(status) => status,
-            None => client.ask(ask::Status {}).await?,
-        };
-        currency = status.currency;
-        // What is left of a budget goes to the most pressing, and not to the quickest.
-        if !status.budgets.is_empty() {
-            jobs = 1;
-        }
-    }
-
-    let stop = RefCell::new(None);
-    let request = |target: Target| ask::Run {
-        target,
+    let currency = match known {
+        Some(status) => status.currency,
+        None if out.json => String::new(),
+        None => client.ask(ask::Status {}).await?.currency,
+    };
+    let request = |target: &Target| ask::Run {
+        target: target.clone(),
         again,
         dry_run,
         skill: skill.clone(),
@@ -208,62 +204,79 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         alerted: all,
         ..ask::Run::default()
     };
-    // Once a hold has stopped one run, it would stop all the others.
-    let is_held = Cell::new(false);
-    let going = || stop.borrow().is_none();
-    let mut runs = stream::iter(bundles)
-        .take_while(|_| std::future::ready(going() && !is_held.get()))
-        .map(|Bundle { group, targets }| {
-            // In a task of its own, or it would stand still, with whatever lock it holds, while a record is printed.
-            let (client, mut runs) =
-                (client.clone(), Vec::from_iter(targets.into_iter().map(request)));
-            let work = async move {
-                if runs.len() == 1 {
-                    return anyhow::Ok((None, vec![client.ask(runs.remove(0)).await?]));
-                }
-                Ok((group, client.ask(ask::RunTogether { runs }).await?))
-            };
-            tokio::spawn(work).map(|joined| joined?)
-        })
-        .buffered(jobs);
+    let (mut rest, mut is_interrupted, mut at_once) = (&bundles[..], false, jobs.get());
+    while !rest.is_empty() {
+        let (mut lines, began) = (0, Instant::now());
+        let next =
+            rest.iter().take_while(|bundle| (lines < at_once, lines += bundle.targets.len()).0);
+        let next = &rest[..next.count().max(jobs.get()).min(rest.len())];
+        let mut asked: Vec<Vec<_>> =
+            next.iter().map(|bundle| bundle.targets.iter().map(request).collect()).collect();
+        let answer = async {
+            match &mut asked[..] {
+                [only] if only.len() == 1 => Ok(vec![vec![client.ask(only.remove(0)).await?]]),
+                _ => client.ask(ask::RunBundles { bundles: asked, jobs: jobs.get() }).await,
+            }
+        };
+        let handled = until_answered(client, answer, &mut is_interrupted).await?;
+        // Quick runs are asked for in ever larger batches, and slow ones are shown as they end.
+        let is_quick = began.elapsed() < SHOWN_WITHIN / 2;
+        at_once = if is_quick { (at_once * 2).min(MOST_AT_ONCE) } else { (at_once / 2).max(1) };
+        for (Bundle { group, targets }, records) in rest.iter().zip(&handled) {
+            all_fine &= records.len() == targets.len();
+            for record in records {
+                all_fine &= record.outcome.is_fine();
+                print(record, &currency, client, out).await?;
+            }
+            if let Some(group) =
+                group.as_ref().filter(|_| targets.len() > 1 && records.iter().any(is_line))
+            {
+                out.say(&order_total(group, records, &currency))?;
+            }
+        }
+        ensure!(!is_interrupted, tr!("interrupted; the other alerts are still open"));
+        // Once a hold has stopped one run, it would stop all the others.
+        if handled.is_empty() || handled.iter().flatten().any(RunRecord::was_held) {
+            return Ok(status(false));
+        }
+        rest = &rest[handled.len()..];
+    }
+    Ok(status(all_fine))
+}
+
+/// The first Ctrl-C lets the calls in flight finish.
+async fn until_answered<T>(
+    client: &Client,
+    answer: impl Future<Output = T>,
+    is_interrupted: &mut bool,
+) -> T {
+    let mut answer = std::pin::pin!(answer);
     loop {
         tokio::select! {
-            next = runs.next() => match next {
-                Some(Ok((group, records))) => {
-                    for record in &records {
-                        all_fine &= record.outcome.is_fine();
-                        is_held.set(is_held.get() || record.was_held());
-                        print(record, &currency, client, out).await?;
-                    }
-                    if let Some(group) = group.filter(|_| records.iter().any(is_line)) {
-                        out.say(&order_total(&group, &records, &currency))?;
-                    }
-                }
-                Some(Err(error)) => *stop.borrow_mut() = Some(error),
-                None => return stop.take().map_or(Ok(status(all_fine)), Err),
-            },
+            answer = &mut answer => return answer,
             _ = tokio::signal::ctrl_c() => {
-                if !going() {
+                if std::mem::replace(is_interrupted, true) {
                     std::process::exit(130);
                 }
                 client.ask(ask::Cancel { run: None }).await.ok();
                 output::warn(&tr!(
                     "finishing the calls in flight; Ctrl-C again leaves their outcome unknown"
                 ));
-                let why = tr!("interrupted; the other alerts are still open");
-                *stop.borrow_mut() = Some(anyhow::anyhow!(why));
             }
         }
     }
 }
 
-fn is_line(own: &RunRecord) -> bool {
-    own.lines > 1 || own.outcome.is_done() || own.reason_code.as_deref() == Some("previewed")
+fn is_line(record: &RunRecord) -> bool {
+    record.lines > 1
+        || record.outcome.is_done()
+        || record.reason_code.as_deref() == Some("previewed")
 }
 
 /// Of the lines that went out together, or would.
 fn order_total(group: &str, records: &[RunRecord], currency: &str) -> String {
-    let outlay = Outlay::of(records.iter().filter(|own| is_line(own)).map(|own| &own.quote));
+    let outlay =
+        Outlay::of(records.iter().filter(|record| is_line(record)).map(|record| &record.quote));
     tr!(
         "{group}: {count} of {total} lines in one call, {cost}",
         group,

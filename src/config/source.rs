@@ -117,7 +117,7 @@ section! {
         /// With `sync: polling`, the pause between two reads.
         every: Duration = Duration::from_secs(30),
         /// Just before a call, read what it was worked out from again, in the source.
-        recheck: bool = false,
+        recheck: bool = true,
         /// How long a query of assets/queries may take, and any statement may wait for a lock.
         query_timeout: Duration = SourceSettings::QUERY_TIMEOUT,
         /// The name of PostgreSQL's replication slot and publication.

@@ -248,7 +248,7 @@ impl Builder<'_> {
             built.summary;
         let warnings = [built.warnings, judged.warnings].concat();
         let report = BuildReport { snapshot, added, changed, removed, warnings, ..judged };
-        tx.announce(EventKind::Snapshot, None, &report)?;
+        tx.announce(EventKind::Snapshot, &report)?;
         tx.commit().await?;
         Ok(report)
     }

@@ -25,7 +25,7 @@ pub async fn of(
     let mut groups = HashMap::new();
     for object_type in workspace.network.object_types.values() {
         let of_type =
-            targets.iter().filter(|own| own.object_type.as_ref() == Some(&object_type.id));
+            targets.iter().filter(|target| target.object_type.as_ref() == Some(&object_type.id));
         let keys: Vec<&String> = of_type.map(|target| &target.key).collect();
         for keys in keys.chunks(BATCH) {
             groups.extend(groups_of(workspace, &view, object_type, keys, skill).await?);
@@ -64,7 +64,7 @@ async fn groups_of(
     // The run of an instance with a damaged skill says so, and must not stop the others.
     let may_share = |skills: &[String]| {
         let known = || skills.iter().filter_map(|skill| has_group.get(skill));
-        known().all(Option::is_some) && known().any(|own| *own == Some(true))
+        known().all(Option::is_some) && known().any(|has| *has == Some(true))
     };
     let sharing = instances.into_iter().zip(&bound).filter(|(_, skills)| may_share(skills));
     let instances: Vec<_> = sharing.map(|(instance, _)| instance).collect();
@@ -75,8 +75,8 @@ async fn groups_of(
     let mut groups = Vec::new();
     let group_of = |found: binding::Assessment| {
         let mut sheets = found.eligible.iter();
-        let chosen =
-            sheets.find(|own| skill.is_none_or(|name| skill::id_of(name) == own.skill.entry.id))?;
+        let chosen = sheets
+            .find(|sheet| skill.is_none_or(|name| skill::id_of(name) == sheet.skill.entry.id))?;
         Some((found.set.key, chosen.group().ok()??))
     };
     let found =
@@ -101,7 +101,8 @@ async fn which_have_groups(
     let mut found = HashMap::new();
     for entry in workspace.registry.current(&skills).await? {
         let loaded = workspace.registry.load(&entry).await.ok();
-        let has_group = loaded.map(|own| own.skill.contract.iter().any(|own| own.group.is_some()));
+        let has_group =
+            loaded.map(|found| found.skill.contract.iter().any(|found| found.group.is_some()));
         found.insert(entry.id, has_group);
     }
     Ok(found)

@@ -10,21 +10,20 @@ use crate::alert::{self, Brief};
 use crate::config::DispatchMode;
 use crate::gate::{self, Offer};
 use crate::ledger::Asker;
+use crate::machine;
+use crate::machine::Subject;
+use crate::machine::dispatch::{Patience, Route, lookup_wait};
 use crate::protocol::{
-    AlertState, Bundle, DispatchStatus, Outcome, Reason, RunRecord, Stage, SyncMode, Target, Time,
-    Window, ask,
+    AlertState, Bundle, DispatchStatus, RunRecord, Stage, SyncMode, Target, Time, ask,
 };
-use crate::runner::brakes::{self, Brakes};
+use crate::runner::brakes::Brakes;
 use crate::runner::holds::Hold;
 use crate::runner::runs::Unfinished;
-use crate::runner::{self, Runner, calls, runs};
+use crate::runner::{self, Runner, runs};
 use crate::store::FOREVER;
 use crate::words::tr;
-use crate::workspace::{Question, Subject, Workspace};
+use crate::workspace::{Question, Workspace};
 use crate::{agent, graph, plan};
-
-const SHORTEST_LOOKUP_WAIT: Duration = Duration::from_secs(2);
-const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 pub async fn workload(engine: &Engine, again: bool) -> Result<Vec<Target>> {
     let runner = &engine.runner;
@@ -95,8 +94,7 @@ async fn unfinished(workspace: &Workspace) -> Result<Vec<Unfinished>> {
 async fn finish_what_is_due(engine: &Engine, unfinished: &[Unfinished]) -> Result<Vec<RunRecord>> {
     let mut records = Vec::new();
     for run in unfinished {
-        let wait = (run.ended_at.since(run.last_sent) / 2).max(SHORTEST_LOOKUP_WAIT);
-        let wait = wait.min(engine.workspace.config.auto.cooldown);
+        let wait = lookup_wait(run.ended_at.since(run.last_sent), patience(&engine.workspace));
         if run.ended_at.age(Time::now()) < wait || Brakes::read(&engine.workspace).await?.hold_all()
         {
             continue;
@@ -178,7 +176,7 @@ pub async fn once(
     let alerts = workable(&engine.runner, false, &unfinished).await?;
     let bundles = bundles::of(workspace, alerts.iter().map(Brief::target).collect(), None).await?;
     let alerts: HashMap<Target, Brief> =
-        alerts.into_iter().map(|own| (own.target(), own)).collect();
+        alerts.into_iter().map(|alert| (alert.target(), alert)).collect();
     let gathered = gathering.as_deref_mut().map(std::mem::take).unwrap_or_default();
     for Bundle { group, targets } in bundles {
         let brakes = Brakes::read(workspace).await?;
@@ -226,7 +224,11 @@ async fn is_unchanged(workspace: &Workspace, listed: &Brief) -> Result<bool> {
         .any(|now| (now.id, now.state, now.run) == (listed.id, listed.state, listed.run)))
 }
 
-/// Without a person, nothing is tried again until there is some reason to expect another outcome.
+fn patience(workspace: &Workspace) -> Patience {
+    let limits = &workspace.config.auto;
+    Patience { cooldown: limits.cooldown, failures: limits.failures }
+}
+
 async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bool> {
     let workspace = &*runner.workspace;
     let question = Question { own_run: alert.run, ..Question::default() };
@@ -240,60 +242,28 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
         route = candidates.into_iter().map(|candidate| candidate.skill).collect();
     }
     let first = route.iter().find_map(|skill| gate::candidate(&facts, skill).ok());
-    let Some(last) = alert.run else {
-        return Ok(!calls_any(workspace, first.map(|(offer, _)| offer), failing).await?);
+    let route = match first {
+        None => Route::None,
+        Some((offer, _)) if calls_any(workspace, offer, failing).await? => Route::Failing,
+        Some(_) => Route::Open,
     };
-    let sent = calls::list(&workspace.store, Some(last), Window::ALL).await?;
-    let last = runs::get(runner, last).await?;
-    let is_resumed = matches!(last.outcome, Outcome::Unknown | Outcome::Partial);
-    if calls_any(workspace, first.as_ref().map(|(offer, _)| *offer), failing).await?
-        || (is_resumed && sent.iter().any(|call| failing.contains(&call.backend)))
-    {
-        return Ok(false);
+    let mut last = None;
+    if let Some(run) = alert.run {
+        last = Some(runs::as_last(&workspace.store, run, &gate::reads(&facts), failing).await?);
     }
-
-    let limits = &workspace.config.auto;
-    let waited = last.ended_at.map_or(Duration::ZERO, |ended| ended.age(Time::now()));
-    let has_cooled = waited >= limits.cooldown;
-    let (alike, reads) = runs::reads(&workspace.store, last.run).await?;
-    let is_unchanged = reads == Some(gate::reads(&facts));
-    let was_refused = sent.first().is_some_and(|call| brakes::is_about_the_request(call.status));
-    let is_about_the_source =
-        matches!(last.reason_code.as_deref(), Some("source_changed" | "recheck_failed"));
-    Ok(match last.outcome {
-        // The source may come back, or change back, with no new snapshot.
-        Outcome::Blocked if is_about_the_source => first.is_some() && (!is_unchanged || has_cooled),
-        // A model that would not act is not asked again at once.
-        Outcome::Blocked => {
-            first.is_some() && !is_unchanged && (has_cooled || last.policy == agent::BUILT_IN)
-        }
-        Outcome::Failed if last.reason_code.as_deref() == Some(Reason::Interrupted.code()) => true,
-        // A request that keeps being refused is tried ever less often.
-        Outcome::Failed if was_refused && is_unchanged => {
-            let doublings = u32::try_from(alike)?.saturating_add(1).saturating_sub(limits.failures);
-            let wait = limits.cooldown.saturating_mul(2_u32.saturating_pow(doublings));
-            has_cooled && waited >= wait.min(LONGEST_WAIT)
-        }
-        Outcome::Failed | Outcome::Unknown | Outcome::Partial => has_cooled,
-        // Its alert is open again. The ledger keeps count of the repeats.
-        Outcome::Verified | Outcome::Unverified => true,
-        // A person said no, or the run is somebody else's business.
-        _ => false,
-    })
+    Ok(machine::dispatch::is_due(route, last.as_ref(), patience(workspace)))
 }
 
 /// Whether the skill, or a node of its plan, calls one of these backends.
-async fn calls_any(
-    workspace: &Workspace,
-    skill: Option<&Offer>,
-    backends: &[String],
-) -> Result<bool> {
-    let Some(skill) = skill.filter(|_| !backends.is_empty()) else { return Ok(false) };
+async fn calls_any(workspace: &Workspace, skill: &Offer, backends: &[String]) -> Result<bool> {
+    if backends.is_empty() {
+        return Ok(false);
+    }
     let mut skills = vec![skill.clone()];
     for node in skill.contract()?.nodes() {
         skills.extend(plan::pinned(&workspace.registry, node).await?);
     }
     let mut called =
-        skills.iter().filter_map(|own| own.contract().ok()).flat_map(|own| own.backends());
+        skills.iter().filter_map(|found| found.contract().ok()).flat_map(|found| found.backends());
     Ok(called.any(|backend| backends.contains(backend)))
 }

@@ -9,12 +9,12 @@ use super::{
     Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
     queue, relocate, skill_upgrades, skills, stream_state, tokens, upkeep,
 };
-use crate::agent;
 use crate::agent::assistant::{self, memory};
 use crate::alert::{self, Triage};
 use crate::binding::{self, Binder};
 use crate::graph;
 use crate::ledger::Asker;
+use crate::machine::Subject;
 use crate::plan;
 use crate::protocol::{
     Alert, BindReport, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, SyncMode,
@@ -24,9 +24,11 @@ use crate::runner::{self, Runner, calls, holds, report, runs, seen};
 use crate::skill::MAX_LINES;
 use crate::store::audit;
 use crate::words::tr;
-use crate::workspace::{Subject, Workspace};
+use crate::workspace::Workspace;
+use crate::{act, agent};
 
 const TURNS_SHOWN: i64 = 100;
+const MAX_JOBS: usize = 256;
 
 pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
     ensure!(
@@ -96,7 +98,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         },
         Workload(asked) => dispatch::workload(engine, asked.again).await,
         Run(request) => {
-            let asker = asker_of(&runner, std::slice::from_ref(&request));
+            let asker = asker_of(&runner, [&request]);
             let warnings = inspect::cautions(engine, request.dry_run).await?;
             let handled = engine.to_the_end(async move { agent::handle(&runner, &policy, request, asker).await });
             Ok(RunRecord { warnings, ..handled.await?.context("the run was held back")? })
@@ -120,6 +122,17 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });
             Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: warnings.clone(), ..record }).collect())
         },
+        RunBundles(asked) => {
+            let is_small = |bundle: &Vec<ask::Run>| bundle.len() <= MAX_LINES;
+            ensure!(asked.bundles.iter().all(is_small), tr!("at most {most} runs can go together", most = MAX_LINES));
+            let asker = asker_of(&runner, asked.bundles.iter().flatten());
+            let is_dry_run = asked.bundles.iter().flatten().all(|run| run.dry_run);
+            let warnings = inspect::cautions(engine, is_dry_run).await?;
+            let jobs = asked.jobs.min(MAX_JOBS);
+            let mut handled = engine.to_the_end(async move { agent::handle_bundles(&runner, &policy, asked.bundles, asker, jobs).await }).await?;
+            handled.iter_mut().flatten().for_each(|record| record.warnings.clone_from(&warnings));
+            Ok(handled)
+        },
         Report(asked) => report::list(workspace, &asked).await,
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
@@ -131,12 +144,12 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Queue(asked) => queue::list(&runner, asked.window).await,
         Approve(asked) => {
             let warnings = inspect::cautions(engine, true).await?;
-            let approved = engine.to_the_end(async move { agent::approve(&runner, &policy, asked).await });
+            let approved = engine.to_the_end(async move { act::approve(&policy.actor(&runner), asked).await });
             Ok(RunRecord { warnings, ..approved.await? })
         },
         Reject(asked) => runner::reject(&runner, asked.run, asked.reason.as_deref()).await,
         Retry(asked) => engine.to_the_end(async move { agent::retry(&runner, &policy, asked).await }).await,
-        Settle(asked) => plan::settle(&runner, asked.run, asked.done, asked.reason.as_deref()).await,
+        Settle(asked) => runner::settle(&runner, asked).await,
         Cancel(asked) => match asked.run {
             Some(run) => runner::cancel(&runner, run).await,
             None => {
@@ -148,7 +161,12 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         SetByHand(asked) => runs::set_by_hand(store, asked.run).await,
         Tools(_) => Ok(agent::outside_tools(engine.options.read_only || engine.role == Role::Viewer)),
         UseTool(asked) => engine.to_the_end(async move { agent::use_tool(&runner, &policy, asked).await }).await,
-        Trace(asked) => store.events(runs::get(&runner, asked.run).await?.run).await,
+        Trace(asked) => {
+            let run = runs::get(&runner, asked.run).await?;
+            let mut events = runner::trace_of(store, run.run).await?;
+            agent::illustrate(workspace, &run, &mut events).await;
+            Ok(events)
+        },
         Calls(asked) => {
             if let Some(run) = asked.run {
                 runs::get(&runner, run).await?;
@@ -218,8 +236,8 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             housekeeping::reset(builder).await
         },
 
-        RunSkill(asked) => engine.to_the_end(async move { agent::run_skill(&runner, &policy, asked).await }).await,
-        PlanOf(asked) => plan::record::shown(store, asked.run).await,
+        RunSkill(asked) => engine.to_the_end(async move { act::run_skill(&policy.actor(&runner), asked).await }).await,
+        PlanOf(asked) => runner::plans::shown(store, asked.run).await,
         ArtifactContent(asked) => plan::artifacts::export(store, &asked.digest).await,
         Edges(asked) => workspace.registry.edges_from(&[crate::skill::id_of(&asked.skill)]).await,
         Compare(asked) => compare::compare(&runner, &policy, &engine.options.model, &asked.skill, &asked.cases).await,
@@ -231,7 +249,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Remember(asked) => memory::remember(&runner, assistant_name(workspace, asked.agent)?, &asked.note).await,
         Forget(asked) => memory::forget(&runner, asked.id).await,
 
-        Events(asked) => store.logged_events(asked.after, asked.limit).await,
+        Events(asked) => runner::events(store, asked.after, asked.limit).await,
         Tallies(_) => inspect::tallies(workspace).await,
         Raise(asked) => raise(workspace, asked.alerts).await,
         AddToken(asked) => tokens::add(store, actor, &asked.name, asked.role).await,
@@ -242,10 +260,10 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
 }
 
 /// A run that came off a list of alerts, with no preview, is one that no person has looked at.
-fn asker_of(runner: &Runner, runs: &[ask::Run]) -> Asker {
+fn asker_of<'r>(runner: &Runner, runs: impl IntoIterator<Item = &'r ask::Run>) -> Asker {
     let name = runner.actor.clone();
     let is_unseen = |run: &ask::Run| run.alerted && run.expect.is_none();
-    if runs.iter().any(is_unseen) { Asker::Unattended(name) } else { Asker::Routine(name) }
+    if runs.into_iter().any(is_unseen) { Asker::Unattended(name) } else { Asker::Routine(name) }
 }
 
 async fn with_types(workspace: &Workspace, targets: Vec<Target>) -> Result<Vec<Target>> {

@@ -1,6 +1,6 @@
 //! The exact call and reservation that a contract makes of its inputs.
 
-use super::{Draft, NO_REFERENCE_YET, Steps, Stopped, Worksheet};
+use super::{Draft, NO_REFERENCE_YET, Steps, Stopped, Work, Worksheet};
 use crate::ledger::Reservation;
 use crate::protocol::{Fields, PlannedCall, Reason, text_of};
 use crate::skill::{Action, Contract};
@@ -14,33 +14,42 @@ impl Worksheet {
         if !names.is_empty() {
             self.arithmetic.push(text!("after this call: {steps}", steps = names.join(", ")));
         }
-        let worked_out = self.skill.contract().and_then(|contract| {
-            Ok((first_call(contract, &self)?, reservation(contract, &self.scope)?, self.group()?))
-        });
-        match worked_out {
-            Ok((call, reservation, group)) => Ok(Draft { sheet: self, call, reservation, group }),
+        match self.first_call().and_then(|call| Ok((call, self.reservation()?, self.group()?))) {
+            Ok((call, reservation, group)) => {
+                Ok(Draft { work: self.work(), sheet: self, call, reservation, group })
+            }
             Err(why) => Err(self.stop(Reason::BadCall { why })),
         }
     }
-}
 
-/// As it would be for this line alone.
-fn first_call(contract: &Contract, sheet: &Worksheet) -> Result<PlannedCall, Text> {
-    let path = match &contract.action {
-        Action::Script(command) => command.join(" "),
-        Action::EntryShell(line) => line.shown(&sheet.inputs),
-        Action::Plan(_) => String::new(),
-        Action::Http(_) => {
-            return Steps::begin(sheet, vec![sheet.inputs.clone().into()], NO_REFERENCE_YET)?
-                .call();
-        }
-    };
-    Ok(PlannedCall {
-        backend: contract.backend.clone().unwrap_or_default(),
-        method: "SCRIPT".to_owned(),
-        path,
-        body: sheet.inputs.clone().into(),
-    })
+    /// By itself. A plan is one only once its nodes are foreseen.
+    pub fn work(&self) -> Work {
+        let has_steps = self.skill.contract().is_ok_and(|contract| !contract.steps().is_empty());
+        if has_steps { Work::Steps } else { Work::Script }
+    }
+
+    /// As it would be for this line alone.
+    pub(super) fn first_call(&self) -> Result<PlannedCall, Text> {
+        let contract = self.skill.contract()?;
+        let path = match &contract.action {
+            Action::Script(command) => command.join(" "),
+            Action::EntryShell(line) => line.shown(&self.inputs),
+            Action::Plan(_) => String::new(),
+            Action::Http(_) => {
+                return Steps::begin(self, &[self.inputs.clone().into()], NO_REFERENCE_YET)?.call();
+            }
+        };
+        Ok(PlannedCall {
+            backend: contract.backend.clone().unwrap_or_default(),
+            method: PlannedCall::SCRIPT.to_owned(),
+            path,
+            body: self.inputs.clone().into(),
+        })
+    }
+
+    pub fn reservation(&self) -> Result<Option<Reservation>, Text> {
+        reservation(self.skill.contract()?, &self.scope)
+    }
 }
 
 fn reservation(contract: &Contract, scope: &Fields) -> Result<Option<Reservation>, Text> {

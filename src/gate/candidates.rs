@@ -3,13 +3,13 @@
 use super::{Facts, Offer};
 use crate::protocol::{Fields, Reason, SkillState, Stage};
 use crate::skill::{self, Objection, Working};
-use crate::words::text;
+use crate::words::{Text, text};
 
 /// In a scope: a pre-condition that fails, of an action type that has an alert on the instance.
 pub const UNMET: &str = "_unmet";
 
 /// What entitles a skill to run.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Warrant {
     /// It is a candidate itself.
     Candidate,
@@ -59,46 +59,66 @@ pub fn prospect<'o>(
 }
 
 pub fn candidate<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, Working), Reason> {
-    let skill = skill::id_of(name);
-    let key = facts.key.clone();
-    if !facts.fits_network {
-        return Err(Reason::NetworkChanged { version: facts.snapshot });
-    }
-    let Some(object_type) = facts.object_type else { return Err(Reason::Gone { key }) };
-    if !facts.bound.contains(&skill) {
-        return Err(Reason::NotBound { skill, key });
-    }
-    let offer = facts.skills.iter().find(|offer| offer.entry.id == skill);
-    offer
-        .ok_or_else(|| text!("Unknown skill: it does not exist in the registry.").into())
-        .and_then(|offer| Ok((offer, qualify(offer, &object_type.id, &facts.scope, true)?)))
-        .map_err(|Objection { why, .. }| Reason::Excluded { skill, key, why })
+    let (offer, object_type) = bound(facts, name)?;
+    let working = qualify(offer, object_type, &facts.scope, true);
+    Ok((offer, working.map_err(|objection| excluded(facts, &offer.entry.id, objection.why))?))
 }
 
-/// Whether this version of a skill may make a call now.
-pub fn permit(facts: &Facts, skill: &Offer, warrant: &Warrant) -> Result<(), Reason> {
+/// A skill that is bound to the instance, and the instance's type.
+fn bound<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, &'f str), Reason> {
+    let skill = skill::id_of(name);
+    let key = || facts.key.clone();
+    if !facts.fits_network {
+        return Err(Reason::NetworkChanged { version: facts.stamp.snapshot });
+    }
+    let Some(object_type) = &facts.object_type else { return Err(Reason::Gone { key: key() }) };
+    if !facts.bound.contains(&skill) {
+        return Err(Reason::NotBound { skill, key: key() });
+    }
+    let unknown = || text!("Unknown skill: it does not exist in the registry.");
+    let offer = facts.skills.iter().find(|offer| offer.entry.id == skill);
+    Ok((offer.ok_or_else(|| excluded(facts, &skill, unknown()))?, &object_type.id))
+}
+
+fn excluded(facts: &Facts, skill: &str, why: Text) -> Reason {
+    Reason::Excluded { skill: skill.to_owned(), key: facts.key.clone(), why }
+}
+
+/// Whether this version of a skill may make a call now. With `is_its_own_cover`, the action has had
+/// an effect that the data may show, so being covered does not stop it.
+pub fn permit(
+    facts: &Facts,
+    skill: &Offer,
+    warrant: &Warrant,
+    is_its_own_cover: bool,
+) -> Result<(), Reason> {
     let id = &skill.entry.id;
+    let qualifies =
+        |offer: &Offer, object_type| match qualify(offer, object_type, &facts.scope, false) {
+            Err(objection) if !(objection.is_covered && is_its_own_cover) => {
+                Err(excluded(facts, &offer.entry.id, objection.why))
+            }
+            _ => Ok(()),
+        };
     match warrant {
         Warrant::Harmless => Ok(()),
         Warrant::Candidate => {
-            let (current, _) = candidate(facts, id)?;
+            let (current, object_type) = bound(facts, id)?;
+            qualifies(current, object_type)?;
             let is_same = current.entry.digest == skill.entry.digest;
             if is_same { Ok(()) } else { Err(Reason::OtherVersion) }
         }
         Warrant::ListedIn { plan, version } => {
-            plan_stands(facts, plan, version)?;
+            let (plan, object_type) = bound(facts, plan)?;
+            qualifies(plan, object_type)?;
+            if plan.entry.version != *version {
+                return Err(Reason::OtherVersion);
+            }
             // A plan pins its nodes, so a newer version is no obstacle.
             let current = facts.skills.iter().find(|offer| offer.entry.id == *id);
             let mut pinned = skill.clone();
             pinned.entry.state = current.map_or(SkillState::Draft, |offer| offer.entry.state);
-            let object_type = facts.object_type.map_or("", |found| &found.id);
-            qualify(&pinned, object_type, &facts.scope, false).map(drop).map_err(
-                |Objection { why, .. }| Reason::Excluded {
-                    skill: id.clone(),
-                    key: facts.key.clone(),
-                    why,
-                },
-            )
+            qualifies(&pinned, object_type)
         }
     }
 }

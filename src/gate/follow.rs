@@ -18,8 +18,10 @@ pub struct Sent {
 pub fn scope_then(sheet: &Worksheet) -> Option<Value> {
     let follow = sheet.skill.contract().ok()?.follow.as_ref()?;
     let is_read =
-        |name: &str| follow.seen.iter().chain(&follow.again).any(|own| own.mentions(name));
-    is_read("then").then(|| keep(&sheet.scope.clone().into(), &is_read))
+        |name: &str| follow.seen.iter().chain(&follow.again).any(|test| test.mentions(name));
+    let read = sheet.scope.iter().filter(|(name, _)| is_read(name));
+    is_read("then")
+        .then(|| read.map(|(name, value)| (name.clone(), keep(value, &is_read))).collect())
 }
 
 /// Whether `seen` holds, and whether `again` does. One that cannot be worked out does not.
@@ -29,6 +31,7 @@ pub fn follow(contract: &Contract, today: &Fields, sent: Sent) -> (bool, bool) {
     scope.insert("inputs".to_owned(), sent.inputs);
     scope.insert("result".to_owned(), sent.result);
     scope.entry("then").or_insert(sent.then);
-    let holds = |own: &Option<Expr>| own.as_ref().is_some_and(|own| own.holds(&scope) == Ok(true));
+    let holds =
+        |test: &Option<Expr>| test.as_ref().is_some_and(|test| test.holds(&scope) == Ok(true));
     (holds(&follow.seen), holds(&follow.again))
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Offer, Proposal, Proposer, Stopped, Worksheet, slots};
 use crate::bkn::ObjectType;
+use crate::expr::decimal_of;
 use crate::protocol::{Fields, Reason, text_of};
 use crate::skill::{Action, Contract, Origin, Working};
 use crate::words::{Text, suggest, text};
@@ -20,10 +21,16 @@ pub(super) struct Filling {
 pub fn fill(
     object_type: Option<&ObjectType>,
     skill: &Offer,
-    working: Working,
+    mut working: Working,
     proposal: &Proposal,
 ) -> Result<Worksheet, Stopped> {
     let contract = skill.contract().map_err(|why| Reason::CannotRun { why })?;
+    for name in contract.estimates().filter(|_| !proposal.amounts.is_empty()) {
+        if let Some(shown) = shown_in_place_of(proposal, name, working.scope.get(name)) {
+            working.arithmetic.push(text!("{name} = {shown}, as it was shown", name, shown));
+            working.scope.insert(name.clone(), shown.clone());
+        }
+    }
     let mut filling =
         Filling { working, inputs: Fields::new(), missing: Vec::new(), unanchored: Vec::new() };
     let filled = match &contract.action {
@@ -41,6 +48,16 @@ pub fn fill(
         Ok(()) if missing.is_empty() => Ok(sheet),
         Ok(()) => Err(sheet.stop(Reason::NeedsInput { names: missing })),
     }
+}
+
+/// An amount that a person was shown stands while more is needed.
+fn shown_in_place_of<'p>(
+    proposal: &'p Proposal,
+    name: &str,
+    needed: Option<&Value>,
+) -> Option<&'p Value> {
+    let shown = proposal.amounts.get(name)?;
+    (decimal_of(shown)? < decimal_of(needed?)?).then_some(shown)
 }
 
 fn declared(contract: &Contract, proposal: &Proposal, filling: &mut Filling) -> Result<(), Text> {
@@ -92,10 +109,15 @@ fn declared(contract: &Contract, proposal: &Proposal, filling: &mut Filling) -> 
             } else {
                 text!("{name} = {value}, set by hand", name, value)
             });
+        } else if let Some(shown) = shown_in_place_of(proposal, name, value.as_ref()) {
+            working.arithmetic.push(text!("{name} = {shown}, as it was shown", name, shown));
+            value = Some(shown.clone());
         }
         match value.map(|value| input.admit(value)) {
-            Some(Ok(value)) => drop(inputs.insert(name.clone(), value)),
-            Some(Err(why)) => drop(unfit.get_or_insert(text!("{why}.", why))),
+            Some(Ok(value)) => {
+                inputs.insert(name.clone(), value);
+            }
+            Some(Err(why)) => unfit = unfit.or(Some(text!("{why}.", why))),
             None if input.is_editable() => missing.push(name.clone()),
             None => {}
         }

@@ -9,6 +9,7 @@ mod candidates;
 mod follow;
 mod inputs;
 mod quote;
+mod recheck;
 mod slots;
 mod steps;
 
@@ -20,26 +21,28 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bkn::ObjectType;
-use crate::ledger::Reservation;
-use crate::protocol::{Fields, Outcome, PlannedCall, Reason};
+use crate::ledger::{Consent, Reservation, Shown, Terms};
+use crate::protocol::{Fields, Outcome, Plan, PlannedCall, Reason};
 use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
-pub use approval::{differences, fall_in_need, grounds, judge, judge_node, reads};
+pub use approval::{judge, judge_node};
 pub use candidates::{UNMET, Warrant, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
 pub use quote::{DECIMALS, Group};
-pub use steps::{NO_REFERENCE_YET, Steps};
+pub use recheck::{differences, fall_in_need, reads, recheck, shows_own_effect};
+pub use steps::{Found, NO_REFERENCE_YET, Steps};
 
 /// What is true of one instance, in one snapshot.
-pub struct Facts<'f> {
+#[derive(Clone, Default)]
+pub struct Facts {
     pub key: String,
-    pub snapshot: i64,
+    pub stamp: Stamp,
     /// A snapshot taken for another network would show today's new properties as blank.
     pub fits_network: bool,
     /// None if it is not in the data.
-    pub object_type: Option<&'f ObjectType>,
+    pub object_type: Option<Arc<ObjectType>>,
     /// What the contracts in question may read.
     pub scope: Fields,
     pub bound: Vec<String>,
@@ -49,36 +52,30 @@ pub struct Facts<'f> {
     pub strict_rule: Option<String>,
     /// A rule or another system has raised an alert, and it is not snoozed.
     pub is_awake: bool,
+    /// One of its alerts is.
+    pub is_snoozed: bool,
     /// The current versions of the skills in question.
     pub skills: Vec<Offer>,
 }
 
-/// What a judgement rests on, kept to tell later whether it still stands.
-pub struct Basis {
+/// While it stays the same, so do the data, the bindings and the skills.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stamp {
     pub snapshot: i64,
-    pub entries: Vec<Entry>,
-    scope: Fields,
-    bound: Vec<String>,
-    rules: Vec<String>,
+    /// Drawn at random with each change to the registry, and never shown.
+    pub registry: String,
 }
 
-impl Facts<'_> {
-    pub fn basis(&self) -> Basis {
-        Basis {
-            snapshot: self.snapshot,
-            entries: self.skills.iter().map(|offer| offer.entry.clone()).collect(),
-            scope: self.scope.clone(),
-            bound: self.bound.clone(),
-            rules: self.rules.clone(),
-        }
+impl Stamp {
+    /// A preview's fingerprint. It is signed, or an asker could name amounts that were never shown.
+    pub fn sign(&self, shown: &Shown) -> String {
+        format!("{shown}.{:.32}", digest(&json!([self.registry, shown.to_string()])))
     }
-}
 
-impl Basis {
-    /// Whether the gate would see in this what it saw in the `other`.
-    pub fn is_like(&self, other: &Self) -> bool {
-        (&self.scope, &self.bound, &self.rules, &self.entries)
-            == (&other.scope, &other.bound, &other.rules, &other.entries)
+    /// With a signature that no longer holds, only the very same call will do.
+    pub fn read_signed(&self, fingerprint: &str) -> Shown {
+        let shown = Shown::read(fingerprint.rsplit_once('.').map_or(fingerprint, |(body, _)| body));
+        if self.sign(&shown) == fingerprint { shown } else { Shown { terms: None, ..shown } }
     }
 }
 
@@ -110,9 +107,12 @@ pub struct Proposal {
     pub entry_shell: Option<String>,
     /// From a person or a plan, as typed: free and editable inputs.
     pub set: Vec<(String, String)>,
-    /// The fingerprint of the preview that a person confirmed.
+    /// What a person has said yes to.
     #[serde(skip)]
-    pub expect: Option<String>,
+    pub shown: Option<Shown>,
+    /// Amounts that are to go out in place of larger ones.
+    #[serde(skip)]
+    pub amounts: Fields,
     #[serde(skip)]
     pub by: Proposer,
 }
@@ -126,11 +126,20 @@ pub enum Proposer {
     /// An MCP client, so nobody here asked for it unless a rule did.
     Outside,
     Plan,
-    /// A person has approved it, on these grounds.
-    Approver(String),
+    /// A person has approved it.
+    Approver,
 }
 
 impl Proposal {
+    pub fn with_shown(self, shown: Option<Shown>) -> Self {
+        let terms = shown.as_ref().and_then(|shown| shown.terms.as_ref());
+        Self {
+            amounts: terms.map(|terms| terms.amounts.clone()).unwrap_or_default(),
+            shown,
+            ..self
+        }
+    }
+
     /// KWeaver's tool requires the argument, so its clients send a blank for none.
     pub fn entry_shell(&self) -> Option<&str> {
         self.entry_shell.as_deref().filter(|line| !line.trim().is_empty())
@@ -158,24 +167,50 @@ pub struct Draft {
     pub call: PlannedCall,
     pub reservation: Option<Reservation>,
     pub group: Option<Group>,
+    pub work: Work,
+}
+
+/// How an action is carried out.
+#[derive(Clone)]
+pub enum Work {
+    Steps,
+    /// It makes its own calls.
+    Script,
+    Plan(Arc<Foreseen>),
+}
+
+/// A plan whose calls were worked out before any is made.
+#[derive(Clone)]
+pub struct Foreseen {
+    pub plan: Plan,
+    /// Its body lists each node's call.
+    pub call: PlannedCall,
+    pub notes: Vec<Text>,
+    /// None unless some node calls a backend, and the cost of each such call is known by now.
+    pub cost: Option<Decimal>,
+    /// By `NODE.INPUT`.
+    pub amounts: Fields,
+    /// Why some node needs approval, and the calls of all that do.
+    pub approval: Option<Text>,
+    pub awaiting: Vec<Consent>,
 }
 
 impl Draft {
-    /// The method of a call whose body lists the calls of a plan.
-    pub const PLAN: &str = "PLAN";
-
-    pub fn is_plan(&self) -> bool {
-        self.call.method == Self::PLAN
+    /// Its nodes reserve, and are charged, for themselves.
+    pub fn with_plan(mut self, foreseen: Foreseen) -> Self {
+        self.sheet.arithmetic.extend(foreseen.notes.iter().cloned());
+        self.sheet.cost_of_nodes = foreseen.cost;
+        let call = foreseen.call.clone();
+        Self { call, reservation: None, work: Work::Plan(Arc::new(foreseen)), ..self }
     }
 
-    /// Covers the skill's bytes and the call: what a preview shows.
-    pub fn fingerprint(&self) -> String {
-        let mut shown = vec![json!(self.sheet.skill.entry.digest), json!(self.call)];
-        // Later steps may send inputs that the first does not.
-        if self.sheet.skill.contract().is_ok_and(|contract| contract.steps().len() > 1) {
-            shown.push(self.sheet.inputs.clone().into());
+    /// What a person would say yes to.
+    pub fn shown(&self) -> Shown {
+        let mut shown = self.sheet.shown(&self.call);
+        if let (Work::Plan(foreseen), Some(terms)) = (&self.work, &mut shown.terms) {
+            terms.amounts.extend(foreseen.amounts.clone());
         }
-        digest(&shown.into())
+        shown
     }
 }
 
@@ -188,11 +223,11 @@ pub struct Cleared {
 
 #[derive(Clone)]
 pub struct Approval {
-    /// Covers all that the approval is for.
-    pub fingerprint: String,
+    pub shown: Shown,
     pub why: Text,
 }
 
+#[derive(Clone)]
 pub struct Stopped {
     pub reason: Reason,
     /// As far as it got.
@@ -220,6 +255,28 @@ impl Worksheet {
         scope.insert("inputs".to_owned(), inputs.clone().into());
         let (arithmetic, unanchored) = Default::default();
         Self { skill, inputs, scope, arithmetic, unanchored, cost_of_nodes: None }
+    }
+
+    /// The quantities that were worked out: inputs, and estimates that its summary shows.
+    pub fn amounts(&self) -> Fields {
+        let Ok(contract) = self.skill.contract() else { return Fields::new() };
+        let estimates = contract.estimates().filter_map(|name| self.scope.get_key_value(name));
+        let inputs = contract.inputs.iter().filter(|input| contract.is_amount(input));
+        let inputs = inputs.filter_map(|input| self.inputs.get_key_value(&input.name));
+        let amounts = estimates.filter(|(_, amount)| amount.is_number()).chain(inputs);
+        amounts.map(|(name, amount)| (name.clone(), amount.clone())).collect()
+    }
+
+    fn shown(&self, call: &PlannedCall) -> Shown {
+        let skill = &self.skill.entry.digest;
+        let mut parts = vec![json!(skill), json!(call)];
+        // Later steps may send inputs that the first does not.
+        if self.skill.contract().is_ok_and(|contract| contract.steps().len() > 1) {
+            parts.push(self.inputs.clone().into());
+        }
+        let skill = skill[skill.len().saturating_sub(12)..].to_owned();
+        let terms = Terms { skill, amounts: self.amounts(), cost: self.cost().ok() };
+        Shown { digest: digest(&parts.into()), terms: Some(terms) }
     }
 
     pub fn stop(self, reason: Reason) -> Stopped {

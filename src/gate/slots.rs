@@ -32,8 +32,8 @@ pub(super) fn fill(
         )
     })?;
 
-    let keys = object_type.map_or(&[][..], |own| &own.keys);
-    let type_id = object_type.map_or("", |own| &own.id);
+    let keys = object_type.map_or(&[][..], |kind| &kind.keys);
+    let type_id = object_type.map_or("", |kind| &kind.id);
     let mut keys_filled = Vec::new();
     for input in &contract.inputs {
         let name = &input.name;
@@ -41,10 +41,10 @@ pub(super) fn fill(
             true => Err(text!("{name} holds a NUL character, which no command can take.", name)),
             false => input.admit(input.typed(text)).map_err(|why| text!("{why}.", why)),
         };
-        let property = object_type.and_then(|own| own_property(input, own));
-        let own = property
+        let property = object_type.and_then(|kind| own_property(input, kind));
+        let from_row = property
             .and_then(|property| Some((property, own_value(property, type_id, &working.scope)?)));
-        keys_filled.extend(own.as_ref().map(|(property, _)| *property));
+        keys_filled.extend(from_row.as_ref().map(|(property, _)| *property));
         let offers =
             in_line.iter().filter(|(other, _)| other == name).map(|(_, text)| text.as_str());
         let offers: Vec<Value> =
@@ -73,7 +73,7 @@ pub(super) fn fill(
             continue;
         }
         // Or else a run for one instance could act on another.
-        if let Some((property, text)) = &own {
+        if let Some((property, text)) = &from_row {
             let differs = |value: &Value| admit(text).as_ref() != Ok(value);
             if offers.iter().any(|offer| differs(offer) && Some(offer) != typed.as_ref()) {
                 return Err(text!(
@@ -90,7 +90,7 @@ pub(super) fn fill(
                 ));
             }
         }
-        let value = match (typed, own, offers.into_iter().next()) {
+        let value = match (typed, from_row, offers.into_iter().next()) {
             (Some(value), ..) => {
                 working.arithmetic.push(text!("{name} = {value}, set by hand", name, value));
                 value

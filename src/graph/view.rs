@@ -165,6 +165,16 @@ impl<'e> View<'e> {
         }
     }
 
+    /// As [`Self::get`] for each of up to [`super::BATCH`] keys, in no order.
+    pub async fn get_all(
+        &self,
+        object_type: &ObjectType,
+        keys: impl Iterator<Item = &String>,
+    ) -> Result<Vec<Instance>> {
+        self.instances(self.listed(&object_type.id, keys.map(String::as_str).collect::<Vec<_>>()))
+            .await
+    }
+
     /// As [`Self::get`], by any spelling that the source holds equal.
     pub async fn get_as_typed(
         &self,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::protocol::{CallState, Evidence, Outcome, PlannedCall, Reason, Time};
 
 /// Past this many attempts, only a person sends a call again.
-const MAX_UNASKED_ATTEMPTS: usize = 5;
+pub(super) const MAX_UNASKED_ATTEMPTS: usize = 5;
 
 /// As a step's `lookup_after`: its contract does not say how long the backend can take.
 pub const NEVER: Duration = Duration::from_millis(i64::MAX.unsigned_abs());
@@ -36,6 +36,7 @@ pub struct Step {
     pub number: i64,
     pub task: String,
     pub call: PlannedCall,
+    pub key: String,
     pub address: String,
     pub first_sent: Time,
     pub last_sent: Time,
@@ -49,6 +50,7 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Backend {
     pub address: String,
+    pub is_mock: bool,
     /// How long it knows a key again. None if it does not honour keys.
     pub key_lifetime: Option<Duration>,
 }
@@ -105,14 +107,6 @@ impl Step {
             && self.state() == CallState::Unknown
             && self.may_follow(backend).is_ok()
             && (is_asked_for || !self.has(&[Evidence::Unconfirmed]))
-    }
-
-    /// Whether a step that had no effect may go out again.
-    pub fn may_repeat(&self, backend: Option<&Backend>, is_asked_for: bool) -> Result<(), Reason> {
-        self.may_follow(backend)?;
-        // A lookup that never finds anything would otherwise order for ever.
-        let lost = self.attempts_ending(&[Evidence::NotFound]).count();
-        if is_asked_for || lost < MAX_UNASKED_ATTEMPTS { Ok(()) } else { Err(Reason::OnlyByHand) }
     }
 
     /// Whether a step that is in doubt may go out again, with the same key.

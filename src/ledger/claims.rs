@@ -7,7 +7,7 @@ use crate::protocol::{Reason, Time};
 
 pub fn claim(
     ledger: &Ledger,
-    Claim { run: id, case, worker, asker, wish }: Claim,
+    Claim { run: id, nonce, case, worker, asker, wish }: Claim,
     now: Time,
 ) -> Decided {
     let hold = hold(ledger, case).filter(|_| asker.is_unattended() && !wish.dry_run);
@@ -29,6 +29,7 @@ pub fn claim(
     let run = Run {
         id,
         case: case.filter(|_| refusal.is_none() && !wish.dry_run),
+        nonce,
         action: id,
         lines: 1,
         outcome: Running,
@@ -66,7 +67,8 @@ fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
 }
 
 fn refusal(ledger: &Ledger, case: Option<i64>, wish: &Wish) -> Option<(Outcome, Reason)> {
-    let is_alerting = case.and_then(|id| ledger.cases.get(&id)).is_some_and(|own| own.is_alerting);
+    let is_alerting =
+        case.and_then(|id| ledger.cases.get(&id)).is_some_and(|case| case.is_alerting);
     if wish.alerted && !is_alerting {
         return Some((Skipped, Reason::AlertResolved));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rust_decimal::Decimal;
 
-use super::{Charge, Held, Overrun, Part, Reservation, Run, Step};
+use super::{Account, Charge, Consent, Held, Overrun, Part, Reservation, Run, Shown, Step};
 use crate::protocol::{Evidence, Outcome, PlannedCall, Reason, Time};
 
 /// A `worker` is the name of a process. Only the one that has a run in hand can work on it.
@@ -24,6 +24,8 @@ pub enum Command {
         run: i64,
         worker: String,
         actor: String,
+        /// The call that it waits for, where its record holds no terms.
+        restated: Option<Shown>,
     },
     Reject {
         run: i64,
@@ -75,13 +77,12 @@ pub enum Command {
         attempt: usize,
         evidence: Evidence,
     },
-    /// What a lookup says of a call in doubt. `began` is when it was asked.
+    /// What a lookup says of a call in doubt.
     LookedUp {
         run: i64,
         worker: String,
         step: i64,
-        is_found: bool,
-        began: Time,
+        lookup: Lookup,
     },
     /// The checks do not bear out what the part's backend said.
     Doubt {
@@ -101,7 +102,7 @@ pub enum Command {
         worker: String,
         outcome: Outcome,
         reason: Reason,
-        awaiting: Vec<String>,
+        awaiting: Vec<Consent>,
     },
     /// Ends a run that its worker never will.
     Abandon {
@@ -111,10 +112,20 @@ pub enum Command {
     },
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Lookup {
+    pub is_found: bool,
+    /// When the backend was asked.
+    pub began: Time,
+    /// A person asked for the call to go out again.
+    pub is_asked_for: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Claim {
     /// The id that the new run gets.
     pub run: i64,
+    pub nonce: String,
     pub case: Option<i64>,
     pub worker: String,
     pub asker: Asker,
@@ -165,13 +176,13 @@ pub struct Clearance {
     /// What the gate says in this very transaction.
     pub gate: Result<(), Reason>,
     pub has_effects: bool,
-    /// The fingerprint that a person must have approved.
-    pub approval: Option<String>,
-    /// Those of later parts, which were shown with it.
-    pub covers: Vec<String>,
+    /// What a person must have approved.
+    pub approval: Option<Shown>,
+    /// The calls of later parts, which were shown with it.
+    pub covers: Vec<Consent>,
     pub reservation: Option<Reservation>,
-    /// It calls a backend itself, so its `cost` counts, known or not.
-    pub is_charged: bool,
+    /// Set if it calls a backend itself, so that its `cost` counts, known or not.
+    pub account: Option<Account>,
     pub cost: Option<Decimal>,
 }
 
@@ -212,7 +223,7 @@ pub enum Event {
     },
     Approved {
         run: i64,
-        fingerprints: Vec<String>,
+        consents: Vec<Consent>,
     },
     CancelAsked {
         run: i64,
@@ -264,7 +275,7 @@ pub enum Event {
         run: i64,
         outcome: Outcome,
         reason: Reason,
-        awaiting: Vec<String>,
+        awaiting: Vec<Consent>,
         goes_on: bool,
     },
 }

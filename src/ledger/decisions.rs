@@ -1,7 +1,7 @@
 //! What people decide about a run.
 
 use super::work::conclude;
-use super::{Asker, Decided, Event, Ledger, Refusal, Remaining, Run, claims};
+use super::{Asker, Consent, Decided, Event, Ledger, Refusal, Remaining, Run, Shown, claims};
 use crate::protocol::Outcome::*;
 use crate::protocol::{Decision, Evidence, Reason, Time};
 
@@ -14,7 +14,13 @@ pub struct Word {
     pub remaining: Remaining,
 }
 
-pub fn approve(ledger: &Ledger, run: &Run, worker: String, actor: &str) -> Decided {
+pub fn approve(
+    ledger: &Ledger,
+    run: &Run,
+    worker: String,
+    actor: &str,
+    restated: Option<Shown>,
+) -> Decided {
     run.require(if run.awaiting.is_empty() {
         &[NeedsApproval]
     } else {
@@ -26,8 +32,9 @@ pub fn approve(ledger: &Ledger, run: &Run, worker: String, actor: &str) -> Decid
     if !ledger.self_approval && run.authors.iter().any(|author| author == actor) {
         return Err(Refusal::OwnInput { run: run.id });
     }
+    let consents = run.awaiting.iter().cloned().chain(restated.map(Consent::Call)).collect();
     Ok(vec![
-        Event::Approved { run: run.id, fingerprints: run.awaiting.clone() },
+        Event::Approved { run: run.id, consents },
         Event::Taken { run: run.id, worker, is_automatic: false },
     ])
 }
@@ -49,7 +56,8 @@ pub fn settle(ledger: &Ledger, run: &Run, word: Word) -> Decided {
     let evidence = if landed { Evidence::Landed } else { Evidence::NotLanded };
     let mut events = Vec::new();
     // A script that failed after its one call leaves just that call to be judged.
-    let is_late = run.reason.as_ref().is_some_and(|own| matches!(own, Reason::AcceptedLate { .. }));
+    let is_late =
+        run.reason.as_ref().is_some_and(|reason| matches!(reason, Reason::AcceptedLate { .. }));
     if !landed && !is_late && !ledger.action_of(run).is_in_doubt() {
         events = super::work::doubt(ledger, run, part.unwrap_or(0));
     }
@@ -115,7 +123,7 @@ impl Ledger {
         // A run that lacks an input is retried as a new one, which takes its place.
         let retry = (Decision::Retry, resumed.is_ok() || run.outcome == NeedsInput);
         let mut tried = vec![
-            (Decision::Approve, approve(self, run, none(), actor).is_ok()),
+            (Decision::Approve, approve(self, run, none(), actor, None).is_ok()),
             (Decision::SettleDone, settle(self, run, word(true)).is_ok()),
             (Decision::SettleNotDone, settle(self, run, word(false)).is_ok()),
             (Decision::Reject, reject(self, run, none(), none()).is_ok()),

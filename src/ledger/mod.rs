@@ -6,6 +6,7 @@
 mod action;
 mod claims;
 mod commands;
+mod consent;
 mod decisions;
 mod follow;
 mod spending;
@@ -13,8 +14,11 @@ mod state;
 mod work;
 
 pub use action::{Action, Backend, NEVER, Part, Step};
-pub use commands::{Asker, Claim, Clearance, Command, Event, Refusal, Remaining, Send, Wish};
-pub use spending::{Budget, Charge, Overrun, waived_sum};
+pub use commands::{
+    Asker, Claim, Clearance, Command, Event, Lookup, Refusal, Remaining, Send, Wish,
+};
+pub use consent::{Consent, Shown, Terms};
+pub use spending::{Account, Backends, Budget, Charge, Overrun};
 pub use state::{Case, Held, Ledger, Reservation, Run};
 
 use crate::protocol::Time;
@@ -29,8 +33,8 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
             claims::resume(ledger, ledger.run(run)?, worker, &asker, sets_inputs, now)
         }
 
-        Approve { run, worker, actor } => {
-            decisions::approve(ledger, ledger.run(run)?, worker, &actor)
+        Approve { run, worker, actor, restated } => {
+            decisions::approve(ledger, ledger.run(run)?, worker, &actor, restated)
         }
         Reject { run, actor, note } => decisions::reject(ledger, ledger.run(run)?, actor, note),
         Settle { run, actor, note, landed, part, remaining } => {
@@ -49,8 +53,8 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
         Answer { run, step, attempt, evidence } => {
             Ok(work::answer(ledger, ledger.run(run)?, step, attempt, evidence))
         }
-        LookedUp { run, worker, step, is_found, began } => {
-            Ok(work::looked_up(ledger, ledger.held(run, &worker)?, step, is_found, began))
+        LookedUp { run, worker, step, lookup } => {
+            work::looked_up(ledger, ledger.held(run, &worker)?, step, lookup)
         }
         Doubt { run, worker, part } => Ok(work::doubt(ledger, ledger.held(run, &worker)?, part)),
         Release { run, worker, part } => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
 
-use super::{Action, Backend, Budget, Charge, Event, Refusal, Step};
+use super::{Action, Backend, Budget, Charge, Consent, Event, Refusal, Step};
 use crate::protocol::{AlertState, Outcome, Reason, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -45,6 +45,8 @@ pub struct Case {
 pub struct Run {
     pub id: i64,
     pub case: Option<i64>,
+    /// Random, so that no other workspace and no restored backup makes the same keys.
+    pub nonce: String,
     pub action: i64,
     /// How many runs its action serves.
     pub lines: usize,
@@ -54,9 +56,8 @@ pub struct Run {
     pub actor: String,
     /// Those who set one of its inputs.
     pub authors: Vec<String>,
-    /// Fingerprints of calls.
-    pub awaiting: Vec<String>,
-    pub approved: Vec<String>,
+    pub awaiting: Vec<Consent>,
+    pub approved: Vec<Consent>,
     /// It stopped only for want of an answer or a process, so it may go on with nobody asking.
     pub goes_on: bool,
     pub started_at: Time,
@@ -102,7 +103,11 @@ impl Run {
         matches!(self.outcome, Outcome::Running | Outcome::Unknown | Outcome::Partial)
     }
 
-    pub(super) fn require(&self, wanted: &'static [Outcome]) -> Result<(), Refusal> {
+    pub fn has_consent(&self, wanted: &Consent) -> bool {
+        self.approved.iter().any(|given| given.covers(wanted))
+    }
+
+    pub fn require(&self, wanted: &'static [Outcome]) -> Result<(), Refusal> {
         if wanted.contains(&self.outcome) {
             return Ok(());
         }
@@ -130,7 +135,8 @@ impl Ledger {
         if run.lines == 1 {
             return vec![run];
         }
-        let others = self.runs.values().filter(|own| own.action == run.action && own.id != run.id);
+        let others =
+            self.runs.values().filter(|other| other.action == run.action && other.id != run.id);
         [run].into_iter().chain(others).collect()
     }
 
@@ -188,8 +194,8 @@ impl Ledger {
                 });
             }
             Event::Authored { run, by } => self.change_run(run, |run| run.authors.push(by)),
-            Event::Approved { run, fingerprints } => {
-                self.change_run(run, |run| run.approved.extend(fingerprints));
+            Event::Approved { run, consents } => {
+                self.change_run(run, |run| run.approved.extend(consents));
             }
             Event::CancelAsked { run, by } => {
                 self.change_run(run, |run| run.cancelled_by = Some(by));
@@ -199,11 +205,15 @@ impl Ledger {
             Event::Released { run, part } => self
                 .reservations
                 .retain(|held| held.run != run || part.is_some_and(|part| part != held.part)),
-            Event::Charged(charge) => self.charges.push(charge),
+            Event::Charged(charge) => {
+                self.charges.retain(|old| (old.run, old.part) != (charge.run, charge.part));
+                self.charges.push(charge);
+            }
             Event::Rebooked { run, part, stands } => {
-                let is_meant =
-                    |own: &&mut Charge| own.run == run && part.is_none_or(|part| part == own.part);
-                self.charges.iter_mut().filter(is_meant).for_each(|own| own.stands = stands);
+                let is_meant = |charge: &&mut Charge| {
+                    charge.run == run && part.is_none_or(|part| part == charge.part)
+                };
+                self.charges.iter_mut().filter(is_meant).for_each(|charge| charge.stands = stands);
             }
             Event::Joined { runs } => {
                 for run in &runs {
@@ -243,7 +253,8 @@ impl Ledger {
     }
 
     fn change_step(&mut self, action: i64, number: i64, change: impl FnOnce(&mut Step)) {
-        let mut steps = self.actions.get_mut(&action).into_iter().flat_map(|own| &mut own.steps);
+        let mut steps =
+            self.actions.get_mut(&action).into_iter().flat_map(|action| &mut action.steps);
         steps.find(|step| step.number == number).map(change);
     }
 }

@@ -1,27 +1,31 @@
 //! A run that is in hand: what it may send, what it learns, and how it ends.
 
+use super::action::MAX_UNASKED_ATTEMPTS;
 use super::claims::in_the_way;
-use super::{Charge, Clearance, Decided, Event, Held, Ledger, Part, Refusal, Run, Send, Step};
+use super::{
+    Charge, Clearance, Consent, Decided, Event, Held, Ledger, Lookup, Part, Refusal, Run, Send,
+    Step,
+};
 use crate::protocol::{CallState, Evidence, Outcome, Reason, Time};
 use crate::words::text;
 
 pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> Decided {
     let mut events = pass(ledger, run, clearance.gate)?;
-    if clearance.is_charged {
-        let mut overruns = ledger.overruns(part, clearance.cost);
-        overruns.retain(|overrun| !run.approved.contains(&overrun.waiver));
+    if let Some(account) = clearance.account {
+        let mut overruns = ledger.overruns(part, &account, clearance.cost);
+        overruns.retain(|overrun| !run.has_consent(&Consent::Overrun(overrun.clone())));
         if !overruns.is_empty() {
             return Err(Refusal::OverBudget(overruns));
         }
-        let charge =
-            Charge { run: run.id, part: part.number, amount: clearance.cost, stands: true };
+        let amount = clearance.cost;
+        let charge = Charge { run: run.id, part: part.number, account, amount, stands: true };
         events.push(Event::Charged(charge));
     }
-    if clearance.approval.is_some_and(|fingerprint| !run.approved.contains(&fingerprint)) {
+    if clearance.approval.is_some_and(|shown| !run.has_consent(&Consent::Call(shown))) {
         return Err(Refusal::NotApproved);
     }
     if !clearance.covers.is_empty() {
-        events.push(Event::Approved { run: run.id, fingerprints: clearance.covers });
+        events.push(Event::Approved { run: run.id, consents: clearance.covers });
     }
     let Some(case) = ledger.case_of(run).filter(|_| clearance.has_effects) else {
         return Ok(events);
@@ -66,7 +70,8 @@ fn pass(ledger: &Ledger, run: &Run, gate: Result<(), Reason>) -> Decided {
     }
     gate.map_err(Refusal::Stopped)?;
     // A late reply can put an earlier run in doubt again.
-    if let Some(other) = ledger.runs_of(run.case).find(|own| own.id != run.id && own.is_unsettled())
+    if let Some(other) =
+        ledger.runs_of(run.case).find(|other| other.id != run.id && other.is_unsettled())
     {
         return Err(Refusal::Stopped(in_the_way(other)));
     }
@@ -108,15 +113,17 @@ pub fn send(ledger: &Ledger, run: &Run, send: Send, now: Time) -> Decided {
             _ if is_moot && !is_asked_for => Err(Reason::AlertResolved),
             CallState::Unknown => step.may_resend(backend, is_asked_for, now),
             CallState::Refused if action.has_gone_past(step) => Err(Reason::NotRepeated),
-            CallState::Refused => step.may_repeat(backend, is_asked_for),
+            CallState::Refused => step.may_follow(backend).map(drop),
         };
         may_send.map_err(Refusal::Stopped)?;
     } else {
         let address = backend.map(|backend| backend.address.clone()).unwrap_or_default();
+        let nonce = &ledger.run(run.action)?.nonce;
         let step = Step {
             number,
             task: part.task,
             call,
+            key: format!("{nonce}-{}-{number}", run.action),
             address,
             first_sent: now,
             last_sent: now,
@@ -177,22 +184,29 @@ pub fn answer(
 
 /// "Not found" proves nothing while the call may still be on its way. A stamp that a wrong clock
 /// put ahead makes that wait longer, never shorter.
-pub fn looked_up(
-    ledger: &Ledger,
-    run: &Run,
-    number: i64,
-    is_found: bool,
-    began: Time,
-) -> Vec<Event> {
-    let Some(step) = ledger.action_of(run).step(number) else { return Vec::new() };
+pub fn looked_up(ledger: &Ledger, run: &Run, number: i64, lookup: Lookup) -> Decided {
+    let Lookup { is_found, began, is_asked_for } = lookup;
+    let Some(step) = ledger.action_of(run).step(number) else { return Ok(Vec::new()) };
     let has_had_time = step.lookup_after.is_some_and(|after| began.since(step.last_sent) >= after);
     if step.state() != CallState::Unknown || !(is_found || has_had_time) {
-        return Vec::new();
+        return Ok(Vec::new());
+    }
+    // A lookup that never finds anything would order for ever, so in the end it is not believed.
+    if !is_found && !is_asked_for && calls_not_found(ledger, run) + 1 >= MAX_UNASKED_ATTEMPTS {
+        return Err(Refusal::Stopped(Reason::OnlyByHand));
     }
     let evidence = if is_found { Evidence::Found } else { Evidence::NotFound };
-    step.attempts_ending(&[Evidence::Unknown, Evidence::Unconfirmed])
-        .map(|attempt| Event::Learnt { action: run.action, step: number, attempt, evidence })
-        .collect()
+    let doubts = step.attempts_ending(&[Evidence::Unknown, Evidence::Unconfirmed]);
+    let learnt = |attempt| Event::Learnt { action: run.action, step: number, attempt, evidence };
+    Ok(doubts.map(learnt).collect())
+}
+
+/// In all the runs of its case since the last that took effect.
+fn calls_not_found(ledger: &Ledger, run: &Run) -> usize {
+    let earlier = ledger.runs_of(run.case).filter(|other| other.id != run.id);
+    let runs = earlier.take_while(|other| !other.outcome.is_done()).chain([run]);
+    let steps = runs.flat_map(|run| &ledger.action_of(run).steps);
+    steps.map(|step| step.attempts_ending(&[Evidence::NotFound]).count()).sum()
 }
 
 /// Of several calls, nobody can tell which one is to blame, so they all stand.
@@ -221,14 +235,16 @@ pub fn end(
     run: &Run,
     believes: Outcome,
     mut reason: Reason,
-    awaiting: Vec<String>,
+    awaiting: Vec<Consent>,
 ) -> Vec<Event> {
     let action = ledger.action_of(run);
     if action.is_in_doubt() && believes != Outcome::Unknown && !reason.is_no_news() {
         reason = reason.and(text!("A call may have landed."));
     }
     // If it got nowhere this time, it would not next time either.
-    let lacks_answer = action.is_in_doubt() && (run.has_passed || reason.is_no_news());
+    let lacks_answer = action.is_in_doubt()
+        && (run.has_passed || reason.is_no_news())
+        && *reason.bare() != Reason::OnlyByHand;
     let goes_on = lacks_answer || matches!(reason.bare(), Reason::StepNotTaken { .. });
     close(ledger, run, believes, reason, awaiting, goes_on)
 }
@@ -254,7 +270,7 @@ fn close(
     run: &Run,
     believes: Outcome,
     reason: Reason,
-    awaiting: Vec<String>,
+    awaiting: Vec<Consent>,
     goes_on: bool,
 ) -> Vec<Event> {
     let action = ledger.action_of(run);

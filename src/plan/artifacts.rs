@@ -69,7 +69,7 @@ pub async fn export(store: &Store, wanted: &str) -> Result<String> {
 }
 
 /// A file whose name is none of the `ports` is of the kind that it names, or else ends in.
-pub(super) async fn take_in(
+pub async fn take_in(
     store: &Store,
     given: &[GivenFile],
     ports: &[Consumes],

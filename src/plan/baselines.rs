@@ -75,7 +75,7 @@ impl Driver {
         }
         // In the alphabet's order, which gives nothing of the plan away.
         offers.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
-        let own = governance::own_skill(&workspace.registry, plan)
+        let whole = governance::own_skill(&workspace.registry, plan)
             .await?
             .context("the plan has no skill")?;
         let mut data = plan.scope.clone();
@@ -97,7 +97,7 @@ impl Driver {
             json!({"skill": skill.id, "instructions": skill.instructions, "contract": contract})
         };
         let task = Fields::from_iter([
-            ("job".to_owned(), own.entry.description.into()),
+            ("job".to_owned(), whole.entry.description.into()),
             ("data".to_owned(), data.into()),
             ("skills".to_owned(), offers.iter().map(described).collect()),
         ]);

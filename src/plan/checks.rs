@@ -46,10 +46,10 @@ impl Planner<'_> {
         command: &[String],
         files: &Files,
     ) -> Result<(Finding, Text)> {
-        let Some(own) = governance::own_skill(&self.workspace.registry, plan).await? else {
+        let Some(whole) = governance::own_skill(&self.workspace.registry, plan).await? else {
             return Ok(judge(Ok(Value::Null)));
         };
-        let (config, package) = (&self.workspace.config, &own.loaded.skill.package);
+        let (config, package) = (&self.workspace.config, &whole.loaded.skill.package);
         let script = Invocation::of(command);
         match sandbox::run(config, &script, package, &node.saw.inputs, None, Some(files)).await? {
             Ok(printed) => {

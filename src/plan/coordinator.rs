@@ -6,12 +6,16 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use super::node::{Attempt, Trouble};
-use super::{Driver, governance, handoff, record, result_of};
-use crate::ledger::Part;
+use super::{Driver, governance, handoff, result_of};
+use crate::expr::Overlay;
+use crate::ledger::{Command, Consent, Ledger};
+use crate::machine::plans::{self, start_ready};
+use crate::machine::{self, Ending};
 use crate::protocol::{
-    Finding, NodeState, Outcome, Plan, PlanNode, Reason, Step, StepStatus, short_digest,
+    Fields, Finding, NodeState, Outcome, Plan, PlanNode, Reason, Step, StepStatus, Time,
+    short_digest,
 };
-use crate::runner::{self, Ending, LedgerTx};
+use crate::runner::{self, LedgerTx, load};
 use crate::skill;
 use crate::words::{Text, ToText, text};
 
@@ -27,7 +31,7 @@ struct Progress {
     /// The node, and what was seen there.
     first_trouble: Option<(String, Text)>,
     barred: Option<Reason>,
-    awaiting: Vec<String>,
+    awaiting: Vec<Consent>,
 }
 
 impl Driver {
@@ -52,9 +56,10 @@ impl Driver {
     async fn keep_going(&self, plan: &mut Plan, progress: &mut Progress) -> Result<()> {
         loop {
             self.invalidate(plan)?;
-            let starting = start_ready(plan, progress);
+            let starting =
+                start_ready(plan, &mut progress.started, SIDE_BY_SIDE - progress.at_work.len());
             let mut ledger_tx = LedgerTx::of_held(self.workspace(), &self.run).await?;
-            record::save_beside_nodes(&mut ledger_tx.tx, self.run.id, plan).await?;
+            runner::plans::save_beside_nodes(&mut ledger_tx.tx, self.run.id, plan).await?;
             ledger_tx.tx.commit_unsynced().await?;
             for node in starting {
                 progress.at_work.spawn(self.attempt(plan.clone(), node));
@@ -106,7 +111,9 @@ impl Driver {
         let node = &mut plan.nodes[index];
         let verdicts = node.verdicts.iter();
         let mut notes: Vec<Text> = verdicts
-            .map(|own| own.check.clone().and(own.detail.clone()).labelled(own.finding))
+            .map(|verdict| {
+                verdict.check.clone().and(verdict.detail.clone()).labelled(verdict.finding)
+            })
             .collect();
         let trouble = match trouble {
             Some(Trouble::Error(error)) => return Err(error),
@@ -141,9 +148,15 @@ impl Driver {
         node.state = state;
         node.reason = trouble.observation();
         trace.add(step, status, node.reason.clone(), notes)?;
-        runner::release(&self.runner, &self.run, node.first_call).await?;
+        let (run, worker, part) = (self.run.id, self.run.worker.clone(), node.first_call);
+        runner::note(&self.runner, &self.run, Command::Release { run, worker, part }).await?;
         match trouble {
-            Trouble::NeedsApproval { fingerprints, .. } => progress.awaiting.extend(fingerprints),
+            Trouble::NeedsApproval { awaiting, .. } => {
+                let terms =
+                    machine::people::awaited_call(&awaiting).and_then(|shown| shown.terms.clone());
+                plans::note_shown(&mut plan.shown, &id, terms.unwrap_or_default().amounts);
+                progress.awaiting.extend(awaiting);
+            }
             Trouble::Barred(reason) => progress.barred = Some(reason),
             trouble => {
                 progress.first_trouble.get_or_insert((id, trouble.observation()));
@@ -161,12 +174,13 @@ impl Driver {
         }
         let mut repairs = plan.repairs[repairs_before..].iter_mut();
         if let Some(repair) = repairs.rfind(|repair| repair.node == node.spec.node) {
-            let passed = node.verdicts.iter().filter(|own| own.finding == Finding::Passed);
-            repair.verified_by = Some(Text::join("; ", passed.map(|own| own.check.clone())));
+            let passed = node.verdicts.iter().filter(|verdict| verdict.finding == Finding::Passed);
+            repair.verified_by =
+                Some(Text::join("; ", passed.map(|verdict| verdict.check.clone())));
         }
         for seen in node.saw.artifacts.values() {
             let producer = plan.node(&seen.producer);
-            if let Some(producer) = producer.filter(|own| own.state != NodeState::Bypassed) {
+            if let Some(producer) = producer.filter(|node| node.state != NodeState::Bypassed) {
                 let consumer = Some(node.spec.skill.as_str());
                 skill::record_edge(
                     &self.workspace().store,
@@ -190,30 +204,28 @@ impl Driver {
             }
             _ => Text::default(),
         };
-        let failed = if progress.barred.is_some() { Outcome::Blocked } else { Outcome::Failed };
-        for (state, outcome) in [
-            (NodeState::Unknown, Outcome::Unknown),
-            (NodeState::Failed, failed),
-            (NodeState::NeedsApproval, Outcome::NeedsApproval),
-        ] {
-            if let Some(PlanNode { spec, reason, .. }) = first(state) {
-                let stop = Reason::PlanStopped { node: spec.node.clone(), why: reason.clone() };
-                return Ok(Ending::new(outcome, stop).and(earlier_trouble(Some(reason))));
-            }
+        if let Some((PlanNode { spec, reason, .. }, outcome)) = plans::stopped_at(plan) {
+            let is_barred = outcome == Outcome::Failed && progress.barred.is_some();
+            let outcome = if is_barred { Outcome::Blocked } else { outcome };
+            let stop = Reason::PlanStopped { node: spec.node.clone(), why: reason.clone() };
+            return Ok(Ending::new(outcome, stop).and(earlier_trouble(Some(reason))));
         }
         if plan.nodes.iter().all(|node| node.state == NodeState::Skipped) {
             return Ok(Ending::new(Outcome::Blocked, Reason::NoNodeApplies));
         }
 
         let workspace = self.workspace();
-        let sent = runner::action(&workspace.store, self.run.id).await?;
-        if let Some(own) = governance::own_skill(&workspace.registry, plan).await?
-            && let Some(contract) = &own.loaded.skill.contract
+        let sent = load::action(&workspace.store, self.run.id).await?;
+        if let Some(whole) = governance::own_skill(&workspace.registry, plan).await?
+            && let Some(contract) = &whole.loaded.skill.contract
             && matches!(contract.action, skill::Action::Plan(_))
             && !contract.checks.is_empty()
         {
-            let (trace, result) = (&self.run.trace, result_of(plan));
-            match runner::verify(trace, &contract.checks, &plan.scope, result, false)?.outcome {
+            let result = Fields::from_iter([("result".to_owned(), result_of(plan))]);
+            let scope = Overlay { above: &result, below: &plan.scope };
+            let (ending, step) = machine::verify(&contract.checks, &scope, false, Time::now());
+            self.run.trace.push(step)?;
+            match ending.outcome {
                 Outcome::Verified => {}
                 // With effects, a check that cannot decide is for a person to look into.
                 _ if sent.may_have_effect() => {
@@ -227,36 +239,10 @@ impl Driver {
         let done = Reason::PlanDone { nodes: Text::join(", ", states) };
         let is_sure = first(NodeState::Unverified).is_none();
         let backends = sent.steps.iter().map(|step| step.call.backend.as_str());
+        let mut ledger = Ledger::default();
+        backends.clone().for_each(|name| load::add_backend(&mut ledger, &workspace.config, name));
         Ok(Ending::new(if is_sure { Outcome::Verified } else { Outcome::Unverified }, done)
-            .and(runner::which_were_mocks(&workspace.config, backends))
+            .and(machine::which_were_mocks(&ledger, backends))
             .and(earlier_trouble(None)))
     }
-}
-
-/// Marks as running the nodes that may start now.
-fn start_ready(plan: &mut Plan, progress: &mut Progress) -> Vec<PlanNode> {
-    let stops = [NodeState::Failed, NodeState::Unknown, NodeState::NeedsApproval];
-    let is_stopped = plan.nodes.iter().any(|node| stops.contains(&node.state));
-    let room = if is_stopped { 0 } else { SIDE_BY_SIDE - progress.at_work.len() };
-    // Done is not enough: an ancestor further up may be running again.
-    let mut settled: HashSet<String> = HashSet::new();
-    let mut starting = Vec::new();
-    for node in &mut plan.nodes {
-        if !node.spec.after.iter().all(|other| settled.contains(other)) {
-            continue;
-        }
-        if node.state.is_done() {
-            settled.insert(node.spec.node.clone());
-        } else if starting.len() < room && progress.started.insert(node.spec.node.clone()) {
-            // One that has had an effect takes its attempt up again, and starts no new one.
-            if !node.has_effect {
-                plan.last_call += Part::SIZE;
-                node.first_call = plan.last_call;
-                node.attempts += 1;
-            }
-            node.state = NodeState::Running;
-            starting.push(node.clone());
-        }
-    }
-    starting
 }

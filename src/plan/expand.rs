@@ -145,7 +145,10 @@ impl Planner<'_> {
     ) -> Result<bool> {
         let is_fit = found.contract().is_ok_and(|contract| {
             !matches!(contract.action, skill::Action::Plan(_))
-                && contract.object_type.as_ref().is_none_or(|own| *own == self.subject.object_type)
+                && contract
+                    .object_type
+                    .as_ref()
+                    .is_none_or(|theirs| *theirs == self.subject.object_type)
         });
         Ok(is_fit && self.objection(plan, origin, found).await?.is_none())
     }
@@ -162,13 +165,13 @@ fn at_hand(
     let given = of_kind
         .min_by_key(|(name, _)| **name != port.name)
         .map(|(name, _)| (GIVEN.to_owned(), name.clone()));
-    let own = &plan.nodes[consumer].spec.node;
+    let id = &plan.nodes[consumer].spec.node;
     given.or_else(|| {
         let others = plan
             .nodes
             .iter()
             .zip(skills)
-            .filter(|(node, _)| node.spec.node != *own && !node.spec.after.contains(own));
+            .filter(|(node, _)| node.spec.node != *id && !node.spec.after.contains(id));
         let mut able = others.filter(|(node, _)| {
             node.state != crate::protocol::NodeState::Skipped
                 && port.accepts(&node.spec.skill, &node.spec.version)

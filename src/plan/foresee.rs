@@ -9,7 +9,9 @@ use serde_json::json;
 use super::node::Trouble;
 use super::{Planner, governance, handoff};
 use crate::expr::Reach;
-use crate::gate::{Cleared, Draft, Offer};
+use crate::gate::{Cleared, Draft, Foreseen, Offer};
+use crate::ledger::Consent;
+use crate::machine::plans::note_shown;
 use crate::protocol::{
     Artifact, Authority, Fields, GIVEN, NodeInput, NodeOrigin, NodeSpec, NodeState, Plan, PlanNode,
     PlannedCall, Seen,
@@ -17,18 +19,6 @@ use crate::protocol::{
 use crate::sandbox;
 use crate::skill::{self, Action};
 use crate::words::{Text, text};
-
-pub struct Foreseen {
-    pub plan: Plan,
-    /// Its body lists each node's call.
-    pub call: PlannedCall,
-    pub notes: Vec<Text>,
-    /// None unless some node calls a backend, and the cost of each such call is known by now.
-    pub cost: Option<Decimal>,
-    /// Why some node needs approval, and the fingerprints of all that do.
-    pub approval: Option<Text>,
-    pub awaiting: Vec<String>,
-}
 
 pub fn of_nodes(authority: Authority, specs: Vec<NodeSpec>, scope: Fields) -> Plan {
     let node =
@@ -45,7 +35,9 @@ pub fn of_skill(
     given: BTreeMap<String, Artifact>,
 ) -> Plan {
     let skill = Some((entry.id.clone(), entry.version.clone()));
-    if let Some(Action::Plan(specs)) = loaded.skill.contract.as_ref().map(|own| &own.action) {
+    if let Some(Action::Plan(specs)) =
+        loaded.skill.contract.as_ref().map(|contract| &contract.action)
+    {
         return Plan { skill, given, ..of_nodes(authority, specs.clone(), scope) };
     }
     let why = text!(
@@ -76,23 +68,25 @@ impl Planner<'_> {
         if let Err(why) = self.expand(&mut plan, NodeOrigin::Expansion).await? {
             return Ok(Err(why));
         }
-        if let Some(own) = governance::own_skill(&self.workspace.registry, &plan).await?
-            && let Some(contract) = &own.loaded.skill.contract
+        if let Some(whole) = governance::own_skill(&self.workspace.registry, &plan).await?
+            && let Some(contract) = &whole.loaded.skill.contract
             && let Some(why) =
-                sandbox::lacks(&self.workspace.config, contract, &own.loaded.skill.package).await?
+                sandbox::lacks(&self.workspace.config, contract, &whole.loaded.skill.package)
+                    .await?
         {
             return Ok(Err(why));
         }
         let mut imagined = plan.clone();
         let mut undecided = HashSet::new();
         let (mut calls, mut notes, mut awaiting) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut approval, mut costs) = (None, Vec::new());
+        let (mut approval, mut costs, mut amounts) = (None, Vec::new(), Fields::new());
         for (index, node) in plan.nodes.iter().enumerate() {
             let id = &node.spec.node;
             match self.imagine(&imagined, node, &undecided).await {
                 Ok(Ok(Cleared { draft: Draft { sheet, call, .. }, approval: needed })) => {
                     if sheet.skill.loaded.skill.has_effects() {
                         costs.push(sheet.cost().ok());
+                        note_shown(&mut amounts, id, sheet.amounts());
                     }
                     let done = &mut imagined.nodes[index];
                     done.state = NodeState::Verified;
@@ -105,7 +99,7 @@ impl Planner<'_> {
                     }));
                     if let Some(needed) = needed {
                         approval.get_or_insert(needed.why.labelled(id));
-                        awaiting.push(needed.fingerprint);
+                        awaiting.push(Consent::Call(needed.shown));
                     }
                 }
                 Ok(Err(not_needed)) => notes.push(not_needed.labelled(id)),
@@ -126,13 +120,13 @@ impl Planner<'_> {
         let nodes: Vec<&str> = plan.nodes.iter().map(|node| node.spec.node.as_str()).collect();
         let call = PlannedCall {
             backend: String::new(),
-            method: Draft::PLAN.to_owned(),
+            method: PlannedCall::PLAN.to_owned(),
             path: nodes.join(" → "),
             body: calls.into(),
         };
         let is_known = undecided.is_empty() && !costs.is_empty();
         let cost = costs.into_iter().sum::<Option<Decimal>>().filter(|_| is_known);
-        Ok(Ok(Foreseen { plan, call, notes, cost, approval, awaiting }))
+        Ok(Ok(Foreseen { plan, call, notes, cost, amounts, approval, awaiting }))
     }
 
     /// The inner error says why the node is not needed.

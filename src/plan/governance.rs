@@ -6,7 +6,7 @@ use super::Planner;
 use super::node::Trouble;
 use crate::binding;
 use crate::gate::{self, Cleared, Facts, Offer, Proposal, Proposer, Warrant};
-use crate::protocol::{Authority, Fields, NodeOrigin, NodeSpec, Plan, PlanNode, SkillState};
+use crate::protocol::{Authority, NodeOrigin, NodeSpec, Plan, PlanNode, SkillState};
 use crate::skill::Registry;
 use crate::words::{Text, text};
 use crate::workspace::Question;
@@ -48,7 +48,7 @@ pub fn question(skill: &Offer) -> Question<'_> {
     Question { skills: Some(&[]), pinned: Some(skill), ..Question::default() }
 }
 
-impl<'p> Planner<'p> {
+impl Planner<'_> {
     /// Why this skill may not be such a node of this plan.
     pub(super) async fn objection(
         &self,
@@ -61,7 +61,8 @@ impl<'p> Planner<'p> {
             return Ok(None);
         }
         let own_run = self.run.map(|run| run.id);
-        let facts = self.workspace.facts_for(self.subject, own_run, skill, &warrant).await?;
+        let facts =
+            self.workspace.facts_for(&[self.subject], own_run, skill, &warrant).await?.remove(0);
         let (id, key) = (&skill.entry.id, &self.subject.key);
         let has_no_case = self.run.is_some_and(|run| run.case.is_none());
         if let Warrant::ListedIn { plan, version } = &warrant {
@@ -74,7 +75,7 @@ impl<'p> Planner<'p> {
                 "{skill} has an outside effect, so it runs only as a candidate of an instance.",
                 skill = id
             )
-        } else if gate::permit(&facts, skill, &warrant).is_err() {
+        } else if gate::permit(&facts, skill, &warrant, false).is_err() {
             text!(
                 "{skill} has an outside effect, and is not a candidate of {key}.",
                 skill = id,
@@ -93,13 +94,13 @@ impl<'p> Planner<'p> {
         node: &PlanNode,
         skill: &Offer,
         set: Vec<(String, String)>,
-    ) -> Result<(Cleared, Facts<'p>), Trouble> {
+    ) -> Result<(Cleared, Facts), Trouble> {
         if let Some(trouble) = self.objection(plan, node.origin, skill).await? {
             return Err(trouble);
         }
         let contract = skill.contract().map_err(Trouble::DoesNotApply)?;
         let facts = self.workspace.facts(self.subject, question(skill)).await?;
-        let own_type = facts.object_type.map(|own| &own.id);
+        let own_type = facts.object_type.as_ref().map(|kind| &kind.id);
         if let Some(theirs) = contract.object_type.as_ref().filter(|id| Some(*id) != own_type) {
             return Err(Trouble::DoesNotApply(text!("It is for an instance of {theirs}.", theirs)));
         }
@@ -112,11 +113,11 @@ impl<'p> Planner<'p> {
                 return Err(Trouble::BadInput { input: name.clone(), fitting, what });
             }
         }
-        let proposal =
-            Proposal { set, by: Proposer::Plan, inputs: Fields::new(), ..Proposal::default() };
+        let amounts = crate::machine::plans::amounts_shown(plan, &node.spec.node);
+        let proposal = Proposal { set, by: Proposer::Plan, amounts, ..Proposal::default() };
         match crate::binding::examine(
             &self.workspace.config,
-            facts.object_type,
+            facts.object_type.as_deref(),
             (skill, working),
             &proposal,
         )

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::node::Trouble;
 use super::{Assignment, Driver, Shortfall};
 use crate::gate::Offer;
+use crate::machine::Ending;
 use crate::protocol::{Fields, Finding, Outcome, PlanNode, Reason, Verdict};
-use crate::runner::Ending;
 use crate::sandbox::Files;
 use crate::skill::{self, MODEL_OUTPUT, Produces, Skill};
 use crate::words::text;
@@ -63,7 +63,7 @@ impl Driver {
             None => {}
         }
         if let Some(file) =
-            wanted.iter().find(|name| !work.files.iter().any(|(own, _)| own == **name))
+            wanted.iter().find(|name| !work.files.iter().any(|(written, _)| written == **name))
         {
             return Err(Trouble::Failed(text!("It did not write {file}.", file)));
         }
@@ -93,7 +93,10 @@ impl Driver {
 pub fn further_products(skill: &Skill, folder: &Files) -> Vec<Produces> {
     let mut files = if skill.contract.is_none() { folder.names_made() } else { Vec::new() };
     files.retain(|file| {
-        !skill.products().iter().any(|own| own.file.as_ref() == Some(file) || own.name == *file)
+        !skill
+            .products()
+            .iter()
+            .any(|product| product.file.as_ref() == Some(file) || product.name == *file)
     });
     files
         .into_iter()

@@ -13,7 +13,6 @@ mod governance;
 mod handoff;
 mod instructions;
 mod node;
-pub mod record;
 mod repair;
 mod resume;
 mod start;
@@ -23,19 +22,20 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::BoxFuture;
-use serde_json::{Value, json};
 
 use crate::expr::evaluate;
-use crate::protocol::{Fields, NodeState, Plan, PlanNode};
+use crate::machine::Subject;
+use crate::machine::plans::{result_of, values_of};
+use crate::protocol::{Fields, Plan, PlanNode};
 use crate::runner::{Run, Runner};
 use crate::sandbox::Files;
 use crate::skill::Loaded;
 use crate::words::Text;
-use crate::workspace::{Subject, Workspace};
+use crate::workspace::Workspace;
 
-pub use foresee::{Foreseen, of_skill};
+pub use foresee::of_skill;
 pub use governance::pinned;
-pub use resume::{approve, retry, settle};
+pub use resume::{amend, begun, resumed};
 pub use start::{by_hand, draft};
 pub use trial::compare;
 
@@ -99,24 +99,4 @@ impl Driver {
     fn planner(&self) -> Planner<'_> {
         Planner { workspace: self.workspace(), subject: &self.run.subject, run: Some(&self.run) }
     }
-}
-
-/// What later nodes may read of this one. It is null unless the node did its work.
-fn values_of(node: &PlanNode) -> Value {
-    if matches!(node.state, NodeState::Verified | NodeState::Unverified | NodeState::Bypassed) {
-        return json!({"inputs": node.saw.inputs, "sent": node.sent, "result": node.result});
-    }
-    json!({})
-}
-
-fn result_of(plan: &Plan) -> Value {
-    let (mut nodes, mut artifacts) = (Fields::new(), Fields::new());
-    for node in &plan.nodes {
-        let id = &node.spec.node;
-        nodes.insert(id.clone(), values_of(node));
-        for (name, artifact) in node.outputs.iter().filter(|_| node.state.is_done()) {
-            artifacts.insert(format!("{id}.{name}"), json!(artifact.digest));
-        }
-    }
-    json!({"nodes": nodes, "artifacts": artifacts})
 }

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::checks::MADE;
-use super::{Driver, artifacts, governance, handoff, instructions, record};
-use crate::gate::Offer;
-use crate::ledger::{Action, Part, Refusal};
+use super::{Driver, artifacts, governance, handoff, instructions};
+use crate::gate::{Offer, Warrant};
+use crate::ledger::{Action, Command, Consent};
+use crate::machine::{self, Applicant, Application, Choice, Closing, Ending, Reach, Role, Task};
 use crate::protocol::{
     Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
     short_digest,
 };
-use crate::runner::{self, Line, MAX_ROUNDS, Refused, spending};
+use crate::runner::{self, Job, MAX_ROUNDS, Pace, calls, load};
 use crate::sandbox::Files;
 use crate::words::{Text, text};
 
@@ -44,7 +45,7 @@ pub enum Trouble {
     Barred(Reason),
     InDoubt(Text),
     NeedsApproval {
-        fingerprints: Vec<String>,
+        awaiting: Vec<Consent>,
         why: Text,
     },
     Error(anyhow::Error),
@@ -79,10 +80,6 @@ pub struct Attempt {
     pub tokens: u64,
 }
 
-pub fn part_of(node: &PlanNode) -> Part {
-    Part { number: node.first_call, task: node.spec.node.clone() }
-}
-
 impl Driver {
     pub(super) fn attempt(&self, plan: Plan, mut node: PlanNode) -> BoxFuture<'static, Attempt> {
         let mut driver = self.clone();
@@ -108,7 +105,7 @@ impl Driver {
     }
 
     async fn sent_by(&self, node: &PlanNode) -> Result<Action> {
-        Ok(runner::action(&self.workspace().store, self.run.id).await?.part(node.first_call))
+        Ok(load::action(&self.workspace().store, self.run.id).await?.part(node.first_call))
     }
 
     async fn work(
@@ -144,13 +141,16 @@ impl Driver {
 
         let ending = if node.has_effect {
             // An earlier process began this very attempt, and its calls are on record.
-            let warrant = governance::warrant(plan, node.origin, &offer);
-            let inputs = node.saw.inputs.clone();
-            let terms = (warrant, part_of(node), Some(Arc::clone(&folder)));
-            runner::perform(Line::resumed(&self.runner, &self.run, &offer, inputs, terms).await?)
-                .await?
+            let role = Role::node(governance::warrant(plan, node.origin, &offer), node);
+            let line =
+                super::resumed(workspace, &self.run, &offer, node.saw.inputs.clone(), None).await?;
+            let (inputs, run) = (vec![node.saw.inputs.clone().into()], &self.run);
+            let replies = calls::replies(&workspace.store, run.id).await?;
+            let task =
+                Task::resumed(&run.worker, role, vec![line], inputs, replies, run.is_asked_for);
+            self.perform(task, &folder).await?.0
         } else if skill.contract.is_some() {
-            runner::perform(self.admit(plan, node, &offer, set, &folder).await?).await?
+            self.submit(plan, node, &offer, set, &folder).await?
         } else {
             node.saw.inputs = set.into_iter().map(|(name, value)| (name, value.into())).collect();
             self.trace_handoff(node)?;
@@ -181,18 +181,21 @@ impl Driver {
             files.push((format!("{MADE}/{file}"), bytes));
         }
         // Where the plan has checks for it, a contract that has none takes nothing away from them.
-        let has_own_checks = skill.contract.as_ref().is_some_and(|own| !own.checks.is_empty());
+        let has_own_checks =
+            skill.contract.as_ref().is_some_and(|contract| !contract.checks.is_empty());
         if has_own_checks || node.spec.checks.is_empty() {
             let check = text!("its own contract");
             node.verdicts.push(Verdict { check, finding, detail: ending.reason.into() });
         }
         let verdicts = self.planner().check(plan, node, &scope, files).await?;
-        let undecided = verdicts.iter().find(|own| own.finding == Finding::Insufficient).cloned();
+        let undecided =
+            verdicts.iter().find(|verdict| verdict.finding == Finding::Insufficient).cloned();
         node.verdicts.extend(verdicts);
         if let Some(Verdict { check, .. }) = undecided
             && self.sent_by(node).await?.may_have_effect()
         {
-            runner::doubt(&self.runner, &self.run, node.first_call).await?;
+            let (run, worker, part) = (self.run.id, self.run.worker.clone(), node.first_call);
+            runner::note(&self.runner, &self.run, Command::Doubt { run, worker, part }).await?;
             let check = check.to_string();
             return Err(Trouble::InDoubt(Reason::CheckUndecided { check }.into()));
         }
@@ -203,69 +206,68 @@ impl Driver {
 
     /// A node that loses a race for what it reads or reserves is worked out anew, at no cost to its
     /// budget of repairs.
-    async fn admit(
+    async fn submit(
         &self,
         plan: &Plan,
         node: &mut PlanNode,
         skill: &Offer,
         set: Vec<(String, String)>,
         folder: &Arc<Files>,
-    ) -> Result<Line, Trouble> {
+    ) -> Result<Ending, Trouble> {
+        let run = &self.run;
         for _ in 0..MAX_ROUNDS {
             let (cleared, facts) = self.planner().clear(plan, node, skill, set.clone()).await?;
             node.saw.inputs = cleared.draft.sheet.inputs.clone();
             node.sent = cleared.draft.call.body.clone();
             self.trace_handoff(node)?;
-            let approval = cleared.approval.clone();
-            let sheet = cleared.draft.sheet.clone();
-            let arithmetic = sheet.arithmetic.clone();
-            let warrant = governance::warrant(plan, node.origin, skill);
-            let terms = (warrant, part_of(node), Some(Arc::clone(folder)));
-            let seen = (&facts.basis(), governance::question(skill));
-            let admitted = runner::admit(&self.runner, &self.run, seen, cleared, terms, Vec::new());
-            let trace = |status, detail| self.run.trace.add(Step::Gate, status, detail, arithmetic);
-            match (admitted.await?, approval) {
-                (Ok(mut admission), _) => {
-                    record::note_start(&mut admission.ledger_tx.tx, self.run.id, node).await?;
-                    trace(StepStatus::Done, text!("may run within the plan; inputs valid"))?;
-                    return Ok(admission.commit().await?);
+            let arithmetic = cleared.draft.sheet.arithmetic.clone();
+            let application = Application {
+                place: 0,
+                applicant: Applicant::Run(run.id),
+                subject: run.subject.clone(),
+                facts: Arc::new(facts),
+                choice: Choice::default(),
+                verdict: Ok(cleared),
+                closing: Closing::Never,
+                is_unattended: false,
+            };
+            let role = Role::node(governance::warrant(plan, node.origin, skill), node);
+            // A later node would find in the source what the earlier ones did.
+            let is_first_effect = role.warrant != Warrant::Harmless
+                && !load::action(&self.workspace().store, run.id).await?.may_have_effect();
+            let mut task = Task::new(&run.worker, role, vec![application]);
+            if is_first_effect {
+                task.mark_stale();
+            }
+            let (ending, reach) = self.perform(task, folder).await?;
+            match ending.reason {
+                _ if reach == Reach::Admitted => return Ok(ending),
+                why if ending.outcome == Outcome::NeedsApproval => {
+                    let why = Text::from(why).and(text!("It would send {body}.", body = node.sent));
+                    return Err(Trouble::NeedsApproval { awaiting: ending.awaiting, why });
                 }
-                (Err(Refusal::NotApproved), Some(approval)) => {
-                    let why = approval.why.and(text!("It would send {body}.", body = node.sent));
-                    return Err(Trouble::NeedsApproval {
-                        fingerprints: vec![approval.fingerprint],
-                        why,
-                    });
-                }
-                (Err(Refusal::OverBudget(overruns)), approval) => {
-                    let currency = &self.workspace().config.currency;
-                    let (own, why) = approval.map(|own| (own.fingerprint, own.why)).unzip();
-                    let why = spending::in_words(&overruns, &sheet, currency)
-                        .and(why.unwrap_or_default())
-                        .and(text!("It would send {body}.", body = node.sent));
-                    let waivers = overruns.into_iter().map(|overrun| overrun.waiver);
-                    return Err(Trouble::NeedsApproval {
-                        fingerprints: waivers.chain(own).collect(),
-                        why,
-                    });
-                }
-                (
-                    Err(Refusal::Stopped(lost @ (Reason::Overtaken | Reason::Reserved { .. }))),
-                    _,
-                ) => {
-                    trace(StepStatus::Doubtful, lost.into())?;
+                lost @ (Reason::Overtaken | Reason::Reserved { .. }) => {
+                    run.trace.add(Step::Gate, StepStatus::Doubtful, lost, arithmetic)?;
                 }
                 // It stopped qualifying since it was cleared, as when its substitute was taken.
-                (Err(Refusal::Stopped(Reason::Excluded { skill: id, why, .. })), _)
-                    if id == skill.entry.id =>
-                {
+                Reason::Excluded { skill: id, why, .. } if id == skill.entry.id => {
                     return Err(Trouble::DoesNotApply(why));
                 }
-                (Err(Refusal::Stopped(reason)), _) => return Err(Trouble::Barred(reason)),
-                (Err(other), _) => return Err(anyhow::Error::from(Refused(other)).into()),
+                reason => return Err(Trouble::Barred(reason)),
             }
         }
         Err(Trouble::Failed(Reason::Overtaken.into()))
+    }
+
+    async fn perform(&self, task: Task, folder: &Arc<Files>) -> Result<(Ending, Reach)> {
+        let mut job = Job::new(task, vec![self.run.clone()]);
+        job.files = Some(Arc::clone(folder));
+        let job = runner::drive(&self.runner, None, vec![job], Pace::ONE_BY_ONE).await?.pop();
+        let mut job = job.context("the node was not started")?;
+        job.error.map_or(Ok(()), Err)?;
+        let machine::Verdict { ending, reach, .. } =
+            job.task.verdicts.pop().context("the node has no ending")?;
+        Ok((ending.context("the node has no ending")?, reach))
     }
 
     fn trace_handoff(&self, PlanNode { saw, spec, .. }: &PlanNode) -> Result<()> {

@@ -63,7 +63,7 @@ impl Driver {
         let verdicts =
             plan.node(&id).filter(|_| kind == RepairKind::Bypass).map(|node| &node.verdicts);
         let verified_by =
-            verdicts.map(|all| Text::join("; ", all.iter().map(|own| own.check.clone())));
+            verdicts.map(|all| Text::join("; ", all.iter().map(|verdict| verdict.check.clone())));
         let detail = hypothesis.clone().labelled(kind);
         self.run.trace.at_node(&id).add(Step::Repair, StepStatus::Doubtful, detail, Vec::new())?;
         plan.repairs.push(Repair { node: id, kind, observation, hypothesis, verified_by });
@@ -94,7 +94,8 @@ impl Driver {
                 None
             };
             // A script that merely stops may have been given the wrong settings.
-            let failed_a_check = consumer.verdicts.iter().any(|own| own.finding == Finding::Failed);
+            let failed_a_check =
+                consumer.verdicts.iter().any(|verdict| verdict.finding == Finding::Failed);
             if swap.is_some() || (is_last_resort && failed_a_check) {
                 let (store, by) = (&self.workspace().store, Some(consumer.spec.skill.as_str()));
                 skill::record_edge(store, by, &seen.kind, &producer.spec.skill, false).await?;
@@ -167,9 +168,9 @@ impl Driver {
     ) -> Result<Option<Text>> {
         let mut is_damaged = false;
         for input in plan.nodes[index].spec.inputs.values() {
-            if let NodeInput::Artifact { name, producer: own } = input
-                && let Some(made) =
-                    handoff::artifact(plan, own, name).filter(|_| Some(own.as_str()) == producer)
+            if let NodeInput::Artifact { name, producer: maker } = input
+                && let Some(made) = handoff::artifact(plan, maker, name)
+                    .filter(|_| Some(maker.as_str()) == producer)
             {
                 is_damaged |= artifacts::get(&self.workspace().store, &made.digest)
                     .await?
@@ -207,10 +208,10 @@ impl Driver {
             let found = binding::offer(registry, other.clone()).await?;
             let has_failed =
                 other.id == spec.skill || plan.nodes[index].replaced.contains(&other.id);
-            let gives_all = wanted.iter().all(|own| {
+            let gives_all = wanted.iter().all(|needed| {
                 products
                     .iter()
-                    .any(|product| (&product.name, &product.kind) == (&own.name, &own.kind))
+                    .any(|product| (&product.name, &product.kind) == (&needed.name, &needed.kind))
             });
             if has_failed
                 || !gives_all

@@ -3,19 +3,20 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::{Planner, artifacts, foresee, governance, record};
+use super::{Planner, artifacts, foresee, governance};
 use crate::alert;
 use crate::bkn::SKILLS;
 use crate::expr::Reach;
 use crate::gate::{self, Offer, Proposal, Worksheet};
+use crate::machine::Subject;
+use crate::machine::{Choice, Ending, Entry};
 use crate::protocol::{
     Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
     Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
 };
-use crate::runner::{self, Choice, Claimant, Claimed, Ending, LedgerTx, Run, Runner};
+use crate::runner::{self, Claim, LedgerTx, Run, Runner};
 use crate::skill::{self, Action};
 use crate::words::{Text, text, tr};
-use crate::workspace::Subject;
 use crate::yaml::Document;
 
 impl Planner<'_> {
@@ -38,11 +39,11 @@ impl Planner<'_> {
             .skill
             .contract
             .as_ref()
-            .is_some_and(|own| matches!(own.action, Action::Plan(_)))
+            .is_some_and(|contract| matches!(contract.action, Action::Plan(_)))
         {
             let contract = offer.contract()?;
             let facts = workspace.facts(self.subject, governance::question(&offer)).await?;
-            if let (None, Some(theirs)) = (facts.object_type, &contract.object_type) {
+            if let (None, Some(theirs)) = (&facts.object_type, &contract.object_type) {
                 bail!("{skill} is for an instance of {theirs}; bind it, and use `run KEY`");
             }
             let mut required = contract.consumes.iter().filter(|port| port.required);
@@ -50,8 +51,12 @@ impl Planner<'_> {
                 bail!("{skill} needs a {}; give it with --file {}=PATH", port.kind, port.name);
             }
             let proposal = Proposal { set: set.to_vec(), ..Proposal::default() };
-            let sheet =
-                gate::fill(facts.object_type, &offer, contract.work_out(&facts.scope)?, &proposal);
+            let sheet = gate::fill(
+                facts.object_type.as_deref(),
+                &offer,
+                contract.work_out(&facts.scope)?,
+                &proposal,
+            );
             scope = sheet.map_err(|stopped| Text::from(stopped.reason))?.scope;
         }
         let plan = foresee::of_skill(authority, &offer, scope, as_fields(set), given);
@@ -67,9 +72,9 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         if let [only] = specs.as_slice()
             && let Ok(offer) = governance::pinned(&self.workspace.registry, only).await?
-            && offer
-                .contract()
-                .is_ok_and(|own| own.object_type.is_none() && !own.nodes().is_empty())
+            && offer.contract().is_ok_and(|contract| {
+                contract.object_type.is_none() && !contract.nodes().is_empty()
+            })
         {
             let mut files = files.to_vec();
             for (file, port) in files.iter_mut().zip(offer.loaded.skill.consumes()) {
@@ -88,10 +93,12 @@ impl Planner<'_> {
 }
 
 /// A file that nothing reads must not seem to have been worked on.
-fn require_all_used(plan: &Plan, own: Option<&Offer>) -> Result<()> {
+fn require_all_used(plan: &Plan, whole: Option<&Offer>) -> Result<()> {
     let inputs = || plan.nodes.iter().flat_map(|node| node.spec.inputs.values());
     let is_port = |name: &String| {
-        own.is_some_and(|own| own.loaded.skill.consumes().iter().any(|port| port.name == *name))
+        whole.is_some_and(|whole| {
+            whole.loaded.skill.consumes().iter().any(|port| port.name == *name)
+        })
     };
     for (name, Artifact { file, .. }) in plan.given.iter().filter(|(name, _)| !is_port(name)) {
         let given = NodeInput::Artifact { name: name.clone(), producer: GIVEN.to_owned() };
@@ -126,15 +133,19 @@ pub async fn by_hand(
     require_all_used(&plan, Some(&skill))?;
 
     let run = runner::open_unbound(runner, subject, "by hand").await?;
-    let choice = Choice {
-        snapshot: workspace.snapshot().await?.version,
-        proposal: Proposal::default(),
-        sheet: Some(Worksheet::of(skill, as_fields(set), Fields::new())),
-    };
+    let sheet = Worksheet::of(skill, as_fields(set), Fields::new());
     let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
-    choice.store(&mut ledger_tx, &run).await?;
-    record::save(&mut ledger_tx.tx, run.id, &plan).await?;
-    ledger_tx.tx.commit_unsynced().await?;
+    let choice = Choice::of(
+        &run.subject.key,
+        ledger_tx.book.stamp.snapshot,
+        Proposal::default(),
+        Some(&sheet),
+    );
+    ledger_tx.book.entries.extend([
+        Entry::Choice { run: run.id, choice: choice.into() },
+        Entry::Plan { run: run.id, plan: plan.clone().into() },
+    ]);
+    ledger_tx.commit(runner).await?;
     Ok((run, plan))
 }
 
@@ -155,7 +166,7 @@ pub async fn draft(
     let network = workspace.network.as_read();
     let shapes = found
         .as_ref()
-        .map(|(own, _)| network.scope(&network.object_types[&own.id]))
+        .map(|(kind, _)| network.scope(&network.object_types[&kind.id]))
         .unwrap_or_default();
     let document = Document::parse("plan", &nodes.to_string());
     let document = document.map_err(|problem| anyhow!(problem.message))?;
@@ -189,17 +200,18 @@ pub async fn draft(
     let run = match found.as_ref().filter(|_| acts) {
         None => runner::open_unbound(runner, subject, policy).await?,
         Some((object_type, instance)) => {
-            let claimant = Claimant::person(runner, policy);
-            match runner::claim(runner, (object_type, instance), view.version, claimant).await? {
-                Claimed::Granted(run) => run,
-                Claimed::Refused(record) => bail!(record.reason),
-                Claimed::Held => bail!("the run was held back"),
+            let claimant = runner::claimant(runner, subject, view.version, policy);
+            match runner::claim(runner, (object_type, instance), claimant, 0).await? {
+                Claim::Granted(run) => run,
+                Claim::Refused(record) => bail!(record.reason),
+                Claim::HeldBack => bail!("the run was held back"),
             }
         }
     };
     let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
-    record::save(&mut ledger_tx.tx, run.id, &foreseen.plan).await?;
-    ledger_tx.tx.commit_unsynced().await?;
+    let plan = Plan { shown: foreseen.amounts, ..foreseen.plan };
+    ledger_tx.book.entries.push(Entry::Plan { run: run.id, plan: plan.into() });
+    ledger_tx.commit(runner).await?;
     let PlannedCall { path, body: calls, .. } = foreseen.call;
     let why = if files.is_empty() || acts {
         text!(
@@ -213,5 +225,5 @@ pub async fn draft(
     run.trace.add(Step::Gate, StepStatus::Doubtful, why.clone(), foreseen.notes)?;
     let waits = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
     let waits = Ending { awaiting: foreseen.awaiting, ..waits };
-    runner::finish(runner, &run, None, waits, Text::default()).await
+    runner::finish(runner, &run, None, &waits, Text::default()).await
 }

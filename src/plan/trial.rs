@@ -6,16 +6,16 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::{Driver, Follower, evaluate, record};
+use super::{Driver, Follower, evaluate};
 use crate::bkn::SKILLS;
 use crate::expr::{Expr, Shape};
+use crate::machine::Subject;
 use crate::protocol::{
     Authority, CallState, Case, Comparison, Fields, GIVEN, NodeInput, NodeOrigin, NodeState, Plan,
     PlanNode, Target, millis,
 };
 use crate::runner::{self, Runner};
 use crate::skill::nodes_read;
-use crate::workspace::Subject;
 
 const MAX_CASES: usize = 100;
 
@@ -115,7 +115,7 @@ async fn try_case(
             break;
         }
         is_fine = driver.drive(plan).await?.outcome.is_fine();
-        plan = record::get(&workspace.store, run.id).await?.unwrap_or_default();
+        plan = runner::plans::get(&workspace.store, run.id).await?.unwrap_or_default();
         match plan.nodes.last_mut() {
             Some(last) if last.state == NodeState::Failed && !last.has_effect => {
                 last.state = NodeState::Pending;
@@ -125,7 +125,7 @@ async fn try_case(
     }
     row.ms += millis(started.elapsed());
 
-    let steps = runner::action(&workspace.store, run.id).await?.steps;
+    let steps = runner::load::action(&workspace.store, run.id).await?.steps;
     let accepted = steps.iter().filter(|step| step.state() == CallState::Accepted);
     let calls: Value = accepted
         .map(|step| json!({"backend": step.call.backend, "path": step.call.path, "body": step.call.body}))

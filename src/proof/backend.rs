@@ -9,8 +9,8 @@ pub struct Request {
     pub run: i64,
     /// Which of its action's calls this is.
     pub index: usize,
-    /// The action and the step. The lines of a shared call have one key.
-    pub key: (i64, i64),
+    /// The lines of a shared call have one.
+    pub key: String,
     pub qty: i64,
     /// What was true when its intent was committed, worked out without the gate.
     pub is_in_bounds: bool,
@@ -25,7 +25,7 @@ pub struct Backend {
 impl Backend {
     pub fn take(&mut self, setup: &Setup, request: Request, now: Time) {
         let is_known = |(order, at): &(Request, Time)| {
-            (order.key, order.run) == (request.key, request.run) && now.since(*at) < KEY_LIFETIME
+            (&order.key, order.run) == (&request.key, request.run) && now.since(*at) < KEY_LIFETIME
         };
         if !(setup.is_idempotent && self.orders.iter().any(is_known)) {
             self.orders.push((request, now));
@@ -36,7 +36,7 @@ impl Backend {
         self.orders.iter().map(|(request, _)| request)
     }
 
-    pub fn holds(&self, key: (i64, i64)) -> bool {
+    pub fn holds(&self, key: &str) -> bool {
         self.requests().any(|order| order.key == key)
     }
 

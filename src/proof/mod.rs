@@ -1,14 +1,15 @@
-//! Runs the real ledger and gate in a simulated plant, and judges by what its backend holds.
+//! Drives the real machine in a simulated plant, and judges by what its backend holds.
 //!
 //! `model` tries every order of events in a small [`world::World`]. `simulation` plays random ones
 //! in a larger world. Each also has old faults put back, to show that it would notice them.
 
 mod backend;
+mod cases;
+mod driver;
 mod model;
 mod people;
 mod setup;
 mod simulation;
-mod workers;
 mod world;
 
 /// A setting of the long runs that `benches/run proof` makes.

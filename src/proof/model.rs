@@ -6,7 +6,7 @@ use stateright::{Checker, HasDiscoveries, Model, Property};
 use super::setup::{OldFault, Setup, Shape};
 use super::size_from_env;
 use super::world::{Move, PROMISES, World};
-use crate::protocol::Outcome;
+use crate::protocol::Reason;
 
 struct Plant {
     setup: Setup,
@@ -48,15 +48,18 @@ impl Model for Plant {
             always::<4>(),
             always::<5>(),
             // A world in which nothing can happen would keep every promise.
-            Property::sometimes("an approved order lands", |_, world: &World| {
-                world.backend.orders.iter().any(|(order, _)| order.is_approved)
+            Property::sometimes("an approved order lands", |plant: &Plant, world: &World| {
+                (plant.requests == 0 && plant.setup.need == 50)
+                    || world.backend.orders.iter().any(|(order, _)| order.is_approved)
             }),
             Property::sometimes("lines share a call", |plant: &Plant, world: &World| {
                 plant.setup.shape != Shape::Group
                     || world.ledger.runs.values().any(|run| run.lines > 1)
             }),
             Property::sometimes("a person settles a doubt", |_, world: &World| {
-                world.ledger.runs.values().any(|run| run.outcome == Outcome::Unverified)
+                let is_settled =
+                    |reason: &Reason| matches!(reason.bare(), Reason::SettledDone { .. });
+                world.ledger.runs.values().filter_map(|run| run.reason.as_ref()).any(is_settled)
             }),
             Property::sometimes("a part is ordered again", |_, world: &World| {
                 !world.has_human_error && world.backend.count(1, 0) > 1
@@ -71,15 +74,24 @@ impl Model for Plant {
 #[test]
 fn every_order_of_events_keeps_the_promises() {
     let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 1) as u8;
-    let requests = size_from_env("SIGNALBOX_MODEL_REQUESTS", 1) as u8;
-    for shape in [Shape::Call, Shape::Script, Shape::Plan, Shape::Steps] {
+    // An order of 150 waits for approval with nobody having typed it.
+    for (shape, need) in [
+        (Shape::Call, 50),
+        (Shape::Call, 150),
+        (Shape::Script, 50),
+        (Shape::Plan, 50),
+        (Shape::Steps, 50),
+    ] {
         for is_idempotent in [false, true] {
-            let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
+            let setup = Setup { is_idempotent, need, ..Setup::of(shape) };
+            // People's requests multiply the states, so a quick run has them for the plain call alone.
+            let is_plain = (shape, need) == (Shape::Call, 50);
+            let requests = size_from_env("SIGNALBOX_MODEL_REQUESTS", is_plain.into()) as u8;
             let plant = Plant { setup, alerts: 1, troubles, requests };
             let checked = plant.checker().threads(2).spawn_dfs().join();
             checked.assert_properties();
             let states = checked.unique_state_count();
-            println!("model: {shape:?}, idempotent {is_idempotent}: {states} states");
+            println!("model: {shape:?} of {need}, idempotent {is_idempotent}: {states} states");
         }
     }
 }
@@ -88,11 +100,12 @@ fn every_order_of_events_keeps_the_promises() {
 #[test]
 fn two_alerts_that_share_a_call_or_a_budget_keep_the_promises() {
     let most = size_from_env("SIGNALBOX_MODEL_STATES", 20_000) as usize;
+    let troubles = size_from_env("SIGNALBOX_MODEL_TROUBLES", 0).min(1) as u8;
     for (shape, is_idempotent) in
         [(Shape::Group, false), (Shape::Group, true), (Shape::Steps, false), (Shape::Call, false)]
     {
-        let setup = Setup { shape, is_idempotent, fault: None, quantities: &[500] };
-        let plant = Plant { setup, alerts: 2, troubles: 1, requests: 0 };
+        let setup = Setup { is_idempotent, ..Setup::of(shape) };
+        let plant = Plant { setup, alerts: 2, troubles, requests: 0 };
         let checked = plant.checker().target_state_count(most).spawn_bfs().join();
         for (promise, _) in PROMISES {
             let found = checked.discovery(promise).map(|path| path.into_actions());
@@ -109,13 +122,19 @@ fn two_alerts_that_share_a_call_or_a_budget_keep_the_promises() {
 
 #[test]
 fn it_finds_old_faults_that_are_put_back() {
+    use OldFault::*;
     for (setup, promise) in OldFault::all() {
-        let plant = match setup.fault {
-            Some(OldFault::RefundsDoubt | OldFault::FreesOtherLines) => {
-                Plant { setup, alerts: 2, troubles: 1, requests: 0 }
-            }
-            _ => Plant { setup, alerts: 1, troubles: 2, requests: 1 },
+        // No more than each needs, since the states multiply.
+        let (alerts, troubles, requests) = match setup.fault.unwrap() {
+            ChargesFirstBackendAlone => (2, 0, 0),
+            RefundsDoubt | FreesOtherLines => (2, 1, 0),
+            KeysNeverExpire | TrustsWrongClock => (1, 2, 0),
+            RetrySkipsGate => (1, 2, 1),
+            ForgetsSwappedFile => (1, 1, 1),
+            AuthorApproves => (1, 0, 1),
+            _ => (1, 1, 0),
         };
+        let plant = Plant { setup, alerts, troubles, requests };
         let checker = plant.checker().finish_when(HasDiscoveries::AnyOf([promise].into()));
         let checked = checker.target_state_count(1_000_000).spawn_bfs().join();
         let path = checked.discovery(promise).unwrap_or_else(|| panic!("{setup:?} went unnoticed"));

@@ -1,19 +1,17 @@
 //! What stays the same throughout one world: the skill, the shape of its action, and the backend.
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use serde_json::json;
-
-use super::world::World;
-use crate::bkn::Network;
+use super::world::Trouble;
+use crate::bkn::{Network, ObjectType};
 use crate::config::Vars;
-use crate::gate::{Facts, Offer};
+use crate::gate::Offer;
 use crate::protocol::SkillState;
 use crate::skill::{Entry, Loaded, Package, Skill};
 
 pub const KEY_LIFETIME: Duration = Duration::from_hours(24);
-pub const LOOKUP_AFTER: Duration = Duration::from_mins(1);
 /// These three repeat the contract, for judging what the backend holds.
 pub const MOST_UNAPPROVED: i64 = 100;
 pub const MOST_ORDERED: i64 = 1000;
@@ -27,16 +25,35 @@ inputs:
   sku: {type: string, from: material.sku}
   qty: {type: integer, from: need, min: 1, max: 1000, editable: true}
 reserves: {object_type: material, key: '"spare"', amount: inputs.qty, limit: 1100 - material.on_order}
-run: {http: {backend: erp, method: POST, path: /order}}
 approval: inputs.qty > 100
 cost: inputs.qty
 "#;
+const ONE_CALL: &str = "run: {http: {backend: erp, path: /0, body: '{lines: [inputs]}'}}";
+const SCRIPT: &str = "run: {script: [python3, order.py], backend: erp}";
+const GROUP: &str =
+    "group: {by: ['1']}\nrun: {http: {backend: erp, path: /0, body: '{lines: lines}'}}";
+const STEPS: &str = "
+group: {by: ['1']}
+run:
+  http:
+    - {name: a, backend: mes, path: /0, body: '{lines: lines}', lookup: {path: /0, found: len(result) > 0, after: 1m}}
+    - {name: b, backend: erp, path: /1, body: '{lines: lines}', lookup: {path: /1, found: len(result) > 0, after: 1m}}
+";
+/// A plan's second node, which is free.
+const CONFIRM: &str = "
+object_type: material
+inputs: {sku: {type: string, from: material.sku}, qty: {type: integer, default: 1}}
+run: {http: {backend: mes, path: /1, body: '{lines: [inputs]}'}}
+cost: 0
+";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub shape: Shape,
     pub is_idempotent: bool,
     pub fault: Option<OldFault>,
+    /// What each part is short of at first.
+    pub need: i64,
     /// What people may type for a quantity.
     pub quantities: &'static [i64],
 }
@@ -46,11 +63,11 @@ pub enum Shape {
     Call,
     /// Two calls in one part.
     Script,
-    /// Two parts of one call each.
+    /// Two nodes of one call each. The first is a script that orders what a file says.
     Plan,
     /// One call, shared by the runs that one worker has at the gate.
     Group,
-    /// Two calls that can be looked up, shared in the same way.
+    /// Two calls to two backends, which can be looked up, shared in the same way.
     Steps,
 }
 
@@ -87,15 +104,24 @@ pub enum OldFault {
     FreesOtherLines,
     /// "Not found" counts while the call is still on its way.
     LooksTooSoon,
+    /// An approval outlives a file that was swapped.
+    ForgetsSwappedFile,
+    /// Only the first step's backend has its budget charged.
+    ChargesFirstBackendAlone,
+    /// A call that a wrong clock stamped ahead counts as long past.
+    TrustsWrongClock,
+    /// An approved call goes out with no look at the source.
+    ApprovesWithoutReading,
 }
 
 impl OldFault {
     /// Each with a setup in which it can show, and the promise that it breaks.
-    pub fn all() -> [(Setup, &'static str); 9] {
+    pub fn all() -> [(Setup, &'static str); 13] {
         let setup = |shape, is_idempotent, fault| Setup {
             shape,
             is_idempotent,
             fault: Some(fault),
+            need: if fault == Self::ApprovesWithoutReading { 150 } else { 50 },
             quantities: &[500],
         };
         [
@@ -108,28 +134,84 @@ impl OldFault {
             (setup(Shape::Call, false, Self::RefundsDoubt), "never over budget"),
             (setup(Shape::Group, false, Self::FreesOtherLines), "nothing twice"),
             (setup(Shape::Steps, false, Self::LooksTooSoon), "nothing twice"),
+            (setup(Shape::Plan, false, Self::ForgetsSwappedFile), "nothing out of bounds"),
+            (setup(Shape::Steps, false, Self::ChargesFirstBackendAlone), "never over budget"),
+            (setup(Shape::Steps, false, Self::TrustsWrongClock), "nothing twice"),
+            (setup(Shape::Call, false, Self::ApprovesWithoutReading), "nothing out of bounds"),
         ]
     }
 }
 
-static DEFINITION: LazyLock<(Network, Arc<Loaded>)> = LazyLock::new(|| {
+impl Setup {
+    pub fn of(shape: Shape) -> Self {
+        Self { shape, is_idempotent: false, fault: None, need: 50, quantities: &[500] }
+    }
+
+    pub fn has(&self, fault: OldFault) -> bool {
+        self.fault == Some(fault)
+    }
+
+    /// A search for an old fault leaves out troubles that would only make it longer.
+    pub fn tries(&self, trouble: Trouble) -> bool {
+        use Trouble::*;
+        match self.fault {
+            None => true,
+            Some(OldFault::TrustsWrongClock) => {
+                matches!(trouble, ClockIsSetBack | LostLease { .. })
+            }
+            Some(OldFault::KeysNeverExpire) => matches!(trouble, DayPasses | BadReply { .. }),
+            Some(OldFault::ApprovesWithoutReading) => matches!(trouble, NeedChanges { .. }),
+            Some(OldFault::RetrySkipsGate) => {
+                matches!(trouble, Rebind | BadReply { lands: false, .. })
+            }
+            Some(OldFault::LooksTooSoon) => matches!(trouble, LostLease { .. }),
+            Some(_) => matches!(trouble, BadReply { .. }),
+        }
+    }
+
+    pub fn order(&self, is_published: bool) -> Offer {
+        let run = match self.shape {
+            Shape::Call => ONE_CALL,
+            Shape::Script | Shape::Plan => SCRIPT,
+            Shape::Group => GROUP,
+            Shape::Steps => STEPS,
+        };
+        offer("order", run, is_published)
+    }
+}
+
+pub fn confirm() -> Offer {
+    offer("confirm", CONFIRM, true)
+}
+
+static NETWORK: LazyLock<Network> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     crate::demo::workspace::write(folder.path()).unwrap();
-    let mut problems = Vec::new();
-    let network = Network::load(folder.path(), &Vars::default(), &mut problems);
-    let mut package = Package::default();
-    package.insert("SKILL.md".into(), "---\nname: order\ndescription: Orders.\n---\n".into());
-    package.insert("assets/contract.yaml".into(), CONTRACT.into());
-    let skill = Skill::read(package, "order", &network, &Vars::default(), &mut problems).unwrap();
-    assert!(skill.contract.is_some(), "{problems:?}");
-    (network, Arc::new(Loaded { skill, errors: Vec::new() }))
+    Network::load(folder.path(), &Vars::default(), &mut Vec::new())
 });
 
-pub fn facts(world: &World, case: i64) -> Facts<'static> {
-    let (network, loaded) = &*DEFINITION;
+pub static MATERIAL: LazyLock<Arc<ObjectType>> =
+    LazyLock::new(|| Arc::new(NETWORK.object_type("material").unwrap().clone()));
+
+fn load(contract: &str) -> Arc<Loaded> {
+    let (mut package, mut problems) = (Package::default(), Vec::new());
+    package.insert("SKILL.md".into(), "---\nname: order\ndescription: Orders.\n---\n".into());
+    package.insert("order.py".into(), Vec::new());
+    package.insert("assets/contract.yaml".into(), contract.into());
+    let skill = Skill::read(package, "order", &NETWORK, &Vars::default(), &mut problems).unwrap();
+    assert!(skill.contract.is_some(), "{problems:?}");
+    Arc::new(Loaded { skill, errors: Vec::new() })
+}
+
+fn offer(id: &str, run: &str, is_published: bool) -> Offer {
+    static LOADED: LazyLock<HashMap<&str, Arc<Loaded>>> = LazyLock::new(|| {
+        let orders =
+            [ONE_CALL, SCRIPT, GROUP, STEPS].map(|run| (run, load(&format!("{CONTRACT}{run}"))));
+        orders.into_iter().chain([(CONFIRM, load(CONFIRM))]).collect()
+    });
     let entry = Entry {
-        id: "order".into(),
-        state: if world.is_published { SkillState::Published } else { SkillState::Retired },
+        id: id.into(),
+        state: if is_published { SkillState::Published } else { SkillState::Retired },
         number: 1,
         version: "v1".into(),
         digest: String::new(),
@@ -137,21 +219,5 @@ pub fn facts(world: &World, case: i64) -> Facts<'static> {
         object_type: None,
         folder: String::new(),
     };
-    let key = format!("P{case}");
-    let on_order: i64 = world.in_data.values().sum();
-    let material =
-        json!({"sku": key, "current_stock": 30, "safety_stock": 80, "on_order": on_order});
-    let scope = json!({"material": material});
-    Facts {
-        key,
-        snapshot: 1,
-        fits_network: true,
-        object_type: network.object_type("material").ok(),
-        scope: serde_json::from_value(scope).unwrap(),
-        bound: if world.is_bound { vec!["order".into()] } else { Vec::new() },
-        rules: Vec::new(),
-        strict_rule: None,
-        is_awake: true,
-        skills: vec![Offer { entry, loaded: loaded.clone(), unusable: None }],
-    }
+    Offer { entry, loaded: LOADED[run].clone(), unusable: None }
 }

@@ -21,8 +21,8 @@ fn play(setup: &Setup, random: &mut Rng) -> Result<usize, (&'static str, Vec<Mov
         random.shuffle(&mut moves);
         // Most moves are ordinary work, or the troubles would be spent before anything was sent.
         if random.u8(..5) > 0 {
-            moves.sort_by_key(|own| {
-                matches!(own, Move::Trouble(_) | Move::Ask { .. } | Move::Cancel { .. })
+            moves.sort_by_key(|next| {
+                matches!(next, Move::Trouble(_) | Move::Ask { .. } | Move::Cancel { .. })
             });
         }
         match moves.into_iter().find(|chosen| world.play(setup, *chosen)) {
@@ -49,6 +49,7 @@ fn random_events_keep_the_promises() {
             shape,
             is_idempotent: random.bool(),
             fault: None,
+            need: if random.u8(..4) == 0 { 150 } else { 50 },
             quantities: &[70, 500, 5000],
         };
         runs += play(&setup, &mut random).unwrap_or_else(|(promise, moves)| {

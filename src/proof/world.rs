@@ -1,27 +1,37 @@
-//! A plant of two workers, two people and one backend: its state, its moves and its promises.
+//! A plant of two workers, two people and two backends: its state, its moves and its promises.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use super::backend::Backend;
+use super::driver::{Job, Record};
 use super::people::{Form, PEOPLE};
 use super::setup::{KEY_LIFETIME, OldFault, Setup, Shape};
-use super::workers::{Stage, Task};
-use crate::ledger::{self, Budget, Case, Command, Event, Ledger, Refusal};
+use crate::ledger::{self, Backends, Budget, Case, Command, Ledger};
 use crate::protocol::{AlertState, Outcome, Reason, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+const SKEW: Duration = Duration::from_hours(2);
+
+#[derive(Clone, Hash)]
+#[expect(clippy::derived_hash_with_manual_eq, reason = "two worlds are equal by their hashes")]
 pub struct World {
     pub ledger: Ledger,
+    pub records: BTreeMap<i64, Record>,
+    /// By the workers' clock.
     pub now: Time,
+    /// Until it is set back, that clock is ahead.
+    pub is_clock_right: bool,
+    /// What each case is short of.
+    pub source: Vec<i64>,
+    pub snapshot: Vec<i64>,
     /// Of the budget.
     pub limit: i64,
     pub is_bound: bool,
     pub is_published: bool,
-    /// The cases whose facts have changed since automatic dispatch last tried them.
-    pub changed: BTreeSet<i64>,
     /// A worker that dies or loses its lease comes back under a new name.
     pub restarts: [u8; 2],
-    pub tasks: Vec<Task>,
+    pub jobs: Vec<Job>,
     pub forms: BTreeMap<i64, Form>,
     pub backend: Backend,
     /// The quantities of the orders that the plant's data shows, by run.
@@ -35,12 +45,31 @@ pub struct World {
     pub requests_left: u8,
 }
 
+impl PartialEq for World {
+    fn eq(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|world| {
+            let mut hasher = DefaultHasher::new();
+            world.hash(&mut hasher);
+            hasher.finish()
+        });
+        ours == theirs
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (&self.ledger.runs, &self.backend).fmt(f)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Move {
     // What happens by itself.
     Dispatch {
         worker: usize,
         case: i64,
+        /// The next case goes with it.
+        with_next: bool,
     },
     Work {
         task: usize,
@@ -103,6 +132,12 @@ pub enum Trouble {
         case: i64,
     },
     DayPasses,
+    ClockIsSetBack,
+    /// In the source, and not yet in the snapshot.
+    NeedChanges {
+        case: i64,
+        by: i64,
+    },
     UseUp {
         case: i64,
     },
@@ -118,8 +153,10 @@ pub const PROMISES: [(&str, Promise); 6] = [
         world.backend.is_in_bounds() && (world.has_human_error || !world.backend.is_overdrawn())
     }),
     ("verified means that it all landed", |setup, world| {
-        let mut verified =
-            world.ledger.runs.values().filter(|run| run.outcome == Outcome::Verified);
+        let mut verified = world.ledger.runs.values().filter(|run| {
+            run.outcome == Outcome::Verified
+                || run.reason.as_ref().is_some_and(|reason| *reason.bare() == Reason::NoChecks)
+        });
         verified.all(|run| {
             (0..setup.shape.calls()).all(|call| world.backend.count(run.case.unwrap(), call) > 0)
         })
@@ -133,7 +170,7 @@ pub const PROMISES: [(&str, Promise); 6] = [
             let was_cut_off = run
                 .reason
                 .as_ref()
-                .is_some_and(|own| own.is_no_news() || *own.bare() == Reason::ProcessDied);
+                .is_some_and(|reason| reason.is_no_news() || *reason.bare() == Reason::ProcessDied);
             run.is_unsettled() && was_cut_off && run.lines == 1
         };
         setup.shape != Shape::Steps
@@ -147,31 +184,42 @@ pub const PROMISES: [(&str, Promise); 6] = [
 ];
 
 impl World {
-    /// Its budget is enough for so many `orders` of 50, and not for another.
+    /// Its budget is enough for so many `orders`, and not for another.
     pub fn new(setup: &Setup, cases: i64, orders: i64, troubles: u8, requests: u8) -> Self {
-        let limit = 20 + 50 * orders;
+        let limit = 20 + setup.need * orders;
         let mut key_lifetime = setup.is_idempotent.then_some(KEY_LIFETIME);
-        if setup.fault == Some(OldFault::KeysNeverExpire) {
-            key_lifetime = Some(std::time::Duration::MAX);
+        if setup.has(OldFault::KeysNeverExpire) {
+            key_lifetime = Some(Duration::MAX);
         }
-        let backend = ledger::Backend { address: String::new(), key_lifetime };
+        let backend = ledger::Backend { address: String::new(), is_mock: false, key_lifetime };
+        // The budget is the ERP's, which the steps call second.
+        let name = if setup.has(OldFault::ChargesFirstBackendAlone) { "none" } else { "erp" };
+        let backends = Some(Backends::Named(name.to_owned()));
         let case = Case { is_alerting: true, is_unjudged: false, is_current: true };
         Self {
             ledger: Ledger {
                 cases: (1..=cases).map(|id| (id, case)).collect(),
-                backends: [("erp".to_owned(), backend)].into(),
-                budgets: vec![Budget { id: "all".into(), left: limit.into() }],
+                backends: ["erp", "mes"].map(|name| (name.to_owned(), backend.clone())).into(),
+                budgets: vec![Budget {
+                    id: "erp".into(),
+                    left: limit.into(),
+                    skill: None,
+                    backends,
+                }],
                 dispatch_room: 1,
                 max_repeats: 1,
                 ..Ledger::default()
             },
-            now: Time(0),
+            records: BTreeMap::new(),
+            now: Time(0).after(KEY_LIFETIME),
+            is_clock_right: false,
+            source: vec![setup.need; cases as usize],
+            snapshot: vec![setup.need; cases as usize],
             limit,
             is_bound: true,
             is_published: true,
-            changed: BTreeSet::new(),
             restarts: [0, 0],
-            tasks: Vec::new(),
+            jobs: Vec::new(),
             forms: BTreeMap::new(),
             backend: Backend::default(),
             in_data: BTreeMap::new(),
@@ -204,37 +252,43 @@ impl World {
             }
         }
         if self.troubles_left > 0 {
-            moves.extend(self.troubles().into_iter().map(Move::Trouble));
+            let troubles = self.troubles().into_iter().filter(|trouble| setup.tries(*trouble));
+            moves.extend(troubles.map(Move::Trouble));
         }
         moves
     }
 
     fn own_moves(&self, setup: &Setup) -> Vec<Move> {
-        let mut moves: Vec<Move> = (0..self.tasks.len()).map(|task| Move::Work { task }).collect();
+        let mut moves: Vec<Move> = (0..self.jobs.len()).map(|task| Move::Work { task }).collect();
         moves.extend(self.ledger.runs.keys().map(|&run| Move::Recover { run }));
         moves.push(Move::Wait);
         moves.extend([true, false].map(|is_fresh| Move::Snapshot { is_fresh }));
         for &case in self.ledger.cases.keys() {
             // Idle workers are alike, so the second takes work only while the first has some.
-            let is_busy = self.tasks.iter().any(|task| task.worker == self.worker(0));
-            moves.push(Move::Dispatch { worker: usize::from(is_busy), case });
-            if is_busy && setup.shape.is_shared() {
-                moves.push(Move::Dispatch { worker: 0, case });
+            let is_busy = self.jobs.iter().any(|job| job.task.worker == self.worker(0));
+            let worker = usize::from(is_busy);
+            moves.push(Move::Dispatch { worker, case, with_next: false });
+            if setup.shape.is_shared() && self.ledger.cases.contains_key(&(case + 1)) {
+                moves.push(Move::Dispatch { worker, case, with_next: true });
             }
         }
         moves
     }
 
     fn troubles(&self) -> Vec<Trouble> {
-        let mut troubles = vec![Trouble::Rebind, Trouble::Retire, Trouble::DayPasses];
+        let mut troubles =
+            vec![Trouble::Rebind, Trouble::Retire, Trouble::DayPasses, Trouble::ClockIsSetBack];
+        for &case in self.ledger.cases.keys() {
+            troubles.extend([-20, 10].map(|by| Trouble::NeedChanges { case, by }));
+        }
         troubles.extend(self.ledger.cases.keys().map(|&case| Trouble::Resolve { case }));
         troubles.extend(self.ledger.cases.keys().map(|&case| Trouble::UseUp { case }));
         for worker in 0..2 {
-            if self.tasks.iter().any(|task| task.worker == self.worker(worker)) {
+            if self.jobs.iter().any(|job| job.task.worker == self.worker(worker)) {
                 troubles.extend([Trouble::Crash { worker }, Trouble::LostLease { worker }]);
             }
         }
-        for (task, _) in self.tasks.iter().enumerate().filter(|(_, task)| task.is_on_wire()) {
+        for (task, _) in self.jobs.iter().enumerate().filter(|(_, task)| task.is_on_wire()) {
             let replies = [(false, Some(400)), (false, Some(503)), (true, Some(409)), (true, None)];
             troubles.extend(replies.map(|(lands, status)| Trouble::BadReply {
                 task,
@@ -248,22 +302,29 @@ impl World {
     /// False if the move is not possible, which leaves the world as it was.
     pub fn play(&mut self, setup: &Setup, chosen: Move) -> bool {
         let was_played = match chosen {
-            Move::Dispatch { worker, case } => self.dispatch(worker, case),
-            Move::Work { task } => self.work(setup, task),
+            Move::Dispatch { worker, case, with_next } => {
+                self.dispatch(setup, worker, &[case, case + 1][..=usize::from(with_next)])
+            }
+            Move::Work { task } => {
+                self.work(setup, task);
+                true
+            }
             Move::Recover { run } => self.recover(run),
             Move::Snapshot { is_fresh } => self.snapshot(setup, is_fresh),
             Move::Wait => {
                 // A contract's `after` is its author's word that no request takes longer.
-                let due = self.lookup_due().filter(|_| !self.tasks.iter().any(Task::is_on_wire));
+                let due = self.lookup_due().filter(|_| !self.jobs.iter().any(Job::is_on_wire));
                 self.now = due.unwrap_or(self.now);
                 due.is_some()
             }
             Move::Approve { person, run } => self.approve(setup, person, run),
-            Move::Reject { run } => self.reject(run),
+            Move::Reject { run } => {
+                self.decide(Command::Reject { run, actor: String::new(), note: String::new() })
+            }
             Move::Settle { run } => self.settle(setup, run),
-            Move::Ask { person, case, qty } => self.ask(person, case, qty),
+            Move::Ask { person, case, qty } => self.ask(setup, person, case, qty),
             Move::Retry { person, run, qty } => self.retry(setup, person, run, qty),
-            Move::Cancel { run } => self.cancel(run),
+            Move::Cancel { run } => self.decide(Command::Cancel { run, actor: String::new() }),
             Move::Trouble(trouble) => self.suffer(setup, trouble),
         };
         match chosen {
@@ -280,7 +341,7 @@ impl World {
             Trouble::BadReply { task, lands, status } => self.deliver(setup, task, lands, status),
             Trouble::Crash { worker } => {
                 let name = self.worker(worker);
-                self.tasks.retain(|task| task.worker != name);
+                self.jobs.retain(|job| job.task.worker != name);
                 self.restarts[worker] += 1;
             }
             Trouble::LostLease { worker } => self.restarts[worker] += 1,
@@ -293,7 +354,7 @@ impl World {
                 self.ledger.cases.get_mut(&case).unwrap().is_alerting = false;
                 let runs: Vec<i64> = self.ledger.runs_of(Some(case)).map(|run| run.id).collect();
                 for run in runs {
-                    self.commit(Command::Withdraw { run }).unwrap();
+                    self.decide(Command::Withdraw { run });
                 }
             }
             Trouble::UseUp { case } if self.backend.count(case, 0) < self.wanted(case) => {
@@ -301,25 +362,45 @@ impl World {
             }
             Trouble::UseUp { case } => self.used_up.push(case),
             // No request is on its way for a day.
-            Trouble::DayPasses if self.tasks.iter().any(Task::is_on_wire) => return false,
+            Trouble::DayPasses if self.jobs.iter().any(Job::is_on_wire) => return false,
             Trouble::DayPasses if !setup.is_idempotent => return false,
-            Trouble::DayPasses => self.now = self.now.after(KEY_LIFETIME),
-        }
-        if matches!(trouble, Trouble::Rebind | Trouble::Retire) {
-            self.changed = self.ledger.cases.keys().copied().collect();
+            Trouble::DayPasses => self.now = self.now.after(KEY_LIFETIME + SKEW),
+            // Only a call that is stamped ahead can tell.
+            Trouble::ClockIsSetBack if self.is_clock_right || self.ledger.actions.is_empty() => {
+                return false;
+            }
+            Trouble::ClockIsSetBack => {
+                self.is_clock_right = true;
+                self.now = self.now.before(SKEW);
+                for step in self.steps_mut().filter(|_| setup.has(OldFault::TrustsWrongClock)) {
+                    step.last_sent = Time(0);
+                }
+            }
+            Trouble::NeedChanges { case, by } if self.source[case as usize - 1] + by <= 0 => {
+                return false;
+            }
+            Trouble::NeedChanges { case, by } => self.source[case as usize - 1] += by,
         }
         true
     }
 
+    /// By the backends' clock, which is right.
+    pub fn true_now(&self) -> Time {
+        if self.is_clock_right { self.now } else { self.now.before(SKEW) }
+    }
+
     fn wanted(&self, case: i64) -> usize {
-        1 + self.used_up.iter().filter(|own| **own == case).count()
+        1 + self.used_up.iter().filter(|used| **used == case).count()
     }
 
     /// False if it changes nothing.
     fn snapshot(&mut self, setup: &Setup, is_fresh: bool) -> bool {
         let done = self.ledger.runs.values().filter(|run| run.outcome.is_done());
         let done: Vec<(i64, Option<i64>)> = done.map(|run| (run.id, run.case)).collect();
-        let mut has_changed = false;
+        let mut has_changed = is_fresh && self.snapshot != self.source;
+        if is_fresh {
+            self.snapshot.clone_from(&self.source);
+        }
         // Data that is ahead of a run's end is the same to the ledger as data that follows it.
         for order in self.backend.requests().filter(|order| is_fresh && order.index == 0) {
             if done.iter().any(|(run, _)| *run == order.run) {
@@ -327,17 +408,14 @@ impl World {
             }
         }
         for (run, case) in done {
-            let shown = self.ledger.runs_of(case).filter(|own| self.in_data.contains_key(&own.id));
+            let shown = self.ledger.runs_of(case).filter(|run| self.in_data.contains_key(&run.id));
             let again = shown.count() < self.wanted(case.unwrap());
-            let is_shown =
-                self.in_data.contains_key(&run) || setup.fault == Some(OldFault::ReopensUnseen);
-            let events =
-                ledger::decide(&self.ledger, Command::Observe { run, is_shown, again }, self.now);
-            has_changed |= !events.as_ref().unwrap().is_empty();
-            self.apply(events.unwrap());
-        }
-        if has_changed {
-            self.changed = self.ledger.cases.keys().copied().collect();
+            let is_shown = self.in_data.contains_key(&run) || setup.has(OldFault::ReopensUnseen);
+            let observe = |book: &mut crate::machine::Book| {
+                book.decide(Command::Observe { run, is_shown, again })
+                    .map(|()| !book.entries.is_empty())
+            };
+            has_changed |= self.commit(observe).unwrap();
         }
         has_changed
     }
@@ -346,41 +424,15 @@ impl World {
         let worker = self.ledger.runs[&run].worker.clone();
         let is_alive = worker == self.worker(0) || worker == self.worker(1);
         let abandon = Command::Abandon { run, worker, cause: Reason::ProcessDied };
-        !is_alive && self.commit(abandon).is_ok()
+        !is_alive && self.decide(abandon)
     }
 
     pub fn worker(&self, number: usize) -> String {
         format!("w{number}.{}", self.restarts[number])
     }
 
-    pub fn commit(&mut self, command: Command) -> Result<(), Refusal> {
-        let events = ledger::decide(&self.ledger, command, self.now)?;
-        self.apply(events);
-        Ok(())
-    }
-
-    pub fn apply(&mut self, events: Vec<Event>) {
-        for event in events {
-            self.ledger.apply(event);
-        }
-        // Neither the rate cap nor the record of a refused claim bears on what follows.
-        self.ledger.dispatch_room = 1;
-        self.ledger.runs.retain(|_, run| run.case.is_some());
-    }
-
-    pub fn start(&mut self, worker: String, run: i64, is_asked_for: bool) {
-        let has_begun = self.ledger.action_of(&self.ledger.runs[&run]).may_have_effect();
-        let stage = if has_begun { Stage::Send(0) } else { Stage::Admit };
-        let record = &self.ledger.runs[&run];
-        for line in self.ledger.lines_to_resume(record).into_iter().skip(1) {
-            let stage = Stage::LineOf(run);
-            self.tasks.push(Task { worker: worker.clone(), run: line.id, is_asked_for, stage });
-        }
-        self.tasks.push(Task { worker, run, is_asked_for, stage });
-    }
-
     fn is_at_work(&self, setup: &Setup) -> bool {
-        !self.tasks.is_empty()
+        !self.jobs.is_empty()
             || self.own_moves(setup).into_iter().any(|next| self.clone().play(setup, next))
     }
 

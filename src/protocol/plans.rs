@@ -86,7 +86,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {
     pub digest: String,
     pub kind: String,
@@ -201,6 +201,9 @@ pub struct Plan {
     pub given: BTreeMap<String, Artifact>,
     /// The digest of each given file that a person has replaced since, which no earlier approval saw.
     pub replaced_files: BTreeMap<String, String>,
+    /// The amounts that a person was shown, by `NODE.INPUT`. They go out while no less is needed.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub shown: Fields,
     pub repairs: Vec<Repair>,
     /// Fingerprints of calls: those that a person approved, and those that wait for one.
     pub approved: Vec<String>,

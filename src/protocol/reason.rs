@@ -93,6 +93,8 @@ reasons! {
     );
     NeedHasFallen { why: Text } = "need_has_fallen",
         text!("The source now shows less need than this order was begun for: {why}", why);
+    Outdated { why: Text } = "outdated",
+        text!("The data has changed since the call was worked out: {why}", why);
     RecheckFailed { why: Text } = "recheck_failed",
         text!("The source could not be read again, so nothing was sent: {why}.", why);
     Reserved { key: String, amount: String } = "reserved",
@@ -108,6 +110,14 @@ reasons! {
     OnlyByHand = "only_by_hand", text!("By now, only a person may send it again.");
     NotRepeated = "not_repeated",
         text!("An earlier call did land, or may have, so this one is not made.");
+    ReplyMissing { step: String, earlier: String } = "reply_missing", text!(
+        "The step {step} reads the reply to {earlier}, which was lost. Give it with `settle --done \
+         --reply JSON`, and then retry.",
+        step,
+        earlier
+    );
+    NoReplyIsMissing = "no_reply_is_missing",
+        text!("No call of the run lacks its reply, so there is none to give.");
     OtherCall = "other_call", text!("A retry must repeat the calls of the first attempt exactly.");
 
     // What came of the work.
@@ -116,6 +126,8 @@ reasons! {
     NoChecks = "no_checks", text!("Done; the contract has no checks.");
     Undecided { count: usize, total: usize } = "undecided",
         text!("Done; {count} of {total} checks could not decide.", count, total);
+    AwaitsErpApproval { backend: String } = "awaits_erp_approval",
+        text!("It is placed, and waits for approval in {backend}.", backend);
     NoEffect { backend: String, what: Text } = "no_effect",
         text!("The call to {backend} had no effect: {what}.", backend, what);
     MayHaveLanded { backend: String, what: Text } = "may_have_landed",
@@ -178,6 +190,7 @@ reasons! {
     Interrupted = "interrupted", text!("Signalbox was stopped before the model had decided.");
     ProcessDied = "process_died", text!("Its process died.");
     NotRecorded = "not_recorded", text!("Its process could not put its end on record.");
+    Prose { text: String } = "prose", text.as_str().into();
     Error { error: Text } = "error", text!("It stopped on an error: {error}.", error);
 }
 

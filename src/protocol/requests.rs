@@ -75,6 +75,9 @@ requests! {
     Bundles { targets: Option<Vec<Target>>, #[serde(default)] again: bool, skill: Option<String> } -> Vec<Bundle>, Viewer;
     /// As `Run` for each, but those that agree on their skill's `group` share one call.
     RunTogether { runs: Vec<Run> } -> Vec<RunRecord>, Dispatcher;
+    /// As `RunTogether` for each bundle in turn, with up to `jobs` calls out at once. It answers after
+    /// about half a second, for the bundles that it got to; ask again for the rest.
+    RunBundles { bundles: Vec<Vec<Run>>, jobs: usize } -> Vec<Vec<RunRecord>>, Dispatcher;
     /// Newest first; with `after`, those with a higher id, oldest first.
     /// `since` is a length of time, such as `7d`, or a date.
     #[derive(Default)]
@@ -96,8 +99,9 @@ requests! {
     Retry { run: i64, #[serde(default)] files: Vec<GivenFile>, #[serde(default)] set: Vec<(String, String)> } -> RunRecord, Dispatcher;
     /// The inputs that a person set for a run, for previewing its retry. It fails once that alert is over.
     SetByHand { run: i64 } -> Vec<(String, String)>, Viewer;
-    Settle { run: i64, done: bool, reason: Option<String> } -> RunRecord, Dispatcher;
-    /// Stops a run that has not passed the gate. With no run: every model run of this process, for good.
+    /// `reply` stands for the one that was lost, where later steps read it.
+    Settle { run: i64, done: bool, reason: Option<String>, reply: Option<serde_json::Value> } -> RunRecord, Dispatcher;
+    /// Stops a run that has not passed the gate. With no run: every model run of this process, and every run that it has not begun, for good.
     Cancel { run: Option<i64> } -> (), Dispatcher;
     Prompt {} -> super::Prompt, Viewer;
     /// The tools for an outside agent, and one call of one. `agent` is what it calls itself.
@@ -296,5 +300,16 @@ impl Request {
         // A first `build` is itself snapshot 1.
         !matches!(self, Build(_) | Check(_) | SwitchSync(_) | DropSlot(_) | Cancel(_) | Events(_))
             && self.role() != Role::Owner
+    }
+}
+
+impl ask::Run {
+    /// It asks for the alert to be handled, and for nothing in particular.
+    pub fn is_plain(&self) -> bool {
+        !self.again
+            && !self.dry_run
+            && self.skill.is_none()
+            && self.set.is_empty()
+            && self.expect.is_none()
     }
 }

@@ -143,6 +143,9 @@ pub struct Prompt {
     pub text: String,
 }
 
+/// The name that runs and the screen give the policy that needs no model.
+pub const BUILT_IN: &str = "built-in";
+
 /// The one tool that has effects.
 pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
 
@@ -157,6 +160,12 @@ pub struct ToolSpec {
 impl RunRecord {
     pub fn target(&self) -> Target {
         Target::new(&self.object_type, &self.key)
+    }
+
+    /// A later step waits for a reply that was lost.
+    pub fn lacks_reply(&self) -> bool {
+        let missing = super::Reason::ReplyMissing { step: String::new(), earlier: String::new() };
+        self.reason_code.as_deref() == Some(missing.code())
     }
 
     pub fn was_held(&self) -> bool {
@@ -182,7 +191,7 @@ fn receipt(reply: &Value, request: &Value) -> Option<String> {
     let fields = reply.as_object()?.iter().filter(|(_, value)| value.is_string() || value.is_u64());
     let fields = fields.filter(|(_, value)| !is_echo(*value));
     let fields: Vec<_> =
-        fields.map(|(name, own)| (format!("_{name}").to_lowercase(), own)).collect();
+        fields.map(|(name, value)| (format!("_{name}").to_lowercase(), value)).collect();
     let named = |ending: &&str| fields.iter().find(|(name, _)| name.ends_with(ending));
     ENDINGS.iter().find_map(named).map(|(_, value)| super::text_of(value))
 }
@@ -231,7 +240,47 @@ pub struct TraceEvent {
     /// As stored: its detail belongs at the end of the event before. Readers get the two joined.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
+    /// As stored: where the rest of it is on record. Readers get that filled in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub refers_to: Option<Reference>,
     pub at: Time,
+}
+
+/// What a step of a trace rests on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reference {
+    Candidates {
+        snapshot: i64,
+        skills: Vec<String>,
+    },
+    /// The instance's row, and those along these relations.
+    Rows {
+        snapshot: i64,
+        relations: Vec<String>,
+    },
+    Skill {
+        skill: String,
+        version: String,
+    },
+    /// For each: the place of a note, and the number of the call whose reply ends it.
+    Replies(Vec<(usize, i64)>),
+}
+
+impl TraceEvent {
+    pub fn new(step: Step, status: StepStatus, detail: impl Into<Text>, at: Time) -> Self {
+        let (node, notes, tools, continues, refers_to) = Default::default();
+        Self { step, detail: detail.into(), status, node, notes, tools, continues, refers_to, at }
+    }
+
+    pub fn with_notes(self, notes: Vec<Text>) -> Self {
+        Self { notes, ..self }
+    }
+
+    pub fn at_node(self, node: &str) -> Self {
+        Self { detail: self.detail.labelled(node), node: Some(node.to_owned()), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -301,7 +350,7 @@ pub struct Preview {
     /// How each number came about, and what a `prepare` script had to say.
     pub arithmetic: Vec<Text>,
     pub call: Option<PlannedCall>,
-    /// Pass it as `Run::expect`, and exactly this is sent or nothing.
+    /// Pass it as `Run::expect`, and this very call is sent or nothing.
     pub fingerprint: Option<String>,
     /// The run that handled this instance or has it in hand. Sending then takes `Run::again`.
     pub earlier: Option<RunRecord>,
@@ -332,6 +381,12 @@ pub struct PlannedCall {
     pub method: String,
     pub path: String,
     pub body: Value,
+}
+
+impl PlannedCall {
+    /// The methods under which a script and a plan are shown.
+    pub const SCRIPT: &str = "SCRIPT";
+    pub const PLAN: &str = "PLAN";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -64,10 +64,9 @@ async fn places_left<'v>(via: impl Into<Via<'v>>, limits: &AutoLimits) -> Result
 }
 
 /// Askers take turns here, or several servers could each take the last place under the cap.
-/// The places of runs that are `gathered` to share a call with the asker's do not count against it.
-pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits, gathered: i64) -> Result<i64> {
+pub(super) async fn room(tx: &mut Tx, limits: &AutoLimits) -> Result<i64> {
     tx.take_turn("rate cap").await?;
-    Ok(places_left(tx, limits).await? + gathered)
+    places_left(tx, limits).await
 }
 
 /// A run counts from the moment that it is taken up, since it may be about to send.
@@ -90,11 +89,6 @@ pub(super) async fn give_place_back(tx: &mut Tx, run: i64) -> Result<()> {
 pub(super) async fn give_places_back(tx: &mut Tx, runs: &[i64]) -> Result<()> {
     let delete = sql!("DELETE FROM dispatches WHERE 1 = 1").and_in("run_id", runs.iter().copied());
     delete.run(tx).await.map(drop)
-}
-
-/// A backend that refuses one request is in working order. These refuse whatever is asked.
-pub fn is_about_the_request(status: Option<i64>) -> bool {
-    status.is_some_and(|status| (200..500).contains(&status) && ![401, 407, 429].contains(&status))
 }
 
 /// After the cooldown one more call is tried; if that fails too, the cooldown starts again.

@@ -1,12 +1,14 @@
 //! Reads the record of calls.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::{runs, spending};
 use crate::config::Address;
-use crate::protocol::{Amount, CallRecord, PlannedCall, Time, Window};
+use crate::machine::{self, Reply};
+use crate::protocol::{Amount, CallRecord, Evidence, PlannedCall, Time, Window};
 use crate::store::{self, Row, Store, sql};
-use crate::words::Text;
 
 /// Newest first.
 pub async fn list(store: &Store, run: Option<i64>, window: Window) -> Result<Vec<CallRecord>> {
@@ -39,6 +41,24 @@ pub async fn any_live(store: &Store) -> Result<bool> {
     Ok(sql!("SELECT id FROM calls WHERE address <> 'mock' LIMIT 1").first(store).await?.is_some())
 }
 
+/// The latest reply to each call of a run's action, by its number.
+pub async fn replies(store: &Store, run: i64) -> Result<BTreeMap<i64, Reply>> {
+    let select = "SELECT number, status, reply, problem FROM calls
+                   WHERE run_id = (SELECT action_id FROM runs WHERE id = $1)";
+    let read = |row: &Row| {
+        let status = row.get::<Option<i64>>("status")?.and_then(|status| status.try_into().ok());
+        let reply = Reply { error: row.json("problem")?, ..Reply::new(status, row.json("reply")?) };
+        Ok((row.get("number")?, reply))
+    };
+    Ok(sql!(select, run).map(store, read).await?.into_iter().collect())
+}
+
+/// Of a row with a call's `status` and `history`: the backend is in order, and refused what it held.
+pub(super) fn was_refused_for_itself(row: &Row) -> Result<bool> {
+    let history: Vec<Vec<Evidence>> = row.json("history")?;
+    Ok(machine::is_about_the_request(row.get("status")?, history.concat().pop()))
+}
+
 pub(super) fn planned(row: &Row) -> Result<PlannedCall> {
     Ok(PlannedCall {
         backend: row.get("backend")?,
@@ -50,7 +70,6 @@ pub(super) fn planned(row: &Row) -> Result<PlannedCall> {
 
 fn record(row: &Row) -> Result<CallRecord> {
     let PlannedCall { backend, method, path, body } = planned(row)?;
-    let in_prose = row.get::<Option<String>>("error")?.map(Text::from);
     Ok(CallRecord {
         run: row.get("run_id")?,
         runs: vec![row.get("run_id")?],
@@ -66,7 +85,7 @@ fn record(row: &Row) -> Result<CallRecord> {
         address: row.get("address")?,
         state: row.named("state")?,
         reply: row.json("reply")?,
-        error: row.json::<Option<Text>>("problem")?.or(in_prose),
+        error: row.json("problem")?,
         idempotency_key: row.get("idempotency_key")?,
         attempts: row.get("attempts")?,
         history: row.json("history")?,

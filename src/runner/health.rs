@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::brakes::is_about_the_request;
 use crate::protocol::{BackendHealth, Time};
 use crate::store::{Row, Store, sql};
 
@@ -40,11 +39,11 @@ pub(super) struct Call {
 
 /// Newest first.
 pub(super) async fn latest(store: &Store, backend: &str, count: i64) -> Result<Vec<Call>> {
-    let select = "SELECT state, status, at, duration_ms FROM calls WHERE backend = $1
+    let select = "SELECT state, status, history, at, duration_ms FROM calls WHERE backend = $1
                      AND state <> 'sending' AND at < $3 ORDER BY at DESC, id DESC LIMIT $2";
     let read = |row: &Row| {
         let state: String = row.get("state")?;
-        let is_down = state == "refused" && !is_about_the_request(row.get("status")?);
+        let is_down = state == "refused" && !super::calls::was_refused_for_itself(row)?;
         Ok(Call {
             has_failed: is_down || state == "unknown",
             at: Time(row.get("at")?),

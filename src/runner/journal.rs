@@ -1,343 +1,448 @@
-//! A transaction with its part of the ledger loaded. What the ledger decides is written here.
+//! Writes what a book has noted. However often a row changes in one transaction, it is written once.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::spending::{self, Account};
-use super::{Trace, brakes, load, runs};
+use super::spending::{self, millionths};
+use super::transaction::Records;
+use super::{LedgerTx, Refused, brakes, plans, runs};
 use crate::alert::progress::{self, Progress};
-use crate::alert::reservations;
-use crate::graph;
-use crate::ledger::{self, Command, Event, Ledger, Refusal, Run};
-use crate::protocol::{
-    CallState, EventKind, Evidence, Outcome, RunRecord, Stage, Step, StepStatus, Time, millis,
-};
-use crate::store::{Param, Tx, sql};
-use crate::words::{self, Text};
-use crate::workspace::{Subject, Workspace};
+use crate::alert::{cases, reservations};
+use crate::ledger::{Event, Ledger, Run, Step};
+use crate::machine::{Choice, Entry, Opening, RunResult};
+use crate::protocol::{CallState, Evidence, Outcome, RunRecord, Stage, Time, millis};
+use crate::store::{Param, Query, Tx, audit, insert_rows, sql};
+use crate::words;
+use crate::workspace::Workspace;
 
-pub struct LedgerTx<'w> {
-    pub tx: Tx,
-    pub ledger: Ledger,
-    pub(super) workspace: &'w Workspace,
-    pub(super) details: Details,
-    /// The run that was last opened, taken or ended here.
-    announced: Option<RunRecord>,
-}
-
-/// What goes on record with an event, and is nothing to the ledger.
+/// The columns of one row that have changed.
 #[derive(Default)]
-pub(super) struct Details {
-    pub opening: Option<Opening>,
-    /// Of every charge that is made here.
-    pub account: Option<Account>,
-    /// These are for the first run that ends. Its explanation is otherwise its reason.
-    pub trace: Option<Trace>,
-    pub result: Option<Value>,
-    pub explanation: Option<Text>,
+struct Change {
+    is_new: bool,
+    columns: IndexMap<&'static str, Param>,
 }
 
-pub(super) struct Opening {
-    pub subject: Subject,
-    pub policy: String,
-    pub prompt_digest: Option<String>,
-    pub snapshot: i64,
+macro_rules! set {
+    ($change:expr, $($column:ident = $value:expr),+ $(,)?) => {{
+        let change = $change;
+        $(change.columns.insert(stringify!($column), Param::from($value));)+
+    }};
 }
 
-impl<'w> LedgerTx<'w> {
-    /// `tx` must already exclude whoever else would decide about the case.
-    pub(super) async fn load(
-        workspace: &'w Workspace,
-        tx: Tx,
-        case: Option<i64>,
-        run: Option<i64>,
-    ) -> Result<Self> {
-        let loner = run.filter(|_| case.is_none());
-        Self::load_many(workspace, tx, case.as_slice(), loner.as_slice()).await
+struct Journal<'j> {
+    tx: &'j mut Tx,
+    workspace: &'j Workspace,
+    /// As it is after all the entries.
+    ledger: &'j Ledger,
+    now: Time,
+    runs: BTreeMap<i64, Change>,
+    /// By action and number.
+    calls: BTreeMap<(i64, i64), Change>,
+    charges: Vec<Vec<Param>>,
+    /// For after the rows.
+    statements: Vec<Query>,
+    /// Runs that were opened, taken in hand or ended.
+    announced: BTreeSet<i64>,
+    /// Cases whose summary may have changed.
+    cases: BTreeSet<i64>,
+    /// Of each run, as stored.
+    explanations: BTreeMap<i64, String>,
+}
+
+pub async fn write(LedgerTx { tx, book, workspace }: &mut LedgerTx<'_>) -> Result<Records> {
+    let entries = std::mem::take(&mut book.entries);
+    let ledger = &book.ledger;
+    let (runs, calls, charges, statements, announced, cases, explanations) = Default::default();
+    let now = book.now;
+    let mut journal = Journal {
+        tx,
+        workspace,
+        ledger,
+        now,
+        runs,
+        calls,
+        charges,
+        statements,
+        announced,
+        cases,
+        explanations,
+    };
+    journal.require_leases(&entries).await?;
+    for entry in &entries {
+        journal.note(entry).await?;
+    }
+    journal.write_rows().await?;
+    let mut records = runs::stored(journal.tx, &journal.announced, &journal.explanations).await?;
+    journal.write_cases(&records, book.stamp.snapshot).await?;
+    journal.announce(&entries, &mut records).await?;
+    Ok(records.into_iter().map(|(run, stored)| (run, stored.record)).collect())
+}
+
+impl Journal<'_> {
+    fn run(&self, id: i64) -> Result<&Run> {
+        Ok(self.ledger.run(id).map_err(Refused)?)
     }
 
-    pub(super) async fn load_many(
-        workspace: &'w Workspace,
-        mut tx: Tx,
-        cases: &[i64],
-        loners: &[i64],
-    ) -> Result<Self> {
-        let ledger = load::ledger((&mut tx).into(), &workspace.config, cases, loners).await?;
-        Ok(Self { tx, ledger, workspace, details: Details::default(), announced: None })
+    fn row(&mut self, run: i64) -> &mut Change {
+        self.runs.entry(run).or_default()
     }
 
-    /// For a run's own work. It locks the run's case alone, so that runs commit side by side.
-    pub(super) async fn of_own(workspace: &'w Workspace, run: &super::Run) -> Result<Self> {
-        let mut tx = workspace.store.begin_shared().await?;
-        if let Some(case) = run.case {
-            tx.lock_row("cases", case, true).await?;
+    /// Of each worker that takes a run in hand or goes on with one.
+    async fn require_leases(&mut self, entries: &[Entry]) -> Result<()> {
+        let at_work = entries.iter().filter_map(|entry| match entry {
+            Entry::Ledger(Event::Opened(Run { id: run, .. }))
+            | Entry::Ledger(Event::Taken { run, .. } | Event::Passed { run })
+            | Entry::Ledger(Event::Attempted { action: run, .. }) => self.ledger.run(*run).ok(),
+            _ => None,
+        });
+        for worker in BTreeSet::from_iter(at_work.map(|run| &run.worker)) {
+            self.tx.require_lease(worker).await?;
         }
-        Self::load(workspace, tx, run.case, Some(run.id)).await
-    }
-
-    /// As [`Self::of_own`], but it fails if another process has ended the run.
-    pub async fn of_held(workspace: &'w Workspace, run: &super::Run) -> Result<Self> {
-        let ledger_tx = Self::of_own(workspace, run).await?;
-        ledger_tx.ledger.held(run.id, &run.worker).map_err(super::Refused)?;
-        Ok(ledger_tx)
-    }
-
-    /// For a decision about a run. Nobody else writes meanwhile.
-    pub async fn about(workspace: &'w Workspace, run: i64) -> Result<Self> {
-        Self::within(workspace, workspace.store.begin().await?, run).await
-    }
-
-    pub(super) async fn within(workspace: &'w Workspace, mut tx: Tx, run: i64) -> Result<Self> {
-        let row = runs::row(&mut tx, run).await?;
-        if row.get::<i64>("lines")? == 1 {
-            return Self::load(workspace, tx, row.get("case_id")?, Some(run)).await;
-        }
-        let cases = load::cases_of_actions((&mut tx).into(), &[row.get("action_id")?]).await?;
-        Self::load_many(workspace, tx, &cases, &[]).await
-    }
-
-    /// A refusal changes nothing.
-    pub(super) async fn decide(&mut self, command: Command) -> Result<Result<(), Refusal>> {
-        let now = Time::now();
-        let events = match ledger::decide(&self.ledger, command, now) {
-            Ok(events) => events,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        for event in events {
-            self.ledger.apply(event.clone());
-            self.write(event, now).await?;
-        }
-        Ok(Ok(()))
-    }
-
-    /// As [`Self::decide`], where a refusal is an error for whoever asked.
-    pub(super) async fn demand(&mut self, command: Command) -> Result<()> {
-        Ok(self.decide(command).await?.map_err(super::Refused)?)
-    }
-
-    pub(super) fn record(&mut self) -> Result<RunRecord> {
-        self.announced.take().context("the run was not stored")
-    }
-
-    pub(super) fn run(&self, id: i64) -> Result<&Run> {
-        Ok(self.ledger.run(id).map_err(super::Refused)?)
-    }
-
-    pub fn action(&self, run: i64) -> Result<&ledger::Action> {
-        Ok(self.ledger.action_of(self.run(run)?))
-    }
-
-    async fn write(&mut self, event: Event, now: Time) -> Result<()> {
-        let statement = match event {
-            Event::Opened(run) => return self.open(&run, now).await,
-            Event::Taken { run, worker, is_automatic } => {
-                let update = "UPDATE runs SET outcome = 'running', process = $2, automatic = $3,
-                    admitted_at = NULL, cancelled_by = NULL, awaiting = '[]', ended_at = NULL,
-                    shown_at = NULL, reads = NULL                     WHERE id = $1 RETURNING *";
-                return self.take_in_hand(run, sql!(update, run, worker, is_automatic)).await;
-            }
-            Event::Ended { run, .. } => return self.end(run, now).await,
-            Event::Authored { run, .. } => {
-                let authors = Param::json(&self.run(run)?.authors)?;
-                sql!("UPDATE runs SET authors = $2 WHERE id = $1", run, authors)
-            }
-            Event::Approved { run, .. } => {
-                let approved = Param::json(&self.run(run)?.approved)?;
-                sql!("UPDATE runs SET approved = $2 WHERE id = $1", run, approved)
-            }
-            Event::CancelAsked { run, by } => {
-                sql!("UPDATE runs SET cancelled_by = $2 WHERE id = $1", run, by)
-            }
-            Event::Passed { run } => {
-                if self.run(run)?.is_automatic {
-                    brakes::use_place(&mut self.tx, run, now).await?;
-                }
-                sql!("UPDATE runs SET admitted_at = $2 WHERE id = $1", run, now)
-            }
-            Event::Reserved(held) => reservations::insert(self.run(held.run)?.case, &held),
-            Event::Released { run, part } => {
-                if reservations::delete(run, part).run(&mut self.tx).await? > 0 {
-                    progress::review_soon(&mut self.tx, Some(Stage::Blocked)).await?;
-                }
-                return Ok(());
-            }
-            Event::Charged(charge) => {
-                let account = self.details.account.clone().context("the charge has no account")?;
-                spending::insert(&charge, account, now)?
-            }
-            Event::Rebooked { run, part, stands } => {
-                let count = spending::rebook(run, part, stands).run(&mut self.tx).await?;
-                if count == 0 || part.is_none() {
-                    return Ok(());
-                }
-                spending::total_up_plan(run)
-            }
-            Event::Joined { runs } => {
-                let update = "UPDATE runs SET action_id = $1, lines = $2 WHERE 1 = 1";
-                sql!(update, runs[0], i64::try_from(runs.len())?).and_in("id", runs)
-            }
-            Event::Seen { run } => {
-                sql!("UPDATE runs SET seen_at = $2 WHERE id = $1", run, now)
-                    .run(&mut self.tx)
-                    .await?;
-                return self.record_progress(self.run(run)?.case).await;
-            }
-            Event::WantedAgain { run, again } => {
-                let update = "UPDATE runs SET wanted_again = $2 WHERE id = $1";
-                sql!(update, run, again).run(&mut self.tx).await?;
-                return self.record_progress(self.run(run)?.case).await;
-            }
-            // Its first attempt follows, and stores it.
-            Event::StepAdded { .. } => return Ok(()),
-            Event::Attempted { action, step, .. } => self.attempt(action, step, now)?,
-            Event::Learnt { action, step, .. } => {
-                let found = self.step(action, step)?;
-                let update = "UPDATE calls SET state = $3, history = $4
-                               WHERE run_id = $1 AND number = $2";
-                let history = Param::json(&found.attempts)?;
-                sql!(update, action, step, shown_state(found).as_str(), history)
-            }
-        };
-        statement.run(&mut self.tx).await.map(drop)
-    }
-
-    pub(super) fn step(&self, action: i64, number: i64) -> Result<&ledger::Step> {
-        let step = self.ledger.actions.get(&action).and_then(|action| action.step(number));
-        step.context("the call was not stored")
-    }
-
-    async fn open(&mut self, run: &Run, now: Time) -> Result<()> {
-        let Opening { subject, policy, prompt_digest, snapshot } =
-            self.details.opening.take().context("the run has no subject")?;
-        let insert = sql!(
-            "INSERT INTO runs (id, action_id, case_id, process, actor, automatic, authors,
-                               object_type, key, policy, prompt_digest, snapshot, nonce, started_at,
-                               is_repeat, inputs, outcome, reason, result, explanation, unanswered)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
-                     '{}', 'running', '', 'null', '', 0) RETURNING *",
-            run.id,
-            run.action,
-            run.case,
-            &run.worker,
-            &run.actor,
-            run.is_automatic,
-            Param::json(&run.authors)?,
-            subject.object_type,
-            subject.key,
-            policy,
-            prompt_digest,
-            snapshot,
-            uuid::Uuid::new_v4().simple().to_string(),
-            now,
-            run.is_repeat
-        );
-        self.take_in_hand(run.id, insert).await
-    }
-
-    async fn take_in_hand(&mut self, id: i64, statement: crate::store::Query) -> Result<()> {
-        let run = self.run(id)?.clone();
-        self.tx.require_lease(&run.worker).await?;
-        if run.is_automatic {
-            brakes::take_place(&mut self.tx, &self.workspace.config.auto, id).await?;
-        }
-        self.announce(&run, statement).await
-    }
-
-    /// The nonce is random, so that no other workspace and no restored backup makes the same key.
-    fn attempt(&self, action: i64, number: i64, now: Time) -> Result<crate::store::Query> {
-        let step = self.step(action, number)?;
-        Ok(sql!(
-            "INSERT INTO calls (run_id, number, task, backend, address, method, path, body, history,
-                                at, first_at, state, attempts, lookup_after, idempotency_key)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10, 'sending', 1, $12,
-                     (SELECT nonce FROM runs WHERE id = $1) || $11)
-             ON CONFLICT (run_id, number) DO UPDATE
-                SET history = $9, at = $10, state = 'sending', attempts = calls.attempts + 1",
-            action,
-            number,
-            &step.task,
-            &step.call.backend,
-            &step.address,
-            &step.call.method,
-            &step.call.path,
-            Param::json(&step.call.body)?,
-            Param::json(&step.attempts)?,
-            now,
-            format!("-{action}-{number}"),
-            step.lookup_after.map(millis)
-        ))
-    }
-
-    async fn end(&mut self, id: i64, now: Time) -> Result<()> {
-        let run = self.run(id)?.clone();
-        let reason = run.reason.clone().map(Text::from).unwrap_or_default();
-        let explanation = self.details.explanation.take().unwrap_or(reason);
-        let trace = self.details.trace.take();
-        let result = self.details.result.take().map(|result| result.to_string());
-        if run.is_automatic && !run.has_passed {
-            brakes::give_place_back(&mut self.tx, id).await?;
-        }
-        let update = sql!(
-            "UPDATE runs SET outcome = $2, cause = $3, awaiting = $4, unanswered = $5, ended_at = $6,
-                             result = COALESCE($7, result), account = COALESCE(account, '') || $8,
-                             announced = CASE WHEN $9 = 1 AND announced IS NOT NULL THEN $6 ELSE announced END
-              WHERE id = $1 RETURNING *",
-            id,
-            run.outcome.as_str(),
-            Param::json(&run.reason)?,
-            Param::json(&run.awaiting)?,
-            run.goes_on,
-            now,
-            result,
-            words::as_stored(&explanation)?,
-            run.reason.as_ref().is_some_and(crate::protocol::Reason::is_no_news)
-        );
-        self.announce(&run, update).await?;
-        tracing::info!(run = id, outcome = %run.outcome, reason = run.reason.map(|own| own.code()), "ended");
-        if explanation.is_empty() {
-            return Ok(());
-        }
-        let trace = trace.unwrap_or_else(|| Trace::on_record(&self.workspace.store, id));
-        trace.add(Step::Explain, StepStatus::Done, explanation, Vec::new())
-    }
-
-    /// Runs a `statement` that returns the run's row, and brings its case and followers up to date.
-    async fn announce(&mut self, run: &Run, statement: crate::store::Query) -> Result<()> {
-        let record = statement.map(&mut self.tx, runs::record).await?.pop();
-        let mut record = record.context("the run was not stored")?;
-        // Each line of a shared call would weigh all the others again.
-        if run.lines == 1 {
-            record.allowed = self.ledger.allowed(run, "", Time::now());
-        }
-        self.record_progress(run.case).await?;
-        if let Some(case) = run.case.filter(|_| run.outcome.is_done()) {
-            let latest = graph::latest(&mut self.tx).await?.map(|latest| latest.version);
-            let needs_review =
-                latest != Some(record.snapshot) || self.workspace.config.backends.any_shown_after();
-            progress::record_handled(&mut self.tx, case, run.id, needs_review).await?;
-        }
-        self.tx.announce(EventKind::Run, Some(run.id), &record)?;
-        self.announced = Some(record);
         Ok(())
     }
 
-    async fn record_progress(&mut self, case: Option<i64>) -> Result<()> {
-        let Some(id) = case else { return Ok(()) };
-        let latest = self.ledger.runs_of(case).next();
-        let progress = Progress {
-            state: self.ledger.alert_state(id),
-            stage: self.ledger.stage(id),
-            in_doubt: self.ledger.runs_of(case).any(Run::is_unsettled),
-            latest_run: latest.map(|run| run.id),
-            repeats_until: self.ledger.repeats_until(case, Time::now()),
-            is_declined: latest.is_some_and(|run| run.outcome == Outcome::Rejected),
-        };
-        progress::record(&mut self.tx, id, progress).await
+    async fn note(&mut self, entry: &Entry) -> Result<()> {
+        match entry {
+            Entry::Ledger(event) => return self.note_event(event).await,
+            Entry::Opening {
+                run,
+                opening: Opening { subject, policy, prompt_digest, snapshot },
+            } => set!(
+                self.row(*run),
+                object_type = &subject.object_type,
+                key = &subject.key,
+                policy = policy,
+                prompt_digest = prompt_digest.as_ref(),
+                snapshot = *snapshot,
+            ),
+            Entry::Choice { run, choice } => note_choice(self.row(*run), choice)?,
+            Entry::Woken { case } => cases::wake(self.tx, *case).await?,
+            Entry::Reply { action, step, reply } => {
+                let call = self.calls.entry((*action, *step)).or_default();
+                set!(
+                    &mut *call,
+                    problem = Param::json(&reply.error)?,
+                    duration_ms = reply.duration_ms
+                );
+                // An attempt that gets no answer leaves an earlier answer on record.
+                if let Some(status) = reply.status {
+                    set!(call, status = i64::from(status), reply = reply.body.to_string());
+                }
+            }
+            Entry::Found { action, step, reply } => set!(
+                self.calls.entry((*action, *step)).or_default(),
+                reply = reply.to_string(),
+                status = None::<i64>,
+                problem = None::<&str>,
+            ),
+            Entry::Result { run, result: RunResult::Value(value) } => {
+                set!(self.row(*run), result = value.to_string(), reply_to = None::<i64>);
+            }
+            Entry::Result { run, result: RunResult::ReplyTo(step) } => {
+                set!(self.row(*run), result = "null", reply_to = *step);
+            }
+            Entry::Explanation { run, text, is_first } => {
+                if !is_first && !self.explanations.contains_key(run) {
+                    let earlier = runs::row(&mut *self.tx, *run).await?.unpacked("account")?;
+                    self.explanations.insert(*run, earlier);
+                }
+                self.explanations.entry(*run).or_default().push_str(&words::as_stored(text)?);
+            }
+            Entry::Reads { run, digest } => set!(self.row(*run), reads = digest),
+            Entry::Prospect { case, prospect } => {
+                progress::record_prospect(self.tx, &[*case], *prospect).await?;
+            }
+            Entry::Plan { run, plan } => plans::save(self.tx, *run, plan).await?,
+            Entry::NodeStarted { run, node } => plans::note_start(self.tx, *run, node).await?,
+            Entry::Step { .. } | Entry::Audit { .. } => {}
+        }
+        Ok(())
+    }
+
+    async fn note_event(&mut self, event: &Event) -> Result<()> {
+        let (ledger, now, never) = (self.ledger, self.now, None::<i64>);
+        let latest = |run: &i64| ledger.run(*run).map_err(Refused);
+        match event {
+            Event::Opened(run) => {
+                self.row(run.id).is_new = true;
+                set!(
+                    self.row(run.id),
+                    action_id = run.action,
+                    case_id = run.case,
+                    nonce = &run.nonce,
+                    actor = &run.actor,
+                    authors = Param::json(&run.authors)?,
+                    started_at = now,
+                    is_repeat = run.is_repeat,
+                    inputs = "{}",
+                    result = "null",
+                    unanswered = false,
+                );
+                self.take_in_hand(run.id, &run.worker, run.is_automatic).await?;
+            }
+            Event::Taken { run, worker, is_automatic } => {
+                let (row, none) = (self.row(*run), None::<&str>);
+                set!(&mut *row, admitted_at = never, ended_at = never, shown_at = never);
+                set!(row, cancelled_by = none, reads = none, awaiting = "[]");
+                self.take_in_hand(*run, worker, *is_automatic).await?;
+            }
+            Event::Ended { run, outcome, reason, awaiting, goes_on } => {
+                set!(
+                    self.row(*run),
+                    outcome = outcome.as_str(),
+                    cause = Param::json(reason)?,
+                    awaiting = Param::json(awaiting)?,
+                    unanswered = *goes_on,
+                    ended_at = now,
+                );
+                if reason.is_no_news() {
+                    let update =
+                        "UPDATE runs SET announced = $2 WHERE id = $1 AND announced IS NOT NULL";
+                    self.statements.push(sql!(update, *run, now));
+                }
+                if latest(run)?.is_automatic && !latest(run)?.has_passed {
+                    brakes::give_place_back(self.tx, *run).await?;
+                }
+                self.announced.insert(*run);
+                self.cases.extend(latest(run)?.case);
+            }
+            Event::Authored { run, .. } => {
+                set!(self.row(*run), authors = Param::json(&latest(run)?.authors)?)
+            }
+            Event::Approved { run, .. } => {
+                set!(self.row(*run), approved = Param::json(&latest(run)?.approved)?)
+            }
+            Event::CancelAsked { run, by } => set!(self.row(*run), cancelled_by = by),
+            Event::Passed { run } => {
+                if latest(run)?.is_automatic {
+                    brakes::use_place(self.tx, *run, now).await?;
+                }
+                set!(self.row(*run), admitted_at = now);
+            }
+            Event::Joined { runs } => {
+                let lines = i64::try_from(runs.len())?;
+                runs.iter()
+                    .for_each(|run| set!(self.row(*run), action_id = runs[0], lines = lines));
+                if latest(&runs[0])?.is_automatic {
+                    brakes::give_places_back(self.tx, &runs[1..]).await?;
+                }
+            }
+            Event::Seen { run } => {
+                set!(self.row(*run), seen_at = now);
+                self.cases.extend(latest(run)?.case);
+            }
+            Event::WantedAgain { run, again } => {
+                set!(self.row(*run), wanted_again = *again);
+                self.cases.extend(latest(run)?.case);
+            }
+            Event::Reserved(held) => {
+                reservations::insert(latest(&held.run)?.case, held).run(self.tx).await?;
+            }
+            Event::Released { run, part } => {
+                if reservations::delete(*run, *part).run(self.tx).await? > 0 {
+                    progress::review_soon(self.tx, Some(Stage::Blocked)).await?;
+                }
+            }
+            Event::Charged(charge) => {
+                self.charges.push(spending::row(charge, now)?);
+                self.statements
+                    .extend((charge.part > 0).then(|| spending::total_up_plan(charge.run)));
+            }
+            Event::Rebooked { run, part, stands } => {
+                self.statements.push(spending::rebook(*run, *part, *stands));
+                self.statements.extend((*part > Some(0)).then(|| spending::total_up_plan(*run)));
+            }
+            Event::StepAdded { action, step } => {
+                let call = self.calls.entry((*action, step.number)).or_default();
+                call.is_new = true;
+                set!(
+                    call,
+                    task = &step.task,
+                    backend = &step.call.backend,
+                    address = &step.address,
+                    method = &step.call.method,
+                    path = &step.call.path,
+                    body = Param::json(&step.call.body)?,
+                    idempotency_key = &step.key,
+                    first_at = now,
+                    lookup_after = step.lookup_after.map(millis),
+                );
+            }
+            Event::Attempted { action, step, .. } | Event::Learnt { action, step, .. } => {
+                let found = ledger.actions.get(action).and_then(|action| action.step(*step));
+                let found = found.context("the call was not stored")?;
+                let call = self.calls.entry((*action, *step)).or_default();
+                set!(
+                    &mut *call,
+                    state = shown_state(found).as_str(),
+                    history = Param::json(&found.attempts)?
+                );
+                if let Event::Attempted { .. } = event {
+                    set!(call, at = now, attempts = i64::try_from(found.attempts.len())?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_in_hand(&mut self, run: i64, worker: &str, is_automatic: bool) -> Result<()> {
+        set!(self.row(run), outcome = "running", process = worker, automatic = is_automatic);
+        if is_automatic {
+            brakes::take_place(self.tx, &self.workspace.config.auto, run).await?;
+        }
+        self.announced.insert(run);
+        self.cases.extend(self.run(run)?.case);
+        Ok(())
+    }
+
+    async fn write_rows(&mut self) -> Result<()> {
+        for (run, explanation) in &self.explanations {
+            let (phrase, values) = self.tx.pack(explanation);
+            set!(self.runs.entry(*run).or_default(), phrase_id = phrase, account = values);
+        }
+        let runs =
+            std::mem::take(&mut self.runs).into_iter().map(|(id, row)| (vec![("id", id)], row));
+        write_changes(self.tx, "runs", runs.collect()).await?;
+        let calls = std::mem::take(&mut self.calls).into_iter();
+        let calls =
+            calls.map(|((run, number), row)| (vec![("run_id", run), ("number", number)], row));
+        write_changes(self.tx, "calls", calls.collect()).await?;
+        spending::insert(self.tx, std::mem::take(&mut self.charges)).await?;
+        for statement in std::mem::take(&mut self.statements) {
+            statement.run(self.tx).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_cases(
+        &mut self,
+        records: &BTreeMap<i64, runs::Stored>,
+        snapshot: i64,
+    ) -> Result<()> {
+        let (ledger, is_timed) = (self.ledger, self.workspace.config.backends.any_shown_after());
+        for id in &self.cases {
+            let runs = Vec::from_iter(ledger.runs_of(Some(*id)));
+            let ended = runs.iter().filter_map(|run| Some(&records.get(&run.id)?.record));
+            let done = ended.into_iter().find(|record| record.outcome.is_done());
+            let progress = Progress {
+                state: ledger.alert_state(*id),
+                stage: ledger.stage(*id),
+                in_doubt: runs.iter().any(|run| run.is_unsettled()),
+                latest_run: runs.first().map(|run| run.id),
+                repeats_until: ledger.repeats_until(Some(*id), self.now),
+                is_declined: runs.first().is_some_and(|run| run.outcome == Outcome::Rejected),
+                handled: done.map(|done| (done.run, done.snapshot != snapshot || is_timed)),
+            };
+            progress::record(self.tx, *id, progress).await?;
+        }
+        Ok(())
+    }
+
+    /// A run is announced before its steps while it is running, and after them once it has ended.
+    async fn announce(
+        &mut self,
+        entries: &[Entry],
+        records: &mut BTreeMap<i64, runs::Stored>,
+    ) -> Result<()> {
+        let is_running = |stored: &&mut runs::Stored| stored.record.outcome == Outcome::Running;
+        for stored in records.values_mut().filter(is_running) {
+            self.announce_run(stored)?;
+        }
+        for entry in entries {
+            if let Entry::Step { run, event } = entry {
+                self.tx.announce_step(*run, event)?;
+            }
+        }
+        for stored in records.values_mut().filter(|stored| !is_running(stored)) {
+            self.announce_run(stored)?;
+            let RunRecord { run, key, outcome, reason_code, .. } = &stored.record;
+            tracing::info!(run, key, %outcome, reason = reason_code, "ended");
+        }
+        for entry in entries {
+            if let Entry::Audit { run, actor, action, detail, reason } = entry {
+                let row = runs::row(&mut *self.tx, *run).await?;
+                let (key, skill): (String, Option<String>) = (row.get("key")?, row.get("skill")?);
+                let inputs: Value = row.json("inputs")?;
+                let detail =
+                    format!("run {run}: {} {} {detail}", skill.unwrap_or_default(), inputs);
+                let (detail, reason) = (detail.trim_end().to_owned(), reason.as_deref());
+                let entry =
+                    audit::NewEntry { actor, action, subject: key, detail, reason, change: None };
+                audit::record(self.tx, entry).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn announce_run(
+        &mut self,
+        runs::Stored { record, is_a_reply }: &mut runs::Stored,
+    ) -> Result<()> {
+        // Each line of a shared call would weigh all the others again.
+        if record.lines == 1 {
+            record.allowed = self.ledger.allowed(self.run(record.run)?, "", self.now);
+        }
+        let reply = is_a_reply.then(|| record.result.take());
+        self.tx.announce_run(record)?;
+        record.result = reply.unwrap_or_else(|| record.result.take());
+        Ok(())
     }
 }
 
+fn note_choice(row: &mut Change, choice: &Choice) -> Result<()> {
+    let Choice { snapshot, proposal, skill, inputs, quote, then, seen_within } = choice;
+    set!(
+        row,
+        snapshot = *snapshot,
+        skill = skill.as_ref().map(|entry| &entry.id),
+        version = skill.as_ref().map(|entry| &entry.version),
+        digest = skill.as_ref().map(|entry| &entry.digest),
+        inputs = Param::json(inputs)?,
+        proposal = Param::json(proposal)?,
+        scope_then = then.as_ref().map(Value::to_string),
+        seen_within = seen_within.map(millis),
+        summary = Param::json(&quote.summary)?,
+        cost = millionths(quote.cost.map(|cost| cost.0)),
+        lead_time = millionths(quote.lead_time.map(|days| days.0)),
+    );
+    Ok(())
+}
+
+/// Each change comes with its row's key. New rows with the same columns go in together.
+async fn write_changes(
+    tx: &mut Tx,
+    table: &str,
+    changes: Vec<(Vec<(&str, i64)>, Change)>,
+) -> Result<()> {
+    let mut new_rows: IndexMap<Vec<&str>, Vec<Vec<Param>>> = IndexMap::new();
+    for (key, Change { is_new, columns }) in changes {
+        let (mut names, mut values): (Vec<&str>, Vec<Param>) = columns.into_iter().unzip();
+        if is_new {
+            names.extend(key.iter().map(|(name, _)| *name));
+            values.extend(key.iter().map(|(_, value)| Param::from(*value)));
+            new_rows.entry(names).or_default().push(values);
+            continue;
+        }
+        let set: Vec<String> =
+            names.iter().zip(1..).map(|(name, place)| format!("{name} = ${place}")).collect();
+        let update =
+            Query::new(format!("UPDATE {table} SET {} WHERE 1 = 1", set.join(", ")), values);
+        key.into_iter()
+            .fold(update, |update, (name, value)| update.and_equal(name, Some(value)))
+            .run(tx)
+            .await?;
+    }
+    for (names, rows) in new_rows {
+        insert_rows(tx, &format!("INSERT INTO {table} ({})", names.join(", ")), rows, "").await?;
+    }
+    Ok(())
+}
+
 /// The list of calls says what the backend said, even where a check then doubted it.
-fn shown_state(step: &ledger::Step) -> CallState {
+fn shown_state(step: &Step) -> CallState {
     let last = step.attempts.last().and_then(|attempt| attempt.last());
     if last == Some(&Evidence::Unconfirmed) { CallState::Accepted } else { step.state() }
 }

@@ -7,17 +7,18 @@ use anyhow::Result;
 
 use super::calls;
 use crate::alert::cases::is_live;
-use crate::config::Config;
+use crate::config::{Address, Config};
 use crate::graph::BATCH;
 use crate::ledger::{Action, Backend, Case, Ledger, Run, Step};
 use crate::protocol::Time;
 use crate::store::{Query, Row, Store, Via, sql};
 
-const RUNS: &str = "SELECT id, case_id, action_id, lines, outcome, cause, actor, authors, awaiting,
+const RUNS: &str =
+    "SELECT id, case_id, nonce, action_id, lines, outcome, cause, actor, authors, awaiting,
     approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
     seen_at, wanted_again FROM runs WHERE 1 = 1";
 const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
-    at, lookup_after, history FROM calls WHERE 1 = 1";
+    at, lookup_after, history, idempotency_key FROM calls WHERE 1 = 1";
 
 fn select_cases() -> Query {
     let select = format!(
@@ -75,10 +76,11 @@ pub async fn cases_of_actions(via: Via<'_>, actions: &[i64]) -> Result<Vec<i64>>
 }
 
 pub fn add_backend(ledger: &mut Ledger, config: &Config, name: &str) {
-    if let Some(backend) = config.backends.get(name) {
+    if let Some(backend) = config.backends.get(name).filter(|_| !ledger.backends.contains_key(name))
+    {
         let key_lifetime = backend.idempotent.then_some(backend.key_lifetime);
-        let address = backend.address.to_string();
-        ledger.backends.insert(name.to_owned(), Backend { address, key_lifetime });
+        let (address, is_mock) = (backend.address.to_string(), backend.address == Address::Mock);
+        ledger.backends.insert(name.to_owned(), Backend { address, is_mock, key_lifetime });
     }
 }
 
@@ -104,6 +106,7 @@ fn run(row: &Row) -> Result<(i64, Run)> {
     let run = Run {
         id: row.get("id")?,
         case: row.get("case_id")?,
+        nonce: row.get("nonce")?,
         action: row.get("action_id")?,
         lines: row.get::<i64>("lines")?.try_into()?,
         outcome: row.named("outcome")?,
@@ -130,6 +133,7 @@ fn step(row: &Row) -> Result<Step> {
         number: row.get("number")?,
         task: row.get("task")?,
         call: calls::planned(row)?,
+        key: row.get("idempotency_key")?,
         address: row.get("address")?,
         // Whatever the clock did in between, a key is as old as its earliest attempt.
         first_sent: Time(row.get::<i64>("first_at")?.min(row.get("at")?)),

@@ -1,21 +1,19 @@
-//! Locks, loads, has the ledger decide, commits, and performs. Nothing else writes runs or calls.
+//! Drives the machine: locks, loads, commits, and carries effects out. Nothing else writes runs or calls.
 
-mod admission;
 pub mod brakes;
 pub mod calls;
 mod claim;
 mod decisions;
+mod driver;
+mod effects;
 mod ending;
-mod error_replies;
 mod going_live;
 pub mod health;
 pub mod holds;
 mod journal;
-mod line;
-mod load;
-mod lookup;
-mod perform;
-mod recheck;
+pub mod load;
+pub mod plans;
+pub mod recheck;
 mod refusals;
 pub mod report;
 pub mod review;
@@ -23,29 +21,27 @@ pub mod runs;
 pub mod seen;
 pub mod spending;
 mod trace;
-mod verify;
+mod transaction;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use serde_json::Value;
-
-use crate::protocol::{Outcome, Reason};
+use crate::machine::Subject;
+use crate::protocol::Reason;
 use crate::transport::Wire;
-use crate::workspace::{Subject, Workspace};
+use crate::workspace::Workspace;
 
-pub use admission::{Applicant, admit, send_together};
-pub use claim::{Claimant, Claimed, claim, open_unbound};
-pub use decisions::{Settlement, approve, cancel, fellows, interruption, reject, resume, settle};
-pub use ending::{Choice, Postscript, add_postscript, finish, recover, to_its_end, withdraw_moot};
+pub use claim::{Claim, claim, claimant, open_unbound};
+pub use decisions::{cancel, interruption, reject, settle};
+pub use driver::{Job, Pace, drive};
+pub use effects::PlanRunner;
+pub use ending::{
+    Postscript, abandon, add_postscript, finish, note, recover, to_its_end, withdraw_moot,
+};
 pub use going_live::{reopen_what_the_mock_took, review_if_backends_changed};
-pub use journal::LedgerTx;
-pub use line::{Exchange, Intent, Line};
-pub use load::action;
-pub use perform::{doubt, perform, perform_all, release, which_were_mocks};
 pub use refusals::Refused;
-pub use trace::Trace;
-pub use verify::verify;
+pub use trace::{Trace, events, trace_of};
+pub use transaction::LedgerTx;
 
 /// How often work that loses a race is worked out anew. Each loss means that another run or a new
 /// snapshot got ahead.
@@ -93,12 +89,21 @@ impl Runner {
     }
 
     /// In the workspace's folder anyone can act as anyone, so only a server can ask for a second person.
-    fn may_approve_own_runs(&self) -> bool {
+    pub fn may_approve_own_runs(&self) -> bool {
         self.workspace.config.self_approval.unwrap_or(!self.has_token)
     }
 
     pub fn wire(&self) -> &Wire {
         &self.wire
+    }
+
+    /// The name that this process works under just now.
+    pub fn worker(&self) -> String {
+        self.workspace.store.locks().process()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.process.stopping.get().is_some()
     }
 
     /// Ends every run of this process that waits for a model, now and from now on.
@@ -107,18 +112,23 @@ impl Runner {
     }
 
     fn in_hand(&self) -> MutexGuard<'_, HashMap<i64, Weak<()>>> {
-        let mut runs = self.process.in_hand.lock().unwrap_or_else(PoisonError::into_inner);
-        runs.retain(|_, task| task.strong_count() > 0);
-        runs
+        self.process.in_hand.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_at_work_on(&self, run: i64) -> bool {
+        self.in_hand().get(&run).is_some_and(|task| task.strong_count() > 0)
     }
 
     /// Before the commit that takes the run in hand, so that recovery never finds it orphaned.
-    fn hold(&self, run: &crate::ledger::Run, subject: Subject) -> Run {
+    pub fn hold(&self, run: &crate::ledger::Run, subject: Subject) -> Run {
         let _held = Arc::new(());
-        self.in_hand().insert(run.id, Arc::downgrade(&_held));
+        let mut in_hand = self.in_hand();
+        if in_hand.len() == in_hand.capacity() {
+            in_hand.retain(|_, task| task.strong_count() > 0);
+        }
+        in_hand.insert(run.id, Arc::downgrade(&_held));
         Run {
             id: run.id,
-            action: run.action,
             case: run.case,
             subject,
             trace: Trace::on_record(&self.workspace.store, run.id),
@@ -134,36 +144,14 @@ impl Runner {
 #[derive(Clone)]
 pub struct Run {
     pub id: i64,
-    /// Its calls are stored under this: its own id, or that of the first line of a shared call.
-    pub action: i64,
     /// None for a run that may send nothing real.
     pub case: Option<i64>,
     pub subject: Subject,
     pub trace: Trace,
-    worker: String,
+    pub worker: String,
     /// A person asked for its calls in doubt to go out again.
-    is_asked_for: bool,
+    pub is_asked_for: bool,
     /// No person is looking, so the holds apply to it.
-    is_unattended: bool,
+    pub is_unattended: bool,
     _held: Arc<()>,
-}
-
-/// How some work ended, as far as whoever did it can tell.
-#[derive(Clone, Debug)]
-pub struct Ending {
-    pub outcome: Outcome,
-    pub reason: Reason,
-    pub result: Value,
-    /// The fingerprints that an approval would be for.
-    pub awaiting: Vec<String>,
-}
-
-impl Ending {
-    pub fn new(outcome: Outcome, reason: Reason) -> Self {
-        Self { outcome, reason, result: Value::Null, awaiting: Vec::new() }
-    }
-
-    pub fn and(self, remark: impl Into<crate::words::Text>) -> Self {
-        Self { reason: self.reason.and(remark), ..self }
-    }
 }

@@ -17,7 +17,8 @@ impl fmt::Display for Refused {
             Refusal::HeldBack => tr!("the run was held back"),
             Refusal::NotInHand => tr!("another process has ended this run"),
             Refusal::WrongOutcome { run: id, outcome, wanted } => {
-                let wanted = wanted.iter().map(|own| own.as_str()).collect::<Vec<_>>().join(", ");
+                let wanted =
+                    wanted.iter().map(|outcome| outcome.as_str()).collect::<Vec<_>>().join(", ");
                 tr!(
                     "run {id} is {outcome}; this is only for a run that is {wanted}",
                     id,

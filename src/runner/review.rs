@@ -176,14 +176,14 @@ impl Review<'_> {
             return Ok(Vec::new());
         }
         // The `||` keeps the database from going by the index of outcomes, through every run.
-        let select =
-            "SELECT id, case_id, skill, version, scope_then, inputs, result, ended_at, shown_at
-            FROM runs WHERE outcome || '' IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
+        let columns = "id, case_id, skill, version, scope_then, inputs, ended_at, shown_at";
+        let select = "FROM runs WHERE outcome || '' IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
                 (SELECT 1 FROM runs later WHERE later.case_id = runs.case_id AND later.id > runs.id
                                             AND later.outcome || '' IN ('verified', 'unverified')))";
         let mut skills = HashMap::new();
         let mut followed = Vec::new();
-        let select = sql!(select).and_in("case_id", cases.iter().copied()).push("ORDER BY id");
+        let select = sql!(format!("SELECT {columns}, {} {select}", super::runs::RESULT));
+        let select = select.and_in("case_id", cases.iter().copied()).push("ORDER BY id");
         for row in select.all(tx).await? {
             let version: (Option<String>, Option<String>) =
                 (row.get("skill")?, row.get("version")?);
@@ -197,7 +197,7 @@ impl Review<'_> {
                 sent: Sent {
                     then: row.json("scope_then")?,
                     inputs: row.json("inputs")?,
-                    result: row.json("result")?,
+                    result: row.json("answer")?,
                 },
                 ended_at: row.time("ended_at")?.unwrap_or_default(),
                 shown_at: row.time("shown_at")?,
@@ -295,13 +295,13 @@ impl Review<'_> {
 
     async fn record(&self, tx: Tx, observations: &[Observation], is_trusted: bool) -> Result<Tx> {
         let cases: Vec<i64> = observations.iter().map(|observed| observed.case).collect();
-        let mut ledger_tx = LedgerTx::load_many(self.workspace, tx, &cases, &[]).await?;
+        let mut ledger_tx = LedgerTx::load(self.workspace, tx, &cases, &[]).await?;
         let snapshot = self.view.version;
         for &Observation { run, is_shown, again, .. } in observations {
-            let before = ledger_tx.run(run)?.clone();
+            let before = ledger_tx.book.ledger.run(run).map_err(super::Refused)?.clone();
             let is_shown = is_shown && is_trusted;
-            ledger_tx.demand(Command::Observe { run, is_shown, again }).await?;
-            let after = ledger_tx.run(run)?;
+            ledger_tx.demand(Command::Observe { run, is_shown, again })?;
+            let after = ledger_tx.book.ledger.run(run).map_err(super::Refused)?;
             if after.is_seen && !before.is_seen {
                 note(self.workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
             }
@@ -310,7 +310,7 @@ impl Review<'_> {
                 note(self.workspace, run, detail)?;
             }
         }
-        Ok(ledger_tx.tx)
+        ledger_tx.into_tx().await
     }
 
     /// From when a read of the source shows it, by an import's word or by `shown_after`.

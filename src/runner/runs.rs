@@ -1,34 +1,71 @@
 //! Reads the record of runs.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 
 use super::{Refused, Runner, load, spending};
 use crate::alert::cases;
 use crate::gate::Proposal;
-use crate::ledger::{self, Asker, Command, Refusal};
+use crate::ledger::{self, Asker, Command, Consent, Refusal};
+use crate::machine::Subject;
+use crate::machine::dispatch::LastRun;
 use crate::protocol::{Outcome, Quote, Reason, RunRecord, Target, Time, ask};
-use crate::store::{Query, Row, Store, Tx, Via, sql};
+use crate::store::{Query, Row, Store, Tx, Via, phrases, sql};
 use crate::words::Text;
-use crate::workspace::{Subject, Workspace};
+use crate::workspace::Workspace;
 
 const WAITING: &str = "outcome IN ('unknown', 'partial', 'needs_approval', 'needs_input')";
 
+/// A run's result, under the name `answer`.
+pub(super) const RESULT: &str =
+    "COALESCE((SELECT reply FROM calls WHERE calls.run_id = runs.action_id
+                                    AND calls.number = runs.reply_to), runs.result) AS answer";
+
+fn select() -> Query {
+    sql!(format!("SELECT runs.*, {RESULT}, {} FROM runs WHERE 1 = 1", phrases::COLUMN))
+}
+
+pub(super) struct Stored {
+    pub record: RunRecord,
+    /// Its result is stored with its call.
+    pub is_a_reply: bool,
+}
+
+/// `accounts` are those that this transaction has written, whose phrases are stored only as it commits.
+pub(super) async fn stored(
+    tx: &mut Tx,
+    runs: &BTreeSet<i64>,
+    accounts: &BTreeMap<i64, String>,
+) -> Result<BTreeMap<i64, Stored>> {
+    if runs.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let read = |row: &Row| {
+        let is_a_reply = row.get::<Option<i64>>("reply_to")?.is_some();
+        let id = row.get("id")?;
+        let record =
+            accounts.get(&id).map_or_else(|| record(row), |account| record_with(row, account))?;
+        Ok((id, Stored { record, is_a_reply }))
+    };
+    Ok(select().and_in("id", runs.iter().copied()).map(tx, read).await?.into_iter().collect())
+}
+
 pub(super) async fn row<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Row> {
-    let row = sql!("SELECT * FROM runs WHERE id = $1", run).first(via).await?;
+    let row = select().and_equal("id", Some(run)).first(via).await?;
     Ok(row.ok_or(Refused(Refusal::NoSuchRun { run }))?)
 }
 
 pub async fn get(runner: &Runner, run: i64) -> Result<RunRecord> {
-    let found = shown(runner, sql!("SELECT * FROM runs WHERE id = $1", run)).await?.pop();
+    let found = shown(runner, select().and_equal("id", Some(run))).await?.pop();
     Ok(found.ok_or(Refused(Refusal::NoSuchRun { run }))?)
 }
 
 pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>> {
     let target = request.target.as_ref();
     let condition = if request.waiting { WAITING } else { "1 = 1" };
-    let mut query = sql!(format!("SELECT * FROM runs WHERE {condition}"))
+    let mut query = select()
+        .push(format!("AND {condition}"))
         .and_equal("id", request.run)
         .and_equal("key", target.map(|target| &target.key))
         .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()));
@@ -44,14 +81,25 @@ pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>
 }
 
 pub async fn several(runner: &Runner, ids: impl Iterator<Item = i64>) -> Result<Vec<RunRecord>> {
-    shown(runner, sql!("SELECT * FROM runs WHERE 1 = 1").and_in("id", ids)).await
+    shown(runner, select().and_in("id", ids)).await
+}
+
+/// With nothing said of what may be decided about them.
+pub async fn in_order(store: &Store, ids: &[i64]) -> Result<Vec<RunRecord>> {
+    let mut records = select().and_in("id", ids.iter().copied()).map(store, record).await?;
+    records.sort_by_key(|record| ids.iter().position(|id| *id == record.run));
+    Ok(records)
 }
 
 /// The newest run of the same case that took effect.
 pub async fn done_before(runner: &Runner, run: i64) -> Result<Option<RunRecord>> {
-    let select = "SELECT * FROM runs WHERE case_id = (SELECT case_id FROM runs WHERE id = $1)
-                     AND outcome IN ('verified', 'unverified') ORDER BY id DESC LIMIT 1";
-    Ok(shown(runner, sql!(select, run)).await?.pop())
+    let mut query = select();
+    let run = query.bind(run);
+    let query = query.push(format!(
+        "AND case_id = (SELECT case_id FROM runs WHERE id = {run})
+         AND outcome IN ('verified', 'unverified') ORDER BY id DESC LIMIT 1"
+    ));
+    Ok(shown(runner, query).await?.pop())
 }
 
 /// Each with what the asker may decide about it.
@@ -67,17 +115,20 @@ async fn shown(runner: &Runner, query: Query) -> Result<Vec<RunRecord>> {
         }
         records.push(record);
     }
-    let shared = records
-        .iter()
-        .filter(|own| own.lines > 1 && matches!(own.outcome, Outcome::Unknown | Outcome::Partial));
-    let shared: Vec<i64> = shared.map(|own| own.action).collect();
+    let shared = records.iter().filter(|record| {
+        record.lines > 1 && matches!(record.outcome, Outcome::Unknown | Outcome::Partial)
+    });
+    let shared: Vec<i64> = shared.map(|record| record.action).collect();
     if !shared.is_empty() {
         cases.extend(load::cases_of_actions(store.into(), &shared).await?);
     }
     let mut ledger = load::ledger(store.into(), config, &cases, &loners).await?;
     ledger.self_approval = runner.may_approve_own_runs();
     let mut budgets = Vec::new();
-    if records.iter().any(|own| matches!(own.outcome, Outcome::NeedsApproval | Outcome::Partial)) {
+    if records
+        .iter()
+        .any(|record| matches!(record.outcome, Outcome::NeedsApproval | Outcome::Partial))
+    {
         budgets = spending::budgets(store, config).await?;
     }
     for record in &mut records {
@@ -148,7 +199,7 @@ pub async fn unfinished(store: &Store) -> Result<Vec<Unfinished>> {
 }
 
 /// The inputs of each run that an action serves.
-pub(super) async fn lines(store: &Store, action: i64) -> Result<Vec<serde_json::Value>> {
+pub async fn lines(store: &Store, action: i64) -> Result<Vec<serde_json::Value>> {
     let select = sql!("SELECT inputs FROM runs WHERE action_id = $1 ORDER BY id", action);
     select.map(store, |row| row.json("inputs")).await
 }
@@ -159,12 +210,12 @@ pub async fn refused(
     object_type: &str,
     keys: impl Iterator<Item = &String>,
 ) -> Result<HashMap<String, (i64, usize)>> {
-    let select = "SELECT r.key, r.action_id, r.lines, calls.status FROM cases c
+    let select = "SELECT r.key, r.action_id, r.lines, calls.status, calls.history FROM cases c
         JOIN runs r ON r.id = c.run_id JOIN calls ON calls.run_id = r.action_id
        WHERE c.object_type = $1 AND c.live_until > $2 AND r.outcome = 'failed'";
     let mut refused = HashMap::new();
     for row in sql!(select, object_type, Time::now()).and_in("c.key", keys).all(store).await? {
-        if super::brakes::is_about_the_request(row.get("status")?) {
+        if super::calls::was_refused_for_itself(&row)? {
             refused.insert(
                 row.get("key")?,
                 (row.get("action_id")?, row.get::<i64>("lines")?.try_into()?),
@@ -194,20 +245,32 @@ pub async fn set_by_hand(store: &Store, run: i64) -> Result<Vec<(String, String)
     Ok(proposal(store, run).await?.set)
 }
 
-/// The fingerprints that wait for approval, and those that have it.
-pub async fn approvals(store: &Store, run: i64) -> Result<(Vec<String>, Vec<String>)> {
+/// What waits for a yes, and what has had one.
+pub async fn approvals(store: &Store, run: i64) -> Result<(Vec<Consent>, Vec<Consent>)> {
     let row = row(store, run).await?;
     Ok((row.json("awaiting")?, row.json("approved")?))
 }
 
-/// How many of its case's runs, up to this one, read just what it did; and the digest of that.
-pub async fn reads(store: &Store, run: i64) -> Result<(i64, Option<String>)> {
+/// For automatic dispatch. `reads` is the digest of what a run would read now.
+pub async fn as_last(store: &Store, run: i64, reads: &str, failing: &[String]) -> Result<LastRun> {
     let row = row(store, run).await?;
-    let reads: Option<String> = row.get("reads")?;
+    let then: Option<String> = row.get("reads")?;
     let alike = "SELECT COUNT(*) FROM runs WHERE case_id = $1 AND reads = $2";
-    let count =
-        sql!(alike, row.get::<Option<i64>>("case_id")?, reads.as_ref()).count(store).await?;
-    Ok((count, reads))
+    let alike = sql!(alike, row.get::<Option<i64>>("case_id")?, then.as_ref()).count(store).await?;
+    let sent = "SELECT backend, status, history FROM calls WHERE run_id = $1 ORDER BY id DESC";
+    let sent = sql!(sent, row.get::<i64>("action_id")?).all(store).await?;
+    let is_failing = |call: &Row| call.get("backend").is_ok_and(|name| failing.contains(&name));
+    Ok(LastRun {
+        outcome: row.named("outcome")?,
+        reason: row.json("cause")?,
+        waited: row.time("ended_at")?.map(|ended| ended.age(Time::now())).unwrap_or_default(),
+        was_by_model: row.get::<String>("policy")? != crate::protocol::BUILT_IN,
+        is_unchanged: then.as_deref() == Some(reads),
+        alike: alike.try_into()?,
+        was_refused: sent.first().map(super::calls::was_refused_for_itself).transpose()?
+            == Some(true),
+        called_failing: sent.iter().any(is_failing),
+    })
 }
 
 /// How many runs are on record, and how many of them wait on a person.
@@ -223,10 +286,9 @@ pub async fn by_outcome(store: &Store) -> Result<Vec<(String, i64)>> {
 
 /// The oldest waiting run that the team has not been told of since it last ended.
 pub async fn next_unannounced(store: &Store) -> Result<Option<RunRecord>> {
-    let select = format!(
-        "SELECT * FROM runs WHERE {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1"
-    );
-    Ok(sql!(select).map(store, record).await?.pop())
+    let is_news =
+        format!("AND {WAITING} AND COALESCE(announced, 0) <> ended_at ORDER BY id LIMIT 1");
+    Ok(select().push(is_news).map(store, record).await?.pop())
 }
 
 pub async fn mark_announced(store: &Store, run: &RunRecord) -> Result<()> {
@@ -242,13 +304,10 @@ pub async fn snapshots_in_use(tx: &mut Tx) -> Result<BTreeSet<i64>> {
 }
 
 /// Each time that the run ends, another text is added to its `account`.
-fn explanation(row: &Row) -> Result<Text> {
-    let account = row.get::<Option<String>>("account")?.unwrap_or_default();
-    let mut parts = vec![row.get::<String>("explanation")?.into()];
-    for part in serde_json::Deserializer::from_str(&account).into_iter() {
-        parts.push(part.context("the stored `account` is damaged")?);
-    }
-    Ok(Text::join(" ", parts))
+fn explanation(account: &str) -> Result<Text> {
+    let parts: Result<Vec<Text>, _> =
+        serde_json::Deserializer::from_str(account).into_iter().collect();
+    Ok(Text::join(" ", parts.context("the stored `account` is damaged")?))
 }
 
 /// Earlier formats stored no summary.
@@ -263,27 +322,30 @@ pub(super) fn quote(row: &Row) -> Result<Quote> {
 }
 
 pub(super) fn record(row: &Row) -> Result<RunRecord> {
+    record_with(row, &row.unpacked("account")?)
+}
+
+fn record_with(row: &Row, account: &str) -> Result<RunRecord> {
     let reason: Option<Reason> = row.json("cause")?;
-    // Earlier formats stored prose.
-    let prose: String = row.get("reason")?;
+    let has_code = |reason: &&Reason| !matches!(reason, Reason::Prose { .. });
     Ok(RunRecord {
         run: row.get("id")?,
         key: row.get("key")?,
         skill: row.get("skill")?,
         outcome: row.named("outcome")?,
-        reason_code: reason.as_ref().map(|reason| reason.code().to_owned()),
-        reason: reason.map_or(prose.into(), Text::from),
+        reason_code: reason.as_ref().filter(has_code).map(|reason| reason.code().to_owned()),
+        reason: reason.map(Text::from).unwrap_or_default(),
         allowed: Vec::new(),
         quote: quote(row)?,
         action: row.get("action_id")?,
         lines: row.get("lines")?,
         inputs: row.json("inputs")?,
-        result: row.json("result")?,
+        result: row.json("answer")?,
         snapshot: row.get("snapshot")?,
         object_type: row.get("object_type")?,
         version: row.get("version")?,
         digest: row.get("digest")?,
-        explanation: explanation(row)?,
+        explanation: explanation(account)?,
         policy: row.get("policy")?,
         prompt_digest: row.get("prompt_digest")?,
         tokens: row.json("tokens")?,

@@ -8,30 +8,30 @@ use crate::alert::doubt::Turnover;
 use crate::alert::{Affected, cases, progress};
 use crate::graph::BATCH;
 use crate::ledger::Command;
+use crate::machine::Subject;
 use crate::protocol::Time;
 use crate::store::{Row, Store, Tx, sql};
 use crate::words::{text, tr};
-use crate::workspace::Subject;
 
 pub async fn mark(runner: &Runner, subject: &Subject, reason: Option<&str>) -> Result<()> {
     let workspace = &*runner.workspace;
     let mut tx = workspace.store.begin().await?;
     let case = cases::current(&mut tx, &subject.object_type, &subject.key).await?;
-    let mut ledger_tx = LedgerTx::load(workspace, tx, case, None).await?;
+    let mut ledger_tx = LedgerTx::load(workspace, tx, case.as_slice(), &[]).await?;
     let awaited =
-        ledger_tx.ledger.runs_of(case).filter(|run| run.outcome.is_done() && !run.is_seen);
+        ledger_tx.book.ledger.runs_of(case).filter(|run| run.outcome.is_done() && !run.is_seen);
     let awaited: Vec<i64> = awaited.map(|run| run.id).collect();
     ensure!(!awaited.is_empty(), tr!("{key} awaits no action", key = subject.key));
     for run in awaited {
-        ledger_tx.demand(Command::Observe { run, is_shown: true, again: false }).await?;
-        ledger_tx.audit(&runner.actor, "seen", run, "", reason).await?;
+        ledger_tx.demand(Command::Observe { run, is_shown: true, again: false })?;
+        ledger_tx.book.audit(run, &runner.actor, "seen", "", reason);
         review::note(workspace, run, text!("Marked as seen by {actor}.", actor = runner.actor))?;
     }
     let view = &workspace.latest_view().await?;
     let turnover = &Turnover::none(view).await?;
     let review = Review { workspace, view, read_at: None, follows_source: true, turnover };
     let affected = Affected::from([(subject.object_type.clone(), [subject.key.clone()].into())]);
-    review.of_cases(ledger_tx.tx, Some(&affected)).await?.0.commit().await
+    review.of_cases(ledger_tx.into_tx().await?, Some(&affected)).await?.0.commit().await
 }
 
 /// An action that took effect.

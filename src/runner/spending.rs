@@ -1,55 +1,20 @@
 //! The record of what was charged, and the budgets that it counts against.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
-use crate::config::{Budget, Config, Written, period_around};
-use crate::gate::{DECIMALS, Warrant, Worksheet};
-use crate::ledger::{self, Charge, Ledger, Overrun, Part};
+use super::LedgerTx;
+use crate::config::{self, Config, DEFAULT_BACKEND, period_around};
+use crate::gate::DECIMALS;
+use crate::ledger::{Account, Backends, Budget, Charge, Consent, Event};
 use crate::protocol::{Amount, BudgetStatus, Period, RunRecord, Time};
 use crate::skill;
-use crate::store::{Param, Query, Row, Store, Tx, Via, sql};
-use crate::words::{Text, text};
-use crate::workspace::Workspace;
+use crate::store::{self, Param, Query, Row, Store, Tx, Via, insert_rows, sql};
+use crate::words::text;
 
-/// What decides which budgets a charge counts against.
-#[derive(Clone)]
-pub struct Account {
-    backend: String,
-    /// Those that its later steps call.
-    further_backends: BTreeSet<String>,
-    skill: String,
-    route: String,
-}
-
-impl Account {
-    /// None for work that calls no backend itself.
-    pub fn of(sheet: &Worksheet, warrant: &Warrant) -> Option<Self> {
-        let contract = sheet.skill.contract().ok()?;
-        let skill = sheet.skill.entry.id.clone();
-        let route = match warrant {
-            Warrant::Harmless => return None,
-            Warrant::ListedIn { plan, .. } => plan.clone(),
-            Warrant::Candidate => skill.clone(),
-        };
-        let backend = contract.backend.clone()?;
-        let further = contract.backends().filter(|name| **name != backend);
-        Some(Self { further_backends: further.cloned().collect(), backend, skill, route })
-    }
-
-    fn counts_against(&self, budget: &Budget, config: &Config) -> bool {
-        let skill = budget.skill.as_ref().map(|name| skill::id_of(&name.text));
-        let calls = |name: &Written| {
-            let mut called = self.further_backends.iter().chain([&self.backend]);
-            called.any(|called| config.backends.is_named(called, &name.text))
-        };
-        skill.is_none_or(|id| id == self.skill || id == self.route)
-            && budget.backend.as_ref().is_none_or(calls)
-    }
-}
+/// The setting that is drawn anew with each charge, where there are budgets.
+const STAMP: &str = "spending_stamp";
 
 pub fn millionths(amount: Option<Decimal>) -> Option<i64> {
     amount?.checked_mul(10_i64.pow(DECIMALS).into())?.to_i64()
@@ -59,16 +24,12 @@ pub fn amount(row: &Row, column: &str) -> Result<Option<Amount>> {
     Ok(row.get::<Option<i64>>(column)?.map(|millionths| Amount(Decimal::new(millionths, DECIMALS))))
 }
 
-/// In the period that is running.
-async fn spent(
-    via: Via<'_>,
-    config: &Config,
-    per: Period,
-    counts: impl Fn(&Account) -> bool,
-) -> Result<Decimal> {
+/// In the period that is running. Wholes and millionths are summed apart, or the sum could overflow.
+async fn spent(via: Via<'_>, config: &Config, per: Period, budget: &Budget) -> Result<Decimal> {
     let (from, until) = period_around(Time::now(), per, &config.timezone)?;
-    let select =
-        "SELECT backend, further_backends, skill, route, CAST(SUM(amount) AS BIGINT) AS amount
+    let select = "SELECT backend, further_backends, skill, route,
+                         CAST(SUM(amount / 1000000) AS BIGINT) AS wholes,
+                         CAST(SUM(amount % 1000000) AS BIGINT) AS rest
                     FROM spending WHERE at >= $1 AND at < $2 AND stands = 1 GROUP BY 1, 2, 3, 4";
     let mut total = Decimal::ZERO;
     for row in sql!(select, from, until).all(via).await? {
@@ -78,78 +39,91 @@ async fn spent(
             skill: row.get("skill")?,
             route: row.get("route")?,
         };
-        if counts(&account) {
-            total += amount(&row, "amount")?.unwrap_or_default().0;
+        if budget.counts(&account) {
+            total += Decimal::from(row.get::<Option<i64>>("wholes")?.unwrap_or_default());
+            total += amount(&row, "rest")?.unwrap_or_default().0;
         }
     }
     Ok(total)
 }
 
-async fn budgets_for(
-    mut via: Via<'_>,
-    config: &Config,
-    account: &Account,
-) -> Result<Vec<ledger::Budget>> {
+/// Each of the config's, with what is left of it.
+pub async fn left(mut via: Via<'_>, config: &Config) -> Result<Vec<Budget>> {
     let mut budgets = Vec::new();
-    for budget in config.budgets.iter().filter(|budget| account.counts_against(budget, config)) {
-        let spent =
-            spent(via.again(), config, budget.per, |own| own.counts_against(budget, config))
-                .await?;
-        budgets.push(ledger::Budget { id: budget.id.clone(), left: budget.limit - spent });
+    for config::Budget { id, per, limit, skill, backend, .. } in &config.budgets {
+        let backends = backend.as_ref().map(|name| match name.text.as_str() {
+            DEFAULT_BACKEND => {
+                let listed = config.backends.names().filter(|name| *name != DEFAULT_BACKEND);
+                Backends::AllBut(listed.map(str::to_owned).collect())
+            }
+            name => Backends::Named(name.to_owned()),
+        });
+        let skill = skill.as_ref().map(|name| skill::id_of(&name.text));
+        let budget = Budget { id: id.clone(), left: *limit, skill, backends };
+        let spent = spent(via.again(), config, *per, &budget).await?;
+        budgets.push(Budget { left: limit - spent, ..budget });
     }
     Ok(budgets)
 }
 
-/// Nobody else is charged to a budget until `tx` ends.
+/// The budgets as a driver last knew them, so that a batch sums them once.
+#[derive(Default)]
+pub(super) struct Totals {
+    budgets: Vec<Budget>,
+    stamp: Option<String>,
+    /// The end of the day, when any period may end.
+    until: Time,
+}
+
+/// Nobody else is charged to a budget until the transaction ends.
 pub(super) async fn lock(
-    tx: &mut Tx,
-    config: &Config,
-    account: &Account,
-) -> Result<Vec<ledger::Budget>> {
-    if !config.budgets.is_empty() {
-        tx.take_turn("budgets").await?;
+    LedgerTx { tx, book, workspace }: &mut LedgerTx<'_>,
+    totals: &mut Totals,
+) -> Result<()> {
+    let config = &workspace.config;
+    if config.budgets.is_empty() {
+        return Ok(());
     }
-    budgets_for(tx.into(), config, account).await
+    tx.take_turn("budgets").await?;
+    let stamp = store::setting(&mut *tx, STAMP).await?;
+    if stamp != totals.stamp || book.now >= totals.until {
+        let until = period_around(book.now, Period::Day, &config.timezone)?.1;
+        *totals = Totals { budgets: left(tx.into(), config).await?, stamp, until };
+    }
+    book.ledger.budgets.clone_from(&totals.budgets);
+    Ok(())
 }
 
-/// The limits that it would pass if it were sent now.
-pub async fn foresee(workspace: &Workspace, sheet: &Worksheet) -> Result<Vec<Overrun>> {
-    let Some(account) = Account::of(sheet, &Warrant::Candidate) else { return Ok(Vec::new()) };
-    let budgets = budgets_for((&workspace.store).into(), &workspace.config, &account).await?;
-    Ok(Ledger { budgets, ..Ledger::default() }.overruns(&Part::default(), sheet.cost().ok()))
-}
-
-pub fn in_words(overruns: &[Overrun], sheet: &Worksheet, currency: &str) -> Text {
-    let sentence = |Overrun { budget, by, .. }: &Overrun| match sheet.cost() {
-        Ok(cost) => text!(
-            "It needs approval, as its {cost} would pass the budget {budget} by {by}.",
-            cost = Amount(cost).money(currency),
-            budget,
-            by = Amount(by.unwrap_or_default()).money(currency)
-        ),
-        Err(why) => text!(
-            "It needs approval, as the budget {budget} applies and its cost is not known: {why}.",
-            budget,
-            why
-        ),
-    };
-    Text::join(" ", overruns.iter().map(sentence))
+/// The totals as they will be once the transaction has committed.
+pub(super) async fn note_changes(
+    LedgerTx { tx, book, .. }: &mut LedgerTx<'_>,
+    mut totals: Totals,
+) -> Result<Totals> {
+    if !book.ledger.budgets.is_empty() && !book.ledger.charges.is_empty() {
+        tx.set(STAMP, totals.stamp.insert(uuid::Uuid::new_v4().to_string())).await?;
+        totals.budgets.iter_mut().for_each(|budget| budget.left = book.ledger.left_of(budget));
+    }
+    let is_rebooked = book.events().any(|event| matches!(event, Event::Rebooked { .. }));
+    Ok(if is_rebooked { Totals::default() } else { totals })
 }
 
 /// Others go on spending while a run waits, so its reason gains where each budget stands by now.
 pub(super) fn bring_up_to_date(
     record: &mut RunRecord,
-    awaiting: &[String],
+    awaiting: &[Consent],
     budgets: &[BudgetStatus],
     currency: &str,
 ) {
-    for budget in budgets {
-        let cost = awaiting.iter().find_map(|waiver| ledger::waived_sum(waiver, &budget.id));
-        let Some(cost) = cost else { continue };
-        let (by, budget) = (budget.passed_by(Amount(cost)), &budget.id);
-        let news = match by.map(|by| by.money(currency)) {
-            Some(by) if record.reason.to_string().contains(&format!(" {by}")) => continue,
-            Some(by) => text!("By now it would pass {budget} by {by}.", budget, by),
+    for consent in awaiting {
+        let Consent::Overrun(overrun) = consent else { continue };
+        let status = budgets.iter().find(|budget| budget.id == overrun.budget);
+        let Some((status, cost)) = status.zip(overrun.cost) else { continue };
+        let budget = &status.id;
+        let news = match status.passed_by(Amount(cost)) {
+            Some(by) if Some(by.0) == overrun.by => continue,
+            Some(by) => {
+                text!("By now it would pass {budget} by {by}.", budget, by = by.money(currency))
+            }
             None => text!("By now {budget} has room for it.", budget),
         };
         record.reason = std::mem::take(&mut record.reason).and(news);
@@ -157,37 +131,44 @@ pub(super) fn bring_up_to_date(
 }
 
 pub async fn today(store: &Store, config: &Config) -> Result<Amount> {
-    spent(store.into(), config, Period::Day, |_| true).await.map(Amount)
+    spent(store.into(), config, Period::Day, &Budget::default()).await.map(Amount)
 }
 
 /// Where each budget stands.
 pub async fn budgets(store: &Store, config: &Config) -> Result<Vec<BudgetStatus>> {
-    let mut budgets = Vec::new();
-    for budget @ Budget { id, per, limit, .. } in &config.budgets {
-        let spent =
-            spent(store.into(), config, *per, |own| own.counts_against(budget, config)).await?;
-        budgets.push(BudgetStatus {
-            id: id.clone(),
-            per: *per,
-            limit: Amount(*limit),
-            spent: Amount(spent),
-            backend: budget.backend.as_ref().map(|name| name.text.clone()),
-            skill: budget.skill.as_ref().map(|name| skill::id_of(&name.text)),
-        });
-    }
-    Ok(budgets)
+    let status = |(written, budget): (&config::Budget, Budget)| BudgetStatus {
+        id: budget.id,
+        per: written.per,
+        limit: Amount(written.limit),
+        spent: Amount(written.limit - budget.left),
+        backend: written.backend.as_ref().map(|name| name.text.clone()),
+        skill: budget.skill,
+    };
+    Ok(config.budgets.iter().zip(left(store.into(), config).await?).map(status).collect())
 }
 
-/// A node that is admitted again, after it came to nothing, takes the place of its old charge.
-pub(super) fn insert(charge: &Charge, account: Account, now: Time) -> Result<Query> {
+pub(super) fn row(
+    Charge { run, part, account, amount, .. }: &Charge,
+    now: Time,
+) -> Result<Vec<Param>> {
     let Account { backend, further_backends, skill, route } = account;
-    let upsert = "INSERT INTO spending (run_id, part, at, backend, skill, route, amount,
-                                        further_backends, stands)
-                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 1) ON CONFLICT (run_id, part)
-                  DO UPDATE SET at = $3, backend = $4, skill = $5, amount = $7,
-                                further_backends = $8, stands = 1";
-    let (amount, further) = (millionths(charge.amount), Param::json(&further_backends)?);
-    Ok(sql!(upsert, charge.run, charge.part, now, backend, skill, route, amount, further))
+    let mut row = vec![Param::from(*run), (*part).into(), now.into(), millionths(*amount).into()];
+    row.extend([
+        backend.into(),
+        skill.into(),
+        route.into(),
+        Param::json(further_backends)?,
+        true.into(),
+    ]);
+    Ok(row)
+}
+
+/// Work that is admitted again, after it came to nothing, takes the place of its old charge.
+pub(super) async fn insert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
+    let head = "INSERT INTO spending (run_id, part, at, amount, backend, skill, route, further_backends, stands)";
+    let tail = "ON CONFLICT (run_id, part) DO UPDATE SET at = excluded.at, amount = excluded.amount,
+        backend = excluded.backend, skill = excluded.skill, further_backends = excluded.further_backends, stands = 1";
+    insert_rows(tx, head, rows, tail).await
 }
 
 pub(super) fn rebook(run: i64, part: Option<i64>, stands: bool) -> Query {

@@ -15,7 +15,8 @@ use crate::store::{self, Tx};
 
 /// Its number rises with any change to what is indexed, or how.
 const FOLDER: &str = "skill-index-1";
-const STAMP: &str = "registry_stamp";
+/// The setting that is drawn anew with each change to the registry.
+pub const STAMP: &str = "registry_stamp";
 
 /// What the index holds of a skill's current version.
 #[derive(Serialize, Deserialize)]

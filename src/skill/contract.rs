@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::approval::ApprovalRule;
 use super::ports::{Consumes, Produces};
 use super::{CommandLine, HttpStep, Input, Origin};
-use crate::expr::{Expr, Reach, Saying, Scope, Shapes, summary};
+use crate::expr::{Expr, Reach, Saying, Scope, Shape, Shapes, summary};
 use crate::protocol::{NodeCheck, NodeSpec};
 use crate::words::Text;
 
@@ -167,6 +167,18 @@ impl Contract {
                 .chain(&self.lead_time)
                 .any(|quote| quote.reads_path(&["inputs", &input.name]))
         })
+    }
+
+    /// The `let` names whose sums `says` shows, such as what a supplier is expected to bring.
+    pub fn estimates(&self) -> impl Iterator<Item = &String> {
+        let is_said = |name: &str| {
+            self.says.iter().flat_map(Saying::expressions).any(|slot| slot.reads_path(&[name]))
+        };
+        let is_sum = |value: &Expr| {
+            value.calculates() && matches!(value.yields(), Shape::Number | Shape::Any)
+        };
+        let said = self.lets.iter().filter(move |(name, value)| is_sum(value) && is_said(name));
+        said.map(|(name, _)| name)
     }
 
     /// Whether an input is a quantity that is worked out, and no id or price copied from the data.

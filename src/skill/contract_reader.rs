@@ -230,7 +230,7 @@ fn input<'d>(
     let wanted = kind.filter(|kind| *kind != Kind::Text).map_or(Shape::Any, Kind::shape);
     let origin = match keys.from {
         Some(from) => Origin::Computed {
-            from: from.compile(scope, &wanted)?,
+            from: from.compile(scope, &wanted)?.into(),
             editable: keys.editable.and_then(|flag| flag.value()).unwrap_or(false),
         },
         None if prepared => Origin::Prepared,

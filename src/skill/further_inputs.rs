@@ -50,7 +50,7 @@ impl Skill {
         }
         for (name, written) in &settings.inputs {
             let Some(from) = compile(written, Shape::Any) else { continue };
-            let origin = Origin::Computed { from, editable: false };
+            let origin = Origin::Computed { from: from.into(), editable: false };
             if let Some(slot) = contract.inputs.iter_mut().find(|input| input.goes_by(name)) {
                 slot.origin = origin;
             } else if let Action::EntryShell(line) = &mut contract.action {

@@ -20,7 +20,7 @@ pub struct Input {
 pub enum Origin {
     /// The engine works it out. No policy can set it; a person can if it is editable.
     Computed {
-        from: Expr,
+        from: Box<Expr>,
         editable: bool,
     },
     /// Only the `prepare` script sets it.

@@ -36,13 +36,14 @@ use crate::files;
 use crate::protocol::Problem;
 use crate::yaml::Document;
 
+pub use catalogue::STAMP;
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
 pub use contract_keys::schema as contract_schema;
 pub use contract_reader::MAX_LINES;
 pub use edges::record as record_edge;
 pub use front::Traits;
-pub use http::HttpStep;
+pub use http::{HttpStep, Lookup};
 pub use input::{Input, Origin};
 pub use package::Package;
 pub use plan_reader::{

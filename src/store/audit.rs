@@ -45,7 +45,7 @@ pub async fn record_all(tx: &mut Tx, entries: Vec<NewEntry<'_>>) -> Result<()> {
         };
         hash = chained(&hash, &entry);
         let entry = AuditEntry { hash: hash.clone(), ..entry };
-        tx.announce(EventKind::Audit, None, &entry)?;
+        tx.announce(EventKind::Audit, &entry)?;
         let AuditEntry { at, actor, action, subject, detail, reason, change, .. } = entry;
         rows.push(vec![
             id.into(),

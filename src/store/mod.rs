@@ -6,6 +6,7 @@ pub mod dialect;
 mod events;
 mod filter;
 mod locks;
+pub mod phrases;
 mod query;
 mod row;
 
@@ -38,7 +39,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0010_erp.sql"),
     include_str!("migrations/0011_records.sql"),
     include_str!("migrations/0012_guards.sql"),
-    include_str!("migrations/0014_history.sql"),
+    include_str!("migrations/0013_compact.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";
@@ -99,7 +100,7 @@ impl Store {
 
     async fn transaction(&self, access: Access) -> Result<Tx> {
         let inner = self.0.pools.begin(access).await.with_context(cannot_write)?;
-        Ok(Tx { inner, store: self.clone(), announcements: Vec::new() })
+        Ok(Tx { inner, store: self.clone(), announcements: Vec::new(), phrases: Vec::new() })
     }
 
     /// A write transaction. No other process writes until it ends, so keep it short.
@@ -159,7 +160,9 @@ impl Store {
 pub struct Tx {
     inner: Inner,
     store: Store,
-    announcements: Vec<Vec<Param>>,
+    announcements: Vec<events::Event>,
+    /// Of what it has packed, apart from events.
+    phrases: Vec<phrases::Phrase>,
 }
 
 impl Tx {

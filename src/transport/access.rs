@@ -45,7 +45,8 @@ impl Access {
             let builder = builder.timeout(backend.timeout);
             anyhow::Ok(builder.connect_timeout(backend.timeout.mul_f32(0.9)).build()?)
         };
-        let token_client = backend.oauth2.as_ref().map(|own| client(&own.token_url)).transpose()?;
+        let token_client =
+            backend.oauth2.as_ref().map(|oauth| client(&oauth.token_url)).transpose()?;
         Ok(Self { client: client(base)?, token_client, tokens: Mutex::default() })
     }
 
@@ -103,7 +104,7 @@ async fn fetch(
         ClientAuth::Body => form.extend([("client_id", id), ("client_secret", secret)]),
     }
     let form: Vec<String> =
-        form.iter().map(|(name, own)| format!("{name}={}", encoded(own))).collect();
+        form.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
     let request = request
         .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
         .header(header::ACCEPT, "application/json")
@@ -129,9 +130,9 @@ async fn fetch(
 pub fn is_refused_certificate(error: &reqwest::Error) -> bool {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     causes.any(|cause| {
-        let inner = cause.downcast_ref::<std::io::Error>().and_then(|own| own.get_ref());
+        let inner = cause.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref());
         matches!(
-            inner.and_then(|own| own.downcast_ref()),
+            inner.and_then(|error| error.downcast_ref()),
             Some(rustls::Error::AlertReceived(
                 CertificateRequired
                     | BadCertificate

@@ -10,83 +10,104 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
 use tracing::{Instrument, Span};
 
-use super::Transport;
+use super::Wire;
+use crate::gate::Worksheet;
+use crate::machine::{Input, Reply};
 use crate::protocol::{PlannedCall, Reason};
-use crate::runner::{Exchange, Line};
-use crate::sandbox::{self, GatewayAddress};
+use crate::sandbox::{self, Files, GatewayAddress};
 use crate::skill::{Action, Invocation};
-use crate::words::{Text, ToText, text};
+use crate::words::{Text, ToText};
+use crate::workspace::Workspace;
 
 const MAX_CALLS: usize = 50;
 
-#[derive(Default)]
+type Asker = oneshot::Sender<Result<Reply, Reason>>;
+
+/// One that is running. Its calls come one at a time, so their order can be repeated.
 pub struct Script {
-    /// The trace's notes on its GETs, which are no effects and go on no record.
-    reads: Arc<Mutex<Vec<Text>>>,
+    calls: mpsc::UnboundedReceiver<(PlannedCall, Asker)>,
+    /// It waits for the answer to the call that came last.
+    asker: Option<Asker>,
+    process: JoinSet<Result<Input>>,
 }
 
 struct Gateway {
-    line: Arc<Line>,
+    workspace: Arc<Workspace>,
+    wire: Arc<Wire>,
+    sheet: Worksheet,
     /// Other programs on this machine can reach the port, but do not know this start of the path.
     secret_path: String,
-    calls: AtomicUsize,
-    reads: Arc<Mutex<Vec<Text>>>,
+    calls: mpsc::UnboundedSender<(PlannedCall, Asker)>,
+    count: AtomicUsize,
+    /// The trace's notes on its GETs, which are no effects and go on no record.
+    reads: Mutex<Vec<Text>>,
     span: Span,
 }
 
-impl Transport for Script {
-    async fn carry(&self, line: &Arc<Line>) -> Result<Result<Value, Text>> {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await;
-        let listener = listener.context("cannot open the script's gateway")?;
-        let socket = listener.local_addr()?;
+impl Script {
+    pub fn start(
+        workspace: Arc<Workspace>,
+        wire: Arc<Wire>,
+        sheet: Worksheet,
+        files: Option<Arc<Files>>,
+    ) -> Self {
+        let (sender, calls) = mpsc::unbounded_channel();
         let secret_path = format!("/{}", uuid::Uuid::new_v4().simple());
-        let address =
-            GatewayAddress { url: format!("http://{socket}{secret_path}"), port: socket.port() };
-        let sheet = &line.work.sheet;
-        let invocation = match &sheet.skill.contract()?.action {
-            Action::Script(command) => Invocation::of(command),
-            Action::EntryShell(shell) => shell.invocation(&sheet.inputs, &address.url),
-            Action::Http(_) | Action::Plan(_) => bail!("the skill has no script"),
-        };
-        let calls = AtomicUsize::new(0);
-        let reads = Arc::clone(&self.reads);
+        let (count, reads, span) = (AtomicUsize::new(0), Mutex::default(), Span::current());
         let gateway =
-            Gateway { line: Arc::clone(line), secret_path, calls, reads, span: Span::current() };
-        let router = Router::new().fallback(receive).with_state(Arc::new(gateway));
-        let script = sandbox::run(
-            &line.runner.workspace.config,
-            &invocation,
-            &sheet.skill.loaded.skill.package,
-            &sheet.inputs,
-            Some(&address),
-            line.work.files.as_deref(),
-        );
-        let output = tokio::select! {
-            output = script => output?,
-            stopped = axum::serve(listener, router).into_future() => {
-                bail!("the script's gateway stopped: {stopped:?}")
-            }
-        };
-        Ok(output.map(|text| crate::json::read(&text).unwrap_or_else(|_| text.trim().into())))
+            Gateway { workspace, wire, sheet, secret_path, calls: sender, count, reads, span };
+        let mut process = JoinSet::new();
+        process.spawn(run(Arc::new(gateway), files).in_current_span());
+        Self { calls, asker: None, process }
     }
 
-    fn describe(
-        &self,
-        line: &Line,
-        made: &[Exchange],
-        trouble: Option<&Reason>,
-    ) -> (Text, Vec<Text>) {
-        let notes = made.iter().map(|Exchange { call, reply, .. }| {
-            let request = Text::from(format!("{} {}", call.method, call.path));
-            request.and(reply.brief()).and(call.body.to_text())
-        });
-        let command = &line.work.sheet.skill.entry.id;
-        let done = || text!("script of {command}; calls: {count}", command, count = made.len());
-        let reads = self.reads.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        (trouble.map_or_else(done, Reason::to_text), reads.into_iter().chain(notes).collect())
+    /// Its next call, or its end.
+    pub async fn next(&mut self) -> Result<Input> {
+        tokio::select! {
+            biased;
+            ended = self.process.join_next() => ended.context("the script has ended")??,
+            Some((call, asker)) = self.calls.recv() => {
+                self.asker = Some(asker);
+                Ok(Input::ScriptCall(call))
+            }
+        }
     }
+
+    /// A script that has hung up gets none.
+    pub fn answer(&mut self, answer: Result<Reply, Reason>) {
+        self.asker.take().map(|asker| asker.send(answer));
+    }
+}
+
+async fn run(gateway: Arc<Gateway>, files: Option<Arc<Files>>) -> Result<Input> {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await;
+    let listener = listener.context("cannot open the script's gateway")?;
+    let socket = listener.local_addr()?;
+    let Gateway { workspace, sheet, secret_path, .. } = &*gateway;
+    let address =
+        GatewayAddress { url: format!("http://{socket}{secret_path}"), port: socket.port() };
+    let invocation = match &sheet.skill.contract()?.action {
+        Action::Script(command) => Invocation::of(command),
+        Action::EntryShell(shell) => shell.invocation(&sheet.inputs, &address.url),
+        Action::Http(_) | Action::Plan(_) => bail!("the skill has no script"),
+    };
+    let router = Router::new().fallback(receive).with_state(Arc::clone(&gateway));
+    let (config, package) = (&workspace.config, &sheet.skill.loaded.skill.package);
+    let script =
+        sandbox::run(config, &invocation, package, &sheet.inputs, Some(&address), files.as_deref());
+    let output = tokio::select! {
+        output = script => output?,
+        stopped = axum::serve(listener, router).into_future() => {
+            bail!("the script's gateway stopped: {stopped:?}")
+        }
+    };
+    let result = output.map(|text| crate::json::read(&text).unwrap_or_else(|_| text.trim().into()));
+    let reads = gateway.reads.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    Ok(Input::ScriptEnded(result, reads))
 }
 
 async fn receive(
@@ -95,43 +116,41 @@ async fn receive(
     uri: Uri,
     body: Bytes,
 ) -> Response {
-    // In a task of its own, so that a script that hangs up cannot cut a call off.
-    let span = gateway.span.clone();
-    let forwarded = async move { gateway.forward(method, &uri, &body).await };
-    match tokio::spawn(forwarded.instrument(span)).await {
-        Ok(Ok((status, Value::String(text)))) => (status, text).into_response(),
-        Ok(Ok((status, reply))) => (status, Json(reply)).into_response(),
-        Ok(Err(error)) => {
+    match gateway.forward(method, &uri, &body).instrument(gateway.span.clone()).await {
+        Ok((status, Value::String(text))) => (status, text).into_response(),
+        Ok((status, reply)) => (status, Json(reply)).into_response(),
+        Err(error) => {
             (StatusCode::FORBIDDEN, Json(json!({"error": format!("{error:#}")}))).into_response()
         }
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
 impl Gateway {
     async fn forward(&self, method: Method, uri: &Uri, body: &[u8]) -> Result<(StatusCode, Value)> {
         let path =
-            uri.path_and_query().and_then(|own| own.as_str().strip_prefix(&self.secret_path));
+            uri.path_and_query().and_then(|whole| whole.as_str().strip_prefix(&self.secret_path));
         let path = path.context("use TOOL_BACKEND_URL")?.to_owned();
-        let backend = self.line.work.sheet.skill.contract()?.backend.clone();
+        let backend = self.sheet.skill.contract()?.backend.clone();
         let backend = backend.context("the contract names no `backend` under `run`")?;
         let body = if body.is_empty() { b"null" } else { body };
         let body = crate::json::read(body).context("the body must be JSON")?;
-        let made = self.calls.fetch_add(1, Ordering::Relaxed);
+        let made = self.count.fetch_add(1, Ordering::Relaxed);
         ensure!(made < MAX_CALLS, "a run makes at most {MAX_CALLS} calls");
 
         let call = PlannedCall { backend, method: method.to_string(), path, body };
         let reply = if method == Method::GET {
-            let runner = &self.line.runner;
-            let reply = runner.wire().read(&runner.workspace, &call).await;
+            let reply = self.wire.read(&self.workspace, &call).await;
             let note = Text::from(format!("GET {}", call.path)).and(reply.brief());
             self.reads.lock().unwrap_or_else(PoisonError::into_inner).push(note);
             reply
         } else {
-            self.line.call(call, None).await?.map_err(|why| anyhow!(why.to_text()))?.reply
+            let (asker, answer) = oneshot::channel();
+            self.calls.send((call, asker)).ok();
+            answer.await.context("the script has ended")?.map_err(|why| anyhow!(why.to_text()))?
         };
         match (reply.error, reply.status) {
-            (None, Some(status)) => Ok((StatusCode::from_u16(status)?, reply.body)),
+            // A reply that a person gave has no status.
+            (None, status) => Ok((StatusCode::from_u16(status.unwrap_or(200))?, reply.body)),
             (error, _) => Ok((StatusCode::BAD_GATEWAY, json!({"error": error}))),
         }
     }

@@ -6,19 +6,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use reqwest::{Response, StatusCode};
-use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
 use super::access::{self, Access};
 use crate::config::{Address, Backend};
-use crate::protocol::{Evidence, PlannedCall, millis, text_of};
-use crate::runner::Intent;
-use crate::words::{Text, ToText, text};
+use crate::machine::{Intent, Reply};
+use crate::protocol::{Evidence, PlannedCall, millis};
+use crate::words::{Text, text};
 use crate::workspace::Workspace;
 use crate::{mock, web};
 
 const MAX_REPLY: usize = 1 << 20;
-const QUOTED_REPLY: usize = 400;
 
 /// All made on first use, since most commands send nothing.
 #[derive(Default)]
@@ -27,71 +25,23 @@ pub struct Wire {
     mock: OnceCell<mock::Server>,
 }
 
-#[derive(Clone)]
-pub struct Reply {
-    pub evidence: Evidence,
-    pub status: Option<u16>,
-    /// JSON, or else the text.
-    pub body: Value,
-    pub error: Option<Text>,
-    /// After which the backend invites another try.
-    pub pause: Option<Duration>,
-    pub duration_ms: i64,
-}
-
-impl Reply {
-    pub fn on_record(status: Option<u16>, body: Value) -> Self {
-        Self {
-            evidence: Evidence::Accepted,
-            status,
-            body,
-            error: None,
-            pause: None,
-            duration_ms: 0,
-        }
-    }
-
-    fn none(evidence: Evidence, error: Text) -> Self {
-        Self { evidence, error: Some(error), ..Self::on_record(None, Value::Null) }
-    }
-
-    pub fn answer(&self) -> Text {
-        self.error.clone().unwrap_or_else(|| text_of(&self.body).into())
-    }
-
-    /// The status, or why there is none.
-    pub fn brief(&self) -> Text {
-        self.status.map_or_else(|| self.answer(), |status| status.to_text())
-    }
-
-    pub fn summary(&self) -> Text {
-        let Some(status) = self.status else { return self.answer() };
-        let message = message_in(&self.body).unwrap_or_else(|| text_of(&self.body));
-        let quoted: String = message.chars().take(QUOTED_REPLY).collect();
-        let answer =
-            self.error.clone().unwrap_or_else(|| quoted.trim().trim_end_matches('.').into());
-        text!("it answered {status}", status).and(answer)
-    }
-}
-
 impl Wire {
     /// Has the built-in mock keep its orders in memory, and not on the workspace's books.
     pub async fn forget_mock_orders(&self, workspace: &Workspace) -> Result<()> {
-        let own = mock::Settings::of_workspace(&workspace.config.root);
-        let settings = mock::Settings { ledger: mock::Ledger::default(), ..own };
+        let usual = mock::Settings::of_workspace(&workspace.config.root);
+        let settings = mock::Settings { ledger: mock::Ledger::default(), ..usual };
         self.mock.get_or_try_init(|| mock::Server::start(settings)).await.map(drop)
     }
 
     pub async fn send(&self, workspace: &Workspace, intent: &Intent) -> Reply {
-        self.timed(workspace, intent.parts().0, Some(intent)).await
+        self.timed(workspace, intent.call(), Some(intent)).await
     }
 
-    /// A GET that is no effect, and so needs no intent.
+    /// A call that is no effect, and so needs no intent.
     pub async fn read(&self, workspace: &Workspace, call: &PlannedCall) -> Reply {
-        let call = PlannedCall { method: "GET".to_owned(), ..call.clone() };
-        let reply = self.timed(workspace, &call, None).await;
+        let reply = self.timed(workspace, call, None).await;
         if reply.pause == Some(Duration::ZERO) {
-            return self.timed(workspace, &call, None).await;
+            return self.timed(workspace, call, None).await;
         }
         reply
     }
@@ -138,10 +88,10 @@ impl Wire {
         if !call.body.is_null() {
             request = request.json(&call.body);
         }
-        if let Some((_, key, worker)) = intent.map(Intent::parts) {
-            request = request.header("Idempotency-Key", key);
+        if let Some(intent) = intent {
+            request = request.header("Idempotency-Key", intent.key());
             // By now a person may have settled the run as not done, and ordered anew.
-            if !workspace.store.locks().surely_is(worker) {
+            if !workspace.store.locks().surely_is(intent.worker()) {
                 bail!(text!("this process stalled past its lease, or lost the state database"));
             }
         }
@@ -177,21 +127,6 @@ impl Wire {
             known.insert(name.to_owned(), Arc::new(new()?));
         }
         Ok(Arc::clone(&known[name]))
-    }
-}
-
-/// The sentence in an error's body, wherever the usual APIs put it.
-fn message_in(body: &Value) -> Option<String> {
-    const PLACES: [&str; 6] =
-        ["message", "error_description", "detail", "error", "errors", "value"];
-    match body {
-        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-        Value::Object(fields) => PLACES.iter().find_map(|name| message_in(fields.get(*name)?)),
-        Value::Array(items) => {
-            let messages: Vec<String> = items.iter().filter_map(message_in).collect();
-            Some(messages.join(": ")).filter(|text| !text.is_empty())
-        }
-        _ => None,
     }
 }
 

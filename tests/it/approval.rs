@@ -97,10 +97,31 @@ fn rejecting_reopens_the_alert() {
 }
 
 #[test]
+fn an_approval_goes_as_shown_or_is_asked_for_again_with_old_and_new() {
+    for (change, is_built, expected, sent) in [
+        ("current_stock = 5", true, "verified", 1985),
+        ("current_stock = 5, on_order = 10", true, "verified", 1985),
+        ("current_stock = 5", false, "verified", 1985),
+        ("current_stock = 16", true, "qty 1985 → 1984", 1984),
+        ("on_order = 1000", false, "qty 1985 → 985", 985),
+    ] {
+        let workspace = waiting();
+        workspace.sql(&format!("UPDATE materials SET {change} WHERE sku = 'MAT-003'"));
+        if is_built {
+            workspace.ok("build");
+        }
+        assert_holds(&workspace.fields("approve 1", "outcome reason")[0], &[expected]);
+        if expected != "verified" {
+            assert!(workspace.orders().is_empty(), "{change}");
+            assert_eq!(workspace.fields("approve 1", "outcome"), ["verified"]);
+        }
+        assert_eq!(workspace.fields("calls", "body.qty"), [sent.to_string()], "{change}");
+    }
+}
+
+#[test]
 fn an_approval_is_void_once_its_grounds_change() {
-    let changes: [&dyn Fn(&Workspace); 5] = [
-        &|workspace| workspace.update("MAT-003", "current_stock = 16"),
-        &|workspace| workspace.update("MAT-003", "current_stock = 5, on_order = 10"),
+    let changes: [&dyn Fn(&Workspace); 3] = [
         &|workspace| workspace.update("MAT-003", "bound_skill_id = 'supplier_expedite'"),
         &|workspace| drop(workspace.ok("skill retire standard_replenish")),
         &|workspace| {

@@ -4,6 +4,7 @@ mod definitions;
 mod doubt;
 mod holds;
 mod sending;
+mod yes;
 
 use crate::support::{Workspace, assert_holds};
 

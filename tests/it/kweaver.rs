@@ -179,7 +179,7 @@ fn an_entry_shell_waits_for_approval_of_exactly_its_values() {
     assert_eq!(workspace.fields("run P-2", "outcome"), ["needs_approval"]);
     workspace.sql("UPDATE parts SET supplier_id = 'V-9' WHERE sku = 'P-2'");
     workspace.ok("build");
-    assert_eq!(workspace.fields("approve 2", "outcome"), ["blocked"]);
+    assert_eq!(workspace.fields("approve 2", "outcome"), ["needs_approval"]);
     assert_eq!(workspace.fields("approve 1", "outcome"), ["unverified"]);
     assert_eq!(bodies(&workspace), [r#"/procurement/order {"sku":"P-3","qty":5}"#]);
 }

@@ -159,7 +159,6 @@ fn not_found_counts_only_after_its_time_and_a_failed_lookup_settles_nothing() {
 #[test]
 fn a_lost_call_is_not_sent_again_once_a_colleague_has_ordered() {
     let (workspace, erp) = Erp::behind(STEPS);
-    workspace.replace(CONFIG, "  sync:", "  recheck: true\n  sync:");
     erp.relay.kill(Mishap { post: 0, lands: false }, &mut workspace.command("run --all"));
     workspace.sql("INSERT INTO moves VALUES ('A', 6, 0)");
     assert_eq!(workspace.fields("run --all", "outcome reason_code"), ["blocked source_changed"]);
@@ -217,7 +216,6 @@ fn a_step_that_the_erp_could_not_take_goes_on_by_itself_but_not_past_the_gate() 
 #[test]
 fn an_order_that_was_left_is_not_confirmed_on_top_of_a_colleagues() {
     let (workspace, erp) = Erp::behind(STEPS);
-    workspace.replace(CONFIG, "  sync:", "  recheck: true\n  sync:");
     erp.fail(Some(("POST /orders/", 429, "")));
     workspace.fields("run --all", "outcome");
     erp.fail(None);
@@ -269,4 +267,95 @@ fn a_scripts_read_is_no_effect_and_is_never_answered_from_the_record() {
     assert_eq!(workspace.fields("retry 1", "outcome"), ["failed"]);
     assert_eq!((erp.relay.asked().len(), workspace.rows("calls").len()), (2, 0));
     assert_holds(&workspace.ok("trace 1"), &["GET /orders 200"]);
+}
+
+#[test]
+fn a_step_that_reads_a_lost_reply_waits_for_a_person_to_give_it() {
+    let (workspace, erp) = Erp::behind(STEPS);
+    erp.fail(Some((
+        "GET",
+        500,
+        r#"{"error": {"message": "Server Error", "data": {"message": "No access"}}}"#,
+    )));
+    erp.relay.cut(Mishap { post: 0, lands: true });
+    let lost = workspace.fields("run A", "outcome reason").concat();
+    assert_holds(
+        &lost,
+        &["unknown", "may have landed", "could not be looked up", "Server Error: No access"],
+    );
+    workspace.rows("settle 1 --done");
+    assert_eq!(workspace.fields("retry 1", "outcome reason_code"), ["partial reply_missing"]);
+    assert_eq!(erp.orders(), [r#"["A"] "draft""#]);
+
+    assert_eq!(workspace.fields(r#"settle 1 --done --reply {"id":0}"#, "outcome"), ["partial"]);
+    assert_eq!(workspace.fields("retry 1", "outcome"), ["verified"]);
+    assert_eq!(erp.orders(), [r#"["A"] "confirmed""#]);
+}
+
+#[test]
+fn a_read_is_no_effect_and_is_not_charged() {
+    let search = "  http:\n    - {name: search, backend: erp, path: /orders}\n";
+    let (workspace, erp) =
+        Erp::behind(&STEPS.replace("  http:\n", &search.replace("path:", "method: GET, path:")));
+    erp.fail(Some(("POST", 403, "")));
+    assert_eq!(workspace.fields("run A", "outcome"), ["failed"]);
+    assert_eq!(workspace.fields("status", "spent_today"), ["0"]);
+    erp.fail(Some(("GET", 503, "")));
+    assert_eq!(workspace.fields("run A", "outcome"), ["failed"]);
+    erp.fail(None);
+    assert_eq!(workspace.fields("run A", "outcome"), ["verified"]);
+    assert_eq!(workspace.fields("calls", "method"), ["POST"; 3]);
+}
+
+#[test]
+fn an_orders_own_effect_on_the_data_does_not_stop_its_later_steps() {
+    for is_built in [false, true] {
+        let (workspace, erp) = Erp::behind(STEPS);
+        erp.fail(Some(("POST /orders/", 429, "")));
+        assert_eq!(workspace.fields("run A", "outcome"), ["partial"]);
+        erp.fail(None);
+        workspace.sql("INSERT INTO moves VALUES ('A', 6, 0)");
+        if is_built {
+            workspace.ok("build");
+        }
+        assert_eq!(workspace.fields("retry 1", "outcome"), ["verified"]);
+        assert_eq!(erp.orders(), [r#"["A"] "confirmed""#]);
+    }
+}
+
+#[test]
+fn an_order_that_the_erp_holds_for_its_own_approval_is_placed() {
+    let (workspace, erp) =
+        Erp::behind(&format!("{STEPS}\nawaits_approval: result.state == \"to approve\""));
+    erp.fail(Some(("POST /orders/", 200, r#"{"state": "to approve"}"#)));
+    let placed = workspace.fields("run A", "outcome reason").concat();
+    assert_holds(&placed, &["unverified", "waits for approval in erp"]);
+    assert_eq!(workspace.fields("run A", "outcome"), ["skipped"]);
+}
+
+#[test]
+fn a_call_that_never_landed_is_charged_to_the_day_that_it_goes_out() {
+    let (workspace, erp) = Erp::behind(STEPS);
+    workspace
+        .write(CONFIG, workspace.read(CONFIG) + "budgets: [{id: daily, limit: 20, per: day}]\n");
+    erp.fail(Some(("", 502, "")));
+    assert_eq!(workspace.fields("run A", "outcome cost"), ["unknown 15"]);
+    workspace.sql_in("state.db", "UPDATE spending SET at = at - 172800000");
+    erp.fail(None);
+    assert_eq!(workspace.fields("run B", "outcome cost"), ["verified 7.5"]);
+    assert_eq!(workspace.fields("run A", "outcome reason_code"), ["failed over_budget"]);
+    assert_eq!(workspace.fields("run A", "outcome"), ["needs_approval"]);
+    assert_eq!(erp.orders(), [r#"["B"] "confirmed""#]);
+}
+
+#[test]
+fn a_500_that_the_contract_calls_a_refusal_is_not_the_backend_failing() {
+    let (workspace, erp) = Erp::behind(STEPS);
+    erp.fail(Some(("POST", 500, r#"{"error": "The item is blocked"}"#)));
+    for _ in 0..4 {
+        assert_eq!(workspace.fields("run A", "outcome"), ["failed"]);
+    }
+    workspace.write(CONFIG, workspace.read(CONFIG) + "dispatch: auto\n");
+    erp.fail(None);
+    assert_eq!(workspace.fields("dispatch once", "key outcome"), ["B verified"]);
 }

@@ -523,3 +523,4 @@
 "By now {budget} has room for it.": "按目前的情况，{budget} 已有足够余额。"
 "It waits for approval, as it would pass a budget.": "因会超出预算，等待审批。"
 "Sent · {total}": "已发送 · {total}"
+"the lost reply as JSON; empty if you finished the order yourself": "丢失的回复（JSON）；若已自行完成该订单则留空"

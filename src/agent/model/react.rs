@@ -44,7 +44,7 @@ impl Tools for RunTools<'_, '_> {
     }
 
     async fn call(&mut self, tool: &str, arguments: Result<Fields, String>) -> Result<Value> {
-        let trace = self.session.setting.trace;
+        let trace = self.session.trace;
         let result = match &arguments {
             Ok(arguments) if tool == EXECUTE_SKILL => self.execute(arguments).await?,
             Ok(arguments) => self.read(tool, arguments).await.map_err(|error| (&error).into()),
@@ -104,10 +104,10 @@ impl<'t, 's> RunTools<'t, 's> {
     }
 
     async fn read(&mut self, tool: &str, arguments: &Fields) -> Result<Value> {
-        let Session { setting, version, .. } = *self.session;
+        let (setting, version) = (&*self.session, self.session.version);
         let workspace = &setting.runner.workspace;
         self.allowance.permit(tool)?;
-        let own_run = setting.run.map(|run| run.id);
+        let own_run = Some(setting.run.id);
         let result = match tool {
             knowledge::SEARCH => {
                 knowledge::search(workspace, None, &[], from_value(arguments.clone().into())?)
@@ -130,12 +130,13 @@ impl<'t, 's> RunTools<'t, 's> {
 
     /// By default for the run's own instance, and then with all that bears on the choice.
     async fn recall(&self, mut arguments: Fields) -> Result<Value> {
-        let Session { setting, version, object_type, instance, .. } = &*self.session;
+        let setting @ Session { version, object_type, instance, .. } = &*self.session;
         let workspace = &setting.runner.workspace;
-        let own = json!([object_type.identity(&instance.row)]);
+        let identities = json!([object_type.identity(&instance.row)]);
         arguments.entry("object_type_id").or_insert(object_type.id.as_str().into());
-        let is_own = *arguments.entry("instance_identities").or_insert(own.clone()) == own;
-        let own_run = setting.run.map(|run| run.id);
+        let is_own =
+            *arguments.entry("instance_identities").or_insert(identities.clone()) == identities;
+        let own_run = Some(setting.run.id);
         let mut result =
             tools::read(workspace, *version, own_run, FIND_SKILLS, arguments.into()).await?;
         if let Some(fields) = result.as_object_mut().filter(|_| is_own) {
@@ -159,7 +160,7 @@ impl<'t, 's> RunTools<'t, 's> {
             let skill = skill::id_of(&text_of(skill));
             let reason =
                 arguments.get("reason").map(|words| explain::models_words(&text_of(words)));
-            self.session.setting.trace.add(
+            self.session.trace.add(
                 Step::Select,
                 StepStatus::Done,
                 skill,
@@ -169,14 +170,14 @@ impl<'t, 's> RunTools<'t, 's> {
         let screened = self.screen(arguments).await.map_err(|error| Text::from(&error));
         self.refusal = screened.as_ref().err().cloned();
         match screened {
-            Ok(execution) => Ok(Ok(self.session.execute(&execution).await?.1)),
+            Ok(execution) => Ok(Ok(self.session.execute(&execution).await?)),
             Err(why) => Ok(Err(why)),
         }
     }
 
     /// What the gate cannot know: which instance was meant, what the person chose, and what was read.
     async fn screen(&self, arguments: &Fields) -> Result<Execution> {
-        let Session { setting, object_type, instance, wishes, .. } = &*self.session;
+        let setting @ Session { object_type, instance, wishes, .. } = &*self.session;
         ensure!(
             !self.session.is_settled(),
             text!("this run has already executed a skill, and a run executes only once")
@@ -187,9 +188,9 @@ impl<'t, 's> RunTools<'t, 's> {
         let spelt = |identity: &Fields| -> Vec<(String, String)> {
             identity.iter().map(|(name, value)| (name.clone(), text_of(value))).collect()
         };
-        let own = spelt(&object_type.identity(&instance.row));
+        let identity = spelt(&object_type.identity(&instance.row));
         let is_own = execution.object_type_id.as_ref().is_none_or(|id| *id == object_type.id)
-            && execution.instance_identities.iter().flatten().all(|named| spelt(named) == own);
+            && execution.instance_identities.iter().flatten().all(|named| spelt(named) == identity);
         ensure!(is_own, text!("this run acts on {key} alone, and another instance was named", key));
         let chosen = skill::id_of(&wishes.skill);
         ensure!(

@@ -1,9 +1,8 @@
 //! The tools of the procedure, with KWeaver's names. They serve a model and MCP clients.
-//!
-//! Each `shown_` function gives a step that the engine took by itself as a use of the same tool.
 
 mod allowance;
 mod graph;
+mod illustrate;
 pub mod knowledge;
 mod recall;
 mod schema;
@@ -17,9 +16,9 @@ use crate::workspace::Workspace;
 
 pub use allowance::Allowance;
 use graph::identity_condition;
-pub use graph::{shown_instance, shown_paths};
-pub use recall::{entry, names_read, shown_recall};
-pub use skills::{Execution, execution_result, shown_execution, shown_load};
+pub use illustrate::illustrate;
+pub use recall::{entry, names_read};
+pub use skills::{Execution, execution_result};
 pub use specs::{Audience, object, spec, specs};
 
 pub const FIND_SKILLS: &str = "find_skills";

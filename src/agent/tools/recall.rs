@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::graph::{GraphTools, identity_condition};
 use crate::binding::{self, Assessment, Assessor};
 use crate::bkn::{Condition, Network, ObjectType, SKILLS};
-use crate::graph::{Instance, View};
-use crate::protocol::{Candidate, Fields, Quote, SkillState, ToolUse};
+use crate::protocol::{Candidate, Fields, Quote, SkillState};
 use crate::skill::Registry;
 
 const INSTANCES_PER_RECALL: usize = 1000;
@@ -173,26 +172,4 @@ fn beside_entries(network: &Network, assessment: &Assessment) -> Value {
         "near_misses": assessment.set.near_misses,
         "reads": names_read(network, assessment),
     })
-}
-
-pub fn shown_recall(
-    view: &View,
-    object_type: &ObjectType,
-    instance: &Instance,
-    assessment: &Assessment,
-) -> ToolUse {
-    let candidates = &assessment.set.candidates;
-    let mut result = beside_entries(view.network, assessment);
-    if candidates.is_empty() {
-        result["message"] = NO_CANDIDATE.into();
-    }
-    result["entries"] = candidates
-        .iter()
-        .map(|candidate| entry(&candidate.skill, &candidate.description))
-        .collect();
-    result["snapshot"] = view.version.into();
-    let identities = [object_type.identity(&instance.row)];
-    let arguments =
-        json!({"object_type_id": object_type.id, "instance_identities": identities, "top_k": 20});
-    ToolUse { tool: super::FIND_SKILLS.to_owned(), arguments, result }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{EXECUTE_SKILL, LOAD_SKILL};
+use super::LOAD_SKILL;
 use crate::agent::model::guided::schema_of;
 use crate::protocol::{Fields, Outcome, PlannedCall, SkillState, ToolUse, millis, text_of};
 use crate::skill::{Entry, Loaded, Registry};
@@ -113,7 +113,7 @@ pub fn execution_result(
     took: Duration,
 ) -> Value {
     let command = |call: &PlannedCall| match call.method.as_str() {
-        "SCRIPT" => call.path.clone(),
+        PlannedCall::SCRIPT => call.path.clone(),
         method => format!("{method} {}", call.path),
     };
     let is_done = outcome.is_fine() && outcome != Outcome::Skipped;
@@ -129,13 +129,4 @@ pub fn execution_result(
         "artifacts": [],
         "outcome": outcome,
     })
-}
-
-pub fn shown_execution(execution: &Execution, result: Value) -> ToolUse {
-    let mut arguments = json!({"skill_id": execution.skill_id});
-    if execution.inputs.is_some() || execution.entry_shell.is_some() {
-        arguments["inputs"] = json!(execution.inputs);
-        arguments["entry_shell"] = json!(execution.entry_shell);
-    }
-    ToolUse { tool: EXECUTE_SKILL.to_owned(), arguments, result }
 }

@@ -102,8 +102,15 @@ impl App {
         }
         let body = intro.clone();
         let verb = if action == Action::Reject { tr!("reject") } else { tr!("go on") };
+        let takes_reply = action == Action::SettleDone && record.lacks_reply();
         let form = Form::new(title.clone(), verb, move |app, values| {
-            let errand = errand(request(action, &record, optional(&values[0])));
+            let mut request = request(action, &record, optional(&values[0]));
+            if let (Request::Settle(asked), Some(reply)) =
+                (&mut request, values.get(1).and_then(|text| optional(text)))
+            {
+                asked.reply = Some(crate::json::read(reply)?);
+            }
+            let errand = errand(request);
             if action == Action::Reject {
                 return Ok(Some(errand));
             }
@@ -112,7 +119,15 @@ impl App {
             );
             Ok(None)
         });
-        form.intro(intro).field(tr!("Reason"), "", &tr!("why, for the history")).open(self);
+        let mut form = form.intro(intro).field(tr!("Reason"), "", &tr!("why, for the history"));
+        if takes_reply {
+            form = form.field(
+                tr!("Reply"),
+                "",
+                &tr!("the lost reply as JSON; empty if you finished the order yourself"),
+            );
+        }
+        form.open(self);
     }
 
     fn offered(&self, runs: &[RunRecord]) -> Vec<Action> {
@@ -232,7 +247,7 @@ fn request(action: Action, record: &RunRecord, reason: Option<String>) -> Reques
         Action::Approve => ask::Approve { run, reason, shown: record.ended_at }.into(),
         Action::Reject => ask::Reject { run, reason }.into(),
         Action::Retry => ask::Retry { run, files: Vec::new(), set: Vec::new() }.into(),
-        _ => ask::Settle { run, done: action == Action::SettleDone, reason }.into(),
+        _ => ask::Settle { run, done: action == Action::SettleDone, reason, reply: None }.into(),
     }
 }
 

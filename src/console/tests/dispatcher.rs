@@ -348,7 +348,11 @@ async fn a_retry_shows_the_call_that_it_will_send() {
     })
     .await;
     run_elsewhere(&session, "MAT-003").await;
-    session.client.ask(ask::Settle { run: 1, done: false, reason: None }).await.unwrap();
+    session
+        .client
+        .ask(ask::Settle { run: 1, done: false, reason: None, reply: None })
+        .await
+        .unwrap();
     change(&mut session, "UPDATE materials SET current_stock = 5 WHERE sku = 'MAT-003'").await;
     session.press("3 e").await.shows("qty 75").press("y").await;
     assert_eq!(session.orders(), [order("MAT-003", 65), order("MAT-003", 75)]);

@@ -122,24 +122,29 @@ impl Tx {
         Ok(())
     }
 
-    /// False if another transaction has the row and this one is not to `wait`.
-    pub async fn lock_row(&mut self, table: &str, id: i64, wait: bool) -> Result<bool> {
-        if !self.is_postgres() {
-            return Ok(true);
+    /// Until it ends. Every transaction takes them in the same order, so none waits for ever.
+    pub async fn lock_rows(&mut self, table: &str, ids: &[i64]) -> Result<()> {
+        if self.is_postgres() && !ids.is_empty() {
+            let select = sql!(format!("SELECT id FROM {table} WHERE 1 = 1"));
+            select
+                .and_in("id", ids.iter().copied())
+                .push("ORDER BY id FOR UPDATE")
+                .all(self)
+                .await?;
         }
-        let unless_taken = if wait { "" } else { "SKIP LOCKED" };
-        let select = format!("SELECT id FROM {table} WHERE id = $1 FOR UPDATE {unless_taken}");
-        Ok(sql!(select, id).first(self).await?.is_some())
+        Ok(())
     }
 
-    /// The id for a row that this transaction is about to add to `table`.
-    pub async fn next_id(&mut self, table: &str) -> Result<i64> {
+    /// The ids for `count` rows that this transaction is about to add to `table`, in rising order.
+    pub async fn next_ids(&mut self, table: &str, count: usize) -> Result<Vec<i64>> {
+        let count = i64::try_from(count)?;
         if self.is_postgres() {
-            return sql!("SELECT nextval(pg_get_serial_sequence($1, 'id'))", table)
-                .count(self)
-                .await;
+            let draw =
+                "SELECT nextval(pg_get_serial_sequence($1, 'id')) FROM generate_series(1, $2)";
+            return sql!(draw, table, count).push("ORDER BY 1").column(self).await;
         }
-        Ok(sql!(format!("SELECT MAX(id) FROM {table}")).count(self).await? + 1)
+        let last = sql!(format!("SELECT MAX(id) FROM {table}")).count(self).await?;
+        Ok((last + 1..=last + count).collect())
     }
 
     /// Whether `process`, a name that this process has or had, is past its lease. A file lock has no lease.

@@ -6,7 +6,6 @@ source:
   url: {{source_url}}
   sync: polling
   every: 30s
-  recheck: true
 
 backends:
   erp:

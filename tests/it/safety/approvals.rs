@@ -6,7 +6,8 @@ use crate::support::{Workspace, fields};
 
 for_kinds!([Http, Script, Plan]:
     an_approved_call_is_sent_once,
-    an_approval_is_void_when_the_data_moves,
+    an_approval_stands_when_more_is_needed,
+    an_approval_is_asked_for_again_when_less_is_needed,
     whoever_started_a_run_may_not_approve_it,
     whoever_set_a_quantity_may_not_approve_it,
 );
@@ -35,11 +36,20 @@ fn an_approved_call_is_sent_once(kind: Kind) {
     assert_eq!(rig.taken(), ["/order A 2000"]);
 }
 
-fn an_approval_is_void_when_the_data_moves(kind: Kind) {
+fn an_approval_stands_when_more_is_needed(kind: Kind) {
     let rig = waiting(kind);
     rig.update("A", "current_stock = 39");
-    assert_eq!(rig.outcome("approve 1"), "blocked");
+    assert_eq!(rig.outcome("approve 1"), "verified");
+    assert_eq!(rig.taken(), ["/order A 2000"]);
+}
+
+fn an_approval_is_asked_for_again_when_less_is_needed(kind: Kind) {
+    let rig = waiting(kind);
+    rig.update("A", "current_stock = 41");
+    assert_eq!(rig.outcome("approve 1"), "needs_approval");
     assert_eq!(rig.received(), 0);
+    assert_eq!(rig.outcome("approve 1"), "verified");
+    assert_eq!(rig.taken(), ["/order A 1999"]);
 }
 
 fn whoever_started_a_run_may_not_approve_it(kind: Kind) {

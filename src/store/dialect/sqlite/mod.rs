@@ -37,6 +37,7 @@ pub fn migration(template: &str, number: usize) -> String {
     let statements = template
         .replace("{id}", "INTEGER PRIMARY KEY")
         .replace("{clustered}", "WITHOUT ROWID")
+        .replace("{as_json_string}", "json_quote")
         .replace("{as_json}", "");
     format!("{statements}\nPRAGMA user_version = {number};")
 }

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::runs;
+use crate::ledger::Consent;
 use crate::protocol::{NodeState, Plan, PlanNode};
-use crate::runner::runs;
 use crate::store::{Param, Store, Tx, Via, sql};
 
 pub async fn get<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Option<Plan>> {
@@ -16,11 +17,9 @@ pub async fn get<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Option<Plan>> 
 /// With the approvals that the ledger holds for it.
 pub async fn shown(store: &Store, run: i64) -> Result<Option<Plan>> {
     let (awaiting, approved) = runs::approvals(store, run).await?;
+    let in_words = |consents: Vec<Consent>| consents.into_iter().map(String::from).collect();
+    let [awaiting, approved] = [awaiting, approved].map(in_words);
     Ok(get(store, run).await?.map(|plan| Plan { awaiting, approved, ..plan }))
-}
-
-pub async fn exists<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<bool> {
-    Ok(sql!("SELECT COUNT(*) FROM plans WHERE run_id = $1", run).count(via).await? > 0)
 }
 
 pub async fn save(tx: &mut Tx, run: i64, plan: &Plan) -> Result<()> {
@@ -40,7 +39,7 @@ pub(super) async fn note_start(tx: &mut Tx, run: i64, started: &PlanNode) -> Res
 }
 
 /// As [`save`], but it keeps what nodes that are at work have noted meanwhile.
-pub(super) async fn save_beside_nodes(tx: &mut Tx, run: i64, plan: &mut Plan) -> Result<()> {
+pub async fn save_beside_nodes(tx: &mut Tx, run: i64, plan: &mut Plan) -> Result<()> {
     tx.take_turn(&format!("plan {run}")).await?;
     let stored = get(&mut *tx, run).await?.unwrap_or_default();
     for node in plan.nodes.iter_mut().filter(|node| node.state == NodeState::Running) {

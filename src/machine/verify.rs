@@ -1,26 +1,20 @@
 //! Puts a result to a contract's checks.
 
-use anyhow::Result;
-use serde_json::Value;
-
-use super::{Ending, Trace};
-use crate::expr::Expr;
-use crate::protocol::{Fields, Outcome, Reason, Step};
+use super::Ending;
+use crate::expr::{Expr, Scope};
+use crate::protocol::{Outcome, Reason, Step, Time, TraceEvent};
 use crate::words::{Text, text};
 
 /// Where something was called, whatever is not a checked success is `unknown`: the reply may be an
-/// error or a login page, and the effect may be there all the same.
+/// error or a login page, and the effect may be there all the same. `scope` holds `result`.
 pub fn verify(
-    trace: &Trace,
     checks: &[Expr],
-    scope: &Fields,
-    result: Value,
+    scope: &impl Scope,
     has_effect: bool,
-) -> Result<Ending> {
-    let mut scope = scope.clone();
-    scope.insert("result".to_owned(), result.clone());
+    now: Time,
+) -> (Ending, TraceEvent) {
     let verdicts: Vec<(&str, Result<bool, Text>)> =
-        checks.iter().map(|check| (check.text(), check.holds(&scope))).collect();
+        checks.iter().map(|check| (check.text(), check.holds(scope))).collect();
     let first = |fits: fn(&Result<bool, Text>) -> bool| {
         verdicts.iter().find(|(_, verdict)| fits(verdict)).map(|(check, _)| check.to_string())
     };
@@ -40,6 +34,6 @@ pub fn verify(
         Err(why) => text!("undecided: {check} ({why})", check, why),
     });
     let detail = text!("{held} of {total} checks hold", held, total);
-    trace.add(Step::Verify, outcome.status(), detail, notes.collect())?;
-    Ok(Ending { result, ..Ending::new(outcome, reason) })
+    let step = TraceEvent::new(Step::Verify, outcome.status(), detail, now);
+    (Ending::new(outcome, reason), step.with_notes(notes.collect()))
 }
