@@ -9,7 +9,7 @@ use crate::alert::{self, Rule};
 use crate::binding::Assessor;
 use crate::bkn::{Network, ObjectType};
 use crate::config::{Budget, Config};
-use crate::gate::{Facts, Offer, Stamp, Warrant};
+use crate::gate::{Facts, Offer, Permission, Stamp};
 use crate::graph::{self, Instance, View};
 use crate::knowledge::Library;
 use crate::machine::Subject;
@@ -132,10 +132,10 @@ impl Workspace {
         subjects: &[&Subject],
         own_run: Option<i64>,
         skill: &Offer,
-        warrant: &Warrant,
+        permission: &Permission,
     ) -> Result<Vec<Facts>> {
         let mut skills = vec![skill.entry.id.clone()];
-        if let Warrant::ListedIn { plan, .. } = warrant {
+        if let Permission::ListedIn { plan, .. } = permission {
             skills.push(plan.clone());
         }
         let question =

@@ -8,7 +8,7 @@ use crate::ledger::Ledger;
 use crate::machine::{self, Book, Ending, Subject};
 use crate::plan::{self, Planner};
 use crate::protocol::{Authority, Plan, PlannedCall, Reason, Time, TraceEvent};
-use crate::runner::{Run, spending};
+use crate::runner::{HeldRun, spending};
 use crate::words::{Text, text};
 use crate::workspace::Workspace;
 
@@ -92,7 +92,7 @@ pub struct Preview {
 pub async fn preview(
     workspace: &Workspace,
     subject: &Subject,
-    run: Option<&Run>,
+    run: Option<&HeldRun>,
     facts: &Facts,
     proposal: &Proposal,
 ) -> Result<Preview> {

@@ -24,7 +24,7 @@ impl Actor<'_> {
     fn plan_runner(&self) -> PlanRunner {
         let (runner, follower) = (self.runner.clone(), self.follower.clone());
         Arc::new(move |run, plan| {
-            let coordinator = plan::Driver::new(&runner, &run, follower.clone());
+            let coordinator = plan::Coordinator::new(&runner, &run, follower.clone());
             Box::pin(async move { coordinator.drive(plan).await })
         })
     }

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::judge::judge;
 use super::{Actor, Entrant, Submission, submit};
 use crate::binding;
-use crate::gate::{Offer, Proposal, Proposer, Warrant};
+use crate::gate::{Offer, Permission, Proposal, Proposer};
 use crate::ledger::{Asker, Refusal, Shown};
 use crate::machine::people::{self, Changes, GoesOn, Retry, Yes};
 use crate::machine::{Book, Closing, Role, Subject, Task};
 use crate::plan::{self, Planner};
 use crate::protocol::{GivenFile, Plan, RunRecord, ask};
 use crate::runner::{
-    self, Job, LedgerTx, MAX_ROUNDS, Pace, Refused, Run, Runner, calls, plans, runs,
+    self, HeldRun, Job, LedgerTx, MAX_ROUNDS, Pace, Refused, Runner, calls, plans, runs,
 };
 use crate::words::{Text, tr};
 use crate::workspace::Question;
@@ -27,7 +27,7 @@ pub async fn approve(actor: &Actor<'_>, request: ask::Approve) -> Result<RunReco
 
     let begun = plan::begun(runner, &mut ledger_tx, &record).await?;
     let awaiting = &ledger_tx.book.ledger.run(id).map_err(Refused)?.awaiting;
-    let lacks_terms = people::awaited_call(awaiting).is_some_and(|shown| shown.terms.is_none());
+    let lacks_terms = people::awaited_call(awaiting).is_some_and(|shown| shown.figures.is_none());
     let restated =
         if lacks_terms && begun.is_none() { restate(runner, &record).await? } else { None };
     let yes = Yes { actor: &runner.actor, note: request.reason.as_deref(), restated };
@@ -166,7 +166,11 @@ async fn carry_on(
     }
 }
 
-async fn send_as_approved(actor: &Actor<'_>, run: &Run, shown: Option<Shown>) -> Result<RunRecord> {
+async fn send_as_approved(
+    actor: &Actor<'_>,
+    run: &HeldRun,
+    shown: Option<Shown>,
+) -> Result<RunRecord> {
     let workspace = &*actor.runner.workspace;
     let proposal = runs::proposal(&workspace.store, run.id).await?;
     let proposal = Proposal { by: Proposer::Approver, ..proposal }.with_shown(shown);
@@ -191,7 +195,7 @@ async fn send_as_approved(actor: &Actor<'_>, run: &Run, shown: Option<Shown>) ->
     bail!("the run did not end")
 }
 
-async fn drive_plan(actor: &Actor<'_>, run: &Run, plan: Plan) -> Result<RunRecord> {
+async fn drive_plan(actor: &Actor<'_>, run: &HeldRun, plan: Plan) -> Result<RunRecord> {
     let ending = actor.plan_runner()(run.clone(), plan).await?;
     runner::finish(actor.runner, run, None, &ending, Text::from(ending.reason.clone())).await
 }
@@ -213,8 +217,9 @@ async fn job_of_calls(
         // Steps that are yet to go out are worked out from the data that the gate first saw.
         let line =
             plan::resumed(workspace, &run, &skill, record.inputs, Some(record.snapshot)).await?;
-        for facts in
-            workspace.facts_for(&[&run.subject], Some(run.id), &skill, &Warrant::Candidate).await?
+        for facts in workspace
+            .facts_for(&[&run.subject], Some(run.id), &skill, &Permission::Candidate)
+            .await?
         {
             people::may_resend(book, first.run, &facts, &line.sheet).map_err(Refused)?;
         }

@@ -9,12 +9,12 @@ use super::Actor;
 use super::judge::judge;
 use crate::gate::{self, Cleared, Facts, Proposal, Stopped};
 use crate::machine::{
-    self, Applicant, Application, Choice, Claimant, Closing, Ending, Fresh, Reach, SecondLook,
+    self, Applicant, Application, Choice, Claimant, Closing, Ending, Fresh, Passage, SecondLook,
     Subject, Verdict,
 };
 use crate::plan::Planner;
 use crate::protocol::{Outcome, PlannedCall, Reason, RunRecord};
-use crate::runner::{self, Job, Pace, Run, Runner, recheck, runs};
+use crate::runner::{self, HeldRun, Job, Pace, Runner, recheck, runs};
 use crate::words::Text;
 use crate::workspace::Workspace;
 
@@ -30,7 +30,7 @@ pub struct Submission {
 }
 
 pub enum Entrant {
-    Run(Run),
+    Run(HeldRun),
     New(Box<Claimant>),
 }
 
@@ -38,11 +38,11 @@ pub enum Entrant {
 pub struct Acted {
     pub call: Option<PlannedCall>,
     pub ending: Ending,
-    pub reach: Reach,
+    pub passage: Passage,
     /// What was sent, and what came of it.
     pub account: Text,
     /// These two are set while its run is still in hand.
-    pub run: Option<Run>,
+    pub run: Option<HeldRun>,
     pub choice: Option<Choice>,
     /// This is set once it has ended.
     pub record: Option<RunRecord>,
@@ -56,7 +56,7 @@ impl Submission {
         }
     }
 
-    fn run(&self) -> Option<&Run> {
+    fn run(&self) -> Option<&HeldRun> {
         if let Entrant::Run(run) = &self.entrant { Some(run) } else { None }
     }
 
@@ -123,7 +123,7 @@ impl Submission {
 /// What is known of a submission before the machine has it.
 struct Entered {
     bundle: usize,
-    run: Option<Run>,
+    run: Option<HeldRun>,
     call: Option<PlannedCall>,
 }
 
@@ -209,7 +209,7 @@ async fn take_answers(
         }
         places.iter().for_each(|place| answers[*place] = Some(Err(crate::failure::copy(&error))));
     }
-    for Verdict { place, run, reach, ending, account, choice } in verdicts {
+    for Verdict { place, run, passage, ending, account, choice } in verdicts {
         let mut record =
             records.iter().position(|record| record.run == run).map(|at| records.swap_remove(at));
         // Another process has ended it.
@@ -225,7 +225,7 @@ async fn take_answers(
         answers[place] = Some(Ok(Acted {
             call: entered[place].call.take(),
             ending: ending.unwrap_or_else(|| Ending::new(Outcome::Skipped, Reason::NotRecorded)),
-            reach,
+            passage,
             account,
             run: held.iter().find(|held| held.id == run && record.is_none()).cloned(),
             choice: choice.map(|choice| *choice),

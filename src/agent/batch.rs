@@ -18,7 +18,7 @@ use crate::gate::Proposal;
 use crate::ledger::Asker;
 use crate::machine::{self, Closing, Subject};
 use crate::protocol::{RunRecord, ask};
-use crate::runner::{Pace, Run, Runner};
+use crate::runner::{HeldRun, Pace, Runner};
 
 /// After this a request for many bundles is answered, so that its asker can show them or stop.
 const ANSWER_AFTER: Duration = Duration::from_millis(500);
@@ -83,7 +83,7 @@ enum Rest {
     /// All of it, as one run by itself.
     Alone(ask::Run),
     /// It lost a race, and selects again.
-    Overtaken(Box<(Run, Proposal)>),
+    Overtaken(Box<(HeldRun, Proposal)>),
 }
 
 impl Batch<'_> {
@@ -154,9 +154,9 @@ impl Batch<'_> {
                     continue;
                 };
                 let (asker, subject) = (self.asker.clone(), Subject::new(&object_type.id, key));
-                let (mut claimant, wishes) =
+                let (mut claimant, asked_for) =
                     as_asked(self.runner, self.policy, request.clone(), asker, subject, &stamp);
-                let choice = built_in_choice(&findings, &wishes);
+                let choice = built_in_choice(&findings, &asked_for);
                 let Selection { skill, reasoning, is_a_candidate } =
                     select(&mut findings, choice, &workspace.config.currency);
                 (claimant.case, claimant.steps, claimant.wakes) =
@@ -166,13 +166,13 @@ impl Batch<'_> {
                     facts: findings.facts,
                     proposal: Proposal {
                         skill: skill.clone().unwrap_or_default(),
-                        ..wishes.clone()
+                        ..asked_for.clone()
                     },
                     no_choice: skill.err(),
                     closing: Closing::Chosen { reasoning, may_select_again: is_a_candidate },
                     bundle,
                 };
-                entered.push((submission, place, wishes));
+                entered.push((submission, place, asked_for));
             }
         }
         entered.sort_by_key(|(submission, place, _)| (submission.bundle, *place));
@@ -186,17 +186,19 @@ impl Batch<'_> {
         rests: &mut Vec<Vec<Rest>>,
     ) -> Result<()> {
         let (mut submissions, mut places) = (Vec::new(), Vec::new());
-        for (submission, place, wishes) in entered {
-            places.push((submission.bundle, place, wishes));
+        for (submission, place, asked_for) in entered {
+            places.push((submission.bundle, place, asked_for));
             submissions.push(submission);
         }
         let answers = act::submit(&self.policy.actor(self.runner), submissions, self.pace).await?;
         if let Some((bundle, ..)) = places.get(answers.len()) {
             rests.truncate(*bundle);
         }
-        for ((bundle, place, wishes), answer) in places.into_iter().zip(answers) {
+        for ((bundle, place, asked_for), answer) in places.into_iter().zip(answers) {
             rests[bundle][place] = match answer.transpose() {
-                Ok(Some(Acted { run: Some(run), .. })) => Rest::Overtaken(Box::new((run, wishes))),
+                Ok(Some(Acted { run: Some(run), .. })) => {
+                    Rest::Overtaken(Box::new((run, asked_for)))
+                }
                 other => Rest::Ended(
                     other.map(|acted| acted.and_then(|acted| acted.record).map(Box::new)),
                 ),
@@ -218,7 +220,7 @@ impl Batch<'_> {
                             .await
                     }
                     Rest::Overtaken(overtaken) => {
-                        let (run, wishes) = *overtaken;
+                        let (run, asked_for) = *overtaken;
                         let view = runner.workspace.latest_view().await?;
                         let object_type: &ObjectType =
                             view.network.object_type(&run.subject.object_type)?;
@@ -233,7 +235,7 @@ impl Batch<'_> {
                             &run,
                             found,
                             view.version,
-                            wishes,
+                            asked_for,
                             mailbox,
                         ))
                         .await

@@ -9,7 +9,7 @@ use super::model::{Chat, Conversation, Interruption, Tools, converse, functions}
 use super::tools::{object, spec};
 use crate::plan::{Assignment, Shortfall, Work};
 use crate::protocol::{Fields, Step, StepStatus, ToolUse, text_of};
-use crate::runner::{Run, Runner, Trace};
+use crate::runner::{HeldRun, Runner, Trace};
 use crate::sandbox::Workbench;
 use crate::skill::Package;
 use crate::words::{Text, text};
@@ -28,7 +28,7 @@ const NOT_INSTALLED: [&str; 4] =
 pub async fn follow(
     chat: &Chat,
     runner: &Runner,
-    run: &Run,
+    run: &HeldRun,
     assignment: Assignment,
 ) -> Result<Work> {
     let Assignment { instructions, mut task, skill, files } = assignment;

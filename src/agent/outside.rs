@@ -86,13 +86,18 @@ async fn execute(
     let mut claimant = Claimant { asker, ..runner::claimant(runner, subject, view.version, &name) };
     // It may not undo a person's snooze.
     claimant.wakes = false;
-    claimant.wish.sets_inputs = trial.as_ref().is_some_and(would_pass);
+    claimant.options.sets_inputs = trial.as_ref().is_some_and(would_pass);
     let mut call = None;
     let record = match runner::claim(runner, (object_type, &instance), claimant, 0).await? {
         Claim::Granted(run) => {
-            let wishes = Proposal { by: Proposer::Outside, ..Proposal::default() };
-            let mut session =
-                Session::new((runner, policy), &run, (object_type, instance), view.version, wishes);
+            let asked_for = Proposal { by: Proposer::Outside, ..Proposal::default() };
+            let mut session = Session::new(
+                (runner, policy),
+                &run,
+                (object_type, instance),
+                view.version,
+                asked_for,
+            );
             let record =
                 runner::to_its_end(runner, &run, walk(&mut session, Decider::Outside(asked)))
                     .await?;

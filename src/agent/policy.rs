@@ -87,7 +87,7 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRec
             let detail = text!("The built-in policy takes over, as `fallback` allows.");
             run.trace.add(Step::Think, StepStatus::Doubtful, detail, Vec::new())?;
             session.start_over().await?;
-            session.wishes.by = Proposer::Engine;
+            session.asked_for.by = Proposer::Engine;
             walk(session, Decider::BuiltIn).await?;
             postscript.policy = Some(format!("{BUILT_IN} (fallback)"));
         }

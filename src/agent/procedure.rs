@@ -11,10 +11,10 @@ use crate::act::{self, Retried};
 use crate::bkn::ObjectType;
 use crate::gate::{Proposal, Proposer, Stamp};
 use crate::graph::Instance;
-use crate::ledger::{Asker, Wish};
+use crate::ledger::{Asker, ClaimOptions};
 use crate::machine::{Claimant, Ending, Subject};
 use crate::protocol::{Outcome, Preview, RunRecord, ask};
-use crate::runner::{self, Claim, Refused, Run, Runner, runs};
+use crate::runner::{self, Claim, HeldRun, Refused, Runner, runs};
 
 /// None only if automatic dispatch asks, and is held back.
 pub async fn handle(
@@ -47,12 +47,12 @@ pub(super) async fn handle_at(
             resumed => return resumed.map(Some),
         }
     }
-    let (claimant, wishes) = as_asked(runner, policy, request, asker, subject, &stamp);
+    let (claimant, asked_for) = as_asked(runner, policy, request, asker, subject, &stamp);
     let gathered = mailbox.map_or(0, |mailbox| mailbox.gathered);
     match runner::claim(runner, (object_type, &instance), claimant, gathered).await? {
         Claim::Granted(run) => {
             let found = (object_type, instance);
-            see_through((runner, policy), &run, found, view.version, wishes, mailbox)
+            see_through((runner, policy), &run, found, view.version, asked_for, mailbox)
                 .await
                 .map(Some)
         }
@@ -64,14 +64,14 @@ pub(super) async fn handle_at(
 /// Lets the policy drive a run that is in hand.
 pub(super) async fn see_through(
     (runner, policy): (&Runner, &Policy),
-    run: &Run,
+    run: &HeldRun,
     found: (&ObjectType, Instance),
     version: i64,
-    wishes: Proposal,
+    asked_for: Proposal,
     mailbox: Option<&Mailbox>,
 ) -> Result<RunRecord> {
     let mut session =
-        Session { mailbox, ..Session::new((runner, policy), run, found, version, wishes) };
+        Session { mailbox, ..Session::new((runner, policy), run, found, version, asked_for) };
     runner::to_its_end(runner, run, Box::pin(policy.drive(&mut session))).await
 }
 
@@ -86,15 +86,15 @@ pub(super) fn as_asked(
 ) -> (Claimant, Proposal) {
     let mut claimant = Claimant {
         asker,
-        wish: Wish { alerted, again, after, sets_inputs: !set.is_empty(), dry_run },
+        options: ClaimOptions { alerted, again, after, sets_inputs: !set.is_empty(), dry_run },
         set: set.clone(),
         ..runner::claimant(runner, subject, stamp.snapshot, &policy.name)
     };
     let prompt = &runner.workspace.config.model.prompt;
     claimant.opening.prompt_digest = policy.is_model().then(|| prompt.digest.clone());
     let by = if policy.is_model() { Proposer::Model } else { Proposer::Engine };
-    let wishes = Proposal { skill: skill.unwrap_or_default(), set, by, ..Proposal::default() };
-    (claimant, wishes.with_shown(expect.map(|fingerprint| stamp.read_signed(&fingerprint))))
+    let asked_for = Proposal { skill: skill.unwrap_or_default(), set, by, ..Proposal::default() };
+    (claimant, asked_for.with_shown(expect.map(|fingerprint| stamp.read_signed(&fingerprint))))
 }
 
 pub async fn retry(runner: &Runner, policy: &Policy, request: ask::Retry) -> Result<RunRecord> {
@@ -115,16 +115,16 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
     let subject = Subject::new(&object_type.id, &instance.key);
     let found = look(workspace, view.version, object_type, &[instance], None).await?;
     let mut findings = found.into_iter().next().context("the instance was not assessed")?;
-    let wishes = Proposal {
+    let asked_for = Proposal {
         skill: request.skill.unwrap_or_default(),
         set: request.set,
         ..Proposal::default()
     };
-    let choice = built_in_choice(&findings, &wishes);
+    let choice = built_in_choice(&findings, &asked_for);
     let skill = select(&mut findings, choice, &workspace.config.currency).skill;
     let (ending, sheet, call) = match skill.clone() {
         Ok(skill) => {
-            let proposal = Proposal { skill, ..wishes };
+            let proposal = Proposal { skill, ..asked_for };
             let preview =
                 act::preview(workspace, &subject, None, &findings.facts, &proposal).await?;
             (preview.ending, preview.sheet, preview.call)

@@ -13,16 +13,16 @@ use crate::alert;
 use crate::bkn::ObjectType;
 use crate::gate::{Facts, Proposal};
 use crate::graph::Instance;
-use crate::machine::{Choice, Closing, Ending, Reach, Subject};
+use crate::machine::{Choice, Closing, Ending, Passage, Subject};
 use crate::protocol::{Fields, Outcome, Reason, RunRecord};
-use crate::runner::{self, Pace, Run, Runner, Trace};
+use crate::runner::{self, HeldRun, Pace, Runner, Trace};
 use crate::words::Text;
 use crate::workspace::Question;
 
 pub struct Session<'s> {
     pub runner: &'s Runner,
     pub policy: &'s Policy,
-    pub run: &'s Run,
+    pub run: &'s HeldRun,
     pub trace: &'s Trace,
     /// For a run that may share its call.
     pub mailbox: Option<&'s Mailbox>,
@@ -31,7 +31,7 @@ pub struct Session<'s> {
     /// The snapshot that the policy reads. The gate always takes the latest.
     pub version: i64,
     /// What the person asked for: `skill` is empty unless they chose one. The policy adds the rest.
-    pub wishes: Proposal,
+    pub asked_for: Proposal,
     /// What came of the latest attempt to execute.
     pub acted: Option<Acted>,
 }
@@ -39,21 +39,32 @@ pub struct Session<'s> {
 impl<'s> Session<'s> {
     pub fn new(
         (runner, policy): (&'s Runner, &'s Policy),
-        run: &'s Run,
+        run: &'s HeldRun,
         (object_type, instance): (&'s ObjectType, Instance),
         version: i64,
-        wishes: Proposal,
+        asked_for: Proposal,
     ) -> Self {
         let (trace, mailbox, acted) = (&run.trace, None, None);
-        Self { runner, policy, run, trace, mailbox, object_type, instance, version, wishes, acted }
+        Self {
+            runner,
+            policy,
+            run,
+            trace,
+            mailbox,
+            object_type,
+            instance,
+            version,
+            asked_for,
+            acted,
+        }
     }
 
     /// The outcome is fixed: work was begun, or it waits for approval.
     pub fn is_settled(&self) -> bool {
-        self.acted.as_ref().is_some_and(|Acted { ending, reach, .. }| {
+        self.acted.as_ref().is_some_and(|Acted { ending, passage, .. }| {
             let may_try_again = matches!(ending.outcome, Outcome::Blocked | Outcome::NeedsInput)
                 || matches!(ending.reason, Reason::NeedsInput { .. });
-            *reach == Reach::Admitted || !may_try_again
+            *passage == Passage::Admitted || !may_try_again
         })
     }
 
@@ -88,7 +99,7 @@ impl<'s> Session<'s> {
             skill: execution.skill_id.clone(),
             inputs: execution.inputs.clone().unwrap_or_default(),
             entry_shell: execution.entry_shell.clone(),
-            ..self.wishes.clone()
+            ..self.asked_for.clone()
         };
         let acted = if self.run.case.is_none() {
             self.dry_run(facts, proposal).await?
@@ -125,7 +136,7 @@ impl<'s> Session<'s> {
             call: call.map(|(call, _)| call),
             account: ending.reason.clone().into(),
             ending,
-            reach: Reach::Stopped,
+            passage: Passage::Stopped,
             run: None,
             choice: Some(Choice::of(&subject.key, snapshot, proposal, sheet.as_ref())),
             record: None,
@@ -146,7 +157,7 @@ impl<'s> Session<'s> {
         let choice = match &mut self.acted {
             Some(Acted { record: Some(record), .. }) => return Ok(record.clone()),
             Some(acted) => acted.choice.take(),
-            None => Some(Choice::of("", self.version, self.wishes.clone(), None)),
+            None => Some(Choice::of("", self.version, self.asked_for.clone(), None)),
         };
         runner::finish(self.runner, self.run, choice, ending, explanation).await
     }
@@ -175,8 +186,8 @@ impl<'s> Session<'s> {
             "relations": relations,
         });
         let mut briefing = format!("Handle this alert: {task}");
-        if !self.wishes.skill.is_empty() {
-            briefing += &format!("\nA person has chosen the skill {}.", self.wishes.skill);
+        if !self.asked_for.skill.is_empty() {
+            briefing += &format!("\nA person has chosen the skill {}.", self.asked_for.skill);
         }
         Ok(briefing)
     }

@@ -10,7 +10,7 @@ use super::session::Session;
 use super::tools::{Execution, LOAD_SKILL};
 use crate::act;
 use crate::gate::{Offer, Proposal};
-use crate::machine::{Closing, Ending, Reach};
+use crate::machine::{Closing, Ending, Passage};
 use crate::protocol::{
     Fields, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
 };
@@ -36,14 +36,14 @@ pub struct Selection {
 }
 
 /// What a person asked for, or else the first candidate.
-pub fn built_in_choice(findings: &Findings, wishes: &Proposal) -> (Option<String>, Chooser) {
-    if wishes.skill.is_empty() {
+pub fn built_in_choice(findings: &Findings, asked_for: &Proposal) -> (Option<String>, Chooser) {
+    if asked_for.skill.is_empty() {
         return (
             findings.set.candidates.first().map(|first| first.skill.clone()),
             Chooser::BuiltIn,
         );
     }
-    (Some(skill::id_of(&wishes.skill)), Chooser::Person)
+    (Some(skill::id_of(&asked_for.skill)), Chooser::Person)
 }
 
 /// Adds the choice to the findings' steps.
@@ -89,7 +89,8 @@ pub async fn walk(session: &mut Session<'_>, mut decider: Decider<'_, '_>) -> Re
     loop {
         let (mut ending, closing) = attempt(session, &mut decider, round < MAX_ROUNDS).await?;
         let acted = session.acted.as_ref();
-        if acted.is_some_and(|acted| acted.reach == Reach::Overtaken && acted.record.is_none()) {
+        if acted.is_some_and(|acted| acted.passage == Passage::Overtaken && acted.record.is_none())
+        {
             session.start_over().await?;
             round += 1;
             continue;
@@ -126,7 +127,7 @@ async fn attempt(
             Chooser::Outside(asked.reason.clone().unwrap_or_default()),
         ),
         Decider::Guided(conversation)
-            if session.wishes.skill.is_empty() && !set.candidates.is_empty() =>
+            if session.asked_for.skill.is_empty() && !set.candidates.is_empty() =>
         {
             let context = [session.briefing().await?, session.facts().await?].join("\n\n");
             let (handbook, options) =
@@ -135,7 +136,7 @@ async fn attempt(
                 guided::choose(conversation, &context, &handbook, set, options).await?;
             (Some(skill), Chooser::Model(reason))
         }
-        _ => built_in_choice(&findings, &session.wishes),
+        _ => built_in_choice(&findings, &session.asked_for),
     };
     let Selection { skill, reasoning, is_a_candidate } = select(&mut findings, choice, currency);
     findings.steps.drain(..).try_for_each(|step| trace.push(step))?;
@@ -172,7 +173,8 @@ async fn free_inputs(
     let skill = &offer.loaded.skill;
     let mut open: Vec<_> = offer.contract()?.inputs.iter().collect();
     open.retain(|input| {
-        input.is_open_to_policy() && !session.wishes.set.iter().any(|(name, _)| input.goes_by(name))
+        input.is_open_to_policy()
+            && !session.asked_for.set.iter().any(|(name, _)| input.goes_by(name))
     });
     // Only the gate knows which slots the instance's own properties fill.
     if open.iter().any(|input| input.label().is_some()) {
@@ -189,7 +191,7 @@ async fn free_inputs(
     conversation.loading.note_result(LOAD_SKILL, &loaded);
     let mut context = vec![skill.instructions.clone()];
     // If it chose the skill, it has been told these.
-    if !session.wishes.skill.is_empty() {
+    if !session.asked_for.skill.is_empty() {
         context.extend([session.briefing().await?, session.facts().await?]);
     }
     let context = context.join("\n\n");

@@ -15,7 +15,7 @@ pub(super) const IS_OUT: &str = "(a.level = '0' OR a.level LIKE '-%')";
 const IS_DUE: &str = "review_at IS NOT NULL AND review_at <= $1";
 
 /// What the runs of a case add up to.
-pub struct Progress {
+pub struct CaseSummary {
     pub state: AlertState,
     pub stage: Stage,
     /// A call is in flight, or ended unknown.
@@ -29,8 +29,8 @@ pub struct Progress {
     pub handled: Option<(i64, bool)>,
 }
 
-pub async fn record(tx: &mut Tx, case: i64, progress: Progress) -> Result<()> {
-    let Progress { state, stage, in_doubt, latest_run, repeats_until, is_declined, handled } =
+pub async fn record(tx: &mut Tx, case: i64, progress: CaseSummary) -> Result<()> {
+    let CaseSummary { state, stage, in_doubt, latest_run, repeats_until, is_declined, handled } =
         progress;
     let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
                                    repeats_until = $6, declined = $7";

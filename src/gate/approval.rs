@@ -25,7 +25,7 @@ pub fn judge(
     let why = match (&proposal.by, compared.filter(|(old, new)| !old.covers(new))) {
         (Proposer::Approver, None) => Some(Text::default()),
         (Proposer::Approver, Some((old, new))) => {
-            let skill = |shown: &Shown| shown.terms.as_ref().map(|terms| terms.skill.clone());
+            let skill = |shown: &Shown| shown.figures.as_ref().map(|figures| figures.skill.clone());
             if skill(old) != skill(&new) {
                 return Err(draft.sheet.stop(Reason::GroundsChanged));
             }

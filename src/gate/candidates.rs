@@ -10,7 +10,7 @@ pub const UNMET: &str = "_unmet";
 
 /// What entitles a skill to run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Warrant {
+pub enum Permission {
     /// It is a candidate itself.
     Candidate,
     /// This version of a plan lists it, and is a candidate.
@@ -89,7 +89,7 @@ fn excluded(facts: &Facts, skill: &str, why: Text) -> Reason {
 pub fn permit(
     facts: &Facts,
     skill: &Offer,
-    warrant: &Warrant,
+    permission: &Permission,
     is_its_own_cover: bool,
 ) -> Result<(), Reason> {
     let id = &skill.entry.id;
@@ -100,15 +100,15 @@ pub fn permit(
             }
             _ => Ok(()),
         };
-    match warrant {
-        Warrant::Harmless => Ok(()),
-        Warrant::Candidate => {
+    match permission {
+        Permission::Harmless => Ok(()),
+        Permission::Candidate => {
             let (current, object_type) = bound(facts, id)?;
             qualifies(current, object_type)?;
             let is_same = current.entry.digest == skill.entry.digest;
             if is_same { Ok(()) } else { Err(Reason::OtherVersion) }
         }
-        Warrant::ListedIn { plan, version } => {
+        Permission::ListedIn { plan, version } => {
             let (plan, object_type) = bound(facts, plan)?;
             qualifies(plan, object_type)?;
             if plan.entry.version != *version {

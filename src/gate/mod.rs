@@ -21,13 +21,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::bkn::ObjectType;
-use crate::ledger::{Consent, Reservation, Shown, Terms};
+use crate::ledger::{Consent, Figures, Reservation, Shown};
 use crate::protocol::{Fields, Outcome, Plan, PlannedCall, Reason};
 use crate::skill::{Contract, Entry, Loaded};
 use crate::words::Text;
 
 pub use approval::{judge, judge_node};
-pub use candidates::{UNMET, Warrant, candidate, permit, plan_stands, prospect, qualify};
+pub use candidates::{Permission, UNMET, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, follow, scope_then};
 pub use inputs::fill;
 pub use quote::{DECIMALS, Group};
@@ -75,7 +75,7 @@ impl Stamp {
     /// With a signature that no longer holds, only the very same call will do.
     pub fn read_signed(&self, fingerprint: &str) -> Shown {
         let shown = Shown::read(fingerprint.rsplit_once('.').map_or(fingerprint, |(body, _)| body));
-        if self.sign(&shown) == fingerprint { shown } else { Shown { terms: None, ..shown } }
+        if self.sign(&shown) == fingerprint { shown } else { Shown { figures: None, ..shown } }
     }
 }
 
@@ -132,9 +132,9 @@ pub enum Proposer {
 
 impl Proposal {
     pub fn with_shown(self, shown: Option<Shown>) -> Self {
-        let terms = shown.as_ref().and_then(|shown| shown.terms.as_ref());
+        let figures = shown.as_ref().and_then(|shown| shown.figures.as_ref());
         Self {
-            amounts: terms.map(|terms| terms.amounts.clone()).unwrap_or_default(),
+            amounts: figures.map(|figures| figures.amounts.clone()).unwrap_or_default(),
             shown,
             ..self
         }
@@ -207,8 +207,8 @@ impl Draft {
     /// What a person would say yes to.
     pub fn shown(&self) -> Shown {
         let mut shown = self.sheet.shown(&self.call);
-        if let (Work::Plan(foreseen), Some(terms)) = (&self.work, &mut shown.terms) {
-            terms.amounts.extend(foreseen.amounts.clone());
+        if let (Work::Plan(foreseen), Some(figures)) = (&self.work, &mut shown.figures) {
+            figures.amounts.extend(foreseen.amounts.clone());
         }
         shown
     }
@@ -275,8 +275,8 @@ impl Worksheet {
             parts.push(self.inputs.clone().into());
         }
         let skill = skill[skill.len().saturating_sub(12)..].to_owned();
-        let terms = Terms { skill, amounts: self.amounts(), cost: self.cost().ok() };
-        Shown { digest: digest(&parts.into()), terms: Some(terms) }
+        let figures = Figures { skill, amounts: self.amounts(), cost: self.cost().ok() };
+        Shown { digest: digest(&parts.into()), figures: Some(figures) }
     }
 
     pub fn stop(self, reason: Reason) -> Stopped {

@@ -1,34 +1,35 @@
 //! Who may take an instance in hand: with a new run, or by going on with one that has stopped.
 
 use super::work::conclude;
-use super::{Asker, Claim, Decided, Event, Ledger, Refusal, Run, Wish};
+use super::{Asker, Claim, ClaimOptions, Decided, Event, Ledger, Refusal, Run};
 use crate::protocol::Outcome::{self, *};
 use crate::protocol::{Reason, Time};
 
 pub fn claim(
     ledger: &Ledger,
-    Claim { run: id, nonce, case, worker, asker, wish }: Claim,
+    Claim { run: id, nonce, case, worker, asker, options }: Claim,
     now: Time,
 ) -> Decided {
-    let hold = hold(ledger, case).filter(|_| asker.is_unattended() && !wish.dry_run);
-    let refusal = refusal(ledger, case, &wish).or(hold.map(|why| (Blocked, why)));
+    let hold = hold(ledger, case).filter(|_| asker.is_unattended() && !options.dry_run);
+    let refusal = refusal(ledger, case, &options).or(hold.map(|why| (Blocked, why)));
     let is_automatic = asker == Asker::Automatic;
     let latest = ledger.runs_of(case).next().map(|run| run.id);
     let is_repeat = ledger.is_reopened(case);
     let is_braked =
         ledger.dispatch_room < 1 || (is_repeat && ledger.repeats_until(case, now).is_some());
-    if is_automatic && (refusal.is_some() || latest != wish.after || is_braked) {
+    if is_automatic && (refusal.is_some() || latest != options.after || is_braked) {
         return Err(Refusal::HeldBack);
     }
     // Inputs that are carried over from an earlier run keep their authors.
-    let earlier = wish.after.and_then(|run| ledger.runs.get(&run)).filter(|_| wish.sets_inputs);
+    let earlier =
+        options.after.and_then(|run| ledger.runs.get(&run)).filter(|_| options.sets_inputs);
     let mut authors = earlier.map(|run| run.authors.clone()).unwrap_or_default();
-    if wish.sets_inputs {
+    if options.sets_inputs {
         authors.push(asker.name().to_owned());
     }
     let run = Run {
         id,
-        case: case.filter(|_| refusal.is_none() && !wish.dry_run),
+        case: case.filter(|_| refusal.is_none() && !options.dry_run),
         nonce,
         action: id,
         lines: 1,
@@ -66,20 +67,24 @@ fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
     ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated))
 }
 
-fn refusal(ledger: &Ledger, case: Option<i64>, wish: &Wish) -> Option<(Outcome, Reason)> {
+fn refusal(
+    ledger: &Ledger,
+    case: Option<i64>,
+    options: &ClaimOptions,
+) -> Option<(Outcome, Reason)> {
     let is_alerting =
         case.and_then(|id| ledger.cases.get(&id)).is_some_and(|case| case.is_alerting);
-    if wish.alerted && !is_alerting {
+    if options.alerted && !is_alerting {
         return Some((Skipped, Reason::AlertResolved));
     }
-    let obstacle = ledger.obstacle(case).filter(|_| !wish.dry_run)?;
-    let is_known = wish.after.is_none_or(|known| known >= obstacle.id);
+    let obstacle = ledger.obstacle(case).filter(|_| !options.dry_run)?;
+    let is_known = options.after.is_none_or(|known| known >= obstacle.id);
     let outcome = match obstacle.outcome {
         Running => Skipped,
-        Unknown | Partial if wish.again => Blocked,
+        Unknown | Partial if options.again => Blocked,
         Unknown | Partial => Skipped,
-        _ if wish.again && is_known => return None,
-        NeedsInput if wish.sets_inputs => return None,
+        _ if options.again && is_known => return None,
+        NeedsInput if options.sets_inputs => return None,
         _ => Skipped,
     };
     Some((outcome, in_the_way(obstacle)))

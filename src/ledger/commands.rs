@@ -129,7 +129,7 @@ pub struct Claim {
     pub case: Option<i64>,
     pub worker: String,
     pub asker: Asker,
-    pub wish: Wish,
+    pub options: ClaimOptions,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -158,7 +158,7 @@ impl Asker {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Wish {
+pub struct ClaimOptions {
     /// It came off a list of alerts, so it lapses with them.
     pub alerted: bool,
     /// Act even though an earlier action stands.

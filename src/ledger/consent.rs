@@ -23,11 +23,11 @@ pub struct Shown {
     /// Of the skill's bytes and the call.
     pub digest: String,
     /// With none, only the very same digest will do.
-    pub terms: Option<Terms>,
+    pub figures: Option<Figures>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Terms {
+pub struct Figures {
     /// The end of the skill's digest.
     pub skill: String,
     /// The quantities that were worked out. Those of a plan's nodes go by `NODE.INPUT`.
@@ -49,7 +49,7 @@ impl Consent {
 impl Shown {
     /// It is the same call, for the same amounts, and costs no more.
     pub fn covers(&self, now: &Self) -> bool {
-        let on_the_same_terms = match (&self.terms, &now.terms) {
+        let on_the_same_terms = match (&self.figures, &now.figures) {
             (Some(old), Some(new)) => old.amounts == new.amounts && !new.is_dearer_than(old),
             _ => true,
         };
@@ -58,7 +58,7 @@ impl Shown {
 
     /// Each figure that keeps it from covering `now`, as `name old → new`.
     pub fn changes(&self, now: &Self) -> Vec<String> {
-        let (Some(old), Some(new)) = (&self.terms, &now.terms) else { return Vec::new() };
+        let (Some(old), Some(new)) = (&self.figures, &now.figures) else { return Vec::new() };
         let mut changes = Vec::new();
         for (name, amount) in &old.amounts {
             if let Some(changed) = new.amounts.get(name).filter(|changed| *changed != amount) {
@@ -66,7 +66,7 @@ impl Shown {
             }
         }
         if new.is_dearer_than(old) {
-            let [old, new] = [old, new].map(|terms| in_figures(terms.cost, "?"));
+            let [old, new] = [old, new].map(|figures| in_figures(figures.cost, "?"));
             changes.push(format!("cost {old} → {new}"));
         }
         changes
@@ -74,13 +74,14 @@ impl Shown {
 
     /// Terms that cannot be read count as none.
     pub fn read(text: &str) -> Self {
-        let (digest, terms) = text.split_once('.').unwrap_or((text, ""));
-        let terms = BASE64.decode(terms).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Self { digest: digest.to_owned(), terms }
+        let (digest, figures) = text.split_once('.').unwrap_or((text, ""));
+        let figures =
+            BASE64.decode(figures).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Self { digest: digest.to_owned(), figures }
     }
 }
 
-impl Terms {
+impl Figures {
     /// A cost that is no longer known may be anything.
     fn is_dearer_than(&self, old: &Self) -> bool {
         old.cost.is_some_and(|old| self.cost.is_none_or(|new| new > old))
@@ -94,8 +95,8 @@ fn in_figures(amount: Option<Decimal>, unknown: &str) -> String {
 impl fmt::Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.digest)?;
-        let Some(terms) = &self.terms else { return Ok(()) };
-        write!(f, ".{}", BASE64.encode(serde_json::to_vec(terms).map_err(|_| fmt::Error)?))
+        let Some(figures) = &self.figures else { return Ok(()) };
+        write!(f, ".{}", BASE64.encode(serde_json::to_vec(figures).map_err(|_| fmt::Error)?))
     }
 }
 

@@ -15,9 +15,9 @@ mod work;
 
 pub use action::{Action, Backend, NEVER, Part, Step};
 pub use commands::{
-    Asker, Claim, Clearance, Command, Event, Lookup, Refusal, Remaining, Send, Wish,
+    Asker, Claim, ClaimOptions, Clearance, Command, Event, Lookup, Refusal, Remaining, Send,
 };
-pub use consent::{Consent, Shown, Terms};
+pub use consent::{Consent, Figures, Shown};
 pub use spending::{Account, Backends, Budget, Charge, Overrun};
 pub use state::{Case, Held, Ledger, Reservation, Run};
 

@@ -8,10 +8,10 @@ use super::closing::{end, note_reads};
 use super::source::source_changed;
 use super::task::Line;
 use super::{
-    Book, Choice, Claimant, Claimed, Closing, Effect, Ending, Entry, Fresh, Reach, Subject, Task,
+    Book, Choice, Claimant, Claimed, Closing, Effect, Ending, Entry, Fresh, Passage, Subject, Task,
     Verdict, claim,
 };
-use crate::gate::{self, Cleared, Draft, Facts, Proposer, Stopped, Warrant, Work, Worksheet};
+use crate::gate::{self, Cleared, Draft, Facts, Permission, Proposer, Stopped, Work, Worksheet};
 use crate::ledger::{Account, Clearance, Command, Consent, Overrun, Part, Refusal};
 use crate::protocol::{
     Amount, Outcome, PlanNode, PlannedCall, Reason, Step, StepStatus, TraceEvent,
@@ -43,7 +43,7 @@ pub enum Applicant {
 /// What a piece of work is to its run.
 #[derive(Clone)]
 pub struct Role {
-    pub warrant: Warrant,
+    pub permission: Permission,
     pub part: Part,
     pub node: Option<Box<PlanNode>>,
 }
@@ -51,22 +51,22 @@ pub struct Role {
 impl Role {
     /// The whole of its action.
     pub fn action() -> Self {
-        Self { warrant: Warrant::Candidate, part: Part::default(), node: None }
+        Self { permission: Permission::Candidate, part: Part::default(), node: None }
     }
 
-    pub fn node(warrant: Warrant, node: &PlanNode) -> Self {
+    pub fn node(permission: Permission, node: &PlanNode) -> Self {
         let part = Part { number: node.first_call, task: node.spec.node.clone() };
-        Self { warrant, part, node: Some(Box::new(node.clone())) }
+        Self { permission, part, node: Some(Box::new(node.clone())) }
     }
 
     /// None for work that calls no backend itself.
     pub(super) fn account(&self, sheet: &Worksheet, work: &Work) -> Option<Account> {
         let contract = sheet.skill.contract().ok()?;
         let skill = sheet.skill.entry.id.clone();
-        let route = match (&self.warrant, work) {
-            (Warrant::Harmless, _) | (_, Work::Plan(_)) => return None,
-            (Warrant::ListedIn { plan, .. }, _) => plan.clone(),
-            (Warrant::Candidate, _) => skill.clone(),
+        let route = match (&self.permission, work) {
+            (Permission::Harmless, _) | (_, Work::Plan(_)) => return None,
+            (Permission::ListedIn { plan, .. }, _) => plan.clone(),
+            (Permission::Candidate, _) => skill.clone(),
         };
         let backend = contract.backend.clone()?;
         let further = contract.backends().filter(|name| **name != backend);
@@ -126,7 +126,7 @@ pub fn foresee(book: &Book, verdict: &Result<Cleared, Stopped>) -> (Ending, Trac
 
 impl Task {
     pub(super) fn admit(&mut self, book: &mut Book) -> Result<Effect, Refusal> {
-        let has_effects = self.role.warrant != Warrant::Harmless && !self.sheets().is_empty();
+        let has_effects = self.role.permission != Permission::Harmless && !self.sheets().is_empty();
         if has_effects && self.checks.is_stale && self.checks.source.is_none() {
             return Ok(Effect::ReadSource);
         }
@@ -201,7 +201,7 @@ impl Task {
         let has_case = book.ledger.run(run).is_ok_and(|run| run.case.is_some());
         let clearance = Clearance {
             gate,
-            has_effects: self.role.warrant != Warrant::Harmless,
+            has_effects: self.role.permission != Permission::Harmless,
             approval: approval.as_ref().map(|approval| approval.shown.clone()),
             covers: match &draft.work {
                 Work::Plan(foreseen) => foreseen.awaiting.clone(),
@@ -238,7 +238,7 @@ impl Task {
                 || (is_prepared && !gate::differences(sheet, now).is_empty())
         };
         if let Some(latest) = latest {
-            gate::permit(latest, &sheet.skill, &self.role.warrant, false)?;
+            gate::permit(latest, &sheet.skill, &self.role.permission, false)?;
             let is_alike = (&latest.rules, latest.is_awake) == (&facts.rules, facts.is_awake);
             if latest.stamp != facts.stamp && (!is_alike || has_moved(&latest.scope)) {
                 return Err(Reason::Overtaken);
@@ -318,8 +318,8 @@ impl Task {
             let explanation = closing.explanation(&ending.reason, account.clone());
             end(book, run, &self.worker, &ending, explanation);
         }
-        let reach = if has_lost_a_race { Reach::Overtaken } else { Reach::Stopped };
-        self.verdicts.push(Verdict { place, run, reach, ending: Some(ending), account, choice });
+        let passage = if has_lost_a_race { Passage::Overtaken } else { Passage::Stopped };
+        self.verdicts.push(Verdict { place, run, passage, ending: Some(ending), account, choice });
     }
 }
 

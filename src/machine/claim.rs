@@ -2,7 +2,7 @@
 
 use super::people::as_typed;
 use super::{Book, Entry, Opening};
-use crate::ledger::{Asker, Claim, Command, Wish};
+use crate::ledger::{Asker, Claim, ClaimOptions, Command};
 use crate::protocol::{Outcome, TraceEvent};
 use crate::words::Text;
 
@@ -12,7 +12,7 @@ pub struct Claimant {
     pub opening: Opening,
     pub nonce: String,
     pub asker: Asker,
-    pub wish: Wish,
+    pub options: ClaimOptions,
     /// It undoes a person's snooze.
     pub wakes: bool,
     /// The inputs that the asker sets.
@@ -31,12 +31,13 @@ pub enum Claimed {
 }
 
 pub fn claim(book: &mut Book, worker: &str, claimant: Claimant) -> Claimed {
-    let Claimant { case, opening, nonce, asker, wish, wakes, set, steps } = claimant;
+    let Claimant { case, opening, nonce, asker, options, wakes, set, steps } = claimant;
     let Some(&run) = book.free_ids.last() else { return Claimed::HeldBack };
     let waiting = book.ledger.runs_of(case).find(|run| run.outcome == Outcome::NeedsApproval);
     let waiting = waiting.map(|run| run.id);
-    let (actor, repeated) = (asker.name().to_owned(), wish.after.filter(|_| wish.sets_inputs));
-    let claim = Claim { run, nonce, case, worker: worker.to_owned(), asker, wish };
+    let (actor, repeated) =
+        (asker.name().to_owned(), options.after.filter(|_| options.sets_inputs));
+    let claim = Claim { run, nonce, case, worker: worker.to_owned(), asker, options };
     if book.decide(Command::Claim(claim)).is_err() {
         return Claimed::HeldBack;
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::closing::{end, note_reads};
 use super::error_replies::is_plainly_an_error;
 use super::sending::Exchange;
-use super::{Book, Closing, Effect, Ending, Reach, Task, Verdict, is_about_the_request, verify};
+use super::{Book, Closing, Effect, Ending, Passage, Task, Verdict, is_about_the_request, verify};
 use crate::expr::Overlay;
 use crate::gate::Work;
 use crate::ledger::{Command, Ledger, Refusal};
@@ -256,8 +256,8 @@ impl Task {
                     line.closing.explanation(reason, account.clone()),
                 );
             }
-            let (place, reach, ending) = (line.place, Reach::Admitted, Some(ending));
-            self.verdicts.push(Verdict { place, run, reach, ending, account, choice: None });
+            let (place, passage, ending) = (line.place, Passage::Admitted, Some(ending));
+            self.verdicts.push(Verdict { place, run, passage, ending, account, choice: None });
         }
         Effect::Done
     }

@@ -26,7 +26,7 @@ pub use closing::{Closing, Ending, end, note_reads};
 pub use conclusion::which_were_mocks;
 pub use reply::{Reply, is_about_the_request};
 pub use source::{Fresh, SecondLook};
-pub use task::{Effect, Input, Intent, Reach, Resumed, Task, Verdict};
+pub use task::{Effect, Input, Intent, Passage, Resumed, Task, Verdict};
 pub use verify::verify;
 
 /// The instance that a run is about. For one that is about none, it names its skill.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::plans::{self, result_of};
 use super::{Book, Entry, RunResult};
-use crate::gate::{self, Facts, Warrant, Worksheet};
+use crate::gate::{self, Facts, Permission, Worksheet};
 use crate::ledger::{Asker, Command, Consent, Part, Refusal, Remaining, Shown};
 use crate::protocol::{Evidence, NodeState, Outcome, Plan, PlanNode, Reason};
 use crate::words::{Text, text};
@@ -119,7 +119,7 @@ pub fn may_resend(book: &Book, run: i64, facts: &Facts, sheet: &Worksheet) -> Re
         return Ok(());
     }
     let is_own = action.steps.len() > 1 && gate::shows_own_effect(sheet, &facts.scope);
-    let permitted = gate::permit(facts, &sheet.skill, &Warrant::Candidate, is_own);
+    let permitted = gate::permit(facts, &sheet.skill, &Permission::Candidate, is_own);
     permitted.map_err(|why| Refusal::CannotResend { run, why })
 }
 

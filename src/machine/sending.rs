@@ -9,7 +9,7 @@ use super::admission::in_words;
 use super::source::source_changed;
 use super::task::Line;
 use super::{Book, Effect, Entry, Fresh, Intent, Reply, RunResult, Task};
-use crate::gate::{self, Facts, Found, Steps, Warrant, Work, Worksheet};
+use crate::gate::{self, Facts, Found, Permission, Steps, Work, Worksheet};
 use crate::ledger::{self, Clearance, Command, Lookup, NEVER, Part, Refusal};
 use crate::protocol::{CallState, Evidence, Fields, PlannedCall, Reason, Step, StepStatus, Time};
 use crate::words::{Text, text};
@@ -255,7 +255,7 @@ impl Task {
     /// What the gate must see before it can permit another intent.
     fn needs_reading(&self, book: &Book) -> Option<Effect> {
         let checks = &self.checks;
-        if self.role.warrant == Warrant::Harmless {
+        if self.role.permission == Permission::Harmless {
             None
         } else if checks.is_stale && checks.source.is_none() {
             Some(Effect::ReadSource)
@@ -316,7 +316,12 @@ impl Task {
         has_landed: bool,
     ) -> Result<(), Reason> {
         let is_own = |now: &Fields| !self.checks.is_stale || gate::shows_own_effect(sheet, now);
-        gate::permit(facts, &sheet.skill, &self.role.warrant, has_landed && is_own(&facts.scope))?;
+        gate::permit(
+            facts,
+            &sheet.skill,
+            &self.role.permission,
+            has_landed && is_own(&facts.scope),
+        )?;
         let fresh =
             fresh.map(|fresh| fresh.over(&facts.scope, &subject.key)).transpose()?.flatten();
         let now = fresh.as_ref().unwrap_or(&facts.scope);
@@ -470,7 +475,7 @@ impl Task {
     fn release_if_nothing_landed(&mut self, book: &mut Book) -> Result<(), Refusal> {
         let part = self.part().number;
         if book.action(self.first_line()?.run)?.part(part).may_have_effect()
-            || self.role.warrant == Warrant::Harmless
+            || self.role.permission == Permission::Harmless
         {
             return Ok(());
         }

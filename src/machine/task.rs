@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::admission::{Applicant, Application, Role};
 use super::sending::{Call, Exchange};
 use super::{Book, Choice, Claimant, Closing, Ending, Fresh, Reply, Subject};
-use crate::gate::{Facts, Proposal, Stamp, Warrant, Work, Worksheet};
+use crate::gate::{Facts, Permission, Proposal, Stamp, Work, Worksheet};
 use crate::ledger::{Part, Refusal, Reservation};
 use crate::protocol::{Outcome, Plan, PlannedCall, Reason, Step, StepStatus, TraceEvent};
 use crate::words::{Text, text};
@@ -126,7 +126,7 @@ pub struct Verdict {
     /// The application's.
     pub place: usize,
     pub run: i64,
-    pub reach: Reach,
+    pub passage: Passage,
     /// None if its claim was refused.
     pub ending: Option<Ending>,
     /// What was sent, and what came of it.
@@ -141,7 +141,7 @@ impl Verdict {
         Self {
             place,
             run,
-            reach: Reach::Stopped,
+            passage: Passage::Stopped,
             ending: None,
             account: Text::default(),
             choice: None,
@@ -150,7 +150,7 @@ impl Verdict {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum Passage {
     Stopped,
     /// The data or a reservation moved under it, so working it out again may succeed.
     Overtaken,
@@ -281,8 +281,8 @@ impl Task {
         at_gate.chain(admitted).collect()
     }
 
-    pub fn warrant(&self) -> &Warrant {
-        &self.role.warrant
+    pub fn permission(&self) -> &Permission {
+        &self.role.permission
     }
 
     /// One for each run that it has yet to claim.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::{Assignment, Driver, Work, artifacts, governance};
+use super::{Assignment, Coordinator, Work, artifacts, governance};
 use crate::binding;
 use crate::protocol::{Fields, NodeInput, NodeOrigin, NodeSpec, Plan, PlanNode, text_of};
 use crate::sandbox::Files;
@@ -16,7 +16,7 @@ const DIRECTLY: &str = "Do the job yourself. You cannot reach a backend, so list
 const FLATLY: &str = "Choose which of the skills to run for the job, and in which order. Set an input only to change it. \
     Answer with JSON alone: {\"run\": [{\"skill\", \"inputs\": {...}}]}";
 
-impl Driver {
+impl Coordinator {
     /// What it says that it would call and has found, the files that it really left, and its tokens.
     pub(super) async fn do_directly(&self, plan: &Plan) -> Result<(Value, u64)> {
         let mut files = Vec::new();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use super::node::{Attempt, Trouble};
-use super::{Driver, governance, handoff, result_of};
+use super::{Coordinator, governance, handoff, result_of};
 use crate::expr::Overlay;
 use crate::ledger::{Command, Consent, Ledger};
 use crate::machine::plans::{self, start_ready};
@@ -23,7 +23,7 @@ const SIDE_BY_SIDE: usize = 4;
 
 /// What has happened since the plan was last taken up.
 #[derive(Default)]
-struct Progress {
+struct Round {
     at_work: JoinSet<Attempt>,
     started: HashSet<String>,
     /// Repairs from before a person's `retry` do not count against a node's budget.
@@ -34,7 +34,7 @@ struct Progress {
     awaiting: Vec<Consent>,
 }
 
-impl Driver {
+impl Coordinator {
     pub async fn drive(&self, mut plan: Plan) -> Result<Ending> {
         let notes = plan.nodes.iter().map(|PlanNode { spec, why, .. }| {
             Text::from(format!("{}: {} {} —", spec.node, spec.skill, spec.version)).and(why.clone())
@@ -44,31 +44,31 @@ impl Driver {
         let detail = text!("nodes: {count}, of which done already: {kept}", count, kept);
         self.run.trace.add(Step::Plan, StepStatus::Done, detail, notes.collect())?;
 
-        let mut progress = Progress { repairs_before: plan.repairs.len(), ..Progress::default() };
-        let driven = self.keep_going(&mut plan, &mut progress).await;
+        let mut round = Round { repairs_before: plan.repairs.len(), ..Round::default() };
+        let driven = self.keep_going(&mut plan, &mut round).await;
         // Whatever failed, an attempt under way is never cut off: it may be about to record a reply.
-        while progress.at_work.join_next().await.is_some() {}
+        while round.at_work.join_next().await.is_some() {}
         driven?;
-        let awaiting = std::mem::take(&mut progress.awaiting);
-        Ok(Ending { result: result_of(&plan), awaiting, ..self.ending(&plan, progress).await? })
+        let awaiting = std::mem::take(&mut round.awaiting);
+        Ok(Ending { result: result_of(&plan), awaiting, ..self.ending(&plan, round).await? })
     }
 
-    async fn keep_going(&self, plan: &mut Plan, progress: &mut Progress) -> Result<()> {
+    async fn keep_going(&self, plan: &mut Plan, round: &mut Round) -> Result<()> {
         loop {
             self.invalidate(plan)?;
             let starting =
-                start_ready(plan, &mut progress.started, SIDE_BY_SIDE - progress.at_work.len());
+                start_ready(plan, &mut round.started, SIDE_BY_SIDE - round.at_work.len());
             let mut ledger_tx = LedgerTx::of_held(self.workspace(), &self.run).await?;
             runner::plans::save_beside_nodes(&mut ledger_tx.tx, self.run.id, plan).await?;
             ledger_tx.tx.commit_unsynced().await?;
             for node in starting {
-                progress.at_work.spawn(self.attempt(plan.clone(), node));
+                round.at_work.spawn(self.attempt(plan.clone(), node));
             }
-            let Some(attempt) = progress.at_work.join_next().await.transpose()? else {
+            let Some(attempt) = round.at_work.join_next().await.transpose()? else {
                 return Ok(());
             };
-            progress.started.remove(&attempt.node.spec.node);
-            self.take_in(plan, attempt, progress).await?;
+            round.started.remove(&attempt.node.spec.node);
+            self.take_in(plan, attempt, round).await?;
         }
     }
 
@@ -94,12 +94,7 @@ impl Driver {
         Ok(())
     }
 
-    async fn take_in(
-        &self,
-        plan: &mut Plan,
-        attempt: Attempt,
-        progress: &mut Progress,
-    ) -> Result<()> {
+    async fn take_in(&self, plan: &mut Plan, attempt: Attempt, round: &mut Round) -> Result<()> {
         let Attempt { node, trouble, tokens } = attempt;
         let id = node.spec.node.clone();
         let trace = self.run.trace.at_node(&id);
@@ -131,7 +126,7 @@ impl Driver {
             let is_sure = node.state != NodeState::Unverified;
             let status = if is_sure { StepStatus::Done } else { StepStatus::Doubtful };
             trace.add(Step::Verify, status, node.reason.clone().labelled(node.state), notes)?;
-            return self.credit(plan, index, progress.repairs_before).await;
+            return self.credit(plan, index, round.repairs_before).await;
         };
 
         let (step, state, status) = match &trouble {
@@ -152,15 +147,15 @@ impl Driver {
         runner::note(&self.runner, &self.run, Command::Release { run, worker, part }).await?;
         match trouble {
             Trouble::NeedsApproval { awaiting, .. } => {
-                let terms =
-                    machine::people::awaited_call(&awaiting).and_then(|shown| shown.terms.clone());
-                plans::note_shown(&mut plan.shown, &id, terms.unwrap_or_default().amounts);
-                progress.awaiting.extend(awaiting);
+                let figures = machine::people::awaited_call(&awaiting)
+                    .and_then(|shown| shown.figures.clone());
+                plans::note_shown(&mut plan.shown, &id, figures.unwrap_or_default().amounts);
+                round.awaiting.extend(awaiting);
             }
-            Trouble::Barred(reason) => progress.barred = Some(reason),
+            Trouble::Barred(reason) => round.barred = Some(reason),
             trouble => {
-                progress.first_trouble.get_or_insert((id, trouble.observation()));
-                self.repair(plan, index, &trouble, progress.repairs_before).await?;
+                round.first_trouble.get_or_insert((id, trouble.observation()));
+                self.repair(plan, index, &trouble, round.repairs_before).await?;
             }
         }
         Ok(())
@@ -196,16 +191,16 @@ impl Driver {
     }
 
     /// The ledger turns any outcome that claims no effect into `partial`, if a call was accepted.
-    async fn ending(&self, plan: &Plan, progress: Progress) -> Result<Ending> {
+    async fn ending(&self, plan: &Plan, round: Round) -> Result<Ending> {
         let first = |state| plan.nodes.iter().find(|node| node.state == state);
-        let earlier_trouble = |last: Option<&Text>| match &progress.first_trouble {
+        let earlier_trouble = |last: Option<&Text>| match &round.first_trouble {
             Some((id, what)) if Some(what) != last => {
                 text!("It first went wrong at {id}: {what}", id, what)
             }
             _ => Text::default(),
         };
         if let Some((PlanNode { spec, reason, .. }, outcome)) = plans::stopped_at(plan) {
-            let is_barred = outcome == Outcome::Failed && progress.barred.is_some();
+            let is_barred = outcome == Outcome::Failed && round.barred.is_some();
             let outcome = if is_barred { Outcome::Blocked } else { outcome };
             let stop = Reason::PlanStopped { node: spec.node.clone(), why: reason.clone() };
             return Ok(Ending::new(outcome, stop).and(earlier_trouble(Some(reason))));

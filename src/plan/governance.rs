@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Planner;
 use super::node::Trouble;
 use crate::binding;
-use crate::gate::{self, Cleared, Facts, Offer, Proposal, Proposer, Warrant};
+use crate::gate::{self, Cleared, Facts, Offer, Permission, Proposal, Proposer};
 use crate::protocol::{Authority, NodeOrigin, NodeSpec, Plan, PlanNode, SkillState};
 use crate::skill::Registry;
 use crate::words::{Text, text};
@@ -32,14 +32,14 @@ pub async fn own_skill(registry: &Registry, plan: &Plan) -> Result<Option<Offer>
     binding::offer(registry, registry.require(skill, Some(version)).await?).await.map(Some)
 }
 
-pub fn warrant(plan: &Plan, origin: NodeOrigin, skill: &Offer) -> Warrant {
+pub fn permission(plan: &Plan, origin: NodeOrigin, skill: &Offer) -> Permission {
     match (plan.authority, origin, plan.skill.clone()) {
-        _ if !skill.loaded.skill.has_effects() => Warrant::Harmless,
-        (Authority::Trial, NodeOrigin::Listed, _) => Warrant::Harmless,
+        _ if !skill.loaded.skill.has_effects() => Permission::Harmless,
+        (Authority::Trial, NodeOrigin::Listed, _) => Permission::Harmless,
         (Authority::Bound, NodeOrigin::Listed, Some((plan, version))) => {
-            Warrant::ListedIn { plan, version }
+            Permission::ListedIn { plan, version }
         }
-        _ => Warrant::Candidate,
+        _ => Permission::Candidate,
     }
 }
 
@@ -56,16 +56,16 @@ impl Planner<'_> {
         origin: NodeOrigin,
         skill: &Offer,
     ) -> Result<Option<Trouble>> {
-        let warrant = warrant(plan, origin, skill);
-        if warrant == Warrant::Harmless {
+        let permission = permission(plan, origin, skill);
+        if permission == Permission::Harmless {
             return Ok(None);
         }
         let own_run = self.run.map(|run| run.id);
         let facts =
-            self.workspace.facts_for(&[self.subject], own_run, skill, &warrant).await?.remove(0);
+            self.workspace.facts_for(&[self.subject], own_run, skill, &permission).await?.remove(0);
         let (id, key) = (&skill.entry.id, &self.subject.key);
         let has_no_case = self.run.is_some_and(|run| run.case.is_none());
-        if let Warrant::ListedIn { plan, version } = &warrant {
+        if let Permission::ListedIn { plan, version } = &permission {
             return Ok(gate::plan_stands(&facts, plan, version).err().map(Trouble::Barred));
         }
         let why = if facts.object_type.is_none()
@@ -75,7 +75,7 @@ impl Planner<'_> {
                 "{skill} has an outside effect, so it runs only as a candidate of an instance.",
                 skill = id
             )
-        } else if gate::permit(&facts, skill, &warrant, false).is_err() {
+        } else if gate::permit(&facts, skill, &permission, false).is_err() {
             text!(
                 "{skill} has an outside effect, and is not a candidate of {key}.",
                 skill = id,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::node::Trouble;
-use super::{Assignment, Driver, Shortfall};
+use super::{Assignment, Coordinator, Shortfall};
 use crate::gate::Offer;
 use crate::machine::Ending;
 use crate::protocol::{Fields, Finding, Outcome, PlanNode, Reason, Verdict};
@@ -14,7 +14,7 @@ use crate::sandbox::Files;
 use crate::skill::{self, MODEL_OUTPUT, Produces, Skill};
 use crate::words::text;
 
-impl Driver {
+impl Coordinator {
     pub(super) async fn follow_instructions(
         &self,
         node: &mut PlanNode,

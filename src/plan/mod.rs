@@ -27,7 +27,7 @@ use crate::expr::evaluate;
 use crate::machine::Subject;
 use crate::machine::plans::{result_of, values_of};
 use crate::protocol::{Fields, Plan, PlanNode};
-use crate::runner::{Run, Runner};
+use crate::runner::{HeldRun, Runner};
 use crate::sandbox::Files;
 use crate::skill::Loaded;
 use crate::words::Text;
@@ -65,30 +65,31 @@ pub enum Shortfall {
     Lacks(Text),
 }
 
-pub type Follower =
-    dyn for<'f> Fn(&'f Runner, &'f Run, Assignment) -> BoxFuture<'f, Result<Work>> + Send + Sync;
+pub type Follower = dyn for<'f> Fn(&'f Runner, &'f HeldRun, Assignment) -> BoxFuture<'f, Result<Work>>
+    + Send
+    + Sync;
 
 /// Works a plan out. It writes nothing, so it serves a preview too.
 #[derive(Clone, Copy)]
 pub struct Planner<'p> {
     pub workspace: &'p Workspace,
     pub subject: &'p Subject,
-    pub run: Option<&'p Run>,
+    pub run: Option<&'p HeldRun>,
 }
 
 /// Carries a plan out.
 #[derive(Clone)]
-pub struct Driver {
+pub struct Coordinator {
     runner: Runner,
-    run: Run,
+    run: HeldRun,
     /// None where no model is connected.
     follower: Option<Arc<Follower>>,
     /// Gives the plan as it reaches a node, which checks what arrives against what was made.
     deliver: fn(&Plan, &PlanNode) -> Plan,
 }
 
-impl Driver {
-    pub fn new(runner: &Runner, run: &Run, follower: Option<Arc<Follower>>) -> Self {
+impl Coordinator {
+    pub fn new(runner: &Runner, run: &HeldRun, follower: Option<Arc<Follower>>) -> Self {
         Self { runner: runner.clone(), run: run.clone(), follower, deliver: |plan, _| plan.clone() }
     }
 

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::checks::MADE;
-use super::{Driver, artifacts, governance, handoff, instructions};
-use crate::gate::{Offer, Warrant};
+use super::{Coordinator, artifacts, governance, handoff, instructions};
+use crate::gate::{Offer, Permission};
 use crate::ledger::{Action, Command, Consent};
-use crate::machine::{self, Applicant, Application, Choice, Closing, Ending, Reach, Role, Task};
+use crate::machine::{self, Applicant, Application, Choice, Closing, Ending, Passage, Role, Task};
 use crate::protocol::{
     Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
     short_digest,
@@ -80,14 +80,14 @@ pub struct Attempt {
     pub tokens: u64,
 }
 
-impl Driver {
+impl Coordinator {
     pub(super) fn attempt(&self, plan: Plan, mut node: PlanNode) -> BoxFuture<'static, Attempt> {
-        let mut driver = self.clone();
-        driver.run.trace = self.run.trace.at_node(&node.spec.node);
+        let mut coordinator = self.clone();
+        coordinator.run.trace = self.run.trace.at_node(&node.spec.node);
         let attempt = async move {
             let mut tokens = 0;
-            let trouble = driver.work(&plan, &mut node, &mut tokens).await.err();
-            let sent = match driver.sent_by(&node).await {
+            let trouble = coordinator.work(&plan, &mut node, &mut tokens).await.err();
+            let sent = match coordinator.sent_by(&node).await {
                 Ok(sent) => sent,
                 Err(error) => return Attempt { node, trouble: Some(error.into()), tokens },
             };
@@ -141,7 +141,7 @@ impl Driver {
 
         let ending = if node.has_effect {
             // An earlier process began this very attempt, and its calls are on record.
-            let role = Role::node(governance::warrant(plan, node.origin, &offer), node);
+            let role = Role::node(governance::permission(plan, node.origin, &offer), node);
             let line =
                 super::resumed(workspace, &self.run, &offer, node.saw.inputs.clone(), None).await?;
             let (inputs, run) = (vec![node.saw.inputs.clone().into()], &self.run);
@@ -231,17 +231,17 @@ impl Driver {
                 closing: Closing::Never,
                 is_unattended: false,
             };
-            let role = Role::node(governance::warrant(plan, node.origin, skill), node);
+            let role = Role::node(governance::permission(plan, node.origin, skill), node);
             // A later node would find in the source what the earlier ones did.
-            let is_first_effect = role.warrant != Warrant::Harmless
+            let is_first_effect = role.permission != Permission::Harmless
                 && !load::action(&self.workspace().store, run.id).await?.may_have_effect();
             let mut task = Task::new(&run.worker, role, vec![application]);
             if is_first_effect {
                 task.mark_stale();
             }
-            let (ending, reach) = self.perform(task, folder).await?;
+            let (ending, passage) = self.perform(task, folder).await?;
             match ending.reason {
-                _ if reach == Reach::Admitted => return Ok(ending),
+                _ if passage == Passage::Admitted => return Ok(ending),
                 why if ending.outcome == Outcome::NeedsApproval => {
                     let why = Text::from(why).and(text!("It would send {body}.", body = node.sent));
                     return Err(Trouble::NeedsApproval { awaiting: ending.awaiting, why });
@@ -259,15 +259,15 @@ impl Driver {
         Err(Trouble::Failed(Reason::Overtaken.into()))
     }
 
-    async fn perform(&self, task: Task, folder: &Arc<Files>) -> Result<(Ending, Reach)> {
+    async fn perform(&self, task: Task, folder: &Arc<Files>) -> Result<(Ending, Passage)> {
         let mut job = Job::new(task, vec![self.run.clone()]);
         job.files = Some(Arc::clone(folder));
         let job = runner::drive(&self.runner, None, vec![job], Pace::ONE_BY_ONE).await?.pop();
         let mut job = job.context("the node was not started")?;
         job.error.map_or(Ok(()), Err)?;
-        let machine::Verdict { ending, reach, .. } =
+        let machine::Verdict { ending, passage, .. } =
             job.task.verdicts.pop().context("the node has no ending")?;
-        Ok((ending.context("the node has no ending")?, reach))
+        Ok((ending.context("the node has no ending")?, passage))
     }
 
     fn trace_handoff(&self, PlanNode { saw, spec, .. }: &PlanNode) -> Result<()> {

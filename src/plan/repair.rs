@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::checks::MADE;
 use super::node::Trouble;
-use super::{Driver, artifacts, governance, handoff};
+use super::{Coordinator, artifacts, governance, handoff};
 use crate::protocol::{
     Artifact, Finding, NodeCheck, NodeInput, NodeOrigin, NodeState, Plan, PlanNode, Repair,
     RepairKind, Seen, Step, StepStatus,
@@ -12,7 +12,7 @@ use crate::protocol::{
 use crate::words::{Text, text};
 use crate::{binding, skill};
 
-impl Driver {
+impl Coordinator {
     /// The node is left failed or unknown if nothing can be tried. Repairs from before a person's `retry` are not counted.
     pub(super) async fn repair(
         &self,

@@ -9,7 +9,7 @@ use crate::expr::Reach;
 use crate::gate::{Offer, Worksheet};
 use crate::machine::Resumed;
 use crate::protocol::{Artifact, Fields, NodeInput, NodeState, Plan, RunRecord};
-use crate::runner::{LedgerTx, Run, Runner, plans};
+use crate::runner::{HeldRun, LedgerTx, Runner, plans};
 use crate::skill::{self, Registry};
 use crate::words::suggest;
 use crate::workspace::{Question, Workspace};
@@ -50,7 +50,7 @@ pub async fn amend(
 /// Work that was admitted earlier, with these inputs, on the data of `snapshot` or else the latest.
 pub async fn resumed(
     workspace: &Workspace,
-    run: &Run,
+    run: &HeldRun,
     skill: &Offer,
     inputs: Fields,
     snapshot: Option<i64>,

@@ -14,7 +14,7 @@ use crate::protocol::{
     Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
     Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
 };
-use crate::runner::{self, Claim, LedgerTx, Run, Runner};
+use crate::runner::{self, Claim, HeldRun, LedgerTx, Runner};
 use crate::skill::{self, Action};
 use crate::words::{Text, text, tr};
 use crate::yaml::Document;
@@ -124,7 +124,7 @@ pub async fn by_hand(
     skill: &str,
     set: &[(String, String)],
     files: &[GivenFile],
-) -> Result<(Run, Plan)> {
+) -> Result<(HeldRun, Plan)> {
     let workspace = &*runner.workspace;
     let subject = Subject::new(SKILLS, &skill::id_of(skill));
     let planner = Planner { workspace, subject: &subject, run: None };

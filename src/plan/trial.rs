@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::{Driver, Follower, evaluate};
+use super::{Coordinator, Follower, evaluate};
 use crate::bkn::SKILLS;
 use crate::expr::{Expr, Shape};
 use crate::machine::Subject;
@@ -80,8 +80,8 @@ async fn try_case(
         subject = Subject::new(&object_type.id, &instance.key);
     }
     let run = runner::open_unbound(runner, subject, "trial").await?;
-    let mut driver = Driver::new(runner, &run, follower);
-    let planner = driver.planner();
+    let mut coordinator = Coordinator::new(runner, &run, follower);
+    let planner = coordinator.planner();
     let (_, mut plan) =
         planner.with_inputs(Authority::Trial, skill, &case.set, &case.files).await?;
     planner.expand(&mut plan, NodeOrigin::Expansion).await??;
@@ -92,7 +92,7 @@ async fn try_case(
     row.cases += 1;
     match variant {
         Variant::DirectModel => {
-            let (answer, tokens) = driver.do_directly(&plan).await?;
+            let (answer, tokens) = coordinator.do_directly(&plan).await?;
             row.ms += millis(started.elapsed());
             row.attempts += 1;
             row.calls += answer["calls"].as_array().map_or(0, Vec::len);
@@ -101,20 +101,20 @@ async fn try_case(
             return Ok(());
         }
         Variant::FlatChoice => {
-            driver.choose_flatly(&mut plan).await?;
+            coordinator.choose_flatly(&mut plan).await?;
             take_checks_off(&mut plan);
         }
         Variant::LastSkill | Variant::LastSkillWithBudget => keep_last(&mut plan),
         Variant::Unchecked => take_checks_off(&mut plan),
         Variant::Whole => {}
-        Variant::FedStale => driver.deliver = stale,
+        Variant::FedStale => coordinator.deliver = stale,
     }
     let mut is_fine = false;
     for _ in 0..tries {
         if plan.nodes.is_empty() {
             break;
         }
-        is_fine = driver.drive(plan).await?.outcome.is_fine();
+        is_fine = coordinator.drive(plan).await?.outcome.is_fine();
         plan = runner::plans::get(&workspace.store, run.id).await?.unwrap_or_default();
         match plan.nodes.last_mut() {
             Some(last) if last.state == NodeState::Failed && !last.has_effect => {

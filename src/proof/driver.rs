@@ -12,15 +12,15 @@ use super::backend::Request;
 use super::setup::{self, OldFault, Setup, Shape};
 use super::world::World;
 use crate::gate::{
-    self, Cleared, Draft, Facts, Foreseen, Offer, Proposal, Proposer, Stamp, Stopped, Warrant,
+    self, Cleared, Draft, Facts, Foreseen, Offer, Permission, Proposal, Proposer, Stamp, Stopped,
     Worksheet,
 };
-use crate::ledger::{Asker, Command, Consent, Event, Wish};
+use crate::ledger::{Asker, ClaimOptions, Command, Consent, Event};
 use crate::machine::dispatch::{self, LastRun, Patience, Route};
 use crate::machine::people::{self, GoesOn};
 use crate::machine::{
     self, Applicant, Application, Book, Choice, Claimant, Claimed, Closing, Effect, Ending, Entry,
-    Fresh, Input, Opening, Reach, Reply, Resumed, Role, SecondLook, Subject, Task, plans,
+    Fresh, Input, Opening, Passage, Reply, Resumed, Role, SecondLook, Subject, Task, plans,
 };
 use crate::protocol::{
     Artifact, Evidence, Fields, NodeSpec, NodeState, Outcome, Plan, PlanNode, PlannedCall, Reason,
@@ -214,8 +214,8 @@ impl World {
         let mut applications = Vec::new();
         for &case in cases {
             let last = self.ledger.runs_of(Some(case)).next().map(|run| run.id);
-            let wish = Wish { alerted: true, after: last, ..Wish::default() };
-            let claimant = claimant(case, Asker::Automatic, wish);
+            let options = ClaimOptions { alerted: true, after: last, ..ClaimOptions::default() };
+            let claimant = claimant(case, Asker::Automatic, options);
             let is_read = |job: &Job| {
                 job.task.worker == worker
                     && job.task.claimants().any(|other| other.case == Some(case))
@@ -615,7 +615,7 @@ impl World {
         let cleared =
             clear_node(setup, &facts, record.plan.as_ref().unwrap(), &node, &record.inputs);
         let role =
-            Role::node(Warrant::ListedIn { plan: "order".into(), version: "v1".into() }, &node);
+            Role::node(Permission::ListedIn { plan: "order".into(), version: "v1".into() }, &node);
         let mut task = if node.has_effect {
             let line = Resumed { run, subject: subject(case), sheet: cleared.draft.sheet };
             Task::resumed(
@@ -660,7 +660,7 @@ impl World {
             outcome if outcome.is_done() => NodeState::Verified,
             outcome if outcome == Outcome::Unknown || sent.is_in_doubt() => NodeState::Unknown,
             Outcome::NeedsApproval => NodeState::NeedsApproval,
-            _ if verdict.reach == Reach::Overtaken && ending.reason == Reason::Overtaken => {
+            _ if verdict.passage == Passage::Overtaken && ending.reason == Reason::Overtaken => {
                 NodeState::Pending
             }
             _ => NodeState::Failed,
@@ -706,7 +706,7 @@ impl World {
     }
 }
 
-pub fn claimant(case: i64, asker: Asker, wish: Wish) -> Claimant {
+pub fn claimant(case: i64, asker: Asker, options: ClaimOptions) -> Claimant {
     let opening =
         Opening { subject: subject(case), policy: String::new(), prompt_digest: None, snapshot: 1 };
     Claimant {
@@ -714,7 +714,7 @@ pub fn claimant(case: i64, asker: Asker, wish: Wish) -> Claimant {
         opening,
         nonce: String::new(),
         asker,
-        wish,
+        options,
         wakes: false,
         set: Vec::new(),
         steps: Vec::new(),

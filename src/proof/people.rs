@@ -3,7 +3,7 @@
 use super::driver::claimant;
 use super::setup::{MOST_ORDERED, MOST_UNAPPROVED, OldFault, Setup, Shape};
 use super::world::World;
-use crate::ledger::{Asker, Wish};
+use crate::ledger::{Asker, ClaimOptions};
 use crate::machine::people::{self, Changes, Finding, Retry, Yes};
 use crate::protocol::{Outcome, PlanNode};
 use crate::words::Text;
@@ -42,7 +42,7 @@ impl World {
     }
 
     pub fn ask(&mut self, setup: &Setup, person: usize, case: i64, form: Option<i64>) -> bool {
-        self.ask_with(setup, person, case, Wish::default(), Form::typed(person, form))
+        self.ask_with(setup, person, case, ClaimOptions::default(), Form::typed(person, form))
     }
 
     fn ask_with(
@@ -50,13 +50,13 @@ impl World {
         setup: &Setup,
         person: usize,
         case: i64,
-        wish: Wish,
+        options: ClaimOptions,
         form: Form,
     ) -> bool {
         let mut claimant = claimant(
             case,
             asker(person),
-            Wish { alerted: true, sets_inputs: form.qty.is_some(), ..wish },
+            ClaimOptions { alerted: true, sets_inputs: form.qty.is_some(), ..options },
         );
         claimant.set.extend(form.qty.map(|qty| ("qty".to_owned(), qty.to_string())));
         let run = self.claim(setup, &self.worker(person), claimant);
@@ -91,7 +91,7 @@ impl World {
                     setup,
                     person,
                     case,
-                    Wish { again: true, after: Some(run), ..Wish::default() },
+                    ClaimOptions { again: true, after: Some(run), ..ClaimOptions::default() },
                     form,
                 )
             }

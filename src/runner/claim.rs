@@ -2,16 +2,16 @@
 
 use anyhow::{Result, bail};
 
-use super::{LedgerTx, Run, Runner};
+use super::{HeldRun, LedgerTx, Runner};
 use crate::alert::cases;
 use crate::bkn::ObjectType;
 use crate::graph::Instance;
-use crate::ledger::{Asker, Wish};
+use crate::ledger::{Asker, ClaimOptions};
 use crate::machine::{self, Claimant, Claimed, Opening, Subject};
 use crate::protocol::RunRecord;
 
 pub enum Claim {
-    Granted(Run),
+    Granted(HeldRun),
     /// On record, and already over.
     Refused(Box<RunRecord>),
     HeldBack,
@@ -24,7 +24,7 @@ pub fn claimant(runner: &Runner, subject: Subject, snapshot: i64, policy: &str) 
         opening: Opening { subject, policy: policy.to_owned(), prompt_digest: None, snapshot },
         nonce: uuid::Uuid::new_v4().simple().to_string(),
         asker: Asker::Person(runner.actor.clone()),
-        wish: Wish::default(),
+        options: ClaimOptions::default(),
         wakes: true,
         set: Vec::new(),
         steps: Vec::new(),
@@ -39,7 +39,7 @@ pub async fn claim(
     gathered: usize,
 ) -> Result<Claim> {
     let workspace = &*runner.workspace;
-    let Wish { alerted, dry_run, .. } = claimant.wish;
+    let ClaimOptions { alerted, dry_run, .. } = claimant.options;
     // Off a list of alerts, it touches one case alone. Otherwise it may have to open an alert.
     let store = &workspace.store;
     let mut tx = if alerted { store.begin_shared().await? } else { store.begin().await? };
@@ -72,7 +72,7 @@ pub async fn claim(
 }
 
 /// A run that has no instance in hand, and so may send nothing real.
-pub async fn open_unbound(runner: &Runner, subject: Subject, policy: &str) -> Result<Run> {
+pub async fn open_unbound(runner: &Runner, subject: Subject, policy: &str) -> Result<HeldRun> {
     let claimant = claimant(runner, subject, runner.workspace.snapshot().await?.version, policy);
     let mut ledger_tx = LedgerTx::locking(&runner.workspace, &[], &[]).await?;
     let Opened::Granted(run) = open(runner, &mut ledger_tx, claimant).await? else {
@@ -82,7 +82,7 @@ pub async fn open_unbound(runner: &Runner, subject: Subject, policy: &str) -> Re
 }
 
 enum Opened {
-    Granted(Run),
+    Granted(HeldRun),
     Refused(i64),
     HeldBack,
 }
@@ -94,7 +94,7 @@ async fn open(runner: &Runner, ledger_tx: &mut LedgerTx<'_>, claimant: Claimant)
     Ok(match machine::claim(&mut ledger_tx.book, &runner.worker(), claimant) {
         Claimed::Granted(id) => {
             let run = ledger_tx.book.ledger.run(id).map_err(super::Refused)?;
-            Opened::Granted(Run { is_unattended, ..runner.hold(run, subject) })
+            Opened::Granted(HeldRun { is_unattended, ..runner.hold(run, subject) })
         }
         Claimed::Refused(id) => Opened::Refused(id),
         Claimed::HeldBack => Opened::HeldBack,

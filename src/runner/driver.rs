@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::effects::{self, PlanRunner};
 use super::spending::{self, Totals};
-use super::{LedgerTx, Run, Runner, load};
+use super::{HeldRun, LedgerTx, Runner, load};
 use crate::alert::reservations;
 use crate::ledger::{Asker, Event};
 use crate::machine::{self, Effect, Entry, Input, Task};
@@ -25,7 +25,7 @@ const MAX_COMMITS: usize = 3;
 /// A task, with what the driver keeps for it.
 pub struct Job {
     pub task: Task,
-    pub runs: Vec<Run>,
+    pub runs: Vec<HeldRun>,
     /// Those of its action's lines that have ended.
     pub further_cases: Vec<i64>,
     /// Jobs of one bundle all start, or none does.
@@ -52,7 +52,7 @@ impl Pace {
 }
 
 impl Job {
-    pub fn new(task: Task, runs: Vec<Run>) -> Self {
+    pub fn new(task: Task, runs: Vec<HeldRun>) -> Self {
         let (further_cases, bundle, number, files, records, error, script) = Default::default();
         Self { task, runs, further_cases, bundle, number, files, records, error, script }
     }
@@ -282,7 +282,11 @@ async fn prepare(ledger_tx: &mut LedgerTx<'_>, jobs: &[&Job], totals: &mut Total
 }
 
 /// Gives the runs that it has opened.
-async fn step(runner: &Runner, ledger_tx: &mut LedgerTx<'_>, turn: &mut Turn) -> Result<Vec<Run>> {
+async fn step(
+    runner: &Runner,
+    ledger_tx: &mut LedgerTx<'_>,
+    turn: &mut Turn,
+) -> Result<Vec<HeldRun>> {
     let (book, task) = (&mut ledger_tx.book, &mut turn.job.task);
     let first_entry = book.entries.len();
     let is_unattended = task.claimants().any(|claimant| claimant.asker.is_unattended());
@@ -296,6 +300,6 @@ async fn step(runner: &Runner, ledger_tx: &mut LedgerTx<'_>, turn: &mut Turn) ->
         _ => None,
     });
     Ok(opened
-        .map(|(run, subject)| Run { is_unattended, ..runner.hold(run, subject.clone()) })
+        .map(|(run, subject)| HeldRun { is_unattended, ..runner.hold(run, subject.clone()) })
         .collect())
 }

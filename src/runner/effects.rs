@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tracing::{Instrument, info_span};
 
-use super::{Job, Run, Runner, recheck};
+use super::{HeldRun, Job, Runner, recheck};
 use crate::gate::Facts;
 use crate::machine::{Effect, Ending, Input, Task};
 use crate::protocol::{Plan, PlannedCall};
@@ -16,7 +16,8 @@ use crate::transport::Script;
 use crate::workspace::Workspace;
 
 /// Carries a plan out. Each of its nodes is a task of its own.
-pub type PlanRunner = Arc<dyn Fn(Run, Plan) -> BoxFuture<'static, Result<Ending>> + Send + Sync>;
+pub type PlanRunner =
+    Arc<dyn Fn(HeldRun, Plan) -> BoxFuture<'static, Result<Ending>> + Send + Sync>;
 
 pub async fn perform(
     runner: &Runner,
@@ -74,7 +75,7 @@ pub async fn read_facts(workspace: &Workspace, task: &Task) -> Result<Vec<Arc<Fa
     for lines in sheets.chunks(at_once) {
         let subjects = Vec::from_iter(lines.iter().map(|(subject, ..)| *subject));
         facts.extend(
-            workspace.facts_for(&subjects, lines[0].1, &sheet.skill, task.warrant()).await?,
+            workspace.facts_for(&subjects, lines[0].1, &sheet.skill, task.permission()).await?,
         );
     }
     Ok(facts.into_iter().map(Arc::new).collect())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tracing::Instrument;
 
-use super::{LedgerTx, Run, Runner, runs};
+use super::{HeldRun, LedgerTx, Runner, runs};
 use crate::alert::doubt;
 use crate::ledger::Command;
 use crate::machine::{self, Choice, Ending, Entry};
@@ -18,7 +18,7 @@ use crate::workspace::{Question, Workspace};
 /// Ends a run that no task has ended. `choice` is one that is not on record yet.
 pub async fn finish(
     runner: &Runner,
-    run: &Run,
+    run: &HeldRun,
     choice: Option<Choice>,
     ending: &Ending,
     explanation: Text,
@@ -42,7 +42,7 @@ pub async fn finish(
 }
 
 /// A run that is no longer in hand has nothing to note.
-pub async fn note(runner: &Runner, run: &Run, command: Command) -> Result<()> {
+pub async fn note(runner: &Runner, run: &HeldRun, command: Command) -> Result<()> {
     let mut ledger_tx = LedgerTx::of_run(&runner.workspace, run).await?;
     ledger_tx.book.decide(command).ok();
     ledger_tx.commit(runner).await.map(drop)
@@ -57,7 +57,11 @@ pub struct Postscript {
     pub explanation: Text,
 }
 
-pub async fn add_postscript(runner: &Runner, run: &Run, added: Postscript) -> Result<RunRecord> {
+pub async fn add_postscript(
+    runner: &Runner,
+    run: &HeldRun,
+    added: Postscript,
+) -> Result<RunRecord> {
     let Postscript { policy, tokens, explanation } = added;
     let mut tx = runner.workspace.store.begin_shared().await?;
     let account = runs::row(&mut tx, run.id).await?.unpacked("account")?;
@@ -75,7 +79,7 @@ pub async fn add_postscript(runner: &Runner, run: &Run, added: Postscript) -> Re
 /// Does a run's `work`. After an error or a panic, the attempts on record decide how it ends.
 pub async fn to_its_end(
     runner: &Runner,
-    run: &Run,
+    run: &HeldRun,
     work: impl Future<Output = Result<RunRecord>>,
 ) -> Result<RunRecord> {
     let span = tracing::info_span!("run", run = run.id, key = run.subject.key);
@@ -88,7 +92,7 @@ pub async fn to_its_end(
 }
 
 /// An outcome that is already on record stands.
-pub async fn abandon(runner: &Runner, run: &Run, error: Text) -> Result<RunRecord> {
+pub async fn abandon(runner: &Runner, run: &HeldRun, error: Text) -> Result<RunRecord> {
     tracing::warn!(run = run.id, %error, "stopped on an error");
     let (id, worker, cause) = (run.id, run.worker.clone(), Reason::Error { error });
     note(runner, run, Command::Abandon { run: id, worker, cause }).await.with_context(|| {

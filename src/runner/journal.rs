@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::spending::{self, millionths};
 use super::transaction::Records;
 use super::{LedgerTx, Refused, brakes, plans, runs};
-use crate::alert::progress::{self, Progress};
+use crate::alert::progress::{self, CaseSummary};
 use crate::alert::{cases, reservations};
 use crate::ledger::{Event, Ledger, Run, Step};
 use crate::machine::{Choice, Entry, Opening, RunResult};
@@ -327,7 +327,7 @@ impl Journal<'_> {
             let runs = Vec::from_iter(ledger.runs_of(Some(*id)));
             let ended = runs.iter().filter_map(|run| Some(&records.get(&run.id)?.record));
             let done = ended.into_iter().find(|record| record.outcome.is_done());
-            let progress = Progress {
+            let progress = CaseSummary {
                 state: ledger.alert_state(*id),
                 stage: ledger.stage(*id),
                 in_doubt: runs.iter().any(|run| run.is_unsettled()),

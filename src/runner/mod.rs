@@ -120,14 +120,14 @@ impl Runner {
     }
 
     /// Before the commit that takes the run in hand, so that recovery never finds it orphaned.
-    pub fn hold(&self, run: &crate::ledger::Run, subject: Subject) -> Run {
+    pub fn hold(&self, run: &crate::ledger::Run, subject: Subject) -> HeldRun {
         let _held = Arc::new(());
         let mut in_hand = self.in_hand();
         if in_hand.len() == in_hand.capacity() {
             in_hand.retain(|_, task| task.strong_count() > 0);
         }
         in_hand.insert(run.id, Arc::downgrade(&_held));
-        Run {
+        HeldRun {
             id: run.id,
             case: run.case,
             subject,
@@ -142,7 +142,7 @@ impl Runner {
 
 /// A run that this process has in hand. If it is dropped before it has ended, recovery ends it.
 #[derive(Clone)]
-pub struct Run {
+pub struct HeldRun {
     pub id: i64,
     /// None for a run that may send nothing real.
     pub case: Option<i64>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::{Refused, Run, Runner, brakes, holds, journal, load, runs};
+use super::{HeldRun, Refused, Runner, brakes, holds, journal, load, runs};
 use crate::gate::Stamp;
 use crate::ledger::{Asker, Command, Event};
 use crate::machine::Book;
@@ -62,13 +62,13 @@ impl<'w> LedgerTx<'w> {
         Self::load(workspace, tx, cases, loners).await
     }
 
-    pub(super) async fn of_run(workspace: &'w Workspace, run: &Run) -> Result<Self> {
+    pub(super) async fn of_run(workspace: &'w Workspace, run: &HeldRun) -> Result<Self> {
         let loner = Some(run.id).filter(|_| run.case.is_none());
         Self::locking(workspace, run.case.as_slice(), loner.as_slice()).await
     }
 
     /// It fails if another process has ended the run.
-    pub async fn of_held(workspace: &'w Workspace, run: &Run) -> Result<Self> {
+    pub async fn of_held(workspace: &'w Workspace, run: &HeldRun) -> Result<Self> {
         let ledger_tx = Self::of_run(workspace, run).await?;
         ledger_tx.book.ledger.held(run.id, &run.worker).map_err(Refused)?;
         Ok(ledger_tx)

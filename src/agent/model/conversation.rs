@@ -13,7 +13,7 @@ use super::meter::Meter;
 use super::reply::Reply;
 use crate::config::ModelSettings;
 use crate::protocol::{Reason, Step, StepStatus, Tokens};
-use crate::runner::{self, Run, Runner, Trace};
+use crate::runner::{self, HeldRun, Runner, Trace};
 use crate::words::{Language, ToText, text};
 
 /// How often the model's words go on the trace as they stream.
@@ -50,7 +50,7 @@ impl fmt::Display for Interruption {
 impl std::error::Error for Interruption {}
 
 impl<'c> Conversation<'c> {
-    pub fn in_run(chat: &'c Chat, runner: &'c Runner, run: &'c Run, prompt: &str) -> Self {
+    pub fn in_run(chat: &'c Chat, runner: &'c Runner, run: &'c HeldRun, prompt: &str) -> Self {
         let settings = &runner.workspace.config.model;
         Self { run: Some(run.id), ..Self::new(chat, runner, &run.trace, settings, prompt) }
     }

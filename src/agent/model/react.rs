@@ -177,7 +177,7 @@ impl<'t, 's> RunTools<'t, 's> {
 
     /// What the gate cannot know: which instance was meant, what the person chose, and what was read.
     async fn screen(&self, arguments: &Fields) -> Result<Execution> {
-        let setting @ Session { object_type, instance, wishes, .. } = &*self.session;
+        let setting @ Session { object_type, instance, asked_for, .. } = &*self.session;
         ensure!(
             !self.session.is_settled(),
             text!("this run has already executed a skill, and a run executes only once")
@@ -192,7 +192,7 @@ impl<'t, 's> RunTools<'t, 's> {
         let is_own = execution.object_type_id.as_ref().is_none_or(|id| *id == object_type.id)
             && execution.instance_identities.iter().flatten().all(|named| spelt(named) == identity);
         ensure!(is_own, text!("this run acts on {key} alone, and another instance was named", key));
-        let chosen = skill::id_of(&wishes.skill);
+        let chosen = skill::id_of(&asked_for.skill);
         ensure!(
             chosen.is_empty() || chosen == skill,
             text!("a person chose {chosen} for this run", chosen)
