@@ -3,51 +3,17 @@
 // An optimised build works out the layout of deeply nested futures.
 #![recursion_limit = "256"]
 
-mod act;
+mod action;
 mod agent;
-mod alert;
-mod binding;
-mod bkn;
 mod cli;
-mod client;
-mod clock;
 mod config;
 mod console;
-mod database;
+mod data;
 mod demo;
+mod domain;
 mod engine;
-mod expr;
-mod failure;
-mod files;
-#[cfg(test)]
-mod fuzz;
-mod gate;
-mod graph;
-mod json;
-mod knowledge;
-mod ledger;
-mod logging;
-mod machine;
-mod mock;
-mod panics;
-mod plan;
-#[cfg(test)]
-mod proof;
-mod protocol;
-mod runner;
-mod sandbox;
-mod search;
+mod routing;
 mod server;
-mod signals;
-mod skill;
-mod source;
-mod store;
-mod transport;
-mod trust;
-mod watchdog;
-mod web;
-mod words;
-mod workspace;
-mod yaml;
+mod support;
 
 pub use cli::main;

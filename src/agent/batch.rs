@@ -11,14 +11,14 @@ use super::findings::look;
 use super::procedure::{as_asked, handle_at, see_through};
 use super::together::side_by_side;
 use super::walk::{Selection, built_in_choice, select};
-use crate::act::{self, Acted, Entrant, Submission};
-use crate::alert::cases;
-use crate::bkn::ObjectType;
-use crate::gate::Proposal;
-use crate::ledger::Asker;
-use crate::machine::{self, Closing, Subject};
-use crate::protocol::{RunRecord, ask};
-use crate::runner::{HeldRun, Pace, Runner};
+use crate::action::act::{self, Acted, Entrant, Submission};
+use crate::action::runner::{HeldRun, Pace, Runner};
+use crate::domain::bkn::ObjectType;
+use crate::domain::gate::Proposal;
+use crate::domain::ledger::Asker;
+use crate::domain::machine::{self, Closing, Subject};
+use crate::domain::protocol::{RunRecord, ask};
+use crate::routing::alert::cases;
 
 /// After this a request for many bundles is answered, so that its asker can show them or stop.
 const ANSWER_AFTER: Duration = Duration::from_millis(500);
@@ -225,7 +225,7 @@ impl Batch<'_> {
                         let object_type: &ObjectType =
                             view.network.object_type(&run.subject.object_type)?;
                         let instance = view.get(&object_type.id, &run.subject.key).await?;
-                        let gone = || crate::graph::Instance {
+                        let gone = || crate::data::graph::Instance {
                             key: run.subject.key.clone(),
                             row: Default::default(),
                         };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::protocol::{Candidate, CandidateSet, Fields, NearMiss, Reason, text_of};
-use crate::words::{Text, text};
+use crate::domain::protocol::{Candidate, CandidateSet, Fields, NearMiss, Reason, text_of};
+use crate::support::words::{Text, text};
 
 /// What the policy saw, and what it made of it.
 pub struct Reasoning<'r> {

@@ -3,13 +3,15 @@
 use anyhow::Result;
 
 use super::{explain, tools};
-use crate::binding::{Assessment, Assessor};
-use crate::bkn::ObjectType;
-use crate::gate::{Facts, Offer};
-use crate::graph::Instance;
-use crate::protocol::{CandidateSet, Fields, Reference, Step, StepStatus, Time, TraceEvent};
-use crate::words::{Text, text};
-use crate::workspace::Workspace;
+use crate::data::graph::Instance;
+use crate::domain::bkn::ObjectType;
+use crate::domain::gate::{Facts, Offer};
+use crate::domain::protocol::{
+    CandidateSet, Fields, Reference, Step, StepStatus, Time, TraceEvent,
+};
+use crate::routing::binding::{Assessment, Assessor};
+use crate::routing::workspace::Workspace;
+use crate::support::words::{Text, text};
 
 pub const RELATED_ROWS: usize = 20;
 

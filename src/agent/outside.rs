@@ -10,14 +10,14 @@ use super::session::Session;
 use super::tools::{self, EXECUTE_SKILL, Execution};
 use super::walk::{Decider, walk};
 use super::{Policy, shift};
-use crate::act;
-use crate::gate::{Proposal, Proposer};
-use crate::ledger::Asker;
-use crate::machine::Subject;
-use crate::machine::{Claimant, Ending};
-use crate::protocol::{Outcome, SkillState, ToolSpec, ask};
-use crate::runner::{self, Claim, Runner, runs};
-use crate::workspace::{Question, Workspace};
+use crate::action::act;
+use crate::action::runner::{self, Claim, Runner, runs};
+use crate::domain::gate::{Proposal, Proposer};
+use crate::domain::ledger::Asker;
+use crate::domain::machine::Subject;
+use crate::domain::machine::{Claimant, Ending};
+use crate::domain::protocol::{Outcome, SkillState, ToolSpec, ask};
+use crate::routing::workspace::{Question, Workspace};
 
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
     let mut specs = tools::specs(tools::Audience::Outside);
@@ -119,12 +119,13 @@ async fn execute(
 }
 
 /// An outside agent has loaded no skill, so it searches as the first assistant with a routing file would.
-async fn routing_skill(workspace: &Workspace) -> Result<Option<Arc<crate::skill::Loaded>>> {
+async fn routing_skill(workspace: &Workspace) -> Result<Option<Arc<crate::domain::skill::Loaded>>> {
     for name in workspace.config.assistants.iter().flat_map(|assistant| &assistant.skills) {
-        let entries = workspace.registry.current(&[crate::skill::id_of(&name.text)]).await?;
+        let entries =
+            workspace.registry.current(&[crate::domain::skill::id_of(&name.text)]).await?;
         if let Some(entry) = entries.iter().find(|entry| entry.state == SkillState::Published) {
             let loaded = workspace.registry.load(entry).await?;
-            if loaded.skill.package.file(crate::knowledge::ROUTING_FILE).is_some() {
+            if loaded.skill.package.file(crate::routing::knowledge::ROUTING_FILE).is_some() {
                 return Ok(Some(loaded));
             }
         }

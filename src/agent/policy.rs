@@ -8,16 +8,16 @@ use super::explain;
 use super::model::{Chat, Conversation, Interruption, RunTools, converse};
 use super::session::Session;
 use super::walk::{Decider, walk};
-use crate::act::Actor;
+use crate::action::act::Actor;
+use crate::action::plan::Follower;
+use crate::action::runner::{self, Postscript, Runner};
 use crate::config::{ModelMode, ModelSettings};
-use crate::gate::Proposer;
-use crate::machine::Ending;
-use crate::plan::Follower;
-use crate::protocol::{
+use crate::domain::gate::Proposer;
+use crate::domain::machine::Ending;
+use crate::domain::protocol::{
     BUILT_IN, CandidateSet, Outcome, Reason, RunRecord, Step, StepStatus, Target,
 };
-use crate::runner::{self, Postscript, Runner};
-use crate::words::{Text, text};
+use crate::support::words::{Text, text};
 
 pub struct Policy {
     pub name: String,

@@ -7,14 +7,14 @@ use super::findings::look;
 use super::session::Session;
 use super::together::Mailbox;
 use super::walk::{built_in_choice, select};
-use crate::act::{self, Retried};
-use crate::bkn::ObjectType;
-use crate::gate::{Proposal, Proposer, Stamp};
-use crate::graph::Instance;
-use crate::ledger::{Asker, ClaimOptions};
-use crate::machine::{Claimant, Ending, Subject};
-use crate::protocol::{Outcome, Preview, RunRecord, ask};
-use crate::runner::{self, Claim, HeldRun, Refused, Runner, runs};
+use crate::action::act::{self, Retried};
+use crate::action::runner::{self, Claim, HeldRun, Refused, Runner, runs};
+use crate::data::graph::Instance;
+use crate::domain::bkn::ObjectType;
+use crate::domain::gate::{Proposal, Proposer, Stamp};
+use crate::domain::ledger::{Asker, ClaimOptions};
+use crate::domain::machine::{Claimant, Ending, Subject};
+use crate::domain::protocol::{Outcome, Preview, RunRecord, ask};
 
 /// None only if automatic dispatch asks, and is held back.
 pub async fn handle(

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use super::Policy;
 use super::together::Mailbox;
 use super::tools::{self, Execution};
-use crate::act::{self, Acted, Entrant, Submission};
-use crate::alert;
-use crate::bkn::ObjectType;
-use crate::gate::{Facts, Proposal};
-use crate::graph::Instance;
-use crate::machine::{Choice, Closing, Ending, Passage, Subject};
-use crate::protocol::{Fields, Outcome, Reason, RunRecord};
-use crate::runner::{self, HeldRun, Pace, Runner, Trace};
-use crate::words::Text;
-use crate::workspace::Question;
+use crate::action::act::{self, Acted, Entrant, Submission};
+use crate::action::runner::{self, HeldRun, Pace, Runner, Trace};
+use crate::data::graph::Instance;
+use crate::domain::bkn::ObjectType;
+use crate::domain::gate::{Facts, Proposal};
+use crate::domain::machine::{Choice, Closing, Ending, Passage, Subject};
+use crate::domain::protocol::{Fields, Outcome, Reason, RunRecord};
+use crate::routing::alert;
+use crate::routing::workspace::Question;
+use crate::support::words::Text;
 
 pub struct Session<'s> {
     pub runner: &'s Runner,

@@ -5,13 +5,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::tools::{self, Execution, object, spec};
-use crate::act;
-use crate::gate::{Proposal, Proposer};
-use crate::machine::Subject;
-use crate::protocol::{Fields, RunRecord, Target, ToolSpec, Window, ask};
-use crate::runner::{Runner, runs};
-use crate::words::Text;
-use crate::workspace::Question;
+use crate::action::act;
+use crate::action::runner::{Runner, runs};
+use crate::domain::gate::{Proposal, Proposer};
+use crate::domain::machine::Subject;
+use crate::domain::protocol::{Fields, RunRecord, Target, ToolSpec, Window, ask};
+use crate::routing::workspace::Question;
+use crate::support::words::Text;
 
 pub const LIST_ALERTS: &str = "list_alerts";
 pub const PREVIEW: &str = "preview_alert";

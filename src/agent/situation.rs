@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::session::Session;
-use crate::knowledge;
-use crate::protocol::{CandidateSet, Fields, Step, StepStatus, text_of};
-use crate::words::{localized, text};
+use crate::domain::protocol::{CandidateSet, Fields, Step, StepStatus, text_of};
+use crate::routing::knowledge;
+use crate::support::words::{localized, text};
 
 const NEIGHBOURS: usize = 5;
 const PASSAGES: usize = 3;

@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::act::{self, Acted, Actor, Submission};
-use crate::runner::Pace;
+use crate::action::act::{self, Acted, Actor, Submission};
+use crate::action::runner::Pace;
 
 type Letter = (Submission, oneshot::Sender<Result<Acted>>);
 

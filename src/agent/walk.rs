@@ -8,15 +8,15 @@ use super::findings::{Findings, look};
 use super::model::{Conversation, guided};
 use super::session::Session;
 use super::tools::{Execution, LOAD_SKILL};
-use crate::act;
-use crate::gate::{Offer, Proposal};
-use crate::machine::{Closing, Ending, Passage};
-use crate::protocol::{
+use crate::action::act;
+use crate::action::runner::{MAX_ROUNDS, runs};
+use crate::domain::gate::{Offer, Proposal};
+use crate::domain::machine::{Closing, Ending, Passage};
+use crate::domain::protocol::{
     Fields, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
 };
-use crate::runner::{MAX_ROUNDS, runs};
-use crate::skill;
-use crate::words::{Text, text};
+use crate::domain::skill;
+use crate::support::words::{Text, text};
 
 /// Who chooses, unless a person has.
 pub enum Decider<'d, 'c> {

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::arguments::AlertCommand;
 use super::names::name_of;
 use super::output::{Column, Output, aligned, or_dash, when};
-use crate::client::Client;
-use crate::protocol::{Alert, CandidateSet, NotEvaluated, Window, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Alert, CandidateSet, NotEvaluated, Window, ask};
+use crate::engine::client::Client;
+use crate::support::words::tr;
 
 pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::action::mock;
 use crate::config::ModelFlags;
+use crate::console;
 use crate::demo::{plant, tour};
-use crate::protocol::{AlertOrder, Role, SkillState, Target};
-use crate::words::Language;
-use crate::{console, mock};
+use crate::domain::protocol::{AlertOrder, Role, SkillState, Target};
+use crate::support::words::Language;
 
 /// Routes supply-chain alerts to skills through a business knowledge network. With no command, opens the console.
 #[derive(Parser)]
@@ -301,7 +302,7 @@ pub enum RunCommand {
         #[arg(long, group = "verdict")]
         not_done: bool,
         /// The reply that was lost, for later steps that read it
-        #[arg(long, value_name = "JSON", conflicts_with = "not_done", value_parser = |text: &str| crate::json::read::<serde_json::Value>(text))]
+        #[arg(long, value_name = "JSON", conflicts_with = "not_done", value_parser = |text: &str| crate::support::json::read::<serde_json::Value>(text))]
         reply: Option<serde_json::Value>,
         #[command(flatten)]
         reason: Reason,

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::arguments::{AgentCommand, Ask};
 use super::names::name_of;
 use super::output::{self, Column, Output, or_dash, when};
-use crate::client::{self, Client};
-use crate::protocol::{AssistantNote, AssistantSummary, Preview, RunRecord, Turn, ask};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{AssistantNote, AssistantSummary, Preview, RunRecord, Turn, ask};
+use crate::engine::client::{self, Client};
+use crate::support::words::{localized, tr};
 
 pub async fn ask(
     Ask { text, agent, about, of, file, new, trace, history }: Ask,

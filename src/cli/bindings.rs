@@ -8,12 +8,12 @@ use clap::error::ErrorKind;
 
 use super::arguments::{Arguments, BindingCommand, Change};
 use super::output::{self, Column, Output, aligned, oldest_first, or_dash, when};
-use crate::client::Client;
-use crate::protocol::{
+use crate::domain::protocol::{
     AuditEntry, BindReport, BindingChange, BindingRow, Quote, Rebinding, Selection, StandingRoute,
     Window, ask,
 };
-use crate::words::tr;
+use crate::engine::client::Client;
+use crate::support::words::tr;
 
 const LISTED: usize = 20;
 

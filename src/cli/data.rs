@@ -8,12 +8,12 @@ use serde_json::json;
 use super::arguments::{DataCommand, SyncCommand};
 use super::names::name_of;
 use super::output::{self, Column, Output, aligned, oldest_first, when, with_progress};
-use crate::client::Client;
-use crate::protocol::{
+use crate::domain::protocol::{
     BackupReport, BudgetStatus, BuildReport, FieldChange, PruneReport, RowChange, SnapshotSummary,
     Status, SyncMode, Window, ask,
 };
-use crate::words::{localized, tr};
+use crate::engine::client::Client;
+use crate::support::words::{localized, tr};
 
 pub async fn run(command: DataCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {
@@ -92,7 +92,7 @@ fn backed_up(report: &BackupReport) -> Vec<String> {
 
 async fn follow(client: &Client, out: &Output) -> Result<()> {
     let (mut notices, mut shown) = (client.notices(), 0);
-    let mut interrupt = std::pin::pin!(crate::signals::stop()?);
+    let mut interrupt = std::pin::pin!(crate::support::signals::stop()?);
     client.keep_watch();
     loop {
         // Once it has begun, it waits out a server or a database that is away.

@@ -48,7 +48,7 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
         GenerateCommand::Schema { of } => {
             let schema = match of {
                 Format::Config => crate::config::schema(),
-                Format::Contract => crate::client::contract_schema(),
+                Format::Contract => crate::engine::client::contract_schema(),
             };
             out.record(&schema, |schema| {
                 format!("{schema:#}").lines().map(str::to_owned).collect()

@@ -7,9 +7,11 @@ use clap::Args;
 
 use super::arguments::{first_equals, last_equals};
 use super::output::{self, Output, with_progress};
-use crate::client::Client;
-use crate::protocol::{Blank, Dash, DateOrder, DecimalMark, Hidden, ImportReport, Quotes, ask};
-use crate::words::tr;
+use crate::domain::protocol::{
+    Blank, Dash, DateOrder, DecimalMark, Hidden, ImportReport, Quotes, ask,
+};
+use crate::engine::client::Client;
+use crate::support::words::tr;
 
 const ANSWERS: &str = "When a refusal names it";
 

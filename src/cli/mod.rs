@@ -26,10 +26,10 @@ use tracing::level_filters::LevelFilter;
 
 use self::arguments::{Arguments, Command, SkillCommand, TeamCommand};
 use self::output::Output;
-use crate::client::{Client, Options};
-use crate::logging;
-use crate::protocol::Role;
-use crate::words::Language;
+use crate::domain::protocol::Role;
+use crate::engine::client::{Client, Options};
+use crate::support::logging;
+use crate::support::words::Language;
 
 /// Some run ended other than verified, unverified, skipped or previewed.
 const NEEDS_ATTENTION: u8 = 3;
@@ -64,7 +64,7 @@ async fn run(
     }
     let command = match command {
         Some(Command::Init { dir, from: Some(from), template, tables, key: keys }) => {
-            let options = crate::protocol::DraftOptions { from, template, tables, keys };
+            let options = crate::domain::protocol::DraftOptions { from, template, tables, keys };
             return setup::init_from(&workspace.join(dir), &options, out).await;
         }
         Some(Command::Init { dir, from: None, .. }) => {
@@ -100,7 +100,7 @@ async fn run(
         Some(Command::Data(command)) => data::run(command, client, out).await,
         Some(Command::Team(command)) => team::run(command, client, out).await,
         Some(Command::Check) => {
-            setup::report(&client.ask(crate::protocol::ask::Check {}).await?, out)
+            setup::report(&client.ask(crate::domain::protocol::ask::Check {}).await?, out)
         }
         Some(Command::Ask(question)) => assistants::ask(question, client, out).await,
         Some(Command::Agent(command)) => assistants::run(command, client, out).await,

@@ -1,6 +1,6 @@
 //! States, outcomes and other fixed values, as the commands show them to people.
 
-pub use crate::words::name_of;
+pub use crate::support::words::name_of;
 
 #[cfg(test)]
 mod tests {
@@ -8,12 +8,12 @@ mod tests {
     use serde_json::Value;
 
     use super::name_of;
-    use crate::protocol::{
+    use crate::domain::protocol::{
         AlertOrder, AlertState, Attention, CallState, EdgeOrigin, EventKind, Finding, NodeState,
         Outcome, Period, RepairKind, Role, RowChangeKind, Severity, SkillState, Stage, Step,
         SyncMode,
     };
-    use crate::words::Language;
+    use crate::support::words::Language;
 
     /// A schema lists plain variants under `enum`, and gives each documented one a `const`.
     fn spellings(schema: &Value) -> Vec<String> {

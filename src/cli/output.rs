@@ -11,9 +11,9 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::arguments::Newest;
-use crate::client::Client;
-use crate::protocol::{Notice, Time, Window};
-use crate::words::{printable, tr};
+use crate::domain::protocol::{Notice, Time, Window};
+use crate::engine::client::Client;
+use crate::support::words::{printable, tr};
 
 /// A heading, and what a row shows under it.
 pub type Column<'c, T> = (String, &'c dyn Fn(&T) -> String);

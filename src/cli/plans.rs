@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use super::names::name_of;
 use super::output::{Column, Output, or_dash, padded};
-use crate::client::{self, Client};
-use crate::protocol::{
+use crate::domain::protocol::{
     Case, Comparison, Edge, GivenFile, Plan, Repair, Verdict, ask, short_digest, text_of,
 };
-use crate::words::tr;
+use crate::engine::client::{self, Client};
+use crate::support::words::tr;
 
 /// Each is a name and a path, which is relative to `base`.
 pub fn given(
@@ -119,8 +119,8 @@ async fn save(plan: &Plan, folder: &Path, client: &Client, out: &Output) -> Resu
         if std::fs::read(&path).is_ok_and(|there| there == bytes) {
             continue;
         }
-        let written =
-            crate::files::create_private(&path).and_then(|mut file| file.write_all(&bytes));
+        let written = crate::support::files::create_private(&path)
+            .and_then(|mut file| file.write_all(&bytes));
         written.with_context(|| {
             tr!(
                 "cannot write {path}; `plan RUN --out DIR` saves it elsewhere",

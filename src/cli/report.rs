@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::names::name_of;
 use super::output::{self, Output, or_dash, when};
-use crate::client::Client;
-use crate::protocol::{OutlaySum, SentRun, ask};
-use crate::words::tr;
+use crate::domain::protocol::{OutlaySum, SentRun, ask};
+use crate::engine::client::Client;
+use crate::support::words::tr;
 
 pub async fn run(asked: ask::ReportCsv, csv: bool, client: &Client, out: &Output) -> Result<()> {
     if csv {

@@ -9,12 +9,12 @@ use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::names::name_of;
 use super::output::{self, Output, oldest_first, or_dash, padded, when};
-use crate::client::Client;
-use crate::protocol::{
+use crate::domain::protocol::{
     Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus,
     Target, TraceEvent, ask, text_of,
 };
-use crate::words::tr;
+use crate::engine::client::Client;
+use crate::support::words::tr;
 
 /// Their records are held until they are printed.
 const MOST_AT_ONCE: usize = 256;

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::arguments::Demo;
-use crate::client::{Client, Options};
 use crate::config::STATE_FOLDER;
+use crate::console;
 use crate::demo::tour::Tour;
 use crate::demo::{self, plant};
-use crate::{console, logging};
+use crate::engine::client::{Client, Options};
+use crate::support::logging;
 
 /// The console has the screen, so the log must stay off it.
 pub fn log_to_file(workspace: &Path) -> Result<()> {

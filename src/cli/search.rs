@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use super::arguments::Search;
 use super::names::name_of;
 use super::output::{self, Column, Output};
-use crate::client::Client;
-use crate::files::{self, MIB};
-use crate::protocol::{Estimate, SkillConditions, SkillHit, ask};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{Estimate, SkillConditions, SkillHit, ask};
+use crate::engine::client::Client;
+use crate::support::files::{self, MIB};
+use crate::support::words::{localized, tr};
 
 const MAX_QUERY_FILE: u64 = 32 * MIB;
 

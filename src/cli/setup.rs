@@ -9,10 +9,11 @@ use serde_json::json;
 
 use super::arguments::Mock;
 use super::output::{Output, as_warning, padded};
-use crate::client::{Client, Options};
-use crate::protocol::{DraftOptions, Problem, Selection, Target, ask};
-use crate::words::tr;
-use crate::{config, console, demo, mock};
+use crate::action::mock;
+use crate::domain::protocol::{DraftOptions, Problem, Selection, Target, ask};
+use crate::engine::client::{Client, Options};
+use crate::support::words::tr;
+use crate::{config, console, demo};
 
 pub fn init(folder: &Path, out: &Output) -> Result<ExitCode> {
     demo::workspace::write(folder)?;

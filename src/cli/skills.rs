@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::arguments::SkillCommand;
 use super::names::name_of;
 use super::output::{self, Column, Output, aligned, or_dash, when};
-use crate::client::Client;
-use crate::protocol::{
+use crate::domain::protocol::{
     Bound, SkillChange, SkillDetail, SkillState, SkillSummary, SkillUpgrade, SkillVersion, ask,
 };
-use crate::words::{localized, tr};
+use crate::engine::client::Client;
+use crate::support::words::{localized, tr};
 
 pub async fn run(command: SkillCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {

@@ -8,10 +8,11 @@ use serde_json::json;
 use super::arguments::{StateCommand, TeamCommand, TokenCommand};
 use super::names::name_of;
 use super::output::{self, Column, Output, or_dash, padded, when};
-use crate::client::{Client, TOKEN_VARIABLE};
-use crate::protocol::{LoggedEvent, TokenSummary, ask, text_of};
-use crate::words::tr;
-use crate::{server, signals};
+use crate::domain::protocol::{LoggedEvent, TokenSummary, ask, text_of};
+use crate::engine::client::{Client, TOKEN_VARIABLE};
+use crate::server;
+use crate::support::signals;
+use crate::support::words::tr;
 
 pub async fn run(command: TeamCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     match command {

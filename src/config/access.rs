@@ -8,10 +8,10 @@ use reqwest::{ClientBuilder, Url};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::files;
-use crate::protocol::named_enum;
-use crate::trust::Trust;
-use crate::yaml::section;
+use crate::domain::protocol::named_enum;
+use crate::support::files;
+use crate::support::trust::Trust;
+use crate::support::yaml::section;
 
 const BAD_IDENTITY: &str =
     "`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase";
@@ -68,10 +68,11 @@ impl Tls {
     }
 
     pub fn client_config(&self, root: &Path) -> Result<rustls::ClientConfig> {
-        let builder = rustls::ClientConfig::builder_with_provider(crate::web::crypto().into())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Trust::new(self.authorities(root)?)?));
+        let builder =
+            rustls::ClientConfig::builder_with_provider(crate::support::web::crypto().into())
+                .with_safe_default_protocol_versions()?
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(Trust::new(self.authorities(root)?)?));
         let Some(pem) = self.identity(root)? else { return Ok(builder.with_no_client_auth()) };
         let key = PrivateKeyDer::from_pem_slice(&pem).ok().context(BAD_IDENTITY)?;
         let chain = CertificateDer::pem_slice_iter(&pem).flatten().collect();

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::Vars;
 use super::model::{self, ModelMode};
-use crate::files;
-use crate::protocol::{Fields, Problem, Prompt};
+use crate::domain::protocol::{Fields, Problem, Prompt};
+use crate::support::files;
 
 const SAMPLING: [&str; 6] =
     ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];

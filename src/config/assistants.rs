@@ -8,9 +8,9 @@ use reqwest::header::HeaderMap;
 use super::agent_file::AgentFile;
 use super::model::ModelKeys;
 use super::{ModelSettings, Vars, Written, backends};
-use crate::files;
-use crate::protocol::Problem;
-use crate::yaml::{Document, FromYaml, Node, Unset, section};
+use crate::domain::protocol::Problem;
+use crate::support::files;
+use crate::support::yaml::{Document, FromYaml, Node, Unset, section};
 
 pub const FOLDER: &str = "config/agents";
 /// Who answers when nobody is named. A workspace that does not declare it has a plain one.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::access::{OAuth2, Tls};
-use crate::yaml::{Document, Form, FromYaml, Node, Unset, section};
+use crate::support::yaml::{Document, Form, FromYaml, Node, Unset, section};
 
 pub const DEFAULT: &str = "default";
 /// Blanking anything shorter would mangle ordinary replies.
@@ -194,7 +194,7 @@ impl Backend {
 
     pub fn read_reply_hiding(&self, body: &[u8], tokens: &[String]) -> Value {
         let text = String::from_utf8_lossy(body);
-        let mut reply = crate::json::read(text.as_bytes())
+        let mut reply = crate::support::json::read(text.as_bytes())
             .unwrap_or_else(|_| if text.is_empty() { Value::Null } else { text.into() });
         blank(&mut reply, &self.secrets(tokens));
         reply

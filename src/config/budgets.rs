@@ -6,8 +6,8 @@ use jiff::tz::TimeZone;
 use rust_decimal::Decimal;
 
 use super::Written;
-use crate::protocol::{Period, Time};
-use crate::yaml::{Later, section};
+use crate::domain::protocol::{Period, Time};
+use crate::support::yaml::{Later, section};
 
 section! {
     pub struct Budget {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::access::Tls;
-use crate::protocol::named_enum;
-use crate::yaml::{Form, FromYaml, Node, section};
+use crate::domain::protocol::named_enum;
+use crate::support::yaml::{Form, FromYaml, Node, section};
 
 section! {
     #[derive(Default)]
@@ -76,7 +76,7 @@ impl KafkaSettings {
     /// Whether the password would go to another machine in clear, and nobody has said that it may.
     pub fn exposes_password(&self) -> bool {
         let is_local = |broker: &String| {
-            broker.rsplit_once(':').is_some_and(|(host, _)| crate::web::is_loopback(host))
+            broker.rsplit_once(':').is_some_and(|(host, _)| crate::support::web::is_loopback(host))
         };
         self.tls.is_none()
             && self.sasl.as_ref().is_some_and(|sasl| sasl.mechanism == SaslMechanism::Plain)

@@ -25,9 +25,9 @@ use std::time::Duration;
 
 use regex::{Captures, Regex};
 
-use crate::expr::WrittenExpr;
-use crate::protocol::{Problem, ServerLimits, named_enum};
-use crate::yaml::{Form, FromYaml, Node, section};
+use crate::domain::expr::WrittenExpr;
+use crate::domain::protocol::{Problem, ServerLimits, named_enum};
+use crate::support::yaml::{Form, FromYaml, Node, section};
 
 pub use access::{ClientAuth, OAuth2};
 pub use agent_file::place as agent_file;

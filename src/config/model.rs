@@ -13,9 +13,9 @@ use sha2::{Digest, Sha256};
 
 use super::agent_file::AgentFile;
 use super::{Address, Backend};
-use crate::files;
-use crate::protocol::{Fields, Problem, Prompt, named_enum};
-use crate::yaml::{FromYaml, Later, Node, section};
+use crate::domain::protocol::{Fields, Problem, Prompt, named_enum};
+use crate::support::files;
+use crate::support::yaml::{FromYaml, Later, Node, section};
 
 pub const PROMPT_FILE: &str = "config/prompt.md";
 pub const STOCK_PROMPT: &str = include_str!("../../config/prompt.md");

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::files;
-use crate::protocol::Problem;
+use crate::domain::protocol::Problem;
+use crate::support::files;
 
 pub const FOLDER: &str = "assets/queries";
 

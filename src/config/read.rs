@@ -17,9 +17,9 @@ use super::{
     AutoLimits, Backends, Budget, Config, DispatchMode, FILE, ModelSettings, RuleSettings,
     SandboxSettings, SearchSettings, SourceSettings, StateAddress, Vars, Webhooks,
 };
-use crate::files;
-use crate::protocol::Problem;
-use crate::yaml::{Document, FromYaml, Later, file_schema, section};
+use crate::domain::protocol::Problem;
+use crate::support::files;
+use crate::support::yaml::{Document, FromYaml, Later, file_schema, section};
 
 const VERSION: u32 = 1;
 /// The sections where a variable that is not set stops only what uses them.

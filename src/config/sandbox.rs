@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::files::MIB;
-use crate::yaml::{FromYaml, Later, Node, section};
+use crate::support::files::MIB;
+use crate::support::yaml::{FromYaml, Later, Node, section};
 
 pub struct SandboxSettings {
     pub timeout: Duration,

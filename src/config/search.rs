@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Backend;
 use super::values::texts_by_name;
-use crate::yaml::{FromYaml, Later, Node, section};
+use crate::support::yaml::{FromYaml, Later, Node, section};
 
 section! {
     pub struct SearchSettings {

@@ -9,8 +9,8 @@ use reqwest::Url;
 use super::kafka::KafkaSettings;
 use super::queries::{self, Query};
 use super::read::sqlite_path;
-use crate::protocol::{Problem, SyncMode};
-use crate::yaml::{Later, section};
+use crate::domain::protocol::{Problem, SyncMode};
+use crate::support::yaml::{Later, section};
 
 /// Has no `Debug`, and its `Display` leaves the password out.
 #[derive(Clone, PartialEq)]

@@ -10,7 +10,7 @@ use regex::{NoExpand, Regex};
 use reqwest::Url;
 
 use super::{STATE_FOLDER, SourceAddress};
-use crate::yaml::Node;
+use crate::support::yaml::Node;
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 

@@ -7,9 +7,9 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 
 use super::{Size, Written};
-use crate::files::MIB;
-use crate::protocol::{ServerLimits, named_enum};
-use crate::yaml::section;
+use crate::domain::protocol::{ServerLimits, named_enum};
+use crate::support::files::MIB;
+use crate::support::yaml::section;
 
 section! {
     pub(super) struct ServerKeys {

@@ -9,8 +9,8 @@ use schemars::{JsonSchema, schema_for};
 use serde_json::{Value, json};
 
 use super::{DispatchMode, ModelMode, Share, Written};
-use crate::protocol::{Period, SyncMode};
-use crate::yaml::{FromYaml, Node};
+use crate::domain::protocol::{Period, SyncMode};
+use crate::support::yaml::{FromYaml, Node};
 
 /// The schema of a mapping to texts, where a number or a boolean needs no quotes.
 pub fn texts_by_name() -> Value {

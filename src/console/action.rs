@@ -1,8 +1,8 @@
 //! The one table of actions. Keys, hints, help, the palette and the key reference all come from it.
 
 use super::view::Pane::{self, *};
-use crate::protocol::Role;
-use crate::words::tr;
+use crate::domain::protocol::Role;
+use crate::support::words::tr;
 
 /// Where an action's keys work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,11 +22,11 @@ use super::settings::Settings;
 use super::spotlight::{Points, Spotlight};
 use super::view::{Pane, Regions, View};
 use super::walk::Walk;
-use crate::protocol::{
+use crate::domain::protocol::{
     Alert, AlertOrder, Ask, Neighbourhood, Notice, Outlook, Progress, Reply, Request, RunRecord,
     Status, Target, Time, ask,
 };
-use crate::words::tr;
+use crate::support::words::tr;
 
 const TOAST_TIME: Duration = Duration::from_secs(6);
 const MESSAGES_KEPT: usize = 200;
@@ -381,8 +381,9 @@ impl App {
     }
 
     pub fn is_read_only(&self) -> bool {
-        self.status()
-            .is_some_and(|status| status.read_only || status.role == crate::protocol::Role::Viewer)
+        self.status().is_some_and(|status| {
+            status.read_only || status.role == crate::domain::protocol::Role::Viewer
+        })
     }
 
     pub fn selected_target(&self) -> Option<Target> {

@@ -10,7 +10,7 @@ use super::look::text::{gap, hang, join, prefixed, wrap};
 use super::look::theme::Tone::*;
 use super::look::{Line, figures, markup, spans};
 use super::view::{Pane, View};
-use crate::words::tr;
+use crate::support::words::tr;
 
 pub struct Hint {
     key: Option<Key>,

@@ -3,7 +3,7 @@
 use super::list::{List, Nav, Row, Searchable, Slot};
 use super::look::{labels, names};
 use super::view::Pane;
-use crate::protocol::*;
+use crate::domain::protocol::*;
 
 #[derive(Default)]
 pub struct Data {

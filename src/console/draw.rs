@@ -14,7 +14,7 @@ use super::look::theme::{Scheme, Tone};
 use super::look::{Line, spans};
 use super::panes;
 use super::view::{Pane, Regions, SMALLEST};
-use crate::words::tr;
+use crate::support::words::tr;
 
 pub fn draw(app: &App, buffer: &mut Buffer) {
     let mut canvas = Canvas { buffer, app };

@@ -7,7 +7,7 @@ use ratatui::layout::Position;
 
 use super::guide::Cue;
 use super::keys::Key;
-use crate::protocol::{Notice, Reply, Request};
+use crate::domain::protocol::{Notice, Reply, Request};
 
 /// Ties an answer to whoever asked. One that nobody holds any more is dropped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ pub enum Event {
     Resized(u16, u16),
     Answered(Ticket, anyhow::Result<Reply>),
     Saved(PathBuf, std::io::Result<()>),
-    Attached(Ticket, anyhow::Result<crate::protocol::GivenFile>),
+    Attached(Ticket, anyhow::Result<crate::domain::protocol::GivenFile>),
     Notice(Notice),
     Cue(Cue),
     Tick,

@@ -8,7 +8,7 @@ use super::list::{List, Row, Slot, filtered};
 use super::look::labels;
 use super::view::View;
 use super::walk::Place;
-use crate::protocol::{Ask, Page, Request, Target, Window, ask};
+use crate::domain::protocol::{Ask, Page, Request, Target, Window, ask};
 
 pub const DIFFERENCES_SHOWN: i64 = 500;
 /// Outlooks are asked for by so many rows, so that scrolling seldom has to ask.

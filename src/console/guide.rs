@@ -13,8 +13,8 @@ use super::dialogs::preview::PreviewDialog;
 use super::event::Effect;
 use super::keys::Keymap;
 use super::view::View;
-use crate::protocol::{Status, Step, Target, TraceEvent, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Status, Step, Target, TraceEvent, ask};
+use crate::support::words::tr;
 
 pub trait Guide: Send + Sync {
     /// Whether to begin at once, rather than be offered.

@@ -8,8 +8,8 @@ use super::look::names::{self, dotted};
 use super::look::text::{gap, join, prefixed};
 use super::look::theme::Tone::*;
 use super::look::{Line, figures, labels, spans};
-use crate::protocol::{Period, Role, Stage, Status, SyncMode};
-use crate::words::tr;
+use crate::domain::protocol::{Period, Role, Stage, Status, SyncMode};
+use crate::support::words::tr;
 
 /// The left and right of the top line. Parts with a higher rank go first when room is short.
 pub fn header(app: &App, width: usize) -> (Line, Line) {
@@ -139,7 +139,7 @@ fn add_counts(parts: &mut Parts, app: &App, status: &Status) {
 
 /// Against the budget that is nearest to its limit, if there is one.
 fn spending(status: &Status) -> Option<Line> {
-    let share = |budget: &crate::protocol::BudgetStatus| {
+    let share = |budget: &crate::domain::protocol::BudgetStatus| {
         budget.spent.0.checked_div(budget.limit.0).unwrap_or(rust_decimal::Decimal::MAX)
     };
     let Some(budget) = status.budgets.iter().max_by_key(|budget| share(budget)) else {

@@ -2,7 +2,7 @@
 
 use regex::RegexBuilder;
 
-use crate::protocol::{Ask, Page, Pattern, Request, Term, Window};
+use crate::domain::protocol::{Ask, Page, Pattern, Request, Term, Window};
 
 /// One question that is asked again when it or the workspace changes, never twice at once.
 #[derive(Default)]

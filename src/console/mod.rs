@@ -33,8 +33,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::client::Client;
-use crate::protocol::{Problem, Time};
+use crate::domain::protocol::{Problem, Time};
+use crate::engine::client::Client;
 
 pub use action::Action;
 pub use guide::{Caption, Cue, Guide, Scene, Stage};

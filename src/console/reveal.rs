@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::protocol::{Time, TraceEvent};
+use crate::domain::protocol::{Time, TraceEvent};
 
 /// A run that began longer ago than this is history, and is shown whole.
 const NEWS: Duration = Duration::from_secs(5);

@@ -18,9 +18,9 @@ use super::app::App;
 use super::event::{Effect, Event, Ticket};
 use super::guide::{Cue, Guide, Scene, Stage};
 use super::terminal::Terminal;
-use crate::client::Client;
-use crate::protocol::{Notice, Time};
-use crate::words::Language;
+use crate::domain::protocol::{Notice, Time};
+use crate::engine::client::Client;
+use crate::support::words::Language;
 
 /// A burst of changes costs one round of questions this often.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(80);
@@ -40,7 +40,7 @@ pub struct Runtime {
 }
 
 pub async fn drive(mut app: App, client: Client, guide: Option<Box<dyn Guide>>) -> Result<()> {
-    let stop = crate::signals::stop()?;
+    let stop = crate::support::signals::stop()?;
     let terminal = Terminal::take(app.settings.mouse)?;
     let (cues, cued) = mpsc::unbounded_channel();
     let notices = client.notices();
@@ -132,13 +132,15 @@ impl Runtime {
                 Effect::Save(path, bytes) => {
                     self.jobs.spawn_blocking(move || {
                         let written = std::fs::create_dir_all(path.parent().unwrap_or(&path))
-                            .and_then(|()| crate::files::create_private(&path)?.write_all(&bytes));
+                            .and_then(|()| {
+                                crate::support::files::create_private(&path)?.write_all(&bytes)
+                            });
                         Event::Saved(path, written)
                     });
                 }
                 Effect::Attach(ticket, path) => {
                     self.jobs.spawn_blocking(move || {
-                        Event::Attached(ticket, crate::client::given_file(None, &path))
+                        Event::Attached(ticket, crate::engine::client::given_file(None, &path))
                     });
                 }
                 Effect::Copy(text) => self.terminal.copy(&text)?,

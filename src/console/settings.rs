@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::action::{ACTIONS, Action};
 use super::keys::{Key, Keymap};
 use super::look::theme::{Scheme, Theme};
-use crate::protocol::Problem;
-use crate::words::suggest;
-use crate::yaml::{Document, Node};
+use crate::domain::protocol::Problem;
+use crate::support::words::suggest;
+use crate::support::yaml::{Document, Node};
 
 const WORKSPACE_FILE: &str = "config/console.yaml";
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::app::App;
 use super::view::View;
-use crate::protocol::{Stage, Target, Time};
+use crate::domain::protocol::{Stage, Target, Time};
 
 /// After a run is told, its route stays for as long as so many of its steps took.
 const LINGERING_STEPS: u32 = 20;

@@ -16,7 +16,7 @@ use ratatui::backend::CrosstermBackend;
 
 use super::app::App;
 use super::draw::draw;
-use crate::words::tr;
+use crate::support::words::tr;
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
@@ -33,7 +33,7 @@ impl Terminal {
     pub fn take(mouse: bool) -> Result<Self> {
         static HOOK: Once = Once::new();
         require_terminal()?;
-        HOOK.call_once(|| crate::panics::before_report(restore));
+        HOOK.call_once(|| crate::support::panics::before_report(restore));
         // The theme has already weighed NO_COLOR against `--theme`.
         style::force_color_output(true);
         // Large enough for a whole frame, which then reaches the terminal in one piece.

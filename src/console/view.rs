@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Constraint::*, Layout, Rect, Size};
 use super::action::Action;
 use super::app::App;
 use super::chrome;
-use crate::words::tr;
+use crate::support::words::tr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum View {

@@ -3,7 +3,7 @@
 use super::app::App;
 use super::data::Element;
 use super::view::{Pane, View};
-use crate::protocol::{Target, Window, ask};
+use crate::domain::protocol::{Target, Window, ask};
 
 #[derive(Clone, PartialEq)]
 pub enum Place {

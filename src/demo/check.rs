@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::REBIND_SQL;
 use super::business::Business;
-use crate::client::{Client, Options};
-use crate::mock::Ledger;
-use crate::protocol::{Outcome, RunRecord, Target, ask};
+use crate::action::mock::Ledger;
+use crate::domain::protocol::{Outcome, RunRecord, Target, ask};
+use crate::engine::client::{Client, Options};
 
 #[derive(Serialize)]
 pub struct Claim {
@@ -135,7 +135,7 @@ impl Story<'_> {
             &again.reason,
             Some(order),
         )?;
-        let sentence = crate::words::tr!(
+        let sentence = crate::support::words::tr!(
             "{skill} would qualify but is not bound.",
             skill = "supplier_expedite"
         );

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::business::Business;
-use crate::mock::Order;
-use crate::protocol::text_of;
+use crate::action::mock::Order;
+use crate::domain::protocol::text_of;
 
 const ADD_STOCK: &str = "UPDATE materials SET current_stock = current_stock + $1 WHERE sku = $2";
 const TAKE_STOCK: &str = "UPDATE materials SET current_stock = current_stock - $1 WHERE sku = $2";

@@ -12,9 +12,9 @@ use fastrand::Rng;
 
 use self::deliveries::Deliveries;
 use super::business::Business;
-use crate::client::Client;
-use crate::mock::Ledger;
-use crate::protocol::ask;
+use crate::action::mock::Ledger;
+use crate::domain::protocol::ask;
+use crate::engine::client::Client;
 
 const TICKS_PER_DAY: u64 = 6;
 const SNAPSHOTS_KEPT: u64 = 500;

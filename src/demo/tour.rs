@@ -14,10 +14,10 @@ use tokio::sync::Mutex;
 
 use self::telling::Telling;
 use super::plant;
-use crate::client::Client;
 use crate::console::{Guide, Stage};
-use crate::protocol::{SyncMode, Target, ask};
-use crate::words::{Language, tr};
+use crate::domain::protocol::{SyncMode, Target, ask};
+use crate::engine::client::Client;
+use crate::support::words::{Language, tr};
 
 const CAST: [&str; 3] = ["MAT-001", "MAT-002", "MAT-003"];
 
@@ -85,7 +85,7 @@ impl Tour {
     pub async fn on_offer(client: &Client, workspace: &Path) -> Result<Option<Self>> {
         // The tour writes the source itself, which only the workspace's owner can.
         let status = client.ask(ask::Status {}).await?;
-        let mut is_demo = status.resettable && status.role == crate::protocol::Role::Owner;
+        let mut is_demo = status.resettable && status.role == crate::domain::protocol::Role::Owner;
         for key in CAST {
             is_demo = is_demo
                 && client.ask(ask::Neighbourhood { target: Target::key(key) }).await.is_ok();

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::chat_services;
-use crate::alert::stages;
-use crate::runner::runs;
-use crate::store;
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::action::runner::runs;
+use crate::data::store;
+use crate::routing::alert::stages;
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 const TROUBLE: &str = "webhook_trouble";
 const LOOK_EVERY: Duration = Duration::from_secs(1);

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 
 use super::import::readers::reads_through_lets;
-use crate::bkn::{ObjectType, Property};
-use crate::protocol::{Choice, Fault, ImportRefusal, ImportReport, Time, ask, text_of};
-use crate::runner::seen::{self, Done};
-use crate::source::import::FileRow;
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::action::runner::seen::{self, Done};
+use crate::data::source::import::FileRow;
+use crate::domain::bkn::{ObjectType, Property};
+use crate::domain::protocol::{Choice, Fault, ImportRefusal, ImportReport, Time, ask, text_of};
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 /// Clocks differ a little, and a person rounds.
 const LEEWAY_MILLIS: i64 = 60_000;

@@ -5,18 +5,18 @@ use anyhow::{Context, Result, bail};
 use super::Notices;
 use super::definition::skill_folders;
 use super::stream_state::{self, Bookmark};
-use crate::alert::doubt::{self, Turnover};
-use crate::alert::{self, Affected, ChangedRows, Findings, grace};
-use crate::binding::{ExternalChanges, routes};
-use crate::bkn::{Network, Table};
-use crate::graph::{self, Built, View};
-use crate::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
-use crate::runner::{self, holds, review::Review};
-use crate::source::feed::{Change, Feed};
-use crate::source::{self, Source};
-use crate::store::{Lock, Tx};
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::action::runner::{self, holds, review::Review};
+use crate::data::graph::{self, Built, View};
+use crate::data::source::feed::{Change, Feed};
+use crate::data::source::{self, Source};
+use crate::data::store::{Lock, Tx};
+use crate::domain::bkn::{Network, Table};
+use crate::domain::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
+use crate::routing::alert::doubt::{self, Turnover};
+use crate::routing::alert::{self, Affected, ChangedRows, Findings, grace};
+use crate::routing::binding::{ExternalChanges, routes};
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 const LISTED_CHANGES: i64 = 50;
 const MANY_ROWS: i64 = 1000;
@@ -244,7 +244,7 @@ impl Builder<'_> {
             Review { workspace, view: &view, read_at, follows_source, turnover: &turnover };
         let (mut tx, judged) = record(tx, review, &findings, affected.as_ref()).await?;
 
-        let crate::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =
+        let crate::domain::protocol::SnapshotSummary { snapshot, added, changed, removed, .. } =
             built.summary;
         let warnings = [built.warnings, judged.warnings].concat();
         let report = BuildReport { snapshot, added, changed, removed, warnings, ..judged };

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use crate::bkn::ObjectType;
-use crate::gate::Group;
-use crate::graph::{BATCH, View};
-use crate::protocol::{Bundle, Fields, Target};
-use crate::runner::runs;
-use crate::workspace::Workspace;
-use crate::{binding, skill};
+use crate::action::runner::runs;
+use crate::data::graph::{BATCH, View};
+use crate::domain::bkn::ObjectType;
+use crate::domain::gate::Group;
+use crate::domain::protocol::{Bundle, Fields, Target};
+use crate::domain::skill;
+use crate::routing::binding;
+use crate::routing::workspace::Workspace;
 
 /// A call that was refused for what it held is cut into this many, so that one bad line is soon alone.
 const PIECES: usize = 8;

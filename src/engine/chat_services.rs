@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 
 use crate::config::{ChatService, Outgoing};
-use crate::protocol::{Time, text_of};
-use crate::web;
+use crate::domain::protocol::{Time, text_of};
+use crate::support::web;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY: usize = 64 << 10;
@@ -84,7 +84,7 @@ fn signature(key: &str, message: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::{Document, FromYaml};
+    use crate::support::yaml::{Document, FromYaml};
 
     #[test]
     fn no_minute_holds_more_posts_than_the_service_takes() {

@@ -8,12 +8,15 @@ use anyhow::Result;
 
 use super::definition::{Definition, skill_folders};
 use super::{check_guards, stream_state};
-use crate::alert::Rule;
-use crate::protocol::{Problem, SyncMode};
-use crate::skill::{self, Registry, Skill};
-use crate::source::{self, Source};
-use crate::store::Store;
-use crate::{config, knowledge, sandbox};
+use crate::action::sandbox;
+use crate::config;
+use crate::data::source::{self, Source};
+use crate::data::store::Store;
+use crate::domain::protocol::{Problem, SyncMode};
+use crate::domain::skill::{self, Skill};
+use crate::routing::alert::Rule;
+use crate::routing::knowledge;
+use crate::routing::registry::Registry;
 
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
@@ -32,7 +35,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
         Rule::all(&definition.config, &definition.network, &mut problems);
         let skills = check_skills(&definition, &mut problems)?;
         check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
-        crate::binding::check_routes(
+        crate::routing::binding::check_routes(
             &definition.config,
             &definition.network,
             store.as_ref(),
@@ -135,7 +138,7 @@ async fn existing_store(address: &config::StateAddress) -> Result<Option<Store>>
 
 async fn has_snapshot(store: Option<&Store>) -> Result<bool> {
     let Some(store) = store else { return Ok(false) };
-    Ok(crate::graph::latest(store).await?.is_some())
+    Ok(crate::data::graph::latest(store).await?.is_some())
 }
 
 fn check_skills(
@@ -249,8 +252,10 @@ async fn check_allowed_skills(
         };
         if !is_stored && id != config::ALL_SKILLS && !skills.iter().any(|(_, skill)| skill.id == id)
         {
-            let remedy =
-                crate::words::suggest(&id, skills.iter().map(|(_, skill)| skill.id.as_str()));
+            let remedy = crate::support::words::suggest(
+                &id,
+                skills.iter().map(|(_, skill)| skill.id.as_str()),
+            );
             problems.push(Problem::warning(file, line, format!("`{id}` names no skill; {remedy}")));
         }
     }
@@ -263,7 +268,7 @@ fn check_certificates(config: &config::Config, problems: &mut Vec<Problem>) {
         else {
             continue;
         };
-        let builder = backend.tls.apply(&config.root, crate::web::client_for(url));
+        let builder = backend.tls.apply(&config.root, crate::support::web::client_for(url));
         if let Err(error) = builder.and_then(|builder| Ok(builder.build()?)) {
             problems.push(Problem::error(config::FILE, line, format!("{error:#}")));
         }

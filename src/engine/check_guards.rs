@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::definition::skill_folders;
-use crate::bkn::Network;
 use crate::config::{self, Config, Written};
-use crate::protocol::Problem;
-use crate::skill::{self, Registry, Skill};
-use crate::words::suggest;
+use crate::domain::bkn::Network;
+use crate::domain::protocol::Problem;
+use crate::domain::skill::{self, Skill};
+use crate::routing::registry::Registry;
+use crate::support::words::suggest;
 
 /// The skills that have been looked at so far, and the backends that they call.
 #[derive(Default)]

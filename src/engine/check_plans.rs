@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::{NodeSpec, Problem};
-use crate::skill::{self, Action, Skill};
+use crate::domain::protocol::{NodeSpec, Problem};
+use crate::domain::skill::{self, Action, Skill};
 
 /// `stored` are the registry's versions, as id and version. A node that only the registry has is checked when it runs.
 pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: &mut Vec<Problem>) {

@@ -8,15 +8,16 @@ use tokio::sync::OnceCell;
 
 use super::Engine;
 use super::definition::skill_folders;
-use crate::alert::{Choose, Rule};
-use crate::bkn::{Columns, Network};
 use crate::config::Config;
-use crate::expr::{Expr, Reach};
-use crate::graph;
-use crate::protocol::Notice;
-use crate::skill::{Registry, Skill};
-use crate::store::{Row, Store, sql};
-use crate::words::tr;
+use crate::data::graph;
+use crate::data::store::{Row, Store, sql};
+use crate::domain::bkn::{Columns, Network};
+use crate::domain::expr::{Expr, Reach};
+use crate::domain::protocol::Notice;
+use crate::domain::skill::Skill;
+use crate::routing::alert::{Choose, Rule};
+use crate::routing::registry::Registry;
+use crate::support::words::tr;
 
 /// What one engine has done about the columns in use.
 pub struct Memory {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use crate::action::runner::Runner;
 use crate::agent::Policy;
 use crate::config::{Backends, Config, ModelFlags, StateAddress};
-use crate::protocol::{Case, Comparison};
-use crate::runner::Runner;
-use crate::store::Store;
-use crate::workspace::Workspace;
+use crate::data::store::Store;
+use crate::domain::protocol::{Case, Comparison};
+use crate::routing::workspace::Workspace;
 
 pub async fn compare(
     runner: &Runner,
@@ -18,7 +18,7 @@ pub async fn compare(
     skill: &str,
     cases: &[Case],
 ) -> Result<Vec<Comparison>> {
-    let (real, scratch) = (&runner.workspace, crate::files::private_folder()?);
+    let (real, scratch) = (&runner.workspace, crate::support::files::private_folder()?);
     let file = scratch.path().join("state.db");
     real.store.copy_to(&file).await?;
     let mut config = Config::load(&real.config.root, &mut Vec::new())
@@ -31,7 +31,7 @@ pub async fn compare(
     let trial = Workspace::new(store.clone(), config, Arc::clone(&real.network), rules);
     let trial = Runner::new(trial, runner.actor.clone());
     trial.wire().forget_mock_orders(&trial.workspace).await?;
-    let compared = crate::plan::compare(&trial, policy.follower(), skill, cases).await;
+    let compared = crate::action::plan::compare(&trial, policy.follower(), skill, cases).await;
     store.close().await?;
     compared
 }

@@ -4,16 +4,17 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::alert::Rule;
-use crate::bkn::Network;
 use crate::config::{self, Config};
-use crate::protocol::Problem;
-use crate::skill::Package;
-use crate::source::{self, Source};
-use crate::store::{self, Store};
-use crate::words::tr;
-use crate::workspace::{IN_FORCE, Workspace};
-use crate::{files, graph};
+use crate::data::graph;
+use crate::data::source::{self, Source};
+use crate::data::store::{self, Store};
+use crate::domain::bkn::Network;
+use crate::domain::protocol::Problem;
+use crate::domain::skill::Package;
+use crate::routing::alert::Rule;
+use crate::routing::workspace::{IN_FORCE, Workspace};
+use crate::support::files;
+use crate::support::words::tr;
 
 /// In the state's folder: the meaning that this folder's files had when they were last opened.
 const LAST_OPENED: &str = "definition";

@@ -6,24 +6,26 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::{Engine, bundles, stream_state};
-use crate::alert::{self, Brief};
+use crate::action::plan;
+use crate::action::runner::brakes::Brakes;
+use crate::action::runner::holds::Hold;
+use crate::action::runner::runs::Unfinished;
+use crate::action::runner::{self, Runner, runs};
+use crate::agent;
 use crate::config::DispatchMode;
-use crate::gate::{self, Offer};
-use crate::ledger::Asker;
-use crate::machine;
-use crate::machine::Subject;
-use crate::machine::dispatch::{Patience, Route, lookup_wait};
-use crate::protocol::{
+use crate::data::graph;
+use crate::data::store::FOREVER;
+use crate::domain::gate::{self, Offer};
+use crate::domain::ledger::Asker;
+use crate::domain::machine;
+use crate::domain::machine::Subject;
+use crate::domain::machine::dispatch::{Patience, Route, lookup_wait};
+use crate::domain::protocol::{
     AlertState, Bundle, DispatchStatus, RunRecord, Stage, SyncMode, Target, Time, ask,
 };
-use crate::runner::brakes::Brakes;
-use crate::runner::holds::Hold;
-use crate::runner::runs::Unfinished;
-use crate::runner::{self, Runner, runs};
-use crate::store::FOREVER;
-use crate::words::tr;
-use crate::workspace::{Question, Workspace};
-use crate::{agent, graph, plan};
+use crate::routing::alert::{self, Brief};
+use crate::routing::workspace::{Question, Workspace};
+use crate::support::words::tr;
 
 pub async fn workload(engine: &Engine, again: bool) -> Result<Vec<Target>> {
     let runner = &engine.runner;

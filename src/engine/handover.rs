@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::{overview, queue};
-use crate::protocol::{Alert, Outlay, Time, Window, ask};
-use crate::runner::{Runner, report, runs};
-use crate::words::{printable, tr};
+use crate::action::runner::{Runner, report, runs};
+use crate::domain::protocol::{Alert, Outlay, Time, Window, ask};
+use crate::support::words::{printable, tr};
 
 pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     let workspace = &*runner.workspace;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::{Engine, stream_state};
-use crate::protocol::SyncMode;
-use crate::words::tr;
+use crate::domain::protocol::SyncMode;
+use crate::support::words::tr;
 
 /// Far longer than a run or a snapshot takes.
 pub const STUCK_AFTER: Duration = Duration::from_mins(15);

@@ -8,8 +8,8 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::{Engine, Options, columns, loops};
-use crate::protocol::Notice;
-use crate::words::tr;
+use crate::domain::protocol::Notice;
+use crate::support::words::tr;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// An editor may write a file in several goes.

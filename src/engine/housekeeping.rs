@@ -7,13 +7,15 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::build::{Builder, HAS_IMPORTS};
+use crate::action::mock;
+use crate::action::runner::{calls, holds};
 use crate::config::{self, Config, STATE_FOLDER};
-use crate::protocol::{BackupReport, BuildReport, Fields, Problem, Role};
-use crate::runner::{calls, holds};
-use crate::store::{self, Store};
-use crate::words::tr;
-use crate::workspace::Workspace;
-use crate::{files, mock, source};
+use crate::data::source;
+use crate::data::store::{self, Store};
+use crate::domain::protocol::{BackupReport, BuildReport, Fields, Problem, Role};
+use crate::routing::workspace::Workspace;
+use crate::support::files;
+use crate::support::words::tr;
 
 const DEFINITIONS: [&str; 5] = ["config", "bkn", "skills", "assets", "agent.json"];
 
@@ -135,12 +137,14 @@ pub async fn reset(builder: Builder<'_>) -> Result<BuildReport> {
     );
     let mut session = builder.source.write().await?;
     for name in session.table_names().await?.iter().rev() {
-        session.delete(&crate::bkn::Table::plain(name, &[], Vec::new()), &Fields::new()).await?;
+        session
+            .delete(&crate::domain::bkn::Table::plain(name, &[], Vec::new()), &Fields::new())
+            .await?;
     }
     Problem::refuse(&source::seed(&mut session, config, network).await?)?;
     let mut tx = builder.workspace.store.begin().await?;
     tx.erase_all(&[super::tokens::TABLE]).await?;
-    tx.set(crate::workspace::IN_FORCE, &builder.workspace.meaning).await?;
+    tx.set(crate::routing::workspace::IN_FORCE, &builder.workspace.meaning).await?;
     session.commit().await?;
     tx.commit()
         .await

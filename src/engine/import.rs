@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::as_of::AsOf;
 use super::build::{BUILD_LOCK, Builder, HAS_IMPORTS};
 use super::stream_state;
-use crate::binding::Unrecorded;
-use crate::failure::{self, Kind};
-use crate::protocol::{ImportReport, SyncMode, Time, ask};
-use crate::runner::holds;
-use crate::runner::seen::{self, Done};
-use crate::source::import::{self, FileRow, History, Imported, PastImport};
-use crate::store::audit::{self, NewEntry};
-use crate::store::{self, Lock, Store};
-use crate::words::tr;
+use crate::action::runner::holds;
+use crate::action::runner::seen::{self, Done};
+use crate::data::source::import::{self, FileRow, History, Imported, PastImport};
+use crate::data::store::audit::{self, NewEntry};
+use crate::data::store::{self, Lock, Store};
+use crate::domain::protocol::{ImportReport, SyncMode, Time, ask};
+use crate::routing::binding::Unrecorded;
+use crate::support::failure::{self, Kind};
+use crate::support::words::tr;
 
 const SETTING: &str = "unrecorded_import";
 /// Nothing in the source shows whether it took an import, so a late entry says that it is late.

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::Result;
 
 use super::{Engine, housekeeping, skills, stream_state};
-use crate::bkn::{End, Network, ObjectType, Relation, SKILLS};
-use crate::protocol::{
+use crate::action::runner::{health, holds, runs, spending};
+use crate::data::graph;
+use crate::domain::bkn::{End, Network, ObjectType, Relation, SKILLS};
+use crate::domain::protocol::{
     Neighbour, Neighbourhood, NetworkSummary, ObjectTypeSummary, PropertySummary, RelationSummary,
     RuleSummary, Status, SyncMode, Tallies, Target,
 };
-use crate::runner::{health, holds, runs, spending};
-use crate::words::tr;
-use crate::workspace::Workspace;
-use crate::{alert, graph};
+use crate::routing::alert;
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 const NEIGHBOURS_PER_RELATION: usize = 50;
 const ALERTING_PER_RELATION: usize = 1000;
@@ -41,8 +42,8 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         holds.iter().map(|hold| hold.explanation().to_string()).collect();
     warnings.extend(definition_trouble.clone());
     if !workspace.fits(&snapshot) {
-        let changed = crate::protocol::Reason::NetworkChanged { version: snapshot.version };
-        warnings.push(crate::words::Text::from(changed).to_string());
+        let changed = crate::domain::protocol::Reason::NetworkChanged { version: snapshot.version };
+        warnings.push(crate::support::words::Text::from(changed).to_string());
     }
     warnings.extend(source_trouble);
     warnings.extend(engine.pulses.warnings());
@@ -141,7 +142,7 @@ pub async fn network(workspace: &Workspace) -> Result<NetworkSummary> {
         when: rule.when(),
     };
     let object_type = |found: &ObjectType| {
-        object_type_summary(found, found.id != crate::bkn::SKILLS, count(&found.id))
+        object_type_summary(found, found.id != crate::domain::bkn::SKILLS, count(&found.id))
     };
     Ok(NetworkSummary {
         id: network.id.clone(),

@@ -11,11 +11,11 @@ use tokio::time::{sleep, timeout};
 
 use super::health::{Duty, STUCK_AFTER};
 use super::{Engine, announce, dispatch, import, retention, slot, upkeep};
-use crate::alert::stages;
+use crate::action::runner::{self, brakes::Brakes, runs};
 use crate::config::DispatchMode;
-use crate::protocol::Notice;
-use crate::runner::{self, brakes::Brakes, runs};
-use crate::store::dialect::Watcher;
+use crate::data::store::dialect::Watcher;
+use crate::domain::protocol::Notice;
+use crate::routing::alert::stages;
 
 const RECOVER_EVERY: Duration = Duration::from_secs(2);
 const DISPATCH_EVERY: Duration = Duration::from_secs(2);

@@ -8,6 +8,7 @@ mod chat_services;
 mod check;
 mod check_guards;
 mod check_plans;
+pub mod client;
 mod columns;
 mod compare;
 mod definition;
@@ -46,17 +47,19 @@ use self::build::Builder;
 use self::definition::Definition;
 use self::source_watch::SourceWatch;
 use self::stream::Follower;
+use crate::action::runner::{self, Runner};
 use crate::agent::Policy;
-use crate::alert::progress;
 use crate::config::ModelFlags;
-use crate::protocol::{Notice, Problem, Progress, Reason, Role, ServerLimits, TokenSummary};
-use crate::runner::{self, Runner};
-use crate::source::Source;
-use crate::store::Store;
-use crate::words::{Language, tr};
-use crate::workspace::Workspace;
+use crate::data::source::Source;
+use crate::data::store::Store;
+use crate::domain::protocol::{
+    Notice, Problem, Progress, Reason, Role, ServerLimits, TokenSummary,
+};
+use crate::routing::alert::progress;
+use crate::routing::workspace::Workspace;
+use crate::support::words::{Language, tr};
 
-pub use crate::skill::contract_schema;
+pub use crate::domain::skill::contract_schema;
 pub use check::check;
 pub use draft::draft;
 pub use health::obstacles;
@@ -130,7 +133,7 @@ impl Engine {
             return engine.workspace.store.close().await.and(Err(error));
         }
         definition::put_in_force(&engine.workspace).await?;
-        crate::files::keep_private(&folder, is_new);
+        crate::support::files::keep_private(&folder, is_new);
         if !engine.options.read_only {
             runner::calls::hide_recorded_paths(&engine.workspace.store).await?;
             runner::recover(&engine.runner).await?;
@@ -163,7 +166,7 @@ impl Engine {
         // A misspelt column would otherwise stop a process that was working.
         if let Ok(mut session) = source.read().await {
             Problem::refuse(
-                &crate::source::describe(&mut session, &mut definition.network).await?,
+                &crate::data::source::describe(&mut session, &mut definition.network).await?,
             )?;
         }
         let Definition { config, network } = definition;
@@ -240,7 +243,10 @@ impl Engine {
         let work: futures::future::BoxFuture<'static, _> = Box::pin(work);
         async move {
             let closed = Arc::clone(&self.in_flight).read_owned().await;
-            anyhow::ensure!(!*closed, crate::failure::Failure::unavailable("Signalbox is closing"));
+            anyhow::ensure!(
+                !*closed,
+                crate::support::failure::Failure::unavailable("Signalbox is closing")
+            );
             tokio::spawn(Language::current().during(async move {
                 let _held = closed;
                 work.await

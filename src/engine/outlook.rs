@@ -5,16 +5,16 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::alert::{self, Rule};
-use crate::expr::{decimal_of, json_number};
-use crate::graph::{BATCH, Instance, View};
-use crate::protocol::{
+use crate::action::runner::{Runner, runs};
+use crate::data::graph::{BATCH, Instance, View};
+use crate::domain::expr::{decimal_of, json_number};
+use crate::domain::protocol::{
     Alert, CandidateSet, FieldTest, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window,
     ask, text_of,
 };
-use crate::runner::{Runner, runs};
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::routing::alert::{self, Rule};
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 const MAX_ALERTS: usize = 500;
 
@@ -67,10 +67,10 @@ async fn effective(runner: &Runner, latest: RunRecord) -> Result<RunRecord> {
 }
 
 /// A value that cannot be worked out is blank.
-fn columns(rule: &Rule, scope: &impl crate::expr::Scope) -> Vec<(String, String)> {
+fn columns(rule: &Rule, scope: &impl crate::domain::expr::Scope) -> Vec<(String, String)> {
     let shown = |value: Value| match decimal_of(&value).filter(|_| value.is_number()) {
         Some(number) => number.round_dp(2).normalize().to_string(),
-        None => crate::clock::shown(text_of(&value)),
+        None => crate::support::clock::shown(text_of(&value)),
     };
     let columns = rule.columns.iter();
     columns

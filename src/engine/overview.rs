@@ -7,12 +7,12 @@ use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{outlook, queue};
-use crate::alert;
-use crate::protocol::{
+use crate::action::runner::{Runner, health, report, runs};
+use crate::domain::protocol::{
     Alert, CandidateSet, Cause, Outcome, Overview, Remedy, Target, Time, Waiting, Window, ask,
 };
-use crate::runner::{Runner, health, report, runs};
-use crate::words::{Text, nearest, text};
+use crate::routing::alert;
+use crate::support::words::{Text, nearest, text};
 
 const SPAN: Duration = Duration::from_hours(24);
 const SHORTEST_SPAN: Duration = Duration::from_mins(1);

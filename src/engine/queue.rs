@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use crate::alert;
-use crate::protocol::{Alert, Outcome, Waiting, Window, ask};
-use crate::runner::{Runner, runs};
+use crate::action::runner::{Runner, runs};
+use crate::domain::protocol::{Alert, Outcome, Waiting, Window, ask};
+use crate::routing::alert;
 
 /// The most pressing first: a call in doubt, then by severity, then by how long it has waited.
 pub async fn list(runner: &Runner, window: Window) -> Result<Vec<Waiting>> {

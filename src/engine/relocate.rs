@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::config::{self, SourceAddress, StateAddress};
-use crate::protocol::MoveReport;
-use crate::source::{Source, feed};
-use crate::workspace::Workspace;
+use crate::data::source::{Source, feed};
+use crate::domain::protocol::MoveReport;
+use crate::routing::workspace::Workspace;
 
 const PASSWORD_VARIABLE: &str = "STATE_PASSWORD";
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::build::Builder;
-use crate::graph;
-use crate::plan::artifacts;
-use crate::protocol::{PruneReport, Time, millis};
-use crate::runner::runs;
-use crate::store::Tx;
-use crate::store::audit::{self, NewEntry};
+use crate::action::plan::artifacts;
+use crate::action::runner::runs;
+use crate::data::graph;
+use crate::data::store::Tx;
+use crate::data::store::audit::{self, NewEntry};
+use crate::domain::protocol::{PruneReport, Time, millis};
 
 fn ago(age: Duration) -> Time {
     Time(Time::now().0.saturating_sub(millis(age)))

@@ -9,23 +9,23 @@ use super::{
     Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
     queue, relocate, skill_upgrades, skills, stream_state, tokens, upkeep,
 };
+use crate::action::runner::{self, Runner, calls, holds, report, runs, seen};
+use crate::action::{act, plan};
+use crate::agent;
 use crate::agent::assistant::{self, memory};
-use crate::alert::{self, Triage};
-use crate::binding::{self, Binder};
-use crate::graph;
-use crate::ledger::Asker;
-use crate::machine::Subject;
-use crate::plan;
-use crate::protocol::{
+use crate::data::graph;
+use crate::data::store::audit;
+use crate::domain::ledger::Asker;
+use crate::domain::machine::Subject;
+use crate::domain::protocol::{
     Alert, BindReport, Intake, OutsideAlert, Reason, Reply, Request, Role, RunRecord, SyncMode,
     Target, ask,
 };
-use crate::runner::{self, Runner, calls, holds, report, runs, seen};
-use crate::skill::MAX_LINES;
-use crate::store::audit;
-use crate::words::tr;
-use crate::workspace::Workspace;
-use crate::{act, agent};
+use crate::domain::skill::MAX_LINES;
+use crate::routing::alert::{self, Triage};
+use crate::routing::binding::{self, Binder};
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 const TURNS_SHOWN: i64 = 100;
 const MAX_JOBS: usize = 256;
@@ -94,7 +94,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Neighbourhood(asked) => inspect::neighbourhood(workspace, &asked.target).await,
         Preview(asked) => {
             let preview = agent::preview(&runner, &policy, asked).await?;
-            Ok(crate::protocol::Preview { warnings: inspect::cautions(engine, true).await?, ..preview })
+            Ok(crate::domain::protocol::Preview { warnings: inspect::cautions(engine, true).await?, ..preview })
         },
         Workload(asked) => dispatch::workload(engine, asked.again).await,
         Run(request) => {
@@ -239,7 +239,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         RunSkill(asked) => engine.to_the_end(async move { act::run_skill(&policy.actor(&runner), asked).await }).await,
         PlanOf(asked) => runner::plans::shown(store, asked.run).await,
         ArtifactContent(asked) => plan::artifacts::export(store, &asked.digest).await,
-        Edges(asked) => workspace.registry.edges_from(&[crate::skill::id_of(&asked.skill)]).await,
+        Edges(asked) => workspace.registry.edges_from(&[crate::domain::skill::id_of(&asked.skill)]).await,
         Compare(asked) => compare::compare(&runner, &policy, &engine.options.model, &asked.skill, &asked.cases).await,
 
         Assistants(_) => Ok(assistant::summaries(&workspace.config)),
@@ -337,14 +337,17 @@ fn binder<'b>(builder: Builder<'b>, view: &'b graph::View<'b>) -> Binder<'b> {
     }
 }
 
-async fn lock_unless(builder: Builder<'_>, dry_run: bool) -> Result<Option<crate::store::Lock>> {
+async fn lock_unless(
+    builder: Builder<'_>,
+    dry_run: bool,
+) -> Result<Option<crate::data::store::Lock>> {
     if dry_run { Ok(None) } else { builder.lock().await.map(Some) }
 }
 
 /// No stream brings a route that the state keeps, so outside batch mode a snapshot is taken for it.
 async fn put_to_use(
     engine: &Engine,
-    lock: Option<crate::store::Lock>,
+    lock: Option<crate::data::store::Lock>,
     mut report: BindReport,
 ) -> Result<BindReport> {
     engine.source_watch.suspect();

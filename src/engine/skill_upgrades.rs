@@ -6,13 +6,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::definition::skill_folders;
 use super::skills::difference;
-use crate::protocol::{Outcome, Problem, SkillState, SkillUpgrade, UpgradeStatus, ask};
-use crate::runner::{Runner, runs};
-use crate::skill::shipped::{self, Shipped};
-use crate::skill::{self, Entry, Package, Registry, Skill};
-use crate::store::Store;
-use crate::words::{suggest, tr};
-use crate::workspace::Workspace;
+use crate::action::runner::{Runner, runs};
+use crate::data::store::Store;
+use crate::domain::protocol::{Outcome, Problem, SkillState, SkillUpgrade, UpgradeStatus, ask};
+use crate::domain::skill::shipped::{self, Shipped};
+use crate::domain::skill::{self, Entry, Package, Skill};
+use crate::routing::registry::Registry;
+use crate::routing::workspace::Workspace;
+use crate::support::words::{suggest, tr};
 
 /// A shipped skill, and what the workspace has of it.
 struct Installed {
@@ -96,7 +97,8 @@ impl Installed {
     /// What the registry calls the shipped version, or will once that is taken.
     fn newest_version(&self) -> String {
         let stored = self.versions.iter().find(|version| version.digest == self.shipped.digest);
-        let coming = || skill::next_label(Some(&self.shipped.version), &self.versions);
+        let coming =
+            || crate::routing::registry::next_label(Some(&self.shipped.version), &self.versions);
         stored.map_or_else(coming, |version| version.version.clone())
     }
 
@@ -309,7 +311,8 @@ async fn plan_with_unmet_pins(
             let (skill, version) = (&node.skill, &node.version);
             let is_coming =
                 taken().any(|new| new.report.skill == *skill && new.report.shipped == *version);
-            if !is_coming && crate::plan::pinned(&workspace.registry, node).await?.is_err() {
+            if !is_coming && crate::action::plan::pinned(&workspace.registry, node).await?.is_err()
+            {
                 obstacles.push(tr!(
                     "It is a plan that uses {skill} {version}, so that has to be published first.",
                     skill,

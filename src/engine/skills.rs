@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use similar::TextDiff;
 
-use crate::protocol::{
+use crate::action::runner::{Runner, runs};
+use crate::action::sandbox;
+use crate::domain::protocol::{
     Outcome, ReleasePreview, SkillChange, SkillDetail, SkillSearch, SkillState, ask,
 };
-use crate::runner::{Runner, runs};
-use crate::skill::{self, Entry, Package};
-use crate::words::tr;
-use crate::workspace::Workspace;
-use crate::{binding, sandbox};
+use crate::domain::skill::{self, Entry, Package};
+use crate::routing::binding;
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 pub async fn detail(workspace: &Workspace, request: &ask::Skill) -> Result<SkillDetail> {
     let registry = &workspace.registry;
@@ -124,7 +125,7 @@ pub fn difference(before: Option<&Package>, after: &Package) -> String {
 /// A change of version may give an alert a candidate, or take its last one.
 pub async fn review_alerts(workspace: &Workspace) -> Result<()> {
     let mut tx = workspace.store.begin().await?;
-    crate::alert::progress::review_soon(&mut tx, None).await?;
+    crate::routing::alert::progress::review_soon(&mut tx, None).await?;
     tx.commit().await
 }
 

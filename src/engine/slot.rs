@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use super::build::{BUILD_LOCK, Builder};
 use super::stream_state;
 use crate::config::SourceAddress;
-use crate::protocol::SyncMode;
-use crate::source::feed;
-use crate::store;
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::data::source::feed;
+use crate::data::store;
+use crate::domain::protocol::SyncMode;
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 /// The setting that is there from before a slot is made until it is known to be gone.
 const MAY_EXIST: &str = "slot_may_exist";

@@ -8,8 +8,8 @@ use tokio::time::{sleep, timeout};
 
 use super::build::Builder;
 use super::stream_state;
-use crate::graph::{self, Snapshot};
-use crate::protocol::{Notice, SyncMode, Time};
+use crate::data::graph::{self, Snapshot};
+use crate::domain::protocol::{Notice, SyncMode, Time};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// A stamp that no source has.
@@ -76,7 +76,10 @@ impl SourceWatch {
             if known.is_kept || is_fresh { known } else { self.look(builder, snapshot).await };
         let source = builder.source;
         // To whoever waits for it, a route in the state is like a change in the source.
-        if crate::binding::routes::any_pending(&builder.workspace.store).await.unwrap_or(false) {
+        if crate::routing::binding::routes::any_pending(&builder.workspace.store)
+            .await
+            .unwrap_or(false)
+        {
             return (true, None);
         }
         match known.content {

@@ -9,9 +9,9 @@ use tokio::time::{sleep, timeout};
 
 use super::build::{Builder, STREAM};
 use super::stream_state::{self, Bookmark, FOLLOWER_LOCK, record_trouble, valid_bookmark};
-use crate::protocol::{Notice, SyncMode, Time, millis};
-use crate::source::feed::{ALTERED, Busy, Event, Feed, Outlet, Stale};
-use crate::words::tr;
+use crate::data::source::feed::{ALTERED, Busy, Event, Feed, Outlet, Stale};
+use crate::domain::protocol::{Notice, SyncMode, Time, millis};
+use crate::support::words::tr;
 
 /// Transactions that wait to be taken in. All that are waiting go into one snapshot.
 const QUEUE: usize = 5000;

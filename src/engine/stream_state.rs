@@ -9,11 +9,11 @@ use super::build::Builder;
 use super::health::STUCK_AFTER;
 use super::slot;
 use super::stream::CONFIRM_EVERY;
-use crate::protocol::{StreamStatus, SyncMode, Time, ask};
-use crate::source::feed::Position;
-use crate::store::audit::{self, NewEntry};
-use crate::store::{self, Store, Tx};
-use crate::workspace::Workspace;
+use crate::data::source::feed::Position;
+use crate::data::store::audit::{self, NewEntry};
+use crate::data::store::{self, Store, Tx};
+use crate::domain::protocol::{StreamStatus, SyncMode, Time, ask};
+use crate::routing::workspace::Workspace;
 
 const BOOKMARK: &str = "stream_bookmark";
 const TROUBLE: &str = "stream_trouble";
@@ -51,7 +51,7 @@ pub async fn bookmark(store: &Store) -> Result<Option<Bookmark>> {
 pub async fn save(tx: &mut Tx, bookmark: Option<&Bookmark>) -> Result<()> {
     tx.set(BOOKMARK, &serde_json::to_string(&bookmark)?).await?;
     tx.set(TROUBLE, "").await?;
-    tx.set(crate::graph::CURRENT_AT, &bookmark.map_or(0, |_| Time::now().0).to_string()).await
+    tx.set(crate::data::graph::CURRENT_AT, &bookmark.map_or(0, |_| Time::now().0).to_string()).await
 }
 
 pub async fn mode(workspace: &Workspace) -> Result<SyncMode> {
@@ -105,7 +105,7 @@ async fn is_confirmation_overdue(workspace: &Workspace) -> Result<bool> {
 }
 
 async fn unconfirmed_for(workspace: &Workspace) -> Result<Duration> {
-    let confirmed = store::setting(&workspace.store, crate::graph::CURRENT_AT).await?;
+    let confirmed = store::setting(&workspace.store, crate::data::graph::CURRENT_AT).await?;
     Ok(Time(confirmed.and_then(|at| at.parse().ok()).unwrap_or(0)).age(Time::now()))
 }
 

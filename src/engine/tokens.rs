@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::protocol::{Role, Time, TokenSummary};
-use crate::store::audit::{self, NewEntry};
-use crate::store::{Row, Store, Tx, sql};
+use crate::data::store::audit::{self, NewEntry};
+use crate::data::store::{Row, Store, Tx, sql};
+use crate::domain::protocol::{Role, Time, TokenSummary};
 
 pub const TABLE: &str = "tokens";
 /// The record gives these names to Signalbox's own doings.

@@ -6,12 +6,11 @@ use anyhow::Result;
 use super::Engine;
 use super::build::{BUILD_LOCK, JUDGED_AT, JUDGED_BY};
 use super::stream_state;
-use crate::alert::doubt::Turnover;
-use crate::alert::{Affected, Rule, actions, progress};
-use crate::graph;
-use crate::protocol::{SyncMode, Time};
-use crate::runner::review::{AGAIN_AFTER, Review};
-use crate::store;
+use crate::action::runner::review::{AGAIN_AFTER, Review};
+use crate::data::{graph, store};
+use crate::domain::protocol::{SyncMode, Time};
+use crate::routing::alert::doubt::Turnover;
+use crate::routing::alert::{Affected, Rule, actions, progress};
 
 /// A lone command in batch mode leaves the rules to `build`, so `is_lasting` is false for it.
 pub async fn catch_up(engine: &Engine, is_lasting: bool) -> Result<()> {

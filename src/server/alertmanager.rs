@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::protocol::{OutsideAlert, OutsideStatus};
+use crate::domain::protocol::{OutsideAlert, OutsideStatus};
 
 /// Its other fields are about the group, and each alert repeats what matters of them.
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -16,11 +16,11 @@ use tokio::time::timeout;
 
 use super::Server;
 use super::routes::{self, Endpoint};
-use crate::client::{Client, TOKEN_VARIABLE};
 use crate::config::Size;
-use crate::failure::{self, Failure, Kind};
-use crate::protocol::{RoleTooLow, TokenSummary};
-use crate::words::Language;
+use crate::domain::protocol::{RoleTooLow, TokenSummary};
+use crate::engine::client::{Client, TOKEN_VARIABLE};
+use crate::support::failure::{self, Failure, Kind};
+use crate::support::words::Language;
 
 pub const HEALTH: &str = "/healthz";
 pub const DATABASE_PATIENCE: Duration = Duration::from_secs(5);
@@ -95,7 +95,7 @@ pub async fn enter(State(server): State<Arc<Server>>, request: Request) -> Respo
     let (route, status) =
         (endpoint.map_or("other", |endpoint| &endpoint.path), response.status().as_u16());
     server.traffic.count(route, status, started.elapsed());
-    let ms = crate::protocol::millis(started.elapsed());
+    let ms = crate::domain::protocol::millis(started.elapsed());
     tracing::info!(method = method.as_str(), route, status, ms, holder, "request");
     response
 }

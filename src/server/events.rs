@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::door::{HttpError, Visit};
-use crate::protocol::{Notice, ask};
+use crate::domain::protocol::{Notice, ask};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 /// A burst of commits costs one look at the log this often.

@@ -17,8 +17,8 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::door::Visit;
-use crate::client::Client;
-use crate::protocol::{EXECUTE_SKILL, ToolSpec, ask};
+use crate::domain::protocol::{EXECUTE_SKILL, ToolSpec, ask};
+use crate::engine::client::Client;
 
 const MAX_MESSAGE: usize = 4 << 20;
 

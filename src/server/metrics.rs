@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::client::Client;
-use crate::protocol::{Time, ask};
+use crate::domain::protocol::{Time, ask};
+use crate::engine::client::Client;
 
 /// By route and status.
 #[derive(Default)]

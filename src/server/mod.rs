@@ -20,8 +20,8 @@ use governor::{DefaultKeyedRateLimiter, Quota};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 
-use crate::client::Client;
-use crate::protocol::{ServerLimits, ask};
+use crate::domain::protocol::{ServerLimits, ask};
+use crate::engine::client::Client;
 
 /// How long answers may take to go out once the last run has ended.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);

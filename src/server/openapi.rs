@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::routes::{Endpoint, Purpose};
 use super::{alertmanager, door};
-use crate::protocol::{Fields, Intake, LoggedEvent, OutsideAlert, Role};
+use crate::domain::protocol::{Fields, Intake, LoggedEvent, OutsideAlert, Role};
 
 const JSON: &str = "application/json";
 

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::door::{HttpError, Visit};
 use super::{alertmanager, events, mcp, metrics, openapi};
-use crate::protocol::{EVENT_STREAM, ImportRefusal, ROUTES, Role, Route, ask};
+use crate::domain::protocol::{EVENT_STREAM, ImportRefusal, ROUTES, Role, Route, ask};
 
 pub struct Endpoint {
     pub method: Method,

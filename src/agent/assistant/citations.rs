@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use indexmap::IndexSet;
 use regex::Regex;
 
-use crate::protocol::{Citation, Turn};
+use crate::domain::protocol::{Citation, Turn};
 
 /// `outside` is what outside servers' tools returned, whose ids have no form that Signalbox knows.
 pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -> Vec<Citation> {
@@ -90,7 +90,8 @@ fn citations_are_found_as_models_write_them() {
 
 #[test]
 fn fuzz() {
-    crate::fuzz::run(&["See [a/b.md#2, #3], 【中/文.md】 and [x](https://y/z) [7]."], |text| {
-        cited(text, &[])
-    });
+    crate::support::fuzz::run(
+        &["See [a/b.md#2, #3], 【中/文.md】 and [x](https://y/z) [7]."],
+        |text| cited(text, &[]),
+    );
 }

@@ -8,9 +8,9 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::toolbox::Toolbox;
-use crate::protocol::{Fields, GIVEN, GivenFile};
-use crate::skill::{EVERY_FILE, Loaded, Skill, kind_of_file};
-use crate::words::tr;
+use crate::domain::protocol::{Fields, GIVEN, GivenFile};
+use crate::domain::skill::{EVERY_FILE, Loaded, Skill, kind_of_file};
+use crate::support::words::tr;
 
 const MAX_WISHES: usize = 12;
 

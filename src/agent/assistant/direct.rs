@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::toolbox::{PREVIEW, Toolbox};
 use crate::agent::tools::{LOAD_SKILL, knowledge};
-use crate::alert;
-use crate::protocol::{Fields, Target, text_of};
-use crate::words::tr;
+use crate::domain::protocol::{Fields, Target, text_of};
+use crate::routing::alert;
+use crate::support::words::tr;
 
 const PASSAGES: usize = 3;
 const NEIGHBOURS: usize = 5;

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::protocol::{AssistantNote, Time, Turn};
-use crate::runner::Runner;
-use crate::store::audit::{self, NewEntry};
-use crate::store::{Param, Row, Store, Tx, sql};
+use crate::action::runner::Runner;
+use crate::data::store::audit::{self, NewEntry};
+use crate::data::store::{Param, Row, Store, Tx, sql};
+use crate::domain::protocol::{AssistantNote, Time, Turn};
 
 const MAX_NOTES: i64 = 50;
 const MAX_NOTE: usize = 500;

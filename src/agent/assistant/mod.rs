@@ -13,10 +13,10 @@ use serde_json::json;
 use self::toolbox::Toolbox;
 use super::Policy;
 use super::model::{Chat, Conversation, Interruption};
+use crate::action::runner::{Runner, Trace};
 use crate::config::{self, Assistant, Config, ModelMode, ModelSettings};
-use crate::protocol::{AssistantSummary, Time, Turn, ask};
-use crate::runner::{Runner, Trace};
-use crate::words::{suggest, tr};
+use crate::domain::protocol::{AssistantSummary, Time, Turn, ask};
+use crate::support::words::{suggest, tr};
 
 const MAX_QUESTION: usize = 8000;
 /// How many earlier turns a model is shown.
@@ -46,7 +46,11 @@ pub fn summaries(config: &Config) -> Vec<AssistantSummary> {
     let summary = |assistant: &Assistant| AssistantSummary {
         agent: assistant.name.clone(),
         description: assistant.description.clone(),
-        skills: assistant.skills.iter().map(|skill| crate::skill::id_of(&skill.text)).collect(),
+        skills: assistant
+            .skills
+            .iter()
+            .map(|skill| crate::domain::skill::id_of(&skill.text))
+            .collect(),
         model: model_of(config, assistant).map(|(settings, _)| settings.name.clone()),
         mcp: assistant.servers.iter().map(|(name, _)| name.clone()).collect(),
     };

@@ -15,8 +15,8 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use crate::config::McpServer;
-use crate::protocol::{Fields, ToolSpec, text_of};
-use crate::web;
+use crate::domain::protocol::{Fields, ToolSpec, text_of};
+use crate::support::web;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// All that a server's command gets of the environment, beside its own `env`. The rest may hold other secrets.
@@ -81,7 +81,7 @@ impl Connected {
             .map_or(texts.join("\n"), Value::to_string);
         let text = blanked(text, &self.secrets);
         ensure!(result["isError"] != true, text);
-        Ok(crate::json::read(&text)
+        Ok(crate::support::json::read(&text)
             .ok()
             .filter(Value::is_object)
             .unwrap_or_else(|| json!({"text": text})))

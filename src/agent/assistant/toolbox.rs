@@ -7,6 +7,7 @@ use serde_json::{Value, from_value, json};
 
 use super::memory;
 use super::servers::Connected;
+use crate::action::runner::{Runner, Trace};
 use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
     self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA,
@@ -14,14 +15,13 @@ use crate::agent::tools::{
 };
 use crate::agent::{Policy, preview};
 use crate::config::{ALL_SKILLS, Assistant};
-use crate::protocol::{
+use crate::domain::protocol::{
     Fields, GivenFile, Passage, SkillConditions, SkillHit, SkillState, Step, StepStatus, Target,
     ToolSpec, ToolUse, Turn, ask, text_of,
 };
-use crate::runner::{Runner, Trace};
-use crate::skill::id_of;
-use crate::words::tr;
-use crate::workspace::Workspace;
+use crate::domain::skill::id_of;
+use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 pub const PREVIEW: &str = "preview_alert";
 const DRAFT: &str = "draft_plan";
@@ -141,7 +141,7 @@ impl<'t> Toolbox<'t> {
     }
 
     /// The first outside server with such a tool, and the loaded skill that allows it, if one does.
-    fn granted(&self, tool: &str) -> (Option<&Connected>, Option<&crate::skill::Loaded>) {
+    fn granted(&self, tool: &str) -> (Option<&Connected>, Option<&crate::domain::skill::Loaded>) {
         let server =
             self.servers.iter().find(|server| server.tools.iter().any(|spec| spec.name == tool));
         let qualified =
@@ -298,7 +298,7 @@ impl<'t> Toolbox<'t> {
 
     pub async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
         ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
-        let record = crate::plan::draft(
+        let record = crate::action::plan::draft(
             self.runner,
             nodes,
             target.as_ref(),

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::meter::Meter;
 use super::reply::{Reply, error_text};
 use crate::config::Backend;
-use crate::web;
-use crate::words::{Text, text};
+use crate::support::web;
+use crate::support::words::{Text, text};
 
 /// A streamed token costs a few hundred bytes of framing.
 const MAX_BYTES: usize = 32 << 20;

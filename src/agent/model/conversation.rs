@@ -11,10 +11,10 @@ use super::Chat;
 use super::loading::Loading;
 use super::meter::Meter;
 use super::reply::Reply;
+use crate::action::runner::{self, HeldRun, Runner, Trace};
 use crate::config::ModelSettings;
-use crate::protocol::{Reason, Step, StepStatus, Tokens};
-use crate::runner::{self, HeldRun, Runner, Trace};
-use crate::words::{Language, ToText, text};
+use crate::domain::protocol::{Reason, Step, StepStatus, Tokens};
+use crate::support::words::{Language, ToText, text};
 
 /// How often the model's words go on the trace as they stream.
 const SHOW_EVERY: Duration = Duration::from_millis(100);

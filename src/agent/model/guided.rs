@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::Conversation;
 use crate::agent::tools::entry;
-use crate::bkn::Kind;
-use crate::expr::json_number;
-use crate::protocol::{CandidateSet, Fields, object_in, text_of};
-use crate::skill::{self, Input, Origin};
-use crate::words::{Text, localized};
+use crate::domain::bkn::Kind;
+use crate::domain::expr::json_number;
+use crate::domain::protocol::{CandidateSet, Fields, object_in, text_of};
+use crate::domain::skill::{self, Input, Origin};
+use crate::support::words::{Text, localized};
 
 /// One of `candidates`, and the model's reason.
 pub async fn choose(

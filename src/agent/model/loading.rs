@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::action::runner::Trace;
 use crate::agent::tools::{FIND_SKILLS, LOAD_SKILL, READ_FILE};
-use crate::protocol::{LoadingCost, Step, StepStatus, text_of};
-use crate::runner::Trace;
-use crate::skill::{self, Registry};
-use crate::words::{Text, text, tokens_in};
+use crate::domain::protocol::{LoadingCost, Step, StepStatus, text_of};
+use crate::domain::skill::{self};
+use crate::routing::registry::Registry;
+use crate::support::words::{Text, text, tokens_in};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Layer {

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::reply::Reply;
-use crate::protocol::Tokens;
-use crate::words::{text, tokens_in};
+use crate::domain::protocol::Tokens;
+use crate::support::words::{text, tokens_in};
 
 pub struct Meter {
     budget: u64,

@@ -12,9 +12,9 @@ use crate::agent::session::Session;
 use crate::agent::tools::{
     self, Allowance, EXECUTE_SKILL, Execution, FIND_SKILLS, LOAD_SKILL, READ_FILE, knowledge,
 };
-use crate::protocol::{Fields, Step, StepStatus, Target, ToolUse, text_of};
-use crate::skill;
-use crate::words::{Text, text};
+use crate::domain::protocol::{Fields, Step, StepStatus, Target, ToolUse, text_of};
+use crate::domain::skill;
+use crate::support::words::{Text, text};
 
 /// A larger result would crowd everything else out of a small model's context.
 const MAX_RESULT: usize = 32 << 10;

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::protocol::{Fields, text_of};
+use crate::domain::protocol::{Fields, text_of};
 
 const MAX_TOOL_CALLS: usize = 32;
 const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -37,7 +37,7 @@ impl ToolCall {
         if self.arguments.trim().is_empty() {
             return Ok(Fields::new());
         }
-        crate::json::read(&self.arguments).map_err(|error| {
+        crate::support::json::read(&self.arguments).map_err(|error| {
             format!(
                 "the arguments were cut off or are not a JSON object ({error}); send the call again"
             )
@@ -229,7 +229,7 @@ fn fuzz() {
     let usage = json!({"prompt_tokens": 1, "completion_tokens": 2});
     let seeds = ["delta", "message"]
         .map(|part| json!({"choices": [{part: delta, "finish_reason": "stop"}], "usage": usage}));
-    crate::fuzz::run_json(&seeds, |chunk| {
+    crate::support::fuzz::run_json(&seeds, |chunk| {
         let mut reply = Reply::default();
         (
             reply.absorb(chunk),

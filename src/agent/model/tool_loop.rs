@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Conversation;
-use crate::protocol::{Fields, ToolSpec};
+use crate::domain::protocol::{Fields, ToolSpec};
 
 pub trait Tools {
     /// As [`functions`] gives them.

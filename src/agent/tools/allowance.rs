@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{FIND_SKILLS, LOAD_SKILL, READ_FILE};
-use crate::protocol::text_of;
-use crate::skill::{Loaded, Registry};
-use crate::words::tr;
+use crate::domain::protocol::text_of;
+use crate::domain::skill::Loaded;
+use crate::routing::registry::Registry;
+use crate::support::words::tr;
 
 #[derive(Default)]
 pub struct Allowance(Vec<Arc<Loaded>>);

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bkn::{Condition, Hop, Network, ObjectType, joined};
-use crate::graph::{Instance, Related, View};
-use crate::protocol::{Fields, ToolUse, text_of};
-use crate::skill::Registry;
+use crate::data::graph::{Instance, Related, View};
+use crate::domain::bkn::{Condition, Hop, Network, ObjectType, joined};
+use crate::domain::protocol::{Fields, ToolUse, text_of};
+use crate::routing::registry::Registry;
 
 const MAX_ROWS: usize = 10_000;
 /// Rows that are held in order to be sorted or skipped.
@@ -23,7 +23,7 @@ const MAX_STEPS: usize = 30_000;
 pub struct GraphTools<'t> {
     pub view: View<'t>,
     pub registry: &'t Registry,
-    pub rules: &'t [crate::alert::Rule],
+    pub rules: &'t [crate::routing::alert::Rule],
     pub own_run: Option<i64>,
 }
 
@@ -180,7 +180,7 @@ impl GraphTools<'_> {
             paths = longer;
             here = there;
         }
-        Ok(subgraph(&paths, crate::protocol::millis(started.elapsed())))
+        Ok(subgraph(&paths, crate::domain::protocol::millis(started.elapsed())))
     }
 
     /// One read where the condition fixes the key; a scan otherwise.

@@ -8,8 +8,8 @@ use super::graph::{shown_instance, shown_paths};
 use super::skills::shown_load;
 use super::{EXECUTE_SKILL, Execution, FIND_SKILLS, execution_result};
 use crate::agent::findings::RELATED_ROWS;
-use crate::protocol::{Reference, RunRecord, Step, ToolUse, TraceEvent};
-use crate::workspace::Workspace;
+use crate::domain::protocol::{Reference, RunRecord, Step, ToolUse, TraceEvent};
+use crate::routing::workspace::Workspace;
 
 pub async fn illustrate(workspace: &Workspace, run: &RunRecord, events: &mut [TraceEvent]) {
     let mut has_loaded = false;

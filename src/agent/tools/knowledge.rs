@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::specs::{object, spec};
 use crate::config::Written;
-use crate::knowledge::{self, ROUTING_FILE, Routing};
-use crate::protocol::{Fields, Problem, ToolSpec, text_of};
-use crate::skill::Loaded;
-use crate::workspace::Workspace;
+use crate::domain::protocol::{Fields, Problem, ToolSpec, text_of};
+use crate::domain::skill::Loaded;
+use crate::routing::knowledge::{self, ROUTING_FILE, Routing};
+use crate::routing::workspace::Workspace;
 
 pub const SEARCH: &str = "knowledge_search";
 pub const FETCH: &str = "fetch_page_content";
@@ -99,7 +99,7 @@ fn routing_of(skill: Option<&Loaded>, known: Option<&[String]>) -> Result<Option
 pub fn fetch(workspace: &Workspace, Fetch { page, from }: Fetch) -> Result<Value> {
     let (all, skipped, mut bytes) =
         (workspace.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
-    let fits = |passage: &&crate::protocol::Passage| {
+    let fits = |passage: &&crate::domain::protocol::Passage| {
         let before = bytes;
         bytes += passage.text.len();
         before == 0 || bytes <= PAGE_BYTES

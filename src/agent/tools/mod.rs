@@ -12,7 +12,7 @@ mod specs;
 use anyhow::{Result, bail};
 use serde_json::{Value, from_value};
 
-use crate::workspace::Workspace;
+use crate::routing::workspace::Workspace;
 
 pub use allowance::Allowance;
 use graph::identity_condition;
@@ -27,7 +27,7 @@ pub const QUERY_SUBGRAPH: &str = "query_instance_subgraph";
 pub const SEARCH_SCHEMA: &str = "search_schema";
 pub const LOAD_SKILL: &str = "builtin_skill_load";
 pub const READ_FILE: &str = "builtin_skill_read_file";
-pub use crate::protocol::EXECUTE_SKILL;
+pub use crate::domain::protocol::EXECUTE_SKILL;
 
 /// Any tool but the one that executes, answered from the snapshot `version`.
 pub async fn read(
@@ -58,7 +58,7 @@ pub async fn read(
 pub async fn named_instance(
     workspace: &Workspace,
     execution: &Execution,
-) -> Result<crate::protocol::Target> {
+) -> Result<crate::domain::protocol::Target> {
     let graph = graph::GraphTools {
         view: workspace.latest_view().await?,
         registry: &workspace.registry,
@@ -73,9 +73,10 @@ pub async fn named_instance(
         );
     };
     let object_type = workspace.network.object_type(id)?;
-    let condition = crate::bkn::Condition::parse(&identity_condition(identity), object_type)?;
+    let condition =
+        crate::domain::bkn::Condition::parse(&identity_condition(identity), object_type)?;
     match graph.matching(object_type, &condition, 2).await?.as_slice() {
-        [only] if !identity.is_empty() => Ok(crate::protocol::Target::new(id, &only.key)),
+        [only] if !identity.is_empty() => Ok(crate::domain::protocol::Target::new(id, &only.key)),
         [] => bail!("no {id} in the snapshot has this identity"),
         _ => bail!(
             "this identity fits more than one {id}; give its key: {}",

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::graph::{GraphTools, identity_condition};
-use crate::binding::{self, Assessment, Assessor};
-use crate::bkn::{Condition, Network, ObjectType, SKILLS};
-use crate::protocol::{Candidate, Fields, Quote, SkillState};
-use crate::skill::Registry;
+use crate::domain::bkn::{Condition, Network, ObjectType, SKILLS};
+use crate::domain::protocol::{Candidate, Fields, Quote, SkillState};
+use crate::routing::binding::{self, Assessment, Assessor};
+use crate::routing::registry::Registry;
 
 const INSTANCES_PER_RECALL: usize = 1000;
 

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::bkn::{Network, ObjectType, Relation, Trigger};
+use crate::domain::bkn::{Network, ObjectType, Relation, Trigger};
 
 #[derive(Deserialize)]
 pub struct Search {

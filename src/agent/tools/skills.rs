@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::LOAD_SKILL;
 use crate::agent::model::guided::schema_of;
-use crate::protocol::{Fields, Outcome, PlannedCall, SkillState, ToolUse, millis, text_of};
-use crate::skill::{Entry, Loaded, Registry};
-use crate::words::Text;
+use crate::domain::protocol::{Fields, Outcome, PlannedCall, SkillState, ToolUse, millis, text_of};
+use crate::domain::skill::{Entry, Loaded};
+use crate::routing::registry::Registry;
+use crate::support::words::Text;
 
 const MAX_FILE: usize = 256 << 10;
 
@@ -49,7 +50,7 @@ async fn published(registry: &Registry, name: &str) -> Result<(Entry, Arc<Loaded
 pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Result<Value> {
     match published(registry, &skill_id).await {
         Ok((entry, loaded)) => Ok(contents(&skill_id, &entry, &loaded)),
-        Err(error) if crate::failure::is_ours(&error) => Err(error),
+        Err(error) if crate::support::failure::is_ours(&error) => Err(error),
         Err(error) => Ok(json!({
             "skill_id": skill_id,
             "source": "factory",

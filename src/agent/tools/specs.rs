@@ -6,7 +6,7 @@ use super::{
     EXECUTE_SKILL, FIND_SKILLS, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE,
     SEARCH_SCHEMA,
 };
-use crate::protocol::ToolSpec;
+use crate::domain::protocol::ToolSpec;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {

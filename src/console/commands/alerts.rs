@@ -17,8 +17,8 @@ use crate::console::look::text::{gap, hang};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{labels, spans};
 use crate::console::view::View;
-use crate::protocol::{Alert, AlertOrder, AlertState, Ask, Target, Window, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Alert, AlertOrder, AlertState, Ask, Target, Window, ask};
+use crate::support::words::tr;
 
 const UNEVALUATED_SHOWN: i64 = 500;
 

@@ -6,8 +6,8 @@ use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{labels, spans};
-use crate::protocol::{Alert, Attention, Stage, Target, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Alert, Attention, Stage, Target, ask};
+use crate::support::words::tr;
 
 pub fn is_awaited(alert: &Alert) -> bool {
     alert.stage == Some(Stage::Awaited)

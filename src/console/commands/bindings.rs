@@ -14,8 +14,8 @@ use crate::console::dialogs::reader::Reader;
 use crate::console::look::labels;
 use crate::console::look::theme::Tone::*;
 use crate::console::panes::candidates::{Traffic, diagram};
-use crate::protocol::{BindReport, Selection, StandingRoute, ask};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{BindReport, Selection, StandingRoute, ask};
+use crate::support::words::{localized, tr};
 
 impl App {
     pub(super) fn edit_bindings(&mut self) {

@@ -9,8 +9,8 @@ use crate::console::look::Line;
 use crate::console::look::theme::Tone::*;
 use crate::console::panes::overview::remedy;
 use crate::console::view::View;
-use crate::protocol::{Cause, Remedy, Selection};
-use crate::words::tr;
+use crate::domain::protocol::{Cause, Remedy, Selection};
+use crate::support::words::tr;
 
 const KEYS_LISTED: usize = 48;
 

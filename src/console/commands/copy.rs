@@ -8,8 +8,8 @@ use crate::console::look::text::{gap, hang};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{figures, names, spans};
 use crate::console::view::Pane;
-use crate::protocol::Quote;
-use crate::words::{printable, tr};
+use crate::domain::protocol::Quote;
+use crate::support::words::{printable, tr};
 
 impl App {
     pub(super) fn copy(&mut self) {

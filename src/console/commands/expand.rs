@@ -9,8 +9,8 @@ use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, labels, markup, spans};
 use crate::console::panes::runs::call_status;
 use crate::console::view::Pane;
-use crate::protocol::{AuditEntry, BindingChange, CallRecord, RunRecord, TraceEvent};
-use crate::words::tr;
+use crate::domain::protocol::{AuditEntry, BindingChange, CallRecord, RunRecord, TraceEvent};
+use crate::support::words::tr;
 
 const FULL_TIME: &str = "%Y-%m-%d %H:%M:%S %Z";
 

@@ -8,8 +8,8 @@ use crate::console::dialogs::confirm::Confirm;
 use crate::console::dialogs::form::{Form, optional, required};
 use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::look::theme::Tone::*;
-use crate::protocol::{Ask, Choice, DecimalMark, ImportRefusal, ImportReport, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Ask, Choice, DecimalMark, ImportRefusal, ImportReport, ask};
+use crate::support::words::tr;
 
 /// How many faults are shown above the choices that settle them.
 const SHOWN_FAULTS: usize = 3;

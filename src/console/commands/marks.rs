@@ -8,8 +8,8 @@ use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::list::filtered;
 use crate::console::look::theme::Tone::Warn;
 use crate::console::view::View;
-use crate::protocol::{Alert, BindingRow, Target, Waiting, Window, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Alert, BindingRow, Target, Waiting, Window, ask};
+use crate::support::words::tr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Marking {

@@ -22,7 +22,7 @@ use super::event::Effect;
 use super::look::theme::{Scheme, Tone};
 use super::panes::list_rows;
 use super::view::{Pane, Regions, View};
-use crate::words::tr;
+use crate::support::words::tr;
 use attention::is_awaited;
 use marks::Marking;
 

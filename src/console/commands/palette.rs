@@ -3,7 +3,7 @@
 use crate::console::action::{ACTIONS, Action, Scope, Spec};
 use crate::console::app::App;
 use crate::console::dialogs::menu::{Entry, Menu};
-use crate::words::tr;
+use crate::support::words::tr;
 
 const RECENT_COMMANDS: usize = 5;
 

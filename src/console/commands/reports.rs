@@ -7,8 +7,8 @@ use crate::console::look::markdown::markdown;
 use crate::console::look::table::{column, untitled};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, names};
-use crate::protocol::{Outlay, SentRun, Total, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Outlay, SentRun, Total, ask};
+use crate::support::words::tr;
 
 /// The file has them all.
 const ROWS_SHOWN: usize = 500;

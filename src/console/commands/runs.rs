@@ -15,8 +15,10 @@ use crate::console::look::text::prefixed;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, names, spans};
 use crate::console::view::Pane;
-use crate::protocol::{Decision, Outcome, Reply, Request, RunRecord, Window, ask, short_digest};
-use crate::words::tr;
+use crate::domain::protocol::{
+    Decision, Outcome, Reply, Request, RunRecord, Window, ask, short_digest,
+};
+use crate::support::words::tr;
 
 /// The ledger says which of these a run allows.
 const DECISIONS: [(Action, Decision); 5] = [
@@ -108,7 +110,7 @@ impl App {
             if let (Request::Settle(asked), Some(reply)) =
                 (&mut request, values.get(1).and_then(|text| optional(text)))
             {
-                asked.reply = Some(crate::json::read(reply)?);
+                asked.reply = Some(crate::support::json::read(reply)?);
             }
             let errand = errand(request);
             if action == Action::Reject {

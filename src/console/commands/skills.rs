@@ -9,8 +9,10 @@ use crate::console::dialogs::reader::Reader;
 use crate::console::look::text::{gap, hang, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
-use crate::protocol::{ReleasePreview, SkillChange, SkillDetail, SkillUpgrade, UpgradeStatus, ask};
-use crate::words::tr;
+use crate::domain::protocol::{
+    ReleasePreview, SkillChange, SkillDetail, SkillUpgrade, UpgradeStatus, ask,
+};
+use crate::support::words::tr;
 
 const MOST_DIFFERING_LINES: usize = 1000;
 

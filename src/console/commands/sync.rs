@@ -4,8 +4,8 @@ use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::dialogs::confirm::Confirm;
 use crate::console::look::theme::Tone::*;
-use crate::protocol::{SyncMode, ask};
-use crate::words::tr;
+use crate::domain::protocol::{SyncMode, ask};
+use crate::support::words::tr;
 
 impl App {
     pub fn is_streaming(&self) -> bool {

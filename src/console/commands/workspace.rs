@@ -13,8 +13,8 @@ use crate::console::look::theme::Tone::*;
 use crate::console::reveal::Reveal;
 use crate::console::spotlight::Points;
 use crate::console::view::View;
-use crate::protocol::{BuildReport, PruneReport, ask};
-use crate::words::tr;
+use crate::domain::protocol::{BuildReport, PruneReport, ask};
+use crate::support::words::tr;
 
 const RESET_PHRASE: &str = "reset";
 

@@ -15,8 +15,8 @@ use crate::console::look::markdown::markdown;
 use crate::console::look::text::{hang, paragraphs};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, spans};
-use crate::protocol::{Ask, AssistantSummary, GivenFile, Plan, Reply, Target, Turn, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Ask, AssistantSummary, GivenFile, Plan, Reply, Target, Turn, ask};
+use crate::support::words::tr;
 
 const SCROLL_STEP: usize = 5;
 

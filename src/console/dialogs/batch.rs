@@ -13,8 +13,8 @@ use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::event::Ticket;
 use crate::console::view::View;
-use crate::protocol::{Bundle, Reply, Request, Target, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Bundle, Reply, Request, Target, ask};
+use crate::support::words::tr;
 
 /// Nobody reads more than this before confirming, and what was not shown is not sent.
 const MOST_PREVIEWS: usize = 200;

@@ -7,7 +7,7 @@ use crate::console::chrome::Hint;
 use crate::console::look::text::{fit_right, gap, wrap};
 use crate::console::look::theme::Tone;
 use crate::console::look::{Line, spans};
-use crate::words::tr;
+use crate::support::words::tr;
 
 pub struct Confirm {
     title: String,

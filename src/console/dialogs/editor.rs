@@ -15,8 +15,10 @@ use crate::console::look::text::{
 };
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
-use crate::protocol::{BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask};
-use crate::words::{localized, suggest, tr};
+use crate::domain::protocol::{
+    BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask,
+};
+use crate::support::words::{localized, suggest, tr};
 
 const SUGGESTIONS: usize = 4;
 /// In bytes, which is three letters or one Chinese character.

@@ -10,7 +10,7 @@ use tui_textarea::{CursorMove, TextArea};
 use crate::console::event::Input;
 use crate::console::keys::Key;
 use crate::console::look::theme::Tone;
-use crate::words::printable;
+use crate::support::words::printable;
 
 pub struct Field(Box<TextArea<'static>>);
 

@@ -14,7 +14,7 @@ use crate::console::look::figures::spinner;
 use crate::console::look::text::{fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone;
 use crate::console::look::{Line, spans};
-use crate::words::tr;
+use crate::support::words::tr;
 
 /// Gets the trimmed values, in order. With no errand the form closes at once.
 type Submit = Box<dyn Fn(&mut App, &[String]) -> Result<Option<Errand>>>;

@@ -5,8 +5,8 @@ use crate::console::app::Errand;
 use crate::console::look::text::{gap, labelled, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, spans};
-use crate::protocol::{InputValue, text_of};
-use crate::words::tr;
+use crate::domain::protocol::{InputValue, text_of};
+use crate::support::words::tr;
 
 pub fn input_line(input: &InputValue, width: usize) -> Vec<Line> {
     let value = if input.value.is_null() {

@@ -13,7 +13,7 @@ use crate::console::keys::Key;
 use crate::console::look::text::{fit, fit_right, gap, heading, highlighted, join, wrap};
 use crate::console::look::theme::Tone;
 use crate::console::look::{Line, spans};
-use crate::words::tr;
+use crate::support::words::tr;
 
 const MOST_ROWS: usize = 24;
 const ROOMY: usize = 96;

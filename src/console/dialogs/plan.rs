@@ -15,8 +15,8 @@ use crate::console::look::labels;
 use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
-use crate::protocol::{Authority, Finding, NodeState, Plan, PlanNode, ask, short_digest};
-use crate::words::tr;
+use crate::domain::protocol::{Authority, Finding, NodeState, Plan, PlanNode, ask, short_digest};
+use crate::support::words::tr;
 
 const LABEL_WIDTH: usize = 8;
 

@@ -10,8 +10,8 @@ use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::event::Ticket;
-use crate::protocol::{InputValue, Outcome, Preview, RunRecord, Selection, ask};
-use crate::words::{nearest, tr};
+use crate::domain::protocol::{InputValue, Outcome, Preview, RunRecord, Selection, ask};
+use crate::support::words::{nearest, tr};
 
 pub struct PreviewDialog {
     ticket: Ticket,

@@ -9,7 +9,7 @@ use crate::console::event::Effect;
 use crate::console::look::Line;
 use crate::console::look::text::paragraphs;
 use crate::console::look::theme::Tone;
-use crate::words::tr;
+use crate::support::words::tr;
 
 pub struct Reader {
     title: String,

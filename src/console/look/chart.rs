@@ -3,7 +3,7 @@
 use super::text::{fit, fit_right, gap, prefixed};
 use super::theme::Tone::{self, *};
 use super::{Line, spans};
-use crate::words::tr;
+use crate::support::words::tr;
 
 /// The part of a column that lies in `row` of `height`, counted from the bottom.
 fn block(share: f64, row: usize, height: usize) -> char {

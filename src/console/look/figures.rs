@@ -6,8 +6,8 @@ use serde_json::Number;
 
 use super::theme::Tone;
 use super::{Line, Span, spans};
-use crate::protocol::Time;
-use crate::words::tr;
+use crate::domain::protocol::Time;
+use crate::support::words::tr;
 
 pub const SPINNER_STEP: Duration = Duration::from_millis(100);
 

@@ -2,10 +2,10 @@
 
 use super::Span;
 use super::theme::Tone::{self, *};
-use crate::protocol::{
+use crate::domain::protocol::{
     Alert, AlertState, Attention, Outcome, Severity, SkillState, Stage, StepStatus,
 };
-use crate::words::{name_of, tr};
+use crate::support::words::{name_of, tr};
 
 /// A fixed value in plain words, such as `needs approval`.
 pub fn word(value: impl std::fmt::Display) -> String {

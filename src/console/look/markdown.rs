@@ -112,7 +112,7 @@ impl Page {
 
 #[test]
 fn fuzz() {
-    crate::fuzz::run(
+    crate::support::fuzz::run(
         &["# T\n\n- a **b**\n  1. `c`\n\n| 中 | e |\n|---|---|\n| f | g |\n\n> h\n\n```\ni\n```"],
         |text| markdown(text, text.len() % 50),
     );

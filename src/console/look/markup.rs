@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::text::{gap, hang, join, prefixed, wrap};
 use super::theme::Tone::{self, *};
 use super::{Line, spans};
-use crate::protocol::{Fields, text_of};
+use crate::domain::protocol::{Fields, text_of};
 
 /// On one line.
 pub fn json(value: &Value) -> Line {
@@ -70,7 +70,8 @@ fn unfold(
 
 /// `name value` pairs, leaving out blanks and the values in `except`.
 pub fn facts(fields: &Fields, except: &[&str]) -> Line {
-    let known = fields.iter().map(|(name, value)| (name, crate::clock::shown(text_of(value))));
+    let known =
+        fields.iter().map(|(name, value)| (name, crate::support::clock::shown(text_of(value))));
     let shown = known.filter(|(_, text)| !text.is_empty() && !except.contains(&text.as_str()));
     join(shown.map(|(name, text)| spans![Muted.ink(format!("{name}=")), Muted.bold(text)]), &gap(2))
 }

@@ -8,8 +8,8 @@ use regex::{Captures, Regex};
 use super::text::{gap, join};
 use super::theme::Tone::*;
 use super::{Line, spans};
-use crate::protocol::{Fields, Neighbourhood, Quote, RunRecord, text_of};
-use crate::words::localized;
+use crate::domain::protocol::{Fields, Neighbourhood, Quote, RunRecord, text_of};
+use crate::support::words::localized;
 
 #[derive(Clone, Copy)]
 pub struct Names<'a>(pub Option<&'a BTreeMap<String, String>>);

@@ -5,7 +5,7 @@ use ratatui::style::{Color, Modifier, Style};
 use serde::Deserialize;
 
 use super::Span;
-use crate::words::printable;
+use crate::support::words::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

@@ -14,8 +14,8 @@ use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, spans};
 use crate::console::look::{Span, theme::Tone};
 use crate::console::view::{ALERTS_WIDTH, Regions};
-use crate::protocol::{Alert, AlertState};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{Alert, AlertState};
+use crate::support::words::{localized, tr};
 use serde_json::Number;
 
 const TREND_WIDTH: usize = 8;

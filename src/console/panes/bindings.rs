@@ -6,8 +6,8 @@ use crate::console::look::table::column;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
-use crate::protocol::{BindingChange, BindingRow, Target};
-use crate::words::tr;
+use crate::domain::protocol::{BindingChange, BindingRow, Target};
+use crate::support::words::tr;
 
 pub fn bindings(context: Context) -> Panel {
     let app = context.app;

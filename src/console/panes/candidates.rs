@@ -7,8 +7,8 @@ use crate::console::look::graph::{Graph, Track};
 use crate::console::look::text::{gap, hang, heading, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, Span, labels, names};
-use crate::protocol::{CandidateSet, NearMiss, Outcome, Quote, RunRecord, Stage, Step};
-use crate::words::tr;
+use crate::domain::protocol::{CandidateSet, NearMiss, Outcome, Quote, RunRecord, Stage, Step};
+use crate::support::words::tr;
 
 const SKILL: usize = 1;
 const GATE: usize = 2;

@@ -7,8 +7,8 @@ use crate::console::look::text::{abridge, gap, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, names, spans};
 use crate::console::walk::Place;
-use crate::protocol::{CandidateSet, Neighbour, Neighbourhood, SkillDetail};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{CandidateSet, Neighbour, Neighbourhood, SkillDetail};
+use crate::support::words::{localized, tr};
 
 /// An edge, and the node at its far end.
 struct Spoke {

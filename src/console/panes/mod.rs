@@ -22,7 +22,7 @@ use super::look::text::{banded, gap, paragraphs, prefixed, wrap};
 use super::look::theme::Tone;
 use super::look::{Line, markup, spans};
 use super::view::Pane;
-use crate::words::tr;
+use crate::support::words::tr;
 
 /// A pane shorter than this gives the line of column titles to its rows.
 const TITLED_HEIGHT: u16 = 6;
@@ -248,5 +248,5 @@ macro_rules! cells {
     ($($cell:expr),* $(,)?) => { vec![$($crate::console::look::Line::from($cell)),*] };
 }
 use super::look::{Span, figures};
-use crate::protocol::Time;
+use crate::domain::protocol::Time;
 use cells;

@@ -6,8 +6,8 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, heading, labelled, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, spans};
-use crate::protocol::{ObjectTypeSummary, RelationSummary};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{ObjectTypeSummary, RelationSummary};
+use crate::support::words::{localized, tr};
 
 pub fn network(context: Context) -> Panel {
     let kind = |element: &Element| match element {

@@ -11,8 +11,8 @@ use crate::console::look::chart::Levels;
 use crate::console::look::text::{abridge, hang, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, names, spans};
-use crate::protocol::{Alert, Outlook};
-use crate::words::tr;
+use crate::domain::protocol::{Alert, Outlook};
+use crate::support::words::tr;
 
 const LOWEST_CHART: usize = 3;
 const HIGHEST_CHART: usize = 20;

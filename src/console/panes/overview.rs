@@ -6,8 +6,8 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{fit, fit_right, gap, prefixed};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, chart, figures, names, spans};
-use crate::protocol::{BackendHealth, Cause, Overview, Remedy, Total};
-use crate::words::tr;
+use crate::domain::protocol::{BackendHealth, Cause, Overview, Remedy, Total};
+use crate::support::words::tr;
 
 /// For the scale at the left of a chart.
 const MARGIN: usize = 7;

@@ -4,8 +4,8 @@ use crate::console::app::App;
 use crate::console::look::text::{hang, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, names, spans};
-use crate::protocol::{CandidateSet, Excluded, RunRecord, Step, StepStatus, TraceEvent};
-use crate::words::tr;
+use crate::domain::protocol::{CandidateSet, Excluded, RunRecord, Step, StepStatus, TraceEvent};
+use crate::support::words::tr;
 
 /// One step as it is told.
 pub struct Told {

@@ -9,8 +9,8 @@ use crate::console::look::table::column;
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, spans};
-use crate::protocol::{RowChange, RowChangeKind, text_of};
-use crate::words::tr;
+use crate::domain::protocol::{RowChange, RowChangeKind, text_of};
+use crate::support::words::tr;
 
 pub fn snapshots(context: Context) -> Panel {
     let app = context.app;
@@ -53,7 +53,11 @@ fn change_lines(row: &RowChange) -> Vec<Line> {
         RowChangeKind::Removed => Bad.bold("- "),
     };
     let shown = |value: &Value| {
-        if value.is_null() { "null".to_owned() } else { crate::clock::shown(text_of(value)) }
+        if value.is_null() {
+            "null".to_owned()
+        } else {
+            crate::support::clock::shown(text_of(value))
+        }
     };
     let fields = row.fields.iter().map(|field| {
         let (before, after) = (Bad.ink(shown(&field.before)), Good.ink(shown(&field.after)));

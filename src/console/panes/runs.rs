@@ -6,8 +6,8 @@ use crate::console::app::RunScope;
 use crate::console::look::table::column;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Span, figures, labels, markup, names};
-use crate::protocol::{CallRecord, CallState, Waiting, text_of};
-use crate::words::tr;
+use crate::domain::protocol::{CallRecord, CallState, Waiting, text_of};
+use crate::support::words::tr;
 
 pub fn queue(context: Context) -> Panel {
     let app = context.app;

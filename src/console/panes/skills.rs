@@ -7,9 +7,9 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{gap, hang, heading, labelled, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, markup, spans};
-use crate::protocol::SkillDetail;
-use crate::protocol::short_digest;
-use crate::words::{localized, tr};
+use crate::domain::protocol::SkillDetail;
+use crate::domain::protocol::short_digest;
+use crate::support::words::{localized, tr};
 
 pub fn skills(context: Context) -> Panel {
     Table::new(context, &context.app.data.skills)

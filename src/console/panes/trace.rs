@@ -8,8 +8,8 @@ use crate::console::look::text::{abridge, banded, fit, gap, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, spans};
 use crate::console::view::View;
-use crate::protocol::{Outcome, Step, StepStatus, TraceEvent, short_digest};
-use crate::words::tr;
+use crate::domain::protocol::{Outcome, Step, StepStatus, TraceEvent, short_digest};
+use crate::support::words::tr;
 
 /// For the steps' names, which only the detailed trace has.
 const STEP_WIDTH: usize = 10;

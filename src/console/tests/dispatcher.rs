@@ -3,10 +3,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{TestConsole, many_alerts, rewrite};
-use crate::client;
 use crate::console::event::Event;
 use crate::demo::business::Business;
-use crate::protocol::{Target, Time, ask};
+use crate::domain::protocol::{Target, Time, ask};
+use crate::engine::client;
 
 pub fn order(sku: &str, qty: u32) -> (String, serde_json::Value) {
     ("/procurement/order".to_owned(), json!({"sku": sku, "qty": qty}))
@@ -252,8 +252,8 @@ async fn a_missing_input_is_given_from_the_queue() {
         });
     })
     .await;
-    let run = crate::protocol::ask::Run {
-        target: crate::protocol::Target::key("MAT-002"),
+    let run = crate::domain::protocol::ask::Run {
+        target: crate::domain::protocol::Target::key("MAT-002"),
         ..Default::default()
     };
     session.client.ask(run).await.unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::dispatcher::{change, run_elsewhere};
 use super::{TestConsole, many_alerts, rewrite};
 use crate::console::event::Event;
-use crate::protocol::{Target, ask};
+use crate::domain::protocol::{Target, ask};
 
 #[tokio::test]
 async fn a_dispatchers_words_come_first_and_formulas_are_one_key_away() {
@@ -120,7 +120,7 @@ async fn the_network_is_walked_from_a_part_through_its_supplier_and_back() {
 #[tokio::test]
 async fn new_alerts_are_marked_and_new_runs_can_be_followed() {
     let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 3)).await;
-    session.app.started_at = crate::protocol::Time::now();
+    session.app.started_at = crate::domain::protocol::Time::now();
     session.app.now = session.app.started_at;
     change(
         &mut session,

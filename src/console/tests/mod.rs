@@ -24,9 +24,9 @@ use super::app::App;
 use super::draw::draw;
 use super::event::{Effect, Event, Input, Ticket};
 use super::settings::Settings;
-use crate::client::{self, Client};
-use crate::mock::Ledger;
-use crate::protocol::{Notice, Reply, Request, Time};
+use crate::action::mock::Ledger;
+use crate::domain::protocol::{Notice, Reply, Request, Time};
+use crate::engine::client::{self, Client};
 
 struct TestConsole {
     app: App,
@@ -69,9 +69,8 @@ impl TestConsole {
                 }
                 Effect::Save(_, bytes) => self.saved.push(String::from_utf8_lossy(&bytes).into()),
                 Effect::Copy(text) => self.saved.push(text),
-                Effect::Attach(ticket, path) => {
-                    self.feed(Event::Attached(ticket, crate::client::given_file(None, &path)))
-                }
+                Effect::Attach(ticket, path) => self
+                    .feed(Event::Attached(ticket, crate::engine::client::given_file(None, &path))),
                 Effect::CaptureMouse(_)
                 | Effect::SwitchLanguage
                 | Effect::StartGuide

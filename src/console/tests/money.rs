@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::dispatcher::{change, needing_approval, order, run_elsewhere};
 use super::{TestConsole, many_alerts, rewrite};
-use crate::protocol::{Outcome, ask};
+use crate::domain::protocol::{Outcome, ask};
 
 async fn priced(config: &'static str) -> TestConsole {
     let mut session = TestConsole::prepared(|workspace| {
@@ -113,7 +113,7 @@ async fn an_overrun_is_shown_as_it_stands_alone_and_in_bulk() {
 async fn an_approval_is_for_what_was_on_screen() {
     let mut session = priced("budgets: [{id: daily, limit: 2300, per: day}]").await;
     let (target, set) =
-        (crate::protocol::Target::key("MAT-003"), vec![("qty".into(), "1100".into())]);
+        (crate::domain::protocol::Target::key("MAT-003"), vec![("qty".into(), "1100".into())]);
     session.client.ask(ask::Run { target, set, ..Default::default() }).await.unwrap();
     session.notice().await.press("2 a enter").await.hides("budget daily");
     run_elsewhere(&session, "MAT-002").await;
@@ -128,7 +128,9 @@ async fn settling_one_marked_line_names_every_line_of_its_call() {
     let gathered =
         "UPDATE materials SET supplier_id = 'SUP-1', bound_skill_id = 'consolidated_replenish'";
     change(&mut session, gathered).await;
-    crate::mock::Ledger::of_workspace(session.workspace.path()).lose_next_reply(true).unwrap();
+    crate::action::mock::Ledger::of_workspace(session.workspace.path())
+        .lose_next_reply(true)
+        .unwrap();
     session.press("A y esc 2 space D").await.shows("One call, for all 3").shows("In all: 430 EUR");
 }
 

@@ -1,6 +1,6 @@
 use super::{TestConsole, rewrite};
 use crate::demo::business::Business;
-use crate::protocol::{Target, ask};
+use crate::domain::protocol::{Target, ask};
 
 async fn bound(session: &TestConsole, key: &str) -> Vec<String> {
     session.client.ask(ask::Binding { target: Target::key(key) }).await.unwrap()

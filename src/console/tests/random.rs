@@ -6,8 +6,8 @@ use ratatui::layout::Position;
 use super::{TestConsole, many_alerts};
 use crate::console::action::ACTIONS;
 use crate::console::event::{Event, Input};
-use crate::protocol::Request;
-use crate::words::printable;
+use crate::domain::protocol::Request;
+use crate::support::words::printable;
 
 const SIZES: [(u16, u16); 9] =
     [(0, 0), (1, 1), (39, 9), (40, 10), (64, 15), (80, 24), (119, 30), (160, 45), (300, 90)];

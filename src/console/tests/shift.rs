@@ -3,7 +3,7 @@
 use super::dispatcher::{change, needing_approval, order, run_elsewhere};
 use super::{TestConsole, many_alerts};
 use crate::console::look::labels::for_the_engine;
-use crate::words::Language;
+use crate::support::words::Language;
 
 #[tokio::test]
 async fn a_field_is_matched_exactly() {

@@ -6,8 +6,8 @@ use serde_json::Value;
 use sqlx::SqliteConnection;
 
 use super::TICKS_PER_DAY;
-use crate::mock::{Ledger, Order};
-use crate::protocol::text_of;
+use crate::action::mock::{Ledger, Order};
+use crate::domain::protocol::text_of;
 
 /// Of a hundred purchase orders.
 const LATE: u8 = 12;

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::CAST;
 use super::telling::Telling;
+use crate::action::mock::Ledger;
 use crate::console::{Action, Cue};
 use crate::demo::business::Business;
 use crate::demo::delivery::deliver;
 use crate::demo::{REBIND_SQL, RESTORE_SQL};
-use crate::mock::Ledger;
-use crate::protocol::{Outcome, Selection, Target, Window, ask, short_digest};
-use crate::words::tr;
+use crate::domain::protocol::{Outcome, Selection, Target, Window, ask, short_digest};
+use crate::support::words::tr;
 
 pub const CHAPTERS: usize = 13;
 const REBOUND: &str = "MAT-002";

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::{Tour, story};
+use crate::action::mock::Ledger;
 use crate::console::{Action, Caption, Cue, Scene, Stage};
-use crate::mock::Ledger;
-use crate::protocol::{Outcome, RunRecord, Target, ask};
-use crate::words::tr;
+use crate::domain::protocol::{Outcome, RunRecord, Target, ask};
+use crate::support::words::tr;
 
 /// Playing by itself, the tour gives up on a model that fails this often at one alert.
 const MAX_SETBACKS: usize = 3;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::plan::{End, Names, Object, Plan, Relation};
-use crate::bkn::{DRAFTED, Kind};
+use crate::domain::bkn::{DRAFTED, Kind};
 
 const NOTHING_MORE: &str = "also_read: []\n";
 

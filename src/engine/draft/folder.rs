@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use super::plan::Plan;
 use super::{Drafted, SEED_FOLDER, from_tables, tables, write};
 use crate::config::STATE_FOLDER;
-use crate::protocol::{DraftOptions, Problem};
-use crate::source::Listed;
-use crate::source::import::Outline;
+use crate::data::source::Listed;
+use crate::data::source::import::Outline;
+use crate::domain::protocol::{DraftOptions, Problem};
 
 /// A file that would not load is left out, so that the draft passes `check`.
 pub async fn draft(folder: &Path, options: &DraftOptions) -> Result<Drafted> {
@@ -32,7 +32,7 @@ pub async fn draft(folder: &Path, options: &DraftOptions) -> Result<Drafted> {
                 [vec![format!("{error:#}")], left_out.clone()].concat().join("\n")
             )
         })?;
-        let trial = crate::files::private_folder()?;
+        let trial = crate::support::files::private_folder()?;
         write(trial.path(), &written)?;
         let problems = Box::pin(crate::engine::check(trial.path())).await?;
         let refused = leave_out(&mut tables, |table| {

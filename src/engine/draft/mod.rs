@@ -14,8 +14,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::config::{self, SourceAddress};
-use crate::protocol::{Draft, DraftOptions};
-use crate::source::{self, Source};
+use crate::data::source::{self, Source};
+use crate::domain::protocol::{Draft, DraftOptions};
 
 const SEED_FOLDER: &str = "assets/data";
 const PASSWORD_VARIABLE: &str = "SOURCE_PASSWORD";
@@ -43,7 +43,7 @@ fn write(root: &Path, files: &[(String, String)]) -> Result<()> {
     for (name, text) in files {
         let path = root.join(name);
         let create = || match name.starts_with(SEED_FOLDER) {
-            true => crate::files::create_private(&path),
+            true => crate::support::files::create_private(&path),
             false => fs::File::create_new(&path),
         };
         fs::create_dir_all(path.parent().unwrap_or(root))

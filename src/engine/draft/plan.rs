@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::source::{Column, ForeignKey, Listed};
+use crate::data::source::{Column, ForeignKey, Listed};
 
 /// An id may have 40 letters, and a number may have to follow.
 const MAX_STEM: usize = 35;

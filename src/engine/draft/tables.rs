@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::source::import::Outline;
-use crate::source::{ForeignKey, Listed};
-use crate::words::suggest;
+use crate::data::source::import::Outline;
+use crate::data::source::{ForeignKey, Listed};
+use crate::support::words::suggest;
 
 /// All of `names` if none is `wanted`. A `*` at the end stands for any ending.
 pub fn choose(mut names: Vec<String>, wanted: &[String]) -> Result<Vec<String>> {

@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::Drafted;
 use crate::config::SourceAddress;
-use crate::protocol::{Draft, text_of};
-use crate::source::Source;
-use crate::words::suggest;
+use crate::data::source::Source;
+use crate::domain::protocol::{Draft, text_of};
+use crate::support::words::suggest;
 
 static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/templates");
 /// One row, whose columns fill in each `{{column}}` of the template. It is not copied.

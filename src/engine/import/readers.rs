@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use crate::bkn::Condition;
-use crate::expr::Expr;
-use crate::skill::Contract;
-use crate::source::import::Stakes;
-use crate::workspace::Workspace;
+use crate::data::source::import::Stakes;
+use crate::domain::bkn::Condition;
+use crate::domain::expr::Expr;
+use crate::domain::skill::Contract;
+use crate::routing::workspace::Workspace;
 
 /// It goes by the names of properties, whatever their type, and so may find too many but not too few.
 pub async fn stakes(workspace: &Workspace, table: &str) -> Result<Stakes> {

@@ -7,11 +7,11 @@ use regex::Regex;
 
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, Span, labels, names};
-use crate::protocol::{
+use crate::domain::protocol::{
     InputValue, Outcome, Outlay, PlannedCall, Preview, Quote, Reply, Request, RunRecord, Target,
     ask,
 };
-use crate::words::tr;
+use crate::support::words::tr;
 
 /// Later changes to the data do not alter it.
 pub(super) enum Plan {

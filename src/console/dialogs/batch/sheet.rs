@@ -14,8 +14,8 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{clip, gap, hang, heading, highlighted, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, names, spans};
-use crate::protocol::Outlay;
-use crate::words::tr;
+use crate::domain::protocol::Outlay;
+use crate::support::words::tr;
 
 const MOST_ROWS: usize = 20;
 const MOST_CAUSES: usize = 4;

@@ -11,8 +11,8 @@ use crate::console::dialogs::inputs::input_line;
 use crate::console::look::text::{LABEL_WIDTH, abridge, beside, fit, gap, hang, label, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, names, spans};
-use crate::protocol::{Outcome, PlannedCall, Preview, RunRecord, text_of};
-use crate::words::{localized, tr};
+use crate::domain::protocol::{Outcome, PlannedCall, Preview, RunRecord, text_of};
+use crate::support::words::{localized, tr};
 
 pub fn sheet<'d>(dialog: &'d PreviewDialog, app: &App, width: usize) -> Sheet<'d> {
     let preview = &dialog.preview;

@@ -1,0 +1,71 @@
+//! A node's checks. Each ends as passed, failed or insufficient evidence.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Planner, evaluate, governance};
+use crate::action::sandbox::{self, Files};
+use crate::domain::protocol::{Fields, Finding, NodeCheck, Plan, PlanNode, Verdict, text_of};
+use crate::domain::skill::Invocation;
+use crate::support::words::{Text, text};
+
+/// Where a check's script finds the node's outputs, below the folder of its inputs.
+pub const MADE: &str = "made";
+
+impl Planner<'_> {
+    /// `files` are the node's inputs, and its outputs under [`MADE`].
+    pub(super) async fn check(
+        &self,
+        plan: &Plan,
+        node: &PlanNode,
+        scope: &Fields,
+        files: Vec<(String, Vec<u8>)>,
+    ) -> Result<Vec<Verdict>> {
+        let files = Files::holding(files, Vec::new());
+        let mut scope = scope.clone();
+        scope.insert("sent".to_owned(), node.sent.clone());
+        scope.insert("result".to_owned(), node.result.clone());
+        let mut verdicts = Vec::new();
+        for check in &node.spec.checks {
+            let (check, (finding, detail)) = match check {
+                NodeCheck::Holds(expression) => (expression, judge(evaluate(expression, &scope))),
+                NodeCheck::Script { says, command } => {
+                    (says, self.run_check(plan, node, command, &files).await?)
+                }
+            };
+            verdicts.push(Verdict { check: check.as_str().into(), finding, detail });
+        }
+        Ok(verdicts)
+    }
+
+    /// A script that breaks has shown nothing either way.
+    async fn run_check(
+        &self,
+        plan: &Plan,
+        node: &PlanNode,
+        command: &[String],
+        files: &Files,
+    ) -> Result<(Finding, Text)> {
+        let Some(whole) = governance::own_skill(&self.workspace.registry, plan).await? else {
+            return Ok(judge(Ok(Value::Null)));
+        };
+        let (config, package) = (&self.workspace.config, &whole.loaded.skill.package);
+        let script = Invocation::of(command);
+        match sandbox::run(config, &script, package, &node.saw.inputs, None, Some(files)).await? {
+            Ok(printed) => {
+                let printed: Value = serde_json::from_str(&printed).unwrap_or_default();
+                Ok((judge(Ok(printed["holds"].clone())).0, text_of(&printed["detail"]).into()))
+            }
+            Err(why) => Ok((Finding::Insufficient, why)),
+        }
+    }
+}
+
+fn judge(value: Result<Value, Text>) -> (Finding, Text) {
+    match value {
+        Ok(Value::Bool(true)) => (Finding::Passed, Text::default()),
+        Ok(Value::Bool(false)) => (Finding::Failed, Text::default()),
+        Ok(_) => (Finding::Insufficient, text!("it is neither true nor false")),
+        Err(why) => (Finding::Insufficient, why),
+    }
+}

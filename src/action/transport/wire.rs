@@ -1,0 +1,156 @@
+//! Sends one attempt to its backend, and judges what the answer proves.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Response, StatusCode};
+use tokio::sync::{Mutex, OnceCell};
+
+use super::access::{self, Access};
+use crate::action::mock;
+use crate::config::{Address, Backend};
+use crate::domain::machine::{Intent, Reply};
+use crate::domain::protocol::{Evidence, PlannedCall, millis};
+use crate::routing::workspace::Workspace;
+use crate::support::web;
+use crate::support::words::{Text, text};
+
+const MAX_REPLY: usize = 1 << 20;
+
+/// All made on first use, since most commands send nothing.
+#[derive(Default)]
+pub struct Wire {
+    accesses: Mutex<HashMap<String, Arc<Access>>>,
+    mock: OnceCell<mock::Server>,
+}
+
+impl Wire {
+    /// Has the built-in mock keep its orders in memory, and not on the workspace's books.
+    pub async fn forget_mock_orders(&self, workspace: &Workspace) -> Result<()> {
+        let usual = mock::Settings::of_workspace(&workspace.config.root);
+        let settings = mock::Settings { ledger: mock::Ledger::default(), ..usual };
+        self.mock.get_or_try_init(|| mock::Server::start(settings)).await.map(drop)
+    }
+
+    pub async fn send(&self, workspace: &Workspace, intent: &Intent) -> Reply {
+        self.timed(workspace, intent.call(), Some(intent)).await
+    }
+
+    /// A call that is no effect, and so needs no intent.
+    pub async fn read(&self, workspace: &Workspace, call: &PlannedCall) -> Reply {
+        let reply = self.timed(workspace, call, None).await;
+        if reply.pause == Some(Duration::ZERO) {
+            return self.timed(workspace, call, None).await;
+        }
+        reply
+    }
+
+    async fn timed(
+        &self,
+        workspace: &Workspace,
+        call: &PlannedCall,
+        intent: Option<&Intent>,
+    ) -> Reply {
+        let started = Instant::now();
+        let reply = self.attempt(workspace, call, intent).await;
+        let reply = reply.unwrap_or_else(|error| Reply::none(Evidence::Refused, (&error).into()));
+        Reply { duration_ms: millis(started.elapsed()), ..reply }
+    }
+
+    /// An error means that nothing left.
+    async fn attempt(
+        &self,
+        workspace: &Workspace,
+        call: &PlannedCall,
+        intent: Option<&Intent>,
+    ) -> Result<Reply> {
+        let config = &workspace.config;
+        let backend =
+            config.backends.get(&call.backend).context("the config has no such backend")?;
+        let base = match &backend.address {
+            Address::Mock => {
+                let start = || mock::Server::start(mock::Settings::of_workspace(&config.root));
+                self.mock.get_or_try_init(start).await?.url().parse()?
+            }
+            live => live.url()?.clone(),
+        };
+        let access =
+            self.access(&call.backend, || Access::new(&config.root, backend, &base)).await?;
+        let mut request = access
+            .client
+            .request(call.method.parse()?, web::below(&base, &call.path)?)
+            .headers(backend.headers.clone());
+        let token = access.token(backend).await?;
+        if let Some(token) = &token {
+            request = request.bearer_auth(token);
+        }
+        if !call.body.is_null() {
+            request = request.json(&call.body);
+        }
+        if let Some(intent) = intent {
+            request = request.header("Idempotency-Key", intent.key());
+            // By now a person may have settled the run as not done, and ordered anew.
+            if !workspace.store.locks().surely_is(intent.worker()) {
+                bail!(text!("this process stalled past its lease, or lost the state database"));
+            }
+        }
+        match access.client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
+            Ok(response) => {
+                let mut reply = read_answer(response, backend, &access.tokens_seen().await).await;
+                // A token may be revoked before its time.
+                if let Some(token) = token.filter(|_| reply.status == Some(401)) {
+                    access.forget(&token).await;
+                    reply.pause = Some(Duration::ZERO);
+                }
+                Ok(reply)
+            }
+            Err(error) if error.is_connect() || access::is_refused_certificate(&error) => {
+                bail!(text!(
+                    "cannot connect to {place} ({cause}); check that it is up, and its `url` in the \
+                 config",
+                    place = web::host_and_port(&base),
+                    cause = web::cause(error)
+                ))
+            }
+            Err(error) => Ok(Reply::none(Evidence::Unknown, no_reply(error, backend))),
+        }
+    }
+
+    async fn access(
+        &self,
+        name: &str,
+        new: impl FnOnce() -> Result<Access>,
+    ) -> Result<Arc<Access>> {
+        let mut known = self.accesses.lock().await;
+        if !known.contains_key(name) {
+            known.insert(name.to_owned(), Arc::new(new()?));
+        }
+        Ok(Arc::clone(&known[name]))
+    }
+}
+
+async fn read_answer(response: Response, backend: &Backend, tokens: &[String]) -> Reply {
+    let status = response.status();
+    let invites_retry = status == StatusCode::TOO_MANY_REQUESTS
+        || (status == StatusCode::SERVICE_UNAVAILABLE && backend.idempotent);
+    let pause = web::retry_after(&response).filter(|_| invites_retry);
+    let (body, cut) = web::read_at_most(response, MAX_REPLY).await;
+    let error = cut.map(|error| match error {
+        Some(error) => no_reply(error, backend),
+        None => text!("the reply is over the limit of 1 MiB"),
+    });
+    let is_cut_short = status.is_success() && error.is_some();
+    let evidence = if is_cut_short { Evidence::Unknown } else { Evidence::of(status.as_u16()) };
+    let body = backend.read_reply_hiding(&body, tokens);
+    Reply { evidence, status: Some(status.as_u16()), body, error, pause, duration_ms: 0 }
+}
+
+fn no_reply(error: reqwest::Error, backend: &Backend) -> Text {
+    if error.is_timeout() {
+        let timeout = humantime::format_duration(backend.timeout).to_string();
+        return text!("no reply within {timeout}", timeout);
+    }
+    text!("no reply ({cause})", cause = web::cause(error))
+}

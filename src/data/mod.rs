@@ -1,0 +1,5 @@
+//! The business database, its snapshots, and the state database.
+
+pub mod graph;
+pub mod source;
+pub mod store;

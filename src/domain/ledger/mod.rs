@@ -1,0 +1,70 @@
+//! Decides what may be sent, and what became of it. It is a plain value, with no I/O and no clock.
+//!
+//! [`decide`] turns a [`Command`] into [`Event`]s or a [`Refusal`], and [`Ledger::apply`] gives the
+//! next state. A `Ledger` holds only the part of the record that a command needs.
+
+mod action;
+mod claims;
+mod commands;
+mod consent;
+mod decisions;
+mod follow;
+mod spending;
+mod state;
+mod work;
+
+pub use action::{Action, Backend, NEVER, Part, Step};
+pub use commands::{
+    Asker, Claim, ClaimOptions, Clearance, Command, Event, Lookup, Refusal, Remaining, Send,
+};
+pub use consent::{Consent, Figures, Shown};
+pub use spending::{Account, Backends, Budget, Charge, Overrun};
+pub use state::{Case, Held, Ledger, Reservation, Run};
+
+use crate::domain::protocol::Time;
+
+type Decided = Result<Vec<Event>, Refusal>;
+
+pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
+    use Command::*;
+    match command {
+        Claim(claim) => claims::claim(ledger, claim, now),
+        Resume { run, worker, asker, sets_inputs } => {
+            claims::resume(ledger, ledger.run(run)?, worker, &asker, sets_inputs, now)
+        }
+
+        Approve { run, worker, actor, restated } => {
+            decisions::approve(ledger, ledger.run(run)?, worker, &actor, restated)
+        }
+        Reject { run, actor, note } => decisions::reject(ledger, ledger.run(run)?, actor, note),
+        Settle { run, actor, note, landed, part, remaining } => {
+            let word = decisions::Word { actor, note, landed, part, remaining };
+            decisions::settle(ledger, ledger.run(run)?, word)
+        }
+        Cancel { run, actor } => decisions::cancel(ledger.run(run)?, actor),
+        Withdraw { run } => Ok(decisions::withdraw(ledger, ledger.run(run)?)),
+        Observe { run, is_shown, again } => Ok(follow::observe(ledger.run(run)?, is_shown, again)),
+
+        Admit { run, worker, part, clearance } => {
+            work::admit(ledger, ledger.held(run, &worker)?, &part, clearance)
+        }
+        Join { runs, worker } => work::join(ledger, runs, &worker),
+        Send(send) => work::send(ledger, ledger.held(send.run, &send.worker)?, send, now),
+        Answer { run, step, attempt, evidence } => {
+            Ok(work::answer(ledger, ledger.run(run)?, step, attempt, evidence))
+        }
+        LookedUp { run, worker, step, lookup } => {
+            work::looked_up(ledger, ledger.held(run, &worker)?, step, lookup)
+        }
+        Doubt { run, worker, part } => Ok(work::doubt(ledger, ledger.held(run, &worker)?, part)),
+        Release { run, worker, part } => {
+            Ok(work::release(ledger, ledger.held(run, &worker)?, part))
+        }
+        End { run, worker, outcome, reason, awaiting } => {
+            Ok(work::end(ledger, ledger.held(run, &worker)?, outcome, reason, awaiting))
+        }
+        Abandon { run, worker, cause } => {
+            Ok(work::abandon(ledger, ledger.held(run, &worker)?, cause))
+        }
+    }
+}

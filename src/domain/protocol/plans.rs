@@ -1,0 +1,315 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Fields, named_enum};
+use crate::support::words::Text;
+
+/// The producer of the files that a person hands to a plan.
+pub const GIVEN: &str = "given";
+
+/// A node as it was declared. Expressions are kept as text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NodeSpec {
+    pub node: String,
+    pub skill: String,
+    pub version: String,
+    pub goal: String,
+    pub when: Option<String>,
+    /// If its skill does not apply, the plan goes on without it.
+    pub optional: bool,
+    pub inputs: BTreeMap<String, NodeInput>,
+    /// The nodes that it waits for: those whose artifacts or values it reads, and any that it names.
+    pub after: Vec<String>,
+    pub constraints: Vec<String>,
+    pub outputs: Vec<String>,
+    pub checks: Vec<NodeCheck>,
+    /// How many repairs it may have.
+    pub retries: u32,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeInput {
+    Value(Value),
+    From(String),
+    Artifact { name: String, producer: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeCheck {
+    Holds(String),
+    /// A command in the plan's own package, so that no skill marks its own work.
+    Script {
+        says: String,
+        command: Vec<String>,
+    },
+}
+
+named_enum! {
+    #[derive(Default)]
+    NodeState {
+        #[default]
+        Pending = "pending",
+        Running = "running",
+        Verified = "verified",
+        /// Done, and some check had insufficient evidence, or there was none.
+        Unverified = "unverified",
+        /// Its condition is false, or it is optional and does not apply.
+        Skipped = "skipped",
+        /// Its outputs already held.
+        Bypassed = "bypassed",
+        Failed = "failed",
+        Unknown = "unknown",
+        NeedsApproval = "needs_approval",
+    }
+}
+
+impl NodeState {
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Verified | Self::Unverified | Self::Skipped | Self::Bypassed)
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    NodeOrigin {
+        #[default]
+        Listed = "listed",
+        Expansion = "expansion",
+        Repair = "repair",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Artifact {
+    pub digest: String,
+    pub kind: String,
+    pub file: String,
+    pub bytes: u64,
+    pub producer: String,
+}
+
+named_enum! {
+    Finding {
+        Passed = "passed",
+        Failed = "failed",
+        Insufficient = "insufficient_evidence",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    pub check: Text,
+    pub finding: Finding,
+    pub detail: Text,
+}
+
+/// All that a node was handed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Seen {
+    pub inputs: Fields,
+    pub artifacts: BTreeMap<String, Artifact>,
+    /// For each node whose values it read, a digest of those.
+    pub nodes: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct PlanNode {
+    pub spec: NodeSpec,
+    pub origin: NodeOrigin,
+    pub why: Text,
+    pub state: NodeState,
+    pub reason: Text,
+    pub saw: Seen,
+    /// The body of its call, or else its inputs.
+    pub sent: Value,
+    pub result: Value,
+    pub outputs: BTreeMap<String, Artifact>,
+    pub verdicts: Vec<Verdict>,
+    pub attempts: u32,
+    /// The skills that it had before, which failed.
+    pub replaced: Vec<String>,
+    /// Its latest attempt's calls are numbered from just past this.
+    pub first_call: i64,
+    /// A backend took a call of its own, or may have.
+    pub has_effect: bool,
+}
+
+named_enum! {
+    RepairKind {
+        Retry = "retry",
+        FixInput = "fix_input",
+        InsertProducer = "insert_producer",
+        Substitute = "substitute",
+        Bypass = "bypass",
+        ReplaceProducer = "replace_producer",
+        Stop = "stop",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Repair {
+    pub node: String,
+    pub kind: RepairKind,
+    /// What went wrong, as it was seen.
+    pub observation: Text,
+    /// Why this repair might help. It is a guess.
+    pub hypothesis: Text,
+    /// The checks that then passed. Null unless some did.
+    pub verified_by: Option<Text>,
+}
+
+named_enum! {
+    /// What lets a plan's nodes have outside effects.
+    #[derive(Default)]
+    Authority {
+        /// Nothing does: it is for no instance.
+        #[default]
+        ByHand = "by_hand",
+        /// The plan is a candidate, and so are the nodes that it lists.
+        Bound = "bound",
+        /// A model wrote it, so each such node must be a candidate itself, and be approved.
+        Drafted = "drafted",
+        /// It runs against the mock, in a copy of the record.
+        Trial = "trial",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Plan {
+    #[serde(rename = "footing")]
+    pub authority: Authority,
+    /// The skill that it comes from, unless it was drafted.
+    pub skill: Option<(String, String)>,
+    /// Each after those that it waits for.
+    pub nodes: Vec<PlanNode>,
+    /// What its expressions read, as it was at the start.
+    pub scope: Fields,
+    /// Those of its values that differed in the data when it was last taken up again.
+    pub moved: Vec<String>,
+    /// A person has set a node's input, which the approval that the plan can ask for never saw.
+    pub is_overridden: bool,
+    pub given: BTreeMap<String, Artifact>,
+    /// The digest of each given file that a person has replaced since, which no earlier approval saw.
+    pub replaced_files: BTreeMap<String, String>,
+    /// The amounts that a person was shown, by `NODE.INPUT`. They go out while no less is needed.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub shown: Fields,
+    pub repairs: Vec<Repair>,
+    /// Fingerprints of calls: those that a person approved, and those that wait for one.
+    pub approved: Vec<String>,
+    pub awaiting: Vec<String>,
+    pub last_call: i64,
+    pub tokens: u64,
+}
+
+impl Plan {
+    pub fn node(&self, id: &str) -> Option<&PlanNode> {
+        self.nodes.iter().find(|node| node.spec.node == id)
+    }
+
+    /// What its finished nodes made, each under a plain file name of its own.
+    pub fn files_made(&self) -> Vec<(String, &Artifact)> {
+        let done = self.nodes.iter().filter(|node| node.state.is_done());
+        let made: Vec<&Artifact> = done.flat_map(|node| node.outputs.values()).collect();
+        let name = |Artifact { file, producer, .. }: &Artifact| {
+            let is_shared = made.iter().filter(|other| other.file == *file).count() > 1;
+            (if is_shared { format!("{producer}-{file}") } else { file.clone() })
+                .replace(['/', '\\', ':'], "-")
+        };
+        made.iter().map(|artifact| (name(artifact), *artifact)).collect()
+    }
+
+    /// For each node, the lines that lead to its own row, and those that run on past its details. Each node has a lane.
+    pub fn lanes(&self) -> Vec<(String, String)> {
+        let reads = |row: usize, lane: usize| {
+            self.nodes[row].spec.after.contains(&self.nodes[lane].spec.node)
+        };
+        let goes_on =
+            |row: usize, lane: usize| (row + 1..self.nodes.len()).any(|later| reads(later, lane));
+        let draw = |row: usize| {
+            let cell = |lane: usize| {
+                let is_joined = (0..lane).any(|earlier| reads(row, earlier));
+                match (reads(row, lane), goes_on(row, lane), is_joined) {
+                    (true, true, true) => "┼─",
+                    (true, true, false) => "├─",
+                    (true, false, true) => "┴─",
+                    (true, false, false) => "╰─",
+                    (false, true, true) => "│─",
+                    (false, true, false) => "│ ",
+                    (false, false, true) => "──",
+                    (false, false, false) => "  ",
+                }
+            };
+            let below = (0..=row).map(|lane| if goes_on(row, lane) { "│ " } else { "  " });
+            ((0..row).map(cell).collect(), below.collect())
+        };
+        (0..self.nodes.len()).map(draw).collect()
+    }
+}
+
+/// A file that comes with a request. `name` is an input of the skill, or a kind of artifact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GivenFile {
+    pub name: String,
+    pub file: String,
+    pub base64: String,
+}
+
+named_enum! {
+    EdgeOrigin {
+        /// The consumer names the producer.
+        Declared = "declared",
+        /// Their kinds match, or its instructions name the producer.
+        Inferred = "inferred",
+        Confirmed = "confirmed",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Edge {
+    pub consumer: String,
+    pub input: String,
+    pub kind: String,
+    /// Null where no published skill fits.
+    pub producer: Option<String>,
+    pub required: bool,
+    pub when: Option<String>,
+    pub version: Option<String>,
+    pub origin: EdgeOrigin,
+    /// Where the consumer's instructions name the producer as required.
+    #[serde(default)]
+    pub passage: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Case {
+    pub key: Option<String>,
+    pub set: Vec<(String, String)>,
+    pub files: Vec<GivenFile>,
+    /// An expression over `calls`, `files` and the last node's `result`, which says whether the job was done.
+    pub expect: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Comparison {
+    pub variant: String,
+    pub cases: usize,
+    pub succeeded: usize,
+    /// To backends.
+    pub calls: usize,
+    /// Of skills.
+    pub attempts: u32,
+    pub ms: i64,
+    pub tokens: u64,
+}

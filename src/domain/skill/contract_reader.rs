@@ -1,0 +1,278 @@
+//! From YAML to a [`Contract`], with each expression checked against the network.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::contract::{Follow, Grouping, Requirement, Reserves};
+use super::contract_keys::{
+    Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
+    Translations,
+};
+use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
+use crate::domain::bkn::{Kind, Network, ObjectType};
+use crate::domain::expr::{Saying, Shape, Shapes, Template};
+use crate::support::words::Text;
+use crate::support::yaml::{Form, FromYaml, Later, Node};
+
+/// A whole group is in hand at once, and goes through one transaction.
+pub const MAX_LINES: usize = 1000;
+
+/// Problems go to the document. Where it has any error, the contract is incomplete.
+pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contract> {
+    let keys = ContractKeys::read(root)?;
+    let sent =
+        [root.get("let"), root.get("inputs"), root.get("run").and_then(|run| run.get("http"))];
+    sent.iter().flatten().for_each(|node| refuse_variables(node, &keys));
+    let is_plan = matches!(keys.run, Some(RunKeys::Plan(_)));
+    let works_on_files = is_plan || keys.consumes.is_some() || keys.produces.is_some();
+    let object_type = match &keys.object_type {
+        Some(node) => Some(object_type(node, network)?),
+        None if works_on_files => None,
+        None => return root.lacks("object_type"),
+    };
+    let mut scope = object_type.map(|object_type| network.scope(object_type)).unwrap_or_default();
+    for node in ["prepare", "reserves", "produces"]
+        .into_iter()
+        .filter_map(|key| root.get(key))
+        .filter(|_| is_plan)
+    {
+        node.problem("a plan cannot have this; it belongs to the skill of one of its nodes");
+    }
+
+    let mut lets = Vec::new();
+    for (name, written) in keys.lets {
+        let value = written.compile(&scope, &Shape::Any);
+        let shape = value.as_ref().map_or(Shape::Any, |value| value.yields().clone());
+        if scope.insert(name.clone(), shape).is_some() || name == "inputs" || name == "result" {
+            written.node().problem(format!("the name `{name}` is taken; choose another"));
+        }
+        lets.extend(value.map(|value| (name, value)));
+    }
+    let requires = keys.requires.into_iter().filter_map(|form| requirement(form, &scope)).collect();
+
+    let prepare = keys.prepare.as_ref().and_then(|command| command.words(package));
+    let (mut inputs, mut input_shapes) = (Vec::new(), Shapes::new());
+    for (name, node) in keys.inputs {
+        let input = input(&name, &node, &scope, keys.prepare.is_some());
+        input_shapes.insert(name, input.as_ref().map_or(Shape::Any, |input| input.kind.shape()));
+        inputs.extend(input);
+        // A later input may be computed from earlier ones.
+        scope.insert("inputs".to_owned(), Shape::Object(input_shapes.clone()));
+    }
+
+    let reserves = keys.reserves.and_then(|keys| reserves(keys, &scope, network));
+    let approval = keys.approval.map(|keys| keys.compile(&scope)).unwrap_or_default();
+    let says = keys.says.and_then(|form| saying(form, &scope));
+    let cost = keys.cost.and_then(|written| written.compile(&scope, &Shape::Number));
+    let lead_time = keys.lead_time.and_then(|written| written.compile(&scope, &Shape::Number));
+    let group = keys.group.as_ref().and_then(|node| grouping(node, &scope));
+    let mut call_scope = scope.clone();
+    if let Some(node) = &keys.group {
+        let lines = Shape::List(Box::new(Shape::Object(input_shapes.clone())));
+        if call_scope.insert("lines".to_owned(), lines).is_some() {
+            node.problem(
+                "`group` needs the name `lines`, which is taken; rename that `let` or relation",
+            );
+        }
+    }
+    let run = keys.run.and_then(|keys| run(keys, &mut call_scope, &input_shapes, package));
+    if let (Some(node), Some((_, action))) = (&keys.group, &run) {
+        // Any other call would act on the first line, and count for them all.
+        let has_lines = match action {
+            Action::Http(steps) => (steps.iter().filter(|step| !step.reads))
+                .any(|step| step.body.as_ref().is_some_and(|body| body.reads_path(&["lines"]))),
+            _ => false,
+        };
+        if !has_lines || works_on_files {
+            node.problem(
+                "`group` is for `http`, with no files, and with a `body` that reads `lines`",
+            );
+        }
+    }
+    let consumes = keys
+        .consumes
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, node)| ports::consumes(name, &node, &scope))
+        .collect();
+    let produces = keys
+        .produces
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, node)| ports::produces(name, &node))
+        .collect();
+    scope.insert("result".to_owned(), Shape::Any);
+    call_scope.insert("result".to_owned(), Shape::Any);
+    let checks = keys
+        .checks
+        .iter()
+        .filter_map(|check| check.compile(&call_scope, &Shape::Boolean))
+        .collect();
+    let awaits_approval =
+        keys.awaits_approval.and_then(|written| written.compile(&call_scope, &Shape::Boolean));
+    let then = Shape::Object(scope.clone());
+    scope.entry("then".to_owned()).or_insert(then);
+    let follow = keys.follow.map(|keys| Follow {
+        seen: keys.seen.and_then(|seen| seen.compile(&scope, &Shape::Boolean)),
+        within: keys.within,
+        again: keys.again.and_then(|again| again.compile(&scope, &Shape::Boolean)),
+    });
+    let (backend, action) = run?;
+    let mut contract = Contract {
+        object_type: object_type.map(|object_type| object_type.id.clone()),
+        consumes,
+        produces,
+        packages: keys.packages,
+        lets,
+        requires,
+        inputs,
+        prepare,
+        reserves,
+        backend,
+        action,
+        checks,
+        awaits_approval,
+        says,
+        cost,
+        lead_time,
+        group,
+        approval,
+        follow,
+        names_read: Default::default(),
+    };
+    scope.extend(call_scope);
+    contract.note_names_read(&scope);
+    Some(contract)
+}
+
+/// A contract cannot read the environment, so `${ERP_TOKEN}` would be sent as it stands.
+fn refuse_variables(node: &Node, keys: &ContractKeys) {
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{([A-Z][A-Z0-9_]*)\}").expect("a fixed pattern"));
+    if node.is_mapping() {
+        return node.entries().iter().for_each(|(_, child)| refuse_variables(child, keys));
+    }
+    if node.is_list() {
+        return node.items().iter().for_each(|child| refuse_variables(child, keys));
+    }
+    let text = node.json().unwrap_or_default().to_string();
+    // In backticks, an expression fills in its own names in the same way.
+    for found in VARIABLE.captures_iter(&text).filter(|found| !keys.lets.contains_key(&found[1])) {
+        node.problem(format!(
+            "a contract cannot read `{}`; put a secret into the backend's `headers`, `oauth2` or \
+             `url` in config/signalbox.yaml",
+            &found[0]
+        ));
+    }
+}
+
+fn object_type<'n>(node: &Node, network: &'n Network) -> Option<&'n ObjectType> {
+    node.accept(network.object_type(&node.text()?))
+}
+
+fn requirement(form: Form<Condition, RequirementKeys>, scope: &Shapes) -> Option<Requirement> {
+    let keys = match form {
+        Form::Short(Condition(check)) => RequirementKeys { check, otherwise: None, covered: false },
+        Form::Long(keys) => keys,
+    };
+    let otherwise = keys.otherwise.and_then(|form| match form {
+        Form::Short(text) => Some(text.into()),
+        Form::Long(texts) => {
+            let en = texts.en.value()?;
+            let zh = texts.zh.and_then(|zh| zh.value()).unwrap_or(en.clone());
+            Some(Text::Bilingual { en, zh })
+        }
+    });
+    Some(Requirement {
+        check: keys.check.compile(scope, &Shape::Boolean)?,
+        otherwise,
+        is_covered: keys.covered,
+    })
+}
+
+pub(super) fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) -> Option<Saying> {
+    let template = |node: Later<String>| node.accept(Template::compile(&node.text()?, scope));
+    let (en, zh) = match form {
+        Form::Short(en) => (en, None),
+        Form::Long(Translations { en, zh }) => (en, zh),
+    };
+    Some(Saying { zh: zh.and_then(template), en: template(en)? })
+}
+
+fn grouping<'d>(node: &Later<'d, GroupKeys<'d>>, scope: &Shapes) -> Option<Grouping> {
+    let GroupKeys { by, max } = node.value()?;
+    if max as usize > MAX_LINES {
+        node.problem(format!("`max` is over the limit of {MAX_LINES} lines; lower it"));
+    }
+    let by = by.iter().filter_map(|value| value.compile(scope, &Shape::Any)).collect();
+    Some(Grouping { by, max: max as usize })
+}
+
+fn input<'d>(
+    name: &str,
+    node: &Later<'d, InputKeys<'d>>,
+    scope: &Shapes,
+    has_prepare: bool,
+) -> Option<Input> {
+    let keys = node.value()?;
+    let InputKeys { kind, min, max, prepared, .. } = keys;
+    if min.zip(max).is_some_and(|(min, max)| min > max) {
+        node.problem(format!("`{name}` has a `min` above its `max`; swap them"));
+    }
+    let origins = [keys.from.is_some(), prepared, keys.default.is_some()];
+    if origins.iter().filter(|is_set| **is_set).count() > 1 {
+        node.problem(format!("`{name}` can have only one of `from`, `prepared` and `default`"));
+    }
+    if prepared && !has_prepare {
+        node.problem(format!("`{name}` is `prepared`, but the contract has no `prepare`; add one"));
+    }
+    let wanted = kind.filter(|kind| *kind != Kind::Text).map_or(Shape::Any, Kind::shape);
+    let origin = match keys.from {
+        Some(from) => Origin::Computed {
+            from: from.compile(scope, &wanted)?.into(),
+            editable: keys.editable.and_then(|flag| flag.value()).unwrap_or(false),
+        },
+        None if prepared => Origin::Prepared,
+        None => Origin::Free { default: None },
+    };
+    let mut input =
+        Input { name: name.to_owned(), kind: kind?, origin, min, max, choices: Vec::new() };
+    let fitting = |input: &Input, node: &Node| node.accept(input.admit(node.json()?));
+    let choices = keys.choices.map(|list| list.items()).unwrap_or_default();
+    input.choices = choices.iter().filter_map(|choice| fitting(&input, choice)).collect();
+    if let Some(default) = keys.default {
+        input.origin = Origin::Free { default: fitting(&input, &default) };
+    }
+    Some(input)
+}
+
+fn reserves(keys: ReservesKeys, scope: &Shapes, network: &Network) -> Option<Reserves> {
+    let key = keys.key.and_then(|key| key.compile(scope, &Shape::Any));
+    let amount = keys.amount.and_then(|amount| amount.compile(scope, &Shape::Number));
+    let limit = keys.limit.and_then(|limit| limit.compile(scope, &Shape::Number));
+    Some(Reserves {
+        object_type: object_type(keys.object_type.as_deref()?, network)?.id.clone(),
+        key: key?,
+        amount: amount?,
+        limit: limit?,
+    })
+}
+
+fn run(
+    keys: RunKeys,
+    scope: &mut Shapes,
+    inputs: &Shapes,
+    package: &Package,
+) -> Option<(Option<String>, Action)> {
+    match keys {
+        RunKeys::Http(HttpRun { http }) => {
+            let steps = http.steps(scope, inputs)?;
+            Some((Some(steps[0].backend.clone()), Action::Http(steps)))
+        }
+        RunKeys::Script(run) => Some((run.backend, Action::Script(run.script.words(package)?))),
+        RunKeys::Plan(run) => {
+            Some((None, Action::Plan(plan_reader::read(&run.plan, scope, Some(package)))))
+        }
+    }
+}

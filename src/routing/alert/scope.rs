@@ -1,0 +1,185 @@
+//! Gathers what an expression about an instance may read.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::reservations;
+use crate::data::graph::{Instance, Related, View};
+use crate::domain::bkn::{Hop, ObjectType, joined};
+use crate::domain::expr::{self, Expr, Scope, Variable, json_number, summary};
+use crate::domain::gate::UNMET;
+use crate::domain::protocol::Fields;
+
+/// How many items the instances of one batch may go through in a list that they share.
+const MAX_SHARED_ITEMS: usize = 2_500_000;
+
+/// Who will read the scopes.
+pub struct Reads<'r> {
+    pub expressions: Vec<&'r Expr>,
+    /// The names that something other than an expression reads.
+    pub whole: Box<dyn Fn(&str) -> bool + Send + Sync + 'r>,
+}
+
+impl<'r> Reads<'r> {
+    pub fn of(expressions: impl IntoIterator<Item = &'r Expr>) -> Self {
+        Self { expressions: expressions.into_iter().collect(), whole: Box::new(|_| false) }
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        (self.whole)(name) || self.expressions.iter().any(|expr| expr.mentions(name))
+    }
+}
+
+/// A scope for each of some instances. Those that reach the same list share it.
+#[derive(Default)]
+pub struct Scopes(Vec<Vec<(String, Arc<Value>)>>);
+
+/// One of [`Scopes`], with what the evaluator has made of the values that several hold.
+pub struct SharedScope<'s> {
+    names: &'s [(String, Arc<Value>)],
+    converted: &'s RefCell<HashMap<*const Value, Variable>>,
+}
+
+impl Scope for SharedScope<'_> {
+    fn named(&self, name: &str) -> Option<&Value> {
+        self.all().find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.names.iter().map(|(name, value)| (name, &**value))
+    }
+
+    fn convert(&self, value: &Value) -> Variable {
+        let mut converted = self.converted.borrow_mut();
+        converted.entry(value).or_insert_with(|| expr::variable(value)).clone()
+    }
+}
+
+impl Scopes {
+    /// For a reader that adds names of its own.
+    pub fn copy(&self, place: usize) -> Fields {
+        self.0[place].iter().map(|(name, value)| (name.clone(), Value::clone(value))).collect()
+    }
+
+    pub fn add(&mut self, place: usize, name: &str, value: Value) {
+        self.0[place].push((name.to_owned(), Arc::new(value)));
+    }
+
+    /// In the order of the instances.
+    pub fn map<T>(&self, mut read: impl FnMut(usize, &SharedScope) -> T) -> Vec<T> {
+        let converted = &RefCell::default();
+        let scopes = self.0.iter().map(|names| SharedScope { names, converted });
+        scopes.enumerate().map(|(place, scope)| read(place, &scope)).collect()
+    }
+}
+
+/// Only the relations that are read are looked up. `_reserved` leaves out what `own_run` holds.
+pub async fn scopes(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instances: &[Instance],
+    reads: &Reads<'_>,
+    own_run: Option<i64>,
+) -> Result<Scopes> {
+    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+    let itself = |row: &&Fields| vec![(object_type.id.clone(), Arc::new((*row).clone().into()))];
+    let mut scopes = Scopes(rows.iter().map(itself).collect());
+    for hop in view.network.hops(&object_type.id) {
+        if reads.mentions(&hop.relation.id) {
+            let lists = lists(view, hop, &rows, reads, own_run).await?;
+            for (scope, list) in scopes.0.iter_mut().zip(lists) {
+                scope.push((hop.relation.id.clone(), list));
+            }
+        }
+    }
+    if (reads.whole)(UNMET) {
+        for (place, unmet) in
+            super::actions::unmet(view, object_type, instances).await?.into_iter().enumerate()
+        {
+            if let Some(unmet) = unmet {
+                scopes.add(place, UNMET, unmet.into());
+            }
+        }
+    }
+    Ok(scopes)
+}
+
+/// For each of `rows`, its related list or a summary of it.
+async fn lists(
+    view: &View<'_>,
+    hop: Hop<'_>,
+    rows: &[&Fields],
+    reads: &Reads<'_>,
+    own_run: Option<i64>,
+) -> Result<Vec<Arc<Value>>> {
+    let relation = &hop.relation.id;
+    let figures = summary::figures(reads.expressions.iter().copied(), relation)
+        .filter(|_| !(reads.whole)(relation));
+    let question: Vec<&str> = figures.iter().flatten().map(|figure| figure.text()).collect();
+    let topic =
+        |start: &Option<String>| format!("{:?}", (relation, hop.outgoing, start, &question));
+
+    let starts: Vec<_> = rows.iter().map(|row| joined(row, &hop.near().properties)).collect();
+    let mut sharers: HashMap<&Option<String>, (&Fields, usize)> = HashMap::new();
+    for (start, row) in starts.iter().zip(rows) {
+        sharers.entry(start).or_insert((row, 0)).1 += 1;
+    }
+    let mut found: HashMap<&Option<String>, Arc<Value>> = HashMap::new();
+    if figures.is_some() {
+        found
+            .extend(sharers.keys().filter_map(|start| Some((*start, view.recall(&topic(start))?))));
+    }
+    // A list that was too long for one batch is not read again only to refuse the next.
+    let length_topic = |start| format!("length of {}", topic(start));
+    for (start, (_, count)) in sharers.iter().filter(|(_, (_, count))| *count > 1) {
+        let length = view.recall(&length_topic(*start)).and_then(|length| length.as_u64());
+        if length.is_some_and(|length| count * length as usize > MAX_SHARED_ITEMS) {
+            found.insert(start, Arc::new(summary::refusal()));
+        }
+    }
+    let unread: Vec<_> = sharers.iter().filter(|(start, _)| !found.contains_key(*start)).collect();
+    let from: Vec<&Fields> = unread.iter().map(|(_, (row, _))| *row).collect();
+    let reached = view.follow(hop, &from).await?;
+
+    let mut keys = Vec::new();
+    if reads.mentions("_reserved") {
+        keys.extend(
+            reached.iter().flat_map(|list| list.iter()).map(|related| &related.instance.key),
+        );
+    }
+    let reserved = reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
+    let list = |related: &[Related], is_read: &dyn Fn(&str) -> bool| -> Value {
+        let item = |Related { instance, link }: &Related| {
+            let kept = instance.row.iter().filter(|(name, _)| is_read(name));
+            let mut row: Fields = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+            let held = reserved.get(&instance.key).copied().unwrap_or_default();
+            row.extend(
+                is_read("_reserved").then(|| ("_reserved".to_owned(), json_number(held).into())),
+            );
+            row.extend(link.clone().map(|link| ("_link".to_owned(), link.into())));
+            Value::Object(row)
+        };
+        related.iter().map(item).collect()
+    };
+    for ((start, (_, count)), related) in unread.into_iter().zip(reached) {
+        let value = match &figures {
+            Some(figures) if related.len() > summary::LONG_LIST => {
+                let narrow =
+                    list(&related, &|name| figures.iter().any(|figure| figure.may_read(name)));
+                drop(related);
+                view.remember(topic(start), summary::summary(figures, relation, &narrow))
+            }
+            _ if *count > 1 && count * related.len() > MAX_SHARED_ITEMS => {
+                view.remember(length_topic(start), related.len().into());
+                Arc::new(summary::refusal())
+            }
+            _ => Arc::new(list(&related, &|_| true)),
+        };
+        found.insert(start, value);
+    }
+    Ok(starts.iter().map(|start| Arc::clone(&found[start])).collect())
+}

@@ -1,0 +1,111 @@
+//! Which alerts a binding change would send another way.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::history::{Edit, Place};
+use super::slots::{self, Slot};
+use super::{Assessor, routes};
+use crate::data::graph::{BATCH, Instance};
+use crate::domain::bkn::ObjectType;
+use crate::domain::protocol::{CandidateSet, Fields, Reroute, StandingRoute};
+use crate::routing::alert;
+
+/// The instances of one type, with their own slots before and after.
+type Sides = (Vec<Instance>, Vec<Vec<Slot>>, Vec<Vec<Slot>>);
+
+impl Assessor<'_> {
+    pub(super) async fn impact(&self, edits: &[&Edit]) -> Result<Vec<Reroute>> {
+        let mut impact = Vec::new();
+        for object_type in self.view.network.business_types() {
+            let edits: Vec<&Edit> =
+                edits.iter().copied().filter(|edit| edit.object_type == object_type.id).collect();
+            let Some(first) = edits.first() else { continue };
+            let before =
+                routes::standing(self.view.store, Some(&object_type.id), routes::LATEST).await?;
+            let (sides, after) = match first.place {
+                Place::Standing => {
+                    (self.all_alerting(object_type).await?, with_edit(&before, first))
+                }
+                _ => (self.edited_and_alerting(object_type, &edits).await?, before.clone()),
+            };
+            let (instances, mut old, mut new) = sides;
+            for ((instances, old), new) in
+                instances.chunks(BATCH).zip(old.chunks_mut(BATCH)).zip(new.chunks_mut(BATCH))
+            {
+                let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+                routes::fill(self.view, &before, &rows, old).await?;
+                routes::fill(self.view, &after, &rows, new).await?;
+                let old = self.assess_with(object_type, instances, old, |found| found.set).await?;
+                let new = self.assess_with(object_type, instances, new, |found| found.set).await?;
+                impact.extend(old.into_iter().zip(new).filter_map(reroute));
+            }
+        }
+        Ok(impact)
+    }
+
+    async fn edited_and_alerting(
+        &self,
+        object_type: &ObjectType,
+        edits: &[&Edit],
+    ) -> Result<Sides> {
+        let keys: Vec<&String> = edits.iter().map(|edit| &edit.key).collect();
+        let alerting: HashSet<String> =
+            alert::alerting(self.view.store, &object_type.id, &keys).await?.into_iter().collect();
+        let (mut instances, mut old, mut new) = Sides::default();
+        for edit in edits.iter().filter(|edit| alerting.contains(&edit.key)) {
+            if let Some(instance) = self.view.get(&object_type.id, &edit.key).await? {
+                instances.push(instance);
+                old.push(edit.before.clone());
+                new.push(edit.after.clone());
+            }
+        }
+        Ok((instances, old, new))
+    }
+
+    async fn all_alerting(&self, object_type: &ObjectType) -> Result<Sides> {
+        let alerts = alert::unresolved(self.view.store).await?.into_iter();
+        let keys: Vec<String> = alerts
+            .filter(|alert| alert.object_type == object_type.id)
+            .map(|alert| alert.key)
+            .collect();
+        let (mut instances, mut bound) = (Vec::new(), Vec::new());
+        let mut taken = HashSet::new();
+        for keys in keys.chunks(BATCH) {
+            let keys = keys.iter().filter(|key| taken.insert(*key)).cloned().collect();
+            let found = self.view.by_keys(object_type, &keys).await?;
+            bound.extend(slots::own_after_next_snapshot(self.view, &object_type.id, &found).await?);
+            instances.extend(found);
+        }
+        Ok((instances, bound.clone(), bound))
+    }
+}
+
+fn with_edit(routes: &[StandingRoute], edit: &Edit) -> Vec<StandingRoute> {
+    let mut routes = routes.to_vec();
+    let skills = slots::skills(&edit.after);
+    match routes.iter_mut().find(|route| route.expression == edit.key) {
+        Some(route) => route.skills = skills,
+        None => routes.insert(
+            0,
+            StandingRoute {
+                object_type: edit.object_type.clone(),
+                expression: edit.key.clone(),
+                skills,
+            },
+        ),
+    }
+    routes.retain(|route| !route.skills.is_empty());
+    routes
+}
+
+fn reroute((old, new): (CandidateSet, CandidateSet)) -> Option<Reroute> {
+    let key = old.key.clone();
+    let route = |assessment: CandidateSet| {
+        let first = assessment.candidates.into_iter().next();
+        first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
+    };
+    let ((from, before), (to, after)) = (route(old), route(new));
+    (from != to).then_some(Reroute { key, from, to, before, after })
+}

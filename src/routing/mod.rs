@@ -1,0 +1,8 @@
+//! Which instances are short, and which skills may handle them.
+
+pub mod alert;
+pub mod binding;
+pub mod knowledge;
+pub mod registry;
+pub mod search;
+pub mod workspace;
