@@ -22,7 +22,8 @@ use crate::routing::alert::cases;
 
 /// After this a request for many bundles is answered, so that its asker can show them or stop.
 const ANSWER_AFTER: Duration = Duration::from_millis(500);
-const LARGEST_BATCH: usize = 128;
+const LARGEST_BATCH: usize = 32;
+const MOST_LINES: usize = 256;
 
 /// Requests whose runs may share a call.
 type Bundle = Vec<ask::Run>;
@@ -51,9 +52,7 @@ pub async fn handle_bundles(
         Batch { runner, policy, asker, pace: Pace { jobs, until: Some(until + ANSWER_AFTER) } };
     let (mut handled, mut rest) = (Vec::new(), &bundles[..]);
     while !rest.is_empty() {
-        let mut lines = 0;
-        let fits = |bundle: &&Bundle| (lines < LARGEST_BATCH, lines += bundle.len()).0;
-        let count = rest.iter().take_while(fits).count().max(jobs).min(rest.len());
+        let count = batch_size(rest, jobs);
         let done = match batch.handle(&rest[..count]).await {
             Ok(done) => done,
             Err(_) if !handled.is_empty() => break,
@@ -67,6 +66,18 @@ pub async fn handle_bundles(
         rest = &rest[count..];
     }
     Ok(handled)
+}
+
+/// Enough bundles to keep the jobs busy, as long as they are few lines to hold in memory.
+fn batch_size(bundles: &[Bundle], jobs: usize) -> usize {
+    let mut lines = 0;
+    for (count, bundle) in bundles.iter().enumerate() {
+        lines += bundle.len();
+        if lines > LARGEST_BATCH && (count >= jobs || (count > 0 && lines > MOST_LINES)) {
+            return count;
+        }
+    }
+    bundles.len()
 }
 
 struct Batch<'b> {

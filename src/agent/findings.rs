@@ -41,7 +41,10 @@ pub async fn look(
     let (latest, mut stamp) = workspace.stamped_snapshot().await?;
     stamp.snapshot = version;
     let view = workspace.view(version);
-    let assessor = Assessor { near_misses: true, ..workspace.assessor(&view, own_run) };
+    // In a batch the gate is about to work that out, and nobody compares.
+    let quotes_sole_skill = instances.len() == 1;
+    let assessor =
+        Assessor { near_misses: true, quotes_sole_skill, ..workspace.assessor(&view, own_run) };
     let keep = |assessment: Assessment| {
         (tools::names_read(view.network, &assessment), assessment.set, assessment.facts)
     };

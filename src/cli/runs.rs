@@ -16,8 +16,8 @@ use crate::domain::protocol::{
 use crate::engine::client::Client;
 use crate::support::words::tr;
 
-/// Their records are held until they are printed.
-const MOST_AT_ONCE: usize = 256;
+/// Bundles, whose records are held until they are printed.
+const MOST_AT_ONCE: usize = 128;
 const SHOWN_WITHIN: Duration = Duration::from_millis(500);
 
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
@@ -206,10 +206,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     };
     let (mut rest, mut is_interrupted, mut at_once) = (&bundles[..], false, jobs.get());
     while !rest.is_empty() {
-        let (mut lines, began) = (0, Instant::now());
-        let next =
-            rest.iter().take_while(|bundle| (lines < at_once, lines += bundle.targets.len()).0);
-        let next = &rest[..next.count().max(jobs.get()).min(rest.len())];
+        let (next, began) = (&rest[..at_once.max(jobs.get()).min(rest.len())], Instant::now());
         let mut asked: Vec<Vec<_>> =
             next.iter().map(|bundle| bundle.targets.iter().map(request).collect()).collect();
         let answer = async {

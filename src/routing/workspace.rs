@@ -115,7 +115,14 @@ impl Workspace {
     }
 
     pub fn assessor<'a>(&'a self, view: &'a View<'a>, own_run: Option<i64>) -> Assessor<'a> {
-        Assessor { view, registry: &self.registry, rules: &self.rules, near_misses: false, own_run }
+        Assessor {
+            view,
+            registry: &self.registry,
+            rules: &self.rules,
+            near_misses: false,
+            quotes_sole_skill: true,
+            own_run,
+        }
     }
 
     /// The latest snapshot, and the stamp of whatever is read after this call.

@@ -16,7 +16,7 @@ use crate::domain::protocol::{CallState, Evidence, Outcome, RunRecord, Stage, Ti
 use crate::routing::alert::progress::{self, CaseSummary};
 use crate::routing::alert::{cases, reservations};
 use crate::routing::workspace::Workspace;
-use crate::support::words;
+use crate::support::words::{self, Text};
 
 /// The columns of one row that have changed.
 #[derive(Default)]
@@ -48,8 +48,8 @@ struct Journal<'j> {
     announced: BTreeSet<i64>,
     /// Cases whose summary may have changed.
     cases: BTreeSet<i64>,
-    /// Of each run, as stored.
-    explanations: BTreeMap<i64, String>,
+    /// Of each run, one for each time that it has ended.
+    explanations: BTreeMap<i64, Vec<Text>>,
 }
 
 pub async fn write(LedgerTx { tx, book, workspace }: &mut LedgerTx<'_>) -> Result<Records> {
@@ -146,10 +146,10 @@ impl Journal<'_> {
             }
             Entry::Explanation { run, text, is_first } => {
                 if !is_first && !self.explanations.contains_key(run) {
-                    let earlier = runs::row(&mut *self.tx, *run).await?.unpacked("account")?;
+                    let earlier = runs::explanations(&runs::row(&mut *self.tx, *run).await?)?;
                     self.explanations.insert(*run, earlier);
                 }
-                self.explanations.entry(*run).or_default().push_str(&words::as_stored(text)?);
+                self.explanations.entry(*run).or_default().push(text.clone());
             }
             Entry::Reads { run, digest } => set!(self.row(*run), reads = digest),
             Entry::Prospect { case, prospect } => {
@@ -300,7 +300,9 @@ impl Journal<'_> {
 
     async fn write_rows(&mut self) -> Result<()> {
         for (run, explanation) in &self.explanations {
-            let (phrase, values) = self.tx.pack(explanation);
+            let (phrase, values) = self
+                .tx
+                .pack(&explanation.iter().map(words::as_stored).collect::<Result<String, _>>()?);
             set!(self.runs.entry(*run).or_default(), phrase_id = phrase, account = values);
         }
         let runs =

@@ -47,14 +47,16 @@ pub async fn ledger(
         ..Ledger::default()
     };
     let among = |query: Query, column, ids: &[i64]| query.and_in(column, ids.iter().copied());
+    let mut runs = Vec::new();
     for ids in cases.chunks(BATCH) {
         let query = among(select_cases(), "id", ids);
         ledger.cases.extend(query.map(via.again(), case).await?);
-        ledger.runs.extend(among(sql!(RUNS), "case_id", ids).map(via.again(), run).await?);
+        runs.extend(among(sql!(RUNS), "case_id", ids).map(via.again(), run).await?);
     }
     for ids in loners.chunks(BATCH) {
-        ledger.runs.extend(among(sql!(RUNS), "id", ids).map(via.again(), run).await?);
+        runs.extend(among(sql!(RUNS), "id", ids).map(via.again(), run).await?);
     }
+    runs.into_iter().for_each(|run| ledger.add_run(run));
     // Nothing more is decided about calls that the data has shown, and a case can last for months.
     let followed = ledger.runs.values().filter(|run| !run.is_seen);
     let actions = Vec::from_iter(followed.map(|run| run.action).collect::<BTreeSet<i64>>());
@@ -102,8 +104,8 @@ fn case(row: &Row) -> Result<(i64, Case)> {
     Ok((row.get("id")?, case))
 }
 
-fn run(row: &Row) -> Result<(i64, Run)> {
-    let run = Run {
+fn run(row: &Row) -> Result<Run> {
+    Ok(Run {
         id: row.get("id")?,
         case: row.get("case_id")?,
         nonce: row.get("nonce")?,
@@ -124,8 +126,7 @@ fn run(row: &Row) -> Result<(i64, Run)> {
         is_automatic: row.flag("automatic")?,
         has_passed: row.time("admitted_at")?.is_some(),
         cancelled_by: row.get("cancelled_by")?,
-    };
-    Ok((run.id, run))
+    })
 }
 
 fn step(row: &Row) -> Result<Step> {

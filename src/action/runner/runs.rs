@@ -36,7 +36,7 @@ pub(super) struct Stored {
 pub(super) async fn stored(
     tx: &mut Tx,
     runs: &BTreeSet<i64>,
-    accounts: &BTreeMap<i64, String>,
+    accounts: &BTreeMap<i64, Vec<Text>>,
 ) -> Result<BTreeMap<i64, Stored>> {
     if runs.is_empty() {
         return Ok(BTreeMap::new());
@@ -44,8 +44,9 @@ pub(super) async fn stored(
     let read = |row: &Row| {
         let is_a_reply = row.get::<Option<i64>>("reply_to")?.is_some();
         let id = row.get("id")?;
-        let record =
-            accounts.get(&id).map_or_else(|| record(row), |account| record_with(row, account))?;
+        let record = accounts
+            .get(&id)
+            .map_or_else(|| record(row), |account| record_with(row, account.clone()))?;
         Ok((id, Stored { record, is_a_reply }))
     };
     Ok(select().and_in("id", runs.iter().copied()).map(tx, read).await?.into_iter().collect())
@@ -304,10 +305,10 @@ pub async fn snapshots_in_use(tx: &mut Tx) -> Result<BTreeSet<i64>> {
 }
 
 /// Each time that the run ends, another text is added to its `account`.
-fn explanation(account: &str) -> Result<Text> {
-    let parts: Result<Vec<Text>, _> =
-        serde_json::Deserializer::from_str(account).into_iter().collect();
-    Ok(Text::join(" ", parts.context("the stored `account` is damaged")?))
+pub(super) fn explanations(row: &Row) -> Result<Vec<Text>> {
+    let account = row.unpacked("account")?;
+    let parts: Result<_, _> = serde_json::Deserializer::from_str(&account).into_iter().collect();
+    parts.context("the stored `account` is damaged")
 }
 
 /// Earlier formats stored no summary.
@@ -322,10 +323,10 @@ pub(super) fn quote(row: &Row) -> Result<Quote> {
 }
 
 pub(super) fn record(row: &Row) -> Result<RunRecord> {
-    record_with(row, &row.unpacked("account")?)
+    record_with(row, explanations(row)?)
 }
 
-fn record_with(row: &Row, account: &str) -> Result<RunRecord> {
+fn record_with(row: &Row, explanations: Vec<Text>) -> Result<RunRecord> {
     let reason: Option<Reason> = row.json("cause")?;
     let has_code = |reason: &&Reason| !matches!(reason, Reason::Prose { .. });
     Ok(RunRecord {
@@ -345,7 +346,7 @@ fn record_with(row: &Row, account: &str) -> Result<RunRecord> {
         object_type: row.get("object_type")?,
         version: row.get("version")?,
         digest: row.get("digest")?,
-        explanation: explanation(account)?,
+        explanation: Text::join(" ", explanations),
         policy: row.get("policy")?,
         prompt_digest: row.get("prompt_digest")?,
         tokens: row.json("tokens")?,

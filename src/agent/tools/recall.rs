@@ -57,6 +57,7 @@ impl GraphTools<'_> {
             registry: self.registry,
             rules: self.rules,
             near_misses: instances.len() == 1,
+            quotes_sole_skill: true,
             own_run: self.own_run,
         };
         for instance in instances.iter().take(INSTANCES_PER_RECALL) {

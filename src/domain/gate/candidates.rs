@@ -19,13 +19,8 @@ pub enum Permission {
     Harmless,
 }
 
-/// The error is why a skill that is bound is no candidate.
-pub fn qualify(
-    offer: &Offer,
-    object_type: &str,
-    scope: &Fields,
-    notes_sums: bool,
-) -> Result<Working, Objection> {
+/// Its `let` names. The error is why a skill that is bound is no candidate.
+pub fn qualify(offer: &Offer, object_type: &str, scope: &Fields) -> Result<Fields, Objection> {
     match offer.entry.state {
         SkillState::Published => {}
         SkillState::Retired => return Err(text!("The skill is retired.").into()),
@@ -38,7 +33,7 @@ pub fn qualify(
     if let Some(unmet) = scope.get(UNMET).and_then(|unmet| unmet.as_str()) {
         return Err(text!("A pre-condition fails, of {unmet}", unmet).into());
     }
-    contract.work_out_noting(scope, notes_sums)
+    contract.applies(scope)
 }
 
 /// What a run would find among the skills that are `bound`: `ToAct`, `Covered` or `Blocked`.
@@ -49,7 +44,7 @@ pub fn prospect<'o>(
 ) -> Stage {
     let mut prospect = Stage::Blocked;
     for offer in bound {
-        match qualify(offer, object_type, scope, false) {
+        match qualify(offer, object_type, scope) {
             Ok(_) => return Stage::ToAct,
             Err(objection) if objection.is_covered => prospect = Stage::Covered,
             Err(_) => {}
@@ -60,8 +55,11 @@ pub fn prospect<'o>(
 
 pub fn candidate<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, Working), Reason> {
     let (offer, object_type) = bound(facts, name)?;
-    let working = qualify(offer, object_type, &facts.scope, true);
-    Ok((offer, working.map_err(|objection| excluded(facts, &offer.entry.id, objection.why))?))
+    let contract =
+        qualify(offer, object_type, &facts.scope).and_then(|names| Ok((offer.contract()?, names)));
+    let (contract, names) =
+        contract.map_err(|objection| excluded(facts, &offer.entry.id, objection.why))?;
+    Ok((offer, contract.working(&facts.scope, names, true)))
 }
 
 /// A skill that is bound to the instance, and the instance's type.
@@ -93,13 +91,12 @@ pub fn permit(
     is_its_own_cover: bool,
 ) -> Result<(), Reason> {
     let id = &skill.entry.id;
-    let qualifies =
-        |offer: &Offer, object_type| match qualify(offer, object_type, &facts.scope, false) {
-            Err(objection) if !(objection.is_covered && is_its_own_cover) => {
-                Err(excluded(facts, &offer.entry.id, objection.why))
-            }
-            _ => Ok(()),
-        };
+    let qualifies = |offer: &Offer, object_type| match qualify(offer, object_type, &facts.scope) {
+        Err(objection) if !(objection.is_covered && is_its_own_cover) => {
+            Err(excluded(facts, &offer.entry.id, objection.why))
+        }
+        _ => Ok(()),
+    };
     match permission {
         Permission::Harmless => Ok(()),
         Permission::Candidate => {

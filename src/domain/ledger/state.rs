@@ -1,6 +1,6 @@
 //! The ledger's state, what follows from it, and how events change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rust_decimal::Decimal;
 
@@ -12,6 +12,8 @@ pub struct Ledger {
     pub cases: BTreeMap<i64, Case>,
     /// Every run of those cases.
     pub runs: BTreeMap<i64, Run>,
+    /// Each case with each of its runs. [`Self::add_run`] keeps it.
+    pub runs_by_case: BTreeSet<(i64, i64)>,
     /// One that has sent nothing is left out.
     pub actions: BTreeMap<i64, Action>,
     /// Those that stand, whichever case they are for.
@@ -154,7 +156,13 @@ impl Ledger {
 
     /// Newest first.
     pub fn runs_of(&self, case: Option<i64>) -> impl Iterator<Item = &Run> {
-        self.runs.values().rev().filter(move |run| case.is_some() && run.case == case)
+        let of_case = |case| self.runs_by_case.range((case, i64::MIN)..=(case, i64::MAX)).rev();
+        case.into_iter().flat_map(of_case).filter_map(|(_, run)| self.runs.get(run))
+    }
+
+    pub fn add_run(&mut self, run: Run) {
+        self.runs_by_case.extend(run.case.map(|case| (case, run.id)));
+        self.runs.insert(run.id, run);
     }
 
     /// The run that a new one would have to get past.
@@ -180,7 +188,7 @@ impl Ledger {
         match event {
             Event::Opened(run) => {
                 self.dispatch_room -= i64::from(run.is_automatic);
-                self.runs.insert(run.id, run);
+                self.add_run(run);
             }
             Event::Taken { run, worker, is_automatic } => {
                 self.dispatch_room -= i64::from(is_automatic);

@@ -36,6 +36,11 @@ impl Contract {
 
     /// Only the gate shows the sums, so others need not have them written out.
     pub fn work_out_noting(&self, scope: &Fields, notes_sums: bool) -> Result<Working, Objection> {
+        Ok(self.working(scope, self.applies(scope)?, notes_sums))
+    }
+
+    /// Its `let` names, if its requirements hold.
+    pub fn applies(&self, scope: &Fields) -> Result<Fields, Objection> {
         let (above, unknown) = self.work_out_names(scope);
         let with_names = Overlay { above: &above, below: scope };
         // A requirement that can be judged without the unknown values gives the better reason.
@@ -67,13 +72,18 @@ impl Contract {
                 present(from, &with_names).map_err(|why| cannot_work_out(&input.name, &why))?;
             }
         }
+        Ok(above)
+    }
+
+    /// `names` are from [`Self::applies`].
+    pub fn working(&self, scope: &Fields, names: Fields, notes_sums: bool) -> Working {
         let mut working =
-            Working { scope: joined(scope, above), arithmetic: Vec::new(), notes_sums };
+            Working { scope: joined(scope, names), arithmetic: Vec::new(), notes_sums };
         for (name, expression) in self.lets.iter().filter(|_| notes_sums) {
             let value = &working.scope[name];
             working.arithmetic.extend(sum_behind(name, expression, value, &working.scope));
         }
-        Ok(working)
+        working
     }
 
     /// With the `let` names added, whether or not the requirements hold.

@@ -25,6 +25,8 @@ pub struct Assessor<'a> {
     pub rules: &'a [Rule],
     /// Whether skills that are not bound are weighed too.
     pub near_misses: bool,
+    /// Without it, a skill that is the only one bound gets no quote and no worksheet.
+    pub quotes_sole_skill: bool,
     /// A run whose own reservation should not count against it.
     pub own_run: Option<i64>,
 }
@@ -196,9 +198,9 @@ impl Assessor<'_> {
         offers: &[Offer],
         scope: &Fields,
     ) -> Result<Assessment> {
-        let qualify = |offer| {
-            gate::qualify(offer, &object_type.id, scope, false).map_err(|objection| objection.why)
-        };
+        let is_ranked = self.rules.iter().any(|rule| rule.choose.is_some());
+        let qualify =
+            |offer| gate::qualify(offer, &object_type.id, scope).map_err(|objection| objection.why);
         let set = CandidateSet {
             snapshot: self.view.version,
             key: instance.key.clone(),
@@ -217,14 +219,24 @@ impl Assessor<'_> {
             let backend = offer.contract().ok().and_then(|contract| contract.backend.clone());
             found.weighed.push(Arc::clone(&offer.loaded));
             let sheet = match qualify(offer) {
-                Ok(working) => self.work_out(object_type, offer, working).await?,
+                Ok(_)
+                    if !self.quotes_sole_skill
+                        && !is_ranked
+                        && slots::linked(slots).into_iter().count() == 1 =>
+                {
+                    None
+                }
+                Ok(names) => {
+                    let working = offer.contract()?.working(scope, names, false);
+                    Some(self.work_out(object_type, offer, working).await?)
+                }
                 Err(reason) => {
                     found.set.excluded.push(Excluded { skill, reason, via, backend });
                     continue;
                 }
             };
             let Entry { version, description, .. } = offer.entry.clone();
-            let quote = sheet.quote(&instance.key);
+            let quote = sheet.as_ref().map(|sheet| sheet.quote(&instance.key)).unwrap_or_default();
             found.set.candidates.push(Candidate {
                 skill,
                 version,
@@ -234,7 +246,7 @@ impl Assessor<'_> {
                 score: None,
                 backend,
             });
-            found.eligible.push(sheet);
+            found.eligible.extend(sheet);
         }
         let bound = slots::skills(slots);
         for offer in

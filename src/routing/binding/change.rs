@@ -274,7 +274,14 @@ impl<'b> Binder<'b> {
         report.in_state =
             !plan.is_empty() && plan.iter().all(|planned| planned.edit.place != Place::Source);
         let Self { view, registry, rules, .. } = *self;
-        let assessor = Assessor { view, registry, rules, near_misses: false, own_run: None };
+        let assessor = Assessor {
+            view,
+            registry,
+            rules,
+            near_misses: false,
+            quotes_sole_skill: true,
+            own_run: None,
+        };
         report.impact =
             assessor.impact(&plan.iter().map(|planned| &planned.edit).collect::<Vec<_>>()).await?;
         let reroutes = || report.impact.iter();
