@@ -50,13 +50,20 @@ pub async fn handle_bundles(
     let jobs = machine::dispatch::calls_at_once(jobs, !runner.workspace.config.budgets.is_empty());
     let batch =
         Batch { runner, policy, asker, pace: Pace { jobs, until: Some(until + ANSWER_AFTER) } };
-    let (mut handled, mut rest) = (Vec::new(), &bundles[..]);
+    let (mut handled, mut rest) = (Vec::<Vec<RunRecord>>::new(), &bundles[..]);
     while !rest.is_empty() {
         let count = batch_size(rest, jobs);
         let done = match batch.handle(&rest[..count]).await {
             Ok(done) => done,
-            Err(_) if !handled.is_empty() => break,
-            Err(error) => return Err(error),
+            Err(error) => match handled.iter_mut().flatten().next_back() {
+                Some(RunRecord { warnings, .. }) => {
+                    warnings.push(format!("{error:#}"));
+                    // The asker does not come back to the bundles that failed.
+                    handled.extend(std::iter::repeat_n(Vec::new(), count));
+                    break;
+                }
+                None => return Err(error),
+            },
         };
         let is_cut_short = done.len() < count || done.iter().flatten().any(RunRecord::was_held);
         handled.extend(done);
@@ -107,24 +114,25 @@ impl Batch<'_> {
         }
         let finishing = Vec::from_iter(rests.into_iter().map(|rests| self.finish(rests)));
         let finished: Vec<_> = stream::iter(finishing).buffered(self.pace.jobs).collect().await;
-        let (mut handled, mut first_error) = (Vec::new(), None);
-        for results in finished {
+        let (mut handled, mut errors) = (Vec::new(), Vec::new());
+        for (results, requests) in finished.into_iter().zip(bundles) {
             let mut records = Vec::new();
-            for result in results {
+            for (result, request) in results.into_iter().zip(requests) {
                 match result {
                     Ok(record) => records.extend(record),
-                    Err(error) => first_error = first_error.or(Some((handled.len(), error))),
+                    Err(error) => errors.push((&request.target.key, error)),
                 }
             }
             handled.push(records);
         }
-        let Some((failed, error)) = first_error else { return Ok(handled) };
-        // The asker comes back to the bundle that failed, unless others have gone out behind it.
-        match handled.iter().rposition(|records| !records.is_empty()) {
-            None if failed == 0 => return Err(error),
-            last => handled.truncate(failed.max(last.map_or(0, |last| last + 1))),
+        // An error hides no record, and no record hides an error.
+        match handled.iter_mut().flatten().next() {
+            Some(first) => {
+                first.warnings.extend(errors.iter().map(|(key, error)| format!("{key}: {error:#}")))
+            }
+            None if errors.is_empty() => {}
+            None => return Err(errors.swap_remove(0).1),
         }
-        tracing::warn!("{error:#}");
         Ok(handled)
     }
 

@@ -120,7 +120,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let asker = asker_of(&runner, &asked.runs);
             let warnings = inspect::cautions(engine, false).await?;
             let handled = engine.to_the_end(async move { agent::handle_together(&runner, &policy, asked.runs, asker).await });
-            Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: warnings.clone(), ..record }).collect())
+            Ok(handled.await?.into_iter().map(|record| RunRecord { warnings: [&record.warnings[..], &warnings].concat(), ..record }).collect())
         },
         RunBundles(asked) => {
             let is_small = |bundle: &Vec<ask::Run>| bundle.len() <= MAX_LINES;
@@ -130,7 +130,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let warnings = inspect::cautions(engine, is_dry_run).await?;
             let jobs = asked.jobs.min(MAX_JOBS);
             let mut handled = engine.to_the_end(async move { agent::handle_bundles(&runner, &policy, asked.bundles, asker, jobs).await }).await?;
-            handled.iter_mut().flatten().for_each(|record| record.warnings.clone_from(&warnings));
+            handled.iter_mut().flatten().for_each(|record| record.warnings.extend_from_slice(&warnings));
             Ok(handled)
         },
         Report(asked) => report::list(workspace, &asked).await,

@@ -287,6 +287,8 @@ fn a_step_that_reads_a_lost_reply_waits_for_a_person_to_give_it() {
     assert_eq!(workspace.fields("retry 1", "outcome reason_code"), ["partial reply_missing"]);
     assert_eq!(erp.orders(), [r#"["A"] "draft""#]);
 
+    workspace.rows(r#"settle 1 --done --reply {"ID":0}"#);
+    assert_eq!(workspace.fields("retry 1", "outcome reason_code"), ["partial reply_missing"]);
     assert_eq!(workspace.fields(r#"settle 1 --done --reply {"id":0}"#, "outcome"), ["partial"]);
     assert_eq!(workspace.fields("retry 1", "outcome"), ["verified"]);
     assert_eq!(erp.orders(), [r#"["A"] "confirmed""#]);

@@ -524,3 +524,4 @@
 "It waits for approval, as it would pass a budget.": "因会超出预算，等待审批。"
 "Sent · {total}": "已发送 · {total}"
 "the lost reply as JSON; empty if you finished the order yourself": "丢失的回复（JSON）；若已自行完成该订单则留空"
+"It stopped on an error. Look at its runs before you send it again.": "因出错而中止。再次发送之前请先查看它的运行记录。"

@@ -180,3 +180,4 @@
 "it has no further step": "没有后续步骤"
 "the call would be another, or cost more": "调用内容会不同，或费用会更高"
 "{name} = {shown}, as it was shown": "{name} = {shown}，与所显示的一致"
+"(settled as done)": "（已人工确认完成）"

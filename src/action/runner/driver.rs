@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use tokio::task::JoinSet;
@@ -18,8 +18,6 @@ use crate::domain::protocol::RunRecord;
 use crate::routing::alert::reservations;
 use crate::support::words::Language;
 
-/// How long a read of the source counts as fresh.
-const FRESH_FOR: Duration = Duration::from_secs(1);
 const MAX_COMMITS: usize = 3;
 
 /// A task, with what the driver keeps for it.
@@ -199,6 +197,7 @@ impl Driver<'_> {
         let mut ledger_tx = lock(runner, &jobs).await?;
         prepare(&mut ledger_tx, &jobs, &mut self.totals).await?;
         let mut held = Vec::new();
+        ledger_tx.draw_run_ids(claims_of(turns)).await?;
         for turn in turns.iter_mut() {
             held.push(step(runner, &mut ledger_tx, turn).await?);
         }
@@ -211,14 +210,13 @@ impl Driver<'_> {
         let count = if must_wait { 0 } else { room.saturating_sub(busy).min(self.waiting.len()) };
         let first = turns.len();
         for mut job in self.waiting.drain(..count) {
-            if self.began.elapsed() > FRESH_FOR {
+            if self.began.elapsed() > machine::FRESH_FOR {
                 job.task.mark_stale();
             }
             self.last_bundle = Some(job.bundle);
             turns.push(Turn::new(job, Input::Start));
         }
-        let claims = turns[first..].iter().map(|turn| turn.job.task.claimants().count()).sum();
-        ledger_tx.draw_run_ids(claims).await?;
+        ledger_tx.draw_run_ids(claims_of(&turns[first..])).await?;
         for turn in &mut turns[first..] {
             held.push(step(runner, &mut ledger_tx, turn).await?);
         }
@@ -246,6 +244,10 @@ impl Driver<'_> {
             (job, input)
         }));
     }
+}
+
+fn claims_of(turns: &[Turn]) -> usize {
+    turns.iter().map(|turn| turn.job.task.claimants().count()).sum()
 }
 
 async fn lock<'r>(runner: &'r Runner, jobs: &[&Job]) -> Result<LedgerTx<'r>> {

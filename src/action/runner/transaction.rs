@@ -99,7 +99,9 @@ impl<'w> LedgerTx<'w> {
 
     pub(super) async fn draw_run_ids(&mut self, count: usize) -> Result<()> {
         if count > 0 {
-            self.book.free_ids = self.tx.next_ids("runs", count).await?;
+            // Runs that this transaction has opened are not written yet.
+            let last = self.book.ledger.runs.keys().next_back().copied().unwrap_or_default();
+            self.book.free_ids = self.tx.next_ids("runs", count, last).await?;
             self.book.free_ids.reverse();
         }
         Ok(())

@@ -81,6 +81,19 @@ impl<'s> Steps<'s> {
         Ok(PlannedCall { backend, method, path, body })
     }
 
+    /// Whether this step reads something that the reply to `earlier` does not hold.
+    pub fn misses_part_of(&self, earlier: &str) -> bool {
+        let sent =
+            self.step().into_iter().flat_map(|step| step.path.expressions().chain(&step.body));
+        sent.flat_map(Expr::written_paths).any(|path| {
+            let is_of_reply =
+                matches!(&path.names[..], [top, name, ..] if top == "steps" && name == earlier);
+            is_of_reply
+                && !path.may_be_blank
+                && path.value(&self.scope()).is_none_or(Value::is_null)
+        })
+    }
+
     fn body(&self, body: &Expr) -> Result<Value, Text> {
         let value = body.value(&self.scope());
         value.map_err(|why| text!("Cannot work out {name}: {why}.", name = "body", why))

@@ -157,7 +157,7 @@ impl Task {
             book.decide(Command::Join { runs, worker: self.worker.clone() })?;
         }
         self.checks.permitted = Some(book.stamp.clone());
-        self.checks.is_stale = false;
+        (self.checks.is_stale, self.checks.fresh_at) = (false, book.now);
         self.begin_work(book)
     }
 

@@ -194,9 +194,12 @@ impl Task {
 
     fn describe_steps(&self, book: &Book, step: &mut TraceEvent) {
         let Some(last) = self.exchanges.last() else { return };
-        let brief = |Exchange { call, reply, .. }: &Exchange| {
-            let was_found = reply.status.is_none() && reply.error.is_none();
-            request_line(call).and(if was_found { text!("(looked up)") } else { reply.brief() })
+        let brief = |Exchange { call, reply, is_settled, .. }: &Exchange| {
+            request_line(call).and(match reply.status.is_none() && reply.error.is_none() {
+                _ if *is_settled => text!("(settled as done)"),
+                true => text!("(looked up)"),
+                false => reply.brief(),
+            })
         };
         let (notes, mut replies) = (&mut step.notes, Vec::new());
         for exchange @ Exchange { call, on_record, reply, state, .. } in &self.exchanges {

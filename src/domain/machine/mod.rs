@@ -25,7 +25,7 @@ pub use claim::{Claimant, Claimed, claim};
 pub use closing::{Closing, Ending, end, note_reads};
 pub use conclusion::which_were_mocks;
 pub use reply::{Reply, is_about_the_request};
-pub use source::{Fresh, SecondLook};
+pub use source::{FRESH_FOR, Fresh, SecondLook};
 pub use task::{Effect, Input, Intent, Passage, Resumed, Task, Verdict};
 pub use verify::verify;
 

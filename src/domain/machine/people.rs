@@ -168,7 +168,9 @@ pub fn settle(
     let last = sent.steps.iter().rfind(|step| part.is_none_or(|part| part == step.part()));
     let last = last.filter(|_| is_open && (node.is_some() || nodes.is_empty()));
     let goes_on = last.is_some_and(|step| step.number % Part::SIZE < last_effect(node));
-    let unanswered = last.filter(|step| !step.has(&[Evidence::Accepted, Evidence::Found]));
+    let unanswered = last
+        .filter(|step| step.may_have_effect() && !step.has(&[Evidence::Accepted, Evidence::Found]));
+    let told = reply.as_ref().map(Value::to_string).unwrap_or_default();
     let given = match (reply, unanswered.filter(|_| landed)) {
         (Some(reply), Some(step)) => Some(Entry::Found { action, step: step.number, reply }),
         (Some(_), None) => return Err(Refusal::Stopped(Reason::NoReplyIsMissing)),
@@ -195,7 +197,13 @@ pub fn settle(
     let (by, words) = (actor.to_owned(), note.unwrap_or_default().to_owned());
     book.decide(Command::Settle { run, actor: by, note: words, landed, part, remaining })?;
     book.entries.extend(given);
-    book.audit(run, actor, if landed { "settle_done" } else { "settle_not_done" }, &name, note);
+    book.audit(
+        run,
+        actor,
+        if landed { "settle_done" } else { "settle_not_done" },
+        format!("{name} {told}").trim(),
+        note,
+    );
     if let Some((mut plan, index)) = plan.zip(index) {
         book.entries.push(Entry::Result { run, result: RunResult::Value(result_of(&plan)) });
         let node = &mut plan.nodes[index];

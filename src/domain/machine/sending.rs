@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::admission::in_words;
 use super::source::source_changed;
 use super::task::Line;
-use super::{Book, Effect, Entry, Fresh, Intent, Reply, RunResult, Task};
+use super::{Book, Effect, Entry, FRESH_FOR, Fresh, Intent, Reply, RunResult, Task};
 use crate::domain::gate::{self, Facts, Found, Permission, Steps, Work, Worksheet};
 use crate::domain::ledger::{self, Clearance, Command, Lookup, NEVER, Part, Refusal};
 use crate::domain::protocol::{
@@ -50,7 +50,9 @@ pub(super) struct Exchange {
     pub reply: Reply,
     /// What all its attempts add up to.
     pub state: CallState,
-    /// A person found the call, and nobody has its reply.
+    /// A person found the call.
+    pub is_settled: bool,
+    /// They did, and nobody has its reply.
     pub lacks_reply: bool,
     pub failed_lookup: Option<Reason>,
 }
@@ -141,7 +143,9 @@ impl Task {
             self.first_line()?.sheet.skill.contract().map_or(&[][..], |contract| contract.steps());
         let Some(step) = steps.step() else { return Err(Refusal::NotInHand) };
         let is_missed = |(earlier, exchange): &(&crate::domain::skill::HttpStep, &Exchange)| {
-            exchange.lacks_reply && step.reads_reply_of(&earlier.name)
+            // What a person typed may be mistyped.
+            (exchange.lacks_reply && step.reads_reply_of(&earlier.name))
+                || (exchange.is_settled && steps.misses_part_of(&earlier.name))
         };
         if let Some((earlier, _)) = all.iter().zip(&self.exchanges).find(is_missed) {
             let (step, earlier) = (step.name.clone(), earlier.name.clone());
@@ -191,6 +195,10 @@ impl Task {
         if let Some(exchange) = self.replay(book, &call.planned)? {
             return Ok(Move::Made(Box::new(exchange)));
         }
+        // After a pause or a slow read, a colleague may have ordered. Later, the source shows our own order.
+        let steps_sent = &book.action(self.first_line()?.run)?.steps;
+        self.checks.is_stale |= book.now.since(self.checks.fresh_at) > FRESH_FOR
+            && steps_sent.iter().all(|step| step.state() != CallState::Accepted);
         if let Some(read) = self.needs_reading(book) {
             return Ok(self.ask(call, read));
         }
@@ -282,8 +290,11 @@ impl Task {
             }
         }
         let is_released = self.checks.is_released;
-        self.checks =
-            super::task::Checks { permitted: Some(book.stamp.clone()), ..Default::default() };
+        self.checks = super::task::Checks {
+            permitted: Some(book.stamp.clone()),
+            fresh_at: book.now,
+            ..Default::default()
+        };
         for Line { run, sheet, .. } in self.lines.iter().filter(|_| is_released) {
             let clearance = Clearance {
                 gate: Ok(()),
@@ -359,8 +370,16 @@ impl Task {
                 let call = self.call.take().ok_or(Refusal::NotInHand)?.planned;
                 let is_read = reply.evidence == Evidence::Accepted;
                 let state = if is_read { CallState::Accepted } else { CallState::Refused };
-                let (on_record, lacks_reply, failed_lookup) = Default::default();
-                let read = Exchange { call, on_record, reply, state, lacks_reply, failed_lookup };
+                let (on_record, is_settled, lacks_reply, failed_lookup) = Default::default();
+                let read = Exchange {
+                    call,
+                    on_record,
+                    reply,
+                    state,
+                    is_settled,
+                    lacks_reply,
+                    failed_lookup,
+                };
                 Some(Move::Made(Box::new(read)))
             }
             _ => {
@@ -503,6 +522,8 @@ impl Exchange {
             on_record: Some((step.number, step.key.clone())),
             reply,
             state: step.state(),
+            is_settled: step.has(&[Evidence::Landed])
+                && !step.has(&[Evidence::Accepted, Evidence::Found]),
             lacks_reply: false,
             failed_lookup: None,
         }

@@ -5,6 +5,8 @@ use crate::domain::ledger::Shown;
 use crate::domain::protocol::{Fields, Reason};
 use crate::support::words::Text;
 
+/// How long a read of the source counts as fresh.
+pub const FRESH_FOR: std::time::Duration = std::time::Duration::from_secs(1);
 const CHANGES_SHOWN: usize = 8;
 
 /// What the source holds just now of what one call reads.

@@ -11,7 +11,9 @@ use super::sending::{Call, Exchange};
 use super::{Book, Choice, Claimant, Closing, Ending, Fresh, Reply, Subject};
 use crate::domain::gate::{Facts, Permission, Proposal, Stamp, Work, Worksheet};
 use crate::domain::ledger::{Part, Refusal, Reservation};
-use crate::domain::protocol::{Outcome, Plan, PlannedCall, Reason, Step, StepStatus, TraceEvent};
+use crate::domain::protocol::{
+    Outcome, Plan, PlannedCall, Reason, Step, StepStatus, Time, TraceEvent,
+};
 use crate::support::words::{Text, text};
 
 #[derive(Clone)]
@@ -102,6 +104,8 @@ pub(super) struct Checks {
     /// Time has passed since its call was worked out.
     pub is_stale: bool,
     pub source: Option<Vec<Fresh>>,
+    /// When it was last permitted on a fresh read.
+    pub fresh_at: Time,
     /// Its charge and its reservation were given back.
     pub is_released: bool,
 }
@@ -328,8 +332,8 @@ impl Task {
 #[cfg(test)]
 impl std::hash::Hash for Task {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        let Checks { permitted, is_stale, source, is_released, .. } = &self.checks;
-        (permitted, is_stale, source.is_some(), is_released).hash(state);
+        let Checks { permitted, is_stale, source, is_released, fresh_at, .. } = &self.checks;
+        (fresh_at, permitted, is_stale, source.is_some(), is_released).hash(state);
         (&self.worker, self.part(), &self.call, &self.exchanges, &self.stopped).hash(state);
         for (subject, run, sheet) in self.sheets() {
             (subject, run, &sheet.inputs).hash(state);

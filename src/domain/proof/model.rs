@@ -113,9 +113,9 @@ fn two_alerts_that_share_a_call_or_a_budget_keep_the_promises() {
         }
         checked.assert_any_discovery("lines share a call");
         let (states, depth) = (checked.unique_state_count(), checked.max_depth());
-        let passage = if checked.state_count() < most { "all" } else { "the first" };
+        let extent = if checked.state_count() < most { "all" } else { "the first" };
         println!(
-            "model: two alerts, {shape:?}, idempotent {is_idempotent}: {reach} {states} states, {depth} deep"
+            "model: two alerts, {shape:?}, idempotent {is_idempotent}: {extent} {states} states, {depth} deep"
         );
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::serving::{Serving, token};
 use crate::supply::plant;
-use crate::support::{CONFIG, Workspace, assert_holds, fields};
+use crate::support::{CONFIG, Mock, Workspace, assert_holds, fields, wait_until};
 
 #[test]
 fn a_stale_snapshot_orders_nothing_that_the_source_shows_to_be_covered() {
@@ -67,4 +67,22 @@ fn a_reply_is_stored_once_and_every_reader_gets_it() {
     workspace.sql_in("state.db", "VACUUM");
     let stored = std::fs::read(workspace.root().join(".signalbox/state.db")).unwrap();
     assert_eq!(String::from_utf8_lossy(&stored).matches(&number).count(), 1);
+}
+
+#[test]
+fn runs_that_wait_long_for_their_turn_read_the_source_again_and_none_is_lost() {
+    let workspace = plant("A,10,100,0 B,20,100,0 C,30,100,0 D,40,100,0");
+    let mock = Mock::behind(&workspace, "--delay-ms 1100", "");
+    let token = token(&workspace, "ann", "dispatcher");
+    let server = Serving::start(&workspace);
+    let run = |key| json!({"target": {"object_type": "material", "key": key}, "alerted": true});
+    let runs = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait_until("the first order is out", || !mock.orders().is_empty());
+            workspace.sql("UPDATE materials SET on_order = 500 WHERE sku = 'C'");
+        });
+        server.post(&token, "/v1/run_together", json!({"runs": (["A", "B", "C", "D"].map(run))}))
+    });
+    let outcomes = runs.as_array().unwrap().iter().map(|run| fields(run, "key reason_code"));
+    assert_eq!(Vec::from_iter(outcomes), ["A done", "B done", "C source_changed", "D done"]);
 }

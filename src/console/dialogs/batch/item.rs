@@ -158,6 +158,13 @@ impl Item {
     pub(super) fn take_reply(&mut self, reply: &Result<Reply>, currency: &str) {
         let is_own = |run: &&RunRecord| run.key == self.target.key;
         let run: Option<&RunRecord> = match reply {
+            Ok(Reply::RunTogether(runs)) if !runs.iter().any(|run| is_own(&run)) => {
+                self.plan = Plan::Sent(Some(Outcome::Failed));
+                return self.stop(
+                    Outcome::Failed,
+                    tr!("It stopped on an error. Look at its runs before you send it again."),
+                );
+            }
             Ok(Reply::RunTogether(runs)) => runs.iter().find(is_own),
             Ok(Reply::Run(run) | Reply::Approve(run) | Reply::Settle(run) | Reply::Retry(run)) => {
                 Some(run)

@@ -135,15 +135,16 @@ impl Tx {
         Ok(())
     }
 
-    /// The ids for `count` rows that this transaction is about to add to `table`, in rising order.
-    pub async fn next_ids(&mut self, table: &str, count: usize) -> Result<Vec<i64>> {
+    /// The ids for `count` rows that this transaction is about to add to `table`, in rising order and
+    /// above `after`.
+    pub async fn next_ids(&mut self, table: &str, count: usize, after: i64) -> Result<Vec<i64>> {
         let count = i64::try_from(count)?;
         if self.is_postgres() {
             let draw =
                 "SELECT nextval(pg_get_serial_sequence($1, 'id')) FROM generate_series(1, $2)";
             return sql!(draw, table, count).push("ORDER BY 1").column(self).await;
         }
-        let last = sql!(format!("SELECT MAX(id) FROM {table}")).count(self).await?;
+        let last = sql!(format!("SELECT MAX(id) FROM {table}")).count(self).await?.max(after);
         Ok((last + 1..=last + count).collect())
     }
 
