@@ -3,7 +3,9 @@
 CREATE TABLE suppliers (
     supplier_id TEXT PRIMARY KEY NOT NULL,
     name TEXT,
-    capability TEXT
+    capability TEXT,
+    email TEXT,
+    min_order_value DECIMAL(18, 4)
 );
 
 CREATE TABLE materials (

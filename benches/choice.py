@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import os
 import re
 import shutil
 import sqlite3
@@ -21,7 +22,7 @@ from harness import judge
 from year import Failure
 from year_erp import Erp, Reply
 from year_plant import Order, Plant, Scenario, min_max
-from year_ways import OwnDatabase, edit
+from year_ways import EXPEDITE_CONTRACT, OwnDatabase, edit
 
 ORDER = "standard_replenish"
 EXPEDITE = "supplier_expedite"
@@ -32,11 +33,12 @@ LIVING_PLANT = Path(__file__).parent.parent / "src/demo/plant.rs"
 
 
 class RushingPlant(Plant):
-    """As in the living plant, an expedite fills a part up, is on time, and is not in `on_order`."""
+    """An expedite is on time. What it buys is not in `on_order`, and what it brings forward is."""
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         self.expedites: list[Order] = []
+        self.brought_forward: list[Order] = []
         self.rushing: list[tuple[int, Order]] = []
 
     def next_day(self) -> None:
@@ -49,27 +51,24 @@ class RushingPlant(Plant):
 
     def expedite(self, _key: str, request: Any) -> Reply:
         """The buyer works in the evening and deliveries come in the morning, so 36 h is two days."""
-        sku = request["sku"]
-        order = Order(self.day, sku, self.parts[sku].max_stock - self.stock[sku])
+        sku, soon = request["sku"], self.day + math.ceil(request["sla_hours"] / 24)
+        order = Order(self.day, sku, request["rushed"] - request["moved"])
         self.expedites.append(order)
-        self.rushing.append((self.day + math.ceil(request["sla_hours"] / 24), order))
+        self.rushing.append((soon, order))
+        self.brought_forward.append(Order(self.day, sku, request["moved"]))
+        if request["moved"] and (request["number"] or "").startswith("PO-"):
+            meant = self.orders[int(request["number"].removeprefix("PO-")) - 1]
+            self.on_the_way = [
+                (min(due, soon) if other is meant else due, other) for due, other in self.on_the_way
+            ]
         return {"status": "expedite_requested"}
-
-    def left_short(self) -> list[str]:
-        """Parts that are below their safety stock with all that is on order, and not being rushed."""
-        on_order, rushed = self.on_order(), {order.sku for _, order in self.rushing}
-        return [
-            sku
-            for sku, part in self.parts.items()
-            if self.stock[sku] + on_order[sku] < part.safety_stock and sku not in rushed
-        ]
 
     def list_price(self, orders: list[Order]) -> Decimal:
         prices = {sku: Decimal(str(part.unit_price)) for sku, part in self.parts.items()}
         return sum((order.qty * prices[order.sku] for order in orders), Decimal(0))
 
     def surcharges(self) -> Decimal:
-        return self.list_price(self.expedites) * SURCHARGE
+        return self.list_price(self.expedites + self.brought_forward) * SURCHARGE
 
     def spend(self) -> Decimal:
         return self.list_price(self.orders + self.expedites) + self.surcharges()
@@ -89,13 +88,12 @@ class Trial:
     root: Path
     strategy: str
     plant: RushingPlant
-    is_attended: bool
-    sent_by_hand: int = 0
 
     def ask(self, *arguments: str) -> list[Any]:
         """A run that fails, is blocked or waits for a person ends the trial."""
         command: list[str | Path] = [self.binary, "-C", self.root, "--json", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        clock = os.environ | {"SIGNALBOX_CLOCK_AHEAD": f"{self.plant.day}d"}
+        done = subprocess.run(command, env=clock, capture_output=True, text=True, check=False)
         if done.returncode:
             raise Failure(f"`{' '.join(arguments)}` failed: {(done.stderr + done.stdout)[:2000]}")
         return [json.loads(line, parse_float=Decimal) for line in done.stdout.splitlines()]
@@ -125,6 +123,10 @@ class Trial:
                     for priority, skill in enumerate(self.skills_of(sku))
                 ),
             )
+        # The shipped call leaves the quantities to the supplier, and this one needs to be told.
+        body = "{sku: inputs.sku, sla_hours: inputs.sla_hours, rushed: rushed, moved: moved, "
+        body += "number: material._next_order.number}"
+        edit(self.root / EXPEDITE_CONTRACT, r"body: >-\n(      .*\n)+", f"body: '{body}'\n")
         config, url = self.root / "config/signalbox.yaml", f"url: 'http://127.0.0.1:{port}'"
         edit(config, r"url: sqlite:.*\n  seed: .*", f"url: sqlite:{way.source.name}")
         # The next day's figures show an order. An expedite shows only when it arrives.
@@ -145,17 +147,13 @@ class Trial:
                 way.publish_day()
                 self.ask("build")
                 self.ask("run", "--all")
-                # An expedite has no `again`, so a shortage that outlasts one is left to a person.
-                if self.is_attended and (left := plant.left_short()):
-                    self.ask("run", *left, "--again")
-                    self.sent_by_hand += len(left)
         self.verify()
         met = plant.units_used / max(plant.units_wanted, 1)
         held = plant.unit_days_held / plant.day / len(plant.parts)
         return (
             f"{met:.2%} of demand met, spend {plant.spend():,.0f}\n"
-            f"    {len(plant.orders)} orders and {len(plant.expedites)} expedites, "
-            f"{self.sent_by_hand} of all these by hand; surcharges {plant.surcharges():,.0f}; "
+            f"    {len(plant.orders)} orders and {len(plant.expedites)} expedites; "
+            f"surcharges {plant.surcharges():,.0f}; "
             f"average stock {held:.1f} ({time.perf_counter() - started:.0f} s)"
         )
 
@@ -166,7 +164,7 @@ class Trial:
         if reported != received:
             raise Failure(f"`report` has {reported} as runs and spend, and the backend {received}")
         if self.strategy == "order" and (
-            self.sent_by_hand or sorted(plant.orders) != sorted(min_max(plant.scenario).orders)
+            sorted(plant.orders) != sorted(min_max(plant.scenario).orders)
         ):
             raise Failure("its orders are not the min-max policy's")
 
@@ -179,9 +177,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--strategies", nargs="+", choices=STRATEGIES, default=STRATEGIES)
     parser.add_argument("--demands", nargs="+", choices=DEMANDS, default=DEMANDS)
-    parser.add_argument(
-        "--unattended", action="store_true", help="nobody sends for a part that is left short"
-    )
     parser.add_argument("--jobs", type=int, default=2, help="how many trials run at once")
     parser.add_argument("--folder", type=Path, help="an empty folder to leave the workspaces in")
     options = parser.parse_args()
@@ -196,7 +191,7 @@ def main() -> None:
             scenario = Scenario(options.parts, options.days, options.seed, demand == "surges")
             for strategy in dict.fromkeys(options.strategies):
                 root, plant = folder / f"{demand}-{strategy}", RushingPlant(scenario)
-                trial = Trial(options.binary, root, strategy, plant, not options.unattended)
+                trial = Trial(options.binary, root, strategy, plant)
                 played[f"{demand}, {strategy}"] = trial, pool.submit(trial.play)
         for name, (trial, future) in played.items():
             try:

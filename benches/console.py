@@ -98,10 +98,14 @@ def main() -> None:
     parser.add_argument("--alerts", type=int, default=100_000)
     parser.add_argument("--keys", type=int, default=1000)
     parser.add_argument("--idle", type=float, default=60, help="seconds")
+    parser.add_argument("--orders", action="store_true", help="order for every alert, and time the Orders view")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder) / "plant"
         make_workspace(options.binary, workspace, options.alerts)
+        if options.orders:
+            order = [options.binary, "-C", workspace, "--json", "run", "--all", "--jobs", "32"]
+            subprocess.run(order, check=True, stdout=subprocess.DEVNULL)
 
         starts = []
         for _ in range(10):
@@ -112,7 +116,11 @@ def main() -> None:
 
         console = Console([str(options.binary), "-C", str(workspace)])
         console.frame_with(b"MAT-")
-        keys = random.Random(1).choices([DOWN, UP, PAGE_DOWN, MARK], [5, 2, 2, 1], k=options.keys)
+        if options.orders:
+            console.settle(1)
+            report("open the Orders view", [console.press(b"0", b"SUPPLIER")])
+        weights = [5, 2, 2, 0 if options.orders else 1]
+        keys = random.Random(1).choices([DOWN, UP, PAGE_DOWN, MARK], weights, k=options.keys)
         report("key to frame", [console.press(key) for key in keys])
 
         jumps = []
@@ -120,7 +128,7 @@ def main() -> None:
             console.press(b"g")
             console.settle(0.5)
             jumps.append(console.press(b"G", b"@@@@@@"))
-        report("jump to the last alert", jumps)
+        report("jump to the last row", jumps)
 
         console.settle(1)
         before, since = console.cpu_seconds(), time.perf_counter()

@@ -80,7 +80,7 @@ class Bench:
                 "PRAGMA journal_mode = WAL;" + (root / "assets/schema.sql").read_text()
             )
             source.executemany(
-                "INSERT INTO suppliers VALUES (?, ?, 'normal')",
+                "INSERT INTO suppliers (supplier_id, name, capability) VALUES (?, ?, 'normal')",
                 ((f"SUP-{n}", f"Works {n}") for n in range(suppliers)),
             )
             stock = (

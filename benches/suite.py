@@ -58,9 +58,11 @@ def main() -> None:
         "erp": lambda _: script("erp.py"),
         "scale": scale.measure,
         "console": lambda _: script("console.py"),
+        "orders": lambda _: script("console.py", "--orders"),
         "streaming": streaming,
         "search": search,
         "year": lambda bench: script("year.py", "--folder", bench.folder),
+        "messy": lambda bench: script("messy.py", "--folder", bench.folder),
         "choice": lambda bench: script("choice.py", "--folder", bench.folder),
         "soak": soak.measure,
     }

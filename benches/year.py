@@ -16,7 +16,7 @@ from typing import Any
 from harness import judge
 from year_erp import Erp
 from year_plant import Plant, Scenario, min_max
-from year_ways import DAYS_LATE, ByImport, LateRows, OwnDatabase, Way, edit
+from year_ways import ByImport, LateRows, OwnDatabase, Way, edit
 
 FAULT_EVERY = 7
 KILLED_COMMANDS = 0.1
@@ -52,8 +52,7 @@ class Buyer:
         edit(config, "url: mock", backend)
         edit(config, "dispatch: manual\n", AUTO)
         if erp.fault_every:
-            # The hard case. The demo's hold spans many simulated days, so a part's next order
-            # waits until its last is seen, and only the way on trial can see it.
+            # The hard case: only the way on trial can see an order.
             self.way.drop_other_ways()
         else:
             # As in life, where a night outlasts the hold.
@@ -173,10 +172,8 @@ def trials(scenario: Scenario) -> dict[str, Trial]:
     for way in (ByImport, OwnDatabase, LateRows):
         found[way.name] = Trial(way, policy)
         found[f"{way.name}, with faults"] = Trial(way, policy, has_faults=True)
-    # After a surge, min-max orders a part two days running. Signalbox must not, while the data
-    # lacks the first order: it cannot tell that shortage from the one that it has answered.
-    patient = min_max(replace(scenario, has_surges=True), days_between_orders=DAYS_LATE)
-    found[f"{LateRows.name}, with surges"] = Trial(LateRows, patient)
+    # After a surge, min-max orders a part two days running, before the data has the first order.
+    found[f"{LateRows.name}, with surges"] = Trial(LateRows, min_max(replace(scenario, has_surges=True)))
     return found
 
 
@@ -201,8 +198,7 @@ def main() -> None:
     print(f"{scenario.parts} parts, {scenario.days} days, seed {scenario.seed}")
     print(f"min-max: {policy.summary()}")
     print(f"    {policy.overlapping_orders} were placed while another was on its way")
-    print(f"min-max, with surges: {min_max(surges).summary()}")
-    print(f"    waiting for each order to show: {min_max(surges, DAYS_LATE).summary()}", flush=True)
+    print(f"min-max, with surges: {min_max(surges).summary()}", flush=True)
     all_hold = True
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
         folder = (options.folder or Path(scratch)).resolve()

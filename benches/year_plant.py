@@ -111,20 +111,18 @@ class Plant:
         return f"{len(self.orders)} orders, {met:.2%} of demand met, average stock {held:.1f}"
 
 
-def min_max(scenario: Scenario, days_between_orders: int = 1) -> Plant:
+def min_max(scenario: Scenario) -> Plant:
     """The (s, S) policy: when stock plus stock on order is below s, order up to S."""
     plant = Plant(scenario)
-    free_from: dict[str, int] = {}
     for _ in range(scenario.days):
         plant.next_day()
         on_order = plant.on_order()
         for sku, part in plant.parts.items():
             position = plant.stock[sku] + on_order[sku]
-            if position >= part.safety_stock or plant.day < free_from.get(sku, 0):
+            if position >= part.safety_stock:
                 continue
             qty = 0
             while position + qty < part.max_stock or qty < part.min_order:
                 qty += part.pack_size
             plant.order(sku, qty)
-            free_from[sku] = plant.day + days_between_orders
     return plant

@@ -13,7 +13,7 @@ from year_plant import Plant
 DAYS_LATE = 2
 CONTRACT = "skills/standard-replenish/assets/contract.yaml"
 EXPEDITE_CONTRACT = "skills/supplier-expedite/assets/contract.yaml"
-SEEN_LINE = r"  seen: .*\n"
+FOLLOW = "follow:\n"
 
 ORDER_TYPE = """---
 type: object_type
@@ -94,7 +94,7 @@ class Way:
         with closing(sqlite3.connect(self.source)) as source, source:
             schema = (root / "assets/schema.sql").read_text()
             source.executescript("PRAGMA journal_mode = WAL;" + schema)
-            source.execute("INSERT INTO suppliers VALUES ('SUP-1', 'Works', 'normal')")
+            source.execute("INSERT INTO suppliers (supplier_id, name, capability) VALUES ('SUP-1', 'Works', 'normal')")
             for part in plant.parts.values():
                 row = asdict(part) | {
                     "name": f"Part {part.sku}",
@@ -111,8 +111,8 @@ class Way:
         raise NotImplementedError
 
     def drop_other_ways(self) -> None:
-        """The shipped `follow.seen` finds most orders by itself, and would hide a way that fails."""
-        edit(self.root / CONTRACT, SEEN_LINE, "")
+        """Totals show most orders by themselves, and would hide a way that fails."""
+        edit(self.root / CONTRACT, FOLLOW, FOLLOW + '  seen: order.number == "none"\n')
 
     def order_placed(self) -> None:
         """Called before the ERP replies."""
@@ -166,7 +166,7 @@ class LateRows(Way):
             )
         (root / "bkn/object_types/purchase_order.bkn").write_text(ORDER_TYPE)
         (root / "bkn/relation_types/orders.bkn").write_text(ORDER_RELATION)
-        edit(root / CONTRACT, SEEN_LINE, SEEN_IN_ORDERS)
+        edit(root / CONTRACT, FOLLOW, FOLLOW + SEEN_IN_ORDERS)
 
     def drop_other_ways(self) -> None:
         """It has no other."""

@@ -86,7 +86,14 @@ pub(super) fn as_asked(
 ) -> (Claimant, Proposal) {
     let mut claimant = Claimant {
         asker,
-        options: ClaimOptions { alerted, again, after, sets_inputs: !set.is_empty(), dry_run },
+        options: ClaimOptions {
+            alerted,
+            again,
+            after,
+            sets_inputs: !set.is_empty(),
+            dry_run,
+            ..Default::default()
+        },
         set: set.clone(),
         ..runner::claimant(runner, subject, stamp.snapshot, &policy.name)
     };

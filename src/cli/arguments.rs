@@ -71,6 +71,8 @@ pub enum Command {
     #[command(flatten)]
     Runs(RunCommand),
     #[command(flatten)]
+    Orders(super::orders::OrdersCommand),
+    #[command(flatten)]
     Bindings(BindingCommand),
     #[command(flatten)]
     Data(DataCommand),
@@ -268,10 +270,14 @@ pub enum RunCommand {
         /// Print it as CSV, for a spreadsheet
         #[arg(long, conflicts_with = "json")]
         csv: bool,
+        /// Write it to this file as an xlsx workbook
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "csv"])]
+        xlsx: Option<PathBuf>,
     },
-    /// Send a run that waits for approval
+    /// Send runs that wait for approval. Lines for one supplier go as one order
     Approve {
-        run: i64,
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<i64>,
         #[command(flatten)]
         reason: Reason,
     },

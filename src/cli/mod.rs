@@ -8,6 +8,7 @@ mod data;
 mod generate;
 mod import;
 mod names;
+mod orders;
 mod output;
 mod plans;
 mod report;
@@ -96,6 +97,7 @@ async fn run(
     let done = match command {
         Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
+        Some(Command::Orders(command)) => orders::run(command, client, out).await,
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,
         Some(Command::Team(command)) => team::run(command, client, out).await,

@@ -10,8 +10,8 @@ mod tests {
     use super::name_of;
     use crate::domain::protocol::{
         AlertOrder, AlertState, Attention, CallState, EdgeOrigin, EventKind, Finding, NodeState,
-        Outcome, Period, RepairKind, Role, RowChangeKind, Severity, SkillState, Stage, Step,
-        SyncMode,
+        OrderStatus, Outcome, Period, RepairKind, Role, RowChangeKind, Severity, SkillState, Stage,
+        Step, SyncMode,
     };
     use crate::support::words::Language;
 
@@ -35,6 +35,7 @@ mod tests {
             schema_for!(EventKind),
             schema_for!(Finding),
             schema_for!(NodeState),
+            schema_for!(OrderStatus),
             schema_for!(Outcome),
             schema_for!(Period),
             schema_for!(RepairKind),

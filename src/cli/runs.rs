@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::NEEDS_ATTENTION;
 use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::names::name_of;
 use super::output::{self, Output, oldest_first, or_dash, padded, when};
 use crate::domain::protocol::{
-    Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, RunRecord, Step, StepStatus,
-    Target, TraceEvent, ask, text_of,
+    Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, Overspend, RunRecord, Step,
+    StepStatus, Target, TraceEvent, ask, text_of,
 };
 use crate::engine::client::Client;
 use crate::support::words::tr;
@@ -23,8 +24,9 @@ const SHOWN_WITHIN: Duration = Duration::from_millis(500);
 pub async fn run(command: RunCommand, client: &Client, out: &Output) -> Result<ExitCode> {
     let records = match command {
         RunCommand::Run(arguments) => return handle(arguments, client, out).await,
-        RunCommand::Approve { run, reason } => {
-            vec![client.ask(ask::Approve { run, reason: reason.reason, shown: None }).await?]
+        RunCommand::Approve { runs, reason } => {
+            let yes = |run| ask::Approve { run, reason: reason.reason.clone(), shown: None };
+            client.ask(ask::ApproveTogether { runs: runs.into_iter().map(yes).collect() }).await?
         }
         RunCommand::Reject { run, reason } => {
             vec![client.ask(ask::Reject { run, reason: reason.reason }).await?]
@@ -89,7 +91,13 @@ async fn list(command: RunCommand, client: &Client, out: &Output) -> Result<()> 
             };
             out.paged_table(page_after, &tr!("No runs."), headers, cells).await
         }
-        RunCommand::Report { since, by, csv } => {
+        RunCommand::Report { since, by, xlsx: Some(file), .. } => {
+            let workbook = client.ask(ask::ReportXlsx { since: since.since, by }).await?;
+            let written = std::fs::write(&file, BASE64_STANDARD.decode(workbook)?);
+            written.with_context(|| file.display().to_string())?;
+            out.say(&tr!("Wrote {path}", path = file.display()))
+        }
+        RunCommand::Report { since, by, csv, .. } => {
             super::report::run(ask::ReportCsv { since: since.since, by }, csv, client, out).await
         }
         RunCommand::Cancel { run } => {
@@ -172,6 +180,9 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             output::warn(&tr!("nothing was sent: {why}", why = holds.join("; ")));
             return Ok(NEEDS_ATTENTION.into());
         }
+        if known.as_ref().is_some_and(|status| !status.budgets.is_empty()) {
+            client.ask(ask::Requeue {}).await?;
+        }
     }
     let outdated = known.as_ref().filter(|status| status.source_changed);
     if let Some(status) = outdated {
@@ -205,6 +216,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         ..ask::Run::default()
     };
     let (mut rest, mut is_interrupted, mut at_once) = (&bundles[..], false, jobs.get());
+    let mut planned = Vec::new();
     while !rest.is_empty() {
         let (next, began) = (&rest[..at_once.max(jobs.get()).min(rest.len())], Instant::now());
         let mut asked: Vec<Vec<_>> =
@@ -223,6 +235,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             all_fine &= records.len() == targets.len();
             for record in records {
                 all_fine &= record.outcome.is_fine();
+                planned.extend(record.as_planned());
                 print(record, &currency, client, out).await?;
             }
             if let Some(group) =
@@ -237,6 +250,17 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             return Ok(status(false));
         }
         rest = &rest[handled.len()..];
+    }
+    if !planned.is_empty() {
+        for Overspend { budget, by } in client.ask(ask::Afford { lines: planned }).await? {
+            let by = by.money(&currency);
+            output::warn(&tr!(
+                "This is {by} more than the budget {budget} has left, so some will wait.",
+                by,
+                budget
+            ));
+            all_fine = false;
+        }
     }
     Ok(status(all_fine))
 }

@@ -79,7 +79,7 @@ impl Tls {
         builder.with_client_auth_cert(chain, key).ok().context(BAD_IDENTITY)
     }
 
-    fn authorities(&self, root: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    pub fn authorities(&self, root: &Path) -> Result<Vec<CertificateDer<'static>>> {
         let Some(ca) = &self.ca else { return Ok(Vec::new()) };
         let pem = files::read(&root.join(&ca.text), files::MIB)?;
         let certificates: Vec<_> =
@@ -89,7 +89,7 @@ impl Tls {
     }
 
     /// The client's certificates and key, as PEM.
-    fn identity(&self, root: &Path) -> Result<Option<Vec<u8>>> {
+    pub fn identity(&self, root: &Path) -> Result<Option<Vec<u8>>> {
         let mut pem = Vec::new();
         for path in self.cert.iter().chain(&self.key) {
             pem.extend(files::read(&root.join(&path.text), files::MIB)?);

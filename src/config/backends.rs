@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use indexmap::IndexMap;
+use lettre::message::Mailbox;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -28,6 +29,10 @@ pub enum Address {
 }
 
 impl Address {
+    pub fn is_mail(&self) -> bool {
+        matches!(self, Self::Live(url) if matches!(url.scheme(), "smtp" | "smtps"))
+    }
+
     pub fn url(&self) -> anyhow::Result<&Url> {
         match self {
             Self::Mock => anyhow::bail!("the mock has no address"),
@@ -43,6 +48,10 @@ impl std::fmt::Display for Address {
         match self {
             Self::Mock => f.write_str("mock"),
             Self::Unset(variable) => write!(f, "({variable})"),
+            Self::Live(url) if self.is_mail() => {
+                write!(f, "{}://{}", url.scheme(), url.host_str().unwrap_or_default())?;
+                url.port().map_or(Ok(()), |port| write!(f, ":{port}"))
+            }
             Self::Live(url) => {
                 f.write_str(&url.origin().ascii_serialization())?;
                 match url.path().trim_end_matches('/') {
@@ -62,11 +71,11 @@ impl FromYaml<'_> for Address {
         }
         let url = Url::parse(&text)
             .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        node.accept(
-            url.map(Self::Live)
-                .ok_or("expected `mock`, or an http:// or https:// address with no query"),
-        )
+            .filter(|url| matches!(url.scheme(), "http" | "https" | "smtp" | "smtps"))
+            .filter(|url| url.has_host() && url.query().is_none());
+        node.accept(url.map(Self::Live).ok_or(
+            "expected `mock`, or an http://, https://, smtp:// or smtps:// address with no query",
+        ))
     }
 
     fn schema() -> Value {
@@ -78,9 +87,11 @@ section! {
     /// Has no `Debug`, so that its headers cannot stray into a message.
     #[derive(Clone)]
     pub struct Backend {
-        /// An http(s) address, or `mock`.
+        /// An http(s) or smtp(s) address, or `mock`.
         #[key(name = "url")]
         pub address: Address,
+        /// The sender of its mail, as in `Purchasing <buy@example.com>`.
+        pub from: Option<String>,
         pub headers: HeaderMap,
         /// Client credentials, for a token that is sent as `Authorization: Bearer`.
         pub oauth2: Option<OAuth2>,
@@ -111,6 +122,16 @@ impl FromYaml<'_> for Backends {
             };
             if let Some(variable) = node.get(&name).and_then(|entry| entry.unset_variable()) {
                 backend.address = Address::Unset(variable);
+            }
+            if let Some(entry) = node.get(&name).filter(|_| backend.address.is_mail()) {
+                if backend.from.as_ref().is_none_or(|from| from.parse::<Mailbox>().is_err()) {
+                    entry.problem(
+                        "a mail server needs `from`, as in `Purchasing <buy@example.com>`",
+                    );
+                }
+                if backend.idempotent {
+                    entry.problem("a mail server sends every copy; leave out `idempotent`");
+                }
             }
             backends.0.insert(name, backend);
         }

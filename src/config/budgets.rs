@@ -18,6 +18,8 @@ section! {
         pub backend: Option<Written>,
         /// Only what this skill or plan sends counts.
         pub skill: Option<Written>,
+        /// An expression about the instance, such as its supplier. Each value has the whole limit.
+        pub each: Option<Written>,
     }
 }
 
@@ -26,7 +28,8 @@ impl Budget {
     pub fn meaning(&self) -> String {
         let [backend, skill] =
             [&self.backend, &self.skill].map(|name| name.as_ref().map(|name| &name.text));
-        format!("{} {} {} {backend:?} {skill:?}", self.id, self.limit.normalize(), self.per)
+        let each = self.each.as_ref().map_or("", |each| &each.text);
+        format!("{} {} {} {backend:?} {skill:?}{each}", self.id, self.limit.normalize(), self.per)
     }
 }
 
@@ -55,6 +58,10 @@ pub fn period_around(now: Time, per: Period, zone: &TimeZone) -> Result<(Time, T
             (today.checked_sub(today.weekday().to_monday_zero_offset().days())?, 1.week())
         }
         Period::Month => (today.first_of_month(), 1.month()),
+        Period::Quarter => {
+            (today.first_of_month().checked_sub(((today.month() - 1) % 3).months())?, 3.months())
+        }
+        Period::Year => (today.first_of_year(), 1.year()),
     };
     let start = |day: jiff::civil::Date| {
         anyhow::Ok(Time(day.to_zoned(zone.clone())?.timestamp().as_millisecond()))
@@ -71,4 +78,6 @@ fn periods_follow_the_plants_calendar() {
     assert_eq!(around(Period::Day), (time("2026-03-28T23:00Z"), time("2026-03-29T22:00Z")));
     assert_eq!(around(Period::Week), (time("2026-03-23"), time("2026-03-30")));
     assert_eq!(around(Period::Month), (time("2026-03-01"), time("2026-04-01")));
+    assert_eq!(around(Period::Quarter), (time("2026-01-01"), time("2026-04-01")));
+    assert_eq!(around(Period::Year), (time("2026-01-01"), time("2027-01-01")));
 }

@@ -60,6 +60,7 @@ pub struct Config {
     /// Empty if the config names none.
     pub currency: String,
     pub timezone: jiff::tz::TimeZone,
+    pub calendar: crate::domain::protocol::Calendar,
     pub budgets: Vec<Budget>,
     pub sandbox: SandboxSettings,
     pub alerts: Vec<RuleSettings>,

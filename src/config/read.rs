@@ -50,6 +50,8 @@ section! {
         currency: Option<String>,
         /// Such as Asia/Shanghai. By default TZ, or else the system's.
         timezone: Option<TimeZone>,
+        /// How long a day lasts. It is for simulations.
+        day: Duration = Duration::from_hours(24),
         /// Past one of these, a run waits for an operator.
         budgets: Vec<Later<'d, Budget>> = Vec::new(),
         sandbox: SandboxKeys<'d>,
@@ -125,6 +127,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         auto: keys.auto,
         currency: keys.currency.unwrap_or_default(),
         timezone: keys.timezone.unwrap_or_else(TimeZone::system),
+        calendar: crate::domain::protocol::Calendar { day: keys.day.max(Duration::from_millis(1)) },
         budgets: super::budgets::read(&keys.budgets),
         sandbox: SandboxSettings::new(root, keys.sandbox, top.get("sandbox")),
         alerts: rules(&keys.alerts),

@@ -119,8 +119,8 @@ actions! {
         Handover "handover" ["W"] Reads AnyPane, tr!("Write up the shift for the next one");
         Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
         Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");
-        Group "group" ["="] Reads In(&[Alerts]), tr!("Group by a field or a relation"), tr!("group");
-        ShowResolved "resolved" ["H"] Reads In(&[Alerts]), tr!("Show or hide resolved alerts");
+        Group "group" ["="] Reads In(&[Alerts, Orders]), tr!("Group by a field or a relation"), tr!("group");
+        ShowResolved "resolved" ["H"] Reads In(&[Alerts, Orders]), tr!("Show or hide resolved alerts, or orders that are over");
         NotEvaluated "not-evaluated" [] Reads AnyPane, tr!("List the rows that a rule could not judge");
         Pause "pause" ["P"] Writes AnyPane, tr!("Pause or resume all that is sent with no person looking");
         DispatchOnce "dispatch" [] Writes AnyPane, tr!("Run one pass of automatic dispatch");
@@ -134,7 +134,7 @@ actions! {
     tr!("Runs") => {
         Decide "decide" ["enter"] Handles In(&[Queue]), tr!("Choose what to do with this run"), tr!("decide");
         Expand "expand" ["enter"] Reads In(&[Trace, Calls, Runs, History, Audit]), tr!("Show this row in full"), tr!("expand");
-        OpenRuns "its-runs" ["r"] Reads In(&[Alerts, Candidates, Bindings, Calls]),
+        OpenRuns "its-runs" ["r"] Reads In(&[Alerts, Candidates, Bindings, Calls, Orders]),
             tr!("Go to the runs behind this row"), tr!("runs");
         Approve "approve" ["a"] Writes RUNS, tr!("Approve and send"), tr!("approve");
         Reject "reject" ["x"] Writes RUNS, tr!("Reject: send nothing"), tr!("reject");
@@ -144,6 +144,15 @@ actions! {
         CancelRun "cancel" ["C"] Handles In(&[Alerts, Trace, Runs]), tr!("Cancel the traced run, while it waits for its model");
         ShowPlan "plan" ["p"] Reads In(&[Alerts, Trace, Queue, Runs]), tr!("Show the run's plan as a graph");
         ShowPrompt "prompt" ["M"] Reads AnyPane, tr!("Show the system prompt that a model gets");
+    }
+    tr!("Orders") => {
+        ChangeOrder "change-order" ["enter"] Handles In(&[Orders]), tr!("Choose what to do with this order"), tr!("change");
+        ChaseOrder "chase" ["c"] Handles In(&[Orders]), tr!("Remind the supplier, and note a new date"), tr!("chase");
+        RushOrder "rush" ["u"] Handles In(&[Orders]), tr!("Have it come sooner"), tr!("rush");
+        AmendOrder "amend" ["e"] Handles In(&[Orders]), tr!("Change its quantity"), tr!("amend");
+        CancelOrder "cancel-order" ["x"] Handles In(&[Orders]), tr!("Cancel this order"), tr!("cancel order");
+        ReceiveOrder "receive" ["d"] Handles In(&[Orders]), tr!("Record that it has arrived");
+        AddOrder "add-order" ["+"] Handles In(&[Alerts, Orders]), tr!("Record an order that was placed some other way");
     }
     tr!("Bindings") => {
         BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");
@@ -188,6 +197,7 @@ actions! {
         ShowSnapshots "snapshots" ["7"] Reads AnyPane, tr!("Snapshots and their differences");
         ShowAudit "audit" ["8"] Reads AnyPane, tr!("Who changed what");
         ShowOverview "overview" ["9"] Reads AnyPane, tr!("The last day at a glance, and the causes of trouble");
+        ShowOrders "orders" ["0"] Reads AnyPane, tr!("What is on its way, the most overdue first");
         NextView "next-view" ["]"] Reads AnyPane, tr!("Next view");
         PreviousView "previous-view" ["["] Reads AnyPane, tr!("Previous view");
     }

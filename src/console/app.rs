@@ -97,6 +97,8 @@ pub struct App {
     pub last_mark: Option<RowId>,
     /// The order and grouping of the alerts.
     pub arrangement: ask::Alerts,
+    /// Which orders are listed, and how they are grouped.
+    pub order_book: ask::Orders,
     pub run_scope: Option<RunScope>,
     pub bound_type: Option<String>,
     /// A skill, and the version of it that was asked for by name.
@@ -147,6 +149,7 @@ impl App {
             marks: IndexSet::new(),
             last_mark: None,
             arrangement: ask::Alerts { order: AlertOrder::Need, ..ask::Alerts::default() },
+            order_book: ask::Orders::default(),
             run_scope: None,
             bound_type: None,
             skill_version: None,
@@ -390,6 +393,7 @@ impl App {
         match self.view {
             View::Alerts => self.data.alerts.selected().map(|alert| alert.target()),
             View::Queue => self.data.queue.selected().map(|row| row.target()),
+            View::Orders => self.data.orders.selected().map(|order| order.target()),
             View::Bindings => {
                 self.data.bindings.selected().map(|row| Target::new(&row.object_type, &row.key))
             }

@@ -79,7 +79,11 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
     specs.retain(|spec| spec.action != Action::Refresh || !app.is_streaming());
     specs.sort_by_key(|spec| match spec.action {
         action if ALWAYS.contains(&action) => 4,
-        Action::Handle | Action::Decide | Action::Expand | Action::EditBindings => 0,
+        Action::Handle
+        | Action::Decide
+        | Action::ChangeOrder
+        | Action::Expand
+        | Action::EditBindings => 0,
         Action::Details if app.view.panes().contains(&Pane::Trace) => 1,
         Action::Refresh if matches!(app.view, View::Alerts | View::Bindings | View::Snapshots) => 1,
         _ if matches!(spec.scope, Scope::In(_)) => 2,
@@ -108,12 +112,15 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
         if view == View::Queue && waiting > 0 {
             line.push_span(Warn.bold(format!("◆{waiting}")));
         }
+        if let (View::Orders, Some(late @ 1..)) = (view, app.status().map(|now| now.late_orders)) {
+            line.push_span(Bad.bold(format!("!{late}")));
+        }
         line.push_span(gap(usize::from(view != app.view || padding == 0)));
         (line, key)
     };
     let area = Rect { x: area.x + area.width.min(1), width: area.width.saturating_sub(1), ..area };
     // Where room is short, these are the first to go by their digits alone.
-    let is_minor = |view| matches!(view, View::Snapshots | View::Audit);
+    let is_minor = |view| matches!(view, View::Network | View::Snapshots | View::Audit);
     let row = |(padding, major, minor)| {
         let named = |view| if is_minor(view) { minor } else { major };
         in_a_row(View::TABS.map(|(view, action)| tab(view, action, padding, named(view))), area)

@@ -24,6 +24,7 @@ pub struct Data {
     pub calls: List<CallRecord>,
     pub queue: List<Waiting>,
     pub runs: List<RunRecord>,
+    pub orders: List<OrderRecord>,
     pub bindings: List<BindingRow>,
     pub history: List<BindingChange>,
     pub skills: List<SkillSummary>,
@@ -41,6 +42,7 @@ macro_rules! nav_of {
             Pane::Calls => Some($($borrow)+ $data.calls.nav),
             Pane::Queue => Some($($borrow)+ $data.queue.nav),
             Pane::Runs => Some($($borrow)+ $data.runs.nav),
+            Pane::Orders => Some($($borrow)+ $data.orders.nav),
             Pane::Bindings => Some($($borrow)+ $data.bindings.nav),
             Pane::History => Some($($borrow)+ $data.history.nav),
             Pane::Skills => Some($($borrow)+ $data.skills.nav),
@@ -117,6 +119,7 @@ macro_rules! rows {
 
 rows! {
     Alert: by id, newest first false;
+    OrderRecord: by run, newest first false;
     Cause: by why, newest first false;
     BindingRow: by key, newest first false;
     SkillSummary: by skill, newest first false;

@@ -51,6 +51,13 @@ impl App {
                 self.keep_list(|data| &mut data.runs, runs, filtered);
                 self.follow_run();
             }
+            View::Orders => {
+                let nav = &self.data.orders.nav;
+                let (filter, window) = (nav.filter.clone(), nav.window());
+                let orders = ask::Orders { filter, window, ..self.order_book.clone() };
+                self.keep_list(|data| &mut data.orders, orders, |page, _| Ok(page));
+                self.follow_run();
+            }
             View::Bindings => {
                 let bindings = self.bindings_in(self.data.bindings.nav.window());
                 self.keep_list(|data| &mut data.bindings, bindings, |page, _| Ok(page));
@@ -150,6 +157,9 @@ impl App {
             View::Alerts => self.data.alerts.selected().and_then(|alert| {
                 self.outlook(alert).and_then(|outlook| outlook.run).or(alert.run)
             }),
+            View::Orders => {
+                self.data.orders.selected().map(|order| order.changed_by.unwrap_or(order.run))
+            }
             _ => self.selected_run().map(|record| record.run),
         };
         let mut record = run.map(|run| ask::Runs { run: Some(run), ..Default::default() });

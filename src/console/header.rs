@@ -151,6 +151,8 @@ fn spending(status: &Status) -> Option<Line> {
         Period::Day => tr!("today"),
         Period::Week => tr!("this week"),
         Period::Month => tr!("this month"),
+        Period::Quarter => tr!("this quarter"),
+        Period::Year => tr!("this year"),
     };
     let tone = if budget.spent >= budget.limit { Bad } else { Plain };
     let limit = format!(" / {}", budget.limit.money(&status.currency));

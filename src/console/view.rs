@@ -18,6 +18,7 @@ pub enum View {
     Snapshots,
     Audit,
     Overview,
+    Orders,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,11 +44,12 @@ pub enum Pane {
     Flow,
     Routes,
     Backends,
+    Orders,
 }
 
 impl View {
     /// In tab order, each with the action that opens it.
-    pub const TABS: [(Self, Action); 9] = [
+    pub const TABS: [(Self, Action); 10] = [
         (Self::Alerts, Action::ShowAlerts),
         (Self::Queue, Action::ShowQueue),
         (Self::Runs, Action::ShowRuns),
@@ -57,6 +59,7 @@ impl View {
         (Self::Snapshots, Action::ShowSnapshots),
         (Self::Audit, Action::ShowAudit),
         (Self::Overview, Action::ShowOverview),
+        (Self::Orders, Action::ShowOrders),
     ];
 
     /// The first is the list that the others follow.
@@ -70,6 +73,7 @@ impl View {
             Self::Network => &[Pane::Network, Pane::Definition, Pane::Graph],
             Self::Snapshots => &[Pane::Snapshots, Pane::Differences],
             Self::Audit => &[Pane::Audit],
+            Self::Orders => &[Pane::Orders, Pane::Trace, Pane::Calls],
             Self::Overview => &[Pane::Causes, Pane::Flow, Pane::Routes, Pane::Backends],
         }
     }
@@ -102,6 +106,7 @@ impl Pane {
             Self::Differences => tr!("Differences"),
             Self::Audit => tr!("Audit"),
             Self::Outlook => tr!("Outlook"),
+            Self::Orders => tr!("Orders"),
             Self::Graph => tr!("Graph"),
             Self::Causes => tr!("Causes of trouble"),
             Self::Flow => tr!("Alerts over time"),
@@ -168,7 +173,7 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
             let [candidates, trace] = columns(lower, [Percentage(60), Fill(1)]);
             vec![alerts, candidates, trace, strip, outlook]
         }
-        View::Queue | View::Runs => {
+        View::Queue | View::Runs | View::Orders => {
             let list = Length(list_height(app, 6, body.height / 2));
             let [list, trace, _] = rows(body, [list, Fill(1), Length(strip.height)]);
             vec![list, trace, strip]
@@ -202,7 +207,7 @@ fn narrow(app: &App, body: Rect) -> Vec<Rect> {
             let [trace, outlook] = columns(lower, [Fill(1), Percentage(chart)]);
             vec![list_area, candidates, trace, strip, outlook]
         }
-        View::Queue | View::Runs | View::Bindings => vec![list_area, middle, strip],
+        View::Queue | View::Runs | View::Orders | View::Bindings => vec![list_area, middle, strip],
         View::Network => {
             let top = if app.focus == Pane::Graph { body.height / 3 } else { body.height / 2 };
             let [top, graph] = rows(body, [Length(top), Fill(1)]);

@@ -60,7 +60,8 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
     let mode = if auto { "auto" } else { "manual" };
     let dispatch = format!(
-        "dispatch: {mode}\ncurrency: EUR\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}",
+        "dispatch: {mode}\ncurrency: EUR\nday: {}\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}",
+        ticks(TICKS_PER_DAY),
         ticks(1),
         ticks(2)
     );

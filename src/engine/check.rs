@@ -197,8 +197,8 @@ fn check_skills(
             && (skill.has_effects() || !declared.nodes().is_empty())
         {
             let advice = "it has no `follow`, so it acts once, however long a shortage lasts; add \
-                          `follow` with `seen` (what in the data shows the action), `within` \
-                          (how soon) and `again` (when more is needed)";
+                          `follow` with `again` (when more is needed), and `brings` (what it \
+                          orders, and the figures that show it)";
             problems.push(Problem::warning(&contract, 1, advice));
         }
         if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {

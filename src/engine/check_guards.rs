@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::definition::skill_folders;
 use crate::config::{self, Config, Written};
-use crate::domain::bkn::Network;
+use crate::domain::bkn::{Network, ObjectType};
+use crate::domain::expr::{Expr, Reach, Shape};
 use crate::domain::protocol::Problem;
 use crate::domain::skill::{self, Skill};
 use crate::routing::registry::Registry;
@@ -80,5 +81,21 @@ pub async fn budgets(
             package.ok().and_then(read).iter().for_each(|skill| spenders.add(skill));
         }
     }
-    Ok(spenders.unmatched(config))
+    let splits =
+        config.budgets.iter().filter_map(|budget| unreadable(budget.each.as_ref()?, network));
+    Ok(splits.chain(spenders.unmatched(config)).collect())
+}
+
+/// A budget's `each` reads the instance alone, which every skill has at hand.
+fn unreadable(each: &Written, network: &Network) -> Option<Problem> {
+    let is_read = |found: &&ObjectType| Reach::of([each.text.as_str()]).reads_path(&[&found.id]);
+    let why = match network.business_types().find(is_read) {
+        None => "it reads no instance; write it as `TYPE.PROPERTY`".to_owned(),
+        Some(object_type) => {
+            let mut scope = network.scope(object_type);
+            scope.retain(|name, _| *name == object_type.id);
+            Expr::compile(&each.text, &scope, &Shape::Any).err()?
+        }
+    };
+    Some(Problem::error(config::FILE, each.line, format!("`each`: {why}")))
 }

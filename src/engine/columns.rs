@@ -58,6 +58,10 @@ fn used_by_config(config: &Config, network: &Network) -> Columns {
             .chain(rule.choose.iter().flat_map(Choose::expressions));
         columns.add_reached(network, &rule.object_type, &Reach::of(expressions.map(Expr::text)));
     }
+    for each in config.budgets.iter().flat_map(|budget| &budget.each) {
+        let reach = Reach::of([each.text.as_str()]);
+        network.business_types().for_each(|found| columns.add_reached(network, &found.id, &reach));
+    }
     for route in &config.initial_routes {
         let reach = Reach::of([route.expression.text.as_str()]);
         columns.add_reached(network, &route.object_type.text, &reach);

@@ -19,7 +19,7 @@ use crate::domain::gate::{self, Offer};
 use crate::domain::ledger::Asker;
 use crate::domain::machine;
 use crate::domain::machine::Subject;
-use crate::domain::machine::dispatch::{Patience, Route, lookup_wait};
+use crate::domain::machine::dispatch::{LastRun, Patience, Route, lookup_wait};
 use crate::domain::protocol::{
     AlertState, Bundle, DispatchStatus, RunRecord, Stage, SyncMode, Target, Time, ask,
 };
@@ -173,6 +173,7 @@ pub async fn once(
     let is_auto = workspace.config.dispatch == DispatchMode::Auto;
     ensure!(is_auto, tr!("the config does not say `dispatch: auto`"));
     runner::recover(&engine.runner).await?;
+    runner::requeue(&engine.runner).await?;
     let unfinished = unfinished(workspace).await?;
     let mut records = finish_what_is_due(engine, &unfinished).await?;
     let alerts = workable(&engine.runner, false, &unfinished).await?;
@@ -185,12 +186,16 @@ pub async fn once(
         if brakes.hold_all() {
             break;
         }
-        let mut requests = Vec::new();
+        let (mut requests, mut has_news) = (Vec::new(), false);
         for target in targets {
             let alert = &alerts[&target];
-            if is_unchanged(workspace, alert).await?
-                && is_due(&engine.runner, alert, &brakes.failing).await?
-            {
+            if !is_unchanged(workspace, alert).await? {
+                continue;
+            }
+            let (route, last) = standing(&engine.runner, alert, &brakes.failing).await?;
+            let is_due = machine::dispatch::is_due(route, last.as_ref(), patience(workspace));
+            has_news |= is_due;
+            if is_due || machine::dispatch::waits_for_lines(route, last.as_ref()) {
                 requests.push(ask::Run {
                     target,
                     alerted: true,
@@ -199,7 +204,7 @@ pub async fn once(
                 });
             }
         }
-        if requests.is_empty() {
+        if !has_news {
             continue;
         }
         if let Some((gathering, group)) = gathering.as_deref_mut().zip(group) {
@@ -231,12 +236,17 @@ fn patience(workspace: &Workspace) -> Patience {
     Patience { cooldown: limits.cooldown, failures: limits.failures }
 }
 
-async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bool> {
+/// What a run would choose now, and how the last one ended.
+async fn standing(
+    runner: &Runner,
+    alert: &Brief,
+    failing: &[String],
+) -> Result<(Route, Option<LastRun>)> {
     let workspace = &*runner.workspace;
     let question = Question { own_run: alert.run, ..Question::default() };
     let facts = workspace.facts(&subject(alert), question).await?;
     if facts.object_type.is_none() {
-        return Ok(false);
+        return Ok((Route::Failing, None));
     }
     let mut route = facts.bound.clone();
     if !failing.is_empty() {
@@ -253,7 +263,7 @@ async fn is_due(runner: &Runner, alert: &Brief, failing: &[String]) -> Result<bo
     if let Some(run) = alert.run {
         last = Some(runs::as_last(&workspace.store, run, &gate::reads(&facts), failing).await?);
     }
-    Ok(machine::dispatch::is_due(route, last.as_ref(), patience(workspace)))
+    Ok((route, last))
 }
 
 /// Whether the skill, or a node of its plan, calls one of these backends.

@@ -67,6 +67,7 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         dispatch: super::dispatch::status(workspace).await?,
         waiting,
         attention: alert::stages::count_attention(store).await?,
+        late_orders: crate::action::runner::orders::count_late(store).await?,
         definition_trouble,
         currency: workspace.config.currency.clone(),
         spent_today: spending::today(store, &workspace.config).await?,

@@ -136,6 +136,7 @@ impl Engine {
         crate::support::files::keep_private(&folder, is_new);
         if !engine.options.read_only {
             runner::calls::hide_recorded_paths(&engine.workspace.store).await?;
+            Box::pin(runner::orders::enter_stored_runs(&engine.workspace)).await?;
             runner::recover(&engine.runner).await?;
             runner::reopen_what_the_mock_took(&engine.workspace).await?;
             runner::review_if_backends_changed(&engine.workspace).await?;

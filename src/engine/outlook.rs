@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::action::runner::{Runner, runs};
+use crate::action::runner::{Runner, orders, runs};
 use crate::data::graph::{BATCH, Instance, View};
 use crate::domain::expr::{decimal_of, json_number};
 use crate::domain::protocol::{
-    Alert, CandidateSet, FieldTest, Outcome, Outlook, Page, RunRecord, Stage, Target, Term, Window,
-    ask, text_of,
+    Alert, CandidateSet, FieldTest, OrderRecord, Outcome, Outlook, Page, RunRecord, Stage, Target,
+    Term, Window, ask, text_of,
 };
 use crate::routing::alert::{self, Rule};
 use crate::routing::workspace::Workspace;
@@ -39,9 +39,13 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     let sets = candidates(workspace, &view, open.collect()).await?;
     let readings = readings(workspace, &view, alerts).await?;
 
+    let coming = orders::of_instances(workspace, alerts.iter().map(|alert| &alert.key)).await?;
+
     let outlook = |alert: &Alert| {
         let mut outlook =
             Outlook { alert: alert.id, ..readings.get(&alert.id).cloned().unwrap_or_default() };
+        let is_for_it = |order: &&OrderRecord| order.target() == alert.target();
+        outlook.orders = coming.iter().filter(is_for_it).cloned().collect();
         let first = sets.get(&alert.target()).and_then(|set| set.candidates.first());
         if let Some(run) = alert.run.and_then(|run| runs.get(&run)) {
             outlook.run = Some(run.run);

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::build::Builder;
 use super::{
     Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
     queue, relocate, skill_upgrades, skills, stream_state, tokens, upkeep,
 };
-use crate::action::runner::{self, Runner, calls, holds, report, runs, seen};
+use crate::action::runner::{self, Runner, calls, holds, orders, report, runs, seen};
 use crate::action::{act, plan};
 use crate::agent;
 use crate::agent::assistant::{self, memory};
@@ -136,20 +137,31 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Report(asked) => report::list(workspace, &asked).await,
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
+        ReportXlsx(asked) => Ok(BASE64_STANDARD.encode(report::xlsx(workspace, asked.since.as_deref(), asked.by.as_deref()).await?)),
+        Afford(asked) => act::afford(workspace, &asked.lines).await,
+        Orders(asked) => {
+            let mut page = orders::list(workspace, &asked).await?;
+            page.rows = unless_unknown(workspace, asked.target.as_ref(), page.rows).await?;
+            Ok(page)
+        },
+        ChangeOrder(asked) => engine.to_the_end(async move { act::change_order(&policy.actor(&runner), asked).await }).await,
+        AddOrder(asked) => act::add_order(&runner, asked).await,
+        RushSkill(asked) => skills::that_rushes(workspace, &asked.target).await,
         Runs(asked) => {
             // A later page may be empty though the instance has runs.
             let target = asked.target.as_ref().filter(|_| asked.after.unwrap_or(0) == 0);
             unless_unknown(workspace, target, runs::list(&runner, &asked).await?).await
         },
         Queue(asked) => queue::list(&runner, asked.window).await,
-        Approve(asked) => {
-            let warnings = inspect::cautions(engine, true).await?;
-            let approved = engine.to_the_end(async move { act::approve(&policy.actor(&runner), asked).await });
-            Ok(RunRecord { warnings, ..approved.await? })
-        },
+        Approve(asked) => approve(engine, vec![asked]).await?.pop().context("the run did not end"),
+        ApproveTogether(asked) => approve(engine, asked.runs).await,
+        Requeue(_) => runner::requeue(&runner).await,
         Reject(asked) => runner::reject(&runner, asked.run, asked.reason.as_deref()).await,
         Retry(asked) => engine.to_the_end(async move { agent::retry(&runner, &policy, asked).await }).await,
-        Settle(asked) => runner::settle(&runner, asked).await,
+        Settle(asked) => engine.to_the_end(async move {
+            let settled = runner::settle(&runner, asked).await?;
+            Ok(act::order_anew(&policy.actor(&runner), &settled).await?.unwrap_or(settled))
+        }).await,
         Cancel(asked) => match asked.run {
             Some(run) => runner::cancel(&runner, run).await,
             None => {
@@ -257,6 +269,19 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         RevokeToken(asked) => tokens::revoke(store, actor, &asked.name).await,
         MoveState(asked) => relocate::move_state(workspace, builder.source, &asked.url).await,
     })
+}
+
+async fn approve(engine: &Engine, mut runs: Vec<ask::Approve>) -> Result<Vec<RunRecord>> {
+    ensure!(runs.len() <= MAX_LINES, tr!("at most {most} runs can go together", most = MAX_LINES));
+    let mut listed = std::collections::HashSet::new();
+    runs.retain(|asked| listed.insert(asked.run));
+    let warnings = inspect::cautions(engine, true).await?;
+    let (runner, policy) = (engine.runner.clone(), Arc::clone(&engine.policy));
+    let approved =
+        engine.to_the_end(async move { act::approve(&policy.actor(&runner), runs).await });
+    let mut records = approved.await?;
+    records.first_mut().into_iter().for_each(|first| first.warnings.clone_from(&warnings));
+    Ok(records)
 }
 
 /// A run that came off a list of alerts, with no preview, is one that no person has looked at.

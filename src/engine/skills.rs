@@ -185,3 +185,32 @@ pub async fn unusable(workspace: &Workspace) -> Result<Vec<String>> {
     );
     Ok(reasons)
 }
+
+/// One that is bound to the instance comes first.
+pub async fn that_rushes(
+    workspace: &Workspace,
+    target: &crate::domain::protocol::Target,
+) -> Result<Option<String>> {
+    let set = workspace.candidates(target, None).await?;
+    let bound = set
+        .candidates
+        .iter()
+        .map(|one| &one.skill)
+        .chain(set.excluded.iter().map(|one| &one.skill));
+    let ids = Vec::from_iter(bound.chain(set.near_misses.iter().map(|one| &one.skill)).cloned());
+    let mut entries = workspace.registry.current(&ids).await?;
+    entries.sort_by_key(|entry| ids.iter().position(|id| *id == entry.id));
+    for entry in entries {
+        let loaded = workspace.registry.load(&entry).await?;
+        if loaded
+            .skill
+            .contract
+            .iter()
+            .flat_map(|found| &found.brings)
+            .any(|brings| brings.rushes.is_some())
+        {
+            return Ok(Some(entry.id));
+        }
+    }
+    Ok(None)
+}

@@ -37,6 +37,7 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
         crate::support::clock::set_zone(&config.timezone);
+        crate::support::clock::set_day(config.calendar.day);
         let config = Arc::new(config);
         let layout = network.layout();
         let by_files = network.layout_by_files.clone().unwrap_or_else(|| layout.clone());

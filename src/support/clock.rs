@@ -1,6 +1,7 @@
 //! The workspace's time zone, and the one spelling of an instant: RFC 3339, in UTC.
 
 use std::sync::{LazyLock, RwLock};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -8,6 +9,22 @@ use jiff::tz::TimeZone;
 /// A process serves one workspace.
 static ZONE: LazyLock<RwLock<(TimeZone, String)>> =
     LazyLock::new(|| RwLock::new(named(TimeZone::system())));
+
+/// How far `SIGNALBOX_CLOCK_AHEAD` puts the clock forward, so that a simulation need not wait for days.
+pub static AHEAD: LazyLock<Duration> = LazyLock::new(|| {
+    let text = std::env::var("SIGNALBOX_CLOCK_AHEAD").unwrap_or_default();
+    humantime::parse_duration(&text).unwrap_or_default()
+});
+
+static DAY: RwLock<Duration> = RwLock::new(Duration::from_hours(24));
+
+pub fn set_day(length: Duration) {
+    *DAY.write().unwrap_or_else(|error| error.into_inner()) = length;
+}
+
+pub fn day() -> Duration {
+    *DAY.read().unwrap_or_else(|error| error.into_inner())
+}
 
 pub fn set_zone(zone: &TimeZone) {
     *ZONE.write().unwrap_or_else(|error| error.into_inner()) = named(zone.clone());

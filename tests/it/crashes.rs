@@ -108,12 +108,14 @@ fn two_hundred_kills_double_no_order_and_lose_none() {
                     let keys: Vec<String> = (0..12)
                         .map(|step| format!("M{:03}", (kill * 2 + step) % MATERIALS))
                         .collect();
+                    let began = std::time::Instant::now();
                     let mut process = Process::start(
                         &mut workspace.command(&format!("run --jobs 2 {}", keys.join(" "))),
                     );
                     std::io::Read::read_exact(process.0.stdout.as_mut().unwrap(), &mut [0])
                         .unwrap();
-                    std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
+                    let longest = Duration::from_millis(60).max(began.elapsed() / 2);
+                    std::thread::sleep(longest.mul_f64(random.f64()));
                 }
             });
         }

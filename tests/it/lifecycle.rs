@@ -9,7 +9,7 @@ fn connector(workspace: &Workspace, names: &str) -> Vec<String> {
 #[test]
 fn flapping_within_the_hold_is_one_alert_and_one_order() {
     let workspace = Workspace::with_materials(
-        "sku,current_stock,safety_stock,bound_skill_id\nA,99,100,standard_replenish\n",
+        "sku,current_stock,safety_stock,max_stock,bound_skill_id\nA,99,100,500,standard_replenish\n",
     );
     workspace.ok("run --all");
     workspace.update("A", "current_stock = 101");
@@ -34,7 +34,7 @@ fn a_shortage_after_the_hold_is_a_new_alert() {
 #[test]
 fn stock_that_stays_low_gets_no_second_order_and_becomes_overdue() {
     let workspace = Workspace::demo();
-    workspace.ok("run MAT-003");
+    workspace.ok("run MAT-003 --set qty=80");
     workspace.update("MAT-003", "current_stock = 5");
     assert_eq!(connector(&workspace, "state overdue trend"), ["handled false [15,5]"]);
     workspace.replace(CONFIG, "overdue: 48h", "overdue: 1ms");
@@ -192,6 +192,8 @@ fn a_manual_alert_does_not_hide_later_shortages() {
     workspace.ok("run MAT-003");
     assert_eq!(supplier_is("slow"), ["low_stock handled"]);
     assert!(supplier_is("normal").is_empty());
+    workspace.update("MAT-003", "current_stock = 80");
+    workspace.update("MAT-003", "current_stock = 15");
     assert_eq!(supplier_is("slow"), ["low_stock open"]);
 }
 

@@ -133,8 +133,8 @@ fn a_date_format_that_cannot_be_read_excludes_the_skill_without_a_crash() {
 #[test]
 fn a_range_over_the_data_and_a_test_of_one_are_allowed() {
     let workspace = Workspace::demo();
-    let checks = "checks:\n  - 'len(map([0..len(supplied_by)), #)) > 0'\n  - inputs.qty in [0..(need * 1000000)]\n  - inputs.qty in ]0..100]\n";
-    workspace.replace(CONTRACT, "checks:\n", checks);
+    let checks = "\nchecks:\n  - 'len(map([0..len(supplied_by)), #)) > 0'\n  - inputs.qty in [0..(need * 1000000)]\n  - inputs.qty in ]0..100]\n";
+    workspace.replace(CONTRACT, "\nchecks:\n", checks);
     workspace.ok("skill add skills/standard-replenish --publish");
     assert_eq!(workspace.fields("run MAT-003", "outcome"), ["verified"]);
 }

@@ -47,6 +47,7 @@ mod model_server;
 #[cfg(unix)]
 mod money;
 #[cfg(unix)]
+mod orders;
 mod plans;
 mod public_data;
 mod quantities;

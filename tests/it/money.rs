@@ -66,7 +66,7 @@ fn check_names_the_line_of_a_bad_expression() {
         (CONFIG, "hold: 30m", "choose: candidate.price"),
         (CONFIG, "hold: 30m", "choose: candidate.skill"),
         (CONFIG, "dispatch: manual", "timezone: Mars/Olympus"),
-        (CONFIG, "dispatch: manual", "budgets: [{id: a, limit: 1, per: year}]"),
+        (CONFIG, "dispatch: manual", "budgets: [{id: a, limit: 1, per: decade}]"),
     ] {
         let workspace = Workspace::demo();
         workspace.replace(file, old, new);

@@ -149,7 +149,7 @@ fn there_is_no_default_skill_and_near_misses_never_run() {
     workspace.update("MAT-003", "bound_skill_id = NULL");
     let set = workspace.row("candidates MAT-003");
     assert_eq!(
-        fields(&set, "candidates near_misses.2.skill near_misses.2.would_qualify"),
+        fields(&set, "candidates near_misses.3.skill near_misses.3.would_qualify"),
         "[] standard_replenish true"
     );
     assert_eq!(workspace.fields("run MAT-003", "outcome skill"), ["blocked null"]);
@@ -182,7 +182,7 @@ fn an_unknown_key_stops_the_whole_command() {
 #[test]
 fn a_key_that_two_types_share_needs_the_type() {
     let workspace = Workspace::demo();
-    workspace.sql("INSERT INTO suppliers VALUES ('MAT-003', 'Twin', 'normal')");
+    workspace.sql("INSERT INTO suppliers (supplier_id, name, capability) VALUES ('MAT-003', 'Twin', 'normal')");
     workspace.ok("build");
     assert_eq!(workspace.fields("candidates MAT-003", "object_type"), ["material"]);
     assert_eq!(workspace.fields("candidates MAT-003 --type supplier", "object_type"), ["supplier"]);

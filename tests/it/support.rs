@@ -12,7 +12,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
 use tempfile::TempDir;
 
-pub const DEMO_SKILLS: usize = 11;
+pub const DEMO_SKILLS: usize = 12;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_signalbox");
 pub const CONFIG: &str = "config/signalbox.yaml";

@@ -12,7 +12,6 @@
 "Reverse the order": "反转排序"
 "Group by a field or a relation": "按字段或关系分组"
 "group": "分组"
-"Show or hide resolved alerts": "显示或隐藏已解除的告警"
 "List the rows that a rule could not judge": "列出规则无法判定的行"
 "Run one pass of automatic dispatch": "执行一轮自动调度"
 "Marks": "标记"

@@ -1,6 +1,6 @@
 object_type: material
 let:
-  coming: 'max([material.on_order ?? 0, 0])'
+  coming: 'max([max([material.on_order ?? 0, 0]) + material._awaited, 0])'
   need: material.safety_stock - material.current_stock - coming
   room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock - coming'
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
@@ -25,7 +25,12 @@ says:
   zh: '向 {supplied_by[0].name ?? inputs.supplier_id} 订购 {material.name ?? material.sku} × {inputs.qty}'
 cost: inputs.qty * price
 lead_time: material.lead_time_days
-group: {by: [inputs.supplier_id], max: 200}
+group:
+  by: [inputs.supplier_id]
+  max: 200
+  approval:
+    - when: total > 10000
+      because: {en: 'the whole order costs {total}, which is more than 10,000', zh: '整张订单金额为 {total}，超过 10,000'}
 run:
   http:
     backend: erp
@@ -42,7 +47,16 @@ approval:
     because: {en: 'the minimum order is {material.min_order}', zh: '最小订购量为 {material.min_order}'}
   - when: (material.pack_size ?? 0) > 0 and inputs.qty % pack != 0
     because: {en: 'it comes in packs of {pack}', zh: '每包数量为 {pack}'}
+brings:
+  qty: inputs.qty
+  number: result.po_number
+  supplier: 'supplied_by[0].name ?? material.supplier_id'
+  stock: material.current_stock
+  on_order: material.on_order
+  daily_use: material.daily_use
 follow:
-  seen: (material.on_order ?? 0) >= (then.material.on_order ?? 0) + inputs.qty
-  within: 2d
-  again: material.on_order != null and need > 0
+  again: need > 0
+cancel:
+  http: {backend: erp, method: POST, path: /procurement/cancel, body: '{po_number: order.number, sku: inputs.sku}'}
+  checks:
+    - result.status == "cancelled"

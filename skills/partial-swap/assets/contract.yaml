@@ -1,6 +1,7 @@
 object_type: material
 let:
-  shortage: material.safety_stock - material.current_stock
+  awaited: 'max([material._awaited, 0])'
+  shortage: material.safety_stock - material.current_stock - awaited
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
   spare: 'filter(counted, #.current_stock - #.safety_stock - #._reserved > 0)'
 requires:
@@ -40,11 +41,12 @@ run:
 checks:
   - result.status == "swap_acknowledged"
   - result.ticket != null
+brings:
+  qty: 'min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus])'
+  number: result.ticket
 follow:
-  # The part has it, or the substitute has given it on top of what it had promised before.
+  # The substitute has given it on top of what it had promised before, so its reservation can end.
   seen: >-
-    material.current_stock >= then.material.current_stock + min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus]) or
     map(filter(substitutable_by, #.sku == inputs.to_sku), #.current_stock)[0] +
     min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus]) <=
     map(filter(then.substitutable_by, #.sku == inputs.to_sku), #.current_stock - #._reserved)[0]
-  within: 2d

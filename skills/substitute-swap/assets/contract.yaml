@@ -1,13 +1,17 @@
 object_type: material
 let:
-  shortage: material.safety_stock - material.current_stock
+  awaited: 'max([material._awaited, 0])'
+  shortage: material.safety_stock - material.current_stock - awaited
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
   enough: 'filter(counted, #.current_stock - #.safety_stock - #._reserved >= shortage)'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
-  - check: shortage > 0
+  - check: shortage + awaited > 0
     else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: shortage > 0
+    else: {en: What has been sent for already covers the shortage., zh: 已发出的请求已能补足缺口。}
+    covered: true
   - check: len(substitutable_by) > 0
     else: {en: The material has no substitute., zh: 该物料没有替代料。}
   - check: len(enough) > 0
@@ -42,10 +46,9 @@ run:
 checks:
   - result.status == "swap_acknowledged"
   - result.ticket != null
+brings: {qty: inputs.qty, number: result.ticket}
 follow:
-  # The part has it, or the substitute has given it on top of what it had promised before.
+  # The substitute has given it on top of what it had promised before, so its reservation can end.
   seen: >-
-    material.current_stock >= then.material.current_stock + inputs.qty or
     map(filter(substitutable_by, #.sku == inputs.to_sku), #.current_stock)[0] + inputs.qty <=
     map(filter(then.substitutable_by, #.sku == inputs.to_sku), #.current_stock - #._reserved)[0]
-  within: 2d

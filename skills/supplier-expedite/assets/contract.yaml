@@ -1,7 +1,15 @@
 object_type: material
 let:
+  due_in: material._next_order.due_in ?? material.lead_time_days
+  # A rush takes a day and a half, so it helps only an order that is late, or due later than that.
+  sooner: due_in == null or due_in < 0 or due_in > 1.5
+  coming: 'max([max([material.on_order ?? 0, 0]) + material._awaited, material._next_order.left ?? 0])'
+  need: material.safety_stock - material.current_stock - coming
+  room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock'
+  # The next order, which is brought forward.
+  moved: 'sooner ? min([material._next_order.left ?? coming, room]) : 0'
   # What the supplier is expected to bring. It is for the estimate, and is not sent.
-  rushed: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock'
+  rushed: 'moved + (need > 0 ? room - coming : 0)'
   # An ERP exports 0 for a part that has no price.
   price: '(material.unit_price ?? 0) > 0 ? material.unit_price : null'
 requires:
@@ -13,6 +21,9 @@ requires:
     else: {en: The material has no supplier on record., zh: 该物料没有供应商记录。}
   - check: supplied_by[0].capability == "expedite"
     else: {en: Its supplier cannot expedite., zh: 其供应商无法加急。}
+  - check: rushed > 0
+    else: {en: What is on order comes as soon as a rush would., zh: 在途订单的到货时间不晚于加急。}
+    covered: true
 inputs:
   sku: {type: string, from: material.sku}
   supplier_id: {type: string, from: 'supplied_by[0].supplier_id'}
@@ -20,16 +31,30 @@ inputs:
 says:
   en: 'Rush {rushed} × {material.name ?? material.sku} from {supplied_by[0].name ?? inputs.supplier_id}, {inputs.sla_hours} h'
   zh: '请 {supplied_by[0].name ?? inputs.supplier_id} 在 {inputs.sla_hours} 小时内加急供应 {material.name ?? material.sku} × {rushed}'
-# Haste costs a fifth more.
-cost: rushed * price * 1.2
+# Haste costs a fifth more. What is on order has been paid for.
+cost: (rushed * 1.2 - min([moved, rushed])) * price
 lead_time: inputs.sla_hours / 24
 run:
-  http: {backend: supplier, method: POST, path: /supplier/expedite}
+  http:
+    backend: supplier
+    method: POST
+    path: /supplier/expedite
+    body: >-
+      moved > 0 and material._next_order.number != null
+      ? {sku: inputs.sku, supplier_id: inputs.supplier_id, sla_hours: inputs.sla_hours, po_number: material._next_order.number}
+      : inputs
 checks:
   - result.status == "expedite_requested"
 approval:
-  - when: rushed * (price ?? 0) * 1.2 > 10000
+  - when: (rushed * 1.2 - min([moved, rushed])) * (price ?? 0) > 10000
     because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
+  - when: moved > 0 and (due_in ?? 0) > 0 and inputs.sla_hours / 24 >= due_in
+    because: {en: 'what is on order is due in {due_in} days anyway', zh: '在途订单本来就将在 {due_in} 天后到货'}
+brings:
+  qty: rushed - moved
+  supplier: 'supplied_by[0].name ?? material.supplier_id'
+  stock: material.current_stock
+  daily_use: material.daily_use
+  rushes: moved > 0
 follow:
-  seen: material.current_stock > then.material.current_stock
-  within: 3d
+  again: need > 0

@@ -1,6 +1,6 @@
 object_type: material
 let:
-  need: material.safety_stock - material.current_stock - max([material.on_order ?? 0, 0])
+  need: material.safety_stock - material.current_stock - max([max([material.on_order ?? 0, 0]) + material._awaited, 0])
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
   surpluses: 'map(filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
   rest: 'need - max(flatten([[0], surpluses]))'
@@ -38,8 +38,11 @@ run:
         qty: {from: 'ceil(max([need - (nodes.swap.sent.qty ?? 0), material.min_order ?? 0]) / pack) * pack'}
       checks:
         - sent.qty + (nodes.swap.sent.qty ?? 0) >= need
+brings:
+  qty: 'max([need, (result.nodes.swap.sent.qty ?? 0) + (result.nodes.order.sent.qty ?? 0)])'
+  number: result.nodes.order.result.po_number
+  supplier: 'supplied_by[0].name ?? material.supplier_id'
+  stock: material.current_stock
+  on_order: material.on_order
 follow:
-  seen: >-
-    material.current_stock + (material.on_order ?? 0) >= then.material.current_stock + (then.material.on_order ?? 0)
-    + (result.nodes.swap.sent.qty ?? 0) + (result.nodes.order.sent.qty ?? 0)
-  within: 2d
+  again: need > 0

@@ -1,13 +1,18 @@
 //! Takes a proposal through the gate, with the scripts and the reads that lie between its stages.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
+use indexmap::IndexMap;
 
 use crate::action::plan::{self, Planner};
-use crate::action::runner::{HeldRun, spending};
-use crate::domain::gate::{self, Cleared, Facts, Foreseen, Proposal, Stopped, Worksheet};
-use crate::domain::ledger::Ledger;
-use crate::domain::machine::{self, Book, Ending, Subject};
-use crate::domain::protocol::{Authority, Plan, PlannedCall, Reason, Time, TraceEvent};
+use crate::action::runner::{HeldRun, runs, spending};
+use crate::domain::gate::{self, Cleared, Facts, Foreseen, Proposal, Stopped, Work, Worksheet};
+use crate::domain::ledger::{Account, Ledger, Part};
+use crate::domain::machine::{self, Book, Ending, Role, Subject};
+use crate::domain::protocol::{
+    Amount, Authority, Fields, Overspend, Plan, Planned, PlannedCall, Reason, Time, TraceEvent,
+};
 use crate::routing::binding;
 use crate::routing::workspace::Workspace;
 use crate::support::words::{Text, text};
@@ -116,4 +121,35 @@ pub async fn preview(
             Preview { ending, step, sheet: stopped.sheet.map(|sheet| *sheet), call: None }
         }
     })
+}
+
+/// The budgets that these would pass together, and by how much.
+pub async fn afford(workspace: &Workspace, lines: &[Planned]) -> Result<Vec<Overspend>> {
+    let budgets = spending::left((&workspace.store).into(), &workspace.config).await?;
+    let mut ledger = Ledger { budgets, ..Ledger::default() };
+    let (view, mut passed) = (workspace.latest_view().await?, IndexMap::new());
+    let is_split = ledger.budgets.iter().any(|budget| budget.each.is_some());
+    let mut skills = HashMap::new();
+    for Planned { target, skill, cost } in
+        lines.iter().filter(|_| !workspace.config.budgets.is_empty())
+    {
+        if !skills.contains_key(skill) {
+            skills.insert(skill, runs::skill_of(workspace, Some(skill.clone()), None).await?);
+        }
+        let (Some(skill), mut scope) = (skills[skill].clone(), Fields::new()) else { continue };
+        if is_split {
+            let (object_type, instance) = workspace.resolve(&view, target).await?;
+            scope.insert(object_type.id.clone(), instance.row.into());
+        }
+        let sheet = Worksheet::of(skill, Fields::new(), scope);
+        // A plan's backends are its nodes', so it is held against the budgets that name none.
+        let route = sheet.skill.entry.id.clone();
+        let account = Role::action().account(&sheet, &Work::Steps, &ledger);
+        let account = account.unwrap_or(Account { route, ..Account::default() });
+        for overrun in ledger.overruns(&Part::default(), &account, Some(cost.0)) {
+            passed.insert(overrun.budget, Amount(overrun.by.unwrap_or_default()));
+        }
+        ledger.budgets.iter_mut().for_each(|budget| budget.take(&account, cost.0));
+    }
+    Ok(passed.into_iter().map(|(budget, by)| Overspend { budget, by }).collect())
 }

@@ -1,5 +1,6 @@
 //! From a proposal to a backend, and the ways in which a run that has stopped goes on.
 
+mod change;
 mod judge;
 mod resume;
 mod submit;
@@ -9,7 +10,8 @@ use std::sync::Arc;
 use crate::action::plan::{self, Follower};
 use crate::action::runner::{PlanRunner, Runner};
 
-pub use judge::{Preview, preview};
+pub use change::{add_order, change_order, order_anew};
+pub use judge::{Preview, afford, preview};
 pub use resume::{Retried, approve, go_on, retry, run_skill};
 pub use submit::{Acted, Entrant, Submission, submit};
 

@@ -180,7 +180,7 @@ pub async fn draft(
         let alerts = alert::unresolved_of(view.store, &object_type.id, &instance.key).await?;
         let reach = Reach::of(specs.iter().flat_map(skill::expressions));
         let mentioned = |name: &str| reach.mentions(name);
-        let reads = alert::Reads { expressions: Vec::new(), whole: Box::new(mentioned) };
+        let reads = alert::Reads { whole: Box::new(mentioned), ..alert::Reads::of([]) };
         scope = assessor.scope(object_type, instance, &alerts, &reads).await?;
         subject = Subject::new(&object_type.id, &instance.key);
     }

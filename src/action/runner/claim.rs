@@ -81,6 +81,27 @@ pub async fn open_unbound(runner: &Runner, subject: Subject, policy: &str) -> Re
     ledger_tx.commit(runner).await.map(|_| run)
 }
 
+/// A run about an order, in the instance's present case. `placed_in` is that order's own case. It
+/// is in hand once the transaction has committed.
+pub async fn claim_errand<'r>(
+    runner: &'r Runner,
+    mut claimant: Claimant,
+    placed_in: Option<i64>,
+) -> Result<(LedgerTx<'r>, HeldRun)> {
+    let (workspace, subject) = (&*runner.workspace, claimant.opening.subject.clone());
+    let mut tx = workspace.store.begin().await?;
+    let case = cases::current_or_quiet(&mut tx, &subject.object_type, &subject.key).await?;
+    let mut cases = Vec::from_iter(placed_in.filter(|earlier| *earlier != case));
+    cases.push(case);
+    let mut ledger_tx = LedgerTx::load(workspace, tx, &cases, &[]).await?;
+    claimant.case = Some(case);
+    ledger_tx.book.ledger.may_change(claimant.case, &claimant.options).map_err(super::Refused)?;
+    match open(runner, &mut ledger_tx, claimant).await? {
+        Opened::Granted(run) => Ok((ledger_tx, run)),
+        _ => bail!("the run was held back"),
+    }
+}
+
 enum Opened {
     Granted(HeldRun),
     Refused(i64),

@@ -204,7 +204,8 @@ impl Driver<'_> {
 
         let busy = turns.iter().filter(|turn| turn.effect != Effect::Done).count();
         // The budgets were summed before that money came back.
-        let is_refund = |event: &Event| matches!(event, Event::Rebooked { .. });
+        let is_refund =
+            |event: &Event| matches!(event, Event::Rebooked { .. } | Event::Repriced { .. });
         let must_wait =
             !ledger_tx.book.ledger.budgets.is_empty() && ledger_tx.book.events().any(is_refund);
         let count = if must_wait { 0 } else { room.saturating_sub(busy).min(self.waiting.len()) };

@@ -135,7 +135,7 @@ pub async fn withdraw_moot(workspace: &Workspace, mut tx: Tx) -> Result<Tx> {
         return Ok(tx);
     }
     for run in moot {
-        let mut ledger_tx = LedgerTx::within(workspace, tx, run).await?;
+        let mut ledger_tx = LedgerTx::within(workspace, tx, &[run]).await?;
         ledger_tx.demand(Command::Withdraw { run })?;
         tx = ledger_tx.into_tx().await?;
     }

@@ -41,6 +41,10 @@ pub async fn reopen_what_the_mock_took(workspace: &Workspace) -> Result<()> {
     }
     let mut tx = store.begin().await?;
     for row in select.all(&mut tx).await? {
+        let forget =
+            "UPDATE runs SET is_followed = 0, late_at = NULL, missed_at = NULL, order_status = NULL
+                       WHERE case_id = $1 AND seen_at IS NULL";
+        sql!(forget, row.get::<i64>("id")?).run(&mut tx).await?;
         cases::start_afresh(&mut tx, row.get("id")?).await?;
         let news = text!("The mock took it, and the backend is live now, so it covers nothing.");
         review::note(workspace, row.get("run")?, news)?;

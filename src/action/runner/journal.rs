@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::spending::{self, millionths};
 use super::transaction::Records;
-use super::{LedgerTx, Refused, brakes, plans, runs};
+use super::{LedgerTx, Refused, brakes, orders, plans, runs};
 use crate::data::store::{Param, Query, Tx, audit, insert_rows, sql};
 use crate::domain::ledger::{Event, Ledger, Run, Step};
 use crate::domain::machine::{Choice, Entry, Opening, RunResult};
 use crate::domain::protocol::{CallState, Evidence, Outcome, RunRecord, Stage, Time, millis};
-use crate::routing::alert::progress::{self, CaseSummary};
+use crate::routing::alert::progress::{self, CaseSummary, OrderSummary};
 use crate::routing::alert::{cases, reservations};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{self, Text};
@@ -93,8 +93,8 @@ impl Journal<'_> {
     /// Of each worker that takes a run in hand or goes on with one.
     async fn require_leases(&mut self, entries: &[Entry]) -> Result<()> {
         let at_work = entries.iter().filter_map(|entry| match entry {
-            Entry::Ledger(Event::Opened(Run { id: run, .. }))
-            | Entry::Ledger(Event::Taken { run, .. } | Event::Passed { run })
+            Entry::Ledger(Event::Opened(run)) => self.ledger.run(run.id).ok(),
+            Entry::Ledger(Event::Taken { run, .. } | Event::Passed { run })
             | Entry::Ledger(Event::Attempted { action: run, .. }) => self.ledger.run(*run).ok(),
             _ => None,
         });
@@ -177,10 +177,18 @@ impl Journal<'_> {
                     authors = Param::json(&run.authors)?,
                     started_at = now,
                     is_repeat = run.is_repeat,
+                    is_extra = run.is_extra,
                     inputs = "{}",
                     result = "null",
                     unanswered = false,
                 );
+                if let Some(change) = &run.change {
+                    set!(
+                        self.row(run.id),
+                        changes = Param::json(change)?,
+                        errand_for = change.order
+                    );
+                }
                 self.take_in_hand(run.id, &run.worker, run.is_automatic).await?;
             }
             Event::Taken { run, worker, is_automatic } => {
@@ -207,7 +215,13 @@ impl Journal<'_> {
                     brakes::give_place_back(self.tx, *run).await?;
                 }
                 self.announced.insert(*run);
-                self.cases.extend(latest(run)?.case);
+                self.note_order(*run)?;
+            }
+            Event::Ordered { run, .. } => self.note_order(*run)?,
+            Event::Rushes { run, change } => set!(self.row(*run), changes = Param::json(change)?),
+            Event::Repriced { run, cost } => {
+                set!(self.row(*run), cost = millionths(Some(*cost)));
+                self.statements.push(spending::reprice(*run, *cost));
             }
             Event::Authored { run, .. } => {
                 set!(self.row(*run), authors = Param::json(&latest(run)?.authors)?)
@@ -232,7 +246,7 @@ impl Journal<'_> {
             }
             Event::Seen { run } => {
                 set!(self.row(*run), seen_at = now);
-                self.cases.extend(latest(run)?.case);
+                self.note_order(*run)?;
             }
             Event::WantedAgain { run, again } => {
                 set!(self.row(*run), wanted_again = *again);
@@ -288,6 +302,20 @@ impl Journal<'_> {
         Ok(())
     }
 
+    /// Its order is written as it is after all the entries.
+    fn note_order(&mut self, id: i64) -> Result<()> {
+        let ledger = self.ledger;
+        let run = ledger.run(id).map_err(Refused)?;
+        self.cases.extend(run.case.filter(|case| ledger.cases.contains_key(case)));
+        let Some(order) = &run.order else { return Ok(()) };
+        let calendar = self.workspace.config.calendar;
+        set!(self.row(id), brings = orders::stored(order)?);
+        if run.outcome != Outcome::Running {
+            self.row(id).columns.extend(orders::columns(run.placed(), calendar));
+        }
+        Ok(())
+    }
+
     async fn take_in_hand(&mut self, run: i64, worker: &str, is_automatic: bool) -> Result<()> {
         set!(self.row(run), outcome = "running", process = worker, automatic = is_automatic);
         if is_automatic {
@@ -328,7 +356,19 @@ impl Journal<'_> {
         for id in &self.cases {
             let runs = Vec::from_iter(ledger.runs_of(Some(*id)));
             let ended = runs.iter().filter_map(|run| Some(&records.get(&run.id)?.record));
-            let done = ended.into_iter().find(|record| record.outcome.is_done());
+            let is_errand = |run: i64| ledger.run(run).is_ok_and(Run::is_errand);
+            let (errands, done): (Vec<&RunRecord>, Vec<_>) = ended
+                .filter(|record| record.outcome.is_done())
+                .partition(|record| is_errand(record.run));
+            let has_orders = runs.iter().any(|run| run.order.is_some() || run.change.is_some());
+            let is_extra = |run: &Run| run.is_extra || run.outcome.is_done();
+            let orders = has_orders.then(|| OrderSummary {
+                awaits: ledger.awaits_an_order(Some(*id)),
+                awaited: ledger.awaited(Some(*id)),
+                is_extra: ledger.obstacle(Some(*id)).is_some_and(is_extra),
+                is_left_to_people: ledger.left_to_people(Some(*id)).is_some(),
+                needs_review: !errands.is_empty(),
+            });
             let progress = CaseSummary {
                 state: ledger.alert_state(*id),
                 stage: ledger.stage(*id),
@@ -336,7 +376,8 @@ impl Journal<'_> {
                 latest_run: runs.first().map(|run| run.id),
                 repeats_until: ledger.repeats_until(Some(*id), self.now),
                 is_declined: runs.first().is_some_and(|run| run.outcome == Outcome::Rejected),
-                handled: done.map(|done| (done.run, done.snapshot != snapshot || is_timed)),
+                handled: done.first().map(|done| (done.run, done.snapshot != snapshot || is_timed)),
+                orders,
             };
             progress::record(self.tx, *id, progress).await?;
         }
@@ -417,30 +458,36 @@ fn note_choice(row: &mut Change, choice: &Choice) -> Result<()> {
 async fn write_changes(
     tx: &mut Tx,
     table: &str,
-    changes: Vec<(Vec<(&str, i64)>, Change)>,
+    changes: Vec<(Vec<(&'static str, i64)>, Change)>,
 ) -> Result<()> {
     let mut new_rows: IndexMap<Vec<&str>, Vec<Vec<Param>>> = IndexMap::new();
     for (key, Change { is_new, columns }) in changes {
-        let (mut names, mut values): (Vec<&str>, Vec<Param>) = columns.into_iter().unzip();
-        if is_new {
-            names.extend(key.iter().map(|(name, _)| *name));
-            values.extend(key.iter().map(|(_, value)| Param::from(*value)));
-            new_rows.entry(names).or_default().push(values);
+        if !is_new {
+            update(tx, table, key, columns).await?;
             continue;
         }
-        let set: Vec<String> =
-            names.iter().zip(1..).map(|(name, place)| format!("{name} = ${place}")).collect();
-        let update =
-            Query::new(format!("UPDATE {table} SET {} WHERE 1 = 1", set.join(", ")), values);
-        key.into_iter()
-            .fold(update, |update, (name, value)| update.and_equal(name, Some(value)))
-            .run(tx)
-            .await?;
+        let key = key.into_iter().map(|(name, value)| (name, Param::from(value)));
+        let (names, values) = columns.into_iter().chain(key).unzip();
+        new_rows.entry(names).or_default().push(values);
     }
     for (names, rows) in new_rows {
         insert_rows(tx, &format!("INSERT INTO {table} ({})", names.join(", ")), rows, "").await?;
     }
     Ok(())
+}
+
+pub(super) async fn update(
+    tx: &mut Tx,
+    table: &str,
+    key: Vec<(&'static str, i64)>,
+    columns: impl IntoIterator<Item = (&'static str, Param)>,
+) -> Result<()> {
+    let (names, values): (Vec<&str>, Vec<Param>) = columns.into_iter().unzip();
+    let set =
+        Vec::from_iter(names.iter().zip(1..).map(|(name, place)| format!("{name} = ${place}")));
+    let update = Query::new(format!("UPDATE {table} SET {} WHERE 1 = 1", set.join(", ")), values);
+    let narrow = |update: Query, (name, value)| update.and_equal(name, Some(value));
+    key.into_iter().fold(update, narrow).run(tx).await.map(drop)
 }
 
 /// The list of calls says what the backend said, even where a check then doubted it.

@@ -16,7 +16,7 @@ use crate::routing::alert::cases::is_live;
 const RUNS: &str =
     "SELECT id, case_id, nonce, action_id, lines, outcome, cause, actor, authors, awaiting,
     approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
-    seen_at, wanted_again FROM runs WHERE 1 = 1";
+    seen_at, wanted_again, is_extra, brings, changes FROM runs WHERE 1 = 1";
 const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
     at, lookup_after, history, idempotency_key FROM calls WHERE 1 = 1";
 
@@ -57,6 +57,14 @@ pub async fn ledger(
         runs.extend(among(sql!(RUNS), "id", ids).map(via.again(), run).await?);
     }
     runs.into_iter().for_each(|run| ledger.add_run(run));
+    // The order that a run is changing may be of an earlier case.
+    let changing = ledger.runs.values().filter(|run| !run.outcome.is_done());
+    let mut earlier = Vec::from_iter(changing.filter_map(|run| Some(run.change.as_ref()?.order)));
+    earlier.retain(|order| !ledger.runs.contains_key(order));
+    for ids in earlier.chunks(BATCH) {
+        let orders = among(sql!(RUNS), "id", ids).map(via.again(), run).await?;
+        orders.into_iter().for_each(|run| ledger.add_run(run));
+    }
     // Nothing more is decided about calls that the data has shown, and a case can last for months.
     let followed = ledger.runs.values().filter(|run| !run.is_seen);
     let actions = Vec::from_iter(followed.map(|run| run.action).collect::<BTreeSet<i64>>());
@@ -122,6 +130,9 @@ fn run(row: &Row) -> Result<Run> {
         is_repeat: row.flag("is_repeat")?,
         is_seen: row.time("seen_at")?.is_some(),
         is_wanted_again: row.flag("wanted_again")?,
+        is_extra: row.flag("is_extra")?,
+        order: row.json("brings")?,
+        change: row.json("changes")?,
         worker: row.get("process")?,
         is_automatic: row.flag("automatic")?,
         has_passed: row.time("admitted_at")?.is_some(),

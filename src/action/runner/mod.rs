@@ -7,11 +7,13 @@ mod decisions;
 mod driver;
 mod effects;
 mod ending;
+mod followed;
 mod going_live;
 pub mod health;
 pub mod holds;
 mod journal;
 pub mod load;
+pub mod orders;
 pub mod plans;
 pub mod recheck;
 mod refusals;
@@ -31,8 +33,8 @@ use crate::domain::machine::Subject;
 use crate::domain::protocol::Reason;
 use crate::routing::workspace::Workspace;
 
-pub use claim::{Claim, claim, claimant, open_unbound};
-pub use decisions::{cancel, interruption, reject, settle};
+pub use claim::{Claim, claim, claim_errand, claimant, open_unbound};
+pub use decisions::{cancel, interruption, reject, requeue, settle};
 pub use driver::{Job, Pace, drive};
 pub use effects::PlanRunner;
 pub use ending::{

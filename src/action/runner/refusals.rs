@@ -51,6 +51,11 @@ impl fmt::Display for Refused {
             Refusal::TooLateToCancel { run: id } => {
                 tr!("run {id} has ended or passed the gate, so it cannot be cancelled", id)
             }
+            Refusal::NoOrder { run } => tr!("run {run} placed no order; `orders` lists them", run),
+            Refusal::OrderOver { run, status } => {
+                let status = crate::support::words::name_of(status);
+                tr!("the order of run {run} is {status} already", run, status)
+            }
             Refusal::NotApproved | Refusal::OverBudget(_) => tr!("the call has not been approved"),
             Refusal::Stopped(reason) => reason.to_text().to_string(),
         })

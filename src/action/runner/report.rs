@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use rust_decimal::Decimal;
+use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
 use super::{calls, runs, spending};
 use crate::data::graph::BATCH;
@@ -24,8 +25,8 @@ struct Entry {
     snapshot: i64,
 }
 
-/// Reads what was sent, oldest first. A run whose calls provably had no effect is left out, as is
-/// a trial.
+/// Reads what was sent, oldest first. A run whose calls provably had no effect is left out, as are
+/// a trial, and an order that was cancelled.
 struct Pages<'s> {
     store: &'s Store,
     since: Time,
@@ -50,9 +51,11 @@ impl<'s> Pages<'s> {
         };
         let select = format!(
             "SELECT r.id, r.action_id, r.key, r.object_type, r.snapshot, r.skill, r.inputs,
-                    r.summary, r.cost, r.lead_time, r.outcome, r.actor, c.first_at
+                    r.summary, r.cost, r.lead_time, r.outcome, r.actor, r.order_number, c.first_at
                FROM calls c JOIN runs r ON r.action_id = c.run_id
               WHERE c.first_at >= $2 AND (c.first_at > $2 OR r.id > $3) AND r.case_id + 0 IS NOT NULL
+                AND r.errand_for IS NULL AND NOT (COALESCE(r.order_status, '') = 'cancelled'
+                    AND NOT EXISTS (SELECT 1 FROM spending WHERE run_id = r.id AND stands = 1))
                 AND {} AND (SELECT MIN(number) FROM calls step
                              WHERE step.run_id = c.run_id AND {}) = c.number
               ORDER BY c.first_at, r.id",
@@ -89,6 +92,7 @@ fn entry(row: &Row) -> Result<Entry> {
             run: row.get("id")?,
             key: row.get("key")?,
             skill: row.get("skill")?,
+            number: row.get("order_number")?,
             quote: runs::quote(row)?,
             at: Time(row.get("first_at")?),
             outcome: row.named("outcome")?,
@@ -216,26 +220,77 @@ async fn values_of(
     Ok(values)
 }
 
+const HEADER: [&str; 7] = ["run", "key", "skill", "summary", "cost", "at", "number"];
+const TOTALS_HEADER: [&str; 3] = ["group", "runs", "cost"];
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
 /// Sums are bare numbers and times are the plant's, which is how a spreadsheet reads them.
+fn cells(Entry { sent, .. }: Entry) -> [String; 7] {
+    let (Quote { summary, cost, .. }, at) = (sent.quote, sent.at.local("%F %T"));
+    [
+        sent.run.to_string(),
+        sent.key,
+        cell(sent.skill),
+        cell(summary),
+        cell(cost),
+        at,
+        cell(sent.number),
+    ]
+}
+
+fn total_cells(Total { group, outlay }: Total) -> [String; 3] {
+    [group, outlay.runs.to_string(), cell(outlay.cost)]
+}
+
 pub async fn csv(workspace: &Workspace, since: Option<&str>, by: Option<&str>) -> Result<String> {
-    const HEADER: [&str; 6] = ["run", "key", "skill", "summary", "cost", "at"];
-    fn cell(value: Option<impl ToString>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
-    }
     if let Some(by) = by {
-        let row = |Total { group, outlay }| [group, outlay.runs.to_string(), cell(outlay.cost)];
-        let rows = totals(workspace, since, by).await?.into_iter().map(row);
-        return spreadsheet(["group", "runs", "cost"], rows);
+        let rows = totals(workspace, since, by).await?.into_iter().map(total_cells);
+        return spreadsheet(TOTALS_HEADER, rows);
     }
-    let row = |Entry { sent, .. }| {
-        let at = sent.at.in_zone(&workspace.config.timezone).strftime("%F %T").to_string();
-        let Quote { summary, cost, .. } = sent.quote;
-        [sent.run.to_string(), sent.key, cell(sent.skill), cell(summary), cell(cost), at]
-    };
-    let head = spreadsheet(HEADER, std::iter::empty())?;
+    let head = spreadsheet(HEADER, std::iter::empty::<[String; 0]>())?;
     let (mut text, mut pages) = (head.clone(), Pages::since(workspace, since)?);
     while let Some(entries) = pages.next(PAGE).await? {
-        text += &spreadsheet(HEADER, entries.into_iter().map(row))?[head.len()..];
+        text += &spreadsheet(HEADER, entries.into_iter().map(cells))?[head.len()..];
     }
     Ok(text)
+}
+
+/// Each cell has its kind, so that no spreadsheet takes a key for a number, or a point for a comma.
+pub async fn xlsx(workspace: &Workspace, since: Option<&str>, by: Option<&str>) -> Result<Vec<u8>> {
+    let (mut header, mut rows) = (&HEADER[..], Vec::new());
+    if let Some(by) = by {
+        header = &TOTALS_HEADER;
+        rows.extend(
+            totals(workspace, since, by).await?.into_iter().map(total_cells).map(Vec::from),
+        );
+    } else {
+        let mut pages = Pages::since(workspace, since)?;
+        while let Some(entries) = pages.next(PAGE).await? {
+            rows.extend(entries.into_iter().map(cells).map(Vec::from));
+        }
+    }
+    let mut workbook = Workbook::new();
+    let (sheet, time) =
+        (workbook.add_worksheet(), Format::new().set_num_format("yyyy-mm-dd hh:mm"));
+    sheet.write_row_with_format(0, 0, header.iter().copied(), &Format::new().set_bold())?;
+    for (row, cells) in (1..).zip(rows) {
+        for (column, (name, text)) in (0..).zip(header.iter().zip(cells)) {
+            match *name {
+                _ if text.is_empty() => continue,
+                "run" | "runs" | "cost" => sheet.write_number(row, column, text.parse::<f64>()?)?,
+                "at" => sheet.write_with_format(
+                    row,
+                    column,
+                    &ExcelDateTime::parse_from_str(&text)?,
+                    &time,
+                )?,
+                _ => sheet.write_string(row, column, format!("{text:.32767}"))?,
+            };
+        }
+    }
+    sheet.set_freeze_panes(1, 0)?.autofit();
+    Ok(workbook.save_to_buffer()?)
 }

@@ -5,15 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use rust_decimal::Decimal;
 use serde_json::Value;
 
-use super::{LedgerTx, Trace, load};
+use super::followed::{self, Followed};
+use super::orders::follow::Moved;
+use super::{LedgerTx, Trace, journal, load, orders};
 use crate::data::graph::{BATCH, View};
-use crate::data::store::{Row, Tx, sql};
+use crate::data::store::{Query, Tx};
 use crate::domain::bkn::ObjectType;
-use crate::domain::gate::{self, Offer, Sent};
-use crate::domain::ledger::{Command, Ledger};
+use crate::domain::expr::{Expr, json_number};
+use crate::domain::gate::{self, Offer};
+use crate::domain::ledger::{Command, Ledger, Order, Progress, Run};
 use crate::domain::protocol::{Fields, Stage, Step, StepStatus, Time};
+use crate::domain::skill::{AWAITED, Contract};
 use crate::routing::alert::doubt::{self, Doubts, Measure, Turnover};
 use crate::routing::alert::due::{self, Change, LastAction, NewlyDue};
 use crate::routing::alert::progress::{self, Reviewed};
@@ -41,6 +46,9 @@ struct Observation {
     case: i64,
     is_shown: bool,
     again: bool,
+    is_counted: bool,
+    /// Its order has arrived and its alerts have resolved, so it is no answer to a new shortage.
+    is_spent: bool,
 }
 
 #[derive(Default)]
@@ -48,17 +56,6 @@ struct Found {
     /// Only those that differ from the record.
     observations: Vec<Observation>,
     newly_due: Vec<NewlyDue>,
-}
-
-/// An action that took effect, and that is still followed.
-struct Followed {
-    run: i64,
-    case: i64,
-    /// The version that was sent.
-    skill: Option<Offer>,
-    sent: Sent,
-    ended_at: Time,
-    shown_at: Option<Time>,
 }
 
 /// An instance as the snapshot has it.
@@ -70,8 +67,14 @@ struct Today {
 }
 
 impl Today {
-    fn scope(&self) -> Fields {
+    /// `awaited` is as this snapshot leaves it.
+    fn scope(&self, object_type: &ObjectType, awaited: Decimal) -> Fields {
         let mut scope = self.scopes.copy(self.place);
+        if let Some(sum) = scope.get_mut(&object_type.id).and_then(|row| row.get_mut(AWAITED))
+            && object_type.property(AWAITED).is_none()
+        {
+            *sum = json_number(awaited).into();
+        }
         scope.insert("alert".to_owned(), self.alert.clone());
         scope
     }
@@ -81,10 +84,11 @@ impl Review<'_> {
     /// The cases that are due, and those of `affected`. None stands for all. `tx` is exclusive.
     pub async fn of_cases(&self, mut tx: Tx, affected: Option<&Affected>) -> Result<(Tx, Doubts)> {
         let cases = progress::take_for_review(&mut tx, affected).await?;
+        let orders = orders::follow::look(self, &mut tx, &cases, affected).await?;
         let mut found = Found::default();
         for of_type in cases.chunk_by(|a, b| a.object_type == b.object_type) {
             for batch in of_type.chunks(BATCH) {
-                self.look_at(&mut tx, batch, &mut found).await?;
+                self.look_at(&mut tx, batch, &orders.moved, &mut found).await?;
             }
         }
         let Self { workspace, view, turnover, .. } = *self;
@@ -93,22 +97,37 @@ impl Review<'_> {
         let doubts = measure.take(&mut tx, &found.newly_due).await?;
         // An action is seen for good, so doubtful data may not show one.
         let is_trusted = !doubt::is_doubtful(&doubts.in_force);
+        if is_trusted {
+            tx = self.record_orders(tx, orders).await?;
+        }
         for observations in found.observations.chunks(BATCH) {
             tx = self.record(tx, observations, is_trusted).await?;
         }
         Ok((tx, doubts))
     }
 
-    async fn look_at(&self, tx: &mut Tx, cases: &[Reviewed], found: &mut Found) -> Result<()> {
-        let acted = cases.iter().filter(|case| case.handled_at.is_some());
-        let acted: Vec<i64> = acted.map(|case| case.id).collect();
-        let followed = self.followed(tx, &acted).await?;
+    async fn look_at(
+        &self,
+        tx: &mut Tx,
+        cases: &[Reviewed],
+        moved: &HashMap<i64, Moved>,
+        found: &mut Found,
+    ) -> Result<()> {
         let Ok(object_type) = self.view.network.object_type(&cases[0].object_type) else {
             let cases: Vec<i64> = cases.iter().map(|case| case.id).collect();
             return progress::record_prospect(tx, &cases, Stage::Blocked).await;
         };
+        let acted = cases.iter().filter(|case| case.handled_at.is_some() || case.awaits);
+        let acted: Vec<i64> = acted.map(|case| case.id).collect();
+        let mut ledger = load::ledger(tx.into(), &self.workspace.config, &acted, &[]).await?;
+        for run in ledger.runs.values_mut() {
+            run.order = moved.get(&run.id).map(|moved| moved.order.clone()).or(run.order.take());
+        }
+        let followed = self.followed(tx, &ledger).await?;
         let today = self.today(tx, object_type, cases, &followed).await?;
-        let ledger = load::ledger(tx.into(), &self.workspace.config, &acted, &[]).await?;
+        let scope_of = |case: i64, today: &Today| {
+            today.scope(object_type, ledger.awaited(Some(case)).net(false))
+        };
 
         let mut timed = Vec::new();
         // Oldest first, so that each case is left with its newest.
@@ -117,15 +136,18 @@ impl Review<'_> {
             let Some(today) = today.get(&action.case) else { continue };
             timed.extend(action.skill.iter().any(reads_clock).then_some(action.case));
             let run = ledger.run(action.run).map_err(super::Refused)?;
-            let observed = self.observe(tx, &ledger, action, &today.scope()).await?;
+            let has_recovered = ledger.case_of(run).is_some_and(|case| !case.is_alerting);
+            let scope = scope_of(action.case, today);
+            let observed = self.observe(tx, run, has_recovered, action, &scope).await?;
             let is_seen = run.is_seen || observed.is_shown;
-            let standing = match (is_seen, observed.again) {
-                (false, _) => LastAction::Awaited,
-                (true, false) => LastAction::Enough,
-                (true, true) => LastAction::NotEnough,
+            let standing = match (observed.again && (is_seen || observed.is_counted), is_seen) {
+                (true, _) => LastAction::NotEnough,
+                (false, false) => LastAction::Awaited,
+                (false, true) => LastAction::Enough,
             };
             actions.insert(observed.case, standing);
-            if is_seen && (!run.is_seen || observed.again != run.is_wanted_again) {
+            let is_news = (observed.again || observed.is_spent) != run.is_wanted_again;
+            if is_seen != run.is_seen || (is_news && (is_seen || observed.is_counted)) {
                 found.observations.push(observed);
             }
         }
@@ -143,7 +165,7 @@ impl Review<'_> {
             }
             let mut prospect = Stage::Blocked;
             if let Some(today @ Today { bound, .. }) = today {
-                prospect = gate::prospect(bound, &case.object_type, &today.scope());
+                prospect = gate::prospect(bound, &case.object_type, &scope_of(case.id, today));
                 timed.extend(bound.iter().any(reads_clock).then_some(case.id));
             }
             if prospect != case.prospect {
@@ -170,50 +192,20 @@ impl Review<'_> {
         due::clear(tx, &no_longer_due).await
     }
 
-    /// Those that are not seen yet, and each case's newest, whose `again` counts.
-    async fn followed(&self, tx: &mut Tx, cases: &[i64]) -> Result<Vec<Followed>> {
-        if cases.is_empty() {
-            return Ok(Vec::new());
-        }
-        // The `||` keeps the database from going by the index of outcomes, through every run.
-        let columns = "id, case_id, skill, version, scope_then, inputs, ended_at, shown_at";
-        let select = "FROM runs WHERE outcome || '' IN ('verified', 'unverified') AND (seen_at IS NULL OR NOT EXISTS
-                (SELECT 1 FROM runs later WHERE later.case_id = runs.case_id AND later.id > runs.id
-                                            AND later.outcome || '' IN ('verified', 'unverified')))";
-        let mut skills = HashMap::new();
+    /// Each case's newest, whose `again` counts, and those with no order that are not seen yet.
+    async fn followed(&self, tx: &mut Tx, ledger: &Ledger) -> Result<Vec<Followed>> {
+        let is_followed = |run: &&Run| {
+            (run.outcome.is_done() && !run.is_seen && run.order.is_none())
+                || ledger.last_done(run.case).is_some_and(|newest| newest.id == run.id)
+        };
+        let runs = Vec::from_iter(ledger.runs.values().filter(is_followed).map(|run| run.id));
         let mut followed = Vec::new();
-        let select = sql!(format!("SELECT {columns}, {} {select}", super::runs::RESULT));
-        let select = select.and_in("case_id", cases.iter().copied()).push("ORDER BY id");
-        for row in select.all(tx).await? {
-            let version: (Option<String>, Option<String>) =
-                (row.get("skill")?, row.get("version")?);
-            if !skills.contains_key(&version) {
-                skills.insert(version.clone(), self.skill_of(&row).await?);
-            }
-            followed.push(Followed {
-                run: row.get("id")?,
-                case: row.get("case_id")?,
-                skill: skills[&version].clone(),
-                sent: Sent {
-                    then: row.json("scope_then")?,
-                    inputs: row.json("inputs")?,
-                    result: row.json("answer")?,
-                },
-                ended_at: row.time("ended_at")?.unwrap_or_default(),
-                shown_at: row.time("shown_at")?,
-            });
+        for runs in runs.chunks(BATCH) {
+            let narrow =
+                |select: Query| select.and_in("id", runs.iter().copied()).push("ORDER BY id");
+            followed.extend(followed::read(self.workspace, tx, narrow).await?);
         }
         Ok(followed)
-    }
-
-    /// None for a plan that a model drafted.
-    async fn skill_of(&self, run: &Row) -> Result<Option<Offer>> {
-        let registry = &self.workspace.registry;
-        let Some(skill) = run.get::<Option<String>>("skill")? else { return Ok(None) };
-        match registry.find(&skill, run.get::<Option<String>>("version")?.as_deref()).await? {
-            Ok(entry) => binding::offer(registry, entry).await.map(Some),
-            Err(_) => Ok(None),
-        }
     }
 
     /// By case. One whose instance is not in the data is left out.
@@ -268,62 +260,119 @@ impl Review<'_> {
         Ok(today)
     }
 
+    /// `run` has its order as this snapshot leaves it.
     async fn observe(
         &self,
         tx: &mut Tx,
-        ledger: &Ledger,
+        run: &Run,
+        has_recovered: bool,
         action: Followed,
         today: &Fields,
     ) -> Result<Observation> {
-        let Followed { run, case, .. } = action;
-        let shown_from = self.shown_from(ledger, &action)?;
-        let registry = &self.workspace.registry;
-        let skill =
-            action.skill.as_ref().filter(|skill| registry.why_not_read(&skill.loaded).is_none());
-        let contract = skill.and_then(|skill| skill.loaded.skill.contract.as_ref());
-        let (is_in_data, again) =
-            contract.map_or((false, false), |contract| gate::follow(contract, today, action.sent));
-        let is_vouched = shown_from.zip(self.read_at).is_some_and(|(from, read)| from <= read);
-        let is_shown = is_in_data || is_vouched;
-        let is_awaited = !is_shown && !ledger.run(run).map_err(super::Refused)?.is_seen;
-        if let Some(from) = shown_from.filter(|_| is_awaited && self.follows_source) {
-            let soonest = Time::now().after(Duration::from_secs(1));
-            progress::review_at(tx, &[case], from.max(soonest)).await?;
+        let (contract, order) = (action.contract(self.workspace), run.order.as_ref());
+        let follow = contract.and_then(|contract| contract.follow.as_ref());
+        let later = |contract| gate::scope_later(contract, today, action.sent.clone(), order);
+        let scope = contract.filter(|_| follow.is_some()).map(later).unwrap_or_default();
+        // One that cannot be worked out does not hold.
+        let holds = |test: Option<&Expr>| test.is_some_and(|test| test.holds(&scope) == Ok(true));
+        let again = follow.and_then(|follow| follow.again.as_ref());
+        let is_shown = match order {
+            Some(order) => order.state != Progress::Awaited,
+            None => {
+                holds(follow.and_then(|follow| follow.seen.as_ref()))
+                    || action.is_vouched_for(self.read_at)
+            }
+        };
+        let is_awaited = order.is_none() && !is_shown && !run.is_seen;
+        if let Some(from) = action.shown_from.filter(|_| is_awaited && self.follows_source) {
+            progress::review_at(tx, &[action.case], from.max(followed::soonest())).await?;
         }
-        Ok(Observation { run, case, is_shown, again })
+        let counts = |(contract, again): (&Contract, _)| contract.counts_awaited_in(again);
+        Ok(Observation {
+            run: run.id,
+            case: action.case,
+            is_shown,
+            again: holds(again),
+            is_counted: order.is_some() && contract.zip(again).is_some_and(counts),
+            is_spent: again.is_none()
+                && order.is_some_and(Order::is_over)
+                && (has_recovered || run.is_wanted_again),
+        })
+    }
+
+    /// Only an order that is newly seen bears on its case's runs. The others are just written.
+    async fn record_orders(&self, mut tx: Tx, findings: orders::follow::Findings) -> Result<Tx> {
+        let (workspace, snapshot) = (self.workspace, self.view.version);
+        let mut newly_seen = Vec::new();
+        for (run, Moved { case, was, order }) in findings.moved {
+            if was == Progress::Awaited && order.state != was {
+                note(workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
+            }
+            match (was, order.state) {
+                (was, now) if was == now || order.qty <= Decimal::ZERO => {}
+                (_, Progress::Received) => {
+                    note(
+                        workspace,
+                        run,
+                        text!("By snapshot {snapshot}, it has arrived.", snapshot),
+                    )?;
+                }
+                (_, Progress::Vanished) => {
+                    let news = text!(
+                        "By snapshot {snapshot}, it is no longer on order, and nothing came.",
+                        snapshot
+                    );
+                    note(workspace, run, news)?;
+                }
+                _ => {}
+            }
+            if was == Progress::Awaited && order.state != was {
+                newly_seen.push((run, case, Box::new(order)));
+            } else {
+                let mut columns =
+                    Vec::from(orders::columns(Some(&order), workspace.config.calendar));
+                columns.push(("brings", orders::stored(&order)?));
+                journal::update(&mut tx, "runs", vec![("id", run)], columns).await?;
+            }
+        }
+        for batch in newly_seen.chunks(BATCH) {
+            let cases = Vec::from_iter(batch.iter().map(|(_, case, _)| *case));
+            let mut ledger_tx = LedgerTx::load(workspace, tx, &cases, &[]).await?;
+            for (run, _, order) in batch.iter().cloned() {
+                let again = ledger_tx.book.ledger.run(run).is_ok_and(|run| run.is_wanted_again);
+                ledger_tx.demand(Command::Note { run, order })?;
+                ledger_tx.demand(Command::Observe {
+                    run,
+                    is_shown: true,
+                    again,
+                    is_counted: false,
+                })?;
+            }
+            tx = ledger_tx.into_tx().await?;
+        }
+        alert::orders::watch(&mut tx, &findings.to_watch).await.map(|()| tx)
     }
 
     async fn record(&self, tx: Tx, observations: &[Observation], is_trusted: bool) -> Result<Tx> {
         let cases: Vec<i64> = observations.iter().map(|observed| observed.case).collect();
         let mut ledger_tx = LedgerTx::load(self.workspace, tx, &cases, &[]).await?;
         let snapshot = self.view.version;
-        for &Observation { run, is_shown, again, .. } in observations {
+        for &Observation { run, is_shown, again, is_counted, is_spent, .. } in observations {
             let before = ledger_tx.book.ledger.run(run).map_err(super::Refused)?.clone();
             let is_shown = is_shown && is_trusted;
-            ledger_tx.demand(Command::Observe { run, is_shown, again })?;
+            let is_spent = is_spent && (is_trusted || before.is_wanted_again);
+            let again = again || is_spent;
+            ledger_tx.demand(Command::Observe { run, is_shown, again, is_counted })?;
             let after = ledger_tx.book.ledger.run(run).map_err(super::Refused)?;
             if after.is_seen && !before.is_seen {
                 note(self.workspace, run, text!("Snapshot {snapshot} shows it.", snapshot))?;
             }
-            if after.is_wanted_again && !before.is_wanted_again {
+            if after.is_wanted_again && !before.is_wanted_again && !is_spent {
                 let detail = text!("By snapshot {snapshot}, more is needed.", snapshot);
                 note(self.workspace, run, detail)?;
             }
         }
         ledger_tx.into_tx().await
-    }
-
-    /// From when a read of the source shows it, by an import's word or by `shown_after`.
-    fn shown_from(&self, ledger: &Ledger, action: &Followed) -> Result<Option<Time>> {
-        let backends = &self.workspace.config.backends;
-        let sent = ledger.action_of(ledger.run(action.run).map_err(super::Refused)?);
-        let steps = sent.steps.iter().filter(|step| step.may_have_effect());
-        let delays: Option<Vec<Duration>> =
-            steps.map(|step| backends.get(&step.call.backend)?.shown_after).collect();
-        let longest = delays.into_iter().flatten().max();
-        // A read that began in the same millisecond may have begun first.
-        let by_backend = longest.map(|delay| Time(action.ended_at.0 + 1).after(delay));
-        Ok(by_backend.into_iter().chain(action.shown_at).min())
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Refused, Runner, load, spending};
 use crate::data::store::{Query, Row, Store, Tx, Via, phrases, sql};
-use crate::domain::gate::Proposal;
+use crate::domain::gate::{Offer, Proposal};
 use crate::domain::ledger::{self, Asker, Command, Consent, Refusal};
 use crate::domain::machine::Subject;
 use crate::domain::machine::dispatch::LastRun;
@@ -224,6 +224,30 @@ pub async fn refused(
         }
     }
     Ok(refused)
+}
+
+/// The version of a skill that a run sent. None for a plan that a model drafted.
+pub async fn skill_of(
+    workspace: &Workspace,
+    skill: Option<String>,
+    version: Option<String>,
+) -> Result<Option<Offer>> {
+    let (registry, Some(skill)) = (&workspace.registry, skill) else { return Ok(None) };
+    match registry.find(&skill, version.as_deref()).await? {
+        Ok(entry) => crate::routing::binding::offer(registry, entry).await.map(Some),
+        Err(_) => Ok(None),
+    }
+}
+
+/// What an errand does to an order. None for any other run.
+pub async fn errand<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Option<ledger::Change>> {
+    let row = row(via, run).await?;
+    let is_errand = row.get::<Option<i64>>("errand_for")?.is_some();
+    Ok(row.json::<Option<_>>("changes")?.filter(|_| is_errand))
+}
+
+pub async fn case_of(store: &Store, run: i64) -> Result<Option<i64>> {
+    row(store, run).await?.get("case_id")
 }
 
 pub async fn action_of(store: &Store, run: i64) -> Result<i64> {

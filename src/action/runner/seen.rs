@@ -23,7 +23,12 @@ pub async fn mark(runner: &Runner, subject: &Subject, reason: Option<&str>) -> R
     let awaited: Vec<i64> = awaited.map(|run| run.id).collect();
     ensure!(!awaited.is_empty(), tr!("{key} awaits no action", key = subject.key));
     for run in awaited {
-        ledger_tx.demand(Command::Observe { run, is_shown: true, again: false })?;
+        ledger_tx.demand(Command::Observe {
+            run,
+            is_shown: true,
+            again: false,
+            is_counted: false,
+        })?;
         ledger_tx.book.audit(run, &runner.actor, "seen", "", reason);
         review::note(workspace, run, text!("Marked as seen by {actor}.", actor = runner.actor))?;
     }

@@ -1,6 +1,6 @@
 //! A transaction with the part of the record that it decides about.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
@@ -44,6 +44,7 @@ impl<'w> LedgerTx<'w> {
             stamp,
             now: Time::now(),
             currency: config.currency.clone(),
+            calendar: config.calendar,
             has_live_backends: !config.backends.all_mock(),
             ..Book::default()
         };
@@ -75,14 +76,23 @@ impl<'w> LedgerTx<'w> {
 
     /// For a decision about a run. Nobody else writes meanwhile.
     pub async fn about(workspace: &'w Workspace, run: i64) -> Result<Self> {
-        Self::within(workspace, workspace.store.begin().await?, run).await
+        Self::about_all(workspace, &[run]).await
     }
 
-    pub(super) async fn within(workspace: &'w Workspace, mut tx: Tx, run: i64) -> Result<Self> {
-        let action = runs::row(&mut tx, run).await?.get("action_id")?;
-        let cases = load::cases_of_actions((&mut tx).into(), &[action]).await?;
-        let loner = Some(run).filter(|_| cases.is_empty());
-        Self::load(workspace, tx, &cases, loner.as_slice()).await
+    /// The same, for several.
+    pub async fn about_all(workspace: &'w Workspace, runs: &[i64]) -> Result<Self> {
+        Self::within(workspace, workspace.store.begin().await?, runs).await
+    }
+
+    pub(super) async fn within(workspace: &'w Workspace, mut tx: Tx, ids: &[i64]) -> Result<Self> {
+        let (mut cases, mut loners) = (BTreeSet::new(), Vec::new());
+        for &run in ids {
+            let action = runs::row(&mut tx, run).await?.get("action_id")?;
+            let of_run = load::cases_of_actions((&mut tx).into(), &[action]).await?;
+            loners.extend(of_run.is_empty().then_some(run));
+            cases.extend(of_run);
+        }
+        Self::load(workspace, tx, &Vec::from_iter(cases), &loners).await
     }
 
     /// Loads what holds this asker back.

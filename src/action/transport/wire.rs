@@ -9,6 +9,7 @@ use reqwest::{Response, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::access::{self, Access};
+use super::mail;
 use crate::action::mock;
 use crate::config::{Address, Backend};
 use crate::domain::machine::{Intent, Reply};
@@ -69,6 +70,22 @@ impl Wire {
         let config = &workspace.config;
         let backend =
             config.backends.get(&call.backend).context("the config has no such backend")?;
+        // By now a person may have settled the run as not done, and ordered anew.
+        let is_still_ours =
+            |intent: &Intent| match workspace.store.locks().surely_is(intent.worker()) {
+                true => Ok(()),
+                false => {
+                    bail!(text!("this process stalled past its lease, or lost the state database"))
+                }
+            };
+        if let Some(intent) = intent.filter(|_| call.method == PlannedCall::MAIL) {
+            let may_go = || is_still_ours(intent);
+            return Box::pin(mail::send(&config.root, backend, &call.body, intent.key(), may_go))
+                .await;
+        }
+        if backend.address.is_mail() {
+            bail!(text!("it is a mail server, so the contract needs `mail` in place of `http`"));
+        }
         let base = match &backend.address {
             Address::Mock => {
                 let start = || mock::Server::start(mock::Settings::of_workspace(&config.root));
@@ -91,10 +108,7 @@ impl Wire {
         }
         if let Some(intent) = intent {
             request = request.header("Idempotency-Key", intent.key());
-            // By now a person may have settled the run as not done, and ordered anew.
-            if !workspace.store.locks().surely_is(intent.worker()) {
-                bail!(text!("this process stalled past its lease, or lost the state database"));
-            }
+            is_still_ours(intent)?;
         }
         match access.client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
             Ok(response) => {

@@ -6,7 +6,7 @@ use crate::console::dialogs::menu::{Entry, Menu};
 use crate::console::look::text::gap;
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{labels, spans};
-use crate::domain::protocol::{Alert, Attention, Stage, Target, ask};
+use crate::domain::protocol::{Alert, Attention, OrderRecord, Stage, Target, ask};
 use crate::support::words::tr;
 
 pub fn is_awaited(alert: &Alert) -> bool {
@@ -18,18 +18,28 @@ impl App {
     pub(super) fn offer_ways_out(&mut self) -> bool {
         let Some(alert) = self.selected_alert().cloned() else { return false };
         let Some(attention) = alert.attention else { return false };
+        let orders = ask::Orders { target: Some(alert.target()), ..Default::default() };
+        self.prepare(orders, move |app, page| {
+            app.list_ways_out(&alert, attention, page.rows.first())
+        });
+        true
+    }
+
+    /// `order` is the most overdue of its part's.
+    fn list_ways_out(&mut self, alert: &Alert, attention: Attention, order: Option<&OrderRecord>) {
         let entry = |label, detail, way: fn(&mut Self, Target)| {
             let target = alert.target();
             Entry::new(label, detail, move |app| way(app, target.clone()))
         };
-        let mut entries = vec![match attention {
-            Attention::NotEvaluated => {
+        let mut entries = match (attention, order) {
+            (Attention::NotEvaluated, _) => {
                 let detail = tr!("List the rows that a rule could not judge");
-                entry(tr!("see why"), detail, |app, _| app.list_not_evaluated())
+                vec![entry(tr!("see why"), detail, |app, _| app.list_not_evaluated())]
             }
-            _ => entry(tr!("order again"), tr!("Preview another call"), Self::preview),
-        }];
-        if is_awaited(&alert) {
+            (Attention::Late | Attention::RunsOut, Some(order)) => self.changes_to(order),
+            _ => vec![entry(tr!("order again"), tr!("Preview another call"), Self::preview)],
+        };
+        if is_awaited(alert) {
             let detail = tr!("Say that the data shows the awaited action");
             entries.push(entry(tr!("mark it seen"), detail, Self::mark_seen));
         }
@@ -37,8 +47,8 @@ impl App {
         entries.push(entry(tr!("snooze"), tr!("Snooze for a while, or wake"), snooze));
         let intro =
             spans![labels::attention(attention), gap(2), Plain.ink(attention.explanation())];
-        self.open(Menu::new(format!("{} · {}", alert.key, alert.name), entries).intro(vec![intro]));
-        true
+        let intro = [intro].into_iter().chain(order.map(|order| self.about_order(order))).collect();
+        self.open(Menu::new(format!("{} · {}", alert.key, alert.name), entries).intro(intro));
     }
 
     pub(super) fn mark_seen(&mut self, target: Target) {

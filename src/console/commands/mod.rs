@@ -8,6 +8,7 @@ mod copy;
 mod expand;
 mod import;
 mod marks;
+mod orders;
 mod palette;
 mod reports;
 mod runs;
@@ -97,7 +98,8 @@ impl App {
             OpenRuns if self.focus == Pane::Calls => !has_rows(Pane::Calls),
             Undo => !has_rows(Pane::History),
             Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide
-            | Versions | Publish | Retire | Rollback | Compare | Mend | Walk => {
+            | Versions | Publish | Retire | Rollback | Compare | Mend | Walk | ChangeOrder
+            | ChaseOrder | RushOrder | AmendOrder | CancelOrder | ReceiveOrder => {
                 !has_rows(self.view.list())
             }
             _ => false,
@@ -137,6 +139,8 @@ impl App {
             Handover => self.handover(),
             Sort => self.choose_order(),
             Reverse => self.rearrange_alerts(|alerts| alerts.reverse = !alerts.reverse),
+            Group if self.view == View::Orders => self.regroup_orders(),
+            ShowResolved if self.view == View::Orders => self.order_book.all = !self.order_book.all,
             Group => self.choose_grouping(),
             ShowResolved => self.arrangement.resolved_too = !self.arrangement.resolved_too,
             NotEvaluated => self.list_not_evaluated(),
@@ -162,6 +166,12 @@ impl App {
             ShowPrompt => self.show_prompt(),
             Expand => self.expand(),
             OpenRuns => self.open_runs(),
+
+            ChangeOrder | ChaseOrder | RushOrder | AmendOrder | CancelOrder | ReceiveOrder => {
+                let order = self.data.orders.selected().cloned();
+                order.into_iter().for_each(|order| self.change_order(action, order));
+            }
+            AddOrder => self.add_order(),
 
             EditBindings => self.edit_bindings(),
             BindWhere => self.bind_where(false),
@@ -191,7 +201,7 @@ impl App {
             Reset => self.reset(),
 
             ShowAlerts | ShowQueue | ShowRuns | ShowBindings | ShowSkills | ShowNetwork
-            | ShowSnapshots | ShowAudit | ShowOverview => {
+            | ShowSnapshots | ShowAudit | ShowOverview | ShowOrders => {
                 if let Some((view, _)) = View::TABS.iter().find(|(_, opener)| *opener == action) {
                     self.show(*view);
                 }

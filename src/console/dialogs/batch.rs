@@ -13,7 +13,7 @@ use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::event::Ticket;
 use crate::console::view::View;
-use crate::domain::protocol::{Bundle, Reply, Request, Target, ask};
+use crate::domain::protocol::{Bundle, Overspend, Planned, Reply, Request, Target, ask};
 use crate::support::words::tr;
 
 /// Nobody reads more than this before confirming, and what was not shown is not sent.
@@ -38,6 +38,8 @@ pub struct Batch {
     is_handling: bool,
     /// Its items count against the budgets.
     spends: bool,
+    /// The budgets that they would pass together.
+    overspent: Vec<Overspend>,
     caution: Option<String>,
     /// They came off the list of alerts.
     alerted: bool,
@@ -64,6 +66,7 @@ impl Batch {
         spends: bool,
     ) {
         let batch = Self { caution, spends, ..Self::new(app, title, items) };
+        batch.add_up(app);
         app.open_as(batch.ticket, batch);
     }
 
@@ -82,6 +85,7 @@ impl Batch {
             phase: Phase::Asking,
             is_handling: false,
             spends: false,
+            overspent: Vec::new(),
             caution: None,
             alerted: app.view != View::Bindings,
             done: 0,
@@ -95,7 +99,7 @@ impl Batch {
             let targets = Some(self.to_send().map(|item| item.target.clone()).collect());
             app.ask(ask::Bundles { targets, ..Default::default() }, move |app, bundles| {
                 app.with_dialog(ticket, |batch: &mut Self, app| match bundles {
-                    Ok(bundles) => batch.gather(&bundles),
+                    Ok(bundles) => batch.gather(&bundles, app),
                     Err(error) => {
                         app.fail(&error);
                         Flow::Close
@@ -114,7 +118,7 @@ impl Batch {
     }
 
     /// Puts the lines of each order together, where its first line stood.
-    fn gather(&mut self, bundles: &[Bundle]) -> Flow {
+    fn gather(&mut self, bundles: &[Bundle], app: &mut App) -> Flow {
         let mut placed = Vec::new();
         let targets: Vec<Target> = self.items.iter().map(|item| item.target.clone()).collect();
         for (mut place, mut item) in self.items.drain(..).enumerate() {
@@ -128,7 +132,22 @@ impl Batch {
         placed.sort_by_key(|(place, _)| *place);
         self.items = placed.into_iter().map(|(_, item)| item).collect();
         self.phase = Phase::Asking;
+        self.add_up(app);
         Flow::Stay
+    }
+
+    fn add_up(&self, app: &mut App) {
+        if !self.spends || app.status().is_none_or(|status| status.budgets.is_empty()) {
+            return;
+        }
+        let planned = |item: &Item| {
+            let (skill, cost) = (item.skill.clone()?, item.quote.cost?);
+            Some(Planned { target: item.target.clone(), skill, cost })
+        };
+        let (ticket, lines) = (self.ticket, self.to_send().filter_map(planned).collect());
+        app.prepare(ask::Afford { lines }, move |app, overspent| {
+            app.update_dialog(ticket, |batch: &mut Self, _| batch.overspent = overspent);
+        });
     }
 
     fn to_send(&self) -> impl Iterator<Item = &Item> {
@@ -149,9 +168,10 @@ impl Batch {
         let preview = move |set| {
             let asked = ask::Preview { target: target.clone(), skill: None, set };
             Errand::new(asked.clone(), move |app, preview| {
-                app.update_dialog(ticket, |batch: &mut Self, _| {
+                app.update_dialog(ticket, |batch: &mut Self, app| {
                     if batch.phase == Phase::Asking {
                         batch.items[place].take_preview(asked, batch.alerted, Ok(preview));
+                        batch.add_up(app);
                     }
                 });
             })
@@ -179,7 +199,16 @@ impl Batch {
             return;
         };
         let mut count = 1;
-        if first.order.is_some() {
+        // The engine knows which of them go as one order.
+        let yes = |item: &Item| match item.request() {
+            Some(Request::Approve(yes)) => Some(yes.clone()),
+            _ => None,
+        };
+        if yes(first).is_some() {
+            count = rest.len().min(MOST_PREVIEWS);
+            request = ask::ApproveTogether { runs: rest[..count].iter().filter_map(yes).collect() }
+                .into();
+        } else if first.order.is_some() {
             count = rest.iter().take_while(|item| item.order == first.order).count();
             let run = |item: &Item| match item.request() {
                 Some(Request::Run(run)) => Some(run.clone()),
@@ -226,6 +255,7 @@ impl Dialog for Batch {
             }
             (Action::DropLine, Phase::Asking) => {
                 self.items.get_mut(self.cursor).into_iter().for_each(Item::toggle);
+                self.add_up(app);
             }
             (Action::Back | Action::Decline, Phase::Working | Phase::Stopping) => {
                 self.phase = Phase::Stopping;

@@ -1,15 +1,19 @@
 //! Something to read in full.
 
+use std::path::PathBuf;
+use std::rc::Rc;
+
 use super::form::{Form, required};
 use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::{App, RunScope};
 use crate::console::chrome::Hint;
-use crate::console::event::Effect;
 use crate::console::look::Line;
 use crate::console::look::text::paragraphs;
 use crate::console::look::theme::Tone;
 use crate::support::words::tr;
+
+type Export = Rc<dyn Fn(&mut App, PathBuf)>;
 
 pub struct Reader {
     title: String,
@@ -17,8 +21,8 @@ pub struct Reader {
     width: u16,
     lines: Box<dyn Fn(usize) -> Vec<Line>>,
     run: Option<i64>,
-    /// A name to propose for its file, and the content.
-    export: Option<(String, String)>,
+    /// A name to propose for its file, and what writes it.
+    export: Option<(String, Export)>,
 }
 
 impl Reader {
@@ -33,8 +37,8 @@ impl Reader {
         Self { tone, width: 72, ..Self::new(title, lines) }
     }
 
-    pub fn exported_as(self, file: String, content: String) -> Self {
-        Self { export: Some((file, content)), ..self }
+    pub fn exported_by(self, file: String, write: impl Fn(&mut App, PathBuf) + 'static) -> Self {
+        Self { export: Some((file, Rc::new(write))), ..self }
     }
 
     pub fn leading_to(self, run: i64) -> Self {
@@ -44,10 +48,9 @@ impl Reader {
 
 impl Dialog for Reader {
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
-        if let (Action::Export, Some((file, content))) = (action, self.export.clone()) {
+        if let (Action::Export, Some((file, write))) = (action, self.export.clone()) {
             let form = Form::new(self.title.clone(), tr!("export"), move |app, values| {
-                let path = required(&values[0], tr!("File"))?.into();
-                app.effects.push(Effect::Save(path, content.clone().into()));
+                write(app, required(&values[0], tr!("File"))?.into());
                 Ok(None)
             });
             form.field(tr!("File"), &file, "").open(app);

@@ -1,8 +1,10 @@
 //! Charts that take several lines.
 
+use std::collections::HashMap;
+
 use super::text::{fit, fit_right, gap, prefixed};
 use super::theme::Tone::{self, *};
-use super::{Line, spans};
+use super::{Line, Span, spans};
 use crate::support::words::tr;
 
 /// The part of a column that lies in `row` of `height`, counted from the bottom.
@@ -31,10 +33,29 @@ pub struct Levels {
     pub threshold: f64,
     /// When an action is expected to help.
     pub arrival: Option<String>,
+    /// Each order on its way: how far into the future it is due, from 0 to 1, and its label.
+    pub deliveries: Vec<(f64, Span)>,
     pub tone: Tone,
 }
 
 impl Levels {
+    /// The cells of the deliveries' labels, by column. One that lacks room keeps its first sign.
+    fn marks(&self, past: usize, plot: usize) -> HashMap<usize, Span> {
+        let mut cells = HashMap::new();
+        for (share, label) in self.deliveries.iter().rev() {
+            let room = (plot - past).saturating_sub(label.width());
+            let start = past + (share * room as f64) as usize;
+            let fits = (start..=start + label.width()).all(|x| !cells.contains_key(&x));
+            let signs = label.content.chars().take(if fits { plot - past } else { 1 });
+            for (x, sign) in (start..).zip(signs) {
+                cells
+                    .entry(x)
+                    .or_insert(Span { content: sign.to_string().into(), ..label.clone() });
+            }
+        }
+        cells
+    }
+
     /// The last line is the time axis.
     pub fn lines(&self, width: usize, height: usize) -> Vec<Line> {
         let (Some(&level), rows @ 2..) = (self.levels.last(), height.saturating_sub(1)) else {
@@ -55,7 +76,12 @@ impl Levels {
         let past = plot / 2;
         let arrival = self.arrival.as_ref().map(|_| plot - 2);
 
+        let marks = self.marks(past, plot);
+
         let cell = |row: usize, x: usize| {
+            if let Some(mark) = marks.get(&x).filter(|_| row == 0) {
+                return mark.clone();
+            }
             if x < past {
                 let value = self.levels[x * self.levels.len() / past];
                 match block(value / top, row, rows) {

@@ -3,7 +3,7 @@
 use super::Span;
 use super::theme::Tone::{self, *};
 use crate::domain::protocol::{
-    Alert, AlertState, Attention, Outcome, Severity, SkillState, Stage, StepStatus,
+    Alert, AlertState, Attention, OrderStatus, Outcome, Severity, SkillState, Stage, StepStatus,
 };
 use crate::support::words::{name_of, tr};
 
@@ -32,6 +32,16 @@ pub fn stage(stage: Option<Stage>) -> Span {
         Stage::Awaited => marked(Good, '◔', stage),
         Stage::Covered => marked(Good, '●', stage),
         Stage::Snoozed => marked(Muted, '◌', stage),
+    }
+}
+
+pub fn order_status(status: OrderStatus) -> Span {
+    match status {
+        OrderStatus::Awaited => marked(Good, '◔', status),
+        OrderStatus::Open => Good.ink(format!("● {}", tr!("on order"))),
+        OrderStatus::Late => marked(Bad, '!', status),
+        OrderStatus::Received => marked(Muted, '✓', status),
+        OrderStatus::Cancelled => marked(Muted, '✗', status),
     }
 }
 

@@ -5,6 +5,7 @@ mod bindings;
 pub mod candidates;
 pub mod graph;
 mod network;
+mod orders;
 mod outlook;
 pub mod overview;
 mod reasoning;
@@ -75,6 +76,7 @@ pub fn panel(app: &App, pane: Pane, area: Rect) -> Panel {
         Pane::Calls => runs::calls(context),
         Pane::Queue => runs::queue(context),
         Pane::Runs => runs::runs(context),
+        Pane::Orders => orders::orders(context),
         Pane::Bindings => bindings::bindings(context),
         Pane::History => bindings::history(context),
         Pane::Skills => skills::skills(context),

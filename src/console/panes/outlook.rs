@@ -11,7 +11,7 @@ use crate::console::look::chart::Levels;
 use crate::console::look::text::{abridge, hang, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, names, spans};
-use crate::domain::protocol::{Alert, Outlook};
+use crate::domain::protocol::{Alert, OrderRecord, Outlook};
 use crate::support::words::tr;
 
 const LOWEST_CHART: usize = 3;
@@ -57,16 +57,26 @@ pub fn outlook(context: Context) -> Panel {
 fn levels(app: &App, alert: &Alert, outlook: &Outlook) -> Option<Levels> {
     let mut levels: Vec<f64> = alert.trend.iter().filter_map(Number::as_f64).collect();
     let threshold = alert.threshold.as_ref()?.as_f64()?;
+    let wait = |order: &OrderRecord| order.due_at.map(|due| due.since(app.now).as_secs_f64());
+    let longest = outlook.orders.iter().filter_map(wait).fold(1.0, f64::max);
+    let delivery = |order: &OrderRecord| {
+        let tone = if order.attention.is_some() { Bad } else { Good };
+        (wait(order).map_or(1.0, |wait| wait / longest), tone.bold(format!("▲{}", order.left)))
+    };
+    let deliveries = outlook.orders.iter().map(delivery).collect();
     if alert.stage.is_none() {
         levels.extend(outlook.level.as_ref().and_then(Number::as_f64));
-        return Some(Levels { levels, threshold, arrival: None, tone: Good });
+        return Some(Levels { levels, threshold, arrival: None, deliveries, tone: Good });
     }
     let days = outlook.quote.lead_time.and_then(|days| days.0.to_f64());
     let wait = days.and_then(|days| Duration::try_from_secs_f64(days * 86_400.0).ok());
     let due = wait.map(|wait| outlook.sent_at.unwrap_or(app.now).after(wait));
-    let arrival = due.map(|due| {
+    let next = outlook.orders.first().filter(|_| outlook.sent_at.is_some());
+    let due = next.map_or(due, |order| order.due_at).map(|due| {
         let is_today = due.local("%F") == app.now.local("%F");
         tr!("due {time}", time = due.local(if is_today { "%H:%M" } else { "%m-%d" }))
     });
-    Some(Levels { levels, threshold, arrival, tone: labels::severity(alert.severity).0 })
+    let arrival = next.filter(|order| order.days_late > 0).and_then(OrderRecord::remark).or(due);
+    let tone = labels::severity(alert.severity).0;
+    Some(Levels { levels, threshold, arrival, deliveries, tone })
 }

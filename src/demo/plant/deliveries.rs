@@ -14,12 +14,15 @@ const LATE: u8 = 12;
 const CANCELLED: u8 = 4;
 const MOVE: &str = "UPDATE materials SET current_stock = current_stock + $1,
                                          on_order = on_order + $2 WHERE sku = $3";
-const TERMS: &str = "SELECT CAST(current_stock AS REAL), CAST(max_stock AS REAL),
+const TERMS: &str =
+    "SELECT CAST(current_stock AS REAL), CAST(safety_stock AS REAL), CAST(max_stock AS REAL),
                             CAST(lead_time_days AS REAL) FROM materials WHERE sku = $1";
 
 /// A change to one part's figures that is yet to come.
 struct Movement {
     due: u64,
+    /// The order's.
+    number: String,
     sku: String,
     stock: f64,
     on_order: f64,
@@ -49,9 +52,9 @@ impl Deliveries {
             return Ok(());
         };
         self.orders_seen += orders.len();
-        for Order { path, body, .. } in &orders {
+        for order @ Order { body, .. } in &orders {
             for line in body["lines"].as_array().map_or(std::slice::from_ref(body), Vec::as_slice) {
-                self.book(business, path, line, tick, random).await?;
+                self.book(business, order, line, tick, random).await?;
             }
         }
         let due: Vec<Movement> =
@@ -62,30 +65,54 @@ impl Deliveries {
         Ok(())
     }
 
+    /// What has not been delivered goes off order at once.
+    fn cancel(&mut self, request: &Value, tick: u64) {
+        let is_meant = |one: &&mut Movement| {
+            request["po_number"] == one.number.as_str()
+                && request.get("sku").is_none_or(|sku| *sku == one.sku.as_str())
+        };
+        self.coming.iter_mut().filter(is_meant).for_each(|one| (one.due, one.stock) = (tick, 0.0));
+    }
+
     async fn book(
         &mut self,
         business: &mut SqliteConnection,
-        path: &str,
+        Order { path, number, .. }: &Order,
         line: &Value,
         tick: u64,
         random: &mut Rng,
     ) -> Result<()> {
+        if path == "/procurement/cancel" {
+            self.cancel(line, tick);
+            return Ok(());
+        }
         let sku = text_of(line.get("to_sku").unwrap_or(&line["sku"]));
         let terms = sqlx::query_as(TERMS).bind(&sku).fetch_optional(business).await?;
-        let Some((on_hand, most, lead_days)): Option<(f64, f64, f64)> = terms else {
+        let Some((on_hand, least, most, lead_days)): Option<(f64, f64, f64, f64)> = terms else {
             return Ok(());
         };
         let qty = line["qty"].as_f64().unwrap_or_default();
+        let in_days = |days: f64| tick + (days * TICKS_PER_DAY as f64) as u64;
+        let rush_days = line["sla_hours"].as_f64().unwrap_or_default() / 24.0;
+        let mut coming = 0.0;
+        for movement in self.coming.iter_mut().filter(|one| one.sku == sku && one.stock > 0.0) {
+            coming += movement.stock;
+            if line["po_number"] == movement.number.as_str() {
+                movement.due = movement.due.min(in_days(rush_days));
+            }
+        }
         let mut add = |days: f64, sku: &str, stock, on_order| {
-            let due = tick + (days * TICKS_PER_DAY as f64) as u64;
-            self.coming.push(Movement { due, sku: sku.to_owned(), stock, on_order });
+            let (due, number, sku) = (in_days(days), number.clone(), sku.to_owned());
+            self.coming.push(Movement { due, number, sku, stock, on_order });
         };
         if path == "/mes/swap" {
             let qty = qty.min(on_hand);
             add(0.0, &sku, -qty, 0.0);
             add(0.0, &text_of(&line["from_sku"]), qty, 0.0);
         } else if path == "/supplier/expedite" {
-            add(line["sla_hours"].as_f64().unwrap_or_default() / 24.0, &sku, most - on_hand, 0.0);
+            if on_hand + coming < least {
+                add(rush_days, &sku, most - on_hand - coming, 0.0);
+            }
         } else {
             add(0.0, &sku, 0.0, qty);
             match random.u8(..100) {

@@ -222,8 +222,13 @@ impl Network {
             ("level", Shape::Number),
             ("threshold", Shape::Number),
         ];
+        let mut itself = shapes(object_type.declared());
+        let figures = ["run", "left", "due_in"].map(|name| (name.to_owned(), Shape::Number));
+        let next_order = figures.into_iter().chain([("number".to_owned(), Shape::Text)]).collect();
+        itself.entry("_awaited".to_owned()).or_insert(Shape::Number);
+        itself.entry("_next_order".to_owned()).or_insert(Shape::Object(next_order));
         let mut scope = Shapes::from([
-            (object_type.id.clone(), Shape::Object(shapes(object_type.declared()))),
+            (object_type.id.clone(), Shape::Object(itself)),
             (
                 "alert".to_owned(),
                 Shape::Object(alert.map(|(name, shape)| (name.to_owned(), shape)).into()),

@@ -141,6 +141,11 @@ impl Expr {
         self.names.contains(name) || self.reach.whole.first().is_some_and(Vec::is_empty)
     }
 
+    /// Whether it writes the name out, and does not merely use a row that has it.
+    pub fn spells(&self, name: &str) -> bool {
+        self.reach.spells(name)
+    }
+
     /// As [`Self::mentions`], but the property may also be part of its result.
     pub fn may_read(&self, property: &str) -> bool {
         self.takes_rows || self.mentions(property)

@@ -70,6 +70,10 @@ impl Reach {
             || self.whole.iter().any(agrees)
     }
 
+    pub fn spells(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
     /// Whether it may read a name, where the scope is not known.
     pub fn mentions(&self, name: &str) -> bool {
         self.computes_names || self.names.contains(name) || self.reads_path(&[name])

@@ -17,6 +17,15 @@ pub enum Permission {
     ListedIn { plan: String, version: String },
     /// It can have no effect on anything real.
     Harmless,
+    /// It placed the order that it changes, and a person asks for that.
+    Placed,
+}
+
+impl Permission {
+    /// Whether it spends, and so must stand by the bindings, the data and the budgets.
+    pub fn is_gated(&self) -> bool {
+        !matches!(self, Self::Harmless | Self::Placed)
+    }
 }
 
 /// Its `let` names. The error is why a skill that is bound is no candidate.
@@ -98,7 +107,7 @@ pub fn permit(
         _ => Ok(()),
     };
     match permission {
-        Permission::Harmless => Ok(()),
+        Permission::Harmless | Permission::Placed => Ok(()),
         Permission::Candidate => {
             let (current, object_type) = bound(facts, id)?;
             qualifies(current, object_type)?;

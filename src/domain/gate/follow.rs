@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Worksheet, keep};
-use crate::domain::expr::Expr;
+use super::{Worksheet, keep, order_in_scope};
+use crate::domain::ledger::Order;
 use crate::domain::protocol::Fields;
 use crate::domain::skill::Contract;
 
 /// What is on record of an action.
+#[derive(Clone)]
 pub struct Sent {
     pub then: Value,
     pub inputs: Value,
@@ -24,14 +25,18 @@ pub fn scope_then(sheet: &Worksheet) -> Option<Value> {
         .then(|| read.map(|(name, value)| (name.clone(), keep(value, &is_read))).collect())
 }
 
-/// Whether `seen` holds, and whether `again` does. One that cannot be worked out does not.
-pub fn follow(contract: &Contract, today: &Fields, sent: Sent) -> (bool, bool) {
-    let Some(follow) = &contract.follow else { return (false, false) };
+/// What `follow` and `brings` read of an action in a later snapshot.
+pub fn scope_later(
+    contract: &Contract,
+    today: &Fields,
+    sent: Sent,
+    order: Option<&Order>,
+) -> Fields {
     let mut scope = contract.with_names(today);
+    let order = order.map_or(Value::Null, |order| order_in_scope(order, &sent.result, ""));
+    scope.entry("order").or_insert(order);
     scope.insert("inputs".to_owned(), sent.inputs);
     scope.insert("result".to_owned(), sent.result);
     scope.entry("then").or_insert(sent.then);
-    let holds =
-        |test: &Option<Expr>| test.as_ref().is_some_and(|test| test.holds(&scope) == Ok(true));
-    (holds(&follow.seen), holds(&follow.again))
+    scope
 }

@@ -6,7 +6,7 @@ use super::{Offer, Proposal, Proposer, Stopped, Worksheet, slots};
 use crate::domain::bkn::ObjectType;
 use crate::domain::expr::decimal_of;
 use crate::domain::protocol::{Fields, Reason, text_of};
-use crate::domain::skill::{Action, Contract, Origin, Working};
+use crate::domain::skill::{Action, Contract, Input, Origin, Working};
 use crate::support::words::{Text, suggest, text};
 
 /// The inputs so far, kept even if a later one stops the run, for whoever has to supply it.
@@ -132,6 +132,23 @@ pub(super) fn unknown_input(contract: &Contract, name: &str) -> Text {
 }
 
 impl Worksheet {
+    /// With these inputs set. The others stay, but for those that are worked out from inputs.
+    pub fn amended(&self, set: &[(String, String)]) -> Result<Self, Stopped> {
+        let contract = self.skill.contract().map_err(|why| Reason::CannotRun { why })?;
+        let stays = |input: &&Input| {
+            input.is_editable() && !input.formula().is_some_and(|from| from.reads_path(&["inputs"]))
+        };
+        let typed =
+            |input: &Input| Some((input.name.clone(), text_of(self.inputs.get(&input.name)?)));
+        let kept = contract.inputs.iter().filter(stays).filter_map(typed);
+        let proposal =
+            Proposal { set: kept.chain(set.iter().cloned()).collect(), ..Default::default() };
+        let working = contract.working(&self.scope, Fields::new(), false);
+        let mut inputs = self.inputs.clone();
+        inputs.extend(fill(None, &self.skill, working, &proposal)?.inputs);
+        Ok(Self::of(self.skill.clone(), inputs, self.scope.clone()))
+    }
+
     /// `output` is what the `prepare` script printed, or why it failed.
     pub fn take_prepared(mut self, output: Result<String, Text>) -> Result<Self, Stopped> {
         match self.read_prepared(output) {

@@ -4,6 +4,7 @@
 //! `prepare` script, [`Worksheet::draft`], and [`judge`]. Each stage has its own type.
 
 mod approval;
+mod brings;
 mod call;
 mod candidates;
 mod follow;
@@ -22,15 +23,16 @@ use sha2::{Digest, Sha256};
 
 use crate::domain::bkn::ObjectType;
 use crate::domain::ledger::{Consent, Figures, Reservation, Shown};
-use crate::domain::protocol::{Fields, Outcome, Plan, PlannedCall, Reason};
+use crate::domain::protocol::{ChangeKind, Fields, Outcome, Plan, PlannedCall, Reason};
 use crate::domain::skill::{Contract, Entry, Loaded};
 use crate::support::words::Text;
 
 pub use approval::{judge, judge_node};
+pub use brings::{SHOWN_WITHIN_DAYS, levels, order_in_scope};
 pub use candidates::{Permission, UNMET, candidate, permit, plan_stands, prospect, qualify};
-pub use follow::{Sent, follow, scope_then};
+pub use follow::{Sent, scope_later, scope_then};
 pub use inputs::fill;
-pub use quote::{DECIMALS, Group};
+pub use quote::{DECIMALS, Group, LARGEST};
 pub use recheck::{differences, fall_in_need, reads, recheck, shows_own_effect};
 pub use steps::{Found, NO_REFERENCE_YET, Steps};
 
@@ -86,12 +88,17 @@ pub struct Offer {
     pub loaded: Arc<Loaded>,
     /// Why it cannot run here.
     pub unusable: Option<Text>,
+    /// Set where it stands for the steps that change one of its orders.
+    pub change: Option<ChangeKind>,
 }
 
 impl Offer {
     pub fn contract(&self) -> Result<&Contract, Text> {
         match (&self.unusable, &self.loaded.skill.contract) {
-            (None, Some(contract)) => Ok(contract),
+            (None, Some(contract)) => match self.change {
+                Some(kind) => contract.change(kind).ok_or_else(Text::default),
+                None => Ok(contract),
+            },
             (why, _) => Err(why.clone().unwrap_or_default()),
         }
     }
@@ -284,7 +291,7 @@ impl Worksheet {
     }
 }
 
-fn digest(value: &Value) -> String {
+pub fn digest(value: &Value) -> String {
     hex::encode(Sha256::digest(value.to_string()))
 }
 

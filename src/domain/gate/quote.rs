@@ -10,7 +10,7 @@ use crate::support::words::{Text, text};
 
 /// Costs are stored as whole millionths, which these two keep exact and in range.
 pub const DECIMALS: u32 = 6;
-const LARGEST: i64 = 1_000_000_000_000;
+pub const LARGEST: i64 = 1_000_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Group {

@@ -11,7 +11,12 @@ pub fn claim(
     now: Time,
 ) -> Decided {
     let hold = hold(ledger, case).filter(|_| asker.is_unattended() && !options.dry_run);
-    let refusal = refusal(ledger, case, &options).or(hold.map(|why| (Blocked, why)));
+    let is_errand = options.change.is_some() || options.is_by_hand;
+    let refusal = if is_errand {
+        ledger.may_change(case, &options).map(|()| None)?
+    } else {
+        refusal(ledger, case, &options).or(hold.map(|why| (Blocked, why)))
+    };
     let is_automatic = asker == Asker::Automatic;
     let latest = ledger.runs_of(case).next().map(|run| run.id);
     let is_repeat = ledger.is_reopened(case);
@@ -44,27 +49,58 @@ pub fn claim(
         is_repeat,
         is_seen: false,
         is_wanted_again: false,
+        is_extra: is_extra(ledger, case, &options),
+        order: None,
+        change: options.change.clone(),
         worker,
         is_automatic,
         has_passed: false,
         cancelled_by: None,
     };
-    let mut events = vec![Event::Opened(run.clone())];
+    let mut events = vec![Event::Opened(Box::new(run.clone()))];
     if let Some((outcome, reason)) = refusal {
         events.extend(conclude(ledger, &run, outcome, reason));
         return Ok(events);
     }
-    for waiting in ledger.runs_of(run.case).filter(|run| run.is_unsent()) {
+    for waiting in
+        ledger.runs_of(run.case).filter(|run| run.is_unsent() && options.change.is_none())
+    {
         events.extend(conclude(ledger, waiting, Rejected, Reason::Replaced { run: id }));
     }
     Ok(events)
 }
 
+fn is_extra(ledger: &Ledger, case: Option<i64>, options: &ClaimOptions) -> bool {
+    match options.after.and_then(|run| ledger.runs.get(&run)).or(ledger.obstacle(case)) {
+        // A second try at a run is what that run was.
+        Some(earlier) if !earlier.outcome.is_done() => earlier.is_extra || options.replaces,
+        _ => ledger.obstacle(case).is_some() || options.replaces,
+    }
+}
+
 /// What keeps a case from being taken up with no person looking.
 fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
+    let cancelled = ledger.left_to_people(case).map(|run| Reason::LeftToPeople { run: run.id });
     let case = case.and_then(|id| ledger.cases.get(&id));
     let is_unjudged = case.is_some_and(|case| case.is_unjudged);
-    ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated))
+    ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated)).or(cancelled)
+}
+
+impl Ledger {
+    /// One thing at a time, so that no order is cancelled twice, or while its like is being sent.
+    pub fn may_change(&self, case: Option<i64>, options: &ClaimOptions) -> Result<(), Refusal> {
+        let change = options.change.as_ref();
+        let order = change.map(|change| change.order);
+        let is_in_the_way = |run: &&Run| {
+            let is_for_it =
+                order.is_some() && run.change.as_ref().map(|other| other.order) == order;
+            run.is_unsettled() && (run.case == case || is_for_it)
+        };
+        if let Some(busy) = self.runs.values().find(is_in_the_way) {
+            return Err(Refusal::Stopped(in_the_way(busy)));
+        }
+        change.map_or(Ok(()), |change| self.changeable(change, options.is_by_hand).map(drop))
+    }
 }
 
 fn refusal(
@@ -149,17 +185,20 @@ pub fn resume(
 fn may_resume(ledger: &Ledger, run: &Run) -> Result<(), Refusal> {
     let case = ledger.case_of(run);
     // With no instance it had no outside effect, so even one that is done may be done again.
-    run.require(if case.is_some() {
+    run.require(if run.is_errand() {
+        &[Partial, Unknown]
+    } else if case.is_some() {
         &[Failed, Partial, Unknown]
     } else {
         &[Failed, Verified, Unverified]
     })?;
-    if case.is_some_and(|case| !case.is_current) {
+    if case.is_some_and(|case| !case.is_current) && !run.is_errand() {
         return Err(Refusal::AlertOver { run: run.id });
     }
     // A failed run left its alert open, so another may have had it since.
     let is_rival = |other: &&Run| {
         other.id > run.id
+            && (other.is_unsettled() || !other.is_errand())
             && (run.outcome == Failed || other.is_unsettled() || other.outcome.is_done())
     };
     match ledger.runs_of(run.case).find(is_rival) {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use rust_decimal::Decimal;
 
-use super::{Account, Charge, Consent, Held, Overrun, Part, Reservation, Run, Shown, Step};
-use crate::domain::protocol::{Evidence, Outcome, PlannedCall, Reason, Time};
+use super::{
+    Account, Change, Charge, Consent, Held, Order, Overrun, Part, Reservation, Run, Shown, Step,
+};
+use crate::domain::protocol::{Evidence, OrderStatus, Outcome, PlannedCall, Reason, Time};
 
 /// A `worker` is the name of a process. Only the one that has a run in hand can work on it.
 #[derive(Clone, Debug)]
@@ -54,6 +56,17 @@ pub enum Command {
         run: i64,
         is_shown: bool,
         again: bool,
+        /// `again` was worked out with the awaited orders counted.
+        is_counted: bool,
+    },
+    /// What is known of a run's order by now.
+    Note {
+        run: i64,
+        order: Box<Order>,
+    },
+    /// Opens the alert of a run that waits for a budget which has room again.
+    Requeue {
+        run: i64,
     },
 
     /// Lets a new part of the action begin.
@@ -168,6 +181,12 @@ pub struct ClaimOptions {
     pub sets_inputs: bool,
     /// It goes on record, and has nothing in hand.
     pub dry_run: bool,
+    /// It is an errand about an earlier order.
+    pub change: Option<Change>,
+    /// It only records what a person has done some other way.
+    pub is_by_hand: bool,
+    /// It takes the place of an order that was cancelled, whatever else is awaited.
+    pub replaces: bool,
 }
 
 /// What the gate allows a part.
@@ -184,6 +203,11 @@ pub struct Clearance {
     /// Set if it calls a backend itself, so that its `cost` counts, known or not.
     pub account: Option<Account>,
     pub cost: Option<Decimal>,
+    /// The awaited orders that its arithmetic took in. None if it does not count them.
+    pub counted: Option<Decimal>,
+    pub order: Option<Box<Order>>,
+    /// An earlier order that it makes come sooner.
+    pub rushes: Option<Change>,
 }
 
 #[derive(Clone, Debug)]
@@ -210,7 +234,7 @@ pub enum Remaining {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    Opened(Run),
+    Opened(Box<Run>),
     /// A worker has the run in hand.
     Taken {
         run: i64,
@@ -245,6 +269,19 @@ pub enum Event {
         run: i64,
         part: Option<i64>,
         stands: bool,
+    },
+    Ordered {
+        run: i64,
+        order: Box<Order>,
+    },
+    Rushes {
+        run: i64,
+        change: Change,
+    },
+    /// Its order has been cut down.
+    Repriced {
+        run: i64,
+        cost: Decimal,
     },
     Joined {
         runs: Vec<i64>,
@@ -313,6 +350,13 @@ pub enum Refusal {
     },
     TooLateToCancel {
         run: i64,
+    },
+    NoOrder {
+        run: i64,
+    },
+    OrderOver {
+        run: i64,
+        status: OrderStatus,
     },
     NotApproved,
     OverBudget(Vec<Overrun>),

@@ -105,6 +105,17 @@ pub fn withdraw(ledger: &Ledger, run: &Run) -> Vec<Event> {
     Vec::new()
 }
 
+/// What a person shaped, or asked for on top of another order, is left for them to decide.
+pub fn requeue(ledger: &Ledger, run: &Run) -> Vec<Event> {
+    let is_for_budget = |reason: &Reason| matches!(reason.bare(), Reason::OverBudget { .. });
+    let is_routine = run.authors.is_empty() && !run.is_extra;
+    if run.outcome == NeedsApproval && is_routine && run.reason.as_ref().is_some_and(is_for_budget)
+    {
+        return conclude(ledger, run, Blocked, Reason::BudgetHasRoom);
+    }
+    Vec::new()
+}
+
 impl Ledger {
     /// Found by trying each, so that no front end offers what would then be refused.
     pub fn allowed(&self, run: &Run, actor: &str, now: Time) -> Vec<Decision> {

@@ -7,14 +7,15 @@ use crate::domain::protocol::{Outcome, Reason, Stage, Time};
 
 const DAY: Duration = Duration::from_hours(24);
 
-/// `again` counts only once the action is seen: until then, the data that it reads lacks the action.
-pub fn observe(run: &Run, is_shown: bool, again: bool) -> Vec<Event> {
+/// `again` counts only where its arithmetic has the action: in the data, or among the awaited orders.
+pub fn observe(run: &Run, is_shown: bool, again: bool, is_counted: bool) -> Vec<Event> {
     let mut events = Vec::new();
-    if !run.outcome.is_done() || !(run.is_seen || is_shown) {
+    let is_counted = is_counted && run.order.is_some();
+    if !run.outcome.is_done() || !(run.is_seen || is_shown || is_counted) {
         return events;
     }
-    if !run.is_seen {
-        events.extend([Event::Seen { run: run.id }, Event::Released { run: run.id, part: None }]);
+    if is_shown && !run.is_seen {
+        events.extend(seen(run.id));
     }
     if again != run.is_wanted_again {
         events.push(Event::WantedAgain { run: run.id, again });
@@ -22,10 +23,15 @@ pub fn observe(run: &Run, is_shown: bool, again: bool) -> Vec<Event> {
     events
 }
 
+pub(super) fn seen(run: i64) -> [Event; 2] {
+    [Event::Seen { run }, Event::Released { run, part: None }]
+}
+
 impl Ledger {
     /// The newest action that is complete. It speaks for the earlier ones.
     pub fn last_done(&self, case: Option<i64>) -> Option<&Run> {
-        self.runs_of(case).find(|run| run.outcome.is_done())
+        let counts = |run: &&Run| run.outcome.is_done() && !run.is_errand() && !run.is_cancelled();
+        self.runs_of(case).find(counts)
     }
 
     pub fn is_reopened(&self, case: Option<i64>) -> bool {
@@ -85,6 +91,7 @@ fn would_recur(reason: &Reason) -> bool {
             | PlanCannotStart { .. }
             | PlanStopped { .. }
             | NoNodeApplies
+            | UnderMinimum { .. }
             | ModelRefused { .. }
             | ModelDidNothing
     )

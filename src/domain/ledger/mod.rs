@@ -9,6 +9,8 @@ mod commands;
 mod consent;
 mod decisions;
 mod follow;
+mod order;
+mod sighting;
 mod spending;
 mod state;
 mod work;
@@ -18,6 +20,8 @@ pub use commands::{
     Asker, Claim, ClaimOptions, Clearance, Command, Event, Lookup, Refusal, Remaining, Send,
 };
 pub use consent::{Consent, Figures, Shown};
+pub use order::{Awaited, Change, Levels, Order, Progress, Sign};
+pub use sighting::{Look, Sighting, follow_orders};
 pub use spending::{Account, Backends, Budget, Charge, Overrun};
 pub use state::{Case, Held, Ledger, Reservation, Run};
 
@@ -26,6 +30,18 @@ use crate::domain::protocol::Time;
 type Decided = Result<Vec<Event>, Refusal>;
 
 pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
+    let mut events = decide_alone(ledger, command, now)?;
+    let took_effect = |event: &Event| match event {
+        Event::Ended { run, outcome, .. } if outcome.is_done() => ledger.runs.get(run),
+        _ => None,
+    };
+    for run in Vec::from_iter(events.iter().filter_map(took_effect)) {
+        events.extend(order::take_effect(ledger, run, now));
+    }
+    Ok(events)
+}
+
+fn decide_alone(ledger: &Ledger, command: Command, now: Time) -> Decided {
     use Command::*;
     match command {
         Claim(claim) => claims::claim(ledger, claim, now),
@@ -42,8 +58,12 @@ pub fn decide(ledger: &Ledger, command: Command, now: Time) -> Decided {
             decisions::settle(ledger, ledger.run(run)?, word)
         }
         Cancel { run, actor } => decisions::cancel(ledger.run(run)?, actor),
+        Requeue { run } => Ok(decisions::requeue(ledger, ledger.run(run)?)),
         Withdraw { run } => Ok(decisions::withdraw(ledger, ledger.run(run)?)),
-        Observe { run, is_shown, again } => Ok(follow::observe(ledger.run(run)?, is_shown, again)),
+        Observe { run, is_shown, again, is_counted } => {
+            Ok(follow::observe(ledger.run(run)?, is_shown, again, is_counted))
+        }
+        Note { run, order } => ledger.run(run).map(|_| vec![Event::Ordered { run, order }]),
 
         Admit { run, worker, part, clearance } => {
             work::admit(ledger, ledger.held(run, &worker)?, &part, clearance)

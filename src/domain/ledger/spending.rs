@@ -1,6 +1,6 @@
 //! What is charged to the budgets, and what would pass their limits.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rust_decimal::Decimal;
 
@@ -15,6 +15,10 @@ pub struct Budget {
     pub skill: Option<String>,
     /// It is for these backends alone.
     pub backends: Option<Backends>,
+    /// An expression. Each of its values has the whole limit, which is then `left`.
+    pub each: Option<String>,
+    /// By those values, before any of the ledger's `charges`.
+    pub spent_by: BTreeMap<String, Decimal>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +37,8 @@ pub struct Account {
     pub skill: String,
     /// The plan that the skill is a node of, or else the skill itself.
     pub route: String,
+    /// The value of each budget's `each`, by its expression.
+    pub values: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +63,27 @@ pub struct Overrun {
 }
 
 impl Budget {
+    /// None for a budget that is not split. Blanks share one limit.
+    pub fn value_of<'a>(&self, account: &'a Account) -> Option<&'a str> {
+        Some(account.values.get(self.each.as_ref()?).map_or("", String::as_str))
+    }
+
+    /// What people call the share for one value.
+    pub fn label(&self, value: Option<&str>) -> String {
+        match value.filter(|value| !value.is_empty()) {
+            Some(value) => format!("{}/{value}", self.id),
+            None => self.id.clone(),
+        }
+    }
+
+    pub fn take(&mut self, account: &Account, amount: Decimal) {
+        match self.value_of(account) {
+            _ if !self.counts(account) => {}
+            Some(value) => *self.spent_by.entry(value.to_owned()).or_default() += amount,
+            None => self.left -= amount,
+        }
+    }
+
     pub fn counts(&self, account: &Account) -> bool {
         let mut called = account.further_backends.iter().chain([&account.backend]);
         let is_called = match &self.backends {
@@ -81,21 +108,27 @@ impl Overrun {
 }
 
 impl Ledger {
-    /// What is left of a budget after the `charges` that stand.
-    pub fn left_of(&self, budget: &Budget) -> Decimal {
-        let counts = |charge: &&Charge| charge.stands && budget.counts(&charge.account);
-        let charges = self.charges.iter().filter(counts);
-        budget.left - charges.filter_map(|charge| charge.amount).sum::<Decimal>()
+    /// What is left of a budget for an account, after the `charges` that stand.
+    fn left_of(&self, budget: &Budget, account: &Account) -> Decimal {
+        let value = budget.value_of(account);
+        let counts = |charge: &&Charge| {
+            charge.stands
+                && budget.counts(&charge.account)
+                && budget.value_of(&charge.account) == value
+        };
+        let charged: Decimal = self.charges.iter().filter(counts).flat_map(|one| one.amount).sum();
+        let spent = value.and_then(|value| budget.spent_by.get(value).copied());
+        budget.left - spent.unwrap_or_default() - charged
     }
 
     /// What is free passes even a budget that is used up.
     pub fn overruns(&self, part: &Part, account: &Account, cost: Option<Decimal>) -> Vec<Overrun> {
         let applies = |budget: &&Budget| cost != Some(Decimal::ZERO) && budget.counts(account);
         let overrun = |budget: &Budget| Overrun {
-            budget: budget.id.clone(),
+            budget: budget.label(budget.value_of(account)),
             task: part.task.clone(),
             cost,
-            by: cost.map(|cost| cost - self.left_of(budget)),
+            by: cost.map(|cost| cost - self.left_of(budget, account)),
         };
         let all = self.budgets.iter().filter(applies).map(overrun);
         all.filter(|overrun| overrun.by.is_none_or(|by| by > Decimal::ZERO)).collect()

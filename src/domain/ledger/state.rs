@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rust_decimal::Decimal;
 
-use super::{Action, Backend, Budget, Charge, Consent, Event, Refusal, Step};
+use super::{Action, Backend, Budget, Change, Charge, Consent, Event, Order, Refusal, Step};
 use crate::domain::protocol::{AlertState, Outcome, Reason, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -67,8 +67,12 @@ pub struct Run {
     pub is_repeat: bool,
     /// The data has shown its action. That is for good.
     pub is_seen: bool,
-    /// It is seen, and its contract's `again` holds.
+    /// Its contract's `again` holds, or its shortage has ended.
     pub is_wanted_again: bool,
+    /// A person asked for it though an earlier action stood.
+    pub is_extra: bool,
+    pub order: Option<Order>,
+    pub change: Option<Change>,
 
     // These are about the latest time that it was taken in hand.
     pub worker: String,
@@ -188,7 +192,7 @@ impl Ledger {
         match event {
             Event::Opened(run) => {
                 self.dispatch_room -= i64::from(run.is_automatic);
-                self.add_run(run);
+                self.add_run(*run);
             }
             Event::Taken { run, worker, is_automatic } => {
                 self.dispatch_room -= i64::from(is_automatic);
@@ -241,7 +245,16 @@ impl Ledger {
             Event::Learnt { action, step, attempt, evidence } => {
                 self.change_step(action, step, |step| step.attempts[attempt].push(evidence));
             }
-            Event::Seen { run } => self.change_run(run, |run| run.is_seen = true),
+            Event::Seen { run } => self.change_run(run, |run| {
+                run.is_seen = true;
+                run.order.iter_mut().for_each(Order::mark_seen);
+            }),
+            Event::Ordered { run, order } => self.change_run(run, |run| run.order = Some(*order)),
+            Event::Rushes { run, change } => self.change_run(run, |run| run.change = Some(change)),
+            Event::Repriced { run, cost } => {
+                let charges = self.charges.iter_mut().filter(|old| (old.run, old.part) == (run, 0));
+                charges.for_each(|charge| charge.amount = Some(cost));
+            }
             Event::WantedAgain { run, again } => {
                 self.change_run(run, |run| run.is_wanted_again = again);
             }

@@ -1,5 +1,7 @@
 //! A run that is in hand: what it may send, what it learns, and how it ends.
 
+use rust_decimal::Decimal;
+
 use super::action::MAX_UNASKED_ATTEMPTS;
 use super::claims::in_the_way;
 use super::{
@@ -39,6 +41,21 @@ pub fn admit(ledger: &Ledger, run: &Run, part: &Part, clearance: Clearance) -> D
         && !ledger.action_of(run).may_have_effect()
     {
         return Err(Refusal::Stopped(Reason::Handled { run: earlier.id }));
+    }
+    if part.number == 0 && !ledger.action_of(run).may_have_effect() {
+        // An order may have been placed since the call was worked out.
+        let awaited = ledger.awaited(run.case).net(run.is_extra);
+        match (clearance.counted, ledger.last_done(run.case)) {
+            (Some(counted), _) if counted < awaited => {
+                return Err(Refusal::Stopped(Reason::Overtaken));
+            }
+            (None, Some(earlier)) if awaited > Decimal::ZERO => {
+                return Err(Refusal::Stopped(Reason::NotCounted { run: earlier.id }));
+            }
+            _ => {}
+        }
+        events.extend(clearance.order.map(|order| Event::Ordered { run: run.id, order }));
+        events.extend(clearance.rushes.map(|change| Event::Rushes { run: run.id, change }));
     }
     if let Some(wanted) = clearance.reservation {
         let total = (ledger.reservations.iter().map(|held| &held.reservation))

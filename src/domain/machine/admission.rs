@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use rust_decimal::Decimal;
 
 use super::closing::{end, note_reads};
 use super::source::source_changed;
@@ -11,12 +12,13 @@ use super::{
     Book, Choice, Claimant, Claimed, Closing, Effect, Ending, Entry, Fresh, Passage, Subject, Task,
     Verdict, claim,
 };
+use crate::domain::expr;
 use crate::domain::gate::{
     self, Cleared, Draft, Facts, Permission, Proposer, Stopped, Work, Worksheet,
 };
-use crate::domain::ledger::{Account, Clearance, Command, Consent, Overrun, Part, Refusal};
+use crate::domain::ledger::{Account, Clearance, Command, Consent, Ledger, Overrun, Part, Refusal};
 use crate::domain::protocol::{
-    Amount, Outcome, PlanNode, PlannedCall, Reason, Step, StepStatus, TraceEvent,
+    Amount, Outcome, PlanNode, PlannedCall, Reason, Step, StepStatus, TraceEvent, text_of,
 };
 use crate::support::words::{Text, text};
 
@@ -56,23 +58,34 @@ impl Role {
         Self { permission: Permission::Candidate, part: Part::default(), node: None }
     }
 
+    /// The steps that change an earlier order.
+    pub fn change() -> Self {
+        Self { permission: Permission::Placed, ..Self::action() }
+    }
+
     pub fn node(permission: Permission, node: &PlanNode) -> Self {
         let part = Part { number: node.first_call, task: node.spec.node.clone() };
         Self { permission, part, node: Some(Box::new(node.clone())) }
     }
 
     /// None for work that calls no backend itself.
-    pub(super) fn account(&self, sheet: &Worksheet, work: &Work) -> Option<Account> {
+    pub fn account(&self, sheet: &Worksheet, work: &Work, ledger: &Ledger) -> Option<Account> {
         let contract = sheet.skill.contract().ok()?;
         let skill = sheet.skill.entry.id.clone();
         let route = match (&self.permission, work) {
-            (Permission::Harmless, _) | (_, Work::Plan(_)) => return None,
+            (Permission::Harmless | Permission::Placed, _) | (_, Work::Plan(_)) => return None,
             (Permission::ListedIn { plan, .. }, _) => plan.clone(),
             (Permission::Candidate, _) => skill.clone(),
         };
         let backend = contract.backend.clone()?;
         let further = contract.backends().filter(|name| **name != backend);
-        Some(Account { further_backends: further.cloned().collect(), backend, skill, route })
+        let further_backends = further.cloned().collect();
+        let value = |each: &String| {
+            let value = expr::evaluate(each, &sheet.scope).unwrap_or_default();
+            (each.clone(), text_of(&value))
+        };
+        let values = ledger.budgets.iter().flat_map(|budget| &budget.each).map(value).collect();
+        Some(Account { further_backends, backend, skill, route, values })
     }
 }
 
@@ -110,7 +123,7 @@ pub fn foresee(book: &Book, verdict: &Result<Cleared, Stopped>) -> (Ending, Trac
         Ok(cleared @ Cleared { draft, approval }) => {
             let role = Role::action();
             // A plan is weighed as a whole here, since nothing tells its nodes apart yet.
-            let account = role.account(&draft.sheet, &Work::Steps);
+            let account = role.account(&draft.sheet, &Work::Steps, &book.ledger);
             let overruns = account.map_or_else(Vec::new, |account| {
                 book.ledger.overruns(&role.part, &account, draft.sheet.cost().ok())
             });
@@ -128,7 +141,7 @@ pub fn foresee(book: &Book, verdict: &Result<Cleared, Stopped>) -> (Ending, Trac
 
 impl Task {
     pub(super) fn admit(&mut self, book: &mut Book) -> Result<Effect, Refusal> {
-        let has_effects = self.role.permission != Permission::Harmless && !self.sheets().is_empty();
+        let has_effects = self.role.permission.is_gated() && !self.sheets().is_empty();
         if has_effects && self.checks.is_stale && self.checks.source.is_none() {
             return Ok(Effect::ReadSource);
         }
@@ -139,6 +152,14 @@ impl Task {
         if has_effects && self.checks.facts.is_none() && !self.applications.iter().all(is_current) {
             return Ok(Effect::ReadFacts);
         }
+        self.judge_as_a_whole(book);
+        self.let_all_in(book)?;
+        self.checks.permitted = Some(book.stamp.clone());
+        (self.checks.is_stale, self.checks.fresh_at) = (false, book.now);
+        self.begin_work(book)
+    }
+
+    pub(super) fn let_all_in(&mut self, book: &mut Book) -> Result<(), Refusal> {
         let mut facts = self.checks.facts.take().into_iter().flatten();
         let mut source = self.checks.source.take().into_iter().flatten();
         for mut application in std::mem::take(&mut self.applications) {
@@ -156,9 +177,7 @@ impl Task {
             let runs = self.runs().collect();
             book.decide(Command::Join { runs, worker: self.worker.clone() })?;
         }
-        self.checks.permitted = Some(book.stamp.clone());
-        (self.checks.is_stale, self.checks.fresh_at) = (false, book.now);
-        self.begin_work(book)
+        Ok(())
     }
 
     /// None if it gets no run to go on with.
@@ -201,16 +220,26 @@ impl Task {
             gate = Err(hold);
         }
         let has_case = book.ledger.run(run).is_ok_and(|run| run.case.is_some());
+        if let Some(why) = self.under_minimum.clone().filter(|_| application.is_unattended) {
+            gate = gate.and(Err(Reason::UnderMinimum { why }));
+        }
+        let order = draft.sheet.order(&application.facts.scope, book.now, book.calendar);
         let clearance = Clearance {
+            counted: draft.sheet.counted(),
+            rushes: order.as_ref().and_then(|order| draft.sheet.rush(order.due)),
+            order: order.map(Box::new),
             gate,
-            has_effects: self.role.permission != Permission::Harmless,
+            has_effects: self.role.permission.is_gated(),
             approval: approval.as_ref().map(|approval| approval.shown.clone()),
             covers: match &draft.work {
                 Work::Plan(foreseen) => foreseen.awaiting.clone(),
                 Work::Steps | Work::Script => Vec::new(),
             },
             reservation: draft.reservation.clone(),
-            account: self.role.account(&draft.sheet, &draft.work).filter(|_| has_case),
+            account: self
+                .role
+                .account(&draft.sheet, &draft.work, &book.ledger)
+                .filter(|_| has_case),
             cost: draft.sheet.cost().ok(),
         };
         let (worker, part) = (self.worker.clone(), self.part().clone());
@@ -360,15 +389,15 @@ fn waiting(book: &Book, Cleared { draft, approval }: &Cleared, overruns: Vec<Ove
     let reason = if overruns.is_empty() {
         Reason::NeedsApproval { why }
     } else {
-        Reason::OverBudget { why: in_words(&overruns, &draft.sheet, &book.currency).and(why) }
+        Reason::OverBudget { why: in_words(&overruns, draft.sheet.cost(), &book.currency).and(why) }
     };
     let awaiting =
         [Consent::Call(shown)].into_iter().chain(overruns.into_iter().map(Consent::Overrun));
     Ending { awaiting: awaiting.collect(), ..Ending::new(Outcome::NeedsApproval, reason) }
 }
 
-pub(super) fn in_words(overruns: &[Overrun], sheet: &Worksheet, currency: &str) -> Text {
-    let sentence = |Overrun { budget, by, .. }: &Overrun| match sheet.cost() {
+pub(super) fn in_words(overruns: &[Overrun], cost: Result<Decimal, Text>, currency: &str) -> Text {
+    let sentence = |Overrun { budget, by, .. }: &Overrun| match cost.clone() {
         Ok(cost) => text!(
             "It needs approval, as its {cost} would pass the budget {budget} by {by}.",
             cost = Amount(cost).money(currency),

@@ -8,7 +8,7 @@ use super::{Reply, Subject};
 use crate::domain::gate::{self, Proposal, Stamp, Worksheet};
 use crate::domain::ledger::{self, Command, Event, Ledger, Refusal};
 use crate::domain::protocol::{
-    Fields, Plan, PlanNode, Quote, Stage, Step, StepStatus, Time, TraceEvent,
+    Calendar, Fields, Plan, PlanNode, Quote, Stage, Step, StepStatus, Time, TraceEvent,
 };
 use crate::domain::skill;
 use crate::support::words::Text;
@@ -22,6 +22,7 @@ pub struct Book {
     /// For new runs, the next one last.
     pub free_ids: Vec<i64>,
     pub currency: String,
+    pub calendar: Calendar,
     /// False if every backend is the mock, so that an address says nothing.
     pub has_live_backends: bool,
     /// All that is to go on record, in order.
@@ -139,6 +140,18 @@ impl Choice {
 }
 
 impl Book {
+    /// For trying something out.
+    pub(super) fn scratch(&self) -> Self {
+        Self {
+            ledger: self.ledger.clone(),
+            stamp: self.stamp.clone(),
+            free_ids: self.free_ids.clone(),
+            currency: String::new(),
+            entries: Vec::new(),
+            ..*self
+        }
+    }
+
     /// A refusal changes nothing. A run that it ends is explained by its reason.
     pub fn decide(&mut self, command: Command) -> Result<(), Refusal> {
         self.decide_explaining(command, None)

@@ -232,8 +232,19 @@ impl Task {
         book: &mut Book,
         ending_of: impl Fn(usize) -> Ending,
     ) -> Effect {
+        let names = self.lines.first().and_then(|first| self.steps(book, &first.sheet));
+        let mut names = names.map(|steps| steps.names).unwrap_or_default();
         for (place, line) in std::mem::take(&mut self.lines).into_iter().enumerate() {
             let (run, ending) = (line.run, ending_of(place));
+            let held =
+                book.ledger.held(run, &self.worker).ok().filter(|_| self.role.node.is_none());
+            if let Some(mut order) = held.and_then(|held| held.order.clone()) {
+                // What came back with a doubt is no reply to go by.
+                let is_done = ending.outcome.is_done();
+                names.insert("result".to_owned(), is_done.then(|| ending.result.clone()).into());
+                line.sheet.complete(&mut order, &names);
+                book.decide(Command::Note { run, order: Box::new(order) }).ok();
+            }
             let reason = &ending.reason;
             let account = match &line.call {
                 Some(PlannedCall { method, path, body, .. }) => {

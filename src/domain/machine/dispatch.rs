@@ -37,7 +37,7 @@ pub struct LastRun {
 pub enum Route {
     None,
     Open,
-    /// It calls a backend that keeps failing.
+    /// It calls a backend that keeps failing, or its row is gone.
     Failing,
 }
 
@@ -70,6 +70,12 @@ pub fn is_due(route: Route, last: Option<&LastRun>, patience: Patience) -> bool 
         // A person said no, or the run is somebody else's business.
         _ => false,
     }
+}
+
+/// Its order was under the supplier's minimum, so it goes along with any line that is due.
+pub fn waits_for_lines(route: Route, last: Option<&LastRun>) -> bool {
+    let reason = last.and_then(|last| last.reason.as_ref()).map(Reason::bare);
+    route == Route::Open && matches!(reason, Some(Reason::UnderMinimum { .. }))
 }
 
 /// A lookup costs nothing, so it need not wait out the cooldown. It is made ever less often: `in_doubt`

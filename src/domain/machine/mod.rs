@@ -18,6 +18,7 @@ mod sending;
 mod source;
 mod task;
 mod verify;
+mod whole_order;
 
 pub use admission::{Applicant, Application, Role, foresee, into_tasks};
 pub use book::{Book, Choice, Entry, Opening, RunResult};
@@ -39,5 +40,11 @@ pub struct Subject {
 impl Subject {
     pub fn new(object_type: &str, key: &str) -> Self {
         Self { object_type: object_type.to_owned(), key: key.to_owned() }
+    }
+}
+
+impl crate::domain::protocol::RunRecord {
+    pub fn subject(&self) -> Subject {
+        Subject::new(&self.object_type, &self.key)
     }
 }

@@ -9,7 +9,7 @@ use super::admission::in_words;
 use super::source::source_changed;
 use super::task::Line;
 use super::{Book, Effect, Entry, FRESH_FOR, Fresh, Intent, Reply, RunResult, Task};
-use crate::domain::gate::{self, Facts, Found, Permission, Steps, Work, Worksheet};
+use crate::domain::gate::{self, Facts, Found, Steps, Work, Worksheet};
 use crate::domain::ledger::{self, Clearance, Command, Lookup, NEVER, Part, Refusal};
 use crate::domain::protocol::{
     CallState, Evidence, Fields, PlannedCall, Reason, Step, StepStatus, Time,
@@ -265,7 +265,7 @@ impl Task {
     /// What the gate must see before it can permit another intent.
     fn needs_reading(&self, book: &Book) -> Option<Effect> {
         let checks = &self.checks;
-        if self.role.permission == Permission::Harmless {
+        if !self.role.permission.is_gated() {
             None
         } else if checks.is_stale && checks.source.is_none() {
             Some(Effect::ReadSource)
@@ -302,14 +302,17 @@ impl Task {
                 approval: None,
                 covers: Vec::new(),
                 reservation: sheet.reservation().unwrap_or_default(),
-                account: self.role.account(sheet, &self.work),
+                account: self.role.account(sheet, &self.work, &book.ledger),
                 cost: sheet.cost().ok(),
+                counted: sheet.counted(),
+                order: None,
+                rushes: None,
             };
             let (worker, part) = (self.worker.clone(), self.part().clone());
             match book.decide(Command::Admit { run: *run, worker, part, clearance }) {
                 Ok(()) => {}
                 Err(Refusal::OverBudget(overruns)) => {
-                    let why = in_words(&overruns, sheet, &book.currency);
+                    let why = in_words(&overruns, sheet.cost(), &book.currency);
                     return Ok(Err(Reason::OverBudget { why }));
                 }
                 Err(Refusal::Stopped(why)) => return Ok(Err(why)),
@@ -496,7 +499,7 @@ impl Task {
     fn release_if_nothing_landed(&mut self, book: &mut Book) -> Result<(), Refusal> {
         let part = self.part().number;
         if book.action(self.first_line()?.run)?.part(part).may_have_effect()
-            || self.role.permission == Permission::Harmless
+            || !self.role.permission.is_gated()
         {
             return Ok(());
         }

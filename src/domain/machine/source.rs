@@ -1,8 +1,11 @@
 //! What a fresh read of the source means for a call that was worked out from a snapshot.
 
+use serde_json::Value;
+
 use crate::domain::gate::{self, Cleared, Facts, Proposal, Stopped, UNMET, Worksheet};
 use crate::domain::ledger::Shown;
 use crate::domain::protocol::{Fields, Reason};
+use crate::domain::skill::{AWAITED, NEXT_ORDER};
 use crate::support::words::Text;
 
 /// How long a read of the source counts as fresh.
@@ -29,7 +32,16 @@ impl Fresh {
             Self::Scope(fresh) => {
                 let mut scope = base.clone();
                 scope.shift_remove(UNMET);
-                scope.extend(fresh.clone());
+                for (name, value) in fresh {
+                    // What the engine adds to a row is not the source's to change.
+                    match (scope.get_mut(name), value) {
+                        (Some(Value::Object(row)), Value::Object(now)) => {
+                            let is_data = |name: &str| name != AWAITED && name != NEXT_ORDER;
+                            row.extend(now.clone().into_iter().filter(|(name, _)| is_data(name)));
+                        }
+                        _ => _ = scope.insert(name.clone(), value.clone()),
+                    }
+                }
                 Ok(Some(scope))
             }
         }

@@ -92,6 +92,8 @@ pub struct Task {
     pub(super) is_asked_for: bool,
     /// Why it makes no more calls.
     pub(super) stopped: Option<Reason>,
+    /// By how much its order falls short of its supplier's minimum.
+    pub(super) under_minimum: Option<Text>,
     pub verdicts: Vec<Verdict>,
 }
 
@@ -186,6 +188,7 @@ impl Task {
             checks,
             is_asked_for: false,
             stopped,
+            under_minimum: None,
             verdicts,
         }
     }

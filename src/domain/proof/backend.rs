@@ -3,6 +3,9 @@
 use super::setup::{KEY_LIFETIME, MOST_RESERVED, Setup};
 use crate::domain::protocol::Time;
 
+/// As the `index` of a request that cancels the order of its `run`.
+pub const CANCELLATION: usize = usize::MAX;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Request {
     pub case: i64,
@@ -20,10 +23,15 @@ pub struct Request {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Backend {
     pub orders: Vec<(Request, Time)>,
+    /// The key of each cancellation, with the run whose order it has struck out.
+    pub cancellations: Vec<(String, i64)>,
 }
 
 impl Backend {
     pub fn take(&mut self, setup: &Setup, request: Request, now: Time) {
+        if request.index == CANCELLATION {
+            return self.cancellations.push((request.key, request.run));
+        }
         let is_known = |(order, at): &(Request, Time)| {
             (&order.key, order.run) == (&request.key, request.run) && now.since(*at) < KEY_LIFETIME
         };
@@ -32,12 +40,21 @@ impl Backend {
         }
     }
 
+    /// Those that stand.
     pub fn requests(&self) -> impl Iterator<Item = &Request> {
-        self.orders.iter().map(|(request, _)| request)
+        self.orders
+            .iter()
+            .map(|(request, _)| request)
+            .filter(|order| !self.has_cancelled(order.run))
+    }
+
+    pub fn has_cancelled(&self, run: i64) -> bool {
+        self.cancellations.iter().any(|(_, order)| *order == run)
     }
 
     pub fn holds(&self, key: &str) -> bool {
-        self.requests().any(|order| order.key == key)
+        self.orders.iter().any(|(order, _)| order.key == key)
+            || self.cancellations.iter().any(|(other, _)| other == key)
     }
 
     pub fn count(&self, case: i64, index: usize) -> usize {
@@ -50,7 +67,7 @@ impl Backend {
     }
 
     pub fn is_in_bounds(&self) -> bool {
-        self.requests().all(|order| order.is_in_bounds)
+        self.orders.iter().all(|(order, _)| order.is_in_bounds)
     }
 
     /// Each unit costs 1.

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::backend::Request;
+use super::backend::{CANCELLATION, Request};
 use super::setup::{self, OldFault, Setup, Shape};
 use super::world::World;
 use crate::domain::gate::{
     self, Cleared, Draft, Facts, Foreseen, Offer, Permission, Proposal, Proposer, Stamp, Stopped,
     Worksheet,
 };
-use crate::domain::ledger::{Asker, ClaimOptions, Command, Consent, Event};
+use crate::domain::ledger::{Asker, Change, ClaimOptions, Command, Consent, Event};
 use crate::domain::machine::dispatch::{self, LastRun, Patience, Route};
 use crate::domain::machine::people::{self, GoesOn};
 use crate::domain::machine::{
@@ -23,8 +23,8 @@ use crate::domain::machine::{
     Fresh, Input, Opening, Passage, Reply, Resumed, Role, SecondLook, Subject, Task, plans,
 };
 use crate::domain::protocol::{
-    Artifact, Evidence, Fields, NodeSpec, NodeState, Outcome, Plan, PlanNode, PlannedCall, Reason,
-    Time,
+    Artifact, ChangeKind, Evidence, Fields, NodeSpec, NodeState, Outcome, Plan, PlanNode,
+    PlannedCall, Reason, Time,
 };
 use crate::support::words::Text;
 
@@ -298,6 +298,33 @@ impl World {
         Some(run)
     }
 
+    /// The first person cancels the order of a run.
+    pub fn cancel_order(&mut self, setup: &Setup, order: i64) -> bool {
+        let (worker, case) = (self.worker(0), self.ledger.runs[&order].case.unwrap());
+        let change = Some(Change::new(order, ChangeKind::Cancel));
+        let options = ClaimOptions { change, ..ClaimOptions::default() };
+        let claimant = claimant(case, Asker::Person("first".into()), options);
+        let Ok(run) = self.commit(|book| match machine::claim(book, &worker, claimant) {
+            Claimed::Granted(run) => Ok(run),
+            other => Err(other),
+        }) else {
+            return false;
+        };
+        let Resumed { subject, sheet, .. } = self.line(setup, run);
+        let application = Application {
+            place: 0,
+            applicant: Applicant::Run(run),
+            subject,
+            facts: Arc::default(),
+            choice: Choice::default(),
+            verdict: sheet.draft().map(|draft| Cleared { draft, approval: None }),
+            closing: chosen(),
+            is_unattended: false,
+        };
+        self.start(Task::new(&worker, Role::change(), vec![application]), false, None);
+        true
+    }
+
     pub fn resume(
         &mut self,
         setup: &Setup,
@@ -324,7 +351,7 @@ impl World {
         }
         let resumed = self.commit(|book| {
             let goes_on = people::resume(book, run, worker, &asker, &changes, plan)?;
-            if let GoesOn::Calls(_) = goes_on {
+            if let (GoesOn::Calls(_), None) = (&goes_on, line.sheet.skill.change) {
                 people::may_resend(book, run, &facts, &line.sheet)?;
             }
             Ok::<_, crate::domain::ledger::Refusal>(goes_on)
@@ -356,8 +383,10 @@ impl World {
                 let inputs = all.map(|line| self.records[&line.id].inputs.clone().into()).collect();
                 let lines = lines.into_iter().map(|line| self.line(setup, line)).collect();
                 let replies = self.records[&action].replies.clone();
+                let is_errand = self.ledger.runs[&run].is_errand();
+                let role = if is_errand { Role::change() } else { Role::action() };
                 self.start(
-                    Task::resumed(worker, Role::action(), lines, inputs, replies, is_asked_for),
+                    Task::resumed(worker, role, lines, inputs, replies, is_asked_for),
                     is_asked_for,
                     None,
                 );
@@ -367,9 +396,12 @@ impl World {
     }
 
     fn line(&self, setup: &Setup, run: i64) -> Resumed {
-        let (Record { inputs, scope, .. }, skill) =
-            (self.records.get(&run).cloned().unwrap_or_default(), setup.order(true));
-        let scope = skill.contract().unwrap().with_names(&scope);
+        let change = self.ledger.runs[&run].change.as_ref();
+        let placed = change.map_or(run, |change| change.order);
+        let Record { inputs, scope, .. } = self.records.get(&placed).cloned().unwrap_or_default();
+        let mut scope = setup.order(true).contract().unwrap().with_names(&scope);
+        scope.insert("order".to_owned(), json!({"number": placed}));
+        let skill = Offer { change: change.map(|change| change.kind), ..setup.order(true) };
         Resumed {
             run,
             subject: subject(self.ledger.runs[&run].case.unwrap()),
@@ -534,6 +566,19 @@ impl World {
     /// Each with what was true when its intent was committed.
     fn requests(&mut self, job: &Job, call: &PlannedCall, key: &str) -> Vec<Request> {
         let first = &self.ledger.runs[&job.task.runs().next().unwrap()];
+        if let Some(change) = &first.change {
+            let (case, run, key) = (first.case.unwrap(), change.order, key.to_owned());
+            let (index, is_in_bounds) = (CANCELLATION, true);
+            return vec![Request {
+                case,
+                run,
+                index,
+                key,
+                qty: 0,
+                is_in_bounds,
+                is_approved: false,
+            }];
+        }
         let is_old = |(order, at): &(Request, Time)| {
             order.key == key && self.true_now().since(*at) >= setup::KEY_LIFETIME
         };
@@ -682,6 +727,14 @@ impl World {
         for (run, action) in Vec::from_iter(in_doubt.map(|run| (run.id, run.action))) {
             if setup.has(OldFault::FreesOtherLines) && action != run {
                 self.ledger.runs.get_mut(&run).unwrap().outcome = Outcome::Failed;
+            } else if let Some(change) = self.ledger.runs[&run].change.clone() {
+                if setup.has(OldFault::RefundsUnsureCancellation) {
+                    self.ledger.apply(Event::Rebooked {
+                        run: change.order,
+                        part: None,
+                        stands: false,
+                    });
+                }
             } else if setup.has(OldFault::RefundsDoubt) {
                 self.ledger.apply(Event::Rebooked { run, part: None, stands: false });
             }

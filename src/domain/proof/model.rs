@@ -64,6 +64,9 @@ impl Model for Plant {
             Property::sometimes("a part is ordered again", |_, world: &World| {
                 !world.has_human_error && world.backend.count(1, 0) > 1
             }),
+            Property::sometimes("an order is cancelled", |plant: &Plant, world: &World| {
+                plant.requests == 0 || world.ledger.runs.values().any(|run| run.is_cancelled())
+            }),
             Property::sometimes("a call lands after it was settled", |_, world: &World| {
                 world.has_human_error
             }),
@@ -127,6 +130,7 @@ fn it_finds_old_faults_that_are_put_back() {
         // No more than each needs, since the states multiply.
         let (alerts, troubles, requests) = match setup.fault.unwrap() {
             ChargesFirstBackendAlone => (2, 0, 0),
+            RefundsUnsureCancellation => (2, 1, 1),
             RefundsDoubt | FreesOtherLines => (2, 1, 0),
             KeysNeverExpire | TrustsWrongClock => (1, 2, 0),
             RetrySkipsGate => (1, 2, 1),

@@ -81,6 +81,7 @@ impl World {
             return false;
         }
         match people::retry(run, outcome, &Text::default(), plan.is_some(), changes) {
+            Retry::Anew if self.ledger.runs[&run].is_errand() => false,
             Retry::Anew => {
                 let form = if qty.is_some() {
                     Form::typed(person, qty)
@@ -137,7 +138,8 @@ impl World {
         let Some(last) = last.filter(|_| record.outcome == Outcome::Unknown) else { return false };
         let finding =
             Finding { actor: "", note: None, landed: self.backend.holds(&last.key), reply: None };
-        let last_effect = |_: Option<&PlanNode>| if setup.shape == Shape::Steps { 2 } else { 0 };
+        let has_steps = setup.shape == Shape::Steps && !record.is_errand();
+        let last_effect = |_: Option<&PlanNode>| if has_steps { 2 } else { 0 };
         let plan = self.records[&run].plan.clone();
         let is_settled =
             self.commit(|book| people::settle(book, run, finding, plan, last_effect)).is_ok();

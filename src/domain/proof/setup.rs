@@ -20,6 +20,7 @@ pub const MOST_RESERVED: i64 = 1100;
 const CONTRACT: &str = r#"
 object_type: material
 let: {need: material.safety_stock - material.current_stock}
+cancel: {http: {backend: erp, path: /cancel, body: '{lines: [inputs], order: order.number}'}}
 requires: [{check: need > 0, else: Nothing is short.}]
 inputs:
   sku: {type: string, from: material.sku}
@@ -112,11 +113,13 @@ pub enum OldFault {
     TrustsWrongClock,
     /// An approved call goes out with no look at the source.
     ApprovesWithoutReading,
+    /// A cancellation gives the order's cost back while its call is in doubt.
+    RefundsUnsureCancellation,
 }
 
 impl OldFault {
     /// Each with a setup in which it can show, and the promise that it breaks.
-    pub fn all() -> [(Setup, &'static str); 13] {
+    pub fn all() -> [(Setup, &'static str); 14] {
         let setup = |shape, is_idempotent, fault| Setup {
             shape,
             is_idempotent,
@@ -138,6 +141,7 @@ impl OldFault {
             (setup(Shape::Steps, false, Self::ChargesFirstBackendAlone), "never over budget"),
             (setup(Shape::Steps, false, Self::TrustsWrongClock), "nothing twice"),
             (setup(Shape::Call, false, Self::ApprovesWithoutReading), "nothing out of bounds"),
+            (setup(Shape::Call, false, Self::RefundsUnsureCancellation), "never over budget"),
         ]
     }
 }
@@ -219,5 +223,5 @@ fn offer(id: &str, run: &str, is_published: bool) -> Offer {
         object_type: None,
         folder: String::new(),
     };
-    Offer { entry, loaded: LOADED[run].clone(), unusable: None }
+    Offer { entry, loaded: LOADED[run].clone(), unusable: None, change: None }
 }

@@ -22,7 +22,13 @@ fn play(setup: &Setup, random: &mut Rng) -> Result<usize, (&'static str, Vec<Mov
         // Most moves are ordinary work, or the troubles would be spent before anything was sent.
         if random.u8(..5) > 0 {
             moves.sort_by_key(|next| {
-                matches!(next, Move::Trouble(_) | Move::Ask { .. } | Move::Cancel { .. })
+                matches!(
+                    next,
+                    Move::Trouble(_)
+                        | Move::Ask { .. }
+                        | Move::Cancel { .. }
+                        | Move::CancelOrder { .. }
+                )
             });
         }
         match moves.into_iter().find(|chosen| world.play(setup, *chosen)) {

@@ -108,6 +108,9 @@ pub enum Move {
     Cancel {
         run: i64,
     },
+    CancelOrder {
+        run: i64,
+    },
     Trouble(Trouble),
 }
 
@@ -157,8 +160,13 @@ pub const PROMISES: [(&str, Promise); 6] = [
             run.outcome == Outcome::Verified
                 || run.reason.as_ref().is_some_and(|reason| *reason.bare() == Reason::NoChecks)
         });
-        verified.all(|run| {
-            (0..setup.shape.calls()).all(|call| world.backend.count(run.case.unwrap(), call) > 0)
+        let has_landed = |run: &ledger::Run, call| {
+            let mut orders = world.backend.orders.iter().map(|(order, _)| order);
+            orders.any(|order| (Some(order.case), order.index) == (run.case, call))
+        };
+        verified.all(|run| match &run.change {
+            Some(change) => world.backend.has_cancelled(change.order),
+            None => (0..setup.shape.calls()).all(|call| has_landed(run, call)),
         })
     }),
     ("never over budget", |_, world| {
@@ -203,8 +211,8 @@ impl World {
                 budgets: vec![Budget {
                     id: "erp".into(),
                     left: limit.into(),
-                    skill: None,
                     backends,
+                    ..Budget::default()
                 }],
                 dispatch_room: 1,
                 max_repeats: 1,
@@ -239,7 +247,7 @@ impl World {
             moves.extend(people().map(|person| Move::Approve { person, run }));
             moves.extend([Move::Reject { run }, Move::Settle { run }]);
             if self.requests_left > 0 {
-                moves.push(Move::Cancel { run });
+                moves.extend([Move::Cancel { run }, Move::CancelOrder { run }]);
                 for person in people() {
                     moves.extend(typed().map(|qty| Move::Retry { person, run, qty }));
                 }
@@ -325,12 +333,16 @@ impl World {
             Move::Ask { person, case, qty } => self.ask(setup, person, case, qty),
             Move::Retry { person, run, qty } => self.retry(setup, person, run, qty),
             Move::Cancel { run } => self.decide(Command::Cancel { run, actor: String::new() }),
+            Move::CancelOrder { run } => self.cancel_order(setup, run),
             Move::Trouble(trouble) => self.suffer(setup, trouble),
         };
         match chosen {
             _ if !was_played => {}
             Move::Trouble(_) => self.troubles_left -= 1,
-            Move::Ask { .. } | Move::Retry { .. } | Move::Cancel { .. } => self.requests_left -= 1,
+            Move::Ask { .. }
+            | Move::Retry { .. }
+            | Move::Cancel { .. }
+            | Move::CancelOrder { .. } => self.requests_left -= 1,
             _ => {}
         }
         was_played
@@ -395,11 +407,15 @@ impl World {
 
     /// False if it changes nothing.
     fn snapshot(&mut self, setup: &Setup, is_fresh: bool) -> bool {
-        let done = self.ledger.runs.values().filter(|run| run.outcome.is_done());
+        let done =
+            self.ledger.runs.values().filter(|run| run.outcome.is_done() && !run.is_errand());
         let done: Vec<(i64, Option<i64>)> = done.map(|run| (run.id, run.case)).collect();
         let mut has_changed = is_fresh && self.snapshot != self.source;
         if is_fresh {
             self.snapshot.clone_from(&self.source);
+        }
+        for (_, run) in self.backend.cancellations.iter().filter(|_| is_fresh) {
+            has_changed |= self.in_data.remove(run).is_some();
         }
         // Data that is ahead of a run's end is the same to the ledger as data that follows it.
         for order in self.backend.requests().filter(|order| is_fresh && order.index == 0) {
@@ -412,7 +428,7 @@ impl World {
             let again = shown.count() < self.wanted(case.unwrap());
             let is_shown = self.in_data.contains_key(&run) || setup.has(OldFault::ReopensUnseen);
             let observe = |book: &mut crate::domain::machine::Book| {
-                book.decide(Command::Observe { run, is_shown, again })
+                book.decide(Command::Observe { run, is_shown, again, is_counted: false })
                     .map(|()| !book.entries.is_empty())
             };
             has_changed |= self.commit(observe).unwrap();
@@ -447,6 +463,7 @@ impl World {
                 !ledger.allowed(ledger.obstacle(Some(case)).unwrap(), "", self.now).is_empty()
             }
             AlertState::Open if !ledger.cases[&case].is_alerting => true,
+            AlertState::Open if ledger.left_to_people(Some(case)).is_some() => true,
             AlertState::Open if ledger.repeats_until(Some(case), self.now).is_some() => true,
             AlertState::Open => ledger.runs_of(Some(case)).next().is_some_and(|run| {
                 matches!(run.outcome, Outcome::Blocked | Outcome::Rejected) && run.reason.is_some()

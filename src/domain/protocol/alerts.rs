@@ -39,6 +39,9 @@ named_enum! {
     Attention {
         NotEvaluated = "not_evaluated",
         NotSeen = "not_seen",
+        Late = "late",
+        RunsOut = "runs_out",
+        Cancelled = "cancelled",
         Worse = "worse",
         Overdue = "overdue",
         Repeating = "repeating",
@@ -50,6 +53,9 @@ impl Attention {
         match self {
             Self::NotEvaluated => tr!("Its rule could judge this row before, and cannot now."),
             Self::NotSeen => tr!("The data should show its action by now, and does not."),
+            Self::Late => tr!("An order for it is past its due date."),
+            Self::RunsOut => tr!("It runs out before its next delivery."),
+            Self::Cancelled => tr!("Its order was cancelled, so only a person orders it again."),
             Self::Worse => tr!("It has got worse since it was taken care of, or turned down."),
             Self::Overdue => tr!("It still fires, longer than its rule allows for."),
             Self::Repeating => {

@@ -8,6 +8,7 @@ mod filter;
 mod import;
 mod library;
 mod money;
+mod orders;
 mod overview;
 mod plans;
 mod reason;
@@ -31,6 +32,7 @@ pub use filter::*;
 pub use import::*;
 pub use library::*;
 pub use money::*;
+pub use orders::*;
 pub use overview::*;
 pub use plans::*;
 pub use reason::*;
@@ -124,7 +126,7 @@ impl Time {
     pub const SLACK: i64 = 3_600_000;
 
     pub fn now() -> Self {
-        Self(jiff::Timestamp::now().as_millisecond())
+        Self(jiff::Timestamp::now().as_millisecond()).after(*crate::support::clock::AHEAD)
     }
 
     pub fn after(self, span: Duration) -> Self {

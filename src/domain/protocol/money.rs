@@ -3,6 +3,7 @@
 use std::fmt;
 
 use rust_decimal::Decimal;
+use rust_decimal::RoundingStrategy::MidpointAwayFromZero;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
@@ -28,9 +29,25 @@ use crate::support::words::{Text, text};
 pub struct Amount(pub Decimal);
 
 impl Amount {
-    /// As in `1,134.50 EUR`. It is never rounded.
+    /// In the smallest unit that can be paid, by ISO 4217. A sum that would vanish stays as it is.
+    pub fn payable(self, currency: &str) -> Self {
+        const WHOLE: &str = "BIF CLP DJF GNF ISK JPY KMF KRW PYG RWF UGX VND VUV XAF XOF XPF";
+        const THOUSANDTHS: &str = "BHD IQD JOD KWD LYD OMR TND";
+        let is_among =
+            |codes: &str| codes.split(' ').any(|code| code.eq_ignore_ascii_case(currency));
+        let decimals = match currency {
+            "" => return self,
+            _ if is_among(WHOLE) => 0,
+            _ if is_among(THOUSANDTHS) => 3,
+            _ => 2,
+        };
+        let rounded = self.0.round_dp_with_strategy(decimals, MidpointAwayFromZero);
+        if rounded.is_zero() { self } else { Self(rounded) }
+    }
+
+    /// As in `1,134.50 EUR`.
     pub fn money(self, currency: &str) -> String {
-        let digits = self.0.abs().normalize().to_string();
+        let digits = self.payable(currency).0.abs().normalize().to_string();
         let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
         let mut text = String::from(if self.0 < Decimal::ZERO { "-" } else { "" });
         for (place, digit) in whole.chars().enumerate() {
@@ -191,11 +208,14 @@ named_enum! {
         Day = "day",
         Week = "week",
         Month = "month",
+        Quarter = "quarter",
+        Year = "year",
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct BudgetStatus {
+    /// For a budget with `each`, `ID/VALUE`.
     pub id: String,
     pub per: Period,
     pub limit: Amount,
@@ -213,6 +233,20 @@ impl BudgetStatus {
     }
 }
 
+/// A previewed run, as it is held against the budgets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Planned {
+    pub target: Target,
+    pub skill: String,
+    pub cost: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Overspend {
+    pub budget: String,
+    pub by: Amount,
+}
+
 /// Instances whose runs would share one call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Bundle {
@@ -227,6 +261,9 @@ pub struct SentRun {
     pub run: i64,
     pub key: String,
     pub skill: Option<String>,
+    /// The order's.
+    #[serde(default)]
+    pub number: Option<String>,
     #[serde(flatten)]
     pub quote: Quote,
     pub at: Time,
@@ -243,9 +280,18 @@ pub struct Total {
 }
 
 #[test]
-fn money_is_grouped_and_never_rounded() {
-    let money = |text: &str| Amount(text.parse().unwrap()).money("EUR");
-    let amounts = ["0", "945.00", "1134.5", "-1234567", "0.0035"];
-    let expected = ["0", "945", "1,134.50", "-1,234,567", "0.0035"];
-    assert_eq!(amounts.map(money), expected.map(|text| format!("{text} EUR")));
+fn money_is_grouped_and_in_its_currencys_own_unit() {
+    for (amount, currency, expected) in [
+        ("0", "EUR", "0 EUR"),
+        ("945.00", "EUR", "945 EUR"),
+        ("1134.5", "EUR", "1,134.50 EUR"),
+        ("-1234567", "EUR", "-1,234,567 EUR"),
+        ("4.2879", "EUR", "4.29 EUR"),
+        ("0.0035", "EUR", "0.0035 EUR"),
+        ("100.50", "JPY", "101 JPY"),
+        ("4.2879", "KWD", "4.288 KWD"),
+        ("4.2879", "", "4.2879"),
+    ] {
+        assert_eq!(Amount(amount.parse().unwrap()).money(currency), expected);
+    }
 }

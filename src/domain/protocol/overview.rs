@@ -19,6 +19,9 @@ pub struct Outlook {
     /// When that run's action took effect, and the number that came back.
     pub sent_at: Option<Time>,
     pub receipt: Option<String>,
+    /// Those of its part that are not over, the earliest first.
+    #[serde(default)]
+    pub orders: Vec<super::OrderRecord>,
     /// The rule's `columns`: each title, and its value.
     pub columns: Vec<(String, String)>,
     /// In the latest snapshot, even if the alert has resolved.

@@ -57,6 +57,19 @@ reasons! {
     NotEvaluated = "not_evaluated",
         text!("Its rule cannot judge the row; `alerts --not-evaluated` says why.");
 
+    LeftToPeople { run: i64 } = "left_to_people",
+        text!("Run {run} cancelled its order, so only a person orders it again.", run);
+
+    // Orders.
+    NotCounted { run: i64 } = "not_counted", text!(
+        "The order of run {run} is not in the data yet, and this skill does not count it.",
+        run
+    );
+    UnderMinimum { why: Text } = "under_minimum", why.clone();
+    BudgetHasRoom = "budget_has_room",
+        text!("The budget has room again, so a new run takes its place; nothing was sent.");
+    ByHand { actor: String } = "by_hand", text!("Recorded by {actor}; nothing was sent.", actor);
+
     // The gate.
     NothingBound { key: String } = "nothing_bound",
         text!("No skill is bound to {key}; bind one, then take a new snapshot.", key);

@@ -89,10 +89,41 @@ requests! {
     Totals { since: Option<String>, by: String } -> Vec<Total>, Viewer;
     /// Either of them, as CSV that is safe to open in a spreadsheet.
     ReportCsv { since: Option<String>, by: Option<String> } -> String, Viewer;
+    /// The same as a workbook, in base64.
+    ReportXlsx { since: Option<String>, by: Option<String> } -> String, Viewer;
+    /// The budgets that these would pass together.
+    Afford { lines: Vec<Planned> } -> Vec<Overspend>, Viewer;
+
+    /// The most overdue first. Those that are over come only with `all`. The filter has the syntax
+    /// of `Alerts::filter`.
+    #[derive(Default)]
+    Orders { target: Option<Target>, #[serde(default)] all: bool, #[serde(default)] filter: String, #[serde(default)] group: OrderGrouping, #[serde(default)] window: Window } -> Page<OrderRecord>, Viewer;
+    /// `run` placed the order. An amendment takes `set`, and a chase may take a new `due` date.
+    /// With `by_hand`, it is only recorded.
+    ChangeOrder {
+        run: i64,
+        change: ChangeKind,
+        #[serde(default)] set: Vec<(String, String)>,
+        due: Option<String>,
+        reason: Option<String>,
+        #[serde(default)] by_hand: bool,
+        #[serde(default)] dry_run: bool,
+        /// A dry run's fingerprint.
+        expect: Option<String>,
+    } -> OrderChange, Dispatcher;
+    /// Records an order that was placed some other way.
+    AddOrder { target: Target, qty: Amount, number: String, due: Option<String>, supplier: Option<String>, reason: Option<String> } -> OrderRecord, Dispatcher;
+    /// The skill that would rush an instance's next order. One that is bound to it comes first.
+    RushSkill { target: Target } -> Option<String>, Viewer;
+
     /// All that needs a person, the most pressing first.
     Queue { #[serde(default)] window: Window } -> Vec<Waiting>, Viewer;
     /// With `shown`, the `ended_at` that the person saw: it is refused if the run has gone on since.
     Approve { run: i64, reason: Option<String>, shown: Option<Time> } -> RunRecord, Operator;
+    /// As `Approve` for each, but those that agree on their skill's `group` go as one order.
+    ApproveTogether { runs: Vec<Approve> } -> Vec<RunRecord>, Operator;
+    /// Opens the alerts of runs that wait only for a budget which has room again.
+    Requeue {} -> usize, Dispatcher;
     Reject { run: i64, reason: Option<String> } -> RunRecord, Operator;
     /// Resends an `unknown` call, or starts afresh after `failed` or, with `set`, `needs_input`.
     /// A plan goes on from the node that stopped, and may take corrected `files`.
@@ -265,6 +296,13 @@ impl ask::Preview {
     }
 }
 
+impl ask::ChangeOrder {
+    pub fn of(run: i64, change: ChangeKind) -> Self {
+        let (set, due, reason, by_hand, dry_run, expect) = Default::default();
+        Self { run, change, set, due, reason, by_hand, dry_run, expect }
+    }
+}
+
 impl ask::Bind {
     /// With no reason, and whatever the instances are bound to now.
     pub fn of(selection: Selection, skills: Vec<String>) -> Self {
@@ -287,6 +325,7 @@ impl Request {
         match self {
             Self::Bind(bind) => bind.dry_run,
             Self::Undo(undo) => undo.dry_run,
+            Self::ChangeOrder(change) => change.dry_run,
             Self::Import(import) => import.dry_run,
             Self::UpgradeSkills(upgrade) => upgrade.dry_run,
             Self::Backup(_) | Self::Tokens(_) | Self::EvaluateSearch(_) => true,

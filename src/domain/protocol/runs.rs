@@ -146,6 +146,9 @@ pub struct Prompt {
 /// The name that runs and the screen give the policy that needs no model.
 pub const BUILT_IN: &str = "built-in";
 
+/// The policy of a run that only records what a person did some other way.
+pub const BY_HAND: &str = "by hand";
+
 /// The one tool that has effects.
 pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
 
@@ -168,6 +171,12 @@ impl RunRecord {
         self.reason_code.as_deref() == Some(missing.code())
     }
 
+    /// For a dry run that would go, and has a cost.
+    pub fn as_planned(&self) -> Option<super::Planned> {
+        let cost = self.quote.cost.filter(|_| self.outcome == Outcome::Previewed)?;
+        Some(super::Planned { target: self.target(), skill: self.skill.clone()?, cost })
+    }
+
     pub fn was_held(&self) -> bool {
         self.reason_code.as_deref() == Some(super::Reason::Held { why: Text::default() }.code())
     }
@@ -185,7 +194,7 @@ impl CallRecord {
 
 /// The number that a backend gave an action: a value that is named like one, and that is not an
 /// echo of the request.
-fn receipt(reply: &Value, request: &Value) -> Option<String> {
+pub fn receipt(reply: &Value, request: &Value) -> Option<String> {
     const ENDINGS: [&str; 6] = ["number", "reference", "ticket", "_no", "_id", "_ref"];
     let is_echo = |value| request.as_object().is_some_and(|sent| sent.values().any(|v| v == value));
     let fields = reply.as_object()?.iter().filter(|(_, value)| value.is_string() || value.is_u64());
@@ -387,6 +396,8 @@ impl PlannedCall {
     /// The methods under which a script and a plan are shown.
     pub const SCRIPT: &str = "SCRIPT";
     pub const PLAN: &str = "PLAN";
+    /// Its body has `to`, `subject`, `text` and `table`.
+    pub const MAIL: &str = "MAIL";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -28,6 +28,9 @@ pub struct Status {
     /// Alerts that seem taken care of, and that a person should look at.
     #[serde(default)]
     pub attention: i64,
+    /// Orders that are past their due date.
+    #[serde(default)]
+    pub late_orders: i64,
     #[serde(default)]
     pub currency: String,
     #[serde(default)]

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::approval::ApprovalRule;
 use super::ports::{Consumes, Produces};
-use super::{CommandLine, HttpStep, Input, Origin};
+use super::{AWAITED, Brings, CommandLine, HttpStep, Input, Origin};
 use crate::domain::expr::{Expr, Reach, Saying, Scope, Shape, Shapes, summary};
-use crate::domain::protocol::{NodeCheck, NodeSpec};
+use crate::domain::protocol::{ChangeKind, NodeCheck, NodeSpec};
 use crate::support::words::Text;
 
 pub struct Contract {
@@ -33,6 +33,10 @@ pub struct Contract {
     pub group: Option<Grouping>,
     pub approval: Vec<ApprovalRule>,
     pub follow: Option<Follow>,
+    /// None if its action is no order.
+    pub brings: Option<Brings>,
+    /// The steps that cancel, amend or chase its order.
+    pub changes: Vec<(ChangeKind, Contract)>,
     pub consumes: Vec<Consumes>,
     pub produces: Vec<Produces>,
     /// Python packages that its scripts import.
@@ -59,6 +63,9 @@ pub struct Requirement {
 pub struct Grouping {
     pub by: Vec<Expr>,
     pub max: usize,
+    /// These two are about the order as a whole.
+    pub approval: Vec<ApprovalRule>,
+    pub minimum: Option<Expr>,
 }
 
 pub struct Follow {
@@ -83,6 +90,64 @@ pub enum Action {
 }
 
 impl Contract {
+    /// With nothing but its action.
+    pub(super) fn of(action: Action) -> Self {
+        let (object_type, lets, requires, inputs, prepare, reserves, backend, checks) =
+            Default::default();
+        let (awaits_approval, says, cost, lead_time, group, approval, follow) = Default::default();
+        let (brings, changes, consumes, produces, packages, names_read) = Default::default();
+        Self {
+            object_type,
+            lets,
+            requires,
+            inputs,
+            prepare,
+            reserves,
+            backend,
+            action,
+            checks,
+            awaits_approval,
+            says,
+            cost,
+            lead_time,
+            group,
+            approval,
+            follow,
+            brings,
+            changes,
+            consumes,
+            produces,
+            packages,
+            names_read,
+        }
+    }
+
+    pub fn change(&self, kind: ChangeKind) -> Option<&Self> {
+        self.changes.iter().find(|(other, _)| *other == kind).map(|(_, steps)| steps)
+    }
+
+    /// Whether its arithmetic takes in the orders that the data does not show yet.
+    pub fn counts_awaited(&self) -> bool {
+        self.expressions().any(|expression| expression.spells(AWAITED))
+    }
+
+    /// The same of one expression, with the `let` names that it reads.
+    pub fn counts_awaited_in(&self, expression: &Expr) -> bool {
+        self.reached_by(expression).iter().any(|reached| reached.spells(AWAITED))
+    }
+
+    /// An expression, and each `let` that it reads, however indirectly.
+    pub fn reached_by<'c>(&'c self, expression: &'c Expr) -> Vec<&'c Expr> {
+        // A `let` reads only those above it.
+        let mut reached = vec![expression];
+        for (name, value) in self.lets.iter().rev() {
+            if reached.iter().any(|reader| reader.reads_path(&[name])) {
+                reached.push(value);
+            }
+        }
+        reached
+    }
+
     /// To be called once its expressions are complete. `scope` has every name that they may read.
     pub(super) fn note_names_read(&mut self, scope: &Shapes) {
         self.names_read = NamesRead {
@@ -111,7 +176,8 @@ impl Contract {
 
     /// The expressions in `says` and in each `because`.
     pub(super) fn slots(&self) -> impl Iterator<Item = &Expr> {
-        let reasons = self.approval.iter().flat_map(|rule| &rule.because);
+        let of_order = self.group.iter().flat_map(|group| &group.approval);
+        let reasons = self.approval.iter().chain(of_order).flat_map(|rule| &rule.because);
         self.says.iter().chain(reasons).flat_map(Saying::expressions)
     }
 
@@ -153,7 +219,14 @@ impl Contract {
             .chain(self.checks.iter().chain(self.approval.iter().map(|rule| &rule.when)))
             .chain(self.steps().iter().flat_map(HttpStep::expressions))
             .chain(self.cost.iter().chain(&self.lead_time).chain(&self.awaits_approval))
-            .chain(self.group.iter().flat_map(|group| &group.by))
+            .chain(self.group.iter().flat_map(|group| {
+                let rules = group.approval.iter().map(|rule| &rule.when);
+                group.by.iter().chain(&group.minimum).chain(rules)
+            }))
+            .chain(self.brings.iter().flat_map(Brings::expressions))
+            .chain(self.changes.iter().flat_map(|(_, change)| {
+                change.steps().iter().flat_map(HttpStep::expressions).chain(&change.checks)
+            }))
             .chain(self.follow.iter().flat_map(|follow| follow.seen.iter().chain(&follow.again)))
     }
 
@@ -186,14 +259,7 @@ impl Contract {
         let Some(formula) = input.formula().filter(|_| input.kind.is_number()) else {
             return false;
         };
-        // A `let` reads only those above it.
-        let mut reached = vec![formula];
-        for (name, value) in self.lets.iter().rev() {
-            if reached.iter().any(|reader| reader.reads_path(&[name])) {
-                reached.push(value);
-            }
-        }
-        input.is_editable() || reached.into_iter().any(Expr::calculates)
+        input.is_editable() || self.reached_by(formula).into_iter().any(Expr::calculates)
     }
 
     /// The programs that must be installed for it to run.

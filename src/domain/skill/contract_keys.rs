@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 
 use super::Package;
 use super::approval::ApprovalKeys;
+use super::brings::{BringsKeys, ChangeKeys};
 use super::http::HttpKeys;
+use super::mail::MailKeys;
 use super::plan_reader::{MAX_NODES, NodeKeys};
 use super::ports::{ConsumesKeys, ProducesKeys};
 use crate::domain::bkn::Kind;
@@ -61,6 +63,14 @@ section! {
         pub group: Option<Later<'d, GroupKeys<'d>>>,
         /// When a person must approve.
         pub approval: Option<ApprovalKeys<'d>>,
+        /// What it orders. By default, its first quantity.
+        pub brings: Option<BringsKeys<'d>>,
+        /// The steps that cancel its order. They read `order` and `inputs`.
+        pub cancel: Option<Later<'d, ChangeKeys<'d>>>,
+        /// The steps that cut its order down to the new `inputs`.
+        pub amend: Option<Later<'d, ChangeKeys<'d>>>,
+        /// The steps that remind the supplier of its order.
+        pub chase: Option<Later<'d, ChangeKeys<'d>>>,
         /// How the data shows that it took effect.
         pub follow: Option<FollowKeys<'d>>,
         pub consumes: Option<IndexMap<String, Later<'d, ConsumesKeys<'d>>>>,
@@ -87,6 +97,10 @@ section! {
         pub by: Vec<WrittenExpr<'d>> = Vec::new(),
         /// The most lines in one call.
         pub max: u32 as NonZeroU32 = 200,
+        /// When a person must approve the whole order. It may read `total`.
+        pub approval: Option<ApprovalKeys<'d>>,
+        /// The least that an order may cost.
+        pub minimum: Option<WrittenExpr<'d>>,
     }
 }
 
@@ -144,6 +158,7 @@ section! {
 
 pub enum RunKeys<'d> {
     Http(HttpRun<'d>),
+    Mail(MailRun<'d>),
     Script(ScriptRun<'d>),
     Plan(PlanRun<'d>),
 }
@@ -152,6 +167,12 @@ section! {
     pub struct HttpRun<'d> {
         #[key(required = true)]
         pub http: HttpKeys<'d>,
+    }
+}
+
+section! {
+    pub struct MailRun<'d> {
+        pub mail: MailKeys<'d>,
     }
 }
 
@@ -174,19 +195,22 @@ impl<'d> FromYaml<'d> for RunKeys<'d> {
         if node.get("plan").is_some() {
             return PlanRun::read(node).map(Self::Plan);
         }
+        if node.get("mail").is_some() {
+            return MailRun::read(node).map(Self::Mail);
+        }
         match (node.get("http"), node.get("script")) {
             (Some(_), None) => HttpRun::read(node).map(Self::Http),
             (None, Some(_)) => ScriptRun::read(node).map(Self::Script),
             _ => {
-                node.only_keys(&["http", "script", "backend"]);
-                node.problem("`run` needs either `http` or `script`, or a `plan`");
+                node.only_keys(&["http", "mail", "script", "backend"]);
+                node.problem("`run` needs either `http` or `script`, or a `mail` or a `plan`");
                 None
             }
         }
     }
 
     fn schema() -> Value {
-        json!({"oneOf": [HttpRun::schema(), ScriptRun::schema(), PlanRun::schema()]})
+        json!({"oneOf": [HttpRun::schema(), MailRun::schema(), ScriptRun::schema(), PlanRun::schema()]})
     }
 }
 

@@ -9,9 +9,10 @@ use super::contract_keys::{
     Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
     Translations,
 };
-use super::{Action, Contract, Input, Origin, Package, plan_reader, ports};
+use super::{Action, Brings, Contract, Input, Origin, Package, brings, plan_reader, ports};
 use crate::domain::bkn::{Kind, Network, ObjectType};
 use crate::domain::expr::{Saying, Shape, Shapes, Template};
+use crate::domain::protocol::ChangeKind;
 use crate::support::words::Text;
 use crate::support::yaml::{Form, FromYaml, Later, Node};
 
@@ -49,6 +50,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         }
         lets.extend(value.map(|value| (name, value)));
     }
+    let data_scope = scope.clone();
     let requires = keys.requires.into_iter().filter_map(|form| requirement(form, &scope)).collect();
 
     let prepare = keys.prepare.as_ref().and_then(|command| command.words(package));
@@ -102,6 +104,8 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         .flatten()
         .filter_map(|(name, node)| ports::produces(name, &node))
         .collect();
+    let mut change_scope = scope.clone();
+    change_scope.entry("order".to_owned()).or_insert_with(brings::order_shape);
     scope.insert("result".to_owned(), Shape::Any);
     call_scope.insert("result".to_owned(), Shape::Any);
     let checks = keys
@@ -113,6 +117,8 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         keys.awaits_approval.and_then(|written| written.compile(&call_scope, &Shape::Boolean));
     let then = Shape::Object(scope.clone());
     scope.entry("then".to_owned()).or_insert(then);
+    scope.entry("order".to_owned()).or_insert_with(brings::order_shape);
+    let brings = keys.brings.map(|keys| keys.compile([&data_scope, &call_scope, &scope]));
     let follow = keys.follow.map(|keys| Follow {
         seen: keys.seen.and_then(|seen| seen.compile(&scope, &Shape::Boolean)),
         within: keys.within,
@@ -130,7 +136,6 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         prepare,
         reserves,
         backend,
-        action,
         checks,
         awaits_approval,
         says,
@@ -139,8 +144,16 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         group,
         approval,
         follow,
-        names_read: Default::default(),
+        ..Contract::of(action)
     };
+    contract.brings = brings.unwrap_or_else(|| Brings::inferred(&contract, &scope));
+    use ChangeKind::{Amend, Cancel, Chase};
+    for (kind, node) in [(Cancel, keys.cancel), (Amend, keys.amend), (Chase, keys.chase)] {
+        let read =
+            |node| brings::change(kind, &node, &contract, change_scope.clone(), &input_shapes);
+        let change = node.and_then(read);
+        contract.changes.extend(change);
+    }
     scope.extend(call_scope);
     contract.note_names_read(&scope);
     Some(contract)
@@ -201,12 +214,16 @@ pub(super) fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) ->
 }
 
 fn grouping<'d>(node: &Later<'d, GroupKeys<'d>>, scope: &Shapes) -> Option<Grouping> {
-    let GroupKeys { by, max } = node.value()?;
+    let GroupKeys { by, max, approval, minimum } = node.value()?;
     if max as usize > MAX_LINES {
         node.problem(format!("`max` is over the limit of {MAX_LINES} lines; lower it"));
     }
     let by = by.iter().filter_map(|value| value.compile(scope, &Shape::Any)).collect();
-    Some(Grouping { by, max: max as usize })
+    let minimum = minimum.and_then(|least| least.compile(scope, &Shape::Number));
+    let mut of_order = scope.clone();
+    of_order.entry("total".to_owned()).or_insert(Shape::Number);
+    let approval = approval.map(|keys| keys.compile(&of_order)).unwrap_or_default();
+    Some(Grouping { by, max: max as usize, approval, minimum })
 }
 
 fn input<'d>(
@@ -269,6 +286,10 @@ fn run(
         RunKeys::Http(HttpRun { http }) => {
             let steps = http.steps(scope, inputs)?;
             Some((Some(steps[0].backend.clone()), Action::Http(steps)))
+        }
+        RunKeys::Mail(run) => {
+            let step = run.mail.step(scope)?;
+            Some((Some(step.backend.clone()), Action::Http(vec![step])))
         }
         RunKeys::Script(run) => Some((run.backend, Action::Script(run.script.words(package)?))),
         RunKeys::Plan(run) => {

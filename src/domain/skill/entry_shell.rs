@@ -67,28 +67,8 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
             inputs.push(input(slot));
         }
     }
-    Ok(Contract {
-        object_type: None,
-        lets: Vec::new(),
-        requires: Vec::new(),
-        inputs,
-        prepare: None,
-        reserves: None,
-        backend: Some(DEFAULT_BACKEND.to_owned()),
-        action: Action::EntryShell(line),
-        checks: Vec::new(),
-        awaits_approval: None,
-        says: None,
-        cost: None,
-        lead_time: None,
-        group: None,
-        approval: Vec::new(),
-        follow: None,
-        consumes: Vec::new(),
-        produces: Vec::new(),
-        packages: Vec::new(),
-        names_read: Default::default(),
-    })
+    let backend = Some(DEFAULT_BACKEND.to_owned());
+    Ok(Contract { inputs, backend, ..Contract::of(Action::EntryShell(line)) })
 }
 
 fn input(Slot { input, label }: &Slot) -> Input {

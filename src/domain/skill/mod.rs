@@ -1,6 +1,7 @@
 //! Skill packages and their contracts.
 
 mod approval;
+mod brings;
 pub mod clashes;
 mod columns;
 mod command_line;
@@ -12,6 +13,7 @@ pub mod front;
 mod further_inputs;
 mod http;
 mod input;
+mod mail;
 pub mod mentions;
 mod package;
 mod path;
@@ -31,6 +33,7 @@ use crate::domain::protocol::Problem;
 use crate::support::files;
 use crate::support::yaml::Document;
 
+pub use brings::{AWAITED, Brings, NEXT_ORDER};
 pub use command_line::{CommandLine, GATEWAY_VARIABLE, Invocation};
 pub use contract::{Action, Contract};
 pub use contract_keys::schema as contract_schema;

@@ -23,6 +23,10 @@ enum Part {
 }
 
 impl PathTemplate {
+    pub fn none() -> Self {
+        Self { parts: Vec::new() }
+    }
+
     pub fn read(node: &Node, scope: &Shapes, inputs: &Shapes) -> Option<Self> {
         let written = node.text()?;
         if !written.starts_with('/') {

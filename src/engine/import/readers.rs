@@ -49,14 +49,7 @@ pub async fn stakes(workspace: &Workspace, table: &str) -> Result<Stakes> {
 
 /// Whether an expression of this contract reads a property, by itself or through `let` names.
 pub fn reads_through_lets(contract: &Contract, expression: &Expr, property: &str) -> bool {
-    // A `let` reads only those above it.
-    let mut reached = vec![expression];
-    for (name, value) in contract.lets.iter().rev() {
-        if reached.iter().any(|reader| reader.mentions(name)) {
-            reached.push(value);
-        }
-    }
-    reached.iter().any(|reader| names(reader, property))
+    contract.reached_by(expression).iter().any(|reader| names(reader, property))
 }
 
 /// `may_read` takes any `[` for a read of every property, which only a name that is no word needs.

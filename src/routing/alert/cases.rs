@@ -13,16 +13,16 @@ use crate::data::store::{FOREVER, Query, Row, Store, Tx, Via, insert_rows, sql};
 use crate::domain::bkn::{Network, ObjectType};
 use crate::domain::protocol::{Severity, Time};
 
-/// The cases whose alerts are over, and that live on because a call is in doubt. The bound is
-/// [`FOREVER`], spelt out as in their index.
-const LEFT_IN_DOUBT: &str =
-    "SELECT id FROM cases WHERE in_doubt = 1 AND live_until < 9223372036854775807";
+/// The cases whose alerts are over, and that live on because a call is in doubt or an order is
+/// awaited. The bound is [`FOREVER`], spelt out as in their index.
+const LINGERING: &str =
+    "SELECT id FROM cases WHERE (in_doubt = 1 OR awaits = 1) AND live_until < 9223372036854775807";
 
 /// A new alert may still join the case `c`, with the time as `$1`. For a case that is over, the
 /// index of instances has all that this reads.
 pub fn is_live() -> String {
     let slack = Time::SLACK;
-    format!("((c.live_until > $1 AND c.quiet_at < $1 + {slack}) OR c.id IN ({LEFT_IN_DOUBT}))")
+    format!("((c.live_until > $1 AND c.quiet_at < $1 + {slack}) OR c.id IN ({LINGERING}))")
 }
 
 /// To be narrowed to some instances, or to some other few.
@@ -33,7 +33,7 @@ pub(super) fn live() -> Query {
 /// As [`live`], for all instances. It reads none of the cases that are over.
 pub(super) fn all_live() -> Query {
     let not_over = "SELECT id FROM cases WHERE live_until > $1 AND live_until > 0";
-    live().push(format!("AND c.id IN ({not_over} UNION ALL {LEFT_IN_DOUBT})"))
+    live().push(format!("AND c.id IN ({not_over} UNION ALL {LINGERING})"))
 }
 
 /// The case that a new alert or action on this instance would belong to.
@@ -134,17 +134,19 @@ pub async fn start_afresh(tx: &mut Tx, case: i64) -> Result<()> {
                   SELECT $2, object_type, key, 'open', live_until, 0, prospect, due_since, 0
                     FROM cases WHERE id = $1 AND live_until = $3";
     sql!(insert, case, new, FOREVER).run(tx).await?;
-    sql!("UPDATE cases SET in_doubt = 0 WHERE id = $1", case).run(tx).await?;
+    sql!("UPDATE cases SET in_doubt = 0, awaits = 0 WHERE id = $1", case).run(tx).await?;
     hand_over(tx, case, new).await
 }
 
 /// Each case's rules that have recovered for their hold since its last action. If one of them fires
 /// again, that is a new shortage, though another alert or a call in doubt has kept the case alive.
+/// While an order is awaited, it is the same shortage.
 async fn answered_rules(
     tx: &mut Tx,
     cases: impl Iterator<Item = i64>,
 ) -> Result<HashSet<(i64, String)>> {
-    let select = "SELECT case_id, rule FROM alerts WHERE rule <> $2";
+    let select = "SELECT case_id, rule FROM alerts WHERE rule <> $2
+                     AND (SELECT awaits FROM cases WHERE id = alerts.case_id) = 0";
     let recovered = format!(
         "GROUP BY case_id, rule HAVING COUNT(resolved_at) = COUNT(*)
             AND (MAX(resolved_at + hold) <= $1 OR MAX(resolved_at) > $1 + {})
@@ -168,6 +170,17 @@ pub(super) async fn wind_down(tx: &mut Tx, alerts: &[i64]) -> Result<()> {
         sql!(update).and_in("alerts.id", alerts.iter().copied()).push(")").run(tx).await?;
     }
     Ok(())
+}
+
+/// The instance's case, or else a new one with no alert, which lives only by what is put on record in it.
+pub async fn current_or_quiet(tx: &mut Tx, object_type: &str, key: &str) -> Result<i64> {
+    if let Some(case) = current(&mut *tx, object_type, key).await? {
+        return Ok(case);
+    }
+    let case = sql!("SELECT MAX(id) FROM cases").count(&mut *tx).await? + 1;
+    let insert = "INSERT INTO cases (id, object_type, key, state, live_until, in_doubt)
+                  VALUES ($1, $2, $3, 'open', 1, 0)";
+    sql!(insert, case, object_type, key).run(tx).await.map(|_| case)
 }
 
 /// A person acts on this instance. If it has no alert, that opens a manual one.

@@ -8,6 +8,7 @@ pub mod due;
 mod evaluate;
 pub mod grace;
 mod list;
+pub mod orders;
 pub mod outside;
 pub mod progress;
 mod reconcile;

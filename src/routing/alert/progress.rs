@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::orders::WATCH;
 use super::reconcile::{self, BAND};
 use super::{Affected, MANUAL, cases};
 use crate::data::graph::BATCH;
 use crate::data::store::{FOREVER, Row, Store, Tx, sql};
+use crate::domain::ledger::Awaited;
 use crate::domain::protocol::{AlertState, Stage, Time};
 
 /// The alert `a` has a level, and it is not above zero.
@@ -27,18 +29,39 @@ pub struct CaseSummary {
     /// The run that has just taken effect, and whether the data may show that already, with no change
     /// to come that would tell.
     pub handled: Option<(i64, bool)>,
+    /// None if it has had nothing to do with an order.
+    pub orders: Option<OrderSummary>,
+}
+
+pub struct OrderSummary {
+    pub awaits: bool,
+    pub awaited: Awaited,
+    /// The run that has it in hand, or else the next, is on top of an earlier action.
+    pub is_extra: bool,
+    pub is_left_to_people: bool,
+    /// An errand has just changed one of them.
+    pub needs_review: bool,
 }
 
 pub async fn record(tx: &mut Tx, case: i64, progress: CaseSummary) -> Result<()> {
-    let CaseSummary { state, stage, in_doubt, latest_run, repeats_until, is_declined, handled } =
-        progress;
+    let CaseSummary {
+        state,
+        stage,
+        in_doubt,
+        latest_run,
+        repeats_until,
+        is_declined,
+        handled,
+        orders,
+    } = progress;
     let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
                                    repeats_until = $6, declined = $7";
     let (name, until) = (state.as_str(), repeats_until.unwrap_or_default());
     let mut update =
         sql!(update, case, name, stage.as_str(), in_doubt, latest_run, until, is_declined);
     // An action, or a person's no, is for the shortage as it is, so it shows if that gets worse.
-    if is_declined || handled.is_some() {
+    let was_changed = orders.as_ref().is_some_and(|orders| orders.needs_review);
+    if is_declined || handled.is_some() || was_changed {
         update = update.push(",").push(new_baseline());
     }
     if let Some((run, needs_review)) = handled {
@@ -46,6 +69,17 @@ pub async fn record(tx: &mut Tx, case: i64, progress: CaseSummary) -> Result<()>
         update = update.push(format!(
             ", review_at = {at},
                (handled_at, seen_within) = (SELECT ended_at, seen_within FROM runs WHERE id = {run})"
+        ));
+    }
+    if let Some(OrderSummary { awaits, awaited, is_extra, is_left_to_people, .. }) = orders {
+        let [awaits, is_extra, is_left] =
+            [awaits, is_extra, is_left_to_people].map(|flag| update.bind(flag));
+        let [coming, withdrawn] =
+            [awaited.coming, awaited.withdrawn].map(|sum| update.bind(sum.to_string()));
+        let review = if was_changed && handled.is_none() { "review_at = 0," } else { "" };
+        update = update.push(format!(
+            ", awaits = {awaits}, coming = {coming}, withdrawn = {withdrawn}, is_extra = {is_extra},
+               left_to_people = {is_left}, {review} {WATCH}"
         ));
     }
     update.push("WHERE id = $1").run(tx).await?;
@@ -87,6 +121,9 @@ pub struct Reviewed {
     /// When its latest action took effect.
     pub handled_at: Option<Time>,
     pub due_since: Option<Time>,
+    pub awaits: bool,
+    /// It knows of its instance's orders.
+    pub is_watching: bool,
 }
 
 /// The live cases that are due for a review, and those of `affected`. None stands for all.
@@ -100,6 +137,8 @@ pub async fn take_for_review(tx: &mut Tx, affected: Option<&Affected>) -> Result
             is_alerting: row.get::<i64>("live_until")? == FOREVER,
             handled_at: row.time("handled_at")?,
             due_since: row.time("due_since")?,
+            awaits: row.flag("awaits")?,
+            is_watching: row.time("late_at")?.is_some(),
         })
     };
     let wanted = match affected {

@@ -212,6 +212,14 @@ impl Rule {
         format!("{id} {object_type} {} {texts:?} {fixed:?} {timing:?}", self.when())
     }
 
+    pub fn has_level(&self) -> bool {
+        self.gauge.is_some()
+    }
+
+    pub fn level_mentions(&self, name: &str) -> bool {
+        self.gauge.as_ref().is_some_and(|(level, _)| level.mentions(name))
+    }
+
     pub fn level(&self, scope: &impl Scope) -> Option<Decimal> {
         self.gauge.as_ref().and_then(|(level, _)| level.number(scope).ok())
     }

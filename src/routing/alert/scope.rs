@@ -7,12 +7,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::reservations;
+use super::{orders, reservations};
 use crate::data::graph::{Instance, Related, View};
 use crate::domain::bkn::{Hop, ObjectType, joined};
 use crate::domain::expr::{self, Expr, Scope, Variable, json_number, summary};
 use crate::domain::gate::UNMET;
 use crate::domain::protocol::Fields;
+use crate::domain::skill::{AWAITED, NEXT_ORDER};
 
 /// How many items the instances of one batch may go through in a list that they share.
 const MAX_SHARED_ITEMS: usize = 2_500_000;
@@ -22,11 +23,14 @@ pub struct Reads<'r> {
     pub expressions: Vec<&'r Expr>,
     /// The names that something other than an expression reads.
     pub whole: Box<dyn Fn(&str) -> bool + Send + Sync + 'r>,
+    /// A run is worked out from them.
+    pub are_for_a_run: bool,
 }
 
 impl<'r> Reads<'r> {
     pub fn of(expressions: impl IntoIterator<Item = &'r Expr>) -> Self {
-        Self { expressions: expressions.into_iter().collect(), whole: Box::new(|_| false) }
+        let expressions = expressions.into_iter().collect();
+        Self { expressions, whole: Box::new(|_| false), are_for_a_run: false }
     }
 
     pub fn mentions(&self, name: &str) -> bool {
@@ -86,8 +90,9 @@ pub async fn scopes(
     own_run: Option<i64>,
 ) -> Result<Scopes> {
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
-    let itself = |row: &&Fields| vec![(object_type.id.clone(), Arc::new((*row).clone().into()))];
-    let mut scopes = Scopes(rows.iter().map(itself).collect());
+    let itself = |row: Fields| vec![(object_type.id.clone(), Arc::new(row.into()))];
+    let with_orders = with_orders(view, object_type, instances, reads).await?;
+    let mut scopes = Scopes(with_orders.into_iter().map(itself).collect());
     for hop in view.network.hops(&object_type.id) {
         if reads.mentions(&hop.relation.id) {
             let lists = lists(view, hop, &rows, reads, own_run).await?;
@@ -106,6 +111,36 @@ pub async fn scopes(
         }
     }
     Ok(scopes)
+}
+
+/// Each instance's row. A name is added only where it is spelt out, so a row that is sent whole stays as it is.
+async fn with_orders(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instances: &[Instance],
+    reads: &Reads<'_>,
+) -> Result<Vec<Fields>> {
+    let mut rows = Vec::from_iter(instances.iter().map(|instance| instance.row.clone()));
+    let keys = Vec::from_iter(instances.iter().map(|instance| &instance.key));
+    let is_wanted = |name: &str| {
+        object_type.property(name).is_none()
+            && reads.expressions.iter().any(|expr| expr.spells(name))
+    };
+    if is_wanted(AWAITED) {
+        let awaited =
+            orders::awaited(view.store, &object_type.id, &keys, reads.are_for_a_run).await?;
+        for (row, key) in rows.iter_mut().zip(&keys) {
+            let sum = awaited.get(*key).copied().unwrap_or_default();
+            row.insert(AWAITED.to_owned(), json_number(sum).into());
+        }
+    }
+    if is_wanted(NEXT_ORDER) {
+        let mut next = orders::next(view.store, &object_type.id, &keys).await?;
+        for (row, key) in rows.iter_mut().zip(&keys) {
+            row.insert(NEXT_ORDER.to_owned(), next.remove(*key).unwrap_or_default());
+        }
+    }
+    Ok(rows)
 }
 
 /// For each of `rows`, its related list or a summary of it.

@@ -22,7 +22,8 @@ pub(super) const STAGE: &str = "CASE WHEN a.resolved_at IS NOT NULL THEN NULL
     WHEN c.state = 'open' AND a.unjudged = 1 THEN 'blocked'
     WHEN c.state = 'open' AND c.prospect <> 'to_act' THEN c.prospect ELSE c.stage END";
 pub(super) const OVERDUE: &str =
-    "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after)";
+    "(a.resolved_at IS NULL AND c.state = 'handled' AND $1 - c.handled_at >= a.overdue_after
+      AND NOT COALESCE(c.late_at > $1 AND c.late_at < 9223372036854775807, FALSE))";
 
 /// For a query that reads every unresolved alert with its case. It keeps the database from going by
 /// the index of urgency, whose order jumps about both tables and takes five times as long.
@@ -30,22 +31,34 @@ pub(super) const ALL_UNRESOLVED: &str = "AND COALESCE(a.resolved_at, 0) = 0";
 
 pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
     let (longest, slack) = (millis(LONGEST_UNSEEN), Time::SLACK);
-    let is_worse =
-        format!("(a.urgency / {BAND} < c.baseline_band OR ({IS_OUT} AND c.baseline_out = 0))");
+    let has_run_out = format!("({IS_OUT} AND c.baseline_out = 0)");
+    let is_worse = format!("(a.urgency / {BAND} < c.baseline_band OR {has_run_out})");
+    let is_overdue = "$1 - COALESCE(c.handled_at, a.opened_at) >= a.overdue_after";
+    let is_repeating = "c.stage = 'awaited' AND c.repeats_until > $1";
+    // Stock is expected to fall while something is on its way. A case with orders has a `late_at`.
     format!(
         "CASE WHEN a.resolved_at IS NOT NULL OR a.snoozed_until > $1 THEN NULL
               WHEN a.unjudged = 1 AND c.state IN ('open', 'handled') THEN 'not_evaluated'
               WHEN c.baseline_band IS NULL THEN NULL
               WHEN c.state = 'open' AND c.prospect <> 'covered'
-                THEN CASE WHEN c.declined = 1 AND {is_worse} THEN 'worse'
+                THEN CASE WHEN c.left_to_people = 1 THEN 'cancelled'
+                          WHEN c.declined = 1 AND {is_worse} THEN 'worse'
                           WHEN c.repeats_until > $1 THEN 'repeating' END
               WHEN c.state NOT IN ('open', 'handled') THEN NULL
-              WHEN c.stage = 'awaited' AND (c.handled_at > $1 + {slack} OR $1 - c.handled_at >=
-                   COALESCE(c.seen_within, CASE WHEN a.overdue_after IS NULL THEN {longest} END))
+              WHEN c.late_at <= $1 THEN 'late'
+              WHEN c.missed_at <= $1 THEN 'not_seen'
+              WHEN c.stage = 'awaited' AND (c.handled_at > $1 + {slack} OR (c.late_at IS NULL AND
+                   $1 - c.handled_at >=
+                   COALESCE(c.seen_within, CASE WHEN a.overdue_after IS NULL THEN {longest} END)))
                 THEN 'not_seen'
+              WHEN c.runs_out = 1 THEN 'runs_out'
+              WHEN c.late_at IS NOT NULL OR c.prospect = 'covered'
+                THEN CASE WHEN {has_run_out} THEN 'runs_out'
+                          WHEN COALESCE(c.late_at, {FOREVER}) = {FOREVER} AND {is_overdue} THEN 'overdue'
+                          WHEN {is_repeating} THEN 'repeating' END
               WHEN {is_worse} THEN 'worse'
-              WHEN $1 - COALESCE(c.handled_at, a.opened_at) >= a.overdue_after THEN 'overdue'
-              WHEN c.stage = 'awaited' AND c.repeats_until > $1 THEN 'repeating' END"
+              WHEN {is_overdue} THEN 'overdue'
+              WHEN {is_repeating} THEN 'repeating' END"
     )
 });
 

@@ -220,9 +220,7 @@ impl Assessor<'_> {
             found.weighed.push(Arc::clone(&offer.loaded));
             let sheet = match qualify(offer) {
                 Ok(_)
-                    if !self.quotes_sole_skill
-                        && !is_ranked
-                        && slots::linked(slots).into_iter().count() == 1 =>
+                    if !self.quotes_sole_skill && !is_ranked && slots::linked(slots).len() == 1 =>
                 {
                     None
                 }
@@ -324,7 +322,7 @@ impl Assessor<'_> {
 pub async fn offer(registry: &Registry, entry: Entry) -> Result<Offer> {
     let loaded = registry.load(&entry).await?;
     let unusable = registry.runnable(&loaded).err().or_else(|| registry.why_not_read(&loaded));
-    Ok(Offer { unusable, entry, loaded })
+    Ok(Offer { unusable, entry, loaded, change: None })
 }
 
 /// What these skills read of an instance's scope.
@@ -339,7 +337,7 @@ pub fn reads_of<'o>(offers: impl IntoIterator<Item = &'o Offer>) -> alert::Reads
     let whole = Box::new(move |name: &str| {
         name == gate::UNMET || contracts.iter().any(|contract| contract.reads_whole(name))
     });
-    alert::Reads { expressions, whole }
+    alert::Reads { expressions, whole, are_for_a_run: true }
 }
 
 fn first_of(alerts: &[Firing]) -> Value {

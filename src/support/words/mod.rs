@@ -143,9 +143,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// CSV with a byte-order mark, without which Excel garbles text that is not ASCII.
-pub fn spreadsheet<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
+pub fn spreadsheet(
+    header: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    rows: impl Iterator<Item = impl IntoIterator<Item = String>>,
 ) -> anyhow::Result<String> {
     // A leading apostrophe keeps a spreadsheet from running the cell as a formula.
     let inert = |cell: String| match printable(&cell) {
@@ -155,7 +155,7 @@ pub fn spreadsheet<const N: usize>(
     let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
     writer.write_record(header)?;
     for row in rows {
-        writer.write_record(row.map(inert))?;
+        writer.write_record(row.into_iter().map(inert))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

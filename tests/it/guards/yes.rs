@@ -66,7 +66,7 @@ fn a_reply_is_stored_once_and_every_reader_gets_it() {
     assert_eq!(Value::from(workspace.rows("events")).to_string().matches(&number).count(), 2);
     workspace.sql_in("state.db", "VACUUM");
     let stored = std::fs::read(workspace.root().join(".signalbox/state.db")).unwrap();
-    assert_eq!(String::from_utf8_lossy(&stored).matches(&number).count(), 1);
+    assert_eq!(String::from_utf8_lossy(&stored).matches(r#""po_number":"PO"#).count(), 1);
 }
 
 #[test]

@@ -39,8 +39,11 @@ fn it_lists_and_sums_what_was_sent() {
 #[test]
 fn its_csv_is_safe_in_a_spreadsheet() {
     let csv = spent().ok("report --csv");
-    let first = "1,A,standard_replenish,Order 3 × A,0.3,2020-01-02 04:00:00";
-    assert!(csv.starts_with(&format!("\u{feff}run,key,skill,summary,cost,at\n{first}\n")), "{csv}");
+    let first = "1,A,standard_replenish,Order 3 × A,0.3,2020-01-02 04:00:00,PO-A-0001";
+    assert!(
+        csv.starts_with(&format!("\u{feff}run,key,skill,summary,cost,at,number\n{first}\n")),
+        "{csv}"
+    );
     assert_holds(&csv, &["3,'=C,"]);
 }
 

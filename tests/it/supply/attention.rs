@@ -8,7 +8,7 @@ const CONTRACT: &str = "skills/standard-replenish/assets/contract.yaml";
 
 fn not_seen() -> Workspace {
     let workspace = plant("A,15,80,0");
-    workspace.replace(CONTRACT, "within: 2d", "within: 1ms");
+    workspace.replace(CONTRACT, "follow:\n", "follow:\n  within: 1ms\n");
     workspace.ok("run --all");
     assert_eq!(standing(&workspace), ["handled awaited not_seen"]);
     workspace
@@ -50,7 +50,7 @@ fn a_contract_with_no_follow_is_never_silently_stuck() {
     assert_holds(&workspace.problems().join("\n"), &["standard-replenish", "follow"]);
     assert_eq!(standing(&workspace), ["handled awaited null"]);
     workspace.update("A", "current_stock = 0");
-    assert_eq!(standing(&workspace), ["handled awaited worse"]);
+    assert_eq!(standing(&workspace), ["handled awaited runs_out"]);
 }
 
 #[test]

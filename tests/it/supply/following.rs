@@ -27,17 +27,17 @@ fn a_part_in_daily_use_is_ordered_whenever_stock_and_orders_fall_short() {
 }
 
 #[test]
-fn data_that_lacks_an_order_never_orders_again() {
+fn data_that_lacks_an_order_orders_only_what_was_used_meanwhile() {
     let workspace = plant("A,15,80,0");
     workspace.ok("run --all");
     for stock in [15, 14, 10] {
         import(&workspace, stock, 0, "");
-        assert!(workspace.rows("run --all").is_empty());
+        workspace.rows("run --all");
     }
     import(&workspace, 10, 0, "--as-of 2020-01-01");
     assert!(workspace.rows("run --all").is_empty());
     assert_eq!(standing(&workspace), ["handled awaited null"]);
-    assert_eq!(ordered(&workspace), ["A 65"]);
+    assert_eq!(ordered(&workspace), ["A 65", "A 1", "A 4"]);
 }
 
 #[test]

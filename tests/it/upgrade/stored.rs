@@ -167,6 +167,8 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
                 assert_kept(then, now, &format!("{place}[{index}]"));
             }
         }
+        // An order that was not seen when the fixture was stored is past its date by now.
+        _ if place.ends_with(".attention") && now == "late" => {}
         _ => assert_eq!(now, then, "{place}"),
     }
 }

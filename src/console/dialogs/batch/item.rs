@@ -165,7 +165,7 @@ impl Item {
                     tr!("It stopped on an error. Look at its runs before you send it again."),
                 );
             }
-            Ok(Reply::RunTogether(runs)) => runs.iter().find(is_own),
+            Ok(Reply::RunTogether(runs) | Reply::ApproveTogether(runs)) => runs.iter().find(is_own),
             Ok(Reply::Run(run) | Reply::Approve(run) | Reply::Settle(run) | Reply::Retry(run)) => {
                 Some(run)
             }

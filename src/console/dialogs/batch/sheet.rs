@@ -14,7 +14,7 @@ use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{clip, gap, hang, heading, highlighted, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, names, spans};
-use crate::domain::protocol::Outlay;
+use crate::domain::protocol::{Outlay, Overspend};
 use crate::support::words::tr;
 
 const MOST_ROWS: usize = 20;
@@ -91,29 +91,17 @@ fn cautions(batch: &Batch, app: &App) -> Vec<String> {
     if let count @ 1.. = batch.to_send().filter(|item| item.will_wait).count() {
         cautions.push(tr!("Of these, {count} will only be put up for approval.", count));
     }
-    for budget in &status.budgets {
-        let counted = batch.to_send().filter(|item| {
-            let backend = item.call.as_ref().map(|call| &call.backend);
-            (budget.skill.is_none() || budget.skill == item.skill)
-                && budget
-                    .backend
-                    .as_ref()
-                    .zip(backend)
-                    .is_none_or(|(limited, called)| limited == called)
+    for Overspend { budget, by } in &batch.overspent {
+        let by = by.money(&status.currency);
+        cautions.push(if batch.is_handling {
+            tr!(
+                "This is {by} more than the budget {budget} has left, so some will wait.",
+                by,
+                budget
+            )
+        } else {
+            tr!("Together they would pass the budget {budget} by {by}.", budget, by)
         });
-        let cost = Outlay::of(counted.map(|item| &item.quote)).cost.unwrap_or_default();
-        if let Some(by) = budget.passed_by(cost).map(|by| by.money(&status.currency)) {
-            let budget = &budget.id;
-            cautions.push(if batch.is_handling {
-                tr!(
-                    "This is {by} more than the budget {budget} has left, so some will wait.",
-                    by,
-                    budget
-                )
-            } else {
-                tr!("Together they would pass the budget {budget} by {by}.", budget, by)
-            });
-        }
     }
     cautions
 }

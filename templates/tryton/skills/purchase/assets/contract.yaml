@@ -63,6 +63,12 @@ checks:
 approval:
   - when: inputs.qty * inputs.price > 10000
     because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
+brings:
+  qty: inputs.qty * stock.per_purchase_unit
+  number: result.number
+  supplier: stock.supplier
+  stock: stock.on_hand
+  on_order: stock.coming
 follow:
   within: 1h
   again: stock.lowest < stock.minimum

@@ -1,0 +1,149 @@
+//! Reads the book of orders.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::action::runner::spending;
+use crate::data::graph::BATCH;
+use crate::data::store::{FOREVER, Filter, Query, Row, Store, Tx, sql};
+use crate::domain::ledger::Order;
+use crate::domain::machine::Subject;
+use crate::domain::protocol::{
+    Amount, Attention, OrderGrouping, OrderRecord, OrderStatus, Page, Time, ask,
+};
+use crate::routing::workspace::Workspace;
+
+/// Spelt as in its index.
+const NOT_OVER: &str = "order_status IN ('awaited', 'open')";
+const STATUS: &str =
+    "CASE WHEN order_status = 'open' AND late_at <= $1 THEN 'late' ELSE order_status END";
+const WORDS: &str =
+    "LOWER(key || ' ' || COALESCE(order_number, '') || ' ' || COALESCE(supplier, '')
+    || ' ' || COALESCE(summary, ''))";
+
+fn select(columns: &str, condition: &str) -> Query {
+    sql!(format!("SELECT {columns} FROM runs WHERE $1 > 0 AND {condition}"), Time::now())
+}
+
+pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<OrderRecord>> {
+    let (store, filter) = (&workspace.store, Filter::parse(&asked.filter)?);
+    let field = |_: &mut Query, name: &str| {
+        let column = match name {
+            "key" | "supplier" | "skill" => name,
+            "number" => "order_number",
+            "status" => STATUS,
+            _ => return None,
+        };
+        Some(column.to_owned())
+    };
+    let all = |columns: &str| {
+        let target = asked.target.as_ref();
+        select(columns, if asked.all { "order_status IS NOT NULL" } else { NOT_OVER })
+            .and_equal("key", target.map(|target| &target.key))
+            .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()))
+    };
+    let words = format!("{WORDS} || ' ' || {STATUS}");
+    let matching = |columns: &str| filter.narrow(all(columns), &words, field);
+    let total = all("COUNT(*)").count(store).await?;
+    let matched = if filter.is_empty() { total } else { matching("COUNT(*)").count(store).await? };
+
+    let late_at =
+        if asked.all { format!("COALESCE(late_at, {FOREVER})") } else { "late_at".into() };
+    let by_groups = |group: &str| format!("MIN({late_at}) OVER (PARTITION BY {group}), {group},");
+    let groups = match asked.group {
+        OrderGrouping::None => String::new(),
+        OrderGrouping::Order => by_groups("action_id"),
+        OrderGrouping::Supplier => by_groups("supplier"),
+    };
+    let page = matching("id").push(format!("ORDER BY {groups} {late_at}, id")).window(asked.window);
+    let rows = several(workspace, &page.column(store).await?).await?;
+    Ok(Page { rows, offset: asked.window.offset, matched, total })
+}
+
+/// In the order of `runs`. A run with no order is left out.
+pub async fn several(workspace: &Workspace, runs: &[i64]) -> Result<Vec<OrderRecord>> {
+    let columns = "id, key, object_type, skill, outcome, cost, brings, missed_at,
+        (SELECT MAX(id) FROM runs errand WHERE errand.errand_for = runs.id) AS changed_by";
+    let mut listed = Vec::new();
+    for runs in runs.chunks(BATCH) {
+        let query = select(columns, "order_status IS NOT NULL").and_in("id", runs.iter().copied());
+        let mut orders = query.map(&workspace.store, |row| record(workspace, row)).await?;
+        add_names(workspace, &mut orders).await?;
+        let mut by_run: HashMap<_, _> =
+            orders.into_iter().map(|order| (order.run, order)).collect();
+        listed.extend(runs.iter().filter_map(|run| by_run.remove(run)));
+    }
+    Ok(listed)
+}
+
+/// Those that are not over, the earliest first. It takes up to [`BATCH`] keys.
+pub async fn of_instances(
+    workspace: &Workspace,
+    keys: impl Iterator<Item = &String>,
+) -> Result<Vec<OrderRecord>> {
+    let query = select("id", "is_followed = 1 AND late_at + 0 IS NOT NULL").and_in("key", keys);
+    several(workspace, &query.push("ORDER BY due_at, id").column(&workspace.store).await?).await
+}
+
+/// The run of an instance's order with this number, unless that was cancelled.
+pub async fn numbered(tx: &mut Tx, subject: &Subject, number: &str) -> Result<Option<i64>> {
+    let query = select("id", "order_status <> 'cancelled'").and_equal("key", Some(&subject.key));
+    let query = query.and_equal("object_type", Some(&subject.object_type));
+    query.and_equal("order_number", Some(number)).scalar(tx).await
+}
+
+pub async fn count_late(store: &Store) -> Result<i64> {
+    select("COUNT(*)", NOT_OVER).push("AND late_at <= $1").count(store).await
+}
+
+fn record(workspace: &Workspace, row: &Row) -> Result<OrderRecord> {
+    let (order, now, config) = (row.json::<Order>("brings")?, Time::now(), &workspace.config);
+    let due = order.due.filter(|_| !order.is_over());
+    let days_late = due.map_or(0, |due| config.calendar.days_late(due, now));
+    let is_missed = row.time("missed_at")?.is_some_and(|missed| missed <= now);
+    let attention = match (days_late, is_missed) {
+        (1.., _) => Some(Attention::Late),
+        (_, true) => Some(Attention::NotSeen),
+        _ => None,
+    };
+    Ok(OrderRecord {
+        run: row.get("id")?,
+        key: row.get("key")?,
+        qty: Amount(order.qty),
+        due: order.due.map(|due| due.local("%F")),
+        cost: spending::amount(row, "cost")?.map(|cost| cost.payable(&config.currency)),
+        status: match order.status() {
+            OrderStatus::Open if days_late > 0 => OrderStatus::Late,
+            status => status,
+        },
+        left: Amount(order.left),
+        days_late,
+        attention,
+        object_type: row.get("object_type")?,
+        name: String::new(),
+        skill: row.get("skill")?,
+        outcome: row.named("outcome")?,
+        placed_at: order.placed_at,
+        due_at: order.due,
+        changed_by: row.get("changed_by")?,
+        number: order.number,
+        supplier: order.supplier,
+    })
+}
+
+async fn add_names(workspace: &Workspace, orders: &mut [OrderRecord]) -> Result<()> {
+    let view = workspace.latest_view().await?;
+    for object_type in workspace.network.object_types.values() {
+        let is_of_type = |order: &&mut OrderRecord| order.object_type == object_type.id;
+        let mut orders = Vec::from_iter(orders.iter_mut().filter(is_of_type));
+        let keys: HashSet<String> = orders.iter().map(|order| order.key.clone()).collect();
+        let found = view.by_keys(object_type, &keys).await?.into_iter();
+        let names: HashMap<_, _> =
+            found.map(|one| (one.key, object_type.display(&one.row))).collect();
+        for order in &mut orders {
+            order.name = names.get(&order.key).cloned().unwrap_or_default();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! The book of orders. An order is stored with the run that placed it.
+
+mod enter;
+pub(super) mod follow;
+mod list;
+
+use anyhow::Result;
+
+pub use self::enter::enter_stored_runs;
+pub use self::list::{count_late, list, numbered, of_instances, several};
+use crate::data::store::{FOREVER, Param};
+use crate::domain::ledger::Order;
+use crate::domain::protocol::{Calendar, Time};
+
+/// The columns of a run's row that repeat its order, for the lists and for attention.
+pub(super) fn columns(placed: Option<&Order>, calendar: Calendar) -> [(&'static str, Param); 8] {
+    // One with no quantity only keeps its case alive, and is not in the book.
+    let listed = placed.filter(|order| order.qty.is_sign_positive() && !order.qty.is_zero());
+    let coming = placed.filter(|order| !order.is_over() && !order.qty.is_sign_negative());
+    let late_at = |order: &Order| order.due.map_or(Time(FOREVER), |due| calendar.day_after(due));
+    [
+        ("order_status", listed.map(|order| order.status().as_str()).into()),
+        ("order_number", listed.and_then(|order| order.number.as_ref()).into()),
+        ("supplier", listed.and_then(|order| order.supplier.as_ref()).into()),
+        ("is_followed", placed.is_some_and(Order::is_followed).into()),
+        ("due_at", coming.and_then(|order| order.due).into()),
+        ("late_at", coming.map(late_at).into()),
+        ("missed_at", coming.and_then(|order| order.missed_at(calendar)).into()),
+        ("out_at", coming.and_then(|order| order.out_at).into()),
+    ]
+}
+
+/// Leaves out what is as it would be by default, since every order has this text.
+pub(super) fn stored(order: &Order) -> Result<Param> {
+    let mut stored = serde_json::to_value(order)?;
+    stored
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    Ok(stored.to_string().into())
+}
