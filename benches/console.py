@@ -98,7 +98,9 @@ def main() -> None:
     parser.add_argument("--alerts", type=int, default=100_000)
     parser.add_argument("--keys", type=int, default=1000)
     parser.add_argument("--idle", type=float, default=60, help="seconds")
-    parser.add_argument("--orders", action="store_true", help="order for every alert, and time the Orders view")
+    parser.add_argument(
+        "--orders", action="store_true", help="order for every alert, and time the Orders view"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         workspace = Path(folder) / "plant"

@@ -111,13 +111,21 @@ class Buyer:
     def __init__(self, binary: Path, root: Path, erp: Erp) -> None:
         self.binary, self.root, self.plant = binary, root, erp.plant
         subprocess.run([binary, "init", root], check=True, stdout=subprocess.DEVNULL)
-        edit(root / "config/signalbox.yaml", "url: mock", f"url: 'http://127.0.0.1:{erp.server_port}'")
+        edit(
+            root / "config/signalbox.yaml",
+            "url: mock",
+            f"url: 'http://127.0.0.1:{erp.server_port}'",
+        )
         # Some of this plant's routine orders cost more than the shipped limit, and nobody approves.
         edit(root / CONTRACT, r"> 10000\n", "> 1000000\n")
         (root / "assets/data/substitutes.csv").unlink()
         rows = [
             asdict(part)
-            | {"current_stock": self.plant.stock[sku], "on_order": 0, "bound_skill_id": "standard_replenish"}
+            | {
+                "current_stock": self.plant.stock[sku],
+                "on_order": 0,
+                "bound_skill_id": "standard_replenish",
+            }
             for sku, part in self.plant.parts.items()
         ]
         self.write("assets/data/materials.csv", [list(rows[0]), *(row.values() for row in rows)])
@@ -145,7 +153,9 @@ class Buyer:
         return [alert["attention"] for alert in self.ask("alerts", "--attention")]
 
 
-def play(binary: Path, root: Path, scenario: Scenario, days_late: int) -> tuple[MessyPlant, Counter[str]]:
+def play(
+    binary: Path, root: Path, scenario: Scenario, days_late: int
+) -> tuple[MessyPlant, Counter[str]]:
     plant = MessyPlant(scenario)
     erp, attention = Erp(plant, None), Counter[str]()
     exports = [plant.figures()] * days_late
@@ -182,11 +192,16 @@ def main() -> None:
     part_days = scenario.parts * scenario.days
     for name, (plant, attention) in zip(("fresh data", "data two days late"), results, strict=True):
         print(f"{name}: {plant.summary()}, {plant.needless_orders} placed while not short")
-        kinds = ", ".join(f"{kind} {count / part_days:.2%}" for kind, count in attention.most_common())
-        print(f"    parts that need attention on an average day: {attention.total() / part_days:.2%} ({kinds})")
+        kinds = ", ".join(
+            f"{kind} {count / part_days:.2%}" for kind, count in attention.most_common()
+        )
+        print(
+            f"    parts that need attention on an average day: {attention.total() / part_days:.2%} ({kinds})"
+        )
     plant, attention = results[0]
     targets = {
-        "demand met within one point of the textbook's": plant.share_met() >= policy.share_met() - 0.01,
+        "demand met within one point of the textbook's": plant.share_met()
+        >= policy.share_met() - 0.01,
         "no order while the true position is not short": plant.needless_orders == 0,
         "at most one part in forty needs attention": attention.total() / part_days <= 1 / 40,
     }

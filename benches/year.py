@@ -173,7 +173,9 @@ def trials(scenario: Scenario) -> dict[str, Trial]:
         found[way.name] = Trial(way, policy)
         found[f"{way.name}, with faults"] = Trial(way, policy, has_faults=True)
     # After a surge, min-max orders a part two days running, before the data has the first order.
-    found[f"{LateRows.name}, with surges"] = Trial(LateRows, min_max(replace(scenario, has_surges=True)))
+    found[f"{LateRows.name}, with surges"] = Trial(
+        LateRows, min_max(replace(scenario, has_surges=True))
+    )
     return found
 
 

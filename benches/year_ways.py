@@ -94,7 +94,9 @@ class Way:
         with closing(sqlite3.connect(self.source)) as source, source:
             schema = (root / "assets/schema.sql").read_text()
             source.executescript("PRAGMA journal_mode = WAL;" + schema)
-            source.execute("INSERT INTO suppliers (supplier_id, name, capability) VALUES ('SUP-1', 'Works', 'normal')")
+            source.execute(
+                "INSERT INTO suppliers (supplier_id, name, capability) VALUES ('SUP-1', 'Works', 'normal')"
+            )
             for part in plant.parts.values():
                 row = asdict(part) | {
                     "name": f"Part {part.sku}",

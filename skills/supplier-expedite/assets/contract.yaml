@@ -3,8 +3,10 @@ let:
   due_in: material._next_order.due_in ?? material.lead_time_days
   # A rush takes a day and a half, so it helps only an order that is late, or due later than that.
   sooner: due_in == null or due_in < 0 or due_in > 1.5
-  coming: 'max([max([material.on_order ?? 0, 0]) + material._awaited, material._next_order.left ?? 0])'
-  need: material.safety_stock - material.current_stock - coming
+  booked: 'max([max([material.on_order ?? 0, 0]) + material._awaited, 0])'
+  short: material.safety_stock - material.current_stock - booked
+  coming: 'max([booked, sooner ? (material._next_order.left ?? 0) : 0])'
+  need: short + booked - coming
   room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock'
   # The next order, which is brought forward.
   moved: 'sooner ? min([material._next_order.left ?? coming, room]) : 0'
@@ -57,4 +59,4 @@ brings:
   daily_use: material.daily_use
   rushes: moved > 0
 follow:
-  again: need > 0
+  again: short > 0

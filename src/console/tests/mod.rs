@@ -4,6 +4,7 @@ mod dispatcher;
 mod glance;
 mod money;
 mod operator;
+mod orders;
 mod random;
 mod screens;
 mod settings;

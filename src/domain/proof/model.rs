@@ -21,7 +21,8 @@ impl Model for Plant {
 
     fn init_states(&self) -> Vec<World> {
         // Two alerts either share a call, or race for a budget that has room for one.
-        let orders = if self.setup.shape.is_shared() { self.alerts } else { 1 };
+        let is_about_money = self.setup.has(OldFault::ChargesFirstBackendAlone);
+        let orders = if self.setup.shape.is_shared() && !is_about_money { self.alerts } else { 1 };
         vec![World::new(&self.setup, self.alerts, orders, self.troubles, self.requests)]
     }
 
@@ -141,7 +142,13 @@ fn it_finds_old_faults_that_are_put_back() {
         let plant = Plant { setup, alerts, troubles, requests };
         let checker = plant.checker().finish_when(HasDiscoveries::AnyOf([promise].into()));
         let checked = checker.target_state_count(1_000_000).spawn_bfs().join();
-        let path = checked.discovery(promise).unwrap_or_else(|| panic!("{setup:?} went unnoticed"));
-        println!("model: {:?} breaks \"{promise}\" by {:?}", setup.fault, path.into_actions());
+        let states = checked.state_count();
+        let path = checked.discovery(promise);
+        let path = path.unwrap_or_else(|| panic!("{setup:?} went unnoticed in {states} states"));
+        println!(
+            "model: {:?} breaks \"{promise}\" after {states} states, by {:?}",
+            setup.fault,
+            path.into_actions()
+        );
     }
 }

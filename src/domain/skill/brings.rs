@@ -28,9 +28,10 @@ pub struct Brings {
 }
 
 impl Brings {
+    /// But for `supplier`, which is a word for people and decides nothing.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let Self { qty, number, due, supplier, stock, on_order, daily_use, left, rushes } = self;
-        let optional = [number, due, supplier, stock, on_order, daily_use, left, rushes];
+        let Self { qty, number, due, supplier: _, stock, on_order, daily_use, left, rushes } = self;
+        let optional = [number, due, stock, on_order, daily_use, left, rushes];
         optional.into_iter().flatten().chain([qty])
     }
 

@@ -174,11 +174,12 @@ impl Contract {
         conditions.chain(self.nodes().iter().flat_map(super::expressions))
     }
 
-    /// The expressions in `says` and in each `because`.
+    /// The expressions in `says`, in each `because`, and for the supplier's name.
     pub(super) fn slots(&self) -> impl Iterator<Item = &Expr> {
         let of_order = self.group.iter().flat_map(|group| &group.approval);
         let reasons = self.approval.iter().chain(of_order).flat_map(|rule| &rule.because);
-        self.says.iter().chain(reasons).flat_map(Saying::expressions)
+        let supplier = self.brings.iter().flat_map(|brings| &brings.supplier);
+        self.says.iter().chain(reasons).flat_map(Saying::expressions).chain(supplier)
     }
 
     /// Whether any of its expressions may read a relation or property of this name.

@@ -124,7 +124,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         within: keys.within,
         again: keys.again.and_then(|again| again.compile(&scope, &Shape::Boolean)),
     });
-    let (backend, action) = run?;
+    // The rest is read even so, in order that every problem is reported at once.
+    let has_action = run.is_some();
+    let (backend, action) = run.unwrap_or((None, Action::Http(Vec::new())));
     let mut contract = Contract {
         object_type: object_type.map(|object_type| object_type.id.clone()),
         consumes,
@@ -156,7 +158,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     }
     scope.extend(call_scope);
     contract.note_names_read(&scope);
-    Some(contract)
+    has_action.then_some(contract)
 }
 
 /// A contract cannot read the environment, so `${ERP_TOKEN}` would be sent as it stands.

@@ -48,10 +48,13 @@ fn an_order_under_the_minimum_waits_for_further_lines() {
         &["50 EUR under the minimum of 250 EUR"],
     );
     assert!(workspace.rows("dispatch once").is_empty());
-    assert_eq!(workspace.fields("run A --dry-run", "outcome"), ["needs_approval"]);
     workspace.update("B", "current_stock = 60");
     workspace.ok("dispatch once");
     assert_eq!(lines(&workspace), [2]);
+
+    workspace.update("B", "current_stock = 50");
+    let asked = &workspace.fields("run B", "outcome reason")[0];
+    assert_holds(asked, &["needs_approval", "under the minimum"]);
 }
 
 #[test]
