@@ -72,6 +72,8 @@ pub enum Command {
     Runs(RunCommand),
     #[command(flatten)]
     Orders(super::orders::OrdersCommand),
+    /// List the parts that will be short, with the orders that they stop
+    Ahead(super::ahead::Ahead),
     #[command(flatten)]
     Bindings(BindingCommand),
     #[command(flatten)]

@@ -157,6 +157,7 @@ fn imported(report: &ImportReport) -> Vec<String> {
     lines.extend(report.cautions());
     if *dry_run {
         lines.extend(report.largest_changes());
+        lines.extend(report.what_if.iter().flat_map(|what_if| what_if.lines()));
     }
     lines.extend((*shown > 0).then(|| tr!("Awaited actions that it shows: {shown}.", shown)));
     lines.push(if *dry_run {

@@ -1,5 +1,6 @@
 //! The commands. They parse, ask the engine through `client`, and print.
 
+mod ahead;
 mod alerts;
 mod arguments;
 mod assistants;
@@ -97,6 +98,7 @@ async fn run(
     let done = match command {
         Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
+        Some(Command::Ahead(asked)) => ahead::run(asked, client, out).await,
         Some(Command::Orders(command)) => orders::run(command, client, out).await,
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,

@@ -170,9 +170,10 @@ fn print(orders: &[OrderRecord], currency: &str, out: &Output) -> Result<()> {
         tr!("STATUS"),
     ];
     out.table(orders, &tr!("No orders."), headings, |order| {
-        let remark = order.remark().map(|remark| format!(", {remark}")).unwrap_or_default();
+        let remarks = order.remark().into_iter().chain(order.advice.map(|advice| advice.words()));
+        let remark: String = remarks.map(|remark| format!(", {remark}")).collect();
         [
-            order.run.to_string(),
+            or_dash(order.run),
             or_dash(order.number.as_ref()),
             order.key.clone(),
             or_dash(order.supplier.as_ref()),

@@ -8,6 +8,7 @@ mod budgets;
 mod kafka;
 mod model;
 mod named_files;
+mod projection;
 mod queries;
 mod read;
 mod sandbox;
@@ -25,6 +26,7 @@ use std::time::Duration;
 
 use regex::{Captures, Regex};
 
+use crate::domain::bkn::{Network, Projection};
 use crate::domain::expr::WrittenExpr;
 use crate::domain::protocol::{Problem, ServerLimits, named_enum};
 use crate::support::yaml::{Form, FromYaml, Node, section};
@@ -38,6 +40,7 @@ pub use backends::{Address, Backend, Backends, DEFAULT as DEFAULT_BACKEND};
 pub use budgets::{Budget, period_around};
 pub use kafka::SaslMechanism;
 pub use model::{ModelFlags, ModelMode, ModelSettings, PROMPT_FILE, STOCK_PROMPT};
+pub use projection::ProjectionSettings;
 pub use queries::{FOLDER as QUERIES_FOLDER, Query};
 pub use read::schema;
 pub use sandbox::{SandboxSettings, Size, Unconfined};
@@ -61,6 +64,7 @@ pub struct Config {
     pub currency: String,
     pub timezone: jiff::tz::TimeZone,
     pub calendar: crate::domain::protocol::Calendar,
+    pub projection: Option<ProjectionSettings>,
     pub budgets: Vec<Budget>,
     pub sandbox: SandboxSettings,
     pub alerts: Vec<RuleSettings>,
@@ -93,6 +97,14 @@ section! {
 }
 
 impl Config {
+    pub fn compile_projection(
+        &self,
+        network: &Network,
+        problems: &mut Vec<Problem>,
+    ) -> Option<Projection> {
+        self.projection.as_ref()?.compile(network, problems)
+    }
+
     /// As much of the config as could be read, even if it adds to `problems`.
     pub fn load(root: &Path, problems: &mut Vec<Problem>) -> Option<Self> {
         read::config(root, problems)

@@ -17,7 +17,7 @@ use super::{
     AutoLimits, Backends, Budget, Config, DispatchMode, FILE, ModelSettings, RuleSettings,
     SandboxSettings, SearchSettings, SourceSettings, StateAddress, Vars, Webhooks,
 };
-use crate::domain::protocol::Problem;
+use crate::domain::protocol::{Calendar, Problem, Time, millis};
 use crate::support::files;
 use crate::support::yaml::{Document, FromYaml, Later, file_schema, section};
 
@@ -52,6 +52,10 @@ section! {
         timezone: Option<TimeZone>,
         /// How long a day lasts. It is for simulations.
         day: Duration = Duration::from_hours(24),
+        /// When days of that length begin to be counted. By default, at the last midnight in UTC.
+        day_zero: Option<Later<'d, String>>,
+        /// Looks ahead, through supply, demand and a bill of materials.
+        projection: Option<Later<'d, super::ProjectionSettings>>,
         /// Past one of these, a run waits for an operator.
         budgets: Vec<Later<'d, Budget>> = Vec::new(),
         sandbox: SandboxKeys<'d>,
@@ -127,7 +131,8 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         auto: keys.auto,
         currency: keys.currency.unwrap_or_default(),
         timezone: keys.timezone.unwrap_or_else(TimeZone::system),
-        calendar: crate::domain::protocol::Calendar { day: keys.day.max(Duration::from_millis(1)) },
+        calendar: calendar(keys.day, keys.day_zero),
+        projection: keys.projection.and_then(|node| node.value()),
         budgets: super::budgets::read(&keys.budgets),
         sandbox: SandboxSettings::new(root, keys.sandbox, top.get("sandbox")),
         alerts: rules(&keys.alerts),
@@ -144,6 +149,20 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
         retention: keys.retention,
         unset,
     })
+}
+
+fn calendar(day: Duration, zero: Option<Later<String>>) -> Calendar {
+    let zero = zero.and_then(|node| {
+        let time = node.text()?.parse::<jiff::Timestamp>();
+        node.accept(time.map_err(|_| "give a time such as 2027-01-31T08:00:00Z".to_owned()))
+    });
+    let (now, real) = (Time::now().0, Calendar::default());
+    let since = zero.map_or(now - now % millis(real.day), jiff::Timestamp::as_millisecond);
+    if day == real.day {
+        real
+    } else {
+        Calendar { day: day.max(Duration::from_millis(1)), since: Time(since) }
+    }
 }
 
 pub(super) fn sqlite_path(url: &str) -> Option<&str> {

@@ -119,7 +119,7 @@ macro_rules! rows {
 
 rows! {
     Alert: by id, newest first false;
-    OrderRecord: by run, newest first false;
+    OrderRecord: by id, newest first false;
     Cause: by why, newest first false;
     BindingRow: by key, newest first false;
     SkillSummary: by skill, newest first false;

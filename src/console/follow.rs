@@ -158,7 +158,7 @@ impl App {
                 self.outlook(alert).and_then(|outlook| outlook.run).or(alert.run)
             }),
             View::Orders => {
-                self.data.orders.selected().map(|order| order.changed_by.unwrap_or(order.run))
+                self.data.orders.selected().and_then(|order| order.changed_by.or(order.run))
             }
             _ => self.selected_run().map(|record| record.run),
         };

@@ -5,6 +5,7 @@ pub mod expr;
 pub mod gate;
 pub mod ledger;
 pub mod machine;
+pub mod projection;
 #[cfg(test)]
 pub mod proof;
 pub mod protocol;

@@ -1,5 +1,7 @@
 //! Takes a snapshot. Its alerts, the binding changes it finds and its place in the stream are published with it, in one transaction.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail};
 
 use super::Notices;
@@ -8,10 +10,13 @@ use super::stream_state::{self, Bookmark};
 use crate::action::runner::{self, holds, review::Review};
 use crate::data::graph::{self, Built, View};
 use crate::data::source::feed::{Change, Feed};
-use crate::data::source::{self, Source};
+use crate::data::source::{self, Session, Source};
 use crate::data::store::{Lock, Tx};
 use crate::domain::bkn::{Network, Table};
-use crate::domain::protocol::{BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time};
+use crate::domain::protocol::{
+    BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time, WhatIf,
+};
+use crate::routing::ahead::Update;
 use crate::routing::alert::doubt::{self, Turnover};
 use crate::routing::alert::{self, Affected, ChangedRows, Findings, grace};
 use crate::routing::binding::{ExternalChanges, routes};
@@ -20,6 +25,8 @@ use crate::support::words::tr;
 
 const LISTED_CHANGES: i64 = 50;
 const MANY_ROWS: i64 = 1000;
+/// With more changed rows, it is as quick to project every part, and takes less memory.
+const MOST_PROJECTED_APART: usize = 20_000;
 pub const BUILD_LOCK: &str = "build";
 /// Whom the record names for a snapshot that nobody asked for.
 pub const STREAM: &str = "stream";
@@ -34,6 +41,9 @@ struct Noticed {
     bindings: ExternalChanges,
     /// None where every instance is evaluated anyway.
     rows: Option<ChangedRows>,
+    /// For the projection. None where it is worked out whole.
+    projected: Option<ChangedRows>,
+    count: usize,
     turnover: Turnover,
     /// When the read of the source began. A stream's changes say nothing of the kind.
     read_at: Option<Time>,
@@ -44,6 +54,8 @@ impl Noticed {
         Self {
             bindings: ExternalChanges::default(),
             rows: is_incremental.then(ChangedRows::default),
+            projected: Some(ChangedRows::default()),
+            count: 0,
             turnover: Turnover::default(),
             read_at: Some(Time::now()),
         }
@@ -58,6 +70,12 @@ impl Noticed {
     ) {
         self.bindings.notice(network, table, before.as_ref(), after.as_ref());
         self.turnover.notice(table, before.as_ref(), after.as_ref());
+        self.count += 1;
+        self.projected
+            .take_if(|_| network.projection.is_none() || self.count > MOST_PROJECTED_APART);
+        if let Some(rows) = &mut self.projected {
+            rows.notice(table, before.clone(), after.clone());
+        }
         if let Some(rows) = &mut self.rows {
             rows.notice(table, before, after);
         }
@@ -117,7 +135,7 @@ impl Builder<'_> {
             routes::seed(store, &workspace.config, self.actor).await?;
         }
         let (network, stamp) = (&self.described_network().await?, self.source.stamp());
-        let (session, bookmark) = match stream_state::mode(workspace).await? {
+        let (mut session, bookmark) = match stream_state::mode(workspace).await? {
             SyncMode::Batch => (self.source.read().await?, None),
             mode => {
                 let (session, position) = self.feed(network, mode).anchor().await?;
@@ -128,19 +146,15 @@ impl Builder<'_> {
         let built = graph::build(
             store,
             network,
-            (session, stamp),
+            (&mut session, stamp),
             actor,
             &|progress| self.notices.progress(progress),
             &mut notice,
         )
         .await;
-        let mut report = self
-            .publish(
-                built.with_context(|| tr!("no snapshot was taken"))?,
-                noticed,
-                bookmark.as_ref(),
-            )
-            .await?;
+        let built = built.with_context(|| tr!("no snapshot was taken"))?;
+        session.commit().await?;
+        let mut report = self.publish(built, noticed, bookmark.as_ref()).await?;
         if report.added > MANY_ROWS {
             store.refresh_statistics().await?;
         }
@@ -166,17 +180,12 @@ impl Builder<'_> {
         let built = match changes {
             None => {
                 let stamp = self.source.stamp();
-                Some(
-                    graph::build(
-                        store,
-                        network,
-                        (self.source.read().await?, stamp),
-                        STREAM,
-                        &|_| {},
-                        &mut notice,
-                    )
-                    .await?,
-                )
+                let mut session = self.source.read().await?;
+                let source = (&mut session, stamp);
+                let built =
+                    graph::build(store, network, source, STREAM, &|_| {}, &mut notice).await?;
+                session.commit().await?;
+                Some(built)
             }
             Some(changes) if changes.is_empty() => None,
             Some(changes) => {
@@ -202,10 +211,10 @@ impl Builder<'_> {
     async fn publish(
         &self,
         built: Built,
-        Noticed { mut bindings, mut rows, mut turnover, read_at }: Noticed,
+        Noticed { mut bindings, mut rows, projected, mut turnover, read_at, .. }: Noticed,
         bookmark: Option<&Bookmark>,
     ) -> Result<BuildReport> {
-        let (workspace, view) =
+        let (workspace, mut view) =
             (self.workspace, built.view(&self.workspace.store, &self.workspace.network));
         bindings.work_out(&view).await?;
         turnover.rows_before = graph::counts(view.store, view.version - 1).await?;
@@ -214,9 +223,11 @@ impl Builder<'_> {
         if !doubt::in_force(view.store).await?.is_empty() {
             rows = None;
         }
+        let update = self.project(&mut view, projected.as_ref(), read_at).await?;
         let mut affected = None;
-        let findings = match rows {
-            Some(rows) => {
+        let findings = match rows.filter(|_| !update.is_whole) {
+            Some(mut rows) => {
+                rows.further = update.affected(workspace);
                 let is_read = |of: &str, _: &str, _: Option<&str>| self.may_be_read(of);
                 affected = Some(rows.affected(&view, &is_read).await?);
                 alert::evaluate_some(&view, &workspace.rules, rows).await?
@@ -233,6 +244,7 @@ impl Builder<'_> {
 
         let mut tx = workspace.store.begin().await?;
         built.publish(&mut tx).await?;
+        update.save(&mut tx).await?;
         bindings.record(&mut tx, view.version).await?;
         stream_state::save(&mut tx, bookmark).await?;
         if read_at.is_some() {
@@ -253,6 +265,40 @@ impl Builder<'_> {
         Ok(report)
     }
 
+    /// An order that this snapshot is the first to show must not count twice, so that is found out first.
+    async fn project(
+        &self,
+        view: &mut View<'_>,
+        changed: Option<&ChangedRows>,
+        read_at: Option<Time>,
+    ) -> Result<Update> {
+        let (workspace, mut moved) = (self.workspace, HashMap::new());
+        if workspace.network.projection.is_some() {
+            let mut affected = None;
+            if let Some(rows) = changed.filter(|_| read_at.is_none()) {
+                affected = Some(rows.affected(view, &|of, _, _| self.may_be_read(of)).await?);
+            }
+            let turnover = &Turnover::default();
+            let review = Review { workspace, view, read_at, follows_source: false, turnover };
+            moved = review.foresee_orders(affected.as_ref()).await?;
+        }
+        Box::pin(Update::work_out(workspace, view, changed, &moved)).await
+    }
+
+    /// What the next snapshot would change, with the source as `session` has it. Nothing of it stays.
+    pub async fn try_out(&self, _held: &Lock, session: &mut Session) -> Result<WhatIf> {
+        let (workspace, store) = (self.workspace, &self.workspace.store);
+        self.require_in_force().await?;
+        let (network, mut noticed) = (&*workspace.network, Noticed::new(false));
+        let mut notice = |table: &Table, before, after| noticed.row(network, table, before, after);
+        let source = (session, String::new());
+        let built = graph::build(store, network, source, self.actor, &|_| {}, &mut notice).await?;
+        let mut view = built.view(store, network);
+        let update = self.project(&mut view, noticed.projected.as_ref(), noticed.read_at).await?;
+        let what_if = super::what_if::compare(workspace, &view, &update).await?;
+        graph::take_back(store, view.version).await.map(|()| what_if)
+    }
+
     /// By a rule, or by whichever skill an instance is bound to.
     fn may_be_read(&self, object_type: &str) -> bool {
         !self.workspace.network.binds_in_state(object_type)
@@ -260,18 +306,27 @@ impl Builder<'_> {
     }
 
     /// Puts the latest snapshot to the rules again, as time has passed or the rules have changed.
-    pub async fn judge_again(&self, _held: &Lock) -> Result<()> {
+    /// Without `all`, only what lies beneath a changed order is judged.
+    pub async fn judge_again(&self, _held: &Lock, all: bool) -> Result<()> {
         self.require_in_force().await?;
-        let workspace = self.workspace;
-        let view: &View = &workspace.latest_view().await?;
-        let mut findings = alert::evaluate(view, &workspace.rules, &|_| {}).await?;
+        let (workspace, mut rows) = (self.workspace, ChangedRows::default());
+        let mut view = workspace.latest_view().await?;
+        let update =
+            Box::pin(Update::work_out(workspace, &mut view, Some(&rows), &HashMap::new())).await?;
+        rows.further = update.affected(workspace);
+        let (view, affected) = (&view, (!all && !update.is_whole).then(|| rows.further.clone()));
+        let mut findings = match affected {
+            Some(_) => alert::evaluate_some(view, &workspace.rules, rows).await?,
+            None => alert::evaluate(view, &workspace.rules, &|_| {}).await?,
+        };
         findings.is_of_new_data = false;
         let mut turnover = Turnover::none(view).await?;
         let follows_source = stream_state::mode(workspace).await? != SyncMode::Batch;
         let mut tx = workspace.store.begin().await?;
+        update.save(&mut tx).await?;
         turnover.note_unjudged(&mut tx).await?;
         let review = Review { workspace, view, read_at: None, follows_source, turnover: &turnover };
-        record(tx, review, &findings, None).await?.0.commit().await
+        record(tx, review, &findings, affected.as_ref()).await?.0.commit().await
     }
 }
 

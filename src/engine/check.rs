@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::definition::{Definition, skill_folders};
 use super::{check_guards, stream_state};
 use crate::action::sandbox;
-use crate::config;
+use crate::config::{self, Config};
 use crate::data::source::{self, Source};
 use crate::data::store::Store;
 use crate::domain::protocol::{Problem, SyncMode};
@@ -17,6 +17,21 @@ use crate::domain::skill::{self, Skill};
 use crate::routing::alert::Rule;
 use crate::routing::knowledge;
 use crate::routing::registry::Registry;
+
+/// With none, `ahead` is null, and a rule that waits for it would never fire.
+fn check_rules_have_a_projection(config: &Config, rules: &[Rule], problems: &mut Vec<Problem>) {
+    let projected = config.projection.as_ref().map(|projection| &projection.object_type.text);
+    for settings in config.alerts.iter().filter(|rule| projected != Some(&rule.object_type.text)) {
+        let mut compiled = rules.iter().filter(|rule| rule.id == settings.id);
+        if compiled.any(|rule| rule.expressions().any(|expression| expression.reads_ahead())) {
+            let message = format!(
+                "rule `{}` reads `ahead`, which is null, as its type has no `projection`",
+                settings.id
+            );
+            problems.push(Problem::warning(config::FILE, settings.when.line, message));
+        }
+    }
+}
 
 pub async fn check(root: &Path) -> Result<Vec<Problem>> {
     let mut problems = Vec::new();
@@ -32,7 +47,9 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
                 format!("{error:#}"),
             ));
         }
-        Rule::all(&definition.config, &definition.network, &mut problems);
+        let rules = Rule::all(&definition.config, &definition.network, &mut problems);
+        definition.config.compile_projection(&definition.network, &mut problems);
+        check_rules_have_a_projection(&definition.config, &rules, &mut problems);
         let skills = check_skills(&definition, &mut problems)?;
         check_allowed_skills(&definition, store.as_ref(), &skills, &mut problems).await?;
         crate::routing::binding::check_routes(

@@ -58,6 +58,10 @@ fn used_by_config(config: &Config, network: &Network) -> Columns {
             .chain(rule.choose.iter().flat_map(Choose::expressions));
         columns.add_reached(network, &rule.object_type, &Reach::of(expressions.map(Expr::text)));
     }
+    if let Some(projection) = config.compile_projection(network, &mut Vec::new()) {
+        let reach = Reach::of(projection.expressions().map(Expr::text));
+        columns.add_reached(network, &projection.object_type, &reach);
+    }
     for each in config.budgets.iter().flat_map(|budget| &budget.each) {
         let reach = Reach::of([each.text.as_str()]);
         network.business_types().for_each(|found| columns.add_reached(network, &found.id, &reach));

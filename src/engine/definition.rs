@@ -83,6 +83,8 @@ impl Definition {
         self.learn_columns(source, Some(store)).await?;
         let mut problems = Vec::new();
         let rules = Rule::all(&self.config, &self.network, &mut problems);
+        let projection = self.config.compile_projection(&self.network, &mut problems);
+        self.network.projection = projection.map(std::sync::Arc::new);
         Problem::refuse(&problems)?;
         Ok(rules)
     }

@@ -69,7 +69,7 @@ impl Entry {
 pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<ImportReport> {
     let store = &builder.workspace.store;
     let mut as_of = None;
-    let _alone = builder.lock().await?;
+    let alone = builder.lock().await?;
     if let Some(typed) = &request.as_of {
         as_of = Some(AsOf::new(builder.workspace, typed, request).await?);
     }
@@ -108,6 +108,13 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
         report.shown = shown.len();
     }
     if request.dry_run {
+        match Box::pin(builder.try_out(&alone, &mut session)).await {
+            Ok(what_if) => report.what_if = Some(what_if),
+            Err(error) => report.warnings.push(tr!(
+                "what it would change is not known: {cause}",
+                cause = format!("{error:#}")
+            )),
+        }
         return Ok(report);
     }
     let file = request.path.file_name().unwrap_or_default().display();

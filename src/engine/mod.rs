@@ -35,6 +35,7 @@ mod stream;
 mod stream_state;
 mod tokens;
 mod upkeep;
+mod what_if;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -41,11 +41,20 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
 
     let coming = orders::of_instances(workspace, alerts.iter().map(|alert| &alert.key)).await?;
 
+    let is_projected =
+        |alert: &&Alert| workspace.network.projection_of(&alert.object_type).is_some();
+    let projected = Vec::from_iter(alerts.iter().filter(is_projected).map(|alert| &alert.key));
+    let curves = match projected.is_empty() {
+        true => HashMap::new(),
+        false => crate::routing::ahead::curves(&view, &projected).await?,
+    };
+
     let outlook = |alert: &Alert| {
         let mut outlook =
             Outlook { alert: alert.id, ..readings.get(&alert.id).cloned().unwrap_or_default() };
         let is_for_it = |order: &&OrderRecord| order.target() == alert.target();
         outlook.orders = coming.iter().filter(is_for_it).cloned().collect();
+        outlook.curve = curves.get(&alert.key).filter(|_| is_projected(&alert)).cloned();
         let first = sets.get(&alert.target()).and_then(|set| set.candidates.first());
         if let Some(run) = alert.run.and_then(|run| runs.get(&run)) {
             outlook.run = Some(run.run);

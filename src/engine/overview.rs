@@ -75,6 +75,24 @@ async fn causes(runner: &Runner) -> Result<Vec<Cause>> {
             .insert(row.target());
     }
 
+    let late = crate::routing::ahead::late_orders(workspace, EXAMINED.limit).await?;
+    let mut by_supplier: IndexMap<&String, IndexSet<&String>> = IndexMap::new();
+    for order in &late {
+        order
+            .supplier
+            .iter()
+            .for_each(|name| _ = by_supplier.entry(name).or_default().insert(&order.name));
+    }
+    for order in &late {
+        let why = match order.supplier.as_ref().map(|name| (name, by_supplier[name].len())) {
+            Some((supplier, count @ 2..)) => {
+                text!("{count} orders from {supplier} come too late.", count, supplier)
+            }
+            _ => text!("Order {name} comes too late.", name = order.name),
+        };
+        found.entry((why, Remedy::Rush, Vec::new())).or_default().insert(order.target.clone());
+    }
+
     let cause = |((why, remedy, skills), targets): (Diagnosis, IndexSet<Target>)| Cause {
         why,
         remedy,

@@ -1,5 +1,5 @@
 //! What time and edits change with no new data: rules that read the clock, rules that were
-//! rewritten, and cases that are due for a review.
+//! rewritten, the projection, and cases that are due for a review.
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::stream_state;
 use crate::action::runner::review::{AGAIN_AFTER, Review};
 use crate::data::{graph, store};
 use crate::domain::protocol::{SyncMode, Time};
+use crate::routing::ahead;
 use crate::routing::alert::doubt::Turnover;
 use crate::routing::alert::{Affected, Rule, actions, progress};
 
@@ -20,13 +21,13 @@ pub async fn catch_up(engine: &Engine, is_lasting: bool) -> Result<()> {
         return Ok(());
     }
     let mode = stream_state::mode(workspace).await?;
-    if (is_lasting || mode != SyncMode::Batch)
-        && is_judgement_due(engine, mode).await?
+    let all = (is_lasting || mode != SyncMode::Batch) && is_judgement_due(engine, mode).await?;
+    if (all || ahead::is_due(workspace).await?)
         && let Some(lock) = store.try_lock(BUILD_LOCK).await?
     {
         if workspace.fits(&workspace.snapshot().await?) {
-            engine.builder().judge_again(&lock).await?;
-        } else {
+            engine.builder().judge_again(&lock, all).await?;
+        } else if all {
             engine.builder().build(&lock, &engine.runner.actor).await?;
         }
     }

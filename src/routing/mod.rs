@@ -1,5 +1,6 @@
 //! Which instances are short, and which skills may handle them.
 
+pub mod ahead;
 pub mod alert;
 pub mod binding;
 pub mod knowledge;

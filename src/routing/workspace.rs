@@ -28,7 +28,7 @@ pub struct Workspace {
     pub rules: Arc<[Rule]>,
     pub registry: Registry,
     pub library: Library,
-    /// A digest of the network, the queries, the rules and the budgets, and of nothing else in their files.
+    /// A digest of the network, the queries, the rules, the projection and the budgets, and of nothing else in their files.
     pub meaning: String,
     layout: String,
     memo: Arc<graph::Memo>,
@@ -37,12 +37,18 @@ pub struct Workspace {
 impl Workspace {
     pub fn new(store: Store, config: Config, network: Arc<Network>, rules: Arc<[Rule]>) -> Self {
         crate::support::clock::set_zone(&config.timezone);
-        crate::support::clock::set_day(config.calendar.day);
+        crate::support::clock::set_day(config.calendar.day, config.calendar.since.0);
         let config = Arc::new(config);
         let layout = network.layout();
         let by_files = network.layout_by_files.clone().unwrap_or_else(|| layout.clone());
         let mut parts: Vec<String> = rules.iter().map(Rule::meaning).chain([by_files]).collect();
         parts.extend(config.source.queries.iter().map(|query| query.text.clone()));
+        if let Some(projection) = &network.projection {
+            parts.extend(projection.expressions().map(|figure| figure.text().to_owned()));
+            let counts = (projection.supply.len(), projection.horizon);
+            let given = [&projection.floor, &projection.lead_time].map(Option::is_some);
+            parts.push(format!("{} {counts:?} {given:?}", projection.object_type));
+        }
         parts.extend(config.budgets.iter().map(Budget::meaning));
         Self {
             registry: Registry::new(store.clone(), Arc::clone(&network), Arc::clone(&config)),

@@ -16,13 +16,14 @@ pub static AHEAD: LazyLock<Duration> = LazyLock::new(|| {
     humantime::parse_duration(&text).unwrap_or_default()
 });
 
-static DAY: RwLock<Duration> = RwLock::new(Duration::from_hours(24));
+/// Its length, and when the count of days begins, in milliseconds.
+static DAY: RwLock<(Duration, i64)> = RwLock::new((Duration::from_hours(24), 0));
 
-pub fn set_day(length: Duration) {
-    *DAY.write().unwrap_or_else(|error| error.into_inner()) = length;
+pub fn set_day(length: Duration, since: i64) {
+    *DAY.write().unwrap_or_else(|error| error.into_inner()) = (length, since);
 }
 
-pub fn day() -> Duration {
+pub fn day() -> (Duration, i64) {
     *DAY.read().unwrap_or_else(|error| error.into_inner())
 }
 

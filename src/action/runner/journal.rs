@@ -308,10 +308,10 @@ impl Journal<'_> {
         let run = ledger.run(id).map_err(Refused)?;
         self.cases.extend(run.case.filter(|case| ledger.cases.contains_key(case)));
         let Some(order) = &run.order else { return Ok(()) };
-        let calendar = self.workspace.config.calendar;
+        let workspace = self.workspace;
         set!(self.row(id), brings = orders::stored(order)?);
         if run.outcome != Outcome::Running {
-            self.row(id).columns.extend(orders::columns(run.placed(), calendar));
+            self.row(id).columns.extend(orders::columns(run.placed(), workspace));
         }
         Ok(())
     }

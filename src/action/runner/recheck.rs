@@ -56,7 +56,12 @@ async fn read_together(workspace: &Workspace, lines: &[Line<'_>]) -> Result<Vec<
     let reads = binding::reads_of(skills);
     let mut view = workspace.view(snapshot.version);
     for hop in workspace.network.hops(&object_type.id) {
-        if reads.mentions(&hop.relation.id) {
+        let projection =
+            workspace.network.projection_of(&object_type.id).filter(|_| reads.reads_ahead());
+        let is_projected = projection.is_some_and(|projection| {
+            projection.of_figures().any(|figure| figure.mentions(&hop.relation.id))
+        });
+        if is_projected || reads.mentions(&hop.relation.id) {
             view.read_current_along(&mut session, hop, &rows).await?;
         }
     }

@@ -106,6 +106,14 @@ impl Review<'_> {
         Ok((tx, doubts))
     }
 
+    /// By run, the awaited orders that this snapshot shows. Nothing is put on record.
+    pub async fn foresee_orders(&self, affected: Option<&Affected>) -> Result<HashMap<i64, Order>> {
+        let mut tx = self.workspace.store.begin().await?;
+        let moved = orders::follow::look(self, &mut tx, &[], affected).await?.moved.into_iter();
+        let seen = moved.filter(|(_, moved)| moved.was != moved.order.state);
+        Ok(seen.map(|(run, moved)| (run, moved.order)).collect())
+    }
+
     async fn look_at(
         &self,
         tx: &mut Tx,
@@ -329,8 +337,7 @@ impl Review<'_> {
             if was == Progress::Awaited && order.state != was {
                 newly_seen.push((run, case, Box::new(order)));
             } else {
-                let mut columns =
-                    Vec::from(orders::columns(Some(&order), workspace.config.calendar));
+                let mut columns = Vec::from(orders::columns(Some(&order), workspace));
                 columns.push(("brings", orders::stored(&order)?));
                 journal::update(&mut tx, "runs", vec![("id", run)], columns).await?;
             }

@@ -28,7 +28,9 @@ impl App {
 
         let (needs, detail) = match cause.remedy {
             Remedy::Bind => (Action::EditBindings, tr!("Edit the bindings of all {count}", count)),
-            Remedy::Retry => (Action::HandleAll, tr!("Preview the calls of all {count}", count)),
+            Remedy::Retry | Remedy::Rush => {
+                (Action::HandleAll, tr!("Preview the calls of all {count}", count))
+            }
             Remedy::Decide => (Action::Decide, tr!("Decide on all {count}", count)),
         };
         let mut entries = Vec::new();
@@ -51,7 +53,7 @@ impl App {
                 let proposal = Some(cause.skills.clone());
                 Editor::open(self, subject, Selection::Keys(targets), None, proposal);
             }
-            Remedy::Retry => Batch::handle(self, targets),
+            Remedy::Retry | Remedy::Rush => Batch::handle(self, targets),
             Remedy::Decide => {
                 self.show_marked(cause);
                 self.decide_marked(Action::Decide);
@@ -65,7 +67,8 @@ impl App {
             self.set_filter(String::new());
         } else {
             self.show(View::Alerts);
-            self.set_filter("stage=blocked,failed".to_owned());
+            let filter = if cause.remedy == Remedy::Rush { "" } else { "stage=blocked,failed" };
+            self.set_filter(filter.to_owned());
         }
         self.marks = cause.targets.iter().cloned().collect();
     }

@@ -117,6 +117,8 @@ impl App {
             let shown = tr!("Awaited actions that it shows: {count}", count = preview.shown);
             body.push(Plain.ink(shown).into());
         }
+        let what_if = preview.what_if.iter().flat_map(|what_if| what_if.lines());
+        body.extend(what_if.map(|line| Accent.bold(line).into()));
         body.extend(preview.warnings.iter().map(|warning| Warn.ink(warning).into()));
         body.extend(
             preview.largest_changes().into_iter().take(9).map(|line| Plain.ink(line).into()),

@@ -24,13 +24,17 @@ impl App {
             Entry::new(label, (spec.summary)(), move |app| app.change_order(action, order.clone()))
         };
         let actions = [ChaseOrder, RushOrder, AmendOrder, CancelOrder, ReceiveOrder].into_iter();
-        actions.filter(|action| self.may(*action)).map(entry).collect()
+        let fits = |action: &Action| order.run.is_some() || *action == RushOrder;
+        actions.filter(fits).filter(|action| self.may(*action)).map(entry).collect()
     }
 
     pub(super) fn about_order(&self, order: &OrderRecord) -> Line {
         let what = format!("{} · {} × {}", order.title(), order.quantity(), order.key);
         let due = order.due.as_ref().map(|due| tr!("due {time}", time = due));
-        let remarks = Vec::from_iter(due.into_iter().chain(order.remark())).join(" · ");
+        let remarks = Vec::from_iter(
+            due.into_iter().chain(order.remark()).chain(order.advice.map(|advice| advice.words())),
+        )
+        .join(" · ");
         spans![Plain.bold(what), gap(2), Warn.ink(remarks)]
     }
 
@@ -47,7 +51,10 @@ impl App {
                 return self.open(menu.intro(vec![self.about_order(&order)]));
             }
         };
-        let run = order.run;
+        let Some(run) = order.run else {
+            return self
+                .tell(Warn, tr!("This order was placed in the source, so it is changed there."));
+        };
         let form = Form::new((action.spec().summary)(), tr!("preview"), move |_, values| {
             let mut asked = ask::ChangeOrder { dry_run: true, ..ask::ChangeOrder::of(run, kind) };
             let mut values = values.iter().map(|value| optional(value));

@@ -11,14 +11,13 @@ pub fn orders(context: Context) -> Panel {
     let (app, group) = (context.app, context.app.order_book.group);
     let list = &app.data.orders;
     // In a group, only the first row names what they share.
-    let repeats = |order: &OrderRecord,
-                   of: OrderGrouping,
-                   shared: fn(&OrderRecord) -> &Option<String>| {
-        let place = list.held().find(|(_, other)| other.run == order.run).map(|(place, _)| place);
-        let above =
-            place.filter(|place| *place > list.nav.top).and_then(|place| list.get(place - 1));
-        group == of && above.is_some_and(|above| shared(above) == shared(order))
-    };
+    let repeats =
+        |order: &OrderRecord, of: OrderGrouping, shared: fn(&OrderRecord) -> &Option<String>| {
+            let place = list.held().find(|(_, other)| other.id == order.id).map(|(place, _)| place);
+            let above =
+                place.filter(|place| *place > list.nav.top).and_then(|place| list.get(place - 1));
+            group == of && above.is_some_and(|above| shared(above) == shared(order))
+        };
     let number = |order: &OrderRecord| match repeats(order, OrderGrouping::Order, |one| &one.number)
     {
         true if order.number.is_some() => Faint.ink("  ┊"),
@@ -34,7 +33,7 @@ pub fn orders(context: Context) -> Panel {
         let remark = order.remark().map(|remark| Bad.bold(format!("! {remark}")));
         remark.unwrap_or_else(|| labels::order_status(order.status))
     };
-    let panel = Table::new(context, list)
+    let mut table = Table::new(context, list)
         .with(column(tr!("NUMBER")), number)
         .with(column(tr!("KEY")), |order| Plain.bold(&order.key))
         .with(column(tr!("NAME")).elastic(10).optional(3), |order| Plain.ink(&order.name))
@@ -42,10 +41,13 @@ pub fn orders(context: Context) -> Panel {
         .with(column(tr!("QTY")).right(), |order| Plain.ink(order.quantity()))
         .with(column(tr!("COST")).right().optional(2), |order| Warn.ink(or_blank(&cost(order))))
         .with(column(tr!("DUE")), |order| Muted.ink(or_blank(&order.due)))
-        .with(column(tr!("STATUS")), standing)
-        .panel(tr!(
-            "Nothing is on its way.\nEach order that is sent stays here until it has arrived."
-        ));
+        .with(column(tr!("STATUS")), standing);
+    if list.held().any(|(_, order)| order.advice.is_some()) {
+        table = table.with(column(tr!("ADVICE")), |order| labels::advice(order.advice));
+    }
+    let panel = table.panel(tr!(
+        "Nothing is on its way.\nEach order that is sent stays here until it has arrived."
+    ));
     let notes = [
         (group == OrderGrouping::Order).then(|| tr!("by order")),
         (group == OrderGrouping::Supplier).then(|| tr!("by supplier")),

@@ -123,5 +123,6 @@ pub fn remedy(remedy: Remedy) -> String {
         Remedy::Bind => tr!("rebind"),
         Remedy::Retry => tr!("retry"),
         Remedy::Decide => tr!("decide"),
+        Remedy::Rush => tr!("rush"),
     }
 }

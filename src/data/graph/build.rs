@@ -79,14 +79,14 @@ impl Built {
 pub async fn build(
     store: &Store,
     network: &Network,
-    (mut source, stamp): (Session, String),
+    (source, stamp): (&mut Session, String),
     actor: &str,
     progress: &(dyn Fn(Progress) + Sync),
     watcher: RowWatcher<'_>,
 ) -> Result<Built> {
     let mut builder = Builder::start(store, network, actor, watcher).await?;
     (builder.built.stamp, builder.built.content) = (stamp, 0);
-    let matching = crate::data::source::matching(&mut source, network).await?;
+    let matching = crate::data::source::matching(source, network).await?;
     builder.rewrites_all |=
         builder.built.summary.snapshot > 1 && matching != builder.built.matching;
     builder.built.matching = matching;
@@ -103,11 +103,10 @@ pub async fn build(
             progress(Progress { label: table.name.to_owned(), done, total });
         };
         builder
-            .copy(&mut source, table, advance)
+            .copy(source, table, advance)
             .await
             .with_context(|| format!("table `{}`", table.name))?;
     }
-    source.commit().await?;
     if builder.rewrites_all {
         builder.close_dropped_tables().await?;
     }
@@ -134,6 +133,18 @@ pub async fn amend(
         builder.exchange(table, changes).await?;
     }
     Ok(builder.built)
+}
+
+/// Removes what was written of the next version, if that was never published.
+pub async fn take_back(store: &Store, version: i64) -> Result<()> {
+    if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
+        let mut tx = store.begin().await?;
+        rows::undo(&mut tx, version).await?;
+        joins::undo(&mut tx, version).await?;
+        tx.set(UNFINISHED, "").await?;
+        tx.commit().await?;
+    }
+    Ok(())
 }
 
 /// What a snapshot taken now would have as its `content`.
@@ -169,13 +180,7 @@ impl<'b> Builder<'b> {
     ) -> Result<Self> {
         let previous = super::latest(store).await?;
         let version = previous.as_ref().map_or(0, |previous| previous.version) + 1;
-        if store::setting(store, UNFINISHED).await?.is_some_and(|value| !value.is_empty()) {
-            let mut tx = store.begin().await?;
-            rows::undo(&mut tx, version).await?;
-            joins::undo(&mut tx, version).await?;
-            tx.set(UNFINISHED, "").await?;
-            tx.commit().await?;
-        }
+        take_back(store, version).await?;
         let summary = SnapshotSummary {
             snapshot: version,
             at: Time::now(),

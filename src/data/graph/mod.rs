@@ -12,7 +12,7 @@ mod view;
 
 use crate::domain::protocol::Fields;
 
-pub use build::{Built, amend, build, content_digest};
+pub use build::{Built, amend, build, content_digest, take_back};
 pub use memo::Memo;
 pub use snapshots::{
     CURRENT_AT, Snapshot, count_since, counts, current_at, differences, latest, list, prune,

@@ -25,6 +25,8 @@ pub struct View<'e> {
     pub version: i64,
     /// Tables read straight from the source, which stand in for the snapshot's.
     pub(super) current: HashMap<String, Vec<Instance>>,
+    /// The parts that have been projected for this version, where that is not stored yet.
+    pub projected: Option<Arc<crate::domain::projection::Plant>>,
     memo: Arc<Memo>,
     /// Set for a version that is not published.
     matching: Option<Arc<Matching>>,
@@ -37,6 +39,7 @@ impl<'e> View<'e> {
             network,
             version,
             current: HashMap::new(),
+            projected: None,
             memo: Arc::default(),
             matching: None,
         }

@@ -8,6 +8,7 @@ mod fold;
 mod kind;
 mod load;
 mod markdown;
+mod projection;
 mod sections;
 mod table;
 
@@ -23,6 +24,7 @@ pub use columns::Columns;
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
+pub use projection::{AHEAD, Projection, Rows};
 pub use table::Table;
 
 /// The object type that stands for the skill registry, and has no table.
@@ -44,6 +46,7 @@ pub struct Network {
     pub triggers: Vec<Trigger>,
     /// The ids of the object types that the config has a rule for.
     pub watched: Vec<String>,
+    pub projection: Option<std::sync::Arc<Projection>>,
     /// None where every column is read.
     in_use: Option<Columns>,
     /// The layout before the state added the columns that it uses. None where it adds none.
@@ -243,7 +246,17 @@ impl Network {
             }));
             scope.insert(hop.relation.id.clone(), Shape::List(Box::new(Shape::Object(related))));
         }
+        scope.entry(AHEAD.to_owned()).or_insert_with(projection::ahead_shape);
         scope
+    }
+
+    /// Whether `ahead` is ours in expressions about this type, and not a name of the user's.
+    pub fn has_ahead(&self, object_type: &str) -> bool {
+        object_type != AHEAD && self.hops(object_type).iter().all(|hop| hop.relation.id != AHEAD)
+    }
+
+    pub fn projection_of(&self, object_type: &str) -> Option<&Projection> {
+        self.projection.as_deref().filter(|projection| projection.object_type == object_type)
     }
 }
 

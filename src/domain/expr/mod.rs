@@ -38,6 +38,7 @@ pub use syntax::WrittenPath;
 pub use written::WrittenExpr;
 
 const MAX_LENGTH: usize = 4096;
+const UNKNOWN: &str = "_unknown";
 
 /// How many expressions [`evaluate`] keeps compiled.
 const MAX_KEPT: usize = 1000;
@@ -69,6 +70,13 @@ pub struct Expr {
     relations: Vec<String>,
     split: Option<Arc<summary::Split>>,
     has_dates: bool,
+    reads_ahead: bool,
+}
+
+/// Stands in a scope for an `ahead` that cannot be worked out. Whatever reads it fails for that reason.
+pub fn unknown(why: &Text) -> Value {
+    let stored = crate::support::words::as_stored(why).unwrap_or_default();
+    serde_json::json!({UNKNOWN: stored})
 }
 
 impl Expr {
@@ -112,6 +120,7 @@ impl Expr {
             takes_rows: reach.whole.iter().any(|path| !shape::names_inside(scope, path).is_empty()),
             reached: scope::Reached::of(&reach),
             split: None,
+            reads_ahead: reach.spells("ahead") && reach.reads_path(&["ahead"]),
             syntax,
             reach,
             names,
@@ -156,6 +165,10 @@ impl Expr {
         self.reach.reads_path(path)
     }
 
+    pub fn reads_ahead(&self) -> bool {
+        self.reads_ahead
+    }
+
     /// Whether its value may change with no change to the data.
     pub fn reads_clock(&self) -> bool {
         self.reach.reads_clock
@@ -187,6 +200,11 @@ impl Expr {
         if let Some(path) = self.flags.iter().find(|path| path.value(scope).is_some_and(is_no_flag))
         {
             return Err(text!("{name} is neither true nor false", name = &path.text));
+        }
+        if self.reads_ahead
+            && let Some(why) = scope.named("ahead").and_then(|ahead| ahead[UNKNOWN].as_str())
+        {
+            return Err(serde_json::from_str(why).unwrap_or_default());
         }
         let (compiled, further) = self.code_for(scope)?;
         let mut names = self.reached.names(scope, &self.relations);

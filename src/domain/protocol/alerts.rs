@@ -132,6 +132,8 @@ named_enum! {
         Owner = "owner",
         /// What waits on a person, then what is stuck, what is to act on, and what is on its way.
         Need = "need",
+        /// By the projection: the day on which it runs out, and then the day on which it is short.
+        RunsOut = "runs_out",
     }
 }
 

@@ -115,6 +115,9 @@ pub struct ImportReport {
     pub changed_values: usize,
     #[serde(default)]
     pub changes: Vec<ImportedChange>,
+    /// Only for a dry run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<super::WhatIf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

@@ -2,6 +2,7 @@
 //!
 //! The records are also what `--json` prints, so their field names are a public contract.
 
+mod ahead;
 mod alerts;
 mod bindings;
 mod filter;
@@ -26,6 +27,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use ahead::*;
 pub use alerts::*;
 pub use bindings::*;
 pub use filter::*;

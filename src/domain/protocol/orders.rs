@@ -6,9 +6,14 @@ use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Attention, Outcome, PlannedCall, RunRecord, Target, Time, millis, named_enum};
+use super::{
+    Advice, Amount, Attention, Date, Outcome, PlannedCall, RunRecord, Target, Time, millis,
+    named_enum,
+};
 use crate::support::clock;
 use crate::support::words::{Text, tr};
+
+const MAX_DAYS: i64 = 1_000_000;
 
 named_enum! {
     OrderStatus {
@@ -47,8 +52,8 @@ named_enum! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct OrderRecord {
-    /// The run that placed it.
-    pub run: i64,
+    /// The run that placed it. Null for one of the source's own.
+    pub run: Option<i64>,
     pub key: String,
     pub number: Option<String>,
     pub qty: Amount,
@@ -65,11 +70,15 @@ pub struct OrderRecord {
     pub name: String,
     pub skill: Option<String>,
     /// Of its run. It is `unknown` while nobody knows whether the order was placed.
-    pub outcome: Outcome,
-    pub placed_at: Time,
+    pub outcome: Option<Outcome>,
+    pub placed_at: Option<Time>,
     pub due_at: Option<Time>,
     /// The latest run that changed it or tried to.
     pub changed_by: Option<i64>,
+    /// By the projection.
+    pub advice: Option<Advice>,
+    /// Its run, or else a number below zero.
+    pub id: i64,
 }
 
 impl OrderRecord {
@@ -92,7 +101,9 @@ impl OrderRecord {
     /// What its status does not say.
     pub fn remark(&self) -> Option<String> {
         match (self.days_late, self.attention) {
-            _ if !self.outcome.is_done() => Some(tr!("its call is in doubt")),
+            _ if self.outcome.is_some_and(|outcome| !outcome.is_done()) => {
+                Some(tr!("its call is in doubt"))
+            }
             (1, _) => Some(tr!("1 day late")),
             (days @ 2.., _) => Some(tr!("{days} days late", days)),
             (_, Some(_)) => Some(tr!("not in the data")),
@@ -102,7 +113,7 @@ impl OrderRecord {
 
     /// Its number, or else its run's.
     pub fn title(&self) -> String {
-        self.number.clone().unwrap_or_else(|| format!("#{}", self.run))
+        self.number.clone().unwrap_or_else(|| format!("#{}", self.id))
     }
 }
 
@@ -123,18 +134,51 @@ pub struct OrderChange {
 pub struct Calendar {
     /// Only a simulated plant has days that are shorter than the clock's.
     pub day: Duration,
+    /// When its dates part from the clock's.
+    pub since: Time,
 }
 
 impl Default for Calendar {
     fn default() -> Self {
-        Self { day: Duration::from_hours(24) }
+        Self { day: Duration::from_hours(24), since: Time(0) }
     }
 }
 
 impl Calendar {
     /// The workspace's.
     pub fn current() -> Self {
-        Self { day: clock::day() }
+        let (day, since) = clock::day();
+        Self { day, since: Time(since) }
+    }
+
+    fn is_real(self) -> bool {
+        self.day == Self::default().day
+    }
+
+    pub fn date(self, time: Time) -> Date {
+        let on_the_clock = |time: Time| Date::of(time.in_zone(&clock::zone()).date());
+        if self.is_real() {
+            return on_the_clock(time);
+        }
+        let days = (time.0 - self.since.0).div_euclid(millis(self.day).max(1));
+        Date(on_the_clock(self.since).0 + days.clamp(-MAX_DAYS, MAX_DAYS) as i32)
+    }
+
+    /// A date as it stands, or else the day on which an instant falls.
+    pub fn date_in(self, text: &str) -> Option<Date> {
+        match text.parse::<jiff::Timestamp>().ok().filter(|_| text.len() > 10) {
+            Some(instant) => Some(self.date(Time(instant.as_millisecond()))),
+            None => text.trim().parse().ok().map(Date::of),
+        }
+    }
+
+    pub fn start_of(self, date: Date) -> Time {
+        if self.is_real() {
+            let start = date.civil().to_zoned(clock::zone());
+            return Time(start.map_or(i64::MAX, |start| start.timestamp().as_millisecond()));
+        }
+        let days = i64::from(date.0 - self.date(self.since).0);
+        Time(self.since.0.saturating_add(days.saturating_mul(millis(self.day))))
     }
 
     /// None if it is below zero, or beyond all reason.
@@ -149,11 +193,7 @@ impl Calendar {
 
     /// When the next day begins. An order is late from the day after it was due.
     pub fn day_after(self, time: Time) -> Time {
-        let midnight = || time.in_zone(&clock::zone()).tomorrow().ok()?.start_of_day().ok();
-        match midnight().filter(|_| self == Self::default()) {
-            Some(midnight) => Time(midnight.timestamp().as_millisecond()),
-            None => time.after(self.day),
-        }
+        self.start_of(Date(self.date(time).0 + 1))
     }
 
     pub fn days_late(self, due: Time, now: Time) -> i64 {

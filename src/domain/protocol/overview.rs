@@ -22,6 +22,9 @@ pub struct Outlook {
     /// Those of its part that are not over, the earliest first.
     #[serde(default)]
     pub orders: Vec<super::OrderRecord>,
+    /// Null with no projection, or if the part is not evaluated.
+    #[serde(default)]
+    pub curve: Option<super::Curve>,
     /// The rule's `columns`: each title, and its value.
     pub columns: Vec<(String, String)>,
     /// In the latest snapshot, even if the alert has resolved.
@@ -69,5 +72,7 @@ named_enum! {
         Retry = "retry",
         /// They wait in the queue.
         Decide = "decide",
+        /// What is on order for them comes too late.
+        Rush = "rush",
     }
 }

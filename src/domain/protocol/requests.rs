@@ -116,6 +116,12 @@ requests! {
     /// The skill that would rush an instance's next order. One that is bound to it comes first.
     RushSkill { target: Target } -> Option<String>, Viewer;
 
+    /// The parts that will be short, in the horizon or `within` so many days. The soonest come first.
+    #[derive(Default)]
+    Ahead { within: Option<u32>, #[serde(default)] window: Window } -> Shortages, Viewer;
+    /// One part's movements, and what it would stop.
+    Forecast { target: Target } -> super::Forecast, Viewer;
+
     /// All that needs a person, the most pressing first.
     Queue { #[serde(default)] window: Window } -> Vec<Waiting>, Viewer;
     /// With `shown`, the `ended_at` that the person saw: it is refused if the run has gone on since.

@@ -175,7 +175,7 @@ impl Contract {
     }
 
     /// The expressions in `says`, in each `because`, and for the supplier's name.
-    pub(super) fn slots(&self) -> impl Iterator<Item = &Expr> {
+    pub fn slots(&self) -> impl Iterator<Item = &Expr> {
         let of_order = self.group.iter().flat_map(|group| &group.approval);
         let reasons = self.approval.iter().chain(of_order).flat_map(|rule| &rule.because);
         let supplier = self.brings.iter().flat_map(|brings| &brings.supplier);

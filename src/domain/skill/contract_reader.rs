@@ -45,7 +45,13 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     for (name, written) in keys.lets {
         let value = written.compile(&scope, &Shape::Any);
         let shape = value.as_ref().map_or(Shape::Any, |value| value.yields().clone());
-        if scope.insert(name.clone(), shape).is_some() || name == "inputs" || name == "result" {
+        // A contract that had this name before the engine did keeps it.
+        let is_free =
+            name == crate::domain::bkn::AHEAD && lets.iter().all(|(other, _)| *other != name);
+        if (scope.insert(name.clone(), shape).is_some() && !is_free)
+            || name == "inputs"
+            || name == "result"
+        {
             written.node().problem(format!("the name `{name}` is taken; choose another"));
         }
         lets.extend(value.map(|value| (name, value)));

@@ -10,7 +10,11 @@ use crate::domain::protocol::Fields;
 
 /// The changed rows, by the id of their table.
 #[derive(Default)]
-pub struct ChangedRows(HashMap<String, Vec<[Option<Fields>; 2]>>);
+pub struct ChangedRows {
+    by_table: HashMap<String, Vec<[Option<Fields>; 2]>>,
+    /// Instances whose projection has changed, whether or not their rows have.
+    pub further: Affected,
+}
 
 /// Whether an object type reads a relation or, if one is given, that property at its far end.
 type IsRead<'r> = &'r (dyn Fn(&str, &str, Option<&str>) -> bool + Sync);
@@ -20,7 +24,7 @@ pub type Affected = HashMap<String, HashSet<String>>;
 
 impl ChangedRows {
     pub fn notice(&mut self, table: &Table, before: Option<Fields>, after: Option<Fields>) {
-        self.0.entry(table.id.to_owned()).or_default().push([before, after]);
+        self.by_table.entry(table.id.to_owned()).or_default().push([before, after]);
     }
 
     /// The instances of `table` among `keys`. Only those that did not change themselves are read from `view`.
@@ -30,7 +34,8 @@ impl ChangedRows {
         table: &Table<'_>,
         keys: &HashSet<String>,
     ) -> Result<Vec<Instance>> {
-        let changed = self.0.remove(table.id).into_iter().flatten().filter_map(|[_, after]| after);
+        let changed =
+            self.by_table.remove(table.id).into_iter().flatten().filter_map(|[_, after]| after);
         let mut instances: Vec<Instance> = changed
             .filter_map(|row| Some(Instance { key: joined(&row, &table.keys)?, row }))
             .collect();
@@ -43,9 +48,9 @@ impl ChangedRows {
 
     /// The rows themselves, and each instance that reads what changed through a relation.
     pub async fn affected(&self, view: &View<'_>, is_read: IsRead<'_>) -> Result<Affected> {
-        let changes = |id: &str| self.0.get(id).into_iter().flatten();
+        let changes = |id: &str| self.by_table.get(id).into_iter().flatten();
         let rows = |id: &str| changes(id).flatten().flatten();
-        let mut affected = Affected::new();
+        let mut affected = self.further.clone();
         for object_type in view.network.business_types() {
             let keys = affected.entry(object_type.id.clone()).or_default();
             keys.extend(rows(&object_type.id).filter_map(|row| joined(row, &object_type.keys)));

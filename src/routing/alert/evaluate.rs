@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::affected::{Affected, ChangedRows};
-use super::reconcile::Identity;
+use super::reconcile::{Identity, STORED, Stored};
 use super::rules::Reading;
 use super::{Reads, Rule, scopes};
 use crate::data::graph::{BATCH, Instance, View};
@@ -178,6 +178,27 @@ impl<'r> Findings<'r> {
             self.lost.extend(lost(view, &rules, object_type, unjudged).await?);
         }
         Ok(())
+    }
+
+    /// The keys for which an alert would open, and those for which one would resolve.
+    pub async fn would_change(
+        &self,
+        store: &crate::data::store::Store,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let select = format!("{STORED} WHERE resolved_at IS NULL AND origin IS NULL");
+        let open = sql!(select).map(store, Stored::read).await?.into_iter();
+        let mut quiet: HashSet<Identity> = open.map(|(identity, _)| identity).collect();
+        let mut opens = Vec::new();
+        let firing = self.firing.iter().map(|(rule, subject, _)| (rule, subject));
+        for (rule, subject) in firing.chain(self.lost.iter().map(|(rule, subject)| (rule, subject)))
+        {
+            if !quiet.remove(&(rule.id.clone(), rule.object_type.clone(), subject.key.clone())) {
+                opens.push(subject.key.clone());
+            }
+        }
+        self.unjudged().for_each(|identity| _ = quiet.remove(&identity));
+        quiet.retain(|(rule, ..)| rule != super::MANUAL && !self.resting.contains(rule));
+        Ok((opens, quiet.into_iter().map(|(.., key)| key).collect()))
     }
 
     pub(super) fn has_rule(&self, id: &str) -> bool {

@@ -290,6 +290,9 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
                 ELSE 0 END END",
             *ATTENTION
         )],
+        AlertOrder::RunsOut => Vec::from(["out_on", "short_on"].map(|day| {
+            format!("COALESCE((SELECT {day} FROM projected p WHERE p.key = a.key), {})", i32::MAX)
+        })),
         AlertOrder::Owner => vec!["a.owner IS NULL".to_owned(), "a.owner".to_owned()],
     };
     let terms = leading.into_iter().chain(["a.urgency", "a.key", "a.id"].map(str::to_owned));

@@ -9,11 +9,12 @@ use serde_json::Value;
 
 use super::{orders, reservations};
 use crate::data::graph::{Instance, Related, View};
-use crate::domain::bkn::{Hop, ObjectType, joined};
+use crate::domain::bkn::{AHEAD, Hop, ObjectType, joined};
 use crate::domain::expr::{self, Expr, Scope, Variable, json_number, summary};
 use crate::domain::gate::UNMET;
 use crate::domain::protocol::Fields;
 use crate::domain::skill::{AWAITED, NEXT_ORDER};
+use crate::routing::ahead;
 
 /// How many items the instances of one batch may go through in a list that they share.
 const MAX_SHARED_ITEMS: usize = 2_500_000;
@@ -31,6 +32,10 @@ impl<'r> Reads<'r> {
     pub fn of(expressions: impl IntoIterator<Item = &'r Expr>) -> Self {
         let expressions = expressions.into_iter().collect();
         Self { expressions, whole: Box::new(|_| false), are_for_a_run: false }
+    }
+
+    pub fn reads_ahead(&self) -> bool {
+        self.expressions.iter().any(|expr| expr.reads_ahead()) || (self.whole)(AHEAD)
     }
 
     pub fn mentions(&self, name: &str) -> bool {
@@ -100,6 +105,10 @@ pub async fn scopes(
                 scope.push((hop.relation.id.clone(), list));
             }
         }
+    }
+    if reads.reads_ahead() && view.network.has_ahead(&object_type.id) {
+        let values = Box::pin(ahead::values(view, object_type, instances, reads)).await?;
+        values.into_iter().enumerate().for_each(|(place, value)| scopes.add(place, AHEAD, value));
     }
     if (reads.whole)(UNMET) {
         for (place, unmet) in

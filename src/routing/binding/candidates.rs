@@ -332,7 +332,7 @@ pub fn reads_of<'o>(offers: impl IntoIterator<Item = &'o Offer>) -> alert::Reads
     let mut expressions = Vec::new();
     for contract in &contracts {
         expressions.extend(contract.expressions());
-        expressions.extend(contract.says.iter().flat_map(crate::domain::expr::Saying::expressions));
+        expressions.extend(contract.slots());
     }
     let whole = Box::new(move |name: &str| {
         name == gate::UNMET || contracts.iter().any(|contract| contract.reads_whole(name))

@@ -197,6 +197,8 @@ impl Gauge<'_> {
         skills.dedup_by_key(|offer| &offer.entry.digest);
         let mut reads = binding::reads_of(skills);
         reads.expressions.extend(self.rule.into_iter().flat_map(Rule::expressions));
+        let projection = self.view.network.projection_of(&self.object_type.id);
+        reads.expressions.extend(projection.map(|projection| &projection.on_order));
         let scopes = alert::scopes(self.view, self.object_type, &instances, &reads, None).await?;
         let places: HashMap<&String, usize> =
             instances.iter().map(|one| &one.key).zip(0..).collect();
@@ -219,6 +221,14 @@ impl Gauge<'_> {
                 if self.rule.zip(name).is_some_and(|(rule, name)| rule.level_mentions(name)) {
                     levels.on_order = None;
                 }
+                // Or else the projection would count it both as awaited and in the source's supply.
+                let has_own_test = contract.is_some_and(|contract| {
+                    contract.follow.iter().any(|follow| follow.seen.is_some())
+                });
+                let projection = projection.filter(|_| !has_own_test);
+                levels.on_order = levels
+                    .on_order
+                    .or(projection.and_then(|found| found.on_order.number(&scope).ok()));
             }
             Some((levels, scope))
         };

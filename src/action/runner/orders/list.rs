@@ -10,7 +10,7 @@ use crate::data::store::{FOREVER, Filter, Query, Row, Store, Tx, sql};
 use crate::domain::ledger::Order;
 use crate::domain::machine::Subject;
 use crate::domain::protocol::{
-    Amount, Attention, OrderGrouping, OrderRecord, OrderStatus, Page, Time, ask,
+    Advice, Amount, Attention, Date, OrderGrouping, OrderRecord, OrderStatus, Page, Time, ask,
 };
 use crate::routing::workspace::Workspace;
 
@@ -26,6 +26,18 @@ fn select(columns: &str, condition: &str) -> Query {
     sql!(format!("SELECT {columns} FROM runs WHERE $1 > 0 AND {condition}"), Time::now())
 }
 
+fn with_those_of_the_source(columns: &str, ours: &str, object_type: &str) -> Query {
+    let both = format!(
+        "SELECT {columns} FROM (
+            SELECT id, key, object_type, skill, summary, order_number, supplier, order_status, late_at,
+                   CAST(action_id AS TEXT) AS action_id FROM runs WHERE {ours}
+            UNION ALL SELECT id, key, $2, NULL, advice, name, supplier, 'open', late_at, 'theirs ' || name
+              FROM projected_supply WHERE run_id IS NULL
+         ) runs WHERE $1 > 0"
+    );
+    sql!(both, Time::now(), object_type)
+}
+
 pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<OrderRecord>> {
     let (store, filter) = (&workspace.store, Filter::parse(&asked.filter)?);
     let field = |_: &mut Query, name: &str| {
@@ -39,7 +51,12 @@ pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<Ord
     };
     let all = |columns: &str| {
         let target = asked.target.as_ref();
-        select(columns, if asked.all { "order_status IS NOT NULL" } else { NOT_OVER })
+        let ours = if asked.all { "order_status IS NOT NULL" } else { NOT_OVER };
+        let query = match &workspace.network.projection {
+            Some(projection) => with_those_of_the_source(columns, ours, &projection.object_type),
+            None => select(columns, ours),
+        };
+        query
             .and_equal("key", target.map(|target| &target.key))
             .and_equal("object_type", target.and_then(|target| target.object_type.as_ref()))
     };
@@ -61,7 +78,7 @@ pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<Ord
     Ok(Page { rows, offset: asked.window.offset, matched, total })
 }
 
-/// In the order of `runs`. A run with no order is left out.
+/// In the order of their ids. A run with no order is left out.
 pub async fn several(workspace: &Workspace, runs: &[i64]) -> Result<Vec<OrderRecord>> {
     let columns = "id, key, object_type, skill, outcome, cost, brings, missed_at,
         (SELECT MAX(id) FROM runs errand WHERE errand.errand_for = runs.id) AS changed_by";
@@ -69,9 +86,11 @@ pub async fn several(workspace: &Workspace, runs: &[i64]) -> Result<Vec<OrderRec
     for runs in runs.chunks(BATCH) {
         let query = select(columns, "order_status IS NOT NULL").and_in("id", runs.iter().copied());
         let mut orders = query.map(&workspace.store, |row| record(workspace, row)).await?;
+        if let Some(projection) = &workspace.network.projection {
+            add_projected(workspace, &projection.object_type, runs, &mut orders).await?;
+        }
         add_names(workspace, &mut orders).await?;
-        let mut by_run: HashMap<_, _> =
-            orders.into_iter().map(|order| (order.run, order)).collect();
+        let mut by_run: HashMap<_, _> = orders.into_iter().map(|order| (order.id, order)).collect();
         listed.extend(runs.iter().filter_map(|run| by_run.remove(run)));
     }
     Ok(listed)
@@ -109,9 +128,11 @@ fn record(workspace: &Workspace, row: &Row) -> Result<OrderRecord> {
     };
     Ok(OrderRecord {
         run: row.get("id")?,
+        id: row.get("id")?,
+        advice: None,
         key: row.get("key")?,
         qty: Amount(order.qty),
-        due: order.due.map(|due| due.local("%F")),
+        due: order.due.map(|due| config.calendar.date(due).to_string()),
         cost: spending::amount(row, "cost")?.map(|cost| cost.payable(&config.currency)),
         status: match order.status() {
             OrderStatus::Open if days_late > 0 => OrderStatus::Late,
@@ -123,13 +144,66 @@ fn record(workspace: &Workspace, row: &Row) -> Result<OrderRecord> {
         object_type: row.get("object_type")?,
         name: String::new(),
         skill: row.get("skill")?,
-        outcome: row.named("outcome")?,
-        placed_at: order.placed_at,
+        outcome: Some(row.named("outcome")?),
+        placed_at: Some(order.placed_at),
         due_at: order.due,
         changed_by: row.get("changed_by")?,
         number: order.number,
         supplier: order.supplier,
     })
+}
+
+/// Gives our own orders their advice, and adds those of `ids` that are the source's.
+async fn add_projected(
+    workspace: &Workspace,
+    object_type: &str,
+    ids: &[i64],
+    orders: &mut Vec<OrderRecord>,
+) -> Result<()> {
+    let (store, calendar) = (&workspace.store, workspace.config.calendar);
+    let all = || sql!("SELECT * FROM projected_supply WHERE 1 = 1");
+    let date =
+        |row: &Row, column| anyhow::Ok(row.get::<Option<i64>>(column)?.map(|day| Date(day as i32)));
+    let advice = |row: &Row| {
+        let action = row.get::<Option<String>>("advice")?.map(|name| name.parse()).transpose()?;
+        let needed_on = date(row, "needed_on")?;
+        anyhow::Ok(action.map(|action| Advice { action, needed_on }))
+    };
+    let of_ours =
+        all().and_in("key", orders.iter().map(|order| &order.key)).push("AND run_id IS NOT NULL");
+    let advised = of_ours.map(store, |row| Ok((row.get::<i64>("run_id")?, advice(row)?))).await?;
+    let advised: HashMap<_, _> = advised.into_iter().collect();
+    for order in orders.iter_mut().filter(|order| !order.is_over()) {
+        order.advice = advised.get(&order.id).copied().flatten();
+    }
+    let theirs = |row: &Row| {
+        let (due, qty) = (date(row, "due")?, Amount(row.get::<String>("qty")?.parse()?));
+        let days_late = due.map_or(0, |due| i64::from(calendar.date(Time::now()).0 - due.0).max(0));
+        Ok(OrderRecord {
+            run: None,
+            id: row.get("id")?,
+            key: row.get("key")?,
+            number: row.get("name")?,
+            qty,
+            left: qty,
+            due: due.map(String::from),
+            due_at: due.map(|due| calendar.start_of(due)),
+            cost: None,
+            status: if days_late > 0 { OrderStatus::Late } else { OrderStatus::Open },
+            days_late,
+            attention: (days_late > 0).then_some(Attention::Late),
+            advice: advice(row)?,
+            supplier: row.get("supplier")?,
+            object_type: object_type.to_owned(),
+            name: String::new(),
+            skill: None,
+            outcome: None,
+            placed_at: None,
+            changed_by: None,
+        })
+    };
+    orders.extend(all().and_in("id", ids.iter().copied()).map(store, theirs).await?);
+    Ok(())
 }
 
 async fn add_names(workspace: &Workspace, orders: &mut [OrderRecord]) -> Result<()> {

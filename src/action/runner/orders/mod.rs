@@ -10,10 +10,12 @@ pub use self::enter::enter_stored_runs;
 pub use self::list::{count_late, list, numbered, of_instances, several};
 use crate::data::store::{FOREVER, Param};
 use crate::domain::ledger::Order;
-use crate::domain::protocol::{Calendar, Time};
+use crate::domain::protocol::Time;
+use crate::routing::workspace::Workspace;
 
 /// The columns of a run's row that repeat its order, for the lists and for attention.
-pub(super) fn columns(placed: Option<&Order>, calendar: Calendar) -> [(&'static str, Param); 8] {
+pub(super) fn columns(placed: Option<&Order>, workspace: &Workspace) -> [(&'static str, Param); 9] {
+    let calendar = workspace.config.calendar;
     // One with no quantity only keeps its case alive, and is not in the book.
     let listed = placed.filter(|order| order.qty.is_sign_positive() && !order.qty.is_zero());
     let coming = placed.filter(|order| !order.is_over() && !order.qty.is_sign_negative());
@@ -27,6 +29,7 @@ pub(super) fn columns(placed: Option<&Order>, calendar: Calendar) -> [(&'static 
         ("late_at", coming.map(late_at).into()),
         ("missed_at", coming.and_then(|order| order.missed_at(calendar)).into()),
         ("out_at", coming.and_then(|order| order.out_at).into()),
+        ("to_project", workspace.network.projection.as_ref().map(|_| Time::now()).into()),
     ]
 }
 

@@ -1,0 +1,35 @@
+//! Compares a snapshot that is only being tried out with the one in use.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+
+use crate::data::graph::View;
+use crate::domain::protocol::{Stop, WhatIf};
+use crate::routing::ahead::{Lookout, Update};
+use crate::routing::alert;
+use crate::routing::workspace::Workspace;
+
+pub async fn compare(workspace: &Workspace, tried: &View<'_>, update: &Update) -> Result<WhatIf> {
+    let findings = alert::evaluate(tried, &workspace.rules, &|_| {}).await?;
+    let (opens, closes) = findings.would_change(&workspace.store).await?;
+    let sorted = |keys: Vec<String>| Vec::from_iter(BTreeSet::from_iter(keys));
+    let mut what_if = WhatIf { opens: sorted(opens), closes: sorted(closes), ..WhatIf::default() };
+    if workspace.network.projection.is_some() {
+        let before = stops(&workspace.latest_view().await?, update).await?;
+        let after = stops(tried, update).await?;
+        (what_if.stops, what_if.frees) = (only_in(&after, &before), only_in(&before, &after));
+    }
+    Ok(what_if)
+}
+
+/// An assembly that is yet to be made is short as a matter of course, so only bought parts count.
+async fn stops(view: &View<'_>, update: &Update) -> Result<Vec<Stop>> {
+    Lookout::new(view).await?.all_stops(update.bought_parts()).await
+}
+
+fn only_in(these: &[Stop], those: &[Stop]) -> Vec<Stop> {
+    let identity = |stop: &Stop| (stop.name.clone(), stop.via.last().cloned());
+    let those: HashSet<_> = those.iter().map(identity).collect();
+    these.iter().filter(|stop| !those.contains(&identity(stop))).cloned().collect()
+}
