@@ -3,6 +3,7 @@
 fn main() {
     for folder in [
         "assets/data",
+        "assets/factory",
         "assets/knowledge",
         "assets/locales",
         "bkn",

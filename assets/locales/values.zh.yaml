@@ -68,7 +68,7 @@
 "retired": "已停用"
 "superseded": "已被取代"
 "to_act": "待处理"
-"awaited": "在途"
+"awaited": "待入账"
 "covered": "已覆盖"
 "recall": "召回"
 "evidence": "取证"

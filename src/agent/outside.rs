@@ -57,6 +57,7 @@ pub async fn use_tool(
             tools::knowledge::fetch(workspace, from_value(arguments.into())?)
         }
         shift::LIST_ALERTS => shift::list_alerts(runner, from_value(arguments.into())?).await,
+        shift::AHEAD => shift::look_ahead(runner, from_value(arguments.into())?).await,
         shift::LIST_RUNS => shift::list_runs(runner, from_value(arguments.into())?).await,
         shift::PREVIEW => shift::preview(runner, arguments).await,
         EXECUTE_SKILL => execute(runner, policy, &from_value(arguments.into())?, &agent).await,

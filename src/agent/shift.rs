@@ -9,13 +9,15 @@ use crate::action::act;
 use crate::action::runner::{Runner, runs};
 use crate::domain::gate::{Proposal, Proposer};
 use crate::domain::machine::Subject;
-use crate::domain::protocol::{Fields, RunRecord, Target, ToolSpec, Window, ask};
+use crate::domain::protocol::{Fields, RunRecord, Shortage, Target, ToolSpec, Window, ask};
+use crate::routing::ahead;
 use crate::routing::workspace::Question;
 use crate::support::words::Text;
 
 pub const LIST_ALERTS: &str = "list_alerts";
 pub const PREVIEW: &str = "preview_alert";
 pub const LIST_RUNS: &str = "list_runs";
+pub const AHEAD: &str = "look_ahead";
 const MAX_ROWS: i64 = 200;
 
 pub fn specs() -> Vec<ToolSpec> {
@@ -39,6 +41,11 @@ pub fn specs() -> Vec<ToolSpec> {
             PREVIEW,
             "Shows each candidate's exact call and cost for one instance, or only those of `skill_id`. It sends nothing.",
             object(instance, &["object_type_id", "instance_identities"]),
+        ),
+        spec(
+            AHEAD,
+            "Lists the parts that will be short, the soonest first, with the orders that each stops. With `key`, gives that part's movements.",
+            object(json!({"key": text, "limit": count, "offset": count}), &[]),
         ),
         spec(
             LIST_RUNS,
@@ -107,6 +114,29 @@ pub async fn list_runs(runner: &Runner, asked: Listing) -> Result<Value> {
     let request =
         ask::Runs { window: asked.window()?, target, since: asked.since, ..Default::default() };
     Ok(json!({"runs": runs::list(runner, &request).await?.iter().map(brief).collect::<Value>()}))
+}
+
+pub async fn look_ahead(runner: &Runner, asked: Listing) -> Result<Value> {
+    ensure!(
+        asked.filter.is_none() && asked.since.is_none(),
+        "it takes `key`, `limit` and `offset`"
+    );
+    if let Some(key) = &asked.key {
+        return Ok(json!(ahead::forecast(&runner.workspace, &Target::key(key)).await?));
+    }
+    let found =
+        ahead::list(&runner.workspace, &ask::Ahead { within: None, window: asked.window()? })
+            .await?;
+    // `key` gives the rows in full.
+    let brief = |part: &Shortage| {
+        let mut row = json!(part);
+        row["stops"] = part.stopped().into();
+        row
+    };
+    let parts: Value = found.page.rows.iter().map(brief).collect();
+    Ok(
+        json!({"parts": parts, "total": found.page.matched, "not_evaluated": found.first_not_evaluated}),
+    )
 }
 
 pub async fn preview(runner: &Runner, mut arguments: Fields) -> Result<Value> {

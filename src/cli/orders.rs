@@ -180,7 +180,10 @@ fn print(orders: &[OrderRecord], currency: &str, out: &Output) -> Result<()> {
             order.quantity(),
             or_dash(order.cost.map(|cost| cost.money(currency))),
             or_dash(order.due.as_ref()),
-            status_of(order) + &remark,
+            match order.status {
+                OrderStatus::Late => remark.trim_start_matches(", ").to_owned(),
+                _ => status_of(order) + &remark,
+            },
         ]
     })
 }

@@ -252,7 +252,10 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         rest = &rest[handled.len()..];
     }
     if !planned.is_empty() {
-        for Overspend { budget, by } in client.ask(ask::Afford { lines: planned }).await? {
+        let sums = client.ask(ask::Afford { lines: planned }).await?;
+        sums.waits.iter().for_each(|why| output::warn(why));
+        all_fine &= sums.waits.is_empty();
+        for Overspend { budget, by } in sums.overspent {
             let by = by.money(&currency);
             output::warn(&tr!(
                 "This is {by} more than the budget {budget} has left, so some will wait.",

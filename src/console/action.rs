@@ -97,6 +97,7 @@ impl Action {
 use Scope::{AnyPane, Dialogs, Everywhere, In};
 
 const INSTANCES: Scope = In(&[Alerts, Candidates, Bindings]);
+const PROJECTED: Scope = In(&[Alerts, Candidates, Bindings, Orders]);
 const MARKABLE: Scope = In(&[Alerts, Queue, Bindings]);
 const RUNS: Scope = In(&[Queue, Runs]);
 const SKILLS: Scope = In(&[Skills, Skill]);
@@ -153,6 +154,11 @@ actions! {
         CancelOrder "cancel-order" ["x"] Handles In(&[Orders]), tr!("Cancel this order"), tr!("cancel order");
         ReceiveOrder "receive" ["d"] Handles In(&[Orders]), tr!("Record that it has arrived");
         AddOrder "add-order" ["+"] Handles In(&[Alerts, Orders]), tr!("Record an order that was placed some other way");
+    }
+    tr!("Looking ahead") => {
+        Shortages "ahead" ["F"] Reads AnyPane, tr!("List what will be short, the soonest first");
+        Movements "movements" ["a"] Reads PROJECTED, tr!("Show this part's movements, with the level after each");
+        Stops "stops" ["X"] Reads PROJECTED, tr!("Draw the way from this part to the orders that it stops");
     }
     tr!("Bindings") => {
         BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");

@@ -3,6 +3,7 @@
 pub mod business;
 pub mod check;
 mod delivery;
+mod factory;
 pub mod plant;
 pub mod tour;
 pub mod workspace;

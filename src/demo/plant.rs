@@ -1,8 +1,9 @@
-//! A living plant: stock is used up, alerts arrive, and what the mock was asked for is delivered,
-//! sometimes late and sometimes never.
+//! A living plant: products are made, stock is used up, alerts arrive, and what the mock was asked
+//! for is delivered, sometimes late and sometimes never.
 
 mod catalogue;
 mod deliveries;
+mod production;
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use fastrand::Rng;
 use self::deliveries::Deliveries;
 use super::business::Business;
 use crate::action::mock::Ledger;
-use crate::domain::protocol::ask;
+use crate::domain::protocol::{Calendar, Time, ask};
 use crate::engine::client::Client;
 
 const TICKS_PER_DAY: u64 = 6;
@@ -30,10 +31,6 @@ pub const CHOOSE: &str = "
     because:
       en: 'Stock lasts {round(material.current_stock / material.daily_use, 1)} days; {runner_up.skill} takes {round(runner_up.lead_time, 1)}.'
       zh: '库存可用 {round(material.current_stock / material.daily_use, 1)} 天；{runner_up.skill} 需要 {round(runner_up.lead_time, 1)} 天。'";
-
-pub const COLUMNS: &str = "
-    columns:
-      Days / 可用天数: floor(material.current_stock / material.daily_use)";
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "living-plant")]
@@ -59,8 +56,10 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     // Days pass in seconds here, so every length of time is scaled to the tick.
     let ticks = |count: u64| format!("{}ms", options.tick.as_millis() * u128::from(count));
     let mode = if auto { "auto" } else { "manual" };
+    let now = Time::now();
+    let day_zero = jiff::Timestamp::from_millisecond(now.0)?;
     let dispatch = format!(
-        "dispatch: {mode}\ncurrency: EUR\nday: {}\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}",
+        "dispatch: {mode}\ncurrency: EUR\nday_zero: '{day_zero}'\nday: {}\nauto: {{rate: 20, per: {}, gather: {}, repeats: 1000}}",
         ticks(TICKS_PER_DAY),
         ticks(1),
         ticks(2)
@@ -68,16 +67,14 @@ pub fn furnish(workspace: &Path, options: &Options, auto: bool) -> Result<()> {
     edit(
         &workspace.join(crate::config::FILE),
         &[
-            ("hold: 30m", &format!("hold: 0s{CHOOSE}{COLUMNS}")),
+            ("hold: 30m", &format!("hold: 0s{CHOOSE}")),
             ("overdue: 48h", &format!("overdue: {}", ticks(10 * TICKS_PER_DAY))),
             ("{url: mock}", &format!("{{url: mock, shown_after: {}}}", ticks(3))),
             ("dispatch: manual", &dispatch),
         ],
     )?;
-    // These parts are used every day, so a swap has to last a while.
-    let swap = [("shortage: material.safety_stock", "shortage: 2 * material.safety_stock")];
-    edit(&workspace.join("skills/substitute-swap/assets/contract.yaml"), &swap)?;
-    catalogue::write(workspace, &mut Rng::with_seed(options.seed))
+    super::factory::furnish(workspace)?;
+    catalogue::write(workspace, Calendar::default().date(now), &mut Rng::with_seed(options.seed))
 }
 
 /// Runs until it is dropped. It sends nothing: that is for people, or for automatic dispatch.
@@ -89,6 +86,8 @@ pub async fn live(client: &Client, workspace: &Path, options: &Options) -> Resul
         tokio::time::sleep(options.tick).await;
         let mut transaction = business.pool().begin_with("BEGIN IMMEDIATE").await?;
         deliveries.advance(&mut transaction, tick, &mut random).await?;
+        production::advance(&mut transaction, Calendar::current().date(Time::now()), &mut random)
+            .await?;
         // Each part is drawn on once a day.
         let turn = (tick % TICKS_PER_DAY) as usize;
         for place in (turn..catalogue::MATERIALS).step_by(TICKS_PER_DAY as usize) {

@@ -21,13 +21,15 @@ use crate::support::words::{Language, tr};
 
 const CAST: [&str; 3] = ["MAT-001", "MAT-002", "MAT-003"];
 
-/// Fits a freshly written demo workspace out for the tour: prices have a currency, and the rule chooses.
+/// Fits a freshly written demo workspace out for the tour: prices have a currency, the rule
+/// chooses, and it looks ahead.
 pub fn furnish(workspace: &Path) -> Result<()> {
     let changes = [
-        ("hold: 30m", &*format!("hold: 30m{}{}", plant::CHOOSE, plant::COLUMNS)),
+        ("hold: 30m", &*format!("hold: 30m{}", plant::CHOOSE)),
         ("dispatch: manual", "dispatch: manual\ncurrency: EUR"),
     ];
     plant::edit(&workspace.join(crate::config::FILE), &changes)?;
+    super::factory::furnish(workspace)?;
     if Language::current() == Language::Chinese {
         let names = [
             ("Battery cell", tr!("Battery cell")),

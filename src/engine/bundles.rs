@@ -3,15 +3,22 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use indexmap::{IndexMap, IndexSet};
 
+use crate::action::act;
 use crate::action::runner::runs;
 use crate::data::graph::{BATCH, View};
 use crate::domain::bkn::ObjectType;
 use crate::domain::gate::Group;
+use crate::domain::gate::{Proposal, under_minimum};
+use crate::domain::machine::Subject;
+use crate::domain::protocol::Planned;
 use crate::domain::protocol::{Bundle, Fields, Target};
 use crate::domain::skill;
 use crate::routing::binding;
+use crate::routing::workspace::Question;
 use crate::routing::workspace::Workspace;
+use crate::support::words::tr;
 
 /// A call that was refused for what it held is cut into this many, so that one bad line is soon alone.
 const PIECES: usize = 8;
@@ -107,4 +114,41 @@ async fn which_have_groups(
         found.insert(entry.id, has_group);
     }
     Ok(found)
+}
+
+/// For each order that these lines would make and that would then wait as a whole, why.
+pub async fn waits(workspace: &Workspace, lines: &[Planned]) -> Result<Vec<String>> {
+    let mut waits = Vec::new();
+    for id in IndexSet::<&String>::from_iter(lines.iter().map(|line| &line.skill)) {
+        let skill = runs::skill_of(workspace, Some(id.clone()), None).await?;
+        if !skill.is_some_and(|skill| skill.contract().is_ok_and(|found| found.group.is_some())) {
+            continue;
+        }
+        let lines = lines.iter().filter(|line| line.skill == *id);
+        let costs: IndexMap<_, _> = lines.map(|line| (line.target.clone(), line.cost.0)).collect();
+        for Bundle { group, targets } in
+            of(workspace, costs.keys().cloned().collect(), Some(id)).await?
+        {
+            let (Some(group), Some(object_type)) = (group, &targets[0].object_type) else {
+                continue;
+            };
+            let subject = Subject::new(object_type, &targets[0].key);
+            let facts = workspace.facts(&subject, Question::default()).await?;
+            let proposal = Proposal { skill: id.clone(), ..Proposal::default() };
+            let sheet = act::preview(workspace, &subject, None, &facts, &proposal).await?.sheet;
+            let total = targets.iter().map(|target| costs[target]).sum();
+            let Some((why, minimum)) = sheet.and_then(|sheet| sheet.rules_for_its_order(total))
+            else {
+                continue;
+            };
+            let short =
+                minimum.and_then(|least| under_minimum(total, least, &workspace.config.currency));
+            let why = why.and(short.unwrap_or_default());
+            waits.extend(
+                (!why.is_empty())
+                    .then(|| tr!("The order for {group} will wait. {why}", group, why)),
+            );
+        }
+    }
+    Ok(waits)
 }

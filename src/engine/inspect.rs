@@ -68,6 +68,10 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         waiting,
         attention: alert::stages::count_attention(store).await?,
         late_orders: crate::action::runner::orders::count_late(store).await?,
+        short_soon: match workspace.network.projection {
+            Some(_) => Some(crate::routing::ahead::count_short(workspace, Some(7)).await?),
+            None => None,
+        },
         definition_trouble,
         currency: workspace.config.currency.clone(),
         spent_today: spending::today(store, &workspace.config).await?,
@@ -110,7 +114,7 @@ pub async fn tallies(workspace: &Workspace) -> Result<Tallies> {
         alerts: with_zeros(&["open", "running", "waiting", "handled", "snoozed"], states),
         stages: with_zeros(&["to_act", "blocked", "failed", "awaited", "covered"], stages),
         attention: with_zeros(
-            &["not_evaluated", "not_seen", "worse", "overdue", "repeating"],
+            &["not_evaluated", "late", "not_seen", "runs_out", "worse", "overdue", "repeating"],
             attention,
         ),
         runs: with_zeros(

@@ -138,7 +138,10 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
         ReportXlsx(asked) => Ok(BASE64_STANDARD.encode(report::xlsx(workspace, asked.since.as_deref(), asked.by.as_deref()).await?)),
-        Afford(asked) => act::afford(workspace, &asked.lines).await,
+        Afford(asked) => Ok(crate::domain::protocol::Sums {
+            overspent: act::afford(workspace, &asked.lines).await?,
+            waits: super::bundles::waits(workspace, &asked.lines).await?,
+        }),
         Orders(asked) => {
             let mut page = orders::list(workspace, &asked).await?;
             page.rows = unless_unknown(workspace, asked.target.as_ref(), page.rows).await?;
@@ -148,7 +151,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Ahead(asked) => crate::routing::ahead::list(workspace, &asked).await,
         Forecast(asked) => crate::routing::ahead::forecast(workspace, &asked.target).await,
         AddOrder(asked) => act::add_order(&runner, asked).await,
-        RushSkill(asked) => skills::that_rushes(workspace, &asked.target).await,
+        RushSkill(asked) => skills::that_rushes(workspace, &asked.target, asked.order).await,
         Runs(asked) => {
             // A later page may be empty though the instance has runs.
             let target = asked.target.as_ref().filter(|_| asked.after.unwrap_or(0) == 0);

@@ -190,8 +190,22 @@ pub async fn unusable(workspace: &Workspace) -> Result<Vec<String>> {
 pub async fn that_rushes(
     workspace: &Workspace,
     target: &crate::domain::protocol::Target,
+    order: Option<i64>,
 ) -> Result<Option<String>> {
     let set = workspace.candidates(target, None).await?;
+    let asked =
+        crate::domain::protocol::ask::Orders { target: Some(target.clone()), ..Default::default() };
+    let coming = crate::action::runner::orders::list(workspace, &asked).await?.rows;
+    let is_too_late = |one: &&crate::domain::protocol::OrderRecord| {
+        one.advice.is_some_and(|advice| advice.is_pressing())
+    };
+    let next = coming.iter().find(is_too_late).or(coming.first());
+    if let Some(next) = next.filter(|next| order.is_some_and(|order| order != next.id)) {
+        anyhow::bail!(tr!(
+            "A rush is for the part's next order, which is {number}.",
+            number = next.title()
+        ));
+    }
     let bound = set
         .candidates
         .iter()

@@ -3,6 +3,7 @@
 mod access;
 #[cfg(unix)]
 mod agent;
+mod ahead;
 mod approval;
 #[cfg(unix)]
 mod assistants;

@@ -76,3 +76,5 @@
 "{left} of {qty}": "{left}（共 {qty}）"
 "{number} is in the book already, as run {twin}": "{number} 已在订单簿中，即运行 {twin}"
 "Order number": "订单号"
+"A rush is for the part's next order, which is {number}.": "加急针对的是该物料的下一张订单，即 {number}。"
+"The order for {group} will wait. {why}": "{group} 的订单将会等待。{why}"

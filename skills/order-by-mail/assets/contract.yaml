@@ -1,16 +1,16 @@
 object_type: material
 let:
-  coming: 'max([max([material.on_order ?? 0, 0]) + material._awaited, 0])'
-  need: material.safety_stock - material.current_stock - coming
-  room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock - coming'
+  coming: 'max([max([ahead.on_order ?? material.on_order ?? 0, 0]) + material._awaited, 0])'
+  need: ahead.need ?? (material.safety_stock - material.current_stock - coming)
+  room: 'need + max([(material.max_stock ?? 0) - (material.safety_stock ?? 0), 0])'
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
   # An ERP exports 0 for a part that has no price.
   price: '(material.unit_price ?? 0) > 0 ? material.unit_price : null'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
-  - check: material.current_stock < material.safety_stock
-    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: need + coming > 0
+    else: {en: Nothing has to be ordered now., zh: 目前无需订购。}
   - check: need > 0
     else: {en: Stock on order already covers the shortage., zh: 在途数量已能补足缺口。}
     covered: true
@@ -57,8 +57,9 @@ brings:
   number: reference
   supplier: 'supplied_by[0].name ?? material.supplier_id'
   stock: material.current_stock
-  on_order: material.on_order
+  on_order: ahead.on_order ?? material.on_order
   daily_use: material.daily_use
+  lasts: ahead.out_in
 follow:
   again: need > 0
 cancel:

@@ -1,17 +1,22 @@
 object_type: material
 let:
   awaited: 'max([material._awaited, 0])'
-  shortage: material.safety_stock - material.current_stock - awaited
+  shortage: 'ahead.need != null ? ahead.need + ahead.late : material.safety_stock - material.current_stock - awaited'
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
   enough: 'filter(counted, #.current_stock - #.safety_stock - #._reserved >= shortage)'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
   - check: shortage + awaited > 0
-    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+    else: {en: The material is not short., zh: 该物料没有短缺。}
   - check: shortage > 0
     else: {en: What has been sent for already covers the shortage., zh: 已发出的请求已能补足缺口。}
     covered: true
+  # A rush takes a day and a half.
+  - check: >-
+      (ahead.short_in ?? 0) == 0 or
+      ahead.short_in < (some(supplied_by, #.capability == "expedite") ? 1.5 : (material.lead_time_days ?? 1000))
+    else: {en: An order can still come in time., zh: 订购仍可及时到货。}
   - check: len(substitutable_by) > 0
     else: {en: The material has no substitute., zh: 该物料没有替代料。}
   - check: len(enough) > 0

@@ -1,15 +1,16 @@
 object_type: material
 let:
-  due_in: material._next_order.due_in ?? material.lead_time_days
+  next: ahead.late_order ?? material._next_order
+  due_in: next.due_in ?? material.lead_time_days
   # A rush takes a day and a half, so it helps only an order that is late, or due later than that.
-  sooner: due_in == null or due_in < 0 or due_in > 1.5
-  booked: 'max([max([material.on_order ?? 0, 0]) + material._awaited, 0])'
-  short: material.safety_stock - material.current_stock - booked
-  coming: 'max([booked, sooner ? (material._next_order.left ?? 0) : 0])'
+  sooner: (due_in == null or due_in < 0 or due_in > 1.5) and (ahead.late != 0 or ahead.short_in == 0)
+  booked: 'max([max([ahead.on_order ?? material.on_order ?? 0, 0]) + material._awaited, 0])'
+  short: ahead.need ?? (material.safety_stock - material.current_stock - booked)
+  coming: 'max([booked, sooner ? (next.left ?? 0) : 0])'
   need: short + booked - coming
-  room: 'max([material.max_stock ?? 0, material.safety_stock]) - material.current_stock'
+  room: 'short + booked + max([(material.max_stock ?? 0) - (material.safety_stock ?? 0), 0])'
   # The next order, which is brought forward.
-  moved: 'sooner ? min([material._next_order.left ?? coming, room]) : 0'
+  moved: 'sooner ? min([next.left ?? coming, room]) : 0'
   # What the supplier is expected to bring. It is for the estimate, and is not sent.
   rushed: 'moved + (need > 0 ? room - coming : 0)'
   # An ERP exports 0 for a part that has no price.
@@ -17,8 +18,10 @@ let:
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
-  - check: material.current_stock < material.safety_stock
-    else: {en: Stock is not below the safety stock., zh: 库存不低于安全库存。}
+  - check: short + booked > 0
+    else: {en: Nothing has to be ordered now., zh: 目前无需订购。}
+  - check: 'moved > 0 or need <= 0 or (ahead.short_in ?? 0) < max([material.lead_time_days ?? 1000, 1])'
+    else: {en: An ordinary order would come in time., zh: 正常订购即可及时到货。}
   - check: len(supplied_by) > 0
     else: {en: The material has no supplier on record., zh: 该物料没有供应商记录。}
   - check: supplied_by[0].capability == "expedite"
@@ -42,8 +45,8 @@ run:
     method: POST
     path: /supplier/expedite
     body: >-
-      moved > 0 and material._next_order.number != null
-      ? {sku: inputs.sku, supplier_id: inputs.supplier_id, sla_hours: inputs.sla_hours, po_number: material._next_order.number}
+      moved > 0 and next.number != null
+      ? {sku: inputs.sku, supplier_id: inputs.supplier_id, sla_hours: inputs.sla_hours, po_number: next.number}
       : inputs
 checks:
   - result.status == "expedite_requested"
@@ -56,7 +59,9 @@ brings:
   qty: rushed - moved
   supplier: 'supplied_by[0].name ?? material.supplier_id'
   stock: material.current_stock
+  on_order: ahead.on_order ?? material.on_order
   daily_use: material.daily_use
+  lasts: ahead.out_in
   rushes: moved > 0
 follow:
   again: short > 0

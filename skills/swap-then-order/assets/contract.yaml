@@ -1,6 +1,6 @@
 object_type: material
 let:
-  need: material.safety_stock - material.current_stock - max([max([material.on_order ?? 0, 0]) + material._awaited, 0])
+  need: ahead.need ?? (material.safety_stock - material.current_stock - max([max([material.on_order ?? 0, 0]) + material._awaited, 0]))
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
   surpluses: 'map(filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
   rest: 'need - max(flatten([[0], surpluses]))'
@@ -43,6 +43,6 @@ brings:
   number: result.nodes.order.result.po_number
   supplier: 'supplied_by[0].name ?? material.supplier_id'
   stock: material.current_stock
-  on_order: material.on_order
+  on_order: ahead.on_order ?? material.on_order
 follow:
   again: need > 0

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use rust_decimal::Decimal;
 
-use super::judge::preview;
+use super::judge::preview_in_place_of;
 use super::{Actor, Entrant, Submission, submit};
 use crate::action::runner::{
     self, Claim, HeldRun, Job, LedgerTx, Pace, Refused, Runner, load, orders, runs,
@@ -21,7 +21,7 @@ use crate::domain::protocol::{
     Quote, Reason, RunRecord, Time, ask,
 };
 use crate::domain::skill::AWAITED;
-use crate::routing::alert::cases;
+use crate::routing::alert::{cases, progress};
 use crate::routing::workspace::{Question, Workspace};
 use crate::support::words::{Text, text, tr};
 
@@ -126,7 +126,7 @@ impl Placed {
         change.due = asked.due.as_deref().map(|due| date(workspace, due)).transpose()?;
         let (mut inputs, mut anew) = (self.record.inputs.clone(), None);
         if kind == Amend {
-            let (amended, is_a_cut) = self.amended(&asked.set, &mut change)?;
+            let (amended, is_a_cut) = self.amended(&asked.set, is_by_hand, &mut change)?;
             if is_by_hand || (is_a_cut && self.has_steps(Amend)) {
                 inputs = amended;
             } else {
@@ -183,7 +183,12 @@ impl Placed {
     }
 
     /// Its new inputs, and whether they only cut it down, which needs no further leave.
-    fn amended(&self, set: &[(String, String)], change: &mut Change) -> Result<(Fields, bool)> {
+    fn amended(
+        &self,
+        set: &[(String, String)],
+        is_by_hand: bool,
+        change: &mut Change,
+    ) -> Result<(Fields, bool)> {
         ensure!(!set.is_empty(), tr!("say what changes, as in --set qty=65"));
         let (order, mut inputs, mut needs_approval) = (&self.order, Fields::new(), false);
         if let Some(sheet) = &self.sheet {
@@ -198,7 +203,8 @@ impl Placed {
             change.qty =
                 set.iter().find(|(name, _)| name == "qty").and_then(|(_, qty)| parse_decimal(qty));
         }
-        let received = order.qty - order.left;
+        // Totals cannot tell a delivery from a cut in the ERP, and a person can.
+        let received = if is_by_hand { Decimal::ZERO } else { order.qty - order.left };
         let Some(qty) = change.qty.filter(|qty| *qty > received) else {
             bail!(tr!(
                 "the new quantity must be above {received}; or else cancel the order",
@@ -228,7 +234,9 @@ impl Placed {
         }
         let skill = self.record.skill.clone().unwrap_or_default();
         let proposal = Proposal { skill, set: set.to_vec(), ..Proposal::default() };
-        let foreseen = preview(workspace, &subject, None, &facts, &proposal).await?;
+        let foreseen =
+            preview_in_place_of(self.order.cost, workspace, &subject, None, &facts, &proposal)
+                .await?;
         let why = Text::from(foreseen.ending.reason);
         let Some((sheet, (call, _))) = foreseen.sheet.zip(foreseen.call) else {
             bail!(tr!("it could not be ordered anew, so it was not cancelled: {why}", why));
@@ -301,6 +309,9 @@ async fn end_by_hand(
     run: &HeldRun,
     note: Option<String>,
 ) -> Result<RunRecord> {
+    // The data may have had it all along.
+    let case = Vec::from_iter(ledger_tx.book.ledger.run(run.id).map_err(Refused)?.case);
+    progress::review_at(&mut ledger_tx.tx, &case, Time(0)).await?;
     let reason = Reason::ByHand { actor: runner.actor.clone() }.and(note.unwrap_or_default());
     let ending = Ending::new(Outcome::Unverified, reason.clone());
     machine::end(&mut ledger_tx.book, run.id, &run.worker, &ending, reason.into());

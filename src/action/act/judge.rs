@@ -101,10 +101,27 @@ pub async fn preview(
     facts: &Facts,
     proposal: &Proposal,
 ) -> Result<Preview> {
+    preview_in_place_of(None, workspace, subject, run, facts, proposal).await
+}
+
+/// As it would go once an order that has cost `freed` is cancelled.
+pub(super) async fn preview_in_place_of(
+    freed: Option<rust_decimal::Decimal>,
+    workspace: &Workspace,
+    subject: &Subject,
+    run: Option<&HeldRun>,
+    facts: &Facts,
+    proposal: &Proposal,
+) -> Result<Preview> {
     let verdict = judge(Planner { workspace, subject, run }, facts, proposal).await?;
     let config = &workspace.config;
     let budgets = spending::left((&workspace.store).into(), config).await?;
-    let (ledger, currency) = (Ledger { budgets, ..Ledger::default() }, config.currency.clone());
+    let (mut ledger, currency) = (Ledger { budgets, ..Ledger::default() }, config.currency.clone());
+    if let (Some(freed), Ok(Cleared { draft, .. })) = (freed, &verdict)
+        && let Some(account) = Role::action().account(&draft.sheet, &Work::Steps, &ledger)
+    {
+        ledger.budgets.iter_mut().for_each(|budget| budget.take(&account, -freed));
+    }
     let book = Book { ledger, currency, now: Time::now(), ..Book::default() };
     let (ending, step) = machine::foresee(&book, &verdict);
     Ok(match verdict {

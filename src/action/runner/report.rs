@@ -29,6 +29,7 @@ struct Entry {
 /// a trial, and an order that was cancelled.
 struct Pages<'s> {
     store: &'s Store,
+    currency: &'s str,
     since: Time,
     /// The time and the id of the last run that was read.
     after: Option<(Time, i64)>,
@@ -38,7 +39,12 @@ impl<'s> Pages<'s> {
     fn since(workspace: &'s Workspace, since: Option<&str>) -> Result<Self> {
         let since = since.map(|text| Time::typed_since(text, &workspace.config.timezone));
         let since = since.transpose()?.unwrap_or_default();
-        Ok(Self { store: &workspace.store, since, after: None })
+        Ok(Self {
+            store: &workspace.store,
+            currency: &workspace.config.currency,
+            since,
+            after: None,
+        })
     }
 
     /// None at the end.
@@ -51,7 +57,9 @@ impl<'s> Pages<'s> {
         };
         let select = format!(
             "SELECT r.id, r.action_id, r.key, r.object_type, r.snapshot, r.skill, r.inputs,
-                    r.summary, r.cost, r.lead_time, r.outcome, r.actor, r.order_number, c.first_at
+                    COALESCE((SELECT e.summary FROM runs e WHERE e.errand_for = r.id AND e.changes LIKE '%\"kind\":\"amend\"%'
+                                 AND e.outcome || '' IN ('verified', 'unverified') ORDER BY e.id DESC LIMIT 1), r.summary) AS summary,
+                    r.cost, r.lead_time, r.outcome, r.actor, r.order_number, c.first_at
                FROM calls c JOIN runs r ON r.action_id = c.run_id
               WHERE c.first_at >= $2 AND (c.first_at > $2 OR r.id > $3) AND r.case_id + 0 IS NOT NULL
                 AND r.errand_for IS NULL AND NOT (COALESCE(r.order_status, '') = 'cancelled'
@@ -81,6 +89,7 @@ impl<'s> Pages<'s> {
         }
         for Entry { sent, action, .. } in &mut entries {
             sent.backends = backends.get(action).cloned().unwrap_or_default();
+            sent.quote.cost = sent.quote.cost.map(|cost| cost.payable(self.currency));
         }
         Ok(Some(entries))
     }

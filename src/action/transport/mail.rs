@@ -50,7 +50,12 @@ pub async fn send(
     let hidden = |words: String| backend.read_reply(words.as_bytes());
     let mut connection = match timeout(backend.timeout, open(root, backend, url, &message)).await {
         Ok(Ok(connection)) => connection,
-        Ok(Err(error)) => bail!(text_of(&hidden(format!("{error:#}")))),
+        Ok(Err(error)) => {
+            // The crate's errors repeat their causes.
+            let mut causes = Vec::from_iter(error.chain().map(ToString::to_string));
+            causes.dedup_by(|cause, above| above.contains(cause.as_str()));
+            bail!(text_of(&hidden(causes.join(": "))))
+        }
         Err(_) => bail!(no_reply(backend)),
     };
     may_go()?;

@@ -170,18 +170,22 @@ impl App {
             (AlertOrder::Need, tr!("what needs a person first")),
             (AlertOrder::Severity, tr!("the most severe first")),
             (AlertOrder::Level, tr!("the emptiest gauge first")),
+            (AlertOrder::RunsOut, tr!("the first to run out first")),
             (AlertOrder::Age, tr!("the oldest first")),
             (AlertOrder::Key, tr!("alphabetically")),
             (AlertOrder::State, tr!("waiting, then open, then handled")),
             (AlertOrder::Owner, tr!("alphabetically")),
         ];
+        let looks_ahead = self.status().is_some_and(|status| status.short_soon.is_some());
+        let orders =
+            orders.into_iter().filter(|(order, _)| looks_ahead || *order != AlertOrder::RunsOut);
         let entries = orders.map(|(order, detail)| {
             let choose = move |app: &mut Self| {
                 app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false))
             };
             Entry::new(labels::word(order), detail, choose).current(order == self.arrangement.order)
         });
-        self.open(Menu::new(tr!("Sort by"), entries.into()));
+        self.open(Menu::new(tr!("Sort by"), entries.collect()));
     }
 
     pub(super) fn choose_grouping(&mut self) {

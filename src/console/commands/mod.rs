@@ -1,5 +1,6 @@
 //! What each action does, and why it may not be possible just now.
 
+mod ahead;
 mod alerts;
 mod attention;
 mod bindings;
@@ -60,6 +61,11 @@ impl App {
                 tr!("Works in: {panes}", panes = titles.join(", "))
             }
 
+            (Shortages | Movements | Stops, _)
+                if status.is_none_or(|now| now.short_soon.is_none()) =>
+            {
+                tr!("this workspace does not look ahead; add `projection` to config/signalbox.yaml")
+            }
             _ if self.lacks_subject(action) => tr!("Nothing is selected."),
             (CancelRun, _) if self.run_under_way().is_none() => tr!("No run is under way here."),
             (ShowPlan, _) if self.data.trace.shown.is_none() => tr!("Nothing is selected."),
@@ -99,9 +105,8 @@ impl App {
             Undo => !has_rows(Pane::History),
             Mark | MarkRange | MarkAll | InvertMarks | OpenRuns | CandidatesAt | Decide
             | Versions | Publish | Retire | Rollback | Compare | Mend | Walk | ChangeOrder
-            | ChaseOrder | RushOrder | AmendOrder | CancelOrder | ReceiveOrder => {
-                !has_rows(self.view.list())
-            }
+            | ChaseOrder | RushOrder | AmendOrder | CancelOrder | ReceiveOrder | Movements
+            | Stops => !has_rows(self.view.list()),
             _ => false,
         }
     }
@@ -172,6 +177,12 @@ impl App {
                 order.into_iter().for_each(|order| self.change_order(action, order));
             }
             AddOrder => self.add_order(),
+
+            Shortages => self.list_shortages(),
+            Movements => {
+                self.selected_target().into_iter().for_each(|part| self.show_movements(part))
+            }
+            Stops => self.selected_target().into_iter().for_each(|part| self.show_stops(part)),
 
             EditBindings => self.edit_bindings(),
             BindWhere => self.bind_where(false),

@@ -45,7 +45,7 @@ impl App {
             Action::AmendOrder => ChangeKind::Amend,
             Action::CancelOrder => ChangeKind::Cancel,
             Action::ReceiveOrder => ChangeKind::Receive,
-            Action::RushOrder => return self.rush(order.target()),
+            Action::RushOrder => return self.rush(order.target(), order.id),
             _ => {
                 let menu = Menu::new(title, self.changes_to(&order));
                 return self.open(menu.intro(vec![self.about_order(&order)]));
@@ -105,11 +105,16 @@ impl App {
         self.open(Confirm::new(title, body, tr!("go on"), errand).by_key_alone());
     }
 
-    fn rush(&mut self, target: Target) {
-        self.prepare(ask::RushSkill { target: target.clone() }, |app, skill| match skill {
-            Some(_) => PreviewDialog::open(app, ask::Preview { skill, ..ask::Preview::of(target) }),
-            None => app.tell(Warn, tr!("No published skill rushes an order.")),
-        });
+    fn rush(&mut self, target: Target, order: i64) {
+        self.prepare(
+            ask::RushSkill { target: target.clone(), order: Some(order) },
+            |app, skill| match skill {
+                Some(_) => {
+                    PreviewDialog::open(app, ask::Preview { skill, ..ask::Preview::of(target) })
+                }
+                None => app.tell(Warn, tr!("No published skill rushes an order.")),
+            },
+        );
     }
 
     pub(super) fn add_order(&mut self) {

@@ -13,7 +13,7 @@ use crate::console::action::Action;
 use crate::console::app::{App, Errand};
 use crate::console::event::Ticket;
 use crate::console::view::View;
-use crate::domain::protocol::{Bundle, Overspend, Planned, Reply, Request, Target, ask};
+use crate::domain::protocol::{Bundle, Planned, Reply, Request, Sums, Target, ask};
 use crate::support::words::tr;
 
 /// Nobody reads more than this before confirming, and what was not shown is not sent.
@@ -39,7 +39,7 @@ pub struct Batch {
     /// Its items count against the budgets.
     spends: bool,
     /// The budgets that they would pass together.
-    overspent: Vec<Overspend>,
+    sums: Sums,
     caution: Option<String>,
     /// They came off the list of alerts.
     alerted: bool,
@@ -85,7 +85,7 @@ impl Batch {
             phase: Phase::Asking,
             is_handling: false,
             spends: false,
-            overspent: Vec::new(),
+            sums: Sums::default(),
             caution: None,
             alerted: app.view != View::Bindings,
             done: 0,
@@ -137,7 +137,7 @@ impl Batch {
     }
 
     fn add_up(&self, app: &mut App) {
-        if !self.spends || app.status().is_none_or(|status| status.budgets.is_empty()) {
+        if !self.spends {
             return;
         }
         let planned = |item: &Item| {
@@ -145,8 +145,8 @@ impl Batch {
             Some(Planned { target: item.target.clone(), skill, cost })
         };
         let (ticket, lines) = (self.ticket, self.to_send().filter_map(planned).collect());
-        app.prepare(ask::Afford { lines }, move |app, overspent| {
-            app.update_dialog(ticket, |batch: &mut Self, _| batch.overspent = overspent);
+        app.prepare(ask::Afford { lines }, move |app, sums| {
+            app.update_dialog(ticket, |batch: &mut Self, _| batch.sums = sums);
         });
     }
 

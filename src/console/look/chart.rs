@@ -8,7 +8,7 @@ use super::{Line, Span, spans};
 use crate::support::words::tr;
 
 /// The part of a column that lies in `row` of `height`, counted from the bottom.
-fn block(share: f64, row: usize, height: usize) -> char {
+pub(super) fn block(share: f64, row: usize, height: usize) -> char {
     const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let eighths = (share.clamp(0.0, 1.0) * (8 * height) as f64).ceil() as usize;
     EIGHTHS[eighths.saturating_sub(8 * row).min(8)]

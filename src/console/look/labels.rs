@@ -131,8 +131,7 @@ fn marked(tone: Tone, mark: char, value: impl std::fmt::Display) -> Span {
 }
 
 pub fn advice(advice: Option<crate::domain::protocol::Advice>) -> Span {
-    let is_pressing =
-        advice.is_some_and(|advice| advice.action == crate::domain::protocol::AdviceKind::PullIn);
+    let is_pressing = advice.is_some_and(|advice| advice.is_pressing());
     let tone = if is_pressing { Tone::Bad } else { Tone::Warn };
     tone.ink(advice.map(|advice| advice.words()).unwrap_or_default())
 }

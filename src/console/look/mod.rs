@@ -7,6 +7,7 @@ pub mod labels;
 pub mod markdown;
 pub mod markup;
 pub mod names;
+pub mod projected;
 pub mod table;
 pub mod text;
 pub mod theme;

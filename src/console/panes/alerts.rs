@@ -55,6 +55,10 @@ pub fn alerts(context: Context) -> Panel {
             let width = if shows_trend { TREND_WIDTH } else { 0 };
             Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), width))
         });
+    if app.status().is_some_and(|status| status.short_soon.is_some()) {
+        table =
+            table.with(column(tr!("RUNS OUT")).right().optional(3), |alert| runs_out(app, alert));
+    }
     for title in titles {
         table = table.with(column(localized(title).to_uppercase()).right().optional(5), |alert| {
             let mut columns = app.outlook(alert).into_iter().flat_map(|outlook| &outlook.columns);
@@ -125,6 +129,16 @@ fn level(app: &App, alert: &Alert) -> Line {
     }
 }
 
+fn runs_out(app: &App, alert: &Alert) -> Span {
+    let curve = app.outlook(alert).and_then(|outlook| outlook.curve.as_ref());
+    match curve.and_then(|curve| curve.ahead.out_on.zip(curve.ahead.out_in)) {
+        Some((_, 0)) => unless_quiet(alert, Bad).bold(tr!("today")),
+        Some((date, ..=7)) => unless_quiet(alert, Warn).ink(date.short()),
+        Some((date, _)) => Muted.ink(date.short()),
+        None => gap(1),
+    }
+}
+
 fn route(app: &App, alert: &Alert) -> Span {
     match app.outlook(alert).map(|outlook| (&outlook.receipt, &outlook.route)) {
         Some((Some(receipt), _)) => Good.ink(receipt),
@@ -164,6 +178,12 @@ fn note(context: Context) -> Line {
     let not_evaluated = context.app.status().map_or(0, |status| status.not_evaluated);
     let parts = [
         context.marks_note(),
+        context.app.status().and_then(|status| status.short_soon).filter(|count| *count > 0).map(
+            |count| {
+                let key = context.key(Action::Shortages);
+                Warn.ink(tr!("{key}: {count} short within a week", key, count)).into()
+            },
+        ),
         (not_evaluated > 0)
             .then(|| Warn.ink(tr!("{count} not evaluated", count = not_evaluated)).into()),
         arrangement.resolved_too.then(|| Muted.ink(tr!("with resolved")).into()),

@@ -10,7 +10,7 @@ use crate::console::app::App;
 use crate::console::look::chart::Levels;
 use crate::console::look::text::{abridge, hang, prefixed};
 use crate::console::look::theme::Tone::*;
-use crate::console::look::{Line, figures, labels, names, spans};
+use crate::console::look::{Line, figures, labels, names, projected, spans};
 use crate::domain::protocol::{Alert, OrderRecord, Outlook};
 use crate::support::words::tr;
 
@@ -46,8 +46,11 @@ pub fn outlook(context: Context) -> Panel {
     }
 
     let room = height.saturating_sub(text.len()).clamp(LOWEST_CHART, HIGHEST_CHART);
-    let chart = levels(app, alert, &outlook).filter(|_| room < height);
-    let mut lines: Vec<Line> = chart.map(|chart| chart.lines(width, room)).unwrap_or_default();
+    let chart = match &outlook.curve {
+        Some(curve) => Some(projected::lines(curve, width, room)),
+        None => levels(app, alert, &outlook).map(|chart| chart.lines(width, room)),
+    };
+    let mut lines: Vec<Line> = chart.filter(|_| room < height).unwrap_or_default();
     lines.extend(text);
     lines.truncate(height);
     let subject = format!("{} {}", alert.key, alert.name);

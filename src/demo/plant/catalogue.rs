@@ -5,7 +5,19 @@ use std::path::Path;
 use anyhow::Result;
 use fastrand::Rng;
 
+use super::production::lot;
+use crate::domain::protocol::Date;
+
+/// Those that are bought.
 pub const MATERIALS: usize = 320;
+
+/// Each with the assembly that is made for it.
+const PRODUCTS: [(&str, &str); 4] = [
+    ("E-bike drive", "Drive unit"),
+    ("Home battery", "Cell pack"),
+    ("Robot arm", "Joint module"),
+    ("Wall charger", "Power board"),
+];
 
 const PARTS: [(&str, [&str; 4]); 16] = [
     ("Battery cell", ["18650", "21700", "26650", "4680"]),
@@ -42,7 +54,7 @@ pub fn sku(place: usize) -> String {
     format!("MAT-{}", 101 + place)
 }
 
-pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
+pub fn write(workspace: &Path, today: Date, random: &mut Rng) -> Result<()> {
     let table = |name: &str, header: &str| -> Result<_> {
         let mut file = csv::Writer::from_path(workspace.join(format!("assets/data/{name}.csv")))?;
         file.write_record(header.split(','))?;
@@ -84,8 +96,11 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             _ if SUPPLIERS[supplier].1 => "supplier_expedite",
             _ => order,
         };
-        let (stock, pack) =
-            ((safety * percent / 100).to_string(), [10, 20, 50][random.usize(..3)].to_string());
+        let (daily_use, lead_time) = (safety / random.u32(4..13), random.u32(3..11));
+        // Most parts will stay above their safety stock until an order could come.
+        let in_hand = if percent < 100 { 0 } else { daily_use * lead_time };
+        let stock = (safety * percent / 100 + in_hand).to_string();
+        let pack = [10, 20, 50][random.usize(..3)].to_string();
         materials.write_record([
             &sku(place),
             &name,
@@ -97,8 +112,8 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             "0",
             &(safety * most).to_string(),
             &format!("{}.{:02}", random.u8(..9), 5 * random.u8(1..20)),
-            &(safety / random.u32(4..13)).to_string(),
-            &random.u8(3..11).to_string(),
+            &daily_use.to_string(),
+            &lead_time.to_string(),
         ])?;
         if skill != order {
             fallbacks.write_record([&sku(place), order, "1"])?;
@@ -117,7 +132,25 @@ pub fn write(workspace: &Path, random: &mut Rng) -> Result<()> {
             ])?;
         }
     }
-    for mut file in [suppliers, materials, substitutes, fallbacks] {
+    let mut bom = table("bom", "sku,component_sku,quantity")?;
+    let mut jobs = table("jobs", "number,sku,qty,due")?;
+    for (place, (product, assembly)) in PRODUCTS.into_iter().enumerate() {
+        let [top, inner] = ["PRD", "ASM"].map(|kind| format!("{kind}-{}", place + 1));
+        bom.write_record([&top, &inner, "1"])?;
+        for (round, (made, name)) in [(&top, product), (&inner, assembly)].into_iter().enumerate() {
+            materials.write_record([made, name, "0", "0", "", "", "", "0", "", "", "0", "0"])?;
+            // Neighbouring products share a part.
+            for part in 3 * place..3 * place + 4 {
+                bom.write_record([made, &sku(part + 20 * round), &random.u8(1..4).to_string()])?;
+            }
+        }
+        for round in 0..2 {
+            let due = Date(today.0 + 9 + 3 * place as i32 + 12 * round);
+            let number = format!("MO-{}", 1001 + 2 * place as i32 + round);
+            jobs.write_record([number, top.clone(), lot(random).to_string(), due.to_string()])?;
+        }
+    }
+    for mut file in [suppliers, materials, substitutes, fallbacks, bom, jobs] {
         file.flush()?;
     }
     Ok(())

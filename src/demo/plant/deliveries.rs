@@ -7,16 +7,20 @@ use sqlx::SqliteConnection;
 
 use super::TICKS_PER_DAY;
 use crate::action::mock::{Ledger, Order};
-use crate::domain::protocol::text_of;
+use crate::domain::protocol::{Calendar, Time, text_of};
 
 /// Of a hundred purchase orders.
 const LATE: u8 = 12;
 const CANCELLED: u8 = 4;
 const MOVE: &str = "UPDATE materials SET current_stock = current_stock + $1,
                                          on_order = on_order + $2 WHERE sku = $3";
+const BOOK: &str = "INSERT OR REPLACE INTO purchases VALUES ($1, $2, $3, $4)";
+const CLOSE: &str = "DELETE FROM purchases WHERE number = $1 AND sku = $2";
+const PULL_IN: &str = "UPDATE purchases SET due = MIN(due, $3) WHERE number = $1 AND sku = $2";
 const TERMS: &str =
     "SELECT CAST(current_stock AS REAL), CAST(safety_stock AS REAL), CAST(max_stock AS REAL),
-                            CAST(lead_time_days AS REAL) FROM materials WHERE sku = $1";
+                            CAST(lead_time_days AS REAL), CAST(daily_use AS REAL)
+       FROM materials WHERE sku = $1";
 
 /// A change to one part's figures that is yet to come.
 struct Movement {
@@ -59,7 +63,10 @@ impl Deliveries {
         }
         let due: Vec<Movement> =
             self.coming.extract_if(.., |movement| movement.due <= tick).collect();
-        for Movement { sku, stock, on_order, .. } in due {
+        for Movement { sku, stock, on_order, number, .. } in due {
+            if on_order < 0.0 {
+                sqlx::query(CLOSE).bind(number).bind(&sku).execute(&mut *business).await?;
+            }
             sqlx::query(MOVE).bind(stock).bind(on_order).bind(sku).execute(&mut *business).await?;
         }
         Ok(())
@@ -87,11 +94,16 @@ impl Deliveries {
             return Ok(());
         }
         let sku = text_of(line.get("to_sku").unwrap_or(&line["sku"]));
-        let terms = sqlx::query_as(TERMS).bind(&sku).fetch_optional(business).await?;
-        let Some((on_hand, least, most, lead_days)): Option<(f64, f64, f64, f64)> = terms else {
+        let terms = sqlx::query_as(TERMS).bind(&sku).fetch_optional(&mut *business).await?;
+        let Some((on_hand, least, most, lead_days, daily_use)): Option<(f64, f64, f64, f64, f64)> =
+            terms
+        else {
             return Ok(());
         };
-        let qty = line["qty"].as_f64().unwrap_or_default();
+        let mut qty = line["qty"].as_f64().unwrap_or_default();
+        let calendar = Calendar::current();
+        let date =
+            |days: f64| calendar.date(Time::now().after(calendar.day.mul_f64(days))).to_string();
         let in_days = |days: f64| tick + (days * TICKS_PER_DAY as f64) as u64;
         let rush_days = line["sla_hours"].as_f64().unwrap_or_default() / 24.0;
         let mut coming = 0.0;
@@ -109,18 +121,31 @@ impl Deliveries {
             let qty = qty.min(on_hand);
             add(0.0, &sku, -qty, 0.0);
             add(0.0, &text_of(&line["from_sku"]), qty, 0.0);
-        } else if path == "/supplier/expedite" {
-            if on_hand + coming < least {
-                add(rush_days, &sku, most - on_hand - coming, 0.0);
-            }
-        } else {
-            add(0.0, &sku, 0.0, qty);
-            match random.u8(..100) {
-                luck if luck < CANCELLED => add(lead_days / 2.0, &sku, 0.0, -qty),
-                luck if luck < CANCELLED + LATE => add(lead_days * 1.8, &sku, qty, -qty),
-                _ => add(lead_days, &sku, qty, -qty),
-            }
+            return Ok(());
         }
+        let is_rush = path == "/supplier/expedite";
+        if is_rush {
+            let pull_in = sqlx::query(PULL_IN).bind(text_of(&line["po_number"])).bind(&sku);
+            pull_in.bind(date(rush_days)).execute(&mut *business).await?;
+            // A rush names no quantity, so the supplier goes by the part's usual use.
+            let left = on_hand + coming - daily_use * lead_days;
+            let is_wanted = left < least || line["po_number"].is_null();
+            qty = if is_wanted { (most - left).max(least) } else { return Ok(()) };
+        }
+        let days = if is_rush { rush_days } else { lead_days };
+        add(0.0, &sku, 0.0, qty);
+        match if is_rush { 100 } else { random.u8(..100) } {
+            luck if luck < CANCELLED => add(days / 2.0, &sku, 0.0, -qty),
+            luck if luck < CANCELLED + LATE => add(days * 1.8, &sku, qty, -qty),
+            _ => add(days, &sku, qty, -qty),
+        }
+        sqlx::query(BOOK)
+            .bind(number)
+            .bind(&sku)
+            .bind(qty)
+            .bind(date(days))
+            .execute(business)
+            .await?;
         Ok(())
     }
 }

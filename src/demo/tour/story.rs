@@ -12,14 +12,19 @@ use crate::console::{Action, Cue};
 use crate::demo::business::Business;
 use crate::demo::delivery::deliver;
 use crate::demo::{REBIND_SQL, RESTORE_SQL};
-use crate::domain::protocol::{Outcome, Selection, Target, Window, ask, short_digest};
+use crate::domain::protocol::{
+    Calendar, Date, Outcome, Selection, Target, Time, Window, ask, short_digest,
+};
 use crate::support::words::tr;
 
+/// Where the workspace looks ahead, there is one more.
 pub const CHAPTERS: usize = 13;
 const REBOUND: &str = "MAT-002";
 /// Two more parts run short on the way: one with two candidates, and one whose reply is lost.
 const CONTESTED: &str = "MAT-004";
 const UNLUCKY: &str = "MAT-005";
+/// This one is not short yet.
+const FORESEEN: &str = "MAT-006";
 const STREAM_PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn require_seed_data(telling: &Telling) -> Result<()> {
@@ -49,6 +54,9 @@ pub async fn tell(telling: &mut Telling) -> Result<()> {
     refusal(telling).await?;
     choice(telling, &business).await?;
     lost_reply(telling, &business).await?;
+    if telling.chapters > CHAPTERS {
+        foresight(telling, &business).await?;
+    }
     resolve(telling, &business).await?;
     stream(telling, &business).await?;
     scorecard(telling).await
@@ -189,6 +197,37 @@ async fn lost_reply(telling: &mut Telling, business: &Business) -> Result<()> {
     telling.show_run(request).await?;
     let count = orders(telling)? - before;
     telling.pause(tr!("The same call went out with the same key, and the ERP knew it. Orders that it holds for this part: `{count}`.", count)).await
+}
+
+async fn foresight(telling: &mut Telling, business: &Business) -> Result<()> {
+    telling.chapter(tr!("Nine days ahead"));
+    let due = Date(Calendar::current().date(Time::now()).0 + 9);
+    let rows = "INSERT INTO materials (sku, name, supplier_id, bound_skill_id, current_stock, safety_stock,
+        unit_price, daily_use, lead_time_days) VALUES ($1, $2, 'SUP-3', 'standard_replenish', 300, 50, 2, 0, 9),
+        ('ASM-1', $3, NULL, NULL, 0, 0, NULL, 0, 0), ('PRD-1', $4, NULL, NULL, 0, 0, NULL, 0, 0)";
+    let rows = sqlx::query(rows).bind(FORESEEN).bind(tr!("Capacitor"));
+    rows.bind(tr!("Power board")).bind(tr!("Wall charger")).execute(business.pool()).await?;
+    business
+        .execute(&format!(
+            "INSERT INTO bom VALUES ('PRD-1', 'ASM-1', 1), ('ASM-1', '{FORESEEN}', 4);
+             INSERT INTO jobs VALUES ('MO-1042', 'PRD-1', 100, '{due}')"
+        ))
+        .await?;
+    let client = telling.tour.client.clone();
+    let snapshot = client.ask(ask::Build {}).await?.snapshot;
+    telling.stage.until(|scene| scene.snapshot >= snapshot).await?;
+    telling.stage.cue(Cue::Select(FORESEEN.to_owned()));
+    let forecast = || client.ask(ask::Forecast { target: Target::key(FORESEEN) });
+    let before = forecast().await?;
+    let (stock, floor) = (before.movements.first().context("it has no stock")?.level, before.floor);
+    let (job, days) = (before.shortage.stopped(), before.shortage.ahead.out_in.unwrap_or_default());
+    let key = telling.stage.key(Action::Stops);
+    telling.pause(tr!("The capacitor has {stock} in stock, well above its safety stock of {floor}. Yet in {days} days it will stop `{job}`, through the bill of materials. `{key}` draws the way.", stock, floor, days, job, key)).await?;
+    let order = telling
+        .handle(FORESEEN, tr!("An order takes just as long, so today is the day to place it."))
+        .await?;
+    let count = forecast().await?.shortage.stops.len();
+    telling.pause(tr!("`{order}` is due on the day that it is needed. Orders that the part still stops: `{count}`.", order, count)).await
 }
 
 async fn resolve(telling: &mut Telling, business: &Business) -> Result<()> {

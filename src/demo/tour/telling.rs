@@ -17,6 +17,7 @@ pub struct Telling {
     pub tour: Tour,
     pub stage: Stage,
     pub caption: Caption,
+    pub chapters: usize,
     /// Set when the tour plays by itself.
     dwell: Option<Duration>,
     /// The chapters before this one are hurried through.
@@ -36,12 +37,21 @@ impl Drop for Telling {
 
 impl Telling {
     pub fn new(tour: Tour, stage: Stage, dwell: Option<Duration>) -> Self {
-        Self { tour, stage, caption: Caption::default(), dwell, resumes_at: 0 }
+        Self {
+            tour,
+            stage,
+            caption: Caption::default(),
+            chapters: story::CHAPTERS,
+            dwell,
+            resumes_at: 0,
+        }
     }
 
     /// An order cannot be taken back, so going back resets the workspace and plays up to there.
     pub async fn lead(mut self) -> Result<()> {
         story::require_seed_data(&self).await?;
+        self.chapters +=
+            usize::from(self.tour.client.ask(ask::Status {}).await?.short_soon.is_some());
         loop {
             let stage = self.stage.clone();
             let steps_back = stage.scene().steps_back;
@@ -153,7 +163,7 @@ impl Telling {
 
     pub fn chapter(&mut self, title: String) {
         let chapter = self.caption.chapter + 1;
-        self.caption = Caption { title, chapter, chapters: story::CHAPTERS, ..Caption::default() };
+        self.caption = Caption { title, chapter, chapters: self.chapters, ..Caption::default() };
         let pace = self.tour.options.pace.unwrap_or(Duration::from_millis(300));
         self.stage.cue(Cue::Pace(if self.is_hurrying() { Duration::ZERO } else { pace }));
     }

@@ -24,7 +24,7 @@ pub use columns::Columns;
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
-pub use projection::{AHEAD, Projection, Rows};
+pub use projection::{AHEAD, LATE_ORDER, Projection, Rows};
 pub use table::Table;
 
 /// The object type that stands for the skill registry, and has no table.

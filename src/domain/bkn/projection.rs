@@ -10,6 +10,7 @@ use crate::domain::protocol::{Calendar, text_of};
 use crate::support::words::{Text, text};
 
 pub const AHEAD: &str = "ahead";
+pub const LATE_ORDER: &str = "late_order";
 
 #[derive(Debug)]
 pub struct Projection {
@@ -42,7 +43,11 @@ pub fn ahead_shape() -> Shape {
     let numbers = ["need", "total", "late", "spare", "short_in", "out_in", "on_order"];
     let dates = ["short_on", "out_on"].map(|name| (name, Shape::Text));
     let stops = ("stops", Shape::List(Box::new(Shape::Any)));
-    let all = numbers.map(|name| (name, Shape::Number)).into_iter().chain(dates).chain([stops]);
+    let all = numbers
+        .map(|name| (name, Shape::Number))
+        .into_iter()
+        .chain(dates)
+        .chain([stops, (LATE_ORDER, Shape::Any)]);
     Shape::Object(all.map(|(name, shape)| (name.to_owned(), shape)).collect())
 }
 

@@ -6,6 +6,7 @@ use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::Worksheet;
+use crate::domain::bkn::{AHEAD, LATE_ORDER};
 use crate::domain::expr::{Expr, Overlay, Scope, decimal_of, json_number};
 use crate::domain::ledger::{Change, Levels, Order};
 use crate::domain::protocol::{Calendar, ChangeKind, Fields, Time, receipt, text_of};
@@ -75,7 +76,9 @@ impl Worksheet {
     /// The earlier order that it makes come by `due`.
     pub fn rush(&self, due: Option<Time>) -> Option<Change> {
         let rushes = self.skill.contract().ok()?.brings.as_ref()?.rushes.as_ref()?;
-        let order = self.of_instance(NEXT_ORDER)?["run"].as_i64()?;
+        let late = self.scope.get(AHEAD).and_then(|ahead| ahead.get(LATE_ORDER));
+        let next = late.filter(|late| !late.is_null()).or(self.of_instance(NEXT_ORDER));
+        let order = next?["run"].as_i64()?;
         let change = Change { due, ..Change::new(order, ChangeKind::Rush) };
         (rushes.holds(&self.scope) == Ok(true)).then_some(change)
     }
@@ -87,6 +90,7 @@ pub fn levels(brings: &Brings, scope: &impl Scope) -> Levels {
         stock: figure(&brings.stock),
         on_order: figure(&brings.on_order),
         daily_use: figure(&brings.daily_use),
+        lasts: figure(&brings.lasts),
     }
 }
 

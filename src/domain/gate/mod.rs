@@ -32,7 +32,7 @@ pub use brings::{SHOWN_WITHIN_DAYS, levels, order_in_scope};
 pub use candidates::{Permission, UNMET, candidate, permit, plan_stands, prospect, qualify};
 pub use follow::{Sent, scope_later, scope_then};
 pub use inputs::fill;
-pub use quote::{DECIMALS, Group, LARGEST};
+pub use quote::{DECIMALS, Group, LARGEST, under_minimum};
 pub use recheck::{differences, fall_in_need, reads, recheck, shows_own_effect};
 pub use steps::{Found, NO_REFERENCE_YET, Steps};
 

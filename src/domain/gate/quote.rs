@@ -4,8 +4,8 @@ use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
 use super::Worksheet;
-use crate::domain::expr::Expr;
-use crate::domain::protocol::{Amount, Quote, text_of};
+use crate::domain::expr::{Expr, Overlay, json_number};
+use crate::domain::protocol::{Amount, Fields, Quote, text_of};
 use crate::support::words::{Text, text};
 
 /// Costs are stored as whole millionths, which these two keep exact and in range.
@@ -53,6 +53,18 @@ impl Worksheet {
         Ok(amount)
     }
 
+    /// Why an order with this first line and this total needs approval, and its supplier's minimum.
+    pub fn rules_for_its_order(&self, total: Decimal) -> Option<(Text, Option<Decimal>)> {
+        let group = self.skill.contract().ok()?.group.as_ref()?;
+        let mut names = Fields::new();
+        if !self.scope.contains_key("total") {
+            names.insert("total".to_owned(), json_number(total.normalize()).into());
+        }
+        let scope = Overlay { above: &names, below: &self.scope };
+        let why = Text::join(" ", group.approval.iter().filter_map(|rule| rule.asks(&scope)));
+        Some((why, group.minimum.as_ref().and_then(|least| least.number(&self.scope).ok())))
+    }
+
     /// None if its skill has no `group`. Blanks do not agree on anything.
     pub fn group(&self) -> Result<Option<Group>, Text> {
         let contract = self.skill.contract()?;
@@ -77,4 +89,17 @@ impl Worksheet {
             max: group.max,
         }))
     }
+}
+
+pub fn under_minimum(total: Decimal, minimum: Decimal, currency: &str) -> Option<Text> {
+    (total < minimum).then(|| {
+        let [total, by, minimum] =
+            [total, minimum - total, minimum].map(|sum| Amount(sum).money(currency));
+        text!(
+            "Its order comes to {total}, which is {by} under the minimum of {minimum}.",
+            total,
+            by,
+            minimum
+        )
+    })
 }

@@ -30,6 +30,9 @@ pub struct Order {
     pub is_booked: bool,
     /// When the part runs out, going by `levels`.
     pub out_at: Option<Time>,
+    /// It is not in the book, and stands for a change to another order until the data shows that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_correction: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,6 +55,9 @@ pub struct Levels {
     pub stock: Option<Decimal>,
     pub on_order: Option<Decimal>,
     pub daily_use: Option<Decimal>,
+    /// The days until it runs out, where those are known better than from `daily_use`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lasts: Option<Decimal>,
 }
 
 /// What the data has shown since an order was sent that may be the order.
@@ -118,6 +124,11 @@ impl Order {
         !matches!(self.state, Progress::Awaited | Progress::Open)
     }
 
+    /// One with no quantity only keeps its case alive.
+    pub fn is_listed(&self) -> bool {
+        self.qty > Decimal::ZERO && !self.is_correction
+    }
+
     /// Later snapshots may still change it.
     pub fn is_followed(&self) -> bool {
         !self.is_over() || self.state == Progress::Vanished
@@ -154,14 +165,14 @@ impl Order {
         self.is_booked |= levels.on_order.is_some();
         let lasts = levels.stock.and_then(|stock| match levels.daily_use {
             _ if stock <= Decimal::ZERO => Some(Duration::ZERO),
-            daily_use => calendar.span(stock.checked_div(daily_use?)?),
+            daily_use => calendar.span(levels.lasts.or_else(|| stock.checked_div(daily_use?))?),
         });
         (self.levels, self.out_at) = (Some(levels), lasts.map(|span| now.after(span)));
     }
 
     /// From when a person should look into why the data does not show it.
     pub fn missed_at(&self, calendar: Calendar) -> Option<Time> {
-        let is_missed = self.state == Progress::Awaited && self.qty >= Decimal::ZERO;
+        let is_missed = self.state == Progress::Awaited && !self.is_correction;
         let by_now = match (self.is_booked, self.due) {
             (false, Some(due)) => calendar.day_after(due),
             // The next read of the source will show it, so there is only trouble if none comes.
@@ -215,7 +226,7 @@ impl Ledger {
     /// The order that a change is for, if it may be changed now.
     pub fn changeable(&self, change: &Change, is_by_hand: bool) -> Result<&Order, Refusal> {
         let run = self.run(change.order)?;
-        let order = run.placed().filter(|order| order.qty > Decimal::ZERO);
+        let order = run.placed().filter(|order| order.is_listed());
         let order = order.ok_or(Refusal::NoOrder { run: run.id })?;
         run.require(&[Outcome::Verified, Outcome::Unverified])?;
         // Totals cannot tell a delivery from a cancellation in the ERP, and a person can.
@@ -234,7 +245,7 @@ pub(super) fn take_effect(ledger: &Ledger, run: &Run, now: Time) -> Vec<Event> {
         let order = ledger.runs.get(&change.order)?.order.as_ref()?;
         Some((change, order)).filter(|_| order.state != Progress::Cancelled)
     });
-    let mut withdrawal = None;
+    let mut correction = None;
     if let Some((change, before)) = target {
         let (id, after) = (change.order, changed(before, change));
         match after.cost {
@@ -246,12 +257,12 @@ pub(super) fn take_effect(ledger: &Ledger, run: &Run, now: Time) -> Vec<Event> {
             }
             _ => {}
         }
-        let is_in_figures = before.state == Progress::Open && before.is_booked;
-        if is_in_figures && after.left < before.left && change.kind != ChangeKind::Receive {
-            let (qty, levels) = (after.left - before.left, before.levels);
+        let qty = unshown(before, &after, change.kind);
+        if !qty.is_zero() {
+            let Order { levels, is_booked, .. } = *before;
             let shown_by = now.after(before.shown_by.since(before.placed_at));
             let order = Order { qty, levels, placed_at: now, shown_by, ..Order::default() };
-            withdrawal = Some(Order { is_booked: true, ..order });
+            correction = Some(Order { is_booked, is_correction: true, ..order });
         }
         let is_over = after.is_over();
         events.push(Event::Ordered { run: id, order: Box::new(after) });
@@ -261,12 +272,23 @@ pub(super) fn take_effect(ledger: &Ledger, run: &Run, now: Time) -> Vec<Event> {
     }
     // The data may have shown an order while its call was in doubt.
     let is_shown = run.order.as_ref().is_some_and(|order| order.state != Progress::Awaited);
-    match withdrawal {
+    match correction {
         Some(order) => events.push(Event::Ordered { run: run.id, order: Box::new(order) }),
         None if run.is_errand() || is_shown => events.extend(super::follow::seen(run.id)),
         None => {}
     }
     events
+}
+
+/// By how much a change makes the source's figures wrong, until they show it.
+fn unshown(before: &Order, after: &Order, kind: ChangeKind) -> Decimal {
+    match (before.state, kind) {
+        (Progress::Awaited, ChangeKind::Receive) if before.sign < Sign::Strong => before.left,
+        (Progress::Open, ChangeKind::Cancel | ChangeKind::Amend) if before.is_booked => {
+            after.left - before.left
+        }
+        _ => Decimal::ZERO,
+    }
 }
 
 fn changed(before: &Order, change: &Change) -> Order {
@@ -282,7 +304,12 @@ fn changed(before: &Order, change: &Change) -> Order {
         }
         ChangeKind::Amend => {
             (order.qty, order.cost) = (change.qty.unwrap_or(before.qty), change.cost);
-            order.take_off(before.qty - order.qty);
+            // A cut that was made in the ERP first has been taken for a delivery.
+            let is_shown = order.qty == before.left || order.qty <= before.qty - before.left;
+            order.take_off(match is_shown {
+                true => before.left - before.left.min(order.qty),
+                false => before.qty - order.qty,
+            });
         }
         ChangeKind::Receive => order.take_off(before.left),
         ChangeKind::Chase | ChangeKind::Rush => {}

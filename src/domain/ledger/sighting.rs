@@ -13,6 +13,8 @@ pub struct Sighting {
     pub is_shown: bool,
     /// False if the source has it as a row of its own, so that totals have no say.
     pub goes_by_totals: bool,
+    /// A person has told of it, so the data may have had it before the book did.
+    pub is_by_hand: bool,
     /// What that row says is still to come.
     pub left: Option<Decimal>,
 }
@@ -92,8 +94,9 @@ fn see(alike: &mut [&mut Sighting], movement: Movement, look: Look) -> Decimal {
     let mut exact = exact.map(|further| movement.on_order.saturating_add(further));
     let matched = exact.find_map(|rise| adding_up_to(&quantities, rise)).unwrap_or_default();
 
+    let mut unexplained = movement.now_on_order - in_figures(alike);
     let (mut newly_booked, mut spare) = (Decimal::ZERO, movement.stock);
-    for (place, Sighting { order, is_shown, goes_by_totals, .. }) in
+    for (place, Sighting { order, is_shown, goes_by_totals, is_by_hand, .. }) in
         alike.iter_mut().map(|one| &mut **one).enumerate()
     {
         if order.state != Progress::Awaited {
@@ -101,7 +104,12 @@ fn see(alike: &mut [&mut Sighting], movement: Movement, look: Look) -> Decimal {
         }
         let is_matched = matched.clone().any(|index| awaited[index] == place);
         let is_on_the_shelf = !order.is_booked && order.qty > Decimal::ZERO && order.qty <= spare;
-        let is_in_totals = is_matched || is_on_the_shelf || has_had_time(order, movement, look);
+        let was_there = *is_by_hand && order.qty > Decimal::ZERO && order.qty == unexplained;
+        let is_in_totals =
+            is_matched || is_on_the_shelf || was_there || has_had_time(order, movement, look);
+        if was_there {
+            unexplained = Decimal::ZERO;
+        }
         if is_matched || is_on_the_shelf {
             (newly_booked, spare) = (newly_booked + order.qty, spare - order.qty);
         }
@@ -110,6 +118,16 @@ fn see(alike: &mut [&mut Sighting], movement: Movement, look: Look) -> Decimal {
         }
     }
     newly_booked
+}
+
+/// What the source should have on order, by the book.
+fn in_figures(alike: &[&mut Sighting]) -> Decimal {
+    let share = |Sighting { order, left, .. }: &Sighting| match order.state {
+        Progress::Open if order.is_booked && left.is_none() => order.left,
+        Progress::Awaited if order.is_correction => -order.qty.max(Decimal::ZERO),
+        _ => Decimal::ZERO,
+    };
+    alike.iter().map(|one| share(one)).sum::<Decimal>().max(Decimal::ZERO)
 }
 
 /// The oldest few, or else any one. "At least so much" would take a colleague's order for ours.
@@ -125,7 +143,12 @@ fn has_had_time(order: &Order, movement: Movement, look: Look) -> bool {
         let is_gone = movement.on_order < Decimal::ZERO || movement.now_on_order < -order.qty;
         return is_gone || is_read_after(order.shown_by);
     }
-    match (order.sign, order.due.filter(|_| !order.is_booked)) {
+    if order.is_correction {
+        return order.sign == Sign::Strong || is_read_after(order.shown_by);
+    }
+    // One that is due sooner than the data is given to show it may show by its arrival.
+    let has_arrived = |due: &Time| order.sign == Sign::Strong && *due < order.shown_by;
+    match (order.sign, order.due.filter(|due| !order.is_booked || has_arrived(due))) {
         (Sign::None, _) => false,
         // Only its arrival can show it, and a small return is not that.
         (sign, Some(due)) => {
@@ -143,6 +166,9 @@ fn receive(
     newly_booked: Decimal,
     look: Look,
 ) {
+    let is_unshown = |order: &&Order| order.is_correction && order.state == Progress::Awaited;
+    let unshown = alike.iter().map(|one| &one.order).filter(is_unshown);
+    let unshown: Decimal = unshown.map(|order| order.qty.max(Decimal::ZERO)).sum();
     let mut open = Vec::new();
     for (Sighting { order, left, .. }, was_open) in
         alike.iter_mut().map(|one| &mut **one).zip(was_open)
@@ -171,7 +197,7 @@ fn receive(
         order.left -= received;
     }
     let ours: Decimal = open.iter().map(|(order, _)| order.left).sum();
-    let mut excess = (ours - movement.now_on_order).max(Decimal::ZERO);
+    let mut excess = (ours - unshown - movement.now_on_order).max(Decimal::ZERO);
     for (order, may_vanish) in open {
         let received = excess.min(order.left);
         excess -= received;
@@ -198,12 +224,19 @@ mod tests {
             let words = Vec::from_iter(text.split(' '));
             let [stock, on_order] = [words[1], words[2]].map(|word| word.parse().ok());
             let (levels, now) =
-                (Levels { stock, on_order, daily_use: None }, day(words[0].parse().unwrap()));
+                (Levels { stock, on_order, ..Levels::default() }, day(words[0].parse().unwrap()));
             for &qty in quantities.iter().filter(|_| place == 0) {
                 let (qty, due) = (Decimal::from(qty), Some(day(7)));
                 let order = Order { qty, left: qty, due, shown_by: day(3), ..Order::default() };
-                let (is_shown, goes_by_totals, left) = (false, true, None);
-                sightings.push(Sighting { order, levels, is_shown, goes_by_totals, left });
+                let (is_shown, goes_by_totals, is_by_hand, left) = (false, true, false, None);
+                sightings.push(Sighting {
+                    order,
+                    levels,
+                    is_shown,
+                    goes_by_totals,
+                    is_by_hand,
+                    left,
+                });
             }
             sightings.iter_mut().for_each(|one| one.levels = levels);
             let (read_at, has_recovered) = (Some(now), stock >= Some(80.into()));

@@ -3,10 +3,8 @@
 use rust_decimal::Decimal;
 
 use super::{Book, Task};
-use crate::domain::expr::{Overlay, json_number};
-use crate::domain::gate::{Approval, Cleared, Proposer};
-use crate::domain::protocol::{Amount, Fields};
-use crate::support::words::{Text, text};
+use crate::domain::gate::{Approval, Cleared, Proposer, under_minimum};
+use crate::support::words::Text;
 
 impl Task {
     /// Has its lines wait where their order may not go as it is. An approved line has had its yes.
@@ -18,17 +16,8 @@ impl Task {
         });
         let sheets = Vec::from_iter(going);
         let Some(first) = sheets.first().filter(|_| self.role.node.is_none()) else { return };
-        let Some(group) = first.skill.contract().ok().and_then(|found| found.group.as_ref()) else {
-            return;
-        };
-        let mut names = Fields::new();
         let total: Decimal = sheets.iter().filter_map(|sheet| sheet.cost().ok()).sum();
-        if !first.scope.contains_key("total") {
-            names.insert("total".to_owned(), json_number(total.normalize()).into());
-        }
-        let scope = Overlay { above: &names, below: &first.scope };
-        let why = Text::join(" ", group.approval.iter().filter_map(|rule| rule.asks(&scope)));
-        let minimum = group.minimum.as_ref().and_then(|least| least.number(&first.scope).ok());
+        let Some((why, minimum)) = first.rules_for_its_order(total) else { return };
         let under_minimum = minimum.and_then(|minimum| self.shortfall(book, minimum));
 
         for application in &mut self.applications {
@@ -51,15 +40,6 @@ impl Task {
         let costs = trial.lines.iter().map(|line| line.sheet.cost().ok());
         // A line with no price may be worth any sum.
         let total: Decimal = costs.sum::<Option<_>>().filter(|_| !trial.lines.is_empty())?;
-        let [total, by, minimum] = [total, minimum - total, minimum].map(Amount);
-        (total < minimum).then(|| {
-            let [total, by, minimum] = [total, by, minimum].map(|sum| sum.money(&book.currency));
-            text!(
-                "Its order comes to {total}, which is {by} under the minimum of {minimum}.",
-                total,
-                by,
-                minimum
-            )
-        })
+        under_minimum(total, minimum, &book.currency)
     }
 }

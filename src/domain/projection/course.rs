@@ -191,6 +191,12 @@ impl Course {
         self.in_turn().find(is_late).map(|(supply, _)| supply)
     }
 
+    /// The first order that is due after it is needed.
+    pub fn needed_sooner(&self) -> Option<&Supply> {
+        let mut all = self.in_turn();
+        all.find(|(supply, before)| !self.late_part(supply, *before).is_zero()).map(|found| found.0)
+    }
+
     pub fn curve(&self) -> Curve {
         let amount = |qty: Decimal| Amount(qty.normalize());
         let beyond_use = |(day, qty): (usize, &Decimal)| {

@@ -208,6 +208,10 @@ pub struct Advice {
 }
 
 impl Advice {
+    pub fn is_pressing(&self) -> bool {
+        self.action == AdviceKind::PullIn
+    }
+
     pub fn words(&self) -> String {
         let date = self.needed_on.map(Date::short).unwrap_or_default();
         match self.action {

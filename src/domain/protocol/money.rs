@@ -247,6 +247,14 @@ pub struct Overspend {
     pub by: Amount,
 }
 
+/// What keeps previewed runs from going, when they are taken together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Sums {
+    pub overspent: Vec<Overspend>,
+    /// A sentence for each order that would wait as a whole.
+    pub waits: Vec<String>,
+}
+
 /// Instances whose runs would share one call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Bundle {

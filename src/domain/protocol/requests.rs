@@ -92,7 +92,7 @@ requests! {
     /// The same as a workbook, in base64.
     ReportXlsx { since: Option<String>, by: Option<String> } -> String, Viewer;
     /// The budgets that these would pass together.
-    Afford { lines: Vec<Planned> } -> Vec<Overspend>, Viewer;
+    Afford { lines: Vec<Planned> } -> Sums, Viewer;
 
     /// The most overdue first. Those that are over come only with `all`. The filter has the syntax
     /// of `Alerts::filter`.
@@ -114,7 +114,8 @@ requests! {
     /// Records an order that was placed some other way.
     AddOrder { target: Target, qty: Amount, number: String, due: Option<String>, supplier: Option<String>, reason: Option<String> } -> OrderRecord, Dispatcher;
     /// The skill that would rush an instance's next order. One that is bound to it comes first.
-    RushSkill { target: Target } -> Option<String>, Viewer;
+    /// It is an error to name an `order` that is not the next.
+    RushSkill { target: Target, order: Option<i64> } -> Option<String>, Viewer;
 
     /// The parts that will be short, in the horizon or `within` so many days. The soonest come first.
     #[derive(Default)]

@@ -31,6 +31,9 @@ pub struct Status {
     /// Orders that are past their due date.
     #[serde(default)]
     pub late_orders: i64,
+    /// Parts that will be short within a week. Null with no projection.
+    #[serde(default)]
+    pub short_soon: Option<i64>,
     #[serde(default)]
     pub currency: String,
     #[serde(default)]

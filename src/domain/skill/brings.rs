@@ -23,6 +23,7 @@ pub struct Brings {
     pub stock: Option<Expr>,
     pub on_order: Option<Expr>,
     pub daily_use: Option<Expr>,
+    pub lasts: Option<Expr>,
     pub left: Option<Expr>,
     pub rushes: Option<Expr>,
 }
@@ -30,8 +31,9 @@ pub struct Brings {
 impl Brings {
     /// But for `supplier`, which is a word for people and decides nothing.
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        let Self { qty, number, due, supplier: _, stock, on_order, daily_use, left, rushes } = self;
-        let optional = [number, due, stock, on_order, daily_use, left, rushes];
+        let Self { qty, number, due, supplier: _, stock, on_order, daily_use, lasts, left, rushes } =
+            self;
+        let optional = [number, due, stock, on_order, daily_use, lasts, left, rushes];
         optional.into_iter().flatten().chain([qty])
     }
 
@@ -61,9 +63,9 @@ impl Brings {
             }
             _ => None,
         };
-        let (number, due, supplier, stock, daily_use, left, rushes) = Default::default();
+        let (number, due, supplier, stock, daily_use, lasts, left, rushes) = Default::default();
         let qty = compile(&qty).filter(|_| contract.backend.is_some() || contract.is_planned())?;
-        Some(Self { qty, number, due, supplier, stock, on_order, daily_use, left, rushes })
+        Some(Self { qty, number, due, supplier, stock, on_order, daily_use, lasts, left, rushes })
     }
 }
 
@@ -81,6 +83,8 @@ section! {
         on_order: Option<WrittenExpr<'d>>,
         /// For telling whether the part runs out first.
         daily_use: Option<WrittenExpr<'d>>,
+        /// The days until it runs out. Where this is not blank, it counts in place of `daily_use`.
+        lasts: Option<WrittenExpr<'d>>,
         /// What is still to come, where the source has the order as a row. It may read `order`.
         left: Option<WrittenExpr<'d>>,
         /// Holds if the action also makes the part's next order come sooner.
@@ -99,6 +103,7 @@ impl BringsKeys<'_> {
             stock: compile(self.stock, of_data, Shape::Number),
             on_order: compile(self.on_order, of_data, Shape::Number),
             daily_use: compile(self.daily_use, of_data, Shape::Number),
+            lasts: compile(self.lasts, of_data, Shape::Number),
             left: compile(self.left, later, Shape::Number),
             rushes: compile(self.rushes, of_reply, Shape::Boolean),
             qty: compile(self.qty, of_reply, Shape::Number)?,

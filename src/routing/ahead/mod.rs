@@ -10,14 +10,15 @@ mod stored;
 mod update;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::list::{count_short, curves, forecast, late_orders, list};
 pub use self::lookout::Lookout;
 pub use self::update::{Update, is_due};
 use crate::data::graph::{Instance, View};
-use crate::domain::bkn::ObjectType;
-use crate::domain::expr;
+use crate::domain::bkn::{LATE_ORDER, ObjectType};
+use crate::domain::expr::{self, json_number};
+use crate::domain::projection::Course;
 use crate::routing::alert::Reads;
 
 /// `ahead`, for each instance.
@@ -36,7 +37,7 @@ pub async fn values(
     let mut values = Vec::new();
     for Instance { key, .. } in instances {
         let mut value = match lookout.course(key) {
-            Ok(course) => serde_json::to_value(course.ahead())?,
+            Ok(course) => in_scope(&course)?,
             Err(why) => expr::unknown(&why),
         };
         if wants_stops {
@@ -45,4 +46,16 @@ pub async fn values(
         values.push(value);
     }
     Ok(values)
+}
+
+fn in_scope(course: &Course) -> Result<Value> {
+    let mut value = serde_json::to_value(course.ahead())?;
+    // It has the fields of `_next_order`, so that a contract can take either.
+    let late = course.needed_sooner().map(|order| {
+        let due_in = order.date.map(|due| due - course.period.today.0);
+        let number = Some(&order.name).filter(|name| order.is_row || !name.starts_with('#'));
+        json!({"run": order.run, "number": number, "left": json_number(order.qty), "due_in": due_in})
+    });
+    value[LATE_ORDER] = late.into();
+    Ok(value)
 }

@@ -42,6 +42,7 @@ pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
               WHEN c.baseline_band IS NULL THEN NULL
               WHEN c.state = 'open' AND c.prospect <> 'covered'
                 THEN CASE WHEN c.left_to_people = 1 THEN 'cancelled'
+                          WHEN c.late_at <= $1 THEN 'late'
                           WHEN c.declined = 1 AND {is_worse} THEN 'worse'
                           WHEN c.repeats_until > $1 THEN 'repeating' END
               WHEN c.state NOT IN ('open', 'handled') THEN NULL

@@ -118,3 +118,52 @@ fn with_no_steps_for_it_a_cancellation_says_what_to_do() {
     assert_holds(&workspace.error("order cancel 1"), &["--by-hand"]);
     assert_holds(&workspace.error("order cancel 9"), &["no run 9"]);
 }
+
+#[test]
+fn what_a_person_has_received_counts_until_the_data_shows_it() {
+    let workspace = plant("A,15,80,0", "standard_replenish");
+    workspace.ok("run A");
+    workspace.ok("order receive 1");
+    assert!(workspace.rows("run --all").is_empty());
+    assert_eq!(book(&workspace), ["1 65 0 received"]);
+    workspace.update("A", "current_stock = 70");
+    assert_eq!(workspace.fields("run --all", "inputs.qty"), ["10"]);
+}
+
+#[test]
+fn an_amendment_by_hand_is_no_delivery_whichever_is_told_first() {
+    for (before, qty, after) in [(650, 700, 700), (650, 65, 65), (65, 65, 65), (400, 400, 400)] {
+        let workspace = with_650_ordered();
+        workspace.update("A", "on_order = 650");
+        workspace.update("A", &format!("on_order = {before}"));
+        workspace.ok(&format!("order amend 1 --set qty={qty} --by-hand"));
+        for on_order in [before, after] {
+            workspace.update("A", &format!("on_order = {on_order}, name = 'at {on_order}'"));
+            assert_eq!(book(&workspace), [format!("1 {qty} {qty} open")], "{before} {qty}");
+        }
+        assert_eq!(spent(&workspace), (2 * qty).to_string());
+        assert_holds(&workspace.fields("report", "summary")[0], &[&format!("{qty} × A")]);
+    }
+}
+
+#[test]
+fn an_order_that_the_data_has_already_is_not_counted_twice() {
+    let workspace = plant("A,15,80,40", "standard_replenish");
+    workspace.ok("order add A --qty 40 --number P-7");
+    assert_eq!(workspace.fields("run --all", "inputs.qty"), ["25"]);
+    assert_eq!(book(&workspace)[0], "1 40 40 open");
+}
+
+#[test]
+fn what_an_expedite_buys_is_seen_on_order() {
+    let workspace = plant("A,15,80,0", "supplier_expedite");
+    workspace.ok("run A");
+    workspace.update("A", "on_order = 65");
+    assert_eq!(book(&workspace), ["1 65 65 open"]);
+}
+
+#[test]
+fn the_preview_of_an_amendment_counts_the_money_that_it_frees() {
+    let printed = with_650_ordered().ok("order amend 1 --set qty=600 --dry-run");
+    assert!(printed.contains("Order 600") && !printed.contains("budget"), "{printed}");
+}

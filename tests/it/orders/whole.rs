@@ -101,7 +101,7 @@ fn a_workbook_keeps_keys_as_text_and_costs_as_numbers() {
     let cells = [1, 4, 6].map(|column| sheet[(1, column)].clone());
     assert_eq!(
         cells,
-        [Data::String("00123".into()), Data::Float(1.375), Data::String("PO-00123-0001".into())]
+        [Data::String("00123".into()), Data::Float(1.38), Data::String("PO-00123-0001".into())]
     );
     assert_eq!(workspace.fields("orders", "cost"), ["1.38"]);
 }

@@ -172,6 +172,7 @@ fn sighting(
         is_shown: seen.is_some_and(|seen| seen.holds(scope) == Ok(true))
             || (can_be_vouched_for && action.is_vouched_for(review.read_at)),
         goes_by_totals: action.is_by_hand || !seen.is_some_and(is_by_number),
+        is_by_hand: action.is_by_hand,
         left: left.and_then(|left| left.number(scope).ok()),
         order,
         levels,
@@ -239,7 +240,8 @@ impl Gauge<'_> {
 /// Working out its `let` names for every order in every snapshot is dear.
 fn reads_more_than_the_data(contract: &Contract) -> bool {
     let Some(brings) = &contract.brings else { return false };
-    let mut figures = [&brings.stock, &brings.on_order, &brings.daily_use].into_iter().flatten();
+    let mut figures =
+        [&brings.stock, &brings.on_order, &brings.daily_use, &brings.lasts].into_iter().flatten();
     contract.follow.as_ref().is_some_and(|follow| follow.seen.is_some())
         || brings.left.is_some()
         || figures.any(|figure| contract.lets.iter().any(|(name, _)| figure.reads_path(&[name])))

@@ -16,9 +16,8 @@ use crate::routing::workspace::Workspace;
 /// The columns of a run's row that repeat its order, for the lists and for attention.
 pub(super) fn columns(placed: Option<&Order>, workspace: &Workspace) -> [(&'static str, Param); 9] {
     let calendar = workspace.config.calendar;
-    // One with no quantity only keeps its case alive, and is not in the book.
-    let listed = placed.filter(|order| order.qty.is_sign_positive() && !order.qty.is_zero());
-    let coming = placed.filter(|order| !order.is_over() && !order.qty.is_sign_negative());
+    let listed = placed.filter(|order| order.is_listed());
+    let coming = placed.filter(|order| !order.is_over() && !order.is_correction);
     let late_at = |order: &Order| order.due.map_or(Time(FOREVER), |due| calendar.day_after(due));
     [
         ("order_status", listed.map(|order| order.status().as_str()).into()),

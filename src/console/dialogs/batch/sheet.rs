@@ -91,7 +91,8 @@ fn cautions(batch: &Batch, app: &App) -> Vec<String> {
     if let count @ 1.. = batch.to_send().filter(|item| item.will_wait).count() {
         cautions.push(tr!("Of these, {count} will only be put up for approval.", count));
     }
-    for Overspend { budget, by } in &batch.overspent {
+    cautions.extend(batch.sums.waits.iter().filter(|_| batch.is_handling).cloned());
+    for Overspend { budget, by } in &batch.sums.overspent {
         let by = by.money(&status.currency);
         cautions.push(if batch.is_handling {
             tr!(
