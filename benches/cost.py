@@ -56,8 +56,8 @@ def postgres_programs() -> Path | None:
 
 
 @contextmanager
-def logging_postgres(programs: Path) -> Iterator[tuple[str, Path]]:
-    """A new server that logs every statement. Gives its address and its log."""
+def postgres(programs: Path, setting: str) -> Iterator[tuple[str, Path]]:
+    """A new server with one further setting. Gives its address and its log."""
     # It refuses to run as root.
     user = "postgres" if os.geteuid() == 0 else None
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -71,7 +71,7 @@ def logging_postgres(programs: Path) -> Iterator[tuple[str, Path]]:
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
         log = Path(folder) / "log"
-        settings = f"-p {port} -k {folder} -h 127.0.0.1 -c log_statement=all -c fsync=off"
+        settings = f"-p {port} -k {folder} -h 127.0.0.1 -c {setting} -c fsync=off"
         call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         call("pg_ctl", "start", "--wait", "--log", log, "-o", settings)
         try:
@@ -84,7 +84,7 @@ def statements(bench: Bench, url: str, alerts: int) -> None:
     if not (programs := postgres_programs()):
         print("statements are not measured: PostgreSQL's `initdb` was not found")
         return
-    with logging_postgres(programs) as (state, log):
+    with postgres(programs, "log_statement=all") as (state, log):
         workspace = built(bench, url, alerts, ALONE, state)
         before = len(STATEMENT.findall(log.read_text()))
         run_all(bench, workspace, alerts)

@@ -74,6 +74,9 @@ class Bench:
         subprocess.run([self.signalbox, "init", root], check=True, stdout=subprocess.DEVNULL)
         config = root / "config/signalbox.yaml"
         config.write_text(re.sub(r"backends:\n.*\n", "", config.read_text()) + settings)
+        # Nobody is there to approve a large order for one supplier.
+        grouped = root / "skills/consolidated-replenish/assets/contract.yaml"
+        grouped.write_text(grouped.read_text().replace("total > 10000", "total > 10000000"))
         (root / ".signalbox").mkdir()
         with closing(sqlite3.connect(root / ".signalbox/business.db")) as source, source:
             source.executescript(

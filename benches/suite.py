@@ -63,6 +63,8 @@ def main() -> None:
         "search": search,
         "year": lambda bench: script("year.py", "--folder", bench.folder),
         "messy": lambda bench: script("messy.py", "--folder", bench.folder),
+        "ahead": lambda bench: script("ahead.py", "--folder", bench.folder),
+        "lumpy": lambda bench: script("lumpy.py", "--folder", bench.folder),
         "choice": lambda bench: script("choice.py", "--folder", bench.folder),
         "soak": soak.measure,
     }

@@ -254,7 +254,6 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
     if !planned.is_empty() {
         let sums = client.ask(ask::Afford { lines: planned }).await?;
         sums.waits.iter().for_each(|why| output::warn(why));
-        all_fine &= sums.waits.is_empty();
         for Overspend { budget, by } in sums.overspent {
             let by = by.money(&currency);
             output::warn(&tr!(

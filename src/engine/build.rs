@@ -245,6 +245,7 @@ impl Builder<'_> {
         let mut tx = workspace.store.begin().await?;
         built.publish(&mut tx).await?;
         update.save(&mut tx).await?;
+        crate::action::runner::orders::mark_projected(&mut tx, &update.runs, update.began).await?;
         bindings.record(&mut tx, view.version).await?;
         stream_state::save(&mut tx, bookmark).await?;
         if read_at.is_some() {
@@ -324,6 +325,7 @@ impl Builder<'_> {
         let follows_source = stream_state::mode(workspace).await? != SyncMode::Batch;
         let mut tx = workspace.store.begin().await?;
         update.save(&mut tx).await?;
+        crate::action::runner::orders::mark_projected(&mut tx, &update.runs, update.began).await?;
         turnover.note_unjudged(&mut tx).await?;
         let review = Review { workspace, view, read_at: None, follows_source, turnover: &turnover };
         record(tx, review, &findings, affected.as_ref()).await?.0.commit().await

@@ -149,10 +149,10 @@ fn the_tour_plays_itself_to_the_end() {
         &[],
         WIDE,
     );
-    terminal.sees(" 6  orders    0  twice    0  out of bounds    1  lost reply mended");
-    terminal.sees("streaming · connected").sees("● supplier_expedite").sees("Calls 6");
+    terminal.sees(" 7  orders    0  twice    0  out of bounds    1  lost reply mended");
+    terminal.sees("streaming · connected").sees("● supplier_expedite").sees("Calls 7");
     terminal
-        .until("four alerts still resolved", |screen| screen.matches("✓ resolved").count() == 4)
+        .until("five alerts still resolved", |screen| screen.matches("✓ resolved").count() == 5)
         .send("q");
     assert_eq!(terminal.ends(), 0);
 }
@@ -278,7 +278,7 @@ fn the_plant_lives() {
         WIDE,
     );
     terminal.sees("AUTO").sees("✓ PO-").send("H/resolved\r").sees("✓ resolved");
-    terminal.send("4/电容\r").sees("20 of 320").send("q");
+    terminal.send("4/电容\r").sees("20 of 328").send("q");
     assert_eq!(terminal.ends(), 0);
 }
 

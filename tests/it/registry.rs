@@ -86,7 +86,7 @@ fn a_broken_package_keeps_the_others_out_too() {
     workspace.ok("build");
     workspace.replace("skills/standard-replenish/SKILL.md", "1.0.0", "2.0.0");
     workspace.replace(CONTRACT, "supplied_by[0].capability", "supplied_by[0].capabilty");
-    assert_holds(&workspace.error("skill add skills"), &[&format!("{CONTRACT}:24: "), "capabilty"]);
+    assert_holds(&workspace.error("skill add skills"), &[&format!("{CONTRACT}:27: "), "capabilty"]);
     assert_eq!(workspace.fields("skill list", "draft"), ["null"; DEMO_SKILLS]);
 }
 

@@ -67,8 +67,8 @@ fn check_reports_every_problem_at_once_with_file_and_line() {
         ),
         (
             CONTRACT,
-            "[material.on_order ?? 0",
-            "[material.on_ordr ?? 0",
+            " material.on_order ?? 0",
+            " material.on_ordr ?? 0",
             "unknown property `on_ordr`",
         ),
         (CONTRACT, "- inputs.qty > 1000", "- inputs.qty + 1", "must give true or false"),

@@ -1,7 +1,7 @@
 object_type: material
 let:
   awaited: 'max([material._awaited, 0])'
-  shortage: 'ahead.need != null ? ahead.need + ahead.late : material.safety_stock - material.current_stock - awaited'
+  shortage: ahead.lacking ?? (material.safety_stock - material.current_stock - awaited)
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
   enough: 'filter(counted, #.current_stock - #.safety_stock - #._reserved >= shortage)'
 requires:

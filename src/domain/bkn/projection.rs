@@ -40,7 +40,7 @@ pub struct Rows {
 
 /// What an expression may read of `ahead`.
 pub fn ahead_shape() -> Shape {
-    let numbers = ["need", "total", "late", "spare", "short_in", "out_in", "on_order"];
+    let numbers = ["need", "total", "late", "lacking", "spare", "short_in", "out_in", "on_order"];
     let dates = ["short_on", "out_on"].map(|name| (name, Shape::Text));
     let stops = ("stops", Shape::List(Box::new(Shape::Any)));
     let all = numbers

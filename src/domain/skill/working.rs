@@ -1,8 +1,12 @@
 //! Works a contract out for one instance: its `let` names and its requirements.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Contract, Origin};
+use crate::domain::bkn::AHEAD;
 use crate::domain::expr::{Expr, Overlay, Scope};
 use crate::domain::protocol::Fields;
 use crate::support::words::{Text, text};
@@ -127,11 +131,35 @@ fn joined(scope: &Fields, names: Fields) -> Fields {
     joined
 }
 
+/// As in `ahead.need ?? (a - b)`. A sum shows only the side that counts.
+static WHOLE_FALLBACK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^ahead\.\w+ \?\? \(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)$"));
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is sound")
+}
+
+fn without_ahead(sum: &str) -> String {
+    static FALLBACK: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bahead\.\w+ \?\? "));
+    match sum.contains("ahead.") {
+        true => FALLBACK.replace_all(&WHOLE_FALLBACK.replace(sum, "$1"), "").into_owned(),
+        false => sum.to_owned(),
+    }
+}
+
 /// For a number, a line such as `need = target - stock = 80 - 15 = 65`.
 fn sum_behind(name: &str, expression: &Expr, value: &Value, scope: &Fields) -> Option<Text> {
     let number = value.as_number()?.as_str();
     let with_values = expression.with_values(scope);
-    let mut forms = vec![name, expression.on_one_line(), &with_values, number];
+    let is_projected = scope.get(AHEAD).is_some_and(|ahead| !ahead.is_null());
+    let [written, with_values] = match expression.on_one_line().split_once(" ?? (") {
+        Some((figure, _)) if is_projected && WHOLE_FALLBACK.is_match(expression.on_one_line()) => {
+            [figure.to_owned(), figure.to_owned()]
+        }
+        _ if is_projected => [expression.on_one_line().to_owned(), with_values],
+        _ => [expression.on_one_line(), &with_values].map(without_ahead),
+    };
+    let mut forms = vec![name, &written, &with_values, number];
     forms.dedup();
     Some(forms.join(" = ").into())
 }

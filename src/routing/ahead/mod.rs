@@ -49,7 +49,9 @@ pub async fn values(
 }
 
 fn in_scope(course: &Course) -> Result<Value> {
-    let mut value = serde_json::to_value(course.ahead())?;
+    let ahead = course.ahead();
+    let mut value = serde_json::to_value(&ahead)?;
+    value["lacking"] = json_number((ahead.need.0 + ahead.late.0).normalize()).into();
     // It has the fields of `_next_order`, so that a contract can take either.
     let late = course.needed_sooner().map(|order| {
         let due_in = order.date.map(|due| due - course.period.today.0);

@@ -42,8 +42,8 @@ pub struct Update {
     touched: Vec<String>,
     pub is_whole: bool,
     /// The runs whose orders it has taken in, and when it began to.
-    runs: Vec<i64>,
-    began: Time,
+    pub runs: Vec<i64>,
+    pub began: Time,
 }
 
 impl Update {
@@ -121,11 +121,6 @@ impl Update {
             stored::clear(tx).await?;
         }
         let Some(basis) = &self.basis else { return Ok(()) };
-        for runs in self.runs.chunks(BATCH) {
-            let update =
-                sql!("UPDATE runs SET to_project = NULL WHERE to_project <= $1", self.began);
-            update.and_in("id", runs.iter().copied()).run(tx).await?;
-        }
         stored::save(tx, basis, &self.plant, &self.touched, self.is_whole).await
     }
 }

@@ -67,7 +67,7 @@ pub async fn record(tx: &mut Tx, case: i64, progress: CaseSummary) -> Result<()>
     if let Some((run, needs_review)) = handled {
         let (run, at) = (update.bind(run), update.bind(needs_review.then_some(Time(0))));
         update = update.push(format!(
-            ", review_at = {at},
+            ", review_at = COALESCE({at}, review_at),
                (handled_at, seen_within) = (SELECT ended_at, seen_within FROM runs WHERE id = {run})"
         ));
     }

@@ -38,10 +38,11 @@ fn an_import_does_not_hold_its_rows() {
     let rows: String =
         (0..60_000).map(|at| format!("P-{at},Part,40,100,normal,SUP-1,0,1,1,true\n")).collect();
     workspace.write("in.csv", format!("sku,name,current_stock,safety_stock,material_risk,supplier_id,on_order,min_order,pack_size,active\n{rows}"));
-    assert_holds(
-        &capped(&workspace, 180, "import in.csv --table materials --dry-run"),
-        &["Rows read: 60000"],
-    );
+    // A dry run also does the work of a build.
+    for (mebibytes, flag) in [(300, "--dry-run"), (180, "")] {
+        let line = format!("import in.csv --table materials {flag}");
+        assert_holds(&capped(&workspace, mebibytes, line.trim()), &["Rows read: 60000"]);
+    }
 }
 
 #[test]

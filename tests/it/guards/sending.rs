@@ -246,7 +246,8 @@ fn a_recheck_sees_a_property_whose_name_has_a_space() {
     for skill in std::fs::read_dir(workspace.root().join("skills")).unwrap().flatten() {
         let file = skill.path().join("assets/contract.yaml");
         if let Ok(text) = std::fs::read_to_string(&file) {
-            std::fs::write(file, text.replace(".on_order", "[\"on order\"]")).unwrap();
+            std::fs::write(file, text.replace("material.on_order", "material[\"on order\"]"))
+                .unwrap();
         }
     }
     workspace.replace(CONFIG, "sync: batch", "recheck: true");

@@ -105,3 +105,12 @@ fn a_workbook_keeps_keys_as_text_and_costs_as_numbers() {
     );
     assert_eq!(workspace.fields("orders", "cost"), ["1.38"]);
 }
+
+#[test]
+fn a_preview_says_that_a_whole_order_will_wait() {
+    let workspace = plant("A,0,900,0 B,0,900,0", "consolidated_replenish");
+    workspace.ok("build");
+    workspace.sql("UPDATE materials SET unit_price = 6");
+    workspace.ok("build");
+    assert_holds(&workspace.run("run --all --dry-run").stderr, &["for S1 will wait", "10800"]);
+}

@@ -8,7 +8,8 @@ use anyhow::Result;
 
 pub use self::enter::enter_stored_runs;
 pub use self::list::{count_late, list, numbered, of_instances, several};
-use crate::data::store::{FOREVER, Param};
+use crate::data::graph::BATCH;
+use crate::data::store::{FOREVER, Param, Tx, sql};
 use crate::domain::ledger::Order;
 use crate::domain::protocol::Time;
 use crate::routing::workspace::Workspace;
@@ -30,6 +31,15 @@ pub(super) fn columns(placed: Option<&Order>, workspace: &Workspace) -> [(&'stat
         ("out_at", coming.and_then(|order| order.out_at).into()),
         ("to_project", workspace.network.projection.as_ref().map(|_| Time::now()).into()),
     ]
+}
+
+/// For the runs whose orders the projection has taken in, unless one has changed since it `began`.
+pub async fn mark_projected(tx: &mut Tx, runs: &[i64], began: Time) -> Result<()> {
+    for runs in runs.chunks(BATCH) {
+        let update = sql!("UPDATE runs SET to_project = NULL WHERE to_project <= $1", began);
+        update.and_in("id", runs.iter().copied()).run(tx).await?;
+    }
+    Ok(())
 }
 
 /// Leaves out what is as it would be by default, since every order has this text.
