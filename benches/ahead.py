@@ -1,7 +1,6 @@
 """What the projection adds to a build of a large plant, and how soon a change is in the alerts."""
 
 import argparse
-import json
 import random
 import shutil
 import sqlite3
@@ -102,6 +101,9 @@ def changes(bench: Bench, parts: int, url: str) -> None:
         command = ["psql", "-qAt", "-vON_ERROR_STOP=1", url, "-c", statement]
         subprocess.run(command, input=rows, text=True, check=True)
 
+    def alerts() -> int:
+        return len(bench.run(root, "alerts").output.read_text().splitlines())
+
     write(furnish(bench.signalbox, root))
     for table, rows in plant(parts).items():
         write(f"COPY {table} FROM STDIN", "".join("\t".join(map(str, row)) + "\n" for row in rows))
@@ -112,15 +114,18 @@ def changes(bench: Bench, parts: int, url: str) -> None:
     command: list[str | Path] = [bench.signalbox, "-C", root, "--json", "follow"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as follower:
         assert follower.stdout
-        follower.stdout.readline()
-        times = []
-        for number in range(6):
-            started = time.perf_counter()
-            write(f"UPDATE jobs SET qty = 5000, due = '{day(1)}' WHERE number = 'MO{number}'")
-            while not json.loads(follower.stdout.readline())["alerts_opened"]:
-                pass
-            times.append(time.perf_counter() - started)
-        follower.terminate()
+        try:
+            follower.stdout.readline()
+            times = []
+            for number in range(6):
+                before, started = alerts(), time.perf_counter()
+                write(f"UPDATE jobs SET qty = 5000, due = '{day(1)}' WHERE number = 'MO{number}'")
+                follower.stdout.readline()
+                times.append(time.perf_counter() - started)
+                if alerts() <= before:
+                    raise SystemExit("the change opened no alert")
+        finally:
+            follower.terminate()
     # The first one waited for the follower to connect.
     middle, most = statistics.median(times[1:]), max(times[1:])
     judge(

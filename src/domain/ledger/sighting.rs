@@ -187,8 +187,19 @@ fn receive(
     open.sort_by_key(|(order, _)| order.due);
     let is_near = |due: Time| due.before(look.calendar.day) <= look.now;
     let mut fall = (newly_booked - movement.on_order).max(Decimal::ZERO);
+    let mut risen = movement.stock;
     if let Some((order, _)) = open.iter_mut().find(|(order, _)| order.left == fall) {
+        risen -= order.left;
         order.left -= std::mem::take(&mut fall);
+    }
+    // A new order hides the fall, so one that is due has also come if the stock rises by about as much.
+    for (order, _) in open.iter_mut().filter(|(order, _)| order.due.is_some_and(is_near)) {
+        let used = order.levels.and_then(|levels| levels.daily_use).unwrap_or_default();
+        let hidden = used.saturating_mul(Decimal::TWO).min(order.left / Decimal::TWO);
+        if risen > fall && risen.saturating_add(hidden) >= order.left {
+            (risen, fall) = (risen - order.left, (fall - order.left).max(Decimal::ZERO));
+            order.left = Decimal::ZERO;
+        }
     }
     // Any other fall may be a colleague's order, so it counts only for those of ours that are due.
     for (order, _) in open.iter_mut().filter(|(order, _)| order.due.is_none_or(is_near)) {
@@ -265,6 +276,7 @@ mod tests {
             // A colleague's delivery is not ours.
             (&[65], "0 15 20, 1 15 85, 2 30 65", "Open 65"),
             (&[65], "0 15 20, 1 15 85, 7 40 55", "Open 35"),
+            (&[65], "0 15 0, 1 15 65, 7 80 40", "Received 0"),
             // It is cancelled in the ERP, or received in two commits.
             (&[65], "0 15 0, 1 15 65, 2 15 0, 3 10 0", "Dropped 0"),
             (&[65], "0 15 0, 1 15 65, 2 15 0, 2 80 0", "Received 0"),

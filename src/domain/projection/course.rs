@@ -26,6 +26,8 @@ pub struct Course {
     pub(super) levels: Vec<Decimal>,
     /// The floor, and the demand so far, less what is on hand.
     lacking: Vec<Decimal>,
+    /// The most that has been lacking up to that day.
+    peaks: Vec<Decimal>,
     all_supply: Decimal,
 }
 
@@ -74,7 +76,8 @@ impl Course {
         }
         demand[1..].iter_mut().for_each(|sum| *sum += daily_use);
         let supplies = supplies(part, figures, period);
-        let (mut lacking, mut levels) = (Vec::new(), Vec::new());
+        let (mut lacking, mut levels) =
+            (Vec::with_capacity(demand.len()), Vec::with_capacity(demand.len()));
         let (mut left, mut delivered, mut due) =
             (on_hand, Decimal::ZERO, supplies.iter().peekable());
         for (day, demand) in demand.iter().enumerate() {
@@ -85,7 +88,12 @@ impl Course {
             lacking.push(floor - left);
             levels.push(left + delivered);
         }
+        let peak = |most: &mut Decimal, lacking: &Decimal| {
+            *most = (*most).max(*lacking);
+            Some(*most)
+        };
         Ok(Self {
+            peaks: lacking.iter().scan(Decimal::MIN, peak).collect(),
             all_supply: supplies.iter().map(|supply| supply.qty).sum(),
             on_order: figures.supply.as_ref().map(|rows| rows.iter().map(|row| row.qty).sum()),
             period,
@@ -134,7 +142,7 @@ impl Course {
     pub fn ahead(&self) -> Ahead {
         let below = |limit| self.levels.iter().position(|level| *level < limit);
         let (short, out) = (below(self.floor), below(Decimal::ZERO));
-        let most = self.lacking.iter().copied().fold(Decimal::ZERO, Decimal::max);
+        let most = self.peaks[self.period.horizon].max(Decimal::ZERO);
         let amount = |qty: Decimal| Amount(qty.max(Decimal::ZERO).normalize());
         Ahead {
             short_on: short.map(|day| self.period.date_of(day)),
@@ -160,14 +168,15 @@ impl Course {
 
     /// How much of it is needed before it is due.
     fn late_part(&self, supply: &Supply, before: Decimal) -> Decimal {
-        let needed = self.lacking.iter().take(supply.day).max();
+        let needed = self.peaks[..supply.day.min(self.peaks.len())].last();
         needed.map_or(Decimal::ZERO, |needed| (needed - before).min(supply.qty).max(Decimal::ZERO))
     }
 
     /// Each supply, with what to do about it.
     pub fn advice(&self) -> impl Iterator<Item = (&Supply, Option<Advice>)> {
         self.in_turn().map(|(supply, before)| {
-            let needed = self.lacking.iter().position(|lacking| *lacking > before);
+            let needed = Some(self.peaks.partition_point(|peak| *peak <= before))
+                .filter(|day| *day <= self.period.horizon);
             let action = match needed {
                 _ if supply.qty <= Decimal::ZERO || supply.date.is_none() => None,
                 Some(day) if day < supply.day => Some(AdviceKind::PullIn),

@@ -20,7 +20,7 @@ const MAX_KEPT: usize = 20_000;
 
 pub struct Lookout<'v> {
     view: &'v View<'v>,
-    projection: &'v Projection,
+    projection: &'v Arc<Projection>,
     /// None if nothing is stored yet.
     period: Option<Period>,
     /// With their own rows as the view has them.
@@ -31,7 +31,7 @@ pub struct Lookout<'v> {
 
 impl<'v> Lookout<'v> {
     pub async fn new(view: &'v View<'v>) -> Result<Self> {
-        let projection = view.network.projection.as_deref().with_context(|| {
+        let projection = view.network.projection.as_ref().with_context(|| {
             tr!("this workspace does not look ahead; add `projection` to config/signalbox.yaml")
         })?;
         let period = match &view.projected {

@@ -1,6 +1,7 @@
 //! Reads what the projection starts from: a part's rows, and its orders in our book.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -15,7 +16,7 @@ use crate::routing::alert::{self, Reads};
 /// With no orders. Only `with_components` reads the bill of materials.
 pub async fn rows(
     view: &View<'_>,
-    projection: &Projection,
+    projection: &Arc<Projection>,
     instances: &[Instance],
     with_components: bool,
 ) -> Result<Vec<Reading>> {
@@ -26,14 +27,19 @@ pub async fn rows(
     };
     let calendar = Calendar::current();
     let scopes = alert::scopes(view, object_type, instances, &reads, None).await?;
-    Ok(scopes.map(|_, scope| {
-        let lines = if with_components { projection.components(scope) } else { Ok(Vec::new()) };
-        let (figures, components) = match lines {
-            Ok(lines) => (projection.figures(scope, calendar), lines),
-            Err(why) => (Err(why), Vec::new()),
-        };
-        Reading { figures: Some(figures), orders: Vec::new(), components }
-    }))
+    let projection = Arc::clone(projection);
+    let read = move || {
+        scopes.map(|_, scope| {
+            let lines = if with_components { projection.components(scope) } else { Ok(Vec::new()) };
+            let (figures, components) = match lines {
+                Ok(lines) => (projection.figures(scope, calendar), lines),
+                Err(why) => (Err(why), Vec::new()),
+            };
+            Reading { figures: Some(figures), orders: Vec::new(), components }
+        })
+    };
+    // On another core, while the next page is read.
+    Ok(if with_components { tokio::task::spawn_blocking(read).await? } else { read() })
 }
 
 /// Which orders are wanted, and as what.

@@ -17,7 +17,7 @@ use crate::domain::protocol::Time;
 use crate::routing::alert::{Affected, ChangedRows};
 use crate::routing::workspace::Workspace;
 
-fn basis_now(workspace: &Workspace, projection: &Projection) -> Basis {
+fn basis_now(workspace: &Workspace, projection: &Arc<Projection>) -> Basis {
     let today = workspace.config.calendar.date(Time::now());
     Basis {
         period: Period { today, horizon: projection.horizon },
@@ -56,7 +56,7 @@ impl Update {
     ) -> Result<Self> {
         let (store, began) = (view.store, Time::now());
         let (plant, touched, runs) = Default::default();
-        let Some(projection) = view.network.projection.as_deref() else {
+        let Some(projection) = view.network.projection.as_ref() else {
             // What an earlier definition stored has to go.
             let is_whole = stored::basis(store).await?.is_some();
             return Ok(Self { basis: None, plant, touched, is_whole, runs, began });
@@ -127,7 +127,7 @@ impl Update {
 
 async fn affected(
     view: &View<'_>,
-    projection: &Projection,
+    projection: &Arc<Projection>,
     changed: &ChangedRows,
 ) -> Result<HashSet<String>> {
     let is_read = |object_type: &str, relation: &str, property: Option<&str>| {
@@ -140,14 +140,14 @@ async fn affected(
 
 async fn read_page(
     view: &View<'_>,
-    projection: &Projection,
+    projection: &Arc<Projection>,
     page: Vec<Instance>,
 ) -> Result<Vec<(String, Reading)>> {
     let readings = read::rows(view, projection, &page, true).await?;
     Ok(page.into_iter().map(|instance| instance.key).zip(readings).collect())
 }
 
-async fn read_all(view: &View<'_>, projection: &Projection) -> Result<Vec<(String, Reading)>> {
+async fn read_all(view: &View<'_>, projection: &Arc<Projection>) -> Result<Vec<(String, Reading)>> {
     let pages = stream::try_unfold(String::new(), |after| async move {
         let page = view.page(&projection.object_type, &after).await?;
         anyhow::Ok(page.last().map(|last| last.key.clone()).map(|last| (page, last)))
@@ -164,7 +164,7 @@ async fn read_all(view: &View<'_>, projection: &Projection) -> Result<Vec<(Strin
 /// A key with no row gets the reading of a part that is gone.
 async fn read_some(
     view: &View<'_>,
-    projection: &Projection,
+    projection: &Arc<Projection>,
     keys: &HashSet<String>,
 ) -> Result<Vec<(String, Reading)>> {
     let object_type = view.network.object_type(&projection.object_type)?;
