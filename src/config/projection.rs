@@ -148,6 +148,9 @@ impl<'c> Compiler<'c> {
         {
             cells.push(cell.map_or("null".to_owned(), |cell| format!("({})", cell.text)));
             let Some(cell) = cell else { continue };
+            if rows.is_none() && cell.text.contains("#.") {
+                self.problems.push(fault(cell, "`#` stands for a row, so it needs `rows`"));
+            }
             let alone = self.compile(cell, &for_each(&cell.text), Shape::Any);
             let wrong = match (place, alone.as_ref().map(Expr::yields)) {
                 (0, Some(Shape::List(item))) if !matches!(**item, Shape::Number | Shape::Any) => {

@@ -47,6 +47,9 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     }
     warnings.extend(source_trouble);
     warnings.extend(engine.pulses.warnings());
+    if workspace.network.projection.is_some() {
+        warnings.extend(crate::routing::ahead::warning(workspace).await?);
+    }
     warnings.extend(super::slot::warning(workspace).await?);
     warnings.extend(super::announce::trouble(workspace).await?);
     warnings.extend(workspace.config.unset.iter().map(|problem| problem.message.clone()));
@@ -90,6 +93,9 @@ pub async fn cautions(engine: &Engine, look_at_source: bool) -> Result<Vec<Strin
     let holds = holds::all(&workspace.store, workspace).await?;
     let mut cautions: Vec<String> =
         holds.iter().map(|hold| hold.explanation().to_string()).collect();
+    if workspace.network.projection.is_some() {
+        cautions.extend(crate::routing::ahead::warning(workspace).await?);
+    }
     let look_at_source = look_at_source && !holds.contains(&holds::Hold::Imported);
     if look_at_source && stream_state::mode(workspace).await? == SyncMode::Batch {
         let snapshot = workspace.snapshot().await?;

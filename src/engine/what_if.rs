@@ -1,11 +1,11 @@
 //! Compares a snapshot that is only being tried out with the one in use.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
 use crate::data::graph::View;
-use crate::domain::protocol::{Stop, WhatIf};
+use crate::domain::protocol::{Date, Stop, WhatIf};
 use crate::routing::ahead::{Lookout, Update};
 use crate::routing::alert;
 use crate::routing::workspace::Workspace;
@@ -18,7 +18,10 @@ pub async fn compare(workspace: &Workspace, tried: &View<'_>, update: &Update) -
     if workspace.network.projection.is_some() {
         let before = stops(&workspace.latest_view().await?, update).await?;
         let after = stops(tried, update).await?;
-        (what_if.stops, what_if.frees) = (only_in(&after, &before), only_in(&before, &after));
+        (what_if.stops, what_if.frees) = (
+            sooner_in(&after, &before, |new, old| new < old),
+            sooner_in(&before, &after, |_, _| false),
+        );
     }
     Ok(what_if)
 }
@@ -28,8 +31,11 @@ async fn stops(view: &View<'_>, update: &Update) -> Result<Vec<Stop>> {
     Lookout::new(view).await?.all_stops(update.bought_parts()).await
 }
 
-fn only_in(these: &[Stop], those: &[Stop]) -> Vec<Stop> {
+/// Those that the other list lacks, or has on a date against which theirs `counts`.
+fn sooner_in(these: &[Stop], those: &[Stop], counts: fn(Date, Date) -> bool) -> Vec<Stop> {
     let identity = |stop: &Stop| (stop.name.clone(), stop.via.last().cloned());
-    let those: HashSet<_> = those.iter().map(identity).collect();
-    these.iter().filter(|stop| !those.contains(&identity(stop))).cloned().collect()
+    let those: HashMap<_, _> = those.iter().map(|stop| (identity(stop), stop.date)).collect();
+    let is_news =
+        |stop: &&Stop| those.get(&identity(stop)).is_none_or(|date| counts(stop.date, *date));
+    these.iter().filter(is_news).cloned().collect()
 }

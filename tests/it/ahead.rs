@@ -146,8 +146,56 @@ fn a_dry_run_shows_what_a_new_schedule_would_do_and_changes_nothing() {
     let before = (workspace.rows("snapshots"), workspace.rows("ahead"));
     let printed = workspace.ok("import plan.csv --table jobs --dry-run");
     assert_holds(&printed, &["would close: 1 (A)", "could go again: 1 (J1)"]);
+    workspace.write("plan.csv", format!("number,sku,qty,due\nJ1,TOP,100,{}\n", day(4)));
+    assert_holds(&workspace.ok("import plan.csv --table jobs --dry-run"), &["stopped: 1 (J1)"]);
     assert_eq!((workspace.rows("snapshots"), workspace.rows("ahead")), before);
     assert_eq!(workspace.fields("alerts", "key"), ["A"]);
+}
+
+#[test]
+fn our_order_that_slips_is_rushed_or_needs_a_person() {
+    for (capability, sent, attention) in
+        [("expedite", "supplier_expedite", ""), ("normal", "", "runs_out")]
+    {
+        let workspace = plant(9, capability);
+        workspace.sql("DELETE FROM substitutes");
+        workspace.ok("build");
+        workspace.ok("run --all");
+        purchase(&workspace, "PO-A-0001", 150, 9);
+        workspace.sql(&format!("UPDATE purchases SET due = '{}'", day(15)));
+        workspace.ok("build");
+        assert_eq!(workspace.fields("orders", "due"), [day(15)]);
+        assert_eq!(workspace.fields("run --all", "skill").concat(), sent);
+        assert!(workspace.rows("run --all").is_empty());
+        if sent.is_empty() {
+            assert_eq!(workspace.fields("alerts --attention", "attention"), [attention]);
+        }
+    }
+}
+
+#[test]
+fn each_late_order_is_rushed_once() {
+    let workspace = plant(9, "expedite");
+    purchase(&workspace, "P1", 50, 20);
+    purchase(&workspace, "P2", 100, 25);
+    workspace.ok("run --all");
+    workspace.sql(&format!("UPDATE purchases SET due = '{}' WHERE number = 'P1'", day(2)));
+    for _ in 0..2 {
+        workspace.ok("build");
+        workspace.rows("run --all");
+    }
+    let rushed =
+        Vec::from_iter(workspace.orders().iter().map(|order| fields(order, "body.po_number")));
+    assert_eq!(rushed, ["P1", "P2"]);
+}
+
+#[test]
+fn a_swap_leaves_the_substitute_what_its_own_jobs_need() {
+    let workspace = plant(20, "normal");
+    workspace
+        .sql(&format!("INSERT INTO jobs VALUES ('J2', 'B', 900, '{}')", day(2).replace('-', "/")));
+    workspace.ok("build");
+    assert_eq!(workspace.fields("run --all", "skill"), ["standard_replenish"]);
 }
 
 #[test]

@@ -58,3 +58,4 @@
 "{count} orders from {supplier} come too late.": "{supplier} 的 {count} 张订单到得太晚。"
 "{key} is not evaluated": "{key} 未评估"
 "{key}: {count} short within a week": "{key}：{count} 项一周内短缺"
+"what {key} takes of its parts is left out, as it is not evaluated: {why}": "{key} 未评估，它对下层物料的需求未计入：{why}"

@@ -56,7 +56,8 @@ brings:
   daily_use: material.daily_use
   lasts: ahead.out_in
 follow:
-  again: need > 0
+  # Another skill may rush what comes too late.
+  again: need > 0 or ahead.runs_out_first == true
 cancel:
   http: {backend: erp, method: POST, path: /procurement/cancel, body: '{po_number: order.number, sku: inputs.sku}'}
   checks:

@@ -3,7 +3,7 @@ let:
   awaited: 'max([material._awaited, 0])'
   shortage: ahead.lacking ?? (material.safety_stock - material.current_stock - awaited)
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
-  spare: 'filter(counted, #.current_stock - #.safety_stock - #._reserved > 0)'
+  spare: 'filter(counted, #.current_stock - #.safety_stock - #._needed - #._reserved > 0)'
 requires:
   - check: material.active != false and shortage > 0
     else: {en: The material is not short., zh: 该物料没有短缺。}
@@ -15,7 +15,7 @@ inputs:
   substitutes:
     type: json
     from: >-
-      map(spare, {sku: #.sku, surplus: #.current_stock - #.safety_stock - #._reserved, compat_score: #._link.compat_score,
+      map(spare, {sku: #.sku, surplus: #.current_stock - #.safety_stock - #._needed - #._reserved, compat_score: #._link.compat_score,
       lead_time_hours: #._link.lead_time_hours, cost_delta_pct: #._link.cost_delta_pct})
   to_sku: {type: string, prepared: true}
 prepare: [python3, scripts/rank.py]
@@ -23,7 +23,7 @@ reserves:
   object_type: material
   key: inputs.to_sku
   amount: 'min([inputs.wanted, filter(inputs.substitutes, #.sku == inputs.to_sku)[0].surplus])'
-  limit: 'map(filter(spare, #.sku == inputs.to_sku), #.current_stock - #.safety_stock)[0]'
+  limit: 'map(filter(spare, #.sku == inputs.to_sku), #.current_stock - #.safety_stock - #._needed)[0]'
 says:
   en: 'Cover up to {inputs.wanted} × {material.name ?? material.sku} with {inputs.to_sku ?? "a substitute"}'
   zh: '用 {inputs.to_sku ?? "替代料"} 顶替 {material.name ?? material.sku}，至多 {inputs.wanted}'

@@ -3,7 +3,7 @@ let:
   awaited: 'max([material._awaited, 0])'
   shortage: ahead.lacking ?? (material.safety_stock - material.current_stock - awaited)
   counted: 'filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock))'
-  enough: 'filter(counted, #.current_stock - #.safety_stock - #._reserved >= shortage)'
+  enough: 'filter(counted, #.current_stock - #.safety_stock - #._needed - #._reserved >= shortage)'
 requires:
   - check: material.active != false
     else: {en: The material is inactive., zh: 该物料已停用。}
@@ -12,10 +12,10 @@ requires:
   - check: shortage > 0
     else: {en: What has been sent for already covers the shortage., zh: 已发出的请求已能补足缺口。}
     covered: true
-  # A rush takes a day and a half.
+  # A rush takes a day and a half, and what is on order too late is not ordered again.
   - check: >-
       (ahead.short_in ?? 0) == 0 or
-      ahead.short_in < (some(supplied_by, #.capability == "expedite") ? 1.5 : (material.lead_time_days ?? 1000))
+      ahead.short_in < (some(supplied_by, #.capability == "expedite") ? 1.5 : (ahead.late > 0 ? 1000 : (material.lead_time_days ?? 1000)))
     else: {en: An order can still come in time., zh: 订购仍可及时到货。}
   - check: len(substitutable_by) > 0
     else: {en: The material has no substitute., zh: 该物料没有替代料。}
@@ -35,7 +35,7 @@ reserves:
   object_type: material
   key: inputs.to_sku
   amount: inputs.qty
-  limit: 'map(filter(enough, #.sku == inputs.to_sku), #.current_stock - #.safety_stock)[0]'
+  limit: 'map(filter(enough, #.sku == inputs.to_sku), #.current_stock - #.safety_stock - #._needed)[0]'
 says:
   en: 'Cover {inputs.qty} × {material.name ?? material.sku} with {inputs.to_sku ?? "a substitute"}'
   zh: '用 {inputs.to_sku ?? "替代料"} 顶替 {material.name ?? material.sku} × {inputs.qty}'

@@ -64,4 +64,7 @@ brings:
   lasts: ahead.out_in
   rushes: moved > 0
 follow:
-  again: short > 0
+  # Or it rushed one order, and another comes too late.
+  again: >-
+    short > 0 or (then.ahead.late_order != null and (ahead.late_order.due_in ?? 0) > 1.5 and
+    ahead.late_order.number != then.ahead.late_order.number)

@@ -2,7 +2,7 @@ object_type: material
 let:
   need: ahead.need ?? (material.safety_stock - material.current_stock - max([max([material.on_order ?? 0, 0]) + material._awaited, 0]))
   pack: '(material.pack_size ?? 0) > 0 ? material.pack_size : 1'
-  surpluses: 'map(filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._reserved)'
+  surpluses: 'map(filter(substitutable_by, #.active != false and isNumeric(#.current_stock) and isNumeric(#.safety_stock)), #.current_stock - #.safety_stock - #._needed - #._reserved)'
   rest: 'need - max(flatten([[0], surpluses]))'
   # An ERP exports 0 for a part that has no price.
   price: '(material.unit_price ?? 0) > 0 ? material.unit_price : null'

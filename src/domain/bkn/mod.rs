@@ -24,7 +24,7 @@ pub use columns::Columns;
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
-pub use projection::{AHEAD, LATE_ORDER, Projection, Rows};
+pub use projection::{AHEAD, DUE_DATES, LATE_ORDER, NEEDED, Projection, Rows};
 pub use table::Table;
 
 /// The object type that stands for the skill registry, and has no table.
@@ -241,6 +241,7 @@ impl Network {
             let Some(far) = self.object_types.get(&hop.far().object_type) else { continue };
             let mut related = shapes(far.declared());
             related.insert("_reserved".to_owned(), Shape::Number);
+            related.insert(NEEDED.to_owned(), Shape::Number);
             related.extend(hop.relation.link.iter().map(|link| {
                 (LINK.to_owned(), Shape::Object(shapes(link.columns.iter().chain(&link.unread))))
             }));

@@ -10,6 +10,10 @@ use crate::domain::protocol::{Calendar, text_of};
 use crate::support::words::{Text, text};
 
 pub const AHEAD: &str = "ahead";
+/// In `ahead`, for the book of orders: by an order's number, the day that the source has for it.
+pub const DUE_DATES: &str = "_due_dates";
+/// In a related row: what that part's own demand takes of its stock.
+pub const NEEDED: &str = "_needed";
 pub const LATE_ORDER: &str = "late_order";
 
 #[derive(Debug)]
@@ -43,11 +47,11 @@ pub fn ahead_shape() -> Shape {
     let numbers = ["need", "total", "late", "lacking", "spare", "short_in", "out_in", "on_order"];
     let dates = ["short_on", "out_on"].map(|name| (name, Shape::Text));
     let stops = ("stops", Shape::List(Box::new(Shape::Any)));
-    let all = numbers
-        .map(|name| (name, Shape::Number))
-        .into_iter()
-        .chain(dates)
-        .chain([stops, (LATE_ORDER, Shape::Any)]);
+    let all = numbers.map(|name| (name, Shape::Number)).into_iter().chain(dates).chain([
+        stops,
+        (LATE_ORDER, Shape::Any),
+        ("runs_out_first", Shape::Boolean),
+    ]);
     Shape::Object(all.map(|(name, shape)| (name.to_owned(), shape)).collect())
 }
 

@@ -78,7 +78,7 @@ fn figure(call: &str, relations: &[String], scope: &Shapes) -> Option<(String, E
     let alone = Shapes::from([(relation.clone(), scope.get(relation)?.clone())]);
     let figure = Expr::unsplit(call, &alone, &Shape::Any).ok()?;
     // What is reserved differs from run to run.
-    let is_fixed = !figure.mentions("_reserved");
+    let is_fixed = !figure.mentions("_reserved") && !figure.mentions("_needed");
     let is_single = matches!(figure.yields, Shape::Number | Shape::Boolean | Shape::Text);
     (is_fixed && is_single).then(|| (relation.clone(), figure))
 }

@@ -74,7 +74,7 @@ pub enum Command {
         run: i64,
         worker: String,
         part: Part,
-        clearance: Clearance,
+        clearance: Box<Clearance>,
     },
     /// Makes runs that are admitted the lines of one action, which is the first one's.
     Join {

@@ -66,7 +66,7 @@ fn decide_alone(ledger: &Ledger, command: Command, now: Time) -> Decided {
         Note { run, order } => ledger.run(run).map(|_| vec![Event::Ordered { run, order }]),
 
         Admit { run, worker, part, clearance } => {
-            work::admit(ledger, ledger.held(run, &worker)?, &part, clearance)
+            work::admit(ledger, ledger.held(run, &worker)?, &part, *clearance)
         }
         Join { runs, worker } => work::join(ledger, runs, &worker),
         Send(send) => work::send(ledger, ledger.held(send.run, &send.worker)?, send, now),

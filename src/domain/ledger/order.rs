@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Ledger, Refusal, Run};
-use crate::domain::protocol::{Calendar, ChangeKind, OrderStatus, Outcome, Time};
+use crate::domain::protocol::{Calendar, ChangeKind, Date, OrderStatus, Outcome, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,8 @@ pub struct Order {
     pub supplier: Option<String>,
     pub placed_at: Time,
     pub due: Option<Time>,
+    /// The day that the source's own row last had for it.
+    pub due_in_source: Option<Date>,
     /// From then on, the data should show it.
     pub shown_by: Time,
     /// As the latest trusted snapshot had them.
@@ -155,6 +157,14 @@ impl Order {
         self.left = (self.left - received).max(Decimal::ZERO);
         if self.left.is_zero() {
             self.state = Progress::Received;
+        }
+    }
+
+    /// A date that a person or a rush has set since stands, until the source's own changes.
+    pub fn note_due(&mut self, date: Date, calendar: Calendar) {
+        let is_news = self.due_in_source.replace(date) != Some(date);
+        if is_news && self.due.is_none_or(|due| calendar.date(due) != date) {
+            self.due = Some(calendar.start_of(date));
         }
     }
 

@@ -243,16 +243,19 @@ impl Task {
             cost: draft.sheet.cost().ok(),
         };
         let (worker, part) = (self.worker.clone(), self.part().clone());
-        Err(Box::new(match book.decide(Command::Admit { run, worker, part, clearance }) {
-            Ok(()) => return Ok(()),
-            Err(Refusal::NotApproved) => waiting(book, cleared, Vec::new()),
-            Err(Refusal::OverBudget(overruns)) => waiting(book, cleared, overruns),
-            Err(Refusal::Stopped(reason @ Reason::Cancelled { .. })) => {
-                Ending::new(Outcome::Rejected, reason)
-            }
-            Err(Refusal::Stopped(reason)) => Ending::new(Outcome::Blocked, reason),
-            Err(_) => Ending::new(Outcome::Blocked, Reason::NotRecorded),
-        }))
+        Err(Box::new(
+            match book.decide(Command::Admit { run, worker, part, clearance: Box::new(clearance) })
+            {
+                Ok(()) => return Ok(()),
+                Err(Refusal::NotApproved) => waiting(book, cleared, Vec::new()),
+                Err(Refusal::OverBudget(overruns)) => waiting(book, cleared, overruns),
+                Err(Refusal::Stopped(reason @ Reason::Cancelled { .. })) => {
+                    Ending::new(Outcome::Rejected, reason)
+                }
+                Err(Refusal::Stopped(reason)) => Ending::new(Outcome::Blocked, reason),
+                Err(_) => Ending::new(Outcome::Blocked, Reason::NotRecorded),
+            },
+        ))
     }
 
     /// A stream makes new snapshots all the time, mostly about other rows.

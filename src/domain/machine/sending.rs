@@ -309,7 +309,12 @@ impl Task {
                 rushes: None,
             };
             let (worker, part) = (self.worker.clone(), self.part().clone());
-            match book.decide(Command::Admit { run: *run, worker, part, clearance }) {
+            match book.decide(Command::Admit {
+                run: *run,
+                worker,
+                part,
+                clearance: Box::new(clearance),
+            }) {
                 Ok(()) => {}
                 Err(Refusal::OverBudget(overruns)) => {
                     let why = in_words(&overruns, sheet.cost(), &book.currency);

@@ -118,7 +118,9 @@ impl Course {
     pub(super) fn rises(&self) -> impl Iterator<Item = (usize, Decimal)> {
         let mut most = self.all_supply;
         self.lacking.iter().enumerate().filter_map(move |(day, &lacking)| {
-            (lacking > most).then(|| (day, lacking - std::mem::replace(&mut most, lacking)))
+            let rise = lacking - most;
+            most = most.max(lacking);
+            (rise > Decimal::ZERO).then_some((day, rise))
         })
     }
 
@@ -180,6 +182,8 @@ impl Course {
             let action = match needed {
                 _ if supply.qty <= Decimal::ZERO || supply.date.is_none() => None,
                 Some(day) if day < supply.day => Some(AdviceKind::PullIn),
+                // Nobody moves back what is overdue, or what they have only just sent for.
+                Some(_) if supply.is_awaited || supply.date < Some(self.period.today.0) => None,
                 Some(day) if day >= supply.day + PUSH_OUT_DAYS => Some(AdviceKind::PushOut),
                 // What is due after the horizon may be for demand that lies there too.
                 None if supply.day <= self.period.horizon => Some(AdviceKind::Cancel),
@@ -204,6 +208,18 @@ impl Course {
     pub fn needed_sooner(&self) -> Option<&Supply> {
         let mut all = self.in_turn();
         all.find(|(supply, before)| !self.late_part(supply, *before).is_zero()).map(|found| found.0)
+    }
+
+    /// Whether the stock is gone while something is still to come.
+    pub fn runs_out_first(&self) -> bool {
+        let out = self.levels.iter().position(|level| *level < Decimal::ZERO);
+        out.zip(self.supplies.last()).is_some_and(|(out, last)| out < last.day)
+    }
+
+    /// How much of what is on hand its own demand takes before an order could come.
+    pub fn needed_of_stock(&self) -> Decimal {
+        let lowest = self.levels.iter().take(self.lead_time + 1).min();
+        lowest.map_or(Decimal::ZERO, |lowest| self.on_hand - lowest).max(Decimal::ZERO)
     }
 
     pub fn curve(&self) -> Curve {

@@ -262,7 +262,8 @@ impl WhatIf {
             (keys.len(), named.join(", "))
         };
         let stops = |stops: &[Stop]| (stops.len(), Stop::listed(stops, NAMED));
-        let lines: [(_, fn(usize, String) -> String); 4] = [
+        type Wording = fn(usize, String) -> String;
+        let lines: [(_, Wording); 4] = [
             (keys(&self.opens), |count, all| {
                 tr!("Alerts that would open: {count} ({all})", count, all)
             }),

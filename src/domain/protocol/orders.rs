@@ -168,7 +168,7 @@ impl Calendar {
     pub fn date_in(self, text: &str) -> Option<Date> {
         match text.parse::<jiff::Timestamp>().ok().filter(|_| text.len() > 10) {
             Some(instant) => Some(self.date(Time(instant.as_millisecond()))),
-            None => text.trim().parse().ok().map(Date::of),
+            None => text.trim().parse().ok().or_else(|| with_year_first(text)).map(Date::of),
         }
     }
 
@@ -200,4 +200,11 @@ impl Calendar {
         let days = self.days_between(self.day_after(due), now).floor().to_i64();
         (days.unwrap_or_default() + 1).max(0)
     }
+}
+
+/// As in `2027/1/16` or `2027年1月16日`. With the year last, day and month could be either way round.
+fn with_year_first(text: &str) -> Option<jiff::civil::Date> {
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
+    let year = numbers.next().filter(|year| year.len() == 4)?.parse().ok()?;
+    jiff::civil::Date::new(year, numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?).ok()
 }

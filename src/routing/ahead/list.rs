@@ -34,6 +34,19 @@ pub async fn count_short(workspace: &Workspace, within: Option<u32>) -> Result<i
     sql!(count, last_day(workspace, within).await?).count(&workspace.store).await
 }
 
+/// An assembly that is not evaluated hides demand, so the parts beneath it look better than they are.
+pub async fn warning(workspace: &Workspace) -> Result<Option<String>> {
+    let select =
+        sql!("SELECT key, reason FROM projected WHERE reason IS NOT NULL AND is_made = 1 LIMIT 1");
+    let Some(row) = select.first(&workspace.store).await? else { return Ok(None) };
+    let (key, why) = (row.get::<String>("key")?, row.json::<Text>("reason")?);
+    Ok(Some(tr!(
+        "what {key} takes of its parts is left out, as it is not evaluated: {why}",
+        key,
+        why
+    )))
+}
+
 /// The soonest first.
 pub async fn list(workspace: &Workspace, asked: &ask::Ahead) -> Result<Shortages> {
     let (object_type, store) = (projected_type(workspace)?, &workspace.store);

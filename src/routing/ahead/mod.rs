@@ -9,14 +9,17 @@ mod read;
 mod stored;
 mod update;
 
+use std::collections::HashMap;
+
 use anyhow::Result;
+use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-pub use self::list::{count_short, curves, forecast, late_orders, list};
+pub use self::list::{count_short, curves, forecast, late_orders, list, warning};
 pub use self::lookout::Lookout;
 pub use self::update::{Update, is_due};
 use crate::data::graph::{Instance, View};
-use crate::domain::bkn::{LATE_ORDER, ObjectType};
+use crate::domain::bkn::{DUE_DATES, LATE_ORDER, ObjectType};
 use crate::domain::expr::{self, json_number};
 use crate::domain::projection::Course;
 use crate::routing::alert::Reads;
@@ -37,7 +40,7 @@ pub async fn values(
     let mut values = Vec::new();
     for Instance { key, .. } in instances {
         let mut value = match lookout.course(key) {
-            Ok(course) => in_scope(&course)?,
+            Ok(course) => in_scope(&course, reads.are_for_a_run)?,
             Err(why) => expr::unknown(&why),
         };
         if wants_stops {
@@ -48,7 +51,17 @@ pub async fn values(
     Ok(values)
 }
 
-fn in_scope(course: &Course) -> Result<Value> {
+/// `_needed`, by key. A part that is not evaluated may need all that it has.
+pub async fn needed(view: &View<'_>, keys: &[&String]) -> Result<HashMap<String, Decimal>> {
+    let mut lookout = Lookout::new(view).await?;
+    lookout.load(keys).await?;
+    let of = |key: &String| {
+        lookout.course(key).map_or(i64::MAX.into(), |course| course.needed_of_stock())
+    };
+    Ok(keys.iter().map(|key| ((*key).clone(), of(key).normalize())).collect())
+}
+
+fn in_scope(course: &Course, with_dates: bool) -> Result<Value> {
     let ahead = course.ahead();
     let mut value = serde_json::to_value(&ahead)?;
     value["lacking"] = json_number((ahead.need.0 + ahead.late.0).normalize()).into();
@@ -59,5 +72,10 @@ fn in_scope(course: &Course) -> Result<Value> {
         json!({"run": order.run, "number": number, "left": json_number(order.qty), "due_in": due_in})
     });
     value[LATE_ORDER] = late.into();
+    value["runs_out_first"] = course.runs_out_first().into();
+    if with_dates {
+        let rows = course.supplies.iter().filter(|supply| supply.is_row);
+        value[DUE_DATES] = rows.filter_map(|row| Some((row.name.clone(), row.date?))).collect();
+    }
     Ok(value)
 }

@@ -14,6 +14,7 @@ const SETTING: &str = "projected";
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Basis {
     pub period: Period,
+    pub object_type: String,
     /// The workspace's.
     pub meaning: String,
 }
@@ -52,8 +53,12 @@ pub async fn save(
     are_new: bool,
 ) -> Result<()> {
     let mut batches = keys.chunks(4 * BATCH);
-    let mut encode =
-        || batches.next().map(|keys| anyhow::Ok((keys, rows(plant, keys)?))).transpose();
+    let mut encode = || {
+        batches
+            .next()
+            .map(|keys| anyhow::Ok((keys, rows(&basis.object_type, plant, keys)?)))
+            .transpose()
+    };
     let mut next = encode()?;
     while let Some((keys, [parts, supply])) = next {
         let write = async {
@@ -65,7 +70,7 @@ pub async fn save(
             }
             let head = "INSERT INTO projected_supply (id, key, run_id, name, supplier, qty, due, late_at, advice, needed_on)";
             insert_rows(tx, head, supply, "ON CONFLICT (id) DO NOTHING").await?;
-            let head = "INSERT INTO projected (key, short_on, out_on, late_order, late_supplier, reason, is_made, part)";
+            let head = "INSERT INTO projected (key, short_on, out_on, late_order, late_supplier, out_first, reason, is_made, part)";
             insert_rows(tx, head, parts, "").await
         };
         // Side by side, as the writing is done by another thread.
@@ -75,7 +80,7 @@ pub async fn save(
 }
 
 /// For each of the two tables.
-fn rows(plant: &Plant, keys: &[String]) -> Result<[Vec<Vec<Param>>; 2]> {
+fn rows(object_type: &str, plant: &Plant, keys: &[String]) -> Result<[Vec<Vec<Param>>; 2]> {
     let (mut parts, mut supplies, calendar) = (Vec::new(), Vec::new(), Calendar::current());
     let day = |date: Option<Date>| Param::from(date.map(|date| i64::from(date.0)));
     for (key, part) in keys.iter().map(|key| (key, &plant.parts[key])) {
@@ -94,6 +99,7 @@ fn rows(plant: &Plant, keys: &[String]) -> Result<[Vec<Vec<Param>>; 2]> {
             day(ahead.out_on),
             late.map(|order| &order.name).into(),
             late.and_then(|order| order.supplier.as_ref()).into(),
+            course.as_ref().filter(|course| course.runs_out_first()).map(|_| object_type).into(),
             reason,
             (!part.components.is_empty()).into(),
             Param::json(part)?,

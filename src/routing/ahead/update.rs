@@ -21,6 +21,7 @@ fn basis_now(workspace: &Workspace, projection: &Arc<Projection>) -> Basis {
     let today = workspace.config.calendar.date(Time::now());
     Basis {
         period: Period { today, horizon: projection.horizon },
+        object_type: projection.object_type.clone(),
         meaning: workspace.meaning.clone(),
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{orders, reservations};
 use crate::data::graph::{Instance, Related, View};
-use crate::domain::bkn::{AHEAD, Hop, ObjectType, joined};
+use crate::domain::bkn::{AHEAD, Hop, NEEDED, ObjectType, joined};
 use crate::domain::expr::{self, Expr, Scope, Variable, json_number, summary};
 use crate::domain::gate::UNMET;
 use crate::domain::protocol::Fields;
@@ -196,6 +196,13 @@ async fn lists(
         );
     }
     let reserved = reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
+    let (reads_needed, mut needed) =
+        (reads.expressions.iter().any(|reader| reader.spells(NEEDED)), HashMap::new());
+    if reads_needed && view.network.projection_of(&hop.far().object_type).is_some() {
+        let related = reached.iter().flat_map(|list| list.iter());
+        let keys = Vec::from_iter(related.map(|related| &related.instance.key));
+        needed = Box::pin(ahead::needed(view, &keys)).await?;
+    }
     let list = |related: &[Related], is_read: &dyn Fn(&str) -> bool| -> Value {
         let item = |Related { instance, link }: &Related| {
             let kept = instance.row.iter().filter(|(name, _)| is_read(name));
@@ -204,6 +211,11 @@ async fn lists(
             row.extend(
                 is_read("_reserved").then(|| ("_reserved".to_owned(), json_number(held).into())),
             );
+            if reads_needed {
+                row.entry(NEEDED).or_insert(
+                    json_number(needed.get(&instance.key).copied().unwrap_or_default()).into(),
+                );
+            }
             row.extend(link.clone().map(|link| ("_link".to_owned(), link.into())));
             Value::Object(row)
         };

@@ -52,7 +52,8 @@ pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
                    $1 - c.handled_at >=
                    COALESCE(c.seen_within, CASE WHEN a.overdue_after IS NULL THEN {longest} END)))
                 THEN 'not_seen'
-              WHEN c.runs_out = 1 THEN 'runs_out'
+              WHEN c.runs_out = 1 OR EXISTS
+                   (SELECT 1 FROM projected p WHERE p.key = a.key AND p.out_first = a.object_type) THEN 'runs_out'
               WHEN c.late_at IS NOT NULL OR c.prospect = 'covered'
                 THEN CASE WHEN {has_run_out} THEN 'runs_out'
                           WHEN COALESCE(c.late_at, {FOREVER}) = {FOREVER} AND {is_overdue} THEN 'overdue'

@@ -8,11 +8,11 @@ use crate::action::runner::followed::{self, Followed};
 use crate::action::runner::review::Review;
 use crate::data::graph::{BATCH, View};
 use crate::data::store::{Query, Row, Tx, sql};
-use crate::domain::bkn::ObjectType;
+use crate::domain::bkn::{AHEAD, DUE_DATES, ObjectType};
 use crate::domain::expr::Expr;
 use crate::domain::gate;
 use crate::domain::ledger::{Levels, Look, Order, Progress, Sighting, follow_orders};
-use crate::domain::protocol::{Fields, Time};
+use crate::domain::protocol::{Date, Fields, Time};
 use crate::domain::skill::Contract;
 use crate::routing::alert::progress::{self, Reviewed};
 use crate::routing::alert::{self, Affected, Rule};
@@ -156,7 +156,11 @@ fn sighting(
     levels: Levels,
     scope: &Fields,
 ) -> Option<Sighting> {
-    let (order, contract) = (action.order.clone()?, action.contract(review.workspace));
+    let (mut order, contract) = (action.order.clone()?, action.contract(review.workspace));
+    let in_source = scope.get(AHEAD).zip(order.number.as_ref());
+    if let Some(day) = in_source.and_then(|(ahead, number)| ahead[DUE_DATES][number].as_i64()) {
+        order.note_due(Date(day as i32), review.workspace.config.calendar);
+    }
     if levels.stock.is_none() && order.levels.is_some_and(|known| known.stock.is_some()) {
         return None;
     }

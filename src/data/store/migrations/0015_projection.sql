@@ -5,6 +5,8 @@ CREATE TABLE projected (
     out_on BIGINT,
     late_order TEXT,
     late_supplier TEXT,
+    -- Its type, if it runs out while something is still to come.
+    out_first TEXT,
     -- Why it is not evaluated.
     reason TEXT,
     is_made BIGINT NOT NULL,
