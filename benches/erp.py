@@ -42,7 +42,9 @@ def measure(bench: Bench, moves: int, rounds: int) -> None:
         source = f"postgres://sbx_ro@{DATABASE}"
         command = [bench.signalbox, "init", str(workspace), "--template=tryton", "--from", source]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        queries.append(psql("sbx_ro", "-f", workspace / "assets/queries/stock.sql"))
+        queries.append(
+            sum(psql("sbx_ro", "-f", file) for file in workspace.glob("assets/queries/*"))
+        )
         cost = bench.run(workspace, "build")
         builds.append(cost.seconds)
         peaks.append(cost.peak_mib)

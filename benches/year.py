@@ -24,7 +24,8 @@ NEEDS_ATTENTION = 3
 
 # These brakes go by the wall clock, on which the whole year is less than a day.
 AUTO = """dispatch: auto
-auto: {rate: 1000000, repeats: 1000000, failures: 1000000, cooldown: 1ms, settle: 0s}
+auto: {rate: 1000000, repeats: 1000000, failures: 1000000, cooldown: 1ms, settle: 0s,
+       doubt: {alerts: 1000000}}
 """
 
 

@@ -9,6 +9,7 @@ use crate::domain::gate::{Facts, Offer};
 use crate::domain::protocol::{
     CandidateSet, Fields, Reference, Step, StepStatus, Time, TraceEvent,
 };
+use crate::domain::skill::id_of;
 use crate::routing::binding::{Assessment, Assessor};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{Text, text};
@@ -25,8 +26,12 @@ pub struct Findings {
 
 impl Findings {
     pub fn candidate(&self, skill: &str) -> Option<&Offer> {
-        let is_one = self.set.candidates.iter().any(|candidate| candidate.skill == skill);
-        self.facts.skills.iter().find(|offer| is_one && offer.entry.id == skill)
+        let is_one = self
+            .set
+            .candidates
+            .iter()
+            .any(|candidate| candidate.skill == skill || id_of(&candidate.skill) == skill);
+        self.facts.skills.iter().find(|offer| is_one && offer.entry.id == id_of(skill))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::action::runner::{Runner, runs};
 use crate::domain::gate::{Proposal, Proposer};
 use crate::domain::machine::Subject;
 use crate::domain::protocol::{Fields, RunRecord, Shortage, Target, ToolSpec, Window, ask};
-use crate::routing::ahead;
+use crate::routing::forecast;
 use crate::routing::workspace::Question;
 use crate::support::words::Text;
 
@@ -122,10 +122,10 @@ pub async fn look_ahead(runner: &Runner, asked: Listing) -> Result<Value> {
         "it takes `key`, `limit` and `offset`"
     );
     if let Some(key) = &asked.key {
-        return Ok(json!(ahead::forecast(&runner.workspace, &Target::key(key)).await?));
+        return Ok(json!(forecast::forecast(&runner.workspace, &Target::key(key)).await?));
     }
     let found =
-        ahead::list(&runner.workspace, &ask::Ahead { within: None, window: asked.window()? })
+        forecast::list(&runner.workspace, &ask::Ahead { within: None, window: asked.window()? })
             .await?;
     // `key` gives the rows in full.
     let brief = |part: &Shortage| {

@@ -43,7 +43,13 @@ pub fn built_in_choice(findings: &Findings, asked_for: &Proposal) -> (Option<Str
             Chooser::BuiltIn,
         );
     }
-    (Some(skill::id_of(&asked_for.skill)), Chooser::Person)
+    // A skill that is named with no option stands for its best.
+    let name = skill::candidate_name(&asked_for.skill, None);
+    let mut candidates = findings.set.candidates.iter().map(|candidate| &candidate.skill);
+    (
+        Some(candidates.find(|other| skill::id_of(other) == name).cloned().unwrap_or(name)),
+        Chooser::Person,
+    )
 }
 
 /// Adds the choice to the findings' steps.
@@ -123,7 +129,7 @@ async fn attempt(
     let set = &findings.set;
     let choice = match decider {
         Decider::Outside(asked) => (
-            Some(skill::id_of(&asked.skill_id)),
+            Some(skill::candidate_name(&asked.skill_id, None)),
             Chooser::Outside(asked.reason.clone().unwrap_or_default()),
         ),
         Decider::Guided(conversation)

@@ -52,8 +52,8 @@ pub enum Command {
         /// Draft it from this database's tables: sqlite:PATH, mysql://... or postgres://...; or from a folder of CSV files
         #[arg(long, value_name = "URL")]
         from: Option<String>,
-        /// Write a ready workspace for this ERP: tryton
-        #[arg(long, value_name = "ERP", requires = "from", conflicts_with_all = ["tables", "key"])]
+        /// Write a ready workspace: tryton, odoo (from its database or its API), or purchasing (from one file or table)
+        #[arg(long, value_name = "NAME", requires = "from", conflicts_with = "key")]
         template: Option<String>,
         /// Only these tables and views; NAME* stands for all that start so
         #[arg(long, value_name = "NAME,...", value_delimiter = ',', requires = "from")]
@@ -61,6 +61,8 @@ pub enum Command {
         /// The key of a view, or of a table that has none
         #[arg(long, value_name = "TABLE=COLUMN,...", value_parser = first_equals, requires = "from")]
         key: Vec<(String, String)>,
+        #[command(flatten)]
+        columns: Box<super::questions::Columns>,
     },
     /// Run the demo in a temporary folder
     Demo(Demo),

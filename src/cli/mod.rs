@@ -12,6 +12,7 @@ mod names;
 mod orders;
 mod output;
 mod plans;
+mod questions;
 mod report;
 mod runs;
 mod screen;
@@ -65,8 +66,15 @@ async fn run(
         Some(_) => logging::to_stderr(LevelFilter::OFF)?,
     }
     let command = match command {
-        Some(Command::Init { dir, from: Some(from), template, tables, key: keys }) => {
-            let options = crate::domain::protocol::DraftOptions { from, template, tables, keys };
+        Some(Command::Init { dir, from: Some(from), template, tables, key: keys, columns }) => {
+            let mut options = crate::domain::protocol::DraftOptions {
+                from,
+                template,
+                tables,
+                keys,
+                columns: Vec::new(),
+            };
+            options.columns = columns.settle(&options).await?;
             return setup::init_from(&workspace.join(dir), &options, out).await;
         }
         Some(Command::Init { dir, from: None, .. }) => {

@@ -30,8 +30,10 @@ pub async fn init_from(folder: &Path, options: &DraftOptions, out: &Output) -> R
     out.record(&record, |_| {
         let password = draft.password_variable.as_deref().map(password_advice);
         if options.template.is_some() {
-            let next =
-                tr!("Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check", folder);
+            let next = match options.is_for_purchasing() {
+                true => tr!("It orders from the mock until you name your ERP. Next: signalbox -C {folder} alerts", folder),
+                false => tr!("Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check", folder),
+            };
             return password.into_iter().chain([next]).collect();
         }
         let (types, relations) = (draft.object_types.len(), draft.relations.len());

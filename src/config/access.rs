@@ -8,10 +8,13 @@ use reqwest::{ClientBuilder, Url};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use serde_json::{Value, json};
+
+use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::protocol::named_enum;
 use crate::support::files;
 use crate::support::trust::Trust;
-use crate::support::yaml::section;
+use crate::support::yaml::{FromYaml, Later, Node, section};
 
 const BAD_IDENTITY: &str =
     "`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase";
@@ -27,6 +30,70 @@ section! {
         pub audience: Option<String>,
         /// Where the id and the secret go.
         pub auth: ClientAuth = ClientAuth::Basic,
+    }
+}
+
+/// A request that is answered with a cookie. It has no `Debug`, as its body holds a password.
+#[derive(Clone)]
+pub struct Login {
+    pub path: String,
+    pub body: Value,
+    /// The texts of the body that come from the environment, or go by a secret's name.
+    pub secrets: Vec<String>,
+    pub expired: Option<Arc<Expr>>,
+}
+
+section! {
+    struct LoginKeys<'d> {
+        /// It is posted to, under the backend's address.
+        path: String,
+        /// Sent as JSON. `${NAME}` is read from the environment.
+        #[key(schema = json!({"type": "object"}))]
+        body: Later<'d, String>,
+        /// A reply (`result`, `status`) that says that the session is over, as a 401 does.
+        expired: Option<WrittenExpr<'d>>,
+    }
+}
+
+impl FromYaml<'_> for Login {
+    fn read(node: &Node) -> Option<Self> {
+        let LoginKeys { path, body, expired } = LoginKeys::read(node)?;
+        let names = [("result", Shape::Any), ("status", Shape::Number)];
+        let scope = Shapes::from(names.map(|(name, shape)| (name.to_owned(), shape)));
+        let expired = expired.and_then(|test| test.compile(&scope, &Shape::Boolean)).map(Arc::new);
+        let mut secrets = Vec::new();
+        Some(Self { path, body: filled_in("", &body, &mut secrets), secrets, expired })
+    }
+
+    fn schema() -> Value {
+        LoginKeys::schema()
+    }
+}
+
+fn filled_in(name: &str, node: &Node, secrets: &mut Vec<String>) -> Value {
+    match node.json().unwrap_or_default() {
+        Value::Object(_) => (node.entries().into_iter())
+            .map(|(name, child)| (name.clone(), filled_in(&name, &child, secrets)))
+            .collect(),
+        Value::Array(_) => node.items().iter().map(|item| filled_in(name, item, secrets)).collect(),
+        Value::String(written) => {
+            let text = node.setting().unwrap_or_default();
+            if written.contains("${") || name.to_lowercase().contains("pass") {
+                secrets.push(text.clone());
+            }
+            text.into()
+        }
+        other => other,
+    }
+}
+
+section! {
+    /// A token that every call but a GET must bring, as SAP's OData services ask.
+    #[derive(Clone)]
+    pub struct Csrf {
+        /// A GET of it, with `Fetch` in the header, is answered with the token.
+        pub path: String,
+        pub header: String = "X-CSRF-Token".to_owned(),
     }
 }
 

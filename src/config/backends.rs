@@ -11,7 +11,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::access::{OAuth2, Tls};
+use super::access::{Csrf, Login, OAuth2, Tls};
 use crate::support::yaml::{Document, Form, FromYaml, Node, Unset, section};
 
 pub const DEFAULT: &str = "default";
@@ -95,6 +95,11 @@ section! {
         pub headers: HeaderMap,
         /// Client credentials, for a token that is sent as `Authorization: Bearer`.
         pub oauth2: Option<OAuth2>,
+        /// A login for a cookie, which is made again when that expires.
+        pub login: Option<Login>,
+        pub csrf: Option<Csrf>,
+        /// Secrets, by the JSON pointer of a place in a body. Each is put in where that holds null.
+        pub in_body: IndexMap<String, String>,
         pub tls: Tls,
         pub timeout: Duration = Duration::from_secs(10),
         /// It honours `Idempotency-Key`, so a resend is safe.
@@ -132,6 +137,12 @@ impl FromYaml<'_> for Backends {
                 if backend.idempotent {
                     entry.problem("a mail server sends every copy; leave out `idempotent`");
                 }
+            }
+            if let Some(entry) = node
+                .get(&name)
+                .filter(|_| backend.in_body.keys().any(|place| !place.starts_with('/')))
+            {
+                entry.problem("each place of `in_body` is a JSON pointer, such as /params/args/2");
             }
             backends.0.insert(name, backend);
         }
@@ -221,6 +232,16 @@ impl Backend {
         reply
     }
 
+    /// A reply's headers, by their names in lower case. Cookies are left out, and credentials blanked.
+    pub fn read_headers(&self, headers: &HeaderMap, tokens: &[String]) -> Value {
+        let told = headers.iter().filter(|(name, _)| *name != reqwest::header::SET_COOKIE);
+        let mut told: Value = told
+            .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+            .collect();
+        blank(&mut told, &self.secrets(tokens));
+        told
+    }
+
     fn secrets(&self, tokens: &[String]) -> Vec<String> {
         let sensitive = self.headers.values().filter(|value| value.is_sensitive());
         // The last word, so that "Bearer abc" also blanks a bare "abc".
@@ -241,6 +262,13 @@ impl Backend {
         }
         secrets
             .extend(self.oauth2.iter().map(|oauth2| &oauth2.client_secret).chain(tokens).cloned());
+        secrets.extend(
+            self.login
+                .iter()
+                .flat_map(|login| &login.secrets)
+                .chain(self.in_body.values())
+                .cloned(),
+        );
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         secrets
     }

@@ -2,6 +2,7 @@
 
 mod access;
 mod agent_file;
+mod api_tables;
 mod assistants;
 mod backends;
 mod budgets;
@@ -31,8 +32,9 @@ use crate::domain::expr::WrittenExpr;
 use crate::domain::protocol::{Problem, ServerLimits, named_enum};
 use crate::support::yaml::{Form, FromYaml, Node, section};
 
-pub use access::{ClientAuth, OAuth2};
+pub use access::{ClientAuth, Csrf, Login, OAuth2};
 pub use agent_file::place as agent_file;
+pub use api_tables::ApiTable;
 pub use assistants::{
     ALL_SKILLS, Assistant, DEFAULT as DEFAULT_ASSISTANT, FOLDER as ASSISTANTS_FOLDER, McpServer,
 };

@@ -110,7 +110,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
     let vars = Vars(keys.vars);
     let agent = AgentFile::read(root, &vars, problems);
     let state = StateAddress::new(root, keys.state.as_deref(), keys.lease.as_deref());
-    let source = SourceSettings::new(root, &state, keys.source, problems);
+    let source = SourceSettings::new(root, &state, keys.source, &keys.backends, problems);
     if state.file().is_some_and(|file| source.file() == Some(file)) {
         let node = keys.state.as_deref().unwrap_or(&top);
         node.problem("`state` and `source.url` are one file; give the state its own");

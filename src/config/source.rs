@@ -19,11 +19,16 @@ pub enum SourceAddress {
     /// MySQL or MariaDB.
     MySql(Url),
     Postgres(Url),
+    /// No database: the tables come from backends, and are read into memory.
+    Api,
 }
 
 impl SourceAddress {
     /// The error never quotes the URL.
     pub fn parse(root: &Path, text: &str) -> Result<Self, &'static str> {
+        if text == "api" {
+            return Ok(Self::Api);
+        }
         if let Some(path) = sqlite_path(text) {
             return Ok(Self::Sqlite(root.join(path)));
         }
@@ -45,6 +50,7 @@ impl SourceAddress {
     pub fn without_password(&self, variable: &str) -> (String, bool) {
         let mut url = match self {
             Self::Sqlite(file) => return (format!("sqlite:{}", file.display()), false),
+            Self::Api => return ("api".to_owned(), false),
             Self::MySql(url) | Self::Postgres(url) => url.clone(),
         };
         let (secret, kept): (Vec<_>, Vec<_>) = url
@@ -74,6 +80,7 @@ impl SourceAddress {
 impl fmt::Display for SourceAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Api => f.write_str("api"),
             Self::Sqlite(file) => write!(f, "{}", file.display()),
             Self::MySql(url) | Self::Postgres(url) => {
                 let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
@@ -100,6 +107,7 @@ pub struct SourceSettings {
     pub every: Duration,
     pub recheck: bool,
     pub queries: Vec<Query>,
+    pub api_tables: std::sync::Arc<[super::ApiTable]>,
     pub query_timeout: Duration,
     /// The name of PostgreSQL's replication slot and publication.
     pub slot: String,
@@ -108,7 +116,7 @@ pub struct SourceSettings {
 
 section! {
     pub(super) struct SourceKeys<'d> {
-        /// `sqlite:PATH`, `mysql://...` or `postgres://...`
+        /// `sqlite:PATH`, `mysql://...`, `postgres://...`, or `api` for tables that backends give
         #[key(required = true)]
         url: Option<Later<'d, String>>,
         /// A folder of TABLE.csv files for a new SQLite source.
@@ -133,6 +141,7 @@ impl SourceSettings {
         root: &Path,
         state: &super::StateAddress,
         keys: SourceKeys,
+        backends: &super::Backends,
         problems: &mut Vec<Problem>,
     ) -> Self {
         let url = keys.url;
@@ -154,11 +163,22 @@ impl SourceSettings {
                 xxhash_rust::xxh3::xxh3_64(state.to_string().as_bytes()) as u32
             )
         };
+        let address =
+            url.as_ref().and_then(|url| url.accept(SourceAddress::parse(root, &url.value()?)));
+        let api_tables = queries::read_api_tables(root, backends, problems);
+        let is_beside_a_database =
+            address.as_ref().is_some_and(|given| *given != SourceAddress::Api);
+        if let Some(table) = api_tables.first().filter(|_| is_beside_a_database) {
+            problems.push(Problem::error(
+                &table.file,
+                1,
+                "a table from an API needs `source.url: api`",
+            ));
+        }
         Self {
             root: root.to_owned(),
-            address: url
-                .as_ref()
-                .and_then(|url| url.accept(SourceAddress::parse(root, &url.value()?))),
+            address,
+            api_tables: api_tables.into(),
             line: url.map_or(1, |url| url.line()),
             seed: keys.seed.map(|seed| root.join(seed)),
             sync: keys.sync,

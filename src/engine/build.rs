@@ -16,10 +16,10 @@ use crate::domain::bkn::{Network, Table};
 use crate::domain::protocol::{
     BuildReport, EventKind, Fields, Problem, Progress, SyncMode, Time, WhatIf,
 };
-use crate::routing::ahead::Update;
 use crate::routing::alert::doubt::{self, Turnover};
 use crate::routing::alert::{self, Affected, ChangedRows, Findings, grace};
 use crate::routing::binding::{ExternalChanges, routes};
+use crate::routing::forecast::Update;
 use crate::routing::workspace::Workspace;
 use crate::support::words::tr;
 

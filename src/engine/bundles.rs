@@ -82,9 +82,13 @@ async fn groups_of(
     let refused = runs::refused(&workspace.store, &object_type.id, keys.iter()).await?;
     let mut groups = Vec::new();
     let group_of = |found: binding::Assessment| {
-        let mut sheets = found.eligible.iter();
-        let chosen = sheets
-            .find(|sheet| skill.is_none_or(|name| skill::id_of(name) == sheet.skill.entry.id))?;
+        let wanted = skill.map(|name| skill::candidate_name(name, None));
+        let is_wanted = |name: &String| {
+            wanted.as_ref().is_none_or(|wanted| wanted == name || *wanted == skill::id_of(name))
+        };
+        let chosen = found
+            .eligible
+            .get(found.set.candidates.iter().position(|one| is_wanted(&one.skill))?)?;
         Some((found.set.key, chosen.group().ok()??))
     };
     let found =

@@ -48,7 +48,7 @@ pub async fn status(engine: &Engine) -> Result<Status> {
     warnings.extend(source_trouble);
     warnings.extend(engine.pulses.warnings());
     if workspace.network.projection.is_some() {
-        warnings.extend(crate::routing::ahead::warning(workspace).await?);
+        warnings.extend(crate::routing::forecast::warning(workspace).await?);
     }
     warnings.extend(super::slot::warning(workspace).await?);
     warnings.extend(super::announce::trouble(workspace).await?);
@@ -72,7 +72,7 @@ pub async fn status(engine: &Engine) -> Result<Status> {
         attention: alert::stages::count_attention(store).await?,
         late_orders: crate::action::runner::orders::count_late(store).await?,
         short_soon: match workspace.network.projection {
-            Some(_) => Some(crate::routing::ahead::count_short(workspace, Some(7)).await?),
+            Some(_) => Some(crate::routing::forecast::count_short(workspace, Some(7)).await?),
             None => None,
         },
         definition_trouble,
@@ -94,7 +94,7 @@ pub async fn cautions(engine: &Engine, look_at_source: bool) -> Result<Vec<Strin
     let mut cautions: Vec<String> =
         holds.iter().map(|hold| hold.explanation().to_string()).collect();
     if workspace.network.projection.is_some() {
-        cautions.extend(crate::routing::ahead::warning(workspace).await?);
+        cautions.extend(crate::routing::forecast::warning(workspace).await?);
     }
     let look_at_source = look_at_source && !holds.contains(&holds::Hold::Imported);
     if look_at_source && stream_state::mode(workspace).await? == SyncMode::Batch {

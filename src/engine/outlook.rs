@@ -46,7 +46,7 @@ async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     let projected = Vec::from_iter(alerts.iter().filter(is_projected).map(|alert| &alert.key));
     let curves = match projected.is_empty() {
         true => HashMap::new(),
-        false => crate::routing::ahead::curves(&view, &projected).await?,
+        false => crate::routing::forecast::curves(&view, &projected).await?,
     };
 
     let outlook = |alert: &Alert| {

@@ -75,7 +75,7 @@ async fn causes(runner: &Runner) -> Result<Vec<Cause>> {
             .insert(row.target());
     }
 
-    let late = crate::routing::ahead::late_orders(workspace, EXAMINED.limit).await?;
+    let late = crate::routing::forecast::late_orders(workspace, EXAMINED.limit).await?;
     let mut by_supplier: IndexMap<&String, IndexSet<&String>> = IndexMap::new();
     for order in &late {
         order

@@ -148,8 +148,8 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             Ok(page)
         },
         ChangeOrder(asked) => engine.to_the_end(async move { act::change_order(&policy.actor(&runner), asked).await }).await,
-        Ahead(asked) => crate::routing::ahead::list(workspace, &asked).await,
-        Forecast(asked) => crate::routing::ahead::forecast(workspace, &asked.target).await,
+        Ahead(asked) => crate::routing::forecast::list(workspace, &asked).await,
+        Forecast(asked) => crate::routing::forecast::forecast(workspace, &asked.target).await,
         AddOrder(asked) => act::add_order(&runner, asked).await,
         RushSkill(asked) => skills::that_rushes(workspace, &asked.target, asked.order).await,
         Runs(asked) => {

@@ -9,9 +9,9 @@ use super::stream_state;
 use crate::action::runner::review::{AGAIN_AFTER, Review};
 use crate::data::{graph, store};
 use crate::domain::protocol::{SyncMode, Time};
-use crate::routing::ahead;
 use crate::routing::alert::doubt::Turnover;
 use crate::routing::alert::{Affected, Rule, actions, progress};
+use crate::routing::forecast;
 
 /// A lone command in batch mode leaves the rules to `build`, so `is_lasting` is false for it.
 pub async fn catch_up(engine: &Engine, is_lasting: bool) -> Result<()> {
@@ -22,7 +22,7 @@ pub async fn catch_up(engine: &Engine, is_lasting: bool) -> Result<()> {
     }
     let mode = stream_state::mode(workspace).await?;
     let all = (is_lasting || mode != SyncMode::Batch) && is_judgement_due(engine, mode).await?;
-    if (all || ahead::is_due(workspace).await?)
+    if (all || forecast::is_due(workspace).await?)
         && let Some(lock) = store.try_lock(BUILD_LOCK).await?
     {
         if workspace.fits(&workspace.snapshot().await?) {

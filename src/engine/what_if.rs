@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::data::graph::View;
 use crate::domain::protocol::{Date, Stop, WhatIf};
-use crate::routing::ahead::{Lookout, Update};
+use crate::routing::ahead::Lookout;
 use crate::routing::alert;
+use crate::routing::forecast::Update;
 use crate::routing::workspace::Workspace;
 
 pub async fn compare(workspace: &Workspace, tried: &View<'_>, update: &Update) -> Result<WhatIf> {

@@ -3,6 +3,7 @@
 pub mod ahead;
 pub mod alert;
 pub mod binding;
+pub mod forecast;
 pub mod knowledge;
 pub mod registry;
 pub mod search;

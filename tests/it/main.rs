@@ -48,7 +48,9 @@ mod model_server;
 #[cfg(unix)]
 mod money;
 #[cfg(unix)]
+mod odoo;
 mod orders;
+mod other_erps;
 mod plans;
 mod public_data;
 mod quantities;

@@ -13,7 +13,7 @@ pub struct Asked {
     pub body: String,
 }
 
-/// What goes wrong with one POST.
+/// What goes wrong with one POST. Those that read Odoo's tables are passed over.
 #[derive(Clone, Copy, Debug)]
 pub struct Mishap {
     /// Counted from now, and from 0.
@@ -85,7 +85,10 @@ impl Relay {
 impl Shared {
     fn note(&mut self, asked: &Asked) -> Option<(Mishap, mpsc::SyncSender<()>)> {
         self.asked.push(asked.clone());
-        let (mishap, _) = self.mishap.as_mut().filter(|_| asked.method == "POST")?;
+        let (mishap, _) = self
+            .mishap
+            .as_mut()
+            .filter(|_| asked.method == "POST" && !asked.path.ends_with("/search_read"))?;
         if mishap.post == 0 {
             return self.mishap.take();
         }

@@ -91,6 +91,7 @@ fn the_template_buys_what_trytons_planner_would_once_whatever_goes_wrong() {
     let relay = Relay::to(WEB.to_owned());
     on_the_seeded_plant(&relay);
     with_changed_order_points(&relay);
+    with_a_slipped_delivery_and_a_cancellation(&relay);
     with_kills_and_cut_connections(&relay);
     beside_a_colleague(&relay);
     drafted_from_all_its_tables();
@@ -134,6 +135,25 @@ fn with_changed_order_points(relay: &Relay) {
     workspace.ok(&format!("approve {}", workspace.fields("runs --waiting", "run")[0]));
     assert!(planned.len() > 20, "{planned:?}");
     assert_eq!(our_lines(), planned);
+}
+
+fn with_a_slipped_delivery_and_a_cancellation(relay: &Relay) {
+    reset();
+    let workspace = workspace(relay);
+    workspace.ok("run P01/WH P09/WH");
+    wait_for_orders("processing 2 488.20");
+    sql(
+        "UPDATE stock_move SET planned_date = planned_date + 1 WHERE product = 1 AND state = 'draft'",
+    );
+    workspace.run("run P01/WH");
+    assert_eq!(our_lines().len(), 2);
+    let run = workspace.fields("orders P01/WH", "run").remove(0);
+    assert_eq!(workspace.run(&format!("order cancel {run}")).status, 3);
+    // As it is where Tryton is set to wait before it processes a purchase.
+    sql("DELETE FROM stock_move WHERE product = 1 AND state = 'draft';
+         UPDATE purchase_purchase SET state = 'confirmed' WHERE reference LIKE 'sbx-%' AND party = 5");
+    assert_eq!(workspace.fields(&format!("order cancel {run}"), "status"), ["cancelled"]);
+    assert_holds(&our_orders().concat(), &["cancelled 1"]);
 }
 
 fn with_kills_and_cut_connections(relay: &Relay) {
@@ -190,7 +210,7 @@ fn beside_a_colleague(relay: &Relay) {
     assert_eq!(pass_on(WEB, &asked).0, 200);
     assert_holds(
         &workspace.fields("run P01/WH", "outcome reason").concat(),
-        &["blocked", "stock.lowest 4 → 60"],
+        &["blocked", "ahead.need 16 → 0"],
     );
     assert_holds(
         &workspace.fields("run P09/WH", "outcome reason").concat(),

@@ -114,6 +114,10 @@ def seed(pool):
     make("res.user.application", user=buyer.id, application="rest", key=REST_KEY, state="validated")
 
     with Transaction().set_context(company=company.id, _skip_warnings=True):
+        # With no chart of accounts, a purchase is processed only if it is invoiced by hand.
+        purchasing = get("purchase.configuration")(1)
+        purchasing.purchase_invoice_method = "manual"
+        purchasing.save()
         Uom, Location, Move, Purchase = map(
             get, ["product.uom", "stock.location", "stock.move", "purchase.purchase"]
         )

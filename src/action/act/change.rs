@@ -20,7 +20,7 @@ use crate::domain::protocol::{
     Amount, BUILT_IN, BY_HAND, ChangeKind, Fields, OrderChange, OrderRecord, Outcome, PlannedCall,
     Quote, Reason, RunRecord, Time, ask,
 };
-use crate::domain::skill::AWAITED;
+use crate::domain::skill::{AWAITED, pinned};
 use crate::routing::alert::{cases, progress};
 use crate::routing::workspace::{Question, Workspace};
 use crate::support::words::{Text, text, tr};
@@ -89,7 +89,8 @@ impl Placed {
             let question =
                 Question { skills: Some(&[]), pinned: Some(&skill), snapshot, own_run: None };
             let scope = workspace.facts(&record.subject(), question).await?.scope;
-            let scope = skill.contract()?.with_names(&scope);
+            let contract = skill.contract()?;
+            let scope = contract.with_names(&pinned(&scope, contract.option_of(&record.inputs)));
             sheet = Some(Worksheet::of(skill, record.inputs.clone(), scope));
         }
         Ok(Self { record, case, order, sheet })
@@ -232,7 +233,7 @@ impl Placed {
         {
             *sum = json_number(-withdrawn).into();
         }
-        let skill = self.record.skill.clone().unwrap_or_default();
+        let skill = candidate_of(workspace, self.record.run).await?;
         let proposal = Proposal { skill, set: set.to_vec(), ..Proposal::default() };
         let foreseen =
             preview_in_place_of(self.order.cost, workspace, &subject, None, &facts, &proposal)
@@ -288,6 +289,14 @@ impl Placed {
             Job::new(Task::new(&run.worker, Role::change(), vec![application]), vec![run.clone()]);
         super::resume::drive_alone(runner, &run, job).await
     }
+}
+
+/// The skill that placed an order, with its option: an amendment stays with its vendor.
+async fn candidate_of(workspace: &Workspace, run: i64) -> Result<String> {
+    let Placed { record, sheet, .. } = Placed::read(workspace, run).await?;
+    let contract = sheet.as_ref().and_then(|sheet| sheet.skill.contract().ok());
+    let option = contract.and_then(|contract| contract.option_of(&record.inputs));
+    Ok(crate::domain::skill::candidate_name(record.skill.as_deref().unwrap_or_default(), option))
 }
 
 fn audit_name(kind: ChangeKind) -> &'static str {
@@ -347,7 +356,7 @@ pub async fn order_anew(actor: &Actor<'_>, record: &RunRecord) -> Result<Option<
     };
     let place = async {
         let question = Question { own_run: Some(run.id), ..Question::default() };
-        let skill = record.skill.clone().unwrap_or_default();
+        let skill = candidate_of(workspace, change.order).await?;
         let reasoning = text!("It takes the place of the order of run {run}.", run = change.order);
         let submission = Submission {
             entrant: Entrant::Run(run.clone()),

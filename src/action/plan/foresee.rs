@@ -93,7 +93,7 @@ impl Planner<'_> {
                     done.sent = call.body.clone();
                     done.saw.inputs = sheet.inputs;
                     notes.extend(sheet.arithmetic.into_iter().map(|line| line.labelled(id)));
-                    let PlannedCall { backend, method, path, body } = call;
+                    let PlannedCall { backend, method, path, body, .. } = call;
                     calls.push(json!({
                         "node": id, "backend": backend, "method": method, "path": path, "body": body,
                     }));
@@ -119,6 +119,7 @@ impl Planner<'_> {
         }
         let nodes: Vec<&str> = plan.nodes.iter().map(|node| node.spec.node.as_str()).collect();
         let call = PlannedCall {
+            headers: Default::default(),
             backend: String::new(),
             method: PlannedCall::PLAN.to_owned(),
             path: nodes.join(" → "),

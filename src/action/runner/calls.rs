@@ -65,11 +65,12 @@ pub(super) fn planned(row: &Row) -> Result<PlannedCall> {
         method: row.get("method")?,
         path: row.get("path")?,
         body: row.json("body")?,
+        headers: row.json::<Option<_>>("headers")?.unwrap_or_default(),
     })
 }
 
 fn record(row: &Row) -> Result<CallRecord> {
-    let PlannedCall { backend, method, path, body } = planned(row)?;
+    let PlannedCall { backend, method, path, body, .. } = planned(row)?;
     Ok(CallRecord {
         run: row.get("run_id")?,
         runs: vec![row.get("run_id")?],

@@ -280,6 +280,10 @@ impl Journal<'_> {
                     method = &step.call.method,
                     path = &step.call.path,
                     body = Param::json(&step.call.body)?,
+                    headers = Some(&step.call.headers)
+                        .filter(|given| !given.is_empty())
+                        .map(serde_json::to_string)
+                        .transpose()?,
                     idempotency_key = &step.key,
                     first_at = now,
                     lookup_after = step.lookup_after.map(millis),

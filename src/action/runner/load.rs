@@ -17,7 +17,8 @@ const RUNS: &str =
     "SELECT id, case_id, nonce, action_id, lines, outcome, cause, actor, authors, awaiting,
     approved, unanswered, process, automatic, admitted_at, cancelled_by, started_at, is_repeat,
     seen_at, wanted_again, is_extra, brings, changes FROM runs WHERE 1 = 1";
-const STEPS: &str = "SELECT run_id, number, task, backend, method, path, body, address, first_at,
+const STEPS: &str =
+    "SELECT run_id, number, task, backend, method, path, body, headers, address, first_at,
     at, lookup_after, history, idempotency_key FROM calls WHERE 1 = 1";
 
 fn select_cases() -> Query {

@@ -1,6 +1,5 @@
 //! How a call reaches its backend, and how a script makes its own.
 
-mod access;
 mod mail;
 mod script;
 mod wire;

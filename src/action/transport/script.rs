@@ -138,7 +138,8 @@ impl Gateway {
         let made = self.count.fetch_add(1, Ordering::Relaxed);
         ensure!(made < MAX_CALLS, "a run makes at most {MAX_CALLS} calls");
 
-        let call = PlannedCall { backend, method: method.to_string(), path, body };
+        let call =
+            PlannedCall { backend, method: method.to_string(), path, body, ..Default::default() };
         let reply = if method == Method::GET {
             let reply = self.wire.read(&self.workspace, &call).await;
             let note = Text::from(format!("GET {}", call.path)).and(reply.brief());

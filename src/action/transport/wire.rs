@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use reqwest::{Response, StatusCode};
+use reqwest::StatusCode;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::access::{self, Access};
 use super::mail;
 use crate::action::mock;
 use crate::config::{Address, Backend};
+use crate::data::access::{Access, Answer};
 use crate::domain::machine::{Intent, Reply};
 use crate::domain::protocol::{Evidence, PlannedCall, millis};
 use crate::routing::workspace::Workspace;
@@ -95,41 +95,14 @@ impl Wire {
         };
         let access =
             self.access(&call.backend, || Access::new(&config.root, backend, &base)).await?;
-        let mut request = access
-            .client
-            .request(call.method.parse()?, web::below(&base, &call.path)?)
-            .headers(backend.headers.clone());
-        let token = access.token(backend).await?;
-        if let Some(token) = &token {
-            request = request.bearer_auth(token);
-        }
-        if !call.body.is_null() {
-            request = request.json(&call.body);
-        }
-        if let Some(intent) = intent {
-            request = request.header("Idempotency-Key", intent.key());
-            is_still_ours(intent)?;
-        }
-        match access.client.execute(request.build().map_err(reqwest::Error::without_url)?).await {
-            Ok(response) => {
-                let mut reply = read_answer(response, backend, &access.tokens_seen().await).await;
-                // A token may be revoked before its time.
-                if let Some(token) = token.filter(|_| reply.status == Some(401)) {
-                    access.forget(&token).await;
-                    reply.pause = Some(Duration::ZERO);
-                }
-                Ok(reply)
-            }
-            Err(error) if error.is_connect() || access::is_refused_certificate(&error) => {
-                bail!(text!(
-                    "cannot connect to {place} ({cause}); check that it is up, and its `url` in the \
-                 config",
-                    place = web::host_and_port(&base),
-                    cause = web::cause(error)
-                ))
-            }
-            Err(error) => Ok(Reply::none(Evidence::Unknown, no_reply(error, backend))),
-        }
+        let mut call = call.clone();
+        call.headers
+            .extend(intent.map(|intent| ("idempotency-key".to_owned(), intent.key().to_owned())));
+        let may_go = || intent.map_or(Ok(()), is_still_ours);
+        Ok(match access.send(backend, &call, MAX_REPLY, may_go).await? {
+            Ok(answer) => reply(answer, backend),
+            Err(error) => Reply::none(Evidence::Unknown, no_reply(error, backend)),
+        })
     }
 
     async fn access(
@@ -145,20 +118,18 @@ impl Wire {
     }
 }
 
-async fn read_answer(response: Response, backend: &Backend, tokens: &[String]) -> Reply {
-    let status = response.status();
+fn reply(answer: Answer, backend: &Backend) -> Reply {
+    let Answer { status, headers, body, retry_after, cut, has_lost_token } = answer;
     let invites_retry = status == StatusCode::TOO_MANY_REQUESTS
         || (status == StatusCode::SERVICE_UNAVAILABLE && backend.idempotent);
-    let pause = web::retry_after(&response).filter(|_| invites_retry);
-    let (body, cut) = web::read_at_most(response, MAX_REPLY).await;
+    let pause = has_lost_token.then_some(Duration::ZERO).or(retry_after.filter(|_| invites_retry));
     let error = cut.map(|error| match error {
         Some(error) => no_reply(error, backend),
         None => text!("the reply is over the limit of 1 MiB"),
     });
     let is_cut_short = status.is_success() && error.is_some();
     let evidence = if is_cut_short { Evidence::Unknown } else { Evidence::of(status.as_u16()) };
-    let body = backend.read_reply_hiding(&body, tokens);
-    Reply { evidence, status: Some(status.as_u16()), body, error, pause, duration_ms: 0 }
+    Reply { evidence, status: Some(status.as_u16()), headers, body, error, pause, duration_ms: 0 }
 }
 
 fn no_reply(error: reqwest::Error, backend: &Backend) -> Text {

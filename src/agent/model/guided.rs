@@ -50,7 +50,7 @@ pub async fn choose(
         json!({"reason": {"type": "string"}, "skill_id": {"type": "string", "enum": ids}});
     let read = |answer: Fields| {
         let text = |name| answer.get(name).map(text_of).unwrap_or_default();
-        let chosen = skill::id_of(&text("skill_id"));
+        let chosen = skill::candidate_name(&text("skill_id"), None);
         ids.contains(&chosen)
             .then_some((chosen, text("reason")))
             .ok_or_else(|| format!("`skill_id` must be one of: {}.", ids.join(", ")))

@@ -157,7 +157,7 @@ impl<'t, 's> RunTools<'t, 's> {
     async fn execute(&mut self, arguments: &Fields) -> Result<Result<Value, Text>> {
         // A model may load several skills to compare them. Its choice is the one that it executes.
         if let Some(skill) = arguments.get("skill_id").filter(|_| !self.session.is_settled()) {
-            let skill = skill::id_of(&text_of(skill));
+            let skill = skill::candidate_name(&text_of(skill), None);
             let reason =
                 arguments.get("reason").map(|words| explain::models_words(&text_of(words)));
             self.session.trace.add(
@@ -192,9 +192,11 @@ impl<'t, 's> RunTools<'t, 's> {
         let is_own = execution.object_type_id.as_ref().is_none_or(|id| *id == object_type.id)
             && execution.instance_identities.iter().flatten().all(|named| spelt(named) == identity);
         ensure!(is_own, text!("this run acts on {key} alone, and another instance was named", key));
-        let chosen = skill::id_of(&asked_for.skill);
+        let chosen = skill::candidate_name(&asked_for.skill, None);
         ensure!(
-            chosen.is_empty() || chosen == skill,
+            chosen.is_empty()
+                || chosen == skill
+                || chosen == skill::candidate_name(&execution.skill_id, None),
             text!("a person chose {chosen} for this run", chosen)
         );
         if !self.allowance.has_loaded(&skill) {
@@ -202,7 +204,7 @@ impl<'t, 's> RunTools<'t, 's> {
             let set = setting.runner.workspace.candidates(&target, None).await?;
             // For anything but a candidate, the gate has the better reason.
             ensure!(
-                !set.candidates.iter().any(|candidate| candidate.skill == skill),
+                !set.candidates.iter().any(|candidate| skill::id_of(&candidate.skill) == skill),
                 text!("{skill} must be loaded before it is executed", skill)
             );
         }

@@ -133,7 +133,11 @@ impl Branch<'_> {
 
 pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usize) -> Vec<Line> {
     let taken = traffic.taken.as_ref().map(|(skill, _)| skill.as_str());
-    let live = taken.or(set.candidates.first().map(|first| first.skill.as_str()));
+    let is_taken = |name: &&str| {
+        taken.is_none_or(|taken| *name == taken || name.starts_with(&format!("{taken}#")))
+    };
+    let live =
+        set.candidates.iter().map(|candidate| candidate.skill.as_str()).find(is_taken).or(taken);
     let is_former = |skill: &str| traffic.former.as_deref() == Some(skill);
     let mut branches = Vec::new();
     for candidate in &set.candidates {

@@ -1,5 +1,6 @@
 //! The business database: read it, follow it, import into it, write a binding back.
 
+mod api;
 mod bulk;
 mod catalogue;
 mod column;
@@ -40,16 +41,17 @@ const SERVER_STAMP_MILLIS: i64 = 30_000;
 pub struct Source {
     address: SourceAddress,
     queries: Queries,
+    api: api::Tables,
 }
 
 impl Source {
     pub fn at(address: SourceAddress) -> Self {
-        Self { address, queries: Queries::default() }
+        Self { address, queries: Queries::default(), api: api::Tables::default() }
     }
 
     /// With the workspace's queries among its tables.
     pub fn with_queries(address: SourceAddress, settings: &SourceSettings) -> Self {
-        Self { address, queries: Queries::of(settings) }
+        Self { address, queries: Queries::of(settings), api: api::Tables::of(settings) }
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -58,11 +60,17 @@ impl Source {
 
     /// Sees every table as of one moment.
     pub async fn read(&self) -> Result<Session> {
-        Session::begin(self.connect().await?, false, self.queries.clone()).await
+        let mut connection = self.connect().await?;
+        Box::pin(self.api.load(&mut connection, self.queries.timeout)).await?;
+        Session::begin(connection, false, self.queries.clone()).await
     }
 
     /// Changes nothing until it is committed.
     pub async fn write(&self) -> Result<Session> {
+        ensure!(
+            self.address != SourceAddress::Api,
+            "the source is an API, which is only read; change the rows there"
+        );
         Session::begin(self.connect().await?, true, self.queries.clone()).await
     }
 

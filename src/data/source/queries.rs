@@ -185,9 +185,10 @@ async fn try_query(source: &Source, network: &Network, query: &Query) -> Result<
     let mut problems = Vec::new();
     for table in &tables {
         let mut rows = pin!(session.select(table, &Fields::new()).await?);
-        let mut keys = HashSet::new();
+        let (mut keys, mut blank) = (HashSet::new(), 0);
         while let Some(row) = rows.try_next().await? {
             let key = joined(&row, &table.keys).filter(|key| !key.is_empty() && !table.is_link);
+            blank += usize::from(key.is_none() && !table.is_link && !table.keys.is_empty());
             if let Some(key) = key.and_then(|key| keys.replace(key)) {
                 let message = format!(
                     "two rows have the key `{key}`; have the query give one, or widen the primary key in {}",
@@ -196,6 +197,12 @@ async fn try_query(source: &Source, network: &Network, query: &Query) -> Result<
                 problems.push(Problem::error(&query.file, 1, message));
                 break;
             }
+        }
+        if blank > 0 {
+            let message = format!(
+                "{blank} of its rows have a blank key, and are left out; have the query give each one"
+            );
+            problems.push(Problem::warning(&query.file, 1, message));
         }
     }
     Ok(problems)

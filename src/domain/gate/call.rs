@@ -44,6 +44,7 @@ impl Worksheet {
             method: PlannedCall::SCRIPT.to_owned(),
             path,
             body: self.inputs.clone().into(),
+            ..PlannedCall::default()
         })
     }
 

@@ -63,9 +63,12 @@ pub fn prospect<'o>(
 }
 
 pub fn candidate<'f>(facts: &'f Facts, name: &str) -> Result<(&'f Offer, Working), Reason> {
-    let (offer, object_type) = bound(facts, name)?;
-    let contract =
-        qualify(offer, object_type, &facts.scope).and_then(|names| Ok((offer.contract()?, names)));
+    let ((offer, object_type), option) = (bound(facts, name)?, skill::option_in(name));
+    if option.is_some() && offer.contract().is_ok_and(|contract| contract.options.is_none()) {
+        return Err(excluded(facts, name, text!("No such option is offered.")));
+    }
+    let contract = qualify(offer, object_type, &skill::pinned(&facts.scope, option))
+        .and_then(|names| Ok((offer.contract()?, names)));
     let (contract, names) =
         contract.map_err(|objection| excluded(facts, &offer.entry.id, objection.why))?;
     Ok((offer, contract.working(&facts.scope, names, true)))

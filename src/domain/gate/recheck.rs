@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Facts, Worksheet, digest, keep};
 use crate::domain::expr::decimal_of;
 use crate::domain::protocol::Fields;
-use crate::domain::skill::{Contract, Input};
+use crate::domain::skill::{Contract, Input, pinned};
 use crate::support::words::{Text, text};
 
 /// One value that is another by now.
@@ -33,7 +33,7 @@ pub fn recheck(sheet: &Worksheet, now: &Fields) -> Result<(), Text> {
         return Ok(());
     }
     let contract = sheet.skill.contract()?;
-    let mut scope = contract.work_out(now)?.scope;
+    let mut scope = contract.work_out(&pinned(now, contract.option_of(&sheet.inputs)))?.scope;
     scope.insert("inputs".to_owned(), sheet.inputs.clone().into());
     for name in contract.estimates() {
         let (old, new) = (sheet.scope.get(name).unwrap_or(&Value::Null), &scope[name]);
@@ -65,10 +65,11 @@ pub fn recheck(sheet: &Worksheet, now: &Fields) -> Result<(), Text> {
 /// Why `now` calls for less than the sheet does: a `covered` requirement fails, or an amount is lower.
 pub fn fall_in_need(sheet: &Worksheet, now: &Fields) -> Option<Text> {
     let contract = sheet.skill.contract().ok()?;
-    let mut scope = match contract.work_out_noting(now, false) {
-        Ok(working) => working.scope,
-        Err(objection) => return objection.is_covered.then_some(objection.why),
-    };
+    let mut scope =
+        match contract.work_out_noting(&pinned(now, contract.option_of(&sheet.inputs)), false) {
+            Ok(working) => working.scope,
+            Err(objection) => return objection.is_covered.then_some(objection.why),
+        };
     scope.insert("inputs".to_owned(), sheet.inputs.clone().into());
     let mut amounts = contract.inputs.iter().filter(|input| contract.is_amount(input));
     amounts.find_map(|input| fall_of(input, sheet, &scope))

@@ -1,13 +1,15 @@
 //! Walks a contract's HTTP steps: each call, what its reply proves, and how to look it up.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::Worksheet;
 use crate::domain::expr::{Expr, Overlay};
 use crate::domain::ledger::NEVER;
-use crate::domain::protocol::{Evidence, Fields, PlannedCall};
+use crate::domain::protocol::{Evidence, Fields, PlannedCall, text_of};
 use crate::domain::skill::{Contract, HttpStep, Lookup};
 use crate::support::words::{Text, text};
 
@@ -78,13 +80,37 @@ impl<'s> Steps<'s> {
         };
         let path = step.path.fill(&self.sheet.inputs, &self.scope())?;
         let (backend, method) = (step.backend.clone(), step.method.to_string());
-        Ok(PlannedCall { backend, method, path, body })
+        let headers = step.headers.as_ref().map(|headers| self.headers(headers)).transpose();
+        let headers = headers
+            .map_err(|why| text!("Cannot work out {name}: {why}.", name = "headers", why))?;
+        Ok(PlannedCall { backend, method, path, body, headers: headers.unwrap_or_default() })
+    }
+
+    /// A value is only ever text: it cannot begin another header, or redirect the call.
+    fn headers(&self, written: &Expr) -> Result<BTreeMap<String, String>, Text> {
+        const NOT_ITS_OWN: [&str; 4] =
+            ["host", "content-length", "transfer-encoding", "connection"];
+        let Value::Object(given) = written.value(&self.scope())? else {
+            return Err(text!("it must give an object"));
+        };
+        let header = |(name, value): (String, Value)| {
+            let (name, text) = (name.to_lowercase(), text_of(&value));
+            let is_sound =
+                HeaderName::try_from(&name).is_ok() && HeaderValue::try_from(&text).is_ok();
+            match value {
+                Value::Null => Err(text!("{name} is blank", name)),
+                _ if !is_sound || NOT_ITS_OWN.contains(&name.as_str()) => {
+                    Err(text!("`{name}` cannot be sent as a header", name))
+                }
+                _ => Ok((name, text)),
+            }
+        };
+        given.into_iter().map(header).collect()
     }
 
     /// Whether this step reads something that the reply to `earlier` does not hold.
     pub fn misses_part_of(&self, earlier: &str) -> bool {
-        let sent =
-            self.step().into_iter().flat_map(|step| step.path.expressions().chain(&step.body));
+        let sent = self.step().into_iter().flat_map(HttpStep::sent);
         sent.flat_map(Expr::written_paths).any(|path| {
             let is_of_reply =
                 matches!(&path.names[..], [top, name, ..] if top == "steps" && name == earlier);
@@ -99,15 +125,29 @@ impl<'s> Steps<'s> {
         value.map_err(|why| text!("Cannot work out {name}: {why}.", name = "body", why))
     }
 
-    /// What a whole reply to this step proves.
-    pub fn judge(&self, status: u16, reply: &Value) -> Evidence {
+    /// For judging a reply that came with these.
+    pub fn with_headers(&self, headers: &Value) -> Self {
+        let mut steps = self.clone();
+        steps.add_name("headers", headers.clone());
+        steps
+    }
+
+    /// What a whole reply to this step proves. The step's `result` takes the place of one that says yes.
+    pub fn judge(&self, status: u16, reply: &mut Value) -> Evidence {
         let by_status = Evidence::of(status);
         match self.is_refusal(status, reply) {
-            Ok(true) => Evidence::Refused,
-            _ if by_status != Evidence::Accepted => by_status,
-            Ok(false) if self.can_go_on_from(status, reply) => Evidence::Accepted,
-            _ => Evidence::Unknown,
+            Ok(true) => return Evidence::Refused,
+            _ if by_status != Evidence::Accepted => return by_status,
+            Ok(false) => {}
+            Err(_) => return Evidence::Unknown,
         }
+        if let Some(result) = self.step().and_then(|step| step.result.as_ref()) {
+            match result.value(&self.clone().with_reply(status, reply).scope()) {
+                Ok(kept) => *reply = kept,
+                Err(_) => return Evidence::Unknown,
+            }
+        }
+        if self.can_go_on_from(status, reply) { Evidence::Accepted } else { Evidence::Unknown }
     }
 
     fn is_refusal(&self, status: u16, reply: &Value) -> Result<bool, Text> {
@@ -147,6 +187,7 @@ impl<'s> Steps<'s> {
             method: lookup.method.to_string(),
             path: lookup.path.fill(&self.sheet.inputs, &self.scope())?,
             body: lookup.body.as_ref().map_or(Ok(Value::Null), |body| self.body(body))?,
+            ..PlannedCall::default()
         })
     }
 

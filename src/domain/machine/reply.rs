@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::domain::protocol::{Evidence, text_of};
+use crate::domain::protocol::{Evidence, message_in, text_of};
 use crate::support::words::{Text, ToText, text};
 
 const QUOTED_REPLY: usize = 400;
@@ -13,6 +13,8 @@ const QUOTED_REPLY: usize = 400;
 pub struct Reply {
     pub evidence: Evidence,
     pub status: Option<u16>,
+    /// They are not stored.
+    pub headers: Value,
     /// JSON, or else the text.
     pub body: Value,
     pub error: Option<Text>,
@@ -25,7 +27,15 @@ impl Reply {
     /// With no status, a lookup or a person has given it.
     pub fn new(status: Option<u16>, body: Value) -> Self {
         let evidence = status.map_or(Evidence::Accepted, Evidence::of);
-        Self { evidence, status, body, error: None, pause: None, duration_ms: 0 }
+        Self {
+            evidence,
+            status,
+            headers: Value::Null,
+            body,
+            error: None,
+            pause: None,
+            duration_ms: 0,
+        }
     }
 
     pub fn none(evidence: Evidence, error: Text) -> Self {
@@ -61,22 +71,4 @@ impl Reply {
 pub fn is_about_the_request(status: Option<i64>, evidence: Option<Evidence>) -> bool {
     let is_specific = |status| (200..=500).contains(&status) && ![401, 407, 429].contains(&status);
     evidence == Some(Evidence::Refused) && status.is_some_and(is_specific)
-}
-
-/// The sentence in an error's body, wherever the usual APIs put it.
-fn message_in(body: &Value) -> Option<String> {
-    const PLACES: [&str; 6] =
-        ["message", "error_description", "detail", "error", "errors", "value"];
-    let messages: Vec<String> = match body {
-        Value::String(text) => vec![text.trim().to_owned()],
-        Value::Object(fields) => {
-            let message = PLACES.iter().find_map(|name| message_in(fields.get(*name)?));
-            // JSON-RPC has a general message, and the cause under `data`.
-            let cause = fields.get("data").and_then(|data| message_in(data.get("message")?));
-            message.into_iter().chain(cause).collect()
-        }
-        Value::Array(items) => items.iter().filter_map(message_in).collect(),
-        _ => Vec::new(),
-    };
-    Some(messages.join(": ")).filter(|text| !text.is_empty())
 }

@@ -373,7 +373,8 @@ impl Task {
             }
             (Some(Asked::Read), Some(steps)) => {
                 if let Some(status) = reply.whole_status() {
-                    reply.evidence = steps.judge(status, &reply.body);
+                    reply.evidence =
+                        steps.with_headers(&reply.headers).judge(status, &mut reply.body);
                 }
                 let call = self.call.take().ok_or(Refusal::NotInHand)?.planned;
                 let is_read = reply.evidence == Evidence::Accepted;
@@ -413,7 +414,7 @@ impl Task {
         };
         let Line { run, sheet, .. } = self.first_line()?;
         if let (Some(status), Some(steps)) = (reply.whole_status(), self.steps(book, sheet)) {
-            reply.evidence = steps.judge(status, &reply.body);
+            reply.evidence = steps.with_headers(&reply.headers).judge(status, &mut reply.body);
         }
         let (run, step, action) = (*run, self.number(), book.ledger.run(*run)?.action);
         if self.recorded(book)?.is_some_and(|step| step.state() != CallState::Accepted) {
@@ -456,7 +457,9 @@ impl Task {
         let (run, step) = (self.first_line()?.run, self.number());
         let backend = call.planned.backend.clone();
         let found = match (steps.lookup(), reply.whole_status()) {
-            (Some(lookup), Some(status)) => steps.found(lookup, status, &reply.body),
+            (Some(lookup), Some(status)) => {
+                steps.with_headers(&reply.headers).found(lookup, status, &reply.body)
+            }
             _ => Found::Unclear(None),
         };
         if let Found::Unclear(why) = found {

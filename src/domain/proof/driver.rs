@@ -556,6 +556,7 @@ impl World {
         let path = format!("/{}", job.script_calls);
         job.script_calls += 1;
         Input::ScriptCall(PlannedCall {
+            headers: Default::default(),
             backend: "erp".into(),
             method: "POST".into(),
             path,

@@ -20,6 +20,7 @@ pub struct CandidateSet {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Candidate {
+    /// The skill's id or, for one of its options, `SKILL#KEY`.
     pub skill: String,
     pub version: String,
     pub description: String,
@@ -32,6 +33,24 @@ pub struct Candidate {
     /// Null for a plan, whose nodes have their own.
     #[serde(default)]
     pub backend: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub option: Option<Offered>,
+}
+
+/// One of a skill's options.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Offered {
+    pub name: Option<String>,
+    pub price: Option<String>,
+    pub minimum: Option<Amount>,
+    pub row: serde_json::Value,
+}
+
+impl Candidate {
+    /// An option goes by its own name.
+    pub fn title(&self) -> &str {
+        self.option.as_ref().and_then(|option| option.name.as_deref()).unwrap_or(&self.skill)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

@@ -384,12 +384,17 @@ pub struct InputValue {
 }
 
 /// For a skill that acts through a script, `method` is `SCRIPT`, `path` its command and `body` its input.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct PlannedCall {
     pub backend: String,
     pub method: String,
     pub path: String,
     pub body: Value,
+    /// Those of the step, by their names in lower case. The backend's own are not among them.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub headers: std::collections::BTreeMap<String, String>,
 }
 
 impl PlannedCall {
@@ -413,4 +418,22 @@ pub struct DispatchStatus {
     /// The data is in doubt, and resuming says that it is right.
     #[serde(default)]
     pub doubtful: bool,
+}
+
+/// The sentence in an error's body, wherever the usual APIs put it.
+pub fn message_in(body: &Value) -> Option<String> {
+    const PLACES: [&str; 6] =
+        ["message", "error_description", "detail", "error", "errors", "value"];
+    let messages: Vec<String> = match body {
+        Value::String(text) => vec![text.trim().to_owned()],
+        Value::Object(fields) => {
+            let message = PLACES.iter().find_map(|name| message_in(fields.get(*name)?));
+            // JSON-RPC has a general message, and the cause under `data`.
+            let cause = fields.get("data").and_then(|data| message_in(data.get("message")?));
+            message.into_iter().chain(cause).collect()
+        }
+        Value::Array(items) => items.iter().filter_map(message_in).collect(),
+        _ => Vec::new(),
+    };
+    Some(messages.join(": ")).filter(|text| !text.is_empty())
 }

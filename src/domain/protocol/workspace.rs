@@ -208,6 +208,14 @@ pub struct DraftOptions {
     pub tables: Vec<String>,
     /// Tables, each with its key's columns between commas.
     pub keys: Vec<(String, String)>,
+    /// For the template `purchasing`: properties of a material, each with the user's column.
+    pub columns: Vec<(&'static str, String)>,
+}
+
+impl DraftOptions {
+    pub fn is_for_purchasing(&self) -> bool {
+        self.template.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("purchasing"))
+    }
 }
 
 /// What `init --from` wrote.

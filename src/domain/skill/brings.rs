@@ -147,6 +147,7 @@ pub fn change<'d>(
     };
     let names_its_line = steps.iter().any(|step| {
         step.body.as_ref().is_none_or(|body| body.reads_path(&["inputs"]))
+            || step.result.iter().any(|result| result.reads_path(&["inputs"]))
             || inputs.keys().any(|name| step.path.reads_input(name))
     });
     if parent.group.is_some() && kind != ChangeKind::Chase && !names_its_line {

@@ -16,6 +16,7 @@ use crate::support::words::Text;
 pub struct Contract {
     /// None for an `Entry shell:` line, or a skill that works on files. Any bound instance may use it.
     pub object_type: Option<String>,
+    pub options: Option<super::options::Options>,
     pub lets: Vec<(String, Expr)>,
     pub requires: Vec<Requirement>,
     pub inputs: Vec<Input>,
@@ -98,6 +99,7 @@ impl Contract {
         let (brings, changes, consumes, produces, packages, names_read) = Default::default();
         Self {
             object_type,
+            options: None,
             lets,
             requires,
             inputs,
@@ -179,7 +181,12 @@ impl Contract {
         let of_order = self.group.iter().flat_map(|group| &group.approval);
         let reasons = self.approval.iter().chain(of_order).flat_map(|rule| &rule.because);
         let supplier = self.brings.iter().flat_map(|brings| &brings.supplier);
-        self.says.iter().chain(reasons).flat_map(Saying::expressions).chain(supplier)
+        self.says
+            .iter()
+            .chain(reasons)
+            .flat_map(Saying::expressions)
+            .chain(supplier)
+            .chain(self.options.iter().flat_map(|options| options.words()))
     }
 
     /// Whether any of its expressions may read a relation or property of this name.
@@ -224,6 +231,7 @@ impl Contract {
                 let rules = group.approval.iter().map(|rule| &rule.when);
                 group.by.iter().chain(&group.minimum).chain(rules)
             }))
+            .chain(self.options.iter().map(|options| &options.keys))
             .chain(self.brings.iter().flat_map(Brings::expressions))
             .chain(self.changes.iter().flat_map(|(_, change)| {
                 change.steps().iter().flat_map(HttpStep::expressions).chain(&change.checks)

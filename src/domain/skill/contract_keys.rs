@@ -38,6 +38,8 @@ section! {
     pub struct ContractKeys<'d> {
         /// The type of instance that it handles, unless it works on files.
         pub object_type: Option<Later<'d, String>>,
+        /// One candidate for each of some related rows, such as a part's vendors.
+        pub options: Option<super::options::OptionKeys<'d>>,
         /// Named values, in order.
         #[key(name = "let")]
         pub lets: IndexMap<String, WrittenExpr<'d>>,

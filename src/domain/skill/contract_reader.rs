@@ -9,6 +9,7 @@ use super::contract_keys::{
     Condition, ContractKeys, GroupKeys, HttpRun, InputKeys, RequirementKeys, ReservesKeys, RunKeys,
     Translations,
 };
+use super::options::OPTION;
 use super::{Action, Brings, Contract, Input, Origin, Package, brings, plan_reader, ports};
 use crate::domain::bkn::{Kind, Network, ObjectType};
 use crate::domain::expr::{Saying, Shape, Shapes, Template};
@@ -41,7 +42,11 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         node.problem("a plan cannot have this; it belongs to the skill of one of its nodes");
     }
 
-    let mut lets = Vec::new();
+    if let Some(node) = root.get("options").filter(|_| works_on_files) {
+        node.problem("`options` is for a skill that calls a backend itself, with no files");
+    }
+    let (row, option) = keys.options.as_ref().and_then(|keys| keys.pick(&mut scope)).unzip();
+    let mut lets = Vec::from_iter(row.map(|row| (OPTION.to_owned(), row)));
     for (name, written) in keys.lets {
         let value = written.compile(&scope, &Shape::Any);
         let shape = value.as_ref().map_or(Shape::Any, |value| value.yields().clone());
@@ -61,7 +66,15 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
 
     let prepare = keys.prepare.as_ref().and_then(|command| command.words(package));
     let (mut inputs, mut input_shapes) = (Vec::new(), Shapes::new());
+    if let Some(option) = option {
+        input_shapes.insert(OPTION.to_owned(), Shape::Text);
+        scope.insert("inputs".to_owned(), Shape::Object(input_shapes.clone()));
+        inputs.push(option);
+    }
     for (name, node) in keys.inputs {
+        if input_shapes.contains_key(&name) {
+            node.problem(format!("the name `{name}` is taken; choose another"));
+        }
         let input = input(&name, &node, &scope, keys.prepare.is_some());
         input_shapes.insert(name, input.as_ref().map_or(Shape::Any, |input| input.kind.shape()));
         inputs.extend(input);
@@ -71,6 +84,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
 
     let reserves = keys.reserves.and_then(|keys| reserves(keys, &scope, network));
     let approval = keys.approval.map(|keys| keys.compile(&scope)).unwrap_or_default();
+    let options = keys.options.and_then(|keys| keys.compile(&scope));
     let says = keys.says.and_then(|form| saying(form, &scope));
     let cost = keys.cost.and_then(|written| written.compile(&scope, &Shape::Number));
     let lead_time = keys.lead_time.and_then(|written| written.compile(&scope, &Shape::Number));
@@ -138,6 +152,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         consumes,
         produces,
         packages: keys.packages,
+        options,
         lets,
         requires,
         inputs,
@@ -181,7 +196,7 @@ fn refuse_variables(node: &Node, keys: &ContractKeys) {
     // In backticks, an expression fills in its own names in the same way.
     for found in VARIABLE.captures_iter(&text).filter(|found| !keys.lets.contains_key(&found[1])) {
         node.problem(format!(
-            "a contract cannot read `{}`; put a secret into the backend's `headers`, `oauth2` or \
+            "a contract cannot read `{}`; put a secret into the backend's `headers`, `in_body` or \
              `url` in config/signalbox.yaml",
             &found[0]
         ));

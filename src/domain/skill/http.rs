@@ -19,6 +19,9 @@ pub struct HttpStep {
     pub path: PathTemplate,
     /// With none, the inputs are the body.
     pub body: Option<Expr>,
+    pub headers: Option<Expr>,
+    /// What is kept of a reply that says yes. With none, its body.
+    pub result: Option<Expr>,
     /// A read is not an effect: it is not gated, charged or left in doubt.
     pub reads: bool,
     pub refused: Option<Expr>,
@@ -47,13 +50,17 @@ impl HttpStep {
                 .chain([&lookup.found])
                 .chain(&lookup.result)
         });
-        self.path.expressions().chain(&self.body).chain(&self.refused).chain(of_lookup)
+        self.sent().chain(&self.refused).chain(&self.result).chain(of_lookup)
     }
 
-    /// Whether its path or its body reads `steps.NAME`.
+    /// Those that make up its request.
+    pub fn sent(&self) -> impl Iterator<Item = &Expr> {
+        self.path.expressions().chain(&self.body).chain(&self.headers)
+    }
+
+    /// Whether its request reads `steps.NAME`.
     pub fn reads_reply_of(&self, step_name: &str) -> bool {
-        let mut sent = self.path.expressions().chain(&self.body);
-        sent.any(|expression| expression.reads_path(&["steps", step_name]))
+        self.sent().any(|expression| expression.reads_path(&["steps", step_name]))
     }
 }
 
@@ -69,10 +76,14 @@ section! {
         path: Option<Later<'d, String>>,
         /// By default the inputs.
         body: Option<WrittenExpr<'d>>,
+        /// Gives an object, with a text for each header.
+        headers: Option<WrittenExpr<'d>>,
+        /// What stands for its reply from then on. It reads `result`, `status` and `headers`.
+        result: Option<WrittenExpr<'d>>,
         /// A read is not an effect: it is not gated, charged or left in doubt. By default, a GET
         /// reads if another step has another method.
         reads: Option<bool>,
-        /// A reply (`result`, `status`) for which this holds means that nothing happened.
+        /// A reply (`result`, `status`, `headers`) for which this holds means that nothing happened.
         refused: Option<WrittenExpr<'d>>,
         /// A read that settles a call whose reply was lost.
         lookup: Option<LookupKeys<'d>>,
@@ -175,7 +186,10 @@ impl StepKeys<'_> {
         let mut of_reply = scope.clone();
         of_reply.insert("result".to_owned(), Shape::Any);
         of_reply.entry("status".to_owned()).or_insert(Shape::Number);
+        of_reply.entry("headers".to_owned()).or_insert(Shape::Any);
         let body = self.body.and_then(|body| body.compile(scope, &Shape::Any));
+        let headers = self.headers.and_then(|headers| headers.compile(scope, &Shape::Any));
+        let result = self.result.and_then(|result| result.compile(&of_reply, &Shape::Any));
         let refused = self.refused.and_then(|refused| refused.compile(&of_reply, &Shape::Boolean));
         let lookup = self.lookup.and_then(|keys| {
             if !keys.reads.unwrap_or(keys.method == Method::GET) {
@@ -198,6 +212,17 @@ impl StepKeys<'_> {
         let path = PathTemplate::read(self.path.as_deref()?, scope, inputs)?;
         let (backend, method) = (backend?, self.method);
         // `reads` rests on the other steps too, so the caller sets it.
-        Some(HttpStep { name, backend, method, path, body, reads: false, refused, lookup })
+        Some(HttpStep {
+            name,
+            backend,
+            method,
+            path,
+            body,
+            headers,
+            result,
+            reads: false,
+            refused,
+            lookup,
+        })
     }
 }

@@ -42,6 +42,8 @@ impl MailKeys<'_> {
             method: Method::from_bytes(PlannedCall::MAIL.as_bytes()).ok()?,
             path: PathTemplate::none(),
             body: Some(self.text.node().accept(Expr::compile(&body, scope, &Shape::Any))?),
+            headers: None,
+            result: None,
             reads: false,
             refused: None,
             lookup: None,

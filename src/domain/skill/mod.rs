@@ -15,6 +15,7 @@ mod http;
 mod input;
 mod mail;
 pub mod mentions;
+mod options;
 mod package;
 mod path;
 mod plan_reader;
@@ -41,6 +42,7 @@ pub use contract_reader::MAX_LINES;
 pub use front::Traits;
 pub use http::{HttpStep, Lookup};
 pub use input::{Input, Origin};
+pub use options::{candidate_name, option_in, pinned};
 pub use package::Package;
 pub use plan_reader::{
     DEFAULT_RETRIES, MAX_NODES, expressions, nodes_read, read as read_plan, sort as sort_nodes,
@@ -56,7 +58,8 @@ pub const CONTRACT: &str = "assets/contract.yaml";
 
 /// A skill's id from either spelling of its name.
 pub fn id_of(name: &str) -> String {
-    name.trim().to_lowercase().replace('-', "_")
+    // A candidate's name may have an option after the skill's.
+    name.split('#').next().unwrap_or_default().trim().to_lowercase().replace('-', "_")
 }
 
 /// The last part of a package's place.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::options::{OPTION, PINNED, pinned};
 use super::{Contract, Origin};
 use crate::domain::bkn::AHEAD;
 use crate::domain::expr::{Expr, Overlay, Scope};
@@ -43,9 +44,22 @@ impl Contract {
         Ok(self.working(scope, self.applies(scope)?, notes_sums))
     }
 
-    /// Its `let` names, if its requirements hold.
+    /// Its `let` names, if its requirements hold. Where no option is pinned, the first that they hold for counts.
     pub fn applies(&self, scope: &Fields) -> Result<Fields, Objection> {
-        let (above, unknown) = self.work_out_names(scope);
+        let mut objections = Vec::new();
+        for key in self.option_keys(scope) {
+            match self.applies(&pinned(scope, Some(&key))) {
+                Err(objection) => objections.push(objection),
+                names => return names,
+            }
+        }
+        if let Some(objection) =
+            objections.into_iter().min_by_key(|objection| !objection.is_covered)
+        {
+            return Err(objection);
+        }
+        let (mut above, unknown) = self.work_out_names(scope);
+        above.extend(scope.get_key_value(PINNED).map(|(name, key)| (name.clone(), key.clone())));
         let with_names = Overlay { above: &above, below: scope };
         // A requirement that can be judged without the unknown values gives the better reason.
         for requirement in &self.requires {
@@ -65,6 +79,9 @@ impl Contract {
                     return Err(text!("Cannot tell whether {check}: {why}.", check, why).into());
                 }
             }
+        }
+        if self.options.is_some() && above[OPTION].is_null() {
+            return Err(text!("No such option is offered.").into());
         }
         if let Some((name, why)) = unknown.first() {
             return Err(cannot_work_out(name, why).into());

@@ -48,6 +48,12 @@ impl Client {
         crate::domain::skill::validate(skills)
     }
 
+    pub async fn columns_to_choose_from(
+        options: &crate::domain::protocol::DraftOptions,
+    ) -> Result<Vec<String>> {
+        engine::draft::columns_to_choose_from(options).await
+    }
+
     /// Writes a new workspace for the database at `url`.
     pub async fn draft(
         workspace: &Path,

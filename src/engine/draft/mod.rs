@@ -3,6 +3,7 @@
 mod files;
 mod folder;
 mod plan;
+mod purchasing;
 mod tables;
 mod template;
 
@@ -17,6 +18,8 @@ use crate::config::{self, SourceAddress};
 use crate::data::source::{self, Source};
 use crate::domain::protocol::{Draft, DraftOptions};
 
+pub use purchasing::columns_to_choose_from;
+
 const SEED_FOLDER: &str = "assets/data";
 const PASSWORD_VARIABLE: &str = "SOURCE_PASSWORD";
 
@@ -27,7 +30,12 @@ pub async fn draft(root: &Path, options: &DraftOptions) -> Result<Draft> {
     {
         bail!("{} is already there, and nothing was written; name a new folder", taken.display());
     }
-    let (written, draft) = if Path::new(&options.from).is_dir() && options.template.is_none() {
+    let is_an_api = ["http://", "https://"].iter().any(|scheme| options.from.starts_with(scheme));
+    let (written, draft) = if options.is_for_purchasing() {
+        purchasing::draft(options).await?
+    } else if let Some(name) = options.template.as_ref().filter(|_| is_an_api) {
+        template::fill(name, SourceAddress::Api, &options.from).await?
+    } else if Path::new(&options.from).is_dir() && options.template.is_none() {
         folder::draft(&std::path::absolute(&options.from)?, options).await?
     } else {
         from_database(options).await?

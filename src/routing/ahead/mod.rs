@@ -1,13 +1,11 @@
-//! Keeps the projection in step with the snapshots, and gives expressions their `ahead`.
+//! Stores the projection, and gives expressions their `ahead`.
 //!
 //! What assemblies take of a part is stored with it. Its own rows and orders are read anew each time,
 //! so a fresh read of the source, or an order that has just gone out, counts at once.
 
-mod list;
 mod lookout;
-mod read;
-mod stored;
-mod update;
+pub(super) mod read;
+pub(super) mod stored;
 
 use std::collections::HashMap;
 
@@ -15,9 +13,7 @@ use anyhow::Result;
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 
-pub use self::list::{count_short, curves, forecast, late_orders, list, warning};
 pub use self::lookout::Lookout;
-pub use self::update::{Update, is_due};
 use crate::data::graph::{Instance, View};
 use crate::domain::bkn::{DUE_DATES, LATE_ORDER, ObjectType};
 use crate::domain::expr::{self, json_number};

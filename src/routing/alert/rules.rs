@@ -45,7 +45,12 @@ impl Choose {
     ) -> Option<Self> {
         let written = settings.choose.as_ref()?;
         let mut scope = scope.clone();
-        let terms = [("skill", Shape::Text), ("cost", Shape::Number), ("lead_time", Shape::Number)];
+        let terms = [
+            ("skill", Shape::Text),
+            ("cost", Shape::Number),
+            ("lead_time", Shape::Number),
+            ("option", Shape::Any),
+        ];
         let option = Shape::Object(
             terms.into_iter().map(|(name, shape)| (name.to_owned(), shape)).collect(),
         );

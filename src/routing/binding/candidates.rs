@@ -12,7 +12,7 @@ use crate::data::graph::{Instance, View};
 use crate::domain::bkn::ObjectType;
 use crate::domain::gate::{self, Facts, Offer, Proposal, Worksheet};
 use crate::domain::protocol::{Alert, Candidate, CandidateSet, Excluded, Fields, NearMiss};
-use crate::domain::skill::{Entry, Loaded, Working};
+use crate::domain::skill::{Entry, Loaded, Working, candidate_name, pinned};
 use crate::routing::alert::{self, Choose, Firing, Rule};
 use crate::routing::registry::Registry;
 use crate::support::words::text;
@@ -218,33 +218,55 @@ impl Assessor<'_> {
             };
             let backend = offer.contract().ok().and_then(|contract| contract.backend.clone());
             found.weighed.push(Arc::clone(&offer.loaded));
-            let sheet = match qualify(offer) {
-                Ok(_)
-                    if !self.quotes_sole_skill && !is_ranked && slots::linked(slots).len() == 1 =>
-                {
-                    None
-                }
-                Ok(names) => {
-                    let working = offer.contract()?.working(scope, names, false);
-                    Some(self.work_out(object_type, offer, working).await?)
-                }
-                Err(reason) => {
-                    found.set.excluded.push(Excluded { skill, reason, via, backend });
-                    continue;
-                }
-            };
-            let Entry { version, description, .. } = offer.entry.clone();
-            let quote = sheet.as_ref().map(|sheet| sheet.quote(&instance.key)).unwrap_or_default();
-            found.set.candidates.push(Candidate {
-                skill,
-                version,
-                description,
-                via,
-                quote,
-                score: None,
-                backend,
-            });
-            found.eligible.extend(sheet);
+            let contract = offer.contract().ok();
+            let keys = contract.map(|contract| contract.option_keys(scope)).unwrap_or_default();
+            let options =
+                keys.iter().map(|key| Some(key.as_str())).chain(keys.is_empty().then_some(None));
+            let is_sole = !self.quotes_sole_skill
+                && !is_ranked
+                && slots::linked(slots).len() == 1
+                && keys.is_empty();
+            let mut excluded = Vec::new();
+            for option in options {
+                let (skill, via, backend) =
+                    (candidate_name(&skill, option), via.clone(), backend.clone());
+                let sheet = match gate::qualify(offer, &object_type.id, &pinned(scope, option)) {
+                    Ok(_) if is_sole => None,
+                    Ok(names) => {
+                        let working = offer.contract()?.working(scope, names, false);
+                        Some(self.work_out(object_type, offer, working).await?)
+                    }
+                    Err(objection) => {
+                        excluded.push(Excluded { skill, reason: objection.why, via, backend });
+                        continue;
+                    }
+                };
+                let Entry { version, description, .. } = offer.entry.clone();
+                let quote =
+                    sheet.as_ref().map(|sheet| sheet.quote(&instance.key)).unwrap_or_default();
+                let offered =
+                    contract.and_then(|contract| contract.options.as_ref()).zip(sheet.as_ref());
+                let option = offered.map(|(options, sheet)| options.offered(&sheet.scope));
+                found.set.candidates.push(Candidate {
+                    skill,
+                    version,
+                    description,
+                    via,
+                    quote,
+                    score: None,
+                    backend,
+                    option,
+                });
+                found.eligible.extend(sheet);
+            }
+            // What rules out every option is said once, of the skill.
+            if excluded.len() == keys.len()
+                && excluded.iter().all(|one| one.reason == excluded[0].reason)
+            {
+                excluded.truncate(1);
+                excluded.iter_mut().for_each(|one| one.skill.clone_from(&skill));
+            }
+            found.set.excluded.extend(excluded);
         }
         let bound = slots::skills(slots);
         for offer in

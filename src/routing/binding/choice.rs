@@ -20,7 +20,7 @@ pub fn rank(candidate: &Candidate) -> (bool, Option<Amount>) {
 /// None where there was no choice to make.
 pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str) -> Option<Text> {
     let [winner, second, ..] = ranked else { return None };
-    let (skill, other) = (&winner.skill, &second.skill);
+    let (skill, other) = (winner.title(), second.title());
     match (winner.score, second.score) {
         (None, _) => return Some(text!("No candidate can be scored, so the first one stands.")),
         (_, None) => {
@@ -55,10 +55,12 @@ pub fn why(choose: &Choose, scope: &Fields, ranked: &[Candidate], currency: &str
 /// A relation of the user's keeps its name.
 fn with_options(scope: &Fields, options: &[&Candidate]) -> Fields {
     let mut scope = scope.clone();
-    for (name, Candidate { skill, quote, .. }) in
+    for (name, Candidate { skill, quote, option, .. }) in
         ["candidate", "runner_up"].into_iter().zip(options)
     {
-        let terms = json!({"skill": skill, "cost": quote.cost, "lead_time": quote.lead_time});
+        let (skill, option) =
+            (crate::domain::skill::id_of(skill), option.as_ref().map(|option| &option.row));
+        let terms = json!({"skill": skill, "cost": quote.cost, "lead_time": quote.lead_time, "option": option});
         scope.entry(name).or_insert(terms);
     }
     scope

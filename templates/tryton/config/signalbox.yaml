@@ -12,28 +12,46 @@ backends:
     url: ${ERP_URL}
     headers: {Authorization: "Bearer ${ERP_TOKEN}"}
     timeout: 30s
-    # The source is the ERP's own database.
-    shown_after: 0s
 
 dispatch: manual
 currency: {{currency}}
 
+projection:
+  object_type: stock
+  on_hand: stock.on_hand
+  floor: stock.minimum
+  lead_time: stock.days_ahead
+  horizon: 180d
+  supply: [{rows: purchases, qty: '#.qty', date: '#.due', name: '#.number', supplier: '#.supplier'}]
+  demand: [{rows: moves, qty: '#.qty', date: '#.due', name: '#.name'}]
+
 alerts:
   - id: low_stock
     object_type: stock
-    when: stock.lowest < stock.minimum
-    severity: 'stock.lowest <= 0 or stock.on_hand < stock.minimum / 2 ? "critical" : "warning"'
-    level: stock.lowest
+    when: ahead.need > 0
+    severity: 'ahead.out_on != null or stock.on_hand < stock.minimum / 2 ? "critical" : "warning"'
+    level: stock.on_hand
     threshold: stock.minimum
-    columns: {On hand / 现有: stock.on_hand, Coming / 在途: stock.coming, Unit / 单位: stock.unit}
+    columns: {Coming / 在途: ahead.on_order, Unit / 单位: stock.unit}
+    # The first supplier in sequence who delivers in time, or else the fastest.
+    choose: >-
+      candidate.option.rank +
+      ((candidate.lead_time ?? 1000) <= (ahead.short_in ?? 0) ? 0 : 1000 * (candidate.lead_time ?? 1000))
 
-  # Ordering again does not help here, so it goes before a person at once.
+  # Ordering again does not help with these two, so they go before a person.
   - id: late_order
     object_type: stock
-    when: stock.late > 0
+    when: >-
+      ahead.runs_out_first or some(purchases, #.qty > 0 and #.state == "confirmed" and d(#.due) < d().startOf("day"))
     severity: 'stock.on_hand < stock.minimum ? "critical" : "warning"'
     overdue: 0s
-    columns: {Late / 逾期: '"#" + stock.late_orders + " +" + string(stock.days_late) + "d"'}
+
+  # Only a draft covers the part. Tryton's own planner makes drafts that nobody may ever confirm.
+  - id: unconfirmed
+    object_type: stock
+    when: >-
+      ahead.need == 0 and sum(map(filter(purchases, #.state == "draft"), #.qty)) > ahead.spare
+    overdue: 24h
 
 initial_routes:
   - {object_type: stock, where: "true", skills: [purchase]}

@@ -141,14 +141,31 @@ fn earlier_warning(earlier: &RunRecord, app: &App) -> String {
 fn skills(preview: &Preview, app: &App, width: usize) -> Vec<Line> {
     let set = &preview.candidates;
     let mut lines = Vec::new();
+    let widest = set
+        .candidates
+        .iter()
+        .map(|candidate| Plain.ink(candidate.title()).width())
+        .max()
+        .unwrap_or(0);
     for candidate in &set.candidates {
         let is_chosen = Some(&candidate.skill) == preview.skill.as_ref();
         let mut line = if is_chosen {
-            spans![Good.ink("● "), Skill.bold(&candidate.skill)]
+            spans![Good.ink("● "), Skill.bold(candidate.title())]
         } else {
-            spans![Muted.ink("○ "), Plain.ink(&candidate.skill)]
+            spans![Muted.ink("○ "), Plain.ink(candidate.title())]
         };
-        if set.candidates.len() > 1 {
+        if let Some(option) = &candidate.option {
+            let price = option.price.iter().map(|price| tr!("at {price}", price));
+            let minimum = option
+                .minimum
+                .iter()
+                .filter(|least| !least.0.is_zero())
+                .map(|least| tr!("minimum {least}", least));
+            let terms = Some(candidate.quote.terms(app.currency()).to_string())
+                .filter(|terms| !terms.is_empty());
+            let terms = Vec::from_iter(price.chain(terms).chain(minimum)).join(" · ");
+            line.spans.extend([gap(widest + 4 - line.width()), Muted.ink(terms)]);
+        } else if set.candidates.len() > 1 {
             line.spans.extend([gap(2), Muted.ink(candidate.quote.terms(app.currency()))]);
         }
         lines.push(line);

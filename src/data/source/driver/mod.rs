@@ -98,6 +98,7 @@ impl Connection {
         let connect = async {
             anyhow::Ok(match address {
                 SourceAddress::Sqlite(file) => Self::Sqlite(Sqlite::open(file)?),
+                SourceAddress::Api => Self::Sqlite(Sqlite::open(":memory:".as_ref())?),
                 SourceAddress::MySql(url) => Self::MySql(mysql::open(url, limit).await?),
                 SourceAddress::Postgres(url) => Self::Postgres(postgres::open(url, limit).await?),
             })

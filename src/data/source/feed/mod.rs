@@ -113,6 +113,9 @@ impl Feed<'_> {
             .collect();
         match &self.source.address {
             _ if self.rereads() => Ok(Vec::new()),
+            SourceAddress::Api => {
+                Ok(vec!["an API has no log to follow; use `sync: polling`".to_owned()])
+            }
             _ if !queries.is_empty() => Ok(queries),
             _ if self.mode == SyncMode::Kafka => kafka::obstacles(self).await,
             SourceAddress::Sqlite(_) => Ok(Vec::new()),
@@ -129,7 +132,7 @@ impl Feed<'_> {
         }
         let login = async {
             match &self.source.address {
-                SourceAddress::Sqlite(_) => Ok(()),
+                SourceAddress::Sqlite(_) | SourceAddress::Api => Ok(()),
                 SourceAddress::MySql(url) => binlog::try_login(self, url).await,
                 SourceAddress::Postgres(url) => logical::try_login(url).await,
             }
@@ -148,7 +151,7 @@ impl Feed<'_> {
         match &self.source.address {
             _ if self.rereads() => Ok(Vec::new()),
             _ if self.mode == SyncMode::Kafka => kafka::cautions(self).await,
-            SourceAddress::Sqlite(_) => Ok(Vec::new()),
+            SourceAddress::Sqlite(_) | SourceAddress::Api => Ok(Vec::new()),
             SourceAddress::MySql(_) => binlog_setup::cautions(self).await,
             SourceAddress::Postgres(_) => logical_setup::cautions(self).await,
         }
@@ -173,6 +176,7 @@ impl Feed<'_> {
         match &self.source.address {
             _ if self.mode == SyncMode::Polling => Ok(Position::default()),
             _ if self.mode == SyncMode::Kafka => kafka::head(self).await,
+            SourceAddress::Api => Ok(Position::default()),
             SourceAddress::Sqlite(file) => Ok(polling::head(file)),
             SourceAddress::MySql(_) => binlog::head(self).await,
             SourceAddress::Postgres(_) => logical::head(self).await,
@@ -197,6 +201,7 @@ impl Feed<'_> {
         match &self.source.address {
             _ if self.mode == SyncMode::Polling => polling::on_a_timer(self, outlet).await,
             _ if self.mode == SyncMode::Kafka => kafka::follow(self, from, outlet).await,
+            SourceAddress::Api => polling::on_a_timer(self, outlet).await,
             SourceAddress::Sqlite(file) => polling::follow(self, file, outlet).await,
             SourceAddress::MySql(url) => binlog::follow(self, url, from, outlet).await,
             SourceAddress::Postgres(url) => logical::follow(self, url, from, outlet).await,

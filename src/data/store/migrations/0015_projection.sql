@@ -34,3 +34,6 @@ CREATE INDEX projected_supply_by_date ON projected_supply (late_at, id) WHERE ru
 -- When its order changed, until the projection has taken that in.
 ALTER TABLE runs ADD COLUMN to_project BIGINT;
 CREATE INDEX runs_to_project ON runs (to_project) WHERE to_project IS NOT NULL;
+
+-- The headers that its step gave it, as JSON.
+ALTER TABLE calls ADD COLUMN headers TEXT;

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Lookout, stored};
 use crate::data::graph::{BATCH, Instance, View};
 use crate::data::store::{Row, sql};
 use crate::domain::bkn::ObjectType;
 use crate::domain::protocol::{
     Amount, Curve, Forecast, NotEvaluated, Page, Shortage, Shortages, Target, ask,
 };
+use crate::routing::ahead::{Lookout, stored};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{Text, tr};
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::{FutureExt, TryStreamExt, stream};
 
-use super::read::{self, Book};
-use super::stored::{self, Basis};
 use crate::data::graph::{BATCH, Instance, View};
 use crate::data::store::{Row, Tx, sql};
 use crate::domain::bkn::Projection;
 use crate::domain::ledger::Order;
 use crate::domain::projection::{Period, Plant, Reading};
 use crate::domain::protocol::Time;
+use crate::routing::ahead::read::{self, Book};
+use crate::routing::ahead::stored::{self, Basis};
 use crate::routing::alert::{Affected, ChangedRows};
 use crate::routing::workspace::Workspace;
 

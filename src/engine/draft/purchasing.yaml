@@ -1,0 +1,26 @@
+# Every key is described in docs/configuration.md.
+version: 1
+retention: {snapshots: 7d, artifacts: 90d}
+
+source:
+  url: {{source}}
+  sync: batch
+
+# The mock spends nothing. Put your ERP's address here to order for real.
+backends:
+  default: {url: mock}
+
+dispatch: manual
+
+alerts:
+  - id: low_stock
+    object_type: material
+    when: material.active != false and material.current_stock < material.safety_stock
+    severity: 'material.current_stock < material.safety_stock / 2 ? "critical" : "warning"'
+    level: material.current_stock
+    threshold: material.safety_stock
+    hold: 30m
+    overdue: 14d
+
+initial_routes:
+  - {object_type: material, where: "true", skills: [standard_replenish]}

@@ -1,0 +1,9 @@
+backend: erp
+method: POST
+reads: true
+path: /json/2/res.partner/search_read
+columns: [id, name, active]
+body: >-
+  {fields: columns, order: "id", limit: 2000, load: null, context: {active_test: false}, domain: [["id", ">", last.id ?? 0]]}
+blank: false
+more: len(rows) == 2000
