@@ -1,5 +1,6 @@
 //! The real console state on the real engine, driven by keys, with the screen in memory.
 
+mod ahead;
 mod dispatcher;
 mod glance;
 mod money;

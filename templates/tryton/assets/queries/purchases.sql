@@ -27,4 +27,4 @@ SELECT concat_ws('/', line.id, move.id) AS id, line.product AS product_id, coale
   LEFT JOIN place ON place.id = move.to_location
  WHERE (purchase.state NOT IN ('cancelled', 'done') OR (reference LIKE 'sbx-%' AND purchase.create_date > today - 90))
    -- A drop shipment goes to a customer. Only its module adds that column.
-   AND to_jsonb(purchase) ->> 'customer' IS NULL
+   AND to_jsonb(purchase.*) ->> 'customer' IS NULL
