@@ -46,47 +46,36 @@ enum Need {
 }
 
 impl Columns {
-    /// Each property with its column. On a terminal it asks for the rest, unless the flags are enough.
+    /// Each flag with its column. On a terminal it asks for the rest, unless the flags are enough.
     pub async fn settle(self, options: &DraftOptions) -> Result<Vec<(&'static str, String)>> {
         let questions = [
+            ("stock", self.stock, Need::Column, tr!("Which column is the stock?")),
             (
-                "current_stock",
-                "--stock",
-                self.stock,
-                Need::Column,
-                tr!("Which column is the stock?"),
-            ),
-            (
-                "safety_stock",
-                "--minimum",
+                "minimum",
                 self.minimum,
                 Need::Column,
                 tr!("Which is the minimum, below which a part is short?"),
             ),
             (
-                "on_order",
-                "--on-order",
+                "on-order",
                 self.on_order,
                 Need::Answer,
                 tr!("Which is the quantity on order? Type none if there is none."),
             ),
             (
-                "unit_price",
-                "--price",
+                "price",
                 self.price,
                 Need::Nothing,
                 tr!("Which is the price? Leave it blank for none."),
             ),
             (
-                "supplier_id",
-                "--supplier",
+                "supplier",
                 self.supplier,
                 Need::Nothing,
                 tr!("Which is the supplier? Leave it blank for none."),
             ),
             (
                 "name",
-                "--name",
                 self.name,
                 Need::Nothing,
                 tr!("Which is the part's name? Leave it blank for none."),
@@ -94,14 +83,15 @@ impl Columns {
         ];
         if !options.is_for_purchasing() {
             ensure!(
-                self.part.is_none() && questions.iter().all(|question| question.2.is_none()),
+                self.part.is_none() && questions.iter().all(|question| question.1.is_none()),
                 tr!("only the template purchasing takes columns")
             );
             return Ok(Vec::new());
         }
         let lacking =
-            questions.iter().filter(|question| question.2.is_none() && question.3 != Need::Nothing);
-        let lacking = Vec::from_iter(lacking.map(|question| question.1)).join(", ");
+            questions.iter().filter(|question| question.1.is_none() && question.2 != Need::Nothing);
+        let lacking =
+            Vec::from_iter(lacking.map(|question| format!("--{}", question.0))).join(", ");
         let mut columns = Vec::new();
         if !lacking.is_empty() {
             columns = Client::columns_to_choose_from(options).await?;
@@ -117,17 +107,17 @@ impl Columns {
                 eprintln!("{number:>3}  {}", column.replace(char::is_control, " "));
             }
         }
-        let mut chosen = Vec::from_iter(self.part.map(|column| ("sku", column)));
-        for (property, flag, given, need, question) in questions {
+        let mut chosen = Vec::from_iter(self.part.map(|column| ("part", column)));
+        for (flag, given, need, question) in questions {
             let answer = match given {
                 None if !lacking.is_empty() => ask(&question, need, &columns)?,
                 given => given.filter(|column| !column.eq_ignore_ascii_case(NONE)),
             };
             ensure!(
                 answer.is_some() || need != Need::Column,
-                tr!("{label} must be filled in", label = flag)
+                tr!("{label} must be filled in", label = format!("--{flag}"))
             );
-            chosen.extend(answer.map(|column| (property, column)));
+            chosen.extend(answer.map(|column| (flag, column)));
         }
         Ok(chosen)
     }

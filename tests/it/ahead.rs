@@ -174,6 +174,17 @@ fn our_order_that_slips_is_rushed_or_needs_a_person() {
 }
 
 #[test]
+fn an_order_that_the_projection_counts_can_be_amended() {
+    let workspace = plant(9, "normal");
+    workspace.ok("run A --set qty=650");
+    purchase(&workspace, "PO-A-0001", 650, 9);
+    assert_eq!(
+        workspace.fields("order amend 1 --set qty=160", "qty status"),
+        ["650 cancelled", "160 awaited"]
+    );
+}
+
+#[test]
 fn each_late_order_is_rushed_once() {
     let workspace = plant(9, "expedite");
     purchase(&workspace, "P1", 50, 20);

@@ -96,6 +96,7 @@ fn the_template_buys_what_odoos_scheduler_would_once_whatever_goes_wrong() {
         on_the_seeded_plant(&workspace);
         with_a_slipped_delivery_and_cancellations(&workspace);
         with_changed_rules(&workspace);
+        with_an_awkward_part(&workspace);
         with_kills_and_cut_connections(&relay, by_api);
     }
     by_its_older_endpoints();
@@ -138,6 +139,37 @@ fn with_a_slipped_delivery_and_cancellations(workspace: &Workspace) {
     assert_eq!(planned().len(), 2);
     workspace.ok("run E-COM10/WH/Stock E-COM13/WH/Stock");
     assert_eq!(sql(OUR_LINES), before);
+    let run =
+        workspace.fields("orders FURN_2333/WH/Stock --filter skill=odoo_purchase", "run").remove(0);
+    workspace.ok(&format!("order amend {run} --set qty=150"));
+    let amended = Vec::from_iter(before.iter().map(|line| line.replace(" 200.00 ", " 150.00 ")));
+    assert_eq!(sql(OUR_LINES), amended);
+}
+
+/// A rule for one bin, of a part whose reference another has too. Its first vendor's low price is out of reach.
+fn with_an_awkward_part(workspace: &Workspace) {
+    erp("shell", "stock = env.ref('stock.stock_location_stock')
+place = env['stock.location'].create({'name': 'Bin', 'location_id': stock.id})
+part = env['product.product'].create({'name': 'Twin', 'default_code': 'E-COM10', 'is_storable': True})
+for order, (name, price, least) in enumerate([('Azure Interior', 20, 500), ('Lumber Inc', 25, 0), ('Azure Interior', 40, 0)]):
+    vendor = env['res.partner'].search([('name', '=', name)], limit=1)
+    env['product.supplierinfo'].create({'product_tmpl_id': part.product_tmpl_id.id, 'partner_id': vendor.id, 'price': price, 'min_qty': least, 'sequence': order})
+env['stock.warehouse.orderpoint'].create({'product_id': part.id, 'location_id': place.id, 'product_min_qty': 10, 'product_max_qty': 20})
+env.cr.commit()");
+    for _ in 0..2 {
+        workspace.rows("run --all");
+    }
+    let twin = "(SELECT max(id) FROM product_product)";
+    assert_eq!(
+        sql(&format!("{OUR_LINES} AND product_id = {twin}")),
+        ["E-COM10 WH Lumber Inc 20.00 25.00 0.00 USD"]
+    );
+    assert_eq!(
+        sql(&format!(
+            "SELECT name FROM stock_location WHERE id IN (SELECT location_dest_id FROM stock_move WHERE product_id = {twin})"
+        )),
+        ["Bin"]
+    );
 }
 
 fn with_changed_rules(workspace: &Workspace) {

@@ -10,7 +10,8 @@ use super::{Actor, Entrant, Submission, submit};
 use crate::action::runner::{
     self, Claim, HeldRun, Job, LedgerTx, Pace, Refused, Runner, load, orders, runs,
 };
-use crate::domain::expr::{json_number, parse_decimal};
+use crate::domain::bkn::{AHEAD, MARGIN};
+use crate::domain::expr::{decimal_of, json_number, parse_decimal};
 use crate::domain::gate::{self, Cleared, Draft, Offer, Proposal, Worksheet};
 use crate::domain::ledger::{Change, ClaimOptions, Command, Order, Progress};
 use crate::domain::machine::{
@@ -232,6 +233,11 @@ impl Placed {
             facts.scope.get_mut(&subject.object_type).and_then(|row| row.get_mut(AWAITED))
         {
             *sum = json_number(-withdrawn).into();
+        }
+        if let Some(ahead) = facts.scope.get_mut(AHEAD)
+            && let Some(margin) = ahead.get(MARGIN).and_then(decimal_of)
+        {
+            ahead["need"] = json_number((self.order.left - margin).max(Decimal::ZERO)).into();
         }
         let skill = candidate_of(workspace, self.record.run).await?;
         let proposal = Proposal { skill, set: set.to_vec(), ..Proposal::default() };

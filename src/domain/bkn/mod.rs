@@ -24,7 +24,7 @@ pub use columns::Columns;
 pub use condition::Condition;
 pub use fold::{Fold, Matching};
 pub use kind::Kind;
-pub use projection::{AHEAD, DUE_DATES, LATE_ORDER, NEEDED, Projection, Rows};
+pub use projection::{AHEAD, DUE_DATES, LATE_ORDER, MARGIN, NEEDED, Projection, Rows};
 pub use table::Table;
 
 /// The object type that stands for the skill registry, and has no table.

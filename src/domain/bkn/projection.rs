@@ -12,6 +12,8 @@ use crate::support::words::{Text, text};
 pub const AHEAD: &str = "ahead";
 /// In `ahead`, for the book of orders: by an order's number, the day that the source has for it.
 pub const DUE_DATES: &str = "_due_dates";
+/// There too: how much supply could fall away before something must be ordered.
+pub const MARGIN: &str = "_margin";
 /// In a related row: what that part's own demand takes of its stock.
 pub const NEEDED: &str = "_needed";
 pub const LATE_ORDER: &str = "late_order";

@@ -210,6 +210,11 @@ impl Course {
         all.find(|(supply, before)| !self.late_part(supply, *before).is_zero()).map(|found| found.0)
     }
 
+    /// How much supply could fall away before something must be ordered today. Below zero if it must be.
+    pub fn margin(&self) -> Decimal {
+        self.all_supply - self.lacking[self.lead_time.min(self.period.horizon)]
+    }
+
     /// Whether the stock is gone while something is still to come.
     pub fn runs_out_first(&self) -> bool {
         let out = self.levels.iter().position(|level| *level < Decimal::ZERO);

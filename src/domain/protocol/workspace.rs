@@ -208,7 +208,7 @@ pub struct DraftOptions {
     pub tables: Vec<String>,
     /// Tables, each with its key's columns between commas.
     pub keys: Vec<(String, String)>,
-    /// For the template `purchasing`: properties of a material, each with the user's column.
+    /// For the template `purchasing`: the flags' names, each with the user's column.
     pub columns: Vec<(&'static str, String)>,
 }
 

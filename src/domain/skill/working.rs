@@ -60,6 +60,11 @@ impl Contract {
         }
         let (mut above, unknown) = self.work_out_names(scope);
         above.extend(scope.get_key_value(PINNED).map(|(name, key)| (name.clone(), key.clone())));
+        let no_option = || Err(text!("No such option is offered.").into());
+        let lacks_option = self.options.is_some() && above[OPTION].is_null();
+        if lacks_option && scope.contains_key(PINNED) {
+            return no_option();
+        }
         let with_names = Overlay { above: &above, below: scope };
         // A requirement that can be judged without the unknown values gives the better reason.
         for requirement in &self.requires {
@@ -80,8 +85,8 @@ impl Contract {
                 }
             }
         }
-        if self.options.is_some() && above[OPTION].is_null() {
-            return Err(text!("No such option is offered.").into());
+        if lacks_option {
+            return no_option();
         }
         if let Some((name, why)) = unknown.first() {
             return Err(cannot_work_out(name, why).into());

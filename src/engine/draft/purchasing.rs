@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use include_dir::{Dir, include_dir};
+use indexmap::IndexMap;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Drafted, PASSWORD_VARIABLE, SEED_FOLDER, tables, template, write};
@@ -14,23 +16,36 @@ use crate::domain::protocol::{DraftOptions, Problem};
 use crate::domain::skill::shipped;
 use crate::support::words::suggest;
 
-pub const NAME: &str = "purchasing";
 static BKN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bkn");
-const MATERIAL: &str = "bkn/object_types/material.bkn";
-const TAKEN: [&str; 5] = ["network", "material", "supplier", "supplied_by", "substitutable_by"];
-const SKILLS: [&str; 5] = [
-    "standard_replenish",
-    "consolidated_replenish",
-    "order_by_mail",
-    "supplier_expedite",
-    "substitute_swap",
-];
-/// A material's properties that are no numbers.
-const TEXTS: [&str; 5] = ["sku", "name", "material_risk", "supplier_id", "bound_skill_id"];
+const TEMPLATE: &str = include_str!("../../../templates/purchasing/template.yaml");
+const CONFIG: &str = include_str!("../../../templates/purchasing/signalbox.yaml");
+/// The flag for the key.
+const KEY: &str = "part";
+
+/// Its file says what each of these is.
+#[derive(Deserialize)]
+struct Template {
+    bkn: Vec<String>,
+    skills: Vec<String>,
+    type_file: String,
+    table: String,
+    properties: IndexMap<String, String>,
+    texts: Vec<String>,
+    booleans: Vec<String>,
+    queries: IndexMap<String, String>,
+}
 
 enum Origin {
     File(Box<Outline>),
     Table(SourceAddress, String),
+}
+
+/// The template, with the user's answers.
+struct Fitting {
+    template: Template,
+    /// The user's columns, by property.
+    columns: IndexMap<String, String>,
+    is_mysql: bool,
 }
 
 async fn origin(options: &DraftOptions) -> Result<(Origin, Vec<Column>)> {
@@ -60,117 +75,46 @@ pub async fn columns_to_choose_from(options: &DraftOptions) -> Result<Vec<String
 }
 
 pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
-    let (origin, columns) = origin(options).await?;
-    let chosen = chosen(options, &columns)?;
-    let mut files = Vec::new();
-    template::gather(&BKN, &mut files);
-    files.retain(|(path, _)| {
-        TAKEN.iter().any(|name| Path::new(path).file_stem().is_some_and(|stem| stem == *name))
-    });
-    files.iter_mut().for_each(|(path, _)| path.insert_str(0, "bkn/"));
-    for skill in shipped::all().iter().filter(|skill| SKILLS.contains(&skill.id.as_str())) {
-        let file = |(path, bytes): (&str, &[u8])| {
-            (format!("skills/{}/{path}", skill.name), String::from_utf8_lossy(bytes).into_owned())
-        };
-        files.extend(skill.package.files().map(file));
-    }
-    let material = files
-        .iter_mut()
-        .find(|(path, _)| path == MATERIAL)
-        .map(|(_, text)| text)
-        .context("the template has no material")?;
-    let properties = Vec::from_iter(material.lines().filter_map(property_in).map(str::to_owned));
-    let column_of = |property: &str| {
-        chosen.iter().find(|(name, _)| *name == property).map(|(_, column)| column.as_str())
+    let ((origin, found), template) =
+        (origin(options).await?, serde_yaml::from_str::<Template>(TEMPLATE)?);
+    let columns = chosen(options, &found)?
+        .into_iter()
+        .map(|(flag, column)| (template.properties[flag].clone(), column))
+        .collect();
+    let fitting = Fitting {
+        template,
+        columns,
+        is_mysql: matches!(origin, Origin::Table(SourceAddress::MySql(_), _)),
     };
-    let is_mysql = matches!(origin, Origin::Table(SourceAddress::MySql(_), _));
-    let quoted = |name: &str| match is_mysql {
-        true => format!("`{}`", name.replace('`', "``")),
-        false => format!("\"{}\"", name.replace('"', "\"\"")),
-    };
-    let text_type = if is_mysql { "CHAR" } else { "TEXT" };
-    let type_of = |property: &str| match property {
-        "active" if !is_mysql => "BOOLEAN",
-        _ if TEXTS.contains(&property) => text_type,
-        _ => "DECIMAL(18, 4)",
-    };
-    let blank = |(name, kind): (&str, &str)| format!("CAST(NULL AS {kind}) AS {name}");
+    let Template { type_file, table: name, .. } = &fitting.template;
+    let mut files = fitting.shipped_files();
+    let (_, object_type) =
+        files.iter_mut().find(|(path, _)| path == type_file).context("the template has no type")?;
+    let properties = Vec::from_iter(object_type.lines().filter_map(property_in).map(str::to_owned));
 
-    let (mut queries, mut has_password) = (Vec::new(), false);
-    let (source, table) = match &origin {
+    let (source, table, has_password) = match &origin {
         // The table takes the file's own headers, so that tomorrow's export is imported as it is.
         Origin::File(outline) => {
-            let named = |property: &str| {
-                column_of(property).map_or_else(|| own_name(property, &chosen), str::to_owned)
-            };
-            let line = |line: &str| match property_in(line) {
-                Some(property) => format!(
-                    "{}| {} |\n",
-                    line.trim_end_matches('|').rsplit_once('|').map_or("", |(head, _)| head),
-                    named(property).replace('|', "\\|")
-                ),
-                None => format!("{line}\n"),
-            };
-            *material = material.lines().map(line).collect();
-            let declared = Vec::from_iter(properties.iter().map(|property| {
-                format!("    {} {},\n", quoted(&named(property)), type_of(property))
-            }));
-            let schema = format!(
-                "CREATE TABLE materials (\n{}    PRIMARY KEY ({})\n);\n",
-                declared.concat(),
-                quoted(&named("sku"))
-            );
-            let kept = Vec::from_iter(chosen.iter().map(|(_, column)| column.as_str()));
-            files.push(("assets/schema.sql".to_owned(), schema));
-            files.push((format!("{SEED_FOLDER}/materials.csv"), outline.with_only(&kept)?));
+            *object_type = object_type.lines().map(|line| fitting.mapped(line)).collect();
+            let kept = Vec::from_iter(fitting.columns.values().map(String::as_str));
+            files.push(("assets/schema.sql".to_owned(), fitting.schema(&properties)));
+            files.push((format!("{SEED_FOLDER}/{name}.csv"), outline.with_only(&kept)?));
             (
                 format!("sqlite:{}/business.db\n  seed: {SEED_FOLDER}", config::STATE_FOLDER),
-                "materials".to_owned(),
+                name.clone(),
+                false,
             )
         }
-        Origin::Table(address, name) => {
-            let table = Vec::from_iter(name.split('.').map(quoted)).join(".");
-            let selected = |property: &String| match column_of(property) {
-                Some(column) if TEXTS.contains(&property.as_str()) => {
-                    format!("CAST({} AS {text_type}) AS {property}", quoted(column))
-                }
-                Some(column) => format!("{} AS {property}", quoted(column)),
-                None => blank((property, type_of(property))),
-            };
-            let selected = Vec::from_iter(properties.iter().map(selected)).join(",\n       ");
-            queries.push(("materials", format!("SELECT {selected}\n  FROM {table}")));
-            let url;
-            (url, has_password) = address.without_password(PASSWORD_VARIABLE);
-            (Value::from(url).to_string(), table)
+        Origin::Table(address, theirs) => {
+            let table =
+                Vec::from_iter(theirs.split('.').map(|part| fitting.quoted(part))).join(".");
+            files.push((format!("assets/queries/{name}.sql"), fitting.select(&properties, &table)));
+            let (url, has_password) = address.without_password(PASSWORD_VARIABLE);
+            (Value::from(url).to_string(), table, has_password)
         }
     };
-    let supplier = format!(
-        "CAST({} AS {text_type})",
-        column_of("supplier_id").map_or("NULL".to_owned(), quoted)
-    );
-    let terms =
-        [("capability", text_type), ("email", text_type), ("min_order_value", "DECIMAL(18, 4)")]
-            .map(blank)
-            .join(", ");
-    queries.push(("suppliers", format!("SELECT DISTINCT {supplier} AS supplier_id, {supplier} AS name,\n       {terms}\n  FROM {table} WHERE {supplier} <> ''")));
-    let keys = ["sku", "substitute_sku"].map(|name| (name, text_type)).into_iter();
-    let figures =
-        ["compat_score", "cost_delta_pct", "lead_time_hours"].map(|name| (name, "DECIMAL(18, 4)"));
-    let none = Vec::from_iter(keys.chain(figures).map(blank)).join(",\n       ");
-    queries.push((
-        "substitutes",
-        format!("-- No part has one yet.\nSELECT {none}\n  FROM {table} WHERE 1 = 0"),
-    ));
-    files.extend(
-        queries.into_iter().map(|(name, text)| (format!("assets/queries/{name}.sql"), text + "\n")),
-    );
-    files.push((
-        config::FILE.to_owned(),
-        include_str!("purchasing.yaml").replace("{{source}}", &source),
-    ));
-    for (_, text) in files.iter_mut().filter(|(path, _)| path == "bkn/network.bkn") {
-        *text = text.replace(", skills\n", "\n").replace("applicable_skill, fallback_skill, ", "");
-    }
+    files.extend(fitting.further_queries(&table));
+    files.push((config::FILE.to_owned(), CONFIG.replace("{{source}}", &source)));
 
     if matches!(origin, Origin::File(_)) {
         let trial = crate::support::files::private_folder()?;
@@ -184,42 +128,148 @@ pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
     Ok((files, draft))
 }
 
+impl Fitting {
+    fn shipped_files(&self) -> Vec<(String, String)> {
+        let mut files = Vec::new();
+        template::gather(&BKN, &mut files);
+        let is_taken = |path: &str| {
+            self.template
+                .bkn
+                .iter()
+                .any(|name| Path::new(path).file_stem().is_some_and(|stem| stem == &**name))
+        };
+        files.retain(|(path, _)| is_taken(path));
+        for (path, text) in &mut files {
+            path.insert_str(0, "bkn/");
+            // The demo's overview lists types that are not taken.
+            text.truncate(text.find("\n## Network Overview").unwrap_or(text.len()));
+        }
+        for skill in shipped::all().iter().filter(|skill| self.template.skills.contains(&skill.id))
+        {
+            let file = |(path, bytes)| {
+                (
+                    format!("skills/{}/{path}", skill.name),
+                    String::from_utf8_lossy(bytes).into_owned(),
+                )
+            };
+            files.extend(skill.package.files().map(file));
+        }
+        files
+    }
+
+    fn quoted(&self, name: &str) -> String {
+        let mark = if self.is_mysql { "`" } else { "\"" };
+        format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
+    }
+
+    fn text_type(&self) -> &'static str {
+        if self.is_mysql { "CHAR" } else { "TEXT" }
+    }
+
+    fn type_of(&self, property: &String) -> &'static str {
+        match property {
+            _ if self.template.texts.contains(property) => self.text_type(),
+            _ if self.template.booleans.contains(property) && !self.is_mysql => "BOOLEAN",
+            _ => "DECIMAL(18, 4)",
+        }
+    }
+
+    /// The file's own column, or else a name that none of those has.
+    fn column_for(&self, property: &str) -> String {
+        let is_taken = self.columns.values().any(|column| column.eq_ignore_ascii_case(property));
+        let spare_name = || format!("{property}{}", if is_taken { "_2" } else { "" });
+        self.columns.get(property).cloned().unwrap_or_else(spare_name)
+    }
+
+    /// A line of the type's file, with the column in its last cell.
+    fn mapped(&self, line: &str) -> String {
+        match property_in(line).zip(line.trim_end_matches('|').rsplit_once('|')) {
+            Some((property, (head, _))) => {
+                format!("{head}| {} |\n", self.column_for(property).replace('|', "\\|"))
+            }
+            None => format!("{line}\n"),
+        }
+    }
+
+    fn schema(&self, properties: &[String]) -> String {
+        let column = |property: &String| self.quoted(&self.column_for(property));
+        let declared = properties
+            .iter()
+            .map(|property| format!("    {} {},\n", column(property), self.type_of(property)));
+        let Template { table, properties, .. } = &self.template;
+        format!(
+            "CREATE TABLE {table} (\n{}    PRIMARY KEY ({})\n);\n",
+            String::from_iter(declared),
+            column(&properties[KEY])
+        )
+    }
+
+    fn select(&self, properties: &[String], table: &str) -> String {
+        let selected = |property: &String| match self
+            .columns
+            .get(property)
+            .map(|column| self.quoted(column))
+        {
+            Some(column) if !self.template.texts.contains(property) => {
+                format!("{column} AS {property}")
+            }
+            column => format!(
+                "CAST({} AS {}) AS {property}",
+                column.as_deref().unwrap_or("NULL"),
+                self.type_of(property)
+            ),
+        };
+        format!(
+            "SELECT {}\n  FROM {table}\n",
+            Vec::from_iter(properties.iter().map(selected)).join(",\n       ")
+        )
+    }
+
+    fn further_queries(&self, table: &str) -> Vec<(String, String)> {
+        let filled = |(name, text): (&String, &String)| {
+            let mut text = text.replace("{{text}}", self.text_type()).replace("{{table}}", table);
+            for (flag, property) in &self.template.properties {
+                let column = self
+                    .columns
+                    .get(property)
+                    .map_or("NULL".to_owned(), |column| self.quoted(column));
+                text = text.replace(&format!("{{{{{flag}}}}}"), &column);
+            }
+            (format!("assets/queries/{name}.sql"), text)
+        };
+        self.template.queries.iter().map(filled).collect()
+    }
+}
+
 /// The name in a row of a table of properties.
 fn property_in(line: &str) -> Option<&str> {
     let cells = Vec::from_iter(line.split('|').map(str::trim));
     (cells.len() == 7 && cells[1] == cells[5] && !cells[1].starts_with('-')).then(|| cells[1])
 }
 
-/// For a column that the file lacks, a name that none of its own has.
-fn own_name(property: &str, chosen: &[(&str, String)]) -> String {
-    let is_taken = chosen.iter().any(|(_, column)| column.eq_ignore_ascii_case(property));
-    format!("{property}{}", if is_taken { "_2" } else { "" })
-}
-
-/// Each property with its column, as that is spelt. The key is the table's own, unless one is named.
-fn chosen(options: &DraftOptions, columns: &[Column]) -> Result<Vec<(&'static str, String)>> {
-    let mut chosen: Vec<(&str, String)> = Vec::new();
-    for (property, typed) in &options.columns {
+/// Each flag with its column, as that is spelt. The key is the table's own, unless one is named.
+fn chosen(options: &DraftOptions, columns: &[Column]) -> Result<IndexMap<&'static str, String>> {
+    let mut chosen = IndexMap::new();
+    for (flag, typed) in &options.columns {
         let found =
             columns.iter().find(|column| column.name.to_lowercase() == typed.trim().to_lowercase());
         let names = columns.iter().map(|column| column.name.as_str());
-        let column = found
-            .with_context(|| format!("there is no column `{typed}`; {}", suggest(typed, names)))?;
+        let column = found.with_context(|| {
+            format!("--{flag}: there is no column `{typed}`; {}", suggest(typed, names))
+        })?;
         ensure!(
-            chosen.iter().all(|(_, other)| *other != column.name),
+            chosen.values().all(|other| *other != column.name),
             "the column `{typed}` is named twice"
         );
-        chosen.push((property, column.name.clone()));
+        chosen.insert(*flag, column.name.clone());
     }
-    if chosen.iter().all(|(property, _)| *property != "sku") {
-        let [key] = Vec::from_iter(columns.iter().filter(|column| column.is_key))[..] else {
-            bail!("say which column tells the parts apart, with --part");
+    if !chosen.contains_key(KEY) {
+        match Vec::from_iter(columns.iter().filter(|column| column.is_key))[..] {
+            [key] if chosen.values().all(|other| *other != key.name) => {
+                chosen.insert(KEY, key.name.clone())
+            }
+            _ => bail!("say which column tells the parts apart, with --{KEY}"),
         };
-        ensure!(
-            chosen.iter().all(|(_, other)| *other != key.name),
-            "say which column tells the parts apart, with --part"
-        );
-        chosen.push(("sku", key.name.clone()));
     }
     Ok(chosen)
 }

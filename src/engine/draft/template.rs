@@ -21,10 +21,7 @@ const BY_API: &str = "api/";
 /// `url` is the config's, or with no database the ERP's own.
 pub async fn fill(name: &str, address: SourceAddress, url: &str) -> Result<Drafted> {
     let folder = TEMPLATES.get_dir(name.to_lowercase()).with_context(|| {
-        let names = TEMPLATES
-            .dirs()
-            .filter_map(|folder| folder.path().to_str())
-            .chain([super::purchasing::NAME]);
+        let names = TEMPLATES.dirs().filter_map(|folder| folder.path().to_str());
         format!("--template: there is no template `{name}`; {}", suggest(name, names))
     })?;
     let mut files = Vec::new();

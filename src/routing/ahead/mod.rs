@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub use self::lookout::Lookout;
 use crate::data::graph::{Instance, View};
-use crate::domain::bkn::{DUE_DATES, LATE_ORDER, ObjectType};
+use crate::domain::bkn::{DUE_DATES, LATE_ORDER, MARGIN, ObjectType};
 use crate::domain::expr::{self, json_number};
 use crate::domain::projection::Course;
 use crate::routing::alert::Reads;
@@ -57,7 +57,7 @@ pub async fn needed(view: &View<'_>, keys: &[&String]) -> Result<HashMap<String,
     Ok(keys.iter().map(|key| ((*key).clone(), of(key).normalize())).collect())
 }
 
-fn in_scope(course: &Course, with_dates: bool) -> Result<Value> {
+fn in_scope(course: &Course, is_for_the_book: bool) -> Result<Value> {
     let ahead = course.ahead();
     let mut value = serde_json::to_value(&ahead)?;
     value["lacking"] = json_number((ahead.need.0 + ahead.late.0).normalize()).into();
@@ -69,7 +69,8 @@ fn in_scope(course: &Course, with_dates: bool) -> Result<Value> {
     });
     value[LATE_ORDER] = late.into();
     value["runs_out_first"] = course.runs_out_first().into();
-    if with_dates {
+    if is_for_the_book {
+        value[MARGIN] = json_number(course.margin()).into();
         let rows = course.supplies.iter().filter(|supply| supply.is_row);
         value[DUE_DATES] = rows.filter_map(|row| Some((row.name.clone(), row.date?))).collect();
     }

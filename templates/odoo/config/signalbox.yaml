@@ -33,7 +33,11 @@ alerts:
     level: stock.on_hand
     threshold: stock.minimum
     columns: {Coming / 在途: ahead.on_order, Unit / 单位: stock.unit}
-    choose: candidate.option.rank
+    # The rule's own price, or else the first vendor in sequence whose minimum is reached, at that vendor's best price.
+    choose: >-
+      candidate.option.place == 0 ? 0 : candidate.option.rank + 1000 * min(map(filter(offers,
+      #.supplier_id == candidate.option.supplier_id and (#.id == candidate.option.id or
+      (#.place > 0 and #.least * #.per_purchase_unit <= ahead.need + stock.target - stock.minimum))), #.place))
 
   # Ordering again does not help with these two, so they go before a person.
   - id: late_order

@@ -1,7 +1,7 @@
 -- What each purchase has yet to bring: the open moves of a confirmed one, and the lines of a request for quotation.
 SELECT rule.id || '/move/' || move.id AS id, rule.id AS rule_id, purchase.name AS number, vendor.name AS supplier,
        'confirmed' AS state, date(move.date) AS due,
-       CASE WHEN goal.parent_path LIKE location.parent_path || '%' THEN move.product_qty ELSE -move.product_qty END AS qty
+       CASE WHEN origin.parent_path LIKE location.parent_path || '%' THEN -move.product_qty ELSE move.product_qty END AS qty
   FROM stock_warehouse_orderpoint rule
   JOIN stock_location location ON location.id = rule.location_id
   JOIN stock_move move ON move.product_id = rule.product_id AND move.state IN ('waiting', 'confirmed', 'assigned', 'partially_available')
@@ -11,6 +11,8 @@ SELECT rule.id || '/move/' || move.id AS id, rule.id AS rule_id, purchase.name A
   JOIN purchase_order purchase ON purchase.id = line.order_id
   JOIN res_partner vendor ON vendor.id = purchase.partner_id
  WHERE (origin.parent_path LIKE location.parent_path || '%') <> (goal.parent_path LIKE location.parent_path || '%')
+    -- What was bought for this rule counts, wherever it is first received.
+    OR (line.orderpoint_id = rule.id AND origin.parent_path NOT LIKE location.parent_path || '%')
 UNION ALL
 -- Our own lines stay, with nothing left, so that they can be found.
 SELECT rule.id || '/line/' || line.id, rule.id, purchase.name, vendor.name,

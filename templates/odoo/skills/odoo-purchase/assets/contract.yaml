@@ -26,6 +26,7 @@ inputs:
   product: {type: integer, from: stock.product_id}
   unit: {type: integer, from: option.unit_id}
   rule: {type: integer, from: stock.rule_id}
+  location: {type: integer, from: stock.location_id}
 says:
   en: 'Order {inputs.qty} {option.purchase_unit} {stock.name} from {option.supplier} for {stock.location}'
   zh: '为 {stock.location} 向 {option.supplier} 订购 {stock.name} {inputs.qty} {option.purchase_unit}'
@@ -42,7 +43,7 @@ run:
         {vals_list: [{partner_id: option.supplier_id, company_id: stock.company_id, currency_id: option.currency_id,
           picking_type_id: stock.receipt_type_id, origin: reference,
           order_line: map(lines, [0, 0, {product_id: #.product, product_qty: #.qty, product_uom_id: #.unit,
-                                         price_unit: #.price, discount: #.discount, orderpoint_id: #.rule}])}]}
+                                         price_unit: #.price, discount: #.discount, orderpoint_id: #.rule, location_final_id: #.location}])}]}
       # Odoo's own error, after which it has rolled back. A proxy's has no such name.
       refused: status == 500 and startsWith(string(result.name ?? ""), "builtins.")
       lookup:
@@ -76,6 +77,8 @@ approval:
     because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
   - when: inputs.qty < option.least
     because: {en: 'the price is for {option.least} or more', zh: '此价格的最小起订量为 {option.least}'}
+  - when: inputs.price == 0
+    because: {en: its price is 0, zh: 其价格为 0}
   - when: stock.is_manual
     because: {en: its reordering rule is manual, zh: 其补货规则为手动}
 brings:

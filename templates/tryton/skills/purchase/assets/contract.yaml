@@ -71,6 +71,8 @@ checks:
 approval:
   - when: inputs.qty * inputs.price > 10000
     because: {en: 'it costs more than 10,000', zh: '金额超过 10,000'}
+  - when: inputs.price == 0
+    because: {en: its price is 0, zh: 其价格为 0}
   - when: stock.is_replaced
     because: {en: it is replaced and being used up, zh: 该物料已被替代，正在消耗库存}
 brings:
