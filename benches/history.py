@@ -39,7 +39,7 @@ class Plant:
 
         def figures(part: int) -> tuple[int, int, str]:
             turn = (day * ORDERS_A_DAY + ORDERS_A_DAY - 1 - part) % PARTS // ORDERS_A_DAY
-            stock, on_order = {0: (40, 0), 1: (30, 100)}.get(turn, (200 + (day + part) % 50, 0))
+            stock, on_order = {0: (40, 0), 1: (41, 60)}.get(turn, (200 + (day + part) % 50, 0))
             return stock, on_order, f"M{part:07}"
 
         with closing(sqlite3.connect(self.root / ".signalbox/business.db")) as source, source:
