@@ -3,7 +3,7 @@
 use super::{Draft, NO_REFERENCE_YET, Steps, Stopped, Work, Worksheet};
 use crate::domain::ledger::Reservation;
 use crate::domain::protocol::{Fields, PlannedCall, Reason, text_of};
-use crate::domain::skill::{Action, Contract};
+use crate::domain::skill::{Action, Contract, pinned};
 use crate::support::words::{Text, text};
 
 impl Worksheet {
@@ -50,6 +50,18 @@ impl Worksheet {
 
     pub fn reservation(&self) -> Result<Option<Reservation>, Text> {
         reservation(self.skill.contract()?, &self.scope)
+    }
+
+    /// A newer snapshot may have ended other runs' reservations, and then has a lower limit for that.
+    pub fn within_limit_of(&self, now: &Fields, mut wanted: Reservation) -> Reservation {
+        let limit = || {
+            let contract = self.skill.contract().ok()?;
+            let mut scope = contract.with_names(&pinned(now, contract.option_of(&self.inputs)));
+            scope.insert("inputs".to_owned(), self.inputs.clone().into());
+            contract.reserves.as_ref()?.limit.number(&scope).ok()
+        };
+        wanted.limit = limit().map_or(wanted.limit, |limit| limit.min(wanted.limit));
+        wanted
     }
 }
 

@@ -235,7 +235,10 @@ impl Task {
                 Work::Plan(foreseen) => foreseen.awaiting.clone(),
                 Work::Steps | Work::Script => Vec::new(),
             },
-            reservation: draft.reservation.clone(),
+            reservation: draft.reservation.clone().map(|wanted| match latest {
+                Some(facts) => draft.sheet.within_limit_of(&facts.scope, wanted),
+                None => wanted,
+            }),
             account: self
                 .role
                 .account(&draft.sheet, &draft.work, &book.ledger)

@@ -295,13 +295,18 @@ impl Task {
             fresh_at: book.now,
             ..Default::default()
         };
-        for Line { run, sheet, .. } in self.lines.iter().filter(|_| is_released) {
+        for (Line { run, sheet, .. }, facts) in
+            self.lines.iter().zip(&facts).filter(|_| is_released)
+        {
             let clearance = Clearance {
                 gate: Ok(()),
                 has_effects: true,
                 approval: None,
                 covers: Vec::new(),
-                reservation: sheet.reservation().unwrap_or_default(),
+                reservation: sheet
+                    .reservation()
+                    .unwrap_or_default()
+                    .map(|wanted| sheet.within_limit_of(&facts.scope, wanted)),
                 account: self.role.account(sheet, &self.work, &book.ledger),
                 cost: sheet.cost().ok(),
                 counted: sheet.counted(),

@@ -46,7 +46,16 @@ fn play(setup: &Setup, random: &mut Rng) -> Result<usize, (&'static str, Vec<Mov
 #[test]
 fn random_events_keep_the_promises() {
     let wanted = size_from_env("SIGNALBOX_SIMULATION_RUNS", 3000) as usize;
-    let first = size_from_env("SIGNALBOX_SIMULATION_SEED", 0);
+    play_from(size_from_env("SIGNALBOX_SIMULATION_SEED", 0), wanted);
+}
+
+/// In this world, a snapshot ends a reservation between another run's judgement and its admission.
+#[test]
+fn a_reservation_is_held_to_the_latest_limit() {
+    play_from(813, 1);
+}
+
+fn play_from(first: u64, wanted: usize) {
     let mut runs = 0;
     for seed in first.. {
         let mut random = Rng::with_seed(seed);
