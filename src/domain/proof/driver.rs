@@ -538,6 +538,12 @@ impl World {
         self.jobs.insert(number, job);
     }
 
+    /// The contract reserves its `qty`, and cannot know of one that its script takes from a file.
+    pub fn has_ordered_by_file(&self) -> bool {
+        let mut plans = self.records.values().flat_map(|record| &record.plan);
+        plans.any(|plan| plan.given["list"].digest.parse::<i64>().is_ok())
+    }
+
     /// It makes its calls in turn, and gives up at one that fails.
     fn script(&self, setup: &Setup, job: &mut Job, is_fine: bool) -> Input {
         let calls = if setup.shape == Shape::Plan { 1 } else { 2 };

@@ -153,7 +153,8 @@ pub const PROMISES: [(&str, Promise); 6] = [
         world.has_human_error || !world.backend.has_double(|case| world.wanted(case))
     }),
     ("nothing out of bounds", |_, world| {
-        world.backend.is_in_bounds() && (world.has_human_error || !world.backend.is_overdrawn())
+        let may_overdraw = world.has_human_error || world.has_ordered_by_file();
+        world.backend.is_in_bounds() && (may_overdraw || !world.backend.is_overdrawn())
     }),
     ("verified means that it all landed", |setup, world| {
         let mut verified = world.ledger.runs.values().filter(|run| {
