@@ -300,3 +300,19 @@ fn the_log_goes_to_a_private_file_and_not_to_the_screen() {
     assert_eq!(terminal.send("q").ends(), 0);
     assert!(!terminal.screen().contents().contains(r#""level""#));
 }
+
+#[test]
+fn a_key_that_arrives_with_a_resize_is_not_lost() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let workspace = Workspace::demo();
+    let mut terminal = Terminal::start(workspace.root(), &[], &[], SMALL);
+    terminal.sees("MAT-001");
+    let process = Pid::from_raw(terminal.process_id() as i32).unwrap();
+    for round in 0..20 {
+        let (cols, rows) = [WIDE, SMALL][round % 2];
+        terminal.resize(cols, rows);
+        kill_process(process, Signal::WINCH).unwrap();
+        terminal.send("\r").sees("y send").send("n");
+        terminal.until("the preview closed", |screen| !screen.contains("y send"));
+    }
+}
