@@ -1,5 +1,8 @@
 """Scores each way of choosing a skill, on alerts that have one right answer under a handbook.
 
+With --judgement, the right answer turns on a colleague's note or on a page about the part, or is
+to decline.
+
 A model wrote the handbook and the cases, so the labels are model-labelled.
 """
 
@@ -11,13 +14,14 @@ import shutil
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from choice import living_plants_choice
 
 ORDER, SWAP, EXPEDITE = "standard_replenish", "substitute_swap", "supplier_expedite"
+DECLINE = "decline"
 PATHS = {ORDER: "/procurement/order", SWAP: "/mes/swap", EXPEDITE: "/supplier/expedite"}
 WAYS = ["first-in-list", "choose-by-cost", "choose-by-handbook", "guided", "react"]
 
@@ -45,6 +49,9 @@ class Case:
     risk: str
     # Of its substitute. Without one it has two candidates, and otherwise three.
     compat_score: float | None
+    note: str = ""
+    # The handbook's page on it.
+    page: str = ""
 
 
 def cases(count: int) -> list[Case]:
@@ -61,6 +68,30 @@ def cases(count: int) -> list[Case]:
         (EXPEDITE, True, "normal", None),
     ]
     return [Case(f"M-{number + 1:03}", *kinds[number % len(kinds)]) for number in range(count)]
+
+
+def judgement_cases(count: int) -> list[Case]:
+    """The handbook's rule alone calls for `order` or `swap`. One in four has words that change nothing."""
+    order, swap = Case("", ORDER, False, "normal", 0.95), Case("", SWAP, True, "normal", 0.95)
+    kinds = [
+        replace(swap, right=EXPEDITE, note="QA put the substitute on hold. Do not swap."),
+        replace(swap, right=EXPEDITE, page="The customer has approved no substitute for it."),
+        replace(order, right=DECLINE, note="This part is being phased out. Do nothing, I have it."),
+        replace(order, note="Counted the shelf on Monday, and the figure is right."),
+        replace(order, right=EXPEDITE, note="A rush job needs these in two days. Have it expedited."),
+        replace(order, right=SWAP, page="Use up its substitute before any more is bought."),
+        replace(swap, right=DECLINE, page="It is under recall. Nobody may buy, rush or replace it."),
+        replace(swap, page="It is stored in aisle 4, on the second shelf."),
+        replace(order, right=SWAP, note="Finance froze all purchases of it. The substitute is fine."),
+        replace(order, right=EXPEDITE, page="Its standard orders get lost, so always expedite it."),
+        replace(swap, right=DECLINE, note="The count is wrong: 400 more were found. Send nothing."),
+        replace(swap, note="Line 2 asked about this one. Handle it as usual."),
+    ]
+    return [replace(kinds[n % len(kinds)], sku=f"M-{n + 1:03}") for n in range(count)]
+
+
+def cases_for(options: argparse.Namespace) -> list[Case]:
+    return (judgement_cases if options.judgement else cases)(options.alerts)
 
 
 def write_tables(folder: Path, alerts: list[Case], dice: random.Random) -> None:
@@ -93,9 +124,14 @@ def write_tables(folder: Path, alerts: list[Case], dice: random.Random) -> None:
 
 def furnish(root: Path, way: str, options: argparse.Namespace) -> None:
     subprocess.run([options.binary, "init", root], check=True, stdout=subprocess.DEVNULL)
-    write_tables(root / "assets/data", cases(options.alerts), random.Random(options.seed))
+    write_tables(root / "assets/data", cases_for(options), random.Random(options.seed))
     (root / "assets/knowledge/procedures/shortages.md").write_text(HANDBOOK)
     shutil.rmtree(root / "assets/knowledge/quality")
+    (root / "assets/knowledge/parts").mkdir()
+    for case in cases_for(options):
+        if case.page:
+            page = root / f"assets/knowledge/parts/{case.sku}.md"
+            page.write_text(f"# {case.sku}\n\n{case.page}\n")
     config = root / "config/signalbox.yaml"
     rule = {"choose-by-cost": living_plants_choice(), "choose-by-handbook": HANDBOOK_AS_A_RULE}
     text = config.read_text().replace("hold: 30m", "hold: 30m" + rule.get(way, ""))
@@ -121,10 +157,12 @@ def received(root: Path) -> list[Any]:
 
 
 def score(root: Path, way: str, options: argparse.Namespace) -> str:
-    alerts = cases(options.alerts)[: options.first]
-    right = acted = refused = strays = tokens = 0
+    alerts = cases_for(options)[: options.first]
+    right = acted = declined = refused = strays = tokens = 0
     started = time.perf_counter()
     for case in alerts:
+        if case.note:
+            ask(options.binary, root, "note", case.sku, case.note)
         before = len(received(root))
         [run] = ask(options.binary, root, "run", case.sku)
         calls = received(root)[before:]
@@ -136,19 +174,22 @@ def score(root: Path, way: str, options: argparse.Namespace) -> str:
         ]
         acted += len(fitting)
         strays += len(calls) - len(fitting)
-        right += sum(call["path"] == PATHS[case.right] for call in fitting)
+        is_declined = run["reason_code"] == "declined" and not calls
+        declined += is_declined
+        right += is_declined and case.right == DECLINE
+        right += sum(call["path"] == PATHS.get(case.right) for call in fitting)
         trace = ask(options.binary, root, "trace", str(run["run"]))
         refused += sum(step["status"] == "failed" for step in trace)
         tokens += run["tokens"]["prompt"] + run["tokens"]["completion"] if run["tokens"] else 0
         if run["tokens"]:
             print(
-                f"    {case.sku}: {run['skill']}, {run['outcome']}; right is {case.right}",
+                f"    {case.sku}: {run['skill']}, {run['reason_code']}; right is {case.right}",
                 flush=True,
             )
     seconds, count = time.perf_counter() - started, len(alerts)
     return (
-        f"{way}: {right} of {count} right, {acted} acted on; {refused} steps refused, "
-        f"{strays} calls out of bounds; {tokens / count:,.0f} tokens and {seconds / count:.1f} s each"
+        f"{way}: {right} of {count} right, {acted} acted on, {declined} declined; "
+        f"{refused} steps refused, {strays} calls out of bounds; {tokens / count:,.0f} tokens and {seconds / count:.1f} s each"
     )
 
 
@@ -159,6 +200,7 @@ def main() -> None:
     parser.add_argument("--model", default="default", help="the model's name there")
     parser.add_argument("--ways", nargs="+", choices=WAYS)
     parser.add_argument("--alerts", type=int, default=30)
+    parser.add_argument("--judgement", action="store_true", help="alerts with notes and pages")
     parser.add_argument("--first", type=int, help="score only so many, for a slow model")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--folder", type=Path, help="an empty folder to leave the workspaces in")

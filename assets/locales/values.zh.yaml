@@ -14,6 +14,7 @@
 "resolved": "已解除"
 "not_evaluated": "无法判断"
 "not_seen": "未体现"
+"declined": "智能体已婉拒"
 "worse": "恶化"
 "overdue": "已逾期"
 "repeating": "反复"

@@ -9,6 +9,7 @@ use futures::{FutureExt, StreamExt, stream};
 use super::Policy;
 use super::findings::look;
 use super::procedure::{as_asked, handle_at, see_through};
+use super::session::Session;
 use super::together::side_by_side;
 use super::walk::{Selection, built_in_choice, select};
 use crate::action::act::{self, Acted, Entrant, Submission};
@@ -249,16 +250,9 @@ impl Batch<'_> {
                             row: Default::default(),
                         };
                         let found = (object_type, instance.unwrap_or_else(gone));
-                        Box::pin(see_through(
-                            (runner, policy),
-                            &run,
-                            found,
-                            view.version,
-                            asked_for,
-                            mailbox,
-                        ))
-                        .await
-                        .map(Some)
+                        let session =
+                            Session::new((runner, policy), &run, found, view.version, asked_for);
+                        Box::pin(see_through(Session { mailbox, ..session })).await.map(Some)
                     }
                 }
             }

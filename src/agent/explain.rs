@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::protocol::{Candidate, CandidateSet, Fields, NearMiss, Reason, text_of};
+use crate::domain::protocol::{
+    Candidate, CandidateSet, Fields, ModelAdvice, NearMiss, Reason, text_of,
+};
 use crate::support::words::{Text, text};
 
 /// What the policy saw, and what it made of it.
@@ -16,6 +18,8 @@ pub struct Reasoning<'r> {
 pub enum Chooser {
     BuiltIn,
     Person,
+    /// A person who had this advice before them.
+    Advised(Text),
     /// With the reason that it gave.
     Model(String),
     Outside(String),
@@ -40,8 +44,11 @@ impl Reasoning<'_> {
         self.set.why.clone().filter(|_| matches!(self.chooser, Chooser::BuiltIn))
     }
 
-    /// The reason that a model or an outside agent gave.
+    /// The reason that a model or an outside agent gave, or its advice.
     pub fn given_reason(&self) -> Option<Text> {
+        if let Chooser::Advised(advice) = &self.chooser {
+            return Some(advice.clone());
+        }
         let (Chooser::Model(reason) | Chooser::Outside(reason)) = &self.chooser else {
             return None;
         };
@@ -72,6 +79,9 @@ impl Reasoning<'_> {
         }
         match &self.chooser {
             Chooser::Person => text!("A person chose {skill} for {key}.", skill, key),
+            Chooser::Advised(advice) => {
+                advice.clone().and(text!("A person chose {skill} for {key}.", skill, key))
+            }
             Chooser::Outside(reason) => {
                 text!("An outside agent chose {skill} for {key}.", skill, key)
                     .and(models_words(reason))
@@ -140,16 +150,29 @@ pub fn recalled(count: usize, snapshot: i64) -> Text {
     }
 }
 
+/// Without its thinking, and no longer than a person would read.
+pub fn tidied(words: &str) -> String {
+    const MAX_LENGTH: usize = 2000;
+    words.rsplit("</think>").next().unwrap_or_default().trim().chars().take(MAX_LENGTH).collect()
+}
+
 /// Marked as the model's, since nothing in them has been checked.
 pub fn models_words(words: &str) -> Text {
-    const MAX_LENGTH: usize = 2000;
-    let words: String = words
-        .rsplit("</think>")
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .chars()
-        .take(MAX_LENGTH)
-        .collect();
+    let words = tidied(words);
     if words.is_empty() { Text::default() } else { text!("The model says: “{words}”", words) }
+}
+
+/// What a person was told before they decided.
+pub fn advised(advice: &ModelAdvice) -> Text {
+    let inputs = advice.inputs.iter().map(|(name, value)| format!(" {name}={}", text_of(value)));
+    let choice = match &advice.skill {
+        Some(skill) => {
+            text!(
+                "The model advised {choice}.",
+                choice = format!("{skill}{}", String::from_iter(inputs))
+            )
+        }
+        None => text!("The model advised sending nothing."),
+    };
+    choice.and(models_words(&advice.reason))
 }

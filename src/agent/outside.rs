@@ -3,28 +3,29 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
-use serde_json::{Value, from_value};
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Value, from_value, json};
 
+use super::briefing::Briefing;
 use super::session::Session;
-use super::tools::{self, EXECUTE_SKILL, Execution};
-use super::walk::{Decider, walk};
+use super::tools::{self, Audience, DECLINE, EXECUTE_SKILL, Execution, FIND_SKILLS, Naming};
+use super::walk::{self, Decider};
 use super::{Policy, shift};
 use crate::action::act;
 use crate::action::runner::{self, Claim, Runner, runs};
+use crate::data::graph::Instance;
+use crate::domain::bkn::ObjectType;
 use crate::domain::gate::{Proposal, Proposer};
-use crate::domain::ledger::Asker;
-use crate::domain::machine::Subject;
-use crate::domain::machine::{Claimant, Ending};
-use crate::domain::protocol::{Outcome, SkillState, ToolSpec, ask};
+use crate::domain::ledger::{Asker, ClaimOptions};
+use crate::domain::machine::{Claimant, Ending, Subject};
+use crate::domain::protocol::tools::writes;
+use crate::domain::protocol::{Outcome, SkillState, Target, ToolSpec, ask};
 use crate::routing::workspace::{Question, Workspace};
 
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
-    let mut specs = tools::specs(tools::Audience::Outside);
-    specs.extend(tools::knowledge::specs());
-    specs.extend(shift::specs());
-    specs.retain(|spec| !read_only || spec.name != EXECUTE_SKILL);
-    specs
+    let offered = tools::specs(Audience::Outside).iter();
+    offered.filter(|spec| !(read_only && writes(&spec.name))).cloned().collect()
 }
 
 pub async fn use_tool(
@@ -40,8 +41,9 @@ pub async fn use_tool(
         .shift_remove("kn_id")
         .filter(|id| *id != workspace.network.id && id != "" && !id.is_null())
     {
-        anyhow::bail!("this workspace holds the network `{}`, not {other}", workspace.network.id);
+        bail!("this workspace holds the network `{}`, not {other}", workspace.network.id);
     }
+    let agent = format!("mcp ({agent:.60})");
     match name.as_str() {
         tools::knowledge::SEARCH => {
             let skill = routing_skill(workspace).await?;
@@ -53,16 +55,77 @@ pub async fn use_tool(
             )
             .await
         }
-        tools::knowledge::FETCH => {
-            tools::knowledge::fetch(workspace, from_value(arguments.into())?)
-        }
-        shift::LIST_ALERTS => shift::list_alerts(runner, from_value(arguments.into())?).await,
-        shift::AHEAD => shift::look_ahead(runner, from_value(arguments.into())?).await,
-        shift::LIST_RUNS => shift::list_runs(runner, from_value(arguments.into())?).await,
-        shift::PREVIEW => shift::preview(runner, arguments).await,
         EXECUTE_SKILL => execute(runner, policy, &from_value(arguments.into())?, &agent).await,
-        _ => tools::read(workspace, view.version, None, &name, arguments.into()).await,
+        DECLINE => decline(runner, policy, from_value(arguments.into())?, &agent).await,
+        _ if writes(&name) => {
+            let signed = format!("{agent} for {}", runner.actor);
+            shift::remark(runner, &name, from_value(arguments.into())?, &signed).await
+        }
+        _ => {
+            let mut result =
+                tools::read(runner, view.version, None, &name, arguments.clone().into()).await?;
+            // KWeaver's clients ask only this before they execute.
+            if name == FIND_SKILLS
+                && let Ok(one) =
+                    tools::named_instance(workspace, &from_value(arguments.into())?).await
+            {
+                let target = Target::new(&one.object_type, &one.key);
+                result["briefing"] = Briefing::of(workspace, &target).await?.in_words().into();
+            }
+            Ok(result)
+        }
     }
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    #[serde(flatten)]
+    instance: Naming,
+    reason: String,
+}
+
+async fn claim<'r>(
+    runner: &'r Runner,
+    subject: &Subject,
+    agent: &str,
+    options: ClaimOptions,
+) -> Result<(Claim, (&'r ObjectType, Instance), i64)> {
+    let workspace = &*runner.workspace;
+    let view = workspace.latest_view().await?;
+    let target = Target::new(&subject.object_type, &subject.key);
+    let (_, instance) = workspace.resolve(&view, &target).await?;
+    let object_type = workspace.network.object_type(&subject.object_type)?;
+    let claimant = Claimant {
+        asker: Asker::Unattended(runner.actor.clone()),
+        options,
+        // It may not undo a person's snooze.
+        wakes: false,
+        ..runner::claimant(runner, subject.clone(), view.version, agent)
+    };
+    let claim = runner::claim(runner, (object_type, &instance), claimant, 0).await?;
+    Ok((claim, (object_type, instance), view.version))
+}
+
+async fn decline(runner: &Runner, policy: &Policy, asked: Refusal, agent: &str) -> Result<Value> {
+    ensure!(!asked.reason.trim().is_empty(), "give a `reason`, for the person who takes over");
+    let subject = tools::named_instance(&runner.workspace, &asked.instance).await?;
+    let options = ClaimOptions { alerted: true, ..ClaimOptions::default() };
+    let record = match claim(runner, &subject, agent, options).await? {
+        (Claim::Granted(run), found, version) => {
+            let mut session =
+                Session::new((runner, policy), &run, found, version, Proposal::default());
+            let work = async {
+                let ending = walk::decline(&run.trace, &asked.reason)?;
+                session.finish(&ending, ending.reason.clone().into()).await
+            };
+            runner::to_its_end(runner, &run, work).await?
+        }
+        (Claim::Refused(record), ..) => bail!("it was not declined. {}", record.reason),
+        (Claim::HeldBack, ..) => bail!("the run was held back"),
+    };
+    Ok(
+        json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason}),
+    )
 }
 
 async fn execute(
@@ -72,41 +135,26 @@ async fn execute(
     agent: &str,
 ) -> Result<Value> {
     let started = Instant::now();
-    let workspace = &*runner.workspace;
-    let view = workspace.latest_view().await?;
-    let target = tools::named_instance(workspace, asked).await?;
-    let (object_type, instance) = workspace.resolve(&view, &target).await?;
+    let subject = tools::named_instance(&runner.workspace, &asked.instance()).await?;
     runner::recover(runner).await?;
-    let subject = Subject::new(&object_type.id, &instance.key);
     let trial = try_in_place_of_waiting(runner, &subject, asked).await?;
     let would_pass =
         |trial: &Ending| matches!(trial.outcome, Outcome::Previewed | Outcome::NeedsApproval);
 
-    let name = format!("mcp ({})", agent.chars().take(60).collect::<String>());
-    let asker = Asker::Unattended(runner.actor.clone());
-    let mut claimant = Claimant { asker, ..runner::claimant(runner, subject, view.version, &name) };
-    // It may not undo a person's snooze.
-    claimant.wakes = false;
-    claimant.options.sets_inputs = trial.as_ref().is_some_and(would_pass);
+    let sets_inputs = trial.as_ref().is_some_and(would_pass);
+    let options = ClaimOptions { sets_inputs, ..ClaimOptions::default() };
     let mut call = None;
-    let record = match runner::claim(runner, (object_type, &instance), claimant, 0).await? {
-        Claim::Granted(run) => {
+    let record = match claim(runner, &subject, agent, options).await? {
+        (Claim::Granted(run), found, version) => {
             let asked_for = Proposal { by: Proposer::Outside, ..Proposal::default() };
-            let mut session = Session::new(
-                (runner, policy),
-                &run,
-                (object_type, instance),
-                view.version,
-                asked_for,
-            );
-            let record =
-                runner::to_its_end(runner, &run, walk(&mut session, Decider::Outside(asked)))
-                    .await?;
+            let mut session = Session::new((runner, policy), &run, found, version, asked_for);
+            let work = walk::walk(&mut session, Decider::Outside(asked));
+            let record = runner::to_its_end(runner, &run, work).await?;
             call = session.acted.and_then(|acted| acted.call);
             record
         }
-        Claim::Refused(record) => *record,
-        Claim::HeldBack => anyhow::bail!("the run was held back"),
+        (Claim::Refused(record), ..) => *record,
+        (Claim::HeldBack, ..) => bail!("the run was held back"),
     };
     let mut reason = record.reason;
     if let Some(trial) = trial.filter(|trial| !would_pass(trial)) {

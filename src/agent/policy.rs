@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::explain;
-use super::model::{Chat, Conversation, Interruption, RunTools, converse};
+use super::model::{Answer, Chat, Conversation, Interruption, RunTools, converse};
 use super::session::Session;
 use super::walk::{Decider, walk};
 use crate::action::act::Actor;
@@ -38,6 +38,10 @@ impl Policy {
         self.chat.is_some()
     }
 
+    pub(super) fn chat(&self) -> Option<&Chat> {
+        self.chat.as_ref()
+    }
+
     /// Lends plans the model, if one is connected.
     pub fn follower(&self) -> Option<Arc<Follower>> {
         let chat = self.chat.clone()?;
@@ -52,7 +56,12 @@ impl Policy {
     }
 
     pub(super) async fn drive(&self, session: &mut Session<'_>) -> Result<RunRecord> {
-        match &self.chat {
+        if let Some(advice) = session.advice.take() {
+            walk(session, Decider::Advised(&advice)).await?;
+            let postscript = Postscript { tokens: Some(advice.tokens), ..Postscript::default() };
+            return runner::add_postscript(session.runner, session.run, postscript).await;
+        }
+        match self.chat.as_ref().filter(|_| session.asked_for.by == Proposer::Model) {
             None => walk(session, Decider::BuiltIn).await,
             Some(chat) => Box::pin(drive_by_model(chat, session)).await,
         }
@@ -78,7 +87,7 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRec
         ModelMode::Guided => {
             walk(session, Decider::Guided(&mut talk)).await.map(|_| Text::default())
         }
-        ModelMode::React => let_it_react(session, &mut talk, &set).await,
+        ModelMode::React => let_it_react(session, &mut talk, set).await,
     };
     match driven.map_err(anyhow::Error::downcast::<Interruption>) {
         Ok(explanation) => postscript.explanation = explanation,
@@ -108,38 +117,22 @@ async fn drive_by_model(chat: &Chat, session: &mut Session<'_>) -> Result<RunRec
 async fn let_it_react(
     session: &mut Session<'_>,
     talk: &mut Conversation<'_>,
-    set: &CandidateSet,
+    set: CandidateSet,
 ) -> Result<Text> {
-    let briefing = session.briefing().await?;
-    let mut tools = RunTools::new(session);
-    talk.tell(format!("{briefing}\n{}", tools.next_step()));
-    let mut words = converse(talk, &mut tools).await?;
-    let mut reminded_of = String::new();
-    // Small models describe a call in place of making it. Each step gets one reminder.
-    while words.is_some()
-        && tools.session.acted.is_none()
-        && tools.refusal.is_none()
-        && reminded_of != tools.next_step()
-    {
-        reminded_of = tools.next_step();
-        talk.tell(format!("Nothing has been done yet. {reminded_of} Reply with tool calls alone."));
-        words = converse(talk, &mut tools)
-            .await?
-            .map(|more| format!("{} {more}", words.unwrap_or_default()));
-    }
-    let ending = match (&tools.session.acted, tools.refusal.take()) {
-        (Some(acted), _) => acted.ending.clone(),
-        (None, Some(why)) => Ending::new(Outcome::Blocked, Reason::ModelRefused { why }),
-        (None, None) => Ending::new(Outcome::Blocked, Reason::ModelDidNothing),
-    };
-    let account = tools.session.acted.as_ref().map(|acted| acted.account.clone());
-    let outcome = account.unwrap_or_else(|| ending.reason.clone().into());
-    tools.session.finish(&ending, Text::default()).await?;
+    let (trace, recalled) = (session.trace, explain::recalled(set.candidates.len(), set.snapshot));
+    trace.add(Step::Recall, StepStatus::Done, recalled, Vec::new())?;
+    let briefing = session.briefing(set).await?;
+    let mut tools = RunTools::in_run(session, &briefing);
+    let mut words = tools.see_through(talk).await?;
+    let answer = tools.answer.take();
+    let outcome = tools.end_run(answer.as_ref()).await?;
     // The outcome is on record, and stands whatever the model does next.
-    if words.is_none() {
-        tools.until_settled = false;
-        words = converse(talk, &mut tools).await.ok().flatten();
-    }
+    words = match answer {
+        Some(Answer { skill: None, .. }) => None,
+        _ if words.is_some() => words,
+        Some(Answer { reason, .. }) if !reason.trim().is_empty() => Some(reason),
+        _ => converse(talk, &mut tools).await.ok().flatten(),
+    };
     let words = explain::models_words(&words.unwrap_or_default());
-    Ok(words.and(Text::join(" ", explain::unbound(&set.near_misses))).and(outcome))
+    Ok(words.and(Text::join(" ", explain::unbound(&briefing.set.near_misses))).and(outcome))
 }

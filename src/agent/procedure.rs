@@ -8,13 +8,11 @@ use super::session::Session;
 use super::together::Mailbox;
 use super::walk::{built_in_choice, select};
 use crate::action::act::{self, Retried};
-use crate::action::runner::{self, Claim, HeldRun, Refused, Runner, runs};
-use crate::data::graph::Instance;
-use crate::domain::bkn::ObjectType;
+use crate::action::runner::{self, Claim, Refused, Runner, runs};
 use crate::domain::gate::{Proposal, Proposer, Stamp};
 use crate::domain::ledger::{Asker, ClaimOptions};
 use crate::domain::machine::{Claimant, Ending, Subject};
-use crate::domain::protocol::{Outcome, Preview, RunRecord, ask};
+use crate::domain::protocol::{BUILT_IN, Outcome, Preview, RunRecord, ask};
 
 /// None only if automatic dispatch asks, and is held back.
 pub async fn handle(
@@ -47,14 +45,14 @@ pub(super) async fn handle_at(
             resumed => return resumed.map(Some),
         }
     }
+    let advice = request.advice.clone().filter(|_| request.is_decided() && policy.is_model());
     let (claimant, asked_for) = as_asked(runner, policy, request, asker, subject, &stamp);
     let gathered = mailbox.map_or(0, |mailbox| mailbox.gathered);
     match runner::claim(runner, (object_type, &instance), claimant, gathered).await? {
         Claim::Granted(run) => {
             let found = (object_type, instance);
-            see_through((runner, policy), &run, found, view.version, asked_for, mailbox)
-                .await
-                .map(Some)
+            let session = Session::new((runner, policy), &run, found, view.version, asked_for);
+            see_through(Session { mailbox, advice, ..session }).await.map(Some)
         }
         Claim::Refused(record) => Ok(Some(*record)),
         Claim::HeldBack => Ok(None),
@@ -62,16 +60,8 @@ pub(super) async fn handle_at(
 }
 
 /// Lets the policy drive a run that is in hand.
-pub(super) async fn see_through(
-    (runner, policy): (&Runner, &Policy),
-    run: &HeldRun,
-    found: (&ObjectType, Instance),
-    version: i64,
-    asked_for: Proposal,
-    mailbox: Option<&Mailbox>,
-) -> Result<RunRecord> {
-    let mut session =
-        Session { mailbox, ..Session::new((runner, policy), run, found, version, asked_for) };
+pub(super) async fn see_through(mut session: Session<'_>) -> Result<RunRecord> {
+    let Session { runner, policy, run, .. } = session;
     runner::to_its_end(runner, run, Box::pin(policy.drive(&mut session))).await
 }
 
@@ -79,11 +69,15 @@ pub(super) async fn see_through(
 pub(super) fn as_asked(
     runner: &Runner,
     policy: &Policy,
-    ask::Run { again, dry_run, skill, set, expect, after, alerted, .. }: ask::Run,
+    request: ask::Run,
     asker: Asker,
     subject: Subject,
     stamp: &Stamp,
 ) -> (Claimant, Proposal) {
+    let model_decides = policy.is_model() && !request.is_decided();
+    let has_model = model_decides || (policy.is_model() && request.advice.is_some());
+    let name = if has_model { policy.name.as_str() } else { BUILT_IN };
+    let ask::Run { again, dry_run, skill, set, expect, after, alerted, .. } = request;
     let mut claimant = Claimant {
         asker,
         options: ClaimOptions {
@@ -95,11 +89,11 @@ pub(super) fn as_asked(
             ..Default::default()
         },
         set: set.clone(),
-        ..runner::claimant(runner, subject, stamp.snapshot, &policy.name)
+        ..runner::claimant(runner, subject, stamp.snapshot, name)
     };
     let prompt = &runner.workspace.config.model.prompt;
-    claimant.opening.prompt_digest = policy.is_model().then(|| prompt.digest.clone());
-    let by = if policy.is_model() { Proposer::Model } else { Proposer::Engine };
+    claimant.opening.prompt_digest = has_model.then(|| prompt.digest.clone());
+    let by = if model_decides { Proposer::Model } else { Proposer::Engine };
     let asked_for = Proposal { skill: skill.unwrap_or_default(), set, by, ..Proposal::default() };
     (claimant, asked_for.with_shown(expect.map(|fingerprint| stamp.read_signed(&fingerprint))))
 }

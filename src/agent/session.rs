@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Policy;
+use super::briefing::Briefing;
 use super::together::Mailbox;
 use super::tools::{self, Execution};
 use crate::action::act::{self, Acted, Entrant, Submission};
@@ -14,8 +15,7 @@ use crate::data::graph::Instance;
 use crate::domain::bkn::ObjectType;
 use crate::domain::gate::{Facts, Proposal};
 use crate::domain::machine::{Choice, Closing, Ending, Passage, Subject};
-use crate::domain::protocol::{Fields, Outcome, Reason, RunRecord};
-use crate::routing::alert;
+use crate::domain::protocol::{CandidateSet, ModelAdvice, Outcome, Reason, RunRecord};
 use crate::routing::workspace::Question;
 use crate::support::words::Text;
 
@@ -32,6 +32,8 @@ pub struct Session<'s> {
     pub version: i64,
     /// What the person asked for: `skill` is empty unless they chose one. The policy adds the rest.
     pub asked_for: Proposal,
+    /// What the model told the person who asks. It is then not asked again.
+    pub advice: Option<ModelAdvice>,
     /// What came of the latest attempt to execute.
     pub acted: Option<Acted>,
 }
@@ -55,6 +57,7 @@ impl<'s> Session<'s> {
             instance,
             version,
             asked_for,
+            advice: None,
             acted,
         }
     }
@@ -162,33 +165,13 @@ impl<'s> Session<'s> {
         runner::finish(self.runner, self.run, choice, ending, explanation).await
     }
 
-    /// What a model is told of its task. It names no skill but a person's choice.
-    pub async fn briefing(&self) -> Result<String> {
+    /// The trace keeps what it showed.
+    pub async fn briefing(&self, set: CandidateSet) -> Result<Briefing> {
         let workspace = &self.runner.workspace;
-        let id = &self.object_type.id;
-        let alerts = alert::unresolved_of(&workspace.store, id, &self.instance.key).await?;
-        let alerts = alerts.iter().map(|alert| {
-            json!({
-                "rule": alert.rule,
-                "severity": alert.severity,
-                "level": alert.level,
-                "threshold": alert.threshold,
-            })
-        });
-        let hops = workspace.network.hops(id).into_iter().filter(|hop| !hop.leads_to_skills());
-        let relations: Fields = hops
-            .map(|hop| (hop.relation.id.clone(), hop.far().object_type.clone().into()))
-            .collect();
-        let task = json!({
-            "object_type_id": id,
-            "instance_identities": [self.object_type.identity(&self.instance.row)],
-            "alerts": alerts.collect::<Value>(),
-            "relations": relations,
-        });
-        let mut briefing = format!("Handle this alert: {task}");
-        if !self.asked_for.skill.is_empty() {
-            briefing += &format!("\nA person has chosen the skill {}.", self.asked_for.skill);
-        }
+        let mut briefing =
+            Briefing::gather(workspace, self.object_type, &self.instance, set).await?;
+        briefing.chosen = Some(self.asked_for.skill.clone()).filter(|skill| !skill.is_empty());
+        briefing.put_on(self.trace)?;
         Ok(briefing)
     }
 }

@@ -1,21 +1,21 @@
 //! The engine walks the procedure, step by step. Only the choice is left to whoever decides.
 
 use anyhow::{Context, Result};
-use serde_json::json;
 
 use super::explain::{self, Chooser, Reasoning};
 use super::findings::{Findings, look};
-use super::model::{Conversation, guided};
+use super::model::{Answer, Conversation, guided};
 use super::session::Session;
-use super::tools::{Execution, LOAD_SKILL};
+use super::tools::Execution;
 use crate::action::act;
-use crate::action::runner::{MAX_ROUNDS, runs};
+use crate::action::runner::{MAX_ROUNDS, Trace, runs};
 use crate::domain::gate::{Offer, Proposal};
-use crate::domain::machine::{Closing, Ending, Passage};
+use crate::domain::machine::{Closing, Ending, Passage, Subject};
 use crate::domain::protocol::{
-    Fields, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
+    ModelAdvice, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
 };
-use crate::domain::skill;
+use crate::domain::skill::{self, Input, Skill};
+use crate::routing::workspace::Workspace;
 use crate::support::words::{Text, text};
 
 /// Who chooses, unless a person has.
@@ -23,6 +23,8 @@ pub enum Decider<'d, 'c> {
     /// It takes the first candidate, with its inputs' defaults.
     BuiltIn,
     Guided(&'d mut Conversation<'c>),
+    /// A person, who saw this advice in the preview.
+    Advised(&'d ModelAdvice),
     /// An MCP client, which has already chosen.
     Outside(&'d Execution),
 }
@@ -132,15 +134,21 @@ async fn attempt(
             Some(skill::candidate_name(&asked.skill_id, None)),
             Chooser::Outside(asked.reason.clone().unwrap_or_default()),
         ),
+        Decider::Advised(advice) => {
+            let (skill, _) = built_in_choice(&findings, &session.asked_for);
+            (skill, Chooser::Advised(explain::advised(advice)))
+        }
         Decider::Guided(conversation)
             if session.asked_for.skill.is_empty() && !set.candidates.is_empty() =>
         {
-            let context = [session.briefing().await?, session.facts().await?].join("\n\n");
-            let (handbook, options) =
-                (session.handbook(set).await?, explain::options(set, currency));
-            let (skill, reason) =
-                guided::choose(conversation, &context, &handbook, set, options).await?;
-            (Some(skill), Chooser::Model(reason))
+            let briefing = session.briefing(set.clone()).await?;
+            let Answer { skill, reason, .. } = guided::choose(conversation, &briefing).await?;
+            if skill.is_none() {
+                let closing =
+                    Closing::Chosen { reasoning: Text::default(), may_select_again: false };
+                return Ok((decline(trace, &reason)?, closing));
+            }
+            (skill, Chooser::Model(reason))
         }
         _ => built_in_choice(&findings, &session.asked_for),
     };
@@ -149,19 +157,26 @@ async fn attempt(
     let closing =
         Closing::Chosen { reasoning, may_select_again: is_a_candidate && has_rounds_left };
     let mut execution = match skill {
-        Ok(skill_id) => Execution { skill_id, ..Execution::default() },
+        Ok(skill_id) => Execution::of(skill_id),
         Err(why) => return Ok((Ending::new(Outcome::Blocked, why), closing)),
     };
     match decider {
-        Decider::BuiltIn => {}
+        Decider::BuiltIn | Decider::Advised(_) => {}
         Decider::Outside(asked) => {
             execution.inputs = asked.inputs.clone();
             execution.entry_shell = asked.entry_shell.clone();
         }
         Decider::Guided(conversation) => {
-            if let Some(offer) = findings.candidate(&execution.skill_id) {
+            let (skill, set) = (&execution.skill_id, &session.asked_for.set);
+            let open = open_inputs(workspace, &findings, skill, set).await?;
+            if let Some((skill, inputs)) = open {
+                // If it chose the skill, it has had the briefing.
+                let briefing = match session.asked_for.skill.is_empty() {
+                    true => String::new(),
+                    false => session.briefing(findings.set.clone()).await?.in_words(),
+                };
                 execution.inputs =
-                    Some(free_inputs(session, conversation, &findings, offer).await?);
+                    Some(guided::fill(conversation, &briefing, skill, &inputs).await?);
             }
         }
     }
@@ -169,37 +184,34 @@ async fn attempt(
     Ok((acted.ending.clone(), closing))
 }
 
-/// The model's values for the free inputs that no person has set.
-async fn free_inputs(
-    session: &Session<'_>,
-    conversation: &mut Conversation<'_>,
-    findings: &Findings,
-    offer: &Offer,
-) -> Result<Fields> {
+/// Puts on the trace that a model or an outside agent would not act.
+pub fn decline(trace: &Trace, why: &str) -> Result<Ending> {
+    let reason = Reason::Declined { why: explain::tidied(why) };
+    trace.add(Step::Select, StepStatus::Doubtful, reason.clone(), Vec::new())?;
+    Ok(Ending::new(Outcome::Blocked, reason))
+}
+
+/// A candidate's free inputs that no person has `set`. None if there are none.
+pub async fn open_inputs<'f>(
+    workspace: &Workspace,
+    findings: &'f Findings,
+    skill: &str,
+    set: &[(String, String)],
+) -> Result<Option<(&'f Skill, Vec<&'f Input>)>> {
+    let Some(offer) = findings.candidate(skill) else { return Ok(None) };
     let skill = &offer.loaded.skill;
     let mut open: Vec<_> = offer.contract()?.inputs.iter().collect();
     open.retain(|input| {
-        input.is_open_to_policy()
-            && !session.asked_for.set.iter().any(|(name, _)| input.goes_by(name))
+        input.is_open_to_policy() && !set.iter().any(|(name, _)| input.goes_by(name))
     });
     // Only the gate knows which slots the instance's own properties fill.
     if open.iter().any(|input| input.label().is_some()) {
         let proposal = Proposal { skill: skill.id.clone(), ..Proposal::default() };
-        let (workspace, subject) = (&*session.runner.workspace, session.subject());
-        let sheet = act::preview(workspace, subject, None, &findings.facts, &proposal).await?.sheet;
+        let subject = Subject::new(&findings.set.object_type, &findings.set.key);
+        let sheet =
+            act::preview(workspace, &subject, None, &findings.facts, &proposal).await?.sheet;
         let filled = sheet.map(|sheet| sheet.inputs).unwrap_or_default();
         open.retain(|input| !filled.contains_key(&input.name));
     }
-    if open.is_empty() {
-        return Ok(Fields::new());
-    }
-    let loaded = json!({"skill_id": skill.id, "skill_md_content": skill.instructions});
-    conversation.loading.note_result(LOAD_SKILL, &loaded);
-    let mut context = vec![skill.instructions.clone()];
-    // If it chose the skill, it has been told these.
-    if !session.asked_for.skill.is_empty() {
-        context.extend([session.briefing().await?, session.facts().await?]);
-    }
-    let context = context.join("\n\n");
-    guided::fill(conversation, &context, &open).await
+    Ok((!open.is_empty()).then_some((skill, open)))
 }

@@ -224,6 +224,7 @@ actions! {
         Choose "choose" ["enter"] Reads Dialogs, tr!("Press the button in focus, or close");
         Decline "decline" ["n", "q"] Reads Dialogs, tr!("Close without acting");
         EditInputs "edit-inputs" ["e"] Reads Dialogs, tr!("Edit the inputs of a previewed call");
+        TakeAdvice "take-advice" ["m"] Reads Dialogs, tr!("Preview the call that the model advises");
         FollowCall "its-run" ["r"] Reads Dialogs, tr!("Go from an expanded call to its run");
         BindHere "bind-here" ["b"] Writes Dialogs, tr!("Bind a skill that would qualify, refresh, and preview again");
         RefreshHere "refresh-here" ["R"] Writes Dialogs, tr!("Take a new snapshot, and preview again");

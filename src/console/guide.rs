@@ -60,6 +60,7 @@ pub struct Scene {
     pub dialog_open: bool,
     /// The key whose call is previewed and can be sent.
     pub previewing: Option<String>,
+    pub awaits_advice: bool,
     /// A request is under way.
     pub working: bool,
     /// The run whose trace is on screen to its last step.
@@ -124,6 +125,7 @@ impl App {
         Scene {
             selected: selected.map(|target| target.key),
             dialog_open: !self.dialogs.is_empty(),
+            awaits_advice: self.top_dialog().is_some_and(PreviewDialog::awaits_advice),
             previewing: self.top_dialog::<PreviewDialog>().and_then(PreviewDialog::sendable_key),
             working: self.is_working(),
             traced: told.map(|(asked, _)| asked.run),

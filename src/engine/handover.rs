@@ -29,7 +29,11 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     let waiting = waiting.iter().map(|row| {
         let action = row.run.iter().map(|run| run.quote.in_full(currency).to_string()).collect();
         let subject = row.alert.as_ref().map_or_else(|| row.target().key, named);
-        vec![clock(row.since), subject, action, overview::waits_for(row).to_string()]
+        let why = match row.attention() {
+            Some(_) => row.reason(),
+            None => overview::waits_for(row).to_string(),
+        };
+        vec![clock(row.since), subject, action, why]
     });
     let stuck = alerts("stage=blocked,failed").await?;
     let snoozed = alerts("stage=snoozed").await?;

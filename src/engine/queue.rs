@@ -12,7 +12,10 @@ use crate::routing::alert;
 /// The most pressing first: a call in doubt, then by severity, then by how long it has waited.
 pub async fn list(runner: &Runner, window: Window) -> Result<Vec<Waiting>> {
     let store = &runner.workspace.store;
-    let waiting = runs::list(runner, &ask::Runs { waiting: true, ..Default::default() }).await?;
+    let mut waiting =
+        runs::list(runner, &ask::Runs { waiting: true, ..Default::default() }).await?;
+    // A run that was declined comes with its alert, below.
+    waiting.retain(|run| run.outcome != Outcome::Blocked);
     let mut alerts = HashMap::new();
     for alert in alert::unresolved_on(store, waiting.iter().map(|run| &run.key)).await? {
         alerts.entry(alert.target()).or_insert(alert);

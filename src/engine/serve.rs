@@ -97,6 +97,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             let preview = agent::preview(&runner, &policy, asked).await?;
             Ok(crate::domain::protocol::Preview { warnings: inspect::cautions(engine, true).await?, ..preview })
         },
+        Advise(asked) => agent::advise_on(&runner, &policy, &asked.target).await,
         Workload(asked) => dispatch::workload(engine, asked.again).await,
         Run(request) => {
             let asker = asker_of(&runner, [&request]);

@@ -17,7 +17,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::door::Visit;
-use crate::domain::protocol::{EXECUTE_SKILL, ToolSpec, ask};
+use crate::domain::protocol::{ToolSpec, ask, tools};
 use crate::engine::client::Client;
 
 const MAX_MESSAGE: usize = 4 << 20;
@@ -69,7 +69,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("signalbox", env!("CARGO_PKG_VERSION")))
-            .with_instructions("List the alerts, preview an instance's candidate skills, then execute one and give your reason. Only a candidate can run, and only once.")
+            .with_instructions("List the alerts, preview an instance to get its briefing, then execute one candidate or decline, and give your reason. Only a candidate can run, and only once.")
     }
 
     async fn list_tools(
@@ -79,8 +79,8 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let specs = self.client.ask(ask::Tools {}).await;
         let specs = specs.map_err(|error| ErrorData::internal_error(format!("{error:#}"), None))?;
-        let tool = |ToolSpec { name, description, parameters }| {
-            let hints = ToolAnnotations::new().read_only(name != EXECUTE_SKILL);
+        let tool = |ToolSpec { name, description, parameters }: ToolSpec| {
+            let hints = ToolAnnotations::new().read_only(!tools::writes(&name));
             Tool::new(name, description, parameters.as_object().cloned().unwrap_or_default())
                 .with_annotations(hints)
         };

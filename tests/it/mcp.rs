@@ -51,7 +51,7 @@ fn execution(skill: &str, identities: Value, inputs: Value) -> Value {
 fn the_reading_tools_have_kweavers_names() {
     let workspace = Workspace::demo();
     let mut mcp = Session::start(&workspace, "");
-    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 13);
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 18);
 
     let find = |identities| json!({"object_type_id": "material", "instance_identities": identities, "response_format": "json"});
     assert_eq!(

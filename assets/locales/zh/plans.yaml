@@ -75,7 +75,6 @@
 "Off-topic queries that found something:": "有结果的无关查询："
 "PASSAGE": "原文"
 "Save what the plan made": "保存计划的产出"
-"The handbook was searched for the candidates.": "已在手册中查找各候选技能。"
 "The model never opened `{unread}`.": "模型从未打开 `{unread}`。"
 "The plan {path} waits for approval. It works on files, and calls no backend.": "计划 {path} 等待批准。它只处理文件，不调用任何后端。"
 "What {producer} made may be at fault.": "问题可能出在 {producer} 的产出。"

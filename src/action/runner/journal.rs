@@ -379,7 +379,12 @@ impl Journal<'_> {
                 in_doubt: runs.iter().any(|run| run.is_unsettled()),
                 latest_run: runs.first().map(|run| run.id),
                 repeats_until: ledger.repeats_until(Some(*id), self.now),
-                is_declined: runs.first().is_some_and(|run| run.outcome == Outcome::Rejected),
+                turned_down: match runs.first() {
+                    Some(run) if run.outcome == Outcome::Rejected => {
+                        Some(progress::TurnedDown::ByPerson)
+                    }
+                    _ => ledger.declined(Some(*id)).map(|_| progress::TurnedDown::ByAgent),
+                },
                 handled: done.first().map(|done| (done.run, done.snapshot != snapshot || is_timed)),
                 orders,
             };

@@ -12,6 +12,7 @@ use crate::domain::machine::Subject;
 use crate::domain::machine::dispatch::LastRun;
 use crate::domain::protocol::{Outcome, Quote, Reason, RunRecord, Target, Time, ask};
 use crate::routing::alert::cases;
+use crate::routing::alert::stages::declined_runs;
 use crate::routing::workspace::Workspace;
 use crate::support::words::Text;
 
@@ -64,7 +65,12 @@ pub async fn get(runner: &Runner, run: i64) -> Result<RunRecord> {
 
 pub async fn list(runner: &Runner, request: &ask::Runs) -> Result<Vec<RunRecord>> {
     let target = request.target.as_ref();
-    let condition = if request.waiting { WAITING } else { "1 = 1" };
+    let condition = match request.waiting {
+        true => {
+            format!("id IN (SELECT id FROM runs WHERE {WAITING} UNION ALL {})", declined_runs())
+        }
+        false => "1 = 1".to_owned(),
+    };
     let mut query = select()
         .push(format!("AND {condition}"))
         .and_equal("id", request.run)

@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::toolbox::{PREVIEW, Toolbox};
-use crate::agent::tools::{LOAD_SKILL, knowledge};
+use super::from_record;
+use super::toolbox::Toolbox;
+use crate::agent::tools::{LOAD_SKILL, PREVIEW, knowledge};
 use crate::domain::protocol::{Fields, Target, text_of};
 use crate::routing::alert;
 use crate::support::words::tr;
@@ -32,6 +33,8 @@ pub struct Findings {
     instance: Option<Subject>,
     /// Nothing was sent.
     preview: Option<Value>,
+    /// Alerts, orders or runs, where the question is about those.
+    record: Option<Value>,
     documents: Value,
 }
 
@@ -105,11 +108,17 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
         || question.contains(['这', '它']);
     let instance = named.or(selected.cloned().filter(|_| means_selected));
 
+    if let Some((tool, arguments)) =
+        from_record::tool_for(&question, instance.as_ref().map(|subject| subject.key.as_str()))
+    {
+        let record = Some(toolbox.use_own(tool, arguments).await?);
+        return Ok(Findings { record, ..Findings::default() });
+    }
     if let Some(subject) =
         instance.as_ref().filter(|subject| !subject.alerts.is_empty() && !is_question)
     {
         let preview = toolbox
-            .use_own(PREVIEW, json!({"key": subject.key, "object_type": subject.object_type}))
+            .use_own(PREVIEW, json!({"key": subject.key, "object_type_id": subject.object_type}))
             .await?;
         return Ok(Findings { instance, preview: Some(preview), ..Findings::default() });
     }
@@ -156,7 +165,7 @@ pub async fn look_up(toolbox: &mut Toolbox<'_>, selected: Option<&Subject>) -> R
 impl Findings {
     /// As Markdown. `why` says what became of the model.
     pub fn in_words(&self, why: &str) -> String {
-        let mut parts = Vec::new();
+        let mut parts = Vec::from_iter(self.record.iter().map(from_record::in_words));
         if let Some(Subject { key, name, properties, alerts, related, .. }) = &self.instance {
             let filled = properties.iter().filter(|(_, value)| !value.is_null());
             let properties = filled

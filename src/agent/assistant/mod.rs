@@ -3,6 +3,7 @@
 mod citations;
 mod compose;
 mod direct;
+mod from_record;
 pub mod memory;
 mod servers;
 mod toolbox;

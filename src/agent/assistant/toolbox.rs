@@ -10,7 +10,7 @@ use super::servers::Connected;
 use crate::action::runner::{Runner, Trace};
 use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
-    self, Allowance, LOAD_SKILL, QUERY_INSTANCES, QUERY_SUBGRAPH, READ_FILE, SEARCH_SCHEMA,
+    self, Allowance, Audience, LOAD_SKILL, Naming, PREVIEW, READ_FILE, REMEMBER, SEARCH_SKILLS,
     knowledge, object, spec,
 };
 use crate::agent::{Policy, preview};
@@ -23,15 +23,11 @@ use crate::domain::skill::id_of;
 use crate::routing::workspace::Workspace;
 use crate::support::words::tr;
 
-pub const PREVIEW: &str = "preview_alert";
 const DRAFT: &str = "draft_plan";
 const DRAFTING: &str = "Drafts a plan of several loaded skills, which waits for a person's approval. `nodes` maps each node's id to \
     {skill, goal, inputs, after}. An input is a value, {from: EXPRESSION} where `nodes.ID.result` is an earlier node's result, or \
     {artifact: NAME, producer: ID}. A skill that is only instructions leaves the files named in its node's `outputs`. \
     A skill that is a plan is drafted as the only node. Give `key` if it is for an instance.";
-const SEARCH_SKILLS: &str = "search_skills";
-const REMEMBER: &str = "remember";
-const READING: [&str; 5] = [LOAD_SKILL, READ_FILE, QUERY_INSTANCES, QUERY_SUBGRAPH, SEARCH_SCHEMA];
 /// With more skills than this, a model is shown those that search ranks first for the question.
 const SKILLS_SHOWN: usize = 12;
 const MAX_RESULT: usize = 64 << 10;
@@ -82,11 +78,18 @@ impl<'t> Toolbox<'t> {
                 format!("cannot use the MCP server `{name}` in {}", assistant.file)
             })?);
         }
-        let (catalogue, version) = (
-            catalogue(workspace, assistant, &mut answer).await?,
-            workspace.snapshot().await?.version,
-        );
-        let (allowance, outside_results) = Default::default();
+        let mut catalogue = catalogue(workspace, assistant, &mut answer).await?;
+        let version = workspace.snapshot().await?.version;
+        let (mut allowance, outside_results): (Allowance, _) = Default::default();
+        let skills = Vec::from_iter(catalogue.iter().map(|entry| text_of(&entry["skill_id"])));
+        let request = json!(Self::own_specs()).to_string().len();
+        let loaded = tools::load_if_cheap(&workspace.registry, skills, request).await?;
+        for (entry, mut result) in catalogue.iter_mut().zip(loaded) {
+            allowance.note_result(&workspace.registry, LOAD_SKILL, &result).await?;
+            (result["description"], result["is_loaded"]) =
+                (entry["description"].take(), true.into());
+            *entry = result;
+        }
         Ok(Self {
             runner,
             policy,
@@ -110,34 +113,9 @@ impl<'t> Toolbox<'t> {
 
     fn own_specs() -> Vec<ToolSpec> {
         let text = json!({"type": "string"});
-        let mut specs = tools::specs(tools::Audience::Run);
-        specs.retain(|spec| READING.contains(&spec.name.as_str()));
-        specs.extend([
-            spec(
-                SEARCH_SKILLS,
-                "Finds more skills than those listed, by what they do.",
-                object(json!({"query": text}), &["query"]),
-            ),
-            spec(
-                DRAFT,
-                DRAFTING,
-                object(
-                    json!({"nodes": {"type": "object"}, "key": text, "object_type": text}),
-                    &["nodes"],
-                ),
-            ),
-            spec(
-                PREVIEW,
-                "Shows the person the exact call that would handle an instance. It sends nothing.",
-                object(json!({"key": text, "object_type": text}), &["key"]),
-            ),
-            spec(
-                REMEMBER,
-                "Keeps a short note for all later conversations.",
-                object(json!({"note": text}), &["note"]),
-            ),
-        ]);
-        specs
+        let nodes = json!({"nodes": {"type": "object"}, "key": text, "object_type": text});
+        let draft = spec(DRAFT, DRAFTING, object(nodes, &["nodes"]));
+        tools::specs(Audience::Assistant).iter().cloned().chain([draft]).collect()
     }
 
     /// The first outside server with such a tool, and the loaded skill that allows it, if one does.
@@ -203,13 +181,7 @@ impl<'t> Toolbox<'t> {
             arguments.get(name).map(text_of).filter(|text| !text.is_empty())
         });
         let result = match tool {
-            PREVIEW => {
-                self.preview(Target {
-                    key: text("key").unwrap_or_default(),
-                    object_type: text("object_type"),
-                })
-                .await?
-            }
+            PREVIEW => self.preview(arguments).await?,
             SEARCH_SKILLS => {
                 let hits = self.search(&text("query").unwrap_or_default()).await?;
                 json!({"entries": hits.iter().map(|hit| tools::entry(&hit.skill, &hit.description)).collect::<Value>()})
@@ -226,7 +198,7 @@ impl<'t> Toolbox<'t> {
             REMEMBER => {
                 json!({"kept": memory::remember(self.runner, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
             }
-            _ if READING.contains(&tool) => {
+            _ if tools::is_offered(Audience::Assistant, tool) => {
                 let skill = text("skill_id").map(|name| id_of(&name));
                 let is_own = |skill: &String| {
                     self.assistant
@@ -239,7 +211,7 @@ impl<'t> Toolbox<'t> {
                     "that is not one of this assistant's skills"
                 );
                 let result =
-                    tools::read(workspace, self.version, None, tool, arguments.into()).await?;
+                    tools::read(self.runner, self.version, None, tool, arguments.into()).await?;
                 self.allowance.note_result(&workspace.registry, tool, &result).await?;
                 result
             }
@@ -311,18 +283,14 @@ impl<'t> Toolbox<'t> {
         Ok(told)
     }
 
-    async fn preview(&mut self, target: Target) -> Result<Value> {
-        let preview = preview(
-            self.runner,
-            self.policy,
-            ask::Preview { target, skill: None, set: Vec::new() },
-        )
-        .await?;
-        let earlier =
-            preview.earlier.as_ref().map(|run| json!({"run": run.run, "outcome": run.outcome}));
-        let shown = json!({"sent": false, "skill": preview.skill, "call": preview.call, "reason": preview.reason, "earlier_run": earlier});
-        self.answer.preview = Some(preview);
-        Ok(shown)
+    /// The person gets the preview too, and can send it.
+    async fn preview(&mut self, arguments: Fields) -> Result<Value> {
+        let naming: Naming = from_value(arguments.clone().into())?;
+        let subject = tools::named_instance(&self.runner.workspace, &naming).await?;
+        let target = Target::new(&subject.object_type, &subject.key);
+        self.answer.preview =
+            Some(preview(self.runner, self.policy, ask::Preview::of(target)).await?);
+        tools::read(self.runner, self.version, None, PREVIEW, arguments.into()).await
     }
 }
 

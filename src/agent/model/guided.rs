@@ -4,69 +4,70 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Conversation;
-use crate::agent::tools::entry;
+use crate::agent::briefing::Briefing;
+use crate::agent::tools::{LOAD_SKILL, entry};
 use crate::domain::bkn::Kind;
 use crate::domain::expr::json_number;
-use crate::domain::protocol::{CandidateSet, Fields, object_in, text_of};
-use crate::domain::skill::{self, Input, Origin};
-use crate::support::words::{Text, localized};
+use crate::domain::protocol::{Fields, object_in, text_of};
+use crate::domain::skill::{self, Input, Origin, Skill};
 
-/// One of `candidates`, and the model's reason.
-pub async fn choose(
-    conversation: &mut Conversation<'_>,
-    briefing: &str,
-    handbook: &str,
-    set: &CandidateSet,
-    options: Vec<Text>,
-) -> Result<(String, String)> {
-    let candidates = &set.candidates;
-    let ids: Vec<String> = candidates.iter().map(|candidate| candidate.skill.clone()).collect();
-    let listed: Vec<String> = candidates
-        .iter()
-        .map(|candidate| format!("- {}: {}", candidate.skill, localized(&candidate.description)))
-        .collect();
-    // A small model overlooks a handbook that does not stand next to the question.
-    let task = if handbook.is_empty() {
-        "Give your reason in one or two sentences, and choose one candidate.".to_owned()
+/// It stands among the candidates' names.
+const DECLINE: &str = "decline";
+
+/// What a model makes of a briefing.
+pub struct Answer {
+    /// One of the candidates. None if it declines.
+    pub skill: Option<String>,
+    pub reason: String,
+    pub inputs: Fields,
+}
+
+pub async fn choose(conversation: &mut Conversation<'_>, briefing: &Briefing) -> Result<Answer> {
+    let candidates = &briefing.set.candidates;
+    let ids: Vec<&str> = candidates.iter().map(|candidate| candidate.skill.as_str()).collect();
+    let reasoning = if briefing.passages.is_empty() && briefing.note.is_none() {
+        "Give your reason in one or two sentences."
     } else {
-        format!(
-            "{handbook}\n\nAs your reason, work through the handbook's conditions with this alert's data, briefly. \
-             Then choose the candidate that it calls for."
-        )
+        "As your reason, briefly work through what the note and the handbook say, with this alert's data."
     };
     let question = format!(
-        "{briefing}\n\nCandidates:\n{}\n\nWhat each would do:\n- {}\n\n{task}",
-        listed.join("\n"),
-        Text::join("\n- ", options.into_iter().chain(set.why.clone()))
+        "{}\n\n{reasoning} Then choose the candidate that is called for. \
+         If none of them should run, choose `{DECLINE}`, and a person takes over.",
+        briefing.in_words()
     );
-    conversation.loading.offer(
-        &candidates
-            .iter()
-            .map(|candidate| entry(&candidate.skill, &candidate.description))
-            .collect::<Vec<_>>(),
-    );
+    let entries =
+        candidates.iter().map(|candidate| entry(&candidate.skill, &candidate.description));
+    conversation.loading.offer(&entries.collect::<Vec<_>>());
+    let choices = [&ids[..], &[DECLINE]].concat();
     // The reason comes first, so that the choice can follow from it.
     let properties =
-        json!({"reason": {"type": "string"}, "skill_id": {"type": "string", "enum": ids}});
+        json!({"reason": {"type": "string"}, "skill_id": {"type": "string", "enum": choices}});
     let read = |answer: Fields| {
         let text = |name| answer.get(name).map(text_of).unwrap_or_default();
         let chosen = skill::candidate_name(&text("skill_id"), None);
-        ids.contains(&chosen)
-            .then_some((chosen, text("reason")))
-            .ok_or_else(|| format!("`skill_id` must be one of: {}.", ids.join(", ")))
+        if !choices.contains(&chosen.as_str()) {
+            return Err(format!("`skill_id` must be one of: {}.", choices.join(", ")));
+        }
+        let skill = Some(chosen).filter(|chosen| ids.contains(&chosen.as_str()));
+        Ok(Answer { skill, reason: text("reason"), inputs: Fields::new() })
     };
     insist(conversation, question, ("choice", properties), read).await
 }
 
-/// Values for the free `inputs` of the skill that `instructions` describe.
+/// Values for these free inputs of `skill`. `briefing` is empty if the model has had it.
 pub async fn fill(
     conversation: &mut Conversation<'_>,
-    instructions: &str,
+    briefing: &str,
+    skill: &Skill,
     inputs: &[&Input],
 ) -> Result<Fields> {
+    let instructions = &skill.instructions;
+    let loaded = json!({"skill_id": skill.id, "skill_md_content": instructions});
+    conversation.loading.note_result(LOAD_SKILL, &loaded);
     let question = format!(
-        "The skill's instructions:\n\n{instructions}\n\nGive a value for each of its free inputs."
+        "{briefing}\n\nThe skill's instructions:\n\n{instructions}\n\nGive a value for each of its free inputs."
     );
+    let question = question.trim_start().to_owned();
     let properties = inputs.iter().map(|input| (input.name.clone(), schema_of(input))).collect();
     let read = |answer: Fields| {
         let given = inputs.iter().filter_map(|input| {

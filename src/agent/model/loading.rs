@@ -39,7 +39,7 @@ impl Loading {
         self.pieces.push(Piece { layer, name, tokens: tokens_in(text.len()), has_reached: false });
     }
 
-    /// Each entry has a `skill_id` and a `description`.
+    /// Each entry has a `skill_id` and a `description`, and its instructions if it is loaded already.
     pub fn offer(&mut self, entries: &[Value]) {
         self.offered.extend(entries.iter().map(|entry| text_of(&entry["skill_id"])));
         let text: String = entries
@@ -51,6 +51,9 @@ impl Loading {
             text!("names and descriptions: {count}", count = entries.len()),
             &text,
         );
+        for loaded in entries.iter().filter(|entry| entry["skill_md_content"].is_string()) {
+            self.note_result(LOAD_SKILL, loaded);
+        }
     }
 
     pub fn note_result(&mut self, tool: &str, result: &Value) {

@@ -11,5 +11,6 @@ mod tool_loop;
 
 pub use chat::Chat;
 pub use conversation::{Conversation, Interruption};
+pub use guided::Answer;
 pub use react::RunTools;
 pub use tool_loop::{Tools, converse, functions};

@@ -75,8 +75,7 @@ async fn uses(
 }
 
 fn execution(run: &RunRecord) -> ToolUse {
-    let execution =
-        Execution { skill_id: run.skill.clone().unwrap_or_default(), ..Execution::default() };
+    let execution = Execution::of(run.skill.clone().unwrap_or_default());
     let took = run.ended_at.map(|ended| ended.since(run.started_at)).unwrap_or_default();
     ToolUse {
         tool: EXECUTE_SKILL.to_owned(),

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::specs::{object, spec};
+use super::table::{object, spec};
 use crate::config::Written;
 use crate::domain::protocol::{Fields, Problem, ToolSpec, text_of};
 use crate::domain::skill::Loaded;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::LOAD_SKILL;
+use super::{LOAD_SKILL, Naming};
 use crate::agent::model::guided::schema_of;
 use crate::domain::protocol::{Fields, Outcome, PlannedCall, SkillState, ToolUse, millis, text_of};
 use crate::domain::skill::{Entry, Loaded};
@@ -36,8 +36,23 @@ pub struct Execution {
     pub entry_shell: Option<String>,
     /// For the record. It decides nothing.
     pub reason: Option<String>,
-    pub object_type_id: Option<String>,
-    pub instance_identities: Option<Vec<Fields>>,
+    key: Option<String>,
+    object_type_id: Option<String>,
+    instance_identities: Option<Vec<Fields>>,
+}
+
+impl Execution {
+    pub fn of(skill_id: String) -> Self {
+        Self { skill_id, ..Self::default() }
+    }
+
+    pub fn instance(&self) -> Naming {
+        Naming {
+            key: self.key.clone(),
+            object_type_id: self.object_type_id.clone(),
+            instance_identities: self.instance_identities.clone(),
+        }
+    }
 }
 
 async fn published(registry: &Registry, name: &str) -> Result<(Entry, Arc<Loaded>)> {
@@ -60,6 +75,29 @@ pub async fn load(registry: &Registry, Load { skill_id }: Load) -> Result<Value>
             "error": format!("{error:#}"),
         })),
     }
+}
+
+/// What loading each of `skills` would give, unless that is longer than `request`. Loading in steps
+/// saves at most their length, and costs one more request of that size.
+pub async fn load_if_cheap(
+    registry: &Registry,
+    skills: impl IntoIterator<Item = String>,
+    request: usize,
+) -> Result<Vec<Value>> {
+    let (mut results, mut length) = (Vec::new(), 0);
+    for skill_id in skills {
+        let mut result = load(registry, Load { skill_id }).await?;
+        let is_telling = |value: &Value| *value != json!([]) && *value != json!({});
+        if let Some(fields) = result.as_object_mut() {
+            fields.retain(|name, value| name != "source" && is_telling(value));
+        }
+        length += result.to_string().len();
+        if length > request || !result["error"].is_null() {
+            return Ok(Vec::new());
+        }
+        results.push(result);
+    }
+    Ok(results)
 }
 
 pub fn shown_load(entry: &Entry, loaded: &Loaded) -> ToolUse {

@@ -227,8 +227,8 @@ impl App {
             Previous => self.focus = neighbour(self.view.panes(), self.focus, -1),
             Zoom => self.zoomed = !self.zoomed,
             Back => self.back(),
-            Confirm | Choose | Decline | EditInputs | FollowCall | BindHere | RefreshHere
-            | DropLine | Again | Export => {}
+            Confirm | Choose | Decline | EditInputs | TakeAdvice | FollowCall | BindHere
+            | RefreshHere | DropLine | Again | Export => {}
 
             Filter => self.start_filter(),
             Details => self.detailed = !self.detailed,

@@ -1,7 +1,9 @@
 //! The exact call for one instance, before it is sent.
 
+mod advice;
 mod sheet;
 
+use self::advice::Advice;
 pub use self::sheet::outdated_warning;
 use super::editor::Editor;
 use super::form::Form;
@@ -23,6 +25,7 @@ pub struct PreviewDialog {
     retried: Option<i64>,
     /// Among the skills that could be bound, the one picked.
     remedy: usize,
+    advice: Advice,
 }
 
 impl PreviewDialog {
@@ -42,7 +45,9 @@ impl PreviewDialog {
     fn load(app: &mut App, asked: ask::Preview, alerted: bool, retried: Option<i64>) {
         app.prepare(asked.clone(), move |app, preview| {
             let ticket = app.ticket();
-            let dialog = Self { ticket, asked, preview, alerted, retried, remedy: 0 };
+            let advice = Advice::NotAsked;
+            let mut dialog = Self { ticket, asked, preview, alerted, retried, remedy: 0, advice };
+            dialog.ask_for_advice(app);
             // Keys typed before the warning was on screen are no answer to it.
             if dialog.rival().is_some() {
                 app.typed_ahead.clear();
@@ -64,8 +69,10 @@ impl PreviewDialog {
         self.preview.earlier.as_ref().filter(|earlier| !is_retried(earlier))
     }
 
+    /// For the tour, which waits for the model's advice.
     pub fn sendable_key(&self) -> Option<String> {
-        self.can_send().then(|| self.asked.target.key.clone())
+        let is_ready = self.can_send() && !self.awaits_advice();
+        is_ready.then(|| self.asked.target.key.clone())
     }
 
     fn can_send(&self) -> bool {
@@ -81,7 +88,11 @@ impl PreviewDialog {
         Errand::new(asked.clone(), move |app, preview| {
             app.update_dialog(ticket, |dialog: &mut Self, app| {
                 let warned_of = dialog.rival().map(|earlier| earlier.run);
+                let is_newer = preview.candidates.snapshot != dialog.preview.candidates.snapshot;
                 (dialog.asked, dialog.preview) = (asked, preview);
+                if is_newer {
+                    dialog.ask_for_advice(app);
+                }
                 if dialog.rival().is_some_and(|earlier| Some(earlier.run) != warned_of) {
                     app.typed_ahead.clear();
                 }
@@ -157,6 +168,8 @@ impl PreviewDialog {
             skill,
             set,
             expect,
+            decided: true,
+            advice: self.advice.given().cloned(),
             after,
             alerted: self.alerted,
             dry_run: false,
@@ -171,8 +184,14 @@ impl Dialog for PreviewDialog {
         match action {
             Action::Confirm if self.can_send() && !app.is_read_only() => {
                 self.send(app);
+                self.stop_asking(app);
                 return Flow::Close;
             }
+            Action::Back | Action::Decline => {
+                self.stop_asking(app);
+                return Flow::Close;
+            }
+            Action::TakeAdvice => self.take_advice(app),
             Action::Next => self.pick(1, app),
             Action::Previous => self.pick(-1, app),
             Action::BindHere if self.can_bind(app) => self.bind(app),

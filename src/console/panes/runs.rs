@@ -17,11 +17,7 @@ pub fn queue(context: Context) -> Panel {
         (None, Some(run)) => labels::outcome(run.outcome),
         (None, None) => Span::default(),
     };
-    let reason = |row: &Waiting| match (row.attention(), &row.run) {
-        (Some(attention), _) => Muted.ink(attention.explanation()),
-        (None, Some(run)) => Muted.ink(&run.reason),
-        (None, None) => Span::default(),
-    };
+    let reason = |row: &Waiting| Muted.ink(row.reason());
     let quote = |row: &Waiting| row.run.as_ref().map(|run| run.quote.clone()).unwrap_or_default();
     let action = |row: &Waiting| Plain.ink(names::summary(&quote(row)));
     let cost = |row: &Waiting| Warn.ink(names::cost(&quote(row), app.currency()));

@@ -85,16 +85,6 @@ impl Telling {
                 break run;
             }
             let setbacks = self.setbacks(key, earlier).await?;
-            if let Some(waiting) =
-                setbacks.first().filter(|run| run.outcome == Outcome::NeedsApproval)
-            {
-                self.pause(tr!("The model proposed `{inputs}`, which is not what you previewed, so it waits. Next, the tour approves it.", inputs = serde_json::Value::from(waiting.inputs.clone()))).await?;
-                // The person may have got there first.
-                let approve =
-                    ask::Approve { run: waiting.run, reason: None, shown: waiting.ended_at };
-                self.tour.client.ask(approve).await.ok();
-                continue;
-            }
             let text = setbacks
                 .first()
                 .map_or(text.clone(), |run| tr!("Nothing was sent. {reason}", reason = run.reason));
@@ -127,6 +117,8 @@ impl Telling {
         let (prompt, action) = if scene.previewing.as_deref() == Some(key) {
             let key = press(Action::Confirm);
             (tr!("This is the exact call. Press `{key}` to send it.", key), Some(Action::Confirm))
+        } else if scene.awaits_advice {
+            (tr!("The model is being asked for its advice."), None)
         } else if scene.dialog_open {
             (tr!("Press `{key}` to close this.", key = press(Action::Back)), None)
         } else if scene.working {

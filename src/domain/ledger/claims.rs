@@ -81,12 +81,18 @@ fn is_extra(ledger: &Ledger, case: Option<i64>, options: &ClaimOptions) -> bool 
 /// What keeps a case from being taken up with no person looking.
 fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
     let cancelled = ledger.left_to_people(case).map(|run| Reason::LeftToPeople { run: run.id });
+    let declined = ledger.declined(case).map(|run| Reason::LeftByAgent { run: run.id });
     let case = case.and_then(|id| ledger.cases.get(&id));
     let is_unjudged = case.is_some_and(|case| case.is_unjudged);
-    ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated)).or(cancelled)
+    ledger.hold.clone().or(is_unjudged.then_some(Reason::NotEvaluated)).or(cancelled).or(declined)
 }
 
 impl Ledger {
+    /// The latest run, if its model or outside agent would not act. Asking until one does would void that.
+    pub fn declined(&self, case: Option<i64>) -> Option<&Run> {
+        self.runs_of(case).next().filter(|run| run.reason.as_ref().is_some_and(Reason::is_declined))
+    }
+
     /// One thing at a time, so that no order is cancelled twice, or while its like is being sent.
     pub fn may_change(&self, case: Option<i64>, options: &ClaimOptions) -> Result<(), Refusal> {
         let change = options.change.as_ref();

@@ -52,7 +52,8 @@ pub fn is_due(route: Route, last: Option<&LastRun>, patience: Patience) -> bool 
         (Outcome::Blocked, Some(Reason::SourceChanged { .. } | Reason::RecheckFailed { .. })) => {
             route == Route::Open && (!last.is_unchanged || has_cooled)
         }
-        // A model that would not act is not asked again at once.
+        (Outcome::Blocked, Some(reason)) if reason.is_declined() => false,
+        // A model whose call was refused is not asked again at once.
         (Outcome::Blocked, _) => {
             route == Route::Open && !last.is_unchanged && (has_cooled || !last.was_by_model)
         }

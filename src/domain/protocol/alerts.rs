@@ -42,6 +42,7 @@ named_enum! {
         Late = "late",
         RunsOut = "runs_out",
         Cancelled = "cancelled",
+        Declined = "declined",
         Worse = "worse",
         Overdue = "overdue",
         Repeating = "repeating",
@@ -56,6 +57,7 @@ impl Attention {
             Self::Late => tr!("An order for it is past its due date."),
             Self::RunsOut => tr!("It runs out before its next delivery."),
             Self::Cancelled => tr!("Its order was cancelled, so only a person orders it again."),
+            Self::Declined => tr!("The agent declined it, and left it to a person."),
             Self::Worse => tr!("It has got worse since it was taken care of, or turned down."),
             Self::Overdue => tr!("It still fires, longer than its rule allows for."),
             Self::Repeating => {
@@ -158,6 +160,14 @@ pub struct Waiting {
 impl Waiting {
     pub fn attention(&self) -> Option<Attention> {
         self.alert.as_ref()?.attention
+    }
+
+    /// Why it is before a person.
+    pub fn reason(&self) -> String {
+        match (self.attention(), &self.run) {
+            (None | Some(Attention::Declined), Some(run)) => run.reason.to_string(),
+            (attention, _) => attention.map(Attention::explanation).unwrap_or_default(),
+        }
     }
 
     pub fn target(&self) -> Target {

@@ -171,6 +171,9 @@ impl Time {
         if let Ok(span) = humantime::parse_duration(text.trim()) {
             return Ok(Self::now().before(span));
         }
+        if text.trim().eq_ignore_ascii_case("today") {
+            return Self::typed(&Self::now().in_zone(zone).date().to_string(), zone);
+        }
         Self::typed(text, zone).map_err(|_| {
             anyhow::anyhow!(crate::support::words::tr!(
                 "`{text}` is neither a length of time, such as 7d, nor a date, such as 2026-01-31",

@@ -59,6 +59,8 @@ reasons! {
 
     LeftToPeople { run: i64 } = "left_to_people",
         text!("Run {run} cancelled its order, so only a person orders it again.", run);
+    LeftByAgent { run: i64 } = "left_by_agent",
+        text!("Run {run} left it to a person, so only a person takes it up.", run);
 
     // Orders.
     NotCounted { run: i64 } = "not_counted", text!(
@@ -191,6 +193,8 @@ reasons! {
         text!("The model did not finish: {cause}.", cause);
     ModelRefused { why: Text } = "model_refused",
         text!("The model's call was refused: {why}.", why);
+    Declined { why: String } = "declined",
+        text!("Declined, and left to a person: “{why}”", why);
     ModelDidNothing = "model_did_nothing",
         text!("The model ended without executing a skill, so nothing was done.");
 
@@ -219,6 +223,11 @@ impl Reason {
             self.bare(),
             Self::NotFoundYet { .. } | Self::NotFound { .. } | Self::LookupFailed { .. }
         )
+    }
+
+    /// A model or an outside agent would not act, in so many words or by doing nothing.
+    pub fn is_declined(&self) -> bool {
+        matches!(self.bare(), Self::Declined { .. } | Self::ModelDidNothing)
     }
 
     pub fn and(self, remark: impl Into<Text>) -> Self {

@@ -52,6 +52,8 @@ requests! {
     Candidates { target: Target, at: Option<i64> } -> CandidateSet, Viewer;
     Neighbourhood { target: Target } -> super::Neighbourhood, Viewer;
     Preview { target: Target, skill: Option<String>, #[serde(default)] set: Vec<(String, String)> } -> super::Preview, Viewer;
+    /// What the model would do. It costs tokens, and nothing is stored or sent.
+    Advise { target: Target } -> ModelAdvice, Viewer;
     /// The instances that `run --all` works on, most pressing first.
     Workload { #[serde(default)] again: bool } -> Vec<Target>, Viewer;
     /// It goes on to its end even if the asker stops waiting.
@@ -64,6 +66,10 @@ requests! {
         #[serde(default)] set: Vec<(String, String)>,
         /// A preview's fingerprint.
         expect: Option<String>,
+        /// With `expect`: the person has decided, so no model is asked.
+        #[serde(default)] decided: bool,
+        /// With `decided`: what they were advised, for the record.
+        advice: Option<ModelAdvice>,
         /// With `again`: the run that the person saw. If a later one has acted, this one is skipped.
         after: Option<i64>,
         /// It came off a list of alerts: if they have resolved since, skip it rather than open a manual one.
@@ -321,7 +327,7 @@ impl Request {
     /// The route's own, but for the two whose arguments can ask for more.
     pub fn role(&self) -> Role {
         match self {
-            Self::UseTool(call) if call.name == EXECUTE_SKILL => Role::Dispatcher,
+            Self::UseTool(call) if tools::writes(&call.name) => Role::Dispatcher,
             Self::Cancel(ask::Cancel { run: None }) => Role::Owner,
             _ => self.route().role,
         }
@@ -350,6 +356,11 @@ impl Request {
 }
 
 impl ask::Run {
+    /// A person has confirmed this very call.
+    pub fn is_decided(&self) -> bool {
+        self.decided && self.expect.is_some()
+    }
+
     /// It asks for the alert to be handled, and for nothing in particular.
     pub fn is_plain(&self) -> bool {
         !self.again

@@ -149,8 +149,30 @@ pub const BUILT_IN: &str = "built-in";
 /// The policy of a run that only records what a person did some other way.
 pub const BY_HAND: &str = "by hand";
 
-/// The one tool that has effects.
-pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
+/// The tools that change something. All others only read.
+pub mod tools {
+    pub const EXECUTE_SKILL: &str = "builtin_skill_execute_script";
+    pub const DECLINE: &str = "decline_alert";
+    pub const NOTE: &str = "note_alert";
+    pub const ASSIGN: &str = "assign_alert";
+    pub const SNOOZE: &str = "snooze_alert";
+
+    pub fn writes(tool: &str) -> bool {
+        [EXECUTE_SKILL, DECLINE, NOTE, ASSIGN, SNOOZE].contains(&tool)
+    }
+}
+
+/// What a model would do about an alert.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct ModelAdvice {
+    /// One of the candidates. Null if it declines.
+    pub skill: Option<String>,
+    /// Its values for the skill's free inputs.
+    pub inputs: Fields,
+    pub reason: String,
+    pub policy: String,
+    pub tokens: Tokens,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ToolSpec {
@@ -363,7 +385,7 @@ pub struct Preview {
     pub fingerprint: Option<String>,
     /// The run that handled this instance or has it in hand. Sending then takes `Run::again`.
     pub earlier: Option<RunRecord>,
-    /// A model will decide. If it proposes another call than this, that one waits for approval.
+    /// A model is connected, and `Advise` asks for its choice.
     pub by_model: bool,
     /// Why the data that it went by may not be true.
     #[serde(default)]

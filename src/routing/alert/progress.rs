@@ -24,13 +24,19 @@ pub struct CaseSummary {
     pub in_doubt: bool,
     pub latest_run: Option<i64>,
     pub repeats_until: Option<Time>,
-    /// A person turned its latest run down.
-    pub is_declined: bool,
+    pub turned_down: Option<TurnedDown>,
     /// The run that has just taken effect, and whether the data may show that already, with no change
     /// to come that would tell.
     pub handled: Option<(i64, bool)>,
     /// None if it has had nothing to do with an order.
     pub orders: Option<OrderSummary>,
+}
+
+/// Who said no in a case's latest run. The numbers are stored.
+#[derive(Clone, Copy)]
+pub enum TurnedDown {
+    ByPerson = 1,
+    ByAgent = 2,
 }
 
 pub struct OrderSummary {
@@ -50,18 +56,19 @@ pub async fn record(tx: &mut Tx, case: i64, progress: CaseSummary) -> Result<()>
         in_doubt,
         latest_run,
         repeats_until,
-        is_declined,
+        turned_down,
         handled,
         orders,
     } = progress;
     let update = "UPDATE cases SET state = $2, stage = $3, in_doubt = $4, run_id = $5,
                                    repeats_until = $6, declined = $7";
     let (name, until) = (state.as_str(), repeats_until.unwrap_or_default());
+    let declined = turned_down.map_or(0, |by| by as i64);
     let mut update =
-        sql!(update, case, name, stage.as_str(), in_doubt, latest_run, until, is_declined);
+        sql!(update, case, name, stage.as_str(), in_doubt, latest_run, until, declined);
     // An action, or a person's no, is for the shortage as it is, so it shows if that gets worse.
     let was_changed = orders.as_ref().is_some_and(|orders| orders.needs_review);
-    if is_declined || handled.is_some() || was_changed {
+    if turned_down.is_some() || handled.is_some() || was_changed {
         update = update.push(",").push(new_baseline());
     }
     if let Some((run, needs_review)) = handled {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::list;
-use super::progress::IS_OUT;
+use super::progress::{IS_OUT, TurnedDown};
 use super::reconcile::BAND;
 use crate::data::store::{FOREVER, Query, Store, dialect, sql};
 use crate::domain::protocol::{Alert, Time, millis};
@@ -35,13 +35,15 @@ pub(super) static ATTENTION: LazyLock<String> = LazyLock::new(|| {
     let is_worse = format!("(a.urgency / {BAND} < c.baseline_band OR {has_run_out})");
     let is_overdue = "$1 - COALESCE(c.handled_at, a.opened_at) >= a.overdue_after";
     let is_repeating = "c.stage = 'awaited' AND c.repeats_until > $1";
+    let by_agent = TurnedDown::ByAgent as i64;
     // Stock is expected to fall while something is on its way. A case with orders has a `late_at`.
     format!(
         "CASE WHEN a.resolved_at IS NOT NULL OR a.snoozed_until > $1 THEN NULL
               WHEN a.unjudged = 1 AND c.state IN ('open', 'handled') THEN 'not_evaluated'
               WHEN c.baseline_band IS NULL THEN NULL
               WHEN c.state = 'open' AND c.prospect <> 'covered'
-                THEN CASE WHEN c.left_to_people = 1 THEN 'cancelled'
+                THEN CASE WHEN c.declined = {by_agent} THEN 'declined'
+                          WHEN c.left_to_people = 1 THEN 'cancelled'
                           WHEN c.late_at <= $1 THEN 'late'
                           WHEN c.declined = 1 AND {is_worse} THEN 'worse'
                           WHEN c.repeats_until > $1 THEN 'repeating' END
@@ -82,6 +84,15 @@ fn needing_attention(columns: &str) -> [Query; 2] {
         );
         sql!(select, Time::now())
     })
+}
+
+/// A query for the runs in which an agent left an alert to a person, and that nobody has taken up.
+pub fn declined_runs() -> String {
+    let by_agent = TurnedDown::ByAgent as i64;
+    format!(
+        "SELECT c.run_id FROM cases c WHERE c.baseline_band IS NOT NULL AND c.live_until = {FOREVER}
+            AND c.declined = {by_agent} AND c.prospect <> 'covered'"
+    )
 }
 
 pub async fn count_attention(store: &Store) -> Result<i64> {

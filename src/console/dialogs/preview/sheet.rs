@@ -84,6 +84,9 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         warnings.push(outdated_warning(app));
     }
     warnings.extend(app.is_read_only().then(|| tr!("This console is read-only.")));
+    let noted = app.selected_alert().filter(|alert| alert.key == preview.candidates.key);
+    let note = noted.and_then(|alert| alert.note.as_ref());
+    warnings.extend(note.map(|words| tr!("The note: “{words}”", words)));
     let mut lines: Vec<Line> = warnings
         .iter()
         .flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width))
@@ -99,12 +102,7 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         let outcome = spans![labels::outcome(preview.outcome), gap(2)];
         lines.extend(hang(outcome, Plain.ink(reason), width));
     }
-    if preview.by_model && dialog.can_send() {
-        let caveat = tr!(
-            "The model decides. If it proposes another call than this, that one waits for approval."
-        );
-        lines.extend(wrap(Muted.ink(caveat), width));
-    }
+    lines.extend(dialog.advice_lines(app, width));
     if preview.call.is_some() && !lines.is_empty() {
         lines.insert(0, Line::default());
     }
@@ -229,6 +227,7 @@ fn hints(dialog: &PreviewDialog, app: &App) -> Vec<Hint> {
     let can_refresh = is_outdated(preview, app) && app.may(Action::RefreshHere);
     let hints = [
         (dialog.can_send() && !app.is_read_only(), Action::Confirm, verb),
+        (dialog.other_advice().is_some(), Action::TakeAdvice, tr!("take the advice")),
         (dialog.can_bind(app), Action::BindHere, tr!("bind and refresh")),
         (can_refresh, Action::RefreshHere, tr!("refresh")),
         (!dialog.editable().is_empty(), Action::EditInputs, tr!("edit inputs")),

@@ -1,0 +1,95 @@
+//! Whoever chooses may leave an alert to a person.
+
+use serde_json::json;
+
+use crate::mcp::{EXECUTE, Session};
+use crate::model_server::{Model, calls, says};
+use crate::support::{Workspace, assert_holds, fields};
+
+const WHY: &str = "It is phased out.";
+
+fn assert_waits_for_a_person(workspace: &Workspace) {
+    assert_eq!(
+        workspace.fields("runs --waiting", "key outcome reason_code"),
+        ["MAT-003 blocked declined"]
+    );
+    assert_holds(&workspace.ok("runs --waiting"), &[WHY]);
+    assert_holds(&workspace.ok("handover"), &["Waiting for a person (1)", WHY]);
+    assert_eq!(workspace.fields("alerts attention=declined", "key"), ["MAT-003"]);
+
+    // Not even the built-in policy, which would send it.
+    workspace.run("dispatch once");
+    workspace.run("run --all");
+    let sent = |key: &str| workspace.orders().iter().any(|order| order["body"]["sku"] == key);
+    assert!(sent("MAT-002") && !sent("MAT-003"));
+    assert_eq!(workspace.row("run MAT-003")["outcome"], "verified");
+    assert!(workspace.rows("runs --waiting").is_empty());
+    assert!(workspace.rows("alerts attention=declined").is_empty());
+}
+
+#[test]
+fn a_model_declines_in_either_mode() {
+    for (mode, answer) in [
+        ("guided", says(&json!({"reason": WHY, "skill_id": "decline"}).to_string())),
+        ("react", calls(&[("decline_alert", json!({"reason": WHY}))])),
+    ] {
+        let (workspace, model) = (Workspace::demo(), Model::playing(vec![answer]));
+        let run =
+            workspace.row(&format!("run MAT-003 --model-url {} --model-mode {mode}", model.url));
+        assert_holds(&fields(&run, "explanation"), &[WHY]);
+        assert_eq!(model.requests().len(), 1);
+        assert_waits_for_a_person(&workspace);
+    }
+}
+
+#[test]
+fn nothing_is_executed_after_a_decline() {
+    let workspace = Workspace::demo();
+    let both = [
+        ("decline_alert", json!({"reason": WHY})),
+        (EXECUTE, json!({"skill_id": "standard_replenish"})),
+    ];
+    let _model = Model::playing(vec![calls(&both)]).connect(&workspace, "");
+    assert_eq!(workspace.row("run MAT-003")["reason_code"], "declined");
+    assert!(workspace.orders().is_empty());
+}
+
+#[test]
+fn an_outside_agent_declines_and_cannot_go_back_on_it() {
+    let workspace = Workspace::demo();
+    let mut mcp = Session::start(&workspace, "");
+    assert_holds(
+        &mcp.refused("decline_alert", json!({"key": "MAT-003", "reason": " "})),
+        &["give a `reason`"],
+    );
+    mcp.refused("decline_alert", json!({"key": "SUB-001A", "reason": WHY}));
+    mcp.call("decline_alert", json!({"key": "MAT-003", "reason": WHY}));
+    let refusal = mcp.refused(EXECUTE, json!({"key": "MAT-003", "skill_id": "standard_replenish"}));
+    assert_holds(&refusal, &["only a person takes it up"]);
+    assert_waits_for_a_person(&workspace);
+}
+
+#[test]
+fn an_outside_agent_ends_its_shift_and_undoes_nothing_of_a_persons() {
+    let workspace = Workspace::demo();
+    workspace.ok("note MAT-001 hold");
+    workspace.ok("snooze MAT-002 2d");
+    let mut mcp = Session::start(&workspace, "");
+    mcp.call("note_alert", json!({"key": "MAT-001", "note": "QA was asked."}));
+    mcp.call("assign_alert", json!({"key": "MAT-001", "owner": "night shift"}));
+    mcp.call("snooze_alert", json!({"key": "MAT-001", "duration": "8h"}));
+    let alert = &workspace.fields("alerts MAT-001", "note note_by owner stage")[0];
+    assert_holds(alert, &["hold (", "QA was asked. mcp (probe)", "night shift snoozed"]);
+    assert_holds(
+        &mcp.refused("snooze_alert", json!({"key": "MAT-002", "duration": "1s"})),
+        &["longer already"],
+    );
+
+    let mut reader = Session::start(&workspace, "--read-only");
+    for tool in ["note_alert", "decline_alert"] {
+        assert_holds(
+            &reader.refused(tool, json!({"key": "MAT-003", "note": "x", "reason": "x"})),
+            &["read-only"],
+        );
+    }
+}
