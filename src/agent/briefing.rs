@@ -188,12 +188,11 @@ impl Briefing {
     /// Notes and handbooks get edited, so the trace keeps what was shown of them.
     pub fn put_on(&self, trace: &Trace) -> Result<()> {
         let note = self.note.iter().map(|note| text!("The note: “{words}”", words = note.text));
-        let pages = self.passages.iter().map(|passage| passage.id.as_str().into());
-        let shown: Vec<_> = note.chain(pages).collect();
-        if shown.is_empty() {
-            return Ok(());
-        }
-        trace.add(Step::Evidence, StepStatus::Done, text!("The model was also shown:"), shown)
+        let ids = Vec::from_iter(self.passages.iter().map(|passage| passage.id.as_str()));
+        let pages =
+            (!ids.is_empty()).then(|| text!("From the handbook: {pages}", pages = ids.join(", ")));
+        note.chain(pages)
+            .try_for_each(|shown| trace.add(Step::Evidence, StepStatus::Done, shown, Vec::new()))
     }
 }
 

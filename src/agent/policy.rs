@@ -128,7 +128,7 @@ async fn let_it_react(
     let outcome = tools.end_run(answer.as_ref()).await?;
     // The outcome is on record, and stands whatever the model does next.
     words = match answer {
-        Some(Answer { skill: None, .. }) => None,
+        Some(Answer { skill: None, .. }) => return Ok(outcome),
         _ if words.is_some() => words,
         Some(Answer { reason, .. }) if !reason.trim().is_empty() => Some(reason),
         _ => converse(talk, &mut tools).await.ok().flatten(),

@@ -187,7 +187,7 @@ async fn attempt(
 /// Puts on the trace that a model or an outside agent would not act.
 pub fn decline(trace: &Trace, why: &str) -> Result<Ending> {
     let reason = Reason::Declined { why: explain::tidied(why) };
-    trace.add(Step::Select, StepStatus::Doubtful, reason.clone(), Vec::new())?;
+    trace.add(Step::Select, StepStatus::Doubtful, text!("No candidate was chosen."), Vec::new())?;
     Ok(Ending::new(Outcome::Blocked, reason))
 }
 

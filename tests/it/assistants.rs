@@ -105,6 +105,8 @@ fn a_new_assistant_and_a_new_collection_need_only_files() {
 #[test]
 fn a_model_gets_each_layer_only_when_it_asks_and_an_invented_citation_is_flagged() {
     let workspace = Workspace::demo();
+    // With so many skills, loading in steps pays.
+    workspace.replace("config/agents/procedures.md", "[knowledge-retrieval]", "[\"*\"]");
     let read = calls(&[(
         "builtin_skill_read_file",
         json!({"skill_id": "knowledge-retrieval", "file_path": "references/answer-format.md"}),

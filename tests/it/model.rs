@@ -106,7 +106,7 @@ fn guided_offers_only_the_candidates_and_asks_again_after_a_wrong_answer() {
     let first = &model.requests()[0];
     assert_eq!(
         fields(first, "response_format.json_schema.schema.properties.skill_id.enum"),
-        r#"["standard_replenish","supplier_expedite"]"#
+        r#"["standard_replenish","supplier_expedite","decline"]"#
     );
     assert!(first["tools"].is_null());
     assert_holds(&workspace.ok("trace 1"), &["must be one of", "above its maximum of 168"]);
@@ -211,7 +211,11 @@ fn reasoning_is_shown_and_sent_back_with_split_characters_intact() {
         load,
     ]);
     let (workspace, model, _) = play(vec![Answer::Trickle(thinking), load_and_execute()], "");
-    assert_eq!(workspace.fields("trace 1", "step detail")[0], "think 库存不足，先加载 🙂");
+    assert!(
+        workspace
+            .fields("trace 1", "step detail")
+            .contains(&"think 库存不足，先加载 🙂".to_owned())
+    );
     assert_eq!(model.requests()[2]["messages"][2]["reasoning_content"], "库存不足，先加载 🙂");
 }
 
@@ -410,8 +414,9 @@ fn broken_and_interrupted_requests_are_counted_and_budgeted() {
 fn the_skill_that_is_executed_is_the_one_traced_as_selected() {
     let other = calls(&[("builtin_skill_load", json!({"skill_id": "supplier_expedite"}))]);
     let (workspace, ..) = play(vec![other, load_and_execute()], "");
-    assert_eq!(workspace.fields("trace 1", "step")[..4], ["load", "load", "select", "gate"]);
-    assert_eq!(workspace.fields("trace 1", "detail")[2], "standard_replenish");
+    let mut steps = workspace.fields("trace 1", "step detail");
+    steps.retain(|step| step.starts_with("select"));
+    assert_eq!(steps, ["select standard_replenish"]);
 }
 
 #[test]

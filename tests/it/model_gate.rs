@@ -23,33 +23,25 @@ fn words_are_not_deeds() {
 
 #[test]
 fn the_gate_refuses_and_the_trace_says_why() {
-    for (is_loaded, arguments, why) in [
-        (true, json!({"skill_id": "order_everything"}), "order_everything is not bound to MAT-003"),
+    for (arguments, why) in [
+        (json!({"skill_id": "order_everything"}), "order_everything is not bound to MAT-003"),
+        (json!({"skill_id": "supplier_expedite"}), "supplier_expedite is not bound to MAT-003"),
         (
-            true,
-            json!({"skill_id": "supplier_expedite"}),
-            "supplier_expedite is not bound to MAT-003",
-        ),
-        (false, json!({"skill_id": "standard_replenish"}), "must be loaded before"),
-        (
-            true,
             json!({"skill_id": "standard_replenish", "instance_identities": [{"sku": "MAT-001"}]}),
             "acts on MAT-003 alone",
         ),
-        (true, json!({"skill_id": "standard_replenish", "sku": "MAT-001"}), "unknown field `sku`"),
+        (json!({"skill_id": "standard_replenish", "sku": "MAT-001"}), "unknown field `sku`"),
         (
-            true,
             json!({"skill_id": "standard_replenish", "inputs": {"sku": "MAT-001"}}),
             "sku is computed by the engine",
         ),
         (
-            true,
             json!({"skill_id": "standard_replenish", "inputs": {"qty": 999}}),
             "qty is computed by the engine",
         ),
     ] {
         let script = [(LOAD, json!({"skill_id": arguments["skill_id"]})), (EXECUTE, arguments)];
-        let (workspace, model, run) = play(vec![calls(&script[usize::from(!is_loaded)..])], "");
+        let (workspace, model, run) = play(vec![calls(&script)], "");
         assert_holds(&fields(&run, "outcome reason"), &["blocked", why]);
         assert!(
             workspace

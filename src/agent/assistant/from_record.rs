@@ -25,7 +25,7 @@ pub fn tool_for(question: &str, key: Option<&str>) -> Option<(&'static str, Valu
     if has(ABOUT_RULES) {
         None
     } else if has("orders|deliveries|订单|到货") && has("late|overdue|逾期|迟|晚") {
-        Some((LIST_ORDERS, filter("status=late")))
+        Some((LIST_ORDERS, filter("late=yes")))
     } else if has("open orders|orders are open|on order|on its way|on the way|在途") {
         Some((LIST_ORDERS, filter("")))
     } else if has(

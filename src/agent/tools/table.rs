@@ -181,7 +181,7 @@ fn table(audience: Audience) -> Vec<ToolSpec> {
             LIST_ORDERS,
             ON_SHIFT,
             "Lists the orders that are on their way, the most overdue first.",
-            filtered("status=late"),
+            filtered("late=yes"),
         ),
         (
             LIST_RUNS,

@@ -17,9 +17,12 @@ impl App {
     /// False if the selected alert needs no attention.
     pub(super) fn offer_ways_out(&mut self) -> bool {
         let Some(alert) = self.selected_alert().cloned() else { return false };
-        // What an agent declined has had no action, so it is previewed like any other.
-        let attention = alert.attention.filter(|attention| *attention != Attention::Declined);
-        let Some(attention) = attention else { return false };
+        let Some(attention) = alert.attention else { return false };
+        // It has had no action yet, so there is only the usual way.
+        if attention == Attention::Declined {
+            self.preview(alert.target());
+            return true;
+        }
         let orders = ask::Orders { target: Some(alert.target()), ..Default::default() };
         self.prepare(orders, move |app, page| {
             app.list_ways_out(&alert, attention, page.rows.first())

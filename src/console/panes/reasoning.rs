@@ -44,7 +44,8 @@ pub fn retell(app: &App, events: &[TraceEvent], run: Option<&RunRecord>) -> Vec<
                 step.detail = spans![labels::outcome_tone(run.outcome).bold(tr!("So: "))];
                 step.detail.spans.extend(names::result(run, app.currency()).spans);
                 // A model's own account is worth its room.
-                step.notes.extend(run.prompt_digest.iter().map(|_| event.detail.to_string()));
+                let account = run.prompt_digest.iter().map(|_| event.detail.to_string());
+                step.notes.extend(account.filter(|account| *account != run.reason.to_string()));
             }
             // The conclusion gives the reason.
             (Step::Gate, Some(run)) if event.detail.to_string() == run.reason.to_string() => {

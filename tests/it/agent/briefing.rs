@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::mcp::Session;
+use crate::model::load_and_execute;
 use crate::model_server::{Model, calls, results, says};
 use crate::support::{CONFIG, Workspace, assert_holds, fields};
 
@@ -95,8 +96,11 @@ fn instructions_that_outweigh_a_request_are_loaded_in_steps() {
     workspace.write(file, workspace.read(file) + &"A long digression.\n".repeat(1000));
     workspace.replace(file, "version: \"", "version: \"9");
     workspace.ok("skill add skills/standard-replenish --publish");
-    let model = Model::obedient().connect(&workspace, "");
+    let skill = json!({"skill_id": "standard_replenish"});
+    let unread = calls(&[("builtin_skill_execute_script", skill)]);
+    let model = Model::playing(vec![unread, load_and_execute()]).connect(&workspace, "");
     assert_eq!(workspace.row("run MAT-003")["outcome"], "verified");
+    assert_holds(&workspace.ok("trace 1"), &["must be loaded before"]);
     assert!(!first_question(&model).contains("digression"));
 }
 
@@ -123,7 +127,7 @@ fn the_record_answers_what_was_sent_and_what_is_late() {
     let late = answer("Which orders are late?");
     assert!(late.contains("PO-OLD") && !late.contains("MAT-003"), "{late}");
 
-    let model = Model::playing(vec![calls(&[("list_orders", json!({"filter": "status=late"}))])]);
+    let model = Model::playing(vec![calls(&[("list_orders", json!({"filter": "late=yes"}))])]);
     workspace.ok(&format!("ask late --model-url {}", model.url));
     assert_eq!(fields(&results(&model.requests()[1])[0], "total orders.0.number"), "1 PO-OLD");
 }

@@ -36,7 +36,7 @@ fn a_model_is_given_the_neighbours_and_the_handbook_and_can_search_it() {
     assert_eq!(workspace.fields("run MAT-001", "skill outcome"), ["substitute_swap verified"]);
     let told = results(&model.requests()[1]);
     assert_holds(
-        &fields(&told[0], "facts"),
+        &fields(&model.requests()[0], "messages.1.content"),
         &["sku=SUB-001A", "compat_score=0.95", "before you spend"],
     );
     assert_holds(&fields(&told[1], "passages.0.text"), &["1,000 units"]);

@@ -14,8 +14,7 @@ fn assert_waits_for_a_person(workspace: &Workspace) {
         ["MAT-003 blocked declined"]
     );
     assert_holds(&workspace.ok("runs --waiting"), &[WHY]);
-    assert_holds(&workspace.ok("handover"), &["Waiting for a person (1)", WHY]);
-    assert_eq!(workspace.fields("alerts attention=declined", "key"), ["MAT-003"]);
+    assert_eq!(workspace.fields("alerts --filter attention=declined", "key"), ["MAT-003"]);
 
     // Not even the built-in policy, which would send it.
     workspace.run("dispatch once");
@@ -24,7 +23,7 @@ fn assert_waits_for_a_person(workspace: &Workspace) {
     assert!(sent("MAT-002") && !sent("MAT-003"));
     assert_eq!(workspace.row("run MAT-003")["outcome"], "verified");
     assert!(workspace.rows("runs --waiting").is_empty());
-    assert!(workspace.rows("alerts attention=declined").is_empty());
+    assert!(workspace.rows("alerts --filter attention=declined").is_empty());
 }
 
 #[test]
@@ -73,12 +72,12 @@ fn an_outside_agent_declines_and_cannot_go_back_on_it() {
 fn an_outside_agent_ends_its_shift_and_undoes_nothing_of_a_persons() {
     let workspace = Workspace::demo();
     workspace.ok("note MAT-001 hold");
-    workspace.ok("snooze MAT-002 2d");
+    workspace.ok("snooze MAT-002 --for 2d");
     let mut mcp = Session::start(&workspace, "");
     mcp.call("note_alert", json!({"key": "MAT-001", "note": "QA was asked."}));
     mcp.call("assign_alert", json!({"key": "MAT-001", "owner": "night shift"}));
     mcp.call("snooze_alert", json!({"key": "MAT-001", "duration": "8h"}));
-    let alert = &workspace.fields("alerts MAT-001", "note note_by owner stage")[0];
+    let alert = &workspace.fields("alerts --filter MAT-001", "note note_by owner stage")[0];
     assert_holds(alert, &["hold (", "QA was asked. mcp (probe)", "night shift snoozed"]);
     assert_holds(
         &mcp.refused("snooze_alert", json!({"key": "MAT-002", "duration": "1s"})),

@@ -18,6 +18,8 @@ use crate::routing::workspace::Workspace;
 const NOT_OVER: &str = "order_status IN ('awaited', 'open')";
 const STATUS: &str =
     "CASE WHEN order_status = 'open' AND late_at <= $1 THEN 'late' ELSE order_status END";
+/// Also for one that the data does not show yet.
+const IS_LATE: &str = "CASE WHEN late_at <= $1 THEN 'yes' ELSE 'no' END";
 const WORDS: &str =
     "LOWER(key || ' ' || COALESCE(order_number, '') || ' ' || COALESCE(supplier, '')
     || ' ' || COALESCE(summary, ''))";
@@ -45,6 +47,7 @@ pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<Ord
             "key" | "supplier" | "skill" => name,
             "number" => "order_number",
             "status" => STATUS,
+            "late" => IS_LATE,
             _ => return None,
         };
         Some(column.to_owned())
