@@ -598,9 +598,10 @@ impl World {
             let run =
                 self.ledger.lines_of(first).iter().find(|line| line.case == Some(case)).unwrap().id;
             let form = self.form(run);
+            // The need may have risen since the source was read, and a later snapshot have shown that.
+            let need = job.needs[case as usize - 1].max(self.source[case as usize - 1]);
             // A plan's nodes go by what it worked out when it began.
-            let is_needed =
-                form.qty.is_some() || job.parent.is_some() || qty <= job.needs[case as usize - 1];
+            let is_needed = form.qty.is_some() || job.parent.is_some() || qty <= need;
             let is_in_bounds = self.is_bound
                 && self.is_published
                 && (index > 0 || (form.allows(qty) && is_needed));

@@ -55,6 +55,12 @@ fn a_reservation_is_held_to_the_latest_limit() {
     play_from(813, 1);
 }
 
+/// In this world, the need is back at its old height by the time that a call is sent again.
+#[test]
+fn a_resend_may_go_by_a_snapshot_that_is_newer_than_its_read() {
+    play_from(3_004_046, 1);
+}
+
 fn play_from(first: u64, wanted: usize) {
     let mut runs = 0;
     for seed in first.. {
