@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{self, Config};
 
-const SYSTEM: [&str; 19] = [
+const SYSTEM: [&str; 23] = [
     "/bin",
     "/sbin",
     "/lib",
@@ -15,8 +15,10 @@ const SYSTEM: [&str; 19] = [
     "/dev/random",
     "/dev/urandom",
     "/dev/zero",
+    "/etc/fonts",
     "/etc/hosts",
     "/etc/ld.so.cache",
+    "/etc/libreoffice",
     "/etc/localtime",
     "/etc/mime.types",
     "/etc/nsswitch.conf",
@@ -24,6 +26,9 @@ const SYSTEM: [&str; 19] = [
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
     "/etc/timezone",
+    // Debian keeps LibreOffice's shared extensions here, and it aborts if it cannot list them.
+    "/var/lib/libreoffice",
+    "/var/spool/libreoffice",
 ];
 
 pub fn paths(config: &Config, installation: &[PathBuf]) -> Vec<PathBuf> {

@@ -12,8 +12,11 @@ struct Numbers {
     socketpair: u32,
     /// `sendto`, `sendmsg` and `sendmmsg`, each with the position of its flags.
     senders: [(u32, u32); 3],
-    /// `listen`, `setsid`, `setpgid`, `keyctl`, and `io_uring_setup`, whose rings would get round this filter.
-    refused: [u32; 5],
+    connect: u32,
+    bind: u32,
+    listen: u32,
+    /// `setsid`, `setpgid`, `keyctl`, and `io_uring_setup`, whose rings would get round this filter.
+    refused: [u32; 4],
     ioctl: u32,
     /// The calls that set a file's mode, owner, times or extended attributes.
     set_metadata: &'static [u32],
@@ -30,7 +33,10 @@ const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_poin
         socket: 41,
         socketpair: 53,
         senders: [(44, 3), (46, 2), (307, 3)],
-        refused: [50, 112, 109, 250, 425],
+        connect: 42,
+        bind: 49,
+        listen: 50,
+        refused: [112, 109, 250, 425],
         ioctl: 16,
         set_metadata: &[
             90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280,
@@ -42,7 +48,10 @@ const NUMBERS: Option<Numbers> = if cfg!(all(target_arch = "x86_64", target_poin
         socket: 198,
         socketpair: 199,
         senders: [(206, 3), (211, 2), (269, 3)],
-        refused: [201, 157, 154, 219, 425],
+        connect: 203,
+        bind: 200,
+        listen: 201,
+        refused: [157, 154, 219, 425],
         ioctl: 29,
         set_metadata: &[5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88],
     })
@@ -110,7 +119,21 @@ impl Filter {
             require(argument(1), SOCK_TYPE_MASK, &[SOCK_STREAM]),
             require(argument(2), WHOLE, &[0, IPPROTO_TCP]),
         ];
-        code.extend(on_call(numbers.socket, if may_connect { tcp.concat() } else { vec![REFUSE] }));
+        if may_connect {
+            code.extend(on_call(numbers.socket, tcp.concat()));
+            code.extend(on_call(numbers.listen, vec![REFUSE]));
+        } else {
+            // LibreOffice does not start unless it can listen on a Unix socket. It gets one that
+            // is never given an address and cannot connect, so nothing passes through it.
+            let unix = [
+                require(argument(0), WHOLE, &[AF_UNIX]),
+                require(argument(1), SOCK_TYPE_MASK, &[SOCK_STREAM]),
+            ];
+            code.extend(on_call(numbers.socket, unix.concat()));
+            code.extend(on_call(numbers.connect, vec![REFUSE]));
+            code.extend(on_call(numbers.bind, vec![IGNORE]));
+            code.extend(on_call(numbers.listen, vec![IGNORE]));
+        }
         // Event loops need a connected pair. One of datagram sockets could be aimed elsewhere.
         let pair = [
             require(argument(0), WHOLE, &[AF_UNIX]),
