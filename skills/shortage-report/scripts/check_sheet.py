@@ -11,6 +11,8 @@ from openpyxl import load_workbook
 from openpyxl.formula import Tokenizer
 from openpyxl.utils import range_boundaries
 
+ROW_NUMBER = re.compile(r"(?<=[A-Za-z$])\d+")
+
 
 class Book:
     """A workbook in which a row is known by what was typed into it, wherever it stands."""
@@ -22,11 +24,16 @@ class Book:
             for sheet in self.book
         }
 
-    def records(self) -> list[tuple[Any, ...]]:
+    def records(self) -> dict[int, tuple[Any, ...]]:
+        """The first worksheet's rows of data, by their numbers."""
         rows = enumerate(self.book.worksheets[0].iter_rows(), start=1)
         typed = (found for found in rows if sum(c.value is not None and c.data_type != "f" for c in found[1]) >= 2)
-        # Of a formula, only what it calls counts here.
-        return [tuple(re.sub(r"\d+", "", str(c.value)) if c.data_type == "f" else c.value for c in r) for _, r in typed]
+        # A formula counts here without the rows that it refers to.
+        return {n: tuple(ROW_NUMBER.sub("", str(c.value)) if c.data_type == "f" else c.value for c in r) for n, r in typed}
+
+    def repeats(self) -> set[int]:
+        first: dict[tuple[Any, ...], int] = {}
+        return {number for number, record in self.records().items() if first.setdefault(record, number) != number}
 
     def meaning(self, token: Any, own_title: str) -> Any:
         title, _, cells = token.value.rpartition("!")
@@ -38,9 +45,12 @@ class Book:
 
     def formulas(self) -> dict[Any, str]:
         """By what each means: its row, its column, and the rows that it refers to."""
-        found = {}
+        found, repeats = {}, self.repeats()
         for sheet in self.book:
             for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
+                # It goes with its row, and a running total there means something else than in the original.
+                if sheet is self.book.worksheets[0] and cell.row in repeats:
+                    continue
                 tokens = Tokenizer(getattr(cell.value, "text", cell.value)).items
                 place = sheet.title, self.rows[sheet.title][cell.row - 1], cell.column
                 found[place, tuple(self.meaning(token, sheet.title) for token in tokens)] = cell.coordinate
@@ -55,7 +65,7 @@ class Book:
 def main() -> None:
     given, cleaned = Book("stock.xlsx"), Book("made/cleaned.xlsx")
     if sys.argv[1] == "rows":
-        before, after = given.records(), cleaned.records()
+        before, after = list(given.records().values()), list(cleaned.records().values())
         holds, detail = list(dict.fromkeys(before)) == after, f"{len(before)} rows became {len(after)}."
     else:
         kept = cleaned.formulas()
