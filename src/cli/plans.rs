@@ -72,13 +72,17 @@ pub async fn show(run: i64, folder: Option<PathBuf>, client: &Client, out: &Outp
 }
 
 fn lines(plan: &Plan) -> Vec<String> {
-    let mut lines = Vec::new();
+    let request = plan.request.iter().flat_map(|request| request.lines());
+    let mut lines: Vec<String> = request.map(|line| format!("> {line}")).collect();
     for (node, (lead, below)) in plan.nodes.iter().zip(plan.lanes()) {
         let (spec, seen) = (&node.spec, &node.saw);
         let (name, skill, version) = (&spec.node, &spec.skill, &spec.version);
         let (state, reason) = (name_of(node.state), &node.reason);
         lines.push(format!("{lead}● {name}  {skill} {version}  {state}  {reason}"));
         let mut facts = vec![(tr!("why"), node.why.to_string())];
+        let intentions = node.intentions().into_iter();
+        facts.extend(intentions.map(|(label, fact)| (label.to_string(), fact.to_string())));
+        facts.extend(node.warnings.iter().map(|warning| ("!".to_owned(), warning.to_string())));
         if !seen.inputs.is_empty() {
             facts.push((tr!("saw"), Value::from(seen.inputs.clone()).to_string()));
         }
@@ -94,6 +98,9 @@ fn lines(plan: &Plan) -> Vec<String> {
             let found =
                 tr!("{finding}: {check}. {detail}", finding = name_of(finding), check, detail);
             facts.push((tr!("check"), found));
+        }
+        if node.tokens > 0 {
+            facts.push((tr!("spent"), tr!("{count} tokens", count = node.tokens)));
         }
         for repair in plan.repairs.iter().filter(|repair| repair.node == spec.node) {
             let Repair { kind, observation, hypothesis, verified_by, .. } = repair;

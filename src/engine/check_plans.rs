@@ -2,11 +2,21 @@
 
 use std::collections::HashMap;
 
-use crate::domain::protocol::{NodeSpec, Problem};
+use crate::domain::protocol::{NodeCheck, NodeSpec, Problem};
 use crate::domain::skill::{self, Action, Skill};
 
 /// `stored` are the registry's versions, as id and version. A node that only the registry has is checked when it runs.
 pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: &mut Vec<Problem>) {
+    let pinned = |id: &str, version: &str| {
+        let is_pinned = |skill: &&Skill| {
+            skill.id == id && skill.declared_version.as_deref().unwrap_or("1") == version
+        };
+        let found = skills.iter().map(|(_, skill)| skill).find(is_pinned);
+        if found.is_none() && !stored.contains(&(id.to_owned(), version.to_owned())) {
+            return Err(format!("there is no {id} {version}; add it, or mend the pin"));
+        }
+        Ok(found)
+    };
     for (folder, plan) in skills {
         let Some(Action::Plan(nodes)) = plan.contract.as_ref().map(|contract| &contract.action)
         else {
@@ -21,20 +31,18 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
         };
         let mut by_node = HashMap::new();
         for spec in nodes {
-            let is_pinned = |skill: &&Skill| {
-                skill.id == spec.skill
-                    && skill.declared_version.as_deref().unwrap_or("1") == spec.version
-            };
-            match skills.iter().map(|(_, skill)| skill).find(is_pinned) {
-                Some(skill) => drop(by_node.insert(spec.node.as_str(), skill)),
-                None if stored.contains(&(spec.skill.clone(), spec.version.clone())) => {}
-                None => fault(
-                    spec,
-                    format!(
-                        "node `{}`: there is no {} {}; add it, or mend the pin",
-                        spec.node, spec.skill, spec.version
-                    ),
-                ),
+            let mut found = vec![pinned(&spec.skill, &spec.version).map(|skill| {
+                by_node.extend(skill.map(|skill| (spec.node.as_str(), skill)));
+            })];
+            for check in &spec.checks {
+                let NodeCheck::Published { says, skill, version } = check else { continue };
+                found.push(pinned(skill, version).and_then(|lender| {
+                    let lent = lender.map(|lender| lender.published_check(says)).transpose();
+                    lent.map(drop).map_err(|why| why.to_string())
+                }));
+            }
+            for why in found.into_iter().filter_map(Result::err) {
+                fault(spec, format!("node `{}`: {why}", spec.node));
             }
         }
         let given: Vec<(&str, &str)> =

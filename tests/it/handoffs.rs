@@ -32,7 +32,7 @@ pub fn skill(
     package(workspace, name, &contract, code);
 }
 
-fn package(workspace: &Workspace, name: &str, contract: &str, code: &str) {
+pub fn package(workspace: &Workspace, name: &str, contract: &str, code: &str) {
     workspace.write(
         &format!("skills/{name}/SKILL.md"),
         format!("---\nname: {name}\ndescription: The {name} step.\n---\nx"),
@@ -91,7 +91,7 @@ pub fn repairs(workspace: &Workspace) -> Vec<String> {
         .collect()
 }
 
-fn first_wrong(workspace: &Workspace) -> String {
+pub fn first_wrong(workspace: &Workspace) -> String {
     fields(
         workspace.rows("trace 1").iter().find(|event| event["status"] == "failed").unwrap(),
         "node step detail",
@@ -405,5 +405,64 @@ fn an_untidy_sheet_gives_true_figures_or_names_its_fault() {
         let run = &ran.rows()[0];
         let total = &run["result"]["nodes"]["briefing"]["result"]["total"];
         assert_holds(&format!("{} {total} {}", fields(run, "outcome"), run["reason"]), &[expected]);
+    }
+}
+
+#[test]
+#[ignore = "needs openpyxl and python-pptx"]
+fn a_running_total_survives_the_removal_of_a_distant_duplicate() {
+    let (workspace, mut book) = (Workspace::demo(), Workbook::new());
+    let headers = ["sku", "current_stock", "safety_stock", "running"];
+    let sheet = book.add_worksheet().write_row(0, 0, headers).unwrap();
+    for (row, (sku, stock)) in (1..).zip([("A", 1), ("B", 2), ("A", 1), ("C", 3)]) {
+        sheet.write(row, 0, sku).unwrap().write_row(row, 1, [stock, 5]).unwrap();
+        sheet.write_formula(row, 3, format!("=SUM($B$2:B{})", row + 1).as_str()).unwrap();
+    }
+    book.save(workspace.root().join("stock.xlsx")).unwrap();
+    let run = &report(&workspace, REPORT).rows()[0];
+    assert_eq!(fields(run, "outcome result.nodes.clean.result.removed"), "verified 1");
+}
+
+#[test]
+fn a_script_is_told_its_origins_its_checks_the_warnings_upstream_and_what_failed() {
+    let workspace = diamond(json!({}), json!({"checks": ["result.made != 'first'"]}));
+    let warns = "(O / 'out.txt').write_text(text)\nprint(json.dumps({'made': text, 'warnings': ['Tabs are left.']}))";
+    skill(&workspace, "trim", ("raw", "trimmed"), warns, "");
+    let repeats = "told = open(os.environ['SIGNALBOX_BRIEFING']).read()\ndone(told if 'earlier_tries' in told else 'first')";
+    skill(&workspace, "join", ("loud length", "report"), repeats, "");
+    workspace.ok(&format!("{RUN} --out made"));
+    assert_eq!(
+        serde_json::from_str::<Value>(&workspace.read("made/join-out.txt")).unwrap(),
+        json!({
+            "goal": "To join.",
+            "origins": {"length": "out, made by count", "loud": "out, made by shout"},
+            "checks": ["result.made != 'first'"],
+            "warnings": ["trim: Tabs are left."],
+            "earlier_tries_failed": ["The check “result.made != 'first'” failed."],
+        })
+    );
+}
+
+#[test]
+fn a_script_that_leaves_an_unreadable_file_fails_at_its_own_node() {
+    let workspace = Workspace::demo();
+    let contract =
+        "produces: {out: {kind: book, file: out.xlsx}}\nrun: {script: [python3, scripts/x.py]}";
+    package(&workspace, "maker", contract, "(O / 'out.xlsx').write_text('a,b'); print('{}')");
+    let ended = &workspace.fields("skill run maker", "outcome reason")[0];
+    assert_holds(ended, &["failed", "out.xlsx opens as xlsx"]);
+}
+
+#[test]
+fn check_finds_a_borrowed_check_that_is_not_published() {
+    for (check, fault) in [
+        (json!({"published": "nowhere@1", "says": "x"}), "there is no nowhere 1"),
+        (json!({"published": "shortage-report", "says": "x"}), "pin its version"),
+        (json!({"published": "shortage-report@1.0.0", "says": "x"}), "has no check “x”"),
+        (json!({"says": "x"}), "either `script` or `published`"),
+    ] {
+        let ran = diamond(json!({"checks": [check]}), json!({})).run("check");
+        assert_ne!(ran.status, 0);
+        assert_holds(&(ran.stdout + &ran.stderr), &["skills/whole/assets/contract.yaml", fault]);
     }
 }

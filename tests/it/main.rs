@@ -62,6 +62,7 @@ mod routes_are_data;
 mod routing;
 mod safety;
 #[cfg(target_os = "linux")]
+mod sales_deck;
 mod sandbox;
 mod scripts;
 #[cfg(unix)]

@@ -263,7 +263,8 @@ fn a_drafted_plan_is_checked_waits_for_approval_and_has_a_model_node() {
     assert!(
         context.contains("PO-MAT-003")
             && context.contains("one line for the next shift")
-            && !context.contains("secret-free"),
+            && context.contains("secret-free")
+            && !context.contains("draft_plan"),
         "{context}"
     );
 }

@@ -26,16 +26,17 @@ impl Coordinator {
             files.push((name, bytes.unwrap_or_default()));
         }
         let (answer, work) = self.put_to_model(plan, DIRECTLY, files).await?;
+        let tokens = work.tokens.prompt + work.tokens.completion;
         let made: Value = work.files.into_iter().map(|(name, _)| name).collect();
         let calls = answer["calls"].as_array().cloned().unwrap_or_default();
-        Ok((json!({"calls": calls, "result": answer["result"], "files": made}), work.tokens))
+        Ok((json!({"calls": calls, "result": answer["result"], "files": made}), tokens))
     }
 
     /// Puts the model's own row of skills in place of the plan's nodes. One that cannot run leaves none.
     pub(super) async fn choose_flatly(&self, plan: &mut Plan) -> Result<()> {
         let (answer, work) = self.put_to_model(plan, FLATLY, Vec::new()).await?;
         let listed = std::mem::take(&mut plan.nodes);
-        plan.tokens += work.tokens;
+        plan.tokens += work.tokens.prompt + work.tokens.completion;
         for (number, step) in
             (1..=skill::MAX_NODES).zip(answer["run"].as_array().into_iter().flatten())
         {

@@ -6,11 +6,13 @@ use serde_json::Value;
 use super::{Planner, evaluate, governance};
 use crate::action::sandbox::{self, Files};
 use crate::domain::protocol::{Fields, Finding, NodeCheck, Plan, PlanNode, Verdict, text_of};
-use crate::domain::skill::Invocation;
+use crate::domain::skill::{Invocation, Package};
 use crate::support::words::{Text, text};
 
 /// Where a check's script finds the node's outputs, below the folder of its inputs.
 pub const MADE: &str = "made";
+
+pub type NamedFile = (String, Vec<u8>);
 
 impl Planner<'_> {
     /// `files` are the node's inputs, and its outputs under [`MADE`].
@@ -19,7 +21,7 @@ impl Planner<'_> {
         plan: &Plan,
         node: &PlanNode,
         scope: &Fields,
-        files: Vec<(String, Vec<u8>)>,
+        files: Vec<NamedFile>,
     ) -> Result<Vec<Verdict>> {
         let files = Files::holding(files, Vec::new());
         let mut scope = scope.clone();
@@ -27,13 +29,30 @@ impl Planner<'_> {
         scope.insert("result".to_owned(), node.result.clone());
         let mut verdicts = Vec::new();
         for check in &node.spec.checks {
-            let (check, (finding, detail)) = match check {
-                NodeCheck::Holds(expression) => (expression, judge(evaluate(expression, &scope))),
-                NodeCheck::Script { says, command } => {
-                    (says, self.run_check(plan, node, command, &files).await?)
+            let (finding, detail) = match check {
+                NodeCheck::Holds(expression) => judge(evaluate(expression, &scope)),
+                NodeCheck::Script { command, .. } => {
+                    match governance::own_skill(&self.workspace.registry, plan).await? {
+                        Some(whole) => {
+                            self.run_check(node, command, &whole.loaded.skill.package, &files)
+                                .await?
+                        }
+                        None => judge(Ok(Value::Null)),
+                    }
+                }
+                NodeCheck::Published { says, skill, version } => {
+                    let borrowed = self.borrow(skill, version, says).await?;
+                    match borrowed.and_then(|check| Ok((check.rename(files.given())?, check))) {
+                        Ok((renamed, check)) => {
+                            let files = Files::holding(renamed, Vec::new());
+                            let package = &check.lender.loaded.skill.package;
+                            self.run_check(node, &check.command, package, &files).await?
+                        }
+                        Err(why) => judge(Err(why)),
+                    }
                 }
             };
-            verdicts.push(Verdict { check: check.as_str().into(), finding, detail });
+            verdicts.push(Verdict { check: check.says().into(), finding, detail });
         }
         Ok(verdicts)
     }
@@ -41,16 +60,12 @@ impl Planner<'_> {
     /// A script that breaks has shown nothing either way.
     async fn run_check(
         &self,
-        plan: &Plan,
         node: &PlanNode,
         command: &[String],
+        package: &Package,
         files: &Files,
     ) -> Result<(Finding, Text)> {
-        let Some(whole) = governance::own_skill(&self.workspace.registry, plan).await? else {
-            return Ok(judge(Ok(Value::Null)));
-        };
-        let (config, package) = (&self.workspace.config, &whole.loaded.skill.package);
-        let script = Invocation::of(command);
+        let (config, script) = (&self.workspace.config, Invocation::of(command));
         match sandbox::run(config, &script, package, &node.saw.inputs, None, Some(files)).await? {
             Ok(printed) => {
                 let printed: Value = serde_json::from_str(&printed).unwrap_or_default();

@@ -101,8 +101,12 @@ impl Coordinator {
         let Some(index) = plan.nodes.iter().position(|other| other.spec.node == id) else {
             return Ok(());
         };
-        plan.tokens += tokens;
-        plan.nodes[index] = node;
+        let spent = tokens.prompt + tokens.completion;
+        if spent > 0 {
+            runner::plans::add_tokens(&self.workspace().store, self.run.id, tokens).await?;
+        }
+        plan.tokens += spent;
+        plan.nodes[index] = PlanNode { tokens: node.tokens + spent, ..node };
         let node = &mut plan.nodes[index];
         let verdicts = node.verdicts.iter();
         let mut notes: Vec<Text> = verdicts

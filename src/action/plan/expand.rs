@@ -33,7 +33,13 @@ impl Planner<'_> {
                 {
                     return Ok(Err(why.observation().labelled(&node.spec.node)));
                 }
-                plan.nodes[index].spec.version = found.entry.version;
+                let node = &mut plan.nodes[index];
+                if !node.state.is_done()
+                    && let Err(why) = self.pin_checks(&mut node.spec).await?
+                {
+                    return Ok(Err(why.labelled(&node.spec.node)));
+                }
+                node.spec.version = found.entry.version;
                 skills.push(found.loaded);
             }
             let known = skills.len();

@@ -140,8 +140,7 @@ fn artifact_inputs<'p>(
     node: &'p PlanNode,
 ) -> Vec<(&'p String, &'p String, &'p String)> {
     let mut inputs = Vec::new();
-    for (input, source) in &node.spec.inputs {
-        let NodeInput::Artifact { name, producer } = source else { continue };
+    for (input, name, producer) in node.spec.artifacts() {
         match plan.node(producer).filter(|_| name == skill::EVERY_FILE) {
             Some(maker) => inputs.extend(maker.outputs.keys().map(|name| (name, name, producer))),
             None => inputs.push((input, name, producer)),

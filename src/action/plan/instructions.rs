@@ -1,16 +1,15 @@
 //! A node whose skill is only instructions. A model follows them, and what it leaves is looked at.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::node::Trouble;
-use super::{Assignment, Coordinator, Shortfall};
+use super::{Assignment, Coordinator, Shortfall, inspect};
 use crate::action::sandbox::Files;
 use crate::domain::gate::Offer;
 use crate::domain::machine::Ending;
-use crate::domain::protocol::{Fields, Finding, Outcome, PlanNode, Reason, Verdict};
+use crate::domain::protocol::{Finding, Outcome, PlanNode, Reason, Tokens, Verdict};
 use crate::domain::skill::{self, MODEL_OUTPUT, Produces, Skill};
 use crate::support::words::text;
 
@@ -20,7 +19,7 @@ impl Coordinator {
         node: &mut PlanNode,
         offer: &Offer,
         folder: &Arc<Files>,
-        tokens: &mut u64,
+        tokens: &mut Tokens,
     ) -> Result<Ending, Trouble> {
         let skill = &offer.loaded.skill;
         let Some(follower) = &self.follower else {
@@ -36,11 +35,8 @@ impl Coordinator {
         }
         let wanted: Vec<&String> =
             node.spec.outputs.iter().filter(|name| *name != MODEL_OUTPUT).collect();
-        let mut task = Fields::from_iter([
-            ("goal".to_owned(), json!(node.spec.goal)),
-            ("constraints".to_owned(), json!(node.spec.constraints)),
-            ("inputs".to_owned(), json!(node.saw.inputs)),
-        ]);
+        let mut task = folder.briefing.clone();
+        task.insert("inputs".to_owned(), json!(node.saw.inputs));
         if !wanted.is_empty() {
             task.insert(
                 "leave".to_owned(),
@@ -56,7 +52,7 @@ impl Coordinator {
         let work = follower(&self.runner, &self.run, assignment)
             .await
             .map_err(|error| Trouble::Failed((&error).into()))?;
-        *tokens += work.tokens;
+        *tokens = work.tokens;
         match work.shortfall {
             Some(Shortfall::Failed(why)) => return Err(Trouble::Failed(why)),
             Some(Shortfall::Lacks(why)) => return Err(Trouble::Stuck(why)),
@@ -76,12 +72,8 @@ impl Coordinator {
             node.verdicts.push(Verdict { check, finding, detail: detail.into() });
         }
         for (file, bytes) in work.files {
-            let kind = skill::kind_of_file(&file);
-            if let Some(opens) = opens_as(&kind, &bytes) {
-                let finding = if opens { Finding::Passed } else { Finding::Failed };
-                let check = text!("{file} opens as {kind}", file, kind);
-                node.verdicts.push(Verdict { check, finding, detail: Default::default() });
-            }
+            node.verdicts.extend(inspect::opens(&file, &bytes));
+            node.verdicts.extend(inspect::doubts_about_formulas(&file, &bytes, folder.given()));
             folder.keep(file, bytes);
         }
         let result = json!({"text": work.words});
@@ -106,20 +98,4 @@ pub fn further_products(skill: &Skill, folder: &Files) -> Vec<Produces> {
             file: Some(file),
         })
         .collect()
-}
-
-/// None for a kind whose form is not known. A model that is stuck may write text under any name.
-fn opens_as(kind: &str, bytes: &[u8]) -> Option<bool> {
-    let has_part = |name| {
-        zip::ZipArchive::new(Cursor::new(bytes)).is_ok_and(|zip| zip.index_for_name(name).is_some())
-    };
-    Some(match kind {
-        "xlsx" => has_part("xl/workbook.xml"),
-        "docx" => has_part("word/document.xml"),
-        "pptx" => has_part("ppt/presentation.xml"),
-        "pdf" => bytes.starts_with(b"%PDF-"),
-        "png" => bytes.starts_with(b"\x89PNG"),
-        "json" => serde_json::from_slice::<Value>(bytes).is_ok(),
-        _ => return None,
-    })
 }

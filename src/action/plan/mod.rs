@@ -5,16 +5,20 @@
 
 pub mod artifacts;
 mod baselines;
+mod borrowed;
+mod briefing;
 mod checks;
 mod coordinator;
 mod expand;
 mod foresee;
 mod governance;
 mod handoff;
+mod inspect;
 mod instructions;
 mod node;
 mod repair;
 mod resume;
+mod review;
 mod start;
 mod trial;
 
@@ -28,7 +32,7 @@ use crate::action::sandbox::Files;
 use crate::domain::expr::evaluate;
 use crate::domain::machine::Subject;
 use crate::domain::machine::plans::{result_of, values_of};
-use crate::domain::protocol::{Fields, Plan, PlanNode};
+use crate::domain::protocol::{Fields, Plan, PlanNode, Tokens};
 use crate::domain::skill::Loaded;
 use crate::routing::workspace::Workspace;
 use crate::support::words::Text;
@@ -36,7 +40,7 @@ use crate::support::words::Text;
 pub use foresee::of_skill;
 pub use governance::pinned;
 pub use resume::{amend, begun, resumed};
-pub use start::{by_hand, draft};
+pub use start::{Request, by_hand, draft};
 pub use trial::compare;
 
 /// What a model is asked to do, with nothing else in its context.
@@ -52,7 +56,7 @@ pub struct Assignment {
 pub struct Work {
     pub words: String,
     pub files: Vec<(String, Vec<u8>)>,
-    pub tokens: u64,
+    pub tokens: Tokens,
     pub shortfall: Option<Shortfall>,
     /// The last line that its last command printed, if that failed.
     pub last_failure: Option<String>,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::checks::MADE;
-use super::{Coordinator, artifacts, governance, handoff, instructions};
+use super::{Coordinator, artifacts, briefing, governance, handoff, inspect, instructions};
 use crate::action::runner::{self, Job, MAX_ROUNDS, Pace, calls, load};
 use crate::action::sandbox::Files;
 use crate::domain::gate::{Offer, Permission};
@@ -18,7 +18,7 @@ use crate::domain::machine::{
     self, Applicant, Application, Choice, Closing, Ending, Passage, Role, Task,
 };
 use crate::domain::protocol::{
-    Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Verdict,
+    Finding, NodeState, Outcome, Plan, PlanNode, Reason, Seen, Step, StepStatus, Tokens, Verdict,
     short_digest,
 };
 use crate::support::words::{Text, text};
@@ -79,7 +79,7 @@ impl Trouble {
 pub struct Attempt {
     pub node: PlanNode,
     pub trouble: Option<Trouble>,
-    pub tokens: u64,
+    pub tokens: Tokens,
 }
 
 impl Coordinator {
@@ -87,7 +87,7 @@ impl Coordinator {
         let mut coordinator = self.clone();
         coordinator.run.trace = self.run.trace.at_node(&node.spec.node);
         let attempt = async move {
-            let mut tokens = 0;
+            let mut tokens = Tokens::default();
             let trouble = coordinator.work(&plan, &mut node, &mut tokens).await.err();
             let sent = match coordinator.sent_by(&node).await {
                 Ok(sent) => sent,
@@ -114,7 +114,7 @@ impl Coordinator {
         &self,
         plan: &Plan,
         node: &mut PlanNode,
-        tokens: &mut u64,
+        tokens: &mut Tokens,
     ) -> Result<(), Trouble> {
         let workspace = self.workspace();
         let delivered = (self.deliver)(plan, node);
@@ -135,7 +135,8 @@ impl Coordinator {
         let mut files =
             handoff::files(&workspace.store, plan, &delivered, node, skill, &mut saw).await?;
         let wanted = skill.products().into_iter().filter_map(|product| product.file).collect();
-        let folder = Arc::new(Files::holding(files.clone(), wanted));
+        let folder =
+            Arc::new(Files::holding(files.clone(), wanted).briefed(briefing::of(plan, node)));
         saw.inputs = std::mem::take(&mut node.saw.inputs);
         node.saw = saw;
         node.verdicts.clear();
@@ -170,13 +171,16 @@ impl Coordinator {
         for product in
             skill.products().into_iter().chain(instructions::further_products(skill, &folder))
         {
-            let file = product.file.clone().unwrap_or(format!("{}.json", product.name));
+            let file = product.file_name();
             let bytes = match product.file {
                 Some(_) => folder.made(&file),
                 None => Some(node.result.to_string().into_bytes()),
             };
             let bytes =
                 bytes.ok_or_else(|| Trouble::Failed(text!("It did not write {file}.", file)))?;
+            // A model's files have been looked at already.
+            let opens = skill.contract.as_ref().and_then(|_| inspect::opens(&file, &bytes));
+            node.verdicts.extend(opens.filter(|verdict| verdict.finding == Finding::Failed));
             let made =
                 artifacts::put(&workspace.store, &bytes, &product.kind, &file, &node.spec.node);
             outputs.insert(product.name, made.await?);
@@ -283,10 +287,12 @@ impl Coordinator {
 
 fn conclude(node: &mut PlanNode) -> Result<(), Trouble> {
     let with = |finding| node.verdicts.iter().filter(move |verdict| verdict.finding == finding);
-    if let Some(Verdict { check, detail, .. }) = with(Finding::Failed).next() {
-        return Err(Trouble::Failed(
-            text!("The check “{check}” failed.", check).and(detail.clone()),
-        ));
+    let failures = with(Finding::Failed).map(|Verdict { check, detail, .. }| {
+        text!("The check “{check}” failed.", check).and(detail.clone())
+    });
+    let failures = Text::join(" ", failures);
+    if !failures.is_empty() {
+        return Err(Trouble::Failed(failures));
     }
     let held = with(Finding::Passed).count();
     let total = node.verdicts.len();

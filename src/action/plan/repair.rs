@@ -159,6 +159,9 @@ impl Coordinator {
             (RepairKind::Retry, Trouble::WrongVersion { producer, .. }) => {
                 self.hand_over_again(plan, index, producer.as_deref()).await?
             }
+            (RepairKind::Retry, _) if plan.nodes[index].tokens > 0 => {
+                Some(text!("The model is told what failed, and may mend it."))
+            }
             (RepairKind::Retry, _) => Some(text!("The failure may have been a passing one.")),
             (RepairKind::Substitute, _) => self.substitute(plan, index).await?,
             (RepairKind::Bypass, _) => self.bypass(plan, index).await?,
@@ -252,7 +255,7 @@ impl Coordinator {
             return Ok(None);
         };
         let loaded = offer.loaded;
-        let is_script = |check: &NodeCheck| matches!(check, NodeCheck::Script { .. });
+        let is_script = |check: &NodeCheck| !matches!(check, NodeCheck::Holds(_));
         if !node.spec.checks.iter().any(is_script) || loaded.skill.has_effects() {
             return Ok(None);
         }

@@ -11,8 +11,8 @@ use crate::domain::gate::{self, Offer, Proposal, Worksheet};
 use crate::domain::machine::Subject;
 use crate::domain::machine::{Choice, Ending, Entry};
 use crate::domain::protocol::{
-    Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
-    Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
+    Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlanNode,
+    PlannedCall, Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
 };
 use crate::domain::skill::{self, Action};
 use crate::routing::alert;
@@ -114,6 +114,18 @@ fn require_all_used(plan: &Plan, whole: Option<&Offer>) -> Result<()> {
     Ok(())
 }
 
+/// Which file each node reads, and what looks wrong. It goes into the run's reason, which every
+/// way of approving shows.
+fn wiring_of(plan: &Plan) -> Text {
+    let of_node = |node: &PlanNode| {
+        let files = node.spec.inputs.values();
+        let files = files.filter(|input| matches!(input, NodeInput::Artifact { .. }));
+        let files = Text::join("; ", files.filter_map(NodeInput::origin));
+        (!files.is_empty()).then(|| text!("{node} reads {files}.", node = node.spec.node, files))
+    };
+    Text::join(" ", plan.nodes.iter().filter_map(of_node).chain(plan.warnings()))
+}
+
 fn as_fields(set: &[(String, String)]) -> Fields {
     set.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
 }
@@ -149,12 +161,18 @@ pub async fn by_hand(
     Ok((run, plan))
 }
 
+/// What a person asked for, and the files that came with it.
+pub struct Request<'r> {
+    pub words: String,
+    pub files: &'r [GivenFile],
+}
+
 /// Checks a model's plan like any other, and puts it up for approval. `nodes` is as in a contract.
 pub async fn draft(
     runner: &Runner,
     nodes: &Value,
     target: Option<&Target>,
-    files: &[GivenFile],
+    Request { words, files }: Request<'_>,
     policy: &str,
 ) -> Result<RunRecord> {
     let workspace = &*runner.workspace;
@@ -185,11 +203,14 @@ pub async fn draft(
         subject = Subject::new(&object_type.id, &instance.key);
     }
     let planner = Planner { workspace, subject: &subject, run: None };
-    let foreseen = planner.foresee(planner.drafted(specs, scope, files).await?).await??;
+    let mut foreseen = planner.foresee(planner.drafted(specs, scope, files).await?).await??;
     require_all_used(
         &foreseen.plan,
         governance::own_skill(&workspace.registry, &foreseen.plan).await?.as_ref(),
     )?;
+
+    planner.add_warnings(&mut foreseen.plan).await?;
+    let wiring = wiring_of(&foreseen.plan);
 
     let mut acts = false;
     for node in &foreseen.plan.nodes {
@@ -209,7 +230,7 @@ pub async fn draft(
         }
     };
     let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
-    let plan = Plan { shown: foreseen.amounts, ..foreseen.plan };
+    let plan = Plan { request: Some(words), shown: foreseen.amounts, ..foreseen.plan };
     ledger_tx.book.entries.push(Entry::Plan { run: run.id, plan: plan.into() });
     ledger_tx.commit(runner).await?;
     let PlannedCall { path, body: calls, .. } = foreseen.call;
@@ -223,6 +244,7 @@ pub async fn draft(
         text!("The plan {path} waits for approval. It works on files, and calls no backend.", path)
     };
     run.trace.add(Step::Gate, StepStatus::Doubtful, why.clone(), foreseen.notes)?;
+    let why = why.and(wiring);
     let waits = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
     let waits = Ending { awaiting: foreseen.awaiting, ..waits };
     runner::finish(runner, &run, None, &waits, Text::default()).await

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::runs;
 use crate::data::store::{Param, Store, Tx, Via, sql};
 use crate::domain::ledger::Consent;
-use crate::domain::protocol::{NodeState, Plan, PlanNode};
+use crate::domain::protocol::{NodeState, Plan, PlanNode, Tokens};
 
 pub async fn get<'v>(via: impl Into<Via<'v>>, run: i64) -> Result<Option<Plan>> {
     Ok(sql!("SELECT state FROM plans WHERE run_id = $1", run)
@@ -25,6 +25,22 @@ pub async fn shown(store: &Store, run: i64) -> Result<Option<Plan>> {
 pub async fn save(tx: &mut Tx, run: i64, plan: &Plan) -> Result<()> {
     let upsert = "INSERT INTO plans (run_id, state) VALUES ($1, $2) ON CONFLICT (run_id) DO UPDATE SET state = $2";
     sql!(upsert, run, Param::json(plan)?).run(tx).await.map(drop)
+}
+
+/// Counts what a model spent on a node as its run's.
+pub async fn add_tokens(store: &Store, run: i64, spent: Tokens) -> Result<()> {
+    let mut tx = store.begin_shared().await?;
+    let before: Option<Tokens> = runs::row(&mut tx, run).await?.json("tokens")?;
+    let before = before.unwrap_or_default();
+    let total = Tokens {
+        prompt: before.prompt + spent.prompt,
+        completion: before.completion + spent.completion,
+        estimated: before.estimated || spent.estimated,
+    };
+    sql!("UPDATE runs SET tokens = $2 WHERE id = $1", run, Param::json(&total)?)
+        .run(&mut tx)
+        .await?;
+    tx.commit_unsynced().await
 }
 
 /// What a node is about to send, committed with its intent.

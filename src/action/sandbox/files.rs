@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
+use crate::domain::protocol::Fields;
 use crate::support::files::MIB;
 
 /// Of one file that a script reads or writes.
@@ -14,8 +15,11 @@ pub const MAX_BYTES: u64 = 32 * MIB;
 
 pub const INPUTS_VARIABLE: &str = "SIGNALBOX_INPUTS";
 pub const OUTPUTS_VARIABLE: &str = "SIGNALBOX_OUTPUTS";
+pub const BRIEFING_VARIABLE: &str = "SIGNALBOX_BRIEFING";
 
 pub struct Files {
+    /// What the node is told beside its inputs.
+    pub briefing: Fields,
     given: Vec<(String, Vec<u8>)>,
     wanted: Vec<String>,
     made: Mutex<HashMap<String, Vec<u8>>>,
@@ -23,7 +27,11 @@ pub struct Files {
 
 impl Files {
     pub fn holding(given: Vec<(String, Vec<u8>)>, wanted: Vec<String>) -> Self {
-        Self { given, wanted, made: Mutex::default() }
+        Self { briefing: Fields::new(), given, wanted, made: Mutex::default() }
+    }
+
+    pub fn briefed(self, briefing: Fields) -> Self {
+        Self { briefing, ..self }
     }
 
     pub fn given(&self) -> &[(String, Vec<u8>)] {

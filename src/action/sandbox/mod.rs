@@ -143,6 +143,9 @@ async fn start(
         std::fs::create_dir(&outputs)?;
         process.env(files::INPUTS_VARIABLE, given.path()).env(files::OUTPUTS_VARIABLE, &outputs);
         readable.push(given.path().to_owned());
+        let briefing = scratch.path().join("briefing.json");
+        std::fs::write(&briefing, serde_json::to_vec(&files.briefing)?)?;
+        process.env(files::BRIEFING_VARIABLE, briefing);
     }
     let (port, memory) = (gateway.map(|gateway| gateway.port), config.sandbox.memory);
     confine::apply(&mut process, &Bounds { readable, scratch: scratch.path(), port, memory })

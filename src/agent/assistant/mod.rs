@@ -1,9 +1,10 @@
 //! Answers a question as one of the declared assistants. An assistant reads, previews and drafts; it never executes a skill.
 
 mod citations;
-mod compose;
 mod direct;
+mod drafting;
 pub mod memory;
+mod offers;
 mod servers;
 mod toolbox;
 
@@ -87,7 +88,7 @@ pub async fn answer(runner: &Runner, policy: &Policy, request: ask::Question) ->
     let by_model = match model_of(&runner.workspace.config, assistant) {
         None => Err(tr!("No model is connected")),
         Some((settings, _)) if settings.mode == ModelMode::Guided && !toolbox.files.is_empty() => {
-            Err(String::new())
+            Err(tr!("A model in `guided` mode drafts no plans"))
         }
         Some((settings, server)) => {
             let chat = Chat::new(server)?;
@@ -107,19 +108,19 @@ pub async fn answer(runner: &Runner, policy: &Policy, request: ask::Question) ->
             }
         }
     };
-    let mut words = match by_model {
+    let awaits_a_plan = !toolbox.files.is_empty() && toolbox.answer.drafted.is_none();
+    let words = match by_model {
         Ok((model, words)) => {
             toolbox.answer.model = Some(model);
+            if awaits_a_plan {
+                drafting::note_no_draft(&mut toolbox, &trace)?;
+            }
             words
         }
+        Err(why) if awaits_a_plan => offers::offer(&mut toolbox, &why).await?,
         Err(_) if !toolbox.files.is_empty() => String::new(),
         Err(why) => direct::look_up(&mut toolbox, selected.as_ref()).await?.in_words(&why),
     };
-    // Words alone would leave the file untouched, whatever they claim.
-    if !toolbox.files.is_empty() && toolbox.answer.drafted.is_none() {
-        words = compose::from_words(&mut toolbox).await?;
-        toolbox.answer.model = None;
-    }
     let (mut answer, outside) = toolbox.close().await;
     answer.citations = citations::check(&words, &answer, &earlier, &outside);
     if answer.model.is_some() && !answer.passages.is_empty() && answer.citations.is_empty() {
@@ -153,11 +154,7 @@ async fn converse(
         format!("{question}\n\nSelected on the person's screen: {}", json!(subject))
     });
     if !toolbox.files.is_empty() {
-        let names: Vec<&String> = toolbox.files.iter().map(|file| &file.name).collect();
-        question += &format!(
-            "\n\nDraft a plan for these files, whose producer is `given`: {}",
-            json!(names)
-        );
+        question += &format!("\n\n{}", drafting::task(toolbox).await?);
     }
     if mode == ModelMode::Guided {
         let findings = json!(direct::look_up(toolbox, selected).await?);

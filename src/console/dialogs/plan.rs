@@ -12,7 +12,7 @@ use crate::console::chrome::Hint;
 use crate::console::event::Effect;
 use crate::console::look::graph::{Graph, NodeId, Track};
 use crate::console::look::labels;
-use crate::console::look::text::{beside, fit, gap, paragraphs, prefixed, wrap};
+use crate::console::look::text::{beside, fit, gap, hang, paragraphs, prefixed, wrap};
 use crate::console::look::theme::Tone::{self, *};
 use crate::console::look::{Line, markup, spans};
 use crate::domain::protocol::{Authority, Finding, NodeState, Plan, PlanNode, ask, short_digest};
@@ -52,7 +52,8 @@ impl Dialog for PlanView {
             Sheet::new(format!("{} · {}", tr!("Plan"), tr!("run {run}", run = self.run)), Accent);
         sheet.lines = match (app.data.plan.get(), &app.data.plan.fetch.error) {
             (Some(Some(plan)), _) => {
-                [graph(plan, width), account(plan, app.detailed, width)].concat()
+                [request(plan, width), graph(plan, width), account(plan, app.detailed, width)]
+                    .concat()
             }
             (Some(None), _) => {
                 paragraphs(Muted, &tr!("This run has no plan, or its plan has not started."), width)
@@ -104,6 +105,12 @@ fn save_files(app: &mut App, run: i64) {
     form.field(tr!("Folder"), &format!("run-{run}"), "").open(app);
 }
 
+fn request(plan: &Plan, width: usize) -> Vec<Line> {
+    let Some(request) = &plan.request else { return Vec::new() };
+    let quoted = |line| hang(Accent.bold("> "), Plain.ink(line), width);
+    request.lines().flat_map(quoted).chain([Line::default()]).collect()
+}
+
 /// Each node has a row of its own, one column past the last node that it waits for.
 pub(super) fn graph(plan: &Plan, width: usize) -> Vec<Line> {
     let mut graph = Graph::default();
@@ -143,6 +150,9 @@ fn account(plan: &Plan, detailed: bool, width: usize) -> Vec<Line> {
 
 fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     let mut facts = vec![(tr!("why"), Plain.ink(&node.why).into())];
+    let intentions = node.intentions().into_iter();
+    facts.extend(intentions.map(|(label, fact)| (label.to_string(), Plain.ink(&fact).into())));
+    facts.extend(node.warnings.iter().map(|warning| ("!".to_owned(), Warn.ink(warning).into())));
     if !node.saw.inputs.is_empty() {
         facts.push((tr!("saw"), markup::facts(&node.saw.inputs, &[])));
     }
@@ -165,6 +175,9 @@ fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
         let finding = tone.ink(labels::word(verdict.finding));
         let (check, detail) = (Plain.ink(&verdict.check), Muted.ink(&verdict.detail));
         facts.push((tr!("check"), spans![finding, gap(1), check, gap(1), detail]));
+    }
+    if node.tokens > 0 {
+        facts.push((tr!("spent"), Muted.ink(tr!("{count} tokens", count = node.tokens)).into()));
     }
     let mut repairs = plan.repairs.iter().filter(|repair| repair.node == node.spec.node).peekable();
     if repairs.peek().is_none()

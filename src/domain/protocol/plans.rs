@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Fields, named_enum};
-use crate::support::words::Text;
+use crate::support::words::{Text, text};
 
 /// The producer of the files that a person hands to a plan.
 pub const GIVEN: &str = "given";
@@ -32,12 +32,46 @@ pub struct NodeSpec {
     pub line: usize,
 }
 
+impl NodeSpec {
+    /// Each input that is an artifact, with the artifact's name and its producer.
+    pub fn artifacts(&self) -> impl Iterator<Item = (&String, &String, &String)> {
+        self.inputs.iter().filter_map(|(input, source)| match source {
+            NodeInput::Artifact { name, producer } => Some((input, name, producer)),
+            NodeInput::Value(_) | NodeInput::From(_) => None,
+        })
+    }
+
+    /// Each input, with where it comes from.
+    pub fn wiring(&self) -> impl Iterator<Item = Text> {
+        self.inputs.iter().map(|(name, input)| match input {
+            NodeInput::Value(value) => format!("{name} = {value}").into(),
+            _ => Text::from(format!("{name} ←")).and(input.origin().unwrap_or_default()),
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeInput {
     Value(Value),
     From(String),
     Artifact { name: String, producer: String },
+}
+
+impl NodeInput {
+    /// None for a value that is written in the plan.
+    pub fn origin(&self) -> Option<Text> {
+        Some(match self {
+            Self::Value(_) => return None,
+            Self::From(expression) => expression.as_str().into(),
+            Self::Artifact { name, producer } if producer == GIVEN => {
+                text!("{name}, as it was given", name)
+            }
+            Self::Artifact { name, producer } => {
+                text!("{name}, made by {producer}", name, producer)
+            }
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +83,20 @@ pub enum NodeCheck {
         says: String,
         command: Vec<String>,
     },
+    /// The script check that says so in another plan, which is published.
+    Published {
+        says: String,
+        skill: String,
+        version: String,
+    },
+}
+
+impl NodeCheck {
+    pub fn says(&self) -> &str {
+        match self {
+            Self::Holds(says) | Self::Script { says, .. } | Self::Published { says, .. } => says,
+        }
+    }
 }
 
 named_enum! {
@@ -141,6 +189,32 @@ pub struct PlanNode {
     pub first_call: i64,
     /// A backend took a call of its own, or may have.
     pub has_effect: bool,
+    /// What looked wrong about it when it was drafted.
+    pub warnings: Vec<Text>,
+    /// What a model spent on it, in all its attempts.
+    pub tokens: u64,
+}
+
+impl PlanNode {
+    /// What it is to read, make and be checked for, each with a label, until its record says what it did.
+    pub fn intentions(&self) -> Vec<(Text, Text)> {
+        let (spec, mut facts) = (&self.spec, Vec::new());
+        if self.saw == Seen::default() {
+            facts.extend(spec.wiring().map(|input| (text!("reads"), input)));
+        }
+        if self.state.is_done() {
+            return facts;
+        }
+        facts.extend(spec.outputs.iter().map(|name| (text!("makes"), name.as_str().into())));
+        for check in spec.checks.iter().filter(|_| self.verdicts.is_empty()) {
+            let lender = match check {
+                NodeCheck::Published { skill, version, .. } => format!("({skill} {version})"),
+                _ => String::new(),
+            };
+            facts.push((text!("check"), Text::from(check.says()).and(lender)));
+        }
+        facts
+    }
 }
 
 named_enum! {
@@ -190,6 +264,8 @@ pub struct Plan {
     pub authority: Authority,
     /// The skill that it comes from, unless it was drafted.
     pub skill: Option<(String, String)>,
+    /// The words of the person for whom it was drafted.
+    pub request: Option<String>,
     /// Each after those that it waits for.
     pub nodes: Vec<PlanNode>,
     /// What its expressions read, as it was at the start.
@@ -215,6 +291,13 @@ pub struct Plan {
 impl Plan {
     pub fn node(&self, id: &str) -> Option<&PlanNode> {
         self.nodes.iter().find(|node| node.spec.node == id)
+    }
+
+    /// Those of all its nodes, each with its node's name.
+    pub fn warnings(&self) -> impl Iterator<Item = Text> {
+        self.nodes.iter().flat_map(|node| {
+            node.warnings.iter().map(|warning| warning.clone().labelled(&node.spec.node))
+        })
     }
 
     /// What its finished nodes made, each under a plain file name of its own.

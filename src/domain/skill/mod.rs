@@ -21,6 +21,7 @@ mod path;
 mod plan_reader;
 mod ports;
 pub mod programs;
+mod published_checks;
 mod release;
 pub mod shipped;
 mod versions;

@@ -46,11 +46,14 @@ section! {
 section! {
     struct CheckKeys<'d> {
         says: String,
-        script: Command<'d>,
+        script: Option<Command<'d>>,
+        /// In place of `script`: the plan whose check says so.
+        #[key(schema = json!({"pattern": ".@.", "examples": ["shortage-report@1.0.0"]}))]
+        published: Option<Later<'d, String>>,
     }
 }
 
-/// A drafted plan has no `package`, so it has no scripts, and its versions are pinned for it.
+/// A drafted plan has no `package`, so it has no scripts of its own, and its versions are pinned for it.
 pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeSpec> {
     let entries = plan.entries();
     if !(1..=MAX_NODES).contains(&entries.len()) {
@@ -119,12 +122,7 @@ impl Reader<'_> {
             node.problem(format!("name a node with letters, digits and `_`, and not `{GIVEN}`"));
         }
         let keys = keys?;
-        let pin = keys.skill;
-        let text = pin.text()?;
-        let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
-        if version.is_empty() && self.package.is_some() {
-            pin.problem(format!("pin its version, as in `{skill}@1.0.0`"));
-        }
+        let (skill, version) = self.pin(&keys.skill)?;
         let retries = keys.retries.and_then(|budget| {
             budget.accept(
                 Some(budget.value()?)
@@ -134,8 +132,8 @@ impl Reader<'_> {
         });
         let mut spec = NodeSpec {
             node: id.to_owned(),
-            skill: id_of(skill),
-            version: version.trim().to_owned(),
+            skill,
+            version,
             goal: keys.goal,
             when: keys.when.and_then(|when| self.expression(&when, self.scope, &Shape::Boolean)),
             optional: keys.optional,
@@ -164,6 +162,16 @@ impl Reader<'_> {
             .chain(spec.after.iter().map(String::as_str));
         spec.after = waited_for.map(str::to_owned).collect::<IndexSet<_>>().into_iter().collect();
         Some(spec)
+    }
+
+    /// A skill's id, and its version.
+    fn pin(&self, pin: &Node) -> Option<(String, String)> {
+        let text = pin.text()?;
+        let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
+        if version.is_empty() && self.package.is_some() {
+            pin.problem(format!("pin its version, as in `{skill}@1.0.0`"));
+        }
+        Some((id_of(skill), version.trim().to_owned()))
     }
 
     fn expression(&self, written: &WrittenExpr, scope: &Shapes, wanted: &Shape) -> Option<String> {
@@ -214,11 +222,16 @@ impl Reader<'_> {
                 scope.extend(["sent", "result"].map(|name| (name.to_owned(), Shape::Any)));
                 self.expression(&condition, &scope, &Shape::Boolean).map(NodeCheck::Holds)
             }
-            Form::Long(keys) => {
-                let package = self.package.ok_or("a drafted plan's checks are expressions");
-                let command = keys.script.words(node.accept(package)?)?;
-                Some(NodeCheck::Script { says: keys.says, command })
+            Form::Long(CheckKeys { says, script: None, published: Some(pin) }) => {
+                let (skill, version) = self.pin(&pin)?;
+                Some(NodeCheck::Published { says, skill, version })
             }
+            Form::Long(CheckKeys { says, script: Some(script), published: None }) => {
+                let package =
+                    self.package.ok_or("a drafted plan's checks are expressions, or published");
+                Some(NodeCheck::Script { says, command: script.words(node.accept(package)?)? })
+            }
+            Form::Long(_) => node.accept(Err("a check needs either `script` or `published`")),
         }
     }
 }

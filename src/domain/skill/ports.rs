@@ -27,6 +27,12 @@ pub struct Produces {
     pub file: Option<String>,
 }
 
+impl Produces {
+    pub fn file_name(&self) -> String {
+        self.file.clone().unwrap_or_else(|| format!("{}.json", self.name))
+    }
+}
+
 /// A file that no contract describes is of the kind that its ending names.
 pub fn kind_of_file(name: &str) -> String {
     label(name.rsplit('.').next().unwrap_or_default())

@@ -1,69 +1,152 @@
 //! From a request with a file to a plan, which runs on approval.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::instructions::{TIDY, run, with_tidy_list};
-use crate::handoffs::{report, skill, stock_sheet};
-use crate::model_server::{Model, calls, results, says};
+use crate::handoffs::{nodes, package, report, skill, stock_sheet};
+use crate::model_server::{Answer, Model, calls, results, says, task};
 use crate::support::{Workspace, assert_holds, fields};
 use crate::terminal::Terminal;
 
-/// Two skills on text files, of which the second takes what the first makes.
+/// Two skills on text files, of which the second takes what the first makes, and a plan of both.
 fn with_label_skills() -> Workspace {
     let workspace = Workspace::demo();
     skill(&workspace, "trim-label", ("raw", "trimmed"), "done(text.strip())", "");
     skill(&workspace, "shout-label", ("trimmed", "loud"), "done(text.upper())", "");
+    add_label_plan(&workspace, "print-label");
     workspace.write("label.txt", " ab ");
     workspace
 }
 
+fn add_label_plan(workspace: &Workspace, name: &str) {
+    let check = json!({"says": "It is loud", "script": ["python3", "scripts/x.py"]});
+    let nodes = json!({
+        "trim": {"skill": "trim-label@1", "goal": "Trim."},
+        "shout": {"skill": "shout-label@1", "goal": "Shout.", "checks": [check]},
+    });
+    let contract = json!({"consumes": {"raw": {"kind": "raw"}}, "run": {"plan": nodes}});
+    let is_loud = "made = (I / 'made/out.txt').read_text()\nprint(json.dumps({'holds': made.isupper(), 'detail': made}))";
+    package(workspace, name, &contract.to_string(), is_loud);
+}
+
+/// A model's two requests that draft these nodes.
+fn drafts(nodes: &Value) -> Vec<Answer> {
+    let skills = nodes.as_object().unwrap().values().map(|node| &node["skill"]);
+    let loads: Vec<_> = skills.map(|id| ("builtin_skill_load", json!({"skill_id": id}))).collect();
+    vec![calls(&loads), calls(&[("draft_plan", json!({"nodes": nodes}))]), says("Drafted.")]
+}
+
 #[test]
-fn each_wish_gets_a_skill_and_nothing_runs_before_approval() {
+fn with_no_model_the_published_plan_that_fits_is_offered_and_waits_for_approval() {
     let workspace = with_label_skills();
-    let shown = workspace.ok("ask --file label.txt trim the label, bake a cake, then shout it");
-    assert_holds(&shown, &["→ `trim_label`", "→ `shout_label`", "approve 1"]);
-    assert_holds(&workspace.fields("ask --history", "warnings")[0], &["bake a cake"]);
-    assert_eq!(workspace.fields("plan 1", "nodes.0.attempts nodes.1.attempts"), ["0 0"]);
+    let shown = workspace.ok("ask --file label.txt print the label");
+    assert_holds(&shown, &["No model is connected", "`print_label`", "approve 1"]);
+    assert_holds(
+        &shown,
+        &["raw ← raw, as it was given", "trimmed ← out, made by trim", "It is loud"],
+    );
+    assert_eq!(nodes(&workspace, "attempts"), ["0", "0"]);
     assert_eq!(workspace.fields("approve 1", "outcome"), ["verified"]);
     workspace.ok("plan 1 --out made");
-    assert_eq!(workspace.read("made/step_2-out.txt"), "AB");
+    assert_eq!(workspace.read("made/shout-out.txt"), "AB");
+}
+
+#[test]
+fn among_several_published_plans_the_person_chooses_by_name() {
+    let workspace = with_label_skills();
+    add_label_plan(&workspace, "post-label");
+    let ran = workspace.run("ask --file label.txt print the label");
+    assert_holds(&ran.stdout, &["`print_label`", "`post_label`", "its name alone"]);
+    assert!(ran.status == 3 && workspace.rows("runs").is_empty(), "{ran:?}");
+    workspace.ok("ask --file label.txt post-label");
+    assert_eq!(workspace.fields("plan 1", "skill.0"), ["post_label"]);
 }
 
 #[test]
 fn a_file_that_nothing_would_read_is_not_called_done() {
     let workspace = with_label_skills();
-    let _model = Model::playing(vec![says("I have baked it.")]).connect(&workspace, "");
-    let ran = workspace.run("ask --file label.txt bake a cake");
-    assert!(ran.status == 3 && ran.stdout.contains("No skill fits"), "{ran:?}");
+    for words in ["bake a cake", "remove duplicates and make slides"] {
+        let ran = workspace.run(&format!("ask --file label.txt {words}"));
+        assert!(ran.status == 3 && ran.stdout.contains("needs a model"), "{ran:?}");
+    }
+    workspace.write("book.xlsx", "");
+    let ran = workspace.run("ask --file book.xlsx bake a cake");
+    assert_holds(&ran.stdout, &["needs a model", "take such a file", "`shortage_report`"]);
     assert_holds(
         &workspace.error("skill run trim-label --file raw=label.txt --file more=label.txt"),
         &["no step would read label.txt, given as `more`"],
     );
-    assert_eq!(workspace.run("ask --file label.txt do not trim the label").status, 3);
-    assert_eq!(workspace.run("ask --file label.txt remove duplicates and make slides").status, 3);
+    let _model = Model::playing(vec![says("I have baked it.")]).connect(&workspace, "");
+    let ran = workspace.run("ask --file label.txt bake a cake");
+    assert!(ran.status == 3 && ran.stderr.contains("no file was changed"), "{ran:?}");
     assert!(workspace.rows("runs").is_empty());
 }
 
 #[test]
-fn the_console_attaches_a_file_approves_the_plan_and_saves_what_it_made() {
+fn a_models_question_reaches_the_person_and_the_whole_exchange_reaches_each_node() {
+    let workspace = with_tidy_list("");
+    workspace.write("list.txt", "b a");
+    let reads = |name: &str, from: &str| json!({"list": {"artifact": name, "producer": from}});
+    let plan = json!({
+        "sort": {"skill": "tidy-list", "goal": "Sort.", "inputs": reads("list.txt", "given")},
+        "count": {"skill": "tidy-list", "goal": "Count.", "inputs": reads("text", "sort"),
+            "checks": ["result.text == '2'"]},
+    });
+    let work = vec![says("b a, as I could not sort"), says("3"), says("2")];
+    let answers = [vec![says("Hello."), says("Ascending?")], drafts(&plan), work].concat();
+    let model = Model::playing(answers).connect(&workspace, "");
+    workspace.ok("ask Good morning");
+    assert_holds(&workspace.run("ask --file list.txt Sort it").stdout, &["Ascending?"]);
+    assert_holds(&workspace.ok("ask --file list.txt Yes"), &["> Sort it", "Ascending?", "> Yes"]);
+
+    let run = workspace.fields("approve 1", "tokens.prompt tokens.completion");
+    assert_eq!(run, ["300 30"]);
+    assert_eq!(workspace.fields("plan 1", "tokens nodes.0.tokens nodes.1.tokens"), ["330 110 220"]);
+    let told = task(&model.requests().pop().unwrap());
+    let request = told["request"].as_str().unwrap();
+    assert!(request.starts_with("Sort it\n") && request.ends_with("Ascending?)\nYes"), "{request}");
+    assert_eq!(told["origins"], json!({"list": "text, made by sort"}));
+    assert_eq!(told["checks"], json!(["result.text == '2'"]));
+    assert_holds(&fields(&told, "earlier_steps_said.sort"), &["could not sort"]);
+    assert_holds(&fields(&told, "earlier_tries_failed"), &["“result.text == '2'” failed"]);
+}
+
+#[test]
+fn a_draft_is_held_to_a_published_check_under_its_own_file_names() {
+    for (skill, says, expected) in [
+        ("shout-label", "It is loud", "verified"),
+        ("trim-label", "It is loud", "The check “It is loud” failed. ab"),
+        ("shout-label", "It is lou", "print_label has no check “It is lou”"),
+    ] {
+        let workspace = with_label_skills();
+        let port = if skill == "trim-label" { "raw" } else { "trimmed" };
+        let plan = json!({"only": {"skill": skill, "goal": "Go.",
+            "inputs": {port: {"artifact": "label.txt", "producer": "given"}},
+            "checks": [{"published": "print-label", "says": says}]}});
+        let model = Model::playing(drafts(&plan)).connect(&workspace, "");
+        let ended = match workspace.run("ask --file label.txt shout the label").status {
+            0 => workspace.fields("approve 1", "outcome reason").remove(0),
+            _ => fields(&results(&model.requests()[2])[1], "error"),
+        };
+        assert_holds(&ended, &[expected]);
+        assert_holds(&model.requests()[0].to_string(), &["print_label", "It is loud"]);
+    }
+}
+
+#[test]
+fn the_console_attaches_a_file_shows_the_wiring_for_approval_and_saves_what_it_made() {
     let workspace = with_label_skills();
     let mut terminal = Terminal::start(workspace.root(), &[], &[], (140, 50));
     terminal.sees("enter handle").send("i").sees("^f file").send("\x06").sees("Attach a file");
     let path = |name: &str| workspace.root().join(name).display().to_string();
     terminal.send(&format!("{}\r", path("label.txt"))).sees("+ label.txt");
-    terminal.send("trim the label and shout it\r").sees("Enter opens the plan").send("\r");
-    terminal
-        .sees("enter approve")
-        .send("\r")
-        .sees("Reason")
-        .send("\r")
-        .sees("y approve")
-        .send("y")
-        .sees("✓ step_2")
-        .sees("save the files");
+    terminal.send("print the label\r").sees("Enter opens the plan").send("\r");
+    terminal.sees("enter approve").sees("trimmed ← out, made by trim").sees("It is loud");
+    terminal.send("\r").sees("Reason").send("\r").sees("y approve").send("y");
+    terminal.sees("✓ shout").sees("save the files");
     terminal.send("w").sees("run-1").send(&format!("\x15{}\r", path("made"))).sees("Wrote");
     crate::support::wait_until("it is saved", || {
-        std::fs::read(path("made/step_2-out.txt")).is_ok_and(|bytes| bytes == b"AB")
+        std::fs::read(path("made/shout-out.txt")).is_ok_and(|bytes| bytes == b"AB")
     });
 }
 

@@ -130,3 +130,39 @@ fn with_no_model_or_a_missing_program_it_says_what_it_needs() {
     assert_holds(&workspace.fields(RUN, "outcome reason")[0], &["failed", "no-such-office"]);
     assert!(model.requests().is_empty());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs Landlock"]
+fn the_unix_socket_that_libreoffice_needs_leads_nowhere() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixListener};
+
+    let workspace = with_tidy_list("");
+    let path = workspace.root().join("socket").display().to_string();
+    let name = SocketAddr::from_abstract_name(&path).unwrap();
+    let listeners = [UnixListener::bind(&path).unwrap(), UnixListener::bind_addr(&name).unwrap()];
+    let python = |code: &str| {
+        run(&format!("python3 -c \"from socket import *; s = socket(AF_UNIX); {code}\""))
+    };
+    let answers = vec![
+        python(&format!("s.connect('{path}')")),
+        python(&format!("s.connect(chr(0) + '{path}')")),
+        python(&format!("socket(AF_UNIX, SOCK_DGRAM).sendto(b'x', '{path}')")),
+        python(
+            "s.bind('mine'); s.listen(); print([s.getsockname(), s.getsockopt(SOL_SOCKET, SO_ACCEPTCONN)])",
+        ),
+        run(TIDY),
+    ];
+    let model = stubborn(&workspace, answers, "");
+    workspace.ok(RUN);
+    let told = json!(results(&model.requests().pop().unwrap()));
+    for refused in ["0.output", "1.output", "2.output"] {
+        assert_holds(&fields(&told, refused), &["PermissionError"]);
+    }
+    assert_eq!(told[3]["output"], "['', 0]");
+    for listener in listeners {
+        listener.set_nonblocking(true).unwrap();
+        assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    }
+}
