@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, from_value, json};
 
-use super::memory;
 use super::servers::Connected;
+use super::{drafting, memory};
 use crate::action::runner::{Runner, Trace};
 use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
@@ -24,11 +24,6 @@ use crate::routing::workspace::Workspace;
 use crate::support::words::tr;
 
 pub const PREVIEW: &str = "preview_alert";
-const DRAFT: &str = "draft_plan";
-const DRAFTING: &str = "Drafts a plan of several loaded skills, which waits for a person's approval. `nodes` maps each node's id to \
-    {skill, goal, inputs, after}. An input is a value, {from: EXPRESSION} where `nodes.ID.result` is an earlier node's result, or \
-    {artifact: NAME, producer: ID}. A skill that is only instructions leaves the files named in its node's `outputs`. \
-    A skill that is a plan is drafted as the only node. Give `key` if it is for an instance.";
 const SEARCH_SKILLS: &str = "search_skills";
 const REMEMBER: &str = "remember";
 const READING: [&str; 5] = [LOAD_SKILL, READ_FILE, QUERY_INSTANCES, QUERY_SUBGRAPH, SEARCH_SCHEMA];
@@ -118,14 +113,7 @@ impl<'t> Toolbox<'t> {
                 "Finds more skills than those listed, by what they do.",
                 object(json!({"query": text}), &["query"]),
             ),
-            spec(
-                DRAFT,
-                DRAFTING,
-                object(
-                    json!({"nodes": {"type": "object"}, "key": text, "object_type": text}),
-                    &["nodes"],
-                ),
-            ),
+            drafting::spec(),
             spec(
                 PREVIEW,
                 "Shows the person the exact call that would handle an instance. It sends nothing.",
@@ -214,14 +202,9 @@ impl<'t> Toolbox<'t> {
                 let hits = self.search(&text("query").unwrap_or_default()).await?;
                 json!({"entries": hits.iter().map(|hit| tools::entry(&hit.skill, &hit.description)).collect::<Value>()})
             }
-            DRAFT => {
-                let nodes = arguments.get("nodes").unwrap_or_default();
-                self.require_loaded(nodes)?;
-                self.draft(
-                    nodes,
-                    text("key").map(|key| Target { key, object_type: text("object_type") }),
-                )
-                .await?
+            drafting::DRAFT => {
+                self.require_loaded(arguments.get("nodes").unwrap_or_default())?;
+                drafting::call(self, &arguments).await?
             }
             REMEMBER => {
                 json!({"kept": memory::remember(self.runner, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
@@ -294,21 +277,6 @@ impl<'t> Toolbox<'t> {
             ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
         }
         Ok(())
-    }
-
-    pub async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
-        ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
-        let record = crate::action::plan::draft(
-            self.runner,
-            nodes,
-            target.as_ref(),
-            &self.files,
-            &format!("drafted by {}", self.assistant.name),
-        )
-        .await?;
-        let told = json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason});
-        self.answer.drafted = Some(record);
-        Ok(told)
     }
 
     async fn preview(&mut self, target: Target) -> Result<Value> {
