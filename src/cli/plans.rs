@@ -80,7 +80,7 @@ fn lines(plan: &Plan) -> Vec<String> {
         let (state, reason) = (name_of(node.state), &node.reason);
         lines.push(format!("{lead}● {name}  {skill} {version}  {state}  {reason}"));
         let mut facts = vec![(tr!("why"), node.why.to_string())];
-        let intentions = node.intentions().into_iter();
+        let intentions = node.intentions(plan).into_iter();
         facts.extend(intentions.map(|(label, fact)| (label.to_string(), fact.to_string())));
         facts.extend(node.warnings.iter().map(|warning| ("!".to_owned(), warning.to_string())));
         if !seen.inputs.is_empty() {

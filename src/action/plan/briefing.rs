@@ -13,7 +13,7 @@ const MAX_CHARACTERS: usize = 1000;
 /// Parts with nothing to say are left out.
 pub fn of(plan: &Plan, node: &PlanNode) -> Fields {
     let spec = &node.spec;
-    let origins = spec.inputs.iter().filter_map(|(name, input)| Some((name, input.origin()?)));
+    let origins = spec.inputs.iter().filter_map(|(name, input)| Some((name, input.origin(plan)?)));
     let origins: Fields = origins.map(|(name, origin)| (name.clone(), json!(origin))).collect();
     let checks: Vec<&str> = spec.checks.iter().map(|check| check.says()).collect();
     let repairs = plan.repairs.iter().filter(|repair| repair.node == spec.node);

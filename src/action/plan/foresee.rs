@@ -82,7 +82,7 @@ impl Planner<'_> {
         let (mut approval, mut costs, mut amounts) = (None, Vec::new(), Fields::new());
         for (index, node) in plan.nodes.iter().enumerate() {
             let id = &node.spec.node;
-            notes.extend(node.spec.wiring().map(|input| input.labelled(id)));
+            notes.extend(node.spec.wiring(&plan).map(|input| input.labelled(id)));
             match self.imagine(&imagined, node, &undecided).await {
                 Ok(Ok(Cleared { draft: Draft { sheet, call, .. }, approval: needed })) => {
                     if sheet.skill.loaded.skill.has_effects() {

@@ -76,10 +76,7 @@ impl Planner<'_> {
                 contract.object_type.is_none() && !contract.nodes().is_empty()
             })
         {
-            let mut files = files.to_vec();
-            for (file, port) in files.iter_mut().zip(offer.loaded.skill.consumes()) {
-                file.name.clone_from(&port.name);
-            }
+            let files = by_port(files, only, &offer);
             let value = |(name, input): (&String, &NodeInput)| match input {
                 NodeInput::Value(value) => Some((name.clone(), text_of(value))),
                 _ => None,
@@ -90,6 +87,20 @@ impl Planner<'_> {
         let given = artifacts::take_in(&self.workspace.store, files, &[]).await?;
         Ok(Plan { given, ..foresee::of_nodes(Authority::Drafted, specs, scope) })
     }
+}
+
+/// Names each file after the input that the draft gives it to. The others fill the rest in order.
+fn by_port(files: &[GivenFile], draft: &NodeSpec, plan: &Offer) -> Vec<GivenFile> {
+    let ports = plan.loaded.skill.consumes().iter().map(|port| &port.name);
+    let is_given = |name: &String| files.iter().any(|file| file.name == *name);
+    let wired: Vec<_> = draft.artifacts().filter(|(_, name, _)| is_given(name)).collect();
+    let mut free = ports.filter(|port| !wired.iter().any(|(input, ..)| input == port));
+    let rename = |file: &GivenFile| {
+        let chosen = wired.iter().find(|(_, name, _)| **name == file.name);
+        let port = chosen.map(|(input, ..)| *input).or_else(|| free.next());
+        GivenFile { name: port.unwrap_or(&file.name).clone(), ..file.clone() }
+    };
+    files.iter().map(rename).collect()
 }
 
 /// A file that nothing reads must not seem to have been worked on.
@@ -120,7 +131,7 @@ fn wiring_of(plan: &Plan) -> Text {
     let of_node = |node: &PlanNode| {
         let files = node.spec.inputs.values();
         let files = files.filter(|input| matches!(input, NodeInput::Artifact { .. }));
-        let files = Text::join("; ", files.filter_map(NodeInput::origin));
+        let files = Text::join("; ", files.filter_map(|input| input.origin(plan)));
         (!files.is_empty()).then(|| text!("{node} reads {files}.", node = node.spec.node, files))
     };
     Text::join(" ", plan.nodes.iter().filter_map(of_node).chain(plan.warnings()))

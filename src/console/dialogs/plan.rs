@@ -150,7 +150,7 @@ fn account(plan: &Plan, detailed: bool, width: usize) -> Vec<Line> {
 
 fn facts(plan: &Plan, node: &PlanNode, detailed: bool) -> Vec<(String, Line)> {
     let mut facts = vec![(tr!("why"), Plain.ink(&node.why).into())];
-    let intentions = node.intentions().into_iter();
+    let intentions = node.intentions(plan).into_iter();
     facts.extend(intentions.map(|(label, fact)| (label.to_string(), Plain.ink(&fact).into())));
     facts.extend(node.warnings.iter().map(|warning| ("!".to_owned(), Warn.ink(warning).into())));
     if !node.saw.inputs.is_empty() {

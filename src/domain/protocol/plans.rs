@@ -42,10 +42,10 @@ impl NodeSpec {
     }
 
     /// Each input, with where it comes from.
-    pub fn wiring(&self) -> impl Iterator<Item = Text> {
+    pub fn wiring(&self, plan: &Plan) -> impl Iterator<Item = Text> {
         self.inputs.iter().map(|(name, input)| match input {
             NodeInput::Value(value) => format!("{name} = {value}").into(),
-            _ => Text::from(format!("{name} ←")).and(input.origin().unwrap_or_default()),
+            _ => Text::from(format!("{name} ←")).and(input.origin(plan).unwrap_or_default()),
         })
     }
 }
@@ -60,11 +60,12 @@ pub enum NodeInput {
 
 impl NodeInput {
     /// None for a value that is written in the plan.
-    pub fn origin(&self) -> Option<Text> {
+    pub fn origin(&self, plan: &Plan) -> Option<Text> {
         Some(match self {
             Self::Value(_) => return None,
             Self::From(expression) => expression.as_str().into(),
             Self::Artifact { name, producer } if producer == GIVEN => {
+                let name = plan.given.get(name).map_or(name, |given| &given.file);
                 text!("{name}, as it was given", name)
             }
             Self::Artifact { name, producer } => {
@@ -197,10 +198,10 @@ pub struct PlanNode {
 
 impl PlanNode {
     /// What it is to read, make and be checked for, each with a label, until its record says what it did.
-    pub fn intentions(&self) -> Vec<(Text, Text)> {
+    pub fn intentions(&self, plan: &Plan) -> Vec<(Text, Text)> {
         let (spec, mut facts) = (&self.spec, Vec::new());
         if self.saw == Seen::default() {
-            facts.extend(spec.wiring().map(|input| (text!("reads"), input)));
+            facts.extend(spec.wiring(plan).map(|input| (text!("reads"), input)));
         }
         if self.state.is_done() {
             return facts;

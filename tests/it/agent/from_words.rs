@@ -43,7 +43,7 @@ fn with_no_model_the_published_plan_that_fits_is_offered_and_waits_for_approval(
     assert_holds(&shown, &["No model is connected", "`print_label`", "approve 1"]);
     assert_holds(
         &shown,
-        &["raw ← raw, as it was given", "trimmed ← out, made by trim", "It is loud"],
+        &["raw ← label.txt, as it was given", "trimmed ← out, made by trim", "It is loud"],
     );
     assert_eq!(nodes(&workspace, "attempts"), ["0", "0"]);
     assert_eq!(workspace.fields("approve 1", "outcome"), ["verified"]);
@@ -131,6 +131,25 @@ fn a_draft_is_held_to_a_published_check_under_its_own_file_names() {
         assert_holds(&ended, &[expected]);
         assert_holds(&model.requests()[0].to_string(), &["print_label", "It is loud"]);
     }
+}
+
+#[test]
+fn a_published_plan_gets_each_file_at_the_input_that_the_draft_names() {
+    let workspace = with_label_skills();
+    let given = |name: &str| json!({"artifact": name, "producer": "given"});
+    let trims =
+        |port| json!({"skill": "trim-label@1", "goal": "Trim.", "inputs": {"raw": given(port)}});
+    let contract = json!({
+        "consumes": {"back": {"kind": "raw"}, "front": {"kind": "raw"}},
+        "run": {"plan": {"back": trims("back"), "front": trims("front")}},
+    });
+    package(&workspace, "both-labels", &contract.to_string(), "");
+    workspace.write("other.txt", "c");
+    let inputs = json!({"front": given("label.txt")});
+    let plan = json!({"all": {"skill": "both-labels", "goal": "Trim.", "inputs": inputs}});
+    let _model = Model::playing(drafts(&plan)).connect(&workspace, "");
+    let shown = workspace.ok("ask --file label.txt --file other.txt Trim them");
+    assert_holds(&shown, &["front reads label.txt", "back reads other.txt"]);
 }
 
 #[test]
