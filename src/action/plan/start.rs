@@ -11,8 +11,8 @@ use crate::domain::gate::{self, Offer, Proposal, Worksheet};
 use crate::domain::machine::Subject;
 use crate::domain::machine::{Choice, Ending, Entry};
 use crate::domain::protocol::{
-    Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlannedCall,
-    Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
+    Artifact, Authority, Fields, GIVEN, GivenFile, NodeInput, NodeSpec, Outcome, Plan, PlanNode,
+    PlannedCall, Problem, Reason, RunRecord, Step, StepStatus, Target, text_of,
 };
 use crate::domain::skill::{self, Action};
 use crate::routing::alert;
@@ -76,10 +76,7 @@ impl Planner<'_> {
                 contract.object_type.is_none() && !contract.nodes().is_empty()
             })
         {
-            let mut files = files.to_vec();
-            for (file, port) in files.iter_mut().zip(offer.loaded.skill.consumes()) {
-                file.name.clone_from(&port.name);
-            }
+            let files = by_port(files, only, &offer);
             let value = |(name, input): (&String, &NodeInput)| match input {
                 NodeInput::Value(value) => Some((name.clone(), text_of(value))),
                 _ => None,
@@ -90,6 +87,20 @@ impl Planner<'_> {
         let given = artifacts::take_in(&self.workspace.store, files, &[]).await?;
         Ok(Plan { given, ..foresee::of_nodes(Authority::Drafted, specs, scope) })
     }
+}
+
+/// Names each file after the input that the draft gives it to. The others fill the rest in order.
+fn by_port(files: &[GivenFile], draft: &NodeSpec, plan: &Offer) -> Vec<GivenFile> {
+    let ports = plan.loaded.skill.consumes().iter().map(|port| &port.name);
+    let is_given = |name: &String| files.iter().any(|file| file.name == *name);
+    let wired: Vec<_> = draft.artifacts().filter(|(_, name, _)| is_given(name)).collect();
+    let mut free = ports.filter(|port| !wired.iter().any(|(input, ..)| input == port));
+    let rename = |file: &GivenFile| {
+        let chosen = wired.iter().find(|(_, name, _)| **name == file.name);
+        let port = chosen.map(|(input, ..)| *input).or_else(|| free.next());
+        GivenFile { name: port.unwrap_or(&file.name).clone(), ..file.clone() }
+    };
+    files.iter().map(rename).collect()
 }
 
 /// A file that nothing reads must not seem to have been worked on.
@@ -112,6 +123,18 @@ fn require_all_used(plan: &Plan, whole: Option<&Offer>) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Which file each node reads, and what looks wrong. It goes into the run's reason, which every
+/// way of approving shows.
+fn wiring_of(plan: &Plan) -> Text {
+    let of_node = |node: &PlanNode| {
+        let files = node.spec.inputs.values();
+        let files = files.filter(|input| matches!(input, NodeInput::Artifact { .. }));
+        let files = Text::join("; ", files.filter_map(|input| input.origin(plan)));
+        (!files.is_empty()).then(|| text!("{node} reads {files}.", node = node.spec.node, files))
+    };
+    Text::join(" ", plan.nodes.iter().filter_map(of_node).chain(plan.warnings()))
 }
 
 fn as_fields(set: &[(String, String)]) -> Fields {
@@ -149,12 +172,18 @@ pub async fn by_hand(
     Ok((run, plan))
 }
 
+/// What a person asked for, and the files that came with it.
+pub struct Request<'r> {
+    pub words: String,
+    pub files: &'r [GivenFile],
+}
+
 /// Checks a model's plan like any other, and puts it up for approval. `nodes` is as in a contract.
 pub async fn draft(
     runner: &Runner,
     nodes: &Value,
     target: Option<&Target>,
-    files: &[GivenFile],
+    Request { words, files }: Request<'_>,
     policy: &str,
 ) -> Result<RunRecord> {
     let workspace = &*runner.workspace;
@@ -185,11 +214,14 @@ pub async fn draft(
         subject = Subject::new(&object_type.id, &instance.key);
     }
     let planner = Planner { workspace, subject: &subject, run: None };
-    let foreseen = planner.foresee(planner.drafted(specs, scope, files).await?).await??;
+    let mut foreseen = planner.foresee(planner.drafted(specs, scope, files).await?).await??;
     require_all_used(
         &foreseen.plan,
         governance::own_skill(&workspace.registry, &foreseen.plan).await?.as_ref(),
     )?;
+
+    planner.add_warnings(&mut foreseen.plan).await?;
+    let wiring = wiring_of(&foreseen.plan);
 
     let mut acts = false;
     for node in &foreseen.plan.nodes {
@@ -209,7 +241,7 @@ pub async fn draft(
         }
     };
     let mut ledger_tx = LedgerTx::of_held(workspace, &run).await?;
-    let plan = Plan { shown: foreseen.amounts, ..foreseen.plan };
+    let plan = Plan { request: Some(words), shown: foreseen.amounts, ..foreseen.plan };
     ledger_tx.book.entries.push(Entry::Plan { run: run.id, plan: plan.into() });
     ledger_tx.commit(runner).await?;
     let PlannedCall { path, body: calls, .. } = foreseen.call;
@@ -223,6 +255,7 @@ pub async fn draft(
         text!("The plan {path} waits for approval. It works on files, and calls no backend.", path)
     };
     run.trace.add(Step::Gate, StepStatus::Doubtful, why.clone(), foreseen.notes)?;
+    let why = why.and(wiring);
     let waits = Ending::new(Outcome::NeedsApproval, Reason::NeedsApproval { why });
     let waits = Ending { awaiting: foreseen.awaiting, ..waits };
     runner::finish(runner, &run, None, &waits, Text::default()).await

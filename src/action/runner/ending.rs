@@ -66,14 +66,32 @@ pub async fn add_postscript(
     let mut tx = runner.workspace.store.begin_shared().await?;
     let account = runs::row(&mut tx, run.id).await?.unpacked("account")?;
     let (phrase, account) = tx.pack(&(account + &words::as_stored(&explanation)?));
-    let update = "UPDATE runs SET policy = COALESCE($2, policy), tokens = $3, phrase_id = $4,
-                                  account = $5 WHERE id = $1";
-    sql!(update, run.id, policy, Param::json(&tokens)?, phrase, account).run(&mut tx).await?;
+    let update =
+        "UPDATE runs SET policy = COALESCE($2, policy), phrase_id = $3, account = $4 WHERE id = $1";
+    sql!(update, run.id, policy, phrase, account).run(&mut tx).await?;
+    if let Some(tokens) = tokens {
+        add_tokens(&mut tx, run.id, tokens).await?;
+    }
     if !explanation.is_empty() {
         run.trace.add(Step::Explain, StepStatus::Done, explanation, Vec::new())?;
     }
     tx.commit_unsynced().await?;
     runs::get(runner, run.id).await
+}
+
+/// A run's tokens are those of its choice and of its plan's nodes together.
+pub(super) async fn add_tokens(tx: &mut Tx, run: i64, spent: Tokens) -> Result<()> {
+    let before: Option<Tokens> = runs::row(&mut *tx, run).await?.json("tokens")?;
+    let before = before.unwrap_or_default();
+    let total = Tokens {
+        prompt: before.prompt + spent.prompt,
+        completion: before.completion + spent.completion,
+        estimated: before.estimated || spent.estimated,
+    };
+    sql!("UPDATE runs SET tokens = $2 WHERE id = $1", run, Param::json(&total)?)
+        .run(tx)
+        .await
+        .map(drop)
 }
 
 /// Does a run's `work`. After an error or a panic, the attempts on record decide how it ends.

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, from_value, json};
 
-use super::memory;
 use super::servers::Connected;
+use super::{drafting, memory};
 use crate::action::runner::{Runner, Trace};
 use crate::agent::model::{Tools, functions};
 use crate::agent::tools::{
     self, Allowance, Audience, LOAD_SKILL, Naming, PREVIEW, READ_FILE, REMEMBER, SEARCH_SKILLS,
-    knowledge, object, spec,
+    knowledge,
 };
 use crate::agent::{Policy, preview};
 use crate::config::{ALL_SKILLS, Assistant};
@@ -23,11 +23,6 @@ use crate::domain::skill::id_of;
 use crate::routing::workspace::Workspace;
 use crate::support::words::tr;
 
-const DRAFT: &str = "draft_plan";
-const DRAFTING: &str = "Drafts a plan of several loaded skills, which waits for a person's approval. `nodes` maps each node's id to \
-    {skill, goal, inputs, after}. An input is a value, {from: EXPRESSION} where `nodes.ID.result` is an earlier node's result, or \
-    {artifact: NAME, producer: ID}. A skill that is only instructions leaves the files named in its node's `outputs`. \
-    A skill that is a plan is drafted as the only node. Give `key` if it is for an instance.";
 /// With more skills than this, a model is shown those that search ranks first for the question.
 const SKILLS_SHOWN: usize = 12;
 const MAX_RESULT: usize = 64 << 10;
@@ -112,10 +107,7 @@ impl<'t> Toolbox<'t> {
     }
 
     fn own_specs() -> Vec<ToolSpec> {
-        let text = json!({"type": "string"});
-        let nodes = json!({"nodes": {"type": "object"}, "key": text, "object_type": text});
-        let draft = spec(DRAFT, DRAFTING, object(nodes, &["nodes"]));
-        tools::specs(Audience::Assistant).iter().cloned().chain([draft]).collect()
+        tools::specs(Audience::Assistant).iter().cloned().chain([drafting::spec()]).collect()
     }
 
     /// The first outside server with such a tool, and the loaded skill that allows it, if one does.
@@ -186,14 +178,9 @@ impl<'t> Toolbox<'t> {
                 let hits = self.search(&text("query").unwrap_or_default()).await?;
                 json!({"entries": hits.iter().map(|hit| tools::entry(&hit.skill, &hit.description)).collect::<Value>()})
             }
-            DRAFT => {
-                let nodes = arguments.get("nodes").unwrap_or_default();
-                self.require_loaded(nodes)?;
-                self.draft(
-                    nodes,
-                    text("key").map(|key| Target { key, object_type: text("object_type") }),
-                )
-                .await?
+            drafting::DRAFT => {
+                self.require_loaded(arguments.get("nodes").unwrap_or_default())?;
+                drafting::call(self, &arguments).await?
             }
             REMEMBER => {
                 json!({"kept": memory::remember(self.runner, &self.assistant.name, &text("note").unwrap_or_default()).await?.id})
@@ -266,21 +253,6 @@ impl<'t> Toolbox<'t> {
             ensure!(self.allowance.has_loaded(&skill), "load `{skill}` before you plan with it");
         }
         Ok(())
-    }
-
-    pub async fn draft(&mut self, nodes: &Value, target: Option<Target>) -> Result<Value> {
-        ensure!(self.answer.drafted.is_none(), "a plan has been drafted for this question already");
-        let record = crate::action::plan::draft(
-            self.runner,
-            nodes,
-            target.as_ref(),
-            &self.files,
-            &format!("drafted by {}", self.assistant.name),
-        )
-        .await?;
-        let told = json!({"sent": false, "run": record.run, "outcome": record.outcome, "reason": record.reason});
-        self.answer.drafted = Some(record);
-        Ok(told)
     }
 
     /// The person gets the preview too, and can send it.
