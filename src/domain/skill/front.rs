@@ -32,6 +32,9 @@ pub struct Traits {
     pub outputs: Vec<String>,
     pub constraints: Vec<String>,
     pub cost: Option<f32>,
+    /// Other words that people ask for it by. They are searched, and never shown.
+    #[serde(skip)]
+    pub keywords: String,
 }
 
 /// `Keeps formulas` and `keeps_formulas` are one constraint, and `.XLSX` is `xlsx`.
@@ -167,6 +170,7 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
         programs: programs(&text("programs")),
         outputs: labels("output"),
         constraints: labels("constraints"),
+        keywords: text("keywords"),
         cost: declared("cost")
             .and_then(|node| node.text()?.trim().parse().ok())
             .filter(|cost: &f32| cost.is_finite()),
