@@ -1,8 +1,8 @@
 """Measures skill search on a labelled set: its quality and, with --skills, its speed over a far larger library.
 
-Usage: search.py SIGNALBOX POOL.jsonl.gz QUERIES.jsonl.gz [--endpoints URL] [--skills N]
+Usage: search.py SIGNALBOX POOL.jsonl.gz QUERIES.jsonl.gz [--endpoints URL] [--skills N] [--off-topic FILE]
 
-A pool line has `id`, `folder` and `text`. URL is that of search_models.py.
+A pool line has `id`, `folder` and `text`. URL is that of search_models.py. FILE has more queries that no skill serves.
 """
 
 import argparse
@@ -21,6 +21,10 @@ ALERTS = 500
 # A model wrote and labelled these queries.
 OWN = Path(__file__).parent / "queries"
 OFF_TOPIC = OWN / "off-topic.jsonl"
+# Off topic too, but each shares a word with a shipped skill.
+NEAR_MISSES = OWN / "near-misses.jsonl"
+# Never tune to these, or their figures say nothing about new requests.
+HELD_OUT = OWN / "held-out.jsonl"
 
 
 def lay_out(folder: Path, skills: list[dict[str, str]]) -> None:
@@ -38,14 +42,14 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
             raise SystemExit(done.stderr[-2000:])
         return [json.loads(line) for line in done.stdout.split("\n") if line]
 
-    def score(queries: Path, what: str) -> None:
+    def score(queries: Path, what: str, off_topic: Path = OFF_TOPIC) -> None:
         mixed = workspace / "mixed.jsonl"
         labelled = (
             gzip.decompress(queries.read_bytes())
             if queries.suffix == ".gz"
             else queries.read_bytes()
         )
-        mixed.write_bytes(labelled + b"\n" + OFF_TOPIC.read_bytes())
+        mixed.write_bytes(labelled + b"\n" + off_topic.read_bytes())
         (found,) = run("skill", "eval", mixed)
         names = ("hit_at_1", "recall_at_10", "mrr_at_10", "false_answers")
         figures = (
@@ -58,22 +62,27 @@ def measure(arguments: argparse.Namespace, workspace: Path) -> None:
         return [passage["id"].split("#")[0] for passage in answer["passages"]]
 
     def score_handbook() -> None:
-        asked, off_topic = (
+        asked, off_topic, near = (
             [json.loads(line) for line in path.read_text().splitlines()]
-            for path in (OWN / "handbook.jsonl", OFF_TOPIC)
+            for path in (OWN / "handbook.jsonl", OFF_TOPIC, NEAR_MISSES)
         )
         right = sum(pages(query["text"])[:1] == query["relevant"] for query in asked)
         false = sum(bool(pages(query["text"])) for query in off_topic)
         print(f"handbook: {right} of {len(asked)} first, {false} of {len(off_topic)} false answers")
+        false = sum(bool(pages(query["text"])) for query in near)
+        print(f"handbook, near misses: {false} of {len(near)} false answers")
 
     def score_pool() -> None:
         score(arguments.queries, "pool")
         score(OWN / "chinese.jsonl", "pool, asked in Chinese")
+        score(arguments.queries, "pool, with --off-topic", arguments.off_topic)
 
     with gzip.open(arguments.pool, "rt", encoding="utf-8") as lines:
         pool = [json.loads(line) for line in lines]
     run("init", ".")
     score(OWN / "demo-skills.jsonl", "shipped skills")
+    score(OWN / "plain-requests.jsonl", "shipped skills, plain requests", NEAR_MISSES)
+    score(HELD_OUT, "shipped skills, held out", arguments.off_topic)
     score_handbook()
     lay_out(workspace / "pool", pool)
     print("skills added:", len(run("skill", "add", workspace / "pool", "--publish")))
@@ -129,6 +138,7 @@ if __name__ == "__main__":
     parser.add_argument("pool", type=Path)
     parser.add_argument("queries", type=Path)
     parser.add_argument("--endpoints")
+    parser.add_argument("--off-topic", type=Path, default=NEAR_MISSES)
     parser.add_argument("--no-rerank", action="store_true")
     parser.add_argument("--skills", type=int)
     with tempfile.TemporaryDirectory() as scratch:

@@ -133,7 +133,7 @@ fn no_similarity_outweighs_a_hard_condition() {
         [found(&workspace, "clean sheet"), found(&workspace, "well --state retired")],
         ["careful", "eager"]
     );
-    std::fs::remove_dir_all(workspace.root().join(".signalbox/skill-index-1")).unwrap();
+    std::fs::remove_dir_all(workspace.root().join(".signalbox/skill-index-2")).unwrap();
     assert_eq!(found(&workspace, "clean sheet"), "careful");
 }
 
@@ -325,4 +325,33 @@ fn an_unquoted_colon_does_not_cost_a_skill_its_conditions() {
         workspace.ok("skill add new --publish");
         assert_eq!(workspace.rows("skill search zebra").len(), hits);
     }
+}
+
+#[test]
+fn plain_requests_find_a_shipped_skill_and_a_shared_word_does_not() {
+    let workspace = Workspace::demo();
+    let first = |request: &str| {
+        workspace.fields(&format!("skill search «{request}»"), "skill").into_iter().next()
+    };
+    for (request, skill) in [
+        ("清洗重复记录", "clean_stock_sheet"),
+        ("生成汇报用的演示文稿", "shortage_briefing"),
+        ("请帮我做一个PPT", "shortage_briefing"),
+        ("dedupe this spreadsheet", "clean_stock_sheet"),
+    ] {
+        assert_eq!(first(request).as_deref(), Some(skill), "{request}");
+    }
+    for request in ["清洗空调", "请帮我做一个", "Tidy up the garden"] {
+        assert_eq!(first(request), None, "{request}");
+    }
+}
+
+#[test]
+fn keywords_find_a_skill_and_are_not_shown() {
+    let workspace = with_skills(&[(
+        "weigh",
+        "description: Weighs.\nmetadata: {keywords: 'tare, 过磅'}",
+        "Do.",
+    )]);
+    assert_eq!(workspace.fields("skill search 过磅", "skill description"), ["weigh Weighs."]);
 }

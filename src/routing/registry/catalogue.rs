@@ -15,7 +15,7 @@ use crate::domain::skill::{Entry, Traits};
 use crate::routing::search::{Document, Index};
 
 /// Its number rises with any change to what is indexed, or how.
-const FOLDER: &str = "skill-index-1";
+const FOLDER: &str = "skill-index-2";
 /// The setting that is drawn anew with each change to the registry.
 pub const STAMP: &str = "registry_stamp";
 
@@ -75,7 +75,8 @@ impl Registry {
 
     async fn document(&self, key: String, entry: Entry) -> Result<Document> {
         let skill = self.read(&entry).await?.skill;
-        let heading = format!("{}: {}", skill.id.replace('_', " "), entry.description);
+        let (name, keywords) = (skill.id.replace('_', " "), &skill.traits.keywords);
+        let heading = format!("{name}: {} {keywords}", entry.description).trim_end().to_owned();
         let card = Card::of(entry, &skill);
         Ok(Document {
             key,

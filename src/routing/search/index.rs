@@ -50,7 +50,8 @@ pub struct Stored {
     pub data: String,
 }
 
-#[derive(PartialEq)]
+/// From the most telling to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Place {
     Heading,
     Body,
@@ -170,7 +171,7 @@ impl Index {
     }
 
     /// Each word as it is indexed, and how often it occurs.
-    pub(super) fn words_of(&self, text: &str) -> Result<BTreeMap<String, f32>> {
+    pub fn words_of(&self, text: &str) -> Result<BTreeMap<String, f32>> {
         let mut counts = BTreeMap::new();
         let mut analyzer = self.index.tokenizer_for_field(self.fields.whole)?;
         analyzer
@@ -283,19 +284,29 @@ impl Writer<'_> {
     }
 }
 
+pub fn is_cjk(letter: char) -> bool {
+    matches!(letter, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}')
+}
+
 /// Chinese has no spaces, so each two neighbouring characters count as a word. That needs no dictionary of a plant's terms.
 fn spaced(text: &str) -> String {
-    let is_cjk = |c: &char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}');
     let (mut spaced, mut letters, mut follows_cjk) =
         (String::with_capacity(text.len()), text.chars().peekable(), false);
     while let Some(letter) = letters.next() {
-        match letters.peek().filter(|next| is_cjk(next)) {
-            _ if !is_cjk(&letter) => spaced.push(letter),
+        // A line of Chinese is wrapped anywhere, also within a word.
+        if is_cjk(letter)
+            && letters.peek() == Some(&'\n')
+            && letters.clone().nth(1).is_some_and(is_cjk)
+        {
+            letters.next();
+        }
+        match letters.peek().filter(|next| is_cjk(**next)) {
+            _ if !is_cjk(letter) => spaced.push(letter),
             Some(next) => spaced.extend([' ', letter, *next, ' ']),
             None if !follows_cjk => spaced.extend([' ', letter, ' ']),
             None => {}
         }
-        follows_cjk = is_cjk(&letter);
+        follows_cjk = is_cjk(letter);
     }
     spaced
 }

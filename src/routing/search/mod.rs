@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::data::store::Store;
 use crate::support::words::tr;
 
-pub use index::{Document, Index, Stored};
+pub use index::{Document, Index, Stored, is_cjk};
 
 /// How far down each list the fusion looks, and how many of the fused a reranker reads.
 const DEPTH: usize = 50;
