@@ -66,7 +66,7 @@ pub async fn check(root: &Path) -> Result<Vec<Problem>> {
             None => Vec::new(),
         };
         super::check_plans::check(&skills, &labels, &mut problems);
-        knowledge::check(&definition.config, &mut problems)?;
+        knowledge::check(&definition.config, &mut problems).await?;
         let settings = &definition.config.sandbox;
         if let Some(shortfall) = sandbox::shortfall(settings)
             && (settings.is_required() || skills.iter().any(|(_, skill)| skill.has_script()))

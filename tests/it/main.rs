@@ -19,6 +19,7 @@ mod crashes;
 #[cfg(unix)]
 mod data;
 mod depot;
+mod documents;
 #[cfg(unix)]
 mod guards;
 #[cfg(unix)]

@@ -27,11 +27,7 @@ pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -
     // A link that a passage holds is that passage's own text.
     let is_quoted = |id: &String| {
         let mut passages = earlier.iter().chain([answer]).flat_map(|turn| &turn.passages);
-        !was_retrieved(id)
-            && passages.any(|passage| {
-                passage.text.contains(&format!("]({id})"))
-                    || passage.text.contains(&format!("[{id}]"))
-            })
+        !was_retrieved(id) && passages.any(|passage| holds_link(&passage.text, id))
     };
     cited(words, &known)
         .into_iter()
@@ -40,13 +36,19 @@ pub fn check(words: &str, answer: &Turn, earlier: &[Turn], outside: &[String]) -
         .collect()
 }
 
+/// Plain text has no brackets around a path or an address.
+fn holds_link(text: &str, id: &str) -> bool {
+    text.contains(&format!("[{id}]")) || (id.parse::<u8>().is_err() && text.contains(id))
+}
+
 /// A page's name anywhere, and in square brackets also a path, an address or a footnote's number.
 fn cited(words: &str, known: &[&str]) -> IndexSet<String> {
-    const PAGE: &str = r"[A-Za-z0-9_][\w.-]*/[\w./-]+\.(?:md|markdown)(?:#\d+)?";
+    const PAGE: &str =
+        r"[A-Za-z0-9_][\w.-]*/[\w./-]+\.(?i:markdown|md|pdf|docx|x?html?|te?xt)(?:#(?:page=)?\d+)?";
     static PLACES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let places =
             format!(r"(?:[\[【]([^\[\]【】\n]{{1,500}})[\]】](?:\(([^()\s]+)\))?)|({PAGE})");
-        [places.as_str(), r"^(?:\S*[a-z]\S*[/#]\S+|\S+\.md|#\d+)$"]
+        [places.as_str(), r"^(?:\S*[a-z]\S*[/#]\S+|\S+\.md|#(?:page=)?\d+)$"]
             .map(|pattern| Regex::new(pattern).expect("a fixed pattern"))
     });
     let ([places, reference], mut cited) = (&*PLACES, IndexSet::<String>::new());
@@ -58,6 +60,12 @@ fn cited(words: &str, known: &[&str]) -> IndexSet<String> {
             words[..found.get_match().start()].ends_with(|c: char| c.is_ascii_alphanumeric());
         if known.contains(&inside.as_str()) || (inside.as_str().parse::<u8>().is_ok() && !is_index)
         {
+            cited.insert(inside.as_str().to_owned());
+            continue;
+        }
+        // A company's files have spaces in their names.
+        let file = inside.as_str().rsplit_once('#').map(|(file, _)| file);
+        if file.is_some_and(|file| file.contains(' ') && known.contains(&file)) {
             cited.insert(inside.as_str().to_owned());
             continue;
         }

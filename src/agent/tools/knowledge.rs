@@ -1,12 +1,13 @@
-//! The tools that read the workspace's Markdown collections.
+//! The tools that read the workspace's collections of documents.
 
 use anyhow::{Result, ensure};
+use indexmap::IndexSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::specs::{object, spec};
 use crate::config::Written;
-use crate::domain::protocol::{Fields, Problem, ToolSpec, text_of};
+use crate::domain::protocol::{Fields, Passage, Problem, ToolSpec, text_of};
 use crate::domain::skill::Loaded;
 use crate::routing::knowledge::{self, ROUTING_FILE, Routing};
 use crate::routing::workspace::Workspace;
@@ -41,13 +42,14 @@ pub fn specs() -> Vec<ToolSpec> {
         ),
         spec(
             FETCH,
-            "Reads the whole page that a passage is from. If the result has `next`, pass that as `from` for more.",
+            "Reads the document that a passage is from, by its id. If the result has `next`, pass that as `from` for more.",
             fetch,
         ),
     ]
 }
 
-/// By the routing file of `skill`, if it has one; else every collection is searched. Routing always includes `own`.
+/// By the routing file of `skill`, if it has one; else every collection is searched. Routing always includes `always`.
+/// Collections that the caller names are searched alone.
 pub async fn search(
     workspace: &Workspace,
     skill: Option<&Loaded>,
@@ -57,17 +59,30 @@ pub async fn search(
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
     ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
     let known = knowledge::collections(&workspace.config)?;
-    let (indexes, routes) = match indexes.filter(|indexes| !indexes.is_empty()) {
-        Some(indexes) => (indexes, Vec::new()),
-        None => routing_of(skill, Some(&known))?.map_or((known, Vec::new()), |routing| {
-            routing.apply(&query, always.iter().map(|name| &name.text))
-        }),
-    };
-    let found = workspace.library.search(&query, &indexes, top_k).await?;
+    let named = indexes.filter(|indexes| !indexes.is_empty());
+    let routing = if named.is_none() { routing_of(skill, Some(&known))? } else { None };
+    let within = named.unwrap_or(known);
+    let mut found = workspace.library.search(&query, &within, top_k).await?;
+    let (mut indexes, routes) = routing.map_or((within, Vec::new()), |routing| {
+        routing.apply(&query, always.iter().map(|name| &name.text))
+    });
+    // Keywords only guess where the answer is. If the best passage is elsewhere, they guessed wrong.
+    let found_in = || found.hits.iter().map(|(_, passage)| collection_of(passage).to_owned());
+    let missed: IndexSet<String> = found_in().filter(|name| !indexes.contains(name)).collect();
+    let is_misrouted = found_in().next().is_some_and(|best| missed.contains(&best));
+    if !is_misrouted && !missed.is_empty() {
+        found = workspace.library.search(&query, &indexes, top_k).await?;
+    }
+    let widened = Vec::from_iter(missed.into_iter().filter(|_| is_misrouted));
+    indexes.extend(widened.iter().cloned());
     let passages: Vec<_> = found.hits.into_iter().map(|(_, passage)| passage).collect();
     Ok(
-        json!({"passages": passages, "indexes": indexes, "routes": routes, "method": found.method, "warnings": found.warnings}),
+        json!({"passages": passages, "indexes": indexes, "routes": routes, "widened": widened, "method": found.method, "warnings": found.warnings}),
     )
+}
+
+fn collection_of(passage: &Passage) -> &str {
+    passage.page.split('/').next().unwrap_or_default()
 }
 
 /// An outside server has collections of its own, so the routing is not held to the workspace's.
@@ -99,7 +114,7 @@ fn routing_of(skill: Option<&Loaded>, known: Option<&[String]>) -> Result<Option
 pub fn fetch(workspace: &Workspace, Fetch { page, from }: Fetch) -> Result<Value> {
     let (all, skipped, mut bytes) =
         (workspace.library.page(&page)?, from.unwrap_or(1).saturating_sub(1), 0);
-    let fits = |passage: &&crate::domain::protocol::Passage| {
+    let fits = |passage: &&Passage| {
         let before = bytes;
         bytes += passage.text.len();
         before == 0 || bytes <= PAGE_BYTES

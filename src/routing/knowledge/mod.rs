@@ -1,77 +1,55 @@
-//! The workspace's Markdown collections, searched a passage at a time. Each folder of `assets/knowledge/` is one.
+//! The workspace's documents, searched a passage at a time. Each folder of `assets/knowledge/` is a collection.
 
+mod formats;
 mod passages;
 mod routing;
+mod shelf;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use walkdir::WalkDir;
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::task::spawn_blocking;
 
+use self::formats::{Contents, Unread};
+use self::shelf::File;
 use crate::config::Config;
 use crate::data::store::Store;
 use crate::domain::protocol::{Passage, Problem};
 use crate::routing::search::{Document, Found, Index, Search};
-use crate::support::files;
 use crate::support::words::{suggest, tr};
 
 pub use routing::{FILE as ROUTING_FILE, Routing};
 
 pub const FOLDER: &str = "assets/knowledge";
-const MAX_PAGES: usize = 20_000;
-
-/// A page's name, which begins with its collection, and what shows that it was edited.
-type Listed = (String, u64, Option<SystemTime>);
+/// How many unread files one search names. `check` names them all.
+const UNREAD_NAMED: usize = 3;
 
 struct Indexed {
-    pages: Vec<Listed>,
+    files: Vec<File>,
     index: Index,
-    /// Why some pages are left out.
-    unread: Vec<String>,
+    /// The files that are left out, in whole or in part, by name.
+    unread: Vec<(String, Unread)>,
 }
 
 #[derive(Clone)]
 pub struct Library {
     config: Arc<Config>,
     store: Store,
-    /// In memory, and made again when the pages that it is for have changed.
+    /// In memory, and made again when the files that it is for have changed.
     index: Arc<tokio::sync::Mutex<Option<Arc<Indexed>>>>,
 }
 
-fn pages(config: &Config) -> Result<Vec<Listed>> {
-    let folder: PathBuf = config.root.join(FOLDER);
-    let walk = WalkDir::new(&folder).follow_links(true).sort_by_file_name().into_iter();
-    let mut pages = Vec::new();
-    for entry in
-        walk.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten()
-    {
-        if entry.depth() > 1
-            && entry.file_type().is_file()
-            && entry.path().extension().is_some_and(|ending| {
-                ["md", "markdown"].iter().any(|known| ending.eq_ignore_ascii_case(known))
-            })
-        {
-            let about = entry.metadata()?;
-            pages.push((
-                files::relative_name(&folder, entry.path()),
-                about.len(),
-                about.modified().ok(),
-            ));
-            ensure!(pages.len() <= MAX_PAGES, "{FOLDER} is over the limit of {MAX_PAGES} pages");
-        }
-    }
-    Ok(pages)
-}
-
-fn collection_of(page: &str) -> &str {
-    page.split('/').next().unwrap_or_default()
+/// Those that are in a collection.
+fn files(config: &Config) -> Result<Vec<File>> {
+    let mut files = shelf::list(&config.root)?;
+    files.retain(|file| file.collection().is_some());
+    Ok(files)
 }
 
 pub fn collections(config: &Config) -> Result<Vec<String>> {
     let mut names: Vec<String> =
-        pages(config)?.iter().map(|(page, ..)| collection_of(page).to_owned()).collect();
+        files(config)?.iter().filter_map(File::collection).map(str::to_owned).collect();
     names.dedup();
     Ok(names)
 }
@@ -82,12 +60,32 @@ pub fn own_collections(config: &Config) -> Result<Option<Vec<String>>> {
     is_local.then(|| collections(config)).transpose()
 }
 
-fn read(config: &Config, page: &str) -> Result<String, Problem> {
-    files::read_definition(&config.root, &format!("{FOLDER}/{page}"))
+fn left_out(read: &Result<Contents, Unread>) -> Option<Unread> {
+    match read {
+        Ok(contents) if contents.unread_pages.is_empty() => None,
+        Ok(contents) => Some(Unread::Pages(contents.unread_pages.clone())),
+        Err(why) => Some(why.clone()),
+    }
 }
 
-pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
-    problems.extend(pages(config)?.iter().filter_map(|(page, ..)| read(config, page).err()));
+fn check_file(root: &Path, file: &File) -> Option<Problem> {
+    let name = format!("{FOLDER}/{}", file.name);
+    if file.collection().is_none() {
+        let message = tr!("it is not searched; move it into a collection's folder");
+        return Some(Problem::warning(&name, 1, message));
+    }
+    let why = left_out(&match file.read(root) {
+        // The machine may only have been busy.
+        Err(Unread::TooSlow) => file.read_afresh(root),
+        read => read,
+    })?;
+    Some(Problem::warning(&name, why.line(), why.in_words()))
+}
+
+pub async fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
+    let (root, listed) = (config.root.clone(), shelf::list(&config.root)?);
+    let read_all = move || Vec::from_iter(listed.iter().filter_map(|file| check_file(&root, file)));
+    problems.extend(spawn_blocking(read_all).await?);
     let known = collections(config)?;
     for assistant in config.assistants.iter().filter(|assistant| assistant.servers.is_empty()) {
         for name in assistant.indexes.iter().filter(|name| !known.contains(&name.text)) {
@@ -96,16 +94,6 @@ pub fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
                 &assistant.file,
                 name.line,
                 format!("there is no collection `{}`; {remedy}", name.text),
-            ));
-        }
-    }
-    for entry in std::fs::read_dir(config.root.join(FOLDER)).into_iter().flatten().flatten() {
-        if entry.path().extension().is_some_and(|ending| ending == "md") {
-            let file = files::relative_name(&config.root, &entry.path());
-            problems.push(Problem::warning(
-                &file,
-                1,
-                "it is not searched; move it into a collection's folder",
             ));
         }
     }
@@ -134,49 +122,82 @@ impl Library {
         let search = Search { text, groups: Some(within), admits: &|_| true, limit };
         let indexed = self.index().await?;
         let mut found = search.run(&indexed.index, &self.config, &self.store).await?;
-        found.warnings.extend(indexed.unread.iter().cloned());
+        found.warnings.extend(indexed.warnings(text, found.hits.is_empty())?);
         Ok(found)
     }
 
-    /// Only a listed page, so that no name can lead outside the collections.
+    /// Only a listed file, so that no name can lead outside the collections.
+    /// A PDF is given from the page that `name` cites on.
     pub fn page(&self, name: &str) -> Result<Vec<Passage>> {
-        let wanted = name.rsplit_once('#').map_or(name, |(page, _)| page);
-        let listed = pages(&self.config)?
-            .into_iter()
-            .map(|(page, ..)| page)
-            .find(|page| page == name || page == wanted);
-        let page = listed.with_context(|| {
+        let wanted = name.rsplit_once('#').map_or(name, |(file, _)| file);
+        let listed =
+            files(&self.config)?.into_iter().find(|file| [name, wanted].contains(&&*file.name));
+        let file = listed.with_context(|| {
             format!("there is no page `{name}`; use a `page` that a search gave")
         })?;
-        Ok(passages::of(&page, &read(&self.config, &page).map_err(|problem| anyhow!("{problem}"))?))
+        let contents = file.read(&self.config.root);
+        let contents = contents.map_err(|why| anyhow!(warning(&file.name, &why)))?;
+        let mut passages = passages::of(&file.name, &contents);
+        let cited = passages.iter().position(|found| found.id == name && name.contains("#page="));
+        Ok(passages.split_off(cited.unwrap_or(0)))
     }
 
     async fn index(&self) -> Result<Arc<Indexed>> {
-        let (pages, mut held) = (pages(&self.config)?, self.index.lock().await);
-        if let Some(indexed) = held.as_ref().filter(|indexed| indexed.pages == pages) {
+        let (files, mut held) = (files(&self.config)?, self.index.lock().await);
+        if let Some(indexed) = held.as_ref().filter(|indexed| indexed.files == files) {
             return Ok(Arc::clone(indexed));
         }
+        let root = self.config.root.clone();
+        let indexed = spawn_blocking(move || Indexed::of(&root, files)).await??;
+        Ok(Arc::clone(held.insert(Arc::new(indexed))))
+    }
+}
+
+fn warning(name: &str, why: &Unread) -> String {
+    format!("{FOLDER}/{name}: {}", why.in_words())
+}
+
+impl Indexed {
+    fn of(root: &Path, files: Vec<File>) -> Result<Self> {
         let (index, mut unread) = (Index::open(None)?, Vec::new());
         let mut writer = index.writer()?;
-        for (page, ..) in &pages {
-            let Ok(text) =
-                read(&self.config, page).map_err(|problem| unread.push(problem.to_string()))
-            else {
-                continue;
-            };
-            for passage in passages::of(page, &text) {
-                let (group, data) =
-                    (collection_of(page).to_owned(), serde_json::to_string(&passage)?);
+        for file in &files {
+            let read = file.read(root);
+            unread.extend(left_out(&read).map(|why| (file.name.clone(), why)));
+            let passages = passages::of(&file.name, &read.unwrap_or_default());
+            for (number, passage) in passages.into_iter().enumerate() {
                 writer.add(Document {
-                    key: passage.id,
-                    group,
+                    key: format!("{}#{number}", file.name),
+                    group: file.collection().unwrap_or_default().to_owned(),
+                    data: serde_json::to_string(&passage)?,
                     heading: passage.title,
                     body: passage.text,
-                    data,
                 })?;
             }
         }
         writer.commit("")?;
-        Ok(Arc::clone(held.insert(Arc::new(Indexed { pages, index, unread }))))
+        shelf::forget_all_but(root, &files);
+        Ok(Self { files, index, unread })
+    }
+
+    /// A document that is missing altogether may have changed any answer. A picture, a drawing or an
+    /// odd page matters only if the query has a word of its file's name, or if nothing was found.
+    fn warnings(&self, query: &str, found_nothing: bool) -> Result<Vec<String>> {
+        let (asked, mut matter) = (self.index.words_of(query)?, Vec::new());
+        for (name, why) in &self.unread {
+            let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+            let is_named = self.index.words_of(&stem)?.keys().any(|word| asked.contains_key(word));
+            let is_minor = matches!(why, Unread::UnknownKind | Unread::Pages(_));
+            if is_named || found_nothing || !is_minor {
+                matter.push((!is_named, is_minor, name, why));
+            }
+        }
+        matter.sort_by_key(|(is_unnamed, is_minor, ..)| (*is_unnamed, *is_minor));
+        let count = matter.len().saturating_sub(UNREAD_NAMED);
+        let rest = (count > 0).then(|| {
+            tr!("More files are not searched in full: {count}. `check` names them.", count)
+        });
+        let named = matter.iter().take(UNREAD_NAMED).map(|(.., name, why)| warning(name, why));
+        Ok(named.chain(rest).collect())
     }
 }
