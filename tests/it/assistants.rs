@@ -80,7 +80,7 @@ fn a_new_assistant_and_a_new_collection_need_only_files() {
         "# Forklifts\n\nSound the horn at each door.",
     );
     let ask = "ask --agent safety When does a forklift sound its horn?";
-    assert!(!workspace.ok(ask).contains("each door"), "no route leads there yet");
+    assert!(workspace.ok(ask).contains("each door"), "with no route there, the search widens");
     let routing = "skills/knowledge-retrieval/assets/index-routing.yaml";
     workspace.write(
         routing,
