@@ -53,6 +53,7 @@ mod odoo;
 mod orders;
 mod other_erps;
 mod plans;
+mod providers;
 mod public_data;
 mod quantities;
 #[cfg(unix)]

@@ -5,11 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::{Client, Response, StatusCode, header};
+use reqwest::{Client, Response, header};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::meter::Meter;
-use super::reply::{Reply, error_text};
+use super::reply::Reply;
+use super::server_error::{self, ServerError};
 use crate::config::Backend;
 use crate::support::web;
 use crate::support::words::{Text, text};
@@ -121,22 +123,20 @@ impl Chat {
         }
         let body = self.server.read_reply(&web::read_at_most(response, MAX_BYTES).await.0);
         if !status.is_success() {
+            let error = ServerError::of(&body);
             let cause = text!(
                 "the model server answered {status}: {answer}",
                 status = status.as_u16(),
-                answer = error_text(&body)
+                answer = error.message()
             );
-            let is_passing = status.is_server_error()
-                || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
-            return Err(if is_passing {
-                Failure::Passing(cause, pause)
+            return Err(if server_error::is_passing(status) {
+                Failure::Passing(cause, pause.or(error.pause()))
             } else {
                 anyhow!(cause).into()
             });
         }
         let mut reply = Reply::default();
-        let words = reply.absorb(&body)?;
-        listener(&words).and(meter.hear(&reply))?;
+        take_in(&body, &mut reply, meter, listener)?;
         finished(reply)
     }
 
@@ -170,11 +170,29 @@ impl Chat {
                 Some(self.server.read_reply(data.as_bytes())).filter(|chunk| !chunk.is_string());
             let chunk =
                 chunk.with_context(|| text!("the model server sent something that is not JSON"))?;
-            let words = reply.absorb(&chunk)?;
-            listener(&words).and(meter.hear(&reply))?;
+            take_in(&chunk, &mut reply, meter, listener)?;
         }
         finished(reply)
     }
+}
+
+fn take_in(
+    chunk: &Value,
+    reply: &mut Reply,
+    meter: &mut Meter,
+    listener: Listener<'_>,
+) -> Result<(), Failure> {
+    if let Some(error) = ServerError::within(chunk) {
+        let cause =
+            text!("the model server gave up on its answer: {answer}", answer = error.message());
+        return Err(if error.is_passing() {
+            Failure::Passing(cause, error.pause())
+        } else {
+            anyhow!(cause).into()
+        });
+    }
+    let words = reply.absorb(chunk)?;
+    Ok(listener(&words).and(meter.hear(reply))?)
 }
 
 /// Half an answer may hold a whole tool call, which the model might have gone on to take back.

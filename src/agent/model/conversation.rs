@@ -11,6 +11,7 @@ use super::Chat;
 use super::loading::Loading;
 use super::meter::Meter;
 use super::reply::Reply;
+use super::tool_names::Aliases;
 use crate::action::runner::{self, HeldRun, Runner, Trace};
 use crate::config::ModelSettings;
 use crate::domain::protocol::{Reason, Step, StepStatus, Tokens};
@@ -19,6 +20,7 @@ use crate::support::words::{Language, ToText, text};
 /// How often the model's words go on the trace as they stream.
 const SHOW_EVERY: Duration = Duration::from_millis(100);
 pub const RESPONSE_FORMAT: &str = "response_format";
+const REASONING_EFFORT: &str = "reasoning_effort";
 
 pub struct Conversation<'c> {
     chat: &'c Chat,
@@ -32,6 +34,9 @@ pub struct Conversation<'c> {
     recalled: Vec<Value>,
     /// How many forms of `response_format` the server has refused.
     formats_refused: u8,
+    /// Null until the server says that it takes tools only without reasoning.
+    effort: Value,
+    aliases: Aliases,
     steps: u32,
     deadline: tokio::time::Instant,
     pub tokens: Tokens,
@@ -74,6 +79,8 @@ impl<'c> Conversation<'c> {
             messages,
             recalled: Vec::new(),
             formats_refused: 0,
+            effort: Value::Null,
+            aliases: Aliases::default(),
             steps: 0,
             deadline,
             tokens: Tokens::default(),
@@ -114,7 +121,8 @@ impl<'c> Conversation<'c> {
 
     /// One turn, with `field` (the tools, or a response format) added to the request. It fails only with an [`Interruption`].
     pub async fn ask(&mut self, field: (&str, &Value)) -> Result<Reply> {
-        let settings = self.settings;
+        let offered = self.aliases.offer(field.1);
+        let (settings, field) = (self.settings, (field.0, &*offered));
         let (runner, run) = (self.runner, self.run);
         let mut meter = Meter::new(self.tokens, settings.token_budget.into());
         let turn = async {
@@ -155,6 +163,7 @@ impl<'c> Conversation<'c> {
         }
         reply.name_calls(self.steps);
         self.messages.push(reply.as_message());
+        reply.calls.iter_mut().for_each(|call| self.aliases.restore(&mut call.name));
         Ok(reply)
     }
 
@@ -165,7 +174,7 @@ impl<'c> Conversation<'c> {
         meter: &mut Meter,
     ) -> Result<Reply> {
         if name != RESPONSE_FORMAT {
-            return self.stream((name, value), meter).await;
+            return self.stream_at_any_effort((name, value), meter).await;
         }
         let formats = [
             self.settings.extra.get(name).unwrap_or(value),
@@ -183,6 +192,26 @@ impl<'c> Conversation<'c> {
         }
     }
 
+    /// Some models reason by default, and refuse tools while they do. An effort that the user set is left alone.
+    async fn stream_at_any_effort(
+        &mut self,
+        field: (&str, &Value),
+        meter: &mut Meter,
+    ) -> Result<Reply> {
+        let is_open = self.effort.is_null() && !self.settings.extra.contains_key(REASONING_EFFORT);
+        match self.stream(field, meter).await {
+            Err(error) if is_open && error.to_string().contains(REASONING_EFFORT) => {
+                let note = text!(
+                    "The model takes tools only with `reasoning_effort: none`, so it is asked that way. Set that under `extra` to save this request."
+                );
+                self.trace.add(Step::Think, StepStatus::Doubtful, note, Vec::new())?;
+                self.effort = "none".into();
+                self.stream(field, meter).await
+            }
+            other => other,
+        }
+    }
+
     async fn stream(&self, (name, value): (&str, &Value), meter: &mut Meter) -> Result<Reply> {
         let settings = self.settings;
         let (model, streams, usage) =
@@ -191,6 +220,7 @@ impl<'c> Conversation<'c> {
             ("model", &model),
             ("stream", &streams),
             ("stream_options", &usage),
+            (REASONING_EFFORT, &self.effort),
             (name, value),
         ]);
         // A format goes only with a question that asks for JSON.

@@ -7,7 +7,9 @@ mod loading;
 mod meter;
 mod react;
 mod reply;
+mod server_error;
 mod tool_loop;
+mod tool_names;
 
 pub use chat::Chat;
 pub use conversation::{Conversation, Interruption};

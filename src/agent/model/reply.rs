@@ -1,6 +1,6 @@
 //! Assembles one answer of an OpenAI-compatible server, from its deltas or whole. Servers differ; all are taken.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::domain::protocol::{Fields, text_of};
@@ -53,9 +53,6 @@ impl Reply {
 
     /// Takes in one chunk, and returns the words in it that a person should see.
     pub fn absorb(&mut self, chunk: &Value) -> Result<String> {
-        if !chunk["error"].is_null() {
-            bail!("{}", error_text(chunk));
-        }
         let usage = &chunk["usage"];
         self.usage =
             usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
@@ -213,13 +210,6 @@ fn keep_opaque(kept: &mut Fields, part: &Value, known: &[&str]) {
             (old, _) => *old = new.clone(),
         }
     }
-}
-
-pub fn error_text(body: &Value) -> String {
-    let message = [&body["error"]["message"], &body["error"], &body["message"], body]
-        .into_iter()
-        .find(|part| !part.is_null());
-    message.map(text_of).unwrap_or_default().chars().take(300).collect()
 }
 
 #[test]
