@@ -33,7 +33,7 @@ fn line(text: &str) -> String {
     format!("BT /Latin 10 Tf 50 700 Td ({text}) Tj ET")
 }
 
-/// Each of `pages` is a content stream. The pages inherit three fonts, a picture and two forms.
+/// Each of `pages` is a content stream. The pages inherit their fonts, a picture and two forms.
 fn document(pages: &[&str]) -> Document {
     let mut document = Document::with_version("1.5");
     let stream = |about: Dictionary, content: &str| Stream::new(about, content.into());
@@ -41,7 +41,13 @@ fn document(pages: &[&str]) -> Document {
         let descendant = dictionary! {"Type" => "Font", "Subtype" => "CIDFontType0"};
         dictionary! {"Type" => "Font", "Subtype" => "Type0", "Encoding" => encoding, "DescendantFonts" => vec![descendant.into()]}
     };
+    let letters = "/CIDInit /ProcSet findresource begin 12 dict begin begincmap /CMapName /Mac def /CMapType 2 def \
+        1 begincodespacerange <0000> <ffff> endcodespacerange 3 beginbfchar\n\
+        <0001> <2f8ffa08884c>\n<0002> <2ecb>\n<0003> <ff0c>\nendbfchar endcmap CMapName currentdict /CMap defineresource pop end end";
+    let mut mac = composite("Identity-H");
+    mac.set("ToUnicode", document.add_object(stream(Dictionary::new(), letters)));
     let fonts = dictionary! {
+        "Mac" => mac,
         "Latin" => dictionary! {"Type" => "Font", "Subtype" => "Type1", "Encoding" => "WinAnsiEncoding",
             "FirstChar" => 32, "Widths" => vec![Object::from(600); 95]},
         "Song" => composite("UniGB-UCS2-H"),
@@ -137,6 +143,30 @@ fn a_pdf_is_cited_by_its_page_and_its_words_are_parted_by_where_they_stand() {
     assert_eq!(best(&workspace, "freeze"), page(7, "Freeze at \u{fffd}18."));
     assert_eq!(best(&workspace, "gloves"), "procedures/ppe.pdf#page=1 ppe Gloves are nitrile.");
     assert_eq!(workspace.problems(), [""; 0]);
+}
+
+#[test]
+fn a_character_that_a_font_gives_as_its_lookalikes_is_read_once() {
+    let file = pdf(&["BT /Mac 10 Tf <0001000200030001 0001> Tj ET"]);
+    let workspace = with_files(&[("procedures/crane.pdf", &file)]);
+    assert_eq!(best(&workspace, "行车"), "procedures/crane.pdf#page=1 crane 行车，行行");
+}
+
+#[test]
+fn a_page_whose_content_is_lost_is_named() {
+    let mut damaged = document(&[&line("Cover"), &line("Gone"), &"?".repeat(100)]);
+    let pages = damaged.get_pages();
+    let [gone, garbled] = [2, 3].map(|number| damaged.get_page_contents(pages[&number])[0]);
+    damaged.objects.remove(&gone);
+    damaged
+        .get_object_mut(garbled)
+        .unwrap()
+        .as_stream_mut()
+        .unwrap()
+        .dict
+        .set("Filter", "FlateDecode");
+    let workspace = with_files(&[("a/damaged.pdf", &saved(damaged))]);
+    assert_holds(&workspace.problems().concat(), &["damaged.pdf", "can be read: 2, 3;"]);
 }
 
 #[test]

@@ -7,13 +7,14 @@ use std::time::Instant;
 
 use lopdf::content::Content;
 use lopdf::{Dictionary, Document, Error, LoadOptions, Object, ObjectId};
-use unicode_normalization::UnicodeNormalization;
 
 use super::pdf_font::{Font, array};
 use super::{Block, Contents, MAX_TEXT, Unread};
 use crate::routing::search::is_cjk;
 
 const MAX_STREAM: usize = super::MAX_BYTES as usize;
+/// In bytes: the most that packing and encrypting make of nothing.
+const EMPTY_STREAM: usize = 48;
 /// Of forms within forms, of saved states, and of a page's ancestors.
 const MAX_DEPTH: usize = 64;
 /// In ems: a gap that parts two words, or two Chinese cells; a step to a new line, and to a new paragraph.
@@ -67,8 +68,7 @@ pub fn read(bytes: &[u8], deadline: Instant) -> Result<Contents, Unread> {
             end: None,
             has_picture: false,
         };
-        let drawn = document.get_page_content_with_limit(id, MAX_STREAM).map_err(Unread::from);
-        let drawn = drawn
+        let drawn = content_of(&document, id)
             .and_then(|content| page.draw(&content, resources_of(&document, id), Pen::new(), 0));
         let is_whole = match drawn {
             Ok(()) => true,
@@ -94,6 +94,16 @@ fn dictionary<'d>(
     key: &[u8],
 ) -> Option<&'d Dictionary> {
     of.get_deref(key, document).ok()?.as_dict().ok()
+}
+
+/// lopdf passes over a stream that is missing or damaged, and the page would look blank.
+fn content_of(document: &Document, page: ObjectId) -> Result<Vec<u8>, Unread> {
+    let (content, mut stored) = (document.get_page_content_with_limit(page, MAX_STREAM)?, 0);
+    for id in document.get_page_contents(page) {
+        stored = stored.max(document.get_object(id)?.as_stream()?.content.len());
+    }
+    let is_lost = content.trim_ascii().is_empty() && stored > EMPTY_STREAM;
+    if is_lost { Err(Unread::Broken) } else { Ok(content) }
 }
 
 /// Its own, or those that it inherits.
@@ -266,17 +276,7 @@ impl<'d> Page<'d, '_> {
         let text = font.text(codes);
         let Some(first) = text.chars().next() else { return };
         self.text.push_str(self.gap_before(first, pen.place()));
-        for letter in text.chars() {
-            match letter {
-                // Ligatures, and the radicals that some fonts give for the characters which look the same.
-                '\u{fb00}'..='\u{fb06}' | '\u{2e80}'..='\u{2fdf}' => {
-                    self.text.extend(letter.nfkc())
-                }
-                // Word's bullet, in the Symbol font.
-                '\u{f0b7}' => self.text.push('•'),
-                _ => self.text.push(letter),
-            }
-        }
+        self.text.push_str(&text);
         let (ems, shapes) = font.measure(codes, &text);
         let spaces = if shapes == codes.len() { text.matches(' ').count() } else { 0 };
         let spacing = shapes as f32 * pen.letter_spacing + spaces as f32 * pen.word_spacing;

@@ -3,9 +3,15 @@
 use std::collections::HashMap;
 
 use lopdf::{Dictionary, Document, Encoding, Object};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::routing::search::is_cjk;
 
 /// In ems, where a font does not say.
 const USUAL_WIDTH: f32 = 0.5;
+/// Radicals that fonts give in place of the characters below them, and that NFKC leaves alone.
+const RADICALS: &str = "⺠⻄⻅⻆⻉⻋⻓⻔⻘⻙⻚⻛⻜⻝⻢⻣⻤⻥⻦⻨⻩⻬⻮⻰";
+const LOOKALIKES: &str = "民西见角贝车长门青韦页风飞食马骨鬼鱼鸟麦黄齐齿龙";
 
 pub struct Font<'d> {
     /// None if nothing in the file says which letters its shapes are.
@@ -46,26 +52,26 @@ impl<'d> Font<'d> {
         }
     }
 
-    /// A code with no letter leaves a mark. Dropped in silence, a minus sign would change a figure.
     pub fn text(&self, codes: &[u8]) -> String {
-        match self.encoding {
-            Some(Encoding::OneByteEncoding(_) | Encoding::Differences(_)) => {
-                codes.chunks(1).map(|code| self.decode(code)).collect()
-            }
-            _ => self.decode(codes),
-        }
+        let code_bytes = match (&self.encoding, &self.widths) {
+            (Some(Encoding::OneByteEncoding(_) | Encoding::Differences(_)), _) => 1,
+            (_, Widths::Listed { code_bytes, .. }) => *code_bytes,
+            (_, Widths::Guessed) => return self.decode(codes).chars().map(plain_letters).collect(),
+        };
+        codes.chunks(code_bytes).map(|code| text_of_shape(&self.decode(code))).collect()
     }
 
+    /// A code with no letter leaves a mark. Dropped in silence, a minus sign would change a figure.
     fn decode(&self, codes: &[u8]) -> String {
         let text = self.encoding.as_ref().and_then(|encoding| match encoding {
             // Such as GBK-EUC-H, which older Chinese programs write.
             Encoding::SimpleEncoding(name) if name.starts_with(b"GB") => {
                 Some(encoding_rs::GB18030.decode_without_bom_handling(codes).0.into_owned())
             }
-            _ => encoding.bytes_to_string(codes).ok(),
+            Encoding::UnicodeMapEncoding(_) => encoding.bytes_to_string(codes).ok(),
+            _ => encoding.bytes_to_string(codes).ok().filter(|text| !text.is_empty()),
         });
-        text.filter(|text| !text.is_empty())
-            .unwrap_or_else(|| "\u{fffd}".repeat(codes.len().div_ceil(2)))
+        text.unwrap_or_else(|| "\u{fffd}".repeat(codes.len().div_ceil(2)))
     }
 
     /// In ems, with the number of shapes that `codes` draws.
@@ -79,6 +85,30 @@ impl<'d> Font<'d> {
             by_code.get(&code).unwrap_or(other)
         };
         (codes.chunks(*code_bytes).map(width).sum(), codes.len() / code_bytes)
+    }
+}
+
+/// For a Chinese character, macOS lists every code point that looks like it.
+fn text_of_shape(listed: &str) -> String {
+    let text: String = listed.chars().map(plain_letters).collect();
+    let repeated = text.chars().next().filter(|first| text.chars().all(|c| c == *first));
+    repeated.filter(|letter| is_cjk(*letter)).map_or(text, String::from)
+}
+
+/// What a person would type for it. NFKC of all the text would also turn 10² into 102.
+fn plain_letters(letter: char) -> String {
+    match letter {
+        // Ligatures, and radicals and variants that look like ordinary characters.
+        '\u{fb00}'..='\u{fb06}' | '\u{2f00}'..='\u{2fdf}' | '\u{f900}'..='\u{faff}' => {
+            letter.nfkc().collect()
+        }
+        '\u{2e80}'..='\u{2eff}' => {
+            let mut pairs = RADICALS.chars().zip(LOOKALIKES.chars());
+            pairs.find(|(radical, _)| *radical == letter).map_or(letter, |(_, plain)| plain).into()
+        }
+        // Word's bullet, in the Symbol font.
+        '\u{f0b7}' => "•".into(),
+        _ => letter.into(),
     }
 }
 
