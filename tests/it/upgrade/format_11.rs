@@ -151,12 +151,16 @@ fn it_takes_the_shipped_skills(database: Database) {
     for upgrade in used.rows("skill upgrade") {
         assert!(upgrade["status"] == "upgraded" || upgrade["status"] == "current", "{upgrade}");
         let show = format!("skill show {}", fields(&upgrade, "skill"));
-        // That plan differs by its pins alone.
-        let same = if upgrade["skill"] == "swap_then_order" { "state" } else { "state digest" };
+        // The plans differ by their pins alone.
+        let is_plan =
+            upgrade["skill"] == "swap_then_order" || upgrade["skill"] == "shortage_report";
+        let same = if is_plan { "state" } else { "state digest" };
         assert_eq!(used.fields(&show, same), fresh.fields(&show, same));
     }
-    let plan = "skills/swap-then-order/assets/contract.yaml";
-    assert_eq!(used.read(plan), fresh.read(plan).replace("@1.0.0", "@1.0.0+2"));
+    for plan in ["swap-then-order", "shortage-report"] {
+        let plan = format!("skills/{plan}/assets/contract.yaml");
+        assert_eq!(used.read(&plan), fresh.read(&plan).replace("@1.0.0", "@1.0.0+2"));
+    }
     assert_eq!(used.fields("skill upgrade", "status"), ["current"; 11]);
     used.ok("check");
 
