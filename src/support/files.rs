@@ -97,3 +97,9 @@ pub fn private_folder_in(parent: &Path) -> std::io::Result<tempfile::TempDir> {
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     builder.prefix("signalbox-").tempdir_in(parent)
 }
+
+/// The archive's own `decompressed_size` gives nothing for one that was written as a stream.
+pub fn unpacked_size(archive: &mut zip::ZipArchive<std::io::Cursor<&[u8]>>) -> u128 {
+    let parts = 0..archive.len();
+    parts.map(|index| archive.by_index_raw(index).map_or(0, |part| u128::from(part.size()))).sum()
+}

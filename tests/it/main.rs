@@ -19,6 +19,7 @@ mod crashes;
 #[cfg(unix)]
 mod data;
 mod depot;
+mod documents;
 #[cfg(unix)]
 mod guards;
 #[cfg(unix)]
@@ -52,6 +53,7 @@ mod odoo;
 mod orders;
 mod other_erps;
 mod plans;
+mod providers;
 mod public_data;
 mod quantities;
 #[cfg(unix)]

@@ -9,6 +9,7 @@ use zip::ZipArchive;
 use super::checks::NamedFile;
 use crate::domain::protocol::{Finding, Verdict};
 use crate::domain::skill::kind_of_file;
+use crate::support::files::unpacked_size;
 use crate::support::files::MIB;
 use crate::support::words::{Text, text};
 
@@ -65,11 +66,7 @@ struct Formulas {
 
 /// None where there is no archive, or one that is too large to read.
 fn formulas(bytes: &[u8]) -> Option<Result<Formulas, XlsxError>> {
-    // The archive's own `decompressed_size` gives nothing for one that was written as a stream.
-    let mut archive = ZipArchive::new(Cursor::new(bytes)).ok()?;
-    let count = archive.len();
-    let size = |index| archive.by_index_raw(index).map_or(0, |part| u128::from(part.size()));
-    let unpacked: u128 = (0..count).map(size).sum();
+    let unpacked = unpacked_size(&mut ZipArchive::new(Cursor::new(bytes)).ok()?);
     (unpacked <= MAX_UNPACKED.into()).then(|| count_formulas(bytes))
 }
 

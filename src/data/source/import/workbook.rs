@@ -43,9 +43,9 @@ const BLANK: Owned = (String::new(), |text| Cell::Text(text));
 pub fn read(bytes: &[u8], request: &ask::Import, destination: &Destination) -> Result<Sheet> {
     const NOT_XLSX: &str =
         "this is not an .xlsx workbook, or it has a password; save it again as .xlsx or CSV";
-    let archive = zip::ZipArchive::new(Cursor::new(bytes)).context(NOT_XLSX)?;
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).context(NOT_XLSX)?;
     ensure!(
-        archive.decompressed_size().unwrap_or(0) <= MAX_UNPACKED.into(),
+        crate::support::files::unpacked_size(&mut archive) <= MAX_UNPACKED.into(),
         "unpacked, it is over the limit of {} MiB",
         MAX_UNPACKED / MIB
     );
