@@ -38,6 +38,8 @@ pub use syntax::WrittenPath;
 pub use written::WrittenExpr;
 
 const MAX_LENGTH: usize = 4096;
+/// A scope that has this name sets the time that `d()` gives, in milliseconds.
+pub const NOW: &str = "__now";
 const UNKNOWN: &str = "_unknown";
 
 /// How many expressions [`evaluate`] keeps compiled.
@@ -214,6 +216,9 @@ impl Expr {
         if self.has_dates {
             let zone = Variable::String(crate::support::clock::zone_name().into());
             names.insert(Variable::key(strict::ZONE), zone);
+            if let Some(now) = scope.named(NOW) {
+                names.insert(Variable::key(NOW), variable(now));
+            }
         }
         let context = Variable::from_object(names);
         self.loops.allow(&context)?;

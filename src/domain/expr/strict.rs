@@ -6,6 +6,8 @@ use std::sync::Arc;
 use zen_expression::compiler::{Compare, FetchFastTarget, Opcode};
 use zen_expression::expression::{Expression, Standard};
 
+use super::NOW;
+
 /// The name under which an expression that [`has_dates`] needs the time zone.
 pub const ZONE: &str = "__zone";
 
@@ -50,7 +52,7 @@ pub fn strict(loose: &Expression<Standard>) -> Result<Expression<Standard>, Stri
             Opcode::CallFunction { arg_count, .. } if is_call(step, "d") => {
                 let zone = if *arg_count == 2 { "b" } else { ZONE };
                 match arg_count {
-                    0 => inline(&format!("d({ZONE})"), 0),
+                    0 => inline(&format!("{NOW} == null ? d({ZONE}) : d({NOW}, {ZONE})"), 0),
                     count if asks_if_valid => inline(&any_date("a", zone), *count),
                     count => inline(&date("a", zone), *count),
                 }
