@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use super::Actor;
 use super::judge::judge;
 use crate::action::plan::Planner;
-use crate::action::runner::{self, HeldRun, Job, Pace, Runner, recheck, runs};
+use crate::action::runner::{self, HeldRun, Job, Pace, Runner, history, recheck, runs};
 use crate::domain::gate::{self, Cleared, Facts, Proposal, Stopped};
 use crate::domain::machine::{
     self, Applicant, Application, Choice, Claimant, Closing, Ending, Fresh, Passage, SecondLook,
@@ -143,6 +143,9 @@ pub async fn submit(
         Some((submission.subject(), submission.run().map(|run| run.id), &cleared.draft.sheet))
     });
     let mut fresh = recheck::read(workspace, &Vec::from_iter(cleared)).await.into_iter();
+    let facts = Vec::from_iter(submissions.iter().map(|submission| &submission.facts));
+    let own_run = submissions.first().filter(|_| facts.len() == 1).and_then(Submission::run);
+    let mut kept = Box::pin(history::to_keep(workspace, &facts, own_run.map(|run| run.id))).await;
 
     let mut answers = Vec::from_iter(submissions.iter().map(|_| None));
     let (mut entered, mut applications) = (Vec::new(), Vec::new());
@@ -152,7 +155,8 @@ pub async fn submit(
         let fresh = fresh.unwrap_or(Fresh::AsInSnapshot);
         let mut call = None;
         match async { submission.apply(workspace, place, verdict?, &fresh).await }.await {
-            Ok(application) => {
+            Ok(mut application) => {
+                application.choice.circumstances = kept[place].take();
                 call = application.verdict.as_ref().ok().map(|cleared| cleared.draft.call.clone());
                 applications.push(application);
             }

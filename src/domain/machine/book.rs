@@ -121,6 +121,8 @@ pub struct Choice {
     /// What `follow` will compare later snapshots with.
     pub then: Option<Value>,
     pub seen_within: Option<Duration>,
+    /// What it rests on beside the snapshot, as JSON. Only a replay reads it.
+    pub circumstances: Option<String>,
 }
 
 impl Choice {
@@ -135,6 +137,7 @@ impl Choice {
             quote: sheet.quote(key),
             then: gate::scope_then(sheet),
             seen_within: follow.and_then(|follow| follow.within),
+            circumstances: None,
         }
     }
 }
