@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cost
 import history
+import replay
 import scale
 import soak
 import throughput
@@ -54,6 +55,7 @@ def main() -> None:
         "runs": throughput.measure,
         "cost": cost.measure,
         "history": history.measure,
+        "replay": replay.measure,
         "groups": lambda bench: script("groups.py", "--folder", bench.folder),
         "erp": lambda _: script("erp.py"),
         "scale": scale.measure,

@@ -76,6 +76,8 @@ pub enum Command {
     Orders(super::orders::OrdersCommand),
     /// List the parts that will be short, with the orders that they stop
     Ahead(super::ahead::Ahead),
+    /// Put past decisions to today's bindings, skills, rules and policy, and send nothing
+    Replay(super::replay::Replay),
     #[command(flatten)]
     Bindings(BindingCommand),
     #[command(flatten)]

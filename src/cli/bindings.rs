@@ -32,7 +32,7 @@ pub async fn run(command: BindingCommand, client: &Client, out: &Output) -> Resu
         }
         BindingCommand::Undo { change, dry_run, reason } => {
             let report = client.ask(ask::Undo { change, reason: reason.reason, dry_run }).await?;
-            print(&report, client, out).await?
+            print(report, client, out).await?
         }
         BindingCommand::Bindings { standing: true, of, .. } => {
             let mut routes = client.ask(ask::StandingRoutes {}).await?;
@@ -129,7 +129,7 @@ async fn bind(
         None => Selection::Keys(key.iter().map(|key| of.target(key)).collect()),
     };
     let request = ask::Bind { selection, skills, reason: reason.reason, expect, dry_run };
-    print(&client.ask(request).await?, client, out).await
+    print(client.ask(request).await?, client, out).await
 }
 
 fn summary(change: &BindingChange) -> String {
@@ -146,7 +146,11 @@ fn row_cells(row: &Rebinding) -> [String; 3] {
     [format!("  {}", row.subject()), skills(&row.before), format!("→ {}", skills(&row.after))]
 }
 
-async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()> {
+async fn print(mut report: BindReport, client: &Client, out: &Output) -> Result<()> {
+    if let Some(replay) = report.to_replay() {
+        report.replay = Some(client.ask(replay).await?);
+    }
+    let report = &report;
     let currency = &client.ask(ask::Status {}).await?.currency;
     report.warnings.iter().for_each(|warning| output::warn(warning));
     out.record(report, |BindReport { change, matched, rows, impact, before, after, .. }| {
@@ -191,6 +195,7 @@ async fn print(report: &BindReport, client: &Client, out: &Output) -> Result<()>
             let (before, after) = (before.terms(currency), after.terms(currency));
             lines.push(tr!("Spend and mean lead time: {before} → {after}", before, after));
         }
+        lines.extend(report.replay.as_ref().and_then(|replay| replay.of_rebinding(currency)));
         lines.extend(change.map(|change| {
             tr!(
                 "In batch mode, it takes effect at the next `build`. `undo {change}` reverts it.",

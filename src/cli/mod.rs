@@ -13,6 +13,7 @@ mod orders;
 mod output;
 mod plans;
 mod questions;
+mod replay;
 mod report;
 mod runs;
 mod screen;
@@ -107,6 +108,7 @@ async fn run(
         Some(Command::Alerts(command)) => alerts::run(command, client, out).await,
         Some(Command::Runs(command)) => runs::run(command, client, out).await,
         Some(Command::Ahead(asked)) => ahead::run(asked, client, out).await,
+        Some(Command::Replay(asked)) => replay::run(asked, client, out).await,
         Some(Command::Orders(command)) => orders::run(command, client, out).await,
         Some(Command::Bindings(command)) => bindings::run(command, client, out).await,
         Some(Command::Data(command)) => data::run(command, client, out).await,

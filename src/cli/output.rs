@@ -69,7 +69,7 @@ impl Output {
     }
 
     /// `widths` are those of the parts before, if any. A column widens from the part that needs it.
-    fn table_part<T: Serialize, const N: usize>(
+    pub fn table_part<T: Serialize, const N: usize>(
         &self,
         rows: &[T],
         widths: &mut Option<[usize; N]>,

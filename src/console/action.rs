@@ -117,6 +117,7 @@ actions! {
         Jump "jump" ["J"] Reads AnyPane, tr!("Jump to the alert of a key");
         Mend "mend" ["enter"] Reads In(&[Causes]), tr!("List the alerts of this cause, with its remedy"), tr!("remedy");
         Report "report" ["$"] Reads AnyPane, tr!("Report what was sent, and what it cost");
+        Replay "replay" ["E"] Reads AnyPane, tr!("Replay past decisions");
         Handover "handover" ["W"] Reads AnyPane, tr!("Write up the shift for the next one");
         Sort "sort" ["o"] Reads In(&[Alerts]), tr!("Choose the order"), tr!("sort");
         Reverse "reverse" ["O"] Reads In(&[Alerts]), tr!("Reverse the order");

@@ -25,6 +25,7 @@ mod outlook;
 mod overview;
 mod queue;
 mod relocate;
+mod replay;
 mod retention;
 mod serve;
 mod skill_upgrades;

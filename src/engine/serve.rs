@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use super::build::Builder;
 use super::{
     Engine, bundles, compare, dispatch, handover, housekeeping, import, inspect, outlook, overview,
-    queue, relocate, skill_upgrades, skills, stream_state, tokens, upkeep,
+    queue, relocate, replay, skill_upgrades, skills, stream_state, tokens, upkeep,
 };
 use crate::action::runner::{self, Runner, calls, holds, orders, report, runs, seen};
 use crate::action::{act, plan};
@@ -138,6 +138,8 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
         ReportXlsx(asked) => Ok(BASE64_STANDARD.encode(report::xlsx(workspace, asked.since.as_deref(), asked.by.as_deref()).await?)),
+        Replay(asked) => replay::page(&runner, &policy, &asked).await,
+        ReplayRebinding(asked) => replay::rebinding(workspace, &asked.rows).await,
         Afford(asked) => Ok(crate::domain::protocol::Sums {
             overspent: act::afford(workspace, &asked.lines).await?,
             waits: super::bundles::waits(workspace, &asked.lines).await?,

@@ -58,6 +58,7 @@ mod quantities;
 mod queries;
 mod registry;
 mod relay;
+mod replay;
 mod routes_are_data;
 mod routing;
 mod safety;

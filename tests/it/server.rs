@@ -12,7 +12,7 @@ use crate::terminal::Terminal;
 
 /// Written out, so that a change to the server's own table cannot pass unseen.
 const FOR_VIEWERS: &str = "status check network alerts not_evaluated candidates neighbourhood preview workload runs set_by_hand \
-    standing_routes labels stages overview handover outlooks release_preview queue bundles report totals report_csv report_xlsx afford orders rush_skill ahead forecast prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
+    standing_routes labels stages overview handover outlooks release_preview queue bundles report totals report_csv report_xlsx replay replay_rebinding afford orders rush_skill ahead forecast prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
     search_skills assistants conversation assistant_notes plan_of artifact_content edges events tallies stream /mcp /api/agent-retrieval/v1/mcp /metrics /openapi.json";
 const FOR_DISPATCHERS: &str = "assign note snooze mark_seen change_order add_order requeue run run_together run_bundles retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
 const FOR_OPERATORS: &str = "approve approve_together reject pause dispatch bind undo add_skills upgrade_skills publish retire rollback build switch_sync \

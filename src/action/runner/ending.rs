@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use tracing::Instrument;
 
-use super::{HeldRun, LedgerTx, Runner, runs};
+use super::{HeldRun, LedgerTx, Runner, history, runs};
 use crate::data::store::{Param, Tx, sql};
 use crate::domain::ledger::Command;
 use crate::domain::machine::{self, Choice, Ending, Entry};
@@ -19,7 +19,7 @@ use crate::support::words::{self, Text};
 pub async fn finish(
     runner: &Runner,
     run: &HeldRun,
-    choice: Option<Choice>,
+    mut choice: Option<Choice>,
     ending: &Ending,
     explanation: Text,
 ) -> Result<RunRecord> {
@@ -33,6 +33,10 @@ pub async fn finish(
             let question = Question { snapshot, own_run: Some(run.id), ..Question::default() };
             let facts = workspace.facts(&run.subject, question).await?;
             machine::note_reads(book, run.id, &facts, &proposal, ending);
+            if let Some(choice) = choice.as_mut().filter(|choice| choice.circumstances.is_none()) {
+                let kept = Box::pin(history::to_keep(workspace, &[&facts], Some(run.id))).await;
+                choice.circumstances = kept.into_iter().flatten().next();
+            }
         }
         book.entries
             .extend(choice.map(|choice| Entry::Choice { run: run.id, choice: choice.into() }));

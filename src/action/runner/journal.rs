@@ -440,7 +440,8 @@ impl Journal<'_> {
 }
 
 fn note_choice(row: &mut Change, choice: &Choice) -> Result<()> {
-    let Choice { snapshot, proposal, skill, inputs, quote, then, seen_within } = choice;
+    let Choice { snapshot, proposal, skill, inputs, quote, then, seen_within, circumstances } =
+        choice;
     set!(
         row,
         snapshot = *snapshot,
@@ -451,6 +452,7 @@ fn note_choice(row: &mut Change, choice: &Choice) -> Result<()> {
         proposal = Param::json(proposal)?,
         scope_then = then.as_ref().map(Value::to_string),
         seen_within = seen_within.map(millis),
+        circumstances = circumstances.as_ref(),
         summary = Param::json(&quote.summary)?,
         cost = millionths(quote.cost.map(|cost| cost.0)),
         lead_time = millionths(quote.lead_time.map(|days| days.0)),

@@ -10,6 +10,7 @@ mod ending;
 mod followed;
 mod going_live;
 pub mod health;
+pub mod history;
 pub mod holds;
 mod journal;
 pub mod load;

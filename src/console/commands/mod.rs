@@ -11,6 +11,7 @@ mod import;
 mod marks;
 mod orders;
 mod palette;
+mod replay;
 mod reports;
 mod runs;
 mod skills;
@@ -141,6 +142,7 @@ impl App {
             Jump => self.jump(),
             Mend => self.mend(),
             Report => self.report(),
+            Replay => self.replay(),
             Handover => self.handover(),
             Sort => self.choose_order(),
             Reverse => self.rearrange_alerts(|alerts| alerts.reverse = !alerts.reverse),

@@ -45,6 +45,8 @@ pub struct Editor {
     /// The engine's dry run of these skills.
     verdict: Option<(Vec<String>, Result<BindReport, String>)>,
     checking: bool,
+    /// The replay of that dry run, which is asked for apart so that it holds nothing up.
+    replaying: Option<Ticket>,
     save_wanted: bool,
     saving: bool,
 }
@@ -87,6 +89,7 @@ impl Editor {
                 suggestion: None,
                 verdict: None,
                 checking: false,
+                replaying: None,
                 save_wanted: false,
                 saving: false,
             };
@@ -217,9 +220,29 @@ impl Editor {
             app.with_dialog(ticket, |editor: &mut Self, app| {
                 editor.verdict = Some((names, report.map_err(|error| format!("{error:#}"))));
                 editor.checking = false;
+                editor.replay(app);
                 editor.advance(app)
             });
         });
+    }
+
+    fn replay(&mut self, app: &mut App) {
+        self.replaying.take().into_iter().for_each(|outdated| app.cancel(outdated));
+        let report = self.current_verdict().and_then(|verdict| verdict.as_ref().ok());
+        let Some(request) = report.and_then(BindReport::to_replay) else { return };
+        let ticket = self.ticket;
+        self.replaying = Some(app.ask(request, move |app, totals| {
+            app.update_dialog(ticket, |editor: &mut Self, _| {
+                editor.replaying = None;
+                match (&mut editor.verdict, totals) {
+                    (Some((_, Ok(report))), Ok(totals)) => report.replay = Some(totals),
+                    (Some((_, Ok(report))), Err(error)) => {
+                        report.warnings.push(format!("{error:#}"))
+                    }
+                    _ => {}
+                }
+            });
+        }));
     }
 
     fn save(&mut self, expect: Seen, app: &mut App) {
@@ -326,6 +349,9 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
     if report.has_terms() {
         let (before, after) = (Muted.ink(before.terms(currency)), Warn.bold(after.terms(currency)));
         lines.extend(labelled(&tr!("Spend"), spans![before, Muted.ink(" → "), after], width));
+    }
+    if let Some(words) = report.replay.as_ref().and_then(|replay| replay.of_rebinding(currency)) {
+        lines.extend(labelled(&tr!("Replay"), Plain.ink(words), width));
     }
     for warning in &report.warnings {
         lines.extend(labelled(&tr!("Warning"), Warn.ink(warning), width));

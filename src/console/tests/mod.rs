@@ -7,6 +7,7 @@ mod money;
 mod operator;
 mod orders;
 mod random;
+mod replay;
 mod screens;
 mod settings;
 mod shift;

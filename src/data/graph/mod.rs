@@ -15,8 +15,8 @@ use crate::domain::protocol::Fields;
 pub use build::{Built, amend, build, content_digest, take_back};
 pub use memo::Memo;
 pub use snapshots::{
-    CURRENT_AT, Snapshot, count_since, counts, current_at, differences, latest, list, prune,
-    require,
+    CURRENT_AT, Snapshot, count_since, counts, current_at, differences, latest, layouts, list,
+    prune, require,
 };
 pub use view::{BATCH, View};
 

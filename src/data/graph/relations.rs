@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Instance, Related, View};
-use crate::domain::bkn::{Fold, Hop, SKILLS, joined};
+use crate::domain::bkn::{Fold, Hop, ObjectType, SKILLS, joined};
 use crate::domain::protocol::Fields;
 
 impl View<'_> {
@@ -72,6 +72,30 @@ impl View<'_> {
             reached.entry(fold.apply(&value)).or_default().push(found);
         }
         Ok(reached)
+    }
+
+    /// For a version that was taken for another network: the relations of `object_type` whose tables
+    /// or joins it lacks, and which would thus seem to lead nowhere.
+    pub async fn relations_not_read(&self, object_type: &ObjectType) -> Result<Vec<String>> {
+        let counts = super::counts(self.store, self.version).await?;
+        let mut unread = Vec::new();
+        for hop in
+            self.network.hops(&object_type.id).into_iter().filter(|hop| !hop.leads_to_skills())
+        {
+            let far = self.network.table_of(self.network.object_type(&hop.far().object_type)?);
+            let link = hop.relation.link_table().map(|table| (table, &hop.near().link_columns));
+            for (table, columns) in link.into_iter().chain([(far, &hop.far().properties)]) {
+                let was_read = match counts.get(table.id) {
+                    None => false,
+                    Some(0) => true,
+                    Some(_) => {
+                        *columns == table.keys || self.count_filled(&table, columns).await? > 0
+                    }
+                };
+                unread.extend((!was_read).then(|| hop.relation.id.clone()));
+            }
+        }
+        Ok(unread)
     }
 
     /// The instances at the near end of `hop` that link rows with these `values` belong to.

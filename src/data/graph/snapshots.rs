@@ -62,6 +62,17 @@ pub async fn require(store: &Store, version: i64) -> Result<i64> {
     })
 }
 
+/// The layout of each of these versions that is still kept.
+pub async fn layouts(
+    store: &Store,
+    versions: impl Iterator<Item = i64>,
+) -> Result<BTreeMap<i64, String>> {
+    let select =
+        sql!("SELECT version, layout FROM snapshots WHERE 1 = 1").and_in("version", versions);
+    let read = |row: &Row| Ok((row.get("version")?, row.get("layout")?));
+    Ok(select.map(store, read).await?.into_iter().collect())
+}
+
 /// Rows by object type or link-table relation.
 pub async fn counts(store: &Store, version: i64) -> Result<BTreeMap<String, i64>> {
     Ok(sql!("SELECT counts FROM snapshots WHERE version = $1", version)

@@ -42,6 +42,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/0013_compact.sql"),
     include_str!("migrations/0014_orders.sql"),
     include_str!("migrations/0015_projection.sql"),
+    include_str!("migrations/0016_replay.sql"),
 ];
 /// Whoever holds it keeps every other process from opening the database.
 const DOOR: &str = "migrate";

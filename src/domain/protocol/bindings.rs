@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, Amount, Fields, Outlay, Quote, Target, Time};
+use super::{Alert, Amount, Fields, Outlay, Quote, ReplayTotals, Target, Time};
 use crate::support::words::{Text, tr};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -200,10 +200,19 @@ pub struct BindReport {
     pub before: Outlay,
     #[serde(default)]
     pub after: Outlay,
+    /// The answer to `ReplayRebinding`, where a front end has asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<ReplayTotals>,
     pub warnings: Vec<String>,
 }
 
 impl BindReport {
+    /// What to ask for its `replay`. None unless it is a dry run that would change something.
+    pub fn to_replay(&self) -> Option<super::ask::ReplayRebinding> {
+        let is_open = self.change.is_none() && !self.rows.is_empty();
+        is_open.then(|| super::ask::ReplayRebinding { rows: self.rows.clone() })
+    }
+
     /// Whether any cost or lead time is known, before or after.
     pub fn has_terms(&self) -> bool {
         [&self.before, &self.after]

@@ -91,6 +91,12 @@ requests! {
     ReportCsv { since: Option<String>, by: Option<String> } -> String, Viewer;
     /// The same as a workbook, in base64.
     ReportXlsx { since: Option<String>, by: Option<String> } -> String, Viewer;
+    /// Past decisions, oldest first, beside what would be decided today. It sends nothing, and answers
+    /// a page at a time: ask again with `after` set to its `next`. `since` is 30 days by default.
+    #[derive(Default)]
+    Replay { since: Option<String>, newest: Option<u32>, #[serde(default)] built_in: bool, after: Option<i64> } -> ReplayPage, Viewer;
+    /// What the `rows` of a dry run of `Bind` or `Undo` would have changed over the last 90 days.
+    ReplayRebinding { rows: Vec<Rebinding> } -> ReplayTotals, Viewer;
     /// The budgets that these would pass together.
     Afford { lines: Vec<Planned> } -> Sums, Viewer;
 

@@ -35,51 +35,61 @@ pub(super) async fn mark_judged(tx: &mut Tx, network: &Network, ids: &[String]) 
     Ok(())
 }
 
+/// The action types of `object_type` that may forbid what their alerts call for.
+fn guarded<'n>(network: &'n Network, object_type: &ObjectType) -> Vec<&'n Trigger> {
+    let is_guarded = |trigger: &&Trigger| {
+        trigger.object_type == object_type.id
+            && (!trigger.preconditions.is_empty() || trigger.schedule.is_some())
+    };
+    network.triggers.iter().filter(is_guarded).collect()
+}
+
 /// For each instance, a pre-condition that fails, of an action type that has an alert on it.
 pub(super) async fn unmet(
     view: &View<'_>,
     object_type: &ObjectType,
     instances: &[Instance],
 ) -> Result<Vec<Option<String>>> {
-    let mut unmet = vec![None; instances.len()];
-    let is_guarded = |trigger: &&Trigger| {
-        trigger.object_type == object_type.id
-            && (!trigger.preconditions.is_empty() || trigger.schedule.is_some())
-    };
-    let triggers: Vec<&Trigger> = view.network.triggers.iter().filter(is_guarded).collect();
-    if triggers.is_empty() {
-        return Ok(unmet);
+    if guarded(view.network, object_type).is_empty() {
+        return Ok(vec![None; instances.len()]);
     }
     let alerts =
         super::unresolved_on(view.store, instances.iter().map(|instance| &instance.key)).await?;
-    for (instance, unmet) in instances.iter().zip(&mut unmet) {
-        // Between its times a scheduled alert stays, but nothing is sent for what has passed.
-        let has_passed = |alert: &&crate::domain::protocol::Alert| {
-            let is_its =
-                |trigger: &&&Trigger| trigger.id == alert.rule && trigger.schedule.is_some();
-            triggers
-                .iter()
-                .find(is_its)
-                .is_some_and(|trigger| trigger.condition.holds(&instance.row) != Ok(true))
-        };
-        let raised: Vec<_> = alerts.iter().filter(|alert| alert.key == instance.key).collect();
-        if let Some(alert) = raised.first().filter(|_| raised.iter().all(has_passed)) {
-            *unmet = Some(format!("{}: {}", alert.rule, tr!("its trigger no longer holds")));
-        }
-        for trigger in &triggers {
-            // A new alert may not be stored yet.
-            let has_alert = trigger.condition.holds(&instance.row) == Ok(true)
-                || alerts.iter().any(|alert| alert.rule == trigger.id && alert.key == instance.key);
-            for precondition in trigger.preconditions.iter().filter(|_| has_alert) {
-                if unmet.is_none()
-                    && !holds(view, object_type, instance, &precondition.check).await?
-                {
-                    *unmet = Some(format!("{}: {}", trigger.id, precondition.message));
-                }
+    let mut unmet = Vec::new();
+    for instance in instances {
+        let raised = alerts.iter().filter(|alert| alert.key == instance.key);
+        let raised = Vec::from_iter(raised.map(|alert| alert.rule.as_str()));
+        unmet.push(unmet_by(view, object_type, instance, &raised).await?);
+    }
+    Ok(unmet)
+}
+
+/// As [`unmet`], for an instance whose alerts are of the rules `raised`.
+pub async fn unmet_by(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instance: &Instance,
+    raised: &[&str],
+) -> Result<Option<String>> {
+    let triggers = guarded(view.network, object_type);
+    let fires = |trigger: &Trigger| trigger.condition.holds(&instance.row) == Ok(true);
+    // Between its times a scheduled alert stays, but nothing is sent for what has passed.
+    let has_passed = |rule: &&str| {
+        triggers.iter().any(|it| it.id == *rule && it.schedule.is_some() && !fires(it))
+    };
+    if let Some(rule) = raised.first().filter(|_| raised.iter().all(has_passed)) {
+        return Ok(Some(format!("{rule}: {}", tr!("its trigger no longer holds"))));
+    }
+    for trigger in triggers {
+        // A new alert may not be stored yet.
+        let has_alert = fires(trigger) || raised.contains(&trigger.id.as_str());
+        for precondition in trigger.preconditions.iter().filter(|_| has_alert) {
+            if !holds(view, object_type, instance, &precondition.check).await? {
+                return Ok(Some(format!("{}: {}", trigger.id, precondition.message)));
             }
         }
     }
-    Ok(unmet)
+    Ok(None)
 }
 
 /// One that cannot be judged does not hold.

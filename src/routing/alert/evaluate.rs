@@ -3,15 +3,17 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 
 use super::affected::{Affected, ChangedRows};
-use super::reconcile::{Identity, STORED, Stored};
+use super::reconcile::{Identity, STORED, Stored, urgency};
 use super::rules::Reading;
-use super::{Reads, Rule, scopes};
+use super::{Firing, Reads, Rule, scopes};
 use crate::data::graph::{BATCH, Instance, View};
 use crate::data::store::{Query, sql};
 use crate::domain::bkn::{Network, ObjectType, joined};
-use crate::domain::protocol::{Fields, NotEvaluated};
+use crate::domain::expr::decimal_of;
+use crate::domain::protocol::{Amount, Fields, NotEvaluated, Severity, text_of};
 
 #[derive(Default)]
 pub struct Findings<'r> {
@@ -104,6 +106,34 @@ pub async fn evaluate_some<'r>(
         }
     }
     Ok(Findings { only: Some(affected), ..findings })
+}
+
+/// The alerts that one instance would have, the most pressing first, and why a rule cannot tell, if
+/// one cannot. `raised` are those that came from no rule.
+pub fn would_fire(
+    rules: &[&Rule],
+    scope: &Fields,
+    raised: &[Value],
+) -> (Vec<Firing>, Option<String>) {
+    let (mut alerts, mut unjudged) = (raised.to_vec(), None);
+    for rule in rules {
+        match rule.judge(scope) {
+            Ok(Some(Reading { severity, level, threshold })) => {
+                let [level, threshold] = [level, threshold].map(|figure| figure.map(Amount));
+                alerts.push(json!({"id": 0, "rule": rule.id, "severity": severity, "level": level, "threshold": threshold}));
+            }
+            Ok(None) => {}
+            Err(why) => unjudged = Some(why),
+        }
+    }
+    alerts.sort_by_cached_key(|alert| {
+        let severity = text_of(&alert["severity"]).parse().unwrap_or(Severity::Warning);
+        let [level, threshold] = ["level", "threshold"].map(|name| decimal_of(&alert[name]));
+        urgency(&Reading { severity, level, threshold })
+    });
+    let firing =
+        |in_scope: Value| Firing { rule: text_of(&in_scope["rule"]), is_snoozed: false, in_scope };
+    (alerts.into_iter().map(firing).collect(), unjudged)
 }
 
 /// Of `unjudged`, each a rule's id and a key, those that could be judged in the snapshot before.

@@ -85,14 +85,21 @@ pub async fn firing_on<'v>(
     let select = sql!(select, object_type).and_in("key", keys).push("ORDER BY urgency + 0, id");
     let mut firing: HashMap<String, Vec<Firing>> = HashMap::new();
     for row in select.all(via).await? {
-        let (id, rule, severity): (i64, String, String) =
-            (row.get("id")?, row.get("rule")?, row.get("severity")?);
-        let (level, threshold): (Value, Value) = (row.json("level")?, row.json("threshold")?);
-        let in_scope = json!({"id": id, "rule": rule, "severity": severity, "level": level, "threshold": threshold});
+        let (rule, in_scope) = (row.get("rule")?, in_scope(&row)?);
         let is_snoozed = row.time("snoozed_until")?.is_some_and(|until| until > Time::now());
         firing.entry(row.get("key")?).or_default().push(Firing { rule, is_snoozed, in_scope });
     }
     Ok(firing)
+}
+
+/// A row of `alerts`, as a contract reads `alert`.
+pub(super) fn in_scope(row: &Row) -> Result<Value> {
+    let (id, rule, severity): (i64, String, String) =
+        (row.get("id")?, row.get("rule")?, row.get("severity")?);
+    let (level, threshold): (Value, Value) = (row.json("level")?, row.json("threshold")?);
+    Ok(
+        json!({"id": id, "rule": rule, "severity": severity, "level": level, "threshold": threshold}),
+    )
 }
 
 /// What dispatch needs to know of an alert. It holds all that are unresolved at once.

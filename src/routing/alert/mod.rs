@@ -3,6 +3,7 @@
 pub mod actions;
 mod affected;
 pub mod cases;
+pub mod circumstances;
 pub mod doubt;
 pub mod due;
 mod evaluate;
@@ -20,14 +21,14 @@ mod trend;
 mod triage;
 
 pub use affected::{Affected, ChangedRows};
-pub use evaluate::{Findings, evaluate, evaluate_some};
+pub use evaluate::{Findings, evaluate, evaluate_some, would_fire};
 pub use list::{
     Brief, Firing, alerting, count_not_evaluated, firing_on, first_opened_at, flow, groupings,
     list, not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
 pub use reconcile::reconcile;
 pub use rules::{Choose, Rule};
-pub use scope::{Reads, Scopes, scopes};
+pub use scope::{Reads, Scopes, scopes, scopes_of_rows};
 pub use triage::{Triage, triage};
 
 /// The rule of an alert that a person opened by acting on an instance that had none.

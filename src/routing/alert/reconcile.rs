@@ -345,7 +345,7 @@ pub(super) async fn upsert(tx: &mut Tx, rows: Vec<Vec<Param>>) -> Result<()> {
     .await
 }
 
-fn urgency(reading: &Reading) -> i64 {
+pub(super) fn urgency(reading: &Reading) -> i64 {
     let gauge = reading
         .level
         .and_then(|level| level.to_f64())

@@ -24,6 +24,10 @@ fn amount(row: &Row) -> Result<(String, Decimal)> {
     Ok((row.get("key")?, row.get::<String>("amount")?.parse()?))
 }
 
+pub async fn any_of(store: &Store, object_type: &str) -> Result<bool> {
+    Ok(in_force(object_type, None).push("LIMIT 1").first(store).await?.is_some())
+}
+
 pub async fn totals(
     store: &Store,
     object_type: &str,

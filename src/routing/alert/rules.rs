@@ -203,6 +203,11 @@ impl Rule {
         self.expressions().any(|expression| expression.may_read(property))
     }
 
+    /// Whether it is an action type's trigger, and its condition has this property.
+    pub fn is_triggered_by(&self, property: &str) -> bool {
+        matches!(self.test, Test::Trigger(_)) && self.when().contains(property)
+    }
+
     pub fn reads_clock(&self) -> bool {
         self.expressions().any(Expr::reads_clock)
     }

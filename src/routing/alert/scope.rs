@@ -94,18 +94,7 @@ pub async fn scopes(
     reads: &Reads<'_>,
     own_run: Option<i64>,
 ) -> Result<Scopes> {
-    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
-    let itself = |row: Fields| vec![(object_type.id.clone(), Arc::new(row.into()))];
-    let with_orders = with_orders(view, object_type, instances, reads).await?;
-    let mut scopes = Scopes(with_orders.into_iter().map(itself).collect());
-    for hop in view.network.hops(&object_type.id) {
-        if reads.mentions(&hop.relation.id) {
-            let lists = lists(view, hop, &rows, reads, own_run).await?;
-            for (scope, list) in scopes.0.iter_mut().zip(lists) {
-                scope.push((hop.relation.id.clone(), list));
-            }
-        }
-    }
+    let mut scopes = of_rows(view, object_type, instances, reads, Record::Read { own_run }).await?;
     if reads.reads_ahead() && view.network.has_ahead(&object_type.id) {
         let values = Box::pin(ahead::values(view, object_type, instances, reads)).await?;
         values.into_iter().enumerate().for_each(|(place, value)| scopes.add(place, AHEAD, value));
@@ -122,34 +111,80 @@ pub async fn scopes(
     Ok(scopes)
 }
 
+/// From the snapshot alone. What orders and reservations add to a row is left at nothing, and there
+/// is no `ahead`.
+pub async fn scopes_of_rows(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instances: &[Instance],
+    reads: &Reads<'_>,
+) -> Result<Scopes> {
+    of_rows(view, object_type, instances, reads, Record::LeftOut).await
+}
+
+/// Whether orders, reservations and the projection are looked up.
+#[derive(Clone, Copy, PartialEq)]
+enum Record {
+    Read { own_run: Option<i64> },
+    LeftOut,
+}
+
+async fn of_rows(
+    view: &View<'_>,
+    object_type: &ObjectType,
+    instances: &[Instance],
+    reads: &Reads<'_>,
+    record: Record,
+) -> Result<Scopes> {
+    let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
+    let itself = |row: Fields| vec![(object_type.id.clone(), Arc::new(row.into()))];
+    let with_orders = with_orders(view, object_type, instances, reads, record).await?;
+    let mut scopes = Scopes(with_orders.into_iter().map(itself).collect());
+    for hop in view.network.hops(&object_type.id) {
+        if reads.mentions(&hop.relation.id) {
+            let lists = lists(view, hop, &rows, reads, record).await?;
+            for (scope, list) in scopes.0.iter_mut().zip(lists) {
+                scope.push((hop.relation.id.clone(), list));
+            }
+        }
+    }
+    Ok(scopes)
+}
+
 /// Each instance's row. A name is added only where it is spelt out, so a row that is sent whole stays as it is.
 async fn with_orders(
     view: &View<'_>,
     object_type: &ObjectType,
     instances: &[Instance],
     reads: &Reads<'_>,
+    record: Record,
 ) -> Result<Vec<Fields>> {
     let mut rows = Vec::from_iter(instances.iter().map(|instance| instance.row.clone()));
     let keys = Vec::from_iter(instances.iter().map(|instance| &instance.key));
+    let looked_up = if record == Record::LeftOut { &[] } else { &keys[..] };
     let is_wanted = |name: &str| {
         object_type.property(name).is_none()
             && reads.expressions.iter().any(|expr| expr.spells(name))
     };
     if is_wanted(AWAITED) {
         let awaited =
-            orders::awaited(view.store, &object_type.id, &keys, reads.are_for_a_run).await?;
+            orders::awaited(view.store, &object_type.id, looked_up, reads.are_for_a_run).await?;
         for (row, key) in rows.iter_mut().zip(&keys) {
             let sum = awaited.get(*key).copied().unwrap_or_default();
             row.insert(AWAITED.to_owned(), json_number(sum).into());
         }
     }
     if is_wanted(NEXT_ORDER) {
-        let mut next = orders::next(view.store, &object_type.id, &keys).await?;
+        let mut next = orders::next(view.store, &object_type.id, looked_up).await?;
         for (row, key) in rows.iter_mut().zip(&keys) {
             row.insert(NEXT_ORDER.to_owned(), next.remove(*key).unwrap_or_default());
         }
     }
     Ok(rows)
+}
+
+pub(super) fn keys_in(lists: &[Arc<[Related]>]) -> Vec<&String> {
+    lists.iter().flat_map(|list| list.iter()).map(|related| &related.instance.key).collect()
 }
 
 /// For each of `rows`, its related list or a summary of it.
@@ -158,7 +193,7 @@ async fn lists(
     hop: Hop<'_>,
     rows: &[&Fields],
     reads: &Reads<'_>,
-    own_run: Option<i64>,
+    record: Record,
 ) -> Result<Vec<Arc<Value>>> {
     let relation = &hop.relation.id;
     let figures = summary::figures(reads.expressions.iter().copied(), relation)
@@ -189,19 +224,16 @@ async fn lists(
     let from: Vec<&Fields> = unread.iter().map(|(_, (row, _))| *row).collect();
     let reached = view.follow(hop, &from).await?;
 
-    let mut keys = Vec::new();
-    if reads.mentions("_reserved") {
-        keys.extend(
-            reached.iter().flat_map(|list| list.iter()).map(|related| &related.instance.key),
-        );
-    }
-    let reserved = reservations::totals(view.store, &hop.far().object_type, &keys, own_run).await?;
-    let (reads_needed, mut needed) =
-        (reads.expressions.iter().any(|reader| reader.spells(NEEDED)), HashMap::new());
-    if reads_needed && view.network.projection_of(&hop.far().object_type).is_some() {
-        let related = reached.iter().flat_map(|list| list.iter());
-        let keys = Vec::from_iter(related.map(|related| &related.instance.key));
-        needed = Box::pin(ahead::needed(view, &keys)).await?;
+    let reads_needed = reads.expressions.iter().any(|reader| reader.spells(NEEDED));
+    let (mut reserved, mut needed) = (HashMap::new(), HashMap::new());
+    if let Record::Read { own_run } = record {
+        let far = &hop.far().object_type;
+        if reads.mentions("_reserved") {
+            reserved = reservations::totals(view.store, far, &keys_in(&reached), own_run).await?;
+        }
+        if reads_needed && view.network.projection_of(far).is_some() {
+            needed = Box::pin(ahead::needed(view, &keys_in(&reached))).await?;
+        }
     }
     let list = |related: &[Related], is_read: &dyn Fn(&str) -> bool| -> Value {
         let item = |Related { instance, link }: &Related| {

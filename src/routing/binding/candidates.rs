@@ -98,15 +98,8 @@ impl Assessor<'_> {
         for (place, (instance, slots)) in instances.iter().zip(slots).enumerate() {
             let mut scope = scopes.copy(place);
             let alerts = alerts.get(&instance.key).map_or(&[][..], Vec::as_slice);
-            scope.insert("alert".to_owned(), first_of(alerts));
-            let mut found = self.sort_out((object_type, instance), slots, &offers, &scope).await?;
-            // The most pressing alert whose rule has a say.
-            let choose_of = |alert: &Firing| {
-                self.rules.iter().find(|rule| rule.id == alert.rule)?.choose.as_ref()
-            };
-            if let Some(choose) = alerts.iter().find_map(choose_of) {
-                self.rank(&mut found, choose, &scope);
-            }
+            let subject = (object_type, instance);
+            let mut found = self.weigh(subject, slots, &offers, alerts, &mut scope).await?;
             let bound = slots::skills(slots);
             let skills =
                 offers.iter().filter(|offer| bound.contains(&offer.entry.id)).cloned().collect();
@@ -115,6 +108,26 @@ impl Assessor<'_> {
             assessed.push(keep(found));
         }
         Ok(assessed)
+    }
+
+    /// One instance's candidates, in order. The most pressing of its `alerts` is added to `scope`.
+    pub(super) async fn weigh(
+        &self,
+        subject: (&ObjectType, &Instance),
+        slots: &[Slot],
+        offers: &[Offer],
+        alerts: &[Firing],
+        scope: &mut Fields,
+    ) -> Result<Assessment> {
+        scope.insert("alert".to_owned(), first_of(alerts));
+        let mut found = self.sort_out(subject, slots, offers, scope).await?;
+        // The most pressing alert whose rule has a say.
+        let choose_of =
+            |alert: &Firing| self.rules.iter().find(|rule| rule.id == alert.rule)?.choose.as_ref();
+        if let Some(choose) = alerts.iter().find_map(choose_of) {
+            self.rank(&mut found, choose, scope);
+        }
+        Ok(found)
     }
 
     /// What the gate needs to know of each instance, not stamped yet. `skills` are those in question,
@@ -173,7 +186,11 @@ impl Assessor<'_> {
         }
     }
 
-    async fn offers(&self, object_type: &ObjectType, slots: &[Vec<Slot>]) -> Result<Vec<Offer>> {
+    pub(super) async fn offers(
+        &self,
+        object_type: &ObjectType,
+        slots: &[Vec<Slot>],
+    ) -> Result<Vec<Offer>> {
         let bound: BTreeSet<String> =
             slots.iter().flat_map(|row_slots| slots::skills(row_slots)).collect();
         let bound = Vec::from_iter(bound);

@@ -9,7 +9,7 @@ use super::slots::{self, Slot};
 use super::{Assessor, routes};
 use crate::data::graph::{BATCH, Instance};
 use crate::domain::bkn::ObjectType;
-use crate::domain::protocol::{CandidateSet, Fields, Reroute, StandingRoute};
+use crate::domain::protocol::{CandidateSet, Fields, Rebinding, Reroute, StandingRoute};
 use crate::routing::alert;
 
 /// The instances of one type, with their own slots before and after.
@@ -26,7 +26,8 @@ impl Assessor<'_> {
                 routes::standing(self.view.store, Some(&object_type.id), routes::LATEST).await?;
             let (sides, after) = match first.place {
                 Place::Standing => {
-                    (self.all_alerting(object_type).await?, with_edit(&before, first))
+                    let row = first.shown();
+                    (self.all_alerting(object_type).await?, with_route(&before, &row, &row.after))
                 }
                 _ => (self.edited_and_alerting(object_type, &edits).await?, before.clone()),
             };
@@ -82,19 +83,19 @@ impl Assessor<'_> {
     }
 }
 
-fn with_edit(routes: &[StandingRoute], edit: &Edit) -> Vec<StandingRoute> {
-    let mut routes = routes.to_vec();
-    let skills = slots::skills(&edit.after);
-    match routes.iter_mut().find(|route| route.expression == edit.key) {
+/// With the standing route that `row` is about leading to `skills`.
+pub(super) fn with_route(
+    routes: &[StandingRoute],
+    row: &Rebinding,
+    skills: &[String],
+) -> Vec<StandingRoute> {
+    let (mut routes, skills) = (routes.to_vec(), skills.to_vec());
+    match routes.iter_mut().find(|route| route.expression == row.key) {
         Some(route) => route.skills = skills,
-        None => routes.insert(
-            0,
-            StandingRoute {
-                object_type: edit.object_type.clone(),
-                expression: edit.key.clone(),
-                skills,
-            },
-        ),
+        None => {
+            let (object_type, expression) = (row.object_type.clone(), row.key.clone());
+            routes.insert(0, StandingRoute { object_type, expression, skills });
+        }
     }
     routes.retain(|route| !route.skills.is_empty());
     routes
