@@ -36,7 +36,8 @@ def measure(bench: Bench, decisions: int = DECISIONS, rounds: int = ROUNDS) -> N
         cost = bench.run(workspace, "run", "--all")
         if cost.verified() != each:
             raise SystemExit("not every alert was handled")
-        ran += cost.seconds
+        # Less the start-up, which the one replay pays only once.
+        ran += cost.seconds - bench.run(workspace, "runs", "--limit", "1").seconds
     change("UPDATE materials SET current_stock = 600")
 
     cost = bench.run(workspace, "replay")

@@ -229,6 +229,6 @@ fn a_long_history_comes_whole_and_in_order() {
 fn a_viewer_can_replay_through_a_server() {
     let workspace = with_a_past();
     let viewer = crate::serving::token(&workspace, "auditor", "viewer");
-    let rows = crate::serving::Serving::start(&workspace).run(&viewer, "--json replay").rows();
+    let rows = crate::serving::Serving::start(&workspace).run(&viewer, "replay").rows();
     assert_eq!(Vec::from_iter(rows.iter().map(|row| fields(row, BOTH_SIDES))), AS_IT_WAS);
 }

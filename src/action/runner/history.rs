@@ -1,15 +1,18 @@
 //! Past decisions as a replay needs them: what is put on record for that, and reading it back.
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::runs;
+use super::{orders, runs};
 use crate::data::graph::Instance;
 use crate::data::store::{Query, Row, Store, sql};
 use crate::domain::bkn::{AHEAD, NEEDED};
-use crate::domain::gate::{Facts, Proposal};
-use crate::domain::protocol::{BY_HAND, Decided, Reason, Time, Window};
+use crate::domain::gate::Facts;
+use crate::domain::protocol::{BY_HAND, Decided, OrderRecord, Reason, Time, Window};
 use crate::domain::skill::{self, AWAITED, NEXT_ORDER};
-use crate::routing::alert::circumstances::{self, Circumstances, Note, RESERVED};
+use crate::routing::alert::circumstances::{
+    self, Circumstances, Coming, MOST_LISTED, Note, RESERVED,
+};
 use crate::routing::binding::Occasion;
 use crate::routing::workspace::Workspace;
 
@@ -27,12 +30,11 @@ pub async fn to_keep(
     all: &[&Facts],
     own_run: Option<i64>,
 ) -> Vec<Option<String>> {
-    let basis = |facts: &Facts| (facts.stamp.snapshot, facts.object_type.clone());
+    fn basis(facts: &Facts) -> (i64, Option<&String>) {
+        (facts.stamp.snapshot, facts.object_type.as_ref().map(|object_type| &object_type.id))
+    }
     let mut kept = Vec::new();
-    for alike in all.chunk_by(|a, b| {
-        let [(a, a_type), (b, b_type)] = [a, b].map(|facts| basis(facts));
-        a == b && a_type.as_ref().map(|it| &it.id) == b_type.as_ref().map(|it| &it.id)
-    }) {
+    for alike in all.chunk_by(|a, b| basis(a) == basis(b)) {
         let gathered = gather(workspace, alike, own_run).await;
         let gathered = gathered.inspect_err(|error| tracing::warn!("{error:#}"));
         let texts = gathered.unwrap_or_default().into_iter().map(Some);
@@ -54,7 +56,15 @@ async fn gather(
     }));
     let scopes = Vec::from_iter(alike.iter().map(|facts| &facts.scope));
     let view = workspace.view(alike[0].stamp.snapshot);
-    let all = circumstances::gather(&view, object_type, &instances, &scopes, own_run).await?;
+    let mut all = circumstances::gather(&view, object_type, &instances, &scopes, own_run).await?;
+    let coming = orders::of_instances(workspace, alike.iter().map(|facts| &facts.key)).await?;
+    for (then, facts) in all.iter_mut().zip(alike) {
+        let is_its = |it: &&OrderRecord| it.key == facts.key && it.object_type == object_type.id;
+        for order in coming.iter().filter(is_its).take(MOST_LISTED) {
+            let OrderRecord { number, left, due, status, supplier, .. } = order.clone();
+            then.orders.push(Coming { number, left, due, status, supplier });
+        }
+    }
     Ok(all.iter().map(serde_json::to_string).collect::<Result<_, _>>()?)
 }
 
@@ -145,8 +155,8 @@ fn decided(row: &Row) -> Result<Decided> {
         });
     };
     // Only the proposal has the option.
-    let proposal = row.json::<Option<Proposal>>("proposal")?.unwrap_or_default();
-    let name = skill::candidate_name(&id, skill::option_in(&proposal.skill));
+    let proposal: Value = row.json("proposal")?;
+    let name = skill::candidate_name(&id, proposal["skill"].as_str().and_then(skill::option_in));
     Ok(Decided { tokens, ..Decided::of(name, &quote) })
 }
 

@@ -12,15 +12,16 @@ use crate::data::graph::{Instance, View};
 use crate::data::store::{Row, sql};
 use crate::domain::bkn::{AHEAD, DUE_DATES, Hop, MARGIN, NEEDED, ObjectType, joined};
 use crate::domain::expr::{self, json_number};
-use crate::domain::projection::Booked;
-use crate::domain::protocol::{Amount, Fields, Time};
+use crate::domain::protocol::{Amount, Fields, OrderStatus, Stop, Time};
 use crate::domain::skill::{AWAITED, NEXT_ORDER};
-use crate::routing::ahead::{self, read::Book};
+use crate::routing::ahead::{self, Lookout};
 
 pub const RESERVED: &str = "_reserved";
 const STOPS: &str = "stops";
 /// Of a longer list, `_needed` is kept only if a contract has read it.
 const MAX_NEEDED: usize = 50;
+/// Of orders, and of the jobs that it would stop.
+pub const MOST_LISTED: usize = 5;
 
 /// What is empty is not stored, so most runs keep only the time.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -34,13 +35,16 @@ pub struct Circumstances {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub raised: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub orders: Vec<Booked>,
+    pub orders: Vec<Coming>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub awaited: Option<Amount>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub next_order: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub ahead: Value,
+    /// The first jobs that it would stop, as a model is told of them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stopped: String,
     /// Of related instances, by type and key.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reserved: BTreeMap<String, BTreeMap<String, Amount>>,
@@ -59,7 +63,17 @@ pub struct Note {
     pub at: Option<Time>,
 }
 
-/// For each instance. `scopes` are those that the decisions were worked out from. More is kept than
+/// An order that was not over, as far as a model is told of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Coming {
+    pub number: Option<String>,
+    pub left: Amount,
+    pub due: Option<String>,
+    pub status: OrderStatus,
+    pub supplier: Option<String>,
+}
+
+/// For each instance, and with no `orders` yet. `scopes` are those that the decisions were worked out from. More is kept than
 /// their contracts read, since a replay may put other contracts in their place.
 pub async fn gather(
     view: &View<'_>,
@@ -70,14 +84,12 @@ pub async fn gather(
 ) -> Result<Vec<Circumstances>> {
     let (store, id) = (view.store, object_type.id.as_str());
     let keys = Vec::from_iter(instances.iter().map(|instance| &instance.key));
-    let book = Book { object_type: id, moved: &HashMap::new(), is_for_a_run: true };
-    let (booked, alerts) = (book.orders(store, Some(&keys)).await?, alerts(view, id, &keys).await?);
+    let alerts = alerts(view, id, &keys).await?;
     let awaited = orders::awaited(store, id, &keys, true).await?;
     let next = orders::next(store, id, &keys).await?;
     let at = Time::now().0;
     let of_key = |key: &&String| Circumstances {
         at,
-        orders: booked.get(*key).cloned().unwrap_or_default(),
         awaited: awaited.get(*key).filter(|sum| !sum.is_zero()).copied().map(Amount),
         next_order: next.get(*key).cloned().unwrap_or_default(),
         ..alerts.get(*key).cloned().unwrap_or_default()
@@ -159,6 +171,15 @@ async fn add_ahead(
             figures.retain(|name, figure| !figure.is_null() && name != DUE_DATES && name != MARGIN);
         }
         then.ahead = value;
+    }
+    let runs_out = |(then, _): &(&mut Circumstances, _)| !then.ahead["out_on"].is_null();
+    let short = Vec::from_iter(all.iter_mut().zip(instances).filter(runs_out));
+    if !short.is_empty() {
+        let mut lookout = Lookout::new(view).await?;
+        lookout.load(&Vec::from_iter(short.iter().map(|(_, part)| &part.key))).await?;
+        for (then, part) in short {
+            then.stopped = Stop::listed(&lookout.stops(&part.key).await?, MOST_LISTED);
+        }
     }
     Ok(())
 }

@@ -41,8 +41,8 @@ pub struct Reweighed {
 /// How some instances of one type are bound.
 #[derive(Clone)]
 pub struct Bindings {
-    /// By key. An instance that has left the source, and its binding with it, has no entry.
-    own: HashMap<String, Vec<Slot>>,
+    /// An instance that has left the source, and its binding with it, has no entry.
+    by_key: HashMap<String, Vec<Slot>>,
     standing: Vec<StandingRoute>,
 }
 
@@ -54,17 +54,17 @@ impl Bindings {
         keys: &HashSet<String>,
     ) -> Result<Self> {
         let (store, id) = (view.store, &object_type.id);
-        let mut own = HashMap::new();
+        let mut by_key = HashMap::new();
         if view.network.binds_in_state(id) {
             let keys = Vec::from_iter(keys.iter().cloned());
-            own.extend(keys.iter().map(|key| (key.clone(), Vec::new())));
-            own.extend(routes::of_keys(store, id, &keys, routes::LATEST).await?);
+            by_key.extend(keys.iter().map(|key| (key.clone(), Vec::new())));
+            by_key.extend(routes::of_keys(store, id, &keys, routes::LATEST).await?);
         } else {
             let instances = view.by_keys(object_type, keys).await?;
             let slots = slots::own_after_next_snapshot(view, id, &instances).await?;
-            own.extend(instances.into_iter().map(|instance| instance.key).zip(slots));
+            by_key.extend(instances.into_iter().map(|instance| instance.key).zip(slots));
         }
-        Ok(Self { own, standing: routes::standing(store, Some(id), routes::LATEST).await? })
+        Ok(Self { by_key, standing: routes::standing(store, Some(id), routes::LATEST).await? })
     }
 
     /// With each of these rows bound to the skills that `side` picks of it.
@@ -73,7 +73,7 @@ impl Bindings {
         for row in rows {
             if row.standing {
                 changed.standing = impact::with_route(&changed.standing, row, side(row));
-            } else if let Some(slots) = changed.own.get_mut(&row.key) {
+            } else if let Some(slots) = changed.by_key.get_mut(&row.key) {
                 *slots = routes::slots_of(routes::IN_STATE, side(row));
             }
         }
@@ -81,13 +81,13 @@ impl Bindings {
     }
 
     pub fn has_its_own(&self, key: &str) -> bool {
-        self.own.get(key).is_some_and(|slots| !slots::skills(slots).is_empty())
+        self.by_key.get(key).is_some_and(|slots| !slots::skills(slots).is_empty())
     }
 
     fn all_slots(&self) -> impl Iterator<Item = Vec<Slot>> {
         let standing = self.standing.iter();
         let standing = standing.map(|route| routes::slots_of(routes::STANDING, &route.skills));
-        self.own.values().cloned().chain(standing)
+        self.by_key.values().cloned().chain(standing)
     }
 }
 
@@ -131,7 +131,7 @@ impl<'t> Today<'t> {
     fn slots(&self, bindings: &Bindings, key: &str, scope: &Fields) -> (Vec<Slot>, Vec<&Expr>) {
         let mut tried = Vec::new();
         if bindings.has_its_own(key) {
-            return (bindings.own[key].clone(), tried);
+            return (bindings.by_key[key].clone(), tried);
         }
         for route in &bindings.standing {
             let test = self.tests.get(route.expression.as_str()).and_then(Option::as_ref);
@@ -237,7 +237,7 @@ impl Assessor<'_> {
         let (object_type, key) = (today.object_type, &instance.key);
         let mut all_slots = Vec::new();
         for bindings in today.bindings {
-            if !bindings.own.contains_key(key) {
+            if !bindings.by_key.contains_key(key) {
                 return Ok(Err(text!("it has left the data, so it has no binding today")));
             }
             let (slots, tried) = today.slots(bindings, key, &scope);
