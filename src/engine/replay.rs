@@ -1,5 +1,7 @@
 //! Puts past decisions to today's definitions and policy. It stores nothing, and calls no backend.
 
+mod by_model;
+
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -54,7 +56,10 @@ pub async fn page(runner: &Runner, policy: &Policy, asked: &ask::Replay) -> Resu
         let reweighed = assessor.reweigh(object_type, &occasions, &bindings).await?;
         places.into_iter().zip(reweighed).for_each(|(place, one)| found[place] = one);
     }
-    let choices: Vec<_> = found.into_iter().map(|one| Ok(by_built_in(&one?, 0))).collect();
+    let choices = match model {
+        Some(model) => by_model::decide(runner, model, &page, found, total.is_some()).await?,
+        None => found.into_iter().map(|one| Ok(by_built_in(&one?, 0))).collect(),
+    };
     let decisions = page.into_iter().zip(choices).map(|(past, now)| replayed(past, now)).collect();
     let policy = model.map_or(BUILT_IN, |model| &model.name).to_owned();
     Ok(ReplayPage { policy, decisions, total, next })

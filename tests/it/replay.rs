@@ -1,5 +1,8 @@
 //! Past decisions, put to today's definitions with what was so at their own time.
 
+use serde_json::json;
+
+use crate::model_server::{Answer, Model, says};
 use crate::support::{CONFIG, Ran, Workspace, assert_holds, fields};
 
 const MATERIALS: &str =
@@ -231,4 +234,68 @@ fn a_viewer_can_replay_through_a_server() {
     let viewer = crate::serving::token(&workspace, "auditor", "viewer");
     let rows = crate::serving::Serving::start(&workspace).run(&viewer, "replay").rows();
     assert_eq!(Vec::from_iter(rows.iter().map(|row| fields(row, BOTH_SIDES))), AS_IT_WAS);
+}
+
+/// It declines where it is told of a hold, and otherwise orders.
+fn heedful_model() -> Model {
+    Model::start(|request| {
+        let is_held = request["messages"].to_string().contains("QA has it on hold");
+        let skill = if is_held { "decline" } else { "standard_replenish" };
+        says(&json!({"reason": "As the note says.", "skill_id": skill}).to_string())
+    })
+}
+
+#[test]
+fn a_model_is_tried_with_the_notes_and_orders_of_the_time() {
+    let workspace = with_a_second_order();
+    workspace.ok("note B «QA has it on hold»");
+    workspace.ok("run B");
+    workspace.ok("note B");
+    workspace.ok("note A «QA has it on hold»");
+    let model = heedful_model();
+    let replay = format!("--model-url {} --model tiny --model-mode guided replay", model.url);
+    let expected = ["A true false 120", "A true false 60", "B false true null"];
+    assert_eq!(workspace.fields(&replay, "key agrees now.declined now.cost"), expected);
+    let told_of_an_order = |request: &&serde_json::Value| request.to_string().contains("PO-A-");
+    assert_eq!(model.requests().iter().filter(told_of_an_order).count(), 1);
+
+    let totals = workspace.row(&format!("{replay} --totals"));
+    assert_eq!(fields(&totals, "now.declines then.tokens cost_difference"), "1 0 -120");
+    assert!(totals["now"]["tokens"].as_u64() > Some(0), "{totals}");
+    assert_eq!(
+        workspace.fields(&format!("{replay} --totals --built-in"), "agree now.tokens"),
+        ["3 0"]
+    );
+    assert_eq!(workspace.orders().len(), 3);
+
+    // The audit log has an earlier release's notes, but nothing has its orders.
+    as_of_an_earlier_release(&workspace);
+    assert_eq!(workspace.fields(&replay, "agrees"), ["true", "null", "false"]);
+}
+
+#[test]
+fn what_a_model_declined_is_a_decision_too() {
+    let workspace = Workspace::with_materials(MATERIALS);
+    let _model = heedful_model().connect(&workspace, "mode: guided");
+    workspace.ok("note A «QA has it on hold»");
+    assert_eq!(workspace.fields("run A", "outcome"), ["blocked"]);
+    workspace.ok("note A");
+    assert_eq!(workspace.fields("replay", "agrees then.declined now.declined"), ["true true true"]);
+    assert_eq!(workspace.fields("replay --built-in", "agrees now.cost"), ["false 120"]);
+}
+
+#[test]
+fn a_model_that_calls_tools_finds_the_replays_candidates() {
+    let (workspace, model) = (with_a_past(), Model::obedient());
+    workspace.ok("bind A supplier_expedite");
+    let replay = format!("--model-url {} --model tiny --model-mode react replay", model.url);
+    assert_eq!(workspace.fields(&replay, "now.skill"), ["supplier_expedite", "standard_replenish"]);
+    assert_eq!(workspace.orders().len(), 2);
+}
+
+#[test]
+fn a_model_that_cannot_be_used_is_an_error_and_no_disagreement() {
+    let model = Model::start(|_| Answer::Whole("401 Unauthorized", "{}".to_owned()));
+    let said = with_a_past().error(&format!("--model-url {} --model tiny replay", model.url));
+    assert_holds(&said, &["401"]);
 }
