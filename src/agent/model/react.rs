@@ -194,6 +194,14 @@ impl<'t, 's> RunTools<'t, 's> {
         let mut arguments = arguments.clone();
         if tool == FIND_SKILLS {
             let Briefing { set, identity, .. } = self.briefing;
+            // Advice may be about the past, for which only the briefing has the candidates.
+            if self.session.is_none() {
+                let entries = set.candidates.iter();
+                let entries = entries.map(|one| tools::entry(&one.skill, &one.description));
+                return Ok(
+                    json!({"entries": entries.collect::<Value>(), "excluded": set.excluded}),
+                );
+            }
             arguments.entry("object_type_id").or_insert(set.object_type.as_str().into());
             arguments.entry("instance_identities").or_insert(json!([identity]));
         }
