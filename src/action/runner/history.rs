@@ -144,9 +144,10 @@ impl Decisions<'_> {
 
 fn decided(row: &Row) -> Result<Decided> {
     let (quote, tokens) = (runs::quote(row)?, row.json("tokens")?);
-    let Some(id) = row.get::<Option<String>>("skill")? else {
-        let cause: Option<Reason> = row.json("cause")?;
-        let declined = cause.as_ref().is_some_and(|cause| cause.code() == "declined");
+    let cause: Option<Reason> = row.json("cause")?;
+    let declined = cause.as_ref().is_some_and(|it| matches!(it.bare(), Reason::Declined { .. }));
+    // A model may decline after the gate has refused its first choice.
+    let Some(id) = row.get::<Option<String>>("skill")?.filter(|_| !declined) else {
         return Ok(Decided {
             declined,
             tokens,
