@@ -189,25 +189,14 @@ impl ReplayTotals {
 
     /// Each figure that says something, with its label.
     pub fn figures(&self, currency: &str) -> Vec<(String, String)> {
-        let Self { agree, then, now, .. } = self;
+        let (agree, count) = (self.agree, self.replayed());
         let mut figures = Vec::new();
-        if let Some(share) = (100 * agree).checked_div(self.replayed()) {
-            let words = tr!("{agree} of {count} ({share}%)", agree, count = self.replayed(), share);
+        if let Some(share) = (100 * agree).checked_div(count) {
+            let words = tr!("{agree} of {count} ({share}%)", agree, count, share);
             figures.push((tr!("Agreement"), words));
-            figures.push((tr!("Cost"), self.cost(currency)));
+            figures.extend(self.sides(currency));
         }
-        figures.extend(self.lead_time().map(|words| (tr!("Mean lead time"), words)));
-        let counts = [
-            (tr!("No action"), then.no_action as u64, now.no_action as u64),
-            (tr!("Declines"), then.declines as u64, now.declines as u64),
-            (tr!("Tokens"), then.tokens, now.tokens),
-        ];
-        for (label, then, now) in counts.into_iter().filter(|(_, then, now)| *then.max(now) > 0) {
-            figures.push((label, format!("{then} → {now}")));
-        }
-        if self.not_replayable > 0 {
-            figures.push((tr!("Not replayable"), self.not_replayable.to_string()));
-        }
+        figures.extend(self.left_out());
         figures
     }
 
@@ -225,17 +214,30 @@ impl ReplayTotals {
                 count
             ),
         }];
-        let has_changed = changed > 0;
-        let is_idler = self.then.no_action != self.now.no_action;
-        let is_shown = |label: &String| {
-            *label == tr!("Not replayable")
-                || (has_changed
-                    && *label != tr!("Agreement")
-                    && (is_idler || *label != tr!("No action")))
-        };
-        let figures = self.figures(currency).into_iter().filter(|(label, _)| is_shown(label));
+        let figures = self.sides(currency).into_iter().filter(|_| changed > 0);
+        let figures = figures.chain(self.left_out());
         sentences.extend(figures.map(|(label, words)| tr!("{label}: {words}.", label, words)));
         Some(sentences.join(" "))
+    }
+
+    /// The figures that have a then and a now.
+    fn sides(&self, currency: &str) -> Vec<(String, String)> {
+        let Self { then, now, .. } = self;
+        let mut figures = vec![(tr!("Cost"), self.cost(currency))];
+        figures.extend(self.lead_time().map(|words| (tr!("Mean lead time"), words)));
+        let counts = [
+            (tr!("No action"), then.no_action as u64, now.no_action as u64),
+            (tr!("Declines"), then.declines as u64, now.declines as u64),
+            (tr!("Tokens"), then.tokens, now.tokens),
+        ];
+        for (label, then, now) in counts.into_iter().filter(|(_, then, now)| *then.max(now) > 0) {
+            figures.push((label, format!("{then} → {now}")));
+        }
+        figures
+    }
+
+    fn left_out(&self) -> Option<(String, String)> {
+        (self.not_replayable > 0).then(|| (tr!("Not replayable"), self.not_replayable.to_string()))
     }
 
     fn cost(&self, currency: &str) -> String {
@@ -243,7 +245,7 @@ impl ReplayTotals {
         let words = change(&then, &now, self.cost_difference, |by| by.money(currency));
         match self.unpriced {
             0 => words,
-            count if count == self.replayed() => tr!("no price"),
+            _ if self.then.cost.0.is_zero() && self.now.cost.0.is_zero() => tr!("no price"),
             count => tr!("{cost}, and {count} with no price", cost = words, count),
         }
     }

@@ -131,9 +131,10 @@ async fn add_reserved(
     own_run: Option<i64>,
     all: &mut [Circumstances],
 ) -> Result<()> {
-    for hop in view.network.hops(object_type).into_iter().filter(|hop| !hop.leads_to_skills()) {
+    let reserved = reservations::types(view.store).await?;
+    for hop in view.network.hops(object_type) {
         let far = &hop.far().object_type;
-        if !reservations::any_of(view.store, far).await? {
+        if !reserved.contains(far) {
             continue;
         }
         let lists = view.follow(hop, rows).await?;

@@ -24,8 +24,13 @@ fn amount(row: &Row) -> Result<(String, Decimal)> {
     Ok((row.get("key")?, row.get::<String>("amount")?.parse()?))
 }
 
-pub async fn any_of(store: &Store, object_type: &str) -> Result<bool> {
-    Ok(in_force(object_type, None).push("LIMIT 1").first(store).await?.is_some())
+/// The object types of which anything is reserved.
+pub async fn types(store: &Store) -> Result<Vec<String>> {
+    let select = format!(
+        "SELECT DISTINCT r.object_type FROM reservations r JOIN cases c ON c.id = r.case_id WHERE {}",
+        super::cases::is_live()
+    );
+    sql!(select, Time::now()).column(store).await
 }
 
 pub async fn totals(

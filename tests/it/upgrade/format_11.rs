@@ -45,6 +45,7 @@ fn stage(used: &Stored, sku: &str) -> String {
 fn it_opens_whole(database: Database) {
     let used = restore(database);
     used.assert_prints_as_before(|_| true);
+    used.assert_replays();
     #[cfg(unix)]
     used.assert_token_works();
     used.ok("check");

@@ -31,6 +31,7 @@ fn it_opens_whole(database: Database) {
     used.assert_prints_as_before(|row| !was_killed(row));
     assert_eq!(used.fields("runs KILLED", "outcome"), ["unknown"]);
     assert_eq!(used.fields("runs KILLED-PLAN", "outcome"), ["unknown"]);
+    used.assert_replays();
     #[cfg(unix)]
     used.assert_token_works();
 

@@ -52,6 +52,14 @@ pub struct UsedBackend {
 }
 
 impl Stored {
+    /// What the earlier release decided is decided alike, or is named as not replayable.
+    pub fn assert_replays(&self) {
+        let totals = self.row("replay --since 2000-01-01 --totals");
+        let count = |name: &str| totals[name].as_u64().unwrap();
+        assert_eq!(count("agree") + count("not_replayable"), count("decisions"), "{totals}");
+        assert!(count("agree") >= 10 && count("cost_difference") == 0, "{totals}");
+    }
+
     /// No command has opened it yet, so its state still has the fixture's format.
     pub fn restore(name: &str, backends: &[UsedBackend], database: Database) -> Self {
         let folder = fixture(name);
