@@ -24,6 +24,15 @@ fn amount(row: &Row) -> Result<(String, Decimal)> {
     Ok((row.get("key")?, row.get::<String>("amount")?.parse()?))
 }
 
+/// The object types of which anything is reserved.
+pub async fn types(store: &Store) -> Result<Vec<String>> {
+    let select = format!(
+        "SELECT DISTINCT r.object_type FROM reservations r JOIN cases c ON c.id = r.case_id WHERE {}",
+        super::cases::is_live()
+    );
+    sql!(select, Time::now()).column(store).await
+}
+
 pub async fn totals(
     store: &Store,
     object_type: &str,
