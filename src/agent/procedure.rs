@@ -45,7 +45,8 @@ pub(super) async fn handle_at(
             resumed => return resumed.map(Some),
         }
     }
-    let advice = request.advice.clone().filter(|_| request.is_decided() && policy.is_model());
+    let advice =
+        request.advice.as_deref().cloned().filter(|_| request.is_decided() && policy.is_model());
     let (claimant, asked_for) = as_asked(runner, policy, request, asker, subject, &stamp);
     let gathered = mailbox.map_or(0, |mailbox| mailbox.gathered);
     match runner::claim(runner, (object_type, &instance), claimant, gathered).await? {

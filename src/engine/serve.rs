@@ -139,7 +139,10 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         Totals(asked) => report::totals(workspace, asked.since.as_deref(), &asked.by).await,
         ReportCsv(asked) => report::csv(workspace, asked.since.as_deref(), asked.by.as_deref()).await,
         ReportXlsx(asked) => Ok(BASE64_STANDARD.encode(report::xlsx(workspace, asked.since.as_deref(), asked.by.as_deref()).await?)),
-        Replay(asked) => replay::page(&runner, &policy, &asked).await,
+        Replay(asked) => {
+            let built_in = asked.built_in || engine.role == Role::Viewer;
+            replay::page(&runner, &policy, &ask::Replay { built_in, ..asked }).await
+        },
         ReplayRebinding(asked) => replay::rebinding(workspace, &asked.rows).await,
         Afford(asked) => Ok(crate::domain::protocol::Sums {
             overspent: act::afford(workspace, &asked.lines).await?,

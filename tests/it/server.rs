@@ -14,7 +14,7 @@ use crate::terminal::Terminal;
 const FOR_VIEWERS: &str = "status check network alerts not_evaluated candidates neighbourhood preview workload runs set_by_hand \
     standing_routes labels stages overview handover outlooks release_preview queue bundles report totals report_csv report_xlsx replay replay_rebinding afford orders rush_skill ahead forecast prompt tools use_tool trace calls bindings binding changes audit audit_csv verify_audit skills skill snapshots differences \
     search_skills assistants conversation assistant_notes plan_of artifact_content edges events tallies stream /mcp /api/agent-retrieval/v1/mcp /metrics /openapi.json";
-const FOR_DISPATCHERS: &str = "assign note snooze mark_seen change_order add_order requeue run run_together run_bundles retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
+const FOR_DISPATCHERS: &str = "advise assign note snooze mark_seen change_order add_order requeue run run_together run_bundles retry settle cancel run_skill question remember forget raise hooks/alertmanager hooks/alert";
 const FOR_OPERATORS: &str = "approve approve_together reject pause dispatch bind undo add_skills upgrade_skills publish retire rollback build switch_sync \
     compare evaluate_search drop_slot import backup prune reset";
 const FOR_NOBODY: &str = "add_token tokens revoke_token move_state";

@@ -9,8 +9,8 @@ use zip::ZipArchive;
 use super::checks::NamedFile;
 use crate::domain::protocol::{Finding, Verdict};
 use crate::domain::skill::kind_of_file;
-use crate::support::files::unpacked_size;
 use crate::support::files::MIB;
+use crate::support::files::unpacked_size;
 use crate::support::words::{Text, text};
 
 /// A larger workbook is not read here.

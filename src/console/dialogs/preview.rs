@@ -169,7 +169,7 @@ impl PreviewDialog {
             set,
             expect,
             decided: true,
-            advice: self.advice.given().cloned(),
+            advice: self.advice.given().cloned().map(Box::new),
             after,
             alerted: self.alerted,
             dry_run: false,

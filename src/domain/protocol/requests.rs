@@ -53,7 +53,7 @@ requests! {
     Neighbourhood { target: Target } -> super::Neighbourhood, Viewer;
     Preview { target: Target, skill: Option<String>, #[serde(default)] set: Vec<(String, String)> } -> super::Preview, Viewer;
     /// What the model would do. It costs tokens, and nothing is stored or sent.
-    Advise { target: Target } -> ModelAdvice, Viewer;
+    Advise { target: Target } -> ModelAdvice, Dispatcher;
     /// The instances that `run --all` works on, most pressing first.
     Workload { #[serde(default)] again: bool } -> Vec<Target>, Viewer;
     /// It goes on to its end even if the asker stops waiting.
@@ -69,7 +69,7 @@ requests! {
         /// With `expect`: the person has decided, so no model is asked.
         #[serde(default)] decided: bool,
         /// With `decided`: what they were advised, for the record.
-        advice: Option<ModelAdvice>,
+        advice: Option<Box<ModelAdvice>>,
         /// With `again`: the run that the person saw. If a later one has acted, this one is skipped.
         after: Option<i64>,
         /// It came off a list of alerts: if they have resolved since, skip it rather than open a manual one.
@@ -99,6 +99,7 @@ requests! {
     ReportXlsx { since: Option<String>, by: Option<String> } -> String, Viewer;
     /// Past decisions, oldest first, beside what would be decided today. It sends nothing, and answers
     /// a page at a time: ask again with `after` set to its `next`. `since` is 30 days by default.
+    /// A viewer spends no tokens, and so gets the built-in policy.
     #[derive(Default)]
     Replay { since: Option<String>, newest: Option<u32>, #[serde(default)] built_in: bool, after: Option<i64> } -> ReplayPage, Viewer;
     /// What the `rows` of a dry run of `Bind` or `Undo` would have changed over the last 90 days.
