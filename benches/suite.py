@@ -11,6 +11,7 @@ from pathlib import Path
 
 import cost
 import history
+import interfaces
 import replay
 import scale
 import soak
@@ -68,6 +69,7 @@ def main() -> None:
         "ahead": lambda bench: script("ahead.py", "--folder", bench.folder),
         "lumpy": lambda bench: script("lumpy.py", "--folder", bench.folder),
         "choice": lambda bench: script("choice.py", "--folder", bench.folder),
+        "interfaces": interfaces.measure,
         "soak": soak.measure,
     }
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)

@@ -26,9 +26,12 @@ pub async fn passages(
     let mut found = Vec::new();
     for names in [vec![set.key.clone(), set.name.clone()], neighbours] {
         let enough = found.len() + PASSAGES;
-        for name in names.iter().map(|name| localized(name)).filter(|name| is_telling(name)) {
-            let hits = workspace.library.search(name, &collections, 4 * PASSAGES).await?.hits;
-            for (_, passage) in hits {
+        let mut names = Vec::from_iter(names.iter().map(|name| localized(name)));
+        names.retain(|name| is_telling(name));
+        for (name, passages) in
+            names.iter().zip(workspace.library.by_words(&names, 4 * PASSAGES).await?)
+        {
+            for passage in passages {
                 let text = format!("{}\n{}", passage.title, passage.text);
                 if found.len() < enough && names_it(&text, name) && !found.contains(&passage) {
                     found.push(passage);

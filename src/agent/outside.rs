@@ -7,9 +7,8 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, from_value, json};
 
-use super::briefing::Briefing;
 use super::session::Session;
-use super::tools::{self, Audience, DECLINE, EXECUTE_SKILL, Execution, FIND_SKILLS, Naming};
+use super::tools::{self, Audience, DECLINE, EXECUTE_SKILL, Execution, Naming};
 use super::walk::{self, Decider};
 use super::{Policy, shift};
 use crate::action::act;
@@ -21,6 +20,7 @@ use crate::domain::ledger::{Asker, ClaimOptions};
 use crate::domain::machine::{Claimant, Ending, Subject};
 use crate::domain::protocol::tools::writes;
 use crate::domain::protocol::{Outcome, SkillState, Target, ToolSpec, ask};
+use crate::routing::alert;
 use crate::routing::workspace::{Question, Workspace};
 
 pub fn outside_tools(read_only: bool) -> Vec<ToolSpec> {
@@ -63,14 +63,13 @@ pub async fn use_tool(
         }
         _ => {
             let mut result =
-                tools::read(runner, view.version, None, &name, arguments.clone().into()).await?;
-            // KWeaver's clients ask only this before they execute.
-            if name == FIND_SKILLS
-                && let Ok(one) =
-                    tools::named_instance(workspace, &from_value(arguments.into())?).await
+                tools::read(runner, view.version, None, &name, arguments.into()).await?;
+            // KWeaver's clients ask only this before they execute, and must not miss a warning.
+            if let (Some(object_type), Some(key)) =
+                (result["object_type_id"].as_str(), result["key"].as_str())
             {
-                let target = Target::new(&one.object_type, &one.key);
-                result["briefing"] = Briefing::of(workspace, &target).await?.in_words().into();
+                let alerts = alert::unresolved_of(&workspace.store, object_type, key).await?;
+                result["note"] = alerts.into_iter().find_map(|alert| alert.note).into();
             }
             Ok(result)
         }

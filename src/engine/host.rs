@@ -1,4 +1,8 @@
 //! Keeps a process on its workspace's files as they are edited, with an engine for each definition.
+//!
+//! It looks at the files each second. After a good edit it swaps in a new engine, which shares the
+//! state and the runs in hand with the old one. The state holds a digest of the definition in
+//! force, which changes only under the build lock.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};

@@ -1,4 +1,9 @@
 //! Keeps the snapshot up with the source's stream. One process follows at a time, and any other takes over when it dies.
+//!
+//! A feed sends whole transactions, or says that it cannot be trusted; the one remedy for that is a
+//! fresh read. All waiting transactions go into one version, whose last transaction also stores the
+//! position. Only the instances that changed, and those whose rules read a changed row, are
+//! evaluated.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};

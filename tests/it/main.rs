@@ -39,6 +39,8 @@ mod lifecycle;
 mod limits;
 #[cfg(unix)]
 mod live_batch;
+#[cfg(unix)]
+mod manual;
 mod mcp;
 mod mock;
 mod model;

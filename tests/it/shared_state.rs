@@ -22,6 +22,7 @@ const NOT_ON_POSTGRES: &[&str] = &[
     // They read the source code, or open no state.
     "install::",
     "layers::",
+    "manual::",
     "mock::",
     "translations::",
     // They only load the processor, with input that is past a limit or random.

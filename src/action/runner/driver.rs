@@ -1,4 +1,9 @@
 //! Drives a batch of tasks. Those whose effects are back, and those that may start, share one transaction.
+//!
+//! A run makes two synced commits: its claim with its intent, and its reply with its outcome. Only
+//! calls that are about to leave get an intent, so a crash leaves no more calls in doubt than
+//! `--jobs`. Steps that a model or a plan adds to the trace ride along with the next commit, or are
+//! flushed within 50 ms.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -24,6 +24,9 @@ use crate::support::words::{Text, text};
 /// A larger result would crowd everything else out of a small model's context.
 const MAX_RESULT: usize = 32 << 10;
 
+/// A call that is written so counts, for a model whose server has not taught it any other way.
+const FORM_OF_A_CALL: &str = r#"Write it as JSON alone: {"name": TOOL, "arguments": {...}}"#;
+
 static OFFERED: LazyLock<Value> = LazyLock::new(|| functions(tools::specs(Audience::Run).to_vec()));
 
 pub struct RunTools<'t, 's> {
@@ -112,7 +115,7 @@ impl<'t, 's> RunTools<'t, 's> {
         {
             reminded_of = self.next_step();
             talk.tell(format!(
-                "Nothing has been done yet, as only a tool call counts. {reminded_of}"
+                "Nothing has been done yet, as only a tool call counts. {reminded_of} {FORM_OF_A_CALL}"
             ));
             words = converse(talk, self).await?.map(|more| format!("{earlier} {more}"));
         }

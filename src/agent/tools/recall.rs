@@ -167,6 +167,8 @@ fn beside_entries(network: &Network, assessment: &Assessment) -> Value {
         json!({"skill_id": skill, "summary": summary, "cost": cost, "lead_time": lead_time, "score": score})
     });
     json!({
+        "object_type_id": assessment.set.object_type,
+        "key": assessment.set.key,
         "options": options.collect::<Value>(),
         "why": assessment.set.why,
         "excluded": assessment.set.excluded,

@@ -1,4 +1,13 @@
 //! The state database: pools, migrations, transactions and the logs that ride along with them.
+//!
+//! `Store::begin` excludes every other writer. A run's own commits use `begin_shared` and lock only
+//! their cases, so on PostgreSQL runs commit side by side. On SQLite, those that end at about the
+//! same time share one transaction, each in a savepoint, and so one sync to disk. Event ids rise in
+//! commit order, so that a follower never misses one: each commit draws its ids last, while it
+//! holds a lock.
+//!
+//! Processes on SQLite coordinate through file locks, and poll its change counter five times a
+//! second.
 
 pub mod audit;
 mod copy;

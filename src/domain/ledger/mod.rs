@@ -2,6 +2,35 @@
 //!
 //! [`decide`] turns a [`Command`] into [`Event`]s or a [`Refusal`], and [`Ledger::apply`] gives the
 //! next state. A `Ledger` holds only the part of the record that a command needs.
+//!
+//! A run's outcome moves only so:
+//!
+//! ```text
+//! (new) -> running: claim
+//! (new) -> skipped: claim, with another run in the way
+//! running -> needs_approval: nothing sent
+//! running -> needs_input: nothing sent
+//! running -> blocked: the gate refuses
+//! running -> rejected: cancel
+//! running -> failed: every attempt was refused
+//! running -> verified: every check holds
+//! running -> unverified: there is no check
+//! running -> unknown: a step is in doubt
+//! running -> partial: a step was accepted, and work is left
+//! needs_approval -> running: approve
+//! needs_approval -> rejected: reject, or a new run
+//! needs_input -> rejected: reject, or a new run
+//! needs_approval -> blocked: its alert resolves
+//! needs_input -> blocked: its alert resolves
+//! unknown -> running: resume, with the same key
+//! unknown -> unverified: settle as done
+//! unknown -> failed: settle as not done
+//! unknown -> partial: settle, with another step accepted or left
+//! partial -> running: resume, or approve
+//! partial -> unverified: settle as done
+//! failed -> running: resume a plan
+//! failed -> unknown: an acceptance arrives late
+//! ```
 
 mod action;
 mod claims;

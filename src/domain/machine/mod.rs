@@ -3,6 +3,11 @@
 //! A driver opens a transaction, loads a [`Book`], and hands each [`Task`] an [`Input`]. The task
 //! decides, notes in the book what must go on record, and answers with an [`Effect`]. The driver
 //! commits the book, and only then carries the effect out. The model check is a driver too.
+//!
+//! `claim` and `admission` decide who has a case, whether work is let in, and which runs share a
+//! call. `sending` decides whether a call is replayed from the record, looked up or sent.
+//! `conclusion` and `verify` say what came of the calls, `people` what an approval, a retry or a
+//! settlement becomes, and `dispatch` when automatic dispatch tries again.
 
 mod admission;
 mod book;

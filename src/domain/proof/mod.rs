@@ -2,6 +2,11 @@
 //!
 //! `model` tries every order of events in a small [`world::World`]. `simulation` plays random ones
 //! in a larger world. Each also has old faults put back, to show that it would notice them.
+//!
+//! The plant has two workers, two people and two backends. It has crashes, lost leases, late
+//! replies, misleading answers, a clock that is set back, approvals, settlements, cancelled orders,
+//! swapped files, unbinding, retiring, a budget, shared calls, and a source that changes ahead of
+//! its snapshot. Its plans have two nodes in a row and no repairs, and their need is not judged.
 
 mod backend;
 mod cases;

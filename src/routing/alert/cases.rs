@@ -1,4 +1,9 @@
 //! A case is one spell of trouble for one instance. All its alerts share it, and it gets one effective action.
+//!
+//! Its state is derived from its runs, in the transaction that changes one. It lives on through the
+//! rule's `hold`, and for as long as one of its calls is in doubt or one of its orders is awaited;
+//! reservations lapse with it. It is reviewed in the transaction that publishes a change to its
+//! rows, and by `engine/upkeep.rs` when only time has passed.
 
 use std::collections::{HashMap, HashSet};
 

@@ -126,6 +126,16 @@ impl Library {
         Ok(found)
     }
 
+    /// For each of `texts`, the passages that share the most words with it. No endpoint is asked.
+    pub async fn by_words(&self, texts: &[&str], limit: usize) -> Result<Vec<Vec<Passage>>> {
+        let indexed = self.index().await?;
+        let passages = |text: &&str| {
+            let matches = indexed.index.matches(text, None, limit)?;
+            matches.map(|found| Ok(serde_json::from_str(&found?.1.data)?)).collect()
+        };
+        texts.iter().map(passages).collect()
+    }
+
     /// Only a listed file, so that no name can lead outside the collections.
     /// A PDF is given from the page that `name` cites on.
     pub fn page(&self, name: &str) -> Result<Vec<Passage>> {

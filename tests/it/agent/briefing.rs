@@ -46,7 +46,7 @@ fn both_modes_an_assistant_and_an_outside_agent_get_one_briefing() {
     assert!(!briefing.contains("another part"), "{briefing}");
     assert_eq!(briefing.matches("\nCandidates:").count(), 1, "a note cannot add a section");
     let named = json!({"object_type_id": "material", "instance_identities": [{"sku": "MAT-001"}]});
-    assert_eq!(fields(&mcp.call("find_skills", named), "briefing"), briefing);
+    assert_eq!(fields(&mcp.call("find_skills", named), "note"), NOTE);
 
     for mode in ["guided", "react"] {
         let model = Model::obedient();
