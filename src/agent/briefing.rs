@@ -6,21 +6,20 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{explain, handbook};
+use super::explain;
+use super::handbook::{self, Handbook};
 use crate::action::runner::{Trace, orders, spending};
 use crate::data::graph::Instance;
 use crate::domain::bkn::ObjectType;
 use crate::domain::protocol::{
-    Alert, BudgetStatus, CandidateSet, Fields, OrderRecord, Passage, Step, StepStatus, Stop,
-    Target, Window, ask, text_of,
+    Alert, BudgetStatus, CandidateSet, Fields, Passage, Step, StepStatus, Stop, Target, Window,
+    ask, text_of,
 };
 use crate::routing::ahead::Lookout;
 use crate::routing::alert;
+use crate::routing::alert::circumstances::{Coming, MOST_LISTED, Note};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{localized, text};
-
-/// Of related rows for each relation, of orders, and of the jobs that it would stop.
-const MOST_LISTED: usize = 5;
 
 pub struct Briefing {
     pub set: CandidateSet,
@@ -31,22 +30,16 @@ pub struct Briefing {
     pub rows: Vec<String>,
     pub note: Option<Note>,
     /// Those that are not over.
-    pub orders: Vec<OrderRecord>,
+    pub orders: Vec<Coming>,
     /// As expressions read it. Null with no projection.
     pub ahead: Value,
     pub budgets: Vec<BudgetStatus>,
-    pub passages: Vec<Passage>,
+    pub handbook: Handbook,
     /// The skill that a person has chosen, if one has.
     pub chosen: Option<String>,
     /// The type that each relation leads to.
     relations: BTreeMap<String, String>,
     currency: String,
-}
-
-#[derive(Clone)]
-pub struct Note {
-    pub text: String,
-    pub by: Option<String>,
 }
 
 impl Briefing {
@@ -93,8 +86,9 @@ impl Briefing {
 
         let alerts = alert::unresolved_of(store, &object_type.id, &instance.key).await?;
         let brief = |Alert { rule, severity, level, threshold, .. }: &Alert| json!({"rule": rule, "severity": severity, "level": level, "threshold": threshold});
-        let note =
-            |alert: &Alert| Some(Note { text: alert.note.clone()?, by: alert.note_by.clone() });
+        let note = |alert: &Alert| {
+            Some(Note { text: alert.note.clone()?, by: alert.note_by.clone(), at: alert.note_at })
+        };
         let on_order = ask::Orders {
             target: Some(Target::new(&object_type.id, &instance.key)),
             window: Window::first(MOST_LISTED as i64),
@@ -105,10 +99,15 @@ impl Briefing {
             alerts: alerts.iter().map(brief).collect(),
             rows,
             note: alerts.iter().find_map(note),
-            orders: orders::list(workspace, &on_order).await?.rows,
+            orders: orders::list(workspace, &on_order)
+                .await?
+                .rows
+                .into_iter()
+                .map(Coming::from)
+                .collect(),
             ahead,
             budgets: spending::budgets(store, &workspace.config).await?,
-            passages: handbook::passages(workspace, &set, neighbours).await?,
+            handbook: handbook::consult(workspace, &set, neighbours).await?,
             chosen: None,
             relations,
             currency: workspace.config.currency.clone(),
@@ -148,8 +147,9 @@ impl Briefing {
         section("Cannot be chosen", self.ruled_out());
         let quoted =
             |passage: &Passage| format!("[{}] {}: {}", passage.id, passage.title, passage.text);
-        section("Handbook", self.passages.iter().map(quoted).collect());
-        if let Some(Note { text, by }) = &self.note {
+        section("Handbook", self.handbook.passages.iter().map(quoted).collect());
+        section("Not shown, though it may bear on this", self.handbook.gaps.clone());
+        if let Some(Note { text, by, .. }) = &self.note {
             // As JSON, so that no note can pass for a further section.
             parts.push(format!(
                 "A colleague ({}) left this note on the alert. It may be a reason to choose another \
@@ -187,8 +187,11 @@ impl Briefing {
 
     /// Notes and handbooks get edited, so the trace keeps what was shown of them.
     pub fn put_on(&self, trace: &Trace) -> Result<()> {
+        for gap in &self.handbook.gaps {
+            trace.add(Step::Evidence, StepStatus::Doubtful, gap.as_str(), Vec::new())?;
+        }
         let note = self.note.iter().map(|note| text!("The note: “{words}”", words = note.text));
-        let ids = Vec::from_iter(self.passages.iter().map(|passage| passage.id.as_str()));
+        let ids = Vec::from_iter(self.handbook.passages.iter().map(|passage| passage.id.as_str()));
         let pages =
             (!ids.is_empty()).then(|| text!("From the handbook: {pages}", pages = ids.join(", ")));
         note.chain(pages)
@@ -196,8 +199,7 @@ impl Briefing {
     }
 }
 
-fn order_in_words(order: &OrderRecord) -> String {
-    let OrderRecord { number, left, due, status, supplier, .. } = order;
+fn order_in_words(Coming { number, left, due, status, supplier }: &Coming) -> String {
     let fields = json!({"number": number, "to_come": left, "due": due, "status": status, "supplier": supplier});
     fields.as_object().map(in_words).unwrap_or_default()
 }

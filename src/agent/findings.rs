@@ -24,15 +24,11 @@ pub struct Findings {
     pub steps: Vec<TraceEvent>,
 }
 
-impl Findings {
-    pub fn candidate(&self, skill: &str) -> Option<&Offer> {
-        let is_one = self
-            .set
-            .candidates
-            .iter()
-            .any(|candidate| candidate.skill == skill || id_of(&candidate.skill) == skill);
-        self.facts.skills.iter().find(|offer| is_one && offer.entry.id == id_of(skill))
-    }
+/// None unless it is one of the candidates.
+pub fn offer_of<'f>(set: &CandidateSet, facts: &'f Facts, skill: &str) -> Option<&'f Offer> {
+    let mut names = set.candidates.iter().map(|candidate| &candidate.skill);
+    let is_one = names.any(|name| name == skill || id_of(name) == skill);
+    facts.skills.iter().find(|offer| is_one && offer.entry.id == id_of(skill))
 }
 
 /// With as few reads for many instances as for one. They are those of the snapshot `version`.

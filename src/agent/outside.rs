@@ -87,7 +87,7 @@ async fn claim<'r>(
     runner: &'r Runner,
     subject: &Subject,
     agent: &str,
-    options: ClaimOptions,
+    (asker, options): (Asker, ClaimOptions),
 ) -> Result<(Claim, (&'r ObjectType, Instance), i64)> {
     let workspace = &*runner.workspace;
     let view = workspace.latest_view().await?;
@@ -95,7 +95,7 @@ async fn claim<'r>(
     let (_, instance) = workspace.resolve(&view, &target).await?;
     let object_type = workspace.network.object_type(&subject.object_type)?;
     let claimant = Claimant {
-        asker: Asker::Unattended(runner.actor.clone()),
+        asker,
         options,
         // It may not undo a person's snooze.
         wakes: false,
@@ -109,7 +109,9 @@ async fn decline(runner: &Runner, policy: &Policy, asked: Refusal, agent: &str) 
     ensure!(!asked.reason.trim().is_empty(), "give a `reason`, for the person who takes over");
     let subject = tools::named_instance(&runner.workspace, &asked.instance).await?;
     let options = ClaimOptions { alerted: true, ..ClaimOptions::default() };
-    let record = match claim(runner, &subject, agent, options).await? {
+    // It sends nothing, so no hold applies.
+    let asker = Asker::Routine(runner.actor.clone());
+    let record = match claim(runner, &subject, agent, (asker, options)).await? {
         (Claim::Granted(run), found, version) => {
             let mut session =
                 Session::new((runner, policy), &run, found, version, Proposal::default());
@@ -143,7 +145,8 @@ async fn execute(
     let sets_inputs = trial.as_ref().is_some_and(would_pass);
     let options = ClaimOptions { sets_inputs, ..ClaimOptions::default() };
     let mut call = None;
-    let record = match claim(runner, &subject, agent, options).await? {
+    let asker = Asker::Unattended(runner.actor.clone());
+    let record = match claim(runner, &subject, agent, (asker, options)).await? {
         (Claim::Granted(run), found, version) => {
             let asked_for = Proposal { by: Proposer::Outside, ..Proposal::default() };
             let mut session = Session::new((runner, policy), &run, found, version, asked_for);

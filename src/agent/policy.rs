@@ -125,10 +125,12 @@ async fn let_it_react(
     let mut tools = RunTools::in_run(session, &briefing);
     let mut words = tools.see_through(talk).await?;
     let answer = tools.answer.take();
-    let outcome = tools.end_run(answer.as_ref()).await?;
+    let (reason, outcome) =
+        tools.end_run(answer.as_ref(), words.as_deref().unwrap_or_default()).await?;
     // The outcome is on record, and stands whatever the model does next.
     words = match answer {
-        Some(Answer { skill: None, .. }) => return Ok(outcome),
+        // Its words are in the reason.
+        _ if reason.is_declined() => return Ok(outcome),
         _ if words.is_some() => words,
         Some(Answer { reason, .. }) if !reason.trim().is_empty() => Some(reason),
         _ => converse(talk, &mut tools).await.ok().flatten(),

@@ -1,7 +1,9 @@
 //! What an outside agent leaves for the next shift: a note, an owner, a snooze. It undoes nothing
 //! that a person has said.
 
-use anyhow::{Context, Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,6 +11,8 @@ use super::tools::{self, ASSIGN, NOTE, Naming};
 use crate::action::runner::Runner;
 use crate::domain::protocol::{Alert, Time};
 use crate::routing::alert::{self, Triage};
+
+const LONGEST_SNOOZE: Duration = Duration::from_hours(24);
 
 #[derive(Deserialize)]
 pub struct Remark {
@@ -29,10 +33,20 @@ pub async fn remark(runner: &Runner, tool: &str, asked: Remark, agent: &str) -> 
     };
     let change = match tool {
         NOTE => Triage::Note(Some(after_earlier_note(&alerts, given("note", asked.note)?, agent))),
-        ASSIGN => Triage::Owner(Some(given("owner", asked.owner)?)),
+        ASSIGN => {
+            if let Some(owner) = alerts.iter().find_map(|alert| alert.owner.as_ref()) {
+                bail!("{owner} has it, and only a person takes it from them");
+            }
+            Triage::Owner(Some(given("owner", asked.owner)?))
+        }
         _ => {
             let span = humantime::parse_duration(&given("duration", asked.duration)?)
                 .context("`duration` is a length of time, such as 8h")?;
+            ensure!(span <= LONGEST_SNOOZE, "only a person sets an alert aside for more than 24h");
+            ensure!(
+                alerts.iter().all(|alert| alert.attention.is_none()),
+                "it needs a person's attention, so only a person sets it aside"
+            );
             let until = Some(Time::now().after(span));
             ensure!(
                 alerts.iter().all(|alert| alert.snoozed_until <= until),

@@ -3,16 +3,17 @@
 use anyhow::{Context, Result};
 
 use super::explain::{self, Chooser, Reasoning};
-use super::findings::{Findings, look};
+use super::findings::{Findings, look, offer_of};
 use super::model::{Answer, Conversation, guided};
 use super::session::Session;
 use super::tools::Execution;
 use crate::action::act;
 use crate::action::runner::{MAX_ROUNDS, Trace, runs};
-use crate::domain::gate::{Offer, Proposal};
+use crate::domain::gate::{Facts, Offer, Proposal};
 use crate::domain::machine::{Closing, Ending, Passage, Subject};
 use crate::domain::protocol::{
-    ModelAdvice, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time, TraceEvent,
+    CandidateSet, ModelAdvice, Outcome, Reason, Reference, RunRecord, Step, StepStatus, Time,
+    TraceEvent,
 };
 use crate::domain::skill::{self, Input, Skill};
 use crate::routing::workspace::Workspace;
@@ -60,7 +61,7 @@ pub fn select(
     (chosen, chooser): (Option<String>, Chooser),
     currency: &str,
 ) -> Selection {
-    let offer = chosen.as_ref().and_then(|skill| findings.candidate(skill));
+    let offer = chosen.as_ref().and_then(|skill| offer_of(&findings.set, &findings.facts, skill));
     // Anything but a candidate goes straight to the gate, which says why not.
     let load = offer.map(|Offer { entry, .. }| {
         let (skill, version) = (entry.id.clone(), entry.version.clone());
@@ -168,7 +169,7 @@ async fn attempt(
         }
         Decider::Guided(conversation) => {
             let (skill, set) = (&execution.skill_id, &session.asked_for.set);
-            let open = open_inputs(workspace, &findings, skill, set).await?;
+            let open = open_inputs(workspace, &findings.set, &findings.facts, skill, set).await?;
             if let Some((skill, inputs)) = open {
                 // If it chose the skill, it has had the briefing.
                 let briefing = match session.asked_for.skill.is_empty() {
@@ -194,11 +195,12 @@ pub fn decline(trace: &Trace, why: &str) -> Result<Ending> {
 /// A candidate's free inputs that no person has `set`. None if there are none.
 pub async fn open_inputs<'f>(
     workspace: &Workspace,
-    findings: &'f Findings,
+    candidates: &CandidateSet,
+    facts: &'f Facts,
     skill: &str,
     set: &[(String, String)],
 ) -> Result<Option<(&'f Skill, Vec<&'f Input>)>> {
-    let Some(offer) = findings.candidate(skill) else { return Ok(None) };
+    let Some(offer) = offer_of(candidates, facts, skill) else { return Ok(None) };
     let skill = &offer.loaded.skill;
     let mut open: Vec<_> = offer.contract()?.inputs.iter().collect();
     open.retain(|input| {
@@ -207,9 +209,8 @@ pub async fn open_inputs<'f>(
     // Only the gate knows which slots the instance's own properties fill.
     if open.iter().any(|input| input.label().is_some()) {
         let proposal = Proposal { skill: skill.id.clone(), ..Proposal::default() };
-        let subject = Subject::new(&findings.set.object_type, &findings.set.key);
-        let sheet =
-            act::preview(workspace, &subject, None, &findings.facts, &proposal).await?.sheet;
+        let subject = Subject::new(&candidates.object_type, &candidates.key);
+        let sheet = act::preview(workspace, &subject, None, facts, &proposal).await?.sheet;
         let filled = sheet.map(|sheet| sheet.inputs).unwrap_or_default();
         open.retain(|input| !filled.contains_key(&input.name));
     }

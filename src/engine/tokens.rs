@@ -1,4 +1,6 @@
 //! Bearer tokens. Each is random enough that a plain hash of it is safe to keep.
+//!
+//! No token can make another, or an operator could approve their own run under a second name.
 
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};

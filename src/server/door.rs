@@ -1,4 +1,6 @@
 //! What every request passes, in this order: its token, its rate, its route, its role and its size.
+//!
+//! Requests with no valid token are not rate-limited, since each costs only one indexed read.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;

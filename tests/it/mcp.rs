@@ -51,7 +51,7 @@ fn execution(skill: &str, identities: Value, inputs: Value) -> Value {
 fn the_reading_tools_have_kweavers_names() {
     let workspace = Workspace::demo();
     let mut mcp = Session::start(&workspace, "");
-    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 18);
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 19);
 
     let find = |identities| json!({"object_type_id": "material", "instance_identities": identities, "response_format": "json"});
     assert_eq!(
@@ -261,7 +261,7 @@ fn a_read_only_server_lists_no_execution_and_a_fruitless_query_is_named() {
     let workspace = Workspace::demo();
     workspace.ok("status");
     let mut mcp = Session::start(&workspace, "--read-only");
-    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 13);
+    assert_eq!(mcp.request("tools/list", json!({}))["tools"].as_array().unwrap().len(), 14);
     let found =
         mcp.call("find_skills", json!({"object_type_id": "material", "skill_query": "zebra"}));
     assert_holds(&fields(&found, "message"), &["skill_query"]);

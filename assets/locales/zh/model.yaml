@@ -59,3 +59,5 @@
 "this run has had its answer, and a run executes only once": "本次运行已有答复，且一次运行只执行一次"
 "These are the first of {total}.": "以上是共 {total} 条中的前几条。"
 "The record has none.": "记录中没有。"
+"Further passages name it: {pages}": "还有段落提到它：{pages}"
+"Sent (`--since {since}`), for {cost}:": "已发送（`--since {since}`），共 {cost}："

@@ -1,4 +1,6 @@
 //! A node's checks. Each ends as passed, failed or insufficient evidence.
+//!
+//! A check's script is in the plan's package, so that no skill marks its own work.
 
 use anyhow::Result;
 use serde_json::Value;

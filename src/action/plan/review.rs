@@ -26,11 +26,14 @@ impl Planner<'_> {
                 unreadable.push((name, text!("{file} does not open as {kind}.", file, kind)));
             }
         }
-        for index in 0..plan.nodes.len() {
-            let (earlier, rest) = plan.nodes.split_at_mut(index);
-            let node = &mut rest[0];
-            for (other, made) in earlier.iter().zip(&made) {
-                node.warnings.extend(passes_over(&node.spec, &other.spec, made));
+        let specs = Vec::from_iter(plan.nodes.iter().map(|node| node.spec.clone()));
+        for node in &mut plan.nodes {
+            for (other, made) in specs.iter().zip(&made) {
+                // A node that works from this one's output comes after it.
+                let follows = other.artifacts().any(|(.., producer)| *producer == node.spec.node);
+                if other.node != node.spec.node && !follows {
+                    node.warnings.extend(passes_over(&node.spec, other, made));
+                }
             }
             let met = unreadable.iter().filter(|(name, _)| reads(&node.spec, name, GIVEN));
             node.warnings.extend(met.map(|(_, warning)| warning.clone()));

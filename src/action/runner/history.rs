@@ -61,8 +61,7 @@ async fn gather(
     for (then, facts) in all.iter_mut().zip(alike) {
         let is_its = |it: &&OrderRecord| it.key == facts.key && it.object_type == object_type.id;
         for order in coming.iter().filter(is_its).take(MOST_LISTED) {
-            let OrderRecord { number, left, due, status, supplier, .. } = order.clone();
-            then.orders.push(Coming { number, left, due, status, supplier });
+            then.orders.push(Coming::from(order.clone()));
         }
     }
     Ok(all.iter().map(serde_json::to_string).collect::<Result<_, _>>()?)
@@ -113,7 +112,9 @@ impl Decisions<'_> {
     pub async fn page(&self, after: i64, most: usize) -> Result<Vec<Decision>> {
         let columns = "id, object_type, key, snapshot, case_id, started_at, circumstances, outcome,
             cause, tokens, proposal, skill, inputs, summary, cost, lead_time,
-            CASE WHEN outcome IN ('blocked', 'failed', 'rejected') OR order_status = 'cancelled'
+            CASE WHEN order_status = 'cancelled' OR (skill IS NOT NULL AND outcome NOT IN ('verified', 'unverified', 'unknown', 'partial'))
+                 THEN 1 ELSE 0 END AS is_unspent,
+            CASE WHEN outcome IN ('blocked', 'failed', 'rejected')
                  THEN (SELECT MAX(id) FROM runs WHERE case_id = r.case_id AND errand_for + 0 IS NULL)
             END AS last_of_case";
         let select = self.select(columns, after).push("ORDER BY id");
@@ -135,7 +136,8 @@ impl Decisions<'_> {
                     circumstances,
                 },
                 then: decided(&row)?,
-                is_superseded: row.get::<Option<i64>>("last_of_case")? > Some(run),
+                is_superseded: row.flag("is_unspent")?
+                    || row.get::<Option<i64>>("last_of_case")? > Some(run),
             });
         }
         Ok(page)
@@ -145,7 +147,7 @@ impl Decisions<'_> {
 fn decided(row: &Row) -> Result<Decided> {
     let (quote, tokens) = (runs::quote(row)?, row.json("tokens")?);
     let cause: Option<Reason> = row.json("cause")?;
-    let declined = cause.as_ref().is_some_and(|it| matches!(it.bare(), Reason::Declined { .. }));
+    let declined = cause.as_ref().is_some_and(Reason::is_declined);
     // A model may decline after the gate has refused its first choice.
     let Some(id) = row.get::<Option<String>>("skill")?.filter(|_| !declined) else {
         return Ok(Decided {

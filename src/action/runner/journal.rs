@@ -12,8 +12,10 @@ use super::{LedgerTx, Refused, brakes, orders, plans, runs};
 use crate::data::store::{Param, Query, Tx, audit, insert_rows, sql};
 use crate::domain::ledger::{Event, Ledger, Run, Step};
 use crate::domain::machine::{Choice, Entry, Opening, RunResult};
-use crate::domain::protocol::{CallState, Evidence, Outcome, RunRecord, Stage, Time, millis};
-use crate::routing::alert::progress::{self, CaseSummary, OrderSummary};
+use crate::domain::protocol::{
+    AlertState, CallState, Evidence, Outcome, RunRecord, Stage, Time, millis,
+};
+use crate::routing::alert::progress::{self, CaseSummary, OrderSummary, TurnedDown};
 use crate::routing::alert::{cases, reservations};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{self, Text};
@@ -373,18 +375,19 @@ impl Journal<'_> {
                 is_left_to_people: ledger.left_to_people(Some(*id)).is_some(),
                 needs_review: !errands.is_empty(),
             });
+            let state = ledger.alert_state(*id);
+            // While it stands, the run that declined is the one that a person must read.
+            let declined = ledger.declined(Some(*id)).filter(|_| state == AlertState::Open);
+            let is_rejected = runs.first().is_some_and(|run| run.outcome == Outcome::Rejected);
             let progress = CaseSummary {
-                state: ledger.alert_state(*id),
+                state,
                 stage: ledger.stage(*id),
                 in_doubt: runs.iter().any(|run| run.is_unsettled()),
-                latest_run: runs.first().map(|run| run.id),
+                latest_run: declined.or(runs.first().copied()).map(|run| run.id),
                 repeats_until: ledger.repeats_until(Some(*id), self.now),
-                turned_down: match runs.first() {
-                    Some(run) if run.outcome == Outcome::Rejected => {
-                        Some(progress::TurnedDown::ByPerson)
-                    }
-                    _ => ledger.declined(Some(*id)).map(|_| progress::TurnedDown::ByAgent),
-                },
+                turned_down: declined
+                    .map(|_| TurnedDown::ByAgent)
+                    .or(is_rejected.then_some(TurnedDown::ByPerson)),
                 handled: done.first().map(|done| (done.run, done.snapshot != snapshot || is_timed)),
                 orders,
             };

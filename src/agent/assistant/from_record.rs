@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::tools::{AHEAD, LIST_ALERTS, LIST_ORDERS, LIST_RUNS};
+use crate::agent::tools::{AHEAD, LIST_ALERTS, LIST_ORDERS, LIST_SENT};
 use crate::domain::protocol::text_of;
 use crate::support::words::{name_of, tr};
 
@@ -31,8 +31,9 @@ pub fn tool_for(question: &str, key: Option<&str>) -> Option<(&'static str, Valu
     } else if has(
         "we send|we sent|was sent|been sent|we order|we ordered|was ordered|发送了|发了|下了|发出了",
     ) {
-        let since = if has("today|今天|今日") { "today" } else { "7d" };
-        Some((LIST_RUNS, json!({"since": since, "key": key})))
+        let spans = [("today|今天|今日", "today"), ("month|月", "62d"), ("year|年", "366d")];
+        let since = spans.iter().find(|(words, _)| has(words)).map_or("14d", |(_, span)| span);
+        Some((LIST_SENT, json!({"since": since, "key": key})))
     } else if key.is_none() && has("will run out|will be short|runs out|会用完|会缺|将缺") {
         Some((AHEAD, json!({})))
     } else if key.is_none()
@@ -48,7 +49,7 @@ pub fn tool_for(question: &str, key: Option<&str>) -> Option<(&'static str, Valu
 pub fn in_words(result: &Value) -> String {
     let lists = [
         ("orders", "key name number supplier left due status"),
-        ("runs", "key summary outcome"),
+        ("sent", "key summary number outcome"),
         ("parts", "key name short_on stops"),
         ("alerts", "key name severity stage"),
     ];
@@ -68,14 +69,17 @@ pub fn in_words(result: &Value) -> String {
         None if lines.is_empty() => lines.push(tr!("The record has none.")),
         None => {}
     }
+    if let (Some(since), Some(cost)) = (result["since"].as_str(), result["cost"].as_str()) {
+        lines.insert(0, tr!("Sent (`--since {since}`), for {cost}:", since, cost));
+    }
     lines.join("\n")
 }
 
 #[test]
 fn questions_about_the_record_are_told_from_those_about_the_rules() {
     for (question, expected) in [
-        ("What did we send today?", Some(LIST_RUNS)),
-        ("今天发了哪些单？", Some(LIST_RUNS)),
+        ("What did we send today?", Some(LIST_SENT)),
+        ("今天发了哪些单？", Some(LIST_SENT)),
         ("Which orders are late?", Some(LIST_ORDERS)),
         ("哪些订单逾期了？", Some(LIST_ORDERS)),
         ("What will run out next week?", Some(AHEAD)),

@@ -25,7 +25,7 @@ pub struct Answer {
 pub async fn choose(conversation: &mut Conversation<'_>, briefing: &Briefing) -> Result<Answer> {
     let candidates = &briefing.set.candidates;
     let ids: Vec<&str> = candidates.iter().map(|candidate| candidate.skill.as_str()).collect();
-    let reasoning = if briefing.passages.is_empty() && briefing.note.is_none() {
+    let reasoning = if briefing.handbook.passages.is_empty() && briefing.note.is_none() {
         "Give your reason in one or two sentences."
     } else {
         "As your reason, briefly work through what the note and the handbook say, with this alert's data."

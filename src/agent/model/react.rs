@@ -123,7 +123,11 @@ impl<'t, 's> RunTools<'t, 's> {
     }
 
     /// Puts the outcome on record, and gives the engine's account of it.
-    pub async fn end_run(&mut self, answer: Option<&Answer>) -> Result<Text> {
+    pub async fn end_run(
+        &mut self,
+        answer: Option<&Answer>,
+        words: &str,
+    ) -> Result<(Reason, Text)> {
         let session = self.session.as_mut().context("advice has no run to end")?;
         let mut account = None;
         let ending = match (answer, &session.acted, self.refusal.take()) {
@@ -133,11 +137,12 @@ impl<'t, 's> RunTools<'t, 's> {
                 acted.ending.clone()
             }
             (_, None, Some(why)) => Ending::new(Outcome::Blocked, Reason::ModelRefused { why }),
-            (_, None, None) => Ending::new(Outcome::Blocked, Reason::ModelDidNothing),
+            (_, None, None) => Ending::new(Outcome::Blocked, Reason::ModelDidNothing)
+                .and(explain::models_words(words)),
         };
         session.finish(&ending, Text::default()).await?;
         self.has_ended = true;
-        Ok(account.unwrap_or_else(|| ending.reason.into()))
+        Ok((ending.reason.clone(), account.unwrap_or_else(|| ending.reason.into())))
     }
 
     fn is_settled(&self) -> bool {

@@ -49,6 +49,7 @@ pub async fn read(
         LIST_ALERTS => record::list_alerts(runner, from_value(arguments)?).await,
         LIST_ORDERS => record::list_orders(runner, from_value(arguments)?).await,
         LIST_RUNS => record::list_runs(runner, from_value(arguments)?).await,
+        LIST_SENT => record::list_sent(runner, from_value(arguments)?).await,
         AHEAD => record::look_ahead(runner, from_value(arguments)?).await,
         PREVIEW => Box::pin(record::preview(runner, from_value(arguments)?)).await,
         knowledge::SEARCH => knowledge::search(workspace, None, &[], from_value(arguments)?).await,

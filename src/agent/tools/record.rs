@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Execution, named_instance};
 use crate::action::act;
-use crate::action::runner::{Runner, orders, runs};
+use crate::action::runner::{Runner, orders, report, runs};
 use crate::agent::briefing::Briefing;
 use crate::domain::gate::{Proposal, Proposer};
-use crate::domain::protocol::{Alert, Fields, RunRecord, Shortage, Target, Window, ask};
+use crate::domain::protocol::{Alert, Fields, Outlay, RunRecord, Shortage, Target, Window, ask};
 use crate::routing::forecast;
 use crate::routing::workspace::Question;
 use crate::support::words::Text;
@@ -88,6 +88,18 @@ pub async fn list_runs(runner: &Runner, asked: Listing) -> Result<Value> {
     let request =
         ask::Runs { window: asked.window()?, target, since: asked.since, ..Default::default() };
     Ok(json!({"runs": runs::list(runner, &request).await?.iter().map(brief).collect::<Value>()}))
+}
+
+pub async fn list_sent(runner: &Runner, asked: Listing) -> Result<Value> {
+    ensure!(asked.filter.is_none(), "it takes `key`, `since` and `limit`");
+    let mut sent = report::sent(&runner.workspace, asked.since.as_deref()).await?;
+    sent.retain(|run| asked.key.as_ref().is_none_or(|key| run.key == *key));
+    let cost =
+        Outlay::of(sent.iter().map(|run| &run.quote)).total(&runner.workspace.config.currency);
+    let newest = sent.iter().rev().take(asked.window()?.limit.try_into()?);
+    let rows: Value =
+        newest.map(|run| picked(json!(run), "run key number summary cost outcome at")).collect();
+    Ok(json!({"since": asked.since, "sent": rows, "total": sent.len(), "cost": cost}))
 }
 
 pub async fn look_ahead(runner: &Runner, asked: Listing) -> Result<Value> {

@@ -18,6 +18,7 @@ pub const READ_FILE: &str = "builtin_skill_read_file";
 pub const LIST_ALERTS: &str = "list_alerts";
 pub const LIST_ORDERS: &str = "list_orders";
 pub const LIST_RUNS: &str = "list_runs";
+pub const LIST_SENT: &str = "list_sent";
 pub const AHEAD: &str = "look_ahead";
 pub const PREVIEW: &str = "preview_alert";
 pub const SEARCH_SKILLS: &str = "search_skills";
@@ -190,6 +191,12 @@ fn table(audience: Audience) -> Vec<ToolSpec> {
             object(json!({"key": text, "since": text, "limit": count}), &[]),
         ),
         (
+            LIST_SENT,
+            ON_SHIFT,
+            "Lists only what went to a backend, the newest first, with the total cost. `since` is as for list_runs.",
+            object(json!({"key": text, "since": text, "limit": count}), &["since"]),
+        ),
+        (
             NOTE,
             &[Outside],
             "Adds to the note on an instance's alerts.",
@@ -205,7 +212,7 @@ fn table(audience: Audience) -> Vec<ToolSpec> {
             SNOOZE,
             &[Outside],
             "Sets an instance's alerts aside for a while.",
-            of_one(json!({"duration": described("Such as 8h.")}), &["duration"]),
+            of_one(json!({"duration": described("Such as 8h, and at most 24h.")}), &["duration"]),
         ),
         (
             SEARCH_SKILLS,

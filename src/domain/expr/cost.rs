@@ -1,4 +1,8 @@
 //! Bounds an expression's work and its result, since the evaluator cannot be stopped once it runs.
+//!
+//! The bound is an estimate made before the expression runs. It does not see a list that the
+//! expression makes itself, as `split` does, so it guards against mistakes and not against an
+//! author who means harm.
 
 use std::sync::LazyLock;
 

@@ -88,9 +88,16 @@ fn hold(ledger: &Ledger, case: Option<i64>) -> Option<Reason> {
 }
 
 impl Ledger {
-    /// The latest run, if its model or outside agent would not act. Asking until one does would void that.
+    /// The run whose model or outside agent would not act, unless a person has had a skill sent since.
+    /// Asking until one does would void its answer.
     pub fn declined(&self, case: Option<i64>) -> Option<&Run> {
-        self.runs_of(case).next().filter(|run| run.reason.as_ref().is_some_and(Reason::is_declined))
+        let takes_it_up = |run: &&Run| {
+            let is_by_hand =
+                matches!(run.reason.as_ref().map(Reason::bare), Some(Reason::ByHand { .. }));
+            (run.outcome.is_done() || run.is_unsettled()) && !run.is_errand() && !is_by_hand
+        };
+        let mut since = self.runs_of(case).take_while(|run| !takes_it_up(run));
+        since.find(|run| run.reason.as_ref().is_some_and(Reason::is_declined))
     }
 
     /// One thing at a time, so that no order is cancelled twice, or while its like is being sent.

@@ -69,7 +69,7 @@ pub struct Replayed {
     pub agrees: Option<bool>,
     pub then: Decided,
     pub now: Option<Decided>,
-    /// It came to nothing and a later run took its place, so it is in no sum of cost or lead time.
+    /// Its call was not sent or was cancelled, or a later run took its place, so it is in no sum of cost or lead time.
     pub superseded: bool,
     /// Why it is not.
     pub not_replayable: Option<Text>,

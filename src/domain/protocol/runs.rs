@@ -169,6 +169,8 @@ pub struct ModelAdvice {
     pub skill: Option<String>,
     /// Its values for the skill's free inputs.
     pub inputs: Fields,
+    #[serde(flatten)]
+    pub quote: Quote,
     pub reason: String,
     pub policy: String,
     pub tokens: Tokens,

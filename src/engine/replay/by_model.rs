@@ -6,13 +6,13 @@ use futures::future::join_all;
 use super::by_built_in;
 use crate::action::runner::Runner;
 use crate::action::runner::history::Decision;
-use crate::agent::briefing::{Briefing, Note};
+use crate::agent::briefing::Briefing;
 use crate::agent::{Policy, advise};
 use crate::domain::bkn::AHEAD;
-use crate::domain::protocol::{Ahead, Decided, ModelAdvice, OrderRecord};
+use crate::domain::protocol::{Ahead, Decided, ModelAdvice};
 use crate::domain::skill::{AWAITED, NEXT_ORDER};
 use crate::routing::alert::Firing;
-use crate::routing::alert::circumstances::{Circumstances, Coming};
+use crate::routing::alert::circumstances::Circumstances;
 use crate::routing::binding::{Occasion, Reweighed};
 use crate::routing::workspace::Workspace;
 use crate::support::words::{Text, text};
@@ -50,7 +50,7 @@ async fn decide_one(
     runner: &Runner,
     policy: &Policy,
     occasion: &Occasion,
-    found: Reweighed,
+    mut found: Reweighed,
 ) -> Result<Result<Decided, Text>> {
     // As in a run, no model is asked where there is nothing to choose from.
     let first = by_built_in(&found, 0);
@@ -61,11 +61,12 @@ async fn decide_one(
     if let Some(name) = occasion.circumstances.lost.iter().find(is_briefed) {
         return Ok(Err(text!("`{name}` was not kept at the time", name = *name)));
     }
+    let facts = std::mem::take(&mut found.facts);
     let briefing = briefing(&runner.workspace, occasion, found).await?;
-    let ModelAdvice { skill, reason, tokens, .. } = advise(runner, policy, &briefing).await?;
-    let chosen = briefing.set.candidates.iter().find(|it| Some(&it.skill) == skill.as_ref());
-    let decided = match chosen {
-        Some(chosen) => Decided::of(chosen.skill.clone(), &chosen.quote),
+    let ModelAdvice { skill, quote, reason, tokens, .. } =
+        advise(runner, policy, &briefing, &facts).await?;
+    let decided = match skill {
+        Some(skill) => Decided::of(skill, &quote),
         None => Decided { declined: true, ..Decided::default() },
     };
     Ok(Ok(Decided { reason: Some(reason.into()), tokens: Some(tokens), ..decided }))
@@ -85,8 +86,7 @@ async fn briefing(
         in_scope
     };
     briefing.alerts = alerts.into_iter().map(without_id).collect();
-    briefing.note = note.map(|note| Note { text: note.text, by: note.by });
-    briefing.orders = orders.into_iter().map(|order| on_order(occasion, order)).collect();
+    (briefing.note, briefing.orders) = (note, orders);
     // Only the figures that a briefing has, and none for a part that was not evaluated.
     briefing.ahead = serde_json::to_value(serde_json::from_value::<Ahead>(ahead).ok())?;
     if let Some(figures) = briefing.ahead.as_object_mut() {
@@ -95,32 +95,4 @@ async fn briefing(
     // What has been spent today says nothing of then.
     briefing.budgets.clear();
     Ok(briefing)
-}
-
-fn on_order(occasion: &Occasion, order: Coming) -> OrderRecord {
-    let Coming { number, left, due, status, supplier } = order;
-    let (run, cost, days_late, attention, name, skill) = Default::default();
-    let (outcome, placed_at, due_at, changed_by, advice, id) = Default::default();
-    OrderRecord {
-        key: occasion.key.clone(),
-        object_type: occasion.object_type.clone(),
-        qty: left,
-        number,
-        left,
-        due,
-        status,
-        supplier,
-        run,
-        cost,
-        days_late,
-        attention,
-        name,
-        skill,
-        outcome,
-        placed_at,
-        due_at,
-        changed_by,
-        advice,
-        id,
-    }
 }

@@ -12,7 +12,7 @@ use crate::data::graph::{Instance, View};
 use crate::data::store::{Row, sql};
 use crate::domain::bkn::{AHEAD, DUE_DATES, Hop, MARGIN, NEEDED, ObjectType, joined};
 use crate::domain::expr::{self, json_number};
-use crate::domain::protocol::{Amount, Fields, OrderStatus, Stop, Time};
+use crate::domain::protocol::{Amount, Fields, OrderRecord, OrderStatus, Stop, Time};
 use crate::domain::skill::{AWAITED, NEXT_ORDER};
 use crate::routing::ahead::{self, Lookout};
 
@@ -71,6 +71,12 @@ pub struct Coming {
     pub due: Option<String>,
     pub status: OrderStatus,
     pub supplier: Option<String>,
+}
+
+impl From<OrderRecord> for Coming {
+    fn from(OrderRecord { number, left, due, status, supplier, .. }: OrderRecord) -> Self {
+        Self { number, left, due, status, supplier }
+    }
 }
 
 /// For each instance, and with no `orders` yet. `scopes` are those that the decisions were worked out from. More is kept than

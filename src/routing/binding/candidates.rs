@@ -166,7 +166,7 @@ impl Assessor<'_> {
     }
 
     /// As far as its alerts tell.
-    fn facts_of(
+    pub(super) fn facts_of(
         &self,
         object_type: &Arc<ObjectType>,
         instance: &Instance,

@@ -1,6 +1,7 @@
 //! Puts past decisions to today's rules, bindings and skills, with the rows of their own time.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use super::{Assessor, impact, reads_of, routes};
 use crate::data::graph::{self, Instance, View};
 use crate::domain::bkn::{AHEAD, NEEDED, Network, ObjectType, Property};
 use crate::domain::expr::Expr;
-use crate::domain::gate::{Offer, UNMET};
+use crate::domain::gate::{Facts, Offer, UNMET};
 use crate::domain::protocol::{CandidateSet, Fields, Rebinding, StandingRoute};
 use crate::routing::alert::circumstances::{Circumstances, RESERVED};
 use crate::routing::alert::{self, Choose, Firing, Reads, Rule};
@@ -36,6 +37,8 @@ pub struct Reweighed {
     pub unjudged: Option<String>,
     /// For each of the [`Bindings`] that were asked about: the skills bound, and the candidates.
     pub routes: Vec<(Vec<String>, CandidateSet)>,
+    /// What the gate would have gone by, with the last of those. Empty unless near misses are asked for.
+    pub facts: Facts,
 }
 
 /// How some instances of one type are bound.
@@ -255,13 +258,19 @@ impl Assessor<'_> {
         let rules = Vec::from_iter(alerts.iter().map(|alert| alert.rule.as_str()));
         let unmet = alert::actions::unmet_by(self.view, object_type, instance, &rules).await?;
         scope.extend(unmet.map(|unmet| (UNMET.to_owned(), unmet.into())));
-        let mut routes = Vec::new();
+        let (mut routes, mut facts) = (Vec::new(), Facts::default());
         for slots in all_slots {
             let (subject, mut scope) = ((object_type, instance), scope.clone());
             let found = self.weigh(subject, &slots, &today.offers, &alerts, &mut scope).await?;
+            if self.near_misses {
+                let (bound, skills) = (slots::skills(&slots), today.offers.clone());
+                let known = self.facts_of(&Arc::new(object_type.clone()), instance, &alerts);
+                facts = Facts { scope, bound, skills, fits_network: true, ..known };
+                facts.stamp.snapshot = self.view.version;
+            }
             routes.push((slots::skills(&slots), found.set));
         }
-        Ok(Ok(Reweighed { instance: instance.clone(), alerts, unjudged, routes }))
+        Ok(Ok(Reweighed { instance: instance.clone(), alerts, unjudged, routes, facts }))
     }
 }
 

@@ -126,6 +126,18 @@ impl Library {
         Ok(found)
     }
 
+    /// The files whose names `is_wanted`: the passages of those that can be read, and a warning for each other.
+    pub async fn named(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<(Vec<Passage>, Vec<String>)> {
+        let indexed = self.index().await?;
+        let files = indexed.files.iter().filter(|file| is_wanted(&file.name));
+        let passages = files.flat_map(|file| self.page(&file.name).unwrap_or_default()).collect();
+        let unread = indexed.unread.iter().filter(|(name, _)| is_wanted(name));
+        Ok((passages, unread.map(|(name, why)| warning(name, why)).collect()))
+    }
+
     /// For each of `texts`, the passages that share the most words with it. No endpoint is asked.
     pub async fn by_words(&self, texts: &[&str], limit: usize) -> Result<Vec<Vec<Passage>>> {
         let indexed = self.index().await?;

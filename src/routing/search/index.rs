@@ -141,7 +141,7 @@ impl Index {
     }
 
     /// The best `limit`, each read only when it is asked for.
-    pub(super) fn matches(
+    pub fn matches(
         &self,
         text: &str,
         groups: Option<&[String]>,

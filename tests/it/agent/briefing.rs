@@ -16,6 +16,8 @@ fn noted() -> Workspace {
     workspace.write("assets/knowledge/parts/a.md", "# MAT-001\n\nIt is certified with the pack.\n");
     workspace.write("assets/knowledge/parts/b.md", "# MAT-0010\n\nIt is another part.\n");
     workspace.write("assets/knowledge/parts/c.md", "# Recalls\n\nLot 7 of SUB-001B is recalled.\n");
+    workspace.write("assets/knowledge/parts/MAT-001.md", "# Packing\n\nKeep it dry.\n");
+    workspace.write("assets/knowledge/parts/MAT-001 holds.pdf", "%PDF-1.4\n");
     workspace.ok("bind MAT-001 substitute_swap standard_replenish");
     workspace.ok("build");
     workspace.ok("order add MAT-001 --qty 5 --number PO-77");
@@ -39,6 +41,8 @@ fn both_modes_an_assistant_and_an_outside_agent_get_one_briefing() {
         "- substitute_swap",
         "certified with the pack",
         "Lot 7 of SUB-001B",
+        "Keep it dry",
+        "MAT-001 holds.pdf",
         "A colleague (",
         &json!(NOTE).to_string(),
     ];
@@ -123,11 +127,37 @@ fn the_record_answers_what_was_sent_and_what_is_late() {
         let asked = workspace.command("--json ask").arg(question).output().unwrap();
         fields(&serde_json::from_slice::<Value>(&asked.stdout).unwrap(), "answer")
     };
-    assert_holds(&answer("What did we send today?"), &["MAT-003 · Order 65"]);
+    workspace.run("run MAT-001 --skill supplier_expedite");
+    let sent = answer("What did we send today?");
+    assert!(sent.contains("MAT-003 · Order 65") && !sent.contains("MAT-001"), "{sent}");
     let late = answer("Which orders are late?");
     assert!(late.contains("PO-OLD") && !late.contains("MAT-003"), "{late}");
 
     let model = Model::playing(vec![calls(&[("list_orders", json!({"filter": "late=yes"}))])]);
     workspace.ok(&format!("ask late --model-url {}", model.url));
     assert_eq!(fields(&results(&model.requests()[1])[0], "total orders.0.number"), "1 PO-OLD");
+}
+
+#[test]
+fn a_replay_goes_by_the_models_own_inputs_and_by_what_was_spent() {
+    for mode in ["guided", "react"] {
+        let workspace = Workspace::demo();
+        let model = Model::start(|request| {
+            let (inputs, skill) = (json!({"sla_hours": 120}), "supplier_expedite");
+            let answer = json!({"skill_id": skill, "reason": "No hurry.", "inputs": inputs});
+            match request.pointer("/response_format/json_schema/name").and_then(Value::as_str) {
+                Some("choice") => says(&answer.to_string()),
+                Some(_) => says(&inputs.to_string()),
+                None => calls(&[("builtin_skill_execute_script", answer)]),
+            }
+        });
+        let flags = format!("--model-url {} --model-mode {mode}", model.url);
+        workspace.ok(&format!("run MAT-002 {flags}"));
+        assert_eq!(
+            workspace.fields(&format!("replay {flags}"), "then.lead_time now.lead_time"),
+            ["5 5"]
+        );
+        workspace.run("run MAT-003 --set qty=2000");
+        assert_eq!(workspace.fields("replay", "superseded"), ["false", "true"]);
+    }
 }

@@ -16,6 +16,11 @@ fn assert_waits_for_a_person(workspace: &Workspace) {
     assert_holds(&workspace.ok("runs --waiting"), &[WHY]);
     assert_eq!(workspace.fields("alerts --filter attention=declined", "key"), ["MAT-003"]);
 
+    // Nor does a run that came to nothing, or an order that is only recorded, take its place.
+    workspace.run("run MAT-003 --skill supplier_expedite");
+    workspace.ok("order add MAT-003 --qty 1 --number X1");
+    workspace.ok("build");
+    assert_holds(&workspace.ok("runs --waiting"), &[WHY]);
     // Not even the built-in policy, which would send it.
     workspace.run("dispatch once");
     workspace.run("run --all");
@@ -42,6 +47,15 @@ fn a_model_declines_in_either_mode() {
 }
 
 #[test]
+fn a_refusal_in_plain_words_keeps_them() {
+    let workspace = Workspace::demo();
+    let _model = Model::start(|_| says(WHY)).connect(&workspace, "");
+    workspace.run("run MAT-003");
+    assert_holds(&workspace.ok("runs --waiting"), &[WHY]);
+    assert_eq!(workspace.fields("replay", "agrees then.declined now.declined"), ["true true true"]);
+}
+
+#[test]
 fn nothing_is_executed_after_a_decline() {
     let workspace = Workspace::demo();
     let both = [
@@ -62,7 +76,10 @@ fn an_outside_agent_declines_and_cannot_go_back_on_it() {
         &["give a `reason`"],
     );
     mcp.refused("decline_alert", json!({"key": "SUB-001A", "reason": WHY}));
+    workspace.ok("dispatch pause");
     mcp.call("decline_alert", json!({"key": "MAT-003", "reason": WHY}));
+    workspace.ok("dispatch resume");
+    mcp.refused("snooze_alert", json!({"key": "MAT-003", "duration": "1h"}));
     let refusal = mcp.refused(EXECUTE, json!({"key": "MAT-003", "skill_id": "standard_replenish"}));
     assert_holds(&refusal, &["only a person takes it up"]);
     assert_waits_for_a_person(&workspace);
@@ -83,6 +100,9 @@ fn an_outside_agent_ends_its_shift_and_undoes_nothing_of_a_persons() {
         &mcp.refused("snooze_alert", json!({"key": "MAT-002", "duration": "1s"})),
         &["longer already"],
     );
+
+    mcp.refused("snooze_alert", json!({"key": "MAT-003", "duration": "2d"}));
+    mcp.refused("assign_alert", json!({"key": "MAT-001", "owner": "nobody"}));
 
     let mut reader = Session::start(&workspace, "--read-only");
     for tool in ["note_alert", "decline_alert"] {

@@ -1,11 +1,11 @@
-//! The text of a web page, without its scripts, styles and menus.
+//! The text of a web page, without its scripts, styles, menus and what is struck out.
 
 use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 
 use super::{Contents, Flow, Unread, text};
 
-const UNSEEN: &str = "script style template noscript iframe nav svg";
+const UNSEEN: &str = "script style template noscript iframe nav svg del s strike";
 const BLOCKS: &str = "address article aside blockquote body caption dd details div dl dt figcaption \
     footer form header hr li main ol option p section summary ul";
 /// How far into the file its `<meta>` may name the encoding.
@@ -70,6 +70,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents, Unread> {
             }
             "td" | "th" if starts => flow.start_cell(),
             "br" if flow.level.is_some() || flow.open_cells > 0 => flow.space(),
+            "sup" if starts => flow.text.push('^'),
             "br" => flow.text.push('\n'),
             "pre" => {
                 keeps_lines = starts;
