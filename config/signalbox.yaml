@@ -1,4 +1,4 @@
-# Every key is described in docs/configuration.md.
+# Every key is described in docs/settings.md.
 version: 1
 
 source:

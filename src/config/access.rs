@@ -14,21 +14,28 @@ use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::protocol::named_enum;
 use crate::support::files;
 use crate::support::trust::Trust;
+use crate::support::words::tr;
 use crate::support::yaml::{FromYaml, Later, Node, section};
 
-const BAD_IDENTITY: &str =
-    "`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase";
+fn bad_identity() -> String {
+    tr!("`tls.cert` and `tls.key` must hold a certificate and its key, as PEM with no passphrase")
+}
 
 section! {
     /// Has no `Debug`, so that its secret cannot stray into a message.
     #[derive(Clone)]
     pub struct OAuth2 {
+        /// Where the token is fetched.
         pub token_url: Url,
+        /// The client's id.
         pub client_id: String,
+        /// The client's secret.
         pub client_secret: String,
+        /// The scope to ask for.
         pub scope: Option<String>,
+        /// The audience to ask for.
         pub audience: Option<String>,
-        /// Where the id and the secret go.
+        /// Where the id and secret go. `basic` is HTTP Basic, and `body` is the form.
         pub auth: ClientAuth = ClientAuth::Basic,
     }
 }
@@ -45,12 +52,12 @@ pub struct Login {
 
 section! {
     struct LoginKeys<'d> {
-        /// It is posted to, under the backend's address.
+        /// The path to post to.
         path: String,
-        /// Sent as JSON. `${NAME}` is read from the environment.
+        /// What is posted, as JSON.
         #[key(schema = json!({"type": "object"}))]
         body: Later<'d, String>,
-        /// A reply (`result`, `status`) that says that the session is over, as a 401 does.
+        /// A condition on `result` and `status` that means the session is over, as a 401 does.
         expired: Option<WrittenExpr<'d>>,
     }
 }
@@ -91,8 +98,9 @@ section! {
     /// A token that every call but a GET must bring, as SAP's OData services ask.
     #[derive(Clone)]
     pub struct Csrf {
-        /// A GET of it, with `Fetch` in the header, is answered with the token.
+        /// The path that gives the token. It gets a GET with `Fetch` in the header.
         pub path: String,
+        /// The header that carries it.
         pub header: String = "X-CSRF-Token".to_owned(),
     }
 }
@@ -108,11 +116,12 @@ section! {
     /// PEM files, by their paths from the workspace.
     #[derive(Clone, Default)]
     pub struct Tls {
-        /// Certificates to trust, beside the system's.
+        /// A PEM file of certificates to trust beside the system's. It may be the server's own
+        /// self-signed certificate.
         ca: Option<super::Written>,
-        /// The client's certificate, and any that it is chained to.
+        /// A PEM file with the client's certificate and its chain.
         cert: Option<super::Written>,
-        /// Its private key, unless that is in the same file.
+        /// Its private key, unless that is in `cert`.
         #[key(goes_with = Some("cert"))]
         key: Option<super::Written>,
     }
@@ -141,9 +150,9 @@ impl Tls {
                 .dangerous()
                 .with_custom_certificate_verifier(Arc::new(Trust::new(self.authorities(root)?)?));
         let Some(pem) = self.identity(root)? else { return Ok(builder.with_no_client_auth()) };
-        let key = PrivateKeyDer::from_pem_slice(&pem).ok().context(BAD_IDENTITY)?;
+        let key = PrivateKeyDer::from_pem_slice(&pem).ok().with_context(bad_identity)?;
         let chain = CertificateDer::pem_slice_iter(&pem).flatten().collect();
-        builder.with_client_auth_cert(chain, key).ok().context(BAD_IDENTITY)
+        builder.with_client_auth_cert(chain, key).ok().with_context(bad_identity)
     }
 
     pub fn authorities(&self, root: &Path) -> Result<Vec<CertificateDer<'static>>> {
@@ -151,7 +160,7 @@ impl Tls {
         let pem = files::read(&root.join(&ca.text), files::MIB)?;
         let certificates: Vec<_> =
             CertificateDer::pem_slice_iter(&pem).map_while(Result::ok).collect();
-        ensure!(!certificates.is_empty(), "`tls.ca` holds no certificate; give a PEM file");
+        ensure!(!certificates.is_empty(), tr!("`tls.ca` holds no certificate; give a PEM file"));
         Ok(certificates)
     }
 

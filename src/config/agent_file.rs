@@ -8,6 +8,7 @@ use super::Vars;
 use super::model::{self, ModelMode};
 use crate::domain::protocol::{Fields, Problem, Prompt};
 use crate::support::files;
+use crate::support::words::tr;
 
 const SAMPLING: [&str; 6] =
     ["max_tokens", "temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty"];
@@ -38,7 +39,8 @@ impl AgentFile {
             problems[known..].iter_mut().filter(|problem| !problem.warning && file == AT_THE_TOP)
         {
             problem.warning = true;
-            problem.message += " (until then, this file limits no skills)";
+            problem.message =
+                tr!("{fault} (until then, this file limits no skills)", fault = problem.message);
             agent.skills.clear();
         }
         agent
@@ -50,7 +52,7 @@ impl AgentFile {
         }
         let parsed = files::read_definition(root, file).and_then(|text| {
             let not_json = |error: serde_json::Error| {
-                Problem::error(file, error.line(), format!("not a JSON object: {error}"))
+                Problem::error(file, error.line(), tr!("not a JSON object: {error}", error))
             };
             Ok((serde_json::from_str::<Fields>(&text).map_err(not_json)?, text))
         });
@@ -79,7 +81,10 @@ impl AgentFile {
                 problems.push(Problem::warning(
                     file,
                     line_of("mode"),
-                    format!("the mode `{other}` is ignored; use `react`, or `default` for guided"),
+                    tr!(
+                        "the mode `{other}` is ignored; use `react`, or `default` for guided",
+                        other
+                    ),
                 ));
                 None
             }
@@ -88,8 +93,9 @@ impl AgentFile {
         let mut skills = Vec::new();
         // An empty list allows every skill, so nothing unreadable may be passed over.
         let unreadable = |value: &Value| {
-            let message = format!(
-                "cannot read {value} as skills; write `\"skills\": {{\"skills\": [{{\"skill_id\": \"NAME\"}}]}}`"
+            let message = tr!(
+                "cannot read {value} as skills; write `\"skills\": {\"skills\": [{\"skill_id\": \"NAME\"}]}`",
+                value
             );
             Problem::error(file, line_of("skills"), message)
         };
@@ -102,9 +108,10 @@ impl AgentFile {
             };
             match vars.fill(id) {
                 unfilled if unfilled.contains("{{") => {
-                    let message = format!(
-                        "`{id}` has no value, so it names no skill; give it one under `vars` in {}",
-                        super::FILE
+                    let message = tr!(
+                        "`{id}` has no value, so it names no skill; give it one under `vars` in {file}",
+                        id,
+                        file = super::FILE
                     );
                     problems.push(Problem::error(file, line_of(id), message));
                 }
@@ -144,8 +151,9 @@ impl AgentFile {
         ]
         .concat();
         problems.extend(
-            (!ignored.is_empty())
-                .then(|| Problem::warning(file, 1, format!("ignored: {}", ignored.join(", ")))),
+            (!ignored.is_empty()).then(|| {
+                Problem::warning(file, 1, tr!("ignored: {keys}", keys = ignored.join(", ")))
+            }),
         );
         Self { prompt, mode, skills, sampling }
     }

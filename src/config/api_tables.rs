@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Address, Backend, Backends};
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::protocol::Problem;
+use crate::support::words::tr;
 use crate::support::yaml::{Document, FromYaml, Later, section};
 
 pub struct ApiTable {
@@ -79,27 +80,27 @@ impl Keys<'_> {
         let more = self.more.and_then(|more| more.compile(&scope, &Shape::Boolean));
         let next = compile(self.next, &scope);
         if !self.reads.unwrap_or(self.method == Method::GET) {
-            self.path.problem(
-                "a table's request must change nothing; use GET, or say so with `reads: true`",
-            );
+            self.path.problem(tr!(
+                "a table's request must change nothing; use GET, or say so with `reads: true`"
+            ));
         }
         if more.is_some() == next.is_some() {
-            self.path.problem("say how pages go on, with either `more` or `next`; write `more: false` if there is only one");
+            self.path.problem(tr!("say how pages go on, with either `more` or `next`; write `more: false` if there is only one"));
         }
         let columns = self.columns.value()?;
         let distinct = std::collections::HashSet::<_>::from_iter(
             columns.iter().map(|name| name.to_lowercase()),
         );
         if columns.is_empty() || distinct.len() < columns.len() {
-            self.columns.problem("list each of its columns once");
+            self.columns.problem(tr!("list each of its columns once"));
         }
         let backend_name = self.backend.text()?;
         let backend = backends
             .get(&backend_name)
             .filter(|found| found.address != Address::Mock && !found.address.is_mail());
-        let backend = self
-            .backend
-            .accept(backend.ok_or("the config has no live HTTP backend of this name"))?;
+        let backend = self.backend.accept(
+            backend.ok_or_else(|| tr!("the config has no live HTTP backend of this name")),
+        )?;
         let sibling = earlier.iter().find(|table| table.backend_name == backend_name);
         Some(ApiTable {
             name,

@@ -10,6 +10,7 @@ use super::model::ModelKeys;
 use super::{ModelSettings, Vars, Written, backends};
 use crate::domain::protocol::Problem;
 use crate::support::files;
+use crate::support::words::tr;
 use crate::support::yaml::{Document, FromYaml, Node, Unset, section};
 
 pub const FOLDER: &str = "config/agents";
@@ -60,7 +61,7 @@ pub(super) fn read_all(
             None => problems.push(Problem::warning(
                 &file,
                 1,
-                "it is not read; an assistant is a NAME.md file",
+                tr!("it is not read; an assistant is a NAME.md file"),
             )),
         }
     }
@@ -88,7 +89,9 @@ fn read(
     let top = head.root();
     top.only_keys(&["description", "skills", "indexes", "model", "mcp"]);
     if soul.trim().is_empty() {
-        top.problem("the soul is missing; describe the assistant's role below the second `---`");
+        top.problem(tr!(
+            "the soul is missing; describe the assistant's role below the second `---`"
+        ));
     }
     let written = |node: Node| Some(Written { text: node.text()?, line: node.line() });
     let servers = top.get("mcp").map(|servers| servers.entries()).unwrap_or_default();
@@ -110,7 +113,8 @@ fn read(
     };
     for (_, node) in &servers {
         unset.extend(
-            node.unset_variable().map(|unset| Problem::error(file, node.line(), unset.to_string())),
+            node.unset_variable()
+                .map(|unset| Problem::error(file, node.line(), unset.message().to_string())),
         );
     }
     unset.extend(head.take_unset());

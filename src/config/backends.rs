@@ -8,10 +8,11 @@ use lettre::message::Mailbox;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::access::{Csrf, Login, OAuth2, Tls};
+use crate::support::words::tr;
 use crate::support::yaml::{Document, Form, FromYaml, Node, Unset, section};
 
 pub const DEFAULT: &str = "default";
@@ -73,8 +74,7 @@ impl FromYaml<'_> for Address {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https" | "smtp" | "smtps"))
             .filter(|url| url.has_host() && url.query().is_none());
-        node.accept(url.map(Self::Live).ok_or(
-            "expected `mock`, or an http://, https://, smtp:// or smtps:// address with no query",
+        node.accept(url.map(Self::Live).ok_or_else(|| tr!("expected `mock`, or an http://, https://, smtp:// or smtps:// address with no query"),
         ))
     }
 
@@ -87,26 +87,39 @@ section! {
     /// Has no `Debug`, so that its headers cannot stray into a message.
     #[derive(Clone)]
     pub struct Backend {
-        /// An http(s) or smtp(s) address, or `mock`.
+        /// An HTTP or SMTP address, or `mock` for the built-in mock. The record shows its path only
+        /// as a short digest. `HTTPS_PROXY` and its kin apply, except to loopback addresses.
         #[key(name = "url")]
         pub address: Address,
         /// The sender of its mail, as in `Purchasing <buy@example.com>`.
         pub from: Option<String>,
+        /// Headers for each call, which are never recorded. A credential that a reply echoes is
+        /// blanked.
         pub headers: HeaderMap,
-        /// Client credentials, for a token that is sent as `Authorization: Bearer`.
+        /// Fetches a bearer token by client credentials. The token is kept in memory, and fetched
+        /// again when it expires or gets a 401.
         pub oauth2: Option<OAuth2>,
-        /// A login for a cookie, which is made again when that expires.
+        /// Logs in for a cookie, and again when that expires. The cookies are kept in memory. After
+        /// a new login, the call is repeated once.
         pub login: Option<Login>,
+        /// Fetches a token for every call but a GET, as SAP's OData asks. Its cookies are sent with
+        /// it. Another is fetched when a 403 says `Required`.
         pub csrf: Option<Csrf>,
-        /// Secrets, by the JSON pointer of a place in a body. Each is put in where that holds null.
+        /// Secrets by JSON pointer, put into each body that holds null there. No preview or record
+        /// has them.
         pub in_body: IndexMap<String, String>,
+        /// Its certificates. They apply to the token's address too, and are read once for each
+        /// process.
         pub tls: Tls,
+        /// How long a call may take.
         pub timeout: Duration = Duration::from_secs(10),
-        /// It honours `Idempotency-Key`, so a resend is safe.
+        /// Allows resends, so set it only if the backend honours `Idempotency-Key`. Default: `true`
+        /// only for the mock.
+        #[key(schema = json!({"default": null}))]
         pub idempotent: bool = address == Some(Address::Mock),
-        /// How long it remembers a key. After that, only a person sends a call again.
+        /// How long it remembers a key, after which only a person resends.
         pub key_lifetime: Duration = Duration::from_hours(24),
-        /// The source shows its accepted calls after so long.
+        /// How soon the source shows a call that it accepted.
         pub shown_after: Option<Duration>,
     }
 }
@@ -130,19 +143,21 @@ impl FromYaml<'_> for Backends {
             }
             if let Some(entry) = node.get(&name).filter(|_| backend.address.is_mail()) {
                 if backend.from.as_ref().is_none_or(|from| from.parse::<Mailbox>().is_err()) {
-                    entry.problem(
-                        "a mail server needs `from`, as in `Purchasing <buy@example.com>`",
-                    );
+                    entry.problem(tr!(
+                        "a mail server needs `from`, as in `Purchasing <buy@example.com>`"
+                    ));
                 }
                 if backend.idempotent {
-                    entry.problem("a mail server sends every copy; leave out `idempotent`");
+                    entry.problem(tr!("a mail server sends every copy; leave out `idempotent`"));
                 }
             }
             if let Some(entry) = node
                 .get(&name)
                 .filter(|_| backend.in_body.keys().any(|place| !place.starts_with('/')))
             {
-                entry.problem("each place of `in_body` is a JSON pointer, such as /params/args/2");
+                entry.problem(tr!(
+                    "each place of `in_body` is a JSON pointer, such as /params/args/2"
+                ));
             }
             backends.0.insert(name, backend);
         }
@@ -152,10 +167,10 @@ impl FromYaml<'_> for Backends {
             && default_is_mock
             && !backends.all_mock()
         {
-            node.problem(
+            node.problem(tr!(
                 "`default` may not be the mock beside a live backend, or a misspelt name would \
-                 fake an order; name each backend that should be `mock`",
-            );
+                 fake an order; name each backend that should be `mock`"
+            ));
         }
         Some(backends)
     }

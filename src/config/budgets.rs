@@ -7,18 +7,24 @@ use rust_decimal::Decimal;
 
 use super::Written;
 use crate::domain::protocol::{Period, Time};
+use crate::support::words::tr;
 use crate::support::yaml::{Later, section};
 
 section! {
     pub struct Budget {
+        /// The budget's name.
         pub id: String,
+        /// The most that may be spent.
         pub limit: Decimal,
+        /// The calendar period, whose weeks begin on Monday.
         pub per: Period,
         /// Only what goes to this backend counts.
         pub backend: Option<Written>,
         /// Only what this skill or plan sends counts.
         pub skill: Option<Written>,
-        /// An expression about the instance, such as its supplier. Each value has the whole limit.
+        /// An expression, such as the instance's supplier, whose every value has the whole limit.
+        /// It reads only the instance's own row. Blanks share one limit, and what was spent before
+        /// you wrote it counts as blank.
         pub each: Option<Written>,
     }
 }
@@ -38,10 +44,10 @@ pub(super) fn read(nodes: &[Later<Budget>]) -> Vec<Budget> {
     for node in nodes {
         match node.value() {
             Some(budget) if budget.limit < Decimal::ZERO => {
-                node.problem("`limit` cannot be below 0")
+                node.problem(tr!("`limit` cannot be below 0"))
             }
             Some(budget) if budgets.iter().any(|other| other.id == budget.id) => {
-                node.problem(format!("two budgets have the id `{}`; rename one", budget.id));
+                node.problem(tr!("two budgets have the id `{id}`; rename one", id = budget.id));
             }
             budget => budgets.extend(budget),
         }

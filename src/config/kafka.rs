@@ -6,19 +6,24 @@ use serde_json::Value;
 
 use super::access::Tls;
 use crate::domain::protocol::named_enum;
+use crate::support::words::tr;
 use crate::support::yaml::{Form, FromYaml, Node, section};
 
 section! {
     #[derive(Default)]
     pub struct KafkaSettings {
-        /// Each as `HOST:PORT`.
+        /// A list of `HOST:PORT`.
         #[key(required = true)]
         pub brokers: Vec<String> as Brokers = Vec::new(),
+        /// The connector's `topic.prefix`, a dot, and the database or schema. With `erp.shop`, the
+        /// table `parts` is read from the topic `erp.shop.parts`.
         topic_prefix: Option<String>,
-        /// By table.
+        /// The topic of each table that is named otherwise.
         topics: BTreeMap<String, String>,
-        /// `true` trusts the system's certificates.
+        /// `true` trusts the system's certificates, and `false` allows a `plain` login in clear
+        /// text.
         tls: Option<Form<bool, Tls>>,
+        /// The login to the brokers.
         pub sasl: Option<Sasl>,
     }
 }
@@ -26,8 +31,12 @@ section! {
 section! {
     /// Has no `Debug`, so that its password cannot stray into a message.
     pub struct Sasl {
+        /// How to log in. `plain` sends the password as it is, so a broker on another machine needs
+        /// `tls`.
         pub mechanism: SaslMechanism = SaslMechanism::Plain,
+        /// The account's name.
         pub username: String,
+        /// The account's password.
         pub password: String,
     }
 }
@@ -62,7 +71,7 @@ fn broker(node: &Node) -> Option<String> {
     let text = node.setting()?;
     let has_port = text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let is_valid = has_port && !text.contains(['/', ',']);
-    node.accept(is_valid.then_some(text).ok_or("write each broker as HOST:PORT"))
+    node.accept(is_valid.then_some(text).ok_or_else(|| tr!("write each broker as HOST:PORT")))
 }
 
 impl KafkaSettings {

@@ -30,6 +30,7 @@ use regex::{Captures, Regex};
 use crate::domain::bkn::{Network, Projection};
 use crate::domain::expr::WrittenExpr;
 use crate::domain::protocol::{Problem, ServerLimits, named_enum};
+use crate::support::words::tr;
 use crate::support::yaml::{Form, FromYaml, Node, section};
 
 pub use access::{ClientAuth, Csrf, Login, OAuth2};
@@ -91,9 +92,11 @@ pub struct Config {
 section! {
     /// How long things are kept. What has no setting is kept for good.
     pub struct Retention {
-        /// One that a run refers to is always kept.
+        /// How long a snapshot is kept, unless a run refers to it. The one that was current when
+        /// the span began is kept too.
         pub snapshots: Option<Duration>,
-        /// The files that plans take and make.
+        /// How long the files of plans are kept. Those of a run that has not ended, or waits on a
+        /// person, are always kept.
         pub artifacts: Option<Duration>,
     }
 }
@@ -116,8 +119,9 @@ impl Config {
 section! {
     /// What the operator adds to a skill that has an `Entry shell:` line.
     pub struct SkillSettings {
+        /// The type that it acts on.
         pub object_type: Written,
-        /// Expressions, by the slot that they fill or the environment variable that they become.
+        /// Expressions, by the slot or environment variable that each fills.
         pub inputs: indexmap::IndexMap<String, Written>,
         /// Conditions without which it is no candidate.
         pub requires: Vec<Written> = Vec::new(),
@@ -126,9 +130,12 @@ section! {
 
 section! {
     pub struct InitialRoute {
+        /// The type that it routes.
         pub object_type: Written,
+        /// The condition that picks its rows.
         #[key(name = "where")]
         pub expression: Written,
+        /// The skills to try, in order.
         pub skills: Vec<String>,
     }
 }
@@ -143,20 +150,26 @@ named_enum! {
 section! {
     /// The brakes on automatic dispatch.
     pub struct AutoLimits {
-        /// At most `rate` actions in any stretch of `per`.
+        /// The most actions in any stretch of `per`. Resends and resumed plans count, and a shared
+        /// call counts once.
         pub rate: u32 as NonZeroU32 = 30,
+        /// The stretch of time for `rate`.
         pub per: Duration = Duration::from_mins(1),
+        /// Nothing is sent from an older snapshot.
         pub max_snapshot_age: Duration = Duration::from_hours(1),
-        /// After this many calls in a row that a backend did not accept, it is left alone for
-        /// `cooldown`.
+        /// After this many failed calls in a row, a backend is left alone. Once one request has
+        /// been refused this often, the wait doubles each time, up to a day.
         pub failures: u32 as NonZeroU32 = 3,
+        /// How long a failing backend or a failed alert is left alone.
         pub cooldown: Duration = Duration::from_mins(5),
-        /// How often in a day it takes up one alert that is open again.
+        /// How often in 24 hours an alert that is open again is taken up.
         pub repeats: u32 = 2,
-        /// How long it waits for further alerts that could share a call.
+        /// How long to wait for more alerts that could share a call. `dispatch once` does not wait.
         pub gather: Duration = Duration::from_secs(3),
-        /// How long an alert that is due again waits, as an ERP may book one event in two commits.
+        /// How long an alert that is due again waits for an ERP's second commit. It applies where
+        /// the source is streamed or polled.
         pub settle: Duration = Duration::from_secs(5),
+        /// When the data counts as doubtful, which stops all unattended calls.
         pub doubt: DoubtLimits,
     }
 }
@@ -164,9 +177,9 @@ section! {
 section! {
     /// When the data is in doubt, which holds all that is sent with no person looking.
     pub struct DoubtLimits {
-        /// More than this share of a type's instances became due within ten minutes.
+        /// It does if more than this share of a type's instances became due within ten minutes.
         pub opened: Share = Share(0.5),
-        /// Fewer instances than this are never a cause for doubt.
+        /// Fewer instances than this never cause doubt.
         pub alerts: u32 = 10,
         #[key(name = "removed")]
         _removed: Option<NoEffect>,
@@ -180,12 +193,12 @@ struct NoEffect;
 
 impl FromYaml<'_> for NoEffect {
     fn read(node: &Node) -> Option<Self> {
-        node.warn("this setting has no effect; delete it");
+        node.warn(tr!("this setting has no effect; delete it"));
         Some(Self)
     }
 
     fn schema() -> serde_json::Value {
-        serde_json::json!({"deprecated": true})
+        serde_json::json!({"deprecated": true, "description": "This has no effect."})
     }
 }
 
@@ -195,34 +208,47 @@ pub struct Share(pub f64);
 
 section! {
     pub struct RuleSettings {
+        /// The rule's name.
         pub id: String,
+        /// The type that it is about.
         pub object_type: Written,
+        /// The condition that raises an alert.
         #[key(schema = WrittenExpr::schema())]
         pub when: Written,
+        /// `info`, `warning` or `critical`, or an expression that gives one. Any other result
+        /// counts as `warning`. Default: `warning`.
         #[key(schema = WrittenExpr::schema())]
         pub severity: Option<Written>,
+        /// An expression that is drawn as a gauge against `threshold`.
         #[key(schema = WrittenExpr::schema(), goes_with = Some("threshold"))]
         pub level: Option<Written>,
+        /// The gauge's mark, which comes as a pair with `level`.
         #[key(schema = WrittenExpr::schema(), goes_with = Some("level"))]
         pub threshold: Option<Written>,
-        /// Firing again this soon after resolving is the same alert.
+        /// Firing again this soon after resolving is the same alert. An awaited order outlasts it.
+        /// Default: `0s`.
         pub hold: Option<Duration>,
-        /// A handled alert that lasts this long is marked.
+        /// An alert that is taken care of, and still fires after this long, needs attention.
         pub overdue: Option<Duration>,
-        /// Scores each `candidate`, and the lowest wins. Without it, the first candidate does.
+        /// A score for each `candidate`, of which the lowest wins. Default: the order of the
+        /// bindings.
         #[key(schema = WrittenExpr::schema())]
         pub choose: Option<Written>,
-        /// Why `candidate` won over `runner_up`, in a buyer's words. `{EXPR}` is filled in.
+        /// Why `candidate` won over `runner_up`, as text with `{EXPR}` slots. It needs `choose`.
         #[key(goes_with = Some("choose"))]
         pub because: Option<Form<Written, Translated>>,
-        /// Further columns for the console's list: each title, and an expression.
+        /// More columns for the console's list, each a title and an expression. They decide
+        /// nothing. Numbers are rounded to two places, and a value that cannot be worked out is
+        /// blank. A title may be written `English / 中文`.
         pub columns: indexmap::IndexMap<String, Written>,
     }
 }
 
 section! {
     pub struct Translated {
+        /// The text in English.
         pub en: Written,
+        /// The text in Chinese.
         pub zh: Option<Written>,
     }
 }

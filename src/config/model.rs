@@ -15,6 +15,7 @@ use super::agent_file::AgentFile;
 use super::{Address, Backend};
 use crate::domain::protocol::{Fields, Problem, Prompt, named_enum};
 use crate::support::files;
+use crate::support::words::tr;
 use crate::support::yaml::{FromYaml, Later, Node, section};
 
 pub const PROMPT_FILE: &str = "config/prompt.md";
@@ -63,21 +64,36 @@ pub struct ModelFlags {
 
 section! {
     pub(super) struct ModelKeys<'d> {
-        /// An OpenAI-compatible server.
+        /// An OpenAI-compatible server, up to `/chat/completions`.
         url: Option<Later<'d, String>>,
+        /// The model's name there.
         name: String = "default".to_owned(),
+        /// Its key, which never goes to a `--model-url`. It is sent as a bearer token, or as
+        /// Azure's `api-key` header if `url` has an `api-version`.
         api_key: Option<Later<'d, String>>,
+        /// More headers for each request.
         headers: Option<Later<'d, HeaderMap>>,
+        /// In `react` the model calls tools, and in `guided` it only chooses and explains. Default:
+        /// `react`.
         mode: Option<ModelMode>,
-        /// The system prompt's file.
+        /// The file with the system prompt. `signalbox prompt` shows it. Default:
+        /// `config/prompt.md`.
         prompt: Option<String>,
+        /// The most requests in one run.
         max_steps: u32 as NonZeroU32 = 12,
+        /// The most prompt and completion tokens in one run. Where a server does not count, 4 bytes
+        /// are a token.
         token_budget: u32 as NonZeroU32 = 100_000,
+        /// The time for one run, with its retries.
         timeout: Duration = Duration::from_mins(5),
+        /// How often a failed request is repeated. That follows no connection, a broken stream,
+        /// 408, 429 or 5xx. `Retry-After` and Gemini's `retryDelay` are honoured, and one that
+        /// outlasts `timeout` fails the run at once.
         retries: u32 = 2,
-        /// The built-in policy takes over when the model fails.
+        /// Whether the built-in policy finishes a run whose server or budget gave out. Its policy
+        /// then reads `built-in (fallback)`.
         fallback: bool = false,
-        /// Added to each request.
+        /// Fields to add to each request, where `null` removes one.
         extra: IndexMap<String, Later<'d, Value>>,
     }
 }
@@ -96,7 +112,7 @@ impl ModelSettings {
         let mut extra = agent.sampling.clone();
         for (name, value) in keys.extra {
             if OWN_FIELDS.contains(&name.as_str()) {
-                value.problem(format!("Signalbox sets `{name}` itself; remove it"));
+                value.problem(tr!("Signalbox sets `{name}` itself; remove it", name));
             }
             extra.extend(value.json().map(|value| (name, value)));
         }
@@ -134,7 +150,7 @@ impl ModelSettings {
         }
         anyhow::ensure!(
             self.server.is_some() || (flags.model.is_none() && flags.model_mode.is_none()),
-            "no model server is configured; add --model-url URL"
+            tr!("no model server is configured; add --model-url URL")
         );
         self.name = flags.model.clone().unwrap_or(std::mem::take(&mut self.name));
         self.mode = flags.model_mode.unwrap_or(self.mode);
@@ -171,8 +187,9 @@ pub(super) fn configured_server(
 /// The messages quote neither the address nor the key.
 fn server(url: &str, key: Option<String>) -> Result<Backend> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.context("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")?;
+    let url = url.with_context(|| {
+        tr!("expected an http:// or https:// address, such as http://127.0.0.1:11434/v1")
+    })?;
     let is_azure = url.query_pairs().any(|(name, _)| name == "api-version");
     let mut server = Backend::at(Address::Live(url));
     if let Some(key) = key.as_deref().map(str::trim).filter(|key| !key.is_empty()) {
@@ -181,8 +198,9 @@ fn server(url: &str, key: Option<String>) -> Result<Backend> {
         } else {
             ("authorization", format!("Bearer {key}"))
         };
-        let mut value: HeaderValue =
-            value.parse().context("the API key holds a character that a header cannot")?;
+        let mut value: HeaderValue = value
+            .parse()
+            .with_context(|| tr!("the API key holds a character that a header cannot"))?;
         value.set_sensitive(true);
         server.headers.insert(name, value);
     }

@@ -7,26 +7,32 @@ use crate::domain::bkn::{AHEAD, Network, ObjectType, Projection, Rows};
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::projection::MAX_HORIZON;
 use crate::domain::protocol::Problem;
+use crate::support::words::tr;
 use crate::support::yaml::section;
 
 const DAY: Duration = Duration::from_hours(24);
 
 section! {
     pub struct ProjectionSettings {
+        /// The type that has stock.
         pub object_type: Written,
+        /// An expression for the stock.
         #[key(schema = WrittenExpr::schema())]
         on_hand: Written,
-        /// The level to stay at or above. By default 0.
+        /// The level to stay at or above. Default: `0`.
         #[key(schema = WrittenExpr::schema())]
         floor: Option<Written>,
-        /// In calendar days, which are rounded up.
+        /// The calendar days that an order takes, rounded up. Default: `0`.
         #[key(schema = WrittenExpr::schema())]
         lead_time: Option<Written>,
-        /// Steady use from tomorrow on, beside the dated demand.
+        /// Steady use from tomorrow on, beside the dated demand. Default: `0`.
         #[key(schema = WrittenExpr::schema())]
         daily_use: Option<Written>,
+        /// How far to look ahead. Today is day 0, and the last day counts.
         horizon: Duration = 90 * DAY,
+        /// A list of what will come in.
         supply: Vec<DatedKeys> = Vec::new(),
+        /// A list of what will go out.
         demand: Vec<DatedKeys> = Vec::new(),
         /// The bill of materials.
         components: Option<ComponentKeys>,
@@ -35,21 +41,23 @@ section! {
 
 section! {
     struct DatedKeys {
-        /// Related rows, each of which the other keys read as `#`. Without it, `qty` is a total.
+        /// Related rows, each of which the other keys read as `#`.
         rows: Option<Written>,
+        /// A row's quantity, or a total if there are no `rows`.
         #[key(schema = WrittenExpr::schema())]
         qty: Written,
-        /// Without it, or if it is past, today.
+        /// When it is due. A date in the past counts as today. Default: today.
         date: Option<Written>,
-        /// What people call a row, such as an order's number. By default, its key.
+        /// What people call a row, such as an order's number. Default: its key.
         name: Option<Written>,
+        /// Who delivers it.
         supplier: Option<Written>,
     }
 }
 
 section! {
     struct ComponentKeys {
-        /// The related rows that it is made of.
+        /// The related parts that one is made of.
         rows: Written,
         /// How many of `#` one takes.
         #[key(schema = WrittenExpr::schema())]
@@ -70,7 +78,7 @@ impl ProjectionSettings {
         let mut compiler = Compiler { network, object_type, scope, problems };
         let horizon = (self.horizon.as_secs() / DAY.as_secs()) as usize;
         if !(1..=MAX_HORIZON).contains(&horizon) {
-            let why = format!("`horizon` is from 1d to {MAX_HORIZON}d");
+            let why = tr!("`horizon` is from 1d to {limit}d", limit = MAX_HORIZON);
             compiler.problems.push(fault(&self.object_type, why));
         }
         let mut number =
@@ -101,7 +109,7 @@ impl ProjectionSettings {
 }
 
 fn fault(at: &Written, why: impl std::fmt::Display) -> Problem {
-    Problem::error(FILE, at.line, format!("projection: {why}"))
+    Problem::error(FILE, at.line, tr!("projection: {why}", why))
 }
 
 struct Compiler<'c> {
@@ -126,7 +134,7 @@ impl<'c> Compiler<'c> {
         let found = hop.and_then(|hop| self.network.object_types.get(&hop.far().object_type));
         if found.is_none() {
             let why =
-                "`rows` must give related rows, as a relation's name does, or `filter` of one";
+                tr!("`rows` must give related rows, as a relation's name does, or `filter` of one");
             self.problems.push(fault(rows, why));
         }
         found
@@ -149,20 +157,21 @@ impl<'c> Compiler<'c> {
             cells.push(cell.map_or("null".to_owned(), |cell| format!("({})", cell.text)));
             let Some(cell) = cell else { continue };
             if rows.is_none() && cell.text.contains("#.") {
-                self.problems.push(fault(cell, "`#` stands for a row, so it needs `rows`"));
+                self.problems.push(fault(cell, tr!("`#` stands for a row, so it needs `rows`")));
             }
             let alone = self.compile(cell, &for_each(&cell.text), Shape::Any);
             let wrong = match (place, alone.as_ref().map(Expr::yields)) {
                 (0, Some(Shape::List(item))) if !matches!(**item, Shape::Number | Shape::Any) => {
-                    Some("a number")
+                    Some(tr!("a number"))
                 }
                 (1, Some(Shape::List(item))) if !matches!(**item, Shape::Text | Shape::Any) => {
-                    Some("a date")
+                    Some(tr!("a date"))
                 }
                 _ => None,
             };
-            self.problems
-                .extend(wrong.map(|kind| fault(cell, format!("`{}` must give {kind}", cell.text))));
+            self.problems.extend(wrong.map(|kind| {
+                fault(cell, tr!("`{expression}` must give {kind}", expression = cell.text, kind))
+            }));
             is_sound &= alone.is_some();
         }
         cells.extend(of.iter().flat_map(|of| &of.keys).map(|key| format!("#[{key:?}]")));
@@ -185,7 +194,7 @@ impl<'c> Compiler<'c> {
             supplier,
         })?;
         if lines.of.as_ref() != Some(&self.object_type.id) {
-            let why = format!("components must be of the type `{}` too", self.object_type.id);
+            let why = tr!("components must be of the type `{id}` too", id = self.object_type.id);
             self.problems.push(fault(rows, why));
         }
         Some(lines)

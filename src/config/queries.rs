@@ -5,6 +5,7 @@ use std::path::Path;
 use super::{ApiTable, Backends};
 use crate::domain::protocol::Problem;
 use crate::support::files;
+use crate::support::words::tr;
 
 pub const FOLDER: &str = "assets/queries";
 
@@ -60,7 +61,7 @@ fn files_of(
             problems.push(Problem::error(
                 &file,
                 1,
-                format!("{} has the same name; rename one", twin.1),
+                tr!("{other} has the same name; rename one", other = twin.1),
             ));
         }
         match files::read_definition(root, &file) {

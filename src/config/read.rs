@@ -11,6 +11,7 @@ use super::agent_file::AgentFile;
 use super::model::ModelKeys;
 use super::sandbox::SandboxKeys;
 use super::source::SourceKeys;
+use super::state::DEFAULT_LEASE;
 use super::team::ServerKeys;
 use super::values::texts_by_name;
 use super::{
@@ -19,6 +20,7 @@ use super::{
 };
 use crate::domain::protocol::{Calendar, Problem, Time, millis};
 use crate::support::files;
+use crate::support::words::tr;
 use crate::support::yaml::{Document, FromYaml, Later, file_schema, section};
 
 const VERSION: u32 = 1;
@@ -35,46 +37,72 @@ const OPTIONAL: &[&str] = &[
 
 section! {
     struct ConfigKeys<'d> {
+        /// The format of this file, which is `1`.
         #[key(required = true, type_schema = || json!({"enum": [VERSION, VERSION.to_string()]}))]
         version: Option<Later<'d, String>>,
+        /// The source is the business database that Signalbox reads.
         #[key(required = true)]
         source: SourceKeys<'d>,
-        /// `sqlite:PATH` or `postgres://...`
+        /// Signalbox's own database, as `sqlite:PATH` or `postgres://...`. A change to it needs a
+        /// restart. Default: `sqlite:.signalbox/state.db`.
         state: Option<Later<'d, String>>,
-        /// A name that is not listed goes to `default`.
+        /// Calls go to backends, which contracts ask for by name. A name that is not listed goes to
+        /// `default`, unless it differs from a listed one only by its case or by one letter, which
+        /// is an error. `default` may not be the mock beside a live backend. With no backend,
+        /// nothing can be sent.
         backends: Backends = Backends::default(),
+        /// Whether open alerts wait for a person, or are handled unattended. With `auto`, a
+        /// console, `follow` or a server handles them by itself.
         dispatch: DispatchMode = DispatchMode::Manual,
-        /// The brakes on automatic dispatch.
+        /// These brakes hold back automatic dispatch, and never a person. They apply across
+        /// processes.
         auto: AutoLimits,
-        /// Of every `cost` and `limit`, such as EUR.
+        /// The label of every cost and limit, such as `EUR`.
         currency: Option<String>,
-        /// Such as Asia/Shanghai. By default TZ, or else the system's.
+        /// The zone of dates in rules, budgets and reports, such as `Asia/Shanghai`. A time with no
+        /// offset is read in it too. Default: `TZ`, or else the system's.
         timezone: Option<TimeZone>,
-        /// How long a day lasts. It is for simulations.
+        /// How long a day lasts for due dates in a simulation. `SIGNALBOX_CLOCK_AHEAD=3d` also
+        /// serves simulations: it puts a process's clock forward.
         day: Duration = Duration::from_hours(24),
-        /// When days of that length begin to be counted. By default, at the last midnight in UTC.
+        /// The time from which days of another length are counted. Default: the last midnight in
+        /// UTC.
         day_zero: Option<Later<'d, String>>,
-        /// Looks ahead, through supply, demand and a bill of materials.
+        /// The projection works out future stock from supply, demand and a bill of materials.
         projection: Option<Later<'d, super::ProjectionSettings>>,
-        /// Past one of these, a run waits for an operator.
+        /// Each budget in this list limits what is spent with nobody's approval. Past it, a run
+        /// waits for an operator.
         budgets: Vec<Later<'d, Budget>> = Vec::new(),
+        /// The sandbox limits the scripts of skills.
         sandbox: SandboxKeys<'d>,
+        /// Each rule in this list says when an instance has an alert.
         #[key(required = true, schema = json!({"type": ["array", "null"]}))]
         alerts: Vec<Later<'d, RuleSettings>> = Vec::new(),
-        /// The standing routes that a new state starts with. After that, `bind --standing` changes them.
+        /// A new state starts with these standing routes, which are tried in order. After that,
+        /// `bind --standing` changes them.
         initial_routes: Vec<super::InitialRoute> = Vec::new(),
+        /// A language model can choose skills in place of the built-in policy.
         model: ModelKeys<'d>,
-        /// Fills `{{NAME}}` in .bkn and SKILL.md files.
+        /// The values of `{{NAME}}` in `.bkn` and `SKILL.md` files.
         #[key(schema = texts_by_name())]
         vars: BTreeMap<String, String>,
-        /// How long a silent process counts as alive on PostgreSQL.
+        /// How long a silent process counts as alive on PostgreSQL, from `1s` to `1h`. It is read
+        /// only at the start.
+        #[key(schema = json!({"default": DEFAULT_LEASE.as_written()}))]
         lease: Option<Later<'d, Duration>>,
+        /// These are the server's limits, which change only with a restart.
         server: ServerKeys,
+        /// Webhooks bring alerts in and send messages out.
         webhooks: Webhooks,
-        /// Whether people may approve their own runs. By default they may, but not through a server.
+        /// Whether whoever started a run, or set one of its inputs, may approve it. Default:
+        /// `false` through a server, otherwise `true`.
         self_approval: Option<bool>,
+        /// Search ranks by words alone, unless you give it endpoints.
         search: SearchSettings,
+        /// Here you add to a skill that has an `Entry shell:` line, under its name.
         skills: BTreeMap<String, super::SkillSettings>,
+        /// What has no setting here is kept for good. A console, `follow` or a server does the
+        /// deleting, at least once an hour.
         retention: super::Retention,
     }
 }
@@ -105,7 +133,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
     if let Some(version) = keys.version
         && version.text().is_some_and(|found| found != VERSION.to_string())
     {
-        version.problem(format!("this Signalbox reads `version: {VERSION}` only"));
+        version.problem(tr!("this Signalbox reads `version: {version}` only", version = VERSION));
     }
     let vars = Vars(keys.vars);
     let agent = AgentFile::read(root, &vars, problems);
@@ -113,7 +141,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
     let source = SourceSettings::new(root, &state, keys.source, &keys.backends, problems);
     if state.file().is_some_and(|file| source.file() == Some(file)) {
         let node = keys.state.as_deref().unwrap_or(&top);
-        node.problem("`state` and `source.url` are one file; give the state its own");
+        node.problem(tr!("`state` and `source.url` are one file; give the state its own"));
     }
     let mut webhooks = keys.webhooks;
     if top.get("webhooks").and_then(|webhooks| webhooks.get("outgoing")?.unset_variable()).is_some()
@@ -154,7 +182,7 @@ fn from_keys(root: &Path, document: &Document, problems: &mut Vec<Problem>) -> O
 fn calendar(day: Duration, zero: Option<Later<String>>) -> Calendar {
     let zero = zero.and_then(|node| {
         let time = node.text()?.parse::<jiff::Timestamp>();
-        node.accept(time.map_err(|_| "give a time such as 2027-01-31T08:00:00Z".to_owned()))
+        node.accept(time.map_err(|_| tr!("give a time such as 2027-01-31T08:00:00Z")))
     });
     let (now, real) = (Time::now().0, Calendar::default());
     let since = zero.map_or(now - now % millis(real.day), jiff::Timestamp::as_millisecond);
@@ -175,13 +203,13 @@ fn rules(nodes: &[Later<RuleSettings>]) -> Vec<RuleSettings> {
     for node in nodes {
         let rule = node.value();
         if node.get("level").is_some() != node.get("threshold").is_some() {
-            node.problem(
-                "`level` and `threshold` come as a pair; add the other or remove this one",
-            );
+            node.problem(tr!(
+                "`level` and `threshold` come as a pair; add the other or remove this one"
+            ));
         }
         match rule {
             Some(rule) if rules.iter().any(|other| other.id == rule.id) => {
-                node.problem(format!("two rules have the id `{}`; rename one", rule.id));
+                node.problem(tr!("two rules have the id `{id}`; rename one", id = rule.id));
             }
             rule => rules.extend(rule),
         }

@@ -8,7 +8,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::files::MIB;
+use crate::support::words::tr;
 use crate::support::yaml::{FromYaml, Later, Node, section};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct SandboxSettings {
     pub timeout: Duration,
@@ -31,13 +34,17 @@ pub enum Unconfined {
 
 section! {
     pub(super) struct SandboxKeys<'d> {
+        /// How long a script may run, its calls included.
+        #[key(schema = json!({"default": DEFAULT_TIMEOUT.as_written()}))]
         timeout: Option<Later<'d, Duration>>,
+        /// The most memory for each process, and the largest file that it writes.
         memory: Size = Size(512 * MIB),
+        /// How much it may print, on each of stdout and stderr.
         output: Size = Size(MIB),
-        /// Further paths that scripts may read.
+        /// More files and folders that scripts may read and run.
         read: Vec<Later<'d, String>> = Vec::new(),
-        /// Where the system cannot confine scripts, `true` runs none and `false` runs all. With
-        /// neither, only those that come with Signalbox run.
+        /// Where the system cannot confine scripts, `true` runs none and `false` runs all. Default:
+        /// only shipped scripts run.
         required: Option<bool>,
     }
 }
@@ -52,21 +59,21 @@ impl SandboxSettings {
             node.accept(
                 Some(node.value()?)
                     .filter(|span| !span.is_zero())
-                    .ok_or("give it more than no time"),
+                    .ok_or_else(|| tr!("give it more than no time")),
             )
         });
         let readable = |node: &Node| {
             let path = root.join(node.setting()?);
             if !path.exists() {
-                node.warn(format!(
-                    "{} does not exist; mend the path, or remove it",
-                    path.display()
+                node.warn(tr!(
+                    "{path} does not exist; mend the path, or remove it",
+                    path = path.display()
                 ));
             }
             Some(path)
         };
         Self {
-            timeout: timeout.unwrap_or(Duration::from_mins(1)),
+            timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
             memory: keys.memory,
             output: keys.output,
             read: keys.read.iter().filter_map(|node| readable(node)).collect(),
@@ -87,7 +94,7 @@ pub struct Size(pub u64);
 const UNITS: [(&str, u64); 3] = [("GiB", 1 << 30), ("MiB", MIB), ("KiB", 1 << 10)];
 
 impl FromStr for Size {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let read = || {
@@ -100,7 +107,9 @@ impl FromStr for Size {
             let (_, bytes) = UNITS.iter().find(|(name, _)| is_spelling(name))?;
             count.parse::<u64>().ok()?.checked_mul(*bytes).filter(|total| *total > 0)
         };
-        read().map(Self).ok_or("expected a whole size such as `64KiB`, `256MiB` or `2GiB`")
+        read()
+            .map(Self)
+            .ok_or_else(|| tr!("expected a whole size such as `64KiB`, `256MiB` or `2GiB`"))
     }
 }
 
@@ -111,6 +120,10 @@ impl FromYaml<'_> for Size {
 
     fn schema() -> Value {
         json!({"type": "string", "examples": ["64KiB", "256MiB", "2GiB"]})
+    }
+
+    fn as_written(&self) -> Option<Value> {
+        Some(self.to_string().into())
     }
 }
 

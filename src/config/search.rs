@@ -12,13 +12,15 @@ use crate::support::yaml::{FromYaml, Later, Node, section};
 
 section! {
     pub struct SearchSettings {
+        /// An endpoint that finds matches by meaning.
         pub embeddings: Option<Endpoint>,
+        /// An endpoint that reorders the matches.
         pub rerank: Option<Endpoint>,
-        /// Something is always nearest, so below this cosine it does not count as found.
+        /// The cosine below which a match by meaning does not count.
         pub min_similarity: f32 = 0.25,
-        /// Where the query's words find nothing, the nearest must reach this cosine.
+        /// The cosine that the nearest match must reach where words find nothing.
         pub sure_similarity: f32 = 0.45,
-        /// Versions, by program.
+        /// The versions of this machine's programs, by name.
         #[key(schema = texts_by_name())]
         pub programs: BTreeMap<String, String>,
     }
@@ -33,14 +35,21 @@ pub struct Endpoint {
 
 section! {
     struct EndpointKeys<'d> {
+        /// The server's address.
         url: Later<'d, String>,
+        /// The model's name there.
         #[key(required = true)]
         name: Option<String>,
+        /// Its key.
         api_key: Option<Later<'d, String>>,
+        /// More headers for each request.
         headers: Option<Later<'d, reqwest::header::HeaderMap>>,
-        /// Texts in one request for embeddings.
+        /// The most texts in one request for embeddings.
         batch: usize as NonZeroUsize = 10,
+        /// How many characters of each text are sent. Lower it for a server that refuses long
+        /// texts.
         max_chars: usize as NonZeroUsize = 2000,
+        /// How long a request may take.
         timeout: Duration = Duration::from_mins(1),
     }
 }

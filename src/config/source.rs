@@ -10,6 +10,7 @@ use super::kafka::KafkaSettings;
 use super::queries::{self, Query};
 use super::read::sqlite_path;
 use crate::domain::protocol::{Problem, SyncMode};
+use crate::support::words::tr;
 use crate::support::yaml::{Later, section};
 
 /// Has no `Debug`, and its `Display` leaves the password out.
@@ -25,7 +26,7 @@ pub enum SourceAddress {
 
 impl SourceAddress {
     /// The error never quotes the URL.
-    pub fn parse(root: &Path, text: &str) -> Result<Self, &'static str> {
+    pub fn parse(root: &Path, text: &str) -> Result<Self, String> {
         if text == "api" {
             return Ok(Self::Api);
         }
@@ -39,10 +40,10 @@ impl SourceAddress {
         match url.as_ref().map(Url::scheme).zip(url.clone()) {
             Some(("mysql" | "mariadb", url)) => Ok(Self::MySql(url)),
             Some(("postgres" | "postgresql", url)) => Ok(Self::Postgres(url)),
-            _ => Err(
+            _ => Err(tr!(
                 "expected `sqlite:PATH`, `mysql://USER:PASSWORD@HOST/DATABASE` or the same with `postgres://`; \
-                      percent-encode any @ / # or ? in the password",
-            ),
+                      percent-encode any @ / # or ? in the password"
+            )),
         }
     }
 
@@ -116,20 +117,24 @@ pub struct SourceSettings {
 
 section! {
     pub(super) struct SourceKeys<'d> {
-        /// `sqlite:PATH`, `mysql://...`, `postgres://...`, or `api` for tables that backends give
+        /// Its address: `sqlite:PATH`, `mysql://...`, `postgres://...`, or `api` for tables that
+        /// backends give.
         #[key(required = true)]
         url: Option<Later<'d, String>>,
-        /// A folder of TABLE.csv files for a new SQLite source.
+        /// A folder of `TABLE.csv` files that fill a new SQLite source. Its tables come from
+        /// `assets/schema.sql`, or else from the BKN files.
         seed: Option<String>,
+        /// How Signalbox keeps up with it.
         sync: SyncMode = SyncMode::Batch,
-        /// With `sync: polling`, the pause between two reads.
+        /// The pause between two reads, when polling.
         every: Duration = Duration::from_secs(30),
-        /// Just before a call, read what it was worked out from again, in the source.
+        /// Whether a call's values are read again just before it is sent.
         recheck: bool = true,
-        /// How long a query of assets/queries may take, and any statement may wait for a lock.
+        /// How long a query may take, or a statement wait for a lock.
         query_timeout: Duration = SourceSettings::QUERY_TIMEOUT,
-        /// The name of PostgreSQL's replication slot and publication.
+        /// The name of PostgreSQL's replication slot and publication. Default: made from `state`.
         slot: Option<Later<'d, String>>,
+        /// Where Debezium publishes changes, for `sync: kafka`.
         kafka: KafkaSettings,
     }
 }
@@ -153,7 +158,7 @@ impl SourceSettings {
             slot.accept(
                 Some(slot.value()?)
                     .filter(is_valid)
-                    .ok_or("use up to 63 lower-case letters, digits and `_`"),
+                    .ok_or_else(|| tr!("use up to 63 lower-case letters, digits and `_`")),
             )
         });
         // One for each state database, since a slot remembers one reader's place.
@@ -172,7 +177,7 @@ impl SourceSettings {
             problems.push(Problem::error(
                 &table.file,
                 1,
-                "a table from an API needs `source.url: api`",
+                tr!("a table from an API needs `source.url: api`"),
             ));
         }
         Self {

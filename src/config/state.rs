@@ -10,9 +10,10 @@ use regex::{NoExpand, Regex};
 use reqwest::Url;
 
 use super::{STATE_FOLDER, SourceAddress};
+use crate::support::words::tr;
 use crate::support::yaml::Node;
 
-const DEFAULT_LEASE: Duration = Duration::from_secs(15);
+pub(super) const DEFAULT_LEASE: Duration = Duration::from_secs(15);
 
 /// Has no `Debug`, and its `Display` leaves the password out.
 #[derive(Clone)]
@@ -29,7 +30,11 @@ impl StateAddress {
     pub(super) fn new(root: &Path, address: Option<&Node>, lease: Option<&Node>) -> Self {
         let lease = lease.and_then(|node| {
             let is_sensible = |lease: &Duration| (1..=3600).contains(&lease.as_secs());
-            node.accept(Some(node.duration()?).filter(is_sensible).ok_or("give it from 1s to 1h"))
+            node.accept(
+                Some(node.duration()?)
+                    .filter(is_sensible)
+                    .ok_or_else(|| tr!("give it from 1s to 1h")),
+            )
         });
         let address =
             address.and_then(|node| node.accept(Self::parse(root, &node.setting()?, lease)));
@@ -37,16 +42,16 @@ impl StateAddress {
     }
 
     /// The error never quotes the URL.
-    pub fn parse(root: &Path, text: &str, lease: Option<Duration>) -> Result<Self, &'static str> {
+    pub fn parse(root: &Path, text: &str, lease: Option<Duration>) -> Result<Self, String> {
         match SourceAddress::parse(root, text) {
             Ok(SourceAddress::Sqlite(file)) => Ok(Self::Sqlite(file)),
             Ok(SourceAddress::Postgres(url)) => {
                 Ok(Self::Postgres { url, lease: lease.unwrap_or(DEFAULT_LEASE) })
             }
-            _ => Err(
+            _ => Err(tr!(
                 "expected a SQLite file, written as `sqlite:PATH`, or `postgres://USER:PASSWORD@HOST/DATABASE`; \
-                      percent-encode any @ / # or ? in the password",
-            ),
+                      percent-encode any @ / # or ? in the password"
+            )),
         }
     }
 

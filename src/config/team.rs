@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::HeaderMap;
+use serde_json::json;
 
 use super::{Size, Written};
 use crate::domain::protocol::{ServerLimits, named_enum};
@@ -13,11 +14,15 @@ use crate::support::yaml::section;
 
 section! {
     pub(super) struct ServerKeys {
-        /// Requests a second for each token.
+        /// Requests a second for each token. Each server counts its own, and attached commands wait
+        /// and try again.
         rate: NonZeroU32 = const { NonZeroU32::new(200).unwrap() },
+        /// The largest body of a request.
         max_body: Size = Size(4 * MIB),
+        /// The largest body for `bind` and for files. A file counts in base64, which is a third
+        /// larger.
         max_upload: Size = Size(64 * MIB),
-        /// Event streams that may be open at once. Each console has one.
+        /// The most open event streams, of which each console has one.
         max_streams: u32 as NonZeroU32 = 256,
     }
 }
@@ -35,17 +40,20 @@ impl From<ServerKeys> for ServerLimits {
 
 section! {
     pub struct Webhooks {
-        /// The first whose labels an alert has decides.
+        /// A list, whose first entry with an alert's labels finds its instance.
         pub incoming: Vec<LabelMapping> = Vec::new(),
+        /// Firing again this soon is the same alert.
         pub hold: Duration = Duration::from_mins(30),
+        /// Where messages for the team go.
         pub outgoing: Option<Outgoing>,
     }
 }
 
 section! {
     pub struct LabelMapping {
+        /// The instance's type.
         pub object_type: Written,
-        /// One for each property of the primary key.
+        /// One label for each part of its primary key.
         pub labels: Vec<String>,
     }
 }
@@ -53,11 +61,15 @@ section! {
 section! {
     /// Has no `Debug`: a chat service's URL is itself the secret.
     pub struct Outgoing {
+        /// The address to post to.
         pub url: Url,
+        /// More headers for each message.
         pub headers: HeaderMap,
-        /// By default, the one that the URL's path belongs to.
+        /// The chat service. `slack` also serves Mattermost and your own programs. Default: told
+        /// from the URL's path.
+        #[key(schema = json!({"default": null}))]
         pub format: ChatService = ChatService::at(url.as_ref()),
-        /// For a Feishu or DingTalk bot that demands a signature.
+        /// The key of a Feishu or DingTalk bot that demands a signature.
         pub secret: Option<String>,
     }
 }

@@ -1,5 +1,6 @@
 //! The types of value that several sections of the config share.
 
+use std::fmt::Display;
 use std::str::FromStr;
 
 use jiff::tz::TimeZone;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{DispatchMode, ModelMode, Share, Written};
 use crate::domain::protocol::{Period, SyncMode};
+use crate::support::words::tr;
 use crate::support::yaml::{FromYaml, Node};
 
 /// The schema of a mapping to texts, where a number or a boolean needs no quotes.
@@ -30,19 +32,24 @@ impl FromYaml<'_> for Written {
 impl FromYaml<'_> for Share {
     fn read(node: &Node) -> Option<Self> {
         let share = node.setting()?.parse().ok().filter(|share| (0.0..=1.0).contains(share));
-        node.accept(share.map(Self).ok_or("expected a share from 0 to 1, such as 0.5"))
+        node.accept(share.map(Self).ok_or_else(|| tr!("expected a share from 0 to 1, such as 0.5")))
     }
 
     fn schema() -> Value {
         json!({"type": ["number", "string"], "minimum": 0, "maximum": 1})
+    }
+
+    fn as_written(&self) -> Option<Value> {
+        Some(self.0.into())
     }
 }
 
 impl FromYaml<'_> for TimeZone {
     fn read(node: &Node) -> Option<Self> {
         let name = node.setting()?;
-        let unknown =
-            |_| format!("this machine knows no time zone `{name}`; name one such as Asia/Shanghai");
+        let unknown = |_| {
+            tr!("this machine knows no time zone `{name}`; name one such as Asia/Shanghai", name)
+        };
         node.accept(Self::get(&name).map_err(unknown))
     }
 
@@ -55,7 +62,7 @@ impl FromYaml<'_> for Url {
     fn read(node: &Node) -> Option<Self> {
         let url = Url::parse(&node.setting()?).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        node.accept(url.ok_or("expected an http:// or https:// address"))
+        node.accept(url.ok_or_else(|| tr!("expected an http:// or https:// address")))
     }
 
     fn schema() -> Value {
@@ -88,7 +95,7 @@ fn header(name: &str, node: &Node) -> Option<(HeaderName, HeaderValue)> {
 }
 
 /// A `named_enum!` that a key chooses from.
-trait Choice: FromStr<Err = anyhow::Error> + JsonSchema {}
+trait Choice: FromStr<Err = anyhow::Error> + Display + JsonSchema {}
 impl Choice for super::ClientAuth {}
 impl Choice for super::ChatService {}
 impl Choice for super::SaslMechanism {}
@@ -113,5 +120,9 @@ impl<T: Choice> FromYaml<'_> for T {
         }
         let pattern = format!(r"^({})$|\$\{{", names.join("|"));
         json!({"type": "string", "examples": names, "pattern": pattern})
+    }
+
+    fn as_written(&self) -> Option<Value> {
+        Some(self.to_string().into())
     }
 }

@@ -17,6 +17,7 @@ use crate::domain::skill::{self, Skill};
 use crate::routing::alert::Rule;
 use crate::routing::knowledge;
 use crate::routing::registry::Registry;
+use crate::support::words::tr;
 
 /// With none, `ahead` is null, and a rule that waits for it would never fire.
 fn check_rules_have_a_projection(config: &Config, rules: &[Rule], problems: &mut Vec<Problem>) {
@@ -24,9 +25,9 @@ fn check_rules_have_a_projection(config: &Config, rules: &[Rule], problems: &mut
     for settings in config.alerts.iter().filter(|rule| projected != Some(&rule.object_type.text)) {
         let mut compiled = rules.iter().filter(|rule| rule.id == settings.id);
         if compiled.any(|rule| rule.expressions().any(|expression| expression.reads_ahead())) {
-            let message = format!(
-                "rule `{}` reads `ahead`, which is null, as its type has no `projection`",
-                settings.id
+            let message = tr!(
+                "rule `{id}` reads `ahead`, which is null, as its type has no `projection`",
+                id = settings.id
             );
             problems.push(Problem::warning(config::FILE, settings.when.line, message));
         }
@@ -131,11 +132,12 @@ async fn check_source(
     let obstacles = feed.try_out().await?;
     if obstacles.is_empty() && problems.iter().all(|problem| problem.warning) {
         let mut cautions = feed.cautions().await?;
-        cautions.extend(
-            trouble.map(|trouble| format!("the last try to follow the source failed: {trouble}")),
-        );
+        cautions
+            .extend(trouble.map(|trouble| {
+                tr!("the last try to follow the source failed: {trouble}", trouble)
+            }));
         if definition.config.retention.snapshots.is_none() {
-            cautions.push("each change makes a snapshot, and none is ever deleted; add `retention: {snapshots: 7d}`".to_owned());
+            cautions.push(tr!("each change makes a snapshot, and none is ever deleted; add `retention: {snapshots: 7d}`"));
         }
         problems.extend(
             cautions
@@ -179,7 +181,7 @@ fn check_skills(
             problems.push(Problem::error(
                 &instructions,
                 1,
-                format!("{other} has the same name; rename one"),
+                tr!("{other} has the same name; rename one", other),
             ));
         }
         if let Some(lack) = skill.contract.as_ref().and_then(|found| found.lacks(config)) {
@@ -192,7 +194,7 @@ fn check_skills(
             let mut called = skill.contract.iter().flat_map(|contract| contract.backends());
             let is_slip = called
                 .any(|name| config.backends.is_empty() || config.backends.meant_by(name).is_some());
-            let message = format!("{} is excluded. {lack}", skill.id);
+            let message = tr!("{id} is excluded. {lack}", id = skill.id, lack);
             problems.push(Problem { warning: !is_slip, ..Problem::error(file, 1, message) });
         } else if skill.is_only_instructions()
             && !named_skills(config).any(|(_, _, id)| id == skill.id)
@@ -200,11 +202,7 @@ fn check_skills(
             problems.push(Problem::warning(
                 &instructions,
                 1,
-                format!(
-                    "{} has no {} and no `Entry shell:` line, so it cannot run for an alert",
-                    skill.id,
-                    skill::CONTRACT
-                ),
+                tr!("{id} has no {contract} and no `Entry shell:` line, so it cannot run for an alert", id = skill.id, contract = skill::CONTRACT),
             ));
         }
         if let Some(declared) = &skill.contract
@@ -213,9 +211,10 @@ fn check_skills(
             && declared.object_type.is_some()
             && (skill.has_effects() || !declared.nodes().is_empty())
         {
-            let advice = "it has no `follow`, so it acts once, however long a shortage lasts; add \
+            let advice =
+                tr!("it has no `follow`, so it acts once, however long a shortage lasts; add \
                           `follow` with `again` (when more is needed), and `brings` (what it \
-                          orders, and the figures that show it)";
+                          orders, and the figures that show it)");
             problems.push(Problem::warning(&contract, 1, advice));
         }
         if let Some(bytes) = skill.package.file(knowledge::ROUTING_FILE) {
@@ -239,8 +238,9 @@ async fn compare_with_registry(
     for (folder, _) in
         skills.iter().filter(|(_, skill)| is_set_up && !stored.contains(&skill.package.digest()))
     {
-        let message = format!(
-            "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`"
+        let message = tr!(
+            "runs do not use this folder as it is now; release it with `signalbox skill add {folder} --publish`",
+            folder
         );
         problems.push(Problem::warning(&format!("{folder}/{}", skill::INSTRUCTIONS), 1, message));
     }
@@ -273,7 +273,11 @@ async fn check_allowed_skills(
                 &id,
                 skills.iter().map(|(_, skill)| skill.id.as_str()),
             );
-            problems.push(Problem::warning(file, line, format!("`{id}` names no skill; {remedy}")));
+            problems.push(Problem::warning(
+                file,
+                line,
+                tr!("`{id}` names no skill; {remedy}", id, remedy),
+            ));
         }
     }
     Ok(())

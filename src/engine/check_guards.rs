@@ -11,7 +11,7 @@ use crate::domain::expr::{Expr, Reach, Shape};
 use crate::domain::protocol::Problem;
 use crate::domain::skill::{self, Skill};
 use crate::routing::registry::Registry;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 
 /// The skills that have been looked at so far, and the backends that they call.
 #[derive(Default)]
@@ -32,9 +32,11 @@ impl Spenders {
         for budget in &config.budgets {
             let mut refuse = |Written { text, line }: &Written, known: &BTreeSet<String>| {
                 let remedy = suggest(text, known.iter().map(String::as_str));
-                let message = format!(
-                    "the budget `{}` would limit nothing, as no skill spends from `{text}`; {remedy}",
-                    budget.id
+                let message = tr!(
+                    "the budget `{id}` would limit nothing, as no skill spends from `{text}`; {remedy}",
+                    id = budget.id,
+                    text,
+                    remedy
                 );
                 problems.push(Problem::error(config::FILE, *line, message));
             };
@@ -90,12 +92,12 @@ pub async fn budgets(
 fn unreadable(each: &Written, network: &Network) -> Option<Problem> {
     let is_read = |found: &&ObjectType| Reach::of([each.text.as_str()]).reads_path(&[&found.id]);
     let why = match network.business_types().find(is_read) {
-        None => "it reads no instance; write it as `TYPE.PROPERTY`".to_owned(),
+        None => tr!("it reads no instance; write it as `TYPE.PROPERTY`"),
         Some(object_type) => {
             let mut scope = network.scope(object_type);
             scope.retain(|name, _| *name == object_type.id);
             Expr::compile(&each.text, &scope, &Shape::Any).err()?
         }
     };
-    Some(Problem::error(config::FILE, each.line, format!("`each`: {why}")))
+    Some(Problem::error(config::FILE, each.line, tr!("`each`: {why}", why)))
 }

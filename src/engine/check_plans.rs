@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use crate::domain::protocol::{NodeCheck, NodeSpec, Problem};
 use crate::domain::skill::{self, Action, Skill};
+use crate::support::words::tr;
 
 /// `stored` are the registry's versions, as id and version. A node that only the registry has is checked when it runs.
 pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: &mut Vec<Problem>) {
@@ -13,7 +14,7 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
         };
         let found = skills.iter().map(|(_, skill)| skill).find(is_pinned);
         if found.is_none() && !stored.contains(&(id.to_owned(), version.to_owned())) {
-            return Err(format!("there is no {id} {version}; add it, or mend the pin"));
+            return Err(tr!("there is no {id} {version}; add it, or mend the pin", id, version));
         }
         Ok(found)
     };
@@ -42,7 +43,7 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
                 }));
             }
             for why in found.into_iter().filter_map(Result::err) {
-                fault(spec, format!("node `{}`: {why}", spec.node));
+                fault(spec, tr!("node `{node}`: {why}", node = spec.node, why));
             }
         }
         let given: Vec<(&str, &str)> =
@@ -67,9 +68,11 @@ pub fn check(skills: &[(String, Skill)], stored: &[(String, String)], problems: 
             }) {
                 fault(
                     spec,
-                    format!(
-                        "node `{}`: its input `{}` is unmet, as nothing in skills/ produces a {}",
-                        spec.node, port.name, port.kind
+                    tr!(
+                        "node `{node}`: its input `{name}` is unmet, as nothing in skills/ produces a {kind}",
+                        node = spec.node,
+                        name = port.name,
+                        kind = port.kind
                     ),
                 );
             }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::domain::protocol::Problem;
+use crate::support::words::tr;
 
 pub const MIB: u64 = 1 << 20;
 const MAX_DEFINITION: u64 = MIB;
@@ -13,19 +14,22 @@ const MAX_DEFINITION: u64 = MIB;
 pub fn read_at_most(reader: impl Read, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit.div_ceil(MIB));
+    ensure!(
+        bytes.len() as u64 <= limit,
+        tr!("it is over the limit of {limit} MiB", limit = limit.div_ceil(MIB))
+    );
     Ok(bytes)
 }
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let read = || read_at_most(std::fs::File::open(path)?, limit);
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read().with_context(|| tr!("cannot read {path}", path = path.display()))
 }
 
 /// A config or BKN file. `name` is how problems refer to it.
 pub fn read_definition(workspace: &Path, name: &str) -> Result<String, Problem> {
     let bytes = read(&workspace.join(name), MAX_DEFINITION).map_err(|error| {
-        Problem::error(name, 1, format!("cannot be read: {}", error.root_cause()))
+        Problem::error(name, 1, tr!("cannot be read: {cause}", cause = error.root_cause()))
     })?;
     definition_text(name, &bytes)
 }
@@ -36,7 +40,7 @@ pub fn definition_text(name: &str, bytes: &[u8]) -> Result<String, Problem> {
         (text, _, true) => Err(Problem::error(
             name,
             first_garbled_line(&text),
-            "this is not UTF-8; save the file as UTF-8",
+            tr!("this is not UTF-8; save the file as UTF-8"),
         )),
     }
 }

@@ -11,6 +11,7 @@ mod auto_dispatch;
 mod backend;
 mod backends;
 mod bindings;
+mod check_in_chinese;
 #[cfg(unix)]
 mod console;
 #[cfg(unix)]
@@ -74,6 +75,7 @@ mod server;
 mod servers;
 #[cfg(unix)]
 mod serving;
+mod settings_page;
 #[cfg(unix)]
 mod shared_state;
 mod standing;

@@ -17,6 +17,7 @@ use crate::domain::expr::Expr;
 use crate::domain::protocol::{Fields, PlannedCall, message_in, text_of};
 use crate::support::failure::Failure;
 use crate::support::web;
+use crate::support::words::tr;
 
 const MAX_PAGES: usize = 10_000;
 const MAX_ROWS: usize = 1_000_000;
@@ -43,8 +44,9 @@ impl Tables {
                 tokio::time::timeout_at(deadline, self.load_one(table, connection, deadline)).await;
             let limit = humantime::format_duration(limit);
             let loaded = loaded.ok().with_context(|| {
-                format!(
-                    "it took longer than {limit}; ask for less, or raise `source.query_timeout`"
+                tr!(
+                    "it took longer than {limit}; ask for less, or raise `source.query_timeout`",
+                    limit
                 )
             });
             loaded
@@ -89,27 +91,35 @@ impl Tables {
             let call = request(table, link.take(), &scope)?;
             ensure!(
                 previous.as_ref() != Some(&call),
-                "its next page would be the same request; have it read `offset`, `page` or `last`"
+                tr!(
+                    "its next page would be the same request; have it read `offset`, `page` or `last`"
+                )
             );
             let Answer { body, headers, .. } = ask(&access, table, &call, deadline)
                 .await
-                .with_context(|| format!("page {}", page + 1))?;
+                .with_context(|| tr!("page {number}", number = page + 1))?;
             scope.extend([("result".to_owned(), body), ("headers".to_owned(), headers)]);
             let rows = table
                 .rows
                 .as_ref()
                 .map_or(Ok(scope["result"].clone()), |rows| value(rows, "rows", &scope))?;
-            let rows = rows
-                .as_array()
-                .with_context(|| format!("page {} has no list where `rows` says", page + 1))?;
+            let rows = rows.as_array().with_context(|| {
+                tr!("page {number} has no list where `rows` says", number = page + 1)
+            })?;
             count += rows.len();
-            ensure!(count <= MAX_ROWS, "it is over the limit of {MAX_ROWS} rows; ask for fewer");
+            ensure!(
+                count <= MAX_ROWS,
+                tr!("it is over the limit of {limit} rows; ask for fewer", limit = MAX_ROWS)
+            );
             // An API may leave out a blank, but a column that no row has is misspelt.
             let is_absent = |column: &&String| {
                 page == 0 && !rows.is_empty() && rows.iter().all(|row| row.get(*column).is_none())
             };
             if let Some(column) = table.columns.iter().find(is_absent) {
-                bail!("no row has the column `{column}`; mend `columns`, or give it with `rows`");
+                bail!(tr!(
+                    "no row has the column `{column}`; mend `columns`, or give it with `rows`",
+                    column
+                ));
             }
             let statement = |row: &Value| Statement {
                 text: Arc::clone(&insert),
@@ -136,12 +146,12 @@ impl Tables {
             }
             previous = Some(call);
         }
-        bail!("it is over the limit of {MAX_PAGES} pages; ask for larger ones")
+        bail!(tr!("it is over the limit of {limit} pages; ask for larger ones", limit = MAX_PAGES))
     }
 }
 
 fn value(written: &Expr, name: &str, scope: &Fields) -> Result<Value> {
-    written.value(scope).map_err(|why| anyhow!("cannot work out `{name}`: {why}"))
+    written.value(scope).map_err(|why| anyhow!(tr!("cannot work out `{name}`: {why}", name, why)))
 }
 
 /// Each as JSON, which SQLite reads into a number, a text or null.
@@ -157,10 +167,11 @@ fn request(table: &ApiTable, link: Option<String>, scope: &Fields) -> Result<Pla
     let base = table.backend.address.url()?;
     let mut url: Url = web::below(base, &table.path)?;
     match (link, &table.query) {
-        (Some(link), _) => url = url.join(&link).context("`next` gives no address")?,
+        (Some(link), _) => url = url.join(&link).with_context(|| tr!("`next` gives no address"))?,
         (None, Some(query)) => {
             let given = value(query, "query", scope)?;
-            let given = given.as_object().context("`query` must give an object")?.iter();
+            let given =
+                given.as_object().with_context(|| tr!("`query` must give an object"))?.iter();
             let pairs = given.filter(|(_, value)| !value.is_null());
             url.query_pairs_mut().extend_pairs(pairs.map(|(name, value)| (name, text_of(value))));
             // Not every server reads a plus as a space.
@@ -174,7 +185,9 @@ fn request(table: &ApiTable, link: Option<String>, scope: &Fields) -> Result<Pla
         .strip_prefix(base.as_str().trim_end_matches('/'))
         .filter(|path| path.starts_with('/'));
     Ok(PlannedCall {
-        path: path.context("its next page lies outside the backend's address")?.to_owned(),
+        path: path
+            .with_context(|| tr!("its next page lies outside the backend's address"))?
+            .to_owned(),
         method: table.method.to_string(),
         body: table.body.as_ref().map_or(Ok(Value::Null), |body| value(body, "body", scope))?,
         ..PlannedCall::default()
@@ -190,13 +203,17 @@ async fn ask(
     let mut has_new_token = false;
     loop {
         let answer = access.send(&table.backend, call, MAX_PAGE_BYTES, || Ok(())).await?;
-        let answer = answer.map_err(|error| anyhow!("no reply ({})", web::cause(error)))?;
+        let answer = answer
+            .map_err(|error| anyhow!(tr!("no reply ({cause})", cause = web::cause(error))))?;
         match (answer.status.as_u16(), answer.retry_after) {
             (429 | 503, Some(pause)) => {
                 let asked = humantime::format_duration(pause);
                 ensure!(
                     pause < deadline - Instant::now(),
-                    "it asks for a pause of {asked}, which `source.query_timeout` leaves no time for"
+                    tr!(
+                        "it asks for a pause of {asked}, which `source.query_timeout` leaves no time for",
+                        asked
+                    )
                 );
                 tokio::time::sleep(pause.max(LEAST_PAUSE)).await;
             }
@@ -204,14 +221,18 @@ async fn ask(
             (200..300, _) => {
                 ensure!(
                     answer.cut.is_none(),
-                    "the reply broke off, or is over the limit of 32 MiB"
+                    tr!("the reply broke off, or is over the limit of 32 MiB")
                 );
                 return Ok(answer);
             }
-            (status, _) => bail!(
-                "it answered {status}: {:.300}",
-                message_in(&answer.body).unwrap_or_else(|| text_of(&answer.body))
-            ),
+            (status, _) => bail!(tr!(
+                "it answered {status}: {reply}",
+                status,
+                reply = format!(
+                    "{:.300}",
+                    message_in(&answer.body).unwrap_or_else(|| text_of(&answer.body))
+                )
+            )),
         }
     }
 }

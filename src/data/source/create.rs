@@ -12,15 +12,16 @@ use crate::config::{self, Config, SourceAddress};
 use crate::domain::bkn::{Kind, Network, Relation, SKILLS};
 use crate::domain::protocol::{LeftOutRow, Problem, ask};
 use crate::support::files;
+use crate::support::words::tr;
 
 const SCHEMA: &str = "assets/schema.sql";
 
 /// `file` appears whole, and only if there are no errors among the problems returned.
 pub async fn create(file: &Path, config: &Config, network: &Network) -> Result<Vec<Problem>> {
     let network = &network.whole();
-    let folder = file.parent().context("`source.url` names no file")?;
+    let folder = file.parent().with_context(|| tr!("`source.url` names no file"))?;
     std::fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create {}", folder.display()))?;
+        .with_context(|| tr!("cannot create {path}", path = folder.display()))?;
     let scratch = files::private_folder_in(folder)?;
     let draft_file = scratch.path().join("source.db");
     // SQLite gives the files that it makes beside it the same permissions.
@@ -63,9 +64,9 @@ pub async fn seed(
 ) -> Result<Vec<Problem>> {
     let Some(folder) = &config.source.seed else { return Ok(Vec::new()) };
     let Ok(entries) = std::fs::read_dir(folder) else {
-        let message = format!(
-            "the seed folder {} is missing; create it, or remove `source.seed`",
-            files::relative_name(&config.root, folder)
+        let message = tr!(
+            "the seed folder {path} is missing; create it, or remove `source.seed`",
+            path = files::relative_name(&config.root, folder)
         );
         return Ok(vec![Problem::error(config::FILE, config.source.line, message)]);
     };
@@ -96,12 +97,15 @@ pub async fn seed(
         match import::apply(session, network, &request, &stakes, &|_| {}, &mut |_| {}).await {
             Ok(import::Imported { report, .. }) => {
                 if !report.ignored.is_empty() {
-                    let message =
-                        format!("these headers match no column: {}", report.ignored.join(", "));
+                    let message = tr!(
+                        "these headers match no column: {headers}",
+                        headers = report.ignored.join(", ")
+                    );
                     problems.push(Problem::warning(&name, 1, message));
                 }
                 for LeftOutRow { row, text } in report.left_out {
-                    let message = format!("`{text}` looks like a total or a note, and is left out");
+                    let message =
+                        tr!("`{text}` looks like a total or a note, and is left out", text);
                     problems.push(Problem::warning(&name, row, message));
                 }
             }
@@ -140,7 +144,7 @@ async fn run_schema(connection: &mut Connection, statements: &str) -> Option<Pro
                     return Some(Problem::error(
                         SCHEMA,
                         first_line,
-                        format!("SQLite refuses this statement: {error}"),
+                        tr!("SQLite refuses this statement: {error}", error),
                     ));
                 }
             }

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Session;
 use crate::domain::bkn::{Fold, Matching, Network, Relation, SKILLS, Table, joined};
 use crate::domain::protocol::{Fields, Problem};
+use crate::support::words::tr;
 
 /// Some properties of a table.
 type Side<'n> = (Table<'n>, &'n [String]);
@@ -84,11 +85,13 @@ pub async fn strays(session: &mut Session, network: &Network) -> Result<Vec<Prob
             })
             .await?;
             if let Some(example) = example {
-                let message = format!(
-                    "rows of `{}` that join nothing in `{}`: {count}, such as `{example}`; mend their {}, or add what they name",
-                    naming.0.name,
-                    named.0.name,
-                    naming.1.join(", ")
+                let message = tr!(
+                    "rows of `{table}` that join nothing in `{other}`: {count}, such as `{example}`; mend their {columns}, or add what they name",
+                    table = naming.0.name,
+                    other = named.0.name,
+                    count,
+                    example,
+                    columns = naming.1.join(", ")
                 );
                 problems.push(Problem::warning(&relation.place.file, relation.place.line, message));
             }

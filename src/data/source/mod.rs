@@ -24,6 +24,7 @@ use self::queries::Queries;
 use crate::config::{SourceAddress, SourceSettings};
 use crate::domain::protocol::Time;
 use crate::support::failure::Failure;
+use crate::support::words::tr;
 
 pub use catalogue::{ForeignKey, Listed, catalogue};
 pub use column::Column;
@@ -93,9 +94,9 @@ impl Source {
     async fn connect(&self) -> Result<Connection> {
         ensure!(
             self.file().is_none_or(Path::exists),
-            Failure::unavailable(format!(
-                "the business database {} is missing; restore it, or mend `source.url`",
-                self.address
+            Failure::unavailable(tr!(
+                "the business database {path} is missing; restore it, or mend `source.url`",
+                path = self.address
             ))
         );
         Connection::open(&self.address, self.queries.timeout).await

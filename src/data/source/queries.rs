@@ -15,6 +15,7 @@ use crate::config::{Query, SourceSettings};
 use crate::domain::bkn::{Network, Property, Table, joined};
 use crate::domain::protocol::{Fields, Problem};
 use crate::support::failure;
+use crate::support::words::tr;
 
 #[derive(Clone)]
 pub(super) struct Queries {
@@ -62,8 +63,9 @@ impl Queries {
         let mut message = format!("{error:#}");
         if error.is::<OutOfTime>() {
             let limit = humantime::format_duration(self.timeout);
-            message = format!(
-                "it took longer than {limit}; make it faster, or raise `source.query_timeout`"
+            message = tr!(
+                "it took longer than {limit}; make it faster, or raise `source.query_timeout`",
+                limit
             );
         }
         anyhow!(BadQuery(Problem::error(&query.file, 1, message)))
@@ -99,20 +101,21 @@ async fn describe(connection: &mut Connection, query: &Query) -> Result<Vec<Colu
     // After an error, PostgreSQL refuses the rest of the transaction.
     connection.script("SAVEPOINT own_query").await?;
     let described = match connection.describe(&query.text).await {
-        Ok(columns) => match connection
-            .describe(&format!("SELECT * FROM {}", as_table(query)))
-            .await
-        {
-            Ok(_) => Ok(columns),
-            Err((error, _)) if is_not_its_fault(&error) => Err(error),
-            Err((error, _)) => Err(bad(1, format!("write one SELECT that only reads ({error})"))),
-        },
+        Ok(columns) => {
+            match connection.describe(&format!("SELECT * FROM {}", as_table(query))).await {
+                Ok(_) => Ok(columns),
+                Err((error, _)) if is_not_its_fault(&error) => Err(error),
+                Err((error, _)) => {
+                    Err(bad(1, tr!("write one SELECT that only reads ({error})", error)))
+                }
+            }
+        }
         Err((error, _)) if is_not_its_fault(&error) => Err(error),
         Err((error, position)) => {
             let message = error.to_string();
             Err(bad(
                 line_of(&query.text, &message, position),
-                format!("the database refuses it: {message}"),
+                tr!("the database refuses it: {message}", message),
             ))
         }
     };
@@ -121,9 +124,10 @@ async fn describe(connection: &mut Connection, query: &Query) -> Result<Vec<Colu
     undone?;
     let mut names = HashSet::new();
     match columns.iter().find(|column| !names.insert(column.name.to_lowercase())) {
-        Some(twin) => {
-            Err(bad(1, format!("two columns are called `{}`; rename one with AS", twin.name)))
-        }
+        Some(twin) => Err(bad(
+            1,
+            tr!("two columns are called `{name}`; rename one with AS", name = twin.name),
+        )),
         None => Ok(columns),
     }
 }
@@ -190,17 +194,19 @@ async fn try_query(source: &Source, network: &Network, query: &Query) -> Result<
             let key = joined(&row, &table.keys).filter(|key| !key.is_empty() && !table.is_link);
             blank += usize::from(key.is_none() && !table.is_link && !table.keys.is_empty());
             if let Some(key) = key.and_then(|key| keys.replace(key)) {
-                let message = format!(
-                    "two rows have the key `{key}`; have the query give one, or widen the primary key in {}",
-                    table.place.file
+                let message = tr!(
+                    "two rows have the key `{key}`; have the query give one, or widen the primary key in {file}",
+                    key,
+                    file = table.place.file
                 );
                 problems.push(Problem::error(&query.file, 1, message));
                 break;
             }
         }
         if blank > 0 {
-            let message = format!(
-                "{blank} of its rows have a blank key, and are left out; have the query give each one"
+            let message = tr!(
+                "{blank} of its rows have a blank key, and are left out; have the query give each one",
+                blank
             );
             problems.push(Problem::warning(&query.file, 1, message));
         }

@@ -13,6 +13,7 @@ use super::statements::Sql;
 use crate::domain::bkn::Table;
 use crate::domain::protocol::Fields;
 use crate::support::failure;
+use crate::support::words::tr;
 
 /// SQLite nests each `OR`, and allows 1,000 levels.
 pub const FILTERS_AT_ONCE: usize = 400;
@@ -303,9 +304,9 @@ impl Session {
                 .iter()
                 .find(|column| column.name == *name)
                 .or(all.iter().find(|column| column.name.eq_ignore_ascii_case(name)));
-            found
-                .cloned()
-                .with_context(|| format!("the table `{}` has no column `{name}`", table.name))
+            found.cloned().with_context(|| {
+                tr!("the table `{table}` has no column `{name}`", table = table.name, name)
+            })
         };
         names.into_iter().map(column).collect()
     }

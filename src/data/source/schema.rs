@@ -6,7 +6,7 @@ use super::queries::BadQuery;
 use super::{Column, Session};
 use crate::domain::bkn::{Network, Property, Relation, Table};
 use crate::domain::protocol::Problem;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 
 /// Fills in the columns of each link table, and returns every table or column that the source lacks.
 pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Vec<Problem>> {
@@ -42,7 +42,8 @@ pub async fn describe(session: &mut Session, network: &mut Network) -> Result<Ve
         match session.columns(table.name).await?.as_slice() {
             [] => {
                 let remedy = suggest(table.name, names.iter().map(String::as_str));
-                let message = format!("the source has no table `{}`; {remedy}", table.name);
+                let message =
+                    tr!("the source has no table `{name}`; {remedy}", name = table.name, remedy);
                 problems.push(Problem::error(&table.place.file, table.place.line, message));
             }
             columns => {
@@ -61,15 +62,21 @@ fn misspelt(network: &Network, relation: &Relation) -> Vec<Problem> {
     let Some(link) = &relation.link else { return Vec::new() };
     let warning = |name: &String| {
         let remedy = suggest(name, link.unread.iter().map(|column| column.name.as_str()));
-        let message = format!("the table `{}` has no column `{name}`; {remedy}", link.table);
+        let message = tr!(
+            "the table `{table}` has no column `{name}`; {remedy}",
+            table = link.table,
+            name,
+            remedy
+        );
         Problem::warning(&relation.place.file, relation.place.line, message)
     };
     network.unknown_link_columns(relation).into_iter().map(warning).collect()
 }
 
 fn missing_columns(table: &Table, columns: &[Column], query: Option<&str>) -> Vec<Problem> {
-    let owner =
-        query.map_or(format!("the table `{}`", table.name), |file| format!("the query {file}"));
+    let owner = query.map_or(tr!("the table `{table}`", table = table.name), |file| {
+        tr!("the query {file}", file)
+    });
     let wanted: Vec<(&str, usize)> = match table.is_link {
         true => table.keys.iter().map(|name| (name.as_str(), table.place.line)).collect(),
         false => table
@@ -83,7 +90,11 @@ fn missing_columns(table: &Table, columns: &[Column], query: Option<&str>) -> Ve
         .filter(|(name, _)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)));
     let problem = |(name, line)| {
         let remedy = suggest(name, columns.iter().map(|column| column.name.as_str()));
-        Problem::error(&table.place.file, line, format!("{owner} has no column `{name}`; {remedy}"))
+        Problem::error(
+            &table.place.file,
+            line,
+            tr!("{owner} has no column `{name}`; {remedy}", owner, name, remedy),
+        )
     };
     absent.map(problem).collect()
 }

@@ -11,6 +11,7 @@ use super::markdown::{Row, Section};
 use super::{Condition, Network, ObjectType, sections};
 use crate::domain::protocol::Time;
 use crate::support::clock;
+use crate::support::words::tr;
 
 #[derive(Clone, Debug)]
 pub struct Precondition {
@@ -41,18 +42,22 @@ impl Schedule {
     }
 
     fn read(table: &Section, row: &Row) -> Result<Self> {
-        let expression =
-            table.cell(row, &["Expression", "表达式"]).context("it has no `Expression`")?;
+        let expression = table
+            .cell(row, &["Expression", "表达式"])
+            .with_context(|| tr!("it has no `Expression`"))?;
         match table.cell(row, &["Type", "类型"]).unwrap_or_default().to_uppercase().as_str() {
             "FIX_RATE" => Ok(Self::Every(
                 humantime::parse_duration(expression)
                     .ok()
-                    .context("write a length of time, such as 5m")?,
+                    .with_context(|| tr!("write a length of time, such as 5m"))?,
             )),
             "CRON" => Ok(Self::Cron(Box::new(
-                expression.parse().ok().context("write five fields, such as `0 6 * * *`")?,
+                expression
+                    .parse()
+                    .ok()
+                    .with_context(|| tr!("write five fields, such as `0 6 * * *`"))?,
             ))),
-            _ => bail!("its `Type` must be FIX_RATE or CRON"),
+            _ => bail!(tr!("its `Type` must be FIX_RATE or CRON")),
         }
     }
 }
@@ -73,11 +78,12 @@ impl Precondition {
         let object = table.cell(row, &["Object", "对象"]).unwrap_or(&object_type.id);
         ensure!(
             object.eq_ignore_ascii_case(&object_type.id),
-            "its `Object` must be the bound one, `{}`",
-            object_type.id
+            tr!("its `Object` must be the bound one, `{id}`", id = object_type.id)
         );
         let subject = table.cell(row, &["Check", "检查"]).unwrap_or_default();
-        let test = table.cell(row, &["Condition", "条件"]).context("it has no `Condition`")?;
+        let test = table
+            .cell(row, &["Condition", "条件"])
+            .with_context(|| tr!("it has no `Condition`"))?;
         let check = match subject
             .split_once([':', '：'])
             .map(|(kind, name)| (kind.trim().to_lowercase(), name.trim()))
@@ -87,15 +93,18 @@ impl Precondition {
             }
             Some((kind, id)) if kind == "relation" => {
                 let is_own = network.hops(&object_type.id).iter().any(|hop| hop.relation.id == id);
-                ensure!(is_own, "`{}` has no relation `{id}`", object_type.id);
+                ensure!(
+                    is_own,
+                    tr!("`{owner}` has no relation `{id}`", owner = object_type.id, id)
+                );
                 let test = test.to_lowercase();
                 ensure!(
                     ["exist", "not_exist"].contains(&test.as_str()),
-                    "a relation's `Condition` is exist or not_exist"
+                    tr!("a relation's `Condition` is exist or not_exist")
                 );
                 Check::Relation { id: id.to_owned(), exists: test == "exist" }
             }
-            _ => bail!("write its `Check` as property:NAME or relation:ID"),
+            _ => bail!(tr!("write its `Check` as property:NAME or relation:ID")),
         };
         let message = table
             .cell(row, &["Message", "消息"])
@@ -117,7 +126,9 @@ fn condition(object_type: &ObjectType, field: &str, test: &str) -> Result<Condit
         .any(|sign| value.to_lowercase().contains(sign));
     ensure!(
         !is_several || value.starts_with(['[', '"', '\'']),
-        "give each condition a row of its own, or write `not_in [A, B]`; quote a value that holds a comma"
+        tr!(
+            "give each condition a row of its own, or write `not_in [A, B]`; quote a value that holds a comma"
+        )
     );
     let value: Value = serde_yaml::from_str(value).unwrap_or_else(|_| value.into());
     let operation = if operation == "=" { "==" } else { operation };
@@ -132,13 +143,13 @@ impl Definition<'_> {
     ) -> Vec<Precondition> {
         let Some(table) = self.body.section(sections::PRE_CONDITIONS) else { return Vec::new() };
         if table.rows.is_empty() && !table.is_empty() {
-            self.error(table.line, "these pre-conditions cannot be read; write them as a table of Object, Check, Condition and Message");
+            self.error(table.line, tr!("these pre-conditions cannot be read; write them as a table of Object, Check, Condition and Message"));
         }
         let read = |row| {
             let found = Precondition::read(network, object_type, table, row);
             found
                 .map_err(|why| {
-                    self.error(row.line, format!("this pre-condition cannot be read: {why}"))
+                    self.error(row.line, tr!("this pre-condition cannot be read: {why}", why))
                 })
                 .ok()
         };
@@ -148,7 +159,7 @@ impl Definition<'_> {
     pub(super) fn schedule(&mut self) -> Option<Schedule> {
         let table = self.body.section(sections::SCHEDULE)?;
         let row = table.rows.first()?;
-        let unread = |why| format!("this schedule cannot be read: {why}");
+        let unread = |why: anyhow::Error| tr!("this schedule cannot be read: {why}", why);
         Schedule::read(table, row).map_err(|why| self.error(row.line, unread(why))).ok()
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Check, Condition, LINK, Network, Property, Relation, SKILLS};
 use crate::domain::expr::Reach;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::Node;
 
 /// In the frontmatter of an object type, or of a relation with a link table.
@@ -84,7 +84,7 @@ impl Columns {
         if !list.is_list() {
             match list.text().as_deref() {
                 Some(ALL) => self.add_all(table),
-                _ => list.problem("give a list such as `[city, country]`, or `all`"),
+                _ => list.problem(tr!("give a list such as `[city, country]`, or `all`")),
             }
             return;
         }
@@ -92,7 +92,12 @@ impl Columns {
             let Some(name) = item.text() else { continue };
             if let Some(known) = known.filter(|known| !known.iter().any(|one| one.name == name)) {
                 let remedy = suggest(&name, known.iter().map(|property| property.name.as_str()));
-                item.problem(format!("`{table}` has no property `{name}`; {remedy}"));
+                item.problem(tr!(
+                    "`{table}` has no property `{name}`; {remedy}",
+                    table,
+                    name,
+                    remedy
+                ));
             }
             self.add(table, [&name]);
         }

@@ -11,6 +11,7 @@ use super::ObjectType;
 use crate::domain::expr::decimal_of;
 use crate::domain::protocol::{Fields, named_enum, text_of};
 use crate::support::clock;
+use crate::support::words::tr;
 
 const MAX_DEPTH: usize = 16;
 const MAX_BRANCHES: usize = 100;
@@ -71,14 +72,19 @@ impl Condition {
     }
 
     fn nested(json: &Value, object_type: &ObjectType, depth: usize) -> Result<Self> {
-        ensure!(depth <= MAX_DEPTH, "conditions nest deeper than the limit of {MAX_DEPTH}");
-        let operation =
-            json["operation"].as_str().context("a condition needs an `operation`")?.to_lowercase();
+        ensure!(
+            depth <= MAX_DEPTH,
+            tr!("conditions nest deeper than the limit of {limit}", limit = MAX_DEPTH)
+        );
+        let operation = json["operation"]
+            .as_str()
+            .with_context(|| tr!("a condition needs an `operation`"))?
+            .to_lowercase();
         if operation == "and" || operation == "or" {
             let branches = json["sub_conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
             ensure!(
                 branches.len() <= MAX_BRANCHES,
-                "more `sub_conditions` than the limit of {MAX_BRANCHES}"
+                tr!("more `sub_conditions` than the limit of {limit}", limit = MAX_BRANCHES)
             );
             let branches = branches
                 .iter()
@@ -88,19 +94,25 @@ impl Condition {
         }
         let operation: Operation = operation.parse()?;
         if let Some(other) = json["object_type_id"].as_str().filter(|id| *id != object_type.id) {
-            bail!("the condition is about `{other}`, but it can only read `{}`", object_type.id);
+            bail!(tr!(
+                "the condition is about `{other}`, but it can only read `{id}`",
+                other,
+                id = object_type.id
+            ));
         }
-        let field = json["field"].as_str().context("a condition needs a `field`")?;
+        let field = json["field"].as_str().with_context(|| tr!("a condition needs a `field`"))?;
         let property =
             object_type.property(field).with_context(|| object_type.unknown_property(field))?;
         let values = match (operation, &json["value"]) {
             _ if operation.takes_no_value() => Vec::new(),
             (Operation::Regex, Value::String(pattern)) => {
                 let pattern = Regex::new(pattern)
-                    .with_context(|| format!("`{pattern}` is not a regular expression"))?;
+                    .with_context(|| tr!("`{pattern}` is not a regular expression", pattern))?;
                 return Ok(Self::Pattern { field: field.to_owned(), pattern });
             }
-            (Operation::Regex, _) => bail!("`{operation}` needs text as its `value`"),
+            (Operation::Regex, _) => {
+                bail!(tr!("`{operation}` needs text as its `value`", operation))
+            }
             (Operation::In | Operation::NotIn, Value::Array(values)) => values.clone(),
             (Operation::Range | Operation::OutRange | Operation::Between, Value::Array(values))
                 if values.len() == 2 =>
@@ -108,13 +120,13 @@ impl Condition {
                 values.clone()
             }
             (Operation::In | Operation::NotIn, _) => {
-                bail!("`{operation}` needs a list as its `value`")
+                bail!(tr!("`{operation}` needs a list as its `value`", operation))
             }
             (Operation::Range | Operation::OutRange | Operation::Between, _) => {
-                bail!("`{operation}` needs a list of two as its `value`")
+                bail!(tr!("`{operation}` needs a list of two as its `value`", operation))
             }
             (_, Value::Null | Value::Array(_) | Value::Object(_)) => {
-                bail!("`{operation}` needs a single `value`")
+                bail!(tr!("`{operation}` needs a single `value`", operation))
             }
             (_, value) => vec![value.clone()],
         };
@@ -123,7 +135,7 @@ impl Condition {
         if let Some(value) =
             values.iter().find(|value| property.kind.is_number() && !value.is_number())
         {
-            bail!("`{field}` is a number, and {value} is not");
+            bail!(tr!("`{field}` is a number, and {value} is not", field, value));
         }
         Ok(Self::Leaf { field: field.to_owned(), operation, values })
     }

@@ -11,6 +11,7 @@ use super::{
     Trigger,
 };
 use crate::domain::protocol::{Problem, Severity};
+use crate::support::words::tr;
 use crate::support::yaml::{Document, Node};
 
 const NAME: Names = &["Name", "名称", "属性名", "属性"];
@@ -43,7 +44,7 @@ impl<'p> Definition<'p> {
                 Some(twin) if properties.iter().any(|other| other.name == twin.name) => {
                     self.error(
                         row.line,
-                        format!("the property `{}` is listed twice; remove one", twin.name),
+                        tr!("the property `{name}` is listed twice; remove one", name = twin.name),
                     );
                 }
                 property => properties.extend(property),
@@ -83,7 +84,7 @@ impl<'p> Definition<'p> {
                 )
                 .pop();
             if object_type.keys.is_empty() {
-                self.error(keys.line, "no primary key; add a line such as `Primary Keys: id`");
+                self.error(keys.line, tr!("no primary key; add a line such as `Primary Keys: id`"));
             }
         }
         Some(object_type)
@@ -126,15 +127,16 @@ impl<'p> Definition<'p> {
             "filtered_cross_join" => {
                 self.warn(
                     row.line,
-                    "a `filtered_cross_join` is read but not enforced; use `data_view` to have it followed",
+                    tr!("a `filtered_cross_join` is read but not enforced; use `data_view` to have it followed"),
                 );
                 return None;
             }
             other => {
                 self.error(
                     row.line,
-                    format!(
-                        "the relation type `{other}` is not supported; use `direct` or `data_view`"
+                    tr!(
+                        "the relation type `{other}` is not supported; use `direct` or `data_view`",
+                        other
                     ),
                 );
                 return None;
@@ -145,7 +147,10 @@ impl<'p> Definition<'p> {
             .iter()
             .any(|end| end.object_type == SKILLS && end.properties.len() != 1)
         {
-            self.error(line, "a relation to `skills` must map exactly one property, to `skill_id`");
+            self.error(
+                line,
+                tr!("a relation to `skills` must map exactly one property, to `skill_id`"),
+            );
             return None;
         }
         let (id, name, description) =
@@ -179,12 +184,12 @@ impl<'p> Definition<'p> {
         };
         let Some((fence, yaml)) = code.filter(|(_, yaml)| !is_blank(yaml)) else {
             if enabled {
-                self.warn(1, "it is enabled but raises no alerts; give it a `### Trigger Condition` in a YAML fence");
+                self.warn(1, tr!("it is enabled but raises no alerts; give it a `### Trigger Condition` in a YAML fence"));
             }
             return None;
         };
         if self.head.get("enabled").is_none() {
-            self.warn(1, "it has no `enabled`, so it raises no alerts; add `enabled: true`, or `enabled: false`");
+            self.warn(1, tr!("it has no `enabled`, so it raises no alerts; add `enabled: true`, or `enabled: false`"));
         }
         let earlier = self.problems.len();
         let (preconditions, schedule) = (self.preconditions(network, object_type), self.schedule());
@@ -301,9 +306,10 @@ impl<'p> Definition<'p> {
         if cell.contains("{{") {
             self.error(
                 line,
-                format!(
-                    "`{cell}` has no value; give it one under `vars` in {}",
-                    crate::config::FILE
+                tr!(
+                    "`{cell}` has no value; give it one under `vars` in {file}",
+                    cell,
+                    file = crate::config::FILE
                 ),
             );
         }
@@ -313,7 +319,7 @@ impl<'p> Definition<'p> {
     fn section(&mut self, names: Names) -> Option<&'p Section> {
         let section = self.body.section(names);
         if section.is_none() {
-            self.error(1, format!("no `### {}` section; add one", names[0]));
+            self.error(1, tr!("no `### {title}` section; add one", title = names[0]));
         }
         section
     }
@@ -323,9 +329,9 @@ impl<'p> Definition<'p> {
         if section.rows.is_empty() {
             self.error(
                 section.line,
-                format!(
-                    "`{}` needs a table with a header, a `|---|` line and a row",
-                    section.title
+                tr!(
+                    "`{title}` needs a table with a header, a `|---|` line and a row",
+                    title = section.title
                 ),
             );
         }
@@ -335,7 +341,10 @@ impl<'p> Definition<'p> {
     fn cell<'r>(&mut self, table: &Section, row: &'r Row, column: Names) -> Option<&'r str> {
         let cell = table.cell(row, column);
         if cell.is_none() {
-            self.error(row.line, format!("this row has no `{}`; fill in that column", column[0]));
+            self.error(
+                row.line,
+                tr!("this row has no `{column}`; fill in that column", column = column[0]),
+            );
         }
         cell
     }
@@ -344,7 +353,7 @@ impl<'p> Definition<'p> {
         Place { file: self.file.to_owned(), line }
     }
 
-    pub(super) fn warn(&mut self, line: usize, message: &str) {
+    pub(super) fn warn(&mut self, line: usize, message: impl Into<String>) {
         self.problems.push(Problem::warning(self.file, line, message));
     }
 

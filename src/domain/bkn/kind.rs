@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::domain::expr::{Shape, exact_number};
 use crate::domain::protocol::{named_enum, text_of};
+use crate::support::words::tr;
 
 named_enum! {
     Kind {
@@ -45,7 +46,7 @@ impl Kind {
         let remedy = || crate::support::words::suggest(name, BKN_TYPES.map(|(known, _)| known));
         found
             .map(|(_, kind)| *kind)
-            .ok_or_else(|| format!("unknown property type `{name}`; {}", remedy()))
+            .ok_or_else(|| tr!("unknown property type `{name}`; {remedy}", name, remedy = remedy()))
     }
 
     pub fn shape(self) -> Shape {

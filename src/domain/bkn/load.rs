@@ -12,7 +12,7 @@ use super::{DRAFTED, Kind, Network, ObjectType, Place, Property, Relation, SKILL
 use crate::config::{self, Vars};
 use crate::domain::protocol::Problem;
 use crate::support::files;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::Document;
 
 const FOLDER: &str = "bkn";
@@ -27,15 +27,8 @@ const TYPES: [&str; 7] = [
     "concept_group",
     "metric",
 ];
-/// Each `type` of BKN 1.0, and what it became.
-const OLD_TYPES: [(&str, &str); 5] = [
-    ("network", "`type: knowledge_network` in network.bkn"),
-    ("fragment", "`object_type`, `relation_type` and `action_type` files"),
-    ("entity", "`type: object_type`, with Data Properties and Keys"),
-    ("relation", "`type: relation_type`"),
-    ("action", "`type: action_type`"),
-];
-const OLD_DIALECT: &str = "the BKN 1.0 dialect";
+/// The message about a file of that dialect names it so in every language.
+const OLD_DIALECT: &str = "BKN 1.0";
 /// Expressions already use these names.
 const RESERVED: [&str; 3] = ["alert", "inputs", "result"];
 
@@ -63,7 +56,7 @@ impl Network {
             problems.push(Problem::error(
                 FOLDER,
                 1,
-                format!("it is over the limit of {MAX_FILES} files; split the network"),
+                tr!("it is over the limit of {limit} files; split the network", limit = MAX_FILES),
             ));
             return Self::default();
         }
@@ -94,7 +87,10 @@ impl Network {
                 network.relations.pop();
                 for problem in found.iter_mut().filter(|problem| !problem.warning) {
                     problem.warning = true;
-                    problem.message += " (nothing uses this relation, so it is left out)";
+                    problem.message = tr!(
+                        "{fault} (nothing uses this relation, so it is left out)",
+                        fault = problem.message
+                    );
                 }
             }
             match network.missing_end(&file, &defined_in).zip(found.first()) {
@@ -109,9 +105,9 @@ impl Network {
         }
         problems.extend(dangling.into_iter().map(|((end, is_drafted), (first, count))| {
             let message = match (is_drafted, count) {
-                (true, _) => format!("there is no object type `{end}`, so the drafted relations that name it are left out: {count}"),
+                (true, _) => tr!("there is no object type `{end}`, so the drafted relations that name it are left out: {count}", end, count),
                 (false, 1) => first.message,
-                (false, _) => format!("{} (relations that name it: {count})", first.message),
+                (false, _) => tr!("{fault} (relations that name it: {count})", fault = first.message, count),
             };
             Problem { message, warning: is_drafted, ..first }
         }));
@@ -126,7 +122,7 @@ impl Network {
             problems.push(Problem::error(
                 "bkn/network.bkn",
                 1,
-                "missing; add it, with `type: knowledge_network`, an `id` and a `name`",
+                tr!("missing; add it, with `type: knowledge_network`, an `id` and a `name`"),
             ));
         }
         network
@@ -181,20 +177,24 @@ impl Network {
             || id.is_empty()
             || id.contains(|c| !matches!(c, 'a'..='z' | '0'..='9' | '_' | '-'))
         {
-            id_node.problem(format!(
-                "`{id}` is not a valid id; use up to 40 lower-case letters, digits, `_` and `-`"
+            id_node.problem(tr!(
+                "`{id}` is not a valid id; use up to 40 lower-case letters, digits, `_` and `-`",
+                id
             ));
         }
         // Object types and relations share one namespace, in expressions and in the snapshot.
         let in_scope = matches!(kind, "object_type" | "relation_type");
         if in_scope && RESERVED.contains(&id.as_str()) {
-            id_node.problem(format!("expressions reserve the name `{id}`; choose another id"));
+            id_node.problem(tr!("expressions reserve the name `{id}`; choose another id", id));
         }
         if (in_scope || kind == "action_type")
             && let Some(other) = defined_in.insert((in_scope, id.clone()), file.name.clone())
         {
-            return id_node
-                .problem(format!("the id `{id}` is already used in {other}; rename one"));
+            return id_node.problem(tr!(
+                "the id `{id}` is already used in {other}; rename one",
+                id,
+                other
+            ));
         }
         problems.extend(sections::unenforced(kind, &file.name, &file.body));
         let mut definition = Definition {
@@ -244,7 +244,7 @@ impl File {
         };
         let choice = node.text().unwrap_or_default();
         if !["used", "all"].contains(&choice.as_str()) {
-            node.problem("write `columns: used`, or `columns: all`");
+            node.problem(tr!("write `columns: used`, or `columns: all`"));
         }
         choice != "all"
     }
@@ -273,19 +273,35 @@ impl File {
         let line = node.as_ref().map_or(1, |node| node.line());
         let written = node.and_then(|node| node.text()).unwrap_or_default().to_lowercase();
         let Some(kind) = TYPES.iter().position(|known| *known == written) else {
-            let message = if let Some((_, successor)) =
-                OLD_TYPES.iter().find(|(old, _)| *old == written)
-            {
-                format!(
-                    "`type: {written}` is {OLD_DIALECT}; rewrite it as BKN 2.0, with one definition to a file: {successor}"
+            let message = if let Some(successor) = successor_of(&written) {
+                tr!(
+                    "`type: {written}` is the BKN 1.0 dialect; rewrite it as BKN 2.0, with one definition to a file: {successor}",
+                    written,
+                    successor
                 )
             } else {
-                format!("unknown `type` `{written}`; {}", suggest(&written, TYPES))
+                tr!(
+                    "unknown `type` `{written}`; {remedy}",
+                    written,
+                    remedy = suggest(&written, TYPES)
+                )
             };
             return Err(Problem::error(&name, line, message));
         };
         Ok(Self { kind, head, body: Body::parse(body, lines_above), name })
     }
+}
+
+/// What a `type` of BKN 1.0 became.
+fn successor_of(old_type: &str) -> Option<String> {
+    Some(match old_type {
+        "network" => tr!("`type: knowledge_network` in network.bkn"),
+        "fragment" => tr!("`object_type`, `relation_type` and `action_type` files"),
+        "entity" => tr!("`type: object_type`, with Data Properties and Keys"),
+        "relation" => "`type: relation_type`".to_owned(),
+        "action" => "`type: action_type`".to_owned(),
+        _ => return None,
+    })
 }
 
 /// Stands in where the network has no file for `skills`.

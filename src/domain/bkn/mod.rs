@@ -286,7 +286,7 @@ impl ObjectType {
             );
         }
         let remedy = suggest(name, self.properties.iter().map(|property| property.name.as_str()));
-        format!("`{}` has no property `{name}`; {remedy}", self.id)
+        tr!("`{table}` has no property `{name}`; {remedy}", table = self.id, name, remedy)
     }
 
     /// The primary key's properties and values.

@@ -2,7 +2,7 @@
 
 use super::markdown::{Body, Names, is_named};
 use crate::domain::protocol::Problem;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 
 pub const DATA_PROPERTIES: Names = &["Data Properties", "数据属性"];
 pub const KEYS: Names = &["Keys", "键定义"];
@@ -17,20 +17,22 @@ pub const TRIGGER_CONDITION: Names = &["Trigger Condition", "触发条件"];
 pub const PRE_CONDITIONS: Names = &["Pre-conditions", "前置条件"];
 pub const SCHEDULE: Names = &["Schedule", "调度配置"];
 
-const IN_A_CONTRACT: &str = "state it in the contract of the skill that acts";
-const SKILLS_DECIDE: &str = "bound skills and their contracts decide what runs";
-const NOT_FOLLOWED: &str = "the relation links nothing";
-const NOT_COMPUTED: &str = "no metric is computed";
+type Reason = fn() -> String;
+
+const IN_A_CONTRACT: Reason = || tr!("state it in the contract of the skill that acts");
+const SKILLS_DECIDE: Reason = || tr!("bound skills and their contracts decide what runs");
+const NOT_FOLLOWED: Reason = || tr!("the relation links nothing");
+const NOT_COMPUTED: Reason = || tr!("no metric is computed");
 
 /// Each section by the `type` of its file, with what to know if it is not enforced.
-const SECTIONS: &[(&str, Names, Option<&str>)] = &[
+const SECTIONS: &[(&str, Names, Option<Reason>)] = &[
     ("object_type", DATA_PROPERTIES, None),
     ("object_type", KEYS, None),
     ("object_type", DATA_SOURCE, None),
     (
         "object_type",
         &["Logic Properties", "逻辑属性"],
-        Some("rules and skills see data properties only"),
+        Some(|| tr!("rules and skills see data properties only")),
     ),
     ("relation_type", ENDPOINT, None),
     ("relation_type", MAPPING_RULES, None),
@@ -51,8 +53,12 @@ const SECTIONS: &[(&str, Names, Option<&str>)] = &[
     ("risk_type", &["Control Scope", "管控范围"], Some(IN_A_CONTRACT)),
     ("risk_type", &["Control Policy", "管控策略"], Some(IN_A_CONTRACT)),
     ("risk_type", &["Pre-checks", "前置检查"], Some(IN_A_CONTRACT)),
-    ("risk_type", &["Rollback Plan", "回滚方案"], Some("nothing is rolled back")),
-    ("risk_type", &["Audit Requirements", "审计要求"], Some("every run gets the same record")),
+    ("risk_type", &["Rollback Plan", "回滚方案"], Some(|| tr!("nothing is rolled back"))),
+    (
+        "risk_type",
+        &["Audit Requirements", "审计要求"],
+        Some(|| tr!("every run gets the same record")),
+    ),
     ("concept_group", &["Object Types", "对象类型列表"], None),
     ("metric", &["Metric attributes"], Some(NOT_COMPUTED)),
     ("metric", &["Scope"], Some(NOT_COMPUTED)),
@@ -70,10 +76,10 @@ pub fn unenforced(kind: &str, file: &str, body: &Body) -> Vec<Problem> {
     {
         let reason = match known().find(|(_, names, _)| is_named(&section.title, names)) {
             Some((_, _, None)) => continue,
-            Some((_, _, Some(reason))) => (*reason).to_owned(),
+            Some((_, _, Some(reason))) => reason(),
             None => {
                 let remedy = suggest(&section.title, known().map(|(_, names, _)| names[0]));
-                format!("BKN 2.0 has no such section; {remedy}")
+                tr!("BKN 2.0 has no such section; {remedy}", remedy)
             }
         };
         let title = format!("`{}`", section.title);
@@ -83,12 +89,15 @@ pub fn unenforced(kind: &str, file: &str, body: &Body) -> Vec<Problem> {
         }
     }
     let warning = |(reason, line, titles): (String, usize, Vec<String>)| {
-        let verb = if titles.len() == 1 { "is" } else { "are" };
-        Problem::warning(
-            file,
-            line,
-            format!("{} {verb} read but not enforced; {reason}", titles.join(", ")),
-        )
+        let message = match titles.as_slice() {
+            [title] => tr!("{title} is read but not enforced; {reason}", title, reason),
+            _ => tr!(
+                "{titles} are read but not enforced; {reason}",
+                titles = titles.join(", "),
+                reason
+            ),
+        };
+        Problem::warning(file, line, message)
     };
     groups.into_iter().map(warning).collect()
 }

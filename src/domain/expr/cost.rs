@@ -6,6 +6,8 @@ use regex::Regex;
 use zen_expression::Variable;
 use zen_expression::compiler::Opcode;
 
+use crate::support::words::{Text, text, tr};
+
 const MAX_NESTING: usize = 64;
 const MAX_BESIDE_RANGE: usize = 14;
 const MAX_ASSIGNMENTS: usize = 8;
@@ -22,8 +24,9 @@ pub fn check_nesting(unquoted: &str) -> Result<(), String> {
         Some(*depth)
     };
     match unquoted.chars().scan(0, step).any(|depth| depth > MAX_NESTING) {
-        true => Err(format!(
-            "the expression nests deeper than the limit of {MAX_NESTING}; split it with `let`"
+        true => Err(tr!(
+            "the expression nests deeper than the limit of {limit}; split it with `let`",
+            limit = MAX_NESTING
         )),
         false => Ok(()),
     }
@@ -44,13 +47,15 @@ pub fn check_ranges(text: &str) -> Result<(), String> {
     let count = |name| PART.captures_iter(text).filter(|part| part.name(name).is_some()).count();
     let ranges = count("range") + count("plain");
     if ranges > 0 && count("range") + count("bracket") > MAX_BESIDE_RANGE {
-        return Err(format!(
-            "an expression with a range has a limit of {MAX_BESIDE_RANGE} other brackets; split it with `let`"
+        return Err(tr!(
+            "an expression with a range has a limit of {limit} other brackets; split it with `let`",
+            limit = MAX_BESIDE_RANGE
         ));
     }
     match ranges > 0 && unpaired_brackets(text) > 2 * ranges {
-        true => Err("a bracket in the expression has no partner; add it, or remove the stray one"
-            .to_owned()),
+        true => {
+            Err(tr!("a bracket in the expression has no partner; add it, or remove the stray one"))
+        }
         false => Ok(()),
     }
 }
@@ -78,8 +83,9 @@ impl Loops {
     pub fn of(code: &[Opcode]) -> Result<Self, String> {
         if code.iter().filter(|step| **step == Opcode::AssignedObjectStep).count() > MAX_ASSIGNMENTS
         {
-            return Err(format!(
-                "the expression is over the limit of {MAX_ASSIGNMENTS} assignments; use `let`"
+            return Err(tr!(
+                "the expression is over the limit of {limit} assignments; use `let`",
+                limit = MAX_ASSIGNMENTS
             ));
         }
         let (mut loops, mut open) = (Self::default(), 0);
@@ -99,16 +105,19 @@ impl Loops {
             };
             (loops.depth, loops.longest) = (loops.depth.max(open), loops.longest.max(written));
         }
-        loops.allow(&Variable::Null).map(|()| loops)
+        loops.allow(&Variable::Null).map(|()| loops).map_err(|why| why.to_string())
     }
 
     /// One loop over the data takes no longer than reading it did.
-    pub fn allow(&self, read: &Variable) -> Result<(), String> {
+    pub fn allow(&self, read: &Variable) -> Result<(), Text> {
         let in_data = if self.depth > 1 { longest_list(read) } else { 0 };
         let (longest, depth) = (self.longest.max(in_data), self.depth);
         match longest.saturating_pow(depth) > MAX_STEPS {
-            true => Err(format!(
-                "loops {depth} deep over {longest} items are over the limit of {MAX_STEPS} steps"
+            true => Err(text!(
+                "loops {depth} deep over {longest} items are over the limit of {limit} steps",
+                depth,
+                longest,
+                limit = MAX_STEPS
             )),
             false => Ok(()),
         }
@@ -123,8 +132,9 @@ fn range_length(before: &[Opcode]) -> Result<usize, String> {
             Ok(to.saturating_sub(*from).abs().try_into().unwrap_or(usize::MAX))
         }
         [.., last] | [.., last, Opcode::PushNumber(_), Opcode::Subtract] if is_len(last) => Ok(0),
-        _ => Err("a range to loop over must end at a plain number or a `len(...)`, so that its length has a limit"
-            .to_owned()),
+        _ => Err(tr!(
+            "a range to loop over must end at a plain number or a `len(...)`, so that its length has a limit"
+        )),
     }
 }
 

@@ -27,7 +27,7 @@ use zen_expression::vm::VM;
 
 use crate::domain::protocol::Fields;
 use crate::support::panics;
-use crate::support::words::{Text, text};
+use crate::support::words::{Text, text, tr};
 
 pub use number::{decimal_of, exact_number, json_number, parse_decimal, text_of_real};
 pub use reach::Reach;
@@ -95,8 +95,10 @@ impl Expr {
         let is_stray = |c: &char| !c.is_ascii() && !text.contains('`');
         if let Some(stray) = QUOTED.replace_all(text, "").chars().find(is_stray) {
             let code = u32::from(stray);
-            return Err(format!(
-                "`{stray}` (U+{code:04X}) can only stand inside quotes; retype it with plain spaces and signs"
+            return Err(tr!(
+                "`{stray}` (U+{code}) can only stand inside quotes; retype it with plain spaces and signs",
+                stray,
+                code = format!("{code:04X}")
             ));
         }
         let yields = shape::check(text, scope, wanted)?;
@@ -105,7 +107,7 @@ impl Expr {
         let (text, mut reach) = (text.trim(), Reach::default());
         let (result, syntax) =
             syntax::parse(text, |tree| (reach.origins(tree.root), syntax::Syntax::of(text, tree)))
-                .ok_or("the expression cannot be parsed")?;
+                .ok_or_else(|| tr!("the expression cannot be parsed"))?;
         let names = reach.names(scope);
         reach.whole.extend(result);
         let is_flag = |path: &&WrittenPath| shape::at(scope, &path.names) == Some(&Shape::Boolean);
@@ -221,7 +223,7 @@ impl Expr {
             }
         }
         let context = Variable::from_object(names);
-        self.loops.allow(&context)?;
+        self.loops.allow(&context).map_err(|why| why.in_english())?;
         // The crate panics on a date format that it cannot read. A machine starts each run empty.
         let run = || MACHINE.with_borrow_mut(|machine| compiled.evaluate_with(context, machine));
         match panics::contain(run) {
@@ -322,8 +324,9 @@ pub fn evaluate(text: &str, scope: &Fields) -> Result<Value, Text> {
 /// Before the crate's parser sees it.
 fn check_size(text: &str) -> Result<(), String> {
     if text.len() > MAX_LENGTH {
-        return Err(format!(
-            "the expression is over the limit of {MAX_LENGTH} bytes; split it with `let`"
+        return Err(tr!(
+            "the expression is over the limit of {limit} bytes; split it with `let`",
+            limit = MAX_LENGTH
         ));
     }
     cost::check_nesting(&QUOTED.replace_all(text, "")).and_then(|()| cost::check_ranges(text))

@@ -8,7 +8,7 @@ use zen_expression::intellisense::diagnostic::{Diagnostic, Severity};
 use zen_expression::intellisense::{IntelliSense, ReadDependency};
 use zen_expression::variable::VariableType;
 
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 
 const MAX_PARTS: usize = 2000;
 
@@ -62,14 +62,14 @@ impl Shape {
         }
     }
 
-    fn in_words(&self) -> &'static str {
+    fn in_words(&self) -> String {
         match self {
-            Self::Any => "anything",
-            Self::Number => "a number",
-            Self::Text => "text",
-            Self::Boolean => "true or false",
-            Self::List(_) => "a list",
-            Self::Object(_) => "an object",
+            Self::Any => tr!("anything"),
+            Self::Number => tr!("a number"),
+            Self::Text => tr!("text"),
+            Self::Boolean => tr!("true or false"),
+            Self::List(_) => tr!("a list"),
+            Self::Object(_) => tr!("an object"),
         }
     }
 
@@ -135,21 +135,25 @@ pub fn check(text: &str, scope: &Shapes, wanted: &Shape) -> Result<Shape, String
         faults.extend(
             errors
                 .map(|found| {
-                    format!("{} in `{}`", found.message.trim_end_matches('.'), text.trim())
+                    tr!(
+                        "{fault} in `{expression}`",
+                        fault = found.message.trim_end_matches('.'),
+                        expression = text.trim()
+                    )
                 })
                 .take(1),
         );
     }
     let yields = Shape::from_zen(&lenient.return_type, &mut { MAX_PARTS });
     if faults.is_empty() && yields != *wanted && yields != Shape::Any && *wanted != Shape::Any {
-        faults.push(format!(
-            "the expression gives {}, but must give {}",
-            yields.in_words(),
-            wanted.in_words()
+        faults.push(tr!(
+            "the expression gives {given}, but must give {wanted}",
+            given = yields.in_words(),
+            wanted = wanted.in_words()
         ));
     }
     faults.dedup();
-    if faults.is_empty() { Ok(yields) } else { Err(faults.join("; also, ")) }
+    if faults.is_empty() { Ok(yields) } else { Err(faults.join(&tr!("; also, "))) }
 }
 
 fn unknown_member(found: &Diagnostic, text: &str, scope: &Shapes) -> Option<String> {
@@ -160,7 +164,7 @@ fn unknown_member(found: &Diagnostic, text: &str, scope: &Shapes) -> Option<Stri
         None => scope.values().for_each(|shape| shape.member_names(&mut known)),
     }
     known.retain(|other| other != name);
-    Some(format!("unknown property `{name}`; {}", suggest(name, known)))
+    Some(tr!("unknown property `{name}`; {remedy}", name, remedy = suggest(name, known)))
 }
 
 fn unknown_names(
@@ -185,11 +189,12 @@ fn unknown_names(
                 .find(|(_, shape)| matches!(shape, Shape::Object(fields) if fields.contains_key(name.as_ref())));
             faults.push(match inside {
                 Some((owner, _)) => {
-                    format!("unknown name `{name}`; did you mean `{owner}.{name}`?")
+                    tr!("unknown name `{name}`; did you mean `{owner}.{name}`?", name, owner)
                 }
-                None => format!(
-                    "unknown name `{name}` (text needs quotes); {}",
-                    suggest(name, scope.keys().map(String::as_str))
+                None => tr!(
+                    "unknown name `{name}` (text needs quotes); {remedy}",
+                    name,
+                    remedy = suggest(name, scope.keys().map(String::as_str))
                 ),
             });
         }

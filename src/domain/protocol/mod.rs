@@ -28,6 +28,8 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::support::words::tr;
+
 pub use ahead::*;
 pub use alerts::*;
 pub use bindings::*;
@@ -98,7 +100,11 @@ macro_rules! named_enum {
             fn from_str(text: &str) -> anyhow::Result<Self> {
                 match text {
                     $($text => Ok(Self::$variant),)+
-                    _ => anyhow::bail!("`{text}` is not one of: {}", [$($text),+].join(", ")),
+                    _ => anyhow::bail!($crate::support::words::tr!(
+                        "`{text}` is not one of: {names}",
+                        text,
+                        names = [$($text),+].join(", ")
+                    )),
                 }
             }
         }
@@ -325,8 +331,11 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let label = if self.warning { "warning: " } else { "" };
-        write!(f, "{}:{}: {label}{}", self.file, self.line, self.message)
+        let Self { file, line, message, warning } = self;
+        match warning {
+            true => write!(f, "{file}:{line}: {}", tr!("warning: {message}", message)),
+            false => write!(f, "{file}:{line}: {message}"),
+        }
     }
 }
 

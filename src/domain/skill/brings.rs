@@ -7,6 +7,7 @@ use super::mail::MailKeys;
 use super::{Action, Contract, Input};
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::protocol::ChangeKind;
+use crate::support::words::tr;
 use crate::support::yaml::{Later, section};
 
 /// The names of an instance that the engine adds: the sum of its awaited orders, and the next to come.
@@ -141,7 +142,7 @@ pub fn change<'d>(
         (Some(steps), None) => steps?,
         (None, Some(mail)) => vec![mail.step(&mut scope)?],
         _ => {
-            node.problem(format!("`{kind}` needs either `http` or `mail`"));
+            node.problem(tr!("`{kind}` needs either `http` or `mail`", kind));
             return None;
         }
     };
@@ -151,8 +152,9 @@ pub fn change<'d>(
             || inputs.keys().any(|name| step.path.reads_input(name))
     });
     if parent.group.is_some() && kind != ChangeKind::Chase && !names_its_line {
-        node.problem(format!(
-            "`{kind}` is for one line of a shared order, so it must name that line by its `inputs`"
+        node.problem(tr!(
+            "`{kind}` is for one line of a shared order, so it must name that line by its `inputs`",
+            kind
         ));
     }
     scope.insert("result".to_owned(), Shape::Any);

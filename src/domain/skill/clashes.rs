@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::front::plain_id;
 use super::{INSTRUCTIONS, Skill, folder_name};
 use crate::domain::protocol::Problem;
+use crate::support::words::tr;
 
 /// The name stays with the skill whose folder has it, or else the first. Which skill a binding runs must not rest on
 /// that, so a clash with one that can run is an error.
@@ -30,7 +31,7 @@ pub fn settle(skills: &mut [(String, Skill)], problems: &mut Vec<Problem>) {
             problems.push(Problem::error(
                 &file,
                 1,
-                format!("{other} has the same name; rename one"),
+                tr!("{other} has the same name; rename one", other),
             ));
             continue;
         }
@@ -46,7 +47,7 @@ pub fn settle(skills: &mut [(String, Skill)], problems: &mut Vec<Problem>) {
         problems.push(Problem::warning(
             &file,
             1,
-            format!("name clash: {other} has the same name, so this one is added as {id}"),
+            tr!("name clash: {other} has the same name, so this one is added as {id}", other, id),
         ));
         taken.insert(id.clone());
         skills[index].1.id = id;

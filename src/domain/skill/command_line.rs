@@ -79,10 +79,9 @@ impl CommandLine {
                 python_3(program)
             }
             _ => {
-                return Err(
+                return Err(tr!(
                     "start the command with an installed program, as in `python scripts/x.py`"
-                        .to_owned(),
-                );
+                ));
             }
         };
         let family = program
@@ -93,9 +92,9 @@ impl CommandLine {
         let is_option = |word: &&Word| matches!(word.pieces.as_slice(), [Piece::Text(text)] if text.starts_with('-'));
         let code = command.find(|word| !is_option(word)).filter(|_| INTERPRETERS.contains(&family));
         if let Some(slot) = code.and_then(|word| word.slots().next()) {
-            return Err(format!(
-                "`<{}>` would choose the code to run; name a script, and pass it that",
-                slot.label
+            return Err(tr!(
+                "`<{slot}>` would choose the code to run; name a script, and pass it that",
+                slot = slot.label
             ));
         }
         let mut line = Self { program: program.to_owned(), words, further_variables: Vec::new() };
@@ -293,7 +292,7 @@ fn pieces(word: &str, vars: &Vars) -> Result<Vec<Piece>, String> {
         let filled = vars.fill(written);
         match PLACEHOLDER.find(&filled) {
             Some(name) => {
-                Err(format!("`{}` has no value; give it one under `vars`", name.as_str()))
+                Err(tr!("`{name}` has no value; give it one under `vars`", name = name.as_str()))
             }
             None => Ok((!filled.is_empty() || word.is_empty()).then_some(Piece::Text(filled))),
         }

@@ -18,7 +18,7 @@ use super::plan_reader::{MAX_NODES, NodeKeys};
 use super::ports::{ConsumesKeys, ProducesKeys};
 use crate::domain::bkn::Kind;
 use crate::domain::expr::{WrittenExpr, parse_decimal};
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::{Form, FromYaml, Later, Node, file_schema, section};
 
 const INPUT_KINDS: [Kind; 5] =
@@ -205,7 +205,7 @@ impl<'d> FromYaml<'d> for RunKeys<'d> {
             (None, Some(_)) => ScriptRun::read(node).map(Self::Script),
             _ => {
                 node.only_keys(&["http", "mail", "script", "backend"]);
-                node.problem("`run` needs either `http` or `script`, or a `mail` or a `plan`");
+                node.problem(tr!("`run` needs either `http` or `script`, or a `mail` or a `plan`"));
                 None
             }
         }
@@ -237,14 +237,17 @@ impl Command<'_> {
         let node = &self.0;
         let words: Vec<String> = node.parse()?;
         if words.first().is_none_or(|program| program.contains('/') && !program.starts_with('/')) {
-            node.problem(
-                "start the command with an installed program, as in [python3, scripts/x.py]",
-            );
+            node.problem(tr!(
+                "start the command with an installed program, as in [python3, scripts/x.py]"
+            ));
         }
         for missing in
             words.iter().filter(|word| word.starts_with("scripts/") && package.file(word).is_none())
         {
-            node.problem(format!("the package has no file {missing}; add it, or mend the name"));
+            node.problem(tr!(
+                "the package has no file {missing}; add it, or mend the name",
+                missing
+            ));
         }
         Some(words)
     }
@@ -265,7 +268,11 @@ impl FromYaml<'_> for Kind {
         let text = node.text()?.to_lowercase();
         let found = INPUT_KINDS.into_iter().find(|known| known.as_str() == text);
         node.accept(found.ok_or_else(|| {
-            format!("unknown type `{text}`; {}", suggest(&text, INPUT_KINDS.map(Kind::as_str)))
+            tr!(
+                "unknown type `{text}`; {remedy}",
+                text,
+                remedy = suggest(&text, INPUT_KINDS.map(Kind::as_str))
+            )
         }))
     }
 
@@ -278,7 +285,7 @@ impl FromYaml<'_> for Method {
     fn read(node: &Node) -> Option<Self> {
         let text = node.text()?;
         let found = METHODS.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(&text));
-        node.accept(found.ok_or("use POST, PUT, PATCH, DELETE or GET"))
+        node.accept(found.ok_or_else(|| tr!("use POST, PUT, PATCH, DELETE or GET")))
     }
 
     fn schema() -> Value {
@@ -288,7 +295,7 @@ impl FromYaml<'_> for Method {
 
 impl FromYaml<'_> for Decimal {
     fn read(node: &Node) -> Option<Self> {
-        node.accept(parse_decimal(&node.text()?).ok_or("expected a number"))
+        node.accept(parse_decimal(&node.text()?).ok_or_else(|| tr!("expected a number")))
     }
 
     fn schema() -> Value {

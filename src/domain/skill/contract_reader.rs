@@ -14,7 +14,7 @@ use super::{Action, Brings, Contract, Input, Origin, Package, brings, plan_reade
 use crate::domain::bkn::{Kind, Network, ObjectType};
 use crate::domain::expr::{Saying, Shape, Shapes, Template};
 use crate::domain::protocol::ChangeKind;
-use crate::support::words::Text;
+use crate::support::words::{Text, tr};
 use crate::support::yaml::{Form, FromYaml, Later, Node};
 
 /// A whole group is in hand at once, and goes through one transaction.
@@ -39,11 +39,11 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
         .filter_map(|key| root.get(key))
         .filter(|_| is_plan)
     {
-        node.problem("a plan cannot have this; it belongs to the skill of one of its nodes");
+        node.problem(tr!("a plan cannot have this; it belongs to the skill of one of its nodes"));
     }
 
     if let Some(node) = root.get("options").filter(|_| works_on_files) {
-        node.problem("`options` is for a skill that calls a backend itself, with no files");
+        node.problem(tr!("`options` is for a skill that calls a backend itself, with no files"));
     }
     let (row, option) = keys.options.as_ref().and_then(|keys| keys.pick(&mut scope)).unzip();
     let mut lets = Vec::from_iter(row.map(|row| (OPTION.to_owned(), row)));
@@ -57,7 +57,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
             || name == "inputs"
             || name == "result"
         {
-            written.node().problem(format!("the name `{name}` is taken; choose another"));
+            written.node().problem(tr!("the name `{name}` is taken; choose another", name));
         }
         lets.extend(value.map(|value| (name, value)));
     }
@@ -73,7 +73,7 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     }
     for (name, node) in keys.inputs {
         if input_shapes.contains_key(&name) {
-            node.problem(format!("the name `{name}` is taken; choose another"));
+            node.problem(tr!("the name `{name}` is taken; choose another", name));
         }
         let input = input(&name, &node, &scope, keys.prepare.is_some());
         input_shapes.insert(name, input.as_ref().map_or(Shape::Any, |input| input.kind.shape()));
@@ -93,9 +93,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
     if let Some(node) = &keys.group {
         let lines = Shape::List(Box::new(Shape::Object(input_shapes.clone())));
         if call_scope.insert("lines".to_owned(), lines).is_some() {
-            node.problem(
-                "`group` needs the name `lines`, which is taken; rename that `let` or relation",
-            );
+            node.problem(tr!(
+                "`group` needs the name `lines`, which is taken; rename that `let` or relation"
+            ));
         }
     }
     let run = keys.run.and_then(|keys| run(keys, &mut call_scope, &input_shapes, package));
@@ -107,9 +107,9 @@ pub fn read(root: &Node, network: &Network, package: &Package) -> Option<Contrac
             _ => false,
         };
         if !has_lines || works_on_files {
-            node.problem(
-                "`group` is for `http`, with no files, and with a `body` that reads `lines`",
-            );
+            node.problem(tr!(
+                "`group` is for `http`, with no files, and with a `body` that reads `lines`"
+            ));
         }
     }
     let consumes = keys
@@ -195,11 +195,8 @@ fn refuse_variables(node: &Node, keys: &ContractKeys) {
     let text = node.json().unwrap_or_default().to_string();
     // In backticks, an expression fills in its own names in the same way.
     for found in VARIABLE.captures_iter(&text).filter(|found| !keys.lets.contains_key(&found[1])) {
-        node.problem(format!(
-            "a contract cannot read `{}`; put a secret into the backend's `headers`, `in_body` or \
-             `url` in config/signalbox.yaml",
-            &found[0]
-        ));
+        node.problem(tr!("a contract cannot read `{variable}`; put a secret into the backend's `headers`, `in_body` or \
+             `url` in config/signalbox.yaml", variable = &found[0]));
     }
 }
 
@@ -239,7 +236,7 @@ pub(super) fn saying(form: Form<Later<String>, Translations>, scope: &Shapes) ->
 fn grouping<'d>(node: &Later<'d, GroupKeys<'d>>, scope: &Shapes) -> Option<Grouping> {
     let GroupKeys { by, max, approval, minimum } = node.value()?;
     if max as usize > MAX_LINES {
-        node.problem(format!("`max` is over the limit of {MAX_LINES} lines; lower it"));
+        node.problem(tr!("`max` is over the limit of {limit} lines; lower it", limit = MAX_LINES));
     }
     let by = by.iter().filter_map(|value| value.compile(scope, &Shape::Any)).collect();
     let minimum = minimum.and_then(|least| least.compile(scope, &Shape::Number));
@@ -258,14 +255,17 @@ fn input<'d>(
     let keys = node.value()?;
     let InputKeys { kind, min, max, prepared, .. } = keys;
     if min.zip(max).is_some_and(|(min, max)| min > max) {
-        node.problem(format!("`{name}` has a `min` above its `max`; swap them"));
+        node.problem(tr!("`{name}` has a `min` above its `max`; swap them", name));
     }
     let origins = [keys.from.is_some(), prepared, keys.default.is_some()];
     if origins.iter().filter(|is_set| **is_set).count() > 1 {
-        node.problem(format!("`{name}` can have only one of `from`, `prepared` and `default`"));
+        node.problem(tr!("`{name}` can have only one of `from`, `prepared` and `default`", name));
     }
     if prepared && !has_prepare {
-        node.problem(format!("`{name}` is `prepared`, but the contract has no `prepare`; add one"));
+        node.problem(tr!(
+            "`{name}` is `prepared`, but the contract has no `prepare`; add one",
+            name
+        ));
     }
     let wanted = kind.filter(|kind| *kind != Kind::Text).map_or(Shape::Any, Kind::shape);
     let origin = match keys.from {

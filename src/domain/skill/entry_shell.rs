@@ -8,6 +8,7 @@ use super::command_line::Slot;
 use super::{Action, CommandLine, Contract, Input, Origin, Package};
 use crate::config::{DEFAULT_BACKEND, Vars};
 use crate::domain::bkn::Kind;
+use crate::support::words::tr;
 
 const SCRIPT_ENDINGS: [&str; 4] = [".py", ".js", ".ts", ".sh"];
 
@@ -59,7 +60,7 @@ fn contract(line: CommandLine, package: &Package) -> Result<Contract, String> {
     if let Some(missing) =
         script.filter(|script| package.file(script.trim_start_matches("./")).is_none())
     {
-        return Err(format!("the package has no file {missing}; add it, or mend the name"));
+        return Err(tr!("the package has no file {missing}; add it, or mend the name", missing));
     }
     let mut inputs: Vec<Input> = Vec::new();
     for slot in line.slots() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::id_of;
 use crate::domain::protocol::{Problem, text_of};
+use crate::support::words::tr;
 use crate::support::yaml::{Document, Node};
 
 const KEYS: [&str; 6] =
@@ -129,25 +130,23 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
         root.entries().into_iter().filter(|(key, _)| !KEYS.contains(&key.as_str())).collect();
     if let Some((_, first)) = extra.first() {
         let keys: Vec<&str> = extra.iter().map(|(key, _)| key.as_str()).collect();
-        first.warn(format!(
-            "the specification has no `{}`; move that under `metadata`",
-            keys.join("`, `")
+        first.warn(tr!(
+            "the specification has no `{keys}`; move that under `metadata`",
+            keys = keys.join("`, `")
         ));
     }
     let name = root.require("name").and_then(|node| Some((node.text()?, node)));
     if let Some((name, node)) = &name {
         if label(name) != *name || name.chars().count() > MAX_NAME {
-            node.warn(format!(
-                "a name is up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
-            ));
+            node.warn(tr!("a name is up to {limit} lower-case letters and digits, with single hyphens between them", limit = MAX_NAME));
         } else if name != folder {
-            node.warn(format!("the name is not the folder's, `{folder}`; rename one"));
+            node.warn(tr!("the name is not the folder's, `{folder}`; rename one", folder));
         }
     }
     let within = |node: Node, limit: usize| {
         let text = node.text()?.trim().to_owned();
         if !(1..=limit).contains(&text.chars().count()) {
-            node.warn(format!("give it from 1 to {limit} characters"));
+            node.warn(tr!("give it from 1 to {limit} characters", limit));
         }
         Some(text)
     };
@@ -155,7 +154,7 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
     let metadata = root.get("metadata");
     for (key, node) in metadata.iter().flat_map(Node::entries) {
         if node.json().is_some_and(|value| value.is_array() || value.is_object()) {
-            node.warn(format!("`metadata` holds only text, and `{key}` is not"));
+            node.warn(tr!("`metadata` holds only text, and `{key}` is not", key));
         }
     }
     let declared = |key| metadata.as_ref().filter(|node| node.is_mapping())?.get(key);
@@ -189,7 +188,7 @@ fn from_yaml(root: &Node, folder: &str) -> Front {
 fn allowed_tools(node: &Node) -> Option<Vec<String>> {
     let value = node.json().filter(|value| !value.is_null())?;
     if value.as_str().is_none_or(|text| text.contains(',')) {
-        node.warn("write `allowed-tools` as one line, with spaces between the tools");
+        node.warn(tr!("write `allowed-tools` as one line, with spaces between the tools"));
     }
     Some(tool_names(&joined(&value)))
 }

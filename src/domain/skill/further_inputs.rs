@@ -6,6 +6,7 @@ use crate::config::{self, Config, Written};
 use crate::domain::bkn::{Kind, Network};
 use crate::domain::expr::{Expr, Shape};
 use crate::domain::protocol::Problem;
+use crate::support::words::tr;
 
 impl Skill {
     pub fn add_further_inputs(
@@ -22,7 +23,7 @@ impl Skill {
             problems.push(Problem::error(
                 config::FILE,
                 at.line,
-                format!("skill `{}`: {why}", self.id),
+                tr!("skill `{id}`: {why}", id = self.id, why),
             ));
         };
         let Some(contract) = self
@@ -32,7 +33,7 @@ impl Skill {
         else {
             return fault(
                 &settings.object_type,
-                "it has no `Entry shell:` line; declare its inputs in its contract".to_owned(),
+                tr!("it has no `Entry shell:` line; declare its inputs in its contract"),
             );
         };
         let object_type = match network.object_type(&settings.object_type.text) {

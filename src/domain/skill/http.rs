@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::path::PathTemplate;
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
+use crate::support::words::tr;
 use crate::support::yaml::{FromYaml, Later, Node, section};
 
 const MAX_STEPS: usize = 20;
@@ -130,7 +131,7 @@ impl HttpKeys<'_> {
         let is_list = self.0.is_list();
         let nodes = if is_list { self.0.items() } else { vec![self.0.clone()] };
         if !(1..=MAX_STEPS).contains(&nodes.len()) {
-            self.0.problem(format!("`http` takes from 1 to {MAX_STEPS} steps"));
+            self.0.problem(tr!("`http` takes from 1 to {limit} steps", limit = MAX_STEPS));
             return None;
         }
         scope.entry("reference".to_owned()).or_insert(Shape::Text);
@@ -159,7 +160,7 @@ impl HttpKeys<'_> {
             step.reads = said.unwrap_or(has_other_method && step.method == Method::GET);
         }
         if steps.iter().all(|step| step.reads) {
-            self.0.problem("every step only reads; give the one that acts `reads: false`");
+            self.0.problem(tr!("every step only reads; give the one that acts `reads: false`"));
         }
         Some(steps)
     }
@@ -170,7 +171,7 @@ fn step_name(node: &Node, earlier: &Shapes) -> Option<String> {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word || earlier.contains_key(&name) {
-        node.problem("give each step a name of its own, in letters, digits and `_`");
+        node.problem(tr!("give each step a name of its own, in letters, digits and `_`"));
     }
     Some(name)
 }
@@ -193,8 +194,9 @@ impl StepKeys<'_> {
         let refused = self.refused.and_then(|refused| refused.compile(&of_reply, &Shape::Boolean));
         let lookup = self.lookup.and_then(|keys| {
             if !keys.reads.unwrap_or(keys.method == Method::GET) {
-                keys.path
-                    .problem("a lookup must change nothing; use GET, or say so with `reads: true`");
+                keys.path.problem(tr!(
+                    "a lookup must change nothing; use GET, or say so with `reads: true`"
+                ));
             }
             let body = keys.body.and_then(|body| body.compile(scope, &Shape::Any));
             let result = keys.result.and_then(|result| result.compile(&of_reply, &Shape::Any));

@@ -33,6 +33,7 @@ use crate::config::Vars;
 use crate::domain::bkn::Network;
 use crate::domain::protocol::Problem;
 use crate::support::files;
+use crate::support::words::{Text, tr};
 use crate::support::yaml::Document;
 
 pub use brings::{AWAITED, Brings, NEXT_ORDER};
@@ -79,7 +80,7 @@ pub struct Skill {
     /// None for a skill that is only instructions, or whose contract has errors.
     pub contract: Option<Contract>,
     /// Why its `Entry shell:` line cannot be used. KWeaver has a shell, so that keeps no skill out of the registry.
-    pub unusable_line: Option<String>,
+    pub unusable_line: Option<Text>,
     pub package: Package,
 }
 
@@ -114,7 +115,7 @@ impl Skill {
             Err(Problem::error(
                 &format!("{folder}/{INSTRUCTIONS}"),
                 1,
-                "missing; every skill needs one",
+                tr!("missing; every skill needs one"),
             ))
         };
         let (name, text) = text(INSTRUCTIONS)
@@ -129,12 +130,14 @@ impl Skill {
         ) = front::read(&name, &text, folder_name(folder), &mut departures);
 
         let (body, mut unusable_line) = (&tighten_placeholders(body), None);
-        match entry_shell::read(body, &package, vars).filter(|_| package.file(CONTRACT).is_none()) {
+        let read_line = || entry_shell::read(body, &package, vars);
+        match read_line().filter(|_| package.file(CONTRACT).is_none()) {
             Some((_, Ok(found))) => contract = Some(found),
             Some((index, Err(why))) => {
-                let message = format!("this `Entry shell:` cannot run: {why}");
+                let message = tr!("this `Entry shell:` cannot run: {why}", why);
                 problems.push(Problem::warning(&name, lines_above + index + 1, message));
-                unusable_line = Some(why);
+                let why = || read_line().and_then(|(_, line)| line.err()).unwrap_or_default();
+                unusable_line = Some(Text::in_each_language(why));
             }
             // A skill with such a line follows KWeaver's format rather than the specification.
             None => problems.extend(departures),

@@ -9,6 +9,7 @@ use super::{Contract, Input, Origin};
 use crate::domain::bkn::Kind;
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
 use crate::domain::protocol::{Amount, Fields, Offered, text_of};
+use crate::support::words::tr;
 use crate::support::yaml::section;
 
 pub const OPTION: &str = "option";
@@ -47,7 +48,9 @@ impl OptionKeys<'_> {
         let (row, from) =
             (compile(&format!("filter({rows}, string({key}) == {PINNED})[0]"))?, compile(PINNED)?);
         if scope.insert(OPTION.to_owned(), row.yields().clone()).is_some() {
-            self.rows.node().problem("`options` needs the name `option`, which a relation has");
+            self.rows
+                .node()
+                .problem(tr!("`options` needs the name `option`, which a relation has"));
         }
         let (origin, choices) =
             (Origin::Computed { from: from.into(), editable: false }, Vec::new());

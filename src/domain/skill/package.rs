@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::INSTRUCTIONS;
 use crate::support::files::{self, MIB};
+use crate::support::words::tr;
 
 const MAX_BYTES: u64 = 32 * MIB;
 /// How far below the folder that was named a skill may lie.
@@ -32,8 +33,11 @@ impl Package {
     /// The packages at `path`, each with its place: a skill folder, a folder of them, or a zip of either.
     pub fn find(path: &Path) -> Result<Vec<(String, Self)>> {
         let place = path.display().to_string();
-        ensure!(path.exists(), "{place} does not exist");
-        ensure!(!path.ends_with(INSTRUCTIONS), "{place} is one file of a skill; name its folder");
+        ensure!(path.exists(), tr!("{place} does not exist", place));
+        ensure!(
+            !path.ends_with(INSTRUCTIONS),
+            tr!("{place} is one file of a skill; name its folder", place)
+        );
         let found = match path.is_dir() {
             true if has_instructions(path) => {
                 vec![(place.trim_end_matches('/').to_owned(), Self::from_folder(path)?)]
@@ -44,7 +48,14 @@ impl Package {
                 .collect::<Result<_>>()?,
             false => return Self::unzip(path, None),
         };
-        ensure!(!found.is_empty(), "{place} holds no {INSTRUCTIONS}, nor folders that do");
+        ensure!(
+            !found.is_empty(),
+            tr!(
+                "{place} holds no {instructions}, nor folders that do",
+                place,
+                instructions = INSTRUCTIONS
+            )
+        );
         Ok(found)
     }
 
@@ -53,7 +64,14 @@ impl Package {
         let (place, bytes) =
             (path.display().to_string(), files::read_or_uploaded(path, upload, MAX_BYTES)?);
         let found = Self::from_zip(bytes).with_context(|| place.clone())?.split(&place);
-        ensure!(!found.is_empty(), "{place} holds no {INSTRUCTIONS}, nor folders that do");
+        ensure!(
+            !found.is_empty(),
+            tr!(
+                "{place} holds no {instructions}, nor folders that do",
+                place,
+                instructions = INSTRUCTIONS
+            )
+        );
         Ok(found)
     }
 
@@ -92,8 +110,7 @@ impl Package {
             let place = || entry.path().display().to_string();
             ensure!(
                 entry.file_type().is_dir() || entry.file_type().is_file(),
-                "{} is a link or a device; put the file itself there",
-                place()
+                tr!("{path} is a link or a device; put the file itself there", path = place())
             );
             if entry.file_type().is_file() {
                 package
@@ -108,9 +125,12 @@ impl Package {
     }
 
     fn from_zip(bytes: Vec<u8>) -> Result<Self> {
-        let mut archive =
-            zip::ZipArchive::new(Cursor::new(bytes)).context("it is neither a folder nor a zip")?;
-        ensure!(archive.len() <= 2 * MAX_FILES, "it has more than the limit of {MAX_FILES} files");
+        let mut archive = zip::ZipArchive::new(Cursor::new(bytes))
+            .with_context(|| tr!("it is neither a folder nor a zip"))?;
+        ensure!(
+            archive.len() <= 2 * MAX_FILES,
+            tr!("it has more than the limit of {limit} files", limit = MAX_FILES)
+        );
         let mut package = Self::default();
         for index in 0..archive.len() {
             let entry = archive.by_index(index)?;
@@ -121,9 +141,10 @@ impl Package {
                 || parts.iter().any(|part| *part == ".." || part.contains([':', '\0']))
                 || entry.is_symlink()
             {
-                bail!(
-                    "its entry `{name}` leads outside the package; zip the skill's own folder, without links"
-                );
+                bail!(tr!(
+                    "its entry `{name}` leads outside the package; zip the skill's own folder, without links",
+                    name
+                ));
             }
             if !name.ends_with('/')
                 && !parts.is_empty()
@@ -131,7 +152,7 @@ impl Package {
             {
                 package
                     .read_in(parts.join("/"), entry)
-                    .with_context(|| format!("its entry `{name}`"))?;
+                    .with_context(|| tr!("its entry `{name}`", name))?;
             }
         }
         Ok(package)
@@ -143,12 +164,11 @@ impl Package {
         self.insert(path, content);
         ensure!(
             self.bytes <= MAX_BYTES,
-            "with it, the package is over the limit of {} MiB",
-            MAX_BYTES / MIB
+            tr!("with it, the package is over the limit of {limit} MiB", limit = MAX_BYTES / MIB)
         );
         ensure!(
             self.files.len() <= MAX_FILES,
-            "with it, the package is over the limit of {MAX_FILES} files"
+            tr!("with it, the package is over the limit of {limit} files", limit = MAX_FILES)
         );
         Ok(())
     }

@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::domain::expr::{Expr, Scope, Shape, Shapes};
 use crate::domain::protocol::{Fields, text_of};
-use crate::support::words::{Text, suggest, text};
+use crate::support::words::{Text, suggest, text, tr};
 use crate::support::yaml::Node;
 
 const PATH_SAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -30,9 +30,9 @@ impl PathTemplate {
     pub fn read(node: &Node, scope: &Shapes, inputs: &Shapes) -> Option<Self> {
         let written = node.text()?;
         if !written.starts_with('/') {
-            node.problem(
-                "`path` must start with `/`; the host belongs under `backends` in the config",
-            );
+            node.problem(tr!(
+                "`path` must start with `/`; the host belongs under `backends` in the config"
+            ));
         }
         let mut pieces = written.split('{');
         let mut parts = vec![Part::Plain(pieces.next().unwrap_or_default().to_owned())];
@@ -95,7 +95,7 @@ impl Part {
         }
         if !scope.contains_key(slot) && !slot.contains(['.', '(', '[']) {
             let remedy = suggest(slot, inputs.keys().map(String::as_str));
-            return Err(format!("`{{{slot}}}` is not an input; {remedy}"));
+            return Err(tr!("`{{slot}}` is not an input; {remedy}", slot, remedy));
         }
         match slot.strip_prefix("base64url(").and_then(|rest| rest.strip_suffix(')')) {
             Some(inner) => Expr::compile(inner, scope, &Shape::Any).map(Self::Encoded),

@@ -7,7 +7,7 @@ use super::contract_keys::{Command, Condition};
 use super::{Package, id_of};
 use crate::domain::expr::{Reach, Shape, Shapes, WrittenExpr, WrittenPath};
 use crate::domain::protocol::{GIVEN, NodeCheck, NodeInput, NodeSpec};
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::{Form, FromYaml, Later, Node, section};
 
 pub const MAX_NODES: usize = 50;
@@ -57,7 +57,7 @@ section! {
 pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeSpec> {
     let entries = plan.entries();
     if !(1..=MAX_NODES).contains(&entries.len()) {
-        plan.problem(format!("a plan has from 1 to {MAX_NODES} nodes"));
+        plan.problem(tr!("a plan has from 1 to {limit} nodes", limit = MAX_NODES));
         return Vec::new();
     }
     let record = Shape::Object(
@@ -74,9 +74,9 @@ pub fn read(plan: &Node, scope: &Shapes, package: Option<&Package>) -> Vec<NodeS
         .filter_map(|(id, node)| Reader { ids: &ids, scope: &scope, package }.node(id, node))
         .collect();
     if let Err(cycle) = sort(&mut nodes, |spec| spec) {
-        plan.problem(format!(
-            "these nodes wait for each other in a cycle, or for one that does: {}",
-            cycle.join(", ")
+        plan.problem(tr!(
+            "these nodes wait for each other in a cycle, or for one that does: {nodes}",
+            nodes = cycle.join(", ")
         ));
     }
     nodes
@@ -119,7 +119,10 @@ impl Reader<'_> {
             || !id.starts_with(|c: char| c.is_ascii_alphabetic())
             || !id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         {
-            node.problem(format!("name a node with letters, digits and `_`, and not `{GIVEN}`"));
+            node.problem(tr!(
+                "name a node with letters, digits and `_`, and not `{given}`",
+                given = GIVEN
+            ));
         }
         let keys = keys?;
         let (skill, version) = self.pin(&keys.skill)?;
@@ -127,7 +130,7 @@ impl Reader<'_> {
             budget.accept(
                 Some(budget.value()?)
                     .filter(|count| *count <= MAX_RETRIES)
-                    .ok_or(format!("give at most {MAX_RETRIES}")),
+                    .ok_or(tr!("give at most {limit}", limit = MAX_RETRIES)),
             )
         });
         let mut spec = NodeSpec {
@@ -169,7 +172,7 @@ impl Reader<'_> {
         let text = pin.text()?;
         let (skill, version) = text.split_once('@').unwrap_or((&text, ""));
         if version.is_empty() && self.package.is_some() {
-            pin.problem(format!("pin its version, as in `{skill}@1.0.0`"));
+            pin.problem(tr!("pin its version, as in `{skill}@1.0.0`", skill));
         }
         Some((id_of(skill), version.trim().to_owned()))
     }
@@ -180,7 +183,7 @@ impl Reader<'_> {
             path.names[0] == "$root" || path.names[0] == "nodes" && !path.text.starts_with("nodes.")
         };
         if expression.written_paths().iter().any(is_indirect) {
-            let advice = "write `nodes.ID`, so that it is plain which node this one waits for";
+            let advice = tr!("write `nodes.ID`, so that it is plain which node this one waits for");
             written.node().problem(advice);
         }
         Some(expression.text().to_owned())
@@ -188,8 +191,13 @@ impl Reader<'_> {
 
     fn known(&self, node: &Node) -> Option<String> {
         let id = node.text()?;
-        let unknown =
-            || format!("the plan has no node `{id}`; {}", suggest(&id, self.ids.iter().copied()));
+        let unknown = || {
+            tr!(
+                "the plan has no node `{id}`; {remedy}",
+                id,
+                remedy = suggest(&id, self.ids.iter().copied())
+            )
+        };
         node.accept(self.ids.contains(&id.as_str()).then(|| id.clone()).ok_or_else(unknown))
     }
 
@@ -227,11 +235,12 @@ impl Reader<'_> {
                 Some(NodeCheck::Published { says, skill, version })
             }
             Form::Long(CheckKeys { says, script: Some(script), published: None }) => {
-                let package =
-                    self.package.ok_or("a drafted plan's checks are expressions, or published");
+                let package = self
+                    .package
+                    .ok_or_else(|| tr!("a drafted plan's checks are expressions, or published"));
                 Some(NodeCheck::Script { says, command: script.words(node.accept(package)?)? })
             }
-            Form::Long(_) => node.accept(Err("a check needs either `script` or `published`")),
+            Form::Long(_) => node.accept(Err(tr!("a check needs either `script` or `published`"))),
         }
     }
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::front::label;
 use crate::domain::expr::{Shape, Shapes, WrittenExpr};
+use crate::support::words::tr;
 use crate::support::yaml::{Later, Node, section};
 
 pub struct Consumes {
@@ -82,7 +83,7 @@ pub fn consumes<'d>(
         range.accept(
             Some(range.text()?)
                 .filter(|text| super::versions::is_range(text))
-                .ok_or("write a range such as `>=1.0, <2`"),
+                .ok_or_else(|| tr!("write a range such as `>=1.0, <2`")),
         )
     });
     Some(Consumes {
@@ -114,8 +115,8 @@ fn file(node: &Node) -> Option<String> {
 }
 
 /// It becomes part of a path.
-pub fn plain_name(name: String) -> Result<String, &'static str> {
+pub fn plain_name(name: String) -> Result<String, String> {
     let is_plain = name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
-    is_plain.then_some(name).ok_or("use a plain name of letters, digits and . _ -")
+    is_plain.then_some(name).ok_or_else(|| tr!("use a plain name of letters, digits and . _ -"))
 }

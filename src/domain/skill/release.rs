@@ -1,7 +1,8 @@
 //! One version of a skill, as the registry hands it out.
 
 use super::Skill;
-use crate::domain::protocol::{Problem, SkillState};
+use crate::domain::protocol::SkillState;
+use crate::support::words::Text;
 
 /// A skill's state, and one version of it: the current one, unless another was asked for.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,5 +20,5 @@ pub struct Entry {
 pub struct Loaded {
     pub skill: Skill,
     /// What keeps its contract from fitting today's network.
-    pub errors: Vec<Problem>,
+    pub errors: Vec<Text>,
 }

@@ -6,7 +6,7 @@ use super::front::label;
 use super::ports::{Produces, kind_of_file, plain_name};
 use super::{Action, Origin, Skill};
 use crate::domain::protocol::{GIVEN, NodeInput, NodeSpec};
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 
 /// What a skill that is only instructions leaves, when a model has followed it.
 pub const MODEL_OUTPUT: &str = "text";
@@ -55,7 +55,7 @@ pub fn faults(
     faults.extend(
         skill
             .undeclared(&spec.constraints)
-            .map(|constraint| format!("{id} does not declare `{constraint}`")),
+            .map(|constraint| tr!("{id} does not declare `{constraint}`", id, constraint)),
     );
     for output in spec
         .outputs
@@ -64,9 +64,11 @@ pub fn faults(
         .filter(|output| skill.contract.is_some() || plain_name(output.to_string()).is_err())
         .filter(|output| !products.iter().any(|product| product.name == **output))
     {
-        faults.push(format!(
-            "{id} does not produce `{output}`; {}",
-            suggest(output, products.iter().map(|product| product.name.as_str()))
+        faults.push(tr!(
+            "{id} does not produce `{output}`; {remedy}",
+            id,
+            output,
+            remedy = suggest(output, products.iter().map(|product| product.name.as_str()))
         ));
     }
     for (name, input) in &spec.inputs {
@@ -74,12 +76,19 @@ pub fn faults(
             let Some(contract) = &skill.contract else { continue };
             match contract.inputs.iter().find(|declared| declared.goes_by(name)) {
                 Some(declared) if declared.is_editable() => {}
-                Some(_) => faults.push(format!(
-                    "`{name}` of {id} is neither free nor `editable`, so a plan may not set it"
+                Some(_) => faults.push(tr!(
+                    "`{name}` of {id} is neither free nor `editable`, so a plan may not set it",
+                    name,
+                    id
                 )),
-                None => faults.push(format!(
-                    "{id} has no input `{name}`; {}",
-                    suggest(name, contract.inputs.iter().map(|declared| declared.name.as_str()))
+                None => faults.push(tr!(
+                    "{id} has no input `{name}`; {remedy}",
+                    id,
+                    name,
+                    remedy = suggest(
+                        name,
+                        contract.inputs.iter().map(|declared| declared.name.as_str())
+                    )
                 )),
             }
             continue;
@@ -102,20 +111,26 @@ pub fn faults(
             None => continue,
         };
         match (kind, skill.consumes().iter().find(|port| port.name == *name)) {
-            (None, _) => faults.push(format!(
-                "its input `{name}` is unmet: `{producer}` has no artifact `{wanted}`"
+            (None, _) => faults.push(tr!(
+                "its input `{name}` is unmet: `{producer}` has no artifact `{wanted}`",
+                name,
+                producer,
+                wanted
             )),
             (_, None) if skill.contract.is_some() => {
-                faults.push(format!("{id} does not consume `{name}`"))
+                faults.push(tr!("{id} does not consume `{name}`", id, name))
             }
-            (Some(kind), Some(port)) if !port.takes(&kind) => faults
-                .push(format!("`{name}` takes a {}, and `{producer}` gives a {kind}", port.kind)),
+            (Some(kind), Some(port)) if !port.takes(&kind) => faults.push(tr!(
+                "`{name}` takes a {wanted}, and `{producer}` gives a {kind}",
+                name,
+                wanted = port.kind,
+                producer,
+                kind
+            )),
             (_, Some(port))
                 if source.is_some_and(|source| !port.accepts(&source.skill, &source.version)) =>
             {
-                faults.push(format!(
-                    "`{name}` does not accept what `{producer}` runs: mend its `from`, or its `version`"
-                ));
+                faults.push(tr!("`{name}` does not accept what `{producer}` runs: mend its `from`, or its `version`", name, producer));
             }
             _ => {}
         }
@@ -123,17 +138,19 @@ pub fn faults(
     if let Some(contract) = &skill.contract {
         faults.extend(
             matches!(contract.action, Action::Plan(_))
-                .then(|| format!("{id} is itself a plan; list its nodes instead")),
+                .then(|| tr!("{id} is itself a plan; list its nodes instead", id)),
         );
         let unset = contract.inputs.iter().filter(|input| {
             matches!(input.origin, Origin::Free { default: None })
                 && !spec.inputs.contains_key(&input.name)
         });
         faults.extend(
-            unset.map(|input| format!("its input `{}` is unmet; give it a value", input.name)),
+            unset.map(|input| {
+                tr!("its input `{name}` is unmet; give it a value", name = input.name)
+            }),
         );
     } else if !skill.is_only_instructions() {
-        faults.push(format!("{id} cannot run"));
+        faults.push(tr!("{id} cannot run", id));
     }
-    faults.into_iter().map(|fault| format!("node `{}`: {fault}", spec.node)).collect()
+    faults.into_iter().map(|fault| tr!("node `{node}`: {fault}", node = spec.node, fault)).collect()
 }

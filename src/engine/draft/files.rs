@@ -22,7 +22,7 @@ pub fn config(source: &str, example: &Object, relations: &[Relation]) -> String 
         (None, None) => "false".to_owned(),
     };
     format!(
-        "# Every key is described in docs/configuration.md.
+        "# Every key is described in docs/settings.md.
 version: 1
 retention: {{snapshots: 7d, artifacts: 90d}}
 

@@ -98,7 +98,7 @@ impl Rule {
         for trigger in &network.triggers {
             if trigger.id == MANUAL || rules.iter().any(|rule| rule.id == trigger.id) {
                 let message =
-                    format!("an alert rule already has the id `{}`; rename one", trigger.id);
+                    tr!("an alert rule already has the id `{id}`; rename one", id = trigger.id);
                 problems.push(Problem::error(&trigger.place.file, trigger.place.line, message));
             }
             rules.push(Self::triggered(trigger));
@@ -115,13 +115,13 @@ impl Rule {
             problems.push(Problem::error(
                 config::FILE,
                 at.line,
-                format!("rule `{}`: {message}", settings.id),
+                tr!("rule `{id}`: {message}", id = settings.id, message),
             ))
         };
         if settings.id == MANUAL {
             fault(
                 &settings.object_type,
-                "this id is kept for alerts that people open; choose another".to_owned(),
+                tr!("this id is kept for alerts that people open; choose another"),
             );
         }
         let object_type = network

@@ -93,7 +93,7 @@ pub async fn check(config: &Config, problems: &mut Vec<Problem>) -> Result<()> {
             problems.push(Problem::error(
                 &assistant.file,
                 name.line,
-                format!("there is no collection `{}`; {remedy}", name.text),
+                tr!("there is no collection `{name}`; {remedy}", name = name.text, remedy),
             ));
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::domain::protocol::Problem;
 use crate::support::files;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::{Document, Node};
 
 pub const FILE: &str = "assets/index-routing.yaml";
@@ -39,7 +39,12 @@ impl Routing {
             let Some(known) = known else { return Some(name) };
             if !known.contains(&name) {
                 let remedy = suggest(&name, known.iter().map(String::as_str));
-                node.warn(format!("{} has no collection `{name}`; {remedy}", super::FOLDER));
+                node.warn(tr!(
+                    "{folder} has no collection `{name}`; {remedy}",
+                    folder = super::FOLDER,
+                    name,
+                    remedy
+                ));
             }
             known.contains(&name).then_some(name)
         };

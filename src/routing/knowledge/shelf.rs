@@ -13,6 +13,7 @@ use super::FOLDER;
 use super::formats::{Contents, Format, MAX_BYTES, Unread};
 use crate::config::STATE_FOLDER;
 use crate::support::files;
+use crate::support::words::tr;
 
 const MAX_FILES: usize = 20_000;
 /// Its number rises with any change to what is taken from a file.
@@ -54,7 +55,10 @@ pub fn list(root: &Path) -> Result<Vec<File>> {
             size: about.as_ref().map_or(0, fs::Metadata::len),
             modified: about.and_then(|about| about.modified().ok()),
         }));
-        ensure!(listed.len() <= MAX_FILES, "{FOLDER} is over the limit of {MAX_FILES} files");
+        ensure!(
+            listed.len() <= MAX_FILES,
+            tr!("{folder} is over the limit of {limit} files", folder = FOLDER, limit = MAX_FILES)
+        );
     }
     Ok(listed)
 }

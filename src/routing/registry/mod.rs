@@ -18,7 +18,7 @@ use crate::data::store::{Query, Row, Store, Via, sql};
 use crate::domain::bkn::Network;
 use crate::domain::protocol::{SkillSummary, SkillVersion, Time};
 use crate::domain::skill::{Contract, Entry, Loaded, Package, Skill, id_of, programs};
-use crate::support::words::{Text, suggest, text};
+use crate::support::words::{Language, Text, suggest, text, tr};
 
 pub use catalogue::STAMP;
 pub use edges::record as record_edge;
@@ -220,21 +220,36 @@ impl Registry {
     async fn read(&self, entry: &Entry) -> Result<Loaded> {
         let package = Self::stored_package(&self.store, entry).await?;
         let damaged = || {
-            format!(
-                "the stored files of {} {} do not match their digest; restore the state from a backup",
-                entry.id, entry.version
+            tr!(
+                "the stored files of {id} {version} do not match their digest; restore the state from a backup",
+                id = entry.id,
+                version = entry.version
             )
         };
         ensure!(package.digest() == entry.digest, damaged());
-        let mut errors = Vec::new();
+        // Readers of either language share what is loaded, and runs put its errors on record.
+        let read_for =
+            |language: Language, package| language.within(|| self.compile(entry, package));
+        let (skill, english) = read_for(Language::English, package).with_context(damaged)?;
+        if english.is_empty() {
+            return Ok(Loaded { skill, errors: Vec::new() });
+        }
+        let (_, chinese) =
+            read_for(Language::Chinese, skill.package.clone()).with_context(damaged)?;
+        let errors = english.into_iter().zip(chinese).map(|(en, zh)| Text::Bilingual { en, zh });
+        Ok(Loaded { skill, errors: errors.collect() })
+    }
+
+    /// The skill, and its errors with their files and lines.
+    fn compile(&self, entry: &Entry, package: Package) -> Option<(Skill, Vec<String>)> {
+        let mut problems = Vec::new();
         let mut skill =
-            Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut errors)
-                .with_context(damaged)?;
+            Skill::read(package, &entry.id, &self.network, &self.config.vars, &mut problems)?;
         // After a name clash, its id is not its name.
         skill.id.clone_from(&entry.id);
-        skill.add_further_inputs(&self.config, &self.network, &mut errors);
-        errors.retain(|problem| !problem.warning);
-        Ok(Loaded { skill, errors })
+        skill.add_further_inputs(&self.config, &self.network, &mut problems);
+        let errors = problems.iter().filter(|problem| !problem.warning);
+        Some((skill, errors.map(ToString::to_string).collect()))
     }
 
     /// Its contract, or why it cannot run on this machine with this workspace.
@@ -244,10 +259,9 @@ impl Registry {
             return Err(text!("It is not in the skill list of agent.json."));
         }
         match (&loaded.skill.contract, loaded.errors.first()) {
-            (_, Some(problem)) => Err(text!(
-                "Its contract does not fit the network: {problem}",
-                problem = problem.to_string()
-            )),
+            (_, Some(problem)) => {
+                Err(text!("Its contract does not fit the network: {problem}", problem))
+            }
             (None, None) => Err(match &loaded.skill.unusable_line {
                 Some(why) => text!("Its `Entry shell:` line cannot run: {why}.", why),
                 None => text!(

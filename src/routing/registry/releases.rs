@@ -12,7 +12,7 @@ use crate::data::store::audit::{self, NewEntry};
 use crate::data::store::{Tx, insert_rows, sql};
 use crate::domain::protocol::{Problem, SkillState, Time};
 use crate::domain::skill::{CONTRACT, Entry, INSTRUCTIONS, Package, Skill};
-use crate::support::words::tr;
+use crate::support::words::{Text, tr};
 
 const SKILLS: &str = "skills";
 
@@ -79,11 +79,14 @@ impl Registry {
                 let Entry { id, version, folder, object_type, .. } = before;
                 ensure!(
                     object_type.is_none() || !skill.is_only_instructions(),
-                    "{place}: name clash with {id} from {folder}, which can run, as this one cannot; rename it"
+                    tr!(
+                        "{place}: name clash with {id} from {folder}, which can run, as this one cannot; rename it",
+                        place,
+                        id,
+                        folder
+                    )
                 );
-                warnings.push(format!(
-                    "name clash: {id} {version} came from {folder}; it is kept, and this one is its next version"
-                ));
+                warnings.push(tr!("name clash: {id} {version} came from {folder}; it is kept, and this one is its next version", id, version, folder));
             }
             let (stored, moved) = if publish {
                 make_current(&mut tx, &stored, Change::Publish, actor).await?
@@ -182,9 +185,14 @@ impl Registry {
     }
 
     async fn release(&self, version: &Entry, change: Change, actor: &str) -> Result<Release> {
-        Problem::refuse(&self.load(version).await?.errors).with_context(|| {
-            format!("{} {} does not fit the network", version.id, version.version)
-        })?;
+        let errors = Text::join("\n", self.load(version).await?.errors.clone());
+        if !errors.is_empty() {
+            bail!(anyhow!(errors).context(tr!(
+                "{id} {version} does not fit the network",
+                id = version.id,
+                version = version.version
+            )));
+        }
         let mut tx = self.store.begin().await?;
         let release = make_current(&mut tx, version, change, actor).await?;
         tx.commit().await?;

@@ -62,6 +62,11 @@ impl Language {
         READER.scope(self, work).await
     }
 
+    /// As [`Self::during`], for work that awaits nothing.
+    pub fn within<T>(self, work: impl FnOnce() -> T) -> T {
+        READER.sync_scope(self, work)
+    }
+
     pub fn activate(self) {
         CHINESE_IN_USE.store(self == Self::Chinese, Ordering::Relaxed);
     }

@@ -25,7 +25,7 @@ pub enum Text {
         join: Fixed,
         parts: Vec<Text>,
     },
-    /// As a skill's author wrote it.
+    /// As a skill's author wrote it, or as [`Self::in_each_language`] found it.
     Bilingual {
         en: String,
         zh: String,
@@ -67,6 +67,16 @@ impl Text {
             return parts.pop().unwrap_or_default();
         }
         Self::Joined { join: between.into(), parts }
+    }
+
+    /// Keeps what `say` puts into words at once, with `tr!`, for a later reader of either language.
+    pub fn in_each_language(say: impl Fn() -> String) -> Self {
+        Self::Bilingual { en: Language::English.within(&say), zh: Language::Chinese.within(&say) }
+    }
+
+    /// For a record that holds only plain text, and must not depend on who was looking.
+    pub fn in_english(&self) -> String {
+        Language::English.within(|| self.to_string())
     }
 
     /// This, and then another sentence.

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_yaml::Value;
 
 use crate::domain::protocol::Problem;
-use crate::support::words::suggest;
+use crate::support::words::{Text, suggest, text, tr};
 
 pub use section::Key;
 pub(crate) use section::section;
@@ -30,11 +30,18 @@ static VARIABLE: LazyLock<Regex> =
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unset(String);
 
+impl Unset {
+    pub fn message(&self) -> Text {
+        text!("the environment variable {name} is not set; export it", name = self.0)
+    }
+}
+
 impl std::error::Error for Unset {}
 
+/// In English, as it goes on record in the place of a backend's address.
 impl std::fmt::Display for Unset {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the environment variable {} is not set; export it", self.0)
+        f.write_str(&self.message().in_english())
     }
 }
 
@@ -67,14 +74,14 @@ impl Document {
             return Err(Problem::error(
                 file,
                 lines_above + 1,
-                "the YAML is over the limit of 1 MiB",
+                tr!("the YAML is over the limit of 1 MiB"),
             ));
         }
         let text = text.trim_start_matches('\u{feff}');
         let strays = strays::find(text);
-        let problem = |line, why| match strays::near(&strays, line) {
+        let problem = |line, why: String| match strays::near(&strays, line) {
             Some(stray) => {
-                let message = format!("{}. As it stands: {why}", stray.message);
+                let message = tr!("{cause}. As it stands: {why}", cause = stray.message, why);
                 Problem::error(file, lines_above + stray.line, message)
             }
             None => Problem::error(file, lines_above + line, why),
@@ -129,7 +136,7 @@ impl Document {
         Err(Problem::error(
             file,
             1,
-            "no frontmatter; start the file with YAML between two `---` lines",
+            tr!("no frontmatter; start the file with YAML between two `---` lines"),
         ))
     }
 
@@ -188,7 +195,7 @@ impl<'d> Node<'d> {
 
     /// The value of a step that may fail, or else a problem at this node.
     pub fn accept<T>(&self, result: Result<T, impl std::fmt::Display>) -> Option<T> {
-        result.map_err(|error| self.problem(format!("{}: {error}", self.name()))).ok()
+        result.map_err(|fault| self.problem(tr!("{key}: {fault}", key = self.name(), fault))).ok()
     }
 
     pub fn is_mapping(&self) -> bool {
@@ -203,9 +210,10 @@ impl<'d> Node<'d> {
     pub fn only_keys(&self, known: &[&str]) {
         for (key, node) in self.entries() {
             if !known.contains(&key.as_str()) {
-                node.problem(format!(
-                    "unknown key `{key}`; {}",
-                    suggest(&key, known.iter().copied())
+                node.problem(tr!(
+                    "unknown key `{key}`; {remedy}",
+                    key,
+                    remedy = suggest(&key, known.iter().copied())
                 ));
             }
         }
@@ -222,13 +230,13 @@ impl<'d> Node<'d> {
 
     /// Notes that a key is missing.
     pub fn lacks<T>(&self, key: &str) -> Option<T> {
-        self.problem(format!("{} lacks `{key}`; add it", self.name()));
+        self.problem(tr!("{owner} lacks `{key}`; add it", owner = self.name(), key));
         None
     }
 
     pub fn entries(&self) -> Vec<(String, Self)> {
         let Some(mapping) = self.value.as_mapping() else {
-            return self.not_a("`key: value` pairs");
+            return self.not_a(tr!("`key: value` pairs"));
         };
         let entry = |(key, value)| {
             let key = scalar(key).unwrap_or_default();
@@ -239,7 +247,7 @@ impl<'d> Node<'d> {
 
     pub fn items(&self) -> Vec<Self> {
         let Some(items) = self.value.as_sequence() else {
-            return self.not_a("a list");
+            return self.not_a(tr!("a list"));
         };
         items
             .iter()
@@ -250,11 +258,9 @@ impl<'d> Node<'d> {
 
     /// Any single value, as it would be typed.
     pub fn text(&self) -> Option<String> {
-        self.accept(
-            scalar(self.value).ok_or(
-                "expected a single value; quote it if it holds `: ` or starts with `{` or `[`",
-            ),
-        )
+        self.accept(scalar(self.value).ok_or_else(|| {
+            tr!("expected a single value; quote it if it holds `: ` or starts with `{` or `[`")
+        }))
     }
 
     /// Text, with each `${NAME}` read from the environment if the document allows that.
@@ -265,9 +271,9 @@ impl<'d> Node<'d> {
         let list = if is_optional { &self.document.unset } else { &self.document.problems };
         let mut missing = unset_in(&text).peekable();
         if missing.peek().is_some() {
-            list.borrow_mut().extend(
-                missing.map(|unset| Problem::error(self.file(), self.line(), unset.to_string())),
-            );
+            list.borrow_mut().extend(missing.map(|unset| {
+                Problem::error(self.file(), self.line(), unset.message().to_string())
+            }));
             return None;
         }
         let value = |found: &Captures| std::env::var(&found[1]).unwrap_or_default();
@@ -290,11 +296,13 @@ impl<'d> Node<'d> {
 
     pub fn duration(&self) -> Option<Duration> {
         let parsed = humantime::parse_duration(&self.text()?);
-        self.accept(parsed.map_err(|_| "expected a length of time such as `30s`, `15m` or `2h`"))
+        self.accept(
+            parsed.map_err(|_| tr!("expected a length of time such as `30s`, `15m` or `2h`")),
+        )
     }
 
     fn name(&self) -> String {
-        if self.path.is_empty() { "the file".to_owned() } else { format!("`{}`", self.path) }
+        if self.path.is_empty() { tr!("the file") } else { format!("`{}`", self.path) }
     }
 
     fn child(&self, key: &str, value: &'d Value) -> Self {
@@ -303,9 +311,9 @@ impl<'d> Node<'d> {
         Self { document: self.document, value, path }
     }
 
-    fn not_a<T>(&self, shape: &str) -> Vec<T> {
+    fn not_a<T>(&self, shape: String) -> Vec<T> {
         if !self.value.is_null() {
-            self.problem(format!("{} must be {shape}", self.name()));
+            self.problem(tr!("{key} must be {shape}", key = self.name(), shape));
         }
         Vec::new()
     }
@@ -321,7 +329,8 @@ fn scalar(value: &Value) -> Option<String> {
 }
 
 fn invalid(error: impl std::fmt::Display) -> String {
-    format!(
-        "not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`"
+    tr!(
+        "not valid YAML: {error}; check the indentation, and quote values that hold `: ` or ` #`",
+        error
     )
 }

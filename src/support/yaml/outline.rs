@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use saphyr_parser::{Event, Parser};
 
+use crate::support::words::tr;
+
 const MAX_DEPTH: usize = 64;
 /// Both count each alias as what it stands for.
 const MAX_VALUES: usize = 50_000;
@@ -84,11 +86,13 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
             return Err((line, too_deep()));
         }
         if size[0] > MAX_VALUES || size[1] > MAX_TEXT {
-            let limit = format!("{MAX_VALUES} values or {} MiB", MAX_TEXT >> 20);
+            let limit =
+                tr!("{limit} values or {size} MiB", limit = MAX_VALUES, size = MAX_TEXT >> 20);
             return Err((
                 line,
-                format!(
-                    "with its aliases written out, the YAML is over the limit of {limit}; shorten it"
+                tr!(
+                    "with its aliases written out, the YAML is over the limit of {limit}; shorten it",
+                    limit
                 ),
             ));
         }
@@ -97,7 +101,7 @@ pub fn lines_by_path(text: &str) -> Result<HashMap<String, usize>, (usize, Strin
 }
 
 fn too_deep() -> String {
-    format!("the YAML nests deeper than the limit of {MAX_DEPTH}; flatten it")
+    tr!("the YAML nests deeper than the limit of {limit}; flatten it", limit = MAX_DEPTH)
 }
 
 /// serde_yaml forgives more, such as a bracket's content that is not indented. It gets such a text if that cannot be large.

@@ -20,6 +20,9 @@ use super::Node;
 /// }
 /// ```
 ///
+/// The first sentence of a comment in the config stands in `docs/settings.md`. A default that the
+/// schema cannot hold as a value is told in a last sentence, `Default: ...`.
+///
 /// Every key is read even if another is wrong, so that all problems are reported at once. A default
 /// may use the fields above it, each as an `Option`. A struct with a [`Later`](super::Later) field
 /// takes the lifetime `'d`.
@@ -72,6 +75,13 @@ macro_rules! section {
                 Some($name { $($field: $field?,)+ })
             }
 
+            /// In the order of the keys.
+            #[allow(clippy::extra_unused_lifetimes)]
+            fn defaults<$($lifetime)?>() -> Vec<Option<serde_json::Value>> {
+                $(let $field = None::<$type>$(.or(Some($default)))?;)+
+                vec![$($field.as_ref().and_then(FromYaml::as_written),)+]
+            }
+
             impl<'d> FromYaml<'d> for $name $(<$lifetime>)? {
                 fn read(node: &Node<'d>) -> Option<Self> {
                     from_nodes(Key::find_all(&keys(), node))
@@ -82,7 +92,7 @@ macro_rules! section {
                 }
 
                 fn schema() -> serde_json::Value {
-                    Key::schema_of_all(&keys())
+                    Key::schema_of_all(&keys(), defaults())
                 }
             }
         };
@@ -97,7 +107,8 @@ pub struct Key {
     pub required: bool,
     pub description: &'static str,
     pub type_schema: fn() -> Value,
-    /// Keywords that add to those of the type's schema, or replace them.
+    /// Keywords that add to those of the type's schema, or replace them. A null removes one, as
+    /// `default` must be where it depends on another key.
     pub schema: Value,
     /// Another key that the schema asks for wherever this one is written.
     pub goes_with: Option<&'static str>,
@@ -113,9 +124,12 @@ impl Key {
         keys.iter().map(find).collect()
     }
 
-    pub fn schema_of_all(keys: &[Self]) -> Value {
-        let properties: Map<String, Value> =
-            keys.iter().map(|key| (key.name.to_owned(), key.full_schema())).collect();
+    pub fn schema_of_all(keys: &[Self], defaults: Vec<Option<Value>>) -> Value {
+        let properties: Map<String, Value> = keys
+            .iter()
+            .zip(defaults)
+            .map(|(key, default)| (key.name.to_owned(), key.full_schema(default)))
+            .collect();
         let mut schema =
             json!({"type": "object", "additionalProperties": false, "properties": properties});
         let required: Vec<_> = keys.iter().filter(|key| key.required).map(|key| key.name).collect();
@@ -130,10 +144,14 @@ impl Key {
         schema
     }
 
-    fn full_schema(&self) -> Value {
+    fn full_schema(&self, default: Option<Value>) -> Value {
         let mut schema = (self.type_schema)();
+        schema["default"] = default.into();
         for (keyword, value) in self.schema.as_object().into_iter().flatten() {
             schema[keyword] = value.clone();
+        }
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.retain(|_, value| !value.is_null());
         }
         if !self.description.is_empty() {
             schema["description"] = self.description.trim().into();
@@ -204,7 +222,7 @@ mod tests {
             "properties": {
                 "type": {"type": "string", "minLength": 2, "description": "What kind it is."},
                 "timer": Duration::schema(),
-                "trays": {"type": "integer", "minimum": 1},
+                "trays": {"type": "integer", "minimum": 1, "default": 1},
             },
         });
         assert_eq!(Oven::schema(), expected);

@@ -1,5 +1,7 @@
 //! What comes along when YAML is pasted from a web page or a chat, and that a parser's error does not name.
 
+use crate::support::words::tr;
+
 /// One is not an error in itself, as it may stand inside a text. It explains an error that is near.
 pub struct Stray {
     pub line: usize,
@@ -32,26 +34,27 @@ pub fn near(strays: &[Stray], line: usize) -> Option<&Stray> {
 
 fn in_line(line: &str) -> Option<String> {
     if line.starts_with("```") || line.starts_with("~~~") {
-        return Some(
+        return Some(tr!(
             "this line is a Markdown code fence; delete it, and the one at the other end"
-                .to_owned(),
-        );
+        ));
     }
     if line.trim_start_matches([' ', '-']).starts_with('\t') {
-        return Some("this line is indented with a tab; use spaces".to_owned());
+        return Some(tr!("this line is indented with a tab; use spaces"));
     }
     let before_comment = line.split(" #").next().unwrap_or_default();
     before_comment.chars().zip(1..).find_map(|(character, column)| {
         let kind = match character {
-            '\u{a0}' | '\u{2007}' | '\u{202f}' => "a no-break space",
-            '\u{200b}' | '\u{2060}' | '\u{feff}' => "a zero-width space",
-            other if other.is_whitespace() && !other.is_ascii() => "a wide or thin space",
+            '\u{a0}' | '\u{2007}' | '\u{202f}' => tr!("a no-break space"),
+            '\u{200b}' | '\u{2060}' | '\u{feff}' => tr!("a zero-width space"),
+            other if other.is_whitespace() && !other.is_ascii() => tr!("a wide or thin space"),
             _ => return None,
         };
-        Some(format!(
-            "column {column} holds {kind} (U+{:04X}), which YAML does not take for a space; \
+        Some(tr!(
+            "column {column} holds {kind} (U+{code}), which YAML does not take for a space; \
              type that part again",
-            u32::from(character)
+            column,
+            kind,
+            code = format!("{:04X}", u32::from(character))
         ))
     })
 }

@@ -21,6 +21,11 @@ pub trait FromYaml<'d>: Sized {
     fn absent() -> Option<Self> {
         None
     }
+
+    /// As a file would have it, for the schema's `default`. None if it is not a single value.
+    fn as_written(&self) -> Option<Value> {
+        None
+    }
 }
 
 /// The schema of a whole file that is read as `T`.
@@ -46,6 +51,10 @@ macro_rules! plain_types {
             fn schema() -> Value {
                 json!($schema)
             }
+
+            fn as_written(&self) -> Option<Value> {
+                Some(json!(self))
+            }
         }
     )+};
 }
@@ -57,8 +66,27 @@ plain_types! {
     u32: parse, {"type": "integer", "minimum": 0};
     NonZeroU32: parse, {"type": "integer", "minimum": 1};
     NonZeroUsize: parse, {"type": "integer", "minimum": 1};
-    Duration: duration, {"type": ["string", "integer"], "examples": ["30s", "15m", "2h"]};
+    usize: parse, {"type": "integer", "minimum": 0};
     Value: json, {};
+}
+
+impl FromYaml<'_> for Duration {
+    fn read(node: &Node) -> Option<Self> {
+        node.duration()
+    }
+
+    fn schema() -> Value {
+        json!({"type": ["string", "integer"], "examples": ["30s", "15m", "2h"]})
+    }
+
+    /// Whole days are told as such: humantime would make months of them.
+    fn as_written(&self) -> Option<Value> {
+        const DAY: u64 = 24 * 60 * 60;
+        Some(Value::String(match self.as_secs() {
+            seconds if seconds >= DAY && seconds % DAY == 0 => format!("{}d", seconds / DAY),
+            _ => humantime::format_duration(*self).to_string(),
+        }))
+    }
 }
 
 impl<'d, T: FromYaml<'d>> FromYaml<'d> for Option<T> {

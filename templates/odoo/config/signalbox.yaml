@@ -1,4 +1,4 @@
-# Every key is described in docs/configuration.md, and this workspace in docs/erp.md.
+# Every key is described in docs/settings.md, and this workspace in docs/erp.md.
 version: 1
 retention: {snapshots: 7d, artifacts: 90d}
 

@@ -23,6 +23,7 @@ use crate::domain::bkn::{Fold, Kind};
 use crate::domain::protocol::text_of;
 use crate::support::failure::Failure;
 use crate::support::watchdog::{CONNECT_WITHIN, Watchdog};
+use crate::support::words::tr;
 
 pub enum Connection {
     Sqlite(Sqlite),
@@ -106,12 +107,16 @@ impl Connection {
         let connected = tokio::time::timeout(CONNECT_WITHIN, connect)
             .await
             .ok()
-            .context("it did not answer")
+            .with_context(|| tr!("it did not answer"))
             .flatten();
         connected.map_err(|error| {
             let cause = error.root_cause();
-            Failure::unavailable(format!("cannot open the business database {address}: {cause}"))
-                .into()
+            Failure::unavailable(tr!(
+                "cannot open the business database {address}: {cause}",
+                address,
+                cause
+            ))
+            .into()
         })
     }
 
@@ -395,8 +400,9 @@ fn plain(error: sqlx::Error) -> anyhow::Error {
     let number = error.try_downcast_ref().map(sqlx::mysql::MySqlDatabaseError::number);
     match (code.as_ref(), number) {
         ("57014", _) | (_, Some(1028 | 1317 | 1969 | 3024)) => OutOfTime(message).into(),
-        ("55P03", _) | (_, Some(1205)) => Failure::unavailable(format!(
-            "another session holds a lock in the business database ({message})"
+        ("55P03", _) | (_, Some(1205)) => Failure::unavailable(tr!(
+            "another session holds a lock in the business database ({message})",
+            message
         ))
         .into(),
         // SQLSTATE: the connection is lost, or the server is shutting down.

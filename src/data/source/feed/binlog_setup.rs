@@ -7,14 +7,16 @@ use sqlx::Row;
 
 use super::{Feed, binlog_values, costs_a_fresh_read};
 use crate::data::source::driver::Connection;
+use crate::support::words::tr;
 
-/// A variable, the value it needs, and how to set it. One that a server lacks is no obstacle.
-const SETTINGS: [(&str, &str, &str); 5] = [
-    ("log_bin", "ON", "start the server with --log-bin and --server-id=1"),
-    ("binlog_format", "ROW", "run SET GLOBAL binlog_format = 'ROW'"),
-    ("binlog_row_image", "FULL", "run SET GLOBAL binlog_row_image = 'FULL'"),
-    ("log_bin_compress", "OFF", "run SET GLOBAL log_bin_compress = OFF"),
-    ("binlog_row_value_options", "", "run SET GLOBAL binlog_row_value_options = ''"),
+/// A variable, the value it needs, and the statement that sets it, if one can. One that a server
+/// lacks is no obstacle.
+const SETTINGS: [(&str, &str, Option<&str>); 5] = [
+    ("log_bin", "ON", None),
+    ("binlog_format", "ROW", Some("SET GLOBAL binlog_format = 'ROW'")),
+    ("binlog_row_image", "FULL", Some("SET GLOBAL binlog_row_image = 'FULL'")),
+    ("log_bin_compress", "OFF", Some("SET GLOBAL log_bin_compress = OFF")),
+    ("binlog_row_value_options", "", Some("SET GLOBAL binlog_row_value_options = ''")),
 ];
 
 pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
@@ -22,14 +24,17 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     let variables = connection
         .texts::<2>("SHOW GLOBAL VARIABLES WHERE variable_name LIKE '%bin%'", &[])
         .await?;
-    for (name, wanted, remedy) in SETTINGS {
+    for (name, wanted, statement) in SETTINGS {
+        let remedy = match statement {
+            Some(statement) => tr!("run {statement}", statement),
+            None => tr!("start the server with --log-bin and --server-id=1"),
+        };
         let wrong = variables
             .iter()
             .find(|[known, value]| known == name && !value.eq_ignore_ascii_case(wanted));
-        obstacles
-            .extend(wrong.map(|[_, value]| {
-                format!("streaming cannot work with {name} = {value}; {remedy}")
-            }));
+        obstacles.extend(wrong.map(|[_, value]| {
+            tr!("streaming cannot work with {name} = {value}; {remedy}", name, value, remedy)
+        }));
     }
     let views = connection
         .texts::<1>(
@@ -39,9 +44,7 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         .await?;
     let read_views = views.concat().into_iter().filter(|view| feed.table_names().contains(view));
     obstacles.extend(read_views.map(|view| {
-        format!(
-            "`{view}` is a view, whose changes are in no log; read its tables, or use `sync: polling`"
-        )
+        tr!("`{view}` is a view, whose changes are in no log; read its tables, or use `sync: polling`", view)
     }));
 
     let grants = connection.texts::<1>("SHOW GRANTS", &[]).await?.concat();
@@ -63,7 +66,12 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
     ] {
         let missing = (!has(names, scope) && !has_role).then_some(names[0]);
         obstacles.extend(missing.map(|name| {
-            format!("streaming needs the {name} privilege; run GRANT {name} ON {on} TO {account}")
+            tr!(
+                "streaming needs the {name} privilege; run GRANT {name} ON {on} TO {account}",
+                name,
+                on,
+                account
+            )
         }));
     }
     if obstacles.is_empty() {
@@ -88,7 +96,7 @@ pub async fn log_status(connection: &mut Connection) -> Result<LogStatus> {
         Ok(row) => row,
         Err(first) => connection.first_row("SHOW BINARY LOG STATUS").await.map_err(|_| first)?,
     };
-    let row = row.context("the server keeps no binary log")?;
+    let row = row.with_context(|| tr!("the server keeps no binary log"))?;
     Ok(LogStatus {
         file: row.try_get_unchecked(0)?,
         offset: row.try_get_unchecked::<&str, _>(1)?.parse()?,
@@ -102,8 +110,9 @@ async fn silence(connection: &mut Connection, database: &str) -> Result<Option<S
     let log = log_status(connection).await?;
     let lists = |names: &str| names.split(',').any(|name| name == database);
     if lists(&log.ignored) || !(log.only.is_empty() || lists(&log.only)) {
-        return Ok(Some(format!(
-            "the binary log leaves out the database `{database}`; change binlog-do-db and binlog-ignore-db, or use `sync: polling`"
+        return Ok(Some(tr!(
+            "the binary log leaves out the database `{database}`; change binlog-do-db and binlog-ignore-db, or use `sync: polling`",
+            database
         )));
     }
     let mut facts = HashMap::new();
@@ -118,8 +127,8 @@ async fn silence(connection: &mut Connection, database: &str) -> Result<Option<S
     let is_on = |name: &str| facts.get(name).is_some_and(|value| value != "OFF" && value != "0");
     let is_replica = ["Slaves_running", "read_only", "wsrep_on"].into_iter().any(is_on);
     Ok((is_replica && !is_on("log_slave_updates") && !is_on("log_replica_updates")).then(|| {
-        "this server is a replica with log_slave_updates = OFF, so its log lacks what it replicates; \
-         start it with --log-slave-updates, or use `sync: polling`".to_owned()
+        tr!("this server is a replica with log_slave_updates = OFF, so its log lacks what it replicates; \
+         start it with --log-slave-updates, or use `sync: polling`")
     }))
 }
 
@@ -143,10 +152,7 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
     let mut cautions = Vec::new();
     for table in feed.followed(&mut session).await? {
         if versioned.contains(&table.name) {
-            cautions.push(format!(
-                "`{}` is system-versioned, so each change to it costs a fresh read of every table; use `sync: polling`",
-                table.name
-            ));
+            cautions.push(tr!("`{table}` is system-versioned, so each change to it costs a fresh read of every table; use `sync: polling`", table = table.name));
         }
         for column in &table.columns {
             // A compressed column hides the rest of its row too.

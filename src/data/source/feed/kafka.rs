@@ -18,6 +18,7 @@ use super::debezium::{self, Decoder};
 use super::{Feed, Followed, Outlet, Position, Stale, Transaction, digest_of};
 use crate::config::{SaslMechanism, SourceAddress, SourceSettings};
 use crate::data::source::Session;
+use crate::support::words::tr;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 /// The engine connects again by itself, and shows the trouble meanwhile.
@@ -47,7 +48,7 @@ impl Cluster {
         let brokers = &feed.settings.kafka.brokers;
         ensure!(
             !brokers.is_empty(),
-            "`sync: kafka` needs a broker; list one under `source.kafka.brokers`"
+            tr!("`sync: kafka` needs a broker; list one under `source.kafka.brokers`")
         );
         let backoff = BackoffConfig { deadline: Some(RETRY_FOR), ..BackoffConfig::default() };
         let builder =
@@ -65,22 +66,17 @@ impl Cluster {
         };
         answered(connect).await.map_err(|error| {
             anyhow!(
-                "cannot reach Kafka at {}: {}; check `source.kafka.brokers`, and its `tls` and `sasl`",
-                brokers.join(", "),
-                error.root_cause()
-            )
+                tr!("cannot reach Kafka at {brokers}: {cause}; check `source.kafka.brokers`, and its `tls` and `sasl`", brokers = brokers.join(", "), cause = error.root_cause()))
         })
     }
 
     fn topic_of(&self, feed: Feed<'_>, table: &str) -> Result<(&String, &BTreeSet<i32>)> {
         let topic = feed.settings.kafka.topic(table).with_context(|| {
-            format!("no topic is named for `{table}`; set `source.kafka.topic_prefix`, or list it under `topics`")
+            tr!("no topic is named for `{table}`; set `source.kafka.topic_prefix`, or list it under `topics`", table)
         })?;
         self.topics.get_key_value(&topic).with_context(|| {
-            format!(
-                "Kafka has no topic `{topic}`; add `{table}` to the connector's table.include.list, \
-                 or create the topic if the table is still empty"
-            )
+            tr!("Kafka has no topic `{topic}`; add `{table}` to the connector's table.include.list, \
+                 or create the topic if the table is still empty", topic, table)
         })
     }
 
@@ -173,8 +169,10 @@ fn is_zstd_refusal(error: &anyhow::Error) -> bool {
 fn with_login(mut builder: ClientBuilder, settings: &SourceSettings) -> Result<ClientBuilder> {
     ensure!(
         !settings.kafka.exposes_password(),
-        "a `plain` login would send the password in clear; add `tls: true` to `source.kafka`, or \
+        tr!(
+            "a `plain` login would send the password in clear; add `tls: true` to `source.kafka`, or \
          allow that with `tls: false`"
+        )
     );
     if let Some(tls) = settings.kafka.tls() {
         builder = builder.tls_config(tls.client_config(&settings.root)?.into());
@@ -205,8 +203,10 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
     let cluster = Cluster::connect(feed).await?;
     let unseen = |Parent { table, .. }| {
         let why = cluster.topic_of(feed, &table).err()?;
-        Some(format!(
-            "what a change to `{table}` cascades into the network's tables would go unnoticed, as {why}"
+        Some(tr!(
+            "what a change to `{table}` cascades into the network's tables would go unnoticed, as {why}",
+            table,
+            why
         ))
     };
     let mut cautions: Vec<String> = parents(feed).await?.into_iter().filter_map(unseen).collect();
@@ -216,11 +216,8 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
         let fetched =
             answered(partition.client.fetch_records(partition.end().await?, 1..2, 0)).await;
         if fetched.is_err_and(|error| is_zstd_refusal(&error)) {
-            cautions.push(format!(
-                "the topic {} has compression.type=zstd, so each change costs a fresh read of every \
-                 table; set it to `producer` or `lz4`",
-                partition.client.topic()
-            ));
+            cautions.push(tr!("the topic {topic} has compression.type=zstd, so each change costs a fresh read of every \
+                 table; set it to `producer` or `lz4`", topic = partition.client.topic()));
         }
     }
     Ok(cautions)
@@ -229,7 +226,7 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
 async fn answered<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T> {
     Ok(timeout(ANSWER_WITHIN, request)
         .await
-        .map_err(|_| anyhow!("the broker did not answer"))??)
+        .map_err(|_| anyhow!(tr!("the broker did not answer")))??)
 }
 
 pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Feed, costs_a_fresh_read};
 use crate::data::source::Source;
 use crate::data::source::driver::{Connection, postgres};
+use crate::support::words::tr;
 
 /// The table `$1` with its partitions and children, at any depth.
 pub const FAMILY: &str = "WITH RECURSIVE family(member) AS (
@@ -32,8 +33,10 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         "SELECT tablename::text FROM pg_publication_tables t WHERE pubname = $1 AND {IS_FILTERED}"
     );
     for [table] in connection.texts(&filtered, &[slot]).await? {
-        obstacles.push(format!(
-            "the publication leaves out rows of `{table}`; as its owner, run {remedy}"
+        obstacles.push(tr!(
+            "the publication leaves out rows of `{table}`; as its owner, run {remedy}",
+            table,
+            remedy
         ));
     }
     let may_create = "SELECT '' WHERE has_database_privilege(current_database(), 'CREATE')";
@@ -41,7 +44,7 @@ pub async fn obstacles(feed: Feed<'_>) -> Result<Vec<String>> {
         && !connection.texts::<1>(may_create, &[]).await?.is_empty();
     if !may_publish && !is_published(feed, &mut connection).await? {
         obstacles
-            .push(format!("this role cannot publish the tables; as their owner, run {remedy}"));
+            .push(tr!("this role cannot publish the tables; as their owner, run {remedy}", remedy));
     }
     connection.close().await?;
     Ok(obstacles)
@@ -58,20 +61,18 @@ async fn server_obstacles(connection: &mut Connection, slot: &str) -> Result<Vec
         connection.texts(facts, &[slot]).await?.pop().unwrap_or_default();
     let mut obstacles = Vec::new();
     if level != "logical" {
-        obstacles.push(format!("streaming cannot work with wal_level = {level}; run ALTER SYSTEM SET wal_level = logical, and restart the server"));
+        obstacles.push(tr!("streaming cannot work with wal_level = {level}; run ALTER SYSTEM SET wal_level = logical, and restart the server", level));
     }
     let is_ours = |name: &str| name == "*" || name.eq_ignore_ascii_case(postgres::APPLICATION);
     if standbys.split([' ', ',', '(', ')', '"']).any(is_ours) {
-        obstacles.push(format!(
-            "with synchronous_standby_names = '{standbys}', the stream would count as a standby, and commits \
-             would wait for it; list your standbys by name, or use `sync: polling`"
-        ));
+        obstacles.push(tr!("with synchronous_standby_names = '{standbys}', the stream would count as a standby, and commits \
+             would wait for it; list your standbys by name, or use `sync: polling`", standbys));
     }
     if may_replicate != "true" {
-        obstacles.push(format!("streaming needs a role that may replicate; run ALTER ROLE {role} REPLICATION, or on RDS, GRANT rds_replication TO {role}"));
+        obstacles.push(tr!("streaming needs a role that may replicate; run ALTER ROLE {role} REPLICATION, or on RDS, GRANT rds_replication TO {role}", role));
     }
     if has_room != "true" {
-        obstacles.push("every replication slot is taken; drop one, or raise max_replication_slots with ALTER SYSTEM and restart".to_owned());
+        obstacles.push(tr!("every replication slot is taken; drop one, or raise max_replication_slots with ALTER SYSTEM and restart"));
     }
     Ok(obstacles)
 }
@@ -102,28 +103,36 @@ async fn members(feed: Feed<'_>, connection: &mut Connection) -> Result<Vec<Memb
             connection.texts(&facts, &[&table]).await?
         {
             let hidden = match kind.as_str() {
-                "view" => Some(format!(
-                    "`{member}` is a view, whose changes are in no log; read its tables, or use `sync: polling`"
+                "view" => Some(tr!(
+                    "`{member}` is a view, whose changes are in no log; read its tables, or use `sync: polling`",
+                    member
                 )),
-                "child" => Some(format!(
-                    "`{member}` inherits from `{name}`, whose stream leaves it out; use partitions, or `sync: polling`"
+                "child" => Some(tr!(
+                    "`{member}` inherits from `{name}`, whose stream leaves it out; use partitions, or `sync: polling`",
+                    member,
+                    name
                 )),
-                "unlogged" => Some(format!(
-                    "`{member}` is unlogged; run ALTER TABLE {member} SET LOGGED, or use `sync: polling`"
+                "unlogged" => Some(tr!(
+                    "`{member}` is unlogged; run ALTER TABLE {member} SET LOGGED, or use `sync: polling`",
+                    member
                 )),
-                "secured" => Some(format!(
-                    "`{member}` has row-level security, and the stream would bring rows that this role may not read; use `sync: polling`"
+                "secured" => Some(tr!(
+                    "`{member}` has row-level security, and the stream would bring rows that this role may not read; use `sync: polling`",
+                    member
                 )),
                 _ => None,
             };
             let harm = if has_identity != "true" {
-                Some(format!(
-                    "`{member}` has no primary key that a stream can use; run ALTER TABLE {member} REPLICA IDENTITY FULL"
+                Some(tr!(
+                    "`{member}` has no primary key that a stream can use; run ALTER TABLE {member} REPLICA IDENTITY FULL",
+                    member
                 ))
             } else if !computed.is_empty() {
-                Some(format!(
+                Some(tr!(
                     "`{member}` has REPLICA IDENTITY FULL and the virtual column `{computed}`, so once published it would refuse \
-                     every UPDATE; give it a primary key and REPLICA IDENTITY DEFAULT, or use `sync: polling`"
+                     every UPDATE; give it a primary key and REPLICA IDENTITY DEFAULT, or use `sync: polling`",
+                    member,
+                    computed
                 ))
             } else {
                 None
@@ -172,9 +181,10 @@ pub async fn cautions(feed: Feed<'_>) -> Result<Vec<String>> {
     let idle = "SELECT slot_name::text FROM pg_replication_slots
                   WHERE slot_name ~ '^signalbox_' AND slot_name <> $1 AND NOT active AND database = current_database()";
     for [slot] in session.connection.texts(idle, &[&feed.settings.slot]).await? {
-        cautions.push(format!(
+        cautions.push(tr!(
             "the server keeps its log for the idle slot {slot}; if that was for this workspace in \
-             another folder, run SELECT pg_drop_replication_slot('{slot}')"
+             another folder, run SELECT pg_drop_replication_slot('{slot}')",
+            slot
         ));
     }
     session.commit().await?;

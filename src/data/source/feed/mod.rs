@@ -25,6 +25,7 @@ use crate::config::{SourceAddress, SourceSettings};
 use crate::domain::bkn::{Network, Property, Table};
 use crate::domain::protocol::{Fields, SyncMode, Time};
 use crate::support::watchdog::CONNECT_WITHIN;
+use crate::support::words::tr;
 
 pub use logical_setup::drop_slot;
 
@@ -105,17 +106,15 @@ impl Feed<'_> {
         let queries = names.iter().filter_map(|name| self.source.queries.named(name));
         let queries: Vec<String> = queries
             .map(|query| {
-                format!(
-                    "{} is a query, whose changes are in no log; use `sync: polling`",
-                    query.file
+                tr!(
+                    "{file} is a query, whose changes are in no log; use `sync: polling`",
+                    file = query.file
                 )
             })
             .collect();
         match &self.source.address {
             _ if self.rereads() => Ok(Vec::new()),
-            SourceAddress::Api => {
-                Ok(vec!["an API has no log to follow; use `sync: polling`".to_owned()])
-            }
+            SourceAddress::Api => Ok(vec![tr!("an API has no log to follow; use `sync: polling`")]),
             _ if !queries.is_empty() => Ok(queries),
             _ if self.mode == SyncMode::Kafka => kafka::obstacles(self).await,
             SourceAddress::Sqlite(_) => Ok(Vec::new()),
@@ -137,11 +136,13 @@ impl Feed<'_> {
                 SourceAddress::Postgres(url) => logical::try_login(url).await,
             }
         };
-        let login =
-            tokio::time::timeout(CONNECT_WITHIN, login).await.ok().context("it did not answer");
+        let login = tokio::time::timeout(CONNECT_WITHIN, login)
+            .await
+            .ok()
+            .with_context(|| tr!("it did not answer"));
         let refused = |error: anyhow::Error| {
             let cause = error.root_cause();
-            format!("the stream cannot log in: {cause}; mend that, or use `sync: polling`")
+            tr!("the stream cannot log in: {cause}; mend that, or use `sync: polling`", cause)
         };
         Ok(login.flatten().err().map(refused).into_iter().collect())
     }
@@ -263,9 +264,11 @@ impl Followed {
 }
 
 fn costs_a_fresh_read(table: &str, column: &str) -> String {
-    format!(
+    tr!(
         "the stream cannot read `{table}.{column}`, so a change to it costs a fresh read of every table; \
-         leave it out of the network, or use `sync: polling`"
+         leave it out of the network, or use `sync: polling`",
+        table,
+        column
     )
 }
 

@@ -15,6 +15,8 @@ use sqlx_core::net::{Socket, SocketIntoBox};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 
+use crate::support::words::tr;
+
 /// PostgreSQL's SSLRequest message: its length, and the code 80877103.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
@@ -41,7 +43,7 @@ async fn connect_with_tls(url: &Url, options: &PgConnectOptions) -> Result<Optio
     match server.read_u8().await? {
         b'S' => {}
         b'N' if matches!(mode, PgSslMode::Prefer) => return Ok(None),
-        _ => bail!("the server does not offer TLS"),
+        _ => bail!(tr!("the server does not offer TLS")),
     }
 
     let root = certificate(url, &["sslrootcert", "ssl-root-cert", "ssl-ca"], "PGSSLROOTCERT");

@@ -24,7 +24,7 @@ pub fn read(
 ) -> Result<Sheet> {
     let label = label.unwrap_or("utf-8");
     let encoding = Encoding::for_label(label.as_bytes()).with_context(|| {
-        format!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le")
+        tr!("unknown encoding `{label}`; try gbk, windows-1252 or utf-16le", label)
     })?;
     let (text, encoding, garbled) = encoding.decode(bytes);
     if garbled || text.contains('\0') {
@@ -46,8 +46,10 @@ pub fn read(
         || text.bytes().filter(|byte| SEPARATORS.contains(byte) || b"\r\n".contains(byte)).count();
     ensure!(
         text.len() <= MAX_CELLS || cells() <= MAX_CELLS,
-        "it is over the limit of {} million cells; split it",
-        MAX_CELLS / 1_000_000
+        tr!(
+            "it is over the limit of {limit} million cells; split it",
+            limit = MAX_CELLS / 1_000_000
+        )
     );
     let fit = |separator: &&u8| {
         split(&text, **separator, quotes, SEARCHED_ROWS, |_, _, _| Ok(()))

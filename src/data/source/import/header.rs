@@ -128,9 +128,10 @@ impl Destination {
         let table = in_source(name)
             .or_else(|| in_source(described.iter().find(|table| table.id == name)?.name))
             .with_context(|| {
-                format!(
-                    "the source has no table `{name}`; {}",
-                    suggest(name, known.iter().map(String::as_str))
+                tr!(
+                    "the source has no table `{name}`; {remedy}",
+                    name,
+                    remedy = suggest(name, known.iter().map(String::as_str))
                 )
             })?;
         let described: Vec<_> =
@@ -174,7 +175,7 @@ impl Destination {
         let keys = if keeps_own_key { keys } else { network_keys };
         ensure!(
             !keys.is_empty(),
-            "the table `{table}` has no primary key to match rows by; give it one"
+            tr!("the table `{table}` has no primary key to match rows by; give it one", table)
         );
 
         for Slot { target, .. } in &mut columns {

@@ -10,6 +10,7 @@ use super::sheet::{self, Cell, Sheet};
 use super::{cells, dates::DateStyle, header::SEARCHED_ROWS, notes};
 use crate::data::source::Column;
 use crate::domain::bkn::Kind;
+use crate::support::words::tr;
 
 pub struct Outline {
     pub columns: Vec<Column>,
@@ -25,8 +26,10 @@ impl Outline {
         let width = |cells: &[Cell]| cells.iter().filter(|cell| !cell.text().is_empty()).count();
         // A title above the header is narrower than it is.
         let top = sheet.rows(0).take(SEARCHED_ROWS).enumerate().collect::<Vec<_>>().into_iter();
-        let (index, (_, header)) =
-            top.rev().max_by_key(|(_, (_, cells))| width(cells)).context("it is empty")?;
+        let (index, (_, header)) = top
+            .rev()
+            .max_by_key(|(_, (_, cells))| width(cells))
+            .with_context(|| tr!("it is empty"))?;
         let mut columns = Vec::new();
         for (position, name) in
             header.iter().map(Cell::text).enumerate().filter(|(_, name)| !name.is_empty())
