@@ -38,6 +38,7 @@ use crate::engine::client::Client;
 
 pub use action::Action;
 pub use guide::{Caption, Cue, Guide, Scene, Stage};
+pub use look::text::wrap;
 pub use settings::Options;
 pub use terminal::require_terminal;
 
