@@ -17,7 +17,7 @@ pub struct Ahead {
     key: Option<String>,
     #[command(flatten)]
     of: OfType,
-    /// Only those that are short within so many days
+    /// List only those that are short within so many days
     #[arg(long, value_name = "DAYS", conflicts_with = "key", value_parser = |days: &str| days.trim_end_matches('d').parse::<u32>())]
     within: Option<u32>,
 }

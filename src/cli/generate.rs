@@ -8,21 +8,32 @@ use clap::{CommandFactory, Subcommand, ValueEnum};
 use serde_json::json;
 
 use super::arguments::Arguments;
+use super::help;
 use super::output::Output;
 
 #[derive(Subcommand)]
 pub enum GenerateCommand {
     /// Print the script that completes commands in a shell
-    Completions { shell: clap_complete::Shell },
-    /// Print the man page, or write one for each command into a folder
-    Man { dir: Option<PathBuf> },
-    /// Print the JSON Schema of a file, for an editor to check it by
-    Schema { of: Format },
+    Completions {
+        /// The shell that you use
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write each command's into a folder
+    Man {
+        /// The folder to write the pages into
+        dir: Option<PathBuf>,
+    },
+    /// Print the JSON Schema by which an editor can check a file
+    Schema {
+        /// The kind of file
+        #[arg(value_name = "FORMAT")]
+        of: Format,
+    },
 }
 
 #[derive(Clone, ValueEnum)]
 pub enum Format {
-    /// config/signalbox.yaml
+    /// The workspace's config/signalbox.yaml
     Config,
     /// A skill's assets/contract.yaml
     Contract,
@@ -35,11 +46,11 @@ pub fn run(command: GenerateCommand, out: &Output) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Arguments::command(), "signalbox", &mut text);
         }
         GenerateCommand::Man { dir: None } => {
-            clap_mangen::Man::new(Arguments::command()).render(&mut text)?
+            clap_mangen::Man::new(help::for_man_pages()).render(&mut text)?
         }
         GenerateCommand::Man { dir: Some(dir) } => {
             let written = std::fs::create_dir_all(&dir)
-                .and_then(|()| clap_mangen::generate_to(Arguments::command(), &dir));
+                .and_then(|()| clap_mangen::generate_to(help::for_man_pages(), &dir));
             written.with_context(|| format!("cannot write to {}", dir.display()))?;
             let line = format!("Wrote the man pages to {}.", dir.display());
             out.tell(&json!({"folder": dir}), line)?;

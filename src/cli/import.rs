@@ -13,29 +13,31 @@ use crate::domain::protocol::{
 use crate::engine::client::Client;
 use crate::support::words::tr;
 
-const ANSWERS: &str = "When a refusal names it";
+pub const ANSWERS: &str = "Answers, for when an import is refused";
 
 #[derive(Args)]
 pub struct Import {
+    /// The file to read
     file: PathBuf,
+    /// The table that the rows go into
     #[arg(long)]
     table: String,
     /// Fill a column from a header of another name
     #[arg(long, value_name = "HEADER=COLUMN", value_parser = last_equals)]
     map: Vec<(String, String)>,
-    /// Give a column one value in every row. Only known rows with that value can be absent
+    /// Give every row this value. Only known rows that have it can count as absent
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = first_equals)]
     set: Vec<(String, String)>,
     /// Leave out this column of the file
     #[arg(long, value_name = "HEADER")]
     skip: Vec<String>,
-    /// The file shows every call that was sent before then: `now`, or such as "2026-01-31 06:00"
+    /// When it was exported (`now`, or "2026-01-31 06:00"), so that earlier orders count as shown
     #[arg(long, value_name = "TIME")]
     as_of: Option<String>,
     /// Add this column up over the rows that share a key
     #[arg(long, value_name = "COLUMN")]
     sum: Vec<String>,
-    /// Leave the known rows that the file lacks as they are
+    /// Keep the known rows that the file lacks
     #[arg(long, group = "absent")]
     keep_absent: bool,
     /// Set this column to 0 in the known rows that the file lacks
@@ -44,32 +46,32 @@ pub struct Import {
     /// Delete the known rows that the file lacks
     #[arg(long, group = "absent")]
     remove_absent: bool,
-    /// Check, show what would change, and write nothing
+    /// Show what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
 
-    /// Such as gbk or windows-1252 [default: UTF-8, or what a byte-order mark says]
+    /// The file's encoding, such as gbk or windows-1252 [default: UTF-8, or what a byte-order mark says]
     #[arg(long, help_heading = ANSWERS)]
     encoding: Option<String>,
-    /// The worksheet, where several fit
+    /// The worksheet to read, where several fit
     #[arg(long, help_heading = ANSWERS)]
     sheet: Option<String>,
-    /// double, backslash or none: how the file writes a quote inside a value
+    /// How the file writes a quote inside a value: double, backslash or none
     #[arg(long, value_name = "STYLE", help_heading = ANSWERS)]
     quotes: Option<Quotes>,
-    /// point or comma, where the file does not show its decimal mark
+    /// The decimal mark, where the file does not show it: point or comma
     #[arg(long, value_name = "MARK", help_heading = ANSWERS)]
     decimal: Option<DecimalMark>,
-    /// day-first or month-first, for dates such as 01/02/2026
+    /// How to read a date such as 01/02/2026: day-first or month-first
     #[arg(long, value_name = "ORDER", help_heading = ANSWERS)]
     dates: Option<DateOrder>,
-    /// zero or blank: what a lone dash means in a column of numbers
+    /// What a lone dash means in a column of numbers: zero or blank
     #[arg(long, value_name = "MEANING", help_heading = ANSWERS)]
     dash: Option<Dash>,
-    /// keep, zero or clear: what a blank cell does to a known figure
+    /// What a blank cell does to a known figure: keep, zero or clear
     #[arg(long, value_name = "MEANING", help_heading = ANSWERS)]
     blank: Option<Blank>,
-    /// skip or read: what to do with a workbook's hidden rows and columns
+    /// What to do with a workbook's hidden rows and columns: skip or read
     #[arg(long, value_name = "TREATMENT", help_heading = ANSWERS)]
     hidden: Option<Hidden>,
     /// Take sums with this sign or code as they are, though the workspace has another currency

@@ -7,6 +7,7 @@ mod assistants;
 mod bindings;
 mod data;
 mod generate;
+mod help;
 mod import;
 mod names;
 mod orders;
@@ -25,7 +26,6 @@ mod team;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
 use self::arguments::{Arguments, Command, SkillCommand, TeamCommand};
@@ -39,7 +39,7 @@ use crate::support::words::Language;
 const NEEDS_ATTENTION: u8 = 3;
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = help::parse();
     arguments.lang.unwrap_or_else(Language::of_locale).activate();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
     let ended = runtime

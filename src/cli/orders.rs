@@ -16,17 +16,17 @@ use crate::support::words::tr;
 
 #[derive(Subcommand)]
 pub enum OrdersCommand {
-    /// List the orders that are not over, the most overdue first
+    /// List the orders still to arrive, the most overdue first
     Orders {
-        /// Only this instance's
+        /// List only those of the instance with this key
         key: Option<String>,
         #[command(flatten)]
         of: OfType,
-        /// Those that are received or cancelled too
+        /// List received and cancelled orders too
         #[arg(long)]
         all: bool,
-        /// Only those that match: words, or status=late, supplier=NAME
-        #[arg(long, value_name = "TEXT", default_value = "")]
+        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex or field=value
+        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         filter: String,
         /// Keep the lines of each order or supplier together
         #[arg(long, value_name = "order|supplier")]
@@ -39,62 +39,65 @@ pub enum OrdersCommand {
 
 #[derive(Args)]
 pub struct Which {
-    /// The run that placed it
+    /// The number of the run that placed the order, as `orders` lists it
     run: i64,
     #[command(flatten)]
     reason: Reason,
-    /// Show what would be sent, and send nothing
+    /// Show what would happen, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 #[derive(Subcommand)]
 pub enum OrderCommand {
-    /// Cancel it. Its alert is then left to people
+    /// Cancel an order, and leave its alert to people
     Cancel {
         #[command(flatten)]
         which: Which,
-        /// Only record that you have cancelled it
+        /// Send nothing, and only record what you did yourself
         #[arg(long)]
         by_hand: bool,
     },
-    /// Change it, or else cancel it and order anew
+    /// Change an order, if need be by cancelling it and ordering anew
     Amend {
         #[command(flatten)]
         which: Which,
-        /// A new input, as in qty=65
+        /// The new value, as in qty=65
         #[arg(long, required = true, value_name = "NAME=VALUE", value_parser = first_equals)]
         set: Vec<(String, String)>,
-        /// Only record that you have changed it
+        /// Send nothing, and only record what you did yourself
         #[arg(long)]
         by_hand: bool,
     },
-    /// Remind the supplier, or record that you have
+    /// Remind the supplier of an order
     Chase {
         #[command(flatten)]
         which: Which,
         /// The date that they now promise
         #[arg(long, value_name = "DATE")]
         due: Option<String>,
-        /// Send no reminder
+        /// Send nothing, and only record what you did yourself
         #[arg(long)]
         by_hand: bool,
     },
-    /// Record that it has arrived, where the data does not tell
+    /// Record that an order has arrived, if your data does not tell
     Receive(Which),
     /// Record an order that was placed some other way
     Add {
+        /// The key of an instance, such as a part's number
         key: String,
         #[command(flatten)]
         of: OfType,
+        /// How many were ordered
         #[arg(long, value_name = "N")]
         qty: rust_decimal::Decimal,
         /// The order's number
         #[arg(long, value_name = "TEXT")]
         number: String,
-        /// By default, after the part's lead time
+        /// When it is due [default: after the part's lead time]
         #[arg(long, value_name = "DATE")]
         due: Option<String>,
+        /// Whom it was ordered from
         #[arg(long, value_name = "NAME")]
         supplier: Option<String>,
         #[command(flatten)]

@@ -14,25 +14,25 @@ const NONE: &str = "none";
 #[derive(Args)]
 #[command(next_help_heading = "Columns, for --template purchasing")]
 pub struct Columns {
-    /// The stock
+    /// The column of the stock
     #[arg(long, value_name = "COLUMN", requires = "template")]
     stock: Option<String>,
-    /// The level below which a part is short
+    /// The column of the level below which a part is short
     #[arg(long, value_name = "COLUMN", requires = "template")]
     minimum: Option<String>,
-    /// What is on order, or `none`
+    /// The column of what is on order, or `none`
     #[arg(long, value_name = "COLUMN", requires = "template")]
     on_order: Option<String>,
-    /// The price of one
+    /// The column of the unit price
     #[arg(long, value_name = "COLUMN", requires = "template")]
     price: Option<String>,
-    /// The supplier
+    /// The column of the supplier
     #[arg(long, value_name = "COLUMN", requires = "template")]
     supplier: Option<String>,
-    /// What tells the parts apart [default: the key, or a file's first column]
+    /// The column of the part's number [default: the key, or a file's first column]
     #[arg(long, value_name = "COLUMN", requires = "template")]
     part: Option<String>,
-    /// What people call a part
+    /// The column of the part's name
     #[arg(long, value_name = "COLUMN", requires = "template")]
     name: Option<String>,
 }

@@ -12,10 +12,10 @@ use crate::support::words::tr;
 
 #[derive(Args)]
 pub struct Replay {
-    /// Only since then: a length of time, such as 7d, or a date
+    /// Go back this far: a length of time, such as 7d, or a date
     #[arg(long, value_name = "TIME", default_value = REPLAYED_SINCE)]
     since: String,
-    /// Only the newest N
+    /// Take only the newest N
     #[arg(long, value_name = "N")]
     limit: Option<u32>,
     /// Decide by the built-in policy, even if a model is connected

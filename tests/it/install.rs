@@ -27,7 +27,10 @@ fn each_command_has_a_man_page() {
     let workspace = Workspace::empty();
     assert_holds(&workspace.ok("man"), &[".TH signalbox 1", "signalbox\\-run(1)", "Exit status"]);
     workspace.ok("man pages");
-    assert_holds(&workspace.read("pages/signalbox-skill-publish.1"), &["SYNOPSIS"]);
+    assert_holds(
+        &workspace.read("pages/signalbox-skill-publish.1"),
+        &["SYNOPSIS", "$ signalbox skill publish"],
+    );
 }
 
 /// A file with every mapping that `schema` describes, in which each key is also there misspelt.

@@ -24,6 +24,7 @@ mod documents;
 mod guards;
 #[cfg(unix)]
 mod handoffs;
+mod help;
 mod housekeeping;
 mod import;
 mod init_from;
