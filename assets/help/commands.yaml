@@ -26,7 +26,7 @@
       json: &run as `run`
     reject:
       examples: [reject 4 --reason "too dear"]
-      exit: *attention
+      exit: It exits 3, as the run ends `rejected`.
       json: *run
     ahead:
       examples: [ahead --within 7, ahead MAT-003]

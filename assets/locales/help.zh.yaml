@@ -279,7 +279,7 @@
 "[default: {value}]": "[默认：{value}]"
 "[one of: {values}]": "[可选值：{values}]"
 "[or set {variable}]": "[也可设置 {variable}]"
-"With no command, it opens the console. If you are new, start with `signalbox demo`.": "不带命令时打开控制台。初次使用，请从 `signalbox demo` 开始。"
+"With no command, it opens the console. Newcomers start with `signalbox demo`.": "不带命令时打开控制台。初次使用，请从 `signalbox demo` 开始。"
 "`signalbox COMMAND --help` explains one command and its options.": "`signalbox 命令 --help` 说明某个命令及其选项。"
 "`signalbox --help` explains the options of every command: {flags}.": "所有命令通用的选项见 `signalbox --help`：{flags}。"
 "Exit status: 0 when done, 1 on an error, 2 on wrong usage, and 3 when a run needs attention or was held.": "退出状态：0 表示完成，1 表示出错，2 表示用法有误，3 表示有运行需要关注或被暂停。"
@@ -311,6 +311,18 @@
 "It then points the workspace's config at that database.": "随后它会让工作区的配置指向该数据库。"
 "For bash, save the script as ~/.local/share/bash-completion/completions/signalbox.": "使用 bash 时，请将脚本保存为 ~/.local/share/bash-completion/completions/signalbox。"
 "It keeps its orders in memory. Its flags make it fail on purpose, so that you can see what Signalbox does then.": "它把订单保存在内存中。可用选项让它故意出错，以便观察 Signalbox 如何应对。"
+"It exits 3, as the run ends `rejected`.": "运行以 `rejected`（已驳回）结束，因此退出状态为 3。"
+
+# Mistakes in a command line
+"There is no command `{typed}`.": "错误：没有 `{typed}` 这个命令。"
+"This command does not take `{typed}`.": "错误：此命令不接受 `{typed}`。"
+"This command needs `{wanted}`.": "错误：此命令需要 `{wanted}`。"
+"Give `{wanted}` only once.": "错误：`{wanted}` 只能给出一次。"
+"`{wanted}` cannot go with `{other}`.": "错误：`{wanted}` 不能与 `{other}` 同时使用。"
+"`{wanted}` needs a value.": "错误：`{wanted}` 需要一个值。"
+"`{wanted}` cannot be `{value}`.": "错误：`{wanted}` 不能是 `{value}`。"
+"Did you mean `{name}`?": "你是指 `{name}` 吗？"
+"Add `--help` to see how the command is used.": "加上 `--help` 可查看命令的用法。"
 
 # What stands for a value, as in `--since <TIME>`
 "ADDR": "地址"

@@ -13,7 +13,7 @@ use crate::domain::protocol::{
 use crate::engine::client::Client;
 use crate::support::words::tr;
 
-pub const ANSWERS: &str = "Answers, for when an import is refused";
+const ANSWERS: &str = "Answers, for when an import is refused";
 
 #[derive(Args)]
 pub struct Import {

@@ -48,6 +48,10 @@ fn wrong_usage_still_exits_2() {
         ("alrets", "alerts"),
         ("--lang fr --help", "fr"),
         ("run", "<KEY>"),
+        ("run --lang zh", "此命令需要 `<键>...`"),
+        ("alrets --lang zh", "没有 `alrets` 这个命令"),
+        ("trace x --lang zh", "`<运行>` 不能是 `x`"),
+        ("schema x --lang zh", "可选值：config, contract"),
     ] {
         let ran = workspace.run(line);
         assert_eq!((ran.status, ran.stdout.as_str()), (2, ""), "{line}");

@@ -3,6 +3,7 @@
 //! A new command needs doc comments, an entry in `assets/help/commands.yaml`, and its Chinese in
 //! `assets/locales/help.zh.yaml`. Then `UPDATE_DOCS=1 cargo test --lib help` writes `docs/commands.md`.
 
+mod misuse;
 mod outline;
 mod page;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::io::Write;
 
 use clap::error::ErrorKind;
 use clap::{Command, CommandFactory, Parser, ValueEnum};
@@ -24,23 +26,31 @@ const EXIT_STATUS: &str = "Exit status: 0 when done, 1 on an error, 2 on wrong u
 
 /// This process's arguments. If they are wrong or ask for help, it says so and exits.
 pub fn parse() -> Arguments {
-    Arguments::try_parse().unwrap_or_else(|error| match error.kind() {
-        ErrorKind::DisplayVersion => error.exit(),
-        _ => help_asked_by(std::env::args_os().collect()).unwrap_or(error).exit(),
-    })
+    Arguments::try_parse().unwrap_or_else(|error| answer(&error, std::env::args_os().collect()))
 }
 
-/// The page that `line` asks for, if any. clap says which that is, and prints it.
-fn help_asked_by(mut line: Vec<OsString>) -> Option<clap::Error> {
-    let catalogue = match take_language(&mut line).unwrap_or_else(Language::of_locale) {
-        Language::English => HashMap::new(),
-        Language::Chinese => chinese(),
-    };
+/// Shows the page that `line` asks for, or else what is wrong with it.
+fn answer(error: &clap::Error, mut line: Vec<OsString>) -> ! {
+    if error.kind() == ErrorKind::DisplayVersion {
+        error.exit()
+    }
+    let named = std::iter::from_fn(|| take_language(&mut line)).last();
+    let is_chinese = named.unwrap_or_else(Language::of_locale) == Language::Chinese;
+    let catalogue = if is_chinese { chinese() } else { HashMap::new() };
     let translate = |english: &str| catalogue.get(english).map_or(english, |text| text).to_owned();
     let pages = Pages { outline: &Outline::read(), translate: &translate };
-    let answer = with_pages(grammar(), &pages).try_get_matches_from(line).err()?;
+    // clap reads the line again, so it is clap that says which page is meant.
     let helps = [ErrorKind::DisplayHelp, ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand];
-    helps.contains(&answer.kind()).then_some(answer)
+    if let Err(page) = with_pages(grammar(), &pages, &line).try_get_matches_from(&line)
+        && helps.contains(&page.kind())
+    {
+        page.exit()
+    }
+    if is_chinese && let Some(mistake) = misuse::explain(error, &pages) {
+        write!(std::io::stderr(), "{mistake}").ok();
+        std::process::exit(error.exit_code())
+    }
+    error.exit()
 }
 
 /// Takes `--lang` off the line. clap stops reading at `--help`, and after `help` it takes no flag.
@@ -69,13 +79,15 @@ fn grammar() -> Command {
     grammar
 }
 
-fn with_pages(mut command: Command, pages: &Pages) -> Command {
+/// Only the pages of the commands that `line` names are laid out.
+fn with_pages(mut command: Command, pages: &Pages, line: &[OsString]) -> Command {
     let page = pages.of(&mut command);
     command
         .mut_subcommands(|inner| match inner.get_name() {
             // The help of clap's own `help` command is the list that it belongs to.
             "help" => inner.override_help(page.clone()),
-            _ => with_pages(inner, pages),
+            name if line.iter().any(|word| word == name) => with_pages(inner, pages, line),
+            _ => inner,
         })
         .override_help(page)
 }

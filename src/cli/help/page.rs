@@ -12,7 +12,7 @@ use crate::console::wrap;
 use crate::support::words::fill;
 
 pub const FIRST_STEP: &str =
-    "With no command, it opens the console. If you are new, start with `signalbox demo`.";
+    "With no command, it opens the console. Newcomers start with `signalbox demo`.";
 pub const WIDTH: usize = 80;
 /// A longer flag stands on a line of its own, so that the others' text keeps its room.
 const WIDEST_LABEL: usize = 22;
@@ -150,7 +150,7 @@ impl Pages<'_> {
     }
 
     /// Translates the words in capitals, which stand for values.
-    fn placeholders(&self, text: &str) -> String {
+    pub fn placeholders(&self, text: &str) -> String {
         let letters: Vec<char> = text.chars().collect();
         let runs = letters.chunk_by(|a, b| a.is_uppercase() == b.is_uppercase());
         runs.map(|run| match String::from_iter(run) {
@@ -160,7 +160,7 @@ impl Pages<'_> {
         .collect()
     }
 
-    fn filled(&self, template: &str, name: &str, value: impl ToString) -> String {
+    pub fn filled(&self, template: &str, name: &str, value: impl ToString) -> String {
         fill(&(self.translate)(template), &[(name, value.to_string())])
     }
 

@@ -10,7 +10,11 @@ use unicode_width::UnicodeWidthStr;
 
 use super::outline::{self, Outline, path_of};
 use super::page::{Pages, WIDTH, own_arguments};
-use super::{Arguments, chinese, grammar};
+use super::{Arguments, chinese, grammar, misuse};
+
+/// One of each kind that `misuse` puts into words.
+const MISTAKES: [&str; 7] =
+    ["alrets", "run --al", "run", "run --all --all", "run A --all", "run --jobs", "trace x"];
 
 /// `signalbox` itself, and then all that are under it.
 fn commands() -> Vec<Command> {
@@ -69,10 +73,17 @@ fn every_command_and_flag_is_explained() {
 #[test]
 fn the_chinese_catalogue_has_exactly_the_texts_of_the_help() {
     let used = RefCell::new(BTreeSet::new());
-    pages(&|english| {
+    let note = |english: &str| {
         used.borrow_mut().insert(english.to_owned());
         english.to_owned()
-    });
+    };
+    pages(&note);
+    for line in MISTAKES {
+        let words = std::iter::once("signalbox").chain(line.split(' '));
+        let error = Arguments::command().try_get_matches_from(words).unwrap_err();
+        let pages = Pages { outline: &outline(), translate: &note };
+        assert!(misuse::explain(&error, &pages).is_some(), "{line}");
+    }
     let (used, known) = (used.into_inner(), chinese().into_keys().collect::<BTreeSet<_>>());
     let (missing, unused) = (&used - &known, &known - &used);
     assert!(

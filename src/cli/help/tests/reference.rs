@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use super::{commands, outline};
 use crate::cli::help::outline::{Entry, path_of};
 use crate::cli::help::page::{Pages, flag_name, own_arguments, usage};
-use crate::cli::import::ANSWERS;
 use crate::support::words::fill;
 
 /// A flag that means the same to this many commands is explained once.
@@ -30,11 +29,11 @@ pub fn page() -> String {
     let shared: Vec<String> = uses.into_keys().collect();
     let reference = Reference { pages, explained: [&global[..], &shared[..]].concat() };
     let mut groups = String::new();
-    for group in &outline.groups {
+    for (place, group) in outline.groups.iter().enumerate() {
         groups += &format!("\n## {}\n", group.title);
         for (path, entry) in &group.commands {
             let command = commands.iter().find(|command| path_of(command) == path).unwrap();
-            groups += &reference.section(command, entry);
+            groups += &reference.section(command, entry, place == 0);
         }
     }
     let parts = [("global", global.concat()), ("shared", shared.concat()), ("groups", groups)];
@@ -43,21 +42,17 @@ pub fn page() -> String {
 }
 
 impl Reference<'_> {
-    fn section(&self, command: &Command, entry: &Entry) -> String {
-        let (mut named, mut answers, mut lines) = (Vec::new(), Vec::new(), String::new());
-        for flag in flags(command) {
-            let (name, line) = (format!("`{}`", flag_name(flag)), line(&self.pages, flag));
-            if self.explained.contains(&line) {
-                named.push(name);
-            } else if flag.get_help_heading() == Some(ANSWERS) {
-                answers.push(name);
-            } else {
+    /// To keep the page short, it explains the main flags of the daily commands, and names the rest.
+    fn section(&self, command: &Command, entry: &Entry, is_daily: bool) -> String {
+        let (mut named, mut lines) = (Vec::new(), String::new());
+        // The usage has those that are required.
+        for flag in flags(command).filter(|flag| !flag.is_required_set()) {
+            let line = line(&self.pages, flag);
+            if is_daily && flag.get_help_heading().is_none() && !self.explained.contains(&line) {
                 lines += &line;
+            } else {
+                named.push(format!("`{}`", flag_name(flag)));
             }
-        }
-        if !answers.is_empty() {
-            lines +=
-                &format!("- A refusal explains these when it needs one: {}.\n", answers.join(", "));
         }
         let forms = usage(&mut command.clone()).into_iter().map(|form| {
             let form = form.replace("signalbox ", "").replace(" [OPTIONS]", "");
@@ -65,7 +60,7 @@ impl Reference<'_> {
         });
         let forms = forms.collect::<Vec<_>>().join(" or ");
         let mut sentences = vec![format!("{forms}: {}.", self.pages.about(command))];
-        sentences.extend((!named.is_empty()).then(|| format!("Takes {}.", named.join(", "))));
+        sentences.extend((!named.is_empty()).then(|| format!("Flags: {}.", named.join(", "))));
         sentences.extend(entry.exit.clone());
         sentences.extend(entry.json.as_ref().map(|fields| format!("JSON: {fields}.")));
         let gap = if lines.is_empty() { "" } else { "\n" };
@@ -74,7 +69,8 @@ impl Reference<'_> {
 }
 
 fn flags(command: &Command) -> impl Iterator<Item = &Arg> {
-    own_arguments(command).filter(|argument| !argument.is_positional())
+    own_arguments(command)
+        .filter(|argument| !argument.is_positional() && argument.get_id() != "help")
 }
 
 fn line(pages: &Pages, flag: &Arg) -> String {
