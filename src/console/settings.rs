@@ -9,7 +9,7 @@ use super::action::{ACTIONS, Action};
 use super::keys::{Key, Keymap};
 use super::look::theme::{Scheme, Theme};
 use crate::domain::protocol::Problem;
-use crate::support::words::suggest;
+use crate::support::words::{suggest, tr};
 use crate::support::yaml::{Document, Node};
 
 const WORKSPACE_FILE: &str = "config/console.yaml";
@@ -82,7 +82,7 @@ impl Settings {
     fn read_file(&mut self, path: &Path, name: &str) -> Vec<Problem> {
         match std::fs::read_to_string(path) {
             Ok(text) => self.read(name, &text),
-            Err(error) => vec![Problem::error(name, 1, format!("cannot be read: {error}"))],
+            Err(error) => vec![Problem::error(name, 1, tr!("cannot be read: {error}", error))],
         }
     }
 
@@ -109,7 +109,7 @@ impl Settings {
         for (name, node) in keys.entries() {
             let Some(spec) = ACTIONS.iter().find(|spec| spec.name == name) else {
                 let remedy = suggest(&name, ACTIONS.iter().map(|spec| spec.name));
-                node.problem(format!("unknown action `{name}`; {remedy}"));
+                node.problem(tr!("unknown action `{name}`; {remedy}", name, remedy));
                 continue;
             };
             let is_list = node.json().is_some_and(|value| value.is_array());
@@ -123,10 +123,14 @@ impl Settings {
         self.keymap.give_way_to(&chosen);
         for (action, node) in rebound {
             if self.keymap.keys(action).contains(&Key::INTERRUPT) {
-                node.problem("`ctrl-c` always quits; choose another key");
+                node.problem(tr!("`ctrl-c` always quits; choose another key"));
             } else if let Some((key, other)) = self.keymap.clash(action) {
                 let other = other.spec().name;
-                node.problem(format!("`{key}` is also the key of `{other}`; rebind one of them"));
+                node.problem(tr!(
+                    "`{key}` is also the key of `{other}`; rebind one of them",
+                    key,
+                    other
+                ));
             }
         }
     }
@@ -136,5 +140,5 @@ fn colour(node: &Node) -> Option<u32> {
     let text = node.text()?;
     let digits = text.strip_prefix('#').filter(|digits| digits.len() == 6);
     let rgb = digits.and_then(|digits| u32::from_str_radix(digits, 16).ok());
-    node.accept(rgb.ok_or("expected a colour in quotes, such as \"#ff7b86\""))
+    node.accept(rgb.ok_or_else(|| tr!("expected a colour in quotes, such as \"#ff7b86\"")))
 }

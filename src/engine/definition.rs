@@ -130,7 +130,7 @@ pub async fn put_in_force(workspace: &Workspace) -> Result<()> {
 pub fn skill_folders(root: &Path) -> Result<Vec<(String, Result<Package>)>> {
     let parent = root.join("skills");
     let folders = if parent.is_dir() {
-        Package::folders_in(&parent).context("cannot read skills/")?
+        Package::folders_in(&parent).with_context(|| tr!("cannot read skills/"))?
     } else {
         Vec::new()
     };

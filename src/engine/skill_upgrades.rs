@@ -353,9 +353,9 @@ pub async fn check(store: &Store, root: &Path, problems: &mut Vec<Problem>) -> R
         }
         let Installed { shipped, current, folder, .. } = &installed;
         let path = folder.as_ref().map_or(&current.folder, |folder| &folder.path);
-        let message = format!(
-            "this release has a mended {}; take it with `signalbox skill upgrade`",
-            shipped.id
+        let message = tr!(
+            "this release has a mended {id}; take it with `signalbox skill upgrade`",
+            id = shipped.id
         );
         problems.push(Problem::warning(&format!("{path}/{}", skill::INSTRUCTIONS), 1, message));
     }

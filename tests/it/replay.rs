@@ -188,9 +188,10 @@ fn tries_that_came_to_nothing_are_not_paid_for_twice_and_errands_are_no_decision
     workspace.ok("run A --dry-run");
     let run = workspace.row("run A")["run"].clone();
     workspace.ok("order add B --qty 5 --number PO-9");
-    workspace.ok(&format!("order cancel {run} --reason mistake"));
     assert_eq!(workspace.fields("replay", "agrees superseded"), ["false true", "true false"]);
     assert_eq!(workspace.fields("replay --totals", "then.cost now.cost"), ["120 120"]);
+    workspace.ok(&format!("order cancel {run} --reason mistake"));
+    assert_eq!(workspace.fields("replay", "agrees superseded"), ["false true", "true true"]);
 }
 
 #[test]

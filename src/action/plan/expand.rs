@@ -88,10 +88,11 @@ impl Planner<'_> {
             .iter()
             .map(|(name, artifact)| (name.as_str(), artifact.kind.as_str()))
             .collect();
-        let faults: Vec<String> =
-            specs.iter().flat_map(|spec| skill::faults(spec, &specs, &by_node, &given)).collect();
-        if !faults.is_empty() {
-            return Ok(Err(faults.join("; ").into()));
+        let faults = || -> Vec<String> {
+            specs.iter().flat_map(|spec| skill::faults(spec, &specs, &by_node, &given)).collect()
+        };
+        if !faults().is_empty() {
+            return Ok(Err(Text::in_each_language(|| faults().join("; "))));
         }
         Ok(skill::sort_nodes(&mut plan.nodes, |node| &node.spec).map_err(|cycle| {
             text!("These nodes wait for each other: {nodes}.", nodes = cycle.join(", "))

@@ -27,6 +27,7 @@ use tokio::sync::watch;
 use self::dialect::{Access, Durability, Inner, Pools};
 use crate::config::StateAddress;
 use crate::support::failure::Failure;
+use crate::support::words::tr;
 
 pub use filter::Filter;
 pub use locks::{Lock, Locks};
@@ -71,7 +72,7 @@ struct Shared {
 }
 
 fn cannot_open(address: &StateAddress) -> String {
-    format!("cannot open the state database {address}")
+    tr!("cannot open the state database {address}", address)
 }
 
 fn cannot_write() -> Failure {
@@ -89,7 +90,10 @@ impl Store {
             store.migrate().await?;
             if let Some(place) = setting(&store, copy::MOVED_TO).await? {
                 store.close().await?;
-                bail!("its record was moved to {place}; point `state` in the config there");
+                bail!(tr!(
+                    "its record was moved to {place}; point `state` in the config there",
+                    place
+                ));
             }
             anyhow::Ok(store)
         };
@@ -100,7 +104,7 @@ impl Store {
         let applied = self.transaction(Access::Read).await?.schema_version().await?;
         ensure!(
             applied <= MIGRATIONS.len(),
-            "a newer Signalbox wrote it (format {applied}); upgrade this one"
+            tr!("a newer Signalbox wrote it (format {applied}); upgrade this one", applied)
         );
         for (index, migration) in MIGRATIONS.iter().enumerate().skip(applied) {
             let mut tx = self.begin().await?;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Expr, Scope, Shape, Shapes, decimal_of};
 use crate::domain::protocol::text_of;
-use crate::support::words::Text;
+use crate::support::words::{Text, tr};
 
 pub struct Saying {
     pub en: Template,
@@ -34,7 +34,8 @@ impl Template {
     pub fn compile(text: &str, scope: &Shapes) -> Result<Self, String> {
         let (mut pieces, mut rest) = (Vec::new(), text.trim());
         while let Some((words, slot)) = rest.split_once('{') {
-            let end = end_of_slot(slot).ok_or("a `{` is never closed; write a slot as {EXPR}")?;
+            let end = end_of_slot(slot)
+                .ok_or_else(|| tr!("a `{` is never closed; write a slot as {EXPR}"))?;
             pieces.push((words.to_owned(), Some(Expr::compile(&slot[..end], scope, &Shape::Any)?)));
             rest = &slot[end + 1..];
         }

@@ -14,6 +14,7 @@ use crate::domain::bkn::{Network, ObjectType};
 use crate::domain::expr::{Expr, Shape};
 use crate::domain::protocol::{Fields, Problem, StandingRoute};
 use crate::routing::alert;
+use crate::support::words::tr;
 
 /// What a candidate gives as its `via`, in place of a relation.
 pub const IN_STATE: &str = "state";
@@ -206,9 +207,12 @@ pub async fn check(
     let Some(store) = store else { return Ok(()) };
     for StandingRoute { object_type, expression, .. } in standing(store, None, LATEST).await? {
         if let Some(why) = fault(&object_type, &expression) {
-            let message = format!(
+            let message = tr!(
                 "the standing route `{expression}` of {object_type} no longer fits the network, and blocks \
-                 the rows that reach it: {why}; remove it with `unbind --where EXPR --standing`"
+                 the rows that reach it: {why}; remove it with `unbind --where EXPR --standing`",
+                expression,
+                object_type,
+                why
             );
             problems.push(Problem::warning("bkn", 1, message));
         }
