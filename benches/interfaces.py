@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import sqlite3
 import statistics
 import subprocess
 import tempfile
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,10 @@ from console import Console
 
 SIZES = (600, 30_000)
 TRIES = 3
+HALF_RUN_OUT = """
+    UPDATE materials SET current_stock = 0 WHERE safety_stock > 0 AND rowid % 2 = 0;
+    DELETE FROM purchases WHERE sku IN (SELECT sku FROM materials WHERE current_stock = 0);
+"""
 
 
 @dataclass
@@ -37,7 +42,7 @@ def questions(part: str) -> list[Question]:
     one, page = {"target": {"key": part}}, {"window": {"offset": 0, "limit": 100}}
     return [
         Question("the alerts", "alerts", "alerts", page),
-        Question("what will be short", "ahead", "ahead", page, (b"F", b"out on")),
+        Question("what will be short", "ahead", "ahead", page, (b"F", b"Will be short")),
         Question("one part's movements", f"ahead {part}", "forecast", one, (b"a", b"CAUSE")),
         Question("the orders", "orders", "orders", page, (b"0", b"SUPPLIER")),
         Question("a preview", f"run {part} --dry-run", "preview", one),
@@ -90,6 +95,8 @@ def measure(bench: Bench, sizes: tuple[int, ...] = SIZES) -> None:
     for parts in sizes:
         root = on_sqlite(bench, f"plant-{parts}", plant(parts))
         look_ahead(root, RULE)
+        with closing(sqlite3.connect(root / ".signalbox/business.db")) as source, source:
+            source.executescript(HALF_RUN_OUT)
         bench.run(root, "dispatch", "resume")
 
         def command(line: str, root: Path = root) -> bytes:
