@@ -11,7 +11,7 @@ use crate::action::mock;
 use crate::config::ModelFlags;
 use crate::console;
 use crate::demo::{plant, tour};
-use crate::domain::protocol::{AlertOrder, Role, SkillState, Target};
+use crate::domain::protocol::{Role, SkillState, Sorting, Target};
 use crate::support::words::Language;
 
 /// Routes supply-chain alerts to skills through a business knowledge network. With no command, opens the console.
@@ -198,7 +198,7 @@ pub enum AlertCommand {
         filter: String,
         /// severity, level, age, key, state, owner or need
         #[arg(long, default_value = "severity")]
-        sort: AlertOrder,
+        sort: Sorting,
         /// Resolved alerts too
         #[arg(long)]
         all: bool,

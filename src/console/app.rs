@@ -148,7 +148,7 @@ impl App {
             messages: VecDeque::new(),
             marks: IndexSet::new(),
             last_mark: None,
-            arrangement: ask::Alerts { order: AlertOrder::Need, ..ask::Alerts::default() },
+            arrangement: ask::Alerts { order: AlertOrder::Need.into(), ..ask::Alerts::default() },
             order_book: ask::Orders::default(),
             run_scope: None,
             bound_type: None,

@@ -174,7 +174,7 @@ fn insert_group_headings(context: Context, panel: &mut Panel) {
 fn note(context: Context) -> Line {
     let arrangement = &context.app.arrangement;
     let direction = if arrangement.reverse { "↑" } else { "↓" };
-    let order = format!("{direction} {}", labels::word(arrangement.order));
+    let order = format!("{direction} {}", labels::word(&arrangement.order));
     let not_evaluated = context.app.status().map_or(0, |status| status.not_evaluated);
     let parts = [
         context.marks_note(),
