@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::arguments::AlertCommand;
 use super::names::name_of;
 use super::output::{Column, Output, aligned, or_dash, when};
-use crate::domain::protocol::{Alert, CandidateSet, NotEvaluated, Window, ask};
+use crate::domain::protocol::{Alert, CandidateSet, NotEvaluated, Sorting, Window, ask, cell_text};
 use crate::engine::client::Client;
 use crate::support::words::tr;
 
@@ -23,9 +23,13 @@ pub async fn run(command: AlertCommand, client: &Client, out: &Output) -> Result
             out.list(&rows, &tr!("Every row was evaluated."), columns)?;
         }
         AlertCommand::Alerts { filter, sort: order, all: resolved_too, attention, .. } => {
+            let sorted_by = match &order {
+                Sorting::Column(name) => Some(name.to_uppercase()),
+                Sorting::Standard(_) => None,
+            };
             let request =
                 ask::Alerts { filter, order, resolved_too, attention, ..Default::default() };
-            print(&client.ask(request).await?.rows, out)?;
+            print_sorted(&client.ask(request).await?.rows, sorted_by, out)?;
             say_not_evaluated(client, out).await?;
         }
         AlertCommand::Assign { key, owner } => {
@@ -67,6 +71,11 @@ pub async fn say_not_evaluated(client: &Client, out: &Output) -> Result<()> {
 }
 
 fn print(alerts: &[Alert], out: &Output) -> Result<()> {
+    print_sorted(alerts, None, out)
+}
+
+/// The column that they are sorted by comes first, under the heading `sorted_by`.
+fn print_sorted(alerts: &[Alert], sorted_by: Option<String>, out: &Output) -> Result<()> {
     let level = |alert: &Alert| {
         let reading = alert.level.as_ref().zip(alert.threshold.as_ref());
         or_dash(reading.map(|(level, threshold)| format!("{level}/{threshold}")))
@@ -95,7 +104,17 @@ fn print(alerts: &[Alert], out: &Output) -> Result<()> {
         (tr!("OWNER"), &|alert| or_dash(alert.owner.as_ref())),
         (tr!("NOTE"), &|alert| alert.note.clone().unwrap_or_default()),
     ];
-    out.list(alerts, &tr!("No alerts."), columns)
+    let none = tr!("No alerts.");
+    let Some(heading) = sorted_by.filter(|name| columns.iter().all(|(known, _)| known != name))
+    else {
+        return out.list(alerts, &none, columns);
+    };
+    let value = |alert: &Alert| or_dash(alert.sorted_by.as_ref().map(cell_text));
+    let first: Column<Alert> = (heading, &value);
+    let wider: [Column<Alert>; 11] = std::array::from_fn(|place| {
+        place.checked_sub(1).map_or(&first, |place| &columns[place]).clone()
+    });
+    out.list(alerts, &none, wider)
 }
 
 fn candidates(set: &CandidateSet, currency: &str) -> Vec<String> {

@@ -186,9 +186,7 @@ async fn print(mut report: BindReport, client: &Client, out: &Output) -> Result<
             None => tr!("Dry run. It would rebind {count} of {matched} matched:", count, matched),
         }];
         lines.extend(capped(aligned(rows.iter().map(row_cells))));
-        if rows[0].standing && !rows[0].after.is_empty() && *matched > 1 {
-            lines.push(tr!("Instances that fit it now: {matched}", matched));
-        }
+        lines.extend(report.takers());
         lines.push(tr!("Unresolved alerts that change route: {count}", count = impact.len()));
         lines.extend(capped(aligned(reroutes)));
         if report.has_terms() {

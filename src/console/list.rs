@@ -1,8 +1,6 @@
 //! Answers kept fresh, and lists of which only a window is held.
 
-use regex::RegexBuilder;
-
-use crate::domain::protocol::{Ask, Page, Pattern, Request, Term, Window};
+use crate::domain::protocol::{Ask, Page, Request, Term, Window};
 
 /// One question that is asked again when it or the workspace changes, never twice at once.
 #[derive(Default)]
@@ -242,14 +240,7 @@ impl<T: Row> List<T> {
 pub fn filtered<T: Searchable>(mut rows: Vec<T>, filter: &str) -> anyhow::Result<Page<T>> {
     let total = rows.len() as i64;
     for Term { is_wanted, pattern, field, .. } in Term::all(filter)? {
-        let pattern = match pattern {
-            Pattern::Regex(pattern) => pattern,
-            Pattern::Word(word) => regex::escape(&word),
-            Pattern::Fuzzy(letters) => {
-                letters.chars().map(|letter| regex::escape(&letter.to_string()) + ".*").collect()
-            }
-        };
-        let regex = RegexBuilder::new(&pattern).case_insensitive(true).build()?;
+        let regex = pattern.regex()?;
         rows.retain(|row| {
             let exact = field.as_ref().and_then(|test| Some(test.accepts(&row.field(&test.name)?)));
             exact.unwrap_or_else(|| regex.is_match(&row.words())) == is_wanted

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::edits::{Account, Wording};
 use crate::config::{self, Config};
 use crate::data::graph;
 use crate::data::source::{self, Source};
@@ -107,18 +108,36 @@ fn leave_note(file: &Path, text: &str) {
 }
 
 /// Files that were edited here come into force. Those that another machine has outdated do not.
-pub async fn put_in_force(workspace: &Workspace) -> Result<()> {
+pub async fn put_in_force(workspace: &Workspace, actor: &str) -> Result<()> {
     let (store, meaning) = (&workspace.store, &workspace.meaning);
     let note = workspace.config.root.join(config::STATE_FOLDER).join(LAST_OPENED);
     let is_edited = std::fs::read_to_string(&note).ok().as_ref() != Some(meaning);
-    if store::setting(store, IN_FORCE)
-        .await?
-        .is_none_or(|in_force| is_edited && in_force != *meaning)
-    {
+    let wording = Wording::of(&workspace.config, &workspace.network);
+    let in_force = store::setting(store, IN_FORCE).await?;
+    if in_force.as_ref().is_none_or(|in_force| is_edited && in_force != meaning) {
         let _no_build = store.lock(super::build::BUILD_LOCK).await?;
+        // Another process may have taken up the same edit meanwhile.
+        let account = match store::setting(store, IN_FORCE).await? {
+            Some(earlier) if earlier != *meaning => {
+                Some(Box::pin(Account::of(workspace, &wording)).await?)
+            }
+            _ => None,
+        };
         let mut tx = store.begin().await?;
         tx.set(IN_FORCE, meaning).await?;
+        wording.save(&mut tx).await?;
+        if let Some(account) = account {
+            account.record(&mut tx, actor).await?;
+        }
         tx.commit().await?;
+    } else if in_force.as_ref() == Some(meaning) && Wording::in_force(store).await?.is_none() {
+        let save = async {
+            let mut tx = store.begin().await?;
+            wording.save(&mut tx).await?;
+            tx.commit().await
+        };
+        // The record can be read even where it cannot be written.
+        save.await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
     }
     if is_edited {
         leave_note(&note, meaning);

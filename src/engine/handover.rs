@@ -2,10 +2,13 @@
 
 use anyhow::Result;
 
-use super::{overview, queue};
+use super::{outlook, overview, queue};
 use crate::action::runner::{Runner, report, runs};
 use crate::domain::protocol::{Alert, Outlay, Time, Window, ask};
-use crate::support::words::{printable, tr};
+use crate::support::words::{name_of, printable, tr};
+
+/// Of the alerts still to act on. More would bury the rest of the handover.
+const MOST_TO_ACT: i64 = 200;
 
 pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     let workspace = &*runner.workspace;
@@ -16,6 +19,25 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
         anyhow::Ok(workspace.alerts(&request).await?.rows)
     };
     let named = |alert: &Alert| format!("{} {}", alert.key, alert.name);
+
+    let window = Window::first(MOST_TO_ACT);
+    let to_act = ask::Alerts { filter: "stage=to_act".to_owned(), window, ..Default::default() };
+    let to_act = workspace.alerts(&to_act).await?;
+    let outlooks = outlook::of(runner, &to_act.rows).await?;
+    let pending = to_act.rows.iter().zip(outlooks).map(|(alert, outlook)| {
+        let reading = alert.level.as_ref().zip(alert.threshold.as_ref());
+        let reading = reading.map(|(level, threshold)| format!("{level}/{threshold}"));
+        vec![
+            named(alert),
+            name_of(alert.severity),
+            reading.unwrap_or_default(),
+            outlook.curve.map(|curve| curve.ahead.verdict()).unwrap_or_default(),
+            outlook.quote.in_full(currency).to_string(),
+            alert.owner.clone().unwrap_or_default(),
+        ]
+    });
+    let pending =
+        part_of_section(tr!("Still to act on"), pending.collect(), to_act.matched.try_into()?);
 
     let sent = report::sent(workspace, Some(since)).await?;
     let records = runs::several(runner, sent.iter().map(|run| run.run)).await?;
@@ -51,6 +73,7 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
     let title = tr!("Handover from {actor}, {from} to {to}", actor = runner.actor, from, to);
     Ok([
         format!("# {}\n", escaped(&title)),
+        pending,
         section(tr!("Waiting for a person"), waiting.collect()),
         section(tr!("Blocked or failed"), stuck.iter().map(|alert| vec![named(alert)]).collect()),
         section(tr!("Sent · {total}", total), sent.collect()),
@@ -61,7 +84,16 @@ pub async fn handover(runner: &Runner, since: &str) -> Result<String> {
 }
 
 fn section(title: String, items: Vec<Vec<String>>) -> String {
-    let mut text = format!("## {} ({})\n", escaped(&title), items.len());
+    let count = items.len();
+    part_of_section(title, items, count)
+}
+
+/// `items` are the first of `count`.
+fn part_of_section(title: String, mut items: Vec<Vec<String>>, count: usize) -> String {
+    let mut text = format!("## {} ({count})\n", escaped(&title));
+    if count > items.len() {
+        items.push(vec![tr!("and {count} more", count = count - items.len())]);
+    }
     if !items.is_empty() {
         text.push('\n');
     }

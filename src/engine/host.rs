@@ -131,10 +131,13 @@ fn stamp(root: &Path) -> Stamp {
     let walk = |folder| WalkDir::new(root.join(folder)).follow_links(true).sort_by_file_name();
     let entries =
         ["config", "bkn", crate::config::QUERIES_FOLDER].into_iter().flat_map(walk).flatten();
-    // Not an editor's scratch files, nor a database that lies beside the config.
+    // Not an editor's scratch files, a draft, or a database that lies beside the config.
     let is_definition = |entry: &walkdir::DirEntry| {
         let kind = entry.path().extension().unwrap_or_default();
-        ["yaml", "json", "md", "bkn", "sql"].iter().any(|known| kind.eq_ignore_ascii_case(known))
+        !entry.path().ends_with(super::rule_preview::DRAFT)
+            && ["yaml", "json", "md", "bkn", "sql"]
+                .iter()
+                .any(|known| kind.eq_ignore_ascii_case(known))
     };
     let stamp_of = |entry: walkdir::DirEntry| {
         let about = entry.metadata().ok()?;

@@ -14,6 +14,7 @@ mod compare;
 mod definition;
 mod dispatch;
 mod draft;
+mod edits;
 mod handover;
 mod health;
 mod host;
@@ -27,6 +28,7 @@ mod queue;
 mod relocate;
 mod replay;
 mod retention;
+mod rule_preview;
 mod serve;
 mod skill_upgrades;
 mod skills;
@@ -67,6 +69,7 @@ pub use draft::draft;
 pub use health::obstacles;
 pub use host::Host;
 pub use loops::listen;
+pub use rule_preview::check_and_preview;
 pub use serve::serve;
 
 #[derive(Clone, Debug, Default)]
@@ -134,7 +137,7 @@ impl Engine {
         if let Err(error) = require_guards(&engine.workspace).await {
             return engine.workspace.store.close().await.and(Err(error));
         }
-        definition::put_in_force(&engine.workspace).await?;
+        definition::put_in_force(&engine.workspace, &engine.runner.actor).await?;
         crate::support::files::keep_private(&folder, is_new);
         if !engine.options.read_only {
             runner::calls::hide_recorded_paths(&engine.workspace.store).await?;
@@ -181,7 +184,7 @@ impl Engine {
         ));
         let workspace = Arc::clone(&runner.workspace);
         require_guards(&workspace).await?;
-        definition::put_in_force(&workspace).await?;
+        definition::put_in_force(&workspace, &runner.actor).await?;
         if !self.options.read_only {
             runner::reopen_what_the_mock_took(&workspace).await?;
             runner::review_if_backends_changed(&workspace).await?;

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use crate::action::runner::{Runner, orders, runs};
 use crate::data::graph::{BATCH, Instance, View};
-use crate::domain::expr::{decimal_of, json_number};
+use crate::domain::expr::json_number;
 use crate::domain::protocol::{
-    Alert, CandidateSet, FieldTest, OrderRecord, Outcome, Outlook, Page, RunRecord, Stage, Target,
-    Term, Window, ask, text_of,
+    Alert, CandidateSet, FieldTest, OrderRecord, Outcome, Outlook, Page, RunRecord, Sorting, Stage,
+    Target, Term, Window, ask, cell_text,
 };
 use crate::routing::alert::{self, Rule};
 use crate::routing::workspace::Workspace;
@@ -24,7 +24,7 @@ pub async fn by_id(runner: &Runner, ids: &[i64]) -> Result<Vec<Outlook>> {
 }
 
 /// One for each alert, in order.
-async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
+pub async fn of(runner: &Runner, alerts: &[Alert]) -> Result<Vec<Outlook>> {
     let workspace = &*runner.workspace;
     let view = workspace.latest_view().await?;
     let is_open =
@@ -81,10 +81,7 @@ async fn effective(runner: &Runner, latest: RunRecord) -> Result<RunRecord> {
 
 /// A value that cannot be worked out is blank.
 fn columns(rule: &Rule, scope: &impl crate::domain::expr::Scope) -> Vec<(String, String)> {
-    let shown = |value: Value| match decimal_of(&value).filter(|_| value.is_number()) {
-        Some(number) => number.round_dp(2).normalize().to_string(),
-        None => crate::support::clock::shown(text_of(&value)),
-    };
+    let shown = |value: Value| cell_text(&value);
     let columns = rule.columns.iter();
     columns
         .map(|(title, column)| (title.clone(), column.value(scope).map(shown).unwrap_or_default()))
@@ -145,7 +142,7 @@ async fn readings(
     Ok(found)
 }
 
-/// Routes are not stored, so a filter that names one has them worked out for all that it lets pass.
+/// Routes are not stored, so a filter or a sort that names them has them worked out for all that it lets pass.
 pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> {
     let workspace = &*runner.workspace;
     let is_skill = async |word: &str| {
@@ -162,23 +159,27 @@ pub async fn list(runner: &Runner, request: ask::Alerts) -> Result<Page<Alert>> 
             _ => others.push(text),
         }
     }
-    if routes.is_empty() {
+    let sorts =
+        matches!(&request.order, Sorting::Column(name) if name.eq_ignore_ascii_case("route"));
+    if routes.is_empty() && !sorts {
         return workspace.alerts(&request).await;
     }
-    let Window { offset, limit } = request.window;
-    let all = ask::Alerts { filter: others.join(" "), window: Window::ALL, ..request };
+    let order = if sorts { Sorting::default() } else { request.order.clone() };
+    let all =
+        ask::Alerts { filter: others.join(" "), order, window: Window::ALL, ..request.clone() };
     let page = workspace.alerts(&all).await?;
     let mut rows = Vec::new();
     for alerts in page.rows.chunks(MAX_ALERTS) {
         for (alert, outlook) in alerts.iter().zip(of(runner, alerts).await?) {
-            let route = outlook.route.unwrap_or_default();
-            if routes.iter().all(|(test, is_wanted)| test.accepts(&route) == *is_wanted) {
-                rows.push(alert.clone());
+            let route = outlook.route.as_deref().unwrap_or_default();
+            if routes.iter().all(|(test, is_wanted)| test.accepts(route) == *is_wanted) {
+                rows.push((alert.clone(), Value::from(outlook.route)));
             }
         }
     }
-    let matched = i64::try_from(rows.len())?;
-    let offset = if offset < matched { offset.max(0) } else { 0 };
-    let rows = rows.into_iter().skip(offset.try_into()?).take(limit.try_into()?).collect();
-    Ok(Page { rows, offset, matched, total: page.total })
+    let rows = match sorts {
+        true => alert::sort_by(rows.into_iter(), request.reverse),
+        false => rows.into_iter().map(|(alert, _)| alert).collect(),
+    };
+    alert::window_of(rows, page.total, &request)
 }

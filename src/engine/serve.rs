@@ -71,7 +71,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
         }
     Ok(answer! {
         Status(_) => inspect::status(engine).await,
-        Check(_) => super::check(&workspace.config.root).await,
+        Check(_) => super::check_and_preview(&workspace.config.root).await,
         Network(_) => inspect::network(workspace).await,
 
         Labels(_) => Ok(inspect::labels(&workspace.network)),
@@ -208,7 +208,7 @@ pub async fn serve(engine: &Engine, request: Request) -> Result<Reply> {
             dispatch::once(engine, None).await
         },
 
-        Bindings(asked) => binding::bindings(&workspace.latest_view().await?, &asked).await,
+        Bindings(asked) => binding::bindings(&workspace.latest_view().await?, &workspace.rules, &asked).await,
         Binding(asked) => binder(builder, &workspace.latest_view().await?).current(&asked.target).await,
         StandingRoutes(_) => binding::routes::standing(store, None, binding::routes::LATEST).await,
         Bind(asked) => {

@@ -76,6 +76,7 @@ mod servers;
 mod serving;
 #[cfg(unix)]
 mod shared_state;
+mod shift;
 mod standing;
 mod steps;
 #[cfg(unix)]

@@ -4,7 +4,6 @@
 "Dry run. It would set a standing route:": "试运行。将设置一条常设路由："
 "Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check": "导出环境变量 ERP_URL 和 ERP_TOKEN，然后运行：signalbox -C {folder} check"
 "FROM": "来源"
-"Instances that fit it now: {matched}": "目前符合的实例：{matched}"
 "New standing route": "新建常设路由"
 "No standing routes.": "没有常设路由。"
 "Nothing binds a skill yet: `bind` does that, with no write to the source.": "尚未绑定任何技能：用 `bind` 绑定，无需写入数据源。"

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::anyhow;
+use indexmap::IndexSet;
 
 use super::marks::subject;
 use crate::console::action::Action;
@@ -17,8 +18,10 @@ use crate::console::look::text::{gap, hang};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{labels, spans};
 use crate::console::view::View;
-use crate::domain::protocol::{Alert, AlertOrder, AlertState, Ask, Target, Window, ask};
-use crate::support::words::tr;
+use crate::domain::protocol::{
+    Alert, AlertOrder, AlertState, Ask, NetworkSummary, Sorting, Target, Window, ask,
+};
+use crate::support::words::{localized, tr};
 
 const UNEVALUATED_SHOWN: i64 = 500;
 
@@ -166,6 +169,25 @@ impl App {
     }
 
     pub(super) fn choose_order(&mut self) {
+        self.prepare(ask::Network {}, |app, network| {
+            let columns = app.sortable_columns(&network);
+            app.offer_orders(columns);
+        });
+    }
+
+    /// The titles of the rules' own columns, and then the properties of what the rules watch.
+    fn sortable_columns(&self, network: &NetworkSummary) -> IndexSet<String> {
+        let outlooks = self.data.outlooks.get().into_iter().flatten();
+        let titles = outlooks.flat_map(|outlook| &outlook.columns).map(|(title, _)| title);
+        let types = network.object_types.iter();
+        let watched =
+            types.filter(|kind| network.rules.iter().any(|rule| rule.object_type == kind.id));
+        let properties = watched.flat_map(|kind| &kind.properties).filter(|found| !found.unread);
+        let names = titles.map(|title| localized(title)).chain(["route"]);
+        names.chain(properties.map(|property| &*property.name)).map(str::to_owned).collect()
+    }
+
+    fn offer_orders(&mut self, columns: IndexSet<String>) {
         let orders = [
             (AlertOrder::Need, tr!("what needs a person first")),
             (AlertOrder::Severity, tr!("the most severe first")),
@@ -179,11 +201,17 @@ impl App {
         let looks_ahead = self.status().is_some_and(|status| status.short_soon.is_some());
         let orders =
             orders.into_iter().filter(|(order, _)| looks_ahead || *order != AlertOrder::RunsOut);
-        let entries = orders.map(|(order, detail)| {
+        let orders = orders.map(|(order, detail)| (Sorting::from(order), detail));
+        let columns =
+            columns.into_iter().map(|name| (Sorting::Column(name), tr!("the least first")));
+        let entries = orders.chain(columns).map(|(order, detail)| {
+            let (label, is_current) = (labels::word(&order), order == self.arrangement.order);
             let choose = move |app: &mut Self| {
-                app.rearrange_alerts(|alerts| (alerts.order, alerts.reverse) = (order, false))
+                app.rearrange_alerts(|alerts| {
+                    (alerts.order, alerts.reverse) = (order.clone(), false)
+                })
             };
-            Entry::new(labels::word(order), detail, choose).current(order == self.arrangement.order)
+            Entry::new(label, detail, choose).current(is_current)
         });
         self.open(Menu::new(tr!("Sort by"), entries.collect()));
     }

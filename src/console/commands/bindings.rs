@@ -60,11 +60,13 @@ impl App {
     pub(super) fn bind_where(&mut self, is_standing: bool) {
         let shown_type = self.data.bindings.selected().map(|row| row.object_type.clone());
         let object_type = self.bound_type.clone().or(shown_type);
-        let example = format!("{}.… > 0", object_type.as_deref().unwrap_or_default());
+        let example = tr!("column=value, column<3 or an expression");
+        let filter =
+            if is_standing { String::new() } else { self.data.bindings.nav.filter.clone() };
         let title = if is_standing {
             tr!("New standing route")
         } else {
-            tr!("Bind every row that fits an expression")
+            tr!("Bind every row that fits a filter or an expression")
         };
         let form = Form::new(title, tr!("go on"), move |_, values| {
             let expression = required(&values[0], tr!("Where"))?.to_owned();
@@ -80,7 +82,7 @@ impl App {
                 Editor::open(app, expression, selection, None, None)
             })))
         });
-        form.field(tr!("Where"), "", &example).open(self);
+        form.field(tr!("Where"), &filter, &example).open(self);
     }
 
     pub fn report_binding(&mut self, report: BindReport) {
@@ -89,6 +91,9 @@ impl App {
         if let Some(refresh) = self.top_dialog::<PreviewDialog>().map(PreviewDialog::refresh) {
             self.opening = Some(self.start(refresh));
             return;
+        }
+        if report.is_unused() {
+            return self.tell(Warn, tr!("The route is saved, but nothing will use it today."));
         }
         let (count, key) = (report.rows.len(), self.settings.keymap.label(Action::Refresh));
         let news = match self.is_streaming() {

@@ -4,14 +4,18 @@ mod item;
 mod sheet;
 
 use anyhow::Result;
+use crossterm::event::KeyCode;
 
 pub use self::item::Item;
 use self::item::Plan;
+use super::field::Field;
+use super::form::optional;
 use super::inputs::inputs_form;
 use super::{Dialog, Flow, Sheet};
 use crate::console::action::Action;
 use crate::console::app::{App, Errand};
-use crate::console::event::Ticket;
+use crate::console::event::{Input, Ticket};
+use crate::console::keys::Key;
 use crate::console::view::View;
 use crate::domain::protocol::{Bundle, Planned, Reply, Request, Sums, Target, ask};
 use crate::support::words::tr;
@@ -41,6 +45,8 @@ pub struct Batch {
     /// The budgets that they would pass together.
     sums: Sums,
     caution: Option<String>,
+    /// For decisions that take one. While it has the focus, no letter is a command.
+    reason: Option<Field>,
     /// They came off the list of alerts.
     alerted: bool,
     done: usize,
@@ -61,11 +67,14 @@ impl Batch {
     pub fn confirm(
         app: &mut App,
         title: String,
-        items: Vec<Item>,
+        mut items: Vec<Item>,
         caution: Option<String>,
         spends: bool,
     ) {
-        let batch = Self { caution, spends, ..Self::new(app, title, items) };
+        let takes_reason = items.iter_mut().any(|item| item.reason_mut().is_some());
+        let reason = takes_reason.then(|| Field::new("").placeholder(&tr!("why, for the history")));
+        let mut batch = Self { caution, spends, reason, ..Self::new(app, title, items) };
+        batch.focus_reason(true);
         batch.add_up(app);
         app.open_as(batch.ticket, batch);
     }
@@ -87,6 +96,7 @@ impl Batch {
             spends: false,
             sums: Sums::default(),
             caution: None,
+            reason: None,
             alerted: app.view != View::Bindings,
             done: 0,
             cursor: 0,
@@ -155,7 +165,15 @@ impl Batch {
     }
 
     fn can_begin(&self) -> bool {
-        self.phase == Phase::Asking && self.to_send().next().is_some()
+        self.phase == Phase::Asking && !self.is_typing() && self.to_send().next().is_some()
+    }
+
+    fn is_typing(&self) -> bool {
+        self.reason.as_ref().is_some_and(Field::has_focus)
+    }
+
+    fn focus_reason(&mut self, focused: bool) {
+        self.reason.iter_mut().for_each(|field| field.focus(focused));
     }
 
     fn edit(&self, app: &mut App) {
@@ -182,6 +200,10 @@ impl Batch {
 
     fn begin(&mut self, app: &mut App) {
         self.phase = Phase::Working;
+        if let Some(field) = self.reason.take() {
+            let reasons = self.items.iter_mut().filter_map(Item::reason_mut);
+            reasons.for_each(|reason| *reason = optional(field.text().trim()));
+        }
         app.marks.clear();
         self.send_next(app);
     }
@@ -244,6 +266,20 @@ impl Batch {
 }
 
 impl Dialog for Batch {
+    fn type_in(&mut self, input: &Input, _app: &mut App) -> Flow {
+        use KeyCode::{Down, Enter, Esc, PageDown, PageUp, Tab, Up};
+        let Some(field) = &mut self.reason else { return Flow::Pass };
+        match input {
+            Input::Key(Key { code: Tab, .. }) => field.focus(true),
+            _ if !field.has_focus() => return Flow::Pass,
+            Input::Key(Key { code: Esc, .. }) => return Flow::Close,
+            Input::Key(Key { code: Up | Down | PageUp | PageDown, .. }) => return Flow::Pass,
+            Input::Key(Key { code: Enter, .. }) => field.focus(false),
+            _ => _ = field.edit(input),
+        }
+        Flow::Stay
+    }
+
     fn act(&mut self, action: Action, app: &mut App) -> Flow {
         match (action, self.phase) {
             (Action::Confirm, _) if self.can_begin() => self.begin(app),

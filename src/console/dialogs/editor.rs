@@ -336,6 +336,9 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
         0 => wrap(Muted.ink(tr!("No alert changes route.")), inner),
         count => wrap(Warn.ink(tr!("Alerts that change route: {count}", count)), inner),
     };
+    if let Some(takers) = report.takers().filter(|_| !report.is_unused()) {
+        impact.extend(wrap(Plain.ink(takers), inner));
+    }
     for route in report.impact.iter().take(CHANGES_SHOWN) {
         let (from, to) = (skill(&route.from), skill(&route.to));
         impact.extend(wrap(

@@ -169,3 +169,30 @@ async fn help_and_the_palette_run_what_is_chosen_and_explain_what_cannot_be() {
     session.press(r#": "approve" enter"#).await.shows("Works in: Queue, Runs");
     session.press("esc :").await.shows("Recent").shows_row(&["▶", "network"]);
 }
+
+#[tokio::test]
+async fn a_bulk_change_starts_from_the_lists_filter() {
+    let mut session = TestConsole::demo().await;
+    session.press(r#"4 / "supplier=SUP-2" enter B enter "stand" enter enter"#).await;
+    session.shows("Rows written to the source: 1");
+    assert_eq!(bound(&session, "MAT-002").await, ["standard_replenish"]);
+}
+
+#[tokio::test]
+async fn a_standing_route_that_nothing_would_use_says_so() {
+    let mut session = TestConsole::demo().await;
+    session.press("4 N enter").await;
+    session
+        .press(r#""supplier=SUP-2" enter "stand" tab"#)
+        .await
+        .shows("nothing will use this route");
+    session.press("enter enter").await.shows("nothing will use it today").hides("Routes changed");
+}
+
+#[tokio::test]
+async fn the_check_shows_what_a_draft_of_the_rules_would_do() {
+    let mut session = TestConsole::demo().await;
+    let draft = "alerts: [{id: low_stock, object_type: material, when: 'true'}]";
+    std::fs::write(session.workspace.path().join("config/draft.yaml"), draft).unwrap();
+    session.press("!").await.shows("from 3 alerts to 5");
+}

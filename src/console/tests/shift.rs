@@ -1,8 +1,9 @@
 //! Working the list: filters, marks, remedies, and handing over.
 
 use super::dispatcher::{change, needing_approval, order, run_elsewhere};
-use super::{TestConsole, many_alerts};
+use super::{TestConsole, many_alerts, rewrite};
 use crate::console::look::labels::for_the_engine;
+use crate::domain::protocol::ask;
 use crate::support::words::Language;
 
 #[tokio::test]
@@ -127,4 +128,51 @@ async fn a_key_of_ones_own_wins_over_a_newer_default() {
     let mut session = TestConsole::demo().await;
     assert_eq!(session.app.settings.read("console.yaml", "keys: {snooze: f}"), []);
     session.press("f").await.shows("Snooze MAT-003");
+}
+
+#[tokio::test]
+async fn a_rules_own_column_filters_and_sorts() {
+    let mut session = TestConsole::prepared(|workspace| {
+        let column =
+            "hold: 30m\n    columns: {Days: material.safety_stock / material.current_stock * 2}";
+        rewrite(workspace.join(crate::config::FILE), |text| text.replace("hold: 30m", column));
+    })
+    .await;
+    let keys = |session: &TestConsole| {
+        Vec::from_iter(session.app.data.alerts.held().map(|(_, alert)| alert.key.clone()))
+    };
+    session.press(r#"/ "days<9" enter"#).await;
+    assert_eq!(keys(&session), ["MAT-002", "MAT-001"]);
+    session.press("esc o j j j j j j j enter").await.shows("↓ Days");
+    assert_eq!(keys(&session), ["MAT-001", "MAT-002", "MAT-003"]);
+    session.press("O").await;
+    assert_eq!(keys(&session), ["MAT-003", "MAT-002", "MAT-001"]);
+}
+
+#[tokio::test]
+async fn the_alerts_still_to_act_on_lead_the_handover() {
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 203)).await;
+    session.press("s enter W enter").await.shows("Still to act on (202)").press("w enter").await;
+    let lines = Vec::from_iter(session.saved[0].lines().filter(|line| !line.is_empty()));
+    assert_eq!(lines[1], "## Still to act on (202)");
+    assert!(
+        lines[2].starts_with("- M0001") && lines[2].contains("1/9000 · Order 8"),
+        "{}",
+        lines[2]
+    );
+    assert_eq!(lines[202..204], ["- and 2 more", "## Waiting for a person (0)"]);
+}
+
+#[tokio::test]
+async fn a_bulk_approval_takes_a_reason_and_no_letter_of_it_approves() {
+    let mut session = TestConsole::prepared(|workspace| many_alerts(workspace, 2)).await;
+    session.press(r#"A y esc 2 ctrl-a a "ok·by·boss,·not·x""#).await.shows("ok by boss, not x");
+    assert_eq!(session.orders(), []);
+    session.press(r#"enter tab "y" enter enter"#).await.shows("y confirm 2");
+    assert_eq!(session.orders(), []);
+    session.press("y").await.shows("2 of 2 done");
+    let entries = session.client.ask(ask::Audit { window: Default::default() }).await.unwrap();
+    let approvals = entries.iter().filter(|entry| entry.action == "approve");
+    let reasons = Vec::from_iter(approvals.map(|entry| entry.reason.as_deref()));
+    assert_eq!(reasons, [Some("ok by boss, not xy"); 2]);
 }

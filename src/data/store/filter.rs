@@ -30,7 +30,8 @@ impl Filter {
         field: impl Fn(&mut Query, &str) -> Option<String>,
     ) -> Query {
         for term in &self.0 {
-            let exact = term.field.as_ref().and_then(|FieldTest { name, values }| {
+            let exact = term.field.as_ref().filter(|test| test.is_equality());
+            let exact = exact.and_then(|FieldTest { name, values, .. }| {
                 let column = field(&mut query, name)?;
                 let values = values.iter().map(|value| format!("LOWER({})", query.bind(value)));
                 let values = values.collect::<Vec<_>>().join(", ");

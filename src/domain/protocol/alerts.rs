@@ -113,6 +113,9 @@ pub struct Alert {
     pub run: Option<i64>,
     /// Its value under the grouping that was asked for; empty where it has none.
     pub group: Option<String>,
+    /// Its value in the column that the list is sorted by, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sorted_by: Option<serde_json::Value>,
 }
 
 impl Alert {
@@ -136,6 +139,41 @@ named_enum! {
         Need = "need",
         /// By the projection: the day on which it runs out, and then the day on which it is short.
         RunsOut = "runs_out",
+    }
+}
+
+/// A standard order, or else the name of a column: the least first, and blanks last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(untagged)]
+pub enum Sorting {
+    Standard(AlertOrder),
+    Column(String),
+}
+
+impl Default for Sorting {
+    fn default() -> Self {
+        AlertOrder::default().into()
+    }
+}
+
+impl From<AlertOrder> for Sorting {
+    fn from(order: AlertOrder) -> Self {
+        Self::Standard(order)
+    }
+}
+
+impl From<String> for Sorting {
+    fn from(name: String) -> Self {
+        name.parse().map_or(Self::Column(name), Self::Standard)
+    }
+}
+
+impl std::fmt::Display for Sorting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Standard(order) => order.fmt(f),
+            Self::Column(name) => name.fmt(f),
+        }
     }
 }
 

@@ -141,6 +141,7 @@ pub struct StandingRoute {
 #[serde(rename_all = "snake_case")]
 pub enum Selection {
     Keys(Vec<Target>),
+    /// `expression` may also be a filter line, as in `Bindings`.
     Where {
         object_type: Option<String>,
         expression: String,
@@ -190,6 +191,9 @@ pub struct BindReport {
     /// Null for a dry run, and where nothing had to change.
     pub change: Option<i64>,
     pub matched: usize,
+    /// For a standing route that is set: how many of `matched` would take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_by: Option<usize>,
     /// Nothing of it is written to the source.
     #[serde(default)]
     pub in_state: bool,
@@ -211,6 +215,17 @@ impl BindReport {
     pub fn to_replay(&self) -> Option<super::ask::ReplayRebinding> {
         let is_open = self.change.is_none() && !self.rows.is_empty();
         is_open.then(|| super::ask::ReplayRebinding { rows: self.rows.clone() })
+    }
+
+    /// It sets a standing route that no instance would take today.
+    pub fn is_unused(&self) -> bool {
+        self.taken_by == Some(0)
+    }
+
+    /// How many rows a standing route would serve, in words.
+    pub fn takers(&self) -> Option<String> {
+        let (matched, count) = (self.matched, self.taken_by?);
+        Some(tr!("Rows that fit it now: {matched}. Of those, {count} will use it.", matched, count))
     }
 
     /// Whether any cost or lead time is known, before or after.

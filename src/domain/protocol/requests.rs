@@ -26,9 +26,9 @@ requests! {
     #[derive(Default)]
     Alerts {
         /// Words that must all occur. `!word` must not, `~word` is fuzzy, `/pattern` is a regex,
-        /// and `field=value` is exact.
+        /// `column=value` is exact, and `column<3` compares, as do `<=`, `>` and `>=`.
         #[serde(default)] filter: String,
-        #[serde(default)] order: AlertOrder,
+        #[serde(default)] order: Sorting,
         #[serde(default)] reverse: bool,
         /// One of `Status::groupings`. Groups come whole, each in `order`.
         group: Option<String>,

@@ -40,7 +40,7 @@ impl Client {
 
     /// Every problem in a workspace, which need not be one that opens.
     pub async fn check(workspace: &Path) -> Result<Vec<Problem>> {
-        engine::check(workspace).await
+        engine::check_and_preview(workspace).await
     }
 
     /// It needs no workspace.

@@ -1,6 +1,6 @@
 //! Puts every instance of a snapshot to the rules. It writes nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -29,6 +29,24 @@ pub struct Findings<'r> {
     pub(super) resting: Vec<String>,
     /// False where a snapshot is judged again, as time has passed or the rules have changed.
     pub is_of_new_data: bool,
+}
+
+/// How one rule's alerts would change.
+#[derive(Default)]
+pub struct Shift {
+    /// How many it has now.
+    pub before: usize,
+    /// The keys for which one would open, and those for which one would resolve.
+    pub opens: Vec<String>,
+    pub closes: Vec<String>,
+    /// How many rows it could not judge.
+    pub unjudged: usize,
+}
+
+impl Shift {
+    pub fn after(&self) -> usize {
+        self.before + self.opens.len() - self.closes.len()
+    }
 }
 
 /// What an alert says about its instance.
@@ -215,20 +233,40 @@ impl<'r> Findings<'r> {
         &self,
         store: &crate::data::store::Store,
     ) -> Result<(Vec<String>, Vec<String>)> {
+        let shifts = self.shifts(store).await?.into_values();
+        let (opens, closes): (Vec<_>, Vec<_>) =
+            shifts.map(|shift| (shift.opens, shift.closes)).unzip();
+        Ok((opens.concat(), closes.concat()))
+    }
+
+    /// The same, by rule.
+    pub async fn shifts(
+        &self,
+        store: &crate::data::store::Store,
+    ) -> Result<BTreeMap<String, Shift>> {
         let select = format!("{STORED} WHERE resolved_at IS NULL AND origin IS NULL");
         let open = sql!(select).map(store, Stored::read).await?.into_iter();
         let mut quiet: HashSet<Identity> = open.map(|(identity, _)| identity).collect();
-        let mut opens = Vec::new();
+        let mut shifts: BTreeMap<String, Shift> = BTreeMap::new();
+        for (rule, ..) in &quiet {
+            shifts.entry(rule.clone()).or_default().before += 1;
+        }
         let firing = self.firing.iter().map(|(rule, subject, _)| (rule, subject));
         for (rule, subject) in firing.chain(self.lost.iter().map(|(rule, subject)| (rule, subject)))
         {
             if !quiet.remove(&(rule.id.clone(), rule.object_type.clone(), subject.key.clone())) {
-                opens.push(subject.key.clone());
+                shifts.entry(rule.id.clone()).or_default().opens.push(subject.key.clone());
             }
         }
-        self.unjudged().for_each(|identity| _ = quiet.remove(&identity));
+        for identity in self.unjudged() {
+            quiet.remove(&identity);
+            shifts.entry(identity.0).or_default().unjudged += 1;
+        }
         quiet.retain(|(rule, ..)| rule != super::MANUAL && !self.resting.contains(rule));
-        Ok((opens, quiet.into_iter().map(|(.., key)| key).collect()))
+        for (rule, _, key) in quiet {
+            shifts.entry(rule).or_default().closes.push(key);
+        }
+        Ok(shifts)
     }
 
     pub(super) fn has_rule(&self, id: &str) -> bool {

@@ -11,7 +11,7 @@ use super::stages::{ALL_UNRESOLVED, ATTENTION, OVERDUE, STAGE, STATE};
 use crate::data::store::{Filter, Query, Row, Store, Via, dialect, sql};
 use crate::domain::bkn::Network;
 use crate::domain::protocol::{
-    Alert, AlertOrder, AlertState, NotEvaluated, Page, Stage, Target, Time, Window, ask,
+    Alert, AlertOrder, AlertState, NotEvaluated, Page, Sorting, Stage, Target, Time, Window, ask,
 };
 use crate::support::words::{suggest, tr};
 
@@ -179,7 +179,8 @@ pub(super) async fn by_id(tx: &mut crate::data::store::Tx, id: i64) -> Result<Op
         .pop())
 }
 
-pub async fn list(
+/// By what is stored with each alert. A column that has to be worked out is left to the caller.
+pub(super) async fn stored(
     store: &Store,
     request: &ask::Alerts,
     network: &Network,
@@ -251,6 +252,11 @@ pub async fn list(
     Ok(Page { rows, offset: window.offset, matched, total })
 }
 
+/// Whether a filter's `name=` can be left to the database.
+pub(super) fn is_stored(network: &Network, name: &str) -> bool {
+    field(network, &mut sql!(""), name).is_some()
+}
+
 /// The SQL for a filter's `name=`. A relation also goes by the type that it leads to.
 fn field(network: &Network, query: &mut Query, name: &str) -> Option<String> {
     match name {
@@ -284,7 +290,11 @@ fn ordering(request: &ask::Alerts) -> (String, String) {
         Some("rule") => blanks_last("a.rule".to_owned()),
         Some(_) => blanks_last(format!("COALESCE({}, '')", dialect::json_text("a.groups", "$2"))),
     };
-    let leading = match request.order {
+    let order = match request.order {
+        Sorting::Standard(order) => order,
+        Sorting::Column(_) => AlertOrder::default(),
+    };
+    let leading = match order {
         AlertOrder::Severity => vec![],
         AlertOrder::Level => vec![format!("a.urgency % {BAND}")],
         AlertOrder::Age => vec!["a.opened_at".to_owned()],
@@ -334,6 +344,7 @@ pub(super) fn alert(row: &Row) -> Result<Alert> {
         snoozed_until: row.time("snoozed_until")?.filter(|_| state == AlertState::Snoozed),
         run: row.get("run_id")?,
         group: row.get("grouped")?,
+        sorted_by: None,
     })
 }
 

@@ -2,8 +2,10 @@
 
 pub mod actions;
 mod affected;
+mod by_column;
 pub mod cases;
 pub mod circumstances;
+mod columns;
 pub mod doubt;
 pub mod due;
 mod evaluate;
@@ -21,10 +23,12 @@ mod trend;
 mod triage;
 
 pub use affected::{Affected, ChangedRows};
-pub use evaluate::{Findings, evaluate, evaluate_some, would_fire};
+pub use by_column::{is_own_column, list, sort_by, window_of};
+pub use columns::Column;
+pub use evaluate::{Findings, Shift, evaluate, evaluate_some, would_fire};
 pub use list::{
     Brief, Firing, alerting, count_not_evaluated, firing_on, first_opened_at, flow, groupings,
-    list, not_evaluated, several, unresolved, unresolved_of, unresolved_on,
+    not_evaluated, several, unresolved, unresolved_of, unresolved_on,
 };
 pub use reconcile::reconcile;
 pub use rules::{Choose, Rule};

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::filtering::{self, Filtering};
 use super::history::{self, Edit, Origin, Place};
 use super::slots::{self, Slot};
-use super::{Assessor, Unrecorded, routes, selection};
+use super::{Assessor, Unrecorded, routes, selection, standing};
 use crate::data::graph::{Instance, View};
 use crate::data::source::{Session, Source};
 use crate::domain::bkn::{Network, ObjectType};
@@ -141,10 +142,19 @@ impl<'b> Binder<'b> {
     ) -> Result<Planned> {
         let View { store, network, .. } = *self.view;
         let all = routes::standing(store, named, routes::LATEST).await?;
+        let is_known = all.iter().any(|route| route.expression == expression);
+        let expression = &match filtering::terms_of(network, expression).filter(|_| !is_known) {
+            Some(terms) => {
+                let object_type = selection::listed_type(network, named)?;
+                standing::expression_for(network, object_type, self.rules, &terms)?
+            }
+            None => expression.to_owned(),
+        };
+        let mut fitting = Vec::new();
         // One that no longer fits the network can still be removed.
         let object_type = match all
             .iter()
-            .filter(|route| route.expression == expression)
+            .filter(|route| route.expression == *expression)
             .collect::<Vec<_>>()[..]
         {
             [only] if skills.is_empty() => only.object_type.clone(),
@@ -152,7 +162,8 @@ impl<'b> Binder<'b> {
                 let compile =
                     |object_type: &ObjectType| routes::compile(network, object_type, expression);
                 let id = &selection::fitting_type(network, named, compile)?.0.id;
-                let (_, fitting, unjudged) =
+                let unjudged;
+                (_, fitting, unjudged) =
                     selection::by_expression(source, (store, network), Some(id), expression)
                         .await?;
                 report.matched = fitting.len();
@@ -166,6 +177,9 @@ impl<'b> Binder<'b> {
         let after = routes::slots_of(routes::STANDING, skills);
         let edit =
             Edit { object_type, key: expression.to_owned(), before, after, place: Place::Standing };
+        if !skills.is_empty() {
+            standing::count_takers(self.view, &edit.shown(), &fitting, report).await?;
+        }
         Ok(Planned { edit, row: Fields::new() })
     }
 
@@ -246,14 +260,24 @@ impl<'b> Binder<'b> {
             }
             Selection::Standing { .. } => {}
             Selection::Where { object_type, expression } => {
-                let state = (self.view.store, self.view.network);
-                let (object_type, instances, unjudged) = selection::by_expression(
-                    source,
-                    state,
-                    object_type.as_deref().or(meant),
-                    expression,
-                )
-                .await?;
+                let View { store, network, .. } = *self.view;
+                let named = object_type.as_deref().or(meant);
+                let (object_type, instances, unjudged) =
+                    match filtering::terms_of(network, expression) {
+                        Some(terms) => {
+                            let object_type = selection::listed_type(network, named)?;
+                            let mut now = View::at(store, network, 0);
+                            let all =
+                                now.read_current(source, &network.table_of(object_type)).await?;
+                            let filtering =
+                                Filtering { view: self.view, rules: self.rules, object_type };
+                            (object_type, filtering.passing(all.to_vec(), &terms).await?, 0)
+                        }
+                        None => {
+                            selection::by_expression(source, (store, network), named, expression)
+                                .await?
+                        }
+                    };
                 found.extend(instances.into_iter().map(|instance| (object_type, instance)));
                 report.warnings.extend((unjudged > 0).then(|| {
                     tr!("rows left as they are because the expression cannot judge them: {unjudged}", unjudged)

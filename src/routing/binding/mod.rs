@@ -5,6 +5,7 @@ mod change;
 mod choice;
 mod examine;
 mod external;
+mod filtering;
 mod hindsight;
 mod history;
 mod impact;
@@ -12,6 +13,7 @@ mod overview;
 pub mod routes;
 mod selection;
 mod slots;
+mod standing;
 mod unread;
 mod unrecorded;
 

@@ -2,37 +2,33 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::routes;
+use super::filtering::Filtering;
 use super::slots::{self, Slot};
-use crate::data::graph::{self, View};
+use super::{routes, selection};
+use crate::data::graph::{self, Instance, View};
 use crate::data::store::Filter;
 use crate::domain::bkn::joined;
-use crate::domain::protocol::{BindingRow, Bound, Fields, Page, ask};
-use crate::routing::alert;
+use crate::domain::protocol::{BindingRow, Bound, Fields, Page, Term, Window, ask};
+use crate::routing::alert::{self, Rule};
 
 const SHOWN_KEYS: usize = 50;
 
-pub async fn bindings(view: &View<'_>, request: &ask::Bindings) -> Result<Page<BindingRow>> {
-    let object_type = match &request.object_type {
-        Some(id) => view.network.object_type(id)?,
-        None => view
-            .network
-            .routed_types()
-            .into_iter()
-            .next()
-            .context("the network has no object type")?,
-    };
-    let (instances, matched) =
-        view.search(&object_type.id, &Filter::parse(&request.filter)?, request.window).await?;
+pub async fn bindings(
+    view: &View<'_>,
+    rules: &[Rule],
+    request: &ask::Bindings,
+) -> Result<Page<BindingRow>> {
+    let object_type = selection::listed_type(view.network, request.object_type.as_deref())?;
+    let (instances, matched) = search(&Filtering { view, rules, object_type }, request).await?;
     let rows: Vec<&Fields> = instances.iter().map(|instance| &instance.row).collect();
     let bound = slots::in_snapshot(view, &object_type.id, &rows).await?;
     let next = slots::after_next_snapshot(view, &object_type.id, &instances).await?;
     let keys: Vec<&String> = instances.iter().map(|instance| &instance.key).collect();
     let alerting: HashSet<String> =
         alert::alerting(view.store, &object_type.id, &keys).await?.into_iter().collect();
-    let row = |((instance, now), next): ((&graph::Instance, Vec<Slot>), Vec<Slot>)| BindingRow {
+    let row = |((instance, now), next): ((&Instance, Vec<Slot>), Vec<Slot>)| BindingRow {
         key: instance.key.clone(),
         object_type: object_type.id.clone(),
         name: object_type.display(&instance.row),
@@ -53,6 +49,27 @@ pub async fn bindings(view: &View<'_>, request: &ask::Bindings) -> Result<Page<B
         matched,
         total,
     })
+}
+
+/// The window of the instances that pass the filter, and how many do.
+async fn search(
+    filtering: &Filtering<'_>,
+    request: &ask::Bindings,
+) -> Result<(Vec<Instance>, i64)> {
+    let (mut searched, mut others) = (Vec::new(), Vec::new());
+    for term in Term::all(&request.filter)? {
+        if filtering.is_searchable(&term)? { &mut searched } else { &mut others }.push(term);
+    }
+    let (view, id) = (filtering.view, &filtering.object_type.id);
+    let filter = Filter::parse(&Term::line(&searched))?;
+    if others.is_empty() {
+        return view.search(id, &filter, request.window).await;
+    }
+    let (all, _) = view.search(id, &filter, Window::ALL).await?;
+    let passing = filtering.passing(all, &others).await?;
+    let (Window { offset, limit }, matched) = (request.window, passing.len().try_into()?);
+    let (offset, limit) = (offset.max(0).try_into()?, limit.max(0).try_into()?);
+    Ok((passing.into_iter().skip(offset).take(limit).collect(), matched))
 }
 
 /// The instances that are bound to a skill, under either spelling of its name.

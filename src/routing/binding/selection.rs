@@ -110,6 +110,14 @@ pub fn fitting_type<'n>(
     bail!("--where: {}", first_fault.context("the network has no object type")?)
 }
 
+/// The type that is named, or else the one that the list of bindings starts with.
+pub fn listed_type<'n>(network: &'n Network, named: Option<&str>) -> Result<&'n ObjectType> {
+    match named {
+        Some(id) => network.object_type(id),
+        None => network.routed_types().into_iter().next().context("the network has no object type"),
+    }
+}
+
 /// The instances for which `text` holds, and how many it could not judge.
 pub async fn by_expression<'n>(
     source: &mut Session,

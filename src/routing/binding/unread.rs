@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Binder;
+use super::{Binder, filtering};
 use crate::data::graph::View;
 use crate::domain::bkn::Columns;
 use crate::domain::expr::Reach;
@@ -17,7 +17,17 @@ impl Binder<'_> {
             && network.reads_on_demand()
         {
             let reach = Reach::of([expression.as_str()]);
-            network.business_types().for_each(|one| wanted.add_reached(network, &one.id, &reach));
+            let terms = filtering::terms_of(network, expression).unwrap_or_default();
+            let is_named = |name: &&String| {
+                terms
+                    .iter()
+                    .flat_map(|term| &term.field)
+                    .any(|test| name.to_lowercase() == test.name)
+            };
+            for one in network.business_types() {
+                wanted.add_reached(network, &one.id, &reach);
+                wanted.add(&one.id, one.unread.iter().map(|unread| &unread.name).filter(is_named));
+            }
         }
         if network.first_unread(&wanted).is_none() {
             return self.bind_in_view(request).await;

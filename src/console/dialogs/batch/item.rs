@@ -89,6 +89,17 @@ impl Item {
         if let Plan::Send(request) = &self.plan { Some(request) } else { None }
     }
 
+    /// Where the person's reason goes, if its request takes one.
+    pub(super) fn reason_mut(&mut self) -> Option<&mut Option<String>> {
+        let Plan::Send(request) = &mut self.plan else { return None };
+        match &mut **request {
+            Request::Approve(ask::Approve { reason, .. })
+            | Request::Reject(ask::Reject { reason, .. })
+            | Request::Settle(ask::Settle { reason, .. }) => Some(reason),
+            _ => None,
+        }
+    }
+
     pub(super) fn toggle(&mut self) {
         self.plan = match std::mem::replace(&mut self.plan, Plan::Unseen) {
             Plan::Send(request) => Plan::Dropped(request),

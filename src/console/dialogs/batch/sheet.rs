@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
+use crossterm::event::KeyCode;
 use indexmap::IndexMap;
+use unicode_width::UnicodeWidthStr;
 
 use super::item::{Item, Plan};
 use super::{Batch, MOST_PREVIEWS, Phase};
@@ -10,6 +12,7 @@ use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::chrome::Hint;
 use crate::console::dialogs::Sheet;
+use crate::console::dialogs::form::field_label;
 use crate::console::look::table::{column, untitled};
 use crate::console::look::text::{clip, gap, hang, heading, highlighted, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
@@ -41,6 +44,11 @@ pub fn sheet<'b>(batch: &'b Batch, app: &App, width: usize, height: usize) -> Sh
     }
     sheet.lines.extend(causes(batch, width));
     sheet.blank();
+    if let Some(reason) = &batch.reason {
+        let label = tr!("Reason");
+        sheet.input(field_label(&label, label.width(), reason), reason);
+        sheet.blank();
+    }
 
     let room = height.saturating_sub(3 + sheet.lines.len()).clamp(1, MOST_ROWS);
     let (rows, cursor_row) = rows(batch, app, room, width);
@@ -187,6 +195,11 @@ fn cells(batch: &Batch, place: usize, app: &App) -> Vec<Line> {
 }
 
 fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
+    let place = Hint::note("↑↓", format!("{}/{}", batch.cursor + 1, batch.items.len()));
+    if batch.is_typing() {
+        let (go_on, cancel) = (tr!("go on"), tr!("cancel"));
+        return vec![Hint::fixed(KeyCode::Enter, go_on), Hint::fixed(KeyCode::Esc, cancel), place];
+    }
     let is_asking = batch.phase == Phase::Asking;
     let count = batch.to_send().count();
     let verb =
@@ -208,6 +221,7 @@ fn hints(batch: &Batch, app: &App) -> Vec<Hint> {
         (true, Action::Back, leave),
     ];
     let mut hints = Hint::offered(app, hints);
-    hints.push(Hint::note("↑↓", format!("{}/{}", batch.cursor + 1, batch.items.len())));
+    hints.extend(batch.reason.is_some().then(|| Hint::fixed(KeyCode::Tab, tr!("edit the reason"))));
+    hints.push(place);
     hints
 }
