@@ -11,6 +11,6 @@
 "nothing will use this route today, since every row that fits it ({count}) has a binding of its own; unbind those rows, or rebind them instead": "目前没有任何行会使用这条路由，因为符合条件的行（{count} 行）都有自己的绑定；请解除这些行的绑定，或直接改绑它们"
 "nothing will use this route today, since no row fits it": "目前没有任何行会使用这条路由，因为没有符合条件的行"
 "rule `{id}` is edited, and its alerts cannot be counted until a `build` has read the columns that are now in use": "规则 `{id}` 已修改；要等 `build` 读入现在用到的列之后，才能统计它的告警"
-"the least first": "从小到大"
+"in rising order": "从小到大"
 "there is no column `{name}`; {remedy}": "没有名为 `{name}` 的列；{remedy}"
 "{words} Rows that it cannot judge: {count}.": "{words}无法判断的行：{count}。"

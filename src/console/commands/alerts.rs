@@ -203,7 +203,7 @@ impl App {
             orders.into_iter().filter(|(order, _)| looks_ahead || *order != AlertOrder::RunsOut);
         let orders = orders.map(|(order, detail)| (Sorting::from(order), detail));
         let columns =
-            columns.into_iter().map(|name| (Sorting::Column(name), tr!("the least first")));
+            columns.into_iter().map(|name| (Sorting::Column(name), tr!("in rising order")));
         let entries = orders.chain(columns).map(|(order, detail)| {
             let (label, is_current) = (labels::word(&order), order == self.arrangement.order);
             let choose = move |app: &mut Self| {

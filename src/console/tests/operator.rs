@@ -194,5 +194,5 @@ async fn the_check_shows_what_a_draft_of_the_rules_would_do() {
     let mut session = TestConsole::demo().await;
     let draft = "alerts: [{id: low_stock, object_type: material, when: 'true'}]";
     std::fs::write(session.workspace.path().join("config/draft.yaml"), draft).unwrap();
-    session.press("!").await.shows("from 3 alerts to 5");
+    session.press("!").await.shows("New: 2 (SUB-001A, SUB-001B)");
 }

@@ -12,6 +12,9 @@ use crate::support::words::{suggest, tr};
 /// Both stand for the days until a projected instance runs out, unless the user has the name.
 const RUNS_OUT: [&str; 2] = ["runs_out", "days"];
 
+/// Names that every list of alerts has, for whoever misspells one.
+const ALSO_SUGGESTED: [&str; 7] = ["severity", "level", "age", "state", "stage", "owner", "route"];
+
 pub enum Column<'n> {
     Key,
     Name,
@@ -95,6 +98,7 @@ impl<'n> Column<'n> {
         let properties = types.iter().flat_map(|object_type| &object_type.properties);
         let known: Vec<String> = (titles.filter_map(|(title, _)| spellings(title).next()))
             .chain(properties.map(|property| property.name.clone()))
+            .chain(ALSO_SUGGESTED.map(str::to_owned))
             .collect();
         let remedy = suggest(name, known.iter().map(String::as_str));
         anyhow::anyhow!(tr!("there is no column `{name}`; {remedy}", name, remedy))
