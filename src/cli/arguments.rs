@@ -23,7 +23,7 @@ use crate::action::mock;
 use crate::config::ModelFlags;
 use crate::console;
 use crate::demo::{plant, tour};
-use crate::domain::protocol::{AlertOrder, Role, Target};
+use crate::domain::protocol::{Role, Sorting, Target};
 use crate::support::words::Language;
 
 /// Signalbox watches your stock, raises an alert when a part runs short, and handles it with a skill, such as placing an order
@@ -208,7 +208,7 @@ pub enum AlertCommand {
         filter: String,
         /// Sort by any column, or by severity, level, runs_out, age, key, state, owner or need (the console's order)
         #[arg(long, default_value = "severity")]
-        sort: AlertOrder,
+        sort: Sorting,
         /// List resolved alerts too
         #[arg(long)]
         all: bool,

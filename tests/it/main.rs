@@ -81,6 +81,7 @@ mod serving;
 mod settings_page;
 #[cfg(unix)]
 mod shared_state;
+mod shift;
 mod standing;
 mod steps;
 #[cfg(unix)]
