@@ -135,8 +135,14 @@ pub async fn network(workspace: &Workspace) -> Result<NetworkSummary> {
     let mut counts = graph::counts(view.store, view.version).await?;
     counts.insert(SKILLS.to_owned(), workspace.registry.list().await?.len() as i64);
     for relation in network.relations.iter().filter(|relation| relation.link.is_none()) {
-        let end =
-            if relation.source.object_type == SKILLS { &relation.target } else { &relation.source };
+        // The links are the rows that point to a key, whichever way the relation is written.
+        let is_key = |end: &End| {
+            end.object_type == SKILLS
+                || network.object_type(&end.object_type).is_ok_and(|of| of.keys == end.properties)
+        };
+        let Relation { source, target, .. } = relation;
+        let points_back = source.object_type == SKILLS || (is_key(source) && !is_key(target));
+        let end = if points_back { target } else { source };
         counts.insert(
             relation.id.clone(),
             view.count_filled(
@@ -182,6 +188,7 @@ pub async fn neighbourhood(workspace: &Workspace, target: &Target) -> Result<Nei
         for alert in alert::unresolved_on(view.store, alerting.iter()).await? {
             alerts.entry(alert.target()).or_insert(alert);
         }
+        let total = related.len();
         let (short, others): (Vec<_>, Vec<_>) =
             related.into_iter().partition(|found| alerting.contains(&found.instance.key));
         left_out += others.len().saturating_sub(NEIGHBOURS_PER_RELATION);
@@ -195,6 +202,7 @@ pub async fn neighbourhood(workspace: &Workspace, target: &Target) -> Result<Nei
                 key: found.instance.key,
                 properties: found.instance.row,
                 link: found.link,
+                total,
             });
         }
     }

@@ -93,6 +93,9 @@ pub struct Neighbour {
     pub properties: Fields,
     /// The link-table row, if the relation has one.
     pub link: Option<Fields>,
+    /// How many neighbours the instance has along this relation, with those that are left out.
+    #[serde(default)]
+    pub total: usize,
     /// Its most pressing one.
     #[serde(default)]
     pub alert: Option<Alert>,
