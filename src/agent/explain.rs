@@ -145,8 +145,9 @@ pub fn unbound(near_misses: &[NearMiss]) -> impl Iterator<Item = Text> {
 
 pub fn recalled(count: usize, snapshot: i64) -> Text {
     match count {
-        1 => text!("1 candidate at snapshot {snapshot}", snapshot),
-        count => text!("{count} candidates at snapshot {snapshot}", count, snapshot),
+        0 => text!("No way to handle it (snapshot {snapshot})", snapshot),
+        1 => text!("1 way to handle it (snapshot {snapshot})", snapshot),
+        count => text!("{count} ways to handle it (snapshot {snapshot})", count, snapshot),
     }
 }
 

@@ -115,6 +115,7 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
     let view = workspace.latest_view().await?;
     let (object_type, instance) = workspace.resolve(&view, &request.target).await?;
     let subject = Subject::new(&object_type.id, &instance.key);
+    let mut read = instance.row.clone();
     let found = look(workspace, view.version, object_type, &[instance], None).await?;
     let mut findings = found.into_iter().next().context("the instance was not assessed")?;
     let asked_for = Proposal {
@@ -139,6 +140,16 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
         let declared = sheet.skill.contract()?.inputs.iter();
         inputs.extend(declared.map(|input| input.shown(sheet.inputs.get(&input.name))));
     }
+    let rules = workspace.rules.iter().filter(|rule| rule.object_type == object_type.id);
+    let offers = findings.facts.skills.iter().filter(|offer| match &sheet {
+        Some(sheet) => offer.entry.id == sheet.skill.entry.id,
+        None => findings.facts.bound.contains(&offer.entry.id),
+    });
+    let contracts = offers.filter_map(|offer| offer.contract().ok());
+    read.retain(|name, _| {
+        contracts.clone().any(|contract| contract.rests_on(name))
+            || rules.clone().any(|rule| rule.expressions().any(|test| test.spells(name)))
+    });
     Ok(Preview {
         candidates: findings.set,
         by_model: policy.is_model(),
@@ -148,6 +159,7 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
         reason_code: ending.reason.code().to_owned(),
         reason: ending.reason.into(),
         inputs,
+        read,
         arithmetic: sheet.map(|sheet| sheet.arithmetic).unwrap_or_default(),
         call,
         fingerprint,

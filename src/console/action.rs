@@ -197,14 +197,14 @@ actions! {
     tr!("Views") => {
         ShowAlerts "alerts" ["1"] Reads AnyPane, tr!("Alerts, with their candidates, trace and calls");
         ShowQueue "queue" ["2"] Reads AnyPane, tr!("What waits on a person");
+        ShowOrders "orders" ["0"] Reads AnyPane, tr!("What is on its way, the most overdue first");
         ShowRuns "runs" ["3"] Reads AnyPane, tr!("Every run on record");
+        ShowOverview "overview" ["9"] Reads AnyPane, tr!("The last day at a glance, and the causes of trouble");
         ShowBindings "bindings" ["4"] Reads AnyPane, tr!("What is bound to what, and its history");
         ShowSkills "skills" ["5"] Reads AnyPane, tr!("The skill registry");
         ShowNetwork "network" ["6"] Reads AnyPane, tr!("Object types, relations and rules");
         ShowSnapshots "snapshots" ["7"] Reads AnyPane, tr!("Snapshots and their differences");
         ShowAudit "audit" ["8"] Reads AnyPane, tr!("Who changed what");
-        ShowOverview "overview" ["9"] Reads AnyPane, tr!("The last day at a glance, and the causes of trouble");
-        ShowOrders "orders" ["0"] Reads AnyPane, tr!("What is on its way, the most overdue first");
         NextView "next-view" ["]"] Reads AnyPane, tr!("Next view");
         PreviousView "previous-view" ["["] Reads AnyPane, tr!("Previous view");
     }

@@ -99,6 +99,14 @@ pub fn hints(app: &App, area: Rect) -> Vec<Button> {
     buttons(&hints, area)
 }
 
+/// Where the names do not fit on one line, the operator's tabs get a second.
+pub fn tabs_height(app: &App) -> u16 {
+    // For the margin, the badge of the view in sight, and the counts of what waits and is late.
+    const EXTRA: usize = 10;
+    let names: usize = View::TABS.iter().map(|(view, _)| Plain.ink(view.title()).width() + 3).sum();
+    if names + EXTRA > app.screen.width.into() && app.screen.height >= 20 { 2 } else { 1 }
+}
+
 pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
     let waiting = app.status().map_or(0, |status| status.waiting + status.attention);
     let tab = |view: View, action: Action, padding: usize, named: bool| {
@@ -119,15 +127,22 @@ pub fn tabs(app: &App, area: Rect) -> Vec<Button> {
         (line, key)
     };
     let area = Rect { x: area.x + area.width.min(1), width: area.width.saturating_sub(1), ..area };
-    // Where room is short, these are the first to go by their digits alone.
-    let is_minor = |view| matches!(view, View::Network | View::Snapshots | View::Audit);
-    let row = |(padding, major, minor)| {
-        let named = |view| if is_minor(view) { minor } else { major };
-        in_a_row(View::TABS.map(|(view, action)| tab(view, action, padding, named(view))), area)
+    let (dispatchers, operators) = View::TABS.split_at(View::DISPATCHERS);
+    // Roomy if it fits, and else tight. At last the operator's tabs, and then all, go by their digits.
+    let line = |(tabs, area): (&[(View, Action)], Rect)| {
+        let row = |(padding, named): (usize, &[(View, Action)])| {
+            let tab =
+                |entry: &(View, Action)| tab(entry.0, entry.1, padding, named.contains(entry));
+            in_a_row(tabs.iter().map(tab), area)
+        };
+        let styles = [(1, tabs), (0, tabs), (0, dispatchers), (1, &[])];
+        let whole = styles.into_iter().map(row).find(|row| row.len() == tabs.len());
+        whole.unwrap_or_else(|| row((0, &[])))
     };
-    let styles = [(1, true, true), (0, true, true), (0, true, false), (1, false, false)];
-    let whole = styles.into_iter().map(row).find(|row| row.len() == View::TABS.len());
-    whole.unwrap_or_else(|| row((0, false, false)))
+    if area.height < 2 {
+        return line((&View::TABS, area));
+    }
+    [dispatchers, operators].into_iter().zip(area.rows()).flat_map(line).collect()
 }
 
 /// Work under way, or else the latest result.
@@ -152,7 +167,11 @@ pub fn news(app: &App) -> Option<Line> {
 
 pub fn caption_height(app: &App) -> u16 {
     match &app.tour.caption {
-        Some(_) => u16::try_from(caption_lines(app).len() + 2).unwrap_or(u16::MAX).max(5),
+        Some(_) => {
+            // A steady height keeps the panes still, but a small screen has no line to spare.
+            let least = if app.screen.height < 30 { 4 } else { 5 };
+            u16::try_from(caption_lines(app).len() + 2).unwrap_or(u16::MAX).max(least)
+        }
         None => u16::from(invitation(app).is_some()),
     }
 }

@@ -8,7 +8,7 @@ use super::list::{List, Row, Slot, filtered};
 use super::look::labels;
 use super::view::View;
 use super::walk::Place;
-use crate::domain::protocol::{Ask, Page, Request, Target, Window, ask};
+use crate::domain::protocol::{Ask, Page, Request, SkillSummary, Target, Window, ask};
 
 pub const DIFFERENCES_SHOWN: i64 = 500;
 /// Outlooks are asked for by so many rows, so that scrolling seldom has to ask.
@@ -66,7 +66,11 @@ impl App {
                 self.follow_instance(self.selected_target());
             }
             View::Skills => {
-                self.keep_list(|data| &mut data.skills, ask::Skills {}, filtered);
+                let routing_first = |mut skills: Vec<SkillSummary>, filter: &str| {
+                    skills.sort_by_key(|skill| skill.object_type.is_none());
+                    filtered(skills, filter)
+                };
+                self.keep_list(|data| &mut data.skills, ask::Skills {}, routing_first);
                 let skill = self.data.skills.selected().map(|row| row.skill.clone());
                 let skill =
                     skill.map(|skill| ask::Skill { version: self.chosen_version(&skill), skill });

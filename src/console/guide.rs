@@ -36,6 +36,8 @@ pub struct Caption {
     pub figures: Vec<(String, String)>,
     /// What to press.
     pub prompt: String,
+    /// It speaks of the outlook, which a small screen then shows in place of the trace.
+    pub is_on_chart: bool,
 }
 
 pub enum Cue {

@@ -5,6 +5,7 @@ use ratatui::layout::{Constraint, Constraint::*, Layout, Rect, Size};
 use super::action::Action;
 use super::app::App;
 use super::chrome;
+use super::panes::candidates;
 use crate::support::words::tr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,19 +49,21 @@ pub enum Pane {
 }
 
 impl View {
-    /// In tab order, each with the action that opens it.
+    /// In tab order, each with the action that opens it: a dispatcher's day, and then the operator's.
     pub const TABS: [(Self, Action); 10] = [
         (Self::Alerts, Action::ShowAlerts),
         (Self::Queue, Action::ShowQueue),
+        (Self::Orders, Action::ShowOrders),
         (Self::Runs, Action::ShowRuns),
+        (Self::Overview, Action::ShowOverview),
         (Self::Bindings, Action::ShowBindings),
         (Self::Skills, Action::ShowSkills),
         (Self::Network, Action::ShowNetwork),
         (Self::Snapshots, Action::ShowSnapshots),
         (Self::Audit, Action::ShowAudit),
-        (Self::Overview, Action::ShowOverview),
-        (Self::Orders, Action::ShowOrders),
     ];
+    /// How many of the tabs are the dispatcher's.
+    pub const DISPATCHERS: usize = 5;
 
     /// The first is the list that the others follow.
     pub fn panes(self) -> &'static [Pane] {
@@ -118,9 +121,12 @@ impl Pane {
 
 pub const SMALLEST: Size = Size::new(40, 10);
 const SIDE_BY_SIDE_WIDTH: u16 = 116;
-/// The list of alerts has at least this beside other panes. Until the screen is wide enough for
-/// that, it chooses its columns as if it had no more, so that a wider screen never shows less.
-pub const ALERTS_WIDTH: u16 = 80;
+/// The lists of alerts and of bindings need more, or their names would be cut.
+const LISTS_SIDE_BY_SIDE_WIDTH: u16 = 160;
+/// The list of alerts has at least this beside the outlook.
+const ALERTS_WIDTH: u16 = 116;
+/// With less room than this between the tabs and the footer, not every pane can be read at once.
+const CRAMPED_HEIGHT: u16 = 19;
 /// The least room between the tabs and the footer that is shared by several panes.
 const SEVERAL_PANES: Size = Size::new(64, 13);
 
@@ -137,14 +143,18 @@ pub struct Regions {
 impl Regions {
     pub fn of(app: &App) -> Self {
         let caption = chrome::caption_height(app).min(app.screen.height / 3);
+        let tabs = chrome::tabs_height(app);
         let [header, tabs, body, caption, footer] =
-            rows(app.screen, [Length(1), Length(1), Fill(1), Length(caption), Length(1)]);
+            rows(app.screen, [Length(1), Length(tabs), Fill(1), Length(caption), Length(1)]);
         let is_small = body.width < SEVERAL_PANES.width || body.height < SEVERAL_PANES.height;
         let panes = if app.zoomed || is_small {
             vec![(app.focus, body)]
         } else {
-            let areas =
-                if Self::is_side_by_side(app) { wide(app, body) } else { narrow(app, body) };
+            let areas = match app.view {
+                View::Alerts if body.height < CRAMPED_HEIGHT => cramped_alerts(app, body),
+                _ if is_side_by_side(app) => wide(app, body),
+                _ => narrow(app, body),
+            };
             // The outlook takes no keys, so it is not among the view's panes.
             let panes = app.view.panes().iter().copied().chain([Pane::Outlook]);
             panes.zip(areas).filter(|(_, area)| !area.is_empty()).collect()
@@ -152,17 +162,18 @@ impl Regions {
         Self { header, tabs, body, panes, caption, footer }
     }
 
-    pub fn is_side_by_side(app: &App) -> bool {
-        app.screen.width >= SIDE_BY_SIDE_WIDTH
-    }
-
     pub fn pane(&self, wanted: Pane) -> Option<Rect> {
         self.panes.iter().find(|(pane, _)| *pane == wanted).map(|(_, area)| *area)
     }
 }
 
+fn is_side_by_side(app: &App) -> bool {
+    let has_wide_list = matches!(app.view, View::Alerts | View::Bindings);
+    app.screen.width >= if has_wide_list { LISTS_SIDE_BY_SIDE_WIDTH } else { SIDE_BY_SIDE_WIDTH }
+}
+
 fn wide(app: &App, body: Rect) -> Vec<Rect> {
-    let [upper, strip] = rows(body, [Fill(1), Length((body.height / 5).clamp(4, 9))]);
+    let [upper, strip] = rows(body, [Fill(1), Length(strip_height(app, body))]);
     match app.view {
         View::Alerts => {
             let most = (upper.height * 3 / 5).max(upper.height.saturating_sub(14));
@@ -170,16 +181,16 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
             let [top, lower] = rows(upper, [Length(list), Fill(1)]);
             let [alerts, outlook] =
                 columns(top, [Length(ALERTS_WIDTH.max(body.width * 3 / 5)), Fill(1)]);
-            let [candidates, trace] = columns(lower, [Percentage(60), Fill(1)]);
+            let [candidates, trace] = columns(lower, [Percentage(52), Fill(1)]);
             vec![alerts, candidates, trace, strip, outlook]
         }
         View::Queue | View::Runs | View::Orders => {
-            let list = Length(list_height(app, 6, body.height / 2));
-            let [list, trace, _] = rows(body, [list, Fill(1), Length(strip.height)]);
+            let most = (body.height / 2).max(upper.height.saturating_sub(14));
+            let [list, trace] = rows(upper, [Length(list_height(app, 6, most)), Fill(1)]);
             vec![list, trace, strip]
         }
         View::Bindings => {
-            let [list, route] = columns(upper, [Percentage(54), Fill(1)]);
+            let [list, route] = columns(upper, [Percentage(56), Fill(1)]);
             vec![list, route, strip]
         }
         View::Network => {
@@ -195,14 +206,20 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
 }
 
 fn narrow(app: &App, body: Rect) -> Vec<Rect> {
-    let list = Length(list_height(app, 6, body.height * 2 / 5));
-    let is_tall = app.focus == Pane::Calls || app.view == View::Bindings;
-    let strip = if is_tall { 4 + body.height / 10 } else { 3 + body.height / 25 };
+    let strip = strip_height(app, body);
+    let (beneath, least) = match app.view {
+        View::Alerts => (10 + body.height.saturating_sub(20) / 2, 5),
+        View::Bindings => (body.height / 3, 6),
+        View::Queue | View::Runs | View::Orders => ((body.height / 2).min(12), 6),
+        _ => (body.height / 2, 6),
+    };
+    let most = body.height.saturating_sub(beneath + strip).max(least);
+    let list = Length(list_height(app, 6, most));
     let [list_area, middle, strip] = rows(body, [list, Fill(1), Length(strip)]);
     match app.view {
         View::Alerts => {
             let [candidates, lower] =
-                rows(middle, [Length((middle.height * 2 / 5).max(4)), Fill(1)]);
+                rows(middle, [Length((middle.height * 3 / 8).max(4)), Fill(1)]);
             let chart = if lower.height >= 6 { 42 } else { 0 };
             let [trace, outlook] = columns(lower, [Fill(1), Percentage(chart)]);
             vec![list_area, candidates, trace, strip, outlook]
@@ -218,6 +235,38 @@ fn narrow(app: &App, body: Rect) -> Vec<Rect> {
         View::Audit => vec![body],
         View::Overview => overview(body),
     }
+}
+
+/// As under the tour's caption on a small screen. The list has one or two panes beneath it.
+fn cramped_alerts(app: &App, body: Rect) -> Vec<Rect> {
+    let none = Rect::ZERO;
+    let alerts = u16::try_from(app.data.alerts.nav.total).unwrap_or(u16::MAX);
+    // From four rows up, the list has a line of titles too.
+    let list = if alerts > 3 && body.height > 16 { 7 } else { 5 };
+    let [list, lower] = rows(body, [Length(list), Fill(1)]);
+    if app.focus == Pane::Calls {
+        return vec![list, none, none, lower];
+    }
+    if app.focus == Pane::Alerts && app.tour.caption.as_ref().is_some_and(|said| said.is_on_chart) {
+        return vec![list, none, none, none, lower];
+    }
+    let branches = u16::try_from(candidates::branch_count(app)).unwrap_or(u16::MAX).clamp(1, 3);
+    let [candidates, trace] = rows(lower, [Length(branches + 2), Fill(1)]);
+    vec![list, candidates, trace]
+}
+
+/// The calls or the history, at the foot of a view. It takes no more room than it has rows for.
+fn strip_height(app: &App, body: Rect) -> u16 {
+    let strip = app.view.panes().iter().find(|pane| matches!(pane, Pane::Calls | Pane::History));
+    let Some(&strip) = strip else { return 0 };
+    let most = match body.height {
+        _ if app.focus == strip => 4 + body.height / 8,
+        ..28 => 3,
+        height => (height / 6).min(9),
+    };
+    let total = app.data.nav(strip).map_or(0, |nav| nav.total);
+    let wanted = total.saturating_add(if total > 3 { 3 } else { 2 });
+    u16::try_from(wanted).unwrap_or(u16::MAX).clamp(3, most)
 }
 
 fn overview(body: Rect) -> Vec<Rect> {

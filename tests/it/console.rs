@@ -168,7 +168,7 @@ fn the_offered_tour_says_each_key_to_press() {
             .send("\r")
             .sees("Press y to send it")
             .send("y");
-        terminal.sees(result).send("t");
+        terminal.sees(result).sees("Chose ").sees("no approval is needed").sees("So: ").send("t");
     }
     terminal
         .sees("UPDATE materials")
@@ -181,10 +181,14 @@ fn the_offered_tour_says_each_key_to_press() {
         .send("\x7f")
         .sees("Press R to take")
         .sees("● supplier_expedite")
-        .sees("Calls 3")
         .send("\x14")
         .until("no tour", |screen| !screen.contains("ends the tour"));
-    terminal.send("t").sees("Start the tour again").send("y").sees("Three alerts, three routes");
+    terminal
+        .sees("Calls 3")
+        .send("t")
+        .sees("Start the tour again")
+        .send("y")
+        .sees("Three alerts, three routes");
 }
 
 #[test]
@@ -278,7 +282,7 @@ fn the_plant_lives() {
         WIDE,
     );
     terminal.sees("AUTO").sees("✓ PO-").send("H/resolved\r").sees("✓ resolved");
-    terminal.send("4/电容\r").sees("20 of 328").send("q");
+    terminal.send("4/capacitor\r").sees("20 of 328").send("q");
     assert_eq!(terminal.ends(), 0);
 }
 

@@ -1,7 +1,5 @@
 # Explanations, reasons and errors from the engine.
 "{relation}: no rows": "{relation}：无记录"
-"1 candidate at snapshot {snapshot}": "快照 {snapshot} 中有 1 个候选技能"
-"{count} candidates at snapshot {snapshot}": "快照 {snapshot} 中有 {count} 个候选技能"
 "No skill is bound to {key}; bind one, then take a new snapshot.": "{key} 没有绑定技能；请先绑定，再生成新快照。"
 "{skill} is excluded: {reason}": "{skill} 已被排除：{reason}"
 "{skill} also qualifies, and was passed over.": "{skill} 同样符合条件，但未被选用。"

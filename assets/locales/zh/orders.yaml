@@ -69,7 +69,6 @@
 "this quarter": "本季度"
 "this year": "本年"
 "to rush an order, run the skill that rushes for {key}": "要加急订单，请对 {key} 运行加急技能"
-"with those that are over": "含已结束的"
 "yes, to record it and send nothing": "填“是”则仅登记，不发送"
 "{actor} asked for it.": "由 {actor} 提出。"
 "{days} days late": "已逾期 {days} 天"

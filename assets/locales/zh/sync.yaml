@@ -11,7 +11,6 @@
 "connecting": "连接中"
 "stream down ({key})": "变更流中断（{key}）"
 "lag {lag}": "延迟 {lag}"
-"All clear: no rule is firing.\nChanges in the source arrive by themselves.": "一切正常：没有规则触发。\n数据源的变更会自动到达。"
 "Rows written to the source: {count}. The stream brings them in.": "已写入数据源的行数：{count}。变更流会自动带入。"
 "{counts}. The stream brings them in.": "{counts}。变更流会自动带入。"
 "Stock is back, and {count} alerts resolved.": "库存已恢复，{count} 条告警解除。"

@@ -3,7 +3,7 @@
 use rust_decimal::prelude::ToPrimitive;
 
 use super::chart::block;
-use super::text::{fit, fit_right, gap, prefixed};
+use super::text::{fit_right, gap, prefixed};
 use super::theme::Tone::*;
 use super::{Line, Span, spans};
 use crate::domain::protocol::{Amount, Curve, Date};
@@ -72,14 +72,19 @@ pub fn lines(curve: &Curve, width: usize, height: usize) -> Vec<Line> {
     let mut lines = Vec::from_iter(cells.into_iter().enumerate().rev().map(line));
     let tone = if curve.ahead.out_on.is_some() { Bad } else { Warn };
     let tone = if curve.ahead.short_on.is_some() { tone } else { Good };
-    let start = spans![
-        gap(margin + 1),
-        Faint.ink("╰"),
-        Muted.ink(tr!("today")),
-        gap(2),
-        tone.bold(curve.ahead.verdict())
-    ];
+    let (today, verdict) = (Muted.ink(tr!("today")), tone.bold(curve.ahead.verdict()));
     let end = Muted.ink(Date(curve.today.0 + days as i32 - 1).short());
-    lines.push(prefixed(fit(start, (margin + 2 + plot).saturating_sub(end.width())), end));
+    // The verdict has the date that matters, so the ends of the axis give way to it.
+    let mut axis = spans![gap(margin + 1), Faint.ink("╰")];
+    let mut spare = plot.saturating_sub(verdict.width());
+    if let Some(rest) = spare.checked_sub(today.width() + 2) {
+        axis.spans.extend([today, gap(2)]);
+        spare = rest;
+    }
+    axis.push_span(verdict);
+    if spare > end.width() {
+        axis.spans.extend([gap(spare - end.width()), end]);
+    }
+    lines.push(axis);
     lines
 }

@@ -5,23 +5,38 @@ use super::text::{fit, fit_right, gap, join};
 use super::theme::Tone;
 
 const GUTTER: usize = 2;
+/// One very long name must not drive every other column off the screen.
+const LONGEST_WHOLE: usize = 48;
 
 pub struct Column {
     title: String,
     /// It takes spare room, and may be cut down to this.
     shrinks_to: Option<usize>,
+    /// It is cut only once every column of a higher rank has gone.
+    stays_whole: bool,
     /// Columns with a higher rank go first. Zero never goes.
     dispensable: u8,
     right: bool,
 }
 
 pub fn column(title: impl Into<String>) -> Column {
-    Column { title: title.into(), shrinks_to: None, dispensable: 0, right: false }
+    Column {
+        title: title.into(),
+        shrinks_to: None,
+        stays_whole: false,
+        dispensable: 0,
+        right: false,
+    }
 }
 
 impl Column {
     pub fn elastic(self, least: usize) -> Self {
         Self { shrinks_to: Some(least), ..self }
+    }
+
+    /// For names, which are worth more than the columns that would go before them.
+    pub fn whole(self, least: usize) -> Self {
+        Self { stays_whole: true, ..self.elastic(least) }
     }
 
     pub fn optional(self, rank: u8) -> Self {
@@ -71,20 +86,23 @@ fn widths(columns: &[Column], titles: &[Line], rows: &[Vec<Line>], room: usize) 
             Some(widest) => widest.max(titles[place].width()),
         };
     let natural: Vec<usize> = places.clone().map(natural).collect();
-    let mut widths: Vec<usize> = natural
-        .iter()
-        .zip(columns)
-        .map(|(&width, column)| width.min(column.shrinks_to.unwrap_or(width)))
-        .collect();
+    let least = |place: usize| natural[place].min(columns[place].shrinks_to.unwrap_or(usize::MAX));
+    let wanted = |place: usize| match columns[place].stays_whole {
+        true => natural[place].min(LONGEST_WHOLE),
+        false => least(place),
+    };
+    let mut widths: Vec<usize> = places.clone().map(wanted).collect();
     let used = |widths: &[usize]| {
         let shown = widths.iter().filter(|width| **width > 0);
         shown.map(|width| width + GUTTER).sum::<usize>().saturating_sub(GUTTER)
     };
     while used(&widths) > room {
-        let optional =
-            places.clone().filter(|&place| widths[place] > 0 && columns[place].dispensable > 0);
-        let Some(place) = optional.max_by_key(|&place| columns[place].dispensable) else { break };
-        widths[place] = 0;
+        let can_give = |&place: &usize| {
+            widths[place] > least(place) || (widths[place] > 0 && columns[place].dispensable > 0)
+        };
+        let next = places.clone().filter(can_give).max_by_key(|&place| columns[place].dispensable);
+        let Some(place) = next else { break };
+        widths[place] = if widths[place] > least(place) { least(place) } else { 0 };
     }
     let elastic: Vec<usize> =
         places.filter(|&at| columns[at].shrinks_to.is_some() && widths[at] > 0).collect();

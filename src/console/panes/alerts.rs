@@ -9,11 +9,10 @@ use super::{Context, Panel, Table, list_rows};
 use crate::console::action::Action;
 use crate::console::app::App;
 use crate::console::look::table::column;
-use crate::console::look::text::{fit, gap, heading, join, prefixed};
+use crate::console::look::text::{gap, heading, join, prefixed};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, spans};
 use crate::console::look::{Span, theme::Tone};
-use crate::console::view::{ALERTS_WIDTH, Regions};
 use crate::domain::protocol::{Alert, AlertState};
 use crate::support::words::{localized, tr};
 use serde_json::Number;
@@ -28,14 +27,8 @@ pub fn alerts(context: Context) -> Panel {
     let outlooks = app.data.outlooks.get().into_iter().flatten();
     let titles: IndexSet<&String> =
         outlooks.flat_map(|outlook| &outlook.columns).map(|(title, _)| title).collect();
-    let mut name_width = NAME_WIDTH;
-    if !Regions::is_side_by_side(app) && !app.zoomed {
-        name_width += usize::from(context.area.width.saturating_sub(ALERTS_WIDTH));
-    }
     let first_rule = app.data.alerts.held().next().map(|(_, alert)| &alert.rule);
     let several_rules = app.data.alerts.held().any(|(_, alert)| Some(&alert.rule) != first_rule);
-    // Beside a rule's own columns, a trend would leave the names no room.
-    let shows_trend = titles.is_empty() || context.width >= name_width + 90;
 
     let mut table = Table::new(context, &app.data.alerts)
         .with(column(""), |alert| {
@@ -43,17 +36,14 @@ pub fn alerts(context: Context) -> Panel {
             unless_quiet(alert, tone).bold(severity)
         })
         .with(column(tr!("KEY")), |alert| unless_quiet(alert, Plain).bold(&alert.key))
-        .with(column(tr!("NAME")).elastic(name_width).optional(2), |alert| {
-            name(app, alert, name_width)
-        })
+        .with(column(tr!("NAME")).whole(NAME_WIDTH).optional(2), |alert| name(app, alert))
         .with(column(tr!("RULE")).optional(9), |alert| {
             Muted.ink(if several_rules { &alert.rule } else { "" })
         })
         .with(column("").optional(6), |alert| gauge(context, alert))
         .with(column(tr!("LEVEL")).right().optional(1), |alert| level(app, alert))
         .with(column(tr!("TREND")).right().optional(7), |alert| {
-            let width = if shows_trend { TREND_WIDTH } else { 0 };
-            Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), width))
+            Muted.ink(figures::sparkline(&alert.trend, alert.threshold.as_ref(), TREND_WIDTH))
         });
     if app.status().is_some_and(|status| status.short_soon.is_some()) {
         table =
@@ -67,18 +57,18 @@ pub fn alerts(context: Context) -> Panel {
         });
     }
     let empty = if app.is_streaming() {
-        tr!("All clear: no rule is firing.\nChanges in the source arrive by themselves.")
+        tr!("All clear: there are no alerts.\nChanges in the source arrive by themselves.")
     } else {
         let key = context.key(Action::Refresh);
-        tr!("All clear: no rule is firing.\nPress `{key}` to read the source again.", key)
+        tr!("All clear: there are no alerts.\nPress `{key}` to read the source again.", key)
     };
     let mut panel = table
-        .with(column(tr!("ROUTE")).elastic(9).optional(4), |alert| route(app, alert))
+        .with(column(tr!("ROUTE")).optional(4), |alert| route(app, alert))
         .with(column(tr!("AGE")).right().optional(8), |alert| {
             Muted.ink(figures::age(app.now.since(alert.opened_at)))
         })
         .with(column(tr!("OWNER")).optional(3), |alert| Data.ink(or_blank(&alert.owner)))
-        .with(column(tr!("STAGE")), |alert| stage(app, alert))
+        .with(column(tr!("STAGE")).elastic(usize::MAX), |alert| stage(app, alert))
         .marking(|alert| app.marks.contains(&alert.target()))
         .panel(empty);
     if app.arrangement.group.is_some() {
@@ -92,15 +82,13 @@ fn unless_quiet(alert: &Alert, tone: Tone) -> Tone {
     if matches!(alert.state, AlertState::Snoozed | AlertState::Resolved) { Muted } else { tone }
 }
 
-fn name(app: &App, alert: &Alert, least_width: usize) -> Line {
+fn name(app: &App, alert: &Alert) -> Line {
     let is_recent = alert.opened_at > app.started_at && app.now.since(alert.opened_at) < NEW_FOR;
-    let name = spans![
+    spans![
         Accent.bold(if is_recent && alert.run.is_none() { "✦ " } else { "" }),
         Warn.ink(if alert.note.is_some() { "¶ " } else { "" }),
         unless_quiet(alert, Plain).ink(&alert.name)
-    ];
-    let width = least_width.max(name.width());
-    fit(name, width)
+    ]
 }
 
 /// The level and its threshold. A resolved alert keeps the reading at which it last fired, which is
@@ -117,7 +105,7 @@ fn gauge(context: Context, alert: &Alert) -> Line {
     let (level, threshold) = reading(context.app, alert);
     let (tone, _) = labels::severity(alert.severity);
     let tone = if alert.state == AlertState::Resolved { Good } else { unless_quiet(alert, tone) };
-    figures::gauge(level, threshold, if context.width > 110 { 12 } else { 6 }, tone)
+    figures::gauge(level, threshold, if context.width > 140 { 12 } else { 6 }, tone)
 }
 
 fn level(app: &App, alert: &Alert) -> Line {
@@ -135,7 +123,7 @@ fn runs_out(app: &App, alert: &Alert) -> Span {
         Some((_, 0)) => unless_quiet(alert, Bad).bold(tr!("today")),
         Some((date, ..=7)) => unless_quiet(alert, Warn).ink(date.short()),
         Some((date, _)) => Muted.ink(date.short()),
-        None => gap(1),
+        None => Span::default(),
     }
 }
 

@@ -23,10 +23,10 @@ pub fn bindings(context: Context) -> Panel {
     let alert = format!("▲ {}", tr!("alert"));
     let panel = Table::new(context, &app.data.bindings)
         .with(column(tr!("KEY")), |row| Plain.bold(&row.key))
-        .with(column(tr!("NAME")).elastic(12).optional(2), |row| Plain.ink(&row.name))
-        .with(column("").optional(1), |row| Bad.ink(if row.alerting { &alert } else { "" }))
-        .with(column(tr!("SKILLS")).elastic(if is_pending { 44 } else { 24 }), skills)
-        .with(column(tr!("FROM")).elastic(10).optional(3), |row| Muted.ink(row.origin()))
+        .with(column(tr!("NAME")).whole(12).optional(1), |row| Plain.ink(&row.name))
+        .with(column("").optional(2), |row| Bad.ink(if row.alerting { &alert } else { "" }))
+        .with(column(tr!("SKILLS")).whole(if is_pending { 44 } else { 24 }), skills)
+        .with(column(tr!("FROM")).elastic(16).optional(3), |row| Muted.ink(row.origin()))
         .marking(|row| app.marks.contains(&Target::new(&row.object_type, &row.key)))
         .panel(tr!("The snapshot has nothing to bind."));
     let object_type = app.data.bindings.selected().map(|row| Muted.ink(&row.object_type).into());

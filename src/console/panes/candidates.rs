@@ -86,6 +86,16 @@ fn progress(app: &App, run: &RunRecord) -> Option<f64> {
     Some((app.reveal.shown as f64 - left) / steps.saturating_sub(1).max(1) as f64)
 }
 
+/// The branches that the route has while its near misses are folded away.
+pub fn branch_count(app: &App) -> usize {
+    let Some(set) = app.data.candidates.get() else { return 0 };
+    let taken = taken(app, set).map(|(skill, _)| skill);
+    let is_shown = |miss: &&NearMiss| {
+        [&taken, &app.points.former].iter().any(|skill| skill.as_ref() == Some(&miss.skill))
+    };
+    set.candidates.len() + set.excluded.len() + set.near_misses.iter().filter(is_shown).count()
+}
+
 pub fn candidates(context: Context) -> Panel {
     let (app, width) = (context.app, context.width);
     let Some(set) = app.data.candidates.get() else {
@@ -98,7 +108,7 @@ pub fn candidates(context: Context) -> Panel {
         let room = context.height().saturating_sub(lines.len() + 2);
         if room > 0 && !centre.neighbours.is_empty() {
             lines.extend([Line::default(), heading(&tr!("Graph"), width)]);
-            lines.extend(graph::surroundings(app, centre, width).into_iter().take(room));
+            lines.extend(graph::surroundings(app, centre, width, room));
         }
     }
     let note = if traffic.is_flashing {
@@ -109,7 +119,7 @@ pub fn candidates(context: Context) -> Panel {
     let mut panel = Panel { note: note.into(), ..Panel::prose(&set.key, lines) };
     if !traffic.shows_near_misses && !set.near_misses.is_empty() {
         let (count, key) = (set.near_misses.len(), context.key(Action::Details));
-        panel.position = Some(tr!("{count} not bound ({key})", count, key));
+        panel.position = Some(tr!("other skills: {count} ({key})", count, key));
     }
     panel
 }
@@ -240,7 +250,7 @@ pub fn diagram(set: &CandidateSet, traffic: &Traffic, currency: &str, width: usi
     }
     let mut lines = graph.lines(width);
     if set.candidates.is_empty() && !set.excluded.is_empty() && !traffic.is_idle {
-        lines.extend(wrap(Warn.ink(tr!("No bound skill qualifies.")), width));
+        lines.extend(wrap(Warn.ink(tr!("None of its skills can be used now.")), width));
     }
     lines
 }

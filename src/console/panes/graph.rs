@@ -1,5 +1,7 @@
 //! An instance with its neighbours and its skills, or a skill with what is bound to it.
 
+use std::ops::Range;
+
 use super::{Context, Panel};
 use crate::console::app::App;
 use crate::console::look::graph::{Graph, Track};
@@ -44,12 +46,12 @@ pub fn graph(context: Context) -> Panel {
     // Only those in sight are drawn, so that the centre stays on screen as a long list scrolls.
     let (count, cursor) = (spokes.len(), app.walk.cursor);
     let room = context.height().saturating_sub(panel.rows.len()).max(1);
-    let first = cursor.saturating_sub(room / 2).min(count.saturating_sub(room));
-    let shown: Vec<Spoke> = spokes.into_iter().skip(first).take(room).collect();
+    let places = in_sight(&spokes, cursor, room);
     let spacing = if 2 * count <= room { 2 } else { 1 };
-    let chosen = context.focused.then(|| cursor - first);
+    let chosen = places.iter().position(|place| context.focused && *place == cursor);
+    let shown = places.iter().map(|place| &spokes[*place]).collect();
     for (row, line) in fan(name, shown, chosen, spacing, width).into_iter().enumerate() {
-        panel.rows.push((prefixed(gap(1), line), Some(first + row / spacing)));
+        panel.rows.push((prefixed(gap(1), line), places.get(row / spacing).copied()));
     }
     panel.cursor = Some(cursor);
     let left_out = data.neighbourhood.get().map_or(0, |centre| centre.left_out);
@@ -60,14 +62,36 @@ pub fn graph(context: Context) -> Panel {
 }
 
 /// Without the skills, which the route shows.
-pub fn surroundings(app: &App, centre: &Neighbourhood, width: usize) -> Vec<Line> {
-    let spokes = centre.neighbours.iter().take(50).map(|related| neighbour(app, related));
-    fan(&centre.key, spokes.collect(), None, 1, width)
+pub fn surroundings(app: &App, centre: &Neighbourhood, width: usize, room: usize) -> Vec<Line> {
+    let spokes = Vec::from_iter(centre.neighbours.iter().map(|related| neighbour(app, related)));
+    let shown = in_sight(&spokes, 0, room).into_iter().map(|place| &spokes[place]);
+    fan(&centre.key, shown.collect(), None, 1, width)
+}
+
+/// The places of the spokes to draw. The relations share the room, so a long one hides no other.
+fn in_sight(spokes: &[Spoke], cursor: usize, room: usize) -> Vec<usize> {
+    let sizes = Vec::from_iter(spokes.chunk_by(|a, b| a.relation == b.relation).map(<[_]>::len));
+    let fits = |share: &usize| sizes.iter().map(|size| size.min(share)).sum::<usize>() <= room;
+    let share = (1..=room).rfind(fits).unwrap_or(1);
+    let (mut places, mut start) = (Vec::new(), 0);
+    for size in sizes {
+        let at = if (start..start + size).contains(&cursor) { cursor - start } else { 0 };
+        places.extend(around(at, size, share).map(|place| start + place));
+        start += size;
+    }
+    let at = places.iter().position(|place| *place == cursor).unwrap_or(0);
+    places[around(at, places.len(), room)].to_vec()
+}
+
+/// At most `room` of `count` places, with `at` near their middle.
+fn around(at: usize, count: usize, room: usize) -> Range<usize> {
+    let first = at.saturating_sub(room / 2).min(count.saturating_sub(room));
+    first..count.min(first + room)
 }
 
 fn fan(
     centre: &str,
-    spokes: Vec<Spoke>,
+    spokes: Vec<&Spoke>,
     chosen: Option<usize>,
     spacing: usize,
     width: usize,
@@ -93,7 +117,10 @@ fn fan(
 }
 
 fn neighbour(app: &App, related: &Neighbour) -> Spoke {
-    let name = app.names().of(&related.relation);
+    let mut name = app.names().of(&related.relation);
+    if related.total > 1 {
+        name += &format!(" ({})", related.total);
+    }
     let mut remark = vec![Plain.ink(&related.name).into()];
     match &related.alert {
         Some(alert) => {

@@ -8,7 +8,7 @@ mod network;
 mod orders;
 mod outlook;
 pub mod overview;
-mod reasoning;
+pub mod reasoning;
 mod record;
 pub mod runs;
 mod skills;

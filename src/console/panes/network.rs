@@ -3,7 +3,7 @@
 use super::{Context, Panel, Table, cells};
 use crate::console::data::Element;
 use crate::console::look::table::{column, untitled};
-use crate::console::look::text::{gap, heading, labelled, prefixed, wrap};
+use crate::console::look::text::{clip, gap, heading, labelled, prefixed, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, spans};
 use crate::domain::protocol::{ObjectTypeSummary, RelationSummary};
@@ -26,9 +26,9 @@ pub fn network(context: Context) -> Panel {
         Element::Rule(_) => Plain.ink(""),
     };
     Table::new(context, &context.app.data.network)
-        .with(column(tr!("KIND")), kind)
-        .with(column("ID"), |element| Plain.bold(element.id()))
-        .with(column("").elastic(10).optional(1), about)
+        .with(column(tr!("KIND")).optional(1), kind)
+        .with(column("ID").whole(8), |element| Plain.bold(element.id()))
+        .with(column("").whole(16).optional(2), about)
         .with(column(tr!("COUNT")).right(), count)
         .panel(tr!("The network is empty."))
 }
@@ -82,9 +82,10 @@ fn object_type(kind: &ObjectTypeSummary, relations: &[RelationSummary], width: u
     let table = kind.table.clone().unwrap_or_else(|| tr!("The skill registry"));
     lines.extend(labelled(&tr!("Table"), Data.ink(table), width));
     lines.extend([Line::default(), heading(&tr!("Relations"), width)]);
-    lines.extend(
-        relations.iter().map(|link| prefixed(arrow(link), Muted.ink(format!("  ×{}", link.count)))),
-    );
+    lines.extend(relations.iter().map(|link| {
+        let count = Muted.ink(format!("  ×{}", link.count));
+        prefixed(clip(arrow(link), width.saturating_sub(count.width())), count)
+    }));
     lines.extend([Line::default(), heading(&tr!("Properties"), width)]);
     let rows = kind.properties.iter().map(|property| {
         let about = [&property.display_name, &property.description].map(|text| localized(text));

@@ -33,15 +33,20 @@ pub fn orders(context: Context) -> Panel {
         let remark = order.remark().map(|remark| Bad.bold(format!("! {remark}")));
         remark.unwrap_or_else(|| labels::order_status(order.status))
     };
+    let this_year = app.now.local("%Y-");
+    let due = |order: &OrderRecord| {
+        let due = or_blank(&order.due);
+        Muted.ink(due.strip_prefix(&this_year).unwrap_or(due))
+    };
     let mut table = Table::new(context, list)
         .with(column(tr!("NUMBER")), number)
         .with(column(tr!("KEY")), |order| Plain.bold(&order.key))
-        .with(column(tr!("NAME")).elastic(10).optional(3), |order| Plain.ink(&order.name))
-        .with(column(tr!("SUPPLIER")).elastic(8).optional(1), supplier)
+        .with(column(tr!("NAME")).whole(10).optional(1), |order| Plain.ink(&order.name))
+        .with(column(tr!("SUPPLIER")).whole(12).optional(2), supplier)
         .with(column(tr!("QTY")).right(), |order| Plain.ink(order.quantity()))
-        .with(column(tr!("COST")).right().optional(2), |order| Warn.ink(or_blank(&cost(order))))
-        .with(column(tr!("DUE")), |order| Muted.ink(or_blank(&order.due)))
-        .with(column(tr!("STATUS")), standing);
+        .with(column(tr!("COST")).right().optional(3), |order| Warn.ink(or_blank(&cost(order))))
+        .with(column(tr!("DUE")), due)
+        .with(column(tr!("STATUS")).elastic(usize::MAX), standing);
     if list.held().any(|(_, order)| order.advice.is_some()) {
         table = table.with(column(tr!("ADVICE")), |order| labels::advice(order.advice));
     }
@@ -51,7 +56,7 @@ pub fn orders(context: Context) -> Panel {
     let notes = [
         (group == OrderGrouping::Order).then(|| tr!("by order")),
         (group == OrderGrouping::Supplier).then(|| tr!("by supplier")),
-        app.order_book.all.then(|| tr!("with those that are over")),
+        app.order_book.all.then(|| tr!("with closed orders")),
     ];
     Panel {
         note: Muted.ink(Vec::from_iter(notes.into_iter().flatten()).join(" · ")).into(),

@@ -30,9 +30,11 @@ pub fn outlook(context: Context) -> Panel {
         let note = spans![Warn.ink(note), Muted.ink(format!("  {}", signed.join(", ")))];
         text.extend(hang(Warn.ink("¶ "), note, width).into_iter().take(3));
     }
+    let most = if height < LOWEST_CHART + 4 { 1 } else { 2 };
     let mark = if outlook.sent_at.is_some() { Good.bold("✓ ") } else { Accent.bold("▸ ") };
     if outlook.quote.summary.is_some() {
-        text.extend(abridge(prefixed(mark, Plain.bold(names::summary(&outlook.quote))), width, 2));
+        let summary = prefixed(mark, Plain.bold(names::summary(&outlook.quote)));
+        text.extend(abridge(summary, width, most));
     }
     let centre = app.neighbourhood_of(&alert.key);
     let terms = names::dotted([
@@ -40,7 +42,7 @@ pub fn outlook(context: Context) -> Panel {
         Warn.ink(outlook.quote.terms(app.currency())).into(),
         centre.map(|centre| app.names().partners(centre)).unwrap_or_default(),
     ]);
-    text.extend(abridge(terms, width, 2).into_iter().filter(|line| line.width() > 0));
+    text.extend(abridge(terms, width, most).into_iter().filter(|line| line.width() > 0));
     if let Some(centre) = centre.filter(|_| height >= text.len() + 9) {
         text.extend(abridge(app.names().figures(&centre.properties), width, 2));
     }

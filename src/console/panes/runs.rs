@@ -24,12 +24,12 @@ pub fn queue(context: Context) -> Panel {
     let age = |row: &Waiting| Muted.ink(figures::age(app.now.since(row.since)));
     let panel = Table::new(context, &app.data.queue)
         .with(column(tr!("KEY")), |row| Plain.bold(row.target().key))
-        .with(column(tr!("NAME")).elastic(10).optional(2), name)
+        .with(column(tr!("NAME")).whole(10).optional(2), name)
         .with(column(tr!("NEEDS")), needs)
-        .with(column(tr!("ACTION")).elastic(14).optional(3), action)
+        .with(column(tr!("ACTION")).whole(24).optional(3), action)
         .with(column(tr!("COST")).right().optional(1), cost)
         .with(column(tr!("WAITS")).right().optional(1), age)
-        .with(column(tr!("REASON")).elastic(16).optional(4), reason)
+        .with(column(tr!("REASON")).elastic(30).optional(4), reason)
         .marking(|row| app.marks.contains(&row.target()))
         .panel(tr!(
             "Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here."
@@ -87,8 +87,8 @@ pub fn calls(context: Context) -> Panel {
         .with(column(tr!("BACKEND")), |call| Data.ink(names::backend(&call.backend)))
         .with(column(tr!("RESULT")), result)
         .with(column(tr!("KEY")).optional(4), |call| Plain.bold(&call.key))
-        .with(column(tr!("ACTION")).elastic(24), action)
-        .with(column(tr!("COST")).right().optional(1), cost)
+        .with(column(tr!("ACTION")).whole(24), action)
+        .with(column(tr!("COST")).right(), cost)
         .with(column(tr!("CALL")).optional(2), |call| Muted.ink(request_line(call)))
         .panel(tr!("Nothing has been sent."))
 }

@@ -13,12 +13,12 @@ use crate::support::words::{localized, tr};
 
 pub fn skills(context: Context) -> Panel {
     Table::new(context, &context.app.data.skills)
-        .with(column(tr!("SKILL")).elastic(20), |skill| Skill.bold(&skill.skill))
+        .with(column(tr!("SKILL")).whole(20), |skill| Skill.bold(&skill.skill))
         .with(column(tr!("VERSION")), |skill| Plain.ink(&skill.version))
         .with(column(tr!("STATE")), |skill| labels::skill_state(skill.state))
         .with(column(tr!("DRAFT")).optional(1), |skill| Warn.ink(or_blank(&skill.draft)))
         .with(column(tr!("FOR")).optional(2), |skill| Muted.ink(or_blank(&skill.object_type)))
-        .panel(tr!("The registry is empty."))
+        .panel(tr!("There are no skills yet."))
 }
 
 pub fn skill(context: Context) -> Panel {

@@ -1,6 +1,7 @@
 //! Looking ahead, and a part's vendors.
 
 use super::{TestConsole, rewrite};
+use crate::console::Caption;
 use crate::domain::protocol::{Calendar, Date, Time};
 
 /// MAT-009 has plenty today, and too little for the job in five days.
@@ -29,6 +30,15 @@ async fn a_coming_shortage_is_charted_with_its_movements_and_what_it_stops() {
     session.press("a").await.shows_row(&["-400", "! -100", "goes into TOP"]);
     session.press("esc X").await.shows_row(&["MAT-009", "TOP", "MO-7", "× 100"]);
     session.press("esc F").await.shows("Within a week").shows_row(&["MAT-009", "stops MO-7"]);
+}
+
+#[tokio::test]
+async fn a_small_chart_keeps_the_day_that_it_runs_out() {
+    let mut session = with_a_schedule().await;
+    let day = Date(Calendar::default().date(session.app.now).0 + 5).short();
+    session.resize(80, 24).await.shows(&format!("runs out on {day}"));
+    session.app.tour.caption = Some(Caption { is_on_chart: true, ..Caption::default() });
+    session.shows("▼400").shows(&format!("runs out on {day}"));
 }
 
 #[tokio::test]

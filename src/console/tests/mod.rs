@@ -3,6 +3,7 @@
 mod ahead;
 mod dispatcher;
 mod glance;
+mod look;
 mod money;
 mod operator;
 mod orders;

@@ -84,7 +84,7 @@ async fn publishing_shows_the_difference_and_the_approvals_that_it_voids() {
     let path = session.workspace.path().join("skills/standard-replenish");
     rewrite(path.join("assets/contract.yaml"), |text| text.replace("> 10", "> 20"));
     session.client.ask(ask::AddSkills { path, content: None, publish: false }).await.unwrap();
-    session.press("5 G k k k p").await.shows("-  - inputs.qty > 10").shows("+  - inputs.qty > 20");
+    session.press("5 j j j p").await.shows("-  - inputs.qty > 10").shows("+  - inputs.qty > 20");
     session.shows("this voids: 1").shows_row(&["MAT-003", "Order 65"]);
 }
 

@@ -92,7 +92,7 @@ async fn a_skill_is_published_rolled_back_and_retired() {
     let folder = session.workspace.path().join("skills/standard-replenish");
     rewrite(folder.join("SKILL.md"), |text| text.replace("1.0.0", "1.1.0"));
     session
-        .press("5 G k k k +")
+        .press("5 j j j +")
         .await
         .paste(folder.to_str().unwrap())
         .await

@@ -38,7 +38,7 @@ async fn an_amendment_shows_both_of_its_calls() {
 async fn an_order_that_was_placed_by_hand_covers_its_alert_and_can_be_late() {
     let mut session = TestConsole::demo().await;
     session.press(r#"0 + ctrl-u "MAT-003" tab "65" tab "P-7" tab "2026-01-01" enter"#).await;
-    session.notice().await.shows_row(&["P-7", "Connector", "65", "2026-01-01"]);
+    session.notice().await.shows_row(&["P-7", "Connector", "65", "01-01"]);
     session.press("1").await.shows_row(&["MAT-003", "late"]);
     assert_eq!(session.orders(), []);
 }

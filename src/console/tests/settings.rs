@@ -1,6 +1,6 @@
 use std::fmt::Write;
 
-use crate::console::action::{ACTIONS, Access, Action, Scope};
+use crate::console::action::{ACTIONS, Access, Action, Spec};
 use crate::console::keys::Keymap;
 use crate::console::settings::Settings;
 
@@ -62,43 +62,61 @@ fn the_key_reference_is_current() {
     assert!(written == key_reference(), "run `UPDATE_DOCS=1 cargo test key_reference`");
 }
 
+#[test]
+fn the_key_reference_names_every_action_once() {
+    let page = key_reference();
+    for spec in ACTIONS {
+        assert_eq!(page.matches(&format!("**{}**", spec.name)).count(), 1, "{}", spec.name);
+    }
+}
+
+/// What a dispatcher needs on most days, in the order of such a day.
+const DAILY: [Action; 15] = [
+    Action::Handle,
+    Action::Confirm,
+    Action::Back,
+    Action::HandleAll,
+    Action::Filter,
+    Action::Snooze,
+    Action::Note,
+    Action::Decide,
+    Action::ChangeOrder,
+    Action::Shortages,
+    Action::EditBindings,
+    Action::Refresh,
+    Action::Handover,
+    Action::Help,
+    Action::Quit,
+];
+
 fn key_reference() -> String {
     let keymap = Keymap::default();
-    let keys = |action: Action| {
-        keymap.keys(action).iter().map(|key| format!("`{key}`")).collect::<Vec<_>>().join(" ")
+    let entry = |spec: &Spec| {
+        let keys = Vec::from_iter(keymap.keys(spec.action).iter().map(|key| format!("`{key}`")));
+        let writes =
+            if matches!(spec.access, Access::Handles | Access::Writes) { "✎" } else { "" };
+        format!("{} **{}**{writes}", keys.join("/"), spec.name).trim_start().to_owned()
     };
+    let described = |spec: &Spec| format!("{}: {}.", entry(spec), (spec.summary)());
     let mut page = String::from(
         "# Keys\n\n\
          <!-- Generated from src/console/action.rs by `UPDATE_DOCS=1 cargo test key_reference`. -->\n\n\
-         An action's name runs it from the `:` palette and [rebinds it](console.md#settings). `ctrl-c` always quits.\n\
-         A read-only console refuses the actions marked ✎.\n",
+         Each action has its keys and its **name**. The name runs it after `:`, and rebinds it in the console's settings.\n\
+         A key can do different things in different panes, and `?` lists those that work where you are.\n\
+         A read-only console refuses the actions marked ✎. `ctrl-c` always quits.\n\n\
+         ## Every day\n\n",
     );
+    for action in DAILY {
+        writeln!(page, "- {}", described(action.spec())).unwrap();
+    }
     for section in ACTIONS.chunk_by(|a, b| (a.section)() == (b.section)()) {
-        write!(
-            page,
-            "\n## {}\n\n| Keys | Name | Does | Where |\n|---|---|---|---|\n",
-            (section[0].section)()
-        )
-        .unwrap();
-        for spec in section {
-            let place = match spec.scope {
-                Scope::Everywhere => "Panes and dialogs".to_owned(),
-                Scope::AnyPane => "Any pane".to_owned(),
-                Scope::Dialogs => "Dialogs".to_owned(),
-                Scope::In(panes) => {
-                    panes.iter().map(|pane| pane.title()).collect::<Vec<_>>().join(", ")
-                }
-            };
-            let writes =
-                if matches!(spec.access, Access::Handles | Access::Writes) { " ✎" } else { "" };
-            writeln!(
-                page,
-                "| {} | `{}` | {}{writes} | {place} |",
-                keys(spec.action),
-                spec.name,
-                (spec.summary)()
-            )
-            .unwrap();
+        writeln!(page, "\n## {}\n", (section[0].section)()).unwrap();
+        let rest = section.iter().filter(|spec| !DAILY.contains(&spec.action));
+        // The names of views, moves and marks say what they do.
+        if matches!(section[0].action, Action::ShowAlerts | Action::Down | Action::Mark) {
+            writeln!(page, "{}.", Vec::from_iter(rest.map(entry)).join(", ")).unwrap();
+        } else {
+            rest.for_each(|spec| writeln!(page, "- {}", described(spec)).unwrap());
         }
     }
     page

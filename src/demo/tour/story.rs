@@ -68,7 +68,7 @@ async fn three_routes(telling: &mut Telling) -> Result<()> {
 
     telling.chapter(tr!("Swap in a substitute"));
     let text = tr!(
-        "The battery cell is bound to `substitute_swap`, which leads through the gate to the MES."
+        "The battery cell is bound to `substitute_swap`, so its call goes to the MES. On the way, the gate checks it."
     );
     let order = telling.handle(CAST[0], text).await?;
     telling
@@ -111,7 +111,7 @@ async fn rebind(telling: &mut Telling, business: &Business) -> Result<()> {
 
     telling.chapter(tr!("The route has changed"));
     let text = tr!(
-        "The points have switched to `standard_replenish`. The part was handled before, so the preview warns you."
+        "The route now leads to `standard_replenish`. The part was handled before, so the preview warns you."
     );
     let order = telling.handle(REBOUND, text).await?;
     telling.pause(tr!("This time the ERP issued `{order}`. The old branch is dark: `supplier_expedite` is no longer bound.", order)).await
@@ -201,6 +201,7 @@ async fn lost_reply(telling: &mut Telling, business: &Business) -> Result<()> {
 
 async fn foresight(telling: &mut Telling, business: &Business) -> Result<()> {
     telling.chapter(tr!("Nine days ahead"));
+    telling.caption.is_on_chart = true;
     let due = Date(Calendar::current().date(Time::now()).0 + 9);
     let rows = "INSERT INTO materials (sku, name, supplier_id, bound_skill_id, current_stock, safety_stock,
         unit_price, daily_use, lead_time_days) VALUES ($1, $2, 'SUP-3', 'standard_replenish', 300, 50, 2, 0, 9),

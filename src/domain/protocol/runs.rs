@@ -378,6 +378,9 @@ pub struct Preview {
     #[serde(default)]
     pub reason_code: String,
     pub inputs: Vec<InputValue>,
+    /// The values of its own row that its skills and the alert rules read.
+    #[serde(default)]
+    pub read: Fields,
     /// How each number came about, and what a `prepare` script had to say.
     pub arithmetic: Vec<Text>,
     pub call: Option<PlannedCall>,

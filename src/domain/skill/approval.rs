@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::contract_keys::{Condition, Translations};
 use super::contract_reader::saying;
-use crate::domain::expr::{Expr, Saying, Scope, Shape, Shapes, WrittenExpr};
+use crate::domain::expr::{Expr, Saying, Scope, Shape, Shapes, WrittenExpr, parse_decimal};
 use crate::support::words::{Text, text};
 use crate::support::yaml::{Form, FromYaml, Later, Node, section};
 
@@ -18,16 +18,37 @@ impl ApprovalRule {
     pub fn asks(&self, scope: &impl Scope) -> Option<Text> {
         match (self.when.holds(scope), &self.because) {
             (Ok(false), _) => None,
-            (Ok(true), Some(because)) => {
-                Some(text!("It needs approval, as {why}.", why = because.fill(scope)))
-            }
-            _ => Some(text!(
-                "It needs approval, as {condition} ({values}).",
-                condition = self.when.text(),
-                values = self.when.with_values(scope)
-            )),
+            (Ok(true), Some(because)) => Some(needs_approval(because.fill(scope))),
+            _ => Some(self.comparison(scope).map(needs_approval).unwrap_or_else(|| {
+                text!(
+                    "It needs approval, as {condition} ({values}).",
+                    condition = self.when.text(),
+                    values = self.when.with_values(scope)
+                )
+            })),
         }
     }
+
+    /// `inputs.size > 10` reads "size is 12, which is more than 10". Anything more has no such words.
+    fn comparison(&self, scope: &impl Scope) -> Option<Text> {
+        let name = self.when.written_paths().first().filter(|path| path.before.is_empty())?;
+        let (name, filled) = (name.names.last()?, self.when.with_values(scope));
+        let [value, sign, limit] = filled.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let (value, limit) = (parse_decimal(value)?, parse_decimal(limit)?);
+        match sign {
+            ">" => Some(text!("{name} is {value}, which is more than {limit}", name, value, limit)),
+            "<" => Some(text!("{name} is {value}, which is less than {limit}", name, value, limit)),
+            ">=" => Some(text!("{name} is {value}, which is at least {limit}", name, value, limit)),
+            "<=" => Some(text!("{name} is {value}, which is at most {limit}", name, value, limit)),
+            _ => None,
+        }
+    }
+}
+
+fn needs_approval(why: Text) -> Text {
+    text!("It needs approval, as {why}.", why)
 }
 
 section! {

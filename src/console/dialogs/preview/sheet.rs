@@ -11,6 +11,7 @@ use crate::console::dialogs::inputs::input_line;
 use crate::console::look::text::{LABEL_WIDTH, abridge, beside, fit, gap, hang, label, wrap};
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, figures, labels, markup, names, spans};
+use crate::console::panes::reasoning;
 use crate::domain::protocol::{Outcome, PlannedCall, Preview, RunRecord, text_of};
 use crate::support::words::{localized, tr};
 
@@ -33,9 +34,7 @@ pub fn sheet<'d>(dialog: &'d PreviewDialog, app: &App, width: usize) -> Sheet<'d
         }
         sheet.lines.extend(beside(label(&name), lines));
     };
-    if let Some(centre) = app.neighbourhood_of(&set.key) {
-        section(tr!("Data"), abridge(app.names().figures(&centre.properties), inner, 2));
-    }
+    section(tr!("Data"), abridge(app.names().figures(&preview.read), inner, 4));
     section(tr!("Skill"), skills(preview, app, inner));
     let remedy = |(place, skill): (usize, &&str)| {
         if place == dialog.remedy {
@@ -95,7 +94,7 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         let set = &preview.candidates;
         // Each skill's own reason follows.
         let reason = if set.candidates.is_empty() && !set.excluded.is_empty() {
-            tr!("No bound skill qualifies.")
+            tr!("None of its skills can be used now.")
         } else {
             preview.reason.to_string()
         };
@@ -178,6 +177,8 @@ fn skills(preview: &Preview, app: &App, width: usize) -> Vec<Line> {
         lines.extend(hang(Bad.ink("✗ "), line, width));
     }
     lines.extend(set.why.iter().flat_map(|why| wrap(Plain.ink(why), width)));
+    let scores = reasoning::scores(&preview.arithmetic);
+    lines.extend(scores.into_iter().flat_map(|scores| wrap(Plain.ink(scores), width)));
     lines
 }
 
