@@ -39,8 +39,14 @@ impl Canvas<'_> {
         let app = self.app;
         let regions = Regions::of(app);
         self.buttons(chrome::tabs(app, regions.tabs));
+        let news = chrome::news(app).map(|news| {
+            let area =
+                if app.dialogs.is_empty() { bottom_border(regions.body) } else { regions.footer };
+            let line = padded(news, area.width.into());
+            (Rect { width: u16::try_from(line.width()).unwrap_or(area.width), ..area }, line)
+        });
         for &(pane, area) in &regions.panes {
-            self.pane(pane, area);
+            self.pane(pane, area, news.as_ref().map_or(Rect::ZERO, |(area, _)| *area));
         }
         if app.dialogs.is_empty() {
             self.footer(regions.footer);
@@ -52,11 +58,7 @@ impl Canvas<'_> {
         // These stay bright behind a dialog: the badge matters most just before sending.
         self.header(regions.header);
         self.caption(regions.caption);
-        if let Some(news) = chrome::news(app) {
-            let area =
-                if app.dialogs.is_empty() { bottom_border(regions.body) } else { regions.footer };
-            self.line(area, padded(news, area.width.into()));
-        }
+        news.into_iter().for_each(|(area, line)| self.line(area, line));
     }
 
     fn header(&mut self, area: Rect) {
@@ -75,7 +77,8 @@ impl Canvas<'_> {
         field.draw(input.intersection(self.buffer.area), self.buffer);
     }
 
-    fn pane(&mut self, pane: Pane, area: Rect) {
+    /// `news` is where the latest result will be written, over the border.
+    fn pane(&mut self, pane: Pane, area: Rect, news: Rect) {
         let focused = self.app.focus == pane;
         let panel = panes::panel(self.app, pane, area);
         let name =
@@ -91,11 +94,15 @@ impl Canvas<'_> {
         self.frame(area, border, title, panel.note.clone());
         let (rows, first, overflow) =
             (panel.rows_area(area), panel.first_row(area), panel.overflow(area));
-        let position = match &panel.position {
+        let position: Line = match &panel.position {
             Some(position) => Tone::Muted.ink(position).into(),
             None => scroll_marks(first, overflow),
         };
-        self.border_note(bottom_border(area), position);
+        let border = bottom_border(area);
+        let start = usize::from(border.right()).saturating_sub(position.width() + 2);
+        if !news.intersects(border) || start >= news.right().into() {
+            self.border_note(border, position);
+        }
         if let Some(header) = panel.header {
             self.line(area.inner(Margin::new(1, 1)), header);
         }

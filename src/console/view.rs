@@ -91,6 +91,11 @@ impl View {
 }
 
 impl Pane {
+    /// It runs along the foot of its view.
+    fn is_strip(self) -> bool {
+        matches!(self, Self::Calls | Self::History)
+    }
+
     pub fn title(self) -> String {
         match self {
             Self::Alerts => tr!("Alerts"),
@@ -190,7 +195,7 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
             vec![list, trace, strip]
         }
         View::Bindings => {
-            let [list, route] = columns(upper, [Percentage(56), Fill(1)]);
+            let [list, route] = columns(upper, [Percentage(62), Fill(1)]);
             vec![list, route, strip]
         }
         View::Network => {
@@ -201,7 +206,7 @@ fn wide(app: &App, body: Rect) -> Vec<Rect> {
         }
         View::Skills | View::Snapshots => columns(body, [Percentage(42), Fill(1)]).to_vec(),
         View::Audit => vec![body],
-        View::Overview => overview(body),
+        View::Overview => overview(app, body),
     }
 }
 
@@ -213,8 +218,12 @@ fn narrow(app: &App, body: Rect) -> Vec<Rect> {
         View::Queue | View::Runs | View::Orders => ((body.height / 2).min(12), 6),
         _ => (body.height / 2, 6),
     };
-    let most = body.height.saturating_sub(beneath + strip).max(least);
-    let list = Length(list_height(app, 6, most));
+    let most = |strip| body.height.saturating_sub(beneath + strip).max(least);
+    // On a small screen a long list takes the strip's room too, until the strip has the focus.
+    let is_long = list_height(app, least, u16::MAX) > most(strip);
+    let gives_way = body.height < 24 && is_long && !app.focus.is_strip();
+    let strip = if gives_way { 0 } else { strip };
+    let list = Length(list_height(app, 6, most(strip)));
     let [list_area, middle, strip] = rows(body, [list, Fill(1), Length(strip)]);
     match app.view {
         View::Alerts => {
@@ -233,7 +242,7 @@ fn narrow(app: &App, body: Rect) -> Vec<Rect> {
         }
         View::Skills | View::Snapshots => rows(body, [list, Fill(1)]).to_vec(),
         View::Audit => vec![body],
-        View::Overview => overview(body),
+        View::Overview => overview(app, body),
     }
 }
 
@@ -257,7 +266,7 @@ fn cramped_alerts(app: &App, body: Rect) -> Vec<Rect> {
 
 /// The calls or the history, at the foot of a view. It takes no more room than it has rows for.
 fn strip_height(app: &App, body: Rect) -> u16 {
-    let strip = app.view.panes().iter().find(|pane| matches!(pane, Pane::Calls | Pane::History));
+    let strip = app.view.panes().iter().find(|pane| pane.is_strip());
     let Some(&strip) = strip else { return 0 };
     let most = match body.height {
         _ if app.focus == strip => 4 + body.height / 8,
@@ -269,10 +278,11 @@ fn strip_height(app: &App, body: Rect) -> u16 {
     u16::try_from(wanted).unwrap_or(u16::MAX).clamp(3, most)
 }
 
-fn overview(body: Rect) -> Vec<Rect> {
+fn overview(app: &App, body: Rect) -> Vec<Rect> {
     let middle = Length((body.height / 4).clamp(6, 10));
-    let [flow, middle, causes] = rows(body, [Fill(3), middle, Fill(2)]);
-    let [routes, backends] = columns(middle, [Percentage(58), Fill(1)]);
+    let causes = Length(list_height(app, 5, body.height * 2 / 5));
+    let [flow, middle, causes] = rows(body, [Fill(1), middle, causes]);
+    let [routes, backends] = columns(middle, [Percentage(64), Fill(1)]);
     vec![causes, flow, routes, backends]
 }
 

@@ -39,7 +39,7 @@ pub fn graph(context: Context) -> Panel {
     };
     let trail = app.walk.trail.iter().map(|(place, _)| place.name()).chain([name.as_str()]);
     let trail: Vec<&str> = trail.collect();
-    let mut intro = abridge(about, width, 2);
+    let mut intro = abridge(about, width, (context.height() / 5).max(2));
     intro.push(Line::default());
     let mut panel = Panel::prose(&trail[trail.len().saturating_sub(4)..].join(" › "), intro);
 

@@ -48,7 +48,8 @@ pub fn orders(context: Context) -> Panel {
         .with(column(tr!("DUE")), due)
         .with(column(tr!("STATUS")).elastic(usize::MAX), standing);
     if list.held().any(|(_, order)| order.advice.is_some()) {
-        table = table.with(column(tr!("ADVICE")), |order| labels::advice(order.advice));
+        table = table
+            .with(column(tr!("ADVICE")).elastic(usize::MAX), |order| labels::advice(order.advice));
     }
     let panel = table.panel(tr!(
         "Nothing is on its way.\nEach order that is sent stays here until it has arrived."

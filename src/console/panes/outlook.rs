@@ -15,7 +15,7 @@ use crate::domain::protocol::{Alert, OrderRecord, Outlook};
 use crate::support::words::tr;
 
 const LOWEST_CHART: usize = 3;
-const HIGHEST_CHART: usize = 20;
+const HIGHEST_CHART: usize = 30;
 
 pub fn outlook(context: Context) -> Panel {
     let (app, width, height) = (context.app, context.width, context.height());
@@ -52,7 +52,9 @@ pub fn outlook(context: Context) -> Panel {
         Some(curve) => Some(projected::lines(curve, width, room)),
         None => levels(app, alert, &outlook).map(|chart| chart.lines(width, room)),
     };
-    let mut lines: Vec<Line> = chart.filter(|_| room < height).unwrap_or_default();
+    // The first line of the text comes before the chart.
+    let fits = room + text.len().min(1) <= height;
+    let mut lines: Vec<Line> = chart.filter(|_| fits).unwrap_or_default();
     lines.extend(text);
     lines.truncate(height);
     let subject = format!("{} {}", alert.key, alert.name);

@@ -66,12 +66,8 @@ pub fn routes(context: Context) -> Panel {
                 Warn.ink(outlay.total(currency)),
             ]
         });
-        let columns = [
-            column("").elastic(12),
-            column("").optional(1),
-            column("").right(),
-            column("").right(),
-        ];
+        let columns =
+            [column("").whole(12), column("").optional(1), column("").right(), column("").right()];
         let mut panel = Panel::prose("", untitled(&columns, rows.collect(), context.width));
         panel.placeholder = vec![Muted.ink(tr!("Nothing has been sent.")).into()];
         panel.note = Muted.ink(tr!("runs and spend")).into();
@@ -109,7 +105,7 @@ pub fn causes(context: Context) -> Panel {
     Table::new(context, list)
         .with(column(tr!("COUNT")).right(), |cause| tone(cause).bold(cause.targets.len()))
         .with(column("").optional(2), |cause| figures::bar(share(cause), 10, tone(cause)))
-        .with(column(tr!("CAUSE")).elastic(30), |cause| Plain.ink(&cause.why))
+        .with(column(tr!("CAUSE")).whole(30), |cause| Plain.ink(&cause.why))
         .with(column(tr!("REMEDY")), |cause| Accent.ink(remedy(cause.remedy)))
         .with(column(tr!("KEY")).elastic(16).optional(1), |cause| {
             let keys = cause.targets.iter().take(12).map(|target| target.key.as_str());

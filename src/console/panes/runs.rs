@@ -46,7 +46,7 @@ pub fn runs(context: Context) -> Panel {
         .with(column(tr!("SKILL")).optional(2), |run| Skill.ink(or_blank(&run.skill)))
         .with(column(tr!("OUTCOME")), |run| labels::outcome(run.outcome))
         .with(column(tr!("BY")).optional(4), |run| Data.ink(&run.actor))
-        .with(column(tr!("RESULT")).elastic(16).optional(1), |run| names::result(run, currency))
+        .with(column(tr!("RESULT")).whole(16).optional(1), |run| names::result(run, currency))
         .panel(tr!("No runs yet."));
     let scope = app.run_scope.as_ref().map(|scope| match scope {
         RunScope::Of(target) => target.key.clone(),

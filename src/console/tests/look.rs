@@ -1,7 +1,7 @@
 //! What can be read on screens of each size: tabs, whole names, a buyer's words, every relation.
 
 use super::dispatcher::{change, needing_approval};
-use super::{TestConsole, rewrite};
+use super::{TestConsole, many_alerts, rewrite};
 use crate::console::Caption;
 use crate::support::words::Language;
 
@@ -96,6 +96,13 @@ async fn the_preview_of_a_wide_table_shows_what_was_read() {
     })
     .await;
     session.press("enter").await.shows_row(&["Data", "Current stock 15 · Safety stock 80"]);
+}
+
+#[tokio::test]
+async fn on_a_small_screen_a_long_list_has_the_room_of_the_calls_until_they_are_asked_for() {
+    let mut session = TestConsole::prepared(|root| many_alerts(root, 20)).await;
+    session.resize(80, 24).await.shows("M0006").hides("╭ Calls");
+    session.press("shift-tab").await.shows("╭ Calls");
 }
 
 #[tokio::test]

@@ -112,8 +112,8 @@ fn key_reference() -> String {
     for section in ACTIONS.chunk_by(|a, b| (a.section)() == (b.section)()) {
         writeln!(page, "\n## {}\n", (section[0].section)()).unwrap();
         let rest = section.iter().filter(|spec| !DAILY.contains(&spec.action));
-        // The names of views, moves and marks say what they do.
-        if matches!(section[0].action, Action::ShowAlerts | Action::Down | Action::Mark) {
+        // The names of the moves say what they do.
+        if section[0].action == Action::Down {
             writeln!(page, "{}.", Vec::from_iter(rest.map(entry)).join(", ")).unwrap();
         } else {
             rest.for_each(|spec| writeln!(page, "- {}", described(spec)).unwrap());
