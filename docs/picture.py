@@ -165,7 +165,7 @@ def film_tour(tour: Console) -> None:
 
     tour.press("t", "somebody insists")
     tour.press("t", "The gate refused it")
-    tour.wait_for("so it is not a candidate")
+    tour.wait_for("So: supplier_expedite is not bound")
     tour.hold(3000)
 
     tour.press("t", preview)
