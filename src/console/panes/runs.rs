@@ -24,12 +24,12 @@ pub fn queue(context: Context) -> Panel {
     let age = |row: &Waiting| Muted.ink(figures::age(app.now.since(row.since)));
     let panel = Table::new(context, &app.data.queue)
         .with(column(tr!("KEY")), |row| Plain.bold(row.target().key))
-        .with(column(tr!("NAME")).elastic(10).optional(2), name)
+        .with(column(tr!("NAME")).whole(10).optional(2), name)
         .with(column(tr!("NEEDS")), needs)
-        .with(column(tr!("ACTION")).elastic(14).optional(3), action)
+        .with(column(tr!("ACTION")).whole(24).optional(3), action)
         .with(column(tr!("COST")).right().optional(1), cost)
         .with(column(tr!("WAITS")).right().optional(1), age)
-        .with(column(tr!("REASON")).elastic(16).optional(4), reason)
+        .with(column(tr!("REASON")).elastic(30).optional(4), reason)
         .marking(|row| app.marks.contains(&row.target()))
         .panel(tr!(
             "Nothing waits on a person.\nApprovals, missing inputs and unknown outcomes come here."
@@ -46,7 +46,7 @@ pub fn runs(context: Context) -> Panel {
         .with(column(tr!("SKILL")).optional(2), |run| Skill.ink(or_blank(&run.skill)))
         .with(column(tr!("OUTCOME")), |run| labels::outcome(run.outcome))
         .with(column(tr!("BY")).optional(4), |run| Data.ink(&run.actor))
-        .with(column(tr!("RESULT")).elastic(16).optional(1), |run| names::result(run, currency))
+        .with(column(tr!("RESULT")).whole(16).optional(1), |run| names::result(run, currency))
         .panel(tr!("No runs yet."));
     let scope = app.run_scope.as_ref().map(|scope| match scope {
         RunScope::Of(target) => target.key.clone(),
@@ -87,8 +87,8 @@ pub fn calls(context: Context) -> Panel {
         .with(column(tr!("BACKEND")), |call| Data.ink(names::backend(&call.backend)))
         .with(column(tr!("RESULT")), result)
         .with(column(tr!("KEY")).optional(4), |call| Plain.bold(&call.key))
-        .with(column(tr!("ACTION")).elastic(24), action)
-        .with(column(tr!("COST")).right().optional(1), cost)
+        .with(column(tr!("ACTION")).whole(24), action)
+        .with(column(tr!("COST")).right(), cost)
         .with(column(tr!("CALL")).optional(2), |call| Muted.ink(request_line(call)))
         .panel(tr!("Nothing has been sent."))
 }
