@@ -42,9 +42,10 @@ class Console:
 
     def frame_with(self, text: bytes = b"") -> float:
         """When the next frame that draws `text` has arrived whole."""
-        output = b""
+        output, deadline = b"", time.perf_counter() + 30
         while text not in output or END_OF_FRAME not in output[output.index(text) :]:
-            if not select.select([self.terminal], [], [], 30)[0]:
+            left = max(deadline - time.perf_counter(), 0)
+            if not select.select([self.terminal], [], [], left)[0]:
                 raise TimeoutError(f"no frame drew {text!r}")
             output += os.read(self.terminal, 1 << 16)
         return time.perf_counter()

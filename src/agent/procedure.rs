@@ -12,7 +12,8 @@ use crate::action::runner::{self, Claim, Refused, Runner, runs};
 use crate::domain::gate::{Proposal, Proposer, Stamp};
 use crate::domain::ledger::{Asker, ClaimOptions};
 use crate::domain::machine::{Claimant, Ending, Subject};
-use crate::domain::protocol::{BUILT_IN, Outcome, Preview, RunRecord, ask};
+use crate::domain::protocol::{Attention, BUILT_IN, Outcome, Preview, RunRecord, ask};
+use crate::routing::alert;
 
 /// None only if automatic dispatch asks, and is held back.
 pub async fn handle(
@@ -150,7 +151,15 @@ pub async fn preview(runner: &Runner, policy: &Policy, request: ask::Preview) ->
         contracts.clone().any(|contract| contract.rests_on(name))
             || rules.clone().any(|rule| rule.expressions().any(|test| test.spells(name)))
     });
+    let alerts = alert::unresolved_of(&workspace.store, &subject.object_type, &subject.key).await?;
+    let declined = alerts.iter().find(|alert| alert.attention == Some(Attention::Declined));
+    let declined = match declined.and_then(|alert| alert.run) {
+        Some(run) => Some(runs::get(runner, run).await?.reason),
+        None => None,
+    };
     Ok(Preview {
+        note: alerts.into_iter().find_map(|alert| alert.note),
+        declined,
         candidates: findings.set,
         by_model: policy.is_model(),
         skill: skill.ok(),

@@ -203,7 +203,7 @@ pub struct Newest {
 pub enum AlertCommand {
     /// List the unresolved alerts, the most pressing first
     Alerts {
-        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex or field=value
+        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex, field=value or column<3
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         filter: String,
         /// Sort by any column, or by severity, level, runs_out, age, key, state, owner or need (the console's order)

@@ -162,7 +162,7 @@ actions! {
         Stops "stops" ["X"] Reads PROJECTED, tr!("Draw the way from this part to the orders that it stops");
     }
     tr!("Bindings") => {
-        BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits an expression"), tr!("bind where");
+        BindWhere "bind-where" ["B"] Writes In(&[Bindings]), tr!("Bind every row that fits a filter or an expression"), tr!("bind where");
         StandingRoutes "standing-routes" ["N"] Writes In(&[Bindings]), tr!("Standing routes, for rows with no binding of their own"), tr!("standing");
         Undo "undo" ["u"] Writes In(&[Bindings, History]), tr!("Undo the change selected in History"), tr!("undo");
         ChooseType "type" [] Reads In(&[Bindings]), tr!("Show another object type");

@@ -74,6 +74,7 @@ fn what_a_model_declines_waits_in_the_queue_and_a_person_may_send_it() {
     workspace.run("run MAT-003");
     let mut terminal = Terminal::start(workspace.root(), &[], &[], WIDE);
     terminal.sees("MAT-003").send("2").sees("Queue 1").sees("! declined").sees("It is phased out.");
+    terminal.send("1A").sees("Declined, and left").sees("2 to send").send("n2").sees("Queue 1");
     terminal.send("\r").sees("The model advises sending nothing.").send("y").sees("Nothing waits");
     wait_until("the order", || workspace.orders().len() == 1);
 }

@@ -38,7 +38,7 @@
 "Settle: the call did not land": "核销：调用未生效"
 "it did not": "未生效"
 "Bindings": "绑定"
-"Bind every row that fits an expression": "绑定所有符合表达式的行"
+"Bind every row that fits a filter or an expression": "绑定符合筛选条件或表达式的所有行"
 "bind where": "按条件绑定"
 "Undo the change selected in History": "撤销历史中选中的变更"
 "undo": "撤销"

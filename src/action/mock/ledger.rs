@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -26,19 +27,42 @@ pub struct Ledger {
     book: Mutex<Book>,
 }
 
+/// It holds little for each order, since a demo may run all day.
 #[derive(Default)]
 struct Book {
-    /// As JSON, which takes a fraction of the memory.
-    orders: Vec<Box<str>>,
-    by_key: HashMap<String, usize>,
+    /// Where each order's line is, in the file or in `unfiled`.
+    lines: Vec<Range<u64>>,
+    /// By a digest of the idempotency key.
+    by_key: HashMap<u128, usize>,
     bytes_read: u64,
+    /// All the lines, if there is no file.
+    unfiled: String,
 }
 
 impl Book {
-    fn enter(&mut self, order: &Order, line: &str) {
-        self.by_key.extend(order.idempotency_key.clone().map(|key| (key, self.orders.len())));
-        self.orders.push(line.into());
+    /// `line` comes right after what has been read.
+    fn enter(&mut self, order: Option<&Order>, line: &str) {
+        let start = self.bytes_read;
+        self.bytes_read += line.len() as u64;
+        let Some(Order { idempotency_key, .. }) = order else { return };
+        self.by_key.extend(idempotency_key.as_deref().map(|key| (digest(key), self.lines.len())));
+        self.lines.push(start..self.bytes_read);
     }
+
+    fn order(&self, index: usize, file: Option<&mut File>) -> Result<Order> {
+        let Range { start, end } = self.lines[index];
+        let Some(file) = file else {
+            return Ok(serde_json::from_str(&self.unfiled[start as usize..end as usize])?);
+        };
+        let mut line = vec![0; (end - start) as usize];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut line)?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+}
+
+fn digest(key: &str) -> u128 {
+    xxhash_rust::xxh3::xxh3_128(key.as_bytes())
 }
 
 impl Ledger {
@@ -79,18 +103,20 @@ impl Ledger {
 
     /// None if there are fewer than `seen`, as after a reset.
     pub fn orders_after(&self, seen: usize) -> Result<Option<Vec<Order>>> {
-        let parse =
-            |lines: &[Box<str>]| lines.iter().map(|line| Ok(serde_json::from_str(line)?)).collect();
-        self.with_book(|book, _| book.orders.get(seen..).map(parse).transpose())
+        self.with_book(|book, mut file| {
+            let count = book.lines.len();
+            let orders = (seen..count).map(|index| book.order(index, file.as_deref_mut()));
+            (seen <= count).then(|| orders.collect()).transpose()
+        })
     }
 
     /// A key that was seen before gives the order that it made then.
     pub(super) fn accept(&self, path: &str, key: Option<&str>, body: &Value) -> Result<Order> {
         self.with_book(|book, file| {
-            if let Some(index) = key.and_then(|key| book.by_key.get(key)) {
-                return Ok(serde_json::from_str(&book.orders[*index])?);
+            if let Some(index) = key.and_then(|key| book.by_key.get(&digest(key))) {
+                return book.order(*index, file);
             }
-            let number = super::orders::number(path, body, book.orders.len() + 1);
+            let number = super::orders::number(path, body, book.lines.len() + 1);
             let order = Order {
                 number,
                 path: path.to_owned(),
@@ -98,11 +124,11 @@ impl Ledger {
                 idempotency_key: key.map(str::to_owned),
             };
             let line = serde_json::to_string(&order)? + "\n";
-            if let Some(file) = file {
-                file.write_all(line.as_bytes())?;
-                book.bytes_read += line.len() as u64;
+            match file {
+                Some(file) => file.write_all(line.as_bytes())?,
+                None => book.unfiled.push_str(&line),
             }
-            book.enter(&order, &line);
+            book.enter(Some(&order), &line);
             Ok(order)
         })
     }
@@ -128,11 +154,9 @@ impl Ledger {
         }
         let mut added = String::new();
         file.seek(SeekFrom::Start(book.bytes_read))?;
-        book.bytes_read += file.read_to_string(&mut added)? as u64;
-        for line in added.lines() {
-            if let Ok(order) = serde_json::from_str(line) {
-                book.enter(&order, line);
-            }
+        file.read_to_string(&mut added)?;
+        for line in added.split_inclusive('\n') {
+            book.enter(serde_json::from_str(line).ok().as_ref(), line);
         }
         work(&mut book, Some(&mut file))
     }

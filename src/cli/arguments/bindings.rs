@@ -69,7 +69,7 @@ pub enum BindingCommand {
 
 #[derive(Args)]
 pub struct Change {
-    /// Change every instance for which this is true
+    /// Change every instance that fits this filter, such as supplier=SUP-2, or expression
     #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
     #[command(flatten)]

@@ -36,7 +36,7 @@ fn every_mistake_is_reported_with_its_line() {
 
 #[test]
 fn the_manuals_example_is_valid() {
-    let example = include_str!("../../../docs/console.md")
+    let example = include_str!("../../../docs/dispatching.md")
         .split("```yaml")
         .nth(1)
         .unwrap()

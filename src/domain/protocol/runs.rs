@@ -390,6 +390,12 @@ pub struct Preview {
     pub fingerprint: Option<String>,
     /// The run that handled this instance or has it in hand. Sending then takes `Run::again`.
     pub earlier: Option<RunRecord>,
+    /// What a colleague has written on its alert.
+    #[serde(default)]
+    pub note: Option<String>,
+    /// Why a model or an outside agent left it to a person.
+    #[serde(default)]
+    pub declined: Option<Text>,
     /// A model is connected, and `Advise` asks for its choice.
     pub by_model: bool,
     /// Why the data that it went by may not be true.

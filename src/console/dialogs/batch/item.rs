@@ -155,13 +155,18 @@ impl Item {
             _ => Skill.ink(preview.skill.unwrap_or_default()),
         };
         self.detail = Plain.ink(names::summary(&preview.quote)).into();
+        let note = preview.note.map(|words| tr!("The note: “{words}”", words));
+        // It comes first, as a long line is cut.
+        if let Some(caution) = preview.declined.as_ref().map(ToString::to_string).or(note) {
+            self.detail.spans.insert(0, Warn.ink(format!("{caution} ")));
+        }
         self.quote = preview.quote;
         self.call = preview.call;
         let ask::Preview { target, set, .. } = asked;
         let run =
             ask::Run { target, set, expect: preview.fingerprint, alerted, ..Default::default() };
         self.plan = Plan::Send(Box::new(run.into()));
-        if was_dropped {
+        if was_dropped || preview.declined.is_some() {
             self.toggle();
         }
     }

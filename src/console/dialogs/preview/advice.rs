@@ -15,7 +15,7 @@ const MOST_LINES: usize = 4;
 pub enum Advice {
     NotAsked,
     Asked(Ticket),
-    Given(ModelAdvice),
+    Given(Box<ModelAdvice>),
     Failed(String),
 }
 
@@ -36,7 +36,7 @@ impl PreviewDialog {
         self.advice = Advice::Asked(app.ask(ask::Advise { target }, move |app, answer| {
             app.update_dialog(dialog, |dialog: &mut Self, _| {
                 dialog.advice = match answer {
-                    Ok(advice) => Advice::Given(advice),
+                    Ok(advice) => Advice::Given(Box::new(advice)),
                     Err(error) => Advice::Failed(format!("{error:#}")),
                 };
             });

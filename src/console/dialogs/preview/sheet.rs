@@ -83,9 +83,8 @@ fn cautions(dialog: &PreviewDialog, app: &App, width: usize) -> Vec<Line> {
         warnings.push(outdated_warning(app));
     }
     warnings.extend(app.is_read_only().then(|| tr!("This console is read-only.")));
-    let noted = app.selected_alert().filter(|alert| alert.key == preview.candidates.key);
-    let note = noted.and_then(|alert| alert.note.as_ref());
-    warnings.extend(note.map(|words| tr!("The note: “{words}”", words)));
+    warnings.extend(preview.declined.iter().map(ToString::to_string));
+    warnings.extend(preview.note.iter().map(|words| tr!("The note: “{words}”", words)));
     let mut lines: Vec<Line> = warnings
         .iter()
         .flat_map(|warning| hang(Warn.bold("! "), Warn.ink(warning), width))
