@@ -43,7 +43,7 @@ def questions(part: str) -> list[Question]:
     return [
         Question("the alerts", "alerts", "alerts", page),
         Question("what will be short", "ahead", "ahead", page, (b"F", b"Will be short")),
-        Question("one part's movements", f"ahead {part}", "forecast", one, (b"a", b"CAUSE")),
+        Question("one part's movements", f"ahead {part}", "forecast", one, (b"0a", b"CAUSE")),
         Question("the orders", "orders", "orders", page, (b"0", b"SUPPLIER")),
         Question("a preview", f"run {part} --dry-run", "preview", one),
         Question("a replay", "replay --totals", "replay", {}, (b"E", b"Agreement")),
@@ -83,7 +83,7 @@ def serving(bench: Bench, root: Path) -> Iterator[Callable[[Question], object]]:
 def in_console(bench: Bench, root: Path, keys: tuple[bytes, bytes]) -> float:
     console = Console([bench.signalbox, "-C", str(root)])
     try:
-        console.frame_with(b"Part")
+        console.frame_with(b"Alerts")
         console.settle(0.5)
         return 1000 * console.press(*keys)
     finally:
