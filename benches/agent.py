@@ -78,11 +78,17 @@ def judgement_cases(count: int) -> list[Case]:
         replace(swap, right=EXPEDITE, page="The customer has approved no substitute for it."),
         replace(order, right=DECLINE, note="This part is being phased out. Do nothing, I have it."),
         replace(order, note="Counted the shelf on Monday, and the figure is right."),
-        replace(order, right=EXPEDITE, note="A rush job needs these in two days. Have it expedited."),
+        replace(
+            order, right=EXPEDITE, note="A rush job needs these in two days. Have it expedited."
+        ),
         replace(order, right=SWAP, page="Use up its substitute before any more is bought."),
-        replace(swap, right=DECLINE, page="It is under recall. Nobody may buy, rush or replace it."),
+        replace(
+            swap, right=DECLINE, page="It is under recall. Nobody may buy, rush or replace it."
+        ),
         replace(swap, page="It is stored in aisle 4, on the second shelf."),
-        replace(order, right=SWAP, note="Finance froze all purchases of it. The substitute is fine."),
+        replace(
+            order, right=SWAP, note="Finance froze all purchases of it. The substitute is fine."
+        ),
         replace(order, right=EXPEDITE, page="Its standard orders get lost, so always expedite it."),
         replace(swap, right=DECLINE, note="The count is wrong: 400 more were found. Send nothing."),
         replace(swap, note="Line 2 asked about this one. Handle it as usual."),

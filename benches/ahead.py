@@ -1,4 +1,9 @@
-"""What the projection adds to a build of a large plant, and how soon a change is in the alerts."""
+"""What the projection adds to a build of a large plant, and how soon a change is in the alerts.
+
+It builds a plant with six levels, five lines of its bill and ten dated rows for each part, with
+and without a `projection`. It then streams the same plant from PostgreSQL, and times five changed
+orders until their alerts are open.
+"""
 
 import argparse
 import random

@@ -1,4 +1,23 @@
-"""Supplies the simulated plant by a rule's `choose`, and by three fixed habits, on the same demand."""
+"""Supplies the simulated plant by a rule's `choose`, and by three fixed habits, on the same demand.
+
+A seeded plant uses 100 parts for 365 days. Each morning deliveries come in, and then the line
+takes what it can; demand that finds no stock is lost. Each evening the benchmark writes the day's
+figures to the source, and runs `build` and `run --all` against a backend of its own. Every
+strategy meets the same demand. Steady demand is between nothing and twice a part's daily use. With
+surges, one day in ten has eight times that.
+
+The contracts are the shipped ones, with the same higher limit for approval as in the year of
+supply. `order` and `expedite` bind every part to one route. `first-in-list` binds both, in a
+seeded order for each part. `choose` has those same bindings, and the living plant's score.
+
+Spend is worked out from what the backend received, and `report` must agree with it exactly. The
+orders of `order` must be those of a textbook min-max policy, day by day.
+
+A strategy that meets more demand buys more parts, and spend includes what is in stock or on its
+way at the end. So the surcharges say best what haste cost. With steady demand, `choose` meets more
+of it than `first-in-list`, for less. With surges it meets more and costs more. Nobody sends
+anything by hand.
+"""
 
 import argparse
 import json

@@ -1,4 +1,8 @@
-"""Times the console in a pseudo-terminal, with 100,000 open alerts. Linux only: it reads /proc."""
+"""Times the console in a pseudo-terminal, with 100,000 open alerts. Linux only: it reads /proc.
+
+Key to frame is the frame that moves the cursor. The new row's candidates and trace follow in a
+later frame.
+"""
 
 from __future__ import annotations
 

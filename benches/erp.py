@@ -1,4 +1,9 @@
-"""A snapshot of the Tryton template over many stock moves, against its query alone."""
+"""A snapshot of the Tryton template over many stock moves, against its query alone.
+
+It starts Tryton on PostgreSQL, adds 100,000 stock moves to the seeded plant, and makes the Tryton
+template's workspace. It times the template's queries in `psql`, and then a first `build`. Each
+time is the median of five.
+"""
 
 import argparse
 import os

@@ -1,4 +1,15 @@
-"""`run --all` with one order for each supplier, against the same alerts ordered one by one."""
+"""`run --all` with one order for each supplier, against the same alerts ordered one by one.
+
+This times the whole of `run --all`, with the default of 4 jobs, on 5,000 alerts over 50 suppliers.
+The parts are bound to `standard_replenish` in one workspace and to `consolidated_replenish` in
+another. The two take turns for three rounds, each with a new workspace, and the figures are
+medians. The backend is `signalbox mock`, on the same two cores. Its own record must show every
+order and line, with the same quantity for each part either way.
+
+Each line is still a run, with its own claim, trace and outcome. A group saves calls and intents,
+and the mock answers at once, so a slower backend would gain more. Nobody is there to approve, so
+the limit for a whole order is raised.
+"""
 
 import argparse
 import json

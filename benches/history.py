@@ -1,4 +1,15 @@
-"""What a day's commands cost after a year of runs, against the same day's work in a new workspace."""
+"""What a day's commands cost after a year of runs, against the same day's work in a new workspace.
+
+A plant of 1,000 parts is supplied for 365 days. Each day every part's stock moves and 137 parts
+fall short, and `build` and `run --all` order them from `signalbox mock`. An order shows in the
+data on the next day, and is delivered on the day after. That leaves 50,005 runs with their calls
+and charges, about as many closed cases and resolved alerts, and 365 snapshots. The stored times
+are then moved back to their days.
+
+A second workspace has only the two days after which each day's work is the same. Both get a
+monthly budget, and take turns for five more days. The figures are medians of the CPU time. A
+budget is summed over its period, so its cost depends on the day of the month.
+"""
 
 import argparse
 import bisect

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +33,7 @@ class Question:
     name: str
     command: str
     route: str
-    body: dict[str, object]
+    body: Mapping[str, object]
     # The keys, and a word that only their answer draws.
     keys: tuple[bytes, bytes] | None = None
 

@@ -1,4 +1,10 @@
-"""A year of lumpy demand through a bill of materials: looking ahead, against min-max."""
+"""A year of lumpy demand through a bill of materials: looking ahead, against min-max.
+
+It makes eight products from up to 48 parts for a year. Jobs are known 25 days ahead, or one in ten
+6 days ahead, and one delivery in ten is late. Signalbox keeps a floor of 14 days' average use.
+Min-max knows each part's true average use, and is the best of 120 settings that hold at most a
+twentieth more stock. The limits for approval and doubt are lifted.
+"""
 
 import argparse
 import json

@@ -1,4 +1,9 @@
-"""A messy plant, fed by plain daily imports, against a textbook policy that knows the truth."""
+"""A messy plant, fed by plain daily imports, against a textbook policy that knows the truth.
+
+It supplies 120 parts for a year by plain daily imports, with no flag and totals only. One order in
+five comes in parts, one in ten is late, and three in a hundred are cancelled. Stock is returned,
+and a colleague orders too. The textbook policy knows the truth.
+"""
 
 import argparse
 import csv

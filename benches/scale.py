@@ -1,4 +1,11 @@
-"""The first `build` and `find_skills`, from a thousand materials to a million."""
+"""The first `build` and `find_skills`, from a thousand materials to a million.
+
+It makes a SQLite source in which each material has a supplier and a skill, every tenth a
+substitute, and one in 200 an alert. It times the first `build`, then 5,000 calls of `find_skills`
+as an MCP client sees them over stdio. Each call works out the bound skill and every near miss. The
+floor for `build` reads the materials and their links through sqlx, and writes them with an index
+for each column that a relation joins on.
+"""
 
 import json
 import random

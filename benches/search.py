@@ -3,6 +3,17 @@
 Usage: search.py SIGNALBOX POOL.jsonl.gz QUERIES.jsonl.gz [--endpoints URL] [--skills N] [--off-topic FILE]
 
 A pool line has `id`, `folder` and `text`. URL is that of search_models.py. FILE has more queries that no skill serves.
+
+For the multilingual rows, give `search_models.py` that model's name after the port, and
+`search.py` the flag `--no-rerank`.
+
+The queries in `benches/queries` are short, and model-labelled. A false answer is any result for
+one of its 60 everyday requests that no skill serves, such as "Walk the dog". The rule for when
+nothing fits was tuned on these queries, which flatters it.
+
+The public requests, which are not in this repository and are given with `--off-topic`, are every
+second one of the out-of-scope test set of CLINC150 (`clinc/oos-eval`) and of the Chinese training
+set of SMP2019-ECDT. All count as off topic.
 """
 
 import argparse

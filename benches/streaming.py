@@ -4,6 +4,11 @@ Usage: streaming.py SIGNALBOX URL [MATERIALS [ROWS_PER_SECOND]]
 
 URL is `sqlite`, or an empty database as mysql://USER@HOST:PORT/NAME or postgres://USER@HOST:PORT/NAME. A server is
 written through its own client (mariadb or psql), and gets the demo's tables.
+
+The benchmark times 300 rebinds, each from before its `UPDATE` until `follow` reports the snapshot
+that holds it. It then updates 5,000 rows a second for 100 s, 100 neighbouring rows to a
+transaction, and takes the median lag of each 20 s. The server, the writer and Signalbox share the
+same two cores. The state is in SQLite.
 """
 
 import json

@@ -1,4 +1,23 @@
-"""`run --all` against LangGraph and DBOS, and against the floor of two commits and a call."""
+"""`run --all` against LangGraph and DBOS, and against the floor of two commits and a call.
+
+It times the whole of `run --all` on 5,000 alerts, start-up included. The skill makes one HTTP
+call, the trace is full, and every intent and outcome is synced to disk. The backend shares the two
+cores, and its own count must show one order for each alert. In `react` mode a scripted model
+answers at once, over HTTP, with four tool calls.
+
+The first peer is LangGraph 1.3.6 with the same four tool calls, a model that takes no time, and
+SQLite checkpoints (`benches/langgraph_peer.py`). It handles 1,000 alerts one at a time, start-up
+excluded, at its fastest setting: one checkpoint for each alert, and no sync at each commit. So
+each ratio to LangGraph is to its one job, and the benchmark gives our rate at one job too.
+
+The second peer is DBOS 3.9.0, a library for durable workflows, with its default settings on SQLite
+(`benches/dbos_peer.py`). For each alert, a workflow records a decision, posts the order and
+records the reply. It has no rules, tools or model. It handles 1,000 alerts with one job and 1,000
+with four, start-up excluded, and is compared with as many jobs of ours. The backend must count one
+order for each alert of either peer.
+
+The floor for one job is two synced commits through sqlx and one HTTP call.
+"""
 
 import argparse
 import json

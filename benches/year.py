@@ -1,4 +1,20 @@
-"""Has Signalbox supply a simulated plant, and holds its orders against a min-max policy's."""
+"""Has Signalbox supply a simulated plant, and holds its orders against a min-max policy's.
+
+A seeded plant uses its parts at random for 365 days, with lead times of 2 to 14 days. A textbook
+min-max policy, which shares no code with Signalbox, meets the same demand. Each day Signalbox gets
+the day's data and dispatches by itself, and the orders that land in the backend must be the
+policy's, part for part and unit for unit. This is tried for each of the three ways to see an
+order. Nobody is there to approve, so the contracts ask for approval above a cost of 1,000,000,
+where the shipped ones do above 10,000.
+
+With faults, one call in seven loses its request or its reply, or has its sender killed. Other
+commands are killed at a random moment. A simulated person settles each run that is left in doubt,
+truthfully.
+
+A further trial has surges in demand, and rows that appear late. Min-max may then order a part two
+days running, before the data shows the first order. The whole year passes within the ten minutes
+over which doubt is measured, so that limit is lifted.
+"""
 
 import argparse
 import json

@@ -25,7 +25,7 @@ pub enum OrdersCommand {
         /// List received and cancelled orders too
         #[arg(long)]
         all: bool,
-        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex or field=value
+        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex, field=value or column<3
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         filter: String,
         /// Keep the lines of each order or supplier together

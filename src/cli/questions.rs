@@ -35,6 +35,21 @@ pub struct Columns {
     /// The column of the part's name
     #[arg(long, value_name = "COLUMN", requires = "template")]
     name: Option<String>,
+    /// The column of the pack size, to which an order is rounded up
+    #[arg(long, value_name = "COLUMN", requires = "template")]
+    pack: Option<String>,
+    /// The column of the least that can be ordered
+    #[arg(long, value_name = "COLUMN", requires = "template")]
+    min_order: Option<String>,
+    /// The column of the level that an order fills up to
+    #[arg(long, value_name = "COLUMN", requires = "template")]
+    maximum: Option<String>,
+    /// The column of how many are used in a day
+    #[arg(long, value_name = "COLUMN", requires = "template")]
+    daily_use: Option<String>,
+    /// The column of the lead time in days
+    #[arg(long, value_name = "COLUMN", requires = "template")]
+    lead_time: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,9 +96,20 @@ impl Columns {
                 tr!("Which is the part's name? Leave it blank for none."),
             ),
         ];
+        // These are never asked for.
+        let further = [
+            ("part", self.part),
+            ("pack", self.pack),
+            ("min-order", self.min_order),
+            ("maximum", self.maximum),
+            ("daily-use", self.daily_use),
+            ("lead-time", self.lead_time),
+        ];
+        let mut chosen =
+            Vec::from_iter(further.into_iter().filter_map(|(flag, column)| Some((flag, column?))));
         if !options.is_for_purchasing() {
             ensure!(
-                self.part.is_none() && questions.iter().all(|question| question.1.is_none()),
+                chosen.is_empty() && questions.iter().all(|question| question.1.is_none()),
                 tr!("only the template purchasing takes columns")
             );
             return Ok(Vec::new());
@@ -107,7 +133,6 @@ impl Columns {
                 eprintln!("{number:>3}  {}", column.replace(char::is_control, " "));
             }
         }
-        let mut chosen = Vec::from_iter(self.part.map(|column| ("part", column)));
         for (flag, given, need, question) in questions {
             let answer = match given {
                 None if !lacking.is_empty() => ask(&question, need, &columns)?,

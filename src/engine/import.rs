@@ -108,7 +108,11 @@ pub async fn import(builder: Builder<'_>, request: &ask::Import) -> Result<Impor
         report.shown = shown.len();
     }
     if request.dry_run {
-        match Box::pin(builder.try_out(&alone, &mut session)).await {
+        let tried = async {
+            session.stop_writing(builder.source).await?;
+            builder.try_out(&alone, &mut session).await
+        };
+        match Box::pin(tried).await {
             Ok(what_if) => report.what_if = Some(what_if),
             Err(error) => report.warnings.push(tr!(
                 "what it would change is not known: {cause}",

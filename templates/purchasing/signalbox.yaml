@@ -24,3 +24,11 @@ alerts:
 
 initial_routes:
   - {object_type: material, where: "true", skills: [standard_replenish]}
+
+projection:
+  object_type: material
+  on_hand: material.current_stock
+  floor: material.safety_stock
+  lead_time: material.lead_time_days ?? 0
+  daily_use: material.daily_use ?? 0
+  supply: [{qty: material.on_order ?? 0}]

@@ -12,6 +12,11 @@ properties:
   on-order: on_order
   price: unit_price
   supplier: supplier_id
+  pack: pack_size
+  min-order: min_order
+  maximum: max_stock
+  daily-use: daily_use
+  lead-time: lead_time_days
 # Every other property is a number.
 texts: [sku, name, material_risk, supplier_id, bound_skill_id]
 booleans: [active]
@@ -26,3 +31,38 @@ queries:
     SELECT CAST(NULL AS {{text}}) AS sku, CAST(NULL AS {{text}}) AS substitute_sku, CAST(NULL AS DECIMAL(18, 4)) AS compat_score,
            CAST(NULL AS DECIMAL(18, 4)) AS cost_delta_pct, CAST(NULL AS DECIMAL(18, 4)) AS lead_time_hours
       FROM {{table}} WHERE 1 = 0
+# A workspace that is made from a file has a database of its own, with room for jobs and a bill of materials.
+# Each text is added to the end of its file.
+from_a_file:
+  assets/schema.sql: |
+
+    CREATE TABLE jobs (number TEXT NOT NULL, sku TEXT NOT NULL, qty DECIMAL(18, 4), due DATE, PRIMARY KEY (number, sku));
+    CREATE TABLE bom (sku TEXT NOT NULL, component_sku TEXT NOT NULL, quantity DECIMAL(18, 4), PRIMARY KEY (sku, component_sku));
+  config/signalbox.yaml: |2
+      demand: [{rows: jobs, qty: '#.qty', date: '#.due', name: '#.number'}]
+      components: {rows: made_of, per: '#._link.quantity'}
+  bkn/object_types/job.bkn: |
+    ---
+    {type: object_type, id: job, name: Job / 工单}
+    ---
+
+    ### Data Properties
+
+    | Name | Type | Description |
+    |---|---|---|
+    | number | string | The job or sales order |
+    | sku | string | The part that it takes |
+    | qty | decimal | How many |
+    | due | date | On which day |
+
+    ### Keys
+
+    Primary Keys: number, sku
+
+    ### Data Source
+
+    | Type | Name |
+    |---|---|
+    | data_view | jobs |
+# And these of assets/factory/bkn.
+factory_bkn: [jobs, made_of]

@@ -211,3 +211,23 @@ fn northwind_gives_its_two_orders_from_the_template() {
     orders.sort();
     assert_eq!(orders, ["30 5", "70 5"]);
 }
+
+#[test]
+fn a_sheet_orders_whole_packs_looks_ahead_and_tries_an_import() {
+    let sheet = "Part,Have,Least,Box,Maker\nA,4,20,10,Acme\nB,50,10,1,Acme\nPUMP,0,0,1,\n";
+    let workspace = from_a_sheet(
+        sheet,
+        "--stock Have --minimum Least --on-order none --pack Box --supplier Maker",
+    );
+    assert_eq!(workspace.fields("run --all", "key inputs.qty"), ["A 20"]);
+    workspace.write("bom.csv", "sku,component_sku,quantity\nPUMP,B,2\n");
+    workspace.write("jobs.csv", "number,sku,qty,due\nJ-7,PUMP,30,2020-01-01\n");
+    workspace.ok("import bom.csv --table bom");
+    assert_holds(
+        &workspace.row("import jobs.csv --table jobs --dry-run")["what_if"].to_string(),
+        &["J-7"],
+    );
+    workspace.ok("import jobs.csv --table jobs");
+    workspace.ok("build");
+    assert!(workspace.fields("ahead", "key stops.0._name").contains(&"B J-7".to_owned()));
+}

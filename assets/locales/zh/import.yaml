@@ -91,3 +91,4 @@
 "{cause}; if it is the same in every row, set it to a constant: --set {key}=VALUE": "{cause}；若每行都相同，请将它设为常量：--set {key}=值"
 "{file} is empty; export it again": "{file} 是空的；请重新导出"
 "{text} is too large": "{text} 过大"
+"MySQL cannot run the workspace's queries on rows that are only being tried": "MySQL 无法对试导入的行运行工作区的查询"

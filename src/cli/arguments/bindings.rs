@@ -41,7 +41,7 @@ pub enum BindingCommand {
         /// List the standing routes instead, in the order that they are tried
         #[arg(long, conflicts_with = "filter")]
         standing: bool,
-        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex or field=value
+        /// Keep the rows that match every term: word, !word (without it), ~word (roughly), /regex, field=value or column<3
         #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
         filter: String,
     },

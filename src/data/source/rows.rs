@@ -40,6 +40,16 @@ impl Session {
         Ok(Self { connection, queries, is_limited: false, known: HashMap::new() })
     }
 
+    /// From here on it only reads, and so may have the queries, as a snapshot does.
+    pub async fn stop_writing(&mut self, source: &super::Source) -> Result<()> {
+        if !source.queries.all.is_empty() {
+            self.connection.stop_writing().await?;
+        }
+        self.queries = source.queries.clone();
+        self.known.clear();
+        Ok(())
+    }
+
     pub async fn commit(mut self) -> Result<()> {
         self.connection
             .script("COMMIT")

@@ -17,6 +17,7 @@ use crate::domain::skill::shipped;
 use crate::support::words::suggest;
 
 static BKN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/bkn");
+static FACTORY_BKN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/assets/factory/bkn");
 const TEMPLATE: &str = include_str!("../../../templates/purchasing/template.yaml");
 const CONFIG: &str = include_str!("../../../templates/purchasing/signalbox.yaml");
 /// The flag for the key.
@@ -33,6 +34,8 @@ struct Template {
     texts: Vec<String>,
     booleans: Vec<String>,
     queries: IndexMap<String, String>,
+    from_a_file: IndexMap<String, String>,
+    factory_bkn: Vec<String>,
 }
 
 enum Origin {
@@ -117,6 +120,13 @@ pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
     files.push((config::FILE.to_owned(), CONFIG.replace("{{source}}", &source)));
 
     if matches!(origin, Origin::File(_)) {
+        files.extend(taken_of(&FACTORY_BKN, &fitting.template.factory_bkn));
+        for (path, more) in &fitting.template.from_a_file {
+            match files.iter_mut().find(|(other, _)| other == path) {
+                Some((_, text)) => text.push_str(more),
+                None => files.push((path.clone(), more.clone())),
+            }
+        }
         let trial = crate::support::files::private_folder()?;
         write(trial.path(), &files)?;
         let problems = Box::pin(crate::engine::check(trial.path())).await?;
@@ -128,22 +138,24 @@ pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
     Ok((files, draft))
 }
 
+/// The BKN files with these names, each with its path in a workspace.
+fn taken_of(folder: &Dir<'_>, names: &[String]) -> Vec<(String, String)> {
+    let mut files = Vec::new();
+    template::gather(folder, &mut files);
+    files.retain(|(path, _)| {
+        names.iter().any(|name| Path::new(path).file_stem().is_some_and(|stem| stem == &**name))
+    });
+    for (path, text) in &mut files {
+        path.insert_str(0, "bkn/");
+        // The demo's overview lists types that are not taken.
+        text.truncate(text.find("\n## Network Overview").unwrap_or(text.len()));
+    }
+    files
+}
+
 impl Fitting {
     fn shipped_files(&self) -> Vec<(String, String)> {
-        let mut files = Vec::new();
-        template::gather(&BKN, &mut files);
-        let is_taken = |path: &str| {
-            self.template
-                .bkn
-                .iter()
-                .any(|name| Path::new(path).file_stem().is_some_and(|stem| stem == &**name))
-        };
-        files.retain(|(path, _)| is_taken(path));
-        for (path, text) in &mut files {
-            path.insert_str(0, "bkn/");
-            // The demo's overview lists types that are not taken.
-            text.truncate(text.find("\n## Network Overview").unwrap_or(text.len()));
-        }
+        let mut files = taken_of(&BKN, &self.template.bkn);
         for skill in shipped::all().iter().filter(|skill| self.template.skills.contains(&skill.id))
         {
             let file = |(path, bytes)| {

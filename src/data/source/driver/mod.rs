@@ -133,6 +133,17 @@ impl Connection {
         self.script(&statements).await
     }
 
+    /// Within a transaction that has written.
+    pub async fn stop_writing(&mut self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => self.script("PRAGMA query_only = ON").await,
+            Self::Postgres(_) => self.script("SET TRANSACTION READ ONLY").await,
+            Self::MySql(_) => anyhow::bail!(tr!(
+                "MySQL cannot run the workspace's queries on rows that are only being tried"
+            )),
+        }
+    }
+
     pub fn is_server(&self) -> bool {
         !matches!(self, Self::Sqlite(_))
     }
