@@ -275,9 +275,9 @@ fn the_console_draws_the_plan_as_it_goes() {
     let erp = with_erp(&workspace, "--error-rate 1 --error-status 400", "");
     let mut terminal = Terminal::start(workspace.root(), &[], &[], (140, 50));
     terminal
-        .sees("swap_then_…")
-        .send("j")
         .sees("swap_then_order")
+        .send("j")
+        .sees("Candidates MAT-001")
         .send("\r")
         .sees("PLAN swap → order")
         .send("y")

@@ -84,6 +84,9 @@ fn the_team_is_told_once_what_waits_even_if_the_chat_service_fails_at_first() {
         workspace.read(CONFIG)
             + &format!("webhooks:\n  outgoing: {{url: \"{}?key=hush-hush\"}}\n", chat.url),
     );
+    // Such a condition is quoted as it is written, and a chat service would read its `>`.
+    let contract = "skills/standard-replenish/assets/contract.yaml";
+    workspace.replace(contract, "inputs.qty > 1000", "inputs.qty > 1000 and inputs.qty > 0");
     workspace
         .sql("UPDATE materials SET safety_stock = 2000, bound_skill_id = 'standard_replenish' WHERE sku LIKE 'MAT-%'");
     workspace.ok("build");

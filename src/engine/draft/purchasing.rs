@@ -139,7 +139,7 @@ pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
 }
 
 /// The BKN files with these names, each with its path in a workspace.
-fn taken_of(folder: &Dir<'_>, names: &[String]) -> Vec<(String, String)> {
+fn taken_of(folder: &Dir<'static>, names: &[String]) -> Vec<(String, String)> {
     let mut files = Vec::new();
     template::gather(folder, &mut files);
     files.retain(|(path, _)| {

@@ -153,7 +153,7 @@ fn each_chat_service_gets_its_own_format_and_its_refusal_shows() {
         wait_until("the refusal shows", || warnings().contains("match"));
         drop(follower);
         let sent = &chat.requests()[0];
-        assert_holds(&fields(sent, text), &["Run 1 for MAT-003 waits", "> 1000"]);
+        assert_holds(&fields(sent, text), &["Run 1 for MAT-003 waits", "more than 1000"]);
         assert_eq!(
             sent.to_string().contains("sign\":") || fields(sent, "_head").contains("&sign="),
             !path.contains("cgi-bin")
