@@ -40,6 +40,7 @@ pub enum OrdersCommand {
 #[derive(Args)]
 pub struct Which {
     /// The number of the run that placed the order, as `orders` lists it
+    #[arg(value_parser = run_number)]
     run: i64,
     #[command(flatten)]
     reason: Reason,
@@ -194,4 +195,10 @@ fn print(orders: &[OrderRecord], currency: &str, out: &Output) -> Result<()> {
 /// An alert is `open` too, and other languages tell the two apart.
 fn status_of(order: &OrderRecord) -> String {
     if order.status == OrderStatus::Open { tr!("on order") } else { name_of(order.status) }
+}
+
+/// People tend to give the order's own number.
+fn run_number(text: &str) -> Result<i64, String> {
+    text.parse()
+        .map_err(|_| tr!("give the number of its run, which is the first column of `orders`"))
 }

@@ -31,12 +31,13 @@ queries:
     SELECT CAST(NULL AS {{text}}) AS sku, CAST(NULL AS {{text}}) AS substitute_sku, CAST(NULL AS DECIMAL(18, 4)) AS compat_score,
            CAST(NULL AS DECIMAL(18, 4)) AS cost_delta_pct, CAST(NULL AS DECIMAL(18, 4)) AS lead_time_hours
       FROM {{table}} WHERE 1 = 0
-# A workspace that is made from a file has a database of its own, with room for jobs and a bill of materials.
+# A workspace that is made from a file has a database of its own, with room for jobs, suppliers' terms and a bill of materials.
 # Each text is added to the end of its file.
 from_a_file:
   assets/schema.sql: |
 
     CREATE TABLE jobs (number TEXT NOT NULL, sku TEXT NOT NULL, qty DECIMAL(18, 4), due DATE, PRIMARY KEY (number, sku));
+    CREATE TABLE supplier_terms (supplier TEXT PRIMARY KEY NOT NULL, email TEXT, capability TEXT, min_order_value DECIMAL(18, 4));
     CREATE TABLE bom (sku TEXT NOT NULL, component_sku TEXT NOT NULL, quantity DECIMAL(18, 4), PRIMARY KEY (sku, component_sku));
   config/signalbox.yaml: |2
       demand: [{rows: jobs, qty: '#.qty', date: '#.due', name: '#.number'}]
@@ -66,3 +67,10 @@ from_a_file:
     | data_view | jobs |
 # And these of assets/factory/bkn.
 factory_bkn: [jobs, made_of]
+# And these take the place of the queries above.
+queries_for_a_file:
+  suppliers: |
+    SELECT parts.id AS supplier_id, parts.id AS name, terms.capability, terms.email, terms.min_order_value
+      FROM (SELECT DISTINCT CAST({{supplier}} AS TEXT) AS id FROM {{table}}) parts
+      LEFT JOIN supplier_terms terms ON terms.supplier = parts.id
+     WHERE parts.id <> ''

@@ -220,6 +220,11 @@ fn a_sheet_orders_whole_packs_looks_ahead_and_tries_an_import() {
         "--stock Have --minimum Least --on-order none --pack Box --supplier Maker",
     );
     assert_eq!(workspace.fields("run --all", "key inputs.qty"), ["A 20"]);
+    workspace.write("terms.csv", "supplier,capability\nAcme,expedite\n");
+    workspace.ok("import terms.csv --table supplier_terms");
+    workspace.ok("build");
+    assert!(!workspace.ok("candidates A").contains("cannot expedite"));
+    assert_holds(&workspace.ok("bind A substitute_swap --dry-run"), &["a lower cost is no saving"]);
     workspace.write("bom.csv", "sku,component_sku,quantity\nPUMP,B,2\n");
     workspace.write("jobs.csv", "number,sku,qty,due\nJ-7,PUMP,30,2020-01-01\n");
     workspace.ok("import bom.csv --table bom");
@@ -230,4 +235,22 @@ fn a_sheet_orders_whole_packs_looks_ahead_and_tries_an_import() {
     workspace.ok("import jobs.csv --table jobs");
     workspace.ok("build");
     assert!(workspace.fields("ahead", "key stops.0._name").contains(&"B J-7".to_owned()));
+}
+
+#[test]
+fn an_order_with_no_due_date_does_not_hide_a_shortage() {
+    let sheet = "Part,Have,Least,Use,Days\nA,4,20,1,10\n";
+    let workspace = from_a_sheet(
+        sheet,
+        "--stock Have --minimum Least --on-order none --daily-use Use --lead-time Days",
+    );
+    workspace.replace(
+        "skills/standard-replenish/assets/contract.yaml",
+        "lead_time: material.lead_time_days\n",
+        "",
+    );
+    workspace.ok("run A");
+    workspace.ok("build");
+    assert_eq!(workspace.fields("orders", "due"), ["null"]);
+    assert_eq!(workspace.fields("ahead", "key out_in"), ["A 5"]);
 }

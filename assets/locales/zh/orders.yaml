@@ -77,3 +77,4 @@
 "Order number": "订单号"
 "A rush is for the part's next order, which is {number}.": "加急针对的是该物料的下一张订单，即 {number}。"
 "The order for {group} will wait. {why}": "{group} 的订单将会等待。{why}"
+"give the number of its run, which is the first column of `orders`": "请给出它的运行编号，即 `orders` 的第一列"

@@ -265,7 +265,8 @@ fn supplies(part: &Part, figures: &Figures, period: Period) -> Vec<Supply> {
         match place(&|row| Some(&row.name) == order.number.as_ref()).or_else(by_qty) {
             Some(place) => all[place].run = Some(order.run),
             None if order.is_awaited => all.push(Supply {
-                day: period.day_of(order.due),
+                // With no date of its own, it is not expected sooner than any other order.
+                day: order.due.map_or(figures.lead_time, |due| period.day_of(Some(due))),
                 date: order.due,
                 qty: order.qty,
                 name: order.number.clone().unwrap_or_else(|| format!("#{}", order.run)),

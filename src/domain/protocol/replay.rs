@@ -214,6 +214,13 @@ impl ReplayTotals {
                 count
             ),
         }];
+        let unserved = self.now.no_action.saturating_sub(self.then.no_action);
+        if unserved > 0 {
+            sentences.push(tr!(
+                "In {unserved} of them no skill would have qualified, so a lower cost is no saving; `candidates KEY` says why.",
+                unserved
+            ));
+        }
         let figures = self.sides(currency).into_iter().filter(|_| changed > 0);
         let figures = figures.chain(self.left_out());
         sentences.extend(figures.map(|(label, words)| tr!("{label}: {words}.", label, words)));

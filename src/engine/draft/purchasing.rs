@@ -36,6 +36,7 @@ struct Template {
     queries: IndexMap<String, String>,
     from_a_file: IndexMap<String, String>,
     factory_bkn: Vec<String>,
+    queries_for_a_file: IndexMap<String, String>,
 }
 
 enum Origin {
@@ -78,8 +79,11 @@ pub async fn columns_to_choose_from(options: &DraftOptions) -> Result<Vec<String
 }
 
 pub async fn draft(options: &DraftOptions) -> Result<Drafted> {
-    let ((origin, found), template) =
+    let ((origin, found), mut template) =
         (origin(options).await?, serde_yaml::from_str::<Template>(TEMPLATE)?);
+    if matches!(origin, Origin::File(_)) {
+        template.queries.append(&mut template.queries_for_a_file);
+    }
     let columns = chosen(options, &found)?
         .into_iter()
         .map(|(flag, column)| (template.properties[flag].clone(), column))
