@@ -38,7 +38,11 @@ pub async fn check_and_preview(root: &Path) -> Result<Vec<Problem>> {
 }
 
 async fn preview(mut definition: Definition, store: &Store) -> Result<Vec<Problem>> {
-    let has_draft = definition.config.root.join(DRAFT).exists();
+    // An edit of the config itself is about to be in force, so it comes before a draft.
+    let as_configured = Wording::of(&definition.config, &definition.network);
+    let is_edited = |earlier: Wording| !as_configured.edited_rules(&earlier).is_empty();
+    let has_draft = definition.config.root.join(DRAFT).exists()
+        && !Wording::in_force(store).await?.is_some_and(is_edited);
     let (file, mut problems) = (if has_draft { DRAFT } else { config::FILE }, Vec::new());
     if has_draft {
         definition.config.alerts = drafted_rules(&definition.config.root, &mut problems);

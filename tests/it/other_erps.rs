@@ -254,3 +254,30 @@ fn an_order_with_no_due_date_does_not_hide_a_shortage() {
     assert_eq!(workspace.fields("orders", "due"), ["null"]);
     assert_eq!(workspace.fields("ahead", "key out_in"), ["A 5"]);
 }
+
+#[test]
+fn an_order_keeps_its_date_once_a_total_shows_it() {
+    let sheet = "Part,Have,Least,Use,Days,Coming\nA,10,50,5,7,0\n";
+    let flags = "--stock Have --minimum Least --on-order Coming --daily-use Use --lead-time Days";
+    let workspace = from_a_sheet(sheet, flags);
+    assert_eq!(workspace.fields("run A", "inputs.qty"), ["75"]);
+    workspace.write("stock.csv", sheet.replace(",7,0", ",7,75"));
+    workspace.ok("import stock.csv --table materials");
+    workspace.ok("build");
+    assert_eq!(workspace.fields("orders", "qty status"), ["75 open"]);
+    assert_eq!(workspace.fields("ahead", "out_in need"), ["3 0"]);
+    workspace.run("run --all");
+    assert_eq!(workspace.orders().len(), 1);
+}
+
+#[test]
+fn a_slip_in_a_filter_rebinds_nothing() {
+    let workspace = Workspace::demo();
+    let many = Vec::from_iter((0..32).map(|number| format!("X{number},"))).concat();
+    for filter in
+        ["!active", "stage!=blokced", "supplier=SUP-1 ! MAT-001", &format!("supplier!={many}SUP-1")]
+    {
+        workspace.error(&format!("bind --where «{filter}» supplier_expedite"));
+    }
+    assert!(workspace.rows("changes").is_empty());
+}

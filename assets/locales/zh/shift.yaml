@@ -14,3 +14,5 @@
 "in rising order": "从小到大"
 "there is no column `{name}`; {remedy}": "没有名为 `{name}` 的列；{remedy}"
 "{words} Rows that it cannot judge: {count}.": "{words}无法判断的行：{count}。"
+"a field takes at most {limit} values in a filter": "筛选中每个字段最多 {limit} 个值"
+"`{term}` leaves out no row; mend it, or drop it if you mean them all": "`{term}` 没有排除任何行；请改正，若确实指全部行则删去它"

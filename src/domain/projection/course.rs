@@ -257,6 +257,17 @@ fn supplies(part: &Part, figures: &Figures, period: Period) -> Vec<Supply> {
         ..Supply::default()
     }));
     all.sort_by_key(|supply| supply.day);
+    let ours = |order: &super::Booked| Supply {
+        // With no date of its own, it is not expected sooner than any other order.
+        day: order.due.map_or(figures.lead_time, |due| period.day_of(Some(due))),
+        date: order.due,
+        qty: order.qty,
+        name: order.number.clone().unwrap_or_else(|| format!("#{}", order.run)),
+        supplier: order.supplier.clone(),
+        is_row: false,
+        is_awaited: true,
+        run: Some(order.run),
+    };
     for order in part.orders.iter().filter(|order| order.qty > Decimal::ZERO) {
         let place = |fits: &dyn Fn(&Supply) -> bool| {
             all.iter().position(|row| row.is_row && row.run.is_none() && fits(row))
@@ -264,18 +275,19 @@ fn supplies(part: &Part, figures: &Figures, period: Period) -> Vec<Supply> {
         let by_qty = || place(&|row| !order.is_awaited && row.qty == order.qty);
         match place(&|row| Some(&row.name) == order.number.as_ref()).or_else(by_qty) {
             Some(place) => all[place].run = Some(order.run),
-            None if order.is_awaited => all.push(Supply {
-                // With no date of its own, it is not expected sooner than any other order.
-                day: order.due.map_or(figures.lead_time, |due| period.day_of(Some(due))),
-                date: order.due,
-                qty: order.qty,
-                name: order.number.clone().unwrap_or_else(|| format!("#{}", order.run)),
-                supplier: order.supplier.clone(),
-                is_row: false,
-                is_awaited: true,
-                run: Some(order.run),
-            }),
-            None => {}
+            None if order.is_awaited => all.push(ours(order)),
+            // The source has it only within a total, and our book knows when it comes.
+            None => {
+                let is_total = |supply: &&mut Supply| {
+                    !supply.is_row && supply.date.is_none() && supply.run.is_none()
+                };
+                let total = all.iter_mut().find(is_total).filter(|total| total.qty > Decimal::ZERO);
+                if let Some(total) = total.filter(|_| order.due.is_some()) {
+                    let qty = order.qty.min(total.qty);
+                    total.qty -= qty;
+                    all.push(Supply { qty, is_awaited: false, ..ours(order) });
+                }
+            }
         }
     }
     // What is cancelled comes off a supply of just that size, or else off the latest.

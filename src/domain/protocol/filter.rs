@@ -64,6 +64,11 @@ impl Term {
             terms.len() <= MAX_TERMS,
             tr!("a filter takes at most {limit} words", limit = MAX_TERMS)
         );
+        let tests = terms.iter().flat_map(|term| &term.field);
+        ensure!(
+            tests.map(|test| test.values.len()).max() <= Some(MAX_TERMS),
+            tr!("a field takes at most {limit} values in a filter", limit = MAX_TERMS)
+        );
         Ok(terms)
     }
 
@@ -147,7 +152,7 @@ impl FieldTest {
     pub fn new(name: &str, values: &str) -> Self {
         let values = match values.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(quoted) => vec![quoted.to_owned()],
-            None => values.split(',').take(MAX_TERMS).map(str::to_owned).collect(),
+            None => values.split(',').map(str::to_owned).collect(),
         };
         Self { name: name.to_lowercase(), sign: Sign::Equal, values }
     }

@@ -271,7 +271,7 @@ impl<'b> Binder<'b> {
                                 now.read_current(source, &network.table_of(object_type)).await?;
                             let filtering =
                                 Filtering { view: self.view, rules: self.rules, object_type };
-                            (object_type, filtering.passing(all.to_vec(), &terms).await?, 0)
+                            (object_type, filtering.selecting(all.to_vec(), &terms).await?, 0)
                         }
                         None => {
                             selection::by_expression(source, (store, network), named, expression)

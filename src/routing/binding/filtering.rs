@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use regex::Regex;
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ use crate::domain::bkn::{Kind, Network, ObjectType};
 use crate::domain::expr::{Expr, Shape};
 use crate::domain::protocol::{FieldTest, Pattern, Term, ask, text_of};
 use crate::routing::alert::{self, Column, Rule};
+use crate::support::words::tr;
 
 /// The terms of `text`. None if it is an expression, or a mistaken one: `!part.activ` must get its
 /// error, and not match every row as a word that none has.
@@ -32,7 +33,9 @@ pub fn terms_of(network: &Network, text: &str) -> Option<Vec<Term>> {
         return None;
     }
     let terms = Term::all(text).ok()?;
-    (!terms.is_empty() && !terms.iter().any(is_of_expression)).then_some(terms)
+    // A list passes over a word that is still being typed, such as a lone `!`. A change must not.
+    let is_whole = Term::line(&terms).split_whitespace().eq(text.split_whitespace());
+    (is_whole && !terms.is_empty() && !terms.iter().any(is_of_expression)).then_some(terms)
 }
 
 /// What a filter's name stands for.
@@ -77,6 +80,21 @@ impl<'f> Filtering<'f> {
             None if name == "skill" => Some(Field::Skill),
             None => alert::is_own_column(name).then_some(Field::OfAlerts),
         })
+    }
+
+    /// For a change. An exception that excepts nothing is most likely a slip, and would let every row in.
+    pub async fn selecting(&self, rows: Vec<Instance>, terms: &[Term]) -> Result<Vec<Instance>> {
+        for term in terms.iter().filter(|term| !term.is_wanted && !rows.is_empty()) {
+            let left = self.passing(rows.clone(), std::slice::from_ref(term)).await?;
+            ensure!(
+                left.len() < rows.len(),
+                tr!(
+                    "`{term}` leaves out no row; mend it, or drop it if you mean them all",
+                    term = term.text
+                )
+            );
+        }
+        self.passing(rows, terms).await
     }
 
     /// A name that stands for nothing is an error, since its negation would pass every row.
