@@ -114,10 +114,6 @@ def seed(pool):
     make("res.user.application", user=buyer.id, application="rest", key=REST_KEY, state="validated")
 
     with Transaction().set_context(company=company.id, _skip_warnings=True):
-        # With no chart of accounts, a purchase is processed only if it is invoiced by hand.
-        purchasing = get("purchase.configuration")(1)
-        purchasing.purchase_invoice_method = "manual"
-        purchasing.save()
         Uom, Location, Move, Purchase = map(
             get, ["product.uom", "stock.location", "stock.move", "purchase.purchase"]
         )
@@ -283,20 +279,32 @@ def seed(pool):
     }
 
 
+def invoice_by_hand(pool):
+    """With no chart of accounts, a purchase is processed only if it is invoiced by hand."""
+    with Transaction().set_context(company=ids["company"]):
+        purchasing = pool.get("purchase.configuration")(1)
+        purchasing.purchase_invoice_method = "manual"
+        purchasing.save()
+
+
+def commit(work):
+    extras = {}
+    while True:  # Tryton asks for table locks by raising; start again with them
+        with Transaction().start(database, 1, **extras) as transaction:
+            try:
+                return work(pool)
+            except TransactionError as error:
+                transaction.rollback()
+                error.fix(extras)
+            finally:
+                transaction.tasks.clear()
+
+
 pool = Pool(database)
 with Transaction().start(database, 0, readonly=True):
     pool.init()
-extras = {}
-while True:  # Tryton asks for table locks by raising; start again with them
-    with Transaction().start(database, 1, **extras) as transaction:
-        try:
-            ids = seed(pool)
-        except TransactionError as error:
-            transaction.rollback()
-            error.fix(extras)
-            continue
-        finally:
-            transaction.tasks.clear()
-    break
+ids = commit(seed)
+# It takes a lock, and starting the seed again would use up the ids that the tests name.
+commit(invoice_by_hand)
 with open(out, "w") as file:
     json.dump(ids, file, indent=1)
