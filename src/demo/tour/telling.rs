@@ -80,6 +80,8 @@ impl Telling {
         let mut notices = self.tour.client.notices();
         self.stage.cue(Cue::Select(key.to_owned()));
         let run = loop {
+            // Before the record, or a send that ended in between would look like none at all.
+            let seen = self.stage.scene();
             if let Some(run) = self.latest_action(key).await?.filter(|run| Some(run.run) != earlier)
             {
                 break run;
@@ -92,9 +94,9 @@ impl Telling {
                 (self.dwell.is_none() && !self.is_hurrying()) || setbacks.len() < MAX_SETBACKS,
                 text
             );
-            let seen = self.stage.scene();
             let next = self.prompt_towards(key, &text, &seen);
             tokio::select! {
+                biased;
                 moved = self.stage.until(|scene| *scene != seen) => moved?,
                 _ = notices.recv() => {}
                 () = self.dwell(2), if next.is_some() => {
@@ -120,7 +122,8 @@ impl Telling {
         } else if scene.awaits_advice {
             (tr!("The model is being asked for its advice."), None)
         } else if scene.dialog_open {
-            (tr!("Press `{key}` to close this.", key = press(Action::Back)), None)
+            let prompt = tr!("Press `{key}` to close this.", key = press(Action::Back));
+            (prompt, self.is_hurrying().then_some(Action::Back))
         } else if scene.working {
             (String::new(), None)
         } else if scene.selected.as_deref() == Some(key) {
