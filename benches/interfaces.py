@@ -41,12 +41,11 @@ class Question:
 def questions(part: str) -> list[Question]:
     one, page = {"target": {"key": part}}, {"window": {"offset": 0, "limit": 100}}
     return [
-        Question("the alerts", "alerts", "alerts", page),
         Question("what will be short", "ahead", "ahead", page, (b"F", b"Will be short")),
         Question("one part's movements", f"ahead {part}", "forecast", one, (b"0a", b"CAUSE")),
-        Question("the orders", "orders", "orders", page, (b"0", b"SUPPLIER")),
+        Question("the orders", "orders", "orders", page, (b"0", b"QTY")),
         Question("a preview", f"run {part} --dry-run", "preview", one),
-        Question("a replay", "replay --totals", "replay", {}, (b"E", b"Agreement")),
+        Question("a replay", "replay --totals", "replay", {}, (b"E\r", b"%)")),
     ]
 
 

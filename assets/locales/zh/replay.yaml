@@ -35,4 +35,4 @@
 "{agree} of {count} ({share}%)": "{agree}/{count}（{share}%）"
 "{label}: {words}.": "{label}：{words}。"
 "{then}, unchanged": "{then}，不变"
-"In {unserved} of them no skill would have qualified, so a lower cost is no saving; `candidates KEY` says why.": "其中 {unserved} 次将没有技能符合条件，因此费用更低并不是节省；`candidates KEY` 会说明原因。"
+"In {unserved} of them no skill would have qualified by the data of that day, so a lower cost is no saving.": "其中 {unserved} 次按当天的数据没有技能符合条件，因此费用更低并不是节省。"

@@ -63,10 +63,11 @@ fn title(part: &Shortage) -> String {
 
 fn entry(part: &Shortage) -> Entry {
     let stops = (!part.stops.is_empty()).then(|| tr!("stops {orders}", orders = part.stopped()));
-    let detail = Vec::from_iter([part.name.clone()].into_iter().chain(stops)).join(" · ");
+    // The day comes first, as a narrow list cuts the end.
+    let detail = Vec::from_iter([part.ahead.verdict(), part.name.clone()].into_iter().chain(stops))
+        .join(" · ");
     let target = part.target();
     let mut entry = Entry::new(&part.key, detail, move |app| app.show_movements(target.clone()));
-    entry.aside = part.ahead.verdict();
     entry.section = Some(match part.ahead.short_in {
         Some(0) => tr!("Short today"),
         Some(..=7) => tr!("Within a week"),

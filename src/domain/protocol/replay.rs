@@ -217,7 +217,7 @@ impl ReplayTotals {
         let unserved = self.now.no_action.saturating_sub(self.then.no_action);
         if unserved > 0 {
             sentences.push(tr!(
-                "In {unserved} of them no skill would have qualified, so a lower cost is no saving; `candidates KEY` says why.",
+                "In {unserved} of them no skill would have qualified by the data of that day, so a lower cost is no saving.",
                 unserved
             ));
         }
