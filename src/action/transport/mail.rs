@@ -19,6 +19,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::config::{Address, Backend, STATE_FOLDER};
 use crate::domain::machine::Reply;
 use crate::domain::protocol::{Evidence, text_of};
+use crate::domain::skill::recipient;
 use crate::support::web;
 use crate::support::words::{printable, spreadsheet, text};
 
@@ -122,9 +123,7 @@ async fn open(
 }
 
 fn compose(from: &str, body: &Value, key: &str) -> Result<Message> {
-    let (from, to): (Mailbox, String) = (from.parse()?, text_of(&body["to"]));
-    let recipient: Mailbox =
-        to.trim().parse().ok().with_context(|| text!("`{to}` is not one mail address", to))?;
+    let (from, to): (Mailbox, _) = (from.parse()?, recipient(body).map_err(anyhow::Error::msg)?);
     let (header, rows) = table(&body["table"]);
     let text = format!("{}\n\n{}", text_of(&body["text"]).trim_end(), set_out(&header, &rows));
     let mut parts = MultiPart::mixed().singlepart(SinglePart::plain(text));
@@ -137,7 +136,7 @@ fn compose(from: &str, body: &Value, key: &str) -> Result<Message> {
     let subject = printable(&text_of(&body["subject"])).into_owned();
     Ok(Message::builder()
         .from(from)
-        .to(recipient)
+        .to(to)
         .subject(subject)
         .message_id(Some(id))
         .multipart(parts)?)

@@ -10,7 +10,7 @@ use super::Worksheet;
 use crate::domain::expr::{Expr, Overlay};
 use crate::domain::ledger::NEVER;
 use crate::domain::protocol::{Evidence, Fields, PlannedCall, text_of};
-use crate::domain::skill::{Contract, HttpStep, Lookup};
+use crate::domain::skill::{Contract, HttpStep, Lookup, recipient};
 use crate::support::words::{Text, text};
 
 /// Stands for the action's reference until there is an action.
@@ -78,6 +78,9 @@ impl<'s> Steps<'s> {
             None if step.method == "GET" => Value::Null,
             None => self.sheet.inputs.clone().into(),
         };
+        if step.method == PlannedCall::MAIL {
+            recipient(&body)?;
+        }
         let path = step.path.fill(&self.sheet.inputs, &self.scope())?;
         let (backend, method) = (step.backend.clone(), step.method.to_string());
         let headers = step.headers.as_ref().map(|headers| self.headers(headers)).transpose();

@@ -1,11 +1,14 @@
 //! A contract's `mail`: one step, whose body is the message.
 
+use lettre::message::Mailbox;
 use reqwest::Method;
+use serde_json::Value;
 
 use super::HttpStep;
 use super::path::PathTemplate;
 use crate::domain::expr::{Expr, Shape, Shapes, WrittenExpr};
-use crate::domain::protocol::PlannedCall;
+use crate::domain::protocol::{PlannedCall, text_of};
+use crate::support::words::{Text, text};
 use crate::support::yaml::section;
 
 section! {
@@ -49,4 +52,10 @@ impl MailKeys<'_> {
             lookup: None,
         })
     }
+}
+
+/// Whom the body of such a step is addressed to.
+pub fn recipient(body: &Value) -> Result<Mailbox, Text> {
+    let to = text_of(&body["to"]);
+    to.trim().parse().map_err(|_| text!("`{to}` is not one mail address", to))
 }

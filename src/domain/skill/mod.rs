@@ -44,6 +44,7 @@ pub use contract_reader::MAX_LINES;
 pub use front::Traits;
 pub use http::{HttpStep, Lookup};
 pub use input::{Input, Origin};
+pub use mail::recipient;
 pub use options::{candidate_name, option_in, pinned};
 pub use package::Package;
 pub use plan_reader::{

@@ -35,6 +35,16 @@ fn with_the_mock_the_mail_lands_in_a_folder() {
 }
 
 #[test]
+fn what_is_no_address_stops_the_preview_too() {
+    for address in ["n/a", "a@volt.example; b@volt.example"] {
+        let workspace = plant("A,15,80,0", "order_by_mail");
+        workspace.replace("assets/data/suppliers.csv", "sales@volt.example", address);
+        let previewed = workspace.fields("run A --dry-run", "outcome reason").concat();
+        assert_holds(&previewed, &["blocked", &format!("`{address}` is not one mail address")]);
+    }
+}
+
+#[test]
 fn a_mail_server_needs_a_sender_and_is_never_idempotent() {
     let workspace = plant("A,15,80,0", "order_by_mail");
     workspace.use_backend("smtp://127.0.0.1:1", "idempotent: true");
