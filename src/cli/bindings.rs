@@ -7,10 +7,11 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 
 use super::arguments::{Arguments, BindingCommand, Change};
+use super::names::name_of;
 use super::output::{self, Column, Output, aligned, oldest_first, or_dash, when};
 use crate::domain::protocol::{
-    AuditEntry, BindReport, BindingChange, BindingRow, Quote, Rebinding, Selection, StandingRoute,
-    Window, ask,
+    AuditEntry, BindReport, BindingChange, BindingRow, Quote, Rebinding, Selection, Stage,
+    StandingRoute, Window, ask,
 };
 use crate::engine::client::Client;
 use crate::support::words::tr;
@@ -160,11 +161,12 @@ async fn print(mut report: BindReport, client: &Client, out: &Output) -> Result<
             let rest = (more > 0).then(|| format!("  {}", tr!("and {count} more", count = more)));
             lines.into_iter().chain(rest)
         };
-        let route = |skill: &Option<String>, quote: &Quote| {
-            let skill = skill.clone().unwrap_or_else(|| tr!("blocked"));
-            format!("{skill} {}", quote.terms(currency)).trim_end().to_owned()
-        };
         let reroutes = impact.iter().map(|found| {
+            let route = |skill: &Option<String>, quote: &Quote| {
+                let stage = if found.covered { Stage::Covered } else { Stage::Blocked };
+                let skill = skill.clone().unwrap_or_else(|| name_of(stage));
+                format!("{skill} {}", quote.terms(currency)).trim_end().to_owned()
+            };
             [
                 format!("  {}", found.key),
                 route(&found.from, &found.before),
@@ -175,6 +177,12 @@ async fn print(mut report: BindReport, client: &Client, out: &Output) -> Result<
         let mut lines = vec![match change {
             _ if rows.is_empty() => {
                 return vec![tr!("Nothing to change. Matched: {matched}.", matched)];
+            }
+            Some(change) if rows[0].standing && rows[0].after.is_empty() => {
+                tr!("Change {change} removes a standing route:", change)
+            }
+            None if rows[0].standing && rows[0].after.is_empty() => {
+                tr!("Dry run. It would remove a standing route:")
             }
             Some(change) if rows[0].standing => {
                 tr!("Change {change} sets a standing route:", change)

@@ -53,6 +53,7 @@ fn a_standing_route_serves_later_rows_and_yields_to_a_binding_and_to_a_newer_rou
     assert_eq!(workspace.fields("run D", "skill outcome"), ["beg unverified"]);
     assert_eq!(workspace.fields("unbind B", "impact.0.from impact.0.to"), ["beg buy"]);
 
+    assert_holds(&workspace.ok("unbind --where true --standing --dry-run"), &["would remove"]);
     let removal = workspace.fields("unbind --where true --standing", "change").concat();
     assert_eq!(workspace.fields("alerts", "key stage")[0], "A blocked");
     workspace.ok(&format!("undo {removal}"));

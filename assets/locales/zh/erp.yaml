@@ -1,6 +1,8 @@
 "(looked up)": "（已查证）"
 "A row with no binding of its own takes the first of these that fits it.": "没有自己绑定的行，采用其中第一条符合的路由。"
 "Change {change} sets a standing route:": "变更 {change} 设置了一条常设路由："
+"Change {change} removes a standing route:": "变更 {change} 删除了一条常设路由："
+"Dry run. It would remove a standing route:": "试运行。将删除一条常设路由："
 "Dry run. It would set a standing route:": "试运行。将设置一条常设路由："
 "Export ERP_URL and ERP_TOKEN, then run: signalbox -C {folder} check": "导出环境变量 ERP_URL 和 ERP_TOKEN，然后运行：signalbox -C {folder} check"
 "FROM": "来源"

@@ -16,7 +16,7 @@ use crate::console::look::text::{
 use crate::console::look::theme::Tone::*;
 use crate::console::look::{Line, labels, spans};
 use crate::domain::protocol::{
-    BindReport, Selection, SkillConditions, SkillState, SkillSummary, ask,
+    BindReport, Selection, SkillConditions, SkillState, SkillSummary, Stage, ask,
 };
 use crate::support::words::{localized, suggest, tr};
 
@@ -329,9 +329,6 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
     });
     let diff = diff.chain(more(report.rows.len(), CHANGES_SHOWN / 2));
     let mut lines = beside(label(&tr!("Change")), diff.collect());
-    let skill = |skill: &Option<String>| {
-        skill.as_ref().map_or_else(|| Bad.ink(tr!("blocked")), |name| Skill.ink(name))
-    };
     let mut impact = match report.impact.len() {
         0 => wrap(Muted.ink(tr!("No alert changes route.")), inner),
         count => wrap(Warn.ink(tr!("Alerts that change route: {count}", count)), inner),
@@ -340,7 +337,11 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
         impact.extend(wrap(Plain.ink(takers), inner));
     }
     for route in report.impact.iter().take(CHANGES_SHOWN) {
-        let (from, to) = (skill(&route.from), skill(&route.to));
+        let [from, to] = [&route.from, &route.to].map(|skill| match skill {
+            Some(name) => Skill.ink(name),
+            None if route.covered => Good.ink(labels::word(Stage::Covered)),
+            None => Bad.ink(tr!("blocked")),
+        });
         impact.extend(wrap(
             spans![Plain.bold(&route.key), gap(2), from, Muted.ink(" → "), to],
             inner,

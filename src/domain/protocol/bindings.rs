@@ -57,6 +57,9 @@ impl Candidate {
 pub struct Excluded {
     pub skill: String,
     pub reason: Text,
+    /// The reason is that nothing more is needed.
+    #[serde(default)]
+    pub covered: bool,
     pub via: String,
     #[serde(default)]
     pub backend: Option<String>,
@@ -177,12 +180,15 @@ impl Rebinding {
     }
 }
 
-/// An unresolved alert whose route changes. No skill means that it is blocked.
+/// An unresolved alert whose route changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Reroute {
     pub key: String,
     pub from: Option<String>,
     pub to: Option<String>,
+    /// On the side with no skill, the alert is covered. Otherwise it is blocked there.
+    #[serde(default)]
+    pub covered: bool,
     #[serde(default)]
     pub before: Quote,
     #[serde(default)]

@@ -230,7 +230,13 @@ impl Assessor<'_> {
         for (skill, via) in slots::linked(slots) {
             let Some(offer) = offers.iter().find(|offer| offer.entry.id == skill) else {
                 let reason = text!("Unknown skill: it does not exist in the registry.");
-                found.set.excluded.push(Excluded { skill, reason, via, backend: None });
+                found.set.excluded.push(Excluded {
+                    skill,
+                    reason,
+                    covered: false,
+                    via,
+                    backend: None,
+                });
                 continue;
             };
             let backend = offer.contract().ok().and_then(|contract| contract.backend.clone());
@@ -254,7 +260,8 @@ impl Assessor<'_> {
                         Some(self.work_out(object_type, offer, working).await?)
                     }
                     Err(objection) => {
-                        excluded.push(Excluded { skill, reason: objection.why, via, backend });
+                        let (reason, covered) = (objection.why, objection.is_covered);
+                        excluded.push(Excluded { skill, reason, covered, via, backend });
                         continue;
                     }
                 };

@@ -102,11 +102,14 @@ pub(super) fn with_route(
 }
 
 fn reroute((old, new): (CandidateSet, CandidateSet)) -> Option<Reroute> {
-    let key = old.key.clone();
+    let is_covered = |set: &CandidateSet| {
+        set.candidates.is_empty() && set.excluded.iter().any(|one| one.covered)
+    };
+    let (key, covered) = (old.key.clone(), is_covered(&old) || is_covered(&new));
     let route = |assessment: CandidateSet| {
         let first = assessment.candidates.into_iter().next();
         first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
     };
     let ((from, before), (to, after)) = (route(old), route(new));
-    (from != to).then_some(Reroute { key, from, to, before, after })
+    (from != to).then_some(Reroute { key, from, to, covered, before, after })
 }
