@@ -66,9 +66,11 @@ impl Dialog for Confirm {
             let buttons = spans![cancel, gap(2), button(&self.verb, Tone::Warn, self.on_verb)];
             sheet.lines.push(fit_right(buttons, width));
         }
+        // What is confirmed may itself be a cancellation.
+        let leave = if self.has_buttons { tr!("cancel") } else { tr!("close") };
         sheet.hints = vec![
             Hint::of(app, Action::Confirm, self.verb.clone()),
-            Hint::of(app, Action::Back, tr!("cancel")),
+            Hint::of(app, Action::Back, leave),
         ];
         sheet
     }
