@@ -38,6 +38,7 @@ impl Wording {
                 ("severity", text(&rule.severity)),
                 ("level", text(&rule.level)),
                 ("threshold", text(&rule.threshold)),
+                ("choose", text(&rule.choose)),
                 ("hold", span(rule.hold)),
                 ("overdue", span(rule.overdue)),
             ];

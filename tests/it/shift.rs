@@ -147,6 +147,8 @@ fn check_shows_what_an_edited_rule_does_and_the_audit_log_has_it_once() {
     let config = workspace.read(CONFIG);
     workspace.write(CONFIG, format!("{config}\nbudgets: [{{id: daily, limit: 200, per: day}}]\n"));
     assert_eq!(edits(&workspace)[1..], ["budget_edit tester daily added; limit: 200; per: day"]);
+    workspace.replace(CONFIG, "    when:", "    choose: candidate.cost\n    when:");
+    assert_holds(&edits(&workspace)[2], &["rule_edit", "choose: (none) → candidate.cost"]);
     workspace.ok("audit --verify");
 }
 

@@ -217,7 +217,8 @@ impl Rule {
         let Self { id, object_type, hold, overdue, requires_approval, .. } = self;
         let fixed =
             if let Grading::Fixed(severity) = self.severity { Some(severity) } else { None };
-        let texts: Vec<&str> = self.expressions().map(Expr::text).collect();
+        let choose = self.choose.iter().map(|choose| &choose.score);
+        let texts: Vec<&str> = self.expressions().chain(choose).map(Expr::text).collect();
         let timing = (hold, overdue, requires_approval);
         format!("{id} {object_type} {} {texts:?} {fixed:?} {timing:?}", self.when())
     }
