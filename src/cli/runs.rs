@@ -11,8 +11,8 @@ use super::arguments::{DispatchCommand, Run, RunCommand};
 use super::names::name_of;
 use super::output::{self, Output, oldest_first, or_dash, padded, when};
 use crate::domain::protocol::{
-    Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, Overspend, RunRecord, Step,
-    StepStatus, Target, TraceEvent, ask, text_of,
+    Bundle, CallRecord, Decision, DispatchStatus, Outcome, Outlay, OutlaySum, Overspend, RunRecord,
+    Step, StepStatus, Target, TraceEvent, ask, text_of,
 };
 use crate::engine::client::Client;
 use crate::support::words::tr;
@@ -216,7 +216,7 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
         ..ask::Run::default()
     };
     let (mut rest, mut is_interrupted, mut at_once) = (&bundles[..], false, jobs.get());
-    let mut planned = Vec::new();
+    let (mut planned, mut previewed) = (Vec::new(), OutlaySum::default());
     while !rest.is_empty() {
         let (next, began) = (&rest[..at_once.max(jobs.get()).min(rest.len())], Instant::now());
         let mut asked: Vec<Vec<_>> =
@@ -236,6 +236,9 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             for record in records {
                 all_fine &= record.outcome.is_fine();
                 planned.extend(record.as_planned());
+                if record.outcome == Outcome::Previewed {
+                    previewed.add(&record.quote);
+                }
                 print(record, &currency, client, out).await?;
             }
             if let Some(group) =
@@ -250,6 +253,11 @@ async fn handle(arguments: Run, client: &Client, out: &Output) -> Result<ExitCod
             return Ok(status(false));
         }
         rest = &rest[handled.len()..];
+    }
+    let previewed = previewed.outlay();
+    if previewed.runs > 1 {
+        let (count, total) = (previewed.runs, previewed.total(&currency));
+        out.say(&tr!("Runs: {count}. In all: {total}", count, total))?;
     }
     if !planned.is_empty() {
         let sums = client.ask(ask::Afford { lines: planned }).await?;

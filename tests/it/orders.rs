@@ -5,7 +5,7 @@ mod following;
 mod mail;
 mod whole;
 
-use crate::support::{CONFIG, Ran, Workspace, fields};
+use crate::support::{CONFIG, Ran, Workspace, assert_holds, fields};
 
 /// `rows` are `sku,current_stock,safety_stock,on_order`. Each part costs 2 EUR, takes a week, and is
 /// bought from S1 with these `skills`.
@@ -38,4 +38,33 @@ fn later(workspace: &Workspace, days: u32, line: &str, names: &str) -> Vec<Strin
 /// The path and the body of each request that the mock took.
 fn taken(workspace: &Workspace) -> Vec<String> {
     workspace.orders().iter().map(|order| fields(order, "path body")).collect()
+}
+
+#[test]
+fn orders_are_filtered_by_their_figures() {
+    let workspace = plant("A,15,80,0 B,20,200,0 C,1,10,0", "standard_replenish");
+    assert_holds(&workspace.ok("run --all --dry-run"), &["Runs: 3. In all: 508"]);
+    workspace.ok("run --all");
+    workspace.ok("order add C --qty 1 --number X-1 --due 2020-01-31");
+    for (filter, expected) in [
+        ("qty>60", "A B"),
+        ("qty=65.0", "A"),
+        ("!cost>=130 number!=X-1", "C"),
+        ("cost>100 key!=B", "A"),
+        ("due<2020-02-01", "C"),
+        ("days_late>0", "C"),
+        ("left>1000", ""),
+    ] {
+        let mut keys = workspace.fields(&format!("orders --filter «{filter}»"), "key");
+        keys.sort();
+        assert_eq!(keys.join(" "), expected, "{filter}");
+    }
+    assert_holds(&workspace.error("orders --filter qyt>1"), &["`qyt`", "qty"]);
+}
+
+#[test]
+fn a_rebind_tells_a_covered_part_from_a_blocked_one() {
+    let workspace = plant("A,15,80,100", "supplier_expedite");
+    assert_holds(&workspace.ok("bind A standard_replenish --dry-run"), &["→ covered"]);
+    assert_holds(&workspace.ok("unbind A --dry-run"), &["→ blocked"]);
 }

@@ -255,6 +255,13 @@ impl Window {
     pub const fn first(limit: i64) -> Self {
         Self { offset: 0, limit }
     }
+
+    /// The rows that are in it, and how many there were in all.
+    pub fn cut<T>(self, rows: Vec<T>) -> anyhow::Result<(Vec<T>, i64)> {
+        let count = rows.len().try_into()?;
+        let (offset, limit) = (self.offset.max(0).try_into()?, self.limit.max(0).try_into()?);
+        Ok((rows.into_iter().skip(offset).take(limit).collect(), count))
+    }
 }
 
 impl Default for Window {

@@ -66,10 +66,7 @@ async fn search(
         return view.search(id, &filter, request.window).await;
     }
     let (all, _) = view.search(id, &filter, Window::ALL).await?;
-    let passing = filtering.passing(all, &others).await?;
-    let (Window { offset, limit }, matched) = (request.window, passing.len().try_into()?);
-    let (offset, limit) = (offset.max(0).try_into()?, limit.max(0).try_into()?);
-    Ok((passing.into_iter().skip(offset).take(limit).collect(), matched))
+    request.window.cut(filtering.passing(all, &others).await?)
 }
 
 /// The instances that are bound to a skill, under either spelling of its name.

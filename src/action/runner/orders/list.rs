@@ -1,16 +1,18 @@
 //! Reads the book of orders.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use super::figures;
 use crate::action::runner::spending;
 use crate::data::graph::BATCH;
 use crate::data::store::{FOREVER, Filter, Query, Row, Store, Tx, sql};
 use crate::domain::ledger::Order;
 use crate::domain::machine::Subject;
 use crate::domain::protocol::{
-    Advice, Amount, Attention, Date, OrderGrouping, OrderRecord, OrderStatus, Page, Time, ask,
+    Advice, Amount, Attention, Date, OrderGrouping, OrderRecord, OrderStatus, Page, Time, Window,
+    ask,
 };
 use crate::routing::workspace::Workspace;
 
@@ -41,7 +43,8 @@ fn with_those_of_the_source(columns: &str, ours: &str, object_type: &str) -> Que
 }
 
 pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<OrderRecord>> {
-    let (store, filter) = (&workspace.store, Filter::parse(&asked.filter)?);
+    let (by_figures, others) = figures::split(&asked.filter)?;
+    let (store, filter) = (&workspace.store, Filter::parse(&others)?);
     let field = |_: &mut Query, name: &str| {
         let column = match name {
             "key" | "supplier" | "skill" => name,
@@ -76,8 +79,13 @@ pub async fn list(workspace: &Workspace, asked: &ask::Orders) -> Result<Page<Ord
         OrderGrouping::Order => by_groups("action_id"),
         OrderGrouping::Supplier => by_groups("supplier"),
     };
-    let page = matching("id").push(format!("ORDER BY {groups} {late_at}, id")).window(asked.window);
+    let window = if by_figures.is_empty() { asked.window } else { Window::ALL };
+    let page = matching("id").push(format!("ORDER BY {groups} {late_at}, id")).window(window);
     let rows = several(workspace, &page.column(store).await?).await?;
+    let (rows, matched) = match by_figures.is_empty() {
+        true => (rows, matched),
+        false => asked.window.cut(figures::passing(rows, &by_figures)?)?,
+    };
     Ok(Page { rows, offset: asked.window.offset, matched, total })
 }
 
@@ -92,10 +100,10 @@ pub async fn several(workspace: &Workspace, runs: &[i64]) -> Result<Vec<OrderRec
         if let Some(projection) = &workspace.network.projection {
             add_projected(workspace, &projection.object_type, runs, &mut orders).await?;
         }
-        add_names(workspace, &mut orders).await?;
         let mut by_run: HashMap<_, _> = orders.into_iter().map(|order| (order.id, order)).collect();
         listed.extend(runs.iter().filter_map(|run| by_run.remove(run)));
     }
+    add_names(workspace, &mut listed).await?;
     Ok(listed)
 }
 
@@ -210,14 +218,19 @@ async fn add_projected(
 }
 
 async fn add_names(workspace: &Workspace, orders: &mut [OrderRecord]) -> Result<()> {
+    if orders.is_empty() {
+        return Ok(());
+    }
     let view = workspace.latest_view().await?;
     for object_type in workspace.network.object_types.values() {
         let is_of_type = |order: &&mut OrderRecord| order.object_type == object_type.id;
         let mut orders = Vec::from_iter(orders.iter_mut().filter(is_of_type));
-        let keys: HashSet<String> = orders.iter().map(|order| order.key.clone()).collect();
-        let found = view.by_keys(object_type, &keys).await?.into_iter();
-        let names: HashMap<_, _> =
-            found.map(|one| (one.key, object_type.display(&one.row))).collect();
+        let keys = BTreeSet::from_iter(orders.iter().map(|order| &order.key));
+        let mut names = HashMap::new();
+        for keys in Vec::from_iter(keys).chunks(BATCH) {
+            let found = view.get_all(object_type, keys.iter().copied()).await?.into_iter();
+            names.extend(found.map(|one| (one.key, object_type.display(&one.row))));
+        }
         for order in &mut orders {
             order.name = names.get(&order.key).cloned().unwrap_or_default();
         }

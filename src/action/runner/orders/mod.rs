@@ -1,6 +1,7 @@
 //! The book of orders. An order is stored with the run that placed it.
 
 mod enter;
+mod figures;
 pub(super) mod follow;
 mod list;
 
