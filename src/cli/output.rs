@@ -20,6 +20,7 @@ pub type Column<'c, T> = (String, &'c dyn Fn(&T) -> String);
 
 /// How much of a listing is asked for at a time.
 pub const PAGE: Window = Window::first(500);
+const ROWS_AT_ONCE: usize = 100;
 
 pub struct Output {
     pub json: bool,
@@ -78,7 +79,11 @@ impl Output {
         cells: impl FnMut(&T) -> [String; N],
     ) -> Result<()> {
         if self.json {
-            return rows.iter().try_for_each(|row| self.record(row, |_| Vec::new()));
+            // Each write is a system call.
+            return rows.chunks(ROWS_AT_ONCE).try_for_each(|rows| {
+                let line = |row| anyhow::Ok(serde_json::to_string(row)? + "\n");
+                write(&rows.iter().map(line).collect::<Result<String>>()?)
+            });
         }
         if rows.is_empty() && widths.is_none() {
             return self.say(if_none);

@@ -9,7 +9,7 @@ use super::read::{self, Book};
 use super::stored;
 use crate::data::graph::{Instance, View};
 use crate::domain::bkn::Projection;
-use crate::domain::projection::{Course, Part, Pegging, Period, movements};
+use crate::domain::projection::{Course, Dated, Part, Pegging, Period, movements};
 use crate::domain::protocol::{Amount, Date, Fields, Movement, Stop};
 use crate::support::words::{Text, text, tr};
 
@@ -91,45 +91,65 @@ impl<'v> Lookout<'v> {
 
     /// The demand that would wait for this part.
     pub async fn stops(&mut self, key: &str) -> Result<Vec<Stop>> {
-        self.first_stops(vec![key.to_owned()], MAX_STOPS).await
+        Ok(self.stops_of_each(&[key.to_owned()]).await?.concat())
+    }
+
+    /// With as few reads for a batch of parts as for one. They are all loaded afterwards.
+    pub async fn stops_of_each(&mut self, keys: &[String]) -> Result<Vec<Vec<Stop>>> {
+        let peggings = keys.iter().map(|key| Pegging::from([key.clone()]));
+        self.first_stops(peggings.collect(), MAX_STOPS).await
     }
 
     /// For any of these parts, or of the stored ones that are bought and run out.
     pub async fn all_stops(&mut self, mut keys: Vec<String>) -> Result<Vec<Stop>> {
         keys.extend(stored::bought_and_out(self.view.store).await?);
-        self.first_stops(keys, usize::MAX).await
+        Ok(self.first_stops(vec![Pegging::from(keys)], usize::MAX).await?.concat())
     }
 
-    async fn first_stops(&mut self, keys: Vec<String>, most: usize) -> Result<Vec<Stop>> {
+    /// Follows each one up to the top of the bill of materials, a level at a time.
+    async fn follow(&mut self, peggings: &mut [Pegging]) -> Result<()> {
         if self.courses.len() > MAX_KEPT {
             (self.stored, self.courses) = Default::default();
         }
-        let mut pegging = Pegging::from(keys);
-        while let wanted @ [_, ..] = &pegging.wanted()[..] {
-            self.load(&Vec::from_iter(wanted)).await?;
-            for key in wanted {
-                if !self.courses.contains_key(key) {
-                    self.courses.insert(key.clone(), self.course(key).map(Arc::new));
-                }
-                if let (Some(part), Ok(course)) = (self.part(key), &self.courses[key]) {
-                    pegging.take(key, part, course);
+        loop {
+            let wanted = Vec::from_iter(peggings.iter_mut().map(Pegging::wanted));
+            let keys: HashSet<&String> = wanted.iter().flatten().collect();
+            if keys.is_empty() {
+                return Ok(());
+            }
+            self.load(&Vec::from_iter(keys)).await?;
+            for (pegging, wanted) in peggings.iter_mut().zip(&wanted) {
+                for key in wanted {
+                    if !self.courses.contains_key(key) {
+                        self.courses.insert(key.clone(), self.course(key).map(Arc::new));
+                    }
+                    if let (Some(part), Ok(course)) = (self.part(key), &self.courses[key]) {
+                        pegging.take(key, part, course);
+                    }
                 }
             }
         }
-        let mut found = pegging.stops();
-        found.truncate(most);
+    }
+
+    async fn first_stops(
+        &mut self,
+        mut peggings: Vec<Pegging>,
+        most: usize,
+    ) -> Result<Vec<Vec<Stop>>> {
+        self.follow(&mut peggings).await?;
+        let mut found = Vec::from_iter(peggings.iter().map(Pegging::stops));
+        found.iter_mut().for_each(|stops| stops.truncate(most));
         let mut rows: HashMap<(usize, String), Fields> = HashMap::new();
         for (list, demand) in self.projection.demand.iter().enumerate() {
-            let keys =
-                found.iter().filter(|(row, _)| row.list == list).flat_map(|(row, _)| &row.key);
-            let keys: HashSet<String> = keys.map(ToString::to_string).collect();
+            let of_list = found.iter().flatten().filter(|(row, _)| row.list == list);
+            let keys = of_list.flat_map(|(row, _)| &row.key).map(ToString::to_string).collect();
             let Some(object_type) = &demand.of else { continue };
             let instances =
                 self.view.by_keys(self.view.network.object_type(object_type)?, &keys).await?;
             rows.extend(instances.into_iter().map(|one| ((list, one.key), one.row)));
         }
         let today = self.period.unwrap_or_default().today;
-        let stops = found.into_iter().map(|(dated, via)| Stop {
+        let stop = |(dated, via): (&Dated, _)| Stop {
             name: dated.title().to_owned(),
             date: dated.date.map_or(today, Date),
             qty: Amount(dated.qty),
@@ -140,8 +160,8 @@ impl<'v> Lookout<'v> {
                 .and_then(|key| rows.get(&(dated.list, key.to_string())))
                 .cloned()
                 .unwrap_or_default(),
-        });
-        Ok(stops.collect())
+        };
+        Ok(found.into_iter().map(|stops| stops.into_iter().map(&stop).collect()).collect())
     }
 
     pub async fn movements(&mut self, key: &str) -> Result<Vec<Movement>> {

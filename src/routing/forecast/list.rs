@@ -8,7 +8,7 @@ use crate::data::graph::{BATCH, Instance, View};
 use crate::data::store::{Row, sql};
 use crate::domain::bkn::ObjectType;
 use crate::domain::protocol::{
-    Amount, Curve, Forecast, NotEvaluated, Page, Shortage, Shortages, Target, ask,
+    Amount, Curve, Forecast, NotEvaluated, Page, Shortage, Shortages, Stop, Target, ask,
 };
 use crate::routing::ahead::{Lookout, stored};
 use crate::routing::workspace::Workspace;
@@ -56,11 +56,11 @@ pub async fn list(workspace: &Workspace, asked: &ask::Ahead) -> Result<Shortages
     let select = sql!(select, last_day(workspace, asked.within).await?).window(asked.window);
     let mut rows = Vec::new();
     for keys in select.column::<String>(store).await?.chunks(BATCH) {
-        let mut instances = view.get_all(object_type, keys.iter()).await?;
-        instances.sort_by_cached_key(|instance| keys.iter().position(|key| *key == instance.key));
-        for instance in &instances {
-            lookout.load(&[&instance.key]).await?;
-            rows.push(shortage(&mut lookout, object_type, instance).await?);
+        let instances = view.get_all(object_type, keys.iter()).await?;
+        let by_key: HashMap<_, _> = instances.iter().map(|one| (&one.key, one)).collect();
+        for (key, stops) in keys.iter().zip(lookout.stops_of_each(keys).await?) {
+            let Some(instance) = by_key.get(key) else { continue };
+            rows.push(shortage(&lookout, object_type, instance, stops)?);
         }
     }
     let matched = count_short(workspace, asked.within).await?;
@@ -85,15 +85,15 @@ pub async fn list(workspace: &Workspace, asked: &ask::Ahead) -> Result<Shortages
     })
 }
 
-async fn shortage(
-    lookout: &mut Lookout<'_>,
+fn shortage(
+    lookout: &Lookout<'_>,
     object_type: &ObjectType,
     instance: &Instance,
+    stops: Vec<Stop>,
 ) -> Result<Shortage> {
     let key = instance.key.clone();
     let course = lookout.course(&key).with_context(|| tr!("{key} is not evaluated", key))?;
     let (ahead, name) = (course.ahead(), object_type.display(&instance.row));
-    let stops = lookout.stops(&key).await?;
     Ok(Shortage { key, ahead, stops, name, object_type: object_type.id.clone() })
 }
 
@@ -106,8 +106,9 @@ pub async fn forecast(workspace: &Workspace, target: &Target) -> Result<Forecast
     );
     let mut lookout = Lookout::new(&view).await?;
     lookout.look_at(std::slice::from_ref(&instance), false).await?;
+    let stops = lookout.stops(&instance.key).await?;
     Ok(Forecast {
-        shortage: shortage(&mut lookout, object_type, &instance).await?,
+        shortage: shortage(&lookout, object_type, &instance, stops)?,
         floor: Amount(lookout.course(&instance.key)?.floor),
         movements: lookout.movements(&instance.key).await?,
     })
