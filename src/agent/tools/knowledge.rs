@@ -62,7 +62,8 @@ pub async fn search(
     let named = indexes.filter(|indexes| !indexes.is_empty());
     let routing = if named.is_none() { routing_of(skill, Some(&known))? } else { None };
     let within = named.unwrap_or(known);
-    let mut found = workspace.library.search(&query, &within, top_k).await?;
+    let documents = workspace.library.open().await?;
+    let mut found = documents.search(&query, &within, top_k).await?;
     let (mut indexes, routes) = routing.map_or((within, Vec::new()), |routing| {
         routing.apply(&query, always.iter().map(|name| &name.text))
     });
@@ -71,7 +72,7 @@ pub async fn search(
     let missed: IndexSet<String> = found_in().filter(|name| !indexes.contains(name)).collect();
     let is_misrouted = found_in().next().is_some_and(|best| missed.contains(&best));
     if !is_misrouted && !missed.is_empty() {
-        found = workspace.library.search(&query, &indexes, top_k).await?;
+        found = documents.search(&query, &indexes, top_k).await?;
     }
     let widened = Vec::from_iter(missed.into_iter().filter(|_| is_misrouted));
     indexes.extend(widened.iter().cloned());

@@ -5,10 +5,12 @@ mod passages;
 mod routing;
 mod shelf;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
+use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use self::formats::{Contents, Unread};
@@ -24,12 +26,15 @@ pub use routing::{FILE as ROUTING_FILE, Routing};
 pub const FOLDER: &str = "assets/knowledge";
 /// How many unread files one search names. `check` names them all.
 const UNREAD_NAMED: usize = 3;
+const ON_A_SUBJECT: usize = 3;
+const MOST_SUBJECTS: usize = 256;
 
 struct Indexed {
     files: Vec<File>,
     index: Index,
     /// The files that are left out, in whole or in part, by name.
     unread: Vec<(String, Unread)>,
+    subjects: Mutex<HashMap<String, Vec<(f32, Passage)>>>,
 }
 
 #[derive(Clone)]
@@ -37,7 +42,13 @@ pub struct Library {
     config: Arc<Config>,
     store: Store,
     /// In memory, and made again when the files that it is for have changed.
-    index: Arc<tokio::sync::Mutex<Option<Arc<Indexed>>>>,
+    index: Arc<Mutex<Option<Arc<Indexed>>>>,
+}
+
+/// The library as it was when it was opened.
+pub struct Documents<'l> {
+    library: &'l Library,
+    indexed: Arc<Indexed>,
 }
 
 /// Those that are in a collection.
@@ -48,10 +59,13 @@ fn files(config: &Config) -> Result<Vec<File>> {
 }
 
 pub fn collections(config: &Config) -> Result<Vec<String>> {
-    let mut names: Vec<String> =
-        files(config)?.iter().filter_map(File::collection).map(str::to_owned).collect();
+    Ok(collections_of(&files(config)?))
+}
+
+fn collections_of(files: &[File]) -> Vec<String> {
+    let mut names = Vec::from_iter(files.iter().filter_map(File::collection));
     names.dedup();
-    Ok(names)
+    names.into_iter().map(str::to_owned).collect()
 }
 
 /// None where an assistant has an outside server, whose collections the routing may name too.
@@ -105,47 +119,17 @@ impl Library {
         Self { config, store, index: Arc::default() }
     }
 
-    pub async fn search(
-        &self,
-        text: &str,
-        within: &[String],
-        limit: usize,
-    ) -> Result<Found<Passage>> {
-        let known = collections(&self.config)?;
-        if let Some(name) = within.iter().find(|name| !known.contains(name)) {
-            bail!(tr!(
-                "there is no collection `{name}`; {remedy}",
-                name,
-                remedy = suggest(name, known.iter().map(String::as_str))
-            ));
-        }
-        let search = Search { text, groups: Some(within), admits: &|_| true, limit };
-        let indexed = self.index().await?;
-        let mut found = search.run(&indexed.index, &self.config, &self.store).await?;
-        found.warnings.extend(indexed.warnings(text, found.hits.is_empty())?);
-        Ok(found)
-    }
-
-    /// The files whose names `is_wanted`: the passages of those that can be read, and a warning for each other.
-    pub async fn named(
-        &self,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<(Vec<Passage>, Vec<String>)> {
-        let indexed = self.index().await?;
-        let files = indexed.files.iter().filter(|file| is_wanted(&file.name));
-        let passages = files.flat_map(|file| self.page(&file.name).unwrap_or_default()).collect();
-        let unread = indexed.unread.iter().filter(|(name, _)| is_wanted(name));
-        Ok((passages, unread.map(|(name, why)| warning(name, why)).collect()))
-    }
-
-    /// For each of `texts`, the passages that share the most words with it. No endpoint is asked.
-    pub async fn by_words(&self, texts: &[&str], limit: usize) -> Result<Vec<Vec<Passage>>> {
-        let indexed = self.index().await?;
-        let passages = |text: &&str| {
-            let matches = indexed.index.matches(text, None, limit)?;
-            matches.map(|found| Ok(serde_json::from_str(&found?.1.data)?)).collect()
+    /// Listing the files is the dear part of a search, so several searches share one opening.
+    pub async fn open(&self) -> Result<Documents<'_>> {
+        let (files, mut held) = (files(&self.config)?, self.index.lock().await);
+        let indexed = match held.as_ref().filter(|indexed| indexed.files == files) {
+            Some(indexed) => indexed,
+            None => {
+                let root = self.config.root.clone();
+                held.insert(Arc::new(spawn_blocking(move || Indexed::of(&root, files)).await??))
+            }
         };
-        texts.iter().map(passages).collect()
+        Ok(Documents { library: self, indexed: Arc::clone(indexed) })
     }
 
     /// Only a listed file, so that no name can lead outside the collections.
@@ -163,15 +147,65 @@ impl Library {
         let cited = passages.iter().position(|found| found.id == name && name.contains("#page="));
         Ok(passages.split_off(cited.unwrap_or(0)))
     }
+}
 
-    async fn index(&self) -> Result<Arc<Indexed>> {
-        let (files, mut held) = (files(&self.config)?, self.index.lock().await);
-        if let Some(indexed) = held.as_ref().filter(|indexed| indexed.files == files) {
-            return Ok(Arc::clone(indexed));
+impl Documents<'_> {
+    pub fn collections(&self) -> Vec<String> {
+        collections_of(&self.indexed.files)
+    }
+
+    pub async fn search(
+        &self,
+        text: &str,
+        within: &[String],
+        limit: usize,
+    ) -> Result<Found<Passage>> {
+        let known = self.collections();
+        if let Some(name) = within.iter().find(|name| !known.contains(name)) {
+            bail!(tr!(
+                "there is no collection `{name}`; {remedy}",
+                name,
+                remedy = suggest(name, known.iter().map(String::as_str))
+            ));
         }
-        let root = self.config.root.clone();
-        let indexed = spawn_blocking(move || Indexed::of(&root, files)).await??;
-        Ok(Arc::clone(held.insert(Arc::new(indexed))))
+        let search = Search { text, groups: Some(within), admits: &|_| true, limit };
+        let Library { config, store, .. } = self.library;
+        let mut found = search.run(&self.indexed.index, config, store).await?;
+        found.warnings.extend(self.indexed.warnings(text, found.hits.is_empty())?);
+        Ok(found)
+    }
+
+    /// The best few of all collections, for a query that comes again with every alert. It is
+    /// searched for once, until the files change.
+    pub async fn on_subject(&self, text: &str) -> Result<Vec<(f32, Passage)>> {
+        if let Some(hits) = self.indexed.subjects.lock().await.get(text) {
+            return Ok(hits.clone());
+        }
+        let search = Search { text, groups: None, admits: &|_| true, limit: ON_A_SUBJECT };
+        let Library { config, store, .. } = self.library;
+        let found = search.run(&self.indexed.index, config, store).await?;
+        let mut subjects = self.indexed.subjects.lock().await;
+        // A warning says that an endpoint failed, which it may not do next time.
+        if found.warnings.is_empty() && subjects.len() < MOST_SUBJECTS {
+            subjects.insert(text.to_owned(), found.hits.clone());
+        }
+        Ok(found.hits)
+    }
+
+    /// The files whose names `is_wanted`: the passages of those that can be read, and a warning for each other.
+    pub fn named(&self, is_wanted: impl Fn(&str) -> bool) -> (Vec<Passage>, Vec<String>) {
+        let files = self.indexed.files.iter().filter(|file| is_wanted(&file.name));
+        let read = |file: &File| {
+            passages::of(&file.name, &file.read(&self.library.config.root).unwrap_or_default())
+        };
+        let unread = self.indexed.unread.iter().filter(|(name, _)| is_wanted(name));
+        (files.flat_map(read).collect(), unread.map(|(name, why)| warning(name, why)).collect())
+    }
+
+    /// The passages that share the most words with `text`. No endpoint is asked.
+    pub fn by_words(&self, text: &str, limit: usize) -> Result<Vec<Passage>> {
+        let matches = self.indexed.index.matches(text, None, limit)?;
+        matches.map(|found| Ok(serde_json::from_str(&found?.1.data)?)).collect()
     }
 }
 
@@ -199,7 +233,7 @@ impl Indexed {
         }
         writer.commit("")?;
         shelf::forget_all_but(root, &files);
-        Ok(Self { files, index, unread })
+        Ok(Self { files, index, unread, subjects: Mutex::default() })
     }
 
     /// A document that is missing altogether may have changed any answer. A picture, a drawing or an
