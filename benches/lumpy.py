@@ -179,6 +179,8 @@ def main() -> None:
     parser.add_argument("--floor", type=int, default=14, help="the safety stock, in days of use")
     parser.add_argument("--folder", type=Path, help="where to work")
     options = parser.parse_args()
+    if options.days < 2 * WARM_UP:
+        parser.error(f"give at least {2 * WARM_UP} days, as the first {WARM_UP} have no jobs")
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         factory, root = Factory(options.seed, options.days), Path(folder).resolve() / "plant"
         ours = looking_ahead(factory, options.binary.resolve(), root, options.floor)
