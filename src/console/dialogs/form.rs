@@ -141,9 +141,7 @@ impl Dialog for Form {
                 (self.fields.len() > 1).then(|| Hint::fixed(KeyCode::Tab, tr!("next field"))),
             );
         }
-        sheet
-            .hints
-            .push(Hint::fixed(KeyCode::Esc, if self.busy { tr!("close") } else { tr!("cancel") }));
+        sheet.hints.push(Hint::fixed(KeyCode::Esc, tr!("close")));
         sheet
     }
 }
