@@ -162,15 +162,16 @@ async fn print(mut report: BindReport, client: &Client, out: &Output) -> Result<
             lines.into_iter().chain(rest)
         };
         let reroutes = impact.iter().map(|found| {
-            let route = |skill: &Option<String>, quote: &Quote| {
-                let stage = if found.covered { Stage::Covered } else { Stage::Blocked };
+            let route = |skill: &Option<String>, covered, quote: &Quote| {
+                let stage = if covered { Stage::Covered } else { Stage::Blocked };
                 let skill = skill.clone().unwrap_or_else(|| name_of(stage));
                 format!("{skill} {}", quote.terms(currency)).trim_end().to_owned()
             };
             [
                 format!("  {}", found.key),
-                route(&found.from, &found.before),
-                format!("→ {}", route(&found.to, &found.after)),
+                route(&found.from, found.covered_before, &found.before),
+                format!("→ {}", route(&found.to, found.covered_after, &found.after)),
+                if found.handled { tr!("(already ordered)") } else { String::new() },
             ]
         });
         let count = rows.len();

@@ -52,6 +52,7 @@ fn orders_are_filtered_by_their_figures() {
         ("!cost>=130 number!=X-1", "C"),
         ("cost>100 key!=B", "A"),
         ("due<2020-02-01", "C"),
+        ("due=2020/1/31", "C"),
         ("days_late>0", "C"),
         ("left>1000", ""),
     ] {
@@ -60,6 +61,7 @@ fn orders_are_filtered_by_their_figures() {
         assert_eq!(keys.join(" "), expected, "{filter}");
     }
     assert_holds(&workspace.error("orders --filter qyt>1"), &["`qyt`", "qty"]);
+    assert_holds(&workspace.error("orders --filter due<01-10"), &["`01-10`", "date"]);
 }
 
 #[test]
@@ -67,4 +69,17 @@ fn a_rebind_tells_a_covered_part_from_a_blocked_one() {
     let workspace = plant("A,15,80,100", "supplier_expedite");
     assert_holds(&workspace.ok("bind A standard_replenish --dry-run"), &["→ covered"]);
     assert_holds(&workspace.ok("unbind A --dry-run"), &["→ blocked"]);
+    workspace.ok("bind A standard_replenish");
+    workspace.ok("build");
+    assert_holds(&workspace.ok("unbind A --dry-run"), &["covered  → blocked"]);
+}
+
+#[test]
+fn a_rebind_does_not_price_what_is_already_ordered() {
+    let workspace = plant("A,15,80,0 B,20,100,0", "standard_replenish");
+    workspace.ok("run A");
+    let line = "bind --where true supplier_expedite --dry-run";
+    let names = "impact.0.handled impact.0.before.cost before.cost after.cost";
+    assert_eq!(workspace.fields(line, names), ["true null 160 192"]);
+    assert_holds(&workspace.ok(line), &["(already ordered)"]);
 }

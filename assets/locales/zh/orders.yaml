@@ -78,3 +78,5 @@
 "A rush is for the part's next order, which is {number}.": "加急针对的是该物料的下一张订单，即 {number}。"
 "The order for {group} will wait. {why}": "{group} 的订单将会等待。{why}"
 "give the number of its run, which is the first column of `orders`": "请给出它的运行编号，即 `orders` 的第一列"
+"(already ordered)": "（已下单）"
+"`{name}` cannot be compared; these can: {names}": "`{name}` 不能比较大小；可以比较的有：{names}"

@@ -337,15 +337,17 @@ pub fn report_lines(report: &BindReport, currency: &str, width: usize) -> Vec<Li
         impact.extend(wrap(Plain.ink(takers), inner));
     }
     for route in report.impact.iter().take(CHANGES_SHOWN) {
-        let [from, to] = [&route.from, &route.to].map(|skill| match skill {
+        let sides = [(&route.from, route.covered_before), (&route.to, route.covered_after)];
+        let [from, to] = sides.map(|(skill, covered)| match skill {
             Some(name) => Skill.ink(name),
-            None if route.covered => Good.ink(labels::word(Stage::Covered)),
+            None if covered => Good.ink(labels::word(Stage::Covered)),
             None => Bad.ink(tr!("blocked")),
         });
-        impact.extend(wrap(
-            spans![Plain.bold(&route.key), gap(2), from, Muted.ink(" → "), to],
-            inner,
-        ));
+        let mut line = spans![Plain.bold(&route.key), gap(2), from, Muted.ink(" → "), to];
+        if route.handled {
+            line.spans.extend([gap(2), Muted.ink(tr!("(already ordered)"))]);
+        }
+        impact.extend(wrap(line, inner));
     }
     impact.extend(more(report.impact.len(), CHANGES_SHOWN));
     lines.extend(beside(label(&tr!("Impact")), impact));

@@ -186,9 +186,14 @@ pub struct Reroute {
     pub key: String,
     pub from: Option<String>,
     pub to: Option<String>,
-    /// On the side with no skill, the alert is covered. Otherwise it is blocked there.
+    /// With no skill, an alert is blocked unless it is covered.
     #[serde(default)]
-    pub covered: bool,
+    pub covered_before: bool,
+    #[serde(default)]
+    pub covered_after: bool,
+    /// Its order is on its way, so neither route would send anything now. It has no quotes.
+    #[serde(default)]
+    pub handled: bool,
     #[serde(default)]
     pub before: Quote,
     #[serde(default)]

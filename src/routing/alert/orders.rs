@@ -1,6 +1,6 @@
 //! What an instance's orders add to its scope, and to its case.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use rust_decimal::Decimal;
@@ -41,6 +41,17 @@ pub(super) async fn awaited(
         found.extend(among(select, object_type, keys).map(store, read).await?);
     }
     Ok(found)
+}
+
+/// Those of up to [`BATCH`] keys for which a run would come on top of an order that is awaited.
+pub async fn handled(
+    store: &Store,
+    object_type: &str,
+    keys: &[&String],
+) -> Result<HashSet<String>> {
+    let select = "SELECT key FROM cases
+                   WHERE awaits = 1 AND live_until > 0 AND is_extra = 1 AND object_type = $1";
+    Ok(among(select, object_type, keys).column::<String>(store).await?.into_iter().collect())
 }
 
 /// `_next_order`, by key.

@@ -308,7 +308,7 @@ impl<'b> Binder<'b> {
         };
         report.impact =
             assessor.impact(&plan.iter().map(|planned| &planned.edit).collect::<Vec<_>>()).await?;
-        let reroutes = || report.impact.iter();
+        let reroutes = || report.impact.iter().filter(|reroute| !reroute.handled);
         report.before = Outlay::of(
             reroutes().filter(|reroute| reroute.from.is_some()).map(|reroute| &reroute.before),
         );

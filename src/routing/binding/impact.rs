@@ -9,7 +9,7 @@ use super::slots::{self, Slot};
 use super::{Assessor, routes};
 use crate::data::graph::{BATCH, Instance};
 use crate::domain::bkn::ObjectType;
-use crate::domain::protocol::{CandidateSet, Fields, Rebinding, Reroute, StandingRoute};
+use crate::domain::protocol::{CandidateSet, Fields, Quote, Rebinding, Reroute, StandingRoute};
 use crate::routing::alert;
 
 /// The instances of one type, with their own slots before and after.
@@ -40,7 +40,10 @@ impl Assessor<'_> {
                 routes::fill(self.view, &after, &rows, new).await?;
                 let old = self.assess_with(object_type, instances, old, |found| found.set).await?;
                 let new = self.assess_with(object_type, instances, new, |found| found.set).await?;
-                impact.extend(old.into_iter().zip(new).filter_map(reroute));
+                let keys = Vec::from_iter(instances.iter().map(|instance| &instance.key));
+                let handled =
+                    alert::orders::handled(self.view.store, &object_type.id, &keys).await?;
+                impact.extend(old.into_iter().zip(new).filter_map(|sets| reroute(sets, &handled)));
             }
         }
         Ok(impact)
@@ -101,15 +104,24 @@ pub(super) fn with_route(
     routes
 }
 
-fn reroute((old, new): (CandidateSet, CandidateSet)) -> Option<Reroute> {
-    let is_covered = |set: &CandidateSet| {
-        set.candidates.is_empty() && set.excluded.iter().any(|one| one.covered)
+fn reroute((old, new): (CandidateSet, CandidateSet), handled: &HashSet<String>) -> Option<Reroute> {
+    let (key, handled) = (old.key.clone(), handled.contains(&old.key));
+    let route = |set: CandidateSet| match set.candidates.into_iter().next() {
+        // Such a quote is for ordering again, as if the order did not exist.
+        Some(first) if handled => (Some(first.skill), false, Quote::default()),
+        Some(first) => (Some(first.skill), false, first.quote),
+        None => (None, set.excluded.iter().any(|one| one.covered), Quote::default()),
     };
-    let (key, covered) = (old.key.clone(), is_covered(&old) || is_covered(&new));
-    let route = |assessment: CandidateSet| {
-        let first = assessment.candidates.into_iter().next();
-        first.map(|first| (Some(first.skill), first.quote)).unwrap_or_default()
-    };
-    let ((from, before), (to, after)) = (route(old), route(new));
-    (from != to).then_some(Reroute { key, from, to, covered, before, after })
+    let ((from, covered_before, before), (to, covered_after, after)) = (route(old), route(new));
+    let differs = from != to || covered_before != covered_after;
+    differs.then_some(Reroute {
+        key,
+        from,
+        to,
+        covered_before,
+        covered_after,
+        handled,
+        before,
+        after,
+    })
 }
