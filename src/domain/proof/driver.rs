@@ -670,7 +670,9 @@ impl World {
         let role =
             Role::node(Permission::ListedIn { plan: "order".into(), version: "v1".into() }, &node);
         let mut task = if node.has_effect {
-            let line = Resumed { run, subject: subject(case), sheet: cleared.draft.sheet };
+            // Its call was admitted before, so only its sheet is wanted.
+            let sheet = cleared.map_or_else(|stopped| *stopped.sheet.unwrap(), |ok| ok.draft.sheet);
+            let line = Resumed { run, subject: subject(case), sheet };
             Task::resumed(
                 worker,
                 role,
@@ -686,7 +688,7 @@ impl World {
                 subject: subject(case),
                 facts: Arc::new(facts),
                 choice: Choice::default(),
-                verdict: Ok(cleared),
+                verdict: cleared,
                 closing: Closing::Never,
                 is_unattended: false,
             };
@@ -804,7 +806,7 @@ fn judge(setup: &Setup, facts: &Facts, proposal: &Proposal) -> Result<Cleared, S
             given,
             ..Plan::default()
         };
-        let first = clear_node(setup, facts, &plan, &plan.nodes[0], &draft.sheet.inputs);
+        let first = clear_node(setup, facts, &plan, &plan.nodes[0], &draft.sheet.inputs)?;
         let awaiting =
             first.approval.map(|approval| Consent::Call(approval.shown)).into_iter().collect();
         let (call, notes, cost, amounts, approval) =
@@ -821,10 +823,10 @@ fn clear_node(
     plan: &Plan,
     node: &PlanNode,
     inputs: &Fields,
-) -> Cleared {
+) -> Result<Cleared, Stopped> {
     let offer = if node.spec.node == "order" { setup.order(true) } else { setup::confirm() };
     let set = vec![("qty".to_owned(), inputs["qty"].to_string())];
     let drafted =
         draft(facts, &offer, &Proposal { set, by: Proposer::Plan, ..Proposal::default() });
-    gate::judge_node(plan, &node.spec.node, drafted.ok().unwrap())
+    Ok(gate::judge_node(plan, &node.spec.node, drafted?))
 }
