@@ -9,7 +9,7 @@ use super::table::{object, spec};
 use crate::config::Written;
 use crate::domain::protocol::{Fields, Passage, Problem, ToolSpec, text_of};
 use crate::domain::skill::Loaded;
-use crate::routing::knowledge::{self, ROUTING_FILE, Routing};
+use crate::routing::knowledge::{ROUTING_FILE, Routing};
 use crate::routing::workspace::Workspace;
 
 pub const SEARCH: &str = "knowledge_search";
@@ -58,11 +58,11 @@ pub async fn search(
 ) -> Result<Value> {
     let top_k = top_k.filter(|top_k| *top_k != 0).unwrap_or(5);
     ensure!(top_k <= 20, "`top_k` must be from 1 to 20");
-    let known = knowledge::collections(&workspace.config)?;
+    let documents = workspace.library.open().await?;
+    let known = documents.collections();
     let named = indexes.filter(|indexes| !indexes.is_empty());
     let routing = if named.is_none() { routing_of(skill, Some(&known))? } else { None };
     let within = named.unwrap_or(known);
-    let documents = workspace.library.open().await?;
     let mut found = documents.search(&query, &within, top_k).await?;
     let (mut indexes, routes) = routing.map_or((within, Vec::new()), |routing| {
         routing.apply(&query, always.iter().map(|name| &name.text))

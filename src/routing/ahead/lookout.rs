@@ -91,7 +91,7 @@ impl<'v> Lookout<'v> {
 
     /// The demand that would wait for this part.
     pub async fn stops(&mut self, key: &str) -> Result<Vec<Stop>> {
-        Ok(self.stops_of_each(&[key.to_owned()]).await?.concat())
+        Ok(self.stops_of_each(&[key.to_owned()]).await?.pop().unwrap_or_default())
     }
 
     /// With as few reads for a batch of parts as for one. They are all loaded afterwards.
@@ -103,7 +103,7 @@ impl<'v> Lookout<'v> {
     /// For any of these parts, or of the stored ones that are bought and run out.
     pub async fn all_stops(&mut self, mut keys: Vec<String>) -> Result<Vec<Stop>> {
         keys.extend(stored::bought_and_out(self.view.store).await?);
-        Ok(self.first_stops(vec![Pegging::from(keys)], usize::MAX).await?.concat())
+        Ok(self.first_stops(vec![Pegging::from(keys)], usize::MAX).await?.pop().unwrap_or_default())
     }
 
     /// Follows each one up to the top of the bill of materials, a level at a time.
